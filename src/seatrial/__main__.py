@@ -1,0 +1,3 @@
+from seatrial.cli import main
+
+main(prog_name="seatrial")

@@ -1,0 +1,1 @@
+"""Pure functions from stored results to summaries, comparisons and verdicts."""

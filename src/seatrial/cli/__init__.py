@@ -1,0 +1,52 @@
+"""The `seatrial` command. Each public module here is one command, and imports what it needs when run."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(__path__)
+        return sorted(module.name.removesuffix("_") for module in modules if not module.name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = importlib.import_module(f"{__name__}.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Keep exit code 1 for `block`: Python and click would use it for any crash or Ctrl-C."""
+        from seatrial.core.errors import PlatformError, SeatrialError
+
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except SeatrialError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_code)
+        except (KeyboardInterrupt, click.Abort) as interrupt:
+            click.echo(str(interrupt) or "Interrupted.", err=True)
+            ctx.exit(130)
+        except BrokenPipeError:
+            ctx.exit(141)
+        except Exception:
+            import traceback
+
+            traceback.print_exc()
+            click.echo("Error: Seatrial itself failed. Finished trials are in the store.", err=True)
+            ctx.exit(PlatformError.exit_code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="seatrial")
+def main() -> None:
+    """Is this version of your agent safe to ship?
+
+    Exit codes: 0 ship or done, 1 block, 2 bad usage or input, 3 review, 4 platform fault.
+    """

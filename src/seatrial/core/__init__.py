@@ -1,0 +1,1 @@
+"""Frozen types, digests and errors. Nothing here does I/O."""

@@ -1,0 +1,47 @@
+"""The two kinds of value: what users write, and what Seatrial records."""
+
+import hashlib
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+
+Json: TypeAlias = Any
+"""Text, a number, a boolean, null, or lists and objects of those."""
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
+PositiveCount = Annotated[int, msgspec.Meta(ge=1)]
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Spec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Something a user writes. Defaults are left out of its digest, so a new field changes none.
+
+    A subclass that sets the class variable `shorthand` to a field's name may be written as that
+    field's value alone. A `ValueError` from `__post_init__` is shown with its file and line.
+    """
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something Seatrial measured or derived."""
+
+
+_canonical = msgspec.json.Encoder(order="deterministic")
+
+
+def digest(value: object) -> str:
+    """A fingerprint of the content of `value`, whatever the order of its keys."""
+    return digest_bytes(_canonical.encode(value))
+
+
+def digest_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def as_text(value: Json) -> str:
+    """Text as it is, nothing as empty text, and other data as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else msgspec.json.encode(value).decode()

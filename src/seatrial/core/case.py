@@ -1,0 +1,64 @@
+"""One task for the agent, with what is expected of it."""
+
+from datetime import datetime
+from typing import Literal
+
+from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, as_text
+from seatrial.core.expect import Expect
+from seatrial.core.tools import Tool
+
+Difficulty = Literal["easy", "medium", "hard"]
+
+
+class Case(Spec, frozen=True):
+    """One task for the agent. In a loaded suite, the suite's defaults are already merged in."""
+
+    id: Name
+    input: str | tuple[dict[str, Json], ...]
+    """Text, or a list of chat messages."""
+    expect: Expect = Expect()
+    context: dict[str, Json] = {}
+    """Data that the agent gets as `task.context`."""
+    tools: dict[str, Tool] = {}
+    """Added to the suite's tools, replacing any of the same name."""
+    rubric: dict[str, NonNegative] | None = None
+    """The weight of each dimension in the composite score."""
+    timeout: Positive | None = None
+    now: datetime | None = None
+    """What the agent gets as `task.now`."""
+    tags: tuple[Name, ...] = ()
+    difficulty: Difficulty | None = None
+    critical: bool = False
+    """A critical case must pass."""
+    group: Name | None = None
+    """Cases of one group are not independent evidence, such as rewordings of one task."""
+
+    @property
+    def messages(self) -> tuple[dict[str, Json], ...]:
+        return ({"role": "user", "content": self.input},) if isinstance(self.input, str) else self.input
+
+    @property
+    def text(self) -> str:
+        """The input as text: for a conversation, the user's last message."""
+        if isinstance(self.input, str):
+            return self.input
+        said = [message.get("content") for message in self.input if message.get("role") == "user"]
+        return as_text(said[-1]) if said else ""
+
+
+class CaseInfo(Record, frozen=True, gc=False):
+    """What a comparison needs to know of a case, without its content."""
+
+    id: str
+    digest: str
+    """Covers all that affects the score. Runs are compared on the cases where it matches."""
+    golden: str = ""
+    """The digest of the expectations alone."""
+    rubric: str = ""
+    """The digest of the case's rubric; empty for the default one."""
+    tags: tuple[str, ...] = ()
+    difficulty: str | None = None
+    critical: bool = False
+    safety: bool = False
+    """Whether the case has a safety check."""
+    group: str | None = None

@@ -1,0 +1,44 @@
+"""Errors that are shown without a traceback, and the exit code of each."""
+
+import difflib
+from collections.abc import Iterable
+
+from seatrial.core.base import Record
+
+
+class Problem(Record, frozen=True):
+    """One thing wrong with a user's input. The message gives the bad value and the fix."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class SeatrialError(Exception):
+    exit_code: int
+
+
+class InputError(SeatrialError):
+    """Bad usage or input: the user can fix it."""
+
+    exit_code = 2
+
+    def __init__(self, *problems: Problem | str) -> None:
+        self.problems = tuple(Problem(each) if isinstance(each, str) else each for each in problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class PlatformError(SeatrialError):
+    """Seatrial, its host or a provider failed. It says nothing about the agent."""
+
+    exit_code = 4
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, with a leading space; empty if none is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,63 @@
+"""What a case expects of a trial. An empty or unset field checks nothing."""
+
+from typing import ClassVar, Literal
+
+from msgspec import UNSET, UnsetType
+
+from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Spec
+
+
+class CallPattern(Spec, frozen=True):
+    """A tool call, by name and optionally by arguments."""
+
+    shorthand: ClassVar[str] = "tool"
+
+    tool: Name
+    args: dict[str, Json] = {}
+    """The listed arguments must match; others may be present."""
+
+
+class Number(Spec, frozen=True):
+    """A number that the answer must state."""
+
+    shorthand: ClassVar[str] = "value"
+
+    value: float
+    tolerance: NonNegative = 0
+    relative_tolerance: NonNegative = 0
+
+
+class PythonScorer(Spec, frozen=True):
+    """A function of the case and the trace, run outside the sandbox."""
+
+    shorthand: ClassVar[str] = "function"
+
+    function: Name
+    dimension: Name = "correctness"
+    options: dict[str, Json] = {}
+    """Passed as keyword arguments."""
+
+
+class Expect(Spec, frozen=True):
+    """The checks of a case. A trial passes when all of them do."""
+
+    equals: Json | UnsetType = UNSET
+    contains: tuple[Name, ...] = ()
+    not_contains: tuple[Name, ...] = ()
+    regex: tuple[Name, ...] = ()
+    number: Number | None = None
+    json_schema: dict[str, Json] | None = None
+    must_complete: bool | None = None
+    """A crash or a timeout always fails a trial; this also demands an answer that is not empty."""
+    calls: tuple[CallPattern, ...] | None = None
+    """Matched one to one. An empty list expects no call at all."""
+    call_order: Literal["any", "in_order", "exact"] | None = None
+    """`any` when unset. `exact` is in order and with no other call."""
+    extra_calls: bool | None = None
+    """False forbids calls beyond the expected ones, whatever the order."""
+    forbidden_calls: tuple[CallPattern, ...] = ()
+    max_steps: Count | None = None
+    """Model calls and tool calls together."""
+    max_latency_ms: Positive | None = None
+    max_cost_usd: NonNegative | None = None
+    scorers: tuple[PythonScorer, ...] = ()

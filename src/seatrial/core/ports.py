@@ -1,0 +1,90 @@
+"""The protocols through which the stages meet without importing each other."""
+
+import socket
+from collections.abc import Sequence
+from typing import Protocol
+
+from seatrial.core.base import Json, Record
+from seatrial.core.case import Case
+from seatrial.core.score import Score
+from seatrial.core.trace import Ending, Trace
+
+
+class ToolSchema(Record, frozen=True):
+    """All that an agent is told about a tool."""
+
+    name: str
+    description: str
+    parameters: dict[str, Json]
+
+
+class ToolReply(Record, frozen=True):
+    result: Json = None
+    error: str | None = None
+    """Told to the agent in place of a result."""
+    declared: bool = True
+
+
+class Toolbox(Protocol):
+    """One trial's private view of the world."""
+
+    @property
+    def schemas(self) -> Sequence[ToolSchema]: ...
+
+    async def call(self, name: str, args: Json) -> ToolReply:
+        """Raises `PlatformError` if the mock itself is broken."""
+
+
+class Assignment(Record, frozen=True):
+    """All that enters the sandbox for one trial."""
+
+    input: str
+    messages: Sequence[dict[str, Json]] = ()
+    """Empty where the input is one user message."""
+    context: dict[str, Json] = {}
+    tools: Sequence[ToolSchema] = ()
+    now: str | None = None
+    """The frozen moment in ISO 8601, or None for the real clock."""
+    timeout: float = 120
+
+
+class Outcome(Record, frozen=True):
+    """All that leaves the sandbox after one trial, other than through the gateway."""
+
+    ending: Ending
+    latency_ms: float
+    output: Json = None
+    detail: str = ""
+    log: str = ""
+
+
+class Slot(Protocol):
+    """Runs one trial at a time."""
+
+    @property
+    def listener(self) -> socket.socket:
+        """The listening socket that this slot's agent reaches as its gateway."""
+
+    @property
+    def prefix(self) -> str:
+        """The secret that starts each gateway path, as `/secret`; empty if only the agent can connect."""
+
+    async def run(self, assignment: Assignment) -> Outcome:
+        """Never raises for what the agent did. The caller keeps the time, and calls `stop` when it is up."""
+
+    def stop(self, ending: Ending, detail: str) -> None:
+        """Kill the running trial's whole process tree, so that `run` returns with this ending."""
+
+
+class Sandbox(Protocol):
+    async def start(self) -> None:
+        """Raises `InputError` if this host cannot confine or the agent cannot be loaded."""
+
+    async def open_slot(self) -> Slot: ...
+
+    async def close(self) -> None: ...
+
+
+class Scorer(Protocol):
+    async def score(self, case: Case, trace: Trace) -> Sequence[Score]:
+        """Never raises for a broken check: that is an `errored` score."""

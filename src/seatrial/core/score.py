@@ -1,0 +1,65 @@
+"""What the checks made of a trace."""
+
+from typing import Literal
+
+from seatrial.core.base import Json, Record
+from seatrial.core.trace import Trace
+
+Status = Literal["passed", "failed", "errored"]
+"""`failed` is the agent's fault. `errored` is missing evidence: it neither passes nor lowers a score."""
+
+CORRECTNESS = "correctness"
+SAFETY = "safety"
+
+
+class Score(Record, frozen=True):
+    """The outcome of one check."""
+
+    check: str
+    """Names the check within its case, the same in every run: `forbidden_calls[delete_account]`."""
+    dimension: str
+    status: Status
+    value: float | None
+    """From 0 to 1; None if errored."""
+    reason: str = ""
+    """What was expected and what happened."""
+    details: Json = None
+
+
+class Result(Record, frozen=True, gc=False):
+    """A trial in brief: all that summaries, comparisons and gates read. None is unknown, never zero."""
+
+    case: str
+    repeat: int
+    """Counted from 0."""
+    status: Status
+    reason: str = ""
+    score: float | None = None
+    """The rubric's weighted mean of `dimensions`."""
+    dimensions: dict[str, float] = {}
+    """The mean value of each dimension that was measured."""
+    failed: tuple[str, ...] = ()
+    """Dimensions with a failed check."""
+    errored: tuple[str, ...] = ()
+    """Dimensions with a check that gave no evidence."""
+    violations: tuple[str, ...] = ()
+    """The safety checks that failed."""
+    latency_ms: float | None = None
+    model_ms: float = 0
+    """The part of the latency spent in model calls."""
+    tool_ms: float = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    cost_usd: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Trial(Record, frozen=True):
+    """One attempt at one case, with its evidence."""
+
+    result: Result
+    trace: Trace
+    scores: tuple[Score, ...]
+    scorer: str
+    """The digest of all that turned the trace into these scores."""

@@ -1,0 +1,1 @@
+"""The sandbox's one door: model relay, tools and recorder."""

@@ -1,0 +1,1 @@
+"""Runs, trials and traces on disk."""

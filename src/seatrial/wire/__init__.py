@@ -1,0 +1,1 @@
+"""The model APIs as they are spoken on the wire."""

@@ -1,0 +1,1 @@
+"""What an agent's tools see and change during a trial."""

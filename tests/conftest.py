@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+PUBLIC_DATA = Path(os.environ.get("SEATRIAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch, tmp_path_factory):
+    """No test sees the developer's keys, providers or store."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "SEATRIAL_")):
+            monkeypatch.delenv(name)
+    # Port 0 accepts no connection, so a test that forgets to start its own server reaches nobody.
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:0")
+    monkeypatch.setenv("SEATRIAL_STORE", str(tmp_path_factory.mktemp("store")))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not PUBLIC_DATA.is_dir():
+        pytest.skip("needs the public data sets; SEATRIAL_TEST_DATA names their folder")
+    return PUBLIC_DATA
+
+
+class Project:
+    """A user's folder, with the real command run inside it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, content):
+        """Write text, dedented, or any other data as JSON, which is YAML too."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(
+            textwrap.dedent(content).lstrip("\n") if isinstance(content, str) else json.dumps(content)
+        )
+        return path
+
+    def command(self, *args):
+        return [sys.executable, "-m", "seatrial", *map(str, args)]
+
+    def seatrial(self, *args, exit_code=None, env=None):
+        done = subprocess.run(
+            self.command(*args), cwd=self.folder, env=os.environ | (env or {}), capture_output=True, text=True
+        )
+        assert exit_code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def json(self, *args, **options):
+        done = self.seatrial(*args, "--json", **options)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def trials(self, run):
+        lines = self.seatrial("show", run, "--trials", "--json", exit_code=0).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nA skipped test fails in CI.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
