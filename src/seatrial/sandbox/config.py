@@ -1,0 +1,25 @@
+"""All that a sandbox is told about the agent it will run."""
+
+from pathlib import Path
+
+from seatrial.core.agent import Agent, Limits, SandboxKind
+from seatrial.core.base import Record
+
+
+class SandboxConfig(Record, frozen=True, kw_only=True):
+    agent: Agent
+    folder: Path
+    """What the agent's relative paths start from, and its working directory."""
+    project: Path
+    """The root of the tree that the agent may read."""
+    kind: SandboxKind | None = None
+    """None picks the strongest confinement that this host allows."""
+    hidden: tuple[Path, ...] = ()
+    """Files and folders that the agent must not read. They need not exist yet."""
+    env: dict[str, str] = {}
+    gateway_variables: dict[str, str] = {}
+    """For each variable, the path that is appended to the slot's gateway URL."""
+    limits: Limits = Limits()
+    reuse: bool = False
+    uses_tools: bool = True
+    """Whether to load the tool client once, ahead of the trials that would each load it."""

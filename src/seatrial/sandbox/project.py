@@ -1,0 +1,22 @@
+"""Which folder an agent may read when its suite does not say."""
+
+from pathlib import Path
+
+_PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg")
+
+
+def find_project(suite_folder: Path) -> Path:
+    """The repository that holds the suite, else its Python project, else its own folder."""
+    folder = suite_folder.resolve()
+    candidates = [each for each in (folder, *folder.parents) if not is_shared_folder(each)]
+    for markers in ((".git",), _PYTHON_PROJECT):
+        for candidate in candidates:
+            if any((candidate / marker).exists() for marker in markers):
+                return candidate
+    return folder
+
+
+def is_shared_folder(folder: Path) -> bool:
+    """Whether `folder` holds far more than one project, as the home folder and its parents do."""
+    home = Path.home().resolve()
+    return folder in (home, *home.parents, Path("/home"), Path("/tmp"), Path("/var/tmp"))
