@@ -1,0 +1,94 @@
+"""Two runs, case by case. Every difference is the candidate minus the baseline."""
+
+from typing import Literal
+
+from seatrial.core.base import Record
+from seatrial.core.verdict import Verdict
+
+
+class MetricComparison(Record, frozen=True):
+    """One metric over the cases that measured it in both runs. None is for too few cases."""
+
+    cases: int
+    baseline: float
+    candidate: float
+    diff: float
+    ci_low: float | None
+    ci_high: float | None
+    """The 95% interval of `diff`."""
+    p_value: float | None
+    """Paired and two-sided."""
+    adjusted_p: float | None
+    """`p_value`, corrected for the number of metrics."""
+    welch_p: float | None
+    cohen_d: float | None
+    winner: Literal["baseline", "candidate", "tie"]
+    gated: bool
+
+
+class CaseChange(Record, frozen=True, gc=False):
+    case: str
+    metric: Literal["pass_rate", "score"]
+    baseline: float
+    candidate: float
+    reason: str
+    """Why a trial failed on the side that did worse."""
+
+
+class Slice(Record, frozen=True):
+    """The pass rate of the cases with one tag or difficulty."""
+
+    by: Literal["tag", "difficulty"]
+    name: str
+    cases: int
+    baseline: float
+    candidate: float
+    diff: float
+
+
+class Incomparable(Record, frozen=True):
+    """The cases that the comparison leaves out, by cause."""
+
+    changed: tuple[str, ...] = ()
+    """Edited since the baseline. The next three lists tell how, where that is known."""
+    golden_changed: tuple[str, ...] = ()
+    rubric_changed: tuple[str, ...] = ()
+    judge_changed: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    """Deleted from the suite, or not selected."""
+    added: tuple[str, ...] = ()
+    unmeasured: tuple[str, ...] = ()
+    """One of the runs has no trial of them that passed or failed."""
+    quarantined: tuple[str, ...] = ()
+
+
+class Power(Record, frozen=True):
+    """What these cases can tell about the pass rate."""
+
+    detectable_drop: float | None
+    """The smallest true drop that is blocked four times in five; None if not even a total one is."""
+    max_drop: float
+    cases_needed: int | None
+    """For that drop to be `max_drop`; None where `max_drop` is 0."""
+    repeats_needed: int | None
+    """The same with these cases alone, if their differences are chance."""
+
+
+class Comparison(Record, frozen=True):
+    baseline: str
+    candidate: str
+    """The ids of the two runs."""
+    verdict: Verdict
+    """From the rules that need both runs; thresholds play no part."""
+    cases: int
+    """How many were compared."""
+    metrics: dict[str, MetricComparison]
+    """`pass_rate`, `score`, each dimension, `latency_ms` and `cost_usd`, where both runs have them."""
+    regressed: tuple[CaseChange, ...]
+    """Worst first."""
+    improved: tuple[CaseChange, ...]
+    slices: tuple[Slice, ...]
+    """Worst first."""
+    incomparable: Incomparable
+    power: Power | None
+    """None when no case was compared."""

@@ -1,0 +1,30 @@
+"""Whether a run may ship, and why."""
+
+from typing import Literal
+
+from seatrial.core.base import Record
+
+Decision = Literal["ship", "review", "block"]
+
+EXIT_CODES: dict[Decision, int] = {"ship": 0, "block": 1, "review": 3}
+
+
+class Reason(Record, frozen=True):
+    """One rule that stands in the way of shipping."""
+
+    decision: Literal["review", "block"]
+    code: str
+    """Stable, for scripts."""
+    message: str
+    cases: tuple[str, ...] = ()
+    """All the cases concerned; the message counts them and names none."""
+    settle: str = ""
+    """For a review, what would settle it."""
+
+
+class Verdict(Record, frozen=True):
+    decision: Decision
+    reasons: tuple[Reason, ...]
+    """Those that block come first. A run that ships has none."""
+    notes: tuple[str, ...]
+    """What a reader should know, though it changes nothing."""
