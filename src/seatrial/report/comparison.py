@@ -1,0 +1,97 @@
+"""Two runs side by side, for a terminal."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
+from seatrial.report.text import counted, dollars, duration, percent, plain, points, some_of, table
+
+_MOST_LISTED = 10
+_UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}
+_WINNER_STYLES = {"baseline": "red", "candidate": "green", "tie": "dim"}
+
+
+def print_comparison(console: Console, comparison: Comparison, *, with_cases: bool) -> None:
+    console.print(
+        f"\nAgainst {comparison.baseline}, on {counted(comparison.cases, 'comparable case')}", style="bold"
+    )
+    if comparison.metrics:
+        metrics = table(
+            "Metric",
+            ">Cases",
+            ">Baseline",
+            ">Candidate",
+            ">Change",
+            ">95% interval",
+            ">p",
+            ">Welch p",
+            ">d",
+            "Better",
+        )
+        metrics.collapse_padding = True
+        for name, metric in comparison.metrics.items():
+            metrics.add_row(*_metric_row(name, metric))
+        console.print(metrics)
+    if comparison.power:
+        console.print(_power(comparison.power), style="dim")
+    for cause, cases in msgspec.structs.asdict(comparison.incomparable).items():
+        if cases:
+            console.print(plain(f"Not compared, {cause.replace('_', ' ')}: {some_of(cases)}", "dim"))
+    _print_changes(console, "Regressed", comparison.regressed, with_reasons=with_cases)
+    _print_changes(console, "Improved", comparison.improved, with_reasons=False)
+    if moved := [each for each in comparison.slices if each.diff]:
+        slices = table("Slice", ">Cases", ">Baseline", ">Candidate", ">Change")
+        for each in moved[:_MOST_LISTED]:
+            rates = percent(each.baseline), percent(each.candidate), points(each.diff)
+            slices.add_row(plain(f"{each.by} {each.name}", most=50), f"{each.cases:,}", *rates)
+        console.print()
+        console.print(slices)
+
+
+def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
+    level, change = _UNITS.get(name, percent), _UNITS.get(name, points)
+    low, high = metric.ci_low, metric.ci_high
+    return [
+        plain(name, "bold" if metric.gated else ""),
+        f"{metric.cases:,}",
+        level(metric.baseline),
+        level(metric.candidate),
+        change(metric.diff),
+        "-" if low is None or high is None else f"{change(low)} to {change(high)}",
+        *(
+            "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+            for p in (metric.p_value, metric.welch_p)
+        ),
+        "-" if metric.cohen_d is None else f"{metric.cohen_d:.2f}",
+        Text(metric.winner, _WINNER_STYLES[metric.winner]),
+    ]
+
+
+def _power(power: Power) -> str:
+    if power.detectable_drop is None:
+        found = "These cases are too few for a test to detect any drop."
+    else:
+        found = f"Smallest drop these cases can detect: {power.detectable_drop * 100:.1f} points."
+    if power.cases_needed is None or (power.detectable_drop or 1) <= power.max_drop:
+        return found
+    repeats = f", or {counted(power.repeats_needed, 'repeat')}" if power.repeats_needed else ""
+    return f"{found} Detecting {power.max_drop * 100:g} would take {counted(power.cases_needed, 'case')}{repeats}."
+
+
+def _print_changes(
+    console: Console, title: str, changes: Sequence[CaseChange], *, with_reasons: bool
+) -> None:
+    if not changes:
+        return
+    if not with_reasons:
+        console.print(plain(f"{title}: {some_of([change.case for change in changes])}"))
+        return
+    listed = table(f"{title} ({len(changes):,})", ">Baseline", ">Candidate", "Why")
+    for change in changes[:_MOST_LISTED]:
+        levels = percent(change.baseline), percent(change.candidate)
+        listed.add_row(plain(change.case, most=60), *levels, plain(change.reason, most=300))
+    console.print()
+    console.print(listed)

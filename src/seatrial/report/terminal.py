@@ -1,0 +1,135 @@
+"""A verdict and its evidence, for a terminal. The verdict comes first."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from seatrial.core.run import Run
+from seatrial.core.score import Result
+from seatrial.core.summary import Classification, Summary
+from seatrial.core.verdict import Verdict
+from seatrial.report.text import (
+    STATUS_STYLES,
+    counted,
+    dollars,
+    duration,
+    percent,
+    plain,
+    some_of,
+    status,
+    table,
+)
+
+_MOST_LISTED = 10
+_MOST_CLASSES = 12
+
+
+def print_verdict(console: Console, verdict: Verdict, title: str) -> None:
+    badge = Text(f" {verdict.decision.upper()} ", f"bold reverse {STATUS_STYLES[verdict.decision]}")
+    console.print(badge, plain(title))
+    for reason in verdict.reasons:
+        console.print(
+            Padding(status(reason.decision) + Text(": ") + plain(reason.message), (0, 0, 0, 2), expand=False)
+        )
+        for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
+            if detail:
+                console.print(Padding(plain(detail, "dim"), (0, 0, 0, 4), expand=False))
+    for note in verdict.notes:
+        console.print(Padding(plain(f"note: {note}", "dim"), (0, 0, 0, 2), expand=False))
+
+
+def run_title(run: Run) -> str:
+    return f"{run.label} ({run.id})" if run.label else run.id
+
+
+def print_run(console: Console, run: Run, summary: Summary) -> None:
+    lines = table("", "")
+    lines.show_header, lines.box = False, None
+    for name, value in _facts(run, summary):
+        lines.add_row(Text(name, "bold"), plain(value))
+    console.print()
+    console.print(lines)
+    if summary.dimensions:
+        dimensions = table("Dimension", ">Pass rate", ">Mean", ">Trials", ">Failed", ">Errored")
+        for name, each in summary.dimensions.items():
+            mean = "unknown" if each.mean is None else f"{each.mean:.2f}"
+            counts = (f"{count:,}" for count in (each.trials, each.failed, each.errored))
+            dimensions.add_row(plain(name), percent(each.pass_rate), mean, *counts)
+        console.print()
+        console.print(dimensions)
+    if summary.classification:
+        _print_classification(console, summary.classification)
+
+
+def print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
+    """One trial of each case that did not pass, safety violations first."""
+    worst_first = sorted(
+        (result for result in results if result.status != "passed"),
+        key=lambda result: (not result.violations, result.status != "failed", result.case, result.repeat),
+    )
+    by_case: dict[str, Result] = {}
+    for result in worst_first:
+        by_case.setdefault(result.case, result)
+    if not by_case:
+        return
+    failures = table("Case", "Status", "Why")
+    for result in list(by_case.values())[:_MOST_LISTED]:
+        failures.add_row(plain(result.case, most=60), status(result.status), plain(result.reason, most=300))
+    console.print()
+    console.print(failures)
+    if len(by_case) > _MOST_LISTED:
+        console.print(f"and {len(by_case) - _MOST_LISTED:,} more: seatrial show {run.id} --trials")
+    import shlex
+
+    example = f"seatrial show {run.id} --case {shlex.quote(worst_first[0].case)}"
+    console.print(plain(f"\nRead a trace: {example}", "dim"), soft_wrap=True)
+
+
+def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
+    trials, agent = summary.trials, run.agent
+    commit = run.git_commit and f"commit {run.git_commit[:10]}{' with changes' if run.git_dirty else ''}"
+    origin = (agent.entry or agent.name, agent.version, commit, run.sandbox and f"{run.sandbox} sandbox")
+    counts = f"{trials.passed:,} passed, {trials.failed:,} failed, {trials.errored:,} errored"
+    counts += f" of {trials.total:,}" + (f" ({run.planned:,} planned)" if trials.total < run.planned else "")
+    facts = [
+        ("Agent", ", ".join(filter(None, origin))),
+        ("Trials", counts + (f", and {counted(summary.reruns, 'rerun')}" if summary.reruns else "")),
+    ]
+    if summary.pass_rate_interval:
+        low, high = map(percent, summary.pass_rate_interval)
+        cases = counted(summary.cases, "case")
+        facts.append(("Pass rate", f"{percent(summary.pass_rate)} of {cases} (95% interval {low} to {high})"))
+    if len(summary.pass_hat_k) > 1:
+        for name, by_k in (("pass^k", summary.pass_hat_k), ("pass@k", summary.pass_at_k)):
+            facts.append((name, some_of([f"k={k}: {rate:.3f}" for k, rate in by_k.items()], 8)))
+    if summary.score is not None:
+        facts.append(("Score", f"{summary.score:.3f}"))
+    if latency := summary.latency_ms:
+        spread = f"median {duration(latency.p50)}, p95 {duration(latency.p95)}, p99 {duration(latency.p99)}"
+        facts.append(("Latency", spread))
+    tokens = summary.tokens
+    used = f", {tokens.input:,} tokens in and {tokens.output:,} out" if tokens.input and tokens.output else ""
+    return [*facts, ("Cost", dollars(summary.cost_usd) + used)]
+
+
+def _print_classification(console: Console, found: Classification) -> None:
+    console.print(
+        f"\nAccuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
+        f" over {counted(found.trials, 'trial')}"
+    )
+    classes = table("Label", ">Trials", ">Precision", ">Recall", ">F1", "Given as")
+    for label, each in sorted(found.classes.items(), key=lambda item: item[1].f1)[:_MOST_CLASSES]:
+        given = sorted(found.confusion.get(label, {}).items(), key=lambda item: -item[1])
+        classes.add_row(
+            plain(label, most=40),
+            f"{each.support:,}",
+            percent(each.precision),
+            percent(each.recall),
+            f"{each.f1:.3f}",
+            plain(some_of([f"{name} {count:,}" for name, count in given], 4), most=80),
+        )
+    console.print(classes)
+    if len(found.classes) > _MOST_CLASSES:
+        console.print(f"The {_MOST_CLASSES} weakest of {len(found.classes):,} labels; --json has them all.")

@@ -1,0 +1,78 @@
+"""Terminal output in which users' text stays text, and the spelling of figures."""
+
+import re
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+STATUS_STYLES = {
+    "ship": "green",
+    "passed": "green",
+    "review": "yellow",
+    "errored": "yellow",
+    "block": "red",
+    "failed": "red",
+}
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def open_console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 140)  # CI logs are wider than rich's guess of 80
+    return console
+
+
+def plain(text: str, style: str = "", *, most: int | None = None) -> Text:
+    """`text` with control characters spelled out; with `most`, on one line and cut to that length."""
+    if most is not None:
+        line = " ".join(text[: most * 20].split())
+        text = line if len(line) <= most and len(text) <= most * 20 else f"{line[: most - 1]}…"
+    return Text(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), style)
+
+
+def status(word: str | None) -> Text:
+    return Text(word or "-", STATUS_STYLES.get(word or "", ""))
+
+
+def table(*headers: str) -> Table:
+    """A plain table. A header that starts with `>` is aligned right."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="bold")
+    for header in headers:
+        right = header.startswith(">")
+        made.add_column(header.removeprefix(">"), justify="right" if right else "left", overflow="fold")
+    return made
+
+
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.1%}"
+
+
+def points(difference: float) -> str:
+    return f"{difference * 100:+.1f}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return (
+        f"${amount:,.2f}" if abs(amount) >= 1 or amount == 0 else f"${amount:.6f}".rstrip("0").ljust(5, "0")
+    )
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return "unknown"
+    return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 6) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

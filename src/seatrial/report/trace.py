@@ -1,0 +1,88 @@
+"""One trial, step by step, for a terminal."""
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.case import Case
+from seatrial.core.score import Trial
+from seatrial.core.trace import ModelCall, Step, ToolCall
+from seatrial.report.text import dollars, duration, plain, status, table
+
+_MOST_CHARACTERS = 2000
+
+
+def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
+    result, trace = trial.result, trial.trace
+    title = plain(f"{result.case}, repeat {result.repeat}: ", "bold") + status(result.status)
+    console.print(title, Text(f"({duration(trace.latency_ms)}, {dollars(trace.cost_usd)})", "dim"))
+    story = table("", "")
+    story.show_header, story.box = False, None
+    for message in case.messages if case else ():
+        story.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
+    for step in trace.steps:
+        story.add_row(*_step(step))
+    if trace.ending == "completed":
+        story.add_row(Text("answer", "cyan"), _shortened(trace.output))
+    else:
+        story.add_row(Text(trace.ending, "red"), _shortened(trace.detail))
+    if trace.log:
+        story.add_row(Text("printed", "dim"), plain(trace.log[-_MOST_CHARACTERS:].rstrip(), "dim"))
+    console.print(story)
+    if trial.scores:
+        checks = table("Check", "Dimension", "Status", "Why")
+        for score in trial.scores:
+            checks.add_row(
+                plain(score.check, most=60),
+                plain(score.dimension),
+                status(score.status),
+                _shortened(score.reason),
+            )
+        console.print()
+        console.print(checks)
+    console.print()
+
+
+def _step(step: Step) -> tuple[Text, Text]:
+    if isinstance(step, ModelCall):
+        return Text(f"turn {step.turn} model", "magenta"), _model_call(step)
+    return Text(f"turn {step.turn} tool", "blue"), _tool_call(step)
+
+
+def _model_call(call: ModelCall) -> Text:
+    usage = call.usage
+    tokens = f"{usage.total_input:,} tokens in, {usage.total_output:,} out" if usage else "tokens unknown"
+    lines = [plain(f"{call.model}: {duration(call.duration_ms)}, {tokens}, {dollars(call.cost_usd)}", "dim")]
+    if call.text:
+        lines.append(_shortened(call.text))
+    lines += [_shortened(f"asks for {_signature(asked.name, asked.args)}") for asked in call.requested]
+    if call.error:
+        lines.append(_shortened(f"error: {call.error}", "red"))
+    return Text("\n").join(lines)
+
+
+def _tool_call(call: ToolCall) -> Text:
+    origin = " (the agent's own tool)" if not call.served else "" if call.declared else " (not declared)"
+    answer = (
+        _shortened(f"error: {call.error}", "red")
+        if call.error
+        else _shortened(f"gave {as_text(call.result)}")
+    )
+    return Text("\n").join([_shortened(_signature(call.name, call.args) + origin, "bold"), answer])
+
+
+def _signature(name: str, args: Json) -> str:
+    if not isinstance(args, dict):
+        return f"{name}({as_text(args)})"
+    return (
+        f"{name}({', '.join(f'{key}={msgspec.json.encode(value).decode()}' for key, value in args.items())})"
+    )
+
+
+def _shortened(value: Json, style: str = "") -> Text:
+    text = as_text(value)
+    shown = plain(text[:_MOST_CHARACTERS], style)
+    if len(text) > _MOST_CHARACTERS:
+        shown.append(f" … {len(text) - _MOST_CHARACTERS:,} more characters; --json has them all", "dim")
+    return shown

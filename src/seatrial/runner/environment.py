@@ -1,0 +1,77 @@
+"""The variables an agent gets, and the real ones that stay outside."""
+
+import os
+import re
+from pathlib import Path
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.suite import Suite
+
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN(?!S|IZER|_LIMIT)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|PRIVATE|WEBHOOK|COOKIE|SIGNATURE"
+    r"|(^|_)(PASS|PWD?|PAT|AUTH|DSN|SALT|PIN|SK|JWT|BEARER)(_|$)",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(
+    r"(?=[\w+]*[A-Za-z])(?=[\w+]*\d)[A-Za-z0-9+]{20}"  # a long unbroken run of letters and digits
+    r"|-----BEGIN|(?i:password|pwd|secret|token|key|sig)\"?\s*[=:]"
+)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_SWITCH = re.compile(r"|true|false|yes|no|on|off|none|\d{1,3}", re.IGNORECASE)
+_PLACEHOLDER = "seatrial-placeholder"
+
+
+class Environment(Record, frozen=True):
+    inside: dict[str, str]
+    """For the agent, with placeholders for secrets."""
+    outside: dict[str, str]
+    """For the gateway: the user's own variables, over those of `env_file`."""
+    secrets: frozenset[str]
+    """Values to scrub from anything that is stored."""
+
+
+def read_environment(suite: Suite) -> Environment:
+    from_file = _read_env_file(suite)
+    written = from_file | suite.env
+    inside = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
+    secrets = frozenset(value for name, value in from_file.items() if inside[name] != value)
+    return Environment(inside, written | os.environ, secrets - set(suite.env.values()))
+
+
+def env_file_path(suite: Suite) -> Path | None:
+    return Path(suite.source.folder, suite.env_file) if suite.env_file else None
+
+
+def storable(variables: dict[str, str]) -> dict[str, str]:
+    """The variables as a run may record them: a suite's `env` can hold a secret too."""
+    return {name: _without_secret(name, value) for name, value in variables.items()}
+
+
+def _read_env_file(suite: Suite) -> dict[str, str]:
+    path = env_file_path(suite)
+    if path is None:
+        return {}
+    from dotenv import dotenv_values
+
+    try:
+        with path.open(encoding="utf-8-sig") as stream:
+            return {name: value for name, value in dotenv_values(stream=stream).items() if value is not None}
+    except (OSError, UnicodeDecodeError) as error:
+        message = (
+            f"env_file {suite.env_file!r} cannot be read ({error}). Save it as UTF-8, or remove the key."
+        )
+        raise InputError(Problem(message, suite.source.path)) from None
+
+
+def _without_secret(name: str, value: str) -> str:
+    if _SWITCH.fullmatch(value):
+        return value
+    # A URL keeps its shape where it can, so that settings classes which parse it still load.
+    scheme, is_url, _ = value.partition("://")
+    harmless = _URL_LOGIN.sub("user:placeholder", value)
+    if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(harmless)):
+        return harmless
+    if is_url and re.fullmatch(r"[a-z][a-z0-9+]*", scheme):
+        return f"{scheme}://user:placeholder@{_PLACEHOLDER}.invalid/placeholder"
+    return _PLACEHOLDER

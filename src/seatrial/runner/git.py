@@ -1,0 +1,24 @@
+"""What git knows of a project."""
+
+import os
+import subprocess
+from pathlib import Path
+
+
+def git(folder: Path, *args: str) -> str | None:
+    """The command's output, or None if it fails, as it does outside a repository or without git."""
+    try:
+        done = subprocess.run(["git", *args], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    except FileNotFoundError:
+        return None
+    return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+def head_commit(folder: Path) -> tuple[str | None, bool]:
+    """The commit that is checked out, and whether tracked files differ from it."""
+    status = git(
+        folder, "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"
+    )
+    lines = (status or "").splitlines()
+    commit = lines[0].removeprefix("# branch.oid ") if lines else None
+    return None if commit == "(initial)" else commit, any(not line.startswith("#") for line in lines)

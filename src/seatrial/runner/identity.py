@@ -1,0 +1,73 @@
+"""Which version of which agent a run tested."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from seatrial.core.agent import Agent
+from seatrial.core.base import digest
+from seatrial.core.run import AgentInfo
+from seatrial.core.suite import Suite
+from seatrial.runner.git import git
+
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".j2", ".jinja", ".prompt")
+
+
+def describe_agent(
+    suite: Suite, agent: Agent, project: Path, hidden: Sequence[Path], variables: dict[str, str]
+) -> AgentInfo:
+    shown_tools = [suite.tools, *(case.tools for case in suite.cases if case.tools)]
+    descriptions = {
+        digest([name, tool.description, tool.parameters])
+        for tools in shown_tools
+        for name, tool in tools.items()
+    }
+    return AgentInfo(
+        # Not the file's name: `--agent v2.py:run` must find the baseline that v1.py made.
+        name=agent.name or suite.name,
+        kind=agent.kind,
+        version=agent.version,
+        entry=agent.python or shlex.join(agent.command),
+        digest=digest([agent, _sources(project, hidden), variables, sorted(descriptions)]),
+    )
+
+
+def _sources(project: Path, hidden: Sequence[Path]) -> dict[str, str]:
+    """The git object id of each tracked file, and of untracked code and prompts.
+
+    Other untracked files are left out, since a run's own redirected output is usually among them.
+    """
+    staged = git(project, "ls-files", "-z", "--stage") or ""
+    entries = (entry.split("\t", 1) for entry in staged.split("\0") if entry)
+    ids = {path: facts.split()[1] for facts, path in entries}
+    if ids:
+        changed = (
+            git(project, "ls-files", "-z", "--modified", "--others", "--exclude-standard") or ""
+        ).split("\0")
+    else:
+        changed = list(_walk(project))
+    ids |= {path: _object_id(project / path) for path in changed if path in ids or _is_source(path)}
+    private = tuple(f"{os.path.relpath(path, project)}/" for path in hidden)
+    return {ascii(path): object_id for path, object_id in ids.items() if not f"{path}/".startswith(private)}
+
+
+def _walk(project: Path) -> Iterator[str]:
+    for folder, folders, files in os.walk(project):
+        if "pyvenv.cfg" in files:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith((".", "node_modules", "__pycache__"))]
+        yield from (os.path.relpath(os.path.join(folder, name), project) for name in files)
+
+
+def _is_source(path: str) -> bool:
+    return path.endswith(_SOURCE_SUFFIXES) or "prompt" in path.lower()
+
+
+def _object_id(path: Path) -> str:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return ""
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
