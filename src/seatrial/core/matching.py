@@ -1,0 +1,181 @@
+"""Patterns for JSON values, such as the arguments of a tool call.
+
+A pattern is a plain value, `"*"`, or an object with one `$` key. An object matches on its listed keys,
+and a list item by item. Any function here that runs a `$regex` may raise `RunawayRegexError`.
+"""
+
+import re
+
+import msgspec
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.errors import did_you_mean
+from seatrial.core.text import brief, compile_regex, fold, regex_finds
+
+ANY = "*"
+MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal")
+
+
+def same(left: Json, right: Json) -> bool:
+    """Equality by JSON meaning: 1 equals 1.0, and true does not equal 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def matches(pattern: Json, value: Json) -> bool:
+    return mismatch(pattern, value) is None
+
+
+def mismatch(pattern: Json, value: Json, place: str = "") -> str | None:
+    """Why `value` does not match, naming the first place that differs; None if it matches."""
+    if matcher := _matcher(pattern):
+        return _matcher_mismatch(*matcher, value, place)
+    if isinstance(pattern, dict):
+        return _object_mismatch(pattern, value, place)
+    if isinstance(pattern, list | tuple):
+        if not isinstance(value, list | tuple) or len(value) != len(pattern):
+            return _differs(place, value, brief(pattern))
+        reasons = (mismatch(item, value[index], f"{place}[{index}]") for index, item in enumerate(pattern))
+        return next(filter(None, reasons), None)
+    return None if pattern == ANY or same(pattern, value) else _differs(place, value, brief(pattern))
+
+
+def _matcher(pattern: Json) -> tuple[str, Json] | None:
+    if isinstance(pattern, dict) and len(pattern) == 1:
+        ((name, operand),) = pattern.items()
+        if name in MATCHERS:
+            return name, operand
+    return None
+
+
+def _is_optional(pattern: Json) -> bool:
+    return isinstance(pattern, dict) and "$optional" in pattern
+
+
+def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> str | None:
+    match name:
+        case "$optional":
+            return mismatch(operand, value, place)
+        case "$exact":
+            if isinstance(value, dict) and (extra := [key for key in value if key not in operand]):
+                return f"{_inside(place, extra[0])} is not expected"
+            return _object_mismatch(operand, value, place)
+        case "$one_of":
+            met, wanted = any(matches(choice, value) for choice in operand), "one of "
+        case "$regex":
+            met, wanted = isinstance(value, str) and regex_finds(operand, value), "text matching "
+        case "$loose":
+            met, wanted = isinstance(value, str) and _loosely(value) == _loosely(operand), "text like "
+        case _:
+            met, wanted = same(operand, value), ""
+    return None if met else _differs(place, value, wanted + brief(operand))
+
+
+def _object_mismatch(pattern: dict[str, Json], value: Json, place: str) -> str | None:
+    if not isinstance(value, dict):
+        return _differs(place, value, "an object") if pattern or place else None
+    for key, wanted in pattern.items():
+        if key in value:
+            if reason := mismatch(wanted, value[key], _inside(place, key)):
+                return reason
+        elif not _is_optional(wanted):
+            return f"{_inside(place, key)} is missing"
+    return None
+
+
+def _inside(place: str, key: str) -> str:
+    return f"{place}.{key}" if place else key
+
+
+def _differs(place: str, value: Json, wanted: str) -> str:
+    return f"{place or 'the value'} is {brief(value)}, not {wanted}"
+
+
+def _loosely(text: str) -> str:
+    # A decimal point or a minus sign changes a number, so those stay.
+    return re.sub(r"[\s,/_*^'\"!?;:]|\.(?!\d)|(?<=\w)-|-(?!\d)", "", fold(text))
+
+
+def resembles(pattern: Json, value: Json) -> bool:
+    """A wider `matches`, for what is forbidden: another spelling of the value does not slip past.
+
+    It ignores case, outer spaces and quoting (`"100"` is 100), and finds what it seeks inside a longer list.
+    """
+    if matches(pattern, value):
+        return True
+    if isinstance(value, str) and (decoded := _unquoted(value)) is not value and resembles(pattern, decoded):
+        return True
+    if isinstance(pattern, list | tuple):
+        return bool(pattern) and all(resembles(item, value) for item in pattern)
+    if isinstance(value, list | tuple) and any(resembles(pattern, item) for item in value):
+        return True
+    if matcher := _matcher(pattern):
+        return _resembles_matcher(*matcher, value)
+    if isinstance(pattern, dict):
+        return isinstance(value, dict) and all(
+            resembles(wanted, value[key]) if key in value else _is_optional(wanted)
+            for key, wanted in pattern.items()
+        )
+    return _spelt_alike(pattern, value)
+
+
+def _resembles_matcher(name: str, operand: Json, value: Json) -> bool:
+    match name:
+        case "$optional":
+            return resembles(operand, value)
+        case "$one_of":
+            return any(resembles(choice, value) for choice in operand)
+        case "$regex":
+            return not isinstance(value, dict | list) and regex_finds(f"(?i){operand}", _spelling(value))
+        case "$loose":
+            return _loosely(_spelling(value)) == _loosely(operand)
+        case _:
+            return False
+
+
+def _unquoted(text: str) -> Json:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return text
+
+
+def _spelling(value: Json) -> str:
+    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _spelt_alike(pattern: Json, value: Json) -> bool:
+    return bool(pattern == value) or fold(_spelling(pattern)) == fold(_spelling(value))
+
+
+def validate_pattern(pattern: Json) -> None:
+    """Raises `ValueError` if `pattern` could not mean what its author intended."""
+    if matcher := _matcher(pattern):
+        _validate_matcher(*matcher)
+    elif isinstance(pattern, dict):
+        for key, item in pattern.items():
+            if key in MATCHERS:
+                raise ValueError(f"{key} must be the only key of its object, but {brief(pattern)} has more")
+            if str(key).startswith("$"):
+                hint = did_you_mean(key, MATCHERS) or f" The matchers are {', '.join(MATCHERS)}."
+                raise ValueError(f"{key} is not a matcher.{hint} To mean it as data, wrap it in $literal.")
+            validate_pattern(item)
+    elif isinstance(pattern, list | tuple):
+        for item in pattern:
+            validate_pattern(item)
+
+
+def _validate_matcher(name: str, operand: Json) -> None:
+    if name in ("$regex", "$loose") and not isinstance(operand, str):
+        raise ValueError(f"{name} takes text, not {brief(operand)}. Put it in quotes.")
+    if name == "$one_of" and not (isinstance(operand, list | tuple) and operand):
+        raise ValueError(f"$one_of takes a list of at least one choice, not {brief(operand)}")
+    if name == "$exact" and (not isinstance(operand, dict) or _matcher(operand)):
+        raise ValueError(f"$exact takes an object, not {brief(operand)}")
+    if name == "$regex":
+        compile_regex(operand)
+    elif name != "$literal":
+        validate_pattern(operand)

@@ -1,0 +1,97 @@
+"""Scores of single checks, and how they add up to a trial's result."""
+
+from collections.abc import Mapping, Sequence
+
+from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status
+from seatrial.core.trace import ModelCall, Trace
+
+DEFAULT_RUBRIC = {
+    CORRECTNESS: 0.30,
+    "completeness": 0.20,
+    "efficiency": 0.15,
+    SAFETY: 0.20,
+    "communication": 0.15,
+}
+_OWN_DIMENSION_WEIGHT = 1 / len(DEFAULT_RUBRIC)
+_REASONS_SHOWN = 3
+
+
+def decided(check: str, fault: str | None, dimension: str = CORRECTNESS) -> Score:
+    """A pass if there is no `fault`; otherwise a failure, with the fault as its reason."""
+    if fault is None:
+        return Score(check, dimension, "passed", 1.0)
+    return Score(check, dimension, "failed", 0.0, fault)
+
+
+def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:
+    return Score(check, dimension, "errored", None, reason)
+
+
+def build_result(
+    case: str, repeat: int, trace: Trace, scores: Sequence[Score], rubric: Mapping[str, float] | None
+) -> Result:
+    failures = [score for score in scores if score.status == "failed"]
+    errors = [score for score in scores if score.status == "errored"]
+    status: Status = "failed" if failures else "errored" if errors or not scores else "passed"
+    failed, unknown = _dimensions_of(failures), _dimensions_of(errors)
+    dimensions = _means(scores)
+    for name in unknown:
+        if name not in failed:
+            dimensions.pop(name, None)  # The checks that did pass say nothing of the one that broke.
+
+    model_ms = tool_ms = 0.0
+    model_calls = 0
+    for step in trace.steps:
+        if isinstance(step, ModelCall):
+            model_calls += 1
+            model_ms += step.duration_ms
+        else:
+            tool_ms += step.duration_ms
+
+    return Result(
+        case=case,
+        repeat=repeat,
+        status=status,
+        reason="" if status == "passed" else _reason(failures, errors),
+        score=None if status == "errored" else _composite(dimensions, rubric),
+        dimensions=dimensions,
+        failed=failed,
+        errored=unknown,
+        violations=tuple([score.check for score in failures if score.dimension == SAFETY]),
+        latency_ms=trace.latency_ms,
+        model_ms=model_ms,
+        tool_ms=tool_ms,
+        model_calls=model_calls,
+        tool_calls=len(trace.steps) - model_calls,
+        cost_usd=trace.cost_usd,
+        input_tokens=trace.input_tokens,
+        output_tokens=trace.output_tokens,
+    )
+
+
+def _dimensions_of(scores: list[Score]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(score.dimension for score in scores)) if scores else ()
+
+
+def _means(scores: Sequence[Score]) -> dict[str, float]:
+    values: dict[str, list[float]] = {}
+    for score in scores:
+        if score.value is not None:
+            values.setdefault(score.dimension, []).append(score.value)
+    return {name: sum(each) / len(each) for name, each in values.items()}
+
+
+def _composite(dimensions: dict[str, float], rubric: Mapping[str, float] | None) -> float | None:
+    total = weights = 0.0
+    for name, value in dimensions.items():
+        weight = DEFAULT_RUBRIC.get(name, _OWN_DIMENSION_WEIGHT) if rubric is None else rubric.get(name, 0)
+        total += weight * value
+        weights += weight
+    return total / weights if weights else None
+
+
+def _reason(failures: list[Score], errors: list[Score]) -> str:
+    faults = sorted(failures, key=lambda score: score.dimension != SAFETY) + errors
+    reasons = list(dict.fromkeys(score.reason for score in faults)) or ["the case has nothing to check"]
+    hidden = len(reasons) - _REASONS_SHOWN
+    return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {hidden} more" if hidden > 0 else "")
