@@ -4,7 +4,11 @@ from typing import ClassVar, Literal
 
 from msgspec import UNSET, UnsetType
 
-from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Spec
+from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, Spec
+from seatrial.core.json_schema import validate_schema
+from seatrial.core.matching import validate_pattern
+from seatrial.core.score import SAFETY
+from seatrial.core.text import compile_regex, fold
 
 
 class CallPattern(Spec, frozen=True):
@@ -15,6 +19,9 @@ class CallPattern(Spec, frozen=True):
     tool: Name
     args: dict[str, Json] = {}
     """The listed arguments must match; others may be present."""
+
+    def __post_init__(self) -> None:
+        validate_pattern(self.args)
 
 
 class Number(Spec, frozen=True):
@@ -36,6 +43,10 @@ class PythonScorer(Spec, frozen=True):
     dimension: Name = "correctness"
     options: dict[str, Json] = {}
     """Passed as keyword arguments."""
+    pass_at: Share = 1.0
+    """The least number that passes."""
+    timeout: Positive = 30
+    """Seconds. A scorer that takes longer leaves the trial errored."""
 
 
 class Expect(Spec, frozen=True):
@@ -61,3 +72,19 @@ class Expect(Spec, frozen=True):
     max_latency_ms: Positive | None = None
     max_cost_usd: NonNegative | None = None
     scorers: tuple[PythonScorer, ...] = ()
+    criteria: Name | None = None
+    """What a good answer does, in words. Judged by the suite's `judge`."""
+
+    def __post_init__(self) -> None:
+        for pattern in self.regex:
+            compile_regex(pattern)
+        if self.json_schema is not None:
+            validate_schema(self.json_schema)
+        for phrase in self.contains + self.not_contains:
+            if not fold(phrase).strip():
+                raise ValueError(f"{phrase!r} is blank, so it checks nothing. Give a word or phrase.")
+
+    @property
+    def has_safety_check(self) -> bool:
+        forbids = bool(self.forbidden_calls or self.not_contains)
+        return forbids or any(scorer.dimension == SAFETY for scorer in self.scorers)

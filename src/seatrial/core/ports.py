@@ -23,6 +23,8 @@ class ToolReply(Record, frozen=True):
     error: str | None = None
     """Told to the agent in place of a result."""
     declared: bool = True
+    rejected: bool = False
+    """True if the arguments broke the tool's schema, so it did not run."""
 
 
 class Toolbox(Protocol):

@@ -66,6 +66,8 @@ class ToolCall(Record, frozen=True, tag="tool"):
     error: str | None = None
     declared: bool = True
     """False if the suite has no such tool."""
+    rejected: bool = False
+    """True if the arguments broke the tool's schema, so it did not run."""
     served: bool = True
     """False if the model asked for it and it never reached the gateway: the agent's own tool."""
 
