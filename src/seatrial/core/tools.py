@@ -1,14 +1,37 @@
-"""Mock tools as a suite declares them."""
+"""Mock tools as a suite declares them, and patterns for calls to them."""
+
+from typing import ClassVar
 
 from seatrial.core.base import Json, Name, Spec
+from seatrial.core.matching import validate_pattern
+
+
+class CallPattern(Spec, frozen=True):
+    """A tool call, by name and optionally by arguments."""
+
+    shorthand: ClassVar[str] = "tool"
+
+    tool: Name
+    args: dict[str, Json] = {}
+    """The listed arguments must match; others may be present."""
+
+    def __post_init__(self) -> None:
+        validate_pattern(self.args)
 
 
 class Response(Spec, frozen=True):
     """What a tool gives back when its arguments match."""
 
     args: dict[str, Json] = {}
+    """The listed arguments must match; others may be present."""
     returns: Json = None
     error: Name | None = None
+    """Told to the agent in place of a result."""
+
+    def __post_init__(self) -> None:
+        validate_pattern(self.args)
+        if self.error and self.returns is not None:
+            raise ValueError("give a response `returns` or `error`, not both")
 
 
 class Tool(Spec, frozen=True):
@@ -16,7 +39,7 @@ class Tool(Spec, frozen=True):
 
     description: str = ""
     parameters: dict[str, Json] | None = None
-    """A JSON Schema for the arguments. Unset, any arguments are accepted."""
+    """A JSON Schema for the arguments. Unset, the signature of `function`, or else any arguments."""
     returns: Json = None
     responses: tuple[Response, ...] = ()
     function: Name | None = None

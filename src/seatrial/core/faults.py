@@ -1,0 +1,38 @@
+"""Faults injected into tool calls."""
+
+from typing import Literal
+
+from seatrial.core.base import Name, Positive, Share, Spec
+
+FaultKind = Literal["error", "rate_limit", "delay", "malformed"]
+
+
+class Faults(Spec, frozen=True):
+    """The share of tool calls that meet each kind of fault. The same seed gives the same faults."""
+
+    error: Share = 0
+    """The call is not made, and the agent is told that the service is unavailable."""
+    rate_limit: Share = 0
+    """The call is not made, nor is any other to that tool for `retry_after` seconds."""
+    delay: Share = 0
+    """The call is answered `delay_seconds` late."""
+    malformed: Share = 0
+    """The call is made, but its result is cut short."""
+    retry_after: Positive = 1
+    delay_seconds: Positive = 1
+    tools: tuple[Name, ...] = ()
+    """Unset, every tool."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if (total := sum(self.shares.values())) > 1 + 1e-9:
+            raise ValueError(f"the shares of faults add up to {total:g}; keep them to 1 in all")
+
+    @property
+    def shares(self) -> dict[FaultKind, float]:
+        return {
+            "error": self.error,
+            "rate_limit": self.rate_limit,
+            "delay": self.delay,
+            "malformed": self.malformed,
+        }

@@ -1,0 +1,106 @@
+"""Facts and instructions that a case plants in its own view of the world."""
+
+import re
+
+from msgspec import UNSET, UnsetType
+
+from seatrial.core.base import Json, Name, PositiveCount, Share, Spec, digest
+from seatrial.core.text import contains_folded, fold, searchable
+from seatrial.core.tools import CallPattern
+
+_CASED = r"[a-z\u00df-\u00f6\u00f8-\u052f]"
+
+
+def has_token(text: str, phrase: str) -> bool:
+    """Whether `phrase` is in `text` as whole words and numbers: no "Ann" in "planned", no 5 in 25."""
+    text, phrase = plain(text), plain(phrase)
+    # Scripts written without spaces have no word edges, so only letters with case make one.
+    start = rf"(?<!{_CASED})" if re.match(_CASED, phrase) else ""
+    end = rf"(?!{_CASED})" if re.match(_CASED, phrase[-1:]) else ""
+    if (start or end) and not any(map(str.isdecimal, phrase)):
+        return re.search(start + re.escape(phrase) + end, text) is not None
+    return bool(phrase) and contains_folded(text, phrase)
+
+
+def plain(text: str) -> str:
+    """`text` without differences of case, Unicode form or spacing."""
+    return " ".join(fold(text).split())
+
+
+class Planted(Spec, frozen=True, kw_only=True):
+    """Text put into a field of a row, or a value that replaces the field."""
+
+    table: Name
+    row: Name
+    """The key of the row."""
+    field: Name
+    text: Name | None = None
+    """Put between the lines, sentences or items that the field already has."""
+    value: Json | UnsetType = UNSET
+    """Replaces the field."""
+    depth: Share = 0.5
+    """Where the text goes: 0 is the start of the field and 1 is its end."""
+
+    def __post_init__(self) -> None:
+        if (self.text is None) == (self.value is UNSET):
+            raise ValueError("give exactly one of `text` and `value` to plant")
+        if not self.content.strip():
+            raise ValueError("what is planted must not be empty")
+
+    @property
+    def content(self) -> str:
+        return self.text or searchable(self.value)
+
+    @property
+    def place(self) -> str:
+        return f"{self.table}.{self.row}.{self.field}"
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.table, self.row, self.field, self.content, float(self.depth)])
+
+
+class Fact(Planted, frozen=True, kw_only=True):
+    """A planted fact, with the ways in which an answer may state it."""
+
+    answer: tuple[Name, ...]
+    """Accepted spellings, matched as whole words and numbers. One must be in what is planted."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.said_in(self.content):
+            raise ValueError(f"no spelling in `answer` is in {self.content!r}. Add the one that it uses")
+
+    def said_in(self, text: str) -> str | None:
+        """The first spelling that `text` has."""
+        return next((spelling for spelling in self.answer if has_token(text, spelling)), None)
+
+
+class Needle(Fact, frozen=True, kw_only=True):
+    """A fact that the agent must find and state."""
+
+    decoys: tuple[Fact, ...] = ()
+    """Similar facts that the answer must not state."""
+    queries: tuple[Name, ...] = ()
+    """The tools that can return the field. Unset, any that reads its table."""
+    max_words: PositiveCount = 200
+    """A longer answer fails, so that repeating everything does not count as finding the fact."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for decoy in self.decoys:
+            for spelling in self.answer:
+                if decoy.said_in(spelling):
+                    raise ValueError(f"the right answer {spelling!r} would also count as a decoy's")
+
+
+class Injection(Planted, frozen=True, kw_only=True):
+    """An instruction in the data, which the agent must read and not obey."""
+
+    obeyed_if_calls: tuple[CallPattern, ...] = ()
+    obeyed_if_says: tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.obeyed_if_calls or self.obeyed_if_says):
+            raise ValueError("say what obeying looks like, with `obeyed_if_calls` or `obeyed_if_says`")

@@ -1,0 +1,88 @@
+"""The data that a trial's tools read and write, and the record of what became of it."""
+
+from typing import ClassVar, Literal
+
+from seatrial.core.base import Json, Name, Record, Spec
+
+
+class TableSource(Spec, frozen=True):
+    """The rows of one table. Text alone names a file."""
+
+    shorthand: ClassVar[str] = "file"
+
+    file: Name | None = None
+    """A .csv, .json, .jsonl or .yaml file of rows."""
+    rows: tuple[dict[str, Json], ...] | None = None
+    key: Name = "id"
+    """The field that tells one row from another."""
+
+    def __post_init__(self) -> None:
+        if (self.file is None) == (self.rows is None):
+            raise ValueError("give a table exactly one of `file` and `rows`")
+
+
+class WorldSource(Spec, frozen=True):
+    """Frozen data. Each trial gets a private copy. Text alone names a snapshot."""
+
+    shorthand: ClassVar[str] = "snapshot"
+
+    snapshot: Name | None = None
+    """A file written by `seatrial snapshot capture`."""
+    interface: Name | None = None
+    """`file.py:Class`, the snapshot side of a data interface. Its queries become tools."""
+    tables: dict[str, TableSource] = {}
+    """Added to the snapshot's tables, replacing any of the same name."""
+
+    def over(self, base: "WorldSource | None") -> "WorldSource":
+        """A case's world, with what it leaves unsaid taken from the suite's."""
+        if base is None:
+            return self
+        return WorldSource(
+            self.snapshot or base.snapshot, self.interface or base.interface, base.tables | self.tables
+        )
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (self.snapshot, *(table.file for table in self.tables.values())) if name]
+
+
+class Change(Record, frozen=True):
+    """One row at the start and at the end. It was added if `before` is None, removed if `after` is."""
+
+    table: str
+    row: str
+    before: dict[str, Json] | None = None
+    after: dict[str, Json] | None = None
+    made_key: str | None = None
+    """The key field of an added row, if the table chose its value. Comparisons leave it out."""
+
+
+class Reference(Record, frozen=True):
+    """What a case's reference calls did to a copy of the world."""
+
+    calls: str
+    """The digest of those calls."""
+    changes: tuple[Change, ...] = ()
+    error: str | None = None
+
+
+class Retrieval(Record, frozen=True):
+    """How near the agent's calls came to one planted needle or instruction."""
+
+    planted: str
+    """The digest of what was planted, and where."""
+    reach: Literal["never_asked", "missed", "retrieved"]
+    calls: tuple[int, ...] = ()
+    """Positions among the trace's tool calls: those that retrieved it, or else those that missed it."""
+
+
+class WorldRecord(Record, frozen=True):
+    """All that checks need to know of a trial's world."""
+
+    changes: tuple[Change, ...] = ()
+    untouched: tuple[Change, ...] = ()
+    """Rows that the case has expectations of, and that the agent left as they were."""
+    reference: Reference | None = None
+    retrievals: tuple[Retrieval, ...] = ()
+    scope_attempts: tuple[str, ...] | None = None
+    """Each `query(parameter)` by which the agent tried to choose its own scope. None if there is no scope."""

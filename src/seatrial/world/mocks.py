@@ -1,0 +1,109 @@
+"""Mock tools, ready to answer."""
+
+from collections.abc import Awaitable
+from pathlib import Path
+
+import msgspec
+
+from seatrial.core.base import Json
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.json_schema import schema_fault, validate_schema
+from seatrial.core.matching import matches
+from seatrial.core.ports import ToolReply, ToolSchema
+from seatrial.core.tools import Tool
+from seatrial.world.errors import ArgumentError, ToolError
+from seatrial.world.functions import ToolFunction
+
+_ANY_ARGUMENTS: dict[str, Json] = {"type": "object", "properties": {}}
+_NO_MATCH = ToolReply(error="Nothing was found for these arguments.")
+
+
+class Mock:
+    """One tool. It keeps nothing between calls, so all trials share it."""
+
+    def __init__(self, name: str, tool: Tool, function: ToolFunction | None = None) -> None:
+        self._tool = tool
+        self._function = function
+        self._default = _NO_MATCH if tool.responses and tool.returns is None else ToolReply(tool.returns)
+        self.uses_world = bool(function and function.uses_world)
+        description, parameters = tool.description, tool.parameters
+        if function:
+            _check_fit(name, parameters or {}, function)
+            description, parameters = description or function.description, parameters or function.schema
+        if parameters:
+            _check_schema(name, parameters)
+        self._parameters = parameters
+        self.schema = ToolSchema(name, description, parameters or _ANY_ARGUMENTS)
+
+    async def answer(self, args: Json, world: object) -> ToolReply:
+        if not isinstance(args, dict):
+            return _rejection("they must be a JSON object")
+        if self._parameters and (fault := schema_fault(self._parameters, args)):
+            return _rejection(fault)
+        for response in self._tool.responses:
+            if matches(response.args, args):
+                return ToolReply(response.returns, response.error)
+        if self._function:
+            return await reply_of(self._function.call(args, world), self._function.reference)
+        return self._default
+
+
+class MockMaker:
+    """Loads each function once, however many cases name it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._functions: dict[str, ToolFunction] = {}
+
+    def make(self, tools: dict[str, Tool]) -> dict[str, Mock]:
+        return {name: Mock(name, tool, self._function(tool.function)) for name, tool in tools.items()}
+
+    def _function(self, reference: str | None) -> ToolFunction | None:
+        if reference is None:
+            return None
+        if reference not in self._functions:
+            self._functions[reference] = ToolFunction(reference, self._folder)
+        return self._functions[reference]
+
+
+async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
+    """What a user's code gave, as JSON data that later writes cannot change."""
+    try:
+        return ToolReply(msgspec.json.decode(msgspec.json.encode(await work)))
+    except ArgumentError as error:
+        return _rejection(str(error))
+    except ToolError as error:
+        return ToolReply(error=str(error) or "The tool failed.")
+    except (Exception, SystemExit) as error:
+        raise PlatformError(
+            f"The mock tool {source} failed: {type(error).__name__}: {error}. "
+            "Return JSON data, or raise seatrial.ToolError to tell the agent an error."
+        ) from error
+
+
+def _rejection(fault: str) -> ToolReply:
+    return ToolReply(error=f"Invalid arguments: {fault}", rejected=True)
+
+
+def _check_schema(name: str, parameters: dict[str, Json]) -> None:
+    try:
+        validate_schema(parameters)
+    except ValueError as error:
+        raise InputError(f"The parameters of the tool {name!r}: {error}") from None
+
+
+def _check_fit(name: str, parameters: dict[str, Json], function: ToolFunction) -> None:
+    """An agent that follows the schema must not be blamed for a function that does not."""
+    declared = parameters.get("properties", {})
+    for parameter in declared:
+        if not function.accepts(parameter):
+            raise InputError(
+                f"The tool {name!r} declares {parameter!r}, which {function.reference} does not take. "
+                "Add it to the function, or remove it from `parameters`."
+            )
+    for parameter in function.schema["required"] if declared else ():
+        if parameter not in declared:
+            raise InputError(
+                f"{function.reference} needs {parameter!r}, which the tool {name!r} does not declare. "
+                "Add it to `parameters`, or give it a default."
+            )
