@@ -1,0 +1,167 @@
+"""The gateway's side of one sandbox slot."""
+
+import asyncio
+import select
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from hmac import compare_digest
+
+from seatrial.core.case import Case
+from seatrial.core.errors import PlatformError
+from seatrial.core.ports import Outcome, Slot, Toolbox
+from seatrial.core.trace import Trace
+from seatrial.gateway.http import MAX_BODY, Connection, Exchange
+from seatrial.gateway.visit import OverLimit, Visit
+from seatrial.wire.secrets import Scrubber
+
+Route = Callable[[Exchange, Visit], Awaitable[None]]
+"""Answers the requests under one first path segment. A `PlatformError` ends the trial as `platform`."""
+
+Epilogue = Callable[[Visit], None]
+"""Runs when a trial's calls have all ended, before its trace is made."""
+
+MAX_CONNECTIONS = 1024
+MAX_IN_FLIGHT = 4 * MAX_BODY
+GRACE_SECONDS = 2.0
+"""How long calls that are under way may go on once the agent has ended."""
+
+
+class Door:
+    """Serves one trial at a time, between `begin` and `finish`."""
+
+    def __init__(
+        self, slot: Slot, routes: Mapping[str, Route], scrubber: Scrubber, epilogues: Sequence[Epilogue]
+    ) -> None:
+        self._slot = slot
+        self._routes = routes
+        self._scrubber = scrubber
+        self._epilogues = epilogues
+        self._prefix = slot.prefix.encode()
+        self._visit: Visit | None = None
+        self._connections: set[Connection] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._in_flight = 0
+        self._loop = asyncio.get_running_loop()
+        # A copy, so that the slot may close its own whenever it likes.
+        self._listener = slot.listener.dup()
+        self._listener.setblocking(False)
+        self._knocks = select.poll()
+        self._knocks.register(self._listener, select.POLLIN)
+        self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    @property
+    def waited_ms(self) -> float:
+        """How long the running trial has been held for a provider, up to this moment."""
+        return self._visit.waited_ms if self._visit else 0
+
+    def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> None:
+        self._visit = None
+        self._take_what_was_sent()
+        self._hang_up_on_the_busy()
+        self._visit = Visit(self._slot, self._scrubber, case, repeat, toolbox, step_limit)
+
+    async def finish(self, outcome: Outcome) -> Trace:
+        visit = self._visit
+        assert visit, "finish() follows begin()"
+        visit.running = False
+        self._take_what_was_sent()
+        self._visit = None
+        self._hang_up_on_the_busy()
+        if self._tasks:
+            # An agent that was stopped is not waited for, but each call gets far enough to be recorded.
+            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS if outcome.ending == "completed" else 0.05)
+            await self._cancel_calls()
+        for epilogue in self._epilogues:
+            epilogue(visit)
+        return visit.trace(outcome)
+
+    async def close(self) -> None:
+        if self._listener.fileno() < 0:
+            return
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+        for connection in list(self._connections):
+            connection.close()
+        await self._cancel_calls()
+
+    async def _cancel_calls(self) -> None:
+        if self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+
+    def _take_what_was_sent(self) -> None:
+        if self._connections:
+            for connection in list(self._connections):
+                connection.read()
+        if self._knocks.poll(0):
+            self._accept()
+
+    def _hang_up_on_the_busy(self) -> None:
+        """Only an idle connection may pass from one trial to the next."""
+        if self._connections:
+            for connection in [each for each in self._connections if not each.idle]:
+                connection.close()
+
+    def _accept(self) -> None:
+        for _ in range(4 * MAX_CONNECTIONS):
+            try:
+                client, _ = self._listener.accept()
+            except BlockingIOError:
+                return
+            except ConnectionError:
+                continue
+            except OSError as error:
+                if self._visit:
+                    self._visit.fail(f"The gateway could not accept a connection: {error}")
+                return
+            connection = Connection(client, self._dispatch, self._connections.discard, self._check_load)
+            self._connections.add(connection)
+            connection.read()
+            if len(self._connections) > MAX_CONNECTIONS:
+                self._refuse(connection, f"more than {MAX_CONNECTIONS} connections")
+
+    def _check_load(self, connection: Connection) -> None:
+        if self._in_flight + sum(each.buffered for each in self._connections) > MAX_IN_FLIGHT:
+            self._refuse(connection, f"more than {MAX_IN_FLIGHT >> 20} MB of requests")
+
+    def _refuse(self, connection: Connection, excess: str) -> None:
+        connection.close()
+        if self._visit:
+            self._visit.stop(f"The agent had {excess} open to the gateway at once.")
+
+    def _dispatch(self, exchange: Exchange) -> None:
+        self._in_flight += len(exchange.body)
+        task = self._loop.create_task(self._serve(exchange, self._visit))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _serve(self, exchange: Exchange, visit: Visit | None) -> None:
+        try:
+            route = self._route(exchange)
+            if route is None:
+                await exchange.send_json(404, {"error": "The gateway has no such path."})
+            elif visit is None:
+                await exchange.send_json(409, {"error": "No trial is running."})
+            else:
+                await _guarded(route, exchange, visit)
+        finally:
+            self._in_flight -= len(exchange.body)
+            exchange.release()
+
+    def _route(self, exchange: Exchange) -> Route | None:
+        length = len(self._prefix)
+        if not compare_digest(exchange.target[:length].encode(), self._prefix):
+            return None
+        exchange.target = exchange.target[length:]
+        return self._routes.get(exchange.path[1:].partition("/")[0])
+
+
+async def _guarded(route: Route, exchange: Exchange, visit: Visit) -> None:
+    try:
+        await route(exchange, visit)
+    except OverLimit:
+        pass
+    except PlatformError as error:
+        visit.fail(str(error))
+    except Exception as error:
+        visit.fail(f"The gateway failed on {exchange.method} {exchange.path}: {error!r}")

@@ -1,0 +1,65 @@
+"""A trial's mock tools over plain HTTP."""
+
+from urllib.parse import unquote
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.errors import PlatformError
+from seatrial.core.ports import ToolReply
+from seatrial.core.trace import ToolCall
+from seatrial.gateway.http import MAX_BODY, Exchange
+from seatrial.gateway.visit import Visit
+from seatrial.wire.decoding import decode, decode_or_text
+
+UNANSWERED = "The trial ended before this call was answered."
+
+
+async def serve_tools(exchange: Exchange, visit: Visit) -> None:
+    """`GET /tools` lists the tools. `POST /tools/NAME` calls one."""
+    name = unquote(exchange.path.removeprefix("/tools").removeprefix("/"))
+    if exchange.method == "GET" and not name:
+        await exchange.send_json(200, visit.toolbox.schemas)
+        return
+    problem = None
+    if exchange.method != "POST":
+        problem = f"Call a tool with POST, not {exchange.method}."
+    elif exchange.too_large:
+        problem = f"The arguments are larger than {MAX_BODY >> 20} MB."
+    reply = await call_tool(visit, name, exchange.body or b"{}", problem)
+    if reply.error is None:
+        await exchange.send_json(200, {"result": reply.result})
+    else:
+        await exchange.send_json(400 if reply.declared else 404, {"error": reply.error})
+
+
+async def call_tool(visit: Visit, name: str, arguments: bytes, problem: str | None = None) -> ToolReply:
+    """Run and record a call that came by any route. With a `problem`, it is recorded and refused."""
+    args = decode_or_text(arguments)
+    if problem is None and not isinstance(args, dict):
+        problem = "The arguments must be a JSON object."
+    declared = any(schema.name == name for schema in visit.toolbox.schemas)
+    call = ToolCall(visit.next_turn(), name, args, at_ms=visit.now_ms, error=UNANSWERED, declared=declared)
+    place = visit.open_step(call, len(name) + len(arguments))
+    try:
+        reply = ToolReply(error=problem, declared=declared) if problem else await _run(visit, name, arguments)
+        call = replace(call, result=reply.result, error=reply.error, declared=reply.declared)
+    except PlatformError as error:
+        call = replace(call, error=str(error))
+        raise
+    finally:
+        visit.close_step(place, replace(call, duration_ms=visit.now_ms - call.at_ms))
+    return reply
+
+
+async def _run(visit: Visit, name: str, arguments: bytes) -> ToolReply:
+    # The mock and the trace get copies of their own, so that a mock with state cannot rewrite the past.
+    reply = await visit.toolbox.call(name, decode(arguments))
+    try:
+        encoded = msgspec.json.encode(reply.result)
+        result = decode(encoded)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise PlatformError(f"The mock tool {name!r} returned what is not JSON data: {error}") from None
+    visit.grow(len(encoded) + len(reply.error or ""))
+    scrubbed: ToolReply = visit.scrubber.data(replace(reply, result=result))
+    return scrubbed

@@ -1,0 +1,164 @@
+"""One trial as the gateway sees it: the calls that it made, and what went wrong on our side."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+
+from seatrial.core.base import Json
+from seatrial.core.case import Case
+from seatrial.core.ports import Outcome, Slot, Toolbox
+from seatrial.core.trace import Ending, ModelCall, Step, Trace
+from seatrial.gateway.requested import with_requested_calls
+from seatrial.wire.secrets import Scrubber
+
+MAX_TRACE = 64 << 20
+
+
+class OverLimit(Exception):
+    """The trial has been stopped, so the call gets no answer."""
+
+
+@dataclass(slots=True)
+class Fault:
+    """A provider's failure, which a later call may get past."""
+
+    at_ms: float
+    detail: str
+
+
+class Visit:
+    def __init__(
+        self, slot: Slot, scrubber: Scrubber, case: Case, repeat: int, toolbox: Toolbox, step_limit: int
+    ) -> None:
+        self.case = case
+        self.repeat = repeat
+        self.toolbox = toolbox
+        self.scrubber = scrubber
+        self.running = True
+        """False once the agent has ended, while its last calls are settled."""
+        self.steps: list[Step] = []
+        self.size = 0
+        self.shown: dict[tuple[int, str], tuple[int, Json]] = {}
+        """By the step and id of a requested call: the step whose request showed its result, and that result."""
+        self.awaited: dict[str, int] = {}
+        """By id, the step of each requested call whose result has not been shown."""
+        self.fault: Fault | None = None
+        self.skipped_ms = 0.0
+        """Time that replayed calls took when they were recorded."""
+        self._slot = slot
+        self._step_limit = step_limit
+        self._started = perf_counter()
+        self._turn = -1
+        self._open_steps = 0
+        self._broken = self._over_limit = ""
+        self._holds = 0
+        self._held_since = self._waited_ms = 0.0
+
+    @property
+    def now_ms(self) -> float:
+        return (perf_counter() - self._started) * 1000
+
+    @property
+    def waited_ms(self) -> float:
+        return self._waited_ms + (self.now_ms - self._held_since if self._holds else 0)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Time in here is not the agent's. Calls that wait together count once."""
+        if not self._holds:
+            self._held_since = self.now_ms
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            if not self._holds:
+                self._waited_ms += self.now_ms - self._held_since
+
+    def excuse(self, milliseconds: float) -> None:
+        """Count the time just spent, on an attempt that the provider failed, as waiting."""
+        if not self._holds:
+            self._waited_ms += min(milliseconds, self.now_ms - self._held_since)
+
+    def next_turn(self) -> int:
+        """The turn of a call that starts now: a new one, unless another call is under way."""
+        return self._turn if self._open_steps else self._turn + 1
+
+    def open_step(self, step: Step, size: int) -> int:
+        """Record a call as it stands if it never ends, and give its place for `close_step`."""
+        if self._over_limit:
+            raise OverLimit
+        self._turn = step.turn
+        self.steps.append(step)
+        if len(self.steps) > self._step_limit:
+            self.stop(f"The agent made more than {self._step_limit} model and tool calls (limits.steps).")
+        self.grow(size)
+        self._open_steps += 1
+        return len(self.steps) - 1
+
+    def close_step(self, place: int, step: Step) -> None:
+        self.steps[place] = step
+        self._open_steps -= 1
+
+    def grow(self, size: int) -> None:
+        """Count bytes that the trace must keep. Raises `OverLimit` once the trial is over any limit."""
+        self.size += size
+        if self.size > MAX_TRACE:
+            self.stop(f"The agent's calls and their replies came to more than {MAX_TRACE >> 20} MB.")
+        if self._over_limit:
+            raise OverLimit
+
+    def stop(self, detail: str) -> None:
+        """End the trial because the agent went over a limit."""
+        if not self._over_limit:
+            self._over_limit = detail
+            self._halt("limit", detail)
+
+    def fail(self, detail: str) -> None:
+        """End the trial because of a fault that is not the agent's, and that it cannot get past."""
+        if not self._broken:
+            self._broken = detail
+            self._halt("platform", detail)
+
+    def _halt(self, ending: Ending, detail: str) -> None:
+        if self.running:
+            self._slot.stop(ending, detail)
+
+    def trace(self, outcome: Outcome) -> Trace:
+        ending, detail = outcome.ending, outcome.detail
+        if self._broken or self.fault:
+            ending, detail = "platform", self._broken or (self.fault.detail if self.fault else "")
+        elif self._over_limit and ending != "platform":
+            ending, detail = "limit", self._over_limit
+        steps: tuple[Step, ...] = ()
+        totals: tuple[float | None, int | None, int | None] = (0.0, 0, 0)
+        if self.steps:
+            calls = [step for step in self.steps if isinstance(step, ModelCall)]
+            steps = with_requested_calls(self.steps, self.shown, self.toolbox) if calls else tuple(self.steps)
+            totals = _totals(calls)
+        trace: Trace = self.scrubber.data(
+            Trace(
+                output=outcome.output,
+                ending=ending,
+                detail=detail,
+                steps=steps,
+                latency_ms=max(outcome.latency_ms - self._waited_ms, 0) + self.skipped_ms,
+                waited_ms=self._waited_ms,
+                cost_usd=totals[0],
+                input_tokens=totals[1],
+                output_tokens=totals[2],
+                log=outcome.log,
+            )
+        )
+        return trace
+
+
+def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:
+    """Cost, input tokens and output tokens. One unknown part makes a total unknown."""
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    cost = sum(costs, 0.0) if len(costs) == len(calls) else None
+    usages = [call.usage for call in calls if call.usage is not None]
+    if len(usages) < len(calls):
+        return cost, None, None
+    return cost, sum(each.total_input for each in usages), sum(each.total_output for each in usages)

@@ -1,0 +1,141 @@
+import asyncio
+import json
+import socket
+
+import aiohttp
+import pytest
+
+from seatrial.gateway import door, http, visit
+from tests.gateway.bench import Bench
+
+
+@pytest.fixture
+async def bench():
+    async with Bench(secrets=["hunter2-hunter2"]) as bench:
+        yield bench
+
+
+def raw_call(name, body=b"{}", extra=""):
+    return f"POST /secret/tools/{name} HTTP/1.1\r\n{extra}content-length: {len(body)}\r\n\r\n".encode() + body
+
+
+async def test_a_trial_without_calls_costs_nothing(bench):
+    trace = await bench.finish(output="done")
+    assert (trace.output, trace.steps, trace.cost_usd, trace.input_tokens) == ("done", (), 0, 0)
+
+
+async def test_tools_are_listed_and_called(bench):
+    assert json.loads((await bench.post("/tools", method="GET")).data)[0]["name"] == "echo"
+    assert json.loads((await bench.post("/tools/a%2Fb%20c", {"n": 1})).data) == {"result": {"n": 1}}
+    [call] = (await bench.finish()).steps
+    assert (call.name, call.args, call.result, call.error) == ("a/b c", {"n": 1}, {"n": 1}, None)
+
+
+async def test_undeclared_and_malformed_calls_are_recorded(bench, monkeypatch):
+    monkeypatch.setattr(http, "MAX_BODY", 5000)
+    replies = [
+        await bench.post("/tools/nope", {}),
+        await bench.post("/tools/echo", data=b"{oops\xff"),
+        await bench.post("/tools/echo", [1]),
+        await bench.post("/tools/echo", data=b'{"a":' * 200 + b"1" + b"}" * 200),
+        await bench.post("/tools/echo", {"a": "x" * 6000}),
+        await bench.post("/tools/echo", method="GET"),
+    ]
+    calls = (await bench.finish()).tool_calls
+    assert [reply.status for reply in replies] == [404, 400, 400, 400, 400, 400]
+    assert [call.error for call in calls] == [json.loads(reply.data)["error"] for reply in replies]
+    assert [call.declared for call in calls] == [False, True, True, True, True, True]
+
+
+async def test_only_calls_that_overlap_share_a_turn(bench):
+    await bench.post("/tools/echo", {})
+    await asyncio.gather(bench.post("/tools/slow", {"seconds": 0.3}), bench.post("/tools/slow", {}))
+    await bench.post("/tools/echo", {})
+    assert [call.turn for call in (await bench.finish()).steps] == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("ending", ["completed", "crashed"])
+async def test_calls_sent_just_before_exit_stay_in_their_trial(bench, ending):
+    with socket.create_connection(bench.address) as client:
+        client.sendall(raw_call("echo") + raw_call("nope"))
+    assert [call.name for call in (await bench.finish(ending)).steps] == ["echo", "nope"]
+    bench.begin()
+    assert (await bench.finish()).steps == ()
+
+
+async def test_nothing_sent_before_a_trial_lands_in_it(bench):
+    with socket.create_connection(bench.address) as early, socket.create_connection(bench.address) as late:
+        early.sendall(raw_call("echo")[:-1])
+        await bench.finish()
+        late.sendall(raw_call("echo"))
+        bench.begin()
+        early.sendall(b"}")
+        await asyncio.sleep(0.02)
+        assert (await bench.finish()).steps == ()
+
+
+async def test_a_call_that_never_ends_is_recorded(bench, monkeypatch):
+    monkeypatch.setattr(door, "GRACE_SECONDS", 0.02)
+    with socket.create_connection(bench.address) as client:
+        client.sendall(raw_call("slow", b'{"seconds": 100}'))
+    [call] = (await bench.finish()).steps
+    assert "ended before" in call.error
+
+
+async def test_the_step_limit_stops_the_trial(bench):
+    bench.begin(step_limit=2)
+    for _ in range(2):
+        await bench.post("/tools/echo", {})
+    assert bench.slot.stops == []
+    with pytest.raises(aiohttp.ClientError):
+        await bench.post("/tools/nope", {})
+    trace = await bench.finish()
+    assert (bench.slot.stops, trace.ending, trace.steps[-1].name) == (["limit"], "limit", "nope")
+
+
+async def test_a_trace_has_a_largest_size(bench, monkeypatch):
+    monkeypatch.setattr(visit, "MAX_TRACE", 3000)
+    await bench.post("/tools/echo", {"a": "x" * 1000})
+    with pytest.raises(aiohttp.ClientError):
+        await bench.post("/tools/echo", {"a": "x" * 1000})
+    assert (await bench.finish()).ending == "limit"
+
+
+async def test_a_broken_mock_is_not_the_agents_fault(bench):
+    with pytest.raises(aiohttp.ClientError):
+        await bench.post("/tools/broken", {})
+    trace = await bench.finish("crashed")
+    assert (trace.ending, trace.detail) == ("platform", "The mock is broken.")
+
+
+async def test_the_prefix_is_needed(bench):
+    bench.url = bench.url.replace("secret", "public")
+    assert (await bench.post("/tools/echo", {})).status == 404
+    assert (await bench.finish()).steps == ()
+
+
+async def test_secrets_are_scrubbed(bench):
+    assert b"hunter2" not in (await bench.post("/tools/echo", {"a": ["is hunter2-hunter2"]})).data
+    trace = await bench.finish(output={"hunter2-hunter2": 1}, log="hunter2-hunter2")
+    assert "hunter2" not in repr(trace)
+    assert trace.steps[0].args == {"a": ["is [redacted]"]}
+
+
+async def test_large_and_chunked_bodies_pass_whole(bench):
+    async def parts():
+        yield b'{"a": "'
+        yield b"x" * 5_000_000
+        yield b'"}'
+
+    reply = await bench.post("/tools/echo", data=parts(), expect100=True)
+    assert json.loads(reply.data) == {"result": {"a": "x" * 5_000_000}}
+
+
+async def test_pipelined_answers_keep_their_order_and_an_upgrade_is_declined(bench):
+    reader, writer = await asyncio.open_connection(*bench.address)
+    writer.write(raw_call("slow", b'{"n":1}', "connection: upgrade\r\nupgrade: h2c\r\n"))
+    writer.write(raw_call("echo", b'{"n":2}'))
+    writer.write_eof()
+    answers = await reader.read()
+    writer.close()
+    assert answers.index(b'{"n":1}') < answers.index(b'{"n":2}')
