@@ -1,0 +1,55 @@
+"""Records as bytes, and back."""
+
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+
+from seatrial.core.errors import PlatformError
+
+T = TypeVar("T")
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(value: object) -> bytes:
+    """One line of JSON. Half a surrogate pair, which UTF-8 cannot hold, is spelt out as `\\ud83d`."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _encode(_spelt_out(msgspec.to_builtins(value)))
+
+
+def _spelt_out(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_spelt_out(key): _spelt_out(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spelt_out(item) for item in value]
+    return value
+
+
+def decode(content: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _damaged(error) from error
+
+
+def compress(content: bytes) -> bytes:
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content)
+
+
+def decompress(content: bytes) -> bytes:
+    try:
+        return zstandard.decompress(content)
+    except zstandard.ZstdError as error:
+        raise _damaged(error) from error
+
+
+def _damaged(error: Exception) -> PlatformError:
+    return PlatformError(
+        f"The store holds a record that cannot be read ({error}). "
+        "If a newer Seatrial wrote it, upgrade; otherwise restore the store from a backup."
+    )

@@ -1,0 +1,123 @@
+"""Transactions, and all that differs between SQLite and PostgreSQL."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from seatrial.core.errors import InputError, PlatformError
+
+_BUSY_SECONDS = 120
+
+
+class Database:
+    """One team's way into the tables. Safe to use from several threads."""
+
+    def __init__(self, location: Path | str, team: str) -> None:
+        self.team = team
+        self.file = location if isinstance(location, Path) else None
+        self.engine = _sqlite(location) if isinstance(location, Path) else _postgresql(location)
+        self.name = str(self.file or self.engine.url.set(query={}))
+        """Without any password."""
+
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that sees one moment throughout."""
+        return self._transaction("BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        # SQLite waits for another writer only at the start of a transaction.
+        return self._transaction("BEGIN IMMEDIATE" if self.file else None)
+
+    def insert(self, table: sa.Table) -> Any:
+        """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
+
+    def bulk_sql(self, statement: Any, columns: Sequence[str]) -> str:
+        """The driver's own SQL for rows given as tuples, which halves the cost of writing a trial."""
+        dialect = type(self.engine.dialect)(paramstyle="qmark" if self.file else "format")  # type: ignore[call-arg]
+        return str(statement.compile(dialect=dialect, column_keys=list(columns)))
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool) -> Iterator[bool]:
+        """Whether the lock was won. The system frees it when its holder dies."""
+        hashed = hashlib.sha256(name.encode(errors="backslashreplace")).digest()[:8]
+        if self.file:
+            with _file_lock(self.file.with_name(f"{self.file.name}-{hashed.hex()}.lock"), wait) as won:
+                yield won
+            return
+        take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
+        with self.explained(), self.engine.connect() as connection:
+            connection.detach()  # Closing it then ends the session, and the lock with it.
+            won = connection.scalar(sa.select(take(int.from_bytes(hashed, signed=True))))
+            connection.commit()
+            yield won is not False
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            raise PlatformError(
+                f"The store {self.name} failed: {str(error.orig).strip()}. Check that it can be reached and "
+                "written and that its disk has room. If it is damaged, restore it or set SEATRIAL_STORE "
+                "to a new folder."
+            ) from error
+
+    @contextmanager
+    def _transaction(self, opening: str | None) -> Iterator[sa.Connection]:
+        with self.explained(), self.engine.begin() as connection:
+            if opening:
+                connection.exec_driver_sql(opening)
+            yield connection
+
+
+def _postgresql(url: str) -> sa.Engine:
+    try:
+        return sa.create_engine(sa.make_url(url).set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError("Write SEATRIAL_STORE as postgresql://USER:PASSWORD@HOST:PORT/DATABASE.") from None
+    except ImportError as error:
+        raise InputError("A PostgreSQL store needs its driver: pip install 'psycopg[binary]'") from error
+
+
+def _sqlite(file: Path) -> sa.Engine:
+    options = {"timeout": _BUSY_SECONDS, "isolation_level": None}
+    url = sa.URL.create("sqlite", database=str(file))
+    engine = sa.create_engine(url, connect_args=options, max_overflow=-1)
+    sa.event.listen(engine, "connect", _set_up_sqlite)
+    return engine
+
+
+def _set_up_sqlite(connection: Any, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = NORMAL")
+
+
+@contextmanager
+def _file_lock(path: Path, wait: bool) -> Iterator[bool]:
+    while True:
+        try:
+            file = path.open("a")
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {path.parent}: {error.strerror}. Set SEATRIAL_STORE to a writable folder."
+            ) from error
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                break
+            if os.fstat(file.fileno()).st_nlink == 0:
+                continue  # The last holder removed this file while we were opening it.
+            try:
+                yield True
+            finally:
+                path.unlink(missing_ok=True)
+            return
+    yield False

@@ -1,0 +1,78 @@
+"""Where a store's records and traces live. Kept light: the sandbox needs this before the store opens."""
+
+import os
+from pathlib import Path
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError
+
+_SQLITE = "sqlite:///"
+_POSTGRESQL = ("postgres://", "postgresql://", "postgresql+psycopg://")
+
+
+class Location(Record, frozen=True):
+    database: Path | str
+    """A SQLite file, or a PostgreSQL URL."""
+    artifacts: Path | str
+    """A folder, or an `s3://` URL."""
+    paths: tuple[Path, ...]
+    """All that is kept on this machine."""
+
+
+def local_paths(location: str | Path | None = None, artifacts: str | Path | None = None) -> list[Path]:
+    """What agents must not see. The folders exist once this returns."""
+    return list(locate(location, artifacts).paths)
+
+
+def locate(store: str | Path | None, artifacts: str | Path | None) -> Location:
+    """Read the two settings, and make the folders that they name."""
+    database, default, paths = _database(str(store or os.environ.get("SEATRIAL_STORE") or ".seatrial"))
+    artifacts = str(artifacts or os.environ.get("SEATRIAL_ARTIFACTS") or default or "")
+    if not artifacts:
+        raise InputError(
+            "SEATRIAL_STORE names a database server, so set SEATRIAL_ARTIFACTS to a folder or an s3:// URL "
+            "for the traces."
+        )
+    if artifacts.startswith("s3://"):
+        return Location(database, artifacts, paths)
+    if "://" in artifacts:
+        raise InputError(f"SEATRIAL_ARTIFACTS must be a folder or an s3:// URL, not {_scheme(artifacts)}")
+    folder = _folder(artifacts, "SEATRIAL_ARTIFACTS")
+    covered = any(folder.is_relative_to(path) for path in paths)
+    return Location(database, folder, paths if covered else (*paths, folder))
+
+
+def _database(store: str) -> tuple[Path | str, Path | None, tuple[Path, ...]]:
+    """The database, the default place for traces, and the database's own paths."""
+    if store.startswith(_POSTGRESQL):
+        return store, None, ()
+    if "://" not in store:
+        folder = _folder(store, "SEATRIAL_STORE")
+        return folder / "store.db", folder / "artifacts", (folder,)
+    name = store.removeprefix(_SQLITE)
+    if name in (store, "", ":memory:"):
+        raise InputError(
+            "SEATRIAL_STORE must be a folder, sqlite:///FILE or postgresql://USER@HOST/DATABASE, "
+            f"not {_scheme(store)}"
+        )
+    # SQLite's own files come and go beside this one, so only their whole folder can be hidden reliably.
+    file = Path(name).expanduser().resolve()
+    return file, file.with_name(f"{file.name}-artifacts"), (_folder(file.parent, "SEATRIAL_STORE"),)
+
+
+def _scheme(url: str) -> str:
+    """The part of a URL that is sure to hold no password."""
+    return url.partition("://")[0] + "://..."
+
+
+def _folder(name: str | Path, setting: str) -> Path:
+    folder = Path(name).expanduser().resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep a store in {folder}: {error.strerror}. Set {setting} to a writable folder."
+        ) from error
+    return folder

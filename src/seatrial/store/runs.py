@@ -1,0 +1,172 @@
+"""Runs: their rows, and finding them by id, label or filter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from seatrial.core.base import Record, digest_bytes
+from seatrial.core.case import CaseInfo
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.run import Run
+from seatrial.store import codec
+from seatrial.store.database import Database
+from seatrial.store.schema import case_lists, runs
+from seatrial.store.totals import Totals
+
+_CHOICES = 10
+_SHORTEST_PREFIX = 4
+
+NEWEST_FIRST = (runs.c.started_at.desc(), runs.c.key.desc())
+WHOLE = sa.and_(runs.c.status == "finished", sa.not_(runs.c.partial))
+
+_by_id = sa.select(runs).where(runs.c.team == sa.bindparam("team"), runs.c.id == sa.bindparam("id"))
+_by_id_locked = _by_id.with_for_update()
+_update = runs.update().where(runs.c.key == sa.bindparam("row"))
+
+
+class ListedRun(Record, frozen=True):
+    run: Run
+    totals: Totals
+
+
+def columns(run: Run) -> dict[str, Any]:
+    return {
+        "suite": run.suite,
+        "agent": run.agent.name,
+        "label": run.label,
+        "status": run.status,
+        "partial": run.partial,
+        "verdict": run.verdict,
+        "started_at": run.started_at,
+        "body": codec.encode(run),
+    }
+
+
+def insert(
+    db: Database, run: Run, cases: Sequence[CaseInfo], suite_digest: str | None, *, visible: bool
+) -> None:
+    with db.write() as connection:
+        values = columns(run) | {
+            "team": db.team,
+            "id": run.id,
+            "case_list": save_cases(db, connection, cases),
+            "suite_digest": suite_digest,
+            "visible": visible,
+            "next_position": 0,
+            "totals": codec.encode(Totals()),
+        }
+        statement = db.insert(runs).on_conflict_do_nothing().returning(runs.c.key)
+        if connection.scalar(statement, values) is None:
+            raise InputError(f"The store already has a run {run.id!r}.")
+
+
+def row_of(db: Database, connection: sa.Connection, run_id: str, *, lock: bool = False) -> Any:
+    """With `lock`, other writers to this run wait until the transaction ends."""
+    row = connection.execute(_by_id_locked if lock else _by_id, {"team": db.team, "id": run_id}).first()
+    if row is None:
+        raise InputError(f"No run has the id {run_id!r}. `seatrial runs` lists them.")
+    return row
+
+
+def update(connection: sa.Connection, key: int, **values: Any) -> None:
+    connection.execute(_update, {"row": key, **values})
+
+
+def save_cases(db: Database, connection: sa.Connection, cases: Sequence[CaseInfo]) -> str:
+    content = codec.encode(tuple(cases))
+    digest = digest_bytes(content)
+    values = {"team": db.team, "digest": digest, "body": codec.compress(content)}
+    connection.execute(db.insert(case_lists).on_conflict_do_nothing(), values)
+    return digest
+
+
+def load_cases(db: Database, connection: sa.Connection, digest: str) -> tuple[CaseInfo, ...]:
+    query = sa.select(case_lists.c.body).filter_by(team=db.team, digest=digest)
+    return codec.decode(codec.decompress(connection.execute(query).scalar_one()), tuple[CaseInfo, ...])
+
+
+def visible(db: Database, **equal: str | None) -> Any:
+    """The condition for this team's runs whose columns have the values that are not None."""
+    given = [runs.c[name] == value for name, value in equal.items() if value is not None]
+    return sa.and_(runs.c.team == db.team, runs.c.visible, *given)
+
+
+def page(db: Database, where: Any, *, before: str | None, limit: int) -> list[ListedRun]:
+    query = sa.select(runs.c.body, runs.c.totals).where(where).order_by(*NEWEST_FIRST).limit(limit)
+    with db.read() as connection:
+        if before is not None:
+            last = row_of(db, connection, before)
+            query = query.where(sa.tuple_(runs.c.started_at, runs.c.key) < (last.started_at, last.key))
+        rows = connection.execute(query).all()
+    return [ListedRun(codec.decode(body, Run), codec.decode(totals, Totals)) for body, totals in rows]
+
+
+def find(db: Database, reference: str, suite: str | None, agent: str | None, as_baseline: bool) -> Run:
+    with db.read() as connection:
+        body = (
+            connection.scalar(sa.select(runs.c.body).where(visible(db, id=reference)))
+            or _by_label(db, connection, reference, suite, agent, as_baseline)
+            or _by_prefix(db, connection, reference)
+        )
+        if body is None:
+            raise _not_found(db, connection, reference)
+    return codec.decode(body, Run)
+
+
+def _by_label(
+    db: Database, connection: sa.Connection, label: str, suite: str | None, agent: str | None, whole: bool
+) -> bytes | None:
+    query = sa.select(runs.c.suite, runs.c.agent).where(visible(db, label=label)).distinct()
+    owners = sorted((row.suite, row.agent) for row in connection.execute(query))
+    if not owners:
+        return None
+    fitting = [owner for owner in owners if suite in (None, owner[0]) and agent in (None, owner[1])]
+
+    def newest(owner: tuple[str, str], *conditions: Any) -> Any:
+        where = visible(db, label=label, suite=owner[0], agent=owner[1])
+        return connection.execute(
+            sa.select(runs).where(where, *conditions).order_by(*NEWEST_FIRST).limit(1)
+        ).first()
+
+    if len(fitting) != 1:
+        wanted = ", ".join(f"{kind} {name!r}" for kind, name in (("suite", suite), ("agent", agent)) if name)
+        fault = "is ambiguous" if fitting else f"names no run of {wanted}"
+        choices = _choices([newest(owner) for owner in (fitting or owners)[: _CHOICES + 1]])
+        raise InputError(f"The label {label!r} {fault}. Give the id of the run you mean:{choices}")
+    row = newest(fitting[0], WHOLE) if whole else newest(fitting[0])
+    if row is None:
+        raise InputError(
+            f"Every run labelled {label!r} is partial or unfinished, so none can be a baseline. Run the "
+            f"whole suite with `--name`, or finish one with `--resume`:{_choices([newest(fitting[0])])}"
+        )
+    return bytes(row.body)
+
+
+def _by_prefix(db: Database, connection: sa.Connection, prefix: str) -> bytes | None:
+    if len(prefix) < _SHORTEST_PREFIX:
+        return None
+    starts = sa.func.substr(runs.c.id, 1, len(prefix), type_=runs.c.id.type) == prefix
+    query = sa.select(runs).where(visible(db), starts).order_by(*NEWEST_FIRST).limit(_CHOICES + 1)
+    rows = connection.execute(query).all()
+    if len(rows) > 1:
+        raise InputError(f"Several runs' ids start with {prefix!r}. Give more of the id:{_choices(rows)}")
+    return rows[0].body if rows else None
+
+
+def _not_found(db: Database, connection: sa.Connection, reference: str) -> InputError:
+    recent = connection.execute(sa.select(runs).where(visible(db)).order_by(*NEWEST_FIRST).limit(200)).all()
+    missing = f"No run has the id or label {reference!r}"
+    if not recent:
+        return InputError(f"{missing}: the store {db.name} has no runs. SEATRIAL_STORE names the store.")
+    hint = did_you_mean(reference, {row.label for row in recent if row.label})
+    return InputError(f"{missing}.{hint} The newest runs are:{_choices(recent)}")
+
+
+def _choices(rows: Sequence[Any]) -> str:
+    lines = [
+        f"\n  {row.id}  suite {row.suite!r}, agent {row.agent!r}"
+        + (f", label {row.label!r}" if row.label else "")
+        for row in rows[:_CHOICES]
+    ]
+    return "".join(lines) + ("\n  and more: see `seatrial runs`" if len(rows) > _CHOICES else "")

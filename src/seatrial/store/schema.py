@@ -1,0 +1,145 @@
+"""The tables. A record is kept whole in a `body`, beside the columns that queries need."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+"""The newest migration, named here so that a current store opens without loading Alembic."""
+
+_UNSTORABLE = re.compile("[\0\x01\ud800-\udfff]")
+_ESCAPED = re.compile("\x01([0-9a-f]{4})")
+
+
+def escape(text: str) -> str:
+    return text if text.isprintable() else _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", text)
+
+
+class AnyText(sa.TypeDecorator[str]):
+    """Users' text. PostgreSQL takes no NUL, and neither database takes half a surrogate pair."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and escape(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        if value and "\x01" in value:
+            return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
+        return value
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Kept in UTC, since SQLite drops the zone."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+# SQLite numbers rows by itself only in a column spelt INTEGER.
+Key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+metadata = sa.MetaData()
+
+
+def _required(name: str, kind: Any, *rules: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *rules, nullable=False, **options)
+
+
+def _run(**options: Any) -> sa.Column[Any]:
+    return _required("run", Key, sa.ForeignKey("runs.key", ondelete="CASCADE"), **options)
+
+
+def _keys(*names: str) -> list[sa.Column[Any]]:
+    return [_required(name, AnyText, primary_key=True) for name in names]
+
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    _required("key", Key, primary_key=True),
+    _required("team", AnyText),
+    _required("id", AnyText),
+    _required("suite", AnyText),
+    _required("agent", AnyText),
+    sa.Column("label", AnyText),
+    _required("status", sa.Text),
+    _required("partial", sa.Boolean),
+    sa.Column("verdict", sa.Text),
+    _required("started_at", Moment),
+    _required("body", sa.LargeBinary),
+    _required("case_list", sa.Text),
+    sa.Column("suite_digest", sa.Text),
+    # False while an import is under way, so that it need not hold the write lock throughout.
+    _required("visible", sa.Boolean),
+    _required("next_position", sa.Integer),
+    _required("totals", sa.LargeBinary),
+    sa.UniqueConstraint("team", "id", name="runs_id"),
+    sa.Index("runs_by_time", "team", "started_at"),
+    sa.Index("runs_by_suite", "team", "suite", "started_at"),
+    sa.Index("runs_by_label", "team", "label", "started_at"),
+)
+
+# Runs of an unchanged suite share one row.
+case_lists = sa.Table("case_lists", metadata, *_keys("team", "digest"), _required("body", sa.LargeBinary))
+
+# The trial as first recorded is line `line` of pack `pack`. `status` and `result` follow the current
+# scores: those of row `rescored` in `scores`, or the pack's own.
+trials = sa.Table(
+    "trials",
+    metadata,
+    _run(primary_key=True),
+    _required("position", sa.Integer, primary_key=True),
+    _required("case_id", AnyText),
+    _required("repeat", sa.Integer),
+    _required("status", sa.Text),
+    _required("result", sa.LargeBinary),
+    _required("pack", sa.Text),
+    _required("line", sa.Integer),
+    sa.Column("short_output", sa.LargeBinary),
+    sa.Column("rescored", Key),
+    sa.Index("trials_once", "run", "case_id", "repeat", unique=True),
+)
+
+# `pending` names the rescoring that a row waits for; it is cleared when that rescoring is whole.
+scores = sa.Table(
+    "scores",
+    metadata,
+    _required("key", Key, primary_key=True),
+    _run(),
+    _required("case_id", AnyText),
+    _required("repeat", sa.Integer),
+    _required("scorer", AnyText),
+    _required("status", sa.Text),
+    _required("result", sa.LargeBinary),
+    _required("body", sa.LargeBinary),
+    _required("scored_at", Moment),
+    sa.Column("pending", sa.Text),
+    sa.Index("scores_by_trial", "run", "case_id", "repeat"),
+)
+
+# Every promotion is kept; the newest is the standing baseline.
+promotions = sa.Table(
+    "promotions",
+    metadata,
+    _required("key", Key, primary_key=True),
+    _required("team", AnyText),
+    _required("suite", AnyText),
+    _required("agent", AnyText),
+    _required("run", Key, sa.ForeignKey("runs.key")),
+    _required("promoted_at", Moment),
+    sa.Index("promotions_by_suite", "team", "suite", "agent"),
+)
+
+quarantine = sa.Table(
+    "quarantine", metadata, *_keys("team", "suite", "agent", "case_id"), _required("body", sa.LargeBinary)
+)

@@ -1,0 +1,183 @@
+"""The store: every run, trial and score of one team."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, digest_bytes
+from seatrial.core.case import CaseInfo
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
+from seatrial.core.score import Result, Status, Trial
+from seatrial.core.suite import Suite
+from seatrial.store import codec, migrate, runs, schema
+from seatrial.store.artifacts import Artifacts
+from seatrial.store.database import Database
+from seatrial.store.location import Location, locate
+from seatrial.store.runs import ListedRun
+from seatrial.store.scores import Rescoring
+from seatrial.store.totals import Totals
+from seatrial.store.trials import Trials, pack_folder
+
+_IMPORT_BATCH = 500
+
+
+def open_store(
+    location: str | Path | None = None, *, artifacts: str | Path | None = None, team: str = DEFAULT_TEAM
+) -> "Store":
+    """Open a store, creating it if need be. The defaults are SEATRIAL_STORE and SEATRIAL_ARTIFACTS."""
+    store = Store(locate(location, artifacts), team)
+    try:
+        migrate.prepare(store.db)
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+class Store:
+    """Safe to share between threads, and between processes that each open their own."""
+
+    def __init__(self, location: Location, team: str) -> None:
+        self.team = team
+        self.paths = location.paths
+        """What the store keeps on this machine. Agents must not see it."""
+        self.db = Database(location.database, team)
+        self.artifacts = Artifacts(location.artifacts, team)
+        self._trials = Trials(self.db, self.artifacts)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.db.engine.dispose()
+
+    def create_run(self, run: Run, cases: Sequence[CaseInfo], suite: Suite | None) -> None:
+        runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=True)
+
+    def update_run(self, run: Run) -> None:
+        with self.db.write() as connection:
+            key = runs.row_of(self.db, connection, run.id).key
+            runs.update(connection, key, **runs.columns(replace(run, team=self.team)))
+
+    def add_trials(self, run_id: str, trials: Sequence[Trial]) -> int:
+        """Commit trials together, and say how many were new. A second copy of one is ignored."""
+        return self._trials.add(run_id, trials)
+
+    def import_run(
+        self, run: Run, cases: Sequence[CaseInfo], trials: Iterable[Trial], suite: Suite | None = None
+    ) -> None:
+        """Store a whole run or nothing, also if `trials` raises part of the way through."""
+        runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=False)
+        this_run = (schema.runs.c.team == self.team, schema.runs.c.id == run.id)
+        try:
+            remaining = iter(trials)
+            while batch := list(islice(remaining, _IMPORT_BATCH)):
+                self.add_trials(run.id, batch)
+        except BaseException:
+            with suppress(PlatformError):
+                with self.db.write() as connection:
+                    connection.execute(schema.runs.delete().where(*this_run))
+                self.artifacts.delete_under(pack_folder(run.id))
+            raise
+        with self.db.write() as connection:
+            connection.execute(schema.runs.update().where(*this_run).values(visible=True))
+
+    def add_scores(self, run_id: str, trials: Sequence[Trial]) -> None:
+        """Make these the current scores of stored trials, and clear the run's verdict. Traces are ignored."""
+        with self.rescoring(run_id) as add:
+            add(trials)
+
+    @contextmanager
+    def rescoring(
+        self, run_id: str, cases: Sequence[CaseInfo] | None = None, suite: Suite | None = None
+    ) -> Iterator[Callable[[Sequence[Trial]], None]]:
+        """Gives a function that takes batches of new scores. All take effect as the block ends, or none.
+
+        `cases` and `suite` replace the run's own in the same step. A trial may keep its old scores only
+        if the digest of its case is unchanged.
+        """
+        rescoring = Rescoring(self.db, run_id)
+        try:
+            yield rescoring.add
+            rescoring.commit(cases, self._save_suite(suite))
+        except BaseException:
+            with suppress(PlatformError):
+                rescoring.discard()
+            raise
+
+    @contextmanager
+    def claim(self, run_id: str) -> Iterator[None]:
+        """Be the only one to work on a run. The claim of a process that dies frees itself."""
+        with self.db.lock(repr((self.team, run_id)), wait=False) as won:
+            if not won:
+                raise InputError(f"Another process is working on run {run_id}. Wait for it, or stop it.")
+            yield
+
+    def find_run(
+        self, reference: str, *, suite: str | None = None, agent: str | None = None, as_baseline: bool = False
+    ) -> Run:
+        """The run with this id, else the newest with this label, else the one whose id starts so.
+
+        `suite` and `agent` say whose label is meant. As a baseline, it skips partial and unfinished runs.
+        """
+        return runs.find(self.db, reference, suite, agent, as_baseline)
+
+    def list_runs(
+        self,
+        *,
+        suite: str | None = None,
+        agent: str | None = None,
+        label: str | None = None,
+        status: RunStatus | None = None,
+        verdict: str | None = None,
+        whole: bool = False,
+        before: str | None = None,
+        limit: int = 50,
+    ) -> list[ListedRun]:
+        """Newest first. `whole` skips partial and unfinished runs; `before` is the last page's last id."""
+        where = runs.visible(self.db, suite=suite, agent=agent, label=label, status=status, verdict=verdict)
+        return runs.page(self.db, where & runs.WHOLE if whole else where, before=before, limit=limit)
+
+    def totals(self, run_id: str) -> Totals:
+        with self.db.read() as connection:
+            return codec.decode(runs.row_of(self.db, connection, run_id).totals, Totals)
+
+    def finished_trials(self, run_id: str) -> set[tuple[str, int]]:
+        """The case and repeat of each."""
+        return self._trials.keys(run_id)
+
+    def results(self, run_id: str) -> RunResults:
+        """In the order of the cases, then of the repeats."""
+        return self._trials.results(run_id)
+
+    def trials(self, run_id: str, case: str | None = None, status: Status | None = None) -> Iterator[Trial]:
+        """In the order in which they were committed; for one case, in the order of its repeats."""
+        return self._trials.stream(run_id, case, status)
+
+    def outputs(
+        self, run_id: str, case: str | None = None, status: Status | None = None
+    ) -> Iterator[tuple[Result, Json]]:
+        """Like `trials`, but reads a trace only where the output is too long to be kept beside the result."""
+        return self._trials.outputs(run_id, case, status)
+
+    def suite_of(self, run_id: str) -> Suite | None:
+        """The suite that the run's scores come from; None for results made elsewhere."""
+        with self.db.read() as connection:
+            digest = runs.row_of(self.db, connection, run_id).suite_digest
+        return codec.decode(self.artifacts.get(f"suites/{digest}"), Suite) if digest else None
+
+    def _save_suite(self, suite: Suite | None) -> str | None:
+        if suite is None:
+            return None
+        content = codec.encode(suite)
+        digest = digest_bytes(content)
+        self.artifacts.put(f"suites/{digest}", content)
+        return digest

@@ -1,0 +1,37 @@
+"""A run's running totals, kept beside its trials so that lists need not read them."""
+
+from collections.abc import Iterable
+
+from seatrial.core.base import Record
+from seatrial.core.score import Result
+
+
+class Totals(Record, frozen=True):
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    priced: int = 0
+    """Trials whose cost is known."""
+    known_cost_usd: float = 0
+
+    @property
+    def pass_rate(self) -> float | None:
+        """The share of trials that passed, of those that gave evidence."""
+        scored = self.passed + self.failed
+        return self.passed / scored if scored else None
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Of all trials together; None unless each one's is known."""
+        return self.known_cost_usd if self.total and self.priced == self.total else None
+
+    def plus(self, results: Iterable[Result], sign: int = 1) -> "Totals":
+        counts = {"passed": self.passed, "failed": self.failed, "errored": self.errored}
+        priced, cost = self.priced, self.known_cost_usd
+        for result in results:
+            counts[result.status] += sign
+            if result.cost_usd is not None:
+                priced += sign
+                cost += sign * result.cost_usd
+        return Totals(total=sum(counts.values()), priced=priced, known_cost_usd=cost, **counts)

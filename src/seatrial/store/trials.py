@@ -1,0 +1,153 @@
+"""Trials: a row each for the result, and one pack of traces for each commit."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from seatrial.core.base import Json
+from seatrial.core.run import Run, RunResults
+from seatrial.core.score import Result, Score, Status, Trial
+from seatrial.store import codec, runs
+from seatrial.store.artifacts import Artifacts, path_part
+from seatrial.store.database import Database
+from seatrial.store.schema import escape, scores, trials
+from seatrial.store.totals import Totals
+
+_PACK_BYTES = 4 << 20
+"""Reading one trial reads its whole pack, so a commit larger than this gets several."""
+_SHORT_OUTPUT_BYTES = 2048
+_PAGE = 1000
+
+_WRITTEN = ("run", "position", "case_id", "repeat", "status", "result", "pack", "line", "short_output")
+
+
+def pack_folder(run_id: str) -> str:
+    return f"traces/{path_part(run_id)}"
+
+
+class Trials:
+    def __init__(self, db: Database, artifacts: Artifacts) -> None:
+        self._db = db
+        self._artifacts = artifacts
+
+    def add(self, run_id: str, batch: Sequence[Trial]) -> int:
+        # Packs go first: a crash can leave a pack that nothing names, but never a trial without its trace.
+        rows = [row for pack in _packs(batch) for row in self._write_pack(run_id, pack)]
+        if not rows:
+            return 0
+        with self._db.write() as connection:
+            run = runs.row_of(self._db, connection, run_id, lock=True)
+            key, first = run.key, run.next_position
+            placed = [(key, position, *row) for position, row in enumerate(rows, first)]
+            if connection.exec_driver_sql(self._insert_sql, placed).rowcount != len(rows):
+                kept = sa.select(trials.c.position).where(trials.c.run == key, trials.c.position >= first)
+                batch = [batch[position - first] for position in connection.scalars(kept)]
+            totals = codec.decode(run.totals, Totals).plus(trial.result for trial in batch)
+            runs.update(connection, key, next_position=first + len(rows), totals=codec.encode(totals))
+        return len(batch)
+
+    @cached_property
+    def _insert_sql(self) -> str:
+        return self._db.bulk_sql(self._db.insert(trials).on_conflict_do_nothing(), _WRITTEN)
+
+    def _write_pack(self, run_id: str, pack: list[tuple[Trial, bytes]]) -> list[tuple[Any, ...]]:
+        name = os.urandom(8).hex()
+        self._artifacts.put(f"{pack_folder(run_id)}/{name}", b"\n".join([content for _, content in pack]))
+        rows = []
+        for line, (trial, _) in enumerate(pack):
+            result, output = trial.result, codec.encode(trial.trace.output)
+            short = output if len(output) <= _SHORT_OUTPUT_BYTES else None
+            rows.append(
+                (escape(result.case), result.repeat, result.status, codec.encode(result), name, line, short)
+            )
+        return rows
+
+    def keys(self, run_id: str) -> set[tuple[str, int]]:
+        with self._db.read() as connection:
+            key = runs.row_of(self._db, connection, run_id).key
+            rows = connection.execute(sa.select(trials.c.case_id, trials.c.repeat).filter_by(run=key))
+            return {(case, repeat) for case, repeat in rows}
+
+    def results(self, run_id: str) -> RunResults:
+        results: list[Result] = []
+        with self._db.read() as connection:
+            run = runs.row_of(self._db, connection, run_id)
+            cases = runs.load_cases(self._db, connection, run.case_list)
+            query = sa.select(trials.c.result).filter_by(run=run.key).order_by(trials.c.position)
+            for bodies in connection.scalars(query).partitions(_PAGE):
+                results += codec.decode(b"[%b]" % b",".join(bodies), list[Result])
+        place = {case.id: index for index, case in enumerate(cases)}
+        results.sort(key=lambda result: place.get(result.case, len(place)) << 32 | result.repeat)
+        return RunResults(codec.decode(run.body, Run), cases, results)
+
+    def stream(self, run_id: str, case: str | None, status: Status | None) -> Iterator[Trial]:
+        reader = _PackReader(self._artifacts, run_id)
+        query = sa.select(trials, scores.c.scorer, scores.c.body).outerjoin(
+            scores, scores.c.key == trials.c.rescored
+        )
+        for row in self._rows(query, run_id, case, status):
+            trial = reader.trial(row.pack, row.line)
+            if row.rescored is not None:
+                current = codec.decode(row.body, tuple[Score, ...])
+                result = codec.decode(row.result, Result)
+                trial = replace(trial, result=result, scores=current, scorer=row.scorer)
+            yield trial
+
+    def outputs(self, run_id: str, case: str | None, status: Status | None) -> Iterator[tuple[Result, Json]]:
+        reader = _PackReader(self._artifacts, run_id)
+        query = sa.select(
+            trials.c.position, trials.c.result, trials.c.short_output, trials.c.pack, trials.c.line
+        )
+        for _, result, short, pack, line in self._rows(query, run_id, case, status):
+            output = reader.trial(pack, line).trace.output if short is None else codec.decode(short, object)
+            yield codec.decode(result, Result), output
+
+    def _rows(self, query: Any, run_id: str, case: str | None, status: Status | None) -> Iterator[Any]:
+        """A page a transaction, so that a slow reader holds nothing open."""
+        with self._db.read() as connection:
+            query = query.where(trials.c.run == runs.row_of(self._db, connection, run_id).key)
+        if status is not None:
+            query = query.where(trials.c.status == status)
+        order = trials.c.position
+        if case is not None:
+            query, order = query.where(trials.c.case_id == case).add_columns(trials.c.repeat), trials.c.repeat
+        last = -1
+        while True:
+            with self._db.read() as connection:
+                rows = connection.execute(query.where(order > last).order_by(order).limit(_PAGE)).all()
+            yield from rows
+            if len(rows) < _PAGE:
+                return
+            last = getattr(rows[-1], order.name)
+
+
+def _packs(batch: Iterable[Trial]) -> Iterator[list[tuple[Trial, bytes]]]:
+    pack, size = [], 0
+    for trial in batch:
+        content = codec.encode(trial)
+        pack.append((trial, content))
+        size += len(content)
+        if size >= _PACK_BYTES:
+            yield pack
+            pack, size = [], 0
+    if pack:
+        yield pack
+
+
+class _PackReader:
+    """Keeps the last pack, since trials stream in the order in which they were packed."""
+
+    def __init__(self, artifacts: Artifacts, run_id: str) -> None:
+        self._artifacts = artifacts
+        self._folder = pack_folder(run_id)
+        self._name = ""
+        self._lines: list[bytes] = []
+
+    def trial(self, pack: str, line: int) -> Trial:
+        if pack != self._name:
+            self._name, self._lines = pack, self._artifacts.get(f"{self._folder}/{pack}").split(b"\n")
+        return codec.decode(self._lines[line], Trial)
