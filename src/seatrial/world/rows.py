@@ -1,0 +1,97 @@
+"""The rows that all trials share. They refuse to change, so no trial can see another's writes."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NoReturn
+
+from seatrial.core.base import Json
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.text import brief
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise TypeError("rows are read-only; write with the table's update, insert or delete")
+
+
+class Row(dict[str, Json]):
+    __slots__ = ()
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the caller's own, so it is a plain dict."""
+        return dict, (dict(self),)
+
+
+class _Items(list[Json]):
+    __slots__ = ()
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+_NESTED = (dict, list, tuple)
+
+
+def freeze(value: Json) -> Json:
+    if isinstance(value, dict):
+        return Row({key: freeze(item) if type(item) in _NESTED else item for key, item in value.items()})
+    return _Items([freeze(item) if type(item) in _NESTED else item for item in value])
+
+
+def key_text(value: Json) -> str:
+    """Keys are compared as text, as a suite cannot say whether it means 7 or "7"."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def is_key(value: Json) -> bool:
+    return type(value) in (str, int) and value != ""
+
+
+class SharedTable:
+    def __init__(self, name: str, rows: Iterable[dict[str, Json]], key: str = "id") -> None:
+        self.name, self.key = name, key
+        self.rows: dict[str, Row] = {}
+        self._indexes: dict[tuple[str, bool], dict[Json, list[str]]] = {}
+        for number, row in enumerate(rows, 1):
+            if not is_key(row.get(key)):
+                raise InputError(
+                    f"Row {number} of the table {name!r} has no text or whole number in {key!r}: {brief(row)}. "
+                    f"Give it one, or name another field as the table's `key`.{_other_key(key, row)}"
+                )
+            if (text := str(row[key])) in self.rows:
+                raise InputError(
+                    f"Row {number} of the table {name!r} repeats the {key} {text!r}. Change one."
+                )
+            self.rows[text] = freeze(row)
+
+    def index(self, field: str, *, of_items: bool) -> dict[Json, list[str]]:
+        """Row keys by the value of `field`, or by each of its items. Built when first needed."""
+        if (field, of_items) not in self._indexes:
+            index: dict[Json, list[str]] = {}
+            for key, row in self.rows.items():
+                values = items_of(row, field) if of_items else [row.get(field)]
+                for value in {each for each in values if not isinstance(each, _NESTED)}:
+                    index.setdefault(value, []).append(key)
+            self._indexes[field, of_items] = index
+        return self._indexes[field, of_items]
+
+    @cached_property
+    def highest_key(self) -> str | int | None:
+        """None unless the keys are numbers."""
+        if not all(key.isdecimal() for key in self.rows):
+            return None
+        highest: str | int = self.rows[max(self.rows, key=int)][self.key] if self.rows else 0
+        return highest
+
+
+def items_of(row: Row, field: str) -> list[Json]:
+    value = row.get(field)
+    return value if isinstance(value, list) else []
+
+
+def _other_key(key: str, row: dict[str, Json]) -> str:
+    others = {field.lower(): field for field in row if field != key}
+    alike = [field for lower, field in others.items() if lower.strip().endswith(key.lower())]
+    return f" Did you mean {alike[0]!r}?" if alike else did_you_mean(key, others.values())
