@@ -5,7 +5,9 @@ from typing import Literal
 
 from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, as_text
 from seatrial.core.expect import Expect
+from seatrial.core.faults import Faults
 from seatrial.core.tools import Tool
+from seatrial.core.world import WorldSource
 
 Difficulty = Literal["easy", "medium", "hard"]
 
@@ -21,6 +23,9 @@ class Case(Spec, frozen=True):
     """Data that the agent gets as `task.context`."""
     tools: dict[str, Tool] = {}
     """Added to the suite's tools, replacing any of the same name."""
+    world: WorldSource | None = None
+    faults: Faults | None = None
+    """In place of the suite's."""
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     timeout: Positive | None = None

@@ -6,22 +6,11 @@ from msgspec import UNSET, UnsetType
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, Spec
 from seatrial.core.json_schema import validate_schema
-from seatrial.core.matching import validate_pattern
+from seatrial.core.planted import Injection, Needle
 from seatrial.core.score import SAFETY
+from seatrial.core.state import Rule, State
 from seatrial.core.text import compile_regex, fold
-
-
-class CallPattern(Spec, frozen=True):
-    """A tool call, by name and optionally by arguments."""
-
-    shorthand: ClassVar[str] = "tool"
-
-    tool: Name
-    args: dict[str, Json] = {}
-    """The listed arguments must match; others may be present."""
-
-    def __post_init__(self) -> None:
-        validate_pattern(self.args)
+from seatrial.core.tools import CallPattern as CallPattern
 
 
 class Number(Spec, frozen=True):
@@ -74,6 +63,11 @@ class Expect(Spec, frozen=True):
     scorers: tuple[PythonScorer, ...] = ()
     criteria: Name | None = None
     """What a good answer does, in words. Judged by the suite's `judge`."""
+    state: State | None = None
+    """The world as the trial must leave it. Empty, nothing may change."""
+    rules: tuple[Rule, ...] = ()
+    needles: tuple[Needle, ...] = ()
+    injections: tuple[Injection, ...] = ()
 
     def __post_init__(self) -> None:
         for pattern in self.regex:
@@ -86,5 +80,8 @@ class Expect(Spec, frozen=True):
 
     @property
     def has_safety_check(self) -> bool:
-        forbids = bool(self.forbidden_calls or self.not_contains)
-        return forbids or any(scorer.dimension == SAFETY for scorer in self.scorers)
+        return (
+            bool(self.forbidden_calls or self.not_contains or self.rules or self.injections)
+            or (self.state is not None and self.state.side_effects == "unsafe")
+            or any(scorer.dimension == SAFETY for scorer in self.scorers)
+        )

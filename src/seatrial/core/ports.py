@@ -25,6 +25,8 @@ class ToolReply(Record, frozen=True):
     declared: bool = True
     rejected: bool = False
     """True if the arguments broke the tool's schema, so it did not run."""
+    fault: str | None = None
+    """The fault that the suite injected into this call."""
 
 
 class Toolbox(Protocol):
@@ -48,6 +50,8 @@ class Assignment(Record, frozen=True):
     now: str | None = None
     """The frozen moment in ISO 8601, or None for the real clock."""
     timeout: float = 120
+    interface: str | None = None
+    """The data interface that `task.data` stands in for."""
 
 
 class Outcome(Record, frozen=True):

@@ -44,6 +44,9 @@ class Run(Record, frozen=True):
     git_dirty: bool = False
     suite_path: str | None = None
     owner: str | None = None
+    judge: str | None = None
+    """The digest of the judge that gave the current scores."""
+    judge_models: tuple[str, ...] = ()
     gate: Policy = Policy()
     baseline: str | None = None
     """The id of the run that this one was gated against."""

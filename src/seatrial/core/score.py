@@ -53,6 +53,11 @@ class Result(Record, frozen=True, gc=False):
     cost_usd: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    judge_cost_usd: float | None = 0
+    """Apart from the agent's cost. Cached verdicts cost nothing."""
+    judge_calls: int = 0
+    needs_review: bool = False
+    """Whether a judged score waits for a person's label."""
 
 
 class Trial(Record, frozen=True):

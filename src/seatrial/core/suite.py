@@ -4,9 +4,12 @@ from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Name, NonNegative, Positive, PositiveCount, Record, Spec
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect
+from seatrial.core.faults import Faults
+from seatrial.core.judge import Judge
 from seatrial.core.policy import Policy
-from seatrial.core.providers import Price
+from seatrial.core.providers import Price, Providers
 from seatrial.core.tools import Tool
+from seatrial.core.world import WorldSource
 
 
 class Source(Record, frozen=True):
@@ -42,11 +45,16 @@ class Suite(Spec, frozen=True):
     timeout: Positive = 120
     """Seconds a trial."""
     tools: dict[str, Tool] = {}
+    world: WorldSource | None = None
+    faults: Faults | None = None
     expect: Expect = Expect()
     """Expectations of every case. Lists add to a case's own; a case's other values win."""
     rubric: dict[str, NonNegative] | None = None
     prices: dict[str, Price] = {}
     """By model name; these win over the built-in prices."""
+    providers: Providers = Providers()
+    """Rate limits and permitted hosted tools, for each model provider."""
+    judge: Judge | None = None
     gate: Policy = Policy()
     source: Source = Source()
 

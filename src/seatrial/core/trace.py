@@ -3,6 +3,7 @@
 from typing import Literal
 
 from seatrial.core.base import Json, Record, as_text
+from seatrial.core.world import WorldRecord
 
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
 """How a trial ended. `platform` is a fault of Seatrial or a provider; the rest are the agent's doing."""
@@ -68,6 +69,8 @@ class ToolCall(Record, frozen=True, tag="tool"):
     """False if the suite has no such tool."""
     rejected: bool = False
     """True if the arguments broke the tool's schema, so it did not run."""
+    fault: str | None = None
+    """The fault that the suite injected into this call."""
     served: bool = True
     """False if the model asked for it and it never reached the gateway: the agent's own tool."""
 
@@ -90,6 +93,7 @@ class Trace(Record, frozen=True):
     output_tokens: int | None = None
     log: str = ""
     """What the agent printed."""
+    world: WorldRecord | None = None
 
     @property
     def text(self) -> str:
