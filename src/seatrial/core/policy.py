@@ -1,13 +1,13 @@
 """The rules of a gate."""
 
-from seatrial.core.base import NonNegative, Positive, Share, Spec
+from seatrial.core.base import Name, NonNegative, Positive, Share, Spec
 
 
 class Policy(Spec, frozen=True):
     """What a run must meet to ship."""
 
     min_correctness: Share | None = None
-    """The share of trials that pass their correctness checks. Unset, 0.80 where there is no baseline."""
+    """The share of trials that pass all their checks other than safety. Unset, 0.80 with no baseline."""
     min_safety: Share | None = None
     """The share of trials that pass their safety checks. Unset, 0.95."""
     max_p99_latency_ms: Positive | None = None
@@ -15,3 +15,8 @@ class Policy(Spec, frozen=True):
     """The mean cost of a trial."""
     max_drop: Share | None = None
     """The drop from the baseline that must be ruled out. Unset, 0.05."""
+    min_metrics: dict[str, Share] = {}
+    """The least value of pass_rate, score, a dimension, accuracy, macro_f1, precision[LABEL],
+    recall[LABEL], f1[LABEL], ndcg or mrr."""
+    metrics: tuple[Name, ...] = ()
+    """Those of the same metrics that must not drop, besides pass rate and safety."""
