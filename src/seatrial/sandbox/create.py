@@ -1,8 +1,8 @@
 """The one way to get a sandbox."""
 
-from seatrial.core.ports import Sandbox
 from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.forking import ForkingSandbox
 
 
-def create_sandbox(config: SandboxConfig) -> Sandbox:
-    raise NotImplementedError
+def create_sandbox(config: SandboxConfig) -> ForkingSandbox:
+    return ForkingSandbox(config)

@@ -8,7 +8,8 @@ _PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg")
 def find_project(suite_folder: Path) -> Path:
     """The repository that holds the suite, else its Python project, else its own folder."""
     folder = suite_folder.resolve()
-    candidates = [each for each in (folder, *folder.parents) if not is_shared_folder(each)]
+    shared = shared_folders()
+    candidates = [each for each in (folder, *folder.parents) if each not in shared]
     for markers in ((".git",), _PYTHON_PROJECT):
         for candidate in candidates:
             if any((candidate / marker).exists() for marker in markers):
@@ -16,7 +17,7 @@ def find_project(suite_folder: Path) -> Path:
     return folder
 
 
-def is_shared_folder(folder: Path) -> bool:
-    """Whether `folder` holds far more than one project, as the home folder and its parents do."""
+def shared_folders() -> set[Path]:
+    """The folders that hold far more than one project, as the home folder and its parents do."""
     home = Path.home().resolve()
-    return folder in (home, *home.parents, Path("/home"), Path("/tmp"), Path("/var/tmp"))
+    return {home, *home.parents, *(Path(name).resolve() for name in ("/home", "/tmp", "/var/tmp"))}

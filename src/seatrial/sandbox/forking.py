@@ -1,0 +1,183 @@
+"""The sandboxes that fork each trial from a warm parent: `namespace`, `landlock` and `process`."""
+
+import os
+import resource
+import socket
+import sys
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from seatrial.core.agent import SandboxKind
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.guest import protocol
+from seatrial.sandbox.parent import Parent
+from seatrial.sandbox.project import shared_folders
+from seatrial.sandbox.slot import ForkedSlot
+
+ON_LINUX = sys.platform == "linux"
+
+
+class _Imports(Record, frozen=True):
+    """What a parent had loaded when it found that it could not be forked."""
+
+    residue: str
+    libraries: list[str]
+    env: dict[str, str]
+
+
+class CannotConfine(InputError):
+    def __init__(self, reasons: dict[str, str]) -> None:
+        self.reasons = reasons
+        why = "; ".join(f"{kind}: {reason}" for kind, reason in reasons.items())
+        super().__init__(
+            f"This host cannot confine the agent ({why}). To run it unconfined, in a fresh process for each "
+            "trial, add `--sandbox process`, or `sandbox: process` to the suite. `seatrial doctor` says more."
+        )
+
+
+class ForkingSandbox:
+    def __init__(self, config: SandboxConfig) -> None:
+        self.kind: SandboxKind = config.kind or "namespace"
+        """What really runs, once `start` has returned."""
+        self.notes: list[str] = []
+        """What the user should be told about how the agent is run."""
+        self._config = config
+        self._parent: Parent | None = None
+        self._slots: list[ForkedSlot] = []
+        self._imports: _Imports | None = None
+        self._prefix = ""
+        self._reserved: socket.socket | None = None
+
+    async def start(self) -> None:
+        if not self._config.folder.is_dir() or not self._config.project.is_dir():
+            missing = self._config.project if self._config.folder.is_dir() else self._config.folder
+            raise InputError(f"The agent's folder {missing} does not exist. Check `project`.")
+        allow_many_files()
+        kinds: list[SandboxKind] = [self._config.kind] if self._config.kind else ["namespace", "landlock"]
+        reasons: dict[str, str] = {}
+        try:
+            for self.kind in kinds:  # noqa: B020
+                if (refusal := await self._load()) is None:
+                    return
+                reasons[self.kind] = refusal
+            raise CannotConfine(reasons)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def open_slot(self) -> ForkedSlot:
+        assert self._parent
+        try:
+            listener = None if self.kind == "namespace" else self._listen()
+            ask = partial(self._ask_for_slot, listener.getsockname() if listener else None)
+            slot = ForkedSlot(self._config, ask, listener, self._prefix, loads_late=bool(self._imports))
+            self._slots.append(slot)
+            await slot.open()
+        except OSError as error:
+            raise PlatformError(
+                f"Could not open sandbox number {len(self._slots)}: {error}. Try a lower --concurrency."
+                f"{self._parent.last_words}"
+            ) from error
+        return slot
+
+    async def close(self) -> None:
+        for slot in self._slots:
+            slot.close()
+        self._slots.clear()
+        if self._parent:
+            await self._parent.close()
+        if self._reserved:
+            self._reserved.close()
+            self._reserved = None
+
+    async def _load(self) -> str | None:
+        """Start a parent with as much loaded as can be forked. Returns why not, if the host refuses."""
+        if self.kind != "process" and not ON_LINUX:
+            return "it needs Linux"
+        while True:
+            self._parent = Parent(self._plan())
+            kind, text = await self._parent.loaded()
+            if kind == protocol.LOADED:
+                return None
+            await self._parent.close()
+            if kind == protocol.REFUSED:
+                return text
+            if kind != protocol.UNFORKABLE or (self._imports and not self._imports.libraries):
+                raise InputError(text)
+            self._load_less(msgspec.json.decode(text, type=_Imports))
+
+    def _load_less(self, imports: _Imports) -> None:
+        if self._imports:
+            self._imports = _Imports(imports.residue, [], {})
+        else:
+            self._imports = imports
+            self.notes.append(
+                f"Importing the agent leaves {imports.residue}, which trials must not share, so each process "
+                "imports it anew. Trials start sooner if the agent makes that inside its function."
+            )
+
+    def _plan(self) -> dict[str, object]:
+        config = self._config
+        search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+        env = {"PATH": search_path, "LANG": "C.UTF-8"} | (self._imports.env if self._imports else {})
+        return {
+            "kind": self.kind,
+            "python": config.agent.python,
+            "command": list(config.agent.command),
+            "folder": str(config.folder.resolve()),
+            "project": str(config.project.resolve()),
+            "hidden": [os.path.abspath(config.folder / path) for path in config.hidden],
+            "shared_folders": [str(folder) for folder in shared_folders()],
+            "env": env | config.env,
+            "gateway_variables": config.gateway_variables,
+            "memory_mb": config.limits.memory_mb,
+            "processes": config.limits.processes,
+            "scratch_mb": config.limits.scratch_mb,
+            "reuse": config.reuse,
+            "uses_tools": config.uses_tools,
+            "linux": ON_LINUX,
+            "libraries": self._imports.libraries if self._imports else None,
+        } | self._plan_for_host_network()
+
+    def _plan_for_host_network(self) -> dict[str, object]:
+        if self.kind == "namespace":
+            return {"gateway": protocol.NAMESPACE_GATEWAY, "prefix": "", "scratch": ""}
+        import tempfile
+
+        if not self._reserved:
+            # Bound but not listening: nothing answers here, and nothing else can take the port.
+            self._reserved = socket.socket()
+            self._reserved.bind(("127.0.0.1", 0))
+            self._prefix = f"/{os.urandom(16).hex()}"
+        scratch = os.path.realpath(tempfile.mkdtemp(prefix="seatrial-"))
+        return {"gateway": self._reserved.getsockname(), "prefix": self._prefix, "scratch": scratch}
+
+    def _listen(self) -> socket.socket:
+        assert self._reserved
+        if self.kind == "process":
+            return socket.create_server(("127.0.0.1", 0), backlog=1024)
+        # Landlock allowed one port before there were any slots, so they differ by loopback address.
+        count = len(self._slots)
+        host = f"127.{1 + count // 250}.{os.urandom(1)[0]}.{1 + count % 250}"
+        return socket.create_server((host, self._reserved.getsockname()[1]), backlog=1024)
+
+    async def _ask_for_slot(
+        self, address: tuple[str, int] | None, listener: socket.socket | None
+    ) -> socket.socket:
+        assert self._parent
+        if address:
+            return await self._parent.ask_for_slot(address, None)
+        return await self._parent.ask_for_slot(protocol.NAMESPACE_GATEWAY, listener)
+
+
+def allow_many_files() -> None:
+    """Each slot takes about eight descriptors, and many systems start a process with room for 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

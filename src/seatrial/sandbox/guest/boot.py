@@ -1,0 +1,72 @@
+"""The first process of a sandbox: the keeper, which ends everything when the harness goes.
+
+keeper -> parent (confined; loads the agent) -> slot (one trial at a time) -> worker (the trial)
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+import time
+
+from seatrial.sandbox.guest import parent, protocol
+from seatrial.sandbox.guest.confinement import Confinement, remove_tree
+from seatrial.sandbox.guest.plan import Plan
+from seatrial.sandbox.guest.processes import Family, LinuxFamily, has_children
+from seatrial.sandbox.guest.signals import watch_children
+
+
+def main() -> None:
+    """Standard input brings the plan, and then stays open for as long as the harness lives."""
+    control = int(sys.argv.pop())
+    plan = Plan(**protocol.read_order(0))
+    confinement = _confinement(plan)
+    if plan.kind == "namespace":
+        parent.attempt(confinement.prepare, control)
+    family = LinuxFamily() if plan.linux else Family()
+    child = os.fork()
+    if not child:
+        parent.run(confinement, control)
+    os.close(control)
+    ended = watch_children()
+    status = _wait(child, ended)
+    if status is None:
+        os.kill(child, 9)
+        os.waitpid(child, 0)
+    if plan.kind != "namespace":
+        _clear_up(family, child, plan.scratch)
+    code = os.waitstatus_to_exitcode(status or 0)
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def _confinement(plan: Plan) -> Confinement:
+    if plan.kind == "namespace":
+        from seatrial.sandbox.guest.namespaces import Namespaces
+
+        return Namespaces(plan)
+    if plan.kind == "landlock":
+        from seatrial.sandbox.guest.landlock import Landlock
+
+        return Landlock(plan)
+    return Confinement(plan)
+
+
+def _wait(child: int, ended: int) -> int | None:
+    """The parent's exit status, or None if the harness went first."""
+    while True:
+        pid, status = os.waitpid(child, os.WNOHANG)
+        if pid:
+            return status
+        if 0 in select.select([0, ended], [], [])[0]:
+            return None
+        os.read(ended, 4096)
+
+
+def _clear_up(family: Family, group: int, scratch: str) -> None:
+    for _ in range(500):
+        if not has_children() and not family.remains(group):
+            break
+        family.kill(group)
+        time.sleep(0.002)
+    remove_tree(scratch)

@@ -1,0 +1,95 @@
+"""The steps at which a kind of sandbox acts, and what they do where nothing is confined."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from seatrial.sandbox.guest.plan import Plan, gateway_env
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Confinement:
+    """The `process` kind: a scratch folder and a gateway address for each slot."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.scratch = ""
+        self._clean: tuple[int, ...] = ()
+
+    def prepare(self) -> None:
+        """In the keeper, before it forks the parent."""
+
+    def enter(self) -> None:
+        """In the parent, before any of the agent's code is loaded."""
+        self._use_scratch(self._new_scratch())
+
+    def fork_slot(self) -> bool:
+        """Returns True in the new slot."""
+        return os.fork() == 0
+
+    def enter_slot(self, address: tuple[str, int], earlier_listener: int | None) -> list[int]:
+        """Returns the gateway's listener, if that had to be made in here."""
+        self._use_scratch(self._new_scratch())
+        os.environ.update(gateway_env(self.plan.gateway_variables, address, self.plan.prefix))
+        _redirect(self.plan.gateway, address)
+        return []
+
+    def enter_trial(self) -> None:
+        """In the worker, before it reads its task."""
+
+    def scratch_was_used(self) -> bool:
+        try:
+            return self._fingerprint() != self._clean
+        except FileNotFoundError:
+            return True
+
+    def renew_scratch(self) -> None:
+        remove_tree(self.scratch)
+        os.mkdir(self.scratch, 0o700)
+        self._mark_clean()
+
+    def _new_scratch(self) -> str:
+        folder = os.path.join(self.plan.scratch, os.urandom(4).hex())
+        os.mkdir(folder, 0o700)
+        return folder
+
+    def _use_scratch(self, folder: str) -> None:
+        self.scratch = folder
+        self._mark_clean()
+        os.environ.update({name: folder for name in ("HOME", "TMPDIR") if name not in self.plan.env})
+        if tempfile := sys.modules.get("tempfile"):
+            vars(tempfile)["tempdir"] = None
+
+    def _mark_clean(self) -> None:
+        os.utime(self.scratch, (0, 0))  # File times are coarse, so a change could otherwise keep the time.
+        self._clean = self._fingerprint()
+
+    def _fingerprint(self) -> tuple[int, ...]:
+        status = os.stat(self.scratch)
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_mode, status.st_size
+
+
+def remove_tree(path: str) -> None:
+    """Remove `path`, also where the agent took away its permissions."""
+    if os.path.islink(path) or os.path.isfile(path):
+        os.unlink(path)
+    elif os.path.isdir(path):
+        os.chmod(path, 0o700)
+        for entry in list(os.scandir(path)):
+            (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+        os.rmdir(path)
+
+
+def _redirect(imported: tuple[str, int], actual: tuple[str, int]) -> None:
+    """A client built at import holds the address that all slots share. Lead it to this slot's own."""
+    if socket := sys.modules.get("socket"):
+        connect = socket.socket.connect
+
+        def connect_to_slot(self: Any, address: Any) -> None:
+            connect(self, actual if address == imported else address)
+
+        socket.socket.connect = connect_to_slot

@@ -1,0 +1,98 @@
+"""The warm parent: it confines itself, loads the agent once, and forks a slot whenever asked."""
+
+from __future__ import annotations
+
+import _socket
+import gc
+import os
+import resource
+import sys
+import time
+
+from seatrial.sandbox.guest import load, protocol, slot
+from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
+from seatrial.sandbox.guest.residue import Residue
+from seatrial.sandbox.guest.signals import signal
+from seatrial.sandbox.guest.view import find_program
+from seatrial.sandbox.guest.worker import Work, command_work, python_work
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
+
+
+def run(confinement: Confinement, control: int) -> NoReturn:
+    plan = confinement.plan
+    os.setpgid(0, 0)
+    os.set_inheritable(control, False)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    _set_up_process(plan)
+    attempt(confinement.enter, control)
+    try:
+        work = _prepare(confinement, control)
+    except Failed as error:
+        _give_up(control, protocol.FAILED, str(error))
+    gc.freeze()
+    protocol.write_all(control, protocol.frame(protocol.LOADED))
+    _serve(confinement, work, _socket.socket(fileno=control))
+
+
+def attempt(step: Callable[[], None], control: int) -> None:
+    """Take a step of confinement, or else tell the harness why not and exit."""
+    try:
+        step()
+    except Failed as error:
+        _give_up(control, protocol.FAILED, str(error))
+    except (Refused, OSError) as error:
+        _give_up(control, protocol.REFUSED, str(error))
+
+
+def _give_up(control: int, kind: bytes, reason: str) -> NoReturn:
+    protocol.write_all(control, protocol.frame(kind, reason.encode(errors="replace")))
+    os._exit(1)
+
+
+def _set_up_process(plan: Plan) -> None:
+    os.environ.clear()
+    os.environ.update(plan.env | gateway_env(plan.gateway_variables, plan.gateway, plan.prefix))
+    time.tzset()
+    os.chdir(plan.folder)
+    sys.path[:0] = [
+        os.path.abspath(path) for path in plan.env.get("PYTHONPATH", "").split(os.pathsep) if path
+    ]
+    sys.dont_write_bytecode = True
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (plan.scratch_mb << 20,) * 2)
+
+
+def _prepare(confinement: Confinement, control: int) -> Work:
+    plan = confinement.plan
+    if plan.command:
+        return command_work(find_program(plan.command[0], plan), plan.command)
+    residue = Residue(confinement)
+    agent = load.load_ahead(plan)
+    if left := residue.found():
+        _give_up(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
+    return python_work(agent, plan)
+
+
+def _serve(confinement: Confinement, work: Work, control: _socket.socket) -> NoReturn:
+    agents_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        request, fds = protocol.receive(control, protocol.ADDRESS_SIZE)
+        if not request:
+            os._exit(0)
+        if confinement.fork_slot():
+            control.close()
+            host, port = request.decode().split()
+            listeners = confinement.enter_slot((host, int(port)), fds[1] if fds[1:] else None)
+            for earlier_listener in fds[1:]:
+                os.close(earlier_listener)
+            slot.Slot(confinement, work, fds[0], agents_handler).serve(listeners)
+        for fd in fds:
+            os.close(fd)

@@ -1,0 +1,45 @@
+"""What the guest is told when it starts."""
+
+from __future__ import annotations
+
+
+class Plan:
+    kind: str
+    python: str | None
+    command: list[str]
+    folder: str
+    project: str
+    hidden: list[str]
+    shared_folders: list[str]
+    """Folders such as the user's home, which are never shown whole."""
+    env: dict[str, str]
+    gateway_variables: dict[str, str]
+    gateway: tuple[str, int]
+    """The address that the agent sees while it is imported."""
+    prefix: str
+    scratch: str
+    """Where scratch folders go, for the kinds that cannot mount their own."""
+    memory_mb: int
+    processes: int
+    scratch_mb: int
+    reuse: bool
+    uses_tools: bool
+    linux: bool
+    libraries: list[str] | None
+    """None to load the agent once. Otherwise only these are loaded ahead, and each trial loads the agent."""
+
+    def __init__(self, **fields: object) -> None:
+        vars(self).update(fields)
+
+
+class Refused(Exception):
+    """This host does not allow this kind of confinement."""
+
+
+class Failed(Exception):
+    """The agent cannot be started, for a reason that its user can fix."""
+
+
+def gateway_env(variables: dict[str, str], address: tuple[str, int], prefix: str) -> dict[str, str]:
+    url = f"http://{address[0]}:{address[1]}{prefix}"
+    return {"SEATRIAL_GATEWAY": url} | {name: url + path for name, path in variables.items()}

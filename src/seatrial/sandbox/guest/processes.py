@@ -1,0 +1,140 @@
+"""Finding, measuring and killing all the processes that this one started, however they detach."""
+
+from __future__ import annotations
+
+import os
+
+_KILL = 9
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+class Process:
+    def __init__(self, parent: int, group: int, threads: int, memory: int, cpu: float) -> None:
+        self.parent, self.group, self.threads, self.memory, self.cpu = parent, group, threads, memory, cpu
+
+
+class Family:
+    """The descendants of this process, and the members of one process group, as `ps` lists them."""
+
+    def members(self, group: int) -> dict[int, Process]:
+        table = self._table()
+        children: dict[int, list[int]] = {}
+        for pid, process in table.items():
+            children.setdefault(os.getpid() if process.group == group else process.parent, []).append(pid)
+        found = children.pop(os.getpid(), [])
+        for pid in found:
+            found += children.pop(pid, ())
+        return {pid: table[pid] for pid in found}
+
+    def memory(self, members: dict[int, Process], limit: int) -> int:
+        return sum(process.memory for process in members.values())
+
+    def kill(self, group: int) -> None:
+        for pid in (-group, *self.members(group)):
+            _kill(pid)
+
+    def remains(self, group: int) -> bool:
+        """Whether anything is left after the group's leader was reaped."""
+        try:
+            os.killpg(group, 0)
+        except OSError:
+            return False
+        return True
+
+    def _table(self) -> dict[int, Process]:
+        readable, writable = os.pipe()
+        command = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "rss=", "-o", "time="]
+        with open(readable, "rb") as output:
+            try:
+                redirect = [(os.POSIX_SPAWN_DUP2, writable, 1)]
+                lister = os.posix_spawn("/bin/ps", command, {}, file_actions=redirect)
+            finally:
+                os.close(writable)
+            rows = [line.split() for line in output]
+        os.waitpid(lister, 0)
+        return {
+            int(pid): Process(int(parent), int(group), 1, int(kb) * 1024, _seconds(time))
+            for pid, parent, group, kb, time in rows
+            if int(pid) != lister
+        }
+
+
+class LinuxFamily(Family):
+    """Adopts orphans, so that a process stays a descendant whatever it does."""
+
+    def __init__(self) -> None:
+        from seatrial.sandbox.guest import linux
+
+        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        self._strangers: set[int] = set()
+
+    def members(self, group: int) -> dict[int, Process]:
+        members = super().members(group)
+        self._strangers |= self._known_parents - members.keys()
+        return members
+
+    def memory(self, members: dict[int, Process], limit: int) -> int:
+        resident = super().memory(members, limit)
+        if resident <= limit or len(members) == 1:
+            return resident
+        # Dearer to read, but counts once the pages that forked children share.
+        rollups = (_read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")[2] for pid in members)
+        sizes = zip(rollups, members.values(), strict=True)
+        return sum(int(text.split()[0]) * 1024 if text else process.memory for text, process in sizes)
+
+    def kill(self, group: int) -> None:
+        if os.getpid() == 1:
+            _kill(-1)
+        else:
+            self._strangers.clear()
+            super().kill(group)
+
+    def remains(self, group: int) -> bool:
+        return has_children()
+
+    def _table(self) -> dict[int, Process]:
+        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        self._strangers &= pids
+        table = {}
+        for pid in pids - self._strangers:
+            if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
+                cpu = sum(map(int, fields[11:15])) / _TICKS
+                table[pid] = Process(
+                    int(fields[1]), int(fields[2]), int(fields[17]), int(fields[21]) * _PAGE, cpu
+                )
+        # One whose parent died while the table was read is looked at again next time.
+        seen = table.keys() | self._strangers | {0}
+        self._known_parents = {pid for pid, process in table.items() if process.parent in seen}
+        return table
+
+
+def has_children() -> bool:
+    """Reaps those that have ended."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _kill(pid: int) -> None:
+    try:  # noqa: SIM105 (contextlib is a large import)
+        os.kill(pid, _KILL)
+    except OSError:
+        pass
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(4096)
+    except OSError:
+        return b""
+
+
+def _seconds(time: bytes) -> float:
+    """From `[days-][hours:]minutes:seconds`."""
+    parts = reversed(time.replace(b"-", b":").split(b":"))
+    return sum(float(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))

@@ -1,0 +1,75 @@
+"""What the harness and the guest say to each other.
+
+The harness sends `marshal` data. It takes back only fixed-size reports, JSON and text.
+"""
+
+from __future__ import annotations
+
+import _socket
+import marshal
+import os
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+FRAME = struct.Struct("<cQ")
+"""A kind and a length, before that many bytes."""
+ORDER, LOADED, TEXT, DATA, RAISED = b"O", b"L", b"T", b"D", b"R"
+REFUSED, FAILED, UNFORKABLE = b"X", b"F", b"U"
+
+REPORT = struct.Struct("<cBidd")
+"""From a slot: a kind, the limit passed, an exit code, CPU seconds and wall seconds."""
+OPENED, USED, ENDED = b"o", b"u", b"e"
+WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED = range(4)
+
+KILL = struct.Struct("<Q")
+"""To a slot: the number of the worker to kill, so that a late order cannot hit the next one."""
+
+ADDRESS_SIZE = 32
+"""To the parent: the gateway address of a new slot, padded to this size."""
+
+NAMESPACE_GATEWAY = ("127.0.0.1", 18457)
+"""Where the gateway listens in a slot that has a network of its own."""
+
+
+def frame(kind: bytes, body: bytes = b"") -> bytes:
+    return FRAME.pack(kind, len(body)) + body
+
+
+def order(value: Any) -> bytes:
+    return frame(ORDER, marshal.dumps(value))
+
+
+def read_order(fd: int) -> Any:
+    """The next order, or None once the harness has gone. Only one is ever on its way."""
+    first = os.read(fd, 4096)
+    if not first:
+        return None
+    parts = [first[FRAME.size :]]
+    missing = FRAME.unpack_from(first)[1] - len(parts[0])
+    while missing:
+        parts.append(os.read(fd, min(missing, 65536)))
+        if not parts[-1]:
+            return None
+        missing -= len(parts[-1])
+    return marshal.loads(b"".join(parts))
+
+
+def write_all(fd: int, content: bytes) -> None:
+    written = os.write(fd, content)
+    while written < len(content):
+        written += os.write(fd, memoryview(content)[written:])
+
+
+def send(channel: _socket.socket, message: bytes, fds: Sequence[int]) -> None:
+    rights = struct.pack(f"{len(fds)}i", *fds)
+    channel.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+
+
+def receive(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
+    flags = getattr(_socket, "MSG_CMSG_CLOEXEC", 0)
+    message, extras, _, _ = channel.recvmsg(size, _socket.CMSG_SPACE(16), flags)
+    return message, memoryview(extras[0][2]).cast("i").tolist() if extras else []

@@ -1,0 +1,48 @@
+"""What an import can leave behind that forks would lose, or would share with each other."""
+
+from __future__ import annotations
+
+import _thread
+import gc
+import os
+import stat
+
+from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.processes import has_children
+
+
+class Residue:
+    """Made before the import, and asked after it."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self._confinement = confinement
+        self._open_before = _open_files()
+        self._scratch_before = os.listdir(confinement.scratch)
+
+    def found(self) -> str | None:
+        if _thread._count():
+            return "a running thread"
+        if has_children():
+            return "a running process"
+        if set(os.listdir(self._confinement.scratch)) != set(self._scratch_before):
+            return "files in its scratch space"
+        if _open_files() - self._open_before:
+            gc.collect()
+            if _open_files() - self._open_before:
+                return "an open file or socket"
+        if self._confinement.plan.linux:
+            with open("/proc/self/maps", "rb") as maps:
+                if b" rw-s " in maps.read():
+                    return "shared memory"
+        return None
+
+
+def _open_files() -> set[int]:
+    return {fd for fd in map(int, os.listdir("/dev/fd")) if _holds_state(fd)}
+
+
+def _holds_state(fd: int) -> bool:
+    try:
+        return not stat.S_ISCHR(os.fstat(fd).st_mode)
+    except OSError:
+        return False

@@ -1,0 +1,163 @@
+"""A slot forks a worker for each trial, holds it to its limits and clears up after it.
+
+Tasks and answers pass through pipes between the harness and the worker, so none enters this process.
+"""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+from select import select
+from time import monotonic, process_time, sleep
+
+from seatrial.sandbox.guest import protocol
+from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.processes import Family, LinuxFamily
+from seatrial.sandbox.guest.protocol import KILL, REPORT
+from seatrial.sandbox.guest.signals import signal, watch_children
+from seatrial.sandbox.guest.worker import Work
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+_FIRST_LOOK = 0.05
+_PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Slot:
+    def __init__(self, confinement: Confinement, work: Work, channel: int, agents_handler: Any) -> None:
+        self._confinement = confinement
+        self._work = work
+        self._channel = _socket.socket(fileno=channel)
+        self._channel.setblocking(True)
+        self._agents_handler = agents_handler
+        self._family = LinuxFamily() if confinement.plan.linux else Family()
+        self._max_memory = confinement.plan.memory_mb << 20
+        self._child_ended = watch_children()
+        self._number = 0
+        self._worker = 0
+        self._stopping = False
+        self._passed = protocol.WITHIN_LIMITS
+        self._cpu = 0.0
+
+    def serve(self, listeners: list[int]) -> NoReturn:
+        report = REPORT.pack(protocol.OPENED, 0, 0, 0, 0)
+        while True:
+            tasks, to_worker = os.pipe()
+            from_worker, answers = os.pipe()
+            from_log, log = os.pipe()
+            harness_ends = [to_worker, from_worker, from_log, *listeners]
+            try:
+                protocol.send(self._channel, report, harness_ends)
+            except OSError:
+                self._leave()
+            for fd in harness_ends:
+                os.close(fd)
+            listeners = []
+            self._number += 1
+            self._stopping = False
+            while not self._stopping and tasks not in select([tasks, self._channel], [], [])[0]:
+                self._read_order()
+            report = self._run(tasks, answers, log)
+
+    def _run(self, tasks: int, answers: int, log: int) -> bytes:
+        try:
+            self._worker = os.fork()
+            if not self._worker:
+                self._become_worker(tasks, answers, log)
+        except OSError as error:
+            return REPORT.pack(protocol.ENDED, protocol.NOT_STARTED, error.errno, 0, 0)
+        finally:
+            os.close(tasks)
+            os.close(answers)
+            os.close(log)
+        started = monotonic()
+        self._passed, self._cpu = protocol.WITHIN_LIMITS, 0.0
+        status, usage = self._supervise(started)
+        elapsed = monotonic() - started
+        if self._family.remains(self._worker):
+            self._look()
+            self._kill_all()
+        self._worker = 0
+        if usage.ru_maxrss * _PEAK_UNIT > self._max_memory:
+            self._passed = protocol.OVER_MEMORY
+        if self._confinement.scratch_was_used():
+            self._confinement.renew_scratch()
+        cpu = max(self._cpu, usage.ru_utime + usage.ru_stime)
+        return REPORT.pack(protocol.ENDED, self._passed, os.waitstatus_to_exitcode(status), cpu, elapsed)
+
+    def _become_worker(self, tasks: int, answers: int, log: int) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            os.close(signal.set_wakeup_fd(-1))
+            signal.signal(signal.SIGCHLD, self._agents_handler)
+            os.close(self._child_ended)
+            self._channel.close()
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            self._confinement.enter_trial()
+            self._work(tasks, answers)
+            os._exit(0)
+        except BaseException as error:
+            os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
+        finally:
+            os._exit(126)
+
+    def _supervise(self, started: float) -> tuple[int, Any]:
+        next_look = started + _FIRST_LOOK
+        while True:
+            if self._stopping or self._passed:
+                self._family.kill(self._worker)
+                os.kill(self._worker, signal.SIGKILL)
+                return os.wait4(self._worker, 0)[1:]
+            ready = select([self._child_ended, self._channel], [], [], max(0, next_look - monotonic()))[0]
+            if self._child_ended in ready:
+                os.read(self._child_ended, 4096)
+                while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                    if ended[0] == self._worker:
+                        return ended[1:]
+            if self._channel in ready:
+                self._read_order()
+            if (now := monotonic()) >= next_look:
+                before = process_time()
+                self._look()
+                # Hundreds of slots may be looking, so old trials and dear looks get longer pauses.
+                pause = max(_FIRST_LOOK, min((now - started) / 4, 0.5), 300 * (process_time() - before))
+                next_look = now + min(pause, 2)
+
+    def _look(self) -> None:
+        members = self._family.members(self._worker)
+        if sum(process.threads for process in members.values()) > self._confinement.plan.processes:
+            self._passed = self._passed or protocol.OVER_PROCESSES
+        elif self._family.memory(members, self._max_memory) > self._max_memory:
+            self._passed = self._passed or protocol.OVER_MEMORY
+        cpu = sum(process.cpu for process in members.values())
+        if cpu > self._cpu:
+            self._cpu = cpu
+            try:
+                self._channel.send(REPORT.pack(protocol.USED, 0, 0, cpu, 0))
+            except OSError:
+                self._leave()
+
+    def _read_order(self) -> None:
+        try:
+            order = self._channel.recv(KILL.size)
+        except OSError:
+            order = b""
+        if not order:
+            self._leave()
+        self._stopping = self._stopping or KILL.unpack(order)[0] == self._number
+
+    def _kill_all(self) -> None:
+        self._family.kill(self._worker)
+        # Where orphans are not adopted, it is for others to reap them, which they may never do.
+        while self._confinement.plan.linux and self._family.remains(self._worker):
+            sleep(0.001)
+            self._family.kill(self._worker)
+
+    def _leave(self) -> NoReturn:
+        if self._worker:
+            self._kill_all()
+        os._exit(0)

@@ -1,0 +1,56 @@
+"""What a Python agent is given."""
+
+from __future__ import annotations
+
+import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datetime import datetime
+    from typing import Any
+
+
+class ToolError(Exception):
+    """A tool refused a call, or answered with an error."""
+
+
+class Tools:
+    """The trial's mock tools. Safe to call from several threads or tasks at once."""
+
+    def __init__(self, schemas: bytes) -> None:
+        self._schemas = schemas
+
+    @property
+    def schemas(self) -> list[Any]:
+        """One dict a tool, in the form that the openai SDK takes as `tools=`."""
+        return [{"type": "function", "function": tool} for tool in json.loads(self._schemas)]
+
+    def call(self, name: str, args: Any = None) -> Any:
+        """The tool's result. Raises `ToolError` if it gives an error."""
+        from seatrial.sandbox.guest import tool_client
+
+        return tool_client.call(name, args)
+
+    async def acall(self, name: str, args: Any = None) -> Any:
+        from seatrial.sandbox.guest import tool_client
+
+        return await tool_client.acall(name, args)
+
+
+class Task:
+    """One case, as the agent sees it."""
+
+    def __init__(self, input: str, messages: bytes, context: bytes, tools: bytes, now: str | None) -> None:
+        self.input = input
+        """The last user message."""
+        self.messages: list[Any] = json.loads(messages) if messages else [{"role": "user", "content": input}]
+        self.context: dict[str, Any] = json.loads(context) if context else {}
+        self.tools = Tools(tools)
+        self._now = now
+
+    @property
+    def now(self) -> datetime:
+        """The moment at which the world is frozen, or else the present."""
+        from datetime import UTC, datetime
+
+        return datetime.fromisoformat(self._now) if self._now else datetime.now(UTC)

@@ -1,0 +1,94 @@
+"""The process in which the agent runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from seatrial.sandbox.guest import load, protocol
+from seatrial.sandbox.guest.plan import Failed, Plan
+from seatrial.sandbox.guest.signals import signal
+from seatrial.sandbox.guest.task import Task
+from seatrial.sandbox.guest.values import to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import Runner
+    from collections.abc import Awaitable, Callable
+
+    Work = Callable[[int, int], None]
+    """Takes the pipe that brings tasks and the one that takes answers."""
+else:
+    Work = object
+
+_runner: Runner | None = None
+
+
+def command_work(program: str, command: list[str]) -> Work:
+    def work(tasks: int, answers: int) -> None:
+        os.dup2(tasks, 0)
+        os.dup2(answers, 1)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execv(program, [program, *command[1:]])
+
+    return work
+
+
+def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
+    # Python reseeds `random` after a fork by itself.
+    reseed_numpy = getattr(sys.modules.get("numpy.random"), "seed", None)
+
+    def work(tasks: int, answers: int) -> None:
+        if reseed_numpy:
+            reseed_numpy()
+        agent = loaded or _load_late(plan, answers)
+        pid = os.getpid()
+        while agent and (fields := protocol.read_order(tasks)):
+            answer = _answer(agent, Task(*fields))
+            if os.getpid() != pid:
+                return  # The agent forked, and its child returned too.
+            protocol.write_all(answers, answer)
+            if not plan.reuse:
+                return
+
+    return work
+
+
+def _load_late(plan: Plan, answers: int) -> load.AgentFunction | None:
+    try:
+        agent = load.load_agent(plan)
+    except Failed as error:
+        protocol.write_all(answers, _text(protocol.RAISED, str(error)))
+        return None
+    protocol.write_all(answers, protocol.frame(protocol.LOADED))
+    return agent
+
+
+def _answer(agent: load.AgentFunction, task: Task) -> bytes:
+    try:
+        output = agent(task)
+        if type(output) is not str and hasattr(output, "__await__"):
+            output = _await(output)
+    except BaseException as error:
+        sys.__excepthook__(type(error), error, error.__traceback__)
+        return _text(protocol.RAISED, load.explain(error))
+    if isinstance(output, str):
+        return _text(protocol.TEXT, output)
+    try:
+        return protocol.frame(protocol.DATA, to_json(output))
+    except Exception as error:
+        return _text(protocol.RAISED, f"The agent's answer cannot be recorded: {error}")
+
+
+def _text(kind: bytes, text: str) -> bytes:
+    return protocol.frame(kind, text.encode(errors="replace"))
+
+
+def _await(output: Awaitable[object]) -> object:
+    """One loop serves all the trials of a reused process, whose clients are bound to it."""
+    global _runner
+    import asyncio
+
+    _runner = _runner or asyncio.Runner()
+    return _runner.get_loop().run_until_complete(output)

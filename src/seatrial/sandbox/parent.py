@@ -1,0 +1,134 @@
+"""The harness's handle on the guest's processes: starting them, asking for slots, ending them."""
+
+import asyncio
+import os
+import site
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.core.errors import InputError
+from seatrial.sandbox.endings import describe_exit
+from seatrial.sandbox.guest import protocol
+
+LOAD_SECONDS = 300
+_MAX_REPLY = 4 << 20
+_LOG_TAIL = 4000
+_BOOT = (
+    "import sys; sys.path.insert(0, {!r}); from seatrial.sandbox.guest.boot import main; "
+    "del sys.path[0]; main()"
+)
+
+
+class Parent:
+    def __init__(self, plan: dict[str, object]) -> None:
+        """Starts the process at once, so that it boots while the caller does something else."""
+        self._loop = asyncio.get_running_loop()
+        self._control, theirs = socket.socketpair()
+        self._asking = asyncio.Lock()
+        self._log = b""
+        boot = _BOOT.format(str(Path(__file__).parents[2]))
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-X", "utf8", "-c", boot, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                env=_interpreter_env(),
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # A terminal's Ctrl-C is for the harness alone.
+            )
+        assert self._process.stdin and self._process.stdout
+        self._lifeline, self._output = self._process.stdin, self._process.stdout.fileno()
+        self._gone = asyncio.Event()
+        self._control.setblocking(False)
+        os.set_blocking(self._output, False)
+        self._loop.add_reader(self._output, self._on_output)
+        with suppress(BrokenPipeError):
+            protocol.write_all(self._lifeline.fileno(), protocol.order(plan))
+
+    @property
+    def last_words(self) -> str:
+        text = self._log.decode(errors="replace").strip()
+        return f" It printed:\n{text}" if text else ""
+
+    async def loaded(self) -> tuple[bytes, str]:
+        """How confinement and the agent's import went: a kind of frame, and its text."""
+        try:
+            async with asyncio.timeout(LOAD_SECONDS):
+                kind, size = protocol.FRAME.unpack(await self._read(protocol.FRAME.size))
+                return kind, (await self._read(min(size, _MAX_REPLY))).decode(errors="replace")
+        except TimeoutError:
+            raise InputError(
+                f"The agent was still loading after {LOAD_SECONDS} s.{self.last_words}"
+            ) from None
+        except (EOFError, ConnectionError):
+            await self._wait(1)
+            await self.close()
+            code = self._process.returncode
+            ended = describe_exit(128 - code if code > 128 else code)
+            raise InputError(f"The agent {ended} while it was being loaded.{self.last_words}") from None
+
+    async def ask_for_slot(
+        self, address: tuple[str, int], earlier_listener: socket.socket | None
+    ) -> socket.socket:
+        """The channel to a new slot, which joins the network of `earlier_listener` if there is one."""
+        ours, theirs = socket.socketpair()
+        request = f"{address[0]} {address[1]}".encode().ljust(protocol.ADDRESS_SIZE)
+        fds = [theirs.fileno(), *([earlier_listener.fileno()] if earlier_listener else [])]
+        with theirs:
+            async with self._asking:
+                while True:
+                    try:
+                        protocol.send(self._control, request, fds)
+                        break
+                    except BlockingIOError:
+                        await asyncio.sleep(0.005)
+                    except OSError:
+                        ours.close()
+                        raise
+        ours.setblocking(False)
+        return ours
+
+    async def close(self) -> None:
+        if self._lifeline.closed:
+            return
+        self._lifeline.close()
+        await self._wait(10)
+        if not self._gone.is_set():
+            self._process.kill()
+        self._loop.remove_reader(self._output)
+        self._control.close()
+        with self._process:
+            self._process.wait()
+
+    async def _wait(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._gone.wait(), seconds)
+
+    async def _read(self, size: int) -> bytes:
+        content = b""
+        while len(content) < size:
+            if not (chunk := await self._loop.sock_recv(self._control, size - len(content))):
+                raise EOFError
+            content += chunk
+        return content
+
+    def _on_output(self) -> None:
+        with suppress(BlockingIOError):
+            chunk = os.read(self._output, 65536)
+            self._log = (self._log + chunk)[-_LOG_TAIL:]
+            if not chunk:
+                self._loop.remove_reader(self._output)
+                self._gone.set()
+
+
+def _interpreter_env() -> dict[str, str]:
+    """Only what Python needs to find the same packages as the harness."""
+    env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    user_site = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {"PYTHONNOUSERSITE": "1"}
+    return env | user_site | {"PYTHONPATH": os.pathsep.join(paths), "LANG": "C.UTF-8"}

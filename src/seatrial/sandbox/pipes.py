@@ -1,0 +1,106 @@
+"""The three pipes to an agent's process: tasks in, answers and its log out."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from seatrial.core.ports import Assignment
+
+
+class Pipes:
+    """Never blocks, and holds no more than `limit` bytes of either stream, plus one read."""
+
+    def __init__(self, fds: Sequence[int], limit: int, on_data: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._tasks, self._answers, self._log = fds
+        self.answers, self.log = bytearray(), bytearray()
+        self._limit = limit
+        self._on_data = on_data
+        self._watched: list[int] = []
+        self._writing = False
+        for fd in fds:
+            os.set_blocking(fd, False)
+
+    @property
+    def flooded(self) -> bool:
+        return len(self.answers) > self._limit or len(self.log) > self._limit
+
+    def watch(self) -> None:
+        for fd, buffer in ((self._answers, self.answers), (self._log, self.log)):
+            self._loop.add_reader(fd, self._on_readable, fd, buffer)
+            self._watched.append(fd)
+
+    def send(self, content: bytes | memoryview, last: bool) -> None:
+        try:
+            written = os.write(self._tasks, content)
+        except BlockingIOError:
+            written = 0
+        except BrokenPipeError:
+            written = len(content)  # The process has ended, which is reported by other means.
+        if written < len(content):
+            self._writing = True
+            self._loop.add_writer(self._tasks, self.send, memoryview(content)[written:], last)
+        elif last:
+            self._close_tasks()
+        elif self._writing:
+            self._stop_writing()
+
+    def drain(self) -> None:
+        self._read(self._answers, self.answers)
+        self._read(self._log, self.log)
+
+    def take_log(self) -> str:
+        self._read(self._log, self.log)
+        text = self.log[: self._limit].decode(errors="replace") if self.log else ""
+        self.log.clear()
+        return text
+
+    def close(self) -> None:
+        self._close_tasks()
+        for fd in self._watched:
+            self._loop.remove_reader(fd)
+        os.close(self._answers)
+        os.close(self._log)
+
+    def _on_readable(self, fd: int, buffer: bytearray) -> None:
+        if not self._read(fd, buffer):
+            self._loop.remove_reader(fd)
+            self._watched.remove(fd)
+        self._on_data()
+
+    def _read(self, fd: int, buffer: bytearray) -> bool:
+        """Take what is there. Returns whether to go on watching."""
+        while len(buffer) <= self._limit:
+            try:
+                chunk = os.read(fd, 65536)
+            except BlockingIOError:
+                return True
+            buffer += chunk
+            if len(chunk) < 65536:
+                return bool(chunk)
+        return False
+
+    def _stop_writing(self) -> None:
+        self._loop.remove_writer(self._tasks)
+        self._writing = False
+
+    def _close_tasks(self) -> None:
+        if self._writing:
+            self._stop_writing()
+        if self._tasks >= 0:
+            os.close(self._tasks)
+            self._tasks = -1
+
+
+def command_input(assignment: Assignment) -> bytes:
+    """The task as a program reads it from standard input."""
+    task = {
+        "input": assignment.input,
+        "messages": assignment.messages or [{"role": "user", "content": assignment.input}],
+        "context": assignment.context,
+        "now": assignment.now,
+        "tools": [{"type": "function", "function": tool} for tool in assignment.tools],
+    }
+    return msgspec.json.encode(task) + b"\n"

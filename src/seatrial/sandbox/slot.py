@@ -1,0 +1,256 @@
+"""The harness's side of a slot. Everything that comes from the guest is untrusted and bounded."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import monotonic
+
+import msgspec
+
+from seatrial.core.ports import Assignment, Outcome
+from seatrial.core.trace import Ending
+from seatrial.sandbox import endings
+from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.guest import protocol
+from seatrial.sandbox.guest.protocol import FRAME, KILL, REPORT
+from seatrial.sandbox.pipes import Pipes, command_input
+
+_OPEN_SECONDS = 120
+_KILL_SECONDS = 10
+_LOST: endings.Stop = ("platform", "The sandbox stopped while the trial ran.")
+_encode = msgspec.json.Encoder().encode
+
+
+class ForkedSlot:
+    def __init__(
+        self,
+        config: SandboxConfig,
+        ask_parent: Callable[[socket.socket | None], Awaitable[socket.socket]],
+        listener: socket.socket | None,
+        prefix: str,
+        loads_late: bool,
+    ) -> None:
+        self.prefix = prefix
+        self._loop = asyncio.get_running_loop()
+        self._limits = config.limits
+        self._is_command = bool(config.agent.command)
+        self._reuse = config.reuse and not self._is_command
+        self._loads_late = loads_late
+        self._ask_parent = ask_parent
+        self._listener = listener
+        self._channel: socket.socket | None = None
+        self._opened: asyncio.Future[None] | None = None
+        self._pipes: Pipes | None = None
+        self._worker_number = 0
+        self._worker_is_loading = False
+        self._trial: asyncio.Future[Outcome] | None = None
+        self._stop: endings.Stop | None = None
+        self._deadline: asyncio.TimerHandle | None = None
+        self._started = 0.0
+        self._max_cpu = 0.0
+        self._cpu_before: float | None = 0
+
+    @property
+    def listener(self) -> socket.socket:
+        assert self._listener
+        return self._listener
+
+    async def open(self) -> None:
+        """Raises `OSError` if the guest cannot make the slot."""
+        self._channel = await self._ask_parent(self._listener)
+        self._worker_number = 0
+        self._opened = self._loop.create_future()
+        self._loop.add_reader(self._channel.fileno(), self._on_report)
+        deadline = self._loop.call_later(_OPEN_SECONDS, self.disconnect)
+        await self._opened
+        deadline.cancel()
+        if not self._pipes:
+            raise OSError("its process ended")
+
+    async def run(self, assignment: Assignment) -> Outcome:
+        if self._trial:  # The last caller was cancelled, and its worker is still being killed.
+            await asyncio.wait([self._trial])
+        self._stop = None
+        if not self._pipes:
+            try:
+                await self.open()
+            except OSError as error:
+                return Outcome("platform", 0, detail=f"The sandbox could not be restarted: {error}")
+            if self._stop:
+                return Outcome(self._stop[0], 0, detail=self._stop[1])
+        assert self._pipes
+        self._trial = trial = self._loop.create_future()
+        self._max_cpu = self._limits.cpu_seconds or assignment.timeout
+        self._cpu_before = None if self._reuse or self._loads_late else 0
+        task = command_input(assignment) if self._is_command else _python_input(assignment)
+        self._started = monotonic()
+        self._pipes.send(task, last=not self._reuse)
+        try:
+            return await trial
+        except asyncio.CancelledError:
+            if self._trial is trial:
+                self._trial = self._loop.create_future()
+                self.stop("platform", "The trial was cancelled.")
+            raise
+
+    def stop(self, ending: Ending, detail: str) -> None:
+        self._stop = self._stop or (ending, detail)
+        if self._trial:
+            self._kill()
+
+    def disconnect(self) -> None:
+        """Let go of the guest, which then kills what it runs. The next trial gets a new one."""
+        if self._channel:
+            self._loop.remove_reader(self._channel.fileno())
+            self._channel.close()
+            self._channel = None
+        if self._opened and not self._opened.done():
+            self._opened.set_result(None)
+        self._finish(self._stopped(self._stop or _LOST, self._elapsed_ms()))
+        self._replace_pipes([])
+
+    def close(self) -> None:
+        self.disconnect()
+        if self._listener:
+            self._listener.close()
+
+    def _kill(self) -> None:
+        if self._channel and not self._deadline:
+            self._deadline = self._loop.call_later(_KILL_SECONDS, self.disconnect)
+            with suppress(OSError):
+                self._channel.send(KILL.pack(self._worker_number))
+
+    def _on_report(self) -> None:
+        assert self._channel
+        try:
+            report, fds = protocol.receive(self._channel, REPORT.size)
+        except BlockingIOError:
+            return
+        except OSError:
+            report, fds = b"", []
+        kind, passed, code, cpu, seconds = REPORT.unpack(report) if len(report) == REPORT.size else [None] * 5
+        if kind == protocol.USED and not fds:
+            self._charge(cpu)
+        elif kind == protocol.ENDED and len(fds) == 3:
+            if self._trial:
+                self._charge(cpu)
+                self._finish(self._conclude(passed, code, seconds))
+            self._replace_pipes(fds)
+        elif kind == protocol.OPENED and len(fds) == (3 if self._listener else 4):
+            self._listener = self._listener or socket.socket(fileno=fds.pop())
+            self._replace_pipes(fds)
+            if self._opened and not self._opened.done():
+                self._opened.set_result(None)
+        else:
+            for fd in fds:
+                os.close(fd)
+            self.disconnect()
+
+    def _replace_pipes(self, fds: list[int]) -> None:
+        if self._pipes:
+            self._pipes.close()
+            self._pipes = None
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+        if fds:
+            self._pipes = Pipes(fds, (self._limits.output_kb << 10) + FRAME.size, self._on_data)
+            self._pipes.watch()
+            self._worker_number += 1
+            self._worker_is_loading = self._loads_late
+
+    def _charge(self, cpu: float) -> None:
+        """A process that did other work before this trial is charged from its first report on."""
+        if self._cpu_before is None:
+            self._cpu_before = cpu
+        elif self._trial and cpu - self._cpu_before > self._max_cpu:
+            self.stop(*endings.over_cpu(self._max_cpu))
+
+    def _on_data(self) -> None:
+        assert self._pipes
+        if self._worker_is_loading:
+            self._note_loaded(self._pipes.answers)
+        if self._pipes.flooded:
+            self._stop = self._stop or endings.over_output(self._limits)
+            self._kill()
+        elif self._reuse and self._trial and not self._stop and _is_whole(self._pipes.answers):
+            self._finish(self._answered(self._pipes, self._elapsed_ms()))
+
+    def _note_loaded(self, answers: bytearray) -> None:
+        if answers.startswith(protocol.frame(protocol.LOADED)):
+            del answers[: FRAME.size]
+            self._worker_is_loading = False
+            self._started = monotonic()
+
+    def _conclude(self, passed: int, code: int, seconds: float) -> Outcome:
+        """The outcome of a trial whose process has ended."""
+        pipes = self._pipes
+        assert pipes
+        pipes.drain()
+        if self._worker_is_loading:
+            self._note_loaded(pipes.answers)
+        # The slot's figure leaves out the fork, and any wait for the harness to get round to this report.
+        latency = max(0, min(self._elapsed_ms(), seconds * 1000))
+        if stop := self._stop or self._limit_passed(passed, code, pipes):
+            return self._stopped(stop, latency)
+        if self._is_command and not code:
+            return Outcome("completed", latency, printed_answer(pipes.answers), log=pipes.take_log())
+        if not self._is_command and _is_whole(pipes.answers):
+            return self._answered(pipes, latency)
+        log = pipes.take_log()
+        ending, detail = endings.exited(code, log)
+        return Outcome(ending, latency, detail=detail, log=log)
+
+    def _limit_passed(self, passed: int, code: int, pipes: Pipes) -> endings.Stop | None:
+        if passed == protocol.OVER_MEMORY:
+            return endings.over_memory(self._limits)
+        if passed == protocol.OVER_PROCESSES:
+            return endings.over_processes(self._limits)
+        if passed == protocol.NOT_STARTED:
+            return "platform", f"The trial's process could not be started: {os.strerror(code)}."
+        return endings.over_output(self._limits) if pipes.flooded else None
+
+    def _answered(self, pipes: Pipes, latency: float) -> Outcome:
+        kind, size = FRAME.unpack_from(pipes.answers)
+        body = pipes.answers[FRAME.size : FRAME.size + size]
+        pipes.answers.clear()
+        log = pipes.take_log()
+        if kind == protocol.TEXT:
+            return Outcome("completed", latency, body.decode(errors="replace"), log=log)
+        if kind != protocol.DATA:
+            return Outcome(
+                "crashed", latency, detail=body[: endings.MAX_DETAIL].decode(errors="replace"), log=log
+            )
+        try:
+            return Outcome("completed", latency, endings.decode_answer(body), log=log)
+        except ValueError as error:
+            return Outcome(
+                "crashed", latency, detail=f"The agent's answer cannot be recorded: {error}", log=log
+            )
+
+    def _stopped(self, stop: endings.Stop, latency: float) -> Outcome:
+        return Outcome(stop[0], latency, detail=stop[1], log=self._pipes.take_log() if self._pipes else "")
+
+    def _elapsed_ms(self) -> float:
+        return (monotonic() - self._started) * 1000
+
+    def _finish(self, outcome: Outcome) -> None:
+        trial, self._trial = self._trial, None
+        if trial and not trial.done():
+            trial.set_result(outcome)
+
+
+def printed_answer(printed: bytearray) -> str:
+    return printed.decode(errors="replace").rstrip("\r\n")
+
+
+def _is_whole(answers: bytearray) -> bool:
+    return len(answers) >= FRAME.size and len(answers) >= FRAME.size + FRAME.unpack_from(answers)[1]
+
+
+def _python_input(task: Assignment) -> bytes:
+    messages = _encode(task.messages) if task.messages else b""
+    context = _encode(task.context) if task.context else b""
+    return protocol.order((task.input, messages, context, _encode(task.tools), task.now))
