@@ -1,62 +1,55 @@
 """Users' JSON Schemas. Nothing is fetched, and a runaway `pattern` is stopped."""
 
-from collections.abc import Iterator
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from seatrial.core.base import Json
-from seatrial.core.errors import PlatformError
-from seatrial.core.text import regex_finds
+from seatrial.core.text import RunawayRegexError
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError, Validator
 
 _MESSAGE_LENGTH = 200
 
 
 def validate_schema(schema: dict[str, Json]) -> None:
-    """Raises `ValueError` if `schema` is not a JSON Schema."""
+    """Raises `ValueError` if `schema` is not a JSON Schema, or refers to anything outside itself."""
     _validator(msgspec.json.encode(schema))
 
 
 def schema_fault(schema: dict[str, Json], value: Json) -> str | None:
-    """Where and how `value` breaks `schema`, or None. Raises `PlatformError` if that cannot be told."""
-    from jsonschema.exceptions import best_match
-    from referencing.exceptions import Unresolvable
+    """Where and how `value` breaks `schema`, or None. Raises `RunawayRegexError`."""
+    from jsonschema_rs import ValidationError
 
     try:
-        error = best_match(_validator(msgspec.json.encode(schema)).iter_errors(value))
-    except Unresolvable as missing:
-        raise PlatformError(f"the schema refers to {missing.ref!r}, which is not inside it") from None
-    if error is None:
-        return None
+        _validator(msgspec.json.encode(schema)).validate(value)
+    except ValidationError as error:
+        if error.message.startswith("Error executing regex"):
+            raise RunawayRegexError(f"a `pattern` in the schema gave up {_described(error)}") from None
+        return _described(error)
+    return None
+
+
+def _described(error: "ValidationError") -> str:
     message = error.message
     if len(message) > _MESSAGE_LENGTH:
         message = f"{message[: _MESSAGE_LENGTH // 2]}…{message[-_MESSAGE_LENGTH // 2 :]}"
-    return f"at {error.json_path}, {message}"
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
+    return f"at ${place}, {message}"
 
 
 @lru_cache(maxsize=1024)
-def _validator(encoded: bytes) -> Any:
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
+def _validator(encoded: bytes) -> "Validator":
+    from jsonschema_rs import ReferencingError, ValidationError, validator_for
 
-    schema = msgspec.json.decode(encoded)
-    draft = validators.validator_for(schema, default=Draft202012Validator)
     try:
-        draft.check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"this is not a JSON Schema: at {error.json_path}, {error.message}") from None
-    # Left in, it would make a `$ref` to the root go back to the draft's own, untimed, `pattern`.
-    schema.pop("$schema", None)
-    return _with_timed_patterns(draft)(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
-
-
-@cache
-def _with_timed_patterns(draft: Any) -> Any:
-    from jsonschema import ValidationError, validators
-
-    def pattern(_validator: Any, expression: str, value: Json, _schema: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not regex_finds(expression, value):
-            yield ValidationError(f"{value!r} does not match {expression!r}")
-
-    return validators.extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
+        return validator_for(msgspec.json.decode(encoded), offline=True, validate_formats=True)
+    except ValidationError as error:
+        hint = ""
+        if error.instance_path[-1:] == ["type"]:
+            hint = ". The types are object, array, string, number, integer, boolean and null."
+        raise ValueError(f"this is not a JSON Schema: {_described(error)}{hint}") from None
+    except ReferencingError as error:
+        raise ValueError(f"this JSON Schema refers to something that is not inside it: {error}") from None

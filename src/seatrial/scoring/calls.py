@@ -49,6 +49,10 @@ def _not_run(call: ToolCall) -> str | None:
     """Why a call, though attempted, cannot have done its job."""
     if not isinstance(call.args, dict):
         return "its arguments are not a JSON object"
+    if call.rejected:
+        return f"the tool refused the arguments: {brief(call.error)}"
+    if call.declared and not call.served and call.result is None and call.error is None:
+        return "the model asked for it and the agent never ran it"
     return None
 
 
@@ -78,7 +82,7 @@ def _expected_fault(expect: Expect, calls: list[ToolCall]) -> str | None:
 
 
 def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int:
-    """How many leading patterns the calls meet in order. Taking all that each turn can give is never worse."""
+    """How many leading patterns the calls meet in order. Taking all a turn can give is never worse."""
     met = 0
     for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
         pairing = _Pairing(list(parallel))
@@ -90,7 +94,7 @@ def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int
 def _instead(pattern: CallPattern, spare: list[ToolCall], calls: list[ToolCall]) -> str:
     for call in spare:
         if call.name == pattern.tool:
-            return f"in {_shown(call.name, call.args)}, {_not_run(call) or mismatch(pattern.args, call.args)}"
+            return f"in {_shown(call.name, call.args)}, {mismatch(pattern.args, call.args) or _not_run(call)}"
     if any(call.name == pattern.tool for call in calls):
         return f"too few were made: {_listed(calls)}"
     return f"the calls were {_listed(calls)}" if calls else "no tool was called"

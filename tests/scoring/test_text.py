@@ -1,0 +1,80 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seatrial.core.text import contains, numbers_in, searchable
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("Your REFUND is coming", "refund"),
+        ("Straße", "STRASSE"),
+        ("cafe\u0301", "café"),
+        ("ＡＢＣ", "abc"),
+        ("I can’t", "can't"),
+        ("pass\u200bword", "password"),
+        ("It takes 5.", "5"),
+        ("25 or 5", "5"),
+        ("3-5 days", "5 days"),
+        ("$5.00", "$5"),
+        ("Total: $1,200.", "1200"),
+        ("Total: 1200", "1,200"),
+        ("1,2,3", "2"),
+        ("No.5", "5"),
+        ("it is -5", "-5"),
+        ("on 2024-01-01.", "2024-01-01"),
+    ],
+)
+def test_finds(text, phrase):
+    assert contains(text, phrase)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        *(
+            (text, "5")
+            for text in ("25", "52", "5.5", "0.5", "a .5 rise", "5.05", "5,000", "it is -5", "5.0.1")
+        ),
+        ("1,200", "200"),
+        ("1,200,000", "1200"),
+        ("A12", "A1"),
+        ("15 days", "5 days"),
+        ("1.1", "1.10"),
+        ("12", "012"),
+        ("café", "cafe"),
+    ],
+)
+def test_does_not_find(text, phrase):
+    assert not contains(text, phrase)
+
+
+@given(st.integers(0, 10**7), st.integers(0, 10**7), st.sampled_from(["{}", "{:,}", "{}.00"]))
+def test_a_number_is_found_only_as_itself(stated, sought, style):
+    text = f"We owe you ${style.format(stated)}."
+    assert contains(text, str(stated))
+    assert contains(text, str(sought)) == (stated == sought)
+    assert list(numbers_in(text)) == [stated]
+
+
+@given(st.text(min_size=1), st.sampled_from(["NFC", "NFD", "NFKC", "NFKD"]))
+def test_any_text_contains_itself_in_any_form(text, form):
+    assert contains(unicodedata.normalize(form, text), text)
+
+
+def test_reads_signs_exponents_and_ranges():
+    assert list(numbers_in("A1 lost -$1,200.50, or 2e3, in 3-5 days (.5%), v1.2.3")) == [
+        -1200.5,
+        2e3,
+        3,
+        5,
+        0.5,
+    ]
+
+
+def test_data_is_searched_as_its_reader_sees_it():
+    text = searchable({"totals": [100, 200], "note": 'say "hi"\nC:\\temp'})
+    assert all(contains(text, phrase) for phrase in ("200", 'say "hi"', "C:\\temp"))
