@@ -38,6 +38,13 @@ class Database:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
 
+    def replace_body(self, table: sa.Table) -> Any:
+        """An insert that replaces the `body` of any row with the same primary key."""
+        insert = self.insert(table)
+        return insert.on_conflict_do_update(
+            index_elements=table.primary_key, set_={"body": insert.excluded.body}
+        )
+
     def bulk_sql(self, statement: Any, columns: Sequence[str]) -> str:
         """The driver's own SQL for rows given as tuples, which halves the cost of writing a trial."""
         dialect = type(self.engine.dialect)(paramstyle="qmark" if self.file else "format")  # type: ignore[call-arg]

@@ -143,3 +143,7 @@ promotions = sa.Table(
 quarantine = sa.Table(
     "quarantine", metadata, *_keys("team", "suite", "agent", "case_id"), _required("body", sa.LargeBinary)
 )
+
+judge_verdicts = sa.Table(
+    "judge_verdicts", metadata, *_keys("team", "digest"), _required("body", sa.LargeBinary)
+)

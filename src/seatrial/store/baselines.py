@@ -1,0 +1,61 @@
+"""The standing baseline of each suite and agent. It moves only by promotion."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError
+from seatrial.core.run import Run
+from seatrial.store import codec, runs, schema
+from seatrial.store.database import Database
+from seatrial.store.schema import promotions
+from seatrial.store.totals import Totals
+
+
+class Promotion(Record, frozen=True):
+    run: Run
+    totals: Totals
+    promoted_at: datetime
+
+
+def require_whole(run: Run, totals: Totals) -> None:
+    """A baseline with holes would let the missing cases get worse unseen."""
+    if run.partial:
+        fault = "it left some of the suite's cases out. Run the whole suite"
+    elif run.status != "finished" or totals.total < run.planned:
+        fault = f"it is unfinished. Finish it with `seatrial run SUITE --resume {run.id}`"
+    elif totals.pass_rate is None:
+        fault = "none of its trials passed or failed. Fix what errored and run the suite again"
+    else:
+        return
+    raise InputError(f"Run {run.id} cannot be a baseline: {fault}.")
+
+
+def promote(db: Database, run_id: str) -> Promotion:
+    with db.write() as connection:
+        row = runs.row_of(db, connection, run_id, lock=True)
+        made = Promotion(codec.decode(row.body, Run), codec.decode(row.totals, Totals), datetime.now(UTC))
+        require_whole(made.run, made.totals)
+        values = {"team": db.team, "suite": row.suite, "agent": row.agent, "run": row.key}
+        connection.execute(promotions.insert().values(promoted_at=made.promoted_at, **values))
+    return made
+
+
+def standing(db: Database, suite: str | None = None, agent: str | None = None) -> list[Promotion]:
+    """One for each suite and agent that fits."""
+    given = {name: value for name, value in (("suite", suite), ("agent", agent)) if value is not None}
+    newest = (
+        sa.select(sa.func.max(promotions.c.key))
+        .filter_by(team=db.team, **given)
+        .group_by(promotions.c.suite, promotions.c.agent)
+    )
+    query = (
+        sa.select(schema.runs.c.body, schema.runs.c.totals, promotions.c.promoted_at)
+        .join_from(promotions, schema.runs)
+        .where(promotions.c.key.in_(newest.correlate(None)))
+        .order_by(promotions.c.suite, promotions.c.agent)
+    )
+    with db.read() as connection:
+        rows = connection.execute(query).all()
+    return [Promotion(codec.decode(run, Run), codec.decode(totals, Totals), at) for run, totals, at in rows]

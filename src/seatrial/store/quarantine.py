@@ -1,0 +1,64 @@
+"""The cases that gates set aside, for each suite and agent."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.flakiness import Quarantined
+from seatrial.core.run import RunResults
+from seatrial.store import codec
+from seatrial.store.database import Database
+from seatrial.store.schema import quarantine
+
+
+def add(db: Database, entries: Sequence[Quarantined]) -> None:
+    rows = [_key(db, entry) | {"body": codec.encode(entry)} for entry in entries]
+    if rows:
+        with db.write() as connection:
+            connection.execute(db.replace_body(quarantine), rows)
+
+
+def entries(db: Database, suite: str | None = None, agent: str | None = None) -> list[Quarantined]:
+    given = {name: value for name, value in (("suite", suite), ("agent", agent)) if value is not None}
+    query = sa.select(quarantine.c.body).filter_by(team=db.team, **given).order_by(*quarantine.primary_key)
+    with db.read() as connection:
+        return [codec.decode(body, Quarantined) for body in connection.scalars(query)]
+
+
+def quarantined_ids(db: Database, results: RunResults) -> frozenset[str]:
+    """The run's cases that are in quarantine. Editing a case puts it back in the gate."""
+    held = {
+        each.finding.case: each.finding.digest
+        for each in entries(db, results.run.suite, results.run.agent.name)
+    }
+    return frozenset(case.id for case in results.cases if held.get(case.id) == case.digest)
+
+
+def release(
+    db: Database, cases: Sequence[str] | None, suite: str | None, agent: str | None
+) -> list[Quarantined]:
+    """Put the cases back in the gate; with None, all of them."""
+    chosen = entries(db, suite, agent)
+    if cases is not None:
+        wanted, held = set(cases), {entry.finding.case for entry in chosen}
+        if missing := sorted(wanted - held):
+            raise InputError(
+                f"Case {missing[0]!r} is not in quarantine, so nothing was released."
+                f"{did_you_mean(missing[0], held)} `seatrial quarantine` lists the cases."
+            )
+        chosen = [entry for entry in chosen if entry.finding.case in wanted]
+    owners = sorted({f"suite {entry.suite!r}, agent {entry.agent!r}" for entry in chosen})
+    if len(owners) > 1:
+        raise InputError(
+            "Say with --suite and --agent whose cases to release:", *(f"  {each}" for each in owners)
+        )
+    if chosen:
+        delete = quarantine.delete().where(*(key == sa.bindparam(key.name) for key in quarantine.primary_key))
+        with db.write() as connection:
+            connection.execute(delete, [_key(db, entry) for entry in chosen])
+    return chosen
+
+
+def _key(db: Database, entry: Quarantined) -> dict[str, object]:
+    return {"team": db.team, "suite": entry.suite, "agent": entry.agent, "case_id": entry.finding.case}
