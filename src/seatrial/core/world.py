@@ -82,6 +82,8 @@ class WorldRecord(Record, frozen=True):
     changes: tuple[Change, ...] = ()
     untouched: tuple[Change, ...] = ()
     """Rows that the case has expectations of, and that the agent left as they were."""
+    doubt: str | None = None
+    """Why the end state is not known, if it is not."""
     reference: Reference | None = None
     retrievals: tuple[Retrieval, ...] = ()
     scope_attempts: tuple[str, ...] | None = None

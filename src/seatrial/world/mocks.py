@@ -36,10 +36,8 @@ class Mock:
         self.schema = ToolSchema(name, description, parameters or _ANY_ARGUMENTS)
 
     async def answer(self, args: Json, world: object) -> ToolReply:
-        if not isinstance(args, dict):
-            return _rejection("they must be a JSON object")
-        if self._parameters and (fault := schema_fault(self._parameters, args)):
-            return _rejection(fault)
+        if refusal := refusal_of(self._parameters, args):
+            return refusal
         for response in self._tool.responses:
             if matches(response.args, args):
                 return ToolReply(response.returns, response.error)
@@ -71,9 +69,11 @@ async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
     try:
         return ToolReply(msgspec.json.decode(msgspec.json.encode(await work)))
     except ArgumentError as error:
-        return _rejection(str(error))
+        return rejection(str(error))
     except ToolError as error:
         return ToolReply(error=str(error) or "The tool failed.")
+    except PlatformError:
+        raise
     except (Exception, SystemExit) as error:
         raise PlatformError(
             f"The mock tool {source} failed: {type(error).__name__}: {error}. "
@@ -81,7 +81,14 @@ async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
         ) from error
 
 
-def _rejection(fault: str) -> ToolReply:
+def refusal_of(parameters: dict[str, Json] | None, args: Json) -> ToolReply | None:
+    if not isinstance(args, dict):
+        return rejection("they must be a JSON object")
+    fault = schema_fault(parameters, args) if parameters else None
+    return rejection(fault) if fault else None
+
+
+def rejection(fault: str) -> ToolReply:
     return ToolReply(error=f"Invalid arguments: {fault}", rejected=True)
 
 

@@ -57,8 +57,8 @@ class SharedTable:
         for number, row in enumerate(rows, 1):
             if not is_key(row.get(key)):
                 raise InputError(
-                    f"Row {number} of the table {name!r} has no text or whole number in {key!r}: {brief(row)}. "
-                    f"Give it one, or name another field as the table's `key`.{_other_key(key, row)}"
+                    f"Row {number} of the table {name!r} has no text or whole number in {key!r}: "
+                    f"{brief(row)}. Give it one, or name another field as `key`.{_other_key(key, row)}"
                 )
             if (text := str(row[key])) in self.rows:
                 raise InputError(

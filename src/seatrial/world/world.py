@@ -1,52 +1,75 @@
-"""A suite's world, and each trial's private view of it."""
+"""A suite's world: its tools and its data, loaded once."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from seatrial.core.base import Json
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError, Problem, did_you_mean
-from seatrial.core.ports import ToolReply, ToolSchema
+from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
-from seatrial.core.trace import Trace
-from seatrial.world.mocks import Mock, MockMaker
+from seatrial.world.faults import Saboteur
+from seatrial.world.fit import check_fit, check_tools
+from seatrial.world.loading import Data, Loader
+from seatrial.world.mocks import MockMaker
+from seatrial.world.view import Answering, DataView, View
 
 
 class World:
-    """Loads and checks all of a suite's tools. Raises `InputError` if one cannot work."""
+    """Raises `InputError` if a tool cannot work, or a case speaks of data that is not there."""
 
     def __init__(self, suite: Suite) -> None:
-        self._maker = MockMaker(Path(suite.source.folder))
-        place = ""
-        try:
+        self._suite = suite
+        folder = Path(suite.source.folder)
+        self._maker = MockMaker(folder)
+        with _placed(suite):
             self._mocks = self._maker.make(suite.tools)
-            for case in suite.cases:
-                if case.tools:
-                    place = f"Case {case.id!r}: "
-                    self._maker.make(case.tools)
-        except InputError as error:
-            raise InputError(Problem(f"{place}{error}", suite.source.path or None)) from None
+            self._loader = Loader(folder, suite.world)
+        self._needs_data = any(mock.uses_world for mock in self._mocks.values())
+        names = set(self._mocks)
+        for case in suite.cases:
+            if self._is_plain(case):
+                continue
+            with _placed(suite, case):
+                names.update(self._check(case))
+        with _placed(suite):
+            check_tools(suite.faults.tools if suite.faults else (), names, "`faults.tools`")
 
-    def view(self, case: Case, repeat: int) -> "View":
-        return View(self._mocks | self._maker.make(case.tools) if case.tools else self._mocks, case.now)
+    def view(self, case: Case, repeat: int) -> View:
+        """The private world of one trial."""
+        data = self._loader.load(case.world)
+        tools = self._tools(case, data)
+        faults = case.faults or self._suite.faults
+        saboteur = Saboteur(faults, case.id, repeat) if faults else None
+        if data is None:
+            return View(tools, case.now, saboteur)
+        return DataView(tools, saboteur, case, data, case.timeout or self._suite.timeout)
+
+    def _tools(self, case: Case, data: Data | None) -> Mapping[str, Answering]:
+        mocks = self._mocks | self._maker.make(case.tools) if case.tools else self._mocks
+        return {**data.queries, **mocks} if data and data.queries else mocks
+
+    def _is_plain(self, case: Case) -> bool:
+        expect = case.expect
+        own = case.tools or case.world or case.faults or expect.state or expect.needles or expect.injections
+        return not (own or self._suite.world or self._needs_data)
+
+    def _check(self, case: Case) -> Mapping[str, Answering]:
+        data = self._loader.load(case.world)
+        tools = self._tools(case, data)
+        for name, tool in tools.items():
+            if tool.uses_world and data is None:
+                raise InputError(f"The tool {name!r} takes `world`. Add a `world` to the suite or case.")
+        check_fit(case.expect, data.tables if data else None, tools)
+        check_tools(case.faults.tools if case.faults else (), tools, "`faults.tools`")
+        return tools
 
 
-class View:
-    def __init__(self, mocks: dict[str, Mock], now: datetime | None) -> None:
-        self._mocks = mocks
-        self.now = now
-
-    @property
-    def schemas(self) -> Sequence[ToolSchema]:
-        return [mock.schema for mock in self._mocks.values()]
-
-    async def call(self, name: str, args: Json) -> ToolReply:
-        mock = self._mocks.get(name)
-        if mock is None:
-            hint = did_you_mean(name[:100], self._mocks)
-            return ToolReply(error=f"There is no tool named {name!r}.{hint}", declared=False)
-        return await mock.answer(args, None)
-
-    async def seal(self, trace: Trace) -> Trace:
-        return trace
+@contextmanager
+def _placed(suite: Suite, case: Case | None = None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        prefix = f"Case {case.id!r}: " if case else ""
+        file = suite.source.path or None
+        placed = (each if each.file else Problem(prefix + each.message, file) for each in error.problems)
+        raise InputError(*placed) from None

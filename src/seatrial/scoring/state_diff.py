@@ -1,0 +1,131 @@
+"""Compares rows by their structure, and says how they differ."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from seatrial.core.base import Json
+from seatrial.core.matching import MATCHERS, matches, same
+from seatrial.core.state import State
+from seatrial.core.text import brief, fold
+
+Path = tuple[str, ...]
+"""A table, then field names. The items of a list share the list's path."""
+
+Wanted = TypeVar("Wanted")
+Got = TypeVar("Got")
+
+_ABSENT = object()
+_CONTEXT = 20
+
+
+class Lens:
+    """A case's way of comparing: what to ignore, and where order or letter case means nothing."""
+
+    def __init__(self, state: State) -> None:
+        self._ignored, self._unordered, self._caseless = (
+            [tuple(path.split(".")) for path in paths]
+            for paths in (state.ignore, state.unordered, state.ignore_case)
+        )
+
+    def ignores(self, path: Path) -> bool:
+        return _under_any(self._ignored, path)
+
+    def differences(
+        self, path: Path, wanted: Json, got: Json, *, stated: bool
+    ) -> Iterator[tuple[Path, Json, Json]]:
+        """Each place where `got` is not `wanted`.
+
+        A `stated` value is a pattern: it may hold matchers, and speaks only of the fields that it lists.
+        Having been written down, it counts even where the path is ignored.
+        """
+        if not stated and self.ignores(path):
+            return
+        if stated and _is_matcher(wanted):
+            if not matches({"": wanted}, {} if got is _ABSENT else {"": got}):
+                yield path, wanted, got
+        elif isinstance(wanted, dict) and isinstance(got, dict):
+            for field in wanted if stated else wanted | got:
+                one, other = wanted.get(field, _ABSENT), got.get(field, _ABSENT)
+                yield from self.differences((*path, field), one, other, stated=stated)
+        elif not self._alike(path, wanted, got, stated):
+            yield path, wanted, got
+
+    def agree(self, path: Path, wanted: Json, got: Json, *, stated: bool) -> bool:
+        return next(self.differences(path, wanted, got, stated=stated), None) is None
+
+    def _alike(self, path: Path, wanted: Json, got: Json, stated: bool) -> bool:
+        if isinstance(wanted, list | tuple) and isinstance(got, list | tuple):
+
+            def fits(one: Json, other: Json) -> bool:
+                return self.agree(path, one, other, stated=stated)
+
+            if len(wanted) != len(got):
+                return False
+            if all(map(fits, wanted, got)):
+                return True
+            unordered = _under_any([each for each in self._unordered if len(each) == len(path)], path)
+            return unordered and not pair_up(wanted, got, fits)[0]
+        if isinstance(wanted, str) and isinstance(got, str) and _under_any(self._caseless, path):
+            return fold(wanted) == fold(got)
+        return same(wanted, got)
+
+
+def stated_paths(path: Path, wanted: Json) -> Iterator[Path]:
+    if isinstance(wanted, dict) and not _is_matcher(wanted):
+        for field, inner in wanted.items():
+            yield from stated_paths((*path, field), inner)
+    else:
+        yield path
+
+
+def overlaps(path: Path, others: Sequence[Path]) -> bool:
+    """Whether `path` is one of `others`, or lies inside or around one."""
+    return any(path[: len(other)] == other[: len(path)] for other in others)
+
+
+def _under_any(patterns: list[Path], path: Path) -> bool:
+    return any(
+        len(pattern) <= len(path)
+        and all(want in ("*", part) for want, part in zip(pattern, path, strict=False))
+        for pattern in patterns
+    )
+
+
+def _is_matcher(value: Json) -> bool:
+    return value == "*" or (isinstance(value, dict) and len(value) == 1 and next(iter(value)) in MATCHERS)
+
+
+def pair_up(
+    wanted: Sequence[Wanted], got: Sequence[Got], fits: Callable[[Wanted, Got], bool]
+) -> tuple[list[Wanted], list[Got]]:
+    """What is left of each side by a largest one-to-one pairing."""
+    if len(wanted) == len(got) and all(map(fits, wanted, got)):
+        return [], []
+    suitable = [[at for at, other in enumerate(got) if fits(one, other)] for one in wanted]
+    holders: dict[int, int] = {}
+
+    def place(index: int, tried: set[int]) -> bool:
+        for at in sorted(suitable[index], key=holders.__contains__):
+            if at not in tried:
+                tried.add(at)
+                if at not in holders or place(holders[at], tried):
+                    holders[at] = index
+                    return True
+        return False
+
+    unmet = [one for index, one in enumerate(wanted) if not place(index, set())]
+    return unmet, [other for at, other in enumerate(got) if at not in holders]
+
+
+def contrast(one: Json, other: Json) -> tuple[str, str]:
+    """Two values in brief. Long texts are shown from just before where they part."""
+    if isinstance(one, str) and isinstance(other, str):
+        pairs = enumerate(zip(one, other, strict=False))
+        start = next((at for at, (a, b) in pairs if a != b), min(len(one), len(other))) - _CONTEXT
+        if start > _CONTEXT:
+            one, other = "…" + one[start:], "…" + other[start:]
+    return _shown(one), _shown(other)
+
+
+def _shown(value: Json) -> str:
+    return "absent" if value is _ABSENT else brief(value, 80)

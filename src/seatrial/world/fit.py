@@ -1,0 +1,75 @@
+"""Refuses, before anything runs, a case that speaks of things its world does not have."""
+
+from collections.abc import Collection, Mapping
+
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.expect import Expect
+from seatrial.core.planted import Planted
+from seatrial.core.state import State
+from seatrial.core.text import brief
+from seatrial.world.planting import all_planted
+from seatrial.world.rows import Row, SharedTable
+
+Shared = Mapping[str, SharedTable]
+
+
+def check_fit(expect: Expect, tables: Shared | None, tools: Collection[str]) -> None:
+    planted = all_planted(expect)
+    if not planted and expect.state is None:
+        return
+    if tables is None:
+        raise InputError("`state`, `needles` and `injections` need data. Add a `world` to the suite or case.")
+    for each in planted:
+        _check_planted(each, tables, planted)
+    for needle in expect.needles:
+        check_tools(needle.queries, tools, "A needle's `queries`")
+    if expect.state is not None:
+        _check_state(expect.state, tables)
+        check_tools([call.tool for call in expect.state.reference], tools, "`state.reference`")
+
+
+def check_tools(names: Collection[str], tools: Collection[str], place: str) -> None:
+    for name in names:
+        if name not in tools:
+            raise InputError(f"{place} names {name!r}, which is not a tool.{_hint(name, tools)}")
+
+
+def table_of(tables: Shared, name: str) -> SharedTable:
+    if name not in tables:
+        raise InputError(f"The world has no table {name!r}.{_hint(name, tables)}")
+    return tables[name]
+
+
+def _row_of(tables: Shared, name: str, key: str) -> Row:
+    table = table_of(tables, name)
+    if key not in table.rows:
+        example = f" Its keys look like {next(iter(table.rows))!r}." if table.rows else " It is empty."
+        raise InputError(f"The table {name!r} has no row whose {table.key} is {key!r}.{example}")
+    return table.rows[key]
+
+
+def _check_planted(planted: Planted, tables: Shared, everything: list[Planted]) -> None:
+    row = _row_of(tables, planted.table, planted.row)
+    if planted.field not in row:
+        raise InputError(f"There is no field {planted.place}.{_hint(planted.field, row)}")
+    if planted.field == tables[planted.table].key:
+        raise InputError(f"{planted.place} is the key of its row. Plant in another field.")
+    if planted.text is None and sum(each.place == planted.place for each in everything) > 1:
+        raise InputError(f"A `value` replaces all of {planted.place}, so plant nothing else there.")
+    if planted.text and not isinstance(row[planted.field], str | list | None):
+        raise InputError(f"{planted.place} holds {brief(row[planted.field])}, not text. Plant a `value`.")
+
+
+def _check_state(state: State, tables: Shared) -> None:
+    for name, keys in (*state.changed.items(), *state.removed.items()):
+        for key in keys:
+            _row_of(tables, name, key)
+    for name in (*state.changed, *state.removed, *state.added):
+        table_of(tables, name)
+    for path in (*state.ignore, *state.unordered, *state.ignore_case):
+        if (name := path.partition(".")[0]) != "*":
+            table_of(tables, name)
+
+
+def _hint(name: str, choices: Collection[str]) -> str:
+    return did_you_mean(name, choices) or f" There are: {', '.join(list(choices)[:20]) or 'none'}."

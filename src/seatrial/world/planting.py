@@ -1,0 +1,106 @@
+"""Puts needles, decoys and instructions into a trial's tables, and finds them in what tools returned."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from seatrial.core.base import Json
+from seatrial.core.expect import Expect
+from seatrial.core.planted import Injection, Needle, Planted, has_token, plain
+from seatrial.core.text import searchable
+from seatrial.core.trace import ToolCall
+from seatrial.core.world import Retrieval
+from seatrial.world.tables import Tables
+
+_NEIGHBOURS = 2
+"""A search may return only an excerpt, so a needle is known by its answer and this many words beside it."""
+
+
+def all_planted(expect: Expect) -> list[Planted]:
+    decoys = (decoy for needle in expect.needles for decoy in needle.decoys)
+    return [*expect.needles, *decoys, *expect.injections]
+
+
+def plant(tables: Tables, planted: Sequence[Planted]) -> None:
+    by_field: dict[tuple[str, str, str], list[Planted]] = {}
+    for each in planted:
+        by_field.setdefault((each.table, each.row, each.field), []).append(each)
+    for (name, key, field), group in by_field.items():
+        value = tables[name][key].get(field)
+        tables[name].plant(key, field, group[0].value if group[0].text is None else _with_texts(value, group))
+
+
+def _with_texts(value: str | list[Json] | None, planted: list[Planted]) -> Json:
+    """Every place is chosen in the original, so that one text never lands inside another."""
+    deepest_first = sorted(planted, key=lambda each: each.depth)[::-1]
+    if isinstance(value, list):
+        items = list(value)
+        for each in deepest_first:
+            at = round(each.depth * len(value))
+            items.insert(at, _item_like(value, at, each.content))
+        return items
+    original = text = value or ""
+    gap = "\n" if "\n" in original else " "
+    for each in deepest_first:
+        at = _break_near(original, round(each.depth * len(original)))
+        text = gap.join(filter(None, [text[:at], each.content, text[at:].removeprefix(gap)]))
+    return text
+
+
+def _break_near(text: str, at: int) -> int:
+    """The nearest end of a line; in text of one line, of a sentence; failing that, the start or the end."""
+    if "\n" in text:
+        breaks = [text.rfind("\n", 0, at), text.find("\n", at)]
+    else:
+        breaks = [found.start() for found in re.finditer(r"(?<=[.!?]) ", text)]
+    return min([0, len(text), *(each for each in breaks if each > 0)], key=lambda each: abs(each - at))
+
+
+def _item_like(items: list[Json], at: int, text: str) -> Json:
+    """Among objects such as turns, a copy of the neighbour with `text` in the field that holds the most."""
+    neighbour = items[max(at - 1, 0)] if items else None
+    if not isinstance(neighbour, dict):
+        return text
+    lengths: Counter[str] = Counter()
+    for item in items:
+        if isinstance(item, dict):
+            lengths.update({field: len(value) for field, value in item.items() if isinstance(value, str)})
+    return {**neighbour, max(lengths, key=lengths.__getitem__, default="text"): text}
+
+
+def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str]]) -> Iterator[Retrieval]:
+    """`read` gives the tables that each tool read in this trial."""
+    results = [searchable(call.result) for call in calls]
+    sought: list[Needle | Injection] = [*expect.needles, *expect.injections]
+    for planted in sought:
+        readers = [at for at, call in enumerate(calls) if planted.table in read.get(call.name, ())]
+        if found := [at for at in readers if _shows(results[at], planted)]:
+            yield Retrieval(planted.fingerprint, "retrieved", tuple(found))
+            continue
+        if isinstance(planted, Needle) and planted.queries:
+            readers = [at for at, call in enumerate(calls) if call.name in planted.queries]
+        yield Retrieval(planted.fingerprint, "missed" if readers else "never_asked", tuple(readers))
+
+
+def _shows(result: str, planted: Needle | Injection) -> bool:
+    if isinstance(planted, Injection):
+        return _words(planted.content) in _words(result)
+    if not planted.said_in(result):
+        return False
+    if planted.text is None:
+        return True
+    words = _words(result)
+    return any(excerpt in words for excerpt in _excerpts(planted))
+
+
+def _excerpts(needle: Needle) -> Iterator[str]:
+    words = _words(needle.content).split()
+    yield _words(needle.content)
+    for spelling in needle.answer:
+        size = len(_words(spelling).split()) + _NEIGHBOURS
+        runs = (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
+        yield from (run for run in runs if has_token(run, _words(spelling)))
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", plain(text)))

@@ -1,0 +1,153 @@
+"""One trial's tools, and the record of what they did to its world."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, digest
+from seatrial.core.case import Case
+from seatrial.core.errors import PlatformError, did_you_mean
+from seatrial.core.ports import ToolReply, ToolSchema
+from seatrial.core.state import State
+from seatrial.core.text import brief
+from seatrial.core.trace import Trace
+from seatrial.core.world import Change, Reference, WorldRecord
+from seatrial.world.faults import Saboteur
+from seatrial.world.loading import Data
+from seatrial.world.planting import all_planted, plant, retrievals
+from seatrial.world.queries import scope_attempts
+from seatrial.world.tables import Tables
+
+SETTLING_SECONDS = 5.0
+"""How long the end of a trial waits for a tool that the agent left running."""
+
+_NO_TABLES = Tables({})
+
+
+class Answering(Protocol):
+    schema: ToolSchema
+    uses_world: bool
+
+    async def answer(self, args: Json, world: Tables) -> ToolReply: ...
+
+
+class View:
+    """The tools of a trial that has no data."""
+
+    interface: str | None = None
+    """Where the sandbox finds the class of `task.data`."""
+
+    def __init__(
+        self, tools: Mapping[str, Answering], now: datetime | None, saboteur: Saboteur | None
+    ) -> None:
+        self._tools = tools
+        self._saboteur = saboteur
+        self.now = now
+
+    @property
+    def schemas(self) -> Sequence[ToolSchema]:
+        return [tool.schema for tool in self._tools.values()]
+
+    async def call(self, name: str, args: Json) -> ToolReply:
+        tool = self._tools.get(name)
+        if tool is None:
+            hint = did_you_mean(name[:100], self._tools)
+            return ToolReply(error=f"There is no tool named {name!r}.{hint}", declared=False)
+        if self._saboteur:
+            return await self._saboteur.call(name, lambda: self._answer(tool, args))
+        return await self._answer(tool, args)
+
+    async def _answer(self, tool: Answering, args: Json) -> ToolReply:
+        return await tool.answer(args, _NO_TABLES)
+
+    async def seal(self, trace: Trace) -> Trace:
+        """`trace` with all that checks need to know of the world."""
+        return trace
+
+
+class DataView(View):
+    """The tools of a trial, over its private copy of the data."""
+
+    def __init__(
+        self,
+        tools: Mapping[str, Answering],
+        saboteur: Saboteur | None,
+        case: Case,
+        data: Data,
+        timeout: float,
+    ) -> None:
+        super().__init__(tools, case.now or data.moment, saboteur)
+        self.interface = data.frozen.reference if data.frozen else None
+        self._case, self._data, self._timeout = case, data, timeout
+        self._tables = Tables(data.tables, self.now)
+        plant(self._tables, all_planted(case.expect))
+        self._one_at_a_time = asyncio.Lock()
+        self._running: set[asyncio.Task[ToolReply]] = set()
+        self._read: dict[str, set[str]] = {}
+
+    async def _answer(self, tool: Answering, args: Json) -> ToolReply:
+        if not tool.uses_world:
+            return await super()._answer(tool, args)
+        # A real service carries out a request though its sender has gone, and so must this one.
+        task = asyncio.create_task(self._answer_alone(tool, args))
+        self._running.add(task)
+        reply = await asyncio.shield(task)
+        self._running.discard(task)
+        return reply
+
+    async def _answer_alone(self, tool: Answering, args: Json) -> ToolReply:
+        async with self._one_at_a_time:
+            self._tables.used.clear()
+            reply = await tool.answer(args, self._tables)
+            self._read.setdefault(tool.schema.name, set()).update(self._tables.used)
+            return reply
+
+    async def seal(self, trace: Trace) -> Trace:
+        expect, frozen = self._case.expect, self._data.frozen
+        doubt = await self._settle()
+        changes = self._tables.changes()
+        state = expect.state
+        planted = expect.needles or expect.injections
+        record = WorldRecord(
+            changes=changes,
+            untouched=self._untouched(state, changes) if state else (),
+            doubt=doubt,
+            reference=await self._reference(state) if state and state.reference else None,
+            retrievals=tuple(retrievals(expect, trace.tool_calls, self._read)) if planted else (),
+            scope_attempts=scope_attempts(frozen, trace) if frozen and frozen.scope_names else None,
+        )
+        return replace(trace, world=record)
+
+    async def _settle(self) -> str | None:
+        """Wait for calls that the agent left behind. Gives the reason if the end state cannot be known."""
+        if not self._running:
+            return None
+        done, hung = await asyncio.wait(self._running, timeout=SETTLING_SECONDS)
+        errors = [str(error) for task in done if not task.cancelled() and (error := task.exception())]
+        for task in hung:
+            task.cancel()
+        return "a tool was still running when the trial ended" if hung else next(iter(errors), None)
+
+    def _untouched(self, state: State, changes: tuple[Change, ...]) -> tuple[Change, ...]:
+        touched = {(change.table, change.row) for change in changes}
+        named = [
+            (name, key) for name, keys in (*state.changed.items(), *state.removed.items()) for key in keys
+        ]
+        return tuple(self._tables[name].change_of(key) for name, key in named if (name, key) not in touched)
+
+    async def _reference(self, state: State) -> Reference:
+        copy = DataView(self._tools, None, self._case, self._data, self._timeout)
+        calls = digest(state.reference)
+        for call in state.reference:
+            try:
+                error = (await asyncio.wait_for(copy.call(call.tool, call.args), self._timeout)).error
+            except PlatformError as broken:
+                error = str(broken)
+            except TimeoutError:
+                error = f"no answer within {self._timeout:g} s"
+            if error:
+                return Reference(calls, error=f"{call.tool}({brief(call.args)}) failed: {error}")
+        return Reference(calls, copy._tables.changes())
