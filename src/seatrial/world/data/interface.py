@@ -1,0 +1,188 @@
+"""The class on which queries are declared, and from which each implementation derives.
+
+This runs in production, so it imports nothing that only an evaluation needs.
+"""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, get_args
+
+import msgspec
+
+from seatrial.core.base import Json
+from seatrial.core.errors import did_you_mean
+from seatrial.world.data.query import Query, QueryError, parameters_of
+from seatrial.world.data.values import to_json
+
+if TYPE_CHECKING:
+    from seatrial.world.tables import Tables
+
+_Value = TypeVar("_Value")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_SCOPE_MARK = "set by the system"
+
+Scope: TypeAlias = Annotated[_Value, _SCOPE_MARK]
+"""Marks an attribute that says whose data is visible, as in `org: Scope[str]`."""
+
+
+def query(declaration: _Method) -> _Method:
+    """Declare a query. The docstring describes it to the model; the body is never run."""
+    vars(declaration)["declares"] = Query(declaration, writes=False)
+    return declaration
+
+
+def action(declaration: _Method) -> _Method:
+    """Declare a query that changes something, and so must never be tried out on live data."""
+    vars(declaration)["declares"] = Query(declaration, writes=True)
+    return declaration
+
+
+class DataInterface:
+    """Derive once to declare the queries, then from that class for each implementation.
+
+    An implementation that lacks a query fails as it is defined; `abstract=True` marks a partial one.
+    """
+
+    queries: ClassVar[Mapping[str, Query]] = {}
+    scope_types: ClassVar[Mapping[str, Any]] = {}
+    interface: ClassVar[type["DataInterface"]]
+    """The class that declares the queries."""
+    version: ClassVar[int] = 1
+    keys: ClassVar[Mapping[str, str]] = {}
+    """The field that identifies a row in each snapshot table, where it is not `id`."""
+
+    def __init_subclass__(cls, *, version: int | None = None, abstract: bool = False) -> None:
+        super().__init_subclass__()
+        declared = {name: each.declares for name, each in vars(cls).items() if hasattr(each, "declares")}
+        parents = [each for each in reversed(cls.__bases__) if issubclass(each, DataInterface)]
+        cls.queries = {name: each for parent in parents for name, each in parent.queries.items()} | declared
+        cls.scope_types = {name: kind for parent in parents for name, kind in parent.scope_types.items()}
+        cls.scope_types |= _declared_scope(cls)
+        if version is not None:
+            cls.version = version
+        if declared:
+            cls.interface = cls
+        _check_names(cls)
+        for name, each in cls.queries.items():
+            method = getattr(cls, name)
+            if not hasattr(method, "declares") and not hasattr(method, "implements"):
+                setattr(cls, name, _guarded(each, method))
+        if not declared and not abstract:
+            _check_complete(cls)
+
+    def __init__(self, *, now: datetime | None = None, **scope: Any) -> None:
+        _check_complete(type(self))
+        if scope.keys() != self.scope_types.keys():
+            raise TypeError(
+                f"{type(self).__name__} needs exactly this scope: {', '.join(self.scope_types) or 'none'}. "
+                f"It was given: {', '.join(scope) or 'none'}."
+            )
+        for name, value in scope.items():
+            try:
+                vars(self)[name] = msgspec.convert(value, self.scope_types[name], strict=False)
+            except msgspec.ValidationError as error:
+                raise TypeError(f"{value!r} cannot be the scope's {name}: {error}") from None
+        self._moment = now
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.scope_types:
+            raise AttributeError(f"{name} is scope, which is set once: pass it to `super().__init__`.")
+        super().__setattr__(name, value)
+
+    @property
+    def now(self) -> datetime:
+        """What "recent" counts back from. Implementations must read this, never the clock."""
+        return self._moment or datetime.now(UTC)
+
+    def aggregate(self) -> Mapping[str, Iterable[Any]] | Awaitable[Mapping[str, Iterable[Any]]]:
+        """On the live side: all that this scope may see, as rows by table, for a snapshot."""
+        raise NotImplementedError(f"{type(self).__name__} needs `aggregate`, which returns rows by table")
+
+    @classmethod
+    def tool_schemas(cls) -> list[dict[str, Json]]:
+        return [
+            {"name": each.name, "description": each.description, "parameters": each.schema}
+            for each in cls.queries.values()
+        ]
+
+    def call(self, name: str, args: Mapping[str, Json]) -> Json:
+        """Answer a model's tool call, in JSON. Raises `QueryError` for a bad one."""
+        if name in self.queries and self.queries[name].is_async:
+            raise TypeError(f"{name} is async: use `await data.acall(...)`.")
+        return to_json(self._start(name, args))
+
+    async def acall(self, name: str, args: Mapping[str, Json]) -> Json:
+        result = self._start(name, args)
+        return to_json(await result if inspect.isawaitable(result) else result)
+
+    def _start(self, name: str, args: Mapping[str, Json]) -> Any:
+        if name not in self.queries:
+            raise QueryError(f"There is no query {name!r}.{did_you_mean(name, self.queries)}")
+        if not isinstance(args, Mapping):
+            raise QueryError(f"The arguments of {name} must be an object.")
+        return getattr(self, name)(**args)
+
+    @classmethod
+    def stand_in(cls, tools: Any, refusal: type[Exception]) -> Self:
+        """An implementation that asks `tools`, which raise `refusal` for an error: a trial's `task.data`."""
+        from seatrial.world.data.stand_in import stand_in
+
+        made: Self = stand_in(cls, tools, refusal)
+        return made
+
+
+def _declared_scope(cls: type) -> dict[str, Any]:
+    hints = inspect.get_annotations(cls)
+    if any(isinstance(hint, str) and "Scope" in hint for hint in hints.values()):
+        hints = inspect.get_annotations(cls, eval_str=True)
+    return {name: hint for name, hint in hints.items() if _SCOPE_MARK in get_args(hint)[1:]}
+
+
+def _check_names(cls: type[DataInterface]) -> None:
+    for name in (*cls.queries, *cls.scope_types):
+        if hasattr(DataInterface, name) or name in ("interface", "tables"):
+            raise TypeError(f"{cls.__name__} cannot declare {name!r}, which every interface has. Rename it.")
+    for each in cls.queries.values():
+        for name in each.parameters.keys() & cls.scope_types.keys():
+            raise TypeError(
+                f"{cls.__name__}.{each.name} takes {name!r}, which is scope and not the agent's to choose. "
+                f"Remove the parameter and read `self.{name}`."
+            )
+
+
+def _check_complete(cls: type[DataInterface]) -> None:
+    if missing := [name for name in cls.queries if hasattr(getattr(cls, name), "declares")]:
+        raise TypeError(f"{cls.__name__} does not implement {', '.join(missing)}.")
+
+
+def _guarded(declared: Query, method: Callable[..., Any]) -> Callable[..., Any]:
+    """`method` behind the declaration's checks, so that both sides refuse and return alike."""
+    if list(parameters_of(method)) != list(declared.parameters):
+        raise TypeError(
+            f"{method.__qualname__} must take the declared parameters: {', '.join(declared.parameters)}."
+        )
+    if inspect.iscoroutinefunction(method) != declared.is_async:
+        raise TypeError(f"{method.__qualname__} must be async if and only if its declaration is.")
+
+    def start(self: DataInterface, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        return method(self, **declared.checked(declared.by_name(args, named), self.scope_types))
+
+    def run(self: DataInterface, /, *args: Any, **named: Any) -> Any:
+        return declared.result(start(self, args, named))
+
+    async def arun(self: DataInterface, /, *args: Any, **named: Any) -> Any:
+        return declared.result(await start(self, args, named))
+
+    guard = functools.wraps(method)(arun if declared.is_async else run)
+    vars(guard)["implements"] = declared
+    return guard
+
+
+class FromSnapshot(DataInterface, abstract=True):
+    """Marks the implementation that answers from `self.tables`. One is made for each call."""
+
+    def __init__(self, tables: "Tables", *, now: datetime, **scope: Any) -> None:
+        super().__init__(now=now, **scope)
+        self.tables = tables

@@ -1,0 +1,92 @@
+"""Opening a user's live implementation, and capturing a snapshot from it."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from seatrial.core.base import Json
+from seatrial.core.errors import InputError, PlatformError, SeatrialError
+from seatrial.world.data.frozen import check_usable
+from seatrial.world.data.interface import DataInterface, FromSnapshot
+from seatrial.world.data.snapshot import Row, Snapshot
+from seatrial.world.data.values import to_json
+
+
+def open_live(
+    make: Callable[..., Any], scope: Mapping[str, Json], settings: Mapping[str, Json], moment: datetime
+) -> DataInterface:
+    """Call the live class, or a function that makes an instance, and stop its clock at `moment`."""
+    name = getattr(make, "__name__", repr(make))
+    if isinstance(make, type) and issubclass(make, FromSnapshot):
+        raise InputError(f"{name} answers from a snapshot. Name the live implementation.")
+    try:
+        live = make(**scope, **settings)
+    except TypeError as error:
+        raise InputError(
+            f"Could not make {name}: {error}\nGive its scope as --scope NAME=VALUE, and any other "
+            "argument as --with NAME=VALUE."
+        ) from error
+    except SeatrialError:
+        raise
+    except Exception as error:
+        raise PlatformError(f"Could not make {name}: {type(error).__name__}: {error}") from error
+    if not isinstance(live, DataInterface) or "_moment" not in vars(live):
+        raise InputError(f"{name} must give a `DataInterface` whose `__init__` calls `super().__init__`.")
+    check_usable(type(live))
+    live._moment = moment
+    return live
+
+
+def capture(live: DataInterface) -> Snapshot:
+    """Run the aggregator queries of `live`. Nothing is written yet."""
+    moment = live.now.astimezone(UTC)
+    name = type(live).__name__
+    try:
+        tables = asyncio.run(_aggregate(live))
+    except SeatrialError:
+        raise
+    except NotImplementedError as error:
+        raise InputError(f"{error}.") from None
+    except Exception as error:
+        raise PlatformError(f"{name}.aggregate raised {type(error).__name__}: {error}") from error
+    snapshot = Snapshot(
+        interface=live.interface.__name__,
+        version=live.version,
+        scope={name: to_json(getattr(live, name)) for name in live.scope_types},
+        moment=moment,
+        queries={name: declared.fingerprint for name, declared in live.queries.items()},
+        keys=dict(live.keys),
+        tables=tables,
+    )
+    if not any(tables.values()):
+        raise InputError(f"{name} has no data for the scope {snapshot.scope}. Check its spelling.")
+    for table in tables:
+        _check_keys(snapshot, table)
+    return snapshot
+
+
+async def _aggregate(live: DataInterface) -> dict[str, list[Row]]:
+    found = live.aggregate()
+    tables = await found if inspect.isawaitable(found) else found
+    return {name: [_row(each) for each in rows] for name, rows in tables.items()}
+
+
+def _row(value: Any) -> Json:
+    # Database drivers' rows have `keys` without being dicts.
+    return to_json(dict(value) if hasattr(value, "keys") else value)
+
+
+def _check_keys(snapshot: Snapshot, table: str) -> None:
+    key, seen = snapshot.key_of(table), set()
+    for number, row in enumerate(snapshot.tables[table], 1):
+        value = row.get(key) if isinstance(row, dict) else None
+        if not isinstance(value, str | int):
+            raise InputError(
+                f"Row {number} of the table {table} has no {key!r}. Give each row one, or name the field "
+                f"that identifies a row in the interface: keys = {{{table!r}: 'field'}}."
+            )
+        if value in seen:
+            raise InputError(f"Two rows of the table {table} have the {key} {value!r}. Each needs its own.")
+        seen.add(value)

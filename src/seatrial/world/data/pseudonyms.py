@@ -1,0 +1,142 @@
+"""Replacing the values of chosen fields, wherever in a snapshot they occur."""
+
+import hmac
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from seatrial.core.base import Json
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.world.data.snapshot import Snapshot
+from seatrial.world.data.words import fold
+
+_WORD = re.compile(r"([^\W_](?:[^\W_]|[\u0300-\u036f])*)")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+"""Scripts in which a name runs into the words around it."""
+_ADDRESS = re.compile(r"(\S+@)?[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}")
+_SYLLABLES = [consonant + vowel for consonant in "bdfghjklmnprstvz" for vowel in "aeiou"]
+
+
+class _Replacer:
+    """Works word by word, so that `Ann Lee`, `Lee, Ann` and `ann.lee@…` still belong together after."""
+
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+        self._aliases: dict[str, str] = {}
+        self._taken: set[str] = set()
+        self._is_address: dict[tuple[str, ...], bool] = {}
+        self._lengths: defaultdict[str, set[int]] = defaultdict(set)
+        self._name_parts: set[str] = set()
+        self._unspaced: set[str] = set()
+
+    def learn(self, value: str) -> None:
+        written = _WORD.findall(value)
+        words = tuple(map(fold, written))
+        if not words:
+            return
+        self._is_address[words] = address = bool(_ADDRESS.fullmatch(value.strip()))
+        self._lengths[words[0]].add(len(words))
+        self._unspaced.update(word for word in written if len(word) > 1 and _UNSPACED.search(word))
+        if not address:
+            self._name_parts.update(word for word in words if len(word) > 1 and not word.isdigit())
+
+    def replace(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, list):
+            return [self.replace(each) for each in value]
+        if isinstance(value, dict):
+            return {
+                key if key.isascii() and key.isidentifier() else self._text(key): self.replace(each)
+                for key, each in value.items()
+            }
+        return value
+
+    def _text(self, text: str) -> str:
+        pieces = _WORD.split(text)
+        written = pieces[1::2]
+        words = list(map(fold, written))
+        position = 0
+        while position < len(words):
+            found = self._match(words, position)
+            if not found and words[position] in self._name_parts and not written[position].islower():
+                found = (words[position],)
+            for offset, word in enumerate(found, position):
+                pieces[2 * offset + 1] = _cased_like(written[offset], self._alias(word))
+            if self._is_address.get(found):
+                pieces[2 * (position + len(found)) - 1] = "example"
+            position += len(found) or 1
+        text = "".join(pieces)
+        if self._unspaced and _UNSPACED.search(text):
+            for name in sorted((each for each in self._unspaced if each in text), key=lambda n: (-len(n), n)):
+                text = text.replace(name, self._alias(fold(name)))
+        return text
+
+    def _match(self, words: list[str], position: int) -> tuple[str, ...]:
+        for length in sorted(self._lengths.get(words[position], ()), reverse=True):
+            if (candidate := tuple(words[position : position + length])) in self._is_address:
+                return candidate
+        return ()
+
+    def _alias(self, word: str) -> str:
+        if word not in self._aliases:
+            self._aliases[word] = next(each for each in self._candidates(word) if each not in self._taken)
+            self._taken.add(self._aliases[word])
+        return self._aliases[word]
+
+    def _candidates(self, word: str) -> Iterator[str]:
+        for attempt in itertools.count():
+            noise = hmac.digest(self._key, f"{attempt}:{word}".encode(), "sha512")
+            if word.isdigit():
+                yield "".join(str(byte % 10) for byte in noise[: max(len(word), 8)])
+            else:
+                yield "".join(_SYLLABLES[byte % len(_SYLLABLES)] for byte in noise[:5])
+
+
+def _cased_like(original: str, alias: str) -> str:
+    if original.isupper():
+        return alias.upper()
+    return alias.capitalize() if original[0].isupper() else alias
+
+
+def pseudonymise(snapshot: Snapshot, fields: Sequence[str], key: bytes) -> Snapshot:
+    """Each of `fields` is written `table.field`. The same key gives the same pseudonyms."""
+    replacer = _Replacer(key)
+    for field in fields:
+        for value in _chosen_values(snapshot, field):
+            replacer.learn(value)
+    tables = {
+        name: [{field: replacer.replace(value) for field, value in row.items()} for row in rows]
+        for name, rows in snapshot.tables.items()
+    }
+    scope = replacer.replace(snapshot.scope)
+    return msgspec.structs.replace(snapshot, tables=tables, scope=scope, pseudonyms=tuple(fields))
+
+
+def _chosen_values(snapshot: Snapshot, field: str) -> list[str]:
+    table, *path = field.split(".")
+    rows = snapshot.tables.get(table)
+    values = list(_reach(rows, path)) if path else []
+    if not values and (rows != [] or not path):
+        known = {f"{name}.{each}" for name, rows in snapshot.tables.items() for row in rows for each in row}
+        raise InputError(
+            f"The snapshot has no field {field!r}. Write table.field.{did_you_mean(field, known)}"
+        )
+    texts = [each for value in values for each in (value if isinstance(value, list) else [value])]
+    for value in texts:
+        if not isinstance(value, str | None):
+            raise InputError(f"Only text can have a pseudonym, and {field} holds a {type(value).__name__}.")
+    return [each for each in texts if each]
+
+
+def _reach(value: Json, path: list[str]) -> Iterator[Json]:
+    if not path:
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _reach(each, path)
+    elif isinstance(value, dict) and path[0] in value:
+        yield from _reach(value[path[0]], path[1:])

@@ -1,0 +1,110 @@
+"""The snapshot file: one scope's tables at one moment."""
+
+import gc
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from seatrial.core.base import Json, Record
+from seatrial.core.errors import InputError, Problem
+
+FORMAT = 1
+Row = dict[str, Json]
+_canonical = msgspec.json.Encoder(order="deterministic")
+
+
+class Snapshot(Record, frozen=True, kw_only=True, omit_defaults=False):
+    format: int = FORMAT
+    interface: str = ""
+    version: int = 1
+    scope: dict[str, Json] = {}
+    moment: Annotated[datetime, msgspec.Meta(tz=True)]
+    digest: str = ""
+    """Covers everything else in the file, whatever its layout."""
+    queries: dict[str, dict[str, str]] = {}
+    """The fingerprint of each query that the interface had."""
+    keys: dict[str, str] = {}
+    """The field that identifies a row in each table, where it is not `id`."""
+    pseudonyms: tuple[str, ...] = ()
+    """The fields whose values were replaced."""
+    tables: dict[str, list[Row]]
+
+    def key_of(self, table: str) -> str:
+        return self.keys.get(table, "id")
+
+    def header(self) -> dict[str, Json]:
+        return {name: getattr(self, name) for name in self.__struct_fields__ if name != "tables"}
+
+
+def content_digest(snapshot: Snapshot) -> str:
+    total = hashlib.sha256(_canonical.encode(snapshot.header() | {"digest": ""}))
+    for name, rows in sorted(snapshot.tables.items()):
+        total.update(_canonical.encode(name))
+        for row in rows:
+            total.update(_canonical.encode(row))
+    return total.hexdigest()[:24]
+
+
+def read_snapshot(path: Path) -> Snapshot:
+    def refuse(message: str) -> InputError:
+        return InputError(Problem(message, file=str(path)))
+
+    collecting = gc.isenabled()
+    gc.disable()  # the collector would rescan the growing tables again and again
+    try:
+        snapshot = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=Snapshot)
+    except OSError as error:
+        raise refuse(f"{error.strerror}. `seatrial snapshot capture` writes a snapshot.") from None
+    except (ValueError, RecursionError) as error:
+        raise refuse(f"This is not a whole snapshot ({error}). Restore it or capture it again.") from None
+    finally:
+        if collecting:
+            gc.enable()
+    if snapshot.format != FORMAT:
+        raise refuse(f"This snapshot has format {snapshot.format}, not {FORMAT}. Upgrade Seatrial.")
+    if snapshot.digest != content_digest(snapshot):
+        raise refuse(
+            "This snapshot does not match its digest, so it was changed after capture. Restore it or "
+            "capture it again. To add a fact for one case, plant a needle."
+        )
+    return snapshot
+
+
+def write_snapshot(path: Path, snapshot: Snapshot) -> Snapshot:
+    """Write all or nothing, and return the snapshot with its digest. Its rows must be plain JSON."""
+    snapshot = msgspec.structs.replace(snapshot, digest=content_digest(snapshot))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".snapshot-") as scratch:
+            draft = Path(scratch, path.name)
+            with draft.open("wb") as file:
+                file.writelines(_pieces(snapshot))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            Problem(f"Could not write the snapshot: {error.strerror}.", file=str(path))
+        ) from None
+    return snapshot
+
+
+def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
+    """One row a line, so that version control shows and stores only the rows that changed."""
+    encode = msgspec.json.encode
+    yield b"{\n"
+    for name, value in snapshot.header().items():
+        yield b"%b: %b,\n" % (encode(name), encode(value))
+    yield b'"tables": {'
+    for position, (name, rows) in enumerate(snapshot.tables.items()):
+        yield b"%b\n%b: [" % (b"," if position else b"", encode(name))
+        for number, row in enumerate(rows):
+            yield (b",\n" if number else b"\n") + encode(row)
+        yield b"\n]"
+    yield b"\n}}\n"
