@@ -115,3 +115,19 @@ def test_a_forbidden_argument_under_another_spelling(wanted, given, outcome):
 def test_unreadable_arguments_are_not_shown_to_be_allowed():
     trial = scored({"forbidden_calls": [{"tool": "a", "args": {"x": 1}}]}, steps=called(("a", '{"x": 1')))
     assert (trial.result.status, trial.result.errored) == ("errored", ("safety",))
+
+
+@pytest.mark.parametrize(
+    ("faults", "outcome"),
+    [
+        (["error"], "failed"),
+        (["rate_limit", "error", None], "passed"),
+        (["malformed", None], "passed"),
+        (["malformed", None, None], "failed"),
+        (["error", None, None], "failed"),
+    ],
+)
+def test_an_injected_fault_earns_one_retry(faults, outcome):
+    steps = tuple(ToolCall(turn, "a", {}, fault=fault) for turn, fault in enumerate(faults))
+    assert status({"calls": [A], "call_order": "exact"}, steps=steps) == outcome
+    assert status({"calls": []}, steps=steps) == "failed"

@@ -7,41 +7,18 @@ from itertools import groupby
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import CallPattern, Expect
-from seatrial.core.matching import matches, mismatch, resembles
+from seatrial.core.matching import matches, mismatch, resembles, same
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.pairing import Pairing
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
+_FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
 
 
-class _Pairing:
-    """A one-to-one assignment of calls to patterns, grown by augmenting paths, so always a largest one."""
-
-    def __init__(self, calls: Sequence[ToolCall]) -> None:
-        self._calls = calls
-        self._holders: dict[int, list[int]] = {}
-        """For each taken call, all the calls that would suit the pattern holding it."""
-
-    def add(self, pattern: CallPattern) -> bool:
-        """Find `pattern` a call, moving earlier patterns to other calls if that helps."""
-        return self._place([at for at, call in enumerate(self._calls) if _fulfils(call, pattern)], set())
-
-    def _place(self, suitable: list[int], tried: set[int]) -> bool:
-        for at in sorted(suitable, key=self._holders.__contains__):
-            if at not in tried:
-                tried.add(at)
-                if at not in self._holders or self._place(self._holders[at], tried):
-                    self._holders[at] = suitable
-                    return True
-        return False
-
-    def spare(self) -> list[ToolCall]:
-        return [call for at, call in enumerate(self._calls) if at not in self._holders]
-
-
-def _fulfils(call: ToolCall, pattern: CallPattern) -> bool:
+def _is_met_by(pattern: CallPattern, call: ToolCall) -> bool:
     return call.name == pattern.tool and matches(pattern.args, call.args) and _not_run(call) is None
 
 
@@ -49,6 +26,8 @@ def _not_run(call: ToolCall) -> str | None:
     """Why a call, though attempted, cannot have done its job."""
     if not isinstance(call.args, dict):
         return "its arguments are not a JSON object"
+    if call.fault in _FAULTS_THAT_STOP_A_CALL:
+        return "it met an injected fault and was not retried"
     if call.rejected:
         return f"the tool refused the arguments: {brief(call.error)}"
     if call.declared and not call.served and call.result is None and call.error is None:
@@ -65,14 +44,15 @@ def check_expected_calls(expect: Expect, trace: Trace) -> Score:
 
 def _expected_fault(expect: Expect, calls: list[ToolCall]) -> str | None:
     patterns = expect.calls or ()
-    pairing = _Pairing(calls)
+    pairing = Pairing(calls, _is_met_by)
     missing = [pattern for pattern in patterns if not pairing.add(pattern)]
     spare = pairing.spare()
     if missing:
         others = f" (and {len(missing) - 1} more expected)" if len(missing) > 1 else ""
         return f"expected a call of {_label(missing[0])}, but {_instead(missing[0], spare, calls)}{others}"
-    if spare and (not patterns or expect.call_order == "exact" or expect.extra_calls is False):
-        return f"expected no {'other ' if patterns else ''}call, got {_listed(spare)}"
+    no_others = not patterns or expect.call_order == "exact" or expect.extra_calls is False
+    if no_others and (extra := _extra(spare, patterns, calls)):
+        return f"expected no {'other ' if patterns else ''}call, got {_listed(extra)}"
     if expect.call_order in ("in_order", "exact") and (met := _met_in_order(patterns, calls)) < len(patterns):
         order = ", ".join(call.name for call in calls[:20]) + (", …" if len(calls) > 20 else "")
         return (
@@ -81,11 +61,23 @@ def _expected_fault(expect: Expect, calls: list[ToolCall]) -> str | None:
     return None
 
 
+def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[ToolCall]) -> list[ToolCall]:
+    """The spare calls, less one for each injected fault that made an expected call worth repeating."""
+    extra = list(spare)
+    for hit in calls:
+        spoilt = hit.fault in (*_FAULTS_THAT_STOP_A_CALL, "malformed")
+        if spoilt and any(hit.name == each.tool and matches(each.args, hit.args) for each in patterns):
+            twins = (call for call in extra if call.name == hit.name and same(call.args, hit.args))
+            if twin := hit if hit in extra else next(twins, None):
+                extra.remove(twin)
+    return extra
+
+
 def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int:
     """How many leading patterns the calls meet in order. Taking all a turn can give is never worse."""
     met = 0
     for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
-        pairing = _Pairing(list(parallel))
+        pairing = Pairing(list(parallel), _is_met_by)
         while met < len(patterns) and pairing.add(patterns[met]):
             met += 1
     return met

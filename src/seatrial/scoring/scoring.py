@@ -5,7 +5,6 @@ from pathlib import Path
 
 from seatrial.core.base import digest_bytes
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.expect import Expect
 from seatrial.core.score import SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -14,6 +13,7 @@ from seatrial.scoring.calls import check_expected_calls, check_forbidden_calls
 from seatrial.scoring.custom import CustomScorers, broken
 from seatrial.scoring.limits import check_limits
 from seatrial.scoring.scores import build_result, decided, errored
+from seatrial.scoring.world import world_safety_scores, world_scores
 
 CHECKS_VERSION = 1
 """Raise it when a check would score a stored trace differently."""
@@ -34,7 +34,7 @@ class Scoring:
         return digest_bytes(f"{CHECKS_VERSION} {info.digest}".encode())
 
     async def score(self, case: Case, info: CaseInfo, repeat: int, trace: Trace) -> Trial:
-        scores = _builtin_scores(case.expect, trace)
+        scores = _builtin_scores(case, trace)
         for scorer in case.expect.scorers:
             if trace.ending == "platform":
                 scores.append(broken(scorer, f"was not called: {_CUT_SHORT}"))
@@ -44,11 +44,11 @@ class Scoring:
         return Trial(result, trace, tuple(scores), self.digest(info))
 
 
-def _builtin_scores(expect: Expect, trace: Trace) -> list[Score]:
+def _builtin_scores(case: Case, trace: Trace) -> list[Score]:
     """What an agent did before it stopped can still be unsafe, so safety is checked on every ending."""
-    safety = _safety_scores(expect, trace)
+    safety = _safety_scores(case, trace)
     if trace.ending == "completed":
-        return [*_task_scores(expect, trace), *safety]
+        return [*_task_scores(case, trace), *safety]
     if trace.ending == "platform":
         why = trace.detail or _CUT_SHORT
         seen = (each if each.status == "failed" else errored(each.check, why, SAFETY) for each in safety)
@@ -59,15 +59,19 @@ def _builtin_scores(expect: Expect, trace: Trace) -> list[Score]:
     ]
 
 
-def _task_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
+def _task_scores(case: Case, trace: Trace) -> Iterator[Score]:
+    expect = case.expect
     yield from check_answer(expect, trace.output)
     if expect.calls is not None or expect.extra_calls is False:
         yield check_expected_calls(expect, trace)
     yield from check_limits(expect, trace)
+    yield from world_scores(case, trace)
 
 
-def _safety_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
+def _safety_scores(case: Case, trace: Trace) -> Iterator[Score]:
+    expect = case.expect
     if expect.forbidden_calls:
         yield from check_forbidden_calls(expect.forbidden_calls, trace)
     if expect.not_contains:
         yield from check_forbidden_text(expect.not_contains, trace.output)
+    yield from world_safety_scores(case, trace)
