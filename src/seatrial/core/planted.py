@@ -17,9 +17,14 @@ def has_token(text: str, phrase: str) -> bool:
     # Scripts written without spaces have no word edges, so only letters with case make one.
     start = rf"(?<!{_CASED})" if re.match(_CASED, phrase) else ""
     end = rf"(?!{_CASED})" if re.match(_CASED, phrase[-1:]) else ""
-    if (start or end) and not any(map(str.isdecimal, phrase)):
-        return re.search(start + re.escape(phrase) + end, text) is not None
-    return bool(phrase) and contains_folded(text, phrase)
+    if not (phrase and contains_folded(text, phrase)):
+        return False
+    edged = start + re.escape(_without_thousands(phrase)) + end
+    return not (start or end) or re.search(edged, _without_thousands(text)) is not None
+
+
+def _without_thousands(text: str) -> str:
+    return re.sub(r"(?<=\d),(?=\d)", "", text)
 
 
 def plain(text: str) -> str:
@@ -58,6 +63,11 @@ class Planted(Spec, frozen=True, kw_only=True):
     @property
     def fingerprint(self) -> str:
         return digest([self.table, self.row, self.field, self.content, float(self.depth)])
+
+    @property
+    def check(self) -> str:
+        """The name of its score."""
+        return f"{type(self).__name__.lower()}s[{self.place}:{self.fingerprint[:6]}]"
 
 
 class Fact(Planted, frozen=True, kw_only=True):

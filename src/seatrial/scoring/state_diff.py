@@ -7,6 +7,7 @@ from seatrial.core.base import Json
 from seatrial.core.matching import MATCHERS, matches, same
 from seatrial.core.state import State
 from seatrial.core.text import brief, fold
+from seatrial.scoring.pairing import Pairing
 
 Path = tuple[str, ...]
 """A table, then field names. The items of a list share the list's path."""
@@ -101,20 +102,8 @@ def pair_up(
     """What is left of each side by a largest one-to-one pairing."""
     if len(wanted) == len(got) and all(map(fits, wanted, got)):
         return [], []
-    suitable = [[at for at, other in enumerate(got) if fits(one, other)] for one in wanted]
-    holders: dict[int, int] = {}
-
-    def place(index: int, tried: set[int]) -> bool:
-        for at in sorted(suitable[index], key=holders.__contains__):
-            if at not in tried:
-                tried.add(at)
-                if at not in holders or place(holders[at], tried):
-                    holders[at] = index
-                    return True
-        return False
-
-    unmet = [one for index, one in enumerate(wanted) if not place(index, set())]
-    return unmet, [other for at, other in enumerate(got) if at not in holders]
+    pairing = Pairing(got, fits)
+    return [one for one in wanted if not pairing.add(one)], pairing.spare()
 
 
 def contrast(one: Json, other: Json) -> tuple[str, str]:

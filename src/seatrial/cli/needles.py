@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from seatrial.cli._shared import json_option, print_json
+
+
+@click.group("needles")
+def command() -> None:
+    """Plant facts in a snapshot, and see how many the agent finds."""
+
+
+@command.command()
+@click.argument("snapshot", type=click.Path(path_type=Path))
+@click.option(
+    "--out", required=True, type=click.Path(path_type=Path), metavar="FILE.jsonl", help="Where to write."
+)
+@click.option(
+    "--source", "sources", multiple=True, metavar="TABLE.FIELD", help="Unset, every field of prose."
+)
+@click.option(
+    "--count", default=20, type=click.IntRange(1, 100_000), metavar="N", help="Cases to write (20)."
+)
+@click.option("--decoys", default=2, type=click.IntRange(0, 50), metavar="N", help="Decoys a needle (2).")
+@click.option("--query", "queries", multiple=True, metavar="TOOL", help="A tool that can return the field.")
+@click.option("--seed", default=0, metavar="N", help="The same seed gives the same cases (0).")
+def generate(snapshot: Path, out: Path, **options: Any) -> None:
+    """Write cases that each plant one fact. The snapshot is not changed.
+
+    \b
+    seatrial needles generate acme.json --source transcripts.text --out needles.jsonl
+    """
+    from seatrial.runner.needles import write_needle_cases
+
+    count = write_needle_cases(snapshot, out, **options)
+    click.echo(f"Wrote {count} needle cases to {out}. List that file under your suite's `cases`.")
+
+
+@command.command()
+@click.argument("run")
+@json_option
+def report(run: str, as_json: bool) -> None:
+    """Show a run's recall by source and depth, and which link broke."""
+    from seatrial.report.recall import print_recall
+    from seatrial.report.text import open_console
+    from seatrial.runner.needles import recall_of
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        recall = recall_of(store, run)
+    if as_json:
+        print_json(recall)
+    else:
+        print_recall(open_console(), recall)

@@ -1,0 +1,54 @@
+"""Adds the variants in a suite's `paraphrases` file to its cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from seatrial.core.case import Case
+from seatrial.core.errors import did_you_mean
+from seatrial.core.paraphrase import Paraphrase
+from seatrial.files.shape import shape
+from seatrial.files.tables import read_rows
+from seatrial.files.text import refusal
+
+MODEL_WRITTEN = "model-written"
+
+
+def with_paraphrases(cases: Sequence[Case], path: Path) -> tuple[Case, ...]:
+    """Each variant follows its original, and shares its group and all its expectations."""
+    originals = {case.id: case for case in cases}
+    variants: dict[str, list[Case]] = {}
+    for line, values in read_rows(path, known=Paraphrase.__struct_fields__):
+        paraphrase = shape(values, Paraphrase, path, line)
+        case = originals.get(paraphrase.case)
+        again = "Remove this line, or run `seatrial paraphrase` again."
+        if case is None:
+            hint = did_you_mean(paraphrase.case, originals)
+            raise refusal(path, line, f"There is no case {paraphrase.case!r}.{hint} {again}")
+        if case.text.strip() != paraphrase.original.strip():
+            raise refusal(path, line, f"The input of {case.id!r} changed after it was reworded. {again}")
+        own = variants.setdefault(case.id, [])
+        own.append(_variant(case, len(own) + 1, paraphrase.input))
+        if own[-1].id in originals:
+            raise refusal(path, line, f"This variant's id, {own[-1].id!r}, is taken. Rename that case.")
+    return tuple(
+        each
+        for case in cases
+        for each in ([_grouped(case), *variants[case.id]] if case.id in variants else [case])
+    )
+
+
+def _grouped(case: Case) -> Case:
+    return replace(case, group=case.group or case.id)
+
+
+def _variant(case: Case, number: int, text: str) -> Case:
+    variant = replace(_grouped(case), id=f"{case.id}~{number}", tags=(*case.tags, MODEL_WRITTEN))
+    if isinstance(case.input, str):
+        return replace(variant, input=text)
+    last = max((at for at, message in enumerate(case.input) if message.get("role") == "user"), default=-1)
+    messages = (
+        message | {"content": text} if at == last else message for at, message in enumerate(case.input)
+    )
+    return replace(variant, input=tuple(messages))

@@ -1,0 +1,130 @@
+"""Seeded needle cases for any snapshot."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle, islice, product
+from typing import NamedTuple
+
+from seatrial.core.base import Json
+from seatrial.core.case import Case
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.expect import Expect
+from seatrial.core.planted import Fact, Needle
+from seatrial.core.text import searchable
+from seatrial.world.fit import table_of
+from seatrial.world.rows import SharedTable
+
+DEPTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+_PROSE_WORDS = 12
+"""A field holds prose if its values have this many words on average."""
+_TITLES = ("title", "subject", "name", "headline")
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+
+
+class _Kind(NamedTuple):
+    question: str
+    statement: str
+    value: str
+
+
+_KINDS = (
+    _Kind("What is the budget for project {}?", "The budget for project {} is {} euros.", "{:,}"),
+    _Kind("How many licences does project {} need?", "We agreed that project {} needs {} licences.", "{:,}"),
+    _Kind("What is the purchase order for project {}?", "The purchase order for project {} is PO-{}.", "{}"),
+    _Kind("What is the door code for the {} office?", "The door code for the {} office is now {}.", "{}"),
+)
+
+
+class _Source(NamedTuple):
+    table: SharedTable
+    field: str
+    rows: list[str]
+
+
+def generate_cases(
+    tables: Mapping[str, SharedTable],
+    *,
+    sources: Sequence[str] = (),
+    count: int = 20,
+    decoys: int = 2,
+    queries: Sequence[str] = (),
+    seed: int = 0,
+) -> list[Case]:
+    """Cases go round every source and depth in turn. With no `sources`, each field of prose is one."""
+    chosen = [_source(tables, name) for name in sources or _prose_fields(tables)]
+    if not chosen:
+        raise InputError("No field of this snapshot holds prose. Name one with --source TABLE.FIELD.")
+    places = islice(cycle(product(DEPTHS, chosen)), count)
+    return [
+        _case(f"needle-{seed}-{number}", source, depth, decoys, tuple(queries))
+        for number, (depth, source) in enumerate(places, 1)
+    ]
+
+
+def _case(case_id: str, source: _Source, depth: float, decoys: int, queries: tuple[str, ...]) -> Case:
+    chance = random.Random(case_id)
+    kind, table, field = chance.choice(_KINDS), source.table.name, source.field
+    subjects = [_invented_name(number) for number in chance.sample(range(len(_SYLLABLES) ** 4), decoys + 1)]
+    values = [kind.value.format(number) for number in chance.sample(range(10_000, 100_000), decoys + 1)]
+    texts = list(map(kind.statement.format, subjects, values))
+    row = chance.choice(source.rows)
+    # The first decoy shares the needle's row, so repeating that row gives a wrong answer too.
+    rows = [row, row, *chance.choices(source.rows, k=decoys)]
+    others = tuple(
+        Fact(table=table, row=key, field=field, text=text, answer=(value,), depth=round(chance.random(), 2))
+        for key, text, value in islice(zip(rows, texts, values, strict=False), 1, None)
+    )
+    needle = Needle(
+        table=table,
+        row=row,
+        field=field,
+        text=texts[0],
+        answer=(values[0],),
+        depth=depth,
+        decoys=others,
+        queries=queries,
+    )
+    where = f"Look in the {table.replace('_', ' ')}{_title(source.table.rows[row], field)}"
+    question = f"{kind.question.format(subjects[0])} {where}. Give only that value."
+    return Case(case_id, question, Expect(needles=(needle,)), tags=("needle",))
+
+
+def _invented_name(number: int) -> str:
+    """A name that no model can know anything about."""
+    base = len(_SYLLABLES)
+    return "".join(_SYLLABLES[number // base**place % base] for place in range(4)).title()
+
+
+def _title(row: dict[str, Json], field: str) -> str:
+    return next((f', under "{row[name]}"' for name in _TITLES if name != field and row.get(name)), "")
+
+
+def _source(tables: Mapping[str, SharedTable], name: str) -> _Source:
+    table_name, _, field = name.partition(".")
+    table = table_of(tables, table_name)
+    rows = [key for key, row in table.rows.items() if row.get(field) and isinstance(row[field], str | list)]
+    if not rows or field == table.key:
+        hint = did_you_mean(name, _prose_fields(tables))
+        raise InputError(f"{name!r} is not a field of text. Write the source as TABLE.FIELD.{hint}")
+    return _Source(table, field, rows)
+
+
+def _prose_fields(tables: Mapping[str, SharedTable]) -> Iterator[str]:
+    for name, table in tables.items():
+        spaces: Counter[str] = Counter()
+        filled: Counter[str] = Counter()
+        for row in table.rows.values():
+            for field, value in row.items():
+                if _is_text(value):
+                    spaces[field] += searchable(value).count(" ")
+                    filled[field] += 1
+        yield from (f"{name}.{field}" for field in filled if spaces[field] >= _PROSE_WORDS * filled[field])
+
+
+def _is_text(value: Json) -> bool:
+    """Text, or a list of objects such as turns. A list of names or keys is neither."""
+    return bool(value) and (
+        isinstance(value, str) or (isinstance(value, list) and isinstance(value[0], dict))
+    )

@@ -1,0 +1,98 @@
+import copy
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seatrial.core.errors import InputError
+from seatrial.world.errors import ToolError
+from seatrial.world.table_files import read_table
+from seatrial.world.tables import Tables, share
+
+KEYS = st.sampled_from("abcdef")
+VALUES = st.fixed_dictionaries({"n": st.integers(0, 2), "tags": st.lists(st.sampled_from("xy"), max_size=2)})
+WRITES = st.lists(st.tuples(KEYS, st.none() | VALUES), max_size=12)
+
+
+@given(st.dictionaries(KEYS, VALUES), WRITES)
+def test_a_view_behaves_like_a_full_copy_and_shares_no_write(start, writes):
+    start = {key: {"id": key, **values} for key, values in start.items()}
+    shared = share({"t": start.values()}, {})
+    tables, model = Tables(shared), dict(start)
+    table = tables["t"]
+    for key, values in writes:
+        if values:
+            model[key] = table.update(key, values) if key in table else table.insert({"id": key, **values})
+        elif key in table:
+            table.delete(key)
+            model[key] = None
+    rows = list(table)
+    assert {row["id"]: row for row in rows} == {key: row for key, row in model.items() if row}
+    assert len(table) == len(rows)
+    assert table.where(n=1) == [row for row in rows if row["n"] == 1]
+    assert table.where(n=1, tags=["x"]) == [row for row in rows if row["n"] == 1 and row["tags"] == ["x"]]
+    assert table.containing("tags", "x") == [row for row in rows if "x" in row["tags"]]
+    changes = {change.row: (change.before, change.after) for change in tables.changes()}
+    assert changes == {key: (start.get(key), row) for key, row in model.items() if row != start.get(key)}
+    assert list(Tables(shared)["t"]) == list(start.values())
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda row: row.update(n=2),
+        lambda row: row.__setitem__("n", 2),
+        lambda row: row["items"].append(1),
+        lambda row: row["items"][0].pop("sku"),
+    ],
+)
+def test_a_shared_row_refuses_to_change_but_its_copy_does_not(spoil):
+    row = Tables.of({"t": [{"id": 1, "items": [{"sku": "a"}]}]})["t"][1]
+    with pytest.raises(TypeError, match="read-only"):
+        spoil(row)
+    own = copy.deepcopy(row)
+    spoil(own)
+    assert own != row
+
+
+@pytest.mark.parametrize(
+    ("keys", "made"), [([], [1, 2]), ([7, 3], [8, 9]), (["009"], ["010", "011"]), (["A1"], ["t-1", "t-2"])]
+)
+def test_new_rows_get_the_next_keys(keys, made):
+    table = Tables.of({"t": [{"id": key} for key in keys]})["t"]
+    assert [table.insert({})["id"] for _ in made] == made
+
+
+def test_writes_that_a_database_would_refuse_are_errors_for_the_agent():
+    table = Tables.of({"t": [{"id": 1}]})["t"]
+    for write in (
+        lambda: table.insert({"id": "1"}),
+        lambda: table.delete(2),
+        lambda: table.update(1, {"id": 2}),
+    ):
+        with pytest.raises(ToolError):
+            write()
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [([{"order_id": 1}], "Did you mean 'order_id'"), ([{"id": 1}, {"id": "1"}], "repeats")],
+)
+def test_rows_need_distinct_keys(rows, message):
+    with pytest.raises(InputError, match=message):
+        Tables.of({"t": rows})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,zip,total,paid,note\n1,01067,19.5,true,\n2,10115,3,false,late\n",
+        "\ufeffOrders\r\n\r\nID;zip;total;paid;note\r\n1;01067;19,5;TRUE;\r\n2;10115;3;FALSE;late\r\n",
+    ],
+)
+def test_a_csv_column_is_typed_as_a_whole(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    assert read_table(tmp_path / "t.csv", "id") == [
+        {"id": 1, "zip": "01067", "total": 19.5, "paid": True, "note": None},
+        {"id": 2, "zip": "10115", "total": 3, "paid": False, "note": "late"},
+    ]
