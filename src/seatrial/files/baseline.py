@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Record
-from seatrial.core.errors import InputError, Problem
 from seatrial.core.run import RunResults
+from seatrial.files.text import read_text, refusal
 
 VERSION = 1
 
@@ -43,26 +43,25 @@ def write_baseline(baseline: RunResults, path: Path) -> None:
         finally:
             unfinished.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(Problem(f"cannot write the baseline: {error.strerror}.", str(path))) from error
+        raise refusal(path, None, f"The baseline cannot be written: {error.strerror}.") from error
 
 
 def read_baseline(path: Path) -> RunResults:
     try:
-        content = path.read_text(encoding="utf-8-sig")
+        content = read_text(path)
         header = msgspec.json.decode(content, type=_Header)
         if header.seatrial_baseline != VERSION:
-            raise _refusal(
+            raise refusal(
                 path,
-                f"this baseline has format {header.seatrial_baseline}, and this Seatrial reads {VERSION}. "
+                None,
+                f"This baseline has format {header.seatrial_baseline}, and this Seatrial reads {VERSION}. "
                 "Use the same version of Seatrial to write and to read it.",
             )
         baseline = msgspec.json.decode(content, type=RunResults)
-    except OSError as error:
-        raise _refusal(path, f"cannot read the baseline: {error.strerror}. {_REMEDY}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise _refusal(path, f"this is not a whole baseline file ({error}). {_REMEDY}") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise refusal(path, None, f"This is not a whole baseline file ({error}). {_REMEDY}") from error
     if fault := _inconsistency(baseline, header.trials):
-        raise _refusal(path, f"{fault}, as after a bad merge. {_REMEDY}")
+        raise refusal(path, None, f"{fault}, as after a bad merge. {_REMEDY}")
     return baseline
 
 
@@ -70,20 +69,16 @@ def _inconsistency(baseline: RunResults, trials: int) -> str | None:
     cases = Counter(case.id for case in baseline.cases)
     for case, count in cases.items():
         if count > 1:
-            return f"case {case!r} is listed twice"
+            return f"Case {case!r} is listed twice"
     for (case, repeat), count in Counter((each.case, each.repeat) for each in baseline.results).items():
         if case not in cases:
-            return f"case {case!r} has a result but is not listed"
+            return f"Case {case!r} has a result but is not listed"
         if count > 1:
-            return f"repeat {repeat} of case {case!r} is there twice"
+            return f"Repeat {repeat} of case {case!r} is there twice"
     if len(baseline.results) != trials:
-        return f"it should hold {trials} trials and holds {len(baseline.results)}"
+        return f"It should hold {trials} trials and holds {len(baseline.results)}"
     return None
 
 
 def _lines(records: Iterable[Record]) -> bytes:
     return b"[\n%b\n]" % b",\n".join(map(msgspec.json.encode, records))
-
-
-def _refusal(path: Path, message: str) -> InputError:
-    return InputError(Problem(message, str(path)))

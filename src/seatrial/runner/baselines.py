@@ -27,7 +27,7 @@ def load_baseline(
             if not path.is_file():
                 raise
     baseline = read_baseline(path)
-    baselines.require_whole(baseline.run, Totals().plus(baseline.results))
+    baselines.require_whole(baseline.run, Totals().plus(baseline.run, baseline.results))
     return baseline
 
 

@@ -23,7 +23,7 @@ def require_whole(run: Run, totals: Totals) -> None:
     """A baseline with holes would let the missing cases get worse unseen."""
     if run.partial:
         fault = "it left some of the suite's cases out. Run the whole suite"
-    elif run.status != "finished" or totals.total < run.planned:
+    elif run.status != "finished":
         fault = f"it is unfinished. Finish it with `seatrial run SUITE --resume {run.id}`"
     elif totals.pass_rate is None:
         fault = "none of its trials passed or failed. Fix what errored and run the suite again"

@@ -34,11 +34,15 @@ def prepare(db: Database) -> None:
 def upgrade(db: Database) -> None:
     from alembic import command
     from alembic.config import Config
+    from alembic.util import CommandError
 
     with db.write() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise InputError(f"The store {db.name} has an unknown schema: {error}.") from error
 
 
 def _revision(db: Database) -> str | None:

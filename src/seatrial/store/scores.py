@@ -43,26 +43,27 @@ class Rescoring:
             row = runs.row_of(self._db, connection, self._run_id, lock=True)
             self._refuse_strays(connection)
             # The recorded verdict rested on the old scores.
-            changes = runs.columns(replace(codec.decode(row.body, Run), verdict=None))
+            run = replace(codec.decode(row.body, Run), verdict=None)
+            changes = runs.columns(run)
             if cases is not None:
                 self._refuse_mixture(connection, runs.load_cases(self._db, connection, row.case_list), cases)
                 changes["case_list"] = runs.save_cases(self._db, connection, cases)
             if suite_digest is not None:
                 changes["suite_digest"] = suite_digest
-            totals = self._make_current(connection, codec.decode(row.totals, Totals))
+            totals = self._make_current(connection, run, codec.decode(row.totals, Totals))
             runs.update(connection, self._run, totals=codec.encode(totals), **changes)
 
     def discard(self) -> None:
         with self._db.write() as connection:
             connection.execute(scores.delete().where(self._mine))
 
-    def _make_current(self, connection: sa.Connection, totals: Totals) -> Totals:
+    def _make_current(self, connection: sa.Connection, run: Run, totals: Totals) -> Totals:
         newest = sa.select(sa.func.max(scores.c.key)).where(self._mine)
         chosen = scores.c.key.in_(newest.group_by(scores.c.case_id, scores.c.repeat).correlate(None))
         pairs = sa.select(trials.c.result, scores.c.result).where(_SAME_TRIAL, chosen)
         for page in connection.execute(pairs).partitions(1000):
-            totals = totals.plus((codec.decode(old, Result) for old, _ in page), sign=-1)
-            totals = totals.plus(codec.decode(new, Result) for _, new in page)
+            totals = totals.plus(run, (codec.decode(old, Result) for old, _ in page), sign=-1)
+            totals = totals.plus(run, (codec.decode(new, Result) for _, new in page))
         current = {"status": scores.c.status, "result": scores.c.result, "rescored": scores.c.key}
         connection.execute(trials.update().where(_SAME_TRIAL, chosen).values(current))
         connection.execute(scores.update().where(self._mine).values(pending=None))

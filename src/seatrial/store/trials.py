@@ -46,7 +46,9 @@ class Trials:
             if connection.exec_driver_sql(self._insert_sql, placed).rowcount != len(rows):
                 kept = sa.select(trials.c.position).where(trials.c.run == key, trials.c.position >= first)
                 batch = [batch[position - first] for position in connection.scalars(kept)]
-            totals = codec.decode(run.totals, Totals).plus(trial.result for trial in batch)
+            totals = codec.decode(run.totals, Totals).plus(
+                codec.decode(run.body, Run), (trial.result for trial in batch)
+            )
             runs.update(connection, key, next_position=first + len(rows), totals=codec.encode(totals))
         return len(batch)
 
@@ -99,10 +101,8 @@ class Trials:
 
     def outputs(self, run_id: str, case: str | None, status: Status | None) -> Iterator[tuple[Result, Json]]:
         reader = _PackReader(self._artifacts, run_id)
-        query = sa.select(
-            trials.c.position, trials.c.result, trials.c.short_output, trials.c.pack, trials.c.line
-        )
-        for _, result, short, pack, line in self._rows(query, run_id, case, status):
+        query = sa.select(trials.c["result", "short_output", "pack", "line", "position", "repeat"])
+        for result, short, pack, line, _, _ in self._rows(query, run_id, case, status):
             output = reader.trial(pack, line).trace.output if short is None else codec.decode(short, object)
             yield codec.decode(result, Result), output
 
@@ -114,7 +114,7 @@ class Trials:
             query = query.where(trials.c.status == status)
         order = trials.c.position
         if case is not None:
-            query, order = query.where(trials.c.case_id == case).add_columns(trials.c.repeat), trials.c.repeat
+            query, order = query.where(trials.c.case_id == case), trials.c.repeat
         last = -1
         while True:
             with self._db.read() as connection:

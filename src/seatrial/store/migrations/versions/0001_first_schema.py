@@ -1,0 +1,83 @@
+"""The first schema."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_KEY = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+def _run(on_delete: str | None = "CASCADE") -> sa.Column[Any]:
+    return sa.Column("run", _KEY, sa.ForeignKey("runs.key", ondelete=on_delete), nullable=False)
+
+
+def _bodies_by(table: str, *keys: str) -> None:
+    op.create_table(
+        table, *_required(sa.Text, *keys), *_required(sa.LargeBinary, "body"), sa.PrimaryKeyConstraint(*keys)
+    )
+
+
+def upgrade() -> None:
+    op.create_table(
+        "runs",
+        sa.Column("key", _KEY, primary_key=True),
+        *_required(sa.Text, "team", "id", "suite", "agent", "status", "case_list"),
+        *_optional(sa.Text, "label", "verdict", "suite_digest"),
+        *_required(sa.Boolean, "partial", "visible"),
+        *_required(sa.DateTime, "started_at"),
+        *_required(sa.Integer, "next_position"),
+        *_required(sa.LargeBinary, "body", "totals"),
+        sa.UniqueConstraint("team", "id", name="runs_id"),
+    )
+    op.create_index("runs_by_time", "runs", ["team", "started_at"])
+    op.create_index("runs_by_suite", "runs", ["team", "suite", "started_at"])
+    op.create_index("runs_by_label", "runs", ["team", "label", "started_at"])
+
+    op.create_table(
+        "trials",
+        _run(),
+        *_required(sa.Integer, "position", "repeat", "line"),
+        *_required(sa.Text, "case_id", "status", "pack"),
+        *_required(sa.LargeBinary, "result"),
+        *_optional(_KEY, "rescored"),
+        *_optional(sa.LargeBinary, "short_output"),
+        sa.PrimaryKeyConstraint("run", "position"),
+    )
+    op.create_index("trials_once", "trials", ["run", "case_id", "repeat"], unique=True)
+
+    op.create_table(
+        "scores",
+        sa.Column("key", _KEY, primary_key=True),
+        _run(),
+        *_required(sa.Text, "case_id", "scorer", "status"),
+        *_required(sa.Integer, "repeat"),
+        *_required(sa.DateTime, "scored_at"),
+        *_optional(sa.Text, "pending"),
+        *_required(sa.LargeBinary, "result", "body"),
+    )
+    op.create_index("scores_by_trial", "scores", ["run", "case_id", "repeat"])
+
+    op.create_table(
+        "promotions",
+        sa.Column("key", _KEY, primary_key=True),
+        _run(on_delete=None),
+        *_required(sa.Text, "team", "suite", "agent"),
+        *_required(sa.DateTime, "promoted_at"),
+    )
+    op.create_index("promotions_by_suite", "promotions", ["team", "suite", "agent"])
+
+    _bodies_by("case_lists", "team", "digest")
+    _bodies_by("quarantine", "team", "suite", "agent", "case_id")
+    _bodies_by("judge_verdicts", "team", "digest")
