@@ -39,8 +39,8 @@ class Toolbox:
 class Bench:
     """Use as `async with Bench(environ) as bench`. A trial has begun on entry."""
 
-    def __init__(self, environ=None, secrets=(), suite=None, **options):
-        self.gateway = Gateway(Suite(name="s", cases=(), **suite or {}), environ or {}, secrets, **options)
+    def __init__(self, environ, secrets=(), suite=None, **options):
+        self.gateway = Gateway(Suite(name="s", cases=(), **suite or {}), environ, secrets, **options)
         self.slot = Slot()
         self.address = self.slot.listener.getsockname()
         self.url = f"http://127.0.0.1:{self.address[1]}{self.slot.prefix}"

@@ -6,13 +6,6 @@ import aiohttp
 import pytest
 
 from seatrial.gateway import door, http, visit
-from tests.gateway.bench import Bench
-
-
-@pytest.fixture
-async def bench():
-    async with Bench(secrets=["hunter2-hunter2"]) as bench:
-        yield bench
 
 
 def raw_call(name, body=b"{}", extra=""):

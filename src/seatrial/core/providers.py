@@ -1,6 +1,6 @@
 """What a suite says about model providers."""
 
-from seatrial.core.base import NonNegative, Spec
+from seatrial.core.base import Name, NonNegative, Positive, Spec
 
 
 class Price(Spec, frozen=True):
@@ -10,3 +10,23 @@ class Price(Spec, frozen=True):
     output: NonNegative
     cache_read: NonNegative | None = None
     cache_write: NonNegative | None = None
+
+
+class ProviderSettings(Spec, frozen=True):
+    """How one model provider is used."""
+
+    requests_per_minute: Positive | None = None
+    """The account's limit, over all its keys. Seatrial keeps to 80% of it."""
+    tokens_per_minute: Positive | None = None
+    """Likewise, for input and output tokens together."""
+    hosted_tools: tuple[Name, ...] = ()
+    """Types of tool that the provider may run itself, such as `web_search`. Any other is refused."""
+
+
+class Providers(Spec, frozen=True):
+    """Settings for each model provider."""
+
+    openai: ProviderSettings = ProviderSettings()
+    """OpenAI, or the compatible server that `OPENAI_BASE_URL` names."""
+    anthropic: ProviderSettings = ProviderSettings()
+    """Anthropic, or the compatible server that `ANTHROPIC_BASE_URL` names."""

@@ -71,7 +71,10 @@ class Door:
             await asyncio.wait(self._tasks, timeout=GRACE_SECONDS if outcome.ending == "completed" else 0.05)
             await self._cancel_calls()
         for epilogue in self._epilogues:
-            epilogue(visit)
+            try:
+                epilogue(visit)
+            except PlatformError as error:
+                visit.fail(str(error))
         return visit.trace(outcome)
 
     async def close(self) -> None:

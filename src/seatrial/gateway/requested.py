@@ -10,8 +10,6 @@ from seatrial.core.base import Json
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
 
-UNCONFIRMED = "The model asked for this call, and nothing shows that it ran."
-
 
 @dataclass(slots=True)
 class _Wish:
@@ -78,7 +76,6 @@ def _own_call(wish: _Wish, declared: bool) -> ToolCall:
         args=wish.call.args,
         at_ms=wish.reply.at_ms + wish.reply.duration_ms,
         result=wish.result,
-        error=UNCONFIRMED if wish.shown_at is None else None,
         declared=declared,
         served=False,
     )

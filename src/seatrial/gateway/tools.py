@@ -42,8 +42,16 @@ async def call_tool(visit: Visit, name: str, arguments: bytes, problem: str | No
     call = ToolCall(visit.next_turn(), name, args, at_ms=visit.now_ms, error=UNANSWERED, declared=declared)
     place = visit.open_step(call, len(name) + len(arguments))
     try:
-        reply = ToolReply(error=problem, declared=declared) if problem else await _run(visit, name, arguments)
-        call = replace(call, result=reply.result, error=reply.error, declared=reply.declared)
+        refusal = ToolReply(error=problem, declared=declared, rejected=declared)
+        reply = refusal if problem else await _run(visit, name, arguments)
+        call = replace(
+            call,
+            result=reply.result,
+            error=reply.error,
+            declared=reply.declared,
+            rejected=reply.rejected,
+            fault=reply.fault,
+        )
     except PlatformError as error:
         call = replace(call, error=str(error))
         raise

@@ -43,7 +43,9 @@ class Visit:
         """By the step and id of a requested call: the step whose request showed its result, and that result."""
         self.awaited: dict[str, int] = {}
         """By id, the step of each requested call whose result has not been shown."""
-        self.fault: Fault | None = None
+        self.faults: dict[str, Fault] = {}
+        """By the kind of call that would get past each."""
+        self.request_bytes = 0
         self.skipped_ms = 0.0
         """Time that replayed calls took when they were recorded."""
         self._slot = slot
@@ -53,7 +55,7 @@ class Visit:
         self._open_steps = 0
         self._broken = self._over_limit = ""
         self._holds = 0
-        self._held_since = self._waited_ms = 0.0
+        self._held_since = self._held_until = self._waited_ms = 0.0
 
     @property
     def now_ms(self) -> float:
@@ -74,12 +76,15 @@ class Visit:
         finally:
             self._holds -= 1
             if not self._holds:
-                self._waited_ms += self.now_ms - self._held_since
+                self._held_until = self.now_ms
+                self._waited_ms += self._held_until - self._held_since
 
-    def excuse(self, milliseconds: float) -> None:
-        """Count the time just spent, on an attempt that the provider failed, as waiting."""
+    def excuse(self, since_ms: float) -> None:
+        """Count the time since then, which the provider wasted, as waiting."""
         if not self._holds:
-            self._waited_ms += min(milliseconds, self.now_ms - self._held_since)
+            now = self.now_ms
+            self._waited_ms += now - max(since_ms, self._held_until)
+            self._held_until = now
 
     def next_turn(self) -> int:
         """The turn of a call that starts now: a new one, unless another call is under way."""
@@ -127,8 +132,8 @@ class Visit:
 
     def trace(self, outcome: Outcome) -> Trace:
         ending, detail = outcome.ending, outcome.detail
-        if self._broken or self.fault:
-            ending, detail = "platform", self._broken or (self.fault.detail if self.fault else "")
+        if self._broken or self.faults:
+            ending, detail = "platform", self._broken or next(iter(self.faults.values())).detail
         elif self._over_limit and ending != "platform":
             ending, detail = "limit", self._over_limit
         steps: tuple[Step, ...] = ()

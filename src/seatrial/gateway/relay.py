@@ -1,0 +1,191 @@
+"""Relays an agent's model calls to the provider, and records them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.errors import PlatformError
+from seatrial.core.trace import ModelCall, Usage
+from seatrial.gateway.http import MAX_BODY, Exchange
+from seatrial.gateway.visit import Fault, Visit
+from seatrial.wire.api import Api, undated
+from seatrial.wire.call import Answer, Caller, Request, refusal
+from seatrial.wire.chat import CHAT
+from seatrial.wire.client import EMBEDDINGS
+from seatrial.wire.decoding import decode_or_text
+from seatrial.wire.faults import Cause, cause_of, describe
+from seatrial.wire.messages import MESSAGES
+from seatrial.wire.provider import Provider
+from seatrial.wire.responses import RESPONSES
+
+BASE_PATHS = {"openai": "/openai/v1", "anthropic": "/anthropic"}
+
+# Nothing else may be done with the user's key: no files, batches, fine-tuning or administration.
+_APIS = {
+    "POST /openai/v1/chat/completions": CHAT,
+    "POST /openai/v1/responses": RESPONSES,
+    "POST /openai/v1/responses/compact": RESPONSES,
+    "POST /openai/v1/responses/input_tokens": Api("openai-token-count", free=True),
+    "POST /openai/v1/embeddings": EMBEDDINGS,
+    "POST /openai/v1/moderations": Api("openai-moderations", free=True),
+    "GET /openai/v1/models": Api("openai-models", free=True),
+    "POST /anthropic/v1/messages": MESSAGES,
+    "POST /anthropic/v1/messages/count_tokens": Api("anthropic-token-count", free=True),
+    "GET /anthropic/v1/models": Api("anthropic-models", free=True),
+}
+_NOT_RELAYED = Api("")
+_PASSED_HEADERS = ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta", "x-api-key")
+
+KEPT_REQUESTS = 32 << 20
+"""A trace keeps this much of a trial's requests. Each repeats the history, so they add up quickly."""
+
+Source = Callable[[Provider, "RelayedCall"], Awaitable[Answer]]
+
+
+async def live(provider: Provider, call: "RelayedCall") -> Answer:
+    return await provider.call(call.request, call)
+
+
+class Relay:
+    """The route to one provider."""
+
+    def __init__(self, name: str, provider: Provider, source: Source) -> None:
+        self._name = name
+        self._provider = provider
+        self._source = source
+
+    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+        body = decode_or_text(exchange.body) if exchange.method != "GET" else None
+        request = Request(
+            provider=self._name,
+            api=_APIS.get(f"{exchange.method} {exchange.path}", _NOT_RELAYED),
+            path=exchange.path.removeprefix(BASE_PATHS[self._name]),
+            body=body if isinstance(body, dict) else None,
+            query=exchange.target.partition("?")[2],
+            headers={name: exchange.headers[name] for name in _PASSED_HEADERS if name in exchange.headers},
+        )
+        call = RelayedCall(exchange, visit, request)
+        try:
+            refused = self._refusal(exchange, request)
+            answer = refused or await self._source(self._provider, call)
+            call.record(answer, ours=refused is not None)
+        except PlatformError as error:
+            call.step = replace(call.step, error=str(error))
+            raise
+        finally:
+            call.close()
+        if not answer.streamed:
+            # We have retried as far as is wise, so the SDK must not multiply the attempts.
+            final = {"x-should-retry": "false"} if answer.status >= 400 else {}
+            await exchange.send(answer.status, answer.body, {**answer.headers, **final})
+        elif not answer.cut:
+            await exchange.end_stream()
+        if self._provider.fatal and answer.reply.error:
+            raise PlatformError(str(self._provider.fatal))
+
+    def _refusal(self, exchange: Exchange, request: Request) -> Answer | None:
+        if request.api is _NOT_RELAYED:
+            message = f"Seatrial relays only inference, not {exchange.method} {request.path[:200]}."
+            return refusal(request, 403, "permission_error", message)
+        if exchange.too_large:
+            return refusal(
+                request, 413, "request_too_large", f"The request is larger than {MAX_BODY >> 20} MB."
+            )
+        if request.body is None and exchange.method != "GET":
+            return refusal(request, 400, "invalid_request_error", "The request must be a JSON object.")
+        allowed = self._provider.settings.hosted_tools
+        for tool in request.api.hosted_tools(request.body or {}):
+            if tool not in allowed and tool not in map(undated, allowed):
+                message = (
+                    f"The provider would run {tool[:200]!r} outside the sandbox. To allow that, "
+                    f"list it under providers.{self._name}.hosted_tools in the suite."
+                )
+                return refusal(request, 403, "permission_error", message)
+        return None
+
+
+class RelayedCall(Caller):
+    """Keeps one call's step true at each moment, since the trial may end at any of them."""
+
+    def __init__(self, exchange: Exchange, visit: Visit, request: Request) -> None:
+        self.request = request
+        self.skipped_ms = 0.0
+        """How long the call took when it was recorded, if it is replayed."""
+        self._exchange = exchange
+        self.visit = visit
+        self._kind = "generation" if request.api.generates else request.api.name
+        self.sent_at_ms = visit.now_ms
+        visit.request_bytes += len(exchange.body)
+        kept = visit.request_bytes <= KEPT_REQUESTS
+        self.step = ModelCall(
+            turn=visit.next_turn(),
+            at_ms=self.sent_at_ms,
+            api=request.api.name,
+            model=request.model[:200],
+            request=request.body if kept else {"omitted_bytes": len(exchange.body)},
+            status=0,
+            usage=Usage(),
+            cost_usd=0.0,
+            error="The trial ended before this call was answered.",
+        )
+        self._place = visit.open_step(self.step, len(exchange.body) if kept else 0)
+        if visit.awaited and request.body:
+            self._note_results(request, kept)
+
+    def _note_results(self, request: Request, counted: bool) -> None:
+        visit = self.visit
+        # Newest first, since some servers use the same ids in every reply.
+        for call_id, result in reversed(list(request.api.tool_results(request.body or {}))):
+            if (asked_at := visit.awaited.pop(call_id, None)) is not None:
+                visit.shown[asked_at, call_id] = (self._place, "" if result is None else result)
+                if not counted:
+                    visit.grow(len(msgspec.json.encode(result)))
+
+    def held(self) -> AbstractContextManager[object]:
+        return self.visit.held()
+
+    def sending(self) -> None:
+        self.sent_at_ms = self.visit.now_ms
+        self.step = replace(self.step, usage=None, cost_usd=None)
+
+    def retrying(self, reason: str) -> None:
+        self.visit.excuse(self.sent_at_ms)
+        self.step = replace(self.step, usage=Usage(), cost_usd=0.0)
+
+    async def start_stream(self, status: int, headers: Mapping[str, str]) -> None:
+        self.step = replace(self.step, status=status, streamed=True)
+        await self._exchange.start_stream(status, headers)
+
+    async def stream(self, events: bytes) -> None:
+        await self._exchange.stream(events)
+
+    def record(self, answer: Answer, ours: bool) -> None:
+        visit, reply = self.visit, answer.reply
+        self.step = replace(
+            self.step,
+            model=reply.model or self.step.model,
+            status=answer.status,
+            text=reply.text,
+            requested=reply.requested,
+            stop_reason=reply.stop_reason,
+            usage=reply.usage,
+            raw_usage=reply.raw_usage,
+            cost_usd=answer.cost_usd,
+            error=None if reply.error is None else describe(reply.error),
+        )
+        visit.awaited.update({call.id: self._place for call in reply.requested})
+        if reply.error is None:
+            if (fault := visit.faults.get(self._kind)) and fault.at_ms <= self.step.at_ms:
+                del visit.faults[self._kind]
+        elif not ours and cause_of(answer.status, reply.error) is not Cause.REQUEST:
+            detail = f"The model provider failed: {answer.status} {self.step.error}"
+            visit.faults[self._kind] = Fault(visit.now_ms, detail)
+        visit.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
+
+    def close(self) -> None:
+        # The duration is that of the last attempt, without any waiting.
+        duration = self.visit.now_ms - self.sent_at_ms if self.step.status or self.step.usage is None else 0
+        duration += self.skipped_ms
+        self.visit.close_step(self._place, replace(self.step, at_ms=self.sent_at_ms, duration_ms=duration))

@@ -1,0 +1,113 @@
+"""Records each trial's model calls, or answers them from a recording."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from os.path import commonprefix
+from typing import Final
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text, digest
+from seatrial.core.errors import PlatformError
+from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall
+from seatrial.gateway.visit import Visit
+from seatrial.wire.call import Answer
+from seatrial.wire.provider import Provider
+from seatrial.wire.recording import Recording, Take, identity, take_of
+
+_ABSENT: Final = object()
+_DIFFERENCES_SHOWN = 3
+
+
+class Recorder:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._takes: dict[Visit, list[Take]] = {}
+
+    async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
+        visit = call.visit
+        answer = await provider.call(call.request, call)
+        take = take_of(call.request, answer, visit.scrubber)
+        take = replace(
+            take,
+            request=take.request if visit.request_bytes <= KEPT_REQUESTS else None,
+            at_ms=round(call.sent_at_ms, 1),
+            duration_ms=round(visit.now_ms - call.sent_at_ms, 1),
+        )
+        self._takes.setdefault(visit, []).append(take)
+        return answer
+
+    def end(self, visit: Visit) -> None:
+        takes = sorted(self._takes.pop(visit, []), key=lambda take: take.at_ms)
+        self._recording.save(self._recording.trial_tape(visit.case.id, visit.repeat), takes)
+
+
+class Player:
+    """Each recorded reply is given once, to the same request in the same case and repeat."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._unused: dict[Visit, list[Take]] = {}
+        self._used: dict[Visit, list[Take]] = {}
+
+    async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
+        visit = call.visit
+        if visit not in self._unused:
+            self._unused[visit] = self._recording.load(
+                self._recording.trial_tape(visit.case.id, visit.repeat)
+            )
+        unused = self._unused[visit]
+        asked = identity(call.request, visit.scrubber)
+        wanted = digest(asked)
+        take = next((take for take in unused if take.digest == wanted), None)
+        if take is None:
+            raise PlatformError(f"{_why_not(unused, asked)} Record the run again with --record.")
+        unused.remove(take)
+        self._used.setdefault(visit, []).append(take)
+        call.skipped_ms = take.duration_ms
+        answer = take.answer()
+        if answer.streamed:
+            await call.start_stream(answer.status, answer.headers)
+            await call.stream(answer.body)
+        return answer
+
+    def end(self, visit: Visit) -> None:
+        """Give the trial back the time that its calls took, so that a slow agent does not pass as fast."""
+        self._unused.pop(visit, None)
+        reached = 0.0
+        for take in sorted(self._used.pop(visit, []), key=lambda take: take.at_ms):
+            ended = take.at_ms + take.duration_ms
+            visit.skipped_ms += max(ended - max(take.at_ms, reached), 0)
+            reached = max(reached, ended)
+
+
+def _why_not(unused: list[Take], asked: Json) -> str:
+    if not unused:
+        return "The recording holds no further model call for this case and repeat."
+    nearest = min((list(_differences(take.request, asked, "request")) for take in unused[:20]), key=len)
+    more = len(nearest) - _DIFFERENCES_SHOWN
+    listed = "; ".join(nearest[:_DIFFERENCES_SHOWN]) or "its recorded digest is not that of its text"
+    return f"A model request differs from the recording: {listed}{f'; and {more} more' if more > 0 else ''}."
+
+
+def _differences(old: Json, new: Json, place: str) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{place}.{key}")
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
+            yield from _differences(*pair, f"{place}[{index}]")
+    elif old != new or type(old) is not type(new):
+        start = (
+            max(len(commonprefix([old, new])) - 30, 0) if isinstance(old, str) and isinstance(new, str) else 0
+        )
+        place = place.removeprefix("request.").removeprefix("body.")
+        yield f"{place} was {_excerpt(old, start)} and is now {_excerpt(new, start)}"
+
+
+def _excerpt(value: Json, start: int) -> str:
+    if value is _ABSENT:
+        return "absent"
+    whole = "null" if value is None else as_text(value)
+    part = f"{'...' if start else ''}{whole[start : start + 100]}{'...' if len(whole) > start + 100 else ''}"
+    return repr(part) if isinstance(value, str) else part

@@ -1,0 +1,169 @@
+"""Keeps the calls to one provider within 80% of its limits."""
+
+import asyncio
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import datetime
+from time import monotonic, time
+
+from seatrial.core.providers import ProviderSettings
+
+SHARE = 0.8
+_BURST_SECONDS = 0.25
+"""With this much in hand, no single second goes over a sixtieth of a configured limit."""
+_LOOK_AGAIN_SECONDS = 0.1
+_LONGEST_PAUSE = 120.0
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|$)")
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+
+Hold = Callable[[], AbstractContextManager[object]]
+"""Wraps each stretch of waiting, so that the caller can keep it out of a latency."""
+
+
+class Bucket:
+    """An allowance that refills evenly. A call larger than the bucket runs it into debt."""
+
+    def __init__(self, per_minute: float, burst_seconds: float) -> None:
+        self.per_minute = per_minute
+        self._rate = SHARE * per_minute / 60
+        self._level = self._capacity = self._rate * burst_seconds
+        self._at = monotonic()
+        self._whole_at = math.inf
+
+    def delay(self, amount: float, now: float) -> float:
+        if now >= self._whole_at:
+            self._level, self._whole_at = self._capacity, math.inf
+        self._level = min(self._level + (now - self._at) * self._rate, self._capacity)
+        self._at = now
+        return min((min(amount, self._capacity) - self._level) / self._rate, self._whole_at - now)
+
+    def take(self, amount: float) -> None:
+        self._level -= amount
+
+    def correct(self, remaining: float, under_way: float, reset: float | None, now: float) -> None:
+        """Heed the provider's own count, which covers the account's other users too."""
+        self.delay(0, now)
+        self._level = min(self._level, remaining - under_way - (1 - SHARE) * self.per_minute)
+        # A limit that comes back much faster than a minute's would is counted over a shorter window.
+        used = self.per_minute - remaining
+        short = reset is not None and reset * self.per_minute < 45 * used
+        self._whole_at = now + reset if short and reset is not None else math.inf
+
+
+@dataclass(slots=True)
+class _Allowance:
+    """What one key may do with one model, as the provider's headers tell it."""
+
+    buckets: dict[str, Bucket] = field(default_factory=dict)
+    under_way: dict[str, float] = field(default_factory=lambda: {"requests": 0, "tokens": 0})
+    paused_until: float = 0
+    used_at: float = 0
+
+
+@dataclass(slots=True)
+class Permit:
+    key: str
+    allowance: _Allowance
+    amounts: dict[str, float]
+    buckets: list[tuple[str, Bucket]]
+    under_way: bool = True
+
+    def answered(self, headers: Mapping[str, str]) -> None:
+        """The first call counts. Give no headers if no answer came."""
+        if not self.under_way:
+            return
+        self.under_way = False
+        allowance, now = self.allowance, monotonic()
+        for unit, amount in self.amounts.items():
+            allowance.under_way[unit] -= amount
+            limit, remaining, reset = (
+                headers.get(f"x-ratelimit-{part}-{unit}") or headers.get(f"anthropic-ratelimit-{unit}-{part}")
+                for part in ("limit", "remaining", "reset")
+            )
+            if not (per_minute := number(limit)):
+                continue
+            bucket = allowance.buckets.get(unit)
+            if bucket is None or bucket.per_minute != per_minute:
+                bucket = allowance.buckets[unit] = Bucket(per_minute, 60)
+            if (left := number(remaining)) is not None:
+                bucket.correct(left, allowance.under_way[unit], _seconds_until(reset), now)
+
+    def settle(self, tokens: int) -> None:
+        """Replace the estimate of tokens by the real count."""
+        for unit, bucket in self.buckets:
+            if unit == "tokens":
+                bucket.take(tokens - self.amounts["tokens"])
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every call with this key and model."""
+        self.allowance.paused_until = max(
+            self.allowance.paused_until, monotonic() + min(seconds, _LONGEST_PAUSE)
+        )
+
+
+class Limiter:
+    def __init__(self, keys: Sequence[str], settings: ProviderSettings) -> None:
+        self.keys = list(keys)
+        """The keys still in use. With none left, `acquire` gives None."""
+        limits = {"requests": settings.requests_per_minute, "tokens": settings.tokens_per_minute}
+        self._configured = [(unit, Bucket(limit, _BURST_SECONDS)) for unit, limit in limits.items() if limit]
+        self._allowances: dict[tuple[str, str], _Allowance] = defaultdict(_Allowance)
+        self._queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def acquire(self, model: str, tokens: float, hold: Hold) -> Permit | None:
+        """Wait, first come first served, until some key has room."""
+        amounts = {"requests": 1, "tokens": tokens}
+        queue = self._queues[model]
+        if self.keys and not queue.locked() and isinstance(permit := self._try(model, amounts), Permit):
+            return permit
+        with hold():
+            async with queue:
+                while self.keys:
+                    if isinstance(permit := self._try(model, amounts), Permit):
+                        return permit
+                    await asyncio.sleep(min(max(permit, 0.001), _LOOK_AGAIN_SECONDS))
+        return None
+
+    def _try(self, model: str, amounts: dict[str, float]) -> Permit | float:
+        """A permit, or the seconds until there may be one."""
+        now, soonest = monotonic(), math.inf
+        for key in sorted(self.keys, key=lambda key: self._allowances[key, model].used_at):
+            allowance = self._allowances[key, model]
+            buckets = [*self._configured, *allowance.buckets.items()]
+            delay = max(
+                [allowance.paused_until - now, *(each.delay(amounts[unit], now) for unit, each in buckets)]
+            )
+            if delay <= 0:
+                for unit, bucket in buckets:
+                    bucket.take(amounts[unit])
+                for unit, amount in amounts.items():
+                    allowance.under_way[unit] += amount
+                allowance.used_at = now
+                return Permit(key, allowance, amounts, buckets)
+            soonest = min(soonest, delay)
+        return soonest
+
+
+def number(header: str | None) -> float | None:
+    try:
+        value = float(header or "")
+    except ValueError:
+        return None
+    return value if 0 <= value < math.inf else None
+
+
+def _seconds_until(reset: str | None) -> float | None:
+    """OpenAI gives a duration such as `6m0s`, and Anthropic a moment, rounded to the second."""
+    if not reset:
+        return None
+    if ":" not in reset:
+        parts = _DURATION.findall(reset)
+        return sum(float(amount) * _SECONDS[unit] for amount, unit in parts) if parts else None
+    try:
+        return max(datetime.fromisoformat(reset).timestamp() - time(), 0) + 1
+    except ValueError:
+        return None

@@ -1,0 +1,125 @@
+"""A provider behind its limiter. This is the one layer that retries."""
+
+import asyncio
+from collections.abc import Mapping
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from seatrial.core.errors import PlatformError
+from seatrial.core.providers import Price, ProviderSettings
+from seatrial.wire.call import Answer, Caller, Request
+from seatrial.wire.endpoint import Endpoint
+from seatrial.wire.faults import Cause, backoff, cause_of, describe
+from seatrial.wire.limiter import Limiter, Permit
+from seatrial.wire.prices import cost_of
+from seatrial.wire.secrets import Scrubber
+
+if TYPE_CHECKING:
+    from seatrial.wire.transport import Transport
+
+ATTEMPTS = {Cause.OUTAGE: 4, Cause.RATE: 8}
+_PATIENCE_SECONDS = 900
+_LONGEST_WAIT_SECONDS = 150
+_BYTES_A_TOKEN = 4
+
+
+class Provider:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        settings: ProviderSettings,
+        prices: Mapping[str, Price],
+        environ: Mapping[str, str],
+        keys: Scrubber,
+    ) -> None:
+        self.settings = settings
+        self.fatal: PlatformError | None = None
+        """Set once no call can succeed until the user acts."""
+        self._endpoint = endpoint
+        self._prices = prices
+        self._environ = environ
+        self._keys = keys
+        self._limiter = Limiter(() if endpoint.problem else endpoint.keys, settings)
+        self._transport: Transport | None = None
+        self._takes_stream_options = True
+        self._successes = 0
+
+    async def close(self) -> None:
+        if self._transport:
+            await self._transport.close()
+            self._transport = None
+
+    async def call(self, request: Request, caller: Caller) -> Answer:
+        """The last attempt's answer. Raises `PlatformError` if there is no key that works."""
+        give_up_at = monotonic() + _PATIENCE_SECONDS
+        failures, successes = 0, self._successes
+        while True:
+            permit, answer = await self._attempt(request, caller)
+            if (error := answer.reply.error) is None:
+                self._successes += 1
+                return answer
+            cause, reason = cause_of(answer.status, error), f"{answer.status} {describe(error)}"
+            if cause is Cause.KEY:
+                self._retire(permit.key, reason)
+            if answer.status < 300 or (cause is Cause.KEY and self.fatal):
+                return answer
+            if cause is not Cause.KEY:
+                # A rate limit that lets other calls through is a queue, not an outage.
+                failures = 1 if cause is Cause.RATE and self._successes > successes else failures + 1
+                successes = self._successes
+                wait = backoff(failures, answer.headers)
+                hopeless = answer.headers.get("x-should-retry") == "false" or wait > _LONGEST_WAIT_SECONDS
+                if hopeless or failures >= ATTEMPTS.get(cause, 1) or monotonic() > give_up_at:
+                    return answer
+            caller.retrying(reason)
+            if cause is Cause.RATE:
+                permit.pause(wait)
+            elif cause is Cause.OUTAGE:
+                with caller.held():
+                    await asyncio.sleep(wait)
+
+    async def _attempt(self, request: Request, caller: Caller) -> tuple[Permit, Answer]:
+        changed = request.body and self._takes_stream_options and request.api.asking_for_usage(request.body)
+        # Encoded anew, so that the provider reads just what we checked and recorded.
+        content = None if request.body is None else msgspec.json.encode(changed or request.body)
+        permit = await self._limiter.acquire(request.model, len(content or b"") / _BYTES_A_TOKEN, caller.held)
+        if permit is None:
+            self.fatal = self.fatal or PlatformError(self._endpoint.problem)
+            raise PlatformError(str(self.fatal))
+        try:
+            transport = self._transport or self._connect(caller)
+            caller.sending()
+            url = self._endpoint.url(request.path, request.query)
+            headers = self._endpoint.signed(request.headers, permit.key)
+            answer = await transport.send(
+                request, url, headers, content, caller, permit.answered, bool(changed)
+            )
+        finally:
+            permit.answered({})
+        if usage := answer.reply.usage:
+            uncounted = usage.cache_read if self._endpoint.name == "anthropic" else 0
+            permit.settle(usage.total_input + usage.total_output - uncounted)
+        if changed and answer.status in (400, 422) and b"stream_options" in answer.body:
+            # Some compatible servers refuse the option that we added. Their streams go uncounted.
+            self._takes_stream_options = False
+            return await self._attempt(request, caller)
+        answer.cost_usd = cost_of(answer.reply, request.model, self._endpoint.base_url, self._prices)
+        return permit, answer
+
+    def _connect(self, caller: Caller) -> "Transport":
+        with caller.held():
+            from seatrial.wire.transport import Transport
+
+            self._transport = Transport(self._endpoint.base_url, self._environ, self._keys)
+        return self._transport
+
+    def _retire(self, key: str, reason: str) -> None:
+        if key in self._limiter.keys:
+            self._limiter.keys.remove(key)
+        if not self._limiter.keys and not self.fatal:
+            name = self._endpoint.name
+            self.fatal = PlatformError(
+                f"The {name} provider refused the key: {reason}\nCheck {name.upper()}_API_KEY and its quota."
+            )
