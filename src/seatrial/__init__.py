@@ -1,1 +1,49 @@
 """Run an AI agent in a sandbox, score it, and tell CI to ship, review or block."""
+
+# Every sandbox imports this file, so it imports nothing itself, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from seatrial.api import arun, compare, gate, run
+    from seatrial.core.case import Case
+    from seatrial.core.errors import InputError, PlatformError
+    from seatrial.core.evaluation import Evaluation
+    from seatrial.core.trace import Trace
+    from seatrial.sandbox.guest.task import Task, ToolError
+    from seatrial.store.store import open_store
+    from seatrial.suites.load import load_suite
+    from seatrial.world.tables import Tables
+
+__all__ = [
+    "Case",
+    "Evaluation",
+    "InputError",
+    "PlatformError",
+    "Tables",
+    "Task",
+    "ToolError",
+    "Trace",
+    "arun",
+    "compare",
+    "gate",
+    "load_suite",
+    "open_store",
+    "run",
+]
+_MODULES = {
+    "Case": "core.case",
+    "Evaluation": "core.evaluation",
+    "InputError": "core.errors",
+    "PlatformError": "core.errors",
+    "Tables": "world.tables",
+    "Task": "sandbox.guest.task",
+    "ToolError": "sandbox.guest.task",
+    "Trace": "core.trace",
+    "load_suite": "suites.load",
+    "open_store": "store.store",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'seatrial' has no attribute {name!r}")
+    return getattr(__import__(f"seatrial.{_MODULES.get(name, 'api')}", fromlist=[name]), name)

@@ -67,3 +67,5 @@ class CaseInfo(Record, frozen=True, gc=False):
     safety: bool = False
     """Whether the case has a safety check."""
     group: str | None = None
+    judge: str = ""
+    """The digest of the judge, for a judged case."""

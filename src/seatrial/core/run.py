@@ -5,6 +5,7 @@ from typing import Literal
 
 from seatrial.core.base import Json, Record
 from seatrial.core.case import CaseInfo
+from seatrial.core.plan import Plan
 from seatrial.core.policy import Policy
 from seatrial.core.score import Result
 
@@ -50,6 +51,8 @@ class Run(Record, frozen=True):
     gate: Policy = Policy()
     baseline: str | None = None
     """The id of the run that this one was gated against."""
+    plan: Plan | None = None
+    """Set when it ran against a baseline; the gate needs it to repeat the verdict."""
     verdict: str | None = None
     settings: dict[str, Json] = {}
     """Options, variables and prices, so that two runs can be told apart and one can be resumed."""

@@ -53,6 +53,10 @@ class Result(Record, frozen=True, gc=False):
     cost_usd: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    label: tuple[str, str] | None = None
+    """The label expected and the one given."""
+    measures: dict[str, float] | None = None
+    """A ranker's ndcg and mrr."""
     judge_cost_usd: float | None = 0
     """Apart from the agent's cost. Cached verdicts cost nothing."""
     judge_calls: int = 0

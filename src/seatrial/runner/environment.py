@@ -1,7 +1,7 @@
 """The variables an agent gets, and the real ones that stay outside."""
 
-import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from seatrial.core.base import Record
@@ -31,12 +31,12 @@ class Environment(Record, frozen=True):
     """Values to scrub from anything that is stored."""
 
 
-def read_environment(suite: Suite) -> Environment:
+def read_environment(suite: Suite, variables: Mapping[str, str]) -> Environment:
     from_file = _read_env_file(suite)
     written = from_file | suite.env
     inside = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
     secrets = frozenset(value for name, value in from_file.items() if inside[name] != value)
-    return Environment(inside, written | os.environ, secrets - set(suite.env.values()))
+    return Environment(inside, written | dict(variables), secrets - set(suite.env.values()))
 
 
 def env_file_path(suite: Suite) -> Path | None:

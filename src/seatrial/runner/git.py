@@ -5,10 +5,16 @@ import subprocess
 from pathlib import Path
 
 
-def git(folder: Path, *args: str) -> str | None:
+def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> str | None:
     """The command's output, or None if it fails, as it does outside a repository or without git."""
     try:
-        done = subprocess.run(["git", *args], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(
+            ["git", *args],
+            cwd=folder,
+            env=os.environ | (variables or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
     except FileNotFoundError:
         return None
     return os.fsdecode(done.stdout) if done.returncode == 0 else None

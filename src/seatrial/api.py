@@ -1,0 +1,50 @@
+"""The commands `run`, `gate` and `compare` as Python functions."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from seatrial.core.comparison import Comparison
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.suite import Suite
+from seatrial.runner.blocking import block_on
+from seatrial.runner.options import RunOptions
+from seatrial.runner.run import run_suite
+from seatrial.runner.verdict import compare_runs, gate_run
+from seatrial.store.store import open_store
+from seatrial.suites.load import load_suite, parse_suite
+
+SuiteLike = Suite | Mapping[str, Any] | str | Path
+
+
+def run(
+    suite: SuiteLike, *, store: str | Path | None = None, resume: str | None = None, **options: Any
+) -> Evaluation:
+    """Run a suite, store its trials and gate it. `options` are those of `seatrial run`.
+
+    `suite` is a file, a loaded suite, or what its YAML would hold, with paths from the current folder.
+    """
+    return block_on(arun(suite, store=store, resume=resume, **options))
+
+
+async def arun(
+    suite: SuiteLike, *, store: str | Path | None = None, resume: str | None = None, **options: Any
+) -> Evaluation:
+    """`run`, for async code and notebooks."""
+    if not isinstance(suite, Suite):
+        suite = parse_suite(dict(suite), Path.cwd()) if isinstance(suite, Mapping) else load_suite(suite)
+    return await run_suite(suite, RunOptions.from_keywords(**options), store=store, resume=resume)
+
+
+def gate(
+    run: str, *, baseline: str | None = None, policy: str | None = None, store: str | Path | None = None
+) -> Evaluation:
+    """Say whether a stored run, named by its id or label, may ship."""
+    with open_store(store) as opened:
+        return gate_run(opened, run, baseline, policy)
+
+
+def compare(baseline: str, candidate: str, *, store: str | Path | None = None) -> Comparison:
+    """Compare two stored runs case by case."""
+    with open_store(store) as opened:
+        return compare_runs(opened, baseline, candidate)

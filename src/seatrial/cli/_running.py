@@ -1,0 +1,73 @@
+"""What the commands that run an agent share."""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import redirect_stdout
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from seatrial.report.progress import ProgressDisplay
+    from seatrial.runner.options import RunOptions
+
+T = TypeVar("T")
+Command = Callable[..., Any]
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
+
+
+sequential_options = _together(
+    click.option("--early-stop", is_flag=True, help="Stop as soon as a block is certain."),
+    click.option("--until-decided", is_flag=True, help="Add repeats to turn review into ship or block."),
+    click.option(
+        "--max-repeats", type=click.IntRange(min=2), metavar="N", help="Their cap (3 times --repeats)."
+    ),
+)
+run_options = _together(
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with any of these tags."),
+    click.option(
+        "--exclude-tag", "exclude_tags", multiple=True, metavar="TAG", help="No case with this tag."
+    ),
+    click.option(
+        "--difficulty", "difficulties", multiple=True, metavar="LEVEL", help="Only easy, medium or hard."
+    ),
+    click.option("--case", "ids", multiple=True, metavar="ID", help="Only these cases."),
+    click.option("--repeats", type=click.IntRange(min=1), metavar="N", help="Trials of each case."),
+    click.option("--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once (16)."),
+    click.option("--sandbox", metavar="KIND", help="How to confine the agent. `process` confines nothing."),
+    click.option("--reuse", is_flag=True, help="Keep a process across trials. For stateless agents only."),
+)
+
+
+def read_options(flags: dict[str, Any]) -> "RunOptions":
+    from seatrial.runner.options import RunOptions
+
+    return RunOptions.from_keywords(**flags)
+
+
+def watch(suite_file: str, work: Callable[["ProgressDisplay"], Coroutine[Any, Any, T]]) -> T:
+    """Do the work under a progress display. If it is cut short, say how to resume."""
+    from seatrial.report.progress import ProgressDisplay
+    from seatrial.runner.blocking import block_on
+
+    # CI cancels a job with SIGTERM.
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    progress = ProgressDisplay()
+    try:
+        # Users' scorers and tools run in this process, and may print.
+        with redirect_stdout(sys.stderr), progress:
+            return block_on(work(progress))
+    except BaseException:
+        for run in progress.runs[-1:]:
+            again = f"seatrial run {shlex.quote(suite_file)} --resume {run.id}"
+            click.echo(
+                f"Run {run.id} is unfinished, and its finished trials are stored. To go on: {again}", err=True
+            )
+        raise

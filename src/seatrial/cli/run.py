@@ -1,0 +1,35 @@
+from typing import Any
+
+import click
+
+from seatrial.cli._running import read_options, run_options, sequential_options, watch
+from seatrial.cli._shared import baseline_option, exit_with, json_option, policy_option, print_report
+
+
+@click.command("run")
+@click.argument("suite_file", metavar="SUITE")
+@click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
+@click.option("--name", "label", metavar="LABEL", help="A label to find this run by.")
+@baseline_option
+@click.option("--baseline-ref", metavar="GITREF", help="Run that commit's agent too, as the baseline.")
+@policy_option
+@sequential_options
+@run_options
+@click.option("--resume", metavar="RUN", help="Finish a run that was cut short.")
+@json_option
+def command(suite_file: str, resume: str | None, as_json: bool, **flags: Any) -> None:
+    """Run an agent on a suite, store the trials, and gate the run.
+
+    \b
+    seatrial run suite.yaml --name v1
+    seatrial run suite.yaml --agent new.py:run --baseline v1
+    """
+    from seatrial.runner.run import run_suite
+    from seatrial.suites.load import load_suite
+
+    suite, options = load_suite(suite_file), read_options(flags)
+    evaluation = watch(
+        suite_file, lambda progress: run_suite(suite, options, resume=resume, watcher=progress)
+    )
+    print_report(evaluation, as_json)
+    exit_with(evaluation.verdict)

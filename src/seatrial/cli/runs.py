@@ -1,0 +1,32 @@
+import click
+
+from seatrial.cli._shared import json_option, print_json
+
+
+@click.command("runs")
+@click.option("--suite", metavar="NAME", help="Only runs of this suite.")
+@click.option("--name", "label", metavar="LABEL", help="Only runs with this label.")
+@click.option(
+    "--verdict", type=click.Choice(["ship", "review", "block"]), help="Only runs with this verdict."
+)
+@click.option("--limit", type=click.IntRange(min=1), default=30, metavar="N", help="How many (30).")
+@click.option("--before", metavar="RUN", help="Only runs older than this one.")
+@json_option
+def command(
+    suite: str | None, label: str | None, verdict: str | None, limit: int, before: str | None, as_json: bool
+) -> None:
+    """List stored runs, newest first."""
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        last = store.find_run(before).id if before else None
+        runs = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
+    if as_json:
+        from seatrial.report.data import listed_run_data
+
+        print_json([listed_run_data(each) for each in runs])
+    else:
+        from seatrial.report.runs import print_runs
+        from seatrial.report.text import open_console
+
+        print_runs(open_console(), runs)

@@ -1,0 +1,62 @@
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+from seatrial.cli._shared import json_option, print_json, print_report
+
+if TYPE_CHECKING:
+    from seatrial.core.base import Json
+    from seatrial.core.case import Case
+    from seatrial.core.score import Result, Status, Trial
+
+
+@click.command("show")
+@click.argument("reference", metavar="RUN")
+@click.option("--trials", is_flag=True, help="A line for each trial.")
+@click.option("--case", metavar="ID", help="The trace and checks of each trial of this case.")
+@click.option("--status", type=click.Choice(["passed", "failed", "errored"]), help="Only such trials.")
+@json_option
+def command(reference: str, trials: bool, case: str | None, status: "Status | None", as_json: bool) -> None:
+    """Show a run, its trials, or the trace of a case.
+
+    \b
+    seatrial show v2
+    seatrial show v2 --status failed
+    seatrial show v2 --case broken-item
+    """
+    from seatrial.runner.lookup import find_case
+    from seatrial.runner.verdict import evaluate
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        run = store.find_run(reference)
+        if case is not None:
+            _print_traces(store.trials(run.id, case, status), find_case(store, run, case), as_json)
+        elif trials or status:
+            _print_lines(store.outputs(run.id, status=status), as_json)
+        else:
+            print_report(evaluate(store, run), as_json)
+
+
+def _print_traces(trials: Iterable["Trial"], case: "Case | None", as_json: bool) -> None:
+    from seatrial.report.data import trial_data
+    from seatrial.report.text import open_console
+    from seatrial.report.trace import print_trial
+
+    for trial in trials:
+        if as_json:
+            print_json(trial_data(trial))
+        else:
+            print_trial(open_console(), trial, case)
+
+
+def _print_lines(outputs: Iterable[tuple["Result", "Json"]], as_json: bool) -> None:
+    from seatrial.report.data import result_lines
+    from seatrial.report.runs import trial_lines
+
+    if as_json:
+        sys.stdout.buffer.writelines(result_lines(outputs))
+    else:
+        sys.stdout.writelines(trial_lines(outputs))

@@ -1,0 +1,61 @@
+"""How a run is going, on standard error: a bar on a terminal, and an occasional line in a log."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+from seatrial.core.run import Run
+from seatrial.core.score import Trial
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class ProgressDisplay:
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self._counts: dict[str, Counter[str]] = {}
+        self._bar: Progress | None = None
+        self._rows: dict[str, TaskID] = {}
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            from rich import progress
+
+            from seatrial.report.text import open_console
+
+            columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+            tally = progress.TextColumn("{task.description}", markup=False)
+            self._bar = progress.Progress(*columns, tally, console=open_console(stderr=True), transient=True)
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def started(self, run: Run, done: int) -> None:
+        self.runs.append(run)
+        self._counts[run.id] = Counter({"done before": done})
+        self.note(f"Run {run.id}: {max(run.planned - done, 0):,} to try in the {run.sandbox} sandbox.")
+        if self._bar:
+            self._rows[run.id] = self._bar.add_task("", total=run.planned, completed=done)
+
+    def committed(self, run: Run, trials: Sequence[Trial]) -> None:
+        counts = self._counts[run.id]
+        counts.update(trial.result.status for trial in trials)
+        tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        total = max(run.planned, counts.total())
+        if self._bar:
+            self._bar.update(self._rows[run.id], completed=counts.total(), total=total, description=tally)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self.note(f"Run {run.id}: {counts.total():,} of {total:,} ({tally})")
+
+    def note(self, message: str) -> None:
+        self._last_line = time.monotonic()
+        print(message, file=sys.stderr)

@@ -1,0 +1,38 @@
+"""Lists of runs and of trials, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.score import Result
+from seatrial.report.text import dollars, percent, plain, status, table
+from seatrial.store.runs import ListedRun
+
+
+def print_runs(console: Console, runs: Sequence[ListedRun]) -> None:
+    if not runs:
+        console.print("No runs. Start one with: seatrial run SUITE")
+        return
+    listed = table("Run", "Label", "Suite", "Started", "Verdict", ">Trials", ">Passed", ">Cost")
+    listed.columns[0].no_wrap = True
+    for each in runs:
+        run, totals = each.run, each.totals
+        listed.add_row(
+            run.id,
+            plain(run.label or "", most=40),
+            plain(run.suite + (" (partial)" if run.partial else ""), most=50),
+            f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
+            status(run.verdict or (None if run.status == "finished" else "unfinished")),
+            f"{totals.total:,}" + (f" of {run.planned:,}" if totals.total < run.planned else ""),
+            percent(totals.pass_rate),
+            dollars(totals.cost_usd),
+        )
+    console.print(listed)
+
+
+def trial_lines(trials: Iterable[tuple[Result, Json]]) -> Iterable[str]:
+    """A line a trial, with no table, so that any number of them streams and can be searched."""
+    for result, output in trials:
+        said = result.reason or as_text(output)
+        yield f"{result.status:<7}  {plain(result.case, most=80)} #{result.repeat}  {plain(said, most=160)}\n"

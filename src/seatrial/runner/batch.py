@@ -1,0 +1,48 @@
+"""Many trials at once, each committed as it ends."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from seatrial.core.score import Trial
+from seatrial.runner.session import Session, Watcher
+from seatrial.runner.writer import TrialWriter
+
+Job = tuple[Session, tuple[str, int]]
+"""Whose trial to make, and its case and repeat."""
+
+
+async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: Watcher | None) -> None:
+    """Start jobs in order until none is left. However this ends, each finished trial is committed first."""
+    writers = {session: _writer(session, watcher) for session in sessions}
+    writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers.values()]
+    shared = iter(jobs)
+    workers = [asyncio.create_task(_work(shared, writers)) for _ in range(sessions[0].bench.trials_at_once)]
+    try:
+        pending = {*workers, *writing}
+        while not all(worker.done() for worker in workers):
+            ended, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+        for writer in writers.values():
+            writer.close()
+        await asyncio.gather(*writing)
+
+
+def _writer(session: Session, watcher: Watcher | None) -> TrialWriter:
+    def committed(trials: Sequence[Trial]) -> None:
+        session.endings.update(trial.trace.ending for trial in trials)
+        if watcher:
+            watcher.committed(session.run, trials)
+
+    return TrialWriter(partial(session.store.add_trials, session.run.id), committed)
+
+
+async def _work(jobs: Iterator[Job], writers: dict[Session, TrialWriter]) -> None:
+    for session, (case, repeat) in jobs:
+        trial = await session.bench.trial(session.cases[case], session.infos[case], repeat)
+        await writers[session].add(trial)

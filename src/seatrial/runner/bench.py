@@ -1,0 +1,148 @@
+"""One agent, set up in its sandbox, ready to be tried on cases."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from seatrial.core.agent import Agent
+from seatrial.core.base import Record
+from seatrial.core.case import Case, CaseInfo
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.ports import Assignment, Slot
+from seatrial.core.score import Trial
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Trace
+from seatrial.gateway.door import Door
+from seatrial.gateway.gateway import Gateway
+from seatrial.runner.environment import read_environment
+from seatrial.runner.options import RunOptions
+from seatrial.runner.placement import place_agent
+from seatrial.sandbox.create import create_sandbox
+from seatrial.scoring.scoring import Scoring
+from seatrial.world.world import World
+
+if TYPE_CHECKING:
+    from seatrial.runner.checkout import Checkout
+    from seatrial.store.store import Store
+
+# A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
+_STEPS_OF_GRACE = 10
+
+
+class Setting(Record, frozen=True):
+    """What a bench needs to know of this machine."""
+
+    store_paths: tuple[Path, ...]
+    variables: Mapping[str, str]
+    """The user's own, which name the providers and hold their keys."""
+    checkout: "Checkout | None" = None
+    """Where the agent's files are, if not in the working tree."""
+
+
+class Bench:
+    def __init__(self, suite: Suite, options: RunOptions, setting: Setting) -> None:
+        self.suite, self.checkout = suite, setting.checkout
+        self.agent = _agent_of(suite, options)
+        self.environment = read_environment(suite, setting.variables)
+        self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
+        self._world = World(suite)
+        self._scoring = Scoring(suite)
+        self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets)
+        place = place_agent(suite, self.agent, setting.store_paths, setting.checkout)
+        self.project, self.hidden = place.project, place.hidden
+        first = self._world.view(suite.cases[0], 0)
+        self.sandbox = create_sandbox(
+            replace(
+                place,
+                kind=options.sandbox or suite.sandbox,
+                env=self.environment.inside | self._gateway.environment,
+                gateway_variables=self._gateway.variables,
+                limits=suite.limits,
+                reuse=options.reuse,
+                uses_tools=bool(suite.tools or suite.world)
+                or any(case.tools or case.world for case in suite.cases),
+                now=first.now.isoformat() if first.now else None,
+                interface=first.interface,
+            )
+        )
+        self._room = asyncio.Semaphore(options.concurrency)
+        self._idle: list[tuple[Slot, Door]] = []
+
+    async def start(self, stack: AsyncExitStack, store: "Store") -> None:
+        pass
+
+    async def close(self) -> None:
+        try:
+            await self.sandbox.close()
+        finally:
+            await self._gateway.close()
+
+    async def trial(self, case: Case, info: CaseInfo, repeat: int) -> Trial:
+        """Scoring holds no slot, so a slow judge does not keep the agent from the next case."""
+        async with self._room:
+            seat = self._idle.pop() if self._idle else await self._open_seat()
+            trace = await self._trace(*seat, case, repeat)
+            self._idle.append(seat)
+        if self._gateway.fatal:
+            # Trials are immutable, so one that a bad key cut short is left unstored for a resume to run.
+            raise self._gateway.fatal
+        return await self._scoring.score(case, info, repeat, trace)
+
+    async def _open_seat(self) -> tuple[Slot, Door]:
+        slot = await self.sandbox.open_slot()
+        return slot, self._gateway.open_door(slot)
+
+    async def _trace(self, slot: Slot, door: Door, case: Case, repeat: int) -> Trace:
+        view = self._world.view(case, repeat)
+        step_limit = self.suite.limits.steps
+        if case.expect.max_steps is not None:
+            step_limit = case.expect.max_steps + _STEPS_OF_GRACE
+        timeout = case.timeout or self.suite.timeout
+        assignment = Assignment(
+            input=case.text,
+            messages=() if isinstance(case.input, str) else case.input,
+            context=case.context,
+            tools=view.schemas,
+            now=view.now.isoformat() if view.now else None,
+            timeout=timeout,
+            interface=view.interface,
+        )
+        door.begin(case, repeat, view, step_limit)
+        deadline = _Deadline(slot, door, timeout)
+        try:
+            outcome = await slot.run(assignment)
+        finally:
+            deadline.cancel()
+        return await view.seal(await door.finish(outcome))
+
+
+class _Deadline:
+    """Stops a trial once the agent has had its time. Waiting for a rate limit is not the agent's time."""
+
+    def __init__(self, slot: Slot, door: Door, seconds: float) -> None:
+        self._slot, self._door, self._seconds = slot, door, seconds
+        self._granted = 0.0
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._expire)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _expire(self) -> None:
+        owed = self._door.waited_ms / 1000 - self._granted
+        if owed > 0:
+            self._granted += owed
+            self._timer = asyncio.get_running_loop().call_later(max(owed, 0.01), self._expire)
+        else:
+            self._slot.stop("timeout", f"no answer within {self._seconds:g} s")
+
+
+def _agent_of(suite: Suite, options: RunOptions) -> Agent:
+    agent = options.agent or suite.agent
+    if agent is None:
+        message = "the suite names no agent. Add `agent: agent.py:run`, or pass --agent."
+        raise InputError(Problem(message, suite.source.path))
+    return agent

@@ -1,0 +1,109 @@
+"""The agent as it was at another commit, to be run on today's suite."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from seatrial.core.agent import Agent
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError
+from seatrial.core.suite import Suite
+from seatrial.core.tools import Tool
+from seatrial.runner.git import git
+from seatrial.suites.load import load_suite
+
+
+class Checkout(Record, frozen=True):
+    commit: str
+    repository: Path
+    copy: Path
+    """The repository's files at `commit`."""
+
+    def place_of(self, path: Path) -> Path:
+        return self.copy / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
+
+    def import_paths(self, folder: Path, project: Path) -> tuple[Path, ...]:
+        """Where that commit's packages lie. They must win over an installed copy of today's."""
+        installed = (Path(entry).resolve() for entry in sys.path if entry)
+        places = map(self.place_of, (folder, project, project / "src", *installed))
+        return tuple(
+            dict.fromkeys(path for path in places if path.is_relative_to(self.copy) and path.is_dir())
+        )
+
+
+def resolve_commit(suite: Suite, reference: str) -> str:
+    folder = Path(suite.source.folder)
+    commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
+    if commit is None:
+        raise InputError(
+            f"--baseline-ref {reference!r} names no commit of a git repository at {folder}. "
+            "In CI, fetch it first: a shallow clone has only the newest commit."
+        )
+    return commit.strip()
+
+
+@contextmanager
+def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
+    """Copy a commit's files aside. The user's repository is not written to."""
+    repository = Path((git(Path(suite.source.folder), "rev-parse", "--show-toplevel") or "").rstrip("\n"))
+    with tempfile.TemporaryDirectory(prefix="seatrial-baseline-") as scratch:
+        copy = Path(scratch).resolve() / "project"
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        for step in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={copy}/"]):
+            if git(repository, *step, variables=index) is None:
+                raise InputError(
+                    f"git could not check out commit {commit} of {repository}. Fetch it in full."
+                )
+        yield Checkout(commit, repository.resolve(), copy)
+
+
+def suite_with_agent_of(checkout: Checkout, suite: Suite) -> Suite:
+    """Today's cases and mocks, with all that makes the agent (entry, variables, tool descriptions) from then."""
+    path = checkout.place_of(Path(suite.source.path).resolve())
+    if not path.is_file():
+        return suite
+    then = load_suite(path)
+    cases_then = {case.id: case.tools for case in then.cases}
+    cases = tuple(
+        replace(case, tools=_described_as(cases_then.get(case.id, {}), case.tools)) if case.tools else case
+        for case in suite.cases
+    )
+    tools = _described_as(then.tools, suite.tools)
+    return replace(suite, agent=then.agent or suite.agent, env=then.env, tools=tools, cases=cases)
+
+
+def require_agent_in(checkout: Checkout, agent: Agent, folder: Path, project: Path) -> None:
+    """An agent found outside the commit would be today's, and would be compared with itself."""
+    module = (agent.python or "").rpartition(":")[0]
+    if module.endswith(".py"):
+        places = [checkout.place_of((folder / module).resolve())]
+    else:
+        top = module.partition(".")[0]
+        places = [
+            root / name for root in checkout.import_paths(folder, project) for name in (top, f"{top}.py")
+        ]
+    if module and not any(place.is_relative_to(checkout.copy) and place.exists() for place in places):
+        raise InputError(
+            f"Commit {checkout.commit[:10]} does not hold the agent {agent.python}. Use --baseline."
+        )
+
+
+def _described_as(then: dict[str, Tool], now: dict[str, Tool]) -> dict[str, Tool]:
+    return {
+        name: _with_descriptions(tool, then[name]) if name in then else tool for name, tool in now.items()
+    }
+
+
+def _with_descriptions(tool: Tool, then: Tool) -> Tool:
+    from seatrial.suites.digests import tool_digest
+
+    same_parameters = tool_digest(Tool(parameters=tool.parameters)) == tool_digest(
+        Tool(parameters=then.parameters)
+    )
+    return replace(
+        tool, description=then.description, parameters=then.parameters if same_parameters else tool.parameters
+    )

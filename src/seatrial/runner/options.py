@@ -1,0 +1,101 @@
+"""How to run a suite."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from seatrial.core.agent import Agent, SandboxKind
+from seatrial.core.base import Name, PositiveCount, Spec
+from seatrial.core.errors import InputError
+from seatrial.core.suite import Suite
+from seatrial.files.shape import shape
+from seatrial.suites.select import Selection
+
+_FREE_ON_RESUME = {"concurrency"}
+_REPEATS_UNTIL_DECIDED = 3
+
+
+class RunOptions(Spec, frozen=True):
+    """What the command line, or a caller, says beyond the suite. A run records it, to be resumed."""
+
+    agent: Agent | None = None
+    """In place of the suite's agent."""
+    label: Name | None = None
+    baseline: Name | None = None
+    """A run's id or label, or an exported file. Unset, the suite's standing baseline."""
+    baseline_ref: Name | None = None
+    """A git commit whose agent runs beside this one as the baseline."""
+    baseline_agent: Agent | None = None
+    """Another agent that runs beside this one as the baseline."""
+    policy: Name | None = None
+    """A file of floors that the suite's gate cannot lower."""
+    early_stop: bool = False
+    until_decided: bool = False
+    max_repeats: PositiveCount | None = None
+    selection: Selection = Selection()
+    repeats: PositiveCount | None = None
+    concurrency: PositiveCount = 16
+    sandbox: SandboxKind | None = None
+    reuse: bool = False
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.baseline, self.baseline_ref, self.baseline_agent))) > 1:
+            raise ValueError("A run has one baseline: give --baseline or --baseline-ref, not both.")
+        if self.max_repeats and not self.until_decided:
+            raise ValueError("--max-repeats is the cap of --until-decided. Give both, or use --repeats.")
+
+    @classmethod
+    def from_keywords(cls, **keywords: Any) -> "RunOptions":
+        """From flat keywords, as the command line and the Python API take them. None is unset."""
+        given = {name: _plain(value) for name, value in keywords.items() if value not in (None, ())}
+        selection = {name: given.pop(name) for name in Selection.__struct_fields__ if name in given}
+        return shape(given | {"selection": selection}, cls)
+
+    def pinned(self, suite: Suite) -> "RunOptions":
+        """The same, but meaning the same later and from any folder."""
+        commit = None
+        if self.baseline_ref:
+            from seatrial.runner.checkout import resolve_commit
+
+            commit = resolve_commit(suite, self.baseline_ref)
+        agent, baseline_agent = (
+            each and _from_suite(each, suite) for each in (self.agent, self.baseline_agent)
+        )
+        return replace(self, agent=agent, baseline_agent=baseline_agent, baseline_ref=commit)
+
+    def most_repeats(self, repeats: int) -> int:
+        if not self.until_decided:
+            return repeats
+        if self.max_repeats and self.max_repeats <= repeats:
+            raise InputError(f"--max-repeats {self.max_repeats} must be above the run's {repeats} repeats.")
+        return self.max_repeats or repeats * _REPEATS_UNTIL_DECIDED
+
+    def for_baseline(self) -> "RunOptions":
+        """The options of the run that is made beside this one."""
+        return replace(self, agent=self.baseline_agent, label=None, baseline_ref=None, baseline_agent=None)
+
+    def resuming(self, started: "RunOptions") -> "RunOptions":
+        """The options that a run was started with, but for those that do not change what it measures."""
+        given = {name: value for name, value in asdict(self).items() if value != getattr(RunOptions(), name)}
+        for name, value in given.items():
+            if name not in _FREE_ON_RESUME and value != getattr(started, name):
+                raise InputError(
+                    f"A resumed run keeps its {name}. Leave that option out, or start a new run."
+                )
+        return replace(started, **given)
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else os.fspath(value) if isinstance(value, Path) else value
+
+
+def _from_suite(agent: Agent, suite: Suite) -> Agent:
+    """A file named on the command line is looked for from the current folder first, then from the suite's."""
+    file, _, function = (agent.python or "").rpartition(":")
+    if file.endswith(".py") and os.path.exists(file):
+        agent = replace(
+            agent, python=f"{os.path.relpath(os.path.realpath(file), suite.source.folder)}:{function}"
+        )
+    return replace(agent, name=agent.name or (suite.agent and suite.agent.name))

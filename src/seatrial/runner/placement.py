@@ -1,0 +1,42 @@
+"""Which files an agent sees, and which it must not."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from seatrial.core.agent import Agent
+from seatrial.core.suite import Suite
+from seatrial.runner.environment import env_file_path
+from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.project import find_project
+from seatrial.suites.private import private_files
+
+if TYPE_CHECKING:
+    from seatrial.runner.checkout import Checkout
+
+
+def place_agent(
+    suite: Suite, agent: Agent, store_paths: tuple[Path, ...], checkout: "Checkout | None"
+) -> SandboxConfig:
+    folder = Path(suite.source.folder).resolve()
+    project = (folder / suite.project).resolve() if suite.project else find_project(folder)
+    named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
+    hidden = tuple(path.resolve() for path in (*private_files(suite, project), *store_paths, *named))
+    place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
+    return _at_commit(place, suite, checkout) if checkout else place
+
+
+def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> SandboxConfig:
+    from seatrial.runner.checkout import require_agent_in
+
+    require_agent_in(checkout, today.agent, today.folder, today.project)
+    folder, project = checkout.place_of(today.folder), checkout.place_of(today.project)
+    folder.mkdir(parents=True, exist_ok=True)
+    return replace(
+        today,
+        folder=folder,
+        project=project,
+        hidden=(*today.hidden, *map(checkout.place_of, today.hidden), *private_files(suite, project)),
+        first_paths=checkout.import_paths(today.folder, today.project),
+    )

@@ -1,0 +1,119 @@
+"""Run a suite, store its trials, and gate it."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.plan import Plan
+from seatrial.core.run import Run
+from seatrial.core.suite import Suite
+from seatrial.runner.bench import Setting
+from seatrial.runner.options import RunOptions
+from seatrial.runner.session import Session, Watcher
+from seatrial.store.location import local_paths
+
+if TYPE_CHECKING:
+    from seatrial.store.store import Store
+
+
+async def run_suite(
+    suite: Suite,
+    options: RunOptions,
+    *,
+    store: str | Path | None = None,
+    resume: str | None = None,
+    watcher: Watcher | None = None,
+    variables: Mapping[str, str] = os.environ,
+) -> Evaluation:
+    """`variables` name the providers and hold their keys. With `resume`, the run's own options apply."""
+    options, resumed = options.pinned(suite), None
+    if resume:
+        resumed, options = _to_resume(store, resume, suite, options)
+    setting = Setting(tuple(local_paths(store)), variables)
+    async with AsyncExitStack() as stack:
+        candidate = Session(stack, suite, options, setting)
+        partner = _baseline_session(stack, suite, options, setting)
+        sessions = [candidate, *filter(None, [partner])]
+        # The sandbox boots on another core while this one loads the database libraries.
+        await asyncio.sleep(0)
+        from seatrial.runner.schedule import run_trials
+        from seatrial.runner.verdict import conclude
+        from seatrial.store.store import open_store
+
+        opened = stack.enter_context(open_store(store))
+        for session in sessions:
+            session.describe(opened)
+        if resumed:
+            candidate.resume(resumed)
+            if partner and resumed.baseline:
+                partner.resume(opened.find_run(resumed.baseline))
+        else:
+            _set_gate(opened, candidate, partner)
+        for session in sessions:
+            await session.start()
+        try:
+            for session in reversed(sessions):
+                session.record(watcher)
+            whole = await run_trials(candidate, partner, watcher)
+        except BaseException:
+            for session in sessions:
+                with suppress(PlatformError, InputError):
+                    session.end("interrupted")
+            raise
+        for session in reversed(sessions):
+            session.end("finished" if whole else "interrupted")
+        return conclude(opened, candidate.run)
+
+
+def _baseline_session(
+    stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting
+) -> Session | None:
+    """The baseline's agent, where it is to run beside the candidate."""
+    if options.baseline_agent:
+        return Session(stack, suite, options.for_baseline(), setting)
+    if options.baseline_ref:
+        from seatrial.runner.checkout import check_out, suite_with_agent_of
+
+        checkout = stack.enter_context(check_out(suite, options.baseline_ref))
+        then = suite_with_agent_of(checkout, suite)
+        return Session(stack, then, options.for_baseline(), replace(setting, checkout=checkout))
+    return None
+
+
+def _set_gate(store: "Store", candidate: Session, partner: Session | None) -> None:
+    """Fix, before the first trial, all that the verdict will depend on."""
+    from seatrial.runner.verdict import with_baseline, with_floors
+
+    options, run = candidate.options, candidate.run
+    run = replace(run, baseline=partner.run.id) if partner else with_baseline(store, run, options.baseline)
+    if options.policy:
+        run = with_floors(run, options.policy)
+    if run.baseline:
+        run = replace(run, plan=Plan(options.most_repeats(run.repeats), options.early_stop, bool(partner)))
+    elif options.early_stop or options.until_decided:
+        raise InputError(
+            "--early-stop and --until-decided need a baseline. Give --baseline or --baseline-ref."
+        )
+    candidate.run = run
+    if partner:
+        partner.run = replace(partner.run, plan=run.plan)
+
+
+def _to_resume(
+    store: str | Path | None, reference: str, suite: Suite, given: RunOptions
+) -> tuple[Run, RunOptions]:
+    from seatrial.store.store import open_store
+
+    with open_store(store) as opened:
+        run = opened.find_run(reference, suite=suite.name)
+    if "options" not in run.settings:
+        raise InputError(f"Run {run.id} was imported, so it cannot be resumed.")
+    return run, given.resuming(msgspec.convert(run.settings["options"], RunOptions))

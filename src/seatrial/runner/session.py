@@ -1,0 +1,137 @@
+"""A run in progress: its agent in the sandbox, and its record in the store."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.errors import InputError
+from seatrial.core.run import Run, RunStatus
+from seatrial.core.score import Trial
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Ending
+from seatrial.runner.bench import Bench, Setting
+from seatrial.runner.environment import storable
+from seatrial.runner.git import head_commit
+from seatrial.runner.identity import describe_agent
+from seatrial.runner.options import RunOptions
+from seatrial.suites.digests import describe_cases
+from seatrial.suites.select import select
+
+if TYPE_CHECKING:
+    from seatrial.store.store import Store
+
+
+class Watcher(Protocol):
+    """Is told how a run goes."""
+
+    def started(self, run: Run, done: int) -> None: ...
+
+    def committed(self, run: Run, trials: Sequence[Trial]) -> None: ...
+
+    def note(self, message: str) -> None: ...
+
+
+class Session:
+    """Its sandbox boots from the moment it is made. Then: `describe`, perhaps `resume`, `start`, `record`."""
+
+    store: "Store"
+    run: Run
+
+    def __init__(self, stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting) -> None:
+        self.suite, self.options = suite, options
+        self.cases = {case.id: case for case in select(suite, options.selection)}
+        self.bench = Bench(suite, options, setting)
+        self.endings: Counter[Ending] = Counter()
+        """Of the trials that this process committed."""
+        self._stack = stack
+        self._resumed = False
+        stack.push_async_callback(self.bench.close)
+        self._booting = asyncio.create_task(self.bench.sandbox.start())
+        stack.push_async_callback(_abandon, self._booting)
+
+    def describe(self, store: "Store") -> None:
+        suite, bench = self.suite, self.bench
+        self.store = store
+        self.infos = {info.id: info for info in describe_cases(suite, tuple(self.cases.values()))}
+        commit, dirty = (bench.checkout.commit, False) if bench.checkout else head_commit(bench.project)
+        variables = storable(bench.environment.inside)
+        repeats = self.options.repeats or suite.repeats
+        settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
+        self.run = Run(
+            id=secrets.token_hex(6),
+            suite=suite.name,
+            agent=describe_agent(suite, bench.agent, bench.project, bench.hidden, variables),
+            started_at=datetime.now(UTC),
+            planned=len(self.cases) * repeats,
+            label=self.options.label,
+            repeats=repeats,
+            partial=len(self.cases) < len(suite.cases),
+            git_commit=commit,
+            git_dirty=dirty,
+            suite_path=suite.source.path or None,
+            owner=suite.owner,
+            judge=suite.judge.digest if suite.judge else None,
+            judge_models=suite.judge.models if suite.judge else (),
+            gate=suite.gate,
+            settings=msgspec.to_builtins(settings),
+        )
+
+    def resume(self, run: Run) -> None:
+        self._check_same_as(run)
+        self.run, self._resumed = run, True
+
+    async def start(self) -> None:
+        """Wait until trials can be made. An agent that cannot load leaves no run behind."""
+        self._stack.enter_context(self.store.claim(self.run.id))
+        await self._booting
+        await self.bench.start(self._stack, self.store)
+
+    def record(self, watcher: Watcher | None) -> None:
+        sandbox = self.bench.sandbox
+        if self._resumed:
+            self._update(status="running", verdict=None, finished_at=None)
+        else:
+            self.run = replace(self.run, sandbox=sandbox.kind)
+            storable_suite = replace(self.suite, env=storable(self.suite.env))
+            self.store.create_run(self.run, tuple(self.infos.values()), storable_suite)
+        if watcher:
+            watcher.started(self.run, self.store.totals(self.run.id).total if self._resumed else 0)
+            for note in sandbox.notes:
+                watcher.note(note)
+
+    def end(self, status: RunStatus) -> None:
+        self._update(status=status, finished_at=datetime.now(UTC))
+
+    def _update(self, **changes: object) -> None:
+        self.run = replace(self.run, **changes)
+        self.store.update_run(self.run)
+
+    def _check_same_as(self, resumed: Run) -> None:
+        """One run must not mix the trials of two versions."""
+        if resumed.suite != self.run.suite:
+            raise InputError(f"Run {resumed.id} is of suite {resumed.suite!r}, not {self.run.suite!r}.")
+        before = {info.id: info for info in self.store.results(resumed.id).cases}
+        changed = sorted(
+            id for id in before.keys() | self.infos.keys() if before.get(id) != self.infos.get(id)
+        )
+        if changed:
+            what = f"{len(changed)} of its cases changed (first {changed[0]!r})"
+        elif resumed.agent.digest != self.run.agent.digest:
+            what = "the agent's code, variables or tool descriptions changed"
+        elif resumed.judge != self.run.judge:
+            what = "the judge changed"
+        else:
+            return
+        raise InputError(f"Run {resumed.id} cannot be resumed: {what}. Undo that, or start a new run.")
+
+
+async def _abandon(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)

@@ -1,0 +1,98 @@
+"""From stored runs to a verdict."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.analysis.gate import assess
+from seatrial.core.base import digest_bytes
+from seatrial.core.comparison import Comparison
+from seatrial.core.errors import InputError
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.policy import Policy
+from seatrial.core.run import Run, RunResults
+from seatrial.files.shape import read_spec
+from seatrial.runner.baselines import load_baseline, standing_baseline
+from seatrial.store import codec
+from seatrial.store.quarantine import quarantined_ids
+from seatrial.store.store import Store
+
+
+def evaluate(store: Store, run: Run) -> Evaluation:
+    """The verdict on what is stored now, by the baseline and floors that `run` names."""
+    return _evaluate(store, run, baseline_of(store, run))
+
+
+def conclude(store: Store, run: Run) -> Evaluation:
+    """Evaluate a run, and record the verdict."""
+    evaluation = evaluate(store, run)
+    decided = replace(evaluation.run, verdict=evaluation.verdict.decision)
+    store.update_run(decided)
+    return replace(evaluation, run=decided)
+
+
+def gate_run(
+    store: Store, reference: str, baseline: str | None = None, policy: str | None = None
+) -> Evaluation:
+    """Evaluate a run against another baseline or policy than its own, if given. Nothing is recorded."""
+    run = store.find_run(reference)
+    against = (
+        baseline_of(store, run) if run.baseline and not baseline else _find_baseline(store, run, baseline)
+    )
+    return _evaluate(store, with_floors(run, policy) if policy else run, against)
+
+
+def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
+    from seatrial.analysis.compare import compare
+
+    run = store.find_run(candidate)
+    results = store.results(run.id)
+    against = load_baseline(store, baseline, suite=run.suite, agent=run.agent.name)
+    return compare(against, results, quarantined=quarantined_ids(store.db, results))
+
+
+def with_baseline(store: Store, run: Run, reference: str | None) -> Run:
+    """Tie a new run to its baseline. One from a file is copied, so that the verdict outlives the file."""
+    baseline = _find_baseline(store, run, reference)
+    if baseline is None:
+        return run
+    settings = run.settings
+    if reference and Path(reference).is_file():
+        content = codec.encode(baseline)
+        settings = settings | {"baseline_copy": f"baselines/{digest_bytes(content)}"}
+        store.artifacts.put(settings["baseline_copy"], content)
+    return replace(run, baseline=baseline.run.id, settings=settings)
+
+
+def baseline_of(store: Store, run: Run) -> RunResults | None:
+    if "baseline_copy" in run.settings:
+        return codec.decode(store.artifacts.get(run.settings["baseline_copy"]), RunResults)
+    return store.results(run.baseline) if run.baseline else None
+
+
+def with_floors(run: Run, policy_file: str) -> Run:
+    floors = msgspec.to_builtins(read_spec(Path(policy_file), Policy))
+    return replace(run, settings=run.settings | {"floors": floors})
+
+
+def floors_of(run: Run) -> Policy | None:
+    return msgspec.convert(run.settings.get("floors"), Policy | None)  # type: ignore[no-any-return]
+
+
+def _find_baseline(store: Store, run: Run, reference: str | None) -> RunResults | None:
+    if reference is None:
+        standing = standing_baseline(store, suite=run.suite, agent=run.agent.name)
+        return standing if standing and standing.run.id != run.id else None
+    baseline = load_baseline(store, reference, suite=run.suite, agent=run.agent.name)
+    if baseline.run.id == run.id:
+        raise InputError(
+            f"The baseline {reference!r} is run {run.id} itself. Name another run, or leave it out."
+        )
+    return baseline
+
+
+def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation:
+    results = store.results(run.id)
+    found = assess(results, baseline, floors=floors_of(run), quarantined=quarantined_ids(store.db, results))
+    return Evaluation(results.run, found.verdict, found.summary, found.comparison, results.results)
