@@ -23,7 +23,7 @@ class Frozen:
         self.implementation = implementation
         self.moment, self.digest = snapshot.moment, snapshot.digest
         self.tables, self.keys = snapshot.tables, snapshot.keys
-        self.schemas = [ToolSchema(**schema) for schema in implementation.tool_schemas()]
+        self.schemas = [ToolSchema(**each.as_tool()) for each in implementation.queries.values()]
         self.scope_names = frozenset(implementation.scope_types)
         self.reference = _reference(implementation.interface)
         """Where the sandbox finds the interface, to make `task.data`."""

@@ -6,6 +6,7 @@ This runs in production, so it imports nothing that only an evaluation needs.
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from copy import deepcopy
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, get_args
 
@@ -102,10 +103,8 @@ class DataInterface:
 
     @classmethod
     def tool_schemas(cls) -> list[dict[str, Json]]:
-        return [
-            {"name": each.name, "description": each.description, "parameters": each.schema}
-            for each in cls.queries.values()
-        ]
+        """One dict a query, in the form that the openai SDK takes as `tools=`."""
+        return [{"type": "function", "function": deepcopy(each.as_tool())} for each in cls.queries.values()]
 
     def call(self, name: str, args: Mapping[str, Json]) -> Json:
         """Answer a model's tool call, in JSON. Raises `QueryError` for a bad one."""

@@ -65,6 +65,9 @@ class Query:
             "result": digest(shape_of(schema_of(self.types["return"]))),
         }
 
+    def as_tool(self) -> dict[str, Json]:
+        return {"name": self.name, "description": self.description, "parameters": self.schema}
+
     def by_name(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
         given = dict(zip(self.parameters, args, strict=False))
         if len(args) > len(given) or given.keys() & named.keys():

@@ -42,6 +42,18 @@ class Snapshot(Record, frozen=True, kw_only=True, omit_defaults=False):
         return {name: getattr(self, name) for name in self.__struct_fields__ if name != "tables"}
 
 
+class Captured(Record, frozen=True, omit_defaults=False):
+    """What a capture wrote."""
+
+    file: str
+    interface: str
+    version: int
+    scope: dict[str, Json]
+    moment: datetime
+    digest: str
+    rows: dict[str, int]
+
+
 def content_digest(snapshot: Snapshot) -> str:
     total = hashlib.sha256(_canonical.encode(snapshot.header() | {"digest": ""}))
     for name, rows in sorted(snapshot.tables.items()):

@@ -1,0 +1,79 @@
+"""`seatrial graph`"""
+
+from pathlib import Path
+
+import click
+
+from seatrial.cli._shared import json_option, print_json
+
+_KINDS = ["companies", "contacts", "profiles", "opportunities", "news", "emails", "meetings", "transcripts"]
+_graph = click.option(
+    "--graph", help="A SQLite file or a PostgreSQL URL. [default: $SEATRIAL_GRAPH or .seatrial/graph.db]"
+)
+_org = click.option("--org", required=True, help="The organisation that the records belong to.")
+_user = click.option("--user", help="The address of the user whose mail, meetings and transcripts these are.")
+
+
+@click.group()
+def command() -> None:
+    """Build a knowledge graph from a seller's exports."""
+
+
+@command.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@_graph
+@_org
+@_user
+@click.option("--kind", type=click.Choice(_KINDS), help="What the tables hold, if their names do not say.")
+@click.option("--source", default="crm", show_default=True, help="The system whose ids the tables use.")
+@click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
+@json_option
+def ingest(
+    paths: tuple[Path, ...],
+    graph: str | None,
+    org: str,
+    user: str | None,
+    kind: str | None,
+    source: str,
+    dates: str | None,
+    as_json: bool,
+) -> None:
+    """Add files and folders of tables, mail, calendars and transcripts."""
+    from seatrial.world.graph.ingest import ingest
+    from seatrial.world.graph.readers.exports import read_exports
+
+    day_first = dates == "day-first" if dates else None
+    result = ingest(graph, org, user, read_exports(paths, kind=kind, source=source, day_first=day_first))
+    if as_json:
+        print_json(result)
+    else:
+        from seatrial.report.data import print_ingested
+
+        print_ingested(result)
+
+
+@command.command()
+@_graph
+@_org
+@_user
+@json_option
+def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None:
+    """List the merges that were too doubtful to make."""
+    from seatrial.report.data import print_doubts
+    from seatrial.world.graph.audit import doubtful_merges
+
+    (print_json if as_json else print_doubts)(doubtful_merges(graph, org, user))
+
+
+@command.command()
+@click.argument("node")
+@_graph
+@_org
+@_user
+@json_option
+def sources(node: str, graph: str | None, org: str, user: str | None, as_json: bool) -> None:
+    """Show the records that the node with this id was made from."""
+    from seatrial.report.data import print_sources
+    from seatrial.world.graph.audit import trace_node
+
+    (print_json if as_json else print_sources)(trace_node(graph, org, user, node))

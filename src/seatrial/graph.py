@@ -1,0 +1,34 @@
+"""A seller's knowledge graph behind a ready data interface. Safe to import in production."""
+
+from seatrial.world.graph.answers import LiveSellerData, SnapshotSellerData
+from seatrial.world.graph.interface import SellerData
+from seatrial.world.graph.model import (
+    Company,
+    Contact,
+    Email,
+    Meeting,
+    News,
+    Opportunity,
+    Participant,
+    Profile,
+    Transcript,
+    TranscriptInfo,
+    TranscriptMatch,
+)
+
+__all__ = [
+    "Company",
+    "Contact",
+    "Email",
+    "LiveSellerData",
+    "Meeting",
+    "News",
+    "Opportunity",
+    "Participant",
+    "Profile",
+    "SellerData",
+    "SnapshotSellerData",
+    "Transcript",
+    "TranscriptInfo",
+    "TranscriptMatch",
+]

@@ -1,0 +1,73 @@
+"""Where each node came from, and which merges were not made."""
+
+import msgspec
+import sqlalchemy as sa
+
+from seatrial.core.base import Json, Record
+from seatrial.core.errors import InputError
+from seatrial.world.graph.database import (
+    SHARED,
+    Location,
+    doubts,
+    nodes,
+    open_graph,
+    provenance,
+    records,
+    transaction,
+    visible,
+)
+
+
+class Source(Record, frozen=True, omit_defaults=False):
+    file: str
+    line: int | None
+    record: Json
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Traced(Record, frozen=True, omit_defaults=False):
+    id: str
+    name: str
+    sources: list[Source]
+
+
+class DoubtfulMerge(Record, frozen=True, omit_defaults=False):
+    left: Traced
+    right: Traced
+    reason: str
+
+
+def trace_node(location: Location, org: str, user: str | None, id: str) -> Traced:
+    with transaction(open_graph(location)) as connection:
+        return _traced(connection, org, user or SHARED, id)
+
+
+def doubtful_merges(location: Location, org: str, user: str | None) -> list[DoubtfulMerge]:
+    user = user or SHARED
+    with transaction(open_graph(location)) as connection:
+        if not connection.scalar(sa.select(nodes.c.id).where(visible(nodes, org, user)).limit(1)):
+            raise InputError(f"The graph holds nothing for the organisation {org!r}. Check its spelling.")
+        listed = sa.select(doubts.c.reason, doubts.c.left_id, doubts.c.right_id).where(
+            visible(doubts, org, user)
+        )
+        return [
+            DoubtfulMerge(_traced(connection, org, user, left), _traced(connection, org, user, right), reason)
+            for reason, left, right in sorted(map(tuple, connection.execute(listed)))
+        ]
+
+
+def _traced(connection: sa.Connection, org: str, user: str, id: str) -> Traced:
+    data = connection.scalar(sa.select(nodes.c.data).where(visible(nodes, org, user), nodes.c.id == id))
+    if data is None:
+        raise InputError(f"The graph has no node {id!r} that this organisation and user may see.")
+    node = msgspec.json.decode(data)
+    origins = sa.select(provenance.c.record).where(visible(provenance, org, user), provenance.c.node == id)
+    found = connection.execute(
+        sa.select(records.c.file, records.c.line, records.c.data)
+        .where(visible(records, org, user), records.c.id.in_(origins))
+        .order_by(records.c.file, records.c.line)
+    )
+    name = node.get("name") or node.get("subject") or node.get("title", "")
+    return Traced(id, name, [Source(file, line, msgspec.json.decode(record)) for file, line, record in found])

@@ -1,0 +1,91 @@
+"""How rows are searched, linked and ordered: the rules that the database and a snapshot must share."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from seatrial.core.base import Json
+from seatrial.world.data.words import fold, words_of
+from seatrial.world.graph.model import Kind
+
+Row = Mapping[str, Json]
+
+LINKS = ("company_id", "company_ids", "contact_ids", "thread_id", "meeting_id")
+"""The fields that are edges."""
+_SEARCHED = {
+    "companies": ("name", "other_names", "domains"),
+    "contacts": ("name", "other_names", "addresses", "title"),
+    "opportunities": ("name", "stage", "owner", "notes"),
+    "emails": ("subject", "body"),
+    "transcripts": ("title", "text"),
+}
+_EXCERPTS = 5
+_EXCERPT_LENGTH = 1200
+
+
+class Selection(Struct, frozen=True):
+    """Rows of one kind, ordered by `rank_of` and then by id."""
+
+    kind: Kind
+    limit: int = 1
+    id: str | None = None
+    link: tuple[str, str | None] = ("", None)
+    """A field, and the id that it must hold, if any."""
+    words: Sequence[str] = ()
+    after: datetime | None = None
+    until: datetime | None = None
+    only_open: bool = False
+    descending: bool = False
+
+
+def values_of(row: Row, field: str) -> list[str]:
+    value = row.get(field) or []
+    return [value] if isinstance(value, str) else value
+
+
+def links_of(row: Row) -> Iterator[tuple[str, str]]:
+    return ((field, target) for field in LINKS for target in values_of(row, field))
+
+
+def searched_text(kind: str, row: Row) -> str:
+    return "\n".join(value for field in _SEARCHED.get(kind, ()) for value in values_of(row, field))
+
+
+def word_list(text: str) -> str:
+    """Each word once, after a space, so that ` budg` is found where some word starts so."""
+    return " " + " ".join(dict.fromkeys(words_of(text)))
+
+
+def has_words(text: str, words: Sequence[str]) -> bool:
+    folded = fold(text)
+    if not all(word in folded for word in words):
+        return False
+    listed = word_list(text)
+    return all(f" {word}" in listed for word in words)
+
+
+def rank_of(kind: str, row: Row) -> str:
+    if kind in ("companies", "contacts"):
+        return fold(row["name"])[:200].replace("\0", "")  # PostgreSQL stores no NUL
+    if kind == "opportunities":
+        return str(row.get("close_date") or "9999")
+    return rank_of_time(datetime.fromisoformat(row["at"]))
+
+
+def rank_of_time(moment: datetime) -> str:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def excerpts(text: str, words: Sequence[str]) -> list[str]:
+    """The lines that hold the most of `words`, in the order in which they were said."""
+    scored = []
+    for number, line in enumerate(text.splitlines()):
+        folded = fold(line)
+        if any(word in folded for word in words):
+            listed = word_list(line)
+            if found := [word for word in words if f" {word}" in listed]:
+                start = max(0, min(folded.find(found[0]) - _EXCERPT_LENGTH // 2, len(line) - _EXCERPT_LENGTH))
+                scored.append((-len(found), number, line[start : start + _EXCERPT_LENGTH]))
+    return [line for _, _, line in sorted(heapq.nsmallest(_EXCERPTS, scored), key=lambda each: each[1])]

@@ -1,0 +1,208 @@
+"""From an organisation's records to its companies, contacts, opportunities and news."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+
+from seatrial.core.base import digest
+from seatrial.world.graph.companies import Companies, Firm
+from seatrial.world.graph.model import Company, Contact, Kind, News, Opportunity, Participant, Profile
+from seatrial.world.graph.names import domain_of, parse_name
+from seatrial.world.graph.people import Doubt, Person, resolve_people
+from seatrial.world.graph.records import CompanyRecord, NewsRecord, OpportunityRecord, PersonRecord
+
+
+class Stored(NamedTuple):
+    """A record in the graph. Lists of these come in the order in which they were first ingested."""
+
+    id: str
+    record: Any
+    last_ingest: int
+
+
+@dataclass
+class Layer:
+    """The nodes of one owner."""
+
+    org: str
+    owner: str
+    nodes: list[tuple[Kind, Any]] = field(default_factory=list)
+    provenance: set[tuple[str, str]] = field(default_factory=set)
+    doubts: set[tuple[str, str, str]] = field(default_factory=set)
+
+    def id_for(self, prefix: str, origin: object) -> str:
+        """A node is named after its earliest record, so that it keeps its id as others join it."""
+        return f"{prefix}_{digest([self.org, self.owner, prefix, origin])[:14]}"
+
+    def add(self, kind: Kind, node: Any, records: Iterable[str]) -> None:
+        self.nodes.append((kind, node))
+        self.provenance.update((node.id, record) for record in records)
+
+    def doubt(self, left: str, right: str, reason: str) -> None:
+        self.doubts.add((min(left, right), max(left, right), reason))
+
+
+def of_type(stored: Sequence[Stored], kind: type) -> list[Stored]:
+    return [each for each in stored if isinstance(each.record, kind)]
+
+
+def newest(records: Sequence[Any], name: str) -> str:
+    """`records` come oldest first, and the last that has a value wins."""
+    return next((value for record in reversed(records) if (value := getattr(record, name))), "")
+
+
+def make_contact(id: str, records: Sequence[PersonRecord], company_id: str | None) -> Contact:
+    names = list(dict.fromkeys(record.name for record in records if record.name))
+    addresses = list(dict.fromkeys(address for record in records for address in record.addresses))
+    name = max(names, key=_fullness, default=None) or addresses[0]
+    profiles = [record.profile for record in records if record.profile]
+    merged = {part: newest(profiles, part) for part in Profile.__struct_fields__}
+    return Contact(
+        id=id,
+        name=name,
+        other_names=[each for each in names if each != name],
+        addresses=addresses,
+        phones=list(dict.fromkeys(phone for record in records for phone in record.phones)),
+        title=newest(records, "title"),
+        company_id=company_id,
+        notes="\n".join(dict.fromkeys(record.notes for record in records if record.notes)),
+        profile=Profile(**merged) if profiles else None,
+    )
+
+
+def _fullness(name: str) -> tuple[bool, ...]:
+    parsed = parse_name(name)
+    whole = bool(parsed and len(parsed.given) > 1 and len(parsed.family) > 1)
+    return whole, *_tidiness(name)
+
+
+def _tidiness(name: str) -> tuple[bool, ...]:
+    return not (name.isupper() or name.islower()), "," not in name
+
+
+class Directory:
+    """Resolves an organisation's shared records, and then tells which contact a mention means."""
+
+    def __init__(self, org: str, stored: Sequence[Stored]) -> None:
+        self.layer = Layer(org, "")
+        self._age = {each.id: each.last_ingest for each in stored}
+        self._companies = Companies([(each.id, each.record) for each in of_type(stored, CompanyRecord)])
+        references = [
+            (id, record.company, getattr(record, "addresses", ()))
+            for id, record, _ in stored
+            if not isinstance(record, CompanyRecord)
+        ]
+        # Those with a work address go first: they show which spellings mean which company.
+        references.sort(key=lambda each: not any(map(domain_of, each[2])))
+        self._firms = {each[0]: self._companies.referred_to(*each) for each in references}
+        self._ids: dict[Firm | None, str] = {
+            firm: self.layer.id_for("co", firm.records[0][0]) for firm in self._companies.firms
+        }
+        self.contacts: dict[str, Contact] = {}
+        self._people: dict[str, Person] = {}
+        self._by_evidence: defaultdict[str, list[str]] = defaultdict(list)
+        self._by_key: dict[str, str] = {}
+        self._add_companies()
+        self._add_contacts(of_type(stored, PersonRecord))
+        self._add_opportunities(of_type(stored, OpportunityRecord))
+        for id, item, _ in of_type(stored, NewsRecord):
+            facts = {name: getattr(item, name) for name in ("at", "title", "summary", "url")}
+            self.layer.add(
+                "news", News(id=self.layer.id_for("nw", id), company_id=self._company_of(id), **facts), [id]
+            )
+
+    def _company_of(self, record_id: str) -> str | None:
+        return self._ids.get(self._firms[record_id])
+
+    def company_at(self, addresses: Iterable[str]) -> str | None:
+        return self._ids.get(self._companies.at_address(addresses))
+
+    def _add_companies(self) -> None:
+        for firm in self._companies.firms:
+            records = [record for _, record in sorted(firm.records, key=lambda each: self._age[each[0]])]
+            name = max((record.name for record in records), key=lambda each: (bool(each), _tidiness(each)))
+            company = Company(
+                id=self._ids[firm],
+                name=name or next(iter(firm.domains), firm.records[0][1].domain),
+                other_names=[each for each in firm.names if each != name],
+                domains=list(firm.domains),
+                industry=newest(records, "industry"),
+                description=newest(records, "description"),
+            )
+            self.layer.add("companies", company, (id for id, _ in firm.records))
+        for left, right, reason in self._companies.doubts():
+            self.layer.doubt(self._ids[left], self._ids[right], reason)
+
+    def _add_contacts(self, stored: list[Stored]) -> None:
+        mentions = [Person.of(n, each.record, self._workplace(each)) for n, each in enumerate(stored)]
+        people, doubts = resolve_people(mentions)
+        ids = {person: self.layer.id_for("ct", stored[min(person.mentions)].id) for person in people}
+        for person, id in ids.items():
+            members = sorted((stored[n] for n in sorted(person.mentions)), key=lambda each: each.last_ingest)
+            employer = next(filter(None, (self._company_of(each.id) for each in reversed(members))), None)
+            self.contacts[id] = make_contact(id, [each.record for each in members], employer)
+            self.layer.add("contacts", self.contacts[id], (each.id for each in members))
+            self._people[id] = person
+            self._by_key.update((each.record.key, id) for each in members if each.record.key)
+            for evidence in _evidence(person) | set(self.contacts[id].addresses):
+                self._by_evidence[evidence].append(id)
+        for left, right, reason in doubts:
+            self.layer.doubt(ids[left], ids[right], reason)
+
+    def _workplace(self, stored: Stored) -> str | None:
+        return self._company_of(stored.id) or next(
+            filter(None, map(domain_of, stored.record.addresses)), None
+        )
+
+    def _add_opportunities(self, stored: list[Stored]) -> None:
+        named = list(
+            dict.fromkeys((who, self._company_of(id)) for id, deal, _ in stored for who in deal.contacts)
+        )
+        _, contact_of, _ = self.identify(named)
+        for id, deal, _ in stored:
+            company_id = self._company_of(id)
+            known = [
+                self._by_key.get(deal.contact_key),
+                *(contact_of.get((who, company_id)) for who in deal.contacts),
+            ]
+            facts = msgspec.structs.asdict(deal)
+            del facts["company"], facts["contacts"], facts["contact_key"]
+            contact_ids = list(dict.fromkeys(filter(None, known)))
+            node = Opportunity(
+                id=self.layer.id_for("op", id), company_id=company_id, contact_ids=contact_ids, **facts
+            )
+            self.layer.add("opportunities", node, [id])
+
+    def identify(
+        self, mentions: Sequence[tuple[Participant, str | None]]
+    ) -> tuple[dict[Person, str | None], dict[tuple[Participant, str | None], str], list[Doubt]]:
+        """Resolve mentions, each with its company if known, against contacts, which stay as they are.
+
+        Gives each person found with their contact's id, that id by mention, and the doubts.
+        """
+        people = []
+        for position, (who, company_id) in enumerate(mentions):
+            addresses = (who.address,) if who.address else ()
+            workplace = self.company_at(addresses) or company_id or domain_of(who.address)
+            people.append(Person.of(position, PersonRecord(who.name, addresses), workplace))
+        near = sorted(
+            {id for each in people for key in _evidence(each) for id in self._by_evidence.get(key, ())}
+        )
+        anchors = [self._people[id].as_settled(len(mentions) + n) for n, id in enumerate(near)]
+        found, doubts = resolve_people(anchors + people)
+        ids = {each: near[max(each.mentions) - len(mentions)] if each.settled else None for each in found}
+        contact_of = {
+            mentions[n]: id for each, id in ids.items() if id for n in each.mentions if n < len(mentions)
+        }
+        for mention in mentions:
+            # A shared mailbox, such as sales@, identifies no person but may be a contact of its own.
+            if len(holders := self._by_evidence.get(mention[0].address, ())) == 1:
+                contact_of.setdefault(mention, holders[0])
+        return ids, contact_of, [doubt for doubt in doubts if not (doubt[0].settled and doubt[1].settled)]
+
+
+def _evidence(person: Person) -> set[str]:
+    return person.addresses | person.companies
