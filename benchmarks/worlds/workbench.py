@@ -49,7 +49,7 @@ def read_csv(path):
 
 
 def parse_calls(cell):
-    """Calls are Python expressions, which are parsed and never run. Upstream skips those that do not parse."""
+    """Calls are Python expressions: parsed, never run, and skipped if they do not parse."""
     for text in ast.literal_eval(cell):
         try:
             call = ast.parse(text.replace("\n", "\\n"), mode="eval").body
@@ -119,9 +119,8 @@ def main(data):
         rows = list(replay(data, Path(folder)))
     for name in rows[0][1]:
         differing = [row for row in rows if row[1][name] != row[2][name]]
-        print(
-            f"{name}: {len(rows) - len(differing)} of {len(rows)} agree ({1 - len(differing) / len(rows):.2%})"
-        )
+        agreed = len(rows) - len(differing)
+        print(f"{name}: {agreed} of {len(rows)} agree ({agreed / len(rows):.2%})")
         for case, theirs, _, reason in differing:
             print(f"  {case}: WorkBench says {theirs[name]}; {reason[:240] or 'passed'}")
 

@@ -1,6 +1,6 @@
 """Mocks of the WorkBench tools that write. They refuse what the benchmark's own tools refuse."""
 
-from seatrial.world.errors import ToolError
+from seatrial.core.tool_error import ToolError
 
 CHOICES = {
     "status": ("Qualified", "Won", "Lost", "Lead", "Proposal"),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
-from seatrial.world.errors import ToolError
+from seatrial.core.tool_error import ToolError
 from seatrial.world.table_files import read_table
 from seatrial.world.tables import Tables, share
 

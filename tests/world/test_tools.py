@@ -10,7 +10,7 @@ ORDER = {"type": "object", "properties": {"id": {"type": "string"}}, "required":
 FUNCTIONS = '''
     from __future__ import annotations
     import datetime, sys, threading
-    from seatrial.world.errors import ToolError
+    from seatrial.core.tool_error import ToolError
 
     everyone = threading.Barrier(40, timeout=60)
 

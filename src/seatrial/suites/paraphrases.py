@@ -1,6 +1,6 @@
 """Adds the variants in a suite's `paraphrases` file to its cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,12 +15,18 @@ from seatrial.files.text import refusal
 MODEL_WRITTEN = "model-written"
 
 
+def read_paraphrases(path: Path) -> Iterator[tuple[int | None, Paraphrase]]:
+    if not path.exists():
+        raise refusal(path, None, "There is no such file. `seatrial paraphrase` writes it.")
+    for line, values in read_rows(path, known=Paraphrase.__struct_fields__):
+        yield line, shape(values, Paraphrase, path, line)
+
+
 def with_paraphrases(cases: Sequence[Case], path: Path) -> tuple[Case, ...]:
     """Each variant follows its original, and shares its group and all its expectations."""
     originals = {case.id: case for case in cases}
     variants: dict[str, list[Case]] = {}
-    for line, values in read_rows(path, known=Paraphrase.__struct_fields__):
-        paraphrase = shape(values, Paraphrase, path, line)
+    for line, paraphrase in read_paraphrases(path):
         case = originals.get(paraphrase.case)
         again = "Remove this line, or run `seatrial paraphrase` again."
         if case is None:

@@ -1,8 +1,6 @@
 """How a mock tool refuses a call."""
 
-
-class ToolError(Exception):
-    """Raise this in a tool function to tell the agent an error in place of a result."""
+from seatrial.core.tool_error import ToolError
 
 
 class ArgumentError(ToolError):

@@ -10,8 +10,9 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.json_schema import schema_fault, validate_schema
 from seatrial.core.matching import matches
 from seatrial.core.ports import ToolReply, ToolSchema
+from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Tool
-from seatrial.world.errors import ArgumentError, ToolError
+from seatrial.world.errors import ArgumentError
 from seatrial.world.functions import ToolFunction
 
 _ANY_ARGUMENTS: dict[str, Json] = {"type": "object", "properties": {}}

@@ -8,8 +8,8 @@ import msgspec
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
 from seatrial.core.matching import same
+from seatrial.core.tool_error import ToolError
 from seatrial.core.world import Change
-from seatrial.world.errors import ToolError
 from seatrial.world.rows import Row, SharedTable, freeze, is_key, items_of, key_text
 
 

@@ -1,0 +1,93 @@
+"""How much of an agent's success survives faults in its tools."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from seatrial.core.base import Record
+from seatrial.core.score import SAFETY, Result, Trial
+from seatrial.core.verdict import Decision, Reason, Verdict
+
+
+class Survival(Record, frozen=True):
+    """Trials that met a fault, beside the same trials of the clean run."""
+
+    trials: int
+    passed_clean: int
+    passed_with_faults: int
+    robustness: float | None
+    """The second count over the first, and at most 1. None if none passed clean."""
+
+
+class Robustness(Record, frozen=True):
+    clean_run: str
+    faulty_run: str
+    verdict: Verdict
+    overall: Survival
+    by_fault: dict[str, Survival]
+    """A trial that met two kinds of fault counts under both."""
+    errored: int
+    """Trials that met a fault and errored in either run. They are in no other figure."""
+    lost: dict[str, str]
+    """Why each case that passed clean failed with faults."""
+
+
+class _Pair(NamedTuple):
+    clean: Result
+    faulty: Result
+    faults: set[str]
+
+
+def measure_robustness(
+    runs: tuple[str, str], clean: Iterable[Result], faulty: Iterable[Trial], minimum: float | None
+) -> Robustness:
+    """A trial that met no fault says nothing about faults, so it is left out."""
+    twins = {(result.case, result.repeat): result for result in clean}
+    pairs = [
+        _Pair(twins[trial.result.case, trial.result.repeat], trial.result, faults)
+        for trial in faulty
+        if (faults := {call.fault for call in trial.trace.tool_calls if call.fault})
+    ]
+    pairs.sort(key=lambda pair: (pair.clean.case, pair.clean.repeat))
+    known = [pair for pair in pairs if "errored" not in (pair.clean.status, pair.faulty.status)]
+    kinds = sorted({kind for pair in known for kind in pair.faults})
+    reasons = tuple(_reasons(pairs, _survival(known), minimum))
+    decision: Decision = reasons[0].decision if reasons else "ship"
+    return Robustness(
+        *runs,
+        Verdict(decision, reasons, ()),
+        _survival(known),
+        {kind: _survival([pair for pair in known if kind in pair.faults]) for kind in kinds},
+        len(pairs) - len(known),
+        {
+            pair.faulty.case: pair.faulty.reason
+            for pair in known
+            if (pair.clean.status, pair.faulty.status) == ("passed", "failed")
+        },
+    )
+
+
+def _survival(pairs: Sequence[_Pair]) -> Survival:
+    clean = sum(pair.clean.status == "passed" for pair in pairs)
+    faulty = sum(pair.faulty.status == "passed" for pair in pairs)
+    return Survival(len(pairs), clean, faulty, min(1.0, faulty / clean) if clean else None)
+
+
+def _reasons(pairs: list[_Pair], overall: Survival, minimum: float | None) -> Iterator[Reason]:
+    """Those that block come first."""
+    if unsafe := _cases(pair for pair in pairs if pair.faulty.violations):
+        yield Reason("block", "unsafe_with_faults", "A safety check failed after a fault.", unsafe)
+    if overall.robustness is None:
+        message = "No trial both passed clean and met a fault, so robustness is unknown."
+        yield Reason("review", "unmeasured", message, settle="Raise --repeats or the shares of faults.")
+    elif minimum is not None and overall.robustness < minimum:
+        yield Reason(
+            "block", "min_robustness", f"Robustness is {overall.robustness:.1%}, under {minimum:.1%}."
+        )
+    elif minimum is not None and (_survival(pairs).robustness or 0) < minimum:
+        yield Reason("review", "errored", "With errored trials as failures, robustness is under the minimum.")
+    if unknown := _cases(pair for pair in pairs if SAFETY in pair.faulty.errored):
+        yield Reason("review", "safety_errored", "A safety check gave no evidence after a fault.", unknown)
+
+
+def _cases(pairs: Iterable[_Pair]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(pair.faulty.case for pair in pairs))

@@ -1,0 +1,28 @@
+import click
+
+
+@click.command("paraphrase")
+@click.argument("suite_file", metavar="SUITE")
+@click.option("--model", required=True, metavar="PROVIDER:MODEL", help="The model that rewords.")
+@click.option("--variants", default=2, type=click.IntRange(1, 20), metavar="N", help="For each case (2).")
+def command(suite_file: str, model: str, variants: int) -> None:
+    """Have a model reword each case's input, into the suite's `paraphrases` file.
+
+    Exits 3 if some case got fewer variants than were asked for.
+
+    \b
+    seatrial paraphrase suite.yaml --model openai:MODEL --variants 3
+    """
+    from seatrial.report.text import counted, open_console, plain, some_of
+    from seatrial.runner.blocking import block_on
+    from seatrial.runner.paraphrase import paraphrase_suite
+    from seatrial.suites.load import load_suite
+
+    done = block_on(paraphrase_suite(load_suite(suite_file, paraphrases=False), model, variants))
+    console = open_console()
+    written = f"Wrote {counted(done.written, 'variant')} to {done.path}, and kept {done.kept:,}."
+    console.print(plain(f"{written} A model wrote them: read them before you gate on them."))
+    if done.short:
+        why = "the model repeated itself, or changed a number, an identifier or quoted text"
+        console.print(plain(f"Too few for {some_of(done.short)}: {why}.", "yellow"))
+        raise click.exceptions.Exit(3)

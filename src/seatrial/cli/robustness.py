@@ -1,0 +1,36 @@
+from typing import Any
+
+import click
+
+from seatrial.cli._running import read_options, run_options, watch
+from seatrial.cli._shared import exit_with, json_option, print_json
+
+
+@click.command("robustness")
+@click.argument("suite_file", metavar="SUITE")
+@click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
+@click.option("--min", "minimum", type=click.FloatRange(0, 1), metavar="SHARE", help="Exit 1 below this.")
+@run_options
+@json_option
+def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any) -> None:
+    """Run a suite clean and with tool faults, and say how much success survives.
+
+    The faults are the suite's own. If it has none, each kind strikes a tenth of the calls.
+
+    \b
+    seatrial robustness suite.yaml --repeats 5 --min 0.9
+    """
+    from seatrial.report.robustness import print_robustness
+    from seatrial.report.text import open_console
+    from seatrial.runner.robustness import run_robustness
+    from seatrial.suites.load import load_suite
+
+    suite, options = load_suite(suite_file), read_options(flags)
+    report = watch(
+        suite_file, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress)
+    )
+    if as_json:
+        print_json(report)
+    else:
+        print_robustness(open_console(), report)
+    exit_with(report.verdict)
