@@ -16,6 +16,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """None picks the strongest confinement that this host allows."""
     hidden: tuple[Path, ...] = ()
     """Files and folders that the agent must not read. They need not exist yet."""
+    first_paths: tuple[Path, ...] = ()
+    """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}
     gateway_variables: dict[str, str] = {}
     """For each variable, the path that is appended to the slot's gateway URL."""
@@ -23,3 +25,7 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     reuse: bool = False
     uses_tools: bool = True
     """Whether to load the tool client once, ahead of the trials that would each load it."""
+    now: str | None = None
+    """The moment at which the clock is frozen while the agent is imported, if any case has one."""
+    interface: str | None = None
+    """The data interface, so that it too is loaded ahead of the trials."""

@@ -1,8 +1,35 @@
 """The one way to get a sandbox."""
 
+from typing import Protocol
+
+from seatrial.core.agent import SandboxKind
+from seatrial.core.errors import InputError
+from seatrial.core.ports import Sandbox
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.forking import ForkingSandbox
 
 
-def create_sandbox(config: SandboxConfig) -> ForkingSandbox:
-    return ForkingSandbox(config)
+class DescribedSandbox(Sandbox, Protocol):
+    kind: SandboxKind
+    """What really runs, once `start` has returned."""
+    notes: list[str]
+    """What the user should be told about how the agent is run."""
+
+
+def create_sandbox(config: SandboxConfig) -> DescribedSandbox:
+    sandbox = _of_kind(config)
+    if config.reuse and (config.agent.command or config.agent.image):
+        sandbox.notes.append("Only a Python agent can be reused. This one gets a new process for each trial.")
+    return sandbox
+
+
+def _of_kind(config: SandboxConfig) -> DescribedSandbox:
+    if not config.agent.image:
+        if config.kind == "container":
+            raise InputError("The `container` sandbox needs an image. Write `agent: {image: NAME}`.")
+        return ForkingSandbox(config)
+    if config.kind not in (None, "container"):
+        raise InputError(f"An `image` agent runs in a container, not in the {config.kind!r} sandbox.")
+    from seatrial.sandbox.containers import ContainerSandbox
+
+    return ContainerSandbox(config)

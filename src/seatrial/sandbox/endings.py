@@ -30,6 +30,11 @@ def over_output(limits: Limits) -> Stop:
     return "limit", f"The agent's output was larger than {limits.output_kb} KB (limits.output_kb)."
 
 
+def from_shell(code: int) -> int:
+    """A shell reports a death by signal as 128 plus its number; Python, as minus that number."""
+    return 128 - code if code - 128 in set(signal.Signals) else code
+
+
 def describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"

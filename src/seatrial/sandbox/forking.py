@@ -42,9 +42,7 @@ class CannotConfine(InputError):
 class ForkingSandbox:
     def __init__(self, config: SandboxConfig) -> None:
         self.kind: SandboxKind = config.kind or "namespace"
-        """What really runs, once `start` has returned."""
         self.notes: list[str] = []
-        """What the user should be told about how the agent is run."""
         self._config = config
         self._parent: Parent | None = None
         self._slots: list[ForkedSlot] = []
@@ -56,11 +54,16 @@ class ForkingSandbox:
         if not self._config.folder.is_dir() or not self._config.project.is_dir():
             missing = self._config.project if self._config.folder.is_dir() else self._config.folder
             raise InputError(f"The agent's folder {missing} does not exist. Check `project`.")
+        if self.kind != "process" and self._config.project.resolve() in shared_folders():
+            self.notes.append(
+                f"{self._config.project} is not a project's own folder, so the agent sees only the Python "
+                "code there. To show it other files, move them and the suite into a folder of their own."
+            )
         allow_many_files()
         kinds: list[SandboxKind] = [self._config.kind] if self._config.kind else ["namespace", "landlock"]
         reasons: dict[str, str] = {}
         try:
-            for self.kind in kinds:  # noqa: B020
+            for self.kind in kinds:
                 if (refusal := await self._load()) is None:
                     return
                 reasons[self.kind] = refusal
@@ -124,6 +127,10 @@ class ForkingSandbox:
         config = self._config
         search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
         env = {"PATH": search_path, "LANG": "C.UTF-8"} | (self._imports.env if self._imports else {})
+        env |= config.env
+        first_paths = [str(path.resolve()) for path in config.first_paths]
+        if first_paths:
+            env["PYTHONPATH"] = os.pathsep.join([*first_paths, *filter(None, [env.get("PYTHONPATH")])])
         return {
             "kind": self.kind,
             "python": config.agent.python,
@@ -132,13 +139,16 @@ class ForkingSandbox:
             "project": str(config.project.resolve()),
             "hidden": [os.path.abspath(config.folder / path) for path in config.hidden],
             "shared_folders": [str(folder) for folder in shared_folders()],
-            "env": env | config.env,
+            "first_paths": first_paths,
+            "env": env,
             "gateway_variables": config.gateway_variables,
             "memory_mb": config.limits.memory_mb,
             "processes": config.limits.processes,
             "scratch_mb": config.limits.scratch_mb,
             "reuse": config.reuse,
             "uses_tools": config.uses_tools,
+            "now": config.now,
+            "interface": config.interface,
             "linux": ON_LINUX,
             "libraries": self._imports.libraries if self._imports else None,
         } | self._plan_for_host_network()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial.core.errors import InputError
-from seatrial.sandbox.endings import describe_exit
+from seatrial.sandbox.endings import describe_exit, from_shell
 from seatrial.sandbox.guest import protocol
 
 LOAD_SECONDS = 300
@@ -68,8 +68,7 @@ class Parent:
         except (EOFError, ConnectionError):
             await self._wait(1)
             await self.close()
-            code = self._process.returncode
-            ended = describe_exit(128 - code if code > 128 else code)
+            ended = describe_exit(from_shell(self._process.returncode))
             raise InputError(f"The agent {ended} while it was being loaded.{self.last_words}") from None
 
     async def ask_for_slot(

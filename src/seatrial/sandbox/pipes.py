@@ -104,3 +104,7 @@ def command_input(assignment: Assignment) -> bytes:
         "tools": [{"type": "function", "function": tool} for tool in assignment.tools],
     }
     return msgspec.json.encode(task) + b"\n"
+
+
+def printed_answer(printed: bytearray) -> str:
+    return printed.decode(errors="replace").rstrip("\r\n")

@@ -15,11 +15,12 @@ from seatrial.sandbox import endings
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.guest.protocol import FRAME, KILL, REPORT
-from seatrial.sandbox.pipes import Pipes, command_input
+from seatrial.sandbox.pipes import Pipes, command_input, printed_answer
 
 _OPEN_SECONDS = 120
 _KILL_SECONDS = 10
 _LOST: endings.Stop = ("platform", "The sandbox stopped while the trial ran.")
+_NO_REPORT = bytes(REPORT.size)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -81,7 +82,8 @@ class ForkedSlot:
             if self._stop:
                 return Outcome(self._stop[0], 0, detail=self._stop[1])
         assert self._pipes
-        self._trial = trial = self._loop.create_future()
+        trial: asyncio.Future[Outcome] = self._loop.create_future()
+        self._trial = trial
         self._max_cpu = self._limits.cpu_seconds or assignment.timeout
         self._cpu_before = None if self._reuse or self._loads_late else 0
         task = command_input(assignment) if self._is_command else _python_input(assignment)
@@ -130,7 +132,7 @@ class ForkedSlot:
             return
         except OSError:
             report, fds = b"", []
-        kind, passed, code, cpu, seconds = REPORT.unpack(report) if len(report) == REPORT.size else [None] * 5
+        kind, passed, code, cpu, seconds = REPORT.unpack(report if len(report) == REPORT.size else _NO_REPORT)
         if kind == protocol.USED and not fds:
             self._charge(cpu)
         elif kind == protocol.ENDED and len(fds) == 3:
@@ -242,10 +244,6 @@ class ForkedSlot:
             trial.set_result(outcome)
 
 
-def printed_answer(printed: bytearray) -> str:
-    return printed.decode(errors="replace").rstrip("\r\n")
-
-
 def _is_whole(answers: bytearray) -> bool:
     return len(answers) >= FRAME.size and len(answers) >= FRAME.size + FRAME.unpack_from(answers)[1]
 
@@ -253,4 +251,4 @@ def _is_whole(answers: bytearray) -> bool:
 def _python_input(task: Assignment) -> bytes:
     messages = _encode(task.messages) if task.messages else b""
     context = _encode(task.context) if task.context else b""
-    return protocol.order((task.input, messages, context, _encode(task.tools), task.now))
+    return protocol.order((task.input, messages, context, _encode(task.tools), task.now, task.interface))

@@ -8,7 +8,7 @@ import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
-PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_SECCOMP = 1, 4, 22
+PR_SET_PDEATHSIG, PR_SET_SECCOMP = 1, 22
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
 
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
@@ -36,7 +36,7 @@ def prctl(option: int, value: int, extra: bytes | None = None) -> None:
 
 
 def address_of(content: bytes) -> int:
-    return ctypes.cast(content, ctypes.c_void_p).value or 0
+    return ctypes.cast(ctypes.c_char_p(content), ctypes.c_void_p).value or 0
 
 
 def drop_capabilities() -> None:

@@ -14,15 +14,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
+    from typing import Any
 
     AgentFunction = Callable[[task.Task], object]
+
+_OURS = os.path.dirname(os.path.dirname(__file__))
+_WORLD = "seatrial.sandbox.guest_world"
 
 
 def load_ahead(plan: Plan) -> AgentFunction | None:
     """Load all that trials can share. Returns None if each of them must load the agent itself."""
     sys.path[:0] = _search_path(plan)
-    if plan.uses_tools:
+    if plan.uses_tools or plan.interface:
         import_module("seatrial.sandbox.guest.tool_client")
+    set_clock(plan.now)
     if plan.libraries is None:
         agent = load_agent(plan)
         warm.warm_up(agent)
@@ -40,6 +45,8 @@ def load_agent(plan: Plan) -> AgentFunction:
         raise Failed(f"{plan.python!r} names no function. Write file.py:name or package.module:name.")
     try:
         module = _import(module_name, plan.folder)
+        if plan.interface:
+            import_module(_WORLD).load_interface(plan.interface)
     except Failed:
         raise
     except BaseException as error:
@@ -49,9 +56,14 @@ def load_agent(plan: Plan) -> AgentFunction:
     return _function(module, module_name, name)
 
 
+def set_clock(moment: str | None) -> None:
+    if moment or _WORLD in sys.modules:
+        import_module(_WORLD).freeze_clock(moment)
+
+
 def describe_imports(plan: Plan, residue: str) -> str:
     """What the harness needs to start a parent that loads only the agent's libraries."""
-    libraries = [name for name, module in list(sys.modules.items()) if _is_library(module)]
+    libraries = [name for name, module in list(sys.modules.items()) if is_library(module)]
     changed = {name: value for name, value in os.environ.items() if plan.env.get(name) != value}
     env = {name: value for name, value in changed.items() if name not in ("HOME", "TMPDIR")}
     return json.dumps({"residue": residue, "libraries": libraries, "env": env})
@@ -69,12 +81,12 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ") + place
 
 
-def _is_library(module: object) -> bool:
+def is_library(module: object) -> bool:
     return type(module) is type(sys) and _is_library_file(vars(module).get("__file__") or "")
 
 
 def _is_library_file(file: str) -> bool:
-    return "-packages/" in file or file.startswith((os.path.dirname(os.__file__), os.path.dirname(__file__)))
+    return "-packages/" in file or file.startswith((os.path.dirname(os.__file__), _OURS))
 
 
 def _search_path(plan: Plan) -> list[str]:
@@ -83,7 +95,7 @@ def _search_path(plan: Plan) -> list[str]:
     if module_name.endswith(".py"):
         path = os.path.abspath(module_name)
         paths[:0] = [_package_root(path), os.path.dirname(path)]
-    return [path for path in dict.fromkeys(paths) if os.path.isdir(path)]
+    return [path for path in dict.fromkeys(plan.first_paths + paths) if os.path.isdir(path)]
 
 
 def _package_root(file: str) -> str:
@@ -114,7 +126,7 @@ def _import(module_name: str, folder: str) -> ModuleType:
 
 
 def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
-    found: object = module
+    found: Any = module
     try:
         for part in name.split("."):
             found = getattr(found, part)
@@ -127,12 +139,13 @@ def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
         raise Failed(
             f"{module_name}:{name} is a {type(found).__name__}. Name a function that takes the task."
         )
-    if type(found) is type(_function):
+    function: AgentFunction = found
+    if type(found).__name__ == "function":
         code = found.__code__
         takes_any = code.co_flags & 0x04
         if code.co_argcount - len(found.__defaults__ or ()) > 1 or not (code.co_argcount or takes_any):
             raise Failed(f"{module_name}:{name} must take one argument, the task.")
-    return found
+    return function
 
 
 def _advice(error: BaseException, plan: Plan) -> str:
@@ -140,8 +153,8 @@ def _advice(error: BaseException, plan: Plan) -> str:
         return f"\nInstall it for {sys.executable}, or set `project` to a folder that holds it."
     if isinstance(error, OSError) and error.filename:
         return (
-            f"\nThe agent can read {plan.project}, but not .env, suite or case files, and can write only under "
-            "$TMPDIR. Give it settings with `env` or `env_file`, and more files with `project`."
+            f"\nThe agent can read {plan.project}, but not .env, suite or case files, and can write only "
+            "under $TMPDIR. Give it settings with `env` or `env_file`, and more files with `project`."
         )
     if isinstance(error, SyntaxError):
         return ""

@@ -36,7 +36,6 @@ def run(confinement: Confinement, control: int) -> NoReturn:
         work = _prepare(confinement, control)
     except Failed as error:
         _give_up(control, protocol.FAILED, str(error))
-    gc.freeze()
     protocol.write_all(control, protocol.frame(protocol.LOADED))
     _serve(confinement, work, _socket.socket(fileno=control))
 
@@ -75,7 +74,10 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     if plan.command:
         return command_work(find_program(plan.command[0], plan), plan.command)
     residue = Residue(confinement)
+    gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
     agent = load.load_ahead(plan)
+    gc.freeze()
+    gc.enable()
     if left := residue.found():
         _give_up(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
     return python_work(agent, plan)

@@ -9,6 +9,7 @@ class Plan:
     command: list[str]
     folder: str
     project: str
+    first_paths: list[str]
     hidden: list[str]
     shared_folders: list[str]
     """Folders such as the user's home, which are never shown whole."""
@@ -24,6 +25,8 @@ class Plan:
     scratch_mb: int
     reuse: bool
     uses_tools: bool
+    now: str | None
+    interface: str | None
     linux: bool
     libraries: list[str] | None
     """None to load the agent once. Otherwise only these are loaded ahead, and each trial loads the agent."""

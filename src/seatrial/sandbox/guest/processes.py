@@ -18,14 +18,17 @@ class Family:
     """The descendants of this process, and the members of one process group, as `ps` lists them."""
 
     def members(self, group: int) -> dict[int, Process]:
-        table = self._table()
+        return self._among(self._table(), group)
+
+    def _among(self, table: dict[int, Process], group: int) -> dict[int, Process]:
         children: dict[int, list[int]] = {}
         for pid, process in table.items():
-            children.setdefault(os.getpid() if process.group == group else process.parent, []).append(pid)
-        found = children.pop(os.getpid(), [])
+            for elder in (process.parent, process.group):
+                children.setdefault(elder, []).append(pid)
+        found = [os.getpid(), group]
         for pid in found:
             found += children.pop(pid, ())
-        return {pid: table[pid] for pid in found}
+        return {pid: table[pid] for pid in found if pid in table and pid != os.getpid()}
 
     def memory(self, members: dict[int, Process], limit: int) -> int:
         return sum(process.memory for process in members.values())
@@ -70,8 +73,11 @@ class LinuxFamily(Family):
         self._strangers: set[int] = set()
 
     def members(self, group: int) -> dict[int, Process]:
-        members = super().members(group)
-        self._strangers |= self._known_parents - members.keys()
+        table = self._table()
+        members = self._among(table, group)
+        # A stranger stays one. A process whose parent died while the table was read is looked at again.
+        seen = table.keys() | self._strangers | {0}
+        self._strangers |= {pid for pid, process in table.items() if process.parent in seen} - members.keys()
         return members
 
     def memory(self, members: dict[int, Process], limit: int) -> int:
@@ -103,9 +109,6 @@ class LinuxFamily(Family):
                 table[pid] = Process(
                     int(fields[1]), int(fields[2]), int(fields[17]), int(fields[21]) * _PAGE, cpu
                 )
-        # One whose parent died while the table was read is looked at again next time.
-        seen = table.keys() | self._strangers | {0}
-        self._known_parents = {pid for pid, process in table.items() if process.parent in seen}
         return table
 
 

@@ -6,9 +6,13 @@ import _thread
 import gc
 import os
 import stat
+import sys
 
 from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.load import is_library
 from seatrial.sandbox.guest.processes import has_children
+
+_SEARCH_DEPTH = 5
 
 
 class Residue:
@@ -27,14 +31,33 @@ class Residue:
         if set(os.listdir(self._confinement.scratch)) != set(self._scratch_before):
             return "files in its scratch space"
         if _open_files() - self._open_before:
+            gc.unfreeze()
             gc.collect()
+            gc.freeze()
             if _open_files() - self._open_before:
                 return "an open file or socket"
+        if self._confinement.plan.scratch and _is_remembered(os.path.basename(self._confinement.scratch)):
+            return "the path of its scratch space in a variable"
         if self._confinement.plan.linux:
             with open("/proc/self/maps", "rb") as maps:
                 if b" rw-s " in maps.read():
                     return "shared memory"
         return None
+
+
+def _is_remembered(name: str) -> bool:
+    """Whether the user's own modules hold `name`, as after `CACHE = Path.home() / "cache"`."""
+    modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
+    level: list[object] = [
+        vars(each) for each in modules if "__file__" in vars(each) and not is_library(each)
+    ]
+    seen = {id(vars(module)) for module in modules}
+    for _ in range(_SEARCH_DEPTH):
+        level = list({id(each): each for each in gc.get_referents(*level) if id(each) not in seen}.values())
+        if any(type(each) is str and name in each for each in level):
+            return True
+        seen.update(map(id, level))
+    return False
 
 
 def _open_files() -> set[int]:

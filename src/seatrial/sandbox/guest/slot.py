@@ -31,8 +31,12 @@ class Slot:
         self._confinement = confinement
         self._work = work
         self._channel = _socket.socket(fileno=channel)
-        self._channel.setblocking(True)
-        self._agents_handler = agents_handler
+        self._orders = channel
+        self._agents_handler = agents_handler or signal.SIG_DFL
+        # The handlers that the agent's import installed are for its trials, and must not run here.
+        self._agents_mask = signal.pthread_sigmask(
+            signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD}
+        )
         self._family = LinuxFamily() if confinement.plan.linux else Family()
         self._max_memory = confinement.plan.memory_mb << 20
         self._child_ended = watch_children()
@@ -58,7 +62,7 @@ class Slot:
             listeners = []
             self._number += 1
             self._stopping = False
-            while not self._stopping and tasks not in select([tasks, self._channel], [], [])[0]:
+            while not self._stopping and self._orders in select([tasks, self._orders], [], [])[0]:
                 self._read_order()
             report = self._run(tasks, answers, log)
 
@@ -93,6 +97,7 @@ class Slot:
             os.setpgid(0, 0)
             os.close(signal.set_wakeup_fd(-1))
             signal.signal(signal.SIGCHLD, self._agents_handler)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._agents_mask)
             os.close(self._child_ended)
             self._channel.close()
             os.dup2(log, 1)
@@ -112,13 +117,13 @@ class Slot:
                 self._family.kill(self._worker)
                 os.kill(self._worker, signal.SIGKILL)
                 return os.wait4(self._worker, 0)[1:]
-            ready = select([self._child_ended, self._channel], [], [], max(0, next_look - monotonic()))[0]
+            ready = select([self._child_ended, self._orders], [], [], max(0, next_look - monotonic()))[0]
             if self._child_ended in ready:
                 os.read(self._child_ended, 4096)
                 while (ended := os.wait4(-1, os.WNOHANG))[0]:
                     if ended[0] == self._worker:
                         return ended[1:]
-            if self._channel in ready:
+            if self._orders in ready:
                 self._read_order()
             if (now := monotonic()) >= next_look:
                 before = process_time()

@@ -40,13 +40,32 @@ class Tools:
 class Task:
     """One case, as the agent sees it."""
 
-    def __init__(self, input: str, messages: bytes, context: bytes, tools: bytes, now: str | None) -> None:
+    def __init__(
+        self,
+        input: str,
+        messages: bytes,
+        context: bytes,
+        tools: bytes,
+        now: str | None,
+        interface: str | None,
+    ) -> None:
         self.input = input
         """The last user message."""
         self.messages: list[Any] = json.loads(messages) if messages else [{"role": "user", "content": input}]
         self.context: dict[str, Any] = json.loads(context) if context else {}
         self.tools = Tools(tools)
         self._now = now
+        self._interface = interface
+        self._data: Any = None
+
+    @property
+    def data(self) -> Any:
+        """A stand-in for the suite's data interface, which answers from the frozen world."""
+        if self._data is None:
+            from seatrial.sandbox.guest_world import stand_in
+
+            self._data = stand_in(self._interface, self.tools, ToolError)
+        return self._data
 
     @property
     def now(self) -> datetime:

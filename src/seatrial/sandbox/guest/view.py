@@ -38,6 +38,7 @@ class View:
         self._searched: set[str] = set()
         for path in plan.hidden:
             self._hide(path)
+        self._hidden |= {folder for folder in self._shared if folder.startswith("/usr/")}
         self._add_system()
         self._add_python()
         self._add_agent(plan)
@@ -73,7 +74,9 @@ class View:
         if plan.command:
             self._add_program(plan.command[0], plan)
         for argument in plan.command[1:]:
-            if os.path.isfile(path := join(plan.folder, argument)) and not _is_secret(path):
+            path = join(plan.folder, argument)
+            places = [realpath(path), *_parents(realpath(path))]
+            if os.path.isfile(path) and not any(is_secret(each) or each in self._hidden for each in places):
                 self._add(path)
 
     def _add_program(self, name: str, plan: Plan) -> None:
@@ -98,9 +101,9 @@ class View:
             self.partial.append(real)
             for entry in _entries(real):
                 is_code = entry.name.endswith(".py") or os.path.isfile(join(entry.path, "__init__.py"))
-                if _is_secret(entry.path):
+                if is_secret(entry.path):
                     self._hide(entry.path)
-                elif is_code and realpath(entry.path) not in self._shared:
+                elif is_code and not entry.is_symlink() and entry.path not in self._shared:
                     self._add_users(entry.path)
         else:
             self._add(real)
@@ -130,7 +133,7 @@ class View:
                 continue
             self._searched.add(folder)
             for entry in _entries(folder):
-                if "." in entry.name and _is_secret(entry.path):
+                if "." in entry.name and is_secret(entry.path):
                     self._hide(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
                     if entry.path not in self._hidden:
@@ -151,7 +154,7 @@ class View:
             holder = next(
                 (each for each in _parents(root) if each in self._roots or each in self._hidden), None
             )
-            if holder is None or (holder in self._hidden and isdir(root)):
+            if holder is None or holder in self._hidden:
                 self._show(root)
         if len(self.whole) > MAX_ENTRIES:
             crowded = max(self.partial, key=lambda folder: len(_entries(folder)))
@@ -193,7 +196,7 @@ def _interpreter_of(program: str) -> str | None:
     )
 
 
-def _is_secret(path: str) -> bool:
+def is_secret(path: str) -> bool:
     name = path.rpartition("/")[2].lower()
     if name.startswith(".env") or name.endswith(".env"):
         return not os.path.exists(join(path, "pyvenv.cfg"))  # Some people name a virtual environment so.

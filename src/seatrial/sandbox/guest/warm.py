@@ -2,17 +2,44 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from importlib import import_module
 
+_SDKS = ("openai", "anthropic")
+_HTTP_CLIENTS = ("httpx", "httpx2")
+_IS_COROUTINE = 0x80
+
 
 def warm_up(agent: object) -> None:
-    if getattr(getattr(agent, "__code__", None), "co_flags", 0) & 0x80:
+    code = getattr(agent, "__code__", None)
+    if code and code.co_flags & _IS_COROUTINE:
         import_module("asyncio")
+    for name in _imported_later(code.co_filename) if code else ():
+        try_import(name)
+    if "ssl" in sys.modules and any(name in sys.modules for name in _HTTP_CLIENTS):
+        from seatrial.sandbox.guest.certificates import read_on_first_use
+
+        read_on_first_use()
+    if loaded := [name for name in _SDKS if name in sys.modules]:
+        from seatrial.sandbox.guest.rehearsal import rehearse
+
+        rehearse(loaded)
 
 
 def try_import(name: str) -> None:
     try:
         import_module(name)
     except Exception:
-        sys.modules.pop(name, None)  # The trial meets the same error, if it needs the module at all.
+        return  # The trial meets the same error, if it needs the module at all.
+
+
+def _imported_later(file: str) -> list[str]:
+    """The model SDKs that the agent's file imports inside a function."""
+    try:
+        with open(file, "rb") as source:
+            text = source.read()
+    except OSError:
+        return []
+    named = [name for name in _SDKS if name.encode() in text]
+    return [name for name in named if re.search(rf"(?m)^\s+(import|from) {name}\b".encode(), text)]

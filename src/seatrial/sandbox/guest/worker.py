@@ -45,6 +45,7 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
         agent = loaded or _load_late(plan, answers)
         pid = os.getpid()
         while agent and (fields := protocol.read_order(tasks)):
+            load.set_clock(fields[4])
             answer = _answer(agent, Task(*fields))
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.

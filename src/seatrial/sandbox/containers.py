@@ -1,0 +1,198 @@
+"""The `container` sandbox: a new container for each trial, started while the one before it runs."""
+
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+from seatrial.core.agent import SandboxKind
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.ports import Assignment, Outcome
+from seatrial.core.trace import Ending
+from seatrial.sandbox import endings, forking, image
+from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.container import Container
+from seatrial.sandbox.engine import Engine
+from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
+from seatrial.sandbox.pipes import command_input, printed_answer
+
+T = TypeVar("T")
+_ENGINE_FAILED = 125
+_SIGNALLED = 128
+
+
+class ContainerSandbox:
+    kind: SandboxKind = "container"
+
+    def __init__(self, config: SandboxConfig) -> None:
+        self.config = config
+        self.notes: list[str] = []
+        self._label = f"seatrial.run={os.urandom(8).hex()}"
+        self._common = image.common_arguments(self._label)
+        self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
+        self._closing = False
+        self._janitor: subprocess.Popen[bytes] | None = None
+        self._folder = ""
+        self._listeners: list[socket.socket] = []
+        self._containers: set[Container] = set()
+        self._background: set[asyncio.Task[Any]] = set()
+
+    async def start(self) -> None:
+        if not forking.ON_LINUX:
+            raise InputError("An `image` agent needs Seatrial to run on Linux, beside its container engine.")
+        forking.allow_many_files()
+        self._folder = tempfile.mkdtemp(prefix="seatrial-")
+        try:
+            self.engine = Engine(self._folder)
+            janitor = [sys.executable, "-I", "-S", str(Path(__file__).with_name("janitor.py"))]
+            self._janitor = subprocess.Popen(
+                [*janitor, self._label, self._folder, *self.engine.command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            anchor = self.in_background(image.plan_anchor(self.engine, self._folder))
+            self.launch = await image.plan_launch(self.engine, self.config, self._common)
+            self._anchor = await anchor
+        except BaseException:
+            await self.close()
+            raise
+        if not self.launch.gated:
+            self.notes.append("The image has no /bin/sh, so its containers cannot be started ahead of time.")
+
+    async def open_slot(self) -> "ContainerSlot":
+        path = os.path.join(self._folder, os.urandom(4).hex())
+        with socket.create_server(path, family=socket.AF_UNIX) as meeting_point:
+            arguments = [*self._common, *self._anchor, path, *map(str, NAMESPACE_GATEWAY)]
+            anchor = await self.in_background(self.new_container(arguments, signals_ready=True))
+            meeting_point.settimeout(1)  # The anchor has connected and sent before it says that it is ready.
+            with meeting_point.accept()[0] as connection:
+                listener = socket.socket(fileno=receive(connection, 1)[1][0])
+        self._listeners.append(listener)
+        slot = ContainerSlot(self, listener, anchor.name)
+        if slot.spare:
+            await asyncio.shield(slot.spare)
+        return slot
+
+    async def close(self) -> None:
+        self._closing = True
+        await asyncio.gather(*self._background, return_exceptions=True)
+        removals = [self.discard(container) for container in list(self._containers)]
+        await asyncio.gather(*removals, return_exceptions=True)
+        for listener in self._listeners:
+            listener.close()
+        if janitor := self._janitor:
+            self._janitor = None
+            await asyncio.to_thread(janitor.communicate, b"orderly")
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def new_container(self, arguments: Sequence[str], signals_ready: bool) -> Container:
+        async with self._starting:
+            if self._closing:
+                raise PlatformError("The sandbox was closed.")
+            container = Container(self.engine, self.config.limits.output_kb << 10)
+            self._containers.add(container)
+            await container.start(arguments)
+            if signals_ready:
+                await container.wait_until_ready()
+        return container
+
+    def discard(self, container: Container) -> asyncio.Task[None]:
+        self._containers.discard(container)
+        return self.in_background(container.remove())
+
+    def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._background.discard(task)
+        if not task.cancelled():
+            task.exception()  # Whoever needs the task awaits it. The janitor makes up for a failed removal.
+
+
+class ContainerSlot:
+    prefix = ""
+
+    def __init__(self, sandbox: ContainerSandbox, listener: socket.socket, anchor: str) -> None:
+        self.listener = listener
+        self._sandbox = sandbox
+        self._limits = sandbox.config.limits
+        self._arguments = [f"--network=container:{anchor}", *sandbox.launch.arguments]
+        self._gated = sandbox.launch.gated
+        self._running: Container | None = None
+        self._stop: endings.Stop | None = None
+        self.spare = self._start_container() if self._gated else None
+
+    async def run(self, assignment: Assignment) -> Outcome:
+        self._stop = None
+        starting, self.spare = self.spare or self._start_container(), None
+        try:
+            self._running = container = await asyncio.shield(starting)
+            try:
+                return await self._run_in(container, assignment)
+            finally:
+                self._running = None
+                still_runs = container.exit_code is None
+                removal = self._sandbox.discard(container)
+                if still_runs:
+                    await asyncio.shield(removal)
+        except (PlatformError, OSError) as error:
+            return Outcome("platform", 0, detail=str(error))
+
+    def stop(self, ending: Ending, detail: str) -> None:
+        self._stop = self._stop or (ending, detail)
+        if self._running:
+            self._running.changed.set()
+
+    def _start_container(self) -> asyncio.Task[Container]:
+        return self._sandbox.in_background(self._sandbox.new_container(self._arguments, self._gated))
+
+    async def _run_in(self, container: Container, assignment: Assignment) -> Outcome:
+        if self._stop or container.exit_code is not None:
+            raise PlatformError("The trial's container was not running in time for its task.")
+        pipes, started = container.pipes, monotonic()
+        pipes.send(b"\n" * self._gated + command_input(assignment), last=True)
+        if self._gated:
+            self.spare = self._start_container()
+        while container.exit_code is None and not self._stop and not pipes.flooded:
+            await container.next_change()
+        pipes.drain()
+        latency = (monotonic() - started) * 1000
+        stop = self._stop or (endings.over_output(self._limits) if pipes.flooded else None)
+        log = pipes.take_log()
+        if not stop and not container.exit_code:
+            # The engine takes a while to report the exit, which is not the agent's time.
+            latency = (
+                (container.last_answered - started) * 1000 if container.last_answered > started else latency
+            )
+            return Outcome("completed", latency, printed_answer(pipes.answers), log=log)
+        ending, detail = stop or await self._why_it_failed(container, log)
+        return Outcome(ending, latency, detail=detail, log=log)
+
+    async def _why_it_failed(self, container: Container, log: str) -> endings.Stop:
+        engine, code = self._sandbox.engine, container.exit_code or 0
+        state = "--format={{.State.OOMKilled}} {{.State.ExitCode}}"
+        out_of_memory, _, own_code = (await engine.run("inspect", state, container.name)).output.partition(
+            " "
+        )
+        if out_of_memory == "true":
+            return endings.over_memory(self._limits)
+        if code == _SIGNALLED + signal.SIGKILL:  # With version 1 control groups, podman misses the cause.
+            return "limit", f"The agent was killed, as happens past {self._limits.memory_mb} MB of memory."
+        if code == _ENGINE_FAILED and own_code != str(code):
+            return "platform", f"{engine.name} failed: {log.strip()[-500:]}"
+        if code == _SIGNALLED + signal.SIGXCPU and self._limits.cpu_seconds:
+            return endings.over_cpu(self._limits.cpu_seconds)
+        return endings.exited(endings.from_shell(code), log)

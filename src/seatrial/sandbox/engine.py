@@ -1,0 +1,63 @@
+"""The podman or Docker command."""
+
+import asyncio
+import os
+import shlex
+import shutil
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from typing import Any
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError, PlatformError
+
+VARIABLE = "SEATRIAL_CONTAINER_ENGINE"
+
+
+class Done(Record, frozen=True):
+    code: int
+    output: str
+    errors: str
+
+    @property
+    def complaint(self) -> str:
+        return self.errors.rpartition("\n")[2][:500] or f"exit code {self.code}"
+
+
+class Engine:
+    def __init__(self, folder: str) -> None:
+        """`folder` is where it runs: podman drops a file there when a container runs out of memory."""
+        named = shlex.split(os.environ.get(VARIABLE, ""))
+        program = next(filter(None, map(shutil.which, named[:1] or ["podman", "docker"])), None)
+        if not program and named:
+            raise InputError(f"{VARIABLE} names {named[0]!r}, which is not on the PATH.")
+        if not program:
+            raise InputError(
+                "An `image` agent needs podman or Docker, and neither is on the PATH. Install one."
+            )
+        self.name = os.path.basename(program)
+        self.command = [os.path.abspath(program), *named[1:]]
+        self._folder = folder
+
+    async def spawn(self, *args: str, **streams: Any) -> Process:
+        # podman would copy proxy settings, with any password in them, into the container.
+        env = {k: v for k, v in os.environ.items() if args[0] != "run" or not k.lower().endswith("_proxy")}
+        return await asyncio.create_subprocess_exec(
+            *self.command, *args, cwd=self._folder, env=env, start_new_session=True, **streams
+        )
+
+    async def run(self, *args: str, stdin: bytes | None = None, seconds: float = 120) -> Done:
+        process = await self.spawn(*args, stdin=PIPE if stdin else DEVNULL, stdout=PIPE, stderr=PIPE)
+        try:
+            streams = await asyncio.wait_for(process.communicate(stdin), seconds)
+        except TimeoutError:
+            raise PlatformError(f"`{self.name} {args[0]}` did not finish in {seconds:g} s.") from None
+        finally:
+            if process.returncode is None:
+                process.kill()
+        output, errors = (stream.decode(errors="replace").strip() for stream in streams)
+        return Done(await process.wait(), output, errors)
+
+    async def check(self) -> None:
+        done = await self.run("ps", "--quiet", "--last", "1", seconds=30)
+        if done.code:
+            raise InputError(f"{self.name} is installed but does not work: {done.complaint}")

@@ -1,0 +1,117 @@
+"""A made-up call through each model SDK, which makes it finish its imports and build its schemas.
+
+The call holds no case data and reaches no network: its socket is one end of a pair.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import socket
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
+from typing import Any
+
+_MESSAGES = [
+    {"role": "system", "content": ""},
+    {"role": "user", "content": ""},
+    {"role": "assistant", "tool_calls": [{"id": "", "type": "function", "function": {"name": ""}}]},
+    {"role": "tool", "tool_call_id": "", "content": ""},
+]
+_CHAT_CALL = {"id": "", "index": 0, "type": "function", "function": {"name": "", "arguments": "{}"}}
+_CHAT_MESSAGE = {"role": "assistant", "content": "", "tool_calls": [_CHAT_CALL]}
+_CHAT_REQUEST = {"messages": _MESSAGES, "tools": [{"type": "function", "function": {"parameters": {}}}]}
+_CHAT_REPLY = {
+    "choices": [{"index": 0, "finish_reason": "stop", "message": _CHAT_MESSAGE, "delta": _CHAT_MESSAGE}],
+    "usage": {"prompt_tokens": 0, "prompt_tokens_details": {}, "completion_tokens_details": {}},
+}
+_RESPONSES_REPLY = {
+    "output": [
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": ""}]},
+        {"type": "function_call", "call_id": "", "name": "", "arguments": "{}"},
+    ],
+    "usage": {"input_tokens_details": {}, "output_tokens_details": {}},
+}
+_MESSAGES_REQUEST = {"max_tokens": 1, "messages": _MESSAGES[1:2], "tools": [{"input_schema": {}}]}
+_MESSAGES_REPLY = {
+    "content": [{"type": "text", "text": ""}, {"type": "tool_use", "id": "", "name": "", "input": {}}],
+    "usage": {},
+}
+_CALLS: dict[str, tuple[str, list[tuple[str, dict[str, Any], dict[str, Any]]]]] = {
+    "openai": (
+        "OpenAI",
+        [
+            ("chat.completions.create", _CHAT_REQUEST, _CHAT_REPLY),
+            ("chat.completions.create", _CHAT_REQUEST | {"stream": True}, _CHAT_REPLY),
+            ("responses.create", {"input": _MESSAGES[:2]}, _RESPONSES_REPLY),
+        ],
+    ),
+    "anthropic": ("Anthropic", [("messages.create", _MESSAGES_REQUEST, _MESSAGES_REPLY)]),
+}
+_CLIENT = {"api_key": "none", "base_url": "http://127.0.0.1:0", "max_retries": 0, "timeout": 5}
+
+
+def rehearse(sdks: list[str]) -> None:
+    quiet_below = logging.root.manager.disable
+    logging.disable()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in sdks:
+            # Another version of the SDK may refuse the call. Its trials are then slower, and no less right.
+            with suppress(Exception):
+                _rehearse(sys.modules[name], *_CALLS[name])
+    logging.disable(quiet_below)
+
+
+def _rehearse(sdk: Any, client_name: str, calls: list[tuple[str, dict[str, Any], dict[str, Any]]]) -> None:
+    with getattr(sdk, client_name)(**_CLIENT) as client:
+        for method, request, reply in calls:
+            with _answering(reply, streamed="stream" in request):
+                list(_unwrapped(client, method, sdk)(model="", **request))
+
+    async def call_async(method: str, request: dict[str, Any], reply: dict[str, Any]) -> None:
+        async with getattr(sdk, f"Async{client_name}")(**_CLIENT) as client:
+            with _answering(reply, streamed=False):
+                await _unwrapped(client, method, sdk)(model="", **request)
+
+    loop = asyncio.new_event_loop()  # `asyncio.run` would leave the agent's `get_event_loop` broken.
+    try:
+        loop.run_until_complete(call_async(*calls[0]))
+    finally:
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.run_until_complete(loop.shutdown_default_executor())
+        loop.close()
+
+
+def _unwrapped(client: Any, name: str, sdk: Any) -> Any:
+    """Raises if the agent has wrapped the method, since its wrapper would count or trace this call."""
+    method = attrgetter(name)(client)
+    is_plain = type(method).__name__ == "method"
+    if not is_plain or not method.__code__.co_filename.startswith(os.path.dirname(sdk.__file__)):
+        raise LookupError(name)
+    return method
+
+
+@contextmanager
+def _answering(reply: dict[str, Any], streamed: bool) -> Iterator[None]:
+    body = f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n" if streamed else json.dumps(reply)
+    kind = "text/event-stream" if streamed else "application/json"
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\nConnection: close"
+
+    def connect(client: socket.socket, address: object) -> None:
+        near, far = map(stack.enter_context, socket.socketpair())
+        far.sendall(f"{head}\r\n\r\n{body}".encode())
+        near.setblocking(client.gettimeout() is None)
+        os.dup2(near.fileno(), client.fileno(), inheritable=False)
+
+    with ExitStack() as stack:
+        for name, stand_in in (("connect", connect), ("setsockopt", lambda *_: None)):
+            if name in vars(socket.socket):
+                stack.callback(setattr, socket.socket, name, vars(socket.socket)[name])
+            else:
+                stack.callback(delattr, socket.socket, name)
+            setattr(socket.socket, name, stand_in)
+        yield

@@ -1,0 +1,62 @@
+import socket
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from seatrial.core.agent import Agent
+from seatrial.core.errors import InputError
+from tests.sandbox.helper import started
+
+
+async def test_a_container_has_its_datasets_and_nothing_else(project, image):
+    orders = project.write("data/orders.csv", "A1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with started(project.folder, Agent(image=image, mounts={"/data": "data"})) as box:
+            assert await box.answer("read", context={"path": "/data/orders.csv"}) == "A1"
+            assert "Read-only" in (await box.run("write", context={"path": "/data/orders.csv"})).detail
+            assert "No such file" in (await box.run("read", context={"path": str(orders)})).detail
+            assert await box.answer("connect", context={"port": listener.getsockname()[1]}) != "0"
+
+
+async def test_an_image_without_a_shell_runs_cold(tmp_path, image_without_shell):
+    async with started(tmp_path, Agent(image=image_without_shell)) as box:
+        assert await box.answer("call_tool", context={"a": 1}) == '{"result": {"a": 1}}'
+        assert "no /bin/sh" in box.sandbox.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"mounts": {"/data": "cases"}}, "would show .*golden.csv"),
+        ({"mounts": {"/data": "settings"}}, r"would show .*\.env"),
+        ({"mounts": {"/data": "absent"}}, "does not exist"),
+        ({"command": ("no-such-program",)}, "has no program 'no-such-program'"),
+    ],
+)
+async def test_a_bad_image_agent_is_refused(project, image, fields, message):
+    project.write("settings/deep/.env", "")
+    with pytest.raises(InputError, match=message):
+        async with started(
+            project.folder, Agent(image=image, **fields), hidden=(project.write("cases/golden.csv", ""),)
+        ):
+            pass
+
+
+async def test_an_image_that_cannot_be_pulled_is_bad_input(tmp_path):
+    async def not_found(request):
+        return web.Response(status=404)
+
+    async with RawTestServer(not_found) as registry:
+        with pytest.raises(InputError, match="could not be pulled"):
+            async with started(tmp_path, Agent(image=f"127.0.0.1:{registry.port}/absent")):
+                pass
+
+
+@pytest.mark.parametrize(
+    ("agent", "kind"), [(Agent(image="any"), "process"), (Agent("a.py:run"), "container")]
+)
+async def test_images_and_containers_go_together(tmp_path, agent, kind):
+    with pytest.raises(InputError, match="image"):
+        async with started(tmp_path, agent, kind=kind):
+            pass
