@@ -25,7 +25,7 @@ def print_json(value: object) -> None:
 
 def print_report(evaluation: "Evaluation", as_json: bool) -> None:
     if as_json:
-        from seatrial.report.data import evaluation_data
+        from seatrial.report.json_output import evaluation_data
 
         print_json(evaluation_data(evaluation))
     else:
@@ -43,7 +43,7 @@ def exit_with(verdict: "Verdict") -> NoReturn:
 
 def print_comparison_report(comparison: "Comparison", title: str, as_json: bool) -> None:
     if as_json:
-        from seatrial.report.data import comparison_data
+        from seatrial.report.json_output import comparison_data
 
         print_json(comparison_data(comparison))
     else:

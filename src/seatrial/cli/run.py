@@ -12,9 +12,12 @@ from seatrial.cli._shared import baseline_option, exit_with, json_option, policy
 @click.option("--name", "label", metavar="LABEL", help="A label to find this run by.")
 @baseline_option
 @click.option("--baseline-ref", metavar="GITREF", help="Run that commit's agent too, as the baseline.")
+@click.option("--no-baseline", is_flag=True, help="Leave the promoted baseline out.")
 @policy_option
 @sequential_options
 @run_options
+@click.option("--record", metavar="FOLDER", help="Keep every model call here.")
+@click.option("--replay", metavar="FOLDER", help="Answer model calls from a recording. Needs no key.")
 @click.option("--resume", metavar="RUN", help="Finish a run that was cut short.")
 @json_option
 def command(suite_file: str, resume: str | None, as_json: bool, **flags: Any) -> None:

@@ -22,7 +22,7 @@ def command(
         last = store.find_run(before).id if before else None
         runs = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
     if as_json:
-        from seatrial.report.data import listed_run_data
+        from seatrial.report.json_output import listed_run_data
 
         print_json([listed_run_data(each) for each in runs])
     else:

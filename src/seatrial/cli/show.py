@@ -41,7 +41,7 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
 
 
 def _print_traces(trials: Iterable["Trial"], case: "Case | None", as_json: bool) -> None:
-    from seatrial.report.data import trial_data
+    from seatrial.report.json_output import trial_data
     from seatrial.report.text import open_console
     from seatrial.report.trace import print_trial
 
@@ -53,7 +53,7 @@ def _print_traces(trials: Iterable["Trial"], case: "Case | None", as_json: bool)
 
 
 def _print_lines(outputs: Iterable[tuple["Result", "Json"]], as_json: bool) -> None:
-    from seatrial.report.data import result_lines
+    from seatrial.report.json_output import result_lines
     from seatrial.report.runs import trial_lines
 
     if as_json:

@@ -47,6 +47,8 @@ class Suite(Spec, frozen=True):
     tools: dict[str, Tool] = {}
     world: WorldSource | None = None
     faults: Faults | None = None
+    paraphrases: Name | None = None
+    """A file of reworded inputs, written by `seatrial paraphrase`. Each becomes a variant of its case."""
     expect: Expect = Expect()
     """Expectations of every case. Lists add to a case's own; a case's other values win."""
     rubric: dict[str, NonNegative] | None = None

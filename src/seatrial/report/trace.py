@@ -8,6 +8,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.score import Trial
 from seatrial.core.trace import ModelCall, Step, ToolCall
+from seatrial.core.world import Change
 from seatrial.report.text import dollars, duration, plain, status, table
 
 _MOST_CHARACTERS = 2000
@@ -27,6 +28,8 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
         story.add_row(Text("answer", "cyan"), _shortened(trace.output))
     else:
         story.add_row(Text(trace.ending, "red"), _shortened(trace.detail))
+    for change in trace.world.changes if trace.world else ():
+        story.add_row(Text("changed", "blue"), _shortened(_change(change)))
     if trace.log:
         story.add_row(Text("printed", "dim"), plain(trace.log[-_MOST_CHARACTERS:].rstrip(), "dim"))
     console.print(story)
@@ -64,12 +67,21 @@ def _model_call(call: ModelCall) -> Text:
 
 def _tool_call(call: ToolCall) -> Text:
     origin = " (the agent's own tool)" if not call.served else "" if call.declared else " (not declared)"
+    origin += f" (injected fault: {call.fault})" if call.fault else ""
     answer = (
         _shortened(f"error: {call.error}", "red")
         if call.error
         else _shortened(f"gave {as_text(call.result)}")
     )
     return Text("\n").join([_shortened(_signature(call.name, call.args) + origin, "bold"), answer])
+
+
+def _change(change: Change) -> str:
+    row, before, after = f"{change.table}[{change.row}]", change.before, change.after
+    if before is None or after is None:
+        return f"{row} removed" if after is None else f"{row} added: {as_text(after)}"
+    fields = (name for name in before | after if before.get(name) != after.get(name))
+    return f"{row} " + ", ".join(f"{name}: {before.get(name)!r} to {after.get(name)!r}" for name in fields)
 
 
 def _signature(name: str, args: Json) -> str:

@@ -21,8 +21,9 @@ from seatrial.gateway.gateway import Gateway
 from seatrial.runner.environment import read_environment
 from seatrial.runner.options import RunOptions
 from seatrial.runner.placement import place_agent
+from seatrial.runner.scorers import open_scoring
 from seatrial.sandbox.create import create_sandbox
-from seatrial.scoring.scoring import Scoring
+from seatrial.wire.recording import Recording
 from seatrial.world.world import World
 
 if TYPE_CHECKING:
@@ -50,9 +51,11 @@ class Bench:
         self.environment = read_environment(suite, setting.variables)
         self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
         self._world = World(suite)
-        self._scoring = Scoring(suite)
-        self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets)
-        place = place_agent(suite, self.agent, setting.store_paths, setting.checkout)
+        tapes = options.replay or options.record
+        self._recording = Recording(Path(tapes), replay=bool(options.replay)) if tapes else None
+        self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets, self._recording)
+        private = (*setting.store_paths, *(Path(name) for name in (tapes, options.policy) if name))
+        place = place_agent(suite, self.agent, private, setting.checkout)
         self.project, self.hidden = place.project, place.hidden
         first = self._world.view(suite.cases[0], 0)
         self.sandbox = create_sandbox(
@@ -73,7 +76,9 @@ class Bench:
         self._idle: list[tuple[Slot, Door]] = []
 
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
-        pass
+        # A cached verdict would leave a recording without the judge's reply.
+        cached = self._recording is None
+        self._scoring = await open_scoring(stack, self.suite, store, self._gateway.client, cached=cached)
 
     async def close(self) -> None:
         try:
@@ -87,10 +92,11 @@ class Bench:
             seat = self._idle.pop() if self._idle else await self._open_seat()
             trace = await self._trace(*seat, case, repeat)
             self._idle.append(seat)
-        if self._gateway.fatal:
-            # Trials are immutable, so one that a bad key cut short is left unstored for a resume to run.
+        trial = await self._scoring.score(case, info, repeat, trace)
+        if self._gateway.fatal and trial.result.status == "errored":
+            # Trials are immutable, so one that a bad key cut short is left unstored for a resume to make.
             raise self._gateway.fatal
-        return await self._scoring.score(case, info, repeat, trace)
+        return trial
 
     async def _open_seat(self) -> tuple[Slot, Door]:
         slot = await self.sandbox.open_slot()

@@ -14,6 +14,7 @@ from seatrial.files.shape import shape
 from seatrial.suites.select import Selection
 
 _FREE_ON_RESUME = {"concurrency"}
+_PATHS = ("policy", "record", "replay")
 _REPEATS_UNTIL_DECIDED = 3
 
 
@@ -29,6 +30,8 @@ class RunOptions(Spec, frozen=True):
     """A git commit whose agent runs beside this one as the baseline."""
     baseline_agent: Agent | None = None
     """Another agent that runs beside this one as the baseline."""
+    no_baseline: bool = False
+    """Leave the standing baseline out, so that thresholds alone decide."""
     policy: Name | None = None
     """A file of floors that the suite's gate cannot lower."""
     early_stop: bool = False
@@ -39,10 +42,22 @@ class RunOptions(Spec, frozen=True):
     concurrency: PositiveCount = 16
     sandbox: SandboxKind | None = None
     reuse: bool = False
+    record: Name | None = None
+    """A folder to keep the model calls in."""
+    replay: Name | None = None
+    """A folder to answer the model calls from."""
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.baseline, self.baseline_ref, self.baseline_agent))) > 1:
-            raise ValueError("A run has one baseline: give --baseline or --baseline-ref, not both.")
+        if sum(map(bool, (self.baseline, self.baseline_ref, self.baseline_agent, self.no_baseline))) > 1:
+            raise ValueError(
+                "A run has one baseline: give one of --baseline, --baseline-ref and --no-baseline."
+            )
+        if self.record and self.replay:
+            raise ValueError("Give --record or --replay, not both.")
+        if (self.record or self.replay) and (self.baseline_ref or self.baseline_agent):
+            raise ValueError(
+                "A recording holds one agent's calls. Make the baseline's run apart, and use --baseline."
+            )
         if self.max_repeats and not self.until_decided:
             raise ValueError("--max-repeats is the cap of --until-decided. Give both, or use --repeats.")
 
@@ -63,7 +78,8 @@ class RunOptions(Spec, frozen=True):
         agent, baseline_agent = (
             each and _from_suite(each, suite) for each in (self.agent, self.baseline_agent)
         )
-        return replace(self, agent=agent, baseline_agent=baseline_agent, baseline_ref=commit)
+        paths = {name: os.path.abspath(path) for name in _PATHS if (path := getattr(self, name))}
+        return replace(self, agent=agent, baseline_agent=baseline_agent, baseline_ref=commit, **paths)
 
     def most_repeats(self, repeats: int) -> int:
         if not self.until_decided:

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 def place_agent(
-    suite: Suite, agent: Agent, store_paths: tuple[Path, ...], checkout: "Checkout | None"
+    suite: Suite, agent: Agent, private: tuple[Path, ...], checkout: "Checkout | None"
 ) -> SandboxConfig:
     folder = Path(suite.source.folder).resolve()
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
-    hidden = tuple(path.resolve() for path in (*private_files(suite, project), *store_paths, *named))
+    hidden = tuple(path.resolve() for path in (*private_files(suite, project), *private, *named))
     place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
     return _at_commit(place, suite, checkout) if checkout else place
 

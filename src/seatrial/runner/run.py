@@ -93,7 +93,10 @@ def _set_gate(store: "Store", candidate: Session, partner: Session | None) -> No
     from seatrial.runner.verdict import with_baseline, with_floors
 
     options, run = candidate.options, candidate.run
-    run = replace(run, baseline=partner.run.id) if partner else with_baseline(store, run, options.baseline)
+    if partner:
+        run = replace(run, baseline=partner.run.id)
+    elif not options.no_baseline:
+        run = with_baseline(store, run, options.baseline)
     if options.policy:
         run = with_floors(run, options.policy)
     if run.baseline:

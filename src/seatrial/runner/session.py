@@ -21,6 +21,7 @@ from seatrial.runner.environment import storable
 from seatrial.runner.git import head_commit
 from seatrial.runner.identity import describe_agent
 from seatrial.runner.options import RunOptions
+from seatrial.runner.scorers import rules_of
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.select import select
 
@@ -76,11 +77,8 @@ class Session:
             git_commit=commit,
             git_dirty=dirty,
             suite_path=suite.source.path or None,
-            owner=suite.owner,
-            judge=suite.judge.digest if suite.judge else None,
-            judge_models=suite.judge.models if suite.judge else (),
-            gate=suite.gate,
             settings=msgspec.to_builtins(settings),
+            **rules_of(suite),
         )
 
     def resume(self, run: Run) -> None:

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import click
+
+
+@click.command("init")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+def command(folder: Path) -> None:
+    """Write a working suite and agent to start from."""
+    import shlex
+
+    from seatrial.demos.starting import write_starter
+
+    suite, *others = write_starter(folder)
+    click.echo(f"Wrote {', '.join(map(str, [suite, *others]))}.")
+    click.echo(f"Next: seatrial run {shlex.quote(str(suite))} --name v1")

@@ -1,0 +1,24 @@
+import sys
+from contextlib import redirect_stdout
+
+import click
+
+from seatrial.cli._shared import exit_with, json_option, print_report
+
+
+@click.command("rescore")
+@click.argument("run")
+@click.option(
+    "--suite", metavar="FILE", help="The suite to score by. Unset, the run's own file as it is now."
+)
+@json_option
+def command(run: str, suite: str | None, as_json: bool) -> None:
+    """Score a run's stored traces again after editing the checks, and gate it. The agent is not run."""
+    from seatrial.runner.blocking import block_on
+    from seatrial.runner.rescore import rescore_run
+    from seatrial.store.store import open_store
+
+    with open_store() as store, redirect_stdout(sys.stderr):
+        evaluation = block_on(rescore_run(store, run, suite))
+    print_report(evaluation, as_json)
+    exit_with(evaluation.verdict)

@@ -1,0 +1,48 @@
+"""Runs a good and a faulty version of a demo's agent, and prints both reports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+
+from seatrial.core.errors import PlatformError
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.suite import Suite
+from seatrial.core.verdict import Decision
+from seatrial.report.evaluation import print_evaluation
+from seatrial.runner.blocking import block_on
+from seatrial.runner.options import RunOptions
+from seatrial.runner.run import run_suite
+from seatrial.sandbox.forking import CannotConfine
+
+
+class Stage:
+    """`variables` stand in for the user's own, so that a demo can reach neither their keys nor their providers."""
+
+    def __init__(self, console: Console, suite: Suite, variables: Mapping[str, str]) -> None:
+        self._console, self._suite, self._variables = console, suite, variables
+        self._sandbox: str | None = None
+
+    def show(self, heading: str, expected: Decision, **options: Any) -> Evaluation:
+        """`options` are those of `seatrial run`."""
+        self._console.print()
+        self._console.rule(heading, align="left")
+        try:
+            evaluation = self._run(options)
+        except CannotConfine:
+            self._console.print(
+                "This host cannot confine an agent. The demo's agents are Seatrial's own, "
+                "so they run unconfined, as with `--sandbox process`."
+            )
+            self._sandbox = "process"
+            evaluation = self._run(options)
+        print_evaluation(self._console, evaluation)
+        if evaluation.verdict.decision != expected:
+            raise PlatformError(f"This version should have ended in {expected}. Try `seatrial doctor`.")
+        return evaluation
+
+    def _run(self, keywords: dict[str, Any]) -> Evaluation:
+        options = RunOptions.from_keywords(
+            **keywords, sandbox=self._sandbox, no_baseline="baseline" not in keywords
+        )
+        return block_on(run_suite(self._suite, options, variables=self._variables))

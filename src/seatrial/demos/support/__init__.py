@@ -1,0 +1,1 @@
+"""The support demo: a prompt edit that looks harmless, and is blocked."""

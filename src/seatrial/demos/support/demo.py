@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from seatrial.demos.scripted_model import scripted_model
+from seatrial.demos.stage import Stage
+from seatrial.demos.support.model import reply
+from seatrial.report.text import open_console
+from seatrial.suites.load import load_suite
+
+
+def run_demo() -> None:
+    folder, console = Path(__file__).parent, open_console()
+    console.print(
+        "Two versions of a support agent. Their model is a local script, not a real one, so no key is needed."
+    )
+    with scripted_model(reply) as url:
+        stage = Stage(console, load_suite(folder / "suite.yaml"), {"OPENAI_BASE_URL": url})
+        first = stage.show("Version 1", "ship", label="demo-v1")
+        stage.show(
+            "Version 2, whose friendlier prompt lost two rules",
+            "block",
+            label="demo-v2",
+            agent=f"{folder / 'agent.py'}:version_2",
+            baseline=first.run.id,
+        )
+    console.print("\nStart on your own agent: seatrial init")
