@@ -47,7 +47,7 @@ def ingest(
     if as_json:
         print_json(result)
     else:
-        from seatrial.report.data import print_ingested
+        from seatrial.report.graph_and_snapshot import print_ingested
 
         print_ingested(result)
 
@@ -59,7 +59,7 @@ def ingest(
 @json_option
 def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None:
     """List the merges that were too doubtful to make."""
-    from seatrial.report.data import print_doubts
+    from seatrial.report.graph_and_snapshot import print_doubts
     from seatrial.world.graph.audit import doubtful_merges
 
     (print_json if as_json else print_doubts)(doubtful_merges(graph, org, user))
@@ -73,7 +73,7 @@ def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None
 @json_option
 def sources(node: str, graph: str | None, org: str, user: str | None, as_json: bool) -> None:
     """Show the records that the node with this id was made from."""
-    from seatrial.report.data import print_sources
+    from seatrial.report.graph_and_snapshot import print_sources
     from seatrial.world.graph.audit import trace_node
 
     (print_json if as_json else print_sources)(trace_node(graph, org, user, node))

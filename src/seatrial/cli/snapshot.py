@@ -61,7 +61,7 @@ def capture(
     as_json: bool,
 ) -> None:
     """Write all that one scope may see. LIVE is the live implementation, as file.py:Class or module:Class."""
-    from seatrial.report.data import print_captured
+    from seatrial.report.graph_and_snapshot import print_captured
     from seatrial.runner.snapshots import capture_to_file
 
     captured = capture_to_file(live, out, scope=scope, settings=settings, at=at, pseudonyms=pseudonyms)
@@ -83,7 +83,7 @@ def verify(
 
     Exits 1 if they differ, and 3 if some query never found data, so that nothing was shown of it.
     """
-    from seatrial.report.data import print_verified
+    from seatrial.report.graph_and_snapshot import print_verified
     from seatrial.runner.snapshots import verify_file
 
     checks = verify_file(snapshot, live, interface, settings=settings, calls=calls, seed=seed)
@@ -100,7 +100,7 @@ def verify(
 @json_option
 def diff(before: Path, after: Path, as_json: bool) -> None:
     """Show the rows and fields that differ between two snapshots."""
-    from seatrial.report.data import print_diff
+    from seatrial.report.graph_and_snapshot import print_diff
     from seatrial.world.data.diff import diff_snapshots
     from seatrial.world.data.snapshot import read_snapshot
 

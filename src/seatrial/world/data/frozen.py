@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import ToolSchema
+from seatrial.core.tool_error import ToolError
 from seatrial.world.data.interface import DataInterface, FromSnapshot
 from seatrial.world.data.query import QueryError
 from seatrial.world.data.snapshot import Snapshot, read_snapshot
-from seatrial.world.errors import ArgumentError, ToolError
+from seatrial.world.errors import ArgumentError
 
 if TYPE_CHECKING:
     from seatrial.world.tables import Tables
@@ -92,7 +93,7 @@ def _reference(interface: type) -> str:
     module = sys.modules[interface.__module__]
     path = Path(module.__file__ or "")
     # A file loaded by its path has a made-up module name, which the sandbox could not import.
-    importable = "." in module.__name__ or module.__name__ == path.parent.name and path.stem == "__init__"
+    importable = "." in module.__name__ or (module.__name__ == path.parent.name and path.stem == "__init__")
     return f"{module.__name__ if importable else path}:{interface.__qualname__}"
 
 

@@ -4,11 +4,11 @@ import asyncio
 
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.tool_error import ToolError
 from seatrial.world.data.arguments import Arguments
 from seatrial.world.data.frozen import Frozen
 from seatrial.world.data.interface import DataInterface
 from seatrial.world.data.query import QueryError
-from seatrial.world.errors import ToolError
 from seatrial.world.tables import Tables
 
 _EXAMPLES = 3

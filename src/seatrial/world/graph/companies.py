@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from seatrial.world.graph.names import company_key, company_words, domain_of, near_keys, one_slip_apart
 from seatrial.world.graph.records import CompanyRecord, Employer
 
+_MOST_RESEMBLING = 10
+"""A name that fits more companies than this, such as "First", says nothing."""
+
 
 @dataclass(eq=False)
 class Firm:
@@ -16,6 +19,8 @@ class Firm:
     records: list[tuple[str, CompanyRecord]] = field(default_factory=list)
     names: dict[str, None] = field(default_factory=dict)
     domains: dict[str, None] = field(default_factory=dict)
+    perhaps: list["Firm"] = field(default_factory=list)
+    """For one known only by a name that is ambiguous, short or misspelt: the companies that it may be."""
 
 
 class Companies:
@@ -26,11 +31,14 @@ class Companies:
         self._by_domain: defaultdict[str, list[Firm]] = defaultdict(list)
         self._by_name: defaultdict[str, list[Firm]] = defaultdict(list)
         self._by_key: dict[str, Firm] = {}
-        self._unsettled: dict[str, Firm] = {}
         for id, record in sorted(records, key=lambda each: not domain_of(each[1].domain)):
             firm = self._add(id, record)
             if record.key:
                 self._by_key[record.key] = firm
+        self._resembling: defaultdict[str, list[Firm]] = defaultdict(list)
+        for firm in self.firms:
+            for key in {key for name in firm.names for key in _loose_keys(name)}:
+                self._resembling[key].append(firm)
         order = {id: number for number, (id, _) in enumerate(records)}
         for firm in self.firms:
             firm.records.sort(key=lambda each: order[each[0]])
@@ -40,12 +48,11 @@ class Companies:
         if domain:
             fitting = [firm for firm in self._at(domain) if not name or _related(firm, record.name)]
         else:
-            fitting = [self._unsettled[name]] if name in self._unsettled else self._by_name.get(name, [])
+            fitting = [firm for firm in self._by_name.get(name, []) if not firm.perhaps]
         firm = fitting[0] if len(fitting) == 1 else Firm()
         if not firm.records:
             self.firms.append(firm)
-            if fitting and not domain:
-                self._unsettled[name] = firm
+            firm.perhaps = [] if domain else fitting
         firm.records.append((id, record))
         self._learn(firm, record.name, domain)
         return firm
@@ -69,6 +76,11 @@ class Companies:
     def at_address(self, addresses: Iterable[str]) -> Firm | None:
         return next((firms[0] for each in addresses if len(firms := self._at(domain_of(each))) == 1), None)
 
+    def is_work_address(self, address: str, firm: Firm | None) -> bool:
+        """Where the employer's domain is known, an address at a domain of no company is a private one."""
+        domain = domain_of(address)
+        return bool(self._at(domain) if firm and (firm.domains or firm.perhaps) else domain)
+
     def referred_to(self, id: str, employer: Employer, addresses: Sequence[str] = ()) -> Firm | None:
         """The company that record `id` names. One that no export lists is made from the reference."""
         if firm := self._by_key.get(employer.key) or self.at_address([employer.domain]):
@@ -78,21 +90,44 @@ class Companies:
             return self._add(id, CompanyRecord("", domain)) if domain else self.at_address(addresses)
         domains = [domain for each in addresses if (domain := domain_of(each))]
         named = self._by_name.get(company_key(employer.name), [])
-        for domain in domains if len(named) != 1 else ():
-            if len(related := [firm for firm in self._at(domain) if _related(firm, employer.name)]) == 1:
-                self._learn(related[0], employer.name, "")
+        resembling = self._resembled_by(employer.name)
+        for domain in domains:
+            related = [firm for firm in self._at(domain) if _related(firm, employer.name)]
+            if len(related) == 1 and (len(named) != 1 or related[0] in resembling):
+                if not named and not resembling:
+                    self._learn(related[0], employer.name, "")
                 return related[0]
-        firm = named[0] if len(named) == 1 else self._add(id, CompanyRecord(employer.name, employer.domain))
+        known = named[0] if len(named) == 1 else next((each for each in named if each.perhaps), None)
+        firm = known or self._add(id, CompanyRecord(employer.name, employer.domain))
+        if not named:
+            firm.perhaps = resembling
         for domain in domains:
             if not firm.domains and not self._at(domain) and _named_after(domain, employer.name):
                 self._learn(firm, "", domain)
         return firm
 
+    def _resembled_by(self, name: str) -> list[Firm]:
+        """The listed companies whose names start with this one, or are one slip from it."""
+        key, words = company_key(name), company_words(name)
+        groups = (self._resembling.get(each, []) for each in sorted(near_keys(key)))
+        near = dict.fromkeys(firm for group in groups if len(group) <= _MOST_RESEMBLING for firm in group)
+        return [
+            firm
+            for firm in near
+            if any(
+                company_words(each)[: len(words)] == words or one_slip_apart(company_key(each), key)
+                for each in firm.names
+            )
+        ]
+
     def doubts(self) -> Iterator[tuple[Firm, Firm, str]]:
+        for firm in self.firms:
+            yield from ((firm, other, "a like name, but no domain to confirm it") for other in firm.perhaps)
         for firms in self._by_domain.values():
             yield from ((firms[0], other, "one domain, but unrelated names") for other in firms[1:])
         near = defaultdict(list)
-        for name, firms in self._by_name.items():
+        for name, listed in self._by_name.items():
+            firms = [firm for firm in listed if not firm.perhaps]
             yield from ((firms[0], other, "one name, but not one domain") for other in firms[1:])
             for key in near_keys(name):
                 near[key].append(name)
@@ -100,6 +135,10 @@ class Companies:
             for left, right in itertools.pairwise(names):
                 if one_slip_apart(left, right) and self._by_name[left][0] is not self._by_name[right][0]:
                     yield self._by_name[left][0], self._by_name[right][0], "names that differ by one letter"
+
+
+def _loose_keys(name: str) -> set[str]:
+    return near_keys(company_key(name)) | set(itertools.accumulate(company_words(name)))
 
 
 def _related(firm: Firm, name: str) -> bool:
@@ -115,6 +154,7 @@ def _related_names(left: tuple[str, ...], right: tuple[str, ...]) -> bool:
         short[:1] == long[:1]
         or joined in ("".join(long), "".join(word[0] for word in long if word != "and"))
         or one_slip_apart(joined, "".join(long))
+        or one_slip_apart("".join(short[:1]), "".join(long[:1]))
     )
 
 

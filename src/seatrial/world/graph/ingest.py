@@ -168,7 +168,9 @@ def _store_layer(connection: sa.Connection, layer: Layer) -> None:
     _delete(connection, nodes, [scope | {"id": id} for id in known])
     _make_equal(connection, edges, scope, links)
     _make_equal(connection, database.provenance, scope, layer.provenance)
-    _make_equal(connection, database.doubts, scope, layer.doubts)
+    _make_equal(
+        connection, database.doubts, scope, {(*pair, reason) for pair, reason in layer.doubts.items()}
+    )
 
 
 def _make_equal(connection: sa.Connection, table: sa.Table, scope: dict[str, str], wanted: set[Any]) -> None:

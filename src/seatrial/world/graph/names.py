@@ -11,18 +11,103 @@ from nicknames import NickNamer
 from seatrial.world.data.words import fold, words_of
 
 _LEGAL_FORMS = frozenset(
-    "ab ag as bv co company corp corporation gmbh inc incorporated kg kk limited llc llp lp ltd nv oy plc "
-    "pte pty sa sarl sas se spa srl and".split()
+    [
+        "ab",
+        "ag",
+        "as",
+        "bv",
+        "co",
+        "company",
+        "corp",
+        "corporation",
+        "gmbh",
+        "inc",
+        "incorporated",
+        "kg",
+        "kk",
+        "limited",
+        "llc",
+        "llp",
+        "lp",
+        "ltd",
+        "nv",
+        "oy",
+        "plc",
+        "pte",
+        "pty",
+        "sa",
+        "sarl",
+        "sas",
+        "se",
+        "spa",
+        "srl",
+        "and",
+    ]
 )
-_TITLES = frozenset("dr prof professor mr mrs ms miss mx sir dame phd md mba cpa cfa esq pmp msc".split())
-_GENERATIONS = frozenset("jr sr ii iii iv".split())
+_TITLES = frozenset(
+    [
+        "dr",
+        "prof",
+        "professor",
+        "mr",
+        "mrs",
+        "ms",
+        "miss",
+        "mx",
+        "sir",
+        "dame",
+        "phd",
+        "md",
+        "mba",
+        "cpa",
+        "cfa",
+        "esq",
+        "pmp",
+        "msc",
+    ]
+)
+_GENERATIONS = frozenset(["jr", "sr", "ii", "iii", "iv"])
 _ROLES = frozenset(
-    "accounts accounting admin billing careers contact enquiries finance hello help hr info invoices it legal "
-    "mail marketing noemail none noreply donotreply notifications office orders press procurement purchasing "
-    "reception sales security service support team test unknown".split()
+    [
+        "accounts",
+        "accounting",
+        "admin",
+        "billing",
+        "careers",
+        "contact",
+        "enquiries",
+        "finance",
+        "hello",
+        "help",
+        "hr",
+        "info",
+        "invoices",
+        "it",
+        "legal",
+        "mail",
+        "marketing",
+        "noemail",
+        "none",
+        "noreply",
+        "donotreply",
+        "notifications",
+        "office",
+        "orders",
+        "press",
+        "procurement",
+        "purchasing",
+        "reception",
+        "sales",
+        "security",
+        "service",
+        "support",
+        "team",
+        "test",
+        "unknown",
+    ]
 )
 _SHARED_HOSTS = frozenset({"linkedin.com", "facebook.com", "twitter.com", "x.com", "instagram.com"})
-_ASIDE = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|"[^"]*"')
+_ASIDE = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|"[^"]*"| [-–—|@] .*')
 _nicknames = functools.cache(NickNamer)
 
 
@@ -88,6 +173,15 @@ class PersonName(Struct, frozen=True):
     middle: tuple[str, ...] = ()
     generation: str = ""
 
+    @property
+    def parts(self) -> frozenset[str]:
+        return frozenset((_without_umlauts(self.given), self.family))
+
+
+def _without_umlauts(word: str) -> str:
+    """Mueller as Müller becomes once its accent is gone."""
+    return re.sub("(?<=[aou])e", "", word)
+
 
 class Likeness(IntEnum):
     DIFFERENT = 0
@@ -99,7 +193,7 @@ class Likeness(IntEnum):
 @functools.lru_cache(maxsize=65536)
 def parse_name(text: str) -> PersonName | None:
     if "@" in text:
-        local = personal_address(text).partition("@")[0]
+        local = personal_address(text).partition("@")[0].rstrip("0123456789")
         return parse_name(local.replace(".", " ")) if re.fullmatch(r"[a-z]+[._][a-z]{2,}", local) else None
     bare = re.sub(r"['’]", "", fold(_ASIDE.sub(" ", text.strip().strip('"')))).replace("ph.d", "phd")
     generation = next((word for word in words_of(bare)[1:] if word in _GENERATIONS), "")
@@ -108,7 +202,8 @@ def parse_name(text: str) -> PersonName | None:
     words = parts[1] + parts[0] if len(parts) > 1 else parts[0] if parts else []
     if not words:
         return None
-    return PersonName(words[0], words[-1] if len(words) > 1 else "", tuple(words[1:-1]), generation)
+    family = _without_umlauts(words[-1]) if len(words) > 1 else ""
+    return PersonName(words[0], family, tuple(words[1:-1]), generation)
 
 
 def likeness(left: PersonName, right: PersonName) -> Likeness:
@@ -119,7 +214,7 @@ def likeness(left: PersonName, right: PersonName) -> Likeness:
     variant = (
         (left.family == right.family and given_names_fit(left.given, right.given))
         or (left.given == right.given and one_slip_apart(left.family, right.family))
-        or (left.given, left.family) == (right.family, right.given)
+        or left.parts == right.parts
     )
     return Likeness.VARIANT if variant else Likeness.DIFFERENT
 
@@ -133,7 +228,8 @@ def told_apart(left: PersonName, right: PersonName) -> bool:
 
 def given_names_fit(left: str, right: str) -> bool:
     short, long = sorted((left, right), key=len)
-    if short == long or (len(short) == 1 and long.startswith(short)):
+    clipped = len(short) == 1 or (len(short) in (3, 4) and len(long) > len(short) + 2)
+    if short == long or (clipped and long.startswith(short)):
         return True
     nicknames = _nicknames()
     if left in nicknames.nicknames_of(right) or right in nicknames.nicknames_of(left):

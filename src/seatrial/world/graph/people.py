@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from seatrial.world.graph.names import (
     Likeness,
     PersonName,
-    domain_of,
     given_names_fit,
     likeness,
     near_keys,
@@ -37,19 +36,23 @@ class Person:
     pages: set[str] = field(default_factory=set)
     phones: set[str] = field(default_factory=set)
     companies: set[str] = field(default_factory=set)
+    """Where the person works, or may."""
+    mailboxes: set[str] = field(default_factory=set)
+    """Each address at work, with the company in place of its domain, since it may have several."""
     settled: bool = False
     """Already a contact, and so never to be joined to another."""
     joined_to: "Person | None" = None
 
     @classmethod
-    def of(cls, position: int, record: PersonRecord, company: str | None) -> "Person":
+    def of(cls, position: int, record: PersonRecord, companies: set[str], mailboxes: set[str]) -> "Person":
         return cls(
             [position],
             names=set(filter(None, [parse_name(record.name)] if "@" not in record.name else [])),
             addresses=set(filter(None, map(personal_address, record.addresses))),
             pages=set(filter(None, [page_key(record.profile.url)] if record.profile else [])),
             phones=set(filter(None, map(phone_key, record.phones))),
-            companies={company} if company else set(),
+            companies=companies,
+            mailboxes=mailboxes,
         )
 
     def as_settled(self, position: int) -> "Person":
@@ -65,7 +68,10 @@ class Person:
         return person
 
     def known_names(self) -> set[PersonName]:
-        return self.names or set(filter(None, map(parse_name, self.addresses)))
+        """With what the addresses spell, which may be an earlier family name."""
+        given = {name.given for name in self.names}
+        spelled = filter(None, map(parse_name, self.addresses))
+        return self.names | {name for name in spelled if not given or name.given in given}
 
     def absorb(self, other: "Person") -> None:
         other.joined_to = self
@@ -74,7 +80,7 @@ class Person:
         self._learn(other)
 
     def _learn(self, other: "Person") -> None:
-        for evidence in ("names", "addresses", "pages", "phones", "companies"):
+        for evidence in ("names", "addresses", "pages", "phones", "companies", "mailboxes"):
             getattr(self, evidence).update(getattr(other, evidence))
 
 
@@ -84,14 +90,20 @@ Doubt = tuple[Person, Person, str]
 def resolve_people(people: list[Person]) -> tuple[list[Person], list[Doubt]]:
     doubts = [
         *_join_by_key(people, "addresses", "one address, but different names"),
+        *_join_by_key(people, "mailboxes", "one address, but different names"),
         *_join_by_key(people, "pages", "one profile page, but different names"),
     ]
     for sharing in _groups((person, person.phones) for person in _roots(people)):
-        for left, right in itertools.combinations(sharing, 2):
-            # A switchboard is shared by namesakes, so a phone must not overrule anything.
-            if not left.companies & right.companies and _likeness(left.root, right.root):
-                _join_unless_opposed(left.root, right.root)
-    for least in (Likeness.SAME, Likeness.VARIANT):
+        pairs = list(itertools.combinations(sharing, 2))
+        if not any(itertools.starmap(_clearly_two, pairs)):  # or it is a switchboard
+            for left, right in pairs:
+                if _likeness(left.root, right.root):
+                    _join_unless_opposed(left.root, right.root)
+    for least in (
+        Likeness.SAME,
+        Likeness.VARIANT,
+        Likeness.VARIANT,
+    ):  # a join can bring a name that allows another
         doubts += _join_by_name(_roots(people), least)
     doubts += _namesakes_elsewhere(_roots(people))
     open_doubts = {frozenset((a.root, b.root)): (a.root, b.root, why) for a, b, why in reversed(doubts)}
@@ -130,6 +142,8 @@ def _may_share_key(left: Person, right: Person) -> bool:
         return True
     if left.settled and right.settled:
         return False
+    if left.mailboxes & right.mailboxes and {n.family for n in left.names} & {n.family for n in right.names}:
+        return not _opposed(left, right)  # an unknown nickname: families share addresses, but not at work
     return not (left.names and right.names) or any(
         likeness(a, b) or given_names_fit(a.given, b.given) or _is_part_of(a, b) or _is_part_of(b, a)
         for a, b in itertools.product(left.names, right.names)
@@ -138,6 +152,8 @@ def _may_share_key(left: Person, right: Person) -> bool:
 
 
 def _is_part_of(part: PersonName, whole: PersonName) -> bool:
+    if part.family == whole.family and whole.given.startswith(part.given):
+        return True
     return {part.given, part.family} - {""} <= {whole.given, *whole.middle, whole.family}
 
 
@@ -159,15 +175,21 @@ def _opposed(left: Person, right: Person) -> str:
         return "like names, but different profile pages"
     if any(itertools.starmap(told_apart, itertools.product(left.names, right.names))):
         return "like names, but different middle names or generations"
-    at_work = [{each.partition("@")[0] for each in one.addresses if domain_of(each)} for one in (left, right)]
-    if all(at_work) and not at_work[0] & at_work[1] and left.companies & right.companies:
-        return "like names at one company, but different addresses"
+    if left.mailboxes and right.mailboxes and not left.mailboxes & right.mailboxes:
+        return "like names, but different work addresses"
     return ""
 
 
 def _join_unless_opposed(left: Person, right: Person) -> None:
     if left is not right and not _opposed(left, right):
         left.absorb(right)
+
+
+def _clearly_two(left: Person, right: Person) -> bool:
+    names = itertools.product(_fullest(left.known_names()), _fullest(right.known_names()))
+    return bool(_opposed(left, right)) or not any(
+        likeness(a, b) or given_names_fit(a.given, b.given) for a, b in names
+    )
 
 
 def _name_keys(person: Person) -> set[Hashable]:
@@ -178,7 +200,7 @@ def _name_keys(person: Person) -> set[Hashable]:
         for key in (
             *((name.given[0], near) for near in near_keys(name.family)),
             name.family,
-            frozenset((name.given, name.family)),
+            name.parts,
         )
         for company in person.companies
     }
@@ -190,12 +212,13 @@ def _join_by_name(people: list[Person], least: Likeness) -> Iterator[Doubt]:
     alike = [(left, right) for left, right in pairs if _likeness(left, right) >= least]
     candidates = defaultdict(list)
     for left, right in alike:
-        candidates[left].append(right)
-        candidates[right].append(left)
+        if not _opposed(left, right):
+            candidates[left].append(right)
+            candidates[right].append(left)
     ambiguous = {
         person
         for person, others in candidates.items()
-        if any(_opposed(a, b) or not _likeness(a, b) for a, b in itertools.combinations(others, 2))
+        if any(_clearly_two(a, b) for a, b in itertools.combinations(others, 2))
     }
     for left, right in alike:
         if not ambiguous & {left, right}:

@@ -10,7 +10,7 @@ import msgspec
 from seatrial.core.base import digest
 from seatrial.world.graph.companies import Companies, Firm
 from seatrial.world.graph.model import Company, Contact, Kind, News, Opportunity, Participant, Profile
-from seatrial.world.graph.names import domain_of, parse_name
+from seatrial.world.graph.names import domain_of, parse_name, personal_address
 from seatrial.world.graph.people import Doubt, Person, resolve_people
 from seatrial.world.graph.records import CompanyRecord, NewsRecord, OpportunityRecord, PersonRecord
 
@@ -31,7 +31,7 @@ class Layer:
     owner: str
     nodes: list[tuple[Kind, Any]] = field(default_factory=list)
     provenance: set[tuple[str, str]] = field(default_factory=set)
-    doubts: set[tuple[str, str, str]] = field(default_factory=set)
+    doubts: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def id_for(self, prefix: str, origin: object) -> str:
         """A node is named after its earliest record, so that it keeps its id as others join it."""
@@ -42,7 +42,7 @@ class Layer:
         self.provenance.update((node.id, record) for record in records)
 
     def doubt(self, left: str, right: str, reason: str) -> None:
-        self.doubts.add((min(left, right), max(left, right), reason))
+        self.doubts.setdefault((min(left, right), max(left, right)), reason)
 
 
 def of_type(stored: Sequence[Stored], kind: type) -> list[Stored]:
@@ -101,6 +101,7 @@ class Directory:
         self._ids: dict[Firm | None, str] = {
             firm: self.layer.id_for("co", firm.records[0][0]) for firm in self._companies.firms
         }
+        self._firm_of: dict[str | None, Firm | None] = {id: firm for firm, id in self._ids.items()}
         self.contacts: dict[str, Contact] = {}
         self._people: dict[str, Person] = {}
         self._by_evidence: defaultdict[str, list[str]] = defaultdict(list)
@@ -137,12 +138,13 @@ class Directory:
             self.layer.doubt(self._ids[left], self._ids[right], reason)
 
     def _add_contacts(self, stored: list[Stored]) -> None:
-        mentions = [Person.of(n, each.record, self._workplace(each)) for n, each in enumerate(stored)]
+        mentions = [self._person(n, each.record, self._firms[each.id]) for n, each in enumerate(stored)]
         people, doubts = resolve_people(mentions)
         ids = {person: self.layer.id_for("ct", stored[min(person.mentions)].id) for person in people}
         for person, id in ids.items():
             members = sorted((stored[n] for n in sorted(person.mentions)), key=lambda each: each.last_ingest)
-            employer = next(filter(None, (self._company_of(each.id) for each in reversed(members))), None)
+            firms = filter(None, (self._firms[each.id] for each in reversed(members)))
+            employer = self._ids.get(min(firms, key=lambda firm: bool(firm.perhaps), default=None))
             self.contacts[id] = make_contact(id, [each.record for each in members], employer)
             self.layer.add("contacts", self.contacts[id], (each.id for each in members))
             self._people[id] = person
@@ -152,10 +154,16 @@ class Directory:
         for left, right, reason in doubts:
             self.layer.doubt(ids[left], ids[right], reason)
 
-    def _workplace(self, stored: Stored) -> str | None:
-        return self._company_of(stored.id) or next(
-            filter(None, map(domain_of, stored.record.addresses)), None
+    def _person(self, position: int, record: PersonRecord, firm: Firm | None) -> Person:
+        at_work = [each for each in record.addresses if self._companies.is_work_address(each, firm)]
+        companies = (
+            {self._ids[each] for each in (firm, *firm.perhaps)} if firm else set(map(domain_of, at_work))
         )
+        mailboxes = {
+            f"{address.partition('@')[0]}@{self.company_at([address]) or domain_of(address)}"
+            for address in filter(None, map(personal_address, at_work))
+        }
+        return Person.of(position, record, companies, mailboxes)
 
     def _add_opportunities(self, stored: list[Stored]) -> None:
         named = list(
@@ -186,8 +194,8 @@ class Directory:
         people = []
         for position, (who, company_id) in enumerate(mentions):
             addresses = (who.address,) if who.address else ()
-            workplace = self.company_at(addresses) or company_id or domain_of(who.address)
-            people.append(Person.of(position, PersonRecord(who.name, addresses), workplace))
+            firm = self._companies.at_address(addresses) or self._firm_of.get(company_id)
+            people.append(self._person(position, PersonRecord(who.name, addresses), firm))
         near = sorted(
             {id for each in people for key in _evidence(each) for id in self._by_evidence.get(key, ())}
         )
