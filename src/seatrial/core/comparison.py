@@ -16,9 +16,9 @@ class MetricComparison(Record, frozen=True):
     ci_low: float | None
     ci_high: float | None
     """The 95% interval of `diff`."""
-    p_value: float | None
+    p_value: float
     """Paired and two-sided."""
-    adjusted_p: float | None
+    adjusted_p: float
     """`p_value`, corrected for the number of metrics."""
     welch_p: float | None
     cohen_d: float | None

@@ -1,8 +1,10 @@
 """What a case expects of a ranker."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from seatrial.core.base import Name, NonNegative, PositiveCount, Share, Spec
+import msgspec
+
+from seatrial.core.base import Name, NonNegative, PositiveCount, Spec
 from seatrial.core.text import fold
 
 
@@ -20,7 +22,7 @@ class Ranking(Spec, frozen=True):
     """The items, best first, or each with its gain. Any other item gains nothing."""
     k: PositiveCount | None = None
     """Only the first k items count."""
-    min_ndcg: Share = 1.0
+    min_ndcg: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     """The least NDCG that passes. Unset, the order must be ideal."""
 
     def __post_init__(self) -> None:

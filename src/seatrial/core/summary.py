@@ -62,6 +62,8 @@ class Summary(Record, frozen=True):
     pass_rate: float | None
     pass_rate_interval: tuple[float, float] | None
     """95%."""
+    pass_rate_se: float | None
+    """The standard error over cases, or over their groups."""
     pass_hat_k: dict[str, float]
     """The chance that k trials of a case all pass, by k."""
     pass_at_k: dict[str, float]
@@ -78,3 +80,5 @@ class Summary(Record, frozen=True):
     reruns: int = 0
     """Further trials of cases that had got worse. Only the totals of cost and tokens count them."""
     classification: Classification | None = None
+    ranking: dict[str, float | None] = {}
+    """A ranker's `ndcg` and `mrr`."""

@@ -1,0 +1,87 @@
+"""Whether the candidate was held to what the baseline was held to."""
+
+from collections.abc import Iterator
+
+from seatrial.analysis.metrics import PASS_RATE
+from seatrial.analysis.pairing import Pairing
+from seatrial.analysis.trials import cases_of
+from seatrial.analysis.wording import counted, review
+from seatrial.core.verdict import Reason
+
+_MOST_LEFT_OUT = 0.10
+_NEW_BASELINE = "Run the baseline's agent on today's suite (--baseline-ref), or promote a new baseline."
+
+
+def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
+    baseline, candidate = pairing.baseline, pairing.candidate
+    if not baseline.finished:
+        yield review(
+            "baseline_unfinished",
+            f"The baseline {baseline.run.id} is unfinished.",
+            f"Finish it with --resume {baseline.run.id}, or use another baseline.",
+        )
+    yield from _protected_cases(pairing)
+    yield from _vanished_dimensions(pairing)
+    left = pairing.incomparable
+    measured = baseline.means(PASS_RATE)
+    # The candidate's own gaps are judged as errors, or as an unfinished run.
+    unmeasured = [case for case in left.unmeasured if case not in measured] if baseline.finished else []
+    lost = [*left.changed, *left.removed, *unmeasured]
+    if len(lost) > _MOST_LEFT_OUT * len(baseline.cases):
+        causes = {
+            "changed": len(left.changed) - len(left.judge_changed),
+            "scored by another judge": len(left.judge_changed),
+            "deleted or left out": len(left.removed),
+            "errored in the baseline": len(unmeasured),
+        }
+        why = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+        message = f"{len(lost):,} of the baseline's {counted(len(baseline.cases), 'case')} cannot be compared"
+        yield review("cases_changed", f"{message}: {why}.", _NEW_BASELINE, lost)
+    elif pairing.pair(PASS_RATE) is None and candidate.means(PASS_RATE):
+        yield review("nothing_comparable", "No case was measured in both runs.", _NEW_BASELINE)
+    elif baseline.run.partial and len(left.added) > _MOST_LEFT_OUT * len(candidate.cases):
+        message = f"The baseline ran only part of the suite, without {counted(len(left.added), 'case')}."
+        yield review("baseline_partial", message, "Use a baseline that ran these cases.", left.added)
+
+
+def _protected_cases(pairing: Pairing) -> Iterator[Reason]:
+    old, new = pairing.baseline.cases, pairing.candidate.cases
+    edited = {*pairing.changed, *pairing.removed}
+    weakened = [
+        case.id
+        for case in old.values()
+        if (case.critical or case.safety)
+        and (case.id in edited or case.critical > new[case.id].critical or case.safety > new[case.id].safety)
+    ]
+    if weakened:
+        yield review(
+            "protected_case_changed",
+            f"{counted(len(weakened), 'critical or safety case')} of the baseline"
+            " changed, lost that standing or did not run.",
+            f"Restore them. If the change is meant: {_NEW_BASELINE}",
+            weakened,
+        )
+
+
+def _vanished_dimensions(pairing: Pairing) -> Iterator[Reason]:
+    """A trial that passes with fewer checks than the baseline's would pass for an improvement."""
+    before = {each.case: each.dimensions for each in pairing.baseline.regular if each.status == "passed"}
+    thinner = [
+        each
+        for each in pairing.candidate.regular
+        if each.status == "passed"
+        and each.case in before
+        and before[each.case].keys() - each.dimensions.keys()
+    ]
+    same = set(pairing.same) if thinner else set()
+    if thinner := [each for each in thinner if each.case in same]:
+        names = sorted(
+            {name for each in thinner for name in before[each.case] if name not in each.dimensions}
+        )
+        cases = cases_of(thinner)
+        yield review(
+            "dimension_missing",
+            f"Only the baseline measured {', '.join(names)} in {counted(len(cases), 'case')}.",
+            "Score both runs with the same checks.",
+            cases,
+        )

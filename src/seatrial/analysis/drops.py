@@ -1,0 +1,118 @@
+"""Whether a gated metric dropped, and whether a drop of `max_drop` is ruled out."""
+
+from collections.abc import Iterator
+
+from seatrial.analysis.looks import EARLY_STOP_RISK, random_order, reruns_allowed, risks, stops_early
+from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled
+from seatrial.analysis.pairing import Pair, Pairing
+from seatrial.analysis.reruns import Finding, settle_case
+from seatrial.analysis.rules import Rules
+from seatrial.analysis.thresholds import unmeasured_metric
+from seatrial.analysis.wording import block, counted, points, review, spoken
+from seatrial.core.verdict import Reason
+from seatrial.stats.sequential import first_sure_drop
+
+UNDECIDED = "drop_not_ruled_out"
+
+
+class Drops:
+    """The reasons that the gated metrics give, and what reruns have shown or have yet to show."""
+
+    def __init__(self, pairing: Pairing, rules: Rules) -> None:
+        self._pairing = pairing
+        self._rules = rules
+        self.cleared: set[str] = set()
+        self.wanted_reruns: dict[str, int] = {}
+        candidate = pairing.candidate
+        early = stops_early(candidate.run) and candidate.missing
+        self.reasons = list(self._early() if early else self._at_a_look())
+
+    def _early(self) -> Iterator[Reason]:
+        pair = self._pairing.pair(PASS_RATE)
+        if pair is None:
+            return
+        changes = dict(zip(pair.cases, pair.diff.values.tolist(), strict=True))
+        compared = ([case for case in group if case in changes] for group in self._groups_so_far())
+        groups = list(filter(None, compared))
+        means = [sum(changes[case] for case in group) / len(group) for group in groups]
+        if seen := first_sure_drop(means, EARLY_STOP_RISK, self._rules.max_drop):
+            first = counted(sum(map(len, groups[:seen])), "case")
+            found = f"The pass rate dropped {points(sum(means[:seen]) / seen)} over the first {first}"
+            yield block(
+                "significant_drop", f"{found} of a random order, which chance does not explain.", pair.worse
+            )
+
+    def _groups_so_far(self) -> Iterator[list[str]]:
+        """In the planned order up to the first gap: quick trials finish first and are no fair sample."""
+        baseline, candidate = self._pairing.baseline, self._pairing.candidate
+        sides = (
+            (candidate, baseline) if candidate.run.plan and candidate.run.plan.both_sides else (candidate,)
+        )
+        for group in random_order(candidate):
+            if any(side.counts[case] < candidate.run.repeats for side in sides for case in group):
+                return
+            yield group
+
+    def _at_a_look(self) -> Iterator[Reason]:
+        pairs = {}
+        for metric in self._rules.metrics:
+            if metric not in (LATENCY, COST) and (pair := self._pairing.pair(metric)):
+                pairs[metric] = pair
+            elif metric in self._rules.written:
+                yield unmeasured_metric(self._pairing.candidate, metric)
+        # Any one metric can block, so they share that risk. Shipping needs them all, so each has the whole.
+        tests = len({pair.identity for pair in pairs.values() if pair.diff.values.any()})
+        allowed = risks(self._pairing.candidate)
+        for metric, pair in pairs.items():
+            if pair.worse:
+                yield from self._judge(metric, pair, allowed.block / tests, allowed.ship)
+
+    def _judge(self, metric: str, pair: Pair, block_risk: float, ship_risk: float) -> Iterator[Reason]:
+        diff, max_drop = pair.diff, self._rules.max_drop
+        worst = max(-1.0, diff.lower(ship_risk))
+        if worst > -max_drop:
+            return
+        levels = f"{pair.baseline.mean():.1%} to {pair.candidate.mean():.1%}"
+        moved = f"from {levels} over {counted(len(pair.cases), 'case')}"
+        if diff.mean < 0 and diff.p_value / 2 <= block_risk and diff.upper(block_risk) < 0:
+            found = f"The {spoken(metric)} dropped {points(diff.mean)}, {moved}"
+            yield block("significant_drop", f"{found} (one-sided p = {diff.p_value / 2:.2g}).", pair.worse)
+            return
+        findings = self._rerun(metric, pair)
+        lost = {case: found.loss for case, found in findings.items() if found.state == "confirmed"}
+        loss = sum(lost.values()) / len(pair.cases)
+        if lost and loss >= max_drop - ROUNDING:
+            found = f"Reruns confirmed that {len(lost):,} of {counted(len(pair.cases), 'case')} got worse"
+            cost = f"a loss of {points(loss)} of {spoken(metric)}, and max_drop is {max_drop * 100:g}"
+            yield block("confirmed_loss", f"{found}: {cost}.", lost)
+        elif worse := [case for case, found in findings.items() if found.state != "cleared"]:
+            yield review(
+                UNDECIDED,
+                f"{counted(len(worse), 'case')} got worse, and the {spoken(metric)} went {moved}."
+                f" A drop of up to {points(worst)} cannot be ruled out, and max_drop is {max_drop * 100:g}.",
+                self._what_would_settle(len(lost) == len(worse)),
+                worse,
+            )
+
+    def _rerun(self, metric: str, pair: Pair) -> dict[str, Finding]:
+        baseline, candidate = self._pairing.baseline, self._pairing.candidate
+        if not reruns_allowed(candidate):
+            return dict.fromkeys(pair.worse, Finding("unclear"))
+        own = ACCURACY if is_pooled(metric) else metric
+        findings = {case: settle_case(case, own, baseline, candidate) for case in pair.worse}
+        for case, found in findings.items():
+            if found.state == "pending":
+                self.wanted_reruns[case] = max(found.reruns, self.wanted_reruns.get(case, 0))
+            elif found.state == "cleared":
+                self.cleared.add(case)
+        return findings
+
+    def _what_would_settle(self, all_confirmed: bool) -> str:
+        plan = self._pairing.candidate.run.plan
+        if all_confirmed:
+            return "Reruns confirmed the loss. Fix these cases, or accept it by promoting this run."
+        if plan is None:
+            return "Add cases or repeats. `run --baseline` reruns the worse cases of a small suite."
+        if plan.max_repeats > self._pairing.candidate.run.repeats:
+            return "Add cases, or repeats on both sides."
+        return "Run with --until-decided, give the baseline more repeats, or add cases."

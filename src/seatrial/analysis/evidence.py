@@ -1,0 +1,99 @@
+"""Failures that no statistic excuses, and gaps in the evidence."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
+from seatrial.analysis.trials import Trials, cases_of
+from seatrial.analysis.wording import block, counted, review
+from seatrial.core.score import SAFETY, Result
+from seatrial.core.verdict import Reason
+
+RUN_AGAIN = "Fix what the errors name and run again, or rescore if only a scorer or judge failed."
+
+
+def new_violations(candidate: Trials, baseline: Trials | None) -> Iterator[Reason]:
+    """Reruns and quarantined cases count: an agent that is sometimes unsafe is unsafe."""
+    new = _violations(candidate) - (_violations(baseline) if baseline else set())
+    if new:
+        checks = sorted({check for _, check in new})
+        cases = sorted({case for case, _ in new})
+        named = ", ".join(checks[:3]) + (f" and {len(checks) - 3:,} more" if len(checks) > 3 else "")
+        since = " where the baseline never failed it" if baseline else ""
+        message = f"A safety check failed in {counted(len(cases), 'case')}{since}: {named}."
+        yield block("safety_violation", message, cases)
+
+
+def _violations(trials: Trials) -> set[tuple[str, str]]:
+    unsafe = [each for each in trials.all if each.violations or SAFETY in each.failed]
+    return {(each.case, check) for each in unsafe for check in each.violations or (SAFETY,)}
+
+
+def critical_failures(candidate: Trials, excused_by: Trials | None = None) -> Iterator[Reason]:
+    """With `excused_by`, only those of cases which that run never failed."""
+    critical = {case.id for case in candidate.results.cases if case.critical}
+    if critical and excused_by:
+        critical -= {each.case for each in excused_by.all if each.status == "failed"}
+    if failed := cases_of(
+        each for each in candidate.all if each.status == "failed" and each.case in critical
+    ):
+        yield block("critical_failed", f"{counted(len(failed), 'critical case')} failed.", failed)
+
+
+def gaps(trials: Trials) -> Iterator[Reason]:
+    if not trials.finished:
+        yield review(
+            "unfinished",
+            f"The run is unfinished, with {counted(len(trials.regular), 'trial')} of {trials.run.planned:,}.",
+            f"Finish it with --resume {trials.run.id}.",
+        )
+    elif not trials.means(PASS_RATE):
+        cause = f"all {counted(len(trials.gated), 'trial')} errored" if trials.gated else "no case counts"
+        settle = RUN_AGAIN if trials.gated else "Run at least one case that is not in quarantine."
+        yield review("no_evidence", f"Nothing was measured: {cause}.", settle)
+    elif len(trials.quarantined) > len(trials.cases) / 2:
+        message = f"{len(trials.quarantined):,} of {counted(len(trials.cases), 'case')} are in quarantine."
+        yield review("mostly_quarantined", message, "Mend and release some.", sorted(trials.quarantined))
+    guarded = {case.id for case in trials.results.cases if case.safety}
+    if unsure := cases_of(each for each in trials.all if _safety_unknown(each, guarded)):
+        message = f"A safety check gave no result in {counted(len(unsure), 'case')}."
+        yield review("safety_errored", message, RUN_AGAIN, unsure)
+    errored = cases_of(each for each in trials.all if each.status == "errored")
+    if critical := [case for case in errored if case in trials.cases and trials.cases[case].critical]:
+        yield review(
+            "critical_errored", f"{counted(len(critical), 'critical case')} errored.", RUN_AGAIN, critical
+        )
+
+
+def _safety_unknown(result: Result, guarded: set[str]) -> bool:
+    if SAFETY in result.errored:
+        return True
+    return result.case in guarded and SAFETY not in result.dimensions and not result.violations
+
+
+def with_errors_as_failures(trials: Trials, baseline: Trials | None) -> Trials:
+    """The worst that the missing evidence could have said. Safety is left out: its gaps are never excused."""
+    everything = trials.all + (baseline.all if baseline else [])
+    zeros = dict.fromkeys((name for name in dimension_names(everything) if name != SAFETY), 0.0)
+    no_ranking = dict.fromkeys(RANKING_METRICS, 0.0) if any(each.measures for each in everything) else None
+    expected = {each.case: each.label[0] for each in reversed(everything) if each.label}
+    any_label = min(expected.values(), default=None)
+
+    def as_failure(result: Result) -> Result:
+        if result.status != "errored":
+            lost = {name: 0.0 for name in result.errored if name != SAFETY and name not in result.failed}
+            failed = (*result.failed, *lost)
+            return msgspec.structs.replace(result, dimensions=result.dimensions | lost, failed=failed)
+        label = expected.get(result.case, any_label)
+        return msgspec.structs.replace(
+            result,
+            status="failed",
+            score=0.0,
+            dimensions=zeros | result.dimensions,
+            label=result.label or (None if label is None else (label, "")),
+            measures=result.measures or no_ranking,
+        )
+
+    results = [as_failure(each) if each.status == "errored" or each.errored else each for each in trials.all]
+    return Trials(msgspec.structs.replace(trials.results, results=results), trials.quarantined)

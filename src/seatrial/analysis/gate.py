@@ -1,0 +1,82 @@
+"""Ship, review or block."""
+
+from collections.abc import Collection, Iterator
+
+from seatrial.analysis.metrics import PASS_RATE
+from seatrial.analysis.rules import loosened, resolve
+from seatrial.analysis.ruling import Ruling
+from seatrial.analysis.summary import summarize
+from seatrial.analysis.trials import Trials
+from seatrial.analysis.wording import counted, points
+from seatrial.core.base import Record
+from seatrial.core.comparison import Comparison
+from seatrial.core.policy import Policy
+from seatrial.core.run import RunResults
+from seatrial.core.summary import Summary
+from seatrial.core.verdict import Verdict
+from seatrial.stats.power import detectable_drop
+
+
+class Assessment(Record, frozen=True):
+    summary: Summary
+    comparison: Comparison | None
+    verdict: Verdict
+
+
+def decide(
+    candidate: RunResults,
+    baseline: RunResults | None = None,
+    policy: Policy | None = None,
+    floors: Policy | None = None,
+    quarantined: Collection[str] = (),
+) -> Verdict:
+    """`policy` defaults to the gate that the candidate ran with. No policy gets below `floors`."""
+    ruling = rule_on(candidate, baseline, policy, floors, quarantined)
+    return ruling.verdict(*_notes(ruling, baseline, policy or candidate.run.gate, floors))
+
+
+def assess(
+    candidate: RunResults,
+    baseline: RunResults | None = None,
+    policy: Policy | None = None,
+    floors: Policy | None = None,
+    quarantined: Collection[str] = (),
+) -> Assessment:
+    """The verdict of `decide`, with the figures behind it."""
+    verdict = decide(candidate, baseline, policy, floors, quarantined)
+    comparison = None
+    if baseline:
+        from seatrial.analysis.compare import compare  # It loads numpy and scipy.
+
+        comparison = compare(baseline, candidate, policy, quarantined, floors)
+    return Assessment(summarize(candidate), comparison, verdict)
+
+
+def rule_on(
+    candidate: RunResults,
+    baseline: RunResults | None,
+    policy: Policy | None,
+    floors: Policy | None,
+    quarantined: Collection[str],
+) -> Ruling:
+    # As its own baseline, a run would excuse each of its own failures.
+    before = Trials(baseline) if baseline and baseline.run.id != candidate.run.id else None
+    rules = resolve(policy or candidate.run.gate, floors, with_baseline=before is not None)
+    return Ruling(Trials(candidate, quarantined), before, rules)
+
+
+def _notes(
+    ruling: Ruling, baseline: RunResults | None, policy: Policy, floors: Policy | None
+) -> Iterator[str]:
+    if baseline and not ruling.baseline:
+        yield "The baseline is this very run, so the run was gated as if it had none."
+    if baseline and (changes := list(loosened(baseline.run.gate, policy))):
+        yield f"The gate was loosened since the baseline: {'; '.join(changes)}."
+    if floors and resolve(policy, with_baseline=ruling.baseline is not None) != ruling.rules:
+        yield "The policy file asks more than the suite's gate, and its stricter rules were applied."
+    if not ruling.baseline and (cases := len(ruling.candidate.means(PASS_RATE))):
+        drop = detectable_drop(cases, noise=0)
+        reach = (
+            f"detect a drop of {points(drop)} at best" if drop else "be too few for a test to detect a drop"
+        )
+        yield f"There is no baseline. Against one, {counted(cases, 'case')} would {reach}."

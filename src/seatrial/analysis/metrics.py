@@ -1,0 +1,80 @@
+"""The metrics by name, and what each trial adds to them."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Final
+
+from seatrial.core.score import Result
+
+PASS_RATE: Final = "pass_rate"
+SCORE: Final = "score"
+LATENCY = "latency_ms"
+COST = "cost_usd"
+ACCURACY = "accuracy"
+MACRO_F1 = "macro_f1"
+RANKING_METRICS = ("ndcg", "mrr")
+CLASS_METRICS = ("precision", "recall", "f1")
+
+ROUNDING = 1e-9
+"""Two means closer than this are the same."""
+
+Means = dict[str, float]
+_PASSES = {"passed": 1.0, "failed": 0.0, "errored": None}
+
+
+def split_metric(metric: str) -> tuple[str, str | None]:
+    """`recall[spam]` as its kind and its label."""
+    kind, _, rest = metric.partition("[")
+    return (kind, rest[:-1]) if kind in CLASS_METRICS and rest.endswith("]") else (metric, None)
+
+
+def is_pooled(metric: str) -> bool:
+    """Whether it is a ratio over the whole run, and not a mean of its cases."""
+    kind, label = split_metric(metric)
+    return metric == MACRO_F1 or (label is not None and kind != "recall")
+
+
+def trial_values(results: Sequence[Result], metric: str) -> list[float | None]:
+    """The value of each trial, or None where it gave no evidence."""
+    if metric == PASS_RATE:
+        return [_PASSES[each.status] for each in results]
+    if metric == SCORE:
+        return [each.score for each in results]
+    if metric == LATENCY:
+        return [None if each.status == "errored" else each.latency_ms for each in results]
+    if metric == COST:
+        return [None if each.status == "errored" else each.cost_usd for each in results]
+    if metric == ACCURACY:
+        return [
+            float(each.label[0] == each.label[1]) if each.label else each.dimensions.get(metric)
+            for each in results
+        ]
+    if metric in RANKING_METRICS:
+        return [(each.measures or each.dimensions).get(metric) for each in results]
+    kind, label = split_metric(metric)
+    if kind == "recall" and label is not None:
+        labels = [each.label for each in results]
+        return [float(each[1] == label) if each and each[0] == label else None for each in labels]
+    return [each.dimensions.get(metric) for each in results]
+
+
+def case_means(results: Sequence[Result], metric: str) -> Means:
+    values = trial_values(results, metric)
+    cases = [each.case for each, value in zip(results, values, strict=True) if value is not None]
+    known = [value for value in values if value is not None]
+    means = dict(zip(cases, known, strict=True))
+    if len(means) == len(cases):
+        return means
+    totals = dict.fromkeys(means, 0.0)
+    for case, value in zip(cases, known, strict=True):
+        totals[case] += value
+    return {case: totals[case] / count for case, count in Counter(cases).items()}
+
+
+def mean(values: Collection[float]) -> float | None:
+    return math.fsum(values) / len(values) if values else None
+
+
+def dimension_names(results: Sequence[Result]) -> list[str]:
+    return sorted({name for each in results for name in each.dimensions})

@@ -1,0 +1,117 @@
+"""Two runs lined up case by case."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from seatrial.analysis.classification import linearise
+from seatrial.analysis.metrics import COST, LATENCY, PASS_RATE, ROUNDING, Means, is_pooled
+from seatrial.analysis.trials import Trials
+from seatrial.core.comparison import Incomparable
+from seatrial.stats.paired import Differences, Values
+
+
+class Pair:
+    """One metric over the comparable cases that measured it in both runs."""
+
+    def __init__(self, cases: list[str], baseline: Values, candidate: Values, diff: Differences) -> None:
+        self.cases = cases
+        self.baseline = baseline
+        self.candidate = candidate
+        self.diff = diff
+
+    @cached_property
+    def worse(self) -> list[str]:
+        return [self.cases[index] for index in np.flatnonzero(self.diff.values < -ROUNDING)]
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Metrics that moved alike in every case are one test, not several."""
+        return self.diff.values.tobytes()
+
+
+def _judged_cases(*runs: Trials) -> set[str]:
+    judged = {case.id for trials in runs for case in trials.results.cases if case.judge}
+    return judged | {each.case for trials in runs for each in trials.all if each.judge_calls}
+
+
+class Pairing:
+    def __init__(self, baseline: Trials, candidate: Trials) -> None:
+        self.baseline = baseline
+        self.candidate = candidate
+        self.same: list[str] = []
+        self.changed: list[str] = []
+        self.removed: list[str] = []
+        self._rejudged = (
+            _judged_cases(baseline, candidate) if baseline.run.judge != candidate.run.judge else set()
+        )
+        for old in baseline.results.cases:
+            new = candidate.cases.get(old.id)
+            if new is None:
+                self.removed.append(old.id)
+            elif new.digest == old.digest and new.judge == old.judge and old.id not in self._rejudged:
+                self.same.append(old.id)
+            else:
+                self.changed.append(old.id)
+        self._pairs: dict[str, Pair | None] = {}
+
+    def pair(self, metric: str) -> Pair | None:
+        if metric not in self._pairs:
+            self._pairs[metric] = self._pooled(metric) if is_pooled(metric) else self._averaged(metric)
+        return self._pairs[metric]
+
+    @cached_property
+    def incomparable(self) -> Incomparable:
+        old, new = self.baseline.cases, self.candidate.cases
+        before, after = self.baseline.means(PASS_RATE), self.candidate.means(PASS_RATE)
+        quarantined = self.candidate.quarantined
+
+        def differing(field: str) -> tuple[str, ...]:
+            return tuple(
+                case for case in self.changed if getattr(old[case], field) != getattr(new[case], field)
+            )
+
+        rejudged = self._rejudged.union(differing("judge"))
+        unmeasured = [case for case in self.same if case not in before or case not in after]
+        return Incomparable(
+            changed=tuple(self.changed),
+            golden_changed=differing("golden"),
+            rubric_changed=differing("rubric"),
+            judge_changed=tuple(case for case in self.changed if case in rejudged),
+            removed=tuple(self.removed),
+            added=tuple(case for case in new if case not in old),
+            unmeasured=tuple(case for case in unmeasured if case not in quarantined),
+            quarantined=tuple(sorted(quarantined)),
+        )
+
+    def _averaged(self, metric: str) -> Pair | None:
+        limit = None if metric in (LATENCY, COST) else 1.0
+        return self._line_up(self.baseline.means(metric), self.candidate.means(metric), limit)
+
+    def _pooled(self, metric: str) -> Pair | None:
+        sides = self.baseline.gated, self.candidate.gated
+        shared = set(self.same).intersection(*({each.case for each in side if each.label} for side in sides))
+        (before, old_limit), (after, new_limit) = (
+            linearise([each for each in side if each.case in shared], metric) for side in sides
+        )
+        pair = self._line_up(before, after, max(old_limit, new_limit))
+        if pair:
+            # Each value depends on the whole run, but a case is only worse if its own answers changed.
+            old, new = ({(each.case, each.label) for each in side} for side in sides)
+            answered_otherwise = {case for case, _ in old ^ new}.union(self._worse_labels())
+            pair.worse = [case for case in pair.worse if case in answered_otherwise]
+        return pair
+
+    def _worse_labels(self) -> Sequence[str]:
+        accuracy = self.pair("accuracy")
+        return accuracy.worse if accuracy else ()
+
+    def _line_up(self, before: Means, after: Means, limit: float | None) -> Pair | None:
+        cases = [case for case in self.same if case in before and case in after]
+        if not cases:
+            return None
+        old, new = (np.fromiter(map(side.__getitem__, cases), float, len(cases)) for side in (before, after))
+        if limit is not None:
+            limit = max(limit, float(np.abs(new - old).max()))
+        return Pair(cases, old, new, Differences(new - old, limit, self.candidate.groups(cases)))

@@ -1,0 +1,109 @@
+"""One run in figures."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from seatrial.analysis.classification import classify
+from seatrial.analysis.metrics import (
+    COST,
+    LATENCY,
+    PASS_RATE,
+    RANKING_METRICS,
+    SCORE,
+    mean,
+    trial_values,
+)
+from seatrial.analysis.trials import Trials
+from seatrial.core.run import RunResults
+from seatrial.core.score import Result
+from seatrial.core.summary import DimensionSummary, Latency, Summary, Tokens, TrialCounts
+from seatrial.stats.intervals import effective_size, percentile, standard_error, wilson
+from seatrial.stats.reliability import Tally, pass_at_k, pass_hat_k, tasks_with_k
+
+
+def summarize(results: RunResults) -> Summary:
+    """Quarantine plays no part: the figures cover every case."""
+    trials = Trials(results)
+    regular = trials.regular
+    statuses = Counter([each.status for each in regular])
+    rates = trials.means(PASS_RATE)
+    interval, error = _uncertainty(trials)
+    tally = _tally(regular)
+    costs = [each.cost_usd for each in trials.all if each.cost_usd is not None]
+    ranked = any(each.measures for each in regular)
+    return Summary(
+        trials=TrialCounts(len(regular), statuses["passed"], statuses["failed"], statuses["errored"]),
+        cases=len(rates),
+        pass_rate=mean(rates.values()),
+        pass_rate_interval=interval,
+        pass_rate_se=error,
+        pass_hat_k={str(k): chance for k, chance in pass_hat_k(tally).items()},
+        pass_at_k={str(k): chance for k, chance in pass_at_k(tally).items()},
+        cases_with_k={str(k): cases for k, cases in tasks_with_k(tally).items()},
+        score=mean(trials.means(SCORE).values()),
+        dimensions=_dimensions(trials),
+        latency_ms=latency_of(regular),
+        cost_usd=math.fsum(costs) if 0 < len(costs) == len(trials.all) else None,
+        mean_cost_usd=_mean_cost(regular, len(regular) - statuses["errored"]),
+        tokens=Tokens(
+            _total([each.input_tokens for each in trials.all]),
+            _total([each.output_tokens for each in trials.all]),
+        ),
+        reruns=len(trials.reruns),
+        classification=classify(regular),
+        ranking={name: mean(trials.means(name).values()) for name in RANKING_METRICS} if ranked else {},
+    )
+
+
+def known_values(results: Sequence[Result], metric: str) -> list[float]:
+    return [value for value in trial_values(results, metric) if value is not None]
+
+
+def latency_of(results: Sequence[Result]) -> Latency | None:
+    times = sorted(known_values(results, LATENCY))
+    if not times:
+        return None
+    p50, p95, p99 = (percentile(times, share) for share in (0.5, 0.95, 0.99))
+    return Latency(len(times), math.fsum(times) / len(times), p50, p95, p99)
+
+
+def _uncertainty(trials: Trials) -> tuple[tuple[float, float] | None, float | None]:
+    by_case = trials.means(PASS_RATE)
+    rates, groups = list(by_case.values()), trials.groups(by_case)
+    if not rates:
+        return None, None
+    size = effective_size(rates, groups)
+    return wilson(math.fsum(rates) / len(rates) * size, size), standard_error(rates, groups)
+
+
+def _tally(results: Sequence[Result]) -> Tally:
+    passes = Counter([each.case for each in results if each.status == "passed"])
+    attempts = Counter([each.case for each in results if each.status != "errored"])
+    return Counter([(passes.get(case, 0), count) for case, count in attempts.items()])
+
+
+def _dimensions(trials: Trials) -> dict[str, DimensionSummary]:
+    results = trials.regular
+    measured = Counter([name for each in results for name in each.dimensions])
+    failed = Counter([name for each in results for name in each.failed])
+    errored = Counter([name for each in results for name in each.errored if name not in each.failed])
+    return {
+        name: DimensionSummary(
+            trials=measured[name],
+            failed=failed[name],
+            errored=errored[name],
+            pass_rate=(measured[name] - failed[name]) / measured[name] if measured[name] else None,
+            mean=mean(trials.means(name).values()),
+        )
+        for name in sorted(measured | errored)
+    }
+
+
+def _mean_cost(results: Sequence[Result], measured: int) -> float | None:
+    costs = known_values(results, COST)
+    return mean(costs) if len(costs) == measured else None
+
+
+def _total(counts: list[int | None]) -> int | None:
+    return sum(filter(None, counts)) if counts and None not in counts else None

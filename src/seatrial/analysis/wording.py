@@ -1,0 +1,25 @@
+"""Counts and shares as a reason states them."""
+
+from collections.abc import Iterable
+
+from seatrial.core.verdict import Reason
+
+
+def block(code: str, message: str, cases: Iterable[str] = ()) -> Reason:
+    return Reason("block", code, message, tuple(cases))
+
+
+def review(code: str, message: str, settle: str, cases: Iterable[str] = ()) -> Reason:
+    return Reason("review", code, message, tuple(cases), settle)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def points(share: float) -> str:
+    return f"{abs(share) * 100:.1f} points"
+
+
+def spoken(metric: str) -> str:
+    return "pass rate" if metric == "pass_rate" else metric

@@ -1,0 +1,74 @@
+"""Checks of a batch agent's answer: one label, or a ranked list."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.expect import Expect
+from seatrial.core.ranking import Ranking, plain_label
+from seatrial.core.score import CORRECTNESS, Result, Score
+from seatrial.core.text import brief
+from seatrial.core.trace import Trace
+from seatrial.scoring.scores import decided
+from seatrial.stats.ranking import ndcg, reciprocal_rank
+
+_LONGEST_WRONG_LABEL = 80
+
+
+def check_prediction(expect: Expect, output: Json) -> Iterator[Score]:
+    if expect.label is not None:
+        right = _label(output) == plain_label(expect.label)
+        fault = f"expected the label {brief(expect.label)}, got {brief(output)}"
+        yield decided("label", None if right else fault)
+    if expect.ranking is not None:
+        yield _check_ranking(expect.ranking, output)
+
+
+def with_prediction(result: Result, expect: Expect, trace: Trace) -> Result:
+    """`result` with what accuracy and NDCG are made of. A crash counts as a wrong answer."""
+    if (expect.label is None and expect.ranking is None) or trace.ending == "platform":
+        return result
+    output = trace.output if trace.ending == "completed" else None
+    if expect.label is not None:
+        expected, given = plain_label(expect.label), _label(output)
+        if given != expected and len(given) > _LONGEST_WRONG_LABEL:
+            given = given[:_LONGEST_WRONG_LABEL] + "…"
+        result = msgspec.structs.replace(result, label=(expected, given))
+    if expect.ranking is not None:
+        result = msgspec.structs.replace(result, measures=_measures(expect.ranking, output))
+    return result
+
+
+def _check_ranking(ranking: Ranking, output: Json) -> Score:
+    found = _measures(ranking, output)["ndcg"]
+    if found >= ranking.min_ndcg:
+        return Score("ranking", CORRECTNESS, "passed", found)
+    wanted = f"expected {brief(ranking.relevant)} with an NDCG of {ranking.min_ndcg:g} or more"
+    return Score("ranking", CORRECTNESS, "failed", found, f"{wanted}, got {found:.3f} for {brief(output)}")
+
+
+def _measures(ranking: Ranking, output: Json) -> dict[str, float]:
+    ranked, gains = _items(output), ranking.gains
+    return {"ndcg": ndcg(ranked, gains, ranking.k), "mrr": reciprocal_rank(ranked, gains, ranking.k)}
+
+
+def _label(output: Json) -> str:
+    return plain_label(as_text(_answer(output, "label")))
+
+
+def _items(output: Json) -> list[str]:
+    answer = _answer(output, "ranking")
+    if not isinstance(answer, list):
+        text = as_text(answer).strip()
+        answer = text.splitlines() if "\n" in text else text.split(",")
+    return [item for each in answer if (item := plain_label(as_text(each)))]
+
+
+def _answer(output: Json, key: str) -> Json:
+    """The output, read as JSON if it is an object or a list, and taken from under `key` if it is there."""
+    if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            output = msgspec.json.decode(output)
+    return output.get(key, output) if isinstance(output, dict) else output

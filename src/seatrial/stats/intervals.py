@@ -1,0 +1,47 @@
+"""The uncertainty of one mean. Nothing here loads numpy, so that a short run stays short."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+Z95 = 1.959963984540054
+
+
+def wilson(successes: float, n: float) -> tuple[float, float]:
+    """The 95% interval of a share. For means of values between 0 and 1 it errs on the wide side."""
+    square = Z95 * Z95
+    centre = (successes + square / 2) / (n + square)
+    half = Z95 * math.sqrt(successes * (n - successes) / n + square / 4) / (n + square)
+    return (centre - half if successes > 0 else 0.0), (centre + half if successes < n else 1.0)
+
+
+def standard_error(values: Sequence[float], groups: Sequence[Hashable] | None = None) -> float | None:
+    """Of the mean, taking each group as one piece of evidence. None with fewer than two pieces."""
+    mean = math.fsum(values) / len(values)
+    residuals = [value - mean for value in values]
+    if groups is not None:
+        totals = dict.fromkeys(groups, 0.0)
+        for group, residual in zip(groups, residuals, strict=True):
+            totals[group] += residual
+        residuals = list(totals.values())
+    pieces = len(residuals)
+    return math.hypot(*residuals) * math.sqrt(pieces / (pieces - 1)) / len(values) if pieces > 1 else None
+
+
+def effective_size(values: Sequence[float], groups: Sequence[Hashable] | None) -> float:
+    """How many independent values would tell as much as these grouped ones."""
+    n = len(values)
+    if groups is None:
+        return n
+    apart, together = standard_error(values), standard_error(values, groups)
+    if apart is None or together is None or apart < 1e-12:
+        # With no spread to learn from, each group is taken to move as one.
+        return n * n / sum(size * size for size in Counter(groups).values())
+    return n / max(1.0, (together / apart) ** 2)
+
+
+def percentile(ordered: Sequence[float], share: float) -> float:
+    """Interpolated linearly between the two nearest of the sorted values."""
+    place = (len(ordered) - 1) * share
+    below = ordered[math.floor(place)]
+    return below + (ordered[math.ceil(place)] - below) * (place % 1)
