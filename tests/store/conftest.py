@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from seatrial.store.store import open_store
 
-# A server of your own, such as postgresql+psycopg://postgres@127.0.0.1:5432. Each test makes a database on it.
+# A server of your own, such as postgresql+psycopg://postgres@127.0.0.1:5432. Each test adds a database.
 POSTGRES = os.environ.get("SEATRIAL_TEST_POSTGRES")
 
 

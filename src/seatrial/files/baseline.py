@@ -26,6 +26,8 @@ def write_baseline(baseline: RunResults, path: Path) -> None:
 
     The file is meant to be committed, so it leaves out settings, local paths and anything the agent said.
     """
+    if path.is_file() and path.stat().st_size and "seatrial_baseline" not in read_text(path):
+        raise refusal(path, None, "This file is not a baseline, so it is left alone. Choose another name.")
     run = replace(baseline.run, settings={}, suite_path=None, agent=replace(baseline.run.agent, entry=""))
     content = b'{"seatrial_baseline":%d,"trials":%d,\n"run":%b,\n"cases":%b,\n"results":%b}\n' % (
         VERSION,
@@ -34,6 +36,8 @@ def write_baseline(baseline: RunResults, path: Path) -> None:
         _lines(baseline.cases),
         _lines(replace(result, reason="") for result in baseline.results),
     )
+    if path.exists() and not path.is_file():
+        raise refusal(path, None, "This is not a regular file. Name a file, such as baseline.json.")
     unfinished = path.parent / f".{path.name}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,8 @@ def _revision(db: Database) -> str | None:
     with db.read() as connection:
         if not connection.dialect.has_table(connection, _version.name):
             return None
-        return connection.scalar(sa.select(_version.c.version_num))
+        revision: str | None = connection.scalar(sa.select(_version.c.version_num))
+        return revision
 
 
 def _create(db: Database) -> None:

@@ -34,7 +34,7 @@ class Totals(Record, frozen=True):
     def plus(self, run: Run, results: Iterable[Result], sign: int = 1) -> "Totals":
         counts = {"passed": self.passed, "failed": self.failed, "errored": self.errored}
         reruns, priced, cost = self.reruns, self.priced, self.known_cost_usd
-        first_rerun = run.plan.max_repeats if getattr(run, "plan", None) else math.inf
+        first_rerun = run.plan.max_repeats if run.plan else math.inf
         for result in results:
             if result.repeat < first_rerun:
                 counts[result.status] += sign

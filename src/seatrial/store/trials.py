@@ -101,7 +101,7 @@ class Trials:
 
     def outputs(self, run_id: str, case: str | None, status: Status | None) -> Iterator[tuple[Result, Json]]:
         reader = _PackReader(self._artifacts, run_id)
-        query = sa.select(trials.c["result", "short_output", "pack", "line", "position", "repeat"])
+        query = sa.select(*trials.c["result", "short_output", "pack", "line", "position", "repeat"])
         for result, short, pack, line, _, _ in self._rows(query, run_id, case, status):
             output = reader.trial(pack, line).trace.output if short is None else codec.decode(short, object)
             yield codec.decode(result, Result), output

@@ -1,0 +1,108 @@
+"""Find the cases whose outcome is down to chance, and suggest what to do about each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from seatrial.analysis.trials import split_reruns
+from seatrial.core.base import digest
+from seatrial.core.case import CaseInfo
+from seatrial.core.flakiness import LEAST_CONSISTENCY, TRIALS, FlakyCase, FlakyReport
+from seatrial.core.judgement import judgement_of
+from seatrial.core.run import RunResults
+from seatrial.core.score import SAFETY, Score, Trial
+
+_SUGGESTIONS = {
+    "scoring": "The same answer and calls both passed and failed. Tighten the criteria, or make the "
+    "scorer deterministic.",
+    "timeout": "It sometimes runs out of time. Raise the case's `timeout`, or find what stalls.",
+    "crash": "The agent sometimes crashes or goes over a sandbox limit. Fix that; the case is sound.",
+    "limit": "It runs close to its limit of steps, time or cost. Leave more room, or make the agent leaner.",
+    "judge": "The judge passes some of its answers and fails others. Tighten the criteria with an example "
+    "of each.",
+    "calls": "The agent takes different paths. If they are all right, loosen the expected calls; if not, "
+    "make the input or the tool descriptions less ambiguous.",
+    "answer": "The answer varies. If each one is right, update the golden answer to accept them; if not, "
+    "make the input less ambiguous.",
+    "unknown": "Compare its trials. Tighten the check, update the golden answer, or remove the case.",
+}
+_CAUSES = {
+    **dict.fromkeys(("max_steps", "max_latency_ms", "max_cost_usd"), "limit"),
+    **dict.fromkeys(("calls", "call_order", "extra_calls"), "calls"),
+    **dict.fromkeys(("equals", "contains", "regex", "number", "json_schema", "must_complete"), "answer"),
+}
+
+
+def find_flaky(
+    results: RunResults, trials_of: Callable[[str], Iterable[Trial]], quarantined: Collection[str] = ()
+) -> FlakyReport:
+    """`trials_of` is asked only for the cases that turn out flaky."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for result in split_reruns(results)[0]:
+        counts[result.case][result.status] += 1
+    unsafe = {result.case for result in results.results if result.violations or SAFETY in result.failed}
+    flaky, critical, unsettled, steady = [], [], [], []
+    for case in results.cases:
+        if case.id in unsafe:
+            continue
+        count = counts[case.id]
+        agreeing, total = max(count["passed"], count["failed"]), count.total()
+        # Flaky only if it would be so whichever way its errored trials had gone.
+        if total >= TRIALS and (agreeing + count["errored"]) / total < LEAST_CONSISTENCY:
+            finding = _diagnose(case, count, list(trials_of(case.id)))
+            if case.critical:
+                critical.append(finding)
+            else:
+                flaky.append(finding)
+        elif total < TRIALS or agreeing / total < LEAST_CONSISTENCY:
+            unsettled.append(case.id)
+        elif case.id in quarantined:
+            steady.append(case.id)
+    run = results.run
+    return FlakyReport(
+        run=run.id,
+        suite=run.suite,
+        agent=run.agent.name,
+        owner=run.owner,
+        cases=len(results.cases),
+        flaky=tuple(flaky),
+        critical=tuple(critical),
+        unsafe=tuple(case.id for case in results.cases if case.id in unsafe),
+        unsettled=tuple(unsettled),
+        steady_in_quarantine=tuple(steady),
+    )
+
+
+def _diagnose(case: CaseInfo, count: Counter[str], trials: Sequence[Trial]) -> FlakyCase:
+    passing = {_conduct(trial) for trial in trials if trial.result.status == "passed"}
+    failures = [(_cause(trial, passing), trial) for trial in trials if trial.result.status == "failed"]
+    [(cause, _)] = Counter(cause for cause, _ in failures).most_common(1)
+    example = next(trial.result.reason for each, trial in failures if each == cause)
+    return FlakyCase(
+        case.id,
+        case.digest,
+        count["passed"],
+        count["failed"],
+        count["errored"],
+        cause,
+        _SUGGESTIONS[cause],
+        example,
+    )
+
+
+def _conduct(trial: Trial) -> str | None:
+    """What the agent did, without timings; None where nothing of it was recorded."""
+    calls = [(call.name, call.args, call.result) for call in trial.trace.tool_calls]
+    return digest([trial.trace.output, calls]) if calls or trial.trace.output is not None else None
+
+
+def _cause(failure: Trial, passing: set[str | None]) -> str:
+    if failure.trace.ending != "completed":
+        return "timeout" if failure.trace.ending == "timeout" else "crash"
+    cause = next((_cause_of_check(score) for score in failure.scores if score.status == "failed"), "unknown")
+    if cause in ("judge", "unknown") and _conduct(failure) in passing - {None}:
+        return "scoring"
+    return cause
+
+
+def _cause_of_check(score: Score) -> str:
+    return "judge" if judgement_of(score) else _CAUSES.get(score.check.partition("[")[0], "unknown")

@@ -1,0 +1,125 @@
+"""Rank runs of one suite, and say where the evidence cannot tell them apart."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from seatrial.analysis.case_means import CaseMeans, Floats, reading_of
+from seatrial.analysis.metrics import PASS_RATE
+from seatrial.analysis.summary import summarize
+from seatrial.core.case import CaseInfo
+from seatrial.core.history import Leaderboard, Standing, Unranked
+from seatrial.core.run import Run, RunResults
+from seatrial.core.score import SAFETY
+
+LEAST_COVERAGE = 0.9
+_RISK = 0.05
+
+
+def leaderboard(runs: Iterable[RunResults]) -> Leaderboard:
+    """Rank one or more runs on the cases of the first. They are read one at a time."""
+    runs = iter(runs)
+    reference = next(runs)
+    cases = {(case.id, case.digest) for case in reference.cases}
+    means = CaseMeans()
+    wanted, _ = means.of(reference, [])
+    standings, rows, unranked = [], [], []
+    for results in chain([reference], runs):
+        columns, [rates] = means.of(results, [reading_of(PASS_RATE)])
+        row = means.lined_up(columns, rates, wanted)
+        covered = int(np.isfinite(row).sum())
+        if covered and covered >= LEAST_COVERAGE * len(cases):
+            standings.append(_standing(_within(results, cases)))
+            rows.append(row)
+        else:
+            unranked.append(Unranked(_name(results.run), results.run.id, covered))
+    order = sorted(range(len(rows)), key=lambda index: (-standings[index].pass_rate, standings[index].name))
+    beats = significant_wins(np.array([rows[index] for index in order]), reference.cases)
+    standings = [standings[index] for index in order]
+    placed = (_placed(standings, index, beats) for index in range(len(standings)))
+    return Leaderboard(reference.run.suite, len(cases), tuple(placed), tuple(unranked))
+
+
+def significant_wins(rates: Floats, cases: Sequence[CaseInfo]) -> NDArray[np.bool_]:
+    """Whether entry i beats entry j, with a 5% risk that any one of all these claims is false.
+
+    Each pair is tested on the cases that both have, by McNemar's test with its continuity correction,
+    which carries over to sums of differences within groups. Holm's method allows for the many pairs.
+    """
+    groups: dict[tuple[str, str], int] = {}
+    keys = (("group", case.group) if case.group else ("case", case.id) for case in cases)
+    group_of = np.array([groups.setdefault(key, len(groups)) for key in keys])
+    tests = []
+    for first in range(len(rates)):
+        for second in range(first):
+            gaps = np.bincount(group_of, np.nan_to_num(rates[first] - rates[second]))
+            lead, spread = gaps.sum(), math.sqrt(gaps @ gaps)
+            z = max(0, abs(lead) - abs(gaps).max()) / spread if spread else 0
+            tests.append((math.erfc(z / math.sqrt(2)), (first, second) if lead > 0 else (second, first)))
+    beats = np.zeros((len(rates), len(rates)), dtype=bool)
+    for rejected, (p_value, pair) in enumerate(sorted(tests)):
+        if p_value > _RISK / (len(tests) - rejected):
+            break
+        beats[pair] = True
+    return beats
+
+
+def _within(results: RunResults, cases: set[tuple[str, str]]) -> RunResults:
+    kept = {case.id: case for case in results.cases if (case.id, case.digest) in cases}
+    return RunResults(
+        results.run, tuple(kept.values()), [each for each in results.results if each.case in kept]
+    )
+
+
+def _name(run: Run) -> str:
+    agent = run.agent.name if run.agent.name not in (run.suite, run.label) else None
+    return " ".join(filter(None, (agent, run.label or run.agent.version))) or run.agent.entry or run.id
+
+
+def _standing(results: RunResults) -> Standing:
+    """With all that depends on the other entries left blank."""
+    summary = summarize(results)
+    assert summary.pass_rate is not None and summary.pass_rate_interval is not None
+    cost = summary.mean_cost_usd
+    return Standing(
+        name=_name(results.run),
+        run=results.run.id,
+        rank=0,
+        worst_rank=0,
+        tied_with=(),
+        cases=summary.cases,
+        errored=summary.trials.errored,
+        unsafe=sum(SAFETY in result.failed for result in results.results),
+        pass_rate=summary.pass_rate,
+        ci_low=summary.pass_rate_interval[0],
+        ci_high=summary.pass_rate_interval[1],
+        latency_ms=summary.latency_ms.mean if summary.latency_ms else None,
+        cost_usd=cost,
+        accuracy_per_dollar=summary.pass_rate / cost if cost else None,
+        frontier=None,
+    )
+
+
+def _placed(standings: Sequence[Standing], index: int, beats: NDArray[np.bool_]) -> Standing:
+    own = standings[index]
+    tied = ~(beats[index] | beats[:, index])
+    return replace(
+        own,
+        rank=1 + int(beats[:, index].sum()),
+        worst_rank=len(standings) - int(beats[index].sum()),
+        tied_with=tuple(
+            each.run for each, tie in zip(standings, tied, strict=True) if tie and each is not own
+        ),
+        frontier=None if own.cost_usd is None else not any(_dominates(other, own) for other in standings),
+    )
+
+
+def _dominates(one: Standing, other: Standing) -> bool:
+    if one.cost_usd is None or other.cost_usd is None:
+        return False
+    no_worse = one.pass_rate >= other.pass_rate and one.cost_usd <= other.cost_usd
+    return no_worse and (one.pass_rate, one.cost_usd) != (other.pass_rate, other.cost_usd)

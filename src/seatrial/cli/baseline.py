@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import click
+
+from seatrial.cli._owner import agent_option, suite_option
+from seatrial.cli._shared import json_option, print_json
+
+
+@click.group("baseline")
+def command() -> None:
+    """Set, show or export the run that others are compared with."""
+
+
+@command.command()
+@click.argument("run")
+@suite_option
+@agent_option
+@json_option
+def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> None:
+    """Make RUN the standing baseline of its suite and agent."""
+    from seatrial.report.baselines import print_promotion, promotion_data
+    from seatrial.report.text import open_console
+    from seatrial.store import baselines
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        promotion = baselines.promote(
+            store.db, store.find_run(run, suite=suite, agent=agent, as_baseline=True).id
+        )
+    if as_json:
+        print_json(promotion_data(promotion))
+    else:
+        print_promotion(open_console(), promotion)
+
+
+@command.command()
+@suite_option
+@agent_option
+@json_option
+def show(suite: str | None, agent: str | None, as_json: bool) -> None:
+    """List the standing baselines."""
+    from seatrial.report.baselines import print_baselines, promotion_data
+    from seatrial.report.text import open_console
+    from seatrial.store import baselines
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        promotions = baselines.standing(store.db, suite, agent)
+    if as_json:
+        print_json([promotion_data(each) for each in promotions])
+    else:
+        print_baselines(open_console(), promotions)
+
+
+@command.command()
+@click.argument("run", required=False)
+@click.option("--out", type=Path, default="baseline.json", metavar="FILE", help="Where to (baseline.json).")
+@suite_option
+@agent_option
+@json_option
+def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_json: bool) -> None:
+    """Write RUN, or the standing baseline, as a file for `--baseline FILE`."""
+    from seatrial.runner.baselines import export_baseline
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        exported = export_baseline(store, run, out, suite=suite, agent=agent)
+    if as_json:
+        print_json({"run": exported.run.id, "file": str(out), "trials": len(exported.results)})
+    else:
+        click.echo(f"Wrote run {exported.run.id} to {out}.")

@@ -1,0 +1,71 @@
+"""From the store to a trend or a leaderboard."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.history import Leaderboard, Trend
+from seatrial.store import history
+from seatrial.store.store import Store
+
+
+def trend_of(
+    store: Store, suite: str | None, *, agent: str | None = None, label: str | None = None, last: int = 30
+) -> Trend:
+    from seatrial.analysis.trend import trend
+
+    name = _suite_name(store, suite)
+    agents = history.agent_names(store.db, name, label)
+    if not agents:
+        raise _no_whole_run(name, label)
+    agent = _choose("agent", agent, agents, "with --agent")
+    listed = store.list_runs(suite=name, agent=agent, label=label, whole=True, limit=last)
+    return trend(store.results(each.run.id) for each in reversed(listed))
+
+
+def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = ()) -> Leaderboard:
+    """Of the given runs, or else of the newest whole run of each agent and label."""
+    from seatrial.analysis.leaderboard import leaderboard
+
+    if references:
+        name = _suite_name(store, suite) if suite else None
+        runs = [store.find_run(reference, suite=name, as_baseline=True) for reference in references]
+        ids = list(dict.fromkeys(run.id for run in runs))
+    else:
+        name = _suite_name(store, suite)
+        ids = history.contenders(store.db, name)
+        if not ids:
+            raise _no_whole_run(name)
+    return leaderboard(map(store.results, ids))
+
+
+def suite_name(given: str) -> str:
+    """People name a suite by its file as readily as by its name."""
+    if not Path(given).is_file():
+        return given
+    from seatrial.suites.load import load_suite
+
+    return load_suite(given).name
+
+
+def _suite_name(store: Store, given: str | None) -> str:
+    if given and store.list_runs(suite=given, limit=1):
+        return given
+    names = history.suite_names(store.db)
+    if not names:
+        raise InputError(f"The store {store.db.name} has no runs. SEATRIAL_STORE names the store.")
+    return _choose("suite", given and suite_name(given), names, "after the command")
+
+
+def _choose(kind: str, given: str | None, names: Sequence[str], how: str) -> str:
+    if given is None and len(names) == 1:
+        return names[0]
+    if given is not None and given in names:
+        return given
+    fault = f"No run has the {kind} {given!r}.{did_you_mean(given, names)}" if given else f"Which {kind}?"
+    raise InputError(f"{fault} Name one of these {how}:", *(f"  {name!r}" for name in names))
+
+
+def _no_whole_run(suite: str, label: str | None = None) -> InputError:
+    labelled = f" labelled {label!r}" if label else ""
+    return InputError(f"Suite {suite!r} has no finished run of all its cases{labelled}. See `seatrial runs`.")
