@@ -1,0 +1,48 @@
+"""A YAML or JSON file, read whole. Lines are looked up only when there is something to report."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seatrial.files.json_text import parse_json
+from seatrial.files.text import read_text
+
+Place = tuple[str | int, ...]
+"""The keys and list positions that lead to a value."""
+
+
+class Document(NamedTuple):
+    data: Any
+    path: Path | None = None
+    text: str = ""
+
+    def lines(self, places: Sequence[Place]) -> list[int | None]:
+        if not self.text:
+            return [None] * len(places)
+        from seatrial.files.yaml_text import find_lines
+
+        return find_lines(self.text, places)
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path)
+    with paused_gc():
+        if path.suffix.lower() == ".json":
+            return Document(parse_json(text, path), path, text)
+        from seatrial.files.yaml_text import parse_yaml
+
+        return Document(parse_yaml(text, path), path, text)
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so collections would only multiply its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,151 @@
+"""Tables as people save them: any usual separator, a title above the header, empty rows and columns."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.scalars import Cell, DecimalCommaCell, shown
+from seatrial.files.tables import Row, column_key
+from seatrial.files.text import MAX_FILE_BYTES, read_text, refusal
+
+Line = tuple[int, list[str]]
+"""Where a row starts, and its cells up to the last one that is filled."""
+
+_HEADER_WITHIN = 30
+_BLANKS = " \t\xa0\u200b\ufeff"
+_QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double each quote inside it: "[""a"", ""b""]".'
+
+
+def read_grid(
+    path: Path, known: Collection[str], columns: Mapping[str, str], sheet: str | None
+) -> Iterator[Row]:
+    keys = {column_key(name) for name in (*known, *columns.values())}
+    if path.suffix.lower() == ".xlsx":
+        lines, cell = _sheet(path, keys, sheet), Cell
+    else:
+        lines, cell = _delimited(path, keys)
+    top = list(islice(lines, _HEADER_WITHIN))
+    if not top:
+        return
+    start = _header_index(top, keys)
+    header = top[start][1]
+    names = _names(path, top[start], known, columns)
+    for line, cells in chain(top[start + 1 :], lines):
+        if cells == header:  # Exports that were joined into one file.
+            continue
+        if len(cells) > len(header):
+            extra = f"{shown(cells[-1])} stands beyond the header's {len(header)} columns."
+            raise refusal(path, line, f"{extra} {_QUOTING}")
+        yield Row(
+            line, {name: cell(cells[index]) for index, name in names if index < len(cells) and cells[index]}
+        )
+
+
+def _tidied(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Line]:
+    for line, row in rows:
+        cells = [cell.strip(_BLANKS) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield line, cells
+
+
+def _matches(cells: list[str], keys: set[str]) -> int:
+    return len(keys.intersection(column_key(cell) for cell in cells if len(cell) < 200))
+
+
+def _header_index(top: list[Line], keys: set[str]) -> int:
+    """The first row that names the most known columns, else the first as wide as the table."""
+    matches = [_matches(cells, keys) for _, cells in top]
+    if any(matches):
+        return matches.index(max(matches))
+    widest = max(len(cells) for _, cells in top)
+    usual = sorted(len(cells) for _, cells in top)[len(top) // 2]
+    full = (
+        i for i, (_, cells) in enumerate(top) if len(cells) >= usual and 2 * sum(map(bool, cells)) >= widest
+    )
+    return next(full, 0)
+
+
+def _names(
+    path: Path, header: Line, known: Collection[str], columns: Mapping[str, str]
+) -> list[tuple[int, str]]:
+    """Each column's position and name. One without a header is named by its position."""
+    line, cells = header
+    keys = [column_key(cell) for cell in cells]
+    names = []
+    for ours, theirs in columns.items():
+        if keys.count(column_key(theirs)) != 1:
+            message = f"Expected one column {theirs!r} among {', '.join(cells)}.{did_you_mean(theirs, cells)}"
+            raise refusal(path, line, message)
+        names.append((keys.index(column_key(theirs)), ours))
+    mapped = {index for index, _ in names}
+    spellings = {column_key(name): name for name in known}
+    taken = set()
+    for index, (cell, key) in enumerate(zip(cells, keys, strict=True)):
+        name = spellings.get(key, cell or f"column {index + 1}")
+        if name in taken:
+            raise refusal(path, line, f"Two columns are named {name!r}. Rename or remove one.")
+        if index not in mapped and name not in columns:
+            taken.add(name)
+            names.append((index, name))
+    return names
+
+
+def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], type[Cell]]:
+    text = read_text(path)
+    csv.field_size_limit(MAX_FILE_BYTES)
+    if declared := re.match(r'"?sep=([,;|\t])"?\n', text):
+        separator, text = declared[1], text[declared.end() - 1 :]
+    else:
+        separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+        separator = max(separators, key=lambda each: _fit(path, text[:1_000_000], each, keys))
+    edge = re.escape(separator)
+    half = rf'(?:^|{edge})"?-?(?:0,\d+|[\d.]+,(?:\d\d?|\d{{4,}}))"?(?:$|{edge})'
+    decimal_comma = separator != "," and re.search(half, text, re.MULTILINE)
+    return _tidied(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
+
+
+def _fit(path: Path, text: str, separator: str, keys: set[str]) -> tuple[int, int, int]:
+    """How well a separator explains the top of a file."""
+    top: list[Line] = []
+    with suppress(InputError):
+        top.extend(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
+    if not top:
+        return 0, 0, 0
+    start = _header_index(top, keys)
+    header = top[start][1]
+    fitting = sum(1 < len(cells) <= len(header) for _, cells in top[start:])
+    return _matches(header, keys), fitting, len(header)
+
+
+def _split(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise refusal(path, line, f"The quotes in this row do not pair up ({error}). {_QUOTING}") from None
+
+
+def _sheet(path: Path, keys: set[str], name: str | None) -> Iterator[Line]:
+    from seatrial.files.workbooks import read_sheets
+
+    sheets = {title: list(_tidied(rows)) for title, rows in read_sheets(path, name)}
+    filled = [title for title, lines in sheets.items() if lines]
+    fitting = [
+        title
+        for title in filled
+        if any(_matches(cells, keys) > 1 for _, cells in sheets[title][:_HEADER_WITHIN])
+    ]
+    titles = fitting or filled
+    if len(titles) > 1:
+        raise refusal(path, None, f"Several sheets hold rows: {', '.join(titles)}. Name one as `sheet`.")
+    return iter(sheets[titles[0]] if titles else [])

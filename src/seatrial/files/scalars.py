@@ -1,0 +1,117 @@
+"""Values that keep the text typed until it is known what they are meant to be."""
+
+import math
+import re
+import reprlib
+from datetime import date
+from typing import Any
+
+from seatrial.core.base import Json
+from seatrial.files.text import MAX_DEPTH, TOO_DEEP
+
+
+class Untyped(str):
+    """Text without quotes, such as `012` or `no`: it is a number or a boolean only where one is meant."""
+
+    __slots__ = ()
+
+
+class Cell(Untyped):
+    """The text of a table's cell. It may also hold JSON, or a number as a spreadsheet shows it."""
+
+    __slots__ = ()
+
+
+class DecimalCommaCell(Cell):
+    """A cell of a table that writes one half as 0,5."""
+
+    __slots__ = ()
+
+
+NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_CONSTANTS = dict.fromkeys(NULLS) | {
+    spelling: value
+    for value in (True, False)
+    for spelling in (f"{value}", f"{value}".lower(), f"{value}".upper())
+}
+_BOOLEANS = {
+    **dict.fromkeys(["true", "yes", "y", "on", "1", "1.0", "pass", "passed", "wahr", "vrai"], True),
+    **dict.fromkeys(["false", "no", "n", "off", "0", "0.0", "fail", "failed", "falsch", "faux"], False),
+}
+_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' \xa0\u202f’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([,.])\d{3}")
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 60
+_brief.maxlevel = 2
+
+
+def shown(value: object) -> str:
+    """A bad value, short enough for an error message."""
+    if value is None:
+        return "nothing"
+    return _brief.repr(str(value) if isinstance(value, str) else value)
+
+
+def plain(value: Any, depth: int = 0) -> Json:
+    """Free JSON data: untyped text is a number, boolean or null only where it is spelled as one."""
+    kind = type(value)
+    if kind is str or kind is int or kind is bool or value is None:
+        return value
+    if isinstance(value, Untyped):
+        return _resolve(value)
+    if depth > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
+    if isinstance(value, dict):
+        return {str(key): plain(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each, depth + 1) for each in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    raise ValueError(
+        f"{shown(value)} is not JSON data. Use text, finite numbers, booleans, lists and mappings."
+    )
+
+
+def _resolve(text: Untyped) -> Json:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    if match := _JSON_NUMBER.fullmatch(text):
+        number = float(text) if match.lastindex else int(text)
+        if math.isfinite(number):
+            return number
+    return str(text)
+
+
+def to_boolean(text: str) -> bool:
+    try:
+        return _BOOLEANS[text.lower()]
+    except KeyError:
+        raise ValueError(f"Expected true or false, but found {shown(text)}.") from None
+
+
+def to_number(text: str) -> float:
+    """Read `0.5`, `0,5`, `50%`, `$0.50` or `1,234.5`. Raises `ValueError` where it could be two numbers."""
+    digits = text.replace("−", "-").strip("$% \xa0\u202f")
+    if "," in digits or type(text) is DecimalCommaCell or not digits.replace(".", "", 1).isdigit():
+        digits = _without_separators(digits, type(text) is DecimalCommaCell)
+    try:
+        number = float(digits)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"Expected a number, but found {shown(text)}.")
+    return number / 100 if text.endswith("%") else number
+
+
+def _without_separators(digits: str, decimal_comma: bool) -> str:
+    if match := _AMBIGUOUS.fullmatch(digits):
+        if (match[1] == ",") != decimal_comma:
+            whole, fraction = digits.replace(match[1], ""), digits.replace(",", ".")
+            raise ValueError(f"{digits!r} could be {whole} or {fraction}. Write {whole} or {fraction}0.")
+    elif match := _GROUPED.fullmatch(digits):
+        digits = digits.replace(match[1], "")
+    return digits.replace(",", ".")

@@ -1,0 +1,175 @@
+"""YAML, built from libyaml's events so that scalars keep their text and a repeated key is refused."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from yaml import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+    StreamEndEvent,
+)
+
+from seatrial.files.scalars import Untyped
+from seatrial.files.text import MAX_DEPTH, TOO_DEEP, refusal
+
+MAX_ALIAS_CHARACTERS = 100_000_000
+
+_WORDS = ("", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n")
+_UNTYPED_WORDS = {each: Untyped(each) for word in _WORDS for each in (word, word.title(), word.upper())}
+_NUMBER_STARTS = frozenset("0123456789+-.$")
+_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+_TAGS = {
+    *_TEXT_TAGS,
+    *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")),
+}
+_QUOTE = "Put text in quotes if it holds ': ' or starts with one of { [ * & ! % @ `."
+
+
+def parse_yaml(text: str, path: Path) -> Any:
+    """Mappings, lists and text. A scalar that could be something other than text is `Untyped`."""
+    try:
+        return _Builder(text, path).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+        message = f"This is not valid YAML: {error.problem}{start}. Indent evenly, with spaces. {_QUOTE}"
+        raise refusal(path, line, message) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise refusal(path, line, "YAML cannot hold this control character. Remove it.") from None
+
+
+class _Builder:
+    def __init__(self, text: str, path: Path) -> None:
+        self._next: Any = yaml.CBaseLoader(text).get_event
+        self._path = path
+        self._keys: dict[str, str] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._aliased = 0
+        self._end = 0
+
+    def document(self) -> Any:
+        data = None
+        while type(event := self._next()) is not StreamEndEvent:
+            if type(event) is DocumentStartEvent:
+                value = self._value(self._next(), 0)
+                if value != "" and data is not None:
+                    self._refuse(event, "A second document starts here. Remove the `---`, or split the file.")
+                data = data if value == "" else value
+        return data
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is AliasEvent:
+            return self._alias(event)
+        aliased = self._aliased
+        value: Any
+        if kind is ScalarEvent:
+            value = event.value
+            if not event.style:
+                value = Untyped(value) if value[:1] in _NUMBER_STARTS else _UNTYPED_WORDS.get(value, value)
+        elif depth > MAX_DEPTH:
+            self._refuse(event, TOO_DEEP)
+        elif kind is MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = self._list(depth + 1)
+        if event.tag:
+            value = self._tagged(event, value)
+        if event.anchor:
+            end = event.end_mark.index if kind is ScalarEvent else self._end
+            self._anchors[event.anchor] = value, end - event.start_mark.index + self._aliased - aliased
+        return value
+
+    def _list(self, depth: int) -> list[Any]:
+        items = []
+        while type(event := self._next()) is not SequenceEndEvent:
+            items.append(self._value(event, depth))
+        self._end = event.end_mark.index
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merge = None
+        while type(event := self._next()) is not MappingEndEvent:
+            if type(event) is not ScalarEvent:
+                self._refuse(event, f"A key must be text. {_QUOTE}")
+            key = self._keys.setdefault(event.value, event.value)
+            if key in mapping:
+                self._refuse(event, f"The key {key!r} is given twice. Keep one.")
+            if key == "<<" and not event.style:
+                merge = event
+            mapping[key] = self._value(self._next(), depth)
+        self._end = event.end_mark.index
+        return self._merged(merge, mapping) if merge else mapping
+
+    def _merged(self, event: Any, own: dict[str, Any]) -> dict[str, Any]:
+        bases = own.pop("<<")
+        merged: dict[str, Any] = {}
+        for base in reversed(bases) if isinstance(bases, list) else [bases]:
+            if not isinstance(base, dict):
+                self._refuse(event, "`<<` merges mappings. Write `<<: *name` or `<<: [*first, *second]`.")
+            merged |= base
+        return merged | own
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            self._refuse(event, f"No complete &{event.anchor} comes before *{event.anchor}. {_QUOTE}")
+        value, size = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > MAX_ALIAS_CHARACTERS:
+            self._refuse(event, f"Aliases repeat over {MAX_ALIAS_CHARACTERS:,} characters. Use fewer.")
+        return value
+
+    def _tagged(self, event: Any, value: Any) -> Any:
+        if event.tag not in _TAGS:
+            self._refuse(event, f"The tag {event.tag} is not supported. {_QUOTE}")
+        if not isinstance(value, str):
+            return value
+        return str(value) if event.tag in _TEXT_TAGS else Untyped(value)
+
+    def _refuse(self, event: Any, message: str) -> NoReturn:
+        raise refusal(self._path, event.start_mark.line + 1, message)
+
+
+def find_lines(text: str, places: Collection[tuple[str | int, ...]]) -> list[int | None]:
+    """The line of each place in a YAML or JSON text, else of the nearest thing that holds it."""
+    wanted = {place[:length] for place in places for length in range(len(place) + 1)}
+    lines: dict[tuple[str | int, ...], int] = {}
+    next_event: Any = yaml.CBaseLoader(text).get_event
+
+    def visit(event: Any, place: tuple[str | int, ...], line: int) -> None:
+        if place not in wanted:
+            return skip(event)
+        lines[place] = line + 1
+        if type(event) is MappingStartEvent:
+            while type(key := next_event()) is not MappingEndEvent:
+                visit(next_event(), (*place, key.value), key.start_mark.line)
+        elif type(event) is SequenceStartEvent:
+            index = 0
+            while type(item := next_event()) is not SequenceEndEvent:
+                visit(item, (*place, index), item.start_mark.line)
+                index += 1
+        return None
+
+    def skip(event: Any) -> None:
+        depth = isinstance(event, yaml.CollectionStartEvent) + 0
+        while depth:
+            event = next_event()
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+
+    # A little valid JSON is not YAML, such as an escaped emoji. What follows it gets no line.
+    with suppress(yaml.YAMLError):
+        next_event(), next_event()
+        if root := next_event():
+            visit(root, (), root.start_mark.line)
+        return [next((lines[p[:n]] for n in range(len(p), -1, -1) if p[:n] in lines), None) for p in places]
+    return [lines.get(place) for place in places]

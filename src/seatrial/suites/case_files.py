@@ -1,0 +1,177 @@
+"""The entries of a suite's `cases`: cases themselves, and files of them."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from seatrial.core.base import Name, Spec
+from seatrial.core.case import Case
+from seatrial.core.errors import did_you_mean
+from seatrial.core.expect import Expect
+from seatrial.files.documents import Document, Place, read_document
+from seatrial.files.json_text import parse_cell
+from seatrial.files.scalars import Cell, shown
+from seatrial.files.shape import shaper
+from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, read_rows
+from seatrial.files.text import refusal
+
+_EXPECT = Expect.__struct_fields__
+_COLUMNS = (*Case.__struct_fields__, *_EXPECT)
+_NAME_LISTS = ("tags", "calls", "forbidden_calls", "scorers", "ranking")
+
+
+class CaseFile(Spec, frozen=True):
+    """A file of cases. Text alone names it."""
+
+    shorthand: ClassVar[str] = "file"
+
+    file: Name
+    """A .yaml, .json, .jsonl, .csv, .tsv or .xlsx file, or a pattern such as `cases/*.yaml`."""
+    columns: dict[str, Name] = {}
+    """The file's own name for each column, such as `{input: Question}`."""
+    ignore: tuple[Name, ...] = ()
+    """Columns to leave unread. Any other unknown column is a mistake."""
+    sheet: Name | None = None
+    """Which sheet of a workbook."""
+
+
+class Origin(NamedTuple):
+    """Where a case was written: at a place in a document, or on a line of rows."""
+
+    document: Document
+    place: Place = ()
+    line: int | None = None
+
+    def __str__(self) -> str:
+        line = self.line or self.document.lines([self.place])[0]
+        return f"{self.document.path}:{line}" if line else f"case number {int(self.place[-1]) + 1}"
+
+
+Entry = tuple[Origin, Any]
+
+
+def entries_of(item: Any, origin: Origin, folder: Path, files: list[Path]) -> Iterator[Entry]:
+    """The cases that one entry stands for, not yet shaped. Adds each file that it reads to `files`."""
+    if not names_a_file(item):
+        yield origin, item
+        return
+    source = shaper(CaseFile)(item)
+    paths = matching_files(source.file, folder)
+    if not paths:
+        wanted = folder / source.file
+        hint = did_you_mean(wanted.name, (each.name for each in wanted.parent.glob("*")))
+        raise ValueError(f"There is no file {source.file!r}.{hint or ' Paths start from the suite file.'}")
+    for path in paths:
+        files.append(path)
+        empty = True
+        for entry in _read(path, source):
+            empty = False
+            yield entry
+        if empty:
+            raise refusal(path, 1, "This file has no cases. Add some, or take it out of the suite.")
+
+
+def names_a_file(item: Any) -> bool:
+    return isinstance(item, str | Path | CaseFile) or (isinstance(item, dict) and "file" in item)
+
+
+def matching_files(pattern: str, folder: Path) -> list[Path]:
+    if (folder / pattern).exists():
+        return [folder / pattern]
+    return [folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
+
+
+def _read(path: Path, source: CaseFile) -> Iterator[Entry]:
+    suffix = path.suffix.lower()
+    flat = bool(suffix in GRID_SUFFIXES or source.columns or source.ignore)
+    if suffix in DOCUMENT_SUFFIXES and not flat:
+        return _listed(read_document(path))
+    document = Document(None, path)
+    rows = read_rows(path, known=_COLUMNS, columns=source.columns, sheet=source.sheet)
+    if not flat:
+        return ((Origin(document, (), line), values) for line, values in rows)
+    columns = _Columns(path, source)
+    return ((Origin(document, (), line), columns.nested(values, line)) for line, values in rows)
+
+
+def _listed(document: Document) -> Iterator[Entry]:
+    data = document.data
+    place: Place = ()
+    if isinstance(data, dict) and "cases" in data:
+        if others := [key for key in data if key != "cases" and not key.startswith("x-")]:
+            message = f"A file of cases holds only `cases`. Move `{others[0]}` to the suite file."
+            raise refusal(document.path, document.lines([(others[0],)])[0], message)
+        data, place = data["cases"], ("cases",)
+    if isinstance(data, dict):
+        yield Origin(document, place), data
+    elif isinstance(data, list):
+        for index, case in enumerate(data):
+            data[index] = None
+            yield Origin(document, (*place, index)), case
+    elif data:
+        raise refusal(document.path, 1, f"Expected a list of cases, but found {shown(data)}.")
+
+
+class _Columns:
+    """Makes a case of a flat row: checks go under `expect`, and `context.plan` under `context`."""
+
+    def __init__(self, path: Path, source: CaseFile) -> None:
+        self._path = path
+        self._ignored = {column_key(name) for name in source.ignore}
+        self._places: dict[str, tuple[str, ...]] = {}
+
+    def nested(self, values: dict[str, Any], line: int | None) -> dict[str, Any]:
+        case: dict[str, Any] = {}
+        try:
+            for column, value in values.items():
+                if column not in self._places:
+                    self._places[column] = self._place(column)
+                if place := self._places[column]:
+                    _put(case, place, _cell(place, value) if isinstance(value, Cell) else value)
+        except ValueError as error:
+            raise refusal(self._path, line, f"{column}: {error}") from None
+        return case
+
+    def _place(self, column: str) -> tuple[str, ...]:
+        if column_key(column) in self._ignored:
+            return ()
+        first, *rest = column.split(".")
+        name = next((each for each in _COLUMNS if column_key(each) == column_key(first)), None)
+        if not name:
+            raise ValueError(
+                f"Unknown column.{did_you_mean(first.lower(), _COLUMNS)} To rename or skip columns, list the "
+                f"file as {{file: {self._path.name}, columns: {{input: ...}}, ignore: [{column}]}}."
+            )
+        return ("expect", name, *rest) if name in _EXPECT else (name, *rest)
+
+
+def _put(mapping: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
+    key, *rest = place
+    if rest and isinstance(mapping.setdefault(key, {}), dict):
+        _put(mapping[key], tuple(rest), value)
+    elif key in mapping:
+        raise ValueError(f"Another column also gives `{key}`. Keep one.")
+    else:
+        mapping[key] = value
+
+
+def _cell(place: tuple[str, ...], text: Cell) -> Any:
+    """The messages or the list that a cell holds, where its column takes those."""
+    name = place[-1] if len(place) == 1 or (place[0], len(place)) == ("expect", 2) else ""
+    if name == "input":
+        return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)
+    if name in ("expect", "context", "tools"):
+        return parse_cell(text)
+    if name not in (*_NAME_LISTS, "contains", "not_contains"):
+        return text
+    if re.match(r"""\[.*\]$|\[\s*["{]""", text, re.DOTALL) or (name in _NAME_LISTS and text[0] == "{"):
+        return parse_cell(text)
+    if name == "not_contains" and re.search(r";|(?<!\d),|,(?!\d)", text):
+        # Taken for one phrase, a list of forbidden words would never match, and so never fail.
+        raise ValueError(
+            f'{shown(text)} could be one phrase or several. Write a|b for two, or ["a, b"] for one.'
+        )
+    parts = re.split(r"[,;|\n]" if name in _NAME_LISTS else r"[|\n]", text)
+    return [part.strip() for part in parts if part.strip()]

@@ -1,0 +1,105 @@
+"""Fingerprints that tell whether two runs met the same case."""
+
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, digest
+from seatrial.core.case import Case, CaseInfo
+from seatrial.core.expect import Expect
+from seatrial.core.suite import Suite
+from seatrial.core.tools import Tool
+from seatrial.core.world import WorldSource
+from seatrial.suites.defaults import given
+
+# Whatever is not blanked here is in the digest, so a new field of `Case` is covered from the start.
+_LABELS = {"id": "", "tags": (), "difficulty": None, "critical": False, "group": None}
+_DIGESTED_APART = {"expect": Expect(), "tools": {}, "world": None, "rubric": None}
+_BLANKED: dict[str, Json] = _LABELS | _DIGESTED_APART
+
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_DATA_KEYWORDS = ("const", "default", "enum", "examples", "dependentRequired")
+
+
+def describe_cases(suite: Suite, cases: Iterable[Case]) -> tuple[CaseInfo, ...]:
+    return tuple(map(_Describer(suite).describe, cases))
+
+
+class _Describer:
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        self._tools = {name: self._tool(tool) for name, tool in suite.tools.items()}
+        self._world = suite.world and self._data(suite.world)
+        self._surroundings = digest([self._tools, self._world, suite.limits])
+        self._judge = suite.judge.digest if suite.judge else ""
+
+    def describe(self, case: Case) -> CaseInfo:
+        judge, golden = self._suite.judge, self._golden(case.expect)
+        judging = judge.version_for(case) if judge else ""
+        return CaseInfo(
+            id=case.id,
+            digest=digest([replace(case, **_BLANKED), golden, self._surroundings_of(case), judging]),
+            golden=golden,
+            rubric=digest(case.rubric) if case.rubric else "",
+            judge=self._judge if judge and judge.applies_to(case) else "",
+            tags=case.tags,
+            difficulty=case.difficulty,
+            critical=case.critical,
+            safety=case.expect.has_safety_check or bool(judge and judge.checks_safety(case)),
+            group=case.group,
+        )
+
+    def _golden(self, expect: Expect) -> str:
+        if not expect.scorers:
+            return digest(expect)
+        scorers = tuple(replace(each, function=self._code(each.function)) for each in expect.scorers)
+        return digest(replace(expect, scorers=scorers))
+
+    def _surroundings_of(self, case: Case) -> str:
+        if not (case.tools or case.world):
+            return self._surroundings
+        tools = self._tools | {name: self._tool(tool) for name, tool in case.tools.items()}
+        world = self._data(case.world) if case.world else None
+        if world and self._world:
+            world = self._world | world
+        return digest([tools, world or self._world, self._suite.limits])
+
+    def _tool(self, tool: Tool) -> str:
+        parameters = tool.parameters and _without_descriptions(tool.parameters)
+        function = tool.function and self._code(tool.function)
+        return digest(replace(tool, description="", parameters=parameters, function=function))
+
+    def _data(self, world: WorldSource) -> dict[str, Json]:
+        """Each part by name, so that a case's parts replace the suite's as in `WorldSource.over`."""
+        files = self._suite.source.digests
+        parts = {
+            f"tables.{name}": digest(replace(table, file=table.file and self._file(table.file)))
+            for name, table in world.tables.items()
+        }
+        if world.snapshot:
+            parts["snapshot"] = files[world.snapshot]
+        if world.interface:
+            parts["interface"] = self._code(world.interface)
+        return parts | given(replace(world, snapshot=None, interface=None, tables={}))
+
+    def _file(self, name: str) -> str:
+        return self._suite.source.digests[name] + PurePath(name).suffix
+
+    def _code(self, reference: str) -> str:
+        """A function by its name and its file's content, wherever that file lies."""
+        return f"{self._suite.source.digests[reference]}:{reference.rpartition(':')[2]}"
+
+
+def _without_descriptions(schema: Json) -> Json:
+    if isinstance(schema, list):
+        return [_without_descriptions(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for keyword, value in schema.items():
+        if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            kept[keyword] = {name: _without_descriptions(each) for name, each in value.items()}
+        elif keyword != "description":
+            kept[keyword] = value if keyword in _DATA_KEYWORDS else _without_descriptions(value)
+    return kept

@@ -1,0 +1,105 @@
+"""The files that would tell an agent what is expected of it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from seatrial.core.errors import InputError
+from seatrial.core.suite import Suite
+from seatrial.files.documents import read_document
+from seatrial.files.tables import DOCUMENT_SUFFIXES
+from seatrial.suites.case_files import matching_files, names_a_file
+from seatrial.suites.references import code_file, references_of
+
+_NO_SUITES = {".git", "node_modules", "__pycache__", "site-packages", ".mypy_cache", ".seatrial"}
+_HEAD_BYTES = 256 * 1024
+_CASES_KEY = re.compile(rb"""cases["']?\s*:""")
+_FILE_NAME = re.compile(
+    rb"\.(?:ya?ml|jsonl?|ndjson|[ct]sv|xlsx)\b|\*|scorers|world|paraphrases", re.IGNORECASE
+)
+
+
+def private_files(suite: Suite, project: Path) -> list[Path]:
+    """This suite's files, data and scorers, and every other suite in `project` with its own."""
+    folder = Path(suite.source.folder)
+    own = {Path(name) for name in suite.source.files}
+    references = {each[:2]: each for owner in (suite, *suite.cases) for each in references_of(owner)}.values()
+    found = own | {each.path(folder) for each in references if each.kind in ("scorer", "data")}
+    for path in _documents(project.resolve()):
+        if path not in own:
+            with suppress(InputError, OSError):
+                found.update(_files_of_other_suite(path))
+    needed = {each.path(folder) for each in references if each.kind == "interface"} | _agent_files(suite)
+    return sorted({path.resolve() for path in found if path.is_file()} - {path.resolve() for path in needed})
+
+
+def _agent_files(suite: Suite) -> set[Path]:
+    folder = Path(suite.source.folder)
+    if suite.agent and suite.agent.python:
+        with suppress(InputError):  # The sandbox says what is wrong with it.
+            return {code_file(suite.agent.python, folder)}
+    return {folder / word for word in (suite.agent.command if suite.agent else ()) if word.endswith(".py")}
+
+
+def _documents(project: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(project):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
+        subfolders[:] = [] if is_environment else [each for each in subfolders if each not in _NO_SUITES]
+        yield from (Path(folder, name) for name in names if name.lower().endswith(DOCUMENT_SUFFIXES))
+
+
+def _files_of_other_suite(path: Path) -> Iterator[Path]:
+    """Nothing unless `path` looks like a suite. It is parsed only if it may name further files."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        content = file.read(_HEAD_BYTES)
+        if not _CASES_KEY.search(content):
+            return
+        content += file.read()
+    has_expectations = re.search(rb"""\bexpect["']?\s*:""", content) and re.search(
+        rb"""\binput["']?\s*:""", content
+    )
+    if has_expectations:
+        yield path
+    if not _FILE_NAME.search(content):
+        return
+    data = read_document(path).data
+    if isinstance(data, dict) and "name" in data and data.get("cases"):
+        cases = data["cases"] if isinstance(data["cases"], list) else [data["cases"]]
+        patterns = [
+            str(each["file"] if isinstance(each, dict) else each) for each in cases if names_a_file(each)
+        ]
+        case_files = [file for pattern in patterns for file in matching_files(pattern, path.parent)]
+        if case_files or has_expectations or "judge" in data:
+            yield from (path, *case_files)
+            for owner in (data, *cases):
+                yield from _named_by(owner, path.parent)
+
+
+def _named_by(owner: Any, folder: Path) -> Iterator[Path]:
+    """The scorers and data of a suite or a case that may not be valid."""
+    if isinstance(owner, dict):
+        expect = owner.get("expect")
+        scorers = expect.get("scorers") if isinstance(expect, dict) else None
+        for name in _texts(scorers):
+            with suppress(InputError, ValueError):
+                yield code_file(name, folder)
+        for name in _texts([owner.get("world"), owner.get("paraphrases")]):
+            if len(name) < 250 and "\0" not in name:
+                yield folder / name
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts(
+            [each for key, each in value.items() if key not in ("rows", "options", "interface")]
+        )
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each)

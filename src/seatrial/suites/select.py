@@ -1,0 +1,64 @@
+"""Choose some of a suite's cases."""
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+
+from seatrial.core.base import Name, Spec
+from seatrial.core.case import Case
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.suite import Suite
+
+
+class Selection(Spec, frozen=True):
+    """A case is chosen if it meets every list that is given, by having any one of its values."""
+
+    tags: tuple[Name, ...] = ()
+    difficulties: tuple[Name, ...] = ()
+    ids: tuple[Name, ...] = ()
+    """Whole ids, or patterns such as `refund-*`."""
+    exclude_tags: tuple[Name, ...] = ()
+
+
+def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
+    """The chosen cases, in the suite's order. A value that matches no case is an `InputError`."""
+    if selection == Selection():
+        return suite.cases
+    all_tags = {tag for case in suite.cases for tag in case.tags}
+    all_ids = {case.id for case in suite.cases}
+    matches = {each: _matching(each, all_ids) for each in selection.ids}
+    difficulties = {case.difficulty for case in suite.cases if case.difficulty}
+    problems = [
+        *_unknown("tag", (*selection.tags, *selection.exclude_tags), all_tags),
+        *_unknown("difficulty", selection.difficulties, difficulties),
+        *_unknown("id", [each for each, found in matches.items() if not found], all_ids),
+    ]
+    if problems:
+        raise InputError(*problems)
+    ids, tags, excluded = (
+        set[str]().union(*matches.values()),
+        set(selection.tags),
+        set(selection.exclude_tags),
+    )
+    chosen = tuple(
+        case
+        for case in suite.cases
+        if (not ids or case.id in ids)
+        and (not tags or not tags.isdisjoint(case.tags))
+        and (not selection.difficulties or case.difficulty in selection.difficulties)
+        and excluded.isdisjoint(case.tags)
+    )
+    if not chosen:
+        raise InputError(f"No case of {suite.name!r} meets all of the selection at once. Loosen it.")
+    return chosen
+
+
+def _matching(pattern: str, ids: set[str]) -> list[str]:
+    return [pattern] if pattern in ids else [each for each in ids if fnmatchcase(each, pattern)]
+
+
+def _unknown(what: str, wanted: Collection[str], present: set[str]) -> list[str]:
+    return [
+        f"No case has the {what} {each!r}.{did_you_mean(each, present)}"
+        for each in wanted
+        if each not in present
+    ]

@@ -1,0 +1,170 @@
+"""Keep the text typed in free data, wherever the suite shows that text is meant."""
+
+from typing import Any
+
+import msgspec
+
+from seatrial.files.scalars import Cell, Untyped, plain, to_boolean
+from seatrial.files.text import MAX_DEPTH
+
+_CHOICES = ("anyOf", "oneOf", "allOf")
+
+
+class Spelling:
+    """Settles untyped scalars before they are shaped. It copies, since aliases share what they name."""
+
+    def __init__(self, suite_tools: Any) -> None:
+        self._schemas = _schemas(suite_tools)
+
+    def settle(self, owner: Any) -> Any:
+        """A suite's settings or one case, as written."""
+        if type(owner) is not dict:
+            return owner
+        schemas, expect = self._schemas, owner.get("expect")
+        if type(tools := owner.get("tools")) is dict:
+            schemas = schemas | _schemas(tools)
+            owner = owner | {"tools": {name: _tool(tool) for name, tool in tools.items()}}
+        if type(messages := owner.get("input")) is list:
+            owner = owner | {"input": [_as_schema_says(each, _MESSAGE, {}) for each in messages]}
+        if type(expect) is dict and not expect.keys() <= _TEXT_CHECKS:
+            owner = owner | {"expect": {key: _check(key, value, schemas) for key, value in expect.items()}}
+        return owner
+
+
+_TEXT_CHECKS = {"contains", "not_contains", "regex", "criteria", "max_steps"}
+_TEXT = {"type": "string"}
+_MESSAGE = {"properties": {"content": {"type": ["string", "null"]}, "name": _TEXT, "tool_call_id": _TEXT}}
+
+
+def _schemas(tools: Any) -> dict[str, Any]:
+    if type(tools) is not dict:
+        return {}
+    return {name: tool.get("parameters") if type(tool) is dict else None for name, tool in tools.items()}
+
+
+def _check(key: str, value: Any, schemas: dict[str, Any]) -> Any:
+    if key == "equals":
+        return _answer(value)
+    return _schema(value) if key == "json_schema" else _calls(value, schemas)
+
+
+def _answer(value: Any) -> Any:
+    """An expected answer is data only if the data is spelled just as it was typed: 42, but not 1.10."""
+    if not isinstance(value, Untyped) or (isinstance(value, Cell) and value[0] in "[{"):
+        return value
+    data = plain(value)
+    return data if msgspec.json.encode(data).decode() == value else str(value)
+
+
+def _calls(value: Any, schemas: dict[str, Any], depth: int = 0) -> Any:
+    """Find whatever has `tool` and `args`, in any check."""
+    if depth > 4:
+        return value
+    if type(value) is list:
+        return [_calls(each, schemas, depth + 1) for each in value]
+    if type(value) is not dict:
+        return value
+    if "args" in value and isinstance(value.get("tool"), str):
+        return _with_args(value, schemas.get(value["tool"]))
+    return {key: _calls(each, schemas, depth + 1) for key, each in value.items()}
+
+
+def _tool(tool: Any) -> Any:
+    if type(tool) is not dict:
+        return tool
+    schema, responses = tool.get("parameters"), tool.get("responses")
+    if responses:
+        listed = responses if type(responses) is list else [responses]
+        tool = tool | {"responses": [_with_args(each, schema) for each in listed]}
+    return tool | {"parameters": _schema(schema)} if schema else tool
+
+
+def _with_args(call: Any, schema: Any) -> Any:
+    if type(call) is not dict or "args" not in call:
+        return call
+    return call | {"args": _as_schema_says(call["args"], schema, schema)}
+
+
+def _as_schema_says(value: Any, schema: Any, root: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH or not isinstance(value, Untyped | list | dict):
+        return value
+    options = alternatives(schema, root)
+    if isinstance(value, Untyped):
+        return _scalar(value, types_of(options))
+    if isinstance(value, list):
+        items = {"anyOf": [each.get("items") for each in options]}
+        return [_as_schema_says(each, items, root, depth + 1) for each in value]
+    return {
+        key: _as_schema_says(each, _inner(key, schema, options), root, depth + 1)
+        for key, each in value.items()
+    }
+
+
+def _inner(key: Any, schema: Any, options: list[dict[str, Any]]) -> Any:
+    if key in ("$regex", "$loose"):
+        return _TEXT
+    if key == "$one_of":
+        return {"items": schema}
+    return schema if str(key).startswith("$") else property_schema(options, key)
+
+
+def _scalar(value: Untyped, types: set[str]) -> Any:
+    data = plain(value)
+    if types - {"null"} == {"boolean"} and value.lower() in ("yes", "no", "on", "off"):
+        return to_boolean(value)
+    meant = {"null"} if data is None else {"boolean"} if isinstance(data, bool) else {"number", "integer"}
+    return str(value) if "string" in types and not types & meant else value
+
+
+def _schema(schema: Any, depth: int = 0) -> Any:
+    """Inside a JSON Schema, type names are text, and so are the choices of a string."""
+    if depth > MAX_DEPTH or not isinstance(schema, list | dict):
+        return schema
+    if isinstance(schema, list):
+        return [_schema(each, depth + 1) for each in schema]
+    own = {"type": schema.get("type")}
+    texts = dict.fromkeys(["type", "required", "pattern", "title", "description"], _TEXT)
+    meant = texts | dict.fromkeys(["enum", "const", "default"], own)
+    return {
+        key: _as_schema_says(each, {"anyOf": [meant[key], {"items": meant[key]}]}, {})
+        if key in meant and not isinstance(each, dict)
+        else _schema(each, depth + 1)
+        for key, each in schema.items()
+    }
+
+
+def alternatives(schema: Any, root: Any) -> list[dict[str, Any]]:
+    """A schema with those that it combines or refers to. Anything malformed is left for validation."""
+    found: list[dict[str, Any]] = []
+    waiting = [schema]
+    while waiting and len(found) < 100:
+        if not isinstance(each := waiting.pop(), dict):
+            continue
+        found.append(each)
+        waiting += [inner for key in _CHOICES if isinstance(each.get(key), list) for inner in each[key]]
+        if isinstance(reference := each.get("$ref"), str) and reference.startswith("#"):
+            target = root
+            for step in reference.split("/")[1:]:
+                target = target.get(step) if isinstance(target, dict) else None
+            waiting.append(target)
+    return found
+
+
+def types_of(options: list[dict[str, Any]]) -> set[str]:
+    named = (each.get("type") for each in options)
+    return {
+        name
+        for each in named
+        for name in (each if isinstance(each, list) else [each])
+        if isinstance(name, str)
+    }
+
+
+def property_schema(options: list[dict[str, Any]], name: Any) -> dict[str, Any]:
+    found = []
+    for each in options:
+        listed = each.get("properties")
+        found.append(
+            listed[name] if isinstance(listed, dict) and name in listed else each.get("additionalProperties")
+        )
+    return {"anyOf": found}
