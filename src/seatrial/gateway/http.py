@@ -45,6 +45,11 @@ class Exchange:
     def path(self) -> str:
         return self.target.partition("?")[0]
 
+    @property
+    def abandoned(self) -> bool:
+        """Whether the client has hung up."""
+        return not self._connection.reading
+
     async def send(self, status: int, body: bytes, headers: Mapping[str, str] = _JSON) -> None:
         await self._connection.write(self, _head(status, headers, f"content-length: {len(body)}") + body)
         self.answered = True
@@ -89,7 +94,7 @@ class Connection:
         self._parts: list[bytes] = []
         self._unanswered: list[Exchange] = []
         self._progress = asyncio.Event()
-        self._reading = self._writing = True
+        self.reading = self._writing = True
         client.setblocking(False)
         if client.family != socket.AF_UNIX:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -101,7 +106,7 @@ class Connection:
 
     def read(self) -> None:
         for _ in range(_READS_AT_ONCE):
-            if not self._reading:
+            if not self.reading:
                 return
             try:
                 data = self._socket.recv(_READ_SIZE)
@@ -132,14 +137,14 @@ class Connection:
     def release(self, exchange: Exchange) -> None:
         self._unanswered.remove(exchange)
         self._progress.set()
-        if not (exchange.answered and exchange.keep_alive) or not (self._reading or self._unanswered):
+        if not (exchange.answered and exchange.keep_alive) or not (self.reading or self._unanswered):
             self.read()
             self.close()
 
     def close(self) -> None:
         if (descriptor := self._socket.fileno()) < 0:
             return
-        self._reading = self._writing = False
+        self.reading = self._writing = False
         self._loop.remove_reader(descriptor)
         self._loop.remove_writer(descriptor)
         self._socket.close()
@@ -155,7 +160,7 @@ class Connection:
         self._progress.set()
 
     def _stop_reading(self) -> None:
-        self._reading = False
+        self.reading = False
         if self._unanswered:
             self._loop.remove_reader(self._socket.fileno())
         else:

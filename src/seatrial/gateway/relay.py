@@ -41,6 +41,8 @@ _PASSED_HEADERS = ("accept", "user-agent", "anthropic-version", "anthropic-beta"
 KEPT_REQUESTS = 32 << 20
 """A trace keeps this much of a trial's requests. Each repeats the history, so they add up quickly."""
 
+NOTICEABLE_WAIT_MS = 1000
+
 Source = Callable[[Provider, "RelayedCall"], Awaitable[Answer]]
 
 
@@ -114,6 +116,8 @@ class RelayedCall(Caller):
         self.skipped_ms = 0.0
         """How long the call took when it was recorded, if it is replayed."""
         self._exchange = exchange
+        self._given_up = True
+        self._setback = ""
         self.visit = visit
         self._kind = "generation" if request.api.generates else request.api.name
         self.sent_at_ms = visit.now_ms
@@ -151,10 +155,12 @@ class RelayedCall(Caller):
         self.step = replace(self.step, usage=None, cost_usd=None)
 
     def retrying(self, reason: str) -> None:
+        self._setback = reason
         self.visit.excuse(self.sent_at_ms)
         self.step = replace(self.step, usage=Usage(), cost_usd=0.0)
 
     async def start_stream(self, status: int, headers: Mapping[str, str]) -> None:
+        self._given_up = self._exchange.abandoned
         self.step = replace(self.step, status=status, streamed=True)
         await self._exchange.start_stream(status, headers)
 
@@ -176,16 +182,24 @@ class RelayedCall(Caller):
             error=None if reply.error is None else describe(reply.error),
         )
         visit.awaited.update({call.id: self._place for call in reply.requested})
+        if not answer.streamed:
+            self._given_up = self._exchange.abandoned
         if reply.error is None:
-            if (fault := visit.faults.get(self._kind)) and fault.at_ms <= self.step.at_ms:
-                del visit.faults[self._kind]
+            if not self._given_up:
+                visit.succeeded_at[self._kind] = max(visit.succeeded_at.get(self._kind, 0), self.step.at_ms)
         elif not ours and cause_of(answer.status, reply.error) is not Cause.REQUEST:
             detail = f"The model provider failed: {answer.status} {self.step.error}"
-            visit.faults[self._kind] = Fault(visit.now_ms, detail)
+            visit.faults.append(Fault(self._kind, visit.now_ms, detail))
         visit.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
 
     def close(self) -> None:
+        visit, step = self.visit, self.step
         # The duration is that of the last attempt, without any waiting.
-        duration = self.visit.now_ms - self.sent_at_ms if self.step.status or self.step.usage is None else 0
-        duration += self.skipped_ms
-        self.visit.close_step(self._place, replace(self.step, at_ms=self.sent_at_ms, duration_ms=duration))
+        sent_at = self.sent_at_ms if step.status or step.usage is None else visit.now_ms
+        duration = max(visit.now_ms - sent_at, self.skipped_ms)
+        visit.close_step(self._place, replace(step, at_ms=sent_at, duration_ms=duration))
+        if self._given_up and (self._setback or sent_at - step.at_ms > NOTICEABLE_WAIT_MS):
+            detail = (
+                f"The agent gave up on a model call that was held back by {self._setback or 'the rate limit'}"
+            )
+            visit.faults.append(Fault(self._kind, step.at_ms, detail, only_delay=True))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import zip_longest
-from os.path import commonprefix
 from typing import Final
 
 from msgspec.structs import replace
@@ -98,11 +97,15 @@ def _differences(old: Json, new: Json, place: str) -> Iterator[str]:
         for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
             yield from _differences(*pair, f"{place}[{index}]")
     elif old != new or type(old) is not type(new):
-        start = (
-            max(len(commonprefix([old, new])) - 30, 0) if isinstance(old, str) and isinstance(new, str) else 0
-        )
+        start = max(_common_length(old, new) - 30, 0)
         place = place.removeprefix("request.").removeprefix("body.")
         yield f"{place} was {_excerpt(old, start)} and is now {_excerpt(new, start)}"
+
+
+def _common_length(old: Json, new: Json) -> int:
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return 0
+    return next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
 
 
 def _excerpt(value: Json, start: int) -> str:

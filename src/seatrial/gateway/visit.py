@@ -23,8 +23,11 @@ class OverLimit(Exception):
 class Fault:
     """A provider's failure, which a later call may get past."""
 
+    kind: str
     at_ms: float
     detail: str
+    only_delay: bool = False
+    """We kept the call waiting and the agent gave up on it. That does not excuse going over a limit."""
 
 
 class Visit:
@@ -40,11 +43,12 @@ class Visit:
         self.steps: list[Step] = []
         self.size = 0
         self.shown: dict[tuple[int, str], tuple[int, Json]] = {}
-        """By the step and id of a requested call: the step whose request showed its result, and that result."""
+        """By a requested call's step and id: the step whose request showed its result, and the result."""
         self.awaited: dict[str, int] = {}
         """By id, the step of each requested call whose result has not been shown."""
-        self.faults: dict[str, Fault] = {}
-        """By the kind of call that would get past each."""
+        self.faults: list[Fault] = []
+        self.succeeded_at: dict[str, float] = {}
+        """By kind, when the latest model call that succeeded was made."""
         self.request_bytes = 0
         self.skipped_ms = 0.0
         """Time that replayed calls took when they were recorded."""
@@ -130,10 +134,17 @@ class Visit:
         if self.running:
             self._slot.stop(ending, detail)
 
+    def _lasting_fault(self, ending: Ending) -> str:
+        for fault in reversed(self.faults):
+            passed = self.succeeded_at.get(fault.kind, -1) > fault.at_ms
+            if not passed and not (fault.only_delay and ending in ("timeout", "limit")):
+                return fault.detail
+        return ""
+
     def trace(self, outcome: Outcome) -> Trace:
         ending, detail = outcome.ending, outcome.detail
-        if self._broken or self.faults:
-            ending, detail = "platform", self._broken or next(iter(self.faults.values())).detail
+        if fault := self._broken or (self.faults and self._lasting_fault(ending)):
+            ending, detail = "platform", fault
         elif self._over_limit and ending != "platform":
             ending, detail = "limit", self._over_limit
         steps: tuple[Step, ...] = ()

@@ -73,6 +73,9 @@ class Client:
     async def close(self) -> None:
         await self._upstream.close()
 
+    def address(self, model: str) -> str:
+        return self._upstream.providers[split_model(model)[0]].endpoint.base_url
+
     async def complete(
         self,
         model: str,
@@ -82,6 +85,7 @@ class Client:
         schema: Body | None = None,
         max_tokens: int | None = None,
         options: Mapping[str, Json] | None = None,
+        caller: Caller | None = None,
     ) -> Completion:
         """`messages` are in the Chat Completions form for either provider. `options` go into the request."""
         provider, name = split_model(model)
@@ -94,7 +98,7 @@ class Client:
             request = Request(provider, MESSAGES, "/v1/messages", body, headers=_ANTHROPIC_HEADERS)
         fields = {key: value for key, value in (request.body or {}).items() if value}
         request.body = {"model": name, **fields, **(options or {})}
-        answer = await self._call(model, request)
+        answer = await self._call(model, request, caller)
         reply = answer.reply
         return Completion(
             reply.model or name, reply.text, reply.requested, reply.stop_reason, reply.usage, answer.cost_usd
@@ -112,7 +116,7 @@ class Client:
             raise PlatformError(f"{model} gave {len(vectors)} embeddings for {len(texts)} texts.")
         return Embeddings(vectors, answer.reply.usage, answer.cost_usd)
 
-    async def _call(self, model: str, request: Request) -> Answer:
+    async def _call(self, model: str, request: Request, caller: Caller | None = None) -> Answer:
         recording, scrubber = self._recording, self._upstream.scrubber
         tape = recording.own_tape(identity(request, scrubber)) if recording else None
         if recording and tape and recording.replay:
@@ -122,7 +126,7 @@ class Client:
                 )
             answer = takes[0].answer()
         else:
-            answer = await self._upstream.providers[request.provider].call(request, Caller())
+            answer = await self._upstream.providers[request.provider].call(request, caller or Caller())
             if recording and tape:
                 recording.save(tape, [take_of(request, answer, scrubber)])
         if error := answer.reply.error:
@@ -176,7 +180,9 @@ def _blocks(message: Body) -> list[Body]:
         return [
             {"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": as_text(content)}
         ]
-    blocks = [{"type": "text", "text": content}] if content and isinstance(content, str) else objects(content)
+    blocks: list[Body] = (
+        [{"type": "text", "text": content}] if content and isinstance(content, str) else objects(content)
+    )
     for each in objects(message.get("tool_calls")):
         function = mapping(each.get("function"))
         call = requested_call(each.get("id"), function.get("name"), function.get("arguments"))

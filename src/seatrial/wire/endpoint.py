@@ -51,7 +51,7 @@ def find_endpoint(name: str, environ: Mapping[str, str]) -> Endpoint:
     if not _is_web_address(base_url):
         problem = f"{variable} must be an http:// or https:// address, with no password in it."
     elif not keys and not variable:
-        problem = f"There is no key for {name}. Set {key_variable}, or {BASE_URL_VARIABLES[name][0]} for your own server."
+        problem = f"Set {key_variable} to call {name}, or {BASE_URL_VARIABLES[name][0]} for your own server."
     elif not all(key.isascii() and key.isprintable() for key in keys):
         problem = f"{key_variable} holds a character that no key has. Copy the key again."
     headers = {

@@ -27,7 +27,7 @@ _SPENT = {
     "contract_spend_limit_reached",
 }
 # Anthropic reports these as a plain 400, so only the words tell them from a bad request.
-_SPENT_WORDS = ("credit balance is too low", "you have reached your specified")
+_SPENT_WORDS = ("your credit balance is too low", "you have reached your specified")
 _BAD_REQUEST = {"invalid_request_error", "invalid_prompt", "context_length_exceeded"}
 
 
@@ -49,7 +49,7 @@ def cause_of(status: int, error: Body) -> Cause:
         text(mapping(error.get("details")).get("error_code")),
     }
     message = text(error.get("message")).lower()
-    if status in (401, 402) or labels & _SPENT or any(words in message[:80] for words in _SPENT_WORDS):
+    if status in (401, 402) or labels & _SPENT or message.startswith(_SPENT_WORDS):
         return Cause.KEY
     if status == 429:
         return Cause.LASTING if message.startswith("request too large") else Cause.RATE
@@ -69,13 +69,12 @@ def describe(error: Body) -> str:
 
 
 def backoff(failures: int, headers: Mapping[str, str]) -> float:
-    """Seconds to wait: what the provider asks, or else doubling, with jitter either way."""
+    """Seconds to wait: a doubling time with jitter, and never less than the provider asks."""
+    doubling = min(FIRST_BACKOFF_SECONDS * 2.0 ** (failures - 1), _LONGEST_BACKOFF_SECONDS)
     asked = _asked_wait(headers)
-    if asked is not None:
-        return asked * random.uniform(1, 1.2)
-    return min(FIRST_BACKOFF_SECONDS * 2.0 ** (failures - 1), _LONGEST_BACKOFF_SECONDS) * random.uniform(
-        0.5, 1
-    )
+    if asked and failures == 1:
+        doubling = 0
+    return max((asked or 0) * random.uniform(1, 1.2), doubling * random.uniform(0.5, 1))
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float | None:

@@ -16,7 +16,7 @@ SHARE = 0.8
 _BURST_SECONDS = 0.25
 """With this much in hand, no single second goes over a sixtieth of a configured limit."""
 _LOOK_AGAIN_SECONDS = 0.1
-_LONGEST_PAUSE = 120.0
+_ROUNDING_SECONDS = 0.002
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|$)")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
@@ -37,9 +37,12 @@ class Bucket:
     def delay(self, amount: float, now: float) -> float:
         if now >= self._whole_at:
             self._level, self._whole_at = self._capacity, math.inf
-        self._level = min(self._level + (now - self._at) * self._rate, self._capacity)
+        evenly = self._whole_at == math.inf
+        if evenly:
+            self._level = min(self._level + (now - self._at) * self._rate, self._capacity)
         self._at = now
-        return min((min(amount, self._capacity) - self._level) / self._rate, self._whole_at - now)
+        lacking = min(amount, self._capacity) - self._level
+        return lacking / self._rate if evenly or lacking <= 0 else self._whole_at - now
 
     def take(self, amount: float) -> None:
         self._level -= amount
@@ -48,10 +51,10 @@ class Bucket:
         """Heed the provider's own count, which covers the account's other users too."""
         self.delay(0, now)
         self._level = min(self._level, remaining - under_way - (1 - SHARE) * self.per_minute)
-        # A limit that comes back much faster than a minute's would is counted over a shorter window.
+        # An allowance that is due back sooner than even refilling explains comes back all at once.
         used = self.per_minute - remaining
         short = reset is not None and reset * self.per_minute < 45 * used
-        self._whole_at = now + reset if short and reset is not None else math.inf
+        self._whole_at = now + reset + _ROUNDING_SECONDS if short and reset is not None else math.inf
 
 
 @dataclass(slots=True)
@@ -100,9 +103,7 @@ class Permit:
 
     def pause(self, seconds: float) -> None:
         """Hold back every call with this key and model."""
-        self.allowance.paused_until = max(
-            self.allowance.paused_until, monotonic() + min(seconds, _LONGEST_PAUSE)
-        )
+        self.allowance.paused_until = max(self.allowance.paused_until, monotonic() + seconds)
 
 
 class Limiter:

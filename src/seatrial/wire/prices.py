@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from seatrial.core.providers import Price
 from seatrial.core.trace import Usage
 from seatrial.wire.api import Reply
+from seatrial.wire.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 _NOTHING = Usage()
 
 
-def cost_of(reply: Reply, asked_for: str, base_url: str, overrides: Mapping[str, Price]) -> float | None:
+def cost_of(reply: Reply, asked_for: str, endpoint: Endpoint, overrides: Mapping[str, Price]) -> float | None:
     """US dollars, or None if the usage or a price is unknown."""
     if reply.usage is None:
         return None
@@ -27,8 +28,9 @@ def cost_of(reply: Reply, asked_for: str, base_url: str, overrides: Mapping[str,
         (model, reply.usage, reply.extras),
         *((*call, {}) for call in reply.side_calls),
     ]:
+        name = name or model
         own = overrides.get(name) or (overrides.get(asked_for) if name == model else None)
-        cost = _at(own, usage) if own else _listed(name, base_url, usage, extras, reply.tier)
+        cost = _at(own, usage) if own else _listed(name, endpoint, usage, extras, reply.tier)
         if cost is None:
             return None
         total += cost
@@ -45,11 +47,11 @@ def _at(price: Price, usage: Usage) -> float:
 
 
 def _listed(
-    name: str, base_url: str, usage: Usage, extras: dict[str, int], tier: dict[str, str]
+    name: str, endpoint: Endpoint, usage: Usage, extras: dict[str, int], tier: dict[str, str]
 ) -> float | None:
     import genai_prices
 
-    if (found := _find(name, base_url)) is None:
+    if (found := _find(name, endpoint.name, endpoint.base_url)) is None:
         return None
     provider, model = found
     try:
@@ -68,11 +70,11 @@ def _listed(
 
 
 @lru_cache(maxsize=256)
-def _find(name: str, base_url: str) -> "tuple[Provider, ModelInfo] | None":
+def _find(name: str, provider: str, base_url: str) -> "tuple[Provider, ModelInfo] | None":
     """The price of the service at that address, or else that of the model's maker."""
     from genai_prices.data_snapshot import get_snapshot
 
-    for address in (base_url, None):
+    for seller, address in ((None, base_url), (None, None), (provider, None)):
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(name, None, None, address)
+            return get_snapshot().find_provider_model(name, None, seller, address)
     return None

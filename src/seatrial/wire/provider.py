@@ -37,7 +37,7 @@ class Provider:
         self.settings = settings
         self.fatal: PlatformError | None = None
         """Set once no call can succeed until the user acts."""
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._prices = prices
         self._environ = environ
         self._keys = keys
@@ -86,40 +86,40 @@ class Provider:
         content = None if request.body is None else msgspec.json.encode(changed or request.body)
         permit = await self._limiter.acquire(request.model, len(content or b"") / _BYTES_A_TOKEN, caller.held)
         if permit is None:
-            self.fatal = self.fatal or PlatformError(self._endpoint.problem)
+            self.fatal = self.fatal or PlatformError(self.endpoint.problem)
             raise PlatformError(str(self.fatal))
         try:
             transport = self._transport or self._connect(caller)
             caller.sending()
-            url = self._endpoint.url(request.path, request.query)
-            headers = self._endpoint.signed(request.headers, permit.key)
+            url = self.endpoint.url(request.path, request.query)
+            headers = self.endpoint.signed(request.headers, permit.key)
             answer = await transport.send(
                 request, url, headers, content, caller, permit.answered, bool(changed)
             )
         finally:
             permit.answered({})
         if usage := answer.reply.usage:
-            uncounted = usage.cache_read if self._endpoint.name == "anthropic" else 0
+            uncounted = usage.cache_read if self.endpoint.name == "anthropic" else 0
             permit.settle(usage.total_input + usage.total_output - uncounted)
         if changed and answer.status in (400, 422) and b"stream_options" in answer.body:
             # Some compatible servers refuse the option that we added. Their streams go uncounted.
             self._takes_stream_options = False
             return await self._attempt(request, caller)
-        answer.cost_usd = cost_of(answer.reply, request.model, self._endpoint.base_url, self._prices)
+        answer.cost_usd = cost_of(answer.reply, request.model, self.endpoint, self._prices)
         return permit, answer
 
     def _connect(self, caller: Caller) -> "Transport":
         with caller.held():
             from seatrial.wire.transport import Transport
 
-            self._transport = Transport(self._endpoint.base_url, self._environ, self._keys)
+            self._transport = Transport(self.endpoint.base_url, self._environ, self._keys)
         return self._transport
 
     def _retire(self, key: str, reason: str) -> None:
         if key in self._limiter.keys:
             self._limiter.keys.remove(key)
         if not self._limiter.keys and not self.fatal:
-            name = self._endpoint.name
+            name = self.endpoint.name
             self.fatal = PlatformError(
                 f"The {name} provider refused the key: {reason}\nCheck {name.upper()}_API_KEY and its quota."
             )

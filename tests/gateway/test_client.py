@@ -1,0 +1,76 @@
+import pytest
+
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.ports import ToolSchema
+from seatrial.wire.endpoint import find_endpoint
+from tests.gateway.provider import KEY, Raw, Say, error
+
+HI = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}]
+SCHEMA = {"type": "object", "properties": {}}
+
+
+@pytest.fixture
+def client(bench):
+    return bench.gateway.client
+
+
+async def test_nothing_is_sent_that_was_not_set(client, provider):
+    reply = await client.complete("openai:gpt-4o", HI)
+    assert provider.requests[0].body == {"model": "gpt-4o", "messages": HI}
+    assert (reply.text, reply.whole, reply.cost_usd) == ("Hello.", True, pytest.approx(350e-6))
+
+
+async def test_a_schema_and_options_reach_openai(client, provider):
+    provider.script = [Say("{", stop="length")]
+    reply = await client.complete("openai:m", HI, schema=SCHEMA, options={"temperature": 0})
+    body = provider.requests[0].body
+    assert (body["response_format"]["json_schema"]["schema"], body["temperature"]) == (SCHEMA, 0)
+    assert (reply.whole, reply.cost_usd) == (False, None)
+
+
+async def test_a_tool_loop_is_put_in_anthropics_form(client, provider):
+    provider.script = [Say(calls=[("t", {"n": 1}), ("t", {"n": 2})]), "Done."]
+    tools = [ToolSchema("t", "A tool.", {})]
+    first = await client.complete("anthropic:m", HI, tools=tools)
+    ids = [call.id for call in first.tool_calls]
+    results = [{"role": "tool", "tool_call_id": id, "content": "ok"} for id in ids]
+    await client.complete("anthropic:m", [*HI, first.message, *results], tools=tools, schema=SCHEMA)
+    uses = [{"type": "tool_use", "id": id, "name": "t", "input": {"n": n}} for n, id in enumerate(ids, 1)]
+    assert provider.requests[1].headers["x-api-key"] == KEY
+    assert provider.requests[1].body == {
+        "model": "m",
+        "system": "Be brief.",
+        "max_tokens": 4096,
+        "tools": [{"name": "t", "description": "A tool.", "input_schema": SCHEMA}],
+        "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "hi"}]},
+            {"role": "assistant", "content": uses},
+            {
+                "role": "user",
+                "content": [{"type": "tool_result", "tool_use_id": id, "content": "ok"} for id in ids],
+            },
+        ],
+    }
+
+
+async def test_embeddings_come_in_the_order_of_the_texts(client, provider):
+    rows = [{"index": 1, "embedding": [2.0]}, {"index": 0, "embedding": [1.0]}]
+    provider.script = [Raw({"data": rows, "usage": {"prompt_tokens": 1000}})]
+    reply = await client.embed("openai:text-embedding-3-small", ["a", "b"])
+    assert (reply.vectors, reply.cost_usd) == ([[1.0], [2.0]], pytest.approx(20e-6))
+    with pytest.raises(PlatformError, match="2 embeddings for 3"):
+        await client.embed("openai:m", ["a", "b", "c"])
+
+
+async def test_failures_are_raised(client, provider):
+    provider.script = [error(503)]
+    with pytest.raises(PlatformError, match="503"):
+        await client.complete("openai:m", HI)
+    with pytest.raises(InputError, match="openai:MODEL"):
+        await client.complete("gpt-4o", HI)
+
+
+def test_a_hosted_provider_needs_a_key():
+    assert "ANTHROPIC_API_KEY" in find_endpoint("anthropic", {}).problem
+    assert not find_endpoint("anthropic", {"ANTHROPIC_AUTH_TOKEN": "t"}).problem

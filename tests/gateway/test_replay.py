@@ -1,0 +1,96 @@
+from contextlib import suppress
+
+import aiohttp
+import pytest
+
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.wire.recording import Recording
+from tests.gateway.bench import Bench
+from tests.gateway.provider import KEY, Say
+
+# Port 0 accepts no connection.
+NOWHERE = {"OPENAI_BASE_URL": "http://127.0.0.1:0/v1", "ANTHROPIC_BASE_URL": "http://127.0.0.1:0"}
+
+
+@pytest.fixture
+def recorder(provider, tmp_path):
+    provider.script = lambda _: Say(f"Reply {len(provider.requests)}", [("own", {})], delay=0.03)
+    return Bench(provider.environ, recording=Recording(tmp_path, replay=False))
+
+
+@pytest.fixture
+def player(tmp_path):
+    return Bench(NOWHERE, recording=Recording(tmp_path, replay=True))
+
+
+async def trial(bench, repeat):
+    bench.begin("../a case", repeat)
+    replies = [await bench.chat(), await bench.chat(), await bench.chat(stream=True)]
+    return [reply.data for reply in replies], await bench.finish()
+
+
+async def test_a_replay_gives_each_repeat_its_own_replies(recorder, player, tmp_path):
+    async with recorder:
+        recorded = [await trial(recorder, repeat) for repeat in (0, 1)]
+    async with player:
+        replayed = [await trial(player, repeat) for repeat in (1, 0)][::-1]
+    assert len({reply for replies, _ in replayed for reply in replies}) == 6
+    for (replies, trace), (again, second) in zip(recorded, replayed, strict=True):
+        assert again == replies
+        assert (second.ending, second.cost_usd, second.input_tokens) == ("completed", trace.cost_usd, 300)
+        assert [call.requested for call in second.model_calls] == [
+            call.requested for call in trace.model_calls
+        ]
+        assert second.latency_ms >= 90
+    assert [KEY in tape.read_text() for tape in tmp_path.iterdir()] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("repeat", "requests", "words"),
+    [
+        (0, [{"content": "ho"}], "messages[0].content was 'hi' and is now 'ho'"),
+        (0, [{"temperature": 0}], "temperature was absent and is now 0"),
+        (0, [{}, {}], "no further model call"),
+        (1, [{}], "no further model call"),
+    ],
+)
+async def test_another_request_is_never_answered(recorder, player, repeat, requests, words):
+    async with recorder:
+        await recorder.chat()
+        await recorder.finish()
+    async with player:
+        player.begin(repeat=repeat)
+        for fields in requests:
+            with suppress(aiohttp.ClientError):
+                await player.chat(**fields)
+        trace = await player.finish()
+    assert (trace.ending, trace.model_calls[-1].text) == ("platform", "")
+    assert words in trace.detail
+
+
+async def test_a_damaged_tape_is_named(recorder, player, tmp_path):
+    async with recorder:
+        await recorder.chat()
+        await recorder.finish()
+    [tape] = tmp_path.iterdir()
+    tape.write_text(tape.read_text()[:50])
+    async with player:
+        with pytest.raises(aiohttp.ClientError):
+            await player.chat()
+        assert tape.name in (await player.finish()).detail
+
+
+async def test_our_own_calls_are_replayed(recorder, player):
+    async def ask(bench):
+        return (await bench.gateway.client.complete("openai:m", [{"role": "user", "content": "hi"}])).text
+
+    async with recorder, player:
+        assert [await ask(recorder), await ask(recorder)] == ["Reply 1", "Reply 2"]
+        assert [await ask(player), await ask(player)] == ["Reply 1", "Reply 2"]
+        with pytest.raises(PlatformError, match="no reply"):
+            await ask(player)
+
+
+def test_a_missing_recording_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match="--record"):
+        Recording(tmp_path / "none", replay=True)
