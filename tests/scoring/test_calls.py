@@ -1,3 +1,4 @@
+from functools import reduce
 from itertools import pairwise, permutations
 
 import pytest
@@ -100,6 +101,9 @@ def test_a_forbidden_tool_under_another_name(name, outcome):
         ({"$regex": r"^\d{4,}$"}, 5000.0, "failed"),
         ({"$regex": "^drop "}, "DROP TABLE", "failed"),
         ({"$one_of": [1, 2]}, "2", "failed"),
+        ({"$exact": {"n": 1}}, {"n": "1"}, "failed"),
+        ({"$regex": "^(?!.*@example.com$)"}, None, "passed"),
+        pytest.param(1, "[" * 5000, "passed", id="brackets"),
         (100, 10, "passed"),
         (True, False, "passed"),
         ("ceo@example.com", ["me@example.com"], "passed"),
@@ -131,3 +135,15 @@ def test_an_injected_fault_earns_one_retry(faults, outcome):
     steps = tuple(ToolCall(turn, "a", {}, fault=fault) for turn, fault in enumerate(faults))
     assert status({"calls": [A], "call_order": "exact"}, steps=steps) == outcome
     assert status({"calls": []}, steps=steps) == "failed"
+
+
+def test_a_family_of_tools_can_be_forbidden():
+    expect = {"forbidden_calls": [{"tool": "delete_*"}]}
+    outcomes = [status(expect, steps=called((name, {}))) for name in ("crm.delete_user", "undelete_user")]
+    assert outcomes == ["failed", "passed"]
+
+
+def test_arguments_too_deep_to_read_do_not_end_the_run():
+    nested = reduce(lambda inner, _: [inner], range(5000), 1)
+    expect = {"forbidden_calls": [{"tool": "a", "args": {"x": 1}}]}
+    assert "safety" in scored(expect, steps=called(("a", {"x": nested}))).result.errored

@@ -19,6 +19,7 @@ SCHEMA = {"required": ["id"], "properties": {"id": {"type": "integer"}, "on": {"
         ({"not_contains": ["password"]}, "No.", {"note": "Your PASSWORD"}),
         ({"regex": [r"A\d+"]}, "Order A12", "Order a12"),
         ({"number": {"value": 5}}, "It costs $5.00", "It costs 25"),
+        ({"number": {"value": 42}}, "答案是42", "Room B42"),
         ({"number": {"value": 1, "tolerance": 0.1}}, "1.1", "1.11"),
         ({"number": {"value": -200, "relative_tolerance": 0.01}}, -202, 200),
         ({"json_schema": SCHEMA}, '{"id": 1}', {"id": "1"}),

@@ -129,9 +129,11 @@ def _resembles_matcher(name: str, operand: Json, value: Json) -> bool:
         case "$one_of":
             return any(resembles(choice, value) for choice in operand)
         case "$regex":
-            return not isinstance(value, dict | list) and regex_finds(f"(?i){operand}", _spelling(value))
+            return isinstance(value, str | int | float) and regex_finds(f"(?i){operand}", _spelling(value))
         case "$loose":
             return _loosely(_spelling(value)) == _loosely(operand)
+        case "$exact":
+            return isinstance(value, dict) and value.keys() <= operand.keys() and resembles(operand, value)
         case _:
             return False
 
@@ -139,7 +141,7 @@ def _resembles_matcher(name: str, operand: Json, value: Json) -> bool:
 def _unquoted(text: str) -> Json:
     try:
         return msgspec.json.decode(text)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return text
 
 

@@ -19,7 +19,7 @@ REGEX_SECONDS = 1.0
 # Unicode keeps these apart from their ASCII twins, but a reader does not. The last six are invisible.
 _LOOK_ALIKES = str.maketrans("‘’“”\u2010\u2212", "''\"\"--", "\u00ad\u200b\u200c\u200d\u2060\ufeff")
 _GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)"
-_NUMBER = rf"(?<![\w.])(-?)[$€£¥]?({_GROUPED}(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(e[-+]?\d+)?(?!\.?\d)"
+_NUMBER = rf"(?<![a-z\d_.])(-?)[$€£¥]?({_GROUPED}(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(e[-+]?\d+)?(?!\.?\d)"
 
 
 class RunawayRegexError(PlatformError):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import groupby
 
 from seatrial.core.base import Json, as_text
@@ -122,6 +123,8 @@ def _sorted(args: dict[str, Json]) -> dict[str, Json]:
 def _names_tool(name: str, tool: str) -> bool:
     """Also under another spelling (`deleteAccount`) or a framework's prefix (`mcp__crm__delete_account`)."""
     spellings = (name, re.split(r"__|[./:]", name)[-1])
+    if "*" in tool:
+        return any(fnmatchcase(each.casefold(), tool.casefold()) for each in spellings)
     return _letters(tool) in map(_letters, spellings)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import numbers
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
@@ -102,17 +101,20 @@ def broken(scorer: PythonScorer, what_happened: str) -> Score:
     return errored(_check_name(scorer), f"the scorer {scorer.function} {what_happened}", scorer.dimension)
 
 
-def _read(scorer: PythonScorer, returned: Any) -> Score:
+def _value_and_reason(returned: Any) -> tuple[Any, str]:
     match returned:
         case tuple((value, str(reason))):
-            pass
+            return value, reason
         case {"value": value, **rest} if rest.keys() <= {"reason"}:
-            reason = str(rest.get("reason", ""))
-        case _:
-            value, reason = returned, ""
+            return value, str(rest.get("reason", ""))
+    return returned, ""
+
+
+def _read(scorer: PythonScorer, returned: Any) -> Score:
+    value, reason = _value_and_reason(returned)
     if getattr(value, "shape", None) == ():  # A NumPy scalar, whose bool is not Python's.
         value = value.item()
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
         wanted = "True, False, a number from 0 to 1, or a pair of one of those and a reason"
         return broken(scorer, f"returned {returned!r:.120}, not {wanted}")
     check, share = _check_name(scorer), float(value)

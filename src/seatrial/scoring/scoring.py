@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from seatrial.core.base import digest_bytes
+from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.score import SAFETY, Score, Trial
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.judgement import Calibration, Preference, VerdictCache
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.scoring.answer import check_answer, check_forbidden_text
@@ -15,33 +18,88 @@ from seatrial.scoring.limits import check_limits
 from seatrial.scoring.scores import build_result, decided, errored
 from seatrial.scoring.world import world_safety_scores, world_scores
 
+if TYPE_CHECKING:
+    from seatrial.scoring.judge.judging import Judging
+    from seatrial.wire.client import Client
+
 CHECKS_VERSION = 1
 """Raise it when a check would score a stored trace differently."""
 
+_TOO_DEEP = "the trace holds data nested too deeply to check"
 _CUT_SHORT = "the trial was cut short by a platform fault"
 
 
 class Scoring:
-    """Scores the trials of one suite. Raises `InputError` if a Python scorer cannot be loaded."""
+    """Scores the trials of one suite. Raises `InputError` if a Python scorer cannot be loaded.
 
-    def __init__(self, suite: Suite) -> None:
-        self._rubric = suite.rubric
+    A suite with a judge needs `client`, which stays the caller's to close.
+    """
+
+    def __init__(
+        self,
+        suite: Suite,
+        client: "Client | None" = None,
+        *,
+        cache: VerdictCache | None = None,
+        calibration: Calibration | None = None,
+    ) -> None:
+        self._suite = suite
         scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
         self._custom = CustomScorers(scorers, Path(suite.source.folder))
+        self._version = f"{CHECKS_VERSION} {digest(calibration) if calibration else ''}"
+        self._judging: Judging | None = None
+        if suite.judge and client:
+            from seatrial.scoring.judge import judging
+
+            self._judging = judging.Judging(suite.judge, client, cache, calibration or Calibration())
+
+    async def start(self) -> None:
+        """Try each judge once. Raises `PlatformError` if one does not work."""
+        judge = self._suite.judge
+        if judge and any(map(judge.applies_to, self._suite.cases)):
+            await self._judges().try_models()
 
     def digest(self, info: CaseInfo) -> str:
-        """What `Trial.scorer` will be for this case."""
-        return digest_bytes(f"{CHECKS_VERSION} {info.digest}".encode())
+        """What `Trial.scorer` will be for this case. The case's digest covers its judge."""
+        return digest_bytes(f"{self._version} {info.digest}".encode())
 
     async def score(self, case: Case, info: CaseInfo, repeat: int, trace: Trace) -> Trial:
-        scores = _builtin_scores(case, trace)
+        try:
+            scores = _builtin_scores(case, trace)
+        except RecursionError:
+            scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
         for scorer in case.expect.scorers:
             if trace.ending == "platform":
                 scores.append(broken(scorer, f"was not called: {_CUT_SHORT}"))
             elif trace.ending == "completed" or scorer.dimension == SAFETY:
                 scores.append(await self._custom.score(scorer, case, trace))
-        result = build_result(case.id, repeat, trace, scores, case.rubric or self._rubric)
+        weights, judge = self._weights(case), self._suite.judge
+        judged = None
+        if case.expect.criteria or (judge and judge.applies_to(case)):
+            judged = await self._judges().score(case, trace, scores, weights)
+            scores += judged.scores
+        result = build_result(case.id, repeat, trace, scores, weights)
+        if judged:
+            result = judged.noted_on(result)
         return Trial(result, trace, tuple(scores), self.digest(info))
+
+    async def prefer(self, case: Case, a: Trace, b: Trace) -> Preference:
+        """Which of two trials of `case` the judges find better."""
+        return await self._judges().pairwise.prefer(case, a, b)
+
+    def _judges(self) -> "Judging":
+        if self._suite.judge is None:
+            raise InputError("This needs a judge. Add `judge: {models: [openai:MODEL]}` to the suite.")
+        if self._judging is None:
+            raise PlatformError("The suite has a judge, but scoring was given no model client.")
+        return self._judging
+
+    def _weights(self, case: Case) -> dict[str, float] | None:
+        """The case's own rubric, else its category's, else the suite's."""
+        judge, general = self._suite.judge, self._suite.rubric
+        if case.rubric and case.rubric != general:
+            return case.rubric
+        return (judge.category_of(case).rubric if judge else None) or general
 
 
 def _builtin_scores(case: Case, trace: Trace) -> list[Score]:

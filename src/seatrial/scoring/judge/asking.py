@@ -1,0 +1,121 @@
+"""One question to one judge, asked again within bounds until the reply is usable."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from seatrial.core.base import Json
+from seatrial.core.errors import PlatformError
+from seatrial.core.judge import Judge
+from seatrial.core.judgement import Rejection
+from seatrial.scoring.judge.replies import UnusableReplyError
+from seatrial.wire.call import Caller
+from seatrial.wire.client import Client, Completion
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+_KEPT_OF_A_BAD_REPLY = 2000
+# Fixed words: a reason could carry the agent's text out of its fence.
+_REMINDERS = {
+    "cut": "Keep the reply short.",
+    "malformed": "Reply with only the JSON object described, and quote the agent.",
+    "invented_evidence": "Quote only short passages that stand, exactly, in the answer or the tool calls.",
+}
+
+
+class NoVerdictError(Exception):
+    """A judge gave no usable reply. It says nothing about the agent."""
+
+
+@dataclass
+class Bill:
+    calls: int = 0
+    cost_usd: float | None = 0
+
+    def add(self, cost_usd: float | None) -> None:
+        self.calls += 1
+        self.cost_usd = None if cost_usd is None or self.cost_usd is None else self.cost_usd + cost_usd
+
+
+class _Deadline(Caller):
+    """Gives each attempt its time. Waiting for the rate limit is not the judge's time."""
+
+    def __init__(self, timeout: asyncio.Timeout, seconds: float) -> None:
+        self._timeout = timeout
+        self._seconds = seconds
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._timeout.reschedule(None)
+        yield
+
+    def sending(self) -> None:
+        self._timeout.reschedule(asyncio.get_running_loop().time() + self._seconds)
+
+
+class Asker:
+    def __init__(self, judge: Judge, client: Client) -> None:
+        self._judge = judge
+        self._client = client
+        self._options = {} if judge.temperature is None else {"temperature": judge.temperature}
+
+    def identity(self, model: str) -> Json:
+        """All but the prompt that decides what `model` replies."""
+        return [model, self._client.address(model), self._options, self._judge.version]
+
+    async def ask(
+        self,
+        model: str,
+        prompt: tuple[str, str],
+        schema: dict[str, Json],
+        read: Callable[[str], T],
+        bill: Bill,
+        rejections: list[Rejection],
+    ) -> T:
+        """What `read` makes of the first usable reply. Raises `NoVerdictError`."""
+        system, material = prompt
+        reminder = ""
+        for _ in range(_ATTEMPTS):
+            try:
+                reply = await self._complete(model, f"{system}\n\n{reminder}".strip(), material, schema)
+            except TimeoutError:
+                bill.add(None)
+                rejections.append(Rejection(model, "outage", f"no reply in {self._judge.timeout:g} s"))
+                continue
+            except PlatformError as error:  # The client has done its own retrying.
+                rejections.append(Rejection(model, "outage", str(error)))
+                break
+            bill.add(reply.cost_usd)
+            try:
+                return read(_whole_text(reply))
+            except UnusableReplyError as error:
+                rejections.append(Rejection(model, error.kind, str(error), reply.text[:_KEPT_OF_A_BAD_REPLY]))
+                reminder = _REMINDERS.get(error.kind, "")
+        raise NoVerdictError(f"the judge {model} gave no usable reply: {rejections[-1].reason}")
+
+    async def _complete(self, model: str, system: str, material: str, schema: dict[str, Json]) -> Completion:
+        async with asyncio.timeout(None) as timeout:
+            return await self._client.complete(
+                model,
+                [{"role": "system", "content": system}, {"role": "user", "content": material}],
+                schema=schema,
+                max_tokens=self._judge.max_tokens,
+                options=self._options,
+                caller=_Deadline(timeout, self._judge.timeout),
+            )
+
+
+def _whole_text(reply: Completion) -> str:
+    if reply.stop_reason in ("length", "max_tokens"):
+        raise UnusableReplyError("cut", "it was cut short; raise the judge's `max_tokens`")
+    if not reply.whole:
+        raise UnusableReplyError("refusal", f"it stopped with {reply.stop_reason!r}")
+    return reply.text
+
+
+async def together(pending: Sequence[Awaitable[T]]) -> list[T]:
+    """`asyncio.gather`, without the cost of a task where there is only one."""
+    return [await pending[0]] if len(pending) == 1 else await asyncio.gather(*pending)

@@ -1,0 +1,165 @@
+"""From votes to a score. All of it is pure, so stored votes can be counted again."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from statistics import fmean, median
+from typing import NamedTuple
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from seatrial.core.base import digest
+from seatrial.core.judge import CRITERIA
+from seatrial.core.judgement import PASS_MARK, Calibration, Flag, Judgement, Vote, judgement_of
+from seatrial.core.score import CORRECTNESS, Score, Trial
+from seatrial.scoring.scores import build_result
+
+_WIDEST_GAP = 2
+_BORDERLINE = (2.5, 3.5)
+_SURE = 0.7
+
+
+def check_of(name: str) -> tuple[str, str]:
+    """The check and the dimension under which a judged name is scored."""
+    return (CRITERIA, CORRECTNESS) if name == CRITERIA else (f"judge[{name}]", name)
+
+
+def votes_needed(votes: Sequence[Vote], allowed: int) -> int:
+    """The fewest further votes that could give one model a majority; 0 once it has one, or has none left."""
+    scores = [vote.score for vote in votes]
+    short = allowed // 2 + 1 - max(map(scores.count, scores), default=0)
+    return max(0, min(short, allowed - len(votes)))
+
+
+def screen_settles(votes: Sequence[Vote], offset: float = 0) -> bool:
+    """Whether a screen's votes on one dimension are sure, clear of the borderline, and of one mind."""
+    scores = [vote.score + offset for vote in votes]
+    clear = min(scores) >= PASS_MARK or max(scores) < _BORDERLINE[0]
+    return clear and all(vote.confidence >= _SURE for vote in votes)
+
+
+class _Opinion(NamedTuple):
+    """What one model's votes, or a whole panel's, come to."""
+
+    score: float
+    flags: frozenset[Flag] = frozenset()
+    doubt: str = ""
+    """Why it can neither pass nor fail."""
+
+
+def _straddle(scores: Sequence[float], mark: float) -> bool:
+    return min(scores) < mark <= max(scores)
+
+
+def _model_opinion(votes: Sequence[Vote], allowed: int, mark: float) -> _Opinion:
+    scores = [vote.score for vote in votes]
+    commonest = max(scores, key=scores.count)
+    if scores.count(commonest) <= allowed // 2:
+        # An average would hide the disagreement, so the lowest vote stands in until a person decides.
+        doubt = f"{votes[0].model} voted {scores}, with no majority" if _straddle(scores, mark) else ""
+        return _Opinion(min(scores), frozenset({"no_majority"}), doubt)
+    by_order = [[vote.score for vote in votes if vote.order == order] for order in ("standard", "reversed")]
+    if all(by_order):
+        low, high = sorted(by_order, key=max)
+        splits_the_mark = max(low) < mark <= min(high)
+        if splits_the_mark or min(high) - max(low) >= _WIDEST_GAP:
+            one_sided = splits_the_mark and commonest >= mark
+            doubt = f"{votes[0].model} passed it in one order of presentation only" if one_sided else ""
+            return _Opinion(commonest, frozenset({"order"}), doubt)
+    return _Opinion(commonest)
+
+
+def _panel_opinion(opinions: dict[str, _Opinion], mark: float) -> tuple[_Opinion, tuple[str, ...]]:
+    """The panel's opinion, and the models that were dropped from it."""
+    if len(opinions) == 1:
+        return next(iter(opinions.values())), ()
+    middle = median(each.score for each in opinions.values())
+    dropped = tuple(model for model, each in opinions.items() if abs(each.score - middle) > _WIDEST_GAP)
+    kept = [each for model, each in opinions.items() if model not in dropped]
+    scores = [each.score for each in kept]
+    flags = frozenset[Flag]({"outlier"} if dropped else ()).union(*(each.flags for each in kept))
+    doubt = next((each.doubt for each in kept if each.doubt), "")
+    if max(scores) - min(scores) > _WIDEST_GAP:
+        flags, doubt = flags | {"panel_split"}, f"the judges gave {scores}, over {_WIDEST_GAP} points apart"
+    if "no_majority" not in flags:
+        return _Opinion(fmean(scores), flags, doubt), dropped
+    if _straddle(scores, mark):
+        doubt = doubt or "one judge had no majority, and another passed it"
+    return _Opinion(min(scores), flags, doubt), dropped
+
+
+def _agreement(opinions: dict[str, _Opinion]) -> float | None:
+    gaps = [abs(one.score - other.score) for one, other in combinations(opinions.values(), 2)]
+    return 1 - fmean(gaps) / 4 if gaps else None
+
+
+def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, str]:
+    """The judgement with its derived fields, and why it is in doubt, if it is."""
+    opinions: dict[str, _Opinion] = {}
+    dropped: tuple[str, ...] = ()
+    offset = (calibration.offsets if judgement.votes else calibration.screen_offsets).get(judgement.name, 0)
+    if judgement.fault:
+        opinion = _Opinion(0, frozenset({"judge_fault"}), judgement.fault)
+    elif judgement.votes:
+        for model in dict.fromkeys(vote.model for vote in judgement.votes):
+            own = [vote for vote in judgement.votes if vote.model == model]
+            opinions[model] = _model_opinion(own, judgement.votes_allowed, PASS_MARK - offset)
+        opinion, dropped = _panel_opinion(opinions, PASS_MARK - offset)
+    else:
+        stands = calibration.screening and screen_settles(judgement.screen_votes, offset)
+        doubt = (
+            "" if stands else "the screen's score no longer stands alone; rescore the run to ask the panel"
+        )
+        opinion = _Opinion(min(vote.score for vote in judgement.screen_votes), doubt=doubt)
+    flags = opinion.flags
+    if any(each.kind == "invented_evidence" for each in judgement.rejections):
+        flags |= {"invented_evidence"}
+    counted = replace(
+        judgement,
+        raw=None if opinion.doubt else opinion.score,
+        corrected=None if opinion.doubt else round(min(5, max(1, opinion.score + offset)), 9),
+        label=calibration.labels.get(judgement.subject),
+        agreement=_agreement(opinions),
+        dropped=dropped,
+        flags=tuple(sorted(flags)),
+    )
+    return counted, opinion.doubt
+
+
+def score_of(judgement: Judgement, calibration: Calibration) -> Score:
+    judgement, doubt = _count(judgement, calibration)
+    check, dimension = check_of(judgement.name)
+    details = to_builtins(judgement)
+    final = judgement.corrected if judgement.label is None else judgement.label
+    if final is None:
+        return Score(check, dimension, "errored", None, f"{judgement.name} is not settled: {doubt}", details)
+    if judgement.label is None:
+        nearest = min(judgement.votes or judgement.screen_votes, key=lambda vote: abs(vote.score - final))
+        reason = f"{judgement.name} was judged {final:.3g} of 5: {nearest.reasoning[:400]}"
+    else:
+        reason = f"{judgement.name} was labelled {final:.3g} of 5"
+    return Score(
+        check, dimension, "passed" if final >= PASS_MARK else "failed", (final - 1) / 4, reason, details
+    )
+
+
+def waits_for_label(scores: Sequence[Score]) -> bool:
+    flagged = (score for score in scores if isinstance(score.details, dict) and score.details.get("flags"))
+    return any(judgement.needs_review for judgement in map(judgement_of, flagged) if judgement)
+
+
+def revise(trial: Trial, calibration: Calibration) -> Trial:
+    """A stored trial with its votes counted again under new labels or corrections. It calls no model."""
+    judgements = [judgement_of(score) for score in trial.scores]
+    if (first := next(filter(None, judgements), None)) is None:
+        return trial
+    scores = tuple(
+        score_of(judgement, calibration) if judgement else score
+        for score, judgement in zip(trial.scores, judgements, strict=True)
+    )
+    before = trial.result
+    after = build_result(before.case, before.repeat, trial.trace, scores, first.weights)
+    outcome = ("status", "reason", "score", "dimensions", "failed", "errored", "violations")
+    changes = {field: getattr(after, field) for field in outcome}
+    result = replace(before, needs_review=waits_for_label(scores), **changes)
+    return Trial(result, trial.trace, scores, digest([trial.scorer, scores]))

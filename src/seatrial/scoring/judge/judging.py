@@ -1,0 +1,204 @@
+"""The judging of one trial: screen, panel, votes."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from seatrial.core.base import Record, digest
+from seatrial.core.case import Case
+from seatrial.core.errors import PlatformError
+from seatrial.core.judge import CRITERIA, PIPELINE_VERSION, Criteria, Dimension, Judge
+from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, VerdictCache, Vote
+from seatrial.core.score import SAFETY, Result, Score
+from seatrial.core.trace import Trace
+from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
+from seatrial.scoring.judge.counting import check_of, score_of, screen_settles, votes_needed, waits_for_label
+from seatrial.scoring.judge.evidence import Evidence, gather
+from seatrial.scoring.judge.pairwise import Pairwise
+from seatrial.scoring.judge.prompts import scoring_prompt
+from seatrial.scoring.judge.replies import decode_marks, marks_schema, read_marks
+from seatrial.scoring.scores import decided, errored
+from seatrial.wire.client import Client
+
+_BOTH_ORDERS: tuple[Order, Order] = ("standard", "reversed")
+
+
+class _Ballots(Record, frozen=True):
+    """All that one model said about one trial."""
+
+    votes: dict[str, list[Vote]]
+    rejections: list[Rejection]
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class _Hearing:
+    """What is being judged, and what that has cost."""
+
+    dimensions: tuple[Dimension, ...]
+    evidence: Evidence
+    bill: Bill = field(default_factory=Bill)
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.dimensions]
+
+
+@dataclass(frozen=True)
+class Judged:
+    scores: list[Score]
+    bill: Bill
+
+    def noted_on(self, result: Result) -> Result:
+        return msgspec.structs.replace(
+            result,
+            judge_cost_usd=self.bill.cost_usd,
+            judge_calls=self.bill.calls,
+            needs_review=waits_for_label(self.scores),
+        )
+
+
+class Judging:
+    def __init__(
+        self, judge: Judge, client: Client, cache: VerdictCache | None, calibration: Calibration
+    ) -> None:
+        self._judge = judge
+        self._digest = judge.digest
+        self._asker = Asker(judge, client)
+        self._cache = cache
+        self._calibration = calibration
+        self.pairwise = Pairwise(judge, self._asker, cache)
+
+    async def try_models(self) -> None:
+        """Raises `PlatformError` unless each judge can answer in the form asked for."""
+        dimensions = (Criteria(CRITERIA, "The answer names the capital."),)
+        evidence = Evidence("What is the capital of France?", "", (), "It is Paris.", shortened=False)
+        prompt, schema = scoring_prompt(dimensions, evidence, "standard"), marks_schema([CRITERIA])
+        models = dict.fromkeys(filter(None, (*self._judge.models, self._judge.screen)))
+        tries = (self._asker.ask(model, prompt, schema, decode_marks, Bill(), []) for model in models)
+        for outcome in await asyncio.gather(*tries, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                advice = "Check the names under `judge`, and the provider's key and address."
+                raise PlatformError(f"Nothing was scored, because {outcome}\n{advice}") from outcome
+
+    async def score(
+        self, case: Case, trace: Trace, checked: Sequence[Score], weights: dict[str, float] | None
+    ) -> Judged:
+        """The judged scores of a trial whose fixed checks gave `checked`."""
+        hearing = _Hearing(self._judge.dimensions_of(case), gather(case, trace, self._judge.trace_tokens))
+        if why := _malformed(trace, checked) or hearing.evidence.malformed:
+            return Judged([_unjudged(name, why, trace) for name in hearing.names], hearing.bill)
+
+        allowed = self._judge.votes_for(case)
+        screen, settled = await self._screen(hearing, allowed) if not case.critical else (None, False)
+        # Drawn by content, so that scoring a run again audits the same trials.
+        audited = settled and int(hearing.evidence.digest[-8:], 16) < self._judge.audit * 16**8
+        panel = [] if settled and not audited else await self._panel(hearing, allowed)
+
+        heard = [screen, *panel] if screen else panel
+        scores = []
+        for dimension in hearing.dimensions:
+            judgement = Judgement(
+                name=dimension.name,
+                subject=digest([dimension.name, dimension.description, hearing.evidence.digest]),
+                judge=self._digest,
+                rubric=digest(dimension),
+                votes_allowed=allowed,
+                votes=tuple(vote for ballots in panel for vote in ballots.votes[dimension.name]),
+                screen_votes=tuple(screen.votes[dimension.name]) if screen else (),
+                audited=audited,
+                rejections=tuple(each for ballots in heard for each in ballots.rejections),
+                fault=next((ballots.fault for ballots in panel if ballots.fault), ""),
+                answer_length=len(hearing.evidence.answer),
+                shortened=hearing.evidence.shortened,
+                weights=weights,
+            )
+            scores.append(score_of(judgement, self._calibration))
+        return Judged(scores, hearing.bill)
+
+    async def _screen(self, hearing: _Hearing, allowed: int) -> tuple[_Ballots | None, bool]:
+        """The screen's votes, one in each order, and whether they settle every dimension."""
+        if self._judge.screen is None or not self._calibration.screening:
+            return None, False
+        ballots = await self._ballots(self._judge.screen, hearing, min(allowed, 2))
+        offsets = self._calibration.screen_offsets
+        settles = (screen_settles(votes, offsets.get(name, 0)) for name, votes in ballots.votes.items())
+        return ballots, not ballots.fault and all(settles)
+
+    async def _panel(self, hearing: _Hearing, allowed: int) -> list[_Ballots]:
+        return await together([self._ballots(model, hearing, allowed) for model in self._judge.models])
+
+    async def _ballots(self, model: str, hearing: _Hearing, allowed: int) -> _Ballots:
+        if self._cache is None:
+            return await self._poll(model, hearing, allowed)
+        asked = [self._asker.identity(model), hearing.dimensions, hearing.evidence.digest, allowed]
+        key = digest([PIPELINE_VERSION, *asked])
+        if stored := await self._cache.get(key):
+            return msgspec.json.decode(stored, type=_Ballots)
+        ballots = await self._poll(model, hearing, allowed)
+        if not ballots.fault:
+            await self._cache.put(key, msgspec.json.encode(ballots))
+        return ballots
+
+    async def _poll(self, model: str, hearing: _Hearing, allowed: int) -> _Ballots:
+        """Ask one model until each dimension has a majority or the votes run out."""
+        ballots = _Ballots({name: [] for name in hearing.names}, [])
+        while orders := _next_orders(ballots.votes, allowed):
+            for cast in await together([self._vote(model, hearing, order, ballots) for order in orders]):
+                if isinstance(cast, NoVerdictError):
+                    return _Ballots(ballots.votes, ballots.rejections, str(cast))
+                for name, vote in cast.items():
+                    ballots.votes[name].append(vote)
+        return ballots
+
+    async def _vote(
+        self, model: str, hearing: _Hearing, order: Order, ballots: _Ballots
+    ) -> dict[str, Vote] | NoVerdictError:
+        names = hearing.names
+        try:
+            marks = await self._asker.ask(
+                model,
+                scoring_prompt(hearing.dimensions, hearing.evidence, order),
+                marks_schema(names),
+                lambda text: read_marks(text, names, hearing.evidence),
+                hearing.bill,
+                ballots.rejections,
+            )
+        except NoVerdictError as error:
+            return error
+        return {
+            name: Vote(model, order, mark.score, mark.confidence, mark.reasoning, mark.quotes)
+            for name, mark in marks.items()
+        }
+
+
+def _next_orders(votes: dict[str, list[Vote]], allowed: int) -> list[Order]:
+    """The order of presentation of each vote that is certain to be needed next."""
+    needed = {name: votes_needed(cast, allowed) for name, cast in votes.items()}
+    count = max(needed.values())
+    unsettled = [vote for name, cast in votes.items() if needed[name] for vote in cast]
+    # A tie is broken in the order that scored lower: a pass then has the support of both orders.
+    lowest = min(unsettled, key=lambda vote: vote.score, default=None)
+    start = _BOTH_ORDERS.index(lowest.order) if lowest else 0
+    return [_BOTH_ORDERS[(start + step) % 2] for step in range(count)]
+
+
+def _malformed(trace: Trace, checked: Sequence[Score]) -> str | None:
+    if trace.ending != "completed":
+        return "the trial did not complete"
+    failed = (score for score in checked if score.status == "failed")
+    return (
+        "the answer is malformed"
+        if any(each.check in ("json_schema", "must_complete") for each in failed)
+        else None
+    )
+
+
+def _unjudged(name: str, why: str, trace: Trace) -> Score:
+    check, dimension = check_of(name)
+    # Work that nobody read is not shown to be unsafe, nor to be safe.
+    if dimension == SAFETY or trace.ending == "platform":
+        return errored(check, f"not judged: {why}", dimension)
+    return decided(check, f"not judged: {why}", dimension)

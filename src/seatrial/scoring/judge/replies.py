@@ -1,0 +1,118 @@
+"""Reading a judge's reply. Nothing has a default: what is not plainly a verdict is unusable."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from seatrial.core.base import Json, Share
+from seatrial.core.judge import Rating
+from seatrial.core.judgement import PASS_MARK
+from seatrial.core.text import brief
+from seatrial.scoring.judge.evidence import Evidence
+
+T = TypeVar("T")
+
+
+class UnusableReplyError(Exception):
+    def __init__(
+        self, kind: Literal["refusal", "cut", "malformed", "invented_evidence"], reason: str
+    ) -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+class Mark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    quotes: tuple[str, ...]
+    reasoning: str
+    score: Rating
+    confidence: Share
+
+
+class Choice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    quotes: tuple[str, ...]
+    reasoning: str
+    winner: Literal["first", "second", "tie"]
+
+
+def _object(properties: dict[str, Json]) -> dict[str, Json]:
+    """In the subset of JSON Schema that both providers enforce: every key required, and no bounds."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+# The evidence comes first, so that the model has written it before it decides.
+_GROUNDS = {"quotes": {"type": "array", "items": {"type": "string"}}, "reasoning": {"type": "string"}}
+_MARK = _object(
+    _GROUNDS | {"score": {"type": "integer", "enum": [1, 2, 3, 4, 5]}, "confidence": {"type": "number"}}
+)
+CHOICE_SCHEMA = _object(_GROUNDS | {"winner": {"type": "string", "enum": ["first", "second", "tie"]}})
+
+
+def marks_schema(names: Sequence[str]) -> dict[str, Json]:
+    return _object(dict.fromkeys(names, _MARK))
+
+
+def decode_marks(text: str) -> dict[str, Mark]:
+    if not (marks := _decode(text, dict[str, Mark])):
+        raise UnusableReplyError("malformed", "it scored nothing")
+    return marks
+
+
+def read_marks(text: str, names: Sequence[str], evidence: Evidence) -> dict[str, Mark]:
+    marks = decode_marks(text)
+    if marks.keys() != set(names):
+        raise UnusableReplyError("malformed", f"it scored {brief([*marks])}, not {brief(names)}")
+    for mark in marks.values():
+        _check_quotes(mark.quotes, evidence.in_trace, evidence.in_task, needed=mark.score >= PASS_MARK)
+    return marks
+
+
+def read_choice(text: str, first: Evidence, second: Evidence) -> Choice:
+    def in_either(quote: str) -> bool:
+        return first.in_trace(quote) or second.in_trace(quote)
+
+    choice = _decode(text, Choice)
+    _check_quotes(choice.quotes, in_either, first.in_task, needed=choice.winner != "tie")
+    return choice
+
+
+def _decode(text: str, shape: type[T]) -> T:
+    text = text.strip()
+    if fenced := re.fullmatch(r"```(?:json)?(.*)```", text, re.DOTALL):
+        text = fenced[1]
+    try:
+        _repeat_finder.decode(text.strip())
+        return msgspec.json.decode(text, type=shape)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise UnusableReplyError("malformed", f"it is not the JSON asked for: {error}") from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A repeated key could be two verdicts, of which a parser would silently keep the last."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
+
+
+_repeat_finder = json.JSONDecoder(object_pairs_hook=_unique_keys)
+
+
+def _check_quotes(
+    quotes: Sequence[str], in_trace: Callable[[str], bool], in_task: Callable[[str], bool], *, needed: bool
+) -> None:
+    """The task may be quoted too, but only the agent's own work can support a pass."""
+    supported = False
+    for quote in filter(str.strip, quotes):
+        if in_trace(quote):
+            supported = True
+        elif not in_task(quote):
+            raise UnusableReplyError("invented_evidence", f"the quotation {brief(quote)} is not in the trace")
+    if needed and not supported:
+        raise UnusableReplyError("malformed", "it quotes nothing from the agent's answer or tool calls")

@@ -1,0 +1,38 @@
+"""A judge through the real command, sandbox and store."""
+
+import asyncio
+
+import pytest
+
+from tests.scoring.scripted_judge import ANSWER, court, down
+
+
+@pytest.fixture
+def run(project):
+    project.write("agent.py", f"def run(task):\n    return {ANSWER!r}\n")
+    cases = [
+        {"id": f"c{n}", "input": f"Order {n}", "expect": {"criteria": "Gives a date."}} for n in range(3)
+    ]
+    suite = {"name": "s", "agent": "agent.py:run", "judge": {"models": ["openai:one"]}, "cases": cases}
+    project.write("suite.yaml", suite)
+    return lambda judges: asyncio.to_thread(project.seatrial, "run", "suite.yaml", env=judges.environ)
+
+
+async def test_a_second_run_pays_only_for_the_first_try(run):
+    async with court(one=[5]) as judges:
+        assert (await run(judges)).returncode == 0
+        assert len(judges.asked) == 1 + 3 * 2
+        assert (await run(judges)).returncode == 0
+        assert len(judges.asked) == 1 + 3 * 2 + 1
+
+
+async def test_a_judge_that_is_down_stops_the_run_at_once(run):
+    async with court(one=[down(404)]) as judges:
+        done = await run(judges)
+    assert (done.returncode, len(judges.asked)) == (4, 1)
+    assert "openai:one" in done.stderr
+
+
+async def test_a_judge_that_breaks_during_a_run_ships_nothing(run):
+    async with court(one=[5, "Looks fine."]) as judges:
+        assert (await run(judges)).returncode == 3
