@@ -54,7 +54,7 @@ class _Builder:
         self._keys: dict[str, str] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._aliased = 0
-        self._end = 0
+        self._last_end: Any = None
 
     def document(self) -> Any:
         data = None
@@ -85,7 +85,7 @@ class _Builder:
         if event.tag:
             value = self._tagged(event, value)
         if event.anchor:
-            end = event.end_mark.index if kind is ScalarEvent else self._end
+            end = (event if kind is ScalarEvent else self._last_end).end_mark.index
             self._anchors[event.anchor] = value, end - event.start_mark.index + self._aliased - aliased
         return value
 
@@ -93,7 +93,7 @@ class _Builder:
         items = []
         while type(event := self._next()) is not SequenceEndEvent:
             items.append(self._value(event, depth))
-        self._end = event.end_mark.index
+        self._last_end = event
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class _Builder:
             if key == "<<" and not event.style:
                 merge = event
             mapping[key] = self._value(self._next(), depth)
-        self._end = event.end_mark.index
+        self._last_end = event
         return self._merged(merge, mapping) if merge else mapping
 
     def _merged(self, event: Any, own: dict[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,8 @@ class Defaults:
 
     def applied_to(self, case: Case) -> Case:
         changes = {name: value for name, value in self._settings.items() if not getattr(case, name)}
+        if case.context and "context" in self._settings:
+            changes["context"] = self._settings["context"] | case.context
         if self._expect:
             changes["expect"] = _merged(self._expect, case.expect)
         return replace(case, **changes)

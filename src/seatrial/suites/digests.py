@@ -66,7 +66,7 @@ class _Describer:
         return digest([tools, world or self._world, self._suite.limits])
 
     def _tool(self, tool: Tool) -> str:
-        parameters = tool.parameters and _without_descriptions(tool.parameters)
+        parameters = tool.parameters and without_descriptions(tool.parameters)
         function = tool.function and self._code(tool.function)
         return digest(replace(tool, description="", parameters=parameters, function=function))
 
@@ -91,15 +91,15 @@ class _Describer:
         return f"{self._suite.source.digests[reference]}:{reference.rpartition(':')[2]}"
 
 
-def _without_descriptions(schema: Json) -> Json:
+def without_descriptions(schema: Json) -> Json:
     if isinstance(schema, list):
-        return [_without_descriptions(each) for each in schema]
+        return [without_descriptions(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
     kept = {}
     for keyword, value in schema.items():
         if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
-            kept[keyword] = {name: _without_descriptions(each) for name, each in value.items()}
+            kept[keyword] = {name: without_descriptions(each) for name, each in value.items()}
         elif keyword != "description":
-            kept[keyword] = value if keyword in _DATA_KEYWORDS else _without_descriptions(value)
+            kept[keyword] = value if keyword in _DATA_KEYWORDS else without_descriptions(value)
     return kept

@@ -1,8 +1,8 @@
 """Read a suite and validate all of it, before anything runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from msgspec.structs import replace
 
@@ -10,8 +10,10 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Source, Suite
 from seatrial.files.documents import Document, Place, paused_gc, read_document
+from seatrial.files.misfits import Fault, faults_of, locate
 from seatrial.files.scalars import shown
-from seatrial.files.shape import Fault, faults_of, locate, shaper
+from seatrial.files.shape import shaper
+from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped, refusal
 from seatrial.suites.case_files import Entry, Origin, entries_of
 from seatrial.suites.defaults import Defaults
@@ -25,20 +27,19 @@ def load_suite(path: Path | str, *, paraphrases: bool = True) -> Suite:
 
     Raises one `InputError` that gives every problem with its file and line.
     """
-    path = Path(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl"):
-        raise refusal(path, None, "This holds only cases. Name the suite file that lists it under `cases`.")
     with paused_gc():
-        return _Loader(read_document(path), path.parent).load(paraphrases)
+        return Loader.of_file(Path(path)).load(paraphrases)
 
 
 def parse_suite(data: Any, folder: Path | str = ".") -> Suite:
     """As `load_suite`, for plain Python data whose relative paths start from `folder`."""
     with paused_gc():
-        return _Loader(Document(data), Path(folder)).load(paraphrases=True)
+        return Loader(Document(data), Path(folder)).load()
 
 
-class _Loader:
+class Loader:
+    """Loads one suite, once, and then still knows where each case was written."""
+
     def __init__(self, document: Document, folder: Path) -> None:
         self._document = document
         self._folder = folder
@@ -46,8 +47,22 @@ class _Loader:
         self._references = References(folder)
         self._faults: list[tuple[Origin, Fault]] = []
         self._unreadable: list[Problem] = []
+        self._origins: dict[str, Origin] = {}
 
-    def load(self, paraphrases: bool) -> Suite:
+    @classmethod
+    def of_file(cls, path: Path) -> Self:
+        if path.suffix.lower() in GRID_SUFFIXES + LINE_SUFFIXES:
+            raise refusal(
+                path, None, "This holds only cases. Name the suite file that lists it under `cases`."
+            )
+        return cls(read_document(path), path.parent)
+
+    def located(self, faults: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
+        """Each fault of the case with that id, or of the suite itself, with its file and line."""
+        top = Origin(self._document)
+        return self._located([(self._origins.get(case or "", top), fault) for case, fault in faults])
+
+    def load(self, paraphrases: bool = True) -> Suite:
         data, top = self._document.data, Origin(self._document)
         if not isinstance(data, dict):
             message = f"Expected a suite, with `name`, `agent` and `cases`, but found {shown(data)}."
@@ -59,7 +74,7 @@ class _Loader:
             suite = replace(suite, cases=cases)
             self._report(top, suite_faults(suite))
         if not suite or self._faults or self._unreadable:
-            raise capped(self._problems())
+            raise capped(self._unreadable + self._located(self._faults))
         if suite.paraphrases and paraphrases:
             from seatrial.suites.paraphrases import with_paraphrases
 
@@ -80,7 +95,6 @@ class _Loader:
 
     def _cases(self, listed: Any, suite: Suite | None, spelling: Spelling) -> Iterator[Case]:
         shape_case, defaults = shaper(Case), suite and Defaults(suite)
-        first_uses: dict[str, Origin] = {}
         for origin, data in self._entries(listed):
             try:
                 case = shape_case(spelling.settle(data))
@@ -91,7 +105,7 @@ class _Loader:
             except ValueError as error:
                 faults = faults_of(error)
             else:
-                if (first := first_uses.setdefault(case.id, origin)) is not origin:
+                if (first := self._origins.setdefault(case.id, origin)) is not origin:
                     faults.append(Fault(("id",), f"{case.id!r} is a duplicate: {first} has it. Rename one."))
                 yield case
             if faults:
@@ -115,10 +129,10 @@ class _Loader:
     def _report(self, origin: Origin, faults: list[Fault]) -> None:
         self._faults += [(origin, fault) for fault in faults]
 
-    def _problems(self) -> list[Problem]:
-        problems = list(self._unreadable)
+    def _located(self, found: list[tuple[Origin, Fault]]) -> list[Problem]:
+        problems = []
         documents: dict[int, tuple[Document, list[Fault]]] = {}
-        for origin, fault in self._faults:
+        for origin, fault in found:
             place: Place = (*origin.place, *fault.place)
             if origin.line:
                 problems.append(Problem(str(fault), str(origin.document.path), origin.line))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.documents import read_document
@@ -26,7 +27,8 @@ def private_files(suite: Suite, project: Path) -> list[Path]:
     """This suite's files, data and scorers, and every other suite in `project` with its own."""
     folder = Path(suite.source.folder)
     own = {Path(name) for name in suite.source.files}
-    references = {each[:2]: each for owner in (suite, *suite.cases) for each in references_of(owner)}.values()
+    owners: list[Suite | Case] = [suite, *suite.cases]
+    references = {each._replace(place=()) for owner in owners for each in references_of(owner)}
     found = own | {each.path(folder) for each in references if each.kind in ("scorer", "data")}
     for path in _documents(project.resolve()):
         if path not in own:

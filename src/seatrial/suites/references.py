@@ -14,7 +14,7 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.suite import Suite
 from seatrial.files.code import split_reference
 from seatrial.files.documents import Place
-from seatrial.files.shape import Fault
+from seatrial.files.misfits import Fault
 from seatrial.files.text import read_bytes
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
@@ -71,10 +71,14 @@ class References:
         return faults
 
 
-def _fingerprint(path: Path) -> str:
+def require_file(path: Path) -> None:
     if not path.is_file():
         siblings = (each.name for each in path.parent.glob("*"))
         raise InputError(f"There is no file {str(path)!r}.{did_you_mean(path.name, siblings)}")
+
+
+def _fingerprint(path: Path) -> str:
+    require_file(path)
     if path.suffix.lower() in _TEXT_SUFFIXES:
         # Git gives a Windows checkout other line endings.
         return digest_bytes(read_bytes(path).replace(b"\r\n", b"\n"))

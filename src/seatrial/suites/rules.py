@@ -11,7 +11,7 @@ from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
-from seatrial.files.shape import Fault
+from seatrial.files.misfits import Fault
 
 _NO_DEMAND = {"must_complete": False, "extra_calls": True, "json_schema": {}}
 
@@ -25,7 +25,7 @@ def _checks() -> list[tuple[Callable[[Expect], Any], tuple[Any, ...]]]:
     return [
         (attrgetter(field.name), (field.default, _NO_DEMAND.get(field.name, field.default)))
         for field in fields(Expect)
-        if Literal not in map(get_origin, (field.type, *get_args(field.type)))
+        if not any(get_origin(each) is Literal for each in (field.type, *get_args(field.type)))
     ]
 
 

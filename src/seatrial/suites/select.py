@@ -56,7 +56,7 @@ def _matching(pattern: str, ids: set[str]) -> list[str]:
     return [pattern] if pattern in ids else [each for each in ids if fnmatchcase(each, pattern)]
 
 
-def _unknown(what: str, wanted: Collection[str], present: set[str]) -> list[str]:
+def _unknown(what: str, wanted: Collection[str], present: Collection[str]) -> list[str]:
     return [
         f"No case has the {what} {each!r}.{did_you_mean(each, present)}"
         for each in wanted
