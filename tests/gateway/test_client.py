@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from seatrial.core.errors import InputError, PlatformError
@@ -74,3 +76,24 @@ async def test_failures_are_raised(client, provider):
 def test_a_hosted_provider_needs_a_key():
     assert "ANTHROPIC_API_KEY" in find_endpoint("anthropic", {}).problem
     assert not find_endpoint("anthropic", {"ANTHROPIC_AUTH_TOKEN": "t"}).problem
+
+
+async def test_the_meter_counts_every_call_and_can_halt_them(bench, client, provider):
+    meter, readings = bench.gateway.upstream.meter, []
+    meter.on_spend = lambda: readings.append(meter.spent_usd)
+    await bench.chat()
+    await client.complete("openai:gpt-4o", HI)
+    await client.complete("openai:home-made", HI)
+    assert (readings, meter.unpriced) == (pytest.approx([350e-6, 700e-6, 700e-6]), "home-made")
+    meter.halted = PlatformError("Over budget.")
+    with pytest.raises(PlatformError, match="Over budget"):
+        await client.complete("openai:gpt-4o", HI)
+    assert (len(provider.requests), bench.gateway.fatal) == (3, meter.halted)
+
+
+async def test_a_stall_of_the_harness_is_billed_to_no_running_trial(bench):
+    with bench.gateway.upstream.meter.stall():
+        time.sleep(0.05)
+    assert (await bench.finish(latency_ms=1000)).latency_ms <= 950
+    bench.begin()
+    assert (await bench.finish(latency_ms=1000)).latency_ms == 1000

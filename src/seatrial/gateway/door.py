@@ -11,7 +11,7 @@ from seatrial.core.ports import Outcome, Slot, Toolbox
 from seatrial.core.trace import Trace
 from seatrial.gateway.http import MAX_BODY, Connection, Exchange
 from seatrial.gateway.visit import OverLimit, Visit
-from seatrial.wire.secrets import Scrubber
+from seatrial.wire.upstream import Upstream
 
 Route = Callable[[Exchange, Visit], Awaitable[None]]
 """Answers the requests under one first path segment. A `PlatformError` ends the trial as `platform`."""
@@ -29,11 +29,11 @@ class Door:
     """Serves one trial at a time, between `begin` and `finish`."""
 
     def __init__(
-        self, slot: Slot, routes: Mapping[str, Route], scrubber: Scrubber, epilogues: Sequence[Epilogue]
+        self, slot: Slot, routes: Mapping[str, Route], upstream: Upstream, epilogues: Sequence[Epilogue]
     ) -> None:
         self._slot = slot
         self._routes = routes
-        self._scrubber = scrubber
+        self._upstream = upstream
         self._epilogues = epilogues
         self._prefix = slot.prefix.encode()
         self._visit: Visit | None = None
@@ -57,7 +57,7 @@ class Door:
         self._visit = None
         self._take_what_was_sent()
         self._hang_up_on_the_busy()
-        self._visit = Visit(self._slot, self._scrubber, case, repeat, toolbox, step_limit)
+        self._visit = Visit(self._slot, self._upstream, case, repeat, toolbox, step_limit)
 
     async def finish(self, outcome: Outcome) -> Trace:
         visit = self._visit

@@ -43,14 +43,14 @@ class Gateway:
             "LANGCHAIN_TRACING_V2": "false",
         }
         """The agent's variables that have fixed values."""
-        self._upstream = Upstream(environ, suite.providers, suite.prices, secrets)
-        self.client = Client(self._upstream, recording)
+        self.upstream = Upstream(environ, suite.providers, suite.prices, secrets)
+        self.client = Client(self.upstream, recording)
         """For Seatrial's own calls, which share the agent's rate limits."""
         deck = recording and (Player(recording) if recording.replay else Recorder(recording))
         self._epilogues: list[Epilogue] = [deck.end] if deck else []
         self.routes: dict[str, Route] = {"tools": serve_tools} | {
             name: Relay(name, provider, deck.answer if deck else live)
-            for name, provider in self._upstream.providers.items()
+            for name, provider in self.upstream.providers.items()
         }
         """By the first segment of the path."""
         self._doors: list[Door] = []
@@ -58,14 +58,14 @@ class Gateway:
     @property
     def fatal(self) -> PlatformError | None:
         """A missing or bad key, or a spent quota. No later trial can succeed, so the run should stop."""
-        return self._upstream.fatal
+        return self.upstream.fatal
 
     def open_door(self, slot: Slot) -> Door:
-        door = Door(slot, self.routes, self._upstream.scrubber, self._epilogues)
+        door = Door(slot, self.routes, self.upstream, self._epilogues)
         self._doors.append(door)
         return door
 
     async def close(self) -> None:
         for door in self._doors:
             await door.close()
-        await self._upstream.close()
+        await self.upstream.close()

@@ -10,7 +10,7 @@ from seatrial.core.case import Case
 from seatrial.core.ports import Outcome, Slot, Toolbox
 from seatrial.core.trace import Ending, ModelCall, Step, Trace
 from seatrial.gateway.requested import with_requested_calls
-from seatrial.wire.secrets import Scrubber
+from seatrial.wire.upstream import Upstream
 
 MAX_TRACE = 64 << 20
 
@@ -32,12 +32,12 @@ class Fault:
 
 class Visit:
     def __init__(
-        self, slot: Slot, scrubber: Scrubber, case: Case, repeat: int, toolbox: Toolbox, step_limit: int
+        self, slot: Slot, upstream: Upstream, case: Case, repeat: int, toolbox: Toolbox, step_limit: int
     ) -> None:
         self.case = case
         self.repeat = repeat
         self.toolbox = toolbox
-        self.scrubber = scrubber
+        self.scrubber = upstream.scrubber
         self.running = True
         """False once the agent has ended, while its last calls are settled."""
         self.steps: list[Step] = []
@@ -55,6 +55,8 @@ class Visit:
         self._slot = slot
         self._step_limit = step_limit
         self._started = perf_counter()
+        self._meter = upstream.meter
+        self._stalled_before = upstream.meter.stalled_ms
         self._turn = -1
         self._open_steps = 0
         self._broken = self._over_limit = ""
@@ -63,11 +65,16 @@ class Visit:
 
     @property
     def now_ms(self) -> float:
-        return (perf_counter() - self._started) * 1000
+        """The trial's clock, which stands still while the harness does."""
+        return (perf_counter() - self._started) * 1000 - self._stalled_ms
+
+    @property
+    def _stalled_ms(self) -> float:
+        return self._meter.stalled_ms - self._stalled_before
 
     @property
     def waited_ms(self) -> float:
-        return self._waited_ms + (self.now_ms - self._held_since if self._holds else 0)
+        return self._waited_ms + self._stalled_ms + (self.now_ms - self._held_since if self._holds else 0)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -147,6 +154,7 @@ class Visit:
             ending, detail = "platform", fault
         elif self._over_limit and ending != "platform":
             ending, detail = "limit", self._over_limit
+        waited_ms = self.waited_ms
         steps: tuple[Step, ...] = ()
         totals: tuple[float | None, int | None, int | None] = (0.0, 0, 0)
         if self.steps:
@@ -159,8 +167,8 @@ class Visit:
                 ending=ending,
                 detail=detail,
                 steps=steps,
-                latency_ms=max(outcome.latency_ms - self._waited_ms, 0) + self.skipped_ms,
-                waited_ms=self._waited_ms,
+                latency_ms=max(outcome.latency_ms - waited_ms, 0) + self.skipped_ms,
+                waited_ms=waited_ms,
                 cost_usd=totals[0],
                 input_tokens=totals[1],
                 output_tokens=totals[2],

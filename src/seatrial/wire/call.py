@@ -71,7 +71,7 @@ class StreamReader:
         self._stream = api.stream()
 
     def feed(self, chunk: bytes) -> bytes:
-        return b"".join([self._read(event) for event in self._splitter.feed(chunk)])
+        return b"".join(map(self._read, self._splitter.feed(chunk)))
 
     def end(self, cut: bool) -> tuple[bytes, Reply]:
         closed, error = self._stream.closed, self._stream.error

@@ -13,7 +13,7 @@ def decode(raw: bytes) -> Json:
         value = msgspec.json.decode(raw)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
-    if raw.count(b"[") + raw.count(b"{") > MAX_DEPTH and _too_deep(value):
+    if len(raw) > 2 * MAX_DEPTH and raw.count(b"[") + raw.count(b"{") > MAX_DEPTH and _too_deep(value):
         raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
     return value
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import nullcontext
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from seatrial.wire.call import Answer, Caller, Request
 from seatrial.wire.endpoint import Endpoint
 from seatrial.wire.faults import Cause, backoff, cause_of, describe
 from seatrial.wire.limiter import Limiter, Permit
+from seatrial.wire.meter import Meter
 from seatrial.wire.prices import cost_of
 from seatrial.wire.secrets import Scrubber
 
@@ -33,6 +35,7 @@ class Provider:
         prices: Mapping[str, Price],
         environ: Mapping[str, str],
         keys: Scrubber,
+        meter: Meter,
     ) -> None:
         self.settings = settings
         self.fatal: PlatformError | None = None
@@ -41,6 +44,8 @@ class Provider:
         self._prices = prices
         self._environ = environ
         self._keys = keys
+        self._meter = meter
+        self._priced: set[str] = set()
         self._limiter = Limiter(() if endpoint.problem else endpoint.keys, settings)
         self._transport: Transport | None = None
         self._takes_stream_options = True
@@ -89,7 +94,9 @@ class Provider:
             self.fatal = self.fatal or PlatformError(self.endpoint.problem)
             raise PlatformError(str(self.fatal))
         try:
-            transport = self._transport or self._connect(caller)
+            if self._meter.halted:
+                raise PlatformError(str(self._meter.halted))
+            transport = self._transport or self._connect()
             caller.sending()
             url = self.endpoint.url(request.path, request.query)
             headers = self.endpoint.signed(request.headers, permit.key)
@@ -105,15 +112,23 @@ class Provider:
             # Some compatible servers refuse the option that we added. Their streams go uncounted.
             self._takes_stream_options = False
             return await self._attempt(request, caller)
-        answer.cost_usd = cost_of(answer.reply, request.model, self.endpoint, self._prices)
+        self._charge(request, answer)
         return permit, answer
 
-    def _connect(self, caller: Caller) -> "Transport":
-        with caller.held():
+    def _connect(self) -> "Transport":
+        with self._meter.stall():
             from seatrial.wire.transport import Transport
 
             self._transport = Transport(self.endpoint.base_url, self._environ, self._keys)
         return self._transport
+
+    def _charge(self, request: Request, answer: Answer) -> None:
+        # A model's first price may load the price list.
+        with nullcontext() if request.model in self._priced else self._meter.stall():
+            answer.cost_usd = cost_of(answer.reply, request.model, self.endpoint, self._prices)
+        if answer.reply.raw_usage:
+            self._priced.add(request.model)
+        self._meter.charge(answer.reply.model or request.model, answer)
 
     def _retire(self, key: str, reason: str) -> None:
         if key in self._limiter.keys:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from seatrial.core.errors import PlatformError
 from seatrial.core.providers import Price, Providers
 from seatrial.wire.endpoint import BASE_URL_VARIABLES, find_endpoint
+from seatrial.wire.meter import Meter
 from seatrial.wire.provider import Provider
 from seatrial.wire.secrets import Scrubber
 
@@ -21,20 +22,26 @@ class Upstream:
         keys = [key for endpoint in endpoints for key in endpoint.keys]
         self.scrubber = Scrubber([*keys, *secrets])
         """For all that is stored."""
+        self.meter = Meter()
         self.providers = {
             each.name: Provider(
-                each, getattr(settings or Providers(), each.name), prices or {}, environ, Scrubber(keys)
+                each,
+                getattr(settings or Providers(), each.name),
+                prices or {},
+                environ,
+                Scrubber(keys),
+                self.meter,
             )
             for each in endpoints
         }
 
     @property
     def fatal(self) -> PlatformError | None:
-        """A missing or bad key, or a spent quota, that some call has met."""
+        """A missing or bad key, or a spent quota, that some call has met; or the meter's halt."""
         for provider in self.providers.values():
             if provider.fatal:
                 return provider.fatal
-        return None
+        return self.meter.halted
 
     async def close(self) -> None:
         for provider in self.providers.values():

@@ -1,0 +1,167 @@
+"""The gateway against a scripted provider in another process.
+
+python benchmarks/relay.py cpu       CPU time that the gateway spends on a call, and on a trial with none
+python benchmarks/relay.py limit     10,000 calls against a server that enforces a rate limit
+"""
+
+import asyncio
+import json
+import multiprocessing
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import aiohttp
+import uvloop
+from aiohttp import web
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from seatrial.core.case import Case
+from seatrial.core.ports import Outcome
+from seatrial.core.providers import Providers, ProviderSettings
+from tests.gateway.bench import Bench, Toolbox
+from tests.gateway.provider import FORMS, KEY, Say
+
+SPAWN = multiprocessing.get_context("spawn")
+CHAT = "/openai/v1/chat/completions"
+
+
+def serve(port, limit, window, tell):
+    """Answer as a model would. Past `limit` calls in a fixed `window` of seconds, answer 429."""
+    used, started = Counter(), []
+
+    async def answer(request):
+        if request.method == "GET":
+            return web.json_response(sum(max(count - limit, 0) for count in used.values()))
+        body, headers = await request.json(), {}
+        if limit:
+            started[:] = started or [time.monotonic()]
+            number, into = divmod(time.monotonic() - started[0], window)
+            used[number] += 1
+            if tell:
+                headers = {
+                    "x-ratelimit-limit-requests": str(limit),
+                    "x-ratelimit-remaining-requests": str(max(limit - used[number], 0)),
+                    "x-ratelimit-reset-requests": f"{window - into:.3f}s",
+                }
+            if used[number] > limit:
+                headers["retry-after-ms"] = str(int((window - into) * 1000) + 1)
+                return web.json_response({"error": {"type": "requests"}}, status=429, headers=headers)
+        reply = FORMS[request.path](Say("word" * body["words"]), body)
+        if isinstance(reply, dict):
+            return web.json_response(reply, headers=headers)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        for event in reply:
+            await response.write(event.encode())
+            if body.get("pause"):
+                await asyncio.sleep(body["pause"])
+        return response
+
+    async def main():
+        runner = web.ServerRunner(web.Server(answer, access_log=None))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+        port.put(runner.addresses[0][1])
+        await asyncio.Event().wait()
+
+    uvloop.run(main())
+
+
+@contextmanager
+def provider(limit=0, window=1, tell=False):
+    port = SPAWN.Queue()
+    server = SPAWN.Process(target=serve, args=(port, limit, window, tell), daemon=True)
+    server.start()
+    url = f"http://127.0.0.1:{port.get()}"
+    try:
+        yield {"OPENAI_BASE_URL": f"{url}/v1", "ANTHROPIC_BASE_URL": url, "OPENAI_API_KEY": KEY}
+    finally:
+        server.terminate()
+
+
+def agent(url, body, calls, at_once):
+    """Make the calls with no retry, and count the statuses."""
+    statuses, content = Counter(), json.dumps(body).encode()
+
+    async def work(session, share):
+        for _ in range(share):
+            async with session.post(url, data=content) as response:
+                await response.read()
+                statuses[response.status] += 1
+
+    async def main():
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
+            await asyncio.gather(*(work(session, calls // at_once) for _ in range(at_once)))
+
+    uvloop.run(main())
+    return statuses
+
+
+async def trial(bench, agents, path, body, calls, at_once):
+    bench.begin(step_limit=calls)
+    statuses = await asyncio.wrap_future(agents.submit(agent, bench.url + path, body, calls, at_once))
+    trace = await bench.finish()
+    assert (trace.ending, len(trace.steps)) == ("completed", calls), trace.detail
+    return statuses
+
+
+def request(kilobytes=1, **fields):
+    messages = [{"role": "user", "content": "x" * 470}] * (2 * kilobytes)
+    return {"model": "gpt-4o", "messages": messages, "words": 50} | fields
+
+
+async def cpu(agents):
+    loads = {
+        "tool call": ("/tools/echo", {"id": "A1"}),
+        "Chat, 1 kB": (CHAT, request()),
+        "Responses, 1 kB": ("/openai/v1/responses", request()),
+        "Messages, 1 kB": ("/anthropic/v1/messages", request(model="claude-sonnet-4-6")),
+        "Chat, 10 kB": (CHAT, request(10)),
+        "Chat, 100 kB": (CHAT, request(100)),
+        "Chat, stream of 50 events": (CHAT, request(stream=True)),
+        "Chat, stream of 500 events": (CHAT, request(stream=True, words=500)),
+        "Chat, stream of 50 events 2 ms apart": (CHAT, request(stream=True, pause=0.002)),
+    }
+    with provider() as environ:
+        async with Bench(environ) as bench:
+            for name, (path, body) in loads.items():
+                await trial(bench, agents, path, body, 10, 10)
+                started = time.process_time()
+                for _ in range(5):
+                    assert await trial(bench, agents, path, body, 200, 10) == {200: 200}
+                print(f"{name}: {time.process_time() - started:.2f} ms of CPU a call")
+            case, toolbox, outcome = Case(id="c", input=""), Toolbox(), Outcome("completed", 1, "done")
+            started = time.process_time()
+            for _ in range(100_000):
+                bench.door.begin(case, 0, toolbox, 1)
+                await bench.door.finish(outcome)
+            print(f"trial with no call: {(time.process_time() - started) * 10:.1f} microseconds of CPU")
+
+
+async def limit(agents, calls=10_000, a_second=250):
+    configured = {"providers": Providers(ProviderSettings(requests_per_minute=60 * a_second))}
+    for name, suite, tell in (
+        ("configured", configured, False),
+        ("learned", {}, True),
+        ("untold", {}, False),
+    ):
+        with provider(a_second, 1, tell) as environ:
+            async with Bench(environ, suite=suite) as bench:
+                await trial(bench, agents, CHAT, request(), 1, 1)
+                started = time.monotonic()
+                statuses = await trial(bench, agents, CHAT, request(), calls, 50)
+                share = calls / (time.monotonic() - started) / a_second
+                refused = await (await bench.session.get(environ["OPENAI_BASE_URL"])).json()
+        print(f"{name} limit: {calls - statuses[200]} lost, {share:.1%} of the limit, {refused} answered 429")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] not in (["cpu"], ["limit"]):
+        sys.exit(__doc__)
+    with ProcessPoolExecutor(1, SPAWN) as pool:
+        uvloop.run({"cpu": cpu, "limit": limit}[sys.argv[1]](pool))
