@@ -51,6 +51,14 @@ def test_one_unknown_cost_makes_the_total_unknown(store):
     assert store.totals(RUN).cost_usd is None
 
 
+def test_a_figure_that_is_no_number_cannot_make_a_run_unreadable(store):
+    store.add_trials(RUN, [a_trial("a", cost_usd=float("inf"))])
+    with pytest.raises(PlatformError, match="malformed Result"):
+        store.add_trials(RUN, [a_trial("b", dimensions={"correctness": float("nan")})])
+    assert [result.cost_usd for result in store.results(RUN).results] == [None]
+    assert store.list_runs()[0].totals.cost_usd is None
+
+
 def test_reruns_count_only_towards_the_cost(store):
     store.update_run(a_run(plan=Plan(max_repeats=1)))
     store.add_trials(RUN, [a_trial("a", 0, cost_usd=1.0), a_trial("a", 1, "failed", cost_usd=1.0)])

@@ -11,8 +11,11 @@ from seatrial.core.history import CaseChanges, Change
 from seatrial.core.run import Run
 
 _CONFIGURATION = ("agent", "git_commit", "git_dirty", "sandbox", "repeats", "judge", "judge_models", "gate")
-_BOOKKEEPING = ("options.label", "options.baseline", "options.repeats", "options.sandbox", "options.agent")
-"""These name a run, or repeat what its own fields say."""
+_BOOKKEEPING = (
+    "baseline",
+    *(f"options.{name}" for name in ("label", "baseline", "no_baseline", "repeats", "sandbox", "agent")),
+)
+"""Settings that start so name a run or its baseline, or repeat what the run's own fields say."""
 
 
 def case_changes(before: Sequence[CaseInfo], after: Sequence[CaseInfo]) -> CaseChanges | None:

@@ -24,7 +24,7 @@ class _Header(Record, frozen=True):
 def write_baseline(baseline: RunResults, path: Path) -> None:
     """One case or trial a line, so that a change reads well in a diff.
 
-    The file is meant to be committed, so it leaves out settings, local paths and anything the agent said.
+    The file is meant to be committed, so it leaves out settings, local paths and reasons, which quote answers.
     """
     if path.is_file() and path.stat().st_size and "seatrial_baseline" not in read_text(path):
         raise refusal(path, None, "This file is not a baseline, so it is left alone. Choose another name.")

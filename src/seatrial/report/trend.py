@@ -5,8 +5,8 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.text import Text
 
-from seatrial.core.base import Json, as_text
-from seatrial.core.history import Alarm, CaseChanges, Metric, Slowdown, Trend, TrendPoint
+from seatrial.core.base import as_text
+from seatrial.core.history import Alarm, CaseChanges, Change, Metric, Slowdown, Trend, TrendPoint
 from seatrial.report.text import counted, dollars, duration, percent, plain, some_of, table
 
 _METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
@@ -91,10 +91,7 @@ def _figure(point: TrendPoint, metric: Metric) -> Text:
 
 
 def _changes(point: TrendPoint) -> Text:
-    settings = [
-        _DIGESTS.get(each.setting) or f"{each.setting}: {_brief(each.before)} → {_brief(each.after)}"
-        for each in point.changes
-    ]
+    settings = [_change(each) for each in point.changes]
     lines = [
         plain(_case_changes(point.case_changes) if point.case_changes else "", "yellow"),
         plain(f"{counted(point.errored, 'trial')} errored" if point.errored else "", "yellow"),
@@ -113,5 +110,11 @@ def _case_changes(changes: CaseChanges) -> str:
     return ", ".join(f"{counted(count, noun)} {verb}" for count, noun, verb in counts if count)
 
 
-def _brief(value: Json) -> str:
-    return "unset" if value is None else plain(as_text(value), most=24).plain
+def _change(change: Change) -> str:
+    if change.setting == "git_commit":
+        return f"commit {(change.after or 'unknown')[:8]}"
+    before, after = (
+        "unset" if value is None else plain(as_text(value), most=24).plain
+        for value in (change.before, change.after)
+    )
+    return _DIGESTS.get(change.setting) or f"{change.setting}: {before} → {after}"

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 import zstandard
 
+from seatrial.core.base import Record
 from seatrial.core.errors import PlatformError
 
 T = TypeVar("T")
@@ -20,6 +21,16 @@ def encode(value: object) -> bytes:
         return _encode(_spelt_out(msgspec.to_builtins(value)))
 
 
+def encode_checked(record: Record) -> bytes:
+    """For records that are read many at a time, where one that cannot be read would hide all the rest."""
+    content = encode(record)
+    try:
+        msgspec.json.decode(content, type=type(record))
+    except msgspec.ValidationError as error:
+        raise PlatformError(f"A malformed {type(record).__name__} was not stored: {error}.") from error
+    return content
+
+
 def _spelt_out(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
@@ -33,7 +44,7 @@ def _spelt_out(value: Any) -> Any:
 def decode(content: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _damaged(error) from error
 
 

@@ -39,7 +39,7 @@ def columns(run: Run) -> dict[str, Any]:
         "partial": run.partial,
         "verdict": run.verdict,
         "started_at": run.started_at,
-        "body": codec.encode(run),
+        "body": codec.encode_checked(run),
     }
 
 

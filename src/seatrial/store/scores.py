@@ -98,6 +98,6 @@ def _columns(trial: Trial) -> dict[str, Any]:
         "repeat": trial.result.repeat,
         "scorer": trial.scorer,
         "status": trial.result.status,
-        "result": codec.encode(trial.result),
+        "result": codec.encode_checked(trial.result),
         "body": codec.encode(trial.scores),
     }

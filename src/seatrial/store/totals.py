@@ -40,7 +40,7 @@ class Totals(Record, frozen=True):
                 counts[result.status] += sign
             else:
                 reruns += sign
-            if result.cost_usd is not None:
+            if result.cost_usd is not None and math.isfinite(cost + result.cost_usd):
                 priced += sign
                 cost += sign * result.cost_usd
         return Totals(total=sum(counts.values()), reruns=reruns, priced=priced, known_cost_usd=cost, **counts)

@@ -63,9 +63,8 @@ class Trials:
         for line, (trial, _) in enumerate(pack):
             result, output = trial.result, codec.encode(trial.trace.output)
             short = output if len(output) <= _SHORT_OUTPUT_BYTES else None
-            rows.append(
-                (escape(result.case), result.repeat, result.status, codec.encode(result), name, line, short)
-            )
+            body = codec.encode_checked(result)
+            rows.append((escape(result.case), result.repeat, result.status, body, name, line, short))
         return rows
 
     def keys(self, run_id: str) -> set[tuple[str, int]]:
