@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.graph import messy
 
-SEEDS = range(1000, 1010)
+SEEDS = range(2000, 2010)
 COMPANIES = 300
 
 

@@ -1,7 +1,7 @@
 """A messy CRM export whose right answer is known, and the score of entity resolution on it.
 
 The resolver was written for the TUNED kinds of mess. It was never changed to suit a HELD_OUT kind, or a
-seed from 1000 up. Once it is, that kind must move to TUNED.
+seed from 2000 up. Once it is, that kind must move to TUNED.
 """
 
 import csv
@@ -16,71 +16,26 @@ from seatrial.world.graph import database
 from seatrial.world.graph.ingest import ingest
 from seatrial.world.graph.readers.exports import read_exports
 
+words = str.split
 GIVEN = dict(
     pair.split(":")
-    for pair in [
-        "Robert:Bob",
-        "William:Bill",
-        "Elizabeth:Liz",
-        "Katherine:Kate",
-        "Michael:Mike",
-        "Jennifer:Jen",
-        "James:Jim",
-        "Margaret:Peggy",
-        "Richard:Dick",
-        "Daniel:Dan",
-        "Daniela:Dani",
-        "Alexander:Sasha",
-        "Alexandra:Alex",
-        "Joseph:Joe",
-        "José:Pepe",
-        "Thomas:Tom",
-        "Patricia:Pat",
-        "Patrick:Pat",
-        "Christopher:Chris",
-        "Christine:Chris",
-        "Jürgen:Jürgen",
-        "Zoë:Zoë",
-        "Priya:Priya",
-        "Wei:Wei",
-        "Mohammed:Mo",
-        "Søren:Søren",
-        "Susan:Sue",
-        "Anthony:Tony",
-        "Samuel:Sam",
-        "Samantha:Sam",
-        "Yuki:Yuki",
-        "Olga:Olya",
-    ]
+    for pair in words(
+        "Robert:Bob William:Bill Elizabeth:Liz Katherine:Kate Michael:Mike Jennifer:Jen James:Jim "
+        "Margaret:Peggy Richard:Dick Daniel:Dan Daniela:Dani Alexander:Sasha Alexandra:Alex Joseph:Joe "
+        "José:Pepe Thomas:Tom Patricia:Pat Patrick:Pat Christopher:Chris Christine:Chris Jürgen:Jürgen "
+        "Zoë:Zoë Priya:Priya Wei:Wei Mohammed:Mo Søren:Søren Susan:Sue Anthony:Tony Samuel:Sam Samantha:Sam "
+        "Yuki:Yuki Olga:Olya"
+    )
 )
-SYLLABLES = [
-    "bar",
-    "cör",
-    "dun",
-    "fel",
-    "gam",
-    "hül",
-    "jor",
-    "kel",
-    "lom",
-    "mür",
-    "nax",
-    "pol",
-    "quin",
-    "ros",
-    "sten",
-    "tav",
-    "ulm",
-    "vek",
-    "wil",
-    "zan",
-]
+SYLLABLES = words("bar cör dun fel gam hül jor kel lom mür nax pol quin ros sten tav ulm vek wil zan")
 TRADES = ["Robotics", "Freight", "Foods", "Health Systems", "Iron & Steel", "Media", "Labs"]
 PLAIN = str.maketrans("öüéëø", "oueeo")
 SPELLED_OUT = str.maketrans({"ö": "oe", "ü": "ue", "ø": "oe", "é": "e", "ë": "e"})
 
 
 def slip(word, chance):
+    if len(word) < 3:
+        return word
     at = chance.randrange(1, len(word) - 1)
     swapped = word[:at] + word[at + 1] + word[at] + word[at + 2 :]
     return chance.choice([swapped, word[:at] + word[at + 1 :], word[:at] + word[at] + word[at:]])
@@ -120,18 +75,23 @@ TUNED = {
     "company in the name": lambda r, c: {"form": "{given} {family} - {company}"},
     "address at a subdomain": lambda r, c: readdressed(r, host=f"eu.{r['email'].partition('@')[2]}"),
     "company's short name": lambda r, c: {"company": r["company"].partition(" ")[0]},
-}
-HELD_OUT = {
     "double-barrelled name": lambda r, c: {"family": f"{r['family']}-{invented(c)}"},
     "misread encoding": lambda r, c: {k: r[k].encode().decode("latin-1") for k in ("given", "family")},
     "company's initials": lambda r, c: {"company": initials(r["company"])},
     "pronouns and emoji": lambda r, c: {
         "form": c.choice(["{given} {family} (she/her)", "🚀 {given} {family}"])
     },
+    "company as its website": lambda r, c: {"company": f"www.{r['domain']}"},
+}
+HELD_OUT = {
     "second work address": lambda r, c: readdressed(
         r, f"{r['given'][0]}{r['family']}".lower().translate(PLAIN)
     ),
-    "company as its website": lambda r, c: {"company": f"www.{r['domain']}"},
+    "middle name": lambda r, c: {"form": "{given} " + c.choice(list(GIVEN)) + " {family}"},
+    "slip in address": lambda r, c: readdressed(r, slip(mailbox(r), c)),
+    "placeholder company": lambda r, c: {"company": c.choice(["Unknown", "TBD", "[not provided]"])},
+    "department in company": lambda r, c: {"company": r["company"] and f"{r['company']} (EMEA)"},
+    "names run together": lambda r, c: {"form": "{given}{family}"},
 }
 ALL = TUNED | HELD_OUT
 

@@ -1,6 +1,6 @@
 """The terminal output of `graph` and `snapshot`."""
 
-import os
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -112,7 +112,7 @@ def print_diff(diff: "SnapshotDiff") -> None:
 def _changed(change: "Change") -> str:
     before, after = change.before, change.after
     if isinstance(before, str) and isinstance(after, str):
-        start = len(os.path.commonprefix([before, after])) - 30
+        start = len(list(itertools.takewhile(bool, map(str.__eq__, before, after)))) - 30
         if start > 0:
             before, after = f"…{before[start:]}", f"…{after[start:]}"
     return f"{_brief(before)} -> {_brief(after)}"

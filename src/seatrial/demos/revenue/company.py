@@ -3,7 +3,7 @@
 import csv
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from pathlib import Path
@@ -95,7 +95,8 @@ def _write_crm(folder: Path, accounts: list[Account], chance: random.Random) -> 
     # Perhaps the same buyer and perhaps a namesake: the graph lists this pair and does not merge it.
     first = accounts[0]
     contacts.append((first.people[2].name, f"specimen2@{first.domain}", "Intern", first.name))
-    for file, rows in {"accounts": companies, "contacts": contacts, "deals": deals}.items():
+    tables: dict[str, Sequence[Sequence[str]]] = {"accounts": companies, "contacts": contacts, "deals": deals}
+    for file, rows in tables.items():
         with (folder / f"{file}.csv").open("w", newline="") as opened:
             csv.writer(opened).writerows(rows)
     for file, entries in {"profiles": profiles, "news": news}.items():

@@ -78,7 +78,7 @@ class Arguments:
         ):
             return float(stored) if isinstance(stored, float) else stored
         near = min(high, low + self._random.randrange(10))
-        return self._random.choice((low, high, near, near, self._random.uniform(low, high)))  # type: ignore[no-any-return]
+        return self._random.choice((low, high, near, near, self._random.uniform(low, high)))
 
     def _text(self, name: str, schema: Json) -> str:
         if schema.get("format") in ("date", "date-time"):

@@ -83,7 +83,7 @@ class Companies:
 
     def referred_to(self, id: str, employer: Employer, addresses: Sequence[str] = ()) -> Firm | None:
         """The company that record `id` names. One that no export lists is made from the reference."""
-        if firm := self._by_key.get(employer.key) or self.at_address([employer.domain]):
+        if firm := self._by_key.get(employer.key) or self.at_address([employer.domain, employer.name]):
             return firm
         if not company_key(employer.name):
             domain = domain_of(employer.domain)
@@ -107,15 +107,15 @@ class Companies:
         return firm
 
     def _resembled_by(self, name: str) -> list[Firm]:
-        """The listed companies whose names start with this one, or are one slip from it."""
-        key, words = company_key(name), company_words(name)
+        """The listed companies of whose names this is the start, the initials or a misspelling."""
+        key = company_key(name)
         groups = (self._resembling.get(each, []) for each in sorted(near_keys(key)))
         near = dict.fromkeys(firm for group in groups if len(group) <= _MOST_RESEMBLING for firm in group)
         return [
             firm
             for firm in near
             if any(
-                company_words(each)[: len(words)] == words or one_slip_apart(company_key(each), key)
+                key in _short_forms(company_words(each)) or one_slip_apart(company_key(each), key)
                 for each in firm.names
             )
         ]
@@ -138,7 +138,11 @@ class Companies:
 
 
 def _loose_keys(name: str) -> set[str]:
-    return near_keys(company_key(name)) | set(itertools.accumulate(company_words(name)))
+    return near_keys(company_key(name)) | _short_forms(company_words(name))
+
+
+def _short_forms(words: tuple[str, ...]) -> set[str]:
+    return {*itertools.accumulate(words), "".join(word[0] for word in words if word != "and")}
 
 
 def _related(firm: Firm, name: str) -> bool:
@@ -152,7 +156,7 @@ def _related_names(left: tuple[str, ...], right: tuple[str, ...]) -> bool:
     joined = "".join(short)
     return (
         short[:1] == long[:1]
-        or joined in ("".join(long), "".join(word[0] for word in long if word != "and"))
+        or joined in _short_forms(long)
         or one_slip_apart(joined, "".join(long))
         or one_slip_apart("".join(short[:1]), "".join(long[:1]))
     )

@@ -55,10 +55,7 @@ def ingest(location: Location, org: str, user: str | None, items: Iterable[Found
             _derive(connection, org, owners)
         seen = sa.select(nodes.c.kind, sa.func.count()).where(database.visible(nodes, org, user or SHARED))
         doubts = sa.select(sa.func.count()).where(database.visible(database.doubts, org, user or SHARED))
-        kinds = {
-            kind: count
-            for kind, count in connection.execute(seen.group_by(nodes.c.kind).order_by(nodes.c.kind))
-        }
+        kinds = dict(connection.execute(seen.group_by(nodes.c.kind).order_by(nodes.c.kind)).all())
         doubtful = connection.scalar(doubts) or 0
         return Ingested(counts["added"], counts["updated"], counts["unchanged"], kinds, doubtful, notes)
 
@@ -87,7 +84,7 @@ def _gathered(
         first = found.setdefault(place, item)
         if first.record == item.record or isinstance(item.record, EmailRecord):
             continue
-        if isinstance(item.record, OpportunityRecord) or getattr(item.record, "key", ""):
+        if isinstance(item.record, OpportunityRecord) or getattr(item.record, "key", False):
             raise InputError(Problem(_clash(first, item), item.file, item.line))
         if isinstance(item.record, MeetingRecord):
             found[place] = item
@@ -150,7 +147,7 @@ def _derive(connection: sa.Connection, org: str, owners: set[str]) -> None:
 def _store_layer(connection: sa.Connection, layer: Layer) -> None:
     scope = {"org": layer.org, "owner": layer.owner}
     listed = sa.select(nodes.c.id, nodes.c.digest).filter_by(**scope)
-    known = {id: content for id, content in connection.execute(listed)}
+    known = dict(connection.execute(listed).all())
     links: set[tuple[str, ...]] = set()
     for batch in _batches(layer.nodes):
         rows, stale = [], []

@@ -1,5 +1,6 @@
 """The spellings under which one company, person or address goes."""
 
+import contextlib
 import functools
 import re
 from enum import IntEnum
@@ -10,101 +11,21 @@ from nicknames import NickNamer
 
 from seatrial.world.data.words import fold, words_of
 
-_LEGAL_FORMS = frozenset(
-    [
-        "ab",
-        "ag",
-        "as",
-        "bv",
-        "co",
-        "company",
-        "corp",
-        "corporation",
-        "gmbh",
-        "inc",
-        "incorporated",
-        "kg",
-        "kk",
-        "limited",
-        "llc",
-        "llp",
-        "lp",
-        "ltd",
-        "nv",
-        "oy",
-        "plc",
-        "pte",
-        "pty",
-        "sa",
-        "sarl",
-        "sas",
-        "se",
-        "spa",
-        "srl",
-        "and",
-    ]
+
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_LEGAL_FORMS = _word_set(
+    "ab ag as bv co company corp corporation gmbh inc incorporated kg kk limited llc llp lp ltd nv oy "
+    "plc pte pty sa sarl sas se spa srl and"
 )
-_TITLES = frozenset(
-    [
-        "dr",
-        "prof",
-        "professor",
-        "mr",
-        "mrs",
-        "ms",
-        "miss",
-        "mx",
-        "sir",
-        "dame",
-        "phd",
-        "md",
-        "mba",
-        "cpa",
-        "cfa",
-        "esq",
-        "pmp",
-        "msc",
-    ]
-)
+_TITLES = _word_set("dr prof professor mr mrs ms miss mx sir dame phd md mba cpa cfa esq pmp msc")
 _GENERATIONS = frozenset(["jr", "sr", "ii", "iii", "iv"])
-_ROLES = frozenset(
-    [
-        "accounts",
-        "accounting",
-        "admin",
-        "billing",
-        "careers",
-        "contact",
-        "enquiries",
-        "finance",
-        "hello",
-        "help",
-        "hr",
-        "info",
-        "invoices",
-        "it",
-        "legal",
-        "mail",
-        "marketing",
-        "noemail",
-        "none",
-        "noreply",
-        "donotreply",
-        "notifications",
-        "office",
-        "orders",
-        "press",
-        "procurement",
-        "purchasing",
-        "reception",
-        "sales",
-        "security",
-        "service",
-        "support",
-        "team",
-        "test",
-        "unknown",
-    ]
+_ROLES = _word_set(
+    "accounts accounting admin billing careers contact enquiries finance hello help hr info invoices it "
+    "legal mail marketing noemail none noreply donotreply notifications office orders press procurement "
+    "purchasing reception sales security service support team test unknown"
 )
 _SHARED_HOSTS = frozenset({"linkedin.com", "facebook.com", "twitter.com", "x.com", "instagram.com"})
 _ASIDE = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|"[^"]*"| [-–—|@] .*')
@@ -174,6 +95,11 @@ class PersonName(Struct, frozen=True):
     generation: str = ""
 
     @property
+    def family_names(self) -> set[str]:
+        """The last word, and the one before it, which may be the first of two family names."""
+        return {self.family, *(_without_umlauts(word) for word in self.middle[-1:] if len(word) > 3)}
+
+    @property
     def parts(self) -> frozenset[str]:
         return frozenset((_without_umlauts(self.given), self.family))
 
@@ -192,7 +118,9 @@ class Likeness(IntEnum):
 
 @functools.lru_cache(maxsize=65536)
 def parse_name(text: str) -> PersonName | None:
-    if "@" in text:
+    with contextlib.suppress(UnicodeError):
+        text = text.encode("cp1252").decode()  # MÃ¼ller, from a system that misread UTF-8
+    if "@" in text.partition(" @ ")[0]:
         local = personal_address(text).partition("@")[0].rstrip("0123456789")
         return parse_name(local.replace(".", " ")) if re.fullmatch(r"[a-z]+[._][a-z]{2,}", local) else None
     bare = re.sub(r"['’]", "", fold(_ASIDE.sub(" ", text.strip().strip('"')))).replace("ph.d", "phd")
@@ -215,8 +143,13 @@ def likeness(left: PersonName, right: PersonName) -> Likeness:
         (left.family == right.family and given_names_fit(left.given, right.given))
         or (left.given == right.given and one_slip_apart(left.family, right.family))
         or left.parts == right.parts
+        or (given_names_fit(left.given, right.given) and _double_barrelled(left, right))
     )
     return Likeness.VARIANT if variant else Likeness.DIFFERENT
+
+
+def _double_barrelled(left: PersonName, right: PersonName) -> bool:
+    return left.family in right.family_names or right.family in left.family_names
 
 
 def told_apart(left: PersonName, right: PersonName) -> bool:

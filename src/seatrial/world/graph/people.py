@@ -199,7 +199,7 @@ def _name_keys(person: Person) -> set[Hashable]:
         if name.family
         for key in (
             *((name.given[0], near) for near in near_keys(name.family)),
-            name.family,
+            *name.family_names,
             name.parts,
         )
         for company in person.companies

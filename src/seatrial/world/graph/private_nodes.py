@@ -30,7 +30,7 @@ def private_layer(directory: Directory, user: str, stored: Sequence[Stored]) -> 
             id=layer.id_for("tr", id),
             at=held.at if held and record.at.time() == time() else record.at,
             title=record.title,
-            meeting_id=held and held.id,
+            meeting_id=held.id if held else None,
             text=record.text,
             **links.of([*record.people, *(held.attendees if held else ())], speakers=_speakers(record)),
         )

@@ -205,10 +205,10 @@ class Directory:
         contact_of = {
             mentions[n]: id for each, id in ids.items() if id for n in each.mentions if n < len(mentions)
         }
-        for mention in mentions:
+        for who, company_id in mentions:
             # A shared mailbox, such as sales@, identifies no person but may be a contact of its own.
-            if len(holders := self._by_evidence.get(mention[0].address, ())) == 1:
-                contact_of.setdefault(mention, holders[0])
+            if len(holders := self._by_evidence.get(who.address, [])) == 1:
+                contact_of.setdefault((who, company_id), holders[0])
         return ids, contact_of, [doubt for doubt in doubts if not (doubt[0].settled and doubt[1].settled)]
 
 

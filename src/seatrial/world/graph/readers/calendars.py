@@ -66,9 +66,9 @@ def _expanded(events: list[Any], zone: tzinfo, horizon: datetime) -> list[Any]:
     rules = [each for event in events for each in _listed(event, "RRULE")]
     if any({"SECONDLY", "MINUTELY"} & set(rule.get("FREQ", ())) for rule in rules):
         raise ValueError(f"the event {title!r} repeats more than hourly")
-    coming = recurring_ical_events.of(alone).all()
+    coming: Iterator[Any] = recurring_ical_events.of(alone).all()
     within = itertools.takewhile(lambda each: _in_utc(each.start, zone) <= horizon, coming)
-    found = list(itertools.islice(within, _MOST_OCCURRENCES + 1))
+    found: list[Any] = list(itertools.islice(within, _MOST_OCCURRENCES + 1))
     if len(found) > _MOST_OCCURRENCES:
         raise ValueError(f"the event {title!r} occurs over {_MOST_OCCURRENCES:,} times")
     return found

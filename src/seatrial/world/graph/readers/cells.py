@@ -45,7 +45,9 @@ def _spelled_out(text: str, day_first: bool | None) -> datetime:
     try:
         # The parser fills gaps from its default, so two defaults show whether the text is a whole date.
         readings = {
-            parser.parse(text[:100], default, dayfirst=bool(numeric and day_first), tzinfos=_known_zone)
+            parser.parse(
+                text[:100], default=default, dayfirst=bool(numeric and day_first), tzinfos=_known_zone
+            )
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
         }
     except (ValueError, OverflowError):

@@ -35,7 +35,7 @@ def read_transcript(path: Path, day_first: bool | None) -> Iterator[Found]:
     title = facts.get("title") or " ".join(re.split(r"[-_\s]+", _DATE_IN_NAME.sub("", path.stem))).strip()
     people = people_in(facts.get("participants") or facts.get("attendees", ""))
     record = TranscriptRecord(at, title, "\n".join(lines), people)
-    yield Found(record, f"transcripts:{digest([at, title, people])}", str(path))
+    yield Found(record, f"transcripts:{digest([at, title, path.stem])}", str(path))
 
 
 def _date_in_name(path: Path) -> datetime:
@@ -62,8 +62,8 @@ def _from_vtt(text: str, path: Path) -> tuple[list[str], list[str]]:
         raise refusal(path, None, f"Only {len(captions)} of {cues} cues can be read. Export it again.")
     turns: list[list[str]] = []
     last_speaker = ""
-    for caption in captions:
-        said = " ".join(caption.text.split())
+    for caption in captions.captions:
+        said = " ".join(html.unescape(caption.text).split())
         named = _SPEAKER.match(said)
         speaker = html.unescape(caption.voice or "") or (named[1] if named else "")
         said = said.removeprefix(f"{speaker}: ")

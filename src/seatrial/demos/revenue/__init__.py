@@ -1,0 +1,1 @@
+"""The revenue demo: from exports to a frozen world to a gate."""

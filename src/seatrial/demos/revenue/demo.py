@@ -1,0 +1,67 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
+from seatrial.demos.revenue.model import reply
+from seatrial.demos.scripted_model import scripted_model
+from seatrial.demos.stage import Stage
+from seatrial.report.graph_and_snapshot import print_captured, print_ingested
+from seatrial.report.text import open_console
+from seatrial.runner.snapshots import capture_to_file
+from seatrial.suites.load import load_suite
+from seatrial.world.graph.ingest import ingest
+from seatrial.world.graph.readers.exports import read_exports
+
+_SOURCE = Path(__file__).parent
+_LIVE = "seatrial.graph:LiveSellerData"
+
+
+def run_demo() -> None:
+    console = open_console()
+    console.print(
+        "Two versions of a revenue agent, on a made-up seller's data. "
+        "Their model is a local script, not a real one, so no key is needed."
+    )
+    with tempfile.TemporaryDirectory(prefix="revenue-demo-") as scratch, scripted_model(reply) as url:
+        project = make_project(Path(scratch), console)
+        stage = Stage(console, load_suite(project / "suite.yaml"), {"OPENAI_BASE_URL": url})
+        first = stage.show("3. Version 1, on the snapshot", "ship", label="revenue-v1")
+        stage.show(
+            "4. Version 2, whose prompt saves tokens and is eager to help",
+            "block",
+            label="revenue-v2",
+            agent=f"{project / 'agent.py'}:version_2",
+            baseline=first.run.id,
+        )
+    _step(console, "5. The same gate in CI", (_SOURCE / "ci.yml").read_text())
+    console.print(f"The agent and its suite are in {_SOURCE}", soft_wrap=True)
+
+
+def make_project(folder: Path, console: Console) -> Path:
+    """The agent, its suite and its snapshot. The exports and the graph stay outside the agent's reach."""
+    project, exports, graph = folder / "agent", folder / "exports", str(folder / "graph.db")
+    shutil.copytree(_SOURCE / "prompts", project / "prompts")
+    for name in ("agent.py", "suite.yaml"):
+        shutil.copy(_SOURCE / name, project)
+    write_exports(exports)
+
+    command = f"$ seatrial graph ingest exports --org {ORG} --user {USER}"
+    _step(console, "1. CRM tables, mail, a calendar and call transcripts become one graph", command)
+    print_ingested(ingest(graph, ORG, USER, read_exports([exports])))
+
+    command = f"$ seatrial snapshot capture {_LIVE} --scope org={ORG} --scope user={USER} --out snapshot.json"
+    _step(console, "2. The seller's view of it is frozen", command)
+    scope = {"org": ORG, "user": USER}
+    print_captured(
+        capture_to_file(_LIVE, project / "snapshot.json", scope=scope, settings={"graph": graph}, at=MOMENT)
+    )
+    return project
+
+
+def _step(console: Console, heading: str, text: str) -> None:
+    console.print()
+    console.rule(heading, align="left")
+    console.print(text, soft_wrap=True)
