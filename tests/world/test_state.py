@@ -208,3 +208,13 @@ async def test_rules(tmp_path, rule, steps, holds):
     suite = suite_of(tmp_path, {"expect": {"rules": [{"call": {"tool": "refund"}, **rule}]}})
     result = (await score(suite, Trace("Done.", steps=tuple(steps)))).result
     assert (result.status, bool(result.violations)) == (("passed", False) if holds else ("failed", True))
+
+
+def test_a_misspelt_rule_is_refused_but_one_about_the_agents_own_tool_is_not(tmp_path):
+    def load(name):
+        rules = [{"call": {"tool": name}, "at_most": 1}]
+        return view_of(tmp_path, {"expect": {"rules": rules}}, tools={"refund": {}, "read_email": {}})
+
+    load("send_email")
+    with pytest.raises(InputError, match="Did you mean 'refund'"):
+        load("refnud")

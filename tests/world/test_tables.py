@@ -96,3 +96,18 @@ def test_a_csv_column_is_typed_as_a_whole(tmp_path, text):
         {"id": 1, "zip": "01067", "total": 19.5, "paid": True, "note": None},
         {"id": 2, "zip": "10115", "total": 3, "paid": False, "note": "late"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("1,250.75", 1250.75), ("1.250,75", 1250.75), ("724 857 262", "724 857 262"), ("1,2", "1,2")],
+)
+def test_grouped_numbers_are_numbers_and_their_look_alikes_are_not(tmp_path, cell, value):
+    (tmp_path / "t.csv").write_text(f'id,total\n1,"{cell}"\n')
+    assert read_table(tmp_path / "t.csv", "id") == [{"id": 1, "total": value}]
+
+
+def test_a_number_that_could_be_two_is_refused_with_its_line(tmp_path):
+    (tmp_path / "t.csv").write_text("id;total\n1;7,5\n2;1.250\n")
+    with pytest.raises(InputError, match=r"t\.csv:3: .*could be 1250 or"):
+        read_table(tmp_path / "t.csv", "id")

@@ -1,5 +1,6 @@
 """Refuses, before anything runs, a case that speaks of things its world does not have."""
 
+import difflib
 from collections.abc import Collection, Mapping
 
 from seatrial.core.errors import InputError, did_you_mean
@@ -12,8 +13,11 @@ from seatrial.world.rows import Row, SharedTable
 
 Shared = Mapping[str, SharedTable]
 
+_TYPO_LIKENESS = 0.82
+
 
 def check_fit(expect: Expect, tables: Shared | None, tools: Collection[str]) -> None:
+    _check_watched_tools(expect, tools)
     planted = all_planted(expect)
     if not planted and expect.state is None:
         return
@@ -32,6 +36,18 @@ def check_tools(names: Collection[str], tools: Collection[str], place: str) -> N
     for name in names:
         if name not in tools:
             raise InputError(f"{place} names {name!r}, which is not a tool.{_hint(name, tools)}")
+
+
+def _check_watched_tools(expect: Expect, tools: Collection[str]) -> None:
+    """A misspelt name would never match, and so always pass. One far from any tool may be the agent's own."""
+    watched = [pattern for rule in expect.rules for pattern in (rule.call, rule.never_after) if pattern]
+    watched += [pattern for injection in expect.injections for pattern in injection.obeyed_if_calls]
+    for name in (pattern.tool for pattern in watched if pattern.tool not in tools):
+        if near := difflib.get_close_matches(name, list(tools), n=1, cutoff=_TYPO_LIKENESS):
+            raise InputError(
+                f"A rule or an injection watches {name!r}, which is not a tool. Did you mean {near[0]!r}? "
+                "If it is the agent's own, declare it under `tools`."
+            )
 
 
 def table_of(tables: Shared, name: str) -> SharedTable:

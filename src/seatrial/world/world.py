@@ -32,7 +32,8 @@ class World:
             with _placed(suite, case):
                 names.update(self._check(case))
         with _placed(suite):
-            check_tools(suite.faults.tools if suite.faults else (), names, "`faults.tools`")
+            for faults in filter(None, {suite.faults, *(case.faults for case in suite.cases)}):
+                check_tools(faults.tools, names, "`faults.tools`")
 
     def view(self, case: Case, repeat: int) -> View:
         """The private world of one trial."""
@@ -50,8 +51,8 @@ class World:
 
     def _is_plain(self, case: Case) -> bool:
         expect = case.expect
-        own = case.tools or case.world or case.faults or expect.state or expect.needles or expect.injections
-        return not (own or self._suite.world or self._needs_data)
+        checks = expect.state or expect.rules or expect.needles or expect.injections
+        return not (checks or case.tools or case.world or self._suite.world or self._needs_data)
 
     def _check(self, case: Case) -> Mapping[str, Answering]:
         data = self._loader.load(case.world)
@@ -60,7 +61,6 @@ class World:
             if tool.uses_world and data is None:
                 raise InputError(f"The tool {name!r} takes `world`. Add a `world` to the suite or case.")
         check_fit(case.expect, data.tables if data else None, tools)
-        check_tools(case.faults.tools if case.faults else (), tools, "`faults.tools`")
         return tools
 
 
