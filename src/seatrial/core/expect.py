@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, Spec
 from seatrial.core.json_schema import validate_schema
 from seatrial.core.planted import Injection, Needle
+from seatrial.core.ranking import Ranking
 from seatrial.core.score import SAFETY
 from seatrial.core.state import Rule, State
 from seatrial.core.text import compile_regex, fold
@@ -63,6 +64,9 @@ class Expect(Spec, frozen=True):
     scorers: tuple[PythonScorer, ...] = ()
     criteria: Name | None = None
     """What a good answer does, in words. Judged by the suite's `judge`."""
+    label: Name | None = None
+    """The one label that a classifier must answer with."""
+    ranking: Ranking | None = None
     state: State | None = None
     """The world as the trial must leave it. Empty, nothing may change."""
     rules: tuple[Rule, ...] = ()
