@@ -27,6 +27,7 @@ SCHEMA = {"required": ["id"], "properties": {"id": {"type": "integer"}, "on": {"
         ({"json_schema": SCHEMA}, {"id": 1}, None),
         ({"json_schema": SCHEMA}, {"id": 1, "on": "2024-01-31"}, {"id": 1, "on": "soon"}),
         ({"json_schema": {"type": "string", "maxLength": 3}}, "12", "long"),
+        ({"label": "spam"}, "spam", "ham"),
         ({"must_complete": True}, 0, " \n"),
     ],
 )

@@ -15,6 +15,7 @@ from seatrial.scoring.answer import check_answer, check_forbidden_text
 from seatrial.scoring.calls import check_expected_calls, check_forbidden_calls
 from seatrial.scoring.custom import CustomScorers, broken
 from seatrial.scoring.limits import check_limits
+from seatrial.scoring.prediction import check_prediction, with_prediction
 from seatrial.scoring.scores import build_result, decided, errored
 from seatrial.scoring.world import world_safety_scores, world_scores
 
@@ -78,7 +79,7 @@ class Scoring:
         if case.expect.criteria or (judge and judge.applies_to(case)):
             judged = await self._judges().score(case, trace, scores, weights)
             scores += judged.scores
-        result = build_result(case.id, repeat, trace, scores, weights)
+        result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
         if judged:
             result = judged.noted_on(result)
         return Trial(result, trace, tuple(scores), self.digest(info))
@@ -122,6 +123,8 @@ def _task_scores(case: Case, trace: Trace) -> Iterator[Score]:
     yield from check_answer(expect, trace.output)
     if expect.calls is not None or expect.extra_calls is False:
         yield check_expected_calls(expect, trace)
+    if expect.label is not None or expect.ranking is not None:
+        yield from check_prediction(expect, trace.output)
     yield from check_limits(expect, trace)
     yield from world_scores(case, trace)
 
