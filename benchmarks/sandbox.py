@@ -1,10 +1,13 @@
-"""The sandbox alone, without gateway, scoring or store.
+"""The sandbox alone, without gateway, scoring or store; but `crowd` runs the whole command.
 
 python benchmarks/sandbox.py [start] [fresh] [reuse] [openai] [crowd] [container]
 """
 
 import asyncio
+import json
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,7 +24,7 @@ from tests.sandbox.conftest import imported_image
 from tests.sandbox.helper import started
 
 ECHO = "def run(task): return task.input"
-SLEEP = "import time\ndef run(task): time.sleep(20)"
+SLEEP = "import time\ndef run(task): return time.sleep(20) or task.input"
 SDK = """
 import openai
 client = openai.OpenAI()
@@ -90,24 +93,29 @@ async def openai(folder):
 
 
 async def crowd(folder):
+    cases = [{"id": f"c{n}", "input": "hello", "expect": {"contains": ["hello"]}} for n in range(500)]
+    (folder / "suite.yaml").write_text(json.dumps({"name": "crowd", "agent": "agent.py:run", "cases": cases}))
+    command = ["-m", "seatrial", "run", "suite.yaml", "--concurrency", "500", "--json"]
     for name, source in (("plain", SLEEP), ("openai SDK imported", f"import openai\n{SLEEP}")):
+        (folder / "agent.py").write_text(source)
+        env = os.environ | {"SEATRIAL_STORE": str(folder / ".seatrial")}
         began = time.perf_counter()
-        async with sandbox_for(folder, source) as box:
-            trials = asyncio.create_task(run_on(await open_slots(box, 500), 1))
-            await asyncio.sleep(12)
-            family = psutil.Process().children(recursive=True)
-            sizes = await asyncio.to_thread(list, (each.memory_full_info().pss for each in family))
-            page_tables = sum(map(page_table_bytes, family))
-            await trials
+        with psutil.Popen([sys.executable, *command], cwd=folder, env=env, stdout=subprocess.PIPE) as harness:
+            await asyncio.sleep(16)
+            family = harness.children(recursive=True)
+            each, own = sum(map(megabytes, family)) / 500, megabytes(harness)
+            assert len(family) > 1000, "not every trial had started"
+            assert json.load(harness.stdout)["trials"]["passed"] == 500
         wall = time.perf_counter() - began
         print(
             f"500 trials of 20 s at once, {name}: {wall:.1f} s, {500 / wall * 3600:,.0f} an hour, "
-            f"{(sum(sizes) + page_tables) / 500 / 2**20:.1f} MB a trial (Pss and page tables)"
+            f"{each:.1f} MB a trial, {own:.0f} MB for the harness"
         )
 
 
-def page_table_bytes(process):
-    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmPTE:")[2].split()[0]) * 1024
+def megabytes(process):
+    page_tables = Path(f"/proc/{process.pid}/status").read_text().partition("VmPTE:")[2].split()[0]
+    return (process.memory_full_info().pss + int(page_tables) * 1024) / 2**20
 
 
 async def container(folder):

@@ -92,6 +92,22 @@ async def test_a_suite_in_the_home_folder_shows_only_code(project, monkeypatch, 
         assert "only the Python code" in box.sandbox.notes[0]
 
 
+async def test_not_even_the_import_can_make_the_project_writable(project):
+    project.write("data/orders.txt", "A1")
+    project.write(
+        "agent.py",
+        """
+        import ctypes, errno, os
+        libc, REMOUNT_BIND = ctypes.CDLL(None, use_errno=True), 0x1022
+        libc.mount(None, b"data", None, REMOUNT_BIND, None)
+        found = [errno.errorcode[ctypes.get_errno()], os.access("data/orders.txt", os.W_OK)]
+        def run(task): return found
+        """,
+    )
+    async with started(project.folder, kind="namespace") as box:
+        assert await box.answer() == ["EPERM", False]
+
+
 async def test_a_virtual_environment_named_like_a_secret_is_shown(project):
     copy_agent(project.folder)
     project.write(".env/pyvenv.cfg", "content")

@@ -206,6 +206,29 @@ async def test_what_an_import_leaves_works_and_is_not_shared(project, kind, resi
         assert len(box.sandbox.notes) == (0 if (kind, residue) == ("namespace", "remembered path") else 1)
 
 
+async def test_a_library_that_starts_a_thread_is_loaded_in_each_trial_too(project):
+    project.write("site-packages/library.py", RESIDUE["thread"])
+    project.write("agent.py", "from library import run")
+    async with started(project.folder, env={"PYTHONPATH": "site-packages"}) as box:
+        assert await box.answer(stop_after=10) == "fresh"
+
+
+@pytest.mark.parametrize("kind", ["namespace", "landlock"])
+async def test_an_agent_that_loads_its_own_env_file_starts(project, kind):
+    project.write(".env", "SHOP_KEY=real")
+    project.write(
+        "agent.py",
+        """
+        import dotenv, os, shutil
+        dotenv.load_dotenv(override=True)
+        KEY = os.environ["SHOP_KEY"]
+        def run(task): return shutil.copy2("agent.py", os.environ["HOME"]) and KEY
+        """,
+    )
+    async with started(project.folder, kind=kind, env={"SHOP_KEY": "placeholder"}) as box:
+        assert await box.answer() == "placeholder"
+
+
 async def test_numpy_is_reseeded(project):
     project.write("agent.py", "import numpy.random\ndef run(task): return numpy.random.rand(2)")
     async with started(project.folder) as box:

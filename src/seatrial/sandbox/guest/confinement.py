@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
 
 from seatrial.sandbox.guest.plan import Plan, gateway_env
 
@@ -25,6 +26,7 @@ class Confinement:
 
     def enter(self) -> None:
         """In the parent, before any of the agent's code is loaded."""
+        import_module("socket")
         self._use_scratch(self._new_scratch())
 
     def fork_slot(self) -> bool:
@@ -86,10 +88,10 @@ def remove_tree(path: str) -> None:
 
 def _redirect(imported: tuple[str, int], actual: tuple[str, int]) -> None:
     """A client built at import holds the address that all slots share. Lead it to this slot's own."""
-    if socket := sys.modules.get("socket"):
-        connect = socket.socket.connect
+    socket_class = sys.modules["socket"].socket
+    connect = socket_class.connect
 
-        def connect_to_slot(self: Any, address: Any) -> None:
-            connect(self, actual if address == imported else address)
+    def connect_to_slot(self: Any, address: Any) -> None:
+        connect(self, actual if address == imported else address)
 
-        socket.socket.connect = connect_to_slot
+    socket_class.connect = connect_to_slot

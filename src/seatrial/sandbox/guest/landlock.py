@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import struct
 
@@ -9,6 +10,10 @@ from seatrial.sandbox.guest import linux, seccomp
 from seatrial.sandbox.guest.confinement import Confinement, remove_tree
 from seatrial.sandbox.guest.plan import Refused
 from seatrial.sandbox.guest.view import View
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_RULE, _PORT_RULE = 1, 2
@@ -41,6 +46,7 @@ class Landlock(Confinement):
         seccomp.restrict_beside_landlock()
         _restrict(ruleset)
         linux.drop_capabilities()
+        _report_as_absent({path for path in view.hidden if os.path.isfile(path)})
 
     def enter_slot(self, address: tuple[str, int], earlier_listener: int | None) -> list[int]:
         super().enter_slot(address, earlier_listener)
@@ -79,6 +85,21 @@ class Landlock(Confinement):
             "syscall", _ADD_RULE, ruleset, _PORT_RULE, struct.pack("2Q", _CONNECT, self.plan.gateway[1]), 0
         )
         return ruleset
+
+
+def _report_as_absent(files: set[str]) -> None:
+    """`load_dotenv` passes over a missing file, but fails on one that it finds and may not read."""
+    names, real_stat = {os.path.basename(file) for file in files}, os.stat
+
+    def stat(path: Any, **options: Any) -> os.stat_result:
+        text = "" if isinstance(path, int) else os.fsdecode(path)
+        if os.path.basename(text) in names and os.path.abspath(text) in files:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), text)
+        return real_stat(path, **options)
+
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        functions.add(stat)
+    vars(os)["stat"] = stat
 
 
 def _restrict(ruleset: int) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-_KILL = 9
+from seatrial.sandbox.guest.signals import signal
+
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -34,8 +35,15 @@ class Family:
         return sum(process.memory for process in members.values())
 
     def kill(self, group: int) -> None:
-        for pid in (-group, *self.members(group)):
+        _kill(
+            -group, signal.SIGSTOP
+        )  # Not yet killed, or a child that left the group would lose its link to us.
+        for pid in (*self.members(group), -group):
             _kill(pid)
+
+    def plainly_more_than(self, most: int, group: int) -> bool:
+        """A quick count, since a fork bomb leaves this process too little CPU time for a full look."""
+        return False
 
     def remains(self, group: int) -> bool:
         """Whether anything is left after the group's leader was reaped."""
@@ -71,6 +79,8 @@ class LinuxFamily(Family):
 
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
         self._strangers: set[int] = set()
+        self._listed: dict[int, int] = {}
+        self._strangers = self._list()
 
     def members(self, group: int) -> dict[int, Process]:
         table = self._table()
@@ -93,17 +103,29 @@ class LinuxFamily(Family):
         if os.getpid() == 1:
             _kill(-1)
         else:
+            _kill(-group)
             self._strangers.clear()
             super().kill(group)
+
+    def plainly_more_than(self, most: int, group: int) -> bool:
+        pids = self._list()
+        return len(pids) > most + 1 and (
+            os.getpid() == 1 or sum(_group_of(pid) == group for pid in pids) > most
+        )
 
     def remains(self, group: int) -> bool:
         return has_children()
 
+    def _list(self) -> set[int]:
+        """The processes that may be ours. The inode tells a stranger from a new process with its number."""
+        listed = {int(entry.name): entry.inode() for entry in os.scandir("/proc") if entry.name.isdigit()}
+        self._strangers = {pid for pid in self._strangers if listed.get(pid) == self._listed[pid]}
+        self._listed = listed
+        return listed.keys() - self._strangers
+
     def _table(self) -> dict[int, Process]:
-        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-        self._strangers &= pids
         table = {}
-        for pid in pids - self._strangers:
+        for pid in self._list():
             if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
                 cpu = sum(map(int, fields[11:15])) / _TICKS
                 table[pid] = Process(
@@ -122,9 +144,16 @@ def has_children() -> bool:
     return True
 
 
-def _kill(pid: int) -> None:
+def _group_of(pid: int) -> int:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return 0
+
+
+def _kill(pid: int, number: int = signal.SIGKILL) -> None:
     try:  # noqa: SIM105 (contextlib is a large import)
-        os.kill(pid, _KILL)
+        os.kill(pid, number)
     except OSError:
         pass
 

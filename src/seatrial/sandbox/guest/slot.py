@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 _FIRST_LOOK = 0.05
+_WHILE_GROWING = 0.01
 _PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -45,6 +46,7 @@ class Slot:
         self._stopping = False
         self._passed = protocol.WITHIN_LIMITS
         self._cpu = 0.0
+        self._population = 0
 
     def serve(self, listeners: list[int]) -> NoReturn:
         report = REPORT.pack(protocol.OPENED, 0, 0, 0, 0)
@@ -78,7 +80,7 @@ class Slot:
             os.close(answers)
             os.close(log)
         started = monotonic()
-        self._passed, self._cpu = protocol.WITHIN_LIMITS, 0.0
+        self._passed, self._cpu, self._population = protocol.WITHIN_LIMITS, 0.0, 1
         status, usage = self._supervise(started)
         elapsed = monotonic() - started
         if self._family.remains(self._worker):
@@ -126,15 +128,18 @@ class Slot:
             if self._orders in ready:
                 self._read_order()
             if (now := monotonic()) >= next_look:
-                before = process_time()
+                before, population = process_time(), self._population
                 self._look()
                 # Hundreds of slots may be looking, so old trials and dear looks get longer pauses.
                 pause = max(_FIRST_LOOK, min((now - started) / 4, 0.5), 300 * (process_time() - before))
-                next_look = now + min(pause, 2)
+                next_look = now + (_WHILE_GROWING if self._population > population else min(pause, 2))
 
     def _look(self) -> None:
-        members = self._family.members(self._worker)
-        if sum(process.threads for process in members.values()) > self._confinement.plan.processes:
+        most = self._confinement.plan.processes
+        crowded = self._family.plainly_more_than(most, self._worker)
+        members = {} if crowded else self._family.members(self._worker)
+        self._population = len(members)
+        if crowded or sum(process.threads for process in members.values()) > most:
             self._passed = self._passed or protocol.OVER_PROCESSES
         elif self._family.memory(members, self._max_memory) > self._max_memory:
             self._passed = self._passed or protocol.OVER_MEMORY

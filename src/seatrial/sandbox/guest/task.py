@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import json
 
+from seatrial.core.tool_error import ToolError as ToolError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from datetime import datetime
     from typing import Any
-
-
-class ToolError(Exception):
-    """A tool refused a call, or answered with an error."""
 
 
 class Tools:

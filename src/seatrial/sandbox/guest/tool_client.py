@@ -6,7 +6,7 @@ import _socket
 import json
 import os
 
-from seatrial.sandbox.guest.task import ToolError
+from seatrial.core.tool_error import ToolError
 from seatrial.sandbox.guest.values import to_json
 
 TYPE_CHECKING = False

@@ -34,17 +34,17 @@ class View:
         self.links: dict[str, str] = {}
         self._shared = set(plan.shared_folders)
         self._roots: set[str] = set()
-        self._hidden: set[str] = set()
+        self.hidden: set[str] = set()
         self._searched: set[str] = set()
         for path in plan.hidden:
             self._hide(path)
-        self._hidden |= {folder for folder in self._shared if folder.startswith("/usr/")}
+        self.hidden |= {folder for folder in self._shared if folder.startswith("/usr/")}
         self._add_system()
         self._add_python()
         self._add_agent(plan)
         # The likeliest places for a secret to be written during the run.
         busy = [join(realpath(folder), ".env") for folder in (plan.project, plan.folder)]
-        self._split = {folder for path in (*self._hidden, *busy) for folder in _parents(path)}
+        self._split = {folder for path in (*self.hidden, *busy) for folder in _parents(path)}
         self._lay_out()
 
     def _add_system(self) -> None:
@@ -76,7 +76,7 @@ class View:
         for argument in plan.command[1:]:
             path = join(plan.folder, argument)
             places = [realpath(path), *_parents(realpath(path))]
-            if os.path.isfile(path) and not any(is_secret(each) or each in self._hidden for each in places):
+            if os.path.isfile(path) and not any(is_secret(each) or each in self.hidden for each in places):
                 self._add(path)
 
     def _add_program(self, name: str, plan: Plan) -> None:
@@ -136,7 +136,7 @@ class View:
                 if "." in entry.name and is_secret(entry.path):
                     self._hide(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
-                    if entry.path not in self._hidden:
+                    if entry.path not in self.hidden:
                         folders.append(entry.path)
                 elif not entry.is_file(follow_symlinks=False) and not entry.is_symlink():
                     # A socket or a pipe can be written to even on a read-only mount.
@@ -144,17 +144,17 @@ class View:
 
     def _hide(self, path: str) -> None:
         real = realpath(path)
-        self._hidden |= {real, join(realpath(dirname(path)), basename(path))}
+        self.hidden |= {real, join(realpath(dirname(path)), basename(path))}
         if real.endswith(".py"):
             compiled = _entries(join(dirname(real), "__pycache__"))
-            self._hidden |= {each.path for each in compiled if each.name.startswith(basename(real)[:-2])}
+            self.hidden |= {each.path for each in compiled if each.name.startswith(basename(real)[:-2])}
 
     def _lay_out(self) -> None:
-        for root in sorted(self._roots - self._hidden):
+        for root in sorted(self._roots - self.hidden):
             holder = next(
-                (each for each in _parents(root) if each in self._roots or each in self._hidden), None
+                (each for each in _parents(root) if each in self._roots or each in self.hidden), None
             )
-            if holder is None or holder in self._hidden:
+            if holder is None or holder in self.hidden:
                 self._show(root)
         if len(self.whole) > MAX_ENTRIES:
             crowded = max(self.partial, key=lambda folder: len(_entries(folder)))
@@ -169,7 +169,7 @@ class View:
             return
         self.partial.append(path)
         for entry in _entries(path):
-            if entry.path in self._hidden:
+            if entry.path in self.hidden:
                 continue
             if entry.is_symlink():
                 self.links[entry.path] = os.readlink(entry.path)
