@@ -147,3 +147,16 @@ quarantine = sa.Table(
 judge_verdicts = sa.Table(
     "judge_verdicts", metadata, *_keys("team", "digest"), _required("body", sa.LargeBinary)
 )
+
+# No foreign key: money spent outlives a deleted run.
+spend = sa.Table(
+    "spend",
+    metadata,
+    _required("key", Key, primary_key=True),
+    _required("team", AnyText),
+    _required("run_id", AnyText),
+    _required("at", Moment),
+    _required("usd", sa.Float),
+    sa.Index("spend_by_time", "team", "at"),
+    sa.Index("spend_by_run", "team", "run_id"),
+)

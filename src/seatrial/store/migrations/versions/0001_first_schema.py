@@ -78,6 +78,16 @@ def upgrade() -> None:
     )
     op.create_index("promotions_by_suite", "promotions", ["team", "suite", "agent"])
 
+    op.create_table(
+        "spend",
+        sa.Column("key", _KEY, primary_key=True),
+        *_required(sa.Text, "team", "run_id"),
+        *_required(sa.DateTime, "at"),
+        *_required(sa.Float, "usd"),
+    )
+    op.create_index("spend_by_time", "spend", ["team", "at"])
+    op.create_index("spend_by_run", "spend", ["team", "run_id"])
+
     _bodies_by("case_lists", "team", "digest")
     _bodies_by("quarantine", "team", "suite", "agent", "case_id")
     _bodies_by("judge_verdicts", "team", "digest")
