@@ -43,6 +43,9 @@ run_options = _together(
     click.option("--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once (16)."),
     click.option("--sandbox", metavar="KIND", help="How to confine the agent. `process` confines nothing."),
     click.option("--reuse", is_flag=True, help="Keep a process across trials. For stateless agents only."),
+    click.option("--budget", type=float, metavar="USD", help="Stop once this much is spent."),
+    click.option("--yes", "approve", is_flag=True, help="Approve a run that costs over $50."),
+    click.option("--run-timeout", type=float, metavar="SECONDS", help="Stop the whole run after this long."),
 )
 
 

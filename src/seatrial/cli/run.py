@@ -18,6 +18,9 @@ from seatrial.cli._shared import baseline_option, exit_with, json_option, policy
 @run_options
 @click.option("--record", metavar="FOLDER", help="Keep every model call here.")
 @click.option("--replay", metavar="FOLDER", help="Answer model calls from a recording. Needs no key.")
+@click.option(
+    "--incremental", is_flag=True, help="Keep the trials of an earlier run that nothing has changed."
+)
 @click.option("--resume", metavar="RUN", help="Finish a run that was cut short.")
 @json_option
 def command(suite_file: str, resume: str | None, as_json: bool, **flags: Any) -> None:

@@ -38,6 +38,10 @@ class PlatformError(SeatrialError):
     exit_code = 4
 
 
+class RunStopped(PlatformError):
+    """A run reached its budget or its time. It is gated as it stands, and can be resumed."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence naming the nearest choice, with a leading space; empty if none is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)

@@ -53,6 +53,11 @@ class Run(Record, frozen=True):
     """The id of the run that this one was gated against."""
     plan: Plan | None = None
     """Set when it ran against a baseline; the gate needs it to repeat the verdict."""
+    stopped: str | None = None
+    """Why it was cut short, where a budget or its time ran out."""
+    reused: int = 0
+    """How many of its trials were carried over from run `reused_from`, and not made again."""
+    reused_from: str | None = None
     verdict: str | None = None
     settings: dict[str, Json] = {}
     """Options, variables and prices, so that two runs can be told apart and one can be resumed."""

@@ -1,7 +1,10 @@
 """A suite: an agent, its tools, its cases and its gate."""
 
+from datetime import datetime
+
 from seatrial.core.agent import Agent, Limits, SandboxKind
-from seatrial.core.base import Name, NonNegative, Positive, PositiveCount, Record, Spec
+from seatrial.core.base import Json, Name, NonNegative, Positive, PositiveCount, Record, Spec
+from seatrial.core.budget import Budget
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
@@ -44,6 +47,10 @@ class Suite(Spec, frozen=True):
     repeats: PositiveCount = 1
     timeout: Positive = 120
     """Seconds a trial."""
+    context: dict[str, Json] = {}
+    """Given to every case, under the case's own."""
+    now: datetime | None = None
+    """The moment at which the agent's clock stands, unless a case or a snapshot says."""
     tools: dict[str, Tool] = {}
     world: WorldSource | None = None
     faults: Faults | None = None
@@ -57,6 +64,7 @@ class Suite(Spec, frozen=True):
     providers: Providers = Providers()
     """Rate limits and permitted hosted tools, for each model provider."""
     judge: Judge | None = None
+    budget: Budget = Budget()
     gate: Policy = Policy()
     source: Source = Source()
 

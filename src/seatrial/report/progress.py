@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
+from seatrial.core.watcher import Watcher
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_LINES = 30
 
 
-class ProgressDisplay:
+class ProgressDisplay(Watcher):
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self._counts: dict[str, Counter[str]] = {}
@@ -59,3 +60,11 @@ class ProgressDisplay:
     def note(self, message: str) -> None:
         self._last_line = time.monotonic()
         print(message, file=sys.stderr)
+
+    def approves(self, message: str) -> bool:
+        if not (self._bar and sys.stdin.isatty()):
+            return False
+        self._bar.stop()
+        answer = input(f"{message} Go on? [y/N] ")
+        self._bar.start()
+        return answer.strip().lower() in ("y", "yes")

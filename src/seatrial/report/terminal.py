@@ -30,13 +30,20 @@ def print_verdict(console: Console, verdict: Verdict, title: str) -> None:
     badge = Text(f" {verdict.decision.upper()} ", f"bold reverse {STATUS_STYLES[verdict.decision]}")
     console.print(badge, plain(title))
     for reason in verdict.reasons:
+        if reason.decision != verdict.decision:
+            continue
         console.print(
             Padding(status(reason.decision) + Text(": ") + plain(reason.message), (0, 0, 0, 2), expand=False)
         )
         for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
             if detail:
                 console.print(Padding(plain(detail, "dim"), (0, 0, 0, 4), expand=False))
-    for note in verdict.notes:
+    lesser = [
+        f"It would also need review: {each.message}"
+        for each in verdict.reasons
+        if each.decision != verdict.decision
+    ]
+    for note in (*lesser, *verdict.notes):
         console.print(Padding(plain(f"note: {note}", "dim"), (0, 0, 0, 2), expand=False))
 
 
@@ -97,6 +104,17 @@ def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
         ("Agent", ", ".join(filter(None, origin))),
         ("Trials", counts + (f", and {counted(summary.reruns, 'rerun')}" if summary.reruns else "")),
     ]
+    if run.stopped:
+        facts.append(("Stopped", f"{run.stopped} To go on: seatrial run SUITE --resume {run.id}"))
+    if run.reused:
+        facts.append(
+            (
+                "Reused",
+                f"{counted(run.reused, 'trial')} of run {run.reused_from}, as nothing they depend on changed",
+            )
+        )
+    if recording := run.settings.get("options", {}).get("replay"):
+        facts.append(("Replayed", f"from {recording}; costs and model times are the recorded ones"))
     if summary.pass_rate_interval:
         low, high = map(percent, summary.pass_rate_interval)
         cases = counted(summary.cases, "case")
@@ -106,6 +124,8 @@ def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
             facts.append((name, some_of([f"k={k}: {rate:.3f}" for k, rate in by_k.items()], 8)))
     if summary.score is not None:
         facts.append(("Score", f"{summary.score:.3f}"))
+    if summary.ranking:
+        facts.append(("Ranking", ", ".join(f"{name} {mean:.3f}" for name, mean in summary.ranking.items())))
     if latency := summary.latency_ms:
         spread = f"median {duration(latency.p50)}, p95 {duration(latency.p95)}, p99 {duration(latency.p99)}"
         facts.append(("Latency", spread))

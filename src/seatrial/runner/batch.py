@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from seatrial.core.score import Trial
-from seatrial.runner.session import Session, Watcher
+from seatrial.core.watcher import Watcher
+from seatrial.runner.session import Session
 from seatrial.runner.writer import TrialWriter
 
 Job = tuple[Session, tuple[str, int]]
 """Whose trial to make, and its case and repeat."""
 
 
-async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: Watcher | None) -> None:
+async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: Watcher) -> None:
     """Start jobs in order until none is left. However this ends, each finished trial is committed first."""
     writers = {session: _writer(session, watcher) for session in sessions}
     writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers.values()]
@@ -33,16 +34,18 @@ async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: W
         await asyncio.gather(*writing)
 
 
-def _writer(session: Session, watcher: Watcher | None) -> TrialWriter:
+def _writer(session: Session, watcher: Watcher) -> TrialWriter:
     def committed(trials: Sequence[Trial]) -> None:
         session.endings.update(trial.trace.ending for trial in trials)
-        if watcher:
-            watcher.committed(session.run, trials)
+        watcher.committed(session.run, trials)
 
     return TrialWriter(partial(session.store.add_trials, session.run.id), committed)
 
 
 async def _work(jobs: Iterator[Job], writers: dict[Session, TrialWriter]) -> None:
+    worker = asyncio.current_task()
     for session, (case, repeat) in jobs:
+        session.under_way[worker] = case
         trial = await session.bench.trial(session.cases[case], session.infos[case], repeat)
+        del session.under_way[worker]
         await writers[session].add(trial)

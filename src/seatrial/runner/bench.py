@@ -1,6 +1,7 @@
 """One agent, set up in its sandbox, ready to be tried on cases."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -47,20 +48,23 @@ class Setting(Record, frozen=True):
 class Bench:
     def __init__(self, suite: Suite, options: RunOptions, setting: Setting) -> None:
         self.suite, self.checkout = suite, setting.checkout
-        self.agent = _agent_of(suite, options)
         self.environment = read_environment(suite, setting.variables)
         self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
         self._world = World(suite)
         tapes = options.replay or options.record
         self._recording = Recording(Path(tapes), replay=bool(options.replay)) if tapes else None
         self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets, self._recording)
-        private = (*setting.store_paths, *(Path(name) for name in (tapes, options.policy) if name))
-        place = place_agent(suite, self.agent, private, setting.checkout)
-        self.project, self.hidden = place.project, place.hidden
+        self.meter = self._gateway.upstream.meter
+        baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
+        private = (
+            *setting.store_paths,
+            *(Path(name) for name in (tapes, options.policy, baseline_file) if name),
+        )
+        self.place = place_agent(suite, _agent_of(suite, options), private, setting.checkout)
         first = self._world.view(suite.cases[0], 0)
         self.sandbox = create_sandbox(
             replace(
-                place,
+                self.place,
                 kind=options.sandbox or suite.sandbox,
                 env=self.environment.inside | self._gateway.environment,
                 gateway_variables=self._gateway.variables,
@@ -78,7 +82,7 @@ class Bench:
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
         # A cached verdict would leave a recording without the judge's reply.
         cached = self._recording is None
-        self._scoring = await open_scoring(stack, self.suite, store, self._gateway.client, cached=cached)
+        self.scoring = await open_scoring(stack, self.suite, store, self._gateway.client, cached=cached)
 
     async def close(self) -> None:
         try:
@@ -92,7 +96,7 @@ class Bench:
             seat = self._idle.pop() if self._idle else await self._open_seat()
             trace = await self._trace(*seat, case, repeat)
             self._idle.append(seat)
-        trial = await self._scoring.score(case, info, repeat, trace)
+        trial = await self.scoring.score(case, info, repeat, trace)
         if self._gateway.fatal and trial.result.status == "errored":
             # Trials are immutable, so one that a bad key cut short is left unstored for a resume to make.
             raise self._gateway.fatal

@@ -14,6 +14,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.runner.git import git
+from seatrial.suites.digests import without_descriptions
 from seatrial.suites.load import load_suite
 
 
@@ -99,11 +100,7 @@ def _described_as(then: dict[str, Tool], now: dict[str, Tool]) -> dict[str, Tool
 
 
 def _with_descriptions(tool: Tool, then: Tool) -> Tool:
-    from seatrial.suites.digests import tool_digest
-
-    same_parameters = tool_digest(Tool(parameters=tool.parameters)) == tool_digest(
-        Tool(parameters=then.parameters)
-    )
+    same_parameters = without_descriptions(tool.parameters) == without_descriptions(then.parameters)
     return replace(
         tool, description=then.description, parameters=then.parameters if same_parameters else tool.parameters
     )

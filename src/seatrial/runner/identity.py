@@ -6,31 +6,32 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from seatrial.core.agent import Agent
 from seatrial.core.base import digest
 from seatrial.core.run import AgentInfo
 from seatrial.core.suite import Suite
 from seatrial.runner.git import git
+from seatrial.sandbox.config import SandboxConfig
 
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".j2", ".jinja", ".prompt")
 
 
-def describe_agent(
-    suite: Suite, agent: Agent, project: Path, hidden: Sequence[Path], variables: dict[str, str]
-) -> AgentInfo:
+def describe_agent(suite: Suite, place: SandboxConfig, variables: dict[str, str]) -> AgentInfo:
+    agent, folder, project, hidden = place.agent, place.folder, place.project, place.hidden
     shown_tools = [suite.tools, *(case.tools for case in suite.cases if case.tools)]
     descriptions = {
         digest([name, tool.description, tool.parameters])
         for tools in shown_tools
         for name, tool in tools.items()
     }
+    # The entry may lie outside the project, or be ignored by git.
+    entry_file = _object_id(folder / (agent.python or "").rpartition(":")[0])
     return AgentInfo(
         # Not the file's name: `--agent v2.py:run` must find the baseline that v1.py made.
         name=agent.name or suite.name,
         kind=agent.kind,
         version=agent.version,
-        entry=agent.python or shlex.join(agent.command),
-        digest=digest([agent, _sources(project, hidden), variables, sorted(descriptions)]),
+        entry=agent.python or shlex.join(filter(None, [agent.image, *agent.command])),
+        digest=digest([agent, _sources(project, hidden), entry_file, variables, sorted(descriptions)]),
     )
 
 
@@ -47,19 +48,22 @@ def _sources(project: Path, hidden: Sequence[Path]) -> dict[str, str]:
             git(project, "ls-files", "-z", "--modified", "--others", "--exclude-standard") or ""
         ).split("\0")
     else:
-        changed = list(_walk(project))
+        changed = list(walk(project, hidden, skipped=(".", "node_modules", "__pycache__")))
     ids |= {path: _object_id(project / path) for path in changed if path in ids or _is_source(path)}
     private = tuple(f"{os.path.relpath(path, project)}/" for path in hidden)
     return {ascii(path): object_id for path, object_id in ids.items() if not f"{path}/".startswith(private)}
 
 
-def _walk(project: Path) -> Iterator[str]:
-    for folder, folders, files in os.walk(project):
-        if "pyvenv.cfg" in files:
+def walk(root: Path, hidden: Sequence[Path], skipped: tuple[str, ...]) -> Iterator[str]:
+    """The files under `root`, but for hidden ones, virtual environments, and folders whose names start so."""
+    private = set(map(str, hidden))
+    for folder, folders, files in os.walk(root):
+        if "pyvenv.cfg" in files or folder in private:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if not name.startswith((".", "node_modules", "__pycache__"))]
-        yield from (os.path.relpath(os.path.join(folder, name), project) for name in files)
+        folders[:] = [name for name in folders if not name.startswith(skipped)]
+        paths = (os.path.join(folder, name) for name in files)
+        yield from (os.path.relpath(path, root) for path in paths if path not in private)
 
 
 def _is_source(path: str) -> bool:

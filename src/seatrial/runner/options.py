@@ -7,13 +7,13 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from seatrial.core.agent import Agent, SandboxKind
-from seatrial.core.base import Name, PositiveCount, Spec
+from seatrial.core.base import Name, Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.shape import shape
 from seatrial.suites.select import Selection
 
-_FREE_ON_RESUME = {"concurrency"}
+_FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout"}
 _PATHS = ("policy", "record", "replay")
 _REPEATS_UNTIL_DECIDED = 3
 
@@ -46,6 +46,12 @@ class RunOptions(Spec, frozen=True):
     """A folder to keep the model calls in."""
     replay: Name | None = None
     """A folder to answer the model calls from."""
+    incremental: bool = False
+    budget: Positive | None = None
+    """US dollars, in place of the suite's `budget.run_usd`."""
+    approve: bool = False
+    """Whether the run may spend more than the suite's `budget.approval_usd`."""
+    run_timeout: Positive | None = None
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.baseline, self.baseline_ref, self.baseline_agent, self.no_baseline))) > 1:

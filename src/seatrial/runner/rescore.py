@@ -15,6 +15,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.runner.environment import read_environment, storable
+from seatrial.runner.importing import missing_evidence
 from seatrial.runner.scorers import open_scoring, rules_of
 from seatrial.runner.verdict import conclude
 from seatrial.store.store import Store
@@ -43,6 +44,8 @@ async def rescore_run(store: Store, reference: str, suite_file: str | None = Non
 
         async def score(trial: Trial) -> Trial:
             case = trial.result.case
+            if run.agent.kind == "imported" and (gap := missing_evidence(today[case], trial.trace)):
+                raise InputError(f"Case {case!r}: {gap}")
             return await scoring.score(today[case], infos[case], trial.result.repeat, trial.trace)
 
         stored = store.trials(run.id)

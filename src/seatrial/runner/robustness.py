@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from seatrial.analysis.robustness import Robustness, measure_robustness
 from seatrial.core.faults import Faults
 from seatrial.core.suite import Suite
+from seatrial.core.watcher import Watcher
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
-from seatrial.runner.session import Watcher
 from seatrial.store.store import open_store
 
 DEFAULT_FAULTS = Faults(error=0.1, rate_limit=0.1, delay=0.1, malformed=0.1)

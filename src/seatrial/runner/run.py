@@ -3,21 +3,22 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.plan import Plan
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
+from seatrial.core.watcher import Watcher
 from seatrial.runner.bench import Setting
 from seatrial.runner.options import RunOptions
-from seatrial.runner.session import Session, Watcher
+from seatrial.runner.session import Session
 from seatrial.store.location import local_paths
 
 if TYPE_CHECKING:
@@ -44,8 +45,7 @@ async def run_suite(
         sessions = [candidate, *filter(None, [partner])]
         # The sandbox boots on another core while this one loads the database libraries.
         await asyncio.sleep(0)
-        from seatrial.runner.schedule import run_trials
-        from seatrial.runner.verdict import conclude
+        from seatrial.runner.execution import carry_out
         from seatrial.store.store import open_store
 
         opened = stack.enter_context(open_store(store))
@@ -59,18 +59,7 @@ async def run_suite(
             _set_gate(opened, candidate, partner)
         for session in sessions:
             await session.start()
-        try:
-            for session in reversed(sessions):
-                session.record(watcher)
-            whole = await run_trials(candidate, partner, watcher)
-        except BaseException:
-            for session in sessions:
-                with suppress(PlatformError, InputError):
-                    session.end("interrupted")
-            raise
-        for session in reversed(sessions):
-            session.end("finished" if whole else "interrupted")
-        return conclude(opened, candidate.run)
+        return await carry_out(sessions, watcher or Watcher())
 
 
 def _baseline_session(

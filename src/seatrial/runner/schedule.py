@@ -5,15 +5,16 @@ from itertools import chain, zip_longest
 
 from seatrial.core.errors import InputError
 from seatrial.core.plan import Step
+from seatrial.core.watcher import Watcher
 from seatrial.runner.batch import Job, run_batch
-from seatrial.runner.session import Session, Watcher
+from seatrial.runner.session import Session
 from seatrial.runner.verdict import baseline_of, floors_of
 from seatrial.store.quarantine import quarantined_ids
 
 _SMALLEST_STEP = 10
 
 
-async def run_trials(candidate: Session, partner: Session | None, watcher: Watcher | None) -> bool:
+async def run_trials(candidate: Session, partner: Session | None, watcher: Watcher) -> bool:
     """Make every trial that the run still needs. False if it stopped early because a block was certain."""
     if candidate.run.plan is None:
         await run_batch([candidate], _every_trial(candidate), watcher)

@@ -3,17 +3,15 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunStatus
-from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
 from seatrial.runner.bench import Bench, Setting
@@ -29,16 +27,6 @@ if TYPE_CHECKING:
     from seatrial.store.store import Store
 
 
-class Watcher(Protocol):
-    """Is told how a run goes."""
-
-    def started(self, run: Run, done: int) -> None: ...
-
-    def committed(self, run: Run, trials: Sequence[Trial]) -> None: ...
-
-    def note(self, message: str) -> None: ...
-
-
 class Session:
     """Its sandbox boots from the moment it is made. Then: `describe`, perhaps `resume`, `start`, `record`."""
 
@@ -51,8 +39,10 @@ class Session:
         self.bench = Bench(suite, options, setting)
         self.endings: Counter[Ending] = Counter()
         """Of the trials that this process committed."""
+        self.under_way: dict[object, str] = {}
+        """The case that each worker is at."""
         self._stack = stack
-        self._resumed = False
+        self.resumed = False
         stack.push_async_callback(self.bench.close)
         self._booting = asyncio.create_task(self.bench.sandbox.start())
         stack.push_async_callback(_abandon, self._booting)
@@ -61,14 +51,14 @@ class Session:
         suite, bench = self.suite, self.bench
         self.store = store
         self.infos = {info.id: info for info in describe_cases(suite, tuple(self.cases.values()))}
-        commit, dirty = (bench.checkout.commit, False) if bench.checkout else head_commit(bench.project)
+        commit, dirty = (bench.checkout.commit, False) if bench.checkout else head_commit(bench.place.project)
         variables = storable(bench.environment.inside)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
         self.run = Run(
             id=secrets.token_hex(6),
             suite=suite.name,
-            agent=describe_agent(suite, bench.agent, bench.project, bench.hidden, variables),
+            agent=describe_agent(suite, bench.place, variables),
             started_at=datetime.now(UTC),
             planned=len(self.cases) * repeats,
             label=self.options.label,
@@ -83,7 +73,7 @@ class Session:
 
     def resume(self, run: Run) -> None:
         self._check_same_as(run)
-        self.run, self._resumed = run, True
+        self.run, self.resumed = run, True
 
     async def start(self) -> None:
         """Wait until trials can be made. An agent that cannot load leaves no run behind."""
@@ -91,23 +81,21 @@ class Session:
         await self._booting
         await self.bench.start(self._stack, self.store)
 
-    def record(self, watcher: Watcher | None) -> None:
-        sandbox = self.bench.sandbox
-        if self._resumed:
-            self._update(status="running", verdict=None, finished_at=None)
+    def record(self) -> None:
+        if self.resumed:
+            self.update(status="running", verdict=None, finished_at=None, stopped=None)
         else:
-            self.run = replace(self.run, sandbox=sandbox.kind)
+            self.run = replace(self.run, sandbox=self.bench.sandbox.kind)
             storable_suite = replace(self.suite, env=storable(self.suite.env))
             self.store.create_run(self.run, tuple(self.infos.values()), storable_suite)
-        if watcher:
-            watcher.started(self.run, self.store.totals(self.run.id).total if self._resumed else 0)
-            for note in sandbox.notes:
-                watcher.note(note)
 
-    def end(self, status: RunStatus) -> None:
-        self._update(status=status, finished_at=datetime.now(UTC))
+    def trials_stored(self) -> int:
+        return self.store.totals(self.run.id).total if self.resumed else self.run.reused
 
-    def _update(self, **changes: object) -> None:
+    def end(self, status: RunStatus, stopped: str | None = None) -> None:
+        self.update(status=status, finished_at=datetime.now(UTC), stopped=stopped)
+
+    def update(self, **changes: object) -> None:
         self.run = replace(self.run, **changes)
         self.store.update_run(self.run)
 

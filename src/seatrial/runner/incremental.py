@@ -1,0 +1,90 @@
+"""Carries trials over from an earlier run in which nothing that could change them was different."""
+
+import hashlib
+import importlib.metadata
+import os
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from seatrial.core.base import digest
+from seatrial.core.errors import InputError
+from seatrial.core.score import Trial
+from seatrial.runner.identity import walk
+from seatrial.runner.session import Session
+from seatrial.wire.endpoint import BASE_URL_VARIABLES
+
+_RUNS_SEARCHED = 50
+_BATCH = 500
+
+
+def _fingerprint(session: Session) -> str:
+    """Covers all that the agent can read. It is far more than the agent's digest covers, and slower to read."""
+    bench = session.bench
+    agent, folder = bench.place.agent, bench.place.folder
+    if agent.image and "sha256:" not in agent.image:
+        raise InputError(
+            f"--incremental cannot tell whether image {agent.image!r} changed. Name it by its sha256."
+        )
+    installed = tuple(map(os.path.realpath, (sys.prefix, sys.base_prefix)))
+    editable = [Path(entry) for entry in sys.path[1:] if not os.path.realpath(entry).startswith(installed)]
+    roots = [bench.place.project, *editable, *(folder / source for source in agent.mounts.values())]
+    fingerprint = [
+        session.run.agent.digest,
+        [_contents(root, bench.place.hidden) for root in roots if root.exists()],
+        sorted(f"{each.name} {each.version}" for each in importlib.metadata.distributions()),
+        [bench.environment.outside.get(name) for names in BASE_URL_VARIABLES.values() for name in names],
+        [
+            sys.version,
+            bench.sandbox.kind,
+            session.options.reuse,
+            session.options.replay,
+            session.suite.prices,
+        ],
+    ]
+    return digest(fingerprint)
+
+
+def carry_over(session: Session) -> None:
+    """Copy in the matching trials of the newest run with the same fingerprint. Errored ones are made again."""
+    session.update(settings=session.run.settings | {"fingerprint": _fingerprint(session)})
+    store, run = session.store, session.run
+    for listed in store.list_runs(suite=run.suite, agent=run.agent.name, limit=_RUNS_SEARCHED):
+        if listed.totals.total and listed.run.settings.get("fingerprint") == run.settings["fingerprint"]:
+            trials, count = _unchanged(session, listed.run.id), 0
+            while batch := list(islice(trials, _BATCH)):
+                count += store.add_trials(run.id, batch)
+            if count:
+                session.update(reused=count, reused_from=listed.run.id)
+            return
+
+
+def _unchanged(session: Session, earlier: str) -> Iterator[Trial]:
+    store, infos = session.store, session.infos
+    same = {
+        then.id
+        for then in store.results(earlier).cases
+        if (now := infos.get(then.id))
+        and (now.digest, now.rubric, now.judge) == (then.digest, then.rubric, then.judge)
+    }
+    for trial in store.trials(earlier):
+        result = trial.result
+        if result.case in same and result.repeat < session.run.repeats and not result.errored:
+            if trial.scorer == session.bench.scoring.digest(infos[result.case]):
+                yield trial
+
+
+def _contents(root: Path, hidden: tuple[Path, ...]) -> dict[str, str]:
+    own_output = [os.fstat(descriptor) for descriptor in (1, 2)]
+    found = {}
+    for name in walk(root, hidden, skipped=(".git", "__pycache__")) if root.is_dir() else [""]:
+        path = root / name
+        if (
+            path.is_file()
+            and os.access(path, os.R_OK)
+            and not any(os.path.samestat(path.stat(), each) for each in own_output)
+        ):
+            with path.open("rb") as file:
+                found[ascii(name)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found

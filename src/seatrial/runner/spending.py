@@ -1,0 +1,107 @@
+"""Keeps a run within its money: an estimate and approval before it, and caps while it goes."""
+
+import asyncio
+from collections.abc import Sequence
+
+from seatrial.core.errors import InputError, RunStopped
+from seatrial.core.watcher import Watcher
+from seatrial.runner.session import Session
+from seatrial.store import spend
+
+_ALERT_SHARE = 0.8
+_RUNS_SEARCHED = 20
+
+
+class Spending:
+    """The first session's suite and options set the caps, and all the sessions' calls count against them."""
+
+    def __init__(self, sessions: Sequence[Session], watcher: Watcher) -> None:
+        first = sessions[0]
+        self._sessions, self._watcher, self._db = sessions, watcher, first.store.db
+        self._budget = first.suite.budget
+        self._cap = first.options.budget or self._budget.run_usd
+        self._approved = first.options.approve or bool(self._cap)
+        self._earlier = sum(spend.of_run(self._db, each.run.id) for each in sessions if each.resumed)
+        self._booked = dict.fromkeys(sessions, 0.0)
+        self._others_this_month = spend.this_month(self._db) if self._budget.monthly_usd else 0
+        self._alerted = False
+        for session in sessions:
+            session.bench.meter.on_spend = self._check
+
+    def approve(self) -> None:
+        """Before the first trial: refuse a run that has no room left, or a costly one that nobody approved."""
+        if self._sessions[0].options.replay:
+            return
+        if reason := self._over():
+            raise InputError(reason)
+        if expected := self._estimate():
+            if not self._approved and self._earlier + expected > self._budget.approval_usd:
+                needs = f"This run should cost about ${expected:,.2f}, and over ${self._budget.approval_usd:g} needs approval."
+                if not self._watcher.approves(needs):
+                    raise InputError(f"{needs} Add --yes, or cap it with --budget USD.")
+                self._approved = True
+            if self._cap and self._earlier + expected > self._cap:
+                self._watcher.note(f"That is over the budget of ${self._cap:g}, at which the run will stop.")
+
+    async def book(self) -> None:
+        """Write down what was spent since the last time, and learn what other runs have spent."""
+        for session, booked in self._booked.items():
+            if (spent := session.bench.meter.spent_usd) > booked:
+                self._booked[session] = spent
+                await asyncio.to_thread(spend.add, self._db, session.run.id, spent - booked)
+        if self._budget.monthly_usd:
+            this_month = await asyncio.to_thread(spend.this_month, self._db)
+            self._others_this_month = this_month - sum(self._booked.values())
+
+    def _check(self) -> None:
+        if reason := self._over():
+            for session in self._sessions:
+                session.bench.meter.halted = RunStopped(reason)
+
+    def _over(self) -> str | None:
+        meters = [session.bench.meter for session in self._sessions]
+        now = sum(meter.spent_usd for meter in meters)
+        run, month, monthly = self._earlier + now, self._others_this_month + now, self._budget.monthly_usd
+        if (self._cap or monthly) and (
+            model := next((each.unpriced for each in meters if each.unpriced), None)
+        ):
+            return f"The cost of a call to {model!r} is unknown, so the budget cannot be kept. Add it to `prices`."
+        if self._cap and run >= self._cap:
+            return f"The run has spent ${run:,.2f} of its budget of ${self._cap:g}. Raise it with --budget."
+        if monthly and month >= monthly:
+            return f"Runs have spent ${month:,.2f} this month, and budget.monthly_usd is ${monthly:g}."
+        if not self._approved and run > self._budget.approval_usd:
+            return f"The run has spent ${run:,.2f}, and over ${self._budget.approval_usd:g} needs approval. Add --yes."
+        if monthly and month >= monthly * _ALERT_SHARE and not self._alerted:
+            self._alerted = True
+            self._watcher.note(
+                f"Warning: runs have spent {month / monthly:.0%} of this month's ${monthly:g}."
+            )
+        return None
+
+    def _estimate(self) -> float | None:
+        """The cost still to come, by the newest run of this suite and agent that spent money."""
+        first = self._sessions[0]
+        store = first.store
+        for listed in store.list_runs(
+            suite=first.run.suite, agent=first.run.agent.name, limit=_RUNS_SEARCHED
+        ):
+            if (
+                listed.totals.total
+                and not listed.run.reused
+                and (spent := spend.of_run(self._db, listed.run.id))
+            ):
+                break
+        else:
+            return None
+        from seatrial.analysis.estimate import estimate
+
+        trials = sum(max(0, each.run.planned - each.trials_stored()) for each in self._sessions)
+        earlier = store.results(listed.run.id).results
+        found = estimate(earlier, spent, trials, first.options.concurrency, first.suite.providers)
+        time = f"{found.seconds / 60:,.0f} min" if found.seconds >= 90 else f"{found.seconds:.0f} s"
+        pace = ", set by the rate limit" if found.rate_limited else ""
+        self._watcher.note(
+            f"Going by run {listed.run.id}, this should cost ${found.usd:,.2f} and take {time}{pace}."
+        )
+        return found.usd
