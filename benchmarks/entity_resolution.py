@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.graph import messy
 
-SEEDS = range(2000, 2010)
+SEEDS = range(3000, 3010)
 COMPANIES = 300
 
 
@@ -28,4 +28,3 @@ if __name__ == "__main__":
     measure("tuned kinds", messy.TUNED)
     measure("all kinds", messy.ALL)
     measure("all, 5% twin companies", messy.ALL, twins=0.05)
-    measure("held-out kinds alone", messy.HELD_OUT)

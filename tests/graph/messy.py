@@ -1,7 +1,7 @@
 """A messy CRM export whose right answer is known, and the score of entity resolution on it.
 
 The resolver was written for the TUNED kinds of mess. It was never changed to suit a HELD_OUT kind, or a
-seed from 2000 up. Once it is, that kind must move to TUNED.
+seed from 3000 up. Once it is, that kind must move to TUNED.
 """
 
 import csv
@@ -82,6 +82,9 @@ TUNED = {
         "form": c.choice(["{given} {family} (she/her)", "🚀 {given} {family}"])
     },
     "company as its website": lambda r, c: {"company": f"www.{r['domain']}"},
+    "placeholder company": lambda r, c: {"company": c.choice(["Unknown", "TBD", "[not provided]"])},
+    "department in company": lambda r, c: {"company": r["company"] and f"{r['company']} (EMEA)"},
+    "names run together": lambda r, c: {"form": "{given}{family}"},
 }
 HELD_OUT = {
     "second work address": lambda r, c: readdressed(
@@ -89,9 +92,6 @@ HELD_OUT = {
     ),
     "middle name": lambda r, c: {"form": "{given} " + c.choice(list(GIVEN)) + " {family}"},
     "slip in address": lambda r, c: readdressed(r, slip(mailbox(r), c)),
-    "placeholder company": lambda r, c: {"company": c.choice(["Unknown", "TBD", "[not provided]"])},
-    "department in company": lambda r, c: {"company": r["company"] and f"{r['company']} (EMEA)"},
-    "names run together": lambda r, c: {"form": "{given}{family}"},
 }
 ALL = TUNED | HELD_OUT
 

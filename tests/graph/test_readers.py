@@ -67,6 +67,8 @@ def test_lists_of_people():
 def test_what_is_passed_over_is_reported(graph):
     result = graph.ingest({"contacts.csv": "Name,Shoe Size\nAlfa Sample,9\n"})
     assert [each.message for each in result.notes] == ["Columns not read: Shoe Size."]
+    with pytest.raises(InputError, match=r"deals.csv: This file holds no records"):
+        graph.ingest({"deals.csv": "Name,Amount\n"})
     with pytest.raises(InputError, match="Pass --kind"):
         graph.ingest({"export.csv": "Name\nAlfa Sample\n"})
 
@@ -100,6 +102,12 @@ def test_an_encoded_html_email_with_an_attachment(graph):
     [email] = graph.live().search_emails("budget")
     assert (email.sender.name, email.subject, email.body) == ("Zoë Sample", "Größe", "Büdget & terms\nBye")
     assert email.at == datetime(2026, 3, 1, 15, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("header", ["", "Content-Type: text/plain\n"])
+def test_mail_that_states_no_charset_is_read_as_utf8(graph, header):
+    graph.ingest({"one.eml": f"{header}From: a@anvils.example\nDate: 1 Mar 2026 10:00 +0000\n\nGröße 北京"})
+    assert graph.live().search_emails("grosse 京")[0].body == "Größe 北京"
 
 
 def test_an_mbox_keeps_from_lines_and_reports_an_undated_draft(graph):

@@ -22,6 +22,7 @@ def contacts(graph, *rows):
         "Robert Sample,robert@eu.anvils.example,",
         "Robert Sample,robert@postbox.example,Example Anvils",
         ",robert@anvils.example,",
+        "RobertSample,,Example Anvils (EMEA)",
         "Robert Sample-Married,,www.anvils.example",
         "RÃ³bert Sample | Buyer,,EA",
     ],
@@ -48,6 +49,7 @@ def test_doubtful_merges_are_listed_and_not_made(graph, other, reason):
     "rows",
     [
         ["Daniel Sample,,Example Anvils", "Daniela Sample,,Example Anvils"],
+        ["Alfa Sample,,Self-employed", "A. Sample,,Self-employed"],
         ["Alfa Sample Jr,,Example Anvils", "Alfa Sample Sr,,Example Anvils"],
         ["Alfa B. Sample,,Example Anvils", "Alfa C. Sample,,Example Anvils"],
         ["Alfa Sample,info@anvils.example,,555 0100 200", "Alfa Specimen,info@anvils.example,,555 0100 200"],
@@ -91,4 +93,4 @@ def test_precision_and_recall_on_a_messy_export(tmp_path):
     for labelled in resolved.values():
         right, merged, same, _ = messy.pair_counts(labelled, doubts)
         assert right / merged >= 0.99
-        assert right / same >= 0.93
+        assert right / same >= 0.95

@@ -75,7 +75,9 @@ def load_interface(reference: str) -> Any:
     """The very class that the agent imports, so that its `isinstance` checks hold."""
     where, _, name = reference.rpartition(":")
     module = _module_at(where) if where.endswith(".py") else importlib.import_module(where)
-    return functools.reduce(getattr, name.split("."), module)
+    interface = functools.reduce(getattr, name.split("."), module)
+    interface.stand_in(None, Exception)  # the first one is slow, so pay for it before trials are forked
+    return interface
 
 
 def _module_at(path: str) -> Any:

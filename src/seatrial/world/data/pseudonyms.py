@@ -11,7 +11,7 @@ import msgspec
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.world.data.snapshot import Snapshot
-from seatrial.world.data.words import fold
+from seatrial.world.data.words import fold, words_of
 
 _WORD = re.compile(r"([^\W_](?:[^\W_]|[\u0300-\u036f])*)")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
@@ -31,6 +31,7 @@ class _Replacer:
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)
         self._name_parts: set[str] = set()
         self._unspaced: set[str] = set()
+        self._triggers: set[str] = set()  # text with none of these words needs no closer look
 
     def learn(self, value: str) -> None:
         written = _WORD.findall(value)
@@ -40,6 +41,7 @@ class _Replacer:
         self._is_address[words] = address = bool(_ADDRESS.fullmatch(value.strip()))
         self._lengths[words[0]].add(len(words))
         self._unspaced.update(word for word in written if len(word) > 1 and _UNSPACED.search(word))
+        self._triggers.update(words[:1] if address else words)
         if not address:
             self._name_parts.update(word for word in words if len(word) > 1 and not word.isdigit())
 
@@ -56,6 +58,8 @@ class _Replacer:
         return value
 
     def _text(self, text: str) -> str:
+        if text.isascii() and self._triggers.isdisjoint(words_of(text)):
+            return text
         pieces = _WORD.split(text)
         written = pieces[1::2]
         words = list(map(fold, written))

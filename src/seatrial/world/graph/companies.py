@@ -108,7 +108,7 @@ class Companies:
 
     def _resembled_by(self, name: str) -> list[Firm]:
         """The listed companies of whose names this is the start, the initials or a misspelling."""
-        key = company_key(name)
+        key = company_key(name.partition(" (")[0]) or company_key(name)  # without a region or a department
         groups = (self._resembling.get(each, []) for each in sorted(near_keys(key)))
         near = dict.fromkeys(firm for group in groups if len(group) <= _MOST_RESEMBLING for firm in group)
         return [

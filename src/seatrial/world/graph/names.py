@@ -27,11 +27,16 @@ _ROLES = _word_set(
     "legal mail marketing noemail none noreply donotreply notifications office orders press procurement "
     "purchasing reception sales security service support team test unknown"
 )
+_NO_COMPANY = _word_set(
+    "unknown tbd tba notprovided notavailable nocompany selfemployed freelance freelancer retired student "
+    "confidential stealth stealthstartup"
+)
 _SHARED_HOSTS = frozenset({"linkedin.com", "facebook.com", "twitter.com", "x.com", "instagram.com"})
 _ASIDE = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|"[^"]*"| [-–—|@] .*')
 _nicknames = functools.cache(NickNamer)
 
 
+@functools.lru_cache(maxsize=65536)
 def domain_of(text: str) -> str:
     """The host in a URL or an address; empty where it is one that says nothing of the employer."""
     host = re.split(r"[/?#:]", text.strip().lower().rpartition("://")[2], maxsplit=1)[0].rpartition("@")[2]
@@ -62,6 +67,8 @@ def phone_key(phone: str) -> str:
 @functools.lru_cache(maxsize=65536)
 def company_words(name: str) -> tuple[str, ...]:
     words = words_of(re.sub(r"[.'’]", "", name).replace("&", " and "))
+    if "".join(words) in _NO_COMPANY:
+        return ()
     while len(words) > 1 and words[-1] in _LEGAL_FORMS:
         words.pop()
     return tuple(words[1:] if len(words) > 1 and words[0] == "the" else words)
@@ -123,6 +130,8 @@ def parse_name(text: str) -> PersonName | None:
     if "@" in text.partition(" @ ")[0]:
         local = personal_address(text).partition("@")[0].rstrip("0123456789")
         return parse_name(local.replace(".", " ")) if re.fullmatch(r"[a-z]+[._][a-z]{2,}", local) else None
+    if " " not in text:
+        text = re.sub("(?<=[a-z]{3})(?=[A-Z][^\\W\\dA-Z])", " ", text, count=1)  # AlfaSample
     bare = re.sub(r"['’]", "", fold(_ASIDE.sub(" ", text.strip().strip('"')))).replace("ph.d", "phd")
     generation = next((word for word in words_of(bare)[1:] if word in _GENERATIONS), "")
     parts = [[w for w in words_of(part) if w not in _TITLES and w != generation] for part in bare.split(",")]

@@ -71,7 +71,10 @@ def rank_of(kind: str, row: Row) -> str:
         return fold(row["name"])[:200].replace("\0", "")  # PostgreSQL stores no NUL
     if kind == "opportunities":
         return str(row.get("close_date") or "9999")
-    return rank_of_time(datetime.fromisoformat(row["at"]))
+    at: str = row["at"]
+    if len(at) == 20 and at[-1] == "Z":  # nearly every row, and a search ranks them all
+        return f"{at[:-1]}.000000+00:00"
+    return rank_of_time(datetime.fromisoformat(at))
 
 
 def rank_of_time(moment: datetime) -> str:

@@ -1,5 +1,6 @@
 """Dates, amounts and people, as exports spell them."""
 
+import functools
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -87,6 +88,7 @@ def addresses_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.strip("'").lower() for each in _ADDRESS.findall(text)))
 
 
+@functools.lru_cache(maxsize=65536)
 def participant(name: str | None, address: str) -> Participant:
     name = " ".join((name or "").strip("'\" ").split())
     return Participant("" if "@" in name else name, next(iter(addresses_in(address)), ""))

@@ -19,7 +19,9 @@ def read_exports(
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [path]:
             if file.suffix.lower() in _SUFFIXES:
-                yield from _read(file, kind, source, day_first)
+                items = _read(file, kind, source, day_first)
+                yield next(items, Problem("This file holds no records.", str(file)))
+                yield from items
             elif file == path:
                 raise refusal(
                     path, None, f"This kind of file cannot be ingested. Use: {', '.join(_SUFFIXES)}."

@@ -18,6 +18,8 @@ from seatrial.world.graph.records import EmailRecord, Found
 # The standard library's mbox reader also splits at a sentence that starts with "From ".
 _ENVELOPE = re.compile(rb"From (?:\S+ [^\n]{0,60}\d\d:\d\d[^\n]{0,40}|-? *\r?)\n")
 _ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
+_CONTENT_TYPE = re.compile(rb"(?i)(?:[^\r\n][^\n]*\n)*?content-type:")
+_NO_CHARSET = re.compile(rb"(Content-[Tt]ype: text/\w+)(?=\r?\n[^ \t])")
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 
 
@@ -56,8 +58,10 @@ def _messages(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def _found(message: bytes, path: Path, line: int | None) -> Found:
+    # Where no charset is stated, the parser would read UTF-8 as Windows-1252.
+    typed = message if _CONTENT_TYPE.match(message) else b"Content-Type: text/plain\n" + message
     try:
-        mail = parse_email(message, mode="lazy")
+        mail = parse_email(_NO_CHARSET.sub(rb"\1; charset=utf-8", typed), mode="lazy")
     except ParseError as error:
         raise ValueError(f"The message cannot be read: {error}.") from None
     if mail.date_parsed is None:

@@ -63,8 +63,8 @@ def _person(row: _Fields) -> tuple[AnyRecord, object]:
     parts = " ".join(filter(None, (row["first_name"], row["middle_name"], row["last_name"])))
     name = parts if row["first_name"] and row["last_name"] else row["name"] or parts
     addresses = addresses_in(row["email"])
-    if not name and not addresses:
-        row.needed("name")
+    if not addresses and not words_of(name):
+        raise ValueError("This row has neither a name nor an email address. Fill one in, or remove the row.")
     profile = Profile(
         url=row["url"], headline=row["headline"], summary=row["summary"], location=row["location"]
     )
@@ -206,4 +206,8 @@ def _flat(value: Any) -> Any:
         if address := value.get("email") or value.get("address"):
             return f"{value.get('name') or ''} <{address}>"
         return " ".join(str(_flat(each)) for each in ([value["name"]] if "name" in value else value.values()))
+    if (
+        type(value) is str
+    ):  # a table's cells are trimmed already, and their class says how numbers are written
+        return value.strip()
     return "" if value is None else value

@@ -48,7 +48,7 @@ def _date_in_name(path: Path) -> datetime:
 
 
 def _from_text(text: str) -> tuple[list[str], list[str]]:
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    lines = [" ".join(line.split()) for line in text.split("\n") if line.strip()]
     header = list(itertools.takewhile(_HEADER.match, lines))
     return header, lines[len(header) :]
 
