@@ -30,7 +30,7 @@ def run(command, folder, exit_code=0):
     assert done.returncode == exit_code, f"{command[-1]}\n{done.stdout}\n{done.stderr}"
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, project):
     for kind, title, body in BLOCK.findall(page.read_text()):
         if title:

@@ -55,8 +55,8 @@ def read_options(flags: dict[str, Any]) -> "RunOptions":
     return RunOptions.from_keywords(**flags)
 
 
-def watch(suite_file: str, work: Callable[["ProgressDisplay"], Coroutine[Any, Any, T]]) -> T:
-    """Do the work under a progress display. If it is cut short, say how to resume."""
+def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[Any, Any, T]]) -> T:
+    """Do the work under a progress display. If it is cut short, say how to resume on `suite_file`."""
     from seatrial.report.progress import ProgressDisplay
     from seatrial.runner.blocking import block_on
 
@@ -68,8 +68,8 @@ def watch(suite_file: str, work: Callable[["ProgressDisplay"], Coroutine[Any, An
         with redirect_stdout(sys.stderr), progress:
             return block_on(work(progress))
     except BaseException:
-        for run in progress.runs[-1:]:
-            again = f"seatrial run {shlex.quote(suite_file)} --resume {run.id}"
+        for run in progress.runs[-1:] if suite_file else ():
+            again = f"seatrial run {shlex.quote(str(suite_file))} --resume {run.id}"
             click.echo(
                 f"Run {run.id} is unfinished, and its finished trials are stored. To go on: {again}", err=True
             )

@@ -26,9 +26,7 @@ def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any)
     from seatrial.suites.load import load_suite
 
     suite, options = load_suite(suite_file), read_options(flags)
-    report = watch(
-        suite_file, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress)
-    )
+    report = watch(None, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress))
     if as_json:
         print_json(report)
     else:

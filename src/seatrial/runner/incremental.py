@@ -70,9 +70,9 @@ def _unchanged(session: Session, earlier: str) -> Iterator[Trial]:
     }
     for trial in store.trials(earlier):
         result = trial.result
-        if result.case in same and result.repeat < session.run.repeats and not result.errored:
-            if trial.scorer == session.bench.scoring.digest(infos[result.case]):
-                yield trial
+        wanted = result.case in same and result.repeat < session.run.repeats and not result.errored
+        if wanted and trial.scorer == session.bench.scoring.digest(infos[result.case]):
+            yield trial
 
 
 def _contents(root: Path, hidden: tuple[Path, ...]) -> dict[str, str]:

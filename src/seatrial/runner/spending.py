@@ -36,7 +36,8 @@ class Spending:
             raise InputError(reason)
         if expected := self._estimate():
             if not self._approved and self._earlier + expected > self._budget.approval_usd:
-                needs = f"This run should cost about ${expected:,.2f}, and over ${self._budget.approval_usd:g} needs approval."
+                mark = self._budget.approval_usd
+                needs = f"This run should cost about ${expected:,.2f}, and over ${mark:g} needs approval."
                 if not self._watcher.approves(needs):
                     raise InputError(f"{needs} Add --yes, or cap it with --budget USD.")
                 self._approved = True
