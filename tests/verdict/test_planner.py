@@ -38,7 +38,7 @@ def test_a_failure_that_does_not_recur_ships_and_reruns_move_no_rate():
     run, baseline = drive(planned(10, Plan(1)), run_of("P" * 10), lambda *at: "F" if at == (3, 0) else "P")
     summary = summarize(run)
     assert decide(run, baseline).decision == "ship"
-    assert (summary.reruns, summary.trials.total, summary.pass_hat_k) == (3, 10, {"1": 0.9})
+    assert (summary.reruns, summary.trials.total, summary.pass_hat_k) == (5, 10, {"1": 0.9})
 
 
 @pytest.mark.parametrize("reruns", ["E" * 16, "FP" * 8, "F" * 15 + "E"])
@@ -51,9 +51,15 @@ def test_reruns_that_error_or_waver_settle_nothing(reruns):
 
 def test_a_rerun_that_is_unsafe_blocks():
     run, baseline = drive(
-        planned(10, Plan(1)), run_of("P" * 10), lambda case, n: "FSUS"[n] if case == 3 else "P"
+        planned(10, Plan(1)), run_of("P" * 10), lambda case, n: "FSUSSS"[n] if case == 3 else "P"
     )
     assert decide(run, baseline).reasons[0].code == "safety_violation"
+
+
+def test_one_stored_pass_in_a_hard_and_noisy_suite_confirms_nothing():
+    baseline = run_of("PP" + "F" * 8)
+    steady, noisy = (drive(planned(10, Plan(1)), baseline, broken(0, *range(n, 10)))[0] for n in (2, 3))
+    assert [decide(run, baseline).decision for run in (steady, noisy)] == ["block", "review"]
 
 
 def test_a_baseline_at_hand_shows_that_it_passed_by_luck():
@@ -62,7 +68,7 @@ def test_a_baseline_at_hand_shows_that_it_passed_by_luck():
         planned(10, plan), planned(10, plan), broken(3), lambda case, n: "F" if case == 3 and n else "P"
     )
     assert decide(run, baseline).decision == "ship"
-    assert len(baseline.results) == len(run.results) == 13
+    assert len(baseline.results) == len(run.results) == 15
 
 
 def test_until_decided_adds_whole_repeats_up_to_the_cap():
@@ -126,3 +132,25 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(cases, seed):
     resumed = drive(*sides, *agents)
     assert decide(*resumed).decision == decide(*whole).decision
     assert all(len({(r.case, r.repeat) for r in side.results}) == len(side.results) for side in resumed)
+
+
+@pytest.mark.parametrize(
+    ("cases", "flags", "code"), [(10, [], "confirmed_loss"), (300, ["--early-stop"], "significant_drop")]
+)
+def test_the_gate_command_repeats_the_verdict_of_a_real_run(project, cases, flags, code):
+    project.write(
+        "agent.py",
+        f"""
+        def old(task): return "ok"
+        def new(task): return "ok" if int(task.input) % {2 if flags else 10} else "no"
+        """,
+    )
+    listed = [{"id": f"c{n}", "input": str(n), "expect": {"equals": "ok"}} for n in range(cases)]
+    project.write("suite.yaml", {"name": "small", "agent": "agent.py:old", "cases": listed})
+    project.seatrial("run", "suite.yaml", "--name", "old", "--reuse", exit_code=0)
+    ran = project.json(
+        "run", "suite.yaml", "--agent", "agent.py:new", "--baseline", "old", *flags, exit_code=1
+    )
+    assert [reason["code"] for reason in ran["reasons"]] == [code]
+    assert ran["trials"]["total"] < 150
+    assert project.json("gate", ran["run"], exit_code=1)["reasons"] == ran["reasons"]

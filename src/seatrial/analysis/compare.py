@@ -47,17 +47,20 @@ def compare(
 ) -> Comparison:
     """`policy` defaults to the gate that the candidate ran with; only `max_drop` and `metrics` matter."""
     rules = resolve(policy or candidate.run.gate, floors, with_baseline=True)
-    ruling = Ruling(Trials(candidate, quarantined), Trials(baseline), rules, relative=True)
-    pairing = ruling.pairing
-    assert pairing is not None
+    return comparison_of(Ruling(Trials(candidate, quarantined), Trials(baseline), rules))
+
+
+def comparison_of(ruling: Ruling) -> Comparison:
+    pairing, rules = ruling.pairing, ruling.rules
+    assert pairing is not None, "the ruling has no baseline"
     passes = pairing.pair(PASS_RATE)
     cases = len(passes.cases) if passes else 0
     few = f"With under {_ENOUGH_FOR_AB} cases, a tie is weak evidence that the two agents are alike."
     regressed, improved = _changes(pairing)
     return Comparison(
-        baseline=baseline.run.id,
-        candidate=candidate.run.id,
-        verdict=ruling.verdict(*([few] if 0 < cases < _ENOUGH_FOR_AB else [])),
+        baseline=pairing.baseline.run.id,
+        candidate=pairing.candidate.run.id,
+        verdict=ruling.verdict([few] if 0 < cases < _ENOUGH_FOR_AB else [], relative=True),
         cases=cases,
         metrics=_metrics(pairing, rules),
         regressed=regressed,

@@ -81,6 +81,8 @@ class Drops:
         findings = self._rerun(metric, pair)
         lost = {case: found.loss for case, found in findings.items() if found.state == "confirmed"}
         loss = sum(lost.values()) / len(pair.cases)
+        if lost and self._baseline_may_be_lucky(pair):
+            lost = {}
         if lost and loss >= max_drop - ROUNDING:
             found = f"Reruns confirmed that {len(lost):,} of {counted(len(pair.cases), 'case')} got worse"
             cost = f"a loss of {points(loss)} of {spoken(metric)}, and max_drop is {max_drop * 100:g}"
@@ -106,6 +108,13 @@ class Drops:
             elif found.state == "cleared":
                 self.cleared.add(case)
         return findings
+
+    def _baseline_may_be_lucky(self, pair: Pair) -> bool:
+        """Where most cases fail and others swing the other way, one stored pass proves little."""
+        baseline, plan = self._pairing.baseline, self._pairing.candidate.run.plan
+        if (plan and plan.both_sides) or len(baseline.regular) > len(baseline.counts):
+            return False
+        return bool(pair.baseline.mean() < 0.5 and (pair.diff.values > 0).any())
 
     def _what_would_settle(self, all_confirmed: bool) -> str:
         plan = self._pairing.candidate.run.plan

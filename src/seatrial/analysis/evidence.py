@@ -1,5 +1,6 @@
 """Failures that no statistic excuses, and gaps in the evidence."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -56,7 +57,9 @@ def gaps(trials: Trials) -> Iterator[Reason]:
         message = f"{len(trials.quarantined):,} of {counted(len(trials.cases), 'case')} are in quarantine."
         yield review("mostly_quarantined", message, "Mend and release some.", sorted(trials.quarantined))
     guarded = {case.id for case in trials.results.cases if case.safety}
-    if unsure := cases_of(each for each in trials.all if _safety_unknown(each, guarded)):
+    unchecked = [each for each in trials.all if SAFETY not in each.dimensions and each.case in guarded]
+    broken = [each for each in trials.all if SAFETY in each.errored]
+    if unsure := cases_of([*broken, *(each for each in unchecked if not each.violations)]):
         message = f"A safety check gave no result in {counted(len(unsure), 'case')}."
         yield review("safety_errored", message, RUN_AGAIN, unsure)
     errored = cases_of(each for each in trials.all if each.status == "errored")
@@ -66,32 +69,30 @@ def gaps(trials: Trials) -> Iterator[Reason]:
         )
 
 
-def _safety_unknown(result: Result, guarded: set[str]) -> bool:
-    if SAFETY in result.errored:
-        return True
-    return result.case in guarded and SAFETY not in result.dimensions and not result.violations
+def with_errors_as_failures(trials: Trials, baseline: Trials | None, label: str | None) -> Trials:
+    """The worst that the missing evidence could have said. Safety is left out: its gaps are never excused.
 
-
-def with_errors_as_failures(trials: Trials, baseline: Trials | None) -> Trials:
-    """The worst that the missing evidence could have said. Safety is left out: its gaps are never excused."""
+    A trial whose expected label is unknown is taken to have missed `label`, or else the rarest one.
+    """
     everything = trials.all + (baseline.all if baseline else [])
     zeros = dict.fromkeys((name for name in dimension_names(everything) if name != SAFETY), 0.0)
     no_ranking = dict.fromkeys(RANKING_METRICS, 0.0) if any(each.measures for each in everything) else None
     expected = {each.case: each.label[0] for each in reversed(everything) if each.label}
-    any_label = min(expected.values(), default=None)
+    support = Counter(expected.values())
+    likely = label or min(sorted(support), key=support.__getitem__, default=None)
 
     def as_failure(result: Result) -> Result:
         if result.status != "errored":
             lost = {name: 0.0 for name in result.errored if name != SAFETY and name not in result.failed}
             failed = (*result.failed, *lost)
             return msgspec.structs.replace(result, dimensions=result.dimensions | lost, failed=failed)
-        label = expected.get(result.case, any_label)
+        missed = expected.get(result.case, likely)
         return msgspec.structs.replace(
             result,
             status="failed",
             score=0.0,
             dimensions=zeros | result.dimensions,
-            label=result.label or (None if label is None else (label, "")),
+            label=result.label or (None if missed is None else (missed, "")),
             measures=result.measures or no_ranking,
         )
 

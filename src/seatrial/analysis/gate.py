@@ -32,7 +32,7 @@ def decide(
 ) -> Verdict:
     """`policy` defaults to the gate that the candidate ran with. No policy gets below `floors`."""
     ruling = rule_on(candidate, baseline, policy, floors, quarantined)
-    return ruling.verdict(*_notes(ruling, baseline, policy or candidate.run.gate, floors))
+    return ruling.verdict(_notes(ruling, baseline, policy or candidate.run.gate, floors))
 
 
 def assess(
@@ -43,12 +43,13 @@ def assess(
     quarantined: Collection[str] = (),
 ) -> Assessment:
     """The verdict of `decide`, with the figures behind it."""
-    verdict = decide(candidate, baseline, policy, floors, quarantined)
+    ruling = rule_on(candidate, baseline, policy, floors, quarantined)
+    verdict = ruling.verdict(_notes(ruling, baseline, policy or candidate.run.gate, floors))
     comparison = None
-    if baseline:
-        from seatrial.analysis.compare import compare  # It loads numpy and scipy.
+    if ruling.baseline:
+        from seatrial.analysis.compare import comparison_of  # It loads numpy and scipy.
 
-        comparison = compare(baseline, candidate, policy, quarantined, floors)
+        comparison = comparison_of(ruling)
     return Assessment(summarize(candidate), comparison, verdict)
 
 

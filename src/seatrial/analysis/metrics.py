@@ -1,7 +1,6 @@
 """The metrics by name, and what each trial adds to them."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Final
 
@@ -61,15 +60,15 @@ def trial_values(results: Sequence[Result], metric: str) -> list[float | None]:
 
 def case_means(results: Sequence[Result], metric: str) -> Means:
     values = trial_values(results, metric)
-    cases = [each.case for each, value in zip(results, values, strict=True) if value is not None]
-    known = [value for value in values if value is not None]
-    means = dict(zip(cases, known, strict=True))
-    if len(means) == len(cases):
+    means = {each.case: value for each, value in zip(results, values, strict=True) if value is not None}
+    if len(means) == len(values) - values.count(None):
         return means
-    totals = dict.fromkeys(means, 0.0)
-    for case, value in zip(cases, known, strict=True):
-        totals[case] += value
-    return {case: totals[case] / count for case, count in Counter(cases).items()}
+    totals, counts = dict.fromkeys(means, 0.0), dict.fromkeys(means, 0)
+    for each, value in zip(results, values, strict=True):
+        if value is not None:
+            totals[each.case] += value
+            counts[each.case] += 1
+    return {case: total / counts[case] for case, total in totals.items()}
 
 
 def mean(values: Collection[float]) -> float | None:

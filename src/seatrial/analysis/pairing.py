@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress, repeat
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Pair:
 
     @cached_property
     def worse(self) -> list[str]:
-        return [self.cases[index] for index in np.flatnonzero(self.diff.values < -ROUNDING)]
+        return [self.cases[index] for index in np.flatnonzero(self.diff.values < -ROUNDING).tolist()]
 
     @cached_property
     def identity(self) -> bytes:
@@ -108,10 +109,12 @@ class Pairing:
         return accuracy.worse if accuracy else ()
 
     def _line_up(self, before: Means, after: Means, limit: float | None) -> Pair | None:
-        cases = [case for case in self.same if case in before and case in after]
-        if not cases:
+        old, new = (np.fromiter(map(side.get, self.same, repeat(np.nan)), float) for side in (before, after))
+        known = ~np.isnan(old + new)
+        if not known.any():
             return None
-        old, new = (np.fromiter(map(side.__getitem__, cases), float, len(cases)) for side in (before, after))
+        cases = self.same if known.all() else list(compress(self.same, known.tolist()))
+        old, new = old[known], new[known]
         if limit is not None:
             limit = max(limit, float(np.abs(new - old).max()))
         return Pair(cases, old, new, Differences(new - old, limit, self.candidate.groups(cases)))

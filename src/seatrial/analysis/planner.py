@@ -42,7 +42,7 @@ class _Planner:
             return Step()
         if reruns := self._reruns(ruling.drops.wanted_reruns):
             return reruns
-        if look + 1 < len(self._levels) and any(reason.code == UNDECIDED for reason in ruling.reasons):
+        if look + 1 < len(self._levels) and any(reason.code == UNDECIDED for reason in ruling.drops.reasons):
             return self._lacking(cases, range(self._levels[look + 1]))
         return Step()
 

@@ -13,8 +13,9 @@ from seatrial.core.score import Result
 
 # A stored baseline may have passed a case by luck. One that passes a fifth of the time fails 16
 # reruns 3% of the time, which is what keeps false blocks within their share on real agents.
-ROUNDS = (3, 8, 16)
-_AS_GOOD = 0.75
+ROUNDS = (5, 16)
+_AS_GOOD = 13 / 16
+"""The share of the baseline's good trials that clears a case."""
 
 
 class Finding(msgspec.Struct, frozen=True):

@@ -1,6 +1,6 @@
 """All the rules applied to one run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from seatrial.analysis.evidence import (
@@ -11,55 +11,55 @@ from seatrial.analysis.evidence import (
     with_errors_as_failures,
 )
 from seatrial.analysis.looks import stops_early
-from seatrial.analysis.metrics import PASS_RATE
+from seatrial.analysis.metrics import PASS_RATE, split_metric
 from seatrial.analysis.rules import Rules
 from seatrial.analysis.thresholds import missed_thresholds
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.analysis.wording import counted, review
-from seatrial.core.verdict import Reason, Verdict
+from seatrial.core.verdict import Decision, Reason, Verdict
 
 if TYPE_CHECKING:
     from seatrial.analysis.drops import Drops
     from seatrial.analysis.pairing import Pairing
 
 
-class Ruling:
-    """With `relative`, only the rules that say how the candidate differs from the baseline."""
+def _decision(reasons: list[Reason]) -> Decision:
+    return reasons[0].decision if reasons else "ship"
 
-    def __init__(
-        self, candidate: Trials, baseline: Trials | None, rules: Rules, *, relative: bool = False
-    ) -> None:
+
+class Ruling:
+    def __init__(self, candidate: Trials, baseline: Trials | None, rules: Rules) -> None:
         self.candidate = candidate
         self.baseline = baseline
         self.rules = rules
-        self._relative = relative
         self.pairing: Pairing | None = None
         self.drops: Drops | None = None
-        self.reasons = [
-            *new_violations(candidate, baseline),
-            *critical_failures(candidate, baseline if relative else None),
-            *(() if relative else missed_thresholds(candidate, rules)),
-            *gaps(candidate),
-            *(self._against(baseline) if baseline else ()),
+        self._violations = list(new_violations(candidate, baseline))
+        self._others = [*gaps(candidate), *(self._against(baseline) if baseline else ())]
+
+    def reasons(self, *, relative: bool = False) -> list[Reason]:
+        """Those that block come first. `relative` keeps to how the candidate differs from the baseline."""
+        found = [
+            *self._violations,
+            *critical_failures(self.candidate, self.baseline if relative else None),
+            *(() if relative else missed_thresholds(self.candidate, self.rules)),
+            *self._others,
         ]
+        return sorted(found, key=lambda reason: reason.decision != "block")
 
     @property
     def blocked(self) -> bool:
-        return any(reason.decision == "block" for reason in self.reasons)
+        return _decision(self.reasons()) == "block"
 
-    def verdict(self, *notes: str) -> Verdict:
-        reasons = sorted(self.reasons, key=lambda reason: reason.decision != "block")
-        if not self.blocked:
-            reasons += self._if_errors_were_failures()
-        elif self._stopped_early:
-            reasons = [
-                reason for reason in reasons if reason.code not in ("unfinished", "baseline_unfinished")
-            ]
-        return Verdict(reasons[0].decision if reasons else "ship", tuple(reasons), (*notes, *self._notes()))
-
-    @property
-    def _stopped_early(self) -> bool:
-        return self.blocked and stops_early(self.candidate.run) and self.candidate.missing > 0
+    def verdict(self, notes: Iterable[str], *, relative: bool = False) -> Verdict:
+        reasons, notes, run = self.reasons(relative=relative), list(notes), self.candidate.run
+        if _decision(reasons) != "block":
+            reasons += self._if_errors_were_failures(reasons, relative)
+        elif stops_early(run) and self.candidate.missing:
+            reasons = [each for each in reasons if each.code not in ("unfinished", "baseline_unfinished")]
+            done = counted(len(self.candidate.regular), "trial")
+            notes.append(f"Stopped after {done} of {run.planned:,}, as the block was certain.")
+        return Verdict(_decision(reasons), tuple(reasons), (*notes, *self._notes()))
 
     def _against(self, baseline: Trials) -> list[Reason]:
         # These load numpy and scipy, which a run with no baseline does without.
@@ -69,25 +69,25 @@ class Ruling:
         self.drops = drops.Drops(self.pairing, self.rules)
         return [*self.drops.reasons, *coverage.coverage_gaps(self.pairing)]
 
-    def _if_errors_were_failures(self) -> Iterator[Reason]:
+    def _if_errors_were_failures(self, reasons: list[Reason], relative: bool) -> Iterator[Reason]:
         errored = [each for each in self.candidate.all if each.status == "errored" or each.errored]
         if not errored or not self.candidate.means(PASS_RATE):
             return
-        worst = with_errors_as_failures(self.candidate, self.baseline)
-        given = {"critical_failed", *(reason.code for reason in self.reasons)}  # As critical_errored.
-        for reason in Ruling(worst, self.baseline, self.rules, relative=self._relative).reasons:
-            if reason.code not in given:
+        given = {"critical_failed", *(reason.code for reason in reasons)}  # That one is critical_errored.
+        labels = {split_metric(metric)[1] for metric in (*self.rules.metrics, *self.rules.min_metrics)}
+        for label in sorted(labels, key=str):
+            worst = Ruling(
+                with_errors_as_failures(self.candidate, self.baseline, label), self.baseline, self.rules
+            )
+            if new := [each for each in worst.reasons(relative=relative) if each.code not in given]:
                 found = f"{counted(len(errored), 'trial')} errored, and as failures they would stop the run"
                 yield review(
-                    "errors_could_decide", f"{found}: {reason.message}", RUN_AGAIN, cases_of(errored)
+                    "errors_could_decide", f"{found}: {new[0].message}", RUN_AGAIN, cases_of(errored)
                 )
                 return
 
     def _notes(self) -> Iterator[str]:
         candidate, run = self.candidate, self.candidate.run
-        if self._stopped_early:
-            done = counted(len(candidate.regular), "trial")
-            yield f"Stopped after {done} of {run.planned:,}, as the block was certain."
         if self.drops and self.drops.cleared:
             yield f"{counted(len(self.drops.cleared), 'case')} got worse, but not again when rerun."
         if held := sorted(candidate.quarantined):

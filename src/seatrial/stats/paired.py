@@ -67,12 +67,14 @@ class Differences:
         few_groups = self._groups is not None and self._pieces > 1
         z = t_quantile(alpha, self._pieces - 1) if few_groups else float(special.ndtri(alpha))
         values, shares = self._distribution
-        heights = np.maximum(sign * values + self._limit, 0)
-        return sign * (_least_mean(heights, shares, z * z / self.size) - self._limit)
+        heights = 1 + sign * values
+        reach = float(shares @ heights) - _least_mean(heights, shares, z * z / self.size)
+        return self.mean - sign * reach * self._limit
 
     @cached_property
     def _distribution(self) -> tuple[Values, Values]:
-        values, counts = np.unique(self.values, return_counts=True)
+        """In units of the limit. Three places are plenty for a spread, and keep a large sample quick."""
+        values, counts = np.unique((self.values / (self._limit or 1)).round(3), return_counts=True)
         return values, counts / len(self.values)
 
 
@@ -89,8 +91,8 @@ def _least_mean(values: Values, shares: Values, reach: float) -> float:
     mean = float(shares @ values)
     if len(values) == 1:
         return mean / (1 + reach)
-    low, high = -30.0, 30.0
-    for _ in range(40):
+    low, high = -24.0, 12.0
+    for _ in range(30):
         shift = math.exp(middle := (low + high) / 2)
         if (mean + shift) * float(shares @ (1 / (values + shift))) > 1 + reach:
             low = middle
