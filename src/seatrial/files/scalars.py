@@ -86,6 +86,10 @@ def _resolve(text: Untyped) -> Json:
     return str(text)
 
 
+def split_names(text: str, separators: str = ",;|\n") -> list[str]:
+    return [name for part in re.split(f"[{separators}]", text) if (name := part.strip())]
+
+
 def to_boolean(text: str) -> bool:
     try:
         return _BOOLEANS[text.lower()]

@@ -12,7 +12,7 @@ from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.json_text import parse_cell
-from seatrial.files.scalars import Cell, shown
+from seatrial.files.scalars import Cell, shown, split_names
 from seatrial.files.shape import shaper
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, read_rows
 from seatrial.files.text import refusal
@@ -173,5 +173,4 @@ def _cell(place: tuple[str, ...], text: Cell) -> Any:
         raise ValueError(
             f'{shown(text)} could be one phrase or several. Write a|b for two, or ["a, b"] for one.'
         )
-    parts = re.split(r"[,;|\n]" if name in _NAME_LISTS else r"[|\n]", text)
-    return [part.strip() for part in parts if part.strip()]
+    return split_names(text) if name in _NAME_LISTS else split_names(text, separators="|\n")

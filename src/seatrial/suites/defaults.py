@@ -16,7 +16,7 @@ _MERGED_APART = ("expect", "tools", "world")
 class Defaults:
     def __init__(self, suite: Suite) -> None:
         self._expect = suite.expect if given(suite.expect) else None
-        self._settings = {
+        self._settings: dict[str, Any] = {
             name: getattr(suite, name)
             for name in Case.__struct_fields__
             if name not in _MERGED_APART and getattr(suite, name, None)

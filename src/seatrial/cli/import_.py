@@ -1,0 +1,53 @@
+import click
+
+from seatrial.cli._shared import json_option, print_json
+
+
+@click.group("import")
+def command() -> None:
+    """Bring in what other tools made."""
+
+
+@command.command("results")
+@click.argument("file")
+@click.option(
+    "--suite", required=True, metavar="NAME|FILE", help="The suite's name, or its file to score by."
+)
+@click.option("--name", "label", metavar="LABEL", help="A label for the run, such as v2.")
+@click.option("--agent", metavar="NAME", help="Keeps apart the labels of agents that share a suite.")
+@click.option(
+    "--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Read a column by another name."
+)
+@click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
+@click.option("--pick", metavar="NAME", help="One Inspect scorer, or one promptfoo provider or prompt.")
+@click.option(
+    "--pass-at", type=click.FloatRange(0, 1), default=1.0, help="The least score that passes. Unset, 1."
+)
+@json_option
+def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object) -> None:
+    """Store results made elsewhere as a run, to show, compare and gate.
+
+    FILE is an Inspect log, a promptfoo result file, or rows (CSV, TSV, xlsx, JSONL, JSON or YAML) of
+    `case` and `passed` or `score`, with any of `repeat`, `output`, `messages`, `cost_usd`, `latency_ms`.
+
+    \b
+    seatrial import results old.csv --suite support --name v1 --column case=Task
+    seatrial import results chats.jsonl --suite suite.yaml --name v2
+    """
+    from pathlib import Path
+
+    from seatrial.files.shape import shape
+    from seatrial.report.imports import import_data, import_lines
+    from seatrial.runner.blocking import block_on
+    from seatrial.runner.importing import ImportOptions, import_results
+    from seatrial.store.runs import ListedRun
+    from seatrial.store.store import open_store
+
+    options = shape(flags | {"columns": dict(each.partition("=")[::2] for each in columns)}, ImportOptions)
+    with open_store() as store:
+        run, notes = block_on(import_results(store, Path(file), options))
+        listed = ListedRun(run, store.totals(run.id))
+    if as_json:
+        print_json(import_data(listed, notes))
+    else:
+        click.echo("\n".join(import_lines(listed, notes)))

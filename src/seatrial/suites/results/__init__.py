@@ -1,0 +1,1 @@
+"""Results made elsewhere, read as rows of one shape."""

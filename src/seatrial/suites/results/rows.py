@@ -1,0 +1,113 @@
+"""Seatrial's own rows of results, which the other formats are turned into."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import UNSET, Meta, UnsetType
+
+from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.score import Status
+from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
+from seatrial.files.shape import shape
+from seatrial.files.tables import Row, column_key
+from seatrial.files.text import MAX_PROBLEMS, capped
+
+
+class ResultRow(Spec, frozen=True):
+    """One trial."""
+
+    case: Name
+    repeat: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = None
+    passed: bool | None = None
+    score: Share | None = None
+    status: Status | None = None
+    reason: str = ""
+    error: str = ""
+    """What went wrong. Unless the row also says that it failed, the trial neither passes nor fails."""
+    output: Json | UnsetType = UNSET
+    messages: tuple[dict[str, Json], ...] | None = None
+    cost_usd: NonNegative | None = None
+    latency_ms: NonNegative | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    tags: tuple[Name, ...] = ()
+    group: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.error and (self.passed or self.status == "passed"):
+            raise ValueError(f"The row passed, yet has the error {shown(self.error)}. Keep one.")
+        if self.status and self.passed is not None and self.passed != (self.status == "passed"):
+            raise ValueError(f"`passed` and the status {self.status!r} disagree. Keep one.")
+
+
+FIELDS = ResultRow.__struct_fields__
+_BY_KEY = {column_key(name): name for name in FIELDS}
+
+
+class Imported(NamedTuple):
+    row: ResultRow
+    line: int | None = None
+    task: str = ""
+    """A digest of the task and its checks, where the file gives them, so that an edited case is noticed."""
+
+
+@dataclass
+class ResultFile:
+    format: str
+    trials: list[Imported]
+    finished: bool = True
+    partial: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
+    trials: list[Imported] = []
+    problems: list[Problem] = []
+    names: dict[str, str | None] = {}
+    for line, values in rows:
+        for key in values.keys() - names.keys():
+            names[key] = _BY_KEY.get(column_key(key))
+        known = {name: value for key, value in values.items() if (name := names[key])}
+        try:
+            trials.append(Imported(_row(known, path, line), line))
+        except InputError as error:
+            problems += error.problems
+            if len(problems) > MAX_PROBLEMS:
+                break
+    unread = sorted(key for key, name in names.items() if not name)
+    if problems and "case" not in names.values():
+        found = ", ".join(sorted(names))
+        raise InputError(
+            Problem(
+                f"There is no column `case` among {found}. Name one: --column case=NAME.",
+                str(path),
+                problems[0].line,
+            )
+        )
+    if problems:
+        raise capped(problems)
+    return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
+
+
+def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
+    if isinstance(output := values.get("output"), Untyped):
+        values["output"] = str(output)
+    if isinstance(tags := values.get("tags"), Cell) and not tags.startswith("["):
+        values["tags"] = split_names(tags)
+    error = values.get("error")
+    if (plain(error) if isinstance(error, Untyped) else error) in (False, None):
+        values.pop("error", None)
+    return shape(values, ResultRow, path, line)
+
+
+def made_row(values: dict[str, Any], path: Path, what: str) -> ResultRow:
+    """A row made of another tool's record, which is known by its name and not by a line."""
+    try:
+        return shape(values, ResultRow)
+    except InputError as error:
+        raise InputError(
+            *(Problem(f"{what}: {each.message}", str(path)) for each in error.problems)
+        ) from None
