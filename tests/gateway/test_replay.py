@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import suppress
 
 import aiohttp
@@ -66,6 +67,28 @@ async def test_another_request_is_never_answered(recorder, player, repeat, reque
         trace = await player.finish()
     assert (trace.ending, trace.model_calls[-1].text) == ("platform", "")
     assert words in trace.detail
+
+
+async def test_a_trial_that_was_too_slow_is_too_slow_in_replay(recorder, player):
+    async with recorder:
+        await recorder.chat()
+        await recorder.finish()
+    async with player:
+        await player.chat()
+        assert (await player.finish(latency_ms=119_990)).ending == "timeout"
+
+
+async def test_a_call_that_was_never_answered_is_not_answered_in_replay(recorder, player, provider):
+    provider.script = [Say(delay=5)]
+    for bench in (recorder, player):
+        async with bench:
+            call = asyncio.create_task(bench.chat())
+            while not provider.requests:
+                await asyncio.sleep(0.01)
+            assert not (await asyncio.wait([call], timeout=0.2))[0]
+            call.cancel()
+            trace = await bench.finish("timeout")
+        assert (trace.ending, trace.cost_usd, len(trace.steps)) == ("timeout", None, 1)
 
 
 async def test_a_damaged_tape_is_named(recorder, player, tmp_path):

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+from contextlib import ExitStack, suppress
 
 import aiohttp
 import pytest
@@ -45,6 +46,14 @@ async def test_only_calls_that_overlap_share_a_turn(bench):
     await asyncio.gather(bench.post("/tools/slow", {"seconds": 0.3}), bench.post("/tools/slow", {}))
     await bench.post("/tools/echo", {})
     assert [call.turn for call in (await bench.finish()).steps] == [0, 1, 1, 2]
+
+
+async def test_a_long_call_does_not_hide_the_order_of_others(bench):
+    with socket.create_connection(bench.address) as client:
+        client.sendall(raw_call("slow", b'{"seconds": 100}'))
+        for _ in range(2):
+            await bench.post("/tools/echo", {})
+    assert [call.turn for call in (await bench.finish("crashed")).steps] == [0, 0, 1]
 
 
 @pytest.mark.parametrize("ending", ["completed", "crashed"])
@@ -132,3 +141,25 @@ async def test_pipelined_answers_keep_their_order_and_an_upgrade_is_declined(ben
     answers = await reader.read()
     writer.close()
     assert answers.index(b'{"n":1}') < answers.index(b'{"n":2}')
+
+
+@pytest.mark.parametrize("junk", [b"\x16\x03\x01 not HTTP", b"GET /" + b"x" * 200_000])
+async def test_what_is_not_http_loses_only_its_connection(bench, junk):
+    reader, writer = await asyncio.open_connection(*bench.address)
+    writer.write(junk)
+    with suppress(ConnectionError):
+        assert await reader.read() == b""
+    writer.close()
+    await bench.post("/tools/echo", {})
+    trace = await bench.finish()
+    assert (trace.ending, len(trace.steps)) == ("completed", 1)
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CONNECTIONS", 2), ("MAX_IN_FLIGHT", 50_000)])
+async def test_unfinished_requests_are_bounded(bench, monkeypatch, limit, value):
+    monkeypatch.setattr(door, limit, value)
+    with ExitStack() as stack:
+        for _ in range(3):
+            client = stack.enter_context(socket.create_connection(bench.address))
+            client.sendall(raw_call("echo", b"x" * 20_000)[:-1])
+        assert (await bench.finish()).ending == "limit"

@@ -46,7 +46,7 @@ class Gateway:
         self.upstream = Upstream(environ, suite.providers, suite.prices, secrets)
         self.client = Client(self.upstream, recording)
         """For Seatrial's own calls, which share the agent's rate limits."""
-        deck = recording and (Player(recording) if recording.replay else Recorder(recording))
+        deck = recording and (Player(recording, suite.timeout) if recording.replay else Recorder(recording))
         self._epilogues: list[Epilogue] = [deck.end] if deck else []
         self.routes: dict[str, Route] = {"tools": serve_tools} | {
             name: Relay(name, provider, deck.answer if deck else live)

@@ -16,11 +16,11 @@ import msgspec
 from seatrial.core.base import Json
 
 MAX_BODY = 32 << 20
-MAX_HEAD = 64 << 10
+MAX_HEAD = 128 << 10
 MAX_UNANSWERED = 2048
-_READ_SIZE = 256 << 10
+_READ_SIZE = 64 << 10
 _SMALL = 16 << 10
-_READS_AT_ONCE = 64
+_READS_AT_ONCE = 256
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _JSON = {"content-type": "application/json"}
 

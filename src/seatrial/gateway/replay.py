@@ -1,5 +1,6 @@
 """Records each trial's model calls, or answers them from a recording."""
 
+import asyncio
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Final
@@ -10,12 +11,15 @@ from seatrial.core.base import Json, as_text, digest
 from seatrial.core.errors import PlatformError
 from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall
 from seatrial.gateway.visit import Visit
+from seatrial.wire.api import Reply
 from seatrial.wire.call import Answer
 from seatrial.wire.provider import Provider
 from seatrial.wire.recording import Recording, Take, identity, take_of
 
 _ABSENT: Final = object()
 _DIFFERENCES_SHOWN = 3
+_UNANSWERED = 0
+"""The status of a call whose trial ended first."""
 
 
 class Recorder:
@@ -24,8 +28,16 @@ class Recorder:
         self._takes: dict[Visit, list[Take]] = {}
 
     async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
+        try:
+            answer = await provider.call(call.request, call)
+        except asyncio.CancelledError:
+            self._keep(call, Answer(_UNANSWERED, {}, b"", Reply()))
+            raise
+        self._keep(call, answer)
+        return answer
+
+    def _keep(self, call: RelayedCall, answer: Answer) -> None:
         visit = call.visit
-        answer = await provider.call(call.request, call)
         take = take_of(call.request, answer, visit.scrubber)
         take = replace(
             take,
@@ -34,7 +46,6 @@ class Recorder:
             duration_ms=round(visit.now_ms - call.sent_at_ms, 1),
         )
         self._takes.setdefault(visit, []).append(take)
-        return answer
 
     def end(self, visit: Visit) -> None:
         takes = sorted(self._takes.pop(visit, []), key=lambda take: take.at_ms)
@@ -44,8 +55,9 @@ class Recorder:
 class Player:
     """Each recorded reply is given once, to the same request in the same case and repeat."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, timeout: float) -> None:
         self._recording = recording
+        self._timeout = timeout
         self._unused: dict[Visit, list[Take]] = {}
         self._used: dict[Visit, list[Take]] = {}
 
@@ -62,6 +74,9 @@ class Player:
         if take is None:
             raise PlatformError(f"{_why_not(unused, asked)} Record the run again with --record.")
         unused.remove(take)
+        if take.status == _UNANSWERED:
+            call.sending()
+            await asyncio.Event().wait()
         self._used.setdefault(visit, []).append(take)
         call.skipped_ms = take.duration_ms
         answer = take.answer()
@@ -73,6 +88,7 @@ class Player:
     def end(self, visit: Visit) -> None:
         """Give the trial back the time that its calls took, so that a slow agent does not pass as fast."""
         self._unused.pop(visit, None)
+        visit.timeout_ms = (visit.case.timeout or self._timeout) * 1000
         reached = 0.0
         for take in sorted(self._used.pop(visit, []), key=lambda take: take.at_ms):
             ended = take.at_ms + take.duration_ms

@@ -1,5 +1,6 @@
 """One trial as the gateway sees it: the calls that it made, and what went wrong on our side."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,13 +53,15 @@ class Visit:
         self.request_bytes = 0
         self.skipped_ms = 0.0
         """Time that replayed calls took when they were recorded."""
+        self.timeout_ms = math.inf
+        """Set in a replay, where no clock can stop a trial for time that it skipped."""
         self._slot = slot
         self._step_limit = step_limit
         self._started = perf_counter()
         self._meter = upstream.meter
         self._stalled_before = upstream.meter.stalled_ms
         self._turn = -1
-        self._open_steps = 0
+        self._turn_is_open = False
         self._broken = self._over_limit = ""
         self._holds = 0
         self._held_since = self._held_until = self._waited_ms = 0.0
@@ -98,8 +101,8 @@ class Visit:
             self._held_until = now
 
     def next_turn(self) -> int:
-        """The turn of a call that starts now: a new one, unless another call is under way."""
-        return self._turn if self._open_steps else self._turn + 1
+        """The turn of a call that starts now: a new one, unless it overlaps every call of the last."""
+        return self._turn if self._turn_is_open else self._turn + 1
 
     def open_step(self, step: Step, size: int) -> int:
         """Record a call as it stands if it never ends, and give its place for `close_step`."""
@@ -110,12 +113,13 @@ class Visit:
         if len(self.steps) > self._step_limit:
             self.stop(f"The agent made more than {self._step_limit} model and tool calls (limits.steps).")
         self.grow(size)
-        self._open_steps += 1
+        self._turn_is_open = True
         return len(self.steps) - 1
 
     def close_step(self, place: int, step: Step) -> None:
         self.steps[place] = step
-        self._open_steps -= 1
+        if step.turn == self._turn:
+            self._turn_is_open = False
 
     def grow(self, size: int) -> None:
         """Count bytes that the trace must keep. Raises `OverLimit` once the trial is over any limit."""
@@ -149,12 +153,17 @@ class Visit:
         return ""
 
     def trace(self, outcome: Outcome) -> Trace:
-        ending, detail = outcome.ending, outcome.detail
+        ending, detail, waited_ms = outcome.ending, outcome.detail, self.waited_ms
+        latency_ms = max(outcome.latency_ms - waited_ms, 0) + self.skipped_ms
+        if latency_ms > self.timeout_ms and ending == "completed":
+            ending, detail = (
+                "timeout",
+                "With the recorded time of its model calls, the trial ran over its timeout.",
+            )
         if fault := self._broken or (self.faults and self._lasting_fault(ending)):
             ending, detail = "platform", fault
         elif self._over_limit and ending != "platform":
             ending, detail = "limit", self._over_limit
-        waited_ms = self.waited_ms
         steps: tuple[Step, ...] = ()
         totals: tuple[float | None, int | None, int | None] = (0.0, 0, 0)
         if self.steps:
@@ -167,7 +176,7 @@ class Visit:
                 ending=ending,
                 detail=detail,
                 steps=steps,
-                latency_ms=max(outcome.latency_ms - waited_ms, 0) + self.skipped_ms,
+                latency_ms=latency_ms,
                 waited_ms=waited_ms,
                 cost_usd=totals[0],
                 input_tokens=totals[1],

@@ -47,10 +47,10 @@ class Bucket:
     def take(self, amount: float) -> None:
         self._level -= amount
 
-    def correct(self, remaining: float, under_way: float, reset: float | None, now: float) -> None:
+    def correct(self, remaining: float, uncounted: float, reset: float | None, now: float) -> None:
         """Heed the provider's own count, which covers the account's other users too."""
         self.delay(0, now)
-        self._level = min(self._level, remaining - under_way - (1 - SHARE) * self.per_minute)
+        self._level = min(self._level, remaining - uncounted - (1 - SHARE) * self.per_minute)
         # An allowance that is due back sooner than even refilling explains comes back all at once.
         used = self.per_minute - remaining
         short = reset is not None and reset * self.per_minute < 45 * used
@@ -63,6 +63,7 @@ class _Allowance:
 
     buckets: dict[str, Bucket] = field(default_factory=dict)
     under_way: dict[str, float] = field(default_factory=lambda: {"requests": 0, "tokens": 0})
+    sent: dict[str, float] = field(default_factory=lambda: {"requests": 0, "tokens": 0})
     paused_until: float = 0
     used_at: float = 0
 
@@ -73,6 +74,7 @@ class Permit:
     allowance: _Allowance
     amounts: dict[str, float]
     buckets: list[tuple[str, Bucket]]
+    sent_by_then: dict[str, float]
     under_way: bool = True
 
     def answered(self, headers: Mapping[str, str]) -> None:
@@ -93,7 +95,9 @@ class Permit:
             if bucket is None or bucket.per_minute != per_minute:
                 bucket = allowance.buckets[unit] = Bucket(per_minute, 60)
             if (left := number(remaining)) is not None:
-                bucket.correct(left, allowance.under_way[unit], _seconds_until(reset), now)
+                # The provider has already counted the calls that went before this one.
+                uncounted = min(allowance.sent[unit] - self.sent_by_then[unit], allowance.under_way[unit])
+                bucket.correct(left, uncounted, _seconds_until(reset), now)
 
     def settle(self, tokens: int) -> None:
         """Replace the estimate of tokens by the real count."""
@@ -143,8 +147,9 @@ class Limiter:
                     bucket.take(amounts[unit])
                 for unit, amount in amounts.items():
                     allowance.under_way[unit] += amount
+                    allowance.sent[unit] += amount
                 allowance.used_at = now
-                return Permit(key, allowance, amounts, buckets)
+                return Permit(key, allowance, amounts, buckets, dict(allowance.sent))
             soonest = min(soonest, delay)
         return soonest
 
