@@ -1,5 +1,7 @@
 """The `seatrial` command. Each public module here is one command, and imports what it needs when run."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -50,3 +52,7 @@ def main() -> None:
 
     Exit codes: 0 ship or done, 1 block, 2 bad usage or input, 3 review, 4 platform fault.
     """
+    # A command makes many small objects and few cycles, so the collector's default pace, and its last
+    # pass as Python exits, would take a fifth of a short run.
+    gc.set_threshold(50_000, 20)
+    atexit.register(gc.freeze)

@@ -11,6 +11,7 @@ from seatrial.core.faults import Faults
 from seatrial.core.judge import Judge
 from seatrial.core.policy import Policy
 from seatrial.core.providers import Price, Providers
+from seatrial.core.similarity import Embeddings
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
 
@@ -64,6 +65,8 @@ class Suite(Spec, frozen=True):
     providers: Providers = Providers()
     """Rate limits and permitted hosted tools, for each model provider."""
     judge: Judge | None = None
+    embeddings: Embeddings = Embeddings()
+    """The model that measures `similar_to`."""
     budget: Budget = Budget()
     gate: Policy = Policy()
     source: Source = Source()
