@@ -6,6 +6,7 @@ python benchmarks/sandbox.py [start] [fresh] [reuse] [openai] [crowd] [container
 import asyncio
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -101,10 +102,12 @@ async def crowd(folder):
         env = os.environ | {"SEATRIAL_STORE": str(folder / ".seatrial")}
         began = time.perf_counter()
         with psutil.Popen([sys.executable, *command], cwd=folder, env=env, stdout=subprocess.PIPE) as harness:
-            await asyncio.sleep(16)
-            family = harness.children(recursive=True)
-            each, own = sum(map(megabytes, family)) / 500, megabytes(harness)
-            assert len(family) > 1000, "not every trial had started"
+            while len(family := harness.children(recursive=True)) < 1002:
+                assert harness.poll() is None, "the trials never all ran at once"
+                await asyncio.sleep(2)
+            # Reading every process would take long enough to disturb the run.
+            each = statistics.mean(map(megabytes, random.sample(family, 100))) * len(family) / 500
+            own = megabytes(harness)
             assert json.load(harness.stdout)["trials"]["passed"] == 500
         wall = time.perf_counter() - began
         print(

@@ -1,11 +1,14 @@
 import asyncio
+import importlib
 import json
+import socket
 
 import pytest
 
 from seatrial.core.agent import Limits
 from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolSchema
+from seatrial.sandbox.guest import rehearsal
 from tests.sandbox.helper import FORKING, copy_agent, serving, started
 
 LOOKUP = ToolSchema("lookup", "Find it.", {"type": "object"})
@@ -257,3 +260,11 @@ async def test_sdk_clients_made_at_import_are_warm_and_reach_their_own_slot(proj
         answers = await asyncio.gather(one.answer("1", tools=[LOOKUP]), two.answer("2", tools=[LOOKUP]))
         assert answers == [[["1", "1"], [], True], [["2", "2"], [], True]]
         assert (len(one.requests), len(two.requests), one.sandbox.notes) == (2, 2, [])
+
+
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+def test_the_dummy_calls_run_to_their_end_and_put_sockets_back(sdk):
+    """In a sandbox their failure is passed over, and shows only as slower trials."""
+    before = dict(vars(socket.socket))
+    rehearsal.call_through(importlib.import_module(sdk))
+    assert dict(vars(socket.socket)) == before

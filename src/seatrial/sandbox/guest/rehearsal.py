@@ -62,11 +62,12 @@ def rehearse(sdks: list[str]) -> None:
         for name in sdks:
             # Another version of the SDK may refuse the call. Its trials are then slower, and no less right.
             with suppress(Exception):
-                _rehearse(sys.modules[name], *_CALLS[name])
+                call_through(sys.modules[name])
     logging.disable(quiet_below)
 
 
-def _rehearse(sdk: Any, client_name: str, calls: list[tuple[str, dict[str, Any], dict[str, Any]]]) -> None:
+def call_through(sdk: Any) -> None:
+    client_name, calls = _CALLS[sdk.__name__]
     with getattr(sdk, client_name)(**_CLIENT) as client:
         for method, request, reply in calls:
             with _answering(reply, streamed="stream" in request):
@@ -107,8 +108,9 @@ def _answering(reply: dict[str, Any], streamed: bool) -> Iterator[None]:
         near.setblocking(client.gettimeout() is None)
         os.dup2(near.fileno(), client.fileno(), inheritable=False)
 
+    as_if_tcp = {"setsockopt": lambda *_: None, "getpeername": lambda _: ("127.0.0.1", 0)}
     with ExitStack() as stack:
-        for name, stand_in in (("connect", connect), ("setsockopt", lambda *_: None)):
+        for name, stand_in in {"connect": connect, **as_if_tcp}.items():
             if name in vars(socket.socket):
                 stack.callback(setattr, socket.socket, name, vars(socket.socket)[name])
             else:
