@@ -62,6 +62,10 @@ class Result(Record, frozen=True, gc=False):
     judge_calls: int = 0
     needs_review: bool = False
     """Whether a judged score waits for a person's label."""
+    user_cost_usd: float | None = 0
+    """What the simulated user cost, apart from the agent's cost."""
+    satisfaction: int | None = None
+    """The simulated user's rating, from 1 to 5."""
 
 
 class Trial(Record, frozen=True):

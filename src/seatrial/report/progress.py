@@ -43,7 +43,8 @@ class ProgressDisplay(Watcher):
     def started(self, run: Run, done: int) -> None:
         self.runs.append(run)
         self._counts[run.id] = Counter({"done before": done})
-        self.note(f"Run {run.id}: {max(run.planned - done, 0):,} to try in the {run.sandbox} sandbox.")
+        where = "" if run.sandbox == "none" else f" in the {run.sandbox} sandbox"
+        self.note(f"Run {run.id}: {max(run.planned - done, 0):,} to try{where}.")
         if self._bar:
             self._rows[run.id] = self._bar.add_task("", total=run.planned, completed=done)
 
