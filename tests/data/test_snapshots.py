@@ -150,7 +150,7 @@ def test_diff_names_rows_and_fields():
 def test_pseudonyms_reach_into_text_and_keep_names_related(snapshot_file):
     first, second = pseudonymise(read_snapshot(snapshot_file), ["orders.buyer"], b"key").tables["orders"]
     given_name, family = first["buyer"].split()
-    assert first["note"].startswith(f"Call {given_name}.")
+    assert first["note"] == f"Call {given_name}. Ask {given_name.lower()}@a.example"
     assert second["note"] == f"{family.upper()}, {given_name} wants a sample"
     assert given_name != "Alfa"
 

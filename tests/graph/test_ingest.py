@@ -136,7 +136,9 @@ def test_a_colleague_sees_neither_private_mail_nor_its_sources(filled):
         trace_node(filled.location, "vendor", "colleague@vendor.example", email.id)
 
 
-def test_mail_needs_a_user(graph, tmp_path):
+def test_records_need_an_organisation_and_mail_a_user(graph, tmp_path):
+    with pytest.raises(InputError, match="--org NAME"):
+        graph.ingest({"deals.csv": DEALS}, org="")
     write_exports(tmp_path / "exports", accounts=1)
     with pytest.raises(InputError, match="Pass --user"):
         ingest(graph.location, "vendor", None, read_exports([tmp_path / "exports"]))

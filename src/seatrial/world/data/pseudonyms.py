@@ -17,6 +17,7 @@ _WORD = re.compile(r"([^\W_](?:[^\W_]|[\u0300-\u036f])*)")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 """Scripts in which a name runs into the words around it."""
 _ADDRESS = re.compile(r"(\S+@)?[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}")
+_JOINERS = frozenset("/-._@+=")
 _SYLLABLES = [consonant + vowel for consonant in "bdfghjklmnprstvz" for vowel in "aeiou"]
 
 
@@ -66,7 +67,11 @@ class _Replacer:
         position = 0
         while position < len(words):
             found = self._match(words, position)
-            if not found and words[position] in self._name_parts and not written[position].islower():
+            if (
+                not found
+                and words[position] in self._name_parts
+                and not _is_plain_word(pieces, 2 * position + 1)
+            ):
                 found = (words[position],)
             for offset, word in enumerate(found, position):
                 pieces[2 * offset + 1] = _cased_like(written[offset], self._alias(word))
@@ -98,6 +103,12 @@ class _Replacer:
                 yield "".join(str(byte % 10) for byte in noise[: max(len(word), 8)])
             else:
                 yield "".join(_SYLLABLES[byte % len(_SYLLABLES)] for byte in noise[:5])
+
+
+def _is_plain_word(pieces: list[str], at: int) -> bool:
+    """In lower case and part of no link or address: `will`, but not `Will` or `/in/will-42`."""
+    joined = pieces[at - 1] in _JOINERS or (pieces[at + 1] in _JOINERS and at + 2 < len(pieces))
+    return pieces[at].islower() and not joined
 
 
 def _cased_like(original: str, alias: str) -> str:

@@ -1,6 +1,5 @@
 """The snapshot file: one scope's tables at one moment."""
 
-import gc
 import hashlib
 import os
 import tempfile
@@ -13,6 +12,7 @@ import msgspec
 
 from seatrial.core.base import Json, Record
 from seatrial.core.errors import InputError, Problem
+from seatrial.files.documents import paused_gc
 
 FORMAT = 1
 Row = dict[str, Json]
@@ -63,21 +63,17 @@ def content_digest(snapshot: Snapshot) -> str:
     return total.hexdigest()[:24]
 
 
+@paused_gc()
 def read_snapshot(path: Path) -> Snapshot:
     def refuse(message: str) -> InputError:
         return InputError(Problem(message, file=str(path)))
 
-    collecting = gc.isenabled()
-    gc.disable()  # the collector would rescan the growing tables again and again
     try:
         snapshot = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=Snapshot)
     except OSError as error:
         raise refuse(f"{error.strerror}. `seatrial snapshot capture` writes a snapshot.") from None
     except (ValueError, RecursionError) as error:
         raise refuse(f"This is not a whole snapshot ({error}). Restore it or capture it again.") from None
-    finally:
-        if collecting:
-            gc.enable()
     if snapshot.format != FORMAT:
         raise refuse(f"This snapshot has format {snapshot.format}, not {FORMAT}. Upgrade Seatrial.")
     if snapshot.digest != content_digest(snapshot):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from seatrial.core.base import Record, digest, digest_bytes
 from seatrial.core.errors import InputError, Problem
+from seatrial.files.documents import paused_gc
 from seatrial.world.graph import database
 from seatrial.world.graph.database import SHARED, Location, edges, nodes, orgs, records, transaction
 from seatrial.world.graph.private_nodes import private_layer
@@ -40,8 +41,11 @@ class Ingested(Record, frozen=True, omit_defaults=False):
     """What was passed over."""
 
 
+@paused_gc()
 def ingest(location: Location, org: str, user: str | None, items: Iterable[Found | Problem]) -> Ingested:
     """Mail, meetings and transcripts become `user`'s own; the rest is shared within `org`."""
+    if not org.strip():
+        raise InputError("The organisation's name is empty. Give it as --org NAME.")
     found, notes = _gathered(items, user)
     if not found:
         raise InputError(*notes, "These files hold no records to ingest.")
