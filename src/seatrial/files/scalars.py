@@ -3,6 +3,7 @@
 import math
 import re
 import reprlib
+import unicodedata
 from datetime import date
 from typing import Any
 
@@ -39,7 +40,7 @@ _BOOLEANS = {
     **dict.fromkeys(["false", "no", "n", "off", "0", "0.0", "fail", "failed", "falsch", "faux"], False),
 }
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' \xa0\u202f’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([,.])\d{3}")
 
 _brief = reprlib.Repr()
@@ -99,7 +100,7 @@ def to_boolean(text: str) -> bool:
 
 def to_number(text: str) -> float:
     """Read `0.5`, `0,5`, `50%`, `$0.50` or `1,234.5`. Raises `ValueError` where it could be two numbers."""
-    digits = text.replace("−", "-").strip("$% \xa0\u202f")
+    digits = unicodedata.normalize("NFKC", text).replace("−", "-").strip("$% ")
     if "," in digits or type(text) is DecimalCommaCell or not digits.replace(".", "", 1).isdigit():
         digits = _without_separators(digits, type(text) is DecimalCommaCell)
     try:

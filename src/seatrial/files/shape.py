@@ -14,7 +14,7 @@ from seatrial.files.documents import read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.misfits import Fault, Misfit, expected, faults_of, is_blank, locate
 from seatrial.files.scalars import NULLS, Cell, Untyped, plain, shown
-from seatrial.files.simple_values import Shaper, choice_of, simple_shaper
+from seatrial.files.simple_values import BlankNumber, Shaper, choice_of, simple_shaper
 from seatrial.files.text import MAX_PROBLEMS, capped
 
 T = TypeVar("T")
@@ -156,7 +156,7 @@ def _struct(kind: types.StructType) -> Shaper:
                 if (shaped := shape_field(raw)) != default:
                     given[name] = shaped
             except ValueError as error:
-                if name in required or not is_blank(raw):
+                if name in required or not _may_be_unset(raw, error):
                     faults += faults_of(error, key)
         if faults or not needed <= given.keys():
             missing = [Fault((), f"`{key}` is missing.") for key in required.values() if key not in value]
@@ -164,6 +164,11 @@ def _struct(kind: types.StructType) -> Shaper:
         return cls(**given)
 
     return struct
+
+
+def _may_be_unset(raw: Any, error: ValueError) -> bool:
+    """A key with no value keeps its default, but a limit left blank is a mistake that would lift the limit."""
+    return raw is None or (is_blank(raw) and not isinstance(error, BlankNumber))
 
 
 def _field(field: types.Field) -> tuple[str, Shaper, Any]:
@@ -196,11 +201,12 @@ def _union(kind: types.UnionType) -> Shaper:
     members = [each for each in kind.types if not isinstance(each, types.NoneType)]
     shapers = [_compile(member) for member in members]
     optional = kind.includes_none
+    nulls = NULLS - {""} if isinstance(members[0], types.IntType | types.FloatType) else NULLS
     by_type = {raw: _best_member(members, raw) for raw in _PREFERENCES}
     tags = {tag: index for index, each in enumerate(members) if (tag := getattr(each, "tag", None))}
 
     def union(value: Any) -> Any:
-        if optional and (value is None or (type(value) is Untyped and value in NULLS)):
+        if optional and (value is None or (type(value) is Untyped and value in nulls)):
             return None
         if len(members) == 1:
             return shapers[0](value)

@@ -3,7 +3,9 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime
+from itertools import product
 from typing import Any
 
 from msgspec import inspect as types
@@ -14,12 +16,17 @@ from seatrial.files.scalars import to_boolean, to_number
 
 Shaper = Callable[[Any], Any]
 
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _BOUNDS = {
     "ge": (operator.ge, "at least"),
     "gt": (operator.gt, "more than"),
     "le": (operator.le, "at most"),
     "lt": (operator.lt, "less than"),
 }
+
+
+class BlankNumber(ValueError):
+    pass
 
 
 def simple_shaper(kind: types.Type) -> Shaper:
@@ -63,6 +70,8 @@ def _number(kind: types.IntType | types.FloatType) -> Shaper:
     bounds = [(*rule, bound) for name, rule in _BOUNDS.items() if (bound := getattr(kind, name)) is not None]
 
     def number(value: Any) -> float:
+        if value == "":
+            raise BlankNumber("Expected a number, but found nothing. Give one, or remove the key.")
         result = to_number(value) if isinstance(value, str) else value
         if isinstance(result, bool) or not isinstance(result, int | float) or not abs(result) < 1e300:
             raise expected("a number", value)
@@ -87,10 +96,17 @@ def _boolean(value: Any) -> bool:
 
 
 def _moment(value: Any) -> datetime:
-    try:
-        return datetime.fromisoformat(str(value) if isinstance(value, str | date) else "")
-    except ValueError:
-        raise expected("a date such as 2024-01-31 or 2024-01-31T09:30:00Z", value) from None
+    text = str(value) if isinstance(value, str | date) else ""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    readings = set()
+    for day, clock in product(_DAYS, ("", " %H:%M", " %H:%M:%S")):
+        with suppress(ValueError):
+            readings.add(datetime.strptime(text, day + clock))
+    if len(readings) != 1:
+        doubt = " The day and the month could be either way round." if readings else ""
+        raise expected("a date such as 2024-01-31 or 2024-01-31T09:30:00Z", value, doubt)
+    return readings.pop()
 
 
 def choice_of(choices: Iterable[Any]) -> Shaper:

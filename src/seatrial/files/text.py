@@ -1,6 +1,7 @@
 """Turning a user's file into text, within the stated limits."""
 
 import json
+import os
 from pathlib import Path
 
 from seatrial.core.errors import InputError, Problem, did_you_mean
@@ -27,6 +28,10 @@ def check_size(path: Path, size: int) -> None:
         raise refusal(path, None, f"The file holds over {MAX_FILE_BYTES // 2**20} MB. Split it.")
 
 
+def nearest_file(missing: Path) -> str:
+    return did_you_mean(missing.name, os.listdir(missing.parent) if os.path.isdir(missing.parent) else ())
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         check_size(path, path.stat().st_size)
@@ -34,8 +39,7 @@ def read_bytes(path: Path) -> bytes:
             # A pipe or a device has no size to ask for.
             content = file.read() if path.is_file() else file.read(MAX_FILE_BYTES + 1)
     except FileNotFoundError:
-        siblings = (each.name for each in path.parent.glob("*"))
-        raise refusal(path, None, f"There is no such file.{did_you_mean(path.name, siblings)}") from None
+        raise refusal(path, None, f"There is no such file.{nearest_file(path)}") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise refusal(path, None, f"The file cannot be read: {reason}.") from None

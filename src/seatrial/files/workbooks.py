@@ -1,8 +1,10 @@
 """The cells of an xlsx workbook, as the text that a CSV file of it would hold."""
 
 import io
+import re
 import warnings
 import zipfile
+from collections.abc import Iterator
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
@@ -14,22 +16,15 @@ from seatrial.files.text import check_size, read_bytes, refusal
 
 Rows = list[tuple[int, list[str]]]
 
+_BYTES_A_CELL = 8
+
 
 def read_sheets(path: Path, name: str | None) -> list[tuple[str, Rows]]:
     """The sheet called `name`, or else every visible one, with its title."""
-    content = io.BytesIO(read_bytes(path))
+    content = read_bytes(path)
     try:
-        check_size(path, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
         with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.
-            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-            if name and name not in book.sheetnames:
-                raise refusal(
-                    path, None, f"No sheet is called {name!r}.{did_you_mean(name, book.sheetnames)}"
-                )
-            sheets = (
-                [book[name]] if name else [each for each in book.worksheets if each.sheet_state == "visible"]
-            )
-            return [(sheet.title, _rows(sheet, path)) for sheet in sheets]
+            return _sheets(content, path, name)
     except InputError:
         raise
     except Exception as error:  # openpyxl has no error of its own for a damaged file.
@@ -38,27 +33,54 @@ def read_sheets(path: Path, name: str | None) -> list[tuple[str, Rows]]:
         ) from None
 
 
-def _rows(sheet: Any, path: Path) -> Rows:
+def _sheets(content: bytes, path: Path, name: str | None) -> list[tuple[str, Rows]]:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    check_size(path, sum(member.file_size for member in archive.infolist()))
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    if name and name not in book.sheetnames:
+        raise refusal(path, None, f"No sheet is called {name!r}.{did_you_mean(name, book.sheetnames)}")
+    titles = [name] if name else [each.title for each in book.worksheets if each.sheet_state == "visible"]
+    formulas: dict[str, set[str]] = {title: set() for title in titles}
+    if any(re.search(rb"[/:]f>", archive.read(each)) for each in archive.namelist() if "worksheets/" in each):
+        written = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
+        for title in titles:
+            cells = (cell for _, row in _cells(written[title], path) for cell in row)
+            formulas[title] = {cell.coordinate for cell in cells if cell.data_type == "f"}
+    return [
+        (
+            title,
+            [
+                (line, [_text(cell, formulas[title], path) for cell in row])
+                for line, row in _cells(book[title], path)
+            ],
+        )
+        for title in titles
+    ]
+
+
+def _cells(sheet: Any, path: Path) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # Some programs write a wrong size, which would hide rows.
-    rows, cells = [], 0
+    count = 0
     for line, row in enumerate(sheet.iter_rows(), 1):
-        cells += len(row) + 1
-        check_size(path, cells * 8)
-        for cell in row:
-            if cell.data_type == "e":
-                raise refusal(
-                    path, line, f"Cell {cell.coordinate} holds the error {cell.value}. Fix its formula."
-                )
+        count += len(row) + 1
+        check_size(path, count * _BYTES_A_CELL)
         if row:
-            rows.append((line, [_text(cell.value) for cell in row]))
-    return rows
+            yield line, row
 
 
-def _text(value: object) -> str:
+def _text(cell: Any, formulas: set[str], path: Path) -> str:
+    value = cell.value
+    if cell.data_type == "e":
+        raise refusal(path, cell.row, f"Cell {cell.coordinate} holds the error {value}. Fix its formula.")
+    if value is None:
+        if formulas and cell.data_type == "n" and getattr(cell, "coordinate", None) in formulas:
+            fix = "Open and save the file in a spreadsheet program."
+            raise refusal(path, cell.row, f"Cell {cell.coordinate} holds a formula with no result. {fix}")
+        return ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.15g}"
     if isinstance(value, datetime):
         return (value.date() if value.time() == time() else value).isoformat()
-    return "" if value is None else str(value).replace("\r\n", "\n")
+    return str(value).replace("\r\n", "\n")

@@ -1,6 +1,7 @@
 """The entries of a suite's `cases`: cases themselves, and files of them."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import Cell, shown, split_names
 from seatrial.files.shape import shaper
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, read_rows
-from seatrial.files.text import refusal
+from seatrial.files.text import nearest_file, refusal
 
 _EXPECT = Expect.__struct_fields__
 _COLUMNS = (*Case.__struct_fields__, *_EXPECT)
@@ -60,9 +61,10 @@ def entries_of(item: Any, origin: Origin, folder: Path, files: list[Path]) -> It
     source = shaper(CaseFile)(item)
     paths = matching_files(source.file, folder)
     if not paths:
-        wanted = folder / source.file
-        hint = did_you_mean(wanted.name, (each.name for each in wanted.parent.glob("*")))
-        raise ValueError(f"There is no file {source.file!r}.{hint or ' Paths start from the suite file.'}")
+        hint = nearest_file(folder / source.file)
+        raise ValueError(
+            f"There is no file {shown(source.file)}.{hint or ' Paths start from the suite file.'}"
+        )
     for path in paths:
         files.append(path)
         empty = True
@@ -78,7 +80,7 @@ def names_a_file(item: Any) -> bool:
 
 
 def matching_files(pattern: str, folder: Path) -> list[Path]:
-    if (folder / pattern).exists():
+    if os.path.exists(folder / pattern):
         return [folder / pattern]
     return [folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
 

@@ -1,21 +1,24 @@
 """Merge what a suite says of every case into each one."""
 
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import NODEFAULT, Struct
-from msgspec.structs import fields, replace
+from msgspec.structs import astuple, fields, replace
 
 from seatrial.core.case import Case
+from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
 
 S = TypeVar("S", bound=Struct)
 
+_NO_CHECKS = Expect()
 _MERGED_APART = ("expect", "tools", "world")
 
 
 class Defaults:
     def __init__(self, suite: Suite) -> None:
-        self._expect = suite.expect if given(suite.expect) else None
+        self._expect, self._checks = suite.expect, given(suite.expect)
         self._settings: dict[str, Any] = {
             name: getattr(suite, name)
             for name in Case.__struct_fields__
@@ -26,37 +29,44 @@ class Defaults:
         changes = {name: value for name, value in self._settings.items() if not getattr(case, name)}
         if case.context and "context" in self._settings:
             changes["context"] = self._settings["context"] | case.context
-        if self._expect:
-            changes["expect"] = _merged(self._expect, case.expect)
+        if self._checks:
+            changes["expect"] = (
+                self._expect if case.expect == _NO_CHECKS else _merged(self._checks, case.expect)
+            )
         return replace(case, **changes)
 
 
-_UNSET_VALUES: dict[type, dict[str, Any]] = {}
+@cache
+def _defaults(kind: type[Struct]) -> tuple[Any, ...]:
+    return tuple(
+        each.default if each.default_factory is NODEFAULT else each.default_factory() for each in fields(kind)
+    )
 
 
 def given(spec: Struct) -> dict[str, Any]:
     """The fields of `spec` that differ from their defaults."""
-    if type(spec) not in _UNSET_VALUES:
-        _UNSET_VALUES[type(spec)] = {
-            field.name: field.default if field.default_factory is NODEFAULT else field.default_factory()
-            for field in fields(spec)
-        }
-    unset = _UNSET_VALUES[type(spec)]
-    return {name: value for name, default in unset.items() if (value := getattr(spec, name)) != default}
+    return {
+        name: value
+        for name, value, default in zip(
+            spec.__struct_fields__, astuple(spec), _defaults(type(spec)), strict=True
+        )
+        if value is not default and value != default
+    }
 
 
-def _merged(shared: S, own: S) -> S:
-    values = given(shared)
-    for name, value in given(own).items():
-        values[name] = _combined(name, values[name], value) if name in values else value
-    return type(own)(**values)
+def _merged(shared: dict[str, Any], own: S) -> S:
+    changes = {
+        name: _combined(name, shared[name], value) if name in shared else value
+        for name, value in given(own).items()
+    }
+    return type(own)(**shared | changes)
 
 
 def _combined(name: str, shared: Any, own: Any) -> Any:
     if name == "criteria":
         return f"{shared}\n{own}"
     if name == "state":
-        return _merged(shared, own)
+        return _merged(given(shared), own)
     if isinstance(own, tuple) and own:  # `calls: []` expects no call, whatever the suite expects.
         return tuple(each for each in shared if repr(each) not in map(repr, own)) + own
     if isinstance(own, dict) and isinstance(shared, dict) and name not in ("equals", "json_schema"):

@@ -32,10 +32,12 @@ class _Describer:
         self._tools = {name: self._tool(tool) for name, tool in suite.tools.items()}
         self._world = suite.world and self._data(suite.world)
         self._surroundings = digest([self._tools, self._world, suite.limits])
+        self._shared_golden = self._golden(suite.expect)
         self._judge = suite.judge.digest if suite.judge else ""
 
     def describe(self, case: Case) -> CaseInfo:
-        judge, golden = self._suite.judge, self._golden(case.expect)
+        judge = self._suite.judge
+        golden = self._shared_golden if case.expect is self._suite.expect else self._golden(case.expect)
         judging = judge.version_for(case) if judge else ""
         return CaseInfo(
             id=case.id,

@@ -16,11 +16,10 @@ from seatrial.suites.case_files import matching_files, names_a_file
 from seatrial.suites.references import code_file, references_of
 
 _NO_SUITES = {".git", "node_modules", "__pycache__", "site-packages", ".mypy_cache", ".seatrial"}
-_HEAD_BYTES = 256 * 1024
+_HEAD_BYTES = 8 * 2**20
 _CASES_KEY = re.compile(rb"""cases["']?\s*:""")
-_FILE_NAME = re.compile(
-    rb"\.(?:ya?ml|jsonl?|ndjson|[ct]sv|xlsx)\b|\*|scorers|world|paraphrases", re.IGNORECASE
-)
+_NAMES_FILES = re.compile(rb"""(?i)\.(?:ya?ml|json|ndjson|[ct]sv|xlsx)|/\*""")
+_KEYS_OF_FILES = re.compile(rb"""(?:scorers|world|paraphrases)["']?\s*:""")
 
 
 def private_files(suite: Suite, project: Path) -> list[Path]:
@@ -35,7 +34,9 @@ def private_files(suite: Suite, project: Path) -> list[Path]:
             with suppress(InputError, OSError):
                 found.update(_files_of_other_suite(path))
     needed = {each.path(folder) for each in references if each.kind == "interface"} | _agent_files(suite)
-    return sorted({path.resolve() for path in found if path.is_file()} - {path.resolve() for path in needed})
+    return sorted(
+        {path.resolve() for path in found if os.path.isfile(path)} - {path.resolve() for path in needed}
+    )
 
 
 def _agent_files(suite: Suite) -> set[Path]:
@@ -67,7 +68,7 @@ def _files_of_other_suite(path: Path) -> Iterator[Path]:
     )
     if has_expectations:
         yield path
-    if not _FILE_NAME.search(content):
+    if not (_NAMES_FILES.search(content) or _KEYS_OF_FILES.search(content)):
         return
     data = read_document(path).data
     if isinstance(data, dict) and "name" in data and data.get("cases"):
@@ -91,8 +92,7 @@ def _named_by(owner: Any, folder: Path) -> Iterator[Path]:
             with suppress(InputError, ValueError):
                 yield code_file(name, folder)
         for name in _texts([owner.get("world"), owner.get("paraphrases")]):
-            if len(name) < 250 and "\0" not in name:
-                yield folder / name
+            yield folder / name
 
 
 def _texts(value: Any) -> Iterator[str]:

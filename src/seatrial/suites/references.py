@@ -1,6 +1,7 @@
 """The code and data files that a suite names, found and fingerprinted without running them."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
@@ -10,12 +11,12 @@ from typing import Literal, NamedTuple
 
 from seatrial.core.base import digest_bytes
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.code import split_reference
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
-from seatrial.files.text import read_bytes
+from seatrial.files.text import nearest_file, read_bytes
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
 
@@ -72,9 +73,8 @@ class References:
 
 
 def require_file(path: Path) -> None:
-    if not path.is_file():
-        siblings = (each.name for each in path.parent.glob("*"))
-        raise InputError(f"There is no file {str(path)!r}.{did_you_mean(path.name, siblings)}")
+    if not os.path.isfile(path):
+        raise InputError(f"There is no file {str(path)!r}.{nearest_file(path)}")
 
 
 def _fingerprint(path: Path) -> str:

@@ -84,13 +84,13 @@ def read_inspect_log(header: Any, samples: Iterable[Any], path: Path, pick: str 
         dataset = spec.get("dataset") or {}
         chosen = len(dataset.get("sample_ids") or ())
         planned = chosen * ((spec.get("config") or {}).get("epochs") or 1)
+        finished = header.get("status") == "success" and len(trials) >= planned
         partial = 0 < chosen < (dataset.get("samples") or 0)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise refusal(path, None, f"This is not an Inspect log of a known form ({error!r}).") from None
     if pick and pick not in seen:
         hint = did_you_mean(pick, seen) or f" It has {', '.join(sorted(seen)) or 'none'}."
         raise refusal(path, None, f"The log has no scorer {pick!r}.{hint}")
-    finished = header.get("status") == "success" and len(trials) >= planned
     trials.sort(key=lambda each: (each.row.case, each.row.repeat))
     return ResultFile("Inspect", trials, finished=finished, partial=partial)
 

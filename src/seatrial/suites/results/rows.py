@@ -12,7 +12,7 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.score import Status
 from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
 from seatrial.files.shape import shape
-from seatrial.files.tables import Row, column_key
+from seatrial.files.tables import GRID_SUFFIXES, Row, column_key
 from seatrial.files.text import MAX_PROBLEMS, capped
 
 
@@ -44,6 +44,9 @@ class ResultRow(Spec, frozen=True):
 
 
 FIELDS = ResultRow.__struct_fields__
+_FIGURES = ("cost_usd", "latency_ms", "input_tokens", "output_tokens")
+_UNKNOWN = {"", "-", "n/a", "na", "nan", "null"}
+_FOOTERS = {"Total", "TOTAL", "Totals", "Sum", "Average", "Mean"}
 _BY_KEY = {column_key(name): name for name in FIELDS}
 
 
@@ -77,6 +80,9 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
             problems += error.problems
             if len(problems) > MAX_PROBLEMS:
                 break
+    if trials and trials[-1].row.case in _FOOTERS and path.suffix.lower() in GRID_SUFFIXES:
+        message = "The last row looks like a total of the others. Remove it, or move it up if it is a case."
+        problems.append(Problem(message, str(path), trials[-1].line))
     unread = sorted(key for key, name in names.items() if not name)
     if problems and "case" not in names.values():
         found = ", ".join(sorted(names))
@@ -97,6 +103,9 @@ def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
         values["output"] = str(output)
     if isinstance(tags := values.get("tags"), Cell) and not tags.startswith("["):
         values["tags"] = split_names(tags)
+    for name in _FIGURES:
+        if str(values.get(name)).lower() in _UNKNOWN:
+            values.pop(name, None)
     error = values.get("error")
     if (plain(error) if isinstance(error, Untyped) else error) in (False, None):
         values.pop("error", None)

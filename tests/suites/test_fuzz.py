@@ -1,0 +1,144 @@
+"""Damaged input loads or gives a clean error. Any other exception fails the test."""
+
+import copy
+import json
+import os
+import random
+from pathlib import Path
+
+import pytest
+import yaml
+
+from seatrial.core.errors import InputError
+from seatrial.suites.digests import describe_cases
+from seatrial.suites.lint import lint
+from seatrial.suites.load import load_suite
+from seatrial.suites.results.reading import read_results
+from seatrial.suites.results.transcripts import trace_of
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
+RESULTS = Path(__file__).parents[1] / "importing" / "files"
+SUITE = """
+name: s
+agent: {command: [a, b]}
+env: {A: 1}
+x-call: &call {tool: t, args: {id: 012, n: {$one_of: [1, 2]}}}
+tools: {t: {parameters: {properties: {id: {type: string}, n: {$ref: "#/properties/id"}}}, responses: [{args: {id: 1}}]}}
+world: {tables: {t: {rows: [{id: 1}]}}}
+expect: {not_contains: x, state: {added: {t: [{a: 1}]}}}
+gate: {max_drop: 0.1}
+cases:
+  - id: a
+    input: [{role: user, content: hi}]
+    now: 2024-01-01
+    rubric: {safety: 1}
+    expect: {equals: 1.10, calls: [*call, {<<: *call}], number: 3, regex: a+, ranking: {a: 1}}
+  - {id: b, input: x, tags: [a], difficulty: easy, critical: true, context: {a: [1]}}
+"""
+CASES = {
+    "c.csv": 'id,input,tags,contains,max_steps,context.a,equals,calls\na,"x, y",a;b,"[""y""]",3,"{""b"": 1}",5,t\nb,x,,y,,,,\n',
+    "c.jsonl": '{"id": "a", "input": "x", "expect": {"contains": ["y"], "number": 1.5}}\n',
+}
+SCRAPS = [
+    *(bytes([byte]) for byte in b"\0\xff\n\t\"',;:|[]{}&*!#-.\\ 9"),
+    b"\\ud800",
+    b"1e999",
+    b"<<: ",
+    b"9" * 5000,
+]
+ODD_VALUES = [
+    None,
+    "",
+    " ",
+    "x",
+    "*",
+    "a:b",
+    "\0",
+    "x" * 300,
+    -1,
+    0,
+    1.5,
+    10**400,
+    True,
+    [],
+    [[]],
+    [None],
+    {},
+    {"": {}},
+    {"file": 1},
+    {"$ref": "#"},
+]
+
+
+def with_damaged_bytes(text, random):
+    content = bytearray(text.encode())
+    for _ in range(random.randint(1, 3)):
+        at = random.randrange(len(content))
+        content[at : at + random.randint(0, 6)] = random.choice(SCRAPS)
+    return content
+
+
+def with_an_odd_value(data, random):
+    data = copy.deepcopy(data)
+    slots, waiting = [], [data]
+    for holder in waiting:
+        for key in holder if isinstance(holder, dict) else range(len(holder)):
+            slots.append((holder, key))
+            if isinstance(holder[key], dict | list):
+                waiting.append(holder[key])
+    holder, key = random.choice(slots)
+    holder[key] = random.choice(ODD_VALUES)
+    return json.dumps(data).encode()
+
+
+def fuzz(path, damage, read):
+    outcomes = set()
+    for seed in range(ROUNDS):
+        path.write_bytes(damage(random.Random(seed)))
+        try:
+            read()
+            outcomes.add("read")
+        except InputError as error:
+            assert all(problem.file for problem in error.problems[:20]), seed
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}
+
+
+def use(path):
+    suite = load_suite(path)
+    return describe_cases(suite, suite.cases), list(lint(suite))
+
+
+def test_damaged_yaml(tmp_path):
+    path = tmp_path / "s.yaml"
+    fuzz(path, lambda random: with_damaged_bytes(SUITE, random), lambda: use(path))
+
+
+@pytest.mark.parametrize("name", ["s.yaml", "s.json"])
+def test_odd_values_in_a_suite(tmp_path, name):
+    data = json.loads(json.dumps(yaml.safe_load(SUITE), default=str))
+    fuzz(tmp_path / name, lambda random: with_an_odd_value(data, random), lambda: use(tmp_path / name))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_damaged_case_files(project, name):
+    suite = project.write("s.yaml", f"name: s\ncases: {name}")
+    fuzz(project.folder / name, lambda random: with_damaged_bytes(CASES[name], random), lambda: use(suite))
+
+
+@pytest.mark.parametrize("name", ["inspect.json", "promptfoo.json"])
+def test_odd_values_in_other_tools_results(tmp_path, name):
+    data = json.loads((RESULTS / name).read_text())
+    if "samples" in data:
+        data["samples"] = [data["samples"][1] | {"events": [], "events_data": {}}]
+    else:
+        data = {"results": {"results": data["results"]["results"][1:3]}}
+
+    def read():
+        for trial in read_results(tmp_path / name, columns={}).trials:
+            try:
+                trace_of(trial.row)
+            except ValueError as error:
+                assert "Write messages" in str(error)
+
+    fuzz(tmp_path / name, lambda random: with_an_odd_value(data, random), read)
