@@ -1,5 +1,6 @@
 """Transactions, and all that differs between SQLite and PostgreSQL."""
 
+import copy
 import fcntl
 import hashlib
 import os
@@ -25,6 +26,12 @@ class Database:
         self.engine = _sqlite(location) if isinstance(location, Path) else _postgresql(location)
         self.name = str(self.file or self.engine.url.set(query={}))
         """Without any password."""
+
+    def of_team(self, team: str) -> "Database":
+        """Another team's way in, over the same connections."""
+        other = copy.copy(self)
+        other.team = team
+        return other
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one moment throughout."""

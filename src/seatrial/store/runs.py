@@ -11,6 +11,7 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.store import codec
 from seatrial.store.database import Database
+from seatrial.store.errors import NotFound
 from seatrial.store.schema import case_lists, runs
 from seatrial.store.totals import Totals
 
@@ -65,7 +66,7 @@ def row_of(db: Database, connection: sa.Connection, run_id: str, *, lock: bool =
     """With `lock`, other writers to this run wait until the transaction ends."""
     row = connection.execute(_by_id_locked if lock else _by_id, {"team": db.team, "id": run_id}).first()
     if row is None:
-        raise InputError(f"No run has the id {run_id!r}. `seatrial runs` lists them.")
+        raise NotFound(f"No run has the id {run_id!r}. `seatrial runs` lists them.")
     return row
 
 
@@ -158,9 +159,9 @@ def _not_found(db: Database, connection: sa.Connection, reference: str) -> Input
     recent = connection.execute(sa.select(runs).where(visible(db)).order_by(*NEWEST_FIRST).limit(200)).all()
     missing = f"No run has the id or label {reference!r}"
     if not recent:
-        return InputError(f"{missing}: the store {db.name} has no runs. SEATRIAL_STORE names the store.")
+        return NotFound(f"{missing}: the store {db.name} has no runs. SEATRIAL_STORE names the store.")
     hint = did_you_mean(reference, {row.label for row in recent if row.label})
-    return InputError(f"{missing}.{hint} The newest runs are:{_choices(recent)}")
+    return NotFound(f"{missing}.{hint} The newest runs are:{_choices(recent)}")
 
 
 def _choices(rows: Sequence[Any]) -> str:

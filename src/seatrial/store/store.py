@@ -1,5 +1,6 @@
 """The store: every run, trial and score of one team."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, digest_bytes
 from seatrial.core.case import CaseInfo
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import PlatformError
 from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.suite import Suite
 from seatrial.store import codec, migrate, runs, schema
 from seatrial.store.artifacts import Artifacts
 from seatrial.store.database import Database
+from seatrial.store.errors import Conflict
 from seatrial.store.location import Location, locate
 from seatrial.store.runs import ListedRun
 from seatrial.store.scores import Rescoring
@@ -27,10 +29,11 @@ _IMPORT_BATCH = 500
 
 
 def open_store(
-    location: str | Path | None = None, *, artifacts: str | Path | None = None, team: str = DEFAULT_TEAM
+    location: str | Path | None = None, *, artifacts: str | Path | None = None, team: str | None = None
 ) -> "Store":
-    """Open a store, creating it if need be. The defaults are SEATRIAL_STORE and SEATRIAL_ARTIFACTS."""
-    store = Store(locate(location, artifacts), team)
+    """Open a store, creating it if need be. Unset, SEATRIAL_STORE, _ARTIFACTS and _TEAM apply."""
+    found = locate(location, artifacts)
+    store = Store(found, Database(found.database, team or os.environ.get("SEATRIAL_TEAM") or DEFAULT_TEAM))
     try:
         migrate.prepare(store.db)
     except BaseException:
@@ -42,12 +45,13 @@ def open_store(
 class Store:
     """Safe to share between threads, and between processes that each open their own."""
 
-    def __init__(self, location: Location, team: str) -> None:
-        self.team = team
+    def __init__(self, location: Location, db: Database) -> None:
+        self.team = db.team
+        self.location = location
         self.paths = location.paths
         """What the store keeps on this machine. Agents must not see it."""
-        self.db = Database(location.database, team)
-        self.artifacts = Artifacts(location.artifacts, team)
+        self.db = db
+        self.artifacts = Artifacts(location.artifacts, db.team)
         self._trials = Trials(self.db, self.artifacts)
 
     def __enter__(self) -> Self:
@@ -58,6 +62,10 @@ class Store:
 
     def close(self) -> None:
         self.db.engine.dispose()
+
+    def of_team(self, team: str) -> "Store":
+        """The same store as another team sees it. Closing either closes both."""
+        return Store(self.location, self.db.of_team(team))
 
     def create_run(self, run: Run, cases: Sequence[CaseInfo], suite: Suite | None) -> None:
         runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=True)
@@ -118,7 +126,7 @@ class Store:
         """Be the only one to work on a run. The claim of a process that dies frees itself."""
         with self.db.lock(repr((self.team, run_id)), wait=False) as won:
             if not won:
-                raise InputError(f"Another process is working on run {run_id}. Wait for it, or stop it.")
+                raise Conflict(f"Another process is working on run {run_id}. Wait for it, or stop it.")
             yield
 
     def find_run(

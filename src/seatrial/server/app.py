@@ -1,0 +1,39 @@
+"""The web application."""
+
+import pkgutil
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI
+
+from seatrial.server.errors import handle_errors
+from seatrial.server.site import Site
+
+MOST_BYTES = 10_000_000
+
+
+def create_app(site: Site) -> FastAPI:
+    app = FastAPI(
+        title="Seatrial",
+        version=version("seatrial"),
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=None,
+        max_body_size=MOST_BYTES,
+        telemetry={"auto_configure": False},
+    )
+    app.state.site = site
+    handle_errors(app)
+    for router in _routers("seatrial.server.routes"):
+        app.include_router(router)
+    for router in _routers("seatrial.server.pages"):
+        app.include_router(router, include_in_schema=False)
+    return app
+
+
+def _routers(package: str) -> Iterator[APIRouter]:
+    for found in pkgutil.iter_modules(import_module(package).__path__):
+        module = import_module(f"{package}.{found.name}")
+        if hasattr(module, "router"):
+            yield module.router

@@ -1,0 +1,58 @@
+"""Every refusal in one shape: JSON for the API, and a page for a browser."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, Response
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError, PlatformError, Problem
+from seatrial.server.site import site_of
+from seatrial.store import codec
+from seatrial.store.errors import Conflict, NotFound
+
+_log = logging.getLogger("seatrial.server")
+
+
+class Refusal(Record, frozen=True):
+    error: str
+    """What is wrong, and how to fix it."""
+    problems: Sequence[Problem]
+    """The same, one by one."""
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (InputError, PlatformError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _answer)
+
+
+def refuse(
+    connection: HTTPConnection,
+    status: int,
+    problems: Sequence[Problem],
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    text = "\n".join(map(str, problems))
+    if connection.scope["path"].startswith("/api/"):
+        return Response(codec.encode(Refusal(text, problems)), status, headers, "application/json")
+    return PlainTextResponse(text, status, headers)
+
+
+def _answer(connection: HTTPConnection, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refuse(connection, error.status_code, [Problem(error.detail)], error.headers)
+    if isinstance(error, RequestValidationError):
+        problems = [Problem(f"`{each['loc'][-1]}`: {each['msg']}.") for each in error.errors()]
+        return refuse(connection, 422, problems)
+    if isinstance(error, InputError):
+        status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, Conflict) else 422
+        # Where the store lives is the operator's business.
+        place = f" {site_of(connection).store.db.name}"
+        problems = [Problem(each.message.replace(place, ""), each.file, each.line) for each in error.problems]
+        return refuse(connection, status, problems)
+    _log.error("%s", error)
+    return refuse(connection, 503, [Problem("Seatrial or its store failed. The server's log has the cause.")])

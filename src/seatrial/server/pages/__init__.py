@@ -1,0 +1,1 @@
+"""The dashboard. Each module here that exports a `router` is served."""

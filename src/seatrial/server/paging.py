@@ -1,0 +1,47 @@
+"""Lists, a page at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Query
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError
+
+T = TypeVar("T")
+
+MOST_ITEMS = 500
+_MOST_DIGITS = 9
+
+
+class Page(Record, Generic[T], frozen=True):
+    items: list[T]
+    next: str | None
+    """Give it as `after` to get the next page. Null on the last."""
+
+
+@dataclass
+class Window:
+    limit: Annotated[int, Query(ge=1, le=MOST_ITEMS, description="The most items to give.")] = 50
+    after: Annotated[str | None, Query(description="The `next` of the page before.")] = None
+
+    @property
+    def number(self) -> int:
+        """The cursor of a list that is paged by number; 0 at its start."""
+        after = self.after or "0"
+        if not (after.isascii() and after.isdigit() and len(after) <= _MOST_DIGITS):
+            raise InputError(f"`after` must be the `next` of the page before, not {after!r}.")
+        return int(after)
+
+    def of(self, everything: Sequence[T]) -> Page[T]:
+        end = self.number + self.limit
+        return Page(list(everything[self.number : end]), str(end) if end < len(everything) else None)
+
+    def fetched(self, items: Sequence[T], cursor: Callable[[T], str]) -> Page[T]:
+        """From a query for `limit + 1` items, whose last only shows that there are more."""
+        shown = list(items[: self.limit])
+        return Page(shown, cursor(shown[-1]) if len(items) > self.limit else None)
+
+
+Paging = Annotated[Window, Depends()]

@@ -1,0 +1,1 @@
+"""The JSON API. Each module here that exports a `router` is served."""

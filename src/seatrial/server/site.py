@@ -1,0 +1,31 @@
+"""What one server shares among its requests."""
+
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from seatrial.server.registry import Registry
+from seatrial.store.store import Store
+
+
+class Site:
+    def __init__(self, store: Store, registry: Registry, *, sign_in: bool = False) -> None:
+        self.store = store
+        """As the server's own team sees it. A request uses its caller's."""
+        self.registry = registry
+        self.sign_in = sign_in
+        self._stores = {store.team: store}
+
+    def store_of(self, team: str) -> Store:
+        if team not in self._stores:
+            self._stores[team] = self.store.of_team(team)
+        return self._stores[team]
+
+
+def site_of(connection: HTTPConnection) -> Site:
+    site: Site = connection.app.state.site
+    return site
+
+
+TheSite = Annotated[Site, Depends(site_of)]

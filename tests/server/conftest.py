@@ -1,0 +1,1 @@
+from tests.server.serving import serve  # noqa: F401
