@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -14,15 +15,22 @@ settings.load_profile("seeded")
 PUBLIC_DATA = Path(os.environ.get("SEATRIAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.fixture(scope="session")
+def closed_port():
+    """A loopback port that the tests hold and never listen on, so that every connection is refused."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
 @pytest.fixture(autouse=True)
-def own_settings(monkeypatch, tmp_path_factory):
+def own_settings(monkeypatch, tmp_path_factory, closed_port):
     """No test sees the developer's keys, providers or store."""
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "SEATRIAL_")):
             monkeypatch.delenv(name)
-    # Port 0 accepts no connection, so a test that forgets to start its own server reaches nobody.
-    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:0")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed_port}/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed_port}")
     monkeypatch.setenv("SEATRIAL_STORE", str(tmp_path_factory.mktemp("store")))
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def place_agent(
     suite: Suite, agent: Agent, private: tuple[Path, ...], checkout: "Checkout | None"
 ) -> SandboxConfig:
+    suite = replace(suite, agent=agent)
     folder = Path(suite.source.folder).resolve()
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
