@@ -83,8 +83,9 @@ def main(base_url):
         (folder / "agent.py").write_text(f"TOOL = {tool!r}\n{AGENT}")
         (folder / "suite.yaml").write_text(json.dumps(SUITE))
         live = run(folder, base_url, "--record", "recording")
-        # Port 0 accepts no connection.
-        replayed = run(folder, "http://127.0.0.1:0/v1", "--replay", "recording")
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            replayed = run(folder, f"http://127.0.0.1:{closed.getsockname()[1]}/v1", "--replay", "recording")
     for case, trial in live.items():
         tokens = [trial["input_tokens"], trial["output_tokens"]]
         print(f"{case}: {trial['status']}, tokens {tokens}, {trial['latency_ms']:.0f} ms, {trial['output']}")

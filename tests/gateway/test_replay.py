@@ -1,4 +1,5 @@
 import asyncio
+import os
 from contextlib import suppress
 
 import aiohttp
@@ -10,7 +11,6 @@ from tests.gateway.bench import Bench
 from tests.gateway.provider import KEY, Say
 
 # Port 0 accepts no connection.
-NOWHERE = {"OPENAI_BASE_URL": "http://127.0.0.1:0/v1", "ANTHROPIC_BASE_URL": "http://127.0.0.1:0"}
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def recorder(provider, tmp_path):
 
 @pytest.fixture
 def player(tmp_path):
-    return Bench(NOWHERE, recording=Recording(tmp_path, replay=True))
+    return Bench(dict(os.environ), recording=Recording(tmp_path, replay=True))
 
 
 async def trial(bench, repeat):
