@@ -1,4 +1,5 @@
 import copy
+import json
 
 import pytest
 
@@ -93,9 +94,11 @@ def test_a_files_content_counts_but_not_its_line_endings(project, name):
 
 
 def test_every_format_and_folder_gives_one_digest(project):
-    case = '{"expect": {"max_cost_usd": 1, "contains": ["a", "b"], "equals": 42}, "id": 7, "input": "no", "context": {"n": 2, "m": "012"}}'
+    expect = {"max_cost_usd": 1, "contains": ["a", "b"], "equals": 42}
+    case = json.dumps({"expect": expect, "id": 7, "input": "no", "context": {"n": 2, "m": "012"}})
     forms = {
-        "c.yaml": "- {id: 7, input: no, context: {m: 012, n: 2}, expect: {equals: 42, contains: [a, b], max_cost_usd: 1.0}}",
+        "c.yaml": "- {id: 7, input: no, context: {m: 012, n: 2}, "
+        "expect: {equals: 42, contains: [a, b], max_cost_usd: 1.0}}",
         "c.json": f"[{case}]",
         "c.jsonl": case,
         "c.csv": "id;input;context.n;context.m;equals;contains;max_cost_usd\n7;no;2;012;42;a|b;1,00\n",

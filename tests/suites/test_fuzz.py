@@ -36,7 +36,8 @@ cases:
   - {id: b, input: x, tags: [a], difficulty: easy, critical: true, context: {a: [1]}}
 """
 CASES = {
-    "c.csv": 'id,input,tags,contains,max_steps,context.a,equals,calls\na,"x, y",a;b,"[""y""]",3,"{""b"": 1}",5,t\nb,x,,y,,,,\n',
+    "c.csv": "id,input,tags,contains,max_steps,context.a,equals,calls\n"
+    'a,"x, y",a;b,"[""y""]",3,"{""b"": 1}",5,t\nb,x,,y,,,,\n',
     "c.jsonl": '{"id": "a", "input": "x", "expect": {"contains": ["y"], "number": 1.5}}\n',
 }
 SCRAPS = [

@@ -140,6 +140,10 @@ class _Builder:
         raise refusal(self._path, event.start_mark.line + 1, message)
 
 
+class _AllFound(Exception):
+    pass
+
+
 def find_lines(text: str, places: Collection[tuple[str | int, ...]]) -> list[int | None]:
     """The line of each place in a YAML or JSON text, else of the nearest thing that holds it."""
     wanted = {place[:length] for place in places for length in range(len(place) + 1)}
@@ -150,6 +154,8 @@ def find_lines(text: str, places: Collection[tuple[str | int, ...]]) -> list[int
         if place not in wanted:
             return skip(event)
         lines[place] = line + 1
+        if len(lines) == len(wanted):
+            raise _AllFound
         if type(event) is MappingStartEvent:
             while type(key := next_event()) is not MappingEndEvent:
                 visit(next_event(), (*place, key.value), key.start_mark.line)
@@ -167,7 +173,7 @@ def find_lines(text: str, places: Collection[tuple[str | int, ...]]) -> list[int
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
 
     # A little valid JSON is not YAML, such as an escaped emoji. What follows it gets no line.
-    with suppress(yaml.YAMLError):
+    with suppress(yaml.YAMLError, _AllFound):
         next_event(), next_event()
         if root := next_event():
             visit(root, (), root.start_mark.line)
