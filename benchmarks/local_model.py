@@ -7,6 +7,7 @@ Tokens in the stored run are checked against those that the agent itself was tol
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
