@@ -125,10 +125,10 @@ def header(*cells):
     row(*["---"] * len(cells))
 
 
-def grid(options, plan):
+def grid(options, plan, sizes=tuple(SIMULATIONS)):
     welch = ["Welch: unchanged blocked", "Welch: drop ships"] if plan == "default" else []
     header("Rates", "Cases", "Unchanged: ship", "block", "5-point drop: ship", "block", *welch)
-    for source, size in itertools.product(("Terminal-Bench", "97%", "100%"), SIMULATIONS):
+    for source, size in itertools.product(("Terminal-Bench", "97%", "100%"), sizes):
         same, worse = (simulate(options, source, size, drop, plan) for drop in (0, MAX_DROP))
         usual = [same["welch"], f"{100 - float(worse['welch']):.1f}"] if welch else []
         row(source, size, same["ship"], same["block"], worse["ship"], worse["block"], *usual)
@@ -191,6 +191,7 @@ def swe_bench(options):
 PARTS = {
     "default": lambda options: grid(options, "default"),
     "sequential": lambda options: grid(options, "both"),
+    "stored": lambda options: grid(options, "both, stored baseline", (20, 100)),
     "200": at_200,
     "small": small,
     "several": several,
