@@ -8,6 +8,15 @@ from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
 
 
+class JudgeUse(Record, frozen=True):
+    """For the current scores. Verdicts from the cache are free."""
+
+    calls: int
+    cost_usd: float | None
+    awaiting_review: int
+    """Trials."""
+
+
 class Evaluation(Record, frozen=True):
     run: Run
     verdict: Verdict
@@ -15,6 +24,17 @@ class Evaluation(Record, frozen=True):
     comparison: Comparison | None
     """None without a baseline."""
     results: list[Result]
+
+    @property
+    def judge_use(self) -> JudgeUse | None:
+        if self.run.judge is None:
+            return None
+        costs = [each.judge_cost_usd for each in self.results]
+        return JudgeUse(
+            calls=sum(each.judge_calls for each in self.results),
+            cost_usd=None if None in costs else sum(filter(None, costs)),
+            awaiting_review=sum(each.needs_review for each in self.results),
+        )
 
     def __repr__(self) -> str:
         return f"<Evaluation of run {self.run.id}: {self.verdict.decision}, {self.summary.trials}>"

@@ -1,5 +1,6 @@
 """What the judges said about a trial, kept whole so that it can be audited and counted again."""
 
+import re
 from typing import Literal, Protocol
 
 import msgspec
@@ -79,6 +80,15 @@ def judgement_of(score: Score) -> Judgement | None:
     return msgspec.convert(score.details, Judgement) if judged else None
 
 
+def same_model(one: str, other: str) -> bool:
+    """Apart from the provider, and from the date that a provider adds to a name in its replies."""
+    names = {
+        re.sub(r"^(openai|anthropic):|-(\d{4}-?\d\d-?\d\d|latest)$", "", each.lower())
+        for each in (one, other)
+    }
+    return len(names) == 1
+
+
 class Calibration(Record, frozen=True):
     """What people's labels have taught about one `Judge.digest`."""
 
@@ -108,6 +118,23 @@ class Preference(Record, frozen=True):
     votes: tuple[PairVote, ...] = ()
     flags: tuple[Flag, ...] = ()
     cost_usd: float | None = 0
+
+
+class Preferences(Record, frozen=True, omit_defaults=False):
+    """Two runs, judged side by side."""
+
+    a: str
+    b: str
+    a_wins: int
+    b_wins: int
+    ties: int
+    errored: int
+    left_out: int
+    """Cases that only one run tried, or whose task has changed."""
+    b_share_interval: tuple[float, float] | None
+    """95%, for B's share of the cases that had a winner."""
+    judge_cost_usd: float | None
+    cases: dict[str, Preference]
 
 
 class VerdictCache(Protocol):

@@ -10,7 +10,7 @@ from seatrial.report.terminal import print_failures, print_run, print_verdict, r
 def print_evaluation(console: Console, evaluation: Evaluation) -> None:
     run = evaluation.run
     print_verdict(console, evaluation.verdict, f"{run.suite}, run {run_title(run)}")
-    print_run(console, run, evaluation.summary)
+    print_run(console, run, evaluation.summary, evaluation.judge_use)
     if evaluation.comparison:
         print_comparison(console, evaluation.comparison, with_cases=False)
     print_failures(console, run, evaluation.results)

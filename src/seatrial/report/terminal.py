@@ -1,11 +1,13 @@
 """A verdict and its evidence, for a terminal. The verdict comes first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
+from seatrial.core.evaluation import JudgeUse
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
@@ -51,13 +53,20 @@ def run_title(run: Run) -> str:
     return f"{run.label} ({run.id})" if run.label else run.id
 
 
-def print_run(console: Console, run: Run, summary: Summary) -> None:
+def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
     lines = table("", "")
     lines.show_header, lines.box = False, None
-    for name, value in _facts(run, summary):
+    for name, value in facts:
         lines.add_row(Text(name, "bold"), plain(value))
+    return lines
+
+
+def print_run(console: Console, run: Run, summary: Summary, judge: JudgeUse | None = None) -> None:
+    facts = _facts(run, summary)
+    if judge:
+        facts.append(("Judge cost", f"{dollars(judge.cost_usd)}, in {counted(judge.calls, 'call')}"))
     console.print()
-    console.print(lines)
+    console.print(fact_table(facts))
     if summary.dimensions:
         dimensions = table("Dimension", ">Pass rate", ">Mean", ">Trials", ">Failed", ">Errored")
         for name, each in summary.dimensions.items():
@@ -97,7 +106,13 @@ def print_failures(console: Console, run: Run, results: Sequence[Result]) -> Non
 def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
     trials, agent = summary.trials, run.agent
     commit = run.git_commit and f"commit {run.git_commit[:10]}{' with changes' if run.git_dirty else ''}"
-    origin = (agent.entry or agent.name, agent.version, commit, run.sandbox and f"{run.sandbox} sandbox")
+    sandbox = None if run.sandbox in (None, "none") else f"{run.sandbox} sandbox"
+    origin = (
+        agent.entry or agent.name,
+        agent.version,
+        commit,
+        sandbox,
+    )
     counts = f"{trials.passed:,} passed, {trials.failed:,} failed, {trials.errored:,} errored"
     counts += f" of {trials.total:,}" + (f" ({run.planned:,} planned)" if trials.total < run.planned else "")
     facts = [

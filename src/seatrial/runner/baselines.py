@@ -5,6 +5,7 @@ from pathlib import Path
 from seatrial.core.errors import InputError
 from seatrial.core.run import RunResults
 from seatrial.files.baseline import read_baseline, write_baseline
+from seatrial.runner.judged import as_judged
 from seatrial.store import baselines
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
@@ -40,7 +41,7 @@ def export_baseline(
     else:
         run = store.find_run(reference, suite=suite, agent=agent, as_baseline=True)
     baselines.require_whole(run, store.totals(run.id))
-    results = store.results(run.id)
+    results = as_judged(store, store.results(run.id))
     write_baseline(results, path)
     return results
 

@@ -1,7 +1,6 @@
 """Store results that were made elsewhere as a run: all of them, or none."""
 
 import asyncio
-import os
 import secrets
 from collections import Counter
 from collections.abc import Iterator
@@ -23,8 +22,8 @@ from seatrial.core.trace import Trace
 from seatrial.files.documents import paused_gc
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped
-from seatrial.runner.environment import read_environment, storable
-from seatrial.runner.scorers import open_scoring, rules_of
+from seatrial.runner.environment import storable
+from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.scoring.scores import build_result, errored
 from seatrial.store.store import Store
 from seatrial.suites.defaults import given
@@ -33,14 +32,21 @@ from seatrial.suites.load import load_suite
 from seatrial.suites.results.reading import read_results
 from seatrial.suites.results.rows import FIELDS, Imported, ResultRow
 from seatrial.suites.results.transcripts import trace_of
-from seatrial.wire.client import Client
-from seatrial.wire.upstream import Upstream
 
 _AT_ONCE = 64
 _CHECK = "imported"
 _NEED_NO_TRANSCRIPT = {
     *("equals", "contains", "not_contains", "regex", "number", "json_schema", "must_complete"),
-    *("label", "ranking", "criteria", "scorers", "max_latency_ms", "max_cost_usd", "call_order"),
+    *(
+        "label",
+        "ranking",
+        "criteria",
+        "similar_to",
+        "scorers",
+        "max_latency_ms",
+        "max_cost_usd",
+        "call_order",
+    ),
 }
 
 
@@ -71,10 +77,11 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     with paused_gc():
         attempts = _attempts(file.trials, suite, path)
     counts = Counter(each.row.case for each in attempts)
+    run_id = secrets.token_hex(6)
     if suite:
         # Cases with no row stay in the run, so that it is unfinished and cannot ship.
         cases = describe_cases(suite, suite.cases)
-        trials = await _scored(store, suite, cases, attempts)
+        trials = await _scored(store, run_id, suite, cases, attempts)
     else:
         cases = _described(file.trials)
         with paused_gc():
@@ -84,7 +91,7 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     agent = options.agent or (suite and suite.agent and suite.agent.name) or name
     rules: dict[str, Any] = rules_of(suite) | {"suite_path": suite.source.path} if suite else {}
     run = Run(
-        id=secrets.token_hex(6),
+        id=run_id,
         suite=name,
         agent=AgentInfo(agent, "imported", entry=path.name),
         started_at=now,
@@ -184,15 +191,12 @@ def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
 
 
 async def _scored(
-    store: Store, suite: Suite, infos: tuple[CaseInfo, ...], attempts: list[_Attempt]
+    store: Store, run_id: str, suite: Suite, infos: tuple[CaseInfo, ...], attempts: list[_Attempt]
 ) -> list[Trial]:
     cases = {case.id: (case, info) for case, info in zip(suite.cases, infos, strict=True)}
     trials: list[Trial] = []
     async with AsyncExitStack() as stack:
-        environment = read_environment(suite, os.environ)
-        upstream = Upstream(environment.outside, suite.providers, suite.prices, environment.secrets)
-        stack.push_async_callback(upstream.close)
-        scoring = await open_scoring(stack, suite, store, Client(upstream))
+        scoring, upstream = await open_own_scoring(stack, suite, store, run_id)
         for start in range(0, len(attempts), _AT_ONCE):
             batch = attempts[start : start + _AT_ONCE]
             trials += await asyncio.gather(

@@ -7,22 +7,18 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
-from seatrial.core.expect import Expect
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
-from seatrial.runner.environment import read_environment, storable
+from seatrial.runner.environment import storable
 from seatrial.runner.importing import missing_evidence
-from seatrial.runner.scorers import open_scoring, rules_of
+from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.runner.verdict import conclude
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import load_suite
-from seatrial.wire.client import Client
-from seatrial.wire.upstream import Upstream
 
 _AT_ONCE = 64
 
@@ -30,17 +26,14 @@ _AT_ONCE = 64
 async def rescore_run(store: Store, reference: str, suite_file: str | None = None) -> Evaluation:
     """The new scores take effect together or not at all. The old ones stay in the store."""
     run = store.find_run(reference)
-    suite = _suite_for(run, suite_file)
+    suite = suite_for(run, suite_file)
     today = {case.id: case for case in suite.cases}
     case_ids = [info.id for info in store.results(run.id).cases]
     _require_same_tasks(run, case_ids, store.suite_of(run.id), suite)
     infos = {info.id: info for info in describe_cases(suite, [today[id] for id in case_ids])}
     async with AsyncExitStack() as stack:
         stack.enter_context(store.claim(run.id))
-        environment = read_environment(suite, os.environ)
-        upstream = Upstream(environment.outside, suite.providers, suite.prices, environment.secrets)
-        stack.push_async_callback(upstream.close)
-        scoring = await open_scoring(stack, suite, store, Client(upstream))
+        scoring, upstream = await open_own_scoring(stack, suite, store, run.id)
 
         async def score(trial: Trial) -> Trial:
             case = trial.result.case
@@ -59,20 +52,26 @@ async def rescore_run(store: Store, reference: str, suite_file: str | None = Non
         return conclude(store, rescored)
 
 
-def _suite_for(run: Run, suite_file: str | None) -> Suite:
+def suite_for(run: Run, suite_file: str | None) -> Suite:
     path = suite_file or run.suite_path
     if not path or not (suite_file or os.path.exists(path)):
         raise InputError(f"The suite file of run {run.id} is not at hand. Name it with --suite.")
     return load_suite(path)
 
 
-def _require_same_tasks(run: Run, case_ids: list[str], then: Suite | None, today: Suite) -> None:
-    """A trace is evidence only for the task that the agent was given."""
+def same_tasks(then: Suite | None, today: Suite) -> set[str]:
+    """The cases whose task is unchanged: a trace is evidence only for the task that the agent was given."""
     now = _task_digests(today)
     before = _task_digests(then) if then else now
+    return {id for id, digest in now.items() if before.get(id) == digest}
+
+
+def _require_same_tasks(run: Run, case_ids: list[str], then: Suite | None, today: Suite) -> None:
+    same = same_tasks(then, today)
     for id in case_ids:
-        if id not in now or before.get(id) != now[id]:
-            change = "has another input, context, tools, world or limits now" if id in now else "is gone"
+        if id not in same:
+            kept = any(case.id == id for case in today.cases)
+            change = "has another input, context, tools, world or limits now" if kept else "is gone"
             raise InputError(
                 f"Run {run.id} cannot be rescored: its case {id!r} {change}. "
                 "Only expectations, rubrics, the judge and the gate may change. Undo that, or run the suite again."
@@ -80,9 +79,5 @@ def _require_same_tasks(run: Run, case_ids: list[str], then: Suite | None, today
 
 
 def _task_digests(suite: Suite) -> dict[str, str]:
-    tasks = [_task(case) for case in suite.cases]
+    tasks = [case.without_checks() for case in suite.cases]
     return {info.id: info.digest for info in describe_cases(replace(suite, judge=None, rubric=None), tasks)}
-
-
-def _task(case: Case) -> Case:
-    return replace(case, expect=Expect(), rubric=None)

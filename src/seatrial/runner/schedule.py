@@ -7,6 +7,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.plan import Step
 from seatrial.core.watcher import Watcher
 from seatrial.runner.batch import Job, run_batch
+from seatrial.runner.judged import recounted
 from seatrial.runner.session import Session
 from seatrial.runner.verdict import baseline_of, floors_of
 from seatrial.store.quarantine import quarantined_ids
@@ -26,6 +27,7 @@ async def run_trials(candidate: Session, partner: Session | None, watcher: Watch
     at_once = max(_SMALLEST_STEP, candidate.options.concurrency)
     baseline, results = baseline_of(store, run), store.results(run.id)
     assert baseline
+    baseline = recounted(store, baseline)
     quarantined = quarantined_ids(store.db, results)
     while step := next_step(
         results, baseline, floors=floors_of(run), quarantined=quarantined, at_once=at_once

@@ -1,11 +1,16 @@
-"""A suite's scoring, joined to what the store keeps for its judge."""
+"""A suite's scoring, joined to what the store keeps for its judge and its golden answers."""
 
+import os
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
+from seatrial.core.judgement import VerdictCache
+from seatrial.core.ports import Scorer
 from seatrial.core.suite import Suite
+from seatrial.runner.environment import read_environment
 from seatrial.scoring.scoring import Scoring
 from seatrial.wire.client import Client
+from seatrial.wire.upstream import Upstream
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
@@ -14,15 +19,48 @@ if TYPE_CHECKING:
 async def open_scoring(
     stack: AsyncExitStack, suite: Suite, store: "Store", client: Client, *, cached: bool = True
 ) -> Scoring:
-    """Raises before any trial if a scorer cannot be loaded or a judge does not answer."""
-    cache = None
-    if suite.judge and cached:
-        from seatrial.store.verdict_cache import StoredVerdicts
+    """Raises before any trial if a scorer cannot be loaded or a model does not answer."""
+    embeds = any(case.expect.similar_to for case in suite.cases)
+    cache = await open_cache(stack, store) if cached and (suite.judge or embeds) else None
+    calibration = None
+    if suite.judge:
+        from seatrial.runner.standing import known_of
 
-        cache = await stack.enter_async_context(StoredVerdicts(store.db))
-    scoring = Scoring(suite, client, cache=cache)
+        calibration = known_of(store, suite.judge.digest)[1]
+    similarity = await _similarity(suite, client, cache) if embeds else None
+    scoring = Scoring(suite, client, cache=cache, calibration=calibration, similarity=similarity)
     await scoring.start()
     return scoring
+
+
+async def open_own_scoring(
+    stack: AsyncExitStack, suite: Suite, store: "Store", run_id: str
+) -> tuple[Scoring, Upstream]:
+    """For traces that exist already, where no gateway is running."""
+    upstream = open_upstream(stack, suite, store, run_id)
+    return await open_scoring(stack, suite, store, Client(upstream)), upstream
+
+
+def open_upstream(stack: AsyncExitStack, suite: Suite, store: "Store", run_id: str) -> Upstream:
+    """The way to the user's providers. What it spends is booked under `run_id`, for the monthly cap."""
+    from seatrial.store import spend
+
+    environment = read_environment(suite, os.environ)
+    upstream = Upstream(environment.outside, suite.providers, suite.prices, environment.secrets)
+
+    @stack.push_async_callback
+    async def close() -> None:
+        await upstream.close()
+        if upstream.meter.spent_usd:
+            spend.add(store.db, run_id, upstream.meter.spent_usd)
+
+    return upstream
+
+
+async def open_cache(stack: AsyncExitStack, store: "Store") -> VerdictCache:
+    from seatrial.store.verdict_cache import StoredVerdicts
+
+    return await stack.enter_async_context(StoredVerdicts(store.db))
 
 
 def rules_of(suite: Suite) -> dict[str, Any]:
@@ -30,3 +68,12 @@ def rules_of(suite: Suite) -> dict[str, Any]:
     judge = suite.judge
     judging = {"judge": judge.digest if judge else None, "judge_models": judge.models if judge else ()}
     return {"owner": suite.owner, "gate": suite.gate, **judging}
+
+
+async def _similarity(suite: Suite, client: Client, cache: VerdictCache | None) -> Scorer:
+    from seatrial.scoring.embedding import Embedder  # It loads numpy.
+    from seatrial.scoring.similarity import Similarity
+
+    similarity = Similarity(Embedder(suite.embeddings, client, cache))
+    await similarity.start(suite.cases)
+    return similarity

@@ -1,11 +1,12 @@
 """From stored runs to a verdict."""
 
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.analysis.gate import assess
+from seatrial.analysis.gate import assess, decide
 from seatrial.core.base import digest_bytes
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import InputError
@@ -14,6 +15,8 @@ from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
 from seatrial.files.shape import read_spec
 from seatrial.runner.baselines import load_baseline, standing_baseline
+from seatrial.runner.judged import JudgedRuns
+from seatrial.runner.learning import learn_from
 from seatrial.store import codec
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store
@@ -25,7 +28,8 @@ def evaluate(store: Store, run: Run) -> Evaluation:
 
 
 def conclude(store: Store, run: Run) -> Evaluation:
-    """Evaluate a run, and record the verdict."""
+    """Evaluate a run, and record the verdict. Any labels on its answers calibrate its judge first."""
+    learn_from(store, run)
     evaluation = evaluate(store, run)
     decided = replace(evaluation.run, verdict=evaluation.verdict.decision)
     store.update_run(decided)
@@ -49,7 +53,13 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
     run = store.find_run(candidate)
     results = store.results(run.id)
     against = load_baseline(store, baseline, suite=run.suite, agent=run.agent.name)
-    return compare(against, results, quarantined=quarantined_ids(store.db, results))
+    runs, quarantined = JudgedRuns(store, results, against), quarantined_ids(store.db, results)
+
+    def compared(candidate: RunResults, baseline: RunResults | None) -> Comparison:
+        return compare(baseline or against, candidate, quarantined=quarantined)
+
+    found = compared(runs.candidate, runs.baseline)
+    return replace(found, verdict=runs.checked(found.verdict, lambda *both: compared(*both).verdict))
 
 
 def with_baseline(store: Store, run: Run, reference: str | None) -> Run:
@@ -77,7 +87,7 @@ def with_floors(run: Run, policy_file: str) -> Run:
 
 
 def floors_of(run: Run) -> Policy | None:
-    return msgspec.convert(run.settings.get("floors"), Policy | None)  # type: ignore[no-any-return]
+    return msgspec.convert(run.settings.get("floors"), Policy | None)
 
 
 def _find_baseline(store: Store, run: Run, reference: str | None) -> RunResults | None:
@@ -94,5 +104,11 @@ def _find_baseline(store: Store, run: Run, reference: str | None) -> RunResults 
 
 def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation:
     results = store.results(run.id)
-    found = assess(results, baseline, floors=floors_of(run), quarantined=quarantined_ids(store.db, results))
-    return Evaluation(results.run, found.verdict, found.summary, found.comparison, results.results)
+    runs, floors, quarantined = (
+        JudgedRuns(store, results, baseline),
+        floors_of(run),
+        quarantined_ids(store.db, results),
+    )
+    found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
+    verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined))
+    return Evaluation(results.run, verdict, found.summary, found.comparison, runs.candidate.results)

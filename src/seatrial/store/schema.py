@@ -148,6 +148,13 @@ judge_verdicts = sa.Table(
     "judge_verdicts", metadata, *_keys("team", "digest"), _required("body", sa.LargeBinary)
 )
 
+# A label is of an answer, so it outlives the run that gave that answer and the judge that scored it.
+labels = sa.Table("labels", metadata, *_keys("team", "subject"), _required("body", sa.LargeBinary))
+
+draws = sa.Table("draws", metadata, *_keys("team", "run_id"), _required("body", sa.LargeBinary))
+
+calibrations = sa.Table("calibrations", metadata, *_keys("team", "judge"), _required("body", sa.LargeBinary))
+
 # No foreign key: money spent outlives a deleted run.
 spend = sa.Table(
     "spend",

@@ -126,6 +126,11 @@ def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, s
     return counted, opinion.doubt
 
 
+def raw_score(judgement: Judgement) -> float | None:
+    """What the votes come to with no correction; None if they settle nothing."""
+    return _count(judgement, Calibration())[0].raw
+
+
 def score_of(judgement: Judgement, calibration: Calibration) -> Score:
     judgement, doubt = _count(judgement, calibration)
     check, dimension = check_of(judgement.name)

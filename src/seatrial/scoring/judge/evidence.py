@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
+from seatrial.core.dialogue import dialogue_of
 from seatrial.core.text import contains_folded, fold
 from seatrial.core.trace import ToolCall, Trace
 
@@ -58,6 +59,8 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
     budget = trace_tokens * _CHARACTERS_A_TOKEN
     calls = trace.tool_calls
     answer = trace.output if isinstance(trace.output, str) or trace.output is None else _json(trace.output)
+    if trace.conversation:
+        answer = dialogue_of(trace)
     headings = [
         f"{number}. {_json(call.name)} with {_json(call.args)}" for number, call in enumerate(calls, 1)
     ]
@@ -113,6 +116,9 @@ def _task(case: Case) -> str:
         lines = [case.input]
     else:
         lines = [f"{message.get('role')}: {_said(message)}" for message in case.input]
+    if case.simulated_user:
+        goal = case.simulated_user.goal
+        lines.append(f"The user's goal, of which the agent knew only what the user said: {goal}")
     if case.context:
         lines.append(f"Context: {_json(case.context)}")
     if case.now:

@@ -1,7 +1,6 @@
 """Reading a judge's reply. Nothing has a default: what is not plainly a verdict is unusable."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -12,6 +11,7 @@ from seatrial.core.judge import Rating
 from seatrial.core.judgement import PASS_MARK
 from seatrial.core.text import brief
 from seatrial.scoring.judge.evidence import Evidence
+from seatrial.wire.decoding import unfenced
 
 T = TypeVar("T")
 
@@ -84,9 +84,7 @@ def read_choice(text: str, first: Evidence, second: Evidence) -> Choice:
 
 
 def _decode(text: str, shape: type[T]) -> T:
-    text = text.strip()
-    if fenced := re.fullmatch(r"```(?:json)?(.*)```", text, re.DOTALL):
-        text = fenced[1]
+    text = unfenced(text)
     try:
         _repeat_finder.decode(text.strip())
         return msgspec.json.decode(text, type=shape)

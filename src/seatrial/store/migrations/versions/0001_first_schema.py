@@ -91,3 +91,6 @@ def upgrade() -> None:
     _bodies_by("case_lists", "team", "digest")
     _bodies_by("quarantine", "team", "suite", "agent", "case_id")
     _bodies_by("judge_verdicts", "team", "digest")
+    _bodies_by("labels", "team", "subject")
+    _bodies_by("draws", "team", "run_id")
+    _bodies_by("calibrations", "team", "judge")

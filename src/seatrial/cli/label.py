@@ -1,0 +1,38 @@
+import click
+
+from seatrial.cli._shared import json_option, print_report
+
+
+@click.command("label")
+@click.argument("run")
+@click.argument("what", metavar="FILE|ID|CASE")
+@click.argument("score", required=False)
+@click.option("--by", metavar="NAME", default="", help="Who gave the labels.")
+@click.option("--remove", is_flag=True, help="Withdraw the label of ID or CASE.")
+@json_option
+def command(run: str, what: str, score: str | None, by: str, remove: bool, as_json: bool) -> None:
+    """Give people's scores, from 1 to 5, to a run's judged answers. They overrule the judge and calibrate it.
+
+    \b
+    seatrial label v2 labels.csv
+    seatrial label v2 broken-item 2
+    """
+    from pathlib import Path
+
+    from seatrial.files.labels import LabelRow, read_labels
+    from seatrial.files.shape import shape
+    from seatrial.report.text import counted
+    from seatrial.runner.labelling import give_labels, withdraw_label
+    from seatrial.store.store import open_store
+
+    file = None if remove or score else Path(what)
+    if (remove and score) or (file and not file.suffix):
+        raise click.UsageError("Give a file, or an id with a score, or an id with --remove.")
+    with open_store() as store:
+        if remove:
+            evaluation = withdraw_label(store, store.find_run(run), what)
+        else:
+            rows = read_labels(file) if file else [(None, shape({"id": what, "label": score}, LabelRow))]
+            count, evaluation = give_labels(store, store.find_run(run), rows, by, file)
+            click.echo(f"Stored {counted(count, 'label')}.", err=as_json)
+    print_report(evaluation, as_json)

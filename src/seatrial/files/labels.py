@@ -1,0 +1,102 @@
+"""Files of people's labels, and of judges' recorded outputs beside such labels."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from seatrial.core.base import Count, Name, Spec
+from seatrial.core.errors import InputError, Problem
+from seatrial.files.shape import shape
+from seatrial.files.tables import read_rows
+from seatrial.files.text import MAX_PROBLEMS, capped, refusal
+
+T = TypeVar("T", bound=Spec)
+
+Mark = Annotated[float, msgspec.Meta(ge=1, le=5)]
+Winner = Literal["a", "b", "1", "2", "tie"]
+
+
+class LabelRow(Spec, frozen=True):
+    """`id` says what is labelled; without it, `case` does, with `repeat` and `dimension` where needed."""
+
+    label: Mark
+    id: Name | None = None
+    case: Name | None = None
+    repeat: Count | None = None
+    dimension: Name | None = None
+    by: Name | None = None
+
+
+class ScoreRow(Spec, frozen=True):
+    label: Mark
+    score: float | None = None
+    swapped_score: float | None = None
+    judge: Name = "judge"
+    dimension: Name = "score"
+    length: Count | None = None
+    author: Name | None = None
+
+
+class PairRow(Spec, frozen=True):
+    label: Winner
+    winner: Winner | None = None
+    swapped_winner: Winner | None = None
+    judge: Name = "judge"
+    length_a: Count | None = None
+    length_b: Count | None = None
+    author_a: Name | None = None
+    author_b: Name | None = None
+
+
+RECORDED_COLUMNS = tuple(dict.fromkeys((*ScoreRow.__struct_fields__, *PairRow.__struct_fields__)))
+
+
+def read_labels(path: Path) -> list[tuple[int | None, LabelRow]]:
+    """Each labelled row, with its line. Rows left without a label are skipped."""
+    return list(_labelled(path, _rows(path, LabelRow.__struct_fields__, {}), LabelRow))
+
+
+def read_recorded(path: Path, columns: Mapping[str, str]) -> list[ScoreRow] | list[PairRow]:
+    for name in columns.keys() - set(RECORDED_COLUMNS):
+        raise InputError(f"--column names {name!r}, but the columns are {', '.join(RECORDED_COLUMNS)}.")
+    rows = _rows(path, RECORDED_COLUMNS, columns)
+    scores, winners = (any(name in values for _, values in rows) for name in ("score", "winner"))
+    if scores == winners:
+        advice = "Name the column with --column score=NAME or --column winner=NAME."
+        raise refusal(path, None, f"Expected the judge's output under one of `score` and `winner`. {advice}")
+    if scores:
+        return [row for _, row in _labelled(path, rows, ScoreRow)]
+    return [row for _, row in _labelled(path, rows, PairRow)]
+
+
+Rows = list[tuple[int | None, dict[str, object]]]
+
+
+def _rows(path: Path, names: tuple[str, ...], columns: Mapping[str, str]) -> Rows:
+    return [
+        (line, {name: values[name] for name in names if name in values and not _is_empty(values[name])})
+        for line, values in read_rows(path, known=names, columns=columns)
+    ]
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or value == ""
+
+
+def _labelled(path: Path, rows: Rows, kind: type[T]) -> Iterator[tuple[int | None, T]]:
+    labelled = [(line, values) for line, values in rows if "label" in values]
+    if not labelled:
+        raise refusal(path, None, "No row has a label. Put people's answers in a column named `label`.")
+    problems: list[Problem] = []
+    for line, values in labelled:
+        try:
+            wanted = {name: value for name, value in values.items() if name in kind.__struct_fields__}
+            yield line, shape(wanted, kind, path, line)
+        except InputError as error:
+            problems += error.problems
+            if len(problems) > MAX_PROBLEMS:
+                break
+    if problems:
+        raise capped(problems)

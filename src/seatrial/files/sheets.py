@@ -1,0 +1,59 @@
+"""Writing a table for a spreadsheet, in which no text can act as a formula."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from seatrial.files.text import refusal
+
+_LONGEST_CELL = 32_000
+_CUT = " [cut here to fit a spreadsheet's cell: read the rest before you label it]"
+_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+# Also after a separator or a line end, where a spreadsheet set to another separator would start a cell.
+_FORMULA_START = re.compile(r'(^|[;\t\n])([ "]*[=+\-@＝＋－＠])')
+
+Value = str | float | None
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Value]]) -> None:
+    """Never over an existing file, which may hold somebody's work."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".xlsx"):
+        raise refusal(path, None, "Name a .csv or .xlsx file.")
+    table = [header, *([_fitted(value) for value in row] for row in rows)]
+    try:
+        (_write_csv if suffix == ".csv" else _write_workbook)(path, table)
+    except FileExistsError:
+        raise refusal(path, None, "This file exists, and may hold labels. Choose another name.") from None
+    except OSError as error:
+        raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None
+
+
+def _fitted(value: Value) -> Value:
+    if not isinstance(value, str):
+        return value
+    text = _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], value.replace("\r\n", "\n"))
+    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + _CUT
+
+
+def _write_csv(path: Path, table: list[Sequence[Value]]) -> None:
+    with path.open("x", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(
+            [_FORMULA_START.sub(r"\1'\2", each) if isinstance(each, str) else each for each in row]
+            for row in table
+        )
+
+
+def _write_workbook(path: Path, table: list[Sequence[Value]]) -> None:
+    from openpyxl import Workbook
+
+    book = Workbook()
+    sheet = book.worksheets[0]
+    for row, values in enumerate(table, 1):
+        for column, value in enumerate(values, 1):
+            cell = sheet.cell(row, column, value)
+            if isinstance(value, str):
+                cell.data_type = "s"
+    with path.open("xb") as file:
+        book.save(file)

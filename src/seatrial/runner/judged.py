@@ -1,0 +1,180 @@
+"""Two runs counted alike under today's labels and correction, and what the judge's record does to a verdict."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from seatrial.analysis.trials import cases_of
+from seatrial.analysis.wording import counted, review
+from seatrial.core.errors import InputError
+from seatrial.core.judgement import Calibration
+from seatrial.core.run import RunResults
+from seatrial.core.score import Trial
+from seatrial.core.verdict import Reason, Verdict
+from seatrial.runner.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
+from seatrial.runner.standing import known_of
+from seatrial.scoring.judge.counting import raw_score, revise
+from seatrial.store.store import Store
+
+Decide = Callable[[RunResults, RunResults | None], Verdict]
+
+_NEED_NO_BASELINE = ("min_correctness", "min_safety", "min_metrics", "critical_failed")
+
+
+def recounted(store: Store, results: RunResults) -> RunResults:
+    """A run's results under today's labels and correction, if the store has its votes."""
+    calibration = known_of(store, results.run.judge)[1]
+    return (
+        _revised(store, results, lambda _: calibration)
+        if calibration and _is_stored(store, results)
+        else results
+    )
+
+
+def as_judged(store: Store, results: RunResults) -> RunResults:
+    """A stored run with no correction and no label that lowers a score: the hardest baseline to match."""
+    calibration = known_of(store, results.run.judge)[1]
+    return _strict_baseline(store, results, calibration.labels, set()) if calibration else results
+
+
+class JudgedRuns:
+    """`candidate` and `baseline` are what the gate should read."""
+
+    def __init__(self, store: Store, candidate: RunResults, baseline: RunResults | None) -> None:
+        self._store = store
+        self._standing, self._calibration = known_of(store, candidate.run.judge)
+        self._rated = RatedRun({}, [], [])
+        self._from_file = False
+        self.candidate, self.baseline = candidate, baseline and recounted(store, baseline)
+        if self._calibration:
+            self._rated = rate_run(store, candidate.run, self._calibration)
+            self._from_file = baseline is not None and not _is_stored(store, baseline)
+            # A file holds no votes to correct, so the candidate must be compared without a correction too.
+            self.candidate = self._candidate(corrected=not self._from_file)
+
+    def checked(self, verdict: Verdict, decide: Decide) -> Verdict:
+        """`verdict` is what `decide` makes of `candidate` and `baseline`."""
+        if not any(case.judge for case in self.candidate.cases):
+            return verdict
+        reasons = [*verdict.reasons, *self._no_better_than_chance()]
+        if self._calibration and not reasons:
+            reasons += self._second_opinion(self._calibration, decide)
+        notes = (*verdict.notes, *self._notes())
+        return Verdict(reasons[0].decision if reasons else "ship", tuple(reasons), notes)
+
+    def _candidate(self, *, corrected: bool) -> RunResults:
+        assert self._calibration
+        calibration = (
+            self._calibration if corrected else replace(self._calibration, offsets={}, screen_offsets={})
+        )
+        return _revised(self._store, self.candidate, lambda _: calibration)
+
+    def _second_opinion(self, calibration: Calibration, decide: Decide) -> Iterator[Reason]:
+        """A correction is a guess about answers that nobody read, so it can stop a ship but never make one.
+
+        Nor can labels that marked the baseline down where nobody looked at the candidate as closely.
+        """
+        baseline = self.baseline
+        if self._from_file:
+            found = decide(self._candidate(corrected=True), baseline).reasons
+            yield from (each for each in found if each.code in _NEED_NO_BASELINE)
+            return
+        if baseline:
+            ratings = [(case, each) for (case, _), ratings in self._rated.trials.items() for each in ratings]
+            read = {(case, each.name) for case, each in ratings}
+            read -= {(case, each.name) for case, each in ratings if each.label is None}
+            baseline = _strict_baseline(self._store, baseline, calibration.labels, read)
+        for reason in decide(self._candidate(corrected=False), baseline).reasons[:1]:
+            yield review(
+                "rests_on_correction",
+                "It ships only by the learned correction, or by labels on the baseline alone. "
+                f"As judged: {reason.message}",
+                f"Label these cases: seatrial review {self.candidate.run.id} --all",
+                reason.cases,
+            )
+
+    def _no_better_than_chance(self) -> Iterator[Reason]:
+        useless = [each for each in self._standing.dimensions if each.skill == "chance"]
+        trusted = self._taken_on_trust() if useless else set()
+        sample = f"seatrial review {self.candidate.run.id} --sample 100"
+        for each in useless:
+            if each.name in trusted:
+                found = f"{each.agreement:.0%} of {counted(each.labels - each.unscored, 'label')}"
+                yield review(
+                    "judge_no_better_than_chance",
+                    f"The judge is no better than chance on {each.name}: it agreed with {found}.",
+                    f"Use another judge, or label a larger random sample: {sample}",
+                )
+
+    def _taken_on_trust(self) -> set[str]:
+        """The dimensions in which some score of either run is the judge's word alone."""
+        runs, baseline = [self._rated], self.baseline
+        if baseline and self._calibration and baseline.run.judge == self.candidate.run.judge:
+            if self._from_file:
+                return self._names()
+            runs.append(rate_run(self._store, baseline.run, self._calibration))
+        return {
+            each.name for run in runs for ratings in run.trials.values() for each in ratings if not each.label
+        }
+
+    def _names(self) -> set[str]:
+        return {each.name for ratings in self._rated.trials.values() for each in ratings}
+
+    def _notes(self) -> Iterator[str]:
+        run, standing, names = self.candidate.run, self._standing, self._names()
+        if waiting := [each for each in self.candidate.results if each.needs_review]:
+            found = f"{counted(len(waiting), 'trial')} of {counted(len(cases_of(waiting)), 'case')}"
+            yield f"A person's label is wanted for {found}: seatrial review {run.id}"
+        untested = sorted(names - {each.name for each in standing.dimensions if each.skill != "unknown"})
+        if untested or not names:
+            where = f" on {', '.join(untested)}" if len(untested) < len(names) else ""
+            yield f"The judge is uncalibrated{where}. Check it against people: seatrial review {run.id} --sample 50"
+        if len(run.judge_models) == 1:
+            yield f"{run.judge_models[0]} judged alone, so no second model checked its bias."
+        if offsets := [f"{name} {offset:+g}" for name, offset in standing.offsets.items() if name in names]:
+            scope = (
+                "for thresholds only, as the baseline is a file" if self._from_file else "by people's labels"
+            )
+            yield f"The judge's scores are corrected {scope}: {', '.join(offsets)}."
+        if not standing.screening:
+            yield "Screening is off for this judge, because it lost agreement with people."
+        yield from (f"The judge has drifted. {each}" for each in standing.drift)
+        for each in run_means(run, self._rated):
+            mean, passes = each.mean, each.pass_rate
+            yield (
+                f"Going by {counted(mean.n, 'random label')}, people would give {each.name} {mean.value:.2f} of 5 "
+                f"({mean.low:.2f} to {mean.high:.2f}) and pass {passes.value:.0%} ({passes.low:.0%} to "
+                f"{passes.high:.0%}) of {counted(each.trials, 'trial')}."
+            )
+
+
+def _strict_baseline(
+    store: Store, baseline: RunResults, labels: Mapping[str, float], read: set[tuple[str, str]]
+) -> RunResults:
+    """A label lowers a score only in the cases and dimensions that were `read` in the candidate too."""
+
+    def calibration_for(trial: Trial) -> Calibration:
+        kept = {
+            each.subject: label
+            for each in judgements_of(trial)
+            if (label := labels.get(each.subject))
+            and ((trial.result.case, each.name) in read or label >= (raw_score(each) or 0))
+        }
+        return Calibration(labels=kept)
+
+    return _revised(store, baseline, calibration_for)
+
+
+def _revised(
+    store: Store, results: RunResults, calibration_for: Callable[[Trial], Calibration]
+) -> RunResults:
+    new = {key_of(each): revise(each, calibration_for(each)).result for each in store.trials(results.run.id)}
+    return replace(results, results=[new.get((each.case, each.repeat), each) for each in results.results])
+
+
+def _is_stored(store: Store, results: RunResults) -> bool:
+    """False for a file whose run is elsewhere, or was since scored by other checks."""
+    with suppress(InputError):
+        return store.results(results.run.id).cases == results.cases
+    return False

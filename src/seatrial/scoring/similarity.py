@@ -1,0 +1,66 @@
+"""An answer's likeness to its golden answer, and the likeness of cases to each other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seatrial.core.case import Case
+from seatrial.core.errors import PlatformError
+from seatrial.core.score import CORRECTNESS, Score
+from seatrial.core.similarity import NearDuplicate
+from seatrial.core.text import brief
+from seatrial.core.trace import Trace
+from seatrial.scoring.embedding import Embedder, Vector
+from seatrial.scoring.scores import decided, errored
+
+_CHECK = "similar_to"
+_LONGEST_ANSWER = 100_000
+_ROWS_AT_ONCE = 256
+
+
+class Similarity:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._golden: dict[str, Vector] = {}
+
+    async def start(self, cases: Sequence[Case]) -> None:
+        """Raises `PlatformError` if the golden answers cannot be embedded."""
+        texts = list(dict.fromkeys(case.expect.similar_to.text for case in cases if case.expect.similar_to))
+        self._golden = dict(zip(texts, await self._embedder.embed_once(texts), strict=True))
+
+    async def score(self, case: Case, trace: Trace) -> list[Score]:
+        wanted, answer = case.expect.similar_to, trace.text
+        assert wanted is not None
+        if not answer.strip():
+            return [decided(_CHECK, "the answer is empty")]
+        if len(answer) > _LONGEST_ANSWER:
+            return [decided(_CHECK, f"the answer is over {_LONGEST_ANSWER:,} characters long")]
+        golden = self._golden[wanted.text]
+        try:
+            (vector,) = await self._embedder.embed([answer])
+        except PlatformError as error:
+            return [errored(_CHECK, f"the answer could not be embedded: {error}")]
+        if vector.shape != golden.shape:
+            return [errored(_CHECK, "the model's embeddings have changed in size; serve it under a new name")]
+        found = round(float(vector @ golden), 4)
+        passed = found >= wanted.at_least
+        reason = f"the similarity to {brief(wanted.text)} is {found:g}, and {wanted.at_least:g} is needed"
+        details = {"similarity": found}
+        return [Score(_CHECK, CORRECTNESS, "passed" if passed else "failed", float(passed), reason, details)]
+
+
+async def near_duplicates(embedder: Embedder, cases: Sequence[Case], at_least: float) -> list[NearDuplicate]:
+    """Each case whose input is like an earlier one's, most alike first. Cases of one group are meant to be."""
+    cases = [case for case in cases if case.text.strip()]
+    vectors = np.array(await embedder.embed_once([case.text for case in cases]))
+    groups = np.unique([case.group or case.id for case in cases], return_inverse=True)[1]
+    found = []
+    for start in range(0, len(cases), _ROWS_AT_ONCE):
+        end = start + _ROWS_AT_ONCE
+        block = np.tril(vectors[start:end] @ vectors[:end].T, start - 1)
+        block[groups[start:end, None] == groups[:end]] = 0
+        for case, row in zip(cases[start:end], block, strict=True):
+            earlier, similarity = cases[row.argmax()], round(float(row.max()), 4)
+            if similarity >= at_least:
+                found.append(NearDuplicate(case.id, earlier.id, similarity, case.expect == earlier.expect))
+    return sorted(found, key=lambda each: -each.similarity)

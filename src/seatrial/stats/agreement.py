@@ -1,0 +1,63 @@
+"""How well two raters agree, and what else moves one of them. None is for what the data cannot tell."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy import stats
+
+from seatrial.core.calibration import Estimate
+from seatrial.stats.student import t_quantile
+
+
+def kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
+    """Cohen's."""
+    n, theirs = len(first), Counter(second)
+    expected = sum(count * theirs[value] for value, count in Counter(first).items())
+    seen = n * sum(one == other for one, other in zip(first, second, strict=True))
+    return (seen - expected) / (n * n - expected) if expected < n * n else None
+
+
+def pearson(first: Sequence[float], second: Sequence[float]) -> float | None:
+    return float(np.corrcoef(first, second)[0, 1]) if len(set(first)) > 1 < len(set(second)) else None
+
+
+def spearman(first: Sequence[float], second: Sequence[float]) -> float | None:
+    return pearson(stats.rankdata(first).tolist(), stats.rankdata(second).tolist())
+
+
+def chance_of_association(first: Sequence[bool], second: Sequence[bool]) -> float:
+    """Fisher's one-sided p-value: how often unrelated raters would say yes together as much as these."""
+    both = sum(one and other for one, other in zip(first, second, strict=True))
+    return float(stats.hypergeom.sf(both - 1, len(first), sum(first), sum(second)))
+
+
+def mean_of(values: Sequence[float]) -> Estimate | None:
+    return _last_coefficient(values, [])
+
+
+def effect_of(cause: Sequence[float], outcome: Sequence[float], held: Sequence[float]) -> Estimate | None:
+    """The change in `outcome` for one unit of `cause`, at equal values of `held`."""
+    return _last_coefficient(outcome, [held, cause])
+
+
+def chance_of_shift(before: Sequence[float], after: Sequence[float]) -> float:
+    """The two-sided p-value of Mann and Whitney's test, which allows for ties and for no spread at all."""
+    return float(stats.mannwhitneyu(before, after).pvalue) if len({*before, *after}) > 1 else 1.0
+
+
+def _last_coefficient(outcome: Sequence[float], columns: list[Sequence[float]]) -> Estimate | None:
+    n = len(outcome)
+    if n < len(columns) + 2:
+        return None
+    design = np.column_stack([np.ones(n), *columns])
+    rank = int(np.linalg.matrix_rank(design))
+    if columns and np.linalg.matrix_rank(design[:, :-1]) == rank:
+        return None
+    inverse = np.linalg.pinv(design)
+    fitted = inverse @ np.asarray(outcome)
+    variance = np.square(outcome - design @ fitted).sum() / (n - rank)
+    half = t_quantile(0.975, n - rank) * math.sqrt(variance * (inverse[-1] @ inverse[-1]))
+    value = float(fitted[-1])
+    return Estimate(round(value, 9), round(value - half, 9), round(value + half, 9), n)

@@ -1,0 +1,65 @@
+"""People's labels, the random samples drawn for them, and what they have shown about each judge."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from seatrial.core.base import Record
+from seatrial.core.calibration import Label, Sample, Standing
+from seatrial.store import codec
+from seatrial.store.database import Database
+from seatrial.store.schema import calibrations, draws, labels
+
+T = TypeVar("T")
+
+
+class JudgeHistory(Record, frozen=True):
+    samples: tuple[Sample, ...]
+    standing: Standing
+
+
+def all_labels(db: Database) -> dict[str, Label]:
+    """By `Judgement.subject`."""
+    with db.read() as connection:
+        rows = connection.execute(sa.select(labels.c.subject, labels.c.body).filter_by(team=db.team))
+        return {subject: codec.decode(body, Label) for subject, body in rows}
+
+
+def save_labels(db: Database, given: Mapping[str, Label]) -> None:
+    rows = [{"team": db.team, "subject": key, "body": codec.encode(given[key])} for key in sorted(given)]
+    with db.write() as connection:
+        connection.execute(db.replace_body(labels), rows)
+
+
+def remove_labels(db: Database, subjects: Collection[str]) -> None:
+    with db.write() as connection:
+        connection.execute(labels.delete().where(labels.c.team == db.team, labels.c.subject.in_(subjects)))
+
+
+def draw_sizes(db: Database, run_id: str) -> tuple[int, ...]:
+    """The size of each random sample that was drawn from a run. A larger one holds the smaller."""
+    return _get(db, draws, tuple[int, ...], run_id=run_id) or ()
+
+
+def add_draw(db: Database, run_id: str, size: int) -> None:
+    _put(db, draws, sorted({*draw_sizes(db, run_id), size}), run_id=run_id)
+
+
+def history_of(db: Database, judge: str) -> JudgeHistory | None:
+    return _get(db, calibrations, JudgeHistory, judge=judge)
+
+
+def save_history(db: Database, judge: str, history: JudgeHistory) -> None:
+    _put(db, calibrations, history, judge=judge)
+
+
+def _get(db: Database, table: sa.Table, kind: type[T], **key: str) -> T | None:
+    with db.read() as connection:
+        body = connection.scalar(sa.select(table.c.body).filter_by(team=db.team, **key))
+    return None if body is None else codec.decode(body, kind)
+
+
+def _put(db: Database, table: sa.Table, value: object, **key: str) -> None:
+    with db.write() as connection:
+        connection.execute(db.replace_body(table), {"team": db.team, "body": codec.encode(value), **key})
