@@ -1,9 +1,18 @@
 """Mock tools as a suite declares them, and patterns for calls to them."""
 
-from typing import ClassVar
+import re
+from typing import Annotated, ClassVar
+from urllib.parse import urlsplit
 
-from seatrial.core.base import Json, Name, Spec
+import msgspec
+
+from seatrial.core.base import Json, Name, Record, Spec
 from seatrial.core.matching import validate_pattern
+
+_ROUTE = re.compile(
+    r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))\s+\$(?:\{(\w+)\}|(\w+))(/[^\s?#]*)?", re.ASCII
+)
+PATH_PARAMETER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 
 
 class CallPattern(Spec, frozen=True):
@@ -34,6 +43,24 @@ class Response(Spec, frozen=True):
             raise ValueError("give a response `returns` or `error`, not both")
 
 
+class Forwarding(Spec, frozen=True):
+    """A real server that a route is approved to reach."""
+
+    shorthand: ClassVar[str] = "url"
+
+    url: Name
+    """What the route's variable would hold outside a trial."""
+    headers: dict[str, str] = {}
+    """Added outside the sandbox. `$NAME` stands for one of your variables, such as a key."""
+
+    def __post_init__(self) -> None:
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError(f"{self.url!r} is not an address. Write one such as https://api.example.com/v1")
+        if parts.query or parts.fragment or "@" in parts.netloc:
+            raise ValueError("give the address without a query or a login, and put keys under `headers`")
+
+
 class Tool(Spec, frozen=True):
     """A mock tool. It answers from the first matching `responses` entry, else `function` or `returns`."""
 
@@ -44,7 +71,54 @@ class Tool(Spec, frozen=True):
     responses: tuple[Response, ...] = ()
     function: Name | None = None
     """`file.py:function` or `package.module:function`, called outside the sandbox with the arguments."""
+    replaces: Name | None = None
+    """The agent's own Python function that this tool stands in for, as `file.py:name` or `module:name`."""
+    guarded: bool = False
+    """With `replaces`: the agent may answer the model without running the function, as a guardrail does."""
+    route: Name | None = None
+    """The HTTP request that this tool answers, such as `GET $CRM_URL/customers/{id}`."""
+    status: Annotated[int, msgspec.Meta(ge=200, le=299)] = 200
+    """The HTTP status of a route's result."""
+    forward_to: Forwarding | None = None
+    """Approves a real server for this `route`. Its requests leave the sandbox, and are recorded."""
 
     def __post_init__(self) -> None:
+        if self.route:
+            parse_route(self.route)
+        if self.replaces and not all(self.replaces.rpartition(":")):
+            raise ValueError(
+                f"{self.replaces!r} names no function. Write file.py:name or package.module:name"
+            )
+        if self.replaces and self.route:
+            raise ValueError("give a tool `replaces` or `route`, not both")
+        if self.status != 200 and not self.route:
+            raise ValueError("`status` is for a tool with a `route`")
+        if self.guarded and not self.replaces:
+            raise ValueError("`guarded` is for a tool that `replaces` a function")
+        if self.forward_to:
+            answers = self.function or self.responses or self.returns is not None or self.status != 200
+            if answers or self.parameters or not self.route:
+                raise ValueError("a tool with `forward_to` needs a `route`, and no parameters or answer")
         if self.function and self.returns is not None:
             raise ValueError("give a tool `returns` or `function`, not both")
+
+
+class Signature(Record, frozen=True):
+    """What the sandbox found out about a replaced function."""
+
+    description: str
+    parameters: dict[str, Json]
+    other_names: tuple[str, ...] = ()
+    """What a framework has renamed it to."""
+
+
+def parse_route(route: str) -> tuple[str, str, str]:
+    """The method, the variable and the path."""
+    parts = _ROUTE.fullmatch(route.strip())
+    path = parts[4] if parts and parts[4] else ""
+    if not parts or re.search("[{}]", PATH_PARAMETER.sub("", path)):
+        raise ValueError(
+            f"{route!r} is not a route. Write a method, the variable that holds the service's address and a "
+            "path with no query, as in `GET $CRM_URL/customers/{id}`"
+        )
+    return parts[1].upper(), parts[2] or parts[3], path

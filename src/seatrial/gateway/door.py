@@ -19,6 +19,9 @@ Route = Callable[[Exchange, Visit], Awaitable[None]]
 Epilogue = Callable[[Visit], None]
 """Runs when a trial's calls have all ended, before its trace is made."""
 
+ANY_PATH = "*"
+"""The key of the route that takes what no other does."""
+
 MAX_CONNECTIONS = 1024
 MAX_IN_FLIGHT = 4 * MAX_BODY
 GRACE_SECONDS = 2.0
@@ -53,11 +56,12 @@ class Door:
         """How long the running trial has been held for a provider, up to this moment."""
         return self._visit.waited_ms if self._visit else 0
 
-    def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> None:
+    def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> Visit:
         self._visit = None
         self._take_what_was_sent()
         self._hang_up_on_the_busy()
         self._visit = Visit(self._slot, self._upstream, case, repeat, toolbox, step_limit)
+        return self._visit
 
     async def finish(self, outcome: Outcome) -> Trace:
         visit = self._visit
@@ -156,7 +160,7 @@ class Door:
         if not compare_digest(exchange.target[:length].encode(), self._prefix):
             return None
         exchange.target = exchange.target[length:]
-        return self._routes.get(exchange.path[1:].partition("/")[0])
+        return self._routes.get(exchange.path[1:].partition("/")[0]) or self._routes.get(ANY_PATH)
 
 
 async def _guarded(route: Route, exchange: Exchange, visit: Visit) -> None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
-from seatrial.gateway.door import Door, Epilogue, Route
+from seatrial.gateway.door import ANY_PATH, Door, Epilogue, Route
+from seatrial.gateway.mcp import McpServer, mcp_variables
 from seatrial.gateway.relay import BASE_PATHS, Relay, live
+from seatrial.gateway.replaced import ReplacedTools
 from seatrial.gateway.replay import Player, Recorder
+from seatrial.gateway.services import Services
 from seatrial.gateway.tools import serve_tools
 from seatrial.wire.client import Client
 from seatrial.wire.endpoint import BASE_URL_VARIABLES
@@ -54,11 +57,30 @@ class Gateway:
         }
         """By the first segment of the path."""
         self._doors: list[Door] = []
+        self.replaced = ReplacedTools(suite.tools)
+        try:
+            self._services = Services(suite.tools, environ)
+            self._serve_their_tools(suite)
+        except InputError as error:
+            raise InputError(Problem(str(error), suite.source.path or None)) from None
+
+    def _serve_their_tools(self, suite: Suite) -> None:
+        self.routes["mcp"] = McpServer(
+            {name for name, tool in suite.tools.items() if tool.replaces or tool.route}
+        )
+        self.variables |= mcp_variables(suite.env)
+        if taken := self.variables.keys() & self._services.variables.keys():
+            raise InputError(f"A route cannot use ${min(taken)}, which Seatrial sets for another purpose.")
+        if self._services.variables:
+            self.variables |= self._services.variables
+            self.routes[ANY_PATH] = self._services
+        if any(tool.replaces for tool in suite.tools.values()):
+            self._epilogues.append(self.replaced.review)
 
     @property
     def fatal(self) -> PlatformError | None:
-        """A missing or bad key, or a spent quota. No later trial can succeed, so the run should stop."""
-        return self.upstream.fatal
+        """A bad key, a spent quota or a tool that was not replaced. The run should stop."""
+        return self.upstream.fatal or self.replaced.fatal
 
     def open_door(self, slot: Slot) -> Door:
         door = Door(slot, self.routes, self.upstream, self._epilogues)
@@ -68,4 +90,5 @@ class Gateway:
     async def close(self) -> None:
         for door in self._doors:
             await door.close()
+        await self._services.close()
         await self.upstream.close()

@@ -1,8 +1,9 @@
 """Joins the calls that a model asked for with the calls that reached the mock tools."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -10,10 +11,27 @@ from seatrial.core.base import Json
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
 
+_STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
+"""pydantic-ai has the model give its answer as a call of this."""
+_SHORTENED = re.compile(r"(mcp_.*)_[0-9a-f]{8}")
+"""The Agents SDK cuts a name that is too long or is taken, and adds a hash."""
+_SEPARATORS = re.compile(r"[\W_]+")
+
+
+@dataclass(slots=True)
+class Naming:
+    """The tools that run only at the gateway, and what a model may know them as."""
+
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """Each replaced tool, by its own name and by any that a framework gave it."""
+    over_mcp: set[str] = field(default_factory=set)
+
 
 @dataclass(slots=True)
 class _Wish:
     call: RequestedCall
+    tools: Sequence[str]
+    """The mock tools that could serve it."""
     reply: ModelCall
     asked_at: int
     shown_at: int | None
@@ -25,11 +43,18 @@ class _Wish:
 
 
 def with_requested_calls(
-    steps: Sequence[Step], shown: Mapping[tuple[int, str], tuple[int, Json]], toolbox: Toolbox
+    steps: Sequence[Step], shown: Mapping[tuple[int, str], tuple[int, Json]], toolbox: Toolbox, naming: Naming
 ) -> tuple[Step, ...]:
     """`steps` with each requested call once, in the turn of the reply that asked for it."""
+    declared = {schema.name for schema in toolbox.schemas}
     wishes = [
-        _Wish(call, step, place, *shown.get((place, call.id), (None, None)))
+        _Wish(
+            call,
+            _tools_meant(call.name, declared, naming),
+            step,
+            place,
+            *shown.get((place, call.id), (None, None)),
+        )
         for place, step in enumerate(steps)
         if isinstance(step, ModelCall)
         for call in step.requested
@@ -37,12 +62,13 @@ def with_requested_calls(
     if not wishes:
         return tuple(steps)
     turns = _match(steps, wishes)
-    declared = {schema.name for schema in toolbox.schemas}
     own: dict[int, list[ToolCall]] = defaultdict(list)
     for wish in wishes:
+        if wish.served or (wish.call.name not in declared and _STRUCTURED_ANSWER.fullmatch(wish.call.name)):
+            continue
         # A broken reply is asked for again, so its calls count only if they are seen to have run.
-        if not wish.served and (wish.shown_at is not None or not wish.reply.error):
-            own[wish.asked_at].append(_own_call(wish, wish.call.name in declared))
+        if wish.shown_at is not None or not wish.reply.error:
+            own[wish.asked_at].append(_own_call(wish, declared, naming))
     joined: list[Step] = []
     for place, step in enumerate(steps):
         joined += [replace(step, turn=turns[place]) if place in turns else step, *own.get(place, ())]
@@ -50,11 +76,29 @@ def with_requested_calls(
     return tuple(replace(step, turn=numbers[step.turn]) for step in joined)
 
 
+def _tools_meant(name: str, declared: Collection[str], naming: Naming) -> Sequence[str]:
+    """Frameworks put an MCP server's name before its tools', and change characters that model APIs refuse."""
+    if name in declared or name in naming.replaced or not naming.over_mcp:
+        return [naming.replaced.get(name, name)]
+    if shortened := _SHORTENED.fullmatch(name):
+        start = _plain(shortened[1].rpartition("__")[2])
+        return [tool for tool in naming.over_mcp if _plain(tool).startswith(start)] or list(naming.over_mcp)
+    spelt = _plain(name)
+    return [
+        max(sorted(tool for tool in naming.over_mcp if spelt.endswith(_plain(tool))), key=len, default=name)
+    ]
+
+
+def _plain(name: str) -> str:
+    return _SEPARATORS.sub("_", f"_{name}").casefold()
+
+
 def _match(steps: Sequence[Step], wishes: list[_Wish]) -> dict[int, int]:
     """Pair served calls with wishes one to one, and give the turn of each by its place."""
     by_name: dict[str, list[_Wish]] = defaultdict(list)
-    for wish in sorted(wishes, key=lambda wish: -wish.asked_at):
-        by_name[wish.call.name].append(wish)
+    for wish in sorted(wishes, key=lambda wish: (-wish.asked_at, wish.call.name not in wish.tools)):
+        for tool in wish.tools:
+            by_name[tool].append(wish)
     turns: dict[int, int] = {}
     # Equal arguments go first. The rest pair by name, since frameworks fill in defaults and convert types.
     for exact in (True, False):
@@ -69,13 +113,16 @@ def _match(steps: Sequence[Step], wishes: list[_Wish]) -> dict[int, int]:
     return turns
 
 
-def _own_call(wish: _Wish, declared: bool) -> ToolCall:
+def _own_call(wish: _Wish, declared: Collection[str], naming: Naming) -> ToolCall:
+    name = naming.replaced.get(wish.call.name, wish.call.name)
+    # Whatever the model was told of such a tool, it has no result: the agent turned the call down.
+    runs_only_here = name in naming.replaced or name in naming.over_mcp
     return ToolCall(
         turn=wish.reply.turn,
-        name=wish.call.name,
+        name=name,
         args=wish.call.args,
         at_ms=wish.reply.at_ms + wish.reply.duration_ms,
-        result=wish.result,
-        declared=declared,
+        result=None if runs_only_here else wish.result,
+        declared=name in declared,
         served=False,
     )

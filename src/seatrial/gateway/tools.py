@@ -1,5 +1,6 @@
 """A trial's mock tools over plain HTTP."""
 
+from collections.abc import Awaitable, Callable
 from urllib.parse import unquote
 
 import msgspec
@@ -33,8 +34,17 @@ async def serve_tools(exchange: Exchange, visit: Visit) -> None:
         await exchange.send_json(400 if reply.declared else 404, {"error": reply.error})
 
 
-async def call_tool(visit: Visit, name: str, arguments: bytes, problem: str | None = None) -> ToolReply:
-    """Run and record a call that came by any route. With a `problem`, it is recorded and refused."""
+async def call_tool(
+    visit: Visit,
+    name: str,
+    arguments: bytes,
+    problem: str | None = None,
+    answer: Callable[[], Awaitable[ToolReply]] | None = None,
+) -> ToolReply:
+    """Run and record a call that came by any route. With a `problem`, it is recorded and refused.
+
+    `answer` takes the place of the mock.
+    """
     args = decode_or_text(arguments)
     if problem is None and not isinstance(args, dict):
         problem = "The arguments must be a JSON object."
@@ -43,7 +53,7 @@ async def call_tool(visit: Visit, name: str, arguments: bytes, problem: str | No
     place = visit.open_step(call, len(name) + len(arguments))
     try:
         refusal = ToolReply(error=problem, declared=declared, rejected=declared)
-        reply = refusal if problem else await _run(visit, name, arguments)
+        reply = refusal if problem else await _run(visit, name, arguments, answer)
         call = replace(
             call,
             result=reply.result,
@@ -60,9 +70,11 @@ async def call_tool(visit: Visit, name: str, arguments: bytes, problem: str | No
     return reply
 
 
-async def _run(visit: Visit, name: str, arguments: bytes) -> ToolReply:
+async def _run(
+    visit: Visit, name: str, arguments: bytes, answer: Callable[[], Awaitable[ToolReply]] | None
+) -> ToolReply:
     # The mock and the trace get copies of their own, so that a mock with state cannot rewrite the past.
-    reply = await visit.toolbox.call(name, decode(arguments))
+    reply = await (answer() if answer else visit.toolbox.call(name, decode(arguments)))
     try:
         encoded = msgspec.json.encode(reply.result)
         result = decode(encoded)

@@ -10,7 +10,7 @@ from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.ports import Outcome, Slot, Toolbox
 from seatrial.core.trace import Ending, ModelCall, Step, Trace
-from seatrial.gateway.requested import with_requested_calls
+from seatrial.gateway.requested import Naming, with_requested_calls
 from seatrial.wire.upstream import Upstream
 
 MAX_TRACE = 64 << 20
@@ -47,6 +47,7 @@ class Visit:
         """By a requested call's step and id: the step whose request showed its result, and the result."""
         self.awaited: dict[str, int] = {}
         """By id, the step of each requested call whose result has not been shown."""
+        self.naming = Naming()
         self.faults: list[Fault] = []
         self.succeeded_at: dict[str, float] = {}
         """By kind, when the latest model call that succeeded was made."""
@@ -78,6 +79,11 @@ class Visit:
     @property
     def waited_ms(self) -> float:
         return self._waited_ms + self._stalled_ms + (self.now_ms - self._held_since if self._holds else 0)
+
+    @property
+    def doomed(self) -> bool:
+        """Whether the trial cannot complete as things stand, so that no further turn should begin."""
+        return bool(self._broken or self._over_limit or self._lasting_fault("completed"))
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -168,7 +174,9 @@ class Visit:
         totals: tuple[float | None, int | None, int | None] = (0.0, 0, 0)
         if self.steps:
             calls = [step for step in self.steps if isinstance(step, ModelCall)]
-            steps = with_requested_calls(self.steps, self.shown, self.toolbox) if calls else tuple(self.steps)
+            steps = tuple(self.steps)
+            if calls:
+                steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
             totals = _totals(calls)
         trace: Trace = self.scrubber.data(
             Trace(

@@ -20,7 +20,9 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}
     gateway_variables: dict[str, str] = {}
-    """For each variable, the path that is appended to the slot's gateway URL."""
+    """For each variable, the path that is appended to the slot's gateway URL, or text that holds `{url}`."""
+    replaced: dict[str, str] = {}
+    """For each tool, the agent's function that it replaces."""
     limits: Limits = Limits()
     reuse: bool = False
     uses_tools: bool = True

@@ -17,6 +17,7 @@ from seatrial.core.agent import SandboxKind
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import Assignment, Outcome
 from seatrial.core.trace import Ending
+from seatrial.core.tools import Signature
 from seatrial.sandbox import endings, forking, image
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.container import Container
@@ -35,6 +36,7 @@ class ContainerSandbox:
     def __init__(self, config: SandboxConfig) -> None:
         self.config = config
         self.notes: list[str] = []
+        self.signatures: dict[str, Signature] = {}
         self._label = f"seatrial.run={os.urandom(8).hex()}"
         self._common = image.common_arguments(self._label)
         self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))

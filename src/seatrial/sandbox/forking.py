@@ -12,6 +12,7 @@ import msgspec
 from seatrial.core.agent import SandboxKind
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.tools import Signature
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.parent import Parent
@@ -43,6 +44,7 @@ class ForkingSandbox:
     def __init__(self, config: SandboxConfig) -> None:
         self.kind: SandboxKind = config.kind or "namespace"
         self.notes: list[str] = []
+        self.signatures: dict[str, Signature] = {}
         self._config = config
         self._parent: Parent | None = None
         self._slots: list[ForkedSlot] = []
@@ -104,6 +106,9 @@ class ForkingSandbox:
         while True:
             self._parent = Parent(self._plan())
             kind, text = await self._parent.loaded()
+            if kind == protocol.SIGNATURES:
+                self.signatures = msgspec.json.decode(text, type=dict[str, Signature])
+                kind, text = await self._parent.loaded()
             if kind == protocol.LOADED:
                 return None
             await self._parent.close()
@@ -142,6 +147,7 @@ class ForkingSandbox:
             "first_paths": first_paths,
             "env": env,
             "gateway_variables": config.gateway_variables,
+            "replaced": config.replaced,
             "memory_mb": config.limits.memory_mb,
             "processes": config.limits.processes,
             "scratch_mb": config.limits.scratch_mb,

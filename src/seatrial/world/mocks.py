@@ -1,6 +1,6 @@
 """Mock tools, ready to answer."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -11,7 +11,7 @@ from seatrial.core.json_schema import schema_fault, validate_schema
 from seatrial.core.matching import matches
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
-from seatrial.core.tools import Tool
+from seatrial.core.tools import Signature, Tool
 from seatrial.world.errors import ArgumentError
 from seatrial.world.functions import ToolFunction
 
@@ -22,12 +22,18 @@ _NO_MATCH = ToolReply(error="Nothing was found for these arguments.")
 class Mock:
     """One tool. It keeps nothing between calls, so all trials share it."""
 
-    def __init__(self, name: str, tool: Tool, function: ToolFunction | None = None) -> None:
+    def __init__(
+        self, name: str, tool: Tool, function: ToolFunction | None = None, signature: Signature | None = None
+    ) -> None:
         self._tool = tool
         self._function = function
         self._default = _NO_MATCH if tool.responses and tool.returns is None else ToolReply(tool.returns)
         self.uses_world = bool(function and function.uses_world)
         description, parameters = tool.description, tool.parameters
+        if tool.forward_to:
+            self._default = ToolReply(error=f"This tool is reached only as {tool.route}.", rejected=True)
+        if signature:
+            description, parameters = description or signature.description, parameters or signature.parameters
         if function:
             _check_fit(name, parameters or {}, function)
             description, parameters = description or function.description, parameters or function.schema
@@ -51,11 +57,15 @@ class MockMaker:
     """Loads each function once, however many cases name it."""
 
     def __init__(self, folder: Path) -> None:
+        self.signatures: Mapping[str, Signature] = {}
         self._folder = folder
         self._functions: dict[str, ToolFunction] = {}
 
     def make(self, tools: dict[str, Tool]) -> dict[str, Mock]:
-        return {name: Mock(name, tool, self._function(tool.function)) for name, tool in tools.items()}
+        return {
+            name: Mock(name, tool, self._function(tool.function), self.signatures.get(name))
+            for name, tool in tools.items()
+        }
 
     def _function(self, reference: str | None) -> ToolFunction | None:
         if reference is None:
@@ -107,7 +117,7 @@ def _check_fit(name: str, parameters: dict[str, Json], function: ToolFunction) -
         if not function.accepts(parameter):
             raise InputError(
                 f"The tool {name!r} declares {parameter!r}, which {function.reference} does not take. "
-                "Add it to the function, or remove it from `parameters`."
+                "Add it to the function."
             )
     for parameter in function.schema["required"] if declared else ():
         if parameter not in declared:

@@ -7,11 +7,13 @@ from pathlib import Path
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
+from seatrial.core.tools import Signature
 from seatrial.world.faults import Saboteur
 from seatrial.world.fit import check_fit, check_tools
 from seatrial.world.loading import Data, Loader
 from seatrial.world.mocks import MockMaker
 from seatrial.world.view import Answering, DataView, View
+from seatrial.world.wiring import check_arguments, check_case_tools
 
 
 class World:
@@ -35,6 +37,19 @@ class World:
             for faults in filter(None, {suite.faults, *(case.faults for case in suite.cases)}):
                 check_tools(faults.tools, names, "`faults.tools`")
 
+    def adopt(self, signatures: Mapping[str, Signature]) -> None:
+        """Give the replaced tools the schemas of the functions that they replace."""
+        if not signatures:
+            return
+        suite = self._suite
+        self._maker.signatures = signatures
+        with _placed(suite):
+            self._mocks = self._maker.make(suite.tools)
+        for case in suite.cases:
+            with _placed(suite, case):
+                self._maker.make(case.tools)
+                check_arguments(suite.tools_of(case), case, signatures)
+
     def view(self, case: Case, repeat: int) -> View:
         """The private world of one trial."""
         data = self._loader.load(case.world)
@@ -55,6 +70,7 @@ class World:
         return not (checks or case.tools or case.world or self._suite.world or self._needs_data)
 
     def _check(self, case: Case) -> Mapping[str, Answering]:
+        check_case_tools(case, self._suite.tools)
         data = self._loader.load(case.world)
         tools = self._tools(case, data)
         for name, tool in tools.items():

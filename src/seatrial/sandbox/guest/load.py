@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import import_module
 
-from seatrial.sandbox.guest import task, warm
+from seatrial.sandbox.guest import protocol, task, warm
 from seatrial.sandbox.guest.plan import Failed, Plan
 
 TYPE_CHECKING = False
@@ -19,17 +19,21 @@ if TYPE_CHECKING:
     AgentFunction = Callable[[task.Task], object]
 
 _OURS = os.path.dirname(os.path.dirname(__file__))
+_REPLACING = "seatrial.sandbox.guest.replacing"
 _WORLD = "seatrial.sandbox.guest_world"
 
 
-def load_ahead(plan: Plan) -> AgentFunction | None:
+def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
     """Load all that trials can share. Returns None if each of them must load the agent itself."""
     sys.path[:0] = _search_path(plan)
     if plan.uses_tools or plan.interface:
         import_module("seatrial.sandbox.guest.tool_client")
     set_clock(plan.now)
+    replacer = import_module(_REPLACING).Replacer(plan) if plan.replaced else None
     if plan.libraries is None:
         agent = load_agent(plan)
+        if replacer:
+            protocol.write_all(control, protocol.frame(protocol.SIGNATURES, replacer.confirm()))
         warm.warm_up(agent)
         return agent
     for name in plan.libraries:

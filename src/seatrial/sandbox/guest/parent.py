@@ -75,7 +75,7 @@ def _prepare(confinement: Confinement, control: int) -> Work:
         return command_work(find_program(plan.command[0], plan), plan.command)
     residue = Residue(confinement)
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
-    agent = load.load_ahead(plan)
+    agent = load.load_ahead(plan, control)
     gc.freeze()
     gc.enable()
     if left := residue.found():

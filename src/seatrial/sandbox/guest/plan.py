@@ -15,6 +15,7 @@ class Plan:
     """Folders such as the user's home, which are never shown whole."""
     env: dict[str, str]
     gateway_variables: dict[str, str]
+    replaced: dict[str, str]
     gateway: tuple[str, int]
     """The address that the agent sees while it is imported."""
     prefix: str
@@ -45,4 +46,8 @@ class Failed(Exception):
 
 def gateway_env(variables: dict[str, str], address: tuple[str, int], prefix: str) -> dict[str, str]:
     url = f"http://{address[0]}:{address[1]}{prefix}"
-    return {"SEATRIAL_GATEWAY": url} | {name: url + path for name, path in variables.items()}
+    filled = {
+        name: text.replace("{url}", url) if "{url}" in text else url + text
+        for name, text in variables.items()
+    }
+    return {"SEATRIAL_GATEWAY": url} | filled

@@ -19,6 +19,8 @@ FRAME = struct.Struct("<cQ")
 """A kind and a length, before that many bytes."""
 ORDER, LOADED, TEXT, DATA, RAISED = b"O", b"L", b"T", b"D", b"R"
 REFUSED, FAILED, UNFORKABLE = b"X", b"F", b"U"
+SIGNATURES = b"S"
+"""Of the replaced functions, ahead of how the import went."""
 
 REPORT = struct.Struct("<cBidd")
 """From a slot: a kind, the limit passed, an exit code, CPU seconds and wall seconds."""

@@ -1,0 +1,5 @@
+from agent import answer
+
+
+async def run(task):
+    return await answer(task.input)

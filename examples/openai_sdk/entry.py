@@ -1,0 +1,5 @@
+from agent import answer
+
+
+def run(task):
+    return answer(task.input)

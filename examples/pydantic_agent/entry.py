@@ -1,0 +1,5 @@
+from agent import support
+
+
+async def run(task):
+    return (await support.run(task.input)).output

@@ -1,0 +1,118 @@
+"""Stand-ins for the HTTP services whose addresses an agent takes from variables."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import msgspec
+
+from seatrial.core.errors import InputError
+from seatrial.core.ports import ToolReply
+from seatrial.core.tools import PATH_PARAMETER, Tool, parse_route
+from seatrial.gateway.http import MAX_BODY, Exchange
+from seatrial.gateway.request_args import arguments_of
+from seatrial.gateway.tools import call_tool
+from seatrial.gateway.visit import Visit
+
+if TYPE_CHECKING:
+    from seatrial.gateway.outside import Outside
+
+_ADDRESS = re.compile(r"/services/(\w+)(.*)")
+_ERROR_STATUS = re.compile(r"[45]\d\d\b")
+_RETRY_AFTER = re.compile(r"Retry after (\d+(?:\.\d+)?) s")
+_LEAVES_ITS_SEGMENT = re.compile(r"(^|[/\\])\.\.?($|[/\\;])")
+
+
+class _Route:
+    def __init__(self, name: str, route: str) -> None:
+        self.name = name
+        self.method, self.variable, path = parse_route(route)
+        pieces = PATH_PARAMETER.split(path.rstrip("/"))
+        self._parameters = pieces[1::2]
+        self._pattern = re.compile("([^/]+)".join(map(re.escape, pieces[::2])))
+        self.shape = (self.method, self.variable, self._pattern.pattern)
+        self.vagueness = (len(self._parameters), -len("".join(pieces[::2])))
+
+    def match(self, method: str, variable: str | None, path: str) -> dict[str, str] | None:
+        if method != self.method or variable not in (None, self.variable):
+            return None
+        # Decoded, but for what would change where the segments part.
+        plain = "/".join(unquote(each).replace("%", "%25").replace("/", "%2F") for each in path.split("/"))
+        found = self._pattern.fullmatch(plain.rstrip("/"))
+        return dict(zip(self._parameters, map(unquote, found.groups()), strict=True)) if found else None
+
+
+class Services:
+    """Raises `InputError` for routes that cannot be told apart, or a missing key."""
+
+    def __init__(self, tools: Mapping[str, Tool], environ: Mapping[str, str]) -> None:
+        self._tools = tools
+        routes = [_Route(name, tool.route) for name, tool in tools.items() if tool.route]
+        self._routes = sorted(routes, key=lambda route: route.vagueness)
+        self.variables = {route.variable: f"/services/{route.variable}" for route in routes}
+        firsts: dict[object, str] = {}
+        for route in routes:
+            if (first := firsts.setdefault(route.shape, route.name)) != route.name:
+                raise InputError(f"The tools {first!r} and {route.name!r} have one route. Remove one.")
+        self._outside: Outside | None = None
+        if approved := {name: tool.forward_to for name, tool in tools.items() if tool.forward_to}:
+            from seatrial.gateway import outside
+
+            self._outside = outside.Outside(approved, environ)
+
+    async def close(self) -> None:
+        if self._outside:
+            await self._outside.close()
+
+    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+        # A client that joins "/orders" to its base address drops the part that names the service.
+        addressed = _ADDRESS.fullmatch(exchange.path)
+        variable, path = (None, exchange.path)
+        if addressed and addressed[1] in self.variables:
+            variable, path = addressed.groups()
+        path = re.sub("^/*", "/", path)
+        matches = [
+            (route, found)
+            for route in self._routes
+            if (found := route.match(exchange.method, variable, path)) is not None
+        ]
+        if len({route.variable for route, _ in matches}) != 1 or _LEAVES_ITS_SEGMENT.search(unquote(path)):
+            name = f"{exchange.method} {f'${variable}' if variable else ''}{path}"
+            arguments = msgspec.json.encode(arguments_of(exchange, {}, {}))
+            reply = await call_tool(visit, name, arguments, f"The suite has no route for {name}.")
+            await _send(exchange, reply, 200)
+        else:
+            await self._serve(matches[0][0].name, matches[0][1], path, exchange, visit)
+
+    async def _serve(
+        self, name: str, in_path: dict[str, str], path: str, exchange: Exchange, visit: Visit
+    ) -> None:
+        tool = visit.case.tools.get(name) or self._tools[name]
+        parameters = next((each.parameters for each in visit.toolbox.schemas if each.name == name), {})
+        arguments = msgspec.json.encode(arguments_of(exchange, in_path, parameters))
+        problem = f"The body is larger than {MAX_BODY >> 20} MB." if exchange.too_large else None
+        if tool.forward_to and any("/" in value or "\\" in value for value in in_path.values()):
+            problem = "403 An escaped slash could lead off the approved path."
+        if tool.forward_to and self._outside and not problem:
+            await self._outside.forward(name, path, arguments, exchange, visit)
+        else:
+            status = (tool if tool.route else self._tools[name]).status
+            await _send(exchange, await call_tool(visit, name, arguments, problem), status)
+
+
+async def _send(exchange: Exchange, reply: ToolReply, status: int) -> None:
+    headers = {"content-type": "application/json"}
+    if reply.error is not None:
+        stated = _ERROR_STATUS.match(reply.error)
+        status = int(stated[0]) if stated else 400 if reply.declared else 404
+        body = msgspec.json.encode({"error": reply.error})
+        if wait := _RETRY_AFTER.search(reply.error):
+            headers["retry-after"] = str(math.ceil(float(wait[1])))
+    elif isinstance(reply.result, str):
+        body = reply.result.encode()
+        headers = headers if reply.fault == "malformed" else {"content-type": "text/plain; charset=utf-8"}
+    else:
+        body = msgspec.json.encode(reply.result)
+    await exchange.send(status, b"" if status == 204 or exchange.method == "HEAD" else body, headers)
