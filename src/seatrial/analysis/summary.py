@@ -31,6 +31,7 @@ def summarize(results: RunResults) -> Summary:
     interval, error = _uncertainty(trials)
     tally = _tally(regular)
     costs = [each.cost_usd for each in trials.all if each.cost_usd is not None]
+    user_costs = [each.user_cost_usd for each in trials.all]
     ranked = any(each.measures for each in regular)
     return Summary(
         trials=TrialCounts(len(regular), statuses["passed"], statuses["failed"], statuses["errored"]),
@@ -53,6 +54,8 @@ def summarize(results: RunResults) -> Summary:
         reruns=len(trials.reruns),
         classification=classify(regular),
         ranking={name: mean(trials.means(name).values()) for name in RANKING_METRICS} if ranked else {},
+        satisfaction=mean([each.satisfaction for each in regular if each.satisfaction]),
+        user_cost_usd=None if None in user_costs else math.fsum(filter(None, user_costs)),
     )
 
 

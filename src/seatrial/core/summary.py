@@ -82,3 +82,7 @@ class Summary(Record, frozen=True):
     classification: Classification | None = None
     ranking: dict[str, float | None] = {}
     """A ranker's `ndcg` and `mrr`."""
+    satisfaction: float | None = None
+    """The simulated user's mean rating, from 1 to 5."""
+    user_cost_usd: float | None = 0
+    """What the simulated user cost, apart from `cost_usd`."""

@@ -20,12 +20,12 @@ from seatrial.report.terminal import fact_table
 from seatrial.report.text import counted, percent, plain, table
 
 _MOST_SHOWN = 20
-_SKILLS: dict[Skill, Text] = {
+SKILLS: dict[Skill, Text] = {
     "above_chance": Text("better than chance", "green"),
     "chance": Text("no better than chance", "red"),
     "unknown": Text("too few random labels of good and of bad work to tell its skill", "yellow"),
 }
-_SCORE_UNITS = (
+SCORE_UNITS = (
     "points more in the standard order",
     "points more for twice the length",
     "points more for its own model",
@@ -73,13 +73,13 @@ def print_calibration(console: Console, report: CalibrationReport) -> None:
         if mean := means.get(findings.name):
             whole = f"if people labelled all {counted(mean.trials, 'trial')} of run {report.run}"
             more += [
-                ("Mean", f"{_spelt(mean.mean, '.2f')} {whole}"),
-                ("Pass rate", _spelt(mean.pass_rate, ".0%")),
+                ("Mean", f"{spelt(mean.mean, '.2f')} {whole}"),
+                ("Pass rate", spelt(mean.pass_rate, ".0%")),
             ]
         _print_scores(console, findings, more)
     if loss := standing.screening_loss:
         state = "stays on" if standing.screening else "is off"
-        console.print(f"\nScreening {state}: it loses up to {_spelt(loss, '.1%')} of agreement with people.")
+        console.print(f"\nScreening {state}: it loses up to {spelt(loss, '.1%')} of agreement with people.")
     for change in standing.drift:
         console.print(
             plain(f"\nThe judge has drifted. {change} Older labels no longer correct it.", "yellow")
@@ -97,12 +97,12 @@ def print_recorded(console: Console, reports: Sequence[RecordedReport]) -> None:
 
 
 def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, str]]) -> None:
-    console.print(plain(f"\n{found.name}, on {counted(found.labels, 'label')}:"), _SKILLS[found.skill])
+    console.print(plain(f"\n{found.name}, on {counted(found.labels, 'label')}:"), SKILLS[found.skill])
     facts = [
-        ("Agreement", f"{percent(found.agreement)} on pass or fail, kappa {_figure(found.kappa)}"),
-        ("Correlation", f"Pearson {_figure(found.pearson)}, Spearman {_figure(found.spearman)}"),
-        ("Offset", f"{_spelt(found.offset, '+.2f')}, people less judge" if found.offset else "unknown"),
-        *_biases(found.biases, "+.2f", _SCORE_UNITS),
+        ("Agreement", f"{percent(found.agreement)} on pass or fail, kappa {figure(found.kappa)}"),
+        ("Correlation", f"Pearson {figure(found.pearson)}, Spearman {figure(found.spearman)}"),
+        ("Offset", f"{spelt(found.offset, '+.2f')}, people less judge" if found.offset else "unknown"),
+        *bias_facts(found.biases, "+.2f", SCORE_UNITS),
     ]
     if found.unscored:
         facts.append(("Unscored", f"the judge gave {found.unscored:,} of them no score from 1 to 5"))
@@ -115,11 +115,11 @@ def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, 
 
 
 def _print_pairs(console: Console, found: PairFindings) -> None:
-    console.print(f"On {counted(found.pairs, 'pair')}:", _SKILLS[found.skill])
+    console.print(f"On {counted(found.pairs, 'pair')}:", SKILLS[found.skill])
     facts = [
-        ("Accuracy", f"{percent(found.accuracy)}, kappa {' and '.join(map(_figure, found.kappa))}"),
+        ("Accuracy", f"{percent(found.accuracy)}, kappa {' and '.join(map(figure, found.kappa))}"),
         ("Same in both orders", percent(found.order_agreement)),
-        *_biases(found.biases, "+.0%", _PAIR_UNITS),
+        *bias_facts(found.biases, "+.0%", _PAIR_UNITS),
         *(
             (
                 f"People chose {label}",
@@ -131,15 +131,15 @@ def _print_pairs(console: Console, found: PairFindings) -> None:
     console.print(fact_table(facts))
 
 
-def _biases(biases: Biases, form: str, units: Sequence[str]) -> Iterable[tuple[str, str]]:
+def bias_facts(biases: Biases, form: str, units: Sequence[str]) -> Iterable[tuple[str, str]]:
     found = {"Position": biases.position, "Length": biases.length, "Self-preference": biases.self_preference}
     for (name, estimate), unit in zip(found.items(), units, strict=True):
-        yield f"{name} bias", f"{_spelt(estimate, form)} {unit}" if estimate else "not measured"
+        yield f"{name} bias", f"{spelt(estimate, form)} {unit}" if estimate else "not measured"
 
 
-def _spelt(estimate: Estimate, form: str) -> str:
+def spelt(estimate: Estimate, form: str) -> str:
     return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.2f}"

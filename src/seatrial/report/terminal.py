@@ -144,6 +144,9 @@ def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
     if latency := summary.latency_ms:
         spread = f"median {duration(latency.p50)}, p95 {duration(latency.p95)}, p99 {duration(latency.p99)}"
         facts.append(("Latency", spread))
+    if summary.satisfaction is not None:
+        cost = f"cost {dollars(summary.user_cost_usd)}, apart from the agent's"
+        facts.append(("Simulated user", f"satisfaction {summary.satisfaction:.2f} of 5; {cost}"))
     tokens = summary.tokens
     used = f", {tokens.input:,} tokens in and {tokens.output:,} out" if tokens.input and tokens.output else ""
     return [*facts, ("Cost", dollars(summary.cost_usd) + used)]

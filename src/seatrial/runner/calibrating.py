@@ -46,8 +46,14 @@ async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False
             fresh = await _judged_afresh(store, run, rated, calibration)
             add_sample(store, run.judge or "", sample_of(secrets.token_hex(6), fresh), asked_afresh=True)
             conclude(store, run)
-    standing = known_of(store, run.judge)[0]
-    return CalibrationReport(run.id, run.judge_models, standing, tuple(run_means(run, rated)))
+    return calibration_of(store, run)
+
+
+def calibration_of(store: Store, run: Run) -> CalibrationReport:
+    """What is known now of the run's judge. It writes nothing."""
+    standing, calibration = known_of(store, run.judge)
+    means = run_means(run, rate_run(store, run, calibration)) if calibration else ()
+    return CalibrationReport(run.id, run.judge_models, standing, tuple(means))
 
 
 async def _judged_afresh(store: Store, run: Run, rated: RatedRun, calibration: Calibration) -> RatedRun:

@@ -32,6 +32,12 @@ def recounted(store: Store, results: RunResults) -> RunResults:
     )
 
 
+def current_trial(store: Store, run: Run, trial: Trial) -> Trial:
+    """A label given through another run reaches this one's verdict, but not its stored scores."""
+    calibration = known_of(store, run.judge)[1]
+    return revise(trial, calibration) if calibration else trial
+
+
 def as_judged(store: Store, results: RunResults) -> RunResults:
     """A stored run with no correction and no label that lowers a score: the hardest baseline to match."""
     calibration = known_of(store, results.run.judge)[1]

@@ -14,7 +14,7 @@ from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.files.labels import LabelRow
 from seatrial.files.text import capped
-from seatrial.runner.ratings import in_drawing_order, judgements_of, key_of
+from seatrial.runner.ratings import Key, in_drawing_order, judgements_of, key_of
 from seatrial.runner.verdict import conclude
 from seatrial.scoring.judge.evidence import gather
 from seatrial.store import labels
@@ -38,21 +38,21 @@ def judged_suite(store: Store, run: Run) -> Suite:
 def review_items(
     store: Store, run: Run, *, sample: int | None = None, every: bool = False
 ) -> list[ReviewItem]:
-    """The scores that wait for a person; or those of a random `sample` of trials, which is recorded; or all."""
+    """The scores that wait for a person, disputed or drawn; or a new random `sample` of trials; or all."""
     suite = judged_suite(store, run)
     assert suite.judge
-    drawn = None
     if sample:
-        judged = [key_of(trial) for trial in store.trials(run.id) if judgements_of(trial)]
-        drawn = set(in_drawing_order(run, judged)[:sample])
         labels.add_draw(store.db, run.id, sample)
+    drawn = _drawn(store, run, sample or max(labels.draw_sizes(store.db, run.id), default=0))
     cases, known = {case.id: case for case in suite.cases}, labels.all_labels(store.db)
     items: dict[str, ReviewItem] = {}
     for trial in store.trials(run.id):
         for judgement in judgements_of(trial):
             label, case = known.get(judgement.subject), cases[trial.result.case]
+            # Whoever labels a sample should not learn what the judge made of it.
             flags = sorted(NEEDS_REVIEW.intersection(judgement.flags))
-            wanted = key_of(trial) in drawn if drawn is not None else every or (flags and not label)
+            why = "drawn at random" if key_of(trial) in drawn else "; ".join(_WHY[flag] for flag in flags)
+            wanted = key_of(trial) in drawn if sample else every or (why and not label)
             if wanted and judgement.subject not in items:
                 evidence = gather(case, trial.trace, suite.judge.trace_tokens)
                 questions = {each.name: each.description for each in suite.judge.dimensions_of(case)}
@@ -67,7 +67,7 @@ def review_items(
                     case=case.id,
                     repeat=trial.result.repeat,
                     dimension=judgement.name,
-                    why="drawn at random" if sample else "; ".join(_WHY[flag] for flag in flags),
+                    why=why,
                     by=label.by if label else "",
                 )
     return sorted(items.values(), key=lambda item: (item.case, item.repeat))
@@ -105,6 +105,11 @@ def withdraw_label(store: Store, run: Run, reference: str) -> Evaluation:
     with store.claim(run.id):
         labels.remove_labels(store.db, [subject])
         return conclude(store, run)
+
+
+def _drawn(store: Store, run: Run, size: int) -> set[Key]:
+    judged = [key_of(trial) for trial in store.trials(run.id) if judgements_of(trial)] if size else []
+    return set(in_drawing_order(run, judged)[:size])
 
 
 def _id_of(subject: str) -> str:

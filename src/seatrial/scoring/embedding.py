@@ -1,6 +1,7 @@
 """Texts as unit vectors, from a local ONNX model or an embeddings endpoint."""
 
 import asyncio
+import math
 import os
 from collections.abc import Sequence
 from itertools import islice
@@ -20,7 +21,7 @@ Vector = NDArray[np.float32]
 
 _DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _PIECES_A_CALL = 64
-# Models ignore or refuse what lies past their limit, so a text is embedded in pieces of this many bytes.
+# Models ignore or refuse what lies past their limit, so a text is embedded in pieces of about this many bytes.
 _LOCAL_PIECE, _HOSTED_PIECE = 500, 4000
 
 
@@ -75,14 +76,15 @@ class Embedder:
 
 def _pieces(text: str, size: int) -> list[str]:
     """Of about equal length, and cut between words where there are any."""
-    content = " ".join(text.split()).encode(errors="replace")
+    content = " ".join(text.split())
+    most = size * len(content) // len(content.encode(errors="replace"))
     pieces, start = [], 0
-    while (left := len(content) - start) > size:
-        end = start + left // -(-left // size)
-        end = max(content.rfind(b" ", (start + end) // 2, end), 0) or end
+    while (left := len(content) - start) > most:
+        end = start + left // math.ceil(left / most)
+        end = max(content.rfind(" ", (start + end) // 2, end), 0) or end
         pieces.append(content[start:end])
         start = end
-    return [piece.decode(errors="ignore") for piece in (*pieces, content[start:])]
+    return [*pieces, content[start:]]
 
 
 def _load(name: str) -> Any:

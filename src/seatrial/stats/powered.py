@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seatrial.core.calibration import Estimate
 from seatrial.stats.student import t_quantile
@@ -41,8 +42,7 @@ def _interval(
     if not unseen:
         return mean, mean, mean
     centred = guess - guess.mean()
-    spread = float(centred @ centred)
-    weight = min(1, max(0, float(centred @ truth) / spread)) if spread > 1e-12 else 0
+    weight = _weight(truth - mean, centred)
     least, most = bounds
     value = min(most, max(least, mean + weight * float(np.mean(population) - guess.mean())))
     freedom = n - (2 if weight else 1)
@@ -53,3 +53,10 @@ def _interval(
     low = value - max(half, missed * (value - least))
     high = value + max(half, missed * (most - value))
     return value, max(least, low), min(most, high)
+
+
+def _weight(truth: NDArray[np.float64], guess: NDArray[np.float64]) -> float:
+    """Both are centred. Below a correlation of 1/sqrt(n-2), fitting a weight adds more noise than it removes."""
+    together, spread = float(guess @ truth), float(guess @ guess)
+    useful = together > 1e-9 and together**2 * (len(truth) - 2) > spread * float(truth @ truth)
+    return min(1, together / spread) if useful else 0

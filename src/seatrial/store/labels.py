@@ -1,13 +1,14 @@
 """People's labels, the random samples drawn for them, and what they have shown about each judge."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from seatrial.core.base import Record
 from seatrial.core.calibration import Label, Sample, Standing
-from seatrial.store import codec
+from seatrial.store import codec, stamps
 from seatrial.store.database import Database
 from seatrial.store.schema import calibrations, draws, labels
 
@@ -28,12 +29,12 @@ def all_labels(db: Database) -> dict[str, Label]:
 
 def save_labels(db: Database, given: Mapping[str, Label]) -> None:
     rows = [{"team": db.team, "subject": key, "body": codec.encode(given[key])} for key in sorted(given)]
-    with db.write() as connection:
+    with _changing(db) as connection:
         connection.execute(db.replace_body(labels), rows)
 
 
 def remove_labels(db: Database, subjects: Collection[str]) -> None:
-    with db.write() as connection:
+    with _changing(db) as connection:
         connection.execute(labels.delete().where(labels.c.team == db.team, labels.c.subject.in_(subjects)))
 
 
@@ -61,5 +62,12 @@ def _get(db: Database, table: sa.Table, kind: type[T], **key: str) -> T | None:
 
 
 def _put(db: Database, table: sa.Table, value: object, **key: str) -> None:
-    with db.write() as connection:
+    with _changing(db) as connection:
         connection.execute(db.replace_body(table), {"team": db.team, "body": codec.encode(value), **key})
+
+
+@contextmanager
+def _changing(db: Database) -> Iterator[sa.Connection]:
+    with db.write() as connection:
+        yield connection
+        stamps.renew(db, connection, stamps.LABELS)

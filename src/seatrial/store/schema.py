@@ -83,6 +83,8 @@ runs = sa.Table(
     _required("visible", sa.Boolean),
     _required("next_position", sa.Integer),
     _required("totals", sa.LargeBinary),
+    # New with every change to the run or its trials; see `stamps`.
+    sa.Column("stamp", sa.Text),
     sa.UniqueConstraint("team", "id", name="runs_id"),
     sa.Index("runs_by_time", "team", "started_at"),
     sa.Index("runs_by_suite", "team", "suite", "started_at"),
@@ -166,4 +168,35 @@ spend = sa.Table(
     _required("usd", sa.Float),
     sa.Index("spend_by_time", "team", "at"),
     sa.Index("spend_by_run", "team", "run_id"),
+)
+
+# A topic's stamp is renewed in the transaction that changes it, which puts the figures made from it out of date.
+stamps = sa.Table("stamps", metadata, *_keys("team", "topic"), _required("body", sa.LargeBinary))
+
+# Only a cache: any row may be deleted.
+figures = sa.Table(
+    "figures",
+    metadata,
+    *_keys("team", "name"),
+    _required("basis", sa.Text),
+    _required("made_at", Moment),
+    _required("body", sa.LargeBinary),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    _required("digest", sa.Text, primary_key=True),
+    _required("team", AnyText),
+    _required("name", AnyText),
+    _required("body", sa.LargeBinary),
+    sa.UniqueConstraint("team", "name", name="tokens_name"),
+)
+
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    _required("digest", sa.Text, primary_key=True),
+    _required("token", sa.Text, sa.ForeignKey("tokens.digest", ondelete="CASCADE")),
+    _required("expires_at", Moment),
 )

@@ -34,7 +34,7 @@ def upgrade() -> None:
         "runs",
         sa.Column("key", _KEY, primary_key=True),
         *_required(sa.Text, "team", "id", "suite", "agent", "status", "case_list"),
-        *_optional(sa.Text, "label", "verdict", "suite_digest"),
+        *_optional(sa.Text, "label", "verdict", "suite_digest", "stamp"),
         *_required(sa.Boolean, "partial", "visible"),
         *_required(sa.DateTime, "started_at"),
         *_required(sa.Integer, "next_position"),
@@ -94,3 +94,25 @@ def upgrade() -> None:
     _bodies_by("labels", "team", "subject")
     _bodies_by("draws", "team", "run_id")
     _bodies_by("calibrations", "team", "judge")
+    _bodies_by("stamps", "team", "topic")
+
+    op.create_table(
+        "figures",
+        *_required(sa.Text, "team", "name", "basis"),
+        *_required(sa.DateTime, "made_at"),
+        *_required(sa.LargeBinary, "body"),
+        sa.PrimaryKeyConstraint("team", "name"),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("digest", sa.Text, primary_key=True),
+        *_required(sa.Text, "team", "name"),
+        *_required(sa.LargeBinary, "body"),
+        sa.UniqueConstraint("team", "name", name="tokens_name"),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("token", sa.Text, sa.ForeignKey("tokens.digest", ondelete="CASCADE"), nullable=False),
+        *_required(sa.DateTime, "expires_at"),
+    )
