@@ -9,7 +9,7 @@ from seatrial.analysis.trials import cases_of
 from seatrial.analysis.wording import counted, review
 from seatrial.core.errors import InputError
 from seatrial.core.judgement import Calibration
-from seatrial.core.run import RunResults
+from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Trial
 from seatrial.core.verdict import Reason, Verdict
 from seatrial.runner.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
