@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from seatrial.core.base import Json, Record
+from seatrial.core.base import Json, Record, digest
 from seatrial.core.trace import Trace
 
 Status = Literal["passed", "failed", "errored"]
@@ -24,6 +24,13 @@ class Score(Record, frozen=True):
     reason: str = ""
     """What was expected and what happened."""
     details: Json = None
+    call: str | None = None
+    """The `call_key` of the tool call that made it fail, where one did."""
+
+
+def call_key(turn: int, name: str, args: Json) -> str:
+    """Unlike a position, it is the same in a whole trace and in one turn of a conversation."""
+    return digest([turn, name, args])
 
 
 class Result(Record, frozen=True, gc=False):
