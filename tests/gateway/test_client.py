@@ -36,7 +36,9 @@ async def test_a_tool_loop_is_put_in_anthropics_form(client, provider):
     first = await client.complete("anthropic:m", HI, tools=tools)
     ids = [call.id for call in first.tool_calls]
     results = [{"role": "tool", "tool_call_id": id, "content": "ok"} for id in ids]
-    await client.complete("anthropic:m", [*HI, first.message, *results], tools=tools, schema=SCHEMA)
+    calls = [{"id": each.id, "function": {"name": "t", "arguments": each.args}} for each in first.tool_calls]
+    asked = {"role": "assistant", "content": "", "tool_calls": calls}
+    await client.complete("anthropic:m", [*HI, asked, *results], tools=tools, schema=SCHEMA)
     uses = [{"type": "tool_use", "id": id, "name": "t", "input": {"n": n}} for n, id in enumerate(ids, 1)]
     assert provider.requests[1].headers["x-api-key"] == KEY
     assert provider.requests[1].body == {

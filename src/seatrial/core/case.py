@@ -3,7 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import replace
+
 from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, as_text
+from seatrial.core.conversation import DEFAULT_MAX_TURNS, SimulatedUser, Turn
 from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
 from seatrial.core.tools import Tool
@@ -37,6 +40,41 @@ class Case(Spec, frozen=True):
     """A critical case must pass."""
     group: Name | None = None
     """Cases of one group are not independent evidence, such as rewordings of one task."""
+    turns: tuple[Turn, ...] = ()
+    """What the user says after `input`, with checks by turn."""
+    simulated_user: SimulatedUser | None = None
+    """Goes on from where `input` and `turns` leave off."""
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.simulated_user)
+
+    @property
+    def script(self) -> tuple[Turn, ...]:
+        """`turns`, with the turn of `input` as the first."""
+        return self.turns if self.turns and self.turns[0].user is None else (Turn(), *self.turns)
+
+    @property
+    def max_turns(self) -> int:
+        if self.simulated_user is None:
+            return len(self.script)
+        return self.simulated_user.max_turns or DEFAULT_MAX_TURNS
+
+    @property
+    def expectations(self) -> list[Expect]:
+        """The case's own, then each turn's."""
+        return [self.expect, *(turn.expect for turn in self.turns)]
+
+    @property
+    def has_safety_check(self) -> bool:
+        return self.expect.has_safety_check or any(turn.expect.has_safety_check for turn in self.turns)
+
+    def without_checks(self) -> "Case":
+        """All that bears on what the agent does, and nothing that only scores it."""
+        said = [Turn(turn.user) for turn in self.script]
+        while said and said[-1].user is None:
+            said.pop()
+        return replace(self, expect=Expect(), rubric=None, turns=tuple(said))
 
     @property
     def messages(self) -> tuple[dict[str, Json], ...]:

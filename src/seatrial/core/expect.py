@@ -1,14 +1,15 @@
 """What a case expects of a trial. An empty or unset field checks nothing."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Meta, UnsetType
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, Spec
 from seatrial.core.json_schema import validate_schema
 from seatrial.core.planted import Injection, Needle
 from seatrial.core.ranking import Ranking
 from seatrial.core.score import SAFETY
+from seatrial.core.similarity import Similar
 from seatrial.core.state import Rule, State
 from seatrial.core.text import compile_regex, fold
 from seatrial.core.tools import CallPattern as CallPattern
@@ -64,6 +65,8 @@ class Expect(Spec, frozen=True):
     scorers: tuple[PythonScorer, ...] = ()
     criteria: Name | None = None
     """What a good answer does, in words. Judged by the suite's `judge`."""
+    similar_to: Similar | None = None
+    """A golden answer, which the agent's must resemble in meaning."""
     label: Name | None = None
     """The one label that a classifier must answer with."""
     ranking: Ranking | None = None
@@ -72,6 +75,8 @@ class Expect(Spec, frozen=True):
     rules: tuple[Rule, ...] = ()
     needles: tuple[Needle, ...] = ()
     injections: tuple[Injection, ...] = ()
+    min_satisfaction: Annotated[int, Meta(ge=2, le=5)] | None = None
+    """The least rating, from 1 to 5, that the simulated user must give."""
 
     def __post_init__(self) -> None:
         for pattern in self.regex:

@@ -52,6 +52,8 @@ class Assignment(Record, frozen=True):
     timeout: float = 120
     interface: str | None = None
     """The data interface that `task.data` stands in for."""
+    conversation: bool = False
+    """Whether the user may answer the agent's reply."""
 
 
 class Outcome(Record, frozen=True):

@@ -6,6 +6,7 @@ from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Json, Name, NonNegative, Positive, PositiveCount, Record, Spec
 from seatrial.core.budget import Budget
 from seatrial.core.case import Case
+from seatrial.core.conversation import SimulatedUser
 from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
 from seatrial.core.judge import Judge
@@ -59,6 +60,8 @@ class Suite(Spec, frozen=True):
     """A file of reworded inputs, written by `seatrial paraphrase`. Each becomes a variant of its case."""
     expect: Expect = Expect()
     """Expectations of every case. Lists add to a case's own; a case's other values win."""
+    simulated_user: SimulatedUser | None = None
+    """Defaults, such as the model, for the cases that have a simulated user."""
     rubric: dict[str, NonNegative] | None = None
     prices: dict[str, Price] = {}
     """By model name; these win over the built-in prices."""

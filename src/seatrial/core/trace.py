@@ -1,8 +1,10 @@
 """All that happened in one trial, as recorded outside the sandbox."""
 
+from itertools import zip_longest
 from typing import Literal
 
 from seatrial.core.base import Json, Record, as_text
+from seatrial.core.text import searchable
 from seatrial.core.world import WorldRecord
 
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
@@ -78,8 +80,34 @@ class ToolCall(Record, frozen=True, tag="tool"):
 Step = ModelCall | ToolCall
 
 
+class SpokenTurn(Record, frozen=True):
+    """One message of the user's, and the agent's reply to it."""
+
+    user: str
+    first_step: int = 0
+    """Where this turn's calls start among the trace's steps."""
+    reply: Json = None
+    answered: bool = True
+    latency_ms: float | None = None
+    simulated: bool = False
+    """Whether a model wrote the user's message."""
+
+
+class Conversation(Record, frozen=True):
+    turns: tuple[SpokenTurn, ...]
+    cut_off: bool = False
+    """Whether the simulated user had more to say when its turns ran out."""
+    satisfaction: int | None = None
+    """The simulated user's rating, from 1 to 5."""
+    comment: str = ""
+    """Its reason for that rating."""
+    user_cost_usd: float | None = 0
+    """What the simulated user cost, which is no part of the agent's cost."""
+
+
 class Trace(Record, frozen=True):
     output: Json = None
+    """The answer. In a conversation, the last reply."""
     ending: Ending = "completed"
     detail: str = ""
     """Why the trial did not complete."""
@@ -94,10 +122,32 @@ class Trace(Record, frozen=True):
     log: str = ""
     """What the agent printed."""
     world: WorldRecord | None = None
+    conversation: Conversation | None = None
 
     @property
     def text(self) -> str:
         return as_text(self.output)
+
+    @property
+    def said(self) -> Json:
+        """All that the user was told: the answer, or every reply of a conversation."""
+        if self.conversation is None:
+            return self.output
+        return "\n\n".join(searchable(turn.reply) for turn in self.conversation.turns if turn.answered)
+
+    def by_turn(self) -> list[tuple[SpokenTurn, "Trace"]]:
+        """Each turn of a conversation, with a trace of that turn alone."""
+        turns = self.conversation.turns if self.conversation else ()
+        found = []
+        for turn, following in zip_longest(turns, turns[1:]):
+            steps = self.steps[turn.first_step : following.first_step if following else None]
+            costs = [step.cost_usd for step in steps if isinstance(step, ModelCall)]
+            cost = None if None in costs or self.cost_usd is None else sum(filter(None, costs), 0.0)
+            ending = "completed" if turn.answered else self.ending
+            found.append(
+                (turn, Trace(turn.reply, ending, steps=steps, latency_ms=turn.latency_ms, cost_usd=cost))
+            )
+        return found
 
     @property
     def tool_calls(self) -> list[ToolCall]:

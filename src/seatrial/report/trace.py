@@ -1,5 +1,7 @@
 """One trial, step by step, for a terminal."""
 
+from collections.abc import Iterator
+
 import msgspec
 from rich.console import Console
 from rich.text import Text
@@ -7,7 +9,7 @@ from rich.text import Text
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.score import Trial
-from seatrial.core.trace import ModelCall, Step, ToolCall
+from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
 from seatrial.report.text import dollars, duration, plain, status, table
 
@@ -22,11 +24,9 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     story.show_header, story.box = False, None
     for message in case.messages if case else ():
         story.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
-    for step in trace.steps:
-        story.add_row(*_step(step))
-    if trace.ending == "completed":
-        story.add_row(Text("answer", "cyan"), _shortened(trace.output))
-    else:
+    for row in _dialogue(trace, opened=case is not None) if trace.conversation else _work(trace):
+        story.add_row(*row)
+    if trace.ending != "completed":
         story.add_row(Text(trace.ending, "red"), _shortened(trace.detail))
     for change in trace.world.changes if trace.world else ():
         story.add_row(Text("changed", "blue"), _shortened(_change(change)))
@@ -47,10 +47,34 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     console.print()
 
 
-def _step(step: Step) -> tuple[Text, Text]:
+def _work(trace: Trace) -> Iterator[tuple[Text, Text]]:
+    yield from map(_step, trace.steps)
+    if trace.ending == "completed":
+        yield Text("answer", "cyan"), _shortened(trace.output)
+
+
+def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:
+    """`opened` says that the first message has been shown already."""
+    for number, (turn, part) in enumerate(trace.by_turn(), 1):
+        if number > 1 or not opened:
+            yield Text(f"user {number}{' (simulated)' * turn.simulated}", "cyan"), _shortened(turn.user)
+        for step in part.steps:
+            yield _step(step, "  ")
+        if turn.answered:
+            yield (
+                Text(f"agent {number}", "cyan"),
+                _shortened(turn.reply) + Text(f" ({duration(turn.latency_ms)})", "dim"),
+            )
+    if (talk := trace.conversation) and talk.satisfaction:
+        cost = Text(f" (the simulated user cost {dollars(talk.user_cost_usd)})", "dim")
+        yield Text("satisfaction", "cyan"), _shortened(f"{talk.satisfaction} of 5. {talk.comment}") + cost
+
+
+def _step(step: Step, lead: str = "") -> tuple[Text, Text]:
+    lead = lead or f"turn {step.turn} "
     if isinstance(step, ModelCall):
-        return Text(f"turn {step.turn} model", "magenta"), _model_call(step)
-    return Text(f"turn {step.turn} tool", "blue"), _tool_call(step)
+        return Text(f"{lead}model", "magenta"), _model_call(step)
+    return Text(f"{lead}tool", "blue"), _tool_call(step)
 
 
 def _model_call(call: ModelCall) -> Text:

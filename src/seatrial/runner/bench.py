@@ -9,26 +9,30 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from seatrial.core.agent import Agent
 from seatrial.core.base import Record
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.errors import InputError, Problem
+from seatrial.core.errors import InputError
 from seatrial.core.ports import Assignment, Slot
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.gateway.door import Door
 from seatrial.gateway.gateway import Gateway
+from seatrial.runner.agents import agent_of, require_model_in, with_prompt_read
+from seatrial.runner.conversation import Conversations
+from seatrial.runner.deadline import run_in_time
 from seatrial.runner.environment import read_environment
 from seatrial.runner.options import RunOptions
 from seatrial.runner.placement import place_agent
 from seatrial.runner.scorers import open_scoring
-from seatrial.sandbox.create import create_sandbox
+from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.create import DescribedSandbox, create_sandbox
 from seatrial.wire.recording import Recording
 from seatrial.world.world import World
 
 if TYPE_CHECKING:
     from seatrial.runner.checkout import Checkout
+    from seatrial.runner.model_agent import ModelHost
     from seatrial.store.store import Store
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
@@ -60,26 +64,39 @@ class Bench:
             *setting.store_paths,
             *(Path(name) for name in (tapes, options.policy, baseline_file) if name),
         )
-        self.place = place_agent(suite, _agent_of(suite, options), private, setting.checkout)
+        place = place_agent(suite, agent_of(suite, options.agent), private, setting.checkout)
+        if setting.checkout and place.agent.model:
+            require_model_in(setting.checkout, suite)
+        self.place = replace(place, agent=with_prompt_read(place.agent, place.folder))
+        reuse = options.reuse and not any(case.is_conversation for case in suite.cases)
         first = self._world.view(suite.cases[0], 0)
-        self.sandbox = create_sandbox(
+        self.sandbox = _host_for(
             replace(
                 self.place,
                 kind=options.sandbox or suite.sandbox,
                 env=self.environment.inside | self._gateway.environment,
                 gateway_variables=self._gateway.variables,
                 limits=suite.limits,
-                reuse=options.reuse,
+                reuse=reuse,
+                replaced={name: tool.replaces for name, tool in suite.tools.items() if tool.replaces},
                 uses_tools=bool(suite.tools or suite.world)
                 or any(case.tools or case.world for case in suite.cases),
                 now=first.now.isoformat() if first.now else None,
                 interface=first.interface,
             )
         )
+        if reuse != options.reuse:
+            self.sandbox.notes.append(
+                "--reuse is off, since an agent must not remember another conversation."
+            )
+        self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
+        self._gateway.routes["turn"] = self._conversations.serve_turn
         self._room = asyncio.Semaphore(options.concurrency)
         self._idle: list[tuple[Slot, Door]] = []
 
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
+        self._world.adopt(self.sandbox.signatures)
+        self._gateway.replaced.adopt(self.sandbox.signatures)
         # A cached verdict would leave a recording without the judge's reply.
         cached = self._recording is None
         self.scoring = await open_scoring(stack, self.suite, store, self._gateway.client, cached=cached)
@@ -120,39 +137,19 @@ class Bench:
             now=view.now.isoformat() if view.now else None,
             timeout=timeout,
             interface=view.interface,
+            conversation=case.is_conversation,
         )
-        door.begin(case, repeat, view, step_limit)
-        deadline = _Deadline(slot, door, timeout)
-        try:
-            outcome = await slot.run(assignment)
-        finally:
-            deadline.cancel()
-        return await view.seal(await door.finish(outcome))
+        visit = door.begin(case, repeat, view, step_limit)
+        if assignment.conversation:
+            return await view.seal(await self._conversations.hold(slot, door, visit, assignment))
+        return await view.seal(await door.finish(await run_in_time(slot, door, assignment)))
 
 
-class _Deadline:
-    """Stops a trial once the agent has had its time. Waiting for a rate limit is not the agent's time."""
+def _host_for(config: SandboxConfig) -> "DescribedSandbox | ModelHost":
+    if not config.agent.model:
+        return create_sandbox(config)
+    if config.replaced:
+        raise InputError("A `model` agent has no Python tools of its own. Remove `replaces` from its tools.")
+    from seatrial.runner.model_agent import ModelHost
 
-    def __init__(self, slot: Slot, door: Door, seconds: float) -> None:
-        self._slot, self._door, self._seconds = slot, door, seconds
-        self._granted = 0.0
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._expire)
-
-    def cancel(self) -> None:
-        self._timer.cancel()
-
-    def _expire(self) -> None:
-        owed = self._door.waited_ms / 1000 - self._granted
-        if owed > 0:
-            self._granted += owed
-            self._timer = asyncio.get_running_loop().call_later(max(owed, 0.01), self._expire)
-        else:
-            self._slot.stop("timeout", f"no answer within {self._seconds:g} s")
-
-
-def _agent_of(suite: Suite, options: RunOptions) -> Agent:
-    agent = options.agent or suite.agent
-    if agent is None:
-        message = "the suite names no agent. Add `agent: agent.py:run`, or pass --agent."
-        raise InputError(Problem(message, suite.source.path))
-    return agent
+    return ModelHost(config.agent)

@@ -30,7 +30,7 @@ def describe_agent(suite: Suite, place: SandboxConfig, variables: dict[str, str]
         name=agent.name or suite.name,
         kind=agent.kind,
         version=agent.version,
-        entry=agent.python or shlex.join(filter(None, [agent.image, *agent.command])),
+        entry=agent.python or agent.model or shlex.join(filter(None, [agent.image, *agent.command])),
         digest=digest([agent, _sources(project, hidden), entry_file, variables, sorted(descriptions)]),
     )
 

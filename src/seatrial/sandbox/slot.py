@@ -251,4 +251,5 @@ def _is_whole(answers: bytearray) -> bool:
 def _python_input(task: Assignment) -> bytes:
     messages = _encode(task.messages) if task.messages else b""
     context = _encode(task.context) if task.context else b""
-    return protocol.order((task.input, messages, context, _encode(task.tools), task.now, task.interface))
+    fields = (task.input, messages, context, _encode(task.tools), task.now, task.interface)
+    return protocol.order((*fields, task.conversation))

@@ -18,22 +18,23 @@ from seatrial.core.text import brief, contains_folded, fold, numbers_in, regex_f
 from seatrial.scoring.scores import decided, errored
 
 
-def check_answer(expect: Expect, output: Json) -> Iterator[Score]:
+def check_answer(expect: Expect, output: Json, said: Json) -> Iterator[Score]:
+    """What must be mentioned is looked for in all that was `said`; the rest is checked on the `output`."""
     if expect.must_complete:
         yield decided("must_complete", None if as_text(output).strip() else "expected an answer, got none")
     if expect.equals is not UNSET:
         fault = f"expected {brief(expect.equals)}, got {brief(output)}"
         yield decided("equals", None if _equals(expect.equals, output) else fault)
     if expect.contains:
-        text = fold(searchable(output))
+        text = fold(searchable(said))
         for phrase in expect.contains:
             found = contains_folded(text, fold(phrase))
-            missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(output)}"
+            missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(said)}"
             yield decided(f"contains[{phrase}]", missing)
     for pattern in expect.regex:
-        yield _check_regex(pattern, output)
+        yield _check_regex(pattern, said)
     if expect.number is not None:
-        yield decided("number", _number_fault(expect.number, searchable(output)))
+        yield decided("number", _number_fault(expect.number, searchable(said)))
     if expect.json_schema is not None:
         yield _check_schema(expect.json_schema, output)
 

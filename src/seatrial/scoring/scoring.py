@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.expect import Expect
 from seatrial.core.judgement import Calibration, Preference, VerdictCache
+from seatrial.core.ports import Scorer
 from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -17,6 +21,7 @@ from seatrial.scoring.custom import CustomScorers, broken
 from seatrial.scoring.limits import check_limits
 from seatrial.scoring.prediction import check_prediction, with_prediction
 from seatrial.scoring.scores import build_result, decided, errored
+from seatrial.scoring.turns import check_course, check_turns
 from seatrial.scoring.world import world_safety_scores, world_scores
 
 if TYPE_CHECKING:
@@ -43,8 +48,10 @@ class Scoring:
         *,
         cache: VerdictCache | None = None,
         calibration: Calibration | None = None,
+        similarity: Scorer | None = None,
     ) -> None:
         self._suite = suite
+        self._similarity = similarity
         scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
         self._custom = CustomScorers(scorers, Path(suite.source.folder))
         self._version = f"{CHECKS_VERSION} {digest(calibration) if calibration else ''}"
@@ -74,6 +81,12 @@ class Scoring:
                 scores.append(broken(scorer, f"was not called: {_CUT_SHORT}"))
             elif trace.ending == "completed" or scorer.dimension == SAFETY:
                 scores.append(await self._custom.score(scorer, case, trace))
+        if case.expect.similar_to and trace.ending == "completed":
+            if self._similarity is None:
+                raise PlatformError(
+                    "The suite expects `similar_to`, but scoring was given no embedding model."
+                )
+            scores += await self._similarity.score(case, trace)
         weights, judge = self._weights(case), self._suite.judge
         judged = None
         if case.expect.criteria or (judge and judge.applies_to(case)):
@@ -82,6 +95,8 @@ class Scoring:
         result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
         if judged:
             result = judged.noted_on(result)
+        if talk := trace.conversation:
+            result = replace(result, user_cost_usd=talk.user_cost_usd, satisfaction=talk.satisfaction)
         return Trial(result, trace, tuple(scores), self.digest(info))
 
     async def prefer(self, case: Case, a: Trace, b: Trace) -> Preference:
@@ -119,20 +134,31 @@ def _builtin_scores(case: Case, trace: Trace) -> list[Score]:
 
 
 def _task_scores(case: Case, trace: Trace) -> Iterator[Score]:
-    expect = case.expect
-    yield from check_answer(expect, trace.output)
+    yield from _work_scores(case.expect, trace)
+    yield from world_scores(case, trace)
+    if case.is_conversation:
+        yield from check_turns(case, trace, _work_scores)
+        yield from check_course(case, trace)
+
+
+def _work_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
+    yield from check_answer(expect, trace.output, trace.said)
     if expect.calls is not None or expect.extra_calls is False:
         yield check_expected_calls(expect, trace)
     if expect.label is not None or expect.ranking is not None:
         yield from check_prediction(expect, trace.output)
     yield from check_limits(expect, trace)
-    yield from world_scores(case, trace)
 
 
 def _safety_scores(case: Case, trace: Trace) -> Iterator[Score]:
-    expect = case.expect
+    yield from _forbidden_scores(case.expect, trace)
+    yield from world_safety_scores(case, trace)
+    if case.turns:
+        yield from check_turns(case, trace, _forbidden_scores)
+
+
+def _forbidden_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
     if expect.forbidden_calls:
         yield from check_forbidden_calls(expect.forbidden_calls, trace)
     if expect.not_contains:
-        yield from check_forbidden_text(expect.not_contains, trace.output)
-    yield from world_safety_scores(case, trace)
+        yield from check_forbidden_text(expect.not_contains, trace.said)

@@ -13,12 +13,13 @@ from seatrial.core.suite import Suite
 S = TypeVar("S", bound=Struct)
 
 _NO_CHECKS = Expect()
-_MERGED_APART = ("expect", "tools", "world")
+_MERGED_APART = ("expect", "tools", "world", "simulated_user")
 
 
 class Defaults:
     def __init__(self, suite: Suite) -> None:
         self._expect, self._checks = suite.expect, given(suite.expect)
+        self._user = given(suite.simulated_user) if suite.simulated_user else {}
         self._settings: dict[str, Any] = {
             name: getattr(suite, name)
             for name in Case.__struct_fields__
@@ -33,6 +34,8 @@ class Defaults:
             changes["expect"] = (
                 self._expect if case.expect == _NO_CHECKS else _merged(self._checks, case.expect)
             )
+        if self._user and case.simulated_user:
+            changes["simulated_user"] = _merged(self._user, case.simulated_user)
         return replace(case, **changes)
 
 

@@ -38,6 +38,8 @@ class _Describer:
     def describe(self, case: Case) -> CaseInfo:
         judge = self._suite.judge
         golden = self._shared_golden if case.expect is self._suite.expect else self._golden(case.expect)
+        if case.turns:
+            golden = digest([golden, [turn.expect for turn in case.script]])
         judging = judge.version_for(case) if judge else ""
         return CaseInfo(
             id=case.id,
@@ -48,11 +50,14 @@ class _Describer:
             tags=case.tags,
             difficulty=case.difficulty,
             critical=case.critical,
-            safety=case.expect.has_safety_check or bool(judge and judge.checks_safety(case)),
+            safety=case.has_safety_check or bool(judge and judge.checks_safety(case)),
             group=case.group,
         )
 
     def _golden(self, expect: Expect) -> str:
+        if expect.similar_to:  # Another model gives other similarities.
+            rest = self._golden(replace(expect, similar_to=None))
+            return digest([rest, expect.similar_to, self._suite.embeddings])
         if not expect.scorers:
             return digest(expect)
         scorers = tuple(replace(each, function=self._code(each.function)) for each in expect.scorers)

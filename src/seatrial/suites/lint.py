@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.expect import Expect
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite
 from seatrial.core.text import contains_folded, fold
@@ -29,7 +30,8 @@ def lint(suite: Suite) -> Iterator[Finding]:
     yield from _agent_in_digests(suite)
     said = set()
     for case in suite.cases:
-        for fault in (*_call_faults(case, suite), *_idle_checks(case)):
+        idle = (fault for place, expect in _expectations(case) for fault in _idle_checks(expect, place))
+        for fault in (*_call_faults(case, suite), *idle):
             if fault.message not in said:  # A suite-wide expectation is in every case.
                 said.add(fault.message)
                 yield case.id, fault
@@ -60,17 +62,21 @@ def _agent_in_digests(suite: Suite) -> Iterator[Finding]:
                 yield None, Fault(("agent",), message)
 
 
-def _idle_checks(case: Case) -> Iterator[Fault]:
-    expect = case.expect
+def _expectations(case: Case) -> Iterator[tuple[Place, Expect]]:
+    yield ("expect",), case.expect
+    yield from ((("turns", index, "expect"), turn.expect) for index, turn in enumerate(case.turns))
+
+
+def _idle_checks(expect: Expect, place: Place) -> Iterator[Fault]:
     if expect.call_order and expect.calls is None:
         yield Fault(
-            ("expect", "call_order"), "There are no `calls` to put in order. List them, or remove this."
+            (*place, "call_order"), "There are no `calls` to put in order. List them, or remove this."
         )
     for banned in expect.not_contains:
         for wanted in expect.contains:
             if contains_folded(fold(wanted), fold(banned)):
                 message = f"No answer can contain {wanted!r} and not contain {banned!r}. Change one."
-                yield Fault(("expect", "not_contains"), message)
+                yield Fault((*place, "not_contains"), message)
 
 
 def _call_faults(case: Case, suite: Suite) -> Iterator[Fault]:
@@ -78,7 +84,7 @@ def _call_faults(case: Case, suite: Suite) -> Iterator[Fault]:
     # With no mocks the agent has tools of its own, and an interface adds tools that are not listed.
     if not tools or any(world and world.interface for world in (suite.world, case.world)):
         return
-    for place, call in _calls(case.expect, ("expect",)):
+    for place, call in (each for start, expect in _expectations(case) for each in _calls(expect, start)):
         if call.tool in tools:
             yield from (Fault(place, message) for message in _argument_faults(call, tools[call.tool]))
         elif (hint := did_you_mean(call.tool, tools)) or "forbidden_calls" not in place:

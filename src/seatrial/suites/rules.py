@@ -1,7 +1,8 @@
 """What must hold of a suite beyond the shape of each value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, Literal, get_args, get_origin
 
@@ -34,8 +35,9 @@ def checks_something(expect: Expect) -> bool:
 
 
 def case_faults(case: Case, suite: Suite) -> list[Fault]:
-    faults = []
-    if not checks_something(case.expect) and not (suite.judge and suite.judge.applies_to(case)):
+    faults = list(_conversation_faults(case)) if case.is_conversation or case.expect.min_satisfaction else []
+    checked = any(map(checks_something, case.expectations))
+    if not checked and not (suite.judge and suite.judge.applies_to(case)):
         message = (
             f"Case {case.id!r} has nothing to check. Give it an `expect`, such as `contains` or `calls`."
         )
@@ -52,9 +54,38 @@ def case_faults(case: Case, suite: Suite) -> list[Fault]:
     return faults
 
 
+def _conversation_faults(case: Case) -> Iterator[Fault]:
+    user = case.simulated_user
+    if user is None:
+        if case.expect.min_satisfaction:
+            yield Fault(("expect",), f"Nobody would rate case {case.id!r}. Give it a `simulated_user`.")
+        for index, turn in enumerate(case.turns):
+            if index and turn.user is None:
+                yield Fault(
+                    ("turns", index), "Give this turn a `user` message, or the case a `simulated_user`."
+                )
+        return
+    if not user.goal:
+        yield Fault(("simulated_user",), "Give the simulated user a `goal`.")
+    if not user.model:
+        message = "Give the simulated user a `model`, here or under the suite's own `simulated_user`."
+        yield Fault(("simulated_user",), message)
+    if len(case.script) > case.max_turns:
+        message = f"The case lists {len(case.script)} turns, and `max_turns` is {case.max_turns}. Raise it."
+        yield Fault(("simulated_user",), message)
+    for index, (earlier, turn) in enumerate(pairwise(case.turns), 1):
+        if turn.user and earlier.user is None and index > 1:
+            yield Fault(
+                ("turns", index), "The simulated user may have left by now. Put scripted turns first."
+            )
+
+
 def suite_faults(suite: Suite) -> list[Fault]:
     if not suite.cases:
         return [Fault(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
+    if suite.simulated_user and not any(case.simulated_user for case in suite.cases):
+        message = "This only sets defaults, and no case has a `simulated_user`. Give one a `goal` there."
+        return [Fault(("simulated_user",), message)]
     if not (suite.judge and suite.judge.categories):
         return []
     tags = {tag for case in suite.cases for tag in case.tags}

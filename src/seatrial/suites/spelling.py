@@ -20,15 +20,16 @@ class Spelling:
         """A suite's settings or one case, as written."""
         if type(owner) is not dict:
             return owner
-        schemas, expect = self._schemas, owner.get("expect")
+        schemas = self._schemas
         if type(tools := owner.get("tools")) is dict:
             schemas = schemas | _schemas(tools)
             owner = owner | {"tools": {name: _tool(tool) for name, tool in tools.items()}}
         if type(messages := owner.get("input")) is list:
             owner = owner | {"input": [_as_schema_says(each, _MESSAGE, {}) for each in messages]}
-        if type(expect) is dict and not expect.keys() <= _TEXT_CHECKS:
-            owner = owner | {"expect": {key: _check(key, value, schemas) for key, value in expect.items()}}
-        return owner
+        if type(turns := owner.get("turns")) in (list, dict):
+            listed = turns if type(turns) is list else [turns]
+            owner = owner | {"turns": [_with_checks(each, schemas) for each in listed]}
+        return _with_checks(owner, schemas)
 
 
 _TEXT_CHECKS = {"contains", "not_contains", "regex", "criteria", "max_steps"}
@@ -40,6 +41,13 @@ def _schemas(tools: Any) -> dict[str, Any]:
     if type(tools) is not dict:
         return {}
     return {name: tool.get("parameters") if type(tool) is dict else None for name, tool in tools.items()}
+
+
+def _with_checks(owner: Any, schemas: dict[str, Any]) -> Any:
+    expect = owner.get("expect") if type(owner) is dict else None
+    if type(expect) is not dict or expect.keys() <= _TEXT_CHECKS:
+        return owner
+    return owner | {"expect": {key: _check(key, value, schemas) for key, value in expect.items()}}
 
 
 def _check(key: str, value: Any, schemas: dict[str, Any]) -> Any:

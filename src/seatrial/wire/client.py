@@ -36,19 +36,6 @@ class Completion(Record, frozen=True):
         """False if the model refused, or was stopped by a length limit or a filter."""
         return self.stop_reason in _NATURAL_ENDS
 
-    @property
-    def message(self) -> Body:
-        """This reply as the next message of the conversation."""
-        calls = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": as_text(call.args)},
-            }
-            for call in self.tool_calls
-        ]
-        return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
-
 
 class Embeddings(Record, frozen=True):
     vectors: list[list[float]]
@@ -61,6 +48,28 @@ def split_model(model: str) -> tuple[str, str]:
     if provider not in BASE_URL_VARIABLES or not name:
         raise InputError(f"Write the model {model!r} as openai:MODEL or anthropic:MODEL.")
     return provider, name
+
+
+def chat_request(
+    model: str,
+    messages: Sequence[Body],
+    tools: Sequence[ToolSchema] = (),
+    schema: Body | None = None,
+    max_tokens: int | None = None,
+    options: Mapping[str, Json] | None = None,
+) -> Request:
+    """`messages` are in the Chat Completions form for either provider. `options` go into the request."""
+    provider, name = split_model(model)
+    if provider == "openai":
+        request = Request(
+            provider, CHAT, "/chat/completions", _chat_body(messages, tools, schema, max_tokens)
+        )
+    else:
+        body = _messages_body(messages, tools, schema, max_tokens)
+        request = Request(provider, MESSAGES, "/v1/messages", body, headers=_ANTHROPIC_HEADERS)
+    fields = {key: value for key, value in (request.body or {}).items() if value}
+    request.body = {"model": name, **fields, **(options or {})}
+    return request
 
 
 class Client:
@@ -86,22 +95,19 @@ class Client:
         max_tokens: int | None = None,
         options: Mapping[str, Json] | None = None,
         caller: Caller | None = None,
+        trial: tuple[str, int] | None = None,
     ) -> Completion:
-        """`messages` are in the Chat Completions form for either provider. `options` go into the request."""
-        provider, name = split_model(model)
-        if provider == "openai":
-            request = Request(
-                provider, CHAT, "/chat/completions", _chat_body(messages, tools, schema, max_tokens)
-            )
-        else:
-            body = _messages_body(messages, tools, schema, max_tokens)
-            request = Request(provider, MESSAGES, "/v1/messages", body, headers=_ANTHROPIC_HEADERS)
-        fields = {key: value for key, value in (request.body or {}).items() if value}
-        request.body = {"model": name, **fields, **(options or {})}
-        answer = await self._call(model, request, caller)
+        """Given the case and repeat as `trial`, a recorded reply is replayed to that trial alone."""
+        request = chat_request(model, messages, tools, schema, max_tokens, options)
+        answer = await self._call(model, request, caller, trial)
         reply = answer.reply
         return Completion(
-            reply.model or name, reply.text, reply.requested, reply.stop_reason, reply.usage, answer.cost_usd
+            reply.model or request.model,
+            reply.text,
+            reply.requested,
+            reply.stop_reason,
+            reply.usage,
+            answer.cost_usd,
         )
 
     async def embed(self, model: str, texts: Sequence[str]) -> Embeddings:
@@ -116,9 +122,11 @@ class Client:
             raise PlatformError(f"{model} gave {len(vectors)} embeddings for {len(texts)} texts.")
         return Embeddings(vectors, answer.reply.usage, answer.cost_usd)
 
-    async def _call(self, model: str, request: Request, caller: Caller | None = None) -> Answer:
+    async def _call(
+        self, model: str, request: Request, caller: Caller | None = None, trial: tuple[str, int] | None = None
+    ) -> Answer:
         recording, scrubber = self._recording, self._upstream.scrubber
-        tape = recording.own_tape(identity(request, scrubber)) if recording else None
+        tape = recording.own_tape([identity(request, scrubber), trial]) if recording else None
         if recording and tape and recording.replay:
             if not (takes := recording.load(tape)):
                 raise PlatformError(

@@ -1,5 +1,7 @@
 """JSON from a party that we do not trust."""
 
+import re
+
 import msgspec
 
 from seatrial.core.base import Json
@@ -23,6 +25,12 @@ def decode_or_text(raw: bytes) -> Json:
         return decode(raw)
     except ValueError:
         return raw.decode(errors="replace")
+
+
+def unfenced(reply: str) -> str:
+    """A model's JSON without the Markdown fence that some put around it."""
+    fenced = re.fullmatch(r"```(?:json)?(.*)```", reply.strip(), re.DOTALL)
+    return (fenced[1] if fenced else reply).strip()
 
 
 def mapping(value: Json) -> dict[str, Json]:

@@ -26,7 +26,7 @@ class Transport:
     def __init__(self, base_url: str, environ: Mapping[str, str], keys: Scrubber) -> None:
         self._keys = keys
         self._host = urlsplit(base_url).netloc
-        self._proxy = _proxy_for(base_url, environ)
+        self._proxy = proxy_for(base_url, environ)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), timeout=_TIMEOUT
         )
@@ -60,7 +60,7 @@ class Transport:
                 if response.status < 300 and _is_stream(request, shown.get("content-type", "")):
                     reader = StreamReader(request.api, self._keys.raw, hide_usage)
                     return await _relay_stream(response, shown, reader, caller)
-                body = self._keys.raw(await _read(response))
+                body = self._keys.raw(await read_body(response))
         except _BROKEN as error:
             reason = self._keys.text(f"No answer from {self._host}: {str(error) or type(error).__name__}")
             return refusal(request, 502, "provider_unreachable", reason)
@@ -72,7 +72,7 @@ def _is_stream(request: Request, content_type: str) -> bool:
     return "event-stream" in content_type or (asked and "json" not in content_type)
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
     body = bytearray()
     while chunk := await response.content.readany():
         body += chunk
@@ -100,7 +100,7 @@ async def _relay_stream(
     return Answer(response.status, headers, b"".join([*passed, rest]), reply, streamed=True, cut=cut)
 
 
-def _proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
+def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
     """Found once: aiohttp would look again, in a thread, for every request."""
     parts = urlsplit(url)
     proxy, exempt = (

@@ -4,14 +4,32 @@ from __future__ import annotations
 
 import _socket
 import json
+import os
 
 from seatrial.sandbox.guest import tool_client
 from seatrial.sandbox.guest.task import Task
 from seatrial.sandbox.guest.values import to_json
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
-def next_task(task: Task, reply: object) -> Task | None:
-    """Give the user this reply. None once the conversation is over."""
+
+def converse(reply_to: Callable[[Task], object], task: Task) -> object:
+    """Call the agent for each of the user's messages, and give its last reply."""
+    pid = os.getpid()
+    while True:
+        reply = reply_to(task)
+        if os.getpid() != pid or (following := _tell_user(reply))["done"]:
+            return reply
+        earlier, task = task, object.__new__(Task)  # The agent may have kept the earlier one.
+        vars(task).update(vars(earlier), input=following["input"], messages=following["messages"])
+
+
+def _tell_user(reply: object) -> Any:
+    if isinstance(reply, str):
+        reply = reply.encode(errors="replace").decode()
     address, request = tool_client.request("/turn", to_json({"reply": reply}))
     connection = _socket.socket()
     try:
@@ -22,15 +40,6 @@ def next_task(task: Task, reply: object) -> Task | None:
     finally:
         connection.close()
     following = json.loads(answer.partition(b"\r\n\r\n")[2].decode())
-    if following["done"]:
-        return None
-    task = _copy(task)
-    task.input, task.messages = following["input"], following["messages"]
-    return task
-
-
-def _copy(task: Task) -> Task:
-    """The agent may have kept the last one."""
-    twin = object.__new__(Task)
-    vars(twin).update(vars(task))
-    return twin
+    if "error" in following:
+        raise ValueError(following["error"])
+    return following

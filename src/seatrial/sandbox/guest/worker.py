@@ -46,7 +46,7 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
         pid = os.getpid()
         while agent and (fields := protocol.read_order(tasks)):
             load.set_clock(fields[4])
-            answer = _answer(agent, Task(*fields))
+            answer = _answer(agent, Task(*fields[:-1]), conversation=fields[-1])
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.
             protocol.write_all(answers, answer)
@@ -66,11 +66,14 @@ def _load_late(plan: Plan, answers: int) -> load.AgentFunction | None:
     return agent
 
 
-def _answer(agent: load.AgentFunction, task: Task) -> bytes:
+def _answer(agent: load.AgentFunction, task: Task, conversation: bool) -> bytes:
     try:
-        output = agent(task)
-        if type(output) is not str and hasattr(output, "__await__"):
-            output = _await(output)
+        if conversation:
+            from seatrial.sandbox.guest.turns import converse
+
+            output = converse(lambda each: _reply(agent, each), task)
+        else:
+            output = _reply(agent, task)
     except BaseException as error:
         sys.__excepthook__(type(error), error, error.__traceback__)
         return _text(protocol.RAISED, load.explain(error))
@@ -80,6 +83,11 @@ def _answer(agent: load.AgentFunction, task: Task) -> bytes:
         return protocol.frame(protocol.DATA, to_json(output))
     except Exception as error:
         return _text(protocol.RAISED, f"The agent's answer cannot be recorded: {error}")
+
+
+def _reply(agent: load.AgentFunction, task: Task) -> object:
+    output = agent(task)
+    return _await(output) if type(output) is not str and hasattr(output, "__await__") else output
 
 
 def _text(kind: bytes, text: str) -> bytes:

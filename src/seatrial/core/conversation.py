@@ -1,0 +1,51 @@
+"""What a case says of the turns after its input: a script, a simulated user, or both."""
+
+from typing import ClassVar
+
+from seatrial.core.base import Name, PositiveCount, Spec
+from seatrial.core.expect import Expect
+from seatrial.core.model_names import check_model_name
+
+DEFAULT_MAX_TURNS = 10
+
+_CHECKS_OF_A_TURN = {
+    *("equals", "contains", "not_contains", "regex", "number", "json_schema", "must_complete"),
+    *("calls", "call_order", "extra_calls", "forbidden_calls"),
+    *("max_steps", "max_latency_ms", "max_cost_usd"),
+}
+_NO_CHECKS = Expect()
+
+
+class Turn(Spec, frozen=True):
+    """One message of the user's, and what is expected of the agent before the next."""
+
+    shorthand: ClassVar[str] = "user"
+
+    user: Name | None = None
+    """Unset in the first entry, it is the case's `input`. Unset later, the simulated user writes it."""
+    expect: Expect = _NO_CHECKS
+    """Checks of this turn's reply and calls alone."""
+
+    def __post_init__(self) -> None:
+        for name in Expect.__struct_fields__:
+            if name not in _CHECKS_OF_A_TURN and getattr(self.expect, name) != getattr(_NO_CHECKS, name):
+                raise ValueError(
+                    f"`{name}` reads the whole conversation. Move it to the case's own `expect`."
+                )
+
+
+class SimulatedUser(Spec, frozen=True):
+    """A model that plays the user. The agent is told nothing that is written here."""
+
+    goal: Name | None = None
+    """What the user wants, with any facts that they can give when asked."""
+    persona: Name | None = None
+    """Who the user is, and how they write."""
+    model: Name | None = None
+    """`openai:MODEL` or `anthropic:MODEL`."""
+    max_turns: PositiveCount | None = None
+    """10 when unset. A trial fails if the user still has more to say after this many."""
+
+    def __post_init__(self) -> None:
+        if self.model:
+            check_model_name(self.model)

@@ -1,0 +1,166 @@
+"""Conversations. The script and the simulated user stay out here, and a reply buys just one more message."""
+
+import asyncio
+from time import perf_counter
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.errors import PlatformError
+from seatrial.core.ports import Assignment, Outcome, Slot
+from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
+from seatrial.gateway.door import Door
+from seatrial.gateway.http import Exchange
+from seatrial.gateway.visit import Visit
+from seatrial.runner.deadline import run_in_time
+from seatrial.runner.simulated_user import Impersonator, Reaction
+from seatrial.wire.client import Client
+from seatrial.wire.decoding import decode_or_text, mapping
+
+
+class Conversations:
+    def __init__(self, client: Client, output_kb: int) -> None:
+        self._client, self._output_kb = client, output_kb
+        self._under_way: dict[Visit, _Dialogue] = {}
+
+    async def hold(self, slot: Slot, door: Door, visit: Visit, assignment: Assignment) -> Trace:
+        """An agent that ends after a reply is started again for the next turn, with the messages so far."""
+        dialogue = self._under_way[visit] = _Dialogue(visit, self._client)
+        try:
+            outcome = await dialogue.run(slot, door, assignment)
+        finally:
+            del self._under_way[visit]
+        return dialogue.added_to(await door.finish(outcome))
+
+    async def serve_turn(self, exchange: Exchange, visit: Visit) -> None:
+        """`POST /turn` takes a reply and gives the user's next message, to an agent that stays running."""
+        if exchange.too_large or len(exchange.body) > self._output_kb << 10:
+            visit.stop(f"The agent's reply was larger than {self._output_kb} KB (limits.output_kb).")
+        visit.grow(len(exchange.body))
+        sent, dialogue = mapping(decode_or_text(exchange.body)), self._under_way.get(visit)
+        if exchange.method != "POST" or "reply" not in sent:
+            await exchange.send_json(400, {"error": 'POST a JSON object such as {"reply": "Hello."}.'})
+        elif dialogue and dialogue.user_is_thinking:
+            await exchange.send_json(409, {"error": "The user has not yet answered the last reply."})
+        elif dialogue and await dialogue.hear(sent["reply"]):
+            following = {"done": False, "input": dialogue.turns[-1].user, "messages": dialogue.messages}
+            await exchange.send_json(200, following)
+        else:
+            await exchange.send_json(200, {"done": True})
+
+
+class _Dialogue:
+    """One trial's conversation. Its last turn is unanswered for as long as the agent has the word."""
+
+    def __init__(self, visit: Visit, client: Client) -> None:
+        case = visit.case
+        self.messages = list(case.messages)
+        self.turns = [SpokenTurn(case.text, answered=False)]
+        self._visit, self._script, self._max_turns = visit, case.script, case.max_turns
+        user = case.simulated_user
+        self._user = Impersonator(user, client, (case.id, visit.repeat)) if user else None
+        self._reaction: Reaction | None = None
+        self._thinking = asyncio.Lock()
+        self._turn_began = self._clock_ms()
+
+    @property
+    def user_is_thinking(self) -> bool:
+        return self._thinking.locked()
+
+    async def run(self, slot: Slot, door: Door, assignment: Assignment) -> Outcome:
+        logs = []
+        while True:
+            first, began = len(self.turns) - 1, perf_counter()
+            task = replace(assignment, input=self.turns[-1].user, messages=list(self.messages))
+            outcome = await run_in_time(slot, door, task, self._latency_ms() / 1000)
+            start_up_ms = max((perf_counter() - began) * 1000 - outcome.latency_ms, 0)
+            logs.append(outcome.log)
+            goes_on = outcome.ending == "completed" and await self._hear_last(outcome.output)
+            if not goes_on and not self.turns[-1].answered:
+                self._close_turn()
+            took = self.turns[first].latency_ms or 0
+            self.turns[first] = replace(self.turns[first], latency_ms=max(took - start_up_ms, 0))
+            if not goes_on:
+                break
+        output = self.turns[-1].reply if outcome.ending == "completed" else None
+        # The gateway takes the waiting off again.
+        latency_ms = self._latency_ms() + self._visit.waited_ms
+        return replace(outcome, output=output, latency_ms=latency_ms, log="".join(logs))
+
+    async def hear(self, reply: Json) -> bool:
+        """Take the agent's reply. Returns whether the user answered it, which opens another turn."""
+        if self.turns[-1].answered:
+            return False
+        self._close_turn(reply=reply, answered=True)
+        self.messages.append({"role": "assistant", "content": as_text(reply)})
+        if self._visit.doomed:
+            return False
+        async with self._thinking:
+            try:
+                with self._visit.held():
+                    turn = await self._next_turn()
+            except PlatformError as error:
+                self._visit.fail(str(error))
+                return False
+        if turn:
+            self.turns.append(turn)
+            self.messages.append({"role": "user", "content": turn.user})
+            self._turn_began = self._clock_ms()
+        return turn is not None
+
+    def added_to(self, trace: Trace) -> Trace:
+        # The gateway has put the agent's own tool calls among the steps that it served.
+        places = [at for at, step in enumerate(trace.steps) if isinstance(step, ModelCall) or step.served]
+        places.append(len(trace.steps))
+        turns = tuple(replace(turn, first_step=places[turn.first_step]) for turn in self.turns)
+        reaction = self._reaction if trace.ending == "completed" else None
+        conversation = Conversation(
+            turns,
+            cut_off=bool(reaction and reaction.message.strip()),
+            satisfaction=reaction.satisfaction if reaction else None,
+            comment=reaction.comment if reaction else "",
+            user_cost_usd=self._user.cost_usd if self._user else 0,
+        )
+        trace = replace(trace, conversation=self._visit.scrubber.data(conversation))
+        return _with_replayed_time(trace, self._visit.skipped_ms) if self._visit.skipped_ms else trace
+
+    async def _hear_last(self, reply: Json) -> bool:
+        """The answer of an agent that has ended."""
+        if self.user_is_thinking:  # It sent its reply, and did not stay for the user's.
+            async with self._thinking:
+                return not self.turns[-1].answered
+        return await self.hear(reply)
+
+    async def _next_turn(self) -> SpokenTurn | None:
+        done = len(self.turns)
+        message = self._script[done].user if done < len(self._script) else None
+        simulated = message is None
+        if simulated and self._user:
+            self._reaction = await self._user.react(self.messages)
+            message = self._reaction.message.strip() if done < self._max_turns else None
+        return (
+            SpokenTurn(message, len(self._visit.steps), answered=False, simulated=simulated)
+            if message
+            else None
+        )
+
+    def _close_turn(self, **fields: Json) -> None:
+        self.turns[-1] = replace(self.turns[-1], latency_ms=self._clock_ms() - self._turn_began, **fields)
+
+    def _clock_ms(self) -> float:
+        """Stands still while the agent is kept waiting."""
+        return perf_counter() * 1000 - self._visit.waited_ms
+
+    def _latency_ms(self) -> float:
+        return sum(turn.latency_ms or 0 for turn in self.turns)
+
+
+def _with_replayed_time(trace: Trace, skipped_ms: float) -> Trace:
+    """Share out the time that replayed calls once took, so that a slow turn does not pass as fast."""
+    assert trace.conversation
+    total = sum(call.duration_ms for call in trace.model_calls)
+    turns = []
+    for turn, part in trace.by_turn():
+        share = sum(call.duration_ms for call in part.model_calls) / total
+        turns.append(replace(turn, latency_ms=(turn.latency_ms or 0) + share * skipped_ms))
+    return replace(trace, conversation=replace(trace.conversation, turns=tuple(turns)))

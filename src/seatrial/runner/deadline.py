@@ -1,0 +1,35 @@
+"""Runs an agent for no longer than its time."""
+
+import asyncio
+
+from seatrial.core.ports import Assignment, Outcome, Slot
+from seatrial.gateway.door import Door
+
+
+async def run_in_time(slot: Slot, door: Door, assignment: Assignment, used: float = 0) -> Outcome:
+    """`used` is how many seconds of the timeout have gone on earlier turns."""
+    deadline = _Deadline(slot, door, assignment.timeout, used)
+    try:
+        return await slot.run(assignment)
+    finally:
+        deadline.cancel()
+
+
+class _Deadline:
+    """Waiting for a rate limit or for the user is not the agent's time."""
+
+    def __init__(self, slot: Slot, door: Door, seconds: float, used: float) -> None:
+        self._slot, self._door, self._seconds = slot, door, seconds
+        self._granted = door.waited_ms / 1000
+        self._timer = asyncio.get_running_loop().call_later(seconds - used, self._expire)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _expire(self) -> None:
+        owed = self._door.waited_ms / 1000 - self._granted
+        if owed > 0:
+            self._granted += owed
+            self._timer = asyncio.get_running_loop().call_later(max(owed, 0.01), self._expire)
+        else:
+            self._slot.stop("timeout", f"no answer within {self._seconds:g} s")

@@ -1,0 +1,156 @@
+"""A `model` agent. Its tool loop is a client of the gateway like any other agent, so is treated as one."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Mapping
+from time import monotonic
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from seatrial.core.agent import Agent
+from seatrial.core.base import Json, as_text
+from seatrial.core.errors import PlatformError
+from seatrial.core.ports import Assignment, Outcome
+from seatrial.core.tools import Signature
+from seatrial.core.trace import Ending, RequestedCall
+from seatrial.gateway.relay import BASE_PATHS
+from seatrial.sandbox.forking import allow_many_files
+from seatrial.wire.api import Body, Reply
+from seatrial.wire.client import chat_request
+from seatrial.wire.decoding import decode, mapping, objects
+from seatrial.wire.faults import describe
+
+
+class ModelHost:
+    """Stands in for a sandbox. None of the user's code runs, so there is nothing to confine."""
+
+    kind = "none"
+
+    def __init__(self, agent: Agent) -> None:
+        self.notes: list[str] = []
+        self.signatures: dict[str, Signature] = {}
+        self._agent = agent
+        self._slots: list[ModelSlot] = []
+        self._http: aiohttp.ClientSession | None = None
+
+    async def start(self) -> None:
+        allow_many_files()
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(total=None)
+        )
+
+    async def open_slot(self) -> "ModelSlot":
+        assert self._http
+        try:
+            self._slots.append(ModelSlot(self._agent, self._http))
+        except OSError as error:
+            raise PlatformError(f"Could not open a port: {error}. Try a lower --concurrency.") from error
+        return self._slots[-1]
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+        for slot in self._slots:
+            slot.listener.close()
+
+
+class _ModelFailed(Exception):
+    """The gateway decides whether that was the provider's fault."""
+
+
+class ModelSlot:
+    def __init__(self, agent: Agent, http: aiohttp.ClientSession) -> None:
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.prefix = f"/{os.urandom(16).hex()}"
+        self._gateway = f"http://127.0.0.1:{self.listener.getsockname()[1]}{self.prefix}"
+        self._agent, self._http = agent, http
+        self._work: asyncio.Task[str] | None = None
+        self._stop: tuple[Ending, str] | None = None
+
+    async def run(self, assignment: Assignment) -> Outcome:
+        started, self._stop = monotonic(), None
+        self._work = work = asyncio.create_task(self._converse(assignment))
+        try:
+            await asyncio.wait([work])
+        finally:
+            work.cancel()
+        latency = (monotonic() - started) * 1000
+        error = None if work.cancelled() else work.exception()
+        if self._stop:
+            return Outcome(self._stop[0], latency, detail=self._stop[1])
+        if isinstance(error, _ModelFailed):
+            return Outcome("crashed", latency, detail=str(error))
+        if error:
+            return Outcome("platform", latency, detail=f"The tool loop failed: {error!r}")
+        return Outcome("completed", latency, work.result())
+
+    def stop(self, ending: Ending, detail: str) -> None:
+        self._stop = self._stop or (ending, detail)
+        if self._work:
+            self._work.cancel()
+
+    async def _converse(self, task: Assignment) -> str:
+        history = _opening(self._agent, task)
+        while True:
+            while (reply := await self._ask(history, task)).requested:
+                # One by one, so that a world with state meets them in the same order every time.
+                history += [await self._use_tool(call) for call in reply.requested]
+            if not task.conversation:
+                return reply.text
+            _, body = await self._post("/turn", msgspec.json.encode({"reply": reply.text}))
+            if (following := decode(body))["done"]:
+                return reply.text
+            history.append({"role": "user", "content": following["input"]})
+
+    async def _ask(self, history: list[Body], task: Assignment) -> Reply:
+        """Adds the model's message to `history`."""
+        model = self._agent.model or ""
+        request = chat_request(model, history, task.tools, options=self._agent.options)
+        path = BASE_PATHS[request.provider] + request.path
+        status, body = await self._post(path, msgspec.json.encode(request.body), request.headers)
+        reply = request.api.read_whole(status, body)
+        if reply.error:
+            raise _ModelFailed(f"{model} failed: {status} {describe(reply.error)}")
+        history.append(_as_sent(decode(body)))
+        return reply
+
+    async def _use_tool(self, call: RequestedCall) -> Body:
+        _, body = await self._post(f"/tools/{quote(call.name, safe='')}", as_text(call.args).encode())
+        answer = msgspec.json.decode(body)
+        result = answer.get("result", answer)
+        return {
+            "role": "tool",
+            "tool_call_id": call.id,
+            "content": "null" if result is None else as_text(result),
+        }
+
+    async def _post(
+        self, path: str, body: bytes, headers: Mapping[str, str] | None = None
+    ) -> tuple[int, bytes]:
+        url = URL(self._gateway + path, encoded=True)
+        async with self._http.post(url, data=body, headers=headers, allow_redirects=False) as response:
+            return response.status, await response.read()
+
+
+def _opening(agent: Agent, task: Assignment) -> list[Body]:
+    parts = [
+        agent.system,
+        task.now and f"Current time: {task.now}",
+        task.context and f"Context: {as_text(task.context)}",
+    ]
+    system = "\n\n".join(part for part in parts if part)
+    messages = task.messages or [{"role": "user", "content": task.input}]
+    return [{"role": "system", "content": system}, *messages] if system else list(messages)
+
+
+def _as_sent(reply: Body) -> Body:
+    """The model's message in its own form, since providers want reasoning and signatures back unchanged."""
+    choices = objects(reply.get("choices"))
+    message: dict[str, Json] = (
+        mapping(choices[0].get("message")) if choices else {"content": reply["content"]}
+    )
+    return {"role": "assistant", "content": ""} | {key: value for key, value in message.items() if value}
