@@ -27,7 +27,8 @@ def command() -> None:
 def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object) -> None:
     """Store results made elsewhere as a run, to show, compare and gate.
 
-    FILE is an Inspect log, a promptfoo result file, or rows (CSV, TSV, xlsx, JSONL, JSON or YAML) of
+    FILE is an Inspect log, a promptfoo result file, OpenTelemetry spans (OTLP JSON),
+    or rows (CSV, TSV, xlsx, JSONL, JSON or YAML) of
     `case` and `passed` or `score`, with any of `repeat`, `output`, `messages`, `cost_usd`, `latency_ms`.
 
     \b

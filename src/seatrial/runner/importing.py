@@ -18,7 +18,7 @@ from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.run import AgentInfo, Run
 from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
-from seatrial.core.trace import Trace
+from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.files.documents import paused_gc
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped
@@ -46,6 +46,7 @@ _NEED_NO_TRANSCRIPT = {
         "max_latency_ms",
         "max_cost_usd",
         "call_order",
+        "min_satisfaction",
     ),
 }
 
@@ -115,7 +116,8 @@ def _attempts(trials: list[Imported], suite: Suite | None, path: Path) -> list[_
     lines: dict[tuple[str, int], int | None] = {}
     counts: Counter[str] = Counter()
     attempts, problems = [], []
-    for row, line, _ in trials:
+    for imported in trials:
+        row, line = imported.row, imported.line
         try:
             if row.repeat is None and row.case in numbered:
                 raise ValueError("This row has no `repeat`, though another of its case has. Give it one.")
@@ -125,7 +127,7 @@ def _attempts(trials: list[Imported], suite: Suite | None, path: Path) -> list[_
                 raise ValueError(f"Repeat {repeat} is a duplicate of {first}. Remove or renumber one.")
             lines[row.case, repeat] = line
             counts[row.case] += 1
-            trace = _trace_to_score(row, cases) if suite else _reported_trace(row)
+            trace = _trace_to_score(imported, cases) if suite else _reported_trace(imported)
             attempts.append(_Attempt(row, repeat, trace))
         except ValueError as error:
             problems.append(Problem(f"Case {row.case!r}: {error}", str(path), line))
@@ -136,18 +138,28 @@ def _attempts(trials: list[Imported], suite: Suite | None, path: Path) -> list[_
     return attempts
 
 
-def _reported_trace(row: ResultRow) -> Trace:
+def _reported_trace(imported: Imported) -> Trace:
+    row, trace = imported.row, imported.trace
     if row.passed is None and row.score is None and not (row.status or row.error):
         raise ValueError("Give `passed`, `score` or `error`. To score outputs, name a suite file as --suite.")
-    return trace_of(row)
+    if trace and row.status == "errored":
+        return replace(trace, ending="platform", detail=trace.detail or "the trial errored")
+    return trace or trace_of(row)
 
 
-def _trace_to_score(row: ResultRow, cases: dict[str, Case]) -> Trace:
+def _trace_to_score(imported: Imported, cases: dict[str, Case]) -> Trace:
+    row = imported.row
     if (case := cases.get(row.case)) is None:
         raise ValueError(f"The suite has no such case.{did_you_mean(row.case, cases)}")
-    trace = trace_of(row, () if isinstance(case.input, str) else case.input)
-    if row.output is UNSET and not trace.steps and trace.ending == "completed":
+    if imported.lacks:
+        raise ValueError(imported.lacks)
+    history = () if isinstance(case.input, str) else case.input
+    trace = imported.trace or trace_of(row, history, case.text if case.is_conversation else None)
+    if not imported.trace and row.output is UNSET and not trace.steps and trace.ending == "completed":
         raise ValueError("There is nothing to score. Give `output` or `messages`, or --suite a plain name.")
+    if case.is_conversation and not trace.conversation:
+        turn = SpokenTurn(case.text, 0, trace.output, trace.ending == "completed", trace.latency_ms)
+        trace = replace(trace, conversation=Conversation((turn,)))
     if gap := missing_evidence(case, trace):
         raise ValueError(gap)
     return trace
@@ -157,7 +169,7 @@ def missing_evidence(case: Case, trace: Trace) -> str | None:
     """Why an imported trace cannot answer this case's checks. No transcript does not mean no calls."""
     if trace.steps or trace.ending != "completed":
         return None
-    checks = [name for name in given(case.expect) if name not in _NEED_NO_TRANSCRIPT]
+    checks = [name for each in case.expectations for name in given(each) if name not in _NEED_NO_TRANSCRIPT]
     checks += [each.function for each in case.expect.scorers if each.dimension == SAFETY]
     if checks:
         return f"{checks[0]} checks what the agent did, and there is no transcript. Import it as `messages`."
@@ -171,7 +183,7 @@ def _described(trials: list[Imported]) -> tuple[CaseInfo, ...]:
         firsts.setdefault(each.row.case, each)
     return tuple(
         CaseInfo(case, digest([_CHECK, task]), golden=task, tags=row.tags, group=row.group)
-        for case, (row, _, task) in firsts.items()
+        for case, (row, _, task, *_) in firsts.items()
     )
 
 

@@ -1,15 +1,18 @@
 """Tell which tool wrote a file of results, and read it."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
 from seatrial.files.documents import paused_gc, read_document
-from seatrial.files.tables import Row, read_rows
-from seatrial.files.text import refusal
+from seatrial.files.tables import LINE_SUFFIXES, Row, read_rows
+from seatrial.files.text import read_text, refusal
 from seatrial.suites.results.inspect_logs import read_eval_archive, read_inspect_log
 from seatrial.suites.results.promptfoo import read_promptfoo
 from seatrial.suites.results.rows import FIELDS, ResultFile, read_result_rows
+
+_OTLP = re.compile(r'\s*\{\s*"resource(Spans|Logs|Metrics)"')
 
 
 def read_results(
@@ -20,7 +23,7 @@ def read_results(
         found = _read(path, columns, sheet, pick)
     if not found.trials:
         raise refusal(path, 1, "The file has no results. Each row needs `case`, and `passed` or `score`.")
-    if pick and found.format == "rows":
+    if pick and found.format in ("rows", "otel"):
         raise refusal(path, None, "--pick is for Inspect logs and promptfoo files. Leave it out.")
     return found
 
@@ -28,6 +31,10 @@ def read_results(
 def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str | None) -> ResultFile:
     if path.suffix.lower() == ".eval":
         return read_eval_archive(path, pick)
+    if path.suffix.lower() in (".json", *LINE_SUFFIXES) and _OTLP.match(text := read_text(path)):
+        from seatrial.suites.results.otel.reading import read_spans
+
+        return read_spans(text, path, columns)
     if path.suffix.lower() in (".json", ".yaml", ".yml") and isinstance(
         data := read_document(path).data, dict
     ):

@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, UnsetType
 from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.score import Status
+from seatrial.core.trace import Trace
 from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
 from seatrial.files.shape import shape
 from seatrial.files.tables import GRID_SUFFIXES, Row, column_key
@@ -55,6 +56,10 @@ class Imported(NamedTuple):
     line: int | None = None
     task: str = ""
     """A digest of the task and its checks, where the file gives them, so that an edited case is noticed."""
+    trace: Trace | None = None
+    """Where the file tells more of what happened than a row can hold."""
+    lacks: str | None = None
+    """Why that trace cannot be checked."""
 
 
 @dataclass

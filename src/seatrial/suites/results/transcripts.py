@@ -6,10 +6,19 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.trace import Ending, ModelCall, RequestedCall, Step, ToolCall, Trace
+from seatrial.core.trace import (
+    Conversation,
+    Ending,
+    ModelCall,
+    RequestedCall,
+    SpokenTurn,
+    Step,
+    ToolCall,
+    Trace,
+)
 from seatrial.files.scalars import shown
 from seatrial.suites.results.rows import ResultRow
-from seatrial.wire.api import requested_call
+from seatrial.wire.api import requested_call, text_of
 from seatrial.wire.decoding import decode_or_text
 
 Message = dict[str, Json]
@@ -21,16 +30,19 @@ _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _FORMATS = "Write messages as OpenAI or Anthropic do."
 
 
-def trace_of(row: ResultRow, given: Sequence[Message] = ()) -> Trace:
-    """`given` is the case's own conversation, which is not the agent's doing. Raises `ValueError`."""
+def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None = None) -> Trace:
+    """`given` is the case's own conversation, which is not the agent's doing. Raises `ValueError`.
+
+    With the `opening` message of a case that has turns, the trace keeps the turns apart.
+    """
     messages = row.messages or ()
     if list(map(_gist, messages[: len(given)])) == list(map(_gist, given)):
         messages = messages[len(given) :]
-    transcript = _Transcript()
+    transcript = _Transcript(opening or "")
     for message in messages:
         transcript.add(message)
     ending = _ending(row)
-    return Trace(
+    trace = Trace(
         output=transcript.answer() if row.output is UNSET else row.output,
         ending=ending,
         detail="" if ending == "completed" else row.error or row.reason or "the trial errored",
@@ -40,6 +52,10 @@ def trace_of(row: ResultRow, given: Sequence[Message] = ()) -> Trace:
         input_tokens=row.input_tokens,
         output_tokens=row.output_tokens,
     )
+    if opening is None or not transcript.steps:
+        return trace
+    turns = transcript.turns(row.output)
+    return replace(trace, output=turns[-1].reply, conversation=Conversation(turns))
 
 
 def _ending(row: ResultRow) -> Ending:
@@ -56,14 +72,24 @@ def _gist(message: Message) -> tuple[Json, ...]:
 
 
 class _Transcript:
-    def __init__(self) -> None:
+    def __init__(self, opening: str) -> None:
         self.steps: list[Step] = []
         self._turn = -1
         self._heard: list[Message] = []
         self._waiting: list[tuple[str, int]] = []
         self._replies: list[str] = []
+        self._turns = [SpokenTurn(opening)]
         self._latest = ""
         self._was_reply = False
+
+    def turns(self, output: Json) -> tuple[SpokenTurn, ...]:
+        *earlier, last = self._turns
+        if output is UNSET and last.first_step == len(self.steps):
+            return tuple(earlier)  # The user had the last word.
+        return *earlier, replace(last, reply=self._said_this_turn() if output is UNSET else output)
+
+    def _said_this_turn(self) -> str:
+        return "\n\n".join(filter(None, [self._turns[-1].reply, self._latest]))
 
     def answer(self) -> str | None:
         """All that the user was told, since a secret told early in a conversation is told all the same."""
@@ -101,6 +127,9 @@ class _Transcript:
         if not results:
             self._heard.append(message)
             self._replies.append(self._latest)
+            self._turns[-1] = replace(self._turns[-1], reply=self._said_this_turn())
+            if message.get("role") == "user" and len(self.steps) > self._turns[-1].first_step:
+                self._turns.append(SpokenTurn(text_of(message.get("content")), len(self.steps)))
             self._latest = ""
 
     def _result(self, message: Message) -> None:

@@ -1,0 +1,1 @@
+"""OpenTelemetry GenAI spans, read as trials."""

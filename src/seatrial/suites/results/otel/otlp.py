@@ -1,0 +1,162 @@
+"""OTLP's JSON form, as plain spans."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from seatrial.core.base import Json, Record, as_text
+
+Attributes = dict[str, Json]
+Kind = Literal["agent", "model", "tool"]
+
+_KINDS: dict[str, Kind] = {
+    "invoke_agent": "agent",
+    "execute_tool": "tool",
+    **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings"), "model"),
+}
+_FAILED = (2, "STATUS_CODE_ERROR")
+
+
+class _Value(Record, frozen=True, rename="camel"):
+    string_value: str | None = None
+    bool_value: bool | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    array_value: "_Array | None" = None
+    kvlist_value: "_Pairs | None" = None
+
+
+class _Pair(Record, frozen=True):
+    key: str
+    value: _Value = _Value()
+
+
+class _Array(Record, frozen=True):
+    values: tuple[_Value, ...] = ()
+
+
+class _Pairs(Record, frozen=True):
+    values: tuple[_Pair, ...] = ()
+
+
+class _Named(Record, frozen=True):
+    name: str = ""
+    attributes: tuple[_Pair, ...] = ()
+
+
+class _Status(Record, frozen=True):
+    code: int | str = 0
+    message: str = ""
+
+
+class _Span(Record, frozen=True, rename="camel"):
+    trace_id: str
+    span_id: str
+    start_time_unix_nano: int
+    end_time_unix_nano: int
+    parent_span_id: str = ""
+    name: str = ""
+    attributes: tuple[_Pair, ...] = ()
+    events: tuple[_Named, ...] = ()
+    status: _Status = _Status()
+
+
+class _Scope(Record, frozen=True):
+    spans: tuple[_Span, ...] = ()
+
+
+class _Resource(Record, frozen=True, rename="camel"):
+    resource: _Named = _Named()
+    scope_spans: tuple[_Scope, ...] = ()
+
+
+class _Request(Record, frozen=True, rename="camel"):
+    resource_spans: tuple[_Resource, ...] | None = None
+    resource_logs: Json = None
+    resource_metrics: Json = None
+
+
+# Not strict, since OTLP writes 64-bit numbers as text.
+_decode = msgspec.json.Decoder(_Request, strict=False).decode
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Span:
+    trace: str
+    id: str
+    parent: str
+    name: str
+    kind: Kind | None
+    start_ns: int
+    end_ns: int
+    attributes: Attributes
+    """With those of its resource."""
+    events: list[tuple[str, Attributes]]
+    error: str | None
+    line: int | None
+
+    @property
+    def duration_ms(self) -> float:
+        return max(self.end_ns - self.start_ns, 0) / 1e6
+
+    def get(self, *names: str) -> Json:
+        """The first of these attributes that the span has."""
+        return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), None)
+
+
+def spans_in(text: str, line: int | None) -> Iterator[Span]:
+    """Raises `ValueError` for what is not an export request."""
+    try:
+        if (request := _decode(text)) == _Request():
+            raise ValueError("This line has no `resourceSpans`. Keep spans in a file of their own.")
+        for resource in request.resource_spans or ():
+            shared = _mapping(resource.resource.attributes)
+            yield from (_plain(span, shared, line) for scope in resource.scope_spans for span in scope.spans)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"This is not OTLP JSON: {error}. Export the spans again.") from None
+
+
+def _plain(span: _Span, shared: Attributes, line: int | None) -> Span:
+    attributes = shared | _mapping(span.attributes)
+    failed = span.status.code in _FAILED or "error.type" in attributes
+    return Span(
+        trace=span.trace_id,
+        id=span.span_id,
+        parent=span.parent_span_id,
+        name=span.name,
+        kind=_kind(attributes),
+        start_ns=span.start_time_unix_nano,
+        end_ns=span.end_time_unix_nano,
+        attributes=attributes,
+        events=[(event.name, _mapping(event.attributes)) for event in span.events],
+        error=(span.status.message or as_text(attributes.get("error.type")) or "it failed")
+        if failed
+        else None,
+        line=line,
+    )
+
+
+def _kind(attributes: Attributes) -> Kind | None:
+    operation = as_text(attributes.get("gen_ai.operation.name"))
+    if operation in _KINDS:
+        return _KINDS[operation]
+    # Older instrumentation names no operation.
+    if "gen_ai.tool.name" in attributes or attributes.get("traceloop.span.kind") == "tool":
+        return "tool"
+    if "final_result" in attributes:
+        return "agent"
+    return "model" if "gen_ai.request.model" in attributes and operation != "create_agent" else None
+
+
+def _mapping(pairs: tuple[_Pair, ...]) -> Attributes:
+    return {pair.key: _data(pair.value) for pair in pairs}
+
+
+def _data(value: _Value) -> Json:
+    if value.array_value:
+        return list(map(_data, value.array_value.values))
+    if value.kvlist_value:
+        return _mapping(value.kvlist_value.values)
+    return next((each for each in msgspec.structs.astuple(value) if each is not None), None)
