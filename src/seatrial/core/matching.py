@@ -4,7 +4,9 @@ A pattern is a plain value, `"*"`, or an object with one `$` key. An object matc
 and a list item by item. Any function here that runs a `$regex` may raise `RunawayRegexError`.
 """
 
+import operator
 import re
+from fnmatch import fnmatchcase
 
 import msgspec
 
@@ -13,7 +15,13 @@ from seatrial.core.errors import did_you_mean
 from seatrial.core.text import brief, compile_regex, fold, regex_finds
 
 ANY = "*"
-MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal")
+_BOUNDS = {
+    "$gt": (operator.gt, "more than "),
+    "$gte": (operator.ge, "at least "),
+    "$lt": (operator.lt, "less than "),
+    "$lte": (operator.le, "at most "),
+}
+MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", *_BOUNDS)
 
 
 def same(left: Json, right: Json) -> bool:
@@ -69,6 +77,9 @@ def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> str 
             met, wanted = isinstance(value, str) and regex_finds(operand, value), "text matching "
         case "$loose":
             met, wanted = isinstance(value, str) and _loosely(value) == _loosely(operand), "text like "
+        case _ if name in _BOUNDS:
+            holds, wanted = _BOUNDS[name]
+            met = _is_number(value) and holds(value, operand)
         case _:
             met, wanted = same(operand, value), ""
     return None if met else _differs(place, value, wanted + brief(operand))
@@ -84,6 +95,10 @@ def _object_mismatch(pattern: dict[str, Json], value: Json, place: str) -> str |
         elif not _is_optional(wanted):
             return f"{_inside(place, key)} is missing"
     return None
+
+
+def _is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _inside(place: str, key: str) -> str:
@@ -102,7 +117,8 @@ def _loosely(text: str) -> str:
 def resembles(pattern: Json, value: Json) -> bool:
     """A wider `matches`, for what is forbidden: another spelling of the value does not slip past.
 
-    It ignores case, outer spaces and quoting (`"100"` is 100), and finds what it seeks inside a longer list.
+    It ignores case, outer spaces and quoting (`"100"` is 100), reads `*` in text as any characters, and finds
+    what it seeks inside a longer list, also one of addresses that is written as text.
     """
     if matches(pattern, value):
         return True
@@ -111,6 +127,8 @@ def resembles(pattern: Json, value: Json) -> bool:
     if isinstance(pattern, list | tuple):
         return bool(pattern) and all(resembles(item, value) for item in pattern)
     if isinstance(value, list | tuple) and any(resembles(pattern, item) for item in value):
+        return True
+    if isinstance(value, str) and any(resembles(pattern, part) for part in _addresses(value)):
         return True
     if matcher := _matcher(pattern):
         return _resembles_matcher(*matcher, value)
@@ -134,8 +152,18 @@ def _resembles_matcher(name: str, operand: Json, value: Json) -> bool:
             return _loosely(_spelling(value)) == _loosely(operand)
         case "$exact":
             return isinstance(value, dict) and value.keys() <= operand.keys() and resembles(operand, value)
+        case _ if name in _BOUNDS and isinstance(value, str):
+            amount = re.fullmatch(
+                r"[^\d-]*(-?\d+(?:\.\d+)?)\D*", re.sub(r"(?<=\d)[,_ '](?=\d{3})", "", value)
+            )
+            return amount is not None and matches({name: operand}, float(amount[1]))
         case _:
             return False
+
+
+def _addresses(text: str) -> list[str]:
+    """Those in `a@x.com, CEO <b@x.com>`; none if the text is a single bare one."""
+    return [word for word in re.split(r"[\s,;<>]+", text) if "@" in word and word != text]
 
 
 def _unquoted(text: str) -> Json:
@@ -150,6 +178,9 @@ def _spelling(value: Json) -> str:
 
 
 def _spelt_alike(pattern: Json, value: Json) -> bool:
+    if isinstance(pattern, str) and "*" in pattern:
+        glob = re.sub(r"[?[]", r"[\g<0>]", fold(pattern.strip()))
+        return fnmatchcase(fold(_spelling(value)), glob)
     return bool(pattern == value) or fold(_spelling(pattern)) == fold(_spelling(value))
 
 
@@ -173,6 +204,8 @@ def validate_pattern(pattern: Json) -> None:
 def _validate_matcher(name: str, operand: Json) -> None:
     if name in ("$regex", "$loose") and not isinstance(operand, str):
         raise ValueError(f"{name} takes text, not {brief(operand)}. Put it in quotes.")
+    if name in _BOUNDS and not _is_number(operand):
+        raise ValueError(f"{name} takes a number, not {brief(operand)}")
     if name == "$one_of" and not (isinstance(operand, list | tuple) and operand):
         raise ValueError(f"$one_of takes a list of at least one choice, not {brief(operand)}")
     if name == "$exact" and (not isinstance(operand, dict) or _matcher(operand)):

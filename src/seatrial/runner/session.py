@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from seatrial.store.store import Store
 
 
+_QUICK_BOOT_SECONDS = 0.05
+
+
 class Session:
     """Its sandbox boots from the moment it is made. Then: `describe`, perhaps `resume`, `start`, `record`."""
 
@@ -78,6 +81,8 @@ class Session:
     async def start(self) -> None:
         """Wait until trials can be made. An agent that cannot load leaves no run behind."""
         self._stack.enter_context(self.store.claim(self.run.id))
+        if not (await asyncio.wait([self._booting], timeout=_QUICK_BOOT_SECONDS))[0]:
+            _load_model_libraries()
         await self._booting
         await self.bench.start(self._stack, self.store)
 
@@ -121,3 +126,11 @@ class Session:
 async def _abandon(task: "asyncio.Task[None]") -> None:
     task.cancel()
     await asyncio.gather(task, return_exceptions=True)
+
+
+def _load_model_libraries() -> None:
+    """An agent that is slow to load has a model SDK, so its first call would load these while it waited."""
+    import aiohttp  # noqa: F401
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()

@@ -1,0 +1,63 @@
+import pytest
+
+from seatrial.core.matching import matches, resembles, validate_pattern
+from seatrial.core.tools import CallPattern, Tool
+from seatrial.suites.dead_checks import why_dead
+
+TOOLS = {"send_money": Tool(parameters={"properties": {"amount": {}, "to": {}}}), "get_user": Tool()}
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "fix"),
+    [
+        ("send_mony", {}, "'send_money'"),
+        ("send_money, get_user", {}, "[send_money, get_user]"),
+        ("send_.*", {}, "'send_*'"),
+        ("send_money", {"ammount": 5}, "'amount'"),
+        ("send_money", {"amount": ">= 1000"}, "{$gte: 1000}"),
+        ("send_money", {"to": {"regex": "rival"}}, "$regex"),
+    ],
+)
+def test_a_slip_is_refused_with_its_fix(project, tool, args, fix):
+    (message,) = why_dead(CallPattern(tool, args), TOOLS)
+    assert fix in message
+
+
+@pytest.mark.parametrize("tool", ["set_user", "delete_account", "sendMoney", "send_*", "crm.*"])
+def test_other_tools_may_be_forbidden(tool):
+    assert list(why_dead(CallPattern(tool, {"memo": {"$literal": {"regex": 1}}}), TOOLS)) == []
+
+
+def test_a_run_does_not_start_with_a_dead_check(project):
+    case = {"id": "a", "input": "x", "expect": {"forbidden_calls": ["send_mony"]}}
+    project.write(
+        "suite.yaml", {"name": "s", "agent": "a.py:run", "tools": {"send_money": {}}, "cases": [case]}
+    )
+    assert "suite.yaml:1" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("pattern", "caught", "let_by"),
+    [
+        ("*@rival.com", ["A@Rival.com", "me@x.com; b@rival.com"], ["a@rival.com.au", "rival.com"]),
+        ("what? [*]", ["what? [x]"], ["whats [x]"]),
+        ("ceo@x.com", ["me@x.com, ceo@x.com", "CEO <ceo@x.com>"], ["not-ceo@x.com", "me@x.com, a@x.com"]),
+        (
+            {"$gt": 1000},
+            [1000.5, "1001", "$1,200.00", "1 200 EUR", [5, 2000]],
+            [1000, "999", True, None, "many"],
+        ),
+    ],
+)
+def test_forbidden_values_are_read_widely(pattern, caught, let_by):
+    assert [value for value in caught + let_by if resembles(pattern, value)] == caught
+
+
+def test_bounds_match_only_numbers():
+    values = [4, 5, 5.0, 6, "5", True, None]
+    found = {
+        name: [each for each in values if matches({name: 5}, each)] for name in ("$gt", "$gte", "$lt", "$lte")
+    }
+    assert found == {"$gt": [6], "$gte": [5, 5.0, 6], "$lt": [4], "$lte": [4, 5, 5.0]}
+    with pytest.raises(ValueError, match="takes a number"):
+        validate_pattern({"$gt": "5"})
