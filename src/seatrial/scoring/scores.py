@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status
-from seatrial.core.trace import ModelCall, Trace
+from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key
+from seatrial.core.trace import ModelCall, ToolCall, Trace
 
 DEFAULT_RUBRIC = {
     CORRECTNESS: 0.30,
@@ -16,11 +16,14 @@ _OWN_DIMENSION_WEIGHT = 1 / len(DEFAULT_RUBRIC)
 _REASONS_SHOWN = 3
 
 
-def decided(check: str, fault: str | None, dimension: str = CORRECTNESS) -> Score:
+def decided(
+    check: str, fault: str | None, dimension: str = CORRECTNESS, call: ToolCall | None = None
+) -> Score:
     """A pass if there is no `fault`; otherwise a failure, with the fault as its reason."""
     if fault is None:
         return Score(check, dimension, "passed", 1.0)
-    return Score(check, dimension, "failed", 0.0, fault)
+    blamed = call_key(call.turn, call.name, call.args) if call else None
+    return Score(check, dimension, "failed", 0.0, fault, call=blamed)
 
 
 def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:
