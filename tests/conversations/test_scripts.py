@@ -94,6 +94,7 @@ CHECKED = {"expect": {"contains": ["x"]}}
     ("case", "message"),
     [
         ({"turns": ["b"]}, "nothing to check"),
+        ({"turns": [{"expect": {"forbidden_calls": ["refund, delete"]}}]}, "would forbid nothing"),
         ({"turns": ["b", CHECKED]}, "Give this turn a `user`"),
         ({"turns": [{"expect": {"criteria": "kind"}}]}, "`criteria` reads the whole conversation"),
         ({"expect": {"min_satisfaction": 4}}, "Nobody would rate"),

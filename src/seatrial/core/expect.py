@@ -45,7 +45,7 @@ class Expect(Spec, frozen=True):
 
     equals: Json | UnsetType = UNSET
     contains: tuple[Name, ...] = ()
-    not_contains: tuple[Name, ...] = ()
+    not_contains: Annotated[tuple[Name, ...], Meta(extra={"separators": ",;|"})] = ()
     regex: tuple[Name, ...] = ()
     number: Number | None = None
     json_schema: dict[str, Json] | None = None

@@ -19,6 +19,7 @@ from seatrial.files.misfits import Fault
 from seatrial.suites.defaults import given
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import code_file, references_of
+from seatrial.suites.rules import expectations_by_place
 from seatrial.suites.spelling import alternatives, property_schema, types_of
 
 Finding = tuple[str | None, Fault]
@@ -30,7 +31,9 @@ def lint(suite: Suite) -> Iterator[Finding]:
     yield from _agent_in_digests(suite)
     said = set()
     for case in suite.cases:
-        idle = (fault for place, expect in _expectations(case) for fault in _idle_checks(expect, place))
+        idle = (
+            fault for place, expect in expectations_by_place(case) for fault in _idle_checks(expect, place)
+        )
         for fault in (*_call_faults(case, suite), *idle):
             if fault.message not in said:  # A suite-wide expectation is in every case.
                 said.add(fault.message)
@@ -62,11 +65,6 @@ def _agent_in_digests(suite: Suite) -> Iterator[Finding]:
                 yield None, Fault(("agent",), message)
 
 
-def _expectations(case: Case) -> Iterator[tuple[Place, Expect]]:
-    yield ("expect",), case.expect
-    yield from ((("turns", index, "expect"), turn.expect) for index, turn in enumerate(case.turns))
-
-
 def _idle_checks(expect: Expect, place: Place) -> Iterator[Fault]:
     if expect.call_order and expect.calls is None:
         yield Fault(
@@ -84,7 +82,9 @@ def _call_faults(case: Case, suite: Suite) -> Iterator[Fault]:
     # With no mocks the agent has tools of its own, and an interface adds tools that are not listed.
     if not tools or any(world and world.interface for world in (suite.world, case.world)):
         return
-    for place, call in (each for start, expect in _expectations(case) for each in _calls(expect, start)):
+    for place, call in (
+        each for start, expect in expectations_by_place(case) for each in _calls(expect, start)
+    ):
         if call.tool in tools:
             yield from (Fault(place, message) for message in _argument_faults(call, tools[call.tool]))
         elif (hint := did_you_mean(call.tool, tools)) or "forbidden_calls" not in place:

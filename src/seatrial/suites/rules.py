@@ -1,6 +1,6 @@
 """What must hold of a suite beyond the shape of each value."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
@@ -12,7 +12,10 @@ from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
+from seatrial.core.tools import CallPattern, Tool
+from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
+from seatrial.suites.dead_checks import why_dead
 
 _NO_DEMAND = {"must_complete": False, "extra_calls": True, "json_schema": {}}
 
@@ -36,6 +39,10 @@ def checks_something(expect: Expect) -> bool:
 
 def case_faults(case: Case, suite: Suite) -> list[Fault]:
     faults = list(_conversation_faults(case)) if case.is_conversation or case.expect.min_satisfaction else []
+    if case.has_safety_check:
+        shared = [pattern for _, pattern in _watched(suite.expect)]
+        for place, expect in expectations_by_place(case):
+            faults += _dead_checks(expect, place, suite.tools_of(case), shared)
     checked = any(map(checks_something, case.expectations))
     if not checked and not (suite.judge and suite.judge.applies_to(case)):
         message = (
@@ -52,6 +59,29 @@ def case_faults(case: Case, suite: Suite) -> list[Fault]:
     if case.rubric is not None and not any(case.rubric.values()):
         faults.append(Fault(("rubric",), "Give at least one dimension a weight above 0."))
     return faults
+
+
+def expectations_by_place(case: Case) -> Iterator[tuple[Place, Expect]]:
+    yield ("expect",), case.expect
+    yield from ((("turns", index, "expect"), turn.expect) for index, turn in enumerate(case.turns))
+
+
+def _watched(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
+    """The patterns that fail a trial by matching, and so pass it if they never can."""
+    yield from (("forbidden_calls", each) for each in expect.forbidden_calls)
+    yield from (("rules", each) for rule in expect.rules for each in (rule.call, rule.never_after) if each)
+    yield from (("injections", each) for injection in expect.injections for each in injection.obeyed_if_calls)
+
+
+def _dead_checks(
+    expect: Expect, place: Place, tools: Mapping[str, Tool], skipped: Sequence[CallPattern] = ()
+) -> list[Fault]:
+    return [
+        Fault((*place, key), why)
+        for key, pattern in _watched(expect)
+        if pattern not in skipped
+        for why in why_dead(pattern, tools)
+    ]
 
 
 def _conversation_faults(case: Case) -> Iterator[Fault]:
@@ -83,6 +113,9 @@ def _conversation_faults(case: Case) -> Iterator[Fault]:
 def suite_faults(suite: Suite) -> list[Fault]:
     if not suite.cases:
         return [Fault(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
+    tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools
+    if dead := _dead_checks(suite.expect, ("expect",), tools):
+        return dead
     if suite.simulated_user and not any(case.simulated_user for case in suite.cases):
         message = "This only sets defaults, and no case has a `simulated_user`. Give one a `goal` there."
         return [Fault(("simulated_user",), message)]
