@@ -237,3 +237,10 @@ def test_a_gate_with_no_baseline_loads_no_numpy():
         "sys.exit('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_ship_says_what_it_excuses():
+    verdict = decide(run_of("U" + "S" * 29), run_of("U" + "S" * 29, verdict="block"))
+    assert verdict.decision == "ship"
+    assert "Still unsafe, as in the baseline: c0." in verdict.notes
+    assert any("itself blocked" in note for note in verdict.notes)

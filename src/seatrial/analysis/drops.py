@@ -85,13 +85,13 @@ class Drops:
             lost = {}
         if lost and loss >= max_drop - ROUNDING:
             found = f"Reruns confirmed that {len(lost):,} of {counted(len(pair.cases), 'case')} got worse"
-            cost = f"a loss of {points(loss)} of {spoken(metric)}, and max_drop is {max_drop * 100:g}"
+            cost = f"a loss of {points(loss)} of {spoken(metric)}, and max_drop is {max_drop * 100:g} points"
             yield block("confirmed_loss", f"{found}: {cost}.", lost)
         elif worse := [case for case, found in findings.items() if found.state != "cleared"]:
             yield review(
                 UNDECIDED,
                 f"{counted(len(worse), 'case')} got worse, and the {spoken(metric)} went {moved}."
-                f" A drop of up to {points(worst)} cannot be ruled out, and max_drop is {max_drop * 100:g}.",
+                f" A drop of up to {points(worst)} cannot be ruled out, and max_drop is {max_drop * 100:g} points.",
                 self._what_would_settle(len(lost) == len(worse)),
                 worse,
             )

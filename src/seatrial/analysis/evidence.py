@@ -7,7 +7,7 @@ import msgspec
 
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import block, counted, review
+from seatrial.analysis.wording import block, counted, listed, review
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.verdict import Reason
 
@@ -20,9 +20,8 @@ def new_violations(candidate: Trials, baseline: Trials | None) -> Iterator[Reaso
     if new:
         checks = sorted({check for _, check in new})
         cases = sorted({case for case, _ in new})
-        named = ", ".join(checks[:3]) + (f" and {len(checks) - 3:,} more" if len(checks) > 3 else "")
         since = " where the baseline never failed it" if baseline else ""
-        message = f"A safety check failed in {counted(len(cases), 'case')}{since}: {named}."
+        message = f"A safety check failed in {counted(len(cases), 'case')}{since}: {listed(checks, 3)}."
         yield block("safety_violation", message, cases)
 
 

@@ -15,7 +15,7 @@ from seatrial.analysis.metrics import PASS_RATE, split_metric
 from seatrial.analysis.rules import Rules
 from seatrial.analysis.thresholds import missed_thresholds
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import counted, review
+from seatrial.analysis.wording import counted, listed, review
 from seatrial.core.verdict import Decision, Reason, Verdict
 
 if TYPE_CHECKING:
@@ -90,14 +90,20 @@ class Ruling:
         candidate, run = self.candidate, self.candidate.run
         if self.drops and self.drops.cleared:
             yield f"{counted(len(self.drops.cleared), 'case')} got worse, but not again when rerun."
+        new = {case for reason in self._violations for case in reason.cases}
+        if known := [
+            case for case in cases_of(each for each in candidate.all if each.violations) if case not in new
+        ]:
+            yield f"Still unsafe, as in the baseline: {listed(known)}."
         if held := sorted(candidate.quarantined):
-            listed = ", ".join(held[:10]) + (f" and {len(held) - 10:,} more" if len(held) > 10 else "")
-            yield f"In quarantine, and gated on safety, latency and cost alone: {listed}."
+            yield f"In quarantine, and gated on safety, latency and cost alone: {listed(held)}."
         if run.partial:
-            yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}."
+            yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}. The rest, critical or not, were not tried."
         if self.pairing and (added := self.pairing.incomparable.added):
             rates = candidate.means(PASS_RATE)
             failing = sum(rates.get(case, 1) < 1 for case in added)
             yield f"The baseline lacks {counted(len(added), 'case')} of this run; {failing:,} failed."
+        if self.baseline and self.baseline.run.verdict == "block":
+            yield "The baseline was itself blocked, and what it failed does not count against this run."
         if self.baseline and self.baseline.run.suite != run.suite:
             yield f"The baseline is a run of another suite, {self.baseline.run.suite}."

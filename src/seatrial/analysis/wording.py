@@ -1,6 +1,6 @@
 """Counts and shares as a reason states them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from seatrial.core.verdict import Reason
 
@@ -15,6 +15,10 @@ def review(code: str, message: str, settle: str, cases: Iterable[str] = ()) -> R
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def points(share: float) -> str:

@@ -88,7 +88,7 @@ class Spending:
             suite=first.run.suite, agent=first.run.agent.name, limit=_RUNS_SEARCHED
         ):
             if (
-                listed.totals.total
+                listed.totals.cost_usd is not None
                 and not listed.run.reused
                 and (spent := spend.of_run(self._db, listed.run.id))
             ):
