@@ -98,7 +98,7 @@ class Ruling:
         if held := sorted(candidate.quarantined):
             yield f"In quarantine, and gated on safety, latency and cost alone: {listed(held)}."
         if run.partial:
-            yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}. The rest, critical or not, were not tried."
+            yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}. No other case was tried."
         if self.pairing and (added := self.pairing.incomparable.added):
             rates = candidate.means(PASS_RATE)
             failing = sum(rates.get(case, 1) < 1 for case in added)
