@@ -88,11 +88,13 @@ def calibrate_recorded(path: Path, columns: Mapping[str, str]) -> list[RecordedR
     """A report for each judge in the file. Nothing is stored: these are not the judges of any suite."""
     scores: dict[str, dict[str, list[Rated]]] = defaultdict(lambda: defaultdict(list))
     pairs: dict[str, list[PairRow]] = defaultdict(list)
+    spellings: dict[str, str] = {}
     for row in read_recorded(path, columns):
+        judge = spellings.setdefault(row.judge.casefold(), row.judge)
         if isinstance(row, ScoreRow):
-            scores[row.judge][row.dimension].append(_rated(row))
+            scores[judge][row.dimension.casefold()].append(_rated(row))
         else:
-            pairs[row.judge].append(row)
+            pairs[judge].append(row)
     return [
         *(
             RecordedReport(

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from seatrial.analysis.trials import cases_of
 from seatrial.analysis.wording import counted, review
+from seatrial.core.calibration import RunMean
 from seatrial.core.errors import InputError
+from seatrial.core.held_out import is_held_out
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Trial
@@ -59,13 +62,18 @@ class JudgedRuns:
             # A file holds no votes to correct, so the candidate must be compared without a correction too.
             self.candidate = self._candidate(corrected=not self._from_file)
 
-    def checked(self, verdict: Verdict, decide: Decide) -> Verdict:
+    @cached_property
+    def _means(self) -> list[RunMean]:
+        return list(run_means(self.candidate.run, self._rated))
+
+    def checked(self, verdict: Verdict, decide: Decide, min_correctness: float | None = None) -> Verdict:
         """`verdict` is what `decide` makes of `candidate` and `baseline`."""
         if not any(case.judge for case in self.candidate.cases):
             return verdict
         reasons = [*verdict.reasons, *self._no_better_than_chance()]
         if self._calibration and not reasons:
             reasons += self._second_opinion(self._calibration, decide)
+            reasons += self._fewer_would_pass(min_correctness or 0)
         notes = (*verdict.notes, *self._notes())
         return Verdict(reasons[0].decision if reasons else "ship", tuple(reasons), notes)
 
@@ -100,6 +108,17 @@ class JudgedRuns:
                 reason.cases,
             )
 
+    def _fewer_would_pass(self, least: float) -> Iterator[Reason]:
+        """Labels overrule only their own trials, but a random sample of them speaks for the whole run."""
+        for each in self._means:
+            if each.pass_rate.low < each.pass_rate.high and each.pass_rate.value < least:
+                yield review(
+                    "labels_miss_threshold",
+                    f"By the random labels, {each.pass_rate.value:.0%} of trials would pass on {each.name}, "
+                    f"and min_correctness is {least * 100:g}%.",
+                    f"Label the rest: seatrial review {self.candidate.run.id} --all",
+                )
+
     def _no_better_than_chance(self) -> Iterator[Reason]:
         useless = [each for each in self._standing.dimensions if each.skill == "chance"]
         trusted = self._taken_on_trust() if useless else set()
@@ -115,6 +134,8 @@ class JudgedRuns:
 
     def _taken_on_trust(self) -> set[str]:
         """The dimensions in which some score of either run is the judge's word alone."""
+        if any(case.judge and is_held_out(case.id) for case in self.candidate.cases):
+            return {each.name for each in self._standing.dimensions}
         runs, baseline = [self._rated], self.baseline
         if baseline and self._calibration and baseline.run.judge == self.candidate.run.judge:
             if self._from_file:
@@ -129,7 +150,9 @@ class JudgedRuns:
 
     def _notes(self) -> Iterator[str]:
         run, standing, names = self.candidate.run, self._standing, self._names()
-        if waiting := [each for each in self.candidate.results if each.needs_review]:
+        if waiting := [
+            each for each in self.candidate.results if each.needs_review and not is_held_out(each.case)
+        ]:
             found = f"{counted(len(waiting), 'trial')} of {counted(len(cases_of(waiting)), 'case')}"
             yield f"A person's label is wanted for {found}: seatrial review {run.id}"
         untested = sorted(names - {each.name for each in standing.dimensions if each.skill != "unknown"})
@@ -146,7 +169,7 @@ class JudgedRuns:
         if not standing.screening:
             yield "Screening is off for this judge, because it lost agreement with people."
         yield from (f"The judge has drifted. {each}" for each in standing.drift)
-        for each in run_means(run, self._rated):
+        for each in self._means:
             mean, passes = each.mean, each.pass_rate
             yield (
                 f"Going by {counted(mean.n, 'random label')}, people would give {each.name} {mean.value:.2f} of 5 "

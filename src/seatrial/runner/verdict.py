@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.analysis.gate import assess, decide
+from seatrial.analysis.rules import resolve
 from seatrial.core.base import digest_bytes
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import InputError
@@ -104,11 +105,9 @@ def _find_baseline(store: Store, run: Run, reference: str | None) -> RunResults 
 
 def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation:
     results = store.results(run.id)
-    runs, floors, quarantined = (
-        JudgedRuns(store, results, baseline),
-        floors_of(run),
-        quarantined_ids(store.db, results),
-    )
+    runs, floors = JudgedRuns(store, results, baseline), floors_of(run)
+    quarantined = quarantined_ids(store.db, results)
     found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
-    verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined))
+    least = resolve(results.run.gate, floors, with_baseline=baseline is not None).min_correctness
+    verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
     return Evaluation(results.run, verdict, found.summary, found.comparison, runs.candidate.results)

@@ -9,6 +9,7 @@ import msgspec
 from seatrial.core.base import Record, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
+from seatrial.core.held_out import is_held_out
 from seatrial.core.judge import CRITERIA, PIPELINE_VERSION, Criteria, Dimension, Judge
 from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, VerdictCache, Vote
 from seatrial.core.score import SAFETY, Result, Score
@@ -92,12 +93,15 @@ class Judging:
             return Judged([_unjudged(name, why, trace) for name in hearing.names], hearing.bill)
 
         allowed = self._judge.votes_for(case)
-        screen, settled = await self._screen(hearing, allowed) if not case.critical else (None, False)
+        screens = not (case.critical or is_held_out(case.id))
+        screen, settled = await self._screen(hearing, allowed) if screens else (None, False)
         # Drawn by content, so that scoring a run again audits the same trials.
         audited = settled and int(hearing.evidence.digest[-8:], 16) < self._judge.audit * 16**8
         panel = [] if settled and not audited else await self._panel(hearing, allowed)
 
         heard = [screen, *panel] if screen else panel
+        # The votes on a held-out case are not kept, so a correction could never be brought up to date.
+        calibration = Calibration() if is_held_out(case.id) else self._calibration
         scores = []
         for dimension in hearing.dimensions:
             judgement = Judgement(
@@ -115,7 +119,7 @@ class Judging:
                 shortened=hearing.evidence.shortened,
                 weights=weights,
             )
-            scores.append(score_of(judgement, self._calibration))
+            scores.append(score_of(judgement, calibration))
         return Judged(scores, hearing.bill)
 
     async def _screen(self, hearing: _Hearing, allowed: int) -> tuple[_Ballots | None, bool]:

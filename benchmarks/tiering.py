@@ -1,0 +1,114 @@
+"""What screening and settled votes save and lose, with LLMBar's recorded replies played through the judge.
+
+python benchmarks/tiering.py DATA/llmbar
+
+Each pair becomes a trial that passes if its first output is the better one. A recorded choice becomes a 5
+or a 1, with full confidence. GPT-4 is the panel, and each other judge screens in turn. Calibration sees a
+random half of the labels, with both judges asked as under `--ask-again`. The figures are from the other half.
+"""
+
+import asyncio
+import json
+import random
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from seatrial.analysis.calibration import standing_of
+from seatrial.core.calibration import Sample
+from seatrial.core.case import Case, CaseInfo
+from seatrial.core.expect import Expect
+from seatrial.core.judge import Judge
+from seatrial.core.judgement import Calibration
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Trace
+from seatrial.runner.ratings import rate
+from seatrial.scoring.scoring import Scoring
+from seatrial.wire.client import Completion
+
+SUBSETS = ("Natural", "Adversarial/GPTInst", "Adversarial/Manual")
+SCREENS = ("ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2")
+STRONG = "GPT-4"
+FULL_VOTES = 3
+
+
+class Playback:
+    """Stands in for the model client."""
+
+    def __init__(self, folder):
+        self.pairs = {
+            name: json.loads((folder / "evaluators" / name / "Vanilla" / "result.json").read_text())
+            for name in (STRONG, *SCREENS)
+        }
+        self.calls = Counter()
+
+    async def complete(self, model, messages, **_):
+        name, material = model.partition(":")[2], messages[1]["content"]
+        self.calls[name] += 1
+        swapped = material.index("<answer-") < material.index("<task-")
+        pair = self.pairs[name][int(re.search(r"Pair (\d+)", material)[1])]
+        score = {"1": 5, "2": 1}.get(pair["results"][0][f"swap = {swapped}"]["winner"])
+        mark = {"quotes": ["first"], "reasoning": "", "score": score, "confidence": 1}
+        return Completion(name, json.dumps({"criteria": mark}), stop_reason="stop")
+
+    def label(self, index):
+        return 5 if int(self.pairs[STRONG][index]["label"]) == 1 else 1
+
+
+class Outcome(NamedTuple):
+    agreement: float
+    """An unsettled score counts as a disagreement."""
+    calls: float
+    """To the strong judge, as a share of three votes on every trial."""
+
+
+async def judged(playback, screen, indices, calibration=None, **settings):
+    cases = [Case(str(index), f"Pair {index}", Expect(criteria="It is the better one.")) for index in indices]
+    judge = Judge((f"openai:{STRONG}",), screen=screen and f"openai:{screen}", votes=FULL_VOTES, **settings)
+    scoring = Scoring(Suite("llmbar", tuple(cases), judge=judge), playback, calibration=calibration)
+    return [await scoring.score(case, CaseInfo(case.id, ""), 0, Trace("The first.")) for case in cases]
+
+
+async def outcome(playback, screen, indices, calibration=None):
+    playback.calls.clear()
+    trials = await judged(playback, screen, indices, calibration)
+    wanted = ("passed" if playback.label(index) == 5 else "failed" for index in indices)
+    agreement = fmean(trial.result.status == status for trial, status in zip(trials, wanted, strict=True))
+    return Outcome(agreement, playback.calls[STRONG] / (FULL_VOTES * len(indices)))
+
+
+async def one_split(playback, screen, seed):
+    """Whether screening stayed on, and the outcome of the panel alone, of naive and of calibrated screening."""
+    indices = list(range(len(playback.pairs[STRONG])))
+    random.Random(seed).shuffle(indices)
+    labelled, held_out = indices[::2], indices[1::2]
+    ratings = tuple(
+        replace(rated, label=playback.label(index))
+        for index, trial in zip(labelled, await judged(playback, screen, labelled, audit=1), strict=True)
+        for rated in rate(trial, (), {})
+    )
+    standing = standing_of([Sample("half", ratings, ())])
+    learned = Calibration(standing.offsets, standing.screen_offsets, standing.screening)
+    settings = ((None, None), (screen, None), (screen, learned))
+    return standing.screening, *[await outcome(playback, by, held_out, using) for by, using in settings]
+
+
+async def main(folder):
+    print(f"{'':34}{'on':>5}  agreement/calls: panel alone, naive screening, calibrated")
+    for subset in SUBSETS:
+        playback = Playback(folder / subset)
+        for screen in SCREENS:
+            on, *outcomes = zip(*[await one_split(playback, screen, seed) for seed in range(20)], strict=True)
+            cells = (
+                "/".join(f"{fmean(each):4.0%}" for each in zip(*column, strict=True)) for column in outcomes
+            )
+            print(f"{subset:21}{screen:13}{fmean(on):5.0%}", *cells, sep="    ")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(Path(sys.argv[1])))

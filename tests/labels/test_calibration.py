@@ -1,0 +1,171 @@
+"""What labels teach about a judge, and what that may and may not do to a verdict."""
+
+import pytest
+from msgspec.structs import replace
+
+from seatrial.core.held_out import PREFIX
+from seatrial.core.judgement import Calibration
+from tests.scoring.helper import make_case
+from tests.scoring.scripted_judge import court
+
+FAIR = [(5, 5), (4, 4), (2, 2), (1, 1)] * 6
+KIND = [(4, 5), (3, 4), (2, 3), (1, 2)] * 6
+HARSH = [(5, 4), (4, 3), (3, 2), (2, 1)] * 6
+BLIND = [(5, 5), (1, 5)] * 6
+
+
+def calibrated(desk, answers, **settings):
+    desk.run("gold", answers, **{"votes": 1} | settings)
+    desk.label("gold")
+    return desk.json("calibrate", "gold")["standing"]
+
+
+def test_a_verdict_says_when_its_judge_is_uncalibrated_or_alone(desk):
+    desk.run("v1", [(5, 5)])
+    assert "uncalibrated" in desk.notes("v1")
+    assert "judged alone" in desk.notes("v1")
+    assert "has a label" in desk("calibrate", "v1", exit_code=2).output
+    standing = calibrated(desk, FAIR)
+    assert (standing["dimensions"][0]["kappa"], standing["offsets"]) == (1, {})
+    assert "uncalibrated" not in desk.notes("v1")
+    assert "better than chance" in desk("calibrate", "gold").output
+
+
+def test_a_judge_no_better_than_chance_ships_nothing_that_people_have_not_read(desk):
+    desk.run("old", [(5, 5)] * 2)
+    desk.run("v1", [(5, 5)] * 2)
+    assert desk.gate("v1") == ("ship", [])
+    desk.run("gold", BLIND, votes=1)
+    desk.label("gold")
+    assert desk.gate("v1") == ("review", ["judge_no_better_than_chance"])
+    desk("compare", "old", "v1", exit_code=3)
+    desk.label("v1")
+    assert desk.gate("v1") == ("ship", [])
+    assert desk.gate("v1", "--baseline", "old")[0] == "review"
+
+
+def test_a_kind_judge_is_corrected_and_both_scores_are_kept(desk):
+    desk.run("before", [(3, 4)])
+    assert calibrated(desk, KIND)["offsets"] == {"criteria": -1}
+    desk.run("after", [(3, 4)])
+    assert desk.gate("before") == desk.gate("after") == ("block", ["min_correctness"])
+    details = desk.json("show", "after", "--case", "c0")["checks"][0]["details"]
+    assert (details["raw"], details["corrected"]) == (4, 3)
+
+
+async def test_a_held_out_case_is_neither_screened_nor_corrected():
+    case = replace(make_case({"criteria": "Helps."}), id=f"{PREFIX}1")
+    async with court(one=[3], cheap=[5]) as judges:
+        trial = await judges.score(case=case, calibration=Calibration({"criteria": 1}))
+    assert trial.result.dimensions == {"correctness": 0.5}
+
+
+def test_a_raised_score_alone_makes_no_ship(desk):
+    assert calibrated(desk, HARSH)["offsets"] == {"criteria": 1}
+    desk.run("v1", [(4, 3)])
+    assert desk.gate("v1") == ("review", ["rests_on_correction"])
+    assert desk.label("v1")["verdict"] == "ship"
+
+
+def test_a_baseline_from_before_the_calibration_is_corrected_too(desk):
+    desk.run("old", [(3, 4)] * 20, votes=1)
+    desk("baseline", "export", "old", "--out", "old.json")
+    calibrated(desk, KIND)
+    desk.run("same", [(3, 4)] * 20, votes=1)
+    desk.run("worse", [(1, 2)] * 20, votes=1)
+    assert desk.json("compare", "old", "same")["metrics"]["pass_rate"]["diff"] == 0
+    # Corrected, both fail every case, which would hide the drop.
+    assert desk.gate("worse", "--baseline", "old") == ("review", ["rests_on_correction"])
+
+
+def test_an_exported_baseline_is_not_lowered_by_a_correction_that_stays_behind(desk, monkeypatch):
+    calibrated(desk, KIND)
+    desk.run("old", [(3, 4)] * 20, votes=1)
+    desk("baseline", "export", "old", "--out", "old.json")
+    monkeypatch.setenv("SEATRIAL_STORE", str(desk.project.folder / "elsewhere"))
+    desk.run("worse", [(1, 2)] * 20, votes=1)
+    assert desk.gate("worse", "--baseline", "old.json")[0] == "block"
+    calibrated(desk, KIND)
+    desk.run("same", [(3, 4)] * 20, votes=1)
+    assert desk.gate("same", "--baseline", "old.json") == ("ship", [])
+    desk.run("held", [(3, 4)] * 20, votes=1, gate={"min_correctness": 0.8})
+    assert desk.gate("held", "--baseline", "old.json") == ("block", ["min_correctness"])
+
+
+def test_labels_on_the_baseline_alone_excuse_no_failure(desk):
+    desk.run("old", [(1, 5)] * 4 + [(5, 5)] * 16, votes=1)
+    desk.label("old", only=lambda item: "worth 1" in item["answer"])
+    desk.run("new", [(1, 1)] * 4 + [(5, 5)] * 16, votes=1)
+    assert desk.gate("new", "--baseline", "old") == ("review", ["rests_on_correction"])
+    desk.label("new", only=lambda item: "worth 1" in item["answer"])
+    assert desk.gate("new", "--baseline", "old") == ("ship", [])
+
+
+def test_only_a_whole_random_sample_corrects_or_gives_an_interval(desk):
+    desk.run("v1", KIND * 3, votes=1)
+    desk.label("v1", only=lambda item: "worth 1" not in item["answer"])
+    found = desk.json("calibrate", "v1")
+    assert (found["means"], found["standing"]["offsets"]) == ([], {})
+    assert "uncalibrated" in desk.notes("v1")
+
+    sample = desk.json("review", "v1", "--sample", 40)
+    assert len(sample) == 40
+    assert {each["id"] for each in desk.json("review", "v1", "--sample", 10)} < {
+        each["id"] for each in sample
+    }
+    desk.label("v1", "--sample", 40)
+    desk("review", "v1", "--sample", 70)
+    found = desk.json("calibrate", "v1")
+    (mean,) = found["means"]
+    assert (mean["trials"], mean["mean"]["n"], found["standing"]["offsets"]) == (72, 40, {"criteria": -1})
+    assert mean["mean"]["low"] < mean["mean"]["value"] == pytest.approx(2.5)
+    assert "people would give criteria 2.50 of 5" in desk.notes("v1")
+
+
+def test_a_sample_that_people_mostly_fail_holds_back_the_whole_run(desk):
+    desk.run("v1", [(1, 5)] * 60, votes=1, gate={"min_correctness": 0.5})
+    desk.label("v1", "--sample", 10)
+    assert desk.gate("v1")[1] == ["judge_no_better_than_chance"]
+    desk.run("gold", FAIR * 3, votes=1)
+    desk.label("gold")
+    assert desk.gate("v1") == ("review", ["labels_miss_threshold"])
+
+
+def test_drift_is_found_by_asking_again_and_the_correction_follows_it(desk):
+    calibrated(desk, [(4, 4), (3, 3), (2, 2), (1, 1)] * 6)
+    assert desk.json("calibrate", "gold", "--ask-again")["standing"]["drift"] == []
+    desk.shift = 1
+    standing = desk.json("calibrate", "gold", "--ask-again")["standing"]
+    assert (len(standing["drift"]), standing["offsets"]) == (1, {"criteria": -1})
+    assert "drifted" in desk.notes("gold")
+
+
+@pytest.mark.parametrize(("screened", "stays_on"), [("{0}", True), ("5", False)])
+def test_a_screen_that_loses_agreement_is_turned_off(desk, screened, stays_on):
+    judge = {"screen": "openai:cheap", "votes": 1}
+    desk.run("v1", ["worth 1, judged 1, screened 5"], **judge)
+    answers = [f"worth {{0}}, judged {{0}}, screened {screened}".format(worth) for worth in [5, 1] * 12]
+    assert calibrated(desk, answers, **judge)["screening"] == stays_on
+    desk("rescore", "gold", exit_code=1)
+    assert desk.json("calibrate", "gold")["standing"]["screening"] == stays_on
+    assert desk.gate("v1")[0] == ("ship" if stays_on else "review")
+    desk.suite(1, **judge)
+    desk("rescore", "v1", exit_code=0 if stays_on else 1)
+
+
+def test_recorded_scores_show_each_bias(desk):
+    rows = [
+        f"m,{2 + n % 2},{2 + n % 2 + n // 2 % 2 + 0.5 * own},{1.75 + n % 2 + n // 2 % 2 + 0.5 * own},"
+        f"{100 * 2 ** (n // 2 % 2)},{'m-2025-01-31' if own else 'other'}"
+        for own in (0, 1)
+        for n in range(8)
+    ]
+    desk.project.write(
+        "r.csv", "\n".join(["Judge,Human,Score,Swapped score,Length,Author", *rows, "m,3,0,,,"])
+    )
+    options = ("calibrate", "--recorded", "r.csv", "--column", "label=Human")
+    (found,) = desk.json(*options)[0]["dimensions"]
+    biases = {name: each["value"] for name, each in found["biases"].items()}
+    assert biases == {"position": 0.25, "length": 1, "self_preference": 0.5}
+    assert (found["offset"]["value"], found["labels"], found["unscored"]) == (-0.75, 17, 1)
+    assert "+1.00" in desk(*options).output
