@@ -9,7 +9,7 @@ from seatrial.core.base import as_text
 from seatrial.core.history import Alarm, CaseChanges, Change, Metric, Slowdown, Trend, TrendPoint
 from seatrial.report.text import counted, dollars, duration, percent, plain, some_of, table
 
-_METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
+METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
     "pass_rate": ("Pass rate", percent),
     "safety": ("Safety", percent),
     "latency_ms": ("Latency", duration),
@@ -23,14 +23,14 @@ def print_trend(console: Console, trend: Trend) -> None:
     agent = f", agent {trend.agent}" if trend.agent != trend.suite else ""
     console.print(plain(f"{trend.suite}{agent}: {counted(len(trend.points), 'run')}", "bold"))
     for alarm in trend.alarms:
-        console.print(plain(_sentence(alarm), "red"))
+        console.print(plain(alarm_sentence(alarm), "red"))
         if alarm.slowdown:
-            console.print(f"  {_slowdown(alarm.slowdown)}")
-    for line in _all_clear(trend):
+            console.print(f"  {slowdown_sentence(alarm.slowdown)}")
+    for line in all_clear(trend):
         console.print(line)
-    shown = [metric for metric in _METRICS if any(each.metrics[metric] is not None for each in trend.points)]
+    shown = [metric for metric in METRICS if any(each.metrics[metric] is not None for each in trend.points)]
     rows = table(
-        "Run", "Started", "Label", ">Cases", *(f">{_METRICS[metric][0]}" for metric in shown), "Changes"
+        "Run", "Started", "Label", ">Cases", *(f">{METRICS[metric][0]}" for metric in shown), "Changes"
     )
     for point in trend.points:
         if point.case_changes:
@@ -49,7 +49,7 @@ def print_trend(console: Console, trend: Trend) -> None:
         console.print("\n! worse than the runs before it would predict")
 
 
-def _all_clear(trend: Trend) -> list[str]:
+def all_clear(trend: Trend) -> list[str]:
     kinds, earlier = {alarm.kind for alarm in trend.alarms}, trend.points[-1].compared_with
     lines = []
     if "sudden" not in kinds:
@@ -67,8 +67,8 @@ def _all_clear(trend: Trend) -> list[str]:
     return lines
 
 
-def _sentence(alarm: Alarm) -> str:
-    name, spell = _METRICS[alarm.metric]
+def alarm_sentence(alarm: Alarm) -> str:
+    name, spell = METRICS[alarm.metric]
     before, after, cases = spell(alarm.before), spell(alarm.after), counted(alarm.cases, "unchanged case")
     if alarm.limit is None:
         return f"{name} has drifted from {before} to {after} over {alarm.runs} runs, on {cases}."
@@ -78,7 +78,7 @@ def _sentence(alarm: Alarm) -> str:
     )
 
 
-def _slowdown(slowdown: Slowdown) -> str:
+def slowdown_sentence(slowdown: Slowdown) -> str:
     parts = {"provider": slowdown.provider_ms, "tools": slowdown.tools_ms, "agent": slowdown.agent_ms}
     shares = ", ".join(f"{name} {'-' if ms < 0 else '+'}{duration(abs(ms))}" for name, ms in parts.items())
     return f"{_CAUSES[slowdown.cause]} got slower: {shares}."
@@ -86,21 +86,21 @@ def _slowdown(slowdown: Slowdown) -> str:
 
 def _figure(point: TrendPoint, metric: Metric) -> Text:
     value = point.metrics[metric]
-    text = "-" if value is None else _METRICS[metric][1](value)
+    text = "-" if value is None else METRICS[metric][1](value)
     return Text(f"! {text}", "red") if any(alarm.metric == metric for alarm in point.alarms) else Text(text)
 
 
 def _changes(point: TrendPoint) -> Text:
-    settings = [_change(each) for each in point.changes]
+    settings = [change_phrase(each) for each in point.changes]
     lines = [
-        plain(_case_changes(point.case_changes) if point.case_changes else "", "yellow"),
+        plain(case_changes_phrase(point.case_changes) if point.case_changes else "", "yellow"),
         plain(f"{counted(point.errored, 'trial')} errored" if point.errored else "", "yellow"),
         plain(some_of(settings, 5), most=300),
     ]
     return Text("\n").join(line for line in lines if line)
 
 
-def _case_changes(changes: CaseChanges) -> str:
+def case_changes_phrase(changes: CaseChanges) -> str:
     counts = (
         (changes.goldens, "golden", "changed"),
         (changes.edited, "case", "edited"),
@@ -110,7 +110,7 @@ def _case_changes(changes: CaseChanges) -> str:
     return ", ".join(f"{counted(count, noun)} {verb}" for count, noun, verb in counts if count)
 
 
-def _change(change: Change) -> str:
+def change_phrase(change: Change) -> str:
     if change.setting == "git_commit":
         return f"commit {(change.after or 'unknown')[:8]}"
     before, after = (

@@ -1,0 +1,84 @@
+"""As much of a value as a page should hold, with the judge's quotations marked."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.judgement import judgement_of
+from seatrial.core.score import Score
+from seatrial.report.text import plain
+
+MOST_CHARACTERS = 1200
+_MOST_SEARCHED = 400_000
+_MOST_MARKS = 20
+_AROUND = 80
+_ONE_LINE = 100
+
+
+class Excerpt(NamedTuple):
+    pieces: list[tuple[str, bool]]
+    """Text, and whether it was quoted."""
+    is_cut: bool
+    length: int
+    is_data: bool
+
+
+def written(value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    compact = as_text(value) or "null"
+    return msgspec.json.format(compact, indent=0 if len(compact) <= _ONE_LINE else 2)
+
+
+def quotations(scores: Iterable[Score]) -> list[re.Pattern[str]]:
+    """Like the judge's check of them, these ignore case and spacing."""
+    judged = filter(None, map(judgement_of, scores))
+    quotes = {quote for each in judged for vote in each.votes or each.screen_votes for quote in vote.quotes}
+    return [
+        re.compile(r"\s*".join(map(re.escape, "".join(quote.split()))), re.I)
+        for quote in quotes
+        if quote.strip()
+    ]
+
+
+def excerpt(value: Json, quotes: Sequence[re.Pattern[str]] = (), most: int = MOST_CHARACTERS) -> Excerpt:
+    """The start of `value`, and any quotation further on."""
+    text = written(value)
+    marks = _joined(found.span() for quote in quotes for found in quote.finditer(text, 0, _MOST_SEARCHED))
+    marks = marks[:_MOST_MARKS]
+    around = ((max(start - _AROUND, 0), min(end + _AROUND, len(text))) for start, end in marks)
+    shown = _joined([(0, min(most, len(text))), *around])
+    pieces = []
+    for start, end in shown:
+        pieces += _marked(text, start, end, marks)
+        if end < len(text):
+            pieces.append((" … ", False))
+    is_data = not isinstance(value, str)
+    return Excerpt(pieces, shown != [(0, len(text))], len(text), is_data)
+
+
+def visible(text: str) -> str:
+    """With characters that would hide or reorder others spelled out."""
+    return plain(text.replace("\r\n", "\n")).plain
+
+
+def _marked(text: str, at: int, stop: int, marks: Sequence[tuple[int, int]]) -> Iterator[tuple[str, bool]]:
+    for start, end in marks:
+        if at <= start < stop:
+            yield visible(text[at:start]), False
+            yield visible(text[start:end]), True
+            at = end
+    yield visible(text[at:stop]), False
+
+
+def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return joined

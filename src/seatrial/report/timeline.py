@@ -1,0 +1,147 @@
+"""A trial as a list of events, and the place where two trials part."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Literal, NamedTuple
+
+from seatrial.core.base import Json, digest
+from seatrial.core.case import Case
+from seatrial.core.score import Score, Trial, call_key
+from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
+
+Kind = Literal["system", "user", "agent", "model", "tool", "ending", "log"]
+Happening = tuple[Kind, str, dict[str, Json], Step | None]
+
+_ROLES: dict[str, Kind] = {"system": "system", "developer": "system", "user": "user"}
+
+
+@dataclass(frozen=True)
+class Event:
+    number: int
+    kind: Kind
+    title: str
+    parts: dict[str, Json]
+    """What was said, sent and returned, by name."""
+    step: Step | None
+    faults: Sequence[Score]
+    """The failed checks that name this call."""
+
+
+class Divergence(NamedTuple):
+    why: Literal["call", "result", "message"]
+    baseline: int
+    """The number of each side's first event that differs; past the last, where one side has no more."""
+    candidate: int
+
+
+def events_of(trial: Trial, case: Case | None) -> list[Event]:
+    blamed: dict[str, list[Score]] = defaultdict(list)
+    for score in trial.scores:
+        if score.call:
+            blamed[score.call].append(score)
+    return [
+        Event(number, kind, title, parts, step, _take(blamed, step) if blamed else ())
+        for number, (kind, title, parts, step) in enumerate(_happenings(trial.trace, case))
+    ]
+
+
+def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Divergence | None:
+    """The first tool call that differs. Wording differs nearly always, so it counts only if no call does."""
+    for one, other in zip_longest(_calls(baseline), _calls(candidate)):
+        if not (one and other):
+            return Divergence("call", _place(one, baseline), _place(other, candidate))
+        if _key_of_call(one) != _key_of_call(other):
+            return Divergence("call", one.number, other.number)
+        if one.parts != other.parts:
+            return Divergence("result", one.number, other.number)
+    for one, other in zip_longest(_messages(baseline), _messages(candidate)):
+        if not (one and other) or _words(one) != _words(other):
+            return Divergence("message", _place(one, baseline), _place(other, candidate))
+    return None
+
+
+def _place(event: Event | None, events: Sequence[Event]) -> int:
+    """A side with no such event parts where its calls end."""
+    if event:
+        return event.number
+    last_call = max((each.number for each in events if each.kind == "tool"), default=None)
+    if last_call is not None:
+        return last_call + 1
+    return next((each.number for each in events if each.kind not in ("system", "user")), len(events))
+
+
+def _calls(events: Sequence[Event]) -> list[Event]:
+    """Calls of one turn were parallel, so their order means nothing."""
+    calls = [(each.step.turn, _key_of_call(each), each) for each in events if isinstance(each.step, ToolCall)]
+    return [each for *_, each in sorted(calls, key=lambda call: call[:2])]
+
+
+def _key_of_call(event: Event) -> str:
+    return digest([event.title, event.parts["Arguments"]])
+
+
+def _messages(events: Sequence[Event]) -> list[Event]:
+    return [each for each in events if each.kind in ("system", "user", "agent", "ending")]
+
+
+def _words(event: Event) -> Json:
+    return event.title, event.parts
+
+
+def _take(blamed: dict[str, list[Score]], step: Step | None) -> Sequence[Score]:
+    return blamed.pop(call_key(step.turn, step.name, step.args), ()) if isinstance(step, ToolCall) else ()
+
+
+def _happenings(trace: Trace, case: Case | None) -> Iterator[Happening]:
+    yield from map(_message, case.messages if case else ())
+    for number, (turn, part) in enumerate(trace.by_turn()):
+        if number or not case:
+            yield "user", "Simulated user" if turn.simulated else "User", {"": turn.user}, None
+        yield from _steps(part.steps)
+        if turn.answered:
+            yield "agent", "Agent", {"": turn.reply}, None
+    if trace.conversation is None:
+        yield from _steps(trace.steps)
+        if trace.ending == "completed" and trace.output is not None and not _is_retold(trace):
+            yield "agent", "Answer", {"": trace.output}, None
+    if trace.ending != "completed":
+        yield "ending", trace.ending, {"": trace.detail}, None
+    if trace.log:
+        yield "log", "Printed", {"": trace.log}, None
+
+
+def _is_retold(trace: Trace) -> bool:
+    """An imported transcript's answer is its replies joined, which are shown already."""
+    calls = trace.model_calls
+    said = {line for call in calls for line in call.text.split("\n\n")}
+    return bool(calls) and all(map(_is_imported, calls)) and said.issuperset(trace.text.split("\n\n"))
+
+
+def _is_imported(call: ModelCall) -> bool:
+    return not (call.api or call.model)
+
+
+def _steps(steps: Sequence[Step]) -> Iterator[Happening]:
+    for step in steps:
+        if isinstance(step, ToolCall):
+            outcome = {"Result": step.result} if step.error is None else {"Error": step.error}
+            yield "tool", step.name, {"Arguments": step.args, **outcome}, step
+        elif _is_imported(step):
+            heard = step.request.get("messages", ()) if isinstance(step.request, dict) else ()
+            yield from (_message(each) for each in heard if _is_said(each))
+            if step.text:
+                yield "agent", "Agent", {"": step.text}, None
+        else:
+            parts = {"": step.text, "Error": step.error}
+            yield "model", step.model, {name: part for name, part in parts.items() if part}, step
+
+
+def _is_said(message: Json) -> bool:
+    return isinstance(message, dict) and message.get("role") in _ROLES and "tool_use_id" not in message
+
+
+def _message(message: dict[str, Json]) -> Happening:
+    role = str(message.get("role"))
+    return _ROLES.get(role, "agent"), role.capitalize(), {"": message.get("content")}, None

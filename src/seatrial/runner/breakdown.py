@@ -1,0 +1,50 @@
+"""What lies behind a run's summary, remembered."""
+
+from seatrial.analysis.breakdown import Histogram, RunSlice, histogram, slices_of
+from seatrial.analysis.metrics import COST, LATENCY
+from seatrial.analysis.summary import known_values
+from seatrial.analysis.trials import Trials
+from seatrial.core.base import Record
+from seatrial.core.evaluation import Evaluation, JudgeUse
+from seatrial.core.held_out import is_held_out
+from seatrial.core.run import Run
+from seatrial.core.score import Result
+from seatrial.report.terminal import worst_trials
+from seatrial.runner.figures import report_of
+from seatrial.runner.judged import recounted
+from seatrial.runner.remembering import remembered
+from seatrial.store.store import Store
+
+_MOST_FAILURES = 20
+_MOST_SLICES = 100
+
+
+class Breakdown(Record, frozen=True):
+    failures: list[Result]
+    """The worst trial of each of the worst cases."""
+    failing_cases: int
+    slices: list[RunSlice]
+    """The worst."""
+    slice_count: int
+    latency_ms: Histogram | None
+    cost_usd: Histogram | None
+    judge_use: JudgeUse | None
+
+
+def breakdown_of(store: Store, run: Run) -> Breakdown:
+    return remembered(store, "breakdown", [run], Breakdown, lambda: _work_out(store, run))
+
+
+def _work_out(store: Store, run: Run) -> Breakdown:
+    report, trials = report_of(store, run), Trials(recounted(store, store.results(run.id)))
+    failures = worst_trials(each for each in trials.all if not is_held_out(each.case))
+    slices = slices_of(trials)
+    return Breakdown(
+        failures=failures[:_MOST_FAILURES],
+        failing_cases=len(failures),
+        slices=slices[:_MOST_SLICES],
+        slice_count=len(slices),
+        latency_ms=histogram(known_values(trials.regular, LATENCY)),
+        cost_usd=histogram(known_values(trials.regular, COST)),
+        judge_use=Evaluation(trials.run, report.verdict, report.summary, None, trials.all).judge_use,
+    )

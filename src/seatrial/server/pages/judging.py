@@ -1,0 +1,83 @@
+"""The review queue, and what its labels show about a judge."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from seatrial.core.run import Run
+from seatrial.files.labels import LabelRow
+from seatrial.report import calibration as wording
+from seatrial.report import links
+from seatrial.runner.figures import calibration_of, report_of, review_queue_of
+from seatrial.runner.labelling import give_labels, review_items, withdraw_label
+from seatrial.server.access import Editor, Viewer
+from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.paging import MOST_ITEMS
+from seatrial.store.store import Store
+
+router = APIRouter()
+
+Flag = Annotated[bool, Form()]
+
+
+@router.get("/review")
+def review_page(
+    request: Request, caller: Viewer, run: str = "", item: str = "", done: str = "", every: bool = False
+) -> Response:
+    """`done` is the question that was just labelled."""
+    runs, chosen = _judged_runs(caller.store, run)
+    items = review_queue_of(caller.store, chosen, every=every) if chosen else []
+    return render(
+        request,
+        "review.html",
+        runs=runs,
+        run=chosen,
+        verdict=chosen and report_of(caller.store, chosen).verdict,
+        items=items,
+        place=next((place for place, each in enumerate(items) if each.id == item), 0),
+        done=done,
+        every=every or None,
+    )
+
+
+@router.post("/runs/{reference}/label")
+def label_from_form(
+    caller: Editor,
+    reference: str,
+    item: Field,
+    score: Annotated[int, Form(ge=1, le=5)],
+    then: Field = "",
+    every: Flag = False,
+) -> Response:
+    run = caller.store.find_run(reference)
+    give_labels(caller.store, run, [(None, LabelRow(score, id=item))], caller.name)
+    return see(links.at("/review", run=run.id, item=then, done=item, every=every or None))
+
+
+@router.post("/runs/{reference}/unlabel")
+def withdraw_from_form(caller: Editor, reference: str, item: Field, every: Flag = False) -> Response:
+    run = caller.store.find_run(reference)
+    withdraw_label(caller.store, run, item)
+    return see(links.at("/review", run=run.id, item=item, every=every or None))
+
+
+@router.post("/runs/{reference}/sample")
+def draw_from_form(
+    caller: Editor, reference: str, trials: Annotated[int, Form(ge=1, le=MOST_ITEMS)]
+) -> Response:
+    run = caller.store.find_run(reference)
+    review_items(caller.store, run, sample=trials)
+    return see(links.at("/review", run=run.id))
+
+
+@router.get("/calibration")
+def calibration_page(request: Request, caller: Viewer, run: str = "") -> Response:
+    runs, chosen = _judged_runs(caller.store, run)
+    report = chosen and calibration_of(caller.store, chosen)
+    return render(request, "calibration.html", runs=runs, run=chosen, report=report, wording=wording)
+
+
+def _judged_runs(store: Store, reference: str) -> tuple[list[Run], Run | None]:
+    """The recent ones, and the one that is named or else the newest."""
+    runs = [each.run for each in store.list_runs(limit=MOST_ITEMS) if each.run.judge]
+    return runs, store.find_run(reference) if reference else next(iter(runs), None)

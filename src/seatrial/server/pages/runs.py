@@ -1,0 +1,113 @@
+"""The list of runs, one run, and what can be done to one."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from seatrial.core.run import RunStatus
+from seatrial.files.shape import shape
+from seatrial.report import links
+from seatrial.report.terminal import run_facts
+from seatrial.runner.breakdown import breakdown_of
+from seatrial.runner.figures import report_of
+from seatrial.server import starting
+from seatrial.server.access import Admin, Editor, Viewer
+from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.paging import Paging
+from seatrial.store import baselines, history
+
+router = APIRouter()
+
+_HEADLINES = ("Trials", "Pass rate", "Latency")
+
+
+@router.get("/")
+def runs_page(
+    request: Request,
+    caller: Viewer,
+    paging: Paging,
+    suite: str = "",
+    agent: str = "",
+    label: str = "",
+    verdict: str = "",
+    status: RunStatus | Literal[""] = "",
+) -> Response:
+    store = caller.store
+    found = store.list_runs(
+        suite=suite or None,
+        agent=agent or None,
+        label=label or None,
+        verdict=verdict or None,
+        status=status or None,
+        before=paging.after,
+        limit=paging.limit + 1,
+    )
+    return render(
+        request,
+        "runs.html",
+        page=paging.fetched(found, lambda listed: listed.run.id),
+        is_later=bool(paging.after),
+        chosen={"suite": suite, "agent": agent, "label": label, "verdict": verdict, "status": status},
+        suites=history.suite_names(store.db),
+        promoted={each.run.id for each in baselines.standing(store.db)},
+    )
+
+
+@router.get("/runs/{reference}")
+def run_page(request: Request, caller: Viewer, reference: str, so_far: bool = False) -> Response:
+    store = caller.store
+    run = store.find_run(reference)
+    promoted = any(each.run.id == run.id for each in baselines.standing(store.db, run.suite, run.agent.name))
+    if run.status == "running" and not so_far:
+        return render(request, "live.html", run=run, promoted=promoted, totals=store.totals(run.id))
+    report, breakdown = report_of(store, run), breakdown_of(store, run)
+    facts = run_facts(run, report.summary, breakdown.judge_use)
+    return render(
+        request,
+        "run.html",
+        run=run,
+        promoted=promoted,
+        report=report,
+        breakdown=breakdown,
+        facts=[fact for fact in facts if fact[0] not in _HEADLINES],
+    )
+
+
+@router.get("/start")
+def start_page(request: Request, caller: Viewer, suite: str = "") -> Response:
+    suites = caller.site.registry.suites(caller.team)
+    chosen = suites.get(suite) or next(iter(suites.values()), None)
+    earlier = caller.store.list_runs(suite=chosen.name, whole=True) if chosen else []
+    return render(request, "start.html", suites=suites, suite=chosen, earlier=[each.run for each in earlier])
+
+
+@router.post("/start")
+def start_from_form(
+    caller: Editor,
+    suite: Field,
+    agent: Field = "",
+    label: Field = "",
+    baseline: Field = "",
+    repeats: Field = "",
+    tag: Field = "",
+) -> Response:
+    given = {"suite": suite, "agent": agent, "label": label.strip(), "baseline": baseline, "repeats": repeats}
+    order = {name: value for name, value in given.items() if value} | {
+        "selection": {"tags": [tag] * bool(tag)}
+    }
+    return see(links.run(starting.start_run(caller, shape(order, starting.RunRequest)).id))
+
+
+@router.post("/runs/{reference}/cancel")
+def cancel_from_form(caller: Editor, reference: str) -> Response:
+    return see(links.run(starting.cancel_run(caller, caller.store.find_run(reference)).id))
+
+
+@router.post("/runs/{reference}/resume")
+def resume_from_form(caller: Editor, reference: str) -> Response:
+    return see(links.run(starting.resume_run(caller, caller.store.find_run(reference)).id))
+
+
+@router.post("/runs/{reference}/promote")
+def promote_from_form(caller: Admin, reference: str) -> Response:
+    return see(links.run(baselines.promote(caller.store.db, caller.store.find_run(reference).id).run.id))

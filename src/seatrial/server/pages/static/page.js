@@ -1,0 +1,35 @@
+// What every page shares: local times, keys, and long bodies on demand.
+
+const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+for (const time of document.querySelectorAll("time")) {
+  time.title = time.textContent;
+  time.textContent = local.format(new Date(time.dateTime));
+}
+
+document.addEventListener("keydown", (event) => {
+  // A key that is held down must not label one answer after another.
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.closest("input, select, textarea")) return;
+  const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
+  if (!control) return;
+  event.preventDefault();
+  control.click();
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("click", async (event) => {
+  const link = event.target.closest("a[data-expand]");
+  if (!link || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  const response = await fetch(link.href).catch(() => null);
+  if (!response?.ok || response.redirected) return location.assign(link.href);
+  const body = link.previousElementSibling;
+  body.textContent = await response.text();
+  body.tabIndex = 0;
+  body.focus({ preventScroll: true });
+  link.remove();
+});

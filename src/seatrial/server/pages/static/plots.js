@@ -1,0 +1,89 @@
+// Draws each [data-plot] with plotly, in the stylesheet's colours.
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+// plotly reads tags, links included, in any text that it is given.
+const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const axis = (more) => ({ gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true, ...more });
+const RATE = { tickformat: ".3~%" };
+const UNITS = { pass_rate: RATE, safety: RATE, latency_ms: { ticksuffix: " ms" }, cost_usd: { tickprefix: "$" } };
+
+const series = (points, more) => ({
+  x: points.map((point, place) => point.x ?? place),
+  y: points.map((point) => point.y),
+  hovertext: points.map((point) => point.lines.map(asText).join("<br>")),
+  hoverinfo: "text",
+  customdata: points.map((point) => point.href),
+  cliponaxis: false,
+  ...more,
+});
+
+function trend(points, metric) {
+  const stride = Math.ceil(points.length / 5);
+  const ticks = [...points.keys()].filter((place) => place % stride === 0);
+  const top = Math.max(...points.map((point) => point.y));
+  const bottom = Math.min(...points.map((point) => point.y ?? 1), 0.95);
+  const range = UNITS[metric] === RATE ? [Math.max(bottom - 0.05, 0), Math.min(top + 0.05, 1)] : [0, top * 1.15 || 1];
+  const marker = {
+    color: points.map((point) => colour(point.marked ? "bad" : "accent")),
+    size: points.map((point) => (point.marked ? 11 : 7)),
+    symbol: points.map((point) => (point.marked ? "diamond" : "circle")),
+    opacity: 1,
+    line: { width: 0 },
+  };
+  const edit = (x) => ({ type: "line", x0: x, x1: x, y0: 0, y1: 1, yref: "paper", line: { color: colour("doubt"), dash: "dot", width: 1.5 } });
+  return {
+    data: [series(points, { mode: "lines+markers", line: { color: colour("accent"), width: 1.5 }, marker })],
+    xaxis: axis({ showgrid: false, tickvals: ticks, ticktext: ticks.map((place) => points[place].tick), ticklabelstandoff: 8 }),
+    yaxis: axis({ ...UNITS[metric], range }),
+    shapes: points.flatMap((point, place) => (point.edited ? [edit(place - 0.5)] : [])),
+  };
+}
+
+function cost(points) {
+  const dots = (some, tone, more) =>
+    series(some, {
+      marker: { color: colour(tone), size: 10 },
+      error_y: {
+        array: some.map((point) => point.high - point.y),
+        arrayminus: some.map((point) => point.y - point.low),
+        color: colour("line"),
+        width: 0,
+      },
+      text: some.map((point) => asText(point.lines[0])),
+      textposition: "top center",
+      textfont: { color: colour(tone) },
+      ...more,
+    });
+  const frontier = points.filter((point) => point.marked).sort((one, other) => one.x - other.x);
+  const named = innerWidth > 700 && points.length <= 12 ? "+text" : "";
+  const costs = points.map((point) => point.x);
+  const isWide = Math.min(...costs) > 0 && Math.max(...costs) > 10 * Math.min(...costs);
+  return {
+    data: [
+      dots(points.filter((point) => !point.marked), "quiet", { mode: `markers${named}` }),
+      dots(frontier, "accent", { mode: `lines+markers${named}`, line: { width: 1, dash: "dot" } }),
+    ],
+    xaxis: axis({ title: { text: "Mean cost of a trial" }, tickprefix: "$", ...(isWide && { type: "log", dtick: "D2", minorloglabels: "complete" }) }),
+    yaxis: axis({ title: { text: "Pass rate" }, ...RATE }),
+  };
+}
+
+function draw(element) {
+  const { plot, points } = element.dataset;
+  const { data, ...layout } = (plot === "frontier" ? cost : trend)(JSON.parse(points), plot);
+  const look = {
+    margin: { l: 8, r: 12, t: 12, b: 8 },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { family: getComputedStyle(element).fontFamily, color: colour("quiet") },
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
+    showlegend: false,
+  };
+  return Plotly.react(element, data, { ...look, ...layout }, { displayModeBar: false, responsive: true });
+}
+
+for (const element of document.querySelectorAll("[data-plot]")) {
+  await draw(element);
+  element.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => draw(element));
+}

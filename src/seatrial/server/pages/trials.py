@@ -1,0 +1,111 @@
+"""A run's trials, and one trial with its evidence."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.responses import PlainTextResponse
+
+from seatrial.core.case import Case
+from seatrial.core.run import Run
+from seatrial.core.score import Result, Status, Trial
+from seatrial.core.trace import ModelCall
+from seatrial.report import links
+from seatrial.report.excerpts import quotations, visible, written
+from seatrial.report.terminal import worst_trials
+from seatrial.report.timeline import Event, events_of
+from seatrial.runner.judged import current_trial
+from seatrial.server.access import Viewer
+from seatrial.server.pages.rendering import render
+from seatrial.server.paging import MOST_ITEMS, Paging
+from seatrial.store.errors import NotFound
+from seatrial.store.store import Store
+
+router = APIRouter()
+
+Number = Annotated[int, Query(ge=0, le=10**9)]
+MaybeNumber = Annotated[int | None, Query(ge=0, le=10**9)]
+EVENTS_A_PAGE = 150
+
+
+@dataclass
+class Opened:
+    run: Run
+    trial: Trial
+    case: Case | None
+    repeats: list[Result]
+
+    def __post_init__(self) -> None:
+        result = self.trial.result
+        self.events: list[Event] = events_of(self.trial, self.case)
+        self.quotes = quotations(self.trial.scores)
+        self.whole = partial(links.run, self.run.id, "body", case=result.case, repeat=result.repeat)
+
+    def address(self, event: int | None = None) -> str:
+        """Of this trial; or of the page of it that holds `event`, scrolled to that."""
+        result, page = self.trial.result, (event or 0) // EVENTS_A_PAGE
+        path = links.trial(self.run.id, result.case, result.repeat, page=page or None)
+        return path if event is None else f"{path}#event-{event}"
+
+
+def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: bool = False) -> Opened:
+    """With no `repeat`, the case's worst trial, or its `best`."""
+    repeats = [row.result for row in store.trial_page(run.id, case=case, limit=MOST_ITEMS)]
+    repeats.sort(key=lambda each: each.repeat)
+    if not repeats:
+        raise NotFound(f"Run {run.id} has no trial of case {case!r}.")
+    if repeat is None:
+        wanted = [each for each in repeats if each.status == "passed"] if best else worst_trials(repeats)
+        repeat = (wanted or repeats)[0].repeat
+    trial = current_trial(store, run, store.trial(run.id, case, repeat))
+    return Opened(run, trial, store.case_of(run.id, case), repeats)
+
+
+@router.get("/runs/{reference}/trials")
+def trials_page(
+    request: Request,
+    caller: Viewer,
+    paging: Paging,
+    reference: str,
+    case: str = "",
+    status: Status | Literal[""] = "",
+) -> Response:
+    run = caller.store.find_run(reference)
+    rows = caller.store.trial_page(
+        run.id, case=case or None, status=status or None, after=paging.number, limit=paging.limit + 1
+    )
+    page, chosen = paging.fetched(rows, lambda row: str(row.number)), {"case": case, "status": status}
+    return render(request, "trials.html", run=run, page=page, chosen=chosen, is_later=bool(paging.after))
+
+
+@router.get("/runs/{reference}/trial")
+def trial_page(
+    request: Request, caller: Viewer, reference: str, case: str, repeat: MaybeNumber = None, page: Number = 0
+) -> Response:
+    opened = open_trial(caller.store, caller.store.find_run(reference), case, repeat)
+    start = min(page, max(len(opened.events) - 1, 0) // EVENTS_A_PAGE) * EVENTS_A_PAGE
+    return render(
+        request,
+        "trial.html",
+        opened=opened,
+        run=opened.run,
+        trial=opened.trial,
+        case=opened.case,
+        start=start,
+        events=opened.events[start : start + EVENTS_A_PAGE],
+        blamed={fault.call: event for event in opened.events for fault in event.faults},
+    )
+
+
+@router.get("/runs/{reference}/body")
+def whole_body(
+    caller: Viewer, reference: str, case: str, repeat: Number, event: Number, part: str = ""
+) -> Response:
+    """One value of a trace in full, which the trial's page only begins."""
+    events = open_trial(caller.store, caller.store.find_run(reference), case, repeat).events
+    for found in events[event : event + 1]:
+        parts = found.parts | ({"Request": found.step.request} if isinstance(found.step, ModelCall) else {})
+        if part in parts:
+            return PlainTextResponse(visible(written(parts[part])))
+    raise NotFound("The trial has no such part.")
