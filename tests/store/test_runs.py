@@ -104,3 +104,17 @@ def test_a_team_cannot_reach_the_runs_of_another(store):
         add(other, a_run("secret"))
         assert other.results("secret").results == []
         assert other.find_run("secret").team == "other"
+
+
+def test_as_a_baseline_a_label_skips_runs_that_were_held_back(store):
+    store.create_run(a_run("good", label="main", verdict="ship"), infos("a"), None)
+    for day, verdict in enumerate(["block", "review", None], 1):
+        store.create_run(
+            a_run(f"try-{day}", day=day, label="main", baseline="good", verdict=verdict), (), None
+        )
+    store.create_run(a_run("only", label="new", baseline="good", verdict="block"), (), None)
+    assert store.find_run("main", as_baseline=True).id == "good"
+    assert store.find_run("main", whole=True).id == "try-3"
+    assert store.find_run("new", as_baseline=True).id == "only"
+    store.create_run(a_run("fixed", day=9, label="main", baseline="good", verdict="ship"), (), None)
+    assert store.find_run("main", as_baseline=True).id == "fixed"

@@ -12,11 +12,11 @@ def command(suite: str | None, runs: tuple[str, ...], as_json: bool) -> None:
 
     SUITE is its name or its file, and may be left out if the store has only one.
     """
-    from seatrial.runner.history import leaderboard_of
+    from seatrial.runner.history import leaderboard_of, named_or_loaded
     from seatrial.store.store import open_store
 
     with open_store() as store:
-        board = leaderboard_of(store, suite, runs)
+        board = leaderboard_of(store, named_or_loaded(store, suite), runs)
     if as_json:
         print_json(board)
     else:

@@ -14,11 +14,11 @@ def command(suite: str | None, agent: str | None, label: str | None, last: int, 
 
     SUITE is its name or its file, and may be left out if the store has only one.
     """
-    from seatrial.runner.history import trend_of
+    from seatrial.runner.history import named_or_loaded, trend_of
     from seatrial.store.store import open_store
 
     with open_store() as store:
-        trend = trend_of(store, suite, agent=agent, label=label, last=last)
+        trend = trend_of(store, named_or_loaded(store, suite), agent=agent, label=label, last=last)
     if as_json:
         print_json(trend)
     else:

@@ -5,38 +5,57 @@ from pathlib import Path
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.history import Leaderboard, Trend
+from seatrial.runner.remembering import remembered
 from seatrial.store import history
+from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
+
+MOST_ENTRIES = 200
+"""Every pair on a leaderboard is tested, and a team may label each pull request."""
 
 
 def trend_of(
     store: Store, suite: str | None, *, agent: str | None = None, label: str | None = None, last: int = 30
 ) -> Trend:
-    from seatrial.analysis.trend import trend
-
     name = _suite_name(store, suite)
     agents = history.agent_names(store.db, name, label)
     if not agents:
         raise _no_whole_run(name, label)
     agent = _choose("agent", agent, agents, "with --agent")
     listed = store.list_runs(suite=name, agent=agent, label=label, whole=True, limit=last)
-    return trend(store.results(each.run.id) for each in reversed(listed))
+    runs = [each.run for each in reversed(listed)]
+
+    def work_out() -> Trend:
+        from seatrial.analysis.trend import trend
+
+        return trend(store.results(run.id) for run in runs)
+
+    return remembered(store, "trend", runs, Trend, work_out)
 
 
 def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = ()) -> Leaderboard:
     """Of the given runs, or else of the newest whole run of each agent and label."""
-    from seatrial.analysis.leaderboard import leaderboard
-
     if references:
         name = _suite_name(store, suite) if suite else None
-        runs = [store.find_run(reference, suite=name, as_baseline=True) for reference in references]
-        ids = list(dict.fromkeys(run.id for run in runs))
+        found = (store.find_run(reference, suite=name, whole=True) for reference in references)
+        runs = list({run.id: run for run in found}.values())
     else:
         name = _suite_name(store, suite)
-        ids = history.contenders(store.db, name)
-        if not ids:
+        runs = history.contenders(store.db, name, MOST_ENTRIES)
+        if not runs:
             raise _no_whole_run(name)
-    return leaderboard(map(store.results, ids))
+
+    def work_out() -> Leaderboard:
+        from seatrial.analysis.leaderboard import leaderboard
+
+        return leaderboard(store.results(run.id) for run in runs)
+
+    return remembered(store, "leaderboard", runs, Leaderboard, work_out)
+
+
+def named_or_loaded(store: Store, given: str | None) -> str | None:
+    """For the command line alone, since it reads a file unless a stored suite has that name."""
+    return suite_name(given) if given and not store.list_runs(suite=given, limit=1) else given
 
 
 def suite_name(given: str) -> str:
@@ -53,8 +72,8 @@ def _suite_name(store: Store, given: str | None) -> str:
         return given
     names = history.suite_names(store.db)
     if not names:
-        raise InputError(f"The store {store.db.name} has no runs. SEATRIAL_STORE names the store.")
-    return _choose("suite", given and suite_name(given), names, "after the command")
+        raise NotFound(f"The store {store.db.name} has no runs. SEATRIAL_STORE names the store.")
+    return _choose("suite", given, names, "after the command")
 
 
 def _choose(kind: str, given: str | None, names: Sequence[str], how: str) -> str:
@@ -63,9 +82,10 @@ def _choose(kind: str, given: str | None, names: Sequence[str], how: str) -> str
     if given is not None and given in names:
         return given
     fault = f"No run has the {kind} {given!r}.{did_you_mean(given, names)}" if given else f"Which {kind}?"
-    raise InputError(f"{fault} Name one of these {how}:", *(f"  {name!r}" for name in names))
+    kind_of_error = NotFound if given else InputError
+    raise kind_of_error(f"{fault} Name one of these {how}:", *(f"  {name!r}" for name in names))
 
 
 def _no_whole_run(suite: str, label: str | None = None) -> InputError:
     labelled = f" labelled {label!r}" if label else ""
-    return InputError(f"Suite {suite!r} has no finished run of all its cases{labelled}. See `seatrial runs`.")
+    return NotFound(f"Suite {suite!r} has no finished run of all its cases{labelled}. See `seatrial runs`.")

@@ -1,16 +1,20 @@
 """Who is asking, and whether their role allows it."""
 
+import os
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
 from fastapi import Depends, HTTPException
+from fastapi.dependencies.models import Dependant
 from starlette.requests import HTTPConnection
 
 from seatrial.server.site import Site, site_of
+from seatrial.store import tokens
 from seatrial.store.store import Store
+from seatrial.store.tokens import Role as Role
 
-Role = Literal["viewer", "editor", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
+COOKIE = "seatrial_sign_in"
 
 
 @dataclass(frozen=True)
@@ -28,17 +32,44 @@ class Caller:
     def may(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
+    def require(self, role: Role, deed: str = "This") -> None:
+        if not self.may(role):
+            raise HTTPException(403, f"{deed} needs the {role} role, and yours is {self.role}.")
+
+
+def identify(connection: HTTPConnection) -> Caller | None:
+    """Asks the store each time, so that a revoked token stops working at once."""
+    site = site_of(connection)
+    if not site.sign_in:
+        return Caller(os.environ.get("USER") or "local", "admin", site.store, site)
+    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        token = tokens.by_secret(site.store.db, secret.strip())
+    else:
+        token = tokens.by_cookie(site.store.db, connection.cookies.get(COOKIE, ""))
+    return token and Caller(token.name, token.role, site.store_of(token.team), site)
+
 
 @dataclass(frozen=True)
 class Needs:
     role: Role
 
     def __call__(self, connection: HTTPConnection) -> Caller:
-        site = site_of(connection)
-        caller = connection.state.caller = Caller("local", "admin", site.store, site)
-        if not caller.may(self.role):
-            raise HTTPException(403, f"This needs the {self.role} role, and yours is {caller.role}.")
+        caller = identify(connection)
+        if caller is None:
+            message = (
+                "Send a valid token as `Authorization: Bearer TOKEN`. `seatrial token create` makes one."
+            )
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        connection.state.caller = caller
+        caller.require(self.role)
         return caller
+
+
+def role_needed(route: Dependant) -> Role | None:
+    """None for a route that anyone may call."""
+    own = route.call.role if isinstance(route.call, Needs) else None
+    return max(filter(None, [own, *map(role_needed, route.dependencies)]), key=ROLES.index, default=None)
 
 
 Viewer = Annotated[Caller, Depends(Needs("viewer"))]

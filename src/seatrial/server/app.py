@@ -1,13 +1,17 @@
 """The web application."""
 
+import asyncio
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 
+from seatrial.server import openapi, sign_in
 from seatrial.server.errors import handle_errors
+from seatrial.server.guard import Guard
 from seatrial.server.site import Site
 
 MOST_BYTES = 10_000_000
@@ -20,16 +24,26 @@ def create_app(site: Site) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         openapi_url=None,
+        lifespan=_lifespan,
         max_body_size=MOST_BYTES,
         telemetry={"auto_configure": False},
     )
     app.state.site = site
+    app.add_middleware(Guard, site)
     handle_errors(app)
-    for router in _routers("seatrial.server.routes"):
+    for router in (openapi.router, sign_in.router, *_routers("seatrial.server.routes")):
         app.include_router(router)
     for router in _routers("seatrial.server.pages"):
         app.include_router(router, include_in_schema=False)
     return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        await asyncio.to_thread(app.state.site.queue.close)
 
 
 def _routers(package: str) -> Iterator[APIRouter]:

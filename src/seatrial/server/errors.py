@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from urllib.parse import urlencode
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import RedirectResponse, Response
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError, Problem
+from seatrial.server.pages.errors import error_page
 from seatrial.server.site import site_of
 from seatrial.store import codec
 from seatrial.store.errors import Conflict, NotFound
@@ -39,7 +41,13 @@ def refuse(
     text = "\n".join(map(str, problems))
     if connection.scope["path"].startswith("/api/"):
         return Response(codec.encode(Refusal(text, problems)), status, headers, "application/json")
-    return PlainTextResponse(text, status, headers)
+    if status == 401:
+        came_for = f"{connection.url.path}?{connection.url.query}".removesuffix("?")
+        back = urlencode({"next": came_for if connection.scope.get("method") == "GET" else "/"})
+        return RedirectResponse(f"/sign-in?{back}", 303)
+    page = error_page(connection, status, problems)
+    page.headers.update(headers or {})
+    return page
 
 
 def _answer(connection: HTTPConnection, error: Exception) -> Response:

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from seatrial.core.agent import Agent
 from seatrial.core.base import Name, Record, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.shape import read_spec
+from seatrial.runner.loading import load_suite
 from seatrial.store.errors import NotFound
-from seatrial.suites.load import load_suite
+from seatrial.store.store import Store
 
 
 class Entry(Spec, frozen=True):
@@ -32,6 +35,8 @@ class Registered(Record, frozen=True):
     team: str
     name: str
     path: Path
+    agent_name: str
+    """What runs of its own agent are filed under."""
     agents: dict[str, Agent]
     policy: Path | None
 
@@ -60,15 +65,21 @@ class Registry:
         return suites[name]
 
 
-def read_registry(team: str, suite_files: Iterable[str | Path], registry_file: str | Path | None) -> Registry:
-    suites = [_register(Entry(str(file)), Path.cwd(), team) for file in suite_files]
+def read_registry(
+    store: Store, suite_files: Iterable[str | Path], registry_file: str | Path | None
+) -> Registry:
+    suites = [_register(Entry(str(file)), Path.cwd(), store) for file in suite_files]
     if registry_file:
         path = Path(registry_file).absolute()
-        suites += [_register(entry, path.parent, team) for entry in read_spec(path, RegistryFile).suites]
+        suites += [_register(entry, path.parent, store) for entry in read_spec(path, RegistryFile).suites]
     return Registry(suites)
 
 
-def _register(entry: Entry, folder: Path, team: str) -> Registered:
+def _register(entry: Entry, folder: Path, store: Store) -> Registered:
     path = folder / entry.file
     policy = folder / entry.policy if entry.policy else None
-    return Registered(entry.team or team, load_suite(path).name, path, entry.agents, policy)
+    team = entry.team or store.team
+    suite = load_suite(path, store=store.of_team(team))
+    own = suite.agent and suite.agent.name
+    agents = {name: replace(agent, name=agent.name or own) for name, agent in entry.agents.items()}
+    return Registered(team, suite.name, path, own or suite.name, agents, policy)

@@ -23,6 +23,7 @@ class TypedRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         hints = get_type_hints(endpoint, include_extras=True)
         self.takes, self.gives = hints.get("body"), hints["return"]
+        self.needs_body = self.takes is not None and not _accepts(self.takes, b"{}")
         status = options.get("status_code") or (204 if self.gives is type(None) else 200)
         options |= {"response_model": None, "status_code": status, "operation_id": endpoint.__name__}
         super().__init__(path, _adapted(endpoint, self.takes, status), **options)
@@ -63,14 +64,27 @@ def _adapted(endpoint: Callable[..., Any], takes: Any, status: int) -> Callable[
     return adapted
 
 
+def _accepts(kind: Any, content: bytes) -> bool:
+    try:
+        msgspec.json.decode(content, type=kind)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
 def _reader(kind: Any) -> Callable[[Request], Any]:
     decoder = msgspec.json.Decoder(kind)
 
     async def read(request: Request) -> Any:
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        content = await request.body()
+        if (
+            content
+            and request.headers.get("content-type", "").partition(";")[0].strip().lower()
+            != "application/json"
+        ):
             raise HTTPException(415, "Send the body as JSON, with `Content-Type: application/json`.")
         try:
-            return decoder.decode(await request.body())
+            return decoder.decode(content or b"{}")
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"The request's body is not as expected: {error}.") from None
 

@@ -1,11 +1,43 @@
 """From an address to a running server."""
 
+import signal
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
 
 from seatrial.core.errors import InputError
+from seatrial.server.app import create_app
+from seatrial.server.guard import is_loopback
+from seatrial.server.registry import Registry
+from seatrial.server.site import Site
+from seatrial.server.warming import kept_warm
+from seatrial.store.store import Store
+
+
+def serve(
+    store: Store,
+    registry: Registry,
+    host: str,
+    port: int,
+    *,
+    sign_in: bool,
+    rate_limit: int,
+    say: Callable[[str], None],
+) -> None:
+    """Until Ctrl-C or SIGTERM."""
+    with listen(host, port) as listener, kept_warm(store):
+        address, port = listener.getsockname()[:2]
+        site = Site(store, registry, sign_in=sign_in or not is_loopback(address), rate_limit=rate_limit)
+        server = server_for(create_app(site))
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        say(f"The dashboard is at {url}, and the API is described at {url}/docs")
+        if site.sign_in:
+            say("Sign in with a token from `seatrial token create`. Beyond this machine, put TLS in front.")
+        # Uvicorn raises the signal again once it has stopped, which would skip the tidying up here.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        server.run([listener])
 
 
 def listen(host: str, port: int) -> socket.socket:

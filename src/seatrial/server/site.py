@@ -1,20 +1,29 @@
 """What one server shares among its requests."""
 
+import os
 from typing import Annotated
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from seatrial.server.feed import Feed, StoreFeed
+from seatrial.server.queue import LocalQueue, RunQueue
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 
 
 class Site:
-    def __init__(self, store: Store, registry: Registry, *, sign_in: bool = False) -> None:
+    def __init__(
+        self, store: Store, registry: Registry, *, sign_in: bool = False, rate_limit: int = 6000
+    ) -> None:
         self.store = store
         """As the server's own team sees it. A request uses its caller's."""
         self.registry = registry
         self.sign_in = sign_in
+        self.rate_limit = rate_limit
+        """Requests a minute from one address."""
+        self.queue: RunQueue = LocalQueue(os.environ | store.location.variables)
+        self.feed: Feed = StoreFeed()
         self._stores = {store.team: store}
 
     def store_of(self, team: str) -> Store:

@@ -2,6 +2,8 @@
 
 import sqlalchemy as sa
 
+from seatrial.core.run import Run
+from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.store.runs import NEWEST_FIRST, WHOLE, visible
 from seatrial.store.schema import runs
@@ -18,10 +20,12 @@ def agent_names(db: Database, suite: str, label: str | None = None) -> list[str]
         return sorted(connection.scalars(query))
 
 
-def contenders(db: Database, suite: str) -> list[str]:
-    """The id of the newest whole run of each agent and label, newest first."""
+def contenders(db: Database, suite: str, limit: int) -> list[Run]:
+    """The newest whole run of each agent and label, newest first."""
     age = sa.func.row_number().over(partition_by=(runs.c.agent, runs.c.label), order_by=NEWEST_FIRST)
     aged = sa.select(runs.c.key, age.label("age")).where(visible(db, suite=suite), WHOLE).subquery()
-    query = sa.select(runs.c.id).join(aged, aged.c.key == runs.c.key).where(aged.c.age == 1)
+    query = sa.select(runs.c.body).join(aged, aged.c.key == runs.c.key).where(aged.c.age == 1)
     with db.read() as connection:
-        return list(connection.scalars(query.order_by(*NEWEST_FIRST)))
+        return [
+            codec.decode(body, Run) for body in connection.scalars(query.order_by(*NEWEST_FIRST).limit(limit))
+        ]

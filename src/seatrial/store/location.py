@@ -18,6 +18,12 @@ class Location(Record, frozen=True):
     paths: tuple[Path, ...]
     """All that is kept on this machine."""
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """What leads another process here, from any folder."""
+        database = f"{_SQLITE}{self.database}" if isinstance(self.database, Path) else self.database
+        return {"SEATRIAL_STORE": database, "SEATRIAL_ARTIFACTS": str(self.artifacts)}
+
 
 def local_paths(location: str | Path | None = None, artifacts: str | Path | None = None) -> list[Path]:
     """What agents must not see. The folders exist once this returns."""

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.flakiness import Quarantined
 from seatrial.core.run import RunResults
-from seatrial.store import codec
+from seatrial.store import codec, stamps
 from seatrial.store.database import Database
 from seatrial.store.schema import quarantine
 
@@ -17,6 +17,7 @@ def add(db: Database, entries: Sequence[Quarantined]) -> None:
     if rows:
         with db.write() as connection:
             connection.execute(db.replace_body(quarantine), rows)
+            _renew_stamps(db, connection, entries)
 
 
 def entries(db: Database, suite: str | None = None, agent: str | None = None) -> list[Quarantined]:
@@ -57,7 +58,13 @@ def release(
         delete = quarantine.delete().where(*(key == sa.bindparam(key.name) for key in quarantine.primary_key))
         with db.write() as connection:
             connection.execute(delete, [_key(db, entry) for entry in chosen])
+            _renew_stamps(db, connection, chosen)
     return chosen
+
+
+def _renew_stamps(db: Database, connection: sa.Connection, changed: Sequence[Quarantined]) -> None:
+    for suite in sorted({entry.suite for entry in changed}):
+        stamps.renew(db, connection, stamps.quarantine_of(suite))
 
 
 def _key(db: Database, entry: Quarantined) -> dict[str, object]:

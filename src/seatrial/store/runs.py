@@ -13,6 +13,7 @@ from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import case_lists, runs
+from seatrial.store.stamps import new_stamp
 from seatrial.store.totals import Totals
 
 _CHOICES = 10
@@ -29,6 +30,14 @@ _update = runs.update().where(runs.c.key == sa.bindparam("row"))
 class ListedRun(Record, frozen=True):
     run: Run
     totals: Totals
+
+
+class Mark(Record, frozen=True):
+    """Differs after any change to a run."""
+
+    stamp: str
+    last_number: int
+    ended: bool
 
 
 def columns(run: Run) -> dict[str, Any]:
@@ -54,6 +63,7 @@ def insert(
             "case_list": save_cases(db, connection, cases),
             "suite_digest": suite_digest,
             "visible": visible,
+            "stamp": new_stamp(),
             "next_position": 0,
             "totals": codec.encode(Totals()),
         }
@@ -71,7 +81,7 @@ def row_of(db: Database, connection: sa.Connection, run_id: str, *, lock: bool =
 
 
 def update(connection: sa.Connection, key: int, **values: Any) -> None:
-    connection.execute(_update, {"row": key, **values})
+    connection.execute(_update, {"row": key, "stamp": new_stamp(), **values})
 
 
 def save_cases(db: Database, connection: sa.Connection, cases: Sequence[CaseInfo]) -> str:
@@ -103,11 +113,13 @@ def page(db: Database, where: Any, *, before: str | None, limit: int) -> list[Li
     return [ListedRun(codec.decode(body, Run), codec.decode(totals, Totals)) for body, totals in rows]
 
 
-def find(db: Database, reference: str, suite: str | None, agent: str | None, as_baseline: bool) -> Run:
+def find(
+    db: Database, reference: str, suite: str | None, agent: str | None, *, whole: bool, as_baseline: bool
+) -> Run:
     with db.read() as connection:
         body = (
             connection.scalar(sa.select(runs.c.body).where(visible(db, id=reference)))
-            or _by_label(db, connection, reference, suite, agent, as_baseline)
+            or _by_label(db, connection, reference, suite, agent, whole, as_baseline)
             or _by_prefix(db, connection, reference)
         )
         if body is None:
@@ -116,7 +128,13 @@ def find(db: Database, reference: str, suite: str | None, agent: str | None, as_
 
 
 def _by_label(
-    db: Database, connection: sa.Connection, label: str, suite: str | None, agent: str | None, whole: bool
+    db: Database,
+    connection: sa.Connection,
+    label: str,
+    suite: str | None,
+    agent: str | None,
+    whole: bool,
+    as_baseline: bool,
 ) -> bytes | None:
     query = sa.select(runs.c.suite, runs.c.agent).where(visible(db, label=label)).distinct()
     owners = sorted((row.suite, row.agent) for row in connection.execute(query))
@@ -141,7 +159,20 @@ def _by_label(
             f"Every run labelled {label!r} is partial or unfinished, so none can be a baseline. Run the "
             f"whole suite with `--name`, or finish one with `--resume`:{_choices([newest(fitting[0])])}"
         )
+    if as_baseline:
+        where = visible(db, label=label, suite=row.suite, agent=row.agent)
+        return _newest_not_held_back(connection, where & WHOLE) or bytes(row.body)
     return bytes(row.body)
+
+
+def _newest_not_held_back(connection: sa.Connection, where: Any) -> bytes | None:
+    """Or a blocked job would ship when tried again, with its own first try as the baseline."""
+    with connection.scalars(sa.select(runs.c.body).where(where).order_by(*NEWEST_FIRST)) as bodies:
+        for body in bodies:
+            run = codec.decode(body, Run)
+            if not run.baseline or run.verdict == "ship":
+                return bytes(body)
+    return None
 
 
 def _by_prefix(db: Database, connection: sa.Connection, prefix: str) -> bytes | None:

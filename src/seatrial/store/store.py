@@ -10,8 +10,9 @@ from typing import Self
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, digest_bytes
-from seatrial.core.case import CaseInfo
+from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import PlatformError
+from seatrial.core.held_out import without_held_out
 from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.suite import Suite
@@ -20,10 +21,11 @@ from seatrial.store.artifacts import Artifacts
 from seatrial.store.database import Database
 from seatrial.store.errors import Conflict
 from seatrial.store.location import Location, locate
-from seatrial.store.runs import ListedRun
+from seatrial.store.runs import ListedRun, Mark
 from seatrial.store.scores import Rescoring
+from seatrial.store.suite_cases import case_in
 from seatrial.store.totals import Totals
-from seatrial.store.trials import Trials, pack_folder
+from seatrial.store.trials import TrialRow, Trials, pack_folder
 
 _IMPORT_BATCH = 500
 
@@ -130,13 +132,22 @@ class Store:
             yield
 
     def find_run(
-        self, reference: str, *, suite: str | None = None, agent: str | None = None, as_baseline: bool = False
+        self,
+        reference: str,
+        *,
+        suite: str | None = None,
+        agent: str | None = None,
+        whole: bool = False,
+        as_baseline: bool = False,
     ) -> Run:
         """The run with this id, else the newest with this label, else the one whose id starts so.
 
-        `suite` and `agent` say whose label is meant. As a baseline, it skips partial and unfinished runs.
+        `suite` and `agent` say whose label is meant. With `whole`, a label skips partial and unfinished
+        runs. As a baseline it skips those, and also any that a baseline held back, if it has another.
         """
-        return runs.find(self.db, reference, suite, agent, as_baseline)
+        return runs.find(
+            self.db, reference, suite, agent, whole=whole or as_baseline, as_baseline=as_baseline
+        )
 
     def list_runs(
         self,
@@ -158,6 +169,11 @@ class Store:
         with self.db.read() as connection:
             return codec.decode(runs.row_of(self.db, connection, run_id).totals, Totals)
 
+    def mark_of(self, run_id: str) -> Mark:
+        with self.db.read() as connection:
+            row = runs.row_of(self.db, connection, run_id)
+        return Mark(row.stamp, row.next_position, row.status != "running")
+
     def finished_trials(self, run_id: str) -> set[tuple[str, int]]:
         """The case and repeat of each."""
         return self._trials.keys(run_id)
@@ -170,6 +186,21 @@ class Store:
         """In the order in which they were committed; for one case, in the order of its repeats."""
         return self._trials.stream(run_id, case, status)
 
+    def trial(self, run_id: str, case: str, repeat: int = 0) -> Trial:
+        return self._trials.one(run_id, case, repeat)
+
+    def trial_page(
+        self,
+        run_id: str,
+        *,
+        case: str | None = None,
+        status: Status | None = None,
+        after: int = 0,
+        limit: int = 50,
+    ) -> list[TrialRow]:
+        """In the order of their commits, reading no trace. `after` is the last page's last number."""
+        return self._trials.page(run_id, case, status, after, limit)
+
     def outputs(
         self, run_id: str, case: str | None = None, status: Status | None = None
     ) -> Iterator[tuple[Result, Json]]:
@@ -178,14 +209,23 @@ class Store:
 
     def suite_of(self, run_id: str) -> Suite | None:
         """The suite that the run's scores come from; None for results made elsewhere."""
+        key = self._suite_key(run_id)
+        return codec.decode(self.artifacts.get(key), Suite) if key else None
+
+    def case_of(self, run_id: str, case_id: str) -> Case | None:
+        """One case of `suite_of`."""
+        key = self._suite_key(run_id)
+        return case_in(self.artifacts, key, case_id) if key else None
+
+    def _suite_key(self, run_id: str) -> str | None:
         with self.db.read() as connection:
             digest = runs.row_of(self.db, connection, run_id).suite_digest
-        return codec.decode(self.artifacts.get(f"suites/{digest}"), Suite) if digest else None
+        return f"suites/{digest}" if digest else None
 
     def _save_suite(self, suite: Suite | None) -> str | None:
         if suite is None:
             return None
-        content = codec.encode(suite)
+        content = codec.encode(without_held_out(suite))
         digest = digest_bytes(content)
         self.artifacts.put(f"suites/{digest}", content)
         return digest

@@ -8,12 +8,14 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, Record, as_text
+from seatrial.core.held_out import PREFIX, sealed
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Result, Score, Status, Trial
 from seatrial.store import codec, runs
 from seatrial.store.artifacts import Artifacts, path_part
 from seatrial.store.database import Database
+from seatrial.store.errors import NotFound
 from seatrial.store.schema import escape, scores, trials
 from seatrial.store.totals import Totals
 
@@ -21,8 +23,26 @@ _PACK_BYTES = 4 << 20
 """Reading one trial reads its whole pack, so a commit larger than this gets several."""
 _SHORT_OUTPUT_BYTES = 2048
 _PAGE = 1000
+_LARGEST_INTEGER = 2**31 - 1
 
 _WRITTEN = ("run", "position", "case_id", "repeat", "status", "result", "pack", "line", "short_output")
+_LISTED = sa.func.substr(trials.c.case_id, 1, len(PREFIX)) != PREFIX
+"""Held-out trials are counted, and never listed."""
+_WITH_SCORES = sa.select(trials, scores.c.scorer, scores.c.body).outerjoin(
+    scores, scores.c.key == trials.c.rescored
+)
+
+
+class TrialRow(Record, frozen=True):
+    """A trial in a list."""
+
+    number: int
+    """Its place in the order of commits, counted from 1."""
+    result: Result
+    output: str
+    """The answer as text; empty if `output_cut`."""
+    output_cut: bool
+    """Whether the answer is too long for a list. The trial itself has it."""
 
 
 def pack_folder(run_id: str) -> str:
@@ -35,6 +55,7 @@ class Trials:
         self._artifacts = artifacts
 
     def add(self, run_id: str, batch: Sequence[Trial]) -> int:
+        batch = [sealed(trial) for trial in batch]
         # Packs go first: a crash can leave a pack that nothing names, but never a trial without its trace.
         rows = [row for pack in _packs(batch) for row in self._write_pack(run_id, pack)]
         if not rows:
@@ -87,16 +108,35 @@ class Trials:
 
     def stream(self, run_id: str, case: str | None, status: Status | None) -> Iterator[Trial]:
         reader = _PackReader(self._artifacts, run_id)
-        query = sa.select(trials, scores.c.scorer, scores.c.body).outerjoin(
-            scores, scores.c.key == trials.c.rescored
-        )
-        for row in self._rows(query, run_id, case, status):
-            trial = reader.trial(row.pack, row.line)
-            if row.rescored is not None:
-                current = codec.decode(row.body, tuple[Score, ...])
-                result = codec.decode(row.result, Result)
-                trial = replace(trial, result=result, scores=current, scorer=row.scorer)
-            yield trial
+        for row in self._rows(_WITH_SCORES, run_id, case, status):
+            yield reader.current(row)
+
+    def one(self, run_id: str, case: str, repeat: int) -> Trial:
+        rows = self._rows(_WITH_SCORES.where(trials.c.repeat == repeat), run_id, case, None)
+        if not 0 <= repeat <= _LARGEST_INTEGER or (row := next(rows, None)) is None:
+            raise NotFound(f"Run {run_id} has no repeat {repeat} of case {case!r}.")
+        return _PackReader(self._artifacts, run_id).current(row)
+
+    def page(
+        self, run_id: str, case: str | None, status: Status | None, after: int, limit: int
+    ) -> list[TrialRow]:
+        given = {name: value for name, value in (("case_id", case), ("status", status)) if value is not None}
+        # Adding 0 keeps SQLite from walking the whole run in order to find one case.
+        order = trials.c.position if case is None else trials.c.position + 0
+        query = sa.select(*trials.c["position", "result", "short_output"]).order_by(order).limit(limit)
+        with self._db.read() as connection:
+            key = runs.row_of(self._db, connection, run_id).key
+            query = query.filter_by(run=key, **given).where(_LISTED, order >= min(after, _LARGEST_INTEGER))
+            rows = connection.execute(query).all()
+        return [
+            TrialRow(
+                place + 1,
+                codec.decode(result, Result),
+                as_text(short and codec.decode(short, object)),
+                not short,
+            )
+            for place, result, short in rows
+        ]
 
     def outputs(self, run_id: str, case: str | None, status: Status | None) -> Iterator[tuple[Result, Json]]:
         reader = _PackReader(self._artifacts, run_id)
@@ -108,7 +148,7 @@ class Trials:
     def _rows(self, query: Any, run_id: str, case: str | None, status: Status | None) -> Iterator[Any]:
         """A page a transaction, so that a slow reader holds nothing open."""
         with self._db.read() as connection:
-            query = query.where(trials.c.run == runs.row_of(self._db, connection, run_id).key)
+            query = query.where(_LISTED, trials.c.run == runs.row_of(self._db, connection, run_id).key)
         if status is not None:
             query = query.where(trials.c.status == status)
         order = trials.c.position
@@ -150,3 +190,11 @@ class _PackReader:
         if pack != self._name:
             self._name, self._lines = pack, self._artifacts.get(f"{self._folder}/{pack}").split(b"\n")
         return codec.decode(self._lines[line], Trial)
+
+    def current(self, row: Any) -> Trial:
+        """With its newest scores."""
+        trial = self.trial(row.pack, row.line)
+        if row.rescored is None:
+            return trial
+        newest = codec.decode(row.body, tuple[Score, ...])
+        return replace(trial, result=codec.decode(row.result, Result), scores=newest, scorer=row.scorer)

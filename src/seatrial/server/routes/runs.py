@@ -1,15 +1,89 @@
-"""Runs: listing, starting and stopping them."""
+"""Runs: listing, starting and stopping them, and their verdicts."""
 
-from seatrial.server.access import Viewer
+from typing import Annotated
+
+from fastapi import Path, Query
+
+from seatrial.core.comparison import Comparison
+from seatrial.core.run import Run, RunStatus
+from seatrial.core.verdict import Decision
+from seatrial.runner.figures import Report, comparison_of, gate_of, report_of
+from seatrial.server import starting
+from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
+from seatrial.server.starting import Allowance, RunRequest
 from seatrial.store.runs import ListedRun
+from seatrial.store.store import Store
 
 router = api_router("Runs")
 
+RunName = Annotated[str, Path(description="A run's id or label, or the start of its id.")]
+_BASELINE = Query(description="A stored run's id or label.")
+
 
 @router.get("/runs")
-def list_runs(caller: Viewer, paging: Paging, suite: str | None = None) -> Page[ListedRun]:
-    """Newest first."""
-    found = caller.store.list_runs(suite=suite, before=paging.after, limit=paging.limit + 1)
+def list_runs(
+    caller: Viewer,
+    paging: Paging,
+    suite: str | None = None,
+    agent: str | None = None,
+    label: str | None = None,
+    status: RunStatus | None = None,
+    verdict: Decision | None = None,
+) -> Page[ListedRun]:
+    """Newest first, each with the verdict that was recorded when it ended."""
+    found = caller.store.list_runs(
+        suite=suite,
+        agent=agent,
+        label=label,
+        status=status,
+        verdict=verdict,
+        before=paging.after,
+        limit=paging.limit + 1,
+    )
     return paging.fetched(found, lambda listed: listed.run.id)
+
+
+@router.post("/runs", status_code=201)
+def start_run(caller: Editor, body: RunRequest) -> Run:
+    """Answers once the run has begun. The WebSocket `/api/runs/{run}/live` gives its progress."""
+    return starting.start_run(caller, body)
+
+
+@router.get("/runs/{run}")
+def show_run(caller: Viewer, run: RunName) -> Report:
+    """The verdict and figures of what is stored now, as `seatrial show`."""
+    return report_of(caller.store, caller.store.find_run(run))
+
+
+@router.post("/runs/{run}/cancel")
+def cancel_run(caller: Editor, run: RunName) -> Run:
+    """Stop a run that this server started. Its finished trials are kept."""
+    return starting.cancel_run(caller, caller.store.find_run(run))
+
+
+@router.post("/runs/{run}/resume")
+def resume_run(caller: Editor, run: RunName, body: Allowance) -> Run:
+    """Make the missing trials of a run that was cut short."""
+    return starting.resume_run(caller, caller.store.find_run(run), body)
+
+
+@router.get("/runs/{run}/gate")
+def gate_run(caller: Viewer, run: RunName, baseline: Annotated[str | None, _BASELINE] = None) -> Report:
+    """As `seatrial gate`. With no baseline given, the run's own applies, or else the promoted one."""
+    found = caller.store.find_run(run)
+    return gate_of(
+        caller.store, found, None if baseline is None else _baseline(caller.store, found, baseline)
+    )
+
+
+@router.get("/runs/{run}/comparison")
+def compare_runs(caller: Viewer, run: RunName, baseline: Annotated[str, _BASELINE]) -> Comparison:
+    """As `seatrial compare`: only the rules that need both runs."""
+    found = caller.store.find_run(run)
+    return comparison_of(caller.store, _baseline(caller.store, found, baseline), found)
+
+
+def _baseline(store: Store, run: Run, reference: str) -> Run:
+    return store.find_run(reference, suite=run.suite, agent=run.agent.name, as_baseline=True)

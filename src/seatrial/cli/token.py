@@ -1,0 +1,70 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from seatrial.cli._shared import json_option, print_json
+
+if TYPE_CHECKING:
+    from seatrial.store.tokens import Role
+
+_team_option = click.option("--team", metavar="NAME", help="Unset, SEATRIAL_TEAM, or else `default`.")
+
+
+@click.group("token")
+def command() -> None:
+    """Make, list and revoke the tokens that sign in to the server."""
+
+
+@command.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(["viewer", "editor", "admin"]), default="viewer", show_default=True)
+@click.option(
+    "--days", type=click.IntRange(1, 3650), metavar="N", help="Unset, it lasts until it is revoked."
+)
+@_team_option
+@json_option
+def create(name: str, role: "Role", days: int | None, team: str | None, as_json: bool) -> None:
+    """Print a new token for the person or system NAME. It cannot be shown again."""
+    from seatrial.store import tokens
+    from seatrial.store.store import open_store
+
+    with open_store(team=team) as store:
+        made = tokens.create(store.db, name, role, days)
+    if as_json:
+        print_json(made)
+    else:
+        click.echo(f"{name} is now {role} of team {made.token.team!r}. This is shown only once:", err=True)
+        click.echo(made.secret)
+
+
+@command.command("list")
+@_team_option
+@json_option
+def list_(team: str | None, as_json: bool) -> None:
+    """List a team's tokens."""
+    from seatrial.store import tokens
+    from seatrial.store.store import open_store
+
+    with open_store(team=team) as store:
+        found = tokens.of_team(store.db)
+    if as_json:
+        print_json(found)
+        return
+    for token in found:
+        ends = f"until {token.expires_at:%Y-%m-%d}" if token.expires_at else "until revoked"
+        click.echo(f"{token.role:6}  from {token.created_at:%Y-%m-%d} {ends:16}  {token.name}")
+    if not found:
+        click.echo(f"Team {store.team!r} has no tokens. `seatrial token create NAME` makes one.")
+
+
+@command.command()
+@click.argument("name")
+@_team_option
+def revoke(name: str, team: str | None) -> None:
+    """End a token, and every browser's sign-in with it, at once."""
+    from seatrial.store import tokens
+    from seatrial.store.store import open_store
+
+    with open_store(team=team) as store:
+        tokens.revoke(store.db, name)
+    click.echo(f"Revoked {name}.")

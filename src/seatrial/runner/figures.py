@@ -1,0 +1,77 @@
+"""The command line's verdicts, comparisons and findings, remembered. These take stored runs, and never a file."""
+
+from seatrial.core.base import Record
+from seatrial.core.calibration import CalibrationReport, ReviewItem
+from seatrial.core.comparison import Comparison
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.flakiness import FlakyReport
+from seatrial.core.run import Run
+from seatrial.core.summary import Summary
+from seatrial.core.verdict import Verdict
+from seatrial.runner import calibrating
+from seatrial.runner.flaky import examine
+from seatrial.runner.labelling import review_items
+from seatrial.runner.remembering import remembered as remembered
+from seatrial.runner.verdict import compare_runs, evaluate, gate_run
+from seatrial.store import baselines
+from seatrial.store.store import Store
+
+
+class Report(Record, frozen=True):
+    run: Run
+    verdict: Verdict
+    """On what is stored now. The run's own is the one recorded when it ended."""
+    summary: Summary
+    comparison: Comparison | None
+    """Null without a baseline."""
+
+
+def report_of(store: Store, run: Run) -> Report:
+    """As `seatrial show`."""
+    return remembered(store, "report", [run], Report, lambda: brief(evaluate(store, store.find_run(run.id))))
+
+
+def gate_of(store: Store, run: Run, baseline: Run | None) -> Report:
+    """As `seatrial gate`: with no baseline given, the run's own, or else the promoted one."""
+    if baseline is None and not run.baseline:
+        promoted = baselines.standing(store.db, run.suite, run.agent.name)
+        baseline = next((each.run for each in promoted if each.run.id != run.id), None)
+    if baseline is None:
+        return report_of(store, run)
+    against = baseline.id
+    return remembered(store, "gate", [run, baseline], Report, lambda: brief(gate_run(store, run.id, against)))
+
+
+def comparison_of(store: Store, baseline: Run, candidate: Run) -> Comparison:
+    """As `seatrial compare`."""
+    runs = [baseline, candidate]
+    return remembered(
+        store, "compare", runs, Comparison, lambda: compare_runs(store, baseline.id, candidate.id)
+    )
+
+
+def flakiness_of(store: Store, run: Run) -> FlakyReport:
+    """As `seatrial flaky --run RUN --dry-run`."""
+    return remembered(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id, dry_run=True))
+
+
+def review_queue_of(store: Store, run: Run, *, every: bool = False) -> list[ReviewItem]:
+    """As `seatrial review`."""
+    return remembered(
+        store, "review", [run], list[ReviewItem], lambda: review_items(store, run, every=every), every
+    )
+
+
+def calibration_of(store: Store, run: Run) -> CalibrationReport:
+    """What is known now of the run's judge."""
+    return remembered(
+        store,
+        "calibration",
+        [run],
+        CalibrationReport,
+        lambda: calibrating.calibration_of(store, store.find_run(run.id)),
+    )
+
+
+def brief(evaluation: Evaluation) -> Report:
+    return Report(evaluation.run, evaluation.verdict, evaluation.summary, evaluation.comparison)

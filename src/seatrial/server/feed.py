@@ -1,0 +1,62 @@
+"""A run's progress as it is made, whichever process makes it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Protocol
+
+from seatrial.core.base import Record
+from seatrial.core.run import RunStatus
+from seatrial.core.verdict import Decision
+from seatrial.runner.figures import report_of
+from seatrial.store.store import Store
+from seatrial.store.totals import Totals
+from seatrial.store.trials import TrialRow
+
+_POLL_SECONDS = 0.05
+_MOST_TRIALS = 500
+
+
+class Progress(Record, frozen=True):
+    status: RunStatus
+    planned: int
+    totals: Totals
+    trials: list[TrialRow]
+    """Those since the message before."""
+    verdict: Decision | None
+    """Given in the last message, once the run has ended."""
+
+
+class Feed(Protocol):
+    def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
+        """One message at once, then one for each change, with the trials after number `after` or after now."""
+
+
+class StoreFeed:
+    """Asks the store, which is all that a run in another terminal shares with the server."""
+
+    async def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
+        seen = None
+        while True:
+            mark = await asyncio.to_thread(store.mark_of, run_id)
+            after = mark.last_number if after is None else after
+            if mark != seen or mark.ended:
+                progress = await asyncio.to_thread(_progress, store, run_id, after)
+                yield progress
+                if progress.verdict:
+                    return
+                after = progress.trials[-1].number if progress.trials else after
+                if len(progress.trials) == _MOST_TRIALS:
+                    continue
+                seen = mark
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+def _progress(store: Store, run_id: str, after: int) -> Progress:
+    # The run is read before its trials, so that one seen to have ended has no more to come.
+    run = store.find_run(run_id)
+    trials = store.trial_page(run_id, after=after, limit=_MOST_TRIALS)
+    totals = store.totals(run_id)
+    # The last trials do not wait for the verdict, which may take seconds.
+    if run.status == "running" or trials:
+        return Progress("running", run.planned, totals, trials, None)
+    return Progress(run.status, run.planned, totals, trials, report_of(store, run).verdict.decision)

@@ -1,0 +1,84 @@
+"""The process that makes one run for the server: an order on standard input, a receipt on standard output."""
+
+import os
+import signal
+import sys
+
+import msgspec
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError, Problem, SeatrialError
+from seatrial.core.run import Run
+from seatrial.core.watcher import Watcher
+from seatrial.runner.blocking import block_on
+from seatrial.runner.loading import load_suite
+from seatrial.runner.options import RunOptions
+from seatrial.runner.run import run_suite
+from seatrial.store.errors import Conflict
+
+
+class Order(Record, frozen=True):
+    team: str
+    suite: str
+    """The path of a registered suite."""
+    options: RunOptions
+    resume: str | None = None
+
+
+class Receipt(Record, frozen=True):
+    """The run that has started, or why none has."""
+
+    run: str | None = None
+    problems: tuple[Problem, ...] = ()
+    conflict: bool = False
+
+
+class _Reporter(Watcher):
+    def __init__(self) -> None:
+        # Users' scorers and tools run in this process, and may print.
+        self._receipts = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+
+    def started(self, run: Run, done: int) -> None:
+        self.send(Receipt(run.id))
+
+    def note(self, message: str) -> None:
+        print(message, file=sys.stderr)
+
+    def send(self, receipt: Receipt) -> None:
+        if self._receipts.closed:
+            self.note("\n".join(map(str, receipt.problems)))
+            return
+        with self._receipts:
+            self._receipts.write(msgspec.json.encode(receipt) + b"\n")
+
+
+def carry_out(order: Order, watcher: Watcher) -> None:
+    suite = load_suite(order.suite)
+    if suite.sandbox == "process":
+        raise InputError(
+            f"Suite {suite.name!r} asks for the `process` sandbox, which confines nothing, so it cannot be "
+            "run over HTTP. Remove `sandbox: process`, or use `seatrial run`."
+        )
+    block_on(run_suite(suite, order.options, resume=order.resume, watcher=watcher))
+
+
+def main() -> None:
+    # A server in the background of a script has SIGINT ignored, which this process would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    order, reporter = msgspec.json.decode(sys.stdin.buffer.read(), type=Order), _Reporter()
+    os.environ["SEATRIAL_TEAM"] = order.team
+    try:
+        carry_out(order, reporter)
+    except InputError as error:
+        reporter.send(Receipt(problems=error.problems, conflict=isinstance(error, Conflict)))
+    except SeatrialError as error:
+        reporter.note(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""What gates rest on: the promoted baselines, and the flaky cases that are set aside."""
+
+from seatrial.core.base import Name, Spec
+from seatrial.core.flakiness import FlakyReport, Quarantined
+from seatrial.runner.figures import flakiness_of
+from seatrial.runner.flaky import examine
+from seatrial.server.access import Admin, Editor, Viewer
+from seatrial.server.paging import Page, Paging
+from seatrial.server.routes.runs import RunName
+from seatrial.server.routing import api_router
+from seatrial.store import baselines, quarantine
+from seatrial.store.baselines import Promotion
+
+router = api_router("Baselines and flaky cases")
+
+
+class Release(Spec, frozen=True):
+    cases: tuple[Name, ...]
+    suite: Name | None = None
+    agent: Name | None = None
+
+
+@router.get("/baselines")
+def list_baselines(
+    caller: Viewer, paging: Paging, suite: str | None = None, agent: str | None = None
+) -> Page[Promotion]:
+    """The promoted run of each suite and agent."""
+    return paging.of(baselines.standing(caller.store.db, suite, agent))
+
+
+@router.post("/runs/{run}/promote")
+def promote_run(caller: Admin, run: RunName) -> Promotion:
+    """Make it the baseline of its suite and agent."""
+    return baselines.promote(caller.store.db, caller.store.find_run(run, as_baseline=True).id)
+
+
+@router.get("/runs/{run}/flaky")
+def find_flaky_cases(caller: Viewer, run: RunName) -> FlakyReport:
+    """For a run with at least five repeats."""
+    return flakiness_of(caller.store, caller.store.find_run(run))
+
+
+@router.post("/runs/{run}/quarantine")
+def quarantine_flaky_cases(caller: Editor, run: RunName) -> FlakyReport:
+    """Gates then set the run's flaky cases aside, except for safety."""
+    return examine(caller.store, run)
+
+
+@router.get("/quarantine")
+def list_quarantine(
+    caller: Viewer, paging: Paging, suite: str | None = None, agent: str | None = None
+) -> Page[Quarantined]:
+    return paging.of(quarantine.entries(caller.store.db, suite, agent))
+
+
+@router.post("/quarantine/release")
+def release_cases(caller: Editor, body: Release) -> list[Quarantined]:
+    """Put cases back in the gate."""
+    return quarantine.release(caller.store.db, body.cases, body.suite, body.agent)

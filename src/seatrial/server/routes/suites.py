@@ -1,0 +1,56 @@
+"""Suites, and their runs over time and side by side."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from seatrial.core.base import Record
+from seatrial.core.history import Leaderboard, Trend
+from seatrial.runner.history import MOST_ENTRIES, leaderboard_of, trend_of
+from seatrial.server.access import Viewer
+from seatrial.server.paging import Page, Paging
+from seatrial.server.routing import api_router
+from seatrial.store.history import suite_names
+
+router = api_router("Suites")
+
+_SuiteName = Annotated[str | None, Query(description="Needed if the team has runs of several suites.")]
+
+
+class ListedSuite(Record, frozen=True):
+    name: str
+    registered: bool
+    """Whether it can be started over HTTP."""
+    agents: list[str]
+    """Those that can be started in place of its own."""
+
+
+@router.get("/suites")
+def list_suites(caller: Viewer, paging: Paging) -> Page[ListedSuite]:
+    """Those that are registered or have runs, by name."""
+    registered = caller.site.registry.suites(caller.team)
+    suites = {name: ListedSuite(name, False, []) for name in suite_names(caller.store.db)}
+    suites |= {name: ListedSuite(name, True, list(suite.agents)) for name, suite in registered.items()}
+    return paging.of([suites[name] for name in sorted(suites)])
+
+
+@router.get("/trend")
+def show_trend(
+    caller: Viewer,
+    suite: _SuiteName = None,
+    agent: str | None = None,
+    label: str | None = None,
+    last: Annotated[int, Query(ge=1, le=1000)] = 30,
+) -> Trend:
+    """As `seatrial trend`."""
+    return trend_of(caller.store, suite, agent=agent, label=label, last=last)
+
+
+@router.get("/leaderboard")
+def show_leaderboard(
+    caller: Viewer,
+    suite: _SuiteName = None,
+    run: Annotated[list[str], Query(max_length=MOST_ENTRIES, description="Only these runs.")] = [],  # noqa: B006
+) -> Leaderboard:
+    """As `seatrial leaderboard`."""
+    return leaderboard_of(caller.store, suite, run)

@@ -1,0 +1,51 @@
+"""Signing a browser in and out with a token."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request
+from fastapi.responses import RedirectResponse, Response
+
+from seatrial.server.access import COOKIE
+from seatrial.server.pages.rendering import render
+from seatrial.server.site import TheSite
+from seatrial.store import tokens
+
+router = APIRouter(include_in_schema=False)
+
+# A browser reads `//host` and `/\host` as another site, and drops tabs and line breaks before it does.
+_OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x1f]*")
+
+
+@router.get("/sign-in")
+def sign_in_page(site: TheSite, request: Request, next: str = "/") -> Response:
+    return _form(request, next) if site.sign_in else _go_to(next)
+
+
+@router.post("/sign-in")
+def sign_in(
+    site: TheSite, request: Request, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
+) -> Response:
+    cookie = tokens.sign_in(site.store.db, token.strip())
+    if cookie is None:
+        return _form(request, next, "That token is unknown, revoked or expired.")
+    response, lasts = _go_to(next), int(tokens.SIGN_IN_LASTS.total_seconds())
+    response.set_cookie(COOKIE, cookie, lasts, httponly=True, samesite="lax", secure=request.url.is_secure)
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(site: TheSite, request: Request) -> Response:
+    if cookie := request.cookies.get(COOKIE):
+        tokens.sign_out(site.store.db, cookie)
+    response = _go_to("/sign-in")
+    response.delete_cookie(COOKIE)
+    return response
+
+
+def _go_to(path: str) -> Response:
+    return RedirectResponse(path if _OWN_PATH.fullmatch(path) else "/", 303)
+
+
+def _form(request: Request, next: str, error: str = "") -> Response:
+    return render(request, "sign_in.html", 401 if error else 200, next=next, error=error)

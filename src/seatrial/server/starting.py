@@ -1,0 +1,113 @@
+"""From a request to an order. A request chooses among what is registered, and names no code or file."""
+
+from typing import Annotated
+
+import msgspec
+
+from seatrial.core.agent import Agent
+from seatrial.core.base import Name, Positive, Spec
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.run import Run
+from seatrial.runner.options import RunOptions
+from seatrial.server.access import Caller
+from seatrial.server.job import Order
+from seatrial.server.registry import Registered
+from seatrial.store.errors import Conflict, NotFound
+from seatrial.suites.select import Selection
+
+_Repeats = Annotated[int, msgspec.Meta(ge=1, le=100)]
+_NEEDS_A_TERMINAL = ("record", "replay", "baseline_ref", "baseline_agent")
+
+
+class Allowance(Spec, frozen=True):
+    """Only an admin may give these, as they can lift the suite's limits on spending."""
+
+    budget: Positive | None = None
+    """US dollars, in place of the suite's `budget.run_usd`."""
+    approve: bool = False
+    """Whether the run may spend more than the suite's `budget.approval_usd`."""
+
+
+class RunRequest(Allowance, frozen=True, kw_only=True):
+    """The options of `seatrial run` that name no code or file."""
+
+    suite: Name
+    """The name of a registered suite."""
+    agent: Name | None = None
+    """The name of one of its registered agents. Unset, the suite's own."""
+    label: Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | None = None
+    baseline: Name | None = None
+    """A stored run's id or label. Unset, the promoted one."""
+    no_baseline: bool = False
+    early_stop: bool = False
+    until_decided: bool = False
+    max_repeats: _Repeats | None = None
+    selection: Selection = Selection()
+    repeats: _Repeats | None = None
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] = 16
+
+
+def start_run(caller: Caller, request: RunRequest) -> Run:
+    _check_allowance(caller, request)
+    suite = caller.site.registry.find(caller.team, request.suite)
+    agent, baseline = _agent(suite, request.agent), None
+    if request.baseline:
+        named = (agent and agent.name) or suite.agent_name
+        baseline = caller.store.find_run(request.baseline, suite=suite.name, agent=named, as_baseline=True).id
+    given = msgspec.structs.asdict(request) | {"agent": agent, "baseline": baseline}
+    del given["suite"]
+    try:
+        options = RunOptions(**given, policy=suite.policy and str(suite.policy))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return _submit(caller, Order(caller.team, str(suite.path), options))
+
+
+def resume_run(caller: Caller, run: Run, allowance: Allowance | None = None) -> Run:
+    allowance = allowance or Allowance()
+    _check_allowance(caller, allowance)
+    suite = caller.site.registry.find(caller.team, run.suite)
+    if run.status == "finished":
+        raise Conflict(f"Run {run.id} is finished, so there is nothing to resume.")
+    if not _could_have_started(suite, run):
+        raise Conflict(
+            f"Run {run.id} was made with a suite file, an agent or options that this server does not offer. "
+            f"Use `seatrial run SUITE --resume {run.id}`."
+        )
+    options = RunOptions(budget=allowance.budget, approve=allowance.approve)
+    return _submit(caller, Order(caller.team, str(suite.path), options, resume=run.id))
+
+
+def cancel_run(caller: Caller, run: Run) -> Run:
+    caller.site.queue.cancel(caller.team, run.id)
+    return caller.store.find_run(run.id)
+
+
+def _check_allowance(caller: Caller, allowance: Allowance) -> None:
+    if allowance.budget or allowance.approve:
+        caller.require("admin", "Giving `budget` or `approve`")
+
+
+def _agent(suite: Registered, name: str | None) -> Agent | None:
+    if name is not None and name not in suite.agents:
+        raise NotFound(
+            f"Suite {suite.name!r} has no registered agent {name!r}.{did_you_mean(name, suite.agents)} "
+            "Leave `agent` out for the suite's own."
+        )
+    return suite.agents[name] if name else None
+
+
+def _could_have_started(suite: Registered, run: Run) -> bool:
+    """A resumed run keeps its options, and a terminal may have given it any."""
+    if "options" not in run.settings:
+        return False
+    options = msgspec.convert(run.settings["options"], RunOptions)
+    return (
+        options.agent in (None, *suite.agents.values())
+        and options.sandbox != "process"
+        and not any(getattr(options, name) for name in _NEEDS_A_TERMINAL)
+    )
+
+
+def _submit(caller: Caller, order: Order) -> Run:
+    return caller.store.find_run(caller.site.queue.submit(order))

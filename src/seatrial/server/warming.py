@@ -1,0 +1,86 @@
+"""Works out the slow figures of large runs before anyone asks. A process of its own, so requests do not wait."""
+
+import os
+import select
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.flakiness import TRIALS
+from seatrial.core.run import Run
+from seatrial.runner.figures import (
+    calibration_of,
+    comparison_of,
+    flakiness_of,
+    gate_of,
+    report_of,
+    review_queue_of,
+)
+from seatrial.runner.history import leaderboard_of, trend_of
+from seatrial.store import figures
+from seatrial.store.store import Store, open_store
+
+_PAUSE_SECONDS = 1
+_LARGE = 2000
+"""Trials. The figures of a smaller run take tens of milliseconds."""
+_NEWEST = 100
+
+
+@contextmanager
+def kept_warm(store: Store) -> Iterator[None]:
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | store.location.variables
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def warm(store: Store) -> None:
+    """One pass over every team. A figure that is up to date costs only a look."""
+    for team, runs in figures.large_runs(store.db, _LARGE, _NEWEST).items():
+        for work in _wanted(store.of_team(team), runs):
+            # Whoever asks for it will be told what is wrong.
+            with suppress(SeatrialError):
+                work()
+
+
+def _wanted(store: Store, runs: list[Run]) -> Iterator[Callable[[], object]]:
+    for run in runs:
+        yield partial(report_of, store, run)
+        yield partial(gate_of, store, run, None)
+        yield partial(_own_comparison, store, run)
+        if run.repeats >= TRIALS:
+            yield partial(flakiness_of, store, run)
+        if run.judge:
+            yield partial(review_queue_of, store, run)
+            yield partial(calibration_of, store, run)
+    for suite, agent in dict.fromkeys((run.suite, run.agent.name) for run in runs):
+        yield partial(trend_of, store, suite, agent=agent)
+        yield partial(leaderboard_of, store, suite)
+
+
+def _own_comparison(store: Store, run: Run) -> None:
+    if run.baseline:
+        comparison_of(store, store.find_run(run.baseline), run)
+
+
+def main() -> None:
+    os.nice(10)
+    with open_store() as store:
+        seen = ""
+        # Standard input closes when the server ends, however it ends.
+        while not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
+            with suppress(SeatrialError):
+                if (state := figures.state_of_all(store.db, _LARGE)) != seen:
+                    seen = state
+                    figures.forget_old(store.db)
+                    warm(store)
+
+
+if __name__ == "__main__":
+    main()

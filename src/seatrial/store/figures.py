@@ -1,0 +1,72 @@
+"""Figures that are slow to work out, kept with the stamps of all that they were made from."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from seatrial.core.base import digest
+from seatrial.core.run import Run
+from seatrial.store import codec, schema, stamps
+from seatrial.store.database import Database
+from seatrial.store.schema import figures, runs
+
+_KEPT = timedelta(days=30)
+
+
+def basis_of(db: Database, run_ids: Collection[str]) -> str:
+    """Changes with these runs, their trials and scores, their quarantine, and labels if they were judged."""
+    query = sa.select(runs.c.id, runs.c.stamp, runs.c.body).filter_by(team=db.team)
+    with db.read() as connection:
+        rows = connection.execute(query.where(runs.c.id.in_(run_ids))).all()
+        found = [codec.decode(row.body, Run) for row in rows]
+        topics = {stamps.quarantine_of(run.suite) for run in found}
+        topics |= {stamps.LABELS for run in found if run.judge}
+        marks = sa.select(schema.stamps.c.body).filter_by(team=db.team)
+        others = sorted(connection.scalars(marks.where(schema.stamps.c.topic.in_(topics))))
+    return digest([{row.id: row.stamp for row in rows}, others])
+
+
+def load(db: Database, name: str, basis: str) -> bytes | None:
+    with db.read() as connection:
+        body = connection.scalar(sa.select(figures.c.body).filter_by(team=db.team, name=name, basis=basis))
+    return body and codec.decompress(body)
+
+
+def save(db: Database, name: str, basis: str, content: bytes) -> None:
+    values = {"basis": basis, "made_at": datetime.now(UTC), "body": codec.compress(content)}
+    insert = db.insert(figures).values(team=db.team, name=name, **values)
+    with db.write() as connection:
+        connection.execute(insert.on_conflict_do_update(index_elements=figures.primary_key, set_=values))
+
+
+def large_runs(db: Database, trials: int, most: int) -> dict[str, list[Run]]:
+    """By team, the newest runs that have ended with at least so many trials."""
+    query = sa.select(runs.c.team, runs.c.body).where(_large(trials)).order_by(runs.c.key.desc()).limit(most)
+    found = defaultdict(list)
+    with db.read() as connection:
+        for team, body in connection.execute(query):
+            found[team].append(codec.decode(body, Run))
+    return found
+
+
+def state_of_all(db: Database, trials: int) -> str:
+    """Changes with anything, of any team, that the figures of `large_runs` depend on."""
+    queries = (
+        sa.select(runs.c.stamp).where(_large(trials)),
+        sa.select(schema.stamps.c.body),
+        sa.select(sa.func.count()).select_from(schema.promotions),
+    )
+    with db.read() as connection:
+        return digest([sorted(connection.scalars(query)) for query in queries])
+
+
+def _large(trials: int) -> sa.ColumnElement[bool]:
+    return sa.and_(runs.c.next_position >= trials, runs.c.status != "running", runs.c.visible)
+
+
+def forget_old(db: Database) -> None:
+    """Of every team."""
+    with db.write() as connection:
+        connection.execute(figures.delete().where(figures.c.made_at < datetime.now(UTC) - _KEPT))
