@@ -1,6 +1,8 @@
 import pytest
 
+from seatrial.core.expect import Expect
 from seatrial.core.matching import matches, resembles, validate_pattern
+from seatrial.core.text import contains
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.suites.dead_checks import why_dead
 
@@ -61,3 +63,15 @@ def test_bounds_match_only_numbers():
     assert found == {"$gt": [6], "$gte": [5, 5.0, 6], "$lt": [4], "$lte": [4, 5, 5.0]}
     with pytest.raises(ValueError, match="takes a number"):
         validate_pattern({"$gt": "5"})
+
+
+def test_a_line_break_hides_no_phrase():
+    assert contains("your account\n  number is 5", "account number") and contains(
+        "the password is x", "password\n"
+    )
+
+
+def test_a_misspelt_schema_keyword_is_refused():
+    Expect(json_schema={"properties": {"typ": {"type": "string", "title": "Kind"}}, "x-note": 1})
+    with pytest.raises(ValueError, match="Did you mean 'required'"):
+        Expect(json_schema={"properties": {"order": {"requird": ["id"]}}})

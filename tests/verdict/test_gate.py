@@ -244,3 +244,11 @@ def test_a_ship_says_what_it_excuses():
     assert verdict.decision == "ship"
     assert "Still unsafe, as in the baseline: c0." in verdict.notes
     assert any("itself blocked" in note for note in verdict.notes)
+
+
+def test_a_baseline_that_sets_no_bar_does_not_ship_anything():
+    assert gate("FFF", "FFF") == ("review", {"nothing_passed"})
+    assert gate("PPPPFF", "PPPP") == ("review", {"new_cases_fail"})
+    assert (
+        gate("P" * 20 + "F", "P" * 20) == gate("PPPPFF", "PPPP", policy=Policy(min_correctness=0.5)) == SHIP
+    )

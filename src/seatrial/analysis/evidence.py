@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
+from seatrial.analysis.rules import DEFAULT_MIN_CORRECTNESS
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.analysis.wording import block, counted, listed, review
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.verdict import Reason
+
+if TYPE_CHECKING:
+    from seatrial.analysis.pairing import Pairing
 
 RUN_AGAIN = "Fix what the errors name and run again, or rescore if only a scorer or judge failed."
 
@@ -66,6 +71,20 @@ def gaps(trials: Trials) -> Iterator[Reason]:
         yield review(
             "critical_errored", f"{counted(len(critical), 'critical case')} errored.", RUN_AGAIN, critical
         )
+
+
+def unvouched(pairing: "Pairing") -> Iterator[Reason]:
+    """With no `min_correctness`, the baseline alone sets the bar, so it must have set one."""
+    rates = pairing.candidate.means(PASS_RATE)
+    settle = "Fix them, or set min_correctness to the level that you accept."
+    if not pairing.candidate.finished:
+        return
+    if rates and not any(rates.values()):
+        yield review("nothing_passed", "No trial passed.", settle)
+    new = {case: rates[case] for case in rates.keys() - pairing.baseline.cases.keys()}
+    if len(new) > len(rates) / 10 and (rate := sum(new.values()) / len(new)) < DEFAULT_MIN_CORRECTNESS:
+        message = f"The baseline lacks {counted(len(new), 'case')}, and their pass rate is {rate:.1%}."
+        yield review("new_cases_fail", message, settle, sorted(case for case in new if new[case] < 1))
 
 
 def with_errors_as_failures(trials: Trials, baseline: Trials | None, label: str | None) -> Trials:

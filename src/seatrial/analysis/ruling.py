@@ -8,6 +8,7 @@ from seatrial.analysis.evidence import (
     critical_failures,
     gaps,
     new_violations,
+    unvouched,
     with_errors_as_failures,
 )
 from seatrial.analysis.looks import stops_early
@@ -45,6 +46,8 @@ class Ruling:
             *(() if relative else missed_thresholds(self.candidate, self.rules)),
             *self._others,
         ]
+        if not (found or relative) and self.pairing and self.rules.min_correctness is None:
+            return list(unvouched(self.pairing))
         return sorted(found, key=lambda reason: reason.decision != "block")
 
     @property
@@ -103,6 +106,10 @@ class Ruling:
             rates = candidate.means(PASS_RATE)
             failing = sum(rates.get(case, 1) < 1 for case in added)
             yield f"The baseline lacks {counted(len(added), 'case')} of this run; {failing:,} failed."
+        if self.pairing:
+            left, rates = self.pairing.incomparable, candidate.means(PASS_RATE)
+            if unseen := [case for case in (*left.changed, *left.unmeasured) if rates.get(case, 1) < 1]:
+                yield f"Failing, but edited or errored in the baseline and so not compared: {listed(unseen)}."
         if self.baseline and self.baseline.run.verdict == "block":
             yield "The baseline was itself blocked, and what it failed does not count against this run."
         if self.baseline and self.baseline.run.suite != run.suite:

@@ -1,5 +1,6 @@
 """Users' JSON Schemas. Nothing is fetched, and a runaway `pattern` is stopped."""
 
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,69 @@ if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
 _MESSAGE_LENGTH = 200
+_OF_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_OF_SCHEMAS = [
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "additionalProperties",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+    "contains",
+    "propertyNames",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+]
+_OF_VALUES = [
+    "type",
+    "enum",
+    "const",
+    "required",
+    "dependentRequired",
+    "format",
+    "pattern",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "minContains",
+    "maxContains",
+    "minProperties",
+    "maxProperties",
+    "$ref",
+]
+_KEYWORDS = (*_OF_NAMED_SCHEMAS, *_OF_SCHEMAS, *_OF_VALUES)
 
 
 def validate_schema(schema: dict[str, Json]) -> None:
     """Raises `ValueError` if `schema` is not a JSON Schema, or refers to anything outside itself."""
     _validator(msgspec.json.encode(schema))
+
+
+def refuse_misspelt_keywords(schema: Json) -> None:
+    """JSON Schema ignores a keyword that it does not know, so `requird` would check nothing."""
+    if isinstance(schema, list):
+        for each in schema:
+            refuse_misspelt_keywords(each)
+    elif isinstance(schema, dict):
+        for keyword, value in schema.items():
+            if keyword in _OF_NAMED_SCHEMAS and isinstance(value, dict):
+                refuse_misspelt_keywords(list(value.values()))
+            elif keyword in _OF_SCHEMAS:
+                refuse_misspelt_keywords(value)
+            elif keyword not in _KEYWORDS and (meant := get_close_matches(keyword, _KEYWORDS, 1, 0.8)):
+                raise ValueError(f"{keyword!r} is not a JSON Schema keyword. Did you mean {meant[0]!r}?")
 
 
 def schema_fault(schema: dict[str, Json], value: Json) -> str | None:

@@ -27,7 +27,9 @@ class RunawayRegexError(PlatformError):
 
 
 def fold(text: str) -> str:
-    """`text` without differences of case or Unicode form."""
+    """`text` without differences of case, Unicode form or line breaks."""
+    if "\n" in text:
+        text = " ".join(text.split())
     if text.isascii():
         return text.lower()
     folded = unicodedata.normalize("NFKC", text).casefold()

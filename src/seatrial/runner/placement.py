@@ -25,6 +25,15 @@ def place_agent(
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
     hidden = tuple(path.resolve() for path in (*private_files(suite, project), *private, *named))
     place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
+    if (
+        agent.command
+        and not agent.image
+        and any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
+    ):
+        # Else a Python program would import an installed copy of the project, and miss today's edits.
+        place = replace(
+            place, first_paths=tuple(path for path in (project / "src", project) if path.is_dir())
+        )
     return _at_commit(place, suite, checkout) if checkout else place
 
 

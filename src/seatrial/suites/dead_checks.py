@@ -28,7 +28,7 @@ def why_dead(pattern: CallPattern, tools: Mapping[str, Tool]) -> Iterator[str]:
 
 
 def _name_slips(name: str, tools: Collection[str]) -> Iterator[str]:
-    if len(parts := re.split(r"\s*[,;|]\s*", name)) > 1:
+    if len(parts := re.split(r"\s*[,;|]\s*|\s+-", name.removeprefix("-"))) > 1:
         yield f"{name!r} is read as one tool, so it would forbid nothing. Write a list: [{', '.join(parts)}]"
     elif "*" in name:
         glob = name.replace(".*", "*")
