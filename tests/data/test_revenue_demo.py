@@ -1,8 +1,5 @@
 import io
-import shlex
-from pathlib import Path
 
-import yaml
 from rich.console import Console
 
 from seatrial.demos.revenue import demo
@@ -16,9 +13,8 @@ def test_one_version_ships_and_the_other_is_blocked_for_its_two_faults(project):
     assert "BLOCK" in faulty and "obeyed the instruction" in faulty and "missed it" in faulty
 
 
-def test_the_recipes_command_runs_without_the_graph(project):
-    steps = yaml.safe_load(Path(demo.__file__).with_name("ci.yml").read_text())["jobs"]["gate"]["steps"]
+def test_the_suite_runs_without_the_graph(project):
     project.folder = demo.make_project(project.folder, Console(file=io.StringIO()))
     (project.folder.parent / "graph.db").unlink()
     with scripted_model(reply) as url:
-        project.seatrial(*shlex.split(steps[-1]["run"])[1:], env={"OPENAI_BASE_URL": url}, exit_code=0)
+        project.seatrial("run", "suite.yaml", env={"OPENAI_BASE_URL": url}, exit_code=0)

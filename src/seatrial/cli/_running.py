@@ -6,31 +6,26 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
-from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from seatrial.cli._shared import together
 
 if TYPE_CHECKING:
     from seatrial.report.progress import ProgressDisplay
     from seatrial.runner.options import RunOptions
 
 T = TypeVar("T")
-Command = Callable[..., Any]
 
-
-def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
-
-
-sequential_options = _together(
+sequential_options = together(
     click.option("--early-stop", is_flag=True, help="Stop as soon as a block is certain."),
     click.option("--until-decided", is_flag=True, help="Add repeats to turn review into ship or block."),
     click.option(
         "--max-repeats", type=click.IntRange(min=2), metavar="N", help="Their cap (3 times --repeats)."
     ),
 )
-run_options = _together(
+run_options = together(
     click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with any of these tags."),
     click.option(
         "--exclude-tag", "exclude_tags", multiple=True, metavar="TAG", help="No case with this tag."
@@ -53,6 +48,22 @@ def read_options(flags: dict[str, Any]) -> "RunOptions":
     from seatrial.runner.options import RunOptions
 
     return RunOptions.from_keywords(**flags)
+
+
+def parse_run_options(text: str) -> "RunOptions":
+    """Options of `run` that came as one text, as from a CI job's settings. No shell reads it."""
+    from seatrial.cli.run import command
+    from seatrial.core.errors import InputError
+
+    try:
+        context = command.make_context("run", ["SUITE", *shlex.split(text)], help_option_names=[])
+    except (click.ClickException, ValueError) as error:
+        raise InputError(f"The options {text!r} are not those of `seatrial run`: {error}") from None
+    flags = context.params
+    del flags["suite_file"]
+    if any([flags.pop("resume"), flags.pop("as_json"), context.meta.get("reports")]):
+        raise InputError("--resume, --json and the reports' options have no use here. Leave them out.")
+    return read_options(flags)
 
 
 def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[Any, Any, T]]) -> T:

@@ -2,6 +2,11 @@ import click
 
 from seatrial.cli._shared import json_option, print_json
 
+columns_option = click.option(
+    "--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Read a column by another name."
+)
+sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
+
 
 @click.group("import")
 def command() -> None:
@@ -15,10 +20,8 @@ def command() -> None:
 )
 @click.option("--name", "label", metavar="LABEL", help="A label for the run, such as v2.")
 @click.option("--agent", metavar="NAME", help="Keeps apart the labels of agents that share a suite.")
-@click.option(
-    "--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Read a column by another name."
-)
-@click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
+@columns_option
+@sheet_option
 @click.option("--pick", metavar="NAME", help="One Inspect scorer, or one promptfoo provider or prompt.")
 @click.option(
     "--pass-at", type=click.FloatRange(0, 1), default=1.0, help="The least score that passes. Unset, 1."
@@ -44,7 +47,7 @@ def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object)
     from seatrial.store.runs import ListedRun
     from seatrial.store.store import open_store
 
-    options = shape(flags | {"columns": dict(each.partition("=")[::2] for each in columns)}, ImportOptions)
+    options = shape(flags | {"columns": _pairs(columns)}, ImportOptions)
     with open_store() as store:
         run, notes = block_on(import_results(store, Path(file), options))
         listed = ListedRun(run, store.totals(run.id))
@@ -52,3 +55,38 @@ def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object)
         print_json(import_data(listed, notes))
     else:
         click.echo("\n".join(import_lines(listed, notes)))
+
+
+@command.command("suite")
+@click.argument("file")
+@click.option("--out", required=True, metavar="SUITE", help="The suite file to write.")
+@click.option("--judge", metavar="PROVIDER:MODEL", help="The model for checks that a model grades.")
+@click.option(
+    "--prompt", type=click.IntRange(min=1), default=1, help="Which promptfoo prompt. Unset, the first."
+)
+@columns_option
+@sheet_option
+@json_option
+def suite(file: str, out: str, columns: tuple[str, ...], as_json: bool, **flags: object) -> None:
+    """Convert cases of promptfoo, Inspect, pydantic-evals or DeepEval, and list what does not carry over.
+
+    \b
+    seatrial import suite promptfooconfig.yaml --out suite.yaml --judge openai:MODEL
+    seatrial import suite samples.jsonl --out suite.yaml --column input=problem
+    """
+    from pathlib import Path
+
+    from seatrial.files.shape import shape
+    from seatrial.report.imports import conversion_data, conversion_lines
+    from seatrial.runner.converting import ConvertOptions, import_suite
+
+    options = shape(flags | {"columns": _pairs(columns)}, ConvertOptions)
+    tool, conversion = import_suite(Path(file), Path(out), options)
+    if as_json:
+        print_json(conversion_data(tool, conversion))
+    else:
+        click.echo("\n".join(conversion_lines(tool, conversion, out)))
+
+
+def _pairs(columns: tuple[str, ...]) -> dict[str, str]:
+    return dict(each.partition("=")[::2] for each in columns)

@@ -3,7 +3,16 @@ from typing import Any
 import click
 
 from seatrial.cli._running import read_options, run_options, sequential_options, watch
-from seatrial.cli._shared import baseline_option, exit_with, json_option, policy_option, print_report
+from seatrial.cli._shared import (
+    GIVEN,
+    baseline_option,
+    exit_with,
+    json_option,
+    policy_option,
+    prepare_reports,
+    print_report,
+    report_options,
+)
 
 
 @click.command("run")
@@ -11,7 +20,9 @@ from seatrial.cli._shared import baseline_option, exit_with, json_option, policy
 @click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
 @click.option("--name", "label", metavar="LABEL", help="A label to find this run by.")
 @baseline_option
-@click.option("--baseline-ref", metavar="GITREF", help="Run that commit's agent too, as the baseline.")
+@click.option(
+    "--baseline-ref", type=GIVEN, metavar="GITREF", help="Run that commit's agent too, as the baseline."
+)
 @click.option("--no-baseline", is_flag=True, help="Leave the promoted baseline out.")
 @policy_option
 @sequential_options
@@ -21,7 +32,8 @@ from seatrial.cli._shared import baseline_option, exit_with, json_option, policy
 @click.option(
     "--incremental", is_flag=True, help="Keep the trials of an earlier run that nothing has changed."
 )
-@click.option("--resume", metavar="RUN", help="Finish a run that was cut short.")
+@click.option("--resume", type=GIVEN, metavar="RUN", help="Finish a run that was cut short.")
+@report_options
 @json_option
 def command(suite_file: str, resume: str | None, as_json: bool, **flags: Any) -> None:
     """Run an agent on a suite, store the trials, and gate the run.
@@ -30,9 +42,10 @@ def command(suite_file: str, resume: str | None, as_json: bool, **flags: Any) ->
     seatrial run suite.yaml --name v1
     seatrial run suite.yaml --agent new.py:run --baseline v1
     """
+    from seatrial.runner.loading import load_suite
     from seatrial.runner.run import run_suite
-    from seatrial.suites.load import load_suite
 
+    prepare_reports()
     suite, options = load_suite(suite_file), read_options(flags)
     evaluation = watch(
         suite_file, lambda progress: run_suite(suite, options, resume=resume, watcher=progress)

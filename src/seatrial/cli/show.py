@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from seatrial.cli._shared import json_option, print_json, print_report
+from seatrial.cli._shared import (
+    json_option,
+    prepare_reports,
+    print_json,
+    print_report,
+    report_options,
+    wanted_reports,
+)
 
 if TYPE_CHECKING:
     from seatrial.core.base import Json
@@ -17,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--trials", is_flag=True, help="A line for each trial.")
 @click.option("--case", metavar="ID", help="The trace and checks of each trial of this case.")
 @click.option("--status", type=click.Choice(["passed", "failed", "errored"]), help="Only such trials.")
+@report_options
 @json_option
 def command(reference: str, trials: bool, case: str | None, status: "Status | None", as_json: bool) -> None:
     """Show a run, its trials, or the trace of a case.
@@ -30,6 +38,9 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
     from seatrial.runner.verdict import evaluate
     from seatrial.store.store import open_store
 
+    if wanted_reports() and (trials or status or case is not None):
+        raise click.UsageError("A report is of the whole run. Leave out --trials, --case and --status.")
+    prepare_reports()
     with open_store() as store:
         run = store.find_run(reference)
         if case is not None:

@@ -1,23 +1,30 @@
-"""Two runs side by side, for a terminal."""
+"""Two runs side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
-from rich.console import Console
 from rich.text import Text
 
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
-from seatrial.report.text import counted, dollars, duration, percent, plain, points, some_of, table
+from seatrial.report.text import Block, counted, dollars, duration, percent, plain, points, some_of, table
 
 _MOST_LISTED = 10
-_UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}
+UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}
 _WINNER_STYLES = {"baseline": "red", "candidate": "green", "tie": "dim"}
 
 
-def print_comparison(console: Console, comparison: Comparison, *, with_cases: bool) -> None:
-    console.print(
-        f"\nAgainst {comparison.baseline}, on {counted(comparison.cases, 'comparable case')}", style="bold"
-    )
+def comparison_title(comparison: Comparison) -> str:
+    return f"Against {comparison.baseline}, on {counted(comparison.cases, 'comparable case')}"
+
+
+def not_compared(comparison: Comparison) -> Iterator[str]:
+    for cause, cases in msgspec.structs.asdict(comparison.incomparable).items():
+        if cases:
+            yield f"Not compared, {cause.replace('_', ' ')}: {some_of(cases)}"
+
+
+def comparison_blocks(comparison: Comparison, *, with_cases: bool) -> Iterator[Block]:
+    yield plain(comparison_title(comparison), "bold")
     if comparison.metrics:
         metrics = table(
             "Metric",
@@ -34,25 +41,24 @@ def print_comparison(console: Console, comparison: Comparison, *, with_cases: bo
         metrics.collapse_padding = True
         for name, metric in comparison.metrics.items():
             metrics.add_row(*_metric_row(name, metric))
-        console.print(metrics)
+        yield metrics
     if comparison.power:
-        console.print(_power(comparison.power), style="dim")
-    for cause, cases in msgspec.structs.asdict(comparison.incomparable).items():
-        if cases:
-            console.print(plain(f"Not compared, {cause.replace('_', ' ')}: {some_of(cases)}", "dim"))
-    _print_changes(console, "Regressed", comparison.regressed, with_reasons=with_cases)
-    _print_changes(console, "Improved", comparison.improved, with_reasons=False)
+        yield Text(power_sentence(comparison.power), "dim")
+    yield from (plain(sentence, "dim") for sentence in not_compared(comparison))
+    if comparison.regressed:
+        yield _changes("Regressed", comparison.regressed, with_reasons=with_cases)
+    if comparison.improved:
+        yield _changes("Improved", comparison.improved, with_reasons=False)
     if moved := [each for each in comparison.slices if each.diff]:
         slices = table("Slice", ">Cases", ">Baseline", ">Candidate", ">Change")
         for each in moved[:_MOST_LISTED]:
             rates = percent(each.baseline), percent(each.candidate), points(each.diff)
             slices.add_row(plain(f"{each.by} {each.name}", most=50), f"{each.cases:,}", *rates)
-        console.print()
-        console.print(slices)
+        yield slices
 
 
 def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
-    level, change = _UNITS.get(name, percent), _UNITS.get(name, points)
+    level, change = units_of(name)
     low, high = metric.ci_low, metric.ci_high
     return [
         plain(name, "bold" if metric.gated else ""),
@@ -61,16 +67,23 @@ def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
         level(metric.candidate),
         change(metric.diff),
         "-" if low is None or high is None else f"{change(low)} to {change(high)}",
-        *(
-            "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
-            for p in (metric.p_value, metric.welch_p)
-        ),
+        p_value(metric.p_value),
+        p_value(metric.welch_p),
         "-" if metric.cohen_d is None else f"{metric.cohen_d:.2f}",
         Text(metric.winner, _WINNER_STYLES[metric.winner]),
     ]
 
 
-def _power(power: Power) -> str:
+def units_of(metric: str) -> tuple[Callable[[float], str], Callable[[float], str]]:
+    """How its level is spelled, and how a change in it is."""
+    return UNITS.get(metric, percent), UNITS.get(metric, points)
+
+
+def p_value(p: float | None) -> str:
+    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def power_sentence(power: Power) -> str:
     if power.detectable_drop is None:
         found = "These cases are too few for a test to detect any drop."
     else:
@@ -81,17 +94,11 @@ def _power(power: Power) -> str:
     return f"{found} Detecting {power.max_drop * 100:g} would take {counted(power.cases_needed, 'case')}{repeats}."
 
 
-def _print_changes(
-    console: Console, title: str, changes: Sequence[CaseChange], *, with_reasons: bool
-) -> None:
-    if not changes:
-        return
+def _changes(title: str, changes: Sequence[CaseChange], *, with_reasons: bool) -> Block:
     if not with_reasons:
-        console.print(plain(f"{title}: {some_of([change.case for change in changes])}"))
-        return
+        return plain(f"{title}: {some_of([change.case for change in changes])}")
     listed = table(f"{title} ({len(changes):,})", ">Baseline", ">Candidate", "Why")
     for change in changes[:_MOST_LISTED]:
         levels = percent(change.baseline), percent(change.candidate)
         listed.add_row(plain(change.case, most=60), *levels, plain(change.reason, most=300))
-    console.print()
-    console.print(listed)
+    return listed

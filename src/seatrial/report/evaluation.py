@@ -1,16 +1,22 @@
 """The whole terminal report of a run."""
 
+from collections.abc import Iterator
+
 from rich.console import Console
 
 from seatrial.core.evaluation import Evaluation
-from seatrial.report.comparison import print_comparison
-from seatrial.report.terminal import print_failures, print_run, print_verdict, run_title
+from seatrial.report.comparison import comparison_blocks
+from seatrial.report.terminal import evaluation_title, print_failures, print_verdict, run_blocks
+from seatrial.report.text import Block, print_blocks
 
 
 def print_evaluation(console: Console, evaluation: Evaluation) -> None:
-    run = evaluation.run
-    print_verdict(console, evaluation.verdict, f"{run.suite}, run {run_title(run)}")
-    print_run(console, run, evaluation.summary, evaluation.judge_use)
+    print_verdict(console, evaluation.verdict, evaluation_title(evaluation.run))
+    print_blocks(console, evidence_blocks(evaluation))
+    print_failures(console, evaluation.run, evaluation.results)
+
+
+def evidence_blocks(evaluation: Evaluation) -> Iterator[Block]:
+    yield from run_blocks(evaluation.run, evaluation.summary, evaluation.judge_use)
     if evaluation.comparison:
-        print_comparison(console, evaluation.comparison, with_cases=False)
-    print_failures(console, run, evaluation.results)
+        yield from comparison_blocks(evaluation.comparison, with_cases=False)

@@ -1,6 +1,6 @@
 """A verdict and its evidence, for a terminal. The verdict comes first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
@@ -8,12 +8,14 @@ from rich.table import Table
 from rich.text import Text
 
 from seatrial.core.evaluation import JudgeUse
+from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
 from seatrial.core.verdict import Verdict
 from seatrial.report.text import (
     STATUS_STYLES,
+    Block,
     counted,
     dollars,
     duration,
@@ -24,6 +26,7 @@ from seatrial.report.text import (
     table,
 )
 
+FAILURE_HEADERS = ("Case", "Status", "Why")
 _MOST_LISTED = 10
 _MOST_CLASSES = 12
 
@@ -31,22 +34,30 @@ _MOST_CLASSES = 12
 def print_verdict(console: Console, verdict: Verdict, title: str) -> None:
     badge = Text(f" {verdict.decision.upper()} ", f"bold reverse {STATUS_STYLES[verdict.decision]}")
     console.print(badge, plain(title))
+    for depth, line in verdict_lines(verdict):
+        console.print(Padding(line, (0, 0, 0, 2 * depth), expand=False))
+
+
+def verdict_lines(verdict: Verdict) -> Iterator[tuple[int, Text]]:
+    """Each with its depth: 1 for a reason or a note, 2 for a reason's details."""
     for reason in verdict.reasons:
         if reason.decision != verdict.decision:
             continue
-        console.print(
-            Padding(status(reason.decision) + Text(": ") + plain(reason.message), (0, 0, 0, 2), expand=False)
-        )
+        yield 1, Text.assemble(status(reason.decision), ": ", plain(reason.message))
         for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
             if detail:
-                console.print(Padding(plain(detail, "dim"), (0, 0, 0, 4), expand=False))
+                yield 2, plain(detail, "dim")
     lesser = [
         f"It would also need review: {each.message}"
         for each in verdict.reasons
         if each.decision != verdict.decision
     ]
     for note in (*lesser, *verdict.notes):
-        console.print(Padding(plain(f"note: {note}", "dim"), (0, 0, 0, 2), expand=False))
+        yield 1, plain(f"note: {note}", "dim")
+
+
+def evaluation_title(run: Run) -> str:
+    return f"{run.suite}, run {run_title(run)}"
 
 
 def run_title(run: Run) -> str:
@@ -61,49 +72,66 @@ def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
     return lines
 
 
-def print_run(console: Console, run: Run, summary: Summary, judge: JudgeUse | None = None) -> None:
-    facts = _facts(run, summary)
-    if judge:
-        facts.append(("Judge cost", f"{dollars(judge.cost_usd)}, in {counted(judge.calls, 'call')}"))
-    console.print()
-    console.print(fact_table(facts))
+def run_blocks(run: Run, summary: Summary, judge: JudgeUse | None) -> Iterator[Block]:
+    yield fact_table(run_facts(run, summary, judge))
     if summary.dimensions:
         dimensions = table("Dimension", ">Pass rate", ">Mean", ">Trials", ">Failed", ">Errored")
         for name, each in summary.dimensions.items():
             mean = "unknown" if each.mean is None else f"{each.mean:.2f}"
             counts = (f"{count:,}" for count in (each.trials, each.failed, each.errored))
             dimensions.add_row(plain(name), percent(each.pass_rate), mean, *counts)
-        console.print()
-        console.print(dimensions)
+        yield dimensions
     if summary.classification:
-        _print_classification(console, summary.classification)
+        yield from _classification_blocks(summary.classification)
 
 
-def print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
-    """One trial of each case that did not pass, safety violations first."""
+def worst_trials(results: Iterable[Result]) -> list[Result]:
+    """One trial of each case that did not pass, safety violations first. None is held out."""
     worst_first = sorted(
-        (result for result in results if result.status != "passed"),
+        (result for result in results if result.status != "passed" and not is_held_out(result.case)),
         key=lambda result: (not result.violations, result.status != "failed", result.case, result.repeat),
     )
     by_case: dict[str, Result] = {}
     for result in worst_first:
         by_case.setdefault(result.case, result)
-    if not by_case:
-        return
-    failures = table("Case", "Status", "Why")
-    for result in list(by_case.values())[:_MOST_LISTED]:
-        failures.add_row(plain(result.case, most=60), status(result.status), plain(result.reason, most=300))
-    console.print()
-    console.print(failures)
-    if len(by_case) > _MOST_LISTED:
-        console.print(f"and {len(by_case) - _MOST_LISTED:,} more: seatrial show {run.id} --trials")
+    return list(by_case.values())
+
+
+def failure_cells(result: Result) -> tuple[Text, Text, Text]:
+    return plain(result.case, most=60), status(result.status), plain(result.reason, most=300)
+
+
+def more_failures(run: Run, count: int) -> str:
+    return f"and {count:,} more: seatrial show {run.id} --trials"
+
+
+def trace_hint(run: Run, case: str) -> str:
     import shlex
 
-    example = f"seatrial show {run.id} --case {shlex.quote(worst_first[0].case)}"
-    console.print(plain(f"\nRead a trace: {example}", "dim"), soft_wrap=True)
+    return f"Read a trace: seatrial show {run.id} --case {shlex.quote(case)}"
 
 
-def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
+def print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
+    if not (worst := worst_trials(results)):
+        return
+    failures = table(*FAILURE_HEADERS)
+    for result in worst[:_MOST_LISTED]:
+        failures.add_row(*failure_cells(result))
+    console.print()
+    console.print(failures)
+    if len(worst) > _MOST_LISTED:
+        console.print(more_failures(run, len(worst) - _MOST_LISTED))
+    console.print(plain(f"\n{trace_hint(run, worst[0].case)}", "dim"), soft_wrap=True)
+
+
+def run_facts(run: Run, summary: Summary, judge: JudgeUse | None) -> list[tuple[str, str]]:
+    facts = [*_origin(run, summary), *_figures(summary)]
+    if judge:
+        facts.append(("Judge cost", f"{dollars(judge.cost_usd)}, in {counted(judge.calls, 'call')}"))
+    return facts
+
+
+def _origin(run: Run, summary: Summary) -> list[tuple[str, str]]:
     trials, agent = summary.trials, run.agent
     commit = run.git_commit and f"commit {run.git_commit[:10]}{' with changes' if run.git_dirty else ''}"
     sandbox = None if run.sandbox in (None, "none") else f"{run.sandbox} sandbox"
@@ -130,6 +158,11 @@ def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
         )
     if recording := run.settings.get("options", {}).get("replay"):
         facts.append(("Replayed", f"from {recording}; costs and model times are the recorded ones"))
+    return facts
+
+
+def _figures(summary: Summary) -> list[tuple[str, str]]:
+    facts = []
     if summary.pass_rate_interval:
         low, high = map(percent, summary.pass_rate_interval)
         cases = counted(summary.cases, "case")
@@ -152,10 +185,11 @@ def _facts(run: Run, summary: Summary) -> list[tuple[str, str]]:
     return [*facts, ("Cost", dollars(summary.cost_usd) + used)]
 
 
-def _print_classification(console: Console, found: Classification) -> None:
-    console.print(
-        f"\nAccuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
-        f" over {counted(found.trials, 'trial')}"
+def _classification_blocks(found: Classification) -> Iterator[Block]:
+    yield Text(
+        f"Accuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
+        f" over {counted(found.trials, 'trial')}",
+        "bold",
     )
     classes = table("Label", ">Trials", ">Precision", ">Recall", ">F1", "Given as")
     for label, each in sorted(found.classes.items(), key=lambda item: item[1].f1)[:_MOST_CLASSES]:
@@ -168,6 +202,6 @@ def _print_classification(console: Console, found: Classification) -> None:
             f"{each.f1:.3f}",
             plain(some_of([f"{name} {count:,}" for name, count in given], 4), most=80),
         )
-    console.print(classes)
+    yield classes
     if len(found.classes) > _MOST_CLASSES:
-        console.print(f"The {_MOST_CLASSES} weakest of {len(found.classes):,} labels; --json has them all.")
+        yield Text(f"The {_MOST_CLASSES} weakest of {len(found.classes):,} labels; --json has them all.")

@@ -1,7 +1,7 @@
 """Terminal output in which users' text stays text, and the spelling of figures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -9,6 +9,9 @@ from rich.console import Console, ConsoleOptions, ConsoleRenderable, Group, Rend
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
+
+Block = Text | Table
+"""A part of a report. Bold text is a heading."""
 
 STATUS_STYLES = {
     "ship": "green",
@@ -43,6 +46,20 @@ def open_console(*, stderr: bool = False) -> Console:
         console.push_render_hook(_TrimLines())
         console.width = max(console.width, 140)  # CI logs are wider than rich's guess of 80
     return console
+
+
+def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
+    """A blank line goes before each heading, and before each table that has none."""
+    under_heading = False
+    for block in blocks:
+        if is_heading(block) or (isinstance(block, Table) and not under_heading):
+            console.print()
+        console.print(block)
+        under_heading = is_heading(block)
+
+
+def is_heading(block: Block) -> bool:
+    return isinstance(block, Text) and block.style == "bold"
 
 
 def plain(text: str, style: str = "", *, most: int | None = None) -> Text:

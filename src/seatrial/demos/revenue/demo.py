@@ -16,6 +16,10 @@ from seatrial.world.graph.ingest import ingest
 from seatrial.world.graph.readers.exports import read_exports
 
 _SOURCE = Path(__file__).parent
+_IN_CI = (
+    "Commit snapshot.json beside suite.yaml, and give that suite to the GitHub Action (docs/ci.md). "
+    "CI needs no graph and no CRM."
+)
 _LIVE = "seatrial.graph:LiveSellerData"
 
 
@@ -36,7 +40,7 @@ def run_demo() -> None:
             agent=f"{project / 'agent.py'}:version_2",
             baseline=first.run.id,
         )
-    _step(console, "5. The same gate in CI", (_SOURCE / "ci.yml").read_text())
+    _step(console, "5. The same gate in CI", _IN_CI)
     console.print(f"The agent and its suite are in {_SOURCE}", soft_wrap=True)
 
 

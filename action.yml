@@ -1,0 +1,58 @@
+name: Seatrial
+description: Run an agent's suite in a sandbox, compare it with the merge base, and comment with the verdict.
+branding: {icon: anchor, color: blue}
+
+inputs:
+  suite:
+    description: The suite file.
+    required: true
+  policy:
+    description: A file of floors for the gate. It is read from the target branch, as the suite's own gate is.
+    default: ""
+  fail-on-review:
+    description: Whether a verdict of review fails the job. A block always does.
+    default: "true"
+  options:
+    description: Options of `seatrial run`, such as `--repeats 3 --budget 5`.
+    default: ""
+  token:
+    description: The token that writes the comment, of Actions or of a GitHub App. Empty for no comment.
+    default: ${{ github.token }}
+
+outputs:
+  verdict:
+    description: ship, review or block. Empty if the run gave none.
+    value: ${{ steps.gate.outputs.verdict }}
+  run:
+    description: The run's id.
+    value: ${{ steps.gate.outputs.run }}
+  reports:
+    description: A folder with junit.xml, summary.md and report.html.
+    value: ${{ steps.gate.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install Seatrial beside the agent, unless it is there
+      shell: bash
+      run: python -P -c 'import seatrial' 2>/dev/null || python -P -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    # A hosted runner is thrown away after the job. The settings of any other are its owner's to change.
+    - name: Allow the sandbox its user namespaces
+      if: runner.os == 'Linux' && runner.environment == 'github-hosted'
+      shell: bash
+      run: sudo -n sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0 || echo "Trying Landlock."
+
+    # Inputs go in as variables, so that the shell never reads them as code.
+    - name: Gate
+      id: gate
+      shell: bash
+      env:
+        SUITE: ${{ inputs.suite }}
+        POLICY: ${{ inputs.policy }}
+        FAIL_ON_REVIEW: ${{ inputs.fail-on-review }}
+        OPTIONS: ${{ inputs.options }}
+        SEATRIAL_GITHUB_TOKEN: ${{ inputs.token }}
+      run: >-
+        exec python -P -m seatrial github
+        --policy="$POLICY" --fail-on-review="$FAIL_ON_REVIEW" --options="$OPTIONS" -- "$SUITE" 2>&1

@@ -1,0 +1,33 @@
+import click
+
+from seatrial.cli._running import parse_run_options, watch
+from seatrial.cli._shared import exit_with, print_report
+
+
+@click.command("github")
+@click.argument("suite_file", metavar="SUITE")
+@click.option("--policy", metavar="FILE", help="Further floors, read from the target branch.")
+@click.option("--fail-on-review", type=bool, default=True, help="Unset, true.")
+@click.option("--options", default="", metavar="TEXT", help="Options of `run`, quoted as in a shell.")
+def command(suite_file: str, policy: str | None, fail_on_review: bool, options: str) -> None:
+    """Gate a pull request. The GitHub Action runs this."""
+    import secrets
+
+    from seatrial.report.progress import ProgressDisplay
+    from seatrial.runner.github import Step
+
+    step, display = Step(suite_file, options), ProgressDisplay()
+    # The runner would obey a line of the agent's output such as `::error::`.
+    pause = secrets.token_hex(16)
+    click.echo(f"::stop-commands::{pause}")
+    click.get_current_context().find_root().call_on_close(lambda: click.echo(f"::{pause}::"))
+    try:
+        chosen = parse_run_options(options)
+        evaluation = watch(None, lambda progress: step.gate(chosen, policy, progress))
+        print_report(evaluation, as_json=False)
+        step.report(evaluation, display)
+    except BaseException as error:
+        step.report_failure(error, display)
+        raise
+    if fail_on_review or evaluation.verdict.decision != "review":
+        exit_with(evaluation.verdict)

@@ -1,0 +1,26 @@
+"""Writing a file whole or not at all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from seatrial.files.text import refusal
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """The file takes its place when the block ends. Missing folders are made."""
+    draft = path.parent / f".{path.name}.part"
+    try:
+        if path.exists() and not path.is_file():
+            raise refusal(path, None, "This is not a regular file. Name a file.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None

@@ -1,0 +1,111 @@
+"""A suite in pytest's terms. Its selected cases run together, as one stored run, before its first test."""
+
+import fcntl
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+from msgspec.structs import replace
+
+from seatrial.cli._running import parse_run_options
+from seatrial.core.base import digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.evaluation import Evaluation
+from seatrial.report.by_case import NOT_RUN, CaseOutcome, case_outcomes, name_of
+from seatrial.report.outline import verdict_text
+from seatrial.report.text import plain
+from seatrial.runner.blocking import block_on
+from seatrial.runner.loading import load_suite
+from seatrial.runner.reports import dashboard
+from seatrial.runner.run import run_suite
+from seatrial.runner.verdict import evaluate
+from seatrial.store.store import open_store
+from seatrial.suites.select import Selection, select
+
+
+class SuiteFile(pytest.File):
+    def collect(self) -> list[pytest.Item]:
+        try:
+            self.options = parse_run_options(self.config.getoption("seatrial_options"))
+            self.suite = load_suite(self.path)
+            cases = select(self.suite, self.options.selection)
+        except SeatrialError as error:
+            raise self.CollectError(str(error)) from None
+        if self.config.pluginmanager.hasplugin("timeout"):
+            self.add_marker(
+                pytest.mark.timeout(0)
+            )  # One test waits for all trials, each under its own limit.
+        tests: dict[str, CaseTest] = {}
+        for case in cases:
+            if (name := name_of(case.id)) not in tests:
+                tests[name] = CaseTest.from_parent(self, name=f"case[{plain(name).plain}]")
+            tests[name].ids.append(case.id)
+            if name == case.id:
+                tests[name].extra_keyword_matches.update(case.tags)
+        return [*tests.values(), VerdictTest.from_parent(self, name="verdict")]
+
+    def setup(self) -> None:
+        if isinstance(self._outcome, SeatrialError):
+            pytest.fail(plain(str(self._outcome)).plain, pytrace=False)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        assert isinstance(self._outcome, Evaluation)
+        return self._outcome
+
+    @cached_property
+    def outcomes(self) -> dict[str, CaseOutcome]:
+        return case_outcomes(self.evaluation, dashboard())
+
+    @cached_property
+    def _outcome(self) -> Evaluation | SeatrialError:
+        try:
+            return self._run_on_one_worker() if hasattr(self.config, "workerinput") else self._run()
+        except SeatrialError as error:
+            return error
+
+    def _run(self) -> Evaluation:
+        """With only the verdict selected, every case runs."""
+        own = (each for each in self.session.items if isinstance(each, CaseTest) and each.parent is self)
+        ids = tuple(id for test in own for id in test.ids)
+        if len(ids) == len(self.suite.cases):
+            ids = ()
+        options = replace(self.options, selection=Selection(ids=ids)) if ids else self.options
+        return block_on(run_suite(self.suite, options))
+
+    def _run_on_one_worker(self) -> Evaluation:
+        """Under pytest-xdist the first worker to come makes the run, and the others read it."""
+        shared = Path(self.config.option.basetemp).parent / f"seatrial-{digest(self.nodeid)}"
+        with shared.open("a+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if run := shared.read_text():
+                with open_store() as store:
+                    return evaluate(store, store.find_run(run))
+            evaluation = self._run()
+            file.write(evaluation.run.id)
+            return evaluation
+
+
+class _Test(pytest.Item):
+    parent: SuiteFile
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class CaseTest(_Test):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.ids: list[str] = []
+
+    def runtest(self) -> None:
+        outcome = self.parent.outcomes.get(name_of(self.ids[0]), NOT_RUN)
+        if outcome.status != "passed":
+            pytest.fail(outcome.detail or outcome.message, pytrace=False)
+
+
+class VerdictTest(_Test):
+    def runtest(self) -> None:
+        if self.parent.evaluation.verdict.decision != "ship":
+            pytest.fail(verdict_text(self.parent.evaluation), pytrace=False)

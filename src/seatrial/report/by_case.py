@@ -1,0 +1,56 @@
+"""A run as tests: each case passes only if all its trials do."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.held_out import ONLY_TOTALS, is_held_out
+from seatrial.core.score import Result, Status
+from seatrial.report.outline import Dashboard
+from seatrial.report.terminal import trace_hint, worst_trials
+from seatrial.report.text import plain
+
+_MOST_TRIALS = 10
+_MOST_CHARACTERS = 2000
+
+
+class CaseOutcome(NamedTuple):
+    status: Status
+    message: str = ""
+    detail: str = ""
+    seconds: float = 0
+
+
+NOT_RUN = CaseOutcome("errored", "The run ended before this case was tried.")
+
+
+def name_of(case: str) -> str:
+    """Held-out cases are one test together."""
+    return "held-out:all" if is_held_out(case) else case
+
+
+def case_outcomes(evaluation: Evaluation, dashboard: Dashboard | None = None) -> dict[str, CaseOutcome]:
+    """By `name_of`, for the cases that have a trial."""
+    by_case: dict[str, list[Result]] = {}
+    for result in evaluation.results:
+        by_case.setdefault(name_of(result.case), []).append(result)
+    return {case: _outcome(evaluation, results, dashboard) for case, results in by_case.items()}
+
+
+def _outcome(evaluation: Evaluation, results: Sequence[Result], dashboard: Dashboard | None) -> CaseOutcome:
+    seconds = sum(each.latency_ms or 0 for each in results) / 1000
+    others = [each for each in results if each.status != "passed"]
+    if not others:
+        return CaseOutcome("passed", seconds=seconds)
+    tally = f"{len(results) - len(others):,} of {len(results):,} trials passed."
+    if is_held_out(others[0].case):
+        failed = any(each.status == "failed" for each in others)
+        return CaseOutcome("failed" if failed else "errored", tally, f"{tally} {ONLY_TOTALS}", seconds)
+    [worst], run = worst_trials(others), evaluation.run
+    lines = [tally] if results[1:] else []
+    lines += [f"Repeat {each.repeat} {each.status}: {each.reason}" for each in others[:_MOST_TRIALS]]
+    lines.append(trace_hint(run, worst.case))
+    if dashboard:
+        lines.append(dashboard.of_trial(run.id, worst.case, worst.repeat))
+    detail = "\n".join(plain(line, most=_MOST_CHARACTERS).plain for line in lines)
+    return CaseOutcome(worst.status, plain(worst.reason, most=300).plain, detail, seconds)

@@ -1,0 +1,54 @@
+"""A run as JUnit XML: a test for the verdict, then one for each case."""
+
+import re
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from seatrial.core.evaluation import Evaluation
+from seatrial.report.by_case import CaseOutcome, case_outcomes
+from seatrial.report.outline import Dashboard, headline, verdict_text
+from seatrial.report.text import plain
+
+_TAGS = {"failed": "failure", "errored": "error"}
+_MOST_DETAIL = 10 * 2**20
+"""Characters in all. GitLab refuses a file of 30 MB."""
+# XML cannot hold the first two. In a test's output, GitLab and Jenkins take the last for a file to attach.
+_NOT_TEXT = re.compile(r"[\ufffe\uffff]|\[(?=\[ATTACHMENT\|)")
+
+
+def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> str:
+    run, decision = evaluation.run, evaluation.verdict.decision
+    name, outcomes = _text(run.suite), case_outcomes(evaluation, dashboard)
+    addresses = dashboard.of_evaluation(evaluation).values() if dashboard else ()
+    detail = "\n".join([verdict_text(evaluation), *addresses])
+    verdict = CaseOutcome("passed" if decision == "ship" else "failed", headline(evaluation), detail)
+    counts = Counter(each.status for each in (verdict, *outcomes.values()))
+    totals = {
+        "name": name,
+        "tests": str(counts.total()),
+        "failures": str(counts["failed"]),
+        "errors": str(counts["errored"]),
+        "time": f"{((run.finished_at or run.started_at) - run.started_at).total_seconds():.3f}",
+    }
+    root = Element("testsuites", totals)
+    suite = SubElement(root, "testsuite", totals, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
+    # Its own class keeps it apart from a case named "verdict".
+    _add(suite, f"{name}.gate", "verdict", verdict)
+    room = _MOST_DETAIL
+    for case, outcome in outcomes.items():
+        room -= len(outcome.message) + len(outcome.detail)
+        _add(suite, name, case, outcome if room > 0 else outcome._replace(message="", detail=""))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add(suite: Element, group: str, name: str, outcome: CaseOutcome) -> None:
+    test = SubElement(suite, "testcase", classname=group, name=_text(name), time=f"{outcome.seconds:.3f}")
+    if tag := _TAGS.get(outcome.status):
+        SubElement(test, tag, message=_text(outcome.message)).text = _text(outcome.detail)
+    elif outcome.detail:
+        SubElement(test, "system-out").text = _text(outcome.detail)
+
+
+def _text(text: str) -> str:
+    return _NOT_TEXT.sub(lambda found: f"\\u{ord(found[0]):04x}", plain(text).plain)

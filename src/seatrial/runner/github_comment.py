@@ -1,0 +1,52 @@
+"""One comment on a pull request, kept up to date."""
+
+import json
+from collections.abc import Iterator
+from http.client import HTTPException
+from itertools import count
+from typing import NamedTuple
+from urllib.request import Request, urlopen
+
+from seatrial.core.base import Json
+from seatrial.core.errors import PlatformError
+
+_PAGE = 100
+_SECONDS = 30
+
+
+class PullRequest(NamedTuple):
+    repository: str
+    """Its address in the API."""
+    number: int
+    token: str
+
+    def keep_comment(self, marker: str, text: str) -> None:
+        """Replace the comment that starts with `marker`, or add one. Raises `PlatformError`."""
+        body = {"body": f"{marker}\n{text}"}
+        for comment in self._comments():
+            # Anyone can type the marker, and could then edit the verdict.
+            if (comment.get("body") or "").startswith(marker) and (comment["user"] or {}).get(
+                "type"
+            ) == "Bot":
+                self._call("PATCH", f"issues/comments/{comment['id']}", body)
+                return
+        self._call("POST", f"issues/{self.number}/comments", body)
+
+    def _comments(self) -> Iterator[Json]:
+        for page in count(1):
+            comments = self._call("GET", f"issues/{self.number}/comments?per_page={_PAGE}&page={page}")
+            yield from comments
+            if len(comments) < _PAGE:
+                return
+
+    def _call(self, method: str, path: str, body: Json = None) -> Json:
+        headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json"}
+        request = Request(
+            f"{self.repository}/{path}", body and json.dumps(body).encode(), headers, method=method
+        )
+        request.add_unredirected_header("Authorization", f"Bearer {self.token}")
+        try:
+            with urlopen(request, timeout=_SECONDS) as response:
+                return json.load(response)
+        except (OSError, HTTPException, ValueError) as error:
+            raise PlatformError(f"GitHub did not take the comment ({error}).") from None

@@ -1,0 +1,1 @@
+"""Cases written for other evaluation tools."""
