@@ -1,0 +1,106 @@
+"""Held-out cases count in every total, and nothing else of them is kept or shown.
+
+The store applies `sealed` and `without_held_out` to all that it writes, so no reader of it can leak one.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import asdict, replace
+
+from seatrial.core.base import digest
+from seatrial.core.case import Case
+from seatrial.core.comparison import Comparison, Incomparable
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.score import Result, Trial
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Trace
+from seatrial.core.verdict import Verdict
+
+PREFIX = "held-out:"
+ONLY_TOTALS = "This case is held out, so only totals are shown."
+
+_FIGURES = (
+    *("case", "repeat", "status", "score", "dimensions", "failed", "errored", "measures", "satisfaction"),
+    *("latency_ms", "model_ms", "tool_ms", "model_calls", "tool_calls", "input_tokens", "output_tokens"),
+    *("cost_usd", "judge_cost_usd", "judge_calls", "user_cost_usd", "needs_review"),
+)
+
+
+def is_held_out(case_id: str) -> bool:
+    return case_id.startswith(PREFIX)
+
+
+def disguised(case: Case, secret: str) -> Case:
+    """With an id and a group that say nothing, and that are the same in every version of its dataset."""
+    group = case.group and PREFIX + digest([secret, "group", case.group])
+    return replace(case, id=PREFIX + digest([secret, case.id]), group=group)
+
+
+def sealed(trial: Trial) -> Trial:
+    """Of a held-out trial, only the figures that a verdict needs. Any other trial is unchanged."""
+    result = trial.result
+    if not is_held_out(result.case):
+        return trial
+    kept = Result(
+        **{name: getattr(result, name) for name in _FIGURES},
+        reason="" if result.status == "passed" else ONLY_TOTALS,
+        label=result.label and (result.label[0], PREFIX + digest(result.label[1])),
+        violations=tuple(PREFIX + digest([result.case, check]) for check in result.violations),
+    )
+    return Trial(kept, Trace(ending=trial.trace.ending), (), trial.scorer)
+
+
+def with_known_labels(results: list[Result]) -> list[Result]:
+    """A sealed answer is named again only if it is one of the run's labels. Any other may quote the case."""
+    known = {PREFIX + digest(label): label for label in {each.label[0] for each in results if each.label}}
+    return [
+        replace(each, label=(each.label[0], known.get(each.label[1], "(another answer)")))
+        if each.label and is_held_out(each.case)
+        else each
+        for each in results
+    ]
+
+
+def without_held_out(suite: Suite) -> Suite:
+    return replace(suite, cases=tuple(case for case in suite.cases if not is_held_out(case.id)))
+
+
+def evaluation_in_totals(evaluation: Evaluation) -> Evaluation:
+    """Its verdict and comparison count held-out cases, and list none."""
+    counts = Counter(each.status for each in evaluation.results if is_held_out(each.case))
+    verdict = _verdict_in_totals(evaluation.verdict)
+    if counts:
+        note = (
+            f"Held-out trials: {counts['passed']:,} passed, {counts['failed']:,} failed and "
+            f"{counts['errored']:,} errored. They count in every figure, and are not listed."
+        )
+        verdict = replace(verdict, notes=(*verdict.notes, note))
+    comparison = evaluation.comparison and comparison_in_totals(evaluation.comparison)
+    return replace(evaluation, verdict=verdict, comparison=comparison)
+
+
+def comparison_in_totals(comparison: Comparison) -> Comparison:
+    regressed = tuple(each for each in comparison.regressed if not is_held_out(each.case))
+    improved = tuple(each for each in comparison.improved if not is_held_out(each.case))
+    left_out = asdict(comparison.incomparable)
+    counts = {
+        "got worse": len(comparison.regressed) - len(regressed),
+        "got better": len(comparison.improved) - len(improved),
+        "could not be compared": len({id for ids in left_out.values() for id in ids if is_held_out(id)}),
+    }
+    verdict = _verdict_in_totals(comparison.verdict)
+    if told := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
+        verdict = replace(verdict, notes=(*verdict.notes, f"Held-out cases: {told}."))
+    incomparable = Incomparable(**{cause: _listed(ids) for cause, ids in left_out.items()})
+    return replace(
+        comparison, verdict=verdict, regressed=regressed, improved=improved, incomparable=incomparable
+    )
+
+
+def _verdict_in_totals(verdict: Verdict) -> Verdict:
+    return replace(verdict, reasons=tuple(replace(each, cases=_listed(each.cases)) for each in verdict.reasons))
+
+
+def _listed(ids: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each for each in ids if not is_held_out(each))
