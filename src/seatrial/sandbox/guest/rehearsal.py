@@ -28,11 +28,19 @@ _CHAT_REPLY = {
     "choices": [{"index": 0, "finish_reason": "stop", "message": _CHAT_MESSAGE, "delta": _CHAT_MESSAGE}],
     "usage": {"prompt_tokens": 0, "prompt_tokens_details": {}, "completion_tokens_details": {}},
 }
+_ITEMS = [
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": ""}]},
+    {"type": "function_call", "call_id": "", "name": "", "arguments": "{}"},
+]
+_RESPONSES_REQUEST = {
+    "input": [*_MESSAGES[:2], *_ITEMS, {"type": "function_call_output", "call_id": "", "output": ""}],
+    "tools": [{"type": "function", "name": "", "parameters": {}}],
+    "tool_choice": "auto",
+}
 _RESPONSES_REPLY = {
-    "output": [
-        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": ""}]},
-        {"type": "function_call", "call_id": "", "name": "", "arguments": "{}"},
-    ],
+    "output": _ITEMS,
+    "tools": _RESPONSES_REQUEST["tools"],
+    "tool_choice": "auto",
     "usage": {"input_tokens_details": {}, "output_tokens_details": {}},
 }
 _MESSAGES_REQUEST = {"max_tokens": 1, "messages": _MESSAGES[1:2], "tools": [{"input_schema": {}}]}
@@ -46,15 +54,19 @@ _CALLS: dict[str, tuple[str, list[tuple[str, dict[str, Any], dict[str, Any]]]]] 
         [
             ("chat.completions.create", _CHAT_REQUEST, _CHAT_REPLY),
             ("chat.completions.create", _CHAT_REQUEST | {"stream": True}, _CHAT_REPLY),
-            ("responses.create", {"input": _MESSAGES[:2]}, _RESPONSES_REPLY),
+            ("responses.create", _RESPONSES_REQUEST, _RESPONSES_REPLY),
         ],
     ),
     "anthropic": ("Anthropic", [("messages.create", _MESSAGES_REQUEST, _MESSAGES_REPLY)]),
 }
+_BETA_CALLS = [
+    (f"beta.messages.{method}", _MESSAGES_REQUEST, _MESSAGES_REPLY) for method in ("create", "parse")
+]
 _CLIENT = {"api_key": "none", "base_url": "http://127.0.0.1:0", "max_retries": 0, "timeout": 5}
 
 
-def rehearse(sdks: list[str]) -> None:
+def rehearse(sdks: list[str], dump: bool, beta: bool) -> None:
+    """Dumping a reply and Anthropic's beta API each take long, so are only for agents that will use them."""
     quiet_below = logging.root.manager.disable
     logging.disable()
     with warnings.catch_warnings():
@@ -62,16 +74,19 @@ def rehearse(sdks: list[str]) -> None:
         for name in sdks:
             # Another version of the SDK may refuse the call. Its trials are then slower, and no less right.
             with suppress(Exception):
-                call_through(sys.modules[name])
+                call_through(sys.modules[name], dump, beta and name == "anthropic")
     logging.disable(quiet_below)
 
 
-def call_through(sdk: Any) -> None:
+def call_through(sdk: Any, dump: bool = False, beta: bool = False) -> None:
     client_name, calls = _CALLS[sdk.__name__]
     with getattr(sdk, client_name)(**_CLIENT) as client:
-        for method, request, reply in calls:
+        for method, request, reply in [*calls, *(_BETA_CALLS if beta else ())]:
             with _answering(reply, streamed="stream" in request):
-                list(_unwrapped(client, method, sdk)(model="", **request))
+                answer = _unwrapped(client, method, sdk)(model="", **request)
+                for part in answer if "stream" in request else [answer]:
+                    if dump:
+                        part.model_dump()
 
     async def call_async(method: str, request: dict[str, Any], reply: dict[str, Any]) -> None:
         async with getattr(sdk, f"Async{client_name}")(**_CLIENT) as client:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from importlib import import_module
 
 _SDKS = ("openai", "anthropic")
 _HTTP_CLIENTS = ("httpx", "httpx2")
+_DUMP_REPLIES = ("langchain_openai", "langchain_anthropic", "pydantic_ai")
 _IS_COROUTINE = 0x80
 
 
@@ -24,7 +26,12 @@ def warm_up(agent: object) -> None:
     if loaded := [name for name in _SDKS if name in sys.modules]:
         from seatrial.sandbox.guest.rehearsal import rehearse
 
-        rehearse(loaded)
+        dump = any(name in sys.modules for name in _DUMP_REPLIES)
+        rehearse(loaded, dump, beta="anthropic" in loaded and _uses_beta())
+    if "pydantic" in sys.modules:
+        from seatrial.sandbox.guest.first_uses import go_through
+
+        go_through()
 
 
 def try_import(name: str) -> None:
@@ -36,10 +43,21 @@ def try_import(name: str) -> None:
 
 def _imported_later(file: str) -> list[str]:
     """The model SDKs that the agent's file imports inside a function."""
-    try:
-        with open(file, "rb") as source:
-            text = source.read()
-    except OSError:
-        return []
+    text = _source(file)
     named = [name for name in _SDKS if name.encode() in text]
     return [name for name in named if re.search(rf"(?m)^\s+(import|from) {name}\b".encode(), text)]
+
+
+def _uses_beta() -> bool:
+    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
+    files = (module.get("__file__") or "" for module in modules)
+    own = (file for file in files if file.startswith(os.getcwd()) and "-packages/" not in file)
+    return "pydantic_ai" in sys.modules or any(b".beta.messages" in _source(file) for file in own)
+
+
+def _source(file: str) -> bytes:
+    try:
+        with open(file, "rb") as source:
+            return source.read()
+    except OSError:
+        return b""
