@@ -37,11 +37,15 @@ CLIENT = """
 """
 
 
-def test_the_official_client_over_both_transports_and_both_protocols(project, run):
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_the_official_client_over_both_transports_and_both_protocols(project, run, sandbox):
     project.write("agent.py", CLIENT)
     ways = ["http auto", "http legacy", "stdio auto", "stdio legacy"]
     trials = run(
-        tools=TOOLS, env={"SHOP_MCP": "$SEATRIAL_MCP_URL"}, cases=[{"id": way, "input": way} for way in ways]
+        sandbox=sandbox,
+        tools=TOOLS,
+        env={"SHOP_MCP": "$SEATRIAL_MCP_URL"},
+        cases=[{"id": way, "input": way} for way in ways],
     )
     for trial, version in zip(trials, ["2026-07-28", "2025-11-25"] * 2, strict=True):
         assert sorted(name for name, _ in calls(trial)) == ["count", "orders.find", "orders.find", "wipe"]

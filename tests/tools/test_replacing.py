@@ -1,6 +1,10 @@
 import pytest
 
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.expect import Expect
+from seatrial.core.tools import CallPattern, Signature
+from seatrial.world.wiring import check_arguments
+from tests.gateway.provider import Say
 from tests.tools.helper import calling, calls
 
 MAIL = '''
@@ -27,7 +31,8 @@ LOOP = """
 """
 
 
-def test_every_way_of_holding_a_function_meets_the_mock(project, run):
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_every_way_of_holding_a_function_meets_the_mock(project, run, sandbox):
     project.write("app/__init__.py", "from .mail import send as post")
     project.write("app/mail.py", MAIL)
     project.write("late.py", "def note(text, /, *more, **keys): return 'real'")
@@ -42,7 +47,7 @@ def test_every_way_of_holding_a_function_meets_the_mock(project, run):
             number: int
 
         class Bank:
-            async def pay(self, connection, amounts: set[int]) -> Receipt:
+            async def pay(self, connection, amounts: set[int], tip: int = ...) -> Receipt:
                 raise SystemExit
 
         def build():
@@ -68,7 +73,7 @@ def test_every_way_of_holding_a_function_meets_the_mock(project, run):
     }
     tools = {name: {"replaces": reference, "returns": "mock"} for name, reference in references.items()}
     tools["pay"]["returns"] = {"number": 7}
-    (trial,) = run(tools=tools)
+    (trial,) = run(sandbox=sandbox, tools=tools)
     assert calls(trial) == [
         ("pay", {"connection": "<object>", "amounts": [5]}),
         ("send", {"to": "ann", "copies": 1}),
@@ -167,17 +172,26 @@ def test_a_name_given_by_a_framework_is_one_call_with_the_suites_name(project, r
     project.write(
         "agent.py",
         """
+        import agents, anthropic, langchain_core.tools, pydantic_ai
         import loop, mail
-        from langchain_core.tools import StructuredTool
 
-        tool = StructuredTool.from_function(mail.send, name="post_letter")
+        tools = [
+            agents.function_tool(mail.send, name_override="a"),
+            anthropic.beta_tool(mail.send, name="b"),
+            langchain_core.tools.tool("c")(mail.send),
+            pydantic_ai.Tool(mail.send, name="d"),
+        ]
 
         def run(task):
-            return loop.converse(lambda **args: tool.invoke(args))
+            return loop.converse(mail.send)
         """,
     )
-    model.script = calling("post_letter", {"to": "ann"})
+    model.script = [Say(calls=[(name, {"to": name})]) for name in "abcd"] + ["Done."]
     (trial,) = run(tools=SEND)
-    assert calls(trial) == [("send", {"to": "ann", "copies": 1})]
+    assert calls(trial) == [("send", {"to": name, "copies": 1}) for name in "abcd"]
+
+
+def test_a_check_on_a_frameworks_name_is_refused_as_it_would_never_match():
+    signatures = {"send": Signature("", {}, other_names=("post",))}
     with pytest.raises(InputError, match="recorded as 'send'"):
-        run(tools=SEND, expect={"calls": ["post_letter"]})
+        check_arguments({}, Expect(calls=(CallPattern("post"),)), signatures)

@@ -12,6 +12,7 @@ from seatrial.core.matching import validate_pattern
 _ROUTE = re.compile(
     r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))\s+\$(?:\{(\w+)\}|(\w+))(/[^\s?#]*)?", re.ASCII
 )
+_HOST = re.compile(r"([\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 PATH_PARAMETER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 
 
@@ -81,26 +82,40 @@ class Tool(Spec, frozen=True):
     """The HTTP status of a route's result."""
     forward_to: Forwarding | None = None
     """Approves a real server for this `route`. Its requests leave the sandbox, and are recorded."""
+    connect_to: Name | None = None
+    """Approves a real HTTPS host, as `host` or `host:port`. Only the connections to it are recorded."""
 
     def __post_init__(self) -> None:
         if self.route:
             parse_route(self.route)
+        if self.connect_to:
+            parse_host(self.connect_to)
         if self.replaces and not all(self.replaces.rpartition(":")):
             raise ValueError(
                 f"{self.replaces!r} names no function. Write file.py:name or package.module:name"
             )
-        if self.replaces and self.route:
-            raise ValueError("give a tool `replaces` or `route`, not both")
+        if sum(map(bool, (self.replaces, self.route, self.connect_to))) > 1:
+            raise ValueError("give a tool only one of `replaces`, `route` and `connect_to`")
         if self.status != 200 and not self.route:
             raise ValueError("`status` is for a tool with a `route`")
         if self.guarded and not self.replaces:
             raise ValueError("`guarded` is for a tool that `replaces` a function")
-        if self.forward_to:
-            answers = self.function or self.responses or self.returns is not None or self.status != 200
-            if answers or self.parameters or not self.route:
-                raise ValueError("a tool with `forward_to` needs a `route`, and no parameters or answer")
+        if self.forward_to and not self.route:
+            raise ValueError("a tool with `forward_to` needs a `route`")
+        answers = self.function or self.responses or self.returns is not None or self.status != 200
+        if self.is_real and (answers or self.parameters):
+            raise ValueError("a real server answers this tool, so give it no parameters and no answer")
         if self.function and self.returns is not None:
             raise ValueError("give a tool `returns` or `function`, not both")
+
+    @property
+    def is_real(self) -> bool:
+        return bool(self.forward_to or self.connect_to)
+
+    @property
+    def is_offered(self) -> bool:
+        """False where the agent has the tool already, as a function or a service of its own."""
+        return not (self.replaces or self.route or self.connect_to)
 
 
 class Signature(Record, frozen=True):
@@ -122,3 +137,12 @@ def parse_route(route: str) -> tuple[str, str, str]:
             "path with no query, as in `GET $CRM_URL/customers/{id}`"
         )
     return parts[1].upper(), parts[2] or parts[3], path
+
+
+def parse_host(address: str) -> tuple[str, int]:
+    parts = _HOST.fullmatch(address.strip())
+    if not parts or not 0 < int(parts[2] or 443) < 65536:
+        raise ValueError(
+            f"{address!r} is not a host. Write one such as api.example.com or api.example.com:8443"
+        )
+    return parts[1].lower(), int(parts[2] or 443)

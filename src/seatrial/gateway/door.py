@@ -2,6 +2,7 @@
 
 import asyncio
 import select
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from hmac import compare_digest
 
@@ -21,6 +22,9 @@ Epilogue = Callable[[Visit], None]
 
 ANY_PATH = "*"
 """The key of the route that takes what no other does."""
+
+TUNNEL = "/CONNECT"
+"""The key of the route for a proxy's tunnels. No path segment can equal it."""
 
 MAX_CONNECTIONS = 1024
 MAX_IN_FLIGHT = 4 * MAX_BODY
@@ -156,6 +160,10 @@ class Door:
             exchange.release()
 
     def _route(self, exchange: Exchange) -> Route | None:
+        if exchange.method == "CONNECT":
+            login = exchange.headers.get("proxy-authorization", "").partition(" ")[2].encode()
+            is_agent = not self._prefix or compare_digest(login, b64encode(b"agent:" + self._prefix[1:]))
+            return self._routes.get(TUNNEL) if is_agent else None
         length = len(self._prefix)
         if not compare_digest(exchange.target[:length].encode(), self._prefix):
             return None

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
-from seatrial.gateway.door import ANY_PATH, Door, Epilogue, Route
+from seatrial.gateway.door import ANY_PATH, TUNNEL, Door, Epilogue, Route
 from seatrial.gateway.mcp import McpServer, mcp_variables
 from seatrial.gateway.relay import BASE_PATHS, Relay, live
 from seatrial.gateway.replaced import ReplacedTools
 from seatrial.gateway.replay import Player, Recorder
 from seatrial.gateway.services import Services
 from seatrial.gateway.tools import serve_tools
+from seatrial.gateway.tunnels import Tunnels
 from seatrial.wire.client import Client
 from seatrial.wire.endpoint import BASE_URL_VARIABLES
 from seatrial.wire.recording import Recording
@@ -65,10 +66,11 @@ class Gateway:
             raise InputError(Problem(str(error), suite.source.path or None)) from None
 
     def _serve_their_tools(self, suite: Suite) -> None:
-        self.routes["mcp"] = McpServer(
-            {name for name, tool in suite.tools.items() if tool.replaces or tool.route}
-        )
+        self.routes["mcp"] = McpServer({name for name, tool in suite.tools.items() if not tool.is_offered})
         self.variables |= mcp_variables(suite.env)
+        if (tunnels := Tunnels(suite.tools)).variables:
+            self.variables |= tunnels.variables
+            self.routes[TUNNEL] = tunnels
         if taken := self.variables.keys() & self._services.variables.keys():
             raise InputError(f"A route cannot use ${min(taken)}, which Seatrial sets for another purpose.")
         if self._services.variables:

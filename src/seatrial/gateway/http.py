@@ -69,6 +69,13 @@ class Exchange:
         await self._connection.write(self, b"0\r\n\r\n")
         self.answered = True
 
+    def take_socket(self) -> socket.socket | None:
+        """After a CONNECT, a copy of the socket. None if the connection has been closed."""
+        return self._connection.copy_socket()
+
+    async def closed(self) -> None:
+        await self._connection.closed()
+
     def release(self) -> None:
         """Let the connection go on to its next answer."""
         self._connection.release(self)
@@ -140,6 +147,13 @@ class Connection:
         if not (exchange.answered and exchange.keep_alive) or not (self.reading or self._unanswered):
             self.read()
             self.close()
+
+    def copy_socket(self) -> socket.socket | None:
+        return self._socket.dup() if self._writing else None
+
+    async def closed(self) -> None:
+        while self._writing:
+            await self._wait()
 
     def close(self) -> None:
         if (descriptor := self._socket.fileno()) < 0:

@@ -20,7 +20,7 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}
     gateway_variables: dict[str, str] = {}
-    """For each variable, the path that is appended to the slot's gateway URL, or text that holds `{url}`."""
+    """For each variable, the path that is appended to the slot's gateway URL, or text with `{url}` or `{proxy}`."""
     replaced: dict[str, str] = {}
     """For each tool, the agent's function that it replaces."""
     limits: Limits = Limits()

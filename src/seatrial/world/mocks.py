@@ -30,8 +30,8 @@ class Mock:
         self._default = _NO_MATCH if tool.responses and tool.returns is None else ToolReply(tool.returns)
         self.uses_world = bool(function and function.uses_world)
         description, parameters = tool.description, tool.parameters
-        if tool.forward_to:
-            self._default = ToolReply(error=f"This tool is reached only as {tool.route}.", rejected=True)
+        if tool.is_real:
+            self._default = ToolReply(error="This tool is reached only by its own address.", rejected=True)
         if signature:
             description, parameters = description or signature.description, parameters or signature.parameters
         if function:

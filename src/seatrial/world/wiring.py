@@ -11,7 +11,7 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.state import ReferenceCall
 from seatrial.core.tools import CallPattern, Signature, Tool
 
-_RUN_WIDE = ("replaces", "guarded", "route", "forward_to")
+_RUN_WIDE = ("replaces", "guarded", "route", "forward_to", "connect_to")
 
 
 def check_case_tools(case: Case, suite_tools: Mapping[str, Tool]) -> None:

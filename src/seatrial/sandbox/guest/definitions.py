@@ -85,7 +85,11 @@ def leads_to(entry: str, target: str) -> bool:
     waiting, seen = [entry], {entry}
     while waiting and target not in seen:
         file = waiting.pop()
-        for found in set(_imported_by(file)) - seen:
+        try:
+            imported = set(_imported_by(file))
+        except SyntaxError:
+            continue
+        for found in imported - seen:
             seen.add(found)
             if _package_of(found) in (None, _package_of(entry), _package_of(target)):
                 waiting.append(found)

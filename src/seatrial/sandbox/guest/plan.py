@@ -46,8 +46,9 @@ class Failed(Exception):
 
 def gateway_env(variables: dict[str, str], address: tuple[str, int], prefix: str) -> dict[str, str]:
     url = f"http://{address[0]}:{address[1]}{prefix}"
+    proxy = f"http://{f'agent:{prefix[1:]}@' if prefix else ''}{address[0]}:{address[1]}"
     filled = {
-        name: text.replace("{url}", url) if "{url}" in text else url + text
+        name: text.replace("{url}", url).replace("{proxy}", proxy) if "{" in text else url + text
         for name, text in variables.items()
     }
     return {"SEATRIAL_GATEWAY": url} | filled

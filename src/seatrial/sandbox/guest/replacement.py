@@ -110,8 +110,15 @@ class Replacement:
         return {
             name: _as_data(value)
             for name, value in chosen.items()
-            if not _FILLED_BY_FRAMEWORK.match(type(value).__name__)
+            if not _FILLED_BY_FRAMEWORK.match(type(value).__name__) and not self._is_unset(name, value)
         }
+
+    def _is_unset(self, name: str, value: object) -> bool:
+        """Whether `value` is a default such as `NOT_GIVEN`, which stands for no value."""
+        if _as_data(value) != f"<{type(value).__name__}>" or self.function is None:
+            return False
+        parameter = inspect.signature(self.function).parameters.get(name)
+        return parameter is not None and parameter.default is value
 
     def _typed(self, result: object) -> object:
         """As the function's annotation promises its callers, where the result fits that."""

@@ -88,7 +88,8 @@ class Replacer:
             if entry and definitions.leads_to(entry, file):
                 return None
             return (
-                f"the agent does not import {shown}. Name the copy that it does import. A tool that runs in "
+                f"the agent does not import {shown}. Name the copy that it uses, or import it in the agent's "
+                "file. A tool that runs in "
                 "another process cannot be replaced: serve it over MCP or HTTP instead"
             )
         outer = name.rpartition(".")[0]

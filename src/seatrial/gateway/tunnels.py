@@ -1,0 +1,75 @@
+"""An HTTPS proxy for agents whose code holds the address of a host that the suite has approved."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+import msgspec
+
+from seatrial.core.errors import PlatformError
+from seatrial.core.ports import ToolReply
+from seatrial.core.tools import Tool, parse_host
+from seatrial.gateway.http import Exchange
+from seatrial.gateway.tools import call_tool
+from seatrial.gateway.visit import Visit
+
+CONNECT_SECONDS = 10
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class Tunnels:
+    def __init__(self, tools: Mapping[str, Tool]) -> None:
+        self._names = {parse_host(tool.connect_to): name for name, tool in tools.items() if tool.connect_to}
+        self.variables = dict.fromkeys(("HTTPS_PROXY", "https_proxy") if self._names else (), "{proxy}")
+
+    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+        address = None
+        with suppress(ValueError):
+            address = parse_host(exchange.target)
+        name = self._names.get(address) if address else None
+        if not (address and name) or (name in visit.case.tools and not visit.case.tools[name].connect_to):
+            refusal = f"The suite has not approved {exchange.target}."
+            await call_tool(visit, f"CONNECT {exchange.target}", b"{}", refusal)
+            await exchange.send_json(403, {"error": refusal})
+            return
+        with ExitStack() as stack:
+            ends: list[_Streams] = []
+
+            async def connect() -> ToolReply:
+                ends.append(await _open(*address))
+                stack.callback(ends[0][1].close)
+                return ToolReply("connected")
+
+            await call_tool(
+                visit, name, msgspec.json.encode({"host": address[0], "port": address[1]}), answer=connect
+            )
+            if client := exchange.take_socket():
+                near = await asyncio.open_connection(sock=client)
+                stack.callback(near[1].close)
+                near[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                await _join(near, ends[0], exchange)
+
+
+async def _open(host: str, port: int) -> _Streams:
+    try:
+        return await asyncio.wait_for(asyncio.open_connection(host, port), CONNECT_SECONDS)
+    except (OSError, TimeoutError) as error:
+        raise PlatformError(f"No answer from {host}:{port}: {str(error) or type(error).__name__}") from None
+
+
+async def _join(near: _Streams, far: _Streams, exchange: Exchange) -> None:
+    """Until either side hangs up, or the trial ends."""
+    work = (_copy(near[0], far[1]), _copy(far[0], near[1]), exchange.closed())
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        while (chunk := await reader.read(1 << 16)) and not writer.is_closing():
+            writer.write(chunk)
+            await writer.drain()

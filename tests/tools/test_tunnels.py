@@ -1,0 +1,78 @@
+import asyncio
+import socket
+import ssl
+import subprocess
+from base64 import b64encode
+
+import pytest
+
+from seatrial.core.tools import Tool
+from tests.gateway.bench import Bench
+from tests.gateway.provider import Raw, ScriptedProvider
+from tests.tools.helper import calls
+
+AGENT = """
+    import requests
+
+    def get(url):
+        try:
+            return len(requests.get(url, verify="certificate.pem").content)
+        except requests.exceptions.ProxyError:
+            return "refused"
+
+    def run(task):
+        return [get(url) for url in task.context["urls"]]
+"""
+
+
+@pytest.fixture
+def secure_server(project):
+
+    certificate = project.folder / "certificate.pem"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*command.split(), "-keyout", certificate, "-out", certificate], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    server = ScriptedProvider([Raw(b"x" * 1_000_000)])
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        yield server
+
+
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_only_an_approved_host_is_reached_and_both_attempts_are_recorded(
+    project, run, secure_server, sandbox
+):
+    project.write("agent.py", AGENT)
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        approved, unapproved = secure_server.server_port, other.getsockname()[1]
+        (trial,) = run(
+            sandbox=sandbox,
+            tools={"search": {"connect_to": f"127.0.0.1:{approved}"}},
+            context={"urls": [f"https://127.0.0.1:{port}/" for port in (approved, unapproved)]},
+        )
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+    assert calls(trial) == [
+        ("search", {"host": "127.0.0.1", "port": approved}),
+        (f"CONNECT 127.0.0.1:{unapproved}", {}),
+    ]
+    assert trial.trace.output == [1_000_000, "refused"]
+
+
+async def test_a_tunnel_needs_the_slots_secret_and_ends_with_its_trial(model):
+    target = f"127.0.0.1:{model.server_port}"
+    async with Bench(model.environ, suite={"tools": {"echo": Tool(connect_to=target)}}) as bench:
+        answers = []
+        for login in (b"agent:wrong", b"agent:secret"):
+            reader, writer = await asyncio.open_connection(*bench.address)
+            writer.write(
+                b"CONNECT %b HTTP/1.1\r\nProxy-Authorization: Basic %b\r\n\r\n"
+                % (target.encode(), b64encode(login))
+            )
+            answers.append((await reader.readuntil(b"\r\n\r\n")).split()[1])
+        assert (answers, len((await bench.finish()).tool_calls)) == ([b"404", b"200"], 1)
+        assert await reader.read() == b""
