@@ -14,12 +14,14 @@ from seatrial.core.trace import Ending
 from seatrial.sandbox import endings
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest import protocol
+from seatrial.sandbox.guest.background import GRACE_SECONDS, SETTLED
 from seatrial.sandbox.guest.protocol import FRAME, KILL, REPORT
 from seatrial.sandbox.pipes import Pipes, command_input, printed_answer
 
 _OPEN_SECONDS = 120
 _KILL_SECONDS = 10
 _LOST: endings.Stop = ("platform", "The sandbox stopped while the trial ran.")
+_STILL_WORKING = "The agent answered, but a thread that it started was still running at the timeout."
 _NO_REPORT = bytes(REPORT.size)
 _encode = msgspec.json.Encoder().encode
 
@@ -50,6 +52,8 @@ class ForkedSlot:
         self._stop: endings.Stop | None = None
         self._deadline: asyncio.TimerHandle | None = None
         self._started = 0.0
+        self._answered_ms: float | None = None
+        """When a Python agent's answer was whole. It may have left work running."""
         self._max_cpu = 0.0
         self._cpu_before: float | None = 0
 
@@ -87,7 +91,7 @@ class ForkedSlot:
         self._max_cpu = self._limits.cpu_seconds or assignment.timeout
         self._cpu_before = None if self._reuse or self._loads_late else 0
         task = command_input(assignment) if self._is_command else _python_input(assignment)
-        self._started = monotonic()
+        self._started, self._answered_ms = monotonic(), None
         self._pipes.send(task, last=not self._reuse)
         try:
             return await trial
@@ -98,8 +102,16 @@ class ForkedSlot:
             raise
 
     def stop(self, ending: Ending, detail: str) -> None:
+        if ending == "timeout" and self._answered_ms is not None:
+            self._loop.call_later(GRACE_SECONDS + 1, self._cut_off, self._trial)
+            return
         self._stop = self._stop or (ending, detail)
         if self._trial:
+            self._kill()
+
+    def _cut_off(self, trial: "asyncio.Future[Outcome] | None") -> None:
+        if trial and trial is self._trial:
+            self._stop = self._stop or ("timeout", _STILL_WORKING)
             self._kill()
 
     def disconnect(self) -> None:
@@ -158,7 +170,9 @@ class ForkedSlot:
             self._deadline.cancel()
             self._deadline = None
         if fds:
-            self._pipes = Pipes(fds, (self._limits.output_kb << 10) + FRAME.size, self._on_data)
+            self._pipes = Pipes(
+                fds, (self._limits.output_kb << 10) + FRAME.size + len(SETTLED), self._on_data
+            )
             self._pipes.watch()
             self._worker_number += 1
             self._worker_is_loading = self._loads_late
@@ -177,8 +191,10 @@ class ForkedSlot:
         if self._pipes.flooded:
             self._stop = self._stop or endings.over_output(self._limits)
             self._kill()
-        elif self._reuse and self._trial and not self._stop and _is_whole(self._pipes.answers):
-            self._finish(self._answered(self._pipes, self._elapsed_ms()))
+        elif self._trial and not (self._stop or self._is_command) and _is_whole(self._pipes.answers):
+            self._answered_ms = self._answered_ms or self._elapsed_ms()
+            if self._reuse and _is_whole(self._pipes.answers, len(SETTLED)):
+                self._finish(self._answered(self._pipes, self._answered_ms))
 
     def _note_loaded(self, answers: bytearray) -> None:
         if answers.startswith(protocol.frame(protocol.LOADED)):
@@ -194,7 +210,7 @@ class ForkedSlot:
         if self._worker_is_loading:
             self._note_loaded(pipes.answers)
         # The slot's figure leaves out the fork, and any wait for the harness to get round to this report.
-        latency = max(0, min(self._elapsed_ms(), seconds * 1000))
+        latency = max(0, min(self._answered_ms or self._elapsed_ms(), seconds * 1000))
         if stop := self._stop or self._limit_passed(passed, code, pipes):
             return self._stopped(stop, latency)
         if self._is_command and not code:
@@ -244,8 +260,8 @@ class ForkedSlot:
             trial.set_result(outcome)
 
 
-def _is_whole(answers: bytearray) -> bool:
-    return len(answers) >= FRAME.size and len(answers) >= FRAME.size + FRAME.unpack_from(answers)[1]
+def _is_whole(answers: bytearray, more: int = 0) -> bool:
+    return len(answers) >= FRAME.size and len(answers) >= FRAME.size + FRAME.unpack_from(answers)[1] + more
 
 
 def _python_input(task: Assignment) -> bytes:

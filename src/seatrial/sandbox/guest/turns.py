@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def converse(reply_to: Callable[[Task], object], task: Task) -> object:
+def converse(reply_to: Callable[[Task], object], settle: Callable[[], None], task: Task) -> object:
     """Call the agent for each of the user's messages, and give its last reply."""
     pid = os.getpid()
     while True:
         reply = reply_to(task)
-        if os.getpid() != pid or (following := _tell_user(reply))["done"]:
+        if os.getpid() != pid:
+            return reply
+        settle()  # A call made in the background belongs to the turn that started it.
+        if (following := _tell_user(reply))["done"]:
             return reply
         earlier, task = task, object.__new__(Task)  # The agent may have kept the earlier one.
         vars(task).update(vars(earlier), input=following["input"], messages=following["messages"])

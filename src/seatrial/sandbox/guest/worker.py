@@ -6,6 +6,7 @@ import os
 import sys
 
 from seatrial.sandbox.guest import load, protocol
+from seatrial.sandbox.guest.background import SETTLED, Background
 from seatrial.sandbox.guest.plan import Failed, Plan
 from seatrial.sandbox.guest.signals import signal
 from seatrial.sandbox.guest.task import Task
@@ -13,7 +14,7 @@ from seatrial.sandbox.guest.values import to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from asyncio import Runner
+    from asyncio import AbstractEventLoop, Runner
     from collections.abc import Awaitable, Callable
 
     Work = Callable[[int, int], None]
@@ -46,10 +47,15 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
         pid = os.getpid()
         while agent and (fields := protocol.read_order(tasks)):
             load.set_clock(fields[4])
-            answer = _answer(agent, Task(*fields[:-1]), conversation=fields[-1])
+            background = Background(_loop())
+            answer = _answer(agent, Task(*fields[:-1]), background if fields[-1] else None)
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.
-            protocol.write_all(answers, answer)
+            if background.may_be_busy(_loop()):
+                protocol.write_all(answers, answer)  # First, so that the wait is not timed.
+                background.wait(_loop())
+                answer = b""
+            protocol.write_all(answers, answer + SETTLED)
             if not plan.reuse:
                 return
 
@@ -66,12 +72,12 @@ def _load_late(plan: Plan, answers: int) -> load.AgentFunction | None:
     return agent
 
 
-def _answer(agent: load.AgentFunction, task: Task, conversation: bool) -> bytes:
+def _answer(agent: load.AgentFunction, task: Task, between_turns: Background | None) -> bytes:
     try:
-        if conversation:
+        if between_turns:
             from seatrial.sandbox.guest.turns import converse
 
-            output = converse(lambda each: _reply(agent, each), task)
+            output = converse(lambda each: _reply(agent, each), lambda: between_turns.wait(_loop()), task)
         else:
             output = _reply(agent, task)
     except BaseException as error:
@@ -88,6 +94,10 @@ def _answer(agent: load.AgentFunction, task: Task, conversation: bool) -> bytes:
 def _reply(agent: load.AgentFunction, task: Task) -> object:
     output = agent(task)
     return _await(output) if type(output) is not str and hasattr(output, "__await__") else output
+
+
+def _loop() -> AbstractEventLoop | None:
+    return _runner.get_loop() if _runner else None
 
 
 def _text(kind: bytes, text: str) -> bytes:

@@ -1,0 +1,85 @@
+"""Work that an agent leaves running when it answers, such as sending an email. It is part of the trial."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from seatrial.sandbox.guest.load import is_library
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from threading import Thread
+    from types import FrameType
+
+GRACE_SECONDS = 2
+SETTLED = b"."
+"""Follows an answer once no more work is waited for."""
+_PAUSE = 0.002
+
+
+class Background:
+    """Made before the agent is called, so that what was running already is not waited for."""
+
+    def __init__(self, loop: AbstractEventLoop | None) -> None:
+        self._known: set[object] = {*_threads(), *_tasks(loop)}
+
+    def may_be_busy(self, loop: AbstractEventLoop | None) -> bool:
+        return len(_threads()) > 1 or bool(_tasks(loop))
+
+    def wait(self, loop: AbstractEventLoop | None) -> None:
+        """Wait for all that Python would at exit. Tasks and daemon threads may never end, so get a grace."""
+        if not self.may_be_busy(loop):
+            return
+        paused, quiet = 0.0, 0
+        # Twice, since a pool's thread looks idle for a moment after it takes a job.
+        while quiet < 2:
+            quiet = 0 if self._is_busy(loop, in_grace=paused < GRACE_SECONDS) else quiet + 1
+            paused += _pause(loop)
+        self._known |= {*_threads(), *_tasks(loop)}
+
+    def _is_busy(self, loop: AbstractEventLoop | None, in_grace: bool) -> bool:
+        if in_grace and not _tasks(loop) <= self._known:
+            return True
+        frames = sys._current_frames()
+        others = (each for each in _threads() if each is not sys.modules["threading"].current_thread())
+        return any(self._is_at_work(each, frames.get(each.ident or 0), in_grace) for each in others)
+
+    def _is_at_work(self, thread: Thread, frame: FrameType | None, in_grace: bool) -> bool:
+        # A pool's threads never end by themselves, and may be older than the trial.
+        queue = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {}).get(thread)
+        if queue is not None:
+            return not queue.empty() or (frame is not None and frame.f_code.co_name != "_worker")
+        if hasattr(thread, "pending_work_items"):
+            return bool(thread.pending_work_items)
+        if not thread.daemon and thread not in self._known:
+            return True
+        # Libraries keep idle daemon threads, which would cost every trial the whole grace.
+        return in_grace and (_in_agents_code(frame) or type(thread).__name__ == "Timer")
+
+
+def _threads() -> list[Thread]:
+    threading = sys.modules.get("threading")
+    return threading.enumerate() if threading else []
+
+
+def _tasks(loop: AbstractEventLoop | None) -> set[object]:
+    return sys.modules["asyncio"].all_tasks(loop) if loop else set()
+
+
+def _pause(loop: AbstractEventLoop | None) -> float:
+    started = time.monotonic()
+    if loop:
+        loop.run_until_complete(sys.modules["asyncio"].sleep(_PAUSE))
+    else:
+        time.sleep(_PAUSE)
+    return time.monotonic() - started
+
+
+def _in_agents_code(frame: FrameType | None) -> bool:
+    while frame and is_library(
+        sys.modules.get(frame.f_globals.get("__name__", ""), sys.modules["threading"])
+    ):
+        frame = frame.f_back
+    return frame is not None
