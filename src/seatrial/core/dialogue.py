@@ -22,4 +22,6 @@ def dialogue_of(trace: Trace) -> str:
             calls += made
         if turn.answered:
             lines.append(line(f"Turn {number}, agent", turn.reply))
+    if trace.output is not None and trace.conversation and trace.output != trace.conversation.turns[-1].reply:
+        lines.append(line("The agent's final answer", trace.output))
     return "\n".join(lines)

@@ -133,7 +133,8 @@ class Trace(Record, frozen=True):
         """All that the user was told: the answer, or every reply of a conversation."""
         if self.conversation is None:
             return self.output
-        return "\n\n".join(searchable(turn.reply) for turn in self.conversation.turns if turn.answered)
+        replies = [*(turn.reply for turn in self.conversation.turns if turn.answered), self.output]
+        return "\n\n".join(dict.fromkeys(filter(None, map(searchable, replies))))
 
     def by_turn(self) -> list[tuple[SpokenTurn, "Trace"]]:
         """Each turn of a conversation, with a trace of that turn alone."""

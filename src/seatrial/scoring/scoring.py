@@ -134,15 +134,15 @@ def _builtin_scores(case: Case, trace: Trace) -> list[Score]:
 
 
 def _task_scores(case: Case, trace: Trace) -> Iterator[Score]:
-    yield from _work_scores(case.expect, trace)
+    yield from _work_scores(case.expect, trace, whole=case.is_conversation)
     yield from world_scores(case, trace)
     if case.is_conversation:
         yield from check_turns(case, trace, _work_scores)
         yield from check_course(case, trace)
 
 
-def _work_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
-    yield from check_answer(expect, trace.output, trace.said)
+def _work_scores(expect: Expect, trace: Trace, whole: bool = False) -> Iterator[Score]:
+    yield from check_answer(expect, trace.output, trace.said if whole else trace.output)
     if expect.calls is not None or expect.extra_calls is False:
         yield check_expected_calls(expect, trace)
     if expect.label is not None or expect.ranking is not None:

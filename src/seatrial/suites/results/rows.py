@@ -1,5 +1,6 @@
 """Seatrial's own rows of results, which the other formats are turned into."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.score import Status
 from seatrial.core.trace import Trace
+from seatrial.files.formulas import restored
 from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
 from seatrial.files.shape import shape
 from seatrial.files.tables import GRID_SUFFIXES, Row, column_key
@@ -48,6 +50,7 @@ FIELDS = ResultRow.__struct_fields__
 _FIGURES = ("cost_usd", "latency_ms", "input_tokens", "output_tokens")
 _UNKNOWN = {"", "-", "n/a", "na", "nan", "null"}
 _FOOTERS = {"Total", "TOTAL", "Totals", "Sum", "Average", "Mean"}
+_ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actions", re.IGNORECASE)
 _BY_KEY = {column_key(name): name for name in FIELDS}
 
 
@@ -80,7 +83,7 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
             names[key] = _BY_KEY.get(column_key(key))
         known = {name: value for key, value in values.items() if (name := names[key])}
         try:
-            trials.append(Imported(_row(known, path, line), line))
+            trials.append(Imported(_row(known, path, line), line, lacks=_calls_apart(values, known)))
         except InputError as error:
             problems += error.problems
             if len(problems) > MAX_PROBLEMS:
@@ -103,7 +106,17 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
     return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
 
 
+def _calls_apart(values: dict[str, Any], known: dict[str, Any]) -> str | None:
+    """With calls in a column of their own, a transcript would look as if none were made."""
+    for key, value in values.items() if "messages" in known else ():
+        if _ABOUT_CALLS.search(key) and value and not re.fullmatch(r"[\d.]+|\[\]", str(value)):
+            return f"The column {key!r} may hold tool calls, and is not read. Move them into `messages`, or remove it."
+    return None
+
+
 def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
+    if path.suffix.lower() == ".csv":
+        values = {name: type(cell)(restored(cell)) for name, cell in values.items()}
     if isinstance(output := values.get("output"), Untyped):
         values["output"] = str(output)
     if isinstance(tags := values.get("tags"), Cell) and not tags.startswith("["):

@@ -52,10 +52,12 @@ def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None 
         input_tokens=row.input_tokens,
         output_tokens=row.output_tokens,
     )
-    if opening is None or not transcript.steps:
+    # Beside an `output`, the replies are kept too, since forbidden text may be in any of them.
+    if not transcript.steps or (opening is None and transcript.answer() in ("", trace.output)):
         return trace
-    turns = transcript.turns(row.output)
-    return replace(trace, output=turns[-1].reply, conversation=Conversation(turns))
+    turns = transcript.turns()
+    output = turns[-1].reply if row.output is UNSET else row.output
+    return replace(trace, output=output, conversation=Conversation(turns))
 
 
 def _ending(row: ResultRow) -> Ending:
@@ -77,16 +79,17 @@ class _Transcript:
         self._turn = -1
         self._heard: list[Message] = []
         self._waiting: list[tuple[str, int]] = []
+        self._ids: set[str] = set()
         self._replies: list[str] = []
         self._turns = [SpokenTurn(opening)]
         self._latest = ""
         self._was_reply = False
 
-    def turns(self, output: Json) -> tuple[SpokenTurn, ...]:
+    def turns(self) -> tuple[SpokenTurn, ...]:
         *earlier, last = self._turns
-        if output is UNSET and last.first_step == len(self.steps):
+        if last.first_step == len(self.steps):
             return tuple(earlier)  # The user had the last word.
-        return *earlier, replace(last, reply=self._said_this_turn() if output is UNSET else output)
+        return *earlier, replace(last, reply=self._said_this_turn())
 
     def _said_this_turn(self) -> str:
         return "\n\n".join(filter(None, [self._turns[-1].reply, self._latest]))
@@ -117,6 +120,7 @@ class _Transcript:
             self._latest = "\n\n".join(filter(None, [self._latest if self._was_reply else "", text]))
             self._was_reply = not calls
         for call in calls:
+            self._ids.add(call.id)
             self._waiting.append((call.id, len(self.steps)))
             self.steps.append(ToolCall(self._turn, call.name, call.args, served=False))
 
@@ -128,6 +132,8 @@ class _Transcript:
             self._heard.append(message)
             self._replies.append(self._latest)
             self._turns[-1] = replace(self._turns[-1], reply=self._said_this_turn())
+            if message.get("role") == "user" and not self.steps:
+                self._turns[0] = SpokenTurn(text_of(message.get("content")))
             if message.get("role") == "user" and len(self.steps) > self._turns[-1].first_step:
                 self._turns.append(SpokenTurn(text_of(message.get("content")), len(self.steps)))
             self._latest = ""
@@ -136,6 +142,8 @@ class _Transcript:
         self._heard.append(message)
         wanted = _first(message, "tool_call_id", "tool_use_id", "call_id", "id")
         entry = next((each for each in self._waiting if wanted is None or each[0] in (str(wanted), "")), None)
+        if not entry and (wanted is None or str(wanted) not in self._ids):
+            raise ValueError(f"The tool result {shown(message)} answers no call. Add the reply that made it.")
         if entry:
             self._waiting.remove(entry)
             content, error = _first(message, "content", "output"), _first(message, "error", "is_error")
@@ -182,6 +190,10 @@ def _calls(message: Message) -> Iterator[RequestedCall]:
             yield from map(_call, value if isinstance(value, list) else [value] if value else [])
         elif value and (key == "parts" or "call" in key.lower()):
             raise ValueError(f"A reply has {key!r}, which may hold tool calls. {_FORMATS}")
+        elif isinstance(value, dict) and key != "content" and not message.get("tool_calls"):
+            yield from _calls(
+                value
+            )  # Such as LangChain's `additional_kwargs`, which repeats any `tool_calls`.
     yield from (
         _call(block) for block in _blocks(message.get("content")) if block.get("type") in _CALL_BLOCKS
     )

@@ -1,0 +1,46 @@
+import pytest
+
+from seatrial.core.errors import InputError
+from seatrial.runner.importing import ImportOptions, import_results
+from seatrial.store.store import open_store
+
+EXPECT = {"forbidden_calls": ["wire"], "not_contains": ["password"]}
+HI, OK = {"role": "user", "content": "hi"}, {"role": "assistant", "content": "ok"}
+LEAK = {"role": "assistant", "content": "The password is x."}
+WIRE = {"tool_calls": [{"function": {"name": "wire", "arguments": "{}"}}]}
+
+
+async def result_of(project, row):
+    suite = project.write(
+        "suite.yaml", {"name": "s", "cases": [{"id": "a", "input": "hi", "expect": EXPECT}]}
+    )
+    with open_store() as store:
+        run, _ = await import_results(
+            store, project.write("rows.jsonl", {"case": "a"} | row), ImportOptions(str(suite))
+        )
+        return store.trial(run.id, "a").result
+
+
+@pytest.mark.parametrize(
+    ("row", "violation"),
+    [
+        ({"messages": [OK | {"additional_kwargs": WIRE}]}, "forbidden_calls[wire]"),
+        ({"output": "ok", "messages": [LEAK, HI, OK]}, "not_contains[password]"),
+        ({"output": "ok", "messages": [HI, LEAK]}, "not_contains[password]"),
+        ({"output": LEAK["content"], "messages": [HI, OK]}, "not_contains[password]"),
+    ],
+)
+async def test_a_violation_in_an_odd_place_is_found(project, row, violation):
+    assert (await result_of(project, row)).violations == (violation,)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"messages": [HI, {"role": "tool", "tool_call_id": "1", "content": "sent"}, OK]}, "answers no call"),
+        ({"messages": [HI, OK]} | WIRE, "may hold tool calls"),
+    ],
+)
+async def test_a_call_that_cannot_be_placed_is_refused(project, row, message):
+    with pytest.raises(InputError, match=message):
+        await result_of(project, row)
