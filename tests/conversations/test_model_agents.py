@@ -77,6 +77,7 @@ def test_a_missing_prompt_file_is_bad_input(project, write, command):
     ("agent", "message"),
     [
         ({"model": "gpt-4o"}, "openai:MODEL"),
+        ({"command": "sh a.sh"}, r"list of words: \[sh, a.sh\]"),
         ({"model": "openai:m", "python": "a.py:run"}, "exactly one"),
         ({"python": "a.py:run", "system": "x"}, "for a `model` agent"),
         ({"model": "openai:m", "system": "x", "system_file": "x.txt"}, "not both"),

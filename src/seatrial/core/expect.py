@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, Spec
-from seatrial.core.json_schema import validate_schema
+from seatrial.core.json_schema import refuse_misspelt_keywords, validate_schema
 from seatrial.core.planted import Injection, Needle
 from seatrial.core.ranking import Ranking
 from seatrial.core.score import SAFETY
@@ -83,6 +83,7 @@ class Expect(Spec, frozen=True):
             compile_regex(pattern)
         if self.json_schema is not None:
             validate_schema(self.json_schema)
+            refuse_misspelt_keywords(self.json_schema)
         for phrase in self.contains + self.not_contains:
             if not fold(phrase).strip():
                 raise ValueError(f"{phrase!r} is blank, so it checks nothing. Give a word or phrase.")

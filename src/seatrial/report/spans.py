@@ -130,7 +130,8 @@ def _model_content(call: ModelCall) -> Attributes:
         [text_message("user", heard)] if isinstance(heard, str) else list(map(genai_message, objects(heard)))
     )
     system = genai_message({"content": request.get("system") or request.get("instructions")})["parts"]
-    said = genai_message({"content": call.text}) | {"finish_reason": call.stop_reason or "unknown"}
+    said = genai_message({"content": call.text})
+    said["finish_reason"] = call.stop_reason or "unknown"
     said["parts"] += [call_part(each.id, each.name, each.args) for each in call.requested]
     return {
         "gen_ai.system_instructions": as_text(system) if system else None,

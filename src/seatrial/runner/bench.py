@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Record
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError
+from seatrial.core.held_out import is_held_out
 from seatrial.core.ports import Assignment, Slot
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
@@ -56,6 +57,8 @@ class Bench:
         self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
         self._world = World(suite)
         tapes = options.replay or options.record
+        if tapes and any(is_held_out(case.id) for case in suite.cases):
+            raise InputError("A recording would hold the held-out cases. Run without --record and --replay.")
         self._recording = Recording(Path(tapes), replay=bool(options.replay)) if tapes else None
         self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets, self._recording)
         self.meter = self._gateway.upstream.meter

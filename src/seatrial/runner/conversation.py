@@ -60,6 +60,7 @@ class _Dialogue:
         user = case.simulated_user
         self._user = Impersonator(user, client, (case.id, visit.repeat)) if user else None
         self._reaction: Reaction | None = None
+        self._ended_at: float | None = None
         self._thinking = asyncio.Lock()
         self._turn_began = self._clock_ms()
 
@@ -73,7 +74,8 @@ class _Dialogue:
             first, began = len(self.turns) - 1, perf_counter()
             task = replace(assignment, input=self.turns[-1].user, messages=list(self.messages))
             outcome = await run_in_time(slot, door, task, self._latency_ms() / 1000)
-            start_up_ms = max((perf_counter() - began) * 1000 - outcome.latency_ms, 0)
+            # The sandbox times the agent alone. The rest, up to the conversation's end, is start-up.
+            start_up_ms = max(((self._ended_at or perf_counter()) - began) * 1000 - outcome.latency_ms, 0)
             logs.append(outcome.log)
             goes_on = outcome.ending == "completed" and await self._hear_last(outcome.output)
             if not goes_on and not self.turns[-1].answered:
@@ -106,6 +108,8 @@ class _Dialogue:
             self.turns.append(turn)
             self.messages.append({"role": "user", "content": turn.user})
             self._turn_began = self._clock_ms()
+        else:
+            self._ended_at = perf_counter()
         return turn is not None
 
     def added_to(self, trace: Trace) -> Trace:

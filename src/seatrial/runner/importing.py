@@ -23,12 +23,12 @@ from seatrial.files.documents import paused_gc
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped
 from seatrial.runner.environment import storable
+from seatrial.runner.loading import load_suite
 from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.scoring.scores import build_result, errored
 from seatrial.store.store import Store
 from seatrial.suites.defaults import given
 from seatrial.suites.digests import describe_cases
-from seatrial.suites.load import load_suite
 from seatrial.suites.results.reading import read_results
 from seatrial.suites.results.rows import FIELDS, Imported, ResultRow
 from seatrial.suites.results.transcripts import trace_of

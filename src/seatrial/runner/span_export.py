@@ -1,9 +1,11 @@
 """Write a stored run as a file of OpenTelemetry spans."""
 
+import os
 from pathlib import Path
 
 import msgspec
 
+from seatrial.files.output import replacing
 from seatrial.files.text import refusal
 from seatrial.report.spans import trial_spans
 from seatrial.store.store import Store
@@ -16,29 +18,19 @@ def export_spans(store: Store, reference: str, path: Path, content: bool) -> int
     run = store.find_run(reference)
     suite = store.suite_of(run.id) if content else None
     openings = {case.id: case.text for case in suite.cases} if suite else {}
-    draft, count = path.parent / f".{path.name}.part", 0
-    try:
-        if path.exists() and not _holds_spans(path):
-            raise refusal(
-                path, None, "This is not a file of spans, so it is left alone. Choose another name."
-            )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                for trial in store.trials(run.id):
-                    spans = trial_spans(run, trial, openings.get(trial.result.case), content)
-                    file.write(msgspec.json.encode(spans) + b"\n")
-                    count += 1
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None
+    if path.exists() and not _holds_spans(path):
+        raise refusal(path, None, "This is not a file of spans, so it is left alone. Choose another name.")
+    count = 0
+    with replacing(path) as file:
+        for trial in store.trials(run.id):
+            spans = trial_spans(run, trial, openings.get(trial.result.case), content)
+            file.write(msgspec.json.encode(spans) + b"\n")
+            count += 1
     return count
 
 
 def _holds_spans(path: Path) -> bool:
-    if not path.is_file():
+    if not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
         return file.read(len(_START)) in (_START, b"")

@@ -31,7 +31,8 @@ def read_spans(text: str, path: Path, columns: Mapping[str, str]) -> ResultFile:
         )
         key = (*(_stated(spans, name, path) for name in names.values()), as_text(conversation))
         groups.setdefault(key, []).extend(spans)
-    trials, problems = [], []
+    trials: list[Imported] = []
+    problems: list[Problem] = []
     for (case, repeat, _), spans in groups.items():
         try:
             if not case:
@@ -95,7 +96,9 @@ def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> Imported:
 def _marks(spans: list[Span], trace: Trace) -> dict[str, Json]:
     """What the spans themselves say of how the trial went. A score on an unknown scale says nothing."""
     events = [each for span in spans for name, each in span.events if name == "gen_ai.evaluation.result"]
-    passes = [_PASSES.get(as_text(each.get("gen_ai.evaluation.score.label")).lower()) for each in events]
+    passes = [
+        _PASSES.get(as_text(each.get("gen_ai.evaluation.score.label")).strip().lower()) for each in events
+    ]
     if False in passes:
         failed = events[passes.index(False)]
         reason = (
