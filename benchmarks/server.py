@@ -41,6 +41,7 @@ PATHS = [
     "/api/leaderboard?suite=small-{suite}",
     "/api/runs/large-{large}",
     "/api/runs/large-{large}/gate",
+    "/api/runs/large-{large}/breakdown",
     "/api/runs/large-1/comparison?baseline=large-0",
     "/api/runs/large-{large}/trials?after={case}",
     "/api/runs/large-{large}/trials?status=errored",
@@ -61,8 +62,8 @@ def run(task):
 
 
 @contextmanager
-def server(folder):
-    command = [sys.executable, "-m", "seatrial", "serve", "--port", "0", "--rate-limit", "1000000"]
+def server(folder, *suites):
+    command = [sys.executable, "-m", "seatrial", "serve", *suites, "--port", "0", "--rate-limit", "1000000"]
     with subprocess.Popen(command, env=with_store(folder), stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().split()[4].rstrip(",")

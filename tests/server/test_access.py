@@ -193,6 +193,14 @@ def test_the_rate_is_limited(serve):
     assert 0 < int(answers[-1].headers["retry-after"]) <= 60
 
 
+def test_open_sockets_are_limited(serve, monkeypatch):
+    monkeypatch.setattr("seatrial.server.guard.MOST_SOCKETS", 1)
+    server = serve()
+    save(server.store, PRIVATE, "1", status="running")
+    with server.socket(f"/api/runs/{PRIVATE}/live"):
+        assert call(server, None, "/api/runs/{run}/live")[0] == 429
+
+
 def test_the_command_serves_on_loopback_and_stops(project):
     with subprocess.Popen(
         project.command("serve", "--port", 0), stdout=subprocess.PIPE, text=True

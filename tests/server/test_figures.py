@@ -33,6 +33,7 @@ def all_differ(before, after):
 
 def test_once_warm_no_request_reads_a_runs_results(server, monkeypatch):
     monkeypatch.setattr(warming, "_LARGE", 50)
+    monkeypatch.setattr(warming, "_MEDIUM", 50)
     warming.warm(server.store)
     monkeypatch.delattr(Store, "results")
     assert answers(server, [*PATHS, *HISTORY, "/api/runs/new/flaky"])[0]["summary"]["trials"]["failed"] == 3

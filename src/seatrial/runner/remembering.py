@@ -1,8 +1,9 @@
 """Work a figure out once for each state of the runs that it reads."""
 
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,25 +25,31 @@ def remembered(
     It must read the runs afresh from the store, since those given may be older than their stamps.
     """
     ids = [each for run in runs for each in (run.id, run.baseline) if each]
-    key = digest_bytes(codec.encode([name, ids, options]))
-    basis = _basis(store, ids)
-    # One that cannot be read or kept is only worked out again.
-    with suppress(PlatformError):
-        if content := figures.load(store.db, key, basis):
-            return codec.decode(content, kind)
-    figure = work_out()
-    if _basis(store, ids) == basis:
+    key = digest_bytes(codec.encode([code_digest(), store.team, name, ids, options]))
+    # Many who ask at once wait for the first.
+    with _lock_of(key):
+        basis = figures.basis_of(store.db, ids)
+        # One that cannot be read or kept is only worked out again.
+        with suppress(PlatformError):
+            if content := figures.load(store.db, key, basis):
+                return codec.decode(content, kind)
+        # A change from here on renews a stamp, so what is saved under this basis is then never found.
+        figure = work_out()
         with suppress(PlatformError):
             figures.save(store.db, key, basis, codec.encode(figure))
-    return figure
+        return figure
 
 
-def _basis(store: Store, ids: list[str]) -> str:
-    return code_digest() + figures.basis_of(store.db, ids)
+@lru_cache(maxsize=1024)
+def _lock_of(_key: str) -> threading.Lock:
+    return threading.Lock()
 
 
 @cache
 def code_digest() -> str:
-    """A verdict reached by another version's rules is out of date too."""
+    """A verdict reached by another version's rules is out of date too.
+
+    A process that lives long asks at its start, before an upgrade can replace the files that it runs.
+    """
     files = sorted(Path(seatrial.__file__).parent.rglob("*.py"))
     return digest_bytes(b"".join(map(Path.read_bytes, files)))

@@ -47,7 +47,7 @@ def identify(connection: HTTPConnection) -> Caller | None:
         token = tokens.by_secret(site.store.db, secret.strip())
     else:
         token = tokens.by_cookie(site.store.db, connection.cookies.get(COOKIE, ""))
-    return token and Caller(token.name, token.role, site.store_of(token.team), site)
+    return Caller(token.name, token.role, site.store_of(token.team), site) if token else None
 
 
 @dataclass(frozen=True)

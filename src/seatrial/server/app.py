@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 
+from seatrial.runner.remembering import code_digest
 from seatrial.server import openapi, sign_in
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard
@@ -29,6 +30,7 @@ def create_app(site: Site) -> FastAPI:
         telemetry={"auto_configure": False},
     )
     app.state.site = site
+    code_digest()
     app.add_middleware(Guard, site)
     handle_errors(app)
     for router in (openapi.router, sign_in.router, *_routers("seatrial.server.routes")):

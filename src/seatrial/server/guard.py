@@ -24,6 +24,7 @@ _HEADERS = {
 }
 _PORT = re.compile(r":\d*\Z")
 _MINUTE = 60
+MOST_SOCKETS = 200
 
 
 def is_loopback(host: str) -> bool:
@@ -38,6 +39,7 @@ class Guard:
         self._app, self._site = app, site
         self._requests: Counter[str] = Counter()
         self._minute_ends = 0.0
+        self._sockets = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -48,7 +50,12 @@ class Guard:
             await send(message)
 
         refusal = None if scope["type"] == "lifespan" else self._refusal(HTTPConnection(scope))
-        await (refusal or self._app)(scope, receive, send_with_headers)
+        is_socket = scope["type"] == "websocket"
+        self._sockets += is_socket
+        try:
+            await (refusal or self._app)(scope, receive, send_with_headers)
+        finally:
+            self._sockets -= is_socket
 
     def _refusal(self, connection: HTTPConnection) -> ASGIApp | None:
         if not self._site.sign_in and not _is_local(connection):
@@ -62,6 +69,8 @@ class Guard:
         if wait := self._wait(connection.client.host if connection.client else ""):
             message = f"Over {self._site.rate_limit:,} requests a minute. Try again in {wait} s."
             return refuse(connection, 429, [Problem(message)], {"Retry-After": str(wait)})
+        if connection.scope["type"] == "websocket" and self._sockets >= MOST_SOCKETS:
+            return refuse(connection, 429, [Problem(f"{MOST_SOCKETS} WebSockets are open. Close one first.")])
         return None
 
     def _wait(self, address: str) -> int:

@@ -54,10 +54,11 @@ def start_run(caller: Caller, request: RunRequest) -> Run:
     if request.baseline:
         named = (agent and agent.name) or suite.agent_name
         baseline = caller.store.find_run(request.baseline, suite=suite.name, agent=named, as_baseline=True).id
-    given = msgspec.structs.asdict(request) | {"agent": agent, "baseline": baseline}
+    given = msgspec.structs.asdict(request)
+    given.update(agent=agent, baseline=baseline, policy=str(suite.policy) if suite.policy else None)
     del given["suite"]
     try:
-        options = RunOptions(**given, policy=suite.policy and str(suite.policy))
+        options = RunOptions(**given)
     except ValueError as error:
         raise InputError(str(error)) from None
     return _submit(caller, Order(caller.team, str(suite.path), options))

@@ -11,6 +11,7 @@ from functools import partial
 from seatrial.core.errors import SeatrialError
 from seatrial.core.flakiness import TRIALS
 from seatrial.core.run import Run
+from seatrial.runner.breakdown import breakdown_of
 from seatrial.runner.figures import (
     calibration_of,
     comparison_of,
@@ -20,13 +21,14 @@ from seatrial.runner.figures import (
     review_queue_of,
 )
 from seatrial.runner.history import leaderboard_of, trend_of
+from seatrial.runner.remembering import code_digest
 from seatrial.store import figures
 from seatrial.store.store import Store, open_store
 
 _PAUSE_SECONDS = 1
-_LARGE = 2000
-"""Trials. The figures of a smaller run take tens of milliseconds."""
-_NEWEST = 100
+_LARGE, _MEDIUM = 2000, 100
+"""Trials. Below the first a run's own figures are quick, and below the second a trend of such runs is too."""
+_NEWEST = 500
 
 
 @contextmanager
@@ -42,41 +44,47 @@ def kept_warm(store: Store) -> Iterator[None]:
 
 def warm(store: Store) -> None:
     """One pass over every team. A figure that is up to date costs only a look."""
-    for team, runs in figures.large_runs(store.db, _LARGE, _NEWEST).items():
-        for work in _wanted(store.of_team(team), runs):
-            # Whoever asks for it will be told what is wrong.
-            with suppress(SeatrialError):
-                work()
+    for work in _wanted(store):
+        # Whoever asks for it will be told what is wrong.
+        with suppress(SeatrialError):
+            work()
 
 
-def _wanted(store: Store, runs: list[Run]) -> Iterator[Callable[[], object]]:
-    for run in runs:
-        yield partial(report_of, store, run)
-        yield partial(gate_of, store, run, None)
-        yield partial(_own_comparison, store, run)
-        if run.repeats >= TRIALS:
-            yield partial(flakiness_of, store, run)
-        if run.judge:
-            yield partial(review_queue_of, store, run)
-            yield partial(calibration_of, store, run)
-    for suite, agent in dict.fromkeys((run.suite, run.agent.name) for run in runs):
-        yield partial(trend_of, store, suite, agent=agent)
-        yield partial(leaderboard_of, store, suite)
+def _wanted(store: Store) -> Iterator[Callable[[], object]]:
+    for run in figures.large_runs(store.db, _LARGE, _NEWEST):
+        yield from _of_run(store.of_team(run.team), run)
+    runs = figures.large_runs(store.db, _MEDIUM, _NEWEST)
+    for team, suite, agent in dict.fromkeys((run.team, run.suite, run.agent.name) for run in runs):
+        yield partial(trend_of, store.of_team(team), suite, agent=agent)
+        yield partial(leaderboard_of, store.of_team(team), suite)
 
 
-def _own_comparison(store: Store, run: Run) -> None:
+def _of_run(store: Store, run: Run) -> Iterator[Callable[[], object]]:
+    yield partial(report_of, store, run)
+    yield partial(breakdown_of, store, run)
+    yield partial(gate_of, store, run, None)
     if run.baseline:
-        comparison_of(store, store.find_run(run.baseline), run)
+        yield partial(_own_comparison, store, run.baseline, run)
+    if run.repeats >= TRIALS:
+        yield partial(flakiness_of, store, run)
+    if run.judge:
+        yield partial(review_queue_of, store, run)
+        yield partial(calibration_of, store, run)
+
+
+def _own_comparison(store: Store, baseline: str, run: Run) -> None:
+    comparison_of(store, store.find_run(baseline), run)
 
 
 def main() -> None:
     os.nice(10)
+    code_digest()
     with open_store() as store:
         seen = ""
         # Standard input closes when the server ends, however it ends.
         while not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
             with suppress(SeatrialError):
-                if (state := figures.state_of_all(store.db, _LARGE)) != seen:
+                if (state := figures.state_of_all(store.db, _MEDIUM)) != seen:
                     seen = state
                     figures.forget_old(store.db)
                     warm(store)

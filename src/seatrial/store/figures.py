@@ -1,6 +1,5 @@
 """Figures that are slow to work out, kept with the stamps of all that they were made from."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
@@ -41,14 +40,11 @@ def save(db: Database, name: str, basis: str, content: bytes) -> None:
         connection.execute(insert.on_conflict_do_update(index_elements=figures.primary_key, set_=values))
 
 
-def large_runs(db: Database, trials: int, most: int) -> dict[str, list[Run]]:
-    """By team, the newest runs that have ended with at least so many trials."""
-    query = sa.select(runs.c.team, runs.c.body).where(_large(trials)).order_by(runs.c.key.desc()).limit(most)
-    found = defaultdict(list)
+def large_runs(db: Database, trials: int, most: int) -> list[Run]:
+    """The newest runs, of any team, that have ended with at least so many trials."""
+    query = sa.select(runs.c.body).where(_large(trials)).order_by(runs.c.key.desc()).limit(most)
     with db.read() as connection:
-        for team, body in connection.execute(query):
-            found[team].append(codec.decode(body, Run))
-    return found
+        return [codec.decode(body, Run) for body in connection.scalars(query)]
 
 
 def state_of_all(db: Database, trials: int) -> str:

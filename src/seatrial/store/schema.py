@@ -200,3 +200,18 @@ sign_ins = sa.Table(
     _required("token", sa.Text, sa.ForeignKey("tokens.digest", ondelete="CASCADE")),
     _required("expires_at", Moment),
 )
+
+datasets = sa.Table(
+    "datasets", metadata, *_keys("team", "name", "version"), _required("body", sa.LargeBinary)
+)
+
+case_revisions = sa.Table(
+    "case_revisions",
+    metadata,
+    *_keys("team", "suite", "case_id", "number"),
+    _required("body", sa.LargeBinary),
+)
+
+golden_reviews = sa.Table(
+    "golden_reviews", metadata, *_keys("team", "suite"), _required("body", sa.LargeBinary)
+)

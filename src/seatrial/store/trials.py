@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, Record, as_text
-from seatrial.core.held_out import PREFIX, sealed
+from seatrial.core.held_out import PREFIX, sealed, with_known_labels
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Result, Score, Status, Trial
 from seatrial.store import codec, runs
@@ -104,7 +104,7 @@ class Trials:
                 results += codec.decode(b"[%b]" % b",".join(bodies), list[Result])
         place = {case.id: index for index, case in enumerate(cases)}
         results.sort(key=lambda result: place.get(result.case, len(place)) << 32 | result.repeat)
-        return RunResults(codec.decode(run.body, Run), cases, results)
+        return RunResults(codec.decode(run.body, Run), cases, with_known_labels(results))
 
     def stream(self, run_id: str, case: str | None, status: Status | None) -> Iterator[Trial]:
         reader = _PackReader(self._artifacts, run_id)

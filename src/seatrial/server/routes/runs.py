@@ -7,6 +7,7 @@ from fastapi import Path, Query
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
+from seatrial.runner.breakdown import Breakdown, breakdown_of
 from seatrial.runner.figures import Report, comparison_of, gate_of, report_of
 from seatrial.server import starting
 from seatrial.server.access import Editor, Viewer
@@ -55,6 +56,12 @@ def start_run(caller: Editor, body: RunRequest) -> Run:
 def show_run(caller: Viewer, run: RunName) -> Report:
     """The verdict and figures of what is stored now, as `seatrial show`."""
     return report_of(caller.store, caller.store.find_run(run))
+
+
+@router.get("/runs/{run}/breakdown")
+def break_run_down(caller: Viewer, run: RunName) -> Breakdown:
+    """Its pass rates by tag and difficulty, the spread of its latency and cost, and its worst failures."""
+    return breakdown_of(caller.store, caller.store.find_run(run))
 
 
 @router.post("/runs/{run}/cancel")

@@ -94,6 +94,9 @@ def upgrade() -> None:
     _bodies_by("labels", "team", "subject")
     _bodies_by("draws", "team", "run_id")
     _bodies_by("calibrations", "team", "judge")
+    _bodies_by("datasets", "team", "name", "version")
+    _bodies_by("case_revisions", "team", "suite", "case_id", "number")
+    _bodies_by("golden_reviews", "team", "suite")
     _bodies_by("stamps", "team", "topic")
 
     op.create_table(
