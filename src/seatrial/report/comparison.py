@@ -76,7 +76,9 @@ def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
 
 def units_of(metric: str) -> tuple[Callable[[float], str], Callable[[float], str]]:
     """How its level is spelled, and how a change in it is."""
-    return UNITS.get(metric, percent), UNITS.get(metric, points)
+    if (spelled := UNITS.get(metric)) is None:
+        return percent, points
+    return spelled, lambda change: "+" * (change > 0) + spelled(change)
 
 
 def p_value(p: float | None) -> str:

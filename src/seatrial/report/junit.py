@@ -11,7 +11,7 @@ from seatrial.report.text import plain
 
 _TAGS = {"failed": "failure", "errored": "error"}
 _MOST_DETAIL = 10 * 2**20
-"""Characters in all. GitLab refuses a file of 30 MB."""
+"""Bytes in all. GitLab refuses a file of 30 MB."""
 # XML cannot hold the first two. In a test's output, GitLab and Jenkins take the last for a file to attach.
 _NOT_TEXT = re.compile(r"[\ufffe\uffff]|\[(?=\[ATTACHMENT\|)")
 
@@ -36,7 +36,7 @@ def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> 
     _add(suite, f"{name}.gate", "verdict", verdict)
     room = _MOST_DETAIL
     for case, outcome in outcomes.items():
-        room -= len(outcome.message) + len(outcome.detail)
+        room -= len((outcome.message + outcome.detail).encode())
         _add(suite, name, case, outcome if room > 0 else outcome._replace(message="", detail=""))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

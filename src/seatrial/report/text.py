@@ -94,9 +94,11 @@ def points(difference: float) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    return (
-        f"${amount:,.2f}" if abs(amount) >= 1 or amount == 0 else f"${amount:.6f}".rstrip("0").ljust(5, "0")
-    )
+    size, sign = abs(amount), "-" * (amount < 0)
+    if size >= 0.9995 or size == 0:
+        return f"{sign}${size:,.2f}"
+    digits = f"{float(f'{size:.3g}'):.12f}".rstrip("0").ljust(4, "0")
+    return f"{sign}${digits}"
 
 
 def duration(ms: float | None) -> str:

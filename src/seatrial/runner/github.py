@@ -57,8 +57,9 @@ class Step:
 
     def report(self, evaluation: Evaluation, watcher: Watcher) -> None:
         files = {"junit": "junit.xml", "markdown": "summary.md", "html": "report.html"}
-        write_reports(evaluation, {kind: str(self.folder / name) for kind, name in files.items()})
-        outputs = {"verdict": evaluation.verdict.decision, "run": evaluation.run.id, "reports": self.folder}
+        reports = self.folder / "reports"
+        write_reports(evaluation, {kind: str(reports / name) for kind, name in files.items()})
+        outputs = {"verdict": evaluation.verdict.decision, "run": evaluation.run.id, "reports": reports}
         _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
         self._publish(markdown_report(evaluation, dashboard()), watcher)
 

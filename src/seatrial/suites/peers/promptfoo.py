@@ -184,7 +184,7 @@ class _Tests:
         said.append(as_text(case.keys["input"]))
         if said[1:]:
             whole = {key: case.expect.pop(key) for key in _OF_THE_WHOLE_CONVERSATION if key in case.expect}
-            last = {"user": said[-1]} | ({"expect": case.expect} if case.expect else {})
+            last = {"user": said[-1], "expect": case.expect} if case.expect else said[-1]
             case.keys |= {"input": said[0], "turns": [*said[1:-1], last]}
             case.expect = whole
             self.conversion.note(

@@ -1,0 +1,3 @@
+from tests.runner.conftest import suite
+
+__all__ = ["suite"]

@@ -1,0 +1,47 @@
+"""A stand-in for the part of GitHub's API that holds a pull request's comments."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+TOKEN = "job-token"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def answer(self):
+        comments, address = self.server.comments, urlsplit(self.path)
+        path = address.path.removeprefix("/repos/shop/agent/issues/")
+        if self.headers["Authorization"] != f"Bearer {TOKEN}":
+            return self.reply(403, {"message": "Resource not accessible by integration"})
+        if (self.command, path) == ("GET", "7/comments"):
+            size, page = (int(parse_qs(address.query)[name][0]) for name in ("per_page", "page"))
+            return self.reply(200, comments[(page - 1) * size : page * size])
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["body"]
+        if (self.command, path) == ("POST", "7/comments"):
+            comments.append({"id": len(comments), "body": body, "user": {"type": "Bot"}})
+            return self.reply(201, comments[-1])
+        assert self.command == "PATCH"
+        comment = comments[int(path.removeprefix("comments/"))]
+        comment["body"] = body
+        return self.reply(200, comment)
+
+    do_GET = do_POST = do_PATCH = answer
+
+    def reply(self, status, data):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(data).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def github_api():
+    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.comments = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

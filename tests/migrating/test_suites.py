@@ -1,0 +1,294 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import seatrial
+from seatrial.core.text import regex_finds
+from seatrial.runner.converting import ConvertOptions, import_suite
+from seatrial.suites.peers.drafts import Conversion, Unconvertible
+from seatrial.suites.peers.promptfoo_checks import add_assertion, assertion_in_cell
+from seatrial.suites.peers.templates import filled
+from tests.conftest import Project
+
+JUDGE = "openai:judge"
+COUNTS = {
+    "promptfoo/simple-csv/promptfooconfig.yaml": 4,
+    "promptfoo/simple-csv/tests.csv": 4,
+    "promptfoo/csv-metadata/promptfooconfig.yaml": 3,
+    "promptfoo/csv-metadata/tests.csv": 3,
+    "promptfoo/simple-test/promptfooconfig.yaml": 5,
+    "promptfoo/simple-test/tests.csv": 3,
+    "promptfoo/openai-tools-call/promptfooconfig.yaml": 4,
+    "promptfoo/named-metrics/promptfooconfig.yaml": 5,
+    "promptfoo/multiple-turn-conversation/promptfooconfig.yaml": 7,
+    "inspect/theory_of_mind.jsonl": 100,
+    "inspect/biology_qa.jsonl": 20,
+    "inspect/samples.csv": 1,
+    "inspect/samples-mcq.jsonl": 1,
+    "inspect/samples-md.jsonl": 1,
+    "pydantic-evals/time_range_v1.yaml": 10,
+    "deepeval/goldens.json": 15,
+    "deepeval/goldens.csv": 15,
+    "deepeval/convo_goldens.json": 15,
+}
+
+
+@pytest.fixture
+def convert(project):
+    def convert(name, content, **options):
+        out = project.folder / "suite.yaml"
+        _, conversion = import_suite(project.write(name, content), out, ConvertOptions(**options))
+        return seatrial.load_suite(out), "\n".join(f"{kind}: {what}" for kind, what in conversion.account)
+
+    return convert
+
+
+@pytest.mark.parametrize("judge", [None, JUDGE])
+@pytest.mark.parametrize("name", COUNTS)
+def test_the_tools_own_examples_convert(public_data, tmp_path, name, judge):
+    out = tmp_path / "suite.yaml"
+    tool, _ = import_suite(public_data / "peer-test-files" / name, out, ConvertOptions(judge))
+    assert (tool.lower(), len(seatrial.load_suite(out).cases)) == (name.split("/")[0], COUNTS[name])
+
+
+def test_a_case_with_an_unconverted_check_cannot_pass_and_the_source_is_hidden(project):
+    project.write(
+        "agent.py",
+        "def run(task):\n    return open('old.csv').read() if task.input == 'peek' else task.input",
+    )
+    project.write(
+        "old.csv", "q,__expected1,__expected2\nHi,Hi,\nHo,Ho,fn:output.length > 9\npeek,contains:q,"
+    )
+    made = project.json("import", "suite", "old.csv", "--out", "suite.yaml", exit_code=0)
+    assert [each["cases"] for each in made["unconverted"]] == [["case-2"]]
+    run = project.json("run", "suite.yaml", "--agent", "agent.py:run", exit_code=1)["run"]
+    trials = {each["case"]: each for each in project.trials(run)}
+    assert [trials[f"case-{number}"]["status"] for number in (1, 2, 3)] == ["passed", "errored", "failed"]
+    assert "output.length > 9" in trials["case-2"]["reason"]
+    assert (
+        "left alone"
+        in project.seatrial("import", "suite", "old.csv", "--out", "suite.yaml", exit_code=2).stderr
+    )
+
+
+WORDS = st.text("aA1.( \n", min_size=1, max_size=3)
+MEANINGS = {
+    "contains-all": lambda answer, words: all(each in answer for each in words),
+    "contains-any": lambda answer, words: any(each in answer for each in words),
+    "icontains-any": lambda answer, words: any(each.lower() in answer.lower() for each in words),
+    "contains": lambda answer, words: words[0] in answer,
+    "starts-with": lambda answer, words: answer.startswith(words[0]),
+}
+
+
+@pytest.mark.parametrize("kind", MEANINGS)
+@given(
+    answer=st.text("aA1.( \n", max_size=8),
+    words=st.lists(WORDS, min_size=1, max_size=2),
+    negated=st.booleans(),
+)
+def test_text_assertions_keep_their_meaning(kind, answer, words, negated):
+    conversion = Conversion()
+    case = conversion.new_case("c")
+    value = words if kind.endswith(("all", "any")) else words[0]
+    add_assertion(conversion, case, {"type": "not-" * negated + kind, "value": value}, {}, False)
+    passes = all(regex_finds(pattern, answer) for pattern in case.expect["regex"])
+    assert passes == (MEANINGS[kind](answer, words) != negated)
+
+
+@pytest.mark.parametrize(
+    ("cell", "kind", "value", "threshold"),
+    [
+        ("note: hello", "equals", "note: hello", None),
+        ("not-icontains: a: b", "not-icontains", "a: b", None),
+        ("similar(0.9):hi", "similar", "hi", 0.9),
+        ("grade:kind", "llm-rubric", "kind", None),
+    ],
+)
+def test_a_cell_is_read_as_promptfoo_reads_it(cell, kind, value, threshold):
+    assert {"threshold": None} | assertion_in_cell(cell) == {
+        "type": kind,
+        "value": value,
+        "threshold": threshold,
+    }
+
+
+def test_templates_give_values_and_run_nothing():
+    variables = {"a": "{{ b }}", "b": {"c": [1, "x"]}, "text": '{"k": " v "}'}
+    assert filled("{# no #}{{ a }} {{ b.c[1] }} {{ (text | load).k | trim }}", variables) == "{{ b }} x v"
+    for template in (
+        "{{ a.__class__ }}",
+        "{{ a.upper() }}",
+        "{{ 9 ** 9 }}",
+        "{% for x in b %}{% endfor %}",
+        "{{ env.KEY }}",
+        "{{",
+    ):
+        with pytest.raises(Unconvertible):
+            filled(template, variables)
+
+
+def test_a_promptfoo_config(project, convert):
+    project.write("more/a.yaml", "- {description: same, vars: {who: file://who.txt}}")
+    project.write("who.txt", 'the "third"\n')
+    suite, account = convert(
+        "promptfooconfig.yaml",
+        """
+        prompts: [first, '[{"role": "user", "content": "Greet {{who}}"}]']
+        providers: [{id: "anthropic:messages:m", config: {temperature: 0, apiKey: sk-secret}}, echo]
+        defaultTest:
+          options: {provider: "openai:grader"}
+          assert: [{type: llm-rubric, value: "Greets {{who}}"}, $ref: "#/assertionTemplates/quick"]
+        assertionTemplates: {quick: {type: latency, threshold: 500}}
+        tests:
+          - description: same
+            vars: {who: [one, two]}
+            threshold: 0.5
+            assert: [{type: regex, value: "("}, {type: is-json, value: {required: [a]}}]
+          - file://more/*.yaml
+        """,
+        prompt=2,
+    )
+    assert [(case.id, case.text, case.expect.criteria) for case in suite.cases] == [
+        ("same", "Greet one", "Greets one"),
+        ("same-2", "Greet two", "Greets two"),
+        ("same-3", 'Greet the "third"', 'Greets the "third"'),
+    ]
+    expect = suite.cases[0].expect
+    assert (expect.max_latency_ms, expect.json_schema, len(expect.scorers)) == (500, {"required": ["a"]}, 1)
+    assert (suite.agent.model, suite.agent.options) == ("anthropic:m", {"temperature": 0})
+    assert suite.judge.models == ("openai:grader",) and suite.hide == ("promptfooconfig.yaml", "more/a.yaml")
+    for listed in (
+        "unconverted: `regex`",
+        "`threshold`",
+        "`apiKey`",
+        "Every provider but",
+        "Every prompt but",
+    ):
+        assert listed in account
+    assert "sk-secret" not in (project.folder / "suite.yaml").read_text()
+
+
+def test_a_promptfoo_conversation_checks_the_turn_that_the_test_did(convert):
+    tests = [{"vars": {"q": said}, "assert": [{"type": "icontains", "value": said}]} for said in "abc"]
+    suite, _ = convert(
+        "old.yaml", {"prompts": ["{% for t in _conversation %}{% endfor %}{{q}}"], "tests": tests}
+    )
+    last = suite.cases[-1]
+    assert last.input == "a" and not last.expect.contains
+    assert [(turn.user, turn.expect.contains) for turn in last.turns] == [("b", ()), ("c", ("c",))]
+
+
+def test_inspect_samples(convert):
+    suite, _ = convert(
+        "old.csv",
+        'ID;Problem;Target;Choices\n007;Add;1.10;\n8;Either;"[""5"", ""five""]";\n9;Pick;B;x, y',
+        columns={"input": "Problem"},
+    )
+    first, either, pick = suite.cases
+    assert (first.id, first.expect.contains) == ("007", ("1.10",))
+    assert [regex_finds(*either.expect.regex, each) for each in ("Five.", "25", "2.5")] == [
+        True,
+        False,
+        False,
+    ]
+    assert "A) x\nB) y" in pick.input
+    assert [regex_finds(*pick.expect.regex, each) for each in ("ANSWER: B", "ANSWER: B or A")] == [
+        True,
+        False,
+    ]
+
+
+def test_pydantic_evaluators(convert):
+    suite, account = convert(
+        "old.yaml",
+        """
+        cases:
+          - name: one
+            inputs: {n: 1}
+            expected_output: {sum: 2}
+            evaluators:
+              - EqualsExpected
+              - Contains: {value: Sum, case_sensitive: false}
+              - ToolCorrectness: [add]
+              - LLMJudge: {rubric: Is right, include_expected_output: true, model: other}
+              - Custom: 3
+        evaluators: [MaxDuration: 1.5]
+        """,
+        judge=JUDGE,
+    )
+    [case] = suite.cases
+    expect = case.expect
+    assert (case.context, expect.equals, expect.contains) == ({"n": 1}, {"sum": 2}, ("Sum",))
+    assert (expect.calls[0].tool, expect.extra_calls, expect.max_latency_ms) == ("add", False, 1500)
+    assert '{"sum":2}' in expect.criteria and expect.scorers[0].options == {"check": "Custom: 3"}
+    assert "left_out: `model`" in account
+
+
+def test_deepeval_goldens(convert):
+    tools = [{"name": "find", "input_parameters": {"q": "*"}, "output": "x"}]
+    talk = {"scenario": "Book", "user_description": "Curt", "turns": [{"role": "user", "content": "Hi"}]}
+    goldens = [
+        {"input": "Q", "expected_output": "A", "expected_tools": tools},
+        talk | {"expected_outcome": "Booked"},
+    ]
+    suite, account = convert("old.json", goldens, judge=JUDGE)
+    question, conversation = suite.cases
+    assert question.expect.calls[0].args == {"q": {"$literal": "*"}} and question.expect.criteria.endswith(
+        ": A"
+    )
+    user = conversation.simulated_user
+    assert (conversation.input, user.goal, user.persona, conversation.expect.criteria) == (
+        "Hi",
+        "Book",
+        "Curt",
+        "Booked",
+    )
+    assert "left_out: `expected_tools.output`" in account
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        (
+            "old.jsonl",
+            '{"input": "a", "target": "b"}\n{"target": "c"}',
+            "old.jsonl:2: The sample has no `input`",
+        ),
+        ("old.yaml", "tests:\n  - vars: {a: b}\n  - vars: 3", "old.yaml:3: Expected `vars`"),
+        ("old.yaml", "tests: [{assert: [$ref: '#/x']}]\nx: {$ref: '#/x'}", "leads to nothing"),
+        ("old.yaml", "tests: huggingface://datasets/a/b", "is not fetched"),
+        ("old.yaml", "tests: file://make.py", "cannot be read"),
+        ("old.yaml", "scenarios: [{tests: []}]", "would be lost"),
+        ("old.yaml", "prompts: [a]", "no cases"),
+    ],
+)
+def test_a_file_that_cannot_be_converted_writes_nothing(project, convert, name, content, said):
+    with pytest.raises(seatrial.InputError, match=said):
+        convert(name, content)
+    assert not (project.folder / "suite.yaml").exists()
+
+
+NAMES = """vars assert type value options provider config id tools function metadata threshold $ref name inputs
+evaluators Contains LLMJudge ToolCorrectness input target choices turns scenario expected_tools role"""
+KEYS = st.sampled_from(NAMES.split())
+LEAVES = st.sampled_from(
+    [None, True, 0, 1.5, "", "a", "{{a}}", "equals", "is-json", "similar", "openai:m", "#"]
+)
+DATA = st.recursive(LEAVES, lambda each: st.lists(each, max_size=2) | st.dictionaries(KEYS, each, max_size=4))
+ROWS = st.lists(st.dictionaries(KEYS, DATA, max_size=4), min_size=1, max_size=2)
+
+
+@given(
+    ROWS
+    | st.dictionaries(st.sampled_from(["tests", "cases", "prompts", "providers", "defaultTest"]), ROWS | DATA)
+)
+def test_any_data_converts_or_is_refused_cleanly(tmp_path_factory, data):
+    project = Project(tmp_path_factory.mktemp("any"))
+    out = project.folder / "suite.yaml"
+    try:
+        _, conversion = import_suite(project.write("old.json", data), out, ConvertOptions(JUDGE))
+    except seatrial.InputError:
+        assert not out.exists()
+    else:
+        assert [case.id for case in seatrial.load_suite(out).cases] == list(conversion.cases)
