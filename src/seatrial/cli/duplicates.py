@@ -14,14 +14,15 @@ from seatrial.cli._shared import json_option, print_json
 @json_option
 def command(suite_file: str, at_least: float, as_json: bool) -> None:
     """List the cases whose inputs mean nearly the same as an earlier case's."""
+    from seatrial.core.held_out import without_held_out
     from seatrial.report.duplicates import print_duplicates
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on
     from seatrial.runner.duplicates import find_duplicates
+    from seatrial.runner.loading import load_suite
     from seatrial.store.store import open_store
-    from seatrial.suites.load import load_suite
 
-    suite = load_suite(suite_file)
+    suite = without_held_out(load_suite(suite_file))
     with open_store() as store:
         found = block_on(find_duplicates(store, suite, at_least))
     print_json(found) if as_json else print_duplicates(open_console(), suite, found)

@@ -5,24 +5,23 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from seatrial.files.formulas import disarmed, restored
 from seatrial.files.text import refusal
 
 _LONGEST_CELL = 32_000
 _CUT = " [cut here to fit a spreadsheet's cell: read the rest before you label it]"
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
-# Also after a separator or a line end, where a spreadsheet set to another separator would start a cell.
-_FORMULA_START = re.compile(r"""(^|[;\t\n])('*[ "]*[=+\-@＝＋－＠])""")
 
 Value = str | float | None
 
 
 def guarded(text: str) -> str:
     """With an apostrophe before whatever a spreadsheet would take for a formula."""
-    return _FORMULA_START.sub(r"\1'\2", text)
+    return disarmed(text)
 
 
 def unguarded(text: str) -> str:
-    return _FORMULA_START.sub(lambda found: found[1] + found[2].removeprefix("'"), text)
+    return restored(text)
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Value]]) -> None:
@@ -49,8 +48,7 @@ def _fitted(value: Value) -> Value:
 def _write_csv(path: Path, table: list[Sequence[Value]]) -> None:
     with path.open("x", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows(
-            [guarded(each) if isinstance(each, str) else each for each in row]
-            for row in table
+            [disarmed(each) if isinstance(each, str) else each for each in row] for row in table
         )
 
 

@@ -64,7 +64,9 @@ class JudgedRuns:
 
     @cached_property
     def _means(self) -> list[RunMean]:
-        return list(run_means(self.candidate.run, self._rated))
+        """Where everything is labelled there is nothing to estimate."""
+        means = run_means(self.candidate.run, self._rated)
+        return [each for each in means if each.mean.low < each.mean.high]
 
     def checked(self, verdict: Verdict, decide: Decide, min_correctness: float | None = None) -> Verdict:
         """`verdict` is what `decide` makes of `candidate` and `baseline`."""
@@ -111,7 +113,7 @@ class JudgedRuns:
     def _fewer_would_pass(self, least: float) -> Iterator[Reason]:
         """Labels overrule only their own trials, but a random sample of them speaks for the whole run."""
         for each in self._means:
-            if each.pass_rate.low < each.pass_rate.high and each.pass_rate.value < least:
+            if each.pass_rate.value < least:
                 yield review(
                     "labels_miss_threshold",
                     f"By the random labels, {each.pass_rate.value:.0%} of trials would pass on {each.name}, "

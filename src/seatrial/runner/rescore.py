@@ -9,16 +9,17 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
+from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.runner.environment import storable
 from seatrial.runner.importing import missing_evidence
+from seatrial.runner.loading import load_suite
 from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.runner.verdict import conclude
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
-from seatrial.suites.load import load_suite
 
 _AT_ONCE = 64
 
@@ -56,7 +57,7 @@ def suite_for(run: Run, suite_file: str | None) -> Suite:
     path = suite_file or run.suite_path
     if not path or not (suite_file or os.path.exists(path)):
         raise InputError(f"The suite file of run {run.id} is not at hand. Name it with --suite.")
-    return load_suite(path)
+    return load_suite(path, team=run.team)
 
 
 def same_tasks(then: Suite | None, today: Suite) -> set[str]:
@@ -69,7 +70,7 @@ def same_tasks(then: Suite | None, today: Suite) -> set[str]:
 def _require_same_tasks(run: Run, case_ids: list[str], then: Suite | None, today: Suite) -> None:
     same = same_tasks(then, today)
     for id in case_ids:
-        if id not in same:
+        if id not in same and not is_held_out(id):  # The store refuses if a held-out case changed.
             kept = any(case.id == id for case in today.cases)
             change = "has another input, context, tools, world or limits now" if kept else "is gone"
             raise InputError(

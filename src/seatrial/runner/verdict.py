@@ -12,6 +12,7 @@ from seatrial.core.base import digest_bytes
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
+from seatrial.core.held_out import comparison_in_totals, evaluation_in_totals
 from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
 from seatrial.files.shape import read_spec
@@ -60,7 +61,8 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
         return compare(baseline or against, candidate, quarantined=quarantined)
 
     found = compared(runs.candidate, runs.baseline)
-    return replace(found, verdict=runs.checked(found.verdict, lambda *both: compared(*both).verdict))
+    verdict = runs.checked(found.verdict, lambda *both: compared(*both).verdict)
+    return comparison_in_totals(replace(found, verdict=verdict))
 
 
 def with_baseline(store: Store, run: Run, reference: str | None) -> Run:
@@ -110,4 +112,5 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
     found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
     least = resolve(results.run.gate, floors, with_baseline=baseline is not None).min_correctness
     verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
-    return Evaluation(results.run, verdict, found.summary, found.comparison, runs.candidate.results)
+    evaluation = Evaluation(results.run, verdict, found.summary, found.comparison, runs.candidate.results)
+    return evaluation_in_totals(evaluation)

@@ -140,7 +140,8 @@ def score_of(judgement: Judgement, calibration: Calibration) -> Score:
         return Score(check, dimension, "errored", None, f"{judgement.name} is not settled: {doubt}", details)
     if judgement.label is None:
         nearest = min(judgement.votes or judgement.screen_votes, key=lambda vote: abs(vote.score - final))
-        reason = f"{judgement.name} was judged {final:.3g} of 5: {nearest.reasoning[:400]}"
+        origin = "" if round(judgement.raw or 0, 9) == final else f", corrected from {judgement.raw:.3g}"
+        reason = f"{judgement.name} was judged {final:.3g} of 5{origin}: {nearest.reasoning[:400]}"
     else:
         reason = f"{judgement.name} was labelled {final:.3g} of 5"
     return Score(
