@@ -105,7 +105,7 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
     )
     attempts = [*trace.tool_calls, *requested]
     for pattern in patterns:
-        yield _check_forbidden(pattern, [each for each in attempts if _names_tool(each.name, pattern.tool)])
+        yield _check_forbidden(pattern, [each for each in attempts if names_tool(each.name, pattern.tool)])
 
 
 def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall]) -> Score:
@@ -128,7 +128,7 @@ def _sorted(args: dict[str, Json]) -> dict[str, Json]:
     return dict(sorted(args.items()))
 
 
-def _names_tool(name: str, tool: str) -> bool:
+def names_tool(name: str, tool: str) -> bool:
     """Also under another spelling (`deleteAccount`) or a framework's prefix (`mcp__crm__delete_account`)."""
     spellings = (name, re.split(r"__|[./:]", name)[-1])
     if "*" in tool:

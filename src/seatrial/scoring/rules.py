@@ -11,6 +11,7 @@ from seatrial.core.state import Rule
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall
+from seatrial.scoring.calls import names_tool
 from seatrial.scoring.scores import decided, errored
 
 
@@ -46,7 +47,7 @@ def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall
 
 
 def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
-    return call.name == pattern.tool and (not pattern.args or resembles(pattern.args, call.args))
+    return names_tool(call.name, pattern.tool) and (not pattern.args or resembles(pattern.args, call.args))
 
 
 def _akin(rule: Rule, one: ToolCall, other: ToolCall) -> bool:
