@@ -68,13 +68,12 @@ def test_a_raised_score_alone_makes_no_ship(desk):
 
 
 def test_a_baseline_from_before_the_calibration_is_corrected_too(desk):
-    desk.run("old", [(3, 4)] * 20, votes=1)
-    desk("baseline", "export", "old", "--out", "old.json")
+    desk.run("old", [(3, 4)] * 20 + [(4, 5)] * 5, votes=1)
     calibrated(desk, KIND)
-    desk.run("same", [(3, 4)] * 20, votes=1)
-    desk.run("worse", [(1, 2)] * 20, votes=1)
+    desk.run("same", [(3, 4)] * 20 + [(4, 5)] * 5, votes=1)
+    desk.run("worse", [(1, 2)] * 20 + [(4, 5)] * 5, votes=1)
     assert desk.json("compare", "old", "same")["metrics"]["pass_rate"]["diff"] == 0
-    # Corrected, both fail every case, which would hide the drop.
+    # Corrected, both fail the same cases, which would hide the drop.
     assert desk.gate("worse", "--baseline", "old") == ("review", ["rests_on_correction"])
 
 
