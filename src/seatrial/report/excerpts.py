@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -11,9 +12,8 @@ from seatrial.core.judgement import judgement_of
 from seatrial.core.score import Score
 from seatrial.report.text import plain
 
-MOST_CHARACTERS = 1200
 _MOST_SEARCHED = 400_000
-_MOST_MARKS = 20
+_MOST_MARKS = 10
 _AROUND = 80
 _ONE_LINE = 100
 
@@ -26,11 +26,11 @@ class Excerpt(NamedTuple):
     is_data: bool
 
 
-def written(value: Json) -> str:
+def written(value: Json, *, dense: bool = False) -> str:
     if isinstance(value, str):
         return value
     compact = as_text(value) or "null"
-    return msgspec.json.format(compact, indent=0 if len(compact) <= _ONE_LINE else 2)
+    return msgspec.json.format(compact, indent=0 if dense or len(compact) <= _ONE_LINE else 2)
 
 
 def quotations(scores: Iterable[Score]) -> list[re.Pattern[str]]:
@@ -44,14 +44,14 @@ def quotations(scores: Iterable[Score]) -> list[re.Pattern[str]]:
     ]
 
 
-def excerpt(value: Json, quotes: Sequence[re.Pattern[str]] = (), most: int = MOST_CHARACTERS) -> Excerpt:
+def excerpt(value: Json, quotes: Sequence[re.Pattern[str]], most: int, *, dense: bool) -> Excerpt:
     """The start of `value`, and any quotation further on."""
-    text = written(value)
-    marks = _joined(found.span() for quote in quotes for found in quote.finditer(text, 0, _MOST_SEARCHED))
-    marks = marks[:_MOST_MARKS]
+    text = written(value, dense=dense)
+    searches = (islice(quote.finditer(text, 0, _MOST_SEARCHED), _MOST_MARKS) for quote in quotes)
+    marks = _joined(found.span() for search in searches for found in search)
     around = ((max(start - _AROUND, 0), min(end + _AROUND, len(text))) for start, end in marks)
     shown = _joined([(0, min(most, len(text))), *around])
-    pieces = []
+    pieces: list[tuple[str, bool]] = []
     for start, end in shown:
         pieces += _marked(text, start, end, marks)
         if end < len(text):

@@ -9,6 +9,8 @@ from markupsafe import Markup
 from msgspec.structs import asdict
 
 from seatrial.core.judgement import judgement_of
+from seatrial.core.matching import same
+from seatrial.core.text import brief
 from seatrial.report import comparison, excerpts, links, text
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -24,9 +26,9 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     made.globals |= {"links": links, "site": site, "stylesheet": stylesheet, "spell": comparison}
-    made.globals |= {"excerpt": excerpts.excerpt, "judgement_of": judgement_of}
+    made.globals |= {"excerpt": excerpts.excerpt, "judgement_of": judgement_of, "same": same}
     made.filters |= {
-        "written": excerpts.written,
+        "brief": brief,
         "percent": text.percent,
         "points": text.points,
         "dollars": text.dollars,

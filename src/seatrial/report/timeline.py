@@ -58,12 +58,14 @@ def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Diverge
             return Divergence("result", one.number, other.number)
     for one, other in zip_longest(_messages(baseline), _messages(candidate)):
         if not (one and other) or _words(one) != _words(other):
-            return Divergence("message", _place(one, baseline), _place(other, candidate))
+            return Divergence(
+                "message", one.number if one else len(baseline), other.number if other else len(candidate)
+            )
     return None
 
 
 def _place(event: Event | None, events: Sequence[Event]) -> int:
-    """A side with no such event parts where its calls end."""
+    """A side with no such call parts where its calls end."""
     if event:
         return event.number
     last_call = max((each.number for each in events if each.kind == "tool"), default=None)
@@ -99,11 +101,11 @@ def _happenings(trace: Trace, case: Case | None) -> Iterator[Happening]:
     for number, (turn, part) in enumerate(trace.by_turn()):
         if number or not case:
             yield "user", "Simulated user" if turn.simulated else "User", {"": turn.user}, None
-        yield from _steps(part.steps)
+        yield from _steps(part)
         if turn.answered:
             yield "agent", "Agent", {"": turn.reply}, None
     if trace.conversation is None:
-        yield from _steps(trace.steps)
+        yield from _steps(trace)
         if trace.ending == "completed" and trace.output is not None and not _is_retold(trace):
             yield "agent", "Answer", {"": trace.output}, None
     if trace.ending != "completed":
@@ -123,8 +125,8 @@ def _is_imported(call: ModelCall) -> bool:
     return not (call.api or call.model)
 
 
-def _steps(steps: Sequence[Step]) -> Iterator[Happening]:
-    for step in steps:
+def _steps(trace: Trace) -> Iterator[Happening]:
+    for step in trace.steps:
         if isinstance(step, ToolCall):
             outcome = {"Result": step.result} if step.error is None else {"Error": step.error}
             yield "tool", step.name, {"Arguments": step.args, **outcome}, step
@@ -134,7 +136,8 @@ def _steps(steps: Sequence[Step]) -> Iterator[Happening]:
             if step.text:
                 yield "agent", "Agent", {"": step.text}, None
         else:
-            parts = {"": step.text, "Error": step.error}
+            is_answer = trace.ending == "completed" and step is trace.steps[-1] and step.text == trace.output
+            parts = {"": "" if is_answer else step.text, "Error": step.error}
             yield "model", step.model, {name: part for name, part in parts.items() if part}, step
 
 

@@ -101,7 +101,7 @@ def _trend_plots(trend: Trend) -> dict[str, list[Json]]:
         metric: [
             {
                 "y": (value := point.metrics[metric]),
-                "tick": f"{point.started_at:%b %d}",
+                "at": point.started_at.isoformat(),
                 "lines": [
                     plain(point.label or point.run, most=60).plain,
                     f"{name} {'unknown' if value is None else spell(value)}",

@@ -73,7 +73,7 @@ def draw_from_form(
 @router.get("/calibration")
 def calibration_page(request: Request, caller: Viewer, run: str = "") -> Response:
     runs, chosen = _judged_runs(caller.store, run)
-    report = chosen and calibration_of(caller.store, chosen)
+    report = calibration_of(caller.store, chosen) if chosen and chosen.judge else None
     return render(request, "calibration.html", runs=runs, run=chosen, report=report, wording=wording)
 
 

@@ -8,7 +8,7 @@ const lost = document.querySelector("#lost");
 let after = Math.max(Number(panel.dataset.done) - MOST_ROWS, 0);
 
 function addRow({ case: id, repeat, status, reason }) {
-  const row = blank.cloneNode(true);
+  const row = document.importNode(blank, true);
   const [link, badge, why] = row.querySelectorAll("a, .badge, .long");
   link.textContent = id;
   link.search = new URLSearchParams({ case: id, repeat });

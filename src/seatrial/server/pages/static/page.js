@@ -6,9 +6,12 @@ for (const time of document.querySelectorAll("time")) {
   time.textContent = local.format(new Date(time.dateTime));
 }
 
+let leaving = false;
+addEventListener("pageshow", () => (leaving = false));
+
 document.addEventListener("keydown", (event) => {
-  // A key that is held down must not label one answer after another.
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  // A key that is held down, or pressed before the next page has come, must not label an answer unread.
+  if (leaving || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.closest("input, select, textarea")) return;
   const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
   if (!control) return;
@@ -19,6 +22,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+  leaving = !event.defaultPrevented;
 });
 
 document.addEventListener("click", async (event) => {

@@ -3,7 +3,7 @@
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 // plotly reads tags, links included, in any text that it is given.
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const axis = (more) => ({ gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true, ...more });
+const axis = (more) => ({ gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true, ticklabelstandoff: 6, ...more });
 const RATE = { tickformat: ".3~%" };
 const UNITS = { pass_rate: RATE, safety: RATE, latency_ms: { ticksuffix: " ms" }, cost_usd: { tickprefix: "$" } };
 
@@ -18,11 +18,14 @@ const series = (points, more) => ({
 });
 
 function trend(points, metric) {
-  const stride = Math.ceil(points.length / 5);
+  const stride = Math.ceil(points.length / 4);
   const ticks = [...points.keys()].filter((place) => place % stride === 0);
+  const [first, last] = [points[0], points.at(-1)].map((point) => new Date(point.at));
+  const form = first.toDateString() === last.toDateString() ? { timeStyle: "short" } : { month: "short", day: "numeric" };
+  const when = (place) => new Date(points[place].at).toLocaleString(undefined, form);
   const top = Math.max(...points.map((point) => point.y));
   const bottom = Math.min(...points.map((point) => point.y ?? 1), 0.95);
-  const range = UNITS[metric] === RATE ? [Math.max(bottom - 0.05, 0), Math.min(top + 0.05, 1)] : [0, top * 1.15 || 1];
+  const range = UNITS[metric] === RATE ? [Math.max(bottom - 0.05, -0.02), Math.min(top + 0.05, 1.02)] : [-0.03 * top, 1.15 * top];
   const marker = {
     color: points.map((point) => colour(point.marked ? "bad" : "accent")),
     size: points.map((point) => (point.marked ? 11 : 7)),
@@ -33,7 +36,7 @@ function trend(points, metric) {
   const edit = (x) => ({ type: "line", x0: x, x1: x, y0: 0, y1: 1, yref: "paper", line: { color: colour("doubt"), dash: "dot", width: 1.5 } });
   return {
     data: [series(points, { mode: "lines+markers", line: { color: colour("accent"), width: 1.5 }, marker })],
-    xaxis: axis({ showgrid: false, tickvals: ticks, ticktext: ticks.map((place) => points[place].tick), ticklabelstandoff: 8 }),
+    xaxis: axis({ showgrid: false, tickvals: ticks, ticktext: ticks.map(when) }),
     yaxis: axis({ ...UNITS[metric], range }),
     shapes: points.flatMap((point, place) => (point.edited ? [edit(place - 0.5)] : [])),
   };
@@ -50,7 +53,7 @@ function cost(points) {
         width: 0,
       },
       text: some.map((point) => asText(point.lines[0])),
-      textposition: "top center",
+      textposition: "top left",
       textfont: { color: colour(tone) },
       ...more,
     });
@@ -64,7 +67,7 @@ function cost(points) {
       dots(frontier, "accent", { mode: `lines+markers${named}`, line: { width: 1, dash: "dot" } }),
     ],
     xaxis: axis({ title: { text: "Mean cost of a trial" }, tickprefix: "$", ...(isWide && { type: "log", dtick: "D2", minorloglabels: "complete" }) }),
-    yaxis: axis({ title: { text: "Pass rate" }, ...RATE }),
+    yaxis: axis({ title: { text: "Pass rate", standoff: 12 }, ...RATE }),
   };
 }
 
@@ -72,7 +75,7 @@ function draw(element) {
   const { plot, points } = element.dataset;
   const { data, ...layout } = (plot === "frontier" ? cost : trend)(JSON.parse(points), plot);
   const look = {
-    margin: { l: 8, r: 12, t: 12, b: 8 },
+    margin: { l: 8, r: 12, t: 12, b: 16 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     font: { family: getComputedStyle(element).fontFamily, color: colour("quiet") },
