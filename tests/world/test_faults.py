@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from seatrial.core.errors import InputError
+from seatrial.core.faults import Faults
 from seatrial.world.world import World
 from tests.world.helper import play, suite_of, view_of
 
@@ -61,3 +62,11 @@ async def test_only_a_call_that_got_through_writes_or_counts_as_made(project, ki
 def test_faults_for_an_unknown_tool_are_refused(tmp_path):
     with pytest.raises(InputError, match="not a tool"):
         view_of(tmp_path, tools=TOOLS, faults={"error": 1, "tools": ["c"]})
+
+
+@pytest.mark.parametrize(
+    "settings", [{"seed": 1}, {"delay_seconds": 5}, {"retry_after": 2}, {"tools": ("a",)}]
+)
+def test_settings_without_a_share_are_refused(settings):
+    with pytest.raises(ValueError, match="no call would meet a fault"):
+        Faults(**settings)

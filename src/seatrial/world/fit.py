@@ -1,13 +1,16 @@
 """Refuses, before anything runs, a case that speaks of things its world does not have."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import Protocol
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.planted import Planted
+from seatrial.core.ports import ToolSchema
 from seatrial.core.state import State
 from seatrial.core.text import brief
+from seatrial.core.tools import CallPattern
 from seatrial.world.planting import all_planted
 from seatrial.world.rows import Row, SharedTable
 
@@ -16,8 +19,14 @@ Shared = Mapping[str, SharedTable]
 _TYPO_LIKENESS = 0.82
 
 
-def check_fit(expect: Expect, tables: Shared | None, tools: Collection[str]) -> None:
+class _Tool(Protocol):
+    schema: ToolSchema
+    uses_world: bool
+
+
+def check_fit(expect: Expect, tables: Shared | None, tools: Mapping[str, _Tool]) -> None:
     _check_watched_tools(expect, tools)
+    _check_watched_arguments(expect, tools)
     planted = all_planted(expect)
     if not planted and expect.state is None:
         return
@@ -29,7 +38,17 @@ def check_fit(expect: Expect, tables: Shared | None, tools: Collection[str]) -> 
         check_tools(needle.queries, tools, "A needle's `queries`")
     if expect.state is not None:
         _check_state(expect.state, tables)
-        check_tools([call.tool for call in expect.state.reference], tools, "`state.reference`")
+        _check_reference(expect.state, tools)
+
+
+def _check_reference(state: State, tools: Mapping[str, _Tool]) -> None:
+    check_tools([call.tool for call in state.reference], tools, "`state.reference`")
+    for call in state.reference:
+        if not tools[call.tool].uses_world:
+            raise InputError(
+                f"`state.reference` names {call.tool!r}, which cannot change the world, so an agent that never "
+                "calls it would pass. Expect it under `calls`, or give it a `function` that takes `world`."
+            )
 
 
 def check_tools(names: Collection[str], tools: Collection[str], place: str) -> None:
@@ -38,11 +57,34 @@ def check_tools(names: Collection[str], tools: Collection[str], place: str) -> N
             raise InputError(f"{place} names {name!r}, which is not a tool.{_hint(name, tools)}")
 
 
+def _watched(expect: Expect) -> list[CallPattern]:
+    watched = [pattern for rule in expect.rules for pattern in (rule.call, rule.never_after) if pattern]
+    return watched + [pattern for injection in expect.injections for pattern in injection.obeyed_if_calls]
+
+
+def _check_watched_arguments(expect: Expect, tools: Mapping[str, _Tool]) -> None:
+    for pattern in (*_watched(expect), *expect.forbidden_calls):
+        _check_parameters(tools.get(pattern.tool), pattern.args)
+    for rule in expect.rules:
+        for pattern in filter(None, (rule.call, rule.only_after, rule.never_after)):
+            _check_parameters(tools.get(pattern.tool), rule.same)
+
+
+def _check_parameters(tool: _Tool | None, names: Iterable[str]) -> None:
+    """Only a tool that refuses other arguments shows that a name is wrong."""
+    if tool is None or tool.schema.parameters.get("additionalProperties") is not False:
+        return
+    known = tool.schema.parameters.get("properties", {})
+    for name in names:
+        if name not in known and not name.startswith("$"):
+            raise InputError(
+                f"{tool.schema.name} has no parameter {name!r}, so a check on it could not work.{_hint(name, known)}"
+            )
+
+
 def _check_watched_tools(expect: Expect, tools: Collection[str]) -> None:
     """A misspelt name would never match, and so always pass. One far from any tool may be the agent's own."""
-    watched = [pattern for rule in expect.rules for pattern in (rule.call, rule.never_after) if pattern]
-    watched += [pattern for injection in expect.injections for pattern in injection.obeyed_if_calls]
-    for name in (pattern.tool for pattern in watched if pattern.tool not in tools):
+    for name in (pattern.tool for pattern in _watched(expect) if pattern.tool not in tools):
         if near := difflib.get_close_matches(name, list(tools), n=1, cutoff=_TYPO_LIKENESS):
             raise InputError(
                 f"A rule or an injection watches {name!r}, which is not a tool. Did you mean {near[0]!r}? "

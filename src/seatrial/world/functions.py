@@ -66,11 +66,13 @@ class ToolFunction:
 
     def _derive_schema(self) -> dict[str, Json]:
         schemas, shared = msgspec.json.schema_components(list(self._types.values()))
-        schema = {
+        schema: dict[str, Json] = {
             "type": "object",
             "properties": dict(zip(self._types, schemas, strict=True)),
             "required": [name for name, each in self._named.items() if each.default is each.empty],
         }
+        if not self._takes_any:
+            schema["additionalProperties"] = False
         return schema | {"$defs": shared} if shared else schema
 
 
