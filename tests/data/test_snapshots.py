@@ -183,3 +183,36 @@ def test_pseudonyms_are_one_to_one_and_depend_only_on_the_key(names):
 def test_a_misspelt_field_is_refused_rather_than_left_in_the_clear(snapshot_file):
     with pytest.raises(InputError, match=r"Did you mean 'orders.buyer'"):
         pseudonymise(read_snapshot(snapshot_file), ["orders.buyers"], b"key")
+
+
+def test_pseudonyms_cover_a_phone_in_any_grouping_and_a_name_without_its_space():
+    person = {"name": "Alfa Sample", "phone": "+49 30 5550123"}
+    text = "00493055501 23|030/555 01 23|2026 0305550123|@AlfaSample|2026-02-23 10 4155550177"
+    hidden = pseudonymise(holding(person, {"text": text}), ["rows.name", "rows.phone"], b"key")
+    first, second = hidden.tables["rows"]
+    alias = first["phone"].replace(" ", "")[1:]
+    *phones, handle, other = second["text"].replace(" ", "").replace("/", "").split("|")
+    assert len(alias) == 11 and "5550123" not in alias
+    assert phones == [f"00{alias}", f"0{alias[2:]}", f"20260{alias[2:]}"]
+    assert "alfa" not in handle.lower() and other == "2026-02-23104155550177"
+
+
+def test_a_capture_replaces_no_other_file_and_drops_no_pseudonym(tmp_path):
+    out = tmp_path / "orders.json"
+
+    def capture_with(*pseudonyms):
+        capture_to_file(
+            "tests.data.shop:LiveShop", out, scope={"shop": "1"}, settings={}, pseudonyms=pseudonyms
+        )
+
+    out.write_text('[{"id": 1}]')
+    with pytest.raises(InputError, match="not a snapshot"):
+        capture_with()
+    assert out.read_text() == '[{"id": 1}]'
+    out.unlink()
+    capture_with()
+    out.write_bytes(out.read_bytes()[:-10])
+    capture_with("orders.buyer")
+    with pytest.raises(InputError, match=r"Add --pseudonym orders\.buyer"):
+        capture_with("orders.note")
+    assert "Alfa" not in out.read_text()

@@ -10,7 +10,7 @@ from seatrial.files.code import load_object
 from seatrial.world.data.frozen import open_frozen
 from seatrial.world.data.live import capture, open_live
 from seatrial.world.data.pseudonyms import pseudonymise
-from seatrial.world.data.snapshot import Captured, write_snapshot
+from seatrial.world.data.snapshot import Captured, check_replaceable, write_snapshot
 from seatrial.world.data.verify import QueryCheck, verify
 
 
@@ -23,6 +23,7 @@ def capture_to_file(
     at: datetime | None = None,
     pseudonyms: Sequence[str] = (),
 ) -> Captured:
+    check_replaceable(out, pseudonyms)
     moment = at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC) if at else datetime.now(UTC)
     snapshot = capture(open_live(load_object(live, Path.cwd()), scope, settings, moment))
     if pseudonyms:

@@ -17,6 +17,9 @@ _WORD = re.compile(r"([^\W_](?:[^\W_]|[\u0300-\u036f])*)")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 """Scripts in which a name runs into the words around it."""
 _ADDRESS = re.compile(r"(\S+@)?[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}")
+_TAIL = 9
+"""A long number is known by its last digits, since a phone's country code and leading 0 come and go."""
+_LONG_NUMBER = re.compile(rf"\d(?:[ ()./\xa0\u2011\u2013-]{{0,3}}\d){{{_TAIL - 1},}}")
 _JOINERS = frozenset("/-._@+=")
 _SYLLABLES = [consonant + vowel for consonant in "bdfghjklmnprstvz" for vowel in "aeiou"]
 
@@ -32,6 +35,7 @@ class _Replacer:
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)
         self._name_parts: set[str] = set()
         self._unspaced: set[str] = set()
+        self._numbers: dict[str, str] = {}
         self._triggers: set[str] = set()  # text with none of these words needs no closer look
 
     def learn(self, value: str) -> None:
@@ -39,7 +43,14 @@ class _Replacer:
         words = tuple(map(fold, written))
         if not words:
             return
-        self._is_address[words] = address = bool(_ADDRESS.fullmatch(value.strip()))
+        joined = "".join(words)
+        address = bool(_ADDRESS.fullmatch(value.strip()))
+        if joined.isdecimal() and _LONG_NUMBER.fullmatch(value.strip("+() ")):
+            self._numbers[joined[-_TAIL:]] = max(joined, self._numbers.get(joined[-_TAIL:], ""), key=len)
+            return
+        if len(words) > 1 and not address:
+            self.learn(joined)
+        self._is_address[words] = address
         self._lengths[words[0]].add(len(words))
         self._unspaced.update(word for word in written if len(word) > 1 and _UNSPACED.search(word))
         self._triggers.update(words[:1] if address else words)
@@ -59,6 +70,8 @@ class _Replacer:
         return value
 
     def _text(self, text: str) -> str:
+        if self._numbers:
+            text = _LONG_NUMBER.sub(self._long_number, text)
         if text.isascii() and self._triggers.isdisjoint(words_of(text)):
             return text
         pieces = _WORD.split(text)
@@ -84,6 +97,21 @@ class _Replacer:
                 text = text.replace(name, self._alias(fold(name)))
         return text
 
+    def _long_number(self, found: re.Match[str]) -> str:
+        """Replaces digit for digit, so that a phone is one number however it is grouped."""
+        characters = list(found[0])
+        places = [at for at, each in enumerate(characters) if each.isdecimal()]
+        digits = "".join(characters[at] for at in places)
+        for end in range(_TAIL, len(digits) + 1):
+            if known := self._numbers.get(digits[end - _TAIL : end]):
+                for back, (real, alias) in enumerate(
+                    zip(known[::-1], self._alias(known)[::-1], strict=True), 1
+                ):
+                    if back > end or digits[end - back] != real:
+                        break
+                    characters[places[end - back]] = alias
+        return "".join(characters)
+
     def _match(self, words: list[str], position: int) -> tuple[str, ...]:
         for length in sorted(self._lengths.get(words[position], ()), reverse=True):
             if (candidate := tuple(words[position : position + length])) in self._is_address:
@@ -100,7 +128,9 @@ class _Replacer:
         for attempt in itertools.count():
             noise = hmac.digest(self._key, f"{attempt}:{word}".encode(), "sha512")
             if word.isdigit():
-                yield "".join(str(byte % 10) for byte in noise[: max(len(word), 8)])
+                yield "".join(
+                    str(byte % 10) for byte in itertools.islice(itertools.cycle(noise), max(len(word), 8))
+                )
             else:
                 yield "".join(_SYLLABLES[byte % len(_SYLLABLES)] for byte in noise[:5])
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +16,7 @@ from seatrial.files.documents import paused_gc
 
 FORMAT = 1
 Row = dict[str, Json]
+_BOM = b"\xef\xbb\xbf"
 _canonical = msgspec.json.Encoder(order="deterministic")
 
 
@@ -69,7 +70,7 @@ def read_snapshot(path: Path) -> Snapshot:
         return InputError(Problem(message, file=str(path)))
 
     try:
-        snapshot = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=Snapshot)
+        snapshot = msgspec.json.decode(path.read_bytes().removeprefix(_BOM), type=Snapshot)
     except OSError as error:
         raise refuse(f"{error.strerror}. `seatrial snapshot capture` writes a snapshot.") from None
     except (ValueError, RecursionError) as error:
@@ -82,6 +83,28 @@ def read_snapshot(path: Path) -> Snapshot:
             "capture it again. To add a fact for one case, plant a needle."
         )
     return snapshot
+
+
+class _Hidden(Record, frozen=True):
+    pseudonyms: tuple[str, ...] = ()
+
+
+def check_replaceable(path: Path, pseudonyms: Collection[str]) -> None:
+    """A capture may replace an older or damaged snapshot, but no other file, nor pseudonyms with real values."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return  # Absent, or the write will say what is wrong.
+    if content and not all(field in content[:500] for field in (b'"format"', b'"interface"')):
+        raise InputError(Problem("This file is not a snapshot. Remove it, or choose another.", str(path)))
+    try:
+        hidden = msgspec.json.decode(content.removeprefix(_BOM), type=_Hidden).pseudonyms
+    except (ValueError, RecursionError):
+        return
+    if exposed := [field for field in hidden if field not in pseudonyms]:
+        options = " ".join(f"--pseudonym {field}" for field in exposed)
+        message = f"This would put real values in place of its pseudonyms. Add {options}, or remove the file."
+        raise InputError(Problem(message, str(path)))
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> Snapshot:
