@@ -148,3 +148,22 @@ def test_reading_a_missing_graph_makes_no_empty_one(graph, tmp_path):
     with pytest.raises(InputError, match="There is no graph"):
         graph.live()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_totals_row_does_not_become_a_deal(graph):
+    with pytest.raises(InputError, match=r"deals.csv:3: .* looks like a sum"):
+        graph.ingest({"deals.csv": DEALS + ",Grand Totals (1 record),,,100\n"})
+
+
+def test_a_misspelt_user_is_refused_rather_than_captured_without_mail(filled):
+    with pytest.raises(InputError, match=f"Did you mean '{USER}'"):
+        filled.live(user="seler@vendor.example").aggregate()
+    shared = filled.live(user="").aggregate()
+    assert shared["companies"] and not shared["emails"]
+
+
+def test_only_an_address_is_one_user_in_any_case(graph):
+    for number, user in enumerate(["Seller@Vendor.example", USER, "005Ab", "005aB"], 1):
+        graph.ingest({f"2026-01-0{number}-call.txt": f"Buyer: Point {number}."}, user=user)
+    assert len(graph.live(user=USER.upper()).aggregate()["transcripts"]) == 2
+    assert len(graph.live(user="005Ab").aggregate()["transcripts"]) == 1

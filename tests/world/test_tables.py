@@ -1,11 +1,14 @@
 import copy
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
 from seatrial.core.tool_error import ToolError
+from seatrial.core.world import TableSource, WorldSource
+from seatrial.world.loading import Loader
 from seatrial.world.table_files import read_table
 from seatrial.world.tables import Tables, share
 
@@ -111,3 +114,41 @@ def test_a_number_that_could_be_two_is_refused_with_its_line(tmp_path):
     (tmp_path / "t.csv").write_text("id;total\n1;7,5\n2;1.250\n")
     with pytest.raises(InputError, match=r"t\.csv:3: .*could be 1250 or"):
         read_table(tmp_path / "t.csv", "id")
+
+
+def test_a_markdown_fence_is_no_row(tmp_path):
+    (tmp_path / "t.csv").write_text("```csv\nid,amount\n1,40\n```\n")
+    assert read_table(tmp_path / "t.csv", "id") == [{"id": 1, "amount": 40}]
+
+
+@pytest.mark.parametrize(
+    "row", ["Total,,55", ',TOTAL:,"$1,055.00"', "Grand Totals (2 records),,EUR 55", "Sum"]
+)
+def test_a_totals_row_is_refused_but_a_company_called_total_is_not(tmp_path, row):
+    table = "id,name,amount\n1,Total,40\nTotal,Energy,15\n"
+    (tmp_path / "t.csv").write_text(table)
+    assert len(read_table(tmp_path / "t.csv", "id")) == 2
+    (tmp_path / "t.csv").write_text(table + row)
+    with pytest.raises(InputError, match=r"t.csv:4: .* looks like a sum"):
+        read_table(tmp_path / "t.csv", "id")
+
+
+def test_an_export_that_left_an_empty_file_is_no_empty_table(tmp_path):
+    (tmp_path / "t.csv").write_text("id,amount\n")
+    assert read_table(tmp_path / "t.csv", "id") == []
+    (tmp_path / "t.csv").write_text("\n")
+    with pytest.raises(InputError, match="is empty"):
+        read_table(tmp_path / "t.csv", "id")
+
+
+def test_one_sheet_of_several_can_be_named_for_a_world_and_for_the_graph(project):
+    book = openpyxl.Workbook()
+    for title, count in (("Old", 1), ("New", 2)):
+        sheet = book.create_sheet(title)
+        for row in [["id", "name"], [1, "Example Anvils"], [2, "Sample Ropes"]][: count + 1]:
+            sheet.append(row)
+    book.save(project.folder / "accounts.xlsx")
+    tables = {name: TableSource("accounts.xlsx", sheet=name) for name in ("Old", "New")}
+    loaded = Loader(project.folder, WorldSource(tables=tables)).load(None).tables
+    assert [len(table.rows) for table in loaded.values()] == [1, 2]
+    assert project.json("graph", "ingest", "accounts.xlsx", "--org", "o", "--sheet", "New")["added"] == 2

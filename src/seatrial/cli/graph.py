@@ -25,6 +25,7 @@ def command() -> None:
 @_org
 @_user
 @click.option("--kind", type=click.Choice(_KINDS), help="What the tables hold, if their names do not say.")
+@click.option("--sheet", help="The sheet to read in each workbook, if several hold rows.")
 @click.option("--source", default="crm", show_default=True, help="The system whose ids the tables use.")
 @click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
 @json_option
@@ -34,6 +35,7 @@ def ingest(
     org: str,
     user: str | None,
     kind: str | None,
+    sheet: str | None,
     source: str,
     dates: str | None,
     as_json: bool,
@@ -43,7 +45,8 @@ def ingest(
     from seatrial.world.graph.readers.exports import read_exports
 
     day_first = dates == "day-first" if dates else None
-    result = ingest(graph, org, user, read_exports(paths, kind=kind, source=source, day_first=day_first))
+    records = read_exports(paths, kind=kind, source=source, day_first=day_first, sheet=sheet)
+    result = ingest(graph, org, user, records)
     if as_json:
         print_json(result)
     else:

@@ -11,7 +11,9 @@ class TableSource(Spec, frozen=True):
     shorthand: ClassVar[str] = "file"
 
     file: Name | None = None
-    """A .csv, .json, .jsonl or .yaml file of rows."""
+    """A .csv, .tsv, .xlsx, .json, .jsonl or .yaml file of rows."""
+    sheet: Name | None = None
+    """The sheet of an .xlsx file, if several hold rows."""
     rows: tuple[dict[str, Json], ...] | None = None
     key: Name = "id"
     """The field that tells one row from another."""
@@ -19,6 +21,8 @@ class TableSource(Spec, frozen=True):
     def __post_init__(self) -> None:
         if (self.file is None) == (self.rows is None):
             raise ValueError("give a table exactly one of `file` and `rows`")
+        if self.sheet and not (self.file or "").lower().endswith(".xlsx"):
+            raise ValueError("only an .xlsx `file` has a `sheet`")
 
 
 class WorldSource(Spec, frozen=True):

@@ -34,7 +34,7 @@ class Loader:
         self._folder = folder
         self._base = base
         self._snapshots: dict[tuple[str, str | None], Data] = {}
-        self._files: dict[tuple[str, str, str], SharedTable] = {}
+        self._files: dict[tuple[str, str, str, str | None], SharedTable] = {}
         self._base_tables = self._tables(base) if base else {}
         # Each case may bring its own snapshot to the suite's interface.
         self._common = self._data(base, {}) if base and (base.snapshot or not base.interface) else None
@@ -62,9 +62,9 @@ class Loader:
     def _table(self, name: str, source: TableSource) -> SharedTable:
         if source.file is None:
             return SharedTable(name, source.rows or (), source.key)
-        key = (name, source.file, source.key)
+        key = (name, source.file, source.key, source.sheet)
         if key not in self._files:
-            self._files[key] = _read_table(name, self._folder / source.file, source.key)
+            self._files[key] = _read_table(name, self._folder / source.file, source)
         return self._files[key]
 
 
@@ -80,11 +80,11 @@ def _read_snapshot(path: Path, implementation: object) -> Data:
     return Data(tables, snapshot.moment, frozen, queries)
 
 
-def _read_table(name: str, path: Path, key: str) -> SharedTable:
+def _read_table(name: str, path: Path, source: TableSource) -> SharedTable:
     from seatrial.world.table_files import read_table
 
-    rows = read_table(path, key)
+    rows = read_table(path, source.key, source.sheet)
     try:
-        return SharedTable(name, rows, key)
+        return SharedTable(name, rows, source.key)
     except InputError as error:
         raise InputError(Problem(str(error), str(path))) from None

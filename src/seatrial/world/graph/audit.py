@@ -6,11 +6,12 @@ import sqlalchemy as sa
 from seatrial.core.base import Json, Record
 from seatrial.core.errors import InputError
 from seatrial.world.graph.database import (
-    SHARED,
     Location,
+    check_user,
     doubts,
     nodes,
     open_graph,
+    owner_of,
     provenance,
     records,
     transaction,
@@ -41,14 +42,15 @@ class DoubtfulMerge(Record, frozen=True, omit_defaults=False):
 
 def trace_node(location: Location, org: str, user: str | None, id: str) -> Traced:
     with transaction(open_graph(location)) as connection:
-        return _traced(connection, org, user or SHARED, id)
+        return _traced(connection, org, owner_of(user), id)
 
 
 def doubtful_merges(location: Location, org: str, user: str | None) -> list[DoubtfulMerge]:
-    user = user or SHARED
+    user = owner_of(user)
     with transaction(open_graph(location)) as connection:
         if not connection.scalar(sa.select(nodes.c.id).where(visible(nodes, org, user)).limit(1)):
             raise InputError(f"The graph holds nothing for the organisation {org!r}. Check its spelling.")
+        check_user(connection, org, user)
         listed = sa.select(doubts.c.reason, doubts.c.left_id, doubts.c.right_id).where(
             visible(doubts, org, user)
         )

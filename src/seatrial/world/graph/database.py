@@ -11,7 +11,7 @@ from typing import Any, get_args
 import msgspec
 import sqlalchemy as sa
 
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, did_you_mean
 from seatrial.world.graph.model import Kind
 from seatrial.world.graph.selection import Row, Selection, rank_of_time
 
@@ -104,6 +104,22 @@ def transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
         raise PlatformError(f"The graph at {where} failed: {error.orig}") from error
 
 
+def owner_of(user: str | None) -> str:
+    """An address is one user in any letter case. Another kind of id may not be, so it stays as written."""
+    user = (user or SHARED).strip()
+    return user.lower() if "@" in user else user
+
+
+def check_user(connection: sa.Connection, org: str, user: str) -> None:
+    """A misspelt user would see the shared records and no mail, which looks like an answer."""
+    owners = set(connection.scalars(sa.select(records.c.owner).where(records.c.org == org).distinct()))
+    if user != SHARED and user not in owners and (users := owners - {SHARED}):
+        raise InputError(
+            f"The graph has no mail, meetings or transcripts of the user {user!r}.{did_you_mean(user, users)} "
+            "Check the spelling or ingest them. For the shared records alone, leave the user empty."
+        )
+
+
 def visible(table: sa.Table, org: str, user: str) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.org == org, table.c.owner.in_([SHARED, user]))
 
@@ -113,7 +129,7 @@ class View:
 
     def __init__(self, location: Location, org: str, user: str) -> None:
         self._engine = open_graph(location)
-        self._org, self._user = org, user
+        self._org, self._user = org, owner_of(user)
 
     def select(self, selection: Selection) -> list[Row]:
         # Naming the one possible owner lets the index give the order, so a search can stop early.
@@ -156,6 +172,7 @@ class View:
         statement = sa.select(nodes.c.kind, nodes.c.rank, nodes.c.id, nodes.c.data)
         tables: dict[str, list[Row]] = {kind: [] for kind in get_args(Kind)}
         with transaction(self._engine) as connection:
+            check_user(connection, self._org, self._user)
             found = connection.execute(statement.where(visible(nodes, self._org, self._user), happened))
             for kind, _, _, data in sorted(map(tuple, found)):
                 tables[kind].append(msgspec.json.decode(data))

@@ -46,6 +46,7 @@ def ingest(location: Location, org: str, user: str | None, items: Iterable[Found
     """Mail, meetings and transcripts become `user`'s own; the rest is shared within `org`."""
     if not org.strip():
         raise InputError("The organisation's name is empty. Give it as --org NAME.")
+    user = database.owner_of(user)
     found, notes = _gathered(items, user)
     if not found:
         raise InputError(*notes, "These files hold no records to ingest.")
@@ -57,8 +58,8 @@ def ingest(location: Location, org: str, user: str | None, items: Iterable[Found
         found.clear()
         if owners:
             _derive(connection, org, owners)
-        seen = sa.select(nodes.c.kind, sa.func.count()).where(database.visible(nodes, org, user or SHARED))
-        doubts = sa.select(sa.func.count()).where(database.visible(database.doubts, org, user or SHARED))
+        seen = sa.select(nodes.c.kind, sa.func.count()).where(database.visible(nodes, org, user))
+        doubts = sa.select(sa.func.count()).where(database.visible(database.doubts, org, user))
         kinds = dict(connection.execute(seen.group_by(nodes.c.kind).order_by(nodes.c.kind)).all())
         doubtful = connection.scalar(doubts) or 0
         return Ingested(counts["added"], counts["updated"], counts["unchanged"], kinds, doubtful, notes)
@@ -71,7 +72,7 @@ def _lock(connection: sa.Connection) -> None:
 
 
 def _gathered(
-    items: Iterable[Found | Problem], user: str | None
+    items: Iterable[Found | Problem], user: str
 ) -> tuple[dict[tuple[str, str], Found], list[Problem]]:
     found: dict[tuple[str, str], Found] = {}
     notes = []
@@ -84,7 +85,7 @@ def _gathered(
             raise InputError(
                 Problem("Mail, meetings and transcripts belong to one user. Pass --user.", item.file)
             )
-        place = (user if private and user else SHARED, digest(item.key))
+        place = (user if private else SHARED, digest(item.key))
         first = found.setdefault(place, item)
         if first.record == item.record or isinstance(item.record, EmailRecord):
             continue

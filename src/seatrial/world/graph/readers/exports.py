@@ -13,13 +13,18 @@ _SUFFIXES = (*_TABLES, ".mbox", ".eml", ".ics", ".vtt", ".txt")
 
 
 def read_exports(
-    paths: Iterable[Path], *, kind: str | None = None, source: str = "crm", day_first: bool | None = None
+    paths: Iterable[Path],
+    *,
+    kind: str | None = None,
+    source: str = "crm",
+    day_first: bool | None = None,
+    sheet: str | None = None,
 ) -> Iterator[Found | Problem]:
     """The records in these files and folders, and a `Problem` for whatever was passed over."""
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [path]:
             if file.suffix.lower() in _SUFFIXES:
-                items = _read(file, kind, source, day_first)
+                items = _read(file, kind, source, day_first, sheet)
                 yield next(items, Problem("This file holds no records.", str(file)))
                 yield from items
             elif file == path:
@@ -37,7 +42,9 @@ def _files_in(folder: Path) -> list[Path]:
     )
 
 
-def _read(path: Path, kind: str | None, source: str, day_first: bool | None) -> Iterator[Found | Problem]:
+def _read(
+    path: Path, kind: str | None, source: str, day_first: bool | None, sheet: str | None
+) -> Iterator[Found | Problem]:
     # Each reader's library takes a while to import.
     try:
         match path.suffix.lower():
@@ -56,6 +63,6 @@ def _read(path: Path, kind: str | None, source: str, day_first: bool | None) -> 
             case _:
                 from seatrial.world.graph.readers.rows import read_table
 
-                yield from read_table(path, kind, source, day_first)
+                yield from read_table(path, kind, source, day_first, sheet)
     except OSError as error:
         raise refusal(path, None, f"The file cannot be read: {error.strerror}.") from None

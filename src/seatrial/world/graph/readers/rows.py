@@ -8,7 +8,7 @@ from typing import Any
 from seatrial.core.base import digest
 from seatrial.core.errors import Problem
 from seatrial.files.scalars import to_boolean
-from seatrial.files.tables import column_key, read_rows
+from seatrial.files.tables import column_key
 from seatrial.files.text import MAX_PROBLEMS, capped, refusal
 from seatrial.world.data.words import words_of
 from seatrial.world.graph.model import Participant, Profile
@@ -27,6 +27,7 @@ from seatrial.world.graph.records import (
     PersonRecord,
     TranscriptRecord,
 )
+from seatrial.world.report_rows import data_rows
 
 _NOTHING = frozenset({"", "-", "--", "n/a", "#n/a", "null", "none", "nan"})
 
@@ -137,10 +138,10 @@ _MAKERS: dict[str, Callable[[_Fields], tuple[AnyRecord, object]]] = {
 
 
 def read_table(
-    path: Path, kind: str | None, source: str, day_first: bool | None
+    path: Path, kind: str | None, source: str, day_first: bool | None, sheet: str | None
 ) -> Iterator[Found | Problem]:
     kind = kind or _kind_of(path)
-    rows, unused = _rows(path, kind)
+    rows, unused = _rows(path, kind, sheet)
     if day_first is None:
         day_first = day_comes_first(
             row.get(field) for _, row in rows for field in ("date", "end", "close_date")
@@ -173,7 +174,9 @@ def _kind_of(path: Path) -> str:
     raise refusal(path, None, f"The name does not say what this holds. Pass --kind: {', '.join(HEADERS)}.")
 
 
-def _rows(path: Path, kind: str) -> tuple[list[tuple[int | None, dict[str, Any]]], list[str]]:
+def _rows(
+    path: Path, kind: str, sheet: str | None
+) -> tuple[list[tuple[int | None, dict[str, Any]]], list[str]]:
     known = [header for headers in HEADERS[kind].values() for header in headers]
     meaning = {
         column_key(header): (preference, field)
@@ -182,7 +185,7 @@ def _rows(path: Path, kind: str) -> tuple[list[tuple[int | None, dict[str, Any]]
     }
     seen: dict[str, tuple[int, str] | None] = {}
     rows = []
-    for line, cells in read_rows(path, known=known):
+    for line, cells in data_rows(path, known, sheet):
         seen.update((header, meaning.get(column_key(header))) for header in cells.keys() - seen.keys())
         values: dict[str, Any] = {}
         for (_, field), header in sorted((meant, header) for header in cells if (meant := seen[header])):
