@@ -1,11 +1,20 @@
 """`task.data` and the frozen clock, in the real sandbox."""
 
+import os
+import shutil
 import subprocess
 import sys
 
+import pytest
+
+from tests.sandbox.conftest import image  # noqa: F401
+from tests.sandbox.helper import AGENT as HTTP_AGENT
+
+WORLD = {"snapshot": "shop.json", "interface": "shop.py:SnapshotShop"}
 AGENT = """
 import asyncio, contextlib, inspect, time
 from datetime import UTC, date, datetime
+from pathlib import Path
 from time import time as seconds
 
 import pydantic
@@ -33,6 +42,12 @@ async def scope(data):
     with contextlib.suppress(ScopeError):
         return data.recent_orders(shop=2)
 
+async def peek(data):
+    def readable(name):
+        with contextlib.suppress(OSError):
+            return Path(__file__).with_name(name).read_bytes()
+    return [name for name in ("agent.py", "shop.json", "suite.yaml") if readable(name)]
+
 async def clock(data):
     deadline = seconds() + 0.02
     while seconds() < deadline:
@@ -48,7 +63,8 @@ async def run(task):
 """
 
 
-def test_the_agent_gets_the_same_types_and_the_snapshots_moment(shop):
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock", "process"])
+def test_the_agent_gets_the_same_types_and_the_snapshots_moment(shop, sandbox):
     def case(name, answer, **more):
         return {"id": name, "input": name.removesuffix("-later"), "expect": {"equals": answer}, **more}
 
@@ -56,16 +72,46 @@ def test_the_agent_gets_the_same_types_and_the_snapshots_moment(shop):
         case("types", "done"),
         case("refusal", "QueryError"),
         case("scope", "done"),
+        case("peek", ["agent.py", "shop.json", "suite.yaml"] if sandbox == "process" else ["agent.py"]),
         case("clock", ["2024-05-10 12:00:00"] * 2 + ["2024-05-10", "1"]),
         case("clock-later", ["2024-06-01 08:00:00"] * 2 + ["2024-06-01", "0"], now="2024-06-01T08:00:00Z"),
     ]
-    world = {"snapshot": "shop.json", "interface": "shop.py:SnapshotShop"}
     shop.write("agent.py", AGENT)
-    shop.write("suite.yaml", {"name": "shop", "agent": "agent.py:run", "world": world, "cases": cases})
-    trials = shop.trials(shop.json("run", "suite.yaml", exit_code=1)["run"])
+    shop.write("suite.yaml", {"name": "shop", "agent": "agent.py:run", "world": WORLD, "cases": cases})
+    trials = shop.trials(shop.json("run", "suite.yaml", "--sandbox", sandbox, exit_code=1)["run"])
     failures = {each["case"]: each["reason"] for each in trials if each["status"] != "passed"}
     assert list(failures) == ["scope"], failures
     assert "recent_orders(shop)" in failures["scope"]
+
+
+ASKER = """
+import json, sys
+from agent import _connect, _request
+
+given = json.load(sys.stdin)
+with _connect() as connection:
+    connection.sendall(_request("recent_orders", given["context"]))
+    print(given["now"], connection.makefile("rb").read().decode())
+"""
+
+
+@pytest.mark.parametrize("kind", ["command", "image"])
+def test_an_agent_without_task_data_asks_the_same_queries_over_http(shop, kind, request, monkeypatch):
+    agent = {"command": [os.path.realpath(sys.executable), "-S", "-c", ASKER]}
+    if kind == "image":
+        monkeypatch.setenv("SEATRIAL_CONTAINER_ENGINE", "podman")
+        agent["image"] = request.getfixturevalue("image")
+        agent["command"][-1] = f"import sys; sys.path.append('/'){ASKER}"
+    else:
+        shutil.copy(HTTP_AGENT, shop.folder)
+    cases = [
+        {"id": "week", "input": "x", "expect": {"contains": ["2024-05-10", "A1"], "not_contains": ["A2"]}},
+        {"id": "scope", "input": "x", "context": {"shop": 2}, "expect": {"not_contains": ["B1"]}},
+    ]
+    shop.write("suite.yaml", {"name": "shop", "agent": agent, "world": WORLD, "cases": cases})
+    trials = shop.trials(shop.json("run", "suite.yaml", "--concurrency", "1", exit_code=1)["run"])
+    failures = {each["case"]: each["reason"] for each in trials if each["status"] != "passed"}
+    assert failures == {"scope": "tried to choose its own scope: recent_orders(shop)"}
 
 
 def test_the_clock_costs_nothing_until_set_and_leaves_the_sdks_working():
