@@ -18,6 +18,8 @@ from pathlib import Path
 import httpx
 from websockets.sync.client import connect
 
+from seatrial.runner.figures import report_of
+from seatrial.runner.history import leaderboard_of, trend_of
 from seatrial.server.warming import warm
 from seatrial.store.schema import figures
 from seatrial.store.store import open_store
@@ -125,15 +127,24 @@ def time_live():
     report("a finished trial, live", delays)
 
 
+def time_first_making(store):
+    """What the server's side process does unasked, and what a request waits for if it comes sooner."""
+    with store.db.write() as connection:
+        connection.execute(figures.delete())
+    for name, work in {
+        "the report of a large run with a baseline": lambda: report_of(store, store.find_run("large-1")),
+        "the large runs' trend": lambda: trend_of(store, "large"),
+        "their leaderboard": lambda: leaderboard_of(store, "large"),
+        "all their other figures": lambda: warm(store),
+    }.items():
+        started = time.process_time()
+        work()
+        print(f"First making {name}: {time.process_time() - started:.1f} s of CPU")
+
+
 def main(folder, *paths):
     with open_store(folder) as store:
-        with store.db.write() as connection:
-            connection.execute(figures.delete())
-        started = time.process_time()
-        warm(store)
-        print(
-            f"The large runs' figures, which the server makes unasked: {time.process_time() - started:.1f} s of CPU"
-        )
+        time_first_making(store)
         print(" median     p95    most  (ms)")
         with server(folder) as http:
             time_paths(http, store, paths or PATHS)

@@ -2,8 +2,8 @@
 
     python benchmarks/server_fuzz.py [COMMAND ...]
 
-COMMAND runs schemathesis, and defaults to `uvx schemathesis`: it cannot be installed beside Seatrial, as the
-two need different versions of jsonschema-rs.
+The judge is scripted. COMMAND runs schemathesis, and defaults to `uvx schemathesis`: it cannot be installed
+beside Seatrial, as the two need different versions of jsonschema-rs.
 """
 
 import json
@@ -15,17 +15,38 @@ from pathlib import Path
 
 from server import server, with_store
 
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.gateway.provider import ScriptedProvider
+from tests.scoring.scripted_judge import Court, mark
+
 AGENT = "def run(task):\n    return 'refund'\n"
-CASE = {"input": "Help", "expect": {"contains": ["refund"]}}
-SUITE = {"name": "support", "agent": "agent.py:run", "cases": [{"id": id, **CASE} for id in "abc"]}
+CASE = {"input": "Help", "expect": {"contains": ["refund"], "criteria": "Helps."}}
+SUITE = {
+    "name": "support",
+    "agent": "agent.py:run",
+    "judge": {"models": ["openai:scripted"]},
+    "cases": [{"id": id, **CASE} for id in "abc"],
+}
 
 # Random names would seldom get past a 404, so the second pass is given real ones.
-REAL_NAMES = '[parameters]\nrun = "v2"\nbaseline = "v1"\nsuite = "support"\ncase = "a"\n'
+REAL_NAMES = """
+[parameters]
+run = "v2"
+baseline = "v1"
+suite = "support"
+case = "a"
+item = "a"
+id = "a"
+reference = "golden@1"
+since = "golden@1"
+"""
 CHECKS = "not_a_server_error,response_schema_conformance,status_code_conformance"
 
 
 def main(command):
-    with tempfile.TemporaryDirectory() as name:
+    court = Court({"scripted": lambda asked: dict.fromkeys(asked.names, mark(5, ["refund"]))})
+    with tempfile.TemporaryDirectory() as name, ScriptedProvider(court.answer) as provider:
+        os.environ.update(provider.environ)
         os.chdir(name)
         store = Path(name, "store")
         Path("agent.py").write_text(AGENT)
@@ -35,6 +56,9 @@ def main(command):
             subprocess.run(run, env=with_store(store), check=True, capture_output=True)
         failed = False
         with server(store, "suite.json") as http:
+            http.post(
+                "/api/datasets", json={"suite": "support", "name": "golden", "owner": "qa"}
+            ).raise_for_status()
             fuzz = [*command, "run", str(http.base_url.join("/openapi.json")), "--checks", CHECKS]
             for settings in ("", REAL_NAMES):
                 Path("schemathesis.toml").write_text(settings)

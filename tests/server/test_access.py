@@ -34,7 +34,7 @@ def routes_of(app):
 
 def call(server, method, path, **headers):
     """The status and the text."""
-    path = re.sub(r"{(\w+).*?}", lambda name: QUERY.get(name[1].removesuffix("_id"), "0"), path)
+    path = re.sub(r"{.*?}", PRIVATE, path)
     if method:
         answer = server.http.request(method, path, params=QUERY, headers=headers)
         return answer.status_code, answer.text
@@ -82,10 +82,18 @@ def test_no_route_shows_or_changes_another_teams_records(server):
     for method, path, _ in routes_of(server.app):
         status, text = call(server, method, path, **other)
         assert SECRET not in text and status < 500, (method, path)
-        assert "{run" not in path or status in (404, 422), (method, path, status)
+        assert "/runs/{" not in path or status in (404, 422), (method, path, status)
         if method == "GET" and SECRET in call(server, method, path, **own)[1]:
             shown.add(path)
-    assert {"/api/runs", "/api/runs/{run}", "/api/baselines", "/api/trend", "/api/tokens"} <= shown
+    assert {
+        "/api/runs",
+        "/api/runs/{run}",
+        "/api/baselines",
+        "/api/trend",
+        "/api/tokens",
+        "/",
+        "/runs/{reference}",
+    } <= shown
     assert server.http.delete(f"/api/tokens/{SECRET}", headers=other).status_code == 404
     assert server.store.mark_of(PRIVATE) == before
 

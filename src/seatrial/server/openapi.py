@@ -1,5 +1,6 @@
 """The OpenAPI document, and a page that shows it. FastAPI describes the parameters, and msgspec the bodies."""
 
+from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -9,10 +10,12 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from fastapi.routing import iter_route_contexts
 
+from seatrial.core.base import Record, Spec
 from seatrial.server.access import role_needed
 from seatrial.server.errors import Refusal
 from seatrial.server.feed import Progress
 from seatrial.server.routing import TypedRoute
+from seatrial.suites.schema import field_notes
 
 router = APIRouter(include_in_schema=False)
 
@@ -80,8 +83,26 @@ def describe(app: FastAPI) -> dict[str, Any]:
                 operation["requestBody"] = {"required": route.needs_body, "content": content[route.takes]}
             needs = f"Needs the {role_needed(route.dependant)} role."
             operation["description"] = f"{operation.get('description', '')}\n\n{needs}".lstrip()
+    _add_field_notes(components)
     bearer = {"type": "http", "scheme": "bearer", "description": "From `seatrial token create`."}
     document["components"] = {"schemas": components, "securitySchemes": {"token": bearer}}
     if app.state.site.sign_in:
         document["security"] = [{"token": []}]
     return document
+
+
+def _add_field_notes(components: dict[str, Any]) -> None:
+    """msgspec sees a class's docstring, but not those under its fields."""
+    classes = {(each.__name__, *each.__struct_encode_fields__): each for each in _subclasses(Record, Spec)}
+    for schema in components.values():
+        fields = schema.get("properties", {})
+        if found := classes.get((schema["title"].partition("[")[0], *fields)):
+            notes = field_notes(found)
+            for name in notes.keys() & fields.keys():
+                fields[name]["description"] = notes[name]
+
+
+def _subclasses(*bases: type[msgspec.Struct]) -> Iterator[type[msgspec.Struct]]:
+    for base in bases:
+        yield base
+        yield from _subclasses(*base.__subclasses__())

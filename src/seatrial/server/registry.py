@@ -9,7 +9,7 @@ from seatrial.core.agent import Agent
 from seatrial.core.base import Name, Record, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.shape import read_spec
-from seatrial.runner.loading import load_suite
+from seatrial.runner.case_editing import casebook
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 
@@ -79,7 +79,7 @@ def _register(entry: Entry, folder: Path, store: Store) -> Registered:
     path = folder / entry.file
     policy = folder / entry.policy if entry.policy else None
     team = entry.team or store.team
-    suite = load_suite(path, store=store.of_team(team))
+    suite = casebook(store.of_team(team), path).suite
     own = suite.agent and suite.agent.name
     agents = {name: replace(agent, name=agent.name or own) for name, agent in entry.agents.items()}
     return Registered(team, suite.name, path, own or suite.name, agents, policy)

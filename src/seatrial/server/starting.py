@@ -80,6 +80,8 @@ def resume_run(caller: Caller, run: Run, allowance: Allowance | None = None) -> 
 
 
 def cancel_run(caller: Caller, run: Run) -> Run:
+    if run.status != "running":
+        raise Conflict(f"Run {run.id} has already ended.")
     caller.site.queue.cancel(caller.team, run.id)
     return caller.store.find_run(run.id)
 
