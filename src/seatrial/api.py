@@ -8,11 +8,11 @@ from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.suite import Suite
 from seatrial.runner.blocking import block_on
+from seatrial.runner.loading import load_suite, parse_suite
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
 from seatrial.runner.verdict import compare_runs, gate_run
 from seatrial.store.store import open_store
-from seatrial.suites.load import load_suite, parse_suite
 
 SuiteLike = Suite | Mapping[str, Any] | str | Path
 
@@ -32,7 +32,11 @@ async def arun(
 ) -> Evaluation:
     """`run`, for async code and notebooks."""
     if not isinstance(suite, Suite):
-        suite = parse_suite(dict(suite), Path.cwd()) if isinstance(suite, Mapping) else load_suite(suite)
+        suite = (
+            parse_suite(dict(suite), Path.cwd(), store=store)
+            if isinstance(suite, Mapping)
+            else load_suite(suite, store=store)
+        )
     return await run_suite(suite, RunOptions.from_keywords(**options), store=store, resume=resume)
 
 

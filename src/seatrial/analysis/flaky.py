@@ -7,6 +7,7 @@ from seatrial.analysis.trials import split_reruns
 from seatrial.core.base import digest
 from seatrial.core.case import CaseInfo
 from seatrial.core.flakiness import LEAST_CONSISTENCY, TRIALS, FlakyCase, FlakyReport
+from seatrial.core.held_out import is_held_out
 from seatrial.core.judgement import judgement_of
 from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Score, Trial
@@ -41,7 +42,9 @@ def find_flaky(
         counts[result.case][result.status] += 1
     unsafe = {result.case for result in results.results if result.violations or SAFETY in result.failed}
     flaky, critical, unsettled, steady = [], [], [], []
-    for case in results.cases:
+    # A held-out case cannot be diagnosed or fixed, so it stays in the gate.
+    cases = [case for case in results.cases if not is_held_out(case.id)]
+    for case in cases:
         if case.id in unsafe:
             continue
         count = counts[case.id]
@@ -63,10 +66,10 @@ def find_flaky(
         suite=run.suite,
         agent=run.agent.name,
         owner=run.owner,
-        cases=len(results.cases),
+        cases=len(cases),
         flaky=tuple(flaky),
         critical=tuple(critical),
-        unsafe=tuple(case.id for case in results.cases if case.id in unsafe),
+        unsafe=tuple(case.id for case in cases if case.id in unsafe),
         unsettled=tuple(unsettled),
         steady_in_quarantine=tuple(steady),
     )

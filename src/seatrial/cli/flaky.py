@@ -24,8 +24,8 @@ def command(suite_file: str | None, run: str | None, dry_run: bool, as_json: boo
     from seatrial.store.store import open_store
 
     if suite_file and not run:
+        from seatrial.runner.loading import load_suite
         from seatrial.runner.run import run_suite
-        from seatrial.suites.load import load_suite
 
         flags["repeats"] = flags["repeats"] or TRIALS
         if flags["repeats"] < TRIALS:

@@ -13,12 +13,14 @@ def command(suite_file: str, model: str, variants: int) -> None:
     \b
     seatrial paraphrase suite.yaml --model openai:MODEL --variants 3
     """
+    from seatrial.core.held_out import without_held_out
     from seatrial.report.text import counted, open_console, plain, some_of
     from seatrial.runner.blocking import block_on
+    from seatrial.runner.loading import load_suite
     from seatrial.runner.paraphrase import paraphrase_suite
-    from seatrial.suites.load import load_suite
 
-    done = block_on(paraphrase_suite(load_suite(suite_file, paraphrases=False), model, variants))
+    suite = without_held_out(load_suite(suite_file, paraphrases=False))
+    done = block_on(paraphrase_suite(suite, model, variants))
     console = open_console()
     written = f"Wrote {counted(done.written, 'variant')} to {done.path}, and kept {done.kept:,}."
     console.print(plain(f"{written} A model wrote them: read them before you gate on them."))

@@ -22,8 +22,8 @@ def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any)
     """
     from seatrial.report.robustness import print_robustness
     from seatrial.report.text import open_console
+    from seatrial.runner.loading import load_suite
     from seatrial.runner.robustness import run_robustness
-    from seatrial.suites.load import load_suite
 
     suite, options = load_suite(suite_file), read_options(flags)
     report = watch(None, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress))

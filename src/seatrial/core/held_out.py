@@ -99,7 +99,9 @@ def comparison_in_totals(comparison: Comparison) -> Comparison:
 
 
 def _verdict_in_totals(verdict: Verdict) -> Verdict:
-    return replace(verdict, reasons=tuple(replace(each, cases=_listed(each.cases)) for each in verdict.reasons))
+    return replace(
+        verdict, reasons=tuple(replace(each, cases=_listed(each.cases)) for each in verdict.reasons)
+    )
 
 
 def _listed(ids: Iterable[str]) -> tuple[str, ...]:

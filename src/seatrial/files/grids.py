@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.scalars import Cell, DecimalCommaCell, shown
@@ -97,7 +98,23 @@ def _names(
     return names
 
 
-def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], type[Cell]]:
+class Layout(NamedTuple):
+    separator: str
+    header_line: int
+    width: int
+    names: list[tuple[int, str]]
+
+
+def layout_of(path: Path, known: Collection[str], columns: Mapping[str, str]) -> Layout:
+    """How `read_grid` reads a CSV or TSV file that has rows."""
+    keys = {column_key(name) for name in (*known, *columns.values())}
+    text, separator = _text_and_separator(path, keys)
+    top = list(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
+    header = top[_header_index(top, keys)]
+    return Layout(separator, header[0], len(header[1]), _names(path, header, known, columns))
+
+
+def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
     text = read_text(path)
     csv.field_size_limit(MAX_FILE_BYTES)
     if declared := re.match(r'"?sep=([,;|\t])"?\n', text):
@@ -105,6 +122,11 @@ def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], type[Cell]]:
     else:
         separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
         separator = max(separators, key=lambda each: _fit(path, text[:1_000_000], each, keys))
+    return text, separator
+
+
+def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], type[Cell]]:
+    text, separator = _text_and_separator(path, keys)
     edge = re.escape(separator)
     half = rf'(?:^|{edge})"?-?(?:0,\d+|[\d.]+,(?:\d\d?|\d{{4,}}))"?(?:$|{edge})'
     decimal_comma = separator != "," and re.search(half, text, re.MULTILINE)

@@ -1,5 +1,6 @@
 """Values that keep the text typed until it is known what they are meant to be."""
 
+import json
 import math
 import re
 import reprlib
@@ -91,6 +92,15 @@ def split_names(text: str, separators: str = ",;|\n") -> list[str]:
     return [name for part in re.split(f"[{separators}]", text) if (name := part.strip())]
 
 
+def require_one_phrase(text: str, separators: str) -> None:
+    if any(each in re.sub(r"(?<=\d),(?=\d)", "", text) for each in separators):
+        several = json.dumps(split_names(text, f"{separators}|\n")[:3], ensure_ascii=False)
+        raise ValueError(
+            f"{shown(text)} could be one phrase or several. Write {several} for several, "
+            f'or put the whole phrase in ["..."] for one.'
+        )
+
+
 def to_boolean(text: str) -> bool:
     try:
         return _BOOLEANS[text.lower()]
@@ -116,7 +126,9 @@ def _without_separators(digits: str, decimal_comma: bool) -> str:
     if match := _AMBIGUOUS.fullmatch(digits):
         if (match[1] == ",") != decimal_comma:
             whole, fraction = digits.replace(match[1], ""), digits.replace(",", ".")
-            raise ValueError(f"{digits!r} could be {whole} or {fraction}. Write {whole} or {fraction}0.")
+            short = f"{float(fraction):g}" if fraction.endswith("0") else fraction
+            clear = short if fraction.endswith("0") else f"{fraction}0"
+            raise ValueError(f"{digits!r} could be {whole} or {short}. Write {whole} or {clear}.")
     elif match := _GROUPED.fullmatch(digits):
         digits = digits.replace(match[1], "")
     return digits.replace(",", ".")

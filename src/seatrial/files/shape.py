@@ -13,8 +13,8 @@ from seatrial.core.errors import Problem, did_you_mean
 from seatrial.files.documents import read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.misfits import Fault, Misfit, expected, faults_of, is_blank, locate
-from seatrial.files.scalars import NULLS, Cell, Untyped, plain, shown
-from seatrial.files.simple_values import BlankNumber, Shaper, choice_of, simple_shaper
+from seatrial.files.scalars import NULLS, Cell, Untyped, plain, require_one_phrase, shown
+from seatrial.files.simple_values import LeftBlank, Shaper, choice_of, simple_shaper
 from seatrial.files.text import MAX_PROBLEMS, capped
 
 T = TypeVar("T")
@@ -63,7 +63,8 @@ def written_fields(struct: types.StructType) -> list[types.Field]:
 def _compile(kind: types.Type) -> Shaper:
     match kind:
         case types.Metadata():
-            return _compile(kind.type)
+            separators = (kind.extra or {}).get("separators")
+            return _unambiguous(_compile(kind.type), separators) if separators else _compile(kind.type)
         case types.AnyType():
             return _free
         case types.VarTupleType() | types.ListType():
@@ -75,6 +76,18 @@ def _compile(kind: types.Type) -> Shaper:
         case types.UnionType():
             return _union(kind)
     return simple_shaper(kind)
+
+
+def _unambiguous(shape_list: Shaper, separators: str) -> Shaper:
+    """Taken for one phrase, a list of forbidden words would never match, and so never fail."""
+
+    def sequence(value: Any) -> Any:
+        value = _unpacked(value)
+        if isinstance(value, str):
+            require_one_phrase(value.strip(), f"{separators}\n")
+        return shape_list(value)
+
+    return sequence
 
 
 def _unpacked(value: Any) -> Any:
@@ -106,6 +119,8 @@ def _sequence(kind: types.VarTupleType | types.ListType) -> Shaper:
 
     def sequence(value: Any) -> Any:
         if type(value) is not list:
+            if type(value) is Untyped and not value:
+                raise LeftBlank("Expected a list, but found nothing. Give its entries, or remove the key.")
             value = _unpacked(value)
             if not isinstance(value, list | tuple):
                 if shortest > 1:
@@ -167,8 +182,8 @@ def _struct(kind: types.StructType) -> Shaper:
 
 
 def _may_be_unset(raw: Any, error: ValueError) -> bool:
-    """A key with no value keeps its default, but a limit left blank is a mistake that would lift the limit."""
-    return raw is None or (is_blank(raw) and not isinstance(error, BlankNumber))
+    """A key with no value keeps its default, but a blank limit or list would silently check nothing."""
+    return raw is None or (is_blank(raw) and not isinstance(error, LeftBlank))
 
 
 def _field(field: types.Field) -> tuple[str, Shaper, Any]:
@@ -201,7 +216,7 @@ def _union(kind: types.UnionType) -> Shaper:
     members = [each for each in kind.types if not isinstance(each, types.NoneType)]
     shapers = [_compile(member) for member in members]
     optional = kind.includes_none
-    nulls = NULLS - {""} if isinstance(members[0], types.IntType | types.FloatType) else NULLS
+    nulls = NULLS - {""} if isinstance(members[0], (types.IntType, types.FloatType, *_LISTS)) else NULLS
     by_type = {raw: _best_member(members, raw) for raw in _PREFERENCES}
     tags = {tag: index for index, each in enumerate(members) if (tag := getattr(each, "tag", None))}
 

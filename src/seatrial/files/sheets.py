@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from seatrial.files.formulas import disarmed, restored
+from seatrial.files.formulas import disarmed
 from seatrial.files.text import refusal
 
 _LONGEST_CELL = 32_000
@@ -13,15 +13,6 @@ _CUT = " [cut here to fit a spreadsheet's cell: read the rest before you label i
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 Value = str | float | None
-
-
-def guarded(text: str) -> str:
-    """With an apostrophe before whatever a spreadsheet would take for a formula."""
-    return disarmed(text)
-
-
-def unguarded(text: str) -> str:
-    return restored(text)
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Value]]) -> None:

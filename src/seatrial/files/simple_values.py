@@ -25,7 +25,7 @@ _BOUNDS = {
 }
 
 
-class BlankNumber(ValueError):
+class LeftBlank(ValueError):
     pass
 
 
@@ -71,7 +71,7 @@ def _number(kind: types.IntType | types.FloatType) -> Shaper:
 
     def number(value: Any) -> float:
         if value == "":
-            raise BlankNumber("Expected a number, but found nothing. Give one, or remove the key.")
+            raise LeftBlank("Expected a number, but found nothing. Give one, or remove the key.")
         result = to_number(value) if isinstance(value, str) else value
         if isinstance(result, bool) or not isinstance(result, int | float) or not abs(result) < 1e300:
             raise expected("a number", value)

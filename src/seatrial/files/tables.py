@@ -46,10 +46,14 @@ def read_rows(
         return read_grid(path, known, columns, sheet)
     if suffix in LINE_SUFFIXES:
         rows = _lines(path)
+    elif suffix == ".parquet":
+        from seatrial.files.parquet import read_parquet
+
+        rows = read_parquet(path)
     elif suffix in DOCUMENT_SUFFIXES:
         rows = _entries(path)
     else:
-        suffixes = ", ".join(GRID_SUFFIXES + LINE_SUFFIXES + DOCUMENT_SUFFIXES)
+        suffixes = ", ".join((*GRID_SUFFIXES, *LINE_SUFFIXES, *DOCUMENT_SUFFIXES, ".parquet"))
         raise refusal(path, None, f"This kind of file cannot be read. Save it as one of {suffixes}.")
     return _renamed(rows, columns, path) if columns else rows
 

@@ -12,10 +12,12 @@ from typing import Any
 import openpyxl
 
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.scalars import DecimalCommaCell, to_number
 from seatrial.files.text import check_size, read_bytes, refusal
 
 Rows = list[tuple[int, list[str]]]
 
+_NUMBER_AS_TEXT = re.compile(r"-?(?:(?P<dotted>[1-9]\d{0,2}\.\d{3})|0,\d+|[\d.]+,(?:\d\d?|\d{4,}))")
 _BYTES_A_CELL = 8
 
 
@@ -46,16 +48,27 @@ def _sheets(content: bytes, path: Path, name: str | None) -> list[tuple[str, Row
         for title in titles:
             cells = (cell for _, row in _cells(written[title], path) for cell in row)
             formulas[title] = {cell.coordinate for cell in cells if cell.data_type == "f"}
-    return [
-        (
-            title,
-            [
-                (line, [_text(cell, formulas[title], path) for cell in row])
-                for line, row in _cells(book[title], path)
-            ],
-        )
-        for title in titles
-    ]
+    return [(title, _rows(book[title], formulas[title], path)) for title in titles]
+
+
+def _rows(sheet: Any, formulas: set[str], path: Path) -> Rows:
+    rows = []
+    decimal_commas: set[int] = set()
+    dotted: dict[int, Any] = {}
+    for line, row in _cells(sheet, path):
+        rows.append((line, [_text(cell, formulas, path) for cell in row]))
+        for column, cell in enumerate(row):
+            if isinstance(cell.value, str) and (found := _NUMBER_AS_TEXT.fullmatch(cell.value)):
+                if found["dotted"]:
+                    dotted.setdefault(column, cell)
+                else:
+                    decimal_commas.add(column)
+    for column in decimal_commas & dotted.keys():
+        try:
+            to_number(DecimalCommaCell(dotted[column].value))
+        except ValueError as error:
+            raise refusal(path, dotted[column].row, f"Cell {dotted[column].coordinate}: {error}") from None
+    return rows
 
 
 def _cells(sheet: Any, path: Path) -> Iterator[tuple[int, Any]]:

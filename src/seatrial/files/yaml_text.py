@@ -1,5 +1,6 @@
 """YAML, built from libyaml's events so that scalars keep their text and a repeated key is refused."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from yaml import (
     StreamEndEvent,
 )
 
-from seatrial.files.scalars import Untyped
+from seatrial.files.scalars import Untyped, shown
 from seatrial.files.text import MAX_DEPTH, TOO_DEEP, refusal
 
 MAX_ALIAS_CHARACTERS = 100_000_000
@@ -25,6 +26,8 @@ MAX_ALIAS_CHARACTERS = 100_000_000
 _WORDS = ("", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n")
 _UNTYPED_WORDS = {each: Untyped(each) for word in _WORDS for each in (word, word.title(), word.upper())}
 _NUMBER_STARTS = frozenset("0123456789+-.$")
+_CUT_SHORT = re.compile(r" #\d+|(?<=\d),\d{3}(?!\d)")
+_MISLEADING = re.compile(r" #\d|,\d{3}")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _TAGS = {
     *_TEXT_TAGS,
@@ -51,6 +54,8 @@ class _Builder:
     def __init__(self, text: str, path: Path) -> None:
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._path = path
+        self._text = text
+        self._may_mislead = bool(_MISLEADING.search(text))
         self._keys: dict[str, str] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._aliased = 0
@@ -75,6 +80,8 @@ class _Builder:
         if kind is ScalarEvent:
             value = event.value
             if not event.style:
+                if self._may_mislead:
+                    self._require_whole(event)
                 value = Untyped(value) if value[:1] in _NUMBER_STARTS else _UNTYPED_WORDS.get(value, value)
         elif depth > MAX_DEPTH:
             self._refuse(event, TOO_DEEP)
@@ -88,6 +95,13 @@ class _Builder:
             end = (event if kind is ScalarEvent else self._last_end).end_mark.index
             self._anchors[event.anchor] = value, end - event.start_mark.index + self._aliased - aliased
         return value
+
+    def _require_whole(self, event: Any) -> None:
+        """YAML ends unquoted text at " #" and, in brackets, at a comma, where people mean to go on."""
+        end = event.end_mark.index
+        if event.value and (cut := _CUT_SHORT.match(self._text, end)):
+            whole = shown(event.value + cut[0])
+            self._refuse(event, f"YAML would cut {whole} short. Put it in quotes, or add a space to part it.")
 
     def _list(self, depth: int) -> list[Any]:
         items = []

@@ -3,24 +3,27 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case
+from seatrial.core.datasets import DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.files.documents import Document, Place, read_document
+from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
-from seatrial.files.scalars import Cell, shown, split_names
+from seatrial.files.rewriting import Stamp, stamp_of
+from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
 from seatrial.files.shape import shaper
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, read_rows
 from seatrial.files.text import nearest_file, refusal
 
 _EXPECT = Expect.__struct_fields__
-_COLUMNS = (*Case.__struct_fields__, *_EXPECT)
-_NAME_LISTS = ("tags", "calls", "forbidden_calls", "scorers", "ranking")
+COLUMNS = (*Case.__struct_fields__, *_EXPECT)
+NAME_LISTS = ("tags", "calls", "forbidden_calls", "scorers", "ranking")
 
 
 class CaseFile(Spec, frozen=True):
@@ -38,12 +41,28 @@ class CaseFile(Spec, frozen=True):
     """Which sheet of a workbook."""
 
 
+class DatasetEntry(Spec, frozen=True):
+    """A published dataset, from the store."""
+
+    dataset: Name
+    """Its name and version, such as `refunds@3`."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r".+@[0-9]{1,9}", self.dataset):
+            raise ValueError(
+                f"Give the version too, as in {self.dataset.partition('@')[0]}@1, so that the suite "
+                "does not change unseen. `seatrial dataset list` shows the versions."
+            )
+
+
 class Origin(NamedTuple):
     """Where a case was written: at a place in a document, or on a line of rows."""
 
     document: Document
     place: Place = ()
     line: int | None = None
+    source: CaseFile | None = None
+    dataset: DatasetVersion | None = None
 
     def __str__(self) -> str:
         line = self.line or self.document.lines([self.place])[0]
@@ -53,22 +72,44 @@ class Origin(NamedTuple):
 Entry = tuple[Origin, Any]
 
 
-def entries_of(item: Any, origin: Origin, folder: Path, files: list[Path]) -> Iterator[Entry]:
-    """The cases that one entry stands for, not yet shaped. Adds each file that it reads to `files`."""
+class Reading:
+    """The files that a suite is read from, so that a later change to any of them can be noticed."""
+
+    def __init__(self, folder: Path, drafts: Mapping[Path, Path]) -> None:
+        self.folder = folder
+        self.stamps: dict[Path, Stamp] = {}
+        self._drafts = drafts
+        self._matches: dict[str, list[Path]] = {}
+
+    def note(self, path: Path) -> Path:
+        """What to read for this file: itself, or a draft of it."""
+        self.stamps[path] = stamp_of(path)
+        return self._drafts.get(path, path)
+
+    def matching(self, pattern: str) -> list[Path]:
+        return self._matches.setdefault(pattern, matching_files(pattern, self.folder))
+
+    def is_current(self) -> bool:
+        return all(stamp_of(path) == stamp for path, stamp in self.stamps.items()) and all(
+            matching_files(pattern, self.folder) == paths for pattern, paths in self._matches.items()
+        )
+
+
+def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
+    """The cases that one entry stands for, not yet shaped."""
     if not names_a_file(item):
         yield origin, item
         return
     source = shaper(CaseFile)(item)
-    paths = matching_files(source.file, folder)
+    paths = reading.matching(source.file)
     if not paths:
-        hint = nearest_file(folder / source.file)
+        hint = nearest_file(reading.folder / source.file)
         raise ValueError(
             f"There is no file {shown(source.file)}.{hint or ' Paths start from the suite file.'}"
         )
     for path in paths:
-        files.append(path)
         empty = True
-        for entry in _read(path, source):
+        for entry in _read(reading.note(path), source):
             empty = False
             yield entry
         if empty:
@@ -77,6 +118,10 @@ def entries_of(item: Any, origin: Origin, folder: Path, files: list[Path]) -> It
 
 def names_a_file(item: Any) -> bool:
     return isinstance(item, str | Path | CaseFile) or (isinstance(item, dict) and "file" in item)
+
+
+def names_a_dataset(item: Any) -> bool:
+    return isinstance(item, dict) and "dataset" in item
 
 
 def matching_files(pattern: str, folder: Path) -> list[Path]:
@@ -91,11 +136,11 @@ def _read(path: Path, source: CaseFile) -> Iterator[Entry]:
     if suffix in DOCUMENT_SUFFIXES and not flat:
         return _listed(read_document(path))
     document = Document(None, path)
-    rows = read_rows(path, known=_COLUMNS, columns=source.columns, sheet=source.sheet)
+    rows = read_rows(path, known=COLUMNS, columns=source.columns, sheet=source.sheet)
     if not flat:
         return ((Origin(document, (), line), values) for line, values in rows)
-    columns = _Columns(path, source)
-    return ((Origin(document, (), line), columns.nested(values, line)) for line, values in rows)
+    columns = Columns(path, source)
+    return ((Origin(document, (), line, source), columns.nested(values, line)) for line, values in rows)
 
 
 def _listed(document: Document) -> Iterator[Entry]:
@@ -116,7 +161,7 @@ def _listed(document: Document) -> Iterator[Entry]:
         raise refusal(document.path, 1, f"Expected a list of cases, but found {shown(data)}.")
 
 
-class _Columns:
+class Columns:
     """Makes a case of a flat row: checks go under `expect`, and `context.plan` under `context`."""
 
     def __init__(self, path: Path, source: CaseFile) -> None:
@@ -129,21 +174,21 @@ class _Columns:
         try:
             for column, value in values.items():
                 if column not in self._places:
-                    self._places[column] = self._place(column)
+                    self._places[column] = self.place_of(column)
                 if place := self._places[column]:
                     _put(case, place, _cell(place, value) if isinstance(value, Cell) else value)
         except ValueError as error:
             raise refusal(self._path, line, f"{column}: {error}") from None
         return case
 
-    def _place(self, column: str) -> tuple[str, ...]:
+    def place_of(self, column: str) -> tuple[str, ...]:
         if column_key(column) in self._ignored:
             return ()
         first, *rest = column.split(".")
-        name = next((each for each in _COLUMNS if column_key(each) == column_key(first)), None)
+        name = next((each for each in COLUMNS if column_key(each) == column_key(first)), None)
         if not name:
             raise ValueError(
-                f"Unknown column.{did_you_mean(first.lower(), _COLUMNS)} To rename or skip columns, list the "
+                f"Unknown column.{did_you_mean(first.lower(), COLUMNS)} To rename or skip columns, list the "
                 f"file as {{file: {self._path.name}, columns: {{input: ...}}, ignore: [{column}]}}."
             )
         return ("expect", name, *rest) if name in _EXPECT else (name, *rest)
@@ -161,18 +206,17 @@ def _put(mapping: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
 
 def _cell(place: tuple[str, ...], text: Cell) -> Any:
     """The messages or the list that a cell holds, where its column takes those."""
+    if "'" in text:
+        text = type(text)(restored(text))
     name = place[-1] if len(place) == 1 or (place[0], len(place)) == ("expect", 2) else ""
     if name == "input":
         return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)
     if name in ("expect", "context", "tools"):
         return parse_cell(text)
-    if name not in (*_NAME_LISTS, "contains", "not_contains"):
+    if name not in (*NAME_LISTS, "contains", "not_contains"):
         return text
-    if re.match(r"""\[.*\]$|\[\s*["{]""", text, re.DOTALL) or (name in _NAME_LISTS and text[0] == "{"):
+    if re.match(r"""\[.*\]$|\[\s*["{]""", text, re.DOTALL) or (name in NAME_LISTS and text[0] == "{"):
         return parse_cell(text)
-    if name == "not_contains" and re.search(r";|(?<!\d),|,(?!\d)", text):
-        # Taken for one phrase, a list of forbidden words would never match, and so never fail.
-        raise ValueError(
-            f'{shown(text)} could be one phrase or several. Write a|b for two, or ["a, b"] for one.'
-        )
-    return split_names(text) if name in _NAME_LISTS else split_names(text, separators="|\n")
+    if name == "not_contains":
+        require_one_phrase(text, ",;")
+    return split_names(text) if name in NAME_LISTS else split_names(text, separators="|\n")

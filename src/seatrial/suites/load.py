@@ -1,13 +1,15 @@
 """Read a suite and validate all of it, before anything runs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from seatrial.core.case import Case
+from seatrial.core.datasets import Dataset
 from seatrial.core.errors import InputError, Problem
+from seatrial.core.held_out import PREFIX, is_held_out
 from seatrial.core.suite import Source, Suite
 from seatrial.files.documents import Document, Place, paused_gc, read_document
 from seatrial.files.misfits import Fault, faults_of, locate
@@ -15,59 +17,67 @@ from seatrial.files.scalars import shown
 from seatrial.files.shape import shaper
 from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped, refusal
-from seatrial.suites.case_files import Entry, Origin, entries_of
+from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.references import References
 from seatrial.suites.rules import case_faults, suite_faults
 from seatrial.suites.spelling import Spelling
 
+Datasets = Callable[[str, int], Dataset]
+"""Finds a version of a dataset. The store is another stage, so `runner.loading` supplies this."""
 
-def load_suite(path: Path | str, *, paraphrases: bool = True) -> Suite:
+
+def load_suite(path: Path | str, *, paraphrases: bool = True, datasets: Datasets | None = None) -> Suite:
     """The suite in a YAML or JSON file, with its defaults merged into each case.
 
     Raises one `InputError` that gives every problem with its file and line.
     """
     with paused_gc():
-        return Loader.of_file(Path(path)).load(paraphrases)
+        return Loader.of_file(Path(path), datasets).load(paraphrases)
 
 
-def parse_suite(data: Any, folder: Path | str = ".") -> Suite:
+def parse_suite(data: Any, folder: Path | str = ".", *, datasets: Datasets | None = None) -> Suite:
     """As `load_suite`, for plain Python data whose relative paths start from `folder`."""
     with paused_gc():
-        return Loader(Document(data), Path(folder)).load()
+        return Loader(Document(data), Reading(Path(folder), {}), datasets).load()
 
 
 class Loader:
     """Loads one suite, once, and then still knows where each case was written."""
 
-    def __init__(self, document: Document, folder: Path) -> None:
+    def __init__(self, document: Document, reading: Reading, datasets: Datasets | None) -> None:
+        self.reading = reading
+        self.origins: dict[str, Origin] = {}
+        self.written: dict[str, Case] | None = None
+        """If set before loading, it gets each case without the suite's defaults."""
         self._document = document
-        self._folder = folder
-        self._files = [document.path] if document.path else []
-        self._references = References(folder)
+        self._datasets = datasets
+        self._folder = reading.folder
+        self._references = References(reading.folder)
         self._faults: list[tuple[Origin, Fault]] = []
         self._unreadable: list[Problem] = []
-        self._origins: dict[str, Origin] = {}
 
     @classmethod
-    def of_file(cls, path: Path) -> Self:
+    def of_file(cls, path: Path, datasets: Datasets | None = None, drafts: Mapping[Path, Path] = {}) -> Self:
+        """`drafts` are read in place of the files that they stand for."""
         if path.suffix.lower() in GRID_SUFFIXES + LINE_SUFFIXES:
             raise refusal(
                 path, None, "This holds only cases. Name the suite file that lists it under `cases`."
             )
-        return cls(read_document(path), path.parent)
+        reading = Reading(path.parent, drafts)
+        return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
 
     def located(self, faults: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
         """Each fault of the case with that id, or of the suite itself, with its file and line."""
         top = Origin(self._document)
-        return self._located([(self._origins.get(case or "", top), fault) for case, fault in faults])
+        return self._located([(self.origins.get(case or "", top), fault) for case, fault in faults])
 
     def load(self, paraphrases: bool = True) -> Suite:
         data, top = self._document.data, Origin(self._document)
         if not isinstance(data, dict):
             message = f"Expected a suite, with `name`, `agent` and `cases`, but found {shown(data)}."
             raise refusal(self._document.path, 1, message)
-        spelling = Spelling(data.get("tools"))
+        self.spelling = spelling = Spelling(data.get("tools"))
         suite = self._settings(data, spelling)
         cases = tuple(self._cases(data.get("cases"), suite, spelling))
         if suite and not (self._faults or self._unreadable):
@@ -78,9 +88,16 @@ class Loader:
         if suite.paraphrases and paraphrases:
             from seatrial.suites.paraphrases import with_paraphrases
 
-            self._files.append(self._folder / suite.paraphrases)
+            self.reading.note(self._folder / suite.paraphrases)
             suite = replace(suite, cases=with_paraphrases(cases, self._folder / suite.paraphrases))
         return replace(suite, source=self._source())
+
+    def cases_alone(self) -> tuple[Case, ...]:
+        """Validated as far as they can be without a suite."""
+        cases = tuple(self._cases(self._document.data["cases"], None, Spelling(None)))
+        if self._faults or self._unreadable:
+            raise capped(self._unreadable + self._located(self._faults))
+        return cases
 
     def _settings(self, data: dict[str, Any], spelling: Spelling) -> Suite | None:
         """All of the suite but its cases. Keys that start with `x-` are a place for anchors."""
@@ -98,14 +115,18 @@ class Loader:
         for origin, data in self._entries(listed):
             try:
                 case = shape_case(spelling.settle(data))
-                faults = self._references.add(case)
+                faults = self._references.add(case) if suite else []
+                if self.written is not None:
+                    self.written[case.id] = case
                 if suite and defaults:
                     case = defaults.applied_to(case)
                     faults += case_faults(case, suite)
             except ValueError as error:
                 faults = faults_of(error)
             else:
-                if (first := self._origins.setdefault(case.id, origin)) is not origin:
+                if is_held_out(case.id):
+                    faults = _held_out_faults(origin, faults)
+                if (first := self.origins.setdefault(case.id, origin)) is not origin:
                     faults.append(Fault(("id",), f"{case.id!r} is a duplicate: {first} has it. Rename one."))
                 yield case
             if faults:
@@ -120,11 +141,24 @@ class Loader:
             if self._document.path:
                 listed[index] = None  # Lets go of what was parsed, which halves the peak of memory.
             try:
-                yield from entries_of(item, origin, self._folder, self._files)
+                if names_a_dataset(item):
+                    yield from self._published(shaper(DatasetEntry)(item), origin)
+                else:
+                    yield from entries_of(item, origin, self.reading)
             except InputError as error:
                 self._unreadable += error.problems
             except ValueError as error:
                 self._report(origin, faults_of(error))
+
+    def _published(self, entry: DatasetEntry, origin: Origin) -> Iterator[Entry]:
+        name, _, version = entry.dataset.rpartition("@")
+        if self._datasets is None:
+            raise ValueError("No store is at hand here, so a dataset cannot be listed. Name a file of cases.")
+        try:
+            found = self._datasets(name, int(version))
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return ((origin._replace(dataset=found.about), case) for case in found.cases)
 
     def _report(self, origin: Origin, faults: list[Fault]) -> None:
         self._faults += [(origin, fault) for fault in faults]
@@ -134,6 +168,8 @@ class Loader:
         documents: dict[int, tuple[Document, list[Fault]]] = {}
         for origin, fault in found:
             place: Place = (*origin.place, *fault.place)
+            if origin.dataset:
+                place, fault = origin.place, Fault((), f"In {origin.dataset.reference}: {fault}")
             if origin.line:
                 problems.append(Problem(str(fault), str(origin.document.path), origin.line))
             else:
@@ -149,6 +185,13 @@ class Loader:
         return Source(
             path=str(path.absolute()) if path else "",
             folder=str(self._folder.resolve()),
-            files=tuple(dict.fromkeys(str(each.resolve()) for each in self._files)),
+            files=tuple(dict.fromkeys(str(each.resolve()) for each in self.reading.stamps)),
             digests=self._references.digests,
         )
+
+
+def _held_out_faults(origin: Origin, faults: list[Fault]) -> list[Fault]:
+    if not origin.dataset:
+        return [Fault(("id",), f"Ids that start with {PREFIX!r} are those of held-out datasets. Rename it.")]
+    message = "A held-out case does not fit this suite. Its owner can check the file that it came from."
+    return [Fault(fault.place[:2], message) for fault in faults]

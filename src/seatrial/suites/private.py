@@ -34,9 +34,21 @@ def private_files(suite: Suite, project: Path) -> list[Path]:
             with suppress(InputError, OSError):
                 found.update(_files_of_other_suite(path))
     needed = {each.path(folder) for each in references if each.kind == "interface"} | _agent_files(suite)
-    return sorted(
-        {path.resolve() for path in found if os.path.isfile(path)} - {path.resolve() for path in needed}
-    )
+    files = {path for path in found if os.path.isfile(path)}
+    files |= {path.resolve() for path in files}
+    hidden = {path.resolve() for path in (*files, *_copies_of(files - needed))}
+    return sorted(hidden - {path.resolve() for path in needed})
+
+
+def _copies_of(files: set[Path]) -> Iterator[Path]:
+    """What editors, sed and patch leave beside a file: NAME.bak, NAME~, .NAME.swp and #NAME#."""
+    for folder in {path.parent for path in files}:
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                bare = name.strip("#").removeprefix(".")
+                stems = (bare[: end.start()] for end in re.finditer(r"[.~]|$", bare))
+                if any(folder / stem in files for stem in stems) and os.path.isfile(folder / name):
+                    yield folder / name
 
 
 def _agent_files(suite: Suite) -> set[Path]:

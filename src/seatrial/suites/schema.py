@@ -11,7 +11,7 @@ from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.suite import Suite
 from seatrial.files.shape import written_fields
-from seatrial.suites.case_files import CaseFile
+from seatrial.suites.case_files import CaseFile, DatasetEntry
 
 Schema = dict[str, Json]
 
@@ -20,11 +20,11 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 
 def suite_schema() -> Schema:
     writer = _Writer()
-    entry = {"anyOf": [writer.schema(types.type_info(each)) for each in (Case, CaseFile)]}
+    entry = {"anyOf": [writer.schema(types.type_info(each)) for each in (Case, CaseFile, DatasetEntry)]}
     writer.schema(types.type_info(Suite))
     suite = writer.definitions.pop("Suite")
     suite["properties"]["cases"] = {
-        "description": "Cases, and files of cases.",
+        "description": "Cases, files of cases, and datasets.",
         "anyOf": [{"type": "array", "items": entry, "minItems": 1}, entry],
     }
     return {
@@ -65,7 +65,7 @@ class _Writer:
         return self._names[cls]
 
     def _struct(self, kind: types.StructType) -> Schema:
-        fields, notes = written_fields(kind), _field_notes(kind.cls)
+        fields, notes = written_fields(kind), field_notes(kind.cls)
         properties = {each.encode_name: self.schema(each.type) for each in fields}
         short = properties.get(getattr(kind.cls, "shorthand", ""))
         for name in notes.keys() & properties.keys():
@@ -104,7 +104,7 @@ def _simple(kind: types.Type) -> Schema:
     return {}
 
 
-def _field_notes(cls: Any) -> dict[str, str]:
+def field_notes(cls: Any) -> dict[str, str]:
     """The docstring under each field, which Python itself does not keep."""
     notes = {}
     for base in reversed([each for each in cls.__mro__ if each.__module__.startswith("seatrial.")]):

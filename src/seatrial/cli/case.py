@@ -1,0 +1,168 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from seatrial.cli._author import author
+from seatrial.cli._shared import json_option, print_json
+
+if TYPE_CHECKING:
+    from seatrial.runner.case_editing import CaseEditor, WrittenCase
+
+suite_argument = click.argument("suite", type=Path)
+case_argument = click.argument("case_id", metavar="CASE")
+
+
+@click.group("case")
+def command() -> None:
+    """Read and change the cases in a suite's files, with a history."""
+
+
+@command.command("list")
+@suite_argument
+@click.option("--search", default="", metavar="TEXT", help="Only cases with this in their id, tags or input.")
+@json_option
+def list_(suite: Path, search: str, as_json: bool) -> None:
+    """List the cases of SUITE."""
+    from seatrial.report.datasets import print_rows
+    from seatrial.report.text import counted, open_console
+    from seatrial.runner.case_editing import row_of
+
+    with _editor(suite) as editor:
+        book = editor.book
+    rows = [row_of(book, case) for case in book.search(search)]
+    if as_json:
+        print_json({"cases": rows, "held_out": book.held_out})
+        return
+    print_rows(open_console(), ["Case", "Input", "In"], ([each.id, each.input, each.place] for each in rows))
+    if book.held_out:
+        click.echo(f"and {counted(book.held_out, 'held-out case')}")
+
+
+@command.command()
+@suite_argument
+@case_argument
+@json_option
+def show(suite: Path, case_id: str, as_json: bool) -> None:
+    """Print a case as YAML, with its version."""
+    from seatrial.files.yaml_writing import yaml_document
+    from seatrial.runner.case_editing import written_case
+
+    with _editor(suite) as editor:
+        found = written_case(editor.book, case_id)
+    print_json(found) if as_json else click.echo(
+        f"# version: {found.version}\n{yaml_document(found.case)}", nl=False
+    )
+
+
+@command.command()
+@suite_argument
+@click.argument("file", type=Path)
+@click.option("--version", help="Of the case to replace. Unset, the one that `case show` wrote into FILE.")
+@json_option
+def save(suite: Path, file: Path, version: str | None, as_json: bool) -> None:
+    """Add the case in FILE, or change it if nobody else has since you read it."""
+    import re
+
+    from seatrial.files.documents import read_document
+
+    document = read_document(file)
+    noted = re.match(r"# version: (\w+)", document.text)
+    with _editor(suite) as editor:
+        _print_saved(editor.save(document.data, version or (noted[1] if noted else None)), as_json)
+
+
+@command.command()
+@suite_argument
+@case_argument
+def remove(suite: Path, case_id: str) -> None:
+    """Take a case out of its file. Its history stays, so it can be restored."""
+    from seatrial.runner.case_editing import written_case
+
+    with _editor(suite) as editor:
+        editor.remove(case_id, written_case(editor.book, case_id).version)
+    click.echo("Removed. `seatrial case restore` brings it back.")
+
+
+@command.command()
+@suite_argument
+@case_argument
+@json_option
+def history(suite: Path, case_id: str, as_json: bool) -> None:
+    """List the revisions of a case, the newest first."""
+    from seatrial.report.datasets import print_changes
+    from seatrial.report.text import open_console, plain
+    from seatrial.runner.case_editing import with_changes
+
+    with _editor(suite) as editor:
+        revisions = editor.history(case_id)
+    if as_json:
+        print_json(revisions)
+        return
+    console = open_console()
+    if not revisions:
+        console.print("This case has not been changed through Seatrial.")
+    for each, changes in with_changes(revisions):
+        console.print(plain(f"{each.number}  {each.at:%F %R} UTC  {each.summary}", "bold"))
+        print_changes(console, changes)
+
+
+@command.command()
+@suite_argument
+@case_argument
+@click.argument("revision", type=int)
+@json_option
+def restore(suite: Path, case_id: str, revision: int, as_json: bool) -> None:
+    """Make a case what it was at REVISION. What it is now stays in its history."""
+    from seatrial.suites.casebook import version_of
+
+    with _editor(suite) as editor:
+        current = editor.book.cases.get(case_id)
+        _print_saved(editor.restore(case_id, revision, version_of(current) if current else None), as_json)
+
+
+@command.command("from-trial")
+@suite_argument
+@click.argument("run")
+@case_argument
+@click.option("--repeat", type=click.IntRange(0), help="Unset, the first that failed.")
+@click.option("--id", "new_id", help="Unset, CASE-regression.")
+@click.option("--contains", multiple=True, metavar="TEXT", help="What the answer must say.")
+@click.option("--forbid", multiple=True, metavar="TOOL", help="A tool that the agent must not call.")
+@json_option
+def from_trial(
+    suite: Path,
+    run: str,
+    case_id: str,
+    repeat: int | None,
+    new_id: str | None,
+    contains: tuple[str, ...],
+    forbid: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Add a failed trial of RUN to SUITE as a case."""
+    from seatrial.runner.case_from_trial import add_from_trial
+
+    with _editor(suite) as editor:
+        found = editor.store.find_run(run)
+        saved = add_from_trial(
+            editor, found, case_id, repeat, id=new_id, contains=contains, forbidden_calls=forbid
+        )
+    _print_saved(saved, as_json)
+
+
+@contextmanager
+def _editor(suite: Path) -> Iterator["CaseEditor"]:
+    from seatrial.runner.case_editing import CaseEditor
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        editor = CaseEditor(store, suite, author(), trusted=True)
+        _ = editor.book  # Says what is wrong with the suite before its folder is locked.
+        yield editor
+
+
+def _print_saved(saved: "WrittenCase", as_json: bool) -> None:
+    print_json(saved) if as_json else click.echo(f"Saved {saved.case['id']!r} in {saved.place}.")

@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import click
+
+from seatrial.cli._author import author
+from seatrial.cli._shared import json_option, print_json
+
+
+@click.group("dataset")
+def command() -> None:
+    """Publish, pull and compare versions of a set of cases."""
+
+
+@command.command()
+@click.argument("name")
+@click.argument("file", type=Path)
+@click.option("--owner", metavar="NAME", help="Unset, the last version's, else you.")
+@click.option("--held-out", is_flag=True, help="Only ever show totals of it.")
+@click.option("--note", default="", help="What changed.")
+@json_option
+def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str, as_json: bool) -> None:
+    """Make the cases of FILE, a suite or a file of cases, the next version of NAME."""
+    from seatrial.report.datasets import version_line
+    from seatrial.runner import datasets
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        wanted = datasets.Publication(name, owner, held_out, note)
+        version = datasets.publish(store, wanted, datasets.cases_in(store, file), author())
+    print_json(version) if as_json else click.echo(version_line(version))
+
+
+@command.command("list")
+@click.argument("name", required=False)
+@json_option
+def list_(name: str | None, as_json: bool) -> None:
+    """List every version, or those of NAME."""
+    from seatrial.report.datasets import print_versions
+    from seatrial.report.text import open_console
+    from seatrial.store.datasets import find_version, versions_of
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        versions = versions_of(store, name and find_version(store, name).name)
+    print_json(versions) if as_json else print_versions(open_console(), versions)
+
+
+@command.command()
+@click.argument("reference", metavar="NAME[@VERSION]")
+@click.option("--out", type=Path, required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
+@json_option
+def pull(reference: str, out: Path, as_json: bool) -> None:
+    """Write the cases of a version, or of the newest, to a file."""
+    from seatrial.report.datasets import version_line
+    from seatrial.runner import datasets
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        version = datasets.pull(store, reference, out)
+    print_json(version) if as_json else click.echo(f"Wrote {out} from {version_line(version)}.")
+
+
+@command.command()
+@click.argument("before")
+@click.argument("after")
+@json_option
+def diff(before: str, after: str, as_json: bool) -> None:
+    """Show what differs between two versions, such as refunds@1 and refunds@2."""
+    from seatrial.report.datasets import print_diff
+    from seatrial.report.text import open_console
+    from seatrial.runner import datasets
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        found = datasets.diff(store, before, after)
+    print_json(found) if as_json else print_diff(open_console(), found)

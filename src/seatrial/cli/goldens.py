@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import click
+
+from seatrial.cli._author import author
+from seatrial.cli._shared import json_option, print_json
+
+owner_option = click.option("--owner", metavar="NAME", help="Only the goldens that this owner has.")
+
+
+@click.group("goldens")
+def command() -> None:
+    """List the expectations that are due for review, and mark them reviewed."""
+
+
+@command.command()
+@click.argument("suites", nargs=-1, required=True, type=Path)
+@owner_option
+@json_option
+def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
+    """List the goldens of SUITES that nobody has reviewed for 90 days."""
+    from seatrial.report.datasets import print_rows
+    from seatrial.report.text import counted, open_console, plain
+    from seatrial.runner.case_editing import casebook
+    from seatrial.runner.goldens import due_goldens
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        found = [due_goldens(store, casebook(store, path), owner) for path in suites]
+    if as_json:
+        print_json(found)
+        return
+    console = open_console()
+    for suite in found:
+        held_out = f", {suite.held_out:,} of them held out" if suite.held_out else ""
+        console.print(plain(f"{suite.suite}: {counted(suite.total, 'golden')} due for review{held_out}."))
+        if suite.cases:
+            rows = ([each.case, each.owner or "-", f"{each.since:%F}"] for each in suite.cases)
+            print_rows(console, ["Case", "Owner", "Not reviewed since"], rows)
+
+
+@command.command()
+@click.argument("suite", type=Path)
+@click.argument("cases", nargs=-1)
+@click.option("--all-due", is_flag=True, help="Every golden that is due, held-out ones too.")
+@owner_option
+def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | None) -> None:
+    """Record that you have found the goldens of CASES still right."""
+    from seatrial.report.text import counted
+    from seatrial.runner.case_editing import casebook
+    from seatrial.runner.goldens import mark_all_due, mark_reviewed
+    from seatrial.store.store import open_store
+
+    if bool(cases) == all_due or (owner and cases):
+        raise click.UsageError("Give either the ids of cases, or --all-due and perhaps --owner.")
+    with open_store() as store:
+        book = casebook(store, suite)
+        count = (
+            mark_all_due(store, book, owner, author())
+            if all_due
+            else mark_reviewed(store, book, cases, author())
+        )
+    click.echo(f"Marked {counted(count, 'golden')} reviewed.")

@@ -1,0 +1,93 @@
+"""Where each part of one value stands in a YAML or JSON text."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import yaml
+
+from seatrial.files.documents import Place
+
+_skip_value = json.JSONDecoder().raw_decode
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_BEFORE_DASH = re.compile(r"(?:\s|#[^\r\n]*|[&!]\S*)*")
+
+
+class Part(NamedTuple):
+    """An entry of a mapping, from its key, or an item of a list, from its dash if it has one."""
+
+    step: str | int
+    start: int
+    key_end: int
+    value: "Span"
+
+
+@dataclass(slots=True)
+class Span:
+    kind: Literal["mapping", "list", "scalar", "alias"]
+    start: int
+    end: int
+    bracketed: bool = False
+    anchor: str | None = None
+    parts: list[Part] = field(default_factory=list)
+    """Left empty in a value that is neither on the way to the wanted place nor inside it."""
+
+    def at(self, place: Place) -> "Span | None":
+        if not place:
+            return self
+        return next((part.value.at(place[1:]) for part in self.parts if part.step == place[0]), None)
+
+
+def _onward(place: Place | None, step: str | int) -> Place | None:
+    return place and (place[1:] if place[0] == step else None)
+
+
+def json_spans(text: str, place: Place | None, start: int = 0) -> Span:
+    start = _past(text, start)
+    if place is None or text[start] not in "[{":
+        return Span("scalar", start, _skip_value(text, start)[1])
+    span = Span("mapping" if text[start] == "{" else "list", start, start, bracketed=True)
+    at = _past(text, start + 1)
+    while text[at] not in "]}":
+        step, key_end = _skip_value(text, at) if span.kind == "mapping" else (len(span.parts), at)
+        value = json_spans(text, _onward(place, step), key_end)
+        span.parts.append(Part(step, at, key_end, value))
+        at = _past(text, value.end)
+    span.end = at + 1
+    return span
+
+
+def _past(text: str, at: int, what: re.Pattern[str] = _BETWEEN_VALUES) -> int:
+    found = what.match(text, at)
+    return found.end() if found else at
+
+
+def yaml_spans(text: str, place: Place) -> Span:
+    next_event: Any = yaml.CBaseLoader(text).get_event
+
+    def read(event: Any, place: Place | None) -> Span:
+        start, end = event.start_mark.index, event.end_mark.index
+        if not isinstance(event, yaml.CollectionStartEvent):
+            kind: Any = "alias" if isinstance(event, yaml.AliasEvent) else "scalar"
+            # A block of text reaches over the line ends that follow it.
+            return Span(kind, start, start + len(text[start:end].rstrip(" \r\n")), anchor=event.anchor)
+        kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
+        span = Span(kind, start, start, bool(event.flow_style), event.anchor)
+        while not isinstance(event := next_event(), yaml.CollectionEndEvent):
+            step, start, key_end = len(span.parts), event.start_mark.index, event.end_mark.index
+            if kind == "mapping":
+                step, event = event.value, next_event()
+            elif not span.bracketed and place is not None:
+                start = _past(text, span.end, _BEFORE_DASH)
+            value = read(event, _onward(place, step))
+            span.end = value.end
+            if place is not None:
+                span.parts.append(Part(step, start, key_end, value))
+        span.end = event.end_mark.index if span.bracketed else span.end
+        return span
+
+    while True:
+        event = next_event()
+        if event is None or isinstance(event, yaml.CollectionStartEvent):
+            return read(event, place) if event else Span("scalar", 0, 0)

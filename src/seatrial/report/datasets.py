@@ -1,0 +1,63 @@
+"""Cases, datasets and their differences, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+
+from seatrial.core.base import as_text
+from seatrial.core.datasets import DatasetDiff, DatasetVersion, ValueChange
+from seatrial.report.text import counted, plain, table
+
+_MOST_CHANGED = 200
+
+
+def print_rows(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    listed = table(*headers)
+    for row in rows:
+        listed.add_row(*(plain(cell, most=100) for cell in row))
+    console.print(listed)
+
+
+def version_line(version: DatasetVersion) -> str:
+    cases = counted(version.cases, "held-out case" if version.held_out else "case")
+    return plain(f"{version.reference}: {cases}, owned by {version.owner}").plain
+
+
+def print_versions(console: Console, versions: Sequence[DatasetVersion]) -> None:
+    if not versions:
+        console.print("There are no datasets. `seatrial dataset publish NAME FILE` makes one.")
+        return
+    rows = (
+        [
+            each.reference,
+            f"{each.cases:,}",
+            "yes" * each.held_out,
+            each.owner,
+            f"{each.published_at:%F}",
+            each.note,
+        ]
+        for each in versions
+    )
+    print_rows(console, ["Version", ">Cases", "Held out", "Owner", "Published", "Note"], rows)
+
+
+def print_changes(console: Console, changes: Iterable[ValueChange]) -> None:
+    for change in changes:
+        before, after = (
+            "(not set)" if each is None else as_text(each) for each in (change.before, change.after)
+        )
+        console.print(
+            "   ", plain(change.key), plain(before, "red", most=200), "->", plain(after, "green", most=200)
+        )
+
+
+def print_diff(console: Console, diff: DatasetDiff) -> None:
+    console.print(
+        f"{diff.before.reference} to {diff.after.reference}: {diff.added:,} added, {diff.removed:,} removed, "
+        f"{diff.changed:,} changed, {diff.unchanged:,} unchanged."
+    )
+    for case in diff.cases[:_MOST_CHANGED]:
+        console.print(plain(f"{case.kind} {case.id}", "bold"))
+        print_changes(console, case.changes if case.kind == "changed" else ())
+    if len(diff.cases) > _MOST_CHANGED:
+        console.print(f"and {len(diff.cases) - _MOST_CHANGED:,} more, which --json lists")

@@ -1,0 +1,38 @@
+"""Load a suite together with the dataset versions that it lists. The store opens only if it lists one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seatrial.core.datasets import Dataset
+from seatrial.core.suite import Suite
+from seatrial.suites import load
+
+if TYPE_CHECKING:
+    from seatrial.store.store import Store
+
+
+def load_suite(
+    path: Path | str,
+    *,
+    paraphrases: bool = True,
+    store: "Store | Path | str | None" = None,
+    team: str | None = None,
+) -> Suite:
+    return load.load_suite(path, paraphrases=paraphrases, datasets=datasets_in(store, team))
+
+
+def parse_suite(data: Any, folder: Path | str = ".", *, store: Path | str | None = None) -> Suite:
+    return load.parse_suite(data, folder, datasets=datasets_in(store))
+
+
+def datasets_in(store: "Store | Path | str | None", team: str | None = None) -> load.Datasets:
+    def fetch(name: str, version: int) -> Dataset:
+        from seatrial.store.datasets import dataset_to_run
+        from seatrial.store.store import Store, open_store
+
+        if isinstance(store, Store):
+            return dataset_to_run(store, name, version)
+        with open_store(store, team=team) as opened:
+            return dataset_to_run(opened, name, version)
+
+    return fetch

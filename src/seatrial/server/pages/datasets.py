@@ -1,0 +1,66 @@
+"""The pages of datasets."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from seatrial.report.links import at
+from seatrial.runner import datasets
+from seatrial.server.access import Editor, Viewer
+from seatrial.server.editing import editor_of
+from seatrial.server.pages.rendering import render, see
+from seatrial.server.paging import Paging
+from seatrial.store.datasets import find_version, versions_of
+from seatrial.suites.written import as_written
+
+router = APIRouter()
+
+Field = Annotated[str, Form()]
+
+
+@router.get("/datasets")
+def datasets_page(request: Request, caller: Viewer) -> Response:
+    newest = {each.name: each for each in reversed(versions_of(caller.store))}
+    suites = list(caller.site.registry.suites(caller.team))
+    return render(request, "datasets.html", versions=list(newest.values())[::-1], suites=suites)
+
+
+@router.post("/datasets")
+def publish_from_form(
+    caller: Editor,
+    name: Field,
+    suite: Field,
+    owner: Field = "",
+    note: Field = "",
+    held_out: Annotated[bool, Form()] = False,
+) -> Response:
+    wanted = datasets.Publication(name.strip(), owner.strip() or None, held_out, note)
+    cases = datasets.own_cases(editor_of(caller, suite).book)
+    return see(at("/dataset", version=datasets.publish(caller.store, wanted, cases, caller.name).reference))
+
+
+@router.get("/dataset")
+def dataset_page(request: Request, caller: Viewer, paging: Paging, version: str) -> Response:
+    found = find_version(caller.store, version)
+    page = paging.of(() if found.held_out else datasets.cases_of(caller.store, found))
+    rows = [(case, as_written(case.expect)) for case in page.items]
+    shown = {
+        "versions": versions_of(caller.store, found.name),
+        "rows": rows,
+        "next": page.next,
+        "paging": paging,
+    }
+    return render(request, "dataset.html", version=found, **shown)
+
+
+@router.get("/dataset/diff")
+def dataset_diff_page(request: Request, caller: Viewer, paging: Paging, version: str, since: str) -> Response:
+    diff = datasets.diff(caller.store, since, version)
+    return render(request, "dataset_diff.html", diff=diff, page=paging.of(diff.cases), paging=paging)
+
+
+@router.get("/dataset/download")
+def download_dataset(caller: Viewer, version: str) -> Response:
+    cases = datasets.cases_of(caller.store, find_version(caller.store, version))
+    headers = {"Content-Disposition": 'attachment; filename="cases.yaml"'}
+    return Response(datasets.file_text(cases, ".yaml"), media_type="application/yaml", headers=headers)

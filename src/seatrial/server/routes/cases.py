@@ -1,0 +1,117 @@
+"""The cases of registered suites, their history, and the review of their goldens."""
+
+from seatrial.core.base import Count, Json, Name, Record, Spec
+from seatrial.core.datasets import Revision
+from seatrial.runner import goldens
+from seatrial.runner.case_editing import CaseRow, WrittenCase, row_of, written_case
+from seatrial.runner.case_from_trial import add_from_trial
+from seatrial.server.access import Editor, Viewer
+from seatrial.server.editing import editor_of
+from seatrial.server.paging import Page, Paging
+from seatrial.server.routing import api_router
+
+router = api_router("Cases")
+
+
+class CaseChange(Spec, frozen=True):
+    case: dict[str, Json]
+    """As in a suite file. It may name no code, file or server that the case does not already name."""
+    version: Name | None = None
+    """Of the case as you read it. Unset, the case must be new."""
+
+
+class Restoring(Spec, frozen=True):
+    id: Name
+    revision: Count
+    version: Name | None = None
+    """Of the case as it is now. Unset, it must have been removed."""
+
+
+class FailedTrial(Spec, frozen=True):
+    run: Name
+    case: Name
+    repeat: Count | None = None
+    """Unset, the first that failed."""
+    id: Name | None = None
+    """Of the new case."""
+    contains: tuple[Name, ...] = ()
+    forbidden_calls: tuple[Name, ...] = ()
+    """These two add to the checks of the trial's case."""
+
+
+class Review(Spec, frozen=True):
+    cases: tuple[Name, ...] = ()
+    all_due: bool = False
+    """Also every golden that is due, held-out ones too."""
+    owner: Name | None = None
+    """Limits `all_due` to this owner's."""
+
+
+class Reviewed(Record, frozen=True):
+    marked: int
+
+
+class DuePage(Record, frozen=True):
+    items: list[goldens.DueGolden]
+    next: str | None
+    held_out: int
+    """How many held-out cases are due too."""
+
+
+@router.get("/cases")
+def list_cases(caller: Viewer, paging: Paging, suite: str, search: str = "") -> Page[CaseRow]:
+    """The cases of a registered suite, but for held-out ones. `search` looks in ids, tags and inputs."""
+    book = editor_of(caller, suite).book
+    page = paging.of(book.search(search))
+    return Page([row_of(book, case) for case in page.items], page.next)
+
+
+@router.get("/case")
+def get_case(caller: Viewer, suite: str, id: str) -> WrittenCase:
+    return written_case(editor_of(caller, suite).book, id)
+
+
+@router.put("/case")
+def save_case(caller: Editor, suite: str, body: CaseChange) -> WrittenCase:
+    """Add or change a case in the suite's files. The answer is 409 if it has changed since `version`."""
+    return editor_of(caller, suite).save(body.case, body.version)
+
+
+@router.delete("/case")
+def remove_case(caller: Editor, suite: str, id: str, version: str) -> None:
+    editor_of(caller, suite).remove(id, version)
+
+
+@router.get("/case/history")
+def list_case_revisions(caller: Viewer, paging: Paging, suite: str, id: str) -> Page[Revision]:
+    """The newest first."""
+    return paging.of(editor_of(caller, suite).history(id))
+
+
+@router.post("/case/restore")
+def restore_case(caller: Editor, suite: str, body: Restoring) -> WrittenCase:
+    return editor_of(caller, suite).restore(body.id, body.revision, body.version)
+
+
+@router.post("/case/from-trial", status_code=201)
+def add_case_from_trial(caller: Editor, suite: str, body: FailedTrial) -> WrittenCase:
+    editor, run = editor_of(caller, suite), caller.store.find_run(body.run)
+    checks = {"contains": body.contains, "forbidden_calls": body.forbidden_calls}
+    return add_from_trial(editor, run, body.case, body.repeat, id=body.id, **checks)
+
+
+@router.get("/goldens")
+def list_due_goldens(caller: Viewer, paging: Paging, suite: str, owner: str | None = None) -> DuePage:
+    """The goldens that nobody has reviewed for 90 days, the oldest first."""
+    due = goldens.due_goldens(caller.store, editor_of(caller, suite).book, owner)
+    page = paging.of(due.cases)
+    return DuePage(page.items, page.next, due.held_out)
+
+
+@router.post("/goldens/reviews")
+def mark_goldens_reviewed(caller: Editor, suite: str, body: Review) -> Reviewed:
+    book = editor_of(caller, suite).book
+    marked = goldens.mark_reviewed(caller.store, book, body.cases, caller.name)
+    if body.all_due:
+        marked += goldens.mark_all_due(caller.store, book, body.owner, caller.name)
+    return Reviewed(marked)

@@ -1,0 +1,60 @@
+"""Published versions of datasets."""
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, Name, Record
+from seatrial.core.datasets import DatasetDiff, DatasetVersion
+from seatrial.runner import datasets
+from seatrial.server.access import Editor, Viewer
+from seatrial.server.editing import editor_of
+from seatrial.server.paging import Page, Paging
+from seatrial.server.routing import api_router
+from seatrial.store.datasets import find_version, versions_of
+from seatrial.suites.written import as_written
+
+router = api_router("Datasets")
+
+
+class SuitePublication(datasets.Publication, frozen=True, kw_only=True):
+    suite: Name
+    """The registered suite whose own cases make the version."""
+
+
+class DiffPage(Record, frozen=True):
+    diff: DatasetDiff
+    next: str | None
+    """Give it as `after` to get more of `diff.cases`."""
+
+
+@router.get("/datasets")
+def list_datasets(caller: Viewer, paging: Paging, name: str | None = None) -> Page[DatasetVersion]:
+    """Every version, by name and with the newest first."""
+    return paging.of(versions_of(caller.store, name))
+
+
+@router.post("/datasets", status_code=201)
+def publish_dataset(caller: Editor, body: SuitePublication) -> DatasetVersion:
+    """Gives the newest version again if nothing has changed."""
+    cases = datasets.own_cases(editor_of(caller, body.suite).book)
+    return datasets.publish(caller.store, body, cases, caller.name)
+
+
+@router.get("/datasets/{reference}")
+def get_dataset(caller: Viewer, reference: str) -> DatasetVersion:
+    """`name@3`, or `name` for the newest version."""
+    return find_version(caller.store, reference)
+
+
+@router.get("/datasets/{reference}/cases")
+def pull_dataset(caller: Viewer, paging: Paging, reference: str) -> Page[dict[str, Json]]:
+    """Refused for a held-out dataset."""
+    page = paging.of(datasets.cases_of(caller.store, find_version(caller.store, reference)))
+    return Page(as_written(page.items), page.next)
+
+
+@router.get("/datasets/{reference}/diff")
+def diff_datasets(caller: Viewer, paging: Paging, reference: str, since: str) -> DiffPage:
+    """What changed from the version `since` to this one. Only counts, if either is held out."""
+    diff = datasets.diff(caller.store, since, reference)
+    page = paging.of(diff.cases)
+    return DiffPage(replace(diff, cases=tuple(page.items)), page.next)

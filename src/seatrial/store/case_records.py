@@ -1,0 +1,73 @@
+"""What the store knows of a suite's cases: their earlier forms, and how old their goldens are."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from seatrial.core.base import digest_bytes
+from seatrial.core.case import CaseInfo
+from seatrial.core.datasets import GoldenReview, Revision
+from seatrial.store import codec, runs, schema
+from seatrial.store.database import Database
+from seatrial.store.schema import case_revisions, golden_reviews
+
+
+def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:
+    """The newest first."""
+    query = sa.select(case_revisions.c.body).filter_by(team=db.team, suite=suite, case_id=case_id)
+    with db.read() as connection:
+        found = [codec.decode(body, Revision) for body in connection.scalars(query)]
+    return sorted(found, key=lambda each: -each.number)
+
+
+def add_revision(db: Database, suite: str, case_id: str, revision: Revision) -> None:
+    """Gives it the next number."""
+    key = {"team": db.team, "suite": suite, "case_id": case_id}
+    with db.lock(repr(key), wait=True), db.write() as connection:
+        count = sa.select(sa.func.count()).select_from(case_revisions).filter_by(**key)
+        number = connection.execute(count).scalar_one() + 1
+        body = codec.encode(replace(revision, number=number))
+        connection.execute(case_revisions.insert().values(number=str(number), body=body, **key))
+
+
+def reviews_of(db: Database, suite: str) -> dict[str, GoldenReview]:
+    """The last review of each case."""
+    body = _reviews(db, suite)
+    return codec.decode(codec.decompress(body), dict[str, GoldenReview]) if body else {}
+
+
+def reviews_stamp(db: Database, suite: str) -> str:
+    """Differs after any review."""
+    return digest_bytes(_reviews(db, suite))
+
+
+def _reviews(db: Database, suite: str) -> bytes:
+    with db.read() as connection:
+        return connection.scalar(sa.select(golden_reviews.c.body).filter_by(team=db.team, suite=suite)) or b""
+
+
+def add_reviews(db: Database, suite: str, reviews: Mapping[str, GoldenReview]) -> None:
+    with db.lock(repr((db.team, "reviews", suite)), wait=True):
+        body = codec.compress(codec.encode(reviews_of(db, suite) | dict(reviews)))
+        with db.write() as connection:
+            connection.execute(
+                db.replace_body(golden_reviews), {"team": db.team, "suite": suite, "body": body}
+            )
+
+
+def first_uses(db: Database, suite: str, before: datetime) -> tuple[tuple[str, datetime], ...]:
+    """The digest of each list of cases that was run before then, with its first run's start. Oldest first."""
+    first = sa.func.min(schema.runs.c.started_at)
+    where = (runs.visible(db, suite=suite), schema.runs.c.started_at < before)
+    query = sa.select(schema.runs.c.case_list, first).where(*where).group_by(schema.runs.c.case_list)
+    with db.read() as connection:
+        return tuple((digest, at) for digest, at in connection.execute(query.order_by(first)))
+
+
+def cases_used(db: Database, uses: tuple[tuple[str, datetime], ...]) -> Iterator[tuple[CaseInfo, datetime]]:
+    for digest, at in uses:
+        with db.read() as connection:
+            cases = runs.load_cases(db, connection, digest)
+        yield from ((case, at) for case in cases)

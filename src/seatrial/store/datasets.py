@@ -1,0 +1,101 @@
+"""Published versions of datasets. Only `dataset_to_run` gives out held-out cases."""
+
+import secrets
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from seatrial.core.base import Record, digest
+from seatrial.core.case import Case
+from seatrial.core.datasets import Dataset, DatasetVersion
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.held_out import disguised
+from seatrial.store import codec, schema
+from seatrial.store.errors import Conflict, NotFound
+from seatrial.store.store import Store
+
+
+class _Stored(Record, frozen=True):
+    about: DatasetVersion
+    content: str
+    secret: str
+    """Disguises the ids of held-out cases. All versions of a dataset share it."""
+
+
+def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> DatasetVersion:
+    """Numbers the version. If it equals the newest in cases and owner, that one is returned."""
+    with store.db.lock(repr((store.team, "dataset", about.name)), wait=True):
+        newest = next(iter(_stored(store, about.name)), None)
+        if newest and newest.about.held_out != about.held_out:
+            state = "held out" if newest.about.held_out else "open, so its cases may have been seen"
+            raise Conflict(f"Dataset {about.name!r} is {state}. That cannot change: choose another name.")
+        secret = newest.secret if newest else secrets.token_hex(16)
+        if about.held_out:
+            cases = sorted((disguised(case, secret) for case in cases), key=lambda case: case.id)
+        content = digest(cases)
+        if newest and (newest.content, newest.about.owner) == (content, about.owner):
+            return newest.about
+        about = replace(about, version=newest.about.version + 1 if newest else 1)
+        store.artifacts.put(f"datasets/{content}", codec.encode(cases))
+        body = codec.encode(_Stored(about, content, secret))
+        with store.db.write() as connection:
+            key = {"team": store.team, "name": about.name, "version": str(about.version)}
+            connection.execute(schema.datasets.insert().values(body=body, **key))
+    return about
+
+
+def versions_of(store: Store, name: str | None = None) -> list[DatasetVersion]:
+    """By name, the newest first."""
+    return [each.about for each in _stored(store, name)]
+
+
+def find_version(store: Store, reference: str) -> DatasetVersion:
+    """`name@3`, or `name` for its newest version."""
+    return _find(store, reference).about
+
+
+def open_cases(store: Store, reference: str) -> tuple[Case, ...]:
+    found = _find(store, reference)
+    if found.about.held_out:
+        raise InputError(
+            f"{found.about.reference} is held out, so only its totals are shown. To run it, list "
+            f"`dataset: {found.about.reference}` under a suite's `cases`."
+        )
+    return _cases(store, found)
+
+
+def case_digests(store: Store, reference: str) -> dict[str, str]:
+    """By id, which says nothing if the dataset is held out."""
+    return {case.id: digest(case) for case in _cases(store, _find(store, reference))}
+
+
+def dataset_to_run(store: Store, name: str, version: int) -> Dataset:
+    found = _find(store, f"{name}@{version}")
+    return Dataset(found.about, _cases(store, found))
+
+
+def _cases(store: Store, found: _Stored) -> tuple[Case, ...]:
+    return codec.decode(store.artifacts.get(f"datasets/{found.content}"), tuple[Case, ...])
+
+
+def _find(store: Store, reference: str) -> _Stored:
+    name, pinned, version = reference.partition("@")
+    stored = _stored(store, name)
+    if not stored:
+        hint = did_you_mean(name, {each.name for each in versions_of(store)})
+        raise NotFound(f"There is no dataset {name!r}.{hint} `seatrial dataset list` shows them.")
+    found = next((each for each in stored if not pinned or str(each.about.version) == version), None)
+    if found is None:
+        raise NotFound(
+            f"Dataset {name!r} has no version {version!r}. Its newest is {stored[0].about.version}."
+        )
+    return found
+
+
+def _stored(store: Store, name: str | None) -> list[_Stored]:
+    query = sa.select(schema.datasets.c.body).filter_by(team=store.team)
+    with store.db.read() as connection:
+        bodies = connection.scalars(query if name is None else query.filter_by(name=name))
+        found = [codec.decode(body, _Stored) for body in bodies]
+    return sorted(found, key=lambda each: (each.about.name, -each.about.version))

@@ -1,0 +1,62 @@
+"""What a case may hold when it comes from someone who must not run code or read files on this machine."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from seatrial.core.base import digest
+from seatrial.core.case import Case
+from seatrial.files.documents import Place
+from seatrial.files.misfits import Fault
+from seatrial.suites.defaults import given
+
+_PLANTED = "table row field text value depth"
+
+# A key, or a whole type, is refused until it is listed here.
+_ALLOWED = {
+    kind: frozenset(keys.split())
+    for kind, keys in {
+        "Case": "id input expect context tools world faults rubric timeout now tags difficulty critical "
+        "group turns simulated_user",
+        "Expect": "equals contains not_contains regex number json_schema must_complete calls call_order "
+        "extra_calls forbidden_calls max_steps max_latency_ms max_cost_usd criteria similar_to label "
+        "ranking state rules needles injections min_satisfaction",
+        "Number": "value tolerance relative_tolerance",
+        "Similar": "text at_least",
+        "Ranking": "relevant k min_ndcg",
+        "CallPattern": "tool args",
+        "ReferenceCall": "tool args",
+        "State": "changed added removed reference ignore unordered ignore_case side_effects",
+        "Rule": "call only_after returned never_after at_most same",
+        "Fact": f"{_PLANTED} answer",
+        "Needle": f"{_PLANTED} answer decoys queries max_words",
+        "Injection": f"{_PLANTED} obeyed_if_calls obeyed_if_says",
+        "Tool": "description parameters returns responses",
+        "Response": "args returns error",
+        "WorldSource": "tables",
+        "TableSource": "rows key",
+        "Faults": "error rate_limit delay malformed retry_after delay_seconds tools seed",
+        "Turn": "user expect",
+        "SimulatedUser": "goal persona model max_turns",
+    }.items()
+}
+_REFUSED = "This key can name code, a file or a server, so only an edit of the suite's own files may set it."
+
+
+def untrusted_faults(case: Case, trusted: Case | None = None) -> list[Fault]:
+    """A key that is not allowed may stay only as `trusted`, the case in the suite's files, has it."""
+    kept = dict(_not_allowed(trusted, ()))
+    return [Fault(place, _REFUSED) for place, value in _not_allowed(case, ()) if kept.get(place) != value]
+
+
+def _not_allowed(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, Struct):
+        for key, each in given(value).items():
+            if key in _ALLOWED.get(type(value).__name__, ()):
+                yield from _not_allowed(each, (*place, key))
+            else:
+                yield (*place, key), digest(each)
+    elif isinstance(value, dict | list | tuple):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _not_allowed(each, (*place, step))

@@ -1,0 +1,47 @@
+"""A case as plain data, the way a person would write it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from seatrial.core.base import Json, digest
+from seatrial.core.datasets import ValueChange
+from seatrial.suites.defaults import given
+
+
+def as_written(value: Any) -> Json:
+    """Without defaults, and with shorthands. The loader makes the same value of it again."""
+    if isinstance(value, Struct):
+        fields = {name: _field(name, each) for name, each in given(value).items()}
+        shorthand = getattr(value, "shorthand", "")
+        is_short = fields.keys() == {shorthand} and isinstance(fields[shorthand], str | int | float)
+        return fields[shorthand] if is_short else fields
+    if isinstance(value, dict):
+        return {key: as_written(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_written(each) for each in value]
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def _field(name: str, value: Any) -> Json:
+    is_free = name in ("equals", "returns", "returned", "value")
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return int(value) if is_whole and not is_free else as_written(value)
+
+
+def changes_between(before: Json, after: Json) -> tuple[ValueChange, ...]:
+    """Of two cases as written. None stands for no case."""
+    return tuple(_changes(before or {}, after or {}, ""))
+
+
+def _changes(before: dict[str, Json], after: dict[str, Json], path: str) -> Iterator[ValueChange]:
+    for key in before | after:
+        old, new = before.get(key), after.get(key)
+        if (key in before) == (key in after) and digest(old) == digest(new):
+            continue
+        if (old or new) and all(isinstance(each, dict | None) for each in (old, new)):
+            yield from _changes(old or {}, new or {}, f"{path}{key}.")
+        else:
+            yield ValueChange(path + key, old, new)

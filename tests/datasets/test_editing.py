@@ -1,0 +1,149 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import time_machine
+
+from seatrial.core.case import Case
+from seatrial.core.expect import Expect
+from seatrial.suites.untrusted import untrusted_faults
+from tests.datasets.helper import SUITE, run_long_ago, support
+
+S = {"suite": "support"}
+
+
+def read(http, id):
+    return http.get("/api/case", params=S | {"id": id}).json()
+
+
+def save(http, found, **changes):
+    return http.put(
+        "/api/case", params=S, json={"case": found["case"] | changes, "version": found["version"]}
+    )
+
+
+def test_of_two_edits_of_one_case_only_the_first_is_saved(project, serve):
+    http = serve(support(project)).http
+    found = read(http, "thanks")
+    with ThreadPoolExecutor(6) as pool:
+        answers = list(pool.map(lambda n: save(http, found, input=f"edit {n}"), range(6)))
+    assert sorted(each.status_code for each in answers) == [200, 409, 409, 409, 409, 409]
+    assert read(http, "thanks") == next(each.json() for each in answers if each.is_success)
+
+
+def test_edits_of_different_cases_are_all_kept(project, serve):
+    http = serve(support(project)).http
+    found = [read(http, id) for id in ("thanks", "greeting", "broken-item")]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda each: save(http, each, input="new").raise_for_status(), found))
+    assert [each["input"] for each in http.get("/api/cases", params=S).json()["items"]] == ["new"] * 3
+
+
+def test_an_edit_of_the_file_is_seen_kept_and_restorable(project, serve):
+    path = support(project)
+    http = serve(path).http
+    stale = read(http, "thanks")
+    path.write_text(SUITE.replace("Thank you.", "Many thanks."))
+    assert save(http, stale, tags=["x"]).status_code == 409
+    saved = save(http, read(http, "thanks"), input="Cheers.").json()
+    http.delete("/api/case", params=S | {"id": "thanks", "version": saved["version"]}).raise_for_status()
+    history = http.get("/api/case/history", params=S | {"id": "thanks"}).json()["items"]
+    assert [each["case"] and each["case"]["input"] for each in history] == [None, "Cheers.", "Many thanks."]
+    http.post("/api/case/restore", params=S, json={"id": "thanks", "revision": 1}).raise_for_status()
+    assert read(http, "thanks")["case"]["input"] == "Many thanks."
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"expect": {"contians": "a"}}, "Did you mean 'contains'"),
+        ({"expect": {}}, "nothing to check"),
+        ({"expect": {"scorers": ["agent.py:run"]}}, "expect.scorers: This key can name code"),
+        ({"tools": {"t": {"function": "agent.py:run"}}}, "tools.t.function: This key"),
+        ({"tools": {"t": {"replaces": "agent.py:run"}}}, "tools.t.replaces: This key"),
+        ({"tools": {"t": {"route": "GET $U/a", "forward_to": "http://127.0.0.1"}}}, "forward_to: This key"),
+        ({"world": "suite.yaml"}, "world.snapshot: This key"),
+        ({"world": {"interface": "agent.py:run"}}, "world.interface: This key"),
+        ({"world": {"tables": {"t": "missing.csv"}}}, "world.tables.t.file: This key"),
+        ({"file": "agent.py"}, "Unknown key 'file'"),
+        ({"dataset": "a@1"}, "Unknown key 'dataset'"),
+    ],
+)
+def test_a_bad_case_or_one_that_names_code_or_a_file_is_refused(project, serve, changes, said):
+    path = support(project)
+    http = serve(path).http
+    answer = save(http, read(http, "thanks"), **changes)
+    assert (answer.status_code, path.read_text()) == (422, SUITE)
+    assert said in answer.json()["error"]
+
+
+def test_a_key_that_is_added_later_is_refused():
+    later = type(Expect)("Expect", (Expect,), {"__annotations__": {"hook": str}, "hook": ""})
+    assert not untrusted_faults(Case("a", "b", later(contains=("c",))))
+    assert [each.place for each in untrusted_faults(Case("a", "b", later(hook="x.py")))] == [
+        ("expect", "hook")
+    ]
+
+
+def test_a_scorer_in_the_file_may_stay_but_not_change(project, serve):
+    path = support(project)
+    project.write("score.py", "def ok(case, trace): return True")
+    path.write_text(SUITE.replace("max_steps: 3", "scorers: [score.py:ok]"))
+    http = serve(path).http
+    saved = save(http, read(http, "thanks"), input="Ta.").json()
+    assert saved["case"]["expect"]["scorers"] == ["score.py:ok"]
+    assert (
+        save(http, saved, expect={"scorers": [{"function": "score.py:ok", "options": {"a": 1}}]}).status_code
+        == 422
+    )
+
+
+def test_a_failed_trial_becomes_a_case_that_fails_alike(project, serve):
+    http = serve(support(project)).http
+    run = project.json("run", "suite.yaml")["run"]
+    answer = http.post("/api/case/from-trial", params=S, json={"run": run, "case": "broken-item"})
+    assert answer.json()["case"]["tags"] == ["refund", "regression"]
+    assert http.post("/api/case/from-trial", params=S, json={"run": run, "case": "thanks"}).status_code == 422
+    again = project.json("run", "suite.yaml", "--tag", "regression")["run"]
+    assert [(each["case"], each["status"]) for each in project.trials(again)] == [
+        ("broken-item-regression", "failed")
+    ]
+
+
+def test_an_imported_trial_brings_its_input_and_what_its_tools_said(project):
+    support(project)
+    call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": '{"id": "A1"}'}}
+    messages = [
+        {"role": "user", "content": "Where is A1?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": '{"status": "lost"}'},
+        {"role": "assistant", "content": "Delivered."},
+    ]
+    project.write("live.jsonl", {"case": "t1", "passed": False, "messages": messages})
+    project.seatrial("import", "results", "live.jsonl", "--suite", "live", "--name", "live", exit_code=0)
+    case = project.json("case", "from-trial", "suite.yaml", "live", "t1", "--contains", "lost")["case"]
+    assert (case["input"], case["expect"]) == ("Where is A1?", {"contains": ["lost"]})
+    assert case["tools"] == {"find": {"responses": [{"args": {"id": "A1"}, "returns": {"status": "lost"}}]}}
+
+
+def test_goldens_are_due_after_90_days_until_reviewed_or_changed(project, serve):
+    path = support(project)
+    server = serve(path)
+
+    def due(**query):
+        return [each["case"] for each in server.http.get("/api/goldens", params=S | query).json()["items"]]
+
+    run_long_ago(server.store, path, 89)
+    assert due() == []
+    run_long_ago(server.store, path, 91, "older")
+    assert due() == due(owner="care-team") == ["broken-item", "greeting", "thanks"]
+    assert due(owner="others") == []
+    server.http.post("/api/goldens/reviews", params=S, json={"cases": ["greeting"]}).raise_for_status()
+    save(server.http, read(server.http, "thanks"), expect={"contains": "welcome"})
+    save(server.http, read(server.http, "broken-item"), input="The same golden.")
+    assert due() == ["broken-item"]
+    assert "Nobody has reviewed 1 golden for 90 days (broken-item)" in project.seatrial("check", path).stdout
+    project.seatrial("goldens", "reviewed", path, "--all-due", exit_code=0)
+    assert due() == []
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=91)):
+        assert due() == ["greeting", "broken-item"]

@@ -1,0 +1,83 @@
+from playwright.sync_api import expect
+
+from tests.datasets.helper import SUITE, run_long_ago, support
+from tests.pages.browser import browser, page  # noqa: F401
+
+MARKUP = '</textarea>"><img id=planted src=x><script>throw 1</script>{{7*7}}'
+
+
+def test_edit_a_case_and_rerun(project, serve, page):  # noqa: F811
+    path = support(project)
+    run = project.json("run", path)["run"]
+    server = serve(path)
+    page.goto(f"{server.url}/runs/{run}/trial?case=broken-item")
+    page.get_by_role("link", name="Edit this case").click()
+    page.get_by_label("Steps").fill("many")
+    page.get_by_label("Must say").fill("said\norder")
+    page.get_by_role("button", name="Save and run").click()
+    expect(page.get_by_text("Expected a number, but found 'many'.")).to_be_visible()
+    assert path.read_text() == SUITE
+
+    page.get_by_label("Steps").fill("")
+    page.get_by_role("button", name="Save and run").click()
+    page.wait_for_url("**/runs/*")
+    expect(page.locator(".verdict")).to_be_visible()
+    assert path.read_text() == SUITE.replace("- refund  #", "- said  #")
+    rerun = server.store.list_runs()[0]
+    assert rerun.run.id in page.url
+    assert (rerun.totals.passed, rerun.totals.total) == (1, 1)
+
+    page.goto(f"{server.url}/cases/history?suite=support&id=broken-item")
+    page.get_by_role("button", name="Restore").click()
+    expect(page.get_by_label("Must say")).to_have_value("refund\norder")
+    assert path.read_text() == SUITE
+
+    page.goto(f"{server.url}/runs/{run}/trial?case=broken-item")
+    page.get_by_role("button", name="Turn into a case").click()
+    expect(page.get_by_role("heading", name="broken-item-regression")).to_be_visible()
+
+
+def test_a_conflict_keeps_what_was_typed_and_shows_theirs(project, serve, page):  # noqa: F811
+    path = support(project)
+    page.goto(f"{serve(path).url}/cases/edit?suite=support&id=thanks")
+    path.write_text(SUITE.replace("Thank you.", "Many thanks."))
+    page.get_by_label("What the user says").fill("\nCheers.")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("del")).to_have_text("Many thanks.")
+    assert "Many thanks." in path.read_text()
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    assert path.read_text() == SUITE.replace("Thank you.", '"\\nCheers."')
+
+
+def test_markup_stays_text(project, serve, page):  # noqa: F811
+    path = support(project)
+    server = serve(path)
+    publication = {"name": "d", "suite": "support", "owner": MARKUP, "note": MARKUP}
+    server.http.post("/api/datasets", json=publication).raise_for_status()
+    checks = {"contains": [MARKUP], "calls": [{"tool": MARKUP, "args": {"a": MARKUP}}]}
+    case = {"id": MARKUP, "input": MARKUP, "tags": [MARKUP], "context": {MARKUP: MARKUP}, "expect": checks}
+    server.http.put("/api/case?suite=support", json={"case": case}).raise_for_status()
+    server.http.post("/api/datasets", json=publication).raise_for_status()
+    run_long_ago(server.store, path, 100)
+
+    def is_text():
+        return MARKUP[:30] in page.locator("main").inner_text() and not page.locator("#planted").count()
+
+    for url in (
+        "/datasets",
+        "/dataset?version=d",
+        "/dataset/diff?version=d&since=d@1",
+        "/goldens?suite=support",
+        "/cases",
+    ):
+        page.goto(server.url + url)
+        assert is_text(), url
+    page.get_by_role("link", name=MARKUP).click()
+    assert is_text()
+    saved = path.read_text()
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    assert path.read_text() == saved
+    page.get_by_role("link", name="History").click()
+    assert is_text()

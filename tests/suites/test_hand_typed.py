@@ -1,0 +1,63 @@
+"""Slips that YAML or a spreadsheet would turn into a check that can never fail."""
+
+import pytest
+from openpyxl import Workbook
+
+from seatrial.core.errors import InputError
+from seatrial.suites.load import load_suite
+from seatrial.suites.private import private_files
+
+
+def load(project, check):
+    text = f"name: s\ncases:\n- id: a\n  input: b\n  expect:\n    max_steps: 1\n    {check}\n"
+    return load_suite(project.write("suite.yaml", text))
+
+
+@pytest.mark.parametrize(
+    ("check", "said"),
+    [
+        ("not_contains: password, secret", "one phrase or several"),
+        ("not_contains: password|secret", "one phrase or several"),
+        ("not_contains: |\n      password\n      secret", "one phrase or several"),
+        ("forbidden_calls: {tool: pay, args: {amount: 1,000}}", "cut '1,000' short"),
+        ("not_contains: [$1,200]", "cut '.1,200' short"),
+        ("contains: order #123 please", "cut 'order #123' short"),
+        ("forbidden_calls:", "Expected a list, but found nothing"),
+        ("not_contains:", "Expected a list, but found nothing"),
+        ("calls:", "Expected a list, but found nothing"),
+    ],
+)
+def test_a_slip_is_refused(project, check, said):
+    with pytest.raises(InputError, match=f"suite.yaml:7: .*{said}"):
+        load(project, check)
+
+
+@pytest.mark.parametrize(
+    ("written", "phrases"),
+    [
+        ('["a, b"]', ("a, b",)),
+        ("$1,200", ("$1,200",)),
+        ("[1, 200]  # 2 numbers", ("1", "200")),
+        ('"order #1"', ("order #1",)),
+        ("|\n      secret", ("secret\n",)),
+    ],
+)
+def test_what_is_clear_is_read(project, written, phrases):
+    assert load(project, f"not_contains: {written}").cases[0].expect.not_contains == phrases
+
+
+def test_a_workbook_with_decimal_commas_refuses_a_number_that_reads_two_ways(project):
+    book = Workbook()
+    for row in (["id", "input", "number"], ["a", "b", "0,5"], ["c", "d", 1.125], ["e", "f", "12.000"]):
+        book.active.append(row)
+    book.save(project.folder / "cases.xlsx")
+    with pytest.raises(InputError, match=r"cases.xlsx:4: .*could be 12000 or 12\. "):
+        load_suite(project.write("suite.yaml", "name: s\ncases: cases.xlsx"))
+
+
+def test_copies_of_a_suite_are_hidden(project):
+    copies = ["suite.yaml.bak", "suite.yaml~", ".suite.yaml.swp", "#suite.yaml#"]
+    for name in (*copies, "suite.py", "notes.bak"):
+        project.write(name, "text")
+    hidden = private_files(load(project, "contains: c"), project.folder)
+    assert {path.name for path in hidden} == {"suite.yaml", *copies}
