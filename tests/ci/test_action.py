@@ -155,6 +155,13 @@ def test_a_new_suite_and_a_push_are_held_to_the_thresholds(hub):
     assert "this commit is on main" in hub.summary and len(hub.api.comments) == 1
 
 
+def test_a_target_whose_gate_cannot_be_read_gives_no_verdict(hub):
+    hub.commit("change", {"notes.txt": "Harmless."})
+    tip = hub.commit("main", {"suite.yaml": SUITE | {"gate": {"min_safety": 2}}})
+    hub.job(2)
+    assert f"commit {tip[:10]} has it:\nsuite.yaml:1" in hub.log
+
+
 def test_no_expression_is_pasted_into_a_script():
     assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
 

@@ -73,7 +73,7 @@ def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None) -
         gate = (target or suite).gate
         floors = _floors(gate, _policy_in(checkout, policy, branch), suite.gate, compared)
     why = f"this commit is on {branch}" if before else f"the merge base with {branch} has no such suite"
-    notes = [] if compared else [f"There is no agent to compare with, as {why}."]
+    notes = [] if compared else [f"No earlier agent was run, as {why}."]
     return Terms(base if compared else None, floors, changed, protected, notes)
 
 
@@ -93,7 +93,13 @@ def _fetch(folder: Path, branch: str) -> str:
 def _suite_in(checkout: Checkout, suite: Suite) -> Suite | None:
     # A link in place of the suite must not lead away from the file that the branch has there.
     path = _place_in(checkout, Path(suite.source.path))
-    return load_suite(path) if path.is_file() else None
+    try:
+        return load_suite(path) if path.is_file() else None
+    except InputError as error:
+        problems = (str(each).replace(f"{checkout.copy}/", "") for each in error.problems)
+        raise InputError(
+            f"The suite does not load as commit {checkout.commit[:10]} has it:", *problems
+        ) from None
 
 
 def _place_in(checkout: Checkout, path: Path) -> Path:

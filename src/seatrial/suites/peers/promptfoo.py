@@ -93,7 +93,7 @@ class _Tests:
         conversion.settings["agent"] = {"model": model} | ({"options": options} if options else {})
         tools = [each.get("function", each) for each in listed(given.get("tools")) if isinstance(each, dict)]
         if tools and all(isinstance(each, dict) and "name" in each for each in tools):
-            conversion.settings["tools"] = {each["name"]: _tool(each) for each in tools}
+            conversion.settings["tools"] = {as_text(each["name"]): _tool(each) for each in tools}
             conversion.note("changed", "The provider's tools are mocks. Give each a `returns`.")
         conversion.leave_out(given, (*options, *conversion.settings.keys() & {"tools"}))
         conversion.leave_out(keys, ("id", "config", "transform"))
