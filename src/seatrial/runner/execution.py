@@ -15,14 +15,13 @@ from seatrial.runner.verdict import conclude
 
 async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Evaluation:
     """The first session is the candidate's; a second is that of a baseline which runs beside it."""
-    candidate, partner = sessions[0], sessions[1] if sessions[1:] else None
+    candidate = sessions[0]
     spending = Spending(sessions, watcher)
     spending.approve()
     stopped = None
     try:
-        for session in reversed(sessions):
-            _record(session, watcher)
-        whole = await supervise(run_trials(candidate, partner, watcher), sessions, spending, watcher)
+        record_runs(sessions, watcher)
+        whole = await supervise(run_trials(sessions, watcher), sessions, spending, watcher)
     except RunStopped as error:
         whole, stopped = False, str(error)
     except BaseException:
@@ -33,6 +32,11 @@ async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Evaluation
     for session in reversed(sessions):
         session.end("finished" if whole else "interrupted", stopped)
     return conclude(candidate.store, candidate.run)
+
+
+def record_runs(sessions: Sequence[Session], watcher: Watcher) -> None:
+    for session in reversed(sessions):
+        _record(session, watcher)
 
 
 def _record(session: Session, watcher: Watcher) -> None:

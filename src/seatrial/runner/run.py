@@ -56,8 +56,9 @@ async def run_suite(
             if partner and resumed.baseline:
                 partner.resume(opened.find_run(resumed.baseline))
         else:
-            _set_gate(opened, candidate, partner)
+            set_gate(opened, candidate, partner)
         for session in sessions:
+            stack.enter_context(opened.claim(session.run.id))
             await session.start()
         return await carry_out(sessions, watcher or Watcher())
 
@@ -77,7 +78,7 @@ def _baseline_session(
     return None
 
 
-def _set_gate(store: "Store", candidate: Session, partner: Session | None) -> None:
+def set_gate(store: "Store", candidate: Session, partner: Session | None) -> None:
     """Fix, before the first trial, all that the verdict will depend on."""
     from seatrial.runner.verdict import with_baseline, with_floors
 

@@ -1,63 +1,82 @@
 """Which trials a run makes, and in what order."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from seatrial.core.errors import InputError
 from seatrial.core.plan import Step
+from seatrial.core.run import Run
 from seatrial.core.watcher import Watcher
-from seatrial.runner.batch import Job, run_batch
+from seatrial.runner.batch import run_batch
 from seatrial.runner.judged import recounted
 from seatrial.runner.session import Session
 from seatrial.runner.verdict import baseline_of, floors_of
 from seatrial.store.quarantine import quarantined_ids
+from seatrial.store.store import Store
+
+Turn = tuple[int, tuple[str, int]]
+"""Whose trial it is (0 for the candidate, 1 for a baseline beside it), and its case and repeat."""
 
 _SMALLEST_STEP = 10
 
 
-async def run_trials(candidate: Session, partner: Session | None, watcher: Watcher) -> bool:
+async def run_trials(sessions: Sequence[Session], watcher: Watcher) -> bool:
     """Make every trial that the run still needs. False if it stopped early because a block was certain."""
-    if candidate.run.plan is None:
-        await run_batch([candidate], _every_trial(candidate), watcher)
-        return True
-    from seatrial.analysis.planner import next_step
-
+    candidate = sessions[0]
     store, run = candidate.store, candidate.run
-    sessions = [candidate, *filter(None, [partner])]
-    at_once = max(_SMALLEST_STEP, candidate.options.concurrency)
-    baseline, results = baseline_of(store, run), store.results(run.id)
-    assert baseline
-    baseline = recounted(store, baseline)
-    quarantined = quarantined_ids(store.db, results)
-    while step := next_step(
-        results, baseline, floors=floors_of(run), quarantined=quarantined, at_once=at_once
-    ):
-        await run_batch(sessions, _interleaved(step, candidate, partner), watcher)
-        results = store.results(run.id)
-        if partner:
-            _require_working(partner)
-            baseline = store.results(partner.run.id)
+    if run.plan is None:
+        missing = missing_trials(store, run, candidate.cases)
+        await run_batch(sessions, ((candidate, key) for key in missing), watcher)
+        return True
+    steps = planned_steps(store, run, candidate.options.concurrency)
+    while step := next(steps):
+        await run_batch(sessions, ((sessions[side], key) for side, key in in_turns(step)), watcher)
     return not step.stopped_early
 
 
-def _every_trial(session: Session) -> Iterator[Job]:
+def missing_trials(store: Store, run: Run, cases: Collection[str]) -> Iterator[tuple[str, int]]:
     """Every case once before any is repeated, so that a run cut short covers the most ground."""
-    done = session.store.finished_trials(session.run.id)
-    planned = ((case, repeat) for repeat in range(session.run.repeats) for case in session.cases)
-    return ((session, key) for key in planned if key not in done)
+    done = store.finished_trials(run.id)
+    planned = ((case, repeat) for repeat in range(run.repeats) for case in cases)
+    return (key for key in planned if key not in done)
 
 
-def _interleaved(step: Step, candidate: Session, partner: Session | None) -> Iterator[Job]:
-    """In turns, so that a provider's bad minute falls on both sides alike."""
-    ours = [(candidate, key) for key in step.candidate]
-    theirs = [(partner, key) for key in step.baseline if partner]
+def planned_steps(store: Store, run: Run, concurrency: int) -> Iterator[Step]:
+    """For a run with a baseline. Each step follows from what is stored when it is asked for."""
+    from seatrial.analysis.planner import next_step
+
+    assert run.plan
+    at_once, baseline, quarantined = max(_SMALLEST_STEP, concurrency), None, None
+    while True:
+        if baseline is None or run.plan.both_sides:
+            stored = baseline_of(store, run)
+            assert stored
+            baseline = recounted(store, stored)
+        if run.settings["options"].get("baseline_ref"):
+            _require_working(store, baseline.run)
+        results = store.results(run.id)
+        if quarantined is None:
+            quarantined = quarantined_ids(store.db, results)
+        yield next_step(results, baseline, floors=floors_of(run), quarantined=quarantined, at_once=at_once)
+
+
+def in_turns(step: Step) -> Iterator[Turn]:
+    """So that a provider's bad minute falls on both sides alike."""
+    ours, theirs = (
+        [(side, key) for key in keys] for side, keys in enumerate((step.candidate, step.baseline))
+    )
     return filter(None, chain.from_iterable(zip_longest(theirs, ours)))
 
 
-def _require_working(partner: Session) -> None:
+def _require_working(store: Store, old: Run) -> None:
     """Any candidate beats an old commit that no longer runs, such as for want of an untracked file."""
-    if partner.bench.checkout and partner.endings["crashed"] > partner.endings.total() / 2:
+    totals = store.totals(old.id)
+    if totals.passed * 2 >= totals.total:
+        return
+    endings = Counter(trial.trace.ending for trial in store.trials(old.id))
+    if endings["crashed"] > endings.total() / 2:
         raise InputError(
-            f"The agent at commit {partner.bench.checkout.commit[:10]} crashed in most trials, so it is no "
-            f"baseline. See why with `seatrial show {partner.run.id} --trials`, or use --baseline."
+            f"The agent at commit {(old.git_commit or '')[:10]} crashed in most trials, so it is no "
+            f"baseline. See why with `seatrial show {old.id} --trials`, or use --baseline."
         )

@@ -45,7 +45,7 @@ class Session:
         self.under_way: dict[object, str] = {}
         """The case that each worker is at."""
         self._stack = stack
-        self.resumed = False
+        self.resumed = self._listed = False
         stack.push_async_callback(self.bench.close)
         self._booting = asyncio.create_task(self.bench.sandbox.start())
         stack.push_async_callback(_abandon, self._booting)
@@ -78,9 +78,12 @@ class Session:
         self._check_same_as(run)
         self.run, self.resumed = run, True
 
+    def fill(self, listed: Run) -> None:
+        """Become a run that was listed, with no cases, while it waited for a worker."""
+        self.run, self._listed = replace(self.run, id=listed.id), True
+
     async def start(self) -> None:
         """Wait until trials can be made. An agent that cannot load leaves no run behind."""
-        self._stack.enter_context(self.store.claim(self.run.id))
         if not (await asyncio.wait([self._booting], timeout=_QUICK_BOOT_SECONDS))[0]:
             _load_model_libraries()
         await self._booting
@@ -89,10 +92,15 @@ class Session:
     def record(self) -> None:
         if self.resumed:
             self.update(status="running", verdict=None, finished_at=None, stopped=None)
+            return
+        self.run = replace(self.run, sandbox=self.bench.sandbox.kind)
+        cases, suite = tuple(self.infos.values()), replace(self.suite, env=storable(self.suite.env))
+        if self._listed:
+            with self.store.rescoring(self.run.id, cases, suite):
+                pass
+            self.update()
         else:
-            self.run = replace(self.run, sandbox=self.bench.sandbox.kind)
-            storable_suite = replace(self.suite, env=storable(self.suite.env))
-            self.store.create_run(self.run, tuple(self.infos.values()), storable_suite)
+            self.store.create_run(self.run, cases, suite)
 
     def trials_stored(self) -> int:
         return self.store.totals(self.run.id).total if self.resumed else self.run.reused

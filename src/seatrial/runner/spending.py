@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from seatrial.core.errors import InputError, RunStopped
+from seatrial.core.errors import InputError, PlatformError, RunStopped
 from seatrial.core.watcher import Watcher
 from seatrial.runner.session import Session
 from seatrial.store import spend
@@ -49,10 +49,25 @@ class Spending:
         for session, booked in self._booked.items():
             if (spent := session.bench.meter.spent_usd) > booked:
                 self._booked[session] = spent
-                await asyncio.to_thread(spend.add, self._db, session.run.id, spent - booked)
+                try:
+                    await asyncio.to_thread(spend.add, self._db, session.run.id, spent - booked)
+                except PlatformError:
+                    self._booked[session] = booked
+                    raise
         if self._budget.monthly_usd:
             this_month = await asyncio.to_thread(spend.this_month, self._db)
             self._others_this_month = this_month - sum(self._booked.values())
+
+    @property
+    def unbooked(self) -> bool:
+        return any(session.bench.meter.spent_usd > booked for session, booked in self._booked.items())
+
+    async def share(self) -> None:
+        """Book, and learn what other workers have spent on this same run."""
+        await self.book()
+        totals = [await asyncio.to_thread(spend.of_run, self._db, each.run.id) for each in self._sessions]
+        self._earlier = sum(totals) - sum(self._booked.values())
+        self._check()
 
     def _check(self) -> None:
         if reason := self._over():

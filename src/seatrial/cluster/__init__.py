@@ -1,0 +1,1 @@
+"""Runs on a fleet of workers that share PostgreSQL, an object store and Redis."""

@@ -1,0 +1,37 @@
+"""What is asked of the workers, and why they may stop short of it."""
+
+from typing import Literal
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError, PlatformError, Problem, RunStopped, SeatrialError
+from seatrial.runner.options import RunOptions
+
+Priority = Literal["high", "normal", "low"]
+RANKS: dict[Priority, int] = {"high": 1, "normal": 0, "low": -1}
+
+
+class Order(Record, frozen=True):
+    project: str
+    """The digest of the packed project."""
+    options: RunOptions = RunOptions()
+    priority: Priority = "normal"
+
+
+class Stop(Record, frozen=True):
+    """An error that ends a run, on its way between processes."""
+
+    kind: Literal["limit", "input", "platform"]
+    """After a limit or a cancel, the run is gated as it stands."""
+    problems: tuple[Problem, ...]
+
+    @classmethod
+    def of(cls, error: SeatrialError) -> "Stop":
+        if isinstance(error, InputError):
+            return cls("input", error.problems)
+        return cls("limit" if isinstance(error, RunStopped) else "platform", (Problem(str(error)),))
+
+    @property
+    def error(self) -> SeatrialError:
+        if self.kind == "input":
+            return InputError(*self.problems)
+        return (RunStopped if self.kind == "limit" else PlatformError)("\n".join(map(str, self.problems)))

@@ -1,0 +1,65 @@
+"""Telling a service that is away from a fault that waiting will not mend."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import psycopg
+import sqlalchemy as sa
+from obstore.exceptions import GenericError
+
+from seatrial.core.errors import PlatformError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+log = logging.getLogger("seatrial.worker")
+
+_PATIENCE_SECONDS = 600
+
+# A worker that is cut off in a transaction holds its run's lock, so both ends must give up on a silent peer.
+_CLIENT = {
+    "connect_timeout": "5",
+    "keepalives_idle": "4",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
+_SERVER = {
+    "tcp_keepalives_idle": "4",
+    "tcp_keepalives_interval": "2",
+    "tcp_keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+    "idle_in_transaction_session_timeout": "20000",
+}
+
+
+def with_timeouts(database: str) -> str:
+    """Settings in the URL itself win."""
+    url = sa.make_url(database)
+    options = " ".join(f"-c{name}={value}" for name, value in _SERVER.items())
+    url = url.set(drivername="postgresql", query={**_CLIENT, "options": options, **url.query})
+    base, _, query = url.render_as_string(hide_password=False).rpartition("?")
+    return f"{base}?{query.replace('+', '%20')}"  # libpq does not read + as a space.
+
+
+def is_outage(error: BaseException) -> bool:
+    cause = error.__cause__
+    if isinstance(cause, sa.exc.DBAPIError):
+        return cause.connection_invalidated or isinstance(cause, sa.exc.OperationalError)
+    return isinstance(cause, psycopg.OperationalError | GenericError)
+
+
+async def patiently(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Do it in a thread, and again for as long as the store is away. It must be safe to repeat."""
+    give_up_at = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return await asyncio.to_thread(work, *args, **kwargs)
+        except PlatformError as error:
+            if not is_outage(error) or time.monotonic() > give_up_at:
+                raise
+            log.warning("Waiting for the store: %s", str(error.__cause__).partition("\n")[0])
+            await asyncio.sleep(1)

@@ -1,0 +1,64 @@
+"""What a run does when it has no work out: more trials, or its verdict. Only the store is consulted."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from seatrial.cluster import ledger
+from seatrial.cluster.ledger import Ticket
+from seatrial.cluster.order import Stop
+from seatrial.cluster.outages import is_outage
+from seatrial.core.base import digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Step
+from seatrial.core.run import Run, RunStatus
+from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
+from seatrial.runner.verdict import conclude
+from seatrial.store.errors import NotFound
+from seatrial.store.store import Store
+
+
+def partner_id(run_id: str) -> str:
+    """Of the baseline that runs beside this run. It is the same however often the run is set up."""
+    return digest([run_id, "baseline"])[:12]
+
+
+def advance(store: Store, key: int) -> Ticket | None:
+    """Gives the ticket if this ended its run."""
+    if (ticket := ledger.idle_ticket(store.db, key)) is None:
+        return None
+    store = store.of_team(ticket.team)
+    run = store.find_run(ticket.run_id)
+    try:
+        if ticket.stop:
+            _end(store, ticket, run, "interrupted", ticket.stop)
+        elif step := _next_step(store, run, ticket.order.options.concurrency):
+            ledger.hand_out(store.db, key, list(in_turns(step)))
+            return None
+        else:
+            _end(store, ticket, run, "interrupted" if step.stopped_early else "finished", None)
+    except SeatrialError as error:
+        if is_outage(error):
+            raise
+        _end(store, ticket, run, "interrupted", Stop.of(error))
+    return ticket
+
+
+def _next_step(store: Store, run: Run, concurrency: int) -> Step:
+    if run.plan:
+        return next(planned_steps(store, run, concurrency))
+    if store.totals(run.id).total == run.planned:
+        return Step()
+    return Step(list(missing_trials(store, run, [case.id for case in store.results(run.id).cases])))
+
+
+def _end(store: Store, ticket: Ticket, run: Run, status: RunStatus, why: Stop | None) -> None:
+    ending = {"status": status, "finished_at": datetime.now(UTC), "stopped": why and str(why.error)}
+    with suppress(NotFound):
+        store.update_run(replace(store.find_run(partner_id(run.id)), **ending))
+    run = replace(run, **ending)
+    store.update_run(run)
+    if run.planned and (why is None or why.kind == "limit"):
+        conclude(store, run)
+    ledger.close(store.db, ticket.key, why)

@@ -1,0 +1,1 @@
+"""What workers do. Every module here is imported by each of them."""
