@@ -53,6 +53,8 @@ class Run(Record, frozen=True):
     """The id of the run that this one was gated against."""
     plan: Plan | None = None
     """Set when it ran against a baseline; the gate needs it to repeat the verdict."""
+    withdrawn: tuple[str, ...] = ()
+    """The critical and safety cases of the baseline's commit that this suite dropped or weakened."""
     stopped: str | None = None
     """Why it was cut short, where a budget or its time ran out."""
     reused: int = 0

@@ -85,6 +85,10 @@ def set_gate(store: "Store", candidate: Session, partner: Session | None) -> Non
     options, run = candidate.options, candidate.run
     if partner:
         run = replace(run, baseline=partner.run.id)
+        if partner.bench.checkout:
+            from seatrial.runner.checkout import withdrawn_since
+
+            run = replace(run, withdrawn=withdrawn_since(partner.bench.checkout, candidate.suite))
     elif not options.no_baseline:
         run = with_baseline(store, run, options.baseline)
     if options.policy:
