@@ -1,11 +1,14 @@
 """A remembered figure is used until, and only until, something that it rests on changes."""
 
+import time
+
 import pytest
 from msgspec.structs import replace
 
 from seatrial.runner import remembering
 from seatrial.runner.remembering import remembered
 from seatrial.server import warming
+from seatrial.store.schema import figures
 from seatrial.store.store import Store, open_store
 from tests.labels.conftest import desk  # noqa: F401
 from tests.server.helper import save
@@ -37,6 +40,21 @@ def test_once_warm_no_request_reads_a_runs_results(server, monkeypatch):
     warming.warm(server.store)
     monkeypatch.delattr(Store, "results")
     assert answers(server, [*PATHS, *HISTORY, "/api/runs/new/flaky"])[0]["summary"]["trials"]["failed"] == 3
+
+
+def test_the_side_process_makes_figures_unasked(serve):
+    store = serve().store
+
+    def made():
+        with store.db.read() as connection:
+            return connection.execute(figures.select().filter_by(team="other")).first()
+
+    with warming.kept_warm(store):
+        save(store.of_team("other"), "medium", "1" * 100)
+        deadline = time.monotonic() + 60
+        while not made():
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
 
 
 @pytest.mark.parametrize("run", ["old", "new"])

@@ -7,7 +7,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-import seatrial
 from seatrial.core.base import digest_bytes
 from seatrial.core.errors import PlatformError
 from seatrial.core.run import Run
@@ -51,5 +50,5 @@ def code_digest() -> str:
 
     A process that lives long asks at its start, before an upgrade can replace the files that it runs.
     """
-    files = sorted(Path(seatrial.__file__).parent.rglob("*.py"))
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return digest_bytes(b"".join(map(Path.read_bytes, files)))
