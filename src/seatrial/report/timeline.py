@@ -65,13 +65,12 @@ def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Diverge
 
 
 def _place(event: Event | None, events: Sequence[Event]) -> int:
-    """A side with no such call parts where its calls end."""
+    """A side with no such call parts at what it did after its last one."""
     if event:
         return event.number
-    last_call = max((each.number for each in events if each.kind == "tool"), default=None)
-    if last_call is not None:
-        return last_call + 1
-    return next((each.number for each in events if each.kind not in ("system", "user")), len(events))
+    last_call = max((each.number for each in events if each.kind == "tool"), default=-1)
+    later = events[last_call + 1 :]
+    return next((each.number for each in later if each.kind in ("agent", "ending")), len(events))
 
 
 def _calls(events: Sequence[Event]) -> list[Event]:
