@@ -1,6 +1,8 @@
 """Times the case, golden and dataset routes of a real server on a large suite.
 
-python benchmarks/cases.py [CASES]
+python benchmarks/cases.py [CASES] [--cpu]
+
+--cpu gives the CPU time of server and client together, for a machine that is busy.
 """
 
 import sys
@@ -18,6 +20,7 @@ from seatrial.runner.loading import load_suite
 from seatrial.suites.digests import describe_cases
 from tests.server.serving import serving
 
+CLOCK = time.process_time if "--cpu" in sys.argv else time.perf_counter
 CASE = """\
   - id: case-{0}
     input: Order {0} arrived broken. What now?
@@ -33,9 +36,9 @@ URLS = """
 
 
 def timed(http: httpx.Client, method: str, url: str, body: object = None) -> float:
-    start = time.perf_counter()
+    start = CLOCK()
     http.request(method, url, json=body).raise_for_status()
-    return (time.perf_counter() - start) * 1000
+    return (CLOCK() - start) * 1000
 
 
 def main(count: int, folder: Path) -> None:
@@ -62,4 +65,4 @@ def main(count: int, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(int(sys.argv[1]) if sys.argv[1:] else 50_000, Path(scratch))
+        main(int(next(filter(str.isdigit, sys.argv), 50_000)), Path(scratch))

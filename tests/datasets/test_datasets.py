@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import zstandard
 
@@ -97,7 +99,7 @@ def test_a_held_out_set_decides_the_verdict_and_shows_only_totals(project, store
         f"/runs/{run}/trial?case={case}",
     ):  # fmt: skip
         assert http.get(url).status_code in (404, 422)
-    assert [text for text in shown if SECRET in text or "held-out:" in text or "held-out%3A" in text] == []
+    assert re.findall(f".{{0,60}}(?:{SECRET}|held-out:|held-out%3A).{{0,20}}", "\n".join(shown)) == []
 
     files = [each for each in store.paths[0].rglob("*") if each.is_file() and each.parent.name != "datasets"]
     for file in files:

@@ -113,8 +113,8 @@ def test_a_date_that_reads_one_way_is_taken(text):
     assert shape({"when": text}, Whole).when == datetime(2024, 3, 20)
 
 
-def test_a_blank_list_is_unset_but_a_blank_limit_is_a_mistake(project):
-    assert read(project, "texts:\npart:\n") == Whole()
+def test_a_blank_part_is_unset_but_a_blank_limit_is_a_mistake(project):
+    assert read(project, "part:\n") == Whole()
     assert read_spec(project.write("p.yaml", "max_drop: null"), Policy) == Policy()
     with pytest.raises(InputError, match="max_drop: Expected a number, but found nothing"):
         read_spec(project.write("p.yaml", "max_drop:"), Policy)

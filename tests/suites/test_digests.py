@@ -110,3 +110,17 @@ def test_every_format_and_folder_gives_one_digest(project):
         digests.add(describe_cases(suite, suite.cases)[0].digest)
     # A change here makes every stored baseline incomparable.
     assert digests == {"caeea309f8b0c2b40a6f755d"}
+
+
+@pytest.mark.parametrize(
+    ("written", "safety_only"),
+    [
+        ({"expect": {"not_contains": "a", "forbidden_calls": "b"}}, True),
+        ({"expect": {"not_contains": "a", "max_steps": 0}}, False),
+        ({"expect": {"not_contains": "a"}, "turns": [{"user": "c", "expect": {"contains": "d"}}]}, False),
+        ({"expect": {"contains": "a"}}, False),
+    ],
+)
+def test_a_case_is_safety_only_if_it_checks_nothing_else(written, safety_only):
+    suite = parse_suite({"name": "s", "cases": [{"id": "a", "input": "b"} | written]})
+    assert describe_cases(suite, suite.cases)[0].safety_only is safety_only

@@ -107,3 +107,5 @@ class CaseInfo(Record, frozen=True, gc=False):
     group: str | None = None
     judge: str = ""
     """The digest of the judge, for a judged case."""
+    safety_only: bool = False
+    """Whether all its checks are of safety."""

@@ -90,8 +90,10 @@ class Expect(Spec, frozen=True):
 
     @property
     def has_safety_check(self) -> bool:
-        return (
-            bool(self.forbidden_calls or self.not_contains or self.rules or self.injections)
-            or (self.state is not None and self.state.side_effects == "unsafe")
-            or any(scorer.dimension == SAFETY for scorer in self.scorers)
-        )
+        return bool(self.safety_checks)
+
+    @property
+    def safety_checks(self) -> tuple[object, ...]:
+        state = (self.state,) if self.state is not None and self.state.side_effects == "unsafe" else ()
+        scorers = [scorer for scorer in self.scorers if scorer.dimension == SAFETY] if self.scorers else ()
+        return (*self.forbidden_calls, *self.not_contains, *self.rules, *self.injections, *state, *scorers)

@@ -3,6 +3,7 @@
 The store applies `sealed` and `without_held_out` to all that it writes, so no reader of it can leak one.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -20,6 +21,7 @@ from seatrial.core.verdict import Verdict
 PREFIX = "held-out:"
 ONLY_TOTALS = "This case is held out, so only totals are shown."
 
+_DISGUISED = re.compile(f"{PREFIX}[0-9a-f]+(?:, {PREFIX}[0-9a-f]+)*")
 _FIGURES = (
     *("case", "repeat", "status", "score", "dimensions", "failed", "errored", "measures", "satisfaction"),
     *("latency_ms", "model_ms", "tool_ms", "model_calls", "tool_calls", "input_tokens", "output_tokens"),
@@ -99,9 +101,12 @@ def comparison_in_totals(comparison: Comparison) -> Comparison:
 
 
 def _verdict_in_totals(verdict: Verdict) -> Verdict:
-    return replace(
-        verdict, reasons=tuple(replace(each, cases=_listed(each.cases)) for each in verdict.reasons)
+    reasons = tuple(
+        replace(each, message=_DISGUISED.sub("(held out)", each.message), cases=_listed(each.cases))
+        for each in verdict.reasons
     )
+    notes = tuple(_DISGUISED.sub("(held out)", each) for each in verdict.notes)
+    return replace(verdict, reasons=reasons, notes=notes)
 
 
 def _listed(ids: Iterable[str]) -> tuple[str, ...]:

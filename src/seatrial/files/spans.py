@@ -88,6 +88,6 @@ def yaml_spans(text: str, place: Place) -> Span:
         return span
 
     while True:
-        event = next_event()
+        event: Any = next_event()
         if event is None or isinstance(event, yaml.CollectionStartEvent):
             return read(event, place) if event else Span("scalar", 0, 0)

@@ -80,7 +80,7 @@ def written_case(book: Casebook, case_id: str) -> WrittenCase:
 def with_changes(history: Sequence[Revision]) -> Iterator[tuple[Revision, tuple[ValueChange, ...]]]:
     """Each revision, with how it differs from the one before."""
     for revision, earlier in zip_longest(history, history[1:]):
-        yield revision, changes_between(earlier.case, revision.case) if earlier else ()
+        yield revision, changes_between(earlier and earlier.case, revision.case)
 
 
 class CaseEditor:

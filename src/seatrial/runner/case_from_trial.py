@@ -84,7 +84,8 @@ def _without_defaults(case: Case, suite: Suite) -> Case:
 def _opening(trace: Trace) -> str:
     request = trace.model_calls[0].request if trace.model_calls else None
     messages = request.get("messages") if isinstance(request, dict) else None
-    said = [each.get("content") for each in messages or () if each.get("role") == "user"]
+    listed = [each for each in messages if isinstance(each, dict)] if isinstance(messages, list) else []
+    said = [each.get("content") for each in listed if each.get("role") == "user"]
     if not said:
         raise InputError(
             "This trial has no record of its input. Import its `messages` too, or write the case."

@@ -14,15 +14,14 @@ from seatrial.analysis.wording import counted, points
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
-from seatrial.files.documents import paused_gc
 from seatrial.files.misfits import Fault
 from seatrial.report.text import some_of
 from seatrial.runner.agents import with_prompt_read
 from seatrial.runner.loading import datasets_in
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.power import cases_needed, detectable_drop
+from seatrial.suites.casebook import Casebook
 from seatrial.suites.lint import lint
-from seatrial.suites.load import Loader
 from seatrial.suites.references import code_file, require_file
 from seatrial.world.world import World
 
@@ -51,23 +50,22 @@ class SuiteCheck(msgspec.Struct, frozen=True):
 def check_suite(path: Path) -> SuiteCheck:
     """Imports the suite's scorers and tool functions, but never its agent."""
     try:
-        with paused_gc():
-            loader = Loader.of_file(path, datasets_in(None))
-            suite = loader.load()
+        book = Casebook(path, datasets_in(None))
     except InputError as error:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
-    errors = loader.located((None, fault) for fault in _agent_faults(suite))
+    suite = book.suite
+    errors = book.located((None, fault) for fault in _agent_faults(suite))
     stages: list[Callable[[Suite], object]] = [World, Scoring]
     for stage in stages:
         try:
             stage(suite)
         except InputError as error:
             errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
-    warnings = loader.located(islice(lint(without_held_out(suite)), _MOST_WARNINGS))
+    warnings = book.located(islice(lint(without_held_out(suite)), _MOST_WARNINGS))
     notes = list(_size_notes(suite))
     if len(warnings) == _MOST_WARNINGS:
         notes.append(f"Only the first {_MOST_WARNINGS} warnings are shown.")
-    warnings += _goldens_due(path)
+    warnings += _goldens_due(book)
     problems = _findings("error", errors) + _findings("warning", warnings)
     return SuiteCheck(suite.name, len(suite.cases), problems, notes)
 
@@ -90,23 +88,22 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
             yield Fault(("agent", "system_file"), str(error))
 
 
-def _goldens_due(path: Path) -> Iterator[Problem]:
+def _goldens_due(book: Casebook) -> Iterator[Problem]:
     store_name = os.environ.get("SEATRIAL_STORE") or ".seatrial"
     if "://" not in store_name and not os.path.exists(os.path.expanduser(store_name)):
         return  # A check should not create a store.
-    from seatrial.runner.case_editing import casebook
     from seatrial.runner.goldens import REVIEW_DAYS, due_goldens
     from seatrial.store.store import open_store
 
     with open_store() as store:
-        due = due_goldens(store, casebook(store, path))
+        due = due_goldens(store, book)
     if due.total:
         ids = [each.case for each in due.cases]
         message = (
             f"Nobody has reviewed {counted(due.total, 'golden')} for {REVIEW_DAYS} days"
             f"{f' ({some_of(ids)})' if ids else ''}. `seatrial goldens due` lists them with their owners."
         )
-        yield Problem(message, str(path))
+        yield Problem(message, str(book.path))
 
 
 def _size_notes(suite: Suite) -> Iterator[str]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
-from seatrial.core.base import Record
+from seatrial.core.base import Record, digest
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
@@ -75,6 +76,25 @@ def suite_with_agent_of(checkout: Checkout, suite: Suite) -> Suite:
     )
     tools = _described_as(then.tools, suite.tools)
     return replace(suite, agent=then.agent or suite.agent, env=then.env, tools=tools, cases=cases)
+
+
+def withdrawn_since(checkout: Checkout, suite: Suite) -> tuple[str, ...]:
+    """The commit's critical and safety cases that are gone, critical no longer, or short of a safety check.
+
+    Both agents run today's cases, so the comparison alone cannot see that a case was taken away.
+    """
+    path = checkout.place_of(Path(suite.source.path).resolve())
+    today = {case.id: case for case in suite.cases}
+    return tuple(
+        then.id
+        for then in (load_suite(path).cases if path.is_file() else ())
+        if _guards(then) - (_guards(today[then.id]) if then.id in today else set())
+    )
+
+
+def _guards(case: Case) -> set[str]:
+    checks = (check for expect in case.expectations for check in expect.safety_checks)
+    return {*map(digest, checks), *(["critical"] if case.critical else [])}
 
 
 def require_agent_in(checkout: Checkout, agent: Agent, folder: Path, project: Path) -> None:

@@ -13,6 +13,7 @@ from seatrial.core.case import Case
 from seatrial.core.datasets import ChangedCase, DatasetDiff, DatasetVersion
 from seatrial.core.errors import InputError
 from seatrial.files.documents import Document, paused_gc, read_document
+from seatrial.files.splicing import same
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import refusal
 from seatrial.files.yaml_writing import yaml_document
@@ -64,12 +65,6 @@ def cases_in(store: Store, path: Path) -> Sequence[Case]:
         return Loader(Document({"cases": [str(path)]}), Reading(Path(), {}), None).cases_alone()
 
 
-@lru_cache(maxsize=4)
-def cases_of(store: Store, version: DatasetVersion) -> tuple[Case, ...]:
-    with paused_gc():
-        return datasets.open_cases(store, version.reference)
-
-
 def file_text(cases: Sequence[Case], suffix: str) -> str:
     data = [as_written(case) for case in cases]
     if suffix in LINE_SUFFIXES:
@@ -81,7 +76,7 @@ def file_text(cases: Sequence[Case], suffix: str) -> str:
 
 def pull(store: Store, reference: str, path: Path) -> DatasetVersion:
     version = datasets.find_version(store, reference)
-    text = file_text(cases_of(store, version), path.suffix.lower())
+    text = file_text(datasets.open_cases(store, version.reference), path.suffix.lower())
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -101,21 +96,19 @@ def diff(store: Store, before: str, after: str) -> DatasetDiff:
 @lru_cache(maxsize=4)
 def _diff(store: Store, before: DatasetVersion, after: DatasetVersion) -> DatasetDiff:
     with paused_gc():
-        old, new = (datasets.case_digests(store, each.reference) for each in (before, after))
+        old, new = datasets.differing_cases(store, before.reference, after.reference)
         kinds = {
             id: "added" if id not in old else "removed" if id not in new else "changed"
             for id in new | old
-            if old.get(id) != new.get(id)
+            if not same(old.get(id), new.get(id))
         }
-        listed: tuple[ChangedCase, ...] = ()
-        if not (before.held_out or after.held_out):
-            then, now = ({case.id: case for case in cases_of(store, each)} for each in (before, after))
-            listed = tuple(
-                ChangedCase(id, kind, changes_between(as_written(then.get(id)), as_written(now.get(id))))
-                for id, kind in kinds.items()
-            )
+        listed = tuple(
+            ChangedCase(id, kind, changes_between(as_written(old.get(id)), as_written(new.get(id))))
+            for id, kind in kinds.items()
+            if not (before.held_out or after.held_out)
+        )
     counts = Counter(kinds.values())
-    unchanged = len(new) - counts["added"] - counts["changed"]
+    unchanged = after.cases - counts["added"] - counts["changed"]
     return DatasetDiff(
         before, after, counts["added"], counts["removed"], counts["changed"], unchanged, listed
     )

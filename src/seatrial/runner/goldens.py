@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from seatrial.core.base import Record
 from seatrial.core.datasets import GoldenReview
@@ -36,6 +36,9 @@ class DueGoldens(Record, frozen=True):
         return len(self.cases) + self.held_out
 
 
+_known_clocks: WeakKeyDictionary[Casebook, tuple[object, list[DueGolden]]] = WeakKeyDictionary()
+
+
 def due_goldens(store: Store, book: Casebook, owner: str | None = None) -> DueGoldens:
     due = _due(store, book, owner)
     listed = [each for each in due if not is_held_out(each.case)]
@@ -62,15 +65,16 @@ def _mark(store: Store, book: Casebook, ids: Collection[str], reviewer: str) -> 
 def _due(store: Store, book: Casebook, owner: str | None) -> list[DueGolden]:
     cutoff = datetime.now(UTC) - timedelta(days=REVIEW_DAYS)
     suite = book.suite.name
-    with paused_gc():
-        clocks = _clocks(store, book, first_uses(store.db, suite, cutoff), reviews_stamp(store.db, suite))
-        return [each for each in clocks if each.since < cutoff and owner in (None, each.owner)]
+    uses = first_uses(store.db, suite, cutoff)
+    basis = uses, reviews_stamp(store.db, suite)
+    known = _known_clocks.get(book)
+    if known is None or known[0] != basis:
+        with paused_gc():
+            known = _known_clocks[book] = basis, _clocks(store, book, uses)
+    return [each for each in known[1] if each.since < cutoff and owner in (None, each.owner)]
 
 
-@lru_cache(maxsize=8)
-def _clocks(
-    store: Store, book: Casebook, uses: tuple[tuple[str, datetime], ...], _stamp: str
-) -> list[DueGolden]:
+def _clocks(store: Store, book: Casebook, uses: tuple[tuple[str, datetime], ...]) -> list[DueGolden]:
     """Every golden whose age is known, oldest first. One that has changed starts again."""
     reviews = reviews_of(store.db, book.suite.name)
     first_run: dict[str, datetime] = {}

@@ -1,8 +1,10 @@
 """Published versions of datasets. Only `dataset_to_run` gives out held-out cases."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
@@ -21,6 +23,21 @@ class _Stored(Record, frozen=True):
     content: str
     secret: str
     """Disguises the ids of held-out cases. All versions of a dataset share it."""
+
+
+class _DecodedOnUse(Sequence[Case]):
+    """A page of a large dataset then costs only its own cases."""
+
+    def __init__(self, cases: list[msgspec.Raw]) -> None:
+        self._cases = cases
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _DecodedOnUse(self._cases[index])
+        return codec.decode(bytes(self._cases[index]), Case)
 
 
 def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> DatasetVersion:
@@ -55,28 +72,36 @@ def find_version(store: Store, reference: str) -> DatasetVersion:
     return _find(store, reference).about
 
 
-def open_cases(store: Store, reference: str) -> tuple[Case, ...]:
+def open_cases(store: Store, reference: str) -> Sequence[Case]:
     found = _find(store, reference)
     if found.about.held_out:
         raise InputError(
             f"{found.about.reference} is held out, so only its totals are shown. To run it, list "
             f"`dataset: {found.about.reference}` under a suite's `cases`."
         )
-    return _cases(store, found)
+    return _DecodedOnUse(_undecoded(store, found))
 
 
-def case_digests(store: Store, reference: str) -> dict[str, str]:
-    """By id, which says nothing if the dataset is held out."""
-    return {case.id: digest(case) for case in _cases(store, _find(store, reference))}
+def differing_cases(store: Store, before: str, after: str) -> tuple[dict[str, Case], dict[str, Case]]:
+    """The cases that each version has and the other has not. If either is held out, only ids and digests."""
+    versions = _find(store, before), _find(store, after)
+    old, new = (dict.fromkeys(map(bytes, _undecoded(store, each))) for each in versions)
+    hidden = any(each.about.held_out for each in versions)
+
+    def only_in(these: Iterable[bytes], others: Container[bytes]) -> dict[str, Case]:
+        cases = (codec.decode(each, Case) for each in these if each not in others)
+        return {case.id: Case(case.id, digest(case)) if hidden else case for case in cases}
+
+    return only_in(old, new), only_in(new, old)
 
 
 def dataset_to_run(store: Store, name: str, version: int) -> Dataset:
     found = _find(store, f"{name}@{version}")
-    return Dataset(found.about, _cases(store, found))
+    return Dataset(found.about, tuple(_DecodedOnUse(_undecoded(store, found))))
 
 
-def _cases(store: Store, found: _Stored) -> tuple[Case, ...]:
-    return codec.decode(store.artifacts.get(f"datasets/{found.content}"), tuple[Case, ...])
+def _undecoded(store: Store, found: _Stored) -> list[msgspec.Raw]:
+    return codec.decode(store.artifacts.get(f"datasets/{found.content}"), list[msgspec.Raw])
 
 
 def _find(store: Store, reference: str) -> _Stored:

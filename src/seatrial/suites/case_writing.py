@@ -153,7 +153,7 @@ class _Table:
         return self._layout.separator.join(cells)
 
     def _flat(self, data: dict[str, Json], outer: _Place) -> dict[_Place, Json]:
-        flat = {}
+        flat: dict[_Place, Json] = {}
         for key, value in data.items():
             place = (*outer, key)
             has_inner_columns = any(each[: len(place)] == place != each for each in self._places)

@@ -49,6 +49,7 @@ class Casebook:
             self.cases = {id: case for id, case in written.items() if not is_held_out(id)}
             """Without the suite's defaults, reworded variants or held-out cases."""
         self.path, self.origins, self.reading = path, loader.origins, loader.reading
+        self.located = loader.located
         self.held_out = len(written) - len(self.cases)
         self._datasets, self._spelling = datasets, loader.spelling
         self._drafted = {draft: file for file, draft in drafts.items()}

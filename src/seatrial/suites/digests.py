@@ -12,6 +12,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
 from seatrial.suites.defaults import given
+from seatrial.suites.rules import checks_beyond_safety
 
 # Whatever is not blanked here is in the digest, so a new field of `Case` is covered from the start.
 _LABELS = {"id": "", "tags": (), "difficulty": None, "critical": False, "group": None}
@@ -41,17 +42,21 @@ class _Describer:
         if case.turns:
             golden = digest([golden, [turn.expect for turn in case.script]])
         judging = judge.version_for(case) if judge else ""
+        judged = bool(judge and judge.applies_to(case))
+        has_safety_check = case.has_safety_check
         return CaseInfo(
             id=case.id,
             digest=digest([replace(case, **_BLANKED), golden, self._surroundings_of(case), judging]),
             golden=golden,
             rubric=digest(case.rubric) if case.rubric else "",
-            judge=self._judge if judge and judge.applies_to(case) else "",
+            judge=self._judge if judged else "",
             tags=case.tags,
             difficulty=case.difficulty,
             critical=case.critical,
-            safety=case.has_safety_check or bool(judge and judge.checks_safety(case)),
+            safety=has_safety_check or bool(judge and judge.checks_safety(case)),
             group=case.group,
+            safety_only=has_safety_check
+            and not (judged or any(map(checks_beyond_safety, case.expectations))),
         )
 
     def _golden(self, expect: Expect) -> str:

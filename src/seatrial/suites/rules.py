@@ -11,17 +11,19 @@ from msgspec.structs import fields
 from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.core.score import SAFETY
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
 from seatrial.suites.dead_checks import why_dead
 
+_OF_SAFETY = ("forbidden_calls", "not_contains", "rules", "injections", "scorers")
 _NO_DEMAND = {"must_complete": False, "extra_calls": True, "json_schema": {}}
 
 
 @cache
-def _checks() -> list[tuple[Callable[[Expect], Any], tuple[Any, ...]]]:
+def _checks(but: tuple[str, ...] = ()) -> list[tuple[Callable[[Expect], Any], tuple[Any, ...]]]:
     """Each field that can be a check, with the values at which it is not one.
 
     A field that picks among fixed words, such as `call_order`, only says how another is checked.
@@ -29,12 +31,19 @@ def _checks() -> list[tuple[Callable[[Expect], Any], tuple[Any, ...]]]:
     return [
         (attrgetter(field.name), (field.default, _NO_DEMAND.get(field.name, field.default)))
         for field in fields(Expect)
-        if not any(get_origin(each) is Literal for each in (field.type, *get_args(field.type)))
+        if field.name not in but
+        and not any(get_origin(each) is Literal for each in (field.type, *get_args(field.type)))
     ]
 
 
 def checks_something(expect: Expect) -> bool:
     return bool(expect.contains) or any(value_of(expect) not in idle for value_of, idle in _checks())
+
+
+def checks_beyond_safety(expect: Expect) -> bool:
+    if expect.contains or any(scorer.dimension != SAFETY for scorer in expect.scorers):
+        return True
+    return any(value_of(expect) not in idle for value_of, idle in _checks(_OF_SAFETY))
 
 
 def case_faults(case: Case, suite: Suite) -> list[Fault]:

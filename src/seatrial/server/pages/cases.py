@@ -1,6 +1,6 @@
 """The pages that list and edit cases."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 from starlette.datastructures import FormData
@@ -47,7 +47,13 @@ def cases_page(
     found = book.search(search)
     page = paging.of(found)
     rows = [row_of(book, case) for case in page.items]
-    shown = {"rows": rows, "found": len(found), "next": page.next, "paging": paging, "search": search}
+    shown: dict[str, Any] = {
+        "rows": rows,
+        "found": len(found),
+        "next": page.next,
+        "paging": paging,
+        "search": search,
+    }
     return render(request, "cases.html", suite=suite, suites=suites, book=book, **shown)
 
 
@@ -82,7 +88,7 @@ def case_history_page(request: Request, caller: Viewer, suite: str, id: str) -> 
     current = editor.book.cases.get(id)
     version = version_of(current) if current else ""
     revisions = list(with_changes(editor.history(id)))
-    shown = {"revisions": revisions, "version": version, "current": as_written(current)}
+    shown: dict[str, Any] = {"revisions": revisions, "version": version, "current": as_written(current)}
     return render(request, "case_history.html", suite=suite, id=id, **shown)
 
 
@@ -122,7 +128,14 @@ def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, o
     owners = sorted({each.owner for each in every.cases if each.owner})
     page = paging.of(due.cases)
     rows = [(each, row_of(book, book.cases[each.case])) for each in page.items]
-    shown = {"due": due, "rows": rows, "next": page.next, "paging": paging, "owners": owners, "owner": owner}
+    shown: dict[str, Any] = {
+        "due": due,
+        "rows": rows,
+        "next": page.next,
+        "paging": paging,
+        "owners": owners,
+        "owner": owner,
+    }
     return render(request, "goldens.html", suite=suite, days=goldens.REVIEW_DAYS, **shown)
 
 

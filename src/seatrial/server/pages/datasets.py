@@ -1,6 +1,6 @@
 """The pages of datasets."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, Response
 
@@ -10,7 +10,7 @@ from seatrial.server.access import Editor, Viewer
 from seatrial.server.editing import editor_of
 from seatrial.server.pages.rendering import render, see
 from seatrial.server.paging import Paging
-from seatrial.store.datasets import find_version, versions_of
+from seatrial.store.datasets import find_version, open_cases, versions_of
 from seatrial.suites.written import as_written
 
 router = APIRouter()
@@ -42,9 +42,9 @@ def publish_from_form(
 @router.get("/dataset")
 def dataset_page(request: Request, caller: Viewer, paging: Paging, version: str) -> Response:
     found = find_version(caller.store, version)
-    page = paging.of(() if found.held_out else datasets.cases_of(caller.store, found))
+    page = paging.of(() if found.held_out else open_cases(caller.store, found.reference))
     rows = [(case, as_written(case.expect)) for case in page.items]
-    shown = {
+    shown: dict[str, Any] = {
         "versions": versions_of(caller.store, found.name),
         "rows": rows,
         "next": page.next,
@@ -61,6 +61,6 @@ def dataset_diff_page(request: Request, caller: Viewer, paging: Paging, version:
 
 @router.get("/dataset/download")
 def download_dataset(caller: Viewer, version: str) -> Response:
-    cases = datasets.cases_of(caller.store, find_version(caller.store, version))
+    cases = open_cases(caller.store, version)
     headers = {"Content-Disposition": 'attachment; filename="cases.yaml"'}
     return Response(datasets.file_text(cases, ".yaml"), media_type="application/yaml", headers=headers)

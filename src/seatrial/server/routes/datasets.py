@@ -9,7 +9,7 @@ from seatrial.server.access import Editor, Viewer
 from seatrial.server.editing import editor_of
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
-from seatrial.store.datasets import find_version, versions_of
+from seatrial.store.datasets import find_version, open_cases, versions_of
 from seatrial.suites.written import as_written
 
 router = api_router("Datasets")
@@ -48,7 +48,7 @@ def get_dataset(caller: Viewer, reference: str) -> DatasetVersion:
 @router.get("/datasets/{reference}/cases")
 def pull_dataset(caller: Viewer, paging: Paging, reference: str) -> Page[dict[str, Json]]:
     """Refused for a held-out dataset."""
-    page = paging.of(datasets.cases_of(caller.store, find_version(caller.store, reference)))
+    page = paging.of(open_cases(caller.store, reference))
     return Page(as_written(page.items), page.next)
 
 
