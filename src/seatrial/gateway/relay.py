@@ -118,6 +118,8 @@ class RelayedCall(Caller):
         self._exchange = exchange
         self._given_up = True
         self._setback = ""
+        self._heard_at_ms: float | None = None
+        """When the provider last gave a sign of life, while it owes an answer."""
         self.visit = visit
         self._kind = "generation" if request.api.generates else request.api.name
         self.sent_at_ms = visit.now_ms
@@ -151,11 +153,11 @@ class RelayedCall(Caller):
         return self.visit.held()
 
     def sending(self) -> None:
-        self.sent_at_ms = self.visit.now_ms
+        self.sent_at_ms = self._heard_at_ms = self.visit.now_ms
         self.step = replace(self.step, usage=None, cost_usd=None)
 
     def retrying(self, reason: str) -> None:
-        self._setback = reason
+        self._setback, self._heard_at_ms = reason, None
         self.visit.excuse(self.sent_at_ms)
         self.step = replace(self.step, usage=Usage(), cost_usd=0.0)
 
@@ -165,10 +167,12 @@ class RelayedCall(Caller):
         await self._exchange.start_stream(status, headers)
 
     async def stream(self, events: bytes) -> None:
+        self._heard_at_ms = self.visit.now_ms
         await self._exchange.stream(events)
 
     def record(self, answer: Answer, ours: bool) -> None:
         visit, reply = self.visit, answer.reply
+        self._heard_at_ms = None
         self.step = replace(
             self.step,
             model=reply.model or self.step.model,
@@ -194,6 +198,11 @@ class RelayedCall(Caller):
 
     def close(self) -> None:
         visit, step = self.visit, self.step
+        if (
+            self._heard_at_ms is not None
+            and (silence := visit.now_ms - self._heard_at_ms) > NOTICEABLE_WAIT_MS
+        ):
+            visit.silence_ms = max(visit.silence_ms, silence)
         # The duration is that of the last attempt, without any waiting.
         sent_at = self.sent_at_ms if step.status or step.usage is None else visit.now_ms
         duration = max(visit.now_ms - sent_at, self.skipped_ms)

@@ -52,6 +52,8 @@ class Visit:
         self.succeeded_at: dict[str, float] = {}
         """By kind, when the latest model call that succeeded was made."""
         self.request_bytes = 0
+        self.silence_ms = 0.0
+        """The longest that a provider had been silent on a call which it never finished."""
         self.skipped_ms = 0.0
         """Time that replayed calls took when they were recorded."""
         self.timeout_ms = math.inf
@@ -165,6 +167,12 @@ class Visit:
             ending, detail = (
                 "timeout",
                 "With the recorded time of its model calls, the trial ran over its timeout.",
+            )
+        if outcome.ending == "timeout" and self.silence_ms > latency_ms / 2:
+            ending = "platform"
+            detail = (
+                f"The model provider sent nothing for {self.silence_ms / 1000:.0f} s, which was most of the "
+                "trial's time. If the model is only slow, raise `timeout`."
             )
         if fault := self._broken or (self.faults and self._lasting_fault(ending)):
             ending, detail = "platform", fault
