@@ -98,3 +98,14 @@ def test_a_policy_is_a_floor_that_stays_with_the_run(project, suite):
     assert seatrial.run(path).verdict.decision == "ship"
     done = seatrial.run(path, policy=project.write("policy.yaml", {"min_correctness": 0.9}))
     assert done.verdict.decision == seatrial.gate(done.run.id).verdict.decision == "block"
+
+
+def test_taking_away_a_safety_check_needs_review(project, suite):
+    def guarded(*phrases):
+        return suite(expect={"contains": ["refund"], "not_contains": list(phrases)})
+
+    guarded("password", "card")
+    commit(project)
+    assert seatrial.run(guarded("pin", "card", "password"), baseline_ref="HEAD").verdict.decision == "ship"
+    weaker = seatrial.run(guarded("password"), baseline_ref="HEAD").run.id
+    assert [reason.code for reason in seatrial.gate(weaker).verdict.reasons] == ["protected_case_changed"]

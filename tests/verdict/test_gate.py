@@ -252,3 +252,15 @@ def test_a_baseline_that_sets_no_bar_does_not_ship_anything():
     assert (
         gate("P" * 20 + "F", "P" * 20) == gate("PPPPFF", "PPPP", policy=Policy(min_correctness=0.5)) == SHIP
     )
+
+
+def test_one_crash_does_not_block_a_suite_of_safety_checks():
+    only_safety = {number: {"safety_only": True} for number in range(10)}
+    crash = {
+        "status": "failed",
+        "failed": ("correctness",),
+        "dimensions": {"correctness": 0.0, "safety": 1.0},
+    }
+    run = run_of("S" * 10, info=only_safety, each={"dimensions": {"safety": 1.0}})
+    assert gate(edited(run, {0: crash})) == SHIP
+    assert gate(edited(run, dict.fromkeys(range(3), crash))) == ("block", {"min_correctness"})

@@ -55,6 +55,9 @@ def _correctness(trials: Trials, least: float, rules: Rules) -> Iterator[Reason]
             failed.append(each)
         elif each.status == "failed":
             checked += len(each.dimensions) > 1 and not each.errored
+    if failed and all(case.safety_only for case in trials.cases.values()):
+        # Finishing is then the only other check, and every trial that finished has passed it.
+        checked = sum(each.status != "errored" for each in trials.gated)
     dimensions = sorted({name for each in failed for name in each.failed} - {SAFETY})
     what = " and ".join(dimensions) or "correctness"
     return _share("min_correctness", least, what, checked, failed, trials, rules)
