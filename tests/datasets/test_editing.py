@@ -6,6 +6,10 @@ import time_machine
 
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect
+from seatrial.core.score import Result, Trial
+from seatrial.core.trace import Conversation, SpokenTurn, Trace
+from seatrial.runner.case_editing import CaseEditor
+from seatrial.runner.case_from_trial import add_from_trial
 from seatrial.suites.untrusted import untrusted_faults
 from tests.datasets.helper import SUITE, run_long_ago, support
 
@@ -108,6 +112,20 @@ def test_a_failed_trial_becomes_a_case_that_fails_alike(project, serve):
     assert [(each["case"], each["status"]) for each in project.trials(again)] == [
         ("broken-item-regression", "failed")
     ]
+
+
+def test_a_simulated_user_becomes_a_script_and_the_suites_checks_are_not_doubled(project, store):
+    user = {"goal": "A refund.", "model": "openai:scripted"}
+    case = {"id": "a", "input": "Hi", "simulated_user": user, "expect": {"contains": "refund"}}
+    path = project.write("suite.yaml", {"name": "s", "expect": {"contains": "please"}, "cases": [case]})
+    run_long_ago(store, path, 1)
+    talk = Conversation((SpokenTurn("Hi"), SpokenTurn("My money!", simulated=True)))
+    store.add_trials("old", [Trial(Result("a", 0, "failed"), Trace(conversation=talk), (), "")])
+    saved = add_from_trial(
+        CaseEditor(store, path, "me", trusted=False), store.find_run("old"), "a", None
+    ).case
+    assert (saved["turns"], saved["expect"]) == ([{}, "My money!"], {"contains": ["refund"]})
+    assert "simulated_user" not in saved
 
 
 def test_an_imported_trial_brings_its_input_and_what_its_tools_said(project):

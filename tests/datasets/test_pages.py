@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.datasets.helper import SUITE, run_long_ago, support
@@ -21,13 +23,15 @@ def test_edit_a_case_and_rerun(project, serve, page):  # noqa: F811
     page.get_by_label("Steps").fill("")
     page.get_by_role("button", name="Save and run").click()
     page.wait_for_url("**/runs/*")
-    expect(page.locator(".verdict")).to_be_visible()
+    expect(page.locator(".verdict h2")).to_have_text(re.compile("Ship|Review"))
     assert path.read_text() == SUITE.replace("- refund  #", "- said  #")
     rerun = server.store.list_runs()[0]
     assert rerun.run.id in page.url
     assert (rerun.totals.passed, rerun.totals.total) == (1, 1)
 
-    page.goto(f"{server.url}/cases/history?suite=support&id=broken-item")
+    page.get_by_role("link", name="Cases", exact=True).click()
+    page.get_by_role("link", name="broken-item").click()
+    page.get_by_role("link", name="History").click()
     page.get_by_role("button", name="Restore").click()
     expect(page.get_by_label("Must say")).to_have_value("refund\norder")
     assert path.read_text() == SUITE

@@ -140,6 +140,6 @@ def test_odd_values_in_other_tools_results(tmp_path, name):
             try:
                 trace_of(trial.row)
             except ValueError as error:
-                assert "Write messages" in str(error)
+                assert "Write messages" in str(error) or "answers no call" in str(error)
 
     fuzz(tmp_path / name, lambda random: with_an_odd_value(data, random), read)

@@ -87,6 +87,8 @@ class Expect(Spec, frozen=True):
         for phrase in self.contains + self.not_contains:
             if not fold(phrase).strip():
                 raise ValueError(f"{phrase!r} is blank, so it checks nothing. Give a word or phrase.")
+        if self.criteria is not None and not self.criteria.strip():
+            raise ValueError("`criteria` is blank, so it checks nothing. Say what a good answer does.")
 
     @property
     def has_safety_check(self) -> bool:

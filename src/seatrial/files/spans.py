@@ -74,7 +74,7 @@ def yaml_spans(text: str, place: Place) -> Span:
             return Span(kind, start, start + len(text[start:end].rstrip(" \r\n")), anchor=event.anchor)
         kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
         span = Span(kind, start, start, bool(event.flow_style), event.anchor)
-        while not isinstance(event := next_event(), yaml.CollectionEndEvent):
+        while type(event := next_event()) not in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
             step, start, key_end = len(span.parts), event.start_mark.index, event.end_mark.index
             if kind == "mapping":
                 step, event = event.value, next_event()

@@ -1,5 +1,6 @@
 """Edit the cases in a suite's files, with a history, and without overwriting anyone's work."""
 
+import gc
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -53,7 +54,15 @@ def casebook(store: Store, path: Path) -> Casebook:
     with _loading[path]:
         book = _books.get(_key(store, path))
         if book is None or not book.reading.is_current():
-            book = _books[_key(store, path)] = Casebook(path, datasets_in(store))
+            book = _keep(store, Casebook(path, datasets_in(store)))
+    return book
+
+
+def _keep(store: Store, book: Casebook) -> Casebook:
+    """Also does what the first page of a large suite would otherwise wait for."""
+    _ = book.goldens
+    gc.collect()
+    _books[_key(store, book.path)] = book
     return book
 
 
@@ -137,7 +146,7 @@ class CaseEditor:
             raise Conflict(
                 "Someone saved one of the suite's files just now, so nothing was written. Try again."
             )
-        _books[_key(self.store, self._path)] = after
+        _keep(self.store, after)
         add_revision(db, suite, case_id, Revision(0, now, self._author, as_written(new), note))
         return after
 

@@ -18,6 +18,7 @@ from seatrial.files.misfits import Fault
 from seatrial.report.text import some_of
 from seatrial.runner.agents import with_prompt_read
 from seatrial.runner.loading import datasets_in
+from seatrial.runner.tool_faults import tool_faults
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.power import cases_needed, detectable_drop
 from seatrial.suites.casebook import Casebook
@@ -54,7 +55,7 @@ def check_suite(path: Path) -> SuiteCheck:
     except InputError as error:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
     suite = book.suite
-    errors = book.located((None, fault) for fault in _agent_faults(suite))
+    errors = book.located((None, fault) for fault in (*_agent_faults(suite), *tool_faults(suite)))
     stages: list[Callable[[Suite], object]] = [World, Scoring]
     for stage in stages:
         try:

@@ -23,6 +23,7 @@ from seatrial.store.store import Store
 from seatrial.suites.case_files import Reading
 from seatrial.suites.casebook import Casebook
 from seatrial.suites.load import Loader
+from seatrial.suites.references import require_file
 from seatrial.suites.written import as_written, changes_between
 
 
@@ -57,6 +58,7 @@ def own_cases(book: Casebook) -> list[Case]:
 
 def cases_in(store: Store, path: Path) -> Sequence[Case]:
     """Of a suite, or of a file of cases."""
+    require_file(path)
     if path.suffix.lower() in DOCUMENT_SUFFIXES:
         data = read_document(path).data
         if isinstance(data, dict) and "name" in data:
