@@ -61,8 +61,11 @@ def parse_run_options(text: str) -> "RunOptions":
         raise InputError(f"The options {text!r} are not those of `seatrial run`: {error}") from None
     flags = context.params
     del flags["suite_file"]
-    if any([flags.pop("resume"), flags.pop("as_json"), context.meta.get("reports")]):
-        raise InputError("--resume, --json and the reports' options have no use here. Leave them out.")
+    unusable = [flags.pop(name) for name in ("resume", "remote", "priority", "as_json")]
+    if any(unusable) or context.meta.get("reports"):
+        raise InputError(
+            "--resume, --remote, --json and the reports' options have no use here. Leave them out."
+        )
     return read_options(flags)
 
 

@@ -1,4 +1,5 @@
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +14,9 @@ from seatrial.cli._shared import (
     print_report,
     report_options,
 )
+
+if TYPE_CHECKING:
+    from seatrial.cluster.order import Priority
 
 
 @click.command("run")
@@ -33,22 +37,41 @@ from seatrial.cli._shared import (
     "--incremental", is_flag=True, help="Keep the trials of an earlier run that nothing has changed."
 )
 @click.option("--resume", type=GIVEN, metavar="RUN", help="Finish a run that was cut short.")
+@click.option("--remote", type=GIVEN, metavar="URL", help="Have that server's workers make the run.")
+@click.option(
+    "--priority", type=click.Choice(["high", "normal", "low"]), help="Its place in their queue (high)."
+)
 @report_options
 @json_option
-def command(suite_file: str, resume: str | None, as_json: bool, **flags: Any) -> None:
+def command(
+    suite_file: str,
+    resume: str | None,
+    remote: str | None,
+    priority: "Priority | None",
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Run an agent on a suite, store the trials, and gate the run.
 
     \b
     seatrial run suite.yaml --name v1
     seatrial run suite.yaml --agent new.py:run --baseline v1
     """
-    from seatrial.runner.loading import load_suite
-    from seatrial.runner.run import run_suite
-
+    if priority and not remote:
+        raise click.UsageError("--priority is a place in the workers' queue. Give --remote too.")
     prepare_reports()
-    suite, options = load_suite(suite_file), read_options(flags)
-    evaluation = watch(
-        suite_file, lambda progress: run_suite(suite, options, resume=resume, watcher=progress)
-    )
+    if remote:
+        from seatrial.cluster.remote import run_remotely
+
+        run = partial(run_remotely, remote, suite_file, read_options(flags), priority or "high", resume)
+        evaluation = watch(None, run)
+    else:
+        from seatrial.runner.loading import load_suite
+        from seatrial.runner.run import run_suite
+
+        suite, options = load_suite(suite_file), read_options(flags)
+        evaluation = watch(
+            suite_file, lambda progress: run_suite(suite, options, resume=resume, watcher=progress)
+        )
     print_report(evaluation, as_json)
     exit_with(evaluation.verdict)

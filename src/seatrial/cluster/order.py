@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from seatrial.core.base import Record
+from seatrial.core.base import Name, Record
 from seatrial.core.errors import InputError, PlatformError, Problem, RunStopped, SeatrialError
 from seatrial.runner.options import RunOptions
 
@@ -15,6 +15,13 @@ class Order(Record, frozen=True):
     """The digest of the packed project."""
     options: RunOptions = RunOptions()
     priority: Priority = "normal"
+
+
+class Submission(Record, frozen=True):
+    order: Order
+    suite: Name
+    """With `agent`, what the run is listed under while it waits."""
+    agent: Name | None = None
 
 
 class Stop(Record, frozen=True):

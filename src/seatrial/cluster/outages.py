@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import ParamSpec, TypeVar
 
 import psycopg
@@ -53,11 +53,16 @@ def is_outage(error: BaseException) -> bool:
 
 
 async def patiently(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Do it in a thread, and again for as long as the store is away. It must be safe to repeat."""
+    """`persistently`, in a thread."""
+    return await persistently(lambda: asyncio.to_thread(work, *args, **kwargs))
+
+
+async def persistently(work: Callable[[], Awaitable[T]]) -> T:
+    """Do it again for as long as the store is away. It must be safe to repeat."""
     give_up_at = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
-            return await asyncio.to_thread(work, *args, **kwargs)
+            return await work()
         except PlatformError as error:
             if not is_outage(error) or time.monotonic() > give_up_at:
                 raise

@@ -12,7 +12,7 @@ from seatrial.cluster.outages import is_outage
 from seatrial.core.base import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Step
-from seatrial.core.run import Run, RunStatus
+from seatrial.core.run import AgentInfo, Run, RunStatus
 from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
 from seatrial.runner.verdict import conclude
 from seatrial.store.errors import NotFound
@@ -22,6 +22,16 @@ from seatrial.store.store import Store
 def partner_id(run_id: str) -> str:
     """Of the baseline that runs beside this run. It is the same however often the run is set up."""
     return digest([run_id, "baseline"])[:12]
+
+
+def list_run(store: Store, run_id: str, suite: str, agent: str, label: str | None = None) -> Run:
+    """Put a run with no cases in the store, unless the run is there already."""
+    with suppress(NotFound):
+        if (found := store.find_run(run_id)).id == run_id:
+            return found
+    run = Run(run_id, suite, AgentInfo(agent, kind="unknown"), datetime.now(UTC), planned=0, label=label)
+    store.create_run(run, (), None)
+    return run
 
 
 def advance(store: Store, key: int) -> Ticket | None:

@@ -1,16 +1,17 @@
 """Give a run to the workers, take it back, or have them go on with it."""
 
 import secrets
-from datetime import UTC, datetime
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from seatrial.cluster import ledger
 from seatrial.cluster.app import prepare_queue
-from seatrial.cluster.order import Order, Stop
-from seatrial.cluster.steering import advance
+from seatrial.cluster.order import Order, Priority, Stop
+from seatrial.cluster.steering import advance, list_run
 from seatrial.core.errors import RunStopped
-from seatrial.core.run import AgentInfo, Run
+from seatrial.core.run import Run
+from seatrial.runner.bundles.packing import pack
 from seatrial.runner.options import RunOptions
 from seatrial.store.errors import Conflict
 from seatrial.store.store import Store
@@ -18,15 +19,29 @@ from seatrial.store.store import Store
 _CANCELLED = Stop.of(RunStopped("It was cancelled."))
 
 
-def submit(store: Store, order: Order, suite: str, agent: str | None = None) -> Run:
-    """The run is listed at once under these names, with nothing planned until a worker has set it up."""
+def submit(
+    store: Store, order: Order, suite: str, agent: str | None = None, run_id: str | None = None
+) -> Run:
+    """The run is listed at once under these names, with nothing planned until a worker has set it up.
+
+    Calls that give the same `run_id` make one run.
+    """
     prepare_queue(store.db)
-    named = AgentInfo(agent or suite, kind="unknown")
-    run = Run(secrets.token_hex(6), suite, named, datetime.now(UTC), planned=0, label=order.options.label)
-    store.create_run(run, (), None)
-    with store.db.write() as connection:
-        ledger.open_ticket(connection, store.team, run.id, order)
-    return store.find_run(run.id)
+    run_id = run_id or secrets.token_hex(6)
+    with store.db.lock(repr(("submit", store.team, run_id)), wait=True):
+        if ledger.ticket_of(store.db, run_id) is None:
+            list_run(store, run_id, suite, agent or suite, order.options.label)
+            with store.db.write() as connection:
+                ledger.open_ticket(connection, store.team, run_id, order)
+    return store.find_run(run_id)
+
+
+def submit_suite(
+    store: Store, suite_file: str | Path, options: RunOptions, priority: Priority = "normal"
+) -> Run:
+    """Pack the project of a suite on this machine, and submit it."""
+    packed, portable = pack(suite_file, options)
+    return submit(store, Order(packed.send(store.artifacts), portable, priority), packed.suite_name)
 
 
 def resume(store: Store, run: Run, given: RunOptions) -> Run:

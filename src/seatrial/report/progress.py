@@ -49,8 +49,11 @@ class ProgressDisplay(Watcher):
             self._rows[run.id] = self._bar.add_task("", total=run.planned, completed=done)
 
     def committed(self, run: Run, trials: Sequence[Trial]) -> None:
-        counts = self._counts[run.id]
-        counts.update(trial.result.status for trial in trials)
+        self._counts[run.id].update(trial.result.status for trial in trials)
+        self.counted(run, self._counts[run.id])
+
+    def counted(self, run: Run, counts: Counter[str]) -> None:
+        """`counts` covers all of the run's trials so far."""
         tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
         total = max(run.planned, counts.total())
         if self._bar:

@@ -45,6 +45,9 @@ class Session:
         self.under_way: dict[object, str] = {}
         """The case that each worker is at."""
         self._stack = stack
+        self._revision = (setting.commit, setting.dirty) if setting.commit else None
+        if setting.checkout:
+            self._revision = setting.checkout.commit, False
         self.resumed = self._listed = False
         stack.push_async_callback(self.bench.close)
         self._booting = asyncio.create_task(self.bench.sandbox.start())
@@ -54,7 +57,7 @@ class Session:
         suite, bench = self.suite, self.bench
         self.store = store
         self.infos = {info.id: info for info in describe_cases(suite, tuple(self.cases.values()))}
-        commit, dirty = (bench.checkout.commit, False) if bench.checkout else head_commit(bench.place.project)
+        commit, dirty = self._revision or head_commit(bench.place.project)
         variables = storable(bench.environment.inside)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}

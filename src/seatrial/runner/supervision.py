@@ -1,9 +1,10 @@
 """Watches a run from beside its trials: the books, the clock, and whether anything still moves."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
+from seatrial.core.budget import Budget
 from seatrial.core.errors import RunStopped
 from seatrial.core.watcher import Watcher
 from seatrial.runner.session import Session
@@ -12,6 +13,15 @@ from seatrial.runner.spending import Spending
 T = TypeVar("T")
 
 _BEAT_SECONDS = 1
+
+
+def out_of_time(seconds: float) -> RunStopped:
+    return RunStopped(f"The run used its {seconds:g} s.")
+
+
+def stall_warning(budget: Budget, cases: Iterable[str]) -> str:
+    under_way = ", ".join(sorted(set(cases))[:5])
+    return f"Warning: no trial has finished for {budget.stall_seconds:g} s. Under way: {under_way!r}"
 
 
 async def supervise(
@@ -27,17 +37,13 @@ async def supervise(
         while not (await asyncio.wait([task], timeout=_BEAT_SECONDS))[0]:
             await spending.book()
             if allowed and clock() - started >= allowed:
-                raise RunStopped(f"The run used its {allowed:g} s.")
+                raise out_of_time(allowed)
             if (count := sum(session.endings.total() for session in sessions)) != finished:
                 finished, last_moved = count, clock()
             elif clock() - last_moved >= budget.stall_seconds:
                 last_moved = clock()
-                under_way = ", ".join(
-                    sorted({case for each in sessions for case in each.under_way.values()})[:5]
-                )
-                watcher.note(
-                    f"Warning: no trial has finished for {budget.stall_seconds:g} s. Under way: {under_way!r}"
-                )
+                under_way = (case for each in sessions for case in each.under_way.values())
+                watcher.note(stall_warning(budget, under_way))
         return task.result()
     finally:
         task.cancel()

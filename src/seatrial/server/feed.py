@@ -1,7 +1,7 @@
 """A run's progress as it is made, whichever process makes it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import Protocol
 
 from seatrial.core.base import Record
@@ -34,21 +34,27 @@ class Feed(Protocol):
 class StoreFeed:
     """Asks the store, which is all that a run in another terminal shares with the server."""
 
-    async def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
-        seen = None
-        while True:
-            mark = await asyncio.to_thread(store.mark_of, run_id)
-            after = mark.last_number if after is None else after
-            if mark != seen or mark.ended:
-                progress = await asyncio.to_thread(_progress, store, run_id, after)
-                yield progress
-                if progress.verdict:
-                    return
-                after = progress.trials[-1].number if progress.trials else after
-                if len(progress.trials) == _MOST_TRIALS:
-                    continue
-                seen = mark
-            await asyncio.sleep(_POLL_SECONDS)
+    def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
+        return follow(store, run_id, after, lambda: asyncio.sleep(_POLL_SECONDS))
+
+
+async def follow(
+    store: Store, run_id: str, after: int | None, pause: Callable[[], Awaitable[None]]
+) -> AsyncGenerator[Progress, None]:
+    seen = None
+    while True:
+        mark = await asyncio.to_thread(store.mark_of, run_id)
+        after = mark.last_number if after is None else after
+        if mark != seen or mark.ended:
+            progress = await asyncio.to_thread(_progress, store, run_id, after)
+            yield progress
+            if progress.verdict:
+                return
+            after = progress.trials[-1].number if progress.trials else after
+            if len(progress.trials) == _MOST_TRIALS:
+                continue
+            seen = mark
+        await pause()
 
 
 def _progress(store: Store, run_id: str, after: int) -> Progress:

@@ -1,15 +1,19 @@
 """What one server shares among its requests."""
 
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from seatrial.cluster.extra import missing_packages
 from seatrial.server.feed import Feed, StoreFeed
 from seatrial.server.queue import LocalQueue, RunQueue
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
+
+if TYPE_CHECKING:
+    from seatrial.server.fleet import Fleet
 
 
 class Site:
@@ -24,6 +28,11 @@ class Site:
         """Requests a minute from one address."""
         self.queue: RunQueue = LocalQueue(os.environ | store.location.variables)
         self.feed: Feed = StoreFeed()
+        self.fleet: Fleet | None = None
+        if not store.db.file and not missing_packages():
+            from seatrial.server import fleet
+
+            self.queue = self.feed = self.fleet = fleet.Fleet(store, self.queue)
         self._stores = {store.team: store}
 
     def store_of(self, team: str) -> Store:

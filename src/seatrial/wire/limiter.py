@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from time import monotonic, time
+from typing import Protocol
 
 from seatrial.core.providers import ProviderSettings
 
@@ -22,6 +23,15 @@ _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
 Hold = Callable[[], AbstractContextManager[object]]
 """Wraps each stretch of waiting, so that the caller can keep it out of a latency."""
+
+
+class SharedLimit(Protocol):
+    """The same limits, as several machines keep them together."""
+
+    async def wait(self, tokens: float, hold: Hold) -> None: ...
+
+    def settle(self, further_tokens: float) -> None:
+        """A call used this many more than was waited for."""
 
 
 class Bucket:

@@ -13,7 +13,7 @@ from seatrial.core.providers import Price, ProviderSettings
 from seatrial.wire.call import Answer, Caller, Request
 from seatrial.wire.endpoint import Endpoint
 from seatrial.wire.faults import Cause, backoff, cause_of, describe
-from seatrial.wire.limiter import Limiter, Permit
+from seatrial.wire.limiter import Limiter, Permit, SharedLimit
 from seatrial.wire.meter import Meter
 from seatrial.wire.prices import cost_of
 from seatrial.wire.secrets import Scrubber
@@ -41,6 +41,8 @@ class Provider:
         self.fatal: PlatformError | None = None
         """Set once no call can succeed until the user acts."""
         self.endpoint = endpoint
+        self.shared: SharedLimit | None = None
+        self.retries = 0
         self._prices = prices
         self._environ = environ
         self._keys = keys
@@ -78,6 +80,7 @@ class Provider:
                 hopeless = answer.headers.get("x-should-retry") == "false" or wait > _LONGEST_WAIT_SECONDS
                 if hopeless or failures >= ATTEMPTS.get(cause, 1) or monotonic() > give_up_at:
                     return answer
+            self.retries += 1
             caller.retrying(reason)
             if cause is Cause.RATE:
                 permit.pause(wait)
@@ -89,7 +92,10 @@ class Provider:
         changed = request.body and self._takes_stream_options and request.api.asking_for_usage(request.body)
         # Encoded anew, so that the provider reads just what we checked and recorded.
         content = None if request.body is None else msgspec.json.encode(changed or request.body)
-        permit = await self._limiter.acquire(request.model, len(content or b"") / _BYTES_A_TOKEN, caller.held)
+        expected = len(content or b"") / _BYTES_A_TOKEN
+        if self.shared and self._limiter.keys:
+            await self.shared.wait(expected, caller.held)
+        permit = await self._limiter.acquire(request.model, expected, caller.held)
         if permit is None:
             self.fatal = self.fatal or PlatformError(self.endpoint.problem)
             raise PlatformError(str(self.fatal))
@@ -107,7 +113,9 @@ class Provider:
             permit.answered({})
         if usage := answer.reply.usage:
             uncounted = usage.cache_read if self.endpoint.name == "anthropic" else 0
-            permit.settle(usage.total_input + usage.total_output - uncounted)
+            permit.settle(used := usage.total_input + usage.total_output - uncounted)
+            if self.shared:
+                self.shared.settle(used - expected)
         if changed and answer.status in (400, 422) and b"stream_options" in answer.body:
             # Some compatible servers refuse the option that we added. Their streams go uncounted.
             self._takes_stream_options = False

@@ -1,0 +1,21 @@
+import click
+
+
+@click.command("worker")
+@click.option(
+    "--concurrency", type=click.IntRange(1, 4096), default=16, metavar="N", help="Trials at once (16)."
+)
+def command(concurrency: int) -> None:
+    """Make the trials of queued runs.
+
+    SEATRIAL_STORE names the team's PostgreSQL, SEATRIAL_ARTIFACTS its object store, and SEATRIAL_REDIS its
+    Redis. SIGTERM or Ctrl-C lets the trials under way finish, and a second one stops at once.
+    """
+    from seatrial.cluster.extra import require_team_extra
+
+    require_team_extra()
+    from seatrial.cluster.worker import log_to_standard_error, work
+    from seatrial.runner.blocking import block_on
+
+    log_to_standard_error()
+    block_on(work(concurrency))

@@ -1,0 +1,14 @@
+"""The packages that only a team's workers and server need."""
+
+from importlib.util import find_spec
+
+from seatrial.core.errors import InputError
+
+
+def missing_packages() -> list[str]:
+    return [name for name in ("procrastinate", "psycopg", "redis") if find_spec(name) is None]
+
+
+def require_team_extra() -> None:
+    if missing := missing_packages():
+        raise InputError(f"Workers need {', '.join(missing)}. Run: pip install 'seatrial[team]'")

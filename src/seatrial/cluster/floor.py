@@ -1,0 +1,154 @@
+"""A worker's slots, and the batches that fill them."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from time import monotonic
+
+from seatrial.cluster import ledger
+from seatrial.cluster.hosting import Host
+from seatrial.cluster.ledger import Batch, Ticket
+from seatrial.cluster.live import Live
+from seatrial.cluster.messages import Reply
+from seatrial.cluster.outages import patiently
+from seatrial.cluster.steering import partner_id
+from seatrial.core.errors import PlatformError
+from seatrial.runner.options import RunOptions
+from seatrial.runner.schedule import Turn
+from seatrial.store.store import Store
+
+_SLICE_SECONDS = 2
+"""Trials that a worker has not begun by then go back to the queue, where priorities apply again."""
+_IDLE_SECONDS = 30
+_MOST_IDLE_HOSTS = 4
+_LOOK_SECONDS = 0.5
+
+
+class HostLost(Exception):
+    def __init__(self) -> None:
+        super().__init__("the process that made its trials ended early; see the worker's log")
+
+
+class Floor:
+    def __init__(self, store: Store, live: Live, slots: int, variables: Mapping[str, str]) -> None:
+        self.store, self.live = store, live
+        self.draining = False
+        self.feeding: int | None = None
+        """The batch that has trials yet to begin. There is only ever one, so that a worker hoards nothing."""
+        self.changed = asyncio.Event()
+        """Set when there may be room for another job."""
+        self._slots = self._free = slots
+        self._freed = asyncio.Event()
+        self._variables = variables
+        self._hosts: dict[int, Host] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @property
+    def has_room(self) -> bool:
+        return self._free > 0 and self.feeding is None
+
+    def drain(self) -> None:
+        self.draining = True
+        self._freed.set()
+        self.changed.set()
+
+    def fed(self, key: int) -> None:
+        if self.feeding == key:
+            self.feeding = None
+            self.changed.set()
+
+    async def make(self, batch: Batch) -> None:
+        """When this returns, each of its trials is stored or handed back, or else the run is stopping."""
+        ticket, db = batch.ticket, self.store.db
+        todo = await patiently(self._lacking, batch) if batch.taken_before else batch.trials
+        if ticket.stop or (not todo and (batch.trials or ticket.begun)):
+            return
+        host = self._host_for(ticket)
+        host.batches += 1
+        try:
+            replies = [await asyncio.shield(host.ready)]
+            if replies[0] and not replies[0].stop:
+                replies += await self._make_on(host, batch, todo)
+        finally:
+            host.batches -= 1
+            host.used_at = monotonic()
+        if why := next((reply.stop for reply in replies if reply and reply.stop), None):
+            host.close()
+            await host.ended
+            await patiently(ledger.stop, db, ticket.key, why)
+        elif None in replies and await patiently(ledger.going, db, [ticket.key]):
+            raise HostLost
+
+    async def keep_tidy(self) -> None:
+        """Close the hosts of runs that have stopped, and those that have had nothing to do."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if keys := list(self._hosts):
+                with suppress(PlatformError):
+                    going = await asyncio.to_thread(ledger.going, self.store.db, keys)
+                    self._dismiss([key for key in keys if key not in going])
+            idle = [(host.used_at, key) for key, host in self._hosts.items() if not host.batches]
+            newest = sorted(idle)[-_MOST_IDLE_HOSTS:]
+            self._dismiss(
+                [key for at, key in idle if (at, key) not in newest or monotonic() - at > _IDLE_SECONDS]
+            )
+
+    async def close(self) -> None:
+        self._dismiss(list(self._hosts))
+        await asyncio.gather(*self._closing)
+
+    def _dismiss(self, keys: Sequence[int]) -> None:
+        for key in keys:
+            host = self._hosts.pop(key)
+            host.close()
+            self._closing.add(host.ended)
+            host.ended.add_done_callback(self._closing.discard)
+
+    def _host_for(self, ticket: Ticket) -> Host:
+        if ticket.key not in self._hosts or self._hosts[ticket.key].closed:
+            asked = ticket.order.options.concurrency
+            lanes = self._slots if asked == RunOptions().concurrency else min(asked, self._slots)
+            self._hosts[ticket.key] = Host(ticket, lanes, self._variables)
+        return self._hosts[ticket.key]
+
+    async def _make_on(self, host: Host, batch: Batch, todo: Sequence[Turn]) -> list[Reply | None]:
+        answers = await self._feed(host, todo)
+        if rest := todo[len(answers) :]:
+            await patiently(ledger.hand_back, self.store.db, batch, todo[: len(answers)], rest)
+        self.fed(batch.key)
+        return [*await asyncio.gather(*answers), await host.ask(None)] if answers else []
+
+    async def _feed(self, host: Host, todo: Sequence[Turn]) -> "list[asyncio.Future[Reply | None]]":
+        """Begin trials as slots come free, until the slice is over."""
+        answers: list[asyncio.Future[Reply | None]] = []
+        release = self._releaser(host)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SLICE_SECONDS):
+                while len(answers) < len(todo) and not (self.draining or host.closed):
+                    if self._free and host.free_lanes:
+                        self._free -= 1
+                        host.free_lanes -= 1
+                        answers.append(host.ask(todo[len(answers)]))
+                        answers[-1].add_done_callback(release)
+                    else:
+                        self._freed.clear()
+                        await self._freed.wait()
+        return answers
+
+    def _releaser(self, host: Host) -> "Callable[[asyncio.Future[Reply | None]], None]":
+        def release(answer: "asyncio.Future[Reply | None]") -> None:
+            if (reply := answer.result()) and reply.stop:
+                host.close()
+            self._free += 1
+            host.free_lanes += 1
+            self._freed.set()
+            if self.feeding is None:
+                self.changed.set()
+
+        return release
+
+    def _lacking(self, batch: Batch) -> list[Turn]:
+        store, run_id = self.store.of_team(batch.ticket.team), batch.ticket.run_id
+        sides = {side for side, _ in batch.trials}
+        done = {side: store.finished_trials(partner_id(run_id) if side else run_id) for side in sides}
+        return [(side, key) for side, key in batch.trials if key not in done[side]]

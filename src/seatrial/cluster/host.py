@@ -1,0 +1,113 @@
+"""The process that makes one run's trials on a worker. It stops, saving what it has, when the worker hangs up."""
+
+import asyncio
+import logging
+import socket
+import sys
+from contextlib import AsyncExitStack, suppress
+
+from seatrial.cluster import ledger
+from seatrial.cluster.joining import Notes, begin_run, join_run
+from seatrial.cluster.keeping import Keeper
+from seatrial.cluster.live import Live
+from seatrial.cluster.messages import LONGEST_LINE, Reply, Request, line, read_request
+from seatrial.cluster.order import Stop
+from seatrial.cluster.outages import is_outage, log
+from seatrial.core.errors import SeatrialError
+from seatrial.runner.blocking import block_on
+from seatrial.runner.session import Session
+from seatrial.store.store import open_store
+
+
+class _Host:
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._sessions: list[Session] = []
+        self._keeper: Keeper
+        self._under_way = 0
+
+    async def serve(self, requests: "asyncio.Queue[Request]", run_id: str, key: int, lanes: int) -> None:
+        async with AsyncExitStack() as stack:
+            try:
+                await self._open(stack, run_id, key, lanes)
+            except SeatrialError as error:
+                return self._refuse(0, error)
+            self._writer.write(line(Reply(0)))
+            stack.push_async_callback(self._keeper.save)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keeper.keep_saving())
+                while True:
+                    tasks.create_task(self._answer(await requests.get()))
+
+    async def _open(self, stack: AsyncExitStack, run_id: str, key: int, lanes: int) -> None:
+        store, live = stack.enter_context(open_store()), Live()
+        stack.push_async_callback(live.close)
+        ticket = ledger.ticket_of(store.db, run_id)
+        if ticket is None or ticket.key != key:
+            raise SystemExit(f"Run {run_id} was resumed, so this attempt at it is void.")
+        opening = join_run if ticket.begun else begin_run
+        self._sessions, spending = await opening(stack, store, ticket, lanes, notes := Notes(store.db, key))
+        self._keeper = Keeper(self._sessions, spending, live, notes)
+        await spending.share()
+
+    async def _answer(self, request: Request) -> None:
+        try:
+            if request.trial:
+                await self._make(request.trial[0], *request.trial[1])
+            else:
+                await (self._keeper.next_save() if self._under_way else self._keeper.save())
+        except SeatrialError as error:
+            self._refuse(request.number, error)
+        else:
+            self._writer.write(line(Reply(request.number)))
+
+    async def _make(self, side: int, case: str, repeat: int) -> None:
+        session = self._sessions[side]
+        self._under_way += 1
+        try:
+            trial = await session.bench.trial(session.cases[case], session.infos[case], repeat)
+        finally:
+            self._under_way -= 1
+        self._keeper.add(session, trial)
+
+    def _refuse(self, number: int, error: SeatrialError) -> None:
+        """An outage is no reason to stop the run. It ends this process, and the batch is tried again."""
+        if is_outage(error):
+            raise error
+        self._writer.write(line(Reply(number, Stop.of(error))))
+
+
+async def _serve(descriptor: int, run_id: str, key: int, lanes: int) -> None:
+    link = socket.socket(fileno=descriptor)
+    link.set_inheritable(False)
+    reader, writer = await asyncio.open_connection(sock=link, limit=LONGEST_LINE)
+    requests: asyncio.Queue[Request] = asyncio.Queue()
+
+    async def listen() -> None:
+        with suppress(ConnectionError):
+            async for text in reader:
+                requests.put_nowait(read_request(text))
+        serving.cancel()
+
+    serving = asyncio.create_task(_Host(writer).serve(requests, run_id, key, lanes))
+    listening = asyncio.create_task(listen())
+    with suppress(asyncio.CancelledError):
+        await serving
+    listening.cancel()
+    writer.close()
+    with suppress(ConnectionError):
+        await writer.wait_closed()
+
+
+def main() -> None:
+    descriptor, run_id, key, lanes = sys.argv[1:]
+    logging.basicConfig(format=f"%(asctime)s %(levelname)s Run {run_id}: %(message)s")
+    try:
+        block_on(_serve(int(descriptor), run_id, int(key), int(lanes)))
+    except* SeatrialError as errors:
+        log.error("%s", errors.exceptions[0])
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

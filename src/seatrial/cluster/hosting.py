@@ -1,0 +1,85 @@
+"""A worker's end of the line to the host of a run."""
+
+import asyncio
+import itertools
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from time import monotonic
+
+from seatrial.cluster.ledger import Ticket
+from seatrial.cluster.messages import LONGEST_LINE, Reply, Request, line, read_reply
+from seatrial.runner.schedule import Turn
+
+_SECONDS_TO_STOP = 20
+
+
+class Host:
+    """Its process starts when it is made. An answer of None means that the process has ended."""
+
+    def __init__(self, ticket: Ticket, lanes: int, variables: Mapping[str, str]) -> None:
+        self.free_lanes = lanes
+        self.batches = 0
+        self.used_at = monotonic()
+        self.closed = False
+        self._numbers = itertools.count(1)
+        self.ready: asyncio.Future[Reply | None] = asyncio.Future()
+        self._asked = {0: self.ready}
+        self._writer: asyncio.StreamWriter | None = None
+        self._hung_up = asyncio.Event()
+        self.ended = asyncio.create_task(self._live(ticket, lanes, variables))
+
+    def ask(self, trial: Turn | None) -> "asyncio.Future[Reply | None]":
+        """Only once it is ready."""
+        answer: asyncio.Future[Reply | None] = asyncio.Future()
+        if self.ended.done():
+            answer.set_result(None)
+            return answer
+        self._asked[number := next(self._numbers)] = answer
+        if self._writer and not self.closed:
+            self._writer.write(line(Request(number, trial)))
+        return answer
+
+    def close(self) -> None:
+        """Trials under way are dropped, and finished ones are saved."""
+        self.closed = True
+        self._hung_up.set()
+
+    async def _live(self, ticket: Ticket, lanes: int, variables: Mapping[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        try:
+            with theirs:
+                arguments = (theirs.fileno(), ticket.run_id, ticket.key, lanes)
+                process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-P", "-m", "seatrial.cluster.host", *map(str, arguments)),
+                    stdin=asyncio.subprocess.DEVNULL,
+                    env={**variables, "SEATRIAL_TEAM": ticket.team},
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # Ctrl-C drains the worker, and must not stop its trials.
+                )
+            reader, self._writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
+            listening = asyncio.create_task(self._listen(reader))
+            await self._hung_up.wait()
+            with suppress(OSError):
+                ours.shutdown(socket.SHUT_WR)
+            try:
+                await asyncio.wait_for(process.wait(), _SECONDS_TO_STOP)
+            except TimeoutError:
+                process.kill()
+                await process.wait()
+            listening.cancel()
+        finally:
+            self.closed = True
+            (self._writer or ours).close()
+            for answer in self._asked.values():
+                answer.set_result(None)
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        try:
+            with suppress(ConnectionError):
+                async for text in reader:
+                    reply = read_reply(text)
+                    self._asked.pop(reply.number).set_result(reply)
+        finally:
+            self.close()

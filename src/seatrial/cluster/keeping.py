@@ -1,0 +1,82 @@
+"""Sends what a host has made and spent to the store and to Redis, a few times a second."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from time import monotonic
+
+from seatrial.cluster import ledger
+from seatrial.cluster.joining import Notes
+from seatrial.cluster.live import Live
+from seatrial.cluster.outages import patiently, persistently
+from seatrial.cluster.pace import Pace
+from seatrial.core.errors import PlatformError
+from seatrial.core.score import Trial
+from seatrial.runner.session import Session
+from seatrial.runner.spending import Spending
+from seatrial.store.totals import Totals
+
+_SAVE_SECONDS = 0.25
+_RECOUNT_SECONDS = 5
+
+
+class Keeper:
+    def __init__(self, sessions: Sequence[Session], spending: Spending, live: Live, notes: Notes) -> None:
+        self._waiting: dict[Session, list[Trial]] = {session: [] for session in sessions}
+        self._store, self._run_id = sessions[0].store, sessions[0].run.id
+        self._spending, self._live, self._notes = spending, live, notes
+        self._saving = asyncio.Lock()
+        self._retries_reported = 0
+        self._workers, self._recount_at = 1, 0.0
+        self._counting = asyncio.Lock()
+        for session in sessions:
+            for provider in session.bench.providers.values():
+                provider.shared = Pace(provider, live, self._live_workers)
+
+    def add(self, session: Session, trial: Trial) -> None:
+        self._waiting[session].append(trial)
+
+    async def keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_SECONDS)
+            await self.save()
+
+    async def next_save(self) -> None:
+        """As `save`, but leaves the work to the regular one, so that small batches share a commit."""
+        await asyncio.sleep(_SAVE_SECONDS)
+        await self.save()
+
+    async def save(self) -> None:
+        """Every trial that was added before this call is in the store when it returns."""
+        async with self._saving:
+            if self._spending.unbooked:
+                await persistently(self._spending.share)
+            for session, waiting in self._waiting.items():
+                if trials := waiting.copy():
+                    totals = await patiently(self._commit, session.run.id, trials)
+                    del waiting[: len(trials)]
+                    await self._live.report(self._store.team, session.run.id, totals)
+            if self._notes.unsent:
+                await patiently(self._notes.send)
+            retries = sum(
+                each.retries for session in self._waiting for each in session.bench.providers.values()
+            )
+            if further := retries - self._retries_reported:
+                self._retries_reported = retries
+                await self._live.report(self._store.team, self._run_id, call_retries=further)
+
+    def _commit(self, run_id: str, trials: Sequence[Trial]) -> Totals:
+        self._store.add_trials(run_id, trials)
+        return self._store.totals(run_id)
+
+    async def _live_workers(self) -> int:
+        def count() -> int:
+            with self._store.db.read() as connection:
+                return ledger.live_workers(connection)
+
+        async with self._counting:
+            if monotonic() > self._recount_at:
+                with suppress(PlatformError):
+                    self._workers = await asyncio.to_thread(count)
+                self._recount_at = monotonic() + _RECOUNT_SECONDS
+        return self._workers

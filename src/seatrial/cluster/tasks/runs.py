@@ -1,0 +1,52 @@
+"""The two jobs that a run is made of."""
+
+from procrastinate import JobContext, RetryStrategy
+
+from seatrial.cluster import ledger, steering
+from seatrial.cluster.app import app
+from seatrial.cluster.floor import Floor
+from seatrial.cluster.order import Stop
+from seatrial.cluster.outages import log, patiently
+from seatrial.core.errors import PlatformError
+
+_MOST_ATTEMPTS = 20
+_AGAIN = RetryStrategy(wait=2)
+
+
+@app.task(name="batch", pass_context=True, retry=_AGAIN)
+async def make_batch(context: JobContext, batch: int) -> None:
+    floor: Floor = context.additional_context["floor"]
+    db = floor.store.db
+    try:
+        if (taken := await patiently(ledger.take, db, batch)) is None:
+            return
+        ticket = taken.ticket
+        if context.job.attempts >= _MOST_ATTEMPTS:
+            await _give_up(floor, ticket.key, "a batch of its trials")
+        else:
+            if context.job.attempts:
+                log.info("Run %s: taking up batch %d again.", ticket.run_id, batch)
+                await floor.live.report(ticket.team, ticket.run_id, batch_retries=1)
+            try:
+                await floor.make(taken)
+            except Exception:
+                await floor.live.report(ticket.team, ticket.run_id, batch_errors=1)
+                raise
+    finally:
+        floor.fed(batch)
+    await patiently(ledger.finish, db, taken)
+
+
+@app.task(name="advance", pass_context=True, retry=_AGAIN)
+async def advance(context: JobContext, ticket: int) -> None:
+    floor: Floor = context.additional_context["floor"]
+    if context.job.attempts >= _MOST_ATTEMPTS:
+        await _give_up(floor, ticket, "planning or gating it")
+    if ended := await patiently(steering.advance, floor.store, ticket):
+        log.info("Run %s has ended.", ended.run_id)
+        await floor.live.report(ended.team, ended.run_id)
+
+
+async def _give_up(floor: Floor, ticket: int, what: str) -> None:
+    error = PlatformError(f"Workers failed {_MOST_ATTEMPTS} times at {what}. Their logs say why.")
+    await patiently(ledger.stop, floor.store.db, ticket, Stop.of(error))

@@ -1,0 +1,87 @@
+"""One worker, from its start until it has drained."""
+
+import asyncio
+import logging
+import os
+import signal
+from contextlib import AsyncExitStack, suppress
+from importlib import import_module
+
+from procrastinate.exceptions import ConnectorException
+
+from seatrial.cluster.app import app, load_tasks, prepare_queue
+from seatrial.cluster.dispatch import ROOM, Connector, Dispatcher
+from seatrial.cluster.floor import Floor
+from seatrial.cluster.live import Live
+from seatrial.cluster.outages import log, with_timeouts
+from seatrial.store.location import locate
+from seatrial.store.store import open_store
+
+_HEARTBEAT_SECONDS = 3
+_FORGOTTEN_SECONDS = 3600
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_JOBS_A_SLOT = 4
+"""A batch whose trials have ended is still a job until they are saved."""
+
+
+def log_to_standard_error() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
+
+
+async def work(slots: int) -> None:
+    """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
+    database = locate(None, None).database
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(
+            open_store(with_timeouts(database) if isinstance(database, str) else None)
+        )
+        prepare_queue(store.db)
+        load_tasks()
+        import_module("seatrial.analysis.planner")  # Now, so that no verdict waits for numpy and scipy.
+        live = Live()
+        stack.push_async_callback(live.close)
+        floor = Floor(store, live, slots, os.environ | store.location.variables)
+        stack.push_async_callback(floor.close)
+        stack.callback(asyncio.create_task(floor.keep_tidy()).cancel)
+        connector = Connector(str(store.location.database))
+        app.connector = connector
+        app.job_manager = dispatcher = Dispatcher(connector, floor)
+        await stack.enter_async_context(app.open_async())
+        taking = asyncio.create_task(_take_jobs(floor, slots))
+        _drain_on_signal(floor)
+        log.info("Taking jobs from %s, %d trials at once.", store.db.name, slots)
+        # Procrastinate stops its heartbeat when told to stop, so it is told only once it holds nothing.
+        drained = asyncio.create_task(dispatcher.drained.wait())
+        await asyncio.wait([taking, drained], return_when=asyncio.FIRST_COMPLETED)
+        taking.cancel()
+        with suppress(asyncio.CancelledError):
+            await taking
+
+
+async def _take_jobs(floor: Floor, slots: int) -> None:
+    while True:
+        try:
+            await app.run_worker_async(
+                concurrency=slots * _JOBS_A_SLOT + sum(ROOM.values()),
+                install_signal_handlers=False,
+                delete_jobs="successful",
+                update_heartbeat_interval=_HEARTBEAT_SECONDS,
+                stalled_worker_timeout=_FORGOTTEN_SECONDS,
+                additional_context={"store": floor.store, "floor": floor},
+            )
+        except ConnectorException as error:
+            log.warning("Joining the queue afresh: %s", error.__cause__)
+            await asyncio.sleep(1)
+
+
+def _drain_on_signal(floor: Floor) -> None:
+    def drain() -> None:
+        log.info("Draining: the trials under way will finish. Signal again to stop at once.")
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        floor.drain()
+
+    for number in _SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, drain)

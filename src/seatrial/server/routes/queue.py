@@ -1,0 +1,83 @@
+"""Projects that are sent to the workers. These routes run the sender's code, in the workers' sandboxes."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from fastapi import Depends, Request
+
+from seatrial.cluster.order import Submission
+from seatrial.cluster.standing import Standing
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.run import Run
+from seatrial.runner.bundles import parts
+from seatrial.runner.options import RunOptions
+from seatrial.runner.verdict import evaluate
+from seatrial.server.access import Caller, Editor, Viewer
+from seatrial.server.routes.runs import RunName
+from seatrial.server.routing import api_router
+from seatrial.store.errors import Conflict
+
+if TYPE_CHECKING:
+    from seatrial.server.fleet import Fleet
+
+router = api_router("Workers")
+
+
+async def _content(request: Request) -> bytes:
+    return await request.body()
+
+
+@router.post("/parts/missing")
+def find_missing_parts(
+    caller: Editor, body: Annotated[list[str], msgspec.Meta(max_length=1000)]
+) -> list[str]:
+    """Those of these SHA-256 digests whose parts have yet to be sent."""
+    _fleet(caller)
+    return parts.missing(caller.store.artifacts, body)
+
+
+@router.put("/parts/{digest}")
+def put_part(caller: Editor, digest: str, content: Annotated[bytes, Depends(_content)]) -> None:
+    """One part of a packed project. The body is its bytes."""
+    _fleet(caller)
+    parts.put(caller.store.artifacts, digest, content)
+
+
+@router.post("/queue", status_code=201)
+def queue_run(caller: Editor, body: Submission) -> Run:
+    """Queue a run of a project whose parts have been sent, as `seatrial run --remote` does."""
+    _fleet(caller)
+    from seatrial.cluster.submit import submit
+
+    return submit(caller.store, body.order, body.suite, body.agent)
+
+
+@router.get("/queue/{run}")
+def show_standing(caller: Viewer, run: RunName) -> Standing:
+    """A queued run's progress, warnings and counts of retries."""
+    return _fleet(caller).standing(caller.store, caller.store.find_run(run))
+
+
+@router.get("/queue/{run}/evaluation")
+def show_evaluation(caller: Viewer, run: RunName) -> Evaluation:
+    """The verdict with every trial's result, from which a client writes its own reports."""
+    return evaluate(caller.store, caller.store.find_run(run))
+
+
+@router.post("/queue/{run}/resume")
+def resume_queued_run(caller: Editor, run: RunName, body: RunOptions) -> Run:
+    """Make the missing trials of a queued run, from the project as it was sent."""
+    _fleet(caller)
+    from seatrial.cluster.submit import resume
+
+    if body.budget or body.approve:
+        caller.require("admin", "Giving `budget` or `approve` to a run that has stopped")
+    return resume(caller.store, caller.store.find_run(run), body)
+
+
+def _fleet(caller: Caller) -> "Fleet":
+    if not (caller.site.fleet and caller.site.fleet.has_workers):
+        raise Conflict(
+            "This server has no workers. Its operator gives it a PostgreSQL store, and starts `seatrial worker`."
+        )
+    return caller.site.fleet

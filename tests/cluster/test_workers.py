@@ -1,0 +1,144 @@
+import signal
+import subprocess
+
+import pytest
+import sqlalchemy as sa
+
+import seatrial
+from seatrial.cluster.submit import cancel, resume
+from seatrial.runner.options import RunOptions
+from seatrial.store import spend
+from tests.cluster.fleet import until
+
+SLEEPS = "import time\n\ndef run(task):\n    time.sleep(float(task.input))\n    return 'refund'\n"
+
+
+@pytest.fixture
+def sleepy(project, suite):
+    project.write("sleeps.py", SLEEPS)
+    return lambda seconds, **keys: suite(
+        agent="sleeps.py:run",
+        cases=[{"id": f"c{n}", "input": str(each)} for n, each in enumerate(seconds)],
+        **keys,
+    )
+
+
+def outcome(evaluation):
+    trials = [(each.case, each.repeat, each.status) for each in evaluation.results]
+    return evaluation.verdict.decision, evaluation.run.status, evaluation.run.plan, trials
+
+
+def test_baselines_reruns_and_early_stop_come_out_as_on_a_laptop(fleet, suite, project, tmp_path_factory):
+    fleet.start_worker(), fleet.start_worker()
+    path, laptop = suite(12), tmp_path_factory.mktemp("laptop")
+    project.write("one.py", "def run(task):\n    return 'no' if task.input == '3' else 'refund'\n")
+    for options in (
+        {"label": "v1", "repeats": 2},
+        {"agent": "one.py:run", "baseline": "v1"},
+        {"agent": "one.py:run", "baseline_agent": "agent.py:good"},
+    ):
+        queued = fleet.submit(path, **options)
+        here = seatrial.run(path, store=laptop, **options)
+        assert outcome(fleet.wait(queued)) == outcome(here)
+        assert fleet.store.find_run(queued.id).verdict == here.verdict.decision
+    assert len(here.results) > 12
+
+    path = suite(120, gate={"min_correctness": 0})
+    stopped = fleet.wait(
+        fleet.submit(path, agent="agent.py:bad", baseline_agent="agent.py:good", early_stop=True)
+    )
+    assert (stopped.verdict.decision, stopped.run.status) == ("block", "interrupted")
+    assert len(stopped.results) < 120
+
+    with pytest.raises(seatrial.InputError, match="missing"):
+        fleet.wait(failed := fleet.submit(path, agent="agent.py:missing"))
+    assert "missing" in fleet.store.find_run(failed.id).stopped
+
+
+def test_a_killed_worker_loses_nothing(fleet, sleepy):
+    doomed, run = fleet.start_worker(), fleet.submit(sleepy([0.01] * 6 + [2] + [0.01] * 20))
+    until(lambda: fleet.made(run) >= 6)
+    doomed.kill()
+    doomed.wait()
+    with fleet.store.db.write() as connection:  # Or the test would wait for it to be missed.
+        connection.execute(
+            sa.text("UPDATE procrastinate_workers SET last_heartbeat = now() - interval '1 min'")
+        )
+    assert fleet.made(run) < 27
+    fleet.start_worker()
+    evaluation = fleet.wait(run)
+    assert (evaluation.verdict.decision, len(evaluation.results), fleet.made(run)) == ("ship", 27, 27)
+
+
+def test_a_draining_worker_finishes_what_it_began_and_no_more(fleet, sleepy):
+    worker, run = fleet.start_worker(2), fleet.submit(sleepy([2, 0] + [0.5] * 10))
+    until(lambda: fleet.made(run))
+    worker.send_signal(signal.SIGTERM)
+    assert worker.wait(60) == 0
+    made = fleet.store.finished_trials(run.id)
+    assert ("c0", 0) in made
+    with fleet.store.db.read() as connection:
+        waiting = connection.scalar(sa.text("SELECT sum(size) FROM queue_batches WHERE NOT taken"))
+    assert waiting == 12 - len(made) > 0
+
+
+def test_priority_cancel_resume_and_the_clock(fleet, sleepy):
+    nightly = fleet.submit(sleepy([0.2] * 200, name="nightly"), "low")
+    unstarted = fleet.submit(sleepy([0]))
+    cancel(fleet.store, unstarted.id)
+    assert fleet.store.find_run(unstarted.id).status == "interrupted"
+    fleet.start_worker(1)
+    until(lambda: fleet.made(nightly))
+    assert fleet.wait(fleet.submit(sleepy([0, 0]), "high")).verdict.decision == "ship"
+    cancel(fleet.store, nightly.id)
+    cancelled = fleet.wait(nightly)
+    assert (cancelled.verdict.decision, cancelled.run.stopped) == ("review", "It was cancelled.")
+    assert 0 < len(cancelled.results) < 200
+
+    resume(fleet.store, fleet.store.find_run(unstarted.id), RunOptions())
+    assert fleet.wait(unstarted).verdict.decision == "ship"
+
+    stuck = fleet.submit(sleepy([100], budget={"stall_seconds": 0.1}), run_timeout=4)
+    assert fleet.wait(stuck).run.stopped == "The run used its 4 s."
+    assert "Under way: 'c0'" in fleet.ticket(stuck).notes[-1]
+
+
+def test_workers_share_a_budget_and_a_rate_limit(paying, provider, fleet):
+    fleet.start_worker(1), fleet.start_worker(1)
+    run = fleet.submit(paying(24, providers={"openai": {"requests_per_minute": 240}}), budget=100)
+    stopped = fleet.wait(run)
+    assert (stopped.verdict.decision, stopped.run.status) == ("review", "interrupted")
+    assert 10 <= len(provider.requests) <= 12
+    assert spend.of_run(fleet.store.db, run.id) == pytest.approx(10 * len(provider.requests))
+    resume(fleet.store, stopped.run, RunOptions(budget=1000))
+    assert fleet.wait(run).verdict.decision == "ship"
+
+
+def test_a_remote_run_exits_with_its_verdict(fleet, serve, suite, project):
+    fleet.start_worker()
+    server = serve(suite(3), sign_in=True)
+
+    def remote(*options, role="editor", exit_code):
+        variables = {
+            "SEATRIAL_TOKEN": server.token(role, "a"),
+            "SEATRIAL_STORE": "",
+            "SEATRIAL_ARTIFACTS": "",
+        }
+        command = ("run", "suite.yaml", "--remote", server.url, *options)
+        return project.seatrial(*command, exit_code=exit_code, env=variables)
+
+    assert "editor role" in remote(role="viewer", exit_code=2).stderr
+    for git in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm one"):
+        subprocess.run(["git", *git.split()], cwd=project.folder, check=True)
+    project.write("agent.py", "def good(task):\n    return 'no'\n")
+    remote("--baseline-ref", "HEAD", "--junit", "out.xml", exit_code=1)
+    assert (project.folder / "out.xml").read_text().count("<failure") >= 3
+    team = fleet.store.of_team("a")
+    assert sorted(each.totals.passed for each in team.list_runs()) == [0, 3]
+    assert not fleet.store.list_runs()
+
+    editor = server.client("editor")
+    run = editor.post("/api/runs", json={"suite": "refunds"}).json()
+    standing = until(lambda: (found := editor.get(f"/api/queue/{run['id']}").json())["ended"] and found)
+    assert (standing["run"]["verdict"], standing["totals"]["failed"]) == ("block", 3)
+    assert standing["counts"] == {"batch_errors": 0, "batch_retries": 0, "call_retries": 0}
