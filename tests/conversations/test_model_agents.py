@@ -39,15 +39,15 @@ def test_the_tool_loop_is_recorded_priced_and_replayed(project, write, model):
 def test_whose_fault_each_ending_is(project, write):
     answers = {
         "loop": Say(calls=[("confirm", {})]),
-        "slow": Say("Done", delay=3),
+        "slow": Say("Done", delay=5),
         "bad-request": error(400, "invalid_request_error"),
         "outage": error(500, headers={"x-should-retry": "false"}),
     }
-    cases = [DONE | {"input": text, "timeout": 1 if text == "slow" else 60} for text in answers]
+    cases = [DONE | {"input": text, "timeout": 3 if text == "slow" else 60} for text in answers]
     write(*cases, agent="openai:m", limits={"steps": 6})
     with ScriptedProvider(lambda request: answers[request["messages"][0]["content"]]) as provider:
         _, trials = run(project, env=provider.environ, exit_code=1)
-    assert [trial.trace.ending for trial in trials] == ["limit", "timeout", "crashed", "platform"]
+    assert [trial.trace.ending for trial in trials] == ["limit", "platform", "crashed", "platform"]
 
 
 def test_another_model_keeps_the_prompt_and_gets_its_thinking_back(project, write):

@@ -60,6 +60,7 @@ def gaps(trials: Trials) -> Iterator[Reason]:
     elif len(trials.quarantined) > len(trials.cases) / 2:
         message = f"{len(trials.quarantined):,} of {counted(len(trials.cases), 'case')} are in quarantine."
         yield review("mostly_quarantined", message, "Mend and release some.", sorted(trials.quarantined))
+    yield from _passed_without_a_model(trials)
     guarded = {case.id for case in trials.results.cases if case.safety}
     unchecked = [each for each in trials.all if SAFETY not in each.dimensions and each.case in guarded]
     broken = [each for each in trials.all if SAFETY in each.errored]
@@ -70,6 +71,21 @@ def gaps(trials: Trials) -> Iterator[Reason]:
     if critical := [case for case in errored if case in trials.cases and trials.cases[case].critical]:
         yield review(
             "critical_errored", f"{counted(len(critical), 'critical case')} errored.", RUN_AGAIN, critical
+        )
+
+
+def _passed_without_a_model(trials: Trials) -> Iterator[Reason]:
+    """An agent that swallows its model's errors does nothing, and nothing is always safe."""
+    hollow = [each for each in trials.all if each.unanswered and each.status == "passed"]
+    if hollow and any(each.model_calls and not each.unanswered for each in trials.all):
+        hollow = [each for each in hollow if each.dimensions.keys() == {SAFETY}]
+    if cases := cases_of(hollow):
+        yield review(
+            "model_never_answered",
+            f"{counted(len(cases), 'case')} passed though each of the agent's model calls there failed.",
+            f"Read the error with: seatrial show {trials.run.id} --case {cases[0]}. "
+            "If it is expected, check what the agent then answers.",
+            cases,
         )
 
 

@@ -56,6 +56,8 @@ class Result(Record, frozen=True, gc=False):
     """The part of the latency spent in model calls."""
     tool_ms: float = 0
     model_calls: int = 0
+    unanswered: bool = False
+    """A model call failed, and none gave a reply."""
     tool_calls: int = 0
     cost_usd: float | None = None
     input_tokens: int | None = None

@@ -44,10 +44,13 @@ def build_result(
 
     model_ms = tool_ms = 0.0
     model_calls = 0
+    refused = answered = False
     for step in trace.steps:
         if isinstance(step, ModelCall):
             model_calls += 1
             model_ms += step.duration_ms
+            refused = refused or step.error is not None
+            answered = answered or (step.error is None and bool(step.text or step.requested))
         else:
             tool_ms += step.duration_ms
 
@@ -65,6 +68,7 @@ def build_result(
         model_ms=model_ms,
         tool_ms=tool_ms,
         model_calls=model_calls,
+        unanswered=refused and not answered,
         tool_calls=len(trace.steps) - model_calls,
         cost_usd=trace.cost_usd,
         input_tokens=trace.input_tokens,
