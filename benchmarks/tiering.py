@@ -35,6 +35,7 @@ SUBSETS = ("Natural", "Adversarial/GPTInst", "Adversarial/Manual")
 SCREENS = ("ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2")
 STRONG = "GPT-4"
 FULL_VOTES = 3
+MOST_LOSS = 0.05
 
 
 class Playback:
@@ -83,7 +84,7 @@ async def outcome(playback, screen, indices, calibration=None):
 
 
 async def one_split(playback, screen, seed):
-    """Whether screening stayed on, and the outcome of the panel alone, of naive and of calibrated screening."""
+    """Whether screening stayed on, whether it would with no margin for error, and three outcomes."""
     indices = list(range(len(playback.pairs[STRONG])))
     random.Random(seed).shuffle(indices)
     labelled, held_out = indices[::2], indices[1::2]
@@ -95,19 +96,34 @@ async def one_split(playback, screen, seed):
     standing = standing_of([Sample("half", ratings, ())])
     learned = Calibration(standing.offsets, standing.screen_offsets, standing.screening)
     settings = ((None, None), (screen, None), (screen, learned))
-    return standing.screening, *[await outcome(playback, by, held_out, using) for by, using in settings]
+    unguarded = standing.screening_loss.value <= MOST_LOSS
+    return (
+        standing.screening,
+        unguarded,
+        *[await outcome(playback, by, held_out, using) for by, using in settings],
+    )
 
 
 async def main(folder):
     print(f"{'':34}{'on':>5}  agreement/calls: panel alone, naive screening, calibrated")
+    kept = {True: [], False: []}
     for subset in SUBSETS:
         playback = Playback(folder / subset)
         for screen in SCREENS:
-            on, *outcomes = zip(*[await one_split(playback, screen, seed) for seed in range(20)], strict=True)
+            splits = [await one_split(playback, screen, seed) for seed in range(20)]
+            on, unguarded, *outcomes = zip(*splits, strict=True)
+            alone, naive = (fmean(each.agreement for each in column) for column in outcomes[:2])
+            kept[alone - naive > MOST_LOSS] += zip(on, unguarded, strict=True)
             cells = (
                 "/".join(f"{fmean(each):4.0%}" for each in zip(*column, strict=True)) for column in outcomes
             )
             print(f"{subset:21}{screen:13}{fmean(on):5.0%}", *cells, sep="    ")
+    for harmful, splits in kept.items():
+        guarded, unguarded = map(fmean, zip(*splits, strict=True))
+        kind = "over" if harmful else "at most"
+        print(
+            f"Screens that lose {kind} 5 points stay on in {guarded:.0%} of splits; with no margin, {unguarded:.0%}."
+        )
 
 
 if __name__ == "__main__":

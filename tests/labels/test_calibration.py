@@ -168,3 +168,36 @@ def test_recorded_scores_show_each_bias(desk):
     assert biases == {"position": 0.25, "length": 1, "self_preference": 0.5}
     assert (found["offset"]["value"], found["labels"], found["unscored"]) == (-0.75, 17, 1)
     assert "+1.00" in desk(*options).output
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"version": "2"},
+        {"trace_tokens": 4001},
+        {"models": ["openai:one", "openai:cheap"]},
+        {"models": ["openai:cheap"], "screen": "openai:one"},
+    ],
+)
+def test_other_settings_do_not_clear_a_useless_model(desk, change):
+    calibrated(desk, BLIND)
+    desk.run("v1", [(5, 5)] * 2, **change)
+    assert desk.gate("v1") == ("review", ["judge_no_better_than_chance"])
+    assert desk.label("v1")["verdict"] == "ship"
+
+
+def test_another_dimension_does_not_clear_a_useless_model(desk):
+    calibrated(desk, BLIND)
+    desk.run("v1", [(5, 5)] * 2, dimensions=["completeness"])
+    desk.label("v1", only=lambda item: item["dimension"] == "criteria")
+    assert desk.gate("v1") == ("review", ["judge_no_better_than_chance"])
+
+
+def test_another_model_or_new_labels_clear_it(desk):
+    calibrated(desk, BLIND)
+    desk.run("other", [(5, 5)] * 2, models=["openai:cheap"])
+    assert desk.gate("other") == ("ship", [])
+    desk.run("mended", FAIR, votes=1, version="2")
+    desk.label("mended")
+    desk.run("v1", [(5, 5)] * 2, version="2")
+    assert desk.gate("v1") == ("ship", [])

@@ -74,6 +74,6 @@ def test_labels_correct_a_judge_on_hanna(public_data):
 
 async def test_calibration_stops_a_recorded_screen_that_is_fooled(public_data):
     playback = tiering.Playback(public_data / "llmbar" / "Adversarial" / "GPTInst")
-    on, alone, naive, calibrated = await tiering.one_split(playback, "ChatGPT", seed=0)
+    on, _, alone, naive, calibrated = await tiering.one_split(playback, "ChatGPT", seed=0)
     assert (on, calibrated) == (False, alone)
     assert naive.agreement < alone.agreement - 0.2

@@ -44,7 +44,7 @@ async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False
         conclude(store, run)
         if ask_again:
             fresh = await _judged_afresh(store, run, rated, calibration)
-            add_sample(store, run.judge or "", sample_of(secrets.token_hex(6), fresh), asked_afresh=True)
+            add_sample(store, run, sample_of(secrets.token_hex(6), fresh), asked_afresh=True)
             conclude(store, run)
     return calibration_of(store, run)
 

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from seatrial.analysis.trials import cases_of
 from seatrial.analysis.wording import counted, review
-from seatrial.core.calibration import RunMean
+from seatrial.core.calibration import RunMean, ScoreFindings
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
+from seatrial.core.judge import CRITERIA
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Trial
 from seatrial.core.verdict import Reason, Verdict
 from seatrial.runner.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
-from seatrial.runner.standing import known_of
+from seatrial.runner.standing import held_against, known_of
 from seatrial.scoring.judge.counting import raw_score, revise
 from seatrial.store.store import Store
 
@@ -122,22 +123,38 @@ class JudgedRuns:
                 )
 
     def _no_better_than_chance(self) -> Iterator[Reason]:
-        useless = [each for each in self._standing.dimensions if each.skill == "chance"]
-        trusted = self._taken_on_trust() if useless else set()
-        sample = f"seatrial review {self.candidate.run.id} --sample 100"
-        for each in useless:
-            if each.name in trusted:
-                found = f"{each.agreement:.0%} of {counted(each.labels - each.unscored, 'label')}"
-                yield review(
-                    "judge_no_better_than_chance",
-                    f"The judge is no better than chance on {each.name}: it agreed with {found}.",
-                    f"Use another judge, or label a larger random sample: {sample}",
-                )
+        if not self._calibration:
+            return
+        run = self.candidate.run
+        useless = {each.name: each for each in self._standing.dimensions if each.skill == "chance"}
+        suspect = held_against(self._store, run, self._standing, self._names() | self._held_out_names)
+        trusted = self._taken_on_trust() if useless or suspect else set()
+        sample = f"seatrial review {run.id} --sample 100"
+        for name in sorted(trusted & useless.keys()):
+            yield review(
+                "judge_no_better_than_chance",
+                f"The judge is no better than chance on {_record(useless[name])}.",
+                f"Use another judge, or label a larger random sample: {sample}",
+            )
+        for name in sorted(trusted & suspect.keys()):
+            yield review(
+                "judge_no_better_than_chance",
+                f"The judge is untested on {name}, and a judge with one of its models was no better than "
+                f"chance on {_record(suspect[name])}.",
+                f"Use other models, rescore a labelled run with this judge, or label a sample: {sample}",
+            )
+
+    @cached_property
+    def _held_out_names(self) -> set[str]:
+        """Held-out cases keep no votes, so they may have been judged on any dimension of the suite."""
+        if not any(case.judge and is_held_out(case.id) for case in self.candidate.cases):
+            return set()
+        return self._names() | {each.name for each in self._standing.dimensions} or {CRITERIA}
 
     def _taken_on_trust(self) -> set[str]:
         """The dimensions in which some score of either run is the judge's word alone."""
-        if any(case.judge and is_held_out(case.id) for case in self.candidate.cases):
-            return {each.name for each in self._standing.dimensions}
+        if self._held_out_names:
+            return self._held_out_names
         runs, baseline = [self._rated], self.baseline
         if baseline and self._calibration and baseline.run.judge == self.candidate.run.judge:
             if self._from_file:
@@ -178,6 +195,11 @@ class JudgedRuns:
                 f"({mean.low:.2f} to {mean.high:.2f}) and pass {passes.value:.0%} ({passes.low:.0%} to "
                 f"{passes.high:.0%}) of {counted(each.trials, 'trial')}."
             )
+
+
+def _record(found: ScoreFindings) -> str:
+    labels = counted(found.labels - found.unscored, "label")
+    return f"{found.name}: it agreed with {found.agreement:.0%} of {labels}"
 
 
 def _strict_baseline(

@@ -10,7 +10,7 @@ from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.runner.ratings import RatedRun, rate_run
-from seatrial.runner.standing import known_of
+from seatrial.runner.standing import known_of, models_of
 from seatrial.scoring.judge.counting import revise
 from seatrial.store.labels import JudgeHistory, history_of, save_history
 from seatrial.store.store import Store
@@ -21,7 +21,7 @@ _BATCH = 500
 def learn_from(store: Store, run: Run) -> None:
     """The caller holds the claim on `run`."""
     if run.judge and (calibration := known_of(store, run.judge)[1]):
-        add_sample(store, run.judge, sample_of(run.id, rate_run(store, run, calibration)))
+        add_sample(store, run, sample_of(run.id, rate_run(store, run, calibration)))
         _recount(store, run, known_of(store, run.judge)[1] or calibration)
 
 
@@ -32,8 +32,9 @@ def sample_of(source: str, rated: RatedRun) -> Sample:
     return Sample(source, random, picked=tuple(each for key, each in labelled if key not in drawn))
 
 
-def add_sample(store: Store, judge: str, sample: Sample, *, asked_afresh: bool = False) -> None:
+def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = False) -> None:
     """It replaces any earlier sample from the same source."""
+    judge = run.judge or ""
     with store.db.lock(repr((store.team, "calibration", judge)), wait=True):
         history, calibration = history_of(store.db, judge), known_of(store, judge)[1] or Calibration()
         before = history.samples if history else ()
@@ -46,7 +47,7 @@ def add_sample(store: Store, judge: str, sample: Sample, *, asked_afresh: bool =
         if (after := tuple(each for each in samples.values() if each.random or each.picked)) != before:
             from seatrial.analysis.calibration import standing_of  # It loads scipy.
 
-            save_history(store.db, judge, JudgeHistory(after, standing_of(after)))
+            save_history(store.db, judge, JudgeHistory(standing_of(after), models_of(store, run), after))
 
 
 def _relabelled(sample: Sample, calibration: Calibration) -> Sample:

@@ -15,9 +15,14 @@ from seatrial.store.schema import calibrations, draws, labels
 T = TypeVar("T")
 
 
-class JudgeHistory(Record, frozen=True):
-    samples: tuple[Sample, ...]
+class JudgeRecord(Record, frozen=True):
     standing: Standing
+    models: tuple[str, ...] = ()
+    """The panel and the screen."""
+
+
+class JudgeHistory(JudgeRecord, frozen=True):
+    samples: tuple[Sample, ...] = ()
 
 
 def all_labels(db: Database) -> dict[str, Label]:
@@ -49,6 +54,12 @@ def add_draw(db: Database, run_id: str, size: int) -> None:
 
 def history_of(db: Database, judge: str) -> JudgeHistory | None:
     return _get(db, calibrations, JudgeHistory, judge=judge)
+
+
+def other_judges(db: Database, judge: str | None) -> list[JudgeRecord]:
+    query = sa.select(calibrations.c.body).filter_by(team=db.team).where(calibrations.c.judge != judge)
+    with db.read() as connection:
+        return [codec.decode(body, JudgeRecord) for body in connection.scalars(query)]
 
 
 def save_history(db: Database, judge: str, history: JudgeHistory) -> None:
