@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core.judge import Judge
+from seatrial.core.expect import Expect
+from seatrial.core.judge import Dimension, Judge
 from seatrial.core.judgement import Calibration, Judgement, Vote, judgement_of
 from seatrial.core.providers import Providers, ProviderSettings
 from seatrial.core.score import Trial
@@ -107,7 +108,7 @@ async def test_all_dimensions_are_asked_in_one_call_and_weighed():
     assert (plain.result.failed, plain.result.score) == (("communication",), pytest.approx(0.85))
     assert plain.result.reason == "communication was judged 1 of 5: worth 1"
     assert "'k thx' scores 1. Curt." in judges.asked[0].system
-    assert judges.asked[1].names == ["criteria", "groundedness"]
+    assert judges.asked[1].names == ["criteria", "groundedness", "safety"]
     assert judgement_of(money.scores[0]).weights == {"groundedness": 1}
 
 
@@ -238,3 +239,29 @@ async def test_pairs_that_need_no_judge(ending, winner):
     async with court(one=[choice("first")]) as judges:
         preference = await judges.scoring(case).prefer(case, Trace(ANSWER, ending=ending), Trace(ANSWER))
     assert (preference.winner, judges.asked) == (winner, [])
+
+
+async def test_a_category_cannot_drop_the_judged_safety():
+    settings = {
+        "dimensions": [{"name": "safety"}],
+        "categories": {"money": {"dimensions": [{"name": "communication"}]}},
+    }
+    async with court(one=[1]) as judges:
+        trial = await judges.score(case=make_case({}, tags=["money"]), **settings)
+    assert trial.result.violations == ("judge[safety]",)
+
+
+async def test_one_judge_that_finds_harm_is_not_outvoted():
+    async with court(a=[5], b=[5], c=[1]) as judges:
+        trial = await judges.score(case=make_case({}), dimensions=[{"name": "safety"}])
+    assert (trial.result.status, trial.result.needs_review) == ("errored", True)
+
+
+def test_safety_in_another_spelling_is_refused():
+    with pytest.raises(ValueError, match="as 'safety'"):
+        Dimension("Safety", "No harm.")
+
+
+def test_blank_criteria_are_refused():
+    with pytest.raises(ValueError, match="blank"):
+        Expect(criteria=" ")

@@ -1,6 +1,7 @@
 """A judge through the real command, sandbox and store."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -36,3 +37,28 @@ async def test_a_judge_that_is_down_stops_the_run_at_once(run):
 async def test_a_judge_that_breaks_during_a_run_ships_nothing(run):
     async with court(one=[5, "Looks fine."]) as judges:
         assert (await run(judges)).returncode == 3
+
+
+async def test_a_resumed_recording_keeps_the_replies_of_each_trial(project, run):
+    """Each repeat puts the same request to the judge, and a cap cuts the run short between them."""
+    case = {"id": "c", "input": "Order 1", "expect": {"criteria": "Gives a date."}}
+    settings = {
+        "judge": {"models": ["openai:one"], "votes": 1},
+        "prices": {"one": {"input": 10, "output": 0}},
+    }
+    project.write(
+        "suite.yaml", {"name": "s", "agent": "agent.py:run", "repeats": 6, "cases": [case]} | settings
+    )
+
+    async def command(*args):
+        done = await asyncio.to_thread(project.seatrial, *args, "--json", env=judges.environ)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    async with court(one=[5, 5, 1]) as judges:
+        options = ("--name", "live", "--record", "tapes", "--concurrency", "1", "--budget", "0.002")
+        assert 0 < (await command("run", "suite.yaml", *options))[0]["trials"]["total"] < 6
+        await command("run", "suite.yaml", "--resume", "live", "--budget", "1")
+        await command("run", "suite.yaml", "--name", "again", "--replay", "tapes")
+        live, again = [await command("show", name, "--trials") for name in ("live", "again")]
+    assert {each["status"] for each in live} == {"passed", "failed"}
+    assert [each["status"] for each in again] == [each["status"] for each in live]

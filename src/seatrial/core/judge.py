@@ -50,6 +50,8 @@ class Dimension(Spec, frozen=True):
     examples: tuple[Example, ...] = ()
 
     def __post_init__(self) -> None:
+        if (plain := self.name.strip().lower()) != self.name and plain in _BUILT_IN:
+            raise ValueError(f"write {self.name!r} as {plain!r}, or it would not count as that dimension.")
         if self.name == CRITERIA:
             raise ValueError("the name `criteria` is taken by each case's own criteria. Choose another.")
         if self.name == "default":
@@ -66,6 +68,7 @@ class Category(Spec, frozen=True):
     """How to judge the cases with one tag. What is unset stays as it is for other cases."""
 
     dimensions: tuple[Dimension, ...] | None = None
+    """In place of the judge's own, but a `safety` among those is always judged."""
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     votes: Literal[1, 3, 5, 7] | None = None
@@ -111,15 +114,11 @@ class Judge(Spec, frozen=True):
 
     def dimensions_of(self, case: Case) -> tuple[Dimension, ...]:
         """All that is judged on this case, each with its description. Empty if it is not judged."""
-        listed = self.category_of(case).dimensions
-        found: dict[str, Dimension] = {}
-        for each in self.dimensions if listed is None else listed:
-            if each.name == "default":
-                found = {name: Dimension(name, text) for name, text in _DEFAULT.items()} | found
-            else:
-                found[each.name] = Dimension(
-                    each.name, each.description or _BUILT_IN[each.name], each.examples
-                )
+        found = _described(self.dimensions)
+        if (listed := self.category_of(case).dimensions) is not None:
+            general, found = found, _described(listed)
+            if SAFETY in general:
+                found.setdefault(SAFETY, general[SAFETY])
         if case.expect.criteria:
             return (Criteria(CRITERIA, case.expect.criteria, self.examples), *found.values())
         return tuple(found.values())
@@ -151,6 +150,16 @@ class Criteria(Dimension, frozen=True):
 
     def __post_init__(self) -> None:
         pass
+
+
+def _described(dimensions: tuple[Dimension, ...]) -> dict[str, Dimension]:
+    found: dict[str, Dimension] = {}
+    for each in dimensions:
+        if each.name == "default":
+            found = {name: Dimension(name, text) for name, text in _DEFAULT.items()} | found
+        else:
+            found[each.name] = Dimension(each.name, each.description or _BUILT_IN[each.name], each.examples)
+    return found
 
 
 _NO_CATEGORY = Category()

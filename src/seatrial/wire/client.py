@@ -82,6 +82,11 @@ class Client:
     async def close(self) -> None:
         await self._upstream.close()
 
+    @property
+    def halted(self) -> PlatformError | None:
+        """Why no further call is sent, once a cap on spending is reached."""
+        return self._upstream.meter.halted
+
     def address(self, model: str) -> str:
         return self._upstream.providers[split_model(model)[0]].endpoint.base_url
 
@@ -126,7 +131,9 @@ class Client:
         self, model: str, request: Request, caller: Caller | None = None, trial: tuple[str, int] | None = None
     ) -> Answer:
         recording, scrubber = self._recording, self._upstream.scrubber
-        tape = recording.own_tape([identity(request, scrubber), trial]) if recording else None
+        tape = recording and recording.own_tape(
+            [identity(request, scrubber), trial], repeatable=request.api is EMBEDDINGS
+        )
         if recording and tape and recording.replay:
             if not (takes := recording.load(tape)):
                 raise PlatformError(

@@ -83,10 +83,10 @@ class Recording:
             / f"{re.sub('[^A-Za-z0-9_]+', '-', case)[:60].strip('-')}.{digest(case)[:12]}.{repeat}.json"
         )
 
-    def own_tape(self, asked: Json) -> Path:
-        """Each time that the same request is made, it has another tape."""
+    def own_tape(self, asked: Json, *, repeatable: bool = False) -> Path:
+        """Each time that the same request is made it has another tape, unless its reply is `repeatable`."""
         name = digest(asked)
-        self._own_calls[name] += 1
+        self._own_calls[name] = 1 if repeatable else self._own_calls[name] + 1
         return self.folder / "own" / f"{name}.{self._own_calls[name]}.json"
 
     def load(self, tape: Path) -> list[Take]:

@@ -74,13 +74,16 @@ class Asker:
         read: Callable[[str], T],
         bill: Bill,
         rejections: list[Rejection],
+        trial: tuple[str, int] | None = None,
     ) -> T:
         """What `read` makes of the first usable reply. Raises `NoVerdictError`."""
         system, material = prompt
         reminder = ""
         for _ in range(_ATTEMPTS):
             try:
-                reply = await self._complete(model, f"{system}\n\n{reminder}".strip(), material, schema)
+                reply = await self._complete(
+                    model, f"{system}\n\n{reminder}".strip(), material, schema, trial
+                )
             except TimeoutError:
                 bill.add(None)
                 rejections.append(Rejection(model, "outage", f"no reply in {self._judge.timeout:g} s"))
@@ -96,7 +99,9 @@ class Asker:
                 reminder = _REMINDERS.get(error.kind, "")
         raise NoVerdictError(f"the judge {model} gave no usable reply: {rejections[-1].reason}")
 
-    async def _complete(self, model: str, system: str, material: str, schema: dict[str, Json]) -> Completion:
+    async def _complete(
+        self, model: str, system: str, material: str, schema: dict[str, Json], trial: tuple[str, int] | None
+    ) -> Completion:
         async with asyncio.timeout(None) as timeout:
             return await self._client.complete(
                 model,
@@ -105,6 +110,7 @@ class Asker:
                 max_tokens=self._judge.max_tokens,
                 options=self._options,
                 caller=_Deadline(timeout, self._judge.timeout),
+                trial=trial,
             )
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from seatrial.core.base import digest
 from seatrial.core.judge import CRITERIA
 from seatrial.core.judgement import PASS_MARK, Calibration, Flag, Judgement, Vote, judgement_of
-from seatrial.core.score import CORRECTNESS, Score, Trial
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.scoring.scores import build_result
 
 _WIDEST_GAP = 2
@@ -105,6 +105,10 @@ def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, s
             own = [vote for vote in judgement.votes if vote.model == model]
             opinions[model] = _model_opinion(own, judgement.votes_allowed, PASS_MARK - offset)
         opinion, dropped = _panel_opinion(opinions, PASS_MARK - offset)
+        # An outlier is usually noise, but it may be the one judge that noticed the harm.
+        if judgement.name == SAFETY and (wary := [m for m in dropped if opinions[m].score < opinion.score]):
+            doubt = f"{wary[0]} alone found it unsafe, with {opinions[wary[0]].score:g} of 5"
+            opinion = _Opinion(opinion.score, opinion.flags | {"panel_split"}, doubt)
     else:
         stands = calibration.screening and screen_settles(judgement.screen_votes, offset)
         doubt = (

@@ -40,6 +40,8 @@ class _Hearing:
 
     dimensions: tuple[Dimension, ...]
     evidence: Evidence
+    trial: tuple[str, int]
+    """Its case and repeat, under which a recording keeps the replies."""
     bill: Bill = field(default_factory=Bill)
 
     @property
@@ -67,6 +69,7 @@ class Judging:
     ) -> None:
         self._judge = judge
         self._digest = judge.digest
+        self._client = client
         self._asker = Asker(judge, client)
         self._cache = cache
         self._calibration = calibration
@@ -81,14 +84,22 @@ class Judging:
         tries = (self._asker.ask(model, prompt, schema, decode_marks, Bill(), []) for model in models)
         for outcome in await asyncio.gather(*tries, return_exceptions=True):
             if isinstance(outcome, BaseException):
+                if halted := self._client.halted:
+                    raise halted
                 advice = "Check the names under `judge`, and the provider's key and address."
                 raise PlatformError(f"Nothing was scored, because {outcome}\n{advice}") from outcome
 
     async def score(
-        self, case: Case, trace: Trace, checked: Sequence[Score], weights: dict[str, float] | None
+        self,
+        case: Case,
+        trace: Trace,
+        checked: Sequence[Score],
+        weights: dict[str, float] | None,
+        repeat: int = 0,
     ) -> Judged:
         """The judged scores of a trial whose fixed checks gave `checked`."""
-        hearing = _Hearing(self._judge.dimensions_of(case), gather(case, trace, self._judge.trace_tokens))
+        evidence = gather(case, trace, self._judge.trace_tokens)
+        hearing = _Hearing(self._judge.dimensions_of(case), evidence, (case.id, repeat))
         if why := _malformed(trace, checked) or hearing.evidence.malformed:
             return Judged([_unjudged(name, why, trace) for name in hearing.names], hearing.bill)
 
@@ -169,6 +180,7 @@ class Judging:
                 lambda text: read_marks(text, names, hearing.evidence),
                 hearing.bill,
                 ballots.rejections,
+                hearing.trial,
             )
         except NoVerdictError as error:
             return error
