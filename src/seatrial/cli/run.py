@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 @policy_option
 @sequential_options
 @run_options
+@click.option("--failed", type=GIVEN, metavar="RUN", help="Only the cases that this run did not pass.")
+@click.option("--live", is_flag=True, help="One trial at a time, with its calls and prints as they happen.")
 @click.option("--record", metavar="FOLDER", help="Keep every model call here.")
 @click.option("--replay", metavar="FOLDER", help="Answer model calls from a recording. Needs no key.")
 @click.option(
@@ -56,9 +58,13 @@ def command(
     \b
     seatrial run suite.yaml --name v1
     seatrial run suite.yaml --agent new.py:run --baseline v1
+    seatrial run suite.yaml --failed v1
+    seatrial run suite.yaml --case broken-item --live
     """
     if priority and not remote:
         raise click.UsageError("--priority is a place in the workers' queue. Give --remote too.")
+    if remote and (flags["failed"] or flags["live"]):
+        raise click.UsageError("--failed and --live work only on this machine. Leave out --remote.")
     prepare_reports()
     if remote:
         from seatrial.cluster.remote import run_remotely

@@ -10,12 +10,16 @@ def command(concurrency: int) -> None:
 
     SEATRIAL_STORE names the team's PostgreSQL, SEATRIAL_ARTIFACTS its object store, and SEATRIAL_REDIS its
     Redis. SIGTERM or Ctrl-C lets the trials under way finish, and a second one stops at once.
+
+    \b
+    seatrial worker --concurrency 32
     """
     from seatrial.cluster.extra import require_team_extra
 
     require_team_extra()
-    from seatrial.cluster.worker import log_to_standard_error, work
+    from seatrial.cluster.logs import set_up_logs
+    from seatrial.cluster.worker import work
     from seatrial.runner.blocking import block_on
 
-    log_to_standard_error()
+    set_up_logs()
     block_on(work(concurrency))

@@ -1,7 +1,6 @@
 """The process that makes one run's trials on a worker. It stops, saving what it has, when the worker hangs up."""
 
 import asyncio
-import logging
 import socket
 import sys
 from contextlib import AsyncExitStack, suppress
@@ -10,6 +9,7 @@ from seatrial.cluster import ledger
 from seatrial.cluster.joining import Notes, begin_run, join_run
 from seatrial.cluster.keeping import Keeper
 from seatrial.cluster.live import Live
+from seatrial.cluster.logs import set_up_logs
 from seatrial.cluster.messages import LONGEST_LINE, Reply, Request, line, read_request
 from seatrial.cluster.order import Stop
 from seatrial.cluster.outages import is_outage, log
@@ -101,7 +101,7 @@ async def _serve(descriptor: int, run_id: str, key: int, lanes: int) -> None:
 
 def main() -> None:
     descriptor, run_id, key, lanes = sys.argv[1:]
-    logging.basicConfig(format=f"%(asctime)s %(levelname)s Run {run_id}: %(message)s")
+    set_up_logs(run=run_id)
     try:
         block_on(_serve(int(descriptor), run_id, int(key), int(lanes)))
     except* SeatrialError as errors:

@@ -1,7 +1,6 @@
 """One worker, from its start until it has drained."""
 
 import asyncio
-import logging
 import os
 import signal
 from contextlib import AsyncExitStack, suppress
@@ -13,6 +12,7 @@ from seatrial.cluster.app import app, load_tasks, prepare_queue
 from seatrial.cluster.dispatch import ROOM, Connector, Dispatcher
 from seatrial.cluster.floor import Floor
 from seatrial.cluster.live import Live
+from seatrial.cluster.monitor import monitored
 from seatrial.cluster.outages import log, with_timeouts
 from seatrial.store.location import locate
 from seatrial.store.store import open_store
@@ -24,12 +24,6 @@ _JOBS_A_SLOT = 4
 """A batch whose trials have ended is still a job until they are saved."""
 
 
-def log_to_standard_error() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
-    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
-
-
 async def work(slots: int) -> None:
     """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
     database = locate(None, None).database
@@ -38,6 +32,7 @@ async def work(slots: int) -> None:
             open_store(with_timeouts(database) if isinstance(database, str) else None)
         )
         prepare_queue(store.db)
+        stack.enter_context(monitored(store))
         load_tasks()
         import_module("seatrial.analysis.planner")  # Now, so that no verdict waits for numpy and scipy.
         live = Live()

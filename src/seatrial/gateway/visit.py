@@ -1,7 +1,7 @@
 """One trial as the gateway sees it: the calls that it made, and what went wrong on our side."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
@@ -42,6 +42,8 @@ class Visit:
         self.running = True
         """False once the agent has ended, while its last calls are settled."""
         self.steps: list[Step] = []
+        self.on_step: Callable[[Step], None] | None = None
+        """Hears each call as it ends."""
         self.size = 0
         self.shown: dict[tuple[int, str], tuple[int, Json]] = {}
         """By a requested call's step and id: the step whose request showed its result, and the result."""
@@ -126,6 +128,8 @@ class Visit:
 
     def close_step(self, place: int, step: Step) -> None:
         self.steps[place] = step
+        if self.on_step:
+            self.on_step(step)
         if step.turn == self._turn:
             self._turn_is_open = False
 

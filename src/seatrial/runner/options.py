@@ -13,7 +13,7 @@ from seatrial.core.suite import Suite
 from seatrial.files.shape import shape
 from seatrial.suites.select import Selection
 
-_FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout"}
+_FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
 _PATHS = ("policy", "record", "replay")
 _REPEATS_UNTIL_DECIDED = 3
 
@@ -38,6 +38,10 @@ class RunOptions(Spec, frozen=True):
     until_decided: bool = False
     max_repeats: PositiveCount | None = None
     selection: Selection = Selection()
+    failed: Name | None = None
+    """A run's id or label. Only the cases that it did not pass are chosen."""
+    live: bool = False
+    """Make one trial at a time, and tell it on standard error as it happens."""
     repeats: PositiveCount | None = None
     concurrency: PositiveCount = 16
     sandbox: SandboxKind | None = None
@@ -96,7 +100,9 @@ class RunOptions(Spec, frozen=True):
 
     def for_baseline(self) -> "RunOptions":
         """The options of the run that is made beside this one."""
-        return replace(self, agent=self.baseline_agent, label=None, baseline_ref=None, baseline_agent=None)
+        return replace(
+            self, agent=self.baseline_agent, label=None, baseline_ref=None, baseline_agent=None, live=False
+        )
 
     def resuming(self, started: "RunOptions") -> "RunOptions":
         """The options that a run was started with, but for those that do not change what it measures."""

@@ -38,6 +38,10 @@ async def run_suite(
     options, resumed = options.pinned(suite), None
     if resume:
         resumed, options = _to_resume(store, resume, suite, options)
+    if options.failed:
+        from seatrial.runner.failed import only_failed
+
+        options = only_failed(store, suite, options, watcher or Watcher())
     setting = Setting(tuple(local_paths(store)), variables)
     async with AsyncExitStack() as stack:
         candidate = Session(stack, suite, options, setting)
