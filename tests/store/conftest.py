@@ -1,32 +1,29 @@
-import os
-import uuid
-
 import pytest
-import sqlalchemy as sa
 
 from seatrial.store.store import open_store
+from tests.postgres import postgres_server, postgres_url  # noqa: F401
+from tests.services import s3_server, s3_url  # noqa: F401
 
-# A server of your own, such as postgresql+psycopg://postgres@127.0.0.1:5432. Each test adds a database.
-POSTGRES = os.environ.get("SEATRIAL_TEST_POSTGRES")
 
-
-@pytest.fixture(params=["sqlite", "postgresql"] if POSTGRES else ["sqlite"])
+@pytest.fixture(params=["sqlite", "postgresql"])
 def location(request, tmp_path, monkeypatch):
-    """Points SEATRIAL_STORE at a place that holds nothing yet."""
+    """Points SEATRIAL_STORE at a place that holds nothing yet. A test may also ask for `team`."""
     if request.param == "sqlite":
         monkeypatch.setenv("SEATRIAL_STORE", str(tmp_path / "store"))
-        yield
         return
-    name = f"seatrial_{uuid.uuid4().hex}"
-    monkeypatch.setenv("SEATRIAL_STORE", f"{POSTGRES}/{name}")
-    monkeypatch.setenv("SEATRIAL_ARTIFACTS", str(tmp_path / "store" / "artifacts"))
-    with sa.create_engine(POSTGRES, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as server:
-        server.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield
-        server.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    folder = str(tmp_path / "store" / "artifacts")
+    artifacts = request.getfixturevalue("s3_url") if request.param == "team" else folder
+    monkeypatch.setenv("SEATRIAL_STORE", request.getfixturevalue("postgres_url"))
+    monkeypatch.setenv("SEATRIAL_ARTIFACTS", artifacts)
 
 
 @pytest.fixture
 def store(location):
     with open_store() as store:
+        yield store
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    with open_store(tmp_path / "laptop", artifacts=tmp_path / "laptop" / "artifacts") as store:
         yield store

@@ -1,48 +1,94 @@
-"""Compressed files that never change once written: traces and suites."""
+"""A store's files: traces, suites, datasets, bundles and metrics."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from seatrial.core.base import digest_bytes
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.store import codec
 
 if TYPE_CHECKING:
+    from obstore import ObjectMeta
     from obstore.store import ObjectStore
+
+T = TypeVar("T")
+
+COMPRESSED = ".zst"
+_AT_ONCE = 8
+
+# Given none of these, the S3 client would ask the cloud's metadata service for keys.
+_CREDENTIALS = (
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_METADATA_ENDPOINT",),
+)
 
 
 class Artifacts:
-    """One team's files, in a folder or under an `s3://` URL."""
+    """One team's files, in a folder or under an `s3://` URL.
+
+    A key names compressed content that never changes once written. A path names a file as it is kept.
+    """
 
     def __init__(self, location: Path | str, team: str) -> None:
         self.location = location
-        self._team = path_part(team)
+        self._root = f"{path_part(team)}/"
 
     def put(self, key: str, content: bytes) -> None:
-        with self._explained("write", key):
-            self._objects.put(f"{self._team}/{key}.zst", codec.compress(content), use_multipart=False)
+        self.write(key + COMPRESSED, codec.compress(content))
 
     def get(self, key: str) -> bytes:
-        with self._explained("read", key):
-            content = self._objects.get(f"{self._team}/{key}.zst").bytes()
-        return codec.decompress(bytes(content))
+        return codec.decompress(self.read(key + COMPRESSED))
 
-    def delete_under(self, prefix: str) -> None:
-        with self._explained("delete", prefix):
-            for page in self._objects.list(f"{self._team}/{prefix}"):
-                self._objects.delete([each["path"] for each in page])
+    def has(self, key: str) -> bool:
+        with self._explained("look for", key):
+            try:
+                self._objects.head(self._root + key + COMPRESSED)
+            except FileNotFoundError:
+                return False
+        return True
+
+    def write(self, path: str, content: bytes) -> None:
+        """A reader sees the old content or the new, never a part."""
+        with self._explained("write", path):
+            self._objects.put(self._root + path, content, use_multipart=False)
+
+    def read(self, path: str) -> bytes:
+        with self._explained("read", path):
+            return bytes(self._objects.get(self._root + path).bytes())
+
+    def files(self, folder: str = "") -> Iterator[tuple[str, "ObjectMeta"]]:
+        """By path, in no order."""
+        with self._explained("list", folder or "the files"):
+            for page in self._objects.list(self._root + folder, chunk_size=1000):
+                yield from ((each["path"].removeprefix(self._root), each) for each in page)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        if paths:
+            with self._explained("delete", paths[0]):
+                self._objects.delete([self._root + path for path in paths])
+
+    def delete_under(self, *folders: str) -> None:
+        in_parallel(lambda folder: self.delete([path for path, _ in self.files(folder)]), folders)
 
     @cached_property
     def _objects(self) -> "ObjectStore":
         from obstore.store import LocalStore, from_url
 
-        return LocalStore(self.location) if isinstance(self.location, Path) else from_url(self.location)
+        if isinstance(self.location, Path):
+            return LocalStore(self.location, automatic_cleanup=True)
+        require_credentials()
+        return from_url(self.location)
 
     @contextmanager
-    def _explained(self, verb: str, key: str) -> Iterator[None]:
+    def _explained(self, verb: str, path: str) -> Iterator[None]:
         from obstore.exceptions import BaseError
 
         try:
@@ -50,9 +96,26 @@ class Artifacts:
         except (OSError, BaseError) as error:
             cause = str(error).partition("\n")[0]
             raise PlatformError(
-                f"Cannot {verb} {key} in {self.location}: {cause}. Check that SEATRIAL_ARTIFACTS names "
+                f"Cannot {verb} {path} in {self.location}: {cause}. Check that SEATRIAL_ARTIFACTS names "
                 "the place of this store's traces, and that it is writable and has room."
             ) from error
+
+
+def require_credentials() -> None:
+    if not any(all(map(os.environ.get, names)) for names in _CREDENTIALS):
+        raise InputError(
+            "Traces are kept at an s3:// URL, so set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. "
+            "To use the machine's own role instead, name its metadata service in AWS_METADATA_ENDPOINT."
+        )
+    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT") or ""
+    if endpoint.startswith("http://") and not os.environ.get("AWS_ALLOW_HTTP"):
+        raise InputError("The S3 endpoint is not encrypted. Use https://, or set AWS_ALLOW_HTTP=true.")
+
+
+def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
+    """Requests to S3 spend their time waiting."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        list(pool.map(work, items))
 
 
 def path_part(name: str) -> str:

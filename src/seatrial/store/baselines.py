@@ -9,6 +9,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.run import Run
 from seatrial.store import codec, runs, schema
 from seatrial.store.database import Database
+from seatrial.store.errors import NotFound
 from seatrial.store.schema import promotions
 from seatrial.store.totals import Totals
 
@@ -35,6 +36,8 @@ def require_whole(run: Run, totals: Totals) -> None:
 def promote(db: Database, run_id: str) -> Promotion:
     with db.write() as connection:
         row = runs.row_of(db, connection, run_id, lock=True)
+        if not row.visible:
+            raise NotFound(f"Run {run_id} has been removed.")
         made = Promotion(codec.decode(row.body, Run), codec.decode(row.totals, Totals), datetime.now(UTC))
         require_whole(made.run, made.totals)
         values = {"team": db.team, "suite": row.suite, "agent": row.agent, "run": row.key}

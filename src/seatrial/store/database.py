@@ -5,7 +5,7 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -60,17 +60,29 @@ class Database:
     @contextmanager
     def lock(self, name: str, *, wait: bool) -> Iterator[bool]:
         """Whether the lock was won. The system frees it when its holder dies."""
-        hashed = hashlib.sha256(name.encode(errors="backslashreplace")).digest()[:8]
+        with self.locks([name], wait=wait) as [won]:
+            yield won
+
+    @contextmanager
+    def locks(self, names: Sequence[str], *, wait: bool) -> Iterator[list[bool]]:
+        hashes = [hashlib.sha256(name.encode(errors="backslashreplace")).digest()[:8] for name in names]
         if self.file:
-            with _file_lock(self.file.with_name(f"{self.file.name}-{hashed.hex()}.lock"), wait) as won:
-                yield won
+            files = [self.file.with_name(f"{self.file.name}-{hashed.hex()}.lock") for hashed in hashes]
+            with ExitStack() as stack:
+                yield [stack.enter_context(_file_lock(file, wait)) for file in files]
             return
         take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
         with self.explained(), self.engine.connect() as connection:
-            connection.detach()  # Closing it then ends the session, and the lock with it.
-            won = connection.scalar(sa.select(take(int.from_bytes(hashed, signed=True))))
+            connection.detach()  # Closing it then ends the session, and the locks with it.
+            taking = sa.select(*(take(int.from_bytes(hashed, signed=True)) for hashed in hashes))
+            won = [each is not False for each in connection.execute(taking).one()]
             connection.commit()
-            yield won is not False
+            try:
+                yield won
+            finally:
+                # The server notices a closed connection only a moment later.
+                with suppress(sa.exc.DBAPIError):
+                    connection.execute(sa.select(sa.func.pg_advisory_unlock_all()))
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -93,11 +105,14 @@ class Database:
 
 def _postgresql(url: str) -> sa.Engine:
     try:
-        return sa.create_engine(sa.make_url(url).set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+        given = sa.make_url(url)
+        full = given.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **given.query})
+        # The ping replaces a connection that a restart of the server has closed.
+        return sa.create_engine(full, pool_pre_ping=True, pool_timeout=_BUSY_SECONDS)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("Write SEATRIAL_STORE as postgresql://USER:PASSWORD@HOST:PORT/DATABASE.") from None
     except ImportError as error:
-        raise InputError("A PostgreSQL store needs its driver: pip install 'psycopg[binary]'") from error
+        raise InputError("A PostgreSQL store needs its driver: pip install 'seatrial[team]'") from error
 
 
 def _sqlite(file: Path) -> sa.Engine:

@@ -12,6 +12,8 @@ from seatrial.store.database import Database
 from seatrial.store.schema import figures, runs
 
 _KEPT = timedelta(days=30)
+_RECENT = 10_000
+"""How many of the last runs are searched for large ones, which is done every second."""
 
 
 def basis_of(db: Database, run_ids: Collection[str]) -> str:
@@ -59,7 +61,9 @@ def state_of_all(db: Database, trials: int) -> str:
 
 
 def _large(trials: int) -> sa.ColumnElement[bool]:
-    return sa.and_(runs.c.next_position >= trials, runs.c.status != "running", runs.c.visible)
+    last = sa.select(sa.func.max(runs.alias().c.key)).scalar_subquery()
+    recent = runs.c.key.between(last - _RECENT, last)
+    return sa.and_(recent, runs.c.next_position >= trials, runs.c.status != "running", runs.c.visible)
 
 
 def forget_old(db: Database) -> None:

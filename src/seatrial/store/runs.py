@@ -48,6 +48,7 @@ def columns(run: Run) -> dict[str, Any]:
         "status": run.status,
         "partial": run.partial,
         "verdict": run.verdict,
+        "baseline": run.baseline,
         "started_at": run.started_at,
         "body": codec.encode_checked(run),
     }
@@ -81,7 +82,7 @@ def row_of(db: Database, connection: sa.Connection, run_id: str, *, lock: bool =
 
 
 def update(connection: sa.Connection, key: int, **values: Any) -> None:
-    connection.execute(_update, {"row": key, "stamp": new_stamp(), **values})
+    connection.execute(_update, {"row": key, "stamp": new_stamp(), "exported": False, **values})
 
 
 def save_cases(db: Database, connection: sa.Connection, cases: Sequence[CaseInfo]) -> str:
@@ -101,6 +102,31 @@ def visible(db: Database, **equal: str | None) -> Any:
     """The condition for this team's runs whose columns have the values that are not None."""
     given = [runs.c[name] == value for name, value in equal.items() if value is not None]
     return sa.and_(runs.c.team == db.team, runs.c.visible, *given)
+
+
+def owners(
+    db: Database, connection: sa.Connection, *conditions: Any, **equal: str | None
+) -> list[tuple[str, str]]:
+    """Each suite and agent that has such a run, in order.
+
+    It steps through an index from one pair to the next, where DISTINCT would read every run.
+    """
+    later = runs.alias()
+    first = (
+        sa.select(later.c.key).where(later.c.team == db.team).order_by(later.c.suite, later.c.agent).limit(1)
+    )
+    if (suite := equal.pop("suite", None)) is not None:
+        first = first.where(later.c.suite == suite)
+    steps = sa.select(first.scalar_subquery().label("key")).cte(recursive=True)
+    last = runs.alias()
+    beyond = sa.tuple_(later.c.suite, later.c.agent) > sa.tuple_(last.c.suite, last.c.agent)
+    step = first.where(beyond if suite is None else later.c.agent > last.c.agent).scalar_subquery()
+    steps = steps.union_all(sa.select(step).join_from(steps, last, last.c.key == steps.c.key))
+    same = (runs.c.suite == last.c.suite, runs.c.agent == last.c.agent)
+    fitting = sa.select(runs.c.started_at).where(visible(db, **equal), *same, *conditions)
+    one = fitting.order_by(runs.c.label, runs.c.started_at).limit(1).scalar_subquery()
+    pairs = sa.select(last.c.suite, last.c.agent, one).join_from(steps, last, last.c.key == steps.c.key)
+    return sorted((suite, agent) for suite, agent, found in connection.execute(pairs) if found)
 
 
 def page(db: Database, where: Any, *, before: str | None, limit: int) -> list[ListedRun]:
@@ -136,11 +162,10 @@ def _by_label(
     whole: bool,
     as_baseline: bool,
 ) -> bytes | None:
-    query = sa.select(runs.c.suite, runs.c.agent).where(visible(db, label=label)).distinct()
-    owners = sorted((row.suite, row.agent) for row in connection.execute(query))
-    if not owners:
+    labelled = owners(db, connection, label=label)
+    if not labelled:
         return None
-    fitting = [owner for owner in owners if suite in (None, owner[0]) and agent in (None, owner[1])]
+    fitting = [owner for owner in labelled if suite in (None, owner[0]) and agent in (None, owner[1])]
 
     def newest(owner: tuple[str, str], *conditions: Any) -> Any:
         where = visible(db, label=label, suite=owner[0], agent=owner[1])
@@ -151,7 +176,7 @@ def _by_label(
     if len(fitting) != 1:
         wanted = ", ".join(f"{kind} {name!r}" for kind, name in (("suite", suite), ("agent", agent)) if name)
         fault = "is ambiguous" if fitting else f"names no run of {wanted}"
-        choices = _choices([newest(owner) for owner in (fitting or owners)[: _CHOICES + 1]])
+        choices = _choices([newest(owner) for owner in (fitting or labelled)[: _CHOICES + 1]])
         raise InputError(f"The label {label!r} {fault}. Give the id of the run you mean:{choices}")
     row = newest(fitting[0], WHOLE) if whole else newest(fitting[0])
     if row is None:
@@ -167,19 +192,15 @@ def _by_label(
 
 def _newest_not_held_back(connection: sa.Connection, where: Any) -> bytes | None:
     """Or a blocked job would ship when tried again, with its own first try as the baseline."""
-    with connection.scalars(sa.select(runs.c.body).where(where).order_by(*NEWEST_FIRST)) as bodies:
-        for body in bodies:
-            run = codec.decode(body, Run)
-            if not run.baseline or run.verdict == "ship":
-                return bytes(body)
-    return None
+    through = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
+    return connection.scalar(sa.select(runs.c.body).where(where, through).order_by(*NEWEST_FIRST).limit(1))
 
 
 def _by_prefix(db: Database, connection: sa.Connection, prefix: str) -> bytes | None:
     if len(prefix) < _SHORTEST_PREFIX:
         return None
-    starts = sa.func.substr(runs.c.id, 1, len(prefix), type_=runs.c.id.type) == prefix
-    query = sa.select(runs).where(visible(db), starts).order_by(*NEWEST_FIRST).limit(_CHOICES + 1)
+    starts = (runs.c.id >= prefix) & (runs.c.id < f"{prefix}\U0010ffff")
+    query = sa.select(runs).where(visible(db), starts).order_by(runs.c.id).limit(_CHOICES + 1)
     rows = connection.execute(query).all()
     if len(rows) > 1:
         raise InputError(f"Several runs' ids start with {prefix!r}. Give more of the id:{_choices(rows)}")

@@ -23,6 +23,10 @@ class AnyText(sa.TypeDecorator[str]):
     impl = sa.Text
     cache_ok = True
 
+    def load_dialect_impl(self, dialect: sa.Dialect) -> sa.types.TypeEngine[Any]:
+        """In the order of its bytes, as in SQLite, whatever the server's locale."""
+        return sa.Text(collation="C" if dialect.name == "postgresql" else None)
+
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value and escape(value)
 
@@ -50,6 +54,9 @@ Key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 metadata = sa.MetaData()
 
+NOT_COPIED = {"copied": False}
+"""The `info` of a table whose rows mean nothing in another store. A backup holds them all the same."""
+
 
 def _required(name: str, kind: Any, *rules: Any, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, *rules, nullable=False, **options)
@@ -63,6 +70,8 @@ def _keys(*names: str) -> list[sa.Column[Any]]:
     return [_required(name, AnyText, primary_key=True) for name in names]
 
 
+UNEXPORTED = sa.text("NOT exported")
+
 runs = sa.Table(
     "runs",
     metadata,
@@ -75,20 +84,34 @@ runs = sa.Table(
     _required("status", sa.Text),
     _required("partial", sa.Boolean),
     sa.Column("verdict", sa.Text),
+    sa.Column("baseline", AnyText),
     _required("started_at", Moment),
     _required("body", sa.LargeBinary),
     _required("case_list", sa.Text),
     sa.Column("suite_digest", sa.Text),
-    # False while an import is under way, so that it need not hold the write lock throughout.
+    # False while it is imported or removed, so that neither need hold the write lock throughout.
     _required("visible", sa.Boolean),
     _required("next_position", sa.Integer),
     _required("totals", sa.LargeBinary),
     # New with every change to the run or its trials; see `stamps`.
     sa.Column("stamp", sa.Text),
+    # The stamp that it came with, if it was copied from another store.
+    sa.Column("copied_stamp", sa.Text),
+    # Whether the Parquet files have it as it is now.
+    _required("exported", sa.Boolean, default=False),
     sa.UniqueConstraint("team", "id", name="runs_id"),
     sa.Index("runs_by_time", "team", "started_at"),
     sa.Index("runs_by_suite", "team", "suite", "started_at"),
     sa.Index("runs_by_label", "team", "label", "started_at"),
+    sa.Index("runs_by_agent", "team", "agent", "started_at"),
+    sa.Index("runs_by_status", "team", "status", "started_at"),
+    sa.Index("runs_by_verdict", "team", "verdict", "started_at"),
+    sa.Index("runs_by_baseline", "team", "baseline"),
+    # It has every column that choosing a leaderboard's runs reads.
+    sa.Index(
+        "runs_by_owner", "team", "suite", "agent", "label", "started_at", "status", "partial", "visible"
+    ),
+    sa.Index("runs_to_export", "team", "started_at", postgresql_where=UNEXPORTED, sqlite_where=UNEXPORTED),
 )
 
 # Runs of an unchanged suite share one row.
@@ -161,17 +184,16 @@ calibrations = sa.Table("calibrations", metadata, *_keys("team", "judge"), _requ
 spend = sa.Table(
     "spend",
     metadata,
-    _required("key", Key, primary_key=True),
-    _required("team", AnyText),
-    _required("run_id", AnyText),
-    _required("at", Moment),
+    *_keys("team", "run_id"),
+    _required("day", sa.Date, primary_key=True),
     _required("usd", sa.Float),
-    sa.Index("spend_by_time", "team", "at"),
-    sa.Index("spend_by_run", "team", "run_id"),
+    sa.Index("spend_by_day", "team", "day"),
 )
 
 # A topic's stamp is renewed in the transaction that changes it, which puts the figures made from it out of date.
-stamps = sa.Table("stamps", metadata, *_keys("team", "topic"), _required("body", sa.LargeBinary))
+stamps = sa.Table(
+    "stamps", metadata, *_keys("team", "topic"), _required("body", sa.LargeBinary), info=NOT_COPIED
+)
 
 # Only a cache: any row may be deleted.
 figures = sa.Table(
@@ -181,6 +203,7 @@ figures = sa.Table(
     _required("basis", sa.Text),
     _required("made_at", Moment),
     _required("body", sa.LargeBinary),
+    info=NOT_COPIED,
 )
 
 tokens = sa.Table(
@@ -191,6 +214,7 @@ tokens = sa.Table(
     _required("name", AnyText),
     _required("body", sa.LargeBinary),
     sa.UniqueConstraint("team", "name", name="tokens_name"),
+    info=NOT_COPIED,
 )
 
 sign_ins = sa.Table(
@@ -199,6 +223,7 @@ sign_ins = sa.Table(
     _required("digest", sa.Text, primary_key=True),
     _required("token", sa.Text, sa.ForeignKey("tokens.digest", ondelete="CASCADE")),
     _required("expires_at", Moment),
+    info=NOT_COPIED,
 )
 
 datasets = sa.Table(

@@ -9,8 +9,10 @@ from seatrial.store.schema import spend
 
 
 def add(db: Database, run_id: str, usd: float) -> None:
+    insert = db.insert(spend).values(team=db.team, run_id=run_id, day=datetime.now(UTC).date(), usd=usd)
+    adding = insert.on_conflict_do_update(index_elements=spend.primary_key, set_={"usd": spend.c.usd + usd})
     with db.write() as connection:
-        connection.execute(spend.insert().values(team=db.team, run_id=run_id, at=datetime.now(UTC), usd=usd))
+        connection.execute(adding)
 
 
 def of_run(db: Database, run_id: str) -> float:
@@ -18,8 +20,7 @@ def of_run(db: Database, run_id: str) -> float:
 
 
 def this_month(db: Database) -> float:
-    start = datetime.now(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    return _total(db, spend.c.at >= start)
+    return _total(db, spend.c.day >= datetime.now(UTC).date().replace(day=1))
 
 
 def _total(db: Database, rows: sa.ColumnElement[bool]) -> float:

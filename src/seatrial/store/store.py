@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import islice
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import compress, islice
 from pathlib import Path
 from typing import Self
 
@@ -85,20 +85,26 @@ class Store:
         self, run: Run, cases: Sequence[CaseInfo], trials: Iterable[Trial], suite: Suite | None = None
     ) -> None:
         """Store a whole run or nothing, also if `trials` raises part of the way through."""
-        runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=False)
-        this_run = (schema.runs.c.team == self.team, schema.runs.c.id == run.id)
-        try:
-            remaining = iter(trials)
-            while batch := list(islice(remaining, _IMPORT_BATCH)):
-                self.add_trials(run.id, batch)
-        except BaseException:
-            with suppress(PlatformError):
-                with self.db.write() as connection:
-                    connection.execute(schema.runs.delete().where(*this_run))
-                self.artifacts.delete_under(pack_folder(run.id))
-            raise
+        with self.claim(run.id):
+            runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=False)
+            try:
+                remaining = iter(trials)
+                while batch := list(islice(remaining, _IMPORT_BATCH)):
+                    self.add_trials(run.id, batch)
+            except BaseException:
+                with suppress(PlatformError):
+                    self.erase_hidden([run.id])
+                raise
+            with self.db.write() as connection:
+                runs.update(connection, runs.row_of(self.db, connection, run.id).key, visible=True)
+
+    def erase_hidden(self, run_ids: Sequence[str]) -> None:
+        """Traces go first, so that what a kill leaves can still be found by its row."""
+        self.artifacts.delete_under(*map(pack_folder, run_ids))
         with self.db.write() as connection:
-            connection.execute(schema.runs.update().where(*this_run).values(visible=True))
+            connection.execute(
+                schema.runs.delete().filter_by(team=self.team).where(schema.runs.c.id.in_(run_ids))
+            )
 
     def add_scores(self, run_id: str, trials: Sequence[Trial]) -> None:
         """Make these the current scores of stored trials, and clear the run's verdict. Traces are ignored."""
@@ -126,10 +132,20 @@ class Store:
     @contextmanager
     def claim(self, run_id: str) -> Iterator[None]:
         """Be the only one to work on a run. The claim of a process that dies frees itself."""
-        with self.db.lock(repr((self.team, run_id)), wait=False) as won:
+        with self.claim_free([run_id]) as won:
             if not won:
                 raise Conflict(f"Another process is working on run {run_id}. Wait for it, or stop it.")
             yield
+
+    @contextmanager
+    def claim_free(self, run_ids: Sequence[str]) -> Iterator[list[str]]:
+        """Claim those of the runs that nobody is working on."""
+        with self.db.locks([repr((self.team, id)) for id in run_ids], wait=False) as won:
+            yield list(compress(run_ids, won))
+
+    def upkeep(self) -> AbstractContextManager[bool]:
+        """Copies, backups and pruning take turns, so that none removes what another reads or has yet to name."""
+        return self.db.lock("upkeep", wait=True)
 
     def find_run(
         self,

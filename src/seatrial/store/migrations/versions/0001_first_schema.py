@@ -9,6 +9,7 @@ revision = "0001"
 down_revision = None
 
 _KEY = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+_NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
@@ -25,7 +26,7 @@ def _run(on_delete: str | None = "CASCADE") -> sa.Column[Any]:
 
 def _bodies_by(table: str, *keys: str) -> None:
     op.create_table(
-        table, *_required(sa.Text, *keys), *_required(sa.LargeBinary, "body"), sa.PrimaryKeyConstraint(*keys)
+        table, *_required(_NAME, *keys), *_required(sa.LargeBinary, "body"), sa.PrimaryKeyConstraint(*keys)
     )
 
 
@@ -33,23 +34,31 @@ def upgrade() -> None:
     op.create_table(
         "runs",
         sa.Column("key", _KEY, primary_key=True),
-        *_required(sa.Text, "team", "id", "suite", "agent", "status", "case_list"),
-        *_optional(sa.Text, "label", "verdict", "suite_digest", "stamp"),
-        *_required(sa.Boolean, "partial", "visible"),
+        *_required(_NAME, "team", "id", "suite", "agent"),
+        *_optional(_NAME, "label", "baseline"),
+        *_required(sa.Text, "status", "case_list"),
+        *_optional(sa.Text, "verdict", "suite_digest", "stamp", "copied_stamp"),
+        *_required(sa.Boolean, "partial", "visible", "exported"),
         *_required(sa.DateTime, "started_at"),
         *_required(sa.Integer, "next_position"),
         *_required(sa.LargeBinary, "body", "totals"),
         sa.UniqueConstraint("team", "id", name="runs_id"),
     )
     op.create_index("runs_by_time", "runs", ["team", "started_at"])
-    op.create_index("runs_by_suite", "runs", ["team", "suite", "started_at"])
-    op.create_index("runs_by_label", "runs", ["team", "label", "started_at"])
+    for column in ("suite", "label", "agent", "status", "verdict"):
+        op.create_index(f"runs_by_{column}", "runs", ["team", column, "started_at"])
+    op.create_index("runs_by_baseline", "runs", ["team", "baseline"])
+    owner = ["team", "suite", "agent", "label", "started_at", "status", "partial", "visible"]
+    op.create_index("runs_by_owner", "runs", owner)
+    due = sa.text("NOT exported")
+    op.create_index("runs_to_export", "runs", ["team", "started_at"], postgresql_where=due, sqlite_where=due)
 
     op.create_table(
         "trials",
         _run(),
         *_required(sa.Integer, "position", "repeat", "line"),
-        *_required(sa.Text, "case_id", "status", "pack"),
+        *_required(_NAME, "case_id"),
+        *_required(sa.Text, "status", "pack"),
         *_required(sa.LargeBinary, "result"),
         *_optional(_KEY, "rescored"),
         *_optional(sa.LargeBinary, "short_output"),
@@ -61,7 +70,8 @@ def upgrade() -> None:
         "scores",
         sa.Column("key", _KEY, primary_key=True),
         _run(),
-        *_required(sa.Text, "case_id", "scorer", "status"),
+        *_required(_NAME, "case_id", "scorer"),
+        *_required(sa.Text, "status"),
         *_required(sa.Integer, "repeat"),
         *_required(sa.DateTime, "scored_at"),
         *_optional(sa.Text, "pending"),
@@ -73,20 +83,19 @@ def upgrade() -> None:
         "promotions",
         sa.Column("key", _KEY, primary_key=True),
         _run(on_delete=None),
-        *_required(sa.Text, "team", "suite", "agent"),
+        *_required(_NAME, "team", "suite", "agent"),
         *_required(sa.DateTime, "promoted_at"),
     )
     op.create_index("promotions_by_suite", "promotions", ["team", "suite", "agent"])
 
     op.create_table(
         "spend",
-        sa.Column("key", _KEY, primary_key=True),
-        *_required(sa.Text, "team", "run_id"),
-        *_required(sa.DateTime, "at"),
+        *_required(_NAME, "team", "run_id"),
+        *_required(sa.Date, "day"),
         *_required(sa.Float, "usd"),
+        sa.PrimaryKeyConstraint("team", "run_id", "day"),
     )
-    op.create_index("spend_by_time", "spend", ["team", "at"])
-    op.create_index("spend_by_run", "spend", ["team", "run_id"])
+    op.create_index("spend_by_day", "spend", ["team", "day"])
 
     _bodies_by("case_lists", "team", "digest")
     _bodies_by("quarantine", "team", "suite", "agent", "case_id")
@@ -101,7 +110,8 @@ def upgrade() -> None:
 
     op.create_table(
         "figures",
-        *_required(sa.Text, "team", "name", "basis"),
+        *_required(_NAME, "team", "name"),
+        *_required(sa.Text, "basis"),
         *_required(sa.DateTime, "made_at"),
         *_required(sa.LargeBinary, "body"),
         sa.PrimaryKeyConstraint("team", "name"),
@@ -109,7 +119,7 @@ def upgrade() -> None:
     op.create_table(
         "tokens",
         sa.Column("digest", sa.Text, primary_key=True),
-        *_required(sa.Text, "team", "name"),
+        *_required(_NAME, "team", "name"),
         *_required(sa.LargeBinary, "body"),
         sa.UniqueConstraint("team", "name", name="tokens_name"),
     )
