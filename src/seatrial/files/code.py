@@ -10,6 +10,9 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.bundled import bundle_root, import_folders
+
+_admitted: set[Path] = set()
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -19,8 +22,19 @@ def split_reference(reference: str) -> tuple[str, str]:
     return module, name
 
 
+def admit_submitted_code(folder: Path) -> None:
+    """Only a process that is already confined may call this."""
+    _admitted.add(folder)
+    for each in import_folders(folder):
+        _make_importable(each)
+
+
 def load_object(reference: str, folder: Path) -> Any:
-    """Import `reference` into this process, outside any sandbox. Never use it for an agent."""
+    """Import `reference` into this process. Never use it for an agent."""
+    if folder not in _admitted and bundle_root(folder):
+        raise InputError(
+            f"{reference} is submitted code, which only runs in a sandbox. Use your own copy of the suite."
+        )
     module_name, name = split_reference(reference)
     try:
         module = _import(module_name, folder)

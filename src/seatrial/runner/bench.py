@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from seatrial.core.ports import Assignment, Slot
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
+from seatrial.files.bundled import bundle_root
 from seatrial.gateway.door import Door
 from seatrial.gateway.gateway import Gateway
 from seatrial.runner.agents import agent_of, require_model_in, with_prompt_read
@@ -29,11 +30,13 @@ from seatrial.runner.scorers import open_scoring
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.create import DescribedSandbox, create_sandbox
 from seatrial.wire.recording import Recording
+from seatrial.world.view import View
 from seatrial.world.world import World
 
 if TYPE_CHECKING:
     from seatrial.runner.checkout import Checkout
-    from seatrial.runner.model_agent import ModelHost
+    from seatrial.runner.live import Follower
+    from seatrial.runner.confined.world import ConfinedWorld
     from seatrial.store.store import Store
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
@@ -48,6 +51,9 @@ class Setting(Record, frozen=True):
     """The user's own, which name the providers and hold their keys."""
     checkout: "Checkout | None" = None
     """Where the agent's files are, if not in the working tree."""
+    commit: str | None = None
+    """The commit that a submitted project was at."""
+    dirty: bool = False
 
 
 class Bench:
@@ -55,13 +61,14 @@ class Bench:
         self.suite, self.checkout = suite, setting.checkout
         self.environment = read_environment(suite, setting.variables)
         self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
-        self._world = World(suite)
+        self._world = _world_of(suite, options)
         tapes = options.replay or options.record
         if tapes and any(is_held_out(case.id) for case in suite.cases):
             raise InputError("A recording would hold the held-out cases. Run without --record and --replay.")
         self._recording = Recording(Path(tapes), replay=bool(options.replay)) if tapes else None
         self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets, self._recording)
         self.meter = self._gateway.upstream.meter
+        self.providers = self._gateway.upstream.providers
         baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
         private = (
             *setting.store_paths,
@@ -72,8 +79,7 @@ class Bench:
             require_model_in(setting.checkout, suite)
         self.place = replace(place, agent=with_prompt_read(place.agent, place.folder))
         reuse = options.reuse and not any(case.is_conversation for case in suite.cases)
-        first = self._world.view(suite.cases[0], 0)
-        self.sandbox = _host_for(
+        self.sandbox = self._sandbox_for(
             replace(
                 self.place,
                 kind=options.sandbox or suite.sandbox,
@@ -84,8 +90,6 @@ class Bench:
                 replaced={name: tool.replaces for name, tool in suite.tools.items() if tool.replaces},
                 uses_tools=bool(suite.tools or suite.world)
                 or any(case.tools or case.world for case in suite.cases),
-                now=first.now.isoformat() if first.now else None,
-                interface=first.interface,
             )
         )
         if reuse != options.reuse:
@@ -94,40 +98,68 @@ class Bench:
             )
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
         self._gateway.routes["turn"] = self._conversations.serve_turn
-        self._room = asyncio.Semaphore(options.concurrency)
+        self._live = options.live
+        self._room = asyncio.Semaphore(1 if options.live else options.concurrency)
         self._idle: list[tuple[Slot, Door]] = []
 
+    def _sandbox_for(self, config: SandboxConfig) -> DescribedSandbox:
+        world, first = self._world, self.suite.cases[0]
+        if isinstance(world, World):
+            return _host_for(config, world.view(first, 0))
+        from seatrial.runner.confined.deferred import DeferredSandbox
+
+        async def create() -> DescribedSandbox:
+            await world.start({})
+            return _host_for(config, await world.view(first, 0))
+
+        return DeferredSandbox(create)
+
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
-        self._world.adopt(self.sandbox.signatures)
+        if isinstance(self._world, World):
+            self._world.adopt(self.sandbox.signatures)
+        elif self.sandbox.signatures:
+            await self._world.start(self.sandbox.signatures)
         self._gateway.replaced.adopt(self.sandbox.signatures)
         # A cached verdict would leave a recording without the judge's reply.
         cached = self._recording is None
         self.scoring = await open_scoring(stack, self.suite, store, self._gateway.client, cached=cached)
 
     async def close(self) -> None:
-        try:
+        async with AsyncExitStack() as stack:
+            if not isinstance(self._world, World):
+                stack.push_async_callback(self._world.close)
+            stack.push_async_callback(self._gateway.close)
             await self.sandbox.close()
-        finally:
-            await self._gateway.close()
 
     async def trial(self, case: Case, info: CaseInfo, repeat: int) -> Trial:
         """Scoring holds no slot, so a slow judge does not keep the agent from the next case."""
         async with self._room:
             seat = self._idle.pop() if self._idle else await self._open_seat()
-            trace = await self._trace(*seat, case, repeat)
+            follower = self._follower_of(case)
+            trace = await self._trace(*seat, case, repeat, follower)
             self._idle.append(seat)
         trial = await self.scoring.score(case, info, repeat, trace)
+        if follower:
+            follower.scored(trial)
         if self._gateway.fatal and trial.result.status == "errored":
             # Trials are immutable, so one that a bad key cut short is left unstored for a resume to make.
             raise self._gateway.fatal
         return trial
 
+    def _follower_of(self, case: Case) -> "Follower | None":
+        if not self._live or is_held_out(case.id):
+            return None
+        from seatrial.runner.live import Follower
+
+        return Follower()
+
     async def _open_seat(self) -> tuple[Slot, Door]:
         slot = await self.sandbox.open_slot()
         return slot, self._gateway.open_door(slot)
 
-    async def _trace(self, slot: Slot, door: Door, case: Case, repeat: int) -> Trace:
-        view = self._world.view(case, repeat)
+    async def _trace(self, slot: Slot, door: Door, case: Case, repeat: int, follower: "Follower | None") -> Trace:
+        world = self._world
+        view = world.view(case, repeat) if isinstance(world, World) else await world.view(case, repeat)
         step_limit = self.suite.limits.steps
         if case.expect.max_steps is not None:
             step_limit = case.expect.max_steps + _STEPS_OF_GRACE
@@ -143,12 +175,24 @@ class Bench:
             conversation=case.is_conversation,
         )
         visit = door.begin(case, repeat, view, step_limit)
-        if assignment.conversation:
-            return await view.seal(await self._conversations.hold(slot, door, visit, assignment))
-        return await view.seal(await door.finish(await run_in_time(slot, door, assignment)))
+        with follower.following(slot, visit) if follower else nullcontext():
+            if assignment.conversation:
+                return await view.seal(await self._conversations.hold(slot, door, visit, assignment))
+            return await view.seal(await door.finish(await run_in_time(slot, door, assignment)))
 
 
-def _host_for(config: SandboxConfig) -> "DescribedSandbox | ModelHost":
+def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":
+    if not bundle_root(suite.source.folder):
+        return World(suite)
+    from seatrial.runner.bundles.vetting import require_confinement
+    from seatrial.runner.confined.world import ConfinedWorld, has_code
+
+    require_confinement(options.sandbox or suite.sandbox)
+    return ConfinedWorld(suite) if has_code(suite) else World(suite)
+
+
+def _host_for(config: SandboxConfig, first: View) -> DescribedSandbox:
+    config = replace(config, now=first.now.isoformat() if first.now else None, interface=first.interface)
     if not config.agent.model:
         return create_sandbox(config)
     if config.replaced:

@@ -7,6 +7,7 @@ from pathlib import Path
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root
 
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN(?!S|IZER|_LIMIT)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|PRIVATE|WEBHOOK|COOKIE|SIGNATURE"
@@ -32,6 +33,9 @@ class Environment(Record, frozen=True):
 
 
 def read_environment(suite: Suite, variables: Mapping[str, str]) -> Environment:
+    if bundle_root(suite.source.folder):
+        # A base URL or a proxy of the sender's would be given this machine's keys.
+        return Environment(dict(suite.env), dict(variables), frozenset())
     from_file = _read_env_file(suite)
     written = from_file | suite.env
     inside = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env

@@ -4,9 +4,13 @@ import os
 import subprocess
 from pathlib import Path
 
+from seatrial.files.bundled import bundle_root
+
 
 def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> str | None:
     """The command's output, or None if it fails, as it does outside a repository or without git."""
+    if bundle_root(folder):  # Its files could pose as a repository, whose settings name programs to run.
+        return None
     try:
         done = subprocess.run(
             ["git", *args],

@@ -9,6 +9,7 @@ from pathlib import Path
 from seatrial.core.base import digest
 from seatrial.core.run import AgentInfo
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root
 from seatrial.runner.git import git
 from seatrial.sandbox.config import SandboxConfig
 
@@ -25,6 +26,8 @@ def describe_agent(suite: Suite, place: SandboxConfig, variables: dict[str, str]
     }
     # The entry may lie outside the project, or be ignored by git.
     entry_file = _object_id(folder / (agent.python or "").rpartition(":")[0])
+    if agent.lock:
+        entry_file += _object_id(folder / agent.lock)
     return AgentInfo(
         # Not the file's name: `--agent v2.py:run` must find the baseline that v1.py made.
         name=agent.name or suite.name,
@@ -40,6 +43,8 @@ def _sources(project: Path, hidden: Sequence[Path]) -> dict[str, str]:
 
     Other untracked files are left out, since a run's own redirected output is usually among them.
     """
+    if bundle_root(project):  # It has no git, and holds only what the sender's git does not ignore.
+        return {ascii(path): _object_id(project / path) for path in walk(project, hidden, ("__pycache__",))}
     staged = git(project, "ls-files", "-z", "--stage") or ""
     entries = (entry.split("\t", 1) for entry in staged.split("\0") if entry)
     ids = {path: facts.split()[1] for facts, path in entries}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.core.datasets import Dataset
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root
 from seatrial.suites import load
 
 if TYPE_CHECKING:
@@ -18,6 +19,10 @@ def load_suite(
     store: "Store | Path | str | None" = None,
     team: str | None = None,
 ) -> Suite:
+    if bundle_root(path):
+        from seatrial.runner.bundles.loader import load_submitted
+
+        return load_submitted(Path(path), store, paraphrases)
     return load.load_suite(path, paraphrases=paraphrases, datasets=datasets_in(store, team))
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root, cache_folder
 from seatrial.runner.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.project import find_project
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def place_agent(
     suite: Suite, agent: Agent, private: tuple[Path, ...], checkout: "Checkout | None"
 ) -> SandboxConfig:
+    if suite.agent and suite.agent.lock and not (agent.lock or agent.image or agent.model):
+        agent = replace(agent, lock=suite.agent.lock)
     suite = replace(suite, agent=agent)
     folder = Path(suite.source.folder).resolve()
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
@@ -34,7 +37,19 @@ def place_agent(
         place = replace(
             place, first_paths=tuple(path for path in (project / "src", project) if path.is_dir())
         )
-    return _at_commit(place, suite, checkout) if checkout else place
+    place = _at_commit(place, suite, checkout) if checkout else place
+    return _as_submitted(place, root) if (root := bundle_root(place.project)) else place
+
+
+def _as_submitted(place: SandboxConfig, root: Path) -> SandboxConfig:
+    from seatrial.runner.bundles.vetting import Vetting, require_image
+
+    Vetting(place.folder, root).require(place.agent)
+    if place.agent.image:
+        require_image(place.agent.image)
+        return place
+    # The cache holds every team's bundles, and may lie in a folder that all agents are shown.
+    return replace(place, boundary=root, hidden=(*place.hidden, cache_folder()))
 
 
 def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> SandboxConfig:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from seatrial.core.judgement import VerdictCache
 from seatrial.core.ports import Scorer
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root
 from seatrial.runner.environment import read_environment
 from seatrial.scoring.scoring import Scoring
 from seatrial.wire.client import Client
@@ -28,7 +29,14 @@ async def open_scoring(
 
         calibration = known_of(store, suite.judge.digest)[1]
     similarity = await _similarity(suite, client, cache) if embeds else None
-    scoring = Scoring(suite, client, cache=cache, calibration=calibration, similarity=similarity)
+    custom = None
+    if bundle_root(suite.source.folder):
+        from seatrial.runner.confined.scorers import confine_scorers
+
+        custom = await confine_scorers(stack, suite)
+    scoring = Scoring(
+        suite, client, cache=cache, calibration=calibration, similarity=similarity, custom=custom
+    )
     await scoring.start()
     return scoring
 
@@ -43,10 +51,12 @@ async def open_own_scoring(
 
 def open_upstream(stack: AsyncExitStack, suite: Suite, store: "Store", run_id: str) -> Upstream:
     """The way to the user's providers. What it spends is booked under `run_id`, for the monthly cap."""
+    from seatrial.runner.caps import keep_within_budget
     from seatrial.store import spend
 
     environment = read_environment(suite, os.environ)
     upstream = Upstream(environment.outside, suite.providers, suite.prices, environment.secrets)
+    keep_within_budget(upstream.meter, suite, store.db)
 
     @stack.push_async_callback
     async def close() -> None:

@@ -16,6 +16,10 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """None picks the strongest confinement that this host allows."""
     hidden: tuple[Path, ...] = ()
     """Files and folders that the agent must not read. They need not exist yet."""
+    boundary: Path | None = None
+    """For submitted code: whatever else its settings name, it is shown no file of the user's outside this."""
+    shown: tuple[Path, ...] = ()
+    """Further folders that it may read."""
     first_paths: tuple[Path, ...] = ()
     """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}
@@ -25,6 +29,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """For each tool, the agent's function that it replaces."""
     limits: Limits = Limits()
     reuse: bool = False
+    settles: bool = True
+    """Whether work that is left running after the answer is waited for."""
     uses_tools: bool = True
     """Whether to load the tool client once, ahead of the trials that would each load it."""
     now: str | None = None

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 from seatrial.core.agent import SandboxKind
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import Assignment, Outcome
-from seatrial.core.trace import Ending
 from seatrial.core.tools import Signature
+from seatrial.core.trace import Ending
 from seatrial.sandbox import endings, forking, image
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.container import Container
@@ -126,6 +126,7 @@ class ContainerSandbox:
 
 class ContainerSlot:
     prefix = ""
+    on_log: Callable[[bytes], None] | None = None
 
     def __init__(self, sandbox: ContainerSandbox, listener: socket.socket, anchor: str) -> None:
         self.listener = listener
@@ -165,6 +166,7 @@ class ContainerSlot:
         if self._stop or container.exit_code is not None:
             raise PlatformError("The trial's container was not running in time for its task.")
         pipes, started = container.pipes, monotonic()
+        pipes.echo_log(self.on_log)
         pipes.send(b"\n" * self._gated + command_input(assignment), last=True)
         if self._gated:
             self.spare = self._start_container()

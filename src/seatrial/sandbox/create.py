@@ -2,7 +2,6 @@
 
 from typing import Protocol
 
-from seatrial.core.agent import SandboxKind
 from seatrial.core.errors import InputError
 from seatrial.core.ports import Sandbox
 from seatrial.core.tools import Signature
@@ -11,12 +10,14 @@ from seatrial.sandbox.forking import ForkingSandbox
 
 
 class DescribedSandbox(Sandbox, Protocol):
-    kind: SandboxKind
-    """What really runs, once `start` has returned."""
     notes: list[str]
     """What the user should be told about how the agent is run."""
     signatures: dict[str, Signature]
     """Of the replaced functions, once `start` has returned."""
+
+    @property
+    def kind(self) -> str:
+        """What really runs, once `start` has returned."""
 
 
 def create_sandbox(config: SandboxConfig) -> DescribedSandbox:

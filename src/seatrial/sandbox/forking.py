@@ -6,6 +6,7 @@ import socket
 import sys
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
@@ -50,6 +51,7 @@ class ForkingSandbox:
         self._slots: list[ForkedSlot] = []
         self._imports: _Imports | None = None
         self._prefix = ""
+        self._environment: Path | None = None
         self._reserved: socket.socket | None = None
 
     async def start(self) -> None:
@@ -61,6 +63,10 @@ class ForkingSandbox:
                 f"{self._config.project} is not a project's own folder, so the agent sees only the Python "
                 "code there. To show it other files, move them and the suite into a folder of their own."
             )
+        if self._config.agent.lock:
+            from seatrial.sandbox.locked import environment_for
+
+            self._environment = await environment_for(self._config.folder / self._config.agent.lock)
         allow_many_files()
         kinds: list[SandboxKind] = [self._config.kind] if self._config.kind else ["namespace", "landlock"]
         reasons: dict[str, str] = {}
@@ -131,7 +137,10 @@ class ForkingSandbox:
     def _plan(self) -> dict[str, object]:
         config = self._config
         search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-        env = {"PATH": search_path, "LANG": "C.UTF-8"} | (self._imports.env if self._imports else {})
+        programs = f"{self._environment / 'bin'}{os.pathsep}" if self._environment else ""
+        env = {"PATH": programs + search_path, "LANG": "C.UTF-8"} | (
+            self._imports.env if self._imports else {}
+        )
         env |= config.env
         first_paths = [str(path.resolve()) for path in config.first_paths]
         if first_paths:
@@ -145,6 +154,11 @@ class ForkingSandbox:
             "hidden": [os.path.abspath(config.folder / path) for path in config.hidden],
             "shared_folders": [str(folder) for folder in shared_folders()],
             "first_paths": first_paths,
+            "boundary": config.boundary and str(config.boundary),
+            "shown": list(map(str, config.shown)),
+            "search_path": search_path,
+            "environment": self._environment and str(self._environment),
+            "settles": config.settles,
             "env": env,
             "gateway_variables": config.gateway_variables,
             "replaced": config.replaced,

@@ -30,9 +30,11 @@ class Parent:
         self._asking = asyncio.Lock()
         self._log = b""
         boot = _BOOT.format(str(Path(__file__).parents[2]))
+        # With an environment of its own, the agent is to find none of the harness's packages.
+        isolation = "-IS" if plan["environment"] else "-P"
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-X", "utf8", "-c", boot, str(theirs.fileno())],
+                [sys.executable, isolation, "-u", "-X", "utf8", "-c", boot, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

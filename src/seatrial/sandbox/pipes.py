@@ -18,6 +18,7 @@ class Pipes:
         self.answers, self.log = bytearray(), bytearray()
         self._limit = limit
         self._on_data = on_data
+        self._on_log: Callable[[bytes], None] | None = None
         self._watched: list[int] = []
         self._writing = False
         for fd in fds:
@@ -31,6 +32,12 @@ class Pipes:
         for fd, buffer in ((self._answers, self.answers), (self._log, self.log)):
             self._loop.add_reader(fd, self._on_readable, fd, buffer)
             self._watched.append(fd)
+
+    def echo_log(self, on_log: Callable[[bytes], None] | None) -> None:
+        """Pass the log on as well, from the start of what has not been taken."""
+        self._on_log = on_log
+        if on_log and self.log:
+            on_log(bytes(self.log))
 
     def send(self, content: bytes | memoryview, last: bool) -> None:
         try:
@@ -55,6 +62,7 @@ class Pipes:
         self._read(self._log, self.log)
         text = self.log[: self._limit].decode(errors="replace") if self.log else ""
         self.log.clear()
+        self._on_log = None
         return text
 
     def close(self) -> None:
@@ -78,6 +86,8 @@ class Pipes:
             except BlockingIOError:
                 return True
             buffer += chunk
+            if self._on_log and buffer is self.log:
+                self._on_log(chunk)
             if len(chunk) < 65536:
                 return bool(chunk)
         return False

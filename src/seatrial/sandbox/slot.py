@@ -36,6 +36,7 @@ class ForkedSlot:
         loads_late: bool,
     ) -> None:
         self.prefix = prefix
+        self.on_log: Callable[[bytes], None] | None = None
         self._loop = asyncio.get_running_loop()
         self._limits = config.limits
         self._is_command = bool(config.agent.command)
@@ -91,6 +92,7 @@ class ForkedSlot:
         self._max_cpu = self._limits.cpu_seconds or assignment.timeout
         self._cpu_before = None if self._reuse or self._loads_late else 0
         task = command_input(assignment) if self._is_command else _python_input(assignment)
+        self._pipes.echo_log(self.on_log)
         self._started, self._answered_ms = monotonic(), None
         self._pipes.send(task, last=not self._reuse)
         try:

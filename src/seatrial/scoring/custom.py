@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
@@ -22,17 +22,23 @@ from seatrial.scoring.scores import errored
 _MAX_HUNG_CALLS = 4
 
 
+class PythonScorers(Protocol):
+    async def score(self, scorer: PythonScorer, case: Case, trace: Trace) -> Score: ...
+
+
+def usages(scorers: Iterable[PythonScorer]) -> tuple[PythonScorer, ...]:
+    """One for each function and set of option names."""
+    return tuple({(scorer.function, *scorer.options): scorer for scorer in scorers}.values())
+
+
 class CustomScorers:
     def __init__(self, scorers: Iterable[PythonScorer], folder: Path) -> None:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._hung: dict[str, list[threading.Thread]] = {}
-        checked = set()
-        for scorer in scorers:
+        for scorer in usages(scorers):
             if scorer.function not in self._functions:
                 self._functions[scorer.function] = load_object(scorer.function, folder)
-            if (usage := (scorer.function, *scorer.options)) not in checked:
-                checked.add(usage)
-                _check_signature(scorer, self._functions[scorer.function])
+            _check_signature(scorer, self._functions[scorer.function])
 
     async def score(self, scorer: PythonScorer, case: Case, trace: Trace) -> Score:
         hung = self._hung.setdefault(scorer.function, [])
@@ -41,7 +47,7 @@ class CustomScorers:
         outcome: Future[Score] = Future()
         outcome.set_running_or_notify_cancel()
         thread = threading.Thread(
-            target=lambda: outcome.set_result(self._call(scorer, case, trace)), daemon=True
+            target=lambda: outcome.set_result(self.call(scorer, case, trace, shared=True)), daemon=True
         )
         thread.start()
         try:
@@ -50,10 +56,11 @@ class CustomScorers:
             hung.append(thread)
             return broken(scorer, f"gave no answer in {scorer.timeout:g} s")
 
-    def _call(self, scorer: PythonScorer, case: Case, trace: Trace) -> Score:
+    def call(self, scorer: PythonScorer, case: Case, trace: Trace, *, shared: bool = False) -> Score:
         try:
-            # Copies, so that a scorer cannot alter the evidence that is stored, or a later trial.
-            case, trace, options = copy.deepcopy((case, trace, scorer.options))
+            options = scorer.options
+            if shared:  # Copies, so that a scorer cannot alter the evidence that is stored, or a later trial.
+                case, trace, options = copy.deepcopy((case, trace, options))
             returned = self._functions[scorer.function](case, trace, **options)
             if inspect.isawaitable(returned):
                 with _loop_lock:

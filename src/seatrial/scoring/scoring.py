@@ -17,7 +17,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.scoring.answer import check_answer, check_forbidden_text
 from seatrial.scoring.calls import check_expected_calls, check_forbidden_calls
-from seatrial.scoring.custom import CustomScorers, broken
+from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.limits import check_limits
 from seatrial.scoring.prediction import check_prediction, with_prediction
 from seatrial.scoring.scores import build_result, decided, errored
@@ -49,11 +49,12 @@ class Scoring:
         cache: VerdictCache | None = None,
         calibration: Calibration | None = None,
         similarity: Scorer | None = None,
+        custom: PythonScorers | None = None,
     ) -> None:
         self._suite = suite
         self._similarity = similarity
         scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
-        self._custom = CustomScorers(scorers, Path(suite.source.folder))
+        self._custom = custom or CustomScorers(scorers, Path(suite.source.folder))
         self._version = f"{CHECKS_VERSION} {digest(calibration) if calibration else ''}"
         self._judging: Judging | None = None
         if suite.judge and client:
@@ -90,7 +91,7 @@ class Scoring:
         weights, judge = self._weights(case), self._suite.judge
         judged = None
         if case.expect.criteria or (judge and judge.applies_to(case)):
-            judged = await self._judges().score(case, trace, scores, weights)
+            judged = await self._judges().score(case, trace, scores, weights, repeat)
             scores += judged.scores
         result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
         if judged:

@@ -12,6 +12,7 @@ from seatrial.core.case import Case
 from seatrial.core.datasets import DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.files.bundled import bundle_root, may_match
 from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
@@ -125,6 +126,8 @@ def names_a_dataset(item: Any) -> bool:
 
 
 def matching_files(pattern: str, folder: Path) -> list[Path]:
+    if (root := bundle_root(folder)) and not may_match(pattern, folder, root):
+        return []
     if os.path.exists(folder / pattern):
         return [folder / pattern]
     return [folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]

@@ -13,6 +13,7 @@ from seatrial.core.base import digest_bytes
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root, import_folders
 from seatrial.files.code import split_reference
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
@@ -48,7 +49,10 @@ def code_file(reference: str, folder: Path) -> Path:
     if module.endswith(".py"):
         return folder / module
     top, *inner = module.split(".")
-    spec = top and (PathFinder.find_spec(top, [*sys.path, str(folder.resolve())]) or find_spec(top))
+    if top != "seatrial" and bundle_root(folder):  # Never the worker's own packages.
+        spec = top and PathFinder.find_spec(top, list(map(str, import_folders(folder))))
+    else:
+        spec = top and (PathFinder.find_spec(top, [*sys.path, str(folder.resolve())]) or find_spec(top))
     for part in inner:
         spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
     if not (spec and spec.origin):

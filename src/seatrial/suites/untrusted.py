@@ -14,7 +14,7 @@ from seatrial.suites.defaults import given
 _PLANTED = "table row field text value depth"
 
 # A key, or a whole type, is refused until it is listed here.
-_ALLOWED = {
+ALLOWED = {
     kind: frozenset(keys.split())
     for kind, keys in {
         "Case": "id input expect context tools world faults rubric timeout now tags difficulty critical "
@@ -53,7 +53,7 @@ def untrusted_faults(case: Case, trusted: Case | None = None) -> list[Fault]:
 def _not_allowed(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
     if isinstance(value, Struct):
         for key, each in given(value).items():
-            if key in _ALLOWED.get(type(value).__name__, ()):
+            if key in ALLOWED.get(type(value).__name__, ()):
                 yield from _not_allowed(each, (*place, key))
             else:
                 yield (*place, key), digest(each)

@@ -43,18 +43,18 @@ class View:
     def __init__(
         self, tools: Mapping[str, Answering], now: datetime | None, saboteur: Saboteur | None
     ) -> None:
-        self._tools = tools
+        self.tools = tools
         self._saboteur = saboteur
         self.now = now
 
     @property
     def schemas(self) -> Sequence[ToolSchema]:
-        return [tool.schema for tool in self._tools.values()]
+        return [tool.schema for tool in self.tools.values()]
 
     async def call(self, name: str, args: Json) -> ToolReply:
-        tool = self._tools.get(name)
+        tool = self.tools.get(name)
         if tool is None:
-            hint = did_you_mean(name[:100], self._tools)
+            hint = did_you_mean(name[:100], self.tools)
             return ToolReply(error=f"There is no tool named {name!r}.{hint}", declared=False)
         if self._saboteur:
             return await self._saboteur.call(name, lambda: self._answer(tool, args))
@@ -139,7 +139,7 @@ class DataView(View):
         return tuple(self._tables[name].change_of(key) for name, key in named if (name, key) not in touched)
 
     async def _reference(self, state: State) -> Reference:
-        copy = DataView(self._tools, None, self._case, self._data, self._timeout)
+        copy = DataView(self.tools, None, self._case, self._data, self._timeout)
         calls = digest(state.reference)
         for call in state.reference:
             try:

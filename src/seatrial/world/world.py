@@ -50,12 +50,11 @@ class World:
                 self._maker.make(case.tools)
                 check_arguments(suite.tools_of(case), case, signatures)
 
-    def view(self, case: Case, repeat: int) -> View:
-        """The private world of one trial."""
+    def view(self, case: Case, repeat: int | None) -> View:
+        """The private world of one trial. With no `repeat`, it injects no faults."""
         data = self._loader.load(case.world)
         tools = self._tools(case, data)
-        faults = case.faults or self._suite.faults
-        saboteur = Saboteur(faults, case.id, repeat) if faults else None
+        saboteur = None if repeat is None else saboteur_of(self._suite, case, repeat)
         if data is None:
             return View(tools, case.now, saboteur)
         return DataView(tools, saboteur, case, data, case.timeout or self._suite.timeout)
@@ -78,6 +77,11 @@ class World:
                 raise InputError(f"The tool {name!r} takes `world`. Add a `world` to the suite or case.")
         check_fit(case.expect, data.tables if data else None, tools)
         return tools
+
+
+def saboteur_of(suite: Suite, case: Case, repeat: int) -> Saboteur | None:
+    faults = case.faults or suite.faults
+    return Saboteur(faults, case.id, repeat) if faults else None
 
 
 @contextmanager

@@ -153,6 +153,8 @@ def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
 
 
 def _advice(error: BaseException, plan: Plan) -> str:
+    if isinstance(error, ModuleNotFoundError) and (plan.environment or plan.boundary):
+        return "\nList it in a lock file that the agent's `lock` names, with all that it needs in turn."
     if isinstance(error, ModuleNotFoundError):
         return f"\nInstall it for {sys.executable}, or set `project` to a folder that holds it."
     if isinstance(error, OSError) and error.filename:

@@ -32,6 +32,7 @@ def run(confinement: Confinement, control: int) -> NoReturn:
     os.close(nothing)
     _set_up_process(plan)
     attempt(confinement.enter, control)
+    _take_agents_settings(plan)
     try:
         work = _prepare(confinement, control)
     except Failed as error:
@@ -57,16 +58,25 @@ def _give_up(control: int, kind: bytes, reason: str) -> NoReturn:
 
 def _set_up_process(plan: Plan) -> None:
     os.environ.clear()
-    os.environ.update(plan.env | gateway_env(plan.gateway_variables, plan.gateway, plan.prefix))
-    time.tzset()
     os.chdir(plan.folder)
-    sys.path[:0] = [
-        os.path.abspath(path) for path in plan.env.get("PYTHONPATH", "").split(os.pathsep) if path
-    ]
     sys.dont_write_bytecode = True
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_FSIZE, (plan.scratch_mb << 20,) * 2)
+
+
+def _take_agents_settings(plan: Plan) -> None:
+    """Only once confined: they decide what an import finds, and an environment's .pth files are code."""
+    os.environ.update(plan.env | gateway_env(plan.gateway_variables, plan.gateway, plan.prefix))
+    time.tzset()
+    if plan.environment and plan.python:
+        import site
+
+        sys.prefix = sys.exec_prefix = plan.environment
+        sys.executable = os.path.join(plan.environment, "bin", "python")
+        site.setquit()
+        site.addsitedir(site.getsitepackages([plan.environment])[0])
+    sys.path[:0] = plan.python_paths
 
 
 def _prepare(confinement: Confinement, control: int) -> Work:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 
 class Plan:
     kind: str
@@ -10,6 +12,12 @@ class Plan:
     folder: str
     project: str
     first_paths: list[str]
+    boundary: str | None
+    shown: list[str]
+    search_path: str
+    """The harness's own PATH."""
+    environment: str | None
+    """The virtual environment of the agent's lock file."""
     hidden: list[str]
     shared_folders: list[str]
     """Folders such as the user's home, which are never shown whole."""
@@ -25,6 +33,7 @@ class Plan:
     processes: int
     scratch_mb: int
     reuse: bool
+    settles: bool
     uses_tools: bool
     now: str | None
     interface: str | None
@@ -34,6 +43,11 @@ class Plan:
 
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields)
+
+    @property
+    def python_paths(self) -> list[str]:
+        named = self.env.get("PYTHONPATH", "").split(os.pathsep)
+        return [os.path.normpath(os.path.join(self.folder, path)) for path in named if path]
 
 
 class Refused(Exception):

@@ -17,6 +17,7 @@ _SETTINGS = (
 )
 _CERTIFICATES = "ssl/certs ssl/cert.pem ssl/openssl.cnf pki/ca-trust pki/tls/certs pki/tls/cert.pem"
 _PARTS_OF_AN_INSTALLATION = "bin lib lib64 libexec conf ssl share/zoneinfo pyvenv.cfg"
+_OWN_FOLDERS = (".git", ".seatrial")
 _HOLD_NO_USER_FILES = ("site-packages", "dist-packages", "node_modules", "__pycache__")
 
 
@@ -41,7 +42,14 @@ class View:
         self.hidden |= {folder for folder in self._shared if folder.startswith("/usr/")}
         self._add_system()
         self._add_python()
-        self._add_agent(plan)
+        for path in (plan.project, plan.folder, *plan.shown):
+            self._add_users(path)
+        if plan.environment:
+            self._add(plan.environment)
+        if plan.boundary:
+            self._add_submitted_agent(plan, plan.boundary)
+        else:
+            self._add_agent(plan)
         # The likeliest places for a secret to be written during the run.
         busy = [join(realpath(folder), ".env") for folder in (plan.project, plan.folder)]
         self._split = {folder for path in (*self.hidden, *busy) for folder in _parents(path)}
@@ -66,8 +74,8 @@ class View:
                 self._add_users(path)
 
     def _add_agent(self, plan: Plan) -> None:
-        self._add_users(plan.project)
-        self._add_users(plan.folder)
+        for path in plan.python_paths:
+            self._add_users(path)
         module = (plan.python or "").rpartition(":")[0]
         if module.endswith(".py"):
             self._add_users(dirname(join(plan.folder, module)))
@@ -78,6 +86,22 @@ class View:
             places = [realpath(path), *_parents(realpath(path))]
             if os.path.isfile(path) and not any(is_secret(each) or each in self.hidden for each in places):
                 self._add(path)
+
+    def _add_submitted_agent(self, plan: Plan, boundary: str) -> None:
+        """Its words and variables could name any file, so only the harness's own PATH leads out."""
+        module = (plan.python or "").rpartition(":")[0]
+        files = filter(os.path.isfile, (join(plan.folder, word) for word in plan.command))
+        entry = [dirname(join(plan.folder, module))] if module.endswith(".py") else []
+        for path in map(realpath, (*plan.python_paths, *files, *entry)):
+            places = [path, *_parents(path)]
+            if boundary in places and self.hidden.isdisjoint(places[: places.index(boundary)]):
+                self._add_users(path)
+        if plan.command and "/" not in plan.command[0]:
+            own = os.pathsep.join(filter(os.path.isabs, plan.search_path.split(os.pathsep)))
+            try:
+                self._add_program(plan.command[0], Plan(folder="/", env={"PATH": own}))
+            except Failed:
+                return  # It may be one of the project's or the environment's.
 
     def _add_program(self, name: str, plan: Plan) -> None:
         program = find_program(name, plan)
@@ -198,9 +222,14 @@ def _interpreter_of(program: str) -> str | None:
 
 def is_secret(path: str) -> bool:
     name = path.rpartition("/")[2].lower()
-    if name.startswith(".env") or name.endswith(".env"):
-        return not os.path.exists(join(path, "pyvenv.cfg"))  # Some people name a virtual environment so.
-    return name in (".git", ".seatrial")
+    if name in _OWN_FOLDERS or not has_secret_name(name):
+        return name in _OWN_FOLDERS
+    return not os.path.exists(join(path, "pyvenv.cfg"))  # Some people name a virtual environment so.
+
+
+def has_secret_name(name: str) -> bool:
+    name = name.lower()
+    return name.startswith(".env") or name.endswith(".env") or name in _OWN_FOLDERS
 
 
 def _editable_packages() -> list[str]:

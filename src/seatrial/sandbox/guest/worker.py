@@ -51,7 +51,7 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
             answer = _answer(agent, Task(*fields[:-1]), background if fields[-1] else None)
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.
-            if background.may_be_busy(_loop()):
+            if plan.settles and background.may_be_busy(_loop()):
                 protocol.write_all(answers, answer)  # First, so that the wait is not timed.
                 background.wait(_loop())
                 answer = b""

@@ -1,0 +1,39 @@
+"""Files and folders that are made once, appear whole, and go when they have long been unused."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+UNUSED_DAYS = 14
+
+
+def make_once(path: Path, make: Callable[[Path], object]) -> Path:
+    """`make` creates what belongs at `path`, at another place. Several processes may do so at once."""
+    with suppress(FileNotFoundError):
+        os.utime(path)
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _sweep(path.parent, day=int(time.time() // 86400))
+    with tempfile.TemporaryDirectory(prefix="unfinished-", dir=path.parent) as scratch:
+        make(new := Path(scratch, path.name))
+        try:
+            new.rename(path)
+        except OSError:
+            if not path.exists():
+                raise
+    return path
+
+
+@cache
+def _sweep(folder: Path, day: int) -> None:
+    for path in list(folder.iterdir()):
+        with suppress(OSError):
+            if path.stat().st_mtime < (day - UNUSED_DAYS) * 86400:
+                # Moved aside first, so that nobody finds half of it.
+                path.rename(Path(aside := tempfile.mkdtemp(prefix="unfinished-", dir=folder), path.name))
+                shutil.rmtree(aside)

@@ -1,0 +1,1 @@
+"""A project on its way to a worker, by digest."""

@@ -1,0 +1,81 @@
+"""From a bundle's digest to what a run is made of. No submitted code runs here."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.suite import Suite
+from seatrial.runner.bench import Setting
+from seatrial.runner.bundles.loader import load_submitted
+from seatrial.runner.bundles.manifest import malformed
+from seatrial.runner.bundles.unpacking import manifest_at, unpack
+from seatrial.runner.bundles.vetting import Vetting
+from seatrial.runner.checkout import Checkout, suite_with_agent_of
+from seatrial.runner.options import RunOptions
+from seatrial.store.store import Store
+
+
+class Opened(NamedTuple):
+    suite: Suite
+    options: RunOptions
+    setting: Setting
+
+
+def open_bundle(
+    store: Store, digest: str, options: RunOptions, variables: Mapping[str, str] = os.environ
+) -> list[Opened]:
+    """The candidate, then any baseline that runs beside it. `store` is that of the sender's team."""
+    root = unpack(store, digest)
+    manifest = manifest_at(root)
+    if manifest.suite is None:
+        raise malformed("it holds no suite")
+    with _named_as_sent(root):
+        suite = load_submitted(root / manifest.suite, store)
+    Vetting(Path(suite.source.folder), root).require(options)
+    checkout = _checkout(root, unpack(store, manifest.baseline)) if manifest.baseline else None
+    carried = _attached(unpack(store, manifest.attachments)) if manifest.attachments else {}
+    try:
+        settings: dict[str, Any] = asdict(options) | carried
+        options = RunOptions(**settings | {"baseline_ref": checkout.commit if checkout else None})
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    setting = Setting(store.paths, variables, commit=manifest.commit, dirty=manifest.dirty)
+    opened = [Opened(suite, options, setting)]
+    if options.baseline_agent:
+        opened.append(Opened(suite, options.for_baseline(), setting))
+    elif checkout:
+        with _named_as_sent(checkout.copy):
+            then = suite_with_agent_of(checkout, suite)
+        setting = replace(setting, checkout=checkout, commit=checkout.commit, dirty=False)
+        opened.append(Opened(then, options.for_baseline(), setting))
+    return opened
+
+
+def _checkout(today: Path, then: Path) -> Checkout:
+    if (commit := manifest_at(then).commit) is None:
+        raise malformed("its baseline names no commit")
+    return Checkout(commit, today, then)
+
+
+def _attached(root: Path) -> dict[str, str]:
+    files = {file.path.partition("/")[0]: str(root / file.path) for file in manifest_at(root).files}
+    return {option: files[option] for option in ("policy", "baseline") if option in files}
+
+
+@contextmanager
+def _named_as_sent(root: Path) -> Iterator[None]:
+    """The sender knows the files by their place in the project, and not in a worker's cache."""
+    try:
+        yield
+    except InputError as error:
+        prefix = f"{root}/"
+        problems = (
+            Problem(each.message.replace(prefix, ""), each.file and each.file.removeprefix(prefix), each.line)
+            for each in error.problems
+        )
+        raise InputError(*problems) from None

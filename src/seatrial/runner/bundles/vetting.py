@@ -1,0 +1,189 @@
+"""What a submitted suite may say. A key, or a whole type, is refused until it is listed here."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from seatrial.core.agent import Agent
+from seatrial.core.errors import InputError
+from seatrial.core.similarity import LOCAL
+from seatrial.files.bundled import lies_in
+from seatrial.files.documents import Place
+from seatrial.files.misfits import Fault
+from seatrial.suites.defaults import given
+from seatrial.suites.references import code_file
+from seatrial.suites.untrusted import ALLOWED as HARMLESS_IN_A_CASE
+
+if TYPE_CHECKING:
+    from seatrial.runner.options import RunOptions
+
+_HARMLESS_ELSEWHERE = {
+    "Suite": "name cases agent description owner limits repeats timeout context now tools world faults expect "
+    "simulated_user rubric prices providers judge embeddings budget gate",
+    "Agent": "model system options name version",
+    "Limits": "memory_mb cpu_seconds processes output_kb scratch_mb steps",
+    "Tool": "replaces guarded route status",
+    "TableSource": "sheet",
+    "Expect": "scorers",
+    "PythonScorer": "dimension options pass_at timeout",
+    "Price": "input output cache_read cache_write",
+    "Providers": "openai anthropic",
+    "ProviderSettings": "requests_per_minute tokens_per_minute",
+    "Judge": "models dimensions examples categories votes screen audit trace_tokens max_tokens temperature "
+    "timeout version",
+    "Dimension": "name description examples",
+    "Example": "output score input reasoning",
+    "Category": "dimensions rubric votes",
+    "Budget": "run_usd monthly_usd approval_usd run_seconds stall_seconds",
+    "Policy": "min_correctness min_safety max_p99_latency_ms max_cost_usd max_drop min_metrics metrics",
+    "RunOptions": "agent label baseline_agent no_baseline early_stop until_decided max_repeats selection "
+    "repeats concurrency reuse incremental budget approve run_timeout",
+    "Selection": "tags difficulties ids exclude_tags",
+}
+_HARMLESS = {(kind, key) for kind, keys in HARMLESS_IN_A_CASE.items() for key in keys} | {
+    (kind, key) for kind, keys in _HARMLESS_ELSEWHERE.items() for key in keys.split()
+}
+_REFUSED = (
+    "A worker refuses this, since it could reach its files, keys or network. Remove it, or run locally."
+)
+_OWN_CODE = Path(__file__).resolve().parents[2]
+
+
+class Vetting:
+    """Judges the parts of a suite in `folder`, whose files must all lie in `root`."""
+
+    def __init__(self, folder: Path, root: Path) -> None:
+        self.folder, self.root = folder, root
+        self.named: set[Path] = set()
+        """The files and folders that the suite needs."""
+        self._seen: set[str] = set()
+        self._checks: dict[tuple[str, str], Callable[[Any], object]] = {
+            ("Suite", "project"): self._inside,
+            ("Suite", "hide"): lambda names: list(map(self._inside, names)),
+            ("Suite", "env"): _check_env,
+            ("Suite", "env_file"): lambda _: None,  # Never read by a worker: the manifest has its variables.
+            ("Suite", "sandbox"): require_confinement,
+            ("Suite", "paraphrases"): self.need,
+            ("Agent", "python"): self._entry,
+            ("Agent", "command"): self._command,
+            ("Agent", "image"): lambda _: None,  # Each worker has its own list: see `require_image`.
+            ("Agent", "lock"): self.need,
+            ("Agent", "mounts"): self._mounts,
+            ("Agent", "system_file"): self.need,
+            ("Tool", "function"): self._code,
+            ("PythonScorer", "function"): self._code,
+            ("WorldSource", "interface"): self._code,
+            ("WorldSource", "snapshot"): self.need,
+            ("TableSource", "file"): self.need,
+            ("Embeddings", "model"): _check_embeddings,
+            ("RunOptions", "sandbox"): require_confinement,
+            ("RunOptions", "baseline"): _check_baseline,
+        }
+
+    def faults(self, value: Any, place: Place = ()) -> Iterator[Fault]:
+        if isinstance(value, Struct):
+            for key, each in given(value).items():
+                if (type(value).__name__, key) in _HARMLESS:
+                    if isinstance(each, Struct | dict | tuple):
+                        yield from self.faults(each, (*place, key))
+                    continue
+                try:
+                    self._checks.get((type(value).__name__, key), _refuse)(each)
+                except (InputError, ValueError) as error:
+                    yield Fault((*place, key), str(error))
+        elif isinstance(value, dict | list | tuple):
+            for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from self.faults(each, (*place, step))
+
+    def require(self, spec: "RunOptions | Agent") -> None:
+        if faults := list(self.faults(spec)):
+            raise InputError(*map(str, faults))
+
+    def need(self, name: str | Path) -> None:
+        self.named.add(self._inside(name))
+
+    def outside(self, name: str | Path) -> ValueError:
+        return ValueError(
+            f"{str(name)!r} lies outside the project, and a worker reads nothing else. "
+            "Move it into the project, and name it from the suite's folder."
+        )
+
+    def _inside(self, name: str | Path) -> Path:
+        if (os.path.isabs(name) and isinstance(name, str)) or not lies_in(self.root, self.folder / name):
+            raise self.outside(name)
+        return self.folder / name
+
+    def _code(self, reference: str) -> None:
+        if reference not in self._seen:
+            module = reference.rpartition(":")[0]
+            if module.endswith(".py"):
+                self.need(module)
+            elif not lies_in(_OWN_CODE, path := code_file(reference, self.folder)):
+                if "site-packages" in path.parts or not lies_in(self.root, path):
+                    raise self.outside(module)
+                self.need(path)
+            self._seen.add(reference)
+
+    def _entry(self, reference: str) -> None:
+        """A module is looked for in the sandbox, and may come from the agent's lock file."""
+        if (module := reference.rpartition(":")[0]).endswith(".py"):
+            self.need(module)
+
+    def _mounts(self, mounts: dict[str, str]) -> None:
+        for source in mounts.values():
+            if source.startswith("~"):
+                raise self.outside(source)
+            self.need(source)
+
+    def _command(self, words: tuple[str, ...]) -> None:
+        """The sandbox shows a submitted command nothing outside the project, whatever its words name."""
+        for word in words:
+            with suppress(ValueError):
+                if os.path.isfile(self._inside(word)):
+                    self.need(word)
+
+
+def require_image(image: str) -> None:
+    """An engine pulls with the worker's logins, and some kinds of name are paths on the worker."""
+    allowed = os.environ.get("SEATRIAL_IMAGES", "").replace(",", " ").split()
+    if ".." in image or not any(re.fullmatch(_image_pattern(each), image) for each in allowed):
+        raise InputError(
+            f"Workers may not run the image {image!r}. Their operator lists the repositories that they may "
+            "in SEATRIAL_IMAGES, such as registry.example.com/agents."
+        )
+
+
+def _image_pattern(repository: str) -> str:
+    return re.escape(repository.rstrip("/")) + r"(/[\w.-]+)*(:[\w.-]+)?(@sha256:[0-9a-f]+)?"
+
+
+def _refuse(_: object) -> None:
+    raise ValueError(_REFUSED)
+
+
+def require_confinement(kind: str | None) -> None:
+    if kind not in (None, "namespace", "container"):
+        raise InputError(
+            f"A worker uses the strongest sandbox that it has, never {kind!r} on request. Remove that."
+        )
+
+
+def _check_env(variables: dict[str, str]) -> None:
+    for name in variables:
+        if not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
+            raise ValueError(f"{name!r} is not the name of a variable. Rename it.")
+
+
+def _check_embeddings(model: str) -> None:
+    if model.startswith(f"{LOCAL}:"):
+        raise ValueError(f"A worker does not download {model!r}. Write `local` or openai:MODEL.")
+
+
+def _check_baseline(reference: str) -> None:
+    if os.path.lexists(reference):
+        raise ValueError(f"{reference!r} must be a run's id or label, and not a file of the worker's.")

@@ -1,0 +1,105 @@
+"""The environment of an agent's lock file, built once by uv. None of its code runs outside a sandbox."""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+from seatrial.core.base import digest
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.files.bundled import cache_folder
+from seatrial.files.cache import make_once
+from seatrial.files.text import read_text, refusal
+from seatrial.sandbox.pins import pins_in, read_packages
+
+_BUILD_SECONDS = 1800
+_OUR_PACKAGE = Path(__file__).resolve().parents[1]
+_OUR_NEEDS = ("msgspec", "time-machine")
+"""What `task.data` and the frozen clock import."""
+
+
+async def environment_for(lock: Path) -> Path:
+    try:
+        return await asyncio.to_thread(_environment_for, lock)
+    except OSError as error:
+        raise PlatformError(
+            f"Cannot build an environment in {cache_folder()}: {error}. Set SEATRIAL_CACHE to a folder with room."
+        ) from error
+
+
+def packages_in(environment: Path) -> Path:
+    return environment / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
+
+
+def _environment_for(lock: Path) -> Path:
+    pins = sorted(pins_in(_exported(lock) if lock.name == "uv.lock" else read_text(lock), lock))
+    ours = [sys.version, sys.base_prefix, str(_OUR_PACKAGE), *map(metadata.version, _OUR_NEEDS)]
+    return make_once(
+        cache_folder() / "environments" / digest([pins, ours]), lambda new: _build(new, pins, lock)
+    )
+
+
+def _build(environment: Path, pins: list[str], lock: Path) -> None:
+    """The environment's own Python is not started once it has packages, since it would run their .pth files."""
+    scratch, packages = environment.parent, packages_in(environment)
+    _uv(lock, scratch, "venv", "--no-project", "--relocatable", "--python", sys.executable, str(environment))
+    if pins:
+        (scratch / "pins.txt").write_text("\n".join(pins))
+        install = ["pip", "install", "--no-deps", "--only-binary=:all:", "--no-compile-bytecode"]
+        _uv(lock, scratch, *install, "--python", str(environment / "bin" / "python"), "-r", "pins.txt")
+    installed = {
+        (each.name or "").lower().replace("_", "-") for each in metadata.distributions(path=[str(packages)])
+    }
+    for name in set(_OUR_NEEDS) - installed:
+        _copy(metadata.distribution(name), packages)
+    # The sandbox is read-only, so whatever is not compiled now would be compiled for every run.
+    subprocess.run([sys.executable, "-I", "-S", "-m", "compileall", "-qq", packages], capture_output=True)
+    if not (packages / "seatrial").exists():
+        (packages / "seatrial").symlink_to(_OUR_PACKAGE)
+
+
+def _copy(distribution: metadata.Distribution, packages: Path) -> None:
+    for file in distribution.files or ():
+        if ".." not in file.parts and "__pycache__" not in file.parts:
+            (packages / file).parent.mkdir(parents=True, exist_ok=True)
+            (packages / file).unlink(missing_ok=True)  # It may be a hard link into uv's cache.
+            shutil.copy(str(distribution.locate_file(file)), packages / file)
+
+
+def _exported(lock: Path) -> str:
+    """uv reads a copy of the lock alone, so that none of the project's settings applies."""
+    own = ({"editable": "."}, {"virtual": "."})
+    name = next((each.get("name") for each in read_packages(lock) if each.get("source") in own), None)
+    if not isinstance(name, str):
+        raise refusal(
+            lock, None, "This uv.lock has no project at its top. Name a file that `uv export` wrote."
+        )
+    with tempfile.TemporaryDirectory(prefix="seatrial-lock-") as scratch:
+        shutil.copyfile(lock, Path(scratch, "uv.lock"))
+        project = f'[project]\nname = {json.dumps(name)}\nversion = "0"\n[tool.uv.workspace]\n'
+        Path(scratch, "pyproject.toml").write_text(project)
+        export = ["export", "--frozen", "--offline", "--no-default-groups", "--no-emit-workspace"]
+        return _uv(lock, Path(scratch), *export, "--format=requirements.txt", "--python", sys.executable)
+
+
+def _uv(lock: Path, folder: Path, *arguments: str) -> str:
+    search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    if (program := shutil.which("uv", path=search_path)) is None:
+        raise InputError("An agent's `lock` is installed by uv. Run `pip install uv`.")
+    command = [program, "--color=never", "--no-progress", "--no-python-downloads", *arguments]
+    try:
+        done = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=_BUILD_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise PlatformError(f"uv was still installing {lock.name} after {_BUILD_SECONDS} s.") from None
+    if done.returncode:
+        said = " ".join(done.stderr.decode(errors="replace").split())[-1000:]
+        fix = "Each package needs a wheel for this Python in this machine's index. Else give the agent an `image`."
+        raise refusal(lock, None, f"uv could not install this: {said}\n{fix}")
+    return done.stdout.decode()
