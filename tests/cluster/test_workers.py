@@ -5,10 +5,12 @@ import pytest
 import sqlalchemy as sa
 
 import seatrial
+from seatrial.cluster import ledger
 from seatrial.cluster.submit import cancel, resume
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
 from tests.cluster.fleet import until
+from tests.gateway.provider import error
 
 SLEEPS = "import time\n\ndef run(task):\n    time.sleep(float(task.input))\n    return 'refund'\n"
 
@@ -142,3 +144,44 @@ def test_a_remote_run_exits_with_its_verdict(fleet, serve, suite, project):
     standing = until(lambda: (found := editor.get(f"/api/queue/{run['id']}").json())["ended"] and found)
     assert (standing["run"]["verdict"], standing["totals"]["failed"]) == ("block", 3)
     assert standing["counts"] == {"batch_errors": 0, "batch_retries": 0, "call_retries": 0}
+
+
+def test_a_refused_key_ends_the_run_with_no_verdict(paying, provider, fleet):
+    fleet.start_worker()
+    provider.replies[0] = error(401, "invalid_api_key")
+    run = fleet.submit(paying(3))
+    with pytest.raises(seatrial.PlatformError, match="refused the key"):
+        fleet.wait(run)
+    ended = fleet.store.find_run(run.id)
+    assert (ended.status, ended.verdict, fleet.made(run)) == ("interrupted", None, 0)
+    with pytest.raises(seatrial.InputError, match="not making"):
+        cancel(fleet.store, run.id)
+
+
+def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
+    run, db = fleet.submit(suite(4)), fleet.store.db
+    key, trials = fleet.ticket(run).key, [(0, (f"c{n}", 0)) for n in range(4)]
+
+    def column(query):
+        with db.read() as connection:
+            return connection.scalars(sa.text(query)).all()
+
+    first = ledger.take(db, *column("SELECT key FROM queue_batches"))
+    for _ in range(2):
+        ledger.finish(db, first)
+    assert column("SELECT task_name FROM procrastinate_jobs ORDER BY id") == ["batch", "advance"]
+    for _ in range(2):
+        ledger.hand_out(db, key, trials)
+    batch = ledger.take(db, *column("SELECT min(key) FROM queue_batches"))
+    for _ in range(2):
+        ledger.hand_back(db, batch, batch.trials[:1], batch.trials[1:])
+    assert column("SELECT size FROM queue_batches ORDER BY key") == [1, 2, 1]
+    assert ledger.take(db, first.key) is None
+
+
+def test_a_laptop_needs_and_loads_none_of_this(project, suite):
+    suite(1)
+    loaded = project.seatrial("run", "suite.yaml", exit_code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "seatrial.runner.run" in loaded
+    assert not [name for name in ("seatrial.cluster", "procrastinate", "redis") if f" {name}" in loaded]
+    assert "PostgreSQL" in project.seatrial("worker", exit_code=2).stderr

@@ -15,7 +15,7 @@ from procrastinate.manager import JobManager, NotificationCallback
 
 from seatrial.cluster.app import CHORES, STARTS, STEERING, TRIALS
 from seatrial.cluster.floor import Floor
-from seatrial.cluster.outages import log
+from seatrial.cluster.outages import log, warn_of
 
 T = TypeVar("T")
 
@@ -35,10 +35,10 @@ class Connector(PsycopgConnector):
     async def execute_query_async(self, query: Any, **arguments: Any) -> None:
         await self._persist(partial(super().execute_query_async, query, **arguments))
 
-    async def execute_query_one_async(self, query: Any, **arguments: Any) -> dict[str, Any]:
+    async def execute_query_one_async(self, query: Any, **arguments: Any) -> Any:
         return await self._persist(partial(super().execute_query_one_async, query, **arguments))
 
-    async def execute_query_all_async(self, query: Any, **arguments: Any) -> list[dict[str, Any]]:
+    async def execute_query_all_async(self, query: Any, **arguments: Any) -> Any:
         return await self._persist(partial(super().execute_query_all_async, query, **arguments))
 
     async def listen_notify(self, on_notification: Any, channels: Iterable[str]) -> None:
@@ -52,7 +52,7 @@ class Connector(PsycopgConnector):
                 if not isinstance(error.__cause__, psycopg.OperationalError):
                     raise
                 self.outages += 1
-                log.warning("Waiting for the queue: %s", str(error.__cause__).partition("\n")[0])
+                warn_of("the queue", error.__cause__)
                 await asyncio.sleep(1)
 
 

@@ -76,7 +76,7 @@ class Floor:
             host.close()
             await host.ended
             await patiently(ledger.stop, db, ticket.key, why)
-        elif None in replies and await patiently(ledger.going, db, [ticket.key]):
+        elif None in replies and ticket.key in await patiently(ledger.going, db, [ticket.key]):
             raise HostLost
 
     async def keep_tidy(self) -> None:
@@ -99,13 +99,15 @@ class Floor:
 
     def _dismiss(self, keys: Sequence[int]) -> None:
         for key in keys:
-            host = self._hosts.pop(key)
-            host.close()
-            self._closing.add(host.ended)
-            host.ended.add_done_callback(self._closing.discard)
+            if host := self._hosts.pop(key, None):
+                host.close()
+                self._closing.add(host.ended)
+                host.ended.add_done_callback(self._closing.discard)
 
     def _host_for(self, ticket: Ticket) -> Host:
-        if ticket.key not in self._hosts or self._hosts[ticket.key].closed:
+        if ticket.key in self._hosts and self._hosts[ticket.key].closed:
+            self._dismiss([ticket.key])
+        if ticket.key not in self._hosts:
             asked = ticket.order.options.concurrency
             lanes = self._slots if asked == RunOptions().concurrency else min(asked, self._slots)
             self._hosts[ticket.key] = Host(ticket, lanes, self._variables)

@@ -6,7 +6,7 @@ import sys
 from contextlib import AsyncExitStack, suppress
 
 from seatrial.cluster import ledger
-from seatrial.cluster.joining import Notes, begin_run, join_run
+from seatrial.cluster.joining import Notes, Overtaken, begin_run, join_run
 from seatrial.cluster.keeping import Keeper
 from seatrial.cluster.live import Live
 from seatrial.cluster.logs import set_up_logs
@@ -28,27 +28,26 @@ class _Host:
 
     async def serve(self, requests: "asyncio.Queue[Request]", run_id: str, key: int, lanes: int) -> None:
         async with AsyncExitStack() as stack:
+            store, live = stack.enter_context(open_store()), Live()
+            stack.push_async_callback(live.close)
+            ticket, notes = ledger.ticket_of(store.db, run_id), Notes(store.db, key)
+            if ticket is None or ticket.key != key:
+                raise Overtaken
             try:
-                await self._open(stack, run_id, key, lanes)
+                opening = join_run if ticket.begun else begin_run
+                self._sessions, spending = await opening(stack, store, ticket, lanes, notes)
             except SeatrialError as error:
+                if ticket.begun:
+                    raise  # Another worker could set the run up, so others may take this batch.
                 return self._refuse(0, error)
-            self._writer.write(line(Reply(0)))
+            self._keeper = Keeper(self._sessions, spending, live, notes)
             stack.push_async_callback(self._keeper.save)
+            await spending.share()
+            self._writer.write(line(Reply(0)))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keeper.keep_saving())
                 while True:
                     tasks.create_task(self._answer(await requests.get()))
-
-    async def _open(self, stack: AsyncExitStack, run_id: str, key: int, lanes: int) -> None:
-        store, live = stack.enter_context(open_store()), Live()
-        stack.push_async_callback(live.close)
-        ticket = ledger.ticket_of(store.db, run_id)
-        if ticket is None or ticket.key != key:
-            raise SystemExit(f"Run {run_id} was resumed, so this attempt at it is void.")
-        opening = join_run if ticket.begun else begin_run
-        self._sessions, spending = await opening(stack, store, ticket, lanes, notes := Notes(store.db, key))
-        self._keeper = Keeper(self._sessions, spending, live, notes)
-        await spending.share()
 
     async def _answer(self, request: Request) -> None:
         try:
@@ -91,7 +90,7 @@ async def _serve(descriptor: int, run_id: str, key: int, lanes: int) -> None:
 
     serving = asyncio.create_task(_Host(writer).serve(requests, run_id, key, lanes))
     listening = asyncio.create_task(listen())
-    with suppress(asyncio.CancelledError):
+    with suppress(asyncio.CancelledError, Overtaken):
         await serving
     listening.cancel()
     writer.close()

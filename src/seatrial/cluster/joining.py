@@ -19,6 +19,10 @@ from seatrial.store.database import Database
 from seatrial.store.store import Store
 
 
+class Overtaken(Exception):
+    """The run moved on while this worker was out of touch."""
+
+
 class Notes(Watcher):
     """Keeps what is said until `send`, since it is said where nothing may block or fail."""
 
@@ -50,12 +54,15 @@ async def begin_run(
         set_gate(store, candidate, partner)
     spending = await _start(sessions, notes)
     spending.approve()
-    record_runs(sessions, notes)
-    notes.send()
     budget = candidate.suite.budget
-    ledger.begin(
-        store.db, ticket.key, replace(budget, run_seconds=candidate.options.run_timeout or budget.run_seconds)
-    )
+    budget = replace(budget, run_seconds=candidate.options.run_timeout or budget.run_seconds)
+    with store.db.lock(repr(("begin", ticket.key)), wait=True):
+        now = ledger.ticket_of(store.db, ticket.run_id)
+        if now is None or now.key != ticket.key or now.begun or now.ended:
+            raise Overtaken
+        record_runs(sessions, notes)
+        notes.send()
+        ledger.begin(store.db, ticket.key, budget)
     return sessions, spending
 
 

@@ -25,7 +25,7 @@ class Keeper:
         self._waiting: dict[Session, list[Trial]] = {session: [] for session in sessions}
         self._store, self._run_id = sessions[0].store, sessions[0].run.id
         self._spending, self._live, self._notes = spending, live, notes
-        self._saving = asyncio.Lock()
+        self._saving, self._next_save = asyncio.Lock(), asyncio.Event()
         self._retries_reported = 0
         self._workers, self._recount_at = 1, 0.0
         self._counting = asyncio.Lock()
@@ -39,12 +39,13 @@ class Keeper:
     async def keep_saving(self) -> None:
         while True:
             await asyncio.sleep(_SAVE_SECONDS)
+            saved, self._next_save = self._next_save, asyncio.Event()
             await self.save()
+            saved.set()
 
     async def next_save(self) -> None:
-        """As `save`, but leaves the work to the regular one, so that small batches share a commit."""
-        await asyncio.sleep(_SAVE_SECONDS)
-        await self.save()
+        """As `save`, but waits for the regular one, so that small batches share a commit."""
+        await self._next_save.wait()
 
     async def save(self) -> None:
         """Every trial that was added before this call is in the store when it returns."""

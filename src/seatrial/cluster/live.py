@@ -12,7 +12,7 @@ import redis.asyncio as redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from seatrial.cluster.outages import log
+from seatrial.cluster.outages import warn_of
 from seatrial.cluster.standing import Counts
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError
@@ -49,7 +49,9 @@ class Live:
         self._client: redis.Redis | None = None
         self._away_until = -math.inf
         if url := os.environ.get(VARIABLE):
-            waits = {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
+            waits: dict[str, Any] = dict.fromkeys(
+                ["socket_timeout", "socket_connect_timeout"], _TIMEOUT_SECONDS
+            )
             try:
                 self._client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 1), **waits)
             except ValueError:
@@ -103,7 +105,6 @@ class Live:
         try:
             return await self._client.eval(script, len(keys), *keys, *arguments)
         except redis.RedisError as error:
-            if monotonic() >= self._away_until:
-                log.warning("Going on without Redis: %s", error)
+            warn_of("Redis, so going on without it", error)
             self._away_until = monotonic() + _REST_SECONDS
             return None

@@ -18,6 +18,8 @@ T = TypeVar("T")
 log = logging.getLogger("seatrial.worker")
 
 _PATIENCE_SECONDS = 600
+_QUIET_SECONDS = 15
+_quiet_until: dict[str, float] = {}
 
 # A worker that is cut off in a transaction holds its run's lock, so both ends must give up on a silent peer.
 _CLIENT = {
@@ -52,6 +54,13 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(cause, psycopg.OperationalError | GenericError)
 
 
+def warn_of(service: str, cause: BaseException | None) -> None:
+    """Not too often, since every job meets the same outage."""
+    if time.monotonic() >= _quiet_until.get(service, 0):
+        _quiet_until[service] = time.monotonic() + _QUIET_SECONDS
+        log.warning("Cannot reach %s: %s", service, str(cause).partition("\n")[0])
+
+
 async def patiently(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """`persistently`, in a thread."""
     return await persistently(lambda: asyncio.to_thread(work, *args, **kwargs))
@@ -66,5 +75,5 @@ async def persistently(work: Callable[[], Awaitable[T]]) -> T:
         except PlatformError as error:
             if not is_outage(error) or time.monotonic() > give_up_at:
                 raise
-            log.warning("Waiting for the store: %s", str(error.__cause__).partition("\n")[0])
+            warn_of("the store", error.__cause__)
             await asyncio.sleep(1)

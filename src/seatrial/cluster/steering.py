@@ -34,15 +34,15 @@ def list_run(store: Store, run_id: str, suite: str, agent: str, label: str | Non
     return run
 
 
-def advance(store: Store, key: int) -> Ticket | None:
-    """Gives the ticket if this ended its run."""
+def advance(store: Store, key: int, failure: Stop | None = None) -> Ticket | None:
+    """Gives the ticket if this ended its run, as a `failure` always does."""
     if (ticket := ledger.idle_ticket(store.db, key)) is None:
         return None
     store = store.of_team(ticket.team)
     run = store.find_run(ticket.run_id)
     try:
-        if ticket.stop:
-            _end(store, ticket, run, "interrupted", ticket.stop)
+        if why := failure or ticket.stop:
+            _end(store, ticket, run, "interrupted", why)
         elif step := _next_step(store, run, ticket.order.options.concurrency):
             ledger.hand_out(store.db, key, list(in_turns(step)))
             return None

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 
@@ -20,12 +21,15 @@ from seatrial.store.store import open_store
 _HEARTBEAT_SECONDS = 3
 _FORGOTTEN_SECONDS = 3600
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_OWN_THREADS = 4
+"""For the batches' bookkeeping, beside one for each other job."""
 _JOBS_A_SLOT = 4
 """A batch whose trials have ended is still a job until they are saved."""
 
 
 async def work(slots: int) -> None:
     """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(ROOM.values()) + _OWN_THREADS))
     database = locate(None, None).database
     async with AsyncExitStack() as stack:
         store = stack.enter_context(

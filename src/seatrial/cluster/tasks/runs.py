@@ -22,7 +22,7 @@ async def make_batch(context: JobContext, batch: int) -> None:
             return
         ticket = taken.ticket
         if context.job.attempts >= _MOST_ATTEMPTS:
-            await _give_up(floor, ticket.key, "a batch of its trials")
+            await patiently(ledger.stop, db, ticket.key, _giving_up("a batch of its trials"))
         else:
             if context.job.attempts:
                 log.info("Run %s: taking up batch %d again.", ticket.run_id, batch)
@@ -40,13 +40,11 @@ async def make_batch(context: JobContext, batch: int) -> None:
 @app.task(name="advance", pass_context=True, retry=_AGAIN)
 async def advance(context: JobContext, ticket: int) -> None:
     floor: Floor = context.additional_context["floor"]
-    if context.job.attempts >= _MOST_ATTEMPTS:
-        await _give_up(floor, ticket, "planning or gating it")
-    if ended := await patiently(steering.advance, floor.store, ticket):
+    why = _giving_up("planning or gating it") if context.job.attempts >= _MOST_ATTEMPTS else None
+    if ended := await patiently(steering.advance, floor.store, ticket, why):
         log.info("Run %s has ended.", ended.run_id)
         await floor.live.report(ended.team, ended.run_id)
 
 
-async def _give_up(floor: Floor, ticket: int, what: str) -> None:
-    error = PlatformError(f"Workers failed {_MOST_ATTEMPTS} times at {what}. Their logs say why.")
-    await patiently(ledger.stop, floor.store.db, ticket, Stop.of(error))
+def _giving_up(what: str) -> Stop:
+    return Stop.of(PlatformError(f"Workers failed {_MOST_ATTEMPTS} times at {what}. Their logs say why."))

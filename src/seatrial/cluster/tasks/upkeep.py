@@ -38,15 +38,14 @@ def upkeep(context: JobContext, timestamp: int) -> None:
 
 
 def _watch_clocks(db: Database) -> None:
-    now = sa.func.now()
-    query = sa.select(tickets.c.key, tickets.c.budget, now - tickets.c.begun_at, now - tickets.c.moved_at)
+    query = sa.select(*tickets.c["key", "budget", "begun_at", "moved_at"], sa.func.now())
     with db.read() as connection:
         rows = connection.execute(query.where(~tickets.c.ended, tickets.c.begun)).all()
-    for key, stored, age, still in rows:
+    for key, stored, begun_at, moved_at, now in rows:
         budget = codec.decode(stored, Budget)
-        if budget.run_seconds and age.total_seconds() >= budget.run_seconds:
+        if budget.run_seconds and (now - begun_at).total_seconds() >= budget.run_seconds:
             ledger.stop(db, key, Stop.of(out_of_time(budget.run_seconds)))
-        elif still.total_seconds() >= budget.stall_seconds:
+        elif (now - moved_at).total_seconds() >= budget.stall_seconds:
             ledger.note(db, key, stall_warning(budget, _under_way(db, key)))
 
 
