@@ -10,7 +10,7 @@ import click
     "--host", default="127.0.0.1", metavar="ADDRESS", help="Any but loopback needs sign-in (127.0.0.1)."
 )
 @click.option("--sign-in", is_flag=True, help="Ask for a token on loopback too, as behind a proxy.")
-@click.option("--registry", metavar="FILE", help="Further suites, with their teams and agents.")
+@click.option("--registry", metavar="FILE", help="Further suites, and repositories, schedules and alerts.")
 @click.option(
     "--rate-limit",
     type=click.IntRange(1),
@@ -24,6 +24,10 @@ def command(
     """Serve the dashboard and the API.
 
     Every stored run is shown. Only the SUITEs given here, or in the registry, can be edited and started.
+
+    \b
+    seatrial serve
+    seatrial serve suite.yaml
     """
     from seatrial.server.extra import require_server_extra
 

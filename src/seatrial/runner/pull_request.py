@@ -66,15 +66,22 @@ def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None) -
     is_base = base == (git(folder, "rev-parse", "HEAD") or "").strip()
     with check_out(suite, base) as checkout:
         before = _suite_in(checkout, suite)
-        changed, protected = _edits(before, suite) if before else ([], [])
     compared = before is not None and not is_base
     with check_out(suite, tip) as checkout:
-        target = _suite_in(checkout, suite)
-        gate = (target or suite).gate
-        floors = _floors(gate, _policy_in(checkout, policy, branch), suite.gate, compared)
+        target, least = _suite_in(checkout, suite), _policy_in(checkout, policy, branch)
     why = f"this commit is on {branch}" if before else f"the merge base with {branch} has no such suite"
     notes = [] if compared else [f"No earlier agent was run, as {why}."]
-    return Terms(base if compared else None, floors, changed, protected, notes)
+    return terms_between(suite, before, target or suite, least, base if compared else None)._replace(
+        notes=notes
+    )
+
+
+def terms_between(
+    suite: Suite, before: Suite | None, target: Suite, policy: Policy, baseline: str | None
+) -> Terms:
+    """`before` is the suite at the merge base, and `target` the one whose rules apply."""
+    changed, protected = _edits(before, suite) if before else ([], [])
+    return Terms(baseline, _floors(target.gate, policy, suite.gate, bool(baseline)), changed, protected, [])
 
 
 def _fetch(folder: Path, branch: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import pkgutil
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from importlib import import_module
 from importlib.metadata import version
 
@@ -43,9 +43,18 @@ def create_app(site: Site) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     try:
-        yield
+        with _automated(app.state.site):
+            yield
     finally:
         await asyncio.to_thread(app.state.site.queue.close)
+
+
+def _automated(site: Site) -> AbstractContextManager[None]:
+    if not site.registry.automation:
+        return nullcontext()
+    from seatrial.server.automation.clerk import Clerk  # It needs the team's packages.
+
+    return Clerk(site.store, site.registry).at_work()
 
 
 def _routers(package: str) -> Iterator[APIRouter]:

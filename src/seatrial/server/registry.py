@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -10,8 +11,11 @@ from seatrial.core.base import Name, Record, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.shape import read_spec
 from seatrial.runner.case_editing import casebook
+from seatrial.server.automation.settings import Automation, Channel, Repository, Schedule
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
+
+_Owned = TypeVar("_Owned", Repository, Schedule, Channel)
 
 
 class Entry(Spec, frozen=True):
@@ -28,7 +32,10 @@ class Entry(Spec, frozen=True):
 
 
 class RegistryFile(Spec, frozen=True):
-    suites: tuple[Entry, ...]
+    suites: tuple[Entry, ...] = ()
+    repositories: tuple[Repository, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
+    alerts: tuple[Channel, ...] = ()
 
 
 class Registered(Record, frozen=True):
@@ -42,7 +49,8 @@ class Registered(Record, frozen=True):
 
 
 class Registry:
-    def __init__(self, suites: Iterable[Registered] = ()) -> None:
+    def __init__(self, suites: Iterable[Registered] = (), automation: Automation | None = None) -> None:
+        self.automation = automation or Automation()
         self._teams: dict[str, dict[str, Registered]] = {}
         for suite in suites:
             first = self._teams.setdefault(suite.team, {}).setdefault(suite.name, suite)
@@ -69,10 +77,26 @@ def read_registry(
     store: Store, suite_files: Iterable[str | Path], registry_file: str | Path | None
 ) -> Registry:
     suites = [_register(Entry(str(file)), Path.cwd(), store) for file in suite_files]
-    if registry_file:
-        path = Path(registry_file).absolute()
-        suites += [_register(entry, path.parent, store) for entry in read_spec(path, RegistryFile).suites]
-    return Registry(suites)
+    if not registry_file:
+        return Registry(suites)
+    path = Path(registry_file).absolute()
+    written = read_spec(path, RegistryFile)
+    suites += [_register(entry, path.parent, store) for entry in written.suites]
+    registry = Registry(suites, automation_of(written, path.parent, store.team))
+    if registry.automation:
+        from seatrial.server.automation.checking import check_automation
+
+        check_automation(store, registry, str(registry_file))
+    return registry
+
+
+def automation_of(written: RegistryFile, folder: Path, own_team: str) -> Automation:
+    def with_teams(entries: tuple[_Owned, ...]) -> tuple[_Owned, ...]:
+        return tuple(replace(each, team=each.team or own_team) for each in entries)
+
+    return Automation(
+        folder, with_teams(written.repositories), with_teams(written.schedules), with_teams(written.alerts)
+    )
 
 
 def _register(entry: Entry, folder: Path, store: Store) -> Registered:

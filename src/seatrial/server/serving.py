@@ -1,13 +1,19 @@
 """From an address to a running server."""
 
+import os
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import uvicorn
 from fastapi import FastAPI
 
+from seatrial.cluster import monitor
+from seatrial.cluster.extra import require_team_extra
+from seatrial.cluster.logs import set_up_logs
 from seatrial.core.errors import InputError
+from seatrial.runner.blocking import block_on
 from seatrial.server.app import create_app
 from seatrial.server.guard import is_loopback
 from seatrial.server.registry import Registry
@@ -27,6 +33,7 @@ def serve(
     say: Callable[[str], None],
 ) -> None:
     """Until Ctrl-C or SIGTERM."""
+    set_up_logs()
     with listen(host, port) as listener, kept_warm(store):
         address, port = listener.getsockname()[:2]
         site = Site(store, registry, sign_in=sign_in or not is_loopback(address), rate_limit=rate_limit)
@@ -37,7 +44,17 @@ def serve(
             say("Sign in with a token from `seatrial token create`. Beyond this machine, put TLS in front.")
         # Uvicorn raises the signal again once it has stopped, which would skip the tidying up here.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        server.run([listener])
+        block_on(_serve_monitored(server, listener, store))
+
+
+async def _serve_monitored(server: uvicorn.Server, listener: socket.socket, store: Store) -> None:
+    with ExitStack() as stack:
+        if os.environ.get(monitor.VARIABLE):
+            require_team_extra()
+            from seatrial.server.automation.metrics import StoreMetrics
+
+            stack.enter_context(monitor.monitored(store, StoreMetrics(store.db)))
+        await server.serve([listener])
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -52,6 +69,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 def server_for(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(
-        app, log_level="warning", server_header=False, ws_max_size=4096, timeout_graceful_shutdown=5
+        app,
+        log_config=None,
+        log_level="warning",
+        server_header=False,
+        ws_max_size=4096,
+        timeout_graceful_shutdown=5,
     )
     return uvicorn.Server(config)

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+
+@click.command("stack")
+@click.argument("suites", nargs=-1, metavar="[SUITE]...")
+@click.option("--folder", type=Path, help="Where its data is kept (~/.local/share/seatrial/stack).")
+@click.option("--workers", type=click.IntRange(1, 64), default=2, metavar="N", help="How many to start (2).")
+@click.option("--port", type=click.IntRange(1, 65535), default=8321, metavar="N", help="The server's (8321).")
+@click.option("--sign-in", is_flag=True, help="Ask for a token, as behind a proxy or a tunnel.")
+@click.option("--registry", metavar="FILE", help="Further suites, and repositories, schedules and alerts.")
+def command(
+    suites: tuple[str, ...], folder: Path | None, workers: int, port: int, sign_in: bool, registry: str | None
+) -> None:
+    """Start a team's whole stack on this machine, until Ctrl-C.
+
+    It runs the installed PostgreSQL, Redis and MinIO on loopback, then the server and workers.
+
+    \b
+    seatrial stack --registry registry.yaml
+    """
+    from seatrial.cluster.extra import require_team_extra
+    from seatrial.server.extra import require_server_extra
+
+    require_server_extra()
+    require_team_extra()
+    from seatrial.server.stack.running import run_stack
+
+    serving = [*["--sign-in"] * sign_in, "--", *suites]
+    run_stack(folder, workers, port, registry, serving, click.echo)

@@ -1,0 +1,80 @@
+"""All that would make a trigger or an alert fail later, found as the server starts."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from seatrial.cluster.extra import require_team_extra
+from seatrial.core.errors import InputError, Problem, did_you_mean
+from seatrial.core.policy import Policy
+from seatrial.files.shape import read_spec
+from seatrial.runner.reports import dashboard
+from seatrial.server.automation.settings import Automation, Destination, Email, Schedule, Webhook, secret
+from seatrial.server.automation.signing import signing_key
+from seatrial.store.store import Store
+
+if TYPE_CHECKING:
+    from seatrial.server.registry import Registry
+
+
+def check_automation(store: Store, registry: "Registry", file: str) -> None:
+    automation = registry.automation
+    require_team_extra()
+    dashboard()
+    for policy in {each.policy for repository in automation.repositories for each in repository.suites}:
+        if policy:
+            read_spec(automation.folder / policy, Policy)
+    faults = [*_repeated_names(automation), *_bad_variables(automation)]
+    faults += [fault for each in automation.schedules for fault in _unknown_names(registry, each)]
+    if store.db.file:
+        faults.append(
+            "Repositories, schedules and alerts need a PostgreSQL store. `seatrial stack` starts one."
+        )
+    if faults:
+        raise InputError(*(Problem(fault, file) for fault in dict.fromkeys(faults)))
+
+
+def _repeated_names(automation: Automation) -> Iterator[str]:
+    names = Counter(f"repository {each.name.casefold()!r}" for each in automation.repositories)
+    names.update(f"schedule {each.name!r} of team {each.team!r}" for each in automation.schedules)
+    return (
+        f"The {name} is listed twice. Rename or remove one." for name, count in names.items() if count > 1
+    )
+
+
+def _unknown_names(registry: "Registry", schedule: Schedule) -> Iterator[str]:
+    if not (run := schedule.run):
+        return
+    suites, lacks = registry.suites(schedule.team or ""), f"Schedule {schedule.name!r}: its team has no"
+    if run.repository and not registry.automation.repository(run.repository, schedule.team):
+        yield f"{lacks} repository {run.repository!r}. List it under `repositories`."
+    elif run.suite and run.suite not in suites:
+        yield f"{lacks} suite named {run.suite!r}.{did_you_mean(run.suite, suites)} List its file under `suites`."
+    elif run.suite and run.agent and run.agent not in suites[run.suite].agents:
+        yield f"{lacks} agent {run.agent!r} for that suite. List it under the suite's `agents`."
+
+
+def _bad_variables(automation: Automation) -> Iterator[str]:
+    if unset := sorted(name for name in automation.variables if not secret(name)):
+        yield f"Set these variables for the server: {', '.join(unset)}."
+        return
+    destinations = [each for channel in automation.alerts for each in channel.destinations]
+    yield from filter(None, map(_bad_address, destinations))
+    for each in (*automation.repositories, *(each for each in destinations if isinstance(each, Webhook))):
+        try:
+            signing_key(secret(each.secret_env))
+        except ValueError:
+            yield f"{each.secret_env} starts with whsec_, so the rest of it must be base64. Copy it again."
+
+
+def _bad_address(destination: Destination) -> str | None:
+    name, scheme = (
+        (destination.smtp_env, "smtp") if isinstance(destination, Email) else (destination.url_env, "http")
+    )
+    try:
+        url = urlsplit(secret(name))
+        fits = url.scheme in (scheme, f"{scheme}s") and url.hostname and url.port != 0
+    except ValueError:
+        fits = False
+    return None if fits else f"{name} must hold an address that starts with {scheme}:// or {scheme}s://."

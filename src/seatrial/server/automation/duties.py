@@ -1,0 +1,114 @@
+"""What the servers owe, kept in the store. A key is taken once, so the same cause never makes two duties.
+
+These are not the workers' jobs: workers run submitted code, so they get no registry and none of its secrets.
+"""
+
+import secrets
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import TYPE_CHECKING, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from seatrial.core.base import Record, digest
+from seatrial.store import codec
+from seatrial.store.database import Database
+from seatrial.store.schema import AnyText
+from seatrial.store.store import Store
+
+if TYPE_CHECKING:
+    from seatrial.server.registry import Registry
+
+REMEMBERED = timedelta(days=40)
+
+metadata = sa.MetaData()
+
+# A row with no `kind` only remembers that something was said.
+duties = sa.Table(
+    "server_duties",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("team", AnyText, nullable=False),
+    sa.Column("kind", sa.Text),
+    sa.Column("body", sa.LargeBinary),
+    sa.Column(
+        "made_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now(), index=True
+    ),
+    sa.Column("due_at", sa.DateTime(timezone=True)),
+    sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("failed", sa.Boolean, nullable=False, server_default="false"),
+    sa.Index("server_duties_open", "due_at", postgresql_where=sa.text("due_at IS NOT NULL")),
+)
+
+# The runs that a push or a schedule started, and the state of each that was last acted on.
+followed = sa.Table(
+    "server_followed",
+    metadata,
+    sa.Column("team", AnyText, primary_key=True),
+    sa.Column("run_id", AnyText, primary_key=True),
+    sa.Column("subject", sa.Text, nullable=False, index=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column(
+        "made_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now(), index=True
+    ),
+    sa.Column("seen", sa.Text),
+)
+
+
+class Duty(Record, frozen=True):
+    """It may be performed again if a server dies at it, so it must be safe to repeat."""
+
+    most_attempts: ClassVar[int] = 8
+
+    def perform(self, store: Store, registry: "Registry", key: str) -> None:
+        """An `InputError` is final. After any other, it is tried again later."""
+        raise NotImplementedError
+
+    def give_up(self, store: Store, registry: "Registry", key: str, why: str) -> None:
+        """Tell whoever is waiting for it. The log has it in any case."""
+
+
+def prepare_duties(db: Database) -> None:
+    with db.lock("duties", wait=True), db.write() as connection:
+        metadata.create_all(connection)
+
+
+def add(connection: sa.Connection, team: str, key: str, duty: Duty, *, again_if_failed: bool = False) -> bool:
+    """False if the key was taken already."""
+    values = {"kind": type(duty).__name__, "body": codec.encode(duty), "due_at": sa.func.now()}
+    statement = insert(duties).values(key=key, team=team, **values)
+    if again_if_failed:
+        afresh = values | {"attempts": 0, "failed": False}
+        statement = statement.on_conflict_do_update(
+            index_elements=["key"], set_=afresh, where=duties.c.failed
+        )
+    else:
+        statement = statement.on_conflict_do_nothing()
+    return connection.scalar(statement.returning(duties.c.key)) is not None
+
+
+def owe(db: Database, duty: Duty, cause: object, *, again_if_failed: bool = False) -> bool:
+    """With None for `cause`, it is always new."""
+    key = digest([db.team, type(duty).__name__, cause or secrets.token_hex()])
+    with db.write() as connection:
+        return add(connection, db.team, key, duty, again_if_failed=again_if_failed)
+
+
+def run_id_of(key: object) -> str:
+    """The same in every attempt at a duty, so that they make one run."""
+    return digest(key)[:12]
+
+
+def any_new(connection: sa.Connection, team: str, facts: Iterable[object]) -> bool:
+    """Remember them all."""
+    rows = [{"key": key, "team": team} for key in sorted({digest([team, each]) for each in facts})]
+    statement = insert(duties).on_conflict_do_nothing().returning(duties.c.key)
+    return bool(rows and connection.scalars(statement, rows).all())
+
+
+def forget_old(db: Database) -> None:
+    with db.write() as connection:
+        for table, *done in ((duties, duties.c.due_at.is_(None)), (followed,)):
+            connection.execute(table.delete().where(table.c.made_at < sa.func.now() - REMEMBERED, *done))

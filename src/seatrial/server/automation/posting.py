@@ -1,0 +1,35 @@
+"""One POST. Its address may be a secret, so no error quotes it."""
+
+from collections.abc import Mapping
+from http.client import HTTPException
+from urllib.error import HTTPError, URLError
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from seatrial.core.errors import PlatformError
+
+SECONDS = 20
+
+
+class Refused(PlatformError):
+    def __init__(self, receiver: str, status: int) -> None:
+        super().__init__(f"{receiver} answered {status}.")
+        self.status = status
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """One would turn the POST into a GET, and its answer would pass for a delivery."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+def post_json(receiver: str, url: str, body: bytes, headers: Mapping[str, str] = {}) -> None:
+    headers = {"Content-Type": "application/json", "User-Agent": "seatrial", **headers}
+    try:
+        build_opener(_NoRedirects).open(Request(url, body, headers), timeout=SECONDS).close()
+    except HTTPError as error:
+        error.close()
+        raise Refused(receiver, error.code) from None
+    except (OSError, HTTPException, ValueError) as error:
+        cause = error.reason if isinstance(error, URLError) else type(error).__name__
+        raise PlatformError(f"{receiver} could not be reached ({cause}).") from None

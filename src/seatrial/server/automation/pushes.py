@@ -1,0 +1,149 @@
+"""From a commit of a registered repository to a queued run. None of its code runs on the server."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from seatrial.cluster.order import Order
+from seatrial.cluster.submit import submit
+from seatrial.core.errors import InputError
+from seatrial.core.policy import Policy
+from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root
+from seatrial.files.shape import read_spec
+from seatrial.runner.bundles.commits import pack_commit
+from seatrial.runner.bundles.opening import open_bundle
+from seatrial.runner.options import RunOptions
+from seatrial.runner.pull_request import terms_between
+from seatrial.server.automation.duties import Duty, owe, run_id_of
+from seatrial.server.automation.following import follow
+from seatrial.server.automation.forges import BRANCHES
+from seatrial.server.automation.mirror import Mirror
+from seatrial.server.automation.settings import Gated, Repository
+from seatrial.server.automation.statuses import Check, Refuse, Report, registered
+from seatrial.server.registry import Registry
+from seatrial.store.store import Store
+from seatrial.suites.select import Selection
+
+_log = logging.getLogger("seatrial.server")
+
+
+def take_commit(
+    store: Store, repository: Repository, commit: str, ref: str, before: str | None, cause: object
+) -> bool:
+    """False if `cause` has been taken already for this commit, and did not fail. None is always new."""
+    checks = [Check(repository.name, commit, each.file) for each in repository.suites]
+    taken = [
+        owe(store.db, Evaluate(each, ref, before), cause and [each, cause], again_if_failed=True)
+        for each in checks
+    ]
+    return any(taken)
+
+
+class Evaluate(Duty, frozen=True):
+    most_attempts = 6
+
+    check: Check
+    ref: str
+    """A branch, or a pull request that an editor has named."""
+    before: str | None
+    """Where the branch was before the push. None if a person asked."""
+
+    def perform(self, store: Store, registry: Registry, key: str) -> None:
+        repository, commit = registered(registry, store.team, self.check.repository), self.check.commit
+        gated = next((each for each in repository.suites if each.file == self.check.suite_file), None)
+        if gated is None:
+            raise InputError(f"{self.check.suite_file} is no longer in the registry.")
+        mirror = Mirror(repository, registry.automation.folder)
+        mirror.fetch(self.ref)
+        # A host also serves the commits of forks to whoever knows their ids.
+        if not mirror.reaches(BRANCHES if self.ref.startswith(BRANCHES) else self.ref, commit):
+            raise InputError(f"The commit is not on {self.ref.removeprefix(BRANCHES)} of {repository.name}.")
+        tip = mirror.protected_tip()
+        if not mirror.holds(tip, commit):
+            base, rules = mirror.merge_base(tip, commit), tip
+        elif self.before and self.ref != BRANCHES + repository.branch:
+            return  # Its status comes from the push that put it on the protected branch.
+        else:
+            moved_on = self.before and self.before != commit and mirror.holds(commit, self.before)
+            base = self.before if moved_on else mirror.parent(commit)
+            rules = base or commit
+        self._submit(store, mirror, gated, policy_of(registry, gated), base, rules, run_id_of(key))
+
+    def give_up(self, store: Store, registry: Registry, key: str, why: str) -> None:
+        refusal = Refuse(self.check, run_id_of(key), why)
+        follow(store.db, refusal.run_id, self.check.subject, refusal)
+        owe(store.db, refusal, None)
+
+    def _submit(
+        self,
+        store: Store,
+        mirror: Mirror,
+        gated: Gated,
+        policy: Policy,
+        base: str | None,
+        rules: str,
+        run_id: str,
+    ) -> None:
+        commit = self.check.commit
+        if base is None and rules != commit:
+            raise InputError("The commit shares no history with the protected branch.")
+        suite = suite_at(store, mirror, commit, gated.file)
+        held = (each for each in {base, rules} if each and mirror.has_file(each, gated.file))
+        earlier = {each: suite_at(store, mirror, each, gated.file) for each in held}
+        before, target = earlier.get(base or ""), earlier.get(rules, suite)
+        terms = terms_between(suite, before, target, policy, base if before else None)
+        changed = mirror.changed_paths(base, commit) if base and before and not terms.changed else []
+        options = RunOptions(
+            label=_label(self.ref),
+            selection=Selection(tags=affected_tags(suite, gated.paths, changed)),
+            repeats=target.repeats if target.repeats > suite.repeats else None,
+            budget=target.budget.run_usd,
+        )
+        project = pack_commit(
+            store.artifacts, mirror.folder, commit, gated.file, baseline=terms.baseline, floors=terms.floors
+        )
+        follow(store.db, run_id, self.check.subject, Report(self.check, run_id, terms, len(suite.cases)))
+        submit(store, Order(project, options, "high"), suite.name, suite.agent and suite.agent.name, run_id)
+        _log.info(
+            "Queued commit %s of %s.",
+            commit,
+            self.check.repository,
+            extra={"team": store.team, "run": run_id},
+        )
+
+
+def suite_at(store: Store, mirror: Mirror, commit: str, file: str) -> Suite:
+    return open_bundle(store, pack_commit(store.artifacts, mirror.folder, commit, file), RunOptions())[
+        0
+    ].suite
+
+
+def policy_of(registry: Registry, gated: Gated) -> Policy:
+    return read_spec(registry.automation.folder / gated.policy, Policy) if gated.policy else Policy()
+
+
+def affected_tags(
+    suite: Suite, paths: Mapping[str, Sequence[str]], changed: Sequence[str]
+) -> tuple[str, ...]:
+    """Empty means every case, and is the answer wherever there is doubt."""
+    root = bundle_root(suite.source.folder)
+    own = {Path(file).relative_to(root).as_posix() for file in suite.source.files if root}
+    tags: set[str] = set()
+    for path in changed:
+        found = [mapped for pattern, mapped in paths.items() if _covers(pattern, path)]
+        if not found or path in own:
+            return ()
+        tags.update(*found)
+    return tuple(sorted(tags)) if tags <= {tag for case in suite.cases for tag in case.tags} else ()
+
+
+def _covers(pattern: str, path: str) -> bool:
+    pattern = pattern.removeprefix("./").strip("/")
+    return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+
+
+def _label(ref: str) -> str:
+    """Never the bare name, or a branch could take the label that someone's baseline goes by."""
+    return f"push:{ref.removeprefix(BRANCHES)}" if ref.startswith(BRANCHES) else f"pull:{ref.split('/')[2]}"

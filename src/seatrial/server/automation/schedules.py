@@ -1,0 +1,127 @@
+"""Each schedule's firings. A firing's key is its time, so it is taken once whoever notices it."""
+
+import logging
+import subprocess
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.cluster import ledger
+from seatrial.cluster.order import Order
+from seatrial.cluster.submit import submit
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.runner.blocking import block_on
+from seatrial.runner.bundles.commits import pack_commit
+from seatrial.runner.bundles.packing import pack
+from seatrial.runner.calibrating import calibrate_run
+from seatrial.runner.options import RunOptions
+from seatrial.server.automation.alerts import make_alert, raise_alert
+from seatrial.server.automation.duties import Duty, owe, run_id_of
+from seatrial.server.automation.following import follow
+from seatrial.server.automation.forges import BRANCHES
+from seatrial.server.automation.mirror import Mirror
+from seatrial.server.automation.pushes import policy_of, suite_at
+from seatrial.server.automation.settings import Capture, Running
+from seatrial.server.automation.statuses import registered
+from seatrial.server.registry import Registry
+from seatrial.store.store import Store
+
+_LATE_AT_MOST = timedelta(hours=1)
+_CAPTURE_SECONDS = 3600
+
+_log = logging.getLogger("seatrial.server")
+
+
+def notice_due(store: Store, registry: Registry, now: datetime | None = None) -> None:
+    now = now or datetime.now(UTC)
+    for schedule in registry.automation.schedules:
+        due = schedule.last_due(now)
+        if schedule.team and now - due.astimezone(UTC) <= _LATE_AT_MOST:
+            # By the wall clock, so that the hour which repeats in autumn does not fire twice.
+            owe(store.db.of_team(schedule.team), Fire(schedule.name, due), [schedule.name, f"{due:%F %R}"])
+
+
+class Fire(Duty, frozen=True):
+    most_attempts = 6
+
+    schedule: str
+    due: datetime
+
+    def perform(self, store: Store, registry: Registry, key: str) -> None:
+        known = {(each.team, each.name): each for each in registry.automation.schedules}
+        if (schedule := known.get((store.team, self.schedule))) is None:
+            raise PlatformError("It is not in this server's registry.")
+        _log.info("Schedule %s is due.", self.schedule, extra={"team": store.team, "duty": key})
+        if schedule.run:
+            for file, suite, order in _orders(store, registry, self.schedule, schedule.run):
+                run_id = run_id_of([key, file])
+                follow(store.db, run_id, key, CheckOutcome(self.schedule, run_id))
+                submit(store, order, suite, run_id=run_id)
+        elif schedule.calibrate:
+            block_on(calibrate_run(store, schedule.calibrate, ask_again=True))
+        elif schedule.capture:
+            _capture(registry, schedule.capture, self.due)
+
+    def give_up(self, store: Store, registry: Registry, key: str, why: str) -> None:
+        alert = make_alert(store, "failed", f"Schedule {self.schedule} failed", why.splitlines())
+        raise_alert(store, registry, alert, [[self.schedule, f"{self.due:%F}"]])
+
+
+class CheckOutcome(Duty, frozen=True):
+    """Nobody is watching a scheduled run, so one that is cut short must say so."""
+
+    schedule: str
+    run_id: str
+
+    def perform(self, store: Store, registry: Registry, key: str) -> None:
+        ticket = ledger.ticket_of(store.db, self.run_id)
+        if ticket and ticket.ended and ticket.stop:
+            run, lines = store.find_run(self.run_id), str(ticket.stop.error).splitlines()
+            alert = make_alert(store, "failed", f"Schedule {self.schedule} did not finish", lines, run=run)
+            raise_alert(store, registry, alert, [[self.schedule, run.suite, f"{run.started_at:%F}"]])
+
+
+def _orders(
+    store: Store, registry: Registry, label: str, wanted: Running
+) -> Iterator[tuple[str, str, Order]]:
+    """Each with its suite's file and name."""
+    options = RunOptions(label=label, repeats=wanted.repeats, budget=wanted.budget)
+    if wanted.suite:
+        suite = registry.find(store.team, wanted.suite)
+        agent, policy = suite.agents.get(wanted.agent or ""), str(suite.policy) if suite.policy else None
+        packed, portable = pack(suite.path, replace(options, agent=agent, policy=policy))
+        yield suite.path.name, suite.name, Order(packed.send(store.artifacts), portable, "low")
+        return
+    repository = registered(registry, store.team, wanted.repository or "")
+    mirror = Mirror(repository, registry.automation.folder)
+    mirror.fetch(BRANCHES + repository.branch)
+    tip, faults = mirror.protected_tip(), []
+    for gated in repository.suites:
+        try:
+            name, floors = suite_at(store, mirror, tip, gated.file).name, policy_of(registry, gated)
+        except InputError as error:
+            faults += error.problems  # The other suites still run.
+        else:
+            project = pack_commit(store.artifacts, mirror.folder, tip, gated.file, floors=floors)
+            yield gated.file, name, Order(project, options, "low")
+    if faults:
+        raise InputError(*faults)
+
+
+def _capture(registry: Registry, capture: Capture, due: datetime) -> None:
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "seatrial.server.automation.capturing"],
+            input=msgspec.json.encode([capture, due]),
+            cwd=registry.automation.folder,
+            capture_output=True,
+            timeout=_CAPTURE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"The capture took over {_CAPTURE_SECONDS} s. Narrow its scope.") from None
+    if done.returncode:
+        last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise PlatformError(f"The capture ended with code {done.returncode}: {last}")

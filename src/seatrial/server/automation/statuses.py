@@ -1,0 +1,86 @@
+"""A commit's status. Only a ship is a success."""
+
+from seatrial.cluster import ledger
+from seatrial.core.base import Record, digest
+from seatrial.core.errors import InputError
+from seatrial.runner.figures import report_of
+from seatrial.runner.pull_request import Terms
+from seatrial.server.automation.alerts import link_to
+from seatrial.server.automation.duties import Duty
+from seatrial.server.automation.following import newest_of
+from seatrial.server.automation.forges import State, post_status
+from seatrial.server.automation.settings import Repository
+from seatrial.server.registry import Registry
+from seatrial.store.store import Store
+
+
+class Check(Record, frozen=True):
+    """One suite of one commit, which has one status."""
+
+    repository: str
+    commit: str
+    suite_file: str
+
+    @property
+    def subject(self) -> str:
+        return digest(self)
+
+
+def registered(registry: Registry, team: str, name: str) -> Repository:
+    if repository := registry.automation.repository(name, team):
+        return repository
+    raise InputError(f"The repository {name} is no longer in the registry.")
+
+
+class _Posting(Duty, frozen=True):
+    most_attempts = 30
+
+    check: Check
+    run_id: str
+
+    def perform(self, store: Store, registry: Registry, key: str) -> None:
+        """It says how things stand now, so a late attempt cannot put an old state over a newer one."""
+        check = self.check
+        with store.db.lock(f"status {check.subject}", wait=True):
+            if newest_of(store.db, check.subject) == self.run_id:
+                repository = registered(registry, store.team, check.repository)
+                post_status(repository, check.commit, check.suite_file, *self.status(store))
+
+    def status(self, store: Store) -> tuple[State, str, str | None]:
+        raise NotImplementedError
+
+
+class Refuse(_Posting, frozen=True):
+    """For a commit whose run could not start."""
+
+    why: str
+
+    def status(self, store: Store) -> tuple[State, str, str | None]:
+        return "error", f"No verdict: {self.why}", None
+
+
+class Report(_Posting, frozen=True):
+    terms: Terms
+    cases: int
+    """Of the whole suite."""
+
+    def status(self, store: Store) -> tuple[State, str, str | None]:
+        ticket, link = ledger.ticket_of(store.db, self.run_id), link_to(self.run_id)
+        if ticket and not ticket.ended:
+            return "pending", "Running.", link
+        run = store.find_run(self.run_id)
+        if run.verdict is None:
+            return "error", f"No verdict: {run.stopped or 'the run has none.'}", link
+        verdict = self.terms.applied_to(report_of(store, run).verdict)
+        parts = [verdict.decision.capitalize()]
+        if run.partial:
+            parts.append(f"partial run of {run.planned // run.repeats:,} of {self.cases:,} cases")
+        if self.terms.changed:
+            parts.append(f"{len(self.terms.changed):,} edited or deleted")
+        totals = store.totals(run.id)
+        why = (
+            verdict.reasons[0].message
+            if verdict.reasons
+            else f"{totals.passed:,} of {totals.total:,} trials passed."
+        )
+        return "success" if verdict.decision == "ship" else "failure", f"{', '.join(parts)}: {why}", link

@@ -1,0 +1,1 @@
+"""A team's whole stack on one machine."""
