@@ -12,7 +12,7 @@ from seatrial.core.score import Result
 DEFAULT_TEAM = "default"
 
 RunStatus = Literal["running", "finished", "interrupted"]
-"""A run that was killed stays `running` until it is resumed. Only `finished` can ship."""
+"""Only `finished` can ship."""
 
 
 class AgentInfo(Record, frozen=True):
@@ -54,9 +54,12 @@ class Run(Record, frozen=True):
     plan: Plan | None = None
     """Set when it ran against a baseline; the gate needs it to repeat the verdict."""
     withdrawn: tuple[str, ...] = ()
-    """The critical and safety cases of the baseline's commit that this suite dropped or weakened."""
+    """The critical and safety cases of an earlier commit that this suite dropped, edited or weakened."""
     stopped: str | None = None
     """Why it was cut short, where a budget or its time ran out."""
+    claimed: bool = False
+    """Whether one process holds its claim for as long as it runs, so that a free claim shows a kill."""
+    rescored_at: datetime | None = None
     reused: int = 0
     """How many of its trials were carried over from run `reused_from`, and not made again."""
     reused_from: str | None = None

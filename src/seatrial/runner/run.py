@@ -63,6 +63,7 @@ async def run_suite(
             set_gate(opened, candidate, partner)
         for session in sessions:
             stack.enter_context(opened.claim(session.run.id))
+            session.claimed = True
             await session.start()
         return await carry_out(sessions, watcher or Watcher())
 
@@ -95,6 +96,7 @@ def set_gate(store: "Store", candidate: Session, partner: Session | None) -> Non
             run = replace(run, withdrawn=withdrawn_since(partner.bench.checkout, candidate.suite))
     elif not options.no_baseline:
         run = with_baseline(store, run, options.baseline)
+    run = replace(run, withdrawn=tuple(dict.fromkeys((*options.withdrawn, *run.withdrawn))))
     if options.policy:
         run = with_floors(run, options.policy)
     if run.baseline:

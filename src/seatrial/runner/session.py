@@ -48,7 +48,7 @@ class Session:
         self._revision = (setting.commit, setting.dirty) if setting.commit else None
         if setting.checkout:
             self._revision = setting.checkout.commit, False
-        self.resumed = self._listed = False
+        self.resumed = self.claimed = self._listed = False
         stack.push_async_callback(self.bench.close)
         self._booting = asyncio.create_task(self.bench.sandbox.start())
         stack.push_async_callback(_abandon, self._booting)
@@ -93,6 +93,7 @@ class Session:
         await self.bench.start(self._stack, self.store)
 
     def record(self) -> None:
+        self.run = replace(self.run, claimed=self.claimed)
         if self.resumed:
             self.update(status="running", verdict=None, finished_at=None, stopped=None)
             return
