@@ -4,10 +4,10 @@ from seatrial.runner.bundles.manifest import Manifest
 ECHO = "def run(task):\n    return task.input\n"
 
 
-def write_suite(project, agent=ECHO, name="suite.yaml", **keys):
+def write_suite(project, agent=ECHO, /, **keys):
     project.write("agent.py", agent)
     cases = [{"id": "one", "input": "hello", "expect": {"equals": "hello"}}]
-    return project.write(name, {"name": "sent", "agent": "agent.py:run", "cases": cases} | keys)
+    return project.write("suite.yaml", {"name": "sent", "agent": "agent.py:run", "cases": cases} | keys)
 
 
 def send_unvetted(project, store, suite="suite.yaml"):

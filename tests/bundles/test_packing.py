@@ -52,7 +52,8 @@ def test_what_git_ignores_is_sent_only_if_the_suite_names_it(project, store, git
     project.write("pyproject.toml", "")
     project.write(".gitignore", "data/\n")
     project.write("data/orders.csv", "id,status\n1,open\n")
-    project.write("data/dump.sql", "large")
+    for name in ("data/dump.sql", "venv/pyvenv.cfg", "venv/lib/a.py", "__pycache__/a.pyc"):
+        project.write(name, "unwanted")
     project.write("run.sh", "true").chmod(0o755)
     world = {"tables": {"orders": "../data/orders.csv"}}
     project.write(
@@ -67,7 +68,7 @@ def test_what_git_ignores_is_sent_only_if_the_suite_names_it(project, store, git
 def test_an_unchanged_large_file_is_sent_and_fetched_once(project, store, monkeypatch):
     path = write_suite(project)
     (project.folder / "large.bin").write_bytes(content := random.Random(0).randbytes(9 << 20))
-    unpacked(path, store)
+    first = unpacked(path, store)
     project.write("agent.py", "def run(task):\n    return 2\n")
     packed, _ = pack(path)
     assert sum(len(packed.read(part)) for part in parts.missing(store.artifacts, packed.parts)) < 2000
@@ -76,6 +77,7 @@ def test_an_unchanged_large_file_is_sent_and_fetched_once(project, store, monkey
     monkeypatch.setattr(parts, "get", lambda *args: fetched.append(get(*args)) or fetched[-1])
     assert (unpack(store, packed.digest) / "large.bin").read_bytes() == content
     assert 0 < sum(map(len, fetched)) < 2000
+    assert (unpack(store, packed.digest) / "large.bin").samefile(first / "large.bin")
 
 
 @given(
@@ -153,6 +155,8 @@ def put(store, content):
         ([["a" * 300, 2]], {}, "too long"),
         ([["a", 1]], {}, "hold more"),
         ([["a", 3]], {}, "hold less"),
+        ([["a", 1 << 20]], {}, "hold less"),
+        ([["a", 9 << 20]], {}, "hold less"),
         ([["a", -2]], {}, ">= 0"),
         ([["a", manifest.MAX_BYTES + 1]], {}, "at most 2 GB"),
         ([[f"{each}", 0] for each in range(manifest.MAX_FILES + 1)], {}, "at most 50,000 files"),

@@ -10,7 +10,8 @@ from seatrial.files.text import read_text, refusal
 
 _PIN = re.compile(
     r"(?P<name>[A-Za-z0-9][\w.-]*)(?:\[[\w., -]*\])?\s*==\s*(?P<version>\d[\w.!+-]*)"
-    r"(?P<marker>\s*;[\w\s.,'\"()<>=!~*+-]+?)?(?P<hashes>(?:\s+--hash[= ]\w+:[0-9a-f]+)*)",
+    r"""(?P<marker>\s*;(?:[\w .()<>=!~]|'[\w .,*+!-]*'|"[\w .,*+!-]*")+?)?"""
+    r"(?P<hashes>(?:\s+--hash[= ]\w+:[0-9a-f]+)*)",
     re.ASCII,
 )
 _SETS_AN_INDEX = re.compile(r"(-i|--index-url|--extra-index-url|--trusted-host|--only-binary)\b")

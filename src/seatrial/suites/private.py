@@ -10,6 +10,7 @@ from typing import Any
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root, lies_in
 from seatrial.files.documents import read_document
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.suites.case_files import matching_files, names_a_file
@@ -34,6 +35,8 @@ def private_files(suite: Suite, project: Path) -> list[Path]:
             with suppress(InputError, OSError):
                 found.update(_files_of_other_suite(path))
     needed = {each.path(folder) for each in references if each.kind == "interface"} | _agent_files(suite)
+    if root := bundle_root(project):
+        found = {path for path in found if lies_in(root, path)}
     files = {path for path in found if os.path.isfile(path)}
     files |= {path.resolve() for path in files}
     hidden = {path.resolve() for path in (*files, *_copies_of(files - needed))}

@@ -49,8 +49,7 @@ class Contents:
     def add_folder(self, root: Path, folder: Path) -> None:
         """What git tracks or would offer to. Without git, all but environments, caches and stores."""
         listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        paths = [folder / name for name in listing.split("\0") if name] if listing else _walk(folder)
-        for path in paths:
+        for path in _listed(folder, listing.split("\0")) if listing else _walk(folder):
             if os.path.isdir(path) and not os.path.islink(path):  # Another repository, such as a submodule.
                 if os.path.lexists(path / ".git"):
                     self.add_folder(root, path)
@@ -102,6 +101,11 @@ def _checked(name: str) -> str:
     if name.encode(errors="replace").decode() != name:
         raise InputError(f"The name of the file {name!a} is not UTF-8. Rename it, or have git ignore it.")
     return name
+
+
+def _listed(folder: Path, names: list[str]) -> Iterator[Path]:
+    environments = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
+    return (folder / name for name in names if name and not name.startswith(environments))
 
 
 def _walk(top: Path) -> Iterator[Path]:

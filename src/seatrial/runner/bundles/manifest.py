@@ -13,6 +13,8 @@ MAX_FILES = 50_000
 MAX_BYTES = 2 << 30
 MAX_PART = 8 << 20
 MAX_PATH = 1024
+LARGE = 128 << 10
+"""From this size a file has parts of its own. They follow those that the small files share."""
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Commit = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{40,64}\Z")]

@@ -13,12 +13,11 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
 from seatrial.runner.bundles import parts
-from seatrial.runner.bundles.manifest import MAX_PART, File, Manifest, check_size, read_manifest
+from seatrial.runner.bundles.manifest import LARGE, MAX_PART, File, Manifest, check_size, read_manifest
 
 if TYPE_CHECKING:
     from seatrial.store.artifacts import Artifacts
 
-_LARGE = 128 << 10
 _SMALL_FILES_A_PART = 64
 
 
@@ -45,7 +44,7 @@ class Packed:
         self.suite_name = ""
         self._companions = list(filter(None, companions))
         about = replace(about, **{role: each and each.digest for role, each in companions._asdict().items()})
-        members = sorted(members, key=lambda each: (each.file.size >= _LARGE, each.file.path))
+        members = sorted(members, key=lambda each: (each.file.size >= LARGE, each.file.path))
         files = tuple(each.file for each in members)
         check_size(files)
         self._copy = tempfile.TemporaryFile()  # noqa: SIM115
@@ -85,15 +84,15 @@ class Packed:
 
 
 def _cut(members: Sequence[Member]) -> Iterator[bytes]:
-    """A large file has parts of its own. Small ones share, and their names decide where a part ends."""
+    """The names of small files decide where a shared part ends, so a new file moves no other's."""
     shared = bytearray()
     for member in members:
         path, size = member.file.path, member.file.size
         ends = zlib.crc32(path.encode()) % _SMALL_FILES_A_PART == 0
-        if ends or size >= _LARGE or len(shared) + size > MAX_PART:
+        if ends or size >= LARGE or len(shared) + size > MAX_PART:
             yield bytes(shared)
             shared.clear()
-        if size >= _LARGE:
+        if size >= LARGE:
             yield from _whole(member)
         else:
             shared += b"".join(_whole(member))
