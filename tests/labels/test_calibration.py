@@ -152,6 +152,30 @@ def test_a_screen_that_loses_agreement_is_turned_off(desk, screened, stays_on):
     desk("rescore", "v1", exit_code=0 if stays_on else 1)
 
 
+@pytest.mark.parametrize("mended", [False, True])
+def test_a_screen_stays_off_under_other_settings_until_it_is_measured_again(desk, mended):
+    judge = {"screen": "openai:cheap", "votes": 1}
+    answers = [f"worth {worth}, judged {worth}, screened 5" for worth in [5, 1] * 12]
+    desk.run("early", answers[1:2], **judge, version="2")
+    assert not calibrated(desk, answers, **judge)["screening"]
+    assert desk.gate("early")[0] == "review"
+    desk.run("late", answers[1:2], **judge, version="2")
+    assert desk.gate("late")[0] == "block"
+    desk.suite(len(answers), **judge, version="2")
+    desk("rescore", "gold", exit_code=1)
+    assert not desk.json("calibrate", "gold")["standing"]["screening"]
+    if mended:
+        desk.court.script["cheap"] = desk.court.script["one"]
+    assert desk.json("calibrate", "gold", "--ask-again")["standing"]["screening"] == mended
+
+
+def test_another_screen_is_not_turned_off_with_the_first(desk):
+    answers = [f"worth {worth}, judged {worth}, screened 5" for worth in [5, 1] * 12]
+    assert not calibrated(desk, answers, screen="openai:cheap", votes=1)["screening"]
+    desk.run("other", answers[:1], screen="openai:one", votes=1)
+    assert "Screening is off" not in desk.notes("other")
+
+
 def test_recorded_scores_show_each_bias(desk):
     rows = [
         f"m,{2 + n % 2},{2 + n % 2 + n // 2 % 2 + 0.5 * own},{1.75 + n % 2 + n // 2 % 2 + 0.5 * own},"

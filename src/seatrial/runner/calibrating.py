@@ -34,7 +34,7 @@ _SIDES: dict[str | None, Side] = {"a": "a", "1": "a", "b": "b", "2": "b", "tie":
 async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False) -> CalibrationReport:
     run = store.find_run(reference)
     judged_suite(store, run)
-    calibration = known_of(store, run.judge)[1] or Calibration()
+    calibration = known_of(store, run)[1] or Calibration()
     rated = rate_run(store, run, calibration)
     if not any(each.label for ratings in rated.trials.values() for each in ratings):
         raise InputError(
@@ -51,7 +51,7 @@ async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False
 
 def calibration_of(store: Store, run: Run) -> CalibrationReport:
     """What is known now of the run's judge. It writes nothing."""
-    standing, calibration = known_of(store, run.judge)
+    standing, calibration = known_of(store, run)
     means = run_means(run, rate_run(store, run, calibration)) if calibration else ()
     return CalibrationReport(run.id, run.judge_models, standing, tuple(means))
 

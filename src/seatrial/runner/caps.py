@@ -1,7 +1,6 @@
 """Keeps a command that calls models outside a run, such as `rescore`, within the suite's budget."""
 
 from seatrial.core.errors import RunStopped
-from seatrial.core.similarity import LOCAL
 from seatrial.core.suite import Suite
 from seatrial.store import spend
 from seatrial.store.database import Database
@@ -34,5 +33,4 @@ def keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
             meter.halted = RunStopped(reason)
 
     meter.on_spend = check
-    if suite.judge or not suite.embeddings.model.startswith(LOCAL):  # Fixed checks need no money.
-        check()
+    check()

@@ -28,7 +28,7 @@ _NEED_NO_BASELINE = ("min_correctness", "min_safety", "min_metrics", "critical_f
 
 def recounted(store: Store, results: RunResults) -> RunResults:
     """A run's results under today's labels and correction, if the store has its votes."""
-    calibration = known_of(store, results.run.judge)[1]
+    calibration = known_of(store, results.run)[1]
     return (
         _revised(store, results, lambda _: calibration)
         if calibration and _is_stored(store, results)
@@ -38,13 +38,13 @@ def recounted(store: Store, results: RunResults) -> RunResults:
 
 def current_trial(store: Store, run: Run, trial: Trial) -> Trial:
     """A label given through another run reaches this one's verdict, but not its stored scores."""
-    calibration = known_of(store, run.judge)[1]
+    calibration = known_of(store, run)[1]
     return revise(trial, calibration) if calibration else trial
 
 
 def as_judged(store: Store, results: RunResults) -> RunResults:
     """A stored run with no correction and no label that lowers a score: the hardest baseline to match."""
-    calibration = known_of(store, results.run.judge)[1]
+    calibration = known_of(store, results.run)[1]
     return _strict_baseline(store, results, calibration.labels, set()) if calibration else results
 
 
@@ -53,7 +53,7 @@ class JudgedRuns:
 
     def __init__(self, store: Store, candidate: RunResults, baseline: RunResults | None) -> None:
         self._store = store
-        self._standing, self._calibration = known_of(store, candidate.run.judge)
+        self._standing, self._calibration = known_of(store, candidate.run)
         self._rated = RatedRun({}, [], [])
         self._from_file = False
         self.candidate, self.baseline = candidate, baseline and recounted(store, baseline)
@@ -186,7 +186,7 @@ class JudgedRuns:
             )
             yield f"The judge's scores are corrected {scope}: {', '.join(offsets)}."
         if not standing.screening:
-            yield "Screening is off for this judge, because it lost agreement with people."
+            yield "Screening is off for this judge, because its screen lost agreement with people."
         yield from (f"The judge has drifted. {each}" for each in standing.drift)
         for each in self._means:
             mean, passes = each.mean, each.pass_rate

@@ -20,9 +20,9 @@ _BATCH = 500
 
 def learn_from(store: Store, run: Run) -> None:
     """The caller holds the claim on `run`."""
-    if run.judge and (calibration := known_of(store, run.judge)[1]):
+    if calibration := known_of(store, run)[1]:
         add_sample(store, run, sample_of(run.id, rate_run(store, run, calibration)))
-        _recount(store, run, known_of(store, run.judge)[1] or calibration)
+        _recount(store, run, known_of(store, run)[1] or calibration)
 
 
 def sample_of(source: str, rated: RatedRun) -> Sample:
@@ -36,7 +36,7 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
     """It replaces any earlier sample from the same source."""
     judge = run.judge or ""
     with store.db.lock(repr((store.team, "calibration", judge)), wait=True):
-        history, calibration = history_of(store.db, judge), known_of(store, judge)[1] or Calibration()
+        history, calibration = history_of(store.db, judge), known_of(store, run)[1] or Calibration()
         before = history.samples if history else ()
         samples = {each.source: _relabelled(each, calibration) for each in before}
         if not asked_afresh:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.core.judgement import VerdictCache
 from seatrial.core.ports import Scorer
+from seatrial.core.similarity import LOCAL
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
 from seatrial.runner.environment import read_environment
@@ -25,9 +26,9 @@ async def open_scoring(
     cache = await open_cache(stack, store) if cached and (suite.judge or embeds) else None
     calibration = None
     if suite.judge:
-        from seatrial.runner.standing import known_of
+        from seatrial.runner.standing import calibration_for
 
-        calibration = known_of(store, suite.judge.digest)[1]
+        calibration = calibration_for(store, suite.judge)
     similarity = await _similarity(suite, client, cache) if embeds else None
     custom = None
     if bundle_root(suite.source.folder):
@@ -46,6 +47,8 @@ async def open_own_scoring(
 ) -> tuple[Scoring, Upstream]:
     """For traces that exist already, where no gateway is running."""
     upstream = open_upstream(stack, suite, store, run_id)
+    if not suite.judge and suite.embeddings.model.startswith(LOCAL):
+        upstream.meter.halted = None  # Fixed checks need no money, so a spent month does not stop them.
     return await open_scoring(stack, suite, store, Client(upstream)), upstream
 
 

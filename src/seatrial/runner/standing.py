@@ -1,29 +1,57 @@
 """What the store knows of a judge."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+
+from msgspec.structs import replace
 
 from seatrial.core.calibration import ScoreFindings, Skill, Standing
+from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration, same_model
 from seatrial.core.run import Run
-from seatrial.store.labels import all_labels, history_of, other_judges
+from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_judges
 from seatrial.store.store import Store
 
 
-def known_of(store: Store, judge: str | None) -> tuple[Standing, Calibration | None]:
+def known_of(store: Store, run: Run) -> tuple[Standing, Calibration | None]:
     """The calibration is None until somebody gives a label: no stored score can then be out of date."""
-    if judge is None:
-        return Standing(), None
+    return _known(store, run.judge, lambda: _screen_of(store, run)) if run.judge else (Standing(), None)
+
+
+def calibration_for(store: Store, judge: Judge) -> Calibration | None:
+    """For a judge that is about to score."""
+    return _known(store, judge.digest, lambda: judge.screen)[1]
+
+
+def _known(store: Store, judge: str, screen: Callable[[], str | None]) -> tuple[Standing, Calibration | None]:
+    """A screen that was turned off under other settings stays off until it is measured under these."""
     history = history_of(store.db, judge)
     standing = history.standing if history else Standing()
+    if standing.screening and not (history and _screen_was_sampled(history)):
+        turned_off = [each for each in other_judges(store.db, judge) if not each.standing.screening]
+        ours = screen() if turned_off else None  # It may read a whole stored suite.
+        for each in turned_off:
+            if ours and same_model(each.models[-1], ours):
+                standing = replace(standing, screening=False, screening_loss=each.standing.screening_loss)
     labels = {subject: label.score for subject, label in all_labels(store.db).items()}
     calibration = Calibration(standing.offsets, standing.screen_offsets, standing.screening, labels)
-    return standing, calibration if history or labels else None
+    return standing, calibration if history or labels or not standing.screening else None
+
+
+def _screen_was_sampled(history: JudgeHistory) -> bool:
+    """Whether its loss was measured, and on random labels: others never clear a judge."""
+    loss = history.standing.screening_loss
+    drawn = {each.subject for sample in history.samples for each in sample.random if each.screen}
+    return loss is not None and len(drawn) >= loss.n
+
+
+def _screen_of(store: Store, run: Run) -> str | None:
+    suite = store.suite_of(run.id)
+    return suite.judge.screen if suite and suite.judge else None
 
 
 def models_of(store: Store, run: Run) -> tuple[str, ...]:
-    """The panel and the screen."""
-    suite = store.suite_of(run.id)
-    screen = suite.judge.screen if suite and suite.judge else None
+    """The panel, then the screen."""
+    screen = _screen_of(store, run)
     return (*run.judge_models, screen) if screen else run.judge_models
 
 
