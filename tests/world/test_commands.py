@@ -98,6 +98,23 @@ def test_a_provider_failure_keeps_what_was_written(project, suite):
     assert len(load_suite(path).cases) == 2
 
 
+DEAR = {"paraphrases": "more.jsonl", "prices": {"m": {"input": 1e6, "output": 1e6}}}
+
+
+def test_rewording_stops_at_the_budget_and_keeps_what_it_paid_for(project, suite):
+    cases = [SUITE["cases"][0] | {"id": f"c{number}"} for number in range(30)]
+    path = suite(**DEAR, budget={"run_usd": 1}, cases=cases)
+    asked = len(paraphrase(project, path, *[GOOD] * 30, exit_code=4))
+    assert 0 < asked <= 8
+    assert len(load_suite(path).cases) == 30 + 2 * asked
+
+
+def test_rewording_counts_against_the_month(project, suite):
+    paraphrase(project, suite(**DEAR), GOOD)
+    path = suite(**DEAR | {"paraphrases": "other.jsonl"}, budget={"monthly_usd": 1})
+    assert paraphrase(project, path, GOOD, exit_code=4) == []
+
+
 def test_an_agent_can_read_neither_its_world_nor_its_variants(project, suite):
     project.write("orders.csv", "id,secret\n1,hunter2\n")
     project.write(

@@ -1,10 +1,10 @@
 """Has a model reword a suite's inputs, and keeps the results in its `paraphrases` file."""
 
 import asyncio
-import os
 import re
 import secrets
-from collections.abc import Mapping
+from collections import deque
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +15,11 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.paraphrase import Paraphrase
 from seatrial.core.planted import plain
 from seatrial.core.suite import Suite
-from seatrial.runner.environment import read_environment
+from seatrial.files.output import replacing
+from seatrial.runner.scorers import open_upstream
+from seatrial.store.store import open_store
 from seatrial.suites.paraphrases import read_paraphrases
 from seatrial.wire.client import Client, split_model
-from seatrial.wire.upstream import Upstream
 
 _AT_ONCE = 8
 _ATTEMPTS = 2
@@ -49,9 +50,7 @@ class Reworded(NamedTuple):
     """Cases with fewer variants than were asked for."""
 
 
-async def paraphrase_suite(
-    suite: Suite, model: str, variants: int, variables: Mapping[str, str] = os.environ
-) -> Reworded:
+async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
     """Lines that still fit their case are kept, so a second call pays only for what is missing."""
     split_model(model)
     path = _file_of(suite)
@@ -61,27 +60,33 @@ async def paraphrase_suite(
         if inputs.get(each.case) == each.original.strip():
             found[each.case].append(each)
     kept = sum(map(len, found.values()))
-    waiting = iter(inputs)
+    waiting = deque(inputs)
+
+    async def reword(client: Client, case: str) -> None:
+        for _ in range(_ATTEMPTS):
+            if (missing := variants - len(found[case])) > 0:
+                offered = await _ask(client, model, inputs[case], missing)
+                usable = _usable(offered, inputs[case], [each.input for each in found[case]])
+                found[case] += [Paraphrase(case, inputs[case], text, model) for text in usable[:missing]]
 
     async def work(client: Client) -> None:
-        for case in waiting:
-            for _ in range(_ATTEMPTS):
-                if (missing := variants - len(found[case])) > 0:
-                    offered = await _ask(client, model, inputs[case], missing)
-                    usable = _usable(offered, inputs[case], [each.input for each in found[case]])
-                    found[case] += [Paraphrase(case, inputs[case], text, model) for text in usable[:missing]]
+        try:
+            while waiting:
+                await reword(client, waiting.popleft())
+        finally:
+            waiting.clear()  # After a failure, calls under way still end, so that they are booked and kept.
 
-    environment = read_environment(suite, variables)
-    client = Client(Upstream(environment.outside, suite.providers, suite.prices))
-    workers = [asyncio.create_task(work(client)) for _ in range(_AT_ONCE)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
-        await client.close()
-        _save(path, [each for own in found.values() for each in own])  # What was paid for is kept.
+    async with AsyncExitStack() as stack:
+        client = Client(open_upstream(stack, suite, stack.enter_context(open_store()), run_id=""))
+        try:
+            ends = await asyncio.gather(*(work(client) for _ in range(_AT_ONCE)), return_exceptions=True)
+        finally:
+            with replacing(path) as file:
+                file.write(
+                    msgspec.json.Encoder().encode_lines(each for own in found.values() for each in own)
+                )
+        if failure := next(filter(None, ends), None):
+            raise failure
     short = [case for case, own in found.items() if len(own) < variants]
     return Reworded(path, sum(map(len, found.values())) - kept, kept, short)
 
@@ -132,13 +137,3 @@ def _literals(text: str) -> set[str]:
     """Numbers, identifiers and addresses."""
     words = (word.strip(".,-:/") for word in re.findall(r"[\w@.,:/+-]+", text, re.ASCII))
     return {word for word in words if re.search(r"[\d@_]|://", word)}
-
-
-def _save(path: Path, paraphrases: list[Paraphrase]) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(msgspec.json.Encoder().encode_lines(paraphrases))
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(Problem(f"Could not write the paraphrases: {error.strerror}.", str(path))) from None
