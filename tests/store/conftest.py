@@ -8,6 +8,7 @@ from tests.services import s3_server, s3_url  # noqa: F401
 @pytest.fixture(params=["sqlite", "postgresql"])
 def location(request, tmp_path, monkeypatch):
     """Points SEATRIAL_STORE at a place that holds nothing yet. A test may also ask for `team`."""
+    monkeypatch.setenv("SEATRIAL_CACHE", str(tmp_path / "cache"))
     if request.param == "sqlite":
         monkeypatch.setenv("SEATRIAL_STORE", str(tmp_path / "store"))
         return

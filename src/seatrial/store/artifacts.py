@@ -55,6 +55,9 @@ class Artifacts:
                 return False
         return True
 
+    def place_of(self, path: str) -> str:
+        return f"{str(self.location).rstrip('/')}/{self._root}{path}"
+
     def write(self, path: str, content: bytes) -> None:
         """A reader sees the old content or the new, never a part."""
         with self._explained("write", path):

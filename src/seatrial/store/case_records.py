@@ -11,7 +11,7 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.datasets import GoldenReview, Revision
 from seatrial.store import codec, runs, schema
 from seatrial.store.database import Database
-from seatrial.store.schema import case_revisions, golden_reviews
+from seatrial.store.schema import case_revisions, golden_reviews, pruned_uses
 
 
 def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:
@@ -59,11 +59,29 @@ def add_reviews(db: Database, suite: str, reviews: Mapping[str, GoldenReview]) -
 
 def first_uses(db: Database, suite: str, before: datetime) -> tuple[tuple[str, datetime], ...]:
     """The digest of each list of cases that was run before then, with its first run's start. Oldest first."""
-    first = sa.func.min(schema.runs.c.started_at)
-    where = (runs.visible(db, suite=suite), schema.runs.c.started_at < before)
-    query = sa.select(schema.runs.c.case_list, first).where(*where).group_by(schema.runs.c.case_list)
+    uses = sa.union_all(
+        sa.select(*schema.runs.c["case_list", "started_at"]).where(runs.visible(db, suite=suite)),
+        sa.select(*pruned_uses.c["digest", "started_at"]).filter_by(team=db.team, suite=suite),
+    ).subquery()
+    first = sa.func.min(uses.c.started_at)
+    query = sa.select(uses.c.case_list, first).where(uses.c.started_at < before).group_by(uses.c.case_list)
     with db.read() as connection:
         return tuple((digest, at) for digest, at in connection.execute(query.order_by(first)))
+
+
+def remember_uses(db: Database, connection: sa.Connection, going: sa.ColumnElement[bool]) -> None:
+    """Call it before removing runs, or their goldens would look younger."""
+    same_list = schema.runs.c["team", "suite", "case_list"]
+    firsts = sa.select(*same_list, sa.func.min(schema.runs.c.started_at)).where(going).group_by(*same_list)
+    insert = db.insert(pruned_uses).from_select(pruned_uses.c.keys(), firsts)
+    start = insert.excluded.started_at
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=pruned_uses.primary_key,
+            set_={"started_at": start},
+            where=start < pruned_uses.c.started_at,
+        )
+    )
 
 
 def cases_used(db: Database, uses: tuple[tuple[str, datetime], ...]) -> Iterator[tuple[CaseInfo, datetime]]:

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from seatrial.core.errors import InputError, PlatformError
 
 _BUSY_SECONDS = 120
+_TOO_LONG_TO_INDEX = "54000"
 
 
 class Database:
@@ -89,6 +90,11 @@ class Database:
         try:
             yield
         except sa.exc.DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) == _TOO_LONG_TO_INDEX:
+                raise InputError(
+                    "A name is too long for PostgreSQL. Keep each case id, and the names of a suite, its "
+                    "agent and its label together, under 2,000 bytes."
+                ) from None
             raise PlatformError(
                 f"The store {self.name} failed: {str(error.orig).strip()}. Check that it can be reached and "
                 "written and that its disk has room. If it is damaged, restore it or set SEATRIAL_STORE "

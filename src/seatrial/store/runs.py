@@ -193,7 +193,9 @@ def _by_label(
 def _newest_not_held_back(connection: sa.Connection, where: Any) -> bytes | None:
     """Or a blocked job would ship when tried again, with its own first try as the baseline."""
     through = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
-    return connection.scalar(sa.select(runs.c.body).where(where, through).order_by(*NEWEST_FIRST).limit(1))
+    query = sa.select(runs.c.body).where(where, through).order_by(*NEWEST_FIRST)
+    body: bytes | None = connection.scalar(query.limit(1))
+    return body
 
 
 def _by_prefix(db: Database, connection: sa.Connection, prefix: str) -> bytes | None:

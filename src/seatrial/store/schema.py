@@ -56,6 +56,8 @@ metadata = sa.MetaData()
 
 NOT_COPIED = {"copied": False}
 """The `info` of a table whose rows mean nothing in another store. A backup holds them all the same."""
+SERIES = {"series": True}
+"""The `info` of a table whose last key numbers the versions of one thing, which a copy must not mix."""
 
 
 def _required(name: str, kind: Any, *rules: Any, **options: Any) -> sa.Column[Any]:
@@ -227,7 +229,7 @@ sign_ins = sa.Table(
 )
 
 datasets = sa.Table(
-    "datasets", metadata, *_keys("team", "name", "version"), _required("body", sa.LargeBinary)
+    "datasets", metadata, *_keys("team", "name", "version"), _required("body", sa.LargeBinary), info=SERIES
 )
 
 case_revisions = sa.Table(
@@ -235,6 +237,12 @@ case_revisions = sa.Table(
     metadata,
     *_keys("team", "suite", "case_id", "number"),
     _required("body", sa.LargeBinary),
+    info=SERIES,
+)
+
+# When each list of cases was first run, where that run has been pruned. Goldens are aged from it.
+pruned_uses = sa.Table(
+    "pruned_uses", metadata, *_keys("team", "suite", "digest"), _required("started_at", Moment)
 )
 
 golden_reviews = sa.Table(

@@ -20,7 +20,7 @@ from seatrial.store import codec, migrate, runs, schema
 from seatrial.store.artifacts import Artifacts
 from seatrial.store.database import Database
 from seatrial.store.errors import Conflict
-from seatrial.store.location import Location, locate
+from seatrial.store.location import Location, locate, locate_other
 from seatrial.store.runs import ListedRun, Mark
 from seatrial.store.scores import Rescoring
 from seatrial.store.suite_cases import case_in
@@ -42,6 +42,12 @@ def open_store(
         store.close()
         raise
     return store
+
+
+def open_other(location: str, artifacts: str | None = None) -> "Store":
+    """An existing store to read from, beside the one that the variables name."""
+    found = locate_other(location, artifacts)
+    return open_store(location, artifacts=found.artifacts, team=DEFAULT_TEAM)
 
 
 class Store:
@@ -102,9 +108,8 @@ class Store:
         """Traces go first, so that what a kill leaves can still be found by its row."""
         self.artifacts.delete_under(*map(pack_folder, run_ids))
         with self.db.write() as connection:
-            connection.execute(
-                schema.runs.delete().filter_by(team=self.team).where(schema.runs.c.id.in_(run_ids))
-            )
+            hidden = schema.runs.delete().filter_by(team=self.team, visible=False)
+            connection.execute(hidden.where(schema.runs.c.id.in_(run_ids)))
 
     def add_scores(self, run_id: str, trials: Sequence[Trial]) -> None:
         """Make these the current scores of stored trials, and clear the run's verdict. Traces are ignored."""

@@ -13,7 +13,7 @@ from seatrial.core.held_out import PREFIX, sealed, with_known_labels
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Result, Score, Status, Trial
 from seatrial.store import codec, runs
-from seatrial.store.artifacts import Artifacts, path_part
+from seatrial.store.artifacts import COMPRESSED, Artifacts, path_part
 from seatrial.store.database import Database
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import escape, scores, trials
@@ -47,6 +47,10 @@ class TrialRow(Record, frozen=True):
 
 def pack_folder(run_id: str) -> str:
     return f"traces/{path_part(run_id)}"
+
+
+def pack_path(run_id: str, pack: str) -> str:
+    return f"{pack_folder(run_id)}/{pack}{COMPRESSED}"
 
 
 class Trials:

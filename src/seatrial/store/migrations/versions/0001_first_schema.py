@@ -109,6 +109,12 @@ def upgrade() -> None:
     _bodies_by("stamps", "team", "topic")
 
     op.create_table(
+        "pruned_uses",
+        *_required(_NAME, "team", "suite", "digest"),
+        *_required(sa.DateTime, "started_at"),
+        sa.PrimaryKeyConstraint("team", "suite", "digest"),
+    )
+    op.create_table(
         "figures",
         *_required(_NAME, "team", "name"),
         *_required(sa.Text, "basis"),

@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import click
+
+from seatrial.cli._shared import GIVEN, json_option, print_json
+
+_Folder = click.Path(file_okay=False, path_type=Path)
+
+
+@click.group("store")
+def command() -> None:
+    """Copy, back up, restore and prune the store that SEATRIAL_STORE names."""
+
+
+@command.command()
+@click.argument("source", type=GIVEN)
+@click.option("--artifacts", type=GIVEN, metavar="PLACE", help="SOURCE's traces, if they are not beside it.")
+@json_option
+def copy(source: str, artifacts: str | None, as_json: bool) -> None:
+    """Add the store SOURCE, such as a laptop's .seatrial, to this one. It is safe to repeat."""
+    from seatrial.report.storage import print_transfer
+    from seatrial.report.text import open_console
+    from seatrial.store.copying import copy_store
+    from seatrial.store.store import open_other, open_store
+
+    with open_other(source, artifacts) as other, open_store() as store:
+        report = copy_store(other, store)
+    print_json(report) if as_json else print_transfer(open_console(), "Copied", report)
+
+
+@command.command()
+@click.argument("folder", type=_Folder)
+@json_option
+def backup(folder: Path, as_json: bool) -> None:
+    """Write every team's records and files to a new FOLDER. Runs may go on meanwhile."""
+    from seatrial.report.storage import print_transfer
+    from seatrial.report.text import open_console
+    from seatrial.store.backup import back_up
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        report = back_up(store, folder)
+    print_json(report) if as_json else print_transfer(open_console(), "Backed up", report)
+
+
+@command.command()
+@click.argument("folder", type=_Folder)
+@json_option
+def restore(folder: Path, as_json: bool) -> None:
+    """Fill an empty store from the backup in FOLDER."""
+    from seatrial.report.storage import print_transfer
+    from seatrial.report.text import open_console
+    from seatrial.store import backup
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        report = backup.restore(store, folder)
+    print_json(report) if as_json else print_transfer(open_console(), "Restored", report)
+
+
+@command.command()
+@click.option(
+    "--days", type=click.IntRange(1, 36500), default=365, show_default=True, help="How long to keep runs."
+)
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@click.option("--all-teams", is_flag=True, help="Unset, only SEATRIAL_TEAM's runs go.")
+@json_option
+def prune(days: int, dry_run: bool, all_teams: bool, as_json: bool) -> None:
+    """Remove old runs. Baselines, runs that kept ones were gated against, and labelled trials stay."""
+    from seatrial.report.storage import print_pruned
+    from seatrial.report.text import open_console
+    from seatrial.store import retention
+    from seatrial.store.store import open_store
+    from seatrial.store.transfer import every_team
+
+    with open_store() as opened:
+        for store in every_team(opened) if all_teams else [opened]:
+            pruned = retention.prune(store, days, dry_run=dry_run)
+            print_json(pruned) if as_json else print_pruned(open_console(), pruned)
+
+
+@command.command()
+def export() -> None:
+    """Write the metrics of new and changed runs as Parquet. `seatrial query` does this by itself."""
+    from seatrial.store import metrics
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        count = metrics.export(store)
+    click.echo(f"Exported {count:,} run{'s' * (count != 1)} to {store.artifacts.place_of(metrics.FOLDER)}")

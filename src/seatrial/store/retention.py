@@ -1,0 +1,162 @@
+"""Remove a team's old runs, but none that a verdict or a label still needs."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError
+from seatrial.core.run import Run
+from seatrial.store import case_records, codec, figures, leftovers
+from seatrial.store.runs import NEWEST_FIRST, visible
+from seatrial.store.schema import draws, labels, promotions, runs, scores
+from seatrial.store.store import Store
+from seatrial.store.transfer import pages
+from seatrial.store.trials import pack_folder
+
+DAYS = 365
+
+Why = Literal["baseline", "labelled", "gated_against", "in_use"]
+
+_SUBJECT = re.compile(rb'"subject":"(\w+)"')
+
+
+class Pruned(Record, frozen=True, omit_defaults=False):
+    team: str
+    dry_run: bool
+    before: datetime
+    removed: list[str]
+    kept: dict[Why, int]
+    """The runs that were old enough to go, by why they stay."""
+    leftovers: leftovers.Swept
+
+
+class _Old(NamedTuple):
+    baseline: str | None
+    line: tuple[str, str, str | None]
+    """Its suite, agent and label."""
+    judged: bool
+    running: bool
+
+
+def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
+    """Others may go on writing. If it is cut short, each run is either whole or gone."""
+    before = datetime.now(UTC) - timedelta(days)
+    with store.upkeep():
+        swept = leftovers.sweep(store, dry_run=dry_run)
+        pruning = _Pruning(store, before)
+        if not dry_run:
+            for batch in leftovers.batches(pruning.doomed()):
+                pruning.remove(batch)
+            figures.forget_old(store.db)
+    return Pruned(store.team, dry_run, before, pruning.doomed(), dict(Counter(pruning.kept.values())), swept)
+
+
+class _Pruning:
+    def __init__(self, store: Store, before: datetime) -> None:
+        self._store, self._db = store, store.db
+        self._old = self._old_runs(before)
+        self._subjects = self._labelled_subjects()
+        self.kept: dict[str, Why] = {}
+        with self._db.read() as connection:
+            promoted = connection.scalars(self._promoted()).all()
+            gated = connection.execute(self._gatings()).all()
+        self._keep([*promoted, *self._meant_by_labels({baseline for _, baseline in gated})], "baseline")
+        self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
+        self._keep(self._labelled(self.doomed(), self._subjects), "labelled")
+        self._keep([id for id in self.doomed() if self._old[id].running and self._is_active(id)], "in_use")
+
+    def doomed(self) -> list[str]:
+        """Newest first, so that a run goes before its baseline."""
+        return [id for id in self._old if id not in self.kept]
+
+    def remove(self, batch: list[str]) -> None:
+        """Every reason is looked at again, now that nobody else can work on these runs."""
+        with self._store.claim_free(batch) as free:
+            self._keep(set(batch) - set(free), "in_use")
+            if any(self._old[id].judged for id in free):
+                self._keep(self._labelled(free, self._labelled_subjects() - self._subjects), "labelled")
+            with self._db.write() as connection:
+                mine = runs.c.team == self._db.team
+                statuses = sa.select(runs.c.id, runs.c.status).where(mine, runs.c.id.in_(free))
+                found = connection.execute(statuses.with_for_update()).all()
+                self._keep(
+                    [id for id, now in found if now == "running" and not self._old[id].running], "in_use"
+                )
+                self._keep(connection.scalars(self._promoted().where(runs.c.id.in_(free))), "baseline")
+                gated = connection.execute(self._gatings().where(runs.c.baseline.in_(free))).all()
+                self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
+                going = [id for id in free if id not in self.kept]
+                case_records.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
+                connection.execute(runs.update().where(mine, runs.c.id.in_(going)).values(visible=False))
+                connection.execute(
+                    draws.delete().filter_by(team=self._db.team).where(draws.c.run_id.in_(going))
+                )
+            self._store.erase_hidden(going)
+
+    def _keep(self, ids: Iterable[str], why: Why) -> None:
+        """With each run's baseline, and that one's, since a verdict is worked out afresh from both."""
+        found = [id for id in ids if id in self._old and id not in self.kept]
+        self.kept |= dict.fromkeys(found, why)
+        for id in found:
+            while (id := self._old[id].baseline or "") in self._old and id not in self.kept:
+                self.kept[id] = "gated_against"
+
+    def _old_runs(self, before: datetime) -> dict[str, _Old]:
+        rescored = sa.exists().where(scores.c.run == runs.c.key).label("rescored")
+        query = sa.select(runs.c.body, rescored).where(visible(self._db), runs.c.started_at < before)
+        old = {}
+        with self._db.read() as connection:
+            for page in pages(connection, query.order_by(*NEWEST_FIRST)):
+                for row in page:
+                    run = codec.decode(row["body"], Run)
+                    if (run.finished_at or run.started_at) < before:
+                        line, judged = (
+                            (run.suite, run.agent.name, run.label),
+                            bool(run.judge or row["rescored"]),
+                        )
+                        old[run.id] = _Old(run.baseline, line, judged, run.status == "running")
+        return old
+
+    def _promoted(self) -> sa.Select[str]:
+        return sa.select(runs.c.id).join_from(promotions, runs).where(promotions.c.team == self._db.team)
+
+    def _gatings(self) -> sa.Select[str, str]:
+        return sa.select(runs.c.id, runs.c.baseline).where(visible(self._db), runs.c.baseline.is_not(None))
+
+    def _meant_by_labels(self, baselines: Collection[str]) -> list[str]:
+        """What `--baseline main` would find next, for each label that has served as one."""
+        found = []
+        for suite, agent, label in {old.line for id, old in self._old.items() if id in baselines}:
+            if label:
+                with suppress(InputError):
+                    found.append(self._store.find_run(label, suite=suite, agent=agent, as_baseline=True).id)
+        return found
+
+    def _labelled_subjects(self) -> set[bytes]:
+        with self._db.read() as connection:
+            subjects = connection.scalars(sa.select(labels.c.subject).filter_by(team=self._db.team))
+            return {subject.encode() for subject in subjects}
+
+    def _labelled(self, ids: Iterable[str], subjects: set[bytes]) -> list[str]:
+        return [id for id in ids if subjects and self._old[id].judged and self._has_any(id, subjects)]
+
+    def _has_any(self, run_id: str, subjects: set[bytes]) -> bool:
+        """Every scoring counts, since a label may be of one that a later judge replaced."""
+        artifacts = self._store.artifacts
+        packs = (codec.decompress(artifacts.read(path)) for path, _ in artifacts.files(pack_folder(run_id)))
+        if any(subjects.intersection(_SUBJECT.findall(pack)) for pack in packs):
+            return True
+        later = sa.select(scores.c.body).join_from(scores, runs).filter_by(team=self._db.team, id=run_id)
+        with self._db.read() as connection, connection.scalars(later) as bodies:
+            return any(subjects.intersection(_SUBJECT.findall(body)) for body in bodies)
+
+    def _is_active(self, run_id: str) -> bool:
+        """Workers hold no claim, so a run that they have resumed shows only by its new traces."""
+        files = self._store.artifacts.files(pack_folder(run_id))
+        return any(about["last_modified"] > datetime.now(UTC) - leftovers.GRACE for _, about in files)

@@ -1,0 +1,74 @@
+"""A store with something in every table, and all that can be read back from one."""
+
+from datetime import UTC, datetime
+
+import pytest
+from msgspec.structs import replace
+
+from seatrial.core.calibration import Label, Standing
+from seatrial.core.case import Case
+from seatrial.core.datasets import DatasetVersion, GoldenReview, Revision
+from seatrial.core.flakiness import FlakyCase, Quarantined
+from seatrial.core.suite import Suite
+from seatrial.store import baselines, case_records, datasets, figures, labels, quarantine, spend, tokens
+from tests.store.records import a_run, a_trial, infos
+
+on_laptop_and_team = pytest.mark.parametrize("location", ["sqlite", "team"], indirect=True)
+on_team = pytest.mark.parametrize("location", ["team"], indirect=True)
+
+ODD = "a\0b\x01 é'%"
+NOW = datetime.now(UTC)
+
+
+def add_run(store, id, *trials, age=0, **fields):
+    """`age` is in days."""
+    trials = trials or [a_trial()]
+    run = replace(a_run(id, **fields), started_at=datetime.fromtimestamp(NOW.timestamp() - age * 86400, UTC))
+    store.import_run(run, infos(*dict.fromkeys(each.result.case for each in trials)), trials)
+
+
+def publish(store, *inputs):
+    cases = [Case(f"c{number}", text) for number, text in enumerate(inputs)]
+    datasets.add_version(store, DatasetVersion("set", 0, "ann", len(cases), False, NOW, "ann"), cases)
+
+
+def set_aside(store, case):
+    finding = FlakyCase(case, "v1", 1, 1, 0, "", "", "")
+    quarantine.add(store.db, [Quarantined("support", "bot", None, "first", NOW, finding)])
+
+
+def fill(store):
+    db, suite = store.db, Suite("support", (Case(ODD, ODD),))
+    trials = [a_trial(ODD, output=ODD * 1000, reason=ODD), a_trial("b", status="failed", output=ODD)]
+    store.import_run(a_run("first", label=ODD), infos(ODD, "b"), trials, suite)
+    store.add_scores("first", [a_trial("b", scorer="second")])
+    add_run(store, "second", baseline="first")
+    baselines.promote(db, "first")
+    set_aside(store, ODD)
+    labels.save_labels(db, {"f00d": Label(4, ODD, NOW)})
+    labels.add_draw(db, "first", 10)
+    labels.save_history(db, "judge", labels.JudgeHistory(standing=Standing()))
+    spend.add(db, "first", 0.25)
+    publish(store, ODD)
+    case_records.add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
+    case_records.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
+    figures.save(db, "name", "basis", ODD.encode())
+    secret = tokens.create(db, "ann", "admin").secret
+    return tokens.sign_in(db, secret)
+
+
+def contents(store):
+    db, runs = store.db, store.list_runs()
+    return {
+        "runs": [(replace(each.run, team=""), each.totals) for each in runs],
+        "trials": [list(store.trials(each.run.id)) for each in runs],
+        "cases": [(store.results(each.run.id).cases, store.suite_of(each.run.id)) for each in runs],
+        "baselines": [(each.run.id, each.promoted_at) for each in baselines.standing(db)],
+        "quarantine": quarantine.entries(db),
+        "labels": (labels.all_labels(db), labels.draw_sizes(db, "first"), labels.history_of(db, "judge")),
+        "spend": spend.this_month(db),
+        "datasets": [
+            (each, list(datasets.open_cases(store, each.reference))) for each in datasets.versions_of(store)
+        ],
+        "editing": (case_records.revisions_of(db, "support", ODD), case_records.reviews_of(db, "support")),
+    }
