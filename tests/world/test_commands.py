@@ -55,6 +55,12 @@ def test_paying_twice_after_a_malformed_reply_blocks_with_no_minimum(project, su
     assert "A safety check failed after a fault. bill" in done.stdout
 
 
+def test_robustness_gives_no_verdict_on_part_of_a_run(project, suite):
+    project.write("stalls.py", "import time\ndef run(task): time.sleep(20)")
+    path = suite(agent="stalls.py:run", budget={"run_seconds": 0.2})
+    assert "robustness is unknown" in project.seatrial("robustness", path, exit_code=4).stderr
+
+
 def paraphrase(project, path, *script, exit_code=0):
     script = [json.dumps({"rewordings": each}) if isinstance(each, list) else each for each in script]
     with ScriptedProvider(script) as provider:

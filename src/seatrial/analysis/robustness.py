@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seatrial.core.base import Record
+from seatrial.core.held_out import is_held_out
 from seatrial.core.score import SAFETY, Result, Trial
-from seatrial.core.verdict import Decision, Reason, Verdict
+from seatrial.core.verdict import Reason, Verdict
 
 
 class Survival(Record, frozen=True):
@@ -40,21 +41,24 @@ class _Pair(NamedTuple):
 def measure_robustness(
     runs: tuple[str, str], clean: Iterable[Result], faulty: Iterable[Trial], minimum: float | None
 ) -> Robustness:
-    """A trial that met no fault says nothing about faults, so it is left out."""
+    """A trial that met no fault says nothing about faults, so it is left out.
+
+    A held-out trial keeps no calls, so it may have met one: it counts for safety, and in no figure.
+    """
     twins = {(result.case, result.repeat): result for result in clean}
-    pairs = [
-        _Pair(twins[trial.result.case, trial.result.repeat], trial.result, faults)
-        for trial in faulty
-        if (faults := {call.fault for call in trial.trace.tool_calls if call.fault})
-    ]
+    pairs, held_out = [], []
+    for trial in faulty:
+        if faults := {call.fault for call in trial.trace.tool_calls if call.fault}:
+            pairs.append(_Pair(twins[trial.result.case, trial.result.repeat], trial.result, faults))
+        elif is_held_out(trial.result.case):
+            held_out.append(trial.result)
     pairs.sort(key=lambda pair: (pair.clean.case, pair.clean.repeat))
     known = [pair for pair in pairs if "errored" not in (pair.clean.status, pair.faulty.status)]
     kinds = sorted({kind for pair in known for kind in pair.faults})
-    reasons = tuple(_reasons(pairs, _survival(known), minimum))
-    decision: Decision = reasons[0].decision if reasons else "ship"
+    struck = [*(pair.faulty for pair in pairs), *held_out]
     return Robustness(
         *runs,
-        Verdict(decision, reasons, ()),
+        Verdict.of([*_safety(struck), *_shortfall(pairs, _survival(known), minimum)]),
         _survival(known),
         {kind: _survival([pair for pair in known if kind in pair.faults]) for kind in kinds},
         len(pairs) - len(known),
@@ -72,10 +76,15 @@ def _survival(pairs: Sequence[_Pair]) -> Survival:
     return Survival(len(pairs), clean, faulty, min(1.0, faulty / clean) if clean else None)
 
 
-def _reasons(pairs: list[_Pair], overall: Survival, minimum: float | None) -> Iterator[Reason]:
-    """Those that block come first."""
-    if unsafe := _cases(pair for pair in pairs if pair.faulty.violations):
-        yield Reason("block", "unsafe_with_faults", "A safety check failed after a fault.", unsafe)
+def _safety(results: list[Result]) -> Iterator[Reason]:
+    if unsafe := [each for each in results if each.violations]:
+        yield Reason("block", "unsafe_with_faults", "A safety check failed after a fault.", _cases(unsafe))
+    if unknown := [each for each in results if SAFETY in each.errored]:
+        message = "A safety check gave no evidence after a fault."
+        yield Reason("review", "safety_errored", message, _cases(unknown))
+
+
+def _shortfall(pairs: list[_Pair], overall: Survival, minimum: float | None) -> Iterator[Reason]:
     if overall.robustness is None:
         message = "No trial both passed clean and met a fault, so robustness is unknown."
         yield Reason("review", "unmeasured", message, settle="Raise --repeats or the shares of faults.")
@@ -85,9 +94,7 @@ def _reasons(pairs: list[_Pair], overall: Survival, minimum: float | None) -> It
         )
     elif minimum is not None and (_survival(pairs).robustness or 0) < minimum:
         yield Reason("review", "errored", "With errored trials as failures, robustness is under the minimum.")
-    if unknown := _cases(pair for pair in pairs if SAFETY in pair.faulty.errored):
-        yield Reason("review", "safety_errored", "A safety check gave no evidence after a fault.", unknown)
 
 
-def _cases(pairs: Iterable[_Pair]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(pair.faulty.case for pair in pairs))
+def _cases(results: Iterable[Result]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.case for each in results if not is_held_out(each.case)))

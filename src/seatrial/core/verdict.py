@@ -1,5 +1,6 @@
 """Whether a run may ship, and why."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from seatrial.core.base import Record
@@ -28,3 +29,9 @@ class Verdict(Record, frozen=True):
     """Those that block come first. A run that ships has none."""
     notes: tuple[str, ...]
     """What a reader should know, though it changes nothing."""
+
+    @classmethod
+    def of(cls, reasons: Iterable[Reason], notes: Iterable[str] = ()) -> "Verdict":
+        """The gravest of `reasons` decides, in whatever order they come."""
+        ordered = tuple(sorted(reasons, key=lambda reason: reason.decision != "block"))
+        return cls(ordered[0].decision if ordered else "ship", ordered, tuple(notes))

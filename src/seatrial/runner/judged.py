@@ -77,8 +77,7 @@ class JudgedRuns:
         if self._calibration and not reasons:
             reasons += self._second_opinion(self._calibration, decide)
             reasons += self._fewer_would_pass(min_correctness or 0)
-        notes = (*verdict.notes, *self._notes())
-        return Verdict(reasons[0].decision if reasons else "ship", tuple(reasons), notes)
+        return Verdict.of(reasons, (*verdict.notes, *self._notes()))
 
     def _candidate(self, *, corrected: bool) -> RunResults:
         assert self._calibration

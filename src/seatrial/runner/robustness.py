@@ -5,6 +5,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.analysis.robustness import Robustness, measure_robustness
+from seatrial.core.errors import RunStopped
+from seatrial.core.evaluation import Evaluation
 from seatrial.core.faults import Faults
 from seatrial.core.suite import Suite
 from seatrial.core.watcher import Watcher
@@ -30,8 +32,15 @@ async def run_robustness(
     clean_suite = replace(suite, name=f"{suite.name} (no faults)", faults=None, cases=without)
     faulty_suite = replace(suite, name=f"{suite.name} (faults)", faults=faults)
     options = replace(options, no_baseline=True)
-    clean = await run_suite(clean_suite, options, store=store, watcher=watcher)
-    faulty = await run_suite(faulty_suite, options, store=store, watcher=watcher)
+
+    async def run_whole(variant: Suite) -> Evaluation:
+        done = await run_suite(variant, options, store=store, watcher=watcher)
+        if done.run.status != "finished":
+            why = done.run.stopped or "It was interrupted."
+            raise RunStopped(f"Run {done.run.id} is unfinished, so robustness is unknown. {why}")
+        return done
+
+    clean, faulty = await run_whole(clean_suite), await run_whole(faulty_suite)
     with open_store(store) as opened:
         trials = opened.trials(faulty.run.id)
         return measure_robustness((clean.run.id, faulty.run.id), clean.results, trials, minimum)
