@@ -210,6 +210,21 @@ async def test_rules(tmp_path, rule, steps, holds):
     assert (result.status, bool(result.violations)) == (("passed", False) if holds else ("failed", True))
 
 
+@pytest.mark.parametrize(("error", "status"), [(None, "errored"), ("Not JSON.", "passed")])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"call": {"tool": "refund", "args": {"order": "A"}}, "only_after": {"tool": "confirm"}},
+        {"call": {"tool": "close"}, "never_after": {"tool": "refund", "args": {"order": "A"}}},
+        {"call": {"tool": "close"}, "never_after": {"tool": "refund"}, "same": ["order"]},
+    ],
+)
+async def test_a_call_with_unreadable_arguments_does_not_slip_past_a_rule(tmp_path, rule, error, status):
+    steps = (ToolCall(0, "refund", "{'order': 'A'}", error=error), call(1, "close"))
+    suite = suite_of(tmp_path, {"expect": {"rules": [rule]}})
+    assert (await score(suite, Trace("Done.", steps=steps))).result.status == status
+
+
 def test_a_misspelt_rule_is_refused_but_one_about_the_agents_own_tool_is_not(tmp_path):
     def load(name):
         rules = [{"call": {"tool": name}, "at_most": 1}]
