@@ -70,7 +70,7 @@ def test_later_changes_follow_but_never_replace_the_teams_own(store, laptop, tmp
     spend.add(laptop.db, "first", 1)
     assert copy_store(laptop, store).notes == []
     assert contents(store) == contents(laptop) and figures.basis_of(store.db, ["first"]) != basis
-    with open_other(str(tmp_path / "earlier")) as earlier:
+    with open_other(str(tmp_path / "earlier" / ".seatrial")) as earlier:
         assert len(copy_store(earlier, store).notes) == 1
     assert contents(store) == contents(laptop)
 
@@ -99,6 +99,8 @@ def test_a_copy_cannot_move_the_gate_of_a_suite_that_the_team_runs(store, laptop
 
 
 def test_bad_sources_are_refused(laptop, tmp_path):
+    with pytest.raises(InputError, match="nothing to back up"):
+        back_up(laptop, tmp_path / "backup")
     add_run(laptop, "r")
     with pytest.raises(InputError, match="There is no store"):
         open_other(str(tmp_path / "typo"))

@@ -7,25 +7,32 @@ import sqlalchemy as sa
 from seatrial.core.errors import InputError
 from seatrial.store import metrics, schema
 from seatrial.store.store import Store, open_other, open_store
-from seatrial.store.transfer import Transfer, copy_files, pages, require_apart, teams
+from seatrial.store.transfer import Transfer, copy_files, every_team, pages, require_apart, teams
 
+_INNER = ".seatrial"
+"""Agents cannot read a folder of this name, even in their own project."""
 _UNFINISHED = "unfinished"
 
 
 def back_up(store: Store, folder: Path) -> Transfer:
     """Others may go on writing. A backup that was cut short is taken up again."""
-    mark = folder / _UNFINISHED
+    if not every_team(store):
+        raise InputError(
+            f"The store {store.db.name} holds nothing to back up. SEATRIAL_STORE names the store."
+        )
+    inner = folder / _INNER
+    mark = inner / _UNFINISHED
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if any(folder.iterdir()) and not mark.exists():
+        if folder.exists() and any(folder.iterdir()) and not mark.exists():
             raise InputError(f"{folder} is not empty, and is left alone. Name a new folder for the backup.")
-        (folder / ".gitignore").write_text("*\n")
+        inner.mkdir(mode=0o700, parents=True, exist_ok=True)
         mark.touch()
+        (inner / ".gitignore").write_text("*\n")
     except OSError as error:
         raise InputError(
             f"Cannot write a backup in {folder}: {error.strerror}. Name a new folder."
         ) from error
-    with open_store(folder, artifacts=folder / "artifacts") as backup, store.upkeep():
+    with open_store(inner, artifacts=inner / "artifacts") as backup, store.upkeep():
         report = _clone(store, backup)
     mark.unlink()
     return report
@@ -33,7 +40,7 @@ def back_up(store: Store, folder: Path) -> Transfer:
 
 def restore(store: Store, folder: Path) -> Transfer:
     """Into an empty store, which stays empty unless all of it arrives."""
-    with open_other(str(folder)) as backup, store.upkeep():
+    with open_other(str(folder / _INNER)) as backup, store.upkeep():
         require_finished(backup)
         return _clone(backup, store)
 
@@ -68,7 +75,7 @@ def _require_empty(store: Store, connection: sa.Connection) -> None:
         if connection.scalar(sa.select(sa.exists().select_from(table))):
             raise InputError(
                 f"The store {store.db.name} is not empty, and is left alone. Restore into a new database "
-                "or folder. To add a backup's runs to this one, use `seatrial store copy`."
+                "or folder. To add a backup's runs to this one, use `seatrial store copy FOLDER/.seatrial`."
             )
 
 

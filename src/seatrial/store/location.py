@@ -52,7 +52,7 @@ def locate_other(store: str, artifacts: str | None) -> Location:
     """A second store, which must exist already, and to which SEATRIAL_ARTIFACTS does not apply."""
     file = Path(store.removeprefix(_SQLITE), "" if store.startswith(_SQLITE) else "store.db").expanduser()
     if (store.startswith(_SQLITE) or "://" not in store) and not file.is_file():
-        raise InputError(f"There is no store at {store}: {file} is missing. Name a folder like .seatrial.")
+        raise InputError(f"There is no store at {store}: {file} is missing. Check the path.")
     if not (traces := artifacts or _database(store)[1]):
         raise InputError("Say with --artifacts where the other store keeps its traces.")
     return locate(store, traces)

@@ -17,6 +17,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.files.bundled import cache_folder
+from seatrial.files.documents import paused_gc
 from seatrial.store import codec
 from seatrial.store.artifacts import in_parallel
 from seatrial.store.database import Database
@@ -72,7 +73,7 @@ def _export(store: Store) -> int:
         with db.write() as connection:
             connection.execute(runs.update().filter_by(team=db.team, exported=True).values(exported=False))
     while True:
-        with db.read() as connection:
+        with db.read() as connection, paused_gc():
             if not (rows := _due(db, connection)):
                 return count
             _require_pyarrow()
@@ -97,6 +98,8 @@ def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
 def _read(db: Database, connection: sa.Connection, rows: Sequence[Any]) -> list["Stored"]:
     from seatrial.store.metric_rows import Stored
 
+    if not db.file:  # The server takes runs for larger than they are, and would read every trial each time.
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     bodies = defaultdict(list)
     query = sa.select(trials.c.run, trials.c.result).where(trials.c.run.in_([row.key for row in rows]))
     for run, body in connection.execute(query).all():
