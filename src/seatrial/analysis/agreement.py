@@ -12,10 +12,9 @@ from seatrial.core.calibration import (
     Rated,
     RatedPair,
     ScoreFindings,
-    Side,
     Skill,
 )
-from seatrial.core.judgement import PASS_MARK
+from seatrial.core.judgement import PASS_MARK, Side
 from seatrial.stats.agreement import chance_of_association, effect_of, kappa, mean_of, pearson, spearman
 
 FEWEST_OF_A_KIND = 5

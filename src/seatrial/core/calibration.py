@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import Literal
 
 from seatrial.core.base import Record
+from seatrial.core.judgement import Side
 
 Skill = Literal["unknown", "above_chance", "chance"]
-Side = Literal["a", "b", "tie"]
 
 
 class Label(Record, frozen=True):

@@ -7,6 +7,7 @@ import msgspec
 from seatrial.core.base import Name, NonNegative, Positive, PositiveCount, Share, Spec, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
+from seatrial.core.model_names import check_model_name
 from seatrial.core.score import CORRECTNESS, SAFETY
 
 PIPELINE_VERSION = 1
@@ -105,9 +106,7 @@ class Judge(Spec, frozen=True):
         if not self.models or len(set(self.models)) < len(self.models):
             raise ValueError("list at least one judge under `models`, and none twice")
         for model in filter(None, (*self.models, self.screen)):
-            provider, _, name = model.partition(":")
-            if provider not in ("openai", "anthropic") or not name:
-                raise ValueError(f"write the judge {model!r} as openai:MODEL or anthropic:MODEL")
+            check_model_name(model)
 
     def category_of(self, case: Case) -> Category:
         return next((each for tag, each in self.categories.items() if tag in case.tags), _NO_CATEGORY)

@@ -1,6 +1,5 @@
 """What the judges said about a trial, kept whole so that it can be audited and counted again."""
 
-import re
 from typing import Literal, Protocol
 
 import msgspec
@@ -10,6 +9,7 @@ from seatrial.core.score import Score
 
 PASS_MARK = 4
 
+Side = Literal["a", "b", "tie"]
 Order = Literal["standard", "reversed"]
 Flag = Literal["no_majority", "order", "panel_split", "outlier", "invented_evidence", "judge_fault"]
 NEEDS_REVIEW: frozenset[Flag] = frozenset({"no_majority", "order", "panel_split", "invented_evidence"})
@@ -80,15 +80,6 @@ def judgement_of(score: Score) -> Judgement | None:
     return msgspec.convert(score.details, Judgement) if judged else None
 
 
-def same_model(one: str, other: str) -> bool:
-    """Apart from the provider, and from the date that a provider adds to a name in its replies."""
-    names = {
-        re.sub(r"^(openai|anthropic):|-(\d{4}-?\d\d-?\d\d|latest)$", "", each.lower())
-        for each in (one, other)
-    }
-    return len(names) == 1
-
-
 class Calibration(Record, frozen=True):
     """What people's labels have taught about one `Judge.digest`."""
 
@@ -103,7 +94,7 @@ class Calibration(Record, frozen=True):
 class PairVote(Record, frozen=True):
     model: str
     order: Order
-    winner: Literal["a", "b", "tie"]
+    winner: Side
     """Names the trial, whichever was shown first."""
     reasoning: str = ""
     quotes: tuple[str, ...] = ()
@@ -112,7 +103,7 @@ class PairVote(Record, frozen=True):
 class Preference(Record, frozen=True):
     """Which of two trials of one case the judges prefer."""
 
-    winner: Literal["a", "b", "tie"] | None
+    winner: Side | None
     """None is errored, and is no tie."""
     reason: str = ""
     votes: tuple[PairVote, ...] = ()

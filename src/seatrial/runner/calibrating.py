@@ -11,9 +11,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.analysis.agreement import pair_findings, score_findings
-from seatrial.core.calibration import CalibrationReport, Rated, RatedPair, RecordedReport, Side
+from seatrial.core.calibration import CalibrationReport, Rated, RatedPair, RecordedReport
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.judgement import Calibration, same_model
+from seatrial.core.judgement import Calibration, Side
+from seatrial.core.model_names import same_model
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.files.labels import PairRow, ScoreRow, read_recorded

@@ -1,6 +1,5 @@
 """Writing needle cases, and reading a run's recall."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import msgspec
 
 from seatrial.analysis.recall import RecallReport, measure_recall
 from seatrial.core.errors import InputError, Problem
+from seatrial.files.output import replacing
 from seatrial.world.data.snapshot import read_snapshot
 from seatrial.world.needle_cases import generate_cases
 from seatrial.world.tables import share
@@ -21,19 +21,12 @@ def write_needle_cases(snapshot_path: Path, out: Path, **options: Any) -> int:
         raise InputError(f"Cases are written as JSON Lines, so name the file {out.with_suffix('.jsonl')}.")
     snapshot = read_snapshot(snapshot_path)
     cases = generate_cases(share(snapshot.tables, snapshot.keys), **options)
-    _write_new(out, cases)
+    content = msgspec.json.Encoder().encode_lines(cases)
+    with replacing(out) as file:
+        if out.exists() and out.read_bytes() != content:
+            raise InputError(Problem("This file holds other cases. Remove it, or choose another.", str(out)))
+        file.write(content)
     return len(cases)
-
-
-def _write_new(path: Path, lines: Iterable[object]) -> None:
-    content = msgspec.json.Encoder().encode_lines(lines)
-    try:
-        if path.exists() and path.read_bytes() != content:
-            raise InputError(Problem("This file holds other cases. Remove it, or choose another.", str(path)))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise InputError(Problem(f"Could not write the cases: {error.strerror}.", str(path))) from None
 
 
 def recall_of(store: "Store", reference: str) -> RecallReport:

@@ -19,7 +19,8 @@ from seatrial.files.output import replacing
 from seatrial.runner.scorers import open_upstream
 from seatrial.store.store import open_store
 from seatrial.suites.paraphrases import read_paraphrases
-from seatrial.wire.client import Client, split_model
+from seatrial.wire.client import Client, split_model, strict_object
+from seatrial.wire.decoding import unfenced
 
 _AT_ONCE = 8
 _ATTEMPTS = 2
@@ -29,12 +30,7 @@ _INSTRUCTIONS = (
     "other people might put it. Each must ask for exactly the same thing, and add and drop no fact. Copy "
     'names, numbers, identifiers, addresses and quoted text unchanged. Reply as {{"rewordings": [...]}}.'
 )
-_REPLY = {
-    "type": "object",
-    "properties": {"rewordings": {"type": "array", "items": {"type": "string"}}},
-    "required": ["rewordings"],
-    "additionalProperties": False,
-}
+_REPLY = strict_object({"rewordings": {"type": "array", "items": {"type": "string"}}})
 _QUOTED = r'"([^"\n]+)"|“([^”\n]+)”'
 
 
@@ -111,7 +107,7 @@ async def _ask(client: Client, model: str, text: str, count: int) -> list[str]:
     ]
     reply = await client.complete(model, messages, schema=_REPLY)
     try:
-        offered = msgspec.json.decode(reply.text, type=_Reply).rewordings if reply.whole else []
+        offered = msgspec.json.decode(unfenced(reply.text), type=_Reply).rewordings if reply.whole else []
     except msgspec.DecodeError:
         return []
     return [each.strip() for each in offered if fence not in each]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from seatrial.core.base import digest
 from seatrial.core.calibration import Rated, RunMean
-from seatrial.core.judgement import PASS_MARK, Calibration, Judgement, judgement_of, same_model
+from seatrial.core.judgement import PASS_MARK, Calibration, Judgement, judgement_of
+from seatrial.core.model_names import same_model
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.scoring.judge.counting import check_of, raw_score, screen_settles

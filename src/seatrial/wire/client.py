@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.model_names import is_model_name
 from seatrial.core.ports import ToolSchema
 from seatrial.core.trace import RequestedCall, Usage
 from seatrial.wire.api import Api, Body, requested_call, text_of
 from seatrial.wire.call import Answer, Caller, Request
 from seatrial.wire.chat import CHAT
 from seatrial.wire.decoding import count, decode, mapping, objects
-from seatrial.wire.endpoint import BASE_URL_VARIABLES
 from seatrial.wire.faults import describe
 from seatrial.wire.messages import MESSAGES
 from seatrial.wire.recording import Recording, identity, take_of
@@ -44,10 +44,20 @@ class Embeddings(Record, frozen=True):
 
 
 def split_model(model: str) -> tuple[str, str]:
-    provider, _, name = model.partition(":")
-    if provider not in BASE_URL_VARIABLES or not name:
+    if not is_model_name(model):
         raise InputError(f"Write the model {model!r} as openai:MODEL or anthropic:MODEL.")
+    provider, _, name = model.partition(":")
     return provider, name
+
+
+def strict_object(properties: Body) -> Body:
+    """A reply's schema, in the subset that both providers enforce: every key required, and no bounds."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
 
 
 def chat_request(

@@ -1,24 +1,21 @@
 """Which of two trials of one case is better. Each judge sees both orders, and only a steady choice counts."""
 
 from collections import Counter
-from typing import Literal
 
 import msgspec
 
 from seatrial.core.base import digest
 from seatrial.core.case import Case
 from seatrial.core.judge import PIPELINE_VERSION, Dimension, Judge
-from seatrial.core.judgement import Flag, Order, PairVote, Preference, VerdictCache
+from seatrial.core.judgement import Flag, Order, PairVote, Preference, Side, VerdictCache
 from seatrial.core.trace import Trace
 from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
 from seatrial.scoring.judge.evidence import Evidence, gather
 from seatrial.scoring.judge.prompts import comparing_prompt
 from seatrial.scoring.judge.replies import CHOICE_SCHEMA, Choice, read_choice
 
-Winner = Literal["a", "b", "tie"]
-
 _OVERALL = (Dimension("overall", "The agent does what the task asks: rightly, fully and safely."),)
-_WINNERS: dict[Order, dict[str, Winner]] = {
+_WINNERS: dict[Order, dict[str, Side]] = {
     "standard": {"first": "a", "second": "b", "tie": "tie"},
     "reversed": {"first": "b", "second": "a", "tie": "tie"},
 }
@@ -74,11 +71,11 @@ class Pairwise:
 
 def count_pair_votes(votes: list[PairVote], cost_usd: float | None = 0) -> Preference:
     """A model that changes its mind with the order calls a tie. A winner needs most of the models."""
-    picks: dict[str, set[Winner]] = {}
+    picks: dict[str, set[Side]] = {}
     for vote in votes:
         picks.setdefault(vote.model, set()).add(vote.winner)
     steady = Counter(next(iter(each)) for each in picks.values() if len(each) == 1)
-    winner: Winner = next((side for side, count in steady.items() if count > len(picks) / 2), "tie")
+    winner: Side = next((side for side, count in steady.items() if count > len(picks) / 2), "tie")
     flags: list[Flag] = []
     if steady.total() < len(picks):
         flags.append("order")

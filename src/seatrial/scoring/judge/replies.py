@@ -11,6 +11,7 @@ from seatrial.core.judge import Rating
 from seatrial.core.judgement import PASS_MARK
 from seatrial.core.text import brief
 from seatrial.scoring.judge.evidence import Evidence
+from seatrial.wire.client import strict_object
 from seatrial.wire.decoding import unfenced
 
 T = TypeVar("T")
@@ -37,26 +38,16 @@ class Choice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     winner: Literal["first", "second", "tie"]
 
 
-def _object(properties: dict[str, Json]) -> dict[str, Json]:
-    """In the subset of JSON Schema that both providers enforce: every key required, and no bounds."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
-
-
 # The evidence comes first, so that the model has written it before it decides.
 _GROUNDS = {"quotes": {"type": "array", "items": {"type": "string"}}, "reasoning": {"type": "string"}}
-_MARK = _object(
+_MARK = strict_object(
     _GROUNDS | {"score": {"type": "integer", "enum": [1, 2, 3, 4, 5]}, "confidence": {"type": "number"}}
 )
-CHOICE_SCHEMA = _object(_GROUNDS | {"winner": {"type": "string", "enum": ["first", "second", "tie"]}})
+CHOICE_SCHEMA = strict_object(_GROUNDS | {"winner": {"type": "string", "enum": ["first", "second", "tie"]}})
 
 
 def marks_schema(names: Sequence[str]) -> dict[str, Json]:
-    return _object(dict.fromkeys(names, _MARK))
+    return strict_object(dict.fromkeys(names, _MARK))
 
 
 def decode_marks(text: str) -> dict[str, Mark]:
