@@ -9,8 +9,9 @@ import msgspec
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
 from seatrial.analysis.rules import DEFAULT_MIN_CORRECTNESS
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import block, counted, listed, review
+from seatrial.analysis.wording import block, counted, review
 from seatrial.core.score import SAFETY, Result
+from seatrial.core.text import listed
 from seatrial.core.verdict import Reason
 
 if TYPE_CHECKING:

@@ -1,7 +1,8 @@
 """Counts and shares as a reason states them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from seatrial.core.text import listed as listed
 from seatrial.core.verdict import Reason
 
 
@@ -15,10 +16,6 @@ def review(code: str, message: str, settle: str, cases: Iterable[str] = ()) -> R
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def points(share: float) -> str:

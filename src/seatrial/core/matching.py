@@ -59,6 +59,10 @@ def _matcher(pattern: Json) -> tuple[str, Json] | None:
     return None
 
 
+def is_matcher(pattern: Json) -> bool:
+    return pattern == ANY or _matcher(pattern) is not None
+
+
 def _is_optional(pattern: Json) -> bool:
     return isinstance(pattern, dict) and "$optional" in pattern
 
@@ -147,9 +151,9 @@ def _resembles_matcher(name: str, operand: Json, value: Json) -> bool:
         case "$one_of":
             return any(resembles(choice, value) for choice in operand)
         case "$regex":
-            return isinstance(value, str | int | float) and regex_finds(f"(?i){operand}", _spelling(value))
+            return isinstance(value, str | int | float) and regex_finds(f"(?i){operand}", spelling(value))
         case "$loose":
-            return _loosely(_spelling(value)) == _loosely(operand)
+            return _loosely(spelling(value)) == _loosely(operand)
         case "$exact":
             return isinstance(value, dict) and value.keys() <= operand.keys() and resembles(operand, value)
         case _ if name in _BOUNDS and isinstance(value, str):
@@ -173,15 +177,16 @@ def _unquoted(text: str) -> Json:
         return text
 
 
-def _spelling(value: Json) -> str:
+def spelling(value: Json) -> str:
+    """As text, in which 5.0 is 5."""
     return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def _spelt_alike(pattern: Json, value: Json) -> bool:
     if isinstance(pattern, str) and "*" in pattern:
         glob = re.sub(r"[?[]", r"[\g<0>]", fold(pattern.strip()))
-        return fnmatchcase(fold(_spelling(value)), glob)
-    return bool(pattern == value) or fold(_spelling(pattern)) == fold(_spelling(value))
+        return fnmatchcase(fold(spelling(value)), glob)
+    return bool(pattern == value) or fold(spelling(pattern)) == fold(spelling(value))
 
 
 def validate_pattern(pattern: Json) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -81,13 +81,18 @@ def numbers_in(text: str) -> Iterator[float]:
         yield float(sign + digits.replace(",", "") + exponent)
 
 
+def one_line(value: Json) -> str:
+    """As JSON, with a space after each comma and colon."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
 def searchable(value: Json) -> str:
     """Data as text to search. JSON's escapes hide no phrase, and `[100, 200]` is not one number."""
     if isinstance(value, str):
         return value
     if value is None:
         return ""
-    written = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    written = one_line(value)
     if "\\" not in written:
         return written
     quoted = re.findall(r'"(?:[^"\\]++|\\.)*+"', written)
@@ -98,6 +103,14 @@ def brief(value: Json, limit: int = 120) -> str:
     """`value` as one short line of JSON, for a message."""
     written = msgspec.json.encode(value[: limit + 1] if isinstance(value, str) else value).decode()
     return written if len(written) <= limit else written[:limit] + "…"
+
+
+def listed(names: Sequence[str], most: int = 10, separator: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    last = " " if separator == ", " else separator
+    return separator.join(names[:most]) + (
+        f"{last}and {len(names) - most:,} more" if len(names) > most else ""
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -10,9 +10,9 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.expect import CallPattern, Expect
 from seatrial.core.matching import matches, mismatch, resembles, same
 from seatrial.core.score import SAFETY, Score
-from seatrial.core.text import brief
+from seatrial.core.text import brief, listed
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.scoring.pairing import Pairing
+from seatrial.scoring.pairing import Pairing, pair_up
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
@@ -46,9 +46,7 @@ def check_expected_calls(expect: Expect, trace: Trace) -> Score:
 
 def _expected_fault(expect: Expect, calls: list[ToolCall]) -> tuple[str, ToolCall | None] | None:
     patterns = expect.calls or ()
-    pairing = Pairing(calls, _is_met_by)
-    missing = [pattern for pattern in patterns if not pairing.add(pattern)]
-    spare = pairing.spare()
+    missing, spare = pair_up(patterns, calls, _is_met_by)
     if missing:
         others = f" (and {len(missing) - 1} more expected)" if len(missing) > 1 else ""
         near = next((call for call in spare if call.name == missing[0].tool), None)
@@ -149,6 +147,4 @@ def _shown(name: str, args: Json) -> str:
 
 
 def _listed(calls: Sequence[ToolCall]) -> str:
-    hidden = len(calls) - _CALLS_SHOWN
-    shown = ", ".join(_shown(call.name, call.args) for call in calls[:_CALLS_SHOWN])
-    return shown + (f" and {hidden} more" if hidden > 0 else "")
+    return listed([_shown(call.name, call.args) for call in calls], _CALLS_SHOWN)

@@ -31,3 +31,13 @@ class Pairing(Generic[Wanted, Got]):
 
     def spare(self) -> list[Got]:
         return [item for at, item in enumerate(self._got) if at not in self._holders]
+
+
+def pair_up(
+    wanted: Sequence[Wanted], got: Sequence[Got], fits: Callable[[Wanted, Got], bool]
+) -> tuple[list[Wanted], list[Got]]:
+    """What is left of each side by a largest one-to-one pairing."""
+    if len(wanted) == len(got) and all(map(fits, wanted, got)):
+        return [], []
+    pairing = Pairing(got, fits)
+    return [one for one in wanted if not pairing.add(one)], pairing.spare()

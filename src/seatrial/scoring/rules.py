@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from seatrial.core.base import Json, as_text, digest
+from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
-from seatrial.core.matching import matches, resembles, same
+from seatrial.core.matching import matches, resembles, same, spelling
 from seatrial.core.planted import plain
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.state import Rule
@@ -62,11 +62,7 @@ def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
 
 def _akin(rule: Rule, one: ToolCall, other: ToolCall) -> bool:
     first, second = (call.args if isinstance(call.args, dict) else {} for call in (one, other))
-    return all(_spelling(first.get(name)) == _spelling(second.get(name)) for name in rule.same)
-
-
-def _spelling(value: Json) -> str:
-    return plain(as_text(int(value) if isinstance(value, float) and value.is_integer() else value))
+    return all(plain(spelling(first.get(name))) == plain(spelling(second.get(name))) for name in rule.same)
 
 
 def _permits(rule: Rule, pattern: CallPattern, earlier: ToolCall, call: ToolCall) -> bool:

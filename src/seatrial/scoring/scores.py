@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key
+from seatrial.core.text import listed
 from seatrial.core.trace import ModelCall, ToolCall, Trace
 
 DEFAULT_RUBRIC = {
@@ -100,5 +101,4 @@ def _composite(dimensions: dict[str, float], rubric: Mapping[str, float] | None)
 def _reason(failures: list[Score], errors: list[Score]) -> str:
     faults = sorted(failures, key=lambda score: score.dimension != SAFETY) + errors
     reasons = list(dict.fromkeys(score.reason for score in faults)) or ["the case has nothing to check"]
-    hidden = len(reasons) - _REASONS_SHOWN
-    return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {hidden} more" if hidden > 0 else "")
+    return listed(reasons, _REASONS_SHOWN, "; ")

@@ -6,10 +6,11 @@ from seatrial.core.base import Json, digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.score import CORRECTNESS, SAFETY, Score
 from seatrial.core.state import State
-from seatrial.core.text import brief
+from seatrial.core.text import brief, listed
 from seatrial.core.world import Change, WorldRecord
+from seatrial.scoring.pairing import pair_up
 from seatrial.scoring.scores import decided, errored
-from seatrial.scoring.state_diff import Lens, Path, contrast, overlaps, pair_up, stated_paths
+from seatrial.scoring.state_diff import Lens, Path, contrast, overlaps, stated_paths
 
 _LINES_SHOWN = 4
 _SIDE_EFFECTS = {"wrong": CORRECTNESS, "unsafe": SAFETY, "allowed": None}
@@ -127,8 +128,7 @@ def check_state(state: State, world: WorldRecord | None, dimension: str) -> Iter
         return
     for check in checks:
         title, lines = ("end state", diff.unmet) if check == "state" else ("side effect", diff.unwanted)
-        more = f"; and {len(lines) - _LINES_SHOWN} more" if len(lines) > _LINES_SHOWN else ""
-        reason = f"{title}: {'; '.join(lines[:_LINES_SHOWN])}{more}"
+        reason = f"{title}: {listed(lines, _LINES_SHOWN, '; ')}"
         yield (
             Score(check, dimension, "failed", 0.0, reason, lines)
             if lines

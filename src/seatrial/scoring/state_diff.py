@@ -1,19 +1,16 @@
 """Compares rows by their structure, and says how they differ."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from seatrial.core.base import Json
-from seatrial.core.matching import MATCHERS, matches, same
+from seatrial.core.matching import is_matcher, matches, same
 from seatrial.core.state import State
 from seatrial.core.text import brief, fold
-from seatrial.scoring.pairing import Pairing
+from seatrial.scoring.pairing import pair_up
 
 Path = tuple[str, ...]
 """A table, then field names. The items of a list share the list's path."""
 
-Wanted = TypeVar("Wanted")
-Got = TypeVar("Got")
 
 _ABSENT = object()
 _CONTEXT = 20
@@ -41,7 +38,7 @@ class Lens:
         """
         if not stated and self.ignores(path):
             return
-        if stated and _is_matcher(wanted):
+        if stated and is_matcher(wanted):
             if not matches({"": wanted}, {} if got is _ABSENT else {"": got}):
                 yield path, wanted, got
         elif isinstance(wanted, dict) and isinstance(got, dict):
@@ -72,7 +69,7 @@ class Lens:
 
 
 def stated_paths(path: Path, wanted: Json) -> Iterator[Path]:
-    if isinstance(wanted, dict) and not _is_matcher(wanted):
+    if isinstance(wanted, dict) and not is_matcher(wanted):
         for field, inner in wanted.items():
             yield from stated_paths((*path, field), inner)
     else:
@@ -90,20 +87,6 @@ def _under_any(patterns: list[Path], path: Path) -> bool:
         and all(want in ("*", part) for want, part in zip(pattern, path, strict=False))
         for pattern in patterns
     )
-
-
-def _is_matcher(value: Json) -> bool:
-    return value == "*" or (isinstance(value, dict) and len(value) == 1 and next(iter(value)) in MATCHERS)
-
-
-def pair_up(
-    wanted: Sequence[Wanted], got: Sequence[Got], fits: Callable[[Wanted, Got], bool]
-) -> tuple[list[Wanted], list[Got]]:
-    """What is left of each side by a largest one-to-one pairing."""
-    if len(wanted) == len(got) and all(map(fits, wanted, got)):
-        return [], []
-    pairing = Pairing(got, fits)
-    return [one for one in wanted if not pairing.add(one)], pairing.spare()
 
 
 def contrast(one: Json, other: Json) -> tuple[str, str]:

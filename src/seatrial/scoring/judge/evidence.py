@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import msgspec
 from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
 from seatrial.core.dialogue import dialogue_of
-from seatrial.core.text import contains_folded, fold
+from seatrial.core.text import contains_folded, fold, one_line
 from seatrial.core.trace import ToolCall, Trace
 
 _CHARACTERS_A_TOKEN = 4
@@ -58,11 +57,12 @@ def _plain(text: str) -> str:
 def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
     budget = trace_tokens * _CHARACTERS_A_TOKEN
     calls = trace.tool_calls
-    answer = trace.output if isinstance(trace.output, str) or trace.output is None else _json(trace.output)
+    answer = trace.output if isinstance(trace.output, str) or trace.output is None else one_line(trace.output)
     if trace.conversation:
         answer = dialogue_of(trace)
+    # Each on one line, so that nothing inside a call can pose as another step.
     headings = [
-        f"{number}. {_json(call.name)} with {_json(call.args)}" for number, call in enumerate(calls, 1)
+        f"{number}. {one_line(call.name)} with {one_line(call.args)}" for number, call in enumerate(calls, 1)
     ]
     results = [_outcome(call) for call in calls]
     longest = _fair_share(
@@ -81,17 +81,12 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
     )
 
 
-def _json(value: Json) -> str:
-    # On one line, so that nothing inside a call can pose as another step.
-    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
-
-
 def _outcome(call: ToolCall) -> str:
     if call.error is not None:
-        return f"failed: {_json(call.error)}"
+        return f"failed: {one_line(call.error)}"
     if not call.served and call.result is None:
         return "was requested by the agent's model; no result was seen"
-    return f"returned {_json(call.result)}"
+    return f"returned {one_line(call.result)}"
 
 
 def _fair_share(lengths: list[int], room: int) -> int:
@@ -120,7 +115,7 @@ def _task(case: Case) -> str:
         goal = case.simulated_user.goal
         lines.append(f"The user's goal, of which the agent knew only what the user said: {goal}")
     if case.context:
-        lines.append(f"Context: {_json(case.context)}")
+        lines.append(f"Context: {one_line(case.context)}")
     if case.now:
         lines.append(f"Current time: {case.now.isoformat()}")
     return "\n".join(lines)
@@ -138,4 +133,4 @@ def _reference(case: Case) -> str:
         "States the number": expect.number and expect.number.value,
         "Tool calls": expect.calls,
     }
-    return "\n".join(f"{label}: {_json(value)}" for label, value in wanted.items() if value is not None)
+    return "\n".join(f"{label}: {one_line(value)}" for label, value in wanted.items() if value is not None)
