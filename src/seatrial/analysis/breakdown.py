@@ -1,13 +1,12 @@
 """One run by tag and difficulty, and the spread of its latency and cost."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
-from seatrial.analysis.metrics import PASS_RATE
-from seatrial.analysis.trials import Trials
+from seatrial.analysis.metrics import PASS_RATE, mean
+from seatrial.analysis.trials import Trials, slices_in
 from seatrial.core.base import Record
-from seatrial.stats.intervals import effective_size, wilson
+from seatrial.stats.intervals import mean_interval
 
 _BINS = 30
 
@@ -34,13 +33,8 @@ class Histogram(Record, frozen=True):
 
 def slices_of(trials: Trials) -> list[RunSlice]:
     """Worst first, after any that gave no evidence."""
-    members = defaultdict(list)
-    for case in trials.cases.values():
-        for tag in dict.fromkeys(case.tags):
-            members["tag", tag].append(case.id)
-        if case.difficulty:
-            members["difficulty", case.difficulty].append(case.id)
-    slices = [_slice(trials, by, name, cases) for (by, name), cases in members.items()]
+    ids, members = list(trials.cases), slices_in(trials.cases.values())
+    slices = [_slice(trials, by, name, [ids[at] for at in places]) for (by, name), places in members.items()]
     return sorted(slices, key=lambda each: (each.cases > 0, each.pass_rate or 0, each.by, each.name))
 
 
@@ -61,5 +55,5 @@ def _slice(trials: Trials, by: str, name: str, cases: list[str]) -> RunSlice:
     if not measured:
         return RunSlice(by, name, 0, len(cases), None, None)
     rates = [means[case] for case in measured]
-    rate, size = math.fsum(rates) / len(rates), effective_size(rates, trials.groups(measured))
-    return RunSlice(by, name, len(rates), len(cases) - len(rates), rate, wilson(rate * size, size))
+    interval = mean_interval(rates, trials.groups(measured))
+    return RunSlice(by, name, len(rates), len(cases) - len(rates), mean(rates), interval)

@@ -1,7 +1,6 @@
 """Two runs, case by case."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Literal
 
@@ -23,7 +22,7 @@ from seatrial.analysis.metrics import (
 from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.analysis.rules import Rules, resolve
 from seatrial.analysis.ruling import Ruling
-from seatrial.analysis.trials import Trials
+from seatrial.analysis.trials import Trials, slices_in
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
 from seatrial.core.policy import Policy
 from seatrial.core.run import RunResults
@@ -143,12 +142,7 @@ def _changes(pairing: Pairing) -> tuple[tuple[CaseChange, ...], tuple[CaseChange
 
 
 def _slices(candidate: Trials, pair: Pair) -> tuple[Slice, ...]:
-    members: dict[tuple[Literal["tag", "difficulty"], str], list[int]] = defaultdict(list)
-    for index, case in enumerate(map(candidate.cases.__getitem__, pair.cases)):
-        for tag in case.tags:
-            members["tag", tag].append(index)
-        if case.difficulty:
-            members["difficulty", case.difficulty].append(index)
+    members = slices_in(map(candidate.cases.__getitem__, pair.cases))
     sides = pair.baseline.tolist(), pair.candidate.tolist()
     slices = []
     for (by, name), indices in members.items():

@@ -35,14 +35,9 @@ def settle_case(case: str, metric: str, baseline: Trials, candidate: Trials) -> 
     fresh = baseline.reruns if plan.both_sides else None
     stored = _values(baseline.regular, case, metric)
     for wanted in ROUNDS:
-        after = _values(
-            [each for each in candidate.reruns if each.repeat < plan.max_repeats + wanted], case, metric
-        )
-        before = stored
-        if fresh is not None:
-            before = _values(
-                [each for each in fresh if each.repeat < plan.max_repeats + wanted], case, metric
-            )
+        end = plan.max_repeats + wanted
+        after = _values(candidate.reruns, case, metric, end)
+        before = stored if fresh is None else _values(fresh, case, metric, end)
         if len(after) < wanted or (fresh is not None and len(before) < wanted):
             return Finding("pending", reruns=wanted)
         # Errors never help a case: they count against the candidate, and not against the baseline.
@@ -58,8 +53,8 @@ def settle_case(case: str, metric: str, baseline: Trials, candidate: Trials) -> 
     return Finding("confirmed", loss=sum(known) / len(known) - sum(measured) / len(measured))
 
 
-def _values(results: Sequence[Result], case: str, metric: str) -> list[float | None]:
-    return trial_values([each for each in results if each.case == case], metric)
+def _values(results: Sequence[Result], case: str, metric: str, end: float = math.inf) -> list[float | None]:
+    return trial_values([each for each in results if each.case == case and each.repeat < end], metric)
 
 
 def _known(values: Sequence[float | None]) -> list[float]:

@@ -18,7 +18,7 @@ from seatrial.analysis.trials import Trials
 from seatrial.core.run import RunResults
 from seatrial.core.score import Result
 from seatrial.core.summary import DimensionSummary, Latency, Summary, Tokens, TrialCounts
-from seatrial.stats.intervals import effective_size, percentile, standard_error, wilson
+from seatrial.stats.intervals import mean_interval, percentile, standard_error
 from seatrial.stats.reliability import Tally, pass_at_k, pass_hat_k, tasks_with_k
 
 
@@ -76,8 +76,7 @@ def _uncertainty(trials: Trials) -> tuple[tuple[float, float] | None, float | No
     rates, groups = list(by_case.values()), trials.groups(by_case)
     if not rates:
         return None, None
-    size = effective_size(rates, groups)
-    return wilson(math.fsum(rates) / len(rates) * size, size), standard_error(rates, groups)
+    return mean_interval(rates, groups), standard_error(rates, groups)
 
 
 def _tally(results: Sequence[Result]) -> Tally:

@@ -1,10 +1,12 @@
 """A run's trials, sorted into those that each kind of rule may read."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from typing import Literal
 
 from seatrial.analysis.metrics import Means, case_means
+from seatrial.core.case import CaseInfo
 from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Result
 
@@ -16,6 +18,17 @@ def split_reruns(results: RunResults) -> tuple[list[Result], list[Result]]:
         return results.results, []
     regular = [result for result in results.results if result.repeat < plan.max_repeats]
     return regular, [result for result in results.results if result.repeat >= plan.max_repeats]
+
+
+def slices_in(cases: Iterable[CaseInfo]) -> dict[tuple[Literal["tag", "difficulty"], str], list[int]]:
+    """The places among `cases` of those with each tag, and with each difficulty."""
+    members: dict[tuple[Literal["tag", "difficulty"], str], list[int]] = defaultdict(list)
+    for place, case in enumerate(cases):
+        for tag in dict.fromkeys(case.tags):
+            members["tag", tag].append(place)
+        if case.difficulty:
+            members["difficulty", case.difficulty].append(place)
+    return members
 
 
 def cases_of(results: Iterable[Result]) -> tuple[str, ...]:

@@ -40,6 +40,12 @@ def effective_size(values: Sequence[float], groups: Sequence[Hashable] | None) -
     return n / max(1.0, (together / apart) ** 2)
 
 
+def mean_interval(shares: Sequence[float], groups: Sequence[Hashable] | None) -> tuple[float, float]:
+    """Wilson's interval for the mean of values from 0 to 1, at the size that their groups leave them."""
+    size = effective_size(shares, groups)
+    return wilson(math.fsum(shares) / len(shares) * size, size)
+
+
 def percentile(ordered: Sequence[float], share: float) -> float:
     """Interpolated linearly between the two nearest of the sorted values."""
     place = (len(ordered) - 1) * share
