@@ -109,3 +109,11 @@ def test_taking_away_a_safety_check_needs_review(project, suite):
     assert seatrial.run(guarded("pin", "card", "password"), baseline_ref="HEAD").verdict.decision == "ship"
     weaker = seatrial.run(guarded("password"), baseline_ref="HEAD").run.id
     assert [reason.code for reason in seatrial.gate(weaker).verdict.reasons] == ["protected_case_changed"]
+
+
+def test_a_renamed_suite_keeps_its_promoted_baseline(project, suite):
+    promoted = seatrial.run(suite()).run.id
+    project.seatrial("baseline", "promote", promoted, exit_code=0)
+    renamed = suite(name="renamed")
+    assert seatrial.run(renamed).run.baseline == promoted
+    assert seatrial.run(project.write("other.yaml", renamed.read_text())).run.baseline is None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from seatrial.core.errors import InputError
-from seatrial.core.run import RunResults
+from seatrial.core.run import Run, RunResults
 from seatrial.files.baseline import read_baseline, write_baseline
 from seatrial.runner.judged import as_judged
 from seatrial.store import baselines
@@ -11,9 +11,19 @@ from seatrial.store.store import Store
 from seatrial.store.totals import Totals
 
 
-def standing_baseline(store: Store, *, suite: str, agent: str) -> RunResults | None:
-    promoted = baselines.standing(store.db, suite, agent)
-    return store.results(promoted[0].run.id) if promoted else None
+def promoted_for(store: Store, run: Run) -> Run | None:
+    """The standing baseline of another run. A suite that is renamed in its file keeps its own."""
+    promoted = baselines.standing(store.db, run.suite, run.agent.name)
+    if not promoted and run.suite_path:
+        promoted = [each for each in baselines.standing(store.db) if _only_renamed(each.run, run)]
+    newest = max(promoted, key=lambda each: each.promoted_at, default=None)
+    return newest.run if newest and newest.run.id != run.id else None
+
+
+def _only_renamed(then: Run, now: Run) -> bool:
+    """An agent with no name of its own takes its suite's."""
+    unnamed = then.agent.name == then.suite and now.agent.name == now.suite
+    return then.suite_path == now.suite_path and (unnamed or then.agent.name == now.agent.name)
 
 
 def load_baseline(

@@ -9,11 +9,11 @@ from seatrial.core.run import Run
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
 from seatrial.runner import calibrating
+from seatrial.runner.baselines import promoted_for
 from seatrial.runner.flaky import examine
 from seatrial.runner.labelling import review_items
 from seatrial.runner.remembering import remembered as remembered
 from seatrial.runner.verdict import compare_runs, evaluate, gate_run
-from seatrial.store import baselines
 from seatrial.store.store import Store
 
 
@@ -34,8 +34,7 @@ def report_of(store: Store, run: Run) -> Report:
 def gate_of(store: Store, run: Run, baseline: Run | None) -> Report:
     """As `seatrial gate`: with no baseline given, the run's own, or else the promoted one."""
     if baseline is None and not run.baseline:
-        promoted = baselines.standing(store.db, run.suite, run.agent.name)
-        baseline = next((each.run for each in promoted if each.run.id != run.id), None)
+        baseline = promoted_for(store, run)
     if baseline is None:
         return report_of(store, run)
     against = baseline.id

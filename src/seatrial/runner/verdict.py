@@ -16,7 +16,7 @@ from seatrial.core.held_out import comparison_in_totals, evaluation_in_totals
 from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
 from seatrial.files.shape import read_spec
-from seatrial.runner.baselines import load_baseline, standing_baseline
+from seatrial.runner.baselines import load_baseline, promoted_for
 from seatrial.runner.judged import JudgedRuns
 from seatrial.runner.learning import learn_from
 from seatrial.store import codec
@@ -95,8 +95,8 @@ def floors_of(run: Run) -> Policy | None:
 
 def _find_baseline(store: Store, run: Run, reference: str | None) -> RunResults | None:
     if reference is None:
-        standing = standing_baseline(store, suite=run.suite, agent=run.agent.name)
-        return standing if standing and standing.run.id != run.id else None
+        promoted = promoted_for(store, run)
+        return store.results(promoted.id) if promoted else None
     baseline = load_baseline(store, reference, suite=run.suite, agent=run.agent.name)
     if baseline.run.id == run.id:
         raise InputError(
