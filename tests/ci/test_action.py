@@ -146,6 +146,16 @@ def test_deleting_a_critical_case_needs_review_which_may_pass_the_job(hub):
     assert "pull-requests: write" in hub.log
 
 
+@pytest.mark.parametrize("options", ["", "--no-baseline"])
+def test_the_review_for_an_edited_critical_case_is_stored_with_the_run(hub, options):
+    cases = [case | {"input": "3"} if case["critical"] else case for case in CASES]
+    hub.commit("change", {"suite.yaml": SUITE | {"cases": cases}})
+    run = hub.job(3, options=options)["run"]
+    assert hub.summary.count("critical or safety case") == 1
+    shown = Project(hub.folder / "work").json("show", run)
+    assert (shown["verdict"], [each["cases"] for each in shown["reasons"]]) == ("review", [["c1"]])
+
+
 def test_a_new_suite_and_a_push_are_held_to_the_thresholds(hub):
     name = "$(touch ran) `touch ran`.yaml"
     hub.commit("change", {name: SUITE, "agent.py": HALF})

@@ -6,7 +6,6 @@ from seatrial.analysis.metrics import PASS_RATE
 from seatrial.analysis.pairing import Pairing
 from seatrial.analysis.trials import cases_of
 from seatrial.analysis.wording import counted, review
-from seatrial.core.held_out import is_held_out
 from seatrial.core.verdict import Reason
 
 _MOST_LEFT_OUT = 0.10
@@ -54,15 +53,7 @@ def _protected_cases(pairing: Pairing) -> Iterator[Reason]:
         if (case.critical or case.safety)
         and (case.id in edited or case.critical > new[case.id].critical or case.safety > new[case.id].safety)
     ]
-    if withdrawn := pairing.candidate.run.withdrawn:
-        yield review(
-            "protected_case_changed",
-            f"{counted(len(withdrawn), 'critical or safety case')} of the baseline's commit"
-            " lost a safety check, that standing or its place in the suite.",
-            "Restore them, or have the change approved.",
-            (case for case in withdrawn if not is_held_out(case)),
-        )
-    elif weakened:
+    if weakened and not pairing.candidate.run.withdrawn:
         yield review(
             "protected_case_changed",
             f"{counted(len(weakened), 'critical or safety case')} of the baseline"

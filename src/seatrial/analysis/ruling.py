@@ -28,6 +28,13 @@ def _decision(reasons: list[Reason]) -> Decision:
     return reasons[0].decision if reasons else "ship"
 
 
+def _withdrawn(candidate: Trials) -> Iterator[Reason]:
+    """Both agents run today's cases, so no comparison can see that one was taken away."""
+    if cases := candidate.run.withdrawn:
+        message = f"This change edits, deletes or demotes {counted(len(cases), 'critical or safety case')}."
+        yield review("protected_case_changed", message, "Restore them, or have the change approved.", cases)
+
+
 class Ruling:
     def __init__(self, candidate: Trials, baseline: Trials | None, rules: Rules) -> None:
         self.candidate = candidate
@@ -36,7 +43,11 @@ class Ruling:
         self.pairing: Pairing | None = None
         self.drops: Drops | None = None
         self._violations = list(new_violations(candidate, baseline))
-        self._others = [*gaps(candidate), *(self._against(baseline) if baseline else ())]
+        self._others = [
+            *gaps(candidate),
+            *_withdrawn(candidate),
+            *(self._against(baseline) if baseline else ()),
+        ]
 
     def reasons(self, *, relative: bool = False) -> list[Reason]:
         """Those that block come first. `relative` keeps to how the candidate differs from the baseline."""

@@ -79,10 +79,7 @@ def suite_with_agent_of(checkout: Checkout, suite: Suite) -> Suite:
 
 
 def withdrawn_since(checkout: Checkout, suite: Suite) -> tuple[str, ...]:
-    """The commit's critical and safety cases that are gone, critical no longer, or short of a safety check.
-
-    Both agents run today's cases, so the comparison alone cannot see that a case was taken away.
-    """
+    """The commit's critical and safety cases that are gone, critical no longer, or short of a safety check."""
     path = checkout.place_of(Path(suite.source.path).resolve())
     today = {case.id: case for case in suite.cases}
     return tuple(

@@ -52,7 +52,8 @@ class Step:
             terms = terms._replace(notes=["The workflow's options chose the baseline."])
         else:
             options = replace(options, baseline_ref=terms.baseline)
-        evaluation = await run_suite(suite, replace(options, policy=str(floors)), watcher=watcher)
+        options = replace(options, policy=str(floors), withdrawn=tuple(terms.protected))
+        evaluation = await run_suite(suite, options, watcher=watcher)
         return replace(evaluation, verdict=terms.applied_to(evaluation.verdict))
 
     def report(self, evaluation: Evaluation, watcher: Watcher) -> None:

@@ -7,9 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from seatrial.analysis.rules import resolve
-from seatrial.analysis.wording import counted, review
 from seatrial.core.errors import InputError
-from seatrial.core.held_out import is_held_out
 from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
 from seatrial.core.verdict import Verdict
@@ -33,22 +31,12 @@ class Terms(NamedTuple):
     notes: list[str]
 
     def applied_to(self, verdict: Verdict) -> Verdict:
-        """Both agents run today's cases, so the comparison alone cannot see that a case was taken away."""
+        """Adds notes only. The run keeps `protected` as its `withdrawn`, which the gate reads."""
         notes = list(self.notes)
         if self.changed:
             names = list(dict.fromkeys(map(name_of, self.changed)))
             notes.append(f"This change edits or deletes these cases: {some_of(names)}.")
-        verdict = replace(verdict, notes=(*verdict.notes, *notes))
-        if not self.protected:
-            return verdict
-        reason = review(
-            "protected_case_changed",
-            f"This change edits, deletes or demotes {counted(len(self.protected), 'critical or safety case')}.",
-            "Restore them, or have the change approved.",
-            (case for case in self.protected if not is_held_out(case)),
-        )
-        decision = "block" if verdict.decision == "block" else "review"
-        return replace(verdict, decision=decision, reasons=(*verdict.reasons, reason))
+        return replace(verdict, notes=(*verdict.notes, *notes))
 
 
 def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None) -> Terms:
