@@ -12,6 +12,7 @@ def test_new_checks_apply_to_stored_traces(project, suite):
         "errored": 0,
     }
     assert project.json("runs")[0]["verdict"] == "block"
+    assert "Rescored" in project.seatrial("show", "v1").stdout
     suite()
     assert project.json("rescore", "v1", exit_code=0)["trials"]["passed"] == 4
 

@@ -71,12 +71,20 @@ def _share(
         if rule in rules.written:
             yield _unmeasurable(
                 f"{rule} is set, but no trial has the result of a {what} check.",
-                f"Add a {what} check, or take {rule} out of the gate.",
+                "Run the whole suite, as the cases that were left out may have one."
+                if trials.run.partial
+                else f"Add a {what} check, or take {rule} out of the gate.",
             )
     elif (passed + trials.missing) / (checked + trials.missing) < least - ROUNDING:
-        share = math.floor(passed / checked * 1000 + ROUNDING) / 10  # Never rounded up to the limit.
+        share = _percent_under(passed / checked, least)
         found = f"{passed:,} of {counted(checked, 'trial')} ({share:g}%) passed on {what}"
         yield block(rule, f"{found}, and {rule} is {least * 100:g}%.", cases_of(failed))
+
+
+def _percent_under(share: float, least: float) -> float:
+    """Rounded as in the rest of a report, with more digits where that would reach the limit."""
+    spellings = (float(f"{share:.{digits}%}"[:-1]) for digits in range(1, 5))
+    return next((each for each in spellings if each < least * 100 - ROUNDING), share * 100)
 
 
 def _latency(results: Sequence[Result], most: float) -> Iterator[Reason]:

@@ -15,12 +15,20 @@ from seatrial.cli._shared import json_option, print_json
 def command(
     suite: str | None, label: str | None, verdict: str | None, limit: int, before: str | None, as_json: bool
 ) -> None:
-    """List stored runs, newest first."""
+    """List stored runs, newest first.
+
+    \b
+    seatrial runs
+    seatrial runs --verdict block --limit 5
+    """
+    from seatrial.runner.present import note_kills, present_runs
     from seatrial.store.store import open_store
 
     with open_store() as store:
         last = store.find_run(before).id if before else None
-        runs = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
+        note_kills(store)
+        listed = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
+        runs = present_runs(store, listed, verdict)
     if as_json:
         from seatrial.report.json_output import listed_run_data
 

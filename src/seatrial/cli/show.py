@@ -35,6 +35,7 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
     seatrial show v2 --case broken-item
     """
     from seatrial.runner.lookup import find_case
+    from seatrial.runner.present import noting_kill, present_outputs, present_trials
     from seatrial.runner.verdict import evaluate
     from seatrial.store.store import open_store
 
@@ -42,11 +43,11 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
         raise click.UsageError("A report is of the whole run. Leave out --trials, --case and --status.")
     prepare_reports()
     with open_store() as store:
-        run = store.find_run(reference)
+        run = noting_kill(store, store.find_run(reference))
         if case is not None:
-            _print_traces(store.trials(run.id, case, status), find_case(store, run, case), as_json)
+            _print_traces(present_trials(store, run, case, status), find_case(store, run, case), as_json)
         elif trials or status:
-            _print_lines(store.outputs(run.id, status=status), as_json)
+            _print_lines(present_outputs(store, run, status), as_json)
         else:
             print_report(evaluate(store, run), as_json)
 

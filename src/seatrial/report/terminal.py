@@ -1,6 +1,7 @@
 """A verdict and its evidence, for a terminal. The verdict comes first."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC
 
 from rich.console import Console
 from rich.padding import Padding
@@ -149,6 +150,9 @@ def _origin(run: Run, summary: Summary) -> list[tuple[str, str]]:
     ]
     if run.stopped:
         facts.append(("Stopped", f"{run.stopped} To go on: seatrial run SUITE --resume {run.id}"))
+    if run.rescored_at:
+        when = f"{run.rescored_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+        facts.append(("Rescored", f"on {when}, from the stored traces; the agent did not run again"))
     if run.reused:
         facts.append(
             (

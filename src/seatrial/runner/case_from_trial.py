@@ -14,6 +14,8 @@ from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.runner.case_editing import CaseEditor, WrittenCase
+from seatrial.runner.judged import current_trial
+from seatrial.runner.present import present_trials
 from seatrial.suites.defaults import given
 from seatrial.suites.written import as_written
 
@@ -43,8 +45,8 @@ def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | N
     """With no `repeat`, from the first that failed. It has no checks if the trial's case is unknown."""
     store, book = editor.store, editor.book
     if repeat is None:
-        repeat = next((result.repeat for result, _ in store.outputs(run.id, case_id, "failed")), 0)
-    trial = store.trial(run.id, case_id, repeat)
+        repeat = next((each.result.repeat for each in present_trials(store, run, case_id, "failed")), 0)
+    trial = current_trial(store, run, store.trial(run.id, case_id, repeat))
     if trial.result.status == "passed":
         raise InputError(
             f"Repeat {repeat} of case {case_id!r} passed in run {run.id}. Choose a trial that did not."

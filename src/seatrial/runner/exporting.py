@@ -18,6 +18,7 @@ from seatrial.files.output import replacing
 from seatrial.files.parquet import write_parquet
 from seatrial.files.text import refusal
 from seatrial.report.text import counted
+from seatrial.runner.present import present_outputs
 from seatrial.store.store import Store
 
 Row = dict[str, Any]
@@ -55,7 +56,7 @@ def export_results(store: Store, reference: str, path: Path) -> tuple[int, list[
     ]
 
     def rows() -> Iterator[Row]:
-        for result, output in store.outputs(trials.run.id):
+        for result, output in present_outputs(store, trials.run):
             if (result.case, result.repeat) in shown:
                 yield _row(result, output, trials.cases[result.case])
         yield from (_row(result, None, trials.cases[result.case]) for result in missing)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.history import Leaderboard, Trend
+from seatrial.runner.judged import recounted
 from seatrial.runner.remembering import remembered
 from seatrial.store import history
 from seatrial.store.errors import NotFound
@@ -28,7 +29,7 @@ def trend_of(
     def work_out() -> Trend:
         from seatrial.analysis.trend import trend
 
-        return trend(store.results(run.id) for run in runs)
+        return trend(recounted(store, store.results(run.id)) for run in runs)
 
     return remembered(store, "trend", runs, Trend, work_out)
 
@@ -48,7 +49,7 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
     def work_out() -> Leaderboard:
         from seatrial.analysis.leaderboard import leaderboard
 
-        return leaderboard(store.results(run.id) for run in runs)
+        return leaderboard(recounted(store, store.results(run.id)) for run in runs)
 
     return remembered(store, "leaderboard", runs, Leaderboard, work_out)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 from itertools import islice
 
 from msgspec.structs import replace
@@ -48,7 +49,8 @@ async def rescore_run(store: Store, reference: str, suite_file: str | None = Non
                 add(await asyncio.gather(*map(score, batch)))
                 if upstream.fatal:
                     raise upstream.fatal
-        rescored = replace(store.find_run(run.id), partial=len(infos) < len(today), **rules_of(suite))
+        changes = {"partial": len(infos) < len(today), "rescored_at": datetime.now(UTC), **rules_of(suite)}
+        rescored = replace(store.find_run(run.id), **changes)
         store.update_run(rescored)
         return conclude(store, rescored)
 

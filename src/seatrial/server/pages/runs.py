@@ -10,8 +10,10 @@ from seatrial.report import links
 from seatrial.report.terminal import run_facts
 from seatrial.runner.breakdown import breakdown_of
 from seatrial.runner.figures import report_of
+from seatrial.runner.present import noting_kill
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, Viewer
+from seatrial.server.listing import page_of_runs
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import Paging
 from seatrial.store import baselines, history
@@ -33,19 +35,13 @@ def runs_page(
     status: RunStatus | Literal[""] = "",
 ) -> Response:
     store = caller.store
-    found = store.list_runs(
-        suite=suite or None,
-        agent=agent or None,
-        label=label or None,
-        verdict=verdict or None,
-        status=status or None,
-        before=paging.after,
-        limit=paging.limit + 1,
+    page = page_of_runs(
+        store, paging, suite or None, agent or None, label or None, status or None, verdict or None
     )
     return render(
         request,
         "runs.html",
-        page=paging.fetched(found, lambda listed: listed.run.id),
+        page=page,
         is_later=bool(paging.after),
         chosen={"suite": suite, "agent": agent, "label": label, "verdict": verdict, "status": status},
         suites=history.suite_names(store.db),
@@ -56,7 +52,7 @@ def runs_page(
 @router.get("/runs/{reference}")
 def run_page(request: Request, caller: Viewer, reference: str, so_far: bool = False) -> Response:
     store = caller.store
-    run = store.find_run(reference)
+    run = noting_kill(store, store.find_run(reference))
     promoted = any(each.run.id == run.id for each in baselines.standing(store.db, run.suite, run.agent.name))
     if run.status == "running" and not so_far:
         return render(request, "live.html", run=run, promoted=promoted, totals=store.totals(run.id))

@@ -16,6 +16,7 @@ from seatrial.report.excerpts import quotations, visible, written
 from seatrial.report.terminal import worst_trials
 from seatrial.report.timeline import Event, events_of
 from seatrial.runner.judged import current_trial
+from seatrial.runner.present import present_page
 from seatrial.server.access import Viewer
 from seatrial.server.pages.rendering import render
 from seatrial.server.paging import MOST_ITEMS, Paging
@@ -51,7 +52,7 @@ class Opened:
 
 def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: bool = False) -> Opened:
     """With no `repeat`, the case's worst trial, or its `best`."""
-    repeats = [row.result for row in store.trial_page(run.id, case=case, limit=MOST_ITEMS)]
+    repeats = [row.result for row in present_page(store, run, case=case, limit=MOST_ITEMS)]
     repeats.sort(key=lambda each: each.repeat)
     if not repeats:
         raise NotFound(f"Run {run.id} has no trial of case {case!r}.")
@@ -72,8 +73,13 @@ def trials_page(
     status: Status | Literal[""] = "",
 ) -> Response:
     run = caller.store.find_run(reference)
-    rows = caller.store.trial_page(
-        run.id, case=case or None, status=status or None, after=paging.number, limit=paging.limit + 1
+    rows = present_page(
+        caller.store,
+        run,
+        case=case or None,
+        status=status or None,
+        after=paging.number,
+        limit=paging.limit + 1,
     )
     page, chosen = paging.fetched(rows, lambda row: str(row.number)), {"case": case, "status": status}
     return render(request, "trials.html", run=run, page=page, chosen=chosen, is_later=bool(paging.after))

@@ -9,12 +9,13 @@ from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
 from seatrial.runner.breakdown import Breakdown, breakdown_of
 from seatrial.runner.figures import Report, comparison_of, gate_of, report_of
+from seatrial.runner.present import PresentRun, noting_kill
 from seatrial.server import starting
 from seatrial.server.access import Editor, Viewer
+from seatrial.server.listing import page_of_runs
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.server.starting import Allowance, RunRequest
-from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
 
 router = api_router("Runs")
@@ -32,18 +33,9 @@ def list_runs(
     label: str | None = None,
     status: RunStatus | None = None,
     verdict: Decision | None = None,
-) -> Page[ListedRun]:
-    """Newest first, each with the verdict that was recorded when it ended."""
-    found = caller.store.list_runs(
-        suite=suite,
-        agent=agent,
-        label=label,
-        status=status,
-        verdict=verdict,
-        before=paging.after,
-        limit=paging.limit + 1,
-    )
-    return paging.fetched(found, lambda listed: listed.run.id)
+) -> Page[PresentRun]:
+    """Newest first, with today's verdicts. `verdict` finds those that ended with it and still have it."""
+    return page_of_runs(caller.store, paging, suite, agent, label, status, verdict)
 
 
 @router.post("/runs", status_code=201)
@@ -55,7 +47,7 @@ def start_run(caller: Editor, body: RunRequest) -> Run:
 @router.get("/runs/{run}")
 def show_run(caller: Viewer, run: RunName) -> Report:
     """The verdict and figures of what is stored now, as `seatrial show`."""
-    return report_of(caller.store, caller.store.find_run(run))
+    return report_of(caller.store, noting_kill(caller.store, caller.store.find_run(run)))
 
 
 @router.get("/runs/{run}/breakdown")

@@ -9,8 +9,10 @@ from fastapi import Query, WebSocket, WebSocketDisconnect, status
 from seatrial.core.base import Record
 from seatrial.core.case import Case
 from seatrial.core.errors import SeatrialError
+from seatrial.core.run import Run
 from seatrial.core.score import Status, Trial
 from seatrial.runner.judged import current_trial
+from seatrial.runner.present import noting_kill, present_page
 from seatrial.server.access import Caller, Viewer, identify
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routes.runs import RunName
@@ -34,9 +36,9 @@ def list_trials(
     caller: Viewer, run: RunName, paging: Paging, case: str | None = None, status: Status | None = None
 ) -> Page[TrialRow]:
     """In the order in which they finished, without their traces."""
-    run_id = caller.store.find_run(run).id
-    rows = caller.store.trial_page(
-        run_id, case=case, status=status, after=paging.number, limit=paging.limit + 1
+    found = caller.store.find_run(run)
+    rows = present_page(
+        caller.store, found, case=case, status=status, after=paging.number, limit=paging.limit + 1
     )
     return paging.fetched(rows, lambda row: str(row.number))
 
@@ -57,7 +59,12 @@ async def follow_run(
 ) -> None:
     found = await asyncio.to_thread(caller.store.find_run, run)
     await socket.accept()
-    work = (_send_progress(socket, caller, found.id, after), _until_gone(socket), _until_revoked(socket))
+    work = (
+        _send_progress(socket, caller, found.id, after),
+        _until_gone(socket),
+        _until_revoked(socket),
+        _watch_for_kill(caller, found),
+    )
     tasks = [asyncio.create_task(each) for each in work]
     try:
         with suppress(WebSocketDisconnect):
@@ -91,3 +98,10 @@ async def _until_revoked(socket: WebSocket) -> int | None:
     while await asyncio.to_thread(identify, socket):
         await asyncio.sleep(_RECHECK_SECONDS)
     return status.WS_1008_POLICY_VIOLATION
+
+
+async def _watch_for_kill(caller: Caller, run: Run) -> int | None:
+    """The feed ends once the kill is recorded."""
+    while True:
+        run = await asyncio.to_thread(noting_kill, caller.store, run)
+        await asyncio.sleep(_RECHECK_SECONDS)

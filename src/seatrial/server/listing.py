@@ -1,0 +1,32 @@
+"""The list of runs, for the dashboard and the API alike."""
+
+from seatrial.core.run import RunStatus
+from seatrial.runner.present import PresentRun, note_kills, present_runs
+from seatrial.server.paging import Page, Window
+from seatrial.store.store import Store
+
+_SECONDS_TO_GATE = 0.1
+"""One label can outdate every judged run. Each request catches up on some, and gives the rest no verdict."""
+
+
+def page_of_runs(
+    store: Store,
+    paging: Window,
+    suite: str | None,
+    agent: str | None,
+    label: str | None,
+    status: RunStatus | None,
+    verdict: str | None,
+) -> Page[PresentRun]:
+    note_kills(store)
+    found = store.list_runs(
+        suite=suite,
+        agent=agent,
+        label=label,
+        status=status,
+        verdict=verdict,
+        before=paging.after,
+        limit=paging.limit + 1,
+    )
+    page = paging.fetched(found, lambda listed: listed.run.id)
+    return Page(present_runs(store, page.items, verdict, _SECONDS_TO_GATE), page.next)
