@@ -9,10 +9,12 @@ from seatrial.core.held_out import sealed, with_known_labels
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Trace
 from seatrial.runner.datasets import Publication, cases_in, diff, publish, pull
+from seatrial.runner.flaky import examine
 from seatrial.runner.loading import load_suite
 from seatrial.store.datasets import versions_of
 from seatrial.suites.digests import describe_cases
 from tests.datasets.helper import AGENT, SUITE, support
+from tests.pages.stored import a_trial, add_run
 
 SECRET = "zebra"
 HIDDEN = [
@@ -118,3 +120,19 @@ def test_a_held_out_label_counts_only_by_a_name_that_the_run_has():
     stored = [sealed(each).result for each in trials]
     assert SECRET not in str(stored)
     assert [each.label for each in with_known_labels(stored)] == [*pairs[:2], ("ham", "(another answer)")]
+
+
+def test_a_flaky_held_out_case_is_not_diagnosed(store):
+    trials = [
+        a_trial("held-out:a", fault="wrong" if repeat % 2 else None, repeat=repeat) for repeat in range(5)
+    ]
+    add_run(store, "run", trials, repeats=5)
+    assert examine(store, "run").flaky == ()
+
+
+def test_no_rare_tag_names_a_held_out_case(project, store):
+    cases = [Case(id, id, tags=("common", f"ticket-{id}")) for id in "abc"]
+    publish(store, Publication("exam", held_out=True), cases, "me")
+    written = {"name": "s", "expect": {"contains": "yes"}, "cases": [{"dataset": "exam@1"}]}
+    suite = load_suite(project.write("suite.yaml", written), store=store)
+    assert {case.tags for case in describe_cases(suite, suite.cases)} == {("common",)}

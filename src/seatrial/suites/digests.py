@@ -1,6 +1,8 @@
 """Fingerprints that tell whether two runs met the same case."""
 
+from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import PurePath
 
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, digest
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
+from seatrial.core.held_out import is_held_out
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
@@ -18,6 +21,8 @@ from seatrial.suites.rules import checks_beyond_safety
 _LABELS = {"id": "", "tags": (), "difficulty": None, "critical": False, "group": None}
 _DIGESTED_APART = {"expect": Expect(), "tools": {}, "world": None, "rubric": None}
 _BLANKED: dict[str, Json] = _LABELS | _DIGESTED_APART
+
+_SMALLEST_HELD_OUT_SLICE = 3
 
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _DATA_KEYWORDS = ("const", "default", "enum", "examples", "dependentRequired")
@@ -50,7 +55,7 @@ class _Describer:
             golden=golden,
             rubric=digest(case.rubric) if case.rubric else "",
             judge=self._judge if judged else "",
-            tags=case.tags,
+            tags=self._shown_tags(case) if is_held_out(case.id) else case.tags,
             difficulty=case.difficulty,
             critical=case.critical,
             safety=has_safety_check or bool(judge and judge.checks_safety(case)),
@@ -58,6 +63,14 @@ class _Describer:
             safety_only=has_safety_check
             and not (judged or any(map(checks_beyond_safety, case.expectations))),
         )
+
+    def _shown_tags(self, case: Case) -> tuple[str, ...]:
+        """A rare tag, such as a ticket's number, would name a held-out case and give away its outcome."""
+        return tuple(tag for tag in case.tags if self._held_out_tags[tag] >= _SMALLEST_HELD_OUT_SLICE)
+
+    @cached_property
+    def _held_out_tags(self) -> Counter[str]:
+        return Counter(tag for case in self._suite.cases if is_held_out(case.id) for tag in set(case.tags))
 
     def _golden(self, expect: Expect) -> str:
         if expect.similar_to:  # Another model gives other similarities.
