@@ -31,7 +31,7 @@ def calls(task):
 def note(world, text: str):
     return world["notes"].insert({"text": text})
 """
-KINDS = {
+KINDS: dict[str, dict[str, object]] = {
     "no code of its own": {},
     "a scorer": {"expect": {"scorers": ["scorers.py:same"]}},
     "a tool that writes to a table": {

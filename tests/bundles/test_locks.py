@@ -101,7 +101,7 @@ def test_a_command_and_another_entry_get_the_lock_too(project, worker, store):
     assert worker.run(path, agent=command)["one"].trace.output == "2.0 it is"
 
 
-def test_a_uv_lock_with_the_frozen_clock_seatrials_own_modules_and_a_scorer(project, worker):
+def test_a_uv_lock_serves_the_agent_and_its_scorer(project, worker):
     text = '[project]\nname = "agent"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["greeting==1.0"]'
     project.write("pyproject.toml", text)
     subprocess.run(

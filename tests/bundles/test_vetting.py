@@ -50,6 +50,7 @@ def one_case(**keys):
         ({"expect": {"scorers": ["OUT/scorers.py:f"]}}, OUTSIDE),
         ({"tools": {"t": {"function": "os:getcwd"}}}, f"{OUTSIDE}|no module 'os'"),
         ({"agent": "../agent.py:run"}, OUTSIDE),
+        ({"agent": "OUT/cases.yaml:run"}, OUTSIDE),
         ({"agent": {"python": "agent.py:run", "lock": "../requirements.txt"}}, OUTSIDE),
         ({"agent": {"model": "openai:m", "system_file": "../prompt.txt"}}, OUTSIDE),
         ({"agent": {"image": "i", "mounts": {"/data": "OUT"}}}, OUTSIDE),

@@ -154,10 +154,14 @@ class Bench:
         return Follower()
 
     async def _open_seat(self) -> tuple[Slot, Door]:
+        if not isinstance(self._world, World):
+            await self._world.add_seat()
         slot = await self.sandbox.open_slot()
         return slot, self._gateway.open_door(slot)
 
-    async def _trace(self, slot: Slot, door: Door, case: Case, repeat: int, follower: "Follower | None") -> Trace:
+    async def _trace(
+        self, slot: Slot, door: Door, case: Case, repeat: int, follower: "Follower | None"
+    ) -> Trace:
         world = self._world
         view = world.view(case, repeat) if isinstance(world, World) else await world.view(case, repeat)
         step_limit = self.suite.limits.steps

@@ -39,9 +39,10 @@ def open_bundle(
     Vetting(Path(suite.source.folder), root).require(options)
     checkout = _checkout(root, unpack(store, manifest.baseline)) if manifest.baseline else None
     carried = _attached(unpack(store, manifest.attachments)) if manifest.attachments else {}
+    settings: dict[str, Any] = asdict(options) | carried
+    settings["baseline_ref"] = checkout.commit if checkout else None
     try:
-        settings: dict[str, Any] = asdict(options) | carried
-        options = RunOptions(**settings | {"baseline_ref": checkout.commit if checkout else None})
+        options = RunOptions(**settings)
     except ValueError as error:
         raise InputError(str(error)) from None
     setting = Setting(store.paths, variables, commit=manifest.commit, dirty=manifest.dirty)

@@ -42,15 +42,13 @@ _HARMLESS_ELSEWHERE = {
     "Budget": "run_usd monthly_usd approval_usd run_seconds stall_seconds",
     "Policy": "min_correctness min_safety max_p99_latency_ms max_cost_usd max_drop min_metrics metrics",
     "RunOptions": "agent label baseline_agent no_baseline early_stop until_decided max_repeats selection "
-    "repeats concurrency reuse incremental budget approve run_timeout",
+    "repeats concurrency reuse incremental budget approve run_timeout withdrawn",
     "Selection": "tags difficulties ids exclude_tags",
 }
 _HARMLESS = {(kind, key) for kind, keys in HARMLESS_IN_A_CASE.items() for key in keys} | {
     (kind, key) for kind, keys in _HARMLESS_ELSEWHERE.items() for key in keys.split()
 }
-_REFUSED = (
-    "A worker refuses this, since it could reach its files, keys or network. Remove it, or run locally."
-)
+_REFUSED = "A worker refuses this. Remove it, or run the suite on your own machine."
 _OWN_CODE = Path(__file__).resolve().parents[2]
 
 
@@ -133,6 +131,8 @@ class Vetting:
         """A module is looked for in the sandbox, and may come from the agent's lock file."""
         if (module := reference.rpartition(":")[0]).endswith(".py"):
             self.need(module)
+        else:
+            self._inside(module)
 
     def _mounts(self, mounts: dict[str, str]) -> None:
         for source in mounts.values():

@@ -78,6 +78,11 @@ class Pool:
     async def take(self) -> Process:
         return self._idle.pop() if self._idle else Process(await self._sandbox.open_slot())
 
+    async def grow(self) -> None:
+        process = Process(await self._sandbox.open_slot())
+        await process.ask(Ready(), bool, LOAD_SECONDS)
+        self.give_back(process)
+
     def give_back(self, process: Process) -> None:
         self._idle.append(process)
 
@@ -116,7 +121,7 @@ async def open_pool(stack: AsyncExitStack, suite: Suite, setup: Setup) -> Pool:
     stack.push_async_callback(sandbox.close)
     try:
         await sandbox.start()
-        await pool.ask(Ready(), bool, LOAD_SECONDS)
+        await pool.grow()
     except InputError as error:
         if str(error).startswith("The agent "):
             raise InputError(str(error).replace("The agent", "A scorer, tool or interface", 1)) from None

@@ -48,6 +48,10 @@ class ConfinedWorld:
     async def close(self) -> None:
         await self._stack.aclose()
 
+    async def add_seat(self) -> None:
+        """Start a process ahead of a trial, so that its start is not counted as the agent's latency."""
+        await self._pool.grow()
+
     async def view(self, case: Case, repeat: int) -> View:
         key = case.id if case.tools or case.world else case.now
         if key not in self._described:
