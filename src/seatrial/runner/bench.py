@@ -35,8 +35,8 @@ from seatrial.world.world import World
 
 if TYPE_CHECKING:
     from seatrial.runner.checkout import Checkout
-    from seatrial.runner.live import Follower
     from seatrial.runner.confined.world import ConfinedWorld
+    from seatrial.runner.live import Follower
     from seatrial.store.store import Store
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
