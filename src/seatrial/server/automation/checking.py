@@ -61,11 +61,13 @@ def _bad_variables(automation: Automation) -> Iterator[str]:
         return
     destinations = [each for channel in automation.alerts for each in channel.destinations]
     yield from filter(None, map(_bad_address, destinations))
-    for each in (*automation.repositories, *(each for each in destinations if isinstance(each, Webhook))):
+    signing = [each.secret_env for each in automation.repositories]
+    signing += [each.secret_env for each in destinations if isinstance(each, Webhook)]
+    for name in signing:
         try:
-            signing_key(secret(each.secret_env))
+            signing_key(secret(name))
         except ValueError:
-            yield f"{each.secret_env} starts with whsec_, so the rest of it must be base64. Copy it again."
+            yield f"{name} starts with whsec_, so the rest of it must be base64. Copy it again."
 
 
 def _bad_address(destination: Destination) -> str | None:

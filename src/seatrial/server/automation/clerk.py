@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -74,24 +75,20 @@ class Clerk:
     def attempt(self, key: str) -> None:
         db = self._store.db
         with db.lock(f"duty {key}", wait=False) as won:
-            # The next attempt is booked first, in case this process dies.
-            wait = sa.func.least(
-                _FIRST_WAIT_SECONDS * sa.func.power(3, duties.c.attempts), _LONGEST_WAIT_SECONDS
-            )
-            booking = duties.update().where(duties.c.key == key, duties.c.due_at <= sa.func.now(), won)
-            booking = booking.values(
-                attempts=duties.c.attempts + 1, due_at=sa.func.now() + wait * timedelta(seconds=1)
-            )
-            with db.write() as connection:
-                row = connection.execute(booking.returning(duties)).first()
-            if row and (succeeded := self._perform(row)) is not None:
-                ending = (
-                    duties.update().filter_by(key=key).values(due_at=None, body=None, failed=not succeeded)
-                )
+            if won and (row := self._take(key)) and (succeeded := self._perform(row)) is not None:
+                ending = duties.update().filter_by(key=key)
                 with db.write() as connection:
-                    connection.execute(ending)
+                    connection.execute(ending.values(due_at=None, body=None, failed=not succeeded))
 
-    def _perform(self, row: sa.Row) -> bool | None:  # type: ignore[type-arg]
+    def _take(self, key: str) -> Any:
+        """The next attempt is booked first, in case this process dies."""
+        wait = sa.func.least(_FIRST_WAIT_SECONDS * sa.func.power(3, duties.c.attempts), _LONGEST_WAIT_SECONDS)
+        booked = {"attempts": duties.c.attempts + 1, "due_at": sa.func.now() + wait * timedelta(seconds=1)}
+        still_due = duties.update().where(duties.c.key == key, duties.c.due_at <= sa.func.now())
+        with self._store.db.write() as connection:
+            return connection.execute(still_due.values(booked).returning(duties)).first()
+
+    def _perform(self, row: Any) -> bool | None:
         """None if it is to be tried again."""
         store, about = self._store.of_team(row.team), {"team": row.team, "duty": row.key}
         duty = codec.decode(row.body, _KINDS[row.kind])

@@ -163,7 +163,7 @@ def _flaky(store: Store, run: Run) -> Findings:
 
 def _of_open_runs(store: Store) -> Findings:
     taken = sa.exists().where(batches.c.ticket == tickets.c.key, batches.c.taken)
-    still = sa.func.now() - tickets.c.moved_at
+    still = sa.extract("epoch", sa.func.now() - tickets.c.moved_at)
     query = sa.select(tickets.c.run_id, tickets.c.key, tickets.c.budget, still, taken, LIVE_WORKERS > 0)
     with store.db.read() as connection:
         rows = connection.execute(query.where(tickets.c.team == store.team, ~tickets.c.ended)).all()
@@ -171,9 +171,9 @@ def _of_open_runs(store: Store) -> Findings:
     for run_id, ticket, stored, idle, is_taken, a_worker_lives in rows:
         budgets.add(budget := codec.decode(stored, Budget) if stored else Budget())
         # A run that waits its turn behind others has not stalled.
-        if idle.total_seconds() >= budget.stall_seconds and (is_taken or not a_worker_lives):
+        if idle >= budget.stall_seconds and (is_taken or not a_worker_lives):
             run = store.find_run(run_id)
-            lines = [f"No trial has finished for {idle.total_seconds():,.0f} s."]
+            lines = [f"No trial has finished for {idle:,.0f} s."]
             lines += [] if a_worker_lives else ["No worker is running."]
             yield make_alert(store, "stalled", f"Stalled run of {_name(run)}", lines, run=run), [ticket]
     for budget in budgets:

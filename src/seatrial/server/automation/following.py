@@ -28,7 +28,8 @@ def follow(db: Database, run_id: str, subject: str, duty: Duty) -> None:
 def newest_of(db: Database, subject: str) -> str | None:
     query = sa.select(followed.c.run_id).filter_by(team=db.team, subject=subject)
     with db.read() as connection:
-        return connection.scalar(query.order_by(followed.c.made_at.desc()).limit(1))
+        newest: str | None = connection.scalar(query.order_by(followed.c.made_at.desc()).limit(1))
+    return newest
 
 
 def notice_changes(store: Store) -> None:

@@ -47,8 +47,7 @@ def _of_results() -> Iterator[_Gauge]:
         runs.c.visible, runs.c.started_at > now - timedelta(days=1)
     )
     yield "recent_runs", "Runs that started in the last day.", recent.group_by(runs.c.team, verdict)
-    month = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    spent = sa.select(spend.c.team, sa.func.sum(spend.c.usd)).where(spend.c.at >= month)
+    spent = sa.select(spend.c.team, sa.func.sum(spend.c.usd)).where(spend.c.day >= now.date().replace(day=1))
     yield "month_spend_dollars", "Spent on models in this calendar month.", spent.group_by(spend.c.team)
 
 

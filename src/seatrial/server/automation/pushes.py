@@ -100,12 +100,24 @@ class Evaluate(Duty, frozen=True):
             selection=Selection(tags=affected_tags(suite, gated.paths, changed)),
             repeats=target.repeats if target.repeats > suite.repeats else None,
             budget=target.budget.run_usd,
+            withdrawn=tuple(terms.protected),
         )
         project = pack_commit(
             store.artifacts, mirror.folder, commit, gated.file, baseline=terms.baseline, floors=terms.floors
         )
-        follow(store.db, run_id, self.check.subject, Report(self.check, run_id, terms, len(suite.cases)))
-        submit(store, Order(project, options, "high"), suite.name, suite.agent and suite.agent.name, run_id)
+        follow(
+            store.db,
+            run_id,
+            self.check.subject,
+            Report(self.check, run_id, len(suite.cases), len(terms.changed)),
+        )
+        submit(
+            store,
+            Order(project, options, "high"),
+            suite.name,
+            suite.agent.name if suite.agent else None,
+            run_id,
+        )
         _log.info(
             "Queued commit %s of %s.",
             commit,

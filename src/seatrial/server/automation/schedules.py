@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from seatrial.cluster import ledger
 from seatrial.cluster.order import Order
 from seatrial.cluster.submit import submit
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.runner.blocking import block_on
 from seatrial.runner.bundles.commits import pack_commit
 from seatrial.runner.bundles.packing import pack
@@ -98,7 +98,8 @@ def _orders(
     repository = registered(registry, store.team, wanted.repository or "")
     mirror = Mirror(repository, registry.automation.folder)
     mirror.fetch(BRANCHES + repository.branch)
-    tip, faults = mirror.protected_tip(), []
+    tip = mirror.protected_tip()
+    faults: list[Problem] = []
     for gated in repository.suites:
         try:
             name, floors = suite_at(store, mirror, tip, gated.file).name, policy_of(registry, gated)

@@ -4,7 +4,6 @@ from seatrial.cluster import ledger
 from seatrial.core.base import Record, digest
 from seatrial.core.errors import InputError
 from seatrial.runner.figures import report_of
-from seatrial.runner.pull_request import Terms
 from seatrial.server.automation.alerts import link_to
 from seatrial.server.automation.duties import Duty
 from seatrial.server.automation.following import newest_of
@@ -60,9 +59,9 @@ class Refuse(_Posting, frozen=True):
 
 
 class Report(_Posting, frozen=True):
-    terms: Terms
     cases: int
     """Of the whole suite."""
+    edited: int
 
     def status(self, store: Store) -> tuple[State, str, str | None]:
         ticket, link = ledger.ticket_of(store.db, self.run_id), link_to(self.run_id)
@@ -71,12 +70,12 @@ class Report(_Posting, frozen=True):
         run = store.find_run(self.run_id)
         if run.verdict is None:
             return "error", f"No verdict: {run.stopped or 'the run has none.'}", link
-        verdict = self.terms.applied_to(report_of(store, run).verdict)
+        verdict = report_of(store, run).verdict
         parts = [verdict.decision.capitalize()]
         if run.partial:
             parts.append(f"partial run of {run.planned // run.repeats:,} of {self.cases:,} cases")
-        if self.terms.changed:
-            parts.append(f"{len(self.terms.changed):,} edited or deleted")
+        if self.edited:
+            parts.append(f"{self.edited:,} edited or deleted")
         totals = store.totals(run.id)
         why = (
             verdict.reasons[0].message

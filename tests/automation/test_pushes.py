@@ -1,0 +1,203 @@
+import base64
+import json
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+import pytest
+from standardwebhooks import Webhook
+
+from seatrial.cluster import ledger, submit
+from seatrial.core.errors import PlatformError
+from seatrial.server.automation import forges
+from seatrial.server.automation.mirror import Mirror
+from seatrial.server.automation.pushes import take_commit
+from seatrial.server.automation.settings import Gated, Repository
+from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
+from tests.cluster.fleet import until
+
+
+@pytest.fixture
+def start(fleet, serve, project, remote):
+    def start(*, sign_in=False, alerts=(), **keys):
+        registry = project.write("registry.yaml", {"repositories": [remote.entry(**keys)], "alerts": alerts})
+        return serve(registry=registry, sign_in=sign_in)
+
+    return start
+
+
+def test_a_signed_push_ends_in_a_status_and_an_alert(start, fleet, remote, receiver):
+    one, other = (start(sign_in=True, alerts=[WEBHOOK]) for _ in range(2))
+    push = remote.push("shorter-prompt", {"agent.py": BAD})
+    commit = push["after"]
+    assert announce(one.http, push).status_code == 202
+    assert announce(other.http, push, **{"x-github-delivery": "another"}).json() == {"result": "known"}
+    assert until(lambda: receiver.statuses(commit))[0]["state"] == "pending"
+    fleet.start_worker()
+
+    status = until(lambda: receiver.final_status(commit))
+    (listed,) = fleet.store.list_runs(label="push:shorter-prompt")
+    assert (status["state"], status["context"]) == ("failure", "seatrial/suite.yaml")
+    assert status["description"].startswith("Block: ") and status["target_url"].endswith(
+        f"/runs/{listed.run.id}"
+    )
+    assert listed.run.git_commit == commit and fleet.ticket(listed.run).order.priority == "high"
+    assert fleet.store.find_run(listed.run.baseline).git_commit == remote.first["after"]
+    request = receiver.at("/statuses/")[-1]
+    assert request.path == f"/api/repos/acme/agents/statuses/{commit}"
+    assert request.headers["authorization"] == f"Bearer {SECRETS['FORGE_TOKEN']}"
+
+    (sent,) = until(lambda: receiver.at("/alerts"))
+    alert = Webhook(SECRETS["HOOK_SECRET"]).verify(sent.body, dict(sent.headers))
+    assert (alert["kind"], alert["run"], alert["commit"]) == ("regression", listed.run.id, commit)
+    assert "billing-0" in alert["cases"]
+    assert len(receiver.statuses(commit)) == 2 and not receiver.at("from-the-payload")
+
+
+def test_a_push_is_held_to_rules_that_it_did_not_write(start, fleet, remote, receiver, project):
+    project.write("floors.yaml", {"max_p99_latency_ms": 60_000})
+    server = start(suites=[{"file": "suite.yaml", "policy": "floors.yaml"}])
+    fleet.start_worker()
+    cases = [each | {"critical": each["id"] == "mail-0"} for each in a_suite()["cases"]]
+    strict = {"min_correctness": 0.9, "max_drop": 1}
+    main = remote.push("main", {"suite.yaml": a_suite(gate=strict, cases=cases)})
+    lax = {"suite.yaml": a_suite(gate={"min_correctness": 0, "max_drop": 1}, cases=cases)}
+    slips = {"agent.py": "def run(task):\n    return 'no' if task.input == 'Hard' else 'refund'\n"}
+    lax["suite.yaml"]["cases"] = [cases[0] | {"input": "Hard"}, *cases[1:]]
+    pushes = {
+        "harmless": remote.push("harmless", {"notes.txt": "A note."}, onto=main),
+        "deleting": remote.push("deleting", {"suite.yaml": a_suite(gate=strict, cases=cases[:4])}, onto=main),
+        "lowering": remote.push("lowering", lax | slips, onto=main),
+    }
+    for push in pushes.values():
+        announce(server.http, push)
+    found = {name: until(lambda p=push: receiver.final_status(p["after"])) for name, push in pushes.items()}
+    assert {name: (each["state"], each["description"].partition(":")[0]) for name, each in found.items()} == {
+        "harmless": ("success", "Ship"),
+        "deleting": ("failure", "Review, 4 edited or deleted"),
+        "lowering": ("failure", "Block, 1 edited or deleted"),
+    }
+    assert fleet.store.find_run("push:harmless").settings["floors"] == strict | {"max_p99_latency_ms": 60_000}
+
+    remote.git("checkout", "-q", "--detach", main["after"])
+    remote.push("main", lax)
+    direct = remote.push("main", slips) | {"before": main["after"]}
+    announce(server.http, direct)
+    assert until(lambda: receiver.final_status(direct["after"]))["description"].startswith("Block")
+
+
+def test_only_the_affected_cases_run_and_gitlab_is_told_so(start, fleet, remote, receiver):
+    server = start(host="gitlab", suites=[{"file": "suite.yaml", "paths": {"billing/": ["billing"]}}])
+    push = remote.push("rates", {"billing/rates.txt": "2%"}) | {
+        "project": {"path_with_namespace": "acme/agents"}
+    }
+    headers = {"x-gitlab-event": "Push Hook", "x-gitlab-token": SECRETS["PUSH_SECRET"]}
+    assert (
+        server.http.post(
+            "/api/hooks/acme/agents", json=push, headers=headers | {"x-gitlab-token": "x"}
+        ).status_code
+        == 401
+    )
+    assert server.http.post("/api/hooks/acme/agents", json=push, headers=headers).status_code == 202
+    fleet.start_worker()
+    status = until(lambda: receiver.final_status(push["after"]))
+    assert "partial run of 4 of 8 cases" in status["description"] and status["name"] == "seatrial/suite.yaml"
+    assert receiver.requests[-1].path == f"/api/projects/acme%2Fagents/statuses/{push['after']}"
+    assert fleet.store.find_run("push:rates").partial
+
+
+def test_any_doubt_about_a_path_runs_every_case(office, remote):
+    paths = {"billing/*.txt": ["billing"], "mail": ["mail"], "*.md": [], "*.yaml": ["mail"], "old/": ["gone"]}
+    office.open(repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": paths}])])
+
+    def tags(branch, files, onto=remote.first):
+        push = remote.push(branch, files, onto=onto)
+        take_commit(
+            office.store,
+            office.registry.automation.repositories[0],
+            push["after"],
+            push["ref"],
+            NO_COMMIT,
+            None,
+        )
+        office.work()
+        return push, ledger.ticket_of(
+            office.store.db, office.store.find_run(f"push:{branch}").id
+        ).order.options.selection.tags
+
+    assert tags("a", {"billing/a/b.txt": "x", "mail/é.py": "x", "README.md": "x"})[1] == ("billing", "mail")
+    unmapped, found = tags("b", {"billing/b.txt": "x", "agent.py": BAD})
+    assert found == ()
+    assert tags("later", {"billing/c.txt": "x"}, onto=unmapped)[1] == ()
+    assert tags("suite", {"suite.yaml": a_suite(description="New.")})[1] == ()
+    assert tags("stale-tag", {"old/a.txt": "x", "billing/b.txt": "x"})[1] == ()
+
+
+def test_a_forks_commit_runs_only_when_an_editor_asks(start, fleet, remote, receiver):
+    server = start(sign_in=True)
+    fork = remote.push("refs/pull/7/head", {"agent.py": GOOD + "# From a fork.\n"})
+    commit = fork["after"]
+    assert announce(server.http, fork).json()["result"] == "ignored"
+    assert announce(server.http, {"action": "opened"}, event="pull_request").json()["result"] == "ignored"
+    announce(server.http, fork | {"ref": "refs/heads/main"})
+    assert "not on main" in until(lambda: receiver.final_status(commit))["description"]
+    asking = {"repository": "acme/agents", "commit": commit, "pull_request": 7}
+    assert server.client("viewer").post("/api/commits", json=asking).status_code == 403
+    assert server.client("editor", "another").post("/api/commits", json=asking).status_code == 404
+    assert fleet.store.list_runs() == []
+
+    assert server.client("editor").post("/api/commits", json=asking).status_code == 202
+    until(lambda: receiver.statuses(commit)[-1]["state"] == "pending")
+    submit.cancel(fleet.store, fleet.store.find_run("pull:7").id)
+    status = until(lambda: receiver.final_status(commit))
+    assert (status["state"], status["description"]) == ("error", "No verdict: It was cancelled.")
+
+
+def test_what_is_not_a_genuine_push_starts_nothing(start, fleet, remote, receiver):
+    http, push = start().http, remote.push("broken", {"suite.yaml": a_suite(casses=[])})
+    assert announce(http, push, secret="another").status_code == 401
+    assert announce(http, push, name="acme/other").status_code == 401
+    assert (
+        http.post("/api/hooks/acme/agents", json=push, headers={"x-github-event": "push"}).status_code == 401
+    )
+    for body in (b"\xff", b"[]", push | {"after": "--upload-pack=x"}):
+        assert announce(http, body).status_code == 422
+    for other in ({"ref": "refs/tags/v1"}, {"after": NO_COMMIT}, {"repository": {"full_name": "acme/other"}}):
+        assert announce(http, push | other).json()["result"] == "ignored"
+    assert receiver.requests == []
+
+    form = urlencode({"payload": json.dumps(push)}).encode()
+    assert announce(http, form, **{"content-type": "application/x-www-form-urlencoded"}).status_code == 202
+    status = until(lambda: receiver.final_status(push["after"]))
+    assert (
+        status["state"] == "error"
+        and "suite.yaml:1" in status["description"]
+        and "casses" in status["description"]
+    )
+    assert fleet.store.list_runs() == []
+    until(lambda: announce(http, push).status_code == 202)  # One that failed may be redelivered.
+
+
+def a_repository(**keys):
+    return Repository("acme/agents", "PUSH_SECRET", "FORGE_TOKEN", (Gated("suite.yaml"),), **keys)
+
+
+def test_gitlabs_signing_token_is_checked_and_never_taken_as_a_plain_one(monkeypatch):
+    monkeypatch.setenv("PUSH_SECRET", secret := SECRETS["HOOK_SECRET"])
+    now, repository = datetime.now(UTC), a_repository(host="gitlab")
+    headers = {"webhook-id": "1", "webhook-timestamp": str(int(now.timestamp()))}
+    headers["webhook-signature"] = f"v1,b2xk {Webhook(secret).sign('1', now, '{}')}"
+    assert forges.is_genuine(repository, headers, b"{}")
+    assert not forges.is_genuine(repository, headers, b"{ }")
+    assert not forges.is_genuine(repository, {"x-gitlab-token": secret}, b"{}")
+
+
+def test_git_is_given_the_token_for_one_address_and_keeps_none(receiver, monkeypatch, tmp_path):
+    monkeypatch.setenv("SEATRIAL_CACHE", str(tmp_path))
+    mirror = Mirror(a_repository(url=f"{receiver.url}/agents.git", api=receiver.url), tmp_path)
+    receiver.next_answers.append(302)
+    with pytest.raises(PlatformError, match="302"):
+        mirror.fetch("refs/heads/main")
+    (request,) = receiver.requests
+    login = request.headers["authorization"].removeprefix("Basic ")
+    assert base64.b64decode(login).decode() == f"x-access-token:{SECRETS['FORGE_TOKEN']}"
+    assert login not in (mirror.folder / "config").read_text()
