@@ -60,10 +60,10 @@ def cost(fleet, trials=50_000, seconds=0):
     wait(lambda: fleet.made(run) > trials / 2, 0.5)
     tree = [psutil.Process(worker.pid), *psutil.Process(worker.pid).children()]
     print(
-        f"Busy: {connections(fleet)} connections; worker and host {[p.memory_info().rss >> 20 for p in tree]} MB"
+        f"Busy: {connections(fleet)} connections; worker and hosts {[p.memory_info().rss >> 20 for p in tree]} MB"
     )
     wait(lambda: fleet.ended(run), 0.5)
-    wait(lambda: not psutil.Process(worker.pid).children())
+    wait(lambda: len(psutil.Process(worker.pid).children()) == 1)  # Only the spare host is left.
     used = {name: cpu_of(pid) - before[name] for name, pid in pids.items()}
     for name, spent in (*used.items(), ("in all", sum(used.values())), ("a laptop", laptop)):
         print(f"{name:>12}: {spent / trials * 1000:.3f} ms of CPU a trial")

@@ -114,6 +114,7 @@ class Rig:
 
     def await_workers(self, count):
         wait(lambda: self.query("SELECT count(*) FROM procrastinate_workers")[0][0] == count)
+        time.sleep(5)  # For their spare hosts to load.
 
     def made(self, run):
         return self.store.totals(run.id).total

@@ -1,11 +1,14 @@
+import json
 import signal
 import subprocess
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
 import seatrial
 from seatrial.cluster import ledger
+from seatrial.cluster.outages import with_timeouts
 from seatrial.cluster.submit import cancel, resume
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
@@ -185,3 +188,27 @@ def test_a_laptop_needs_and_loads_none_of_this(project, suite):
     assert "seatrial.runner.run" in loaded
     assert not [name for name in ("seatrial.cluster", "procrastinate", "redis") if f" {name}" in loaded]
     assert "PostgreSQL" in project.seatrial("worker", exit_code=2).stderr
+
+
+def test_ctrl_c_cancels_a_remote_run_and_it_can_be_resumed(fleet, serve, sleepy, project, closed_port):
+    sleepy([0] + [1] * 4)
+    server = serve()
+    command = ("run", "suite.yaml", "--remote", server.url)
+    fleet.start_worker(1)
+    with subprocess.Popen(project.command(*command), cwd=project.folder, stderr=subprocess.PIPE) as client:
+        run = fleet.store.find_run(client.stderr.readline().split()[1].decode())
+        with server.socket(f"/api/runs/{run.id}/live") as live:
+            until(lambda: json.loads(live.recv(60))["totals"]["total"])
+            client.terminate()
+            assert [json.loads(message) for message in live][-1]["verdict"] == "review"
+        assert client.wait(60) == 130
+    assert fleet.made(run) < 5
+    assert project.json(*command, "--resume", run.id, exit_code=0)["trials"]["passed"] == 5
+    nowhere = project.seatrial(*command[:-1], f"http://127.0.0.1:{closed_port}", exit_code=4)
+    assert "Cannot reach" in nowhere.stderr
+
+
+def test_the_database_gives_up_on_a_silent_worker(postgres_url):
+    with psycopg.connect(with_timeouts(f"{postgres_url}?connect_timeout=9")) as connection:
+        assert connection.execute("SHOW tcp_keepalives_idle").fetchone() == ("4",)
+        assert connection.info.get_parameters()["connect_timeout"] == "9"

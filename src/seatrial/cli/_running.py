@@ -74,7 +74,8 @@ def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[
     from seatrial.report.progress import ProgressDisplay
     from seatrial.runner.blocking import block_on
 
-    # CI cancels a job with SIGTERM.
+    # CI cancels a job with SIGTERM, and a job in the background of a script starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     progress = ProgressDisplay()
     try:

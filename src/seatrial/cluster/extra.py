@@ -4,9 +4,11 @@ from importlib.util import find_spec
 
 from seatrial.core.errors import InputError
 
+_MODULES = ("croniter", "procrastinate", "prometheus_client", "psycopg", "redis")
+
 
 def missing_packages() -> list[str]:
-    return [name for name in ("procrastinate", "psycopg", "redis") if find_spec(name) is None]
+    return [name for name in _MODULES if find_spec(name) is None]
 
 
 def require_team_extra() -> None:

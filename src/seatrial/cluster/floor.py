@@ -41,6 +41,8 @@ class Floor:
         self._freed = asyncio.Event()
         self._variables = variables
         self._hosts: dict[int, Host] = {}
+        self._spare: Host | None = None
+        """Started ahead, so that the next run does not wait for Python to load its libraries."""
         self._closing: set[asyncio.Task[None]] = set()
 
     @property
@@ -82,6 +84,8 @@ class Floor:
     async def keep_tidy(self) -> None:
         """Close the hosts of runs that have stopped, and those that have had nothing to do."""
         while True:
+            if self._spare is None and all(host.ready.done() for host in self._hosts.values()):
+                self._spare = Host(self._variables)
             await asyncio.sleep(_LOOK_SECONDS)
             if keys := list(self._hosts):
                 with suppress(PlatformError):
@@ -95,6 +99,9 @@ class Floor:
 
     async def close(self) -> None:
         self._dismiss(list(self._hosts))
+        if self._spare:
+            self._spare.close()
+            await self._spare.ended
         await asyncio.gather(*self._closing)
 
     def _dismiss(self, keys: Sequence[int]) -> None:
@@ -110,7 +117,9 @@ class Floor:
         if ticket.key not in self._hosts:
             asked = ticket.order.options.concurrency
             lanes = self._slots if asked == RunOptions().concurrency else min(asked, self._slots)
-            self._hosts[ticket.key] = Host(ticket, lanes, self._variables)
+            host = self._spare if self._spare and not self._spare.closed else Host(self._variables)
+            host.assign(ticket, lanes)
+            self._hosts[ticket.key], self._spare = host, None
         return self._hosts[ticket.key]
 
     async def _make_on(self, host: Host, batch: Batch, todo: Sequence[Turn]) -> list[Reply | None]:

@@ -1,6 +1,7 @@
 """The process that makes one run's trials on a worker. It stops, saving what it has, when the worker hangs up."""
 
 import asyncio
+import os
 import socket
 import sys
 from contextlib import AsyncExitStack, suppress
@@ -10,7 +11,7 @@ from seatrial.cluster.joining import Notes, Overtaken, begin_run, join_run
 from seatrial.cluster.keeping import Keeper
 from seatrial.cluster.live import Live
 from seatrial.cluster.logs import set_up_logs
-from seatrial.cluster.messages import LONGEST_LINE, Reply, Request, line, read_request
+from seatrial.cluster.messages import LONGEST_LINE, Brief, Reply, Request, line, read_brief, read_request
 from seatrial.cluster.order import Stop
 from seatrial.cluster.outages import is_outage, log
 from seatrial.core.errors import SeatrialError
@@ -26,16 +27,16 @@ class _Host:
         self._keeper: Keeper
         self._under_way = 0
 
-    async def serve(self, requests: "asyncio.Queue[Request]", run_id: str, key: int, lanes: int) -> None:
+    async def serve(self, requests: "asyncio.Queue[Request]", brief: Brief) -> None:
         async with AsyncExitStack() as stack:
             store, live = stack.enter_context(open_store()), Live()
             stack.push_async_callback(live.close)
-            ticket, notes = ledger.ticket_of(store.db, run_id), Notes(store.db, key)
-            if ticket is None or ticket.key != key:
+            ticket, notes = ledger.ticket_of(store.db, brief.run_id), Notes(store.db, brief.ticket)
+            if ticket is None or ticket.key != brief.ticket:
                 raise Overtaken
             try:
                 opening = join_run if ticket.begun else begin_run
-                self._sessions, spending = await opening(stack, store, ticket, lanes, notes)
+                self._sessions, spending = await opening(stack, store, ticket, brief.lanes, notes)
             except SeatrialError as error:
                 if ticket.begun:
                     raise  # Another worker could set the run up, so others may take this batch.
@@ -43,7 +44,7 @@ class _Host:
             self._keeper = Keeper(self._sessions, spending, live, notes)
             stack.push_async_callback(self._keeper.save)
             await spending.share()
-            self._writer.write(line(Reply(0)))
+            self._reply(Reply(0))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keeper.keep_saving())
                 while True:
@@ -58,7 +59,7 @@ class _Host:
         except SeatrialError as error:
             self._refuse(request.number, error)
         else:
-            self._writer.write(line(Reply(request.number)))
+            self._reply(Reply(request.number))
 
     async def _make(self, side: int, case: str, repeat: int) -> None:
         session = self._sessions[side]
@@ -73,13 +74,23 @@ class _Host:
         """An outage is no reason to stop the run. It ends this process, and the batch is tried again."""
         if is_outage(error):
             raise error
-        self._writer.write(line(Reply(number, Stop.of(error))))
+        self._reply(Reply(number, Stop.of(error)))
+
+    def _reply(self, reply: Reply) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(line(reply))
 
 
-async def _serve(descriptor: int, run_id: str, key: int, lanes: int) -> None:
+async def _serve(descriptor: int) -> None:
     link = socket.socket(fileno=descriptor)
     link.set_inheritable(False)
     reader, writer = await asyncio.open_connection(sock=link, limit=LONGEST_LINE)
+    if not (first := await reader.readline()):
+        writer.close()
+        return
+    brief = read_brief(first)
+    os.environ["SEATRIAL_TEAM"] = brief.team
+    set_up_logs(run=brief.run_id)
     requests: asyncio.Queue[Request] = asyncio.Queue()
 
     async def listen() -> None:
@@ -88,7 +99,7 @@ async def _serve(descriptor: int, run_id: str, key: int, lanes: int) -> None:
                 requests.put_nowait(read_request(text))
         serving.cancel()
 
-    serving = asyncio.create_task(_Host(writer).serve(requests, run_id, key, lanes))
+    serving = asyncio.create_task(_Host(writer).serve(requests, brief))
     listening = asyncio.create_task(listen())
     with suppress(asyncio.CancelledError, Overtaken):
         await serving
@@ -99,10 +110,8 @@ async def _serve(descriptor: int, run_id: str, key: int, lanes: int) -> None:
 
 
 def main() -> None:
-    descriptor, run_id, key, lanes = sys.argv[1:]
-    set_up_logs(run=run_id)
     try:
-        block_on(_serve(int(descriptor), run_id, int(key), int(lanes)))
+        block_on(_serve(int(sys.argv[1])))
     except* SeatrialError as errors:
         log.error("%s", errors.exceptions[0])
         sys.exit(1)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from time import monotonic
 
 from seatrial.cluster.ledger import Ticket
-from seatrial.cluster.messages import LONGEST_LINE, Reply, Request, line, read_reply
+from seatrial.cluster.messages import LONGEST_LINE, Brief, Reply, Request, line, read_reply
 from seatrial.runner.schedule import Turn
 
 _SECONDS_TO_STOP = 20
@@ -18,8 +18,8 @@ _SECONDS_TO_STOP = 20
 class Host:
     """Its process starts when it is made. An answer of None means that the process has ended."""
 
-    def __init__(self, ticket: Ticket, lanes: int, variables: Mapping[str, str]) -> None:
-        self.free_lanes = lanes
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.free_lanes = 0
         self.batches = 0
         self.used_at = monotonic()
         self.closed = False
@@ -28,7 +28,13 @@ class Host:
         self._asked = {0: self.ready}
         self._writer: asyncio.StreamWriter | None = None
         self._hung_up = asyncio.Event()
-        self.ended = asyncio.create_task(self._live(ticket, lanes, variables))
+        self._unsent = b""
+        self.ended = asyncio.create_task(self._live(variables))
+
+    def assign(self, ticket: Ticket, lanes: int) -> None:
+        """Once, before anything else."""
+        self.free_lanes = lanes
+        self._send(line(Brief(ticket.team, ticket.run_id, ticket.key, lanes)))
 
     def ask(self, trial: Turn | None) -> "asyncio.Future[Reply | None]":
         """Only once it is ready."""
@@ -37,8 +43,7 @@ class Host:
             answer.set_result(None)
             return answer
         self._asked[number := next(self._numbers)] = answer
-        if self._writer and not self.closed:
-            self._writer.write(line(Request(number, trial)))
+        self._send(line(Request(number, trial)))
         return answer
 
     def close(self) -> None:
@@ -46,19 +51,25 @@ class Host:
         self.closed = True
         self._hung_up.set()
 
-    async def _live(self, ticket: Ticket, lanes: int, variables: Mapping[str, str]) -> None:
+    def _send(self, message: bytes) -> None:
+        if self._writer is None:
+            self._unsent += message
+        elif not (self.closed or self._writer.is_closing()):
+            self._writer.write(message)
+
+    async def _live(self, variables: Mapping[str, str]) -> None:
         ours, theirs = socket.socketpair()
         try:
             with theirs:
-                arguments = (theirs.fileno(), ticket.run_id, ticket.key, lanes)
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-m", "seatrial.cluster.host", *map(str, arguments)),
+                    *(sys.executable, "-P", "-m", "seatrial.cluster.host", str(theirs.fileno())),
                     stdin=asyncio.subprocess.DEVNULL,
-                    env={**variables, "SEATRIAL_TEAM": ticket.team},
+                    env=dict(variables),
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # Ctrl-C drains the worker, and must not stop its trials.
                 )
             reader, self._writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
+            self._send(self._unsent)
             listening = asyncio.create_task(self._listen(reader))
             await self._hung_up.wait()
             with suppress(OSError):

@@ -94,7 +94,11 @@ def hand_out(db: Database, key: int, trials: Sequence[Turn]) -> None:
 def take(db: Database, key: int) -> Batch | None:
     """None if the batch is done, or its run was stopped before anyone took it."""
     query = sa.select(tickets, batches.c.trials, batches.c.taken).join(batches).where(batches.c.key == key)
+    its = sa.select(batches.c.ticket).filter_by(key=key).scalar_subquery()
+    busy = sa.exists().where(batches.c.ticket == tickets.c.key, batches.c.taken)
     with db.write() as connection:
+        # Waiting for a worker is no stall.
+        connection.execute(tickets.update().where(tickets.c.key == its, ~busy).values(moved_at=sa.func.now()))
         row = connection.execute(query.with_for_update(of=batches)).first()
         if row is None:
             return None

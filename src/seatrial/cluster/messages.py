@@ -6,6 +6,15 @@ from seatrial.cluster.order import Stop
 from seatrial.runner.schedule import Turn
 
 
+class Brief(msgspec.Struct, frozen=True, array_like=True):
+    """The first line that a host is sent."""
+
+    team: str
+    run_id: str
+    ticket: int
+    lanes: int
+
+
 class Request(msgspec.Struct, frozen=True, array_like=True):
     number: int
     """Number 0 is never sent, and is answered once the host is ready."""
@@ -20,9 +29,10 @@ class Reply(msgspec.Struct, frozen=True, array_like=True):
 
 
 LONGEST_LINE = 1 << 24
+read_brief = msgspec.json.Decoder(Brief).decode
 read_request = msgspec.json.Decoder(Request).decode
 read_reply = msgspec.json.Decoder(Reply).decode
 
 
-def line(message: Request | Reply) -> bytes:
+def line(message: Brief | Request | Reply) -> bytes:
     return msgspec.json.encode(message) + b"\n"

@@ -45,8 +45,8 @@ def _watch_clocks(db: Database) -> None:
         budget = codec.decode(stored, Budget)
         if budget.run_seconds and (now - begun_at).total_seconds() >= budget.run_seconds:
             ledger.stop(db, key, Stop.of(out_of_time(budget.run_seconds)))
-        elif (now - moved_at).total_seconds() >= budget.stall_seconds:
-            ledger.note(db, key, stall_warning(budget, _under_way(db, key)))
+        elif (now - moved_at).total_seconds() >= budget.stall_seconds and (cases := _under_way(db, key)):
+            ledger.note(db, key, stall_warning(budget, cases))
 
 
 def _under_way(db: Database, key: int) -> list[str]:
