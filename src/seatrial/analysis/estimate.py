@@ -9,7 +9,7 @@ from seatrial.core.score import Result
 from seatrial.wire.limiter import SHARE
 
 
-class Estimate(Record, frozen=True):
+class Forecast(Record, frozen=True):
     usd: float
     seconds: float
     rate_limited: bool
@@ -18,7 +18,7 @@ class Estimate(Record, frozen=True):
 
 def estimate(
     earlier: Sequence[Result], spent_usd: float, trials: int, concurrency: int, providers: Providers
-) -> Estimate:
+) -> Forecast:
     """Which provider served each call is not in a result, so all are counted against the tightest limit."""
     latency = fmean(result.latency_ms or 0 for result in earlier) / 1000
     calls = fmean(result.model_calls + result.judge_calls for result in earlier)
@@ -30,4 +30,4 @@ def estimate(
         if limit
     ]
     working, waiting = latency * max(1, trials / concurrency), max(minutes, default=0) * 60
-    return Estimate(spent_usd / len(earlier) * trials, max(working, waiting), waiting > working)
+    return Forecast(spent_usd / len(earlier) * trials, max(working, waiting), waiting > working)

@@ -12,7 +12,7 @@ from seatrial.core.matching import matches, mismatch, resembles, same
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import brief, listed
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.scoring.pairing import Pairing, pair_up
+from seatrial.scoring.pairing import Assignment, pair_up
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
@@ -82,7 +82,7 @@ def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int
     """How many leading patterns the calls meet in order. Taking all a turn can give is never worse."""
     met = 0
     for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
-        pairing = Pairing(list(parallel), _is_met_by)
+        pairing = Assignment(list(parallel), _is_met_by)
         while met < len(patterns) and pairing.add(patterns[met]):
             met += 1
     return met

@@ -1,4 +1,4 @@
-"""Pairing what was wanted with what happened, one to one."""
+"""Assignment what was wanted with what happened, one to one."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -7,7 +7,7 @@ Wanted = TypeVar("Wanted")
 Got = TypeVar("Got")
 
 
-class Pairing(Generic[Wanted, Got]):
+class Assignment(Generic[Wanted, Got]):
     """Grown by augmenting paths, so it is always a largest pairing of what has been added."""
 
     def __init__(self, got: Sequence[Got], fits: Callable[[Wanted, Got], bool]) -> None:
@@ -39,5 +39,5 @@ def pair_up(
     """What is left of each side by a largest one-to-one pairing."""
     if len(wanted) == len(got) and all(map(fits, wanted, got)):
         return [], []
-    pairing = Pairing(got, fits)
+    pairing = Assignment(got, fits)
     return [one for one in wanted if not pairing.add(one)], pairing.spare()
