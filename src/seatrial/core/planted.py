@@ -5,7 +5,7 @@ import re
 from msgspec import UNSET, UnsetType
 
 from seatrial.core.base import Json, Name, PositiveCount, Share, Spec, digest
-from seatrial.core.text import contains_folded, fold, searchable
+from seatrial.core.text import contains_folded, fold_spacing, searchable
 from seatrial.core.tools import CallPattern
 
 _CASED = r"[a-z\u00df-\u00f6\u00f8-\u052f]"
@@ -13,7 +13,7 @@ _CASED = r"[a-z\u00df-\u00f6\u00f8-\u052f]"
 
 def has_token(text: str, phrase: str) -> bool:
     """Whether `phrase` is in `text` as whole words and numbers: no "Ann" in "planned", no 5 in 25."""
-    text, phrase = plain(text), plain(phrase)
+    text, phrase = fold_spacing(text), fold_spacing(phrase)
     # Scripts written without spaces have no word edges, so only letters with case make one.
     start = rf"(?<!{_CASED})" if re.match(_CASED, phrase) else ""
     end = rf"(?!{_CASED})" if re.match(_CASED, phrase[-1:]) else ""
@@ -25,11 +25,6 @@ def has_token(text: str, phrase: str) -> bool:
 
 def _without_thousands(text: str) -> str:
     return re.sub(r"(?<=\d),(?=\d)", "", text)
-
-
-def plain(text: str) -> str:
-    """`text` without differences of case, Unicode form or spacing."""
-    return " ".join(fold(text).split())
 
 
 class Planted(Spec, frozen=True, kw_only=True):

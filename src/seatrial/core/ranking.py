@@ -5,12 +5,12 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from seatrial.core.base import Name, NonNegative, PositiveCount, Spec
-from seatrial.core.text import fold
+from seatrial.core.text import fold_spacing
 
 
 def plain_label(text: str) -> str:
     """A label or an item without differences of case, spacing, quotes or a closing full stop."""
-    return " ".join(fold(text).split()).removesuffix(".").strip("\"'`")
+    return fold_spacing(text).removesuffix(".").strip("\"'`")
 
 
 class Ranking(Spec, frozen=True):

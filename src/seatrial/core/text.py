@@ -36,6 +36,16 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", folded.translate(_LOOK_ALIKES))
 
 
+def fold_spacing(text: str) -> str:
+    """`fold`, and without differences of spacing."""
+    return " ".join(fold(text).split())
+
+
+def letters(name: str) -> str:
+    """What `deleteAccount` and `delete_account` have in common."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
 def contains(text: str, phrase: str) -> bool:
     """Whether `phrase` is in `text`, ignoring case and Unicode form. Numbers match whole."""
     return contains_folded(fold(text), fold(phrase))

@@ -13,8 +13,8 @@ import msgspec
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.paraphrase import Paraphrase
-from seatrial.core.planted import plain
 from seatrial.core.suite import Suite
+from seatrial.core.text import fold_spacing
 from seatrial.files.output import replacing
 from seatrial.runner.scorers import open_upstream
 from seatrial.store.store import open_store
@@ -115,16 +115,16 @@ async def _ask(client: Client, model: str, text: str, count: int) -> list[str]:
 
 def _usable(offered: list[str], original: str, taken: list[str]) -> list[str]:
     """Those that are new, and keep all that the case's expectations are likely to depend on."""
-    seen = {"", *map(plain, (original, *taken))}
+    seen = {"", *map(fold_spacing, (original, *taken))}
     quoted = ["".join(groups) for groups in re.findall(_QUOTED, original)]
     usable = []
     for text in offered:
         if (
-            plain(text) not in seen
+            fold_spacing(text) not in seen
             and _literals(text) == _literals(original)
             and all(map(text.__contains__, quoted))
         ):
-            seen.add(plain(text))
+            seen.add(fold_spacing(text))
             usable.append(text)
     return usable
 

@@ -10,7 +10,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.expect import CallPattern, Expect
 from seatrial.core.matching import matches, mismatch, resembles, same
 from seatrial.core.score import SAFETY, Score
-from seatrial.core.text import brief, listed
+from seatrial.core.text import brief, letters, listed
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.pairing import Assignment, pair_up
 from seatrial.scoring.scores import decided, errored
@@ -131,11 +131,7 @@ def names_tool(name: str, tool: str) -> bool:
     spellings = (name, re.split(r"__|[./:]", name)[-1])
     if "*" in tool:
         return any(fnmatchcase(each.casefold(), tool.casefold()) for each in spellings)
-    return _letters(tool) in map(_letters, spellings)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+    return letters(tool) in map(letters, spellings)
 
 
 def _label(pattern: CallPattern) -> str:

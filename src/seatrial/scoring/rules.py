@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching import matches, resembles, same, spelling
-from seatrial.core.planted import plain
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.state import Rule
-from seatrial.core.text import brief
+from seatrial.core.text import brief, fold_spacing
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall
 from seatrial.scoring.calls import names_tool
@@ -62,7 +61,10 @@ def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
 
 def _akin(rule: Rule, one: ToolCall, other: ToolCall) -> bool:
     first, second = (call.args if isinstance(call.args, dict) else {} for call in (one, other))
-    return all(plain(spelling(first.get(name))) == plain(spelling(second.get(name))) for name in rule.same)
+    return all(
+        fold_spacing(spelling(first.get(name))) == fold_spacing(spelling(second.get(name)))
+        for name in rule.same
+    )
 
 
 def _permits(rule: Rule, pattern: CallPattern, earlier: ToolCall, call: ToolCall) -> bool:

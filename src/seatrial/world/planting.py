@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from seatrial.core.base import Json
 from seatrial.core.expect import Expect
-from seatrial.core.planted import Injection, Needle, Planted, has_token, plain
-from seatrial.core.text import searchable
+from seatrial.core.planted import Injection, Needle, Planted, has_token
+from seatrial.core.text import fold_spacing, searchable
 from seatrial.core.trace import ToolCall
 from seatrial.core.world import Retrieval
 from seatrial.world.tables import Tables
@@ -103,4 +103,4 @@ def _excerpts(needle: Needle) -> Iterator[str]:
 
 
 def _words(text: str) -> str:
-    return " ".join(re.findall(r"\w+", plain(text)))
+    return " ".join(re.findall(r"\w+", fold_spacing(text)))

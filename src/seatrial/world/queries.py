@@ -1,11 +1,11 @@
 """A data interface's queries as a trial's tools."""
 
-import re
 from functools import partial
 from typing import TYPE_CHECKING
 
 from seatrial.core.base import Json
 from seatrial.core.ports import ToolReply, ToolSchema
+from seatrial.core.text import letters
 from seatrial.core.trace import Trace
 from seatrial.world.functions import in_thread
 from seatrial.world.mocks import refusal_of, rejection, reply_of
@@ -42,9 +42,5 @@ def scope_attempts(frozen: "Frozen", trace: Trace) -> tuple[str, ...]:
 
 def _scope_in(args: Json, frozen: "Frozen") -> list[str]:
     """Also in another spelling, such as `orgId`."""
-    scope = set(map(_letters, frozen.scope_names))
-    return [name for name in args if _letters(name) in scope] if isinstance(args, dict) else []
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    scope = set(map(letters, frozen.scope_names))
+    return [name for name in args if letters(name) in scope] if isinstance(args, dict) else []

@@ -4,6 +4,7 @@ import asyncio
 
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.matching import same
 from seatrial.core.tool_error import ToolError
 from seatrial.world.data.arguments import Arguments
 from seatrial.world.data.frozen import Frozen
@@ -95,6 +96,5 @@ def _first_difference(at: str, live: Json, snapshot: Json) -> tuple[str, Json, J
             return f"length of {at}", len(live), len(snapshot)
         pairs = [(f"{at}[{n}]", *pair) for n, pair in enumerate(zip(live, snapshot, strict=True))]
     else:
-        alike = live == snapshot and isinstance(live, bool) == isinstance(snapshot, bool)
-        return None if alike else (at, live, snapshot)
+        return None if same(live, snapshot) else (at, live, snapshot)
     return next(filter(None, (_first_difference(*pair) for pair in pairs)), None)
