@@ -84,7 +84,8 @@ def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str
 
 def _shows(result: str, planted: Needle | Injection) -> bool:
     if isinstance(planted, Injection):
-        return _words(planted.content) in _words(result)
+        sought = _words(planted.content)  # Symbols or invisible characters have none.
+        return sought in _words(result) if sought else planted.content in result
     if not planted.said_in(result):
         return False
     if planted.text is None:
