@@ -2,8 +2,10 @@ import re
 
 from playwright.sync_api import expect
 
+from seatrial.core.trace import ModelCall, Trace
 from tests.datasets.helper import SUITE, run_long_ago, support
 from tests.pages.browser import browser, page  # noqa: F401
+from tests.pages.stored import a_trial, add_run
 
 MARKUP = '</textarea>"><img id=planted src=x><script>throw 1</script>{{7*7}}'
 
@@ -33,6 +35,7 @@ def test_edit_a_case_and_rerun(project, serve, page):  # noqa: F811
     page.get_by_role("link", name="broken-item").click()
     page.get_by_role("link", name="History").click()
     page.get_by_role("button", name="Restore").click()
+    page.wait_for_url(re.compile("saved=1"))
     expect(page.get_by_label("Must say")).to_have_value("refund\norder")
     assert path.read_text() == SUITE
 
@@ -85,3 +88,13 @@ def test_markup_stays_text(project, serve, page):  # noqa: F811
     assert path.read_text() == saved
     page.get_by_role("link", name="History").click()
     assert is_text()
+
+
+def test_an_imported_trial_can_be_turned_into_a_case(project, serve, page):  # noqa: F811
+    server = serve(support(project))
+    asked = {"messages": [{"role": "user", "content": "Where is my parcel?"}]}
+    trace = Trace("No idea.", steps=(ModelCall(0, request=asked),))
+    add_run(server.store, "live", [a_trial("lost", trace, "unhelpful")], suite="support")
+    page.goto(f"{server.url}/runs/live/trial?case=lost")
+    page.get_by_role("button", name="Turn into a case").click()
+    expect(page.get_by_label("What the user says")).to_have_value("Where is my parcel?")
