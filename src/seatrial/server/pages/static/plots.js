@@ -49,8 +49,9 @@ function cost(points) {
       error_y: {
         array: some.map((point) => point.high - point.y),
         arrayminus: some.map((point) => point.y - point.low),
-        color: colour("line"),
-        width: 0,
+        color: colour(tone),
+        thickness: 1,
+        width: 3,
       },
       text: some.map((point) => asText(point.lines[0])),
       textposition: "top left",
@@ -61,12 +62,15 @@ function cost(points) {
   const named = innerWidth > 700 && points.length <= 12 ? "+text" : "";
   const costs = points.map((point) => point.x);
   const isWide = Math.min(...costs) > 0 && Math.max(...costs) > 10 * Math.min(...costs);
+  // Left to itself, plotly spreads equal costs over a dollar either way, below zero too.
+  const most = Math.max(...costs) || 0.01;
+  const scale = isWide ? { type: "log", dtick: "D2", minorloglabels: "complete" } : { range: [-0.1 * most, 1.1 * most] };
   return {
     data: [
       dots(points.filter((point) => !point.marked), "quiet", { mode: `markers${named}` }),
       dots(frontier, "accent", { mode: `lines+markers${named}`, line: { width: 1, dash: "dot" } }),
     ],
-    xaxis: axis({ title: { text: "Mean cost of a trial" }, tickprefix: "$", ...(isWide && { type: "log", dtick: "D2", minorloglabels: "complete" }) }),
+    xaxis: axis({ title: { text: "Mean cost of a trial" }, tickprefix: "$", ...scale }),
     yaxis: axis({ title: { text: "Pass rate", standoff: 12 }, ...RATE }),
   };
 }
