@@ -8,6 +8,7 @@ from standardwebhooks import Webhook
 
 from seatrial.cluster import ledger, submit
 from seatrial.core.errors import PlatformError
+from seatrial.runner.options import RunOptions
 from seatrial.server.automation import forges
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import take_commit
@@ -150,6 +151,8 @@ def test_a_forks_commit_runs_only_when_an_editor_asks(start, fleet, remote, rece
     submit.cancel(fleet.store, fleet.store.find_run("pull:7").id)
     status = until(lambda: receiver.final_status(commit))
     assert (status["state"], status["description"]) == ("error", "No verdict: It was cancelled.")
+    submit.resume(fleet.store, fleet.store.find_run("pull:7"), RunOptions())
+    until(lambda: receiver.statuses(commit)[-1]["state"] == "pending")
 
 
 def test_what_is_not_a_genuine_push_starts_nothing(start, fleet, remote, receiver):
