@@ -61,4 +61,5 @@ async def test_a_resumed_recording_keeps_the_replies_of_each_trial(project, run)
         await command("run", "suite.yaml", "--name", "again", "--replay", "tapes")
         live, again = [await command("show", name, "--trials") for name in ("live", "again")]
     assert {each["status"] for each in live} == {"passed", "failed"}
-    assert [each["status"] for each in again] == [each["status"] for each in live]
+    outcomes = [sorted((each["repeat"], each["status"]) for each in trials) for trials in (live, again)]
+    assert outcomes[0] == outcomes[1]
