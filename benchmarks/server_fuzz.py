@@ -1,4 +1,6 @@
-"""Fuzz every operation of the API with schemathesis, on a server and store of its own. Fails on any 5xx.
+"""Fuzz every operation of the API with schemathesis, on a server and store of its own.
+
+It fails on any 5xx, and if a call that edits a case or a label never succeeded.
 
     python benchmarks/server_fuzz.py [COMMAND ...]
 
@@ -11,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from server import server, with_store
@@ -40,6 +43,17 @@ id = "a"
 reference = "golden@1"
 since = "golden@1"
 """
+WRITES = (
+    "PUT /api/case",
+    "DELETE /api/case",
+    "POST /api/case/restore",
+    "POST /api/case/from-trial",
+    "POST /api/goldens/reviews",
+    "POST /api/datasets",
+    "POST /api/runs/{run}/labels",
+    "DELETE /api/runs/{run}/labels/{item}",
+)
+HOOKS = Path(__file__).resolve().with_name("server_fuzz_hooks.py")
 CHECKS = "not_a_server_error,response_schema_conformance,status_code_conformance"
 
 
@@ -54,6 +68,19 @@ def main(command):
         for label in ("v1", "v2"):
             run = [sys.executable, "-m", "seatrial", "run", "suite.json", "--name", label, "--repeats", "5"]
             subprocess.run(run, env=with_store(store), check=True, capture_output=True)
+        Path("failing.py").write_text(AGENT.replace("refund", "no"))
+        failing = [
+            sys.executable,
+            "-m",
+            "seatrial",
+            "run",
+            "suite.json",
+            "--agent",
+            "failing.py:run",
+            "--name",
+            "bad",
+        ]
+        subprocess.run(failing, env=with_store(store), capture_output=True)
         failed = False
         with server(store, "suite.json") as http:
             http.post(
@@ -61,9 +88,18 @@ def main(command):
             ).raise_for_status()
             fuzz = [*command, "run", str(http.base_url.join("/openapi.json")), "--checks", CHECKS]
             for settings in ("", REAL_NAMES):
+                os.environ["SCHEMATHESIS_HOOKS"] = str(HOOKS) if settings else ""
                 Path("schemathesis.toml").write_text(settings)
                 failed |= bool(subprocess.run([*fuzz, "--max-examples", "30", "--seed", "1"]).returncode)
+        failed |= not writes_reached(Path("accepted.txt"))
     sys.exit(failed)
+
+
+def writes_reached(log):
+    accepted = Counter(log.read_text().splitlines())
+    for operation in WRITES:
+        print(f"{accepted[operation]:5} accepted  {operation}")
+    return all(accepted[operation] for operation in WRITES)
 
 
 if __name__ == "__main__":
