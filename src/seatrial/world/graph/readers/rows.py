@@ -8,7 +8,7 @@ from typing import Any
 from seatrial.core.base import digest
 from seatrial.core.errors import Problem
 from seatrial.files.scalars import to_boolean
-from seatrial.files.tables import column_key
+from seatrial.files.tables import column_key, read_rows
 from seatrial.files.text import MAX_PROBLEMS, capped, refusal
 from seatrial.world.data.words import words_of
 from seatrial.world.graph.model import Participant, Profile
@@ -27,7 +27,6 @@ from seatrial.world.graph.records import (
     PersonRecord,
     TranscriptRecord,
 )
-from seatrial.world.report_rows import data_rows
 
 _NOTHING = frozenset({"", "-", "--", "n/a", "#n/a", "null", "none", "nan"})
 
@@ -185,7 +184,7 @@ def _rows(
     }
     seen: dict[str, tuple[int, str] | None] = {}
     rows = []
-    for line, cells in data_rows(path, known, sheet):
+    for line, cells in read_rows(path, known=known, sheet=sheet):
         seen.update((header, meaning.get(column_key(header))) for header in cells.keys() - seen.keys())
         values: dict[str, Any] = {}
         for (_, field), header in sorted((meant, header) for header in cells if (meant := seen[header])):
