@@ -1,7 +1,7 @@
 """The protocols through which the stages meet without importing each other."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from seatrial.core.base import Json, Record
@@ -68,6 +68,9 @@ class Outcome(Record, frozen=True):
 
 class Slot(Protocol):
     """Runs one trial at a time."""
+
+    on_log: Callable[[bytes], None] | None
+    """Set before a trial, it hears what the agent prints as that arrives."""
 
     @property
     def listener(self) -> socket.socket:

@@ -11,15 +11,15 @@ from seatrial.core.case import Case
 from seatrial.core.score import Trial
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
-from seatrial.report.text import dollars, duration, plain, status, table
+from seatrial.report.text import dollars, duration, open_console, plain, status, table
 
 _MOST_CHARACTERS = 2000
+_LABEL_WIDTH = 15
 
 
 def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
-    result, trace = trial.result, trial.trace
-    title = plain(f"{result.case}, repeat {result.repeat}: ", "bold") + status(result.status)
-    console.print(title, Text(f"({duration(trace.latency_ms)}, {dollars(trace.cost_usd)})", "dim"))
+    trace = trial.trace
+    console.print(_title(trial))
     story = table("", "")
     story.show_header, story.box = False, None
     for message in case.messages if case else ():
@@ -33,6 +33,52 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     if trace.log:
         story.add_row(Text("printed", "dim"), plain(trace.log[-_MOST_CHARACTERS:].rstrip(), "dim"))
     console.print(story)
+    _print_checks(console, trial)
+
+
+class LiveTrace:
+    """The same story on standard error, a row at a time while the trial runs."""
+
+    def __init__(self, case: Case, repeat: int) -> None:
+        self._console = open_console(stderr=True)
+        self._console.print(plain(f"{case.id}, repeat {repeat}", "bold"))
+        self._row(Text("user", "cyan"), _shortened(case.text))
+
+    def stepped(self, step: Step) -> None:
+        self._row(*_step(step))
+
+    def printed(self, lines: str) -> None:
+        self._row(Text("printed", "dim"), plain(lines.removesuffix("\n"), "dim"))
+
+    def ended(self, trial: Trial) -> None:
+        trace = trial.trace
+        if trace.conversation or any(not call.served for call in trace.tool_calls):
+            # The user's turns, and the agent's own tools, get their places only in the finished trace.
+            print_trial(self._console, trial, None)
+            return
+        if trace.ending == "completed":
+            self._row(Text("answer", "cyan"), _shortened(trace.output))
+        else:
+            self._row(Text(trace.ending, "red"), _shortened(trace.detail))
+        for change in trace.world.changes if trace.world else ():
+            self._row(Text("changed", "blue"), _shortened(_change(change)))
+        self._console.print(_title(trial))
+        _print_checks(self._console, trial)
+
+    def _row(self, label: Text, content: Text) -> None:
+        for line in content.split(allow_blank=True):
+            label.align("left", _LABEL_WIDTH)
+            self._console.print(label + line, soft_wrap=True)
+            label = Text()
+
+
+def _title(trial: Trial) -> Text:
+    result, trace = trial.result, trial.trace
+    title = plain(f"{result.case}, repeat {result.repeat}: ", "bold") + status(result.status)
+    return title + Text(f" ({duration(trace.latency_ms)}, {dollars(trace.cost_usd)})", "dim")
+
+
+def _print_checks(console: Console, trial: Trial) -> None:
     if trial.scores:
         checks = table("Check", "Dimension", "Status", "Why")
         for score in trial.scores:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import monotonic
 from urllib.parse import quote
 
@@ -63,6 +63,8 @@ class _ModelFailed(Exception):
 
 
 class ModelSlot:
+    on_log: Callable[[bytes], None] | None = None
+
     def __init__(self, agent: Agent, http: aiohttp.ClientSession) -> None:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.prefix = f"/{os.urandom(16).hex()}"

@@ -87,7 +87,8 @@ class Pipes:
                 return True
             buffer += chunk
             if self._on_log and buffer is self.log:
-                self._on_log(chunk)
+                # Apart, so that a listener that fails cannot leave a trial unfinished.
+                self._loop.call_soon(self._on_log, chunk)
             if len(chunk) < 65536:
                 return bool(chunk)
         return False

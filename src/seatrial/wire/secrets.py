@@ -29,6 +29,15 @@ class Scrubber:
             content = content.replace(secret, REDACTED.encode())
         return content
 
+    def ends_inside_secret(self, lines: bytes) -> bool:
+        """Whether the last of these whole lines may be the start of a secret that has more."""
+        return any(
+            lines.endswith(secret[: at + 1])
+            for secret in self._bytes
+            for at, byte in enumerate(secret[:-1])
+            if byte == ord("\n")
+        )
+
     def found_in(self, value: object) -> bool:
         if not self._bytes:
             return False
