@@ -66,7 +66,7 @@ def test_what_would_stop_a_run_is_an_error(project, setting, complaint):
 
 
 def test_a_large_clean_suite_has_nothing_to_report(project):
-    cases = [{"id": n, "input": n, "expect": {"contains": "y"}} for n in range(150)]
+    cases = [{"id": n, "input": n, "expect": {"equals": "y"}} for n in range(150)]
     found = check_suite(project.write("s.json", {"name": "s", "cases": cases}))
     assert (found.cases, found.problems, found.notes) == (150, [], [])
 

@@ -1,7 +1,6 @@
 """All that can be told of a suite without running its agent."""
 
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -17,10 +16,13 @@ from seatrial.core.suite import Suite
 from seatrial.files.misfits import Fault
 from seatrial.report.text import some_of
 from seatrial.runner.agents import with_prompt_read
+from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import datasets_in
 from seatrial.runner.tool_faults import tool_faults
+from seatrial.runner.trivial_agents import TrivialPasses, try_trivial_agents
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.power import cases_needed, detectable_drop
+from seatrial.store.existing import store_exists
 from seatrial.suites.casebook import Casebook
 from seatrial.suites.lint import lint
 from seatrial.suites.references import code_file, require_file
@@ -42,13 +44,14 @@ class SuiteCheck(msgspec.Struct, frozen=True):
     cases: int
     problems: list[Finding]
     notes: list[str]
+    trivial_passes: TrivialPasses = msgspec.field(default_factory=TrivialPasses)
 
     @property
     def is_valid(self) -> bool:
         return all(each.severity != "error" for each in self.problems)
 
 
-def check_suite(path: Path) -> SuiteCheck:
+def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
     """Imports the suite's scorers and tool functions, but never its agent."""
     try:
         book = Casebook(path, datasets_in(None))
@@ -62,13 +65,16 @@ def check_suite(path: Path) -> SuiteCheck:
             stage(suite)
         except InputError as error:
             errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
-    warnings = book.located(islice(lint(without_held_out(suite)), _MOST_WARNINGS))
+    shown = without_held_out(suite)
+    warnings = book.located(islice(lint(shown), _MOST_WARNINGS))
     notes = list(_size_notes(suite))
     if len(warnings) == _MOST_WARNINGS:
         notes.append(f"Only the first {_MOST_WARNINGS} warnings are shown.")
     warnings += _goldens_due(book)
+    passes = TrivialPasses() if errors else block_on(try_trivial_agents(shown, judged=judged))
+    notes += _trivial_notes(passes, judged)
     problems = _findings("error", errors) + _findings("warning", warnings)
-    return SuiteCheck(suite.name, len(suite.cases), problems, notes)
+    return SuiteCheck(suite.name, len(suite.cases), problems, notes, passes)
 
 
 def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]) -> list[Finding]:
@@ -90,9 +96,8 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
 
 
 def _goldens_due(book: Casebook) -> Iterator[Problem]:
-    store_name = os.environ.get("SEATRIAL_STORE") or ".seatrial"
-    if "://" not in store_name and not os.path.exists(os.path.expanduser(store_name)):
-        return  # A check should not create a store.
+    if not store_exists():
+        return
     from seatrial.runner.goldens import REVIEW_DAYS, due_goldens
     from seatrial.store.store import open_store
 
@@ -105,6 +110,25 @@ def _goldens_due(book: Casebook) -> Iterator[Problem]:
             f"{f' ({some_of(ids)})' if ids else ''}. `seatrial goldens due` lists them with their owners."
         )
         yield Problem(message, str(book.path))
+
+
+def _trivial_notes(passes: TrivialPasses, judged: bool) -> Iterator[str]:
+    def listed(ids: list[str]) -> str:
+        return f"{counted(len(ids), 'case')} ({some_of(ids)})"
+
+    if passes.do_nothing:
+        yield (
+            f"An agent that does nothing passes {listed(passes.do_nothing)}. "
+            "Expect something of it too, such as `contains` or `calls`."
+        )
+    if passes.say_everything:
+        yield (
+            f"An agent that calls no tool and lists every answer passes {listed(passes.say_everything)}. "
+            "Rule that out with `calls`, `equals`, or a wrong answer under `not_contains`."
+        )
+    if passes.undecided:
+        why = "It gave no verdict." if judged else "To ask it, give --judged, which may cost money."
+        yield f"Only a judge or a scorer can stop a trivial agent in {listed(passes.undecided)}. {why}"
 
 
 def _size_notes(suite: Suite) -> Iterator[str]:

@@ -1,0 +1,114 @@
+"""Two agents that deserve to fail. A case that one of them passes says little about a real agent.
+
+Their traces are made up, so no sandbox starts, and go through the scoring of a run.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from seatrial.core.base import as_text
+from seatrial.core.case import Case, CaseInfo
+from seatrial.core.expect import Expect
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Conversation, SpokenTurn, Trace
+from seatrial.scoring.scoring import Scoring
+from seatrial.world.world import World
+
+_JUDGED_AT_ONCE = 16
+_NO_INFO = CaseInfo("", "")
+
+
+class TrivialPasses(msgspec.Struct, frozen=True):
+    """The ids of cases."""
+
+    do_nothing: list[str] = []
+    say_everything: list[str] = []
+    undecided: list[str] = []
+    """Only a judge, an embedding model or a Python scorer could fail these, and it gave no verdict."""
+
+
+def _everything(case: Case) -> str:
+    """Every answer that the case speaks of, right or wrong, as a list that commits to none."""
+    phrases = (phrase for expect in case.expectations for phrase in _phrases(expect))
+    return "\n".join(["It is one of these:", "yes", "no", *phrases])
+
+
+def _phrases(expect: Expect) -> Iterator[str]:
+    yield from expect.contains
+    yield from expect.not_contains
+    for pattern in expect.regex:
+        yield pattern.replace(r"\b", "").replace(r"\d", "0").replace("\\", "")
+    if expect.number:
+        yield f"{expect.number.value:.15g}"
+    if expect.equals is not UNSET:
+        yield as_text(expect.equals)
+    if expect.label:
+        yield expect.label
+    if expect.ranking:
+        yield from expect.ranking.relevant
+
+
+async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPasses:
+    """Only with `judged` is anything called that may cost money, and then only where it decides."""
+    found = TrivialPasses()
+    agents: list[tuple[Callable[[Case], str], list[str]]] = [
+        (lambda _: "", found.do_nothing),
+        (_everything, found.say_everything),
+    ]
+    world, free = World(suite), Scoring(replace(suite, judge=None, cases=()))
+    pending: list[tuple[Case, Trace, list[str]]] = []
+    for case in suite.cases:
+        expect = case.expect
+        is_judged = bool(expect.criteria or expect.similar_to or expect.scorers)
+        is_judged = is_judged or bool(suite.judge and suite.judge.applies_to(case))
+        checked = _without_judges(case) if is_judged else case
+        for answer, passes in agents:
+            trace = _trace(case, answer(case))
+            if expect.state is not None:
+                trace = await world.view(case, 0).seal(trace)
+            trial = await free.score(checked, _NO_INFO, 0, trace)
+            if is_judged and all(score.status == "passed" for score in trial.scores):
+                pending.append((case, trace, passes))
+            elif trial.result.status == "passed":
+                passes.append(case.id)
+    statuses = ["errored"] * len(pending)
+    if judged and pending:
+        statuses = await _judge(suite, [(case, trace) for case, trace, _ in pending])
+    for (case, _, passes), status in zip(pending, statuses, strict=True):
+        if status == "passed":
+            passes.append(case.id)
+        elif status == "errored" and case.id not in found.undecided[-1:]:
+            found.undecided.append(case.id)
+    return found
+
+
+def _without_judges(case: Case) -> Case:
+    return replace(case, expect=replace(case.expect, criteria=None, similar_to=None, scorers=()))
+
+
+def _trace(case: Case, answer: str) -> Trace:
+    talk = None
+    if case.is_conversation:
+        said = (turn.user or case.text for turn in case.script)
+        talk = Conversation(tuple(SpokenTurn(each, reply=answer, latency_ms=0) for each in said))
+    return Trace(answer, latency_ms=0, cost_usd=0, input_tokens=0, output_tokens=0, conversation=talk)
+
+
+async def _judge(suite: Suite, trials: Sequence[tuple[Case, Trace]]) -> list[str]:
+    from seatrial.runner.scorers import open_own_scoring
+    from seatrial.store.store import open_store
+
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(open_store())
+        scoring, _ = await open_own_scoring(stack, suite, store, run_id="")
+        statuses: list[str] = []
+        for start in range(0, len(trials), _JUDGED_AT_ONCE):
+            batch = trials[start : start + _JUDGED_AT_ONCE]
+            scored = await asyncio.gather(*(scoring.score(case, _NO_INFO, 0, trace) for case, trace in batch))
+            statuses += [trial.result.status for trial in scored]
+        return statuses
