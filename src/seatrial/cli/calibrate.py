@@ -1,6 +1,7 @@
 import click
 
 from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._tables import columns_option
 
 
 @click.command("calibrate")
@@ -9,14 +10,14 @@ from seatrial.cli._shared import json_option, print_json
     "--ask-again", is_flag=True, help="Put the labelled answers to the judge afresh, to find drift."
 )
 @click.option("--recorded", metavar="FILE", help="Measure judges from their recorded outputs instead.")
-@click.option(
-    "--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Read a column by another name."
-)
+@columns_option
 @json_option
 def command(
-    run: str | None, ask_again: bool, recorded: str | None, columns: tuple[str, ...], as_json: bool
+    run: str | None, ask_again: bool, recorded: str | None, columns: dict[str, str], as_json: bool
 ) -> None:
-    """Measure a judge against people's labels: agreement, offset, bias and drift.
+    """Measure a judge against people's labels.
+
+    It reports agreement, offset, bias and drift.
 
     A recorded file has rows of `label` and either `score` (1 to 5) or `winner` (a, b or tie).
 
@@ -37,7 +38,7 @@ def command(
             report = block_on(calibrate_run(store, run, ask_again=ask_again))
         print_json(report) if as_json else print_calibration(open_console(), report)
     elif recorded and not (run or ask_again):
-        reports = calibrate_recorded(Path(recorded), dict(each.partition("=")[::2] for each in columns))
+        reports = calibrate_recorded(Path(recorded), columns)
         print_json(reports) if as_json else print_recorded(open_console(), reports)
     else:
         raise click.UsageError("Use `RUN [--ask-again]` or `--recorded FILE [--column OURS=THEIRS]`.")

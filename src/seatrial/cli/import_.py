@@ -1,11 +1,7 @@
 import click
 
 from seatrial.cli._shared import json_option, print_json
-
-columns_option = click.option(
-    "--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Read a column by another name."
-)
-sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
+from seatrial.cli._tables import columns_option, sheet_option
 
 
 @click.group("import")
@@ -27,7 +23,7 @@ def command() -> None:
     "--pass-at", type=click.FloatRange(0, 1), default=1.0, help="The least score that passes. Unset, 1."
 )
 @json_option
-def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object) -> None:
+def results(file: str, as_json: bool, **flags: object) -> None:
     """Store results made elsewhere as a run, to show, compare and gate.
 
     FILE is an Inspect log, a promptfoo result file, OpenTelemetry spans (OTLP JSON),
@@ -47,7 +43,7 @@ def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object)
     from seatrial.store.runs import ListedRun
     from seatrial.store.store import open_store
 
-    options = shape(flags | {"columns": _pairs(columns)}, ImportOptions)
+    options = shape(flags, ImportOptions)
     with open_store() as store:
         run, notes = block_on(import_results(store, Path(file), options))
         listed = ListedRun(run, store.totals(run.id))
@@ -67,7 +63,7 @@ def results(file: str, columns: tuple[str, ...], as_json: bool, **flags: object)
 @columns_option
 @sheet_option
 @json_option
-def suite(file: str, out: str, columns: tuple[str, ...], as_json: bool, **flags: object) -> None:
+def suite(file: str, out: str, as_json: bool, **flags: object) -> None:
     """Convert cases of promptfoo, Inspect, pydantic-evals or DeepEval, and list what does not carry over.
 
     \b
@@ -80,13 +76,9 @@ def suite(file: str, out: str, columns: tuple[str, ...], as_json: bool, **flags:
     from seatrial.report.imports import conversion_data, conversion_lines
     from seatrial.runner.converting import ConvertOptions, import_suite
 
-    options = shape(flags | {"columns": _pairs(columns)}, ConvertOptions)
+    options = shape(flags, ConvertOptions)
     tool, conversion = import_suite(Path(file), Path(out), options)
     if as_json:
         print_json(conversion_data(tool, conversion))
     else:
         click.echo("\n".join(conversion_lines(tool, conversion, out)))
-
-
-def _pairs(columns: tuple[str, ...]) -> dict[str, str]:
-    return dict(each.partition("=")[::2] for each in columns)

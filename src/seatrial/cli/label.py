@@ -1,6 +1,7 @@
 import click
 
 from seatrial.cli._shared import json_option, print_report
+from seatrial.cli._tables import columns_option, sheet_option
 
 
 @click.command("label")
@@ -9,12 +10,25 @@ from seatrial.cli._shared import json_option, print_report
 @click.argument("score", required=False)
 @click.option("--by", metavar="NAME", default="", help="Who gave the labels.")
 @click.option("--remove", is_flag=True, help="Withdraw the label of ID or CASE.")
+@columns_option
+@sheet_option
 @json_option
-def command(run: str, what: str, score: str | None, by: str, remove: bool, as_json: bool) -> None:
-    """Give people's scores, from 1 to 5, to a run's judged answers. They overrule the judge and calibrate it.
+def command(
+    run: str,
+    what: str,
+    score: str | None,
+    by: str,
+    remove: bool,
+    columns: dict[str, str],
+    sheet: str | None,
+    as_json: bool,
+) -> None:
+    """Give people's scores to a run's judged answers.
+
+    Scores go from 1 to 5. They overrule the judge and calibrate it.
 
     \b
-    seatrial label v2 labels.csv
+    seatrial label v2 labels.csv --column label=Rating
     seatrial label v2 broken-item 2
     """
     from pathlib import Path
@@ -32,7 +46,11 @@ def command(run: str, what: str, score: str | None, by: str, remove: bool, as_js
         if remove:
             evaluation = withdraw_label(store, store.find_run(run), what)
         else:
-            rows = read_labels(file) if file else [(None, shape({"id": what, "label": score}, LabelRow))]
+            rows = (
+                read_labels(file, columns, sheet)
+                if file
+                else [(None, shape({"id": what, "label": score}, LabelRow))]
+            )
             count, evaluation = give_labels(store, store.find_run(run), rows, by, file)
             click.echo(f"Stored {counted(count, 'label')}.", err=as_json)
     print_report(evaluation, as_json)

@@ -1,4 +1,4 @@
-"""Tables as people save them: any usual separator, a title above the header, empty rows and columns."""
+"""Tables as people save them: any usual separator, a title above the header, empty rows, a Markdown fence."""
 
 import csv
 import io
@@ -19,6 +19,17 @@ Line = tuple[int, list[str]]
 
 _HEADER_WITHIN = 30
 _BLANKS = " \t\xa0\u200b\ufeff"
+_FENCE = re.compile(r"(`{3,}|~{3,})\w*")
+# `sum` and `mean` without a capital are likelier to be ids.
+_TOTAL = re.compile(
+    r"(?:(?i:(?:grand |sub-? ?)?totals?|summe|gesamt(?:summe)?|totale|totaal)|Sum|SUM|Average|AVERAGE|Mean)"
+    r"(?: ?\(.*\))? ?:?"
+)
+_FIGURE = re.compile(r"\W*+(?:[A-Z]{3} ?)?[\d\W]*+(?:[A-Z]{3}|records?|rows?|cases?)?\W*")
+_LIKE_A_SUM = (
+    "This row looks like a sum of the others. Remove it, with any footer below it. "
+    "If it is data, give the table as JSON Lines."
+)
 _QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double each quote inside it: "[""a"", ""b""]".'
 
 
@@ -39,6 +50,8 @@ def read_grid(
     for line, cells in chain(top[start + 1 :], lines):
         if cells == header:  # Exports that were joined into one file.
             continue
+        if _is_total(cells):
+            raise refusal(path, line, _LIKE_A_SUM)
         if len(cells) > len(header):
             extra = f"{shown(cells[-1])} stands beyond the header's {len(header)} columns."
             raise refusal(path, line, f"{extra} {_QUOTING}")
@@ -52,8 +65,13 @@ def _tidied(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Line]:
         cells = [cell.strip(_BLANKS) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        if cells and not (len(cells) == 1 and _FENCE.fullmatch(cells[0])):
             yield line, cells
+
+
+def _is_total(cells: list[str]) -> bool:
+    filled = filter(None, cells)
+    return bool(_TOTAL.fullmatch(next(filled))) and all(map(_FIGURE.fullmatch, filled))
 
 
 def _matches(cells: list[str], keys: set[str]) -> int:

@@ -9,7 +9,7 @@ import msgspec
 from seatrial.core.base import Count, Name, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.files.shape import shape
-from seatrial.files.tables import read_rows
+from seatrial.files.tables import column_key, read_rows
 from seatrial.files.text import MAX_PROBLEMS, capped, refusal
 
 T = TypeVar("T", bound=Spec)
@@ -53,15 +53,15 @@ class PairRow(Spec, frozen=True):
 RECORDED_COLUMNS = tuple(dict.fromkeys((*ScoreRow.__struct_fields__, *PairRow.__struct_fields__)))
 
 
-def read_labels(path: Path) -> list[tuple[int | None, LabelRow]]:
+def read_labels(
+    path: Path, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> list[tuple[int | None, LabelRow]]:
     """Each labelled row, with its line. Rows left without a label are skipped."""
-    return list(_labelled(path, _rows(path, LabelRow.__struct_fields__, {}), LabelRow))
+    return list(_labelled(path, _rows(path, LabelRow.__struct_fields__, columns or {}, sheet), LabelRow))
 
 
 def read_recorded(path: Path, columns: Mapping[str, str]) -> list[ScoreRow] | list[PairRow]:
-    for name in columns.keys() - set(RECORDED_COLUMNS):
-        raise InputError(f"--column names {name!r}, but the columns are {', '.join(RECORDED_COLUMNS)}.")
-    rows = _rows(path, RECORDED_COLUMNS, columns)
+    rows = _rows(path, RECORDED_COLUMNS, columns, None)
     scores, winners = (any(name in values for _, values in rows) for name in ("score", "winner"))
     if scores == winners:
         advice = "Name the column with --column score=NAME or --column winner=NAME."
@@ -74,11 +74,16 @@ def read_recorded(path: Path, columns: Mapping[str, str]) -> list[ScoreRow] | li
 Rows = list[tuple[int | None, dict[str, object]]]
 
 
-def _rows(path: Path, names: tuple[str, ...], columns: Mapping[str, str]) -> Rows:
-    return [
-        (line, {name: values[name] for name in names if name in values and not _is_empty(values[name])})
-        for line, values in read_rows(path, known=names, columns=columns)
-    ]
+def _rows(path: Path, names: tuple[str, ...], columns: Mapping[str, str], sheet: str | None) -> Rows:
+    for name in columns.keys() - set(names):
+        raise InputError(f"--column names {name!r}, but the columns are {', '.join(names)}.")
+    ours = {column_key(name): name for name in names}
+    rows: Rows = []
+    for line, values in read_rows(path, known=names, columns=columns, sheet=sheet):
+        # A key as we spell it, as a mapped one is, wins over another spelling.
+        named = {ours.get(column_key(key), ""): value for key, value in values.items()} | values
+        rows.append((line, {name: named[name] for name in names if not _is_empty(named.get(name))}))
+    return rows
 
 
 def _is_empty(value: object) -> bool:
@@ -88,7 +93,11 @@ def _is_empty(value: object) -> bool:
 def _labelled(path: Path, rows: Rows, kind: type[T]) -> Iterator[tuple[int | None, T]]:
     labelled = [(line, values) for line, values in rows if "label" in values]
     if not labelled:
-        raise refusal(path, None, "No row has a label. Put people's answers in a column named `label`.")
+        raise refusal(
+            path,
+            None,
+            "No row has a label. Name people's column `label`, or give --column label=NAME.",
+        )
     problems: list[Problem] = []
     for line, values in labelled:
         try:

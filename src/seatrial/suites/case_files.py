@@ -1,6 +1,5 @@
 """The entries of a suite's `cases`: cases themselves, and files of them."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from seatrial.files.bundled import bundle_root, may_match
 from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
+from seatrial.files.patterns import find_files
 from seatrial.files.rewriting import Stamp, stamp_of
 from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
 from seatrial.files.shape import shaper
@@ -130,7 +130,7 @@ def matching_files(pattern: str, folder: Path) -> list[Path]:
         return []
     if os.path.exists(folder / pattern):
         return [folder / pattern]
-    return [folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
+    return find_files(pattern, folder)
 
 
 def _read(path: Path, source: CaseFile) -> Iterator[Entry]:

@@ -1,6 +1,5 @@
 """The prompts and tests of a promptfoo config, wherever it keeps them."""
 
-import glob
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
 from seatrial.files.documents import read_document
+from seatrial.files.patterns import find_files
 from seatrial.files.scalars import plain, shown, to_number
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, Row, read_rows
 from seatrial.files.text import MAX_DEPTH, read_text
@@ -51,8 +51,7 @@ def named_files(reference: str, folder: Path) -> list[Path]:
     name = reference.removeprefix("file://")
     if "://" in name:
         raise ValueError(f"{shown(reference)} is not fetched. Save it as a file, and name that.")
-    found = sorted(glob.glob(name, root_dir=folder, recursive=True))
-    return [folder / each for each in found or [name]]
+    return find_files(name, folder) or [folder / name]
 
 
 def loaded(value: Json, folder: Path, sources: list[Path]) -> Json:

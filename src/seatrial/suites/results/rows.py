@@ -15,7 +15,7 @@ from seatrial.core.trace import Trace
 from seatrial.files.formulas import restored
 from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
 from seatrial.files.shape import shape
-from seatrial.files.tables import GRID_SUFFIXES, Row, column_key
+from seatrial.files.tables import Row, column_key
 from seatrial.files.text import MAX_PROBLEMS, capped
 
 
@@ -49,7 +49,6 @@ class ResultRow(Spec, frozen=True):
 FIELDS = ResultRow.__struct_fields__
 _FIGURES = ("cost_usd", "latency_ms", "input_tokens", "output_tokens")
 _UNKNOWN = {"", "-", "n/a", "na", "nan", "null"}
-_FOOTERS = {"Total", "TOTAL", "Totals", "Sum", "Average", "Mean"}
 _ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actions", re.IGNORECASE)
 _BY_KEY = {column_key(name): name for name in FIELDS}
 
@@ -88,9 +87,6 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
             problems += error.problems
             if len(problems) > MAX_PROBLEMS:
                 break
-    if trials and trials[-1].row.case in _FOOTERS and path.suffix.lower() in GRID_SUFFIXES:
-        message = "The last row looks like a total of the others. Remove it, or move it up if it is a case."
-        problems.append(Problem(message, str(path), trials[-1].line))
     unread = sorted(key for key, name in names.items() if not name)
     if problems and "case" not in names.values():
         found = ", ".join(sorted(names))
