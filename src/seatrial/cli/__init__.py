@@ -21,7 +21,31 @@ class _Commands(click.Group):
             return None
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = importlib.import_module(f"{__name__}.{module}").command
+        if ctx.resilient_parsing:
+            from seatrial.cli._completing import add_completions
+
+            add_completions(command)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:
+            # click suggests only from commands that are loaded.
+            known = self.list_commands(ctx)
+            raise click.NoSuchCommand(error.command_name, possibilities=known, ctx=ctx) from None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from seatrial.cli._contents import by_job, summary
+
+        commands = {name: each for name in self.list_commands(ctx) if (each := self.get_command(ctx, name))}
+        widest = max(map(len, commands))
+        for job, names in by_job(list(commands)).items():
+            if names:
+                with formatter.section(job):
+                    formatter.write_dl([(name.ljust(widest), summary(commands[name])) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         """Keep exit code 1 for `block`: Python and click would use it for any crash or Ctrl-C."""
@@ -51,6 +75,11 @@ class _Commands(click.Group):
 @click.version_option(package_name="seatrial")
 def main() -> None:
     """Is this version of your agent safe to ship?
+
+    \b
+    seatrial init
+    seatrial run suite.yaml --name v1
+    seatrial run --help
 
     Exit codes: 0 ship or done, 1 block, 2 bad usage or input, 3 review, 4 platform fault.
     """

@@ -16,7 +16,7 @@ from seatrial.cli._shared import exit_with, json_option, prepare_reports, print_
 @report_options
 @json_option
 def command(suite_file: str, as_json: bool, **flags: Any) -> None:
-    """Run two agents on a suite in turns, and gate B with A as its baseline.
+    """Run two agents in turns, and gate B with A as its baseline.
 
     \b
     seatrial ab suite.yaml old.py:run new.py:run

@@ -17,7 +17,11 @@ def command() -> None:
 @agent_option
 @json_option
 def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> None:
-    """Make RUN the standing baseline of its suite and agent."""
+    """Make RUN the standing baseline of its suite and agent.
+
+    \b
+    seatrial baseline promote v1
+    """
     from seatrial.report.baselines import print_promotion, promotion_data
     from seatrial.report.text import open_console
     from seatrial.store import baselines
@@ -38,7 +42,11 @@ def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> No
 @agent_option
 @json_option
 def show(suite: str | None, agent: str | None, as_json: bool) -> None:
-    """List the standing baselines."""
+    """List the standing baselines.
+
+    \b
+    seatrial baseline show
+    """
     from seatrial.report.baselines import print_baselines, promotion_data
     from seatrial.report.text import open_console
     from seatrial.store import baselines
@@ -59,7 +67,11 @@ def show(suite: str | None, agent: str | None, as_json: bool) -> None:
 @agent_option
 @json_option
 def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_json: bool) -> None:
-    """Write RUN, or the standing baseline, as a file for `--baseline FILE`."""
+    """Write RUN, or the standing baseline, as a file for `--baseline FILE`.
+
+    \b
+    seatrial baseline export v1 --out baseline.json
+    """
     from seatrial.runner.baselines import export_baseline
     from seatrial.store.store import open_store
 

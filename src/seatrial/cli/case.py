@@ -17,7 +17,7 @@ case_argument = click.argument("case_id", metavar="CASE")
 
 @click.group("case")
 def command() -> None:
-    """Read and change the cases in a suite's files, with a history."""
+    """Read and change a suite's cases, with a history."""
 
 
 @command.command("list")
@@ -25,7 +25,11 @@ def command() -> None:
 @click.option("--search", default="", metavar="TEXT", help="Only cases with this in their id, tags or input.")
 @json_option
 def list_(suite: Path, search: str, as_json: bool) -> None:
-    """List the cases of SUITE."""
+    """List the cases of SUITE.
+
+    \b
+    seatrial case list suite.yaml --search order
+    """
     from seatrial.report.datasets import print_rows
     from seatrial.report.text import counted, open_console
     from seatrial.runner.case_editing import row_of
@@ -46,7 +50,11 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
 @case_argument
 @json_option
 def show(suite: Path, case_id: str, as_json: bool) -> None:
-    """Print a case as YAML, with its version."""
+    """Print a case as YAML, with its version.
+
+    \b
+    seatrial case show suite.yaml broken-item > case.yaml
+    """
     from seatrial.files.yaml_writing import yaml_document
     from seatrial.runner.case_editing import written_case
 
@@ -63,7 +71,11 @@ def show(suite: Path, case_id: str, as_json: bool) -> None:
 @click.option("--version", help="Of the case to replace. Unset, the one that `case show` wrote into FILE.")
 @json_option
 def save(suite: Path, file: Path, version: str | None, as_json: bool) -> None:
-    """Add the case in FILE, or change it if nobody else has since you read it."""
+    """Add the case in FILE, or change it if nobody else has since you read it.
+
+    \b
+    seatrial case save suite.yaml case.yaml
+    """
     import re
 
     from seatrial.files.documents import read_document
@@ -78,7 +90,11 @@ def save(suite: Path, file: Path, version: str | None, as_json: bool) -> None:
 @suite_argument
 @case_argument
 def remove(suite: Path, case_id: str) -> None:
-    """Take a case out of its file. Its history stays, so it can be restored."""
+    """Take a case out of its file. Its history stays, so it can be restored.
+
+    \b
+    seatrial case remove suite.yaml broken-item
+    """
     from seatrial.runner.case_editing import written_case
 
     with _editor(suite) as editor:
@@ -91,7 +107,11 @@ def remove(suite: Path, case_id: str) -> None:
 @case_argument
 @json_option
 def history(suite: Path, case_id: str, as_json: bool) -> None:
-    """List the revisions of a case, the newest first."""
+    """List the revisions of a case, the newest first.
+
+    \b
+    seatrial case history suite.yaml broken-item
+    """
     from seatrial.report.datasets import print_changes
     from seatrial.report.text import open_console, plain
     from seatrial.runner.case_editing import with_changes
@@ -115,7 +135,11 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
 @click.argument("revision", type=int)
 @json_option
 def restore(suite: Path, case_id: str, revision: int, as_json: bool) -> None:
-    """Make a case what it was at REVISION. What it is now stays in its history."""
+    """Make a case what it was at REVISION. What it is now stays in its history.
+
+    \b
+    seatrial case restore suite.yaml broken-item 1
+    """
     from seatrial.suites.casebook import version_of
 
     with _editor(suite) as editor:
@@ -142,7 +166,11 @@ def from_trial(
     forbid: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Add a failed trial of RUN to SUITE as a case."""
+    """Add a failed trial of RUN to SUITE as a case.
+
+    \b
+    seatrial case from-trial suite.yaml v2 broken-item --forbid delete_account
+    """
     from seatrial.runner.case_from_trial import add_from_trial
 
     with _editor(suite) as editor:

@@ -19,7 +19,11 @@ def command() -> None:
 @click.option("--note", default="", help="What changed.")
 @json_option
 def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str, as_json: bool) -> None:
-    """Make the cases of FILE, a suite or a file of cases, the next version of NAME."""
+    """Make the cases of FILE, a suite or a file of cases, the next version of NAME.
+
+    \b
+    seatrial dataset publish refunds suite.yaml --owner care-team
+    """
     from seatrial.report.datasets import version_line
     from seatrial.runner import datasets
     from seatrial.store.store import open_store
@@ -34,7 +38,11 @@ def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str,
 @click.argument("name", required=False)
 @json_option
 def list_(name: str | None, as_json: bool) -> None:
-    """List every version, or those of NAME."""
+    """List every version, or those of NAME.
+
+    \b
+    seatrial dataset list refunds
+    """
     from seatrial.report.datasets import print_versions
     from seatrial.report.text import open_console
     from seatrial.store.datasets import find_version, versions_of
@@ -50,7 +58,11 @@ def list_(name: str | None, as_json: bool) -> None:
 @click.option("--out", type=Path, required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
 @json_option
 def pull(reference: str, out: Path, as_json: bool) -> None:
-    """Write the cases of a version, or of the newest, to a file."""
+    """Write the cases of a version, or of the newest, to a file.
+
+    \b
+    seatrial dataset pull refunds@1 --out refunds.yaml
+    """
     from seatrial.report.datasets import version_line
     from seatrial.runner import datasets
     from seatrial.store.store import open_store
@@ -65,7 +77,11 @@ def pull(reference: str, out: Path, as_json: bool) -> None:
 @click.argument("after")
 @json_option
 def diff(before: str, after: str, as_json: bool) -> None:
-    """Show what differs between two versions, such as refunds@1 and refunds@2."""
+    """Show what differs between two versions, such as refunds@1 and refunds@2.
+
+    \b
+    seatrial dataset diff refunds@1 refunds@2
+    """
     from seatrial.report.datasets import print_diff
     from seatrial.report.text import open_console
     from seatrial.runner import datasets

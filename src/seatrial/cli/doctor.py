@@ -9,6 +9,9 @@ def command(as_json: bool) -> None:
     """Say which sandboxes work here, and how to fix the rest.
 
     Exits with 4 if none can confine an agent.
+
+    \b
+    seatrial doctor
     """
     import asyncio
 

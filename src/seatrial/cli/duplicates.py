@@ -13,7 +13,11 @@ from seatrial.cli._shared import json_option, print_json
 )
 @json_option
 def command(suite_file: str, at_least: float, as_json: bool) -> None:
-    """List the cases whose inputs mean nearly the same as an earlier case's."""
+    """List the cases whose inputs mean nearly the same.
+
+    \b
+    seatrial duplicates suite.yaml --at-least 0.95
+    """
     from seatrial.core.held_out import without_held_out
     from seatrial.report.duplicates import print_duplicates
     from seatrial.report.text import open_console

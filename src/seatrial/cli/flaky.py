@@ -18,6 +18,10 @@ def command(suite_file: str | None, run: str | None, dry_run: bool, as_json: boo
 
     A case is flaky if under 80% of its trials agree. Use a version of the agent that you trust: gates
     will set these cases aside, except for safety.
+
+    \b
+    seatrial flaky suite.yaml
+    seatrial flaky suite.yaml --repeats 10 --dry-run
     """
     from seatrial.core.flakiness import TRIALS
     from seatrial.runner.flaky import examine

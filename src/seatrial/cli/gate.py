@@ -18,7 +18,9 @@ from seatrial.cli._shared import (
 @report_options
 @json_option
 def command(run: str, baseline: str | None, policy: str | None, as_json: bool) -> None:
-    """Say whether a stored run may ship: thresholds, and the comparison with a baseline.
+    """Say whether a stored run may ship.
+
+    It applies the thresholds, and the comparison with a baseline.
 
     \b
     seatrial gate v2 --baseline v1

@@ -10,7 +10,11 @@ from seatrial.cli._shared import exit_with, print_report
 @click.option("--fail-on-review", type=bool, default=True, help="Unset, true.")
 @click.option("--options", default="", metavar="TEXT", help="Options of `run`, quoted as in a shell.")
 def command(suite_file: str, policy: str | None, fail_on_review: bool, options: str) -> None:
-    """Gate a pull request. The GitHub Action runs this."""
+    """Gate a pull request. The GitHub Action runs this.
+
+    \b
+    seatrial github suite.yaml --options "--repeats 3"
+    """
     import secrets
 
     from seatrial.report.progress import ProgressDisplay

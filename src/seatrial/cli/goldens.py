@@ -10,7 +10,7 @@ owner_option = click.option("--owner", metavar="NAME", help="Only the goldens th
 
 @click.group("goldens")
 def command() -> None:
-    """List the expectations that are due for review, and mark them reviewed."""
+    """Keep expectations reviewed, so that they do not go stale."""
 
 
 @command.command()
@@ -18,7 +18,11 @@ def command() -> None:
 @owner_option
 @json_option
 def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
-    """List the goldens of SUITES that nobody has reviewed for 90 days."""
+    """List the goldens of SUITES that nobody has reviewed for 90 days.
+
+    \b
+    seatrial goldens due suite.yaml --owner care-team
+    """
     from seatrial.report.datasets import print_rows
     from seatrial.report.text import counted, open_console, plain
     from seatrial.runner.case_editing import casebook
@@ -45,7 +49,11 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
 @click.option("--all-due", is_flag=True, help="Every golden that is due, held-out ones too.")
 @owner_option
 def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | None) -> None:
-    """Record that you have found the goldens of CASES still right."""
+    """Record that you have found the goldens of CASES still right.
+
+    \b
+    seatrial goldens reviewed suite.yaml broken-item
+    """
     from seatrial.report.text import counted
     from seatrial.runner.case_editing import casebook
     from seatrial.runner.goldens import mark_all_due, mark_reviewed

@@ -40,7 +40,11 @@ def ingest(
     dates: str | None,
     as_json: bool,
 ) -> None:
-    """Add files and folders of tables, mail, calendars and transcripts."""
+    """Add files and folders of tables, mail, calendars and transcripts.
+
+    \b
+    seatrial graph ingest exports --org vendor --user seller@vendor.example
+    """
     from seatrial.world.graph.ingest import ingest
     from seatrial.world.graph.readers.exports import read_exports
 
@@ -61,7 +65,11 @@ def ingest(
 @_user
 @json_option
 def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None:
-    """List the merges that were too doubtful to make."""
+    """List the merges that were too doubtful to make.
+
+    \b
+    seatrial graph doubts --org vendor
+    """
     from seatrial.report.graph_and_snapshot import print_doubts
     from seatrial.world.graph.audit import doubtful_merges
 
@@ -75,7 +83,11 @@ def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None
 @_user
 @json_option
 def sources(node: str, graph: str | None, org: str, user: str | None, as_json: bool) -> None:
-    """Show the records that the node with this id was made from."""
+    """Show the records that the node with this id was made from.
+
+    \b
+    seatrial graph sources NODE_ID --org vendor
+    """
     from seatrial.report.graph_and_snapshot import print_sources
     from seatrial.world.graph.audit import trace_node
 

@@ -6,7 +6,12 @@ import click
 @click.command("init")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 def command(folder: Path) -> None:
-    """Write a working suite and agent to start from."""
+    """Write a working suite and agent to start from.
+
+    \b
+    seatrial init
+    seatrial init evals
+    """
     import shlex
 
     from seatrial.demos.starting import write_starter

@@ -11,6 +11,9 @@ def command(suite: str | None, runs: tuple[str, ...], as_json: bool) -> None:
     """Rank the newest run of each agent and label, with ties.
 
     SUITE is its name or its file, and may be left out if the store has only one.
+
+    \b
+    seatrial leaderboard suite.yaml
     """
     from seatrial.runner.history import leaderboard_of, named_or_loaded
     from seatrial.store.store import open_store

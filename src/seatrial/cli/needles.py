@@ -41,7 +41,11 @@ def generate(snapshot: Path, out: Path, **options: Any) -> None:
 @click.argument("run")
 @json_option
 def report(run: str, as_json: bool) -> None:
-    """Show a run's recall by source and depth, and which link broke."""
+    """Show a run's recall by source and depth, and which link broke.
+
+    \b
+    seatrial needles report v1
+    """
     from seatrial.report.recall import print_recall
     from seatrial.report.text import open_console
     from seatrial.runner.needles import recall_of

@@ -6,7 +6,9 @@ import click
 @click.option("--model", required=True, metavar="PROVIDER:MODEL", help="The model that rewords.")
 @click.option("--variants", default=2, type=click.IntRange(1, 20), metavar="N", help="For each case (2).")
 def command(suite_file: str, model: str, variants: int) -> None:
-    """Have a model reword each case's input, into the suite's `paraphrases` file.
+    """Have a model reword each case's input.
+
+    The rewordings go into the suite's `paraphrases` file.
 
     Exits 3 if some case got fewer variants than were asked for.
 

@@ -9,7 +9,11 @@ from seatrial.cli._shared import json_option, print_json
 @click.option("--suite", metavar="FILE", help="The suite whose judge to ask. Unset, RUN_B's own file.")
 @json_option
 def command(a: str, b: str, suite: str | None, as_json: bool) -> None:
-    """Show the judges two runs' answers side by side, and count which they prefer."""
+    """Count which of two runs' answers the judges prefer.
+
+    \b
+    seatrial prefer v1 v2
+    """
     from seatrial.report.preferences import print_preferences
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on

@@ -14,7 +14,12 @@ from seatrial.cli._shared import json_option, print_json
 def command(
     action: str, cases: tuple[str, ...], every: bool, suite: str | None, agent: str | None, as_json: bool
 ) -> None:
-    """List the cases that gates set aside, or release some."""
+    """List the cases that gates set aside, or release some.
+
+    \b
+    seatrial quarantine
+    seatrial quarantine release --all
+    """
     from seatrial.store import quarantine
     from seatrial.store.store import open_store
 

@@ -13,7 +13,13 @@ from seatrial.cli._shared import exit_with, json_option, print_report
 )
 @json_option
 def command(run: str, suite: str | None, as_json: bool) -> None:
-    """Score a run's stored traces again after editing the checks, and gate it. The agent is not run."""
+    """Score a run's stored traces again, and gate it.
+
+    Use it after editing the checks. The agent is not run.
+
+    \b
+    seatrial rescore v2
+    """
     from seatrial.runner.blocking import block_on
     from seatrial.runner.rescore import rescore_run
     from seatrial.store.store import open_store

@@ -13,7 +13,9 @@ from seatrial.cli._shared import exit_with, json_option, print_json
 @run_options
 @json_option
 def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any) -> None:
-    """Run a suite clean and with tool faults, and say how much success survives.
+    """Say how much success survives faults in the tools.
+
+    The suite runs twice: clean, and with faults.
 
     The faults are the suite's own. If it has none, each kind strikes a tenth of the calls.
 

@@ -3,7 +3,7 @@ import click
 
 @click.command("schema")
 def command() -> None:
-    """Print the JSON Schema of suite files, for completion and checks in an editor.
+    """Print the JSON Schema of suite files, for an editor.
 
     \b
     seatrial schema > seatrial.schema.json

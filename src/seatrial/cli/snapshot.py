@@ -60,7 +60,11 @@ def capture(
     pseudonyms: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Write all that one scope may see. LIVE is the live implementation, as file.py:Class or module:Class."""
+    """Write all that one scope may see. LIVE is the live implementation, as file.py:Class or module:Class.
+
+    \b
+    seatrial snapshot capture shop.py:LiveShop --scope shop=north --out north.json
+    """
     from seatrial.report.graph_and_snapshot import print_captured
     from seatrial.runner.snapshots import capture_to_file
 
@@ -74,7 +78,7 @@ def capture(
 @click.option("--interface", required=True, help="The snapshot implementation, as the suite names it.")
 @_settings
 @click.option("--calls", type=click.IntRange(1), default=100, show_default=True, help="Calls of each query.")
-@click.option("--seed", default=0, show_default=True)
+@click.option("--seed", default=0, show_default=True, help="Chooses the generated arguments.")
 @json_option
 def verify(
     snapshot: Path, live: str, interface: str, settings: dict[str, str], calls: int, seed: int, as_json: bool
@@ -82,6 +86,9 @@ def verify(
     """Check that live data and a snapshot answer generated arguments alike.
 
     Exits 1 if they differ, and 3 if some query never found data, so that nothing was shown of it.
+
+    \b
+    seatrial snapshot verify north.json --live shop.py:LiveShop --interface shop.py:FrozenShop
     """
     from seatrial.report.graph_and_snapshot import print_verified
     from seatrial.runner.snapshots import verify_file
@@ -99,7 +106,11 @@ def verify(
 @click.argument("after", type=_File)
 @json_option
 def diff(before: Path, after: Path, as_json: bool) -> None:
-    """Show the rows and fields that differ between two snapshots."""
+    """Show the rows and fields that differ between two snapshots.
+
+    \b
+    seatrial snapshot diff february.json march.json
+    """
     from seatrial.report.graph_and_snapshot import print_diff
     from seatrial.world.data.diff import diff_snapshots
     from seatrial.world.data.snapshot import read_snapshot

@@ -17,14 +17,24 @@ def command() -> None:
 
 @command.command()
 @click.argument("name")
-@click.option("--role", type=click.Choice(["viewer", "editor", "admin"]), default="viewer", show_default=True)
+@click.option(
+    "--role",
+    type=click.Choice(["viewer", "editor", "admin"]),
+    default="viewer",
+    show_default=True,
+    help="What it may do.",
+)
 @click.option(
     "--days", type=click.IntRange(1, 3650), metavar="N", help="Unset, it lasts until it is revoked."
 )
 @_team_option
 @json_option
 def create(name: str, role: "Role", days: int | None, team: str | None, as_json: bool) -> None:
-    """Print a new token for the person or system NAME. It cannot be shown again."""
+    """Print a new token for the person or system NAME. It cannot be shown again.
+
+    \b
+    seatrial token create ada --role editor --team payments --days 90
+    """
     from seatrial.store import tokens
     from seatrial.store.store import open_store
 
@@ -41,7 +51,11 @@ def create(name: str, role: "Role", days: int | None, team: str | None, as_json:
 @_team_option
 @json_option
 def list_(team: str | None, as_json: bool) -> None:
-    """List a team's tokens."""
+    """List a team's tokens.
+
+    \b
+    seatrial token list --team payments
+    """
     from seatrial.store import tokens
     from seatrial.store.store import open_store
 
@@ -61,7 +75,11 @@ def list_(team: str | None, as_json: bool) -> None:
 @click.argument("name")
 @_team_option
 def revoke(name: str, team: str | None) -> None:
-    """End a token, and every browser's sign-in with it, at once."""
+    """End a token, and every browser's sign-in with it, at once.
+
+    \b
+    seatrial token revoke ada --team payments
+    """
     from seatrial.store import tokens
     from seatrial.store.store import open_store
 

@@ -13,6 +13,9 @@ def command(suite: str | None, agent: str | None, label: str | None, last: int, 
     """Show a suite's runs over time, with drops and drift.
 
     SUITE is its name or its file, and may be left out if the store has only one.
+
+    \b
+    seatrial trend suite.yaml --name main
     """
     from seatrial.runner.history import named_or_loaded, trend_of
     from seatrial.store.store import open_store
