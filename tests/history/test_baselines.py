@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
-from seatrial.runner.baselines import export_baseline, load_baseline, standing_baseline
+from seatrial.runner.baselines import export_baseline, load_baseline
 from seatrial.store import baselines
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save
@@ -19,8 +19,7 @@ def store(tmp_path, monkeypatch):
 
 
 def standing(store, agent="bot"):
-    found = standing_baseline(store, suite="support", agent=agent)
-    return found and found.run.id
+    return next((each.run.id for each in baselines.standing(store.db, "support", agent)), None)
 
 
 def test_a_standing_baseline_moves_only_by_promotion(store):
