@@ -7,7 +7,9 @@ from seatrial.cli._shared import GIVEN, json_option, print_json
 @click.argument("sql", type=GIVEN)
 @json_option
 def command(sql: str, as_json: bool) -> None:
-    """Run ClickHouse SQL on the tables `runs` and `trials`.
+    """Answer SQL over all runs and trials.
+
+    The tables are `runs` and `trials`, and the dialect is ClickHouse's.
 
     \b
     seatrial query "SELECT agent, avg(passed) FROM trials GROUP BY agent"

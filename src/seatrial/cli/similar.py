@@ -10,7 +10,13 @@ from seatrial.cli._shared import json_option, print_json
 @click.option("--limit", type=click.IntRange(1, 200), default=10, show_default=True)
 @json_option
 def command(text: str, suite_files: tuple[str, ...], goldens: bool, limit: int, as_json: bool) -> None:
-    """List the cases nearest in meaning to TEXT. With no SUITE, of all that the team has searched before."""
+    """List the cases nearest in meaning to a text.
+
+    With no SUITE, it searches all that the team has searched before.
+
+    \b
+    seatrial similar "Where is my money?" suite.yaml
+    """
     from seatrial.report.storage import print_matches
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on

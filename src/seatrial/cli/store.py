@@ -9,7 +9,7 @@ _Folder = click.Path(file_okay=False, path_type=Path)
 
 @click.group("store")
 def command() -> None:
-    """Copy, back up, restore and prune the store that SEATRIAL_STORE names."""
+    """Copy, back up, restore and prune the store."""
 
 
 @command.command()
@@ -17,7 +17,13 @@ def command() -> None:
 @click.option("--artifacts", type=GIVEN, metavar="PLACE", help="SOURCE's traces, if they are not beside it.")
 @json_option
 def copy(source: str, artifacts: str | None, as_json: bool) -> None:
-    """Add the store SOURCE, such as a laptop's .seatrial, to this one. It is safe to repeat."""
+    """Add another store, such as a laptop's, to this one.
+
+    This one is the store that SEATRIAL_STORE names. It is safe to repeat.
+
+    \b
+    seatrial store copy .seatrial
+    """
     from seatrial.report.storage import print_transfer
     from seatrial.report.text import open_console
     from seatrial.store.copying import copy_store
@@ -32,7 +38,13 @@ def copy(source: str, artifacts: str | None, as_json: bool) -> None:
 @click.argument("folder", type=_Folder)
 @json_option
 def backup(folder: Path, as_json: bool) -> None:
-    """Write every team's records and files to a new FOLDER. Runs may go on meanwhile."""
+    """Write every team's records and files to a new folder.
+
+    Runs may go on meanwhile.
+
+    \b
+    seatrial store backup backups/monday
+    """
     from seatrial.report.storage import print_transfer
     from seatrial.report.text import open_console
     from seatrial.store.backup import back_up
@@ -47,7 +59,11 @@ def backup(folder: Path, as_json: bool) -> None:
 @click.argument("folder", type=_Folder)
 @json_option
 def restore(folder: Path, as_json: bool) -> None:
-    """Fill an empty store from the backup in FOLDER."""
+    """Fill an empty store from a backup.
+
+    \b
+    seatrial store restore backups/monday
+    """
     from seatrial.report.storage import print_transfer
     from seatrial.report.text import open_console
     from seatrial.store import backup
@@ -66,7 +82,13 @@ def restore(folder: Path, as_json: bool) -> None:
 @click.option("--all-teams", is_flag=True, help="Unset, only SEATRIAL_TEAM's runs go.")
 @json_option
 def prune(days: int, dry_run: bool, all_teams: bool, as_json: bool) -> None:
-    """Remove old runs. Baselines, runs that kept ones were gated against, and labelled trials stay."""
+    """Remove old runs and their traces.
+
+    Baselines, runs that kept ones were gated against, and runs with labelled trials stay.
+
+    \b
+    seatrial store prune --days 180 --dry-run
+    """
     from seatrial.report.storage import print_pruned
     from seatrial.report.text import open_console
     from seatrial.store import retention
@@ -81,7 +103,13 @@ def prune(days: int, dry_run: bool, all_teams: bool, as_json: bool) -> None:
 
 @command.command()
 def export() -> None:
-    """Write the metrics of new and changed runs as Parquet. `seatrial query` does this by itself."""
+    """Write the metrics of new and changed runs as Parquet.
+
+    `seatrial query` does this by itself.
+
+    \b
+    seatrial store export
+    """
     from seatrial.store import metrics
     from seatrial.store.store import open_store
 

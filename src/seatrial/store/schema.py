@@ -108,6 +108,7 @@ runs = sa.Table(
     sa.Index("runs_by_agent", "team", "agent", "started_at"),
     sa.Index("runs_by_status", "team", "status", "started_at"),
     sa.Index("runs_by_verdict", "team", "verdict", "started_at"),
+    sa.Index("runs_for_trends", "team", "suite", "agent", "started_at"),
     sa.Index("runs_by_baseline", "team", "baseline"),
     # It has every column that choosing a leaderboard's runs reads.
     sa.Index(

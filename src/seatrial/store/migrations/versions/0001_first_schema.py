@@ -47,6 +47,7 @@ def upgrade() -> None:
     op.create_index("runs_by_time", "runs", ["team", "started_at"])
     for column in ("suite", "label", "agent", "status", "verdict"):
         op.create_index(f"runs_by_{column}", "runs", ["team", column, "started_at"])
+    op.create_index("runs_for_trends", "runs", ["team", "suite", "agent", "started_at"])
     op.create_index("runs_by_baseline", "runs", ["team", "baseline"])
     owner = ["team", "suite", "agent", "label", "started_at", "status", "partial", "visible"]
     op.create_index("runs_by_owner", "runs", owner)
