@@ -47,7 +47,7 @@ def commit_times(fleet):
 
 def cost(fleet, trials=50_000, seconds=0):
     """A process is kept across trials, so that starting processes does not drown the difference."""
-    suite = fleet.write_suite(int(trials), seconds)
+    suite = fleet.write_suite(int(trials), seconds, spread=0.5)
     before = cpu_of_ended_children()
     fleet.run_on_a_laptop(suite, "--reuse")
     laptop = cpu_of_ended_children() - before

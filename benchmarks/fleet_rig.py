@@ -24,10 +24,10 @@ from seatrial.store.store import open_store
 from tests.services import BUCKET, S3, Redis, Service
 
 AGENT = """
-import time
+import random, time
 
 def run(task):
-    time.sleep(task.context["seconds"])
+    time.sleep(task.context["seconds"] * (1 + task.context["spread"] * random.Random(task.input).uniform(-1, 1)))
     return "no" if int(task.input) % 7 == 0 else "refund"
 """
 
@@ -81,14 +81,14 @@ class Rig:
         self.store = stack.enter_context(open_store())
         prepare_queue(self.store.db)
 
-    def write_suite(self, cases, seconds):
-        """Its agent sleeps, and fails every seventh case."""
+    def write_suite(self, cases, seconds, spread=0):
+        """Its agent sleeps for `seconds`, give or take the share `spread`, and fails every seventh case."""
         project = Path(tempfile.mkdtemp(dir=self.folder))
         (project / "agent.py").write_text(AGENT)
         suite = {
             "name": "fleet",
             "agent": "agent.py:run",
-            "context": {"seconds": seconds},
+            "context": {"seconds": seconds, "spread": spread},
             "expect": {"contains": ["refund"]},
             "gate": {"min_correctness": 0.5},
             "cases": [{"id": f"c{number}", "input": str(number)} for number in range(cases)],

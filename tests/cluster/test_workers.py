@@ -61,7 +61,7 @@ def test_baselines_reruns_and_early_stop_come_out_as_on_a_laptop(fleet, suite, p
 
 
 def test_a_killed_worker_loses_nothing(fleet, sleepy):
-    doomed, run = fleet.start_worker(), fleet.submit(sleepy([0.01] * 6 + [2] + [0.01] * 20))
+    doomed, run = fleet.start_worker(), fleet.submit(sleepy([0.01] * 6 + [4] + [0.01] * 20))
     until(lambda: fleet.made(run) >= 6)
     doomed.kill()
     doomed.wait()
@@ -76,7 +76,7 @@ def test_a_killed_worker_loses_nothing(fleet, sleepy):
 
 
 def test_a_draining_worker_finishes_what_it_began_and_no_more(fleet, sleepy):
-    worker, run = fleet.start_worker(2), fleet.submit(sleepy([2, 0] + [0.5] * 10))
+    worker, run = fleet.start_worker(2), fleet.submit(sleepy([3, 0] + [1] * 10))
     until(lambda: fleet.made(run))
     worker.send_signal(signal.SIGTERM)
     assert worker.wait(60) == 0

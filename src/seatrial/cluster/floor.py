@@ -21,7 +21,7 @@ _SLICE_SECONDS = 2
 """Trials that a worker has not begun by then go back to the queue, where priorities apply again."""
 _IDLE_SECONDS = 30
 _MOST_IDLE_HOSTS = 4
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 1
 
 
 class HostLost(Exception):

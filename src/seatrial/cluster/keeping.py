@@ -1,4 +1,4 @@
-"""Sends what a host has made and spent to the store and to Redis, a few times a second."""
+"""Sends what a host has made and spent to the store and to Redis."""
 
 import asyncio
 from collections.abc import Sequence
@@ -16,7 +16,9 @@ from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 from seatrial.store.totals import Totals
 
-_SAVE_SECONDS = 0.25
+_BOOK_SECONDS = 0.25
+_BOOKINGS_A_SAVE = 4
+"""A commit costs far more than a trial in it, and all of a run's commits take one lock."""
 _RECOUNT_SECONDS = 5
 
 
@@ -28,7 +30,7 @@ class Keeper:
         self._saving, self._next_save = asyncio.Lock(), asyncio.Event()
         self._retries_reported = 0
         self._workers, self._recount_at = 1, 0.0
-        self._counting = asyncio.Lock()
+        self._counting, self._booking = asyncio.Lock(), asyncio.Lock()
         for session in sessions:
             for provider in session.bench.providers.values():
                 provider.shared = Pace(provider, live, self._live_workers)
@@ -38,20 +40,21 @@ class Keeper:
 
     async def keep_saving(self) -> None:
         while True:
-            await asyncio.sleep(_SAVE_SECONDS)
-            saved, self._next_save = self._next_save, asyncio.Event()
+            for _ in range(_BOOKINGS_A_SAVE):
+                await asyncio.sleep(_BOOK_SECONDS)
+                await self._book()
             await self.save()
-            saved.set()
 
     async def next_save(self) -> None:
-        """As `save`, but waits for the regular one, so that small batches share a commit."""
+        """As `save`, but waits for the next one, so that small batches share a commit."""
         await self._next_save.wait()
 
     async def save(self) -> None:
         """Every trial that was added before this call is in the store when it returns."""
         async with self._saving:
-            if self._spending.unbooked:
-                await persistently(self._spending.share)
+            saved = self._next_save
+            self._next_save = asyncio.Event()
+            await self._book()
             for session, waiting in self._waiting.items():
                 if trials := waiting.copy():
                     totals = await patiently(self._commit, session.run.id, trials)
@@ -65,6 +68,12 @@ class Keeper:
             if further := retries - self._retries_reported:
                 self._retries_reported = retries
                 await self._live.report(self._store.team, self._run_id, call_retries=further)
+            saved.set()
+
+    async def _book(self) -> None:
+        async with self._booking:
+            if self._spending.unbooked:
+                await persistently(self._spending.share)
 
     def _commit(self, run_id: str, trials: Sequence[Trial]) -> Totals:
         self._store.add_trials(run_id, trials)

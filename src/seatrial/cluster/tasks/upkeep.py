@@ -38,7 +38,7 @@ def upkeep(context: JobContext, timestamp: int) -> None:
 
 
 def _watch_clocks(db: Database) -> None:
-    query = sa.select(*tickets.c["key", "budget", "begun_at", "moved_at"], sa.func.now())
+    query = sa.select(tickets.c.key, tickets.c.budget, tickets.c.begun_at, tickets.c.moved_at, sa.func.now())
     with db.read() as connection:
         rows = connection.execute(query.where(~tickets.c.ended, tickets.c.begun)).all()
     for key, stored, begun_at, moved_at, now in rows:
