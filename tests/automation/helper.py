@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from seatrial.server.automation import findings, following
 from seatrial.server.automation.clerk import Clerk
-from seatrial.server.automation.duties import duties
 from seatrial.server.registry import read_registry
+from seatrial.store.schema import duties
 from tests.conftest import Project
 
 SECRETS = {

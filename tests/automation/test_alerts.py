@@ -20,7 +20,10 @@ from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.channels import send
 from seatrial.server.automation.settings import Email
 from seatrial.store import spend
-from tests.automation.helper import GOOD, SECRETS, WEBHOOK, a_suite
+from seatrial.store.backup import back_up, restore
+from seatrial.store.store import open_store
+from tests.automation.helper import GOOD, SECRETS, WEBHOOK, Office, a_suite
+from tests.postgres import new_database
 from tests.services import free_port
 from tests.store.records import a_run, a_trial, infos
 
@@ -59,6 +62,23 @@ def test_a_regression_is_told_once_and_again_after_a_ship(office, receiver):
         ("regression", "again"),
     ]
     assert not receiver.at("/slack")
+
+
+def test_a_restored_store_repeats_no_alert_and_sends_those_still_owed(
+    office, receiver, project, postgres_server, tmp_path_factory
+):
+    office.open(alerts=[WEBHOOK])
+    ended(office.store, "told", passing(2), label="first")
+    office.work()
+    receiver.next_answers.append(503)
+    ended(office.store, "owed", passing(2), label="second")
+    office.work()
+    back_up(office.store, backup := tmp_path_factory.mktemp("backup"))
+    with open_store(new_database(postgres_server), artifacts=tmp_path_factory.mktemp("traces")) as new:
+        restore(new, backup)
+        Office(new, project).open(alerts=[WEBHOOK]).hurry()
+    told, refused, delivered = receiver.alerts
+    assert (told["run"], refused["run"]) == ("told", "owed") and delivered == refused
 
 
 def test_a_slow_drift_and_a_sudden_drop_are_told_though_every_run_ships(office, receiver):

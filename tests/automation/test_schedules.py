@@ -6,9 +6,9 @@ import pytest
 
 from seatrial.cluster import submit
 from seatrial.core.errors import InputError
-from seatrial.server.automation.duties import duties
 from seatrial.server.automation.schedules import Fire, notice_due
 from seatrial.server.registry import read_registry
+from seatrial.store.schema import duties
 from seatrial.store.store import open_store
 from tests.automation.helper import BAD, GOOD, WEBHOOK, a_suite
 

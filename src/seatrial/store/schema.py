@@ -49,6 +49,19 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class ZonedMoment(Moment):
+    """For times that PostgreSQL compares with its own clock. Only a backup keeps them in SQLite."""
+
+    impl = sa.DateTime(timezone=True)  # type: ignore[assignment]
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC)
+
+
 # SQLite numbers rows by itself only in a column spelt INTEGER.
 Key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
@@ -248,4 +261,33 @@ pruned_uses = sa.Table(
 
 golden_reviews = sa.Table(
     "golden_reviews", metadata, *_keys("team", "suite"), _required("body", sa.LargeBinary)
+)
+
+# What the servers owe. A row with no `kind` only remembers that something was said.
+duties = sa.Table(
+    "server_duties",
+    metadata,
+    _required("key", sa.Text, primary_key=True),
+    _required("team", AnyText),
+    sa.Column("kind", sa.Text),
+    sa.Column("body", sa.LargeBinary),
+    _required("made_at", ZonedMoment, server_default=sa.func.now(), index=True),
+    sa.Column("due_at", ZonedMoment),
+    _required("attempts", sa.Integer, server_default="0"),
+    _required("failed", sa.Boolean, server_default=sa.false()),
+    sa.Index("server_duties_open", "due_at", postgresql_where=sa.text("due_at IS NOT NULL")),
+    info=NOT_COPIED,
+)
+
+# The runs that a push or a schedule started, and the state of each that was last acted on.
+followed = sa.Table(
+    "server_followed",
+    metadata,
+    *_keys("team", "run_id"),
+    _required("subject", sa.Text, index=True),
+    _required("kind", sa.Text),
+    _required("body", sa.LargeBinary),
+    _required("made_at", ZonedMoment, server_default=sa.func.now(), index=True),
+    sa.Column("seen", sa.Text),
+    info=NOT_COPIED,
 )

@@ -14,9 +14,10 @@ import sqlalchemy as sa
 from seatrial.cluster.app import prepare_queue
 from seatrial.core.errors import InputError, SeatrialError
 from seatrial.server.automation import alerts, findings, following, pushes, schedules, statuses
-from seatrial.server.automation.duties import Duty, duties, forget_old, prepare_duties
+from seatrial.server.automation.duties import Duty, forget_old
 from seatrial.server.registry import Registry
 from seatrial.store import codec
+from seatrial.store.schema import duties
 from seatrial.store.store import Store
 
 _KINDS: dict[str, type[Duty]] = {
@@ -37,7 +38,6 @@ _log = logging.getLogger("seatrial.server")
 class Clerk:
     def __init__(self, store: Store, registry: Registry) -> None:
         prepare_queue(store.db)
-        prepare_duties(store.db)
         self._store, self._registry = store, registry
         self._under_way: dict[str, str] = {}
 

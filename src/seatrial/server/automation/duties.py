@@ -14,47 +14,13 @@ from sqlalchemy.dialects.postgresql import insert
 from seatrial.core.base import Record, digest
 from seatrial.store import codec
 from seatrial.store.database import Database
-from seatrial.store.schema import AnyText
+from seatrial.store.schema import duties, followed
 from seatrial.store.store import Store
 
 if TYPE_CHECKING:
     from seatrial.server.registry import Registry
 
 REMEMBERED = timedelta(days=40)
-
-metadata = sa.MetaData()
-
-# A row with no `kind` only remembers that something was said.
-duties = sa.Table(
-    "server_duties",
-    metadata,
-    sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("team", AnyText, nullable=False),
-    sa.Column("kind", sa.Text),
-    sa.Column("body", sa.LargeBinary),
-    sa.Column(
-        "made_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now(), index=True
-    ),
-    sa.Column("due_at", sa.DateTime(timezone=True)),
-    sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
-    sa.Column("failed", sa.Boolean, nullable=False, server_default="false"),
-    sa.Index("server_duties_open", "due_at", postgresql_where=sa.text("due_at IS NOT NULL")),
-)
-
-# The runs that a push or a schedule started, and the state of each that was last acted on.
-followed = sa.Table(
-    "server_followed",
-    metadata,
-    sa.Column("team", AnyText, primary_key=True),
-    sa.Column("run_id", AnyText, primary_key=True),
-    sa.Column("subject", sa.Text, nullable=False, index=True),
-    sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("body", sa.LargeBinary, nullable=False),
-    sa.Column(
-        "made_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now(), index=True
-    ),
-    sa.Column("seen", sa.Text),
-)
 
 
 class Duty(Record, frozen=True):
@@ -68,11 +34,6 @@ class Duty(Record, frozen=True):
 
     def give_up(self, store: Store, registry: "Registry", key: str, why: str) -> None:
         """Tell whoever is waiting for it. The log has it in any case."""
-
-
-def prepare_duties(db: Database) -> None:
-    with db.lock("duties", wait=True), db.write() as connection:
-        metadata.create_all(connection)
 
 
 def add(connection: sa.Connection, team: str, key: str, duty: Duty, *, again_if_failed: bool = False) -> bool:

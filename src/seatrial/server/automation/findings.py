@@ -22,12 +22,12 @@ from seatrial.runner.goldens import REVIEW_DAYS, due_goldens
 from seatrial.runner.history import trend_of
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.channels import Alert
-from seatrial.server.automation.duties import Duty, add, duties
+from seatrial.server.automation.duties import Duty, add
 from seatrial.server.automation.following import FOLLOWED_FOR
 from seatrial.server.registry import Registered, Registry
 from seatrial.store import codec, spend
 from seatrial.store.labels import other_judges
-from seatrial.store.schema import runs
+from seatrial.store.schema import duties, runs
 from seatrial.store.store import Store
 
 Findings = Iterator[tuple[Alert, list[object]]]
@@ -175,7 +175,8 @@ def _of_open_runs(store: Store) -> Findings:
             run = store.find_run(run_id)
             lines = [f"No trial has finished for {idle:,.0f} s."]
             lines += [] if a_worker_lives else ["No worker is running."]
-            yield make_alert(store, "stalled", f"Stalled run of {_name(run)}", lines, run=run), [ticket]
+            alert = make_alert(store, "stalled", f"Stalled run of {_name(run)}", lines, run=run)
+            yield alert, [[run_id, ticket]]  # A restored store numbers its tickets afresh.
     for budget in budgets:
         yield from _budget(store, budget)
 

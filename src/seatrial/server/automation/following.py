@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from seatrial.cluster.tables import tickets
-from seatrial.server.automation.duties import Duty, duties, followed
+from seatrial.server.automation.duties import Duty
 from seatrial.store import codec
 from seatrial.store.database import Database
-from seatrial.store.schema import runs
+from seatrial.store.schema import duties, followed, runs
 from seatrial.store.store import Store
 
 FOLLOWED_FOR = timedelta(days=7)

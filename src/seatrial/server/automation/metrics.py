@@ -9,10 +9,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from seatrial.cluster.app import has_queue
 from seatrial.cluster.tables import batches, tickets
-from seatrial.server.automation.duties import duties
 from seatrial.server.automation.findings import LIVE_WORKERS
 from seatrial.store.database import Database
-from seatrial.store.schema import runs, spend
+from seatrial.store.schema import duties, runs, spend
 
 
 class StoreMetrics:

@@ -24,6 +24,11 @@ def _run(on_delete: str | None = "CASCADE") -> sa.Column[Any]:
     return sa.Column("run", _KEY, sa.ForeignKey("runs.key", ondelete=on_delete), nullable=False)
 
 
+def _made_at() -> sa.Column[Any]:
+    zoned = sa.DateTime(timezone=True)
+    return sa.Column("made_at", zoned, nullable=False, server_default=sa.func.now(), index=True)
+
+
 def _bodies_by(table: str, *keys: str) -> None:
     op.create_table(
         table, *_required(_NAME, *keys), *_required(sa.LargeBinary, "body"), sa.PrimaryKeyConstraint(*keys)
@@ -135,4 +140,29 @@ def upgrade() -> None:
         sa.Column("digest", sa.Text, primary_key=True),
         sa.Column("token", sa.Text, sa.ForeignKey("tokens.digest", ondelete="CASCADE"), nullable=False),
         *_required(sa.DateTime, "expires_at"),
+    )
+
+    op.create_table(
+        "server_duties",
+        sa.Column("key", sa.Text, primary_key=True),
+        *_required(_NAME, "team"),
+        *_optional(sa.Text, "kind"),
+        *_optional(sa.LargeBinary, "body"),
+        _made_at(),
+        *_optional(sa.DateTime(timezone=True), "due_at"),
+        sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
+        sa.Column("failed", sa.Boolean, nullable=False, server_default=sa.false()),
+    )
+    op.create_index(
+        "server_duties_open", "server_duties", ["due_at"], postgresql_where=sa.text("due_at IS NOT NULL")
+    )
+    op.create_table(
+        "server_followed",
+        *_required(_NAME, "team", "run_id"),
+        sa.Column("subject", sa.Text, nullable=False, index=True),
+        *_required(sa.Text, "kind"),
+        *_required(sa.LargeBinary, "body"),
+        _made_at(),
+        *_optional(sa.Text, "seen"),
+        sa.PrimaryKeyConstraint("team", "run_id"),
     )
