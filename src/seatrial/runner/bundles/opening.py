@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
 from seatrial.runner.bench import Setting
+from seatrial.runner.bundles.ceilings import held_to_ceilings
 from seatrial.runner.bundles.loader import load_submitted
 from seatrial.runner.bundles.manifest import malformed
 from seatrial.runner.bundles.unpacking import manifest_at, unpack
@@ -32,10 +33,7 @@ def open_bundle(
     """The candidate, then any baseline that runs beside it. `store` is that of the sender's team."""
     root = unpack(store, digest)
     manifest = manifest_at(root)
-    if manifest.suite is None:
-        raise malformed("it holds no suite")
-    with _named_as_sent(root):
-        suite = load_submitted(root / manifest.suite, store)
+    suite = held_to_ceilings(suite_in(store, root), variables)
     Vetting(Path(suite.source.folder), root).require(options)
     checkout = _checkout(root, unpack(store, manifest.baseline)) if manifest.baseline else None
     carried = _attached(unpack(store, manifest.attachments)) if manifest.attachments else {}
@@ -55,6 +53,14 @@ def open_bundle(
         setting = replace(setting, checkout=checkout, commit=checkout.commit, dirty=False)
         opened.append(Opened(then, options.for_baseline(), setting))
     return opened
+
+
+def suite_in(store: Store, root: Path) -> Suite:
+    """That of an unpacked bundle, as it was written."""
+    if (file := manifest_at(root).suite) is None:
+        raise malformed("it holds no suite")
+    with _named_as_sent(root):
+        return load_submitted(root / file, store)
 
 
 def _checkout(today: Path, then: Path) -> Checkout:

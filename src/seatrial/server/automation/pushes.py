@@ -13,7 +13,8 @@ from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
 from seatrial.files.shape import read_spec
 from seatrial.runner.bundles.commits import pack_commit
-from seatrial.runner.bundles.opening import open_bundle
+from seatrial.runner.bundles.opening import suite_in
+from seatrial.runner.bundles.unpacking import unpack
 from seatrial.runner.options import RunOptions
 from seatrial.runner.pull_request import terms_between
 from seatrial.server.automation.duties import Duty, owe, run_id_of
@@ -127,9 +128,7 @@ class Evaluate(Duty, frozen=True):
 
 
 def suite_at(store: Store, mirror: Mirror, commit: str, file: str) -> Suite:
-    return open_bundle(store, pack_commit(store.artifacts, mirror.folder, commit, file), RunOptions())[
-        0
-    ].suite
+    return suite_in(store, unpack(store, pack_commit(store.artifacts, mirror.folder, commit, file)))
 
 
 def policy_of(registry: Registry, gated: Gated) -> Policy:
