@@ -16,6 +16,14 @@ from tests.cluster.fleet import until
 from tests.gateway.provider import error
 
 SLEEPS = "import time\n\ndef run(task):\n    time.sleep(float(task.input))\n    return 'refund'\n"
+LINGERS = """
+import time
+
+def lingers(task):
+    answer = run(task)
+    time.sleep(0.5 * (task.input != "0"))
+    return answer
+"""
 
 
 @pytest.fixture
@@ -212,3 +220,16 @@ def test_the_database_gives_up_on_a_silent_worker(postgres_url):
     with psycopg.connect(with_timeouts(f"{postgres_url}?connect_timeout=9")) as connection:
         assert connection.execute("SHOW tcp_keepalives_idle").fetchone() == ("4",)
         assert connection.info.get_parameters()["connect_timeout"] == "9"
+
+
+def test_a_spent_budget_keeps_the_trials_that_were_paid_for(
+    paying, provider, fleet, project, tmp_path_factory
+):
+    fleet.start_worker()
+    project.write("asks.py", (project.folder / "asks.py").read_text() + LINGERS)
+    path = paying(12, agent="asks.py:lingers")
+    here = seatrial.run(path, budget=35, concurrency=4, store=tmp_path_factory.mktemp("laptop"))
+    assert len(here.results) == len(provider.requests) < 12
+    there = fleet.wait(fleet.submit(path, budget=35))
+    assert len(here.results) + len(there.results) == len(provider.requests)
+    assert there.run.status == "interrupted"

@@ -75,7 +75,8 @@ class Floor:
             host.batches -= 1
             host.used_at = monotonic()
         if why := next((reply.stop for reply in replies if reply and reply.stop), None):
-            host.close()
+            if not host.batches:
+                host.close()
             await host.ended
             await patiently(ledger.stop, db, ticket.key, why)
         elif None in replies and ticket.key in await patiently(ledger.going, db, [ticket.key]):
@@ -136,7 +137,7 @@ class Floor:
         with suppress(TimeoutError):
             async with asyncio.timeout(_SLICE_SECONDS):
                 while len(answers) < len(todo) and not (self.draining or host.closed):
-                    if self._free and host.free_lanes:
+                    if self._free and host.free_lanes and not host.halted:
                         self._free -= 1
                         host.free_lanes -= 1
                         answers.append(host.ask(todo[len(answers)]))
@@ -149,7 +150,7 @@ class Floor:
     def _releaser(self, host: Host) -> "Callable[[asyncio.Future[Reply | None]], None]":
         def release(answer: "asyncio.Future[Reply | None]") -> None:
             if (reply := answer.result()) and reply.stop:
-                host.close()
+                host.halt()
             self._free += 1
             host.free_lanes += 1
             self._freed.set()

@@ -10,6 +10,7 @@ from time import monotonic
 
 from seatrial.cluster.ledger import Ticket
 from seatrial.cluster.messages import LONGEST_LINE, Brief, Reply, Request, line, read_reply
+from seatrial.runner.batch import GRACE_SECONDS
 from seatrial.runner.schedule import Turn
 
 _SECONDS_TO_STOP = 20
@@ -22,7 +23,7 @@ class Host:
         self.free_lanes = 0
         self.batches = 0
         self.used_at = monotonic()
-        self.closed = False
+        self.halted = self.closed = False
         self._numbers = itertools.count(1)
         self.ready: asyncio.Future[Reply | None] = asyncio.Future()
         self._asked = {0: self.ready}
@@ -45,6 +46,11 @@ class Host:
         self._asked[number := next(self._numbers)] = answer
         self._send(line(Request(number, trial)))
         return answer
+
+    def halt(self) -> None:
+        """It is to get no further trial, and closes once those under way have had their grace."""
+        self.halted = True
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self.close)
 
     def close(self) -> None:
         """Trials under way are dropped, and finished ones are saved."""

@@ -15,6 +15,7 @@ from seatrial.cluster.floor import Floor
 from seatrial.cluster.live import Live
 from seatrial.cluster.monitor import monitored
 from seatrial.cluster.outages import log, with_timeouts
+from seatrial.runner.bundles.ceilings import read_ceilings
 from seatrial.store.location import locate
 from seatrial.store.store import open_store
 
@@ -29,6 +30,7 @@ _JOBS_A_SLOT = 4
 
 async def work(slots: int) -> None:
     """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
+    read_ceilings(os.environ)  # So that a bad file stops the worker, and not each run.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(ROOM.values()) + _OWN_THREADS))
     database = locate(None, None).database
     async with AsyncExitStack() as stack:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from seatrial.core.errors import RunStopped
 from seatrial.core.score import Trial
 from seatrial.core.watcher import Watcher
 from seatrial.runner.session import Session
@@ -12,12 +13,15 @@ from seatrial.runner.writer import TrialWriter
 Job = tuple[Session, tuple[str, int]]
 """Whose trial to make, and its case and repeat."""
 
+GRACE_SECONDS = 3
+"""Once a budget is spent, trials whose calls are paid for get this long to end and be kept."""
+
 
 async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: Watcher) -> None:
     """Start jobs in order until none is left. However this ends, each finished trial is committed first."""
     writers = {session: _writer(session, watcher) for session in sessions}
     writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers.values()]
-    shared = iter(jobs)
+    shared = (job for job in jobs)
     workers = [asyncio.create_task(_work(shared, writers)) for _ in range(sessions[0].bench.trials_at_once)]
     try:
         pending = {*workers, *writing}
@@ -25,6 +29,10 @@ async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: W
             ended, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
                 task.result()
+    except RunStopped:
+        shared.close()
+        await asyncio.wait(workers, timeout=GRACE_SECONDS)
+        raise
     finally:
         for worker in workers:
             worker.cancel()
