@@ -106,6 +106,20 @@ def test_only_the_affected_cases_run_and_gitlab_is_told_so(start, fleet, remote,
     assert fleet.store.find_run("push:rates").partial
 
 
+def test_a_partial_run_still_has_every_critical_case(office, fleet, remote, receiver):
+    suite = a_suite()
+    suite["cases"][-1] |= {"critical": True, "input": "Wire it"}
+    main = remote.push("main", {"suite.yaml": suite})
+    office.open(repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": {"*.py": ["billing"]}}])])
+    breaks_it = "def run(task):\n    return 'no' if task.input == 'Wire it' else 'refund'\n"
+    push = remote.push("change", {"agent.py": breaks_it}, onto=main)
+    repository = office.registry.automation.repositories[0]
+    take_commit(office.store, repository, push["after"], push["ref"], NO_COMMIT, None)
+    fleet.start_worker()
+    status = until(lambda: office.work() or receiver.final_status(push["after"]))
+    assert status["description"].startswith("Block, partial run of 5 of 8 cases")
+
+
 def test_any_doubt_about_a_path_runs_every_case(office, remote):
     paths = {"billing/*.txt": ["billing"], "mail": ["mail"], "*.md": [], "*.yaml": ["mail"], "old/": ["gone"]}
     office.open(repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": paths}])])

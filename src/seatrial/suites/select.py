@@ -17,6 +17,8 @@ class Selection(Spec, frozen=True):
     ids: tuple[Name, ...] = ()
     """Whole ids, or patterns such as `refund-*`."""
     exclude_tags: tuple[Name, ...] = ()
+    with_critical: bool = False
+    """Every critical case is taken to meet `tags`."""
 
 
 def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
@@ -43,7 +45,7 @@ def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
         case
         for case in suite.cases
         if (not ids or case.id in ids)
-        and (not tags or not tags.isdisjoint(case.tags))
+        and (not tags or not tags.isdisjoint(case.tags) or (selection.with_critical and case.critical))
         and (not selection.difficulties or case.difficulty in selection.difficulties)
         and excluded.isdisjoint(case.tags)
     )

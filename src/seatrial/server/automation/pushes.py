@@ -98,7 +98,7 @@ class Evaluate(Duty, frozen=True):
         changed = mirror.changed_paths(base, commit) if base and before and not terms.changed else []
         options = RunOptions(
             label=_label(self.ref),
-            selection=Selection(tags=affected_tags(suite, gated.paths, changed)),
+            selection=Selection(tags=affected_tags(suite, gated.paths, changed), with_critical=True),
             repeats=target.repeats if target.repeats > suite.repeats else None,
             budget=target.budget.run_usd,
             withdrawn=tuple(terms.protected),
