@@ -13,7 +13,7 @@ import pytest
 
 import seatrial
 from seatrial.core.agent import Agent
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.pins import pins_in
 from tests.bundles.helper import write_suite
 
@@ -121,11 +121,31 @@ def test_a_uv_lock_serves_the_agent_and_its_scorer(project, worker):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("greeting==3.0", "needs a wheel"), (f"greeting==1.0 --hash=sha256:{'0' * 64}", "(?i)hash mismatch")],
+    [
+        ("greeting==3.0", "needs a wheel"),
+        ("misspelt==1.0", "not found"),
+        (f"greeting==1.0 --hash=sha256:{'0' * 64}", "(?i)hash mismatch"),
+    ],
 )
 def test_source_packages_and_wrong_hashes_are_refused(project, line, message):
     project.write("requirements.txt", line)
     with pytest.raises(InputError, match=message):
+        seatrial.run(locked(project, "requirements.txt"))
+
+
+@pytest.mark.parametrize(
+    ("status", "of"), [(503, "/greeting/"), (401, "/greeting/"), (503, ".whl"), (None, "")]
+)
+def test_an_outage_of_the_index_is_not_the_locks_fault(project, monkeypatch, closed_port, status, of):
+    def answer(handler, serve=Quiet.send_head):
+        return handler.send_error(status) if handler.path.endswith(of) else serve(handler)
+
+    monkeypatch.setattr(Quiet, "send_head", answer)
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    if status is None:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{closed_port}")
+    project.write("requirements.txt", "greeting==1.0")
+    with pytest.raises(PlatformError, match="package index did not give"):
         seatrial.run(locked(project, "requirements.txt"))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,11 @@ _BUILD_SECONDS = 1800
 _OUR_PACKAGE = Path(__file__).resolve().parents[1]
 _OUR_NEEDS = ("msgspec", "time-machine")
 """What `task.data` and the frozen clock import."""
+_INDEX_FAULT = re.compile(
+    r"Failed to fetch|error sending request|request or response body error|network timeout"
+    r"|401 Unauthorized|403 Forbidden"
+)
+"""In uv's words. Its exit code is the same for an index that refuses a login as for a missing package."""
 
 
 async def environment_for(lock: Path) -> Path:
@@ -99,7 +105,13 @@ def _uv(lock: Path, folder: Path, *arguments: str) -> str:
     except subprocess.TimeoutExpired:
         raise PlatformError(f"uv was still installing {lock.name} after {_BUILD_SECONDS} s.") from None
     if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").split())[-1000:]
+        whole = " ".join(done.stderr.decode(errors="replace").split())
+        said = whole[-1000:]
+        if _INDEX_FAULT.search(whole):
+            raise PlatformError(
+                f"The package index did not give the packages of {lock.name}: {said}\n"
+                "Try again, or check the index and login that uv uses on that machine."
+            )
         fix = "Each package needs a wheel for this Python in this machine's index. Else give the agent an `image`."
         raise refusal(lock, None, f"uv could not install this: {said}\n{fix}")
     return done.stdout.decode()
