@@ -92,12 +92,17 @@ def test_the_stack_starts_runs_a_schedule_drains_and_keeps_its_data(
     schedules = [{"name": "hourly", "cron": f"{time.gmtime().tm_min} * * * *", "run": "support"}]
     project.write("registry.yaml", {"suites": ["suite.yaml"], "schedules": schedules, "alerts": [WEBHOOK]})
     url = f"http://127.0.0.1:{(port := free_port())}"
+    assert (
+        "loopback only"
+        in project.seatrial("stack", f"--port={port}", env={"SEATRIAL_MONITOR": "9090x"}, exit_code=2).stderr
+    )
+    monkeypatch.setenv("SEATRIAL_MONITOR", monitor := f"127.0.0.1:{free_port()}")
     with ExitStack() as cleanup:
         os.chmod(top := cleanup.enter_context(tempfile.TemporaryDirectory()), 0o711)
         folder = Path(top, "stack")
         process = cleanup.enter_context(stack(project, folder, f"--port={port}", "--registry=registry.yaml"))
         metrics = re.search(r"\S+/metrics", process.stdout.readline() or process.stderr.read())
-        assert metrics
+        assert metrics and metrics[0] == f"http://{monitor}/metrics"
         until(lambda: ("seatrial_recent_runs", "default", "ship") in samples(get(metrics[0]).text))
         assert samples(get(metrics[0]).text)["seatrial_workers",] == 1
         assert get(f"{url}/api/runs/hourly").json()["verdict"]["decision"] == "ship"

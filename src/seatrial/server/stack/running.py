@@ -36,6 +36,7 @@ def run_stack(
         automation_of(read_spec(Path(registry), RegistryFile), Path(), "").variables if registry else set()
     )
     listen("127.0.0.1", port).close()
+    chosen = _monitor_port()
     for number in _SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with _held(folder), suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -47,7 +48,8 @@ def run_stack(
         stack.callback((folder / ".env").unlink, missing_ok=True)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         variables = {"SEATRIAL_URL": url} | inherited | services.variables
-        own, *others = free_ports(workers + 1)
+        spare, *others = free_ports(workers + 1)
+        own = chosen or spare
         arguments = ["serve", f"--port={port}", *([f"--registry={registry}"] if registry else []), *serving]
         running = running + stack.enter_context(
             _started([_ours("server", arguments, variables, own)], folder)
@@ -64,6 +66,18 @@ def run_stack(
             for process in running:
                 process.require_running()
     say("The stack has stopped. Its data is kept.")
+
+
+def _monitor_port() -> int | None:
+    """The server's, where the operator has fixed one for a scraper."""
+    if not (address := os.environ.get(monitor.VARIABLE, "").strip()):
+        return None
+    host, _, port = address.rpartition(":")
+    if host not in ("", "127.0.0.1", "localhost") or not (port.isdecimal() and 0 < int(port) < 65536):
+        raise InputError(
+            f"{monitor.VARIABLE} is {address!r}, and a stack listens on loopback only. Give 127.0.0.1:PORT."
+        )
+    return int(port)
 
 
 def _default_folder() -> Path:
