@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 
+import psutil
 import psycopg
 import pytest
 import sqlalchemy as sa
@@ -71,6 +72,7 @@ def test_baselines_reruns_and_early_stop_come_out_as_on_a_laptop(fleet, suite, p
 def test_a_killed_worker_loses_nothing(fleet, sleepy):
     doomed, run = fleet.start_worker(), fleet.submit(sleepy([0.01] * 6 + [4] + [0.01] * 20))
     until(lambda: fleet.made(run) >= 6)
+    hosts = psutil.Process(doomed.pid).children()
     doomed.kill()
     doomed.wait()
     with fleet.store.db.write() as connection:  # Or the test would wait for it to be missed.
@@ -81,6 +83,7 @@ def test_a_killed_worker_loses_nothing(fleet, sleepy):
     fleet.start_worker()
     evaluation = fleet.wait(run)
     assert (evaluation.verdict.decision, len(evaluation.results), fleet.made(run)) == ("ship", 27, 27)
+    until(lambda: not any(host.is_running() and host.status() != psutil.STATUS_ZOMBIE for host in hosts), 20)
 
 
 def test_a_draining_worker_finishes_what_it_began_and_no_more(fleet, sleepy):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import socket
 import sys
 from contextlib import AsyncExitStack, suppress
@@ -11,7 +12,16 @@ from seatrial.cluster.joining import Notes, Overtaken, begin_run, join_run
 from seatrial.cluster.keeping import Keeper
 from seatrial.cluster.live import Live
 from seatrial.cluster.logs import set_up_logs
-from seatrial.cluster.messages import LONGEST_LINE, Brief, Reply, Request, line, read_brief, read_request
+from seatrial.cluster.messages import (
+    LONGEST_LINE,
+    SECONDS_TO_STOP,
+    Brief,
+    Reply,
+    Request,
+    line,
+    read_brief,
+    read_request,
+)
 from seatrial.cluster.order import Stop
 from seatrial.cluster.outages import is_outage, log
 from seatrial.core.errors import SeatrialError
@@ -97,6 +107,7 @@ async def _serve(descriptor: int) -> None:
         with suppress(ConnectionError):
             async for text in reader:
                 requests.put_nowait(read_request(text))
+        signal.alarm(2 * SECONDS_TO_STOP)  # A worker that was killed is not there to end this process.
         serving.cancel()
 
     serving = asyncio.create_task(_Host(writer).serve(requests, brief))

@@ -9,11 +9,9 @@ from contextlib import suppress
 from time import monotonic
 
 from seatrial.cluster.ledger import Ticket
-from seatrial.cluster.messages import LONGEST_LINE, Brief, Reply, Request, line, read_reply
+from seatrial.cluster.messages import LONGEST_LINE, SECONDS_TO_STOP, Brief, Reply, Request, line, read_reply
 from seatrial.runner.batch import GRACE_SECONDS
 from seatrial.runner.schedule import Turn
-
-_SECONDS_TO_STOP = 20
 
 
 class Host:
@@ -81,7 +79,7 @@ class Host:
             with suppress(OSError):
                 ours.shutdown(socket.SHUT_WR)
             try:
-                await asyncio.wait_for(process.wait(), _SECONDS_TO_STOP)
+                await asyncio.wait_for(process.wait(), SECONDS_TO_STOP)
             except TimeoutError:
                 process.kill()
                 await process.wait()

@@ -39,7 +39,9 @@ class Keeper:
         self._waiting[session].append(trial)
 
     async def keep_saving(self) -> None:
-        while True:
+        task = asyncio.current_task()
+        assert task
+        while not task.cancelling():  # A library can swallow a cancel that comes as it connects.
             for _ in range(_BOOKINGS_A_SAVE):
                 await asyncio.sleep(_BOOK_SECONDS)
                 await self._book()

@@ -29,6 +29,8 @@ class Reply(msgspec.Struct, frozen=True, array_like=True):
 
 
 LONGEST_LINE = 1 << 24
+SECONDS_TO_STOP = 20
+"""What a host gets, once its worker has hung up, to save its trials."""
 read_brief = msgspec.json.Decoder(Brief).decode
 read_request = msgspec.json.Decoder(Request).decode
 read_reply = msgspec.json.Decoder(Reply).decode
