@@ -225,3 +225,10 @@ def test_another_model_or_new_labels_clear_it(desk):
     desk.label("mended")
     desk.run("v1", [(5, 5)] * 2, version="2")
     assert desk.gate("v1") == ("ship", [])
+
+
+def test_answers_of_nearly_one_length_show_no_length_bias(desk):
+    rows = [f"m,3,{3 + n % 2},{100 + n % 2}" for n in range(16)]
+    desk.project.write("r.csv", "\n".join(["judge,label,score,length", *rows]))
+    (found,) = desk.json("calibrate", "--recorded", "r.csv")[0]["dimensions"]
+    assert found["biases"].get("length") is None

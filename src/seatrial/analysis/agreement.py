@@ -43,6 +43,9 @@ def score_findings(name: str, ratings: Sequence[Rated], screening: bool = True) 
         ]
         return effect_of(*zip(*known, strict=True)) if known else None
 
+    # The bias is given for twice the length, which answers of nearly one length say nothing of.
+    lengths = [each.length for each, _, _ in rows if each.length]
+    varied = bool(lengths) and max(lengths) >= 1.5 * min(lengths)
     return ScoreFindings(
         name=name,
         labels=len(ratings),
@@ -55,7 +58,7 @@ def score_findings(name: str, ratings: Sequence[Rated], screening: bool = True) 
         offset=mean_of([label - score for _, score, label in rows]),
         biases=Biases(
             position=mean_of([each.order_gap for each in ratings if each.order_gap is not None]),
-            length=effect(lambda each: math.log2(each.length) if each.length else None),
+            length=effect(lambda each: math.log2(each.length) if each.length and varied else None),
             self_preference=effect(lambda each: each.own),
         ),
         skill=_skill(passed, deserved),
