@@ -12,12 +12,12 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from seatrial.core.suite import Suite
-from seatrial.runner.bench import Bench, Setting
 from seatrial.runner.bundles import parts
 from seatrial.runner.bundles.opening import open_bundle
 from seatrial.runner.bundles.packing import pack
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
+from seatrial.runner.trial.bench import Bench, Setting
 from seatrial.store.store import Store, open_store
 from seatrial.suites.digests import describe_cases
 

@@ -18,8 +18,8 @@ from pathlib import Path
 import httpx
 from websockets.sync.client import connect
 
-from seatrial.runner.figures import report_of
-from seatrial.runner.history import leaderboard_of, trend_of
+from seatrial.runner.results.figures import report_of
+from seatrial.runner.results.history import leaderboard_of, trend_of
 from seatrial.server.warming import warm
 from seatrial.store.schema import figures
 from seatrial.store.store import open_store

@@ -14,7 +14,7 @@ import time
 
 from server import report, server
 
-from seatrial.runner.querying import query
+from seatrial.runner.results.querying import query
 from seatrial.store import metrics
 from seatrial.store.schema import figures
 from seatrial.store.store import open_store

@@ -27,7 +27,7 @@ from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.runner.ratings import rate
+from seatrial.runner.judging.ratings import rate
 from seatrial.scoring.scoring import Scoring
 from seatrial.wire.client import Completion
 

@@ -24,7 +24,7 @@ from seatrial.core.suite import Source, Suite
 from seatrial.core.tools import Tool
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.core.world import WorldSource
-from seatrial.runner.needles import write_needle_cases
+from seatrial.runner.cases.needles import write_needle_cases
 from seatrial.world.data.snapshot import Snapshot, write_snapshot
 from seatrial.world.world import World
 

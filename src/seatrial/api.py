@@ -10,8 +10,8 @@ from seatrial.core.suite import Suite
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import load_suite, parse_suite
 from seatrial.runner.options import RunOptions
+from seatrial.runner.results.verdict import compare_runs, gate_run
 from seatrial.runner.run import run_suite
-from seatrial.runner.verdict import compare_runs, gate_run
 from seatrial.store.store import open_store
 
 SuiteLike = Suite | Mapping[str, Any] | str | Path

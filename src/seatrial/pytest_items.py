@@ -17,9 +17,9 @@ from seatrial.report.outline import verdict_text
 from seatrial.report.text import plain
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import load_suite
-from seatrial.runner.reports import dashboard
+from seatrial.runner.results.reports import dashboard
+from seatrial.runner.results.verdict import evaluate
 from seatrial.runner.run import run_suite
-from seatrial.runner.verdict import evaluate
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select
 

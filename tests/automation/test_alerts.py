@@ -15,7 +15,7 @@ from msgspec.structs import replace
 import seatrial
 from seatrial.cluster.tables import tickets
 from seatrial.core.errors import PlatformError
-from seatrial.runner.verdict import conclude
+from seatrial.runner.results.verdict import conclude
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.channels import send
 from seatrial.server.automation.settings import Email

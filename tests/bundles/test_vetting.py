@@ -10,10 +10,10 @@ from seatrial.files.code import load_object
 from seatrial.runner.bundles.opening import open_bundle
 from seatrial.runner.bundles.packing import pack
 from seatrial.runner.bundles.vetting import Vetting, require_image
-from seatrial.runner.datasets import Publication, publish
-from seatrial.runner.git import git as run_git
+from seatrial.runner.cases.datasets import Publication, publish
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
+from seatrial.runner.repository.git import git as run_git
 from seatrial.suites.case_files import matching_files
 from tests.bundles.helper import send_unvetted, write_suite
 from tests.gateway.provider import KEY, ScriptedProvider

@@ -11,7 +11,7 @@ from seatrial.cluster import ledger
 from seatrial.cluster.app import prepare_queue
 from seatrial.cluster.submit import submit_suite
 from seatrial.runner.options import RunOptions
-from seatrial.runner.verdict import evaluate
+from seatrial.runner.results.verdict import evaluate
 from seatrial.store.store import open_store
 
 

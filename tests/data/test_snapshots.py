@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.data import FromSnapshot, query
-from seatrial.runner.snapshots import capture_to_file
+from seatrial.runner.cases.snapshots import capture_to_file
 from seatrial.world.data.diff import Change, diff_snapshots
 from seatrial.world.data.frozen import open_frozen
 from seatrial.world.data.live import capture

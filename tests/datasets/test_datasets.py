@@ -8,9 +8,9 @@ from seatrial.core.errors import InputError
 from seatrial.core.held_out import sealed, with_known_labels
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Trace
-from seatrial.runner.datasets import Publication, cases_in, diff, publish, pull
-from seatrial.runner.flaky import examine
+from seatrial.runner.cases.datasets import Publication, cases_in, diff, publish, pull
 from seatrial.runner.loading import load_suite
+from seatrial.runner.results.flaky import examine
 from seatrial.store.datasets import versions_of
 from seatrial.suites.digests import describe_cases
 from tests.datasets.helper import AGENT, SUITE, support

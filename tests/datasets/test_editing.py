@@ -8,8 +8,8 @@ from seatrial.core.case import Case
 from seatrial.core.expect import Expect
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
-from seatrial.runner.case_editing import CaseEditor
-from seatrial.runner.case_from_trial import add_from_trial
+from seatrial.runner.cases.editing import CaseEditor
+from seatrial.runner.cases.from_trial import add_from_trial
 from seatrial.suites.untrusted import untrusted_faults
 from tests.datasets.helper import SUITE, run_long_ago, support
 

@@ -13,7 +13,7 @@ import pytest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.baseline import read_baseline
 from seatrial.files.labels import read_labels, read_recorded
-from seatrial.runner.converting import ConvertOptions, import_suite
+from seatrial.runner.cases.converting import ConvertOptions, import_suite
 from seatrial.suites.results.reading import read_results
 from seatrial.wire.recording import Recording
 from seatrial.world.data.live import capture

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
-from seatrial.runner.baselines import export_baseline, load_baseline
+from seatrial.runner.results.baselines import export_baseline, load_baseline
 from seatrial.store import baselines
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save

@@ -5,7 +5,7 @@ from seatrial.analysis.flaky import find_flaky
 from seatrial.core.errors import InputError
 from seatrial.core.score import Result, Score, Trial
 from seatrial.core.trace import Trace
-from seatrial.runner.flaky import examine
+from seatrial.runner.results.flaky import examine
 from seatrial.store import quarantine
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 import seatrial
 from seatrial.files.formulas import disarmed, restored
 from seatrial.runner.blocking import block_on
-from seatrial.runner.exporting import export_results
-from seatrial.runner.importing import ImportOptions, import_results
+from seatrial.runner.results.exporting import export_results
+from seatrial.runner.results.importing import ImportOptions, import_results
 from tests.runner.conftest import suite
 
 __all__ = ["suite"]

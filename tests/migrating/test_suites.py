@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import seatrial
 from seatrial.core.text import regex_finds
-from seatrial.runner.converting import ConvertOptions, import_suite
+from seatrial.runner.cases.converting import ConvertOptions, import_suite
 from seatrial.suites.peers.drafts import Conversion, Unconvertible
 from seatrial.suites.peers.promptfoo_checks import add_assertion, assertion_in_cell
 from seatrial.suites.peers.templates import filled

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
-from seatrial.runner.importing import ImportOptions, import_results
+from seatrial.runner.results.importing import ImportOptions, import_results
 from seatrial.store.store import open_store
 from seatrial.suites.results.reading import read_results
 from tests.conversations.helper import statuses, trials_of

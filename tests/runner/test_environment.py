@@ -5,7 +5,7 @@ import pytest
 import zstandard
 
 import seatrial
-from seatrial.runner.environment import storable
+from seatrial.runner.trial.environment import storable
 
 SECRETS = {
     "OPENAI_API_KEY": "sk-real-openai",

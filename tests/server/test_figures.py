@@ -5,8 +5,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from seatrial.runner import remembering
-from seatrial.runner.remembering import remembered
+from seatrial.runner.results import remembering
+from seatrial.runner.results.remembering import remembered
 from seatrial.server import warming
 from seatrial.store.schema import figures
 from seatrial.store.store import Store, open_store

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.policy import Policy
-from seatrial.runner.verdict import conclude
+from seatrial.runner.results.verdict import conclude
 from seatrial.server import listing
 from tests.labels.conftest import desk  # noqa: F401
 from tests.server.helper import save, write_suite

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.plan import Plan
-from seatrial.runner.querying import query
+from seatrial.runner.results.querying import query
 from seatrial.store import metric_parts, metrics
 from seatrial.store.artifacts import Artifacts
 from seatrial.store.backup import back_up, restore

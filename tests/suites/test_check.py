@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import seatrial
-from seatrial.runner.checking import check_suite
+from seatrial.runner.cases.checking import check_suite
 from seatrial.suites.schema import suite_schema
 
 

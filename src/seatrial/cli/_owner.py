@@ -6,7 +6,7 @@ import click
 def _suite_name(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
     if given is None:
         return None
-    from seatrial.runner.history import suite_name
+    from seatrial.runner.results.history import suite_name
 
     return suite_name(given)
 

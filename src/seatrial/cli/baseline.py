@@ -72,7 +72,7 @@ def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_
     \b
     seatrial baseline export v1 --out baseline.json
     """
-    from seatrial.runner.baselines import export_baseline
+    from seatrial.runner.results.baselines import export_baseline
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -30,7 +30,7 @@ def command(
     from seatrial.report.calibration import print_calibration, print_recorded
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on
-    from seatrial.runner.calibrating import calibrate_recorded, calibrate_run
+    from seatrial.runner.judging.calibrating import calibrate_recorded, calibrate_run
     from seatrial.store.store import open_store
 
     if run and not (recorded or columns):

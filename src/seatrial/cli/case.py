@@ -9,7 +9,7 @@ from seatrial.cli._author import author
 from seatrial.cli._shared import json_option, print_json
 
 if TYPE_CHECKING:
-    from seatrial.runner.case_editing import CaseEditor, WrittenCase
+    from seatrial.runner.cases.editing import CaseEditor, WrittenCase
 
 suite_argument = click.argument("suite", type=Path)
 case_argument = click.argument("case_id", metavar="CASE")
@@ -32,7 +32,7 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     """
     from seatrial.report.datasets import print_rows
     from seatrial.report.text import counted, open_console
-    from seatrial.runner.case_editing import row_of
+    from seatrial.runner.cases.editing import row_of
 
     with _editor(suite) as editor:
         book = editor.book
@@ -56,7 +56,7 @@ def show(suite: Path, case_id: str, as_json: bool) -> None:
     seatrial case show suite.yaml broken-item > case.yaml
     """
     from seatrial.files.yaml_writing import yaml_document
-    from seatrial.runner.case_editing import written_case
+    from seatrial.runner.cases.editing import written_case
 
     with _editor(suite) as editor:
         found = written_case(editor.book, case_id)
@@ -95,7 +95,7 @@ def remove(suite: Path, case_id: str) -> None:
     \b
     seatrial case remove suite.yaml broken-item
     """
-    from seatrial.runner.case_editing import written_case
+    from seatrial.runner.cases.editing import written_case
 
     with _editor(suite) as editor:
         editor.remove(case_id, written_case(editor.book, case_id).version)
@@ -114,7 +114,7 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
     """
     from seatrial.report.datasets import print_changes
     from seatrial.report.text import open_console, plain
-    from seatrial.runner.case_editing import with_changes
+    from seatrial.runner.cases.editing import with_changes
 
     with _editor(suite) as editor:
         revisions = editor.history(case_id)
@@ -171,7 +171,7 @@ def from_trial(
     \b
     seatrial case from-trial suite.yaml v2 broken-item --forbid delete_account
     """
-    from seatrial.runner.case_from_trial import add_from_trial
+    from seatrial.runner.cases.from_trial import add_from_trial
 
     with _editor(suite) as editor:
         found = editor.store.find_run(run)
@@ -183,7 +183,7 @@ def from_trial(
 
 @contextmanager
 def _editor(suite: Path) -> Iterator["CaseEditor"]:
-    from seatrial.runner.case_editing import CaseEditor
+    from seatrial.runner.cases.editing import CaseEditor
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -25,7 +25,7 @@ def command(suite: str, judged: bool, as_json: bool) -> None:
 
     from seatrial.core.errors import InputError, Problem
     from seatrial.report.text import counted, plain
-    from seatrial.runner.checking import check_suite
+    from seatrial.runner.cases.checking import check_suite
 
     with redirect_stdout(sys.stderr):  # Scorers may print as they are imported.
         found = check_suite(Path(suite), judged=judged)

@@ -13,7 +13,7 @@ def command(base: str, candidate: str, as_json: bool) -> None:
     \b
     seatrial compare v1 v2
     """
-    from seatrial.runner.verdict import compare_runs
+    from seatrial.runner.results.verdict import compare_runs
     from seatrial.store.store import open_store
 
     with open_store() as store:

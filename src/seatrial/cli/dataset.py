@@ -25,7 +25,7 @@ def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str,
     seatrial dataset publish refunds suite.yaml --owner care-team
     """
     from seatrial.report.datasets import version_line
-    from seatrial.runner import datasets
+    from seatrial.runner.cases import datasets
     from seatrial.store.store import open_store
 
     with open_store() as store:
@@ -64,7 +64,7 @@ def pull(reference: str, out: Path, as_json: bool) -> None:
     seatrial dataset pull refunds@1 --out refunds.yaml
     """
     from seatrial.report.datasets import version_line
-    from seatrial.runner import datasets
+    from seatrial.runner.cases import datasets
     from seatrial.store.store import open_store
 
     with open_store() as store:
@@ -84,7 +84,7 @@ def diff(before: str, after: str, as_json: bool) -> None:
     """
     from seatrial.report.datasets import print_diff
     from seatrial.report.text import open_console
-    from seatrial.runner import datasets
+    from seatrial.runner.cases import datasets
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -22,7 +22,7 @@ def command(suite_file: str, at_least: float, as_json: bool) -> None:
     from seatrial.report.duplicates import print_duplicates
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on
-    from seatrial.runner.duplicates import find_duplicates
+    from seatrial.runner.cases.duplicates import find_duplicates
     from seatrial.runner.loading import load_suite
     from seatrial.store.store import open_store
 

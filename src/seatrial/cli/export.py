@@ -18,7 +18,7 @@ def otel(reference: str, out: str, content: bool) -> None:
     """
     from pathlib import Path
 
-    from seatrial.runner.span_export import export_spans
+    from seatrial.runner.results.span_export import export_spans
     from seatrial.store.store import open_store
 
     with open_store() as store:
@@ -37,7 +37,7 @@ def results(reference: str, out: str) -> None:
     """
     from pathlib import Path
 
-    from seatrial.runner.exporting import export_results
+    from seatrial.runner.results.exporting import export_results
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -25,7 +25,7 @@ def command(run: str, baseline: str | None, policy: str | None, as_json: bool) -
     \b
     seatrial gate v2 --baseline v1
     """
-    from seatrial.runner.verdict import gate_run
+    from seatrial.runner.results.verdict import gate_run
     from seatrial.store.store import open_store
 
     prepare_reports()

@@ -18,7 +18,7 @@ def command(suite_file: str, policy: str | None, fail_on_review: bool, options: 
     import secrets
 
     from seatrial.report.progress import ProgressDisplay
-    from seatrial.runner.github import Step
+    from seatrial.runner.repository.github import Step
 
     step, display = Step(suite_file, options), ProgressDisplay()
     # The runner would obey a line of the agent's output such as `::error::`.

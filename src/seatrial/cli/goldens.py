@@ -25,8 +25,8 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     """
     from seatrial.report.datasets import print_rows
     from seatrial.report.text import counted, open_console, plain
-    from seatrial.runner.case_editing import casebook
-    from seatrial.runner.goldens import due_goldens
+    from seatrial.runner.cases.editing import casebook
+    from seatrial.runner.cases.goldens import due_goldens
     from seatrial.store.store import open_store
 
     with open_store() as store:
@@ -55,8 +55,8 @@ def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | No
     seatrial goldens reviewed suite.yaml broken-item
     """
     from seatrial.report.text import counted
-    from seatrial.runner.case_editing import casebook
-    from seatrial.runner.goldens import mark_all_due, mark_reviewed
+    from seatrial.runner.cases.editing import casebook
+    from seatrial.runner.cases.goldens import mark_all_due, mark_reviewed
     from seatrial.store.store import open_store
 
     if bool(cases) == all_due or (owner and cases):

@@ -39,7 +39,7 @@ def results(file: str, as_json: bool, **flags: object) -> None:
     from seatrial.files.shape import shape
     from seatrial.report.imports import import_data, import_lines
     from seatrial.runner.blocking import block_on
-    from seatrial.runner.importing import ImportOptions, import_results
+    from seatrial.runner.results.importing import ImportOptions, import_results
     from seatrial.store.runs import ListedRun
     from seatrial.store.store import open_store
 
@@ -74,7 +74,7 @@ def suite(file: str, out: str, as_json: bool, **flags: object) -> None:
 
     from seatrial.files.shape import shape
     from seatrial.report.imports import conversion_data, conversion_lines
-    from seatrial.runner.converting import ConvertOptions, import_suite
+    from seatrial.runner.cases.converting import ConvertOptions, import_suite
 
     options = shape(flags, ConvertOptions)
     tool, conversion = import_suite(Path(file), Path(out), options)

@@ -36,7 +36,7 @@ def command(
     from seatrial.files.labels import LabelRow, read_labels
     from seatrial.files.shape import shape
     from seatrial.report.text import counted
-    from seatrial.runner.labelling import give_labels, withdraw_label
+    from seatrial.runner.judging.labelling import give_labels, withdraw_label
     from seatrial.store.store import open_store
 
     file = None if remove or score else Path(what)

@@ -15,7 +15,7 @@ def command(suite: str | None, runs: tuple[str, ...], as_json: bool) -> None:
     \b
     seatrial leaderboard suite.yaml
     """
-    from seatrial.runner.history import leaderboard_of, named_or_loaded
+    from seatrial.runner.results.history import leaderboard_of, named_or_loaded
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -31,7 +31,7 @@ def generate(snapshot: Path, out: Path, **options: Any) -> None:
     \b
     seatrial needles generate acme.json --source transcripts.text --out needles.jsonl
     """
-    from seatrial.runner.needles import write_needle_cases
+    from seatrial.runner.cases.needles import write_needle_cases
 
     count = write_needle_cases(snapshot, out, **options)
     click.echo(f"Wrote {count} needle cases to {out}. List that file under your suite's `cases`.")
@@ -48,7 +48,7 @@ def report(run: str, as_json: bool) -> None:
     """
     from seatrial.report.recall import print_recall
     from seatrial.report.text import open_console
-    from seatrial.runner.needles import recall_of
+    from seatrial.runner.cases.needles import recall_of
     from seatrial.store.store import open_store
 
     with open_store() as store:

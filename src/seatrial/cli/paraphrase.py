@@ -18,8 +18,8 @@ def command(suite_file: str, model: str, variants: int) -> None:
     from seatrial.core.held_out import without_held_out
     from seatrial.report.text import counted, open_console, plain, some_of
     from seatrial.runner.blocking import block_on
+    from seatrial.runner.cases.paraphrase import paraphrase_suite
     from seatrial.runner.loading import load_suite
-    from seatrial.runner.paraphrase import paraphrase_suite
 
     suite = without_held_out(load_suite(suite_file, paraphrases=False))
     done = block_on(paraphrase_suite(suite, model, variants))

@@ -17,7 +17,7 @@ def command(a: str, b: str, suite: str | None, as_json: bool) -> None:
     from seatrial.report.preferences import print_preferences
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on
-    from seatrial.runner.preferring import prefer_runs
+    from seatrial.runner.judging.preferring import prefer_runs
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -15,7 +15,7 @@ def command(sql: str, as_json: bool) -> None:
     seatrial query "SELECT agent, avg(passed) FROM trials GROUP BY agent"
     seatrial query "DESCRIBE trials"
     """
-    from seatrial.runner.querying import query
+    from seatrial.runner.results.querying import query
     from seatrial.store.store import open_store
 
     with open_store() as store:

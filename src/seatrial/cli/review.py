@@ -26,7 +26,7 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     from seatrial.files.sheets import write_sheet
     from seatrial.report.calibration import print_queue
     from seatrial.report.text import counted, open_console
-    from seatrial.runner.labelling import review_items
+    from seatrial.runner.judging.labelling import review_items
     from seatrial.store.store import open_store
 
     if sample and every:

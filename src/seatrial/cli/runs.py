@@ -21,7 +21,7 @@ def command(
     seatrial runs
     seatrial runs --verdict block --limit 5
     """
-    from seatrial.runner.present import note_kills, present_runs
+    from seatrial.runner.results.present import note_kills, present_runs
     from seatrial.store.store import open_store
 
     with open_store() as store:

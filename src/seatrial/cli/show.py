@@ -34,9 +34,9 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
     seatrial show v2 --status failed
     seatrial show v2 --case broken-item
     """
-    from seatrial.runner.lookup import find_case
-    from seatrial.runner.present import noting_kill, present_outputs, present_trials
-    from seatrial.runner.verdict import evaluate
+    from seatrial.runner.results.lookup import find_case
+    from seatrial.runner.results.present import noting_kill, present_outputs, present_trials
+    from seatrial.runner.results.verdict import evaluate
     from seatrial.store.store import open_store
 
     if wanted_reports() and (trials or status or case is not None):

@@ -20,8 +20,8 @@ def command(text: str, suite_files: tuple[str, ...], goldens: bool, limit: int, 
     from seatrial.report.storage import print_matches
     from seatrial.report.text import open_console
     from seatrial.runner.blocking import block_on
+    from seatrial.runner.cases.similar import find_similar
     from seatrial.runner.loading import load_suite
-    from seatrial.runner.similar_cases import find_similar
     from seatrial.store.store import open_store
 
     suites = [load_suite(file) for file in suite_files]

@@ -66,7 +66,7 @@ def capture(
     seatrial snapshot capture shop.py:LiveShop --scope shop=north --out north.json
     """
     from seatrial.report.graph_and_snapshot import print_captured
-    from seatrial.runner.snapshots import capture_to_file
+    from seatrial.runner.cases.snapshots import capture_to_file
 
     captured = capture_to_file(live, out, scope=scope, settings=settings, at=at, pseudonyms=pseudonyms)
     (print_json if as_json else print_captured)(captured)
@@ -91,7 +91,7 @@ def verify(
     seatrial snapshot verify north.json --live shop.py:LiveShop --interface shop.py:FrozenShop
     """
     from seatrial.report.graph_and_snapshot import print_verified
-    from seatrial.runner.snapshots import verify_file
+    from seatrial.runner.cases.snapshots import verify_file
 
     checks = verify_file(snapshot, live, interface, settings=settings, calls=calls, seed=seed)
     (print_json if as_json else print_verified)(checks)

@@ -17,7 +17,7 @@ def command(suite: str | None, agent: str | None, label: str | None, last: int, 
     \b
     seatrial trend suite.yaml --name main
     """
-    from seatrial.runner.history import named_or_loaded, trend_of
+    from seatrial.runner.results.history import named_or_loaded, trend_of
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -13,8 +13,8 @@ from seatrial.core.base import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Step
 from seatrial.core.run import AgentInfo, Run, RunStatus
+from seatrial.runner.results.verdict import conclude
 from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
-from seatrial.runner.verdict import conclude
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 

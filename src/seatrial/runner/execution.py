@@ -6,11 +6,11 @@ from contextlib import suppress
 from seatrial.core.errors import RunStopped, SeatrialError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.watcher import Watcher
+from seatrial.runner.results.verdict import conclude
 from seatrial.runner.schedule import run_trials
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 from seatrial.runner.supervision import supervise
-from seatrial.runner.verdict import conclude
 
 
 async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Evaluation:

@@ -11,7 +11,7 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import RunResults
 from seatrial.core.suite import Suite
 from seatrial.core.watcher import Watcher
-from seatrial.runner.judged import recounted
+from seatrial.runner.judging.judged import recounted
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select

@@ -84,7 +84,7 @@ class RunOptions(Spec, frozen=True):
         """The same, but meaning the same later and from any folder."""
         commit = None
         if self.baseline_ref:
-            from seatrial.runner.checkout import resolve_commit
+            from seatrial.runner.repository.checkout import resolve_commit
 
             commit = resolve_commit(suite, self.baseline_ref)
         agent, baseline_agent = (

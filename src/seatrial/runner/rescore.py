@@ -14,11 +14,11 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
-from seatrial.runner.environment import storable
-from seatrial.runner.importing import missing_evidence
 from seatrial.runner.loading import load_suite
+from seatrial.runner.results.importing import missing_evidence
+from seatrial.runner.results.verdict import conclude
 from seatrial.runner.scorers import open_own_scoring, rules_of
-from seatrial.runner.verdict import conclude
+from seatrial.runner.trial.environment import storable
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
 

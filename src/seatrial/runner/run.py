@@ -16,9 +16,9 @@ from seatrial.core.plan import Plan
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.watcher import Watcher
-from seatrial.runner.bench import Setting
 from seatrial.runner.options import RunOptions
 from seatrial.runner.session import Session
+from seatrial.runner.trial.bench import Setting
 from seatrial.store.location import local_paths
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def _baseline_session(
     if options.baseline_agent:
         return Session(stack, suite, options.for_baseline(), setting)
     if options.baseline_ref:
-        from seatrial.runner.checkout import check_out, suite_with_agent_of
+        from seatrial.runner.repository.checkout import check_out, suite_with_agent_of
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
         then = suite_with_agent_of(checkout, suite)
@@ -85,13 +85,13 @@ def _baseline_session(
 
 def set_gate(store: "Store", candidate: Session, partner: Session | None) -> None:
     """Fix, before the first trial, all that the verdict will depend on."""
-    from seatrial.runner.verdict import with_baseline, with_floors
+    from seatrial.runner.results.verdict import with_baseline, with_floors
 
     options, run = candidate.options, candidate.run
     if partner:
         run = replace(run, baseline=partner.run.id)
         if partner.bench.checkout:
-            from seatrial.runner.checkout import withdrawn_since
+            from seatrial.runner.repository.checkout import withdrawn_since
 
             run = replace(run, withdrawn=withdrawn_since(partner.bench.checkout, candidate.suite))
     elif not options.no_baseline:

@@ -9,9 +9,9 @@ from seatrial.core.plan import Step
 from seatrial.core.run import Run
 from seatrial.core.watcher import Watcher
 from seatrial.runner.batch import run_batch
-from seatrial.runner.judged import recounted
+from seatrial.runner.judging.judged import recounted
+from seatrial.runner.results.verdict import baseline_of, floors_of
 from seatrial.runner.session import Session
-from seatrial.runner.verdict import baseline_of, floors_of
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store
 

@@ -9,7 +9,7 @@ from seatrial.core.ports import Scorer
 from seatrial.core.similarity import LOCAL
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
-from seatrial.runner.environment import read_environment
+from seatrial.runner.trial.environment import read_environment
 from seatrial.scoring.scoring import Scoring
 from seatrial.wire.client import Client
 from seatrial.wire.upstream import Upstream
@@ -26,7 +26,7 @@ async def open_scoring(
     cache = await open_cache(stack, store) if cached and (suite.judge or embeds) else None
     calibration = None
     if suite.judge:
-        from seatrial.runner.standing import calibration_for
+        from seatrial.runner.judging.standing import calibration_for
 
         calibration = calibration_for(store, suite.judge)
     similarity = await _similarity(suite, client, cache) if embeds else None

@@ -14,12 +14,12 @@ from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
-from seatrial.runner.bench import Bench, Setting
-from seatrial.runner.environment import storable
-from seatrial.runner.git import head_commit
 from seatrial.runner.identity import describe_agent
 from seatrial.runner.options import RunOptions
+from seatrial.runner.repository.git import head_commit
 from seatrial.runner.scorers import rules_of
+from seatrial.runner.trial.bench import Bench, Setting
+from seatrial.runner.trial.environment import storable
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.select import select
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 
-from seatrial.runner.remembering import code_digest
+from seatrial.runner.results.remembering import code_digest
 from seatrial.server import openapi, sign_in
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard

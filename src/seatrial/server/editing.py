@@ -1,6 +1,6 @@
 """The one way from a request to a suite's files."""
 
-from seatrial.runner.case_editing import CaseEditor
+from seatrial.runner.cases.editing import CaseEditor
 from seatrial.server.access import Caller
 
 

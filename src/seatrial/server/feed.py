@@ -7,7 +7,7 @@ from typing import Protocol
 from seatrial.core.base import Record
 from seatrial.core.run import RunStatus
 from seatrial.core.verdict import Decision
-from seatrial.runner.figures import report_of
+from seatrial.runner.results.figures import report_of
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
 from seatrial.store.trials import TrialRow

@@ -1,7 +1,7 @@
 """The list of runs, for the dashboard and the API alike."""
 
 from seatrial.core.run import RunStatus
-from seatrial.runner.present import PresentRun, note_kills, present_runs
+from seatrial.runner.results.present import PresentRun, note_kills, present_runs
 from seatrial.server.paging import Page, Window
 from seatrial.store.store import Store
 

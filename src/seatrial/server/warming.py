@@ -11,8 +11,8 @@ from functools import partial
 from seatrial.core.errors import SeatrialError
 from seatrial.core.flakiness import TRIALS
 from seatrial.core.run import Run
-from seatrial.runner.breakdown import breakdown_of
-from seatrial.runner.figures import (
+from seatrial.runner.results.breakdown import breakdown_of
+from seatrial.runner.results.figures import (
     calibration_of,
     comparison_of,
     flakiness_of,
@@ -20,8 +20,8 @@ from seatrial.runner.figures import (
     report_of,
     review_queue_of,
 )
-from seatrial.runner.history import leaderboard_of, trend_of
-from seatrial.runner.remembering import code_digest
+from seatrial.runner.results.history import leaderboard_of, trend_of
+from seatrial.runner.results.remembering import code_digest
 from seatrial.store import figures
 from seatrial.store.store import Store, open_store
 

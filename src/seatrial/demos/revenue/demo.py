@@ -10,7 +10,7 @@ from seatrial.demos.scripted_model import scripted_model
 from seatrial.demos.stage import Stage
 from seatrial.report.graph_and_snapshot import print_captured, print_ingested
 from seatrial.report.text import open_console
-from seatrial.runner.snapshots import capture_to_file
+from seatrial.runner.cases.snapshots import capture_to_file
 from seatrial.suites.load import load_suite
 from seatrial.world.graph.ingest import ingest
 from seatrial.world.graph.readers.exports import read_exports

@@ -16,7 +16,7 @@ from seatrial.core.policy import Policy
 from seatrial.runner.bundles.contents import Contents, attached
 from seatrial.runner.bundles.manifest import MAX_PART, MAX_PATH, Manifest
 from seatrial.runner.bundles.packed import ALONE, Companions, Packed
-from seatrial.runner.git import git
+from seatrial.runner.repository.git import git
 
 if TYPE_CHECKING:
     from seatrial.store.artifacts import Artifacts

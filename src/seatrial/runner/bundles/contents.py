@@ -19,7 +19,7 @@ from seatrial.runner.bundles.manifest import (
     is_withheld,
 )
 from seatrial.runner.bundles.packed import ALONE, Companions, Member, Packed
-from seatrial.runner.git import git
+from seatrial.runner.repository.git import git
 
 _MOST_HOPS = 40
 _CACHES = ("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")

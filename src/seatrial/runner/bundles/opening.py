@@ -10,14 +10,14 @@ from msgspec.structs import asdict, replace
 
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
-from seatrial.runner.bench import Setting
 from seatrial.runner.bundles.ceilings import held_to_ceilings
 from seatrial.runner.bundles.loader import load_submitted
 from seatrial.runner.bundles.manifest import malformed
 from seatrial.runner.bundles.unpacking import manifest_at, unpack
 from seatrial.runner.bundles.vetting import Vetting
-from seatrial.runner.checkout import Checkout, suite_with_agent_of
 from seatrial.runner.options import RunOptions
+from seatrial.runner.repository.checkout import Checkout, suite_with_agent_of
+from seatrial.runner.trial.bench import Setting
 from seatrial.store.store import Store
 
 

@@ -15,9 +15,9 @@ from seatrial.runner.bundles.loader import survey
 from seatrial.runner.bundles.manifest import Manifest
 from seatrial.runner.bundles.packed import Companions, Packed
 from seatrial.runner.bundles.vetting import Vetting
-from seatrial.runner.environment import env_file_path, read_environment
-from seatrial.runner.git import head_commit
 from seatrial.runner.options import RunOptions
+from seatrial.runner.repository.git import head_commit
+from seatrial.runner.trial.environment import env_file_path, read_environment
 from seatrial.sandbox.project import find_project, shared_folders
 from seatrial.store.location import local_paths
 

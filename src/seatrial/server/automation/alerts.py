@@ -12,7 +12,7 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.report import links
 from seatrial.report.text import plain
-from seatrial.runner.reports import dashboard
+from seatrial.runner.results.reports import dashboard
 from seatrial.server.automation import duties
 from seatrial.server.automation.channels import Alert, send
 from seatrial.server.automation.settings import Channel, Kind

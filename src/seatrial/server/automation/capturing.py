@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from seatrial.core.errors import SeatrialError
-from seatrial.runner.snapshots import capture_to_file
+from seatrial.runner.cases.snapshots import capture_to_file
 from seatrial.server.automation.settings import Capture, secret
 
 

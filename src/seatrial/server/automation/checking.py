@@ -9,7 +9,7 @@ from seatrial.cluster.extra import require_team_extra
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
 from seatrial.files.shape import read_spec
-from seatrial.runner.reports import dashboard
+from seatrial.runner.results.reports import dashboard
 from seatrial.server.automation.settings import Automation, Destination, Email, Schedule, Webhook, secret
 from seatrial.server.automation.signing import signing_key
 from seatrial.store.store import Store

@@ -16,10 +16,10 @@ from seatrial.core.history import Alarm
 from seatrial.core.run import Run
 from seatrial.report.text import counted, some_of
 from seatrial.report.trend import alarm_sentence, slowdown_sentence
-from seatrial.runner.case_editing import casebook
-from seatrial.runner.figures import flakiness_of, report_of
-from seatrial.runner.goldens import REVIEW_DAYS, due_goldens
-from seatrial.runner.history import trend_of
+from seatrial.runner.cases.editing import casebook
+from seatrial.runner.cases.goldens import REVIEW_DAYS, due_goldens
+from seatrial.runner.results.figures import flakiness_of, report_of
+from seatrial.runner.results.history import trend_of
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.channels import Alert
 from seatrial.server.automation.duties import Duty, add

@@ -16,7 +16,7 @@ from seatrial.runner.bundles.commits import pack_commit
 from seatrial.runner.bundles.opening import suite_in
 from seatrial.runner.bundles.unpacking import unpack
 from seatrial.runner.options import RunOptions
-from seatrial.runner.pull_request import terms_between
+from seatrial.runner.repository.pull_request import terms_between
 from seatrial.server.automation.duties import Duty, owe, run_id_of
 from seatrial.server.automation.following import follow
 from seatrial.server.automation.forges import BRANCHES

@@ -16,7 +16,7 @@ from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.runner.blocking import block_on
 from seatrial.runner.bundles.commits import pack_commit
 from seatrial.runner.bundles.packing import pack
-from seatrial.runner.calibrating import calibrate_run
+from seatrial.runner.judging.calibrating import calibrate_run
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.duties import Duty, owe, run_id_of

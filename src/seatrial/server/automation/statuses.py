@@ -3,7 +3,7 @@
 from seatrial.cluster import ledger
 from seatrial.core.base import Record, digest
 from seatrial.core.errors import InputError
-from seatrial.runner.figures import report_of
+from seatrial.runner.results.figures import report_of
 from seatrial.server.automation.alerts import link_to
 from seatrial.server.automation.duties import Duty
 from seatrial.server.automation.following import newest_of

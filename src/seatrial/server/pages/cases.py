@@ -9,9 +9,9 @@ from seatrial.core.base import as_text
 from seatrial.core.errors import InputError
 from seatrial.report.links import at
 from seatrial.report.links import run as run_link
-from seatrial.runner import goldens
-from seatrial.runner.case_editing import CaseEditor, row_of, with_changes, written_case
-from seatrial.runner.case_from_trial import add_from_trial, draft_from_trial
+from seatrial.runner.cases import goldens
+from seatrial.runner.cases.editing import CaseEditor, row_of, with_changes, written_case
+from seatrial.runner.cases.from_trial import add_from_trial, draft_from_trial
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.editing import editor_of
 from seatrial.server.pages.rendering import render, see, templates

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 
 from seatrial.report.links import at
-from seatrial.runner import datasets
+from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.editing import editor_of
 from seatrial.server.pages.rendering import render, see

@@ -10,9 +10,9 @@ from seatrial.core.history import Leaderboard, Trend
 from seatrial.report import links
 from seatrial.report import trend as wording
 from seatrial.report.text import dollars, percent, plain
-from seatrial.runner.figures import flakiness_of
-from seatrial.runner.flaky import examine
-from seatrial.runner.history import leaderboard_of, trend_of
+from seatrial.runner.results.figures import flakiness_of
+from seatrial.runner.results.flaky import examine
+from seatrial.runner.results.history import leaderboard_of, trend_of
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import MOST_ITEMS, Paging

@@ -8,8 +8,8 @@ from seatrial.core.run import Run
 from seatrial.files.labels import LabelRow
 from seatrial.report import calibration as wording
 from seatrial.report import links
-from seatrial.runner.figures import calibration_of, report_of, review_queue_of
-from seatrial.runner.labelling import give_labels, review_items, withdraw_label
+from seatrial.runner.judging.labelling import give_labels, review_items, withdraw_label
+from seatrial.runner.results.figures import calibration_of, report_of, review_queue_of
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import MOST_ITEMS

@@ -8,9 +8,9 @@ from seatrial.core.run import RunStatus
 from seatrial.files.shape import shape
 from seatrial.report import links
 from seatrial.report.terminal import run_facts
-from seatrial.runner.breakdown import breakdown_of
-from seatrial.runner.figures import report_of
-from seatrial.runner.present import noting_kill
+from seatrial.runner.results.breakdown import breakdown_of
+from seatrial.runner.results.figures import report_of
+from seatrial.runner.results.present import noting_kill
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, Viewer
 from seatrial.server.listing import page_of_runs

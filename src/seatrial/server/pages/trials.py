@@ -15,8 +15,8 @@ from seatrial.report import links
 from seatrial.report.excerpts import quotations, visible, written
 from seatrial.report.terminal import worst_trials
 from seatrial.report.timeline import Event, events_of
-from seatrial.runner.judged import current_trial
-from seatrial.runner.present import present_page
+from seatrial.runner.judging.judged import current_trial
+from seatrial.runner.results.present import present_page
 from seatrial.server.access import Viewer
 from seatrial.server.pages.rendering import render
 from seatrial.server.paging import MOST_ITEMS, Paging

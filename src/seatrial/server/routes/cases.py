@@ -2,9 +2,9 @@
 
 from seatrial.core.base import Count, Json, Name, Record, Spec
 from seatrial.core.datasets import Revision
-from seatrial.runner import goldens
-from seatrial.runner.case_editing import CaseRow, WrittenCase, row_of, written_case
-from seatrial.runner.case_from_trial import add_from_trial
+from seatrial.runner.cases import goldens
+from seatrial.runner.cases.editing import CaseRow, WrittenCase, row_of, written_case
+from seatrial.runner.cases.from_trial import add_from_trial
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.editing import editor_of
 from seatrial.server.paging import Page, Paging

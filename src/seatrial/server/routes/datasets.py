@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, Name, Record
 from seatrial.core.datasets import DatasetDiff, DatasetVersion
-from seatrial.runner import datasets
+from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.editing import editor_of
 from seatrial.server.paging import Page, Paging

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from seatrial.core.base import Spec
 from seatrial.core.calibration import CalibrationReport, ReviewItem
 from seatrial.files.labels import LabelRow
-from seatrial.runner.figures import Report, brief, calibration_of, review_queue_of
-from seatrial.runner.labelling import give_labels, review_items, withdraw_label
+from seatrial.runner.judging.labelling import give_labels, review_items, withdraw_label
+from seatrial.runner.results.figures import Report, brief, calibration_of, review_queue_of
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import MOST_ITEMS, Page, Paging
 from seatrial.server.routes.runs import RunName

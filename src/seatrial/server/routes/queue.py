@@ -11,7 +11,7 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run
 from seatrial.runner.bundles import parts
 from seatrial.runner.options import RunOptions
-from seatrial.runner.verdict import evaluate
+from seatrial.runner.results.verdict import evaluate
 from seatrial.server.access import Caller, Editor, Viewer
 from seatrial.server.routes.runs import RunName
 from seatrial.server.routing import api_router

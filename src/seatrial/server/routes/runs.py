@@ -7,9 +7,9 @@ from fastapi import Path, Query
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
-from seatrial.runner.breakdown import Breakdown, breakdown_of
-from seatrial.runner.figures import Report, comparison_of, gate_of, report_of
-from seatrial.runner.present import PresentRun, noting_kill
+from seatrial.runner.results.breakdown import Breakdown, breakdown_of
+from seatrial.runner.results.figures import Report, comparison_of, gate_of, report_of
+from seatrial.runner.results.present import PresentRun, noting_kill
 from seatrial.server import starting
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.listing import page_of_runs

@@ -6,7 +6,7 @@ from fastapi import Query
 
 from seatrial.core.base import Record
 from seatrial.core.history import Leaderboard, Trend
-from seatrial.runner.history import MOST_ENTRIES, leaderboard_of, trend_of
+from seatrial.runner.results.history import MOST_ENTRIES, leaderboard_of, trend_of
 from seatrial.server.access import Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router

@@ -11,8 +11,8 @@ from seatrial.core.case import Case
 from seatrial.core.errors import SeatrialError
 from seatrial.core.run import Run
 from seatrial.core.score import Status, Trial
-from seatrial.runner.judged import current_trial
-from seatrial.runner.present import noting_kill, present_page
+from seatrial.runner.judging.judged import current_trial
+from seatrial.runner.results.present import noting_kill, present_page
 from seatrial.server.access import Caller, Viewer, identify
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routes.runs import RunName

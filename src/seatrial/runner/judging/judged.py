@@ -16,8 +16,8 @@ from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Trial
 from seatrial.core.verdict import Reason, Verdict
-from seatrial.runner.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
-from seatrial.runner.standing import held_against, known_of
+from seatrial.runner.judging.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
+from seatrial.runner.judging.standing import held_against, known_of
 from seatrial.scoring.judge.counting import raw_score, revise
 from seatrial.store.store import Store
 

@@ -8,7 +8,7 @@ from seatrial.core.base import Record
 from seatrial.core.datasets import GoldenReview
 from seatrial.core.held_out import is_held_out
 from seatrial.files.documents import paused_gc
-from seatrial.runner.case_editing import written_case
+from seatrial.runner.cases.editing import written_case
 from seatrial.store.case_records import add_reviews, cases_used, first_uses, reviews_of, reviews_stamp
 from seatrial.store.store import Store
 from seatrial.suites.casebook import Casebook

@@ -18,12 +18,12 @@ from seatrial.core.model_names import same_model
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.files.labels import PairRow, ScoreRow, read_recorded
-from seatrial.runner.labelling import judged_suite
-from seatrial.runner.learning import add_sample, sample_of
-from seatrial.runner.ratings import RatedRun, judgements_of, key_of, rate, rate_run, run_means
+from seatrial.runner.judging.labelling import judged_suite
+from seatrial.runner.judging.learning import add_sample, sample_of
+from seatrial.runner.judging.ratings import RatedRun, judgements_of, key_of, rate, rate_run, run_means
+from seatrial.runner.judging.standing import known_of
+from seatrial.runner.results.verdict import conclude
 from seatrial.runner.scorers import open_upstream
-from seatrial.runner.standing import known_of
-from seatrial.runner.verdict import conclude
 from seatrial.scoring.judge.judging import Judging
 from seatrial.store.store import Store
 from seatrial.wire.client import Client

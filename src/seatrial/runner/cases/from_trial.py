@@ -13,9 +13,9 @@ from seatrial.core.expect import Expect
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.runner.case_editing import CaseEditor, WrittenCase
-from seatrial.runner.judged import current_trial
-from seatrial.runner.present import present_trials
+from seatrial.runner.cases.editing import CaseEditor, WrittenCase
+from seatrial.runner.judging.judged import current_trial
+from seatrial.runner.results.present import present_trials
 from seatrial.suites.defaults import given
 from seatrial.suites.written import as_written
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from seatrial.analysis.flaky import find_flaky
 from seatrial.core.errors import InputError
 from seatrial.core.flakiness import TRIALS, FlakyReport, Quarantined
-from seatrial.runner.judged import current_trial, recounted
+from seatrial.runner.judging.judged import current_trial, recounted
 from seatrial.store import quarantine
 from seatrial.store.store import Store
 

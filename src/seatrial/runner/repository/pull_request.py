@@ -14,9 +14,9 @@ from seatrial.core.verdict import Verdict
 from seatrial.files.shape import read_spec
 from seatrial.report.by_case import name_of
 from seatrial.report.text import some_of
-from seatrial.runner.checkout import Checkout, check_out
-from seatrial.runner.git import git
 from seatrial.runner.loading import load_suite
+from seatrial.runner.repository.checkout import Checkout, check_out
+from seatrial.runner.repository.git import git
 from seatrial.suites.digests import describe_cases
 
 

@@ -9,8 +9,8 @@ from seatrial.core.calibration import Rated, Sample
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
-from seatrial.runner.ratings import RatedRun, rate_run
-from seatrial.runner.standing import known_of, models_of
+from seatrial.runner.judging.ratings import RatedRun, rate_run
+from seatrial.runner.judging.standing import known_of, models_of
 from seatrial.scoring.judge.counting import revise
 from seatrial.store.labels import JudgeHistory, history_of, save_history
 from seatrial.store.store import Store

@@ -14,11 +14,11 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.core.watcher import Watcher
 from seatrial.files.documents import read_document
 from seatrial.report.markdown import literal, markdown_report
-from seatrial.runner.github_comment import PullRequest
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
-from seatrial.runner.pull_request import terms_of
-from seatrial.runner.reports import dashboard, write_reports
+from seatrial.runner.repository.github_comment import PullRequest
+from seatrial.runner.repository.pull_request import terms_of
+from seatrial.runner.results.reports import dashboard, write_reports
 from seatrial.runner.run import run_suite
 
 _TOKEN = "SEATRIAL_GITHUB_TOKEN"

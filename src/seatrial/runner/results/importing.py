@@ -22,9 +22,9 @@ from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.files.documents import paused_gc
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped
-from seatrial.runner.environment import storable
 from seatrial.runner.loading import load_suite
 from seatrial.runner.scorers import open_own_scoring, rules_of
+from seatrial.runner.trial.environment import storable
 from seatrial.scoring.scores import build_result, errored
 from seatrial.store.store import Store
 from seatrial.suites.defaults import given

@@ -14,8 +14,8 @@ from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.files.labels import LabelRow
 from seatrial.files.text import capped
-from seatrial.runner.ratings import Key, in_drawing_order, judgements_of, key_of
-from seatrial.runner.verdict import conclude
+from seatrial.runner.judging.ratings import Key, in_drawing_order, judgements_of, key_of
+from seatrial.runner.results.verdict import conclude
 from seatrial.scoring.judge.evidence import gather
 from seatrial.store import labels
 from seatrial.store.store import Store

@@ -5,7 +5,7 @@ from pathlib import Path
 from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunResults
 from seatrial.files.baseline import read_baseline, write_baseline
-from seatrial.runner.judged import as_judged
+from seatrial.runner.judging.judged import as_judged
 from seatrial.store import baselines
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals

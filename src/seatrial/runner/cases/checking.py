@@ -15,11 +15,11 @@ from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
 from seatrial.files.misfits import Fault
 from seatrial.report.text import some_of
-from seatrial.runner.agents import with_prompt_read
 from seatrial.runner.blocking import block_on
+from seatrial.runner.cases.tool_faults import tool_faults
+from seatrial.runner.cases.trivial_agents import TrivialPasses, try_trivial_agents
 from seatrial.runner.loading import datasets_in
-from seatrial.runner.tool_faults import tool_faults
-from seatrial.runner.trivial_agents import TrivialPasses, try_trivial_agents
+from seatrial.runner.trial.agents import with_prompt_read
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.power import cases_needed, detectable_drop
 from seatrial.store.existing import store_exists
@@ -98,7 +98,7 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
 def _goldens_due(book: Casebook) -> Iterator[Problem]:
     if not store_exists():
         return
-    from seatrial.runner.goldens import REVIEW_DAYS, due_goldens
+    from seatrial.runner.cases.goldens import REVIEW_DAYS, due_goldens
     from seatrial.store.store import open_store
 
     with open_store() as store:

@@ -10,9 +10,9 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.report.terminal import worst_trials
-from seatrial.runner.figures import report_of
-from seatrial.runner.judged import recounted
-from seatrial.runner.remembering import remembered
+from seatrial.runner.judging.judged import recounted
+from seatrial.runner.results.figures import report_of
+from seatrial.runner.results.remembering import remembered
 from seatrial.store.store import Store
 
 _MOST_FAILURES = 20

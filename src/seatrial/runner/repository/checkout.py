@@ -14,8 +14,8 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
-from seatrial.runner.git import git
 from seatrial.runner.loading import load_suite
+from seatrial.runner.repository.git import git
 from seatrial.suites.digests import without_descriptions
 
 

@@ -50,5 +50,5 @@ def code_digest() -> str:
 
     A process that lives long asks at its start, before an upgrade can replace the files that it runs.
     """
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = sorted(Path(__file__).parents[2].rglob("*.py"))
     return digest_bytes(b"".join(map(Path.read_bytes, files)))

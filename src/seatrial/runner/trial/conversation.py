@@ -12,8 +12,8 @@ from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
 from seatrial.gateway.door import Door
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.visit import Visit
-from seatrial.runner.deadline import run_in_time
-from seatrial.runner.simulated_user import Impersonator, Reaction
+from seatrial.runner.trial.deadline import run_in_time
+from seatrial.runner.trial.simulated_user import Impersonator, Reaction
 from seatrial.wire.client import Client
 from seatrial.wire.decoding import decode_or_text, mapping
 

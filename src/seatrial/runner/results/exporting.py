@@ -18,7 +18,7 @@ from seatrial.files.output import replacing
 from seatrial.files.parquet import write_parquet
 from seatrial.files.text import refusal
 from seatrial.report.text import counted
-from seatrial.runner.present import present_outputs
+from seatrial.runner.results.present import present_outputs
 from seatrial.store.store import Store
 
 Row = dict[str, Any]

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from seatrial.core.agent import Agent
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root, cache_folder
-from seatrial.runner.environment import env_file_path
+from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.project import find_project
 from seatrial.suites.private import private_files
 
 if TYPE_CHECKING:
-    from seatrial.runner.checkout import Checkout
+    from seatrial.runner.repository.checkout import Checkout
 
 
 def place_agent(
@@ -53,7 +53,7 @@ def _as_submitted(place: SandboxConfig, root: Path) -> SandboxConfig:
 
 
 def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> SandboxConfig:
-    from seatrial.runner.checkout import require_agent_in
+    from seatrial.runner.repository.checkout import require_agent_in
 
     require_agent_in(checkout, today.agent, today.folder, today.project)
     folder, project = checkout.place_of(today.folder), checkout.place_of(today.project)

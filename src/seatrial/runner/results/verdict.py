@@ -16,9 +16,9 @@ from seatrial.core.held_out import comparison_in_totals, evaluation_in_totals
 from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
 from seatrial.files.shape import read_spec
-from seatrial.runner.baselines import load_baseline, promoted_for
-from seatrial.runner.judged import JudgedRuns
-from seatrial.runner.learning import learn_from
+from seatrial.runner.judging.judged import JudgedRuns
+from seatrial.runner.judging.learning import learn_from
+from seatrial.runner.results.baselines import load_baseline, promoted_for
 from seatrial.store import codec
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store

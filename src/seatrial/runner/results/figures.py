@@ -8,12 +8,12 @@ from seatrial.core.flakiness import FlakyReport
 from seatrial.core.run import Run
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
-from seatrial.runner import calibrating
-from seatrial.runner.baselines import promoted_for
-from seatrial.runner.flaky import examine
-from seatrial.runner.labelling import review_items
-from seatrial.runner.remembering import remembered as remembered
-from seatrial.runner.verdict import compare_runs, evaluate, gate_run
+from seatrial.runner.judging import calibrating
+from seatrial.runner.judging.labelling import review_items
+from seatrial.runner.results.baselines import promoted_for
+from seatrial.runner.results.flaky import examine
+from seatrial.runner.results.remembering import remembered as remembered
+from seatrial.runner.results.verdict import compare_runs, evaluate, gate_run
 from seatrial.store.store import Store
 
 

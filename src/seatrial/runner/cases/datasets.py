@@ -17,7 +17,7 @@ from seatrial.files.splicing import same
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import refusal
 from seatrial.files.yaml_writing import yaml_document
-from seatrial.runner.case_editing import casebook
+from seatrial.runner.cases.editing import casebook
 from seatrial.store import datasets
 from seatrial.store.store import Store
 from seatrial.suites.case_files import Reading

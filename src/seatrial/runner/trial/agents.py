@@ -13,7 +13,7 @@ from seatrial.files.text import read_text, refusal
 from seatrial.suites.references import require_file
 
 if TYPE_CHECKING:
-    from seatrial.runner.checkout import Checkout
+    from seatrial.runner.repository.checkout import Checkout
 
 
 def agent_of(suite: Suite, chosen: Agent | None) -> Agent:

@@ -20,13 +20,13 @@ from seatrial.core.trace import Trace
 from seatrial.files.bundled import bundle_root
 from seatrial.gateway.door import Door
 from seatrial.gateway.gateway import Gateway
-from seatrial.runner.agents import agent_of, require_model_in, with_prompt_read
-from seatrial.runner.conversation import Conversations
-from seatrial.runner.deadline import run_in_time
-from seatrial.runner.environment import read_environment
 from seatrial.runner.options import RunOptions
-from seatrial.runner.placement import place_agent
 from seatrial.runner.scorers import open_scoring
+from seatrial.runner.trial.agents import agent_of, require_model_in, with_prompt_read
+from seatrial.runner.trial.conversation import Conversations
+from seatrial.runner.trial.deadline import run_in_time
+from seatrial.runner.trial.environment import read_environment
+from seatrial.runner.trial.placement import place_agent
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.create import DescribedSandbox, create_sandbox
 from seatrial.wire.recording import Recording
@@ -34,9 +34,9 @@ from seatrial.world.view import View
 from seatrial.world.world import World
 
 if TYPE_CHECKING:
-    from seatrial.runner.checkout import Checkout
     from seatrial.runner.confined.world import ConfinedWorld
-    from seatrial.runner.live import Follower
+    from seatrial.runner.repository.checkout import Checkout
+    from seatrial.runner.trial.live import Follower
     from seatrial.store.store import Store
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
@@ -149,7 +149,7 @@ class Bench:
     def _follower_of(self, case: Case) -> "Follower | None":
         if not self._live or is_held_out(case.id):
             return None
-        from seatrial.runner.live import Follower
+        from seatrial.runner.trial.live import Follower
 
         return Follower()
 
@@ -201,6 +201,6 @@ def _host_for(config: SandboxConfig, first: View) -> DescribedSandbox:
         return create_sandbox(config)
     if config.replaced:
         raise InputError("A `model` agent has no Python tools of its own. Remove `replaces` from its tools.")
-    from seatrial.runner.model_agent import ModelHost
+    from seatrial.runner.trial.model_agent import ModelHost
 
     return ModelHost(config.agent)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.history import Leaderboard, Trend
-from seatrial.runner.judged import recounted
-from seatrial.runner.remembering import remembered
+from seatrial.runner.judging.judged import recounted
+from seatrial.runner.results.remembering import remembered
 from seatrial.store import history
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store

@@ -13,9 +13,9 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.summary import TrialCounts
-from seatrial.runner.judged import current_trial, recounted
-from seatrial.runner.ratings import Key
-from seatrial.runner.remembering import remembered
+from seatrial.runner.judging.judged import current_trial, recounted
+from seatrial.runner.judging.ratings import Key
+from seatrial.runner.results.remembering import remembered
 from seatrial.store.outdated import open_to_change
 from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
@@ -68,7 +68,7 @@ def present_runs(
 
 
 def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun:
-    from seatrial.runner.figures import report_of  # It loads the gate, which most lists do without.
+    from seatrial.runner.results.figures import report_of  # It loads the gate, which most lists do without.
 
     run = listed.run
 

@@ -1,0 +1,1 @@
+"""Making, checking and keeping cases, and the snapshots that they run against."""

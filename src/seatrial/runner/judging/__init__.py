@@ -1,0 +1,1 @@
+"""A judge measured against people's labels, and what follows from that."""

@@ -1,0 +1,1 @@
+"""Git commits and pull requests."""
