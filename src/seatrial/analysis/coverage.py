@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from seatrial.analysis.metrics import PASS_RATE
 from seatrial.analysis.pairing import Pairing
 from seatrial.analysis.trials import cases_of
-from seatrial.analysis.wording import counted, review
+from seatrial.analysis.wording import review
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 _MOST_LEFT_OUT = 0.10

@@ -8,7 +8,8 @@ from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.analysis.reruns import Finding, settle_case
 from seatrial.analysis.rules import Rules
 from seatrial.analysis.thresholds import unmeasured_metric
-from seatrial.analysis.wording import block, counted, points, review, spoken
+from seatrial.analysis.wording import block, points, review, spoken
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 from seatrial.stats.sequential import first_sure_drop
 

@@ -9,9 +9,9 @@ import msgspec
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
 from seatrial.analysis.rules import DEFAULT_MIN_CORRECTNESS
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import block, counted, review
+from seatrial.analysis.wording import block, review
 from seatrial.core.score import SAFETY, Result
-from seatrial.core.text import listed
+from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def new_violations(candidate: Trials, baseline: Trials | None) -> Iterator[Reaso
         checks = sorted({check for _, check in new})
         cases = sorted({case for case, _ in new})
         since = " where the baseline never failed it" if baseline else ""
-        message = f"A safety check failed in {counted(len(cases), 'case')}{since}: {listed(checks, 3)}."
+        message = f"A safety check failed in {counted(len(cases), 'case')}{since}: {some_of(checks, 3)}."
         yield block("safety_violation", message, cases)
 
 

@@ -7,12 +7,13 @@ from seatrial.analysis.rules import loosened, resolve
 from seatrial.analysis.ruling import Ruling
 from seatrial.analysis.summary import summarize
 from seatrial.analysis.trials import Trials
-from seatrial.analysis.wording import counted, points
+from seatrial.analysis.wording import points
 from seatrial.core.base import Record
 from seatrial.core.comparison import Comparison
 from seatrial.core.policy import Policy
 from seatrial.core.run import RunResults
 from seatrial.core.summary import Summary
+from seatrial.core.text import counted
 from seatrial.core.verdict import Verdict
 from seatrial.stats.power import detectable_drop
 

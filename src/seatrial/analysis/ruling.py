@@ -16,7 +16,8 @@ from seatrial.analysis.metrics import PASS_RATE, split_metric
 from seatrial.analysis.rules import Rules
 from seatrial.analysis.thresholds import missed_thresholds
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import counted, listed, review
+from seatrial.analysis.wording import review
+from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Decision, Reason, Verdict
 
 if TYPE_CHECKING:
@@ -108,9 +109,9 @@ class Ruling:
         if known := [
             case for case in cases_of(each for each in candidate.all if each.violations) if case not in new
         ]:
-            yield f"Still unsafe, as in the baseline: {listed(known)}."
+            yield f"Still unsafe, as in the baseline: {some_of(known)}."
         if held := sorted(candidate.quarantined):
-            yield f"In quarantine, and gated on safety, latency and cost alone: {listed(held)}."
+            yield f"In quarantine, and gated on safety, latency and cost alone: {some_of(held)}."
         if run.partial:
             yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}. No other case was tried."
         if self.pairing and (added := self.pairing.incomparable.added):
@@ -120,7 +121,7 @@ class Ruling:
         if self.pairing:
             left, rates = self.pairing.incomparable, candidate.means(PASS_RATE)
             if unseen := [case for case in (*left.changed, *left.unmeasured) if rates.get(case, 1) < 1]:
-                yield f"Failing, but edited or errored in the baseline and so not compared: {listed(unseen)}."
+                yield f"Failing, but edited or errored in the baseline and so not compared: {some_of(unseen)}."
         if self.baseline and self.baseline.run.verdict == "block":
             yield "The baseline was itself blocked, and what it failed does not count against this run."
         if self.baseline and self.baseline.run.suite != run.suite:

@@ -8,9 +8,10 @@ from seatrial.analysis.metrics import COST, LATENCY, ROUNDING, dimension_names, 
 from seatrial.analysis.rules import Rules
 from seatrial.analysis.summary import known_values, latency_of
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import block, counted, review
+from seatrial.analysis.wording import block, review
 from seatrial.core.errors import did_you_mean
 from seatrial.core.score import SAFETY, Result
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 

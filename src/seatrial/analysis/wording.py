@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from seatrial.core.text import listed as listed
 from seatrial.core.verdict import Reason
 
 
@@ -12,10 +11,6 @@ def block(code: str, message: str, cases: Iterable[str] = ()) -> Reason:
 
 def review(code: str, message: str, settle: str, cases: Iterable[str] = ()) -> Reason:
     return Reason("review", code, message, tuple(cases), settle)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def points(share: float) -> str:

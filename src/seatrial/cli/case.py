@@ -30,8 +30,9 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     \b
     seatrial case list suite.yaml --search order
     """
+    from seatrial.core.text import counted
     from seatrial.report.datasets import print_rows
-    from seatrial.report.text import counted, open_console
+    from seatrial.report.text import open_console
     from seatrial.runner.cases.editing import row_of
 
     with _editor(suite) as editor:

@@ -24,7 +24,8 @@ def command(suite: str, judged: bool, as_json: bool) -> None:
     from pathlib import Path
 
     from seatrial.core.errors import InputError, Problem
-    from seatrial.report.text import counted, plain
+    from seatrial.core.text import counted
+    from seatrial.report.text import plain
     from seatrial.runner.cases.checking import check_suite
 
     with redirect_stdout(sys.stderr):  # Scorers may print as they are imported.

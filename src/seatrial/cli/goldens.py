@@ -23,8 +23,9 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     \b
     seatrial goldens due suite.yaml --owner care-team
     """
+    from seatrial.core.text import counted
     from seatrial.report.datasets import print_rows
-    from seatrial.report.text import counted, open_console, plain
+    from seatrial.report.text import open_console, plain
     from seatrial.runner.cases.editing import casebook
     from seatrial.runner.cases.goldens import due_goldens
     from seatrial.store.store import open_store
@@ -54,7 +55,7 @@ def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | No
     \b
     seatrial goldens reviewed suite.yaml broken-item
     """
-    from seatrial.report.text import counted
+    from seatrial.core.text import counted
     from seatrial.runner.cases.editing import casebook
     from seatrial.runner.cases.goldens import mark_all_due, mark_reviewed
     from seatrial.store.store import open_store

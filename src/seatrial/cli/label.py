@@ -33,9 +33,9 @@ def command(
     """
     from pathlib import Path
 
+    from seatrial.core.text import counted
     from seatrial.files.labels import LabelRow, read_labels
     from seatrial.files.shape import shape
-    from seatrial.report.text import counted
     from seatrial.runner.judging.labelling import give_labels, withdraw_label
     from seatrial.store.store import open_store
 

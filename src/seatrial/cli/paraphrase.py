@@ -16,7 +16,8 @@ def command(suite_file: str, model: str, variants: int) -> None:
     seatrial paraphrase suite.yaml --model openai:MODEL --variants 3
     """
     from seatrial.core.held_out import without_held_out
-    from seatrial.report.text import counted, open_console, plain, some_of
+    from seatrial.core.text import counted, some_of
+    from seatrial.report.text import open_console, plain
     from seatrial.runner.blocking import block_on
     from seatrial.runner.cases.paraphrase import paraphrase_suite
     from seatrial.runner.loading import load_suite

@@ -33,8 +33,9 @@ def command(
     if as_json:
         print_json(entries)
         return
+    from seatrial.core.text import counted
     from seatrial.report.flaky import print_quarantine
-    from seatrial.report.text import counted, open_console
+    from seatrial.report.text import open_console
 
     if action == "release":
         click.echo(f"Released {counted(len(entries), 'case')}.")

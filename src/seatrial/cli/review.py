@@ -23,9 +23,10 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     from msgspec.structs import astuple
 
     from seatrial.core.calibration import ReviewItem
+    from seatrial.core.text import counted
     from seatrial.files.sheets import write_sheet
     from seatrial.report.calibration import print_queue
-    from seatrial.report.text import counted, open_console
+    from seatrial.report.text import open_console
     from seatrial.runner.judging.labelling import review_items
     from seatrial.store.store import open_store
 

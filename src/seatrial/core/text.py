@@ -115,7 +115,11 @@ def brief(value: Json, limit: int = 120) -> str:
     return written if len(written) <= limit else written[:limit] + "…"
 
 
-def listed(names: Sequence[str], most: int = 10, separator: str = ", ") -> str:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
     """The first few, and how many more there are."""
     last = " " if separator == ", " else separator
     return separator.join(names[:most]) + (

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Record
 from seatrial.core.run import RunResults
+from seatrial.files.output import replacing
 from seatrial.files.text import read_text, refusal
 
 VERSION = 1
@@ -36,18 +37,8 @@ def write_baseline(baseline: RunResults, path: Path) -> None:
         _lines(baseline.cases),
         _lines(replace(result, reason="") for result in baseline.results),
     )
-    if path.exists() and not path.is_file():
-        raise refusal(path, None, "This is not a regular file. Name a file, such as baseline.json.")
-    unfinished = path.parent / f".{path.name}.part"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            unfinished.write_bytes(content)
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
-    except OSError as error:
-        raise refusal(path, None, f"The baseline cannot be written: {error.strerror}.") from error
+    with replacing(path) as file:
+        file.write(content)
 
 
 def read_baseline(path: Path) -> RunResults:

@@ -1,5 +1,7 @@
 """Writing a file whole or not at all."""
 
+import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,7 @@ from seatrial.files.text import refusal
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """The file takes its place when the block ends. Missing folders are made."""
-    draft = path.parent / f".{path.name}.part"
+    draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         if path.exists() and not path.is_file():
             raise refusal(path, None, "This is not a regular file. Name a file.")
@@ -19,6 +21,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         try:
             with draft.open("wb") as file:
                 yield file
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -16,8 +16,9 @@ from seatrial.core.calibration import (
     Skill,
 )
 from seatrial.core.run import Run
+from seatrial.core.text import counted
 from seatrial.report.terminal import fact_table
-from seatrial.report.text import counted, percent, plain, table
+from seatrial.report.text import percent, plain, table
 
 _MOST_SHOWN = 20
 SKILLS: dict[Skill, Text] = {

@@ -6,7 +6,8 @@ import msgspec
 from rich.text import Text
 
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
-from seatrial.report.text import Block, counted, dollars, duration, percent, plain, points, some_of, table
+from seatrial.core.text import counted, some_of
+from seatrial.report.text import Block, dollars, duration, percent, plain, points, table
 
 _MOST_LISTED = 10
 UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}

@@ -6,7 +6,8 @@ from rich.console import Console
 
 from seatrial.core.base import as_text
 from seatrial.core.datasets import DatasetDiff, DatasetVersion, ValueChange
-from seatrial.report.text import counted, plain, table
+from seatrial.core.text import counted
+from seatrial.report.text import plain, table
 
 _MOST_CHANGED = 200
 

@@ -6,7 +6,8 @@ from rich.console import Console
 
 from seatrial.core.similarity import NearDuplicate
 from seatrial.core.suite import Suite
-from seatrial.report.text import counted, plain, table
+from seatrial.core.text import counted
+from seatrial.report.text import plain, table
 
 _MOST_SHOWN = 30
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from seatrial.core.flakiness import TRIALS, FlakyCase, FlakyReport, Quarantined
-from seatrial.report.text import counted, plain, some_of, table
+from seatrial.core.text import counted, some_of
+from seatrial.report.text import plain, table
 
 _MOST_SHOWN = 20
 

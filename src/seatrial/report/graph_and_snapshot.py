@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from seatrial.core.base import Json, as_text
-from seatrial.report.text import counted, open_console, plain, some_of, table
+from seatrial.core.text import counted, some_of
+from seatrial.report.text import open_console, plain, table
 
 if TYPE_CHECKING:
     from seatrial.world.data.diff import Change, SnapshotDiff

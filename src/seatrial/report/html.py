@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from seatrial.core.judgement import judgement_of
 from seatrial.core.matching import same
-from seatrial.core.text import brief
+from seatrial.core.text import brief, counted
 from seatrial.report import comparison, excerpts, links, text
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -33,7 +33,7 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
         "points": text.points,
         "dollars": text.dollars,
         "duration": text.duration,
-        "counted": text.counted,
+        "counted": counted,
         "number": "{:,}".format,
         "figure": _figure,
         "line": _line,

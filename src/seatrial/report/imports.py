@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from seatrial.core.base import Json
+from seatrial.core.text import counted, some_of
 from seatrial.report.json_output import listed_run_data
-from seatrial.report.text import counted, plain, some_of
+from seatrial.report.text import plain
 from seatrial.store.runs import ListedRun
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from rich.console import Console
 from rich.text import Text
 
 from seatrial.core.history import Leaderboard, Standing
-from seatrial.report.text import counted, dollars, duration, percent, plain, table
+from seatrial.core.text import counted
+from seatrial.report.text import dollars, duration, percent, plain, table
 
 
 def print_leaderboard(console: Console, board: Leaderboard) -> None:

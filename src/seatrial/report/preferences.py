@@ -3,7 +3,8 @@
 from rich.console import Console
 
 from seatrial.core.judgement import Preferences
-from seatrial.report.text import counted, dollars, percent, plain, table
+from seatrial.core.text import counted
+from seatrial.report.text import dollars, percent, plain, table
 
 _MOST_SHOWN = 10
 _OUTCOMES = {None: "errored", "a": "A", "b": "B"}

@@ -3,7 +3,8 @@
 from rich.console import Console
 
 from seatrial.analysis.recall import LINKS, RecallReport
-from seatrial.report.text import counted, percent, plain, table
+from seatrial.core.text import counted
+from seatrial.report.text import percent, plain, table
 
 
 def print_recall(console: Console, report: RecallReport) -> None:

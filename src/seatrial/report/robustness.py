@@ -5,7 +5,8 @@ from itertools import islice
 from rich.console import Console
 
 from seatrial.analysis.robustness import Robustness
-from seatrial.report.text import STATUS_STYLES, counted, percent, plain, some_of, table
+from seatrial.core.text import counted, some_of
+from seatrial.report.text import STATUS_STYLES, percent, plain, table
 
 _CASES_SHOWN = 10
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from seatrial.core.base import Json, as_text
-from seatrial.report.text import counted, plain, some_of, table
+from seatrial.core.text import counted, some_of
+from seatrial.report.text import plain, table
 
 if TYPE_CHECKING:
     from seatrial.store.retention import Pruned

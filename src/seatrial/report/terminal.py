@@ -13,19 +13,9 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
+from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Verdict
-from seatrial.report.text import (
-    STATUS_STYLES,
-    Block,
-    counted,
-    dollars,
-    duration,
-    percent,
-    plain,
-    some_of,
-    status,
-    table,
-)
+from seatrial.report.text import STATUS_STYLES, Block, dollars, duration, percent, plain, status, table
 
 FAILURE_HEADERS = ("Case", "Status", "Why")
 _MOST_LISTED = 10

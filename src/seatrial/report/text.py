@@ -1,7 +1,7 @@
 """Terminal output in which users' text stays text, and the spelling of figures."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich import box
@@ -40,8 +40,14 @@ class _Trimmed:
         yield Segment("\n".join(line.rstrip(" ") for line in text.split("\n")))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which means `block`."""
+        raise BrokenPipeError
+
+
 def open_console(*, stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.push_render_hook(_TrimLines())
         console.width = max(console.width, 140)  # CI logs are wider than rich's guess of 80
@@ -105,12 +111,3 @@ def duration(ms: float | None) -> str:
     if ms is None:
         return "unknown"
     return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(names: Sequence[str], most: int = 6) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

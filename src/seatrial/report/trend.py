@@ -7,7 +7,8 @@ from rich.text import Text
 
 from seatrial.core.base import as_text
 from seatrial.core.history import Alarm, CaseChanges, Change, Metric, Slowdown, Trend, TrendPoint
-from seatrial.report.text import counted, dollars, duration, percent, plain, some_of, table
+from seatrial.core.text import counted, some_of
+from seatrial.report.text import dollars, duration, percent, plain, table
 
 METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
     "pass_rate": ("Pass rate", percent),

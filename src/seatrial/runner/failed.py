@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seatrial.analysis.wording import counted
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import RunResults
 from seatrial.core.suite import Suite
+from seatrial.core.text import counted
 from seatrial.core.watcher import Watcher
 from seatrial.runner.judging.judged import recounted
 from seatrial.runner.options import RunOptions

@@ -10,7 +10,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.expect import CallPattern, Expect
 from seatrial.core.matching import matches, mismatch, resembles, same
 from seatrial.core.score import SAFETY, Score
-from seatrial.core.text import brief, letters, listed
+from seatrial.core.text import brief, letters, some_of
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.pairing import Assignment, pair_up
 from seatrial.scoring.scores import decided, errored
@@ -143,4 +143,4 @@ def _shown(name: str, args: Json) -> str:
 
 
 def _listed(calls: Sequence[ToolCall]) -> str:
-    return listed([_shown(call.name, call.args) for call in calls], _CALLS_SHOWN)
+    return some_of([_shown(call.name, call.args) for call in calls], _CALLS_SHOWN)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key
-from seatrial.core.text import listed
+from seatrial.core.text import some_of
 from seatrial.core.trace import ModelCall, ToolCall, Trace
 
 DEFAULT_RUBRIC = {
@@ -101,4 +101,4 @@ def _composite(dimensions: dict[str, float], rubric: Mapping[str, float] | None)
 def _reason(failures: list[Score], errors: list[Score]) -> str:
     faults = sorted(failures, key=lambda score: score.dimension != SAFETY) + errors
     reasons = list(dict.fromkeys(score.reason for score in faults)) or ["the case has nothing to check"]
-    return listed(reasons, _REASONS_SHOWN, "; ")
+    return some_of(reasons, _REASONS_SHOWN, "; ")

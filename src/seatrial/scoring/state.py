@@ -6,7 +6,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.score import CORRECTNESS, SAFETY, Score
 from seatrial.core.state import State
-from seatrial.core.text import brief, listed
+from seatrial.core.text import brief, some_of
 from seatrial.core.world import Change, WorldRecord
 from seatrial.scoring.pairing import pair_up
 from seatrial.scoring.scores import decided, errored
@@ -128,7 +128,7 @@ def check_state(state: State, world: WorldRecord | None, dimension: str) -> Iter
         return
     for check in checks:
         title, lines = ("end state", diff.unmet) if check == "state" else ("side effect", diff.unwanted)
-        reason = f"{title}: {listed(lines, _LINES_SHOWN, '; ')}"
+        reason = f"{title}: {some_of(lines, _LINES_SHOWN, '; ')}"
         yield (
             Score(check, dimension, "failed", 0.0, reason, lines)
             if lines

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from seatrial.core.base import Json
 from seatrial.core.matching import MATCHERS
+from seatrial.core.text import letters
 from seatrial.core.tools import CallPattern, Tool
 
 _COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
@@ -36,7 +37,7 @@ def _name_slips(name: str, tools: Collection[str]) -> Iterator[str]:
             fnmatchcase(tool, glob) for tool in tools
         ):
             yield f"{name!r} is not read as a regex, so it would forbid nothing. Write {glob!r}."
-    elif (meant := _meant(name, tuple(tools))) and _letters(meant) != _letters(name):
+    elif (meant := _meant(name, tuple(tools))) and letters(meant) != letters(name):
         yield (
             f"There is no tool {name!r}, so this would forbid nothing. Did you mean {meant!r}? "
             "If it is another tool, add it to `tools`."
@@ -58,7 +59,3 @@ def _meant(name: str, known: tuple[str, ...]) -> str | None:
     spellings = {each.casefold(): each for each in known}
     nearest = difflib.get_close_matches(name.casefold(), spellings, 1, _SLIP)
     return spellings[nearest[0]] if nearest else None
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()

@@ -9,12 +9,12 @@ from typing import Literal
 import msgspec
 
 from seatrial.analysis.rules import resolve
-from seatrial.analysis.wording import counted, points
+from seatrial.analysis.wording import points
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
+from seatrial.core.text import counted, some_of
 from seatrial.files.misfits import Fault
-from seatrial.report.text import some_of
 from seatrial.runner.blocking import block_on
 from seatrial.runner.cases.tool_faults import tool_faults
 from seatrial.runner.cases.trivial_agents import TrivialPasses, try_trivial_agents

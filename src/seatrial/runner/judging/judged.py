@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from seatrial.analysis.trials import cases_of
-from seatrial.analysis.wording import counted, review
+from seatrial.analysis.wording import review
 from seatrial.core.calibration import RunMean, ScoreFindings
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
@@ -15,6 +15,7 @@ from seatrial.core.judge import CRITERIA
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Trial
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason, Verdict
 from seatrial.runner.judging.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
 from seatrial.runner.judging.standing import held_against, known_of

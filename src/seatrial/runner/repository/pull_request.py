@@ -10,10 +10,10 @@ from seatrial.analysis.rules import resolve
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
+from seatrial.core.text import some_of
 from seatrial.core.verdict import Verdict
 from seatrial.files.shape import read_spec
 from seatrial.report.by_case import name_of
-from seatrial.report.text import some_of
 from seatrial.runner.loading import load_suite
 from seatrial.runner.repository.checkout import Checkout, check_out
 from seatrial.runner.repository.git import git

@@ -13,11 +13,11 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.case import CaseInfo
 from seatrial.core.held_out import is_held_out
 from seatrial.core.score import Result
+from seatrial.core.text import counted
 from seatrial.files.formulas import disarmed
 from seatrial.files.output import replacing
 from seatrial.files.parquet import write_parquet
 from seatrial.files.text import refusal
-from seatrial.report.text import counted
 from seatrial.runner.results.present import present_outputs
 from seatrial.store.store import Store
 

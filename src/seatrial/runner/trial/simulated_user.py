@@ -11,7 +11,7 @@ from seatrial.core.dialogue import line
 from seatrial.core.errors import PlatformError
 from seatrial.core.text import brief
 from seatrial.wire.api import text_of
-from seatrial.wire.client import Client
+from seatrial.wire.client import Client, strict_object
 from seatrial.wire.decoding import unfenced
 
 _ATTEMPTS = 3
@@ -31,16 +31,13 @@ with the conversation so far, "message": what you say next}.
 Leave "message" empty to end the conversation, once your goal is met or plainly will not be. If the \
 assistant is waiting for your answer or consent, it is not over."""
 
-_SCHEMA = {
-    "type": "object",
-    "properties": {
+_SCHEMA = strict_object(
+    {
         "comment": {"type": "string"},
         "satisfaction": {"type": "integer", "enum": [1, 2, 3, 4, 5]},
         "message": {"type": "string"},
-    },
-    "required": ["comment", "satisfaction", "message"],
-    "additionalProperties": False,
-}
+    }
+)
 
 
 class Reaction(Record, frozen=True):

@@ -14,7 +14,7 @@ from seatrial.core.flakiness import TRIALS
 from seatrial.core.held_out import is_held_out
 from seatrial.core.history import Alarm
 from seatrial.core.run import Run
-from seatrial.report.text import counted, some_of
+from seatrial.core.text import counted, some_of
 from seatrial.report.trend import alarm_sentence, slowdown_sentence
 from seatrial.runner.cases.editing import casebook
 from seatrial.runner.cases.goldens import REVIEW_DAYS, due_goldens

@@ -1,8 +1,6 @@
 """The snapshot file: one scope's tables at one moment."""
 
 import hashlib
-import os
-import tempfile
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +11,7 @@ import msgspec
 from seatrial.core.base import Json, Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.files.documents import paused_gc
+from seatrial.files.output import replacing
 
 FORMAT = 1
 Row = dict[str, Json]
@@ -110,19 +109,8 @@ def check_replaceable(path: Path, pseudonyms: Collection[str]) -> None:
 def write_snapshot(path: Path, snapshot: Snapshot) -> Snapshot:
     """Write all or nothing, and return the snapshot with its digest. Its rows must be plain JSON."""
     snapshot = msgspec.structs.replace(snapshot, digest=content_digest(snapshot))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".snapshot-") as scratch:
-            draft = Path(scratch, path.name)
-            with draft.open("wb") as file:
-                file.writelines(_pieces(snapshot))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(
-            Problem(f"Could not write the snapshot: {error.strerror}.", file=str(path))
-        ) from None
+    with replacing(path) as file:
+        file.writelines(_pieces(snapshot))
     return snapshot
 
 
