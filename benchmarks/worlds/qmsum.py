@@ -1,6 +1,6 @@
 """Plants needles in QMSum's real transcripts, and counts the diagnoses of agents broken in known ways.
 
-    python -m benchmarks.worlds.qmsum ../shared/data/qmsum-meetings
+    python -m benchmarks.worlds.qmsum DATA/qmsum-meetings
 
 QMSum is by Ming Zhong and colleagues (arXiv:2104.05938), MIT. Its transcripts are from the AMI Meeting
 Corpus, CC BY 4.0.

@@ -1,6 +1,6 @@
 """Replays WorkBench's recorded agents in sandboxes, and compares our end-state checks with its verdicts.
 
-    python -m benchmarks.worlds.workbench ../shared/data/workbench
+    python -m benchmarks.worlds.workbench DATA/workbench
 
 WorkBench is by Olly Styles and colleagues (arXiv:2405.00823), under the MIT licence.
 """

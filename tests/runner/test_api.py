@@ -55,3 +55,8 @@ def test_heavy_libraries_load_only_when_used(project, suite, code, unwanted):
     script = f"{code}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=project.folder, text=True).split()
     assert not unwanted & set(loaded)
+
+
+def test_a_function_of_text_is_told_what_it_gets(project, suite):
+    project.write("bot.py", "def answer(question):\n    return question.strip()\n")
+    assert "`task.input`" in seatrial.run(suite(1, agent="bot.py:answer")).results[0].reason

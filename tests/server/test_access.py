@@ -234,4 +234,4 @@ def test_a_port_in_use_is_named(project):
 def test_a_missing_extra_gives_the_install_command():
     code = "import sys; sys.modules['fastapi'] = None; from seatrial.cli import main; main(['serve', '--port', '0'])"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install 'seatrial[server]'" in done.stderr
+    assert done.returncode == 2 and "pip install '.[server]'" in done.stderr

@@ -105,7 +105,7 @@ def test_an_unfinished_run_is_blocked_only_if_no_further_trial_could_save_it():
 
 def test_a_baseline_must_be_whole():
     assert gate("PP", run_of("PP", status="interrupted")) == ("review", {"baseline_unfinished"})
-    assert gate("PFFF", run_of("P", partial=True)) == ("review", {"baseline_partial"})
+    assert gate("PFFF", run_of("P", partial=True)) == ("review", {"baseline_partial", "new_cases_fail"})
 
 
 def test_a_run_is_no_baseline_for_itself():

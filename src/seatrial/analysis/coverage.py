@@ -10,7 +10,10 @@ from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 _MOST_LEFT_OUT = 0.10
-_NEW_BASELINE = "Run the baseline's agent on today's suite (--baseline-ref), or promote a new baseline."
+_NEW_BASELINE = (
+    "Bring the baseline up to today's suite: `seatrial rescore` it if only checks or the judge changed, "
+    "or else run its agent again, as --baseline-ref does."
+)
 
 
 def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
@@ -31,7 +34,7 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
     if len(lost) > _MOST_LEFT_OUT * len(baseline.cases):
         causes = {
             "changed": len(left.changed) - len(left.judge_changed),
-            "scored by another judge": len(left.judge_changed),
+            "judged differently": len(left.judge_changed),
             "deleted or left out": len(left.removed),
             "errored in the baseline": len(unmeasured),
         }

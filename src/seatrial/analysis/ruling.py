@@ -58,8 +58,9 @@ class Ruling:
             *(() if relative else missed_thresholds(self.candidate, self.rules)),
             *self._others,
         ]
-        if not (found or relative) and self.pairing and self.rules.min_correctness is None:
-            return list(unvouched(self.pairing))
+        blocked = any(reason.decision == "block" for reason in found)
+        if self.pairing and self.rules.min_correctness is None and not (blocked or relative):
+            found[:0] = unvouched(self.pairing)
         return sorted(found, key=lambda reason: reason.decision != "block")
 
     @property

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, install_hint
 
 _MODULES = ("croniter", "procrastinate", "prometheus_client", "psycopg", "redis")
 
@@ -13,4 +13,4 @@ def missing_packages() -> list[str]:
 
 def require_team_extra() -> None:
     if missing := missing_packages():
-        raise InputError(f"Workers need {', '.join(missing)}. Run: pip install 'seatrial[team]'")
+        raise InputError(f"Workers need {', '.join(missing)}. {install_hint('team')}")

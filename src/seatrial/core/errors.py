@@ -46,3 +46,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence naming the nearest choice, with a leading space; empty if none is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def install_hint(extra: str) -> str:
+    """By path, since the name on a package index is not ours."""
+    return f"Install the extra seatrial[{extra}]: in a clone of Seatrial, run pip install '.[{extra}]'"

@@ -21,8 +21,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         try:
             with draft.open("wb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
+            with draft.open("ab") as written:  # A text wrapper may have closed the first handle.
+                os.fsync(written.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, install_hint
 from seatrial.files.tables import Row
 from seatrial.files.text import check_size, read_bytes, refusal
 
@@ -49,4 +49,4 @@ def write_parquet(file: BinaryIO, columns: Mapping[str, type], rows: Iterable[di
 
 def _require_pyarrow() -> None:
     if importlib.util.find_spec("pyarrow") is None:
-        raise InputError("Parquet needs pyarrow. Install it with: pip install 'seatrial[analytics]'")
+        raise InputError(f"Parquet needs pyarrow. {install_hint('analytics')}")

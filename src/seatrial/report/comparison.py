@@ -71,7 +71,10 @@ def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
         p_value(metric.p_value),
         p_value(metric.welch_p),
         "-" if metric.cohen_d is None else f"{metric.cohen_d:.2f}",
-        Text(metric.winner, _WINNER_STYLES[metric.winner]),
+        Text(
+            "unclear" if metric.winner == "tie" and metric.diff else metric.winner,
+            _WINNER_STYLES[metric.winner],
+        ),
     ]
 
 
@@ -94,7 +97,8 @@ def power_sentence(power: Power) -> str:
     if power.cases_needed is None or (power.detectable_drop or 1) <= power.max_drop:
         return found
     repeats = f", or {counted(power.repeats_needed, 'repeat')}" if power.repeats_needed else ""
-    return f"{found} Detecting {power.max_drop * 100:g} would take {counted(power.cases_needed, 'case')}{repeats}."
+    needed = counted(power.cases_needed, "case")
+    return f"{found} Detecting {power.max_drop * 100:g} points would take {needed}{repeats}."
 
 
 def _changes(title: str, changes: Sequence[CaseChange], *, with_reasons: bool) -> Block:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.core.base import digest
-from seatrial.core.errors import InputError, PlatformError, did_you_mean
+from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.core.judgement import VerdictCache
 from seatrial.core.similarity import LOCAL, Embeddings
 from seatrial.wire.client import Client
@@ -96,7 +96,7 @@ def _load(name: str) -> Any:
         from fastembed.common.model_description import ModelSource, PoolingType
     except ImportError:
         raise InputError(
-            "A local embedding model needs an extra: pip install 'seatrial[embeddings]'. "
+            f"A local embedding model needs an extra. {install_hint('embeddings')}. "
             "Or use an endpoint, with `embeddings: openai:MODEL` in the suite."
         ) from None
     known = [each["model"] for each in TextEmbedding.list_supported_models()]

@@ -39,7 +39,7 @@ def serve(
         site = Site(store, registry, sign_in=sign_in or not is_loopback(address), rate_limit=rate_limit)
         server = server_for(create_app(site))
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        say(f"The dashboard is at {url}, and the API is described at {url}/docs")
+        say(f"The dashboard is at {url} and the API is described at {url}/docs")
         if site.sign_in:
             say("Sign in with a token from `seatrial token create`. Beyond this machine, put TLS in front.")
         # Uvicorn raises the signal again once it has stopped, which would skip the tidying up here.

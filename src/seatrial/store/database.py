@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, install_hint
 
 _BUSY_SECONDS = 120
 _TOO_LONG_TO_INDEX = "54000"
@@ -118,7 +118,7 @@ def _postgresql(url: str) -> sa.Engine:
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("Write SEATRIAL_STORE as postgresql://USER:PASSWORD@HOST:PORT/DATABASE.") from None
     except ImportError as error:
-        raise InputError("A PostgreSQL store needs its driver: pip install 'seatrial[team]'") from error
+        raise InputError(f"A PostgreSQL store needs its driver. {install_hint('team')}") from error
 
 
 def _sqlite(file: Path) -> sa.Engine:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from seatrial.core.base import digest
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, install_hint
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.files.bundled import cache_folder
@@ -157,4 +157,4 @@ def _empty(table: str) -> bytes:
 
 def _require_pyarrow() -> None:
     if find_spec("pyarrow") is None:
-        raise InputError("Exporting needs pyarrow. Install it with: pip install 'seatrial[analytics]'")
+        raise InputError(f"Exporting needs pyarrow. {install_hint('analytics')}")

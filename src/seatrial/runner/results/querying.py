@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from seatrial.core.base import Json
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, install_hint
 from seatrial.store import metrics
 from seatrial.store.store import Store
 
@@ -34,7 +34,7 @@ class _Reply(msgspec.Struct):
 def query(store: Store, sql: str) -> tuple[list[str], list[list[Json]]]:
     """The names of the columns, and the rows. The SQL has this process's rights: never take it from a request."""
     if find_spec("chdb") is None:
-        raise InputError("Queries need chdb. Install it with: pip install 'seatrial[analytics]'")
+        raise InputError(f"Queries need chdb. {install_hint('analytics')}")
     import chdb
 
     with (

@@ -82,7 +82,13 @@ def explain(error: BaseException) -> str:
         if not file.startswith("<") and not _is_library_file(file):
             place = f" ({os.path.relpath(file)}:{trace.tb_lineno})"
         trace = trace.tb_next
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+    said = f"{type(error).__name__}: {error}".removesuffix(": ") + place
+    if (
+        isinstance(error, TypeError | AttributeError)
+        and "Task" in said.replace("'", " ").replace('"', " ").split()
+    ):
+        return f"{said}. The agent's argument is a Task, and its text is `task.input`."
+    return said
 
 
 def is_library(module: object) -> bool:

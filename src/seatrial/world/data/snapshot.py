@@ -14,6 +14,7 @@ from seatrial.files.documents import paused_gc
 from seatrial.files.output import replacing
 
 FORMAT = 1
+_MOST_BYTES = 2 * 2**30
 Row = dict[str, Json]
 _BOM = b"\xef\xbb\xbf"
 _canonical = msgspec.json.Encoder(order="deterministic")
@@ -69,6 +70,10 @@ def read_snapshot(path: Path) -> Snapshot:
         return InputError(Problem(message, file=str(path)))
 
     try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise refuse(
+                f"A snapshot may hold {_MOST_BYTES >> 30} GB. Capture fewer rows, or a narrower scope."
+            )
         snapshot = msgspec.json.decode(path.read_bytes().removeprefix(_BOM), type=Snapshot)
     except OSError as error:
         raise refuse(f"{error.strerror}. `seatrial snapshot capture` writes a snapshot.") from None

@@ -11,7 +11,7 @@ from typing import Any, get_args
 import msgspec
 import sqlalchemy as sa
 
-from seatrial.core.errors import InputError, PlatformError, did_you_mean
+from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.world.graph.model import Kind
 from seatrial.world.graph.selection import Row, Selection, rank_of_time
 
@@ -85,7 +85,7 @@ def _engine(url: str | sa.URL) -> sa.Engine:
     try:
         return sa.create_engine(url, pool_pre_ping=True)
     except ImportError:
-        raise InputError("A graph in PostgreSQL needs a driver: pip install 'seatrial[team]'") from None
+        raise InputError(f"A graph in PostgreSQL needs a driver. {install_hint('team')}") from None
     except (ValueError, sa.exc.ArgumentError):
         raise InputError(
             "The graph's URL should read postgresql://user:password@host:port/database"
