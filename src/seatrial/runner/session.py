@@ -110,6 +110,7 @@ class Session:
         return self.store.totals(self.run.id).total if self.resumed else self.run.reused
 
     def end(self, status: RunStatus, stopped: str | None = None) -> None:
+        self.infos, self.cases = {}, {}  # The verdict reads its own copy, and can use this memory.
         self.update(status=status, finished_at=datetime.now(UTC), stopped=stopped)
 
     def update(self, **changes: object) -> None:

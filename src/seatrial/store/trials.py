@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.held_out import PREFIX, sealed, with_known_labels
@@ -105,7 +105,14 @@ class Trials:
             cases = runs.load_cases(self._db, connection, run.case_list)
             query = sa.select(trials.c.result).filter_by(run=run.key).order_by(trials.c.position)
             for bodies in connection.scalars(query).partitions(_PAGE):
-                results += codec.decode(b"[%b]" % b",".join(bodies), list[Result])
+                page = codec.decode(b"[%b]" % b",".join(bodies), list[Result])
+                # Most results have one of a few sets of values, and a copy each is half of their memory.
+                shared: dict[object, dict[str, float]] = {}
+                for each in page:
+                    force_setattr(
+                        each, "dimensions", shared.setdefault((*each.dimensions.items(),), each.dimensions)
+                    )
+                results += page
         place = {case.id: index for index, case in enumerate(cases)}
         results.sort(key=lambda result: place.get(result.case, len(place)) << 32 | result.repeat)
         return RunResults(codec.decode(run.body, Run), cases, with_known_labels(results))
