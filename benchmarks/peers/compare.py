@@ -81,7 +81,7 @@ def seconds_for(entrant, workload, home, state):
             seconds = time.perf_counter() - started
             output.seek(0)
             printed = output.read()
-    if not re.search(rf"^passed: {job['cases']}$|\b{job['cases']:,} passed", printed, re.MULTILINE):
+    if not re.search(rf"\bpassed: {job['cases']}$|\b{job['cases']:,} passed", printed, re.MULTILINE):
         sys.exit(f"{entrant} did not pass every case:\n{printed[-2000:]}")
     return seconds
 
