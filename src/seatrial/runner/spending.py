@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from seatrial.core.errors import InputError, PlatformError, RunStopped
 from seatrial.core.watcher import Watcher
+from seatrial.runner.caps import why_month_is_over, why_unpriced
 from seatrial.runner.session import Session
 from seatrial.store import spend
 
@@ -78,14 +79,12 @@ class Spending:
         meters = [session.bench.meter for session in self._sessions]
         now = sum(meter.spent_usd for meter in meters)
         run, month, monthly = self._earlier + now, self._others_this_month + now, self._budget.monthly_usd
-        if (self._cap or monthly) and (
-            model := next((each.unpriced for each in meters if each.unpriced), None)
-        ):
-            return f"The cost of a call to {model!r} is unknown, so the budget cannot be kept. Add it to `prices`."
+        if reason := why_unpriced(meters, bool(self._cap or monthly)):
+            return reason
         if self._cap and run >= self._cap:
             return f"The run has spent ${run:,.2f} of its budget of ${self._cap:g}. Raise it with --budget."
-        if monthly and month >= monthly:
-            return f"Runs have spent ${month:,.2f} this month, and budget.monthly_usd is ${monthly:g}."
+        if reason := why_month_is_over(self._budget, month):
+            return reason
         if not self._approved and run > self._budget.approval_usd:
             return f"The run has spent ${run:,.2f}, and over ${self._budget.approval_usd:g} needs approval. Add --yes."
         if monthly and month >= monthly * _ALERT_SHARE and not self._alerted:
