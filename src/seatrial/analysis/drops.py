@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seatrial.analysis.looks import EARLY_STOP_RISK, random_order, reruns_allowed, risks, stops_early
-from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled
+from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, SCORE, is_pooled
 from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.analysis.reruns import Finding, settle_case
 from seatrial.analysis.rules import Rules
@@ -65,8 +65,15 @@ class Drops:
         tests = len({pair.identity for pair in pairs.values() if pair.diff.values.any()})
         allowed = risks(self._pairing.candidate)
         for metric, pair in pairs.items():
-            if pair.worse:
+            if pair.worse and not (metric == SCORE and self._only_repeats_the_pass_rate(pair)):
                 yield from self._judge(metric, pair, allowed.block / tests, allowed.ship)
+
+    def _only_repeats_the_pass_rate(self, scores: Pair) -> bool:
+        """As scores of 0 and 1 do. Reruns could still tell the two apart."""
+        passes = self._pairing.pair(PASS_RATE)
+        return bool(
+            passes and passes.identity == scores.identity and not reruns_allowed(self._pairing.candidate)
+        )
 
     def _judge(self, metric: str, pair: Pair, block_risk: float, ship_risk: float) -> Iterator[Reason]:
         diff, max_drop = pair.diff, self._rules.max_drop

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from seatrial.analysis.metrics import SCORE
 from seatrial.core.base import Name, Share, Spec, digest
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
+from seatrial.core.policy import Policy
 from seatrial.core.run import AgentInfo, Run
 from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
@@ -37,17 +39,8 @@ _AT_ONCE = 64
 _CHECK = "imported"
 _NEED_NO_TRANSCRIPT = {
     *("equals", "contains", "not_contains", "regex", "number", "json_schema", "must_complete"),
-    *(
-        "label",
-        "ranking",
-        "criteria",
-        "similar_to",
-        "scorers",
-        "max_latency_ms",
-        "max_cost_usd",
-        "call_order",
-        "min_satisfaction",
-    ),
+    *("label", "ranking", "criteria", "similar_to", "scorers", "min_satisfaction"),
+    *("max_latency_ms", "max_cost_usd", "call_order"),
 }
 
 
@@ -90,7 +83,7 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     absent = len(cases) - len(counts)
     name, now = suite.name if suite else options.suite, datetime.now(UTC)
     agent = options.agent or (suite and suite.agent and suite.agent.name) or name
-    rules: dict[str, Any] = rules_of(suite) | {"suite_path": suite.source.path} if suite else {}
+    rules = rules_of(suite) | {"suite_path": suite.source.path} if suite else {"gate": _gate_for(file.trials)}
     run = Run(
         id=run_id,
         suite=name,
@@ -187,6 +180,15 @@ def _described(trials: list[Imported]) -> tuple[CaseInfo, ...]:
     )
 
 
+def _gate_for(trials: list[Imported]) -> Policy:
+    """Where scores are all the evidence, they can fall a long way and never cross the pass mark."""
+    return Policy(metrics=(SCORE,) if any(_has_only_a_score(each.row) for each in trials) else ())
+
+
+def _has_only_a_score(row: ResultRow) -> bool:
+    return row.score is not None and row.passed is None and not row.status
+
+
 def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
     row, repeat, trace = attempt
     passed = row.status == "passed" if row.status else row.passed
@@ -237,6 +239,6 @@ def _notes(
         if any(row.passed is not None or row.score is not None for row in rows):
             yield "The suite's checks took the place of the file's own scores."
         return
-    if options.pass_at == 1 and any(row.passed is None and 0 < (row.score or 0) < 1 for row in rows):
+    if options.pass_at == 1 and any(_has_only_a_score(row) and row.score not in (0, 1) for row in rows):
         yield "Only a score of 1 passed. --pass-at sets a lower mark."
     yield "The run has no safety evidence. To check its outputs and transcripts, name a suite file as --suite."
