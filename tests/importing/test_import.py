@@ -78,6 +78,22 @@ def test_scores_pass_at_the_mark_and_errors_are_kept_apart():
     assert list(statuses().values()) == ["passed", "failed", "errored", "failed", "passed"]
 
 
+@pytest.mark.parametrize(("before", "after", "mark"), [(0.9, 0.3, 1), (0.95, 0.55, 0.5), (0.9, 0, 1)])
+def test_scores_that_fall_without_crossing_the_mark_do_not_ship(before, after, mark):
+    for name, score in (("v1", before), ("same", before), ("v2", after)):
+        rows = ({"case": f"c{n}", "score": 1 if n < 5 else score} for n in range(50))
+        imported(jsonl(*rows), "--pass-at", mark, name=name)
+    assert "The score dropped" in seatrial("gate", "v2", "--baseline", "v1", exit_code=1)
+    seatrial("compare", "v1", "v2", exit_code=1)
+    seatrial("gate", "same", "--baseline", "v1")
+
+
+def test_scores_of_0_and_1_give_one_reason():
+    for name, passes in (("v1", 50), ("v2", 25)):
+        imported(jsonl(*({"case": f"c{n}", "score": int(n < passes)} for n in range(50))), name=name)
+    assert seatrial("compare", "v1", "v2", exit_code=1).count("dropped") == 1
+
+
 @pytest.mark.parametrize(
     ("row", "complaint"),
     [
