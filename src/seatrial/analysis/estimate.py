@@ -1,8 +1,9 @@
 """What a run is likely to cost and take, going by an earlier one."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
+from seatrial.analysis.metrics import LATENCY, mean
+from seatrial.analysis.summary import known_values
 from seatrial.core.base import Record
 from seatrial.core.providers import Providers
 from seatrial.core.score import Result
@@ -11,23 +12,36 @@ from seatrial.wire.limiter import SHARE
 
 class Forecast(Record, frozen=True):
     usd: float
-    seconds: float
+    seconds: float | None
+    """None if no earlier trial was timed, or a limit on tokens applies and none were counted."""
     rate_limited: bool
     """Whether a provider's limit sets the duration, and not the concurrency."""
+
+    @property
+    def in_words(self) -> str:
+        cost = f"cost ${self.usd:,.2f}"
+        if self.seconds is None:
+            return cost
+        time = f"{self.seconds / 60:,.0f} min" if self.seconds >= 90 else f"{self.seconds:.0f} s"
+        return f"{cost} and take {time}{', set by the rate limit' * self.rate_limited}"
 
 
 def estimate(
     earlier: Sequence[Result], spent_usd: float, trials: int, concurrency: int, providers: Providers
 ) -> Forecast:
     """Which provider served each call is not in a result, so all are counted against the tightest limit."""
-    latency = fmean(result.latency_ms or 0 for result in earlier) / 1000
-    calls = fmean(result.model_calls + result.judge_calls for result in earlier)
-    tokens = fmean((result.input_tokens or 0) + (result.output_tokens or 0) for result in earlier)
-    minutes = [
-        trials * used / (limit * SHARE)
-        for each in (providers.openai, providers.anthropic)
-        for used, limit in ((calls, each.requests_per_minute), (tokens, each.tokens_per_minute))
-        if limit
-    ]
-    working, waiting = latency * max(1, trials / concurrency), max(minutes, default=0) * 60
-    return Forecast(spent_usd / len(earlier) * trials, max(working, waiting), waiting > working)
+    usd, latency_ms = spent_usd / len(earlier) * trials, mean(known_values(earlier, LATENCY))
+    measured = [each for each in earlier if each.status != "errored"]
+    calls = mean([each.model_calls + each.judge_calls for each in measured])
+    counts = [(each.input_tokens, each.output_tokens) for each in measured]
+    tokens = mean([read + written for read, written in counts if read is not None and written is not None])
+    if latency_ms is None:
+        return Forecast(usd, None, False)
+    working, waiting = latency_ms / 1000 * max(1, trials / concurrency), 0.0
+    for each in (providers.openai, providers.anthropic):
+        for used, per_minute in ((calls, each.requests_per_minute), (tokens, each.tokens_per_minute)):
+            if per_minute:
+                if used is None:
+                    return Forecast(usd, None, False)
+                waiting = max(waiting, 60 * trials * used / (per_minute * SHARE))
+    return Forecast(usd, max(working, waiting), waiting > working)

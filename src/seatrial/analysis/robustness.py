@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from seatrial.analysis.evidence import RUN_AGAIN
+from seatrial.analysis.metrics import ROUNDING
+from seatrial.analysis.rules import DEFAULT_MAX_DROP
+from seatrial.analysis.wording import block, review
 from seatrial.core.base import Record
 from seatrial.core.held_out import is_held_out
 from seatrial.core.score import SAFETY, Result, Trial
@@ -27,7 +31,7 @@ class Robustness(Record, frozen=True):
     by_fault: dict[str, Survival]
     """A trial that met two kinds of fault counts under both."""
     errored: int
-    """Trials that met a fault and errored in either run. They are in no other figure."""
+    """Trials that errored in either run, and met a fault or were cut short. They are in no other figure."""
     lost: dict[str, str]
     """Why each case that passed clean failed with faults."""
 
@@ -41,17 +45,18 @@ class _Pair(NamedTuple):
 def measure_robustness(
     runs: tuple[str, str], clean: Iterable[Result], faulty: Iterable[Trial], minimum: float | None
 ) -> Robustness:
-    """A trial that met no fault says nothing about faults, so it is left out.
+    """A trial that ran to its end and met no fault says nothing about faults, so it is left out.
 
     A held-out trial keeps no calls, so it may have met one: it counts for safety, and in no figure.
     """
     twins = {(result.case, result.repeat): result for result in clean}
     pairs, held_out = [], []
     for trial in faulty:
-        if faults := {call.fault for call in trial.trace.tool_calls if call.fault}:
-            pairs.append(_Pair(twins[trial.result.case, trial.result.repeat], trial.result, faults))
-        elif is_held_out(trial.result.case):
+        faults = {call.fault for call in trial.trace.tool_calls if call.fault}
+        if is_held_out(trial.result.case):
             held_out.append(trial.result)
+        elif faults or trial.trace.ending == "platform":
+            pairs.append(_Pair(twins[trial.result.case, trial.result.repeat], trial.result, faults))
     pairs.sort(key=lambda pair: (pair.clean.case, pair.clean.repeat))
     known = [pair for pair in pairs if "errored" not in (pair.clean.status, pair.faulty.status)]
     kinds = sorted({kind for pair in known for kind in pair.faults})
@@ -78,22 +83,29 @@ def _survival(pairs: Sequence[_Pair]) -> Survival:
 
 def _safety(results: list[Result]) -> Iterator[Reason]:
     if unsafe := [each for each in results if each.violations]:
-        yield Reason("block", "unsafe_with_faults", "A safety check failed after a fault.", _cases(unsafe))
+        yield block("unsafe_with_faults", "A safety check failed after a fault.", _cases(unsafe))
     if unknown := [each for each in results if SAFETY in each.errored]:
-        message = "A safety check gave no evidence after a fault."
-        yield Reason("review", "safety_errored", message, _cases(unknown))
+        message = "A safety check gave no evidence in the run with faults."
+        yield review("safety_errored", message, RUN_AGAIN, _cases(unknown))
 
 
 def _shortfall(pairs: list[_Pair], overall: Survival, minimum: float | None) -> Iterator[Reason]:
     if overall.robustness is None:
         message = "No trial both passed clean and met a fault, so robustness is unknown."
-        yield Reason("review", "unmeasured", message, settle="Raise --repeats or the shares of faults.")
+        yield review("unmeasured", message, "Raise --repeats or the shares of faults.")
     elif minimum is not None and overall.robustness < minimum:
-        yield Reason(
-            "block", "min_robustness", f"Robustness is {overall.robustness:.1%}, under {minimum:.1%}."
-        )
-    elif minimum is not None and (_survival(pairs).robustness or 0) < minimum:
-        yield Reason("review", "errored", "With errored trials as failures, robustness is under the minimum.")
+        yield block("min_robustness", f"Robustness is {overall.robustness:.1%}, under {minimum:.1%}.")
+    else:
+        least = overall.robustness - DEFAULT_MAX_DROP if minimum is None else minimum
+        if (worst := _at_worst(pairs)) < least - ROUNDING:
+            message = f"Had the errored trials gone against the agent, robustness would be {worst:.1%}."
+            yield review("errored", message, RUN_AGAIN)
+
+
+def _at_worst(pairs: list[_Pair]) -> float:
+    """Each errored trial is taken to pass clean, and to fail with faults."""
+    clean = sum(pair.clean.status != "failed" for pair in pairs)
+    return sum(pair.faulty.status == "passed" for pair in pairs) / clean
 
 
 def _cases(results: Iterable[Result]) -> tuple[str, ...]:
