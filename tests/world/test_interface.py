@@ -41,6 +41,7 @@ AGENT = """
             task.data.erase("n1")
         return f"{task.now.year} {text}"
 """
+WORLD = {"snapshot": "notes.json", "interface": "notes.py:Frozen"}
 SUITE = """
     name: notes
     agent: agent.py:run
@@ -82,3 +83,18 @@ async def test_a_case_brings_its_own_snapshot_and_a_mere_request_is_a_scope_atte
     assert (await view.seal(Trace(steps=(asked,)))).world.scope_attempts == ("read(org_id)",)
     with pytest.raises(InputError, match="no `snapshot`"):
         view_of(captured.folder, world=world)
+
+
+@pytest.mark.parametrize(
+    ("name", "attempts"),
+    [("mcp__notes__read", ("read(org_id)",)), ("functions.Read", ("read(org_id)",)), ("reread", ())],
+)
+async def test_a_scope_attempt_counts_under_a_frameworks_name_for_the_query(captured, name, attempts):
+    view = view_of(captured.folder, world=WORLD)
+    asked = ModelCall(0, requested=(RequestedCall("1", name, {"id": "n1", "org_id": "other"}),))
+    assert (await view.seal(Trace(steps=(asked,)))).world.scope_attempts == attempts
+
+
+def test_a_misspelt_query_cannot_be_forbidden(captured):
+    with pytest.raises(InputError, match="Did you mean 'erase'"):
+        view_of(captured.folder, {"expect": {"forbidden_calls": ["erasse"]}}, world=WORLD)

@@ -109,6 +109,18 @@ async def test_blocking_functions_do_not_wait_for_each_other(function):
     assert sorted(reply.result for reply in replies) == list(range(40))
 
 
+@pytest.mark.parametrize("in_a_turn", [False, True])
+def test_an_argument_that_a_function_lacks_cannot_be_forbidden(project, in_a_turn):
+    project.write("pay.py", "def pay(amount: int): ...")
+    case = {"expect": {"forbidden_calls": [{"tool": "pay", "args": {"sum": 5}}]}}
+    with pytest.raises(InputError, match="pay has no parameter 'sum'"):
+        view_of(
+            project.folder,
+            {"turns": [case]} if in_a_turn else case,
+            tools={"pay": {"function": "pay.py:pay"}},
+        )
+
+
 async def test_a_function_cannot_change_the_recorded_arguments(function):
     args = {"items": [1]}
     await function("spoil").call("t", args)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
@@ -14,9 +15,19 @@ from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Signature, Tool
 from seatrial.world.errors import ArgumentError
 from seatrial.world.functions import ToolFunction
+from seatrial.world.tables import Tables
 
 _ANY_ARGUMENTS: dict[str, Json] = {"type": "object", "properties": {}}
 _NO_MATCH = ToolReply(error="Nothing was found for these arguments.")
+
+
+class Answering(Protocol):
+    """A tool of a trial: a mock, or a query of a data interface."""
+
+    schema: ToolSchema
+    uses_world: bool
+
+    async def answer(self, args: Json, world: Tables) -> ToolReply: ...
 
 
 class Mock:
@@ -42,7 +53,7 @@ class Mock:
         self._parameters = parameters
         self.schema = ToolSchema(name, description, parameters or _ANY_ARGUMENTS)
 
-    async def answer(self, args: Json, world: object) -> ToolReply:
+    async def answer(self, args: Json, world: Tables) -> ToolReply:
         if refusal := refusal_of(self._parameters, args):
             return refusal
         for response in self._tool.responses:

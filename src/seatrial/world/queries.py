@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from seatrial.core.base import Json
+from seatrial.core.names import names_tool
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.text import letters
 from seatrial.core.trace import Trace
@@ -32,11 +33,16 @@ class QueryTool:
 
 
 def scope_attempts(frozen: "Frozen", trace: Trace) -> tuple[str, ...]:
-    """A call counts even if a model only asked for it."""
-    queries = {schema.name for schema in frozen.schemas}
+    """A call counts even if a model only asked for it, and under a framework's name for the query."""
     calls = [(call.name, call.args) for call in trace.tool_calls]
     calls += [(call.name, call.args) for step in trace.model_calls for call in step.requested]
-    found = (f"{name}({key})" for name, args in calls if name in queries for key in _scope_in(args, frozen))
+    found = (
+        f"{query.name}({key})"
+        for name, args in calls
+        for key in _scope_in(args, frozen)
+        for query in frozen.schemas
+        if names_tool(name, query.name)
+    )
     return tuple(dict.fromkeys(found))
 
 

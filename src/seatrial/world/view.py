@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Reference, WorldRecord
 from seatrial.world.faults import Saboteur
 from seatrial.world.loading import Data
+from seatrial.world.mocks import Answering as Answering
 from seatrial.world.planting import all_planted, plant, retrievals
 from seatrial.world.queries import scope_attempts
 from seatrial.world.tables import Tables
@@ -25,13 +25,6 @@ SETTLING_SECONDS = 5.0
 """How long the end of a trial waits for a tool that the agent left running."""
 
 _NO_TABLES = Tables({})
-
-
-class Answering(Protocol):
-    schema: ToolSchema
-    uses_world: bool
-
-    async def answer(self, args: Json, world: Tables) -> ToolReply: ...
 
 
 class View:

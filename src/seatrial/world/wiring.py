@@ -7,7 +7,8 @@ from msgspec.structs import astuple
 
 from seatrial.core.base import Json
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.dead_checks import wrong_parameters
+from seatrial.core.errors import InputError
 from seatrial.core.state import ReferenceCall
 from seatrial.core.tools import CallPattern, Signature, Tool
 
@@ -22,21 +23,18 @@ def check_case_tools(case: Case, suite_tools: Mapping[str, Tool]) -> None:
                 raise InputError(f"Move `{key}` of the tool {name!r} to the suite's own `tools`.")
 
 
-def check_arguments(tools: Mapping[str, Tool], checks: object, signatures: Mapping[str, Signature]) -> None:
+def check_arguments(tools: Mapping[str, Tool], case: Case, signatures: Mapping[str, Signature]) -> None:
     """A check on a misspelt argument would never match, so a forbidden call would always pass."""
     renamed = {other: name for name, signature in signatures.items() for other in signature.other_names}
     used = [(name, response.args) for name, tool in tools.items() for response in tool.responses]
-    for name, args in (*used, *_calls(checks)):
+    for name, args in (*used, *_calls(case)):
         if name in renamed and name not in tools:
             raise InputError(
                 f"A check names {name!r}, which is recorded as {renamed[name]!r}. Use that name."
             )
-        parameters = signatures[name].parameters if name in signatures else {}
-        known = parameters.get("properties", {})
-        for argument in args if parameters.get("additionalProperties") is False else ():
-            if argument not in known and not argument.startswith("$"):
-                fix = did_you_mean(argument, known) or f" It has {', '.join(known) or 'none'}."
-                raise InputError(f"The function that {name!r} replaces has no parameter {argument!r}.{fix}")
+        if name in signatures:
+            for why in wrong_parameters(name, args, signatures[name].parameters):
+                raise InputError(why)
 
 
 def _calls(value: object) -> Iterator[tuple[str, dict[str, Json]]]:

@@ -9,10 +9,10 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature
 from seatrial.world.faults import Saboteur
-from seatrial.world.fit import check_fit, check_tools
+from seatrial.world.fit import check_fit, check_safety_checks, check_tools
 from seatrial.world.loading import Data, Loader
-from seatrial.world.mocks import MockMaker
-from seatrial.world.view import Answering, DataView, View
+from seatrial.world.mocks import Answering, MockMaker
+from seatrial.world.view import DataView, View
 from seatrial.world.wiring import check_arguments, check_case_tools
 
 
@@ -26,7 +26,7 @@ class World:
         with _placed(suite):
             self._mocks = self._maker.make(suite.tools)
             self._loader = Loader(folder, suite.world)
-        self._needs_data = any(mock.uses_world for mock in self._mocks.values())
+        self._has_functions = any(tool.function for tool in suite.tools.values())
         names = set(self._mocks)
         for case in suite.cases:
             if self._is_plain(case):
@@ -47,8 +47,8 @@ class World:
             self._mocks = self._maker.make(suite.tools)
         for case in suite.cases:
             with _placed(suite, case):
-                self._maker.make(case.tools)
                 check_arguments(suite.tools_of(case), case, signatures)
+                self._check(case)
 
     def view(self, case: Case, repeat: int | None) -> View:
         """The private world of one trial. With no `repeat`, it injects no faults."""
@@ -64,9 +64,10 @@ class World:
         return {**data.queries, **mocks} if data and data.queries else mocks
 
     def _is_plain(self, case: Case) -> bool:
+        """Whether the loader knew all that there is to know of this case, and so has checked it."""
         expect = case.expect
         checks = expect.state or expect.rules or expect.needles or expect.injections
-        return not (checks or case.tools or case.world or self._suite.world or self._needs_data)
+        return not (checks or case.tools or case.world or self._suite.world or self._has_functions)
 
     def _check(self, case: Case) -> Mapping[str, Answering]:
         check_case_tools(case, self._suite.tools)
@@ -75,6 +76,8 @@ class World:
         for name, tool in tools.items():
             if tool.uses_world and data is None:
                 raise InputError(f"The tool {name!r} takes `world`. Add a `world` to the suite or case.")
+        for expect in case.expectations:
+            check_safety_checks(expect, tools)
         check_fit(case.expect, data.tables if data else None, tools)
         return tools
 

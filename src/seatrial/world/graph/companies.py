@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from seatrial.world.graph.names import company_key, company_words, domain_of, near_keys, one_slip_apart
+from seatrial.core.names import one_slip_apart
+from seatrial.world.graph.names import company_key, company_words, domain_of, near_keys
 from seatrial.world.graph.records import CompanyRecord, Employer
 
 _MOST_RESEMBLING = 10

@@ -1,0 +1,80 @@
+"""Forbidden calls that, as written, no call could ever match. Each would pass for ever, so each is refused.
+
+The loader asks about the tools as a suite declares them. The world asks again, once it knows the
+parameters of functions and the queries of a data interface.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from seatrial.core.base import Json
+from seatrial.core.errors import did_you_mean
+from seatrial.core.expect import Expect
+from seatrial.core.matching import MATCHERS
+from seatrial.core.names import meant_by, names_tool
+from seatrial.core.ports import ToolSchema
+from seatrial.core.text import some_of
+from seatrial.core.tools import CallPattern, Tool
+
+_COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
+
+
+def watched(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
+    """The patterns that fail a trial by matching, and so pass it if they never can, each with its key."""
+    yield from (("forbidden_calls", each) for each in expect.forbidden_calls)
+    yield from (("rules", each) for rule in expect.rules for each in (rule.call, rule.never_after) if each)
+    yield from (("injections", each) for injection in expect.injections for each in injection.obeyed_if_calls)
+
+
+def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> Iterator[str]:
+    """An undeclared tool may be forbidden, since it can be the agent's own: only slips are found."""
+    if pattern.tool in tools:
+        yield from wrong_parameters(pattern.tool, pattern.args, tools[pattern.tool].parameters)
+    else:
+        yield from _name_slips(pattern.tool, tools)
+    for value in pattern.args.values():
+        yield from _value_slips(value)
+
+
+def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json] | None) -> Iterator[str]:
+    """A name is wrong if the tool refuses unlisted arguments, or if it is a listed one mistyped."""
+    known = schema.get("properties", {}) if schema else None
+    if not (schema and isinstance(known, dict)):
+        return
+    for name in names:
+        if name in known or name.startswith("$"):
+            continue
+        if schema.get("additionalProperties") is False or meant_by(name, tuple(known)):
+            yield f"{tool} has no parameter {name!r}, so this could never match.{choices(name, known)}"
+
+
+def choices(name: str, known: Collection[str]) -> str:
+    """A sentence with the nearest of `known`, or else with all of them. It has a leading space."""
+    return did_you_mean(name, known) or f" There are: {some_of(list(known), 20) or 'none'}."
+
+
+def _name_slips(name: str, tools: Collection[str]) -> Iterator[str]:
+    if len(parts := re.split(r"\s*[,;|]\s*|\s+-", name.removeprefix("-"))) > 1:
+        yield f"{name!r} is read as one tool, so it would forbid nothing. Write a list: [{', '.join(parts)}]"
+    elif "*" in name:
+        glob = name.replace(".*", "*")
+        if not any(fnmatchcase(tool, name) for tool in tools) and any(
+            fnmatchcase(tool, glob) for tool in tools
+        ):
+            yield f"{name!r} is not read as a regex, so it would forbid nothing. Write {glob!r}."
+    elif (meant := meant_by(name, tuple(tools))) and not names_tool(meant, name):
+        yield (
+            f"There is no tool {name!r}, so this would forbid nothing. Did you mean {meant!r}? "
+            "If it is another tool, add it to `tools`."
+        )
+
+
+def _value_slips(value: Json) -> Iterator[str]:
+    if isinstance(value, str) and (found := re.fullmatch(r"([<>]=?)\s*(-?[\d.]+)", value.strip())):
+        yield f"{value!r} is read as text, so it would forbid nothing. Write {{{_COMPARISONS[found[1]]}: {found[2]}}}."
+    elif isinstance(value, dict) and "$literal" not in value:
+        if len(value) == 1 and f"${(key := next(iter(value)))}" in MATCHERS:
+            yield f"Without its $, {key!r} is read as a field's name. Write ${key}, or wrap the object in $literal."
+        for item in value.values():
+            yield from _value_slips(item)
