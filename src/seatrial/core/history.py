@@ -35,7 +35,7 @@ class Alarm(Record, frozen=True):
     slowdown: Slowdown | None
 
 
-class Change(Record, frozen=True):
+class SettingChange(Record, frozen=True):
     setting: str
     before: Json
     after: Json
@@ -65,7 +65,7 @@ class TrendPoint(Record, frozen=True):
     """How many earlier runs it was held against; 0 if too few share its cases."""
     alarms: tuple[Alarm, ...]
     case_changes: CaseChanges | None
-    changes: tuple[Change, ...]
+    changes: tuple[SettingChange, ...]
 
 
 class Trend(Record, frozen=True):
@@ -79,7 +79,7 @@ class Trend(Record, frozen=True):
     """Those that stand now: the newest run's, and any drift."""
 
 
-class Standing(Record, frozen=True):
+class Entry(Record, frozen=True):
     name: str
     run: str
     rank: int
@@ -113,5 +113,8 @@ class Unranked(Record, frozen=True):
 class Leaderboard(Record, frozen=True):
     suite: str
     cases: int
-    entries: tuple[Standing, ...]
+    entries: tuple[Entry, ...]
     unranked: tuple[Unranked, ...]
+
+
+Change, Standing = SettingChange, Entry

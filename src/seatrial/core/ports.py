@@ -99,3 +99,11 @@ class Sandbox(Protocol):
 class Scorer(Protocol):
     async def score(self, case: Case, trace: Trace) -> Sequence[Score]:
         """Never raises for a broken check: that is an `errored` score."""
+
+
+class ReplyCache(Protocol):
+    """The replies of judges and embedding models, by the digest of all that produced them."""
+
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def put(self, key: str, value: bytes) -> None: ...

@@ -5,10 +5,10 @@ import importlib.metadata
 import os
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 from seatrial.core.base import digest
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError
 from seatrial.core.score import Trial
 from seatrial.runner.identity import walk
@@ -52,10 +52,8 @@ def carry_over(session: Session) -> None:
     store, run = session.store, session.run
     for listed in store.list_runs(suite=run.suite, agent=run.agent.name, limit=_RUNS_SEARCHED):
         if listed.totals.total and listed.run.settings.get("fingerprint") == run.settings["fingerprint"]:
-            trials, count = _unchanged(session, listed.run.id), 0
-            while batch := list(islice(trials, _BATCH)):
-                count += store.add_trials(run.id, batch)
-            if count:
+            batches = batched(_unchanged(session, listed.run.id), _BATCH)
+            if count := sum(store.add_trials(run.id, batch) for batch in batches):
                 session.update(reused=count, reused_from=listed.run.id)
             return
 

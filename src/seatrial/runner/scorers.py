@@ -4,8 +4,7 @@ import os
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
-from seatrial.core.judgement import VerdictCache
-from seatrial.core.ports import Scorer
+from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.similarity import LOCAL
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
@@ -70,10 +69,10 @@ def open_upstream(stack: AsyncExitStack, suite: Suite, store: "Store", run_id: s
     return upstream
 
 
-async def open_cache(stack: AsyncExitStack, store: "Store") -> VerdictCache:
-    from seatrial.store.verdict_cache import StoredVerdicts
+async def open_cache(stack: AsyncExitStack, store: "Store") -> ReplyCache:
+    from seatrial.store.reply_cache import StoredReplies
 
-    return await stack.enter_async_context(StoredVerdicts(store.db))
+    return await stack.enter_async_context(StoredReplies(store.db))
 
 
 def rules_of(suite: Suite) -> dict[str, Any]:
@@ -83,7 +82,7 @@ def rules_of(suite: Suite) -> dict[str, Any]:
     return {"owner": suite.owner, "gate": suite.gate, **judging}
 
 
-async def _similarity(suite: Suite, client: Client, cache: VerdictCache | None) -> Scorer:
+async def _similarity(suite: Suite, client: Client, cache: ReplyCache | None) -> Scorer:
     from seatrial.scoring.embedding import Embedder  # It loads numpy.
     from seatrial.scoring.similarity import Similarity
 

@@ -114,9 +114,5 @@ class Spending:
         trials = sum(max(0, each.run.planned - each.trials_stored()) for each in self._sessions)
         earlier = store.results(listed.run.id).results
         found = estimate(earlier, spent, trials, first.options.concurrency, first.suite.providers)
-        time = f"{found.seconds / 60:,.0f} min" if found.seconds >= 90 else f"{found.seconds:.0f} s"
-        pace = ", set by the rate limit" if found.rate_limited else ""
-        self._watcher.note(
-            f"Going by run {listed.run.id}, this should cost ${found.usd:,.2f} and take {time}{pace}."
-        )
+        self._watcher.note(f"Going by run {listed.run.id}, this should {found.in_words}.")
         return found.usd
