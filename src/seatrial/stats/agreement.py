@@ -1,14 +1,14 @@
 """How well two raters agree, and what else moves one of them. None is for what the data cannot tell."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from scipy import stats
 
 from seatrial.core.calibration import Estimate
-from seatrial.stats.student import t_quantile
+from seatrial.stats.distributions import hypergeometric_cdf, normal_cdf, t_quantile
 
 
 def kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
@@ -24,13 +24,19 @@ def pearson(first: Sequence[float], second: Sequence[float]) -> float | None:
 
 
 def spearman(first: Sequence[float], second: Sequence[float]) -> float | None:
-    return pearson(stats.rankdata(first).tolist(), stats.rankdata(second).tolist())
+    return pearson(_ranks(first), _ranks(second))
+
+
+def _ranks(values: Sequence[float]) -> list[float]:
+    """From 1. Equal values share the mean of their ranks."""
+    ordered = sorted(values)
+    return [(bisect_left(ordered, value) + bisect_right(ordered, value) + 1) / 2 for value in values]
 
 
 def chance_of_association(first: Sequence[bool], second: Sequence[bool]) -> float:
     """Fisher's one-sided p-value: how often unrelated raters would say yes together as much as these."""
-    both = sum(one and other for one, other in zip(first, second, strict=True))
-    return float(stats.hypergeom.sf(both - 1, len(first), sum(first), sum(second)))
+    first_alone = sum(one and not other for one, other in zip(first, second, strict=True))
+    return hypergeometric_cdf(first_alone, sum(first), len(second) - sum(second), len(first))
 
 
 def mean_of(values: Sequence[float]) -> Estimate | None:
@@ -43,8 +49,11 @@ def effect_of(cause: Sequence[float], outcome: Sequence[float], held: Sequence[f
 
 
 def chance_of_shift(before: Sequence[float], after: Sequence[float]) -> float:
-    """The two-sided p-value of Mann and Whitney's test, which allows for ties and for no spread at all."""
-    return float(stats.mannwhitneyu(before, after).pvalue) if len({*before, *after}) > 1 else 1.0
+    """The two-sided p-value of Mann and Whitney's test for large samples, corrected for ties and continuity."""
+    ranks = _ranks([*before, *after])
+    lead = abs(sum(ranks[: len(before)]) - len(before) * (len(ranks) + 1) / 2)
+    variance = len(before) * len(after) / len(ranks) * float(np.var(ranks, ddof=1))
+    return min(1.0, 2 * normal_cdf((0.5 - lead) / math.sqrt(variance))) if variance else 1.0
 
 
 def _last_coefficient(outcome: Sequence[float], columns: list[Sequence[float]]) -> Estimate | None:
