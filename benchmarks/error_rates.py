@@ -55,7 +55,14 @@ def play(rng, size, old_agent, new_agent, plan, policy=None, at_once=10):
 
     def start(plan, status):
         run = Run(
-            str(rng.random()), "s", AgentInfo("a", "python"), datetime.now(UTC), size, status, plan=plan
+            str(rng.random()),
+            "s",
+            AgentInfo("a", "python"),
+            datetime.now(UTC),
+            size,
+            status,
+            plan=plan,
+            gate=policy or Policy(),
         )
         return RunResults(run, suite(size), [])
 
@@ -63,10 +70,10 @@ def play(rng, size, old_agent, new_agent, plan, policy=None, at_once=10):
     baseline = start(plan if plan.both_sides else None, "finished")
     if not plan.both_sides:
         baseline.results.extend(old_agent(case.id, 0) for case in suite(size))
-    while step := next_step(candidate, baseline, policy, at_once=at_once):
+    while step := next_step(candidate, baseline, at_once=at_once):
         candidate.results.extend(itertools.starmap(new_agent, step.candidate))
         baseline.results.extend(itertools.starmap(old_agent, step.baseline))
-    return decide(candidate, baseline, policy).decision, candidate, baseline
+    return decide(candidate, baseline).decision, candidate, baseline
 
 
 def welch_blocks(candidate, baseline):

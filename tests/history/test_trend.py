@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seatrial.analysis.trend import trend
-from seatrial.core.history import CaseChanges, Change
+from seatrial.core.history import CaseChanges, SettingChange
 from seatrial.core.run import AgentInfo
 from seatrial.stats.series import prediction_limit, rising_p
 from tests.history.runs import outcomes, passing, save
@@ -70,8 +70,8 @@ def test_configuration_changes_are_named():
 
     found = trend([configured("a", "1", "small"), configured("b", "2", "large")])
     assert found.points[1].changes == (
-        Change("agent.version", "1", "2"),
-        Change("env.MODEL", "small", "large"),
+        SettingChange("agent.version", "1", "2"),
+        SettingChange("env.MODEL", "small", "large"),
     )
 
 

@@ -250,7 +250,9 @@ def test_a_baseline_that_sets_no_bar_does_not_ship_anything():
     assert gate("FFF", "FFF") == ("review", {"nothing_passed"})
     assert gate("PPPPFF", "PPPP") == ("review", {"new_cases_fail"})
     assert (
-        gate("P" * 20 + "F", "P" * 20) == gate("PPPPFF", "PPPP", policy=Policy(min_correctness=0.5)) == SHIP
+        gate("P" * 20 + "F", "P" * 20)
+        == gate(run_of("PPPPFF", gate={"min_correctness": 0.5}), "PPPP")
+        == SHIP
     )
 
 

@@ -19,27 +19,28 @@ def reading_of(metric: str) -> Reading:
     return lambda results: trial_values(results, metric)
 
 
+def means_by_place(places: NDArray[np.intp], values: Sequence[float | None], size: int) -> Floats:
+    """The mean of the known values at each place, or NaN. A place of -1 leaves its value out."""
+    column = np.array(values, dtype=float)
+    known = ~np.isnan(column) & (places >= 0)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(places[known], column[known], size) / np.bincount(places[known], minlength=size)
+
+
 class CaseMeans:
     """Gives each version of each case a column, the same in every run."""
 
     def __init__(self) -> None:
         self._columns: dict[tuple[str, str], int] = {}
 
-    def of(self, results: RunResults, readings: Sequence[Reading]) -> tuple[NDArray[np.intp], Floats]:
+    def of(self, results: RunResults, readings: Sequence[Reading]) -> tuple[NDArray[np.intp], list[Floats]]:
         """The column of each case, and a row of their means for each reading. NaN is unknown."""
         known = self._columns
         columns = [known.setdefault((case.id, case.digest), len(known)) for case in results.cases]
         place = {case.id: index for index, case in enumerate(results.cases)}
         regular, _ = split_reruns(results)
         places = np.array([place[result.case] for result in regular], dtype=np.intp)
-        means = np.full((len(readings), len(columns)), np.nan)
-        for row, reading in zip(means, readings, strict=True):
-            values = np.array(reading(regular), dtype=float)
-            measured = ~np.isnan(values)
-            counts = np.bincount(places[measured], minlength=len(row))
-            np.divide(
-                np.bincount(places[measured], values[measured], len(row)), counts, row, where=counts > 0
-            )
+        means = [means_by_place(places, reading(regular), len(columns)) for reading in readings]
         return np.array(columns, dtype=np.intp), means
 
     def lined_up(self, columns: NDArray[np.intp], means: Floats, wanted: NDArray[np.intp]) -> Floats:

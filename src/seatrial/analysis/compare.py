@@ -40,12 +40,11 @@ _MOST_CLASSES = 10
 def compare(
     baseline: RunResults,
     candidate: RunResults,
-    policy: Policy | None = None,
-    quarantined: Collection[str] = (),
     floors: Policy | None = None,
+    quarantined: Collection[str] = (),
 ) -> Comparison:
-    """`policy` defaults to the gate that the candidate ran with; only `max_drop` and `metrics` matter."""
-    rules = resolve(policy or candidate.run.gate, floors, with_baseline=True)
+    """Of the candidate's gate and of `floors`, only `max_drop` and `metrics` matter."""
+    rules = resolve(candidate.run.gate, floors, with_baseline=True)
     return comparison_of(Ruling(Trials(candidate, quarantined), Trials(baseline), rules))
 
 
@@ -160,5 +159,5 @@ def _power(candidate: Trials, pair: Pair, max_drop: float) -> Power:
         return Power(detectable, max_drop, None, None)
     cases = math.ceil(power.cases_needed(max_drop, noise) * len(changes) / size - ROUNDING)
     times = power.repeats_needed(max_drop, size, noise)
-    repeats = len(candidate.regular) / len(candidate.counts)
+    repeats = len(candidate.regular) / len({each.case for each in candidate.regular})
     return Power(detectable, max_drop, cases, None if times is None else max(1, math.ceil(times * repeats)))

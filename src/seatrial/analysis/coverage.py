@@ -57,7 +57,7 @@ def _protected_cases(pairing: Pairing) -> Iterator[Reason]:
         if (case.critical or case.safety)
         and (case.id in edited or case.critical > new[case.id].critical or case.safety > new[case.id].safety)
     ]
-    if weakened and not pairing.candidate.run.withdrawn:
+    if weakened:
         yield review(
             "protected_case_changed",
             f"{counted(len(weakened), 'critical or safety case')} of the baseline"
@@ -75,7 +75,7 @@ def _vanished_dimensions(pairing: Pairing) -> Iterator[Reason]:
         for each in pairing.candidate.regular
         if each.status == "passed"
         and each.case in before
-        and before[each.case].keys() - each.dimensions.keys()
+        and not before[each.case].keys() <= each.dimensions.keys()
     ]
     same = set(pairing.same) if thinner else set()
     if thinner := [each for each in thinner if each.case in same]:

@@ -8,68 +8,53 @@ from seatrial.analysis.ruling import Ruling
 from seatrial.analysis.summary import summarize
 from seatrial.analysis.trials import Trials
 from seatrial.analysis.wording import points
-from seatrial.core.base import Record
-from seatrial.core.comparison import Comparison
+from seatrial.core.evaluation import Evaluation
 from seatrial.core.policy import Policy
 from seatrial.core.run import RunResults
-from seatrial.core.summary import Summary
 from seatrial.core.text import counted
 from seatrial.core.verdict import Verdict
 from seatrial.stats.power import detectable_drop
 
 
-class Assessment(Record, frozen=True):
-    summary: Summary
-    comparison: Comparison | None
-    verdict: Verdict
-
-
 def decide(
     candidate: RunResults,
     baseline: RunResults | None = None,
-    policy: Policy | None = None,
     floors: Policy | None = None,
     quarantined: Collection[str] = (),
 ) -> Verdict:
-    """`policy` defaults to the gate that the candidate ran with. No policy gets below `floors`."""
-    ruling = rule_on(candidate, baseline, policy, floors, quarantined)
-    return ruling.verdict(_notes(ruling, baseline, policy or candidate.run.gate, floors))
+    """By the gate that the candidate ran with, raised to `floors`."""
+    ruling = rule_on(candidate, baseline, floors, quarantined)
+    return ruling.verdict(_notes(ruling, baseline, floors))
 
 
 def assess(
     candidate: RunResults,
     baseline: RunResults | None = None,
-    policy: Policy | None = None,
     floors: Policy | None = None,
     quarantined: Collection[str] = (),
-) -> Assessment:
+) -> Evaluation:
     """The verdict of `decide`, with the figures behind it."""
-    ruling = rule_on(candidate, baseline, policy, floors, quarantined)
-    verdict = ruling.verdict(_notes(ruling, baseline, policy or candidate.run.gate, floors))
-    comparison = None
+    summary, comparison = summarize(candidate), None
+    ruling = rule_on(candidate, baseline, floors, quarantined)
     if ruling.baseline:
-        from seatrial.analysis.compare import comparison_of  # It loads numpy and scipy.
+        from seatrial.analysis.compare import comparison_of  # It loads numpy.
 
         comparison = comparison_of(ruling)
-    return Assessment(summarize(candidate), comparison, verdict)
+    verdict = ruling.verdict(_notes(ruling, baseline, floors))
+    return Evaluation(candidate.run, verdict, summary, comparison, candidate.results)
 
 
 def rule_on(
-    candidate: RunResults,
-    baseline: RunResults | None,
-    policy: Policy | None,
-    floors: Policy | None,
-    quarantined: Collection[str],
+    candidate: RunResults, baseline: RunResults | None, floors: Policy | None, quarantined: Collection[str]
 ) -> Ruling:
     # As its own baseline, a run would excuse each of its own failures.
     before = Trials(baseline) if baseline and baseline.run.id != candidate.run.id else None
-    rules = resolve(policy or candidate.run.gate, floors, with_baseline=before is not None)
+    rules = resolve(candidate.run.gate, floors, with_baseline=before is not None)
     return Ruling(Trials(candidate, quarantined), before, rules)
 
 
-def _notes(
-    ruling: Ruling, baseline: RunResults | None, policy: Policy, floors: Policy | None
-) -> Iterator[str]:
+def _notes(ruling: Ruling, baseline: RunResults | None, floors: Policy | None) -> Iterator[str]:
+    policy = ruling.candidate.run.gate
     if baseline and not ruling.baseline:
         yield "The baseline is this very run, so the run was gated as if it had none."
     if baseline and (changes := list(loosened(baseline.run.gate, policy))):

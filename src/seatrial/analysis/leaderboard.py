@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, combinations
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,9 +12,11 @@ from seatrial.analysis.case_means import CaseMeans, Floats, reading_of
 from seatrial.analysis.metrics import PASS_RATE
 from seatrial.analysis.summary import summarize
 from seatrial.core.case import CaseInfo
-from seatrial.core.history import Leaderboard, Standing, Unranked
+from seatrial.core.history import Entry, Leaderboard, Unranked
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import SAFETY
+from seatrial.stats.distributions import normal_cdf
+from seatrial.stats.paired import holm
 
 LEAST_COVERAGE = 0.9
 _RISK = 0.05
@@ -27,20 +29,20 @@ def leaderboard(runs: Iterable[RunResults]) -> Leaderboard:
     cases = {(case.id, case.digest) for case in reference.cases}
     means = CaseMeans()
     wanted, _ = means.of(reference, [])
-    standings, rows, unranked = [], [], []
+    entries, rows, unranked = [], [], []
     for results in chain([reference], runs):
         columns, [rates] = means.of(results, [reading_of(PASS_RATE)])
         row = means.lined_up(columns, rates, wanted)
         covered = int(np.isfinite(row).sum())
         if covered and covered >= LEAST_COVERAGE * len(cases):
-            standings.append(_standing(_within(results, cases)))
+            entries.append(_entry(_within(results, cases)))
             rows.append(row)
         else:
             unranked.append(Unranked(_name(results.run), results.run.id, covered))
-    order = sorted(range(len(rows)), key=lambda index: (-standings[index].pass_rate, standings[index].name))
+    order = sorted(range(len(rows)), key=lambda index: (-entries[index].pass_rate, entries[index].name))
     beats = significant_wins(np.array([rows[index] for index in order]), reference.cases)
-    standings = [standings[index] for index in order]
-    placed = (_placed(standings, index, beats) for index in range(len(standings)))
+    entries = [entries[index] for index in order]
+    placed = (_placed(entries, index, beats) for index in range(len(entries)))
     return Leaderboard(reference.run.suite, len(cases), tuple(placed), tuple(unranked))
 
 
@@ -53,18 +55,16 @@ def significant_wins(rates: Floats, cases: Sequence[CaseInfo]) -> NDArray[np.boo
     groups: dict[tuple[str, str], int] = {}
     keys = (("group", case.group) if case.group else ("case", case.id) for case in cases)
     group_of = np.array([groups.setdefault(key, len(groups)) for key in keys])
-    tests = []
-    for first in range(len(rates)):
-        for second in range(first):
-            gaps = np.bincount(group_of, np.nan_to_num(rates[first] - rates[second]))
-            lead, spread = gaps.sum(), math.sqrt(gaps @ gaps)
-            z = max(0, abs(lead) - abs(gaps).max()) / spread if spread else 0
-            tests.append((math.erfc(z / math.sqrt(2)), (first, second) if lead > 0 else (second, first)))
+    leads, p_values = [], []
+    for first, second in combinations(range(len(rates)), 2):
+        gaps = np.bincount(group_of, np.nan_to_num(rates[first] - rates[second]))
+        lead, spread = gaps.sum(), math.sqrt(gaps @ gaps)
+        z = max(0, abs(lead) - abs(gaps).max()) / spread if spread else 0
+        leads.append((first, second) if lead > 0 else (second, first))
+        p_values.append(2 * normal_cdf(-z))
     beats = np.zeros((len(rates), len(rates)), dtype=bool)
-    for rejected, (p_value, pair) in enumerate(sorted(tests)):
-        if p_value > _RISK / (len(tests) - rejected):
-            break
-        beats[pair] = True
+    for pair, p_value in zip(leads, holm(p_values), strict=True):
+        beats[pair] = p_value <= _RISK
     return beats
 
 
@@ -80,12 +80,12 @@ def _name(run: Run) -> str:
     return " ".join(filter(None, (agent, run.label or run.agent.version))) or run.agent.entry or run.id
 
 
-def _standing(results: RunResults) -> Standing:
+def _entry(results: RunResults) -> Entry:
     """With all that depends on the other entries left blank."""
     summary = summarize(results)
     assert summary.pass_rate is not None and summary.pass_rate_interval is not None
     cost = summary.mean_cost_usd
-    return Standing(
+    return Entry(
         name=_name(results.run),
         run=results.run.id,
         rank=0,
@@ -104,21 +104,19 @@ def _standing(results: RunResults) -> Standing:
     )
 
 
-def _placed(standings: Sequence[Standing], index: int, beats: NDArray[np.bool_]) -> Standing:
-    own = standings[index]
+def _placed(entries: Sequence[Entry], index: int, beats: NDArray[np.bool_]) -> Entry:
+    own = entries[index]
     tied = ~(beats[index] | beats[:, index])
     return replace(
         own,
         rank=1 + int(beats[:, index].sum()),
-        worst_rank=len(standings) - int(beats[index].sum()),
-        tied_with=tuple(
-            each.run for each, tie in zip(standings, tied, strict=True) if tie and each is not own
-        ),
-        frontier=None if own.cost_usd is None else not any(_dominates(other, own) for other in standings),
+        worst_rank=len(entries) - int(beats[index].sum()),
+        tied_with=tuple(each.run for each, tie in zip(entries, tied, strict=True) if tie and each is not own),
+        frontier=None if own.cost_usd is None else not any(_dominates(other, own) for other in entries),
     )
 
 
-def _dominates(one: Standing, other: Standing) -> bool:
+def _dominates(one: Entry, other: Entry) -> bool:
     if one.cost_usd is None or other.cost_usd is None:
         return False
     no_worse = one.pass_rate >= other.pass_rate and one.cost_usd <= other.cost_usd

@@ -7,7 +7,7 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.case import CaseInfo
-from seatrial.core.history import CaseChanges, Change
+from seatrial.core.history import CaseChanges, SettingChange
 from seatrial.core.run import Run
 
 _CONFIGURATION = ("agent", "git_commit", "git_dirty", "sandbox", "repeats", "judge", "judge_models", "gate")
@@ -34,11 +34,11 @@ def case_changes(before: Sequence[CaseInfo], after: Sequence[CaseInfo]) -> CaseC
     return CaseChanges(counts["goldens"], counts["edited"], counts["added"], removed=len(old))
 
 
-def configuration_changes(before: Run, after: Run) -> tuple[Change, ...]:
+def configuration_changes(before: Run, after: Run) -> tuple[SettingChange, ...]:
     old, new = _configuration(before), _configuration(after)
     names = (name for name in old | new if not name.startswith(_BOOKKEEPING))
     return tuple(
-        Change(name, old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)
+        SettingChange(name, old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)
     )
 
 

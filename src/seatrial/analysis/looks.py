@@ -50,6 +50,14 @@ def stops_early(run: Run) -> bool:
     return run.plan is not None and run.plan.early_stop
 
 
+def is_settled_beforehand(run: Run, cases: int) -> bool:
+    """Whether no result can change which trials the run makes, so that it needs no planner."""
+    plan = run.plan
+    return plan is None or not (
+        plan.early_stop or plan.both_sides or plan.max_repeats > run.repeats or cases < SMALL_SUITE
+    )
+
+
 def risks(trials: Trials) -> Risks:
     looks = len(repeat_levels(trials.run))
     left = FALSE_BLOCKS - EARLY_STOP_RISK * stops_early(trials.run) - RERUN_RISK * reruns_allowed(trials)

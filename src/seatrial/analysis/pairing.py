@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
+from seatrial.analysis.case_means import means_by_place
 from seatrial.analysis.classification import linearise
-from seatrial.analysis.metrics import COST, LATENCY, PASS_RATE, ROUNDING, Means, is_pooled
+from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled, trial_values
 from seatrial.analysis.trials import Trials
 from seatrial.core.comparison import Incomparable
+from seatrial.core.score import SAFETY
 from seatrial.stats.paired import Differences, Values
 
 
@@ -86,9 +89,21 @@ class Pairing:
             quarantined=tuple(sorted(quarantined)),
         )
 
+    @cached_property
+    def _places(self) -> list[NDArray[np.intp]]:
+        """For each side, where the case of each regular trial stands in `same`, or -1."""
+        place = {case: at for at, case in enumerate(self.same)}.get
+        sides = self.baseline.regular, self.candidate.regular
+        return [np.array([place(each.case, -1) for each in side], np.intp) for side in sides]
+
     def _averaged(self, metric: str) -> Pair | None:
-        limit = None if metric in (LATENCY, COST) else 1.0
-        return self._line_up(self.baseline.means(metric), self.candidate.means(metric), limit)
+        old, new = (
+            means_by_place(places, trial_values(side.regular, metric), len(self.same))
+            for side, places in zip((self.baseline, self.candidate), self._places, strict=True)
+        )
+        if metric != SAFETY and (quarantined := self.candidate.quarantined):
+            new[[case in quarantined for case in self.same]] = np.nan
+        return self._line_up(old, new, None if metric in (LATENCY, COST) else 1.0)
 
     def _pooled(self, metric: str) -> Pair | None:
         sides = self.baseline.gated, self.candidate.gated
@@ -96,7 +111,8 @@ class Pairing:
         (before, old_limit), (after, new_limit) = (
             linearise([each for each in side if each.case in shared], metric) for side in sides
         )
-        pair = self._line_up(before, after, max(old_limit, new_limit))
+        was, now = (np.array([side.get(case) for case in self.same], float) for side in (before, after))
+        pair = self._line_up(was, now, max(old_limit, new_limit))
         if pair:
             # Each value depends on the whole run, but a case is only worse if its own answers changed.
             old, new = ({(each.case, each.label) for each in side} for side in sides)
@@ -105,11 +121,11 @@ class Pairing:
         return pair
 
     def _worse_labels(self) -> Sequence[str]:
-        accuracy = self.pair("accuracy")
+        accuracy = self.pair(ACCURACY)
         return accuracy.worse if accuracy else ()
 
-    def _line_up(self, before: Means, after: Means, limit: float | None) -> Pair | None:
-        old, new = (np.fromiter(map(side.get, self.same, repeat(np.nan)), float) for side in (before, after))
+    def _line_up(self, old: Values, new: Values, limit: float | None) -> Pair | None:
+        """Each has a value, or NaN, for each case in `same`."""
         known = ~np.isnan(old + new)
         if not known.any():
             return None

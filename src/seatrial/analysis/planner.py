@@ -15,14 +15,13 @@ from seatrial.core.run import RunResults
 def next_step(
     candidate: RunResults,
     baseline: RunResults,
-    policy: Policy | None = None,
     floors: Policy | None = None,
     quarantined: Collection[str] = (),
     at_once: int = 10,
 ) -> Step:
     """Empty when the verdict stands. With early stop, a step has at least `at_once` cases."""
     planner = _Planner(Trials(candidate), Trials(baseline))
-    return planner.next_step(lambda: rule_on(candidate, baseline, policy, floors, quarantined), at_once)
+    return planner.next_step(lambda: rule_on(candidate, baseline, floors, quarantined), at_once)
 
 
 class _Planner:

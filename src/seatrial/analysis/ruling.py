@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from seatrial.analysis.edits import edit_notes, edit_reasons
 from seatrial.analysis.evidence import (
     RUN_AGAIN,
     critical_failures,
@@ -18,22 +19,15 @@ from seatrial.analysis.thresholds import missed_thresholds
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.analysis.wording import review
 from seatrial.core.text import counted, some_of
-from seatrial.core.verdict import Decision, Reason, Verdict
+from seatrial.core.verdict import Reason, Verdict
 
 if TYPE_CHECKING:
     from seatrial.analysis.drops import Drops
     from seatrial.analysis.pairing import Pairing
 
 
-def _decision(reasons: list[Reason]) -> Decision:
-    return reasons[0].decision if reasons else "ship"
-
-
-def _withdrawn(candidate: Trials) -> Iterator[Reason]:
-    """Both agents run today's cases, so no comparison can see that one was taken away."""
-    if cases := candidate.run.withdrawn:
-        message = f"This change edits, deletes or demotes {counted(len(cases), 'critical or safety case')}."
-        yield review("protected_case_changed", message, "Restore them, or have the change approved.", cases)
+def _any_block(reasons: Iterable[Reason]) -> bool:
+    return any(reason.decision == "block" for reason in reasons)
 
 
 class Ruling:
@@ -44,41 +38,40 @@ class Ruling:
         self.pairing: Pairing | None = None
         self.drops: Drops | None = None
         self._violations = list(new_violations(candidate, baseline))
-        self._others = [
-            *gaps(candidate),
-            *_withdrawn(candidate),
-            *(self._against(baseline) if baseline else ()),
+        self._others = [*gaps(candidate), *(self._against(baseline) if baseline else ())]
+        given = {reason.code for reason in self._others}
+        self._others += [
+            each for each in edit_reasons(candidate, self.pairing, rules) if each.code not in given
         ]
 
-    def reasons(self, *, relative: bool = False) -> list[Reason]:
-        """Those that block come first. `relative` keeps to how the candidate differs from the baseline."""
+    @property
+    def blocked(self) -> bool:
+        return _any_block(self._reasons(relative=False))
+
+    def verdict(self, notes: Iterable[str], *, relative: bool = False) -> Verdict:
+        """`relative` keeps to how the candidate differs from the baseline."""
+        reasons, notes, run = self._reasons(relative), list(notes), self.candidate.run
+        if not _any_block(reasons):
+            reasons += self._if_errors_were_failures(reasons, relative)
+        elif stops_early(run) and self.candidate.missing:
+            reasons = [each for each in reasons if each.code not in ("unfinished", "baseline_unfinished")]
+            done = counted(len(self.candidate.regular), "trial")
+            notes.append(f"Stopped after {done} of {run.planned:,}, as the block was certain.")
+        return Verdict.of(reasons, (*notes, *self._notes()))
+
+    def _reasons(self, relative: bool) -> list[Reason]:
         found = [
             *self._violations,
             *critical_failures(self.candidate, self.baseline if relative else None),
             *(() if relative else missed_thresholds(self.candidate, self.rules)),
             *self._others,
         ]
-        blocked = any(reason.decision == "block" for reason in found)
-        if self.pairing and self.rules.min_correctness is None and not (blocked or relative):
+        if self.pairing and self.rules.min_correctness is None and not (relative or _any_block(found)):
             found[:0] = unvouched(self.pairing)
-        return sorted(found, key=lambda reason: reason.decision != "block")
-
-    @property
-    def blocked(self) -> bool:
-        return _decision(self.reasons()) == "block"
-
-    def verdict(self, notes: Iterable[str], *, relative: bool = False) -> Verdict:
-        reasons, notes, run = self.reasons(relative=relative), list(notes), self.candidate.run
-        if _decision(reasons) != "block":
-            reasons += self._if_errors_were_failures(reasons, relative)
-        elif stops_early(run) and self.candidate.missing:
-            reasons = [each for each in reasons if each.code not in ("unfinished", "baseline_unfinished")]
-            done = counted(len(self.candidate.regular), "trial")
-            notes.append(f"Stopped after {done} of {run.planned:,}, as the block was certain.")
-        return Verdict(_decision(reasons), tuple(reasons), (*notes, *self._notes()))
+        return found
 
     def _against(self, baseline: Trials) -> list[Reason]:
-        # These load numpy and scipy, which a run with no baseline does without.
+        # These load numpy, which a run with no baseline does without.
         from seatrial.analysis import coverage, drops, pairing
 
         self.pairing = pairing.Pairing(baseline, self.candidate)
@@ -95,7 +88,7 @@ class Ruling:
             worst = Ruling(
                 with_errors_as_failures(self.candidate, self.baseline, label), self.baseline, self.rules
             )
-            if new := [each for each in worst.reasons(relative=relative) if each.code not in given]:
+            if new := Verdict.of(each for each in worst._reasons(relative) if each.code not in given).reasons:
                 found = f"{counted(len(errored), 'trial')} errored, and as failures they would stop the run"
                 yield review(
                     "errors_could_decide", f"{found}: {new[0].message}", RUN_AGAIN, cases_of(errored)
@@ -115,15 +108,19 @@ class Ruling:
             yield f"In quarantine, and gated on safety, latency and cost alone: {some_of(held)}."
         if run.partial:
             yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}. No other case was tried."
-        if self.pairing and (added := self.pairing.incomparable.added):
-            rates = candidate.means(PASS_RATE)
-            failing = sum(rates.get(case, 1) < 1 for case in added)
-            yield f"The baseline lacks {counted(len(added), 'case')} of this run; {failing:,} failed."
         if self.pairing:
-            left, rates = self.pairing.incomparable, candidate.means(PASS_RATE)
-            if unseen := [case for case in (*left.changed, *left.unmeasured) if rates.get(case, 1) < 1]:
-                yield f"Failing, but edited or errored in the baseline and so not compared: {some_of(unseen)}."
-        if self.baseline and self.baseline.run.verdict == "block":
-            yield "The baseline was itself blocked, and what it failed does not count against this run."
-        if self.baseline and self.baseline.run.suite != run.suite:
-            yield f"The baseline is a run of another suite, {self.baseline.run.suite}."
+            yield from _baseline_notes(self.pairing)
+        yield from edit_notes(candidate)
+
+
+def _baseline_notes(pairing: "Pairing") -> Iterator[str]:
+    left, rates, baseline = pairing.incomparable, pairing.candidate.means(PASS_RATE), pairing.baseline.run
+    if left.added:
+        failing = sum(rates.get(case, 1) < 1 for case in left.added)
+        yield f"The baseline lacks {counted(len(left.added), 'case')} of this run; {failing:,} failed."
+    if unseen := [case for case in (*left.changed, *left.unmeasured) if rates.get(case, 1) < 1]:
+        yield f"Failing, but edited or errored in the baseline and so not compared: {some_of(unseen)}."
+    if baseline.verdict == "block":
+        yield "The baseline was itself blocked, and what it failed does not count against this run."
+    if baseline.suite != pairing.candidate.run.suite:
+        yield f"The baseline is a run of another suite, {baseline.suite}."

@@ -11,6 +11,7 @@ from seatrial.analysis.metrics import (
     PASS_RATE,
     RANKING_METRICS,
     SCORE,
+    case_means,
     mean,
     trial_values,
 )
@@ -42,8 +43,8 @@ def summarize(results: RunResults) -> Summary:
         pass_hat_k={str(k): chance for k, chance in pass_hat_k(tally).items()},
         pass_at_k={str(k): chance for k, chance in pass_at_k(tally).items()},
         cases_with_k={str(k): cases for k, cases in tasks_with_k(tally).items()},
-        score=mean(trials.means(SCORE).values()),
-        dimensions=_dimensions(trials),
+        score=_mean_of_cases(regular, SCORE),
+        dimensions=_dimensions(regular),
         latency_ms=latency_of(regular),
         cost_usd=math.fsum(costs) if 0 < len(costs) == len(trials.all) else None,
         mean_cost_usd=_mean_cost(regular, len(regular) - statuses["errored"]),
@@ -53,7 +54,7 @@ def summarize(results: RunResults) -> Summary:
         ),
         reruns=len(trials.reruns),
         classification=classify(regular),
-        ranking={name: mean(trials.means(name).values()) for name in RANKING_METRICS} if ranked else {},
+        ranking={name: _mean_of_cases(regular, name) for name in RANKING_METRICS} if ranked else {},
         satisfaction=mean([each.satisfaction for each in regular if each.satisfaction]),
         user_cost_usd=None if None in user_costs else math.fsum(filter(None, user_costs)),
     )
@@ -71,6 +72,10 @@ def latency_of(results: Sequence[Result]) -> Latency | None:
     return Latency(len(times), math.fsum(times) / len(times), p50, p95, p99)
 
 
+def _mean_of_cases(results: Sequence[Result], metric: str) -> float | None:
+    return mean(case_means(results, metric).values())
+
+
 def _uncertainty(trials: Trials) -> tuple[tuple[float, float] | None, float | None]:
     by_case = trials.means(PASS_RATE)
     rates, groups = list(by_case.values()), trials.groups(by_case)
@@ -85,8 +90,7 @@ def _tally(results: Sequence[Result]) -> Tally:
     return Counter([(passes.get(case, 0), count) for case, count in attempts.items()])
 
 
-def _dimensions(trials: Trials) -> dict[str, DimensionSummary]:
-    results = trials.regular
+def _dimensions(results: Sequence[Result]) -> dict[str, DimensionSummary]:
     measured = Counter([name for each in results for name in each.dimensions])
     failed = Counter([name for each in results for name in each.failed])
     errored = Counter([name for each in results for name in each.errored if name not in each.failed])
@@ -96,7 +100,7 @@ def _dimensions(trials: Trials) -> dict[str, DimensionSummary]:
             failed=failed[name],
             errored=errored[name],
             pass_rate=(measured[name] - failed[name]) / measured[name] if measured[name] else None,
-            mean=mean(trials.means(name).values()),
+            mean=_mean_of_cases(results, name),
         )
         for name in sorted(measured | errored)
     }

@@ -39,13 +39,16 @@ class Trials:
     def __init__(self, results: RunResults, quarantined: Collection[str] = ()) -> None:
         self.results = results
         self.run = results.run
-        self.cases = {case.id: case for case in results.cases}
         self.all = results.results
         self.regular, self.reruns = split_reruns(results)
         self.quarantined = frozenset(
             case for case in quarantined if case in self.cases and not self.cases[case].critical
         )
         self._means: dict[str, Means] = {}
+
+    @cached_property
+    def cases(self) -> dict[str, CaseInfo]:
+        return {case.id: case for case in self.results.cases}
 
     @cached_property
     def gated(self) -> list[Result]:
@@ -62,7 +65,9 @@ class Trials:
     @cached_property
     def missing(self) -> int:
         """How many planned trials have no result."""
-        return max(self.run.planned - len(self.regular), len(self.cases.keys() - self.counts.keys()))
+        tried = {result.case for result in self.regular}
+        untried = [case for case in self.results.cases if case.id not in tried]
+        return max(self.run.planned - len(self.regular), len(untried))
 
     @property
     def finished(self) -> bool:

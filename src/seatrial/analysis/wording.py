@@ -1,4 +1,4 @@
-"""Counts and shares as a reason states them."""
+"""Reasons, and the words that they use for shares and metrics."""
 
 from collections.abc import Iterable
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 from rich.text import Text
 
+from seatrial.analysis.wording import points
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import Block, dollars, duration, percent, plain, points, table
+from seatrial.report.text import Block, dollars, duration, percent, plain, signed_points, table
 
 _MOST_LISTED = 10
 UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}
@@ -53,7 +54,7 @@ def comparison_blocks(comparison: Comparison, *, with_cases: bool) -> Iterator[B
     if moved := [each for each in comparison.slices if each.diff]:
         slices = table("Slice", ">Cases", ">Baseline", ">Candidate", ">Change")
         for each in moved[:_MOST_LISTED]:
-            rates = percent(each.baseline), percent(each.candidate), points(each.diff)
+            rates = percent(each.baseline), percent(each.candidate), signed_points(each.diff)
             slices.add_row(plain(f"{each.by} {each.name}", most=50), f"{each.cases:,}", *rates)
         yield slices
 
@@ -81,7 +82,7 @@ def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
 def units_of(metric: str) -> tuple[Callable[[float], str], Callable[[float], str]]:
     """How its level is spelled, and how a change in it is."""
     if (spelled := UNITS.get(metric)) is None:
-        return percent, points
+        return percent, signed_points
     return spelled, lambda change: "+" * (change > 0) + spelled(change)
 
 
@@ -93,7 +94,7 @@ def power_sentence(power: Power) -> str:
     if power.detectable_drop is None:
         found = "These cases are too few for a test to detect any drop."
     else:
-        found = f"Smallest drop these cases can detect: {power.detectable_drop * 100:.1f} points."
+        found = f"Smallest drop these cases can detect: {points(power.detectable_drop)}."
     if power.cases_needed is None or (power.detectable_drop or 1) <= power.max_drop:
         return found
     repeats = f", or {counted(power.repeats_needed, 'repeat')}" if power.repeats_needed else ""

@@ -30,7 +30,7 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
     made.filters |= {
         "brief": brief,
         "percent": text.percent,
-        "points": text.points,
+        "points": text.signed_points,
         "dollars": text.dollars,
         "duration": text.duration,
         "counted": counted,

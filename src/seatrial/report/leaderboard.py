@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from seatrial.core.history import Leaderboard, Standing
+from seatrial.core.history import Entry, Leaderboard
 from seatrial.core.text import counted
 from seatrial.report.text import dollars, duration, percent, plain, table
 
@@ -27,7 +27,7 @@ def print_leaderboard(console: Console, board: Leaderboard) -> None:
         console.print(plain(f"Not ranked: {entry.name} ({entry.run}); {reason}.", "yellow"))
 
 
-def _cells(entry: Standing) -> dict[str, Text | str | None]:
+def _cells(entry: Entry) -> dict[str, Text | str | None]:
     """By header. A column with nothing in it is left out."""
     per_dollar = entry.accuracy_per_dollar
     return {

@@ -93,7 +93,7 @@ def percent(share: float | None) -> str:
     return "unknown" if share is None else f"{share:.1%}"
 
 
-def points(difference: float) -> str:
+def signed_points(difference: float) -> str:
     return f"{difference * 100:+.1f}"
 
 
@@ -111,3 +111,7 @@ def duration(ms: float | None) -> str:
     if ms is None:
         return "unknown"
     return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
+
+
+def and_more(count: int, where: str = "--json lists them all") -> str:
+    return f"and {count:,} more; {where}"

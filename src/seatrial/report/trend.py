@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from seatrial.core.base import as_text
-from seatrial.core.history import Alarm, CaseChanges, Change, Metric, Slowdown, Trend, TrendPoint
+from seatrial.core.history import Alarm, CaseChanges, Metric, SettingChange, Slowdown, Trend, TrendPoint
 from seatrial.core.text import counted, some_of
 from seatrial.report.text import dollars, duration, percent, plain, table
 
@@ -111,7 +111,7 @@ def case_changes_phrase(changes: CaseChanges) -> str:
     return ", ".join(f"{counted(count, noun)} {verb}" for count, noun, verb in counts if count)
 
 
-def change_phrase(change: Change) -> str:
+def change_phrase(change: SettingChange) -> str:
     if change.setting == "git_commit":
         return f"commit {(change.after or 'unknown')[:8]}"
     before, after = (

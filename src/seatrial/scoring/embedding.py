@@ -4,7 +4,6 @@ import asyncio
 import math
 import os
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.core.base import digest
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
-from seatrial.core.judgement import VerdictCache
+from seatrial.core.ports import ReplyCache
 from seatrial.core.similarity import LOCAL, Embeddings
 from seatrial.wire.client import Client
 
@@ -26,7 +26,7 @@ _LOCAL_PIECE, _HOSTED_PIECE = 500, 4000
 
 
 class Embedder:
-    def __init__(self, embeddings: Embeddings, client: Client, cache: VerdictCache | None) -> None:
+    def __init__(self, embeddings: Embeddings, client: Client, cache: ReplyCache | None) -> None:
         provider, _, name = embeddings.model.partition(":")
         self._model, self._client, self._cache = embeddings.model, client, cache
         self._local = _load(name or _DEFAULT_MODEL) if provider == LOCAL else None
@@ -36,8 +36,8 @@ class Embedder:
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
         """No text may be blank. Raises `PlatformError`."""
         cut = [_pieces(text, _LOCAL_PIECE if self._local else _HOSTED_PIECE) for text in texts]
-        waiting, vectors = (piece for pieces in cut for piece in pieces), []
-        while batch := list(islice(waiting, _PIECES_A_CALL)):
+        vectors = []
+        for batch in batched((piece for pieces in cut for piece in pieces), _PIECES_A_CALL):
             vectors += list(await self._vectors(batch))
         remaining = iter(vectors)
         return [self._unit(sum(len(piece) * next(remaining) for piece in pieces)) for pieces in cut]

@@ -1,4 +1,4 @@
-"""Assignment what was wanted with what happened, one to one."""
+"""Pairs what was wanted with what happened, one to one."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar

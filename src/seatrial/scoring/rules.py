@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching import matches, resembles, same, spelling
+from seatrial.core.names import names_tool
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.state import Rule
 from seatrial.core.text import brief, fold_spacing
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall
-from seatrial.scoring.calls import names_tool
 from seatrial.scoring.scores import decided, errored
 
 

@@ -10,8 +10,8 @@ from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.judgement import Calibration, Preference, VerdictCache
-from seatrial.core.ports import Scorer
+from seatrial.core.judgement import Calibration, Preference
+from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -46,7 +46,7 @@ class Scoring:
         suite: Suite,
         client: "Client | None" = None,
         *,
-        cache: VerdictCache | None = None,
+        cache: ReplyCache | None = None,
         calibration: Calibration | None = None,
         similarity: Scorer | None = None,
         custom: PythonScorers | None = None,

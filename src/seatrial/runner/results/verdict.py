@@ -58,7 +58,7 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
     runs, quarantined = JudgedRuns(store, results, against), quarantined_ids(store.db, results)
 
     def compared(candidate: RunResults, baseline: RunResults | None) -> Comparison:
-        return compare(baseline or against, candidate, quarantined=quarantined)
+        return compare(baseline or against, candidate, floors_of(run), quarantined)
 
     found = compared(runs.candidate, runs.baseline)
     verdict = runs.checked(found.verdict, lambda *both: compared(*both).verdict)
@@ -112,5 +112,4 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
     found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
     least = resolve(results.run.gate, floors, with_baseline=baseline is not None).min_correctness
     verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
-    evaluation = Evaluation(results.run, verdict, found.summary, found.comparison, runs.candidate.results)
-    return evaluation_in_totals(evaluation)
+    return evaluation_in_totals(replace(found, verdict=verdict))

@@ -11,7 +11,8 @@ from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.judge import CRITERIA, PIPELINE_VERSION, Criteria, Dimension, Judge
-from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, VerdictCache, Vote
+from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, Vote
+from seatrial.core.ports import ReplyCache
 from seatrial.core.score import SAFETY, Result, Score
 from seatrial.core.trace import Trace
 from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
@@ -65,7 +66,7 @@ class Judged:
 
 class Judging:
     def __init__(
-        self, judge: Judge, client: Client, cache: VerdictCache | None, calibration: Calibration
+        self, judge: Judge, client: Client, cache: ReplyCache | None, calibration: Calibration
     ) -> None:
         self._judge = judge
         self._digest = judge.digest

@@ -7,7 +7,8 @@ import msgspec
 from seatrial.core.base import digest
 from seatrial.core.case import Case
 from seatrial.core.judge import PIPELINE_VERSION, Dimension, Judge
-from seatrial.core.judgement import Flag, Order, PairVote, Preference, Side, VerdictCache
+from seatrial.core.judgement import Flag, Order, PairVote, Preference, Side
+from seatrial.core.ports import ReplyCache
 from seatrial.core.trace import Trace
 from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
 from seatrial.scoring.judge.evidence import Evidence, gather
@@ -22,7 +23,7 @@ _WINNERS: dict[Order, dict[str, Side]] = {
 
 
 class Pairwise:
-    def __init__(self, judge: Judge, asker: Asker, cache: VerdictCache | None) -> None:
+    def __init__(self, judge: Judge, asker: Asker, cache: ReplyCache | None) -> None:
         self._judge = judge
         self._asker = asker
         self._cache = cache
