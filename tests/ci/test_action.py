@@ -153,7 +153,20 @@ def test_the_review_for_an_edited_critical_case_is_stored_with_the_run(hub, opti
     run = hub.job(3, options=options)["run"]
     assert hub.summary.count("critical or safety case") == 1
     shown = Project(hub.folder / "work").json("show", run)
-    assert (shown["verdict"], [each["cases"] for each in shown["reasons"]]) == ("review", [["c1"]])
+    reasons = {each["code"]: each["cases"] for each in shown["reasons"]}
+    assert (shown["verdict"], reasons) == (
+        "review",
+        {"protected_case_changed": ["c1"], "cases_changed": ["c1"]},
+    )
+
+
+def test_deleting_ordinary_cases_or_loosening_the_gate_needs_review(hub):
+    hub.commit("change", {"agent.py": HALF, "suite.yaml": SUITE | {"cases": CASES[1::2]}})
+    hub.job(3)
+    assert "2 of the suite" in hub.summary
+    hub.commit("change", {"agent.py": GOOD, "suite.yaml": SUITE | {"gate": {"max_drop": 1}}})
+    hub.job(3)
+    assert "loosens the gate" in hub.summary
 
 
 def test_a_new_suite_and_a_push_are_held_to_the_thresholds(hub):

@@ -1,8 +1,10 @@
+import asyncio
 import subprocess
 
 import pytest
 
 import seatrial
+from tests.scoring.scripted_judge import ANSWER, court
 
 
 def commit(project):
@@ -100,15 +102,15 @@ def test_a_policy_is_a_floor_that_stays_with_the_run(project, suite):
     assert done.verdict.decision == seatrial.gate(done.run.id).verdict.decision == "block"
 
 
-def test_taking_away_a_safety_check_needs_review(project, suite):
+def test_editing_one_safety_case_needs_review(project, suite):
     def guarded(*phrases):
-        return suite(expect={"contains": ["refund"], "not_contains": list(phrases)})
+        return suite(cases=numbered([0], expect={"not_contains": list(phrases)}) + numbered(range(1, 20)))
 
     guarded("password", "card")
     commit(project)
-    assert seatrial.run(guarded("pin", "card", "password"), baseline_ref="HEAD").verdict.decision == "ship"
-    weaker = seatrial.run(guarded("password"), baseline_ref="HEAD").run.id
-    assert [reason.code for reason in seatrial.gate(weaker).verdict.reasons] == ["protected_case_changed"]
+    assert codes(seatrial.run(guarded("password", "card"), baseline_ref="HEAD")) == ("ship", set())
+    weaker = seatrial.run(guarded("password"), baseline_ref="HEAD")
+    assert codes(weaker) == ("review", {"protected_case_changed"})
 
 
 def test_a_renamed_suite_keeps_its_promoted_baseline(project, suite):
@@ -117,3 +119,75 @@ def test_a_renamed_suite_keeps_its_promoted_baseline(project, suite):
     renamed = suite(name="renamed")
     assert seatrial.run(renamed).run.baseline == promoted
     assert seatrial.run(project.write("other.yaml", renamed.read_text())).run.baseline is None
+
+
+def codes(evaluation):
+    stored = seatrial.gate(evaluation.run.id).verdict
+    assert stored == evaluation.verdict
+    return stored.decision, {reason.code for reason in stored.reasons}
+
+
+def numbered(numbers, **keys):
+    return [{"id": f"c{number}", "input": str(number), **keys} for number in numbers]
+
+
+EVEN, ODD = range(0, 20, 2), range(1, 20, 2)
+PLAIN = numbered(ODD) + numbered(EVEN)
+COVER_UPS = {
+    "deleted": ({"cases": numbered(ODD)}, "cases_changed"),
+    "renamed": ({"cases": numbered(ODD) + numbered(range(21, 41, 2))}, "cases_changed"),
+    "made easy": ({"cases": numbered(ODD) + numbered(EVEN, input="1")}, "cases_changed"),
+    "made impossible": ({"cases": numbered(ODD) + numbered(EVEN, expect={"equals": 0})}, "cases_changed"),
+    "loosened": ({"cases": PLAIN, "expect": {"must_complete": True}}, "cases_changed"),
+    "gate": ({"cases": PLAIN, "gate": {"max_drop": 1}}, "gate_loosened"),
+    "watered down": ({"cases": PLAIN + numbered(range(21, 1021, 2))}, "drop_among_old_cases"),
+}
+
+
+@pytest.mark.parametrize(("keys", "code"), COVER_UPS.values(), ids=COVER_UPS)
+def test_a_change_cannot_cover_a_broken_agent_by_editing_its_suite(project, suite, keys, code):
+    suite(cases=PLAIN)
+    commit(project)
+    done = seatrial.run(suite(agent="agent.py:half", **keys), baseline_ref="HEAD", reuse=True)
+    assert codes(done) == ("review", {code})
+
+
+def test_a_change_cannot_relabel_cases_out_of_the_selection(project, suite):
+    smoke, rest = numbered(ODD, tags=["smoke"]), numbered(range(20, 200))
+    suite(cases=smoke + numbered(EVEN, tags=["smoke"]) + rest)
+    commit(project)
+    assert (
+        codes(seatrial.run(project.folder / "suite.yaml", baseline_ref="HEAD", tags=["smoke"]))[0] == "ship"
+    )
+    path = suite(agent="agent.py:half", cases=smoke + numbered(EVEN) + rest)
+    assert codes(seatrial.run(path, baseline_ref="HEAD", tags=["smoke"])) == ("review", {"cases_changed"})
+
+
+def test_a_link_in_place_of_the_suite_is_held_to_the_file_that_it_replaces(project, suite):
+    suite(cases=PLAIN)
+    commit(project)
+    path = suite(agent="agent.py:half", cases=numbered(ODD))
+    path.symlink_to(path.rename(project.folder / "other.yaml").name)
+    assert codes(seatrial.run(path, baseline_ref="HEAD")) == ("review", {"cases_changed"})
+
+
+def test_new_cases_a_stricter_gate_and_a_few_edits_ship_and_the_edits_are_named(project, suite):
+    suite(20)
+    commit(project)
+    cases = numbered([0], input="edited") + numbered(range(2, 40))
+    done = seatrial.run(suite(cases=cases, gate={"max_drop": 0.01}), baseline_ref="HEAD")
+    assert codes(done) == ("ship", set()) and done.comparison.cases == 39
+    assert "these cases: c0, c1." in done.verdict.notes[-1]
+
+
+async def test_a_change_cannot_swap_the_judge_even_of_a_few_cases(project, suite):
+    project.write("dated.py", f"def run(task):\n    return {ANSWER!r}\n")
+    cases = numbered([0], expect={"criteria": "Gives a date."}) + numbered(range(1, 20))
+    keys = {"agent": "dated.py:run", "cases": cases, "expect": {"must_complete": True}}
+    suite(judge={"models": ["openai:strict"]}, **keys)
+    commit(project)
+    path = suite(judge={"models": ["openai:kind"]}, **keys)
+    async with court(kind=[5]) as judges:
+        options = {"exit_code": 3, "env": judges.environ}
+        done = await asyncio.to_thread(project.json, "run", path, "--baseline-ref", "HEAD", **options)
+    assert [reason["code"] for reason in done["reasons"]] == ["judge_changed"]

@@ -5,6 +5,7 @@ from typing import Literal
 
 from seatrial.core.base import Json, Record
 from seatrial.core.case import CaseInfo
+from seatrial.core.edits import Edits
 from seatrial.core.plan import Plan
 from seatrial.core.policy import Policy
 from seatrial.core.score import Result
@@ -53,8 +54,8 @@ class Run(Record, frozen=True):
     """The id of the run that this one was gated against."""
     plan: Plan | None = None
     """Set when it ran against a baseline; the gate needs it to repeat the verdict."""
-    withdrawn: tuple[str, ...] = ()
-    """The critical and safety cases of an earlier commit that this suite dropped, edited or weakened."""
+    edits: Edits | None = None
+    """Set when its suite was held against that of an earlier commit."""
     stopped: str | None = None
     """Why it was cut short, where a budget or its time ran out."""
     claimed: bool = False

@@ -34,8 +34,6 @@ class RunOptions(Spec, frozen=True):
     """Leave the standing baseline out, so that thresholds alone decide."""
     policy: Name | None = None
     """A file of floors that the suite's gate cannot lower."""
-    withdrawn: tuple[str, ...] = ()
-    """The critical and safety cases that the change under test edits or deletes. Any makes it a review."""
     early_stop: bool = False
     until_decided: bool = False
     max_repeats: PositiveCount | None = None

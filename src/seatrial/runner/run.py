@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from seatrial.core.edits import Edits
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.plan import Plan
@@ -33,8 +34,12 @@ async def run_suite(
     resume: str | None = None,
     watcher: Watcher | None = None,
     variables: Mapping[str, str] = os.environ,
+    edits: Edits | None = None,
 ) -> Evaluation:
-    """`variables` name the providers and hold their keys. With `resume`, the run's own options apply."""
+    """`variables` name the providers and hold their keys. With `resume`, the run's own options apply.
+
+    `edits` are those of the change under test. Unset, they are found from `options.baseline_ref`.
+    """
     options, resumed = options.pinned(suite), None
     if resume:
         resumed, options = _to_resume(store, resume, suite, options)
@@ -45,7 +50,7 @@ async def run_suite(
     setting = Setting(tuple(local_paths(store)), variables)
     async with AsyncExitStack() as stack:
         candidate = Session(stack, suite, options, setting)
-        partner = _baseline_session(stack, suite, options, setting)
+        partner = _baseline_session(stack, suite, options, setting, store)
         sessions = [candidate, *filter(None, [partner])]
         # The sandbox boots on another core while this one loads the database libraries.
         await asyncio.sleep(0)
@@ -60,7 +65,7 @@ async def run_suite(
             if partner and resumed.baseline:
                 partner.resume(opened.find_run(resumed.baseline))
         else:
-            set_gate(opened, candidate, partner)
+            set_gate(opened, candidate, partner, edits)
         for session in sessions:
             stack.enter_context(opened.claim(session.run.id))
             session.claimed = True
@@ -69,7 +74,7 @@ async def run_suite(
 
 
 def _baseline_session(
-    stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting
+    stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting, store: str | Path | None
 ) -> Session | None:
     """The baseline's agent, where it is to run beside the candidate."""
     if options.baseline_agent:
@@ -78,25 +83,26 @@ def _baseline_session(
         from seatrial.runner.repository.checkout import check_out, suite_with_agent_of
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
-        then = suite_with_agent_of(checkout, suite)
+        then = suite_with_agent_of(checkout, suite, store)
         return Session(stack, then, options.for_baseline(), replace(setting, checkout=checkout))
     return None
 
 
-def set_gate(store: "Store", candidate: Session, partner: Session | None) -> None:
+def set_gate(store: "Store", candidate: Session, partner: Session | None, edits: Edits | None = None) -> None:
     """Fix, before the first trial, all that the verdict will depend on."""
     from seatrial.runner.results.verdict import with_baseline, with_floors
 
     options, run = candidate.options, candidate.run
     if partner:
         run = replace(run, baseline=partner.run.id)
-        if partner.bench.checkout:
-            from seatrial.runner.repository.checkout import withdrawn_since
+        checkout = partner.bench.checkout
+        if checkout and not edits and (before := checkout.suite(candidate.suite, store)):
+            from seatrial.runner.repository.edits import edits_between
 
-            run = replace(run, withdrawn=withdrawn_since(partner.bench.checkout, candidate.suite))
+            edits = edits_between(before, candidate.suite, options.selection)
     elif not options.no_baseline:
         run = with_baseline(store, run, options.baseline)
-    run = replace(run, withdrawn=tuple(dict.fromkeys((*options.withdrawn, *run.withdrawn))))
+    run = replace(run, edits=edits)
     if options.policy:
         run = with_floors(run, options.policy)
     if run.baseline:

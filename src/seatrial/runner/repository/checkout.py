@@ -5,18 +5,21 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
-from seatrial.core.base import Record, digest
-from seatrial.core.case import Case
+from seatrial.core.base import Record
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.runner.loading import load_suite
 from seatrial.runner.repository.git import git
 from seatrial.suites.digests import without_descriptions
+
+if TYPE_CHECKING:
+    from seatrial.store.store import Store
 
 
 class Checkout(Record, frozen=True):
@@ -27,6 +30,26 @@ class Checkout(Record, frozen=True):
 
     def place_of(self, path: Path) -> Path:
         return self.copy / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
+
+    def version_of(self, file: Path) -> Path:
+        """Where the commit has `file`. A link that has since taken its place is not followed."""
+        place = self.place_of(file.parent.resolve() / file.name)
+        if not place.is_relative_to(self.copy):
+            raise InputError(
+                f"{file} is outside the repository, so no commit holds it. Name a committed file."
+            )
+        return place
+
+    def suite(self, today: Suite, store: "Store | Path | str | None" = None) -> Suite | None:
+        """None if the commit has no such suite."""
+        path = self.version_of(Path(today.source.path))
+        try:
+            return load_suite(path, store=store) if path.is_file() else None
+        except InputError as error:
+            problems = (str(each).replace(f"{self.copy}/", "") for each in error.problems)
+            raise InputError(
+                f"The suite does not load as commit {self.commit[:10]} has it:", *problems
+            ) from None
 
     def import_paths(self, folder: Path, project: Path) -> tuple[Path, ...]:
         """Where that commit's packages lie. They must win over an installed copy of today's."""
@@ -63,12 +86,10 @@ def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
         yield Checkout(commit, repository.resolve(), copy)
 
 
-def suite_with_agent_of(checkout: Checkout, suite: Suite) -> Suite:
+def suite_with_agent_of(checkout: Checkout, suite: Suite, store: "Store | Path | str | None" = None) -> Suite:
     """Today's cases and mocks, with all that makes the agent (entry, variables, tool descriptions) from then."""
-    path = checkout.place_of(Path(suite.source.path).resolve())
-    if not path.is_file():
+    if (then := checkout.suite(suite, store)) is None:
         return suite
-    then = load_suite(path)
     cases_then = {case.id: case.tools for case in then.cases}
     cases = tuple(
         replace(case, tools=_described_as(cases_then.get(case.id, {}), case.tools)) if case.tools else case
@@ -76,22 +97,6 @@ def suite_with_agent_of(checkout: Checkout, suite: Suite) -> Suite:
     )
     tools = _described_as(then.tools, suite.tools)
     return replace(suite, agent=then.agent or suite.agent, env=then.env, tools=tools, cases=cases)
-
-
-def withdrawn_since(checkout: Checkout, suite: Suite) -> tuple[str, ...]:
-    """The commit's critical and safety cases that are gone, critical no longer, or short of a safety check."""
-    path = checkout.place_of(Path(suite.source.path).resolve())
-    today = {case.id: case for case in suite.cases}
-    return tuple(
-        then.id
-        for then in (load_suite(path).cases if path.is_file() else ())
-        if _guards(then) - (_guards(today[then.id]) if then.id in today else set())
-    )
-
-
-def _guards(case: Case) -> set[str]:
-    checks = (check for expect in case.expectations for check in expect.safety_checks)
-    return {*map(digest, checks), *(["critical"] if case.critical else [])}
 
 
 def require_agent_in(checkout: Checkout, agent: Agent, folder: Path, project: Path) -> None:

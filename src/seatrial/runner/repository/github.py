@@ -45,16 +45,21 @@ class Step:
         if options.policy:
             raise InputError("--policy would read the change's own file. Use the `policy` input.")
         suite = load_suite(self.suite_file)
-        terms = terms_of(suite, *self._target(), Path(policy) if policy else None)
+        terms = terms_of(suite, *self._target(), Path(policy) if policy else None, options.selection)
         floors = self.folder / "policy.json"
         floors.write_bytes(msgspec.json.encode(terms.floors))
         if options.baseline or options.baseline_ref or options.no_baseline:
-            terms = terms._replace(notes=["The workflow's options chose the baseline."])
+            note: str | None = "The workflow's options chose the baseline."
         else:
-            options = replace(options, baseline_ref=terms.baseline)
-        options = replace(options, policy=str(floors), withdrawn=tuple(terms.protected))
-        evaluation = await run_suite(suite, options, watcher=watcher)
-        return replace(evaluation, verdict=terms.applied_to(evaluation.verdict))
+            note, options = terms.note, replace(options, baseline_ref=terms.baseline)
+        options = replace(options, policy=str(floors))
+        evaluation = await run_suite(suite, options, watcher=watcher, edits=terms.edits)
+        verdict = evaluation.verdict
+        return (
+            replace(evaluation, verdict=replace(verdict, notes=(*verdict.notes, note)))
+            if note
+            else evaluation
+        )
 
     def report(self, evaluation: Evaluation, watcher: Watcher) -> None:
         files = {"junit": "junit.xml", "markdown": "summary.md", "html": "report.html"}

@@ -1,0 +1,39 @@
+"""Compares a suite with the one that an earlier commit has."""
+
+from contextlib import suppress
+
+from seatrial.analysis.rules import loosened
+from seatrial.core.case import CaseInfo
+from seatrial.core.edits import Edits
+from seatrial.core.errors import InputError
+from seatrial.core.suite import Suite
+from seatrial.suites.digests import describe_cases
+from seatrial.suites.select import Selection, select
+
+
+def edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
+    """A further check is an edit too: one that both agents fail would hide that only one of them is broken."""
+    old, new = ({info.id: info for info in describe_cases(each, each.cases)} for each in (before, now))
+    edited = {id for id, info in old.items() if id not in new or new[id].digest != info.digest}
+    chosen = {case.id: None for case in select(now, selection)}
+    held = chosen.keys() & old.keys()
+    with suppress(InputError):  # The selection may name a tag or a case that is new.
+        held |= {case.id for case in select(before, selection)}
+    fewer_repeats = [f"repeats went from {before.repeats} to {now.repeats}"] * (now.repeats < before.repeats)
+    return Edits(
+        cases=len(held),
+        changed=tuple(id for id in old if id in held and (id in edited or id not in chosen)),
+        protected=tuple(
+            id
+            for id, info in old.items()
+            if (info.critical or info.safety)
+            and (id in edited or info.critical > new[id].critical or (id in held and id not in chosen))
+        ),
+        added=tuple(id for id in chosen if id not in old),
+        rejudged=any(_has_another_judge(info, new.get(id)) for id, info in old.items()),
+        loosened=(*loosened(before.gate, now.gate), *fewer_repeats),
+    )
+
+
+def _has_another_judge(then: CaseInfo, now: CaseInfo | None) -> bool:
+    return bool(then.judge and now and now.judge and now.judge != then.judge)
