@@ -8,7 +8,7 @@ from seatrial.core.base import Record
 from seatrial.core.errors import InputError
 from seatrial.core.run import Run
 from seatrial.store import codec, runs, schema
-from seatrial.store.database import Database
+from seatrial.store.database import Database, matching
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import promotions
 from seatrial.store.totals import Totals
@@ -47,10 +47,9 @@ def promote(db: Database, run_id: str) -> Promotion:
 
 def standing(db: Database, suite: str | None = None, agent: str | None = None) -> list[Promotion]:
     """One for each suite and agent that fits."""
-    given = {name: value for name, value in (("suite", suite), ("agent", agent)) if value is not None}
     newest = (
         sa.select(sa.func.max(promotions.c.key))
-        .filter_by(team=db.team, **given)
+        .where(matching(promotions, team=db.team, suite=suite, agent=agent))
         .group_by(promotions.c.suite, promotions.c.agent)
     )
     query = (

@@ -18,8 +18,8 @@ def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:
     """The newest first."""
     query = sa.select(case_revisions.c.body).filter_by(team=db.team, suite=suite, case_id=case_id)
     with db.read() as connection:
-        found = [codec.decode(body, Revision) for body in connection.scalars(query)]
-    return sorted(found, key=lambda each: -each.number)
+        bodies = connection.scalars(query.order_by(case_revisions.c.number.desc()))
+        return [codec.decode(body, Revision) for body in bodies]
 
 
 def add_revision(db: Database, suite: str, case_id: str, revision: Revision) -> None:
@@ -29,7 +29,7 @@ def add_revision(db: Database, suite: str, case_id: str, revision: Revision) -> 
         count = sa.select(sa.func.count()).select_from(case_revisions).filter_by(**key)
         number = connection.execute(count).scalar_one() + 1
         body = codec.encode(replace(revision, number=number))
-        connection.execute(case_revisions.insert().values(number=str(number), body=body, **key))
+        connection.execute(case_revisions.insert().values(number=number, body=body, **key))
 
 
 def reviews_of(db: Database, suite: str) -> dict[str, GoldenReview]:
@@ -52,16 +52,14 @@ def add_reviews(db: Database, suite: str, reviews: Mapping[str, GoldenReview]) -
     with db.lock(repr((db.team, "reviews", suite)), wait=True):
         body = codec.compress(codec.encode(reviews_of(db, suite) | dict(reviews)))
         with db.write() as connection:
-            connection.execute(
-                db.replace_body(golden_reviews), {"team": db.team, "suite": suite, "body": body}
-            )
+            connection.execute(db.upsert(golden_reviews), {"team": db.team, "suite": suite, "body": body})
 
 
 def first_uses(db: Database, suite: str, before: datetime) -> tuple[tuple[str, datetime], ...]:
     """The digest of each list of cases that was run before then, with its first run's start. Oldest first."""
     uses = sa.union_all(
         sa.select(*schema.runs.c["case_list", "started_at"]).where(runs.visible(db, suite=suite)),
-        sa.select(*pruned_uses.c["digest", "started_at"]).filter_by(team=db.team, suite=suite),
+        sa.select(*pruned_uses.c["case_list", "started_at"]).filter_by(team=db.team, suite=suite),
     ).subquery()
     first = sa.func.min(uses.c.started_at)
     query = sa.select(uses.c.case_list, first).where(uses.c.started_at < before).group_by(uses.c.case_list)

@@ -35,7 +35,7 @@ def copy_store(source: Store, target: Store) -> Transfer:
     return report
 
 
-def sorted_tables() -> tuple[list[sa.Table], list[sa.Table]]:
+def copied_tables() -> tuple[list[sa.Table], list[sa.Table]]:
     """Those whose rows belong to a team, and those whose rows belong to a run."""
     of_team, of_run = [], []
     for table in schema.metadata.sorted_tables:
@@ -55,7 +55,7 @@ class _Copy:
 
     def __init__(self, source: Store, moment: sa.Connection, target: Store, report: Transfer) -> None:
         self._source, self._moment, self._db, self._report = source.db, moment, target.db, report
-        self._of_team, self._of_run = sorted_tables()
+        self._of_team, self._of_run = copied_tables()
         self._label_for = cache(self._new_label)
 
     def everything(self) -> None:
@@ -92,7 +92,7 @@ class _Copy:
                     sa.select(schema.stamps.c.topic).filter_by(team=self._source.team)
                 ):
                     stamps.renew(self._db, connection, topic)
-        if "digest" not in names:  # Either of two answers to one question will do.
+        if not table.info.get("interchangeable"):
             self._report.notes += [
                 f"Kept this store's own entry in {table.name} for {' / '.join(key[1:])}, which differs."
                 for key in sorted(disputed)

@@ -46,12 +46,11 @@ class Database:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
 
-    def replace_body(self, table: sa.Table) -> Any:
-        """An insert that replaces the `body` of any row with the same primary key."""
+    def upsert(self, table: sa.Table) -> Any:
+        """An insert that replaces any row with the same primary key."""
         insert = self.insert(table)
-        return insert.on_conflict_do_update(
-            index_elements=table.primary_key, set_={"body": insert.excluded.body}
-        )
+        others = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=others)
 
     def bulk_sql(self, statement: Any, columns: Sequence[str]) -> str:
         """The driver's own SQL for rows given as tuples, which halves the cost of writing a trial."""
@@ -107,6 +106,11 @@ class Database:
             if opening:
                 connection.exec_driver_sql(opening)
             yield connection
+
+
+def matching(table: sa.Table, **equal: str | None) -> sa.ColumnElement[bool]:
+    """The rows whose columns have these values. None is any value."""
+    return sa.and_(*(table.c[name] == value for name, value in equal.items() if value is not None))
 
 
 def _postgresql(url: str) -> sa.Engine:

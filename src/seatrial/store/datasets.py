@@ -13,8 +13,10 @@ from seatrial.core.case import Case
 from seatrial.core.datasets import Dataset, DatasetVersion
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.held_out import disguised
-from seatrial.store import codec, schema
+from seatrial.store import codec
+from seatrial.store.database import matching
 from seatrial.store.errors import Conflict, NotFound
+from seatrial.store.schema import datasets
 from seatrial.store.store import Store
 
 
@@ -57,8 +59,8 @@ def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> D
         store.artifacts.put(f"datasets/{content}", codec.encode(cases))
         body = codec.encode(_Stored(about, content, secret))
         with store.db.write() as connection:
-            key = {"team": store.team, "name": about.name, "version": str(about.version)}
-            connection.execute(schema.datasets.insert().values(body=body, **key))
+            key = {"team": store.team, "name": about.name, "version": about.version}
+            connection.execute(datasets.insert().values(body=body, **key))
     return about
 
 
@@ -119,8 +121,7 @@ def _find(store: Store, reference: str) -> _Stored:
 
 
 def _stored(store: Store, name: str | None) -> list[_Stored]:
-    query = sa.select(schema.datasets.c.body).filter_by(team=store.team)
+    query = sa.select(datasets.c.body).where(matching(datasets, team=store.team, name=name))
     with store.db.read() as connection:
-        bodies = connection.scalars(query if name is None else query.filter_by(name=name))
-        found = [codec.decode(body, _Stored) for body in bodies]
-    return sorted(found, key=lambda each: (each.about.name, -each.about.version))
+        bodies = connection.scalars(query.order_by(datasets.c.name, datasets.c.version.desc()))
+        return [codec.decode(body, _Stored) for body in bodies]

@@ -24,7 +24,7 @@ def basis_of(db: Database, run_ids: Collection[str]) -> str:
         found = [codec.decode(row.body, Run) for row in rows]
         topics = {stamps.quarantine_of(run.suite) for run in found}
         topics |= {stamps.LABELS for run in found if run.judge}
-        marks = sa.select(schema.stamps.c.body).filter_by(team=db.team)
+        marks = sa.select(schema.stamps.c.stamp).filter_by(team=db.team)
         others = sorted(connection.scalars(marks.where(schema.stamps.c.topic.in_(topics))))
     return digest([{row.id: row.stamp for row in rows}, others])
 
@@ -37,9 +37,8 @@ def load(db: Database, name: str, basis: str) -> bytes | None:
 
 def save(db: Database, name: str, basis: str, content: bytes) -> None:
     values = {"basis": basis, "made_at": datetime.now(UTC), "body": codec.compress(content)}
-    insert = db.insert(figures).values(team=db.team, name=name, **values)
     with db.write() as connection:
-        connection.execute(insert.on_conflict_do_update(index_elements=figures.primary_key, set_=values))
+        connection.execute(db.upsert(figures), {"team": db.team, "name": name, **values})
 
 
 def large_runs(db: Database, trials: int, most: int) -> list[Run]:
@@ -53,7 +52,7 @@ def state_of_all(db: Database, trials: int) -> str:
     """Changes with anything, of any team, that the figures of `large_runs` depend on."""
     queries = (
         sa.select(runs.c.stamp).where(_large(trials)),
-        sa.select(schema.stamps.c.body),
+        sa.select(schema.stamps.c.stamp),
         sa.select(sa.func.count()).select_from(schema.promotions),
     )
     with db.read() as connection:

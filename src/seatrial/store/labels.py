@@ -10,7 +10,7 @@ from seatrial.core.base import Record
 from seatrial.core.calibration import Label, Sample, Standing
 from seatrial.store import codec, stamps
 from seatrial.store.database import Database
-from seatrial.store.schema import calibrations, draws, labels
+from seatrial.store.schema import calibrations, label_samples, labels
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def all_labels(db: Database) -> dict[str, Label]:
 def save_labels(db: Database, given: Mapping[str, Label]) -> None:
     rows = [{"team": db.team, "subject": key, "body": codec.encode(given[key])} for key in sorted(given)]
     with _changing(db) as connection:
-        connection.execute(db.replace_body(labels), rows)
+        connection.execute(db.upsert(labels), rows)
 
 
 def remove_labels(db: Database, subjects: Collection[str]) -> None:
@@ -45,11 +45,11 @@ def remove_labels(db: Database, subjects: Collection[str]) -> None:
 
 def draw_sizes(db: Database, run_id: str) -> tuple[int, ...]:
     """The size of each random sample that was drawn from a run. A larger one holds the smaller."""
-    return _get(db, draws, tuple[int, ...], run_id=run_id) or ()
+    return _get(db, label_samples, tuple[int, ...], run_id=run_id) or ()
 
 
 def add_draw(db: Database, run_id: str, size: int) -> None:
-    _put(db, draws, sorted({*draw_sizes(db, run_id), size}), run_id=run_id)
+    _put(db, label_samples, sorted({*draw_sizes(db, run_id), size}), run_id=run_id)
 
 
 def history_of(db: Database, judge: str) -> JudgeHistory | None:
@@ -74,7 +74,7 @@ def _get(db: Database, table: sa.Table, kind: type[T], **key: str) -> T | None:
 
 def _put(db: Database, table: sa.Table, value: object, **key: str) -> None:
     with _changing(db) as connection:
-        connection.execute(db.replace_body(table), {"team": db.team, "body": codec.encode(value), **key})
+        connection.execute(db.upsert(table), {"team": db.team, "body": codec.encode(value), **key})
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from seatrial.store import codec
 from seatrial.store.artifacts import in_parallel
 from seatrial.store.database import Database
 from seatrial.store.runs import load_cases, visible
-from seatrial.store.schema import UNEXPORTED, runs, trials
+from seatrial.store.schema import runs, trials
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
 
@@ -90,7 +90,9 @@ def _export(store: Store) -> int:
 
 def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
     query = sa.select(*runs.c["key", "stamp", "body", "totals", "case_list", "next_position"])
-    query = query.where(visible(db), UNEXPORTED, runs.c.status != "running").order_by(runs.c.started_at)
+    query = query.where(visible(db), runs.c.exported == sa.false(), runs.c.status != "running").order_by(
+        runs.c.started_at
+    )
     rows = connection.execute(query.limit(_RUNS_AT_ONCE)).all()
     return rows[: 1 + sum(total < _TRIALS_AT_ONCE for total in accumulate(row.next_position for row in rows))]
 

@@ -8,7 +8,7 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.flakiness import Quarantined
 from seatrial.core.run import RunResults
 from seatrial.store import codec, stamps
-from seatrial.store.database import Database
+from seatrial.store.database import Database, matching
 from seatrial.store.schema import quarantine
 
 
@@ -16,13 +16,13 @@ def add(db: Database, entries: Sequence[Quarantined]) -> None:
     rows = [_key(db, entry) | {"body": codec.encode(entry)} for entry in entries]
     if rows:
         with db.write() as connection:
-            connection.execute(db.replace_body(quarantine), rows)
+            connection.execute(db.upsert(quarantine), rows)
             _renew_stamps(db, connection, entries)
 
 
 def entries(db: Database, suite: str | None = None, agent: str | None = None) -> list[Quarantined]:
-    given = {name: value for name, value in (("suite", suite), ("agent", agent)) if value is not None}
-    query = sa.select(quarantine.c.body).filter_by(team=db.team, **given).order_by(*quarantine.primary_key)
+    wanted = matching(quarantine, team=db.team, suite=suite, agent=agent)
+    query = sa.select(quarantine.c.body).where(wanted).order_by(*quarantine.primary_key)
     with db.read() as connection:
         return [codec.decode(body, Quarantined) for body in connection.scalars(query)]
 

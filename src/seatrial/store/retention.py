@@ -14,7 +14,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.run import Run
 from seatrial.store import case_records, codec, figures, leftovers
 from seatrial.store.runs import NEWEST_FIRST, visible
-from seatrial.store.schema import draws, labels, promotions, runs, scores
+from seatrial.store.schema import label_samples, labels, promotions, runs, scores
 from seatrial.store.store import Store
 from seatrial.store.transfer import pages
 from seatrial.store.trials import pack_folder
@@ -95,7 +95,9 @@ class _Pruning:
                 case_records.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
                 connection.execute(runs.update().where(mine, runs.c.id.in_(going)).values(visible=False))
                 connection.execute(
-                    draws.delete().filter_by(team=self._db.team).where(draws.c.run_id.in_(going))
+                    label_samples.delete()
+                    .filter_by(team=self._db.team)
+                    .where(label_samples.c.run_id.in_(going))
                 )
             self._store.erase_hidden(going)
 

@@ -10,7 +10,7 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.store import codec
-from seatrial.store.database import Database
+from seatrial.store.database import Database, matching
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import case_lists, runs
 from seatrial.store.stamps import new_stamp
@@ -100,8 +100,7 @@ def load_cases(db: Database, connection: sa.Connection, digest: str) -> tuple[Ca
 
 def visible(db: Database, **equal: str | None) -> Any:
     """The condition for this team's runs whose columns have the values that are not None."""
-    given = [runs.c[name] == value for name, value in equal.items() if value is not None]
-    return sa.and_(runs.c.team == db.team, runs.c.visible, *given)
+    return matching(runs, team=db.team, **equal) & runs.c.visible
 
 
 def owners(

@@ -1,4 +1,7 @@
-"""The tables. A record is kept whole in a `body`, beside the columns that queries need."""
+"""The tables. A record is kept whole in a `body`, beside the columns that queries need.
+
+Nothing here takes a `postgresql_` option: one would load that dialect, about 25 ms, for every command.
+"""
 
 import re
 from datetime import UTC, datetime
@@ -71,6 +74,8 @@ NOT_COPIED = {"copied": False}
 """The `info` of a table whose rows mean nothing in another store. A backup holds them all the same."""
 SERIES = {"series": True}
 """The `info` of a table whose last key numbers the versions of one thing, which a copy must not mix."""
+INTERCHANGEABLE = {"interchangeable": True}
+"""The `info` of a table where either store's row for a key will do, so that a copy need not report them."""
 
 
 def _required(name: str, kind: Any, *rules: Any, **options: Any) -> sa.Column[Any]:
@@ -85,7 +90,9 @@ def _keys(*names: str) -> list[sa.Column[Any]]:
     return [_required(name, AnyText, primary_key=True) for name in names]
 
 
-UNEXPORTED = sa.text("NOT exported")
+def _body() -> sa.Column[Any]:
+    return _required("body", sa.LargeBinary)
+
 
 runs = sa.Table(
     "runs",
@@ -101,15 +108,18 @@ runs = sa.Table(
     sa.Column("verdict", sa.Text),
     sa.Column("baseline", AnyText),
     _required("started_at", Moment),
-    _required("body", sa.LargeBinary),
+    _body(),
+    # The digest of a row of `case_lists`.
     _required("case_list", sa.Text),
+    # Names the suite among the artifacts. Results made elsewhere have none.
     sa.Column("suite_digest", sa.Text),
     # False while it is imported or removed, so that neither need hold the write lock throughout.
     _required("visible", sa.Boolean),
+    # The `position` of its next trial. Positions have gaps where a second copy of a trial was ignored.
     _required("next_position", sa.Integer),
     _required("totals", sa.LargeBinary),
     # New with every change to the run or its trials; see `stamps`.
-    sa.Column("stamp", sa.Text),
+    _required("stamp", sa.Text),
     # The stamp that it came with, if it was copied from another store.
     sa.Column("copied_stamp", sa.Text),
     # Whether the Parquet files have it as it is now.
@@ -127,11 +137,11 @@ runs = sa.Table(
     sa.Index(
         "runs_by_owner", "team", "suite", "agent", "label", "started_at", "status", "partial", "visible"
     ),
-    sa.Index("runs_to_export", "team", "started_at", postgresql_where=UNEXPORTED, sqlite_where=UNEXPORTED),
+    sa.Index("runs_to_export", "team", "exported", "started_at"),
 )
 
 # Runs of an unchanged suite share one row.
-case_lists = sa.Table("case_lists", metadata, *_keys("team", "digest"), _required("body", sa.LargeBinary))
+case_lists = sa.Table("case_lists", metadata, *_keys("team", "digest"), _body(), info=INTERCHANGEABLE)
 
 # The trial as first recorded is line `line` of pack `pack`. `status` and `result` follow the current
 # scores: those of row `rescored` in `scores`, or the pack's own.
@@ -151,6 +161,7 @@ trials = sa.Table(
     sa.Index("trials_once", "run", "case_id", "repeat", unique=True),
 )
 
+# Scores given after a trial was stored.
 # `pending` names the rescoring that a row waits for; it is cleared when that rescoring is whole.
 scores = sa.Table(
     "scores",
@@ -162,7 +173,7 @@ scores = sa.Table(
     _required("scorer", AnyText),
     _required("status", sa.Text),
     _required("result", sa.LargeBinary),
-    _required("body", sa.LargeBinary),
+    _body(),
     _required("scored_at", Moment),
     sa.Column("pending", sa.Text),
     sa.Index("scores_by_trial", "run", "case_id", "repeat"),
@@ -179,22 +190,32 @@ promotions = sa.Table(
     _required("run", Key, sa.ForeignKey("runs.key")),
     _required("promoted_at", Moment),
     sa.Index("promotions_by_suite", "team", "suite", "agent"),
+    sa.Index("promotions_by_run", "run"),
 )
 
-quarantine = sa.Table(
-    "quarantine", metadata, *_keys("team", "suite", "agent", "case_id"), _required("body", sa.LargeBinary)
+# The labels that have served as `--baseline`. Pruning notes them, since it removes the runs that show it.
+baseline_labels = sa.Table("baseline_labels", metadata, *_keys("team", "suite", "agent", "label"))
+
+quarantine = sa.Table("quarantine", metadata, *_keys("team", "suite", "agent", "case_id"), _body())
+
+# The replies of judges and embedding models, by the digest of the request.
+cached_replies = sa.Table(
+    "cached_replies",
+    metadata,
+    *_keys("team", "digest"),
+    _required("made_at", Moment),
+    _body(),
+    info=INTERCHANGEABLE,
 )
 
-judge_verdicts = sa.Table(
-    "judge_verdicts", metadata, *_keys("team", "digest"), _required("body", sa.LargeBinary)
-)
+# A person's label is of an answer, so it outlives the run that gave that answer and the judge that scored it.
+labels = sa.Table("labels", metadata, *_keys("team", "subject"), _body())
 
-# A label is of an answer, so it outlives the run that gave that answer and the judge that scored it.
-labels = sa.Table("labels", metadata, *_keys("team", "subject"), _required("body", sa.LargeBinary))
+# The sizes of the random samples that were drawn from a run for labelling.
+label_samples = sa.Table("label_samples", metadata, *_keys("team", "run_id"), _body())
 
-draws = sa.Table("draws", metadata, *_keys("team", "run_id"), _required("body", sa.LargeBinary))
-
-calibrations = sa.Table("calibrations", metadata, *_keys("team", "judge"), _required("body", sa.LargeBinary))
+# What labels have shown about each judge.
+calibrations = sa.Table("calibrations", metadata, *_keys("team", "judge"), _body())
 
 # No foreign key: money spent outlives a deleted run.
 spend = sa.Table(
@@ -207,9 +228,7 @@ spend = sa.Table(
 )
 
 # A topic's stamp is renewed in the transaction that changes it, which puts the figures made from it out of date.
-stamps = sa.Table(
-    "stamps", metadata, *_keys("team", "topic"), _required("body", sa.LargeBinary), info=NOT_COPIED
-)
+stamps = sa.Table("stamps", metadata, *_keys("team", "topic"), _required("stamp", sa.Text), info=NOT_COPIED)
 
 # Only a cache: any row may be deleted.
 figures = sa.Table(
@@ -218,7 +237,7 @@ figures = sa.Table(
     *_keys("team", "name"),
     _required("basis", sa.Text),
     _required("made_at", Moment),
-    _required("body", sa.LargeBinary),
+    _body(),
     info=NOT_COPIED,
 )
 
@@ -228,7 +247,7 @@ tokens = sa.Table(
     _required("digest", sa.Text, primary_key=True),
     _required("team", AnyText),
     _required("name", AnyText),
-    _required("body", sa.LargeBinary),
+    _body(),
     sa.UniqueConstraint("team", "name", name="tokens_name"),
     info=NOT_COPIED,
 )
@@ -243,25 +262,33 @@ sign_ins = sa.Table(
 )
 
 datasets = sa.Table(
-    "datasets", metadata, *_keys("team", "name", "version"), _required("body", sa.LargeBinary), info=SERIES
+    "datasets",
+    metadata,
+    *_keys("team", "name"),
+    _required("version", sa.Integer, primary_key=True),
+    _body(),
+    info=SERIES,
 )
 
 case_revisions = sa.Table(
     "case_revisions",
     metadata,
-    *_keys("team", "suite", "case_id", "number"),
-    _required("body", sa.LargeBinary),
+    *_keys("team", "suite", "case_id"),
+    _required("number", sa.Integer, primary_key=True),
+    _body(),
     info=SERIES,
 )
 
 # When each list of cases was first run, where that run has been pruned. Goldens are aged from it.
 pruned_uses = sa.Table(
-    "pruned_uses", metadata, *_keys("team", "suite", "digest"), _required("started_at", Moment)
+    "pruned_uses",
+    metadata,
+    *_keys("team", "suite", "case_list"),
+    _required("started_at", Moment),
+    info=INTERCHANGEABLE,
 )
 
-golden_reviews = sa.Table(
-    "golden_reviews", metadata, *_keys("team", "suite"), _required("body", sa.LargeBinary)
-)
+golden_reviews = sa.Table("golden_reviews", metadata, *_keys("team", "suite"), _body())
 
 # What the servers owe. A row with no `kind` only remembers that something was said.
 duties = sa.Table(
@@ -271,11 +298,12 @@ duties = sa.Table(
     _required("team", AnyText),
     sa.Column("kind", sa.Text),
     sa.Column("body", sa.LargeBinary),
-    _required("made_at", ZonedMoment, server_default=sa.func.now(), index=True),
+    _required("made_at", ZonedMoment, server_default=sa.func.now()),
     sa.Column("due_at", ZonedMoment),
     _required("attempts", sa.Integer, server_default="0"),
     _required("failed", sa.Boolean, server_default=sa.false()),
-    sa.Index("server_duties_open", "due_at", postgresql_where=sa.text("due_at IS NOT NULL")),
+    sa.Index("server_duties_by_due_at", "due_at"),
+    sa.Index("server_duties_by_made_at", "made_at"),
     info=NOT_COPIED,
 )
 
@@ -284,10 +312,12 @@ followed = sa.Table(
     "server_followed",
     metadata,
     *_keys("team", "run_id"),
-    _required("subject", sa.Text, index=True),
+    _required("subject", sa.Text),
     _required("kind", sa.Text),
-    _required("body", sa.LargeBinary),
-    _required("made_at", ZonedMoment, server_default=sa.func.now(), index=True),
+    _body(),
+    _required("made_at", ZonedMoment, server_default=sa.func.now()),
     sa.Column("seen", sa.Text),
+    sa.Index("server_followed_by_subject", "team", "subject", "made_at"),
+    sa.Index("server_followed_by_made_at", "made_at"),
     info=NOT_COPIED,
 )

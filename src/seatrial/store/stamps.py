@@ -22,5 +22,5 @@ def new_stamp() -> str:
 
 def renew(db: Database, connection: sa.Connection, topic: str) -> None:
     """Call it in the transaction that makes the change."""
-    values = {"team": db.team, "topic": topic, "body": new_stamp().encode()}
-    connection.execute(db.replace_body(stamps), values)
+    values = {"team": db.team, "topic": topic, "stamp": new_stamp()}
+    connection.execute(db.upsert(stamps), values)

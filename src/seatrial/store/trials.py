@@ -14,7 +14,7 @@ from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Result, Score, Status, Trial
 from seatrial.store import codec, runs
 from seatrial.store.artifacts import COMPRESSED, Artifacts, path_part
-from seatrial.store.database import Database
+from seatrial.store.database import Database, matching
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import escape, scores, trials
 from seatrial.store.totals import Totals
@@ -131,14 +131,13 @@ class Trials:
     def page(
         self, run_id: str, case: str | None, status: Status | None, after: int, limit: int
     ) -> list[TrialRow]:
-        given = {name: value for name, value in (("case_id", case), ("status", status)) if value is not None}
         # Adding 0 keeps SQLite from walking the whole run in order to find one case.
         order = trials.c.position if case is None else trials.c.position + 0
         query = sa.select(*trials.c["position", "result", "short_output"]).order_by(order).limit(limit)
         with self._db.read() as connection:
             key = runs.row_of(self._db, connection, run_id).key
-            query = query.filter_by(run=key, **given).where(_LISTED, order >= min(after, _LARGEST_INTEGER))
-            rows = connection.execute(query).all()
+            query = query.where(matching(trials, run=key, case_id=case, status=status), _LISTED)
+            rows = connection.execute(query.where(order >= min(after, _LARGEST_INTEGER))).all()
         return [
             TrialRow(
                 place + 1,

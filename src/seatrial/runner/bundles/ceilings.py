@@ -68,7 +68,7 @@ def _high_limits(suite: Suite, ceilings: Ceilings) -> Iterator[str]:
 def _low_prices(suite: Suite, ceilings: Ceilings, variables: Mapping[str, str]) -> Iterator[str]:
     fix = f"ask the workers' operator to price it in {_VARIABLE}"
     for model in suite.prices:
-        for kind in Price.__struct_fields__:
+        for kind in ("input", "output", "cache_read", "cache_write"):
             least = _rate(model, kind, ceilings.prices, variables)
             written = _rate(model, kind, suite.prices, variables) or 0
             if least is None and ceilings.monthly_usd:

@@ -26,23 +26,29 @@ def _run(on_delete: str | None = "CASCADE") -> sa.Column[Any]:
 
 def _made_at() -> sa.Column[Any]:
     zoned = sa.DateTime(timezone=True)
-    return sa.Column("made_at", zoned, nullable=False, server_default=sa.func.now(), index=True)
+    return sa.Column("made_at", zoned, nullable=False, server_default=sa.func.now())
 
 
-def _bodies_by(table: str, *keys: str) -> None:
-    op.create_table(
-        table, *_required(_NAME, *keys), *_required(sa.LargeBinary, "body"), sa.PrimaryKeyConstraint(*keys)
-    )
+def _keyed(table: str, keys: list[sa.Column[Any]], *columns: sa.Column[Any]) -> None:
+    op.create_table(table, *keys, *columns, sa.PrimaryKeyConstraint(*(key.name for key in keys)))
+
+
+def _names(*names: str) -> list[sa.Column[Any]]:
+    return _required(_NAME, *names)
+
+
+def _body() -> sa.Column[Any]:
+    return sa.Column("body", sa.LargeBinary, nullable=False)
 
 
 def upgrade() -> None:
     op.create_table(
         "runs",
         sa.Column("key", _KEY, primary_key=True),
-        *_required(_NAME, "team", "id", "suite", "agent"),
+        *_names("team", "id", "suite", "agent"),
         *_optional(_NAME, "label", "baseline"),
-        *_required(sa.Text, "status", "case_list"),
-        *_optional(sa.Text, "verdict", "suite_digest", "stamp", "copied_stamp"),
+        *_required(sa.Text, "status", "case_list", "stamp"),
+        *_optional(sa.Text, "verdict", "suite_digest", "copied_stamp"),
         *_required(sa.Boolean, "partial", "visible", "exported"),
         *_required(sa.DateTime, "started_at"),
         *_required(sa.Integer, "next_position"),
@@ -56,14 +62,13 @@ def upgrade() -> None:
     op.create_index("runs_by_baseline", "runs", ["team", "baseline"])
     owner = ["team", "suite", "agent", "label", "started_at", "status", "partial", "visible"]
     op.create_index("runs_by_owner", "runs", owner)
-    due = sa.text("NOT exported")
-    op.create_index("runs_to_export", "runs", ["team", "started_at"], postgresql_where=due, sqlite_where=due)
+    op.create_index("runs_to_export", "runs", ["team", "exported", "started_at"])
 
     op.create_table(
         "trials",
         _run(),
         *_required(sa.Integer, "position", "repeat", "line"),
-        *_required(_NAME, "case_id"),
+        *_names("case_id"),
         *_required(sa.Text, "status", "pack"),
         *_required(sa.LargeBinary, "result"),
         *_optional(_KEY, "rescored"),
@@ -76,7 +81,7 @@ def upgrade() -> None:
         "scores",
         sa.Column("key", _KEY, primary_key=True),
         _run(),
-        *_required(_NAME, "case_id", "scorer"),
+        *_names("case_id", "scorer"),
         *_required(sa.Text, "status"),
         *_required(sa.Integer, "repeat"),
         *_required(sa.DateTime, "scored_at"),
@@ -89,50 +94,35 @@ def upgrade() -> None:
         "promotions",
         sa.Column("key", _KEY, primary_key=True),
         _run(on_delete=None),
-        *_required(_NAME, "team", "suite", "agent"),
+        *_names("team", "suite", "agent"),
         *_required(sa.DateTime, "promoted_at"),
     )
     op.create_index("promotions_by_suite", "promotions", ["team", "suite", "agent"])
+    op.create_index("promotions_by_run", "promotions", ["run"])
 
-    op.create_table(
-        "spend",
-        *_required(_NAME, "team", "run_id"),
-        *_required(sa.Date, "day"),
-        *_required(sa.Float, "usd"),
-        sa.PrimaryKeyConstraint("team", "run_id", "day"),
-    )
+    _keyed("spend", _names("team", "run_id") + _required(sa.Date, "day"), *_required(sa.Float, "usd"))
     op.create_index("spend_by_day", "spend", ["team", "day"])
 
-    _bodies_by("case_lists", "team", "digest")
-    _bodies_by("quarantine", "team", "suite", "agent", "case_id")
-    _bodies_by("judge_verdicts", "team", "digest")
-    _bodies_by("labels", "team", "subject")
-    _bodies_by("draws", "team", "run_id")
-    _bodies_by("calibrations", "team", "judge")
-    _bodies_by("datasets", "team", "name", "version")
-    _bodies_by("case_revisions", "team", "suite", "case_id", "number")
-    _bodies_by("golden_reviews", "team", "suite")
-    _bodies_by("stamps", "team", "topic")
+    _keyed("case_lists", _names("team", "digest"), _body())
+    _keyed("baseline_labels", _names("team", "suite", "agent", "label"))
+    _keyed("quarantine", _names("team", "suite", "agent", "case_id"), _body())
+    _keyed("cached_replies", _names("team", "digest"), *_required(sa.DateTime, "made_at"), _body())
+    _keyed("labels", _names("team", "subject"), _body())
+    _keyed("label_samples", _names("team", "run_id"), _body())
+    _keyed("calibrations", _names("team", "judge"), _body())
+    _keyed("datasets", _names("team", "name") + _required(sa.Integer, "version"), _body())
+    _keyed("case_revisions", _names("team", "suite", "case_id") + _required(sa.Integer, "number"), _body())
+    _keyed("golden_reviews", _names("team", "suite"), _body())
+    _keyed("stamps", _names("team", "topic"), *_required(sa.Text, "stamp"))
+    _keyed("pruned_uses", _names("team", "suite", "case_list"), *_required(sa.DateTime, "started_at"))
+    made = _required(sa.Text, "basis") + _required(sa.DateTime, "made_at")
+    _keyed("figures", _names("team", "name"), *made, _body())
 
-    op.create_table(
-        "pruned_uses",
-        *_required(_NAME, "team", "suite", "digest"),
-        *_required(sa.DateTime, "started_at"),
-        sa.PrimaryKeyConstraint("team", "suite", "digest"),
-    )
-    op.create_table(
-        "figures",
-        *_required(_NAME, "team", "name"),
-        *_required(sa.Text, "basis"),
-        *_required(sa.DateTime, "made_at"),
-        *_required(sa.LargeBinary, "body"),
-        sa.PrimaryKeyConstraint("team", "name"),
-    )
     op.create_table(
         "tokens",
         sa.Column("digest", sa.Text, primary_key=True),
-        *_required(_NAME, "team", "name"),
-        *_required(sa.LargeBinary, "body"),
+        *_names("team", "name"),
+        _body(),
         sa.UniqueConstraint("team", "name", name="tokens_name"),
     )
     op.create_table(
@@ -145,7 +135,7 @@ def upgrade() -> None:
     op.create_table(
         "server_duties",
         sa.Column("key", sa.Text, primary_key=True),
-        *_required(_NAME, "team"),
+        *_names("team"),
         *_optional(sa.Text, "kind"),
         *_optional(sa.LargeBinary, "body"),
         _made_at(),
@@ -153,16 +143,17 @@ def upgrade() -> None:
         sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
         sa.Column("failed", sa.Boolean, nullable=False, server_default=sa.false()),
     )
-    op.create_index(
-        "server_duties_open", "server_duties", ["due_at"], postgresql_where=sa.text("due_at IS NOT NULL")
-    )
+    for column in ("due_at", "made_at"):
+        op.create_index(f"server_duties_by_{column}", "server_duties", [column])
+
     op.create_table(
         "server_followed",
-        *_required(_NAME, "team", "run_id"),
-        sa.Column("subject", sa.Text, nullable=False, index=True),
-        *_required(sa.Text, "kind"),
-        *_required(sa.LargeBinary, "body"),
+        *_names("team", "run_id"),
+        *_required(sa.Text, "subject", "kind"),
+        _body(),
         _made_at(),
         *_optional(sa.Text, "seen"),
         sa.PrimaryKeyConstraint("team", "run_id"),
     )
+    op.create_index("server_followed_by_subject", "server_followed", ["team", "subject", "made_at"])
+    op.create_index("server_followed_by_made_at", "server_followed", ["made_at"])

@@ -1,24 +1,25 @@
-"""Judges' replies, kept so that the same question is paid for once."""
+"""The replies of judges and embedding models, kept so that the same question is paid for once."""
 
 import asyncio
+from datetime import UTC, datetime
 from typing import Self
 
 import sqlalchemy as sa
 
 from seatrial.store.database import Database
-from seatrial.store.schema import judge_verdicts
+from seatrial.store.schema import cached_replies
 
 _WRITE_DELAY_SECONDS = 0.05
 _KEYS_A_QUERY = 500
 
-_lookup = sa.select(judge_verdicts.c.digest, judge_verdicts.c.body).where(
-    judge_verdicts.c.team == sa.bindparam("team"),
-    judge_verdicts.c.digest.in_(sa.bindparam("keys", expanding=True)),
+_lookup = sa.select(cached_replies.c.digest, cached_replies.c.body).where(
+    cached_replies.c.team == sa.bindparam("team"),
+    cached_replies.c.digest.in_(sa.bindparam("keys", expanding=True)),
 )
 
 
-class StoredVerdicts:
-    """A `VerdictCache` that groups its reads and writes, and keeps both off the event loop.
+class StoredReplies:
+    """A `ReplyCache` that groups its reads and writes, and keeps both off the event loop.
 
     Use it with `async with`, which writes the last replies. A kill loses at most a moment's worth.
     """
@@ -70,7 +71,8 @@ class StoredVerdicts:
         return found
 
     def _write(self, group: dict[str, bytes]) -> None:
+        shared = {"team": self._db.team, "made_at": datetime.now(UTC)}
         # In key order, so that two writers cannot deadlock.
-        rows = [{"team": self._db.team, "digest": key, "body": group[key]} for key in sorted(group)]
+        rows = [shared | {"digest": key, "body": group[key]} for key in sorted(group)]
         with self._db.write() as connection:
-            connection.execute(self._db.replace_body(judge_verdicts), rows)
+            connection.execute(self._db.upsert(cached_replies), rows)
