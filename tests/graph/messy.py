@@ -175,11 +175,10 @@ def resolve(folder, seed, kinds, size, twins=0.01):
     truth = write_export(folder, seed, kinds, size, twins)
     graph = folder / "graph.db"
     ingest(graph, "org", None, read_exports([folder / "accounts.csv", folder / "contacts.csv"]))
-    records, origins, nodes = database.records.c, database.provenance.c, database.nodes.c
-    statement = sa.select(nodes.kind, records.file, records.line, nodes.id)
     with database.transaction(database.open_graph(graph)) as connection:
-        rows = connection.execute(statement.where(origins.record == records.id, origins.node == nodes.id))
-        node_of = {(kind, (file, line)): id for kind, file, line, id in rows}
+        place = {each.id: (each.file, each.line) for each in connection.execute(sa.select(database.records))}
+        nodes = connection.execute(sa.select(database.nodes))
+        node_of = {(each.kind, place[record]): each.id for each in nodes for record in each.records.split()}
         doubts = set(map(tuple, connection.execute(sa.select(database.doubts.c["left_id", "right_id"]))))
     labelled = {
         kind: [(who, node_of[kind, at]) for at, who in lines.items()] for kind, lines in truth.items()

@@ -97,4 +97,4 @@ async def test_a_scope_attempt_counts_under_a_frameworks_name_for_the_query(capt
 
 def test_a_misspelt_query_cannot_be_forbidden(captured):
     with pytest.raises(InputError, match="Did you mean 'erase'"):
-        view_of(captured.folder, {"expect": {"forbidden_calls": ["erasse"]}}, world=WORLD)
+        view_of(captured.folder, {"expect": {"forbidden_calls": [{"tool": "erasse"}]}}, world=WORLD)

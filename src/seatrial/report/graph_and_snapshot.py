@@ -8,10 +8,10 @@ import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import open_console, plain, table
+from seatrial.report.text import and_more, open_console, plain, table
 
 if TYPE_CHECKING:
-    from seatrial.world.data.diff import Change, SnapshotDiff
+    from seatrial.world.data.diff import Difference, SnapshotDiff
     from seatrial.world.data.snapshot import Captured
     from seatrial.world.data.verify import QueryCheck
     from seatrial.world.graph.audit import DoubtfulMerge, Traced
@@ -27,10 +27,8 @@ def _say(*lines: str) -> None:
 
 
 def _first(lines: Sequence[str]) -> list[str]:
-    more = (
-        [f"  and {len(lines) - _MOST_LINES:,} more; --json has them all"] if len(lines) > _MOST_LINES else []
-    )
-    return [*lines[:_MOST_LINES], *more]
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"  {and_more(more)}"] if more > 0 else list(lines)
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -110,7 +108,7 @@ def print_diff(diff: "SnapshotDiff") -> None:
         _say("The snapshots are the same.")
 
 
-def _changed(change: "Change") -> str:
+def _changed(change: "Difference") -> str:
     before, after = change.before, change.after
     if isinstance(before, str) and isinstance(after, str):
         start = len(list(itertools.takewhile(bool, map(str.__eq__, before, after)))) - 30

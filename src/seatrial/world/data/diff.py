@@ -4,7 +4,7 @@ from seatrial.core.base import Json, Record, digest
 from seatrial.world.data.snapshot import Row, Snapshot
 
 
-class Change(Record, frozen=True, omit_defaults=False):
+class Difference(Record, frozen=True, omit_defaults=False):
     before: Json
     after: Json
 
@@ -12,13 +12,13 @@ class Change(Record, frozen=True, omit_defaults=False):
 class TableDiff(Record, frozen=True, omit_defaults=False):
     added: list[Json]
     removed: list[Json]
-    changed: dict[str, dict[str, Change]]
+    changed: dict[str, dict[str, Difference]]
     """By row and field."""
     reordered: bool
 
 
 class SnapshotDiff(Record, frozen=True, omit_defaults=False):
-    header: dict[str, Change]
+    header: dict[str, Difference]
     tables: dict[str, TableDiff]
     """Only the tables that differ."""
 
@@ -50,12 +50,12 @@ def _by_key(snapshot: Snapshot, table: str) -> dict[Json, Row]:
     return {row.get(key, number): row for number, row in enumerate(snapshot.tables.get(table, ()))}
 
 
-def _changed_fields(old: Row, new: Row) -> dict[str, Change]:
+def _changed_fields(old: Row, new: Row) -> dict[str, Difference]:
     # Digests, because Python holds that True equals 1.
     if digest(old) == digest(new):
         return {}
     return {
-        field: Change(old.get(field), new.get(field))
+        field: Difference(old.get(field), new.get(field))
         for field in old | new
         if field not in old or field not in new or digest(old[field]) != digest(new[field])
     }

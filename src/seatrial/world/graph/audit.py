@@ -12,7 +12,6 @@ from seatrial.world.graph.database import (
     nodes,
     open_graph,
     owner_of,
-    provenance,
     records,
     transaction,
     visible,
@@ -61,14 +60,13 @@ def doubtful_merges(location: Location, org: str, user: str | None) -> list[Doub
 
 
 def _traced(connection: sa.Connection, org: str, user: str, id: str) -> Traced:
-    data = connection.scalar(sa.select(nodes.c.data).where(visible(nodes, org, user), nodes.c.id == id))
-    if data is None:
+    statement = sa.select(nodes.c.data, nodes.c.records).where(visible(nodes, org, user), nodes.c.id == id)
+    if (row := connection.execute(statement).first()) is None:
         raise InputError(f"The graph has no node {id!r} that this organisation and user may see.")
-    node = msgspec.json.decode(data)
-    origins = sa.select(provenance.c.record).where(visible(provenance, org, user), provenance.c.node == id)
+    node = msgspec.json.decode(row.data)
     found = connection.execute(
         sa.select(records.c.file, records.c.line, records.c.data)
-        .where(visible(records, org, user), records.c.id.in_(origins))
+        .where(visible(records, org, user), records.c.id.in_(row.records.split()))
         .order_by(records.c.file, records.c.line)
     )
     name = node.get("name") or node.get("subject") or node.get("title", "")

@@ -12,20 +12,19 @@ import msgspec
 import sqlalchemy as sa
 
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
+from seatrial.world.graph.layer import SHARED
 from seatrial.world.graph.model import Kind
 from seatrial.world.graph.selection import Row, Selection, rank_of_time
 
 Location = str | os.PathLike[str] | None
-SHARED = ""
-"""The owner of what a whole organisation may see."""
 
 # PostgreSQL would order text by the server's locale; Python and SQLite order it by code point.
 _Text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 metadata = sa.MetaData()
 
 
-def _table(name: str, *columns: Any) -> sa.Table:
-    return sa.Table(f"graph_{name}", metadata, sa.Column("org", _Text, primary_key=True), *columns)
+def _table(name: str, *columns: Any, **options: Any) -> sa.Table:
+    return sa.Table(f"graph_{name}", metadata, sa.Column("org", _Text, primary_key=True), *columns, **options)
 
 
 def _text(*names: str, primary_key: bool = False) -> list[sa.Column[str]]:
@@ -36,7 +35,7 @@ orgs = _table("orgs", sa.Column("ingests", sa.Integer, nullable=False))
 records = _table(
     "records",
     *_text("owner", "id", primary_key=True),
-    *_text("digest", "file"),
+    *_text("file"),
     sa.Column("line", sa.Integer),
     sa.Column("first_ingest", sa.Integer, nullable=False),
     sa.Column("last_ingest", sa.Integer, nullable=False),
@@ -45,13 +44,13 @@ records = _table(
 nodes = _table(
     "nodes",
     *_text("id", primary_key=True),
-    *_text("owner", "kind", "rank", "digest"),
+    *_text("owner", "kind", "rank"),
     sa.Column("open", sa.Boolean),
-    *_text("words", "data"),
+    *_text("words", "records", "data"),
     sa.Index("graph_nodes_in_order", "org", "kind", "owner", "rank", "id"),
 )
-edges = _table("edges", *_text("target", "relation", "source", primary_key=True), *_text("owner"))
-provenance = _table("provenance", *_text("node", "owner", "record", primary_key=True))
+edges = _table("edges", *_text("target", "relation", "source", primary_key=True), sqlite_with_rowid=False)
+users = _table("users", *_text("owner", primary_key=True), *_text("correspondents"))
 doubts = _table("doubts", *_text("owner", "left_id", "right_id", "reason", primary_key=True))
 
 
@@ -112,10 +111,10 @@ def owner_of(user: str | None) -> str:
 
 def check_user(connection: sa.Connection, org: str, user: str) -> None:
     """A misspelt user would see the shared records and no mail, which looks like an answer."""
-    owners = set(connection.scalars(sa.select(records.c.owner).where(records.c.org == org).distinct()))
-    if user != SHARED and user not in owners and (users := owners - {SHARED}):
+    known = set(connection.scalars(sa.select(users.c.owner).filter_by(org=org)))
+    if user != SHARED and known and user not in known:
         raise InputError(
-            f"The graph has no mail, meetings or transcripts of the user {user!r}.{did_you_mean(user, users)} "
+            f"The graph has no mail, meetings or transcripts of the user {user!r}.{did_you_mean(user, known)} "
             "Check the spelling or ingest them. For the shared records alone, leave the user empty."
         )
 

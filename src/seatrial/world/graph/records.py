@@ -92,6 +92,10 @@ PrivateRecord = EmailRecord | MeetingRecord | TranscriptRecord
 AnyRecord = CompanyRecord | PersonRecord | OpportunityRecord | NewsRecord | PrivateRecord
 
 
+def email_key(message_id: str) -> str:
+    return f"emails:{message_id}"
+
+
 class Found(Record, frozen=True):
     """A record, and where it was read."""
 

@@ -2,51 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from seatrial.core.base import digest
 from seatrial.world.graph.companies import Companies, Firm
-from seatrial.world.graph.model import Company, Contact, Kind, News, Opportunity, Participant, Profile
+from seatrial.world.graph.layer import SHARED, Layer, Stored, of_type
+from seatrial.world.graph.model import Company, Contact, News, Opportunity, Participant, Profile
 from seatrial.world.graph.names import domain_of, parse_name, personal_address
 from seatrial.world.graph.people import Doubt, Person, resolve_people
 from seatrial.world.graph.records import CompanyRecord, NewsRecord, OpportunityRecord, PersonRecord
-
-
-class Stored(NamedTuple):
-    """A record in the graph. Lists of these come in the order in which they were first ingested."""
-
-    id: str
-    record: Any
-    last_ingest: int
-
-
-@dataclass
-class Layer:
-    """The nodes of one owner."""
-
-    org: str
-    owner: str
-    nodes: list[tuple[Kind, Any]] = field(default_factory=list)
-    provenance: set[tuple[str, str]] = field(default_factory=set)
-    doubts: dict[tuple[str, str], str] = field(default_factory=dict)
-
-    def id_for(self, prefix: str, origin: object) -> str:
-        """A node is named after its earliest record, so that it keeps its id as others join it."""
-        return f"{prefix}_{digest([self.org, self.owner, prefix, origin])[:14]}"
-
-    def add(self, kind: Kind, node: Any, records: Iterable[str]) -> None:
-        self.nodes.append((kind, node))
-        self.provenance.update((node.id, record) for record in records)
-
-    def doubt(self, left: str, right: str, reason: str) -> None:
-        self.doubts.setdefault((min(left, right), max(left, right)), reason)
-
-
-def of_type(stored: Sequence[Stored], kind: type) -> list[Stored]:
-    return [each for each in stored if isinstance(each.record, kind)]
 
 
 def newest(records: Sequence[Any], name: str) -> str:
@@ -87,7 +52,7 @@ class Directory:
     """Resolves an organisation's shared records, and then tells which contact a mention means."""
 
     def __init__(self, org: str, stored: Sequence[Stored]) -> None:
-        self.layer = Layer(org, "")
+        self.layer = Layer(org, SHARED)
         self._age = {each.id: each.last_ingest for each in stored}
         self._companies = Companies([(each.id, each.record) for each in of_type(stored, CompanyRecord)])
         references = [

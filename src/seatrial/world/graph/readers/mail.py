@@ -13,7 +13,7 @@ from seatrial.core.errors import Problem
 from seatrial.files.text import read_bytes, refusal
 from seatrial.world.graph.model import Participant
 from seatrial.world.graph.readers.cells import participant, people_in
-from seatrial.world.graph.records import EmailRecord, Found
+from seatrial.world.graph.records import EmailRecord, Found, email_key
 
 # The standard library's mbox reader also splits at a sentence that starts with "From ".
 _ENVELOPE = re.compile(rb"From (?:\S+ [^\n]{0,60}\d\d:\d\d[^\n]{0,40}|-? *\r?)\n")
@@ -83,7 +83,7 @@ def _found(message: bytes, path: Path, line: int | None) -> Found:
     own = headers.get("message-id", "").strip("<> ") or digest([mail.date_parsed, people, mail.subject, body])
     earlier = _MESSAGE_ID.findall(f"{headers.get('references', '')} {headers.get('in-reply-to', '')}")
     record = EmailRecord(mail.date_parsed, people, (own, *earlier), " ".join(mail.subject.split()), body)
-    return Found(record, f"emails:{own}", str(path), line)
+    return Found(record, email_key(own), str(path), line)
 
 
 class _PageText(HTMLParser):

@@ -7,8 +7,9 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import Problem
+from seatrial.core.text import letters
 from seatrial.files.scalars import to_boolean
-from seatrial.files.tables import column_key, read_rows
+from seatrial.files.tables import read_rows
 from seatrial.files.text import MAX_PROBLEMS, capped, refusal
 from seatrial.world.data.words import words_of
 from seatrial.world.graph.model import Participant, Profile
@@ -26,6 +27,7 @@ from seatrial.world.graph.records import (
     OpportunityRecord,
     PersonRecord,
     TranscriptRecord,
+    email_key,
 )
 
 _NOTHING = frozenset({"", "-", "--", "n/a", "#n/a", "null", "none", "nan"})
@@ -157,8 +159,11 @@ def read_table(
             if len(problems) > MAX_PROBLEMS:
                 break
         else:
-            key = identity if kind == "emails" else values.get("id") or digest(identity)
-            yield Found(record, f"{kind}:{key}", str(path), line)
+            if isinstance(record, EmailRecord):
+                key = email_key(record.thread[0])
+            else:
+                key = f"{kind}:{values.get('id') or digest(identity)}"
+            yield Found(record, key, str(path), line)
     if problems:
         raise capped(problems)
     if unused:
@@ -178,14 +183,14 @@ def _rows(
 ) -> tuple[list[tuple[int | None, dict[str, Any]]], list[str]]:
     known = [header for headers in HEADERS[kind].values() for header in headers]
     meaning = {
-        column_key(header): (preference, field)
+        letters(header): (preference, field)
         for field, headers in HEADERS[kind].items()
         for preference, header in enumerate(headers)
     }
     seen: dict[str, tuple[int, str] | None] = {}
     rows = []
     for line, cells in read_rows(path, known=known, sheet=sheet):
-        seen.update((header, meaning.get(column_key(header))) for header in cells.keys() - seen.keys())
+        seen.update((header, meaning.get(letters(header))) for header in cells.keys() - seen.keys())
         values: dict[str, Any] = {}
         for (_, field), header in sorted((meant, header) for header in cells if (meant := seen[header])):
             value = _flat(cells[header])
