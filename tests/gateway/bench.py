@@ -57,7 +57,7 @@ class Bench:
         self.slot.listener.close()
 
     def begin(self, case="case", repeat=0, step_limit=1000):
-        self.door.begin(Case(id=case, input="hi"), repeat, Toolbox(), step_limit)
+        self.visit = self.door.begin(Case(id=case, input="hi"), repeat, Toolbox(), step_limit)
 
     async def finish(self, ending="completed", latency_ms=1.0, **fields):
         return await self.door.finish(Outcome(ending, latency_ms, **fields))

@@ -4,6 +4,7 @@ import pytest
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import ToolSchema
+from seatrial.wire.composing import chat_request
 from seatrial.wire.endpoint import find_endpoint
 from tests.gateway.provider import KEY, Raw, Say, error
 
@@ -30,18 +31,19 @@ async def test_a_schema_and_options_reach_openai(client, provider):
     assert (reply.whole, reply.cost_usd) == (False, None)
 
 
-async def test_a_tool_loop_is_put_in_anthropics_form(client, provider):
-    provider.script = [Say(calls=[("t", {"n": 1}), ("t", {"n": 2})]), "Done."]
-    tools = [ToolSchema("t", "A tool.", {})]
-    first = await client.complete("anthropic:m", HI, tools=tools)
-    ids = [call.id for call in first.tool_calls]
+async def test_anthropic_gets_the_key_in_its_own_header(client, provider):
+    assert (await client.complete("anthropic:m", HI)).text == "Hello."
+    assert provider.requests[0].headers["x-api-key"] == KEY
+
+
+def test_a_tool_loop_is_put_in_anthropics_form():
+    ids = ["a", "b"]
     results = [{"role": "tool", "tool_call_id": id, "content": "ok"} for id in ids]
-    calls = [{"id": each.id, "function": {"name": "t", "arguments": each.args}} for each in first.tool_calls]
+    calls = [{"id": id, "function": {"name": "t", "arguments": {"n": n}}} for n, id in enumerate(ids, 1)]
     asked = {"role": "assistant", "content": "", "tool_calls": calls}
-    await client.complete("anthropic:m", [*HI, asked, *results], tools=tools, schema=SCHEMA)
+    request = chat_request("anthropic:m", [*HI, asked, *results], [ToolSchema("t", "A tool.", {})], SCHEMA)
     uses = [{"type": "tool_use", "id": id, "name": "t", "input": {"n": n}} for n, id in enumerate(ids, 1)]
-    assert provider.requests[1].headers["x-api-key"] == KEY
-    assert provider.requests[1].body == {
+    assert request.body == {
         "model": "m",
         "system": "Be brief.",
         "max_tokens": 4096,

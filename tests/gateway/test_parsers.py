@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 from seatrial.core.providers import Price
 from seatrial.core.trace import Usage
 from seatrial.wire.api import Reply
-from seatrial.wire.call import StreamReader
 from seatrial.wire.chat import CHAT
 from seatrial.wire.endpoint import find_endpoint
 from seatrial.wire.messages import MESSAGES
 from seatrial.wire.prices import cost_of
 from seatrial.wire.responses import RESPONSES
+from seatrial.wire.streams import StreamReader
 from tests.gateway import provider
 from tests.gateway.provider import Say, events
 
 FORMS = st.sampled_from(
     [(CHAT, provider.chat), (RESPONSES, provider.responses), (MESSAGES, provider.messages)]
 )
-OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://127.0.0.1:0"})
+OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
 STREAMED = {"model": "m", "stream": True, "stream_options": {"include_usage": True}}
 CALLS = st.tuples(
     st.sampled_from("ab"), st.dictionaries(st.text(max_size=4), st.text(max_size=9), max_size=2)
@@ -30,14 +30,19 @@ SAYINGS = st.builds(Say, st.text(max_size=30), st.lists(CALLS, max_size=3))
 JUNK = [None, True, -1, 1.5, 10**30, "", "x", [], [None], [[]], [{}], {}, {"type": []}]
 
 
-def read(api, content, sizes=(1 << 20,)):
-    reader, passed, at = StreamReader(api, bytes, hide_usage=False), b"", 0
+def relay(api, content, sizes, hide_usage=False):
+    reader, passed, at = StreamReader(api, bytes, hide_usage), b"", 0
     while at < len(content):
         for size in sizes:
             passed += reader.feed(content[at : at + size])
             at += size
     rest, reply = reader.end(cut=False)
-    assert passed + rest == content
+    return passed + rest, reply
+
+
+def read(api, content, sizes=(1 << 20,)):
+    passed, reply = relay(api, content, sizes)
+    assert passed == content
     return reply
 
 
@@ -48,6 +53,32 @@ def test_a_stream_reads_the_same_however_it_is_split(form, say, newline, sizes):
     reply = read(api, content, sizes)
     assert (reply.text, reply.error, reply.usage) == (say.text, None, Usage(input=100, output=10))
     assert [(call.name, call.args) for call in reply.requested] == say.calls
+
+
+@given(SAYINGS, st.sampled_from(["\n", "\r\n", "\r"]), st.lists(st.integers(1, 900), min_size=1))
+def test_only_the_usage_event_is_withheld_however_a_stream_is_split(say, newline, sizes):
+    counting = {"choices": [{"delta": {"content": 'data: "usage": {'}}], "usage": {"prompt_tokens": 1}}
+    *kept, usage, done = [*events(counting), *provider.chat(say, STREAMED)]
+    passed, reply = relay(CHAT, "".join([*kept, usage, done]).replace("\n", newline).encode(), sizes, True)
+    assert passed == "".join([*kept, done]).replace("\n", newline).encode()
+    assert reply.usage == Usage(input=100, output=10)
+
+
+def test_a_long_stream_keeps_what_comes_beside_its_text():
+    def text(content, **beside):
+        return {"choices": [{"delta": {"content": content}} | beside]}
+
+    call = {"content": "c", "tool_calls": [{"function": {"name": "t"}}]}
+    items = [
+        text("a") | {"model": "m"},
+        *[text("b")] * 5000,
+        text("x", index=1),
+        {"choices": [{"delta": call}]},
+    ]
+    items += [text("d") | {"error": {"type": "late"}}, text("e", finish_reason="length")]
+    reply = read(CHAT, "".join(events(*items)).encode(), [999])
+    assert (reply.model, reply.text, reply.stop_reason) == ("m", f"a{'b' * 5000}cde", "length")
+    assert ([call.name for call in reply.requested], reply.error) == (["t"], {"type": "late"})
 
 
 @given(FORMS, SAYINGS, st.floats(0, 1))
@@ -99,15 +130,3 @@ def test_usage_buckets_do_not_overlap():
     reply = MESSAGES.read({"usage": usage})
     assert reply.usage == expected
     assert cost_of(reply, "m", OWN_SERVER, {"m": Price(1, 2, cache_read=0.1)}) == pytest.approx(93e-6)
-
-
-def test_the_bill_has_more_than_plain_tokens():
-    def cost(**more):
-        usage = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 1000} | more
-        return cost_of(MESSAGES.read({"usage": usage}), "claude-sonnet-4-6", OWN_SERVER, {})
-
-    compaction = {"type": "compaction", "input_tokens": 1000, "output_tokens": 0}
-    assert cost() == pytest.approx(0.00375)
-    assert cost(cache_creation={"ephemeral_1h_input_tokens": 1000}) == pytest.approx(0.006)
-    assert cost(server_tool_use={"web_search_requests": 1}) == pytest.approx(0.01375)
-    assert cost(iterations=[compaction]) == pytest.approx(0.00675)

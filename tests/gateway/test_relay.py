@@ -12,7 +12,7 @@ import pytest
 
 from seatrial.core.providers import Price, Providers, ProviderSettings
 from seatrial.core.trace import Usage
-from seatrial.gateway import relay
+from seatrial.gateway import relayed_call
 from tests.gateway.bench import Bench
 from tests.gateway.provider import KEY, Raw, Say, chat, error, events, messages
 
@@ -180,7 +180,7 @@ async def test_an_unknown_price_is_unknown_until_the_suite_gives_it(bench, provi
 
 
 async def test_a_long_trial_keeps_its_calls_but_not_every_request(bench, monkeypatch):
-    monkeypatch.setattr(relay, "KEPT_REQUESTS", 1500)
+    monkeypatch.setattr(relayed_call, "KEPT_REQUESTS", 1500)
     for _ in range(2):
         await bench.chat("x" * 1000)
     first, second = (await bench.finish()).steps
@@ -261,7 +261,7 @@ async def test_a_bad_request_is_the_agents(bench, provider):
 async def test_giving_up_on_a_held_call_is_not_the_agents_fault(bench, provider, ending, judged):
     provider.script = [error(429, headers={"retry-after": "60"})]
     call = asyncio.create_task(bench.chat())
-    while not provider.requests or bench.door.waited_ms < 500:
+    while not provider.requests or bench.visit.clock.waited_ms < 500:
         await asyncio.sleep(0.05)
     await asyncio.sleep(0.1)
     call.cancel()
@@ -302,6 +302,38 @@ async def test_a_base_url_that_is_no_address_is_fatal():
         with pytest.raises(aiohttp.ClientError):
             await bench.chat()
         assert "OPENAI_BASE_URL" in str(bench.gateway.fatal)
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+async def test_a_proxy_is_used_and_its_password_goes_no_further(provider, scheme):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 407 Who is it\r\ncontent-length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        address = f"{scheme}me:open-sesame@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        async with Bench({"OPENAI_BASE_URL": "https://models.invalid/v1", "HTTPS_PROXY": address}) as bench:
+            told = f"{(await bench.chat()).data} {await bench.finish()}"
+    assert asked[0].startswith(b"CONNECT models.invalid:443")
+    assert "407" in told
+    assert "open-sesame" not in told
+
+
+async def test_a_key_in_the_base_url_goes_no_further():
+    async def babble(reader, writer):
+        await reader.readuntil(b"}")
+        writer.write(b"This is not HTTP\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(babble, "127.0.0.1", 0) as server:
+        address = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1?key=open-sesame"
+        async with Bench({"OPENAI_BASE_URL": address}) as bench:
+            told = f"{(await bench.chat()).data} {await bench.finish()}"
+    assert "No answer from 127.0.0.1" in told
+    assert "open-sesame" not in told
 
 
 async def test_keys_take_turns_and_a_spent_one_is_dropped(provider):

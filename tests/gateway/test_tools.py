@@ -143,7 +143,12 @@ async def test_pipelined_answers_keep_their_order_and_an_upgrade_is_declined(ben
     assert answers.index(b'{"n":1}') < answers.index(b'{"n":2}')
 
 
-@pytest.mark.parametrize("junk", [b"\x16\x03\x01 not HTTP", b"GET /" + b"x" * 200_000])
+ENDLESS_TRAILERS = b"POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n0\r\n" + b"a: b\r\n" * 50_000
+
+
+@pytest.mark.parametrize(
+    "junk", [b"\x16\x03\x01 not HTTP", b"GET /" + b"x" * 200_000, ENDLESS_TRAILERS], ids=len
+)
 async def test_what_is_not_http_loses_only_its_connection(bench, junk):
     reader, writer = await asyncio.open_connection(*bench.address)
     writer.write(junk)

@@ -98,6 +98,14 @@ def test_an_own_tool_with_a_like_name_stays_apart(asked):
     ]
 
 
+@pytest.mark.parametrize(("offered", "recorded"), [("shop_echo", "echo"), ("echo", "shop_echo")])
+def test_a_prefixed_call_that_never_arrives_is_still_an_attempt_at_its_tool(offered, recorded):
+    request = {"tools": [{"type": "function", "function": {"name": offered}}]}
+    reply = ModelCall(0, request=request, requested=(RequestedCall("1", "shop_echo", {}),))
+    [_, call] = with_requested_calls([reply], {}, Toolbox(), Naming(over_mcp={"echo"}))
+    assert (call.name, call.served) == (recorded, False)
+
+
 def stateless(method, version="2026-07-28", **params):
     meta = {
         "io.modelcontextprotocol/protocolVersion": version,

@@ -10,6 +10,8 @@ class Price(Spec, frozen=True):
     output: NonNegative
     cache_read: NonNegative | None = None
     cache_write: NonNegative | None = None
+    hosted_tools: dict[str, NonNegative] = {}
+    """US dollars for one use of a tool that the provider runs, by its type, such as `web_search`."""
 
 
 class ProviderSettings(Spec, frozen=True):

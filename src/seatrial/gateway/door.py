@@ -44,21 +44,16 @@ class Door:
         self._epilogues = epilogues
         self._prefix = slot.prefix.encode()
         self._visit: Visit | None = None
-        self._connections: set[Connection] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._connections: dict[int, Connection] = {}
+        self._tasks: dict[Exchange, asyncio.Task[None]] = {}
         self._in_flight = 0
         self._loop = asyncio.get_running_loop()
         # A copy, so that the slot may close its own whenever it likes.
         self._listener = slot.listener.dup()
         self._listener.setblocking(False)
-        self._knocks = select.poll()
-        self._knocks.register(self._listener, select.POLLIN)
+        self._sockets = select.poll()
+        self._sockets.register(self._listener, select.POLLIN)
         self._loop.add_reader(self._listener.fileno(), self._accept)
-
-    @property
-    def waited_ms(self) -> float:
-        """How long the running trial has been held for a provider, up to this moment."""
-        return self._visit.waited_ms if self._visit else 0
 
     def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> Visit:
         self._visit = None
@@ -76,7 +71,8 @@ class Door:
         self._hang_up_on_the_busy()
         if self._tasks:
             # An agent that was stopped is not waited for, but each call gets far enough to be recorded.
-            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS if outcome.ending == "completed" else 0.05)
+            patience = GRACE_SECONDS if outcome.ending == "completed" else 0.05
+            await asyncio.wait(self._tasks.values(), timeout=patience)
             await self._cancel_calls()
         for epilogue in self._epilogues:
             try:
@@ -90,27 +86,27 @@ class Door:
             return
         self._loop.remove_reader(self._listener.fileno())
         self._listener.close()
-        for connection in list(self._connections):
+        for connection in list(self._connections.values()):
             connection.close()
         await self._cancel_calls()
 
     async def _cancel_calls(self) -> None:
         if self._tasks:
-            for task in self._tasks:
+            for task in self._tasks.values():
                 task.cancel()
-            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+            await asyncio.wait(self._tasks.values(), timeout=GRACE_SECONDS)
 
     def _take_what_was_sent(self) -> None:
-        if self._connections:
-            for connection in list(self._connections):
+        for descriptor, _ in self._sockets.poll(0):
+            if connection := self._connections.get(descriptor):
                 connection.read()
-        if self._knocks.poll(0):
-            self._accept()
+            else:
+                self._accept()
 
     def _hang_up_on_the_busy(self) -> None:
         """Only an idle connection may pass from one trial to the next."""
-        if self._connections:
-            for connection in [each for each in self._connections if not each.idle]:
+        for connection in list(self._connections.values()):
+            if not connection.idle:
                 connection.close()
 
     def _accept(self) -> None:
@@ -125,14 +121,19 @@ class Door:
                 if self._visit:
                     self._visit.fail(f"The gateway could not accept a connection: {error}")
                 return
-            connection = Connection(client, self._dispatch, self._connections.discard, self._check_load)
-            self._connections.add(connection)
+            connection = Connection(client, self._dispatch, self._forget, self._check_load)
+            self._connections[connection.descriptor] = connection
+            self._sockets.register(client, select.POLLIN)
             connection.read()
             if len(self._connections) > MAX_CONNECTIONS:
                 self._refuse(connection, f"more than {MAX_CONNECTIONS} connections")
 
+    def _forget(self, connection: Connection) -> None:
+        self._sockets.unregister(connection.descriptor)
+        del self._connections[connection.descriptor]
+
     def _check_load(self, connection: Connection) -> None:
-        if self._in_flight + sum(each.buffered for each in self._connections) > MAX_IN_FLIGHT:
+        if self._in_flight + sum(each.buffered for each in self._connections.values()) > MAX_IN_FLIGHT:
             self._refuse(connection, f"more than {MAX_IN_FLIGHT >> 20} MB of requests")
 
     def _refuse(self, connection: Connection, excess: str) -> None:
@@ -142,9 +143,7 @@ class Door:
 
     def _dispatch(self, exchange: Exchange) -> None:
         self._in_flight += len(exchange.body)
-        task = self._loop.create_task(self._serve(exchange, self._visit))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[exchange] = self._loop.create_task(self._serve(exchange, self._visit))
 
     async def _serve(self, exchange: Exchange, visit: Visit | None) -> None:
         try:
@@ -157,6 +156,7 @@ class Door:
                 await _guarded(route, exchange, visit)
         finally:
             self._in_flight -= len(exchange.body)
+            del self._tasks[exchange]
             exchange.release()
 
     def _route(self, exchange: Exchange) -> Route | None:
@@ -165,9 +165,9 @@ class Door:
             is_agent = not self._prefix or compare_digest(login, b64encode(b"agent:" + self._prefix[1:]))
             return self._routes.get(TUNNEL) if is_agent else None
         length = len(self._prefix)
-        if not compare_digest(exchange.target[:length].encode(), self._prefix):
+        if not compare_digest(exchange.path[:length].encode(), self._prefix):
             return None
-        exchange.target = exchange.target[length:]
+        exchange.path = exchange.path[length:]
         return self._routes.get(exchange.path[1:].partition("/")[0]) or self._routes.get(ANY_PATH)
 
 

@@ -19,7 +19,7 @@ MAX_BODY = 32 << 20
 MAX_HEAD = 128 << 10
 MAX_UNANSWERED = 2048
 _READ_SIZE = 64 << 10
-_SMALL = 16 << 10
+_LARGE_READ = 16 << 10
 _READS_AT_ONCE = 256
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _JSON = {"content-type": "application/json"}
@@ -28,22 +28,20 @@ _JSON = {"content-type": "application/json"}
 class Exchange:
     """A request, and the means to answer it. Answering a client that has gone does nothing."""
 
-    def __init__(self, connection: "Connection") -> None:
-        self.method = ""
-        self.target = ""
-        """The path and query as sent, less the slot's prefix once the door has seen it."""
-        self.headers: dict[str, str] = {}
+    def __init__(
+        self, connection: "Connection", method: str, target: str, headers: dict[str, str], keep_alive: bool
+    ) -> None:
+        self.method = method
+        self.path, _, self.query = target.partition("?")
+        """As sent. The door takes the slot's prefix off the path."""
+        self.headers = headers
         """Names are in lower case."""
         self.body = b""
         self.too_large = False
         """Whether the body passed `MAX_BODY` and was dropped."""
-        self.keep_alive = True
+        self.keep_alive = keep_alive
         self.answered = False
         self._connection = connection
-
-    @property
-    def path(self) -> str:
-        return self.target.partition("?")[0]
 
     @property
     def abandoned(self) -> bool:
@@ -89,6 +87,7 @@ class Connection:
         on_close: Callable[["Connection"], None],
         on_large_read: Callable[["Connection"], None],
     ) -> None:
+        self.descriptor = client.fileno()
         self.buffered = 0
         """The size of the unfinished request."""
         self._socket = client
@@ -96,47 +95,58 @@ class Connection:
         self._on_close = on_close
         self._on_large_read = on_large_read
         self._loop = asyncio.get_running_loop()
-        self._parser = httptools.HttpRequestParser(self)
+        self._begun = False
+        self._target = b""
+        self._headers: dict[bytes, bytes] = {}
+        self._head_size = 0
         self._incoming: Exchange | None = None
+        """The request whose head has come, and whose body has not."""
         self._parts: list[bytes] = []
+        self.on_header = self._headers.__setitem__  # The parser calls this some twenty times a request.
+        self._parser = httptools.HttpRequestParser(self)
         self._unanswered: list[Exchange] = []
         self._progress = asyncio.Event()
         self.reading = self._writing = True
         client.setblocking(False)
         if client.family != socket.AF_UNIX:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._loop.add_reader(client.fileno(), self.read)
+        self._loop.add_reader(self.descriptor, self._read_once)
 
     @property
     def idle(self) -> bool:
-        return self._incoming is None and not self._unanswered
+        return not (self._begun or self._unanswered)
 
     def read(self) -> None:
+        """Take in all that has been sent."""
         for _ in range(_READS_AT_ONCE):
-            if not self.reading:
+            if not (self.reading and self._read_once()):
                 return
-            try:
-                data = self._socket.recv(_READ_SIZE)
-            except BlockingIOError:
-                return
-            except OSError:
-                data = b""
-            if data:
-                self._parse(data)
-            else:
-                self._stop_reading()
-            if len(data) > _SMALL or self.buffered > _SMALL:
-                self._on_large_read(self)
+
+    def _read_once(self) -> bool:
+        """Returns whether there may be more."""
+        try:
+            data = self._socket.recv(_READ_SIZE)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if data:
+            self._parse(data)
+        else:
+            self._stop_reading()
+        if len(data) > _LARGE_READ or self.buffered > _LARGE_READ:
+            self._on_large_read(self)
+        return True
 
     async def write(self, exchange: Exchange, data: bytes) -> None:
         while self._writing and self._unanswered[0] is not exchange:
             await self._wait()
-        rest = memoryview(data)
-        while self._writing and rest:
+        sent = 0
+        while self._writing and sent < len(data):
             try:
-                rest = rest[self._socket.send(rest) :]
+                sent += self._socket.send(memoryview(data)[sent:] if sent else data)
             except BlockingIOError:
-                self._loop.add_writer(self._socket.fileno(), self._writable)
+                self._loop.add_writer(self.descriptor, self._writable)
                 await self._wait()
             except OSError:
                 self._writing = False
@@ -156,11 +166,11 @@ class Connection:
             await self._wait()
 
     def close(self) -> None:
-        if (descriptor := self._socket.fileno()) < 0:
+        if self._socket.fileno() < 0:
             return
         self.reading = self._writing = False
-        self._loop.remove_reader(descriptor)
-        self._loop.remove_writer(descriptor)
+        self._loop.remove_reader(self.descriptor)
+        self._loop.remove_writer(self.descriptor)
         self._socket.close()
         self._progress.set()
         self._on_close(self)
@@ -170,13 +180,13 @@ class Connection:
         await self._progress.wait()
 
     def _writable(self) -> None:
-        self._loop.remove_writer(self._socket.fileno())
+        self._loop.remove_writer(self.descriptor)
         self._progress.set()
 
     def _stop_reading(self) -> None:
         self.reading = False
         if self._unanswered:
-            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_reader(self.descriptor)
         else:
             self.close()
 
@@ -188,9 +198,11 @@ class Connection:
         except httptools.HttpParserError:
             self._stop_reading()
         else:
-            if self._incoming is not None and not self._incoming.method:
+            # Headers after a head are trailers, which are dropped at the request's end.
+            if self._begun and (self._incoming is None or self._headers):
+                self._head_size += len(data)
                 self.buffered += len(data)
-                if self.buffered > MAX_HEAD:
+                if self._head_size > MAX_HEAD:
                     self._stop_reading()
 
     def _decline_upgrade(self, rest: bytes) -> None:
@@ -201,30 +213,25 @@ class Connection:
             return
         lines = [f"{name}: {value}\r\n" for name, value in offer.headers.items() if name != "upgrade"]
         self._parser = httptools.HttpRequestParser(self)
-        self._parse(
-            f"{offer.method} {offer.target} HTTP/1.1\r\n{''.join(lines)}\r\n".encode("latin-1") + rest
-        )
+        head = f"{offer.method} {self._target.decode('latin-1')} HTTP/1.1\r\n{''.join(lines)}\r\n"
+        self._incoming = None
+        self._parse(head.encode("latin-1") + rest)
 
     # The parser calls the methods below.
 
     def on_message_begin(self) -> None:
-        self._incoming = Exchange(self)
+        self._begun, self._target, self._head_size = True, b"", 0
 
     def on_url(self, part: bytes) -> None:
-        assert self._incoming
-        self._incoming.target += part.decode("latin-1")
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        assert self._incoming
-        if not self._incoming.method:
-            self._incoming.headers[name.decode("latin-1").lower()] = value.decode("latin-1")
+        self._target += part
 
     def on_headers_complete(self) -> None:
-        assert self._incoming
+        headers = {name.lower().decode(): value.decode("latin-1") for name, value in self._headers.items()}
+        self._headers.clear()
         self.buffered = 0
-        self._incoming.method = self._parser.get_method().decode()
-        self._incoming.keep_alive = self._parser.should_keep_alive()
-        if self._incoming.headers.pop("expect", None) and not self._unanswered:
+        method, target = self._parser.get_method().decode(), self._target.decode("latin-1")
+        self._incoming = Exchange(self, method, target, headers, self._parser.should_keep_alive())
+        if headers.pop("expect", None) and not self._unanswered:
             with suppress(OSError):
                 self._socket.send(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -245,7 +252,8 @@ class Connection:
         if len(self._unanswered) >= MAX_UNANSWERED:
             raise ConnectionError("the client sends without reading")
         exchange.body = b"".join(self._parts)
-        self._incoming, self._parts, self.buffered = None, [], 0
+        self._begun, self._incoming, self._parts, self.buffered = False, None, [], 0
+        self._headers.clear()
         self._unanswered.append(exchange)
         self._on_request(exchange)
 

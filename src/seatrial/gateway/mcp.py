@@ -94,7 +94,7 @@ class McpServer:
     ) -> dict[str, Json]:
         match method, stateless:
             case "tools/list", _:
-                asked = parse_qs(exchange.target.partition("?")[2]).get("tools")
+                asked = parse_qs(exchange.query).get("tools")
                 names = ",".join(asked).split(",") if asked else None
                 tools = [
                     _listed(each)
@@ -148,7 +148,7 @@ async def _call(params: dict[str, Json], visit: Visit, refusal: _Refusal | None)
     """A refused call is recorded too, as the attempt is evidence."""
     name, arguments = text(params.get("name")), params.get("arguments")
     encoded = msgspec.json.encode({} if arguments is None else arguments)
-    if any(schema.name == name for schema in visit.toolbox.schemas):
+    if visit.declares(name):
         visit.naming.over_mcp.add(name)
     reply = await call_tool(visit, name, encoded, refusal.error["message"] if refusal else None)
     if refusal:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from string import Template
-from urllib.parse import urlsplit
 
 import aiohttp
 from yarl import URL
@@ -15,12 +14,11 @@ from seatrial.gateway.tools import call_tool
 from seatrial.gateway.visit import Visit
 from seatrial.wire.decoding import decode_or_text
 from seatrial.wire.secrets import Scrubber
-from seatrial.wire.transport import proxy_for, read_body
+from seatrial.wire.transport import BROKEN, headers_of, no_answer, open_session, proxy_for, read_body
 
 # Others, such as a method override, could make an approved request mean something else.
 _SENT = ("accept", "accept-language", "content-type", "user-agent")
 _RETURNED = ("content-type", "link", "retry-after")
-_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10)
 _ERROR_LENGTH = 2000
 
 
@@ -53,12 +51,10 @@ class Outside:
 
     async def _request(self, name: str, path: str, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
         base = self._approved[name].url
-        query = exchange.target.removeprefix(exchange.path)
+        query = f"?{exchange.query}" if exchange.query else ""
         url = (base if path == "/" else base.rstrip("/") + path) + query
         sent = {header: exchange.headers[header] for header in _SENT if header in exchange.headers}
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), timeout=_TIMEOUT
-        )
+        self._session = self._session or open_session()
         try:
             async with self._session.request(
                 exchange.method,
@@ -68,15 +64,9 @@ class Outside:
                 proxy=self._proxies[name],
                 allow_redirects=False,  # A redirect leads to an address that nobody approved.
             ) as response:
-                shown = {
-                    each: self._keys.text(response.headers[each])
-                    for each in _RETURNED
-                    if each in response.headers
-                }
-                return response.status, shown, await read_body(response)
-        except (aiohttp.ClientError, OSError, TimeoutError) as error:
-            reason = self._keys.text(str(error) or type(error).__name__)
-            raise PlatformError(f"No answer from {urlsplit(base).netloc} for {name!r}: {reason}") from None
+                return response.status, headers_of(response, _RETURNED, self._keys), await read_body(response)
+        except BROKEN as error:
+            raise PlatformError(self._keys.text(f"{no_answer(base, error)} (tool {name!r})")) from None
 
 
 def _filled(tool: str, headers: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:

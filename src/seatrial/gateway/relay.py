@@ -1,21 +1,17 @@
 """Relays an agent's model calls to the provider, and records them."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable
 
-import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.trace import ModelCall, Usage
 from seatrial.gateway.http import MAX_BODY, Exchange
-from seatrial.gateway.visit import Fault, Visit
-from seatrial.wire.api import Api, undated
-from seatrial.wire.call import Answer, Caller, Request, refusal
+from seatrial.gateway.relayed_call import RelayedCall
+from seatrial.gateway.visit import Visit
+from seatrial.wire.api import EMBEDDINGS, Api, undated
+from seatrial.wire.call import Answer, Request, refusal
 from seatrial.wire.chat import CHAT
-from seatrial.wire.client import EMBEDDINGS
 from seatrial.wire.decoding import decode_or_text
-from seatrial.wire.faults import Cause, cause_of, describe
 from seatrial.wire.messages import MESSAGES
 from seatrial.wire.provider import Provider
 from seatrial.wire.responses import RESPONSES
@@ -38,15 +34,11 @@ _APIS = {
 _NOT_RELAYED = Api("")
 _PASSED_HEADERS = ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta", "x-api-key")
 
-KEPT_REQUESTS = 32 << 20
-"""A trace keeps this much of a trial's requests. Each repeats the history, so they add up quickly."""
-
-NOTICEABLE_WAIT_MS = 1000
-
-Source = Callable[[Provider, "RelayedCall"], Awaitable[Answer]]
+Source = Callable[[Provider, RelayedCall], Awaitable[Answer]]
+"""Where answers come from: the provider, or a recording."""
 
 
-async def live(provider: Provider, call: "RelayedCall") -> Answer:
+async def live(provider: Provider, call: RelayedCall) -> Answer:
     return await provider.call(call.request, call)
 
 
@@ -65,7 +57,7 @@ class Relay:
             api=_APIS.get(f"{exchange.method} {exchange.path}", _NOT_RELAYED),
             path=exchange.path.removeprefix(BASE_PATHS[self._name]),
             body=body if isinstance(body, dict) else None,
-            query=exchange.target.partition("?")[2],
+            query=exchange.query,
             headers={name: exchange.headers[name] for name in _PASSED_HEADERS if name in exchange.headers},
         )
         call = RelayedCall(exchange, visit, request)
@@ -80,8 +72,10 @@ class Relay:
             call.close()
         if not answer.streamed:
             # We have retried as far as is wise, so the SDK must not multiply the attempts.
-            final = {"x-should-retry": "false"} if answer.status >= 400 else {}
-            await exchange.send(answer.status, answer.body, {**answer.headers, **final})
+            headers = (
+                {**answer.headers, "x-should-retry": "false"} if answer.status >= 400 else answer.headers
+            )
+            await exchange.send(answer.status, answer.body, headers)
         elif not answer.cut:
             await exchange.end_stream()
         if self._provider.fatal and answer.reply.error:
@@ -106,109 +100,3 @@ class Relay:
                 )
                 return refusal(request, 403, "permission_error", message)
         return None
-
-
-class RelayedCall(Caller):
-    """Keeps one call's step true at each moment, since the trial may end at any of them."""
-
-    def __init__(self, exchange: Exchange, visit: Visit, request: Request) -> None:
-        self.request = request
-        self.skipped_ms = 0.0
-        """How long the call took when it was recorded, if it is replayed."""
-        self._exchange = exchange
-        self._given_up = True
-        self._setback = ""
-        self._heard_at_ms: float | None = None
-        """When the provider last gave a sign of life, while it owes an answer."""
-        self.visit = visit
-        self._kind = "generation" if request.api.generates else request.api.name
-        self.sent_at_ms = visit.now_ms
-        visit.request_bytes += len(exchange.body)
-        kept = visit.request_bytes <= KEPT_REQUESTS
-        self.step = ModelCall(
-            turn=visit.next_turn(),
-            at_ms=self.sent_at_ms,
-            api=request.api.name,
-            model=request.model[:200],
-            request=request.body if kept else {"omitted_bytes": len(exchange.body)},
-            status=0,
-            usage=Usage(),
-            cost_usd=0.0,
-            error="The trial ended before this call was answered.",
-        )
-        self._place = visit.open_step(self.step, len(exchange.body) if kept else 0)
-        if visit.awaited and request.body:
-            self._note_results(request, kept)
-
-    def _note_results(self, request: Request, counted: bool) -> None:
-        visit = self.visit
-        # Newest first, since some servers use the same ids in every reply.
-        for call_id, result in reversed(list(request.api.tool_results(request.body or {}))):
-            if (asked_at := visit.awaited.pop(call_id, None)) is not None:
-                visit.shown[asked_at, call_id] = (self._place, "" if result is None else result)
-                if not counted:
-                    visit.grow(len(msgspec.json.encode(result)))
-
-    def held(self) -> AbstractContextManager[object]:
-        return self.visit.held()
-
-    def sending(self) -> None:
-        self.sent_at_ms = self._heard_at_ms = self.visit.now_ms
-        self.step = replace(self.step, usage=None, cost_usd=None)
-
-    def retrying(self, reason: str) -> None:
-        self._setback, self._heard_at_ms = reason, None
-        self.visit.excuse(self.sent_at_ms)
-        self.step = replace(self.step, usage=Usage(), cost_usd=0.0)
-
-    async def start_stream(self, status: int, headers: Mapping[str, str]) -> None:
-        self._given_up = self._exchange.abandoned
-        self.step = replace(self.step, status=status, streamed=True)
-        await self._exchange.start_stream(status, headers)
-
-    async def stream(self, events: bytes) -> None:
-        self._heard_at_ms = self.visit.now_ms
-        await self._exchange.stream(events)
-
-    def record(self, answer: Answer, ours: bool) -> None:
-        visit, reply = self.visit, answer.reply
-        self._heard_at_ms = None
-        self.step = replace(
-            self.step,
-            model=reply.model or self.step.model,
-            status=answer.status,
-            text=reply.text,
-            requested=reply.requested,
-            stop_reason=reply.stop_reason,
-            usage=reply.usage,
-            raw_usage=reply.raw_usage,
-            cost_usd=answer.cost_usd,
-            error=None if reply.error is None else describe(reply.error),
-        )
-        visit.awaited.update({call.id: self._place for call in reply.requested})
-        if not answer.streamed:
-            self._given_up = self._exchange.abandoned
-        if reply.error is None:
-            if not self._given_up:
-                visit.succeeded_at[self._kind] = max(visit.succeeded_at.get(self._kind, 0), self.step.at_ms)
-        elif not ours and cause_of(answer.status, reply.error) is not Cause.REQUEST:
-            detail = f"The model provider failed: {answer.status} {self.step.error}"
-            visit.faults.append(Fault(self._kind, visit.now_ms, detail))
-        visit.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
-
-    def close(self) -> None:
-        visit, step = self.visit, self.step
-        if (
-            self._heard_at_ms is not None
-            and (silence := visit.now_ms - self._heard_at_ms) > NOTICEABLE_WAIT_MS
-        ):
-            visit.silence_ms = max(visit.silence_ms, silence)
-        # The duration is that of the last attempt, without any waiting.
-        sent_at = self.sent_at_ms if step.status or step.usage is None else visit.now_ms
-        duration = max(visit.now_ms - sent_at, self.skipped_ms)
-        visit.close_step(self._place, replace(step, at_ms=sent_at, duration_ms=duration))
-        if self._given_up and (self._setback or sent_at - step.at_ms > NOTICEABLE_WAIT_MS):
-            detail = (
-                f"The agent gave up on a model call that was held back by {self._setback or 'the rate limit'}"
-            )
-            visit.faults.append(Fault(self._kind, step.at_ms, detail, only_delay=True))

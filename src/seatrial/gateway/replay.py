@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.errors import PlatformError
-from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall
+from seatrial.core.text import some_of
+from seatrial.gateway.relayed_call import KEPT_REQUESTS, RelayedCall
 from seatrial.gateway.visit import Visit
 from seatrial.wire.api import Reply
 from seatrial.wire.call import Answer
@@ -43,7 +44,7 @@ class Recorder:
             take,
             request=take.request if visit.request_bytes <= KEPT_REQUESTS else None,
             at_ms=round(call.sent_at_ms, 1),
-            duration_ms=round(visit.now_ms - call.sent_at_ms, 1),
+            duration_ms=round(visit.clock.now_ms - call.sent_at_ms, 1),
         )
         self._takes.setdefault(visit, []).append(take)
 
@@ -100,9 +101,8 @@ def _why_not(unused: list[Take], asked: Json) -> str:
     if not unused:
         return "The recording holds no further model call for this case and repeat."
     nearest = min((list(_differences(take.request, asked, "request")) for take in unused[:20]), key=len)
-    more = len(nearest) - _DIFFERENCES_SHOWN
-    listed = "; ".join(nearest[:_DIFFERENCES_SHOWN]) or "its recorded digest is not that of its text"
-    return f"A model request differs from the recording: {listed}{f'; and {more} more' if more > 0 else ''}."
+    listed = some_of(nearest, _DIFFERENCES_SHOWN, "; ") or "its recorded digest is not that of its text"
+    return f"A model request differs from the recording: {listed}."
 
 
 def _differences(old: Json, new: Json, place: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ _READ_AS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 def arguments_of(exchange: Exchange, in_path: dict[str, str], parameters: dict[str, Json]) -> dict[str, Json]:
     """The path's, the body's and the query's together. Of two that disagree, the later is `query.NAME`."""
     properties = mapping(parameters.get("properties"))
-    query = parse_qsl(exchange.target.partition("?")[2], keep_blank_values=True)
+    query = parse_qsl(exchange.query, keep_blank_values=True)
     parts = {
         "path": _fields(in_path.items(), properties),
         "body": _body(exchange, properties),

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from seatrial.core.base import Json
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
+from seatrial.wire.api import tools_within
+from seatrial.wire.decoding import mapping, text
 
 _STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 """pydantic-ai has the model give its answer as a call of this."""
@@ -29,6 +31,8 @@ class Naming:
 
 @dataclass(slots=True)
 class _Wish:
+    """A call that a model asked for. `asked_at` and `shown_at` are places among the steps."""
+
     call: RequestedCall
     tools: Sequence[str]
     """The mock tools that could serve it."""
@@ -38,8 +42,12 @@ class _Wish:
     result: Json
     served: bool = False
 
-    def could_be(self, place: int) -> bool:
-        return not self.served and self.asked_at < place and (self.shown_at is None or place < self.shown_at)
+    def is_open_at(self, place: int) -> bool:
+        return not self.served and (self.shown_at is None or place < self.shown_at)
+
+    def precedence(self) -> tuple[int, bool]:
+        """The newest reply's calls come first, and of those, one that names the tool exactly."""
+        return -self.asked_at, self.call.name not in self.tools
 
 
 def with_requested_calls(
@@ -95,26 +103,41 @@ def _plain(name: str) -> str:
 
 def _match(steps: Sequence[Step], wishes: list[_Wish]) -> dict[int, int]:
     """Pair served calls with wishes one to one, and give the turn of each by its place."""
-    by_name: dict[str, list[_Wish]] = defaultdict(list)
-    for wish in sorted(wishes, key=lambda wish: (-wish.asked_at, wish.call.name not in wish.tools)):
-        for tool in wish.tools:
-            by_name[tool].append(wish)
     turns: dict[int, int] = {}
     # Equal arguments go first. The rest pair by name, since frameworks fill in defaults and convert types.
     for exact in (True, False):
+        coming = [wish for wish in reversed(wishes) if not wish.served]
+        if not coming:
+            break
+        open_wishes: list[_Wish] = []
         for place, step in enumerate(steps):
             if not isinstance(step, ToolCall) or place in turns:
                 continue
-            for wish in by_name.get(step.name, ()):
-                if wish.could_be(place) and (not exact or wish.call.args == step.args):
-                    wish.served = True
-                    turns[place] = wish.reply.turn
-                    break
+            while coming and coming[-1].asked_at < place:
+                open_wishes.append(coming.pop())
+            open_wishes = [wish for wish in open_wishes if wish.is_open_at(place)]
+            fitting = [
+                wish
+                for wish in open_wishes
+                if step.name in wish.tools and (not exact or wish.call.args == step.args)
+            ]
+            if fitting:
+                wish = min(fitting, key=_Wish.precedence)
+                wish.served, turns[place] = True, wish.reply.turn
     return turns
 
 
+def _names_known(call: ModelCall) -> set[str]:
+    offered = (mapping(tool.get("function")) or tool for tool in tools_within(mapping(call.request)))
+    return {text(tool.get("name")) for tool in offered} | {each.name for each in call.requested}
+
+
 def _own_call(wish: _Wish, declared: Collection[str], naming: Naming) -> ToolCall:
-    name = naming.replaced.get(wish.call.name, wish.call.name)
+    # A name that only ends in an MCP tool's is that tool's, unless the model knows the tool by its own.
+    name = wish.call.name
+    meant = wish.tools[0] if len(wish.tools) == 1 else name
+    if meant != name and (name in naming.replaced or meant not in _names_known(wish.reply)):
+        name = meant
     # Whatever the model was told of such a tool, it has no result: the agent turned the call down.
     runs_only_here = name in naming.replaced or name in naming.over_mcp
     return ToolCall(

@@ -10,10 +10,8 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.ports import ToolReply
 from seatrial.core.trace import ToolCall
 from seatrial.gateway.http import MAX_BODY, Exchange
-from seatrial.gateway.visit import Visit
+from seatrial.gateway.visit import UNANSWERED, Visit
 from seatrial.wire.decoding import decode, decode_or_text
-
-UNANSWERED = "The trial ended before this call was answered."
 
 
 async def serve_tools(exchange: Exchange, visit: Visit) -> None:
@@ -48,12 +46,16 @@ async def call_tool(
     args = decode_or_text(arguments)
     if problem is None and not isinstance(args, dict):
         problem = "The arguments must be a JSON object."
-    declared = any(schema.name == name for schema in visit.toolbox.schemas)
-    call = ToolCall(visit.next_turn(), name, args, at_ms=visit.now_ms, error=UNANSWERED, declared=declared)
+    declared = visit.declares(name)
+    call = ToolCall(
+        visit.next_turn(), name, args, at_ms=visit.clock.now_ms, error=UNANSWERED, declared=declared
+    )
     place = visit.open_step(call, len(name) + len(arguments))
     try:
-        refusal = ToolReply(error=problem, declared=declared, rejected=declared)
-        reply = refusal if problem else await _run(visit, name, arguments, answer)
+        if problem:
+            reply = ToolReply(error=problem, declared=declared, rejected=declared)
+        else:
+            reply = await _run(visit, name, arguments, answer)
         call = replace(
             call,
             result=reply.result,
@@ -66,7 +68,7 @@ async def call_tool(
         call = replace(call, error=str(error))
         raise
     finally:
-        visit.close_step(place, replace(call, duration_ms=visit.now_ms - call.at_ms))
+        visit.close_step(place, replace(call, duration_ms=visit.clock.now_ms - call.at_ms))
     return reply
 
 

@@ -25,11 +25,11 @@ class Tunnels:
     async def __call__(self, exchange: Exchange, visit: Visit) -> None:
         address = None
         with suppress(ValueError):
-            address = parse_host(exchange.target)
+            address = parse_host(exchange.path)
         name = self._names.get(address) if address else None
         if not (address and name) or (name in visit.case.tools and not visit.case.tools[name].connect_to):
-            refusal = f"The suite has not approved {exchange.target}."
-            await call_tool(visit, f"CONNECT {exchange.target}", b"{}", refusal)
+            refusal = f"The suite has not approved {exchange.path}."
+            await call_tool(visit, f"CONNECT {exchange.path}", b"{}", refusal)
             await exchange.send_json(403, {"error": refusal})
             return
         with ExitStack() as stack:

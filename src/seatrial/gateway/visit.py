@@ -1,19 +1,19 @@
 """One trial as the gateway sees it: the calls that it made, and what went wrong on our side."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from time import perf_counter
 
 from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.ports import Outcome, Slot, Toolbox
 from seatrial.core.trace import Ending, ModelCall, Step, Trace
+from seatrial.gateway.clock import Clock
 from seatrial.gateway.requested import Naming, with_requested_calls
 from seatrial.wire.upstream import Upstream
 
 MAX_TRACE = 64 << 20
+UNANSWERED = "The trial ended before this call was answered."
 
 
 class OverLimit(Exception):
@@ -39,6 +39,7 @@ class Visit:
         self.repeat = repeat
         self.toolbox = toolbox
         self.scrubber = upstream.scrubber
+        self.clock = Clock(upstream.meter)
         self.running = True
         """False once the agent has ended, while its last calls are settled."""
         self.steps: list[Step] = []
@@ -62,53 +63,17 @@ class Visit:
         """Set in a replay, where no clock can stop a trial for time that it skipped."""
         self._slot = slot
         self._step_limit = step_limit
-        self._started = perf_counter()
-        self._meter = upstream.meter
-        self._stalled_before = upstream.meter.stalled_ms
         self._turn = -1
         self._turn_is_open = False
         self._broken = self._over_limit = ""
-        self._holds = 0
-        self._held_since = self._held_until = self._waited_ms = 0.0
-
-    @property
-    def now_ms(self) -> float:
-        """The trial's clock, which stands still while the harness does."""
-        return (perf_counter() - self._started) * 1000 - self._stalled_ms
-
-    @property
-    def _stalled_ms(self) -> float:
-        return self._meter.stalled_ms - self._stalled_before
-
-    @property
-    def waited_ms(self) -> float:
-        return self._waited_ms + self._stalled_ms + (self.now_ms - self._held_since if self._holds else 0)
 
     @property
     def doomed(self) -> bool:
         """Whether the trial cannot complete as things stand, so that no further turn should begin."""
         return bool(self._broken or self._over_limit or self._lasting_fault("completed"))
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Time in here is not the agent's. Calls that wait together count once."""
-        if not self._holds:
-            self._held_since = self.now_ms
-        self._holds += 1
-        try:
-            yield
-        finally:
-            self._holds -= 1
-            if not self._holds:
-                self._held_until = self.now_ms
-                self._waited_ms += self._held_until - self._held_since
-
-    def excuse(self, since_ms: float) -> None:
-        """Count the time since then, which the provider wasted, as waiting."""
-        if not self._holds:
-            now = self.now_ms
-            self._waited_ms += now - max(since_ms, self._held_until)
-            self._held_until = now
+    def declares(self, tool: str) -> bool:
+        return tool in [schema.name for schema in self.toolbox.schemas]
 
     def next_turn(self) -> int:
         """The turn of a call that starts now: a new one, unless it overlaps every call of the last."""
@@ -165,31 +130,13 @@ class Visit:
         return ""
 
     def trace(self, outcome: Outcome) -> Trace:
-        ending, detail, waited_ms = outcome.ending, outcome.detail, self.waited_ms
+        waited_ms = self.clock.waited_ms
         latency_ms = max(outcome.latency_ms - waited_ms, 0) + self.skipped_ms
-        if latency_ms > self.timeout_ms and ending == "completed":
-            ending, detail = (
-                "timeout",
-                "With the recorded time of its model calls, the trial ran over its timeout.",
-            )
-        if outcome.ending == "timeout" and self.silence_ms > latency_ms / 2:
-            ending = "platform"
-            detail = (
-                f"The model provider sent nothing for {self.silence_ms / 1000:.0f} s, which was most of the "
-                "trial's time. If the model is only slow, raise `timeout`."
-            )
-        if fault := self._broken or (self.faults and self._lasting_fault(ending)):
-            ending, detail = "platform", fault
-        elif self._over_limit and ending != "platform":
-            ending, detail = "limit", self._over_limit
-        steps: tuple[Step, ...] = ()
-        totals: tuple[float | None, int | None, int | None] = (0.0, 0, 0)
-        if self.steps:
-            calls = [step for step in self.steps if isinstance(step, ModelCall)]
-            steps = tuple(self.steps)
-            if calls:
-                steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
-            totals = _totals(calls)
+        ending, detail = self._ending_of(outcome, latency_ms)
+        steps = tuple(self.steps)
+        if calls := [step for step in steps if isinstance(step, ModelCall)]:
+            steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
+        cost_usd, input_tokens, output_tokens = _totals(calls)
         trace: Trace = self.scrubber.data(
             Trace(
                 output=outcome.output,
@@ -198,20 +145,43 @@ class Visit:
                 steps=steps,
                 latency_ms=latency_ms,
                 waited_ms=waited_ms,
-                cost_usd=totals[0],
-                input_tokens=totals[1],
-                output_tokens=totals[2],
+                cost_usd=cost_usd,
+                input_tokens=input_tokens,
+                output_tokens=output_tokens,
                 log=outcome.log,
             )
         )
         return trace
 
+    def _ending_of(self, outcome: Outcome, latency_ms: float) -> tuple[Ending, str]:
+        """The sandbox's account of how the trial ended, corrected by what only the gateway saw."""
+        ending, detail = outcome.ending, outcome.detail
+        if ending == "completed" and latency_ms > self.timeout_ms:
+            ending = "timeout"
+            detail = "With the recorded time of its model calls, the trial ran over its timeout."
+        elif ending == "timeout" and self.silence_ms > latency_ms / 2:
+            ending = "platform"
+            detail = (
+                f"The model provider sent nothing for {self.silence_ms / 1000:.0f} s, which was most of the "
+                "trial's time. If the model is only slow, raise `timeout`."
+            )
+        if fault := self._broken or self._lasting_fault(ending):
+            return "platform", fault
+        if self._over_limit and ending != "platform":
+            return "limit", self._over_limit
+        return ending, detail
+
 
 def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:
     """Cost, input tokens and output tokens. One unknown part makes a total unknown."""
-    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
-    cost = sum(costs, 0.0) if len(costs) == len(calls) else None
-    usages = [call.usage for call in calls if call.usage is not None]
-    if len(usages) < len(calls):
-        return cost, None, None
-    return cost, sum(each.total_input for each in usages), sum(each.total_output for each in usages)
+    cost: float | None = 0.0
+    read = written = 0
+    counted = True
+    for call in calls:
+        cost = None if cost is None or call.cost_usd is None else cost + call.cost_usd
+        if call.usage is None:
+            counted = False
+        else:
+            read += call.usage.total_input
+            written += call.usage.total_output
+    return (cost, read, written) if counted else (cost, None, None)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import RequestedCall, Usage
 from seatrial.wire.decoding import count, decode, is_count, mapping, objects, text
-from seatrial.wire.sse import data_of
 
 Body = dict[str, Json]
+
+HOUR_LONG_WRITES = "cache_write_1h_tokens"
 
 
 @dataclass(slots=True)
@@ -24,8 +25,10 @@ class Reply:
     """The provider's error object, or one of ours for a reply that is cut or unreadable."""
     tier: dict[str, str] = field(default_factory=dict)
     """What selects a price, such as `service_tier`."""
-    extras: dict[str, int] = field(default_factory=dict)
-    """Further billed amounts, by their names in genai-prices."""
+    token_details: dict[str, int] = field(default_factory=dict)
+    """Tokens within `usage` that have a price of their own, by their names in genai-prices."""
+    hosted_uses: dict[str, int] = field(default_factory=dict)
+    """How often the provider ran each type of tool that it bills for."""
     side_calls: tuple[tuple[str, Usage], ...] = ()
     """The model and tokens of work that is billed but left out of `usage`."""
 
@@ -49,21 +52,25 @@ class Stream:
         """Whether the closing event has come."""
         self.error: Body | None = None
 
-    def feed(self, event: bytes) -> Body:
-        """Take in one whole event, and give its data."""
-        raw = data_of(event)
-        if raw == b"[DONE]":
-            self.done()
-        elif raw:
+    def feed(self, events: Iterable[bytes]) -> None:
+        """Take in the data of each event."""
+        for raw in events:
             try:
-                data = mapping(decode(raw))
+                self.add_raw(raw)
             except ValueError:
-                self.error = self.error or failure("unreadable_reply", "An event of the stream is not JSON.")
-            else:
-                self.error = self.error or error_in(data)
-                self.add(data)
-                return data
-        return {}
+                if raw.strip() == b"[DONE]":
+                    self.done()
+                elif raw.strip():
+                    self.error = self.error or failure(
+                        "unreadable_reply", "An event of the stream is not JSON."
+                    )
+
+    def add_raw(self, raw: bytes) -> None:
+        """Raises `ValueError` for what is not JSON."""
+        data = mapping(decode(raw))
+        if "error" in data:
+            self.error = self.error or error_in(data)
+        self.add(data)
 
     def done(self) -> None:
         """The `[DONE]` marker has come."""
@@ -105,6 +112,10 @@ class Api:
         """The type of each tool that the provider itself would run, and that might reach the outside."""
         return ()
 
+    def unreported_uses(self, request: Body) -> dict[str, int]:
+        """The `hosted_uses` that the request is billed for, though its reply does not count them."""
+        return {}
+
     def read_whole(self, status: int, raw: bytes) -> Reply:
         try:
             body = mapping(decode(raw))
@@ -128,6 +139,9 @@ class Api:
         return reply
 
 
+EMBEDDINGS = Api("openai-embeddings")
+
+
 def requested_call(call_id: Json, name: Json, arguments: Json) -> RequestedCall:
     if isinstance(arguments, str):
         with suppress(ValueError):
@@ -140,14 +154,24 @@ def openai_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
     usage = mapping(raw)
     if not (is_count(usage.get(input_key)) and is_count(usage.get(output_key))):
         return None
-    cache = mapping(usage.get(f"{input_key}_details"))
-    read = min(count(cache.get("cached_tokens")), usage[input_key])
-    written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
+    read = written = 0
+    if cache := mapping(usage.get(f"{input_key}_details")):
+        read = min(count(cache.get("cached_tokens")), usage[input_key])
+        written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
     reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
     # A few compatible servers count reasoning beside the output, which shows in their total.
     beside = usage.get("total_tokens") == usage[input_key] + usage[output_key] + reasoning
     output = usage[output_key] if beside else max(usage[output_key] - reasoning, 0)
     return Usage(usage[input_key] - read - written, read, written, output, reasoning)
+
+
+def counts_in(usage: Json, places: dict[str, tuple[str, str]]) -> dict[str, int]:
+    """For each name, the count at its two keys in `usage`, unless that is missing or zero."""
+    found = {}
+    for name, (part, key) in places.items() if isinstance(usage, dict) else ():
+        if part in usage and (amount := count(mapping(usage[part]).get(key))):
+            found[name] = amount
+    return found
 
 
 def tier_of(source: Body, key: str) -> dict[str, str]:
@@ -163,7 +187,8 @@ def tools_within(holder: Body) -> Iterator[Body]:
     """The tools that `holder` lists, with those inside namespaces."""
     for tool in objects(holder.get("tools")):
         yield tool
-        yield from tools_within(tool)
+        if "tools" in tool:
+            yield from tools_within(tool)
 
 
 def undated(tool_type: Json) -> str:

@@ -1,6 +1,6 @@
 """One call to a provider: the request, and the answer as it came."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
@@ -8,7 +8,6 @@ import msgspec
 
 from seatrial.wire.api import Api, Body, Reply, failure
 from seatrial.wire.decoding import text
-from seatrial.wire.sse import Splitter
 
 
 @dataclass(slots=True)
@@ -58,33 +57,6 @@ class Caller:
 
     async def stream(self, events: bytes) -> None:
         """Whole events have come."""
-
-
-class StreamReader:
-    """Reads a stream as it passes, and gives back what the caller should see."""
-
-    def __init__(self, api: Api, scrub: Callable[[bytes], bytes], hide_usage: bool) -> None:
-        self._api = api
-        self._scrub = scrub
-        self._hide_usage = hide_usage
-        self._splitter = Splitter()
-        self._stream = api.stream()
-
-    def feed(self, chunk: bytes) -> bytes:
-        return b"".join(map(self._read, self._splitter.feed(chunk)))
-
-    def end(self, cut: bool) -> tuple[bytes, Reply]:
-        closed, error = self._stream.closed, self._stream.error
-        rest = self._read(self._splitter.rest())
-        if not closed and not error and (self._stream.error or {}).get("type") == "unreadable_reply":
-            # Half an event is a cut, not a garbled reply.
-            self._stream.error = None
-        return rest, self._api.read_stream(self._stream, cut)
-
-    def _read(self, event: bytes) -> bytes:
-        event = self._scrub(event)
-        data = self._stream.feed(event)
-        return b"" if self._hide_usage and data.get("usage") and not data.get("choices") else event
 
 
 def refusal(request: Request, status: int, kind: str, message: str) -> Answer:

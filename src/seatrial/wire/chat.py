@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import RequestedCall
@@ -10,6 +13,7 @@ from seatrial.wire.api import (
     Body,
     Reply,
     Stream,
+    counts_in,
     failure,
     openai_usage,
     requested_call,
@@ -19,6 +23,11 @@ from seatrial.wire.api import (
     undated,
 )
 from seatrial.wire.decoding import is_count, mapping, objects, text
+
+_AUDIO_TOKENS = {
+    "input_audio_tokens": ("prompt_tokens_details", "audio_tokens"),
+    "output_audio_tokens": ("completion_tokens_details", "audio_tokens"),
+}
 
 
 class Chat(Api):
@@ -38,14 +47,16 @@ class Chat(Api):
             raw_usage=body.get("usage"),
             error=None if choices else failure("unreadable_reply", "The reply has no `choices`."),
             tier=tier_of(body, "service_tier"),
+            token_details=counts_in(body.get("usage"), _AUDIO_TOKENS),
         )
 
     def stream(self) -> Stream:
         return _ChatStream()
 
     def asking_for_usage(self, request: Body) -> Body | None:
-        options = mapping(request.get("stream_options"))
-        if not request.get("stream") or options.get("include_usage"):
+        if not request.get("stream") or (options := mapping(request.get("stream_options"))).get(
+            "include_usage"
+        ):
             return None
         return request | {"stream_options": options | {"include_usage": True}}
 
@@ -54,9 +65,11 @@ class Chat(Api):
             if message.get("role") in ("tool", "function"):
                 yield text(message.get("tool_call_id")), message.get("content")
 
+    def unreported_uses(self, request: Body) -> dict[str, int]:
+        return {} if request.get("web_search_options") is None else {"web_search": 1}
+
     def hosted_tools(self, request: Body) -> Iterator[str]:
-        if request.get("web_search_options") is not None:
-            yield "web_search"
+        yield from self.unreported_uses(request)
         for tool in tools_within(request):
             if tool.get("type") not in ("function", "custom", None):
                 yield undated(tool["type"])
@@ -86,6 +99,27 @@ class _Call:
         return {"id": self.id, kind: {"name": self.name, key: "".join(self.arguments)}}
 
 
+class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    content: str
+
+
+class _TextChoice(msgspec.Struct, gc=False):
+    delta: _Text
+    index: Literal[0] = 0
+    finish_reason: None = None
+
+
+class _TextEvent(msgspec.Struct, gc=False):
+    """An event that only adds text. Nearly all do, and decoding to this type is three times as quick."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    error: None = None
+
+
+_decode_text_event = msgspec.json.Decoder(_TextEvent).decode
+
+
 class _ChatStream(Stream):
     def __init__(self) -> None:
         super().__init__()
@@ -98,6 +132,14 @@ class _ChatStream(Stream):
 
     def done(self) -> None:
         self.closed = True
+
+    def add_raw(self, raw: bytes) -> None:
+        if self._content:  # The first text is read in full, for the model's name.
+            try:
+                return self._content.append(_decode_text_event(raw).choices[0].delta.content)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                pass
+        return super().add_raw(raw)
 
     def add(self, data: Body) -> None:
         for key in ("model", "usage", "service_tier"):

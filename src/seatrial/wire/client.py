@@ -1,31 +1,25 @@
-"""Seatrial's own model calls: judges, simulated users, `model` agents and embeddings."""
+"""Seatrial's own model calls: judges, simulated users and embeddings."""
 
 from collections.abc import Mapping, Sequence
 
-from seatrial.core.base import Json, Record, as_text
+from seatrial.core.base import Json, Record
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.model_names import is_model_name
-from seatrial.core.ports import ToolSchema
-from seatrial.core.trace import RequestedCall, Usage
-from seatrial.wire.api import Api, Body, requested_call, text_of
+from seatrial.core.trace import Usage
+from seatrial.wire.api import EMBEDDINGS, Body
 from seatrial.wire.call import Answer, Caller, Request
-from seatrial.wire.chat import CHAT
-from seatrial.wire.decoding import count, decode, mapping, objects
+from seatrial.wire.composing import chat_request
+from seatrial.wire.composing import split_model as split_model
+from seatrial.wire.decoding import count, decode, objects
 from seatrial.wire.faults import describe
-from seatrial.wire.messages import MESSAGES
 from seatrial.wire.recording import Recording, identity, take_of
 from seatrial.wire.upstream import Upstream
 
-EMBEDDINGS = Api("openai-embeddings")
-_ANTHROPIC_HEADERS = {"anthropic-version": "2023-06-01", "x-api-key": ""}
-_ANTHROPIC_MAX_TOKENS = 4096
 _NATURAL_ENDS = (None, "stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence")
 
 
 class Completion(Record, frozen=True):
     model: str
     text: str
-    tool_calls: tuple[RequestedCall, ...] = ()
     stop_reason: str | None = None
     """In the provider's own words."""
     usage: Usage | None = None
@@ -43,13 +37,6 @@ class Embeddings(Record, frozen=True):
     cost_usd: float | None = None
 
 
-def split_model(model: str) -> tuple[str, str]:
-    if not is_model_name(model):
-        raise InputError(f"Write the model {model!r} as openai:MODEL or anthropic:MODEL.")
-    provider, _, name = model.partition(":")
-    return provider, name
-
-
 def strict_object(properties: Body) -> Body:
     """A reply's schema, in the subset that both providers enforce: every key required, and no bounds."""
     return {
@@ -58,28 +45,6 @@ def strict_object(properties: Body) -> Body:
         "required": [*properties],
         "additionalProperties": False,
     }
-
-
-def chat_request(
-    model: str,
-    messages: Sequence[Body],
-    tools: Sequence[ToolSchema] = (),
-    schema: Body | None = None,
-    max_tokens: int | None = None,
-    options: Mapping[str, Json] | None = None,
-) -> Request:
-    """`messages` are in the Chat Completions form for either provider. `options` go into the request."""
-    provider, name = split_model(model)
-    if provider == "openai":
-        request = Request(
-            provider, CHAT, "/chat/completions", _chat_body(messages, tools, schema, max_tokens)
-        )
-    else:
-        body = _messages_body(messages, tools, schema, max_tokens)
-        request = Request(provider, MESSAGES, "/v1/messages", body, headers=_ANTHROPIC_HEADERS)
-    fields = {key: value for key, value in (request.body or {}).items() if value}
-    request.body = {"model": name, **fields, **(options or {})}
-    return request
 
 
 class Client:
@@ -105,7 +70,6 @@ class Client:
         model: str,
         messages: Sequence[Body],
         *,
-        tools: Sequence[ToolSchema] = (),
         schema: Body | None = None,
         max_tokens: int | None = None,
         options: Mapping[str, Json] | None = None,
@@ -113,16 +77,11 @@ class Client:
         trial: tuple[str, int] | None = None,
     ) -> Completion:
         """Given the case and repeat as `trial`, a recorded reply is replayed to that trial alone."""
-        request = chat_request(model, messages, tools, schema, max_tokens, options)
+        request = chat_request(model, messages, schema=schema, max_tokens=max_tokens, options=options)
         answer = await self._call(model, request, caller, trial)
         reply = answer.reply
         return Completion(
-            reply.model or request.model,
-            reply.text,
-            reply.requested,
-            reply.stop_reason,
-            reply.usage,
-            answer.cost_usd,
+            reply.model or request.model, reply.text, reply.stop_reason, reply.usage, answer.cost_usd
         )
 
     async def embed(self, model: str, texts: Sequence[str]) -> Embeddings:
@@ -157,63 +116,3 @@ class Client:
         if error := answer.reply.error:
             raise PlatformError(f"{model} failed: {answer.status} {describe(error)}")
         return answer
-
-
-def _chat_body(
-    messages: Sequence[Body], tools: Sequence[ToolSchema], schema: Body | None, max_tokens: int | None
-) -> Body:
-    functions = [
-        {"name": tool.name, "description": tool.description, "parameters": _object(tool)} for tool in tools
-    ]
-    return {
-        "messages": list(messages),
-        "tools": [{"type": "function", "function": function} for function in functions],
-        "response_format": schema
-        and {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}},
-        "max_completion_tokens": max_tokens,
-    }
-
-
-def _messages_body(
-    messages: Sequence[Body], tools: Sequence[ToolSchema], schema: Body | None, max_tokens: int | None
-) -> Body:
-    system: list[str] = []
-    turns: list[Body] = []
-    for message in messages:
-        role = "assistant" if message.get("role") == "assistant" else "user"
-        if message.get("role") in ("system", "developer"):
-            system.append(text_of(message.get("content")))
-        elif turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += _blocks(message)
-        elif blocks := _blocks(message):
-            turns.append({"role": role, "content": blocks})
-    return {
-        "system": "\n\n".join(system),
-        "messages": turns,
-        "tools": [
-            {"name": tool.name, "description": tool.description, "input_schema": _object(tool)}
-            for tool in tools
-        ],
-        "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
-        "max_tokens": max_tokens or _ANTHROPIC_MAX_TOKENS,
-    }
-
-
-def _blocks(message: Body) -> list[Body]:
-    content = message.get("content")
-    if message.get("role") == "tool":
-        return [
-            {"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": as_text(content)}
-        ]
-    blocks: list[Body] = (
-        [{"type": "text", "text": content}] if content and isinstance(content, str) else objects(content)
-    )
-    for each in objects(message.get("tool_calls")):
-        function = mapping(each.get("function"))
-        call = requested_call(each.get("id"), function.get("name"), function.get("arguments"))
-        blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": mapping(call.args)})
-    return blocks
-
-
-def _object(tool: ToolSchema) -> Body:
-    return {"type": "object", "properties": {}} | tool.parameters

@@ -19,6 +19,13 @@ _BURST_SECONDS = 0.25
 _LOOK_AGAIN_SECONDS = 0.1
 _ROUNDING_SECONDS = 0.002
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|$)")
+_HEADERS = {
+    unit: [
+        {part: spelling.format(part=part, unit=unit) for part in ("limit", "remaining", "reset")}
+        for spelling in ("x-ratelimit-{part}-{unit}", "anthropic-ratelimit-{unit}-{part}")
+    ]
+    for unit in ("requests", "tokens")
+}
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
 Hold = Callable[[], AbstractContextManager[object]]
@@ -80,6 +87,8 @@ class _Allowance:
 
 @dataclass(slots=True)
 class Permit:
+    """Leave to make one call with one key."""
+
     key: str
     allowance: _Allowance
     amounts: dict[str, float]
@@ -88,26 +97,28 @@ class Permit:
     under_way: bool = True
 
     def answered(self, headers: Mapping[str, str]) -> None:
-        """The first call counts. Give no headers if no answer came."""
+        """Learn from the answer's headers, or give none if no answer came. Calling this again does nothing."""
         if not self.under_way:
             return
         self.under_way = False
-        allowance, now = self.allowance, monotonic()
         for unit, amount in self.amounts.items():
-            allowance.under_way[unit] -= amount
-            limit, remaining, reset = (
-                headers.get(f"x-ratelimit-{part}-{unit}") or headers.get(f"anthropic-ratelimit-{unit}-{part}")
-                for part in ("limit", "remaining", "reset")
-            )
-            if not (per_minute := number(limit)):
-                continue
-            bucket = allowance.buckets.get(unit)
-            if bucket is None or bucket.per_minute != per_minute:
-                bucket = allowance.buckets[unit] = Bucket(per_minute, 60)
-            if (left := number(remaining)) is not None:
-                # The provider has already counted the calls that went before this one.
-                uncounted = min(allowance.sent[unit] - self.sent_by_then[unit], allowance.under_way[unit])
-                bucket.correct(left, uncounted, _seconds_until(reset), now)
+            self.allowance.under_way[unit] -= amount
+            for names in _HEADERS[unit]:
+                if names["limit"] in headers:
+                    self._learn(unit, **{part: headers.get(name) for part, name in names.items()})
+                    break
+
+    def _learn(self, unit: str, limit: str | None, remaining: str | None, reset: str | None) -> None:
+        if not (per_minute := number(limit)):
+            return
+        allowance = self.allowance
+        bucket = allowance.buckets.get(unit)
+        if bucket is None or bucket.per_minute != per_minute:
+            bucket = allowance.buckets[unit] = Bucket(per_minute, 60)
+        if (left := number(remaining)) is not None:
+            # The provider has already counted the calls that went before this one.
+            uncounted = min(allowance.sent[unit] - self.sent_by_then[unit], allowance.under_way[unit])
+            bucket.correct(left, uncounted, _seconds_until(reset), monotonic())
 
     def settle(self, tokens: int) -> None:
         """Replace the estimate of tokens by the real count."""
@@ -146,12 +157,15 @@ class Limiter:
     def _try(self, model: str, amounts: dict[str, float]) -> Permit | float:
         """A permit, or the seconds until there may be one."""
         now, soonest = monotonic(), math.inf
-        for key in sorted(self.keys, key=lambda key: self._allowances[key, model].used_at):
+        keys = self.keys
+        if len(keys) > 1:
+            keys = sorted(keys, key=lambda key: self._allowances[key, model].used_at)
+        for key in keys:
             allowance = self._allowances[key, model]
             buckets = [*self._configured, *allowance.buckets.items()]
-            delay = max(
-                [allowance.paused_until - now, *(each.delay(amounts[unit], now) for unit, each in buckets)]
-            )
+            delay = allowance.paused_until - now
+            for unit, bucket in buckets:
+                delay = max(delay, bucket.delay(amounts[unit], now))
             if delay <= 0:
                 for unit, bucket in buckets:
                     bucket.take(amounts[unit])

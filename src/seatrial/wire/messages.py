@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from seatrial.core.base import Json
 from seatrial.core.trace import Usage
 from seatrial.wire.api import (
+    HOUR_LONG_WRITES,
     Api,
     Body,
     Reply,
     Stream,
+    counts_in,
     failure,
     requested_call,
     tier_of,
@@ -36,12 +38,6 @@ class Messages(Api):
     def read(self, body: Body) -> Reply:
         blocks = objects(body.get("content"))
         model, raw = text(body.get("model")), mapping(body.get("usage"))
-        extras = {
-            "cache_write_1h_tokens": count(
-                mapping(raw.get("cache_creation")).get("ephemeral_1h_input_tokens")
-            ),
-            "web_searches": count(mapping(raw.get("server_tool_use")).get("web_search_requests")),
-        }
         return Reply(
             model=model,
             text="".join(text(block.get("text")) for block in blocks if block.get("type") == "text"),
@@ -55,7 +51,8 @@ class Messages(Api):
             raw_usage=raw or None,
             error=None if "content" in body else failure("unreadable_reply", "The reply has no `content`."),
             tier=tier_of(raw, "speed"),
-            extras={unit: amount for unit, amount in extras.items() if amount},
+            token_details=counts_in(raw, {HOUR_LONG_WRITES: ("cache_creation", "ephemeral_1h_input_tokens")}),
+            hosted_uses=_hosted_uses(raw, blocks),
             side_calls=tuple(
                 (text(each.get("model")) or model, usage)
                 for each in objects(raw.get("iterations"))
@@ -88,6 +85,14 @@ class Messages(Api):
 def _blocks(request: Body) -> Iterator[Body]:
     for message in objects(request.get("messages")):
         yield from objects(message.get("content"))
+
+
+def _hosted_uses(usage: Body, blocks: list[Body]) -> dict[str, int]:
+    uses = counts_in(usage, {"web_search": ("server_tool_use", "web_search_requests")})
+    ran = [text(block.get("name")) for block in blocks if block.get("type") == "server_tool_use"]
+    if executions := len([name for name in ran if name.endswith("code_execution")]):
+        uses["code_execution"] = executions
+    return uses
 
 
 def _usage(raw: Body) -> Usage | None:

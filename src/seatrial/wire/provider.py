@@ -89,7 +89,7 @@ class Provider:
                     await asyncio.sleep(wait)
 
     async def _attempt(self, request: Request, caller: Caller) -> tuple[Permit, Answer]:
-        changed = request.body and self._takes_stream_options and request.api.asking_for_usage(request.body)
+        changed = request.api.asking_for_usage(request.body or {}) if self._takes_stream_options else None
         # Encoded anew, so that the provider reads just what we checked and recorded.
         content = None if request.body is None else msgspec.json.encode(changed or request.body)
         expected = len(content or b"") / _BYTES_A_TOKEN
@@ -104,11 +104,7 @@ class Provider:
                 raise PlatformError(str(self._meter.halted))
             transport = self._transport or self._connect()
             caller.sending()
-            url = self.endpoint.url(request.path, request.query)
-            headers = self.endpoint.signed(request.headers, permit.key)
-            answer = await transport.send(
-                request, url, headers, content, caller, permit.answered, bool(changed)
-            )
+            answer = await transport.send(request, content, permit, caller, hide_usage=bool(changed))
         finally:
             permit.answered({})
         if usage := answer.reply.usage:
@@ -127,16 +123,18 @@ class Provider:
         with self._meter.stall():
             from seatrial.wire.transport import Transport
 
-            self._transport = Transport(self.endpoint.base_url, self._environ, self._keys)
+            self._transport = Transport(self.endpoint, self._environ, self._keys)
         return self._transport
 
     def _charge(self, request: Request, answer: Answer) -> None:
+        reply, model = answer.reply, request.model
+        reply.hosted_uses |= request.api.unreported_uses(request.body or {})
         # A model's first price may load the price list.
-        with nullcontext() if request.model in self._priced else self._meter.stall():
-            answer.cost_usd = cost_of(answer.reply, request.model, self.endpoint, self._prices)
-        if answer.reply.raw_usage:
-            self._priced.add(request.model)
-        self._meter.charge(answer.reply.model or request.model, answer)
+        with nullcontext() if model in self._priced else self._meter.stall():
+            answer.cost_usd = cost_of(reply, model, self.endpoint, self._prices)
+        if reply.raw_usage:
+            self._priced.add(model)
+        self._meter.charge(reply.model or model, answer)
 
     def _retire(self, key: str, reason: str) -> None:
         if key in self._limiter.keys:

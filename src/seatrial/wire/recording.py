@@ -1,6 +1,5 @@
 """A folder of model calls, written by one run and answered from by later ones."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ import msgspec
 
 from seatrial.core.base import Json, Record, digest
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.files.output import replacing
 from seatrial.wire.api import Reply
 from seatrial.wire.call import Answer, Request
 from seatrial.wire.secrets import Scrubber
@@ -99,12 +99,10 @@ class Recording:
 
     def save(self, tape: Path, takes: Sequence[Take]) -> None:
         try:
-            if not takes:
+            if takes:
+                with replacing(tape) as file:
+                    file.write(msgspec.json.format(msgspec.json.encode(takes)) + b"\n")
+            else:
                 tape.unlink(missing_ok=True)
-                return
-            tape.parent.mkdir(exist_ok=True)
-            draft = tape.with_suffix(f".{os.getpid()}.tmp")
-            draft.write_bytes(msgspec.json.format(msgspec.json.encode(takes)) + b"\n")
-            draft.replace(tape)
-        except OSError as error:
-            raise PlatformError(f"Cannot write {tape}: {error.strerror}.") from None
+        except (OSError, InputError) as error:
+            raise PlatformError(f"The recording failed. {error}") from None

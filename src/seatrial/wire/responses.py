@@ -1,5 +1,6 @@
 """OpenAI Responses."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from seatrial.core.base import Json
@@ -22,7 +23,7 @@ from seatrial.wire.decoding import mapping, objects, text
 _RUN_BY_THE_AGENT = {"function", "custom", "computer", "computer_use", "local_shell", "apply_patch"}
 _WITHOUT_EFFECT = {"namespace", "tool_search", "clock", "programmatic_tool_calling"}
 _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
-_BILLED_CALLS = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
+_BILLED_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
 
 
 class Responses(Api):
@@ -30,7 +31,6 @@ class Responses(Api):
 
     def read(self, body: Body) -> Reply:
         items = objects(body.get("output"))
-        kinds = [item.get("type") for item in items]
         parts = [
             part for item in items if item.get("type") == "message" for part in objects(item.get("content"))
         ]
@@ -47,7 +47,9 @@ class Responses(Api):
             raw_usage=body.get("usage"),
             error=error,
             tier=tier_of(body, "service_tier"),
-            extras={unit: kinds.count(kind) for kind, unit in _BILLED_CALLS.items() if kind in kinds},
+            hosted_uses=dict(
+                Counter(item["type"].removesuffix("_call") for item in items if _is_billed(item))
+            ),
         )
 
     def stream(self) -> Stream:
@@ -65,9 +67,17 @@ class Responses(Api):
         for holder in (request, *objects(request.get("input"))):
             for tool in tools_within(holder):
                 kind = undated(tool.get("type") or "function")
-                local = kind == "shell" and mapping(tool.get("environment")).get("type") in ("local", None)
+                local = kind == "shell" and _is_local(tool)
                 if not (local or kind in _RUN_BY_THE_AGENT or kind in _WITHOUT_EFFECT):
                     yield kind
+
+
+def _is_local(shell: Body) -> bool:
+    return mapping(shell.get("environment")).get("type") in ("local", None)
+
+
+def _is_billed(item: Body) -> bool:
+    return item.get("type") in _BILLED_CALLS or (item.get("type") == "shell_call" and not _is_local(item))
 
 
 def _requested(item: Body) -> RequestedCall | None:

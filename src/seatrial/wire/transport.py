@@ -1,17 +1,24 @@
 """One attempt at a call, over HTTP. Importing this is slow, so it waits for the first call."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 
-from seatrial.wire.call import Answer, Caller, Request, StreamReader, refusal
+from seatrial.wire.call import Answer, Caller, Request, refusal
+from seatrial.wire.endpoint import Endpoint
+from seatrial.wire.limiter import Permit
 from seatrial.wire.secrets import Scrubber
+from seatrial.wire.streams import StreamReader
 
 MAX_REPLY = 64 << 20
-_TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=10, sock_read=600)
-_BROKEN = (aiohttp.ClientError, OSError, TimeoutError)
+BROKEN = (aiohttp.ClientError, OSError, TimeoutError)
+
+_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10)
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=10)
+_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/\s]*@|\?[^\s']+")
 _SHOWN_HEADERS = (
     "content-type",
     "request-id",
@@ -23,53 +30,62 @@ _SHOWN_HEADERS = (
 
 
 class Transport:
-    def __init__(self, base_url: str, environ: Mapping[str, str], keys: Scrubber) -> None:
+    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], keys: Scrubber) -> None:
+        self._endpoint = endpoint
         self._keys = keys
-        self._host = urlsplit(base_url).netloc
-        self._proxy = proxy_for(base_url, environ)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), timeout=_TIMEOUT
-        )
+        self._proxy = proxy_for(endpoint.base_url, environ)
+        self._session = open_session()
 
     async def close(self) -> None:
         await self._session.close()
 
     async def send(
-        self,
-        request: Request,
-        url: str,
-        headers: Mapping[str, str],
-        content: bytes | None,
-        caller: Caller,
-        on_headers: Callable[[Mapping[str, str]], None],
-        hide_usage: bool,
+        self, request: Request, content: bytes | None, permit: Permit, caller: Caller, hide_usage: bool
     ) -> Answer:
         """A provider that cannot be reached is answered for with a 502."""
-        method = "GET" if content is None else "POST"
+        asks_for_stream = bool(request.body and request.body.get("stream"))
         try:
-            # A redirect would take the key to an address that the user never named.
-            async with self._session.request(
-                method, url, data=content, headers=headers, proxy=self._proxy, allow_redirects=False
-            ) as response:
-                on_headers(response.headers)
-                shown = {
-                    name: self._keys.text(response.headers[name])
-                    for name in _SHOWN_HEADERS
-                    if name in response.headers
-                }
-                if response.status < 300 and _is_stream(request, shown.get("content-type", "")):
+            async with (
+                self._session.request(
+                    "GET" if content is None else "POST",
+                    self._endpoint.url(request.path, request.query),
+                    data=content,
+                    headers=self._endpoint.signed(request.headers, permit.key),
+                    proxy=self._proxy,
+                    timeout=_STREAM_TIMEOUT if asks_for_stream else _TIMEOUT,
+                    allow_redirects=False,  # A redirect would take the key to an address that the user never named.
+                ) as response
+            ):
+                permit.answered(response.headers)
+                shown = headers_of(response, _SHOWN_HEADERS, self._keys)
+                kind = shown.get("content-type", "")
+                if response.status < 300 and (
+                    "event-stream" in kind or (asks_for_stream and "json" not in kind)
+                ):
                     reader = StreamReader(request.api, self._keys.raw, hide_usage)
                     return await _relay_stream(response, shown, reader, caller)
                 body = self._keys.raw(await read_body(response))
-        except _BROKEN as error:
-            reason = self._keys.text(f"No answer from {self._host}: {str(error) or type(error).__name__}")
+        except BROKEN as error:
+            reason = self._keys.text(no_answer(self._endpoint.base_url, error))
             return refusal(request, 502, "provider_unreachable", reason)
         return Answer(response.status, shown, body, request.api.read_whole(response.status, body))
 
 
-def _is_stream(request: Request, content_type: str) -> bool:
-    asked = bool(request.body and request.body.get("stream"))
-    return "event-stream" in content_type or (asked and "json" not in content_type)
+def open_session(timeout: aiohttp.ClientTimeout = _TIMEOUT) -> aiohttp.ClientSession:
+    """Shared by trials, so it keeps no cookies and queues no request."""
+    connector = aiohttp.TCPConnector(limit=0)
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
+
+
+def headers_of(response: aiohttp.ClientResponse, names: Iterable[str], keys: Scrubber) -> dict[str, str]:
+    headers = response.headers
+    return {name: keys.text(headers[name]) for name in names if name in headers}
+
+
+def no_answer(url: str, error: Exception) -> str:
+    """aiohttp quotes whole addresses, whose login or query may be a secret, and the agent is told this."""
+    host = urlsplit(url).netloc.rpartition("@")[2]
+    return f"No answer from {host}: {_LOGIN_OR_QUERY.sub('', str(error)) or type(error).__name__}"
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
@@ -93,7 +109,7 @@ async def _relay_stream(
             await caller.stream(passed[-1])
             size += len(chunk)
             cut = size > MAX_REPLY
-    except _BROKEN:
+    except BROKEN:
         cut = True
     rest, reply = reader.end(cut)
     await caller.stream(rest)
@@ -107,4 +123,6 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
         environ.get(name) or environ.get(name.upper()) for name in (f"{parts.scheme}_proxy", "no_proxy")
     )
     exempt = "*" if exempt == "*" else f"{exempt or ''},localhost,127.0.0.1,[::1]"
-    return None if not proxy or proxy_bypass_environment(parts.netloc, {"no": exempt}) else proxy
+    if not proxy or proxy_bypass_environment(parts.netloc, {"no": exempt}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -182,7 +182,7 @@ class Bench:
         with follower.following(slot, visit) if follower else nullcontext():
             if assignment.conversation:
                 return await view.seal(await self._conversations.hold(slot, door, visit, assignment))
-            return await view.seal(await door.finish(await run_in_time(slot, door, assignment)))
+            return await view.seal(await door.finish(await run_in_time(slot, visit.clock, assignment)))
 
 
 def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":

@@ -27,7 +27,7 @@ class Conversations:
         """An agent that ends after a reply is started again for the next turn, with the messages so far."""
         dialogue = self._under_way[visit] = _Dialogue(visit, self._client)
         try:
-            outcome = await dialogue.run(slot, door, assignment)
+            outcome = await dialogue.run(slot, assignment)
         finally:
             del self._under_way[visit]
         return dialogue.added_to(await door.finish(outcome))
@@ -68,12 +68,12 @@ class _Dialogue:
     def user_is_thinking(self) -> bool:
         return self._thinking.locked()
 
-    async def run(self, slot: Slot, door: Door, assignment: Assignment) -> Outcome:
+    async def run(self, slot: Slot, assignment: Assignment) -> Outcome:
         logs = []
         while True:
             first, began = len(self.turns) - 1, perf_counter()
             task = replace(assignment, input=self.turns[-1].user, messages=list(self.messages))
-            outcome = await run_in_time(slot, door, task, self._latency_ms() / 1000)
+            outcome = await run_in_time(slot, self._visit.clock, task, self._latency_ms() / 1000)
             # The sandbox times the agent alone. The rest, up to the conversation's end, is start-up.
             start_up_ms = max(((self._ended_at or perf_counter()) - began) * 1000 - outcome.latency_ms, 0)
             logs.append(outcome.log)
@@ -86,7 +86,7 @@ class _Dialogue:
                 break
         output = self.turns[-1].reply if outcome.ending == "completed" else None
         # The gateway takes the waiting off again.
-        latency_ms = self._latency_ms() + self._visit.waited_ms
+        latency_ms = self._latency_ms() + self._visit.clock.waited_ms
         return replace(outcome, output=output, latency_ms=latency_ms, log="".join(logs))
 
     async def hear(self, reply: Json) -> bool:
@@ -99,7 +99,7 @@ class _Dialogue:
             return False
         async with self._thinking:
             try:
-                with self._visit.held():
+                with self._visit.clock.held():
                     turn = await self._next_turn()
             except PlatformError as error:
                 self._visit.fail(str(error))
@@ -153,7 +153,7 @@ class _Dialogue:
 
     def _clock_ms(self) -> float:
         """Stands still while the agent is kept waiting."""
-        return perf_counter() * 1000 - self._visit.waited_ms
+        return perf_counter() * 1000 - self._visit.clock.waited_ms
 
     def _latency_ms(self) -> float:
         return sum(turn.latency_ms or 0 for turn in self.turns)

@@ -3,12 +3,12 @@
 import asyncio
 
 from seatrial.core.ports import Assignment, Outcome, Slot
-from seatrial.gateway.door import Door
+from seatrial.gateway.clock import Clock
 
 
-async def run_in_time(slot: Slot, door: Door, assignment: Assignment, used: float = 0) -> Outcome:
+async def run_in_time(slot: Slot, clock: Clock, assignment: Assignment, used: float = 0) -> Outcome:
     """`used` is how many seconds of the timeout have gone on earlier turns."""
-    deadline = _Deadline(slot, door, assignment.timeout, used)
+    deadline = _Deadline(slot, clock, assignment.timeout, used)
     try:
         return await slot.run(assignment)
     finally:
@@ -18,16 +18,16 @@ async def run_in_time(slot: Slot, door: Door, assignment: Assignment, used: floa
 class _Deadline:
     """Waiting for a rate limit or for the user is not the agent's time."""
 
-    def __init__(self, slot: Slot, door: Door, seconds: float, used: float) -> None:
-        self._slot, self._door, self._seconds = slot, door, seconds
-        self._granted = door.waited_ms / 1000
+    def __init__(self, slot: Slot, clock: Clock, seconds: float, used: float) -> None:
+        self._slot, self._clock, self._seconds = slot, clock, seconds
+        self._granted = clock.waited_ms / 1000
         self._timer = asyncio.get_running_loop().call_later(seconds - used, self._expire)
 
     def cancel(self) -> None:
         self._timer.cancel()
 
     def _expire(self) -> None:
-        owed = self._door.waited_ms / 1000 - self._granted
+        owed = self._clock.waited_ms / 1000 - self._granted
         if owed > 0:
             self._granted += owed
             self._timer = asyncio.get_running_loop().call_later(max(owed, 0.01), self._expire)

@@ -20,9 +20,10 @@ from seatrial.core.trace import Ending, RequestedCall
 from seatrial.gateway.relay import BASE_PATHS
 from seatrial.sandbox.forking import allow_many_files
 from seatrial.wire.api import Body, Reply
-from seatrial.wire.client import chat_request
+from seatrial.wire.composing import chat_request
 from seatrial.wire.decoding import decode, mapping, objects
 from seatrial.wire.faults import describe
+from seatrial.wire.transport import open_session
 
 
 class ModelHost:
@@ -39,9 +40,7 @@ class ModelHost:
 
     async def start(self) -> None:
         allow_many_files()
-        self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(total=None)
-        )
+        self._http = open_session(aiohttp.ClientTimeout(total=None))
 
     async def open_slot(self) -> "ModelSlot":
         assert self._http

@@ -1,0 +1,88 @@
+import pytest
+
+from seatrial.core.providers import Price, Providers, ProviderSettings
+from seatrial.wire.chat import CHAT
+from seatrial.wire.endpoint import find_endpoint
+from seatrial.wire.messages import MESSAGES
+from seatrial.wire.prices import cost_of
+from seatrial.wire.responses import RESPONSES
+from tests.gateway.bench import Bench
+
+OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
+NO_TOKENS = {"input_tokens": 0, "output_tokens": 0}
+SEARCHED = MESSAGES.read({"usage": NO_TOKENS | {"server_tool_use": {"web_search_requests": 3}}})
+
+
+def test_the_bill_has_more_than_plain_tokens():
+    def cost(**more):
+        usage = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 1000} | more
+        return cost_of(MESSAGES.read({"usage": usage}), "claude-sonnet-4-6", OWN_SERVER, {})
+
+    compaction = {"type": "compaction", "input_tokens": 1000, "output_tokens": 0}
+    assert cost() == pytest.approx(0.00375)
+    assert cost(cache_creation={"ephemeral_1h_input_tokens": 1000}) == pytest.approx(0.006)
+    assert cost(server_tool_use={"web_search_requests": 1}) == pytest.approx(0.01375)
+    assert cost(iterations=[compaction]) == pytest.approx(0.00675)
+
+
+def test_an_own_price_does_not_make_searches_free():
+    def cost(model, **hosted_tools):
+        return cost_of(SEARCHED, model, OWN_SERVER, {model: Price(1, 2, hosted_tools=hosted_tools)})
+
+    assert cost("claude-sonnet-4-6") == pytest.approx(0.03)
+    assert cost("claude-sonnet-4-6", web_search=0.1) == pytest.approx(0.3)
+    assert cost("home-made") is None
+    assert cost("home-made", web_search=0) == 0
+
+
+def test_an_own_price_does_not_make_long_caching_cheap():
+    written = {"cache_creation_input_tokens": 300, "cache_creation": {"ephemeral_1h_input_tokens": 100}}
+    reply = MESSAGES.read({"usage": NO_TOKENS | written})
+    assert cost_of(reply, "m", OWN_SERVER, {"m": Price(4, 9, cache_write=5)}) == pytest.approx(1800e-6)
+
+
+def responded(*items):
+    return RESPONSES.read({"usage": NO_TOKENS, "output": list(items)})
+
+
+RAN_CODE = {"type": "server_tool_use", "name": "bash_code_execution"}
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "tool"),
+    [
+        ("gpt-4o", responded({"type": "code_interpreter_call"}), "code_interpreter"),
+        ("gpt-4o", responded({"type": "image_generation_call"}), "image_generation"),
+        (
+            "gpt-4o",
+            responded({"type": "shell_call", "environment": {"type": "container_reference"}}),
+            "shell",
+        ),
+        ("gpt-3.5-turbo", responded({"type": "web_search_call"}), "web_search"),
+        ("claude-sonnet-4-6", MESSAGES.read({"usage": NO_TOKENS, "content": [RAN_CODE]}), "code_execution"),
+    ],
+)
+def test_a_hosted_tool_that_the_list_does_not_price_is_unknown_until_the_suite_does(model, reply, tool):
+    assert cost_of(reply, model, OWN_SERVER, {}) is None
+    assert cost_of(reply, model, OWN_SERVER, {model: Price(1, 2, hosted_tools={tool: 0.03})}) == 0.03
+
+
+def test_the_list_prices_file_searches_and_the_agents_own_shell_is_free():
+    reply = responded({"type": "file_search_call"}, {"type": "file_search_call"}, {"type": "shell_call"})
+    assert cost_of(reply, "gpt-4o", OWN_SERVER, {}) == pytest.approx(0.005)
+
+
+def test_audio_is_not_priced_as_text():
+    usage = {
+        "prompt_tokens": 0,
+        "completion_tokens": 1000,
+        "completion_tokens_details": {"audio_tokens": 1000},
+    }
+    assert cost_of(CHAT.read({"usage": usage}), "gpt-audio", OWN_SERVER, {}) == pytest.approx(0.064)
+
+
+async def test_a_chat_search_is_billed_though_its_reply_does_not_count_it(provider):
+    suite = {"providers": Providers(ProviderSettings(hosted_tools=("web_search",)))}
+    async with Bench(provider.environ, suite=suite) as bench:
+        await bench.chat(web_search_options={})
+        assert (await bench.finish()).cost_usd == pytest.approx(0.01035)
