@@ -27,25 +27,32 @@ Decide = Callable[[RunResults, RunResults | None], Verdict]
 _NEED_NO_BASELINE = ("min_correctness", "min_safety", "min_metrics", "critical_failed")
 
 
+def current_results(store: Store, run_id: str) -> RunResults:
+    """As `Store.results`, under today's labels and correction."""
+    return recounted(store, store.results(run_id))
+
+
 def recounted(store: Store, results: RunResults) -> RunResults:
     """A run's results under today's labels and correction, if the store has its votes."""
-    calibration = known_of(store, results.run)[1]
-    return (
-        _revised(store, results, lambda _: calibration)
-        if calibration and _is_stored(store, results)
-        else results
-    )
+    calibration = known_of(store, results.run).calibration
+    if calibration and _is_stored(store, results):
+        return _revised(store, results, lambda _: calibration)
+    return results
+
+
+def recounter(store: Store, run: Run) -> Callable[[Trial], Trial]:
+    """A label given through another run reaches this one's verdict, but not its stored scores."""
+    calibration = known_of(store, run).calibration
+    return lambda trial: revise(trial, calibration) if calibration else trial
 
 
 def current_trial(store: Store, run: Run, trial: Trial) -> Trial:
-    """A label given through another run reaches this one's verdict, but not its stored scores."""
-    calibration = known_of(store, run)[1]
-    return revise(trial, calibration) if calibration else trial
+    return recounter(store, run)(trial)
 
 
 def as_judged(store: Store, results: RunResults) -> RunResults:
     """A stored run with no correction and no label that lowers a score: the hardest baseline to match."""
-    calibration = known_of(store, results.run)[1]
+    calibration = known_of(store, results.run).calibration
     return _strict_baseline(store, results, calibration.labels, set()) if calibration else results
 
 
@@ -57,12 +64,26 @@ class JudgedRuns:
         self._standing, self._calibration = known_of(store, candidate.run)
         self._rated = RatedRun({}, [], [])
         self._from_file = False
+        self._stored = candidate
         self.candidate, self.baseline = candidate, baseline and recounted(store, baseline)
         if self._calibration:
             self._rated = rate_run(store, candidate.run, self._calibration)
             self._from_file = baseline is not None and not _is_stored(store, baseline)
             # A file holds no votes to correct, so the candidate must be compared without a correction too.
-            self.candidate = self._candidate(corrected=not self._from_file)
+            self.candidate = self._uncorrected if self._from_file else self._corrected
+
+    @cached_property
+    def _corrected(self) -> RunResults:
+        calibration = self._calibration or Calibration()
+        return _revised(self._store, self._stored, lambda _: calibration)
+
+    @cached_property
+    def _uncorrected(self) -> RunResults:
+        """With the labels, and without the offsets that were learned from them."""
+        calibration = replace(self._calibration or Calibration(), offsets={}, screen_offsets={})
+        if calibration == self._calibration:
+            return self._corrected
+        return _revised(self._store, self._stored, lambda _: calibration)
 
     @cached_property
     def _means(self) -> list[RunMean]:
@@ -80,13 +101,6 @@ class JudgedRuns:
             reasons += self._fewer_would_pass(min_correctness or 0)
         return Verdict.of(reasons, (*verdict.notes, *self._notes()))
 
-    def _candidate(self, *, corrected: bool) -> RunResults:
-        assert self._calibration
-        calibration = (
-            self._calibration if corrected else replace(self._calibration, offsets={}, screen_offsets={})
-        )
-        return _revised(self._store, self.candidate, lambda _: calibration)
-
     def _second_opinion(self, calibration: Calibration, decide: Decide) -> Iterator[Reason]:
         """A correction is a guess about answers that nobody read, so it can stop a ship but never make one.
 
@@ -94,7 +108,7 @@ class JudgedRuns:
         """
         baseline = self.baseline
         if self._from_file:
-            found = decide(self._candidate(corrected=True), baseline).reasons
+            found = decide(self._corrected, baseline).reasons
             yield from (each for each in found if each.code in _NEED_NO_BASELINE)
             return
         if baseline:
@@ -102,7 +116,7 @@ class JudgedRuns:
             read = {(case, each.name) for case, each in ratings}
             read -= {(case, each.name) for case, each in ratings if each.label is None}
             baseline = _strict_baseline(self._store, baseline, calibration.labels, read)
-        for reason in decide(self._candidate(corrected=False), baseline).reasons[:1]:
+        for reason in decide(self._uncorrected, baseline).reasons[:1]:
             yield review(
                 "rests_on_correction",
                 "It ships only by the learned correction, or by labels on the baseline alone. "
@@ -127,7 +141,7 @@ class JudgedRuns:
             return
         run = self.candidate.run
         useless = {each.name: each for each in self._standing.dimensions if each.skill == "chance"}
-        suspect = held_against(self._store, run, self._standing, self._names() | self._held_out_names)
+        suspect = held_against(self._store, run, self._standing, self._names | self._held_out_names)
         trusted = self._taken_on_trust() if useless or suspect else set()
         sample = f"seatrial review {run.id} --sample 100"
         for name in sorted(trusted & useless.keys()):
@@ -149,7 +163,7 @@ class JudgedRuns:
         """Held-out cases keep no votes, so they may have been judged on any dimension of the suite."""
         if not any(case.judge and is_held_out(case.id) for case in self.candidate.cases):
             return set()
-        return self._names() | {each.name for each in self._standing.dimensions} or {CRITERIA}
+        return self._names | {each.name for each in self._standing.dimensions} or {CRITERIA}
 
     def _taken_on_trust(self) -> set[str]:
         """The dimensions in which some score of either run is the judge's word alone."""
@@ -158,17 +172,18 @@ class JudgedRuns:
         runs, baseline = [self._rated], self.baseline
         if baseline and self._calibration and baseline.run.judge == self.candidate.run.judge:
             if self._from_file:
-                return self._names()
+                return self._names
             runs.append(rate_run(self._store, baseline.run, self._calibration))
         return {
             each.name for run in runs for ratings in run.trials.values() for each in ratings if not each.label
         }
 
+    @cached_property
     def _names(self) -> set[str]:
         return {each.name for ratings in self._rated.trials.values() for each in ratings}
 
     def _notes(self) -> Iterator[str]:
-        run, standing, names = self.candidate.run, self._standing, self._names()
+        run, standing, names = self.candidate.run, self._standing, self._names
         if waiting := [
             each for each in self.candidate.results if each.needs_review and not is_held_out(each.case)
         ]:
@@ -229,5 +244,5 @@ def _revised(
 def _is_stored(store: Store, results: RunResults) -> bool:
     """False for a file whose run is elsewhere, or was since scored by other checks."""
     with suppress(InputError):
-        return store.results(results.run.id).cases == results.cases
+        return store.cases_of(results.run.id) == results.cases
     return False

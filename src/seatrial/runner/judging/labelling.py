@@ -47,12 +47,12 @@ def review_items(
     cases, known = {case.id: case for case in suite.cases}, labels.all_labels(store.db)
     items: dict[str, ReviewItem] = {}
     for trial in store.trials(run.id):
+        case, is_drawn = cases[trial.result.case], key_of(trial) in drawn
         for judgement in judgements_of(trial):
-            label, case = known.get(judgement.subject), cases[trial.result.case]
+            label, flags = known.get(judgement.subject), sorted(NEEDS_REVIEW.intersection(judgement.flags))
             # Whoever labels a sample should not learn what the judge made of it.
-            flags = sorted(NEEDS_REVIEW.intersection(judgement.flags))
-            why = "drawn at random" if key_of(trial) in drawn else "; ".join(_WHY[flag] for flag in flags)
-            wanted = key_of(trial) in drawn if sample else every or (why and not label)
+            why = "drawn at random" if is_drawn else "; ".join(_WHY[flag] for flag in flags)
+            wanted = is_drawn if sample else every or (why and not label)
             if wanted and judgement.subject not in items:
                 evidence = gather(case, trial.trace, suite.judge.trace_tokens)
                 questions = {each.name: each.description for each in suite.judge.dimensions_of(case)}

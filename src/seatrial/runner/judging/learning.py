@@ -1,10 +1,11 @@
 """Learn about a judge from the labels on a run, and bring the run's stored scores up to date."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain
 
 from msgspec.structs import replace
 
+from seatrial.core.batches import batched
 from seatrial.core.calibration import Rated, Sample
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
@@ -20,9 +21,9 @@ _BATCH = 500
 
 def learn_from(store: Store, run: Run) -> None:
     """The caller holds the claim on `run`."""
-    if calibration := known_of(store, run)[1]:
+    if calibration := known_of(store, run).calibration:
         add_sample(store, run, sample_of(run.id, rate_run(store, run, calibration)))
-        _recount(store, run, known_of(store, run)[1] or calibration)
+        _recount(store, run, known_of(store, run).calibration or calibration)
 
 
 def sample_of(source: str, rated: RatedRun) -> Sample:
@@ -36,7 +37,7 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
     """It replaces any earlier sample from the same source."""
     judge = run.judge or ""
     with store.db.lock(repr((store.team, "calibration", judge)), wait=True):
-        history, calibration = history_of(store.db, judge), known_of(store, run)[1] or Calibration()
+        history, calibration = history_of(store.db, judge), known_of(store, run).calibration or Calibration()
         before = history.samples if history else ()
         samples = {each.source: _relabelled(each, calibration) for each in before}
         if not asked_afresh:
@@ -45,7 +46,7 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
             )
         samples[sample.source] = _with_screen_of(samples.get(sample.source), sample)
         if (after := tuple(each for each in samples.values() if each.random or each.picked)) != before:
-            from seatrial.analysis.calibration import standing_of  # It loads scipy.
+            from seatrial.analysis.calibration import standing_of  # It loads numpy.
 
             save_history(store.db, judge, JudgeHistory(standing_of(after), models_of(store, run), after))
 
@@ -81,12 +82,14 @@ def _with_screen_of(earlier: Sample | None, sample: Sample) -> Sample:
 
 def _recount(store: Store, run: Run, calibration: Calibration) -> None:
     pairs = ((trial, revise(trial, calibration)) for trial in store.trials(run.id))
-    changed = (after for before, after in pairs if _outcome(before) != _outcome(after))
-    if batch := list(islice(changed, _BATCH)):
+    changed = (
+        after for before, after in pairs if after is not before and _outcome(before) != _outcome(after)
+    )
+    batches = batched(changed, _BATCH)
+    if first := next(batches, None):  # A rescoring clears the run's verdict, so none is begun for nothing.
         with store.rescoring(run.id) as add:
-            while batch:
+            for batch in chain([first], batches):
                 add(batch)
-                batch = list(islice(changed, _BATCH))
 
 
 def _outcome(trial: Trial) -> list[object]:

@@ -3,8 +3,8 @@
 import asyncio
 from collections import Counter
 from contextlib import AsyncExitStack
-from itertools import islice
 
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError
 from seatrial.core.judgement import Preference, Preferences
 from seatrial.core.score import Trial
@@ -44,7 +44,7 @@ async def prefer_runs(store: Store, a: str, b: str, suite_file: str | None = Non
         waiting = (
             each for each in store.trials(second.id) if not each.result.repeat and each.result.case in shared
         )
-        while batch := list(islice(waiting, _AT_ONCE)):
+        for batch in batched(waiting, _AT_ONCE):
             await asyncio.gather(*map(choose, batch))
             if upstream.fatal:
                 raise upstream.fatal

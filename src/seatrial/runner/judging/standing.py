@@ -1,6 +1,7 @@
 """What the store knows of a judge."""
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,17 +14,22 @@ from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_ju
 from seatrial.store.store import Store
 
 
-def known_of(store: Store, run: Run) -> tuple[Standing, Calibration | None]:
-    """The calibration is None until somebody gives a label: no stored score can then be out of date."""
-    return _known(store, run.judge, lambda: _screen_of(store, run)) if run.judge else (Standing(), None)
+class Known(NamedTuple):
+    standing: Standing
+    calibration: Calibration | None
+    """None until somebody gives a label: no stored score can then be out of date."""
+
+
+def known_of(store: Store, run: Run) -> Known:
+    return _known(store, run.judge, lambda: _screen_of(store, run)) if run.judge else Known(Standing(), None)
 
 
 def calibration_for(store: Store, judge: Judge) -> Calibration | None:
     """For a judge that is about to score."""
-    return _known(store, judge.digest, lambda: judge.screen)[1]
+    return _known(store, judge.digest, lambda: judge.screen).calibration
 
 
-def _known(store: Store, judge: str, screen: Callable[[], str | None]) -> tuple[Standing, Calibration | None]:
+def _known(store: Store, judge: str, screen: Callable[[], str | None]) -> Known:
     """A screen that was turned off under other settings stays off until it is measured under these."""
     history = history_of(store.db, judge)
     standing = history.standing if history else Standing()
@@ -35,7 +41,7 @@ def _known(store: Store, judge: str, screen: Callable[[], str | None]) -> tuple[
                 standing = replace(standing, screening=False, screening_loss=each.standing.screening_loss)
     labels = {subject: label.score for subject, label in all_labels(store.db).items()}
     calibration = Calibration(standing.offsets, standing.screen_offsets, standing.screening, labels)
-    return standing, calibration if history or labels or not standing.screening else None
+    return Known(standing, calibration if history or labels or not standing.screening else None)
 
 
 def _screen_was_sampled(history: JudgeHistory) -> bool:
