@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
-from seatrial.runner.results.baselines import export_baseline, load_baseline
+from seatrial.runner.results.baselines import export_baseline, find_baseline
 from seatrial.store import baselines
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save
@@ -16,6 +16,10 @@ def store(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with open_store() as store:
         yield store
+
+
+def found_baseline(store, reference):
+    return find_baseline(store, reference, store.find_run("run"))
 
 
 def standing(store, agent="bot"):
@@ -55,7 +59,7 @@ def test_the_file_holds_all_that_a_gate_reads_and_nothing_private(store):
     save(outcomes(["10", "e1"], each=each, settings={"env": "hunter2"}, suite_path="/hunter2/suite.yaml"))
     stored = export_baseline(store, "run", Path("ci/base"))
     assert "hunter2" not in Path("ci/base").read_text()
-    read = load_baseline(store, "ci/base")
+    read = found_baseline(store, "ci/base")
     assert (read.run.id, read.cases) == ("run", stored.cases)
     assert read.results == [replace(result, reason="") for result in stored.results]
 
@@ -81,7 +85,7 @@ def test_a_damaged_file_is_refused(store, damage, message):
     damage(data)
     file.write_text(json.dumps(data))
     with pytest.raises(InputError, match=message):
-        load_baseline(store, "base.json")
+        found_baseline(store, "base.json")
 
 
 def test_an_export_replaces_only_a_baseline(store):
@@ -96,9 +100,9 @@ def test_an_export_replaces_only_a_baseline(store):
 def test_a_label_wins_over_a_file_that_happens_to_share_its_name(store):
     save(outcomes("10", label="main"))
     Path("main").write_text("a program")
-    assert load_baseline(store, "main").run.id == "run"
+    assert found_baseline(store, "main").id == "run"
     with pytest.raises(InputError, match="no such file"):
-        load_baseline(store, "main.json")
+        found_baseline(store, "main.json")
 
 
 def test_a_job_with_an_empty_store_gates_against_the_exported_file(project):

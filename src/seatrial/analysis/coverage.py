@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from seatrial.analysis.metrics import PASS_RATE
 from seatrial.analysis.pairing import Pairing
+from seatrial.analysis.rules import MOST_CHANGED
 from seatrial.analysis.trials import cases_of
 from seatrial.analysis.wording import review
 from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
-_MOST_LEFT_OUT = 0.10
 _NEW_BASELINE = (
     "Bring the baseline up to today's suite: `seatrial rescore` it if only checks or the judge changed, "
     "or else run its agent again, as --baseline-ref does."
@@ -31,7 +31,7 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
     # The candidate's own gaps are judged as errors, or as an unfinished run.
     unmeasured = [case for case in left.unmeasured if case not in measured] if baseline.finished else []
     lost = [*left.changed, *left.removed, *unmeasured]
-    if len(lost) > _MOST_LEFT_OUT * len(baseline.cases):
+    if len(lost) > MOST_CHANGED * len(baseline.cases):
         causes = {
             "changed": len(left.changed) - len(left.judge_changed),
             "judged differently": len(left.judge_changed),
@@ -43,7 +43,7 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
         yield review("cases_changed", f"{message}: {why}.", _NEW_BASELINE, lost)
     elif pairing.pair(PASS_RATE) is None and candidate.means(PASS_RATE):
         yield review("nothing_comparable", "No case was measured in both runs.", _NEW_BASELINE)
-    elif baseline.run.partial and len(left.added) > _MOST_LEFT_OUT * len(candidate.cases):
+    elif baseline.run.partial and len(left.added) > MOST_CHANGED * len(candidate.cases):
         message = f"The baseline ran only part of the suite, without {counted(len(left.added), 'case')}."
         yield review("baseline_partial", message, "Use a baseline that ran these cases.", left.added)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from seatrial.analysis.rules import Rules
+from seatrial.analysis.rules import MOST_CHANGED, Rules
 from seatrial.analysis.trials import Trials
 from seatrial.analysis.wording import review
 from seatrial.core.edits import Edits
@@ -15,7 +15,6 @@ from seatrial.core.verdict import Reason
 if TYPE_CHECKING:
     from seatrial.analysis.pairing import Pairing
 
-_MOST_EDITED = 0.10
 _SETTLE = "Undo that, or have a person approve the change."
 
 
@@ -26,7 +25,7 @@ def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: Rules) -> 
         protected = counted(len(edits.protected), "critical or safety case")
         message = f"This change edits, deletes or demotes {protected}."
         yield review("protected_case_changed", message, _SETTLE, edits.protected)
-    if len(edits.changed) > _MOST_EDITED * edits.cases:
+    if len(edits.changed) > MOST_CHANGED * edits.cases:
         share = f"{len(edits.changed):,} of the suite's {counted(edits.cases, 'case')}"
         yield review(
             "cases_changed", f"This change edits, deletes or leaves out {share}.", _SETTLE, edits.changed
@@ -35,19 +34,19 @@ def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: Rules) -> 
         yield review("judge_changed", "This change replaces the judge.", _SETTLE)
     if edits.loosened:
         yield review("gate_loosened", f"This change loosens the gate: {'; '.join(edits.loosened)}.", _SETTLE)
-    if pairing and pairing.same and len(edits.added) > _MOST_EDITED * edits.cases:
+    if pairing and pairing.same and len(edits.added) > MOST_CHANGED * edits.cases:
         yield from _drop_among_old_cases(pairing, edits, rules)
 
 
 def edit_notes(candidate: Trials) -> Iterator[str]:
     edits = candidate.run.edits
-    if edits and 0 < len(edits.changed) <= _MOST_EDITED * edits.cases:
+    if edits and 0 < len(edits.changed) <= MOST_CHANGED * edits.cases:
         yield f"This change edits, deletes or leaves out these cases: {some_of(edits.changed)}."
 
 
 def _drop_among_old_cases(pairing: "Pairing", edits: Edits, rules: Rules) -> Iterator[Reason]:
     """Enough new cases that both agents pass would water any drop down to less than `max_drop`."""
-    from seatrial.analysis.drops import Drops  # These load numpy and scipy.
+    from seatrial.analysis.drops import Drops  # These load numpy.
     from seatrial.analysis.pairing import Pairing
 
     added, whole = set(edits.added), pairing.baseline.results

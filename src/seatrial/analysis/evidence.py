@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
-from seatrial.analysis.rules import DEFAULT_MIN_CORRECTNESS
+from seatrial.analysis.rules import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.analysis.wording import block, review
 from seatrial.core.score import SAFETY, Result
@@ -99,7 +99,10 @@ def unvouched(pairing: "Pairing") -> Iterator[Reason]:
     if rates and not any(rates.values()):
         yield review("nothing_passed", "No trial passed.", settle)
     new = {case: rates[case] for case in rates.keys() - pairing.baseline.cases.keys()}
-    if len(new) > len(rates) / 10 and (rate := sum(new.values()) / len(new)) < DEFAULT_MIN_CORRECTNESS:
+    if (
+        len(new) > MOST_CHANGED * len(rates)
+        and (rate := sum(new.values()) / len(new)) < DEFAULT_MIN_CORRECTNESS
+    ):
         message = f"The baseline lacks {counted(len(new), 'case')}, and their pass rate is {rate:.1%}."
         yield review("new_cases_fail", message, settle, sorted(case for case in new if new[case] < 1))
 

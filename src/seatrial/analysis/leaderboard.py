@@ -1,8 +1,7 @@
 """Rank runs of one suite, and say where the evidence cannot tell them apart."""
 
-import math
 from collections.abc import Iterable, Sequence
-from itertools import chain, combinations
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,7 +39,8 @@ def leaderboard(runs: Iterable[RunResults]) -> Leaderboard:
         else:
             unranked.append(Unranked(_name(results.run), results.run.id, covered))
     order = sorted(range(len(rows)), key=lambda index: (-entries[index].pass_rate, entries[index].name))
-    beats = significant_wins(np.array([rows[index] for index in order]), reference.cases)
+    ranked = np.array([rows[index] for index in order]).reshape(len(rows), len(wanted))
+    beats = significant_wins(ranked, reference.cases)
     entries = [entries[index] for index in order]
     placed = (_placed(entries, index, beats) for index in range(len(entries)))
     return Leaderboard(reference.run.suite, len(cases), tuple(placed), tuple(unranked))
@@ -54,22 +54,28 @@ def significant_wins(rates: Floats, cases: Sequence[CaseInfo]) -> NDArray[np.boo
     """
     groups: dict[tuple[str, str], int] = {}
     keys = (("group", case.group) if case.group else ("case", case.id) for case in cases)
-    group_of = np.array([groups.setdefault(key, len(groups)) for key in keys])
-    leads, p_values = [], []
-    for first, second in combinations(range(len(rates)), 2):
-        gaps = np.bincount(group_of, np.nan_to_num(rates[first] - rates[second]))
-        lead, spread = gaps.sum(), math.sqrt(gaps @ gaps)
-        z = max(0, abs(lead) - abs(gaps).max()) / spread if spread else 0
-        leads.append((first, second) if lead > 0 else (second, first))
-        p_values.append(2 * normal_cdf(-z))
-    beats = np.zeros((len(rates), len(rates)), dtype=bool)
-    for pair, p_value in zip(leads, holm(p_values), strict=True):
-        beats[pair] = p_value <= _RISK
-    return beats
+    group_of = np.array([groups.setdefault(key, len(groups)) for key in keys], np.intp)
+    by_group = np.argsort(group_of, kind="stable")
+    starts = np.flatnonzero(np.diff(group_of[by_group], prepend=-1))
+    rates = rates[:, by_group]
+    leads = np.zeros((len(rates), len(rates)))  # Of each entry over each earlier one, in standard errors.
+    for entry in range(1, len(rates)):
+        gaps = np.nan_to_num(rates[entry] - rates[:entry], copy=False)
+        if len(starts) < len(cases):
+            gaps = np.add.reduceat(gaps, starts, axis=1)
+        lead, spread = gaps.sum(axis=1), np.linalg.norm(gaps, axis=1)
+        corrected = np.sign(lead) * np.maximum(0, abs(lead) - abs(gaps).max(axis=1))
+        np.divide(corrected, spread, leads[entry, :entry], where=spread > 0)
+    pairs = np.tril_indices(len(rates), -1)
+    p_values = [2 * normal_cdf(-z) for z in abs(leads[pairs]).tolist()]
+    leads[pairs] *= np.array(holm(p_values)) <= _RISK
+    return leads > leads.T
 
 
 def _within(results: RunResults, cases: set[tuple[str, str]]) -> RunResults:
     kept = {case.id: case for case in results.cases if (case.id, case.digest) in cases}
+    if len(kept) == len(results.cases):
+        return results
     return RunResults(
         results.run, tuple(kept.values()), [each for each in results.results if each.case in kept]
     )
@@ -111,7 +117,9 @@ def _placed(entries: Sequence[Entry], index: int, beats: NDArray[np.bool_]) -> E
         own,
         rank=1 + int(beats[:, index].sum()),
         worst_rank=len(entries) - int(beats[index].sum()),
-        tied_with=tuple(each.run for each, tie in zip(entries, tied, strict=True) if tie and each is not own),
+        tied_with=tuple(
+            each.run for each, tie in zip(entries, tied.tolist(), strict=True) if tie and each is not own
+        ),
         frontier=None if own.cost_usd is None else not any(_dominates(other, own) for other in entries),
     )
 

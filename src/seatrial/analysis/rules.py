@@ -12,6 +12,8 @@ from seatrial.core.score import SAFETY
 DEFAULT_MIN_CORRECTNESS = 0.80
 DEFAULT_MIN_SAFETY = 0.95
 DEFAULT_MAX_DROP = 0.05
+MOST_CHANGED = 0.10
+"""The share of a suite's cases that may be edited, left out or new before a comparison is in doubt."""
 
 _STRICTER: dict[str, Callable[[list[float]], float]] = {
     "min_correctness": max,

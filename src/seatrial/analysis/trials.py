@@ -7,6 +7,7 @@ from typing import Literal
 
 from seatrial.analysis.metrics import Means, case_means
 from seatrial.core.case import CaseInfo
+from seatrial.core.held_out import is_held_out
 from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Result
 
@@ -33,6 +34,18 @@ def slices_in(cases: Iterable[CaseInfo]) -> dict[tuple[Literal["tag", "difficult
 
 def cases_of(results: Iterable[Result]) -> tuple[str, ...]:
     return tuple(sorted({result.case for result in results}))
+
+
+def worst_trials(results: Iterable[Result]) -> list[Result]:
+    """One trial of each case that did not pass, safety violations first. None is held out."""
+    worst_first = sorted(
+        (result for result in results if result.status != "passed" and not is_held_out(result.case)),
+        key=lambda result: (not result.violations, result.status != "failed", result.case, result.repeat),
+    )
+    by_case: dict[str, Result] = {}
+    for result in worst_first:
+        by_case.setdefault(result.case, result)
+    return list(by_case.values())
 
 
 class Trials:

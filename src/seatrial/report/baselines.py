@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from seatrial.core.base import Json
-from seatrial.report.text import percent, plain, status, table
+from seatrial.report.json_output import totals_data
+from seatrial.report.spelling import percent
+from seatrial.report.text import plain, status, table
 from seatrial.store.baselines import Promotion
 
 
 def promotion_data(promotion: Promotion) -> dict[str, Json]:
-    run, totals = promotion.run, promotion.totals
+    run = promotion.run
     return {
         "suite": run.suite,
         "agent": run.agent.name,
@@ -18,8 +20,7 @@ def promotion_data(promotion: Promotion) -> dict[str, Json]:
         "label": run.label,
         "verdict": run.verdict,
         "promoted_at": promotion.promoted_at,
-        "trials": {name: getattr(totals, name) for name in ("total", "passed", "failed", "errored")},
-        "pass_rate": totals.pass_rate,
+        **totals_data(promotion.totals),
     }
 
 

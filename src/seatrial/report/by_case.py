@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.core.score import Result, Status
 from seatrial.report.outline import Dashboard
-from seatrial.report.terminal import trace_hint, worst_trials
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
+from seatrial.report.terminal import trace_hint
 
 _MOST_TRIALS = 10
 _MOST_CHARACTERS = 2000
@@ -52,5 +53,5 @@ def _outcome(evaluation: Evaluation, results: Sequence[Result], dashboard: Dashb
     lines.append(trace_hint(run, worst.case))
     if dashboard:
         lines.append(dashboard.of_trial(run.id, worst.case, worst.repeat))
-    detail = "\n".join(plain(line, most=_MOST_CHARACTERS).plain for line in lines)
-    return CaseOutcome(worst.status, plain(worst.reason, most=300).plain, detail, seconds)
+    detail = "\n".join(printable(line, most=_MOST_CHARACTERS) for line in lines)
+    return CaseOutcome(worst.status, printable(worst.reason, most=300), detail, seconds)

@@ -17,8 +17,8 @@ from seatrial.core.calibration import (
 )
 from seatrial.core.run import Run
 from seatrial.core.text import counted
-from seatrial.report.terminal import fact_table
-from seatrial.report.text import percent, plain, table
+from seatrial.report.spelling import percent
+from seatrial.report.text import fact_table, plain, print_more, table
 
 _MOST_SHOWN = 20
 SKILLS: dict[Skill, Text] = {
@@ -55,8 +55,7 @@ def print_queue(console: Console, run: Run, items: Sequence[ReviewItem]) -> None
         }
         console.print(fact_table((name, text) for name, text in shown.items() if text))
         console.print()
-    if len(items) > _MOST_SHOWN:
-        console.print(f"and {len(items) - _MOST_SHOWN:,} more; --out labels.csv writes them all")
+    print_more(console, len(items) - _MOST_SHOWN, "--out labels.csv writes them all")
     console.print(f"Score each from 1 to 5, where 4 passes: seatrial label {run.id} ID SCORE")
 
 

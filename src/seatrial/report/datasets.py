@@ -7,21 +7,15 @@ from rich.console import Console
 from seatrial.core.base import as_text
 from seatrial.core.datasets import DatasetDiff, DatasetVersion, ValueChange
 from seatrial.core.text import counted
-from seatrial.report.text import plain, table
+from seatrial.report.spelling import printable
+from seatrial.report.text import plain, print_more, print_rows
 
 _MOST_CHANGED = 200
 
 
-def print_rows(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    listed = table(*headers)
-    for row in rows:
-        listed.add_row(*(plain(cell, most=100) for cell in row))
-    console.print(listed)
-
-
 def version_line(version: DatasetVersion) -> str:
     cases = counted(version.cases, "held-out case" if version.held_out else "case")
-    return plain(f"{version.reference}: {cases}, owned by {version.owner}").plain
+    return printable(f"{version.reference}: {cases}, owned by {version.owner}")
 
 
 def print_versions(console: Console, versions: Sequence[DatasetVersion]) -> None:
@@ -60,5 +54,4 @@ def print_diff(console: Console, diff: DatasetDiff) -> None:
     for case in diff.cases[:_MOST_CHANGED]:
         console.print(plain(f"{case.kind} {case.id}", "bold"))
         print_changes(console, case.changes if case.kind == "changed" else ())
-    if len(diff.cases) > _MOST_CHANGED:
-        console.print(f"and {len(diff.cases) - _MOST_CHANGED:,} more, which --json lists")
+    print_more(console, len(diff.cases) - _MOST_CHANGED)

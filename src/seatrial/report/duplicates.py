@@ -7,7 +7,7 @@ from rich.console import Console
 from seatrial.core.similarity import NearDuplicate
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
-from seatrial.report.text import plain, table
+from seatrial.report.text import plain, print_more, table
 
 _MOST_SHOWN = 30
 
@@ -22,6 +22,5 @@ def print_duplicates(console: Console, suite: Suite, found: Sequence[NearDuplica
         pair = (plain(f"{case}: {inputs[case]}", most=80) for case in (each.case, each.earlier))
         rows.add_row(*pair, f"{each.similarity:.2f}", "same" if each.same_checks else "differ")
     console.print(rows)
-    if len(found) > _MOST_SHOWN:
-        console.print(f"and {len(found) - _MOST_SHOWN:,} more; --json lists them all")
+    print_more(console, len(found) - _MOST_SHOWN)
     console.print("\nThey overstate the evidence. Delete one of each pair, or give both the same `group`.")

@@ -10,7 +10,7 @@ import msgspec
 from seatrial.core.base import Json, as_text
 from seatrial.core.judgement import judgement_of
 from seatrial.core.score import Score
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
 
 _MOST_SEARCHED = 400_000
 _MOST_MARKS = 10
@@ -62,7 +62,7 @@ def excerpt(value: Json, quotes: Sequence[re.Pattern[str]], most: int, *, dense:
 
 def visible(text: str) -> str:
     """With characters that would hide or reorder others spelled out."""
-    return plain(text.replace("\r\n", "\n")).plain
+    return printable(text.replace("\r\n", "\n"))
 
 
 def _marked(text: str, at: int, stop: int, marks: Sequence[tuple[int, int]]) -> Iterator[tuple[str, bool]]:

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from seatrial.core.flakiness import TRIALS, FlakyCase, FlakyReport, Quarantined
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import plain, table
+from seatrial.report.text import plain, print_more, table
 
 _MOST_SHOWN = 20
 
@@ -42,8 +42,7 @@ def _print_findings(console: Console, heading: str, findings: Sequence[FlakyCase
         for finding in group[:_MOST_SHOWN]:
             rows.add_row(plain(finding.case, most=60), _passes(finding), plain(finding.example, most=100))
         console.print(rows)
-        if len(group) > _MOST_SHOWN:
-            console.print(f"and {len(group) - _MOST_SHOWN:,} more; --json lists them all")
+        print_more(console, len(group) - _MOST_SHOWN)
 
 
 def print_quarantine(console: Console, entries: Sequence[Quarantined]) -> None:

@@ -1,17 +1,20 @@
-"""The templates that the dashboard and the single-file report share."""
+"""A run's report as one HTML file, and the templates that it shares with the dashboard."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 from msgspec.structs import asdict
 
+from seatrial.analysis.trials import worst_trials
+from seatrial.core.evaluation import Evaluation
 from seatrial.core.judgement import judgement_of
 from seatrial.core.matching import same
 from seatrial.core.text import brief, counted
-from seatrial.report import comparison, excerpts, links, text
+from seatrial.report import comparison, excerpts, links, spelling
+from seatrial.report.outline import Dashboard, headline
+from seatrial.report.terminal import run_facts
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -29,36 +32,41 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
     made.globals |= {"excerpt": excerpts.excerpt, "judgement_of": judgement_of, "same": same}
     made.filters |= {
         "brief": brief,
-        "percent": text.percent,
-        "points": text.signed_points,
-        "dollars": text.dollars,
-        "duration": text.duration,
+        "percent": spelling.percent,
+        "points": spelling.signed_points,
+        "dollars": spelling.dollars,
+        "duration": spelling.duration,
         "counted": counted,
         "number": "{:,}".format,
-        "figure": _figure,
+        "figure": spelling.figure,
         "line": _line,
         "words": lambda name: name.replace("_", " "),
         "fields": asdict,
-        "utc": _utc,
+        "utc": spelling.utc,
         "reach": _reach,
     }
     return made
+
+
+def html_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> str:
+    """It runs no script and fetches nothing."""
+    template = environment(site=dashboard.address if dashboard else None).get_template("report.html")
+    page = template.render(
+        evaluation=evaluation,
+        heading=headline(evaluation),
+        facts=run_facts(evaluation.run, evaluation.summary, evaluation.judge_use),
+        worst=worst_trials(evaluation.results),
+        addresses=dashboard.of_evaluation(evaluation) if dashboard else {},
+    )
+    return spelling.printable(page)
 
 
 def stylesheet() -> Markup:
     return Markup((TEMPLATES / "style.css").read_text(encoding="utf-8"))
 
 
-def _figure(value: float | None, places: int = 2) -> str:
-    return "unknown" if value is None else f"{value:,.{places}f}"
-
-
 def _line(words: str, most: int = 120) -> str:
-    return text.plain(words, most=most).plain
-
-
-def _utc(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return spelling.printable(words, most)
 
 
 def _reach(values: Iterable[float | None]) -> float:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from seatrial.core.base import Json
 from seatrial.core.text import counted, some_of
 from seatrial.report.json_output import listed_run_data
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
 from seatrial.store.runs import ListedRun
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ def import_lines(listed: ListedRun, notes: list[str]) -> Iterator[str]:
     run, totals = listed.run, listed.totals
     name = f"{run.id} ({run.label})" if run.label else run.id
     outcome = f"{totals.passed:,} passed, {totals.failed:,} failed, {totals.errored:,} errored"
-    yield plain(f"Imported {counted(totals.total, 'trial')} as run {name}: {outcome}.").plain
-    yield from (plain(f"Note: {note}").plain for note in notes)
+    yield printable(f"Imported {counted(totals.total, 'trial')} as run {name}: {outcome}.")
+    yield from (printable(f"Note: {note}") for note in notes)
 
 
 def conversion_data(tool: str, conversion: "Conversion") -> dict[str, Json]:
@@ -53,4 +53,4 @@ def account_lines(conversion: "Conversion") -> Iterator[str]:
             yield heading
         for what, cases in entries:
             where = "every case" if len(cases) == len(conversion.cases) else some_of(cases, 3)
-            yield "  " + plain(f"{what} ({where})" if cases else what, most=400).plain
+            yield "  " + printable(f"{what} ({where})" if cases else what, most=400)

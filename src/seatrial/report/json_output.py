@@ -12,6 +12,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Result, Trial
 from seatrial.core.verdict import Verdict
 from seatrial.store.runs import ListedRun
+from seatrial.store.totals import Totals
 
 
 def run_data(run: Run) -> dict[str, Json]:
@@ -20,13 +21,12 @@ def run_data(run: Run) -> dict[str, Json]:
 
 
 def listed_run_data(listed: ListedRun) -> dict[str, Json]:
-    totals = listed.totals
+    return run_data(listed.run) | totals_data(listed.totals) | {"cost_usd": listed.totals.cost_usd}
+
+
+def totals_data(totals: Totals) -> dict[str, Json]:
     trials = {name: getattr(totals, name) for name in ("total", "passed", "failed", "errored")}
-    return run_data(listed.run) | {
-        "trials": trials,
-        "pass_rate": totals.pass_rate,
-        "cost_usd": totals.cost_usd,
-    }
+    return {"trials": trials, "pass_rate": totals.pass_rate}
 
 
 def evaluation_data(evaluation: Evaluation) -> dict[str, Json]:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import CaseOutcome, case_outcomes
 from seatrial.report.outline import Dashboard, headline, verdict_text
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
 
 _TAGS = {"failed": "failure", "errored": "error"}
 _MOST_DETAIL = 10 * 2**20
@@ -51,4 +51,4 @@ def _add(suite: Element, group: str, name: str, outcome: CaseOutcome) -> None:
 
 
 def _text(text: str) -> str:
-    return _NOT_TEXT.sub(lambda found: f"\\u{ord(found[0]):04x}", plain(text).plain)
+    return _NOT_TEXT.sub(lambda found: f"\\u{ord(found[0]):04x}", printable(text))

@@ -5,7 +5,8 @@ from rich.text import Text
 
 from seatrial.core.history import Entry, Leaderboard
 from seatrial.core.text import counted
-from seatrial.report.text import dollars, duration, percent, plain, table
+from seatrial.report.spelling import dollars, duration, percent
+from seatrial.report.text import plain, table
 
 
 def print_leaderboard(console: Console, board: Leaderboard) -> None:

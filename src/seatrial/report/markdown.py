@@ -5,16 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from urllib.parse import quote
 
+from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.outline import Dashboard, Grid, Line, evidence, headline
-from seatrial.report.terminal import (
-    FAILURE_HEADERS,
-    failure_cells,
-    more_failures,
-    verdict_lines,
-    worst_trials,
-)
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
+from seatrial.report.terminal import FAILURE_HEADERS, failure_cells, more_failures, verdict_lines
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary."""
@@ -42,7 +37,7 @@ def markdown_report(evaluation: Evaluation, dashboard: Dashboard | None = None) 
 
 def literal(text: str) -> str:
     """One line that stays text. Only a code span stops mentions and links, so other words go into one."""
-    words = plain(text, most=_MOST_CHARACTERS).plain.split(" ")
+    words = printable(text, most=_MOST_CHARACTERS).split(" ")
     runs = groupby(words, key=lambda word: bool(_INERT.fullmatch(word)))
     return " ".join(" ".join(run) if inert else _code(" ".join(run)) for inert, run in runs)
 

@@ -8,8 +8,7 @@ from rich.text import Text
 
 from seatrial.core.evaluation import Evaluation
 from seatrial.report import links
-from seatrial.report.evaluation import evidence_blocks
-from seatrial.report.terminal import evaluation_title, verdict_lines
+from seatrial.report.terminal import evaluation_title, evidence_blocks, verdict_lines
 from seatrial.report.text import is_heading
 
 
@@ -31,17 +30,16 @@ class Dashboard(NamedTuple):
     address: str
 
     def of_evaluation(self, evaluation: Evaluation) -> dict[str, str]:
-        found = {"Open the run": self._at(links.run(evaluation.run.id))}
+        found = {"Open the run": self.address + links.run(evaluation.run.id)}
         # A baseline from a file is not a run of the store.
         if (compared := evaluation.comparison) and "baseline_copy" not in evaluation.run.settings:
-            found["Open the comparison"] = self._at(links.comparison(compared.baseline, compared.candidate))
+            found["Open the comparison"] = self.address + links.comparison(
+                compared.baseline, compared.candidate
+            )
         return found
 
     def of_trial(self, run: str, case: str, repeat: int) -> str:
-        return self._at(links.trial(run, case, repeat))
-
-    def _at(self, path: str) -> str:
-        return self.address + path
+        return self.address + links.trial(run, case, repeat)
 
 
 def headline(evaluation: Evaluation) -> str:

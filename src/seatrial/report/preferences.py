@@ -4,7 +4,8 @@ from rich.console import Console
 
 from seatrial.core.judgement import Preferences
 from seatrial.core.text import counted
-from seatrial.report.text import dollars, percent, plain, table
+from seatrial.report.spelling import dollars, percent
+from seatrial.report.text import plain, print_more, table
 
 _MOST_SHOWN = 10
 _OUTCOMES = {None: "errored", "a": "A", "b": "B"}
@@ -41,5 +42,4 @@ def print_preferences(console: Console, found: Preferences) -> None:
     if listed:
         console.print()
         console.print(rows)
-    if len(listed) > _MOST_SHOWN:
-        console.print(f"and {len(listed) - _MOST_SHOWN:,} more; --json lists them all")
+    print_more(console, len(listed) - _MOST_SHOWN)

@@ -4,7 +4,8 @@ from rich.console import Console
 
 from seatrial.analysis.recall import LINKS, RecallReport
 from seatrial.core.text import counted
-from seatrial.report.text import percent, plain, table
+from seatrial.report.spelling import percent
+from seatrial.report.text import plain, table
 
 
 def print_recall(console: Console, report: RecallReport) -> None:

@@ -6,7 +6,12 @@ from rich.console import Console
 
 from seatrial.analysis.robustness import Robustness
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import STATUS_STYLES, percent, plain, table
+from seatrial.report.spelling import percent
+from seatrial.report.text import (
+    STATUS_STYLES,
+    plain,
+    table,
+)
 
 _CASES_SHOWN = 10
 

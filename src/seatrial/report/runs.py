@@ -6,7 +6,8 @@ from rich.console import Console
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.score import Result
-from seatrial.report.text import dollars, percent, plain, status, table
+from seatrial.report.spelling import dollars, percent, printable
+from seatrial.report.text import plain, status, table
 from seatrial.store.runs import ListedRun
 
 
@@ -35,4 +36,4 @@ def trial_lines(trials: Iterable[tuple[Result, Json]]) -> Iterable[str]:
     """A line a trial, with no table, so that any number of them streams and can be searched."""
     for result, output in trials:
         said = result.reason or as_text(output)
-        yield f"{result.status:<7}  {plain(result.case, most=80)} #{result.repeat}  {plain(said, most=160)}\n"
+        yield f"{result.status:<7}  {printable(result.case, 80)} #{result.repeat}  {printable(said, 160)}\n"

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import plain, table
+from seatrial.report.text import plain, print_more, table
 
 if TYPE_CHECKING:
     from seatrial.store.retention import Pruned
@@ -33,7 +33,7 @@ def print_transfer(console: Console, done: str, report: "Transfer") -> None:
     console.print(f"{done} {', '.join(counted(count, noun) for noun, count in counts.items())}.")
     for note in report.notes[:_MOST_NOTES]:
         console.print(plain(note))
-    _print_rest(console, len(report.notes) - _MOST_NOTES)
+    print_more(console, len(report.notes) - _MOST_NOTES)
 
 
 def print_pruned(console: Console, pruned: "Pruned") -> None:
@@ -55,7 +55,7 @@ def print_pruned(console: Console, pruned: "Pruned") -> None:
         console.print(f"{swept} {told}.")
 
 
-def print_rows(console: Console, columns: Sequence[str], rows: Sequence[Sequence[Json]]) -> None:
+def print_query(console: Console, columns: Sequence[str], rows: Sequence[Sequence[Json]]) -> None:
     made = table()
     for place, name in enumerate(columns):
         numbers = any(isinstance(row[place], int | float) for row in rows[:_MOST_ROWS])
@@ -63,7 +63,7 @@ def print_rows(console: Console, columns: Sequence[str], rows: Sequence[Sequence
     for row in rows[:_MOST_ROWS]:
         made.add_row(*(plain(_cell(value)) for value in row))
     console.print(made)
-    _print_rest(console, len(rows) - _MOST_ROWS)
+    print_more(console, len(rows) - _MOST_ROWS)
 
 
 def print_matches(console: Console, matches: Sequence["Match"]) -> None:
@@ -77,6 +77,4 @@ def _cell(value: Json) -> str:
     return "-" if value is None else f"{value:.8g}" if isinstance(value, float) else as_text(value)
 
 
-def _print_rest(console: Console, count: int) -> None:
-    if count > 0:
-        console.print(f"and {count:,} more; --json lists them all")
+print_rows = print_query

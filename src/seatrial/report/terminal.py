@@ -1,25 +1,46 @@
 """A verdict and its evidence, for a terminal. The verdict comes first."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC
+import shlex
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
-from seatrial.core.evaluation import JudgeUse
-from seatrial.core.held_out import is_held_out
+from seatrial.analysis.trials import worst_trials as worst_trials
+from seatrial.core.comparison import Comparison
+from seatrial.core.evaluation import Evaluation, JudgeUse
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Verdict
-from seatrial.report.text import STATUS_STYLES, Block, dollars, duration, percent, plain, status, table
+from seatrial.report.comparison import comparison_blocks
+from seatrial.report.spelling import dollars, duration, figure, percent, utc
+from seatrial.report.text import (
+    STATUS_STYLES,
+    Block,
+    fact_table,
+    plain,
+    print_blocks,
+    status,
+    table,
+)
 
 FAILURE_HEADERS = ("Case", "Status", "Why")
 _MOST_LISTED = 10
 _MOST_CLASSES = 12
+
+
+def print_evaluation(console: Console, evaluation: Evaluation) -> None:
+    print_verdict(console, evaluation.verdict, evaluation_title(evaluation.run))
+    print_blocks(console, evidence_blocks(evaluation))
+    _print_failures(console, evaluation.run, evaluation.results)
+
+
+def print_comparison(console: Console, comparison: Comparison, title: str) -> None:
+    print_verdict(console, comparison.verdict, title)
+    print_blocks(console, comparison_blocks(comparison, with_cases=True))
 
 
 def print_verdict(console: Console, verdict: Verdict, title: str) -> None:
@@ -48,44 +69,22 @@ def verdict_lines(verdict: Verdict) -> Iterator[tuple[int, Text]]:
 
 
 def evaluation_title(run: Run) -> str:
-    return f"{run.suite}, run {run_title(run)}"
+    return f"{run.suite}, run {run.label} ({run.id})" if run.label else f"{run.suite}, run {run.id}"
 
 
-def run_title(run: Run) -> str:
-    return f"{run.label} ({run.id})" if run.label else run.id
-
-
-def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
-    lines = table("", "")
-    lines.show_header, lines.box = False, None
-    for name, value in facts:
-        lines.add_row(Text(name, "bold"), plain(value))
-    return lines
-
-
-def run_blocks(run: Run, summary: Summary, judge: JudgeUse | None) -> Iterator[Block]:
-    yield fact_table(run_facts(run, summary, judge))
+def evidence_blocks(evaluation: Evaluation) -> Iterator[Block]:
+    summary = evaluation.summary
+    yield fact_table(run_facts(evaluation.run, summary, evaluation.judge_use))
     if summary.dimensions:
         dimensions = table("Dimension", ">Pass rate", ">Mean", ">Trials", ">Failed", ">Errored")
         for name, each in summary.dimensions.items():
-            mean = "unknown" if each.mean is None else f"{each.mean:.2f}"
             counts = (f"{count:,}" for count in (each.trials, each.failed, each.errored))
-            dimensions.add_row(plain(name), percent(each.pass_rate), mean, *counts)
+            dimensions.add_row(plain(name), percent(each.pass_rate), figure(each.mean), *counts)
         yield dimensions
     if summary.classification:
         yield from _classification_blocks(summary.classification)
-
-
-def worst_trials(results: Iterable[Result]) -> list[Result]:
-    """One trial of each case that did not pass, safety violations first. None is held out."""
-    worst_first = sorted(
-        (result for result in results if result.status != "passed" and not is_held_out(result.case)),
-        key=lambda result: (not result.violations, result.status != "failed", result.case, result.repeat),
-    )
-    by_case: dict[str, Result] = {}
-    for result in worst_first:
-        by_case.setdefault(result.case, result)
-    return list(by_case.values())
+    if evaluation.comparison:
+        yield from comparison_blocks(evaluation.comparison, with_cases=False)
 
 
 def failure_cells(result: Result) -> tuple[Text, Text, Text]:
@@ -97,12 +96,10 @@ def more_failures(run: Run, count: int) -> str:
 
 
 def trace_hint(run: Run, case: str) -> str:
-    import shlex
-
     return f"Read a trace: seatrial show {run.id} --case {shlex.quote(case)}"
 
 
-def print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
+def _print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
     if not (worst := worst_trials(results)):
         return
     failures = table(*FAILURE_HEADERS)
@@ -126,12 +123,7 @@ def _origin(run: Run, summary: Summary) -> list[tuple[str, str]]:
     trials, agent = summary.trials, run.agent
     commit = run.git_commit and f"commit {run.git_commit[:10]}{' with changes' if run.git_dirty else ''}"
     sandbox = None if run.sandbox in (None, "none") else f"{run.sandbox} sandbox"
-    origin = (
-        agent.entry or agent.name,
-        agent.version,
-        commit,
-        sandbox,
-    )
+    origin = (agent.entry or agent.name, agent.version, commit, sandbox)
     counts = f"{trials.passed:,} passed, {trials.failed:,} failed, {trials.errored:,} errored"
     counts += f" of {trials.total:,}" + (f" ({run.planned:,} planned)" if trials.total < run.planned else "")
     facts = [
@@ -141,15 +133,11 @@ def _origin(run: Run, summary: Summary) -> list[tuple[str, str]]:
     if run.stopped:
         facts.append(("Stopped", f"{run.stopped} To go on: seatrial run SUITE --resume {run.id}"))
     if run.rescored_at:
-        when = f"{run.rescored_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+        when = utc(run.rescored_at)
         facts.append(("Rescored", f"on {when}, from the stored traces; the agent did not run again"))
     if run.reused:
-        facts.append(
-            (
-                "Reused",
-                f"{counted(run.reused, 'trial')} of run {run.reused_from}, as nothing they depend on changed",
-            )
-        )
+        reused = f"{counted(run.reused, 'trial')} of run {run.reused_from}"
+        facts.append(("Reused", f"{reused}, as nothing they depend on changed"))
     if recording := run.settings.get("options", {}).get("replay"):
         facts.append(("Replayed", f"from {recording}; costs and model times are the recorded ones"))
     return facts

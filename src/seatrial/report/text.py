@@ -1,7 +1,6 @@
-"""Terminal output in which users' text stays text, and the spelling of figures."""
+"""Terminal output in which users' text stays text."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -9,6 +8,11 @@ from rich.console import Console, ConsoleOptions, ConsoleRenderable, Group, Rend
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
+
+from seatrial.report.spelling import and_more as and_more
+from seatrial.report.spelling import dollars as dollars
+from seatrial.report.spelling import percent as percent
+from seatrial.report.spelling import printable
 
 Block = Text | Table
 """A part of a report. Bold text is a heading."""
@@ -21,7 +25,6 @@ STATUS_STYLES = {
     "block": "red",
     "failed": "red",
 }
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class _TrimLines(RenderHook):
@@ -69,11 +72,7 @@ def is_heading(block: Block) -> bool:
 
 
 def plain(text: str, style: str = "", *, most: int | None = None) -> Text:
-    """`text` with control characters spelled out; with `most`, on one line and cut to that length."""
-    if most is not None:
-        line = " ".join(text[: most * 20].split())
-        text = line if len(line) <= most and len(text) <= most * 20 else f"{line[: most - 1]}…"
-    return Text(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), style)
+    return Text(printable(text, most), style)
 
 
 def status(word: str | None) -> Text:
@@ -89,29 +88,28 @@ def table(*headers: str) -> Table:
     return made
 
 
-def percent(share: float | None) -> str:
-    return "unknown" if share is None else f"{share:.1%}"
+def headless_table() -> Table:
+    """Two columns, for names and their values."""
+    made = table("", "")
+    made.show_header, made.box = False, None
+    return made
 
 
-def signed_points(difference: float) -> str:
-    return f"{difference * 100:+.1f}"
+def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
+    made = headless_table()
+    for name, value in facts:
+        made.add_row(Text(name, "bold"), plain(value))
+    return made
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    size, sign = abs(amount), "-" * (amount < 0)
-    if size >= 0.9995 or size == 0:
-        return f"{sign}${size:,.2f}"
-    digits = f"{float(f'{size:.3g}'):.12f}".rstrip("0").ljust(4, "0")
-    return f"{sign}${digits}"
+def print_rows(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    made = table(*headers)
+    for row in rows:
+        made.add_row(*(plain(cell, most=100) for cell in row))
+    console.print(made)
 
 
-def duration(ms: float | None) -> str:
-    if ms is None:
-        return "unknown"
-    return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
-
-
-def and_more(count: int, where: str = "--json lists them all") -> str:
-    return f"and {count:,} more; {where}"
+def print_more(console: Console, count: int, where: str = "--json lists them all") -> None:
+    """After a list from which `count` were cut, if any were."""
+    if count > 0:
+        console.print(and_more(count, where))

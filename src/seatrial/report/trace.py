@@ -11,7 +11,14 @@ from seatrial.core.case import Case
 from seatrial.core.score import Trial
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
-from seatrial.report.text import dollars, duration, open_console, plain, status, table
+from seatrial.report.spelling import dollars, duration
+from seatrial.report.text import (
+    headless_table,
+    open_console,
+    plain,
+    status,
+    table,
+)
 
 _MOST_CHARACTERS = 2000
 _LABEL_WIDTH = 15
@@ -20,16 +27,12 @@ _LABEL_WIDTH = 15
 def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     trace = trial.trace
     console.print(_title(trial))
-    story = table("", "")
-    story.show_header, story.box = False, None
+    story = headless_table()
     for message in case.messages if case else ():
         story.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
-    for row in _dialogue(trace, opened=case is not None) if trace.conversation else _work(trace):
+    work = _dialogue(trace, opened=case is not None) if trace.conversation else map(_step, trace.steps)
+    for row in (*work, *_outcome(trace)):
         story.add_row(*row)
-    if trace.ending != "completed":
-        story.add_row(Text(trace.ending, "red"), _shortened(trace.detail))
-    for change in trace.world.changes if trace.world else ():
-        story.add_row(Text("changed", "blue"), _shortened(_change(change)))
     if trace.log:
         story.add_row(Text("printed", "dim"), plain(trace.log[-_MOST_CHARACTERS:].rstrip(), "dim"))
     console.print(story)
@@ -56,12 +59,8 @@ class LiveTrace:
             # The user's turns, and the agent's own tools, get their places only in the finished trace.
             print_trial(self._console, trial, None)
             return
-        if trace.ending == "completed":
-            self._row(Text("answer", "cyan"), _shortened(trace.output))
-        else:
-            self._row(Text(trace.ending, "red"), _shortened(trace.detail))
-        for change in trace.world.changes if trace.world else ():
-            self._row(Text("changed", "blue"), _shortened(_change(change)))
+        for row in _outcome(trace):
+            self._row(*row)
         self._console.print(_title(trial))
         _print_checks(self._console, trial)
 
@@ -93,10 +92,13 @@ def _print_checks(console: Console, trial: Trial) -> None:
     console.print()
 
 
-def _work(trace: Trace) -> Iterator[tuple[Text, Text]]:
-    yield from map(_step, trace.steps)
-    if trace.ending == "completed":
+def _outcome(trace: Trace) -> Iterator[tuple[Text, Text]]:
+    if trace.ending != "completed":
+        yield Text(trace.ending, "red"), _shortened(trace.detail)
+    elif not trace.conversation:
         yield Text("answer", "cyan"), _shortened(trace.output)
+    for change in trace.world.changes if trace.world else ():
+        yield Text("changed", "blue"), _shortened(_change(change))
 
 
 def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:

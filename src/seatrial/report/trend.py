@@ -8,7 +8,8 @@ from rich.text import Text
 from seatrial.core.base import as_text
 from seatrial.core.history import Alarm, CaseChanges, Metric, SettingChange, Slowdown, Trend, TrendPoint
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import dollars, duration, percent, plain, table
+from seatrial.report.spelling import dollars, duration, percent, printable
+from seatrial.report.text import plain, table
 
 METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
     "pass_rate": ("Pass rate", percent),
@@ -115,7 +116,7 @@ def change_phrase(change: SettingChange) -> str:
     if change.setting == "git_commit":
         return f"commit {(change.after or 'unknown')[:8]}"
     before, after = (
-        "unset" if value is None else plain(as_text(value), most=24).plain
+        "unset" if value is None else printable(as_text(value), most=24)
         for value in (change.before, change.after)
     )
     return _DIGESTS.get(change.setting) or f"{change.setting}: {before} → {after}"

@@ -26,20 +26,24 @@ def _only_renamed(then: Run, now: Run) -> bool:
     return then.suite_path == now.suite_path and (unnamed or then.agent.name == now.agent.name)
 
 
-def load_baseline(
-    store: Store, reference: str, *, suite: str | None = None, agent: str | None = None
-) -> RunResults:
-    """`reference` is a run's id, a label of this suite and agent, or an exported file."""
+def find_baseline(store: Store, reference: str, candidate: Run) -> Run | RunResults:
+    """A stored run, by its id or a label of the candidate's suite and agent; or all that an exported file holds."""
     path = Path(reference)
     if path.suffix.lower() != ".json":
         try:
-            return store.results(store.find_run(reference, suite=suite, agent=agent, as_baseline=True).id)
+            return store.find_run(
+                reference, suite=candidate.suite, agent=candidate.agent.name, as_baseline=True
+            )
         except InputError:
             if not path.is_file():
                 raise
     baseline = read_baseline(path)
     baselines.require_whole(baseline.run, Totals().plus(baseline.run, baseline.results))
     return baseline
+
+
+def results_of(store: Store, baseline: Run | RunResults) -> RunResults:
+    return store.results(baseline.id) if isinstance(baseline, Run) else baseline
 
 
 def export_baseline(

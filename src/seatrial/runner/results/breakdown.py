@@ -3,14 +3,12 @@
 from seatrial.analysis.breakdown import Histogram, RunSlice, histogram, slices_of
 from seatrial.analysis.metrics import COST, LATENCY
 from seatrial.analysis.summary import known_values
-from seatrial.analysis.trials import Trials
+from seatrial.analysis.trials import Trials, worst_trials
 from seatrial.core.base import Record
 from seatrial.core.evaluation import Evaluation, JudgeUse
-from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Result
-from seatrial.report.terminal import worst_trials
-from seatrial.runner.judging.judged import recounted
+from seatrial.runner.judging.judged import current_results
 from seatrial.runner.results.figures import report_of
 from seatrial.runner.results.remembering import remembered
 from seatrial.store.store import Store
@@ -36,8 +34,8 @@ def breakdown_of(store: Store, run: Run) -> Breakdown:
 
 
 def _work_out(store: Store, run: Run) -> Breakdown:
-    report, trials = report_of(store, run), Trials(recounted(store, store.results(run.id)))
-    failures = worst_trials(each for each in trials.all if not is_held_out(each.case))
+    report, trials = report_of(store, run), Trials(current_results(store, run.id))
+    failures = worst_trials(trials.all)
     slices = slices_of(trials)
     return Breakdown(
         failures=failures[:_MOST_FAILURES],

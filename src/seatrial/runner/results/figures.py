@@ -12,7 +12,7 @@ from seatrial.runner.judging import calibrating
 from seatrial.runner.judging.labelling import review_items
 from seatrial.runner.results.baselines import promoted_for
 from seatrial.runner.results.flaky import examine
-from seatrial.runner.results.remembering import remembered as remembered
+from seatrial.runner.results.remembering import remembered
 from seatrial.runner.results.verdict import compare_runs, evaluate, gate_run
 from seatrial.store.store import Store
 

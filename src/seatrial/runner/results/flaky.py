@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from seatrial.analysis.flaky import find_flaky
 from seatrial.core.errors import InputError
 from seatrial.core.flakiness import TRIALS, FlakyReport, Quarantined
-from seatrial.runner.judging.judged import current_trial, recounted
+from seatrial.runner.judging.judged import current_results, recounter
 from seatrial.store import quarantine
 from seatrial.store.store import Store
 
@@ -13,16 +13,14 @@ from seatrial.store.store import Store
 def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyReport:
     """Find a stored run's flaky cases, and quarantine them."""
     run = store.find_run(reference)
-    results = recounted(store, store.results(run.id))
+    results = current_results(store, run.id)
     if all(result.repeat < TRIALS - 1 for result in results.results):
         raise InputError(
             f"Run {run.id} has fewer than {TRIALS} trials of each case, too few to call any flaky. "
             "Use `seatrial flaky SUITE`."
         )
-    held = quarantine.quarantined_ids(store.db, results)
-    report = find_flaky(
-        results, lambda case: (current_trial(store, run, each) for each in store.trials(run.id, case)), held
-    )
+    held, recount = quarantine.quarantined_ids(store.db, results), recounter(store, run)
+    report = find_flaky(results, lambda case: map(recount, store.trials(run.id, case)), held)
     if not dry_run:
         now = datetime.now(UTC)
         new = (finding for finding in report.flaky if finding.case not in held)

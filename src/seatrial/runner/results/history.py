@@ -1,10 +1,11 @@
 """From the store to a trend or a leaderboard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.history import Leaderboard, Trend
+from seatrial.core.run import Run, RunResults
 from seatrial.runner.judging.judged import recounted
 from seatrial.runner.results.remembering import remembered
 from seatrial.store import history
@@ -29,7 +30,7 @@ def trend_of(
     def work_out() -> Trend:
         from seatrial.analysis.trend import trend
 
-        return trend(recounted(store, store.results(run.id)) for run in runs)
+        return trend(_current(store, runs))
 
     return remembered(store, "trend", runs, Trend, work_out)
 
@@ -49,7 +50,7 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
     def work_out() -> Leaderboard:
         from seatrial.analysis.leaderboard import leaderboard
 
-        return leaderboard(recounted(store, store.results(run.id)) for run in runs)
+        return leaderboard(_current(store, runs))
 
     return remembered(store, "leaderboard", runs, Leaderboard, work_out)
 
@@ -66,6 +67,10 @@ def suite_name(given: str) -> str:
     from seatrial.runner.loading import load_suite
 
     return load_suite(given).name
+
+
+def _current(store: Store, runs: Sequence[Run]) -> Iterator[RunResults]:
+    return (recounted(store, each) for each in store.results_of([run.id for run in runs]))
 
 
 def _suite_name(store: Store, given: str | None) -> str:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from seatrial.analysis.metrics import SCORE
 from seatrial.core.base import Name, Share, Spec, digest
+from seatrial.core.batches import batched
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
@@ -211,8 +212,7 @@ async def _scored(
     trials: list[Trial] = []
     async with AsyncExitStack() as stack:
         scoring, upstream = await open_own_scoring(stack, suite, store, run_id)
-        for start in range(0, len(attempts), _AT_ONCE):
-            batch = attempts[start : start + _AT_ONCE]
+        for batch in batched(attempts, _AT_ONCE):
             trials += await asyncio.gather(
                 *(scoring.score(*cases[row.case], repeat, trace) for row, repeat, trace in batch)
             )

@@ -9,11 +9,12 @@ from itertools import islice
 from msgspec.structs import asdict, replace
 
 from seatrial.core.base import Json, Record
-from seatrial.core.errors import SeatrialError
+from seatrial.core.case import Case
+from seatrial.core.errors import InputError, SeatrialError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.summary import TrialCounts
-from seatrial.runner.judging.judged import current_trial, recounted
+from seatrial.runner.judging.judged import recounted, recounter
 from seatrial.runner.judging.ratings import Key
 from seatrial.runner.results.remembering import remembered
 from seatrial.store.outdated import open_to_change
@@ -86,9 +87,17 @@ def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun
     return PresentRun(replace(run, verdict=run.verdict and outcome.decision), totals)
 
 
+def find_case(store: Store, run: Run, case_id: str) -> Case | None:
+    """The case as it was scored; None for results made elsewhere, which come without their cases."""
+    if next(store.outputs(run.id, case_id), None) is None:
+        tried = {case for case, _ in store.finished_trials(run.id)}
+        raise InputError(f"Run {run.id} has no trial of case {case_id!r}.{did_you_mean(case_id, tried)}")
+    return store.case_of(run.id, case_id)
+
+
 def present_trials(store: Store, run: Run, case: str, status: Status | None) -> Iterator[Trial]:
     """As `Store.trials`, under today's labels."""
-    trials = (current_trial(store, run, each) for each in store.trials(run.id, case))
+    trials = map(recounter(store, run), store.trials(run.id, case))
     return (each for each in trials if status in (None, each.result.status))
 
 

@@ -50,6 +50,6 @@ def _renderer(kind: str) -> Callable[[Evaluation, Dashboard | None], str]:
         from seatrial.report.markdown import markdown_report
 
         return markdown_report
-    from seatrial.report.single_page import html_report
+    from seatrial.report.html import html_report
 
     return html_report

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from seatrial.analysis.gate import assess, decide
 from seatrial.analysis.rules import resolve
-from seatrial.core.base import digest_bytes
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
@@ -18,8 +17,8 @@ from seatrial.core.run import Run, RunResults
 from seatrial.files.shape import read_spec
 from seatrial.runner.judging.judged import JudgedRuns
 from seatrial.runner.judging.learning import learn_from
-from seatrial.runner.results.baselines import load_baseline, promoted_for
-from seatrial.store import codec
+from seatrial.runner.results.baselines import find_baseline, promoted_for, results_of
+from seatrial.store import baselines
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store
 
@@ -43,9 +42,11 @@ def gate_run(
 ) -> Evaluation:
     """Evaluate a run against another baseline or policy than its own, if given. Nothing is recorded."""
     run = store.find_run(reference)
-    against = (
-        baseline_of(store, run) if run.baseline and not baseline else _find_baseline(store, run, baseline)
-    )
+    if run.baseline and not baseline:
+        against = baseline_of(store, run)
+    else:
+        found = _named_or_promoted(store, run, baseline)
+        against = results_of(store, found) if found else None
     return _evaluate(store, with_floors(run, policy) if policy else run, against)
 
 
@@ -54,7 +55,7 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
 
     run = store.find_run(candidate)
     results = store.results(run.id)
-    against = load_baseline(store, baseline, suite=run.suite, agent=run.agent.name)
+    against = results_of(store, find_baseline(store, baseline, run))
     runs, quarantined = JudgedRuns(store, results, against), quarantined_ids(store.db, results)
 
     def compared(candidate: RunResults, baseline: RunResults | None) -> Comparison:
@@ -67,21 +68,14 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
 
 def with_baseline(store: Store, run: Run, reference: str | None) -> Run:
     """Tie a new run to its baseline. One from a file is copied, so that the verdict outlives the file."""
-    baseline = _find_baseline(store, run, reference)
-    if baseline is None:
-        return run
-    settings = run.settings
-    if reference and Path(reference).is_file():
-        content = codec.encode(baseline)
-        settings = settings | {"baseline_copy": f"baselines/{digest_bytes(content)}"}
-        store.artifacts.put(settings["baseline_copy"], content)
-    return replace(run, baseline=baseline.run.id, settings=settings)
+    baseline = _named_or_promoted(store, run, reference)
+    if not isinstance(baseline, RunResults):
+        return replace(run, baseline=baseline.id) if baseline else run
+    return baselines.with_copy(store.artifacts, replace(run, baseline=baseline.run.id), baseline)
 
 
 def baseline_of(store: Store, run: Run) -> RunResults | None:
-    if "baseline_copy" in run.settings:
-        return codec.decode(store.artifacts.get(run.settings["baseline_copy"]), RunResults)
-    return store.results(run.baseline) if run.baseline else None
+    return baselines.copy_in(store.artifacts, run) or (store.results(run.baseline) if run.baseline else None)
 
 
 def with_floors(run: Run, policy_file: str) -> Run:
@@ -93,12 +87,11 @@ def floors_of(run: Run) -> Policy | None:
     return msgspec.convert(run.settings.get("floors"), Policy | None)
 
 
-def _find_baseline(store: Store, run: Run, reference: str | None) -> RunResults | None:
+def _named_or_promoted(store: Store, run: Run, reference: str | None) -> Run | RunResults | None:
     if reference is None:
-        promoted = promoted_for(store, run)
-        return store.results(promoted.id) if promoted else None
-    baseline = load_baseline(store, reference, suite=run.suite, agent=run.agent.name)
-    if baseline.run.id == run.id:
+        return promoted_for(store, run)
+    baseline = find_baseline(store, reference, run)
+    if (baseline if isinstance(baseline, Run) else baseline.run).id == run.id:
         raise InputError(
             f"The baseline {reference!r} is run {run.id} itself. Name another run, or leave it out."
         )

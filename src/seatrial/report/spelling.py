@@ -1,0 +1,51 @@
+"""Users' text and figures as every report spells them."""
+
+import re
+from datetime import UTC, datetime
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, most: int | None = None) -> str:
+    """With control characters spelled out; with `most`, on one line and cut to that length."""
+    if most is not None:
+        read = most * 20  # Enough to fill the line, unless nearly all of it is spacing.
+        line = " ".join(text[:read].split())
+        text = line if len(line) <= most and len(text) <= read else f"{line[: most - 1]}…"
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def figure(value: float | None, places: int = 2) -> str:
+    return "unknown" if value is None else f"{value:,.{places}f}"
+
+
+def utc(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.1%}"
+
+
+def signed_points(difference: float) -> str:
+    return f"{difference * 100:+.1f}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    size, sign = abs(amount), "-" * (amount < 0)
+    if size >= 0.9995 or size == 0:
+        return f"{sign}${size:,.2f}"
+    digits = f"{float(f'{size:.3g}'):.12f}".rstrip("0").ljust(4, "0")
+    return f"{sign}${digits}"
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return "unknown"
+    return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
+
+
+def and_more(count: int, where: str = "--json lists them all") -> str:
+    return f"and {count:,} more; {where}"
