@@ -54,7 +54,7 @@ class Worker:
                 await session.start()
                 return await carry_out([session], Watcher())
 
-        return {trial.result.case: trial for trial in self.store.trials(asyncio.run(run()).run.id)}
+        return {trial.result.case: trial for trial in self.store.trials(asyncio.run(run()).id)}
 
     def run(self, path, **options):
         return self.trials(self.open(path, **options)[0])

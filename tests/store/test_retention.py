@@ -4,11 +4,13 @@ import pytest
 import time_machine
 
 from seatrial.core.errors import PlatformError
+from seatrial.runner.results.verdict import evaluate
 from seatrial.store import baselines, retention, schema, spend
 from seatrial.store.artifacts import Artifacts
 from seatrial.store.case_records import cases_used, first_uses
 from seatrial.store.datasets import open_cases
 from seatrial.store.leftovers import Swept
+from seatrial.store.reply_cache import StoredReplies
 from seatrial.store.retention import prune
 from seatrial.store.scores import Rescoring
 from seatrial.store.trials import pack_folder
@@ -35,7 +37,8 @@ def test_old_runs_go_unless_a_verdict_needs_them(store, project):
     old = {
         "unused": None,
         "gated on unused": "unused",
-        "root": None,
+        "first": None,
+        "root": "first",
         "middle": "root",
         "promoted": None,
         "once promoted": None,
@@ -52,14 +55,42 @@ def test_old_runs_go_unless_a_verdict_needs_them(store, project):
     baselines.promote(store.db, "once promoted")
     baselines.promote(store.db, "promoted")
     spend.add(store.db, "unused", 1)
-    before, going = ids(store), {"unused", "gated on unused", "main 1", "branch"}
+    before, going = ids(store), {"unused", "gated on unused", "main 1", "branch", "first", "root"}
 
     planned = project.json("store", "prune", "--dry-run")
     assert set(planned["removed"]) == going and ids(store) == before
-    assert planned["kept"] == {"baseline": 3, "gated_against": 2, "in_use": 1}
-    assert "Removed 4 runs" in project.seatrial("store", "prune", exit_code=0).stdout
+    assert planned["kept"] == {"baseline": 3, "gated_against": 1, "in_use": 1}
+    assert "Removed 6 runs" in project.seatrial("store", "prune", exit_code=0).stdout
     assert ids(store) == before - going == {id for id in before if has_traces(store, id)}
     assert list(store.of_team("other").trials("unused")) and spend.of_run(store.db, "unused") == 1
+    assert prune(store).removed == [], (
+        "`--baseline main` still means main 2, though nothing shows its use now"
+    )
+
+
+def test_a_chain_of_baselines_ends_and_every_run_that_stays_keeps_its_verdict(store):
+    for day, status in enumerate(["passed", "passed", "failed", "passed"]):
+        trials = [a_trial(f"c{number}", status=status) for number in range(20)]
+        baseline = f"r{day - 1}" if day else None
+        add_run(store, f"r{day}", *trials, age=500 - 100 * day, baseline=baseline, planned=20)
+    evaluations = {id: evaluate(store, store.find_run(id)) for id in ("r2", "r3")}
+    assert evaluations["r2"].verdict.decision == "block"
+
+    assert prune(store, 350).removed == ["r0"]
+    assert prune(store, 250).removed == ["r1"]
+    for id, before in evaluations.items():
+        after = evaluate(store, store.find_run(id))
+        assert (after.verdict, after.comparison) == (before.verdict, before.comparison)
+    assert len(list(store.artifacts.files("baselines"))) == 1
+
+
+async def test_old_cached_replies_go(store):
+    for key, days in (("old", -400), ("new", -1)):
+        with later(days):
+            async with StoredReplies(store.db) as cache:
+                await cache.put(key, b"reply")
+    prune(store)
+    assert [await cache.get(key) for key in ("old", "new")] == [None, b"reply"]
 
 
 def test_pruning_keeps_datasets_and_the_age_of_goldens(store):

@@ -172,3 +172,15 @@ def test_an_import_is_whole_or_absent(store, tmp_path):
     with pytest.raises(InputError, match="already has"):
         store.import_run(a_run("imported"), infos("a"), [])
     assert store.totals(store.find_run("imported").id).total == 600
+
+
+def test_many_runs_read_together_are_as_each_is_alone(store, monkeypatch):
+    monkeypatch.setattr("seatrial.store.results._TRIALS_AT_ONCE", 5)
+    for size in range(7):
+        cases = [f"c{number}" for number in range(size)]
+        trials = [a_trial(case, latency_ms=size) for case in reversed(cases)]
+        store.import_run(a_run(f"r{size}"), infos(*cases), trials)
+    ids = ["r2", "r0", "r1", "r1", "r6", "r3", "r5", "r4"]
+    assert list(store.results_of(ids)) == [store.results(id) for id in ids]
+    with pytest.raises(InputError, match="No run has the id"):
+        list(store.of_team("other").results_of(ids))

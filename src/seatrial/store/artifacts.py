@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 COMPRESSED = ".zst"
-_AT_ONCE = 8
+AT_ONCE = 8
 
 # Given none of these, the S3 client would ask the cloud's metadata service for keys.
 _CREDENTIALS = (
@@ -115,10 +116,10 @@ def require_credentials() -> None:
         raise InputError("The S3 endpoint is not encrypted. Use https://, or set AWS_ALLOW_HTTP=true.")
 
 
-def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Requests to S3 spend their time waiting."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        list(pool.map(work, items))
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(work, items))
 
 
 def path_part(name: str) -> str:

@@ -1,17 +1,22 @@
-"""The standing baseline of each suite and agent. It moves only by promotion."""
+"""Standing baselines, which move only by promotion, and copies of baselines that are not in the store."""
 
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from seatrial.core.base import Record
+from seatrial.core.base import Record, digest_bytes
 from seatrial.core.errors import InputError
-from seatrial.core.run import Run
+from seatrial.core.run import Run, RunResults
 from seatrial.store import codec, runs, schema
+from seatrial.store.artifacts import Artifacts, path_part
 from seatrial.store.database import Database, matching
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import promotions
 from seatrial.store.totals import Totals
+
+COPY = "baseline_copy"
+"""The setting of a run that names its own copy of its baseline's results."""
 
 
 class Promotion(Record, frozen=True):
@@ -61,3 +66,19 @@ def standing(db: Database, suite: str | None = None, agent: str | None = None) -
     with db.read() as connection:
         rows = connection.execute(query).all()
     return [Promotion(codec.decode(run, Run), codec.decode(totals, Totals), at) for run, totals, at in rows]
+
+
+def with_copy(artifacts: Artifacts, run: Run, baseline: RunResults) -> Run:
+    """`run` with its own copy of `baseline`, so that its verdict outlives the original."""
+    content = codec.encode(baseline)
+    key = f"{copies_folder(run.id)}/{digest_bytes(content)}"
+    artifacts.put(key, content)
+    return replace(run, settings=run.settings | {COPY: key})
+
+
+def copy_in(artifacts: Artifacts, run: Run) -> RunResults | None:
+    return codec.decode(artifacts.get(run.settings[COPY]), RunResults) if COPY in run.settings else None
+
+
+def copies_folder(run_id: str) -> str:
+    return f"baselines/{path_part(run_id)}"

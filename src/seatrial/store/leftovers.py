@@ -4,12 +4,12 @@ Only this store's own runs are looked at. The files of any other may be another 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
 from seatrial.core.base import Record
+from seatrial.core.batches import batched
 from seatrial.store.runs import visible
 from seatrial.store.schema import runs, scores, trials
 from seatrial.store.store import Store
@@ -18,7 +18,7 @@ from seatrial.store.trials import pack_folder, pack_path
 GRACE = timedelta(days=1)
 """A trace is written before its row, so a new one that nothing names may be about to be named."""
 
-_BATCH = 200
+CLAIMED_AT_ONCE = 200
 
 
 class Swept(Record, frozen=True, omit_defaults=False):
@@ -31,11 +31,6 @@ def sweep(store: Store, *, dry_run: bool) -> Swept:
     return Swept(_imports(store, dry_run), _rescorings(store, dry_run), _packs(store, dry_run))
 
 
-def batches(run_ids: Sequence[str]) -> Iterator[list[str]]:
-    """Few enough to claim at once."""
-    return (list(run_ids[start : start + _BATCH]) for start in range(0, len(run_ids), _BATCH))
-
-
 def _ids(store: Store, *conditions: sa.ColumnElement[bool]) -> list[str]:
     with store.db.read() as connection:
         return list(connection.scalars(sa.select(runs.c.id).where(runs.c.team == store.team, *conditions)))
@@ -43,7 +38,7 @@ def _ids(store: Store, *conditions: sa.ColumnElement[bool]) -> list[str]:
 
 def _imports(store: Store, dry_run: bool) -> int:
     count = 0
-    for batch in batches(_ids(store, ~runs.c.visible)):
+    for batch in batched(_ids(store, ~runs.c.visible), CLAIMED_AT_ONCE):
         with store.claim_free(batch) as free:
             # An import may have ended before it could be claimed.
             dead = _ids(store, ~runs.c.visible, runs.c.id.in_(free))
@@ -59,7 +54,7 @@ def _rescorings(store: Store, dry_run: bool) -> int:
         sa.func.max(scores.c.scored_at) < datetime.now(UTC) - GRACE
     )
     count = 0
-    for batch in batches(_ids(store, runs.c.key.in_(stale.with_only_columns(scores.c.run)))):
+    for batch in batched(_ids(store, runs.c.key.in_(stale.with_only_columns(scores.c.run))), CLAIMED_AT_ONCE):
         with store.claim_free(batch) as free, store.db.write() as connection:
             keys = sa.select(runs.c.key).where(runs.c.team == store.team, runs.c.id.in_(free))
             for run, name in connection.execute(stale.where(scores.c.run.in_(keys))).all():
@@ -84,7 +79,9 @@ def _packs(store: Store, dry_run: bool) -> int:
         return {id: paths for id, paths in found.items() if paths}
 
     count = 0
-    for batch in batches([id for id in _ids(store, visible(store.db)) if pack_folder(id) in old]):
+    for batch in batched(
+        (id for id in _ids(store, visible(store.db)) if pack_folder(id) in old), CLAIMED_AT_ONCE
+    ):
         if suspects := list(strays(batch)):
             with store.claim_free(suspects) as free:
                 paths = [path for each in strays(free).values() for path in each]

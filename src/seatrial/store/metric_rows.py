@@ -1,7 +1,7 @@
 """Runs and trials as Arrow tables. They hold figures and names, and nothing that an agent was asked or said."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ _UNKNOWN_CASE = CaseInfo("", "")
 class Stored(NamedTuple):
     run: Run
     totals: Totals
-    cases: Mapping[str, CaseInfo]
+    cases: Sequence[CaseInfo]
     results: list[Result]
 
 
@@ -72,12 +72,12 @@ def tables(stored: Sequence[Stored]) -> dict[str, Any]:
     places: list[int] = []
     held_out = []
     for place, each in enumerate(stored):
-        plan = each.run.plan
+        plan, by_id = each.run.plan, {case.id: case for case in each.cases}
         regular = [one for one in each.results if plan is None or one.repeat < plan.max_repeats]
         shown = [one for one in regular if not is_held_out(one.case)]
         held_out.append(Counter(one.status for one in regular if is_held_out(one.case)))
         results += shown
-        cases += [each.cases.get(one.case, _UNKNOWN_CASE) for one in shown]
+        cases += [by_id.get(one.case, _UNKNOWN_CASE) for one in shown]
         places += [place] * len(shown)
     shared, owners = _arrays(_SHARED, stored), pa.array(places, _WHOLE)
     runs = shared | _arrays(_OF_RUN, stored)

@@ -2,32 +2,25 @@
 
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
-from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError, install_hint
-from seatrial.core.run import Run
-from seatrial.core.score import Result
 from seatrial.files.bundled import cache_folder
 from seatrial.files.documents import paused_gc
-from seatrial.store import codec
+from seatrial.store import codec, results
 from seatrial.store.artifacts import in_parallel
 from seatrial.store.database import Database
-from seatrial.store.runs import load_cases, visible
-from seatrial.store.schema import runs, trials
+from seatrial.store.runs import visible
+from seatrial.store.schema import runs
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
-
-if TYPE_CHECKING:
-    from seatrial.store.metric_rows import Stored
 
 FOLDER = "metrics"
 TABLES = ("runs", "trials")
@@ -77,8 +70,13 @@ def _export(store: Store) -> int:
             if not (rows := _due(db, connection)):
                 return count
             _require_pyarrow()
-            stored = _read(db, connection, rows)
-        from seatrial.store.metric_parts import Parts
+            from seatrial.store.metric_parts import Parts
+            from seatrial.store.metric_rows import Stored
+
+            stored = [
+                Stored(each.run, codec.decode(row.totals, Totals), each.cases, each.results)
+                for row, each in zip(rows, results.read(db, connection, rows), strict=True)
+            ]
 
         parts = parts or Parts(store.artifacts, FOLDER, files)
         parts.put(stored)
@@ -93,32 +91,7 @@ def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
     query = query.where(visible(db), runs.c.exported == sa.false(), runs.c.status != "running").order_by(
         runs.c.started_at
     )
-    rows = connection.execute(query.limit(_RUNS_AT_ONCE)).all()
-    return rows[: 1 + sum(total < _TRIALS_AT_ONCE for total in accumulate(row.next_position for row in rows))]
-
-
-def _read(db: Database, connection: sa.Connection, rows: Sequence[Any]) -> list["Stored"]:
-    from seatrial.store.metric_rows import Stored
-
-    if not db.file:  # The server takes runs for larger than they are, and would read every trial each time.
-        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
-    bodies = defaultdict(list)
-    query = sa.select(trials.c.run, trials.c.result).where(trials.c.run.in_([row.key for row in rows]))
-    for run, body in connection.execute(query).all():
-        bodies[run].append(body)
-    cases = {
-        name: {case.id: case for case in load_cases(db, connection, name)}
-        for name in {row.case_list for row in rows}
-    }
-    return [
-        Stored(
-            codec.decode(row.body, Run),
-            codec.decode(row.totals, Totals),
-            cases[row.case_list],
-            codec.decode(b"[%b]" % b",".join(bodies[row.key]), list[Result]),
-        )
-        for row in rows
-    ]
+    return results.first_with(_TRIALS_AT_ONCE, connection.execute(query.limit(_RUNS_AT_ONCE)).all())
 
 
 def _fetch(store: Store, table: str) -> dict[int, Path]:

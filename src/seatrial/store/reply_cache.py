@@ -6,6 +6,7 @@ from typing import Self
 
 import sqlalchemy as sa
 
+from seatrial.core.batches import batched
 from seatrial.store.database import Database
 from seatrial.store.schema import cached_replies
 
@@ -65,8 +66,8 @@ class StoredReplies:
     def _read(self, keys: list[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
         with self._db.read() as connection:
-            for start in range(0, len(keys), _KEYS_A_QUERY):
-                values = {"team": self._db.team, "keys": keys[start : start + _KEYS_A_QUERY]}
+            for some in batched(keys, _KEYS_A_QUERY):
+                values = {"team": self._db.team, "keys": some}
                 found |= {row.digest: row.body for row in connection.execute(_lookup, values)}
         return found
 

@@ -1,8 +1,13 @@
-"""Remove a team's old runs, but none that a verdict or a label still needs."""
+"""Remove a team's old runs, but none that a verdict or a label still needs.
+
+A verdict is worked out afresh from a run and its baseline, so a run that stays keeps its baseline too. Where
+each run was gated against the last, that would keep them all. So a run that stays only as another's baseline
+is given a copy of its own baseline's results, which ends the chain.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
@@ -10,11 +15,21 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from seatrial.core.base import Record
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError
 from seatrial.core.run import Run
-from seatrial.store import case_records, codec, figures, leftovers
+from seatrial.store import baselines, case_records, codec, figures, leftovers
+from seatrial.store.database import Database
 from seatrial.store.runs import NEWEST_FIRST, visible
-from seatrial.store.schema import label_samples, labels, promotions, runs, scores
+from seatrial.store.schema import (
+    baseline_labels,
+    cached_replies,
+    label_samples,
+    labels,
+    promotions,
+    runs,
+    scores,
+)
 from seatrial.store.store import Store
 from seatrial.store.transfer import pages
 from seatrial.store.trials import pack_folder
@@ -38,8 +53,7 @@ class Pruned(Record, frozen=True, omit_defaults=False):
 
 class _Old(NamedTuple):
     baseline: str | None
-    line: tuple[str, str, str | None]
-    """Its suite, agent and label."""
+    """None also where it has a copy."""
     judged: bool
     running: bool
 
@@ -49,27 +63,40 @@ def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
     before = datetime.now(UTC) - timedelta(days)
     with store.upkeep():
         swept = leftovers.sweep(store, dry_run=dry_run)
-        pruning = _Pruning(store, before)
+        pruning = _Pruning(store, before, dry_run)
         if not dry_run:
-            for batch in leftovers.batches(pruning.doomed()):
+            for batch in batched(pruning.doomed(), leftovers.CLAIMED_AT_ONCE):
                 pruning.remove(batch)
-            figures.forget_old(store.db)
+            _forget_caches(store.db, before)
     return Pruned(store.team, dry_run, before, pruning.doomed(), dict(Counter(pruning.kept.values())), swept)
 
 
+def _forget_caches(db: Database, before: datetime) -> None:
+    figures.forget_old(db)
+    with db.write() as connection:
+        connection.execute(
+            cached_replies.delete().filter_by(team=db.team).where(cached_replies.c.made_at < before)
+        )
+
+
 class _Pruning:
-    def __init__(self, store: Store, before: datetime) -> None:
-        self._store, self._db = store, store.db
+    def __init__(self, store: Store, before: datetime, dry_run: bool) -> None:
+        self._store, self._db, self._dry_run = store, store.db, dry_run
         self._old = self._old_runs(before)
         self._subjects = self._labelled_subjects()
         self.kept: dict[str, Why] = {}
         with self._db.read() as connection:
             promoted = connection.scalars(self._promoted()).all()
-            gated = connection.execute(self._gatings()).all()
-        self._keep([*promoted, *self._meant_by_labels({baseline for _, baseline in gated})], "baseline")
-        self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
+            gatings = connection.execute(self._gatings()).all()
+        self._keep([*promoted, *self._meant_by_labels(before)], "baseline")
         self._keep(self._labelled(self.doomed(), self._subjects), "labelled")
         self._keep([id for id in self.doomed() if self._old[id].running and self._is_active(id)], "in_use")
+        self._keep(
+            [baseline for id, baseline in gatings if id in self.kept or id not in self._old], "gated_against"
+        )
+        for id in [id for id, why in self.kept.items() if why == "gated_against"]:
+            self._end_chain_at(id)
+        self._keep_baselines()
 
     def doomed(self) -> list[str]:
         """Newest first, so that a run goes before its baseline."""
@@ -91,6 +118,7 @@ class _Pruning:
                 self._keep(connection.scalars(self._promoted().where(runs.c.id.in_(free))), "baseline")
                 gated = connection.execute(self._gatings().where(runs.c.baseline.in_(free))).all()
                 self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
+                self._keep_baselines()
                 going = [id for id in free if id not in self.kept]
                 case_records.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
                 connection.execute(runs.update().where(mine, runs.c.id.in_(going)).values(visible=False))
@@ -102,12 +130,24 @@ class _Pruning:
             self._store.erase_hidden(going)
 
     def _keep(self, ids: Iterable[str], why: Why) -> None:
-        """With each run's baseline, and that one's, since a verdict is worked out afresh from both."""
-        found = [id for id in ids if id in self._old and id not in self.kept]
-        self.kept |= dict.fromkeys(found, why)
-        for id in found:
+        self.kept |= {id: why for id in ids if id in self._old and id not in self.kept}
+
+    def _keep_baselines(self) -> None:
+        """Of the old runs that stay, and so on down each chain."""
+        for id in list(self.kept):
             while (id := self._old[id].baseline or "") in self._old and id not in self.kept:
                 self.kept[id] = "gated_against"
+
+    def _end_chain_at(self, run_id: str) -> None:
+        old = self._old[run_id]
+        if old.baseline not in self._old or old.baseline in self.kept or old.running:
+            return
+        with self._store.claim_free([run_id]) as free:
+            if free and not self._dry_run:
+                run, baseline = self._store.find_run(run_id), self._store.results(old.baseline)
+                self._store.update_run(baselines.with_copy(self._store.artifacts, run, baseline))
+        if free:
+            self._old[run_id] = old._replace(baseline=None)
 
     def _old_runs(self, before: datetime) -> dict[str, _Old]:
         rescored = sa.exists().where(scores.c.run == runs.c.key).label("rescored")
@@ -118,11 +158,10 @@ class _Pruning:
                 for row in page:
                     run = codec.decode(row["body"], Run)
                     if (run.finished_at or run.started_at) < before:
-                        line, judged = (
-                            (run.suite, run.agent.name, run.label),
-                            bool(run.judge or row["rescored"]),
+                        baseline = None if baselines.COPY in run.settings else run.baseline
+                        old[run.id] = _Old(
+                            baseline, bool(run.judge or row["rescored"]), run.status == "running"
                         )
-                        old[run.id] = _Old(run.baseline, line, judged, run.status == "running")
         return old
 
     def _promoted(self) -> sa.Select[str]:
@@ -131,13 +170,27 @@ class _Pruning:
     def _gatings(self) -> sa.Select[str, str]:
         return sa.select(runs.c.id, runs.c.baseline).where(visible(self._db), runs.c.baseline.is_not(None))
 
-    def _meant_by_labels(self, baselines: Collection[str]) -> list[str]:
+    def _meant_by_labels(self, before: datetime) -> list[str]:
         """What `--baseline main` would find next, for each label that has served as one."""
+        gated = runs.alias()
+        served = sa.exists().where(gated.c.team == runs.c.team, gated.c.baseline == runs.c.id)
+        shown = sa.select(*runs.c["team", "suite", "agent", "label"]).where(
+            visible(self._db), runs.c.started_at < before, runs.c.label.is_not(None), served
+        )
+        with self._db.read() as connection:
+            lines = connection.execute(
+                shown.union(baseline_labels.select().filter_by(team=self._db.team))
+            ).all()
+        if lines and not self._dry_run:
+            with self._db.write() as connection:
+                connection.execute(
+                    self._db.insert(baseline_labels).on_conflict_do_nothing(),
+                    [row._asdict() for row in lines],
+                )
         found = []
-        for suite, agent, label in {old.line for id, old in self._old.items() if id in baselines}:
-            if label:
-                with suppress(InputError):
-                    found.append(self._store.find_run(label, suite=suite, agent=agent, as_baseline=True).id)
+        for _, suite, agent, label in lines:
+            with suppress(InputError):
+                found.append(self._store.find_run(label, suite=suite, agent=agent, as_baseline=True).id)
         return found
 
     def _labelled_subjects(self) -> set[bytes]:

@@ -1,9 +1,11 @@
 """Runs: their rows, and finding them by id, label or filter."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import force_setattr
 
 from seatrial.core.base import Record, digest_bytes
 from seatrial.core.case import CaseInfo
@@ -95,7 +97,17 @@ def save_cases(db: Database, connection: sa.Connection, cases: Sequence[CaseInfo
 
 def load_cases(db: Database, connection: sa.Connection, digest: str) -> tuple[CaseInfo, ...]:
     query = sa.select(case_lists.c.body).filter_by(team=db.team, digest=digest)
-    return codec.decode(codec.decompress(connection.execute(query).scalar_one()), tuple[CaseInfo, ...])
+    return _decoded_cases(connection.execute(query).scalar_one())
+
+
+@lru_cache(maxsize=1)
+def _decoded_cases(body: bytes) -> tuple[CaseInfo, ...]:
+    """Runs that are read one after another mostly have the same cases, and can then share them."""
+    cases = codec.decode(codec.decompress(body), tuple[CaseInfo, ...])
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for case in cases:
+        force_setattr(case, "tags", shared.setdefault(case.tags, case.tags))
+    return cases
 
 
 def visible(db: Database, **equal: str | None) -> Any:

@@ -3,27 +3,26 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import compress, islice
+from itertools import compress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, digest_bytes
+from seatrial.core.base import Json
+from seatrial.core.batches import batched
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import PlatformError
-from seatrial.core.held_out import without_held_out
 from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.suite import Suite
-from seatrial.store import codec, migrate, runs, schema
+from seatrial.store import baselines, codec, migrate, results, runs, schema, suites
 from seatrial.store.artifacts import Artifacts
 from seatrial.store.database import Database
 from seatrial.store.errors import Conflict
 from seatrial.store.location import Location, locate, locate_other
 from seatrial.store.runs import ListedRun, Mark
 from seatrial.store.scores import Rescoring
-from seatrial.store.suite_cases import case_in
 from seatrial.store.totals import Totals
 from seatrial.store.trials import TrialRow, Trials, pack_folder
 
@@ -61,6 +60,7 @@ class Store:
         self.db = db
         self.artifacts = Artifacts(location.artifacts, db.team)
         self._trials = Trials(self.db, self.artifacts)
+        self._teams = {self.team: self}
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +73,14 @@ class Store:
 
     def of_team(self, team: str) -> "Store":
         """The same store as another team sees it. Closing either closes both."""
-        return Store(self.location, self.db.of_team(team))
+        if team not in self._teams:  # Kept, since each has its own connections to S3.
+            self._teams[team] = Store(self.location, self.db.of_team(team))
+        return self._teams[team]
 
     def create_run(self, run: Run, cases: Sequence[CaseInfo], suite: Suite | None) -> None:
-        runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=True)
+        runs.insert(
+            self.db, replace(run, team=self.team), cases, suites.save(self.artifacts, suite), visible=True
+        )
 
     def update_run(self, run: Run) -> None:
         with self.db.write() as connection:
@@ -92,10 +96,15 @@ class Store:
     ) -> None:
         """Store a whole run or nothing, also if `trials` raises part of the way through."""
         with self.claim(run.id):
-            runs.insert(self.db, replace(run, team=self.team), cases, self._save_suite(suite), visible=False)
+            runs.insert(
+                self.db,
+                replace(run, team=self.team),
+                cases,
+                suites.save(self.artifacts, suite),
+                visible=False,
+            )
             try:
-                remaining = iter(trials)
-                while batch := list(islice(remaining, _IMPORT_BATCH)):
+                for batch in batched(trials, _IMPORT_BATCH):
                     self.add_trials(run.id, batch)
             except BaseException:
                 with suppress(PlatformError):
@@ -105,8 +114,8 @@ class Store:
                 runs.update(connection, runs.row_of(self.db, connection, run.id).key, visible=True)
 
     def erase_hidden(self, run_ids: Sequence[str]) -> None:
-        """Traces go first, so that what a kill leaves can still be found by its row."""
-        self.artifacts.delete_under(*map(pack_folder, run_ids))
+        """Files go first, so that what a kill leaves can still be found by its row."""
+        self.artifacts.delete_under(*map(pack_folder, run_ids), *map(baselines.copies_folder, run_ids))
         with self.db.write() as connection:
             hidden = schema.runs.delete().filter_by(team=self.team, visible=False)
             connection.execute(hidden.where(schema.runs.c.id.in_(run_ids)))
@@ -128,7 +137,7 @@ class Store:
         rescoring = Rescoring(self.db, run_id)
         try:
             yield rescoring.add
-            rescoring.commit(cases, self._save_suite(suite))
+            rescoring.commit(cases, suites.save(self.artifacts, suite))
         except BaseException:
             with suppress(PlatformError):
                 rescoring.discard()
@@ -187,12 +196,10 @@ class Store:
         return runs.page(self.db, where & runs.WHOLE if whole else where, before=before, limit=limit)
 
     def totals(self, run_id: str) -> Totals:
-        with self.db.read() as connection:
-            return codec.decode(runs.row_of(self.db, connection, run_id).totals, Totals)
+        return codec.decode(self._row(run_id).totals, Totals)
 
     def mark_of(self, run_id: str) -> Mark:
-        with self.db.read() as connection:
-            row = runs.row_of(self.db, connection, run_id)
+        row = self._row(run_id)
         return Mark(row.stamp, row.next_position, row.status != "running")
 
     def finished_trials(self, run_id: str) -> set[tuple[str, int]]:
@@ -201,7 +208,15 @@ class Store:
 
     def results(self, run_id: str) -> RunResults:
         """In the order of the cases, then of the repeats."""
-        return self._trials.results(run_id)
+        return results.of_run(self.db, run_id)
+
+    def results_of(self, run_ids: Sequence[str]) -> Iterator[RunResults]:
+        """`results` of each in turn, in far fewer queries."""
+        return results.of_runs(self.db, run_ids)
+
+    def cases_of(self, run_id: str) -> tuple[CaseInfo, ...]:
+        with self.db.read() as connection:
+            return runs.load_cases(self.db, connection, runs.row_of(self.db, connection, run_id).case_list)
 
     def trials(self, run_id: str, case: str | None = None, status: Status | None = None) -> Iterator[Trial]:
         """In the order in which they were committed; for one case, in the order of its repeats."""
@@ -230,23 +245,14 @@ class Store:
 
     def suite_of(self, run_id: str) -> Suite | None:
         """The suite that the run's scores come from; None for results made elsewhere."""
-        key = self._suite_key(run_id)
-        return codec.decode(self.artifacts.get(key), Suite) if key else None
+        digest = self._row(run_id).suite_digest
+        return suites.load(self.artifacts, digest) if digest else None
 
     def case_of(self, run_id: str, case_id: str) -> Case | None:
         """One case of `suite_of`."""
-        key = self._suite_key(run_id)
-        return case_in(self.artifacts, key, case_id) if key else None
+        digest = self._row(run_id).suite_digest
+        return suites.load_case(self.artifacts, digest, case_id) if digest else None
 
-    def _suite_key(self, run_id: str) -> str | None:
+    def _row(self, run_id: str) -> Any:
         with self.db.read() as connection:
-            digest = runs.row_of(self.db, connection, run_id).suite_digest
-        return f"suites/{digest}" if digest else None
-
-    def _save_suite(self, suite: Suite | None) -> str | None:
-        if suite is None:
-            return None
-        content = codec.encode(without_held_out(suite))
-        digest = digest_bytes(content)
-        self.artifacts.put(f"suites/{digest}", content)
-        return digest
+            return runs.row_of(self.db, connection, run_id)

@@ -69,13 +69,12 @@ def copy_files(source: Store, moment: sa.Connection, target: Store, report: Tran
         if not path.startswith(metrics.FOLDER):
             folders[path.rpartition("/")[0]][path] = about["size"]
     lacking = _lacking_traces(source, moment, folders)
-    missing: list[str] = []
 
-    def compare(folder: str) -> None:
+    def missing_in(folder: str) -> list[str]:
         there = {path: about["size"] for path, about in target.artifacts.files(folder)}
-        missing.extend([path for path, size in folders[folder].items() if there.get(path) != size])
+        return [path for path, size in folders[folder].items() if there.get(path) != size]
 
-    in_parallel(compare, folders)
+    missing = [path for paths in in_parallel(missing_in, folders) for path in paths]
     in_parallel(lambda path: target.artifacts.write(path, source.artifacts.read(path)), missing)
     report.files += len(missing)
     report.notes += [f"Run {id} had lost some of its traces already." for id in lacking]

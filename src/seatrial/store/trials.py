@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
 from seatrial.core.base import Json, Record, as_text
-from seatrial.core.held_out import PREFIX, sealed, with_known_labels
-from seatrial.core.run import Run, RunResults
+from seatrial.core.held_out import PREFIX, sealed
+from seatrial.core.run import Run
 from seatrial.core.score import Result, Score, Status, Trial
 from seatrial.store import codec, runs
 from seatrial.store.artifacts import COMPRESSED, Artifacts, path_part
@@ -97,25 +97,6 @@ class Trials:
             key = runs.row_of(self._db, connection, run_id).key
             rows = connection.execute(sa.select(trials.c.case_id, trials.c.repeat).filter_by(run=key))
             return {(case, repeat) for case, repeat in rows}
-
-    def results(self, run_id: str) -> RunResults:
-        results: list[Result] = []
-        with self._db.read() as connection:
-            run = runs.row_of(self._db, connection, run_id)
-            cases = runs.load_cases(self._db, connection, run.case_list)
-            query = sa.select(trials.c.result).filter_by(run=run.key).order_by(trials.c.position)
-            for bodies in connection.scalars(query).partitions(_PAGE):
-                page = codec.decode(b"[%b]" % b",".join(bodies), list[Result])
-                # Most results have one of a few sets of values, and a copy each is half of their memory.
-                shared: dict[object, dict[str, float]] = {}
-                for each in page:
-                    force_setattr(
-                        each, "dimensions", shared.setdefault((*each.dimensions.items(),), each.dimensions)
-                    )
-                results += page
-        place = {case.id: index for index, case in enumerate(cases)}
-        results.sort(key=lambda result: place.get(result.case, len(place)) << 32 | result.repeat)
-        return RunResults(codec.decode(run.body, Run), cases, with_known_labels(results))
 
     def stream(self, run_id: str, case: str | None, status: Status | None) -> Iterator[Trial]:
         reader = _PackReader(self._artifacts, run_id)

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from seatrial.core.base import Record, digest, digest_bytes
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.store.database import Database
 from seatrial.store.schema import AnyText
@@ -90,8 +91,8 @@ def replace_suite(db: Database, suite: str, kind: Kind, model: str, entries: Seq
         if gone := [{"case": case} for name, case in held.items() if name not in wanted]:
             connection.execute(_vectors.delete().filter_by(**key, case_id=sa.bindparam("case")), gone)
         new = [name for name in wanted if name not in held]
-        for start in range(0, len(new), _PAGE):
-            rows = [_row(db, wanted[name]) | {"digest": name} for name in new[start : start + _PAGE]]
+        for names in batched(new, _PAGE):
+            rows = [_row(db, wanted[name]) | {"digest": name} for name in names]
             connection.execute(_vectors.insert().values(model=model, space=space, **key), rows)
         if new and not db.file and size <= _MOST_INDEXED:
             connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '256MB'")

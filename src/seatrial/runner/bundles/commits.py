@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,9 +16,7 @@ from seatrial.runner.bundles.contents import Contents, attached
 from seatrial.runner.bundles.manifest import MAX_PART, MAX_PATH, Manifest
 from seatrial.runner.bundles.packed import ALONE, Companions, Packed
 from seatrial.runner.repository.git import git
-
-if TYPE_CHECKING:
-    from seatrial.store.artifacts import Artifacts
+from seatrial.store.artifacts import Artifacts
 
 _LINK, _EXECUTABLE = "120000", "100755"
 
@@ -27,7 +24,7 @@ ReadObject = Callable[[str], Iterator[bytes]]
 
 
 def pack_commit(
-    artifacts: "Artifacts",
+    artifacts: Artifacts,
     repository: Path,
     commit: str,
     suite_path: str,

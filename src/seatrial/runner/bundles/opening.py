@@ -1,8 +1,7 @@
 """From a bundle's digest to what a run is made of. No submitted code runs here."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,8 +47,7 @@ def open_bundle(
     if options.baseline_agent:
         opened.append(Opened(suite, options.for_baseline(), setting))
     elif checkout:
-        with _named_as_sent(checkout.copy):
-            then = suite_with_agent_of(checkout, suite)
+        then = suite_with_agent_of(checkout, suite, store)
         setting = replace(setting, checkout=checkout, commit=checkout.commit, dirty=False)
         opened.append(Opened(then, options.for_baseline(), setting))
     return opened
@@ -59,8 +57,10 @@ def suite_in(store: Store, root: Path) -> Suite:
     """That of an unpacked bundle, as it was written."""
     if (file := manifest_at(root).suite) is None:
         raise malformed("it holds no suite")
-    with _named_as_sent(root):
+    try:
         return load_submitted(root / file, store)
+    except InputError as error:
+        raise InputError(*(_named_as_sent(each, root) for each in error.problems)) from None
 
 
 def _checkout(today: Path, then: Path) -> Checkout:
@@ -74,15 +74,8 @@ def _attached(root: Path) -> dict[str, str]:
     return {option: files[option] for option in ("policy", "baseline") if option in files}
 
 
-@contextmanager
-def _named_as_sent(root: Path) -> Iterator[None]:
+def _named_as_sent(problem: Problem, root: Path) -> Problem:
     """The sender knows the files by their place in the project, and not in a worker's cache."""
-    try:
-        yield
-    except InputError as error:
-        prefix = f"{root}/"
-        problems = (
-            Problem(each.message.replace(prefix, ""), each.file and each.file.removeprefix(prefix), each.line)
-            for each in error.problems
-        )
-        raise InputError(*problems) from None
+    prefix = f"{root}/"
+    file = problem.file and problem.file.removeprefix(prefix)
+    return Problem(problem.message.replace(prefix, ""), file, problem.line)

@@ -4,9 +4,8 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from os import pread
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,9 +13,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import InputError
 from seatrial.runner.bundles import parts
 from seatrial.runner.bundles.manifest import LARGE, MAX_PART, File, Manifest, check_size, read_manifest
-
-if TYPE_CHECKING:
-    from seatrial.store.artifacts import Artifacts
+from seatrial.store.artifacts import Artifacts, in_parallel
 
 _SMALL_FILES_A_PART = 64
 
@@ -68,11 +65,10 @@ class Packed:
         holder = next(each for each in (self, *self._companions) if part in each._places)
         return pread(holder._copy.fileno(), *holder._places[part])
 
-    def send(self, artifacts: "Artifacts") -> str:
+    def send(self, artifacts: Artifacts) -> str:
         """Store the parts that the team lacks. Returns the bundle's digest."""
         wanted = parts.missing(artifacts, self.parts)
-        with ThreadPoolExecutor(parts.AT_ONCE) as pool:
-            list(pool.map(lambda part: parts.put(artifacts, part, self.read(part)), wanted))
+        in_parallel(lambda part: parts.put(artifacts, part, self.read(part)), wanted)
         return self.digest
 
     def _keep(self, part: bytes) -> str:

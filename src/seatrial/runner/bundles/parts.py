@@ -3,16 +3,10 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.runner.bundles.manifest import MAX_FILES, MAX_PART
-
-if TYPE_CHECKING:
-    from seatrial.store.artifacts import Artifacts
-
-AT_ONCE = 8
+from seatrial.store.artifacts import Artifacts, in_parallel
 
 
 def digest_of(content: bytes) -> str:
@@ -25,15 +19,14 @@ def checked(digest: str) -> str:
     return digest
 
 
-def missing(artifacts: "Artifacts", digests: Sequence[str]) -> list[str]:
+def missing(artifacts: Artifacts, digests: Sequence[str]) -> list[str]:
     if len(digests) > MAX_FILES + 1:
         raise InputError(f"A bundle has at most {MAX_FILES:,} parts.")
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        stored = pool.map(artifacts.has, list(map(_key, digests)))
-        return [digest for digest, is_stored in zip(digests, stored, strict=True) if not is_stored]
+    stored = in_parallel(artifacts.has, list(map(_key, digests)))
+    return [digest for digest, is_stored in zip(digests, stored, strict=True) if not is_stored]
 
 
-def put(artifacts: "Artifacts", digest: str, content: bytes) -> None:
+def put(artifacts: Artifacts, digest: str, content: bytes) -> None:
     if len(content) > MAX_PART:
         raise InputError(f"A part of a bundle holds at most {MAX_PART >> 20} MB.")
     if digest_of(content) != checked(digest):
@@ -41,7 +34,7 @@ def put(artifacts: "Artifacts", digest: str, content: bytes) -> None:
     artifacts.put(_key(digest), content)
 
 
-def get(artifacts: "Artifacts", digest: str) -> bytes:
+def get(artifacts: Artifacts, digest: str) -> bytes:
     try:
         content = artifacts.get(_key(digest))
     except PlatformError:

@@ -2,20 +2,19 @@
 
 import errno
 import os
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seatrial.core.base import digest
+from seatrial.core.batches import batched
 from seatrial.core.errors import PlatformError
 from seatrial.files.bundled import PROJECT, SUFFIX, cache_folder
 from seatrial.files.cache import make_once
 from seatrial.runner.bundles import parts
 from seatrial.runner.bundles.manifest import LARGE, MAX_PART, File, Manifest, malformed, read_manifest
-from seatrial.store.artifacts import path_part
+from seatrial.store.artifacts import AT_ONCE, in_parallel, path_part
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
@@ -92,22 +91,20 @@ class _Cache:
 
 
 def _write(files: Sequence[tuple[Path, File]], digests: Sequence[str], fetch: Callable[[str], bytes]) -> None:
-    with closing(_contents(digests, fetch)) as contents:
-        ready = memoryview(b"")
-        for path, file in files:
-            mode, left = 0o555 if file.executable else 0o444, file.size
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as out:
-                while left:
-                    if not (ready := ready or memoryview(next(contents, b""))):
-                        raise malformed("its parts hold less than its files")
-                    written = out.write(ready[:left])
-                    ready, left = ready[written:], left - written
-        if ready or next(contents, None) is not None:
-            raise malformed("its parts hold more than its files")
+    contents, ready = _contents(digests, fetch), memoryview(b"")
+    for path, file in files:
+        mode, left = 0o555 if file.executable else 0o444, file.size
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as out:
+            while left:
+                if not (ready := ready or memoryview(next(contents, b""))):
+                    raise malformed("its parts hold less than its files")
+                written = out.write(ready[:left])
+                ready, left = ready[written:], left - written
+    if ready or next(contents, None) is not None:
+        raise malformed("its parts hold more than its files")
 
 
-def _contents(digests: Sequence[str], fetch: Callable[[str], bytes]) -> Generator[bytes]:
+def _contents(digests: Sequence[str], fetch: Callable[[str], bytes]) -> Iterator[bytes]:
     """A few at a time, so that parts beyond the stated sizes are never fetched."""
-    with ThreadPoolExecutor(parts.AT_ONCE) as pool:
-        for start in range(0, len(digests), parts.AT_ONCE):
-            yield from pool.map(fetch, digests[start : start + parts.AT_ONCE])
+    for some in batched(digests, AT_ONCE):
+        yield from in_parallel(fetch, some)

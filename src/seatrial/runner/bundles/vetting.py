@@ -42,7 +42,7 @@ _HARMLESS_ELSEWHERE = {
     "Budget": "run_usd monthly_usd approval_usd run_seconds stall_seconds",
     "Policy": "min_correctness min_safety max_p99_latency_ms max_cost_usd max_drop min_metrics metrics",
     "RunOptions": "agent label baseline_agent no_baseline early_stop until_decided max_repeats selection "
-    "repeats concurrency reuse incremental budget approve run_timeout withdrawn",
+    "repeats concurrency reuse incremental budget approve run_timeout",
     "Selection": "tags difficulties ids exclude_tags with_critical",
 }
 _HARMLESS = {(kind, key) for kind, keys in HARMLESS_IN_A_CASE.items() for key in keys} | {

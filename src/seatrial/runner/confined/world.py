@@ -21,7 +21,8 @@ from seatrial.runner.confined.pool import Lost, Pool, Process, open_pool
 from seatrial.sandbox.parent import LOAD_SECONDS
 from seatrial.suites.references import references_of
 from seatrial.world import view
-from seatrial.world.view import Answering, View
+from seatrial.world.mocks import Answering
+from seatrial.world.view import View
 from seatrial.world.world import saboteur_of
 
 _CALLS_AT_ONCE = 8
