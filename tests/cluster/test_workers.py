@@ -1,11 +1,13 @@
 import json
 import signal
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import psycopg
 import pytest
 import sqlalchemy as sa
+import time_machine
 
 import seatrial
 from seatrial.cluster import ledger
@@ -13,6 +15,7 @@ from seatrial.cluster.outages import with_timeouts
 from seatrial.cluster.submit import cancel, resume
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
+from seatrial.store.retention import prune
 from tests.cluster.fleet import until
 from tests.gateway.provider import error
 
@@ -191,6 +194,15 @@ def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
         ledger.hand_back(db, batch, batch.trials[:1], batch.trials[1:])
     assert column("SELECT size FROM queue_batches ORDER BY key") == [1, 2, 1]
     assert ledger.take(db, first.key) is None
+
+
+def test_a_ticket_goes_when_its_run_is_pruned(fleet, suite):
+    old, new = fleet.submit(suite(1)), fleet.submit(suite(1))
+    cancel(fleet.store, old.id)
+    with time_machine.travel(datetime.now(UTC) + timedelta(400)):
+        cancel(fleet.store, new.id)
+        assert prune(fleet.store).removed == [old.id]
+    assert fleet.ticket(old) is None and fleet.ticket(new).ended
 
 
 def test_a_laptop_needs_and_loads_none_of_this(project, suite):

@@ -13,13 +13,13 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job
 from procrastinate.manager import JobManager, NotificationCallback
 
-from seatrial.cluster.app import CHORES, STARTS, STEERING, TRIALS
-from seatrial.cluster.floor import Floor
+from seatrial.cluster.app import STARTS, STEERING, TRIALS
 from seatrial.cluster.outages import log, warn_of
+from seatrial.cluster.slots import Slots
 
 T = TypeVar("T")
 
-ROOM = {STARTS: 2, STEERING: 2, CHORES: 4}
+ROOM = {STARTS: 2, STEERING: 2}
 """Jobs at once, of each queue but that of trials."""
 _POLL_SECONDS = 2
 
@@ -57,31 +57,31 @@ class Connector(PsycopgConnector):
 
 
 class Dispatcher(JobManager):
-    def __init__(self, connector: Connector, floor: Floor) -> None:
+    def __init__(self, connector: Connector, slots: Slots) -> None:
         super().__init__(connector)
-        self._connector, self._floor = connector, floor
+        self._connector, self._slots = connector, slots
         self._held: dict[int | None, str] = {}
         self._outages_seen = 0
         self.drained = asyncio.Event()
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
         """Waits for a job; or, if the worker is draining, until it holds none."""
-        floor = self._floor
-        while not floor.draining:
-            floor.changed.clear()
+        slots = self._slots
+        while not slots.draining:
+            slots.changed.clear()
             await self._return_strays(worker_id)
             held = Counter(self._held.values())
             wanted = [queue for queue, most in ROOM.items() if held[queue] < most]
-            if job := await super().fetch_job(wanted + [TRIALS] * floor.has_room, worker_id):
+            if job := await super().fetch_job(wanted + [TRIALS] * slots.has_room, worker_id):
                 self._held[job.id] = job.queue
                 if job.queue == TRIALS:
-                    floor.feeding = cast(int, job.task_kwargs["batch"])
+                    slots.feeding = cast(int, job.task_kwargs["batch"])
                 return job
             with suppress(TimeoutError):
-                await asyncio.wait_for(floor.changed.wait(), _POLL_SECONDS)
+                await asyncio.wait_for(slots.changed.wait(), _POLL_SECONDS)
         while self._held:
-            floor.changed.clear()
-            await floor.changed.wait()
+            slots.changed.clear()
+            await slots.changed.wait()
         self.drained.set()
         return None
 
@@ -95,7 +95,7 @@ class Dispatcher(JobManager):
         self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
     ) -> None:
         async def wake(**notice: Any) -> None:
-            self._floor.changed.set()
+            self._slots.changed.set()
             await on_notification(**notice)
 
         await super().listen_for_jobs(on_notification=wake, queues=queues)
@@ -106,8 +106,8 @@ class Dispatcher(JobManager):
         except ConnectorException:
             log.warning("Job %s went to another worker while this one was out of touch.", job.id)
         self._held.pop(job.id, None)
-        if job.queue != TRIALS or self._floor.draining:
-            self._floor.changed.set()
+        if job.queue != TRIALS or self._slots.draining:
+            self._slots.changed.set()
 
     async def _return_strays(self, worker_id: int) -> None:
         """A job may have been given to this worker in an answer that never arrived."""

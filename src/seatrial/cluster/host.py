@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, suppress
 
 from seatrial.cluster import ledger
 from seatrial.cluster.joining import Notes, Overtaken, begin_run, join_run
-from seatrial.cluster.keeping import Keeper
 from seatrial.cluster.live import Live
 from seatrial.cluster.logs import set_up_logs
 from seatrial.cluster.messages import (
@@ -24,6 +23,7 @@ from seatrial.cluster.messages import (
 )
 from seatrial.cluster.order import Stop
 from seatrial.cluster.outages import is_outage, log
+from seatrial.cluster.saving import Saver
 from seatrial.core.errors import SeatrialError
 from seatrial.runner.blocking import block_on
 from seatrial.runner.session import Session
@@ -34,7 +34,7 @@ class _Host:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
         self._sessions: list[Session] = []
-        self._keeper: Keeper
+        self._saver: Saver
         self._under_way = 0
 
     async def serve(self, requests: "asyncio.Queue[Request]", brief: Brief) -> None:
@@ -51,12 +51,12 @@ class _Host:
                 if ticket.begun:
                     raise  # Another worker could set the run up, so others may take this batch.
                 return self._refuse(0, error)
-            self._keeper = Keeper(self._sessions, spending, live, notes)
-            stack.push_async_callback(self._keeper.save)
+            self._saver = Saver(self._sessions, spending, live, notes)
+            stack.push_async_callback(self._saver.save)
             await spending.share()
             self._reply(Reply(0))
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._keeper.keep_saving())
+                tasks.create_task(self._saver.keep_saving())
                 while True:
                     tasks.create_task(self._answer(await requests.get()))
 
@@ -65,7 +65,7 @@ class _Host:
             if request.trial:
                 await self._make(request.trial[0], *request.trial[1])
             else:
-                await (self._keeper.next_save() if self._under_way else self._keeper.save())
+                await (self._saver.next_save() if self._under_way else self._saver.save())
         except SeatrialError as error:
             self._refuse(request.number, error)
         else:
@@ -78,7 +78,7 @@ class _Host:
             trial = await session.bench.trial(session.cases[case], session.infos[case], repeat)
         finally:
             self._under_way -= 1
-        self._keeper.add(session, trial)
+        self._saver.add(session, trial)
 
     def _refuse(self, number: int, error: SeatrialError) -> None:
         """An outage is no reason to stop the run. It ends this process, and the batch is tried again."""

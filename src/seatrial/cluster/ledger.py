@@ -8,10 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from seatrial.cluster.app import STARTS, STEERING, TRIALS, announce_end, defer
+from seatrial.cluster.app import STARTS, STEERING, TRIALS, defer
 from seatrial.cluster.order import RANKS, Order, Stop
 from seatrial.cluster.tables import batches, tickets
 from seatrial.core.base import Record
+from seatrial.core.batches import batched
 from seatrial.core.budget import Budget
 from seatrial.runner.schedule import Turn
 from seatrial.store import codec
@@ -61,7 +62,7 @@ def ticket_of(db: Database, run_id: str) -> Ticket | None:
 
 
 def begin(db: Database, key: int, budget: Budget) -> None:
-    values = {"begun": True, "budget": codec.encode(budget), "begun_at": sa.func.now()}
+    values = {"budget": codec.encode(budget), "begun_at": sa.func.now()}
     with db.write() as connection:
         connection.execute(tickets.update().filter_by(key=key).values(values))
 
@@ -88,7 +89,7 @@ def hand_out(db: Database, key: int, trials: Sequence[Turn]) -> None:
             _move_on(connection, key)
             return
         size = math.ceil(len(trials) / (live_workers(connection) * _BATCHES_A_WORKER))
-        _queue(connection, ticket, _split(trials, min(size, _LARGEST_BATCH)), TRIALS)
+        _queue(connection, ticket, list(batched(trials, min(size, _LARGEST_BATCH))), TRIALS)
 
 
 def take(db: Database, key: int) -> Batch | None:
@@ -111,7 +112,7 @@ def hand_back(db: Database, batch: Batch, kept: Sequence[Turn], rest: Sequence[T
     with _locked(db, batch.ticket.key) as (connection, ticket):
         untouched = batches.update().filter_by(key=batch.key, size=len(batch.trials))
         if ticket and connection.execute(untouched.values(_holding(kept))).rowcount and not ticket.stop:
-            _queue(connection, ticket, _split(rest, math.ceil(len(rest) / (2 if kept else 1))), TRIALS)
+            _queue(connection, ticket, list(batched(rest, math.ceil(len(rest) / (2 if kept else 1)))), TRIALS)
 
 
 def finish(db: Database, batch: Batch) -> None:
@@ -137,7 +138,6 @@ def close(db: Database, key: int, why: Stop | None) -> None:
         if ticket:
             values = {"ended": True, "stop": why and codec.encode(why)}
             connection.execute(tickets.update().filter_by(key=key).values(values))
-            announce_end(connection, ticket.team, ticket.run_id)
 
 
 def going(db: Database, keys: Sequence[int]) -> set[int]:
@@ -165,7 +165,7 @@ def _locked(db: Database, key: int) -> Iterator[tuple[sa.Connection, Ticket | No
 
 def _ticket(row: Any) -> Ticket:
     order, why = codec.decode(row.order, Order), row.stop and codec.decode(row.stop, Stop)
-    return Ticket(row.key, row.team, row.run_id, order, row.begun, row.ended, why, row.notes)
+    return Ticket(row.key, row.team, row.run_id, order, row.begun_at is not None, row.ended, why, row.notes)
 
 
 def _has_work(connection: sa.Connection, key: int) -> bool:
@@ -186,7 +186,3 @@ def _queue(connection: sa.Connection, ticket: Ticket, groups: Sequence[Sequence[
 
 def _holding(trials: Sequence[Turn]) -> dict[str, Any]:
     return {"trials": codec.encode(trials), "size": len(trials)}
-
-
-def _split(trials: Sequence[Turn], size: int) -> list[Sequence[Turn]]:
-    return [trials[start : start + size] for start in range(0, len(trials), size)]

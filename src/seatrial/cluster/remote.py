@@ -14,6 +14,7 @@ import msgspec
 
 from seatrial.cluster.order import Order, Priority, Submission
 from seatrial.cluster.standing import Standing
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run
@@ -114,11 +115,8 @@ class _Server:
 
 
 async def _send(server: _Server, packed: Packed) -> None:
-    digests = packed.parts
-    for start in range(0, len(digests), _DIGESTS_A_REQUEST):
-        for digest in await server.ask(
-            "POST", "parts/missing", list[str], digests[start:][:_DIGESTS_A_REQUEST]
-        ):
+    for digests in batched(packed.parts, _DIGESTS_A_REQUEST):
+        for digest in await server.ask("POST", "parts/missing", list[str], digests):
             await server.ask("PUT", f"parts/{digest}", object, packed.read(digest))
 
 

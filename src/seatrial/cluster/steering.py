@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from seatrial.analysis.looks import is_settled_beforehand
 from seatrial.cluster import ledger
 from seatrial.cluster.ledger import Ticket
 from seatrial.cluster.order import Stop
@@ -56,11 +57,12 @@ def advance(store: Store, key: int, failure: Stop | None = None) -> Ticket | Non
 
 
 def _next_step(store: Store, run: Run, concurrency: int) -> Step:
-    if run.plan:
+    cases = [case.id for case in store.cases_of(run.id)]
+    if not is_settled_beforehand(run, len(cases)):
         return next(planned_steps(store, run, concurrency))
     if store.totals(run.id).total == run.planned:
         return Step()
-    return Step(list(missing_trials(store, run, [case.id for case in store.results(run.id).cases])))
+    return Step(list(missing_trials(store, run, cases)))
 
 
 def _end(store: Store, ticket: Ticket, run: Run, status: RunStatus, why: Stop | None) -> None:

@@ -2,11 +2,12 @@
 
 import sqlalchemy as sa
 
-from seatrial.store.schema import AnyText
+from seatrial.store.schema import AnyText, runs
 
 metadata = sa.MetaData()
 
 # One for each run that was given to the workers. A resume replaces it, which voids the old one's jobs.
+# It holds what a resume needs, so it lasts until its run is pruned.
 tickets = sa.Table(
     "queue_tickets",
     metadata,
@@ -14,14 +15,16 @@ tickets = sa.Table(
     sa.Column("team", AnyText, nullable=False),
     sa.Column("run_id", AnyText, nullable=False),
     sa.Column("order", sa.LargeBinary, nullable=False),
-    sa.Column("begun", sa.Boolean, nullable=False, default=False),
     sa.Column("ended", sa.Boolean, nullable=False, default=False),
     sa.Column("stop", sa.LargeBinary),
     sa.Column("notes", sa.ARRAY(AnyText), nullable=False, default=[]),
     sa.Column("budget", sa.LargeBinary),
+    # Set, with `budget`, once a worker has set the run up.
     sa.Column("begun_at", sa.DateTime(timezone=True)),
+    # When it last made progress.
     sa.Column("moved_at", sa.DateTime(timezone=True), nullable=False, default=sa.func.now()),
     sa.UniqueConstraint("team", "run_id"),
+    sa.ForeignKeyConstraint(["team", "run_id"], [runs.c.team, runs.c.id], ondelete="CASCADE"),
     sa.Index("queue_tickets_open", "key", postgresql_where=sa.text("NOT ended")),
 )
 

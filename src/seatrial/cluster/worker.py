@@ -9,12 +9,13 @@ from importlib import import_module
 
 from procrastinate.exceptions import ConnectorException
 
-from seatrial.cluster.app import app, load_tasks, prepare_queue
+from seatrial.cluster import jobs, upkeep  # noqa: F401  They give `app` its tasks.
+from seatrial.cluster.app import app, prepare_queue
 from seatrial.cluster.dispatch import ROOM, Connector, Dispatcher
-from seatrial.cluster.floor import Floor
 from seatrial.cluster.live import Live
 from seatrial.cluster.monitor import monitored
 from seatrial.cluster.outages import log, with_timeouts
+from seatrial.cluster.slots import Slots
 from seatrial.runner.bundles.ceilings import read_ceilings
 from seatrial.store.location import locate
 from seatrial.store.store import open_store
@@ -22,13 +23,13 @@ from seatrial.store.store import open_store
 _HEARTBEAT_SECONDS = 3
 _FORGOTTEN_SECONDS = 3600
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_OWN_THREADS = 4
+_OWN_THREADS = 8
 """For the batches' bookkeeping, beside one for each other job."""
 _JOBS_A_SLOT = 4
 """A batch whose trials have ended is still a job until they are saved."""
 
 
-async def work(slots: int) -> None:
+async def work(concurrency: int) -> None:
     """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
     read_ceilings(os.environ)  # So that a bad file stops the worker, and not each run.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(ROOM.values()) + _OWN_THREADS))
@@ -39,20 +40,19 @@ async def work(slots: int) -> None:
         )
         prepare_queue(store.db)
         stack.enter_context(monitored(store))
-        load_tasks()
         import_module("seatrial.analysis.planner")  # Now, so that no verdict waits for numpy and scipy.
         live = Live()
         stack.push_async_callback(live.close)
-        floor = Floor(store, live, slots, os.environ | store.location.variables)
-        stack.push_async_callback(floor.close)
-        stack.callback(asyncio.create_task(floor.keep_tidy()).cancel)
+        slots = Slots(store, live, concurrency, os.environ | store.location.variables)
+        stack.push_async_callback(slots.close)
+        stack.callback(asyncio.create_task(slots.keep_tidy()).cancel)
         connector = Connector(str(store.location.database))
         app.connector = connector
-        app.job_manager = dispatcher = Dispatcher(connector, floor)
+        app.job_manager = dispatcher = Dispatcher(connector, slots)
         await stack.enter_async_context(app.open_async())
-        taking = asyncio.create_task(_take_jobs(floor, slots))
-        _drain_on_signal(floor)
-        log.info("Taking jobs from %s, %d trials at once.", store.db.name, slots)
+        taking = asyncio.create_task(_take_jobs(slots, concurrency))
+        _drain_on_signal(slots)
+        log.info("Taking jobs from %s, %d trials at once.", store.db.name, concurrency)
         # Procrastinate stops its heartbeat when told to stop, so it is told only once it holds nothing.
         drained = asyncio.create_task(dispatcher.drained.wait())
         await asyncio.wait([taking, drained], return_when=asyncio.FIRST_COMPLETED)
@@ -61,28 +61,28 @@ async def work(slots: int) -> None:
             await taking
 
 
-async def _take_jobs(floor: Floor, slots: int) -> None:
+async def _take_jobs(slots: Slots, concurrency: int) -> None:
     while True:
         try:
             await app.run_worker_async(
-                concurrency=slots * _JOBS_A_SLOT + sum(ROOM.values()),
+                concurrency=concurrency * _JOBS_A_SLOT + sum(ROOM.values()),
                 install_signal_handlers=False,
                 delete_jobs="successful",
                 update_heartbeat_interval=_HEARTBEAT_SECONDS,
                 stalled_worker_timeout=_FORGOTTEN_SECONDS,
-                additional_context={"store": floor.store, "floor": floor},
+                additional_context={"slots": slots},
             )
         except ConnectorException as error:
             log.warning("Joining the queue afresh: %s", error.__cause__)
             await asyncio.sleep(1)
 
 
-def _drain_on_signal(floor: Floor) -> None:
+def _drain_on_signal(slots: Slots) -> None:
     def drain() -> None:
         log.info("Draining: the trials under way will finish. Signal again to stop at once.")
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        floor.drain()
+        slots.drain()
 
     for number in _SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, drain)

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from procrastinate import JobContext
 
 from seatrial.cluster import ledger
-from seatrial.cluster.app import STEERING, app, store_of
+from seatrial.cluster.app import STEERING, app
 from seatrial.cluster.order import Stop
 from seatrial.cluster.outages import log
 from seatrial.cluster.tables import batches, tickets
@@ -30,7 +30,7 @@ _REQUEUE = sa.text("""
 @app.periodic(cron="* * * * * */3")
 @app.task(name="upkeep", queue=STEERING, priority=10, pass_context=True)
 def upkeep(context: JobContext, timestamp: int) -> None:
-    db = store_of(context).db
+    db = context.additional_context["slots"].store.db
     with db.write() as connection:
         if lost := connection.execute(_REQUEUE, {"silent": ledger.SILENT_SECONDS}).rowcount:
             log.warning("Requeued %d jobs of workers that fell silent.", lost)
@@ -40,7 +40,7 @@ def upkeep(context: JobContext, timestamp: int) -> None:
 def _watch_clocks(db: Database) -> None:
     query = sa.select(tickets.c.key, tickets.c.budget, tickets.c.begun_at, tickets.c.moved_at, sa.func.now())
     with db.read() as connection:
-        rows = connection.execute(query.where(~tickets.c.ended, tickets.c.begun)).all()
+        rows = connection.execute(query.where(~tickets.c.ended, tickets.c.begun_at.is_not(None))).all()
     for key, stored, begun_at, moved_at, now in rows:
         budget = codec.decode(stored, Budget)
         if budget.run_seconds and (now - begun_at).total_seconds() >= budget.run_seconds:

@@ -4,9 +4,9 @@ from procrastinate import JobContext, RetryStrategy
 
 from seatrial.cluster import ledger, steering
 from seatrial.cluster.app import app
-from seatrial.cluster.floor import Floor
 from seatrial.cluster.order import Stop
 from seatrial.cluster.outages import log, patiently
+from seatrial.cluster.slots import Slots
 from seatrial.core.errors import PlatformError
 
 _MOST_ATTEMPTS = 20
@@ -15,8 +15,8 @@ _AGAIN = RetryStrategy(wait=2)
 
 @app.task(name="batch", pass_context=True, retry=_AGAIN)
 async def make_batch(context: JobContext, batch: int) -> None:
-    floor: Floor = context.additional_context["floor"]
-    db = floor.store.db
+    slots: Slots = context.additional_context["slots"]
+    db = slots.store.db
     try:
         if (taken := await patiently(ledger.take, db, batch)) is None:
             return
@@ -26,24 +26,24 @@ async def make_batch(context: JobContext, batch: int) -> None:
         else:
             if context.job.attempts:
                 log.info("Run %s: taking up batch %d again.", ticket.run_id, batch)
-                await floor.live.report(ticket.team, ticket.run_id, batch_retries=1)
+                await slots.live.report(ticket.team, ticket.run_id, batch_retries=1)
             try:
-                await floor.make(taken)
+                await slots.make(taken)
             except Exception:
-                await floor.live.report(ticket.team, ticket.run_id, batch_errors=1)
+                await slots.live.report(ticket.team, ticket.run_id, batch_errors=1)
                 raise
     finally:
-        floor.fed(batch)
+        slots.fed(batch)
     await patiently(ledger.finish, db, taken)
 
 
 @app.task(name="advance", pass_context=True, retry=_AGAIN)
 async def advance(context: JobContext, ticket: int) -> None:
-    floor: Floor = context.additional_context["floor"]
+    slots: Slots = context.additional_context["slots"]
     why = _giving_up("planning or gating it") if context.job.attempts >= _MOST_ATTEMPTS else None
-    if ended := await patiently(steering.advance, floor.store, ticket, why):
+    if ended := await patiently(steering.advance, slots.store, ticket, why):
         log.info("Run %s has ended.", ended.run_id)
-        await floor.live.report(ended.team, ended.run_id)
+        await slots.live.report(ended.team, ended.run_id)
 
 
 def _giving_up(what: str) -> Stop:

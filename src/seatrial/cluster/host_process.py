@@ -1,4 +1,4 @@
-"""A worker's end of the line to the host of a run."""
+"""A worker's handle on the process that hosts a run: it starts it, asks it for trials, and ends it."""
 
 import asyncio
 import itertools
@@ -14,7 +14,7 @@ from seatrial.runner.batch import GRACE_SECONDS
 from seatrial.runner.schedule import Turn
 
 
-class Host:
+class HostProcess:
     """Its process starts when it is made. An answer of None means that the process has ended."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:

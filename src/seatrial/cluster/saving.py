@@ -22,7 +22,7 @@ _BOOKINGS_A_SAVE = 4
 _RECOUNT_SECONDS = 5
 
 
-class Keeper:
+class Saver:
     def __init__(self, sessions: Sequence[Session], spending: Spending, live: Live, notes: Notes) -> None:
         self._waiting: dict[Session, list[Trial]] = {session: [] for session in sessions}
         self._store, self._run_id = sessions[0].store, sessions[0].run.id

@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import monotonic
 
 from seatrial.cluster import ledger
-from seatrial.cluster.hosting import Host
+from seatrial.cluster.host_process import HostProcess
 from seatrial.cluster.ledger import Batch, Ticket
 from seatrial.cluster.live import Live
 from seatrial.cluster.messages import Reply
@@ -29,19 +29,19 @@ class HostLost(Exception):
         super().__init__("the process that made its trials ended early; see the worker's log")
 
 
-class Floor:
-    def __init__(self, store: Store, live: Live, slots: int, variables: Mapping[str, str]) -> None:
+class Slots:
+    def __init__(self, store: Store, live: Live, count: int, variables: Mapping[str, str]) -> None:
         self.store, self.live = store, live
         self.draining = False
         self.feeding: int | None = None
         """The batch that has trials yet to begin. There is only ever one, so that a worker hoards nothing."""
         self.changed = asyncio.Event()
         """Set when there may be room for another job."""
-        self._slots = self._free = slots
+        self._count = self._free = count
         self._freed = asyncio.Event()
         self._variables = variables
-        self._hosts: dict[int, Host] = {}
-        self._spare: Host | None = None
+        self._hosts: dict[int, HostProcess] = {}
+        self._spare: HostProcess | None = None
         """Started ahead, so that the next run does not wait for Python to load its libraries."""
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -86,7 +86,7 @@ class Floor:
         """Close the hosts of runs that have stopped, and those that have had nothing to do."""
         while True:
             if self._spare is None and all(host.ready.done() for host in self._hosts.values()):
-                self._spare = Host(self._variables)
+                self._spare = HostProcess(self._variables)
             await asyncio.sleep(_LOOK_SECONDS)
             if keys := list(self._hosts):
                 with suppress(PlatformError):
@@ -112,25 +112,25 @@ class Floor:
                 self._closing.add(host.ended)
                 host.ended.add_done_callback(self._closing.discard)
 
-    def _host_for(self, ticket: Ticket) -> Host:
+    def _host_for(self, ticket: Ticket) -> HostProcess:
         if ticket.key in self._hosts and self._hosts[ticket.key].closed:
             self._dismiss([ticket.key])
         if ticket.key not in self._hosts:
             asked = ticket.order.options.concurrency
-            lanes = self._slots if asked == RunOptions().concurrency else min(asked, self._slots)
-            host = self._spare if self._spare and not self._spare.closed else Host(self._variables)
+            lanes = self._count if asked == RunOptions().concurrency else min(asked, self._count)
+            host = self._spare if self._spare and not self._spare.closed else HostProcess(self._variables)
             host.assign(ticket, lanes)
             self._hosts[ticket.key], self._spare = host, None
         return self._hosts[ticket.key]
 
-    async def _make_on(self, host: Host, batch: Batch, todo: Sequence[Turn]) -> list[Reply | None]:
+    async def _make_on(self, host: HostProcess, batch: Batch, todo: Sequence[Turn]) -> list[Reply | None]:
         answers = await self._feed(host, todo)
         if rest := todo[len(answers) :]:
             await patiently(ledger.hand_back, self.store.db, batch, todo[: len(answers)], rest)
         self.fed(batch.key)
         return [*await asyncio.gather(*answers), await host.ask(None)] if answers else []
 
-    async def _feed(self, host: Host, todo: Sequence[Turn]) -> "list[asyncio.Future[Reply | None]]":
+    async def _feed(self, host: HostProcess, todo: Sequence[Turn]) -> "list[asyncio.Future[Reply | None]]":
         """Begin trials as slots come free, until the slice is over."""
         answers: list[asyncio.Future[Reply | None]] = []
         release = self._releaser(host)
@@ -147,7 +147,7 @@ class Floor:
                         await self._freed.wait()
         return answers
 
-    def _releaser(self, host: Host) -> "Callable[[asyncio.Future[Reply | None]], None]":
+    def _releaser(self, host: HostProcess) -> "Callable[[asyncio.Future[Reply | None]], None]":
         def release(answer: "asyncio.Future[Reply | None]") -> None:
             if (reply := answer.result()) and reply.stop:
                 host.halt()

@@ -1,1 +1,0 @@
-"""What workers do. Every module here is imported by each of them."""
