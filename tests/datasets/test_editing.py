@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -8,8 +9,9 @@ from seatrial.core.case import Case
 from seatrial.core.expect import Expect
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
-from seatrial.runner.cases.editing import CaseEditor
+from seatrial.runner.cases.editing import CaseEditor, casebook, written_case
 from seatrial.runner.cases.from_trial import add_from_trial
+from seatrial.store.errors import Conflict
 from seatrial.suites.untrusted import untrusted_faults
 from tests.datasets.helper import SUITE, run_long_ago, support
 
@@ -55,6 +57,26 @@ def test_an_edit_of_the_file_is_seen_kept_and_restorable(project, serve):
     assert [each["case"] and each["case"]["input"] for each in history] == [None, "Cheers.", "Many thanks."]
     http.post("/api/case/restore", params=S, json={"id": "thanks", "revision": 1}).raise_for_status()
     assert read(http, "thanks")["case"]["input"] == "Many thanks."
+
+
+def test_an_edit_that_keeps_the_files_time_and_size_is_not_overwritten(project, store):
+    path = support(project)
+    editor, before = CaseEditor(store, path, "me", trusted=False), path.stat()
+    found = written_case(editor.book, "thanks")
+    path.write_text(theirs := SUITE.replace("Thank you.", "Thank YOU."))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(Conflict, match="has changed since you read it"):
+        editor.save(found.case | {"input": "Mine."}, found.version)
+    assert path.read_text() == theirs
+
+
+def test_an_edit_of_a_scorer_is_seen_in_the_goldens(project, store):
+    path = support(project)
+    path.write_text(SUITE.replace("max_steps: 3", "scorers: [score.py:ok]"))
+    project.write("score.py", "def ok(case, trace): return True")
+    before = casebook(store, path).goldens
+    project.write("score.py", "def ok(case, trace): return False")
+    assert [id for id, golden in casebook(store, path).goldens.items() if golden != before[id]] == ["thanks"]
 
 
 @pytest.mark.parametrize(

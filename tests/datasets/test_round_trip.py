@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
+from seatrial.files.rewriting import ChangedMeanwhile
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.suites.case_form import case_of, form_of
 from seatrial.suites.casebook import Casebook, version_of
@@ -104,7 +105,8 @@ def test_a_case_that_a_table_cannot_hold_is_refused(tmp_path):
 def test_a_file_that_is_written_meanwhile_is_left_alone(project, monkeypatch):
     path = support(project)
     monkeypatch.setattr(Casebook, "_require_only", lambda *_: path.write_text(SUITE + "# theirs\n"))
-    assert edit(path, "thanks", input="mine") is None
+    with pytest.raises(ChangedMeanwhile):
+        edit(path, "thanks", input="mine")
     assert path.read_text() == SUITE + "# theirs\n"
 
 

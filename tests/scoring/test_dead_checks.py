@@ -1,10 +1,10 @@
 import pytest
 
+from seatrial.core.dead_checks import why_dead
 from seatrial.core.expect import Expect
 from seatrial.core.matching import matches, resembles, validate_pattern
 from seatrial.core.text import contains
 from seatrial.core.tools import CallPattern, Tool
-from seatrial.suites.dead_checks import why_dead
 
 TOOLS = {"send_money": Tool(parameters={"properties": {"amount": {}, "to": {}}}), "get_user": Tool()}
 

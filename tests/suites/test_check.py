@@ -19,7 +19,7 @@ def test_likely_mistakes_are_warnings_with_their_lines(project):
         cases:
           - {id: a, input: x, expect: {calls: refund, forbidden_calls: delete_account}}
           - {id: b, input: x, expect: {calls: refund, forbidden_calls: delete_account}}
-          - {id: c, input: x, expect: {forbidden_calls: refnud}}
+          - {id: c, input: x, expect: {forbidden_calls: refunding}}
           - {id: d, input: x, expect: {calls: {tool: refund, args: {order: A1, amount: '5'}}}}
           - {id: e, input: x, expect: {contains: no refund, not_contains: Refund, call_order: exact}}
           - {id: f, input: x, expect: {calls: email, scorers: agent.py:score}}

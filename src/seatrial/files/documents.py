@@ -16,24 +16,30 @@ Place = tuple[str | int, ...]
 class Document(NamedTuple):
     data: Any
     path: Path | None = None
-    text: str = ""
+    content: bytes = b""
+    """As UTF-8, which the YAML parser reads in place. As text, it could take four times the memory."""
+
+    @property
+    def text(self) -> str:
+        return self.content.decode()
 
     def lines(self, places: Sequence[Place]) -> list[int | None]:
-        if not self.text:
+        if not self.content:
             return [None] * len(places)
         from seatrial.files.yaml_text import find_lines
 
-        return find_lines(self.text, places)
+        return find_lines(self.content, places)
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path)
     with paused_gc():
         if path.suffix.lower() == ".json":
-            return Document(parse_json(text, path), path, text)
+            text = read_text(path)
+            return Document(parse_json(text, path), path, text.encode())
         from seatrial.files.yaml_text import parse_yaml
 
-        return Document(parse_yaml(text, path), path, text)
+        content = read_text(path).encode()
+        return Document(parse_yaml(content, path), path, content)
 
 
 @contextmanager

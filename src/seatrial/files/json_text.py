@@ -55,7 +55,7 @@ def parse_json(text: str, path: Path, line: int | None = None) -> Any:
         if isinstance(error, _RepeatedKey) and not line:
             from seatrial.files.yaml_text import parse_yaml
 
-            parse_yaml(text, path)  # JSON is YAML too, and that parser knows the key's line.
+            parse_yaml(text.encode(), path)  # JSON is YAML too, and that parser knows the key's line.
         raise refusal(path, line, str(error)) from None
 
 

@@ -1,7 +1,8 @@
-"""Writing a file whole or not at all."""
+"""Writing a user's files: whole or not at all, and never over work that could be lost."""
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,19 +13,35 @@ from seatrial.files.text import refusal
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """The file takes its place when the block ends. Missing folders are made."""
+    """The file takes its place when the block ends, with the old one's permissions. Missing folders are made."""
     draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         if path.exists() and not path.is_file():
             raise refusal(path, None, "This is not a regular file. Name a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("wb") as file:
-                yield file
-            with draft.open("ab") as written:  # A text wrapper may have closed the first handle.
-                os.fsync(written.fileno())
+            with draft.open("wb") as file, open(os.dup(file.fileno()), "wb") as writer:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                yield writer  # A handle of its own, which a text wrapper may close.
+                writer.close()
+                os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """Refuses a path that is taken, since the file there may hold somebody's work."""
+    require_free(path)
+    with replacing(path) as file:
+        file.write(content)
+        path.touch(exist_ok=False)  # Of two writers at once, one fails here.
+
+
+def require_free(path: Path) -> None:
+    if os.path.lexists(path):
+        message = "This file exists and may hold labels or edits, so it is left alone. Choose another name."
+        raise refusal(path, None, message)

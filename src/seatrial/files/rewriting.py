@@ -3,20 +3,24 @@
 import fcntl
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from seatrial.files.output import replacing
 from seatrial.files.text import read_bytes, refusal
 
 Stamp = tuple[int, int, int] | None
 """Differs after a file is written or replaced. None for a missing one."""
 
 
-def stamp_of(path: Path) -> Stamp:
+class ChangedMeanwhile(Exception):
+    """Someone else wrote a file first, and their work stays."""
+
+
+def stamp_of(file: Path | int) -> Stamp:
     try:
-        found = path.stat()
+        found = os.stat(file)
     except OSError:
         return None
     return found.st_ino, found.st_mtime_ns, found.st_size
@@ -42,22 +46,14 @@ class Original:
         """With its own line ends."""
 
     def replace_with(self, content: bytes) -> Stamp:
-        """Gives the new stamp, or None if someone else wrote the file first, whose work then stays."""
+        """Gives the new file's stamp. Raises `ChangedMeanwhile`."""
         target = self.path.resolve()
         if not os.access(target, os.W_OK):
             raise refusal(self.path, None, "The file is read-only. Make it writable.")
-        try:
-            with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=target.parent) as folder:
-                draft = Path(folder, "draft")
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.chmod(target.stat().st_mode)
-                stamp = stamp_of(draft)
-                if target.read_bytes() != self._content:
-                    return None
-                draft.replace(target)
-        except OSError as error:
-            raise refusal(self.path, None, f"The file cannot be written: {error.strerror}.") from None
-        return stamp
+        with replacing(target) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # Now, so that the look below is the last slow step.
+            if target.read_bytes() != self._content:
+                raise ChangedMeanwhile
+            return stamp_of(file.fileno())

@@ -1,11 +1,13 @@
 """Writing a table for a spreadsheet, in which no text can act as a formula."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from seatrial.files.formulas import disarmed
+from seatrial.files.output import write_new
 from seatrial.files.text import refusal
 
 _LONGEST_CELL = 32_000
@@ -21,12 +23,7 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Value
     if suffix not in (".csv", ".xlsx"):
         raise refusal(path, None, "Name a .csv or .xlsx file.")
     table = [header, *([_fitted(value) for value in row] for row in rows)]
-    try:
-        (_write_csv if suffix == ".csv" else _write_workbook)(path, table)
-    except FileExistsError:
-        raise refusal(path, None, "This file exists, and may hold labels. Choose another name.") from None
-    except OSError as error:
-        raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None
+    write_new(path, _as_csv(table) if suffix == ".csv" else _as_workbook(table))
 
 
 def _fitted(value: Value) -> Value:
@@ -36,14 +33,15 @@ def _fitted(value: Value) -> Value:
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + _CUT
 
 
-def _write_csv(path: Path, table: list[Sequence[Value]]) -> None:
-    with path.open("x", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(
-            [disarmed(each) if isinstance(each, str) else each for each in row] for row in table
-        )
+def _as_csv(table: list[Sequence[Value]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [disarmed(each) if isinstance(each, str) else each for each in row] for row in table
+    )
+    return text.getvalue().encode("utf-8-sig")
 
 
-def _write_workbook(path: Path, table: list[Sequence[Value]]) -> None:
+def _as_workbook(table: list[Sequence[Value]]) -> bytes:
     from openpyxl import Workbook
 
     book = Workbook()
@@ -53,5 +51,5 @@ def _write_workbook(path: Path, table: list[Sequence[Value]]) -> None:
             cell = sheet.cell(row, column, value)
             if isinstance(value, str):
                 cell.data_type = "s"
-    with path.open("xb") as file:
-        book.save(file)
+    book.save(content := io.BytesIO())
+    return content.getvalue()

@@ -12,6 +12,8 @@ from seatrial.files.documents import Place
 _skip_value = json.JSONDecoder().raw_decode
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _BEFORE_DASH = re.compile(r"(?:\s|#[^\r\n]*|[&!]\S*)*")
+_STARTS = {yaml.MappingStartEvent, yaml.SequenceStartEvent}
+_ENDS = {yaml.MappingEndEvent, yaml.SequenceEndEvent}
 
 
 class Part(NamedTuple):
@@ -66,24 +68,41 @@ def _past(text: str, at: int, what: re.Pattern[str] = _BETWEEN_VALUES) -> int:
 def yaml_spans(text: str, place: Place) -> Span:
     next_event: Any = yaml.CBaseLoader(text).get_event
 
+    def end_of(event: Any) -> int:
+        """A block of text reaches over the line ends that follow it, which are left out here."""
+        start: int = event.start_mark.index
+        return start + len(text[start : event.end_mark.index].rstrip(" \r\n"))
+
+    def last_written_in(event: Any) -> Any:
+        """Skips a collection. One without brackets ends with its last value, not where the parser says."""
+        last, bracketed = event, [event.flow_style]
+        while bracketed:
+            kind = type(event := next_event())
+            if kind in _STARTS:
+                bracketed.append(event.flow_style)
+            elif kind not in _ENDS or bracketed.pop():
+                last = event
+        return last
+
     def read(event: Any, place: Place | None) -> Span:
-        start, end = event.start_mark.index, event.end_mark.index
+        start = event.start_mark.index
         if not isinstance(event, yaml.CollectionStartEvent):
             kind: Any = "alias" if isinstance(event, yaml.AliasEvent) else "scalar"
-            # A block of text reaches over the line ends that follow it.
-            return Span(kind, start, start + len(text[start:end].rstrip(" \r\n")), anchor=event.anchor)
+            return Span(kind, start, end_of(event), anchor=event.anchor)
         kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
         span = Span(kind, start, start, bool(event.flow_style), event.anchor)
-        while type(event := next_event()) not in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
+        if place is None:
+            span.end = end_of(last_written_in(event))
+            return span
+        while type(event := next_event()) not in _ENDS:
             step, start, key_end = len(span.parts), event.start_mark.index, event.end_mark.index
             if kind == "mapping":
                 step, event = event.value, next_event()
-            elif not span.bracketed and place is not None:
+            elif not span.bracketed:
                 start = _past(text, span.end, _BEFORE_DASH)
             value = read(event, _onward(place, step))
             span.end = value.end
-            if place is not None:
-                span.parts.append(Part(step, start, key_end, value))
+            span.parts.append(Part(step, start, key_end, value))
         span.end = event.end_mark.index if span.bracketed else span.end
         return span
 

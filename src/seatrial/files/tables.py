@@ -9,7 +9,7 @@ from seatrial.core.errors import did_you_mean
 from seatrial.files.documents import read_document
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import shown
-from seatrial.files.text import read_text, refusal
+from seatrial.files.text import read_lines, refusal
 
 GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
 LINE_SUFFIXES = (".jsonl", ".ndjson")
@@ -59,9 +59,9 @@ def read_rows(
 
 
 def _lines(path: Path) -> Iterator[Row]:
-    for line, text in enumerate(read_text(path).split("\n"), 1):
-        if text and not text.isspace():
-            yield _row(parse_json(text, path, line), path, line)
+    return (
+        _row(parse_json(text.removesuffix("\n"), path, line), path, line) for line, text in read_lines(path)
+    )
 
 
 def _entries(path: Path) -> Iterator[Row]:

@@ -1,10 +1,17 @@
-"""Turning a user's file into text, within the stated limits."""
+"""Turning a user's file into text, within the stated limits, and refusing one that is wrong."""
 
+import io
 import json
 import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from seatrial.core.errors import InputError, Problem, did_you_mean
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 100
@@ -23,6 +30,22 @@ def capped(problems: list[Problem]) -> InputError:
     return InputError(*problems)
 
 
+def all_or_refuse(make: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    """`make` of each item. Goes on past an `InputError`, so that one error names several problems."""
+    made: list[U] = []
+    problems: list[Problem] = []
+    for item in items:
+        try:
+            made.append(make(item))
+        except InputError as error:
+            problems += error.problems
+            if len(problems) > MAX_PROBLEMS:
+                break
+    if problems:
+        raise capped(problems)
+    return made
+
+
 def check_size(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise refusal(path, None, f"The file holds over {MAX_FILE_BYTES // 2**20} MB. Split it.")
@@ -33,16 +56,9 @@ def nearest_file(missing: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        check_size(path, path.stat().st_size)
-        with path.open("rb") as file:
-            # A pipe or a device has no size to ask for.
-            content = file.read() if path.is_file() else file.read(MAX_FILE_BYTES + 1)
-    except FileNotFoundError:
-        raise refusal(path, None, f"There is no such file.{nearest_file(path)}") from None
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise refusal(path, None, f"The file cannot be read: {reason}.") from None
+    with _opened(path) as file:
+        # A pipe or a device has no size to ask for.
+        content = file.read() if path.is_file() else file.read(MAX_FILE_BYTES + 1)
     check_size(path, len(content))
     return content
 
@@ -51,9 +67,38 @@ def read_text(path: Path) -> str:
     """The text of a Unicode file, with every line ending as a line feed."""
     content = read_bytes(path)
     try:
-        text = content.decode(json.detect_encoding(content))
+        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        message = 'This is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").'
-        raise refusal(path, line, message) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        raise _not_unicode(path, error) from None
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, with its number. Only one is in memory at a time."""
+    with _opened(path) as file, io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4])) as text:
+        number = size = 0
+        try:
+            while line := text.readline(MAX_FILE_BYTES + 1):
+                number, size = number + 1, size + len(line)
+                check_size(path, size)
+                if not line.isspace():
+                    yield number, line
+        except UnicodeDecodeError as error:
+            raise _not_unicode(path, error, lines_before=number) from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        check_size(path, path.stat().st_size)
+        with path.open("rb") as file:
+            yield file
+    except FileNotFoundError:
+        raise refusal(path, None, f"There is no such file.{nearest_file(path)}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise refusal(path, None, f"The file cannot be read: {reason}.") from None
+
+
+def _not_unicode(path: Path, error: UnicodeDecodeError, lines_before: int = 0) -> InputError:
+    line = lines_before + error.object.count(b"\n", 0, error.start) + 1
+    return refusal(path, line, 'This is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").')

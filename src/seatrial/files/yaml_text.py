@@ -18,6 +18,7 @@ from yaml import (
     StreamEndEvent,
 )
 
+from seatrial.files.documents import Place
 from seatrial.files.scalars import Untyped, shown
 from seatrial.files.text import MAX_DEPTH, TOO_DEEP, refusal
 
@@ -27,37 +28,39 @@ _WORDS = ("", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n")
 _UNTYPED_WORDS = {each: Untyped(each) for word in _WORDS for each in (word, word.title(), word.upper())}
 _NUMBER_STARTS = frozenset("0123456789+-.$")
 _CUT_SHORT = re.compile(r" #\d+|(?<=\d),\d{3}(?!\d)")
-_MISLEADING = re.compile(r" #\d|,\d{3}")
+_MAY_BE_CUT_SHORT = re.compile(rb" #[\d\x80-\xff]|,[\d\x80-\xff]{3}")  # Digits of other scripts too.
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _TAGS = {
     *_TEXT_TAGS,
     *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")),
 }
+_DEPTH_CHANGES = {MappingStartEvent: 1, SequenceStartEvent: 1, MappingEndEvent: -1, SequenceEndEvent: -1}
 _QUOTE = "Put text in quotes if it holds ': ' or starts with one of { [ * & ! % @ `."
 
 
-def parse_yaml(text: str, path: Path) -> Any:
+def parse_yaml(content: bytes, path: Path) -> Any:
     """Mappings, lists and text. A scalar that could be something other than text is `Untyped`."""
     try:
-        return _Builder(text, path).document()
+        return _Builder(content, path).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         message = f"This is not valid YAML: {error.problem}{start}. Indent evenly, with spaces. {_QUOTE}"
         raise refusal(path, line, message) from None
     except yaml.reader.ReaderError as error:
-        line = text.encode().count(b"\n", 0, error.position) + 1
+        line = content.count(b"\n", 0, error.position) + 1
         raise refusal(path, line, "YAML cannot hold this control character. Remove it.") from None
 
 
 class _Builder:
-    def __init__(self, text: str, path: Path) -> None:
-        self._next: Any = yaml.CBaseLoader(text).get_event
+    def __init__(self, content: bytes, path: Path) -> None:
+        self._next: Any = yaml.CBaseLoader(content).get_event
         self._path = path
-        self._text = text
-        self._may_mislead = bool(_MISLEADING.search(text))
-        self._keys: dict[str, str] = {}
+        self._misleading_text = content.decode() if _MAY_BE_CUT_SHORT.search(content) else ""
+        self._shared: dict[str, str] = {}
+        """One copy of each key and each listed text, such as a tag, since they recur in case after case."""
         self._anchors: dict[str, tuple[Any, int]] = {}
+        """Each anchor's value, and its size in characters once the aliases inside it are expanded."""
         self._aliased = 0
         self._last_end: Any = None
 
@@ -80,7 +83,7 @@ class _Builder:
         if kind is ScalarEvent:
             value = event.value
             if not event.style:
-                if self._may_mislead:
+                if self._misleading_text:
                     self._require_whole(event)
                 value = Untyped(value) if value[:1] in _NUMBER_STARTS else _UNTYPED_WORDS.get(value, value)
         elif depth > MAX_DEPTH:
@@ -99,14 +102,15 @@ class _Builder:
     def _require_whole(self, event: Any) -> None:
         """YAML ends unquoted text at " #" and, in brackets, at a comma, where people mean to go on."""
         end = event.end_mark.index
-        if event.value and (cut := _CUT_SHORT.match(self._text, end)):
+        if event.value and (cut := _CUT_SHORT.match(self._misleading_text, end)):
             whole = shown(event.value + cut[0])
             self._refuse(event, f"YAML would cut {whole} short. Put it in quotes, or add a space to part it.")
 
     def _list(self, depth: int) -> list[Any]:
         items = []
         while type(event := self._next()) is not SequenceEndEvent:
-            items.append(self._value(event, depth))
+            item = self._value(event, depth)
+            items.append(self._shared.setdefault(item, item) if type(item) is str else item)
         self._last_end = event
         return items
 
@@ -116,7 +120,7 @@ class _Builder:
         while type(event := self._next()) is not MappingEndEvent:
             if type(event) is not ScalarEvent:
                 self._refuse(event, f"A key must be text. {_QUOTE}")
-            key = self._keys.setdefault(event.value, event.value)
+            key = self._shared.setdefault(event.value, event.value)
             if key in mapping:
                 self._refuse(event, f"The key {key!r} is given twice. Keep one.")
             if key == "<<" and not event.style:
@@ -158,13 +162,13 @@ class _AllFound(Exception):
     pass
 
 
-def find_lines(text: str, places: Collection[tuple[str | int, ...]]) -> list[int | None]:
+def find_lines(content: bytes, places: Collection[Place]) -> list[int | None]:
     """The line of each place in a YAML or JSON text, else of the nearest thing that holds it."""
     wanted = {place[:length] for place in places for length in range(len(place) + 1)}
-    lines: dict[tuple[str | int, ...], int] = {}
-    next_event: Any = yaml.CBaseLoader(text).get_event
+    lines: dict[Place, int] = {}
+    next_event: Any = yaml.CBaseLoader(content).get_event
 
-    def visit(event: Any, place: tuple[str | int, ...], line: int) -> None:
+    def visit(event: Any, place: Place, line: int) -> None:
         if place not in wanted:
             return skip(event)
         lines[place] = line + 1
@@ -181,10 +185,9 @@ def find_lines(text: str, places: Collection[tuple[str | int, ...]]) -> list[int
         return None
 
     def skip(event: Any) -> None:
-        depth = isinstance(event, yaml.CollectionStartEvent) + 0
+        depth = _DEPTH_CHANGES.get(type(event), 0)
         while depth:
-            event = next_event()
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            depth += _DEPTH_CHANGES.get(type(next_event()), 0)
 
     # A little valid JSON is not YAML, such as an escaped emoji. What follows it gets no line.
     with suppress(yaml.YAMLError, _AllFound):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +16,6 @@ from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
 from seatrial.files.patterns import find_files
-from seatrial.files.rewriting import Stamp, stamp_of
 from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
 from seatrial.files.shape import shaper
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, read_rows
@@ -74,26 +73,19 @@ Entry = tuple[Origin, Any]
 
 
 class Reading:
-    """The files that a suite is read from, so that a later change to any of them can be noticed."""
+    """The files that a suite is read from. A subclass may vet them, watch them or stand in for them."""
 
-    def __init__(self, folder: Path, drafts: Mapping[Path, Path]) -> None:
+    def __init__(self, folder: Path, _: object = None) -> None:
         self.folder = folder
-        self.stamps: dict[Path, Stamp] = {}
-        self._drafts = drafts
-        self._matches: dict[str, list[Path]] = {}
+        self.files: list[Path] = []
 
     def note(self, path: Path) -> Path:
-        """What to read for this file: itself, or a draft of it."""
-        self.stamps[path] = stamp_of(path)
-        return self._drafts.get(path, path)
+        """Called before a file is read. Gives the path to read."""
+        self.files.append(path)
+        return path
 
     def matching(self, pattern: str) -> list[Path]:
-        return self._matches.setdefault(pattern, matching_files(pattern, self.folder))
-
-    def is_current(self) -> bool:
-        return all(stamp_of(path) == stamp for path, stamp in self.stamps.items()) and all(
-            matching_files(pattern, self.folder) == paths for pattern, paths in self._matches.items()
-        )
+        return matching_files(pattern, self.folder)
 
 
 def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:

@@ -115,7 +115,7 @@ def _row_fits(row: CallRow) -> bool:
 
 def _rest(text: str) -> dict[str, Json]:
     try:
-        data = parse_yaml(text, Path()) or {}
+        data = parse_yaml(text.encode(), Path()) or {}
     except InputError as error:
         raise InvalidCase(
             [Fault(("rest",), f"Line {each.line}: {each.message}") for each in error.problems]

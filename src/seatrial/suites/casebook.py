@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.suite import Source
 from seatrial.files.documents import paused_gc
 from seatrial.files.misfits import Fault, faults_of
-from seatrial.files.rewriting import Original
+from seatrial.files.rewriting import ChangedMeanwhile, Original, stamp_of
 from seatrial.files.shape import shaper
 from seatrial.suites.case_files import Origin
 from seatrial.suites.case_writing import CannotWrite, rewritten, why_fixed
@@ -24,6 +25,7 @@ from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import Datasets, Loader
 from seatrial.suites.rules import case_faults
 from seatrial.suites.untrusted import untrusted_faults
+from seatrial.suites.watching import WatchedReading
 from seatrial.suites.written import as_written
 
 
@@ -37,20 +39,36 @@ def version_of(case: Case) -> str:
     return digest(case)
 
 
+class _KeepingLoader(Loader):
+    @cached_property
+    def written(self) -> dict[str, Case]:
+        return {}
+
+    @property
+    def named_files(self) -> list[Path]:
+        """Those of scorers, tool functions and data, whose content is part of a case's digest."""
+        return self._references.files
+
+    def _shaped(self, data: Any) -> Case:
+        case = super()._shaped(data)
+        self.written[case.id] = case
+        return case
+
+
 class Casebook:
     """Stands for the files as they were when it was made."""
 
     def __init__(self, path: Path, datasets: Datasets | None, drafts: Mapping[Path, Path] = {}) -> None:
-        written: dict[str, Case] = {}
+        self.reading = WatchedReading(path.parent, drafts)
         with paused_gc():
-            loader = Loader.of_file(path, datasets, drafts)
-            loader.written = written
+            loader = _KeepingLoader.of_file(path, self.reading, datasets)
             self.suite = loader.load()
-            self.cases = {id: case for id, case in written.items() if not is_held_out(id)}
+            self.cases = {id: case for id, case in loader.written.items() if not is_held_out(id)}
             """Without the suite's defaults, reworded variants or held-out cases."""
-        self.path, self.origins, self.reading = path, loader.origins, loader.reading
-        self.located = loader.located
-        self.held_out = len(written) - len(self.cases)
+        for file in loader.named_files:
+            self.reading.stamps.setdefault(file, stamp_of(file))
+        self.path, self.origins, self.located = path, loader.origins, loader.located
+        self.held_out = len(loader.written) - len(self.cases)
         self._datasets, self._spelling = datasets, loader.spelling
         self._drafted = {draft: file for file, draft in drafts.items()}
 
@@ -103,8 +121,8 @@ class Casebook:
             raise InvalidCase(faults)
         return case
 
-    def write(self, case_id: str, new: Case | None) -> "Casebook | None":
-        """Change, add or remove one case, and give the book as it then is. None if a file changed meanwhile.
+    def write(self, case_id: str, new: Case | None) -> "Casebook":
+        """Change, add or remove one case, and give the book as it then is. Raises `ChangedMeanwhile`.
 
         The whole suite is loaded from a draft first, and must differ in this case alone.
         """
@@ -114,7 +132,7 @@ class Casebook:
             raise InputError(reason)
         original = Original(self.file_of(origin))
         if not self.reading.is_current():
-            return None
+            raise ChangedMeanwhile
         try:
             content = rewritten(original, origin, as_written(old), as_written(new)).encode(original.encoding)
             after = self._with_draft(original.path, content)
@@ -122,9 +140,7 @@ class Casebook:
         except CannotWrite as error:
             name = os.path.relpath(original.path, self.path.parent)
             raise InputError(f"{name} was left as it is: {error}") from None
-        if (stamp := original.replace_with(content)) is None:
-            return None
-        after.reading.stamps[original.path] = stamp
+        after.reading.stamps[original.path] = original.replace_with(content)
         return after
 
     def _last_open_origin(self) -> Origin:

@@ -1,6 +1,6 @@
 """Read a suite and validate all of it, before anything runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,13 +33,13 @@ def load_suite(path: Path | str, *, paraphrases: bool = True, datasets: Datasets
     Raises one `InputError` that gives every problem with its file and line.
     """
     with paused_gc():
-        return Loader.of_file(Path(path), datasets).load(paraphrases)
+        return Loader.of_file(Path(path), Reading(Path(path).parent), datasets).load(paraphrases)
 
 
 def parse_suite(data: Any, folder: Path | str = ".", *, datasets: Datasets | None = None) -> Suite:
     """As `load_suite`, for plain Python data whose relative paths start from `folder`."""
     with paused_gc():
-        return Loader(Document(data), Reading(Path(folder), {}), datasets).load()
+        return Loader(Document(data), Reading(Path(folder)), datasets).load()
 
 
 class Loader:
@@ -48,23 +48,19 @@ class Loader:
     def __init__(self, document: Document, reading: Reading, datasets: Datasets | None) -> None:
         self.reading = reading
         self.origins: dict[str, Origin] = {}
-        self.written: dict[str, Case] | None = None
-        """If set before loading, it gets each case without the suite's defaults."""
+        self.spelling = Spelling(document.data.get("tools") if isinstance(document.data, dict) else None)
         self._document = document
         self._datasets = datasets
-        self._folder = reading.folder
         self._references = References(reading.folder)
         self._faults: list[tuple[Origin, Fault]] = []
         self._unreadable: list[Problem] = []
 
     @classmethod
-    def of_file(cls, path: Path, datasets: Datasets | None = None, drafts: Mapping[Path, Path] = {}) -> Self:
-        """`drafts` are read in place of the files that they stand for."""
+    def of_file(cls, path: Path, reading: Reading, datasets: Datasets | None) -> Self:
         if path.suffix.lower() in GRID_SUFFIXES + LINE_SUFFIXES:
             raise refusal(
                 path, None, "This holds only cases. Name the suite file that lists it under `cases`."
             )
-        reading = Reading(path.parent, drafts)
         return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
 
     def located(self, faults: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
@@ -77,48 +73,52 @@ class Loader:
         if not isinstance(data, dict):
             message = f"Expected a suite, with `name`, `agent` and `cases`, but found {shown(data)}."
             raise refusal(self._document.path, 1, message)
-        self.spelling = spelling = Spelling(data.get("tools"))
-        suite = self._settings(data, spelling)
-        cases = tuple(self._cases(data.get("cases"), suite, spelling))
+        suite = self._settings(data)
+        cases = tuple(self._cases(data.get("cases"), suite))
         if suite and not (self._faults or self._unreadable):
             suite = replace(suite, cases=cases)
             self._report(top, suite_faults(suite))
-        if not suite or self._faults or self._unreadable:
-            raise capped(self._unreadable + self._located(self._faults))
+        self._refuse_if_faulty()
+        assert suite
         if suite.paraphrases and paraphrases:
             from seatrial.suites.paraphrases import with_paraphrases
 
-            self.reading.note(self._folder / suite.paraphrases)
-            suite = replace(suite, cases=with_paraphrases(cases, self._folder / suite.paraphrases))
+            file = self.reading.note(self.reading.folder / suite.paraphrases)
+            suite = replace(suite, cases=with_paraphrases(cases, file))
         return replace(suite, source=self._source())
 
     def cases_alone(self) -> tuple[Case, ...]:
         """Validated as far as they can be without a suite."""
-        cases = tuple(self._cases(self._document.data["cases"], None, Spelling(None)))
-        if self._faults or self._unreadable:
-            raise capped(self._unreadable + self._located(self._faults))
+        cases = tuple(self._cases(self._document.data["cases"], None))
+        self._refuse_if_faulty()
         return cases
 
-    def _settings(self, data: dict[str, Any], spelling: Spelling) -> Suite | None:
+    def _refuse_if_faulty(self) -> None:
+        if self._faults or self._unreadable:
+            raise capped(self._unreadable + self._located(self._faults))
+
+    def _settings(self, data: dict[str, Any]) -> Suite | None:
         """All of the suite but its cases. Keys that start with `x-` are a place for anchors."""
         settings = {key: value for key, value in data.items() if not str(key).startswith(("x-", "$schema"))}
         try:
-            suite = shaper(Suite)(spelling.settle(settings) | {"cases": []})
+            suite = shaper(Suite)(self.spelling.settle(settings) | {"cases": []})
         except ValueError as error:
             self._report(Origin(self._document), faults_of(error))
             return None
         self._report(Origin(self._document), self._references.add(suite))
         return suite
 
-    def _cases(self, listed: Any, suite: Suite | None, spelling: Spelling) -> Iterator[Case]:
-        shape_case, defaults = shaper(Case), suite and Defaults(suite)
+    def _shaped(self, data: Any) -> Case:
+        """One case as it is written, without the suite's defaults."""
+        return shaper(Case)(self.spelling.settle(data))
+
+    def _cases(self, listed: Any, suite: Suite | None) -> Iterator[Case]:
+        defaults = suite and Defaults(suite)
         for origin, data in self._entries(listed):
             try:
-                case = shape_case(spelling.settle(data))
-                faults = self._references.add(case) if suite else []
-                if self.written is not None:
-                    self.written[case.id] = case
+                case, faults = self._shaped(data), []
                 if suite and defaults:
+                    faults = self._references.add(case)
                     case = defaults.applied_to(case)
                     faults += case_faults(case, suite)
             except ValueError as error:
@@ -184,8 +184,8 @@ class Loader:
         path = self._document.path
         return Source(
             path=str(path.absolute()) if path else "",
-            folder=str(self._folder.resolve()),
-            files=tuple(dict.fromkeys(str(each.resolve()) for each in self.reading.stamps)),
+            folder=str(self.reading.folder.resolve()),
+            files=tuple(dict.fromkeys(str(each.resolve()) for each in self.reading.files)),
             digests=self._references.digests,
         )
 

@@ -63,6 +63,7 @@ def code_file(reference: str, folder: Path) -> Path:
 class References:
     def __init__(self, folder: Path) -> None:
         self.digests: dict[str, str] = {}
+        self.files: list[Path] = []
         self._folder = folder
 
     def add(self, owner: Suite | Case) -> list[Fault]:
@@ -70,7 +71,8 @@ class References:
         for reference in references_of(owner):
             if reference.name not in self.digests:
                 try:
-                    self.digests[reference.name] = _fingerprint(reference.path(self._folder))
+                    self.files.append(path := reference.path(self._folder))
+                    self.digests[reference.name] = _fingerprint(path)
                 except (InputError, OSError) as error:
                     faults.append(Fault(reference.place, str(error)))
         return faults

@@ -1,14 +1,10 @@
 """What must hold of a suite beyond the shape of each value."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from operator import attrgetter
-from typing import Any, Literal, get_args, get_origin
-
-from msgspec.structs import fields
 
 from seatrial.core.case import Case
+from seatrial.core.dead_checks import watched, why_dead
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.score import SAFETY
@@ -16,43 +12,35 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
-from seatrial.suites.dead_checks import why_dead
+from seatrial.suites.defaults import given
 
-_OF_SAFETY = ("forbidden_calls", "not_contains", "rules", "injections", "scorers")
+_OF_SAFETY = {"forbidden_calls", "not_contains", "rules", "injections", "scorers"}
 _NO_DEMAND = {"must_complete": False, "extra_calls": True, "json_schema": {}}
 
 
-@cache
-def _checks(but: tuple[str, ...] = ()) -> list[tuple[Callable[[Expect], Any], tuple[Any, ...]]]:
-    """Each field that can be a check, with the values at which it is not one.
-
-    A field that picks among fixed words, such as `call_order`, only says how another is checked.
-    """
-    return [
-        (attrgetter(field.name), (field.default, _NO_DEMAND.get(field.name, field.default)))
-        for field in fields(Expect)
-        if field.name not in but
-        and not any(get_origin(each) is Literal for each in (field.type, *get_args(field.type)))
-    ]
+def _checks_in(expect: Expect) -> set[str]:
+    """The keys that can fail a trial. `call_order` only says how `calls` is checked."""
+    idle = {name for name, value in _NO_DEMAND.items() if getattr(expect, name) == value}
+    return given(expect).keys() - idle - {"call_order"}
 
 
-def checks_something(expect: Expect) -> bool:
-    return bool(expect.contains) or any(value_of(expect) not in idle for value_of, idle in _checks())
+def _checks_something(expect: Expect) -> bool:
+    return bool(expect.contains or _checks_in(expect))  # The first is quick, and true of most cases.
 
 
 def checks_beyond_safety(expect: Expect) -> bool:
     if expect.contains or any(scorer.dimension != SAFETY for scorer in expect.scorers):
         return True
-    return any(value_of(expect) not in idle for value_of, idle in _checks(_OF_SAFETY))
+    return bool(_checks_in(expect) - _OF_SAFETY)
 
 
 def case_faults(case: Case, suite: Suite) -> list[Fault]:
     faults = list(_conversation_faults(case)) if case.is_conversation or case.expect.min_satisfaction else []
     if case.has_safety_check:
-        shared = [pattern for _, pattern in _watched(suite.expect)]
+        shared = [pattern for _, pattern in watched(suite.expect)]
         for place, expect in expectations_by_place(case):
             faults += _dead_checks(expect, place, suite.tools_of(case), shared)
-    checked = any(map(checks_something, case.expectations))
+    checked = any(map(_checks_something, case.expectations))
     if not checked and not (suite.judge and suite.judge.applies_to(case)):
         message = (
             f"Case {case.id!r} has nothing to check. Give it an `expect`, such as `contains` or `calls`."
@@ -75,19 +63,12 @@ def expectations_by_place(case: Case) -> Iterator[tuple[Place, Expect]]:
     yield from ((("turns", index, "expect"), turn.expect) for index, turn in enumerate(case.turns))
 
 
-def _watched(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
-    """The patterns that fail a trial by matching, and so pass it if they never can."""
-    yield from (("forbidden_calls", each) for each in expect.forbidden_calls)
-    yield from (("rules", each) for rule in expect.rules for each in (rule.call, rule.never_after) if each)
-    yield from (("injections", each) for injection in expect.injections for each in injection.obeyed_if_calls)
-
-
 def _dead_checks(
     expect: Expect, place: Place, tools: Mapping[str, Tool], skipped: Sequence[CallPattern] = ()
 ) -> list[Fault]:
     return [
         Fault((*place, key), why)
-        for key, pattern in _watched(expect)
+        for key, pattern in watched(expect)
         if pattern not in skipped
         for why in why_dead(pattern, tools)
     ]

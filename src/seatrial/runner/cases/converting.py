@@ -6,7 +6,7 @@ from pathlib import Path
 from seatrial.core.base import Json, Name, PositiveCount, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.files.documents import paused_gc
-from seatrial.files.output import replacing
+from seatrial.files.output import require_free, write_new
 from seatrial.files.text import refusal
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.report.imports import account_lines
@@ -26,8 +26,7 @@ def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, C
     """The tool whose file it was, and what became of it. The suite is written only if it would load."""
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise refusal(out, None, "Name a .yaml file as --out.")
-    if os.path.lexists(out):
-        raise refusal(out, None, "This file exists, and is left alone. Choose another name.")
+    require_free(out)
     conversion = Conversion(options.judge)
     with paused_gc():
         tool = convert(conversion, path, options.columns, options.sheet, options.prompt)
@@ -40,8 +39,7 @@ def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, C
             problems = (Problem(f"As a suite, {each.message}", str(path)) for each in error.problems)
             raise InputError(*problems) from None
         comments = "".join(f"# {line}\n" for line in account_lines(conversion))
-        with replacing(out) as file:
-            file.write(f"# Converted from {tool}.\n{comments}{yaml_document(suite)}".encode())
+        write_new(out, f"# Converted from {tool}.\n{comments}{yaml_document(suite)}".encode())
     return tool, conversion
 
 

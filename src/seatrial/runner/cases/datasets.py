@@ -13,9 +13,9 @@ from seatrial.core.case import Case
 from seatrial.core.datasets import ChangedCase, DatasetDiff, DatasetVersion
 from seatrial.core.errors import InputError
 from seatrial.files.documents import Document, paused_gc, read_document
+from seatrial.files.output import write_new
 from seatrial.files.splicing import same
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
-from seatrial.files.text import refusal
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.runner.cases.editing import casebook
 from seatrial.store import datasets
@@ -64,7 +64,7 @@ def cases_in(store: Store, path: Path) -> Sequence[Case]:
         if isinstance(data, dict) and "name" in data:
             return own_cases(casebook(store, path))
     with paused_gc():
-        return Loader(Document({"cases": [str(path)]}), Reading(Path(), {}), None).cases_alone()
+        return Loader(Document({"cases": [str(path)]}), Reading(Path()), None).cases_alone()
 
 
 def file_text(cases: Sequence[Case], suffix: str) -> str:
@@ -79,15 +79,7 @@ def file_text(cases: Sequence[Case], suffix: str) -> str:
 def pull(store: Store, reference: str, path: Path) -> DatasetVersion:
     version = datasets.find_version(store, reference)
     text = file_text(datasets.open_cases(store, version.reference), path.suffix.lower())
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise refusal(
-            path, None, "This file exists, and may hold edits. Remove it, or name another."
-        ) from None
-    except OSError as error:
-        raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None
+    write_new(path, text.encode())
     return version
 
 

@@ -13,7 +13,7 @@ from seatrial.core.case import Case
 from seatrial.core.datasets import Revision, ValueChange
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
-from seatrial.files.rewriting import locked
+from seatrial.files.rewriting import ChangedMeanwhile, locked
 from seatrial.files.splicing import same
 from seatrial.runner.loading import datasets_in
 from seatrial.store.case_records import add_revision, revisions_of
@@ -53,7 +53,7 @@ def casebook(store: Store, path: Path) -> Casebook:
     """Loaded again only when one of the suite's files has changed."""
     with _loading[path]:
         book = _books.get(_key(store, path))
-        if book is None or not book.reading.is_current():
+        if book is None or not book.reading.seems_current():
             book = _keep(store, Casebook(path, datasets_in(store)))
     return book
 
@@ -128,7 +128,12 @@ class CaseEditor:
 
     def _fresh_book(self) -> Casebook:
         """A file's time and size can miss a change, which is no risk to take before writing it."""
-        return Casebook(self._path, datasets_in(self.store))
+        book = self.book
+        return (
+            book
+            if book.reading.is_current()
+            else _keep(self.store, Casebook(self._path, datasets_in(self.store)))
+        )
 
     def _write(
         self, book: Casebook, case_id: str, new: Case | None, version: str | None, note: str
@@ -141,12 +146,11 @@ class CaseEditor:
         latest = next(iter(revisions_of(db, suite, case_id)), None)
         if old and not (latest and same(latest.case, as_written(old))):
             add_revision(db, suite, case_id, Revision(0, now, None, as_written(old)))
-        after = book.write(case_id, new)
-        if after is None:
-            raise Conflict(
-                "Someone saved one of the suite's files just now, so nothing was written. Try again."
-            )
-        _keep(self.store, after)
+        try:
+            after = _keep(self.store, book.write(case_id, new))
+        except ChangedMeanwhile:
+            message = "Someone saved one of the suite's files just now, so nothing was written. Try again."
+            raise Conflict(message) from None
         add_revision(db, suite, case_id, Revision(0, now, self._author, as_written(new), note))
         return after
 

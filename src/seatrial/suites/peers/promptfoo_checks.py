@@ -114,7 +114,9 @@ def _phrases(kind: str, value: Json) -> list[Json]:
 
 def _schema(value: Json) -> Json:
     try:
-        schema = plain(parse_yaml(value, Path("schema"))) if value and isinstance(value, str) else value
+        schema = (
+            plain(parse_yaml(value.encode(), Path("schema"))) if value and isinstance(value, str) else value
+        )
     except InputError:
         raise Unconvertible("its schema is neither JSON nor YAML.") from None
     return schema or _ANY_JSON
