@@ -226,7 +226,10 @@ class Connection:
         self._target += part
 
     def on_headers_complete(self) -> None:
-        headers = {name.lower().decode(): value.decode("latin-1") for name, value in self._headers.items()}
+        # Decoded together, which is quicker. The parser lets no header hold a line break.
+        names = b"\n".join(self._headers).decode().lower().split("\n")
+        values = b"\n".join(self._headers.values()).decode("latin-1").split("\n")
+        headers = dict(zip(names, values, strict=True))
         self._headers.clear()
         self.buffered = 0
         method, target = self._parser.get_method().decode(), self._target.decode("latin-1")
