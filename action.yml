@@ -39,7 +39,7 @@ runs:
 
     # A hosted runner is thrown away after the job. The settings of any other are its owner's to change.
     - name: Allow the sandbox its user namespaces
-      if: runner.os == 'Linux' && runner.trial.environment == 'github-hosted'
+      if: runner.os == 'Linux' && runner.environment == 'github-hosted'
       shell: bash
       run: sudo -n sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0 || echo "Trying Landlock."
 

@@ -201,5 +201,8 @@ def test_actionlint_passes_the_example_and_its_use_of_the_action(project):
         done = subprocess.run(["actionlint"], cwd=project.folder, capture_output=True, text=True)
         return done.returncode, done.stdout + done.stderr
 
-    assert lint(example) == lint(local) == (0, "")
+    # It does not look inside an action, so the conditions of ours are put to it as a workflow's.
+    steps = [{"if": step["if"], "run": "ls"} for step in ACTION["runs"]["steps"] if "if" in step]
+    conditions = {"on": "push", "jobs": {"a": {"runs-on": "ubuntu-latest", "steps": steps}}}
+    assert lint(yaml.safe_dump(conditions)) == lint(example) == lint(local) == (0, "")
     assert '"fail-on-reviews" is not defined' in lint(local.replace("fail-on-review", "fail-on-reviews"))[1]
