@@ -1,20 +1,16 @@
 """The commands `run`, `gate` and `compare` as Python functions."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation
-from seatrial.core.suite import Suite
 from seatrial.runner.blocking import block_on
-from seatrial.runner.loading import load_suite, parse_suite
+from seatrial.runner.loading import SuiteLike
 from seatrial.runner.options import RunOptions
 from seatrial.runner.results.verdict import compare_runs, gate_run
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
-
-SuiteLike = Suite | Mapping[str, Any] | str | Path
 
 
 def run(
@@ -31,12 +27,6 @@ async def arun(
     suite: SuiteLike, *, store: str | Path | None = None, resume: str | None = None, **options: Any
 ) -> Evaluation:
     """`run`, for async code and notebooks."""
-    if not isinstance(suite, Suite):
-        suite = (
-            parse_suite(dict(suite), Path.cwd(), store=store)
-            if isinstance(suite, Mapping)
-            else load_suite(suite, store=store)
-        )
     return await run_suite(suite, RunOptions.from_keywords(**options), store=store, resume=resume)
 
 

@@ -14,7 +14,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import NOT_RUN, CaseOutcome, case_outcomes, name_of
 from seatrial.report.outline import verdict_text
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import load_suite
 from seatrial.runner.results.reports import dashboard
@@ -33,13 +33,12 @@ class SuiteFile(pytest.File):
         except SeatrialError as error:
             raise self.CollectError(str(error)) from None
         if self.config.pluginmanager.hasplugin("timeout"):
-            self.add_marker(
-                pytest.mark.timeout(0)
-            )  # One test waits for all trials, each under its own limit.
+            # One test waits for all the trials, each of which has its own limit.
+            self.add_marker(pytest.mark.timeout(0))
         tests: dict[str, CaseTest] = {}
         for case in cases:
             if (name := name_of(case.id)) not in tests:
-                tests[name] = CaseTest.from_parent(self, name=f"case[{plain(name).plain}]")
+                tests[name] = CaseTest.from_parent(self, name=f"case[{printable(name)}]")
             tests[name].ids.append(case.id)
             if name == case.id:
                 tests[name].extra_keyword_matches.update(case.tags)
@@ -47,7 +46,7 @@ class SuiteFile(pytest.File):
 
     def setup(self) -> None:
         if isinstance(self._outcome, SeatrialError):
-            pytest.fail(plain(str(self._outcome)).plain, pytrace=False)
+            pytest.fail(printable(str(self._outcome)), pytrace=False)
 
     @property
     def evaluation(self) -> Evaluation:

@@ -16,6 +16,17 @@ class JudgeUse(Record, frozen=True):
     awaiting_review: int
     """Trials."""
 
+    @classmethod
+    def of(cls, run: Run, results: list[Result]) -> "JudgeUse | None":
+        if run.judge is None:
+            return None
+        costs = [each.judge_cost_usd for each in results]
+        return cls(
+            calls=sum(each.judge_calls for each in results),
+            cost_usd=None if None in costs else sum(filter(None, costs)),
+            awaiting_review=sum(each.needs_review for each in results),
+        )
+
 
 class Evaluation(Record, frozen=True):
     run: Run
@@ -27,14 +38,7 @@ class Evaluation(Record, frozen=True):
 
     @property
     def judge_use(self) -> JudgeUse | None:
-        if self.run.judge is None:
-            return None
-        costs = [each.judge_cost_usd for each in self.results]
-        return JudgeUse(
-            calls=sum(each.judge_calls for each in self.results),
-            cost_usd=None if None in costs else sum(filter(None, costs)),
-            awaiting_review=sum(each.needs_review for each in self.results),
-        )
+        return JudgeUse.of(self.run, self.results)
 
     def __repr__(self) -> str:
         return f"<Evaluation of run {self.run.id}: {self.verdict.decision}, {self.summary.trials}>"

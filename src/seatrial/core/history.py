@@ -115,6 +115,3 @@ class Leaderboard(Record, frozen=True):
     cases: int
     entries: tuple[Entry, ...]
     unranked: tuple[Unranked, ...]
-
-
-Change, Standing = SettingChange, Entry

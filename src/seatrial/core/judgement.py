@@ -1,6 +1,6 @@
 """What the judges said about a trial, kept whole so that it can be audited and counted again."""
 
-from typing import Literal, Protocol
+from typing import Literal
 
 import msgspec
 
@@ -126,11 +126,3 @@ class Preferences(Record, frozen=True, omit_defaults=False):
     """95%, for B's share of the cases that had a winner."""
     judge_cost_usd: float | None
     cases: dict[str, Preference]
-
-
-class VerdictCache(Protocol):
-    """Judges' replies by the digest of all that produced them."""
-
-    async def get(self, key: str) -> bytes | None: ...
-
-    async def put(self, key: str, value: bytes) -> None: ...

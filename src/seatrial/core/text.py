@@ -1,4 +1,4 @@
-"""How text is searched: for a phrase, for numbers, and by a user's regular expression."""
+"""How text is searched (for a phrase, for numbers, by a user's regular expression) and put in a message."""
 
 import re
 import unicodedata
@@ -18,6 +18,7 @@ REGEX_SECONDS = 1.0
 
 # Unicode keeps these apart from their ASCII twins, but a reader does not. The last six are invisible.
 _LOOK_ALIKES = str.maketrans("‘’“”\u2010\u2212", "''\"\"--", "\u00ad\u200b\u200c\u200d\u2060\ufeff")
+_HAS_LOOK_ALIKE = re.compile(f"[{''.join(map(chr, _LOOK_ALIKES))}]").search
 _GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)"
 _NUMBER = rf"(?<![a-z\d_.])(-?)[$€£¥]?({_GROUPED}(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(e[-+]?\d+)?(?!\.?\d)"
 
@@ -33,7 +34,9 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return unicodedata.normalize("NFKC", folded.translate(_LOOK_ALIKES))
+    if _HAS_LOOK_ALIKE(folded):  # Searching is far quicker than translating.
+        folded = folded.translate(_LOOK_ALIKES)
+    return unicodedata.normalize("NFKC", folded)
 
 
 def fold_spacing(text: str) -> str:

@@ -1,21 +1,19 @@
-"""From sessions that are ready to a stored verdict."""
+"""From sessions that are ready to stored trials."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from seatrial.core.errors import RunStopped, SeatrialError
-from seatrial.core.evaluation import Evaluation
+from seatrial.core.run import Run
 from seatrial.core.watcher import Watcher
-from seatrial.runner.results.verdict import conclude
 from seatrial.runner.schedule import run_trials
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 from seatrial.runner.supervision import supervise
 
 
-async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Evaluation:
-    """The first session is the candidate's; a second is that of a baseline which runs beside it."""
-    candidate = sessions[0]
+async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Run:
+    """Returns the run of the first session, the candidate's. A second is that of a baseline beside it."""
     spending = Spending(sessions, watcher)
     spending.approve()
     stopped = None
@@ -31,7 +29,7 @@ async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Evaluation
         raise
     for session in reversed(sessions):
         session.end("finished" if whole else "interrupted", stopped)
-    return conclude(candidate.store, candidate.run)
+    return sessions[0].run
 
 
 def record_runs(sessions: Sequence[Session], watcher: Watcher) -> None:

@@ -11,7 +11,7 @@ from seatrial.core.run import RunResults
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
 from seatrial.core.watcher import Watcher
-from seatrial.runner.judging.judged import recounted
+from seatrial.runner.judging.judged import current_results
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select
@@ -24,7 +24,7 @@ def only_failed(store: str | Path | None, suite: Suite, options: RunOptions, wat
         run = opened.find_run(options.failed, suite=suite.name)
         if run.suite != suite.name:
             raise InputError(f"Run {run.id} is of suite {run.suite!r}, not {suite.name!r}.")
-        unpassed = _unpassed(recounted(opened, opened.results(run.id)))
+        unpassed = _unpassed(current_results(opened, run.id))
     # Rerunning a held-out case would tell which of them failed.
     wanted = {case for case in unpassed if not is_held_out(case)}
     if gone := wanted - {case.id for case in suite.cases}:

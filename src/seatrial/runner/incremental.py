@@ -62,7 +62,7 @@ def _unchanged(session: Session, earlier: str) -> Iterator[Trial]:
     store, infos = session.store, session.infos
     same = {
         then.id
-        for then in store.results(earlier).cases
+        for then in store.cases_of(earlier)
         if (now := infos.get(then.id))
         and (now.digest, now.rubric, now.judge) == (then.digest, then.rubric, then.judge)
     }

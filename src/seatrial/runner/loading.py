@@ -1,5 +1,6 @@
 """Load a suite together with the dataset versions that it lists. The store opens only if it lists one."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,15 @@ from seatrial.suites import load
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
+
+SuiteLike = Suite | Mapping[str, Any] | str | Path
+"""A loaded suite, what its YAML would hold (with paths from the current folder), or its file."""
+
+
+def as_suite(suite: SuiteLike, store: Path | str | None = None) -> Suite:
+    if isinstance(suite, Mapping):
+        return load.parse_suite(dict(suite), Path.cwd(), datasets=datasets_in(store))
+    return suite if isinstance(suite, Suite) else load_suite(suite, store=store)
 
 
 def load_suite(
@@ -24,10 +34,6 @@ def load_suite(
 
         return load_submitted(Path(path), store, paraphrases)
     return load.load_suite(path, paraphrases=paraphrases, datasets=datasets_in(store, team))
-
-
-def parse_suite(data: Any, folder: Path | str = ".", *, store: Path | str | None = None) -> Suite:
-    return load.parse_suite(data, folder, datasets=datasets_in(store))
 
 
 def datasets_in(store: "Store | Path | str | None", team: str | None = None) -> load.Datasets:

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+from collections.abc import Collection
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
-from itertools import islice
 
 from msgspec.structs import replace
 
+from seatrial.core.batches import batched
+from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import is_held_out
@@ -28,31 +30,49 @@ _AT_ONCE = 64
 async def rescore_run(store: Store, reference: str, suite_file: str | None = None) -> Evaluation:
     """The new scores take effect together or not at all. The old ones stay in the store."""
     run = store.find_run(reference)
-    suite = suite_for(run, suite_file)
-    today = {case.id: case for case in suite.cases}
-    case_ids = [info.id for info in store.results(run.id).cases]
-    _require_same_tasks(run, case_ids, store.suite_of(run.id), suite)
-    infos = {info.id: info for info in describe_cases(suite, [today[id] for id in case_ids])}
+    with store.claim(run.id):
+        # The suite is let go before the verdict, which can then reuse its memory.
+        rescored = await _score_again(store, run, suite_for(run, suite_file))
+        store.update_run(rescored)
+        return conclude(store, rescored)
+
+
+async def _score_again(store: Store, run: Run, suite: Suite) -> Run:
+    cases = {case.id: case for case in suite.cases}
+    infos = _described_today(store, run, suite)
     async with AsyncExitStack() as stack:
-        stack.enter_context(store.claim(run.id))
         scoring, upstream = await open_own_scoring(stack, suite, store, run.id)
 
         async def score(trial: Trial) -> Trial:
-            case = trial.result.case
-            if run.agent.kind == "imported" and (gap := missing_evidence(today[case], trial.trace)):
-                raise InputError(f"Case {case!r}: {gap}")
-            return await scoring.score(today[case], infos[case], trial.result.repeat, trial.trace)
+            id = trial.result.case
+            if run.agent.kind == "imported" and (gap := missing_evidence(cases[id], trial.trace)):
+                raise InputError(f"Case {id!r}: {gap}")
+            return await scoring.score(cases[id], infos[id], trial.result.repeat, trial.trace)
 
-        stored = store.trials(run.id)
         with store.rescoring(run.id, list(infos.values()), replace(suite, env=storable(suite.env))) as add:
-            while batch := list(islice(stored, _AT_ONCE)):
+            for batch in batched(store.trials(run.id), _AT_ONCE):
                 add(await asyncio.gather(*map(score, batch)))
                 if upstream.fatal:
                     raise upstream.fatal
-        changes = {"partial": len(infos) < len(today), "rescored_at": datetime.now(UTC), **rules_of(suite)}
-        rescored = replace(store.find_run(run.id), **changes)
-        store.update_run(rescored)
-        return conclude(store, rescored)
+    changes = {"partial": len(infos) < len(cases), "rescored_at": datetime.now(UTC), **rules_of(suite)}
+    return replace(store.find_run(run.id), **changes)
+
+
+def _described_today(store: Store, run: Run, suite: Suite) -> dict[str, CaseInfo]:
+    """The run's cases as `suite` has them. Raises if the task of one is no longer the same."""
+    then = {info.id: info.digest for info in store.cases_of(run.id)}
+    today = {info.id: info for info in describe_cases(suite, (c for c in suite.cases if c.id in then))}
+    edited = {id: None for id, digest in then.items() if id not in today or today[id].digest != digest}
+    same = same_tasks(store.suite_of(run.id), suite, edited) if edited else set()
+    for id in edited:
+        # The stored suite lacks the held-out cases. The store itself refuses if one of those changed.
+        if id not in same and not (is_held_out(id) and id in today):
+            change = "has another input, context, tools, world or limits now" if id in today else "is gone"
+            raise InputError(
+                f"Run {run.id} cannot be rescored: its case {id!r} {change}. "
+                "Only expectations, rubrics, the judge and the gate may change. Undo that, or run the suite again."
+            )
+    return {id: today[id] for id in then}
 
 
 def suite_for(run: Run, suite_file: str | None) -> Suite:
@@ -62,25 +82,13 @@ def suite_for(run: Run, suite_file: str | None) -> Suite:
     return load_suite(path, team=run.team)
 
 
-def same_tasks(then: Suite | None, today: Suite) -> set[str]:
+def same_tasks(then: Suite | None, today: Suite, among: Collection[str] | None = None) -> set[str]:
     """The cases whose task is unchanged: a trace is evidence only for the task that the agent was given."""
-    now = _task_digests(today)
-    before = _task_digests(then) if then else now
+    now = _task_digests(today, among)
+    before = _task_digests(then, among) if then else now
     return {id for id, digest in now.items() if before.get(id) == digest}
 
 
-def _require_same_tasks(run: Run, case_ids: list[str], then: Suite | None, today: Suite) -> None:
-    same = same_tasks(then, today)
-    for id in case_ids:
-        if id not in same and not is_held_out(id):  # The store refuses if a held-out case changed.
-            kept = any(case.id == id for case in today.cases)
-            change = "has another input, context, tools, world or limits now" if kept else "is gone"
-            raise InputError(
-                f"Run {run.id} cannot be rescored: its case {id!r} {change}. "
-                "Only expectations, rubrics, the judge and the gate may change. Undo that, or run the suite again."
-            )
-
-
-def _task_digests(suite: Suite) -> dict[str, str]:
-    tasks = [case.without_checks() for case in suite.cases]
+def _task_digests(suite: Suite, among: Collection[str] | None) -> dict[str, str]:
+    tasks = (case.without_checks() for case in suite.cases if among is None or case.id in among)
     return {info.id: info.digest for info in describe_cases(replace(suite, judge=None, rubric=None), tasks)}

@@ -1,9 +1,10 @@
 """Run a suite, store its trials, and gate it."""
 
 import asyncio
+import gc
 import os
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from seatrial.core.plan import Plan
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.watcher import Watcher
+from seatrial.runner.loading import SuiteLike, as_suite
 from seatrial.runner.options import RunOptions
 from seatrial.runner.session import Session
 from seatrial.runner.trial.bench import Setting
@@ -25,9 +27,12 @@ from seatrial.store.location import local_paths
 if TYPE_CHECKING:
     from seatrial.store.store import Store
 
+_WORTH_COLLECTING = 2000
+"""Trials. Below this, a pass of the garbage collector costs more than the suite's memory is worth."""
+
 
 async def run_suite(
-    suite: Suite,
+    suite: SuiteLike,
     options: RunOptions,
     *,
     store: str | Path | None = None,
@@ -40,52 +45,81 @@ async def run_suite(
 
     `edits` are those of the change under test. Unset, they are found from `options.baseline_ref`.
     """
+    watcher = watcher or Watcher()
+    setting = Setting(tuple(local_paths(store)), variables)
+    with ExitStack() as until_concluded:
+
+        async def make_trials(suite: Suite) -> "tuple[Store, Run]":
+            settled, resumed = _settled(options, suite, store, resume, watcher)
+            async with AsyncExitStack() as stack:
+                sessions = _sessions(stack, suite, settled, setting, store)
+                # The sandbox boots on another core while this one loads the database libraries.
+                await asyncio.sleep(0)
+                from seatrial.runner.execution import carry_out
+                from seatrial.store.store import open_store
+
+                opened = until_concluded.enter_context(open_store(store))
+                _prepare(opened, sessions, resumed, edits)
+                for session in sessions:
+                    until_concluded.enter_context(opened.claim(session.run.id))
+                    session.claimed = True
+                    await session.start()
+                return opened, await carry_out(sessions, watcher)
+
+        opened, run = await make_trials(as_suite(suite, store))
+        # Unless the caller holds the suite, the verdict can now reuse its memory.
+        if run.planned >= _WORTH_COLLECTING:
+            gc.collect()
+        from seatrial.runner.results.verdict import conclude
+
+        return conclude(opened, run)
+
+
+def _settled(
+    options: RunOptions, suite: Suite, store: str | Path | None, resume: str | None, watcher: Watcher
+) -> tuple[RunOptions, Run | None]:
+    """The options with all that they refer to looked up, and the run to resume."""
     options, resumed = options.pinned(suite), None
     if resume:
-        resumed, options = _to_resume(store, resume, suite, options)
+        from seatrial.store.store import open_store
+
+        with open_store(store) as opened:
+            resumed = opened.find_run(resume, suite=suite.name)
+        if "options" not in resumed.settings:
+            raise InputError(f"Run {resumed.id} was imported, so it cannot be resumed.")
+        options = options.resuming(msgspec.convert(resumed.settings["options"], RunOptions))
     if options.failed:
         from seatrial.runner.failed import only_failed
 
-        options = only_failed(store, suite, options, watcher or Watcher())
-    setting = Setting(tuple(local_paths(store)), variables)
-    async with AsyncExitStack() as stack:
-        candidate = Session(stack, suite, options, setting)
-        partner = _baseline_session(stack, suite, options, setting, store)
-        sessions = [candidate, *filter(None, [partner])]
-        # The sandbox boots on another core while this one loads the database libraries.
-        await asyncio.sleep(0)
-        from seatrial.runner.execution import carry_out
-        from seatrial.store.store import open_store
-
-        opened = stack.enter_context(open_store(store))
-        for session in sessions:
-            session.describe(opened)
-        if resumed:
-            candidate.resume(resumed)
-            if partner and resumed.baseline:
-                partner.resume(opened.find_run(resumed.baseline))
-        else:
-            set_gate(opened, candidate, partner, edits)
-        for session in sessions:
-            stack.enter_context(opened.claim(session.run.id))
-            session.claimed = True
-            await session.start()
-        return await carry_out(sessions, watcher or Watcher())
+        options = only_failed(store, suite, options, watcher)
+    return options, resumed
 
 
-def _baseline_session(
+def _sessions(
     stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting, store: str | Path | None
-) -> Session | None:
-    """The baseline's agent, where it is to run beside the candidate."""
-    if options.baseline_agent:
-        return Session(stack, suite, options.for_baseline(), setting)
+) -> list[Session]:
+    """The candidate's, and then the baseline's if its agent is to run too."""
+    sessions = [Session(stack, suite, options, setting)]
     if options.baseline_ref:
         from seatrial.runner.repository.checkout import check_out, suite_with_agent_of
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
-        then = suite_with_agent_of(checkout, suite, store)
-        return Session(stack, then, options.for_baseline(), replace(setting, checkout=checkout))
-    return None
+        suite, setting = suite_with_agent_of(checkout, suite, store), replace(setting, checkout=checkout)
+    if options.baseline_ref or options.baseline_agent:
+        sessions.append(Session(stack, suite, options.for_baseline(), setting))
+    return sessions
+
+
+def _prepare(store: "Store", sessions: list[Session], resumed: Run | None, edits: Edits | None) -> None:
+    for session in sessions:
+        session.describe(store)
+    candidate, partner = sessions[0], sessions[1] if sessions[1:] else None
+    if resumed is None:
+        set_gate(store, candidate, partner, edits)
+        return
+    candidate.resume(resumed)
+    if partner and resumed.baseline:
+        partner.resume(store.find_run(resumed.baseline))
 
 
 def set_gate(store: "Store", candidate: Session, partner: Session | None, edits: Edits | None = None) -> None:
@@ -114,15 +148,3 @@ def set_gate(store: "Store", candidate: Session, partner: Session | None, edits:
     candidate.run = run
     if partner:
         partner.run = replace(partner.run, plan=run.plan)
-
-
-def _to_resume(
-    store: str | Path | None, reference: str, suite: Suite, given: RunOptions
-) -> tuple[Run, RunOptions]:
-    from seatrial.store.store import open_store
-
-    with open_store(store) as opened:
-        run = opened.find_run(reference, suite=suite.name)
-    if "options" not in run.settings:
-        raise InputError(f"Run {run.id} was imported, so it cannot be resumed.")
-    return run, given.resuming(msgspec.convert(run.settings["options"], RunOptions))

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, zip_longest
 
+from seatrial.analysis.looks import is_settled_beforehand
 from seatrial.core.errors import InputError
 from seatrial.core.plan import Step
-from seatrial.core.run import Run
+from seatrial.core.run import Run, RunResults
 from seatrial.core.watcher import Watcher
 from seatrial.runner.batch import run_batch
 from seatrial.runner.judging.judged import recounted
@@ -25,7 +26,7 @@ async def run_trials(sessions: Sequence[Session], watcher: Watcher) -> bool:
     """Make every trial that the run still needs. False if it stopped early because a block was certain."""
     candidate = sessions[0]
     store, run = candidate.store, candidate.run
-    if run.plan is None:
+    if is_settled_beforehand(run, len(candidate.cases)):
         missing = missing_trials(store, run, candidate.cases)
         await run_batch(sessions, ((candidate, key) for key in missing), watcher)
         return True
@@ -47,18 +48,27 @@ def planned_steps(store: Store, run: Run, concurrency: int) -> Iterator[Step]:
     from seatrial.analysis.planner import next_step
 
     assert run.plan
-    at_once, baseline, quarantined = max(_SMALLEST_STEP, concurrency), None, None
-    while True:
-        if baseline is None or run.plan.both_sides:
-            stored = baseline_of(store, run)
-            assert stored
-            baseline = recounted(store, stored)
-        if run.settings["options"].get("baseline_ref"):
-            _require_working(store, baseline.run)
-        results = store.results(run.id)
+    at_once, quarantined = max(_SMALLEST_STEP, concurrency), None
+    unchanging = None if run.plan.both_sides else _baseline_now(store, run)
+
+    def step() -> Step:
+        """The results are let go before the step's trials are made."""
+        nonlocal quarantined
+        baseline, results = unchanging or _baseline_now(store, run), store.results(run.id)
         if quarantined is None:
             quarantined = quarantined_ids(store.db, results)
-        yield next_step(results, baseline, floors=floors_of(run), quarantined=quarantined, at_once=at_once)
+        return next_step(results, baseline, floors=floors_of(run), quarantined=quarantined, at_once=at_once)
+
+    while True:
+        yield step()
+
+
+def _baseline_now(store: Store, run: Run) -> RunResults:
+    stored = baseline_of(store, run)
+    assert stored
+    if run.settings["options"].get("baseline_ref"):
+        _require_working(store, stored.run)
+    return recounted(store, stored)
 
 
 def in_turns(step: Step) -> Iterator[Turn]:

@@ -110,7 +110,6 @@ class Session:
         return self.store.totals(self.run.id).total if self.resumed else self.run.reused
 
     def end(self, status: RunStatus, stopped: str | None = None) -> None:
-        self.infos, self.cases = {}, {}  # The verdict reads its own copy, and can use this memory.
         self.update(status=status, finished_at=datetime.now(UTC), stopped=stopped)
 
     def update(self, **changes: object) -> None:
@@ -121,7 +120,7 @@ class Session:
         """One run must not mix the trials of two versions."""
         if resumed.suite != self.run.suite:
             raise InputError(f"Run {resumed.id} is of suite {resumed.suite!r}, not {self.run.suite!r}.")
-        before = {info.id: info for info in self.store.results(resumed.id).cases}
+        before = {info.id: info for info in self.store.cases_of(resumed.id)}
         changed = sorted(
             id for id in before.keys() | self.infos.keys() if before.get(id) != self.infos.get(id)
         )
