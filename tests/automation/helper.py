@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import sqlalchemy as sa
 
-from seatrial.server.automation import findings, following
+from seatrial.server.automation import findings, following, statuses
 from seatrial.server.automation.clerk import Clerk
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
@@ -78,6 +78,7 @@ class Office:
 
     def work(self):
         following.notice_changes(self.store)
+        following.notice_new_verdicts(self.store, statuses.Report)
         findings.notice_runs(self.store, self.registry)
         findings.notice_slow_changes(self.store, self.registry)
         while due := self.clerk.due():
@@ -143,9 +144,12 @@ class Remote(Project):
         return {"name": "acme/agents", "suites": ["suite.yaml"]} | places | secrets | keys
 
 
-def announce(http, payload, *, event="push", secret=SECRETS["PUSH_SECRET"], name="acme/agents", **headers):
-    """As GitHub does."""
+def signed(payload, *, event="push", secret=SECRETS["PUSH_SECRET"], **headers):
+    """The content and headers that GitHub sends."""
     body = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
     signature = f"sha256={hmac.new(secret.encode(), body, 'sha256').hexdigest()}"
-    headers |= {"x-github-event": event, "x-hub-signature-256": signature}
-    return http.post(f"/api/hooks/{name}", content=body, headers=headers)
+    return {"content": body, "headers": headers | {"x-github-event": event, "x-hub-signature-256": signature}}
+
+
+def announce(http, payload, *, name="acme/agents", **options):
+    return http.post(f"/api/hooks/{name}", **signed(payload, **options))

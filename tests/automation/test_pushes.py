@@ -8,11 +8,13 @@ from standardwebhooks import Webhook
 
 from seatrial.cluster import ledger, submit
 from seatrial.core.errors import PlatformError
+from seatrial.core.flakiness import FlakyCase, Quarantined
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation import forges
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import take_commit
 from seatrial.server.automation.settings import Gated, Repository
+from seatrial.store import quarantine
 from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
 from tests.cluster.fleet import until
 
@@ -84,6 +86,42 @@ def test_a_push_is_held_to_rules_that_it_did_not_write(start, fleet, remote, rec
     direct = remote.push("main", slips) | {"before": main["after"]}
     announce(server.http, direct)
     assert until(lambda: receiver.final_status(direct["after"]))["description"].startswith("Block")
+
+
+def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(office, fleet, remote, receiver):
+    office.open(repositories=[remote.entry()])
+    cases = a_suite()["cases"]
+    cases[0]["input"] = "Hard"
+    main = remote.push("main", {"suite.yaml": a_suite(cases=cases)})
+    slips = "def run(task):\n    return 'no' if task.input == 'Hard' else 'refund'\n"
+    commit = remote.push("slips", {"agent.py": slips}, onto=main)["after"]
+    take_commit(
+        fleet.store,
+        office.registry.find_repository("default", "acme/agents"),
+        commit,
+        "refs/heads/slips",
+        None,
+        None,
+    )
+    office.work()
+    fleet.start_worker()
+    run = fleet.wait(fleet.store.find_run("push:slips")).run
+
+    def state():
+        office.work()
+        return receiver.statuses(commit)[-1]["state"]
+
+    assert state() == "failure"
+    digest = next(each.digest for each in fleet.store.results(run.id).cases if each.id == "billing-0")
+    flaky = FlakyCase("billing-0", digest, 3, 2, 0, "", "", "")
+    quarantine.add(
+        fleet.store.db, [Quarantined("support", run.agent.name, None, run.id, datetime.now(UTC), flaky)]
+    )
+    assert state() == "success"
+    quarantine.release(fleet.store.db, ["billing-0"], None, None)
+    assert state() == "failure"
+    posted = len(receiver.statuses(commit))
+    assert state() == "failure" and len(receiver.statuses(commit)) == posted
 
 
 def test_only_the_affected_cases_run_and_gitlab_is_told_so(start, fleet, remote, receiver):

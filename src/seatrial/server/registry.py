@@ -72,6 +72,11 @@ class Registry:
             )
         return suites[name]
 
+    def find_repository(self, team: str, name: str) -> Repository:
+        if repository := self.automation.repository(name, team):
+            return repository
+        raise NotFound(f"No repository named {name!r} is registered.")
+
 
 def read_registry(
     store: Store, suite_files: Iterable[str | Path], registry_file: str | Path | None

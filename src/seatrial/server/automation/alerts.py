@@ -11,7 +11,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.report import links
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
 from seatrial.runner.results.reports import dashboard
 from seatrial.server.automation import duties
 from seatrial.server.automation.channels import Alert, send
@@ -103,4 +103,4 @@ def _fits(name: str, patterns: Sequence[str]) -> bool:
 
 
 def _line(text: str, most: int) -> str:
-    return plain(text.encode(errors="backslashreplace").decode(), most=most).plain[:most]
+    return printable(text.encode(errors="backslashreplace").decode(), most)[:most]

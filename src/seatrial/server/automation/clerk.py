@@ -51,6 +51,7 @@ class Clerk:
             (5, partial(schedules.notice_due, store, registry)),
             (3, partial(findings.notice_runs, store, registry)),
             (60, partial(findings.notice_slow_changes, store, registry)),
+            (30, partial(following.notice_new_verdicts, store, statuses.Report)),
             (3600, partial(forget_old, store.db)),
         ]
         for seconds, work in rounds:

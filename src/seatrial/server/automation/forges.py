@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, quote
 import msgspec
 
 from seatrial.core.errors import InputError
-from seatrial.report.text import plain
+from seatrial.report.spelling import printable
 from seatrial.server.automation import signing
 from seatrial.server.automation.posting import Refused, post_json
 from seatrial.server.automation.settings import Repository, secret
@@ -108,9 +108,7 @@ def post_status(
 ) -> None:
     api = (repository.api or _HOSTS[repository.host].api).rstrip("/")
     # GitHub refuses a description with a character of four bytes.
-    description = plain(re.sub("[^\0-\uffff]", "?", text), most=_LONGEST_DESCRIPTION).plain[
-        :_LONGEST_DESCRIPTION
-    ]
+    description = printable(re.sub("[^\0-\uffff]", "?", text), _LONGEST_DESCRIPTION)[:_LONGEST_DESCRIPTION]
     body = {"description": description} | ({"target_url": link} if link else {})
     if repository.host == "github":
         url = f"{api}/repos/{repository.name}/statuses/{commit}"

@@ -16,13 +16,14 @@ from seatrial.runner.bundles.commits import pack_commit
 from seatrial.runner.bundles.opening import suite_in
 from seatrial.runner.bundles.unpacking import unpack
 from seatrial.runner.options import RunOptions
-from seatrial.runner.repository.pull_request import terms_between
+from seatrial.runner.repository.edits import edits_between
+from seatrial.runner.repository.pull_request import floors_for
 from seatrial.server.automation.duties import Duty, owe, run_id_of
 from seatrial.server.automation.following import follow
 from seatrial.server.automation.forges import BRANCHES
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.settings import Gated, Repository
-from seatrial.server.automation.statuses import Check, Refuse, Report, registered
+from seatrial.server.automation.statuses import Check, Refuse, Report
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.suites.select import Selection
@@ -52,7 +53,7 @@ class Evaluate(Duty, frozen=True):
     """Where the branch was before the push. None if a person asked."""
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
-        repository, commit = registered(registry, store.team, self.check.repository), self.check.commit
+        repository, commit = registry.find_repository(store.team, self.check.repository), self.check.commit
         gated = next((each for each in repository.suites if each.file == self.check.suite_file), None)
         if gated is None:
             raise InputError(f"{self.check.suite_file} is no longer in the registry.")
@@ -94,23 +95,24 @@ class Evaluate(Duty, frozen=True):
         held = (each for each in {base, rules} if each and mirror.has_file(each, gated.file))
         earlier = {each: suite_at(store, mirror, each, gated.file) for each in held}
         before, target = earlier.get(base or ""), earlier.get(rules, suite)
-        terms = terms_between(suite, before, target, policy, base if before else None)
-        changed = mirror.changed_paths(base, commit) if base and before and not terms.changed else []
+        baseline = base if before else None
+        floors = floors_for(suite.gate, target.gate, policy, compared=bool(baseline))
+        edited = edits_between(before, suite, Selection()).changed if before else ()
+        changed = mirror.changed_paths(baseline, commit) if baseline and not edited else []
         options = RunOptions(
             label=_label(self.ref),
             selection=Selection(tags=affected_tags(suite, gated.paths, changed), with_critical=True),
             repeats=target.repeats if target.repeats > suite.repeats else None,
             budget=target.budget.run_usd,
-            withdrawn=tuple(terms.protected),
         )
         project = pack_commit(
-            store.artifacts, mirror.folder, commit, gated.file, baseline=terms.baseline, floors=terms.floors
+            store.artifacts, mirror.folder, commit, gated.file, baseline=baseline, floors=floors
         )
         follow(
             store.db,
             run_id,
             self.check.subject,
-            Report(self.check, run_id, len(suite.cases), len(terms.changed)),
+            Report(self.check, run_id, len(suite.cases), len(edited)),
         )
         submit(
             store,

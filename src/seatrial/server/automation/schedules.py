@@ -25,7 +25,6 @@ from seatrial.server.automation.forges import BRANCHES
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import policy_of, suite_at
 from seatrial.server.automation.settings import Capture, Running
-from seatrial.server.automation.statuses import registered
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 
@@ -95,7 +94,7 @@ def _orders(
         packed, portable = pack(suite.path, replace(options, agent=agent, policy=policy))
         yield suite.path.name, suite.name, Order(packed.send(store.artifacts), portable, "low")
         return
-    repository = registered(registry, store.team, wanted.repository or "")
+    repository = registry.find_repository(store.team, wanted.repository or "")
     mirror = Mirror(repository, registry.automation.folder)
     mirror.fetch(BRANCHES + repository.branch)
     tip = mirror.protected_tip()

@@ -2,13 +2,11 @@
 
 from seatrial.cluster import ledger
 from seatrial.core.base import Record, digest
-from seatrial.core.errors import InputError
 from seatrial.runner.results.figures import report_of
 from seatrial.server.automation.alerts import link_to
 from seatrial.server.automation.duties import Duty
 from seatrial.server.automation.following import newest_of
 from seatrial.server.automation.forges import State, post_status
-from seatrial.server.automation.settings import Repository
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 
@@ -25,12 +23,6 @@ class Check(Record, frozen=True):
         return digest(self)
 
 
-def registered(registry: Registry, team: str, name: str) -> Repository:
-    if repository := registry.automation.repository(name, team):
-        return repository
-    raise InputError(f"The repository {name} is no longer in the registry.")
-
-
 class _Posting(Duty, frozen=True):
     most_attempts = 30
 
@@ -42,7 +34,7 @@ class _Posting(Duty, frozen=True):
         check = self.check
         with store.db.lock(f"status {check.subject}", wait=True):
             if newest_of(store.db, check.subject) == self.run_id:
-                repository = registered(registry, store.team, check.repository)
+                repository = registry.find_repository(store.team, check.repository)
                 post_status(repository, check.commit, check.suite_file, *self.status(store))
 
     def status(self, store: Store) -> tuple[State, str, str | None]:
@@ -70,13 +62,13 @@ class Report(_Posting, frozen=True):
         run = store.find_run(self.run_id)
         if run.verdict is None:
             return "error", f"No verdict: {run.stopped or 'the run has none.'}", link
-        verdict = report_of(store, run).verdict
+        report = report_of(store, run)
+        verdict, totals = report.verdict, report.summary.trials
         parts = [verdict.decision.capitalize()]
         if run.partial:
             parts.append(f"partial run of {run.planned // run.repeats:,} of {self.cases:,} cases")
         if self.edited:
             parts.append(f"{self.edited:,} edited or deleted")
-        totals = store.totals(run.id)
         why = (
             verdict.reasons[0].message
             if verdict.reasons

@@ -12,7 +12,6 @@ from seatrial.server.access import Editor
 from seatrial.server.automation import forges
 from seatrial.server.routing import api_router
 from seatrial.server.site import TheSite
-from seatrial.store.errors import NotFound
 
 router = api_router("Commits")
 _hooks = APIRouter(include_in_schema=False)
@@ -32,8 +31,7 @@ class CommitRequest(Spec, frozen=True):
 @router.post("/commits", status_code=202)
 def evaluate_commit(caller: Editor, body: CommitRequest) -> CommitRequest:
     """Evaluate a commit again, or a fork's for the first time, and post its status."""
-    if (repository := caller.site.registry.automation.repository(body.repository, caller.team)) is None:
-        raise NotFound(f"No repository named {body.repository!r} is registered.")
+    repository = caller.site.registry.find_repository(caller.team, body.repository)
     from seatrial.server.automation.pushes import take_commit
 
     ref = forges.BRANCHES + (body.branch or repository.branch)
