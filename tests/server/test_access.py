@@ -92,7 +92,7 @@ def test_no_route_shows_or_changes_another_teams_records(server):
         "/api/trend",
         "/api/tokens",
         "/",
-        "/runs/{reference}",
+        "/runs/{run}",
     } <= shown
     assert server.http.delete(f"/api/tokens/{SECRET}", headers=other).status_code == 404
     assert server.store.mark_of(PRIVATE) == before

@@ -4,14 +4,17 @@ import os
 from dataclasses import dataclass
 from typing import Annotated, get_args
 
-from fastapi import Depends, HTTPException
+from fastapi import Depends, HTTPException, Path
 from fastapi.dependencies.models import Dependant
 from starlette.requests import HTTPConnection
 
+from seatrial.core.run import Run
+from seatrial.runner.cases.editing import CaseEditor
+from seatrial.server.registry import Registered
 from seatrial.server.site import Site, site_of
 from seatrial.store import tokens
 from seatrial.store.store import Store
-from seatrial.store.tokens import Role as Role
+from seatrial.store.tokens import Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
 COOKIE = "seatrial_sign_in"
@@ -28,6 +31,17 @@ class Caller:
     @property
     def team(self) -> str:
         return self.store.team
+
+    @property
+    def suites(self) -> dict[str, Registered]:
+        return self.site.registry.suites(self.team)
+
+    def suite(self, name: str) -> Registered:
+        return self.site.registry.find(self.team, name)
+
+    def editor_of(self, suite: str) -> CaseEditor:
+        """The one way from a request to a suite's files."""
+        return CaseEditor(self.store, self.suite(suite).path, self.name, trusted=False)
 
     def may(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -50,20 +64,31 @@ def identify(connection: HTTPConnection) -> Caller | None:
     return Caller(token.name, token.role, site.store_of(token.team), site) if token else None
 
 
+def _signed_in(connection: HTTPConnection) -> Caller:
+    caller = identify(connection)
+    if caller is None:
+        message = "Send a valid token as `Authorization: Bearer TOKEN`. `seatrial token create` makes one."
+        raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+    connection.state.caller = caller
+    return caller
+
+
+_SignedIn = Annotated[Caller, Depends(_signed_in)]
+
+
 @dataclass(frozen=True)
 class Needs:
     role: Role
 
-    def __call__(self, connection: HTTPConnection) -> Caller:
-        caller = identify(connection)
-        if caller is None:
-            message = (
-                "Send a valid token as `Authorization: Bearer TOKEN`. `seatrial token create` makes one."
-            )
-            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-        connection.state.caller = caller
+    async def __call__(self, caller: _SignedIn) -> Caller:
         caller.require(self.role)
         return caller
+
+
+def _named_run(
+    caller: _SignedIn, run: Annotated[str, Path(description="A run's id or label, or the start of its id.")]
+) -> Run:
+    return caller.store.find_run(run)
 
 
 def role_needed(route: Dependant) -> Role | None:
@@ -75,3 +100,5 @@ def role_needed(route: Dependant) -> Role | None:
 Viewer = Annotated[Caller, Depends(Needs("viewer"))]
 Editor = Annotated[Caller, Depends(Needs("editor"))]
 Admin = Annotated[Caller, Depends(Needs("admin"))]
+NamedRun = Annotated[Run, Depends(_named_run)]
+"""The caller's team's run that `{run}` in the path names."""

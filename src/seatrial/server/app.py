@@ -10,7 +10,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 
 from seatrial.runner.results.remembering import code_digest
-from seatrial.server import openapi, sign_in
+from seatrial.server import openapi
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard
 from seatrial.server.site import Site
@@ -30,10 +30,10 @@ def create_app(site: Site) -> FastAPI:
         telemetry={"auto_configure": False},
     )
     app.state.site = site
-    code_digest()
+    code_digest()  # Now, before an upgrade can replace the files that this process runs.
     app.add_middleware(Guard, site)
     handle_errors(app)
-    for router in (openapi.router, sign_in.router, *_routers("seatrial.server.routes")):
+    for router in (openapi.router, *_routers("seatrial.server.routes")):
         app.include_router(router)
     for router in _routers("seatrial.server.pages"):
         app.include_router(router, include_in_schema=False)

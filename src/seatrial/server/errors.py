@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from http import HTTPStatus
 from urllib.parse import urlencode
 
 from fastapi import FastAPI
@@ -12,10 +13,12 @@ from starlette.responses import RedirectResponse, Response
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError, Problem
-from seatrial.server.pages.errors import error_page
+from seatrial.server.pages.rendering import render
 from seatrial.server.site import site_of
 from seatrial.store import codec
 from seatrial.store.errors import Conflict, NotFound
+
+_HEADINGS = {403: "Not allowed", 404: "Not found", 409: "Not possible now", 422: "That did not work"}
 
 _log = logging.getLogger("seatrial.server")
 
@@ -45,7 +48,8 @@ def refuse(
         came_for = f"{connection.url.path}?{connection.url.query}".removesuffix("?")
         back = urlencode({"next": came_for if connection.scope.get("method") == "GET" else "/"})
         return RedirectResponse(f"/sign-in?{back}", 303)
-    page = error_page(connection, status, problems)
+    heading = _HEADINGS.get(status) or HTTPStatus(status).phrase.capitalize()
+    page = render(connection, "error.html", status, heading=heading, problems=problems)
     page.headers.update(headers or {})
     return page
 

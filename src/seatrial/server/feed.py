@@ -1,8 +1,7 @@
 """A run's progress as it is made, whichever process makes it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from typing import Protocol
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from seatrial.core.base import Record
 from seatrial.core.run import RunStatus
@@ -26,21 +25,17 @@ class Progress(Record, frozen=True):
     """Given in the last message, once the run has ended."""
 
 
-class Feed(Protocol):
-    def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
-        """One message at once, then one for each change, with the trials after number `after` or after now."""
-
-
-class StoreFeed:
-    """Asks the store, which is all that a run in another terminal shares with the server."""
-
-    def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
-        return follow(store, run_id, after, lambda: asyncio.sleep(_POLL_SECONDS))
+async def _a_moment() -> None:
+    await asyncio.sleep(_POLL_SECONDS)
 
 
 async def follow(
-    store: Store, run_id: str, after: int | None, pause: Callable[[], Awaitable[None]]
-) -> AsyncGenerator[Progress, None]:
+    store: Store, run_id: str, after: int | None, pause: Callable[[], Awaitable[None]] = _a_moment
+) -> AsyncIterator[Progress]:
+    """One message at once, then one for each change, with the trials after number `after` or after now.
+
+    It looks at the store after each `pause`, as that is all that a run in another terminal shares with the server.
+    """
     seen = None
     while True:
         mark = await asyncio.to_thread(store.mark_of, run_id)

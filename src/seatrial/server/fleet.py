@@ -22,7 +22,7 @@ _QUIET_SECONDS = 0.5
 
 
 class Fleet:
-    """A `RunQueue` and a `Feed`. Until a worker has joined the store, runs are made by `local`."""
+    """A `RunQueue`. Until a worker has joined the store, runs are made by `local`."""
 
     def __init__(self, store: Store, local: RunQueue) -> None:
         self._store, self._local = store, local

@@ -1,9 +1,11 @@
-"""The list of runs, for the dashboard and the API alike."""
+"""The lists of runs and of trials, for the dashboard and the API alike."""
 
-from seatrial.core.run import RunStatus
-from seatrial.runner.results.present import PresentRun, note_kills, present_runs
+from seatrial.core.run import Run, RunStatus
+from seatrial.core.score import Status
+from seatrial.runner.results.present import PresentRun, note_kills, present_page, present_runs
 from seatrial.server.paging import Page, Window
 from seatrial.store.store import Store
+from seatrial.store.trials import TrialRow
 
 _SECONDS_TO_GATE = 0.1
 """One label can outdate every judged run. Each request catches up on some, and gives the rest no verdict."""
@@ -30,3 +32,10 @@ def page_of_runs(
     )
     page = paging.fetched(found, lambda listed: listed.run.id)
     return Page(present_runs(store, page.items, verdict, _SECONDS_TO_GATE), page.next)
+
+
+def page_of_trials(
+    store: Store, run: Run, paging: Window, case: str | None, status: Status | None
+) -> Page[TrialRow]:
+    rows = present_page(store, run, case=case, status=status, after=paging.number, limit=paging.limit + 1)
+    return paging.fetched(rows, lambda row: str(row.number))

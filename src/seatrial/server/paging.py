@@ -10,6 +10,7 @@ from seatrial.core.base import Record
 from seatrial.core.errors import InputError
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 MOST_ITEMS = 500
 _MOST_DIGITS = 9
@@ -19,6 +20,9 @@ class Page(Record, Generic[T], frozen=True):
     items: list[T]
     next: str | None
     """Give it as `after` to get the next page. Null on the last."""
+
+    def map(self, convert: Callable[[T], U]) -> "Page[U]":
+        return Page([convert(item) for item in self.items], self.next)
 
 
 @dataclass

@@ -7,7 +7,6 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from seatrial.cluster.extra import missing_packages
-from seatrial.server.feed import Feed, StoreFeed
 from seatrial.server.queue import LocalQueue, RunQueue
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
@@ -27,12 +26,11 @@ class Site:
         self.rate_limit = rate_limit
         """Requests a minute from one address."""
         self.queue: RunQueue = LocalQueue(os.environ | store.location.variables)
-        self.feed: Feed = StoreFeed()
         self.fleet: Fleet | None = None
         if not store.db.file and not missing_packages():
             from seatrial.server import fleet
 
-            self.queue = self.feed = self.fleet = fleet.Fleet(store, self.queue)
+            self.queue = self.fleet = fleet.Fleet(store, self.queue)
         self._stores = {store.team: store}
 
     def store_of(self, team: str) -> Store:

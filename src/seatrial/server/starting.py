@@ -48,8 +48,8 @@ class RunRequest(Allowance, frozen=True, kw_only=True):
 
 
 def start_run(caller: Caller, request: RunRequest) -> Run:
-    _check_allowance(caller, request)
-    suite = caller.site.registry.find(caller.team, request.suite)
+    check_allowance(caller, request)
+    suite = caller.suite(request.suite)
     agent, baseline = _agent(suite, request.agent), None
     if request.baseline:
         named = (agent and agent.name) or suite.agent_name
@@ -64,10 +64,9 @@ def start_run(caller: Caller, request: RunRequest) -> Run:
     return _submit(caller, Order(caller.team, str(suite.path), options))
 
 
-def resume_run(caller: Caller, run: Run, allowance: Allowance | None = None) -> Run:
-    allowance = allowance or Allowance()
-    _check_allowance(caller, allowance)
-    suite = caller.site.registry.find(caller.team, run.suite)
+def resume_run(caller: Caller, run: Run, allowance: Allowance) -> Run:
+    check_allowance(caller, allowance)
+    suite = caller.suite(run.suite)
     if run.status == "finished":
         raise Conflict(f"Run {run.id} is finished, so there is nothing to resume.")
     if not _could_have_started(suite, run):
@@ -86,7 +85,7 @@ def cancel_run(caller: Caller, run: Run) -> Run:
     return caller.store.find_run(run.id)
 
 
-def _check_allowance(caller: Caller, allowance: Allowance) -> None:
+def check_allowance(caller: Caller, allowance: Allowance | RunOptions) -> None:
     if allowance.budget or allowance.approve:
         caller.require("admin", "Giving `budget` or `approve`")
 

@@ -1,28 +1,22 @@
 """The pages of datasets."""
 
-from typing import Annotated, Any
-
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from seatrial.report.links import at
 from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
-from seatrial.server.editing import editor_of
-from seatrial.server.pages.rendering import render, see
+from seatrial.server.pages.rendering import Field, Flag, render, see
 from seatrial.server.paging import Paging
 from seatrial.store.datasets import find_version, open_cases, versions_of
 from seatrial.suites.written import as_written
 
 router = APIRouter()
 
-Field = Annotated[str, Form()]
-
 
 @router.get("/datasets")
 def datasets_page(request: Request, caller: Viewer) -> Response:
     newest = {each.name: each for each in reversed(versions_of(caller.store))}
-    suites = list(caller.site.registry.suites(caller.team))
-    return render(request, "datasets.html", versions=list(newest.values())[::-1], suites=suites)
+    return render(request, "datasets.html", versions=list(newest.values())[::-1])
 
 
 @router.post("/datasets")
@@ -32,10 +26,10 @@ def publish_from_form(
     suite: Field,
     owner: Field = "",
     note: Field = "",
-    held_out: Annotated[bool, Form()] = False,
+    held_out: Flag = False,
 ) -> Response:
     wanted = datasets.Publication(name.strip(), owner.strip() or None, held_out, note)
-    cases = datasets.own_cases(editor_of(caller, suite).book)
+    cases = datasets.own_cases(caller.editor_of(suite).book)
     return see(at("/dataset", version=datasets.publish(caller.store, wanted, cases, caller.name).reference))
 
 
@@ -43,14 +37,11 @@ def publish_from_form(
 def dataset_page(request: Request, caller: Viewer, paging: Paging, version: str) -> Response:
     found = find_version(caller.store, version)
     page = paging.of(() if found.held_out else open_cases(caller.store, found.reference))
-    rows = [(case, as_written(case.expect)) for case in page.items]
-    shown: dict[str, Any] = {
-        "versions": versions_of(caller.store, found.name),
-        "rows": rows,
-        "next": page.next,
-        "paging": paging,
-    }
-    return render(request, "dataset.html", version=found, **shown)
+    rows, versions = (
+        page.map(lambda case: (case, as_written(case.expect))),
+        versions_of(caller.store, found.name),
+    )
+    return render(request, "dataset.html", version=found, versions=versions, page=rows, paging=paging)
 
 
 @router.get("/dataset/diff")

@@ -9,11 +9,11 @@ from seatrial.core.flakiness import TRIALS
 from seatrial.core.history import Leaderboard, Trend
 from seatrial.report import links
 from seatrial.report import trend as wording
-from seatrial.report.text import dollars, percent, plain
+from seatrial.report.spelling import dollars, percent, printable
 from seatrial.runner.results.figures import flakiness_of
 from seatrial.runner.results.flaky import examine
 from seatrial.runner.results.history import leaderboard_of, trend_of
-from seatrial.server.access import Editor, Viewer
+from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store import history, quarantine
@@ -80,9 +80,9 @@ def flaky_page(request: Request, caller: Viewer, paging: Paging, run: str = "") 
     )
 
 
-@router.post("/runs/{reference}/quarantine")
-def quarantine_from_form(caller: Editor, reference: str) -> Response:
-    return see(links.at("/flaky", run=examine(caller.store, reference).run))
+@router.post("/runs/{run}/quarantine")
+def quarantine_from_form(caller: Editor, run: NamedRun) -> Response:
+    return see(links.at("/flaky", run=examine(caller.store, run.id).run))
 
 
 @router.post("/flaky/release")
@@ -103,7 +103,7 @@ def _trend_plots(trend: Trend) -> dict[str, list[Json]]:
                 "y": (value := point.metrics[metric]),
                 "at": point.started_at.isoformat(),
                 "lines": [
-                    plain(point.label or point.run, most=60).plain,
+                    printable(point.label or point.run, 60),
                     f"{name} {'unknown' if value is None else spell(value)}",
                     *([wording.case_changes_phrase(point.case_changes)] if point.case_changes else []),
                 ],
@@ -127,7 +127,7 @@ def _cost_plot(board: Leaderboard) -> list[Json]:
             "low": entry.ci_low,
             "high": entry.ci_high,
             "lines": [
-                plain(entry.name, most=40).plain,
+                printable(entry.name, 40),
                 f"{percent(entry.pass_rate)} at {dollars(entry.cost_usd)} a trial",
             ],
             "href": links.run(entry.run),

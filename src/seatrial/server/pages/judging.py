@@ -10,14 +10,12 @@ from seatrial.report import calibration as wording
 from seatrial.report import links
 from seatrial.runner.judging.labelling import give_labels, review_items, withdraw_label
 from seatrial.runner.results.figures import calibration_of, report_of, review_queue_of
-from seatrial.server.access import Editor, Viewer
-from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.access import Editor, NamedRun, Viewer
+from seatrial.server.pages.rendering import Field, Flag, render, see
 from seatrial.server.paging import MOST_ITEMS
 from seatrial.store.store import Store
 
 router = APIRouter()
-
-Flag = Annotated[bool, Form()]
 
 
 @router.get("/review")
@@ -40,32 +38,29 @@ def review_page(
     )
 
 
-@router.post("/runs/{reference}/label")
+@router.post("/runs/{run}/label")
 def label_from_form(
     caller: Editor,
-    reference: str,
+    run: NamedRun,
     item: Field,
     score: Annotated[int, Form(ge=1, le=5)],
     then: Field = "",
     every: Flag = False,
 ) -> Response:
-    run = caller.store.find_run(reference)
     give_labels(caller.store, run, [(None, LabelRow(score, id=item))], caller.name)
     return see(links.at("/review", run=run.id, item=then, done=item, every=every or None))
 
 
-@router.post("/runs/{reference}/unlabel")
-def withdraw_from_form(caller: Editor, reference: str, item: Field, every: Flag = False) -> Response:
-    run = caller.store.find_run(reference)
+@router.post("/runs/{run}/unlabel")
+def withdraw_from_form(caller: Editor, run: NamedRun, item: Field, every: Flag = False) -> Response:
     withdraw_label(caller.store, run, item)
     return see(links.at("/review", run=run.id, item=item, every=every or None))
 
 
-@router.post("/runs/{reference}/sample")
+@router.post("/runs/{run}/sample")
 def draw_from_form(
-    caller: Editor, reference: str, trials: Annotated[int, Form(ge=1, le=MOST_ITEMS)]
+    caller: Editor, run: NamedRun, trials: Annotated[int, Form(ge=1, le=MOST_ITEMS)]
 ) -> Response:
-    run = caller.store.find_run(reference)
     review_items(caller.store, run, sample=trials)
     return see(links.at("/review", run=run.id))
 

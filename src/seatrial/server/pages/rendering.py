@@ -7,13 +7,16 @@ from fastapi import Form
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse
 
+from seatrial.core.base import as_text
 from seatrial.report.html import environment
 from seatrial.server.pages.assets import asset
 
 Field = Annotated[str, Form()]
+Flag = Annotated[bool, Form()]
 
 templates = environment(Path(__file__).with_name("templates"), site="")
 templates.globals["asset"] = asset
+templates.filters["as_text"] = as_text
 
 
 def render(connection: HTTPConnection, template: str, /, status: int = 200, **values: object) -> HTMLResponse:

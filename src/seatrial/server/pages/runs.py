@@ -12,7 +12,7 @@ from seatrial.runner.results.breakdown import breakdown_of
 from seatrial.runner.results.figures import report_of
 from seatrial.runner.results.present import noting_kill
 from seatrial.server import starting
-from seatrial.server.access import Admin, Editor, Viewer
+from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.listing import page_of_runs
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import Paging
@@ -49,10 +49,10 @@ def runs_page(
     )
 
 
-@router.get("/runs/{reference}")
-def run_page(request: Request, caller: Viewer, reference: str, so_far: bool = False) -> Response:
+@router.get("/runs/{run}")
+def run_page(request: Request, caller: Viewer, run: NamedRun, so_far: bool = False) -> Response:
     store = caller.store
-    run = noting_kill(store, store.find_run(reference))
+    run = noting_kill(store, run)
     promoted = any(each.run.id == run.id for each in baselines.standing(store.db, run.suite, run.agent.name))
     if run.status == "running" and not so_far:
         return render(request, "live.html", run=run, promoted=promoted, totals=store.totals(run.id))
@@ -71,10 +71,9 @@ def run_page(request: Request, caller: Viewer, reference: str, so_far: bool = Fa
 
 @router.get("/start")
 def start_page(request: Request, caller: Viewer, suite: str = "") -> Response:
-    suites = caller.site.registry.suites(caller.team)
-    chosen = suites.get(suite) or next(iter(suites.values()), None)
+    chosen = caller.suites.get(suite) or next(iter(caller.suites.values()), None)
     earlier = caller.store.list_runs(suite=chosen.name, whole=True) if chosen else []
-    return render(request, "start.html", suites=suites, suite=chosen, earlier=[each.run for each in earlier])
+    return render(request, "start.html", suite=chosen, earlier=[each.run for each in earlier])
 
 
 @router.post("/start")
@@ -94,16 +93,16 @@ def start_from_form(
     return see(links.run(starting.start_run(caller, shape(order, starting.RunRequest)).id))
 
 
-@router.post("/runs/{reference}/cancel")
-def cancel_from_form(caller: Editor, reference: str) -> Response:
-    return see(links.run(starting.cancel_run(caller, caller.store.find_run(reference)).id))
+@router.post("/runs/{run}/cancel")
+def cancel_from_form(caller: Editor, run: NamedRun) -> Response:
+    return see(links.run(starting.cancel_run(caller, run).id))
 
 
-@router.post("/runs/{reference}/resume")
-def resume_from_form(caller: Editor, reference: str) -> Response:
-    return see(links.run(starting.resume_run(caller, caller.store.find_run(reference)).id))
+@router.post("/runs/{run}/resume")
+def resume_from_form(caller: Editor, run: NamedRun) -> Response:
+    return see(links.run(starting.resume_run(caller, run, starting.Allowance()).id))
 
 
-@router.post("/runs/{reference}/promote")
-def promote_from_form(caller: Admin, reference: str) -> Response:
-    return see(links.run(baselines.promote(caller.store.db, caller.store.find_run(reference).id).run.id))
+@router.post("/runs/{run}/promote")
+def promote_from_form(caller: Admin, run: NamedRun) -> Response:
+    return see(links.run(baselines.promote(caller.store.db, run.id).run.id))

@@ -7,17 +7,18 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from starlette.responses import PlainTextResponse
 
+from seatrial.analysis.trials import worst_trials
 from seatrial.core.case import Case
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.trace import ModelCall
 from seatrial.report import links
 from seatrial.report.excerpts import quotations, visible, written
-from seatrial.report.terminal import worst_trials
 from seatrial.report.timeline import Event, events_of
 from seatrial.runner.judging.judged import current_trial
 from seatrial.runner.results.present import present_page
-from seatrial.server.access import Viewer
+from seatrial.server.access import NamedRun, Viewer
+from seatrial.server.listing import page_of_trials
 from seatrial.server.pages.rendering import render
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store.errors import NotFound
@@ -63,33 +64,25 @@ def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: b
     return Opened(run, trial, store.case_of(run.id, case), repeats)
 
 
-@router.get("/runs/{reference}/trials")
+@router.get("/runs/{run}/trials")
 def trials_page(
     request: Request,
     caller: Viewer,
     paging: Paging,
-    reference: str,
+    run: NamedRun,
     case: str = "",
     status: Status | Literal[""] = "",
 ) -> Response:
-    run = caller.store.find_run(reference)
-    rows = present_page(
-        caller.store,
-        run,
-        case=case or None,
-        status=status or None,
-        after=paging.number,
-        limit=paging.limit + 1,
-    )
-    page, chosen = paging.fetched(rows, lambda row: str(row.number)), {"case": case, "status": status}
+    page = page_of_trials(caller.store, run, paging, case or None, status or None)
+    chosen = {"case": case, "status": status}
     return render(request, "trials.html", run=run, page=page, chosen=chosen, is_later=bool(paging.after))
 
 
-@router.get("/runs/{reference}/trial")
+@router.get("/runs/{run}/trial")
 def trial_page(
-    request: Request, caller: Viewer, reference: str, case: str, repeat: MaybeNumber = None, page: Number = 0
+    request: Request, caller: Viewer, run: NamedRun, case: str, repeat: MaybeNumber = None, page: Number = 0
 ) -> Response:
-    opened = open_trial(caller.store, caller.store.find_run(reference), case, repeat)
+    opened = open_trial(caller.store, run, case, repeat)
     start = min(page, max(len(opened.events) - 1, 0) // EVENTS_A_PAGE) * EVENTS_A_PAGE
     return render(
         request,
@@ -104,12 +97,12 @@ def trial_page(
     )
 
 
-@router.get("/runs/{reference}/body")
+@router.get("/runs/{run}/body")
 def whole_body(
-    caller: Viewer, reference: str, case: str, repeat: Number, event: Number, part: str = ""
+    caller: Viewer, run: NamedRun, case: str, repeat: Number, event: Number, part: str = ""
 ) -> Response:
     """One value of a trace in full, which the trial's page only begins."""
-    events = open_trial(caller.store, caller.store.find_run(reference), case, repeat).events
+    events = open_trial(caller.store, run, case, repeat).events
     for found in events[event : event + 1]:
         parts = found.parts | ({"Request": found.step.request} if isinstance(found.step, ModelCall) else {})
         if part in parts:

@@ -4,9 +4,8 @@ from seatrial.core.base import Name, Spec
 from seatrial.core.flakiness import FlakyReport, Quarantined
 from seatrial.runner.results.figures import flakiness_of
 from seatrial.runner.results.flaky import examine
-from seatrial.server.access import Admin, Editor, Viewer
+from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging
-from seatrial.server.routes.runs import RunName
 from seatrial.server.routing import api_router
 from seatrial.store import baselines, quarantine
 from seatrial.store.baselines import Promotion
@@ -29,21 +28,21 @@ def list_baselines(
 
 
 @router.post("/runs/{run}/promote")
-def promote_run(caller: Admin, run: RunName) -> Promotion:
-    """Make it the baseline of its suite and agent."""
+def promote_run(caller: Admin, run: str) -> Promotion:
+    """Make it the baseline of its suite and agent. A label skips partial and unfinished runs."""
     return baselines.promote(caller.store.db, caller.store.find_run(run, as_baseline=True).id)
 
 
 @router.get("/runs/{run}/flaky")
-def find_flaky_cases(caller: Viewer, run: RunName) -> FlakyReport:
+def find_flaky_cases(caller: Viewer, run: NamedRun) -> FlakyReport:
     """For a run with at least five repeats."""
-    return flakiness_of(caller.store, caller.store.find_run(run))
+    return flakiness_of(caller.store, run)
 
 
 @router.post("/runs/{run}/quarantine")
-def quarantine_flaky_cases(caller: Editor, run: RunName) -> FlakyReport:
+def quarantine_flaky_cases(caller: Editor, run: NamedRun) -> FlakyReport:
     """Gates then set the run's flaky cases aside, except for safety."""
-    return examine(caller.store, run)
+    return examine(caller.store, run.id)
 
 
 @router.get("/quarantine")

@@ -6,7 +6,6 @@ from seatrial.runner.cases import goldens
 from seatrial.runner.cases.editing import CaseRow, WrittenCase, row_of, written_case
 from seatrial.runner.cases.from_trial import add_from_trial
 from seatrial.server.access import Editor, Viewer
-from seatrial.server.editing import editor_of
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 
@@ -61,41 +60,40 @@ class DuePage(Record, frozen=True):
 @router.get("/cases")
 def list_cases(caller: Viewer, paging: Paging, suite: str, search: str = "") -> Page[CaseRow]:
     """The cases of a registered suite, but for held-out ones. `search` looks in ids, tags and inputs."""
-    book = editor_of(caller, suite).book
-    page = paging.of(book.search(search))
-    return Page([row_of(book, case) for case in page.items], page.next)
+    book = caller.editor_of(suite).book
+    return paging.of(book.search(search)).map(lambda case: row_of(book, case))
 
 
 @router.get("/case")
 def get_case(caller: Viewer, suite: str, id: str) -> WrittenCase:
-    return written_case(editor_of(caller, suite).book, id)
+    return written_case(caller.editor_of(suite).book, id)
 
 
 @router.put("/case")
 def save_case(caller: Editor, suite: str, body: CaseChange) -> WrittenCase:
     """Add or change a case in the suite's files. The answer is 409 if it has changed since `version`."""
-    return editor_of(caller, suite).save(body.case, body.version)
+    return caller.editor_of(suite).save(body.case, body.version)
 
 
 @router.delete("/case")
 def remove_case(caller: Editor, suite: str, id: str, version: str) -> None:
-    editor_of(caller, suite).remove(id, version)
+    caller.editor_of(suite).remove(id, version)
 
 
 @router.get("/case/history")
 def list_case_revisions(caller: Viewer, paging: Paging, suite: str, id: str) -> Page[Revision]:
     """The newest first."""
-    return paging.of(editor_of(caller, suite).history(id))
+    return paging.of(caller.editor_of(suite).history(id))
 
 
 @router.post("/case/restore")
 def restore_case(caller: Editor, suite: str, body: Restoring) -> WrittenCase:
-    return editor_of(caller, suite).restore(body.id, body.revision, body.version)
+    return caller.editor_of(suite).restore(body.id, body.revision, body.version)
 
 
 @router.post("/case/from-trial", status_code=201)
 def add_case_from_trial(caller: Editor, suite: str, body: FailedTrial) -> WrittenCase:
-    editor, run = editor_of(caller, suite), caller.store.find_run(body.run)
+    editor, run = caller.editor_of(suite), caller.store.find_run(body.run)
     checks = {"contains": body.contains, "forbidden_calls": body.forbidden_calls}
     return add_from_trial(editor, run, body.case, body.repeat, id=body.id, **checks)
 
@@ -103,14 +101,14 @@ def add_case_from_trial(caller: Editor, suite: str, body: FailedTrial) -> Writte
 @router.get("/goldens")
 def list_due_goldens(caller: Viewer, paging: Paging, suite: str, owner: str | None = None) -> DuePage:
     """The goldens that nobody has reviewed for 90 days, the oldest first."""
-    due = goldens.due_goldens(caller.store, editor_of(caller, suite).book, owner)
+    due = goldens.due_goldens(caller.store, caller.editor_of(suite).book, owner)
     page = paging.of(due.cases)
     return DuePage(page.items, page.next, due.held_out)
 
 
 @router.post("/goldens/reviews")
 def mark_goldens_reviewed(caller: Editor, suite: str, body: Review) -> Reviewed:
-    book = editor_of(caller, suite).book
+    book = caller.editor_of(suite).book
     marked = goldens.mark_reviewed(caller.store, book, body.cases, caller.name)
     if body.all_due:
         marked += goldens.mark_all_due(caller.store, book, body.owner, caller.name)

@@ -6,7 +6,6 @@ from seatrial.core.base import Json, Name, Record
 from seatrial.core.datasets import DatasetDiff, DatasetVersion
 from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
-from seatrial.server.editing import editor_of
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.store.datasets import find_version, open_cases, versions_of
@@ -35,7 +34,7 @@ def list_datasets(caller: Viewer, paging: Paging, name: str | None = None) -> Pa
 @router.post("/datasets", status_code=201)
 def publish_dataset(caller: Editor, body: SuitePublication) -> DatasetVersion:
     """Gives the newest version again if nothing has changed."""
-    cases = datasets.own_cases(editor_of(caller, body.suite).book)
+    cases = datasets.own_cases(caller.editor_of(body.suite).book)
     return datasets.publish(caller.store, body, cases, caller.name)
 
 
@@ -48,8 +47,7 @@ def get_dataset(caller: Viewer, reference: str) -> DatasetVersion:
 @router.get("/datasets/{reference}/cases")
 def pull_dataset(caller: Viewer, paging: Paging, reference: str) -> Page[dict[str, Json]]:
     """Refused for a held-out dataset."""
-    page = paging.of(open_cases(caller.store, reference))
-    return Page(as_written(page.items), page.next)
+    return paging.of(open_cases(caller.store, reference)).map(as_written)
 
 
 @router.get("/datasets/{reference}/diff")

@@ -11,9 +11,8 @@ from seatrial.core.calibration import CalibrationReport, ReviewItem
 from seatrial.files.labels import LabelRow
 from seatrial.runner.judging.labelling import give_labels, review_items, withdraw_label
 from seatrial.runner.results.figures import Report, brief, calibration_of, review_queue_of
-from seatrial.server.access import Editor, Viewer
+from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.paging import MOST_ITEMS, Page, Paging
-from seatrial.server.routes.runs import RunName
 from seatrial.server.routing import api_router
 
 router = api_router("Labels and calibration")
@@ -30,35 +29,35 @@ class Labels(Spec, frozen=True):
 @router.get("/runs/{run}/review")
 def list_review_queue(
     caller: Viewer,
-    run: RunName,
+    run: NamedRun,
     paging: Paging,
     every: Annotated[bool, Query(description="Every judged score, with any label that it has.")] = False,
 ) -> Page[ReviewItem]:
     """The judged scores that wait for a person, as `seatrial review`."""
-    return paging.of(review_queue_of(caller.store, caller.store.find_run(run), every=every))
+    return paging.of(review_queue_of(caller.store, run, every=every))
 
 
 @router.post("/runs/{run}/sample")
-def draw_sample(caller: Editor, run: RunName, body: Draw) -> list[ReviewItem]:
+def draw_sample(caller: Editor, run: NamedRun, body: Draw) -> list[ReviewItem]:
     """Draw trials at random, to calibrate on. The same number draws the same trials again."""
-    return review_items(caller.store, caller.store.find_run(run), sample=body.trials)
+    return review_items(caller.store, run, sample=body.trials)
 
 
 @router.post("/runs/{run}/labels")
-def label_answers(caller: Editor, run: RunName, body: Labels) -> Report:
+def label_answers(caller: Editor, run: NamedRun, body: Labels) -> Report:
     """All are stored or none, and the run is gated anew. With sign-in, `by` is always the token's name."""
     rows = [replace(row, by=None) if caller.site.sign_in else row for row in body.labels]
     numbered = [(None, row) for row in rows]
-    return brief(give_labels(caller.store, caller.store.find_run(run), numbered, caller.name)[1])
+    return brief(give_labels(caller.store, run, numbered, caller.name)[1])
 
 
 @router.delete("/runs/{run}/labels/{item}")
-def remove_label(caller: Editor, run: RunName, item: str) -> Report:
+def remove_label(caller: Editor, run: NamedRun, item: str) -> Report:
     """`item` is the `id` that the review queue gives."""
-    return brief(withdraw_label(caller.store, caller.store.find_run(run), item))
+    return brief(withdraw_label(caller.store, run, item))
 
 
 @router.get("/runs/{run}/calibration")
-def show_calibration(caller: Viewer, run: RunName) -> CalibrationReport:
+def show_calibration(caller: Viewer, run: NamedRun) -> CalibrationReport:
     """How the run's judge compares with people."""
-    return calibration_of(caller.store, caller.store.find_run(run))
+    return calibration_of(caller.store, run)

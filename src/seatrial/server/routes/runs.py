@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Query
 
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
@@ -11,7 +11,7 @@ from seatrial.runner.results.breakdown import Breakdown, breakdown_of
 from seatrial.runner.results.figures import Report, comparison_of, gate_of, report_of
 from seatrial.runner.results.present import PresentRun, noting_kill
 from seatrial.server import starting
-from seatrial.server.access import Editor, Viewer
+from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.listing import page_of_runs
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
@@ -20,7 +20,6 @@ from seatrial.store.store import Store
 
 router = api_router("Runs")
 
-RunName = Annotated[str, Path(description="A run's id or label, or the start of its id.")]
 _BASELINE = Query(description="A stored run's id or label.")
 
 
@@ -45,43 +44,39 @@ def start_run(caller: Editor, body: RunRequest) -> Run:
 
 
 @router.get("/runs/{run}")
-def show_run(caller: Viewer, run: RunName) -> Report:
+def show_run(caller: Viewer, run: NamedRun) -> Report:
     """The verdict and figures of what is stored now, as `seatrial show`."""
-    return report_of(caller.store, noting_kill(caller.store, caller.store.find_run(run)))
+    return report_of(caller.store, noting_kill(caller.store, run))
 
 
 @router.get("/runs/{run}/breakdown")
-def break_run_down(caller: Viewer, run: RunName) -> Breakdown:
+def break_run_down(caller: Viewer, run: NamedRun) -> Breakdown:
     """Its pass rates by tag and difficulty, the spread of its latency and cost, and its worst failures."""
-    return breakdown_of(caller.store, caller.store.find_run(run))
+    return breakdown_of(caller.store, run)
 
 
 @router.post("/runs/{run}/cancel")
-def cancel_run(caller: Editor, run: RunName) -> Run:
+def cancel_run(caller: Editor, run: NamedRun) -> Run:
     """Stop a run that this server started. Its finished trials are kept."""
-    return starting.cancel_run(caller, caller.store.find_run(run))
+    return starting.cancel_run(caller, run)
 
 
 @router.post("/runs/{run}/resume")
-def resume_run(caller: Editor, run: RunName, body: Allowance) -> Run:
+def resume_run(caller: Editor, run: NamedRun, body: Allowance) -> Run:
     """Make the missing trials of a run that was cut short."""
-    return starting.resume_run(caller, caller.store.find_run(run), body)
+    return starting.resume_run(caller, run, body)
 
 
 @router.get("/runs/{run}/gate")
-def gate_run(caller: Viewer, run: RunName, baseline: Annotated[str | None, _BASELINE] = None) -> Report:
+def gate_run(caller: Viewer, run: NamedRun, baseline: Annotated[str | None, _BASELINE] = None) -> Report:
     """As `seatrial gate`. With no baseline given, the run's own applies, or else the promoted one."""
-    found = caller.store.find_run(run)
-    return gate_of(
-        caller.store, found, None if baseline is None else _baseline(caller.store, found, baseline)
-    )
+    return gate_of(caller.store, run, None if baseline is None else _baseline(caller.store, run, baseline))
 
 
 @router.get("/runs/{run}/comparison")
-def compare_runs(caller: Viewer, run: RunName, baseline: Annotated[str, _BASELINE]) -> Comparison:
+def compare_runs(caller: Viewer, run: NamedRun, baseline: Annotated[str, _BASELINE]) -> Comparison:
     """As `seatrial compare`: only the rules that need both runs."""
-    found = caller.store.find_run(run)
-    return comparison_of(caller.store, _baseline(caller.store, found, baseline), found)
+    return comparison_of(caller.store, _baseline(caller.store, run, baseline), run)
 
 
 def _baseline(store: Store, run: Run, reference: str) -> Run:

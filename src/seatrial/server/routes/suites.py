@@ -28,7 +28,7 @@ class ListedSuite(Record, frozen=True):
 @router.get("/suites")
 def list_suites(caller: Viewer, paging: Paging) -> Page[ListedSuite]:
     """Those that are registered or have runs, by name."""
-    registered = caller.site.registry.suites(caller.team)
+    registered = caller.suites
     suites = {name: ListedSuite(name, False, []) for name in suite_names(caller.store.db)}
     suites |= {name: ListedSuite(name, True, list(suite.agents)) for name, suite in registered.items()}
     return paging.of([suites[name] for name in sorted(suites)])

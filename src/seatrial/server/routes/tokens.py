@@ -5,12 +5,12 @@ from typing import Annotated
 import msgspec
 
 from seatrial.core.base import Name, Record, Spec
-from seatrial.server.access import Admin, Role, Viewer
+from seatrial.server.access import Admin, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.store import tokens
 from seatrial.store.errors import Conflict
-from seatrial.store.tokens import NewToken, Token
+from seatrial.store.tokens import NewToken, Role, Token
 
 router = api_router("Access")
 

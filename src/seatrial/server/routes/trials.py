@@ -1,28 +1,20 @@
-"""A run's trials: listed, one by one, and as they finish."""
+"""A run's trials, listed and one by one."""
 
-import asyncio
-from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Query, WebSocket, WebSocketDisconnect, status
+from fastapi import Query
 
 from seatrial.core.base import Record
 from seatrial.core.case import Case
-from seatrial.core.errors import SeatrialError
-from seatrial.core.run import Run
 from seatrial.core.score import Status, Trial
 from seatrial.runner.judging.judged import current_trial
-from seatrial.runner.results.present import noting_kill, present_page
-from seatrial.server.access import Caller, Viewer, identify
+from seatrial.server.access import NamedRun, Viewer
+from seatrial.server.listing import page_of_trials
 from seatrial.server.paging import Page, Paging
-from seatrial.server.routes.runs import RunName
-from seatrial.server.routing import api_router, in_full
-from seatrial.store import codec
+from seatrial.server.routing import api_router
 from seatrial.store.trials import TrialRow
 
 router = api_router("Trials")
-
-_RECHECK_SECONDS = 1
 
 
 class TrialInFull(Record, frozen=True):
@@ -33,75 +25,17 @@ class TrialInFull(Record, frozen=True):
 
 @router.get("/runs/{run}/trials")
 def list_trials(
-    caller: Viewer, run: RunName, paging: Paging, case: str | None = None, status: Status | None = None
+    caller: Viewer, run: NamedRun, paging: Paging, case: str | None = None, status: Status | None = None
 ) -> Page[TrialRow]:
     """In the order in which they finished, without their traces."""
-    found = caller.store.find_run(run)
-    rows = present_page(
-        caller.store, found, case=case, status=status, after=paging.number, limit=paging.limit + 1
-    )
-    return paging.fetched(rows, lambda row: str(row.number))
+    return page_of_trials(caller.store, run, paging, case, status)
 
 
 @router.get("/runs/{run}/trial")
 def show_trial(
-    caller: Viewer, run: RunName, case: str, repeat: Annotated[int, Query(ge=0)] = 0
+    caller: Viewer, run: NamedRun, case: str, repeat: Annotated[int, Query(ge=0)] = 0
 ) -> TrialInFull:
     """With its trace, its checks and its case."""
-    store, found = caller.store, caller.store.find_run(run)
-    trial = current_trial(store, found, store.trial(found.id, case, repeat))
-    return TrialInFull(trial, store.case_of(found.id, case))
-
-
-@router.websocket("/runs/{run}/live")
-async def follow_run(
-    caller: Viewer, socket: WebSocket, run: str, after: Annotated[int | None, Query(ge=0)] = None
-) -> None:
-    found = await asyncio.to_thread(caller.store.find_run, run)
-    await socket.accept()
-    work = (
-        _send_progress(socket, caller, found.id, after),
-        _until_gone(socket),
-        _until_revoked(socket),
-        _watch_for_kill(caller, found),
-    )
-    tasks = [asyncio.create_task(each) for each in work]
-    try:
-        with suppress(WebSocketDisconnect):
-            if code := await next(asyncio.as_completed(tasks)):
-                await socket.close(code)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def _send_progress(socket: WebSocket, caller: Caller, run_id: str, after: int | None) -> int | None:
-    try:
-        async for progress in caller.site.feed.follow(caller.store, run_id, after):
-            await socket.send_text(codec.encode(in_full(progress)).decode())
-    except SeatrialError:
-        return status.WS_1011_INTERNAL_ERROR
-    return status.WS_1000_NORMAL_CLOSURE
-
-
-async def _until_gone(socket: WebSocket) -> int | None:
-    """A client has nothing to say, so one that speaks is sent away."""
-    return (
-        None
-        if (await socket.receive())["type"] == "websocket.disconnect"
-        else status.WS_1003_UNSUPPORTED_DATA
-    )
-
-
-async def _until_revoked(socket: WebSocket) -> int | None:
-    while await asyncio.to_thread(identify, socket):
-        await asyncio.sleep(_RECHECK_SECONDS)
-    return status.WS_1008_POLICY_VIOLATION
-
-
-async def _watch_for_kill(caller: Caller, run: Run) -> int | None:
-    """The feed ends once the kill is recorded."""
-    while True:
-        run = await asyncio.to_thread(noting_kill, caller.store, run)
-        await asyncio.sleep(_RECHECK_SECONDS)
+    store = caller.store
+    trial = current_trial(store, run, store.trial(run.id, case, repeat))
+    return TrialInFull(trial, store.case_of(run.id, case))

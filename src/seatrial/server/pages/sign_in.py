@@ -1,17 +1,16 @@
 """Signing a browser in and out with a token."""
 
 import re
-from typing import Annotated
 
-from fastapi import APIRouter, Form, Request
-from fastapi.responses import RedirectResponse, Response
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
 
 from seatrial.server.access import COOKIE
-from seatrial.server.pages.rendering import render
+from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.site import TheSite
 from seatrial.store import tokens
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 # A browser reads `//host` and `/\host` as another site, and drops tabs and line breaks before it does.
 _OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x1f]*")
@@ -23,9 +22,7 @@ def sign_in_page(site: TheSite, request: Request, next: str = "/") -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(
-    site: TheSite, request: Request, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
-) -> Response:
+def sign_in(site: TheSite, request: Request, token: Field = "", next: Field = "/") -> Response:
     cookie = tokens.sign_in(site.store.db, token.strip())
     if cookie is None:
         return _form(request, next, "That token is unknown, revoked or expired.")
@@ -44,7 +41,7 @@ def sign_out(site: TheSite, request: Request) -> Response:
 
 
 def _go_to(path: str) -> Response:
-    return RedirectResponse(path if _OWN_PATH.fullmatch(path) else "/", 303)
+    return see(path if _OWN_PATH.fullmatch(path) else "/")
 
 
 def _form(request: Request, next: str, error: str = "") -> Response:

@@ -12,9 +12,9 @@ from seatrial.core.run import Run
 from seatrial.runner.bundles import parts
 from seatrial.runner.options import RunOptions
 from seatrial.runner.results.verdict import evaluate
-from seatrial.server.access import Caller, Editor, Viewer
-from seatrial.server.routes.runs import RunName
+from seatrial.server.access import Caller, Editor, NamedRun, Viewer
 from seatrial.server.routing import api_router
+from seatrial.server.starting import check_allowance
 from seatrial.store.errors import Conflict
 
 if TYPE_CHECKING:
@@ -53,26 +53,25 @@ def queue_run(caller: Editor, body: Submission) -> Run:
 
 
 @router.get("/queue/{run}")
-def show_standing(caller: Viewer, run: RunName) -> Standing:
+def show_standing(caller: Viewer, run: NamedRun) -> Standing:
     """A queued run's progress, warnings and counts of retries."""
-    return _fleet(caller).standing(caller.store, caller.store.find_run(run))
+    return _fleet(caller).standing(caller.store, run)
 
 
 @router.get("/queue/{run}/evaluation")
-def show_evaluation(caller: Viewer, run: RunName) -> Evaluation:
+def show_evaluation(caller: Viewer, run: NamedRun) -> Evaluation:
     """The verdict with every trial's result, from which a client writes its own reports."""
-    return evaluate(caller.store, caller.store.find_run(run))
+    return evaluate(caller.store, run)
 
 
 @router.post("/queue/{run}/resume")
-def resume_queued_run(caller: Editor, run: RunName, body: RunOptions) -> Run:
+def resume_queued_run(caller: Editor, run: NamedRun, body: RunOptions) -> Run:
     """Make the missing trials of a queued run, from the project as it was sent."""
     _fleet(caller)
     from seatrial.cluster.submit import resume
 
-    if body.budget or body.approve:
-        caller.require("admin", "Giving `budget` or `approve` to a run that has stopped")
-    return resume(caller.store, caller.store.find_run(run), body)
+    check_allowance(caller, body)
+    return resume(caller.store, run, body)
 
 
 def _fleet(caller: Caller) -> "Fleet":

@@ -1,0 +1,74 @@
+"""A run's progress over a WebSocket."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Query, WebSocket, WebSocketDisconnect, status
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.run import Run
+from seatrial.runner.results.present import noting_kill
+from seatrial.server import feed
+from seatrial.server.access import Caller, NamedRun, Viewer, identify
+from seatrial.server.routing import api_router, in_full
+from seatrial.store import codec
+
+router = api_router("Trials")
+
+_RECHECK_SECONDS = 1
+
+
+@router.websocket("/runs/{run}/live")
+async def follow_run(
+    caller: Viewer, socket: WebSocket, run: NamedRun, after: Annotated[int | None, Query(ge=0)] = None
+) -> None:
+    """The first of its tasks to end gives the code to close with, or None if the client has gone."""
+    await socket.accept()
+    work = (
+        _send_progress(socket, caller, run.id, after),
+        _until_gone(socket),
+        _until_revoked(socket),
+        _watch_for_kill(caller, run),
+    )
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        with suppress(WebSocketDisconnect):
+            if code := await next(asyncio.as_completed(tasks)):
+                await socket.close(code)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _send_progress(socket: WebSocket, caller: Caller, run_id: str, after: int | None) -> int | None:
+    follow = caller.site.fleet.follow if caller.site.fleet else feed.follow
+    try:
+        async for progress in follow(caller.store, run_id, after):
+            await socket.send_text(codec.encode(in_full(progress)).decode())
+    except SeatrialError:
+        return status.WS_1011_INTERNAL_ERROR
+    return status.WS_1000_NORMAL_CLOSURE
+
+
+async def _until_gone(socket: WebSocket) -> int | None:
+    """A client has nothing to say, so one that speaks is sent away."""
+    return (
+        None
+        if (await socket.receive())["type"] == "websocket.disconnect"
+        else status.WS_1003_UNSUPPORTED_DATA
+    )
+
+
+async def _until_revoked(socket: WebSocket) -> int | None:
+    while await asyncio.to_thread(identify, socket):
+        await asyncio.sleep(_RECHECK_SECONDS)
+    return status.WS_1008_POLICY_VIOLATION
+
+
+async def _watch_for_kill(caller: Caller, run: Run) -> int | None:
+    """The feed ends once the kill is recorded."""
+    while True:
+        run = await asyncio.to_thread(noting_kill, caller.store, run)
+        await asyncio.sleep(_RECHECK_SECONDS)
