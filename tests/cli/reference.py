@@ -14,7 +14,7 @@ Each command's `--help`, on one page. [Running a suite](running.md) explains exi
 
 <!-- Written by `python -m tests.cli.reference`. Edit the command's help, not this page. -->
 """
-ROOT = click.Context(main, info_name="seatrial", terminal_width=100)
+ROOT = click.Context(main, info_name="seatrial", terminal_width=100, **main.context_settings)
 
 
 def child(parent, name):

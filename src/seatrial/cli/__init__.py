@@ -6,9 +6,35 @@ import importlib
 import io
 import pkgutil
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
+
+
+class _Given(click.types.StringParamType):
+    """An unset variable in a CI script gives empty text, which must not switch an option off."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not value.strip():
+            self.fail("It is empty. Give it a value, or leave it out.", param, ctx)
+        return value
+
+
+def parameters_of(command: click.Command) -> Iterator[click.Parameter]:
+    """Its own, and those of its subcommands."""
+    yield from command.params
+    for each in command.commands.values() if isinstance(command, click.Group) else ():
+        yield from parameters_of(each)
+
+
+def load_command(name: str) -> click.Command:
+    module = "import_" if name == "import" else name
+    command: click.Command = importlib.import_module(f"{__name__}.{module}").command
+    for parameter in parameters_of(command):
+        if parameter.type is click.STRING and parameter.default != "":
+            parameter.type = _Given()
+    return command
 
 
 class _Commands(click.Group):
@@ -19,12 +45,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = "import_" if cmd_name == "import" else cmd_name
-        command: click.Command = importlib.import_module(f"{__name__}.{module}").command
+        command = load_command(cmd_name)
         if ctx.resilient_parsing:
-            from seatrial.cli._completing import add_completions
+            from seatrial.cli._completing import add_completion
 
-            add_completions(command)
+            for parameter in parameters_of(command):
+                add_completion(parameter)
         return command
 
     def resolve_command(
@@ -71,7 +97,7 @@ class _Commands(click.Group):
             ctx.exit(PlatformError.exit_code)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="seatrial")
 def main() -> None:
     """Is this version of your agent safe to ship?

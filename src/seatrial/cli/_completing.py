@@ -12,17 +12,14 @@ _SAFE_LABEL = re.compile(r"\w[\w.@/+-]*")
 _NEWEST_RUNS = 200
 
 
-def add_completions(command: click.Command) -> None:
-    for parameter in command.params:
-        words = re.findall(r"\w+", parameter.metavar or (parameter.name or "").upper())
-        if isinstance(parameter.type, click.Choice | click.Path):
-            continue
-        if any(map(_RUN.fullmatch, words)):
-            parameter.shell_complete = _runs  # type: ignore[method-assign]
-        elif any(map(_PATH.fullmatch, words)) or parameter.type.name == "Path":
-            parameter.shell_complete = _files  # type: ignore[method-assign]
-    for each in command.commands.values() if isinstance(command, click.Group) else ():
-        add_completions(each)
+def add_completion(parameter: click.Parameter) -> None:
+    if isinstance(parameter.type, click.Choice | click.Path):
+        return
+    words = re.findall(r"\w+", parameter.metavar or (parameter.name or "").upper())
+    if any(map(_RUN.fullmatch, words)):
+        parameter.shell_complete = _runs  # type: ignore[method-assign]
+    elif any(map(_PATH.fullmatch, words)):
+        parameter.shell_complete = _files  # type: ignore[method-assign]
 
 
 def _files(ctx: click.Context, incomplete: str) -> list[CompletionItem]:

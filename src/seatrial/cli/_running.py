@@ -3,26 +3,27 @@
 import os
 import shlex
 import signal
-import sys
 from collections.abc import Callable, Coroutine
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from seatrial.cli._shared import together
+from seatrial.cli._options import together
+from seatrial.cli._shared import prints_to_stderr
 
 if TYPE_CHECKING:
+    from seatrial.core.evaluation import Evaluation
     from seatrial.report.progress import ProgressDisplay
     from seatrial.runner.options import RunOptions
 
 T = TypeVar("T")
 
+agent_option = click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
 sequential_options = together(
     click.option("--early-stop", is_flag=True, help="Stop as soon as a block is certain."),
     click.option("--until-decided", is_flag=True, help="Add repeats to turn review into ship or block."),
     click.option(
-        "--max-repeats", type=click.IntRange(min=2), metavar="N", help="Their cap (3 times --repeats)."
+        "--max-repeats", type=click.IntRange(min=2), metavar="N", help="Their cap. Unset, 3 times --repeats."
     ),
 )
 run_options = together(
@@ -35,7 +36,9 @@ run_options = together(
     ),
     click.option("--case", "ids", multiple=True, metavar="ID", help="Only these cases."),
     click.option("--repeats", type=click.IntRange(min=1), metavar="N", help="Trials of each case."),
-    click.option("--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once (16)."),
+    click.option(
+        "--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once. Unset, 16."
+    ),
     click.option("--sandbox", metavar="KIND", help="How to confine the agent. `process` confines nothing."),
     click.option("--reuse", is_flag=True, help="Keep a process across trials. For stateless agents only."),
     click.option("--budget", type=float, metavar="USD", help="Stop once this much is spent."),
@@ -52,11 +55,11 @@ def read_options(flags: dict[str, Any]) -> "RunOptions":
 
 def parse_run_options(text: str) -> "RunOptions":
     """Options of `run` that came as one text, as from a CI job's settings. No shell reads it."""
-    from seatrial.cli.run import command
+    from seatrial.cli import load_command
     from seatrial.core.errors import InputError
 
     try:
-        context = command.make_context("run", ["SUITE", *shlex.split(text)], help_option_names=[])
+        context = load_command("run").make_context("run", ["SUITE", *shlex.split(text)], help_option_names=[])
     except (click.ClickException, ValueError) as error:
         raise InputError(f"The options {text!r} are not those of `seatrial run`: {error}") from None
     flags = context.params
@@ -69,6 +72,13 @@ def parse_run_options(text: str) -> "RunOptions":
     return read_options(flags)
 
 
+def run_here(suite_file: str, flags: dict[str, Any], resume: str | None = None) -> "Evaluation":
+    from seatrial.runner.run import run_suite
+
+    options = read_options(flags)
+    return watch(suite_file, lambda progress: run_suite(suite_file, options, resume=resume, watcher=progress))
+
+
 def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[Any, Any, T]]) -> T:
     """Do the work under a progress display. If it is cut short, say how to resume on `suite_file`."""
     from seatrial.report.progress import ProgressDisplay
@@ -79,8 +89,7 @@ def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[
     signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     progress = ProgressDisplay()
     try:
-        # Users' scorers and tools run in this process, and may print.
-        with redirect_stdout(sys.stderr), progress:
+        with prints_to_stderr(), progress:
             return block_on(work(progress))
     except BaseException:
         for run in progress.runs[-1:] if suite_file else ():

@@ -1,66 +1,45 @@
-"""Options and output that several commands share."""
+"""What most commands do: open the store, wait for the work, print its result, and exit."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import TYPE_CHECKING, Any, NoReturn
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, redirect_stdout
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
 if TYPE_CHECKING:
-    from seatrial.core.comparison import Comparison
+    from rich.console import Console
+
     from seatrial.core.evaluation import Evaluation
     from seatrial.core.verdict import Verdict
+    from seatrial.store.store import Store
 
-Command = Callable[..., Any]
-_REPORTS = {"junit": "JUnit XML", "markdown": "a Markdown summary", "html": "a report in one HTML file"}
-
-
-class _Given(click.types.StringParamType):
-    """An unset variable in a CI script gives empty text, which must not switch an option off."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not value.strip():
-            self.fail("It is empty. Give it a value, or leave the option out.", param, ctx)
-        return value
+T = TypeVar("T")
 
 
-GIVEN = _Given()
+def opened_store(team: str | None = None) -> "Store":
+    """It is closed when the command ends."""
+    from seatrial.store.store import open_store
+
+    return click.get_current_context().with_resource(open_store(team=team))
 
 
-def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
+def author() -> str:
+    """The name that is recorded with a change made at a terminal."""
+    return os.environ.get("USER") or "local"
 
 
-def _keep_report_path(context: click.Context, option: click.Parameter, path: str | None) -> None:
-    if path is not None:
-        context.meta.setdefault("reports", {})[option.name] = path
+def prints_to_stderr() -> AbstractContextManager[object]:
+    """Users' scorers, tools and data interfaces run in this process. What they print would spoil `--json`."""
+    return redirect_stdout(sys.stderr)
 
 
-report_options = together(
-    *(
-        click.option(
-            f"--{kind}",
-            type=GIVEN,
-            metavar="FILE",
-            expose_value=False,
-            callback=_keep_report_path,
-            help=f"Write {what}.",
-        )
-        for kind, what in _REPORTS.items()
-    )
-)
-"""A command with these calls `prepare_reports` first. `print_report` then writes them."""
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    from seatrial.runner.blocking import block_on
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
-baseline_option = click.option(
-    "--baseline",
-    type=GIVEN,
-    metavar="RUN",
-    help="The run, or exported file, to compare with. Unset, the promoted one.",
-)
-policy_option = click.option(
-    "--policy", type=GIVEN, metavar="FILE", help="Floors that the suite's gate cannot lower."
-)
+    with prints_to_stderr():
+        return block_on(work)
 
 
 def print_json(value: object) -> None:
@@ -68,6 +47,19 @@ def print_json(value: object) -> None:
     import msgspec
 
     click.echo(msgspec.json.encode(value))
+
+
+def console() -> "Console":
+    from seatrial.report.text import open_console
+
+    return open_console()
+
+
+def print_result(result: T, as_json: bool, print_text: Callable[["Console", T], None]) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print_text(console(), result)
 
 
 def wanted_reports() -> dict[str, str]:
@@ -91,28 +83,12 @@ def print_report(evaluation: "Evaluation", as_json: bool) -> None:
 
         print_json(evaluation_data(evaluation))
     else:
-        from seatrial.report.evaluation import print_evaluation
-        from seatrial.report.text import open_console
+        from seatrial.report.terminal import print_evaluation
 
-        print_evaluation(open_console(), evaluation)
+        print_evaluation(console(), evaluation)
 
 
 def exit_with(verdict: "Verdict") -> NoReturn:
     from seatrial.core.verdict import EXIT_CODES
 
     raise click.exceptions.Exit(EXIT_CODES[verdict.decision])
-
-
-def print_comparison_report(comparison: "Comparison", title: str, as_json: bool) -> None:
-    if as_json:
-        from seatrial.report.json_output import comparison_data
-
-        print_json(comparison_data(comparison))
-    else:
-        from seatrial.report.comparison import comparison_blocks
-        from seatrial.report.terminal import print_verdict
-        from seatrial.report.text import open_console, print_blocks
-
-        console = open_console()
-        print_verdict(console, comparison.verdict, title)
-        print_blocks(console, comparison_blocks(comparison, with_cases=True))

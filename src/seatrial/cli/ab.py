@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from seatrial.cli._running import read_options, run_options, sequential_options, watch
-from seatrial.cli._shared import exit_with, json_option, prepare_reports, print_report, report_options
+from seatrial.cli._options import json_option, report_options
+from seatrial.cli._running import run_here, run_options, sequential_options
+from seatrial.cli._shared import exit_with, prepare_reports, print_report
 
 
 @click.command("ab")
@@ -21,11 +22,7 @@ def command(suite_file: str, as_json: bool, **flags: Any) -> None:
     \b
     seatrial ab suite.yaml old.py:run new.py:run
     """
-    from seatrial.runner.loading import load_suite
-    from seatrial.runner.run import run_suite
-
     prepare_reports()
-    suite, options = load_suite(suite_file), read_options(flags)
-    evaluation = watch(suite_file, lambda progress: run_suite(suite, options, watcher=progress))
+    evaluation = run_here(suite_file, flags)
     print_report(evaluation, as_json)
     exit_with(evaluation.verdict)

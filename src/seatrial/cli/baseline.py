@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from seatrial.cli._owner import agent_option, suite_option
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import FILE, agent_name_option, json_option, suite_option
+from seatrial.cli._shared import console, opened_store, print_json
 
 
 @click.group("baseline")
@@ -14,7 +14,7 @@ def command() -> None:
 @command.command()
 @click.argument("run")
 @suite_option
-@agent_option
+@agent_name_option
 @json_option
 def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> None:
     """Make RUN the standing baseline of its suite and agent.
@@ -23,23 +23,21 @@ def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> No
     seatrial baseline promote v1
     """
     from seatrial.report.baselines import print_promotion, promotion_data
-    from seatrial.report.text import open_console
     from seatrial.store import baselines
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        promotion = baselines.promote(
-            store.db, store.find_run(run, suite=suite, agent=agent, as_baseline=True).id
-        )
+    store = opened_store()
+    promotion = baselines.promote(
+        store.db, store.find_run(run, suite=suite, agent=agent, as_baseline=True).id
+    )
     if as_json:
         print_json(promotion_data(promotion))
     else:
-        print_promotion(open_console(), promotion)
+        print_promotion(console(), promotion)
 
 
 @command.command()
 @suite_option
-@agent_option
+@agent_name_option
 @json_option
 def show(suite: str | None, agent: str | None, as_json: bool) -> None:
     """List the standing baselines.
@@ -48,23 +46,20 @@ def show(suite: str | None, agent: str | None, as_json: bool) -> None:
     seatrial baseline show
     """
     from seatrial.report.baselines import print_baselines, promotion_data
-    from seatrial.report.text import open_console
     from seatrial.store import baselines
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        promotions = baselines.standing(store.db, suite, agent)
+    promotions = baselines.standing(opened_store().db, suite, agent)
     if as_json:
         print_json([promotion_data(each) for each in promotions])
     else:
-        print_baselines(open_console(), promotions)
+        print_baselines(console(), promotions)
 
 
 @command.command()
 @click.argument("run", required=False)
-@click.option("--out", type=Path, default="baseline.json", metavar="FILE", help="Where to (baseline.json).")
+@click.option("--out", type=FILE, default="baseline.json", help="The file to write.")
 @suite_option
-@agent_option
+@agent_name_option
 @json_option
 def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_json: bool) -> None:
     """Write RUN, or the standing baseline, as a file for `--baseline FILE`.
@@ -73,10 +68,8 @@ def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_
     seatrial baseline export v1 --out baseline.json
     """
     from seatrial.runner.results.baselines import export_baseline
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        exported = export_baseline(store, run, out, suite=suite, agent=agent)
+    exported = export_baseline(opened_store(), run, out, suite=suite, agent=agent)
     if as_json:
         print_json({"run": exported.run.id, "file": str(out), "trials": len(exported.results)})
     else:

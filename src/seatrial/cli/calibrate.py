@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import click
 
-from seatrial.cli._shared import json_option, print_json
-from seatrial.cli._tables import columns_option
+from seatrial.cli._options import columns_option, json_option
+from seatrial.cli._shared import finish, opened_store, print_result
 
 
 @click.command("calibrate")
@@ -25,20 +27,15 @@ def command(
     seatrial calibrate v2
     seatrial calibrate --recorded judged.csv --column label=Human
     """
-    from pathlib import Path
-
     from seatrial.report.calibration import print_calibration, print_recorded
-    from seatrial.report.text import open_console
-    from seatrial.runner.blocking import block_on
-    from seatrial.runner.judging.calibrating import calibrate_recorded, calibrate_run
-    from seatrial.store.store import open_store
+    from seatrial.runner.judging.calibrating import calibrate_run
+    from seatrial.runner.judging.recorded import calibrate_recorded
 
     if run and not (recorded or columns):
-        with open_store() as store:
-            report = block_on(calibrate_run(store, run, ask_again=ask_again))
-        print_json(report) if as_json else print_calibration(open_console(), report)
+        report = finish(calibrate_run(opened_store(), run, ask_again=ask_again))
+        print_result(report, as_json, print_calibration)
     elif recorded and not (run or ask_again):
         reports = calibrate_recorded(Path(recorded), columns)
-        print_json(reports) if as_json else print_recorded(open_console(), reports)
+        print_result(reports, as_json, print_recorded)
     else:
         raise click.UsageError("Use `RUN [--ask-again]` or `--recorded FILE [--column OURS=THEIRS]`.")

@@ -1,12 +1,10 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from seatrial.cli._author import author
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import blank_option, json_option
+from seatrial.cli._shared import author, console, opened_store, print_json
 
 if TYPE_CHECKING:
     from seatrial.runner.cases.editing import CaseEditor, WrittenCase
@@ -22,7 +20,7 @@ def command() -> None:
 
 @command.command("list")
 @suite_argument
-@click.option("--search", default="", metavar="TEXT", help="Only cases with this in their id, tags or input.")
+@blank_option("--search", metavar="TEXT", help="Only cases with this in their id, tags or input.")
 @json_option
 def list_(suite: Path, search: str, as_json: bool) -> None:
     """List the cases of SUITE.
@@ -31,17 +29,15 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     seatrial case list suite.yaml --search order
     """
     from seatrial.core.text import counted
-    from seatrial.report.datasets import print_rows
-    from seatrial.report.text import open_console
+    from seatrial.report.text import print_rows
     from seatrial.runner.cases.editing import row_of
 
-    with _editor(suite) as editor:
-        book = editor.book
+    book = _editor(suite).book
     rows = [row_of(book, case) for case in book.search(search)]
     if as_json:
         print_json({"cases": rows, "held_out": book.held_out})
         return
-    print_rows(open_console(), ["Case", "Input", "In"], ([each.id, each.input, each.place] for each in rows))
+    print_rows(console(), ["Case", "Input", "In"], ([each.id, each.input, each.place] for each in rows))
     if book.held_out:
         click.echo(f"and {counted(book.held_out, 'held-out case')}")
 
@@ -59,11 +55,11 @@ def show(suite: Path, case_id: str, as_json: bool) -> None:
     from seatrial.files.yaml_writing import yaml_document
     from seatrial.runner.cases.editing import written_case
 
-    with _editor(suite) as editor:
-        found = written_case(editor.book, case_id)
-    print_json(found) if as_json else click.echo(
-        f"# version: {found.version}\n{yaml_document(found.case)}", nl=False
-    )
+    found = written_case(_editor(suite).book, case_id)
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(f"# version: {found.version}\n{yaml_document(found.case)}", nl=False)
 
 
 @command.command()
@@ -83,8 +79,8 @@ def save(suite: Path, file: Path, version: str | None, as_json: bool) -> None:
 
     document = read_document(file)
     noted = re.match(r"# version: (\w+)", document.text)
-    with _editor(suite) as editor:
-        _print_saved(editor.save(document.data, version or (noted[1] if noted else None)), as_json)
+    editor = _editor(suite)
+    _print_saved(editor.save(document.data, version or (noted[1] if noted else None)), as_json)
 
 
 @command.command()
@@ -98,8 +94,8 @@ def remove(suite: Path, case_id: str) -> None:
     """
     from seatrial.runner.cases.editing import written_case
 
-    with _editor(suite) as editor:
-        editor.remove(case_id, written_case(editor.book, case_id).version)
+    editor = _editor(suite)
+    editor.remove(case_id, written_case(editor.book, case_id).version)
     click.echo("Removed. `seatrial case restore` brings it back.")
 
 
@@ -114,20 +110,19 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
     seatrial case history suite.yaml broken-item
     """
     from seatrial.report.datasets import print_changes
-    from seatrial.report.text import open_console, plain
+    from seatrial.report.text import plain
     from seatrial.runner.cases.editing import with_changes
 
-    with _editor(suite) as editor:
-        revisions = editor.history(case_id)
+    revisions = _editor(suite).history(case_id)
     if as_json:
         print_json(revisions)
         return
-    console = open_console()
+    out = console()
     if not revisions:
-        console.print("This case has not been changed through Seatrial.")
+        out.print("This case has not been changed through Seatrial.")
     for each, changes in with_changes(revisions):
-        console.print(plain(f"{each.number}  {each.at:%F %R} UTC  {each.summary}", "bold"))
-        print_changes(console, changes)
+        out.print(plain(f"{each.number}  {each.at:%F %R} UTC  {each.summary}", "bold"))
+        print_changes(out, changes)
 
 
 @command.command()
@@ -143,17 +138,19 @@ def restore(suite: Path, case_id: str, revision: int, as_json: bool) -> None:
     """
     from seatrial.suites.casebook import version_of
 
-    with _editor(suite) as editor:
-        current = editor.book.cases.get(case_id)
-        _print_saved(editor.restore(case_id, revision, version_of(current) if current else None), as_json)
+    editor = _editor(suite)
+    current = editor.book.cases.get(case_id)
+    _print_saved(editor.restore(case_id, revision, version_of(current) if current else None), as_json)
 
 
 @command.command("from-trial")
 @suite_argument
 @click.argument("run")
 @case_argument
-@click.option("--repeat", type=click.IntRange(0), help="Unset, the first that failed.")
-@click.option("--id", "new_id", help="Unset, CASE-regression.")
+@click.option(
+    "--repeat", type=click.IntRange(0), metavar="N", help="Which trial. Unset, the first that failed."
+)
+@click.option("--id", "new_id", metavar="ID", help="The new case's. Unset, CASE-regression.")
 @click.option("--contains", multiple=True, metavar="TEXT", help="What the answer must say.")
 @click.option("--forbid", multiple=True, metavar="TOOL", help="A tool that the agent must not call.")
 @json_option
@@ -174,23 +171,20 @@ def from_trial(
     """
     from seatrial.runner.cases.from_trial import add_from_trial
 
-    with _editor(suite) as editor:
-        found = editor.store.find_run(run)
-        saved = add_from_trial(
-            editor, found, case_id, repeat, id=new_id, contains=contains, forbidden_calls=forbid
-        )
+    editor = _editor(suite)
+    found = editor.store.find_run(run)
+    saved = add_from_trial(
+        editor, found, case_id, repeat, id=new_id, contains=contains, forbidden_calls=forbid
+    )
     _print_saved(saved, as_json)
 
 
-@contextmanager
-def _editor(suite: Path) -> Iterator["CaseEditor"]:
+def _editor(suite: Path) -> "CaseEditor":
     from seatrial.runner.cases.editing import CaseEditor
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        editor = CaseEditor(store, suite, author(), trusted=True)
-        _ = editor.book  # Says what is wrong with the suite before its folder is locked.
-        yield editor
+    editor = CaseEditor(opened_store(), suite, author(), trusted=True)
+    _ = editor.book  # Says what is wrong with the suite before its folder is locked.
+    return editor
 
 
 def _print_saved(saved: "WrittenCase", as_json: bool) -> None:

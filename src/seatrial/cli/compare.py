@@ -1,6 +1,7 @@
 import click
 
-from seatrial.cli._shared import exit_with, json_option, print_comparison_report
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import console, exit_with, opened_store, print_json
 
 
 @click.command("compare")
@@ -13,10 +14,13 @@ def command(base: str, candidate: str, as_json: bool) -> None:
     \b
     seatrial compare v1 v2
     """
+    from seatrial.report.json_output import comparison_data
+    from seatrial.report.terminal import print_comparison
     from seatrial.runner.results.verdict import compare_runs
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        comparison = compare_runs(store, base, candidate)
-    print_comparison_report(comparison, f"{candidate} against {base}", as_json)
+    comparison = compare_runs(opened_store(), base, candidate)
+    if as_json:
+        print_json(comparison_data(comparison))
+    else:
+        print_comparison(console(), comparison, f"{candidate} against {base}")
     exit_with(comparison.verdict)

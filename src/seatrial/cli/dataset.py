@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from seatrial.cli._author import author
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import FILE, blank_option, json_option
+from seatrial.cli._shared import author, opened_store, print_json, print_result
 
 
 @click.group("dataset")
@@ -14,9 +14,9 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.argument("file", type=Path)
-@click.option("--owner", metavar="NAME", help="Unset, the last version's, else you.")
+@click.option("--owner", metavar="NAME", help="Who answers for it. Unset, the last version's, else you.")
 @click.option("--held-out", is_flag=True, help="Only ever show totals of it.")
-@click.option("--note", default="", help="What changed.")
+@blank_option("--note", help="What changed.")
 @json_option
 def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str, as_json: bool) -> None:
     """Make the cases of FILE, a suite or a file of cases, the next version of NAME.
@@ -26,11 +26,10 @@ def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str,
     """
     from seatrial.report.datasets import version_line
     from seatrial.runner.cases import datasets
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        wanted = datasets.Publication(name, owner, held_out, note)
-        version = datasets.publish(store, wanted, datasets.cases_in(store, file), author())
+    store = opened_store()
+    wanted = datasets.Publication(name, owner, held_out, note)
+    version = datasets.publish(store, wanted, datasets.cases_in(store, file), author())
     print_json(version) if as_json else click.echo(version_line(version))
 
 
@@ -44,18 +43,16 @@ def list_(name: str | None, as_json: bool) -> None:
     seatrial dataset list refunds
     """
     from seatrial.report.datasets import print_versions
-    from seatrial.report.text import open_console
     from seatrial.store.datasets import find_version, versions_of
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        versions = versions_of(store, name and find_version(store, name).name)
-    print_json(versions) if as_json else print_versions(open_console(), versions)
+    store = opened_store()
+    versions = versions_of(store, name and find_version(store, name).name)
+    print_result(versions, as_json, print_versions)
 
 
 @command.command()
 @click.argument("reference", metavar="NAME[@VERSION]")
-@click.option("--out", type=Path, required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
+@click.option("--out", type=FILE, required=True, help="A new .yaml, .json or .jsonl file.")
 @json_option
 def pull(reference: str, out: Path, as_json: bool) -> None:
     """Write the cases of a version, or of the newest, to a file.
@@ -65,10 +62,8 @@ def pull(reference: str, out: Path, as_json: bool) -> None:
     """
     from seatrial.report.datasets import version_line
     from seatrial.runner.cases import datasets
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        version = datasets.pull(store, reference, out)
+    version = datasets.pull(opened_store(), reference, out)
     print_json(version) if as_json else click.echo(f"Wrote {out} from {version_line(version)}.")
 
 
@@ -83,10 +78,7 @@ def diff(before: str, after: str, as_json: bool) -> None:
     seatrial dataset diff refunds@1 refunds@2
     """
     from seatrial.report.datasets import print_diff
-    from seatrial.report.text import open_console
     from seatrial.runner.cases import datasets
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        found = datasets.diff(store, before, after)
-    print_json(found) if as_json else print_diff(open_console(), found)
+    found = datasets.diff(opened_store(), before, after)
+    print_result(found, as_json, print_diff)

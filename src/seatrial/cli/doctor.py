@@ -1,6 +1,7 @@
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import print_json
 
 
 @click.command("doctor")
@@ -8,7 +9,7 @@ from seatrial.cli._shared import json_option, print_json
 def command(as_json: bool) -> None:
     """Say which sandboxes work here, and how to fix the rest.
 
-    Exits with 4 if none can confine an agent.
+    Exits 4 if none can confine an agent.
 
     \b
     seatrial doctor

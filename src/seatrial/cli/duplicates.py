@@ -1,6 +1,7 @@
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import console, finish, opened_store, print_json
 
 
 @click.command("duplicates")
@@ -9,7 +10,8 @@ from seatrial.cli._shared import json_option, print_json
     "--at-least",
     type=click.FloatRange(0, 1, min_open=True),
     default=0.9,
-    help="The least similarity to list. Unset, 0.9.",
+    metavar="SHARE",
+    help="The least similarity to list.",
 )
 @json_option
 def command(suite_file: str, at_least: float, as_json: bool) -> None:
@@ -20,13 +22,9 @@ def command(suite_file: str, at_least: float, as_json: bool) -> None:
     """
     from seatrial.core.held_out import without_held_out
     from seatrial.report.duplicates import print_duplicates
-    from seatrial.report.text import open_console
-    from seatrial.runner.blocking import block_on
     from seatrial.runner.cases.duplicates import find_duplicates
     from seatrial.runner.loading import load_suite
-    from seatrial.store.store import open_store
 
     suite = without_held_out(load_suite(suite_file))
-    with open_store() as store:
-        found = block_on(find_duplicates(store, suite, at_least))
-    print_json(found) if as_json else print_duplicates(open_console(), suite, found)
+    found = finish(find_duplicates(opened_store(), suite, at_least))
+    print_json(found) if as_json else print_duplicates(console(), suite, found)

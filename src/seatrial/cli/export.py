@@ -1,4 +1,9 @@
+from pathlib import Path
+
 import click
+
+from seatrial.cli._options import FILE
+from seatrial.cli._shared import opened_store
 
 
 @click.group("export")
@@ -7,39 +12,33 @@ def command() -> None:
 
 
 @command.command("otel")
-@click.argument("reference", metavar="RUN")
-@click.option("--out", required=True, metavar="FILE", help="The file to write, such as spans.jsonl.")
+@click.argument("run")
+@click.option("--out", required=True, type=FILE, help="The file to write, such as spans.jsonl.")
 @click.option("--content", is_flag=True, help="Add messages, tool arguments, results and reasons.")
-def otel(reference: str, out: str, content: bool) -> None:
+def otel(run: str, out: Path, content: bool) -> None:
     """Write a run's traces as OpenTelemetry GenAI spans, in OTLP JSON lines.
 
     \b
     seatrial export otel v2 --out spans.jsonl
     """
-    from pathlib import Path
-
+    from seatrial.core.text import counted
     from seatrial.runner.results.span_export import export_spans
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        count = export_spans(store, reference, Path(out), content)
-    click.echo(f"Wrote {count:,} trace{'s' * (count != 1)} to {out}.")
+    count = export_spans(opened_store(), run, out, content)
+    click.echo(f"Wrote {counted(count, 'trace')} to {out}.")
 
 
 @command.command("results")
-@click.argument("reference", metavar="RUN")
-@click.option("--out", required=True, metavar="FILE", help="A .csv, .jsonl or .parquet file.")
-def results(reference: str, out: str) -> None:
+@click.argument("run")
+@click.option("--out", required=True, type=FILE, help="A .csv, .jsonl or .parquet file.")
+def results(run: str, out: Path) -> None:
     """Write a row for each trial of a run.
 
     \b
     seatrial export results v2 --out v2.csv
     """
-    from pathlib import Path
-
+    from seatrial.core.text import counted
     from seatrial.runner.results.exporting import export_results
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        count, notes = export_results(store, reference, Path(out))
-    click.echo("\n".join([f"Wrote {count:,} row{'s' * (count != 1)} to {out}.", *notes]))
+    count, notes = export_results(opened_store(), run, out)
+    click.echo("\n".join([f"Wrote {counted(count, 'row')} to {out}.", *notes]))

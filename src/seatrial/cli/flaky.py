@@ -2,14 +2,15 @@ from typing import Any
 
 import click
 
-from seatrial.cli._running import read_options, run_options, watch
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._running import agent_option, run_here, run_options
+from seatrial.cli._shared import console, opened_store, print_json
 
 
 @click.command("flaky")
 @click.argument("suite_file", metavar="[SUITE]", required=False)
 @click.option("--run", metavar="RUN", help="Examine this stored run in place of making one.")
-@click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
+@agent_option
 @run_options
 @click.option("--dry-run", is_flag=True, help="Report, but quarantine nothing.")
 @json_option
@@ -25,25 +26,18 @@ def command(suite_file: str | None, run: str | None, dry_run: bool, as_json: boo
     """
     from seatrial.core.flakiness import TRIALS
     from seatrial.runner.results.flaky import examine
-    from seatrial.store.store import open_store
 
     if suite_file and not run:
-        from seatrial.runner.loading import load_suite
-        from seatrial.runner.run import run_suite
-
         flags["repeats"] = flags["repeats"] or TRIALS
         if flags["repeats"] < TRIALS:
             raise click.UsageError(f"--repeats must be at least {TRIALS} to call a case flaky.")
-        suite, options = load_suite(suite_file), read_options(flags | {"no_baseline": True})
-        run = watch(suite_file, lambda progress: run_suite(suite, options, watcher=progress)).run.id
+        run = run_here(suite_file, flags | {"no_baseline": True}).run.id
     elif not run or suite_file or any(flags.values()):
         raise click.UsageError("Give either a SUITE to run, with its options, or --run RUN.")
-    with open_store() as store:
-        report = examine(store, run, dry_run=dry_run)
+    report = examine(opened_store(), run, dry_run=dry_run)
     if as_json:
         print_json(report)
     else:
         from seatrial.report.flaky import print_flaky
-        from seatrial.report.text import open_console
 
-        print_flaky(open_console(), report, dry_run=dry_run)
+        print_flaky(console(), report, dry_run=dry_run)

@@ -1,14 +1,7 @@
 import click
 
-from seatrial.cli._shared import (
-    baseline_option,
-    exit_with,
-    json_option,
-    policy_option,
-    prepare_reports,
-    print_report,
-    report_options,
-)
+from seatrial.cli._options import baseline_option, json_option, policy_option, report_options
+from seatrial.cli._shared import exit_with, opened_store, prepare_reports, print_report
 
 
 @click.command("gate")
@@ -26,10 +19,8 @@ def command(run: str, baseline: str | None, policy: str | None, as_json: bool) -
     seatrial gate v2 --baseline v1
     """
     from seatrial.runner.results.verdict import gate_run
-    from seatrial.store.store import open_store
 
     prepare_reports()
-    with open_store() as store:
-        evaluation = gate_run(store, run, baseline, policy)
+    evaluation = gate_run(opened_store(), run, baseline, policy)
     print_report(evaluation, as_json)
     exit_with(evaluation.verdict)

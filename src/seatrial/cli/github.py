@@ -1,15 +1,16 @@
 import click
 
+from seatrial.cli._options import blank_option
 from seatrial.cli._running import parse_run_options, watch
 from seatrial.cli._shared import exit_with, print_report
 
 
 @click.command("github")
 @click.argument("suite_file", metavar="SUITE")
-@click.option("--policy", metavar="FILE", help="Further floors, read from the target branch.")
-@click.option("--fail-on-review", type=bool, default=True, help="Unset, true.")
-@click.option("--options", default="", metavar="TEXT", help="Options of `run`, quoted as in a shell.")
-def command(suite_file: str, policy: str | None, fail_on_review: bool, options: str) -> None:
+@blank_option("--policy", metavar="FILE", help="Further floors, read from the target branch.")
+@click.option("--fail-on-review", type=bool, default=True, help="Fail the job on `review` too.")
+@blank_option("--options", metavar="TEXT", help="Options of `run`, quoted as in a shell.")
+def command(suite_file: str, policy: str, fail_on_review: bool, options: str) -> None:
     """Gate a pull request. The GitHub Action runs this.
 
     \b
@@ -27,7 +28,7 @@ def command(suite_file: str, policy: str | None, fail_on_review: bool, options: 
     click.get_current_context().find_root().call_on_close(lambda: click.echo(f"::{pause}::"))
     try:
         chosen = parse_run_options(options)
-        evaluation = watch(None, lambda progress: step.gate(chosen, policy, progress))
+        evaluation = watch(None, lambda progress: step.gate(chosen, policy or None, progress))
         print_report(evaluation, as_json=False)
         step.report(evaluation, display)
     except BaseException as error:

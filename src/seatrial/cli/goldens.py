@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from seatrial.cli._author import author
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import author, console, opened_store, print_json
 
 owner_option = click.option("--owner", metavar="NAME", help="Only the goldens that this owner has.")
 
@@ -24,24 +24,22 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     seatrial goldens due suite.yaml --owner care-team
     """
     from seatrial.core.text import counted
-    from seatrial.report.datasets import print_rows
-    from seatrial.report.text import open_console, plain
+    from seatrial.report.text import plain, print_rows
     from seatrial.runner.cases.editing import casebook
     from seatrial.runner.cases.goldens import due_goldens
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        found = [due_goldens(store, casebook(store, path), owner) for path in suites]
+    store = opened_store()
+    found = [due_goldens(store, casebook(store, path), owner) for path in suites]
     if as_json:
         print_json(found)
         return
-    console = open_console()
+    out = console()
     for suite in found:
         held_out = f", {suite.held_out:,} of them held out" if suite.held_out else ""
-        console.print(plain(f"{suite.suite}: {counted(suite.total, 'golden')} due for review{held_out}."))
+        out.print(plain(f"{suite.suite}: {counted(suite.total, 'golden')} due for review{held_out}."))
         if suite.cases:
             rows = ([each.case, each.owner or "-", f"{each.since:%F}"] for each in suite.cases)
-            print_rows(console, ["Case", "Owner", "Not reviewed since"], rows)
+            print_rows(out, ["Case", "Owner", "Not reviewed since"], rows)
 
 
 @command.command()
@@ -58,15 +56,12 @@ def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | No
     from seatrial.core.text import counted
     from seatrial.runner.cases.editing import casebook
     from seatrial.runner.cases.goldens import mark_all_due, mark_reviewed
-    from seatrial.store.store import open_store
 
     if bool(cases) == all_due or (owner and cases):
         raise click.UsageError("Give either the ids of cases, or --all-due and perhaps --owner.")
-    with open_store() as store:
-        book = casebook(store, suite)
-        count = (
-            mark_all_due(store, book, owner, author())
-            if all_due
-            else mark_reviewed(store, book, cases, author())
-        )
+    store = opened_store()
+    book = casebook(store, suite)
+    count = (
+        mark_all_due(store, book, owner, author()) if all_due else mark_reviewed(store, book, cases, author())
+    )
     click.echo(f"Marked {counted(count, 'golden')} reviewed.")

@@ -1,32 +1,33 @@
-"""`seatrial graph`"""
-
 from pathlib import Path
 
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option, sheet_option, together
+from seatrial.cli._shared import print_json
 
 _KINDS = ["companies", "contacts", "profiles", "opportunities", "news", "emails", "meetings", "transcripts"]
-_graph = click.option(
-    "--graph", help="A SQLite file or a PostgreSQL URL. [default: $SEATRIAL_GRAPH or .seatrial/graph.db]"
+_whose_graph = together(
+    click.option(
+        "--graph",
+        metavar="FILE|URL",
+        help="SQLite or PostgreSQL. Unset, SEATRIAL_GRAPH, or else .seatrial/graph.db.",
+    ),
+    click.option("--org", required=True, metavar="NAME", help="The organisation that the records belong to."),
+    click.option("--user", metavar="ADDRESS", help="Whose mail, meetings and transcripts these are."),
 )
-_org = click.option("--org", required=True, help="The organisation that the records belong to.")
-_user = click.option("--user", help="The address of the user whose mail, meetings and transcripts these are.")
 
 
-@click.group()
+@click.group("graph")
 def command() -> None:
     """Build a knowledge graph from a seller's exports."""
 
 
 @command.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@_graph
-@_org
-@_user
+@_whose_graph
 @click.option("--kind", type=click.Choice(_KINDS), help="What the tables hold, if their names do not say.")
-@click.option("--sheet", help="The sheet to read in each workbook, if several hold rows.")
-@click.option("--source", default="crm", show_default=True, help="The system whose ids the tables use.")
+@sheet_option
+@click.option("--source", default="crm", metavar="NAME", help="The system whose ids the tables use.")
 @click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
 @json_option
 def ingest(
@@ -45,24 +46,18 @@ def ingest(
     \b
     seatrial graph ingest exports --org vendor --user seller@vendor.example
     """
+    from seatrial.report.graph_and_snapshot import print_ingested
     from seatrial.world.graph.ingest import ingest
     from seatrial.world.graph.readers.exports import read_exports
 
     day_first = dates == "day-first" if dates else None
     records = read_exports(paths, kind=kind, source=source, day_first=day_first, sheet=sheet)
     result = ingest(graph, org, user, records)
-    if as_json:
-        print_json(result)
-    else:
-        from seatrial.report.graph_and_snapshot import print_ingested
-
-        print_ingested(result)
+    (print_json if as_json else print_ingested)(result)
 
 
 @command.command()
-@_graph
-@_org
-@_user
+@_whose_graph
 @json_option
 def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None:
     """List the merges that were too doubtful to make.
@@ -78,9 +73,7 @@ def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None
 
 @command.command()
 @click.argument("node")
-@_graph
-@_org
-@_user
+@_whose_graph
 @json_option
 def sources(node: str, graph: str | None, org: str, user: str | None, as_json: bool) -> None:
     """Show the records that the node with this id was made from.

@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import click
 
-from seatrial.cli._shared import json_option, print_json
-from seatrial.cli._tables import columns_option, sheet_option
+from seatrial.cli._options import columns_option, json_option, sheet_option
+from seatrial.cli._shared import finish, opened_store, print_json
 
 
 @click.group("import")
@@ -20,7 +22,7 @@ def command() -> None:
 @sheet_option
 @click.option("--pick", metavar="NAME", help="One Inspect scorer, or one promptfoo provider or prompt.")
 @click.option(
-    "--pass-at", type=click.FloatRange(0, 1), default=1.0, help="The least score that passes. Unset, 1."
+    "--pass-at", type=click.FloatRange(0, 1), default=1.0, metavar="SCORE", help="The least that passes."
 )
 @json_option
 def results(file: str, as_json: bool, **flags: object) -> None:
@@ -34,19 +36,15 @@ def results(file: str, as_json: bool, **flags: object) -> None:
     seatrial import results old.csv --suite support --name v1 --column case=Task
     seatrial import results chats.jsonl --suite suite.yaml --name v2
     """
-    from pathlib import Path
-
     from seatrial.files.shape import shape
     from seatrial.report.imports import import_data, import_lines
-    from seatrial.runner.blocking import block_on
     from seatrial.runner.results.importing import ImportOptions, import_results
     from seatrial.store.runs import ListedRun
-    from seatrial.store.store import open_store
 
     options = shape(flags, ImportOptions)
-    with open_store() as store:
-        run, notes = block_on(import_results(store, Path(file), options))
-        listed = ListedRun(run, store.totals(run.id))
+    store = opened_store()
+    run, notes = finish(import_results(store, Path(file), options))
+    listed = ListedRun(run, store.totals(run.id))
     if as_json:
         print_json(import_data(listed, notes))
     else:
@@ -57,9 +55,7 @@ def results(file: str, as_json: bool, **flags: object) -> None:
 @click.argument("file")
 @click.option("--out", required=True, metavar="SUITE", help="The suite file to write.")
 @click.option("--judge", metavar="PROVIDER:MODEL", help="The model for checks that a model grades.")
-@click.option(
-    "--prompt", type=click.IntRange(min=1), default=1, help="Which promptfoo prompt. Unset, the first."
-)
+@click.option("--prompt", type=click.IntRange(min=1), default=1, metavar="N", help="Which promptfoo prompt.")
 @columns_option
 @sheet_option
 @json_option
@@ -70,8 +66,6 @@ def suite(file: str, out: str, as_json: bool, **flags: object) -> None:
     seatrial import suite promptfooconfig.yaml --out suite.yaml --judge openai:MODEL
     seatrial import suite samples.jsonl --out suite.yaml --column input=problem
     """
-    from pathlib import Path
-
     from seatrial.files.shape import shape
     from seatrial.report.imports import conversion_data, conversion_lines
     from seatrial.runner.cases.converting import ConvertOptions, import_suite

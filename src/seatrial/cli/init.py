@@ -2,9 +2,11 @@ from pathlib import Path
 
 import click
 
+from seatrial.cli._options import FOLDER
+
 
 @click.command("init")
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+@click.argument("folder", type=FOLDER, default=".")
 def command(folder: Path) -> None:
     """Write a working suite and agent to start from.
 

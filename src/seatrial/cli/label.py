@@ -1,14 +1,16 @@
+from pathlib import Path
+
 import click
 
-from seatrial.cli._shared import json_option, print_report
-from seatrial.cli._tables import columns_option, sheet_option
+from seatrial.cli._options import blank_option, columns_option, json_option, sheet_option
+from seatrial.cli._shared import opened_store, print_report
 
 
 @click.command("label")
 @click.argument("run")
 @click.argument("what", metavar="FILE|ID|CASE")
 @click.argument("score", required=False)
-@click.option("--by", metavar="NAME", default="", help="Who gave the labels.")
+@blank_option("--by", metavar="NAME", help="Who gave the labels.")
 @click.option("--remove", is_flag=True, help="Withdraw the label of ID or CASE.")
 @columns_option
 @sheet_option
@@ -31,26 +33,23 @@ def command(
     seatrial label v2 labels.csv --column label=Rating
     seatrial label v2 broken-item 2
     """
-    from pathlib import Path
-
     from seatrial.core.text import counted
     from seatrial.files.labels import LabelRow, read_labels
     from seatrial.files.shape import shape
     from seatrial.runner.judging.labelling import give_labels, withdraw_label
-    from seatrial.store.store import open_store
 
     file = None if remove or score else Path(what)
     if (remove and score) or (file and not file.suffix):
         raise click.UsageError("Give a file, or an id with a score, or an id with --remove.")
-    with open_store() as store:
-        if remove:
-            evaluation = withdraw_label(store, store.find_run(run), what)
-        else:
-            rows = (
-                read_labels(file, columns, sheet)
-                if file
-                else [(None, shape({"id": what, "label": score}, LabelRow))]
-            )
-            count, evaluation = give_labels(store, store.find_run(run), rows, by, file)
-            click.echo(f"Stored {counted(count, 'label')}.", err=as_json)
+    store = opened_store()
+    if remove:
+        evaluation = withdraw_label(store, store.find_run(run), what)
+    else:
+        rows = (
+            read_labels(file, columns, sheet)
+            if file
+            else [(None, shape({"id": what, "label": score}, LabelRow))]
+        )
+        count, evaluation = give_labels(store, store.find_run(run), rows, by, file)
+        click.echo(f"Stored {counted(count, 'label')}.", err=as_json)
     print_report(evaluation, as_json)

@@ -1,6 +1,7 @@
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import opened_store, print_result
 
 
 @click.command("leaderboard")
@@ -15,15 +16,9 @@ def command(suite: str | None, runs: tuple[str, ...], as_json: bool) -> None:
     \b
     seatrial leaderboard suite.yaml
     """
+    from seatrial.report.leaderboard import print_leaderboard
     from seatrial.runner.results.history import leaderboard_of, named_or_loaded
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        board = leaderboard_of(store, named_or_loaded(store, suite), runs)
-    if as_json:
-        print_json(board)
-    else:
-        from seatrial.report.leaderboard import print_leaderboard
-        from seatrial.report.text import open_console
-
-        print_leaderboard(open_console(), board)
+    store = opened_store()
+    board = leaderboard_of(store, named_or_loaded(store, suite), runs)
+    print_result(board, as_json, print_leaderboard)

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import FILE, json_option
+from seatrial.cli._shared import opened_store, print_result
 
 
 @click.group("needles")
@@ -12,29 +13,30 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("snapshot", type=click.Path(path_type=Path))
+@click.argument("snapshot", type=FILE)
+@click.option("--out", required=True, type=FILE, help="The .jsonl file to write.")
 @click.option(
-    "--out", required=True, type=click.Path(path_type=Path), metavar="FILE.jsonl", help="Where to write."
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="TABLE.FIELD",
+    help="Where to plant. Unset, every field of prose.",
 )
-@click.option(
-    "--source", "sources", multiple=True, metavar="TABLE.FIELD", help="Unset, every field of prose."
-)
-@click.option(
-    "--count", default=20, type=click.IntRange(1, 100_000), metavar="N", help="Cases to write (20)."
-)
-@click.option("--decoys", default=2, type=click.IntRange(0, 50), metavar="N", help="Decoys a needle (2).")
+@click.option("--count", default=20, type=click.IntRange(1, 100_000), metavar="N", help="Cases to write.")
+@click.option("--decoys", default=2, type=click.IntRange(0, 50), metavar="N", help="Decoys a needle.")
 @click.option("--query", "queries", multiple=True, metavar="TOOL", help="A tool that can return the field.")
-@click.option("--seed", default=0, metavar="N", help="The same seed gives the same cases (0).")
+@click.option("--seed", default=0, metavar="N", help="The same seed gives the same cases.")
 def generate(snapshot: Path, out: Path, **options: Any) -> None:
     """Write cases that each plant one fact. The snapshot is not changed.
 
     \b
     seatrial needles generate acme.json --source transcripts.text --out needles.jsonl
     """
+    from seatrial.core.text import counted
     from seatrial.runner.cases.needles import write_needle_cases
 
     count = write_needle_cases(snapshot, out, **options)
-    click.echo(f"Wrote {count} needle cases to {out}. List that file under your suite's `cases`.")
+    click.echo(f"Wrote {counted(count, 'needle case')} to {out}. List that file under your suite's `cases`.")
 
 
 @command.command()
@@ -47,13 +49,7 @@ def report(run: str, as_json: bool) -> None:
     seatrial needles report v1
     """
     from seatrial.report.recall import print_recall
-    from seatrial.report.text import open_console
     from seatrial.runner.cases.needles import recall_of
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        recall = recall_of(store, run)
-    if as_json:
-        print_json(recall)
-    else:
-        print_recall(open_console(), recall)
+    recall = recall_of(opened_store(), run)
+    print_result(recall, as_json, print_recall)

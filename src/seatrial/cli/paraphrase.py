@@ -1,10 +1,14 @@
 import click
 
+from seatrial.cli._shared import console, finish
+
 
 @click.command("paraphrase")
 @click.argument("suite_file", metavar="SUITE")
 @click.option("--model", required=True, metavar="PROVIDER:MODEL", help="The model that rewords.")
-@click.option("--variants", default=2, type=click.IntRange(1, 20), metavar="N", help="For each case (2).")
+@click.option(
+    "--variants", default=2, type=click.IntRange(1, 20), metavar="N", help="How many for each case."
+)
 def command(suite_file: str, model: str, variants: int) -> None:
     """Have a model reword each case's input.
 
@@ -17,17 +21,16 @@ def command(suite_file: str, model: str, variants: int) -> None:
     """
     from seatrial.core.held_out import without_held_out
     from seatrial.core.text import counted, some_of
-    from seatrial.report.text import open_console, plain
-    from seatrial.runner.blocking import block_on
+    from seatrial.report.text import plain
     from seatrial.runner.cases.paraphrase import paraphrase_suite
     from seatrial.runner.loading import load_suite
 
     suite = without_held_out(load_suite(suite_file, paraphrases=False))
-    done = block_on(paraphrase_suite(suite, model, variants))
-    console = open_console()
+    done = finish(paraphrase_suite(suite, model, variants))
+    out = console()
     written = f"Wrote {counted(done.written, 'variant')} to {done.path}, and kept {done.kept:,}."
-    console.print(plain(f"{written} A model wrote them: read them before you gate on them."))
+    out.print(plain(f"{written} A model wrote them: read them before you gate on them."))
     if done.short:
         why = "the model repeated itself, or changed a number, an identifier or quoted text"
-        console.print(plain(f"Too few for {some_of(done.short)}: {why}.", "yellow"))
+        out.print(plain(f"Too few for {some_of(done.short)}: {why}.", "yellow"))
         raise click.exceptions.Exit(3)

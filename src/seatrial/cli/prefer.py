@@ -1,6 +1,7 @@
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import finish, opened_store, print_result
 
 
 @click.command("prefer")
@@ -11,17 +12,16 @@ from seatrial.cli._shared import json_option, print_json
 def command(a: str, b: str, suite: str | None, as_json: bool) -> None:
     """Count which of two runs' answers the judges prefer.
 
+    Exits 4 if some pair could not be judged.
+
     \b
     seatrial prefer v1 v2
     """
+    from seatrial.core.errors import PlatformError
     from seatrial.report.preferences import print_preferences
-    from seatrial.report.text import open_console
-    from seatrial.runner.blocking import block_on
     from seatrial.runner.judging.preferring import prefer_runs
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        found = block_on(prefer_runs(store, a, b, suite))
-    print_json(found) if as_json else print_preferences(open_console(), found)
+    found = finish(prefer_runs(opened_store(), a, b, suite))
+    print_result(found, as_json, print_preferences)
     if found.errored:
-        raise click.exceptions.Exit(4)
+        raise click.exceptions.Exit(PlatformError.exit_code)

@@ -1,7 +1,7 @@
 import click
 
-from seatrial.cli._owner import agent_option, suite_option
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import agent_name_option, json_option, suite_option
+from seatrial.cli._shared import opened_store, print_result
 
 
 @click.command("quarantine")
@@ -9,7 +9,7 @@ from seatrial.cli._shared import json_option, print_json
 @click.argument("cases", nargs=-1, metavar="[CASE]...")
 @click.option("--all", "every", is_flag=True, help="Release every case.")
 @suite_option
-@agent_option
+@agent_name_option
 @json_option
 def command(
     action: str, cases: tuple[str, ...], every: bool, suite: str | None, agent: str | None, as_json: bool
@@ -20,24 +20,18 @@ def command(
     seatrial quarantine
     seatrial quarantine release --all
     """
+    from seatrial.core.text import counted
+    from seatrial.report.flaky import print_quarantine
     from seatrial.store import quarantine
-    from seatrial.store.store import open_store
 
     if bool(cases) + every != (action == "release"):
         raise click.UsageError("Use `list`, `release CASE...` or `release --all`.")
-    with open_store() as store:
-        if action == "release":
-            entries = quarantine.release(store.db, cases or None, suite, agent)
-        else:
-            entries = quarantine.entries(store.db, suite, agent)
-    if as_json:
-        print_json(entries)
-        return
-    from seatrial.core.text import counted
-    from seatrial.report.flaky import print_quarantine
-    from seatrial.report.text import open_console
-
+    store = opened_store()
     if action == "release":
+        entries = quarantine.release(store.db, cases or None, suite, agent)
+    else:
+        entries = quarantine.entries(store.db, suite, agent)
+    if action == "release" and not as_json:
         click.echo(f"Released {counted(len(entries), 'case')}.")
     else:
-        print_quarantine(open_console(), entries)
+        print_result(entries, as_json, print_quarantine)

@@ -1,10 +1,11 @@
 import click
 
-from seatrial.cli._shared import GIVEN, json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import console, opened_store, print_json
 
 
 @click.command("query")
-@click.argument("sql", type=GIVEN)
+@click.argument("sql")
 @json_option
 def command(sql: str, as_json: bool) -> None:
     """Answer SQL over all runs and trials.
@@ -16,15 +17,12 @@ def command(sql: str, as_json: bool) -> None:
     seatrial query "DESCRIBE trials"
     """
     from seatrial.runner.results.querying import query
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        columns, rows = query(store, sql)
+    columns, rows = query(opened_store(), sql)
     if as_json:
         for row in rows:
             print_json(dict(zip(columns, row, strict=True)))
         return
-    from seatrial.report.storage import print_rows
-    from seatrial.report.text import open_console
+    from seatrial.report.storage import print_query
 
-    print_rows(open_console(), columns, rows)
+    print_query(console(), columns, rows)

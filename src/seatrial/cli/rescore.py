@@ -1,9 +1,7 @@
-import sys
-from contextlib import redirect_stdout
-
 import click
 
-from seatrial.cli._shared import exit_with, json_option, print_report
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import exit_with, finish, opened_store, print_report
 
 
 @click.command("rescore")
@@ -20,11 +18,8 @@ def command(run: str, suite: str | None, as_json: bool) -> None:
     \b
     seatrial rescore v2
     """
-    from seatrial.runner.blocking import block_on
     from seatrial.runner.rescore import rescore_run
-    from seatrial.store.store import open_store
 
-    with open_store() as store, redirect_stdout(sys.stderr):
-        evaluation = block_on(rescore_run(store, run, suite))
+    evaluation = finish(rescore_run(opened_store(), run, suite))
     print_report(evaluation, as_json)
     exit_with(evaluation.verdict)

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import console, opened_store, print_json
 
 
 @click.command("review")
@@ -18,23 +21,19 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     seatrial review v2
     seatrial review v2 --sample 50 --out labels.csv
     """
-    from pathlib import Path
-
     from msgspec.structs import astuple
 
     from seatrial.core.calibration import ReviewItem
     from seatrial.core.text import counted
     from seatrial.files.sheets import write_sheet
     from seatrial.report.calibration import print_queue
-    from seatrial.report.text import open_console
     from seatrial.runner.judging.labelling import review_items
-    from seatrial.store.store import open_store
 
     if sample and every:
         raise click.UsageError("Give --sample or --all, not both.")
-    with open_store() as store:
-        found = store.find_run(run)
-        items = review_items(store, found, sample=sample, every=every)
+    store = opened_store()
+    found = store.find_run(run)
+    items = review_items(store, found, sample=sample, every=every)
     if out:
         write_sheet(Path(out), ReviewItem.__struct_fields__, map(astuple, items))
     if as_json:
@@ -45,4 +44,4 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
         )
         click.echo(f"Then: seatrial label {found.id} {out}")
     else:
-        print_queue(open_console(), found, items)
+        print_queue(console(), found, items)

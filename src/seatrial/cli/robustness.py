@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
-from seatrial.cli._running import read_options, run_options, watch
-from seatrial.cli._shared import exit_with, json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._running import agent_option, read_options, run_options, watch
+from seatrial.cli._shared import exit_with, print_result
 
 
 @click.command("robustness")
 @click.argument("suite_file", metavar="SUITE")
-@click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
+@agent_option
 @click.option("--min", "minimum", type=click.FloatRange(0, 1), metavar="SHARE", help="Exit 1 below this.")
 @run_options
 @json_option
@@ -23,14 +24,10 @@ def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any)
     seatrial robustness suite.yaml --repeats 5 --min 0.9
     """
     from seatrial.report.robustness import print_robustness
-    from seatrial.report.text import open_console
     from seatrial.runner.loading import load_suite
     from seatrial.runner.robustness import run_robustness
 
     suite, options = load_suite(suite_file), read_options(flags)
     report = watch(None, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress))
-    if as_json:
-        print_json(report)
-    else:
-        print_robustness(open_console(), report)
+    print_result(report, as_json, print_robustness)
     exit_with(report.verdict)

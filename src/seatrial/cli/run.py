@@ -3,17 +3,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seatrial.cli._running import read_options, run_options, sequential_options, watch
-from seatrial.cli._shared import (
-    GIVEN,
-    baseline_option,
-    exit_with,
-    json_option,
-    policy_option,
-    prepare_reports,
-    print_report,
-    report_options,
-)
+from seatrial.cli._options import baseline_option, json_option, policy_option, report_options
+from seatrial.cli._running import agent_option, read_options, run_here, run_options, sequential_options, watch
+from seatrial.cli._shared import exit_with, prepare_reports, print_report
 
 if TYPE_CHECKING:
     from seatrial.cluster.order import Priority
@@ -21,27 +13,25 @@ if TYPE_CHECKING:
 
 @click.command("run")
 @click.argument("suite_file", metavar="SUITE")
-@click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
+@agent_option
 @click.option("--name", "label", metavar="LABEL", help="A label to find this run by.")
 @baseline_option
-@click.option(
-    "--baseline-ref", type=GIVEN, metavar="GITREF", help="Run that commit's agent too, as the baseline."
-)
+@click.option("--baseline-ref", metavar="GITREF", help="Run that commit's agent too, as the baseline.")
 @click.option("--no-baseline", is_flag=True, help="Leave the promoted baseline out.")
 @policy_option
 @sequential_options
 @run_options
-@click.option("--failed", type=GIVEN, metavar="RUN", help="Only the cases that this run did not pass.")
+@click.option("--failed", metavar="RUN", help="Only the cases that this run did not pass.")
 @click.option("--live", is_flag=True, help="One trial at a time, with its calls and prints as they happen.")
 @click.option("--record", metavar="FOLDER", help="Keep every model call here.")
 @click.option("--replay", metavar="FOLDER", help="Answer model calls from a recording. Needs no key.")
 @click.option(
     "--incremental", is_flag=True, help="Keep the trials of an earlier run that nothing has changed."
 )
-@click.option("--resume", type=GIVEN, metavar="RUN", help="Finish a run that was cut short.")
-@click.option("--remote", type=GIVEN, metavar="URL", help="Have that server's workers make the run.")
+@click.option("--resume", metavar="RUN", help="Finish a run that was cut short.")
+@click.option("--remote", metavar="URL", help="Have that server's workers make the run.")
 @click.option(
-    "--priority", type=click.Choice(["high", "normal", "low"]), help="Its place in their queue (high)."
+    "--priority", type=click.Choice(["high", "normal", "low"]), help="Its place in their queue. Unset, high."
 )
 @report_options
 @json_option
@@ -72,12 +62,6 @@ def command(
         run = partial(run_remotely, remote, suite_file, read_options(flags), priority or "high", resume)
         evaluation = watch(None, run)
     else:
-        from seatrial.runner.loading import load_suite
-        from seatrial.runner.run import run_suite
-
-        suite, options = load_suite(suite_file), read_options(flags)
-        evaluation = watch(
-            suite_file, lambda progress: run_suite(suite, options, resume=resume, watcher=progress)
-        )
+        evaluation = run_here(suite_file, flags, resume)
     print_report(evaluation, as_json)
     exit_with(evaluation.verdict)

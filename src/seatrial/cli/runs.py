@@ -1,15 +1,16 @@
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option, suite_option
+from seatrial.cli._shared import console, opened_store, print_json
 
 
 @click.command("runs")
-@click.option("--suite", metavar="NAME", help="Only runs of this suite.")
+@suite_option
 @click.option("--name", "label", metavar="LABEL", help="Only runs with this label.")
 @click.option(
     "--verdict", type=click.Choice(["ship", "review", "block"]), help="Only runs with this verdict."
 )
-@click.option("--limit", type=click.IntRange(min=1), default=30, metavar="N", help="How many (30).")
+@click.option("--limit", type=click.IntRange(min=1), default=30, metavar="N", help="How many runs.")
 @click.option("--before", metavar="RUN", help="Only runs older than this one.")
 @json_option
 def command(
@@ -22,19 +23,17 @@ def command(
     seatrial runs --verdict block --limit 5
     """
     from seatrial.runner.results.present import note_kills, present_runs
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        last = store.find_run(before).id if before else None
-        note_kills(store)
-        listed = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
-        runs = present_runs(store, listed, verdict)
+    store = opened_store()
+    last = store.find_run(before).id if before else None
+    note_kills(store)
+    listed = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
+    runs = present_runs(store, listed, verdict)
     if as_json:
         from seatrial.report.json_output import listed_run_data
 
         print_json([listed_run_data(each) for each in runs])
     else:
         from seatrial.report.runs import print_runs
-        from seatrial.report.text import open_console
 
-        print_runs(open_console(), runs)
+        print_runs(console(), runs)

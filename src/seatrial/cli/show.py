@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from seatrial.cli._options import json_option, report_options
 from seatrial.cli._shared import (
-    json_option,
+    console,
+    opened_store,
     prepare_reports,
     print_json,
     print_report,
-    report_options,
     wanted_reports,
 )
 
@@ -34,34 +35,31 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
     seatrial show v2 --status failed
     seatrial show v2 --case broken-item
     """
-    from seatrial.runner.results.lookup import find_case
-    from seatrial.runner.results.present import noting_kill, present_outputs, present_trials
+    from seatrial.runner.results.present import find_case, noting_kill, present_outputs, present_trials
     from seatrial.runner.results.verdict import evaluate
-    from seatrial.store.store import open_store
 
     if wanted_reports() and (trials or status or case is not None):
         raise click.UsageError("A report is of the whole run. Leave out --trials, --case and --status.")
     prepare_reports()
-    with open_store() as store:
-        run = noting_kill(store, store.find_run(reference))
-        if case is not None:
-            _print_traces(present_trials(store, run, case, status), find_case(store, run, case), as_json)
-        elif trials or status:
-            _print_lines(present_outputs(store, run, status), as_json)
-        else:
-            print_report(evaluate(store, run), as_json)
+    store = opened_store()
+    run = noting_kill(store, store.find_run(reference))
+    if case is not None:
+        _print_traces(present_trials(store, run, case, status), find_case(store, run, case), as_json)
+    elif trials or status:
+        _print_lines(present_outputs(store, run, status), as_json)
+    else:
+        print_report(evaluate(store, run), as_json)
 
 
 def _print_traces(trials: Iterable["Trial"], case: "Case | None", as_json: bool) -> None:
     from seatrial.report.json_output import trial_data
-    from seatrial.report.text import open_console
     from seatrial.report.trace import print_trial
 
     for trial in trials:
         if as_json:
             print_json(trial_data(trial))
         else:
-            print_trial(open_console(), trial, case)
+            print_trial(console(), trial, case)
 
 
 def _print_lines(outputs: Iterable[tuple["Result", "Json"]], as_json: bool) -> None:

@@ -1,47 +1,28 @@
-"""`seatrial snapshot`"""
-
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import FILE, json_option, pairs_option
+from seatrial.cli._shared import print_json, prints_to_stderr
 
-_File = click.Path(dir_okay=False, path_type=Path)
-
-
-def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for each in given:
-        name, equals, value = each.partition("=")
-        if not (name and equals) or name in pairs:
-            raise click.BadParameter(f"{each!r}. Write NAME=VALUE, once for each name.")
-        pairs[name] = value
-    return pairs
-
-
-_settings = click.option(
-    "--with",
-    "settings",
-    multiple=True,
-    callback=_pairs,
-    metavar="NAME=VALUE",
-    help="Another argument of LIVE, such as its database. It is not stored.",
+_settings = pairs_option(
+    "--with", "settings", help="Another argument of LIVE, such as its database. It is not stored."
 )
 
 
-@click.group()
+@click.group("snapshot")
 def command() -> None:
     """Freeze live data into a file that trials read."""
 
 
 @command.command()
 @click.argument("live")
-@click.option("--scope", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="Whose data to capture.")
+@pairs_option("--scope", help="Whose data to capture.")
 @_settings
-@click.option("--out", required=True, type=_File, help="The JSON file to write.")
+@click.option("--out", required=True, type=FILE, help="The JSON file to write.")
 @click.option(
-    "--at", type=datetime.fromisoformat, metavar="TIME", help="The moment, in ISO 8601. [default: now]"
+    "--at", type=datetime.fromisoformat, metavar="TIME", help="The moment, in ISO 8601. Unset, now."
 )
 @click.option(
     "--pseudonym",
@@ -68,17 +49,23 @@ def capture(
     from seatrial.report.graph_and_snapshot import print_captured
     from seatrial.runner.cases.snapshots import capture_to_file
 
-    captured = capture_to_file(live, out, scope=scope, settings=settings, at=at, pseudonyms=pseudonyms)
+    with prints_to_stderr():
+        captured = capture_to_file(live, out, scope=scope, settings=settings, at=at, pseudonyms=pseudonyms)
     (print_json if as_json else print_captured)(captured)
 
 
 @command.command()
-@click.argument("snapshot", type=_File)
-@click.option("--live", required=True, help="The live implementation, as file.py:Class or module:Class.")
-@click.option("--interface", required=True, help="The snapshot implementation, as the suite names it.")
+@click.argument("snapshot", type=FILE)
+@click.option("--live", required=True, metavar="FILE.py:CLASS", help="The live implementation.")
+@click.option(
+    "--interface",
+    required=True,
+    metavar="FILE.py:CLASS",
+    help="The snapshot implementation, as the suite names it.",
+)
 @_settings
-@click.option("--calls", type=click.IntRange(1), default=100, show_default=True, help="Calls of each query.")
-@click.option("--seed", default=0, show_default=True, help="Chooses the generated arguments.")
+@click.option("--calls", type=click.IntRange(1), default=100, metavar="N", help="Calls of each query.")
+@click.option("--seed", default=0, metavar="N", help="Chooses the generated arguments.")
 @json_option
 def verify(
     snapshot: Path, live: str, interface: str, settings: dict[str, str], calls: int, seed: int, as_json: bool
@@ -93,7 +80,8 @@ def verify(
     from seatrial.report.graph_and_snapshot import print_verified
     from seatrial.runner.cases.snapshots import verify_file
 
-    checks = verify_file(snapshot, live, interface, settings=settings, calls=calls, seed=seed)
+    with prints_to_stderr():
+        checks = verify_file(snapshot, live, interface, settings=settings, calls=calls, seed=seed)
     (print_json if as_json else print_verified)(checks)
     if any(check.disagreements for check in checks):
         raise click.exceptions.Exit(1)
@@ -102,8 +90,8 @@ def verify(
 
 
 @command.command()
-@click.argument("before", type=_File)
-@click.argument("after", type=_File)
+@click.argument("before", type=FILE)
+@click.argument("after", type=FILE)
 @json_option
 def diff(before: Path, after: Path, as_json: bool) -> None:
     """Show the rows and fields that differ between two snapshots.

@@ -2,14 +2,18 @@ from pathlib import Path
 
 import click
 
+from seatrial.cli._options import FOLDER, server_options
+
 
 @click.command("stack")
-@click.argument("suites", nargs=-1, metavar="[SUITE]...")
-@click.option("--folder", type=Path, help="Where its data is kept (~/.local/share/seatrial/stack).")
-@click.option("--workers", type=click.IntRange(1, 64), default=2, metavar="N", help="How many to start (2).")
-@click.option("--port", type=click.IntRange(1, 65535), default=8321, metavar="N", help="The server's (8321).")
-@click.option("--sign-in", is_flag=True, help="Ask for a token, as behind a proxy or a tunnel.")
-@click.option("--registry", metavar="FILE", help="Further suites, and repositories, schedules and alerts.")
+@click.option(
+    "--folder", type=FOLDER, metavar="FOLDER", help="For its data. Unset, ~/.local/share/seatrial/stack."
+)
+@click.option("--workers", type=click.IntRange(1, 64), default=2, metavar="N", help="How many to start.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8321, metavar="N", help="Where the server listens."
+)
+@server_options
 def command(
     suites: tuple[str, ...], folder: Path | None, workers: int, port: int, sign_in: bool, registry: str | None
 ) -> None:

@@ -2,9 +2,8 @@ from pathlib import Path
 
 import click
 
-from seatrial.cli._shared import GIVEN, json_option, print_json
-
-_Folder = click.Path(file_okay=False, path_type=Path)
+from seatrial.cli._options import FOLDER, json_option
+from seatrial.cli._shared import console, opened_store, print_json, print_result
 
 
 @click.group("store")
@@ -13,8 +12,8 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("source", type=GIVEN)
-@click.option("--artifacts", type=GIVEN, metavar="PLACE", help="SOURCE's traces, if they are not beside it.")
+@click.argument("source")
+@click.option("--artifacts", metavar="PLACE", help="SOURCE's traces, if they are not beside it.")
 @json_option
 def copy(source: str, artifacts: str | None, as_json: bool) -> None:
     """Add another store, such as a laptop's, to this one.
@@ -25,17 +24,16 @@ def copy(source: str, artifacts: str | None, as_json: bool) -> None:
     seatrial store copy .seatrial
     """
     from seatrial.report.storage import print_transfer
-    from seatrial.report.text import open_console
     from seatrial.store.copying import copy_store
-    from seatrial.store.store import open_other, open_store
+    from seatrial.store.store import open_other
 
-    with open_other(source, artifacts) as other, open_store() as store:
-        report = copy_store(other, store)
-    print_json(report) if as_json else print_transfer(open_console(), "Copied", report)
+    with open_other(source, artifacts) as other:
+        report = copy_store(other, opened_store())
+    print_json(report) if as_json else print_transfer(console(), "Copied", report)
 
 
 @command.command()
-@click.argument("folder", type=_Folder)
+@click.argument("folder", type=FOLDER)
 @json_option
 def backup(folder: Path, as_json: bool) -> None:
     """Write every team's records and files to a new folder.
@@ -46,17 +44,14 @@ def backup(folder: Path, as_json: bool) -> None:
     seatrial store backup backups/monday
     """
     from seatrial.report.storage import print_transfer
-    from seatrial.report.text import open_console
     from seatrial.store.backup import back_up
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        report = back_up(store, folder)
-    print_json(report) if as_json else print_transfer(open_console(), "Backed up", report)
+    report = back_up(opened_store(), folder)
+    print_json(report) if as_json else print_transfer(console(), "Backed up", report)
 
 
 @command.command()
-@click.argument("folder", type=_Folder)
+@click.argument("folder", type=FOLDER)
 @json_option
 def restore(folder: Path, as_json: bool) -> None:
     """Fill an empty store from a backup.
@@ -65,21 +60,18 @@ def restore(folder: Path, as_json: bool) -> None:
     seatrial store restore backups/monday
     """
     from seatrial.report.storage import print_transfer
-    from seatrial.report.text import open_console
     from seatrial.store import backup
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        report = backup.restore(store, folder)
-    print_json(report) if as_json else print_transfer(open_console(), "Restored", report)
+    report = backup.restore(opened_store(), folder)
+    print_json(report) if as_json else print_transfer(console(), "Restored", report)
 
 
 @command.command()
 @click.option(
-    "--days", type=click.IntRange(1, 36500), default=365, show_default=True, help="How long to keep runs."
+    "--days", type=click.IntRange(1, 36500), default=365, metavar="N", help="How long to keep runs."
 )
 @click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
-@click.option("--all-teams", is_flag=True, help="Unset, only SEATRIAL_TEAM's runs go.")
+@click.option("--all-teams", is_flag=True, help="Every team's runs, not only SEATRIAL_TEAM's.")
 @json_option
 def prune(days: int, dry_run: bool, all_teams: bool, as_json: bool) -> None:
     """Remove old runs and their traces.
@@ -90,15 +82,13 @@ def prune(days: int, dry_run: bool, all_teams: bool, as_json: bool) -> None:
     seatrial store prune --days 180 --dry-run
     """
     from seatrial.report.storage import print_pruned
-    from seatrial.report.text import open_console
     from seatrial.store import retention
-    from seatrial.store.store import open_store
     from seatrial.store.transfer import every_team
 
-    with open_store() as opened:
-        for store in every_team(opened) if all_teams else [opened]:
-            pruned = retention.prune(store, days, dry_run=dry_run)
-            print_json(pruned) if as_json else print_pruned(open_console(), pruned)
+    opened = opened_store()
+    for store in every_team(opened) if all_teams else [opened]:
+        pruned = retention.prune(store, days, dry_run=dry_run)
+        print_result(pruned, as_json, print_pruned)
 
 
 @command.command()
@@ -110,9 +100,9 @@ def export() -> None:
     \b
     seatrial store export
     """
+    from seatrial.core.text import counted
     from seatrial.store import metrics
-    from seatrial.store.store import open_store
 
-    with open_store() as store:
-        count = metrics.export(store)
-    click.echo(f"Exported {count:,} run{'s' * (count != 1)} to {store.artifacts.place_of(metrics.FOLDER)}")
+    store = opened_store()
+    count = metrics.export(store)
+    click.echo(f"Exported {counted(count, 'run')} to {store.artifacts.place_of(metrics.FOLDER)}")

@@ -2,12 +2,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from seatrial.cli._shared import json_option, print_json
+from seatrial.cli._options import json_option
+from seatrial.cli._shared import opened_store, print_json
 
 if TYPE_CHECKING:
     from seatrial.store.tokens import Role
 
-_team_option = click.option("--team", metavar="NAME", help="Unset, SEATRIAL_TEAM, or else `default`.")
+_team_option = click.option("--team", metavar="NAME", help="Whose. Unset, SEATRIAL_TEAM, or else `default`.")
 
 
 @click.group("token")
@@ -18,14 +19,10 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.option(
-    "--role",
-    type=click.Choice(["viewer", "editor", "admin"]),
-    default="viewer",
-    show_default=True,
-    help="What it may do.",
+    "--role", type=click.Choice(["viewer", "editor", "admin"]), default="viewer", help="What it may do."
 )
 @click.option(
-    "--days", type=click.IntRange(1, 3650), metavar="N", help="Unset, it lasts until it is revoked."
+    "--days", type=click.IntRange(1, 3650), metavar="N", help="How long it lasts. Unset, until it is revoked."
 )
 @_team_option
 @json_option
@@ -36,10 +33,8 @@ def create(name: str, role: "Role", days: int | None, team: str | None, as_json:
     seatrial token create ada --role editor --team payments --days 90
     """
     from seatrial.store import tokens
-    from seatrial.store.store import open_store
 
-    with open_store(team=team) as store:
-        made = tokens.create(store.db, name, role, days)
+    made = tokens.create(opened_store(team).db, name, role, days)
     if as_json:
         print_json(made)
     else:
@@ -57,10 +52,9 @@ def list_(team: str | None, as_json: bool) -> None:
     seatrial token list --team payments
     """
     from seatrial.store import tokens
-    from seatrial.store.store import open_store
 
-    with open_store(team=team) as store:
-        found = tokens.of_team(store.db)
+    store = opened_store(team)
+    found = tokens.of_team(store.db)
     if as_json:
         print_json(found)
         return
@@ -81,8 +75,6 @@ def revoke(name: str, team: str | None) -> None:
     seatrial token revoke ada --team payments
     """
     from seatrial.store import tokens
-    from seatrial.store.store import open_store
 
-    with open_store(team=team) as store:
-        tokens.revoke(store.db, name)
+    tokens.revoke(opened_store(team).db, name)
     click.echo(f"Revoked {name}.")

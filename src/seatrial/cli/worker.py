@@ -2,9 +2,7 @@ import click
 
 
 @click.command("worker")
-@click.option(
-    "--concurrency", type=click.IntRange(1, 4096), default=16, metavar="N", help="Trials at once (16)."
-)
+@click.option("--concurrency", type=click.IntRange(1, 4096), default=16, metavar="N", help="Trials at once.")
 def command(concurrency: int) -> None:
     """Make the trials of queued runs.
 
