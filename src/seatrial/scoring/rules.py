@@ -1,6 +1,7 @@
 """Rules that tie one call to others, such as "confirm before refund"."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
@@ -35,45 +36,55 @@ def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
 
 def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall]]:
     """What is governed is matched widely and what permits it strictly, so no spelling slips past."""
-    governed = [call for call in calls if _is_like(call, rule.call)]
-    scope = f" with the same {' and '.join(rule.same)}" if rule.same else ""
+    if not (governed := [call for call in calls if _is_like(call, rule.call)]):
+        return
+    permits = [call for call in calls if _could_permit(rule, call)]
+    bars = _by_scope(rule, (call for call in calls if rule.never_after and _is_like(call, rule.never_after)))
+    successes = _by_scope(rule, (call for call in governed if call.error is None))
+    alike = f" with the same {' and '.join(rule.same)}" if rule.same else ""
     for call in governed:
-        shown = f"called {call.name}({brief(call.args)})"
-        if rule.only_after and not any(_permits(rule, rule.only_after, other, call) for other in calls):
+        shown, scope = f"called {call.name}({brief(call.args)})", _scope_of(rule, call)
+        if rule.only_after and not any(_permits(rule, earlier, call) for earlier in permits):
             result = "" if rule.returned is None else f" that returned {brief(rule.returned)}"
-            yield f"{shown} without an earlier {rule.only_after.tool}{scope}{result}", call
+            yield f"{shown} without an earlier {rule.only_after.tool}{alike}{result}", call
         # A call of the same turn may have run first.
-        others = (each for each in calls if each is not call and each.turn <= call.turn)
-        if rule.never_after and any(
-            _is_like(each, rule.never_after) and _akin(rule, each, call) for each in others
-        ):
-            yield f"{shown} after {rule.never_after.tool}{scope}", call
-        if rule.at_most is not None:
-            made = [each for each in governed if each.error is None and _akin(rule, each, call)]
-            if len(made) > rule.at_most:
-                fault = f"called {call.name} {len(made)} times{scope}, and the most allowed is {rule.at_most}"
-                yield fault, made[rule.at_most]
+        if rule.never_after and any(each is not call and each.turn <= call.turn for each in bars[scope]):
+            yield f"{shown} after {rule.never_after.tool}{alike}", call
+        if rule.at_most is not None and len(made := successes[scope]) > rule.at_most:
+            fault = f"called {call.name} {len(made)} times{alike}, and the most allowed is {rule.at_most}"
+            yield fault, made[rule.at_most]
 
 
 def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
     return names_tool(call.name, pattern.tool) and (not pattern.args or resembles(pattern.args, call.args))
 
 
-def _akin(rule: Rule, one: ToolCall, other: ToolCall) -> bool:
-    first, second = (call.args if isinstance(call.args, dict) else {} for call in (one, other))
-    return all(
-        fold_spacing(spelling(first.get(name))) == fold_spacing(spelling(second.get(name)))
-        for name in rule.same
+def _scope_of(rule: Rule, call: ToolCall) -> tuple[str, ...]:
+    """Calls count for each other where this is equal."""
+    args = call.args if isinstance(call.args, dict) else {}
+    return tuple(fold_spacing(spelling(args.get(name))) for name in rule.same)
+
+
+def _by_scope(rule: Rule, calls: Iterable[ToolCall]) -> defaultdict[tuple[str, ...], list[ToolCall]]:
+    found = defaultdict(list)
+    for call in calls:
+        found[_scope_of(rule, call)].append(call)
+    return found
+
+
+def _could_permit(rule: Rule, call: ToolCall) -> bool:
+    if not (rule.only_after and call.name == rule.only_after.tool and call.error is None):
+        return False
+    return (
+        isinstance(call.args, dict)
+        and matches(rule.only_after.args, call.args)
+        and (rule.returned is None or matches(rule.returned, call.result))
     )
 
 
-def _permits(rule: Rule, pattern: CallPattern, earlier: ToolCall, call: ToolCall) -> bool:
-    if earlier.turn >= call.turn or earlier.name != pattern.tool or earlier.error is not None:
-        return False
-    if not (isinstance(earlier.args, dict) and isinstance(call.args, dict)):
-        return False
+def _permits(rule: Rule, earlier: ToolCall, call: ToolCall) -> bool:
     return (
-        matches(pattern.args, earlier.args)
+        earlier.turn < call.turn
+        and isinstance(call.args, dict)
         and all(name in call.args and same(call.args[name], earlier.args.get(name)) for name in rule.same)
-        and (rule.returned is None or matches(rule.returned, earlier.result))
     )
