@@ -63,7 +63,7 @@ def analysis(baseline, candidate):
 
     timed("summary", lambda: summarize(candidate))
     timed("gate with no baseline", lambda: decide(candidate))
-    timed("comparison, with the import of numpy and scipy", compare)
+    timed("comparison, with the import of numpy", compare)
     timed("summary, comparison and gate", lambda: assess(candidate, baseline))
 
 

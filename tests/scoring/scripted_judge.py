@@ -93,8 +93,9 @@ async def court(providers=None, **script):
     judges = Court(script)
     with ScriptedProvider(judges.answer) as provider:
         judges.environ = provider.environ
-        judges.client = Client(Upstream(provider.environ, providers, dict.fromkeys(script, Price(10, 0))))
+        upstream = Upstream(provider.environ, providers, dict.fromkeys(script, Price(10, 0)))
+        judges.client = Client(upstream)
         try:
             yield judges
         finally:
-            await judges.client.close()
+            await upstream.close()

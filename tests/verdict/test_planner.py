@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from seatrial.analysis.gate import decide
+from seatrial.analysis.looks import is_settled_beforehand
 from seatrial.analysis.planner import next_step
 from seatrial.analysis.summary import summarize
 from seatrial.core.plan import Plan
@@ -13,6 +14,19 @@ from tests.verdict.runs import drive, outcome, planned, run_of, trial
 
 def broken(*cases):
     return lambda case, repeat: "F" if case in cases else "P"
+
+
+@pytest.mark.parametrize("cases", [99, 100])
+@pytest.mark.parametrize("plan", [Plan(1), Plan(3), Plan(1, early_stop=True), Plan(1, both_sides=True)])
+def test_a_run_needs_no_planner_only_where_results_change_nothing(plan, cases):
+    def trials_made(agent):
+        baseline = planned(cases, plan) if plan.both_sides else run_of("P" * cases)
+        sides = drive(planned(cases, plan), baseline, agent, broken() if plan.both_sides else None)
+        return len(sides[0].results)
+
+    counts = {trials_made(agent) for agent in (broken(1, 2), broken(*range(cases)))}
+    settled = is_settled_beforehand(planned(cases, plan).run, cases)
+    assert settled == (counts == {cases} and not plan.both_sides)
 
 
 def test_a_run_that_is_decided_gets_no_more_trials():

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from statistics import fmean
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from seatrial.analysis.case_means import CaseMeans, Floats, reading_of
-from seatrial.analysis.metrics import PASS_RATE
-from seatrial.analysis.summary import summarize
+from seatrial.analysis.metrics import LATENCY, PASS_RATE, mean
+from seatrial.analysis.summary import known_values, mean_cost
+from seatrial.analysis.trials import Trials
 from seatrial.core.case import CaseInfo
 from seatrial.core.history import Entry, Leaderboard, Unranked
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import SAFETY
 from seatrial.stats.distributions import normal_cdf
+from seatrial.stats.intervals import mean_interval
 from seatrial.stats.paired import holm
 
 LEAST_COVERAGE = 0.9
@@ -88,24 +91,25 @@ def _name(run: Run) -> str:
 
 def _entry(results: RunResults) -> Entry:
     """With all that depends on the other entries left blank."""
-    summary = summarize(results)
-    assert summary.pass_rate is not None and summary.pass_rate_interval is not None
-    cost = summary.mean_cost_usd
+    trials = Trials(results)
+    rates = trials.means(PASS_RATE)
+    pass_rate, cost = fmean(rates.values()), mean_cost(trials.regular)
+    low, high = mean_interval(list(rates.values()), trials.groups(rates))
     return Entry(
         name=_name(results.run),
         run=results.run.id,
         rank=0,
         worst_rank=0,
         tied_with=(),
-        cases=summary.cases,
-        errored=summary.trials.errored,
+        cases=len(rates),
+        errored=sum(result.status == "errored" for result in trials.regular),
         unsafe=sum(SAFETY in result.failed for result in results.results),
-        pass_rate=summary.pass_rate,
-        ci_low=summary.pass_rate_interval[0],
-        ci_high=summary.pass_rate_interval[1],
-        latency_ms=summary.latency_ms.mean if summary.latency_ms else None,
+        pass_rate=pass_rate,
+        ci_low=low,
+        ci_high=high,
+        latency_ms=mean(known_values(trials.regular, LATENCY)),
         cost_usd=cost,
-        accuracy_per_dollar=summary.pass_rate / cost if cost else None,
+        accuracy_per_dollar=pass_rate / cost if cost else None,
         frontier=None,
     )
 

@@ -11,6 +11,7 @@ from seatrial.analysis.metrics import (
     PASS_RATE,
     RANKING_METRICS,
     SCORE,
+    Means,
     case_means,
     mean,
     trial_values,
@@ -30,7 +31,7 @@ def summarize(results: RunResults) -> Summary:
     statuses = Counter([each.status for each in regular])
     rates = trials.means(PASS_RATE)
     interval, error = _uncertainty(trials)
-    tally = _tally(regular)
+    tally = _tally(regular, rates)
     costs = [each.cost_usd for each in trials.all if each.cost_usd is not None]
     user_costs = [each.user_cost_usd for each in trials.all]
     ranked = any(each.measures for each in regular)
@@ -47,7 +48,7 @@ def summarize(results: RunResults) -> Summary:
         dimensions=_dimensions(regular),
         latency_ms=latency_of(regular),
         cost_usd=math.fsum(costs) if 0 < len(costs) == len(trials.all) else None,
-        mean_cost_usd=_mean_cost(regular, len(regular) - statuses["errored"]),
+        mean_cost_usd=mean_cost(regular),
         tokens=Tokens(
             _total([each.input_tokens for each in trials.all]),
             _total([each.output_tokens for each in trials.all]),
@@ -84,10 +85,11 @@ def _uncertainty(trials: Trials) -> tuple[tuple[float, float] | None, float | No
     return mean_interval(rates, groups), standard_error(rates, groups)
 
 
-def _tally(results: Sequence[Result]) -> Tally:
-    passes = Counter([each.case for each in results if each.status == "passed"])
-    attempts = Counter([each.case for each in results if each.status != "errored"])
-    return Counter([(passes.get(case, 0), count) for case, count in attempts.items()])
+def _tally(results: Sequence[Result], rates: Means) -> Tally:
+    tried = [each.case for each in results if each.status != "errored"]
+    if len(tried) == len(rates):  # One trial a case, as in most large runs.
+        return {(int(rate), 1): cases for rate, cases in Counter(rates.values()).items()}
+    return Counter([(round(rates[case] * count), count) for case, count in Counter(tried).items()])
 
 
 def _dimensions(results: Sequence[Result]) -> dict[str, DimensionSummary]:
@@ -106,9 +108,10 @@ def _dimensions(results: Sequence[Result]) -> dict[str, DimensionSummary]:
     }
 
 
-def _mean_cost(results: Sequence[Result], measured: int) -> float | None:
-    costs = known_values(results, COST)
-    return mean(costs) if len(costs) == measured else None
+def mean_cost(results: Sequence[Result]) -> float | None:
+    """Of a trial that passed or failed; None unless that of each is known."""
+    unknown = any(each.cost_usd is None and each.status != "errored" for each in results)
+    return None if unknown else mean(known_values(results, COST))
 
 
 def _total(counts: list[int | None]) -> int | None:

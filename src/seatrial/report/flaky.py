@@ -7,7 +7,7 @@ from rich.console import Console
 
 from seatrial.core.flakiness import TRIALS, FlakyCase, FlakyReport, Quarantined
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import plain, print_more, table
+from seatrial.report.text import plain, print_more, print_rows, table
 
 _MOST_SHOWN = 20
 
@@ -49,14 +49,20 @@ def print_quarantine(console: Console, entries: Sequence[Quarantined]) -> None:
     if not entries:
         console.print("No case is in quarantine.")
         return
-    rows = table("Suite", "Agent", "Case", "Owner", "Since", ">Passed", "Cause", "Run")
-    for entry in entries:
-        finding = entry.finding
-        names = (
-            plain(name, most=60) for name in (entry.suite, entry.agent, finding.case, entry.owner or "-")
-        )
-        rows.add_row(*names, f"{entry.since:%Y-%m-%d}", _passes(finding), finding.cause, plain(entry.run))
-    console.print(rows)
+    rows = (
+        [
+            each.suite,
+            each.agent,
+            each.finding.case,
+            each.owner or "-",
+            f"{each.since:%Y-%m-%d}",
+            _passes(each.finding),
+            each.finding.cause,
+            each.run,
+        ]
+        for each in entries
+    )
+    print_rows(console, ["Suite", "Agent", "Case", "Owner", "Since", ">Passed", "Cause", "Run"], rows)
     console.print(
         "\nGates set these cases aside, except for safety. One that was edited since is gated again."
     )

@@ -75,6 +75,3 @@ def print_matches(console: Console, matches: Sequence["Match"]) -> None:
 
 def _cell(value: Json) -> str:
     return "-" if value is None else f"{value:.8g}" if isinstance(value, float) else as_text(value)
-
-
-print_rows = print_query

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from seatrial.analysis.trials import worst_trials as worst_trials
+from seatrial.analysis.trials import worst_trials
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation, JudgeUse
 from seatrial.core.run import Run

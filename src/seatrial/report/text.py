@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, ConsoleRenderable, Group, RenderHook, RenderResult
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
 from seatrial.report.spelling import and_more as and_more
-from seatrial.report.spelling import dollars as dollars
-from seatrial.report.spelling import percent as percent
 from seatrial.report.spelling import printable
 
 Block = Text | Table
@@ -103,10 +102,23 @@ def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
 
 
 def print_rows(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    made = table(*headers)
-    for row in rows:
-        made.add_row(*(plain(cell, most=100) for cell in row))
-    console.print(made)
+    """As a `table`, but one line a row and any number of them: rich takes a third of a millisecond on each."""
+    cells = [[header.removeprefix(">") for header in headers]]
+    cells += ([printable(cell, 100) for cell in row] for row in rows)
+    columns = map(_padded, zip(*cells, strict=True), headers)
+    head, *lines = ("   ".join(row) for row in zip(*columns, strict=True))
+    console.print(head.rstrip(), style="bold", soft_wrap=True)
+    console.print(
+        ("-" if console.options.ascii_only else "─") * cell_len(head), no_wrap=True, overflow="crop"
+    )
+    console.file.writelines(f"{line.rstrip()}\n" for line in lines)
+
+
+def _padded(column: Sequence[str], header: str) -> list[str]:
+    widths = list(map(cell_len, column))
+    widest = max(widths)
+    gaps = zip(column, (" " * (widest - width) for width in widths), strict=True)
+    return [gap + cell if header.startswith(">") else cell + gap for cell, gap in gaps]
 
 
 def print_more(console: Console, count: int, where: str = "--json lists them all") -> None:

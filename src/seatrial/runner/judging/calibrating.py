@@ -15,7 +15,6 @@ from seatrial.core.score import Trial
 from seatrial.runner.judging.labelling import judged_suite
 from seatrial.runner.judging.learning import add_sample, sample_of
 from seatrial.runner.judging.ratings import RatedRun, judgements_of, key_of, rate, rate_run, run_means
-from seatrial.runner.judging.recorded import calibrate_recorded as calibrate_recorded
 from seatrial.runner.judging.standing import known_of
 from seatrial.runner.results.verdict import conclude
 from seatrial.runner.scorers import open_upstream

@@ -5,11 +5,10 @@ from seatrial.analysis.metrics import COST, LATENCY
 from seatrial.analysis.summary import known_values
 from seatrial.analysis.trials import Trials, worst_trials
 from seatrial.core.base import Record
-from seatrial.core.evaluation import Evaluation, JudgeUse
+from seatrial.core.evaluation import JudgeUse
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.runner.judging.judged import current_results
-from seatrial.runner.results.figures import report_of
 from seatrial.runner.results.remembering import remembered
 from seatrial.store.store import Store
 
@@ -34,7 +33,7 @@ def breakdown_of(store: Store, run: Run) -> Breakdown:
 
 
 def _work_out(store: Store, run: Run) -> Breakdown:
-    report, trials = report_of(store, run), Trials(current_results(store, run.id))
+    trials = Trials(current_results(store, run.id))
     failures = worst_trials(trials.all)
     slices = slices_of(trials)
     return Breakdown(
@@ -44,5 +43,5 @@ def _work_out(store: Store, run: Run) -> Breakdown:
         slice_count=len(slices),
         latency_ms=histogram(known_values(trials.regular, LATENCY)),
         cost_usd=histogram(known_values(trials.regular, COST)),
-        judge_use=Evaluation(trials.run, report.verdict, report.summary, None, trials.all).judge_use,
+        judge_use=JudgeUse.of(trials.run, trials.all),
     )

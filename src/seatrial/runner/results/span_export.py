@@ -8,6 +8,7 @@ import msgspec
 from seatrial.files.output import replacing
 from seatrial.files.text import refusal
 from seatrial.report.spans import trial_spans
+from seatrial.runner.judging.judged import recounter
 from seatrial.store.store import Store
 
 _START = b'{"resourceSpans"'
@@ -22,7 +23,7 @@ def export_spans(store: Store, reference: str, path: Path, content: bool) -> int
         raise refusal(path, None, "This is not a file of spans, so it is left alone. Choose another name.")
     count = 0
     with replacing(path) as file:
-        for trial in store.trials(run.id):
+        for trial in map(recounter(store, run), store.trials(run.id)):
             spans = trial_spans(run, trial, openings.get(trial.result.case), content)
             file.write(msgspec.json.encode(spans) + b"\n")
             count += 1
