@@ -70,6 +70,9 @@ def test_rows_know_the_line_on_which_they_start(tmp_path):
     [
         ("t.csv", 'id,input\na,["x","y"]\n', 2, "double each quote"),
         ("t.csv", 'id,input\na,b\nc,"open\nd,e\n', 3, "do not pair up"),
+        ("t.csv", "id,input\na,b\nid,input,cost_usd\nc,d,1\n", 3, "second header"),
+        ("t.csv", "id,input\na,b\ninput,id\nd,c\n", 3, "second header"),
+        ("t.jsonl", b'{"a": 1}\n' * 5000 + '{"a": "ü"}'.encode("cp1252"), 5001, "UTF-8"),
         ("t.csv", "id,input,Input\n", 1, "Two columns"),
         ("t.csv", "id,input\na,Grüße\n".encode("cp1252"), 2, "UTF-8"),
         ("t.jsonl", '{"a": 1}\n{"a": 1,}\n', 2, "not valid JSON"),
@@ -105,7 +108,7 @@ def test_files_over_the_limit_are_refused_also_when_packed(tmp_path, monkeypatch
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 20_000)
-    for name, content in (("t.csv", "a" * 20_000), ("t.xlsx", packed.getvalue())):
+    for name, content in (("t.csv", "a" * 20_000), ("t.jsonl", "{}\n" * 5000), ("t.xlsx", packed.getvalue())):
         with pytest.raises(InputError, match="Split it"):
             read(tmp_path, content, name)
 

@@ -292,3 +292,16 @@ def test_any_data_converts_or_is_refused_cleanly(tmp_path_factory, data):
         assert not out.exists()
     else:
         assert [case.id for case in seatrial.load_suite(out).cases] == list(conversion.cases)
+
+
+def test_a_column_called_description_is_not_promptfoos_own(convert):
+    suite, _ = convert(
+        "tests.csv", "description,expected,__expected\na red cup,cup,icontains: {{expected}}\n"
+    )
+    [case] = suite.cases
+    assert (case.context, case.expect.contains) == ({"description": "a red cup", "expected": "cup"}, ("cup",))
+
+
+def test_a_description_does_not_make_an_inspect_dataset_promptfoos(convert):
+    suite, _ = convert("samples.csv", "input,target,description\nCapital of Peru?,Lima,easy one\n")
+    assert (suite.cases[0].input, suite.cases[0].expect.contains) == ("Capital of Peru?", ("Lima",))

@@ -12,6 +12,8 @@ from seatrial.files.text import read_text
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
+_MANY_OBJECTS = 100_000
+
 
 class Document(NamedTuple):
     data: Any
@@ -51,4 +53,8 @@ def paused_gc() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                # Counts them all as old at once. Otherwise each would be walked twice on its way there.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.scalars import Cell, DecimalCommaCell, shown
-from seatrial.files.tables import Row, column_key
+from seatrial.files.scalars import SURE_DECIMAL_COMMA, Cell, DecimalCommaCell, shown
+from seatrial.files.tables import Row, column_key, name_finder
 from seatrial.files.text import MAX_FILE_BYTES, read_text, refusal
 
 Line = tuple[int, list[str]]
@@ -30,13 +30,17 @@ _LIKE_A_SUM = (
     "This row looks like a sum of the others. Remove it, with any footer below it. "
     "If it is data, give the table as JSON Lines."
 )
+_SECOND_HEADER = (
+    "This row looks like a second header, with other columns than the first. "
+    "Give all rows the same columns, or keep each table in a file of its own."
+)
 _QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double each quote inside it: "[""a"", ""b""]".'
 
 
 def read_grid(
     path: Path, known: Collection[str], columns: Mapping[str, str], sheet: str | None
 ) -> Iterator[Row]:
-    keys = {column_key(name) for name in (*known, *columns.values())}
+    keys = _keys(known, columns)
     if path.suffix.lower() == ".xlsx":
         lines, cell = _sheet(path, keys, sheet), Cell
     else:
@@ -47,9 +51,15 @@ def read_grid(
     start = _header_index(top, keys)
     header = top[start][1]
     names = _names(path, top[start], known, columns)
+    titles = set(map(str.lower, header)) if _matches(header, keys) else set()
+    # Rows above the header are taken for a title, unless they are a table of their own.
+    if any(_is_another_header(cells, titles) for _, cells in top[: max(start - 1, 0)]):
+        raise refusal(path, top[start][0], _SECOND_HEADER)
     for line, cells in chain(top[start + 1 :], lines):
         if cells == header:  # Exports that were joined into one file.
             continue
+        if _is_another_header(cells, titles):
+            raise refusal(path, line, _SECOND_HEADER)
         if _is_total(cells):
             raise refusal(path, line, _LIKE_A_SUM)
         if len(cells) > len(header):
@@ -58,6 +68,15 @@ def read_grid(
         yield Row(
             line, {name: cell(cells[index]) for index, name in names if index < len(cells) and cells[index]}
         )
+
+
+def _keys(known: Collection[str], columns: Mapping[str, str]) -> set[str]:
+    return {column_key(name) for name in (*known, *columns.values())}
+
+
+def _is_another_header(cells: list[str], titles: set[str]) -> bool:
+    shared = len(titles.intersection(map(str.lower, cells)))
+    return shared > 1 and 2 * shared > min(len(cells), len(titles))
 
 
 def _tidied(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Line]:
@@ -104,10 +123,10 @@ def _names(
             raise refusal(path, line, message)
         names.append((keys.index(column_key(theirs)), ours))
     mapped = {index for index, _ in names}
-    spellings = {column_key(name): name for name in known}
+    known_name = name_finder(known)
     taken = set()
-    for index, (cell, key) in enumerate(zip(cells, keys, strict=True)):
-        name = spellings.get(key, cell or f"column {index + 1}")
+    for index, cell in enumerate(cells):
+        name = known_name(cell) or cell or f"column {index + 1}"
         if name in taken:
             raise refusal(path, line, f"Two columns are named {name!r}. Rename or remove one.")
         if index not in mapped and name not in columns:
@@ -125,7 +144,7 @@ class Layout(NamedTuple):
 
 def layout_of(path: Path, known: Collection[str], columns: Mapping[str, str]) -> Layout:
     """How `read_grid` reads a CSV or TSV file that has rows."""
-    keys = {column_key(name) for name in (*known, *columns.values())}
+    keys = _keys(known, columns)
     text, separator = _text_and_separator(path, keys)
     top = list(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
     header = top[_header_index(top, keys)]
@@ -146,8 +165,8 @@ def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
 def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], type[Cell]]:
     text, separator = _text_and_separator(path, keys)
     edge = re.escape(separator)
-    half = rf'(?:^|{edge})"?-?(?:0,\d+|[\d.]+,(?:\d\d?|\d{{4,}}))"?(?:$|{edge})'
-    decimal_comma = separator != "," and re.search(half, text, re.MULTILINE)
+    telling_cell = rf'(?:^|{edge})"?{SURE_DECIMAL_COMMA}"?(?:$|{edge})'
+    decimal_comma = separator != "," and re.search(telling_cell, text, re.MULTILINE)
     return _tidied(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
 
 

@@ -1,16 +1,15 @@
 """Files of people's labels, and of judges' recorded outputs beside such labels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
 from seatrial.core.base import Count, Name, Spec
-from seatrial.core.errors import InputError, Problem
 from seatrial.files.shape import shape
-from seatrial.files.tables import column_key, read_rows
-from seatrial.files.text import MAX_PROBLEMS, capped, refusal
+from seatrial.files.tables import Row, name_finder, read_rows, require_known_columns
+from seatrial.files.text import all_or_refuse, refusal
 
 T = TypeVar("T", bound=Spec)
 
@@ -57,7 +56,7 @@ def read_labels(
     path: Path, columns: Mapping[str, str] | None = None, sheet: str | None = None
 ) -> list[tuple[int | None, LabelRow]]:
     """Each labelled row, with its line. Rows left without a label are skipped."""
-    return list(_labelled(path, _rows(path, LabelRow.__struct_fields__, columns or {}, sheet), LabelRow))
+    return _labelled(path, _rows(path, LabelRow.__struct_fields__, columns or {}, sheet), LabelRow)
 
 
 def read_recorded(path: Path, columns: Mapping[str, str]) -> list[ScoreRow] | list[PairRow]:
@@ -71,41 +70,24 @@ def read_recorded(path: Path, columns: Mapping[str, str]) -> list[ScoreRow] | li
     return [row for _, row in _labelled(path, rows, PairRow)]
 
 
-Rows = list[tuple[int | None, dict[str, object]]]
-
-
-def _rows(path: Path, names: tuple[str, ...], columns: Mapping[str, str], sheet: str | None) -> Rows:
-    for name in columns.keys() - set(names):
-        raise InputError(f"--column names {name!r}, but the columns are {', '.join(names)}.")
-    ours = {column_key(name): name for name in names}
-    rows: Rows = []
+def _rows(path: Path, names: tuple[str, ...], columns: Mapping[str, str], sheet: str | None) -> list[Row]:
+    require_known_columns(columns, names)
+    known_name = name_finder(names)
+    rows = []
     for line, values in read_rows(path, known=names, columns=columns, sheet=sheet):
         # A key as we spell it, as a mapped one is, wins over another spelling.
-        named = {ours.get(column_key(key), ""): value for key, value in values.items()} | values
-        rows.append((line, {name: named[name] for name in names if not _is_empty(named.get(name))}))
+        named = {known_name(key): value for key, value in values.items()} | values
+        rows.append(Row(line, {name: named[name] for name in names if named.get(name) not in (None, "")}))
     return rows
 
 
-def _is_empty(value: object) -> bool:
-    return value is None or value == ""
+def _labelled(path: Path, rows: list[Row], kind: type[T]) -> list[tuple[int | None, T]]:
+    def shaped(row: Row) -> tuple[int | None, T]:
+        wanted = {name: value for name, value in row.values.items() if name in kind.__struct_fields__}
+        return row.line, shape(wanted, kind, path, row.line)
 
-
-def _labelled(path: Path, rows: Rows, kind: type[T]) -> Iterator[tuple[int | None, T]]:
-    labelled = [(line, values) for line, values in rows if "label" in values]
+    labelled = [row for row in rows if "label" in row.values]
     if not labelled:
-        raise refusal(
-            path,
-            None,
-            "No row has a label. Name people's column `label`, or give --column label=NAME.",
-        )
-    problems: list[Problem] = []
-    for line, values in labelled:
-        try:
-            wanted = {name: value for name, value in values.items() if name in kind.__struct_fields__}
-            yield line, shape(wanted, kind, path, line)
-        except InputError as error:
-            problems += error.problems
-            if len(problems) > MAX_PROBLEMS:
-                break
-    if problems:
-        raise capped(problems)
+        message = "No row has a label. Name people's column `label`, or give --column label=NAME."
+        raise refusal(path, None, message)
+    return all_or_refuse(shaped, labelled)

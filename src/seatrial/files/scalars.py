@@ -30,6 +30,8 @@ class DecimalCommaCell(Cell):
     __slots__ = ()
 
 
+SURE_DECIMAL_COMMA = r"-?(?:0,\d+|[\d.]+,(?:\d\d?|\d{4,}))"
+"""A number whose comma cannot part thousands, such as 0,125 or 12,5."""
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _CONSTANTS = dict.fromkeys(NULLS) | {
     spelling: value

@@ -66,47 +66,54 @@ def _past(text: str, at: int, what: re.Pattern[str] = _BETWEEN_VALUES) -> int:
 
 
 def yaml_spans(text: str, place: Place) -> Span:
-    next_event: Any = yaml.CBaseLoader(text).get_event
+    return _YamlSpans(text).root(place)
 
-    def end_of(event: Any) -> int:
-        """A block of text reaches over the line ends that follow it, which are left out here."""
-        start: int = event.start_mark.index
-        return start + len(text[start : event.end_mark.index].rstrip(" \r\n"))
 
-    def last_written_in(event: Any) -> Any:
-        """Skips a collection. One without brackets ends with its last value, not where the parser says."""
+class _YamlSpans:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._next: Any = yaml.CBaseLoader(text).get_event
+
+    def root(self, place: Place) -> Span:
+        while event := self._next():
+            if type(event) in _STARTS:
+                return self._span(event, place)
+        return Span("scalar", 0, 0)
+
+    def _span(self, event: Any, place: Place | None) -> Span:
+        start = event.start_mark.index
+        if type(event) not in _STARTS:
+            kind: Any = "alias" if isinstance(event, yaml.AliasEvent) else "scalar"
+            return Span(kind, start, self._end_of(event), anchor=event.anchor)
+        kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
+        span = Span(kind, start, start, bool(event.flow_style), event.anchor)
+        if place is None:
+            span.end = self._end_of(self._skip(event))
+            return span
+        while type(event := self._next()) not in _ENDS:
+            step, start, key_end = len(span.parts), event.start_mark.index, event.end_mark.index
+            if kind == "mapping":
+                step, event = event.value, self._next()
+            elif not span.bracketed:
+                start = _past(self._text, span.end, _BEFORE_DASH)
+            value = self._span(event, _onward(place, step))
+            span.end = value.end
+            span.parts.append(Part(step, start, key_end, value))
+        span.end = event.end_mark.index if span.bracketed else span.end
+        return span
+
+    def _skip(self, event: Any) -> Any:
+        """Gives a collection's last event that has text: its closing bracket, or else its last value."""
         last, bracketed = event, [event.flow_style]
         while bracketed:
-            kind = type(event := next_event())
+            kind = type(event := self._next())
             if kind in _STARTS:
                 bracketed.append(event.flow_style)
             elif kind not in _ENDS or bracketed.pop():
                 last = event
         return last
 
-    def read(event: Any, place: Place | None) -> Span:
-        start = event.start_mark.index
-        if not isinstance(event, yaml.CollectionStartEvent):
-            kind: Any = "alias" if isinstance(event, yaml.AliasEvent) else "scalar"
-            return Span(kind, start, end_of(event), anchor=event.anchor)
-        kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
-        span = Span(kind, start, start, bool(event.flow_style), event.anchor)
-        if place is None:
-            span.end = end_of(last_written_in(event))
-            return span
-        while type(event := next_event()) not in _ENDS:
-            step, start, key_end = len(span.parts), event.start_mark.index, event.end_mark.index
-            if kind == "mapping":
-                step, event = event.value, next_event()
-            elif not span.bracketed:
-                start = _past(text, span.end, _BEFORE_DASH)
-            value = read(event, _onward(place, step))
-            span.end = value.end
-            span.parts.append(Part(step, start, key_end, value))
-        span.end = event.end_mark.index if span.bracketed else span.end
-        return span
-
-    while True:
-        event: Any = next_event()
-        if event is None or isinstance(event, yaml.CollectionStartEvent):
-            return read(event, place) if event else Span("scalar", 0, 0)
+    def _end_of(self, event: Any) -> int:
+        """A block of text reaches over the line ends that follow it, which are left out here."""
+        start: int = event.start_mark.index
+        return start + len(self._text[start : event.end_mark.index].rstrip(" \r\n"))

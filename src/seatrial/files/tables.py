@@ -1,12 +1,13 @@
 """Rows from a CSV, TSV, xlsx, JSONL, JSON or YAML file, each with its line."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seatrial.core.errors import did_you_mean
-from seatrial.files.documents import read_document
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.text import letters
+from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import shown
 from seatrial.files.text import read_lines, refusal
@@ -23,8 +24,19 @@ class Row(NamedTuple):
 
 
 def column_key(header: str) -> str:
-    """What `Cost USD`, `cost-usd`, `costUsd` and `cost_usd` have in common."""
-    return re.sub(r"[\W_]+", "", header.casefold())
+    """What `Cost USD`, `cost-usd` and `costUsd` have in common. promptfoo's `__description` is not `description`."""
+    return f"__{letters(header)}" if header.startswith("__") else letters(header)
+
+
+def name_finder(known: Collection[str]) -> Callable[[str], str | None]:
+    """Gives the known name that a header or a key spells, if any."""
+    by_key = {column_key(name): name for name in known}
+    return lru_cache(1024)(lambda header: by_key.get(column_key(header)))
+
+
+def require_known_columns(columns: Mapping[str, str], known: Collection[str]) -> None:
+    if unknown := columns.keys() - set(known):
+        raise InputError(f"--column names {min(unknown)!r}, but the columns are {', '.join(known)}.")
 
 
 def read_rows(
@@ -44,17 +56,27 @@ def read_rows(
         from seatrial.files.grids import read_grid
 
         return read_grid(path, known, columns, sheet)
+    if suffix in DOCUMENT_SUFFIXES:
+        return rows_of(read_document(path), columns)
     if suffix in LINE_SUFFIXES:
         rows = _lines(path)
     elif suffix == ".parquet":
         from seatrial.files.parquet import read_parquet
 
         rows = read_parquet(path)
-    elif suffix in DOCUMENT_SUFFIXES:
-        rows = _entries(path)
     else:
         suffixes = ", ".join((*GRID_SUFFIXES, *LINE_SUFFIXES, *DOCUMENT_SUFFIXES, ".parquet"))
         raise refusal(path, None, f"This kind of file cannot be read. Save it as one of {suffixes}.")
+    return _renamed(rows, columns, path) if columns else rows
+
+
+def rows_of(document: Document, columns: Mapping[str, str]) -> Iterator[Row]:
+    """As `read_rows`, for a file that has been read already."""
+    data, path = document.data, document.path
+    if not isinstance(data, list):
+        raise refusal(path, 1, f"Expected a list of rows, but found {shown(data)}.")
+    lines = document.lines([(index,) for index in range(len(data))])
+    rows = (_row(values, path, line) for line, values in zip(lines, data, strict=True))
     return _renamed(rows, columns, path) if columns else rows
 
 
@@ -64,22 +86,13 @@ def _lines(path: Path) -> Iterator[Row]:
     )
 
 
-def _entries(path: Path) -> Iterator[Row]:
-    document = read_document(path)
-    if not isinstance(document.data, list):
-        raise refusal(path, 1, f"Expected a list of rows, but found {shown(document.data)}.")
-    lines = document.lines([(index,) for index in range(len(document.data))])
-    for line, values in zip(lines, document.data, strict=True):
-        yield _row(values, path, line)
-
-
-def _row(values: Any, path: Path, line: int | None) -> Row:
+def _row(values: Any, path: Path | None, line: int | None) -> Row:
     if not isinstance(values, dict):
         raise refusal(path, line, f"Expected a row of names and values, but found {shown(values)}.")
     return Row(line, values)
 
 
-def _renamed(rows: Iterator[Row], columns: Mapping[str, str], path: Path) -> Iterator[Row]:
+def _renamed(rows: Iterator[Row], columns: Mapping[str, str], path: Path | None) -> Iterator[Row]:
     seen: set[str] = set()
     for line, values in rows:
         seen.update(values)

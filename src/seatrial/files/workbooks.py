@@ -12,12 +12,12 @@ from typing import Any
 import openpyxl
 
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.scalars import DecimalCommaCell, to_number
+from seatrial.files.scalars import SURE_DECIMAL_COMMA, DecimalCommaCell, to_number
 from seatrial.files.text import check_size, read_bytes, refusal
 
 Rows = list[tuple[int, list[str]]]
 
-_NUMBER_AS_TEXT = re.compile(r"-?(?:(?P<dotted>[1-9]\d{0,2}\.\d{3})|0,\d+|[\d.]+,(?:\d\d?|\d{4,}))")
+_NUMBER_AS_TEXT = re.compile(rf"(?P<dotted>-?[1-9]\d{{0,2}}\.\d{{3}})|{SURE_DECIMAL_COMMA}")
 _BYTES_A_CELL = 8
 
 
@@ -52,6 +52,7 @@ def _sheets(content: bytes, path: Path, name: str | None) -> list[tuple[str, Row
 
 
 def _rows(sheet: Any, formulas: set[str], path: Path) -> Rows:
+    """Refuses a number typed as text, such as 1.234, in a column where others have a decimal comma."""
     rows = []
     decimal_commas: set[int] = set()
     dotted: dict[int, Any] = {}

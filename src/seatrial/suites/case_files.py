@@ -18,12 +18,13 @@ from seatrial.files.json_text import parse_cell
 from seatrial.files.patterns import find_files
 from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
 from seatrial.files.shape import shaper
-from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, read_rows
+from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, name_finder, read_rows
 from seatrial.files.text import nearest_file, refusal
 
 _EXPECT = Expect.__struct_fields__
 COLUMNS = (*Case.__struct_fields__, *_EXPECT)
 NAME_LISTS = ("tags", "calls", "forbidden_calls", "scorers", "ranking")
+_known_name = name_finder(COLUMNS)
 
 
 class CaseFile(Spec, frozen=True):
@@ -180,7 +181,7 @@ class Columns:
         if column_key(column) in self._ignored:
             return ()
         first, *rest = column.split(".")
-        name = next((each for each in COLUMNS if column_key(each) == column_key(first)), None)
+        name = _known_name(first)
         if not name:
             raise ValueError(
                 f"Unknown column.{did_you_mean(first.lower(), COLUMNS)} To rename or skip columns, list the "

@@ -1,6 +1,5 @@
 """Edit the cases in a suite's files, with a history, and without overwriting anyone's work."""
 
-import gc
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -59,9 +58,6 @@ def casebook(store: Store, path: Path) -> Casebook:
 
 
 def _keep(store: Store, book: Casebook) -> Casebook:
-    """Also does what the first page of a large suite would otherwise wait for."""
-    _ = book.goldens
-    gc.collect()
     _books[_key(store, book.path)] = book
     return book
 

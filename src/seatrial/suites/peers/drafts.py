@@ -12,6 +12,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.text import brief
+from seatrial.files.documents import Document
 from seatrial.files.scalars import shown
 from seatrial.files.shape import shape
 from seatrial.files.text import refusal
@@ -123,6 +124,14 @@ def mapping(value: Json, name: str) -> dict[str, Json]:
 
 def listed(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def entries_under(
+    document: Document, data: Mapping[str, Json], key: str
+) -> Iterator[tuple[Json, int | None]]:
+    """Each entry of a list at the top of a file, with its line."""
+    entries = listed(data.get(key))
+    return zip(entries, document.lines([(key, at) for at in range(len(entries))]), strict=True)
 
 
 def any_phrase(phrases: list[Json], *, ignore_case: bool) -> str:

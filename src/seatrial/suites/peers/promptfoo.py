@@ -11,7 +11,15 @@ from seatrial.core.base import Json, as_text
 from seatrial.files.documents import Document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import plain
-from seatrial.suites.peers.drafts import Conversion, Draft, Unconvertible, listed, mapping, reading
+from seatrial.suites.peers.drafts import (
+    Conversion,
+    Draft,
+    Unconvertible,
+    entries_under,
+    listed,
+    mapping,
+    reading,
+)
 from seatrial.suites.peers.promptfoo_checks import add_assertion
 from seatrial.suites.peers.promptfoo_files import Test, loaded, named_files, prompts_of, resolved, tests_in
 from seatrial.suites.peers.templates import filled, is_template
@@ -52,10 +60,7 @@ def convert_tests(conversion: Conversion, tests: Iterable[Test], path: Path) -> 
 def _listed_tests(
     conversion: Conversion, config: dict[str, Json], document: Document, path: Path
 ) -> Iterator[Test]:
-    entries = listed(config.get("tests"))
-    for entry, line in zip(
-        entries, document.lines([("tests", at) for at in range(len(entries))]), strict=True
-    ):
+    for entry, line in entries_under(document, config, "tests"):
         with reading(path, line):
             if not isinstance(entry, str):
                 if "path" in (keys := mapping(resolved(entry, config), "a test")):
@@ -148,9 +153,8 @@ class _Tests:
             self._continue(case, as_text(test["metadata"].get("conversationId")))
         conversion.leave_out(test, ("description", "vars", "assert", "options", "metadata"), case)
         used = ("prefix", "suffix", "transform", "postprocess", "transformVars", "disableDefaultAsserts")
-        conversion.leave_out(
-            options, (*used, *["provider"] * (_model_of(options.get("provider")) == conversion.judge)), case
-        )
+        names_our_judge = _model_of(options.get("provider")) == conversion.judge
+        conversion.leave_out(options, (*used, "provider") if names_our_judge else used, case)
 
     def _settled(self, case: Draft, variables: dict[str, Json]) -> dict[str, Json]:
         """Variables may name files and each other."""

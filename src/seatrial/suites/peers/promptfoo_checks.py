@@ -58,7 +58,7 @@ def add_assertion(
         if transformed or "transform" in given:
             raise Unconvertible("it checks what a `transform` makes of the answer, which is code.")
         conversion.check(case, **_checks(kind, filled(value, variables), given.get("threshold")))
-        used = ("type", "value", *["threshold"] * (kind in ("similar", "cost", "latency")))
+        used = ("type", "value", "threshold") if kind in ("similar", "cost", "latency") else ("type", "value")
         conversion.leave_out(given, used, case)
         if kind == "similar":
             conversion.note(

@@ -128,7 +128,7 @@ def _test_of_cells(cells: dict[str, str]) -> dict[str, Json]:
         else:
             test[key] = text
     for index, assertion in enumerate(test["assert"], 1):
-        for number in (index, *[""] * (index == 1)):
+        for number in (1, "") if index == 1 else (index,):
             if test.pop(f"config:__expected{number}:threshold", None):
                 assertion["threshold"] = to_number(cells[f"__config:__expected{number}:threshold"])
     return test

@@ -11,6 +11,7 @@ from seatrial.suites.peers.drafts import (
     Unconvertible,
     any_phrase,
     call_of,
+    entries_under,
     listed,
     mapping,
     reading,
@@ -26,7 +27,6 @@ _FIRST_ARGUMENTS = {
     "ToolCorrectness": "expected_tools",
     "TrajectoryMatch": "expected_trajectory",
 }
-_ORDERS = {"in_order": "in_order", "exact": "exact"}
 
 
 def convert_dataset(conversion: Conversion, document: Document, path: Path) -> None:
@@ -34,10 +34,7 @@ def convert_dataset(conversion: Conversion, document: Document, path: Path) -> N
     conversion.leave_out(dataset, ("name", "cases", "evaluators", "$schema"))
     if dataset.get("name"):
         conversion.settings["name"] = as_text(dataset["name"])
-    entries = listed(dataset["cases"])
-    for entry, line in zip(
-        entries, document.lines([("cases", at) for at in range(len(entries))]), strict=True
-    ):
+    for entry, line in entries_under(document, dataset, "cases"):
         with reading(path, line):
             _add_case(conversion, mapping(entry, "a case"), listed(dataset.get("evaluators")))
 
@@ -102,6 +99,6 @@ def _checks(name: str, first: Json, rest: dict[str, Json], expected: Json) -> di
             return {"criteria": "\n".join([first, *steps, *reference])}
         case "ToolCorrectness", list():
             return {"calls": list(map(call_of, first)), "extra_calls": rest.pop("allow_extra", False)}
-        case "TrajectoryMatch", list() if order := _ORDERS.get(as_text(rest.pop("order", "in_order"))):
+        case "TrajectoryMatch", list() if (order := rest.pop("order", "in_order")) in ("in_order", "exact"):
             return {"calls": list(map(call_of, first)), "call_order": order}
     raise Unconvertible("Seatrial has no such check with these arguments.")

@@ -9,13 +9,20 @@ from seatrial.core.base import Json
 from seatrial.files.documents import read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import Cell, Untyped, plain
-from seatrial.files.tables import DOCUMENT_SUFFIXES, column_key, read_rows
+from seatrial.files.tables import (
+    DOCUMENT_SUFFIXES,
+    Row,
+    name_finder,
+    read_rows,
+    require_known_columns,
+    rows_of,
+)
 from seatrial.suites.peers import deepeval_goldens, inspect_samples, promptfoo, promptfoo_files
 from seatrial.suites.peers.drafts import Conversion, reading
 from seatrial.suites.peers.pydantic_cases import convert_dataset
 
-_KNOWN = (*inspect_samples.COLUMNS, *deepeval_goldens.COLUMNS)
-_SPELLINGS = {column_key(name): name for name in _KNOWN}
+_KNOWN = tuple(dict.fromkeys((*inspect_samples.COLUMNS, *deepeval_goldens.COLUMNS)))
+_known_name = name_finder(_KNOWN)
 _MAY_HOLD_A_LIST = ("input", "target", "choices")
 
 
@@ -24,32 +31,30 @@ def convert(
 ) -> str:
     """Returns the tool's name."""
     conversion.sources.append(path)
+    require_known_columns(columns, _KNOWN)
+    document = read_document(path) if path.suffix.lower() in DOCUMENT_SUFFIXES else None
     with reading(path, None):
-        if unknown := columns.keys() - set(_KNOWN):
-            raise ValueError(
-                f"--column names {min(unknown)!r}, but the columns are {', '.join(_SPELLINGS.values())}."
-            )
-        if path.suffix.lower() in DOCUMENT_SUFFIXES and isinstance(
-            (document := read_document(path)).data, dict
-        ):
-            if "cases" in document.data:
-                convert_dataset(conversion, document, path)
-                return "pydantic-evals"
-            if document.data.keys() & {"tests", "prompts", "providers", "scenarios"}:
-                promptfoo.convert_config(conversion, document, path, prompt)
-                return "promptfoo"
-            raise ValueError("This has neither promptfoo's `tests` nor the `cases` of pydantic-evals.")
-        return _convert_rows(conversion, path, columns, sheet)
+        if document is None:
+            rows = read_rows(path, known=(*promptfoo_files.COLUMNS, *_KNOWN), columns=columns, sheet=sheet)
+            return _convert_rows(conversion, list(rows), path, sheet)
+        if not isinstance(document.data, dict):
+            return _convert_rows(conversion, list(rows_of(document, columns)), path, sheet)
+        if "cases" in document.data:
+            convert_dataset(conversion, document, path)
+            return "pydantic-evals"
+        if document.data.keys() & {"tests", "prompts", "providers", "scenarios"}:
+            promptfoo.convert_config(conversion, document, path, prompt)
+            return "promptfoo"
+        raise ValueError("This has neither promptfoo's `tests` nor the `cases` of pydantic-evals.")
 
 
-def _convert_rows(conversion: Conversion, path: Path, columns: Mapping[str, str], sheet: str | None) -> str:
-    rows = list(read_rows(path, known=(*promptfoo_files.COLUMNS, *_KNOWN), columns=columns, sheet=sheet))
+def _convert_rows(conversion: Conversion, rows: list[Row], path: Path, sheet: str | None) -> str:
     names = {name for row in rows for name in row.values}
     if any(name.startswith("__") or name in ("vars", "assert") for name in names):
         # Again, since a variable keeps the spelling of its header.
         promptfoo.convert_tests(conversion, promptfoo_files.tests_in(path, sheet), path)
         return "promptfoo"
-    ours = {name: _SPELLINGS.get(column_key(name), name) for name in names}
+    ours = {name: _known_name(name) or name for name in names}
     is_deepeval = not set(ours.values()).isdisjoint(deepeval_goldens.OWN_COLUMNS)
     add = deepeval_goldens.add_golden if is_deepeval else inspect_samples.add_sample
     for line, values in rows:

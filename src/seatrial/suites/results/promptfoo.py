@@ -6,16 +6,15 @@ from typing import Any
 
 from seatrial.core.base import Json, digest
 from seatrial.files.scalars import plain
-from seatrial.files.tables import Row
 from seatrial.files.text import refusal
 from seatrial.suites.results.rows import Imported, ResultFile, made_row
 
 _PROVIDER_ERROR = 2
 
 
-def read_promptfoo(rows: list[Row], path: Path, pick: str | None) -> ResultFile:
+def read_promptfoo(records: list[Any], path: Path, pick: str | None) -> ResultFile:
     try:
-        results = _one_column([plain(row.values) for row in rows], path, pick)
+        results = _one_column(list(map(plain, records)), path, pick)
         results.sort(key=lambda result: result["testIdx"])
         tasks = [digest([each["testCase"].get("vars"), each["testCase"].get("assert")]) for each in results]
         trials = [

@@ -1,13 +1,13 @@
 """Tell which tool wrote a file of results, and read it."""
 
 import re
-from collections.abc import Mapping
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 
 from seatrial.files.documents import paused_gc, read_document
-from seatrial.files.tables import LINE_SUFFIXES, Row, read_rows
-from seatrial.files.text import read_text, refusal
+from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, Row, read_rows, rows_of
+from seatrial.files.text import read_lines, refusal
 from seatrial.suites.results.inspect_logs import read_eval_archive, read_inspect_log
 from seatrial.suites.results.promptfoo import read_promptfoo
 from seatrial.suites.results.rows import FIELDS, ResultFile, read_result_rows
@@ -29,22 +29,30 @@ def read_results(
 
 
 def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str | None) -> ResultFile:
-    if path.suffix.lower() == ".eval":
+    suffix = path.suffix.lower()
+    if suffix == ".eval":
         return read_eval_archive(path, pick)
-    if path.suffix.lower() in (".json", *LINE_SUFFIXES) and _OTLP.match(text := read_text(path)):
+    if suffix in (".json", *LINE_SUFFIXES) and _holds_spans(path):
         from seatrial.suites.results.otel.reading import read_spans
 
-        return read_spans(text, path, columns)
-    if path.suffix.lower() in (".json", ".yaml", ".yml") and isinstance(
-        data := read_document(path).data, dict
-    ):
-        if "eval" in data and "status" in data:
-            return read_inspect_log(data, data.get("samples") or [], path, pick)
-        if isinstance(results := data.get("results"), dict) and isinstance(results.get("results"), list):
-            return read_promptfoo([Row(None, each) for each in results["results"]], path, pick)
-    rows = read_rows(path, known=FIELDS, columns=columns, sheet=sheet)
-    first = next(rows, None)
-    rows = chain([first] if first else [], rows)
-    if first and {"promptIdx", "testCase"} <= first.values.keys():
-        return read_promptfoo(list(rows), path, pick)
-    return read_result_rows(rows, path)
+        return read_spans(path, columns)
+    if suffix not in DOCUMENT_SUFFIXES:
+        return _read_rows(read_rows(path, known=FIELDS, columns=columns, sheet=sheet), path, pick)
+    document = read_document(path)
+    match document.data:
+        case {"eval": _, "status": _} as log:
+            return read_inspect_log(log, log.get("samples") or [], path, pick)
+        case {"results": {"results": list(results)}}:
+            return read_promptfoo(results, path, pick)
+    return _read_rows(rows_of(document, columns), path, pick)
+
+
+def _holds_spans(path: Path) -> bool:
+    return bool(_OTLP.match("".join(line for _, line in islice(read_lines(path), 2))))
+
+
+def _read_rows(rows: Iterator[Row], path: Path, pick: str | None) -> ResultFile:
+    first = list(islice(rows, 1))
+    if first and {"promptIdx", "testCase"} <= first[0].values.keys():
+        return read_promptfoo([row.values for row in chain(first, rows)], path, pick)
+    return read_result_rows(chain(first, rows), path)

@@ -15,8 +15,8 @@ from seatrial.core.trace import Trace
 from seatrial.files.formulas import restored
 from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
 from seatrial.files.shape import shape
-from seatrial.files.tables import Row, column_key
-from seatrial.files.text import MAX_PROBLEMS, capped
+from seatrial.files.tables import Row, name_finder
+from seatrial.files.text import all_or_refuse, refusal
 
 
 class ResultRow(Spec, frozen=True):
@@ -50,7 +50,7 @@ FIELDS = ResultRow.__struct_fields__
 _FIGURES = ("cost_usd", "latency_ms", "input_tokens", "output_tokens")
 _UNKNOWN = {"", "-", "n/a", "na", "nan", "null"}
 _ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actions", re.IGNORECASE)
-_BY_KEY = {column_key(name): name for name in FIELDS}
+_field_name = name_finder(FIELDS)
 
 
 class Imported(NamedTuple):
@@ -74,31 +74,21 @@ class ResultFile:
 
 
 def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
-    trials: list[Imported] = []
-    problems: list[Problem] = []
-    names: dict[str, str | None] = {}
-    for line, values in rows:
-        for key in values.keys() - names.keys():
-            names[key] = _BY_KEY.get(column_key(key))
-        known = {name: value for key, value in values.items() if (name := names[key])}
-        try:
-            trials.append(Imported(_row(known, path, line), line, lacks=_calls_apart(values, known)))
-        except InputError as error:
-            problems += error.problems
-            if len(problems) > MAX_PROBLEMS:
-                break
-    unread = sorted(key for key, name in names.items() if not name)
-    if problems and "case" not in names.values():
-        found = ", ".join(sorted(names))
-        raise InputError(
-            Problem(
-                f"There is no column `case` among {found}. Name one: --column case=NAME.",
-                str(path),
-                problems[0].line,
-            )
-        )
-    if problems:
-        raise capped(problems)
+    keys: set[str] = set()
+
+    def imported(row: Row) -> Imported:
+        keys.update(row.values)
+        known = {name: value for key, value in row.values.items() if (name := _field_name(key))}
+        return Imported(_row(known, path, row.line), row.line, lacks=_calls_apart(row.values, known))
+
+    try:
+        trials = all_or_refuse(imported, rows)
+    except InputError as error:
+        if not keys or "case" in map(_field_name, keys):
+            raise
+        message = f"There is no column `case` among {', '.join(sorted(keys))}. Name one: --column case=NAME."
+        raise refusal(path, error.problems[0].line, message) from None
+    unread = sorted(key for key in keys if not _field_name(key))
     return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
 
 

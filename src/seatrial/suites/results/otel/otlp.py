@@ -1,7 +1,6 @@
 """OTLP's JSON form, as plain spans."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
@@ -82,8 +81,7 @@ class _Request(Record, frozen=True, rename="camel"):
 _decode = msgspec.json.Decoder(_Request, strict=False).decode
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Span:
+class Span(Record, frozen=True, eq=False):
     trace: str
     id: str
     parent: str

@@ -1,13 +1,15 @@
 """A file of spans as trials: one for each trace, or for each conversation that runs over several."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.errors import InputError, Problem
 from seatrial.core.trace import Trace
-from seatrial.files.text import MAX_PROBLEMS, capped, refusal
+from seatrial.files.text import all_or_refuse, read_lines, read_text, refusal
 from seatrial.suites.results.otel.otlp import Span, spans_in
+from seatrial.suites.results.otel.spool import Spool
 from seatrial.suites.results.otel.traces import trace_of_spans
 from seatrial.suites.results.rows import Imported, ResultFile, made_row
 
@@ -15,57 +17,61 @@ _ATTRIBUTES = {"case": "seatrial.case", "repeat": "seatrial.repeat"}
 _PASSES = {"pass": True, "passed": True, "fail": False, "failed": False}
 
 
-def read_spans(text: str, path: Path, columns: Mapping[str, str]) -> ResultFile:
+class _TrialKey(NamedTuple):
+    case: str
+    repeat: str
+    conversation: str
+
+
+def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
     """`columns` may name other attributes for the case and the repeat."""
-    for name in sorted(columns.keys() - _ATTRIBUTES.keys()):
-        raise refusal(path, None, f"For spans, --column names only `case` or `repeat`, not {name!r}.")
+    if unknown := columns.keys() - _ATTRIBUTES.keys():
+        raise refusal(path, None, f"For spans, --column names only `case` or `repeat`, not {min(unknown)!r}.")
     names = _ATTRIBUTES | dict(columns)
-    traces = _traces(text, path)
-    wanted = [spans for spans in traces if any(span.kind for span in spans)]
-    if not wanted:
-        raise refusal(path, None, "No span is of a model, a tool or an agent. They need gen_ai.* attributes.")
-    groups: dict[tuple[str, ...], list[Span]] = {}
-    for spans in wanted:
-        conversation = next(
-            filter(None, (span.get("gen_ai.conversation.id") for span in spans)), spans[0].trace
-        )
-        key = (*(_stated(spans, name, path) for name in names.values()), as_text(conversation))
-        groups.setdefault(key, []).extend(spans)
-    trials: list[Imported] = []
-    problems: list[Problem] = []
-    for (case, repeat, _), spans in groups.items():
+
+    def trial(key: _TrialKey) -> Imported:
+        spans = [span for trace in groups[key] for span in spool.spans_of(trace)]
         try:
-            if not case:
+            if not key.case:
                 fix = "Set it on a span, or name another attribute: --column case=NAME."
                 raise ValueError(f"No span has the attribute {names['case']}. {fix}")
-            trials.append(_trial(case, repeat, spans, path))
-        except InputError as error:
-            problems += error.problems
+            return _trial(key.case, key.repeat, spans, path)
         except ValueError as error:
-            problems.append(Problem(f"Trace {spans[0].trace}: {error}", str(path), spans[0].line))
-        if len(problems) > MAX_PROBLEMS:
-            break
-    if problems:
-        raise capped(problems)
-    others = len(traces) - len(wanted)
-    return ResultFile(
-        "otel", trials, notes=[f"Traces with no GenAI span, left unread: {others:,}."] if others else []
-    )
+            raise refusal(path, spans[0].line, f"Trace {spans[0].trace}: {error}") from None
+
+    with tempfile.TemporaryFile() as scratch:
+        spool = Spool(_spans(path), scratch)
+        groups, others = _by_trial(spool, names, path)
+        trials = all_or_refuse(trial, groups)
+    if not trials:
+        raise refusal(path, None, "No span is of a model, a tool or an agent. They need gen_ai.* attributes.")
+    notes = [f"Traces with no GenAI span, left unread: {others:,}."] if others else []
+    return ResultFile("otel", trials, notes=notes)
 
 
-def _traces(text: str, path: Path) -> list[list[Span]]:
-    """Each in order of time. A span that was sent twice counts once."""
-    found: dict[str, dict[str, Span]] = {}
+def _spans(path: Path) -> Iterator[Span]:
     # The Collector writes a request a line, whatever the file is called.
-    by_line = text.lstrip().partition("\n")[0].rstrip().endswith("}")
-    for line, request in enumerate(text.split("\n") if by_line else [text], 1):
+    by_line = next(read_lines(path))[1].rstrip().endswith("}")
+    for line, request in read_lines(path) if by_line else [(1, read_text(path))]:
         try:
-            for span in spans_in(request, line) if request.strip() else ():
-                found.setdefault(span.trace, {})[span.id] = span
+            yield from spans_in(request, line)
         except ValueError as error:
             raise refusal(path, line, str(error)) from None
-    traces = [sorted(spans.values(), key=lambda span: span.start_ns) for spans in found.values()]
-    return sorted(traces, key=lambda spans: spans[0].start_ns)
+
+
+def _by_trial(spool: Spool, names: Mapping[str, str], path: Path) -> tuple[dict[_TrialKey, list[str]], int]:
+    """The ids of each trial's traces, and how many traces are of no trial."""
+    groups: dict[_TrialKey, list[str]] = {}
+    others = 0
+    for trace in spool.traces():
+        spans = spool.spans_of(trace)
+        if any(span.kind for span in spans):
+            conversation = next(filter(None, (span.get("gen_ai.conversation.id") for span in spans)), trace)
+            case, repeat = _stated(spans, names["case"], path), _stated(spans, names["repeat"], path)
+            groups.setdefault(_TrialKey(case, repeat, as_text(conversation)), []).append(trace)
+        else:
+            others += 1
+    return groups, others
 
 
 def _stated(spans: list[Span], name: str, path: Path) -> str:
