@@ -7,7 +7,7 @@ from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
 from seatrial.gateway.door import ANY_PATH, TUNNEL, Door, Epilogue, Route
 from seatrial.gateway.mcp import McpServer, mcp_variables
-from seatrial.gateway.relay import BASE_PATHS, Relay, live
+from seatrial.gateway.relay import BASE_PATHS, Relay, Source, live
 from seatrial.gateway.replaced import ReplacedTools
 from seatrial.gateway.replay import Player, Recorder
 from seatrial.gateway.services import Services
@@ -50,22 +50,26 @@ class Gateway:
         self.upstream = Upstream(environ, suite.providers, suite.prices, secrets)
         self.client = Client(self.upstream, recording)
         """For Seatrial's own calls, which share the agent's rate limits."""
-        deck = recording and (Player(recording, suite.timeout) if recording.replay else Recorder(recording))
-        self._epilogues: list[Epilogue] = [deck.end] if deck else []
+        self._epilogues: list[Epilogue] = []
+        source: Source = live
+        if recording:
+            tapes = Player(recording, suite.timeout) if recording.replay else Recorder(recording)
+            source = tapes.answer
+            self._epilogues.append(tapes.end)
         self.routes: dict[str, Route] = {"tools": serve_tools} | {
-            name: Relay(name, provider, deck.answer if deck else live)
-            for name, provider in self.upstream.providers.items()
+            name: Relay(name, provider, source) for name, provider in self.upstream.providers.items()
         }
         """By the first segment of the path."""
         self._doors: list[Door] = []
         self.replaced = ReplacedTools(suite.tools)
         try:
             self._services = Services(suite.tools, environ)
-            self._serve_their_tools(suite)
+            self._add_tool_routes(suite)
         except InputError as error:
             raise InputError(Problem(str(error), suite.source.path or None)) from None
 
-    def _serve_their_tools(self, suite: Suite) -> None:
+    def _add_tool_routes(self, suite: Suite) -> None:
+        """For agents that reach their tools over MCP, a proxy, HTTP services or their own functions."""
         self.routes["mcp"] = McpServer({name for name, tool in suite.tools.items() if not tool.is_offered})
         self.variables |= mcp_variables(suite.env)
         if (tunnels := Tunnels(suite.tools)).variables:

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json
@@ -20,17 +20,15 @@ _SHORTENED = re.compile(r"(mcp_.*)_[0-9a-f]{8}")
 _SEPARATORS = re.compile(r"[\W_]+")
 
 
-@dataclass(slots=True)
-class Naming:
+class Naming(msgspec.Struct):
     """The tools that run only at the gateway, and what a model may know them as."""
 
-    replaced: Mapping[str, str] = field(default_factory=dict)
+    replaced: Mapping[str, str] = {}
     """Each replaced tool, by its own name and by any that a framework gave it."""
-    over_mcp: set[str] = field(default_factory=set)
+    over_mcp: set[str] = set()
 
 
-@dataclass(slots=True)
-class _Wish:
+class _Wish(msgspec.Struct):
     """A call that a model asked for. `asked_at` and `shown_at` are places among the steps."""
 
     call: RequestedCall

@@ -38,7 +38,7 @@ class _Route:
     def match(self, method: str, variable: str | None, path: str) -> dict[str, str] | None:
         if method != self.method or variable not in (None, self.variable):
             return None
-        # Decoded, but for what would change where the segments part.
+        # Escapes are undone, except a slash's, which would split its segment in two.
         plain = "/".join(unquote(each).replace("%", "%25").replace("/", "%2F") for each in path.split("/"))
         found = self._pattern.fullmatch(plain.rstrip("/"))
         return dict(zip(self._parameters, map(unquote, found.groups()), strict=True)) if found else None

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.case import Case
@@ -20,8 +21,7 @@ class OverLimit(Exception):
     """The trial has been stopped, so the call gets no answer."""
 
 
-@dataclass(slots=True)
-class Fault:
+class Fault(msgspec.Struct):
     """A provider's failure, which a later call may get past."""
 
     kind: str

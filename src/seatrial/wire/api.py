@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import RequestedCall, Usage
@@ -13,8 +14,7 @@ Body = dict[str, Json]
 HOUR_LONG_WRITES = "cache_write_1h_tokens"
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(msgspec.Struct):
     model: str = ""
     text: str = ""
     requested: tuple[RequestedCall, ...] = ()
@@ -23,11 +23,11 @@ class Reply:
     raw_usage: Json = None
     error: Body | None = None
     """The provider's error object, or one of ours for a reply that is cut or unreadable."""
-    tier: dict[str, str] = field(default_factory=dict)
+    tier: dict[str, str] = {}
     """What selects a price, such as `service_tier`."""
-    token_details: dict[str, int] = field(default_factory=dict)
+    token_details: dict[str, int] = {}
     """Tokens within `usage` that have a price of their own, by their names in genai-prices."""
-    hosted_uses: dict[str, int] = field(default_factory=dict)
+    hosted_uses: dict[str, int] = {}
     """How often the provider ran each type of tool that it bills for."""
     side_calls: tuple[tuple[str, Usage], ...] = ()
     """The model and tokens of work that is billed but left out of `usage`."""

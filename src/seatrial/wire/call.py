@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -10,8 +9,7 @@ from seatrial.wire.api import Api, Body, Reply, failure
 from seatrial.wire.decoding import text
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct):
     provider: str
     api: Api
     path: str
@@ -19,15 +17,14 @@ class Request:
     body: Body | None
     """None for a GET."""
     query: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
 
     @property
     def model(self) -> str:
         return text(self.body.get("model")) if self.body else ""
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(msgspec.Struct):
     status: int
     headers: Mapping[str, str]
     body: bytes

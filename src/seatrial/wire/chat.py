@@ -1,7 +1,6 @@
 """OpenAI Chat Completions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -87,12 +86,11 @@ def _requested(call: Body) -> RequestedCall:
     return requested_call(call.get("id"), function.get("name"), function.get("arguments"))
 
 
-@dataclass(slots=True)
-class _Call:
+class _Call(msgspec.Struct):
     id: str = ""
     name: str = ""
     custom: bool = False
-    arguments: list[str] = field(default_factory=list)
+    arguments: list[str] = []
 
     def body(self) -> Body:
         kind, key = ("custom", "input") if self.custom else ("function", "arguments")

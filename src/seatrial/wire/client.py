@@ -54,9 +54,6 @@ class Client:
         self._upstream = upstream
         self._recording = recording
 
-    async def close(self) -> None:
-        await self._upstream.close()
-
     @property
     def halted(self) -> PlatformError | None:
         """Why no further call is sent, once a cap on spending is reached."""

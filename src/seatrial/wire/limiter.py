@@ -6,10 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from datetime import datetime
 from time import monotonic, time
 from typing import Protocol
+
+import msgspec
 
 from seatrial.core.providers import ProviderSettings
 
@@ -74,19 +75,17 @@ class Bucket:
         self._whole_at = now + reset + _ROUNDING_SECONDS if short and reset is not None else math.inf
 
 
-@dataclass(slots=True)
-class _Allowance:
+class _Allowance(msgspec.Struct):
     """What one key may do with one model, as the provider's headers tell it."""
 
-    buckets: dict[str, Bucket] = field(default_factory=dict)
-    under_way: dict[str, float] = field(default_factory=lambda: {"requests": 0, "tokens": 0})
-    sent: dict[str, float] = field(default_factory=lambda: {"requests": 0, "tokens": 0})
+    buckets: dict[str, Bucket] = {}
+    under_way: dict[str, float] = msgspec.field(default_factory=lambda: {"requests": 0, "tokens": 0})
+    sent: dict[str, float] = msgspec.field(default_factory=lambda: {"requests": 0, "tokens": 0})
     paused_until: float = 0
     used_at: float = 0
 
 
-@dataclass(slots=True)
-class Permit:
+class Permit(msgspec.Struct):
     """Leave to make one call with one key."""
 
     key: str

@@ -17,7 +17,7 @@ def cost_of(reply: Reply, asked_for: str, endpoint: Endpoint, overrides: Mapping
     """US dollars, or None if the usage or a price is unknown."""
     if reply.usage is None:
         return None
-    if reply.raw_usage is None and reply.usage == _NOTHING:
+    if reply.raw_usage is None and reply.usage == _NOTHING:  # A refusal, or a route that is free.
         return 0.0
     model = reply.model or asked_for
     own = overrides.get(model) or overrides.get(asked_for)

@@ -54,7 +54,7 @@ def take_of(request: Request, answer: Answer, scrubber: Scrubber) -> Take:
         status=answer.status,
         content_type=answer.headers.get("content-type", "application/json"),
         body=scrubber.text(answer.body.decode(errors="replace")),
-        reply=msgspec.convert(scrubber.data(msgspec.to_builtins(answer.reply)), Reply),
+        reply=scrubber.data(answer.reply),
         streamed=answer.streamed,
         cut=answer.cut,
         cost_usd=answer.cost_usd,

@@ -62,37 +62,14 @@ class Bench:
         self.environment = read_environment(suite, setting.variables)
         self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
         self._world = _world_of(suite, options)
-        tapes = options.replay or options.record
-        if tapes and any(is_held_out(case.id) for case in suite.cases):
-            raise InputError("A recording would hold the held-out cases. Run without --record and --replay.")
-        self._recording = Recording(Path(tapes), replay=bool(options.replay)) if tapes else None
+        self._recording = _recording_for(suite, options)
         self._gateway = Gateway(suite, self.environment.outside, self.environment.secrets, self._recording)
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
-        baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
-        private = (
-            *setting.store_paths,
-            *(Path(name) for name in (tapes, options.policy, baseline_file) if name),
-        )
-        place = place_agent(suite, agent_of(suite, options.agent), private, setting.checkout)
-        if setting.checkout and place.agent.model:
-            require_model_in(setting.checkout, suite)
-        self.place = replace(place, agent=with_prompt_read(place.agent, place.folder))
-        reuse = options.reuse and not any(case.is_conversation for case in suite.cases)
-        self.sandbox = self._sandbox_for(
-            replace(
-                self.place,
-                kind=options.sandbox or suite.sandbox,
-                env=self.environment.inside | self._gateway.environment,
-                gateway_variables=self._gateway.variables,
-                limits=suite.limits,
-                reuse=reuse,
-                replaced={name: tool.replaces for name, tool in suite.tools.items() if tool.replaces},
-                uses_tools=bool(suite.tools or suite.world)
-                or any(case.tools or case.world for case in suite.cases),
-            )
-        )
-        if reuse != options.reuse:
+        self.place = _place_of(suite, options, setting)
+        config = self._sandbox_config(options)
+        self.sandbox = self._sandbox_for(config)
+        if config.reuse != options.reuse:
             self.sandbox.notes.append(
                 "--reuse is off, since an agent must not remember another conversation."
             )
@@ -101,6 +78,21 @@ class Bench:
         self._live = options.live
         self._room = asyncio.Semaphore(1 if options.live else options.concurrency)
         self._idle: list[tuple[Slot, Door]] = []
+        """Seats: a sandbox slot, and the gateway's door to it."""
+
+    def _sandbox_config(self, options: RunOptions) -> SandboxConfig:
+        suite = self.suite
+        return replace(
+            self.place,
+            kind=options.sandbox or suite.sandbox,
+            env=self.environment.inside | self._gateway.environment,
+            gateway_variables=self._gateway.variables,
+            limits=suite.limits,
+            reuse=options.reuse and not any(case.is_conversation for case in suite.cases),
+            replaced={name: tool.replaces for name, tool in suite.tools.items() if tool.replaces},
+            uses_tools=bool(suite.tools or suite.world)
+            or any(case.tools or case.world for case in suite.cases),
+        )
 
     def _sandbox_for(self, config: SandboxConfig) -> DescribedSandbox:
         world, first = self._world, self.suite.cases[0]
@@ -183,6 +175,24 @@ class Bench:
             if assignment.conversation:
                 return await view.seal(await self._conversations.hold(slot, door, visit, assignment))
             return await view.seal(await door.finish(await run_in_time(slot, visit.clock, assignment)))
+
+
+def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:
+    if not (folder := options.replay or options.record):
+        return None
+    if any(is_held_out(case.id) for case in suite.cases):
+        raise InputError("A recording would hold the held-out cases. Run without --record and --replay.")
+    return Recording(Path(folder), replay=bool(options.replay))
+
+
+def _place_of(suite: Suite, options: RunOptions, setting: Setting) -> SandboxConfig:
+    baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
+    named = filter(None, (options.replay or options.record, options.policy, baseline_file))
+    private = (*setting.store_paths, *map(Path, named))
+    place = place_agent(suite, agent_of(suite, options.agent), private, setting.checkout)
+    if setting.checkout and place.agent.model:
+        require_model_in(setting.checkout, suite)
+    return replace(place, agent=with_prompt_read(place.agent, place.folder))
 
 
 def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":
