@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from seatrial.world.graph import database
 from seatrial.world.graph.activities import add_activities
 from seatrial.world.graph.correspondents import first_records, identify
+from seatrial.world.graph.directory import Directory
 from seatrial.world.graph.ingest import ingest
 from seatrial.world.graph.layer import SHARED, Layer
 from seatrial.world.graph.model import Participant
@@ -24,7 +25,6 @@ from seatrial.world.graph.records import (
     email_key,
 )
 from seatrial.world.graph.selection import links_of
-from seatrial.world.graph.shared_nodes import Directory
 from seatrial.world.graph.writing import Writer
 from tests.graph.conftest import USER
 

@@ -8,7 +8,8 @@ import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import and_more, open_console, plain, table
+from seatrial.report.spelling import and_more, printable
+from seatrial.report.text import open_console, plain, table
 
 if TYPE_CHECKING:
     from seatrial.world.data.diff import Difference, SnapshotDiff
@@ -21,9 +22,8 @@ _MOST_LINES = 20
 
 
 def _say(*lines: str) -> None:
-    console = open_console()
-    for line in lines:
-        console.print(plain(line), soft_wrap=True)
+    if lines:
+        open_console().out("\n".join(map(printable, lines)))
 
 
 def _first(lines: Sequence[str]) -> list[str]:
@@ -36,7 +36,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 
 def _brief(value: Json) -> str:
-    return plain(msgspec.json.encode(value).decode(), most=100).plain
+    return printable(msgspec.json.encode(value).decode(), 100)
 
 
 def print_ingested(result: "Ingested") -> None:
@@ -50,16 +50,17 @@ def print_ingested(result: "Ingested") -> None:
 
 
 def print_doubts(doubts: Sequence["DoubtfulMerge"]) -> None:
+    lines = []
     for doubt in doubts:
-        _say(f"{doubt.reason.capitalize()}:")
+        lines.append(f"{doubt.reason.capitalize()}:")
         for side in (doubt.left, doubt.right):
-            _say(f"  {side.id}  {side.name}  ({some_of([str(each) for each in side.sources], 3)})")
-    _say(f"{counted(len(doubts), 'doubtful merge')}.")
+            lines.append(f"  {side.id}  {side.name}  ({some_of([str(each) for each in side.sources], 3)})")
+    _say(*lines, f"{counted(len(doubts), 'doubtful merge')}.")
 
 
 def print_sources(node: "Traced") -> None:
     _say(f"{node.id}  {node.name}")
-    _say(*(f"  {each}  {plain(as_text(each.record), most=200)}" for each in node.sources))
+    _say(*(f"  {each}  {printable(as_text(each.record), 200)}" for each in node.sources))
 
 
 def print_captured(captured: "Captured") -> None:

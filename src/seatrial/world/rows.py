@@ -14,7 +14,9 @@ def _refuse(*_: object, **__: object) -> NoReturn:
 
 
 class Row(dict[str, Json]):
-    __slots__ = ()
+    __slots__ = ("derived",)
+    derived: Any
+    """Unset at first. A reader may keep here what it has worked out from the row, for all trials."""
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
+from seatrial.files.documents import paused_gc
 from seatrial.world.data.frozen import check_usable
 from seatrial.world.data.interface import DataInterface, FromSnapshot
 from seatrial.world.data.snapshot import Row, Snapshot
@@ -39,6 +40,7 @@ def open_live(
     return live
 
 
+@paused_gc()
 def capture(live: DataInterface) -> Snapshot:
     """Run the aggregator queries of `live`. Nothing is written yet."""
     moment = live.now.astimezone(UTC)

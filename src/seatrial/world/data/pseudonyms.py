@@ -1,5 +1,6 @@
 """Replacing the values of chosen fields, wherever in a snapshot they occur."""
 
+import functools
 import hmac
 import itertools
 import re
@@ -10,8 +11,9 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.documents import paused_gc
 from seatrial.world.data.snapshot import Snapshot
-from seatrial.world.data.words import fold, words_of
+from seatrial.world.data.words import unaccented, words_of
 
 _WORD = re.compile(r"([^\W_](?:[^\W_]|[\u0300-\u036f])*)")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
@@ -22,6 +24,7 @@ _TAIL = 9
 _LONG_NUMBER = re.compile(rf"\d(?:[ ()./\xa0\u2011\u2013-]{{0,3}}\d){{{_TAIL - 1},}}")
 _JOINERS = frozenset("/-._@+=")
 _SYLLABLES = [consonant + vowel for consonant in "bdfghjklmnprstvz" for vowel in "aeiou"]
+_folded = functools.lru_cache(maxsize=65536)(unaccented)
 
 
 class _Replacer:
@@ -40,7 +43,7 @@ class _Replacer:
 
     def learn(self, value: str) -> None:
         written = _WORD.findall(value)
-        words = tuple(map(fold, written))
+        words = tuple(map(_folded, written))
         if not words:
             return
         joined = "".join(words)
@@ -74,11 +77,19 @@ class _Replacer:
             text = _LONG_NUMBER.sub(self._long_number, text)
         if text.isascii() and self._triggers.isdisjoint(words_of(text)):
             return text
-        pieces = _WORD.split(text)
-        written = pieces[1::2]
-        words = list(map(fold, written))
-        position = 0
-        while position < len(words):
+        text = self._words(text)
+        if self._unspaced and _UNSPACED.search(text):
+            for name in sorted((each for each in self._unspaced if each in text), key=lambda n: (-len(n), n)):
+                text = text.replace(name, self._alias(_folded(name)))
+        return text
+
+    def _words(self, text: str) -> str:
+        pieces = _WORD.split(text)  # gaps at the even places, and words at the odd ones
+        words = list(map(_folded, pieces[1::2]))
+        end = 0
+        for position in itertools.compress(itertools.count(), map(self._triggers.__contains__, words)):
+            if position < end:
+                continue
             found = self._match(words, position)
             if (
                 not found
@@ -86,16 +97,12 @@ class _Replacer:
                 and not _is_plain_word(pieces, 2 * position + 1)
             ):
                 found = (words[position],)
-            for offset, word in enumerate(found, position):
-                pieces[2 * offset + 1] = _cased_like(written[offset], self._alias(word))
+            end = position + len(found)
+            for at, word in enumerate(found, position):
+                pieces[2 * at + 1] = _cased_like(pieces[2 * at + 1], self._alias(word))
             if self._is_address.get(found):
-                pieces[2 * (position + len(found)) - 1] = "example"
-            position += len(found) or 1
-        text = "".join(pieces)
-        if self._unspaced and _UNSPACED.search(text):
-            for name in sorted((each for each in self._unspaced if each in text), key=lambda n: (-len(n), n)):
-                text = text.replace(name, self._alias(fold(name)))
-        return text
+                pieces[2 * end - 1] = "example"
+        return "".join(pieces)
 
     def _long_number(self, found: re.Match[str]) -> str:
         """Replaces digit for digit, so that a phone is one number however it is grouped."""
@@ -147,6 +154,7 @@ def _cased_like(original: str, alias: str) -> str:
     return alias.capitalize() if original[0].isupper() else alias
 
 
+@paused_gc()
 def pseudonymise(snapshot: Snapshot, fields: Sequence[str], key: bytes) -> Snapshot:
     """Each of `fields` is written `table.field`. The same key gives the same pseudonyms."""
     replacer = _Replacer(key)

@@ -1,17 +1,20 @@
 """Words as searches and name matching compare them."""
 
+import functools
 import re
 import unicodedata
 
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
 """Chinese and Japanese have no spaces, so there each character counts as a word."""
+_LETTER = rf"[^\W_{_UNSPACED}]"
+_WORD = re.compile(f"[{_UNSPACED}]|{_LETTER}+")
 _ASCII_GAPS = bytes(code if chr(code).isalnum() else 32 for code in range(256))
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNACCENTED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 _UNDECOMPOSED = re.compile(f"[{''.join(_UNACCENTED)}]")
 
 
-def fold(text: str) -> str:
+def unaccented(text: str) -> str:
     """`text` without letter case or accents."""
     if text.isascii():
         return text.lower()
@@ -20,7 +23,15 @@ def fold(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    folded = fold(text)
+    folded = unaccented(text)
     if folded.isascii():  # several times faster than the pattern
         return folded.encode().translate(_ASCII_GAPS).decode().split()
     return _WORD.findall(folded)
+
+
+@functools.lru_cache(maxsize=1024)
+def word_start(word: str) -> re.Pattern[str]:
+    """Finds, in unaccented text, a word that starts with `word`, which is one of `words_of`."""
+    literal = re.escape(word)
+    # The look behind comes last, since `re` skips quickly only to a pattern's leading literal.
+    return re.compile(f"{literal}(?<!{_LETTER}{literal})" if re.match(_LETTER, word) else literal)

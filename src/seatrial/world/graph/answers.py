@@ -4,17 +4,18 @@ import itertools
 import os
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from seatrial.world.data.interface import FromSnapshot
-from seatrial.world.data.words import words_of
+from seatrial.world.data.words import unaccented, word_start, words_of
 from seatrial.world.graph.interface import SellerData
 from seatrial.world.graph.model import Kind
 from seatrial.world.graph.selection import (
     Row,
     Selection,
     excerpts,
-    has_words,
     rank_of,
     rank_of_time,
     searched_text,
@@ -111,24 +112,44 @@ class LiveSellerData(_Answers):
         return self._view.everything(self.now)
 
 
+class _Entry:
+    """What the graph keeps in columns beside a row. It stays with the row, which never changes."""
+
+    def __init__(self, kind: Kind, row: Any) -> None:
+        self.kind, self.row, self.rank = kind, row, rank_of(kind, row)
+        self.order = (self.rank, row["id"])
+        row.derived = self
+
+    @cached_property
+    def text(self) -> str:
+        return unaccented(searched_text(self.kind, self.row))
+
+
+def _with_word(entries: Iterable[_Entry], word: str) -> Iterable[_Entry]:
+    search = word_start(word).search
+    return (each for each in entries if word in each.text and search(each.text))
+
+
 class SnapshotSellerData(_Answers, FromSnapshot):
     """Answers from a snapshot of the graph."""
 
     def select(self, selection: Selection) -> list[Row]:
-        kind, words = selection.kind, selection.words
-        after = rank_of_time(selection.after) if selection.after else None
-        until = rank_of_time(selection.until) if selection.until else None
-        ranked = [
-            (rank, row["id"], row)
+        entries = [
+            getattr(row, "derived", None) or _Entry(selection.kind, row)
             for row in self._candidates(selection)
-            for rank in [rank_of(kind, row)]
-            if (after is None or rank > after)
-            and (until is None or rank <= until)
-            and (not selection.only_open or row["open"])
         ]
-        rows = (row for _, _, row in sorted(ranked, reverse=selection.descending))
-        matching = (row for row in rows if not words or has_words(searched_text(kind, row), words))
-        return list(itertools.islice(matching, selection.limit))
+        if selection.after:
+            after = rank_of_time(selection.after)
+            entries = [each for each in entries if each.rank > after]
+        if selection.until:
+            until = rank_of_time(selection.until)
+            entries = [each for each in entries if each.rank <= until]
+        if selection.only_open:
+            entries = [each for each in entries if each.row["open"]]
+        found: Iterable[_Entry] = sorted(entries, key=attrgetter("order"), reverse=selection.descending)
+        for word in selection.words:
+            found = _with_word(found, word)
+        return [each.row for each in itertools.islice(found, selection.limit)]
 
     def _candidates(self, selection: Selection) -> Iterable[Row]:
         table = self.tables[selection.kind]

@@ -91,17 +91,21 @@ class Companies:
             return self._add(id, CompanyRecord("", domain)) if domain else self.at_address(addresses)
         domains = [domain for each in addresses if (domain := domain_of(each))]
         named = self._by_name.get(company_key(employer.name), [])
-        resembling = self._resembled_by(employer.name)
         for domain in domains:
             related = [firm for firm in self._at(domain) if _related(firm, employer.name)]
-            if len(related) == 1 and (len(named) != 1 or related[0] in resembling):
+            if len(related) != 1:
+                continue
+            if related == named:
+                return related[0]
+            resembling = self._resembled_by(employer.name)
+            if len(named) != 1 or related[0] in resembling:
                 if not named and not resembling:
                     self._learn(related[0], employer.name, "")
                 return related[0]
         known = named[0] if len(named) == 1 else next((each for each in named if each.perhaps), None)
         firm = known or self._add(id, CompanyRecord(employer.name, employer.domain))
         if not named:
-            firm.perhaps = resembling
+            firm.perhaps = self._resembled_by(employer.name)
         for domain in domains:
             if not firm.domains and not self._at(domain) and _named_after(domain, employer.name):
                 self._learn(firm, "", domain)

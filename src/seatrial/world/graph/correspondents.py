@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from seatrial.world.data.words import words_of
+from seatrial.world.graph.directory import Directory, make_contact
 from seatrial.world.graph.layer import Layer, Stored
 from seatrial.world.graph.model import Contact, Participant
 from seatrial.world.graph.names import personal_address
 from seatrial.world.graph.records import MeetingRecord, PersonRecord, PrivateRecord, TranscriptRecord
-from seatrial.world.graph.shared_nodes import Directory, make_contact
 
 
 class Correspondent(Struct, frozen=True, array_like=True):
@@ -69,7 +69,7 @@ def _by_address(
 ) -> dict[Participant, Contact]:
     user = personal_address(layer.owner)
     others = [who for who in first if who.address and not (user and personal_address(who.address) == user)]
-    people, known, doubts = directory.identify([(who, None) for who in others])
+    known, people, doubts = directory.identify([(who, None) for who in others])
     contacts = {who: directory.contacts[id] for (who, _), id in known.items()}
     for person in people:
         members = [others[n] for n in sorted(person.mentions) if n < len(others)]

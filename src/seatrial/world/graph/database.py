@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -11,12 +11,14 @@ from typing import Any, get_args
 import msgspec
 import sqlalchemy as sa
 
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.world.graph.layer import SHARED
 from seatrial.world.graph.model import Kind
 from seatrial.world.graph.selection import Row, Selection, rank_of_time
 
 Location = str | os.PathLike[str] | None
+BATCH = 2000
 
 # PostgreSQL would order text by the server's locale; Python and SQLite order it by code point.
 _Text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
@@ -119,6 +121,13 @@ def check_user(connection: sa.Connection, org: str, user: str) -> None:
         )
 
 
+def among(connection: sa.Connection, statement: Any, column: Any, values: Iterable[str]) -> Iterator[Any]:
+    """The rows of `statement` whose `column` is one of `values`, however many those are."""
+    statement = statement.where(column.in_(sa.bindparam("among")))
+    for batch in batched(values, BATCH):
+        yield from connection.execute(statement, {"among": batch}).all()
+
+
 def visible(table: sa.Table, org: str, user: str) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.org == org, table.c.owner.in_([SHARED, user]))
 
@@ -173,6 +182,7 @@ class View:
         with transaction(self._engine) as connection:
             check_user(connection, self._org, self._user)
             found = connection.execute(statement.where(visible(nodes, self._org, self._user), happened))
-            for kind, _, _, data in sorted(map(tuple, found)):
-                tables[kind].append(msgspec.json.decode(data))
+            decoded = [(kind, rank, id, msgspec.json.decode(data)) for kind, rank, id, data in found]
+        for kind, _, _, row in sorted(decoded):
+            tables[kind].append(row)
         return tables

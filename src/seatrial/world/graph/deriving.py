@@ -8,7 +8,8 @@ import msgspec
 from seatrial.core.base import digest
 from seatrial.world.graph.activities import add_activities
 from seatrial.world.graph.correspondents import Correspondents, first_records, identify, people_of
-from seatrial.world.graph.layer import SHARED, Layer
+from seatrial.world.graph.directory import Directory
+from seatrial.world.graph.layer import SHARED, Layer, Stored
 from seatrial.world.graph.model import Participant
 from seatrial.world.graph.records import (
     EmailRecord,
@@ -17,7 +18,7 @@ from seatrial.world.graph.records import (
     TranscriptRecord,
     email_key,
 )
-from seatrial.world.graph.shared_nodes import Directory
+from seatrial.world.graph.shared_nodes import shared_layer
 from seatrial.world.graph.writing import Revision, Writer, Written
 
 
@@ -30,14 +31,19 @@ class Derivation:
     def run(self) -> None:
         users = {owner for owner, revised in self._revisions.items() if revised and owner != SHARED}
         if self._shared_changed:
-            self._write(self._directory.layer, "companies", "contacts", "opportunities", "news")
+            layer = shared_layer(self._directory, self._shared)
+            self._write(layer, "companies", "contacts", "opportunities", "news")
             users.update(self._graph.users())
         for user in sorted(users):
             self._derive_user(user, self._revisions.get(user, []))
 
     @cached_property
+    def _shared(self) -> list[Stored]:
+        return self._graph.records(SHARED)
+
+    @cached_property
     def _directory(self) -> Directory:
-        return Directory(self._graph.org, self._graph.records(SHARED))
+        return Directory(self._graph.org, self._shared)
 
     def _write(self, layer: Layer, *kinds: str) -> None:
         self._graph.write_nodes(layer, self._graph.nodes_of_kinds(layer.owner, *kinds))

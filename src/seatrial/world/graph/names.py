@@ -10,7 +10,7 @@ from msgspec import Struct
 from nicknames import NickNamer
 
 from seatrial.core.names import one_slip_apart
-from seatrial.world.data.words import fold, words_of
+from seatrial.world.data.words import unaccented, words_of
 
 
 def _word_set(text: str) -> frozenset[str]:
@@ -34,10 +34,11 @@ _NO_COMPANY = _word_set(
 )
 _SHARED_HOSTS = frozenset({"linkedin.com", "facebook.com", "twitter.com", "x.com", "instagram.com"})
 _ASIDE = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|"[^"]*"| [-–—|@] .*')
+_remembered = functools.lru_cache(maxsize=65536)
 _nicknames = functools.cache(NickNamer)
 
 
-@functools.lru_cache(maxsize=65536)
+@_remembered
 def domain_of(text: str) -> str:
     """The host in a URL or an address; empty where it is one that says nothing of the employer."""
     host = re.split(r"[/?#:]", text.strip().lower().rpartition("://")[2], maxsplit=1)[0].rpartition("@")[2]
@@ -46,6 +47,7 @@ def domain_of(text: str) -> str:
     return host if "." in host and " " not in host and not shared else ""
 
 
+@_remembered
 def personal_address(address: str) -> str:
     """What identifies the mailbox; empty for one that several people may use, such as sales@."""
     local, _, host = address.lower().rpartition("@")
@@ -65,7 +67,7 @@ def phone_key(phone: str) -> str:
     return digits[-9:] if len(digits) >= 7 else ""
 
 
-@functools.lru_cache(maxsize=65536)
+@_remembered
 def company_words(name: str) -> tuple[str, ...]:
     words = words_of(re.sub(r"[.'’]", "", name).replace("&", " and "))
     if "".join(words) in _NO_COMPANY:
@@ -101,6 +103,7 @@ class PersonName(Struct, frozen=True):
         return frozenset((_without_umlauts(self.given), self.family))
 
 
+@_remembered
 def _without_umlauts(word: str) -> str:
     """Mueller as Müller becomes once its accent is gone."""
     return re.sub("(?<=[aou])e", "", word)
@@ -113,7 +116,7 @@ class Likeness(IntEnum):
     SAME = 2
 
 
-@functools.lru_cache(maxsize=65536)
+@_remembered
 def parse_name(text: str) -> PersonName | None:
     with contextlib.suppress(UnicodeError):
         text = text.encode("cp1252").decode()  # MÃ¼ller, from a system that misread UTF-8
@@ -122,7 +125,7 @@ def parse_name(text: str) -> PersonName | None:
         return parse_name(local.replace(".", " ")) if re.fullmatch(r"[a-z]+[._][a-z]{2,}", local) else None
     if " " not in text:
         text = re.sub("(?<=[a-z]{3})(?=[A-Z][^\\W\\dA-Z])", " ", text, count=1)  # AlfaSample
-    bare = re.sub(r"['’]", "", fold(_ASIDE.sub(" ", text.strip().strip('"')))).replace("ph.d", "phd")
+    bare = re.sub(r"['’]", "", unaccented(_ASIDE.sub(" ", text.strip().strip('"')))).replace("ph.d", "phd")
     generation = next((word for word in words_of(bare)[1:] if word in _GENERATIONS), "")
     parts = [[w for w in words_of(part) if w not in _TITLES and w != generation] for part in bare.split(",")]
     parts = [part for part in parts if part]
@@ -133,6 +136,7 @@ def parse_name(text: str) -> PersonName | None:
     return PersonName(words[0], family, tuple(words[1:-1]), generation)
 
 
+@_remembered
 def likeness(left: PersonName, right: PersonName) -> Likeness:
     if not left.family or not right.family or told_apart(left, right):
         return Likeness.DIFFERENT
@@ -158,6 +162,7 @@ def told_apart(left: PersonName, right: PersonName) -> bool:
     return len(generations) > 1 or (all(initials) and not initials[0] & initials[1])
 
 
+@_remembered
 def given_names_fit(left: str, right: str) -> bool:
     short, long = sorted((left, right), key=len)
     clipped = len(short) == 1 or (len(short) in (3, 4) and len(long) > len(short) + 2)

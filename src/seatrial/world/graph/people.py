@@ -8,6 +8,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from seatrial.world.graph.names import (
     Likeness,
@@ -67,6 +68,7 @@ class Person:
             person = person.joined_to
         return person
 
+    @cached_property
     def known_names(self) -> set[PersonName]:
         """With what the addresses spell, which may be an earlier family name."""
         given = {name.given for name in self.names}
@@ -82,6 +84,7 @@ class Person:
     def _learn(self, other: "Person") -> None:
         for evidence in ("names", "addresses", "pages", "phones", "companies", "mailboxes"):
             getattr(self, evidence).update(getattr(other, evidence))
+        vars(self).pop("known_names", None)
 
 
 Doubt = tuple[Person, Person, str]
@@ -93,18 +96,13 @@ def resolve_people(people: list[Person]) -> tuple[list[Person], list[Doubt]]:
         *_join_by_key(people, "mailboxes", "one address, but different names"),
         *_join_by_key(people, "pages", "one profile page, but different names"),
     ]
-    for sharing in _groups((person, person.phones) for person in _roots(people)):
-        pairs = list(itertools.combinations(sharing, 2))
-        if not any(itertools.starmap(_clearly_two, pairs)):  # or it is a switchboard
-            for left, right in pairs:
-                if _likeness(left.root, right.root):
-                    _join_unless_opposed(left.root, right.root)
-    for least in (
-        Likeness.SAME,
-        Likeness.VARIANT,
-        Likeness.VARIANT,
-    ):  # a join can bring a name that allows another
-        doubts += _join_by_name(_roots(people), least)
+    _join_by_phone(_roots(people))
+    doubts += _join_by_name(_roots(people), Likeness.SAME)
+    before = _roots(people)
+    doubts += _join_by_name(before, Likeness.VARIANT)
+    # A join can bring a name that allows another.
+    if len(after := _roots(people)) < len(before):
+        doubts += _join_by_name(after, Likeness.VARIANT)
     doubts += _namesakes_elsewhere(_roots(people))
     open_doubts = {frozenset((a.root, b.root)): (a.root, b.root, why) for a, b, why in reversed(doubts)}
     return _roots(people), [doubt for pair, doubt in open_doubts.items() if len(pair) == 2]
@@ -136,6 +134,15 @@ def _join_by_key(people: list[Person], evidence: str, reason: str) -> Iterator[D
         yield from ((distinct[0], other, reason) for other in distinct[1:])
 
 
+def _join_by_phone(people: list[Person]) -> None:
+    for sharing in _groups((person, person.phones) for person in people):
+        pairs = list(itertools.combinations(sharing, 2))
+        if not any(itertools.starmap(_clearly_two, pairs)):  # or it is a switchboard
+            for left, right in pairs:
+                if _likeness(left.root, right.root):
+                    _join_unless_opposed(left.root, right.root)
+
+
 def _may_share_key(left: Person, right: Person) -> bool:
     """A family name may change; a given name that does not fit means a shared or mistyped address."""
     if left is right:
@@ -158,7 +165,7 @@ def _is_part_of(part: PersonName, whole: PersonName) -> bool:
 
 
 def _likeness(left: Person, right: Person) -> Likeness:
-    pairs = itertools.product(_fullest(left.known_names()), _fullest(right.known_names()))
+    pairs = itertools.product(_fullest(left.known_names), _fullest(right.known_names))
     return max(itertools.starmap(likeness, pairs), default=Likeness.DIFFERENT)
 
 
@@ -186,30 +193,38 @@ def _join_unless_opposed(left: Person, right: Person) -> None:
 
 
 def _clearly_two(left: Person, right: Person) -> bool:
-    names = itertools.product(_fullest(left.known_names()), _fullest(right.known_names()))
+    names = itertools.product(_fullest(left.known_names), _fullest(right.known_names))
     return bool(_opposed(left, right)) or not any(
         likeness(a, b) or given_names_fit(a.given, b.given) for a, b in names
     )
 
 
-def _name_keys(person: Person) -> set[Hashable]:
-    return {
-        (company, key)
-        for name in person.known_names()
-        if name.family
-        for key in (
-            *((name.given[0], near) for near in near_keys(name.family)),
-            *name.family_names,
-            name.parts,
+@lru_cache(maxsize=65536)
+def _name_keys(name: PersonName) -> tuple[str, ...]:
+    """Two like names share at least one of these."""
+    if not name.family:
+        return ()
+    slips = (f"{name.given[0]} {near}" for near in near_keys(name.family))
+    return *slips, *name.family_names, f"+{'+'.join(sorted(name.parts))}"
+
+
+def _pairs_to_compare(people: list[Person]) -> Iterator[tuple[Person, Person]]:
+    """Colleagues whose names may be alike, unless both are contacts already."""
+    unsettled = {company for person in people if not person.settled for company in person.companies}
+    keyed = (
+        (
+            person,
+            itertools.product(person.companies, {key for n in person.known_names for key in _name_keys(n)}),
         )
-        for company in person.companies
-    }
+        for person in people
+        if not unsettled.isdisjoint(person.companies)
+    )
+    pairs = dict.fromkeys(pair for group in _groups(keyed) for pair in itertools.combinations(group, 2))
+    return ((left, right) for left, right in pairs if not (left.settled and right.settled))
 
 
 def _join_by_name(people: list[Person], least: Likeness) -> Iterator[Doubt]:
-    groups = _groups((person, _name_keys(person)) for person in people)
-    pairs = dict.fromkeys(pair for group in groups for pair in itertools.combinations(group, 2))
-    alike = [(left, right) for left, right in pairs if _likeness(left, right) >= least]
+    alike = [(left, right) for left, right in _pairs_to_compare(people) if _likeness(left, right) >= least]
     candidates = defaultdict(list)
     for left, right in alike:
         if not _opposed(left, right):

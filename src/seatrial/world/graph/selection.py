@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from seatrial.core.base import Json
-from seatrial.world.data.words import fold, words_of
+from seatrial.world.data.words import unaccented, word_start, words_of
 from seatrial.world.graph.model import Kind
 
 Row = Mapping[str, Json]
@@ -58,21 +58,13 @@ def word_list(text: str) -> str:
     return " " + " ".join(dict.fromkeys(words_of(text)))
 
 
-def has_words(text: str, words: Sequence[str]) -> bool:
-    folded = fold(text)
-    if not all(word in folded for word in words):
-        return False
-    listed = word_list(text)
-    return all(f" {word}" in listed for word in words)
-
-
 def rank_of(kind: str, row: Row) -> str:
     if kind in ("companies", "contacts"):
-        return fold(row["name"])[:200].replace("\0", "")  # PostgreSQL stores no NUL
+        return unaccented(row["name"])[:200].replace("\0", "")  # PostgreSQL stores no NUL
     if kind == "opportunities":
         return str(row.get("close_date") or "9999")
     at: str = row["at"]
-    if len(at) == 20 and at[-1] == "Z":  # nearly every row, and a search ranks them all
+    if len(at) == 20 and at[-1] == "Z":  # nearly every row
         return f"{at[:-1]}.000000+00:00"
     return rank_of_time(datetime.fromisoformat(at))
 
@@ -85,10 +77,8 @@ def excerpts(text: str, words: Sequence[str]) -> list[str]:
     """The lines that hold the most of `words`, in the order in which they were said."""
     scored = []
     for number, line in enumerate(text.splitlines()):
-        folded = fold(line)
-        if any(word in folded for word in words):
-            listed = word_list(line)
-            if found := [word for word in words if f" {word}" in listed]:
-                start = max(0, min(folded.find(found[0]) - _EXCERPT_LENGTH // 2, len(line) - _EXCERPT_LENGTH))
-                scored.append((-len(found), number, line[start : start + _EXCERPT_LENGTH]))
+        bare = unaccented(line)
+        if found := [hit for word in words if (hit := word_start(word).search(bare))]:
+            start = max(0, min(found[0].start() - _EXCERPT_LENGTH // 2, len(line) - _EXCERPT_LENGTH))
+            scored.append((-len(found), number, line[start : start + _EXCERPT_LENGTH]))
     return [line for _, _, line in sorted(heapq.nsmallest(_EXCERPTS, scored), key=lambda each: each[1])]

@@ -1,181 +1,36 @@
-"""From an organisation's records to its companies, contacts, opportunities and news."""
+"""Opportunities and news, linked to the companies and contacts that they name."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 
-from seatrial.world.graph.companies import Companies, Firm
-from seatrial.world.graph.layer import SHARED, Layer, Stored, of_type
-from seatrial.world.graph.model import Company, Contact, News, Opportunity, Participant, Profile
-from seatrial.world.graph.names import domain_of, parse_name, personal_address
-from seatrial.world.graph.people import Doubt, Person, resolve_people
-from seatrial.world.graph.records import CompanyRecord, NewsRecord, OpportunityRecord, PersonRecord
+from seatrial.world.graph.directory import Directory
+from seatrial.world.graph.layer import Layer, Stored, of_type
+from seatrial.world.graph.model import News, Opportunity
+from seatrial.world.graph.records import NewsRecord, OpportunityRecord
 
 
-def newest(records: Sequence[Any], name: str) -> str:
-    """`records` come oldest first, and the last that has a value wins."""
-    return next((value for record in reversed(records) if (value := getattr(record, name))), "")
+def shared_layer(directory: Directory, stored: Sequence[Stored]) -> Layer:
+    """The directory's own layer, completed."""
+    layer = directory.layer
+    _add_opportunities(layer, directory, of_type(stored, OpportunityRecord))
+    for id, item, _ in of_type(stored, NewsRecord):
+        facts = {name: getattr(item, name) for name in ("at", "title", "summary", "url")}
+        layer.add("news", News(id=layer.id_for("nw", id), company_id=directory.company_of(id), **facts), [id])
+    return layer
 
 
-def make_contact(id: str, records: Sequence[PersonRecord], company_id: str | None) -> Contact:
-    names = list(dict.fromkeys(record.name for record in records if record.name))
-    addresses = list(dict.fromkeys(address for record in records for address in record.addresses))
-    name = max(names, key=_fullness, default=None) or addresses[0]
-    profiles = [record.profile for record in records if record.profile]
-    merged = {part: newest(profiles, part) for part in Profile.__struct_fields__}
-    return Contact(
-        id=id,
-        name=name,
-        other_names=[each for each in names if each != name],
-        addresses=addresses,
-        phones=list(dict.fromkeys(phone for record in records for phone in record.phones)),
-        title=newest(records, "title"),
-        company_id=company_id,
-        notes="\n".join(dict.fromkeys(record.notes for record in records if record.notes)),
-        profile=Profile(**merged) if profiles else None,
-    )
-
-
-def _fullness(name: str) -> tuple[bool, ...]:
-    parsed = parse_name(name)
-    whole = bool(parsed and len(parsed.given) > 1 and len(parsed.family) > 1)
-    return whole, *_tidiness(name)
-
-
-def _tidiness(name: str) -> tuple[bool, ...]:
-    return not (name.isupper() or name.islower()), "," not in name
-
-
-class Directory:
-    """Resolves an organisation's shared records, and then tells which contact a mention means."""
-
-    def __init__(self, org: str, stored: Sequence[Stored]) -> None:
-        self.layer = Layer(org, SHARED)
-        self._age = {each.id: each.last_ingest for each in stored}
-        self._companies = Companies([(each.id, each.record) for each in of_type(stored, CompanyRecord)])
-        references = [
-            (id, record.company, getattr(record, "addresses", ()))
-            for id, record, _ in stored
-            if not isinstance(record, CompanyRecord)
+def _add_opportunities(layer: Layer, directory: Directory, stored: list[Stored]) -> None:
+    named = dict.fromkeys((who, directory.company_of(id)) for id, deal, _ in stored for who in deal.contacts)
+    contact_of = directory.identify(list(named)).contact_ids
+    for id, deal, _ in stored:
+        company_id = directory.company_of(id)
+        known = [
+            directory.contact_by_key.get(deal.contact_key),
+            *(contact_of.get((who, company_id)) for who in deal.contacts),
         ]
-        # Those with a work address go first: they show which spellings mean which company.
-        references.sort(key=lambda each: not any(map(domain_of, each[2])))
-        self._firms = {each[0]: self._companies.referred_to(*each) for each in references}
-        self._ids: dict[Firm | None, str] = {
-            firm: self.layer.id_for("co", firm.records[0][0]) for firm in self._companies.firms
-        }
-        self._firm_of: dict[str | None, Firm | None] = {id: firm for firm, id in self._ids.items()}
-        self.contacts: dict[str, Contact] = {}
-        self._people: dict[str, Person] = {}
-        self._by_evidence: defaultdict[str, list[str]] = defaultdict(list)
-        self._by_key: dict[str, str] = {}
-        self._add_companies()
-        self._add_contacts(of_type(stored, PersonRecord))
-        self._add_opportunities(of_type(stored, OpportunityRecord))
-        for id, item, _ in of_type(stored, NewsRecord):
-            facts = {name: getattr(item, name) for name in ("at", "title", "summary", "url")}
-            self.layer.add(
-                "news", News(id=self.layer.id_for("nw", id), company_id=self._company_of(id), **facts), [id]
-            )
-
-    def _company_of(self, record_id: str) -> str | None:
-        return self._ids.get(self._firms[record_id])
-
-    def company_at(self, addresses: Iterable[str]) -> str | None:
-        return self._ids.get(self._companies.at_address(addresses))
-
-    def _add_companies(self) -> None:
-        for firm in self._companies.firms:
-            records = [record for _, record in sorted(firm.records, key=lambda each: self._age[each[0]])]
-            name = max((record.name for record in records), key=lambda each: (bool(each), _tidiness(each)))
-            company = Company(
-                id=self._ids[firm],
-                name=name or next(iter(firm.domains), firm.records[0][1].domain),
-                other_names=[each for each in firm.names if each != name],
-                domains=list(firm.domains),
-                industry=newest(records, "industry"),
-                description=newest(records, "description"),
-            )
-            self.layer.add("companies", company, (id for id, _ in firm.records))
-        for left, right, reason in self._companies.doubts():
-            self.layer.doubt(self._ids[left], self._ids[right], reason)
-
-    def _add_contacts(self, stored: list[Stored]) -> None:
-        mentions = [self._person(n, each.record, self._firms[each.id]) for n, each in enumerate(stored)]
-        people, doubts = resolve_people(mentions)
-        ids = {person: self.layer.id_for("ct", stored[min(person.mentions)].id) for person in people}
-        for person, id in ids.items():
-            members = sorted((stored[n] for n in sorted(person.mentions)), key=lambda each: each.last_ingest)
-            firms = filter(None, (self._firms[each.id] for each in reversed(members)))
-            employer = self._ids.get(min(firms, key=lambda firm: bool(firm.perhaps), default=None))
-            self.contacts[id] = make_contact(id, [each.record for each in members], employer)
-            self.layer.add("contacts", self.contacts[id], (each.id for each in members))
-            self._people[id] = person
-            self._by_key.update((each.record.key, id) for each in members if each.record.key)
-            for evidence in _evidence(person) | set(self.contacts[id].addresses):
-                self._by_evidence[evidence].append(id)
-        for left, right, reason in doubts:
-            self.layer.doubt(ids[left], ids[right], reason)
-
-    def _person(self, position: int, record: PersonRecord, firm: Firm | None) -> Person:
-        at_work = [each for each in record.addresses if self._companies.is_work_address(each, firm)]
-        companies = (
-            {self._ids[each] for each in (firm, *firm.perhaps)} if firm else set(map(domain_of, at_work))
-        )
-        mailboxes = {
-            f"{address.partition('@')[0]}@{self.company_at([address]) or domain_of(address)}"
-            for address in filter(None, map(personal_address, at_work))
-        }
-        return Person.of(position, record, companies, mailboxes)
-
-    def _add_opportunities(self, stored: list[Stored]) -> None:
-        named = list(
-            dict.fromkeys((who, self._company_of(id)) for id, deal, _ in stored for who in deal.contacts)
-        )
-        _, contact_of, _ = self.identify(named)
-        for id, deal, _ in stored:
-            company_id = self._company_of(id)
-            known = [
-                self._by_key.get(deal.contact_key),
-                *(contact_of.get((who, company_id)) for who in deal.contacts),
-            ]
-            facts = msgspec.structs.asdict(deal)
-            del facts["company"], facts["contacts"], facts["contact_key"]
-            contact_ids = list(dict.fromkeys(filter(None, known)))
-            node = Opportunity(
-                id=self.layer.id_for("op", id), company_id=company_id, contact_ids=contact_ids, **facts
-            )
-            self.layer.add("opportunities", node, [id])
-
-    def identify(
-        self, mentions: Sequence[tuple[Participant, str | None]]
-    ) -> tuple[dict[Person, str | None], dict[tuple[Participant, str | None], str], list[Doubt]]:
-        """Resolve mentions, each with its company if known, against contacts, which stay as they are.
-
-        Gives each person found with their contact's id, that id by mention, and the doubts.
-        """
-        people = []
-        for position, (who, company_id) in enumerate(mentions):
-            addresses = (who.address,) if who.address else ()
-            firm = self._companies.at_address(addresses) or self._firm_of.get(company_id)
-            people.append(self._person(position, PersonRecord(who.name, addresses), firm))
-        near = sorted(
-            {id for each in people for key in _evidence(each) for id in self._by_evidence.get(key, ())}
-        )
-        anchors = [self._people[id].as_settled(len(mentions) + n) for n, id in enumerate(near)]
-        found, doubts = resolve_people(anchors + people)
-        ids = {each: near[max(each.mentions) - len(mentions)] if each.settled else None for each in found}
-        contact_of = {
-            mentions[n]: id for each, id in ids.items() if id for n in each.mentions if n < len(mentions)
-        }
-        for who, company_id in mentions:
-            # A shared mailbox, such as sales@, identifies no person but may be a contact of its own.
-            if len(holders := self._by_evidence.get(who.address, [])) == 1:
-                contact_of.setdefault((who, company_id), holders[0])
-        return ids, contact_of, [doubt for doubt in doubts if not (doubt[0].settled and doubt[1].settled)]
-
-
-def _evidence(person: Person) -> set[str]:
-    return person.addresses | person.companies
+        facts = msgspec.structs.asdict(deal)
+        del facts["company"], facts["contacts"], facts["contact_key"]
+        contact_ids = list(dict.fromkeys(filter(None, known)))
+        node = Opportunity(id=layer.id_for("op", id), company_id=company_id, contact_ids=contact_ids, **facts)
+        layer.add("opportunities", node, [id])

@@ -1,6 +1,6 @@
 """One organisation's part of the graph during an ingest. Only what differs is written."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
@@ -9,12 +9,11 @@ import sqlalchemy as sa
 
 from seatrial.core.batches import batched
 from seatrial.world.graph.correspondents import Correspondent, Correspondents
-from seatrial.world.graph.database import doubts, edges, metadata, nodes, orgs, records, users
+from seatrial.world.graph.database import BATCH, among, doubts, edges, metadata, nodes, orgs, records, users
 from seatrial.world.graph.layer import Layer, Node, Stored
 from seatrial.world.graph.records import AnyRecord, Found
 from seatrial.world.graph.selection import links_of, rank_of, searched_text, word_list
 
-_BATCH = 2000
 _decode_record = msgspec.json.Decoder(AnyRecord).decode
 
 
@@ -46,8 +45,11 @@ class Writer:
         """Gives those that are new or differ, in order of id."""
         revisions = []
         statement = self._select(records.c.id, records.c.data, records.c.first_ingest).filter_by(owner=owner)
-        for batch in batched(sorted(found), _BATCH):
-            known = {id: (data, first) for id, data, first in self._among(statement, records.c.id, batch)}
+        for batch in batched(sorted(found), BATCH):
+            known = {
+                id: (data, first)
+                for id, data, first in among(self._connection, statement, records.c.id, batch)
+            }
             rows = []
             for id in batch:
                 item, (before, first) = found[id], known.get(id, (None, self._number))
@@ -65,7 +67,9 @@ class Writer:
         statement = self._select(records.c.first_ingest, records.c.id, records.c.data, records.c.last_ingest)
         statement = statement.filter_by(owner=owner)
         rows = (
-            self._connection.execute(statement) if ids is None else self._among(statement, records.c.id, ids)
+            self._connection.execute(statement)
+            if ids is None
+            else among(self._connection, statement, records.c.id, ids)
         )
         ordered = sorted((first, id, _decode_record(data), last) for first, id, data, last in rows)
         return [Stored(id, record, last) for _, id, record, last in ordered]
@@ -84,7 +88,7 @@ class Writer:
         self._replace(users, {"owner": user}, correspondents=_encode(list(known.values())))
 
     def nodes(self, ids: Collection[str]) -> dict[str, Written]:
-        return _written(self._among(self._nodes(), nodes.c.id, ids))
+        return _written(among(self._connection, self._nodes(), nodes.c.id, ids))
 
     def nodes_of_kinds(self, owner: str, *kinds: str) -> dict[str, Written]:
         return _written(
@@ -93,7 +97,7 @@ class Writer:
 
     def emails_of_threads(self, thread_ids: Collection[str]) -> dict[str, Written]:
         statement = self._select(edges.c.source).filter_by(relation="thread_id")
-        return self.nodes([id for (id,) in self._among(statement, edges.c.target, thread_ids)])
+        return self.nodes([id for (id,) in among(self._connection, statement, edges.c.target, thread_ids)])
 
     def meetings_and_transcripts(self, user: str, first: date, last: date) -> dict[str, Written]:
         statement = self._nodes().where(
@@ -107,7 +111,7 @@ class Writer:
     def write_nodes(self, layer: Layer, replaced: Mapping[str, Written]) -> None:
         """Put the nodes of `layer` in place of `replaced`, which must hold any that exist already."""
         self._remove({id: old for id, old in replaced.items() if id not in layer.nodes})
-        for batch in batched(sorted(layer.nodes.items()), _BATCH):
+        for batch in batched(sorted(layer.nodes.items()), BATCH):
             stale, rows, links = {}, [], []
             for id, node in batch:
                 new = Written(_encode(node.value), node.records)
@@ -140,11 +144,6 @@ class Writer:
 
     def _select(self, *columns: Any) -> Any:
         return sa.select(*columns).filter_by(org=self.org)
-
-    def _among(self, statement: Any, column: Any, values: Iterable[str]) -> Iterator[Any]:
-        statement = statement.where(column.in_(sa.bindparam("among")))
-        for batch in batched(values, _BATCH):
-            yield from self._connection.execute(statement, {"among": batch}).all()
 
     def _replace(self, table: sa.Table, key: dict[str, str], **values: object) -> None:
         self._delete(table, [key])
