@@ -13,6 +13,7 @@ import seatrial
 from seatrial.cluster import ledger
 from seatrial.cluster.outages import with_timeouts
 from seatrial.cluster.submit import cancel, resume
+from seatrial.cluster.tables import batches
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
 from seatrial.store.retention import prune
@@ -194,6 +195,18 @@ def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
         ledger.hand_back(db, batch, batch.trials[:1], batch.trials[1:])
     assert column("SELECT size FROM queue_batches ORDER BY key") == [1, 2, 1]
     assert ledger.take(db, first.key) is None
+
+
+def test_a_batch_is_held_on_to_only_while_nobody_waits_for_it(fleet, suite):
+    db = fleet.store.db
+    first, second = (fleet.ticket(fleet.submit(suite(2))).key for _ in range(2))
+    assert not ledger.may_hold_on(db, first), "An idle worker has nothing else to take."
+    with db.write() as connection:
+        connection.execute(batches.delete())
+    ledger.hand_out(db, first, [(0, ("c0", 0))])
+    assert ledger.may_hold_on(db, first)
+    ledger.hand_out(db, second, [(0, ("c0", 0))])
+    assert not ledger.may_hold_on(db, first)
 
 
 def test_a_ticket_goes_when_its_run_is_pruned(fleet, suite):

@@ -26,6 +26,14 @@ _LARGEST_BATCH = 500
 _BATCHES_A_WORKER = 2
 _MOST_NOTES = 100
 
+_HOLD_ON = sa.text("""
+    UPDATE queue_tickets SET moved_at = now() WHERE key = :key AND stop IS NULL AND ARRAY[key] = ARRAY(
+        SELECT DISTINCT batch.ticket FROM procrastinate_jobs job
+        JOIN queue_batches batch ON batch.key = (job.args ->> 'batch')::bigint
+        WHERE job.status = 'todo' AND job.queue_name = :queue
+    )
+""")
+
 
 class Ticket(Record, frozen=True):
     key: int
@@ -56,7 +64,7 @@ def open_ticket(connection: sa.Connection, team: str, run_id: str, order: Order)
 
 
 def ticket_of(db: Database, run_id: str) -> Ticket | None:
-    with db.read() as connection:
+    with db.once() as connection:
         row = connection.execute(tickets.select().filter_by(team=db.team, run_id=run_id)).first()
     return _ticket(row) if row else None
 
@@ -107,6 +115,15 @@ def take(db: Database, key: int) -> Batch | None:
     return Batch(key, _ticket(row), codec.decode(row.trials, list[Turn]), row.taken)
 
 
+def may_hold_on(db: Database, key: int) -> bool:
+    """Whether a worker that is getting through a batch of this ticket would help nobody by handing the rest back.
+
+    That is so while idle workers have other batches of the run to take, and no other run is waiting.
+    """
+    with db.once() as connection:
+        return bool(connection.execute(_HOLD_ON, {"key": key, "queue": TRIALS}).rowcount)
+
+
 def hand_back(db: Database, batch: Batch, kept: Sequence[Turn], rest: Sequence[Turn]) -> None:
     """Leave `rest` to others. It goes in halves, so that slow trials soon spread over the whole fleet."""
     with _locked(db, batch.ticket.key) as (connection, ticket):
@@ -145,7 +162,7 @@ def going(db: Database, keys: Sequence[int]) -> set[int]:
     query = sa.select(tickets.c.key).where(
         tickets.c.key.in_(keys), ~tickets.c.ended, tickets.c.stop.is_(None)
     )
-    with db.read() as connection:
+    with db.once() as connection:
         return set(connection.scalars(query))
 
 

@@ -83,7 +83,7 @@ class Saver:
 
     async def _live_workers(self) -> int:
         def count() -> int:
-            with self._store.db.read() as connection:
+            with self._store.db.once() as connection:
                 return ledger.live_workers(connection)
 
         async with self._counting:

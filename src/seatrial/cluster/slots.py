@@ -18,7 +18,9 @@ from seatrial.runner.schedule import Turn
 from seatrial.store.store import Store
 
 _SLICE_SECONDS = 2
-"""Trials that a worker has not begun by then go back to the queue, where priorities apply again."""
+"""Trials that a worker has not begun by then go back to the queue, if anyone there is waiting."""
+_MOST_SLICES = 5
+"""After so many they go back in any case, which keeps the queue's depth true."""
 _IDLE_SECONDS = 30
 _MOST_IDLE_HOSTS = 4
 _LOOK_SECONDS = 1
@@ -124,9 +126,15 @@ class Slots:
         return self._hosts[ticket.key]
 
     async def _make_on(self, host: HostProcess, batch: Batch, todo: Sequence[Turn]) -> list[Reply | None]:
-        answers = await self._feed(host, todo)
+        db = self.store.db
+        answers: list[asyncio.Future[Reply | None]] = []
+        for _ in range(_MOST_SLICES):
+            answers += (begun := await self._feed(host, todo[len(answers) :]))
+            more = begun and len(answers) < len(todo)
+            if not (more and await patiently(ledger.may_hold_on, db, batch.ticket.key)):
+                break
         if rest := todo[len(answers) :]:
-            await patiently(ledger.hand_back, self.store.db, batch, todo[: len(answers)], rest)
+            await patiently(ledger.hand_back, db, batch, todo[: len(answers)], rest)
         self.fed(batch.key)
         return [*await asyncio.gather(*answers), await host.ask(None)] if answers else []
 

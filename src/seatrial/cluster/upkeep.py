@@ -31,7 +31,7 @@ _REQUEUE = sa.text("""
 @app.task(name="upkeep", queue=STEERING, priority=10, pass_context=True)
 def upkeep(context: JobContext, timestamp: int) -> None:
     db = context.additional_context["slots"].store.db
-    with db.write() as connection:
+    with db.once() as connection:
         if lost := connection.execute(_REQUEUE, {"silent": ledger.SILENT_SECONDS}).rowcount:
             log.warning("Requeued %d jobs of workers that fell silent.", lost)
     _watch_clocks(db)
@@ -39,7 +39,7 @@ def upkeep(context: JobContext, timestamp: int) -> None:
 
 def _watch_clocks(db: Database) -> None:
     query = sa.select(tickets.c.key, tickets.c.budget, tickets.c.begun_at, tickets.c.moved_at, sa.func.now())
-    with db.read() as connection:
+    with db.once() as connection:
         rows = connection.execute(query.where(~tickets.c.ended, tickets.c.begun_at.is_not(None))).all()
     for key, stored, begun_at, moved_at, now in rows:
         budget = codec.decode(stored, Budget)
@@ -50,6 +50,6 @@ def _watch_clocks(db: Database) -> None:
 
 
 def _under_way(db: Database, key: int) -> list[str]:
-    with db.read() as connection:
+    with db.once() as connection:
         taken = connection.scalars(sa.select(batches.c.trials).filter_by(ticket=key, taken=True)).all()
     return [case for trials in taken for _, (case, _) in codec.decode(trials, list[Turn])]

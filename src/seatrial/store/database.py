@@ -38,6 +38,12 @@ class Database:
         """A transaction that sees one moment throughout."""
         return self._transaction("BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
+    @contextmanager
+    def once(self) -> Iterator[sa.Connection]:
+        """For a single statement. With no transaction around it, PostgreSQL is asked twice and not five times."""
+        with self.explained(), self.engine.connect() as connection:
+            yield connection if self.file else connection.execution_options(isolation_level="AUTOCOMMIT")
+
     def write(self) -> AbstractContextManager[sa.Connection]:
         # SQLite waits for another writer only at the start of a transaction.
         return self._transaction("BEGIN IMMEDIATE" if self.file else None)

@@ -30,7 +30,7 @@ def basis_of(db: Database, run_ids: Collection[str]) -> str:
 
 
 def load(db: Database, name: str, basis: str) -> bytes | None:
-    with db.read() as connection:
+    with db.once() as connection:
         body = connection.scalar(sa.select(figures.c.body).filter_by(team=db.team, name=name, basis=basis))
     return body and codec.decompress(body)
 

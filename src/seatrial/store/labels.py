@@ -27,7 +27,7 @@ class JudgeHistory(JudgeRecord, frozen=True):
 
 def all_labels(db: Database) -> dict[str, Label]:
     """By `Judgement.subject`."""
-    with db.read() as connection:
+    with db.once() as connection:
         rows = connection.execute(sa.select(labels.c.subject, labels.c.body).filter_by(team=db.team))
         return {subject: codec.decode(body, Label) for subject, body in rows}
 
@@ -58,7 +58,7 @@ def history_of(db: Database, judge: str) -> JudgeHistory | None:
 
 def other_judges(db: Database, judge: str | None) -> list[JudgeRecord]:
     query = sa.select(calibrations.c.body).filter_by(team=db.team).where(calibrations.c.judge != judge)
-    with db.read() as connection:
+    with db.once() as connection:
         return [codec.decode(body, JudgeRecord) for body in connection.scalars(query)]
 
 
@@ -67,7 +67,7 @@ def save_history(db: Database, judge: str, history: JudgeHistory) -> None:
 
 
 def _get(db: Database, table: sa.Table, kind: type[T], **key: str) -> T | None:
-    with db.read() as connection:
+    with db.once() as connection:
         body = connection.scalar(sa.select(table.c.body).filter_by(team=db.team, **key))
     return None if body is None else codec.decode(body, kind)
 

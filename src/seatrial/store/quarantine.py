@@ -23,7 +23,7 @@ def add(db: Database, entries: Sequence[Quarantined]) -> None:
 def entries(db: Database, suite: str | None = None, agent: str | None = None) -> list[Quarantined]:
     wanted = matching(quarantine, team=db.team, suite=suite, agent=agent)
     query = sa.select(quarantine.c.body).where(wanted).order_by(*quarantine.primary_key)
-    with db.read() as connection:
+    with db.once() as connection:
         return [codec.decode(body, Quarantined) for body in connection.scalars(query)]
 
 

@@ -24,7 +24,7 @@ def this_month(db: Database) -> float:
 
 
 def _total(db: Database, rows: sa.ColumnElement[bool]) -> float:
-    with db.read() as connection:
+    with db.once() as connection:
         return (
             connection.scalar(sa.select(sa.func.sum(spend.c.usd)).where(spend.c.team == db.team, rows)) or 0
         )

@@ -254,5 +254,5 @@ class Store:
         return suites.load_case(self.artifacts, digest, case_id) if digest else None
 
     def _row(self, run_id: str) -> Any:
-        with self.db.read() as connection:
+        with self.db.once() as connection:
             return runs.row_of(self.db, connection, run_id)

@@ -50,7 +50,7 @@ def create(db: Database, name: str, role: Role, days: int | None = None) -> NewT
 
 def of_team(db: Database) -> list[Token]:
     query = sa.select(tokens.c.body).filter_by(team=db.team).order_by(tokens.c.name)
-    with db.read() as connection:
+    with db.once() as connection:
         return [codec.decode(body, Token) for body in connection.scalars(query)]
 
 
@@ -89,7 +89,7 @@ def sign_out(db: Database, cookie: str) -> None:
 
 
 def _valid(db: Database, query: sa.Select[bytes]) -> Token | None:
-    with db.read() as connection:
+    with db.once() as connection:
         body = connection.scalar(query)
     if body is None:
         return None

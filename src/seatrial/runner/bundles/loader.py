@@ -25,7 +25,7 @@ from seatrial.suites.references import References
 
 class _VettedReading(Reading):
     def __init__(self, vetting: Vetting) -> None:
-        super().__init__(vetting.folder, {})
+        super().__init__(vetting.folder)
         self._vetting = vetting
 
     def note(self, path: Path) -> Path:
