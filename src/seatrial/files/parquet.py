@@ -2,10 +2,10 @@
 
 import importlib.util
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, install_hint
 from seatrial.files.tables import Row
 from seatrial.files.text import check_size, read_bytes, refusal
@@ -41,9 +41,8 @@ def write_parquet(file: BinaryIO, columns: Mapping[str, type], rows: Iterable[di
     text = pyarrow.string()
     types = {str: text, int: pyarrow.int64(), float: pyarrow.float64(), list: pyarrow.list_(text)}
     schema = pyarrow.schema([(name, types[kind]) for name, kind in columns.items()])
-    remaining = iter(rows)
     with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
-        while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+        for batch in batched(rows, _ROWS_AT_ONCE):
             writer.write_table(pyarrow.Table.from_pylist(batch, schema))
 
 

@@ -16,8 +16,8 @@ def newline_of(text: str) -> str:
     return found[0] if found else "\n"
 
 
-def same(first: Json, second: Json) -> bool:
-    """Unlike `==`, this tells true from 1."""
+def identical(first: Json, second: Json) -> bool:
+    """Unlike `==`, this tells true from 1, and 1 from 1.0."""
     return digest(first) == digest(second)
 
 
@@ -44,7 +44,7 @@ class Splicer:
 
     def change_part(self, parent: Span, part: Part, old: Json, new: Json) -> None:
         span = part.value
-        if same(old, new) or self.change(span, old, new):
+        if identical(old, new) or self.change(span, old, new):
             return
         if (
             span.kind == "alias"
@@ -52,7 +52,9 @@ class Splicer:
             and isinstance(new, dict)
             and old.keys() <= new.keys()
         ):
-            own = {key: value for key, value in new.items() if key not in old or not same(old[key], value)}
+            own = {
+                key: value for key, value in new.items() if key not in old or not identical(old[key], value)
+            }
             merged = f"{{<<: *{span.anchor}, {inline(own)[1:]}"
             self._edits.append((span.start, span.end, merged))
         elif parent.bracketed or (span.anchor and span.kind != "alias"):
@@ -88,7 +90,9 @@ class Splicer:
         # A key that `<<` brings in can be overridden, but not removed.
         if not (kept and new and gone <= written):
             return False
-        changed = {key: value for key, value in new.items() if key not in old or not same(old[key], value)}
+        changed = {
+            key: value for key, value in new.items() if key not in old or not identical(old[key], value)
+        }
         for part in kept:
             if part.step in changed:
                 key = str(part.step)
@@ -99,7 +103,7 @@ class Splicer:
 
     def _change_list(self, span: Span, old: list[Json], new: list[Json]) -> None:
         shorter = min(len(old), len(new))
-        tail = next((n for n in range(shorter) if not same(old[-1 - n], new[-1 - n])), shorter)
+        tail = next((n for n in range(shorter) if not identical(old[-1 - n], new[-1 - n])), shorter)
         paired = shorter - tail
         for part, before, after in zip(span.parts[:paired], old, new, strict=False):
             self.change_part(span, part, before, after)

@@ -76,7 +76,7 @@ Entry = tuple[Origin, Any]
 class Reading:
     """The files that a suite is read from. A subclass may vet them, watch them or stand in for them."""
 
-    def __init__(self, folder: Path, _: object = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.files: list[Path] = []
 

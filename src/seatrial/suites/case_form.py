@@ -14,7 +14,7 @@ from seatrial.files.documents import Place
 from seatrial.files.json_text import parse_cell
 from seatrial.files.misfits import Fault
 from seatrial.files.scalars import Untyped, plain, split_names
-from seatrial.files.splicing import same
+from seatrial.files.splicing import identical
 from seatrial.files.yaml_text import parse_yaml
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.suites.casebook import InvalidCase
@@ -65,13 +65,13 @@ def form_of(case: dict[str, Json]) -> CaseForm:
     for holder, kinds in ((rest, _OWN), (expect, _CHECKS)):
         for name in kinds.keys() & holder.keys():
             text = kinds[name].shown(holder[name])
-            if _fits(text, kinds[name]) and same(plain(kinds[name].read(text)), holder[name]):
+            if _fits(text, kinds[name]) and identical(plain(kinds[name].read(text)), holder[name]):
                 form.fields[name] = text
                 del holder[name]
     for name in CALL_LISTS:
         rows = [_row(call) for call in expect.get(name, ())]
         with suppress(ValueError):
-            if rows and same(plain(_calls(rows)), expect[name]) and all(map(_row_fits, rows)):
+            if rows and identical(plain(_calls(rows)), expect[name]) and all(map(_row_fits, rows)):
                 form.calls[name] = rows
                 del expect[name]
     form.in_rest = {*rest, *expect}

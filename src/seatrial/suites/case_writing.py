@@ -10,7 +10,7 @@ from seatrial.files.formulas import disarmed
 from seatrial.files.grids import layout_of
 from seatrial.files.rewriting import Original
 from seatrial.files.spans import json_spans, yaml_spans
-from seatrial.files.splicing import Splicer, newline_of, same
+from seatrial.files.splicing import Splicer, identical, newline_of
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
 from seatrial.suites.case_files import COLUMNS, NAME_LISTS, CaseFile, Columns, Origin
 
@@ -142,7 +142,7 @@ class _Table:
     def _row(self, cells: list[str], old: dict[str, Json], new: dict[str, Json]) -> str:
         before, after = self._flat(old, ()), self._flat(new, ())
         for place in before | after:
-            if (place in before) == (place in after) and same(before.get(place), after.get(place)):
+            if (place in before) == (place in after) and identical(before.get(place), after.get(place)):
                 continue
             if place not in self._places:
                 self._places[place] = self._layout.width + len(self._added)

@@ -90,23 +90,19 @@ class Casebook:
     def search(self, text: str) -> list[Case]:
         """The cases with this in their id, tags or input."""
         wanted = text.strip().casefold()
-        return (
-            [case for words, case in self._searchable if wanted in words]
-            if wanted
-            else [*self.cases.values()]
-        )
+        if not wanted:
+            return list(self.cases.values())
+        return [case for words, case in self._searchable if wanted in words]
 
-    def file_of(self, origin: Origin) -> Path:
+    def _file_of(self, origin: Origin) -> Path:
         path = origin.document.path or self.path
         return self._drafted.get(path, path)
 
     def place_of(self, case_id: str) -> str:
         origin = self.origins[case_id]
-        return (
-            origin.dataset.reference
-            if origin.dataset
-            else os.path.relpath(self.file_of(origin), self.path.parent)
-        )
+        if origin.dataset:
+            return origin.dataset.reference
+        return os.path.relpath(self._file_of(origin), self.path.parent)
 
     def validated(self, data: Json, *, trusted: bool, like: Case | None = None) -> Case:
         """By the loader's rules, reading no file. Unless `trusted`, it names only the code and files of `like`."""
@@ -130,7 +126,7 @@ class Casebook:
         origin = self.origins[case_id] if old else self._last_open_origin()
         if reason := why_fixed(origin):
             raise InputError(reason)
-        original = Original(self.file_of(origin))
+        original = Original(self._file_of(origin))
         if not self.reading.is_current():
             raise ChangedMeanwhile
         try:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from seatrial.core.case import Case
+from seatrial.core.dead_checks import choices
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.state import ReferenceCall
@@ -20,13 +21,16 @@ from seatrial.suites.defaults import given
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import code_file, references_of
 from seatrial.suites.rules import expectations_by_place
-from seatrial.suites.spelling import alternatives, property_schema, types_of
+from seatrial.suites.tool_schemas import alternatives, property_schema, types_of
 
-Finding = tuple[str | None, Fault]
+CaseFault = tuple[str | None, Fault]
 """A fault of the case with this id, or of the suite itself."""
 
+_NUMBERS = {"number", "integer"}
+_SCHEMA_TYPES: dict[type, set[str]] = {str: {"string"}, bool: {"boolean"}, int: _NUMBERS, float: _NUMBERS}
 
-def lint(suite: Suite) -> Iterator[Finding]:
+
+def lint(suite: Suite) -> Iterator[CaseFault]:
     yield from _duplicates(suite)
     yield from _agent_in_digests(suite)
     said = set()
@@ -40,7 +44,7 @@ def lint(suite: Suite) -> Iterator[Finding]:
                 yield case.id, fault
 
 
-def _duplicates(suite: Suite) -> Iterator[Finding]:
+def _duplicates(suite: Suite) -> Iterator[CaseFault]:
     firsts: dict[tuple[str, str], str] = {}
     for info in describe_cases(suite, suite.cases):
         if (first := firsts.setdefault((info.digest, info.rubric), info.id)) != info.id:
@@ -48,7 +52,7 @@ def _duplicates(suite: Suite) -> Iterator[Finding]:
             yield info.id, Fault((), message)
 
 
-def _agent_in_digests(suite: Suite) -> Iterator[Finding]:
+def _agent_in_digests(suite: Suite) -> Iterator[CaseFault]:
     folder = Path(suite.source.folder)
     owners: list[Suite | Case] = [suite, *suite.cases]
     names = {
@@ -112,13 +116,8 @@ def _argument_faults(call: CallPattern | ReferenceCall, tool: Tool) -> Iterator[
     for name, value in call.args.items():
         if name not in names:
             if not is_open:
-                fix = did_you_mean(name, names) or f" It has {', '.join(names)}."
-                yield f"{call.tool} has no parameter {name!r}.{fix}"
+                yield f"{call.tool} has no parameter {name!r}.{choices(name, names)}"
             continue
         types = types_of(alternatives(property_schema(options, name), tool.parameters))
         if types and (fitting := _SCHEMA_TYPES.get(type(value))) and value != "*" and not types & fitting:
             yield f"{call.tool} takes {name} as {' or '.join(sorted(types))}, so {value!r} cannot match. Change one."
-
-
-_NUMBERS = {"number", "integer"}
-_SCHEMA_TYPES: dict[type, set[str]] = {str: {"string"}, bool: {"boolean"}, int: _NUMBERS, float: _NUMBERS}

@@ -36,11 +36,8 @@ def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
     ]
     if problems:
         raise InputError(*problems)
-    ids, tags, excluded = (
-        set[str]().union(*matches.values()),
-        set(selection.tags),
-        set(selection.exclude_tags),
-    )
+    ids = {id for found in matches.values() for id in found}
+    tags, excluded = set(selection.tags), set(selection.exclude_tags)
     chosen = tuple(
         case
         for case in suite.cases

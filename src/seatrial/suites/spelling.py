@@ -1,4 +1,7 @@
-"""Keep the text typed in free data, wherever the suite shows that text is meant."""
+"""Keep the text typed in free data, wherever the suite shows that text is meant.
+
+An unquoted `1.10` is the number 1.1 in a call's arguments, unless the tool's schema calls that argument a string.
+"""
 
 from typing import Any
 
@@ -6,8 +9,11 @@ import msgspec
 
 from seatrial.files.scalars import Cell, Untyped, plain, to_boolean
 from seatrial.files.text import MAX_DEPTH
+from seatrial.suites.tool_schemas import alternatives, property_schema, types_of
 
-_CHOICES = ("anyOf", "oneOf", "allOf")
+_TEXT_CHECKS = {"contains", "not_contains", "regex", "criteria", "max_steps"}
+_TEXT = {"type": "string"}
+_MESSAGE = {"properties": {"content": {"type": ["string", "null"]}, "name": _TEXT, "tool_call_id": _TEXT}}
 
 
 class Spelling:
@@ -30,11 +36,6 @@ class Spelling:
             listed = turns if type(turns) is list else [turns]
             owner = owner | {"turns": [_with_checks(each, schemas) for each in listed]}
         return _with_checks(owner, schemas)
-
-
-_TEXT_CHECKS = {"contains", "not_contains", "regex", "criteria", "max_steps"}
-_TEXT = {"type": "string"}
-_MESSAGE = {"properties": {"content": {"type": ["string", "null"]}, "name": _TEXT, "tool_call_id": _TEXT}}
 
 
 def _schemas(tools: Any) -> dict[str, Any]:
@@ -139,40 +140,3 @@ def _schema(schema: Any, depth: int = 0) -> Any:
         else _schema(each, depth + 1)
         for key, each in schema.items()
     }
-
-
-def alternatives(schema: Any, root: Any) -> list[dict[str, Any]]:
-    """A schema with those that it combines or refers to. Anything malformed is left for validation."""
-    found: list[dict[str, Any]] = []
-    waiting = [schema]
-    while waiting and len(found) < 100:
-        if not isinstance(each := waiting.pop(), dict):
-            continue
-        found.append(each)
-        waiting += [inner for key in _CHOICES if isinstance(each.get(key), list) for inner in each[key]]
-        if isinstance(reference := each.get("$ref"), str) and reference.startswith("#"):
-            target = root
-            for step in reference.split("/")[1:]:
-                target = target.get(step) if isinstance(target, dict) else None
-            waiting.append(target)
-    return found
-
-
-def types_of(options: list[dict[str, Any]]) -> set[str]:
-    named = (each.get("type") for each in options)
-    return {
-        name
-        for each in named
-        for name in (each if isinstance(each, list) else [each])
-        if isinstance(name, str)
-    }
-
-
-def property_schema(options: list[dict[str, Any]], name: Any) -> dict[str, Any]:
-    found = []
-    for each in options:
-        listed = each.get("properties")
-        found.append(
-            listed[name] if isinstance(listed, dict) and name in listed else each.get("additionalProperties")
-        )
-    return {"anyOf": found}

@@ -14,18 +14,15 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted, some_of
-from seatrial.files.misfits import Fault
 from seatrial.runner.blocking import block_on
-from seatrial.runner.cases.tool_faults import tool_faults
+from seatrial.runner.cases.setup_faults import setup_faults
 from seatrial.runner.cases.trivial_agents import TrivialPasses, try_trivial_agents
 from seatrial.runner.loading import datasets_in
-from seatrial.runner.trial.agents import with_prompt_read
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.power import cases_needed, detectable_drop
-from seatrial.store.existing import store_exists
+from seatrial.store.location import store_exists
 from seatrial.suites.casebook import Casebook
 from seatrial.suites.lint import lint
-from seatrial.suites.references import code_file, require_file
 from seatrial.world.world import World
 
 _MOST_WARNINGS = 100
@@ -58,7 +55,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
     except InputError as error:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
     suite = book.suite
-    errors = book.located((None, fault) for fault in (*_agent_faults(suite), *tool_faults(suite)))
+    errors = book.located((None, fault) for fault in setup_faults(suite))
     stages: list[Callable[[Suite], object]] = [World, Scoring]
     for stage in stages:
         try:
@@ -79,20 +76,6 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
 
 def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]) -> list[Finding]:
     return [Finding(severity, each.message, each.file, each.line) for each in problems]
-
-
-def _agent_faults(suite: Suite) -> Iterator[Fault]:
-    # A module may be importable only inside the sandbox, so only a file is looked for.
-    if suite.agent and suite.agent.python and ".py:" in suite.agent.python and not suite.agent.image:
-        try:
-            require_file(code_file(suite.agent.python, Path(suite.source.folder)))
-        except InputError as error:
-            yield Fault(("agent",), str(error))
-    if suite.agent:
-        try:
-            with_prompt_read(suite.agent, Path(suite.source.folder))
-        except InputError as error:
-            yield Fault(("agent", "system_file"), str(error))
 
 
 def _goldens_due(book: Casebook) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from seatrial.core.datasets import ChangedCase, DatasetDiff, DatasetVersion
 from seatrial.core.errors import InputError
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.output import write_new
-from seatrial.files.splicing import same
+from seatrial.files.splicing import identical
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.runner.cases.editing import casebook
@@ -94,7 +94,7 @@ def _diff(store: Store, before: DatasetVersion, after: DatasetVersion) -> Datase
         kinds = {
             id: "added" if id not in old else "removed" if id not in new else "changed"
             for id in new | old
-            if not same(old.get(id), new.get(id))
+            if not identical(old.get(id), new.get(id))
         }
         listed = tuple(
             ChangedCase(id, kind, changes_between(as_written(old.get(id)), as_written(new.get(id))))

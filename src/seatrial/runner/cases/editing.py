@@ -13,7 +13,7 @@ from seatrial.core.datasets import Revision, ValueChange
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.files.rewriting import ChangedMeanwhile, locked
-from seatrial.files.splicing import same
+from seatrial.files.splicing import identical
 from seatrial.runner.loading import datasets_in
 from seatrial.store.case_records import add_revision, revisions_of
 from seatrial.store.errors import Conflict, NotFound
@@ -136,11 +136,11 @@ class CaseEditor:
     ) -> Casebook:
         old = book.cases.get(case_id)
         _require_version(case_id, old, version)
-        if same(old, new):
+        if identical(old, new):
             return book
         db, suite, now = self.store.db, book.suite.name, datetime.now(UTC)
         latest = next(iter(revisions_of(db, suite, case_id)), None)
-        if old and not (latest and same(latest.case, as_written(old))):
+        if old and not (latest and identical(latest.case, as_written(old))):
             add_revision(db, suite, case_id, Revision(0, now, None, as_written(old)))
         try:
             after = _keep(self.store, book.write(case_id, new))

@@ -19,7 +19,8 @@ from seatrial.files.output import replacing
 from seatrial.runner.scorers import open_upstream
 from seatrial.store.store import open_store
 from seatrial.suites.paraphrases import read_paraphrases
-from seatrial.wire.client import Client, split_model, strict_object
+from seatrial.wire.client import Client, strict_object
+from seatrial.wire.composing import split_model
 from seatrial.wire.decoding import unfenced
 
 _AT_ONCE = 8

@@ -1,18 +1,24 @@
-"""Find the team's cases whose input, or golden answer, is like a given text."""
+"""Find cases by their meaning: those like a given text, and those of a suite that are like each other."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import without_held_out
-from seatrial.core.similarity import Embeddings
+from seatrial.core.similarity import Embeddings, NearDuplicate
 from seatrial.core.suite import Suite
 from seatrial.runner.scorers import open_cache, open_upstream
 from seatrial.scoring.embedding import Embedder
+from seatrial.scoring.similarity import near_duplicates
 from seatrial.store import vectors
 from seatrial.store.store import Store
 from seatrial.store.vectors import Entry, Kind, Match
 from seatrial.wire.client import Client
+
+
+async def find_duplicates(store: Store, suite: Suite, at_least: float) -> list[NearDuplicate]:
+    async with AsyncExitStack() as stack:
+        return await near_duplicates(await _open_embedder(stack, store, suite), suite.cases, at_least)
 
 
 async def find_similar(
@@ -28,8 +34,7 @@ async def find_similar(
     found: dict[tuple[str, str], Match] = {}
     for suite in suites or known:
         async with AsyncExitStack() as stack:
-            client = Client(open_upstream(stack, suite, store, run_id=""))
-            embedder = Embedder(suite.embeddings, client, await open_cache(stack, store))
+            embedder = await _open_embedder(stack, store, suite)
             if suites:
                 await _index(store, embedder, without_held_out(suite))
             (vector,) = await embedder.embed([text])
@@ -41,6 +46,11 @@ async def find_similar(
         hint = "" if suites else " Name a suite's file after the text, which adds it to the index."
         raise InputError(f"No case to search has {what}.{hint}")
     return sorted(found.values(), key=lambda each: -each.similarity)[:limit]
+
+
+async def _open_embedder(stack: AsyncExitStack, store: Store, suite: Suite) -> Embedder:
+    client = Client(open_upstream(stack, suite, store, run_id=""))
+    return Embedder(suite.embeddings, client, await open_cache(stack, store))
 
 
 async def _index(store: Store, embedder: Embedder, suite: Suite) -> None:

@@ -4,7 +4,7 @@ Their traces are made up, so no sandbox starts, and go through the scoring of a 
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 
 import msgspec
@@ -12,6 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from seatrial.core.base import as_text
+from seatrial.core.batches import batched
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
@@ -56,10 +57,6 @@ def _phrases(expect: Expect) -> Iterator[str]:
 async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPasses:
     """Only with `judged` is anything called that may cost money, and then only where it decides."""
     found = TrivialPasses()
-    agents: list[tuple[Callable[[Case], str], list[str]]] = [
-        (lambda _: "", found.do_nothing),
-        (_everything, found.say_everything),
-    ]
     world, free = World(suite), Scoring(replace(suite, judge=None, cases=()))
     pending: list[tuple[Case, Trace, list[str]]] = []
     for case in suite.cases:
@@ -67,8 +64,8 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
         is_judged = bool(expect.criteria or expect.similar_to or expect.scorers)
         is_judged = is_judged or bool(suite.judge and suite.judge.applies_to(case))
         checked = _without_judges(case) if is_judged else case
-        for answer, passes in agents:
-            trace = _trace(case, answer(case))
+        for answer, passes in _answers_worth_trying(case, found):
+            trace = _trace(case, answer)
             if expect.state is not None:
                 trace = await world.view(case, 0).seal(trace)
             trial = await free.score(checked, _NO_INFO, 0, trace)
@@ -85,6 +82,14 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
         elif status == "errored" and case.id not in found.undecided[-1:]:
             found.undecided.append(case.id)
     return found
+
+
+def _answers_worth_trying(case: Case, found: TrivialPasses) -> Iterator[tuple[str, list[str]]]:
+    """Each agent's answer, with its list of passes. One that plainly fails is left out, to save scoring it."""
+    if not (case.expect.calls or case.expect.contains):
+        yield "", found.do_nothing
+    if not (case.expect.calls or case.expect.not_contains):
+        yield _everything(case), found.say_everything
 
 
 def _without_judges(case: Case) -> Case:
@@ -107,8 +112,7 @@ async def _judge(suite: Suite, trials: Sequence[tuple[Case, Trace]]) -> list[str
         store = stack.enter_context(open_store())
         scoring, _ = await open_own_scoring(stack, suite, store, run_id="")
         statuses: list[str] = []
-        for start in range(0, len(trials), _JUDGED_AT_ONCE):
-            batch = trials[start : start + _JUDGED_AT_ONCE]
+        for batch in batched(trials, _JUDGED_AT_ONCE):
             scored = await asyncio.gather(*(scoring.score(case, _NO_INFO, 0, trace) for case, trace in batch))
             statuses += [trial.result.status for trial in scored]
         return statuses

@@ -20,6 +20,14 @@ from seatrial.suites.results.rows import Imported, ResultFile, made_row
 
 _WORDS = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
+_UNPACKING_ERRORS = (
+    zipfile.BadZipFile,
+    zstandard.ZstdError,
+    zlib.error,
+    struct.error,
+    RuntimeError,
+    EOFError,
+)
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _MAX_UNPACKED_TIMES = 16
@@ -45,16 +53,7 @@ def read_eval_archive(path: Path, pick: str | None) -> ResultFile:
             if name.startswith("samples/") and name.endswith(".json")
         )
         return read_inspect_log(header, samples, path, pick)
-    except (
-        zipfile.BadZipFile,
-        zstandard.ZstdError,
-        zlib.error,
-        struct.error,
-        KeyError,
-        ValueError,
-        RuntimeError,
-        EOFError,
-    ) as error:
+    except (*_UNPACKING_ERRORS, KeyError, ValueError) as error:
         raise refusal(path, None, f"This is not a whole Inspect log ({error}). Copy it again.") from None
 
 
@@ -145,15 +144,7 @@ def _outcome(sample: Any, values: dict[str, float], *, all_scored: bool) -> dict
 def _values(scores: dict[str, Any], path: Path, what: str) -> Iterator[tuple[str, float]]:
     """Each score from 0 to 1, read as Inspect's own metrics read it. NaN is its mark for "not scored"."""
     for scorer, score in scores.items():
-        value = score["value"]
-        parts = (
-            value.items()
-            if isinstance(value, dict)
-            else enumerate(value)
-            if isinstance(value, list)
-            else [("", value)]
-        )
-        for key, part in parts:
+        for key, part in _parts(score["value"]):
             name = f"{scorer}.{key}".removesuffix(".")
             try:
                 number = math.nan if part is None else float(_WORDS.get(str(part).lower(), str(part)))
@@ -163,6 +154,12 @@ def _values(scores: dict[str, Any], path: Path, what: str) -> Iterator[tuple[str
                 message = f"{what}: {name} is {shown(part)}, not from 0 to 1. Use --pick to choose a scorer."
                 raise refusal(path, None, message)
             yield name, number
+
+
+def _parts(value: Json) -> Iterable[tuple[object, Json]]:
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else [("", value)]
 
 
 def _attached(value: Json, attachments: dict[str, str]) -> Json:

@@ -17,6 +17,7 @@ from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
 from seatrial.files.shape import shape
 from seatrial.files.tables import Row, name_finder
 from seatrial.files.text import all_or_refuse, refusal
+from seatrial.wire.decoding import decode_or_text
 
 
 class ResultRow(Spec, frozen=True):
@@ -114,6 +115,11 @@ def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
     if (plain(error) if isinstance(error, Untyped) else error) in (False, None):
         values.pop("error", None)
     return shape(values, ResultRow, path, line)
+
+
+def data_of(value: Json) -> Json:
+    """Other tools keep structured data as JSON text."""
+    return decode_or_text(value.encode()) if isinstance(value, str) else value
 
 
 def made_row(values: dict[str, Any], path: Path, what: str) -> ResultRow:

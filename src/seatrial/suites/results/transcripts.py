@@ -17,9 +17,8 @@ from seatrial.core.trace import (
     Trace,
 )
 from seatrial.files.scalars import shown
-from seatrial.suites.results.rows import ResultRow
+from seatrial.suites.results.rows import ResultRow, data_of
 from seatrial.wire.api import requested_call, text_of
-from seatrial.wire.decoding import decode_or_text
 
 Message = dict[str, Json]
 
@@ -146,24 +145,22 @@ class _Transcript:
             raise ValueError(f"The tool result {shown(message)} answers no call. Add the reply that made it.")
         if entry:
             self._waiting.remove(entry)
-            content, error = _first(message, "content", "output"), _first(message, "error", "is_error")
-            detail = (
-                error.get("message")
-                if isinstance(error, dict)
-                else error
-                if isinstance(error, str)
-                else content
-            )
-            outcome = {"error": as_text(detail) or "the tool failed"} if error else {"result": _data(content)}
-            self.steps[entry[1]] = replace(self.steps[entry[1]], **outcome)
+            self.steps[entry[1]] = replace(self.steps[entry[1]], **_outcome(message))
+
+
+def _outcome(result: Message) -> dict[str, Json]:
+    content, error = _first(result, "content", "output"), _first(result, "error", "is_error")
+    if not error:
+        return {"result": data_of(content)}
+    if isinstance(error, dict):
+        content = error.get("message")
+    elif isinstance(error, str):
+        content = error
+    return {"error": as_text(content) or "the tool failed"}
 
 
 def _first(holder: Message, *keys: str) -> Json:
     return next((holder[key] for key in keys if holder.get(key) is not None), None)
-
-
-def _data(content: Json) -> Json:
-    return decode_or_text(content.encode()) if isinstance(content, str) else content
 
 
 def _blocks(content: Json) -> list[Message]:
@@ -191,9 +188,8 @@ def _calls(message: Message) -> Iterator[RequestedCall]:
         elif value and (key == "parts" or "call" in key.lower()):
             raise ValueError(f"A reply has {key!r}, which may hold tool calls. {_FORMATS}")
         elif isinstance(value, dict) and key != "content" and not message.get("tool_calls"):
-            yield from _calls(
-                value
-            )  # Such as LangChain's `additional_kwargs`, which repeats any `tool_calls`.
+            # Such as LangChain's `additional_kwargs`, which repeats any `tool_calls`.
+            yield from _calls(value)
     yield from (
         _call(block) for block in _blocks(message.get("content")) if block.get("type") in _CALL_BLOCKS
     )

@@ -2,11 +2,12 @@
 
 import re
 
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import as_text
 from seatrial.core.trace import RequestedCall
 from seatrial.suites.results.otel.otlp import Attributes, Span
+from seatrial.suites.results.rows import data_of
 from seatrial.wire.api import Body, requested_call
-from seatrial.wire.decoding import decode, decode_or_text, mapping, objects, text
+from seatrial.wire.decoding import decode, mapping, objects, text
 from seatrial.wire.genai import genai_message, text_message
 
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
@@ -49,11 +50,6 @@ def calls_in(messages: list[Body]) -> list[RequestedCall]:
                 raise ValueError("A model's output has a part that may be a tool call, and names no tool.")
             calls.append(requested_call(part.get("id"), part["name"], part.get("arguments")))
     return calls
-
-
-def data_of(value: Json) -> Json:
-    """An attribute holds structured data as JSON text."""
-    return decode_or_text(value.encode()) if isinstance(value, str) else value
 
 
 def _messages(span: Span, name: str, old_name: str, role: str) -> list[Body]:

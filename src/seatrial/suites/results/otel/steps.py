@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall, Usage
-from seatrial.suites.results.otel.content import calls_in, data_of, heard_in, parts_of, said_in, text_in
+from seatrial.suites.results.otel.content import calls_in, heard_in, parts_of, said_in, text_in
 from seatrial.suites.results.otel.otlp import Span
+from seatrial.suites.results.rows import data_of
 from seatrial.wire.decoding import count, is_count
 
 
