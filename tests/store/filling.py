@@ -11,7 +11,7 @@ from seatrial.core.datasets import DatasetVersion, GoldenReview, Revision
 from seatrial.core.flakiness import FlakyCase, Quarantined
 from seatrial.core.suite import Suite
 from seatrial.store import baselines, case_records, datasets, figures, labels, quarantine, spend, tokens
-from tests.store.records import a_run, a_trial, infos
+from tests.store.records import a_run, a_trial, add_scores, infos
 
 on_laptop_and_team = pytest.mark.parametrize("location", ["sqlite", "team"], indirect=True)
 on_team = pytest.mark.parametrize("location", ["team"], indirect=True)
@@ -41,7 +41,7 @@ def fill(store):
     db, suite = store.db, Suite("support", (Case(ODD, ODD),))
     trials = [a_trial(ODD, output=ODD * 1000, reason=ODD), a_trial("b", status="failed", output=ODD)]
     store.import_run(a_run("first", label=ODD), infos(ODD, "b"), trials, suite)
-    store.add_scores("first", [a_trial("b", scorer="second")])
+    add_scores(store, "first", [a_trial("b", scorer="second")])
     add_run(store, "second", baseline="first")
     baselines.promote(db, "first")
     set_aside(store, ODD)

@@ -28,3 +28,8 @@ def a_trial(case="a", repeat=0, status="passed", *, output="done", scorer="first
 
 def infos(*ids, digest="v1"):
     return tuple(CaseInfo(id, digest, golden=digest) for id in ids)
+
+
+def add_scores(store, run_id, trials):
+    with store.rescoring(run_id) as add:
+        add(trials)

@@ -10,7 +10,7 @@ from seatrial.store.store import open_other, open_store
 from seatrial.store.transfer import Transfer
 from tests.postgres import new_database
 from tests.store.filling import NOW, add_run, contents, fill, on_laptop_and_team, on_team, publish, set_aside
-from tests.store.records import a_trial
+from tests.store.records import a_trial, add_scores
 
 
 def rows(store):
@@ -65,7 +65,7 @@ def test_later_changes_follow_but_never_replace_the_teams_own(store, laptop, tmp
     back_up(laptop, tmp_path / "earlier")
     copy_store(laptop, store)
     basis = figures.basis_of(store.db, ["first"])
-    laptop.add_scores("first", [a_trial("b", status="errored", scorer="third")])
+    add_scores(laptop, "first", [a_trial("b", status="errored", scorer="third")])
     baselines.promote(laptop.db, "second")
     spend.add(laptop.db, "first", 1)
     assert copy_store(laptop, store).notes == []
@@ -75,7 +75,7 @@ def test_later_changes_follow_but_never_replace_the_teams_own(store, laptop, tmp
     assert contents(store) == contents(laptop)
 
     for side, status, score in ((store, "failed", 1), (laptop, "errored", 2)):
-        side.add_scores("second", [a_trial(status=status)])
+        add_scores(side, "second", [a_trial(status=status)])
         labels.save_labels(side.db, {"f00d": Label(score, "ann", NOW)})
         publish(side, status)
     publish(laptop, "a version that the team lacks")
@@ -131,7 +131,7 @@ def test_a_backup_restores_every_row_and_file_and_takes_new_runs(store, request,
         assert list(new.of_team("sales").trials("theirs")) == [a_trial()]
         assert tokens.by_cookie(new.db, cookie)
         add_run(new, "later")
-        new.add_scores("later", [a_trial()])
+        add_scores(new, "later", [a_trial()])
         baselines.promote(new.db, "later")
         with pytest.raises(InputError, match="not empty"):
             restore(new, tmp_path / "backup")

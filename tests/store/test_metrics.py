@@ -9,7 +9,7 @@ from seatrial.store.artifacts import Artifacts
 from seatrial.store.backup import back_up, restore
 from seatrial.store.retention import prune
 from tests.store.filling import ODD, add_run, on_laptop_and_team
-from tests.store.records import a_trial
+from tests.store.records import a_trial, add_scores
 
 
 def rows(store, sql):
@@ -30,7 +30,7 @@ def test_only_changes_are_written_and_no_run_counts_twice(store, laptop, monkeyp
     add_run(store, "d", status="running")
     add_run(store.of_team("other"), "theirs")
     written = {path: about["e_tag"] for path, about in store.artifacts.files("metrics")}
-    store.add_scores("a", [a_trial(status="failed")])
+    add_scores(store, "a", [a_trial(status="failed")])
     expected = [["a", "failed"], ["b", "passed"], ["c", "passed"]]
     assert statuses(store) == expected
     assert [about["e_tag"] == written[path] for path, about in sorted(store.artifacts.files("metrics"))] == [
@@ -57,7 +57,7 @@ def test_an_export_that_fails_or_is_overtaken_is_made_good(store, monkeypatch):
     def overtaken(artifacts, path, content):
         write(artifacts, path, content)
         if late:
-            store.add_scores("a", [late.pop()])
+            add_scores(store, "a", [late.pop()])
 
     monkeypatch.setattr(Artifacts, "write", cut_short)
     with pytest.raises(PlatformError):

@@ -13,12 +13,12 @@ from seatrial.store import migrate, schema
 from seatrial.store.database import Database
 from seatrial.store.location import local_paths, locate
 from seatrial.store.store import open_store
-from tests.store.records import a_run, a_trial, infos
+from tests.store.records import a_run, a_trial, add_scores, infos
 
 PRELUDE = """
 import sys
 from seatrial.store.store import open_store
-from tests.store.records import a_run, a_trial, infos
+from tests.store.records import add_scores, a_run, a_trial, infos
 """
 
 
@@ -88,7 +88,7 @@ def test_a_kill_frees_the_claim_keeps_the_trials_and_drops_half_a_rescoring(stor
             pass
         with store.claim("another run"):
             holder.kill()
-    store.add_scores("r", [])
+    add_scores(store, "r", [])
     assert (store.results("r").cases, list(store.trials("r"))) == (infos("a"), [a_trial()])
     for _ in range(2):
         with store.claim("r"), pytest.raises(InputError), store.claim("r"):

@@ -16,7 +16,7 @@ from seatrial.store.scores import Rescoring
 from seatrial.store.trials import pack_folder
 from tests.labels.conftest import desk  # noqa: F401
 from tests.store.filling import NOW, add_run, on_laptop_and_team, publish
-from tests.store.records import a_run, a_trial, infos
+from tests.store.records import a_run, a_trial, add_scores, infos
 from tests.store.test_opening import start
 
 
@@ -110,7 +110,7 @@ def test_a_labelled_trial_stays_even_once_its_judge_is_gone(store, desk):  # noq
         desk.run(name, [(5, 5), (4, 4)])
     desk.label("labelled", only=lambda item: item["case"] == "c0")
     kept, judged = store.find_run("labelled").id, store.find_run("judged").id
-    store.add_scores(kept, [a_trial("c0"), a_trial("c1")])
+    add_scores(store, kept, [a_trial("c0"), a_trial("c1")])
     with later(400):
         pruned = prune(store)
     assert (pruned.removed, pruned.kept, ids(store)) == ([judged], {"labelled": 1}, {kept})

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
 from seatrial.store.store import open_store
-from tests.store.records import START, a_run, a_trial, infos
+from tests.store.records import START, a_run, a_trial, add_scores, infos
 
 
 def add(store, *runs):
@@ -96,7 +96,7 @@ def test_a_team_cannot_reach_the_runs_of_another(store):
             lambda: list(other.outputs("secret")),
             lambda: other.update_run(a_run("secret")),
             lambda: other.add_trials("secret", [a_trial()]),
-            lambda: other.add_scores("secret", [a_trial()]),
+            lambda: add_scores(other, "secret", [a_trial()]),
         ):
             with pytest.raises(InputError, match="No run has") as refusal:
                 attempt()

@@ -9,7 +9,7 @@ from seatrial.core.expect import Expect
 from seatrial.core.plan import Plan
 from seatrial.core.suite import Suite
 from seatrial.store.totals import Totals
-from tests.store.records import a_run, a_trial, infos
+from tests.store.records import a_run, a_trial, add_scores, infos
 
 RUN = "run-1"
 
@@ -100,7 +100,7 @@ def test_awkward_text_is_kept(store):
     store.add_trials(RUN, [a_trial(name, output=name, reason=name) for name in names])
     assert store.finished_trials(RUN) == {(name, 0) for name in names}
     for name in names:
-        store.add_scores(RUN, [a_trial(name, status="failed")])
+        add_scores(store, RUN, [a_trial(name, status="failed")])
         assert [(each.trace.output, each.result.status) for each in store.trials(RUN, name)] == [
             (name, "failed")
         ]
@@ -120,7 +120,7 @@ def test_the_newest_scores_are_current_also_when_going_back(store):
     store.add_trials(RUN, [original, a_trial("b")])
     for scorer, status in [("second", "failed"), ("first", "passed"), ("second", "failed")]:
         rescored = a_trial("a", status=status, scorer=scorer, output="ignored")
-        store.add_scores(RUN, [a_trial("a", status="errored"), rescored])
+        add_scores(store, RUN, [a_trial("a", status="errored"), rescored])
         assert list(store.trials(RUN, case="a", status=status)) == [replace(rescored, trace=original.trace)]
         assert store.results(RUN).results[0] == rescored.result
     assert store.totals(RUN) == Totals(total=2, passed=1, failed=1)
@@ -130,7 +130,7 @@ def test_the_newest_scores_are_current_also_when_going_back(store):
 def test_scores_of_a_trial_that_never_ran_are_refused(store):
     store.add_trials(RUN, [a_trial("a")])
     with pytest.raises(InputError, match="no repeat 3 of case 'a'"):
-        store.add_scores(RUN, [a_trial("a", status="failed"), a_trial("a", 3)])
+        add_scores(store, RUN, [a_trial("a", status="failed"), a_trial("a", 3)])
     assert store.totals(RUN).failed == 0
 
 

@@ -21,6 +21,10 @@ from seatrial.store.errors import Conflict
 
 SILENT_SECONDS = 15
 """A worker that has not been heard from for this long is taken for dead."""
+LIVE_WORKERS = sa.literal_column(
+    f"(SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - interval '{SILENT_SECONDS} s')",
+    sa.Integer,
+).label("workers")
 
 _LARGEST_BATCH = 500
 _BATCHES_A_WORKER = 2
@@ -36,6 +40,8 @@ _HOLD_ON = sa.text("""
 
 
 class Ticket(Record, frozen=True):
+    """A run's place in the queue."""
+
     key: int
     team: str
     run_id: str
@@ -168,8 +174,7 @@ def going(db: Database, keys: Sequence[int]) -> set[int]:
 
 def live_workers(connection: sa.Connection) -> int:
     """At least 1."""
-    query = "SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - %s * interval '1 s'"
-    return connection.exec_driver_sql(query, (SILENT_SECONDS,)).scalar() or 1
+    return connection.scalar(sa.select(LIVE_WORKERS)) or 1
 
 
 @contextmanager
@@ -190,6 +195,7 @@ def _has_work(connection: sa.Connection, key: int) -> bool:
 
 
 def _move_on(connection: sa.Connection, key: int) -> None:
+    """Have the run steered, if that was its last batch."""
     if not _has_work(connection, key):
         defer(connection, "advance", {"ticket": key}, queue=STEERING)
 

@@ -62,7 +62,7 @@ def warn_of(service: str, cause: BaseException | None) -> None:
 
 
 async def patiently(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """`persistently`, in a thread."""
+    """`persistently` for blocking work, which runs in a thread."""
     return await persistently(lambda: asyncio.to_thread(work, *args, **kwargs))
 
 

@@ -73,6 +73,7 @@ class _Copy:
             yield [row | {"team": self._db.team} for row in page]
 
     def _add_missing(self, table: sa.Table, **equal: str) -> None:
+        """The rows that the target lacks, but none of a series on which the two stores disagree."""
         names = table.primary_key.columns.keys()
         key_of = _values_of(names)
         whole_of = _values_of(names[:-1]) if table.info.get("series") else key_of
@@ -99,6 +100,7 @@ class _Copy:
             ]
 
     def _raise_spend(self) -> None:
+        """To the source's amount, and not by it, so that a second copy adds nothing."""
         insert = self._db.insert(spend)
         higher = insert.on_conflict_do_update(
             index_elements=spend.primary_key,
@@ -134,7 +136,7 @@ class _Copy:
         self._copy_rows_of_run(connection, run["key"], key)
 
     def _new_label(self, suite: str, agent: str, label: str | None) -> str | None:
-        """Or `--baseline main` could come to mean one person's run."""
+        """A label in use in the target is changed, or `--baseline main` could come to mean one person's run."""
         if not (label and self._is_shared(suite=suite, agent=agent, label=label)):
             return label
         self._report.notes.append(
@@ -152,6 +154,7 @@ class _Copy:
             )
 
     def _follows(self, connection: sa.Connection, run: Row, held: Any) -> bool:
+        """Whether the target's copy is untouched, and the source has at least its trials and scores."""
         count = sa.select(sa.func.count()).where(
             scores.c.pending.is_(None), scores.c.run == sa.bindparam("key")
         )

@@ -1,8 +1,1 @@
-"""For commands that only look, and so should not make a store."""
-
-import os
-
-
-def store_exists() -> bool:
-    name = os.environ.get("SEATRIAL_STORE") or ".seatrial"
-    return "://" in name or os.path.exists(os.path.expanduser(name))
+from seatrial.store.location import store_exists as store_exists

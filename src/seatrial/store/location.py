@@ -25,6 +25,11 @@ class Location(Record, frozen=True):
         return {"SEATRIAL_STORE": database, "SEATRIAL_ARTIFACTS": str(self.artifacts)}
 
 
+def store_exists() -> bool:
+    """For commands that only look, and so should not make a store."""
+    return "://" in _named() or os.path.exists(os.path.expanduser(_named()))
+
+
 def local_paths(location: str | Path | None = None, artifacts: str | Path | None = None) -> list[Path]:
     """What agents must not see. The folders exist once this returns."""
     return list(locate(location, artifacts).paths)
@@ -32,7 +37,7 @@ def local_paths(location: str | Path | None = None, artifacts: str | Path | None
 
 def locate(store: str | Path | None, artifacts: str | Path | None) -> Location:
     """Read the two settings, and make the folders that they name."""
-    database, default, paths = _database(str(store or os.environ.get("SEATRIAL_STORE") or ".seatrial"))
+    database, default, paths = _database(str(store or _named()))
     artifacts = str(artifacts or os.environ.get("SEATRIAL_ARTIFACTS") or default or "")
     if not artifacts:
         raise InputError(
@@ -56,6 +61,10 @@ def locate_other(store: str, artifacts: str | None) -> Location:
     if not (traces := artifacts or _database(store)[1]):
         raise InputError("Say with --artifacts where the other store keeps its traces.")
     return locate(store, traces)
+
+
+def _named() -> str:
+    return os.environ.get("SEATRIAL_STORE") or ".seatrial"
 
 
 def _database(store: str) -> tuple[Path | str, Path | None, tuple[Path, ...]]:

@@ -35,7 +35,7 @@ class ListedRun(Record, frozen=True):
 
 
 class Mark(Record, frozen=True):
-    """Differs after any change to a run."""
+    """Where a run stands, for those who follow it. It differs after any change."""
 
     stamp: str
     last_number: int
@@ -202,7 +202,7 @@ def _by_label(
 
 
 def _newest_not_held_back(connection: sa.Connection, where: Any) -> bytes | None:
-    """Or a blocked job would ship when tried again, with its own first try as the baseline."""
+    """Skips runs that a baseline stopped. A blocked job would otherwise ship on retry, against its first try."""
     through = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
     query = sa.select(runs.c.body).where(where, through).order_by(*NEWEST_FIRST)
     body: bytes | None = connection.scalar(query.limit(1))

@@ -131,6 +131,7 @@ class Store:
     ) -> Iterator[Callable[[Sequence[Trial]], None]]:
         """Gives a function that takes batches of new scores. All take effect as the block ends, or none.
 
+        The run's verdict is cleared, and the traces of the trials given are ignored.
         `cases` and `suite` replace the run's own in the same step. A trial may keep its old scores only
         if the digest of its case is unchanged.
         """

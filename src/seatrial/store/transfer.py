@@ -29,8 +29,12 @@ class Transfer(msgspec.Struct):
     notes: list[str] = []
 
     def count(self, table: sa.Table, rows: int) -> None:
-        name = table.name if table in (schema.runs, schema.trials) else "other_rows"
-        setattr(self, name, getattr(self, name) + rows)
+        if table is schema.runs:
+            self.runs += rows
+        elif table is schema.trials:
+            self.trials += rows
+        else:
+            self.other_rows += rows
 
 
 def pages(connection: sa.Connection, query: Any) -> Iterator[list[Row]]:

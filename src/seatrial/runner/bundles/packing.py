@@ -73,7 +73,9 @@ def _project(suite: Suite, vetting: Vetting, withheld: list[str]) -> Contents:
 
 
 def _withheld(suite: Suite, root: Path, store: Path | str | None) -> list[str]:
-    named = store or os.environ.get("SEATRIAL_STORE")
-    paths = [cache_folder(), env_file_path(suite), *(local_paths(named) if named else ())]
-    paths += filter(None, [os.environ.get("SEATRIAL_ARTIFACTS") and Path(os.environ["SEATRIAL_ARTIFACTS"])])
+    paths = [cache_folder(), env_file_path(suite)]
+    if named := store or os.environ.get("SEATRIAL_STORE"):
+        paths += local_paths(named)
+    if artifacts := os.environ.get("SEATRIAL_ARTIFACTS"):
+        paths.append(Path(artifacts))
     return [os.path.relpath(path.expanduser().resolve(), root) for path in paths if path]

@@ -54,6 +54,7 @@ class Process:
         finally:
             timer.cancel()
         if outcome.ending != "completed":
+            # The sandbox words its endings for an agent, and names limits that do not apply here.
             said = outcome.detail.removeprefix("The agent ").partition(" (limits.")[0].removesuffix(".")
             raise Lost(said if said == too_late else f"ended its process: {said}")
         try:
