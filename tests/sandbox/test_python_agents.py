@@ -262,9 +262,10 @@ async def test_sdk_clients_made_at_import_are_warm_and_reach_their_own_slot(proj
         assert (len(one.requests), len(two.requests), one.sandbox.notes) == (2, 2, [])
 
 
-@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
-def test_the_dummy_calls_run_to_their_end_and_put_sockets_back(sdk):
+@pytest.mark.parametrize("api", rehearsal.APIS)
+def test_the_dummy_calls_run_to_their_end_and_put_sockets_back(api):
     """In a sandbox their failure is passed over, and shows only as slower trials."""
     before = dict(vars(socket.socket))
-    rehearsal.call_through(importlib.import_module(sdk))
+    importlib.import_module(api.partition(".")[0])
+    rehearsal.call_through(api)
     assert dict(vars(socket.socket)) == before

@@ -9,8 +9,9 @@ from seatrial.sandbox.guest import first_uses, rehearsal
 
 for step in first_uses.FIRST_USES.values():
     step()
-rehearsal.call_through(openai, dump=True)
-rehearsal.call_through(anthropic, beta=True)
+for api in rehearsal.APIS:
+    rehearsal.call_through(api, dump=True)
+assert openai.types.chat.ChatCompletionMessage.__pydantic_complete__
 assert openai.types.responses.Response.__pydantic_complete__
 assert anthropic.types.beta.BetaMessage.__pydantic_complete__
 """

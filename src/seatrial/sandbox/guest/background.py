@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
-from seatrial.sandbox.guest.load import is_library
+from seatrial.sandbox.guest.modules import is_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,7 +65,13 @@ def _threads() -> list[Thread]:
 
 
 def _tasks(loop: AbstractEventLoop | None) -> set[object]:
-    return sys.modules["asyncio"].all_tasks(loop) if loop else set()
+    """Those unfinished, and the agent's own callbacks that wait for their time."""
+    if not loop:
+        return set()
+    callbacks = (timer._callback for timer in getattr(loop, "_scheduled", ()))
+    codes = (getattr(getattr(each, "func", each), "__code__", None) for each in callbacks)
+    own = (code for code in codes if code and not is_library(code.co_filename))
+    return {*sys.modules["asyncio"].all_tasks(loop), *own}
 
 
 def _pause(loop: AbstractEventLoop | None) -> float:
@@ -78,8 +84,6 @@ def _pause(loop: AbstractEventLoop | None) -> float:
 
 
 def _in_agents_code(frame: FrameType | None) -> bool:
-    while frame and is_library(
-        sys.modules.get(frame.f_globals.get("__name__", ""), sys.modules["threading"])
-    ):
+    while frame and is_library(frame.f_code.co_filename):
         frame = frame.f_back
     return frame is not None

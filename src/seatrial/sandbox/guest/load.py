@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 
 from seatrial.sandbox.guest import protocol, task, warm
+from seatrial.sandbox.guest.modules import is_library, module_files
 from seatrial.sandbox.guest.plan import Failed, Plan
 
 TYPE_CHECKING = False
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
     AgentFunction = Callable[[task.Task], object]
 
-_OURS = os.path.dirname(os.path.dirname(__file__))
 _REPLACING = "seatrial.sandbox.guest.replacing"
 _WORLD = "seatrial.sandbox.guest_world"
 
@@ -67,7 +67,7 @@ def set_clock(moment: str | None) -> None:
 
 def describe_imports(plan: Plan, residue: str) -> str:
     """What the harness needs to start a parent that loads only the agent's libraries."""
-    libraries = [name for name, module in list(sys.modules.items()) if is_library(module)]
+    libraries = [name for name, file in module_files().items() if is_library(file)]
     changed = {name: value for name, value in os.environ.items() if plan.env.get(name) != value}
     env = {name: value for name, value in changed.items() if name not in ("HOME", "TMPDIR")}
     return json.dumps({"residue": residue, "libraries": libraries, "env": env})
@@ -79,7 +79,7 @@ def explain(error: BaseException) -> str:
     trace = error.__traceback__
     while trace:
         file = trace.tb_frame.f_code.co_filename
-        if not file.startswith("<") and not _is_library_file(file):
+        if not is_library(file):
             place = f" ({os.path.relpath(file)}:{trace.tb_lineno})"
         trace = trace.tb_next
     said = f"{type(error).__name__}: {error}".removesuffix(": ") + place
@@ -89,14 +89,6 @@ def explain(error: BaseException) -> str:
     ):
         return f"{said}. The agent's argument is a Task, and its text is `task.input`."
     return said
-
-
-def is_library(module: object) -> bool:
-    return type(module) is type(sys) and _is_library_file(vars(module).get("__file__") or "")
-
-
-def _is_library_file(file: str) -> bool:
-    return "-packages/" in file or file.startswith((os.path.dirname(os.__file__), _OURS))
 
 
 def _search_path(plan: Plan) -> list[str]:

@@ -48,58 +48,68 @@ _MESSAGES_REPLY = {
     "content": [{"type": "text", "text": ""}, {"type": "tool_use", "id": "", "name": "", "input": {}}],
     "usage": {},
 }
-_CALLS: dict[str, tuple[str, list[tuple[str, dict[str, Any], dict[str, Any]]]]] = {
-    "openai": (
-        "OpenAI",
-        [
-            ("chat.completions.create", _CHAT_REQUEST, _CHAT_REPLY),
-            ("chat.completions.create", _CHAT_REQUEST | {"stream": True}, _CHAT_REPLY),
-            ("responses.create", _RESPONSES_REQUEST, _RESPONSES_REPLY),
-        ],
-    ),
-    "anthropic": ("Anthropic", [("messages.create", _MESSAGES_REQUEST, _MESSAGES_REPLY)]),
+APIS: dict[str, list[tuple[str, dict[str, Any], dict[str, Any]]]] = {
+    "openai.chat": [
+        ("chat.completions.create", _CHAT_REQUEST, _CHAT_REPLY),
+        ("chat.completions.create", _CHAT_REQUEST | {"stream": True}, _CHAT_REPLY),
+    ],
+    "openai.responses": [("responses.create", _RESPONSES_REQUEST, _RESPONSES_REPLY)],
+    "anthropic.messages": [("messages.create", _MESSAGES_REQUEST, _MESSAGES_REPLY)],
+    "anthropic.beta": [
+        ("beta.messages.create", _MESSAGES_REQUEST, _MESSAGES_REPLY),
+        ("beta.messages.parse", _MESSAGES_REQUEST, _MESSAGES_REPLY),
+    ],
 }
-_BETA_CALLS = [
-    (f"beta.messages.{method}", _MESSAGES_REQUEST, _MESSAGES_REPLY) for method in ("create", "parse")
-]
-_CLIENT = {"api_key": "none", "base_url": "http://127.0.0.1:0", "max_retries": 0, "timeout": 5}
+"""For each, the calls to make: a method, its arguments and its reply."""
+_CLIENTS = {"openai": "OpenAI", "anthropic": "Anthropic"}
+_SETTINGS = {"api_key": "none", "base_url": "http://127.0.0.1:0", "max_retries": 0, "timeout": 5}
 
 
-def rehearse(sdks: list[str], dump: bool, beta: bool) -> None:
-    """Dumping a reply and Anthropic's beta API each take long, so are only for agents that will use them."""
+def rehearse(apis: list[str], dump: bool) -> None:
+    """With `dump`, whole replies are turned into dicts too, as frameworks do. That takes long."""
     quiet_below = logging.root.manager.disable
     logging.disable()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for name in sdks:
+        for api in apis:
             # Another version of the SDK may refuse the call. Its trials are then slower, and no less right.
             with suppress(Exception):
-                call_through(sys.modules[name], dump, beta and name == "anthropic")
+                call_through(api, dump)
     logging.disable(quiet_below)
 
 
-def call_through(sdk: Any, dump: bool = False, beta: bool = False) -> None:
-    client_name, calls = _CALLS[sdk.__name__]
-    with getattr(sdk, client_name)(**_CLIENT) as client:
-        for method, request, reply in [*calls, *(_BETA_CALLS if beta else ())]:
+def call_through(api: str, dump: bool = False) -> None:
+    sdk = sys.modules[api.partition(".")[0]]
+    client_name = _CLIENTS[sdk.__name__]
+    with getattr(sdk, client_name)(**_SETTINGS) as client:
+        for method, request, reply in APIS[api]:
             with _answering(reply, streamed="stream" in request):
                 answer = _unwrapped(client, method, sdk)(model="", **request)
                 for part in answer if "stream" in request else [answer]:
-                    if dump:
-                        part.model_dump()
+                    for each in [part, *_sent_back(part)] if dump else _sent_back(part):
+                        each.model_dump()
 
     async def call_async(method: str, request: dict[str, Any], reply: dict[str, Any]) -> None:
-        async with getattr(sdk, f"Async{client_name}")(**_CLIENT) as client:
+        async with getattr(sdk, f"Async{client_name}")(**_SETTINGS) as client:
             with _answering(reply, streamed=False):
                 await _unwrapped(client, method, sdk)(model="", **request)
 
     loop = asyncio.new_event_loop()  # `asyncio.run` would leave the agent's `get_event_loop` broken.
     try:
-        loop.run_until_complete(call_async(*calls[0]))
+        loop.run_until_complete(call_async(*APIS[api][0]))
     finally:
         loop.run_until_complete(loop.shutdown_asyncgens())
         loop.run_until_complete(loop.shutdown_default_executor())
         loop.close()
+
+
+def _sent_back(reply: Any) -> list[Any]:
+    """What a tool loop puts in its next request. The first dump of each kind builds a schema."""
+    if not hasattr(reply, "choices"):
+        return list(reply.output if hasattr(reply, "output") else reply.content)
+    choice = reply.choices[0]
+    message = choice.delta if "delta" in type(choice).model_fields else choice.message
+    return [message, *message.tool_calls]
 
 
 def _unwrapped(client: Any, name: str, sdk: Any) -> Any:

@@ -8,11 +8,11 @@ import ast
 import builtins
 import json
 import os
-import sys
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 
 from seatrial.sandbox.guest import definitions
+from seatrial.sandbox.guest.modules import module_files
 from seatrial.sandbox.guest.plan import Failed, Plan
 from seatrial.sandbox.guest.replacement import Replacement, framework_names
 
@@ -130,5 +130,4 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 
 def _loaded_files() -> set[str]:
-    modules = (vars(module) for module in list(sys.modules.values()) if type(module) is type(sys))
-    return {os.path.realpath(module["__file__"]) for module in modules if module.get("__file__")}
+    return set(map(os.path.realpath, module_files().values()))

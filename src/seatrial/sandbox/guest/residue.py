@@ -9,7 +9,7 @@ import stat
 import sys
 
 from seatrial.sandbox.guest.confinement import Confinement
-from seatrial.sandbox.guest.load import is_library
+from seatrial.sandbox.guest.modules import module_files, own_files
 from seatrial.sandbox.guest.processes import has_children
 
 _SEARCH_DEPTH = 5
@@ -47,11 +47,8 @@ class Residue:
 
 def _is_remembered(name: str) -> bool:
     """Whether the user's own modules hold `name`, as after `CACHE = Path.home() / "cache"`."""
-    modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
-    level: list[object] = [
-        vars(each) for each in modules if "__file__" in vars(each) and not is_library(each)
-    ]
-    seen = {id(vars(module)) for module in modules}
+    level: list[object] = [vars(sys.modules[module]) for module in own_files()]
+    seen = {id(vars(sys.modules[module])) for module in (*module_files(), "sys", "builtins")}
     for _ in range(_SEARCH_DEPTH):
         level = list({id(each): each for each in gc.get_referents(*level) if id(each) not in seen}.values())
         if any(type(each) is str and name in each for each in level):

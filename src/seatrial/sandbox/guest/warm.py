@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from importlib import import_module
 
+from seatrial.sandbox.guest.modules import own_files
+
 _SDKS = ("openai", "anthropic")
 _HTTP_CLIENTS = ("httpx", "httpx2")
-_DUMP_REPLIES = ("langchain_openai", "langchain_anthropic", "pydantic_ai")
+_FRAMEWORKS = ("agents", "langchain_openai", "langchain_anthropic", "pydantic_ai")
 _IS_COROUTINE = 0x80
 
 
@@ -23,11 +24,11 @@ def warm_up(agent: object) -> None:
         from seatrial.sandbox.guest.certificates import read_on_first_use
 
         read_on_first_use()
-    if loaded := [name for name in _SDKS if name in sys.modules]:
+    if any(name in sys.modules for name in _SDKS):
         from seatrial.sandbox.guest.rehearsal import rehearse
 
-        dump = any(name in sys.modules for name in _DUMP_REPLIES)
-        rehearse(loaded, dump, beta="anthropic" in loaded and _uses_beta())
+        has_framework = any(name in sys.modules for name in _FRAMEWORKS)
+        rehearse(_apis_in_use(has_framework), dump=has_framework)
     if "pydantic" in sys.modules:
         from seatrial.sandbox.guest.first_uses import go_through
 
@@ -48,11 +49,16 @@ def _imported_later(file: str) -> list[str]:
     return [name for name in named if re.search(rf"(?m)^\s+(import|from) {name}\b".encode(), text)]
 
 
-def _uses_beta() -> bool:
-    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
-    files = (module.get("__file__") or "" for module in modules)
-    own = (file for file in files if file.startswith(os.getcwd()) and "-packages/" not in file)
-    return "pydantic_ai" in sys.modules or any(b".beta.messages" in _source(file) for file in own)
+def _apis_in_use(has_framework: bool) -> list[str]:
+    """Each SDK's second is slow to rehearse, so is left out where it seems unused."""
+    own = b"".join(map(_source, own_files().values()))
+    uses = {
+        "openai.chat": True,
+        "openai.responses": has_framework or b".responses" in own or b"chat.completions" not in own,
+        "anthropic.messages": True,
+        "anthropic.beta": b".beta.messages" in own or "pydantic_ai" in sys.modules,
+    }
+    return [api for api, used in uses.items() if used and api.partition(".")[0] in sys.modules]
 
 
 def _source(file: str) -> bytes:

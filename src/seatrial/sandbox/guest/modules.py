@@ -1,0 +1,24 @@
+"""Which of the loaded modules are the agent's own, and which are libraries."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_OURS = os.path.dirname(os.path.dirname(__file__))
+
+
+def module_files() -> dict[str, str]:
+    """By name, the file of each loaded module that has one."""
+    # Not by `getattr`, which makes a lazy module load.
+    modules = ((name, each) for name, each in list(sys.modules.items()) if type(each) is type(sys))
+    return {name: file for name, each in modules if (file := vars(each).get("__file__"))}
+
+
+def own_files() -> dict[str, str]:
+    return {name: file for name, file in module_files().items() if not is_library(file)}
+
+
+def is_library(file: str) -> bool:
+    """Whether `file` is installed, or is Python's or Seatrial's. Code with no file, as `<frozen os>`, is too."""
+    return "-packages/" in file or file.startswith(("<", os.path.dirname(os.__file__), _OURS))
