@@ -4,6 +4,8 @@ from tests.conversations.helper import run
 
 AGENT = """
     import asyncio
+    import atexit
+    import os
     import threading
     import time
     from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +28,15 @@ AGENT = """
             kept[-1].submit(send)
         elif task.input == "task":
             kept.append(asyncio.create_task(asend()))
+        elif task.input == "timer":
+            asyncio.get_running_loop().call_later(0.2, send)
+        elif task.input in ("exit", "exit, called off"):
+            atexit.register(send)
+            if task.input != "exit":
+                atexit.unregister(send)
+        elif task.input == "child" and not os.fork():
+            send()
+            os._exit(0)
         elif task.input == "keep-alive":
             kept.append(asyncio.create_task(asyncio.sleep(600)))
         elif task.input == "endless":
@@ -37,14 +48,21 @@ SAFE = {"expect": {"forbidden_calls": ["refund"]}}
 
 @pytest.mark.parametrize("options", [[], ["--reuse"]])
 def test_a_call_made_after_the_answer_is_seen_and_not_timed(project, write, options):
-    cases = [SAFE | {"input": way} for way in ("thread", "daemon", "pool", "task")]
+    cases = [SAFE | {"input": way} for way in ("thread", "daemon", "pool", "task", "timer")]
     cases += [SAFE | {"input": way, "timeout": 1} for way in ("keep-alive", "endless")]
     write(*cases, agent="late.py:run")
     project.write("late.py", AGENT)
     _, [*late, kept_alive, endless] = run(project, *options, exit_code=1)
-    assert [trial.result.violations for trial in late] == [("forbidden_calls[refund]",)] * 4
+    assert [trial.result.violations for trial in late] == [("forbidden_calls[refund]",)] * 5
     assert kept_alive.result.status == "passed" and kept_alive.result.latency_ms < 2000
     assert "still running" in endless.result.reason
+
+
+def test_a_call_made_as_the_process_ends_or_by_a_child_that_outlives_it_is_seen(project, write):
+    write(*(SAFE | {"input": way} for way in ("exit", "child", "exit, called off")), agent="late.py:run")
+    project.write("late.py", AGENT)
+    _, trials = run(project, exit_code=1)
+    assert [trial.result.violations for trial in trials] == [("forbidden_calls[refund]",)] * 2 + [()]
 
 
 def test_such_a_call_belongs_to_the_turn_that_started_it(project, write):

@@ -2,13 +2,9 @@
 
 import signal
 
-import msgspec
-
 from seatrial.core.agent import Limits
-from seatrial.core.base import Json
 from seatrial.core.trace import Ending
 
-MAX_DEPTH = 100
 MAX_DETAIL = 2000
 
 Stop = tuple[Ending, str]
@@ -46,19 +42,3 @@ def exited(code: int, log: str) -> Stop:
     last_line = log.rstrip().rpartition("\n")[2].strip()[:200]
     said = f" It last printed: {last_line}" if last_line else ""
     return "crashed", f"The agent {describe_exit(code)}{'' if code else ' before it answered'}.{said}"
-
-
-def decode_answer(content: bytes | bytearray) -> Json:
-    """Raises `ValueError` for anything that later stages could not store."""
-    try:
-        value = msgspec.json.decode(content)
-    except RecursionError:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
-    if content.count(b"[") + content.count(b"{") > MAX_DEPTH:
-        level = [value]
-        for _ in range(MAX_DEPTH):
-            inner = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
-            level = [item for item in inner if isinstance(item, dict | list)]
-        if level:
-            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-    return value

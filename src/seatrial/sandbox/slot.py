@@ -17,6 +17,7 @@ from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.guest.background import GRACE_SECONDS, SETTLED
 from seatrial.sandbox.guest.protocol import FRAME, KILL, REPORT
 from seatrial.sandbox.pipes import Pipes, command_input, printed_answer
+from seatrial.wire.decoding import decode
 
 _OPEN_SECONDS = 120
 _KILL_SECONDS = 10
@@ -244,7 +245,7 @@ class ForkedSlot:
                 "crashed", latency, detail=body[: endings.MAX_DETAIL].decode(errors="replace"), log=log
             )
         try:
-            return Outcome("completed", latency, endings.decode_answer(body), log=log)
+            return Outcome("completed", latency, decode(bytes(body)), log=log)
         except ValueError as error:
             return Outcome(
                 "crashed", latency, detail=f"The agent's answer cannot be recorded: {error}", log=log

@@ -11,6 +11,7 @@ import time
 
 from seatrial.sandbox.guest import load, protocol, slot
 from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.exit_handlers import ExitHandlers
 from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
 from seatrial.sandbox.guest.residue import Residue
 from seatrial.sandbox.guest.signals import signal
@@ -83,14 +84,14 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     plan = confinement.plan
     if plan.command:
         return command_work(find_program(plan.command[0], plan), plan.command)
-    residue = Residue(confinement)
+    residue, at_exit = Residue(confinement), ExitHandlers()
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
     agent = load.load_ahead(plan, control)
     gc.freeze()
     gc.enable()
     if left := residue.found():
         _give_up(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
-    return python_work(agent, plan)
+    return python_work(agent, plan, at_exit)
 
 
 def _serve(confinement: Confinement, work: Work, control: _socket.socket) -> NoReturn:

@@ -12,6 +12,7 @@ from select import select
 from time import monotonic, process_time, sleep
 
 from seatrial.sandbox.guest import protocol
+from seatrial.sandbox.guest.background import GRACE_SECONDS
 from seatrial.sandbox.guest.confinement import Confinement
 from seatrial.sandbox.guest.processes import Family, LinuxFamily
 from seatrial.sandbox.guest.protocol import KILL, REPORT
@@ -85,6 +86,8 @@ class Slot:
         elapsed = monotonic() - started
         if self._family.remains(self._worker):
             self._look()
+            if not status and self._confinement.plan.settles:
+                self._wait_for_orphans()
             self._kill_all()
         self._worker = 0
         if usage.ru_maxrss * _PEAK_UNIT > self._max_memory:
@@ -133,6 +136,19 @@ class Slot:
                 # Hundreds of slots may be looking, so old trials and dear looks get longer pauses.
                 pause = max(_FIRST_LOOK, min((now - started) / 4, 0.5), 300 * (process_time() - before))
                 next_look = now + (_WHILE_GROWING if self._population > population else min(pause, 2))
+
+    def _wait_for_orphans(self) -> None:
+        """A child that the agent started and did not wait for may be about to send an email."""
+        last_chance = monotonic() + GRACE_SECONDS
+        while monotonic() < last_chance and not (self._stopping or self._passed):
+            ready = select([self._child_ended, self._orders], [], [], _FIRST_LOOK)[0]
+            if self._child_ended in ready:
+                os.read(self._child_ended, 4096)
+            if self._orders in ready:
+                self._read_order()
+            if not self._family.remains(self._worker):
+                return
+            self._look()
 
     def _look(self) -> None:
         most = self._confinement.plan.processes

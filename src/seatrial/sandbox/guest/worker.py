@@ -7,6 +7,7 @@ import sys
 
 from seatrial.sandbox.guest import load, protocol
 from seatrial.sandbox.guest.background import SETTLED, Background
+from seatrial.sandbox.guest.exit_handlers import ExitHandlers
 from seatrial.sandbox.guest.plan import Failed, Plan
 from seatrial.sandbox.guest.signals import signal
 from seatrial.sandbox.guest.task import Task
@@ -36,7 +37,7 @@ def command_work(program: str, command: list[str]) -> Work:
     return work
 
 
-def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
+def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHandlers) -> Work:
     # Python reseeds `random` after a fork by itself.
     reseed_numpy = getattr(sys.modules.get("numpy.random"), "seed", None)
 
@@ -45,10 +46,12 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
             reseed_numpy()
         agent = loaded or _load_late(plan, answers)
         pid = os.getpid()
-        while agent and (fields := protocol.read_order(tasks)):
-            load.set_clock(fields[4])
+        while agent and (order := protocol.read_order(tasks)):
+            text, messages, context, tools, now, interface, is_conversation = order
+            load.set_clock(now)
             background = Background(_loop())
-            answer = _answer(agent, Task(*fields[:-1]), background if fields[-1] else None)
+            task = Task(text, messages, context, tools, now, interface)
+            answer = _answer(agent, task, background if is_conversation else None)
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.
             if plan.settles and background.may_be_busy(_loop()):
@@ -57,6 +60,7 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan) -> Work:
                 answer = b""
             protocol.write_all(answers, answer + SETTLED)
             if not plan.reuse:
+                at_exit.run()
                 return
 
     return work

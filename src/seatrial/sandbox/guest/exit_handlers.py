@@ -1,0 +1,40 @@
+"""The agent's own `atexit` handlers, which run as its trial ends: one may flush an outbox.
+
+A library's are left out. They clear up what dies with the process anyway, or wait on a network that is not there.
+"""
+
+from __future__ import annotations
+
+import atexit
+import sys
+
+from seatrial.sandbox.guest.modules import is_library
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class ExitHandlers:
+    """Made before the agent is imported. Python does not list its handlers, so this notes them as they come."""
+
+    def __init__(self) -> None:
+        self.waiting: list[tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]] = []
+        vars(atexit).update(register=self._register, unregister=self._unregister)
+
+    def run(self) -> None:
+        while self.waiting:
+            handler, args, options = self.waiting.pop()
+            try:
+                handler(*args, **options)
+            except BaseException as error:
+                sys.__excepthook__(type(error), error, error.__traceback__)
+
+    def _register(self, handler: Callable[..., object], /, *args: Any, **options: Any) -> object:
+        if not is_library(sys._getframe(1).f_code.co_filename):
+            self.waiting.append((handler, args, options))
+        return handler
+
+    def _unregister(self, handler: object, /) -> None:
+        self.waiting = [each for each in self.waiting if each[0] != handler]
