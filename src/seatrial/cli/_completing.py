@@ -29,7 +29,7 @@ def _files(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
 def _runs(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
     """Labels, and ids once one is begun or where a run has no label. A baseline may be a file instead."""
     from seatrial.core.errors import SeatrialError
-    from seatrial.store.existing import store_exists
+    from seatrial.store.location import store_exists
 
     if not store_exists():
         return _files(ctx, incomplete)

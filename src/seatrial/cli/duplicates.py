@@ -22,7 +22,7 @@ def command(suite_file: str, at_least: float, as_json: bool) -> None:
     """
     from seatrial.core.held_out import without_held_out
     from seatrial.report.duplicates import print_duplicates
-    from seatrial.runner.cases.duplicates import find_duplicates
+    from seatrial.runner.cases.similar import find_duplicates
     from seatrial.runner.loading import load_suite
 
     suite = without_held_out(load_suite(suite_file))
