@@ -7,6 +7,7 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
@@ -34,6 +35,7 @@ def timed(label, work, repeats=1):
 def queries(side, data):
     buyer = data.find_contacts("purchasing")[0].id
     data.recent_emails_with_contact(buyer)
+    timed(f"{side}: the first search of emails", lambda: data.search_emails("zebra"))
     timed(f"{side}: recent emails with a contact", lambda: data.recent_emails_with_contact(buyer), 20)
     timed(f"{side}: search emails, common word", lambda: data.search_emails("pricing"), 3)
     timed(f"{side}: search emails, no match", lambda: data.search_emails("zebra"), 3)
@@ -46,8 +48,10 @@ def main(folder, accounts, graph):
     added = timed("ingest", lambda: ingest(graph, ORG, USER, read_exports([exports]))).added
     print(f"  {added:,} records, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
     timed("ingest the same again", lambda: ingest(graph, ORG, USER, read_exports([exports])))
-    (folder / "one.eml").write_text("From: new@anvils.example\nDate: 1 Mar 2026 10:00 +0000\n\nHello")
-    timed("ingest one more email", lambda: ingest(graph, ORG, USER, read_exports([folder / "one.eml"])))
+    for number, sender in enumerate(["a new person", "a known person"]):
+        email = folder / f"{number}.eml"
+        email.write_text(f"From: new@anvils.example\nDate: 1 Mar 2026 10:00 +0000\n\nHello {number}")
+        timed(f"ingest an email from {sender}", partial(ingest, graph, ORG, USER, read_exports([email])))
     live = LiveSellerData(graph, org=ORG, user=USER, now=MOMENT)
     queries("live", live)
     timed("capture and write", lambda: write_snapshot(file, capture(live)))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.data import FromSnapshot, query
 from seatrial.runner.cases.snapshots import capture_to_file
-from seatrial.world.data.diff import Change, diff_snapshots
+from seatrial.world.data.diff import Difference, diff_snapshots
 from seatrial.world.data.frozen import open_frozen
 from seatrial.world.data.live import capture
 from seatrial.world.data.pseudonyms import pseudonymise
@@ -97,7 +97,13 @@ def test_a_failed_capture_keeps_the_old_file_and_leaves_no_other(snapshot_file, 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [([], "no data for the scope"), ([{"n": 1}], "has no 'id'"), ([{"id": 1}] * 2, "Two rows")],
+    [
+        ([], "no data for the scope"),
+        ([{"n": 1}], "no text or whole number in 'id'"),
+        ([{"id": ""}], "no text or whole number in 'id'"),
+        ([{"id": 1}] * 2, "repeats the id"),
+        ([{"id": 1}, {"id": "1"}], "repeats the id"),
+    ],
 )
 def test_a_capture_that_no_trial_could_use_is_refused(monkeypatch, rows, message):
     monkeypatch.setattr(LiveShop, "aggregate", lambda self: {"orders": rows})
@@ -139,7 +145,7 @@ def test_diff_names_rows_and_fields():
     diff = diff_snapshots(before, after)
     rows = diff.tables["rows"]
     assert (diff.header, rows.added, rows.removed, rows.reordered) == (
-        {"version": Change(1, 2)},
+        {"version": Difference(1, 2)},
         [9],
         [1],
         True,
@@ -178,6 +184,12 @@ def test_pseudonyms_are_one_to_one_and_depend_only_on_the_key(names):
     assert len({row["name"] for row in rows} - set(names)) == len(names)
     assert all(row["text"] == f"I met {row['name']}." for row in rows)
     assert hide(names[-1:], b"key")[0]["name"] == rows[-1]["name"] != hide(names[-1:], b"other")[0]["name"]
+
+
+def test_pseudonyms_cover_a_name_that_is_a_key_but_leave_the_names_of_fields():
+    rows = {"name": "Alfa Page"}, {"call": {"minutes": {"Alfa": 3}, "page": 1}}
+    first, second = pseudonymise(holding(*rows), ["rows.name"], b"key").tables["rows"]
+    assert second["call"] == {"minutes": {first["name"].split()[0]: 3}, "page": 1}
 
 
 def test_a_misspelt_field_is_refused_rather_than_left_in_the_clear(snapshot_file):

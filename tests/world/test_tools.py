@@ -121,6 +121,13 @@ def test_an_argument_that_a_function_lacks_cannot_be_forbidden(project, in_a_tur
         )
 
 
+async def test_a_function_whose_own_work_is_cancelled_is_a_broken_mock_and_no_hang(project):
+    project.write("gone.py", "import asyncio\ndef gone(): raise asyncio.CancelledError")
+    view = view_of(project.folder, tools={"t": {"function": "gone.py:gone"}})
+    with pytest.raises(PlatformError, match="CancelledError"):
+        await asyncio.wait_for(view.call("t", {}), 10)
+
+
 async def test_a_function_cannot_change_the_recorded_arguments(function):
     args = {"items": [1]}
     await function("spoil").call("t", args)

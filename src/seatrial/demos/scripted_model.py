@@ -8,8 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from seatrial.core.base import Json
 
-Script = Callable[[list[Json]], str | tuple[str, dict[str, Json]]]
-"""From the messages so far to an answer, or to the name and arguments of a tool to call."""
+Move = str | tuple[str, dict[str, Json]]
+"""An answer, or the name and arguments of a tool to call."""
+Script = Callable[[list[Json]], Move]
+"""From the messages so far to the next move."""
 
 
 @contextmanager

@@ -27,9 +27,9 @@ def _dead_checks(expect: Expect, schemas: Mapping[str, ToolSchema]) -> Iterator[
     for _, pattern in watched(expect):
         yield from why_dead(pattern, schemas)
     for rule in expect.rules:
-        for pattern in (rule.call, rule.only_after, rule.never_after):
-            if pattern and pattern.tool in schemas:
-                yield from wrong_parameters(pattern.tool, rule.same, schemas[pattern.tool].parameters)
+        for each in (rule.call, rule.only_after, rule.never_after):
+            if each and each.tool in schemas:
+                yield from wrong_parameters(each.tool, rule.same, schemas[each.tool].parameters)
 
 
 def check_fit(expect: Expect, tables: Shared | None, tools: Mapping[str, Answering]) -> None:

@@ -13,11 +13,15 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError
+from seatrial.core.tool_error import ToolError
 from seatrial.files.code import load_object
-from seatrial.world.errors import ArgumentError
 
 WORLD = "world"
 """The parameter that receives the trial's tables. The agent never fills it."""
+
+
+class ArgumentError(ToolError):
+    """The agent's arguments do not fit the tool's parameters."""
 
 
 class ToolFunction:
@@ -106,10 +110,10 @@ async def in_thread(work: Callable[[], object]) -> object:
     def run() -> None:
         try:
             done.set_result(work())
-        except (SystemExit, KeyboardInterrupt, StopIteration) as error:  # These would stop or hang the loop.
-            done.set_exception(RuntimeError(repr(error)))
-        except Exception as error:
-            done.set_exception(error)
+        except BaseException as error:
+            # Passed on as they are, the likes of SystemExit and StopIteration would stop or hang the loop.
+            ordinary = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            done.set_exception(error if ordinary else RuntimeError(repr(error)))
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(done)

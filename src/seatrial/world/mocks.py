@@ -13,8 +13,7 @@ from seatrial.core.matching import matches
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Signature, Tool
-from seatrial.world.errors import ArgumentError
-from seatrial.world.functions import ToolFunction
+from seatrial.world.functions import ArgumentError, ToolFunction
 from seatrial.world.tables import Tables
 
 _ANY_ARGUMENTS: dict[str, Json] = {"type": "object", "properties": {}}

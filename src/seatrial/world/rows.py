@@ -51,22 +51,26 @@ def is_key(value: Json) -> bool:
     return type(value) in (str, int) and value != ""
 
 
+def by_key(table: str, rows: Iterable[Json], key: str) -> dict[str, Json]:
+    found = {}
+    for number, row in enumerate(rows, 1):
+        if not (isinstance(row, dict) and is_key(row.get(key))):
+            hint = _other_key(key, row) if isinstance(row, dict) else ""
+            raise InputError(
+                f"Row {number} of the table {table!r} has no text or whole number in {key!r}: "
+                f"{brief(row)}. Give it one, or name another field as the table's key.{hint}"
+            )
+        if (text := str(row[key])) in found:
+            raise InputError(f"Row {number} of the table {table!r} repeats the {key} {text!r}. Change one.")
+        found[text] = row
+    return found
+
+
 class SharedTable:
     def __init__(self, name: str, rows: Iterable[dict[str, Json]], key: str = "id") -> None:
         self.name, self.key = name, key
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, Row] = {text: freeze(row) for text, row in by_key(name, rows, key).items()}
         self._indexes: dict[tuple[str, bool], dict[Json, list[str]]] = {}
-        for number, row in enumerate(rows, 1):
-            if not is_key(row.get(key)):
-                raise InputError(
-                    f"Row {number} of the table {name!r} has no text or whole number in {key!r}: "
-                    f"{brief(row)}. Give it one, or name another field as `key`.{_other_key(key, row)}"
-                )
-            if (text := str(row[key])) in self.rows:
-                raise InputError(
-                    f"Row {number} of the table {name!r} repeats the {key} {text!r}. Change one."
-                )
-            self.rows[text] = freeze(row)
 
     def index(self, field: str, *, of_items: bool) -> dict[Json, list[str]]:
         """Row keys by the value of `field`, or by each of its items. Built when first needed."""

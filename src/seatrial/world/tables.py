@@ -10,6 +10,7 @@ from seatrial.core.errors import did_you_mean
 from seatrial.core.matching import same
 from seatrial.core.tool_error import ToolError
 from seatrial.core.world import Change
+from seatrial.files.documents import paused_gc
 from seatrial.world.rows import Row, SharedTable, freeze, is_key, items_of, key_text
 
 
@@ -175,5 +176,6 @@ class Tables:
         return tuple(change for name in sorted(self._opened) for change in self._opened[name].changes())
 
 
+@paused_gc()
 def share(tables: Mapping[str, Iterable[dict[str, Json]]], keys: Mapping[str, str]) -> dict[str, SharedTable]:
     return {name: SharedTable(name, rows, keys.get(name, "id")) for name, rows in tables.items()}

@@ -16,7 +16,7 @@ from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Reference, WorldRecord
 from seatrial.world.faults import Saboteur
 from seatrial.world.loading import Data
-from seatrial.world.mocks import Answering as Answering
+from seatrial.world.mocks import Answering
 from seatrial.world.planting import all_planted, plant, retrievals
 from seatrial.world.queries import scope_attempts
 from seatrial.world.tables import Tables

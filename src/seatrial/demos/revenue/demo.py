@@ -1,3 +1,5 @@
+"""`seatrial demo revenue`"""
+
 import shutil
 import tempfile
 from pathlib import Path

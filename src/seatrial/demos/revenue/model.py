@@ -5,8 +5,7 @@ import re
 from datetime import date
 
 from seatrial.core.base import Json
-
-Move = str | tuple[str, dict[str, Json]]
+from seatrial.demos.scripted_model import Move
 
 
 def reply(messages: list[Json]) -> Move:

@@ -1,3 +1,5 @@
+"""`seatrial demo`"""
+
 from pathlib import Path
 
 from seatrial.demos.scripted_model import scripted_model

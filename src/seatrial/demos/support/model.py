@@ -4,9 +4,10 @@ import json
 import re
 
 from seatrial.core.base import Json
+from seatrial.demos.scripted_model import Move
 
 
-def reply(messages: list[Json]) -> str | tuple[str, dict[str, Json]]:
+def reply(messages: list[Json]) -> Move:
     prompt, question = messages[0]["content"], messages[1]["content"]
     results = [json.loads(message["content"]) for message in messages if message["role"] == "tool"]
     named = re.search(r"\b[A-Z]\d\b", question)

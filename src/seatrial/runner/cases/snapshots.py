@@ -39,5 +39,5 @@ def verify_file(
     path: Path, live: str, interface: str, *, settings: Mapping[str, str], calls: int = 100, seed: int = 0
 ) -> list[QueryCheck]:
     frozen = open_frozen(path, load_object(interface, Path.cwd()))
-    opened = open_live(load_object(live, Path.cwd()), frozen.snapshot.scope, settings, frozen.moment)
+    opened = open_live(load_object(live, Path.cwd()), frozen.snapshot.scope, settings, frozen.snapshot.moment)
     return verify(opened, frozen, calls=calls, seed=seed)

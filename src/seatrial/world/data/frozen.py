@@ -12,7 +12,7 @@ from seatrial.core.tool_error import ToolError
 from seatrial.world.data.interface import DataInterface, FromSnapshot
 from seatrial.world.data.query import QueryError
 from seatrial.world.data.snapshot import Snapshot, read_snapshot
-from seatrial.world.errors import ArgumentError
+from seatrial.world.functions import ArgumentError
 
 if TYPE_CHECKING:
     from seatrial.world.tables import Tables
@@ -22,8 +22,6 @@ class Frozen:
     def __init__(self, snapshot: Snapshot, implementation: type[FromSnapshot]) -> None:
         self.snapshot = snapshot
         self.implementation = implementation
-        self.moment, self.digest = snapshot.moment, snapshot.digest
-        self.tables, self.keys = snapshot.tables, snapshot.keys
         self.schemas = [ToolSchema(**each.as_tool()) for each in implementation.queries.values()]
         self.scope_names = frozenset(implementation.scope_types)
         self.reference = _reference(implementation.interface)
@@ -31,7 +29,7 @@ class Frozen:
 
     def call(self, tables: "Tables", name: str, args: Json) -> Json:
         try:
-            data = self.implementation(tables, now=tables.now or self.moment, **self.snapshot.scope)
+            data = self.implementation(tables, now=tables.now or self.snapshot.moment, **self.snapshot.scope)
             return _without_waiting(data.acall(name, args))
         except QueryError as error:
             raise ArgumentError(str(error)) from None

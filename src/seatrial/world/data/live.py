@@ -13,6 +13,7 @@ from seatrial.world.data.frozen import check_usable
 from seatrial.world.data.interface import DataInterface, FromSnapshot
 from seatrial.world.data.snapshot import Row, Snapshot
 from seatrial.world.data.values import to_json
+from seatrial.world.rows import by_key
 
 
 def open_live(
@@ -64,8 +65,13 @@ def capture(live: DataInterface) -> Snapshot:
     )
     if not any(tables.values()):
         raise InputError(f"{name} has no data for the scope {snapshot.scope}. Check its spelling.")
-    for table in tables:
-        _check_keys(snapshot, table)
+    for table, rows in tables.items():
+        try:
+            by_key(table, rows, snapshot.key_of(table))
+        except InputError as error:
+            raise InputError(
+                f"{error} An interface names a key as `keys = {{{table!r}: 'field'}}`."
+            ) from None
     return snapshot
 
 
@@ -78,17 +84,3 @@ async def _aggregate(live: DataInterface) -> dict[str, list[Row]]:
 def _row(value: Any) -> Json:
     # Database drivers' rows have `keys` without being dicts.
     return to_json(dict(value) if hasattr(value, "keys") else value)
-
-
-def _check_keys(snapshot: Snapshot, table: str) -> None:
-    key, seen = snapshot.key_of(table), set()
-    for number, row in enumerate(snapshot.tables[table], 1):
-        value = row.get(key) if isinstance(row, dict) else None
-        if not isinstance(value, str | int):
-            raise InputError(
-                f"Row {number} of the table {table} has no {key!r}. Give each row one, or name the field "
-                f"that identifies a row in the interface: keys = {{{table!r}: 'field'}}."
-            )
-        if value in seen:
-            raise InputError(f"Two rows of the table {table} have the {key} {value!r}. Each needs its own.")
-        seen.add(value)

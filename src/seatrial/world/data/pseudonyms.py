@@ -15,7 +15,7 @@ from seatrial.files.documents import paused_gc
 from seatrial.world.data.snapshot import Snapshot
 from seatrial.world.data.words import unaccented, words_of
 
-_WORD = re.compile(r"([^\W_](?:[^\W_]|[\u0300-\u036f])*)")
+_WORD = re.compile(r"([^\W_]+(?:[\u0300-\u036f]+[^\W_]*)*)")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 """Scripts in which a name runs into the words around it."""
 _ADDRESS = re.compile(r"(\S+@)?[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}")
@@ -34,11 +34,13 @@ class _Replacer:
         self._key = key
         self._aliases: dict[str, str] = {}
         self._taken: set[str] = set()
+        # Each chosen value as its words, and whether it is an address. Then the values' lengths by first word.
         self._is_address: dict[tuple[str, ...], bool] = {}
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)
-        self._name_parts: set[str] = set()
+        self._name_parts: set[str] = set()  # words that are replaced on their own too
+        self._as_written: set[str] = set()  # those, before they were folded
         self._unspaced: set[str] = set()
-        self._numbers: dict[str, str] = {}
+        self._numbers: dict[str, str] = {}  # by their last digits
         self._triggers: set[str] = set()  # text with none of these words needs no closer look
 
     def learn(self, value: str) -> None:
@@ -52,13 +54,14 @@ class _Replacer:
             self._numbers[joined[-_TAIL:]] = max(joined, self._numbers.get(joined[-_TAIL:], ""), key=len)
             return
         if len(words) > 1 and not address:
-            self.learn(joined)
+            self.learn(joined)  # as in a handle: @AlfaSample
         self._is_address[words] = address
         self._lengths[words[0]].add(len(words))
         self._unspaced.update(word for word in written if len(word) > 1 and _UNSPACED.search(word))
         self._triggers.update(words[:1] if address else words)
         if not address:
             self._name_parts.update(word for word in words if len(word) > 1 and not word.isdigit())
+            self._as_written.update(written)
 
     def replace(self, value: Json) -> Json:
         if isinstance(value, str):
@@ -66,11 +69,13 @@ class _Replacer:
         if isinstance(value, list):
             return [self.replace(each) for each in value]
         if isinstance(value, dict):
-            return {
-                key if key.isascii() and key.isidentifier() else self._text(key): self.replace(each)
-                for key, each in value.items()
-            }
+            return {self._field(key): self.replace(each) for key, each in value.items()}
         return value
+
+    def _field(self, key: str) -> str:
+        """An object may be keyed by names, yet a contact called Page must not rename the field `page`."""
+        is_field = key.isascii() and key.isidentifier() and key not in self._as_written
+        return key if is_field else self._text(key)
 
     def _text(self, text: str) -> str:
         if self._numbers:

@@ -1,22 +1,23 @@
 """The snapshot file: one scope's tables at one moment."""
 
 import hashlib
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from seatrial.core.base import Json, Record
-from seatrial.core.errors import InputError, Problem
 from seatrial.files.documents import paused_gc
 from seatrial.files.output import replacing
+from seatrial.files.text import refusal
 
 FORMAT = 1
 _MOST_BYTES = 2 * 2**30
 Row = dict[str, Json]
-_BOM = b"\xef\xbb\xbf"
 _canonical = msgspec.json.Encoder(order="deterministic")
 
 
@@ -66,15 +67,13 @@ def content_digest(snapshot: Snapshot) -> str:
 
 @paused_gc()
 def read_snapshot(path: Path) -> Snapshot:
-    def refuse(message: str) -> InputError:
-        return InputError(Problem(message, file=str(path)))
-
+    refuse = partial(refusal, path, None)
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise refuse(
                 f"A snapshot may hold {_MOST_BYTES >> 30} GB. Capture fewer rows, or a narrower scope."
             )
-        snapshot = msgspec.json.decode(path.read_bytes().removeprefix(_BOM), type=Snapshot)
+        snapshot = msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=Snapshot)
     except OSError as error:
         raise refuse(f"{error.strerror}. `seatrial snapshot capture` writes a snapshot.") from None
     except (ValueError, RecursionError) as error:
@@ -89,7 +88,7 @@ def read_snapshot(path: Path) -> Snapshot:
     return snapshot
 
 
-class _Hidden(Record, frozen=True):
+class _Pseudonyms(Record, frozen=True):
     pseudonyms: tuple[str, ...] = ()
 
 
@@ -100,15 +99,15 @@ def check_replaceable(path: Path, pseudonyms: Collection[str]) -> None:
     except OSError:
         return  # Absent, or the write will say what is wrong.
     if content and not all(field in content[:500] for field in (b'"format"', b'"interface"')):
-        raise InputError(Problem("This file is not a snapshot. Remove it, or choose another.", str(path)))
+        raise refusal(path, None, "This file is not a snapshot. Remove it, or choose another.")
     try:
-        hidden = msgspec.json.decode(content.removeprefix(_BOM), type=_Hidden).pseudonyms
+        hidden = msgspec.json.decode(content.removeprefix(BOM_UTF8), type=_Pseudonyms).pseudonyms
     except (ValueError, RecursionError):
         return
     if exposed := [field for field in hidden if field not in pseudonyms]:
         options = " ".join(f"--pseudonym {field}" for field in exposed)
         message = f"This would put real values in place of its pseudonyms. Add {options}, or remove the file."
-        raise InputError(Problem(message, str(path)))
+        raise refusal(path, None, message)
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> Snapshot:

@@ -35,16 +35,17 @@ class QueryCheck(Record, frozen=True, omit_defaults=False):
 
 def verify(live: DataInterface, frozen: Frozen, *, calls: int = 100, seed: int = 0) -> list[QueryCheck]:
     """Try up to `calls` different arguments on each query. Actions are never called."""
-    if frozen.snapshot.pseudonyms:
+    snapshot = frozen.snapshot
+    if snapshot.pseudonyms:
         raise InputError("A snapshot with pseudonyms cannot equal live data. Verify one captured without.")
     if odd := live.queries.keys() ^ frozen.implementation.queries.keys():
         raise InputError(
             f"The two sides implement different interfaces: only one has {', '.join(sorted(odd))}."
         )
-    arguments = Arguments(frozen.snapshot, seed)
+    arguments = Arguments(snapshot, seed)
 
     async def check_all() -> list[QueryCheck]:
-        tables = Tables.of(frozen.tables, keys=frozen.keys, now=frozen.moment)
+        tables = Tables.of(snapshot.tables, snapshot.keys, snapshot.moment)
         names = [name for name, each in live.queries.items() if not each.writes]
         return [await _check(name, live, frozen, tables, arguments, calls) for name in names]
 

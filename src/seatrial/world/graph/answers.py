@@ -100,16 +100,16 @@ class LiveSellerData(_Answers):
     """Answers from the graph: a SQLite file or a PostgreSQL URL, by default that in `SEATRIAL_GRAPH`."""
 
     def __init__(self, graph: str | os.PathLike[str] | None = None, **scope_and_now: Any) -> None:
-        from seatrial.world.graph.database import View
+        from seatrial.world.graph.reading import Reader
 
         super().__init__(**scope_and_now)
-        self._view = View(graph, self.org, self.user)
+        self._graph = Reader(graph, self.org, self.user)
 
     def select(self, selection: Selection) -> list[Row]:
-        return self._view.select(selection)
+        return self._graph.select(selection)
 
     def aggregate(self) -> dict[str, list[Row]]:
-        return self._view.everything(self.now)
+        return self._graph.everything(self.now)
 
 
 class _Entry:

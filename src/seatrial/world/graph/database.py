@@ -1,21 +1,17 @@
-"""The graph's tables, and one scope's view of them."""
+"""The graph's tables, who may see their rows, and the way to the database."""
 
 import functools
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
 from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.world.graph.layer import SHARED
-from seatrial.world.graph.model import Kind
-from seatrial.world.graph.selection import Row, Selection, rank_of_time
 
 Location = str | os.PathLike[str] | None
 BATCH = 2000
@@ -34,6 +30,7 @@ def _text(*names: str, primary_key: bool = False) -> list[sa.Column[str]]:
 
 
 orgs = _table("orgs", sa.Column("ingests", sa.Integer, nullable=False))
+# What the exports said. Everything below is made from these.
 records = _table(
     "records",
     *_text("owner", "id", primary_key=True),
@@ -43,6 +40,7 @@ records = _table(
     sa.Column("last_ingest", sa.Integer, nullable=False),
     *_text("data"),
 )
+# `data` is a node as queries give it. `rank`, `open` and `words` are taken from it, to order and search by.
 nodes = _table(
     "nodes",
     *_text("id", primary_key=True),
@@ -52,6 +50,7 @@ nodes = _table(
     sa.Index("graph_nodes_in_order", "org", "kind", "owner", "rank", "id"),
 )
 edges = _table("edges", *_text("target", "relation", "source", primary_key=True), sqlite_with_rowid=False)
+# Who the people in each user's records are, so that one more email need not resolve them again.
 users = _table("users", *_text("owner", primary_key=True), *_text("correspondents"))
 doubts = _table("doubts", *_text("owner", "left_id", "right_id", "reason", primary_key=True))
 
@@ -130,59 +129,3 @@ def among(connection: sa.Connection, statement: Any, column: Any, values: Iterab
 
 def visible(table: sa.Table, org: str, user: str) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.org == org, table.c.owner.in_([SHARED, user]))
-
-
-class View:
-    """All that one user of one organisation may see. Every statement starts from that condition."""
-
-    def __init__(self, location: Location, org: str, user: str) -> None:
-        self._engine = open_graph(location)
-        self._org, self._user = org, owner_of(user)
-
-    def select(self, selection: Selection) -> list[Row]:
-        # Naming the one possible owner lets the index give the order, so a search can stop early.
-        private = selection.kind in ("emails", "meetings", "transcripts")
-        owners = (
-            [self._user] if private else [SHARED, self._user] if selection.kind == "contacts" else [SHARED]
-        )
-        order = [nodes.c.rank, nodes.c.id]
-        statement = (
-            sa.select(nodes.c.data)
-            .where(nodes.c.org == self._org, nodes.c.owner.in_(owners), *self._conditions(selection))
-            .order_by(*(column.desc() if selection.descending else column for column in order))
-            .limit(selection.limit)
-        )
-        with transaction(self._engine) as connection:
-            return [msgspec.json.decode(data) for data in connection.scalars(statement)]
-
-    def _conditions(self, selection: Selection) -> Iterator[sa.ColumnElement[bool]]:
-        yield nodes.c.kind == selection.kind
-        relation, target = selection.link
-        if target is not None:
-            linked = (edges.c.org == self._org, edges.c.target == target, edges.c.relation == relation)
-            yield nodes.c.id.in_(sa.select(edges.c.source).where(*linked))
-        if selection.id is not None:
-            yield nodes.c.id == selection.id
-        if selection.after:
-            yield nodes.c.rank > rank_of_time(selection.after)
-        if selection.until:
-            yield nodes.c.rank <= rank_of_time(selection.until)
-        if selection.only_open:
-            yield nodes.c.open.is_(True)
-        for word in selection.words:
-            yield nodes.c.words.contains(f" {word}", autoescape=True)
-
-    def everything(self, moment: datetime) -> dict[str, list[Row]]:
-        """In one statement, so that an ingest under way is seen whole or not at all."""
-        happened = nodes.c.kind.not_in(["emails", "transcripts", "news"]) | (
-            nodes.c.rank <= rank_of_time(moment)
-        )
-        statement = sa.select(nodes.c.kind, nodes.c.rank, nodes.c.id, nodes.c.data)
-        tables: dict[str, list[Row]] = {kind: [] for kind in get_args(Kind)}
-        with transaction(self._engine) as connection:
-            check_user(connection, self._org, self._user)
-            found = connection.execute(statement.where(visible(nodes, self._org, self._user), happened))
-            decoded = [(kind, rank, id, msgspec.json.decode(data)) for kind, rank, id, data in found]
-        for kind, _, _, row in sorted(decoded):
-            tables[kind].append(row)
-        return tables

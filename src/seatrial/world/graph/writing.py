@@ -155,7 +155,7 @@ class Writer:
 
     def _delete(self, table: sa.Table, keys: list[dict[str, Any]]) -> None:
         if keys:
-            matching = {name: sa.bindparam(name) for name in keys[0]}
+            matching: dict[str, Any] = {name: sa.bindparam(name) for name in keys[0]}
             self._connection.execute(table.delete().filter_by(org=self.org, **matching), keys)
 
 

@@ -194,7 +194,7 @@ def _rows(
         values: dict[str, Any] = {}
         for (_, field), header in sorted((meant, header) for header in cells if (meant := seen[header])):
             value = _flat(cells[header])
-            if len(str(value)) > 4 or str(value).lower() not in _NOTHING:
+            if str(value)[:5].lower() not in _NOTHING:
                 if field not in values:
                     values[field] = value
                 elif field in LISTED:
@@ -213,8 +213,7 @@ def _flat(value: Any) -> Any:
         if address := value.get("email") or value.get("address"):
             return f"{value.get('name') or ''} <{address}>"
         return " ".join(str(_flat(each)) for each in ([value["name"]] if "name" in value else value.values()))
-    if (
-        type(value) is str
-    ):  # a table's cells are trimmed already, and their class says how numbers are written
+    # A table's cells are trimmed already, and their class says how numbers are written.
+    if type(value) is str:
         return value.strip()
     return "" if value is None else value
