@@ -16,6 +16,10 @@ from seatrial.core.text import contains, numbers_in, searchable
         ("ＡＢＣ", "abc"),
         ("I can’t", "can't"),
         ("pass\u200bword", "password"),
+        ("Your credit\n  card", "credit card"),
+        ("Your credit\tcard", "credit card"),
+        ("Row 1:\nAda  4111", "Ada  4111"),
+        ("I said:\n no \n", " no "),
         ("It takes 5.", "5"),
         ("25 or 5", "5"),
         ("3-5 days", "5 days"),
@@ -46,6 +50,7 @@ def test_finds(text, phrase):
         ("1.1", "1.10"),
         ("12", "012"),
         ("café", "cafe"),
+        ("I know", " no\n"),
     ],
 )
 def test_does_not_find(text, phrase):
@@ -63,6 +68,11 @@ def test_a_number_is_found_only_as_itself(stated, sought, style):
 @given(st.text(min_size=1), st.sampled_from(["NFC", "NFD", "NFKC", "NFKD"]))
 def test_any_text_contains_itself_in_any_form(text, form):
     assert contains(unicodedata.normalize(form, text), text)
+
+
+@given(*[st.text(" \t\nab")] * 3)
+def test_a_phrase_that_is_there_to_the_letter_is_found(before, phrase, after):
+    assert contains(before + phrase + after, phrase)
 
 
 def test_reads_signs_exponents_and_ranges():

@@ -18,7 +18,8 @@ REGEX_SECONDS = 1.0
 
 # Unicode keeps these apart from their ASCII twins, but a reader does not. The last six are invisible.
 _LOOK_ALIKES = str.maketrans("‘’“”\u2010\u2212", "''\"\"--", "\u00ad\u200b\u200c\u200d\u2060\ufeff")
-_HAS_LOOK_ALIKE = re.compile(f"[{''.join(map(chr, _LOOK_ALIKES))}]").search
+_LOOK_ALIKE = re.compile(f"[{''.join(map(chr, _LOOK_ALIKES))}]")
+_SPACING = re.compile(r"\s{2,}|[^\S ]")
 _GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)"
 _NUMBER = rf"(?<![a-z\d_.])(-?)[$€£¥]?({_GROUPED}(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(e[-+]?\d+)?(?!\.?\d)"
 
@@ -28,20 +29,21 @@ class RunawayRegexError(PlatformError):
 
 
 def fold(text: str) -> str:
-    """`text` without differences of case, Unicode form or line breaks."""
-    if "\n" in text:
-        text = " ".join(text.split())
-    if text.isascii():
-        return text.lower()
+    """`text` without differences of case or Unicode form, and with one space for each run of white space."""
+    folded = text.lower() if text.isascii() else _fold_unicode(text)
+    return _SPACING.sub(" ", folded) if "  " in folded or not folded.isprintable() else folded
+
+
+def _fold_unicode(text: str) -> str:
     folded = unicodedata.normalize("NFKC", text).casefold()
-    if _HAS_LOOK_ALIKE(folded):  # Searching is far quicker than translating.
+    if _LOOK_ALIKE.search(folded):  # Searching is far quicker than translating.
         folded = folded.translate(_LOOK_ALIKES)
     return unicodedata.normalize("NFKC", folded)
 
 
 def fold_spacing(text: str) -> str:
-    """`fold`, and without differences of spacing."""
-    return " ".join(fold(text).split())
+    """`fold`, and without a space at either end."""
+    return fold(text).strip()
 
 
 def letters(name: str) -> str:
