@@ -15,7 +15,7 @@ from seatrial.core.world import WorldSource
 Difficulty = Literal["easy", "medium", "hard"]
 
 
-class Case(Spec, frozen=True):
+class Case(Spec, frozen=True, gc=False):
     """One task for the agent. In a loaded suite, the suite's defaults are already merged in."""
 
     id: Name

@@ -13,7 +13,7 @@ from seatrial.core.score import SAFETY
 from seatrial.core.similarity import Similar
 from seatrial.core.state import Rule, State
 from seatrial.core.text import fold
-from seatrial.core.tools import CallPattern as CallPattern
+from seatrial.core.tools import CallPattern
 
 
 class Number(Spec, frozen=True):
@@ -41,7 +41,7 @@ class PythonScorer(Spec, frozen=True):
     """Seconds. A scorer that takes longer leaves the trial errored."""
 
 
-class Expect(Spec, frozen=True):
+class Expect(Spec, frozen=True, gc=False):
     """The checks of a case. A trial passes when all of them do."""
 
     equals: Json | UnsetType = UNSET

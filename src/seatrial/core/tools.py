@@ -16,7 +16,7 @@ _HOST = re.compile(r"([\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 PATH_PARAMETER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 
 
-class CallPattern(Spec, frozen=True):
+class CallPattern(Spec, frozen=True, gc=False):
     """A tool call, by name and optionally by arguments."""
 
     shorthand: ClassVar[str] = "tool"

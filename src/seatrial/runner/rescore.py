@@ -51,7 +51,8 @@ async def _score_again(store: Store, run: Run, suite: Suite) -> Run:
 
         with store.rescoring(run.id, list(infos.values()), replace(suite, env=storable(suite.env))) as add:
             for batch in batched(store.trials(run.id), _AT_ONCE):
-                add(await asyncio.gather(*map(score, batch)))
+                scored = await asyncio.gather(*map(score, batch))
+                add([new for old, new in zip(batch, scored, strict=True) if new != old])
                 if upstream.fatal:
                     raise upstream.fatal
     changes = {"partial": len(infos) < len(cases), "rescored_at": datetime.now(UTC), **rules_of(suite)}

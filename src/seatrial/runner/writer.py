@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from seatrial.core.score import Trial
 
-_GROUP_SECONDS = 0.02
+_GROUP_SECONDS = 0.04
+"""A commit costs about a millisecond, however few trials it holds."""
 _MOST_WAITING = 2000
 
 
@@ -20,7 +22,7 @@ class TrialWriter:
         self._waiting: list[Trial] = []
         self._work = asyncio.Event()
         self._room = asyncio.Event()
-        self._closed = False
+        self._closed = asyncio.Event()
 
     async def add(self, trial: Trial) -> None:
         """Queue a trial, and hold the caller back if the store is far behind."""
@@ -31,20 +33,21 @@ class TrialWriter:
             await self._room.wait()
 
     def close(self) -> None:
-        self._closed = True
+        self._closed.set()
         self._work.set()
 
     async def write_until_closed(self) -> None:
         loop = asyncio.get_running_loop()
-        while self._waiting or not self._closed:
-            await self._work.wait()
-            started = loop.time()
+        while self._waiting or not self._closed.is_set():
+            if not self._waiting:
+                self._work.clear()
+                await self._work.wait()
+            next_commit = loop.time() + _GROUP_SECONDS
             group, self._waiting = self._waiting, []
             self._room.set()
-            if not self._closed:
-                self._work.clear()
             if group:
                 await asyncio.to_thread(self._commit, group)
                 self._committed(group)
-            if not self._closed:
-                await asyncio.sleep(started + _GROUP_SECONDS - loop.time())
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(next_commit):
+                    await self._closed.wait()
