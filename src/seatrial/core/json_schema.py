@@ -14,47 +14,17 @@ if TYPE_CHECKING:
 
 _MESSAGE_LENGTH = 200
 _OF_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_OF_SCHEMAS = [
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "additionalProperties",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-    "contains",
-    "propertyNames",
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-    "if",
-    "then",
-    "else",
-]
-_OF_VALUES = [
-    "type",
-    "enum",
-    "const",
-    "required",
-    "dependentRequired",
-    "format",
-    "pattern",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "uniqueItems",
-    "minContains",
-    "maxContains",
-    "minProperties",
-    "maxProperties",
-    "$ref",
-]
+_OF_SCHEMAS = (
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+)
+_OF_VALUES = (
+    *("type", "enum", "const", "required", "dependentRequired", "format", "pattern", "$ref"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
+    *("minItems", "maxItems", "uniqueItems", "minContains", "maxContains", "minProperties", "maxProperties"),
+)
+_OF_DATA = ("const", "default", "enum", "examples", "dependentRequired")
 _KEYWORDS = (*_OF_NAMED_SCHEMAS, *_OF_SCHEMAS, *_OF_VALUES)
 
 
@@ -76,6 +46,21 @@ def refuse_misspelt_keywords(schema: Json) -> None:
                 refuse_misspelt_keywords(value)
             elif keyword not in _KEYWORDS and (meant := get_close_matches(keyword, _KEYWORDS, 1, 0.8)):
                 raise ValueError(f"{keyword!r} is not a JSON Schema keyword. Did you mean {meant[0]!r}?")
+
+
+def without_descriptions(schema: Json) -> Json:
+    """A property that is itself named `description` stays."""
+    if isinstance(schema, list):
+        return [without_descriptions(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for keyword, value in schema.items():
+        if keyword in _OF_NAMED_SCHEMAS and isinstance(value, dict):
+            kept[keyword] = {name: without_descriptions(each) for name, each in value.items()}
+        elif keyword != "description":
+            kept[keyword] = value if keyword in _OF_DATA else without_descriptions(value)
+    return kept
 
 
 def schema_fault(schema: dict[str, Json], value: Json) -> str | None:

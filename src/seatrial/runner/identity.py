@@ -49,9 +49,8 @@ def _sources(project: Path, hidden: Sequence[Path]) -> dict[str, str]:
     entries = (entry.split("\t", 1) for entry in staged.split("\0") if entry)
     ids = {path: facts.split()[1] for facts, path in entries}
     if ids:
-        changed = (
-            git(project, "ls-files", "-z", "--modified", "--others", "--exclude-standard") or ""
-        ).split("\0")
+        listing = git(project, "ls-files", "-z", "--modified", "--others", "--exclude-standard") or ""
+        changed = listing.split("\0")
     else:
         changed = list(walk(project, hidden, skipped=(".", "node_modules", "__pycache__")))
     ids |= {path: _object_id(project / path) for path in changed if path in ids or _is_source(path)}

@@ -11,6 +11,7 @@ from seatrial.core.base import Name, Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.shape import shape
+from seatrial.runner.repository.git import commit_named
 from seatrial.suites.select import Selection
 
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
@@ -80,11 +81,7 @@ class RunOptions(Spec, frozen=True):
 
     def pinned(self, suite: Suite) -> "RunOptions":
         """The same, but meaning the same later and from any folder."""
-        commit = None
-        if self.baseline_ref:
-            from seatrial.runner.repository.checkout import resolve_commit
-
-            commit = resolve_commit(suite, self.baseline_ref)
+        commit = self.baseline_ref and commit_named(Path(suite.source.folder), self.baseline_ref)
         agent, baseline_agent = (
             each and _from_suite(each, suite) for each in (self.agent, self.baseline_agent)
         )

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from seatrial.core.agent import Agent
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError
+from seatrial.core.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.runner.loading import load_suite
 from seatrial.runner.repository.git import git
-from seatrial.suites.digests import without_descriptions
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
@@ -58,17 +58,6 @@ class Checkout(Record, frozen=True):
         return tuple(
             dict.fromkeys(path for path in places if path.is_relative_to(self.copy) and path.is_dir())
         )
-
-
-def resolve_commit(suite: Suite, reference: str) -> str:
-    folder = Path(suite.source.folder)
-    commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
-    if commit is None:
-        raise InputError(
-            f"--baseline-ref {reference!r} names no commit of a git repository at {folder}. "
-            "In CI, fetch it first: a shallow clone has only the newest commit."
-        )
-    return commit.strip()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from seatrial.core.errors import InputError
 from seatrial.files.bundled import bundle_root
 
 
@@ -22,6 +23,16 @@ def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> st
     except FileNotFoundError:
         return None
     return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+def commit_named(folder: Path, reference: str) -> str:
+    commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
+    if commit is None:
+        raise InputError(
+            f"{reference!r} names no commit of a git repository at {folder}. "
+            "In CI, fetch it first: a shallow clone has only the newest commit."
+        )
+    return commit.strip()
 
 
 def head_commit(folder: Path) -> tuple[str | None, bool]:

@@ -25,9 +25,8 @@ class PullRequest(NamedTuple):
         body = {"body": f"{marker}\n{text}"}
         for comment in self._comments():
             # Anyone can type the marker, and could then edit the verdict.
-            if (comment.get("body") or "").startswith(marker) and (comment["user"] or {}).get(
-                "type"
-            ) == "Bot":
+            by_a_bot = (comment["user"] or {}).get("type") == "Bot"
+            if by_a_bot and (comment.get("body") or "").startswith(marker):
                 self._call("PATCH", f"issues/comments/{comment['id']}", body)
                 return
         self._call("POST", f"issues/{self.number}/comments", body)
