@@ -32,6 +32,7 @@ class SuiteFile(pytest.File):
             cases = select(self.suite, self.options.selection)
         except SeatrialError as error:
             raise self.CollectError(str(error)) from None
+        self._collected = len(cases)
         if self.config.pluginmanager.hasplugin("timeout"):
             # One test waits for all the trials, each of which has its own limit.
             self.add_marker(pytest.mark.timeout(0))
@@ -68,9 +69,8 @@ class SuiteFile(pytest.File):
         """With only the verdict selected, every case runs."""
         own = (each for each in self.session.items if isinstance(each, CaseTest) and each.parent is self)
         ids = tuple(id for test in own for id in test.ids)
-        if len(ids) == len(self.suite.cases):
-            ids = ()
-        options = replace(self.options, selection=Selection(ids=ids)) if ids else self.options
+        narrowed = 0 < len(ids) < self._collected
+        options = replace(self.options, selection=Selection(ids=ids)) if narrowed else self.options
         return block_on(run_suite(self.suite, options))
 
     def _run_on_one_worker(self) -> Evaluation:
