@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -114,7 +114,8 @@ def _each(shape_one: Shaper, entries: Iterable[tuple[Any, Any]]) -> list[Any]:
 
 def _sequence(kind: types.VarTupleType | types.ListType) -> Shaper:
     item = _compile(kind.item_type)
-    collect = list if isinstance(kind, types.ListType) else tuple
+    is_texts = isinstance(kind.item_type, types.StrType)
+    collect: Shaper = list if isinstance(kind, types.ListType) else _shared_tuple if is_texts else tuple
     shortest, longest = kind.min_length or 0, kind.max_length
 
     def sequence(value: Any) -> Any:
@@ -131,6 +132,16 @@ def _sequence(kind: types.VarTupleType | types.ListType) -> Shaper:
         return collect(_each(item, enumerate(value)))
 
     return sequence
+
+
+def _shared_tuple(texts: list[str]) -> tuple[str, ...]:
+    """Tags and phrases recur in case after case, and one copy serves them all."""
+    return _first_equal(tuple(texts))
+
+
+@lru_cache(maxsize=1024)
+def _first_equal(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return texts
 
 
 def _mapping(kind: types.DictType) -> Shaper:

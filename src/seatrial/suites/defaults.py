@@ -24,7 +24,8 @@ class Defaults:
             name: getattr(suite, name)
             for name in Case.__struct_fields__
             if name not in _MERGED_APART and getattr(suite, name, None)
-        } | {"timeout": float(suite.timeout)}
+        }
+        self._settings |= {"timeout": float(suite.timeout), "tools": {}}  # One empty mapping for all cases.
 
     def applied_to(self, case: Case) -> Case:
         changes = {name: value for name, value in self._settings.items() if not getattr(case, name)}

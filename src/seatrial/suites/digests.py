@@ -11,6 +11,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.held_out import is_held_out
+from seatrial.core.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
@@ -23,9 +24,6 @@ _DIGESTED_APART = {"expect": Expect(), "tools": {}, "world": None, "rubric": Non
 _BLANKED: dict[str, Json] = _LABELS | _DIGESTED_APART
 
 _SMALLEST_HELD_OUT_SLICE = 3
-
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_DATA_KEYWORDS = ("const", "default", "enum", "examples", "dependentRequired")
 
 
 def describe_cases(suite: Suite, cases: Iterable[Case]) -> tuple[CaseInfo, ...]:
@@ -114,17 +112,3 @@ class _Describer:
     def _code(self, reference: str) -> str:
         """A function by its name and its file's content, wherever that file lies."""
         return f"{self._suite.source.digests[reference]}:{reference.rpartition(':')[2]}"
-
-
-def without_descriptions(schema: Json) -> Json:
-    if isinstance(schema, list):
-        return [without_descriptions(each) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {}
-    for keyword, value in schema.items():
-        if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
-            kept[keyword] = {name: without_descriptions(each) for name, each in value.items()}
-        elif keyword != "description":
-            kept[keyword] = value if keyword in _DATA_KEYWORDS else without_descriptions(value)
-    return kept
