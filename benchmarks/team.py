@@ -7,12 +7,14 @@ A cold request is the first for its figure, after all stored figures were delete
 
 import os
 import random
+import re
 import resource
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
-from server import report, server
+import httpx
 
 from seatrial.runner.results.querying import query
 from seatrial.store import metrics
@@ -39,6 +41,25 @@ QUERIES = [
     "SELECT agent, count(), avg(passed), sum(cost_usd) FROM trials GROUP BY agent",
     "SELECT suite, toStartOfMonth(started_at) AS month, quantile(0.99)(latency_ms) FROM trials GROUP BY ALL",
 ]
+
+
+@contextmanager
+def server(store_url):
+    command = [sys.executable, "-m", "seatrial", "serve", "--port", "0", "--rate-limit", "1000000"]
+    variables = os.environ | {"SEATRIAL_STORE": store_url}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = re.search(r"http://[\w.]+:\d+", process.stdout.readline())[0]
+            with httpx.Client(base_url=address, timeout=120, trust_env=False) as http:
+                yield http
+        finally:
+            process.terminate()
+
+
+def report(name, seconds, note=""):
+    ordered = sorted(1000 * each for each in seconds)
+    median, p95 = ordered[len(ordered) // 2], ordered[int(0.95 * len(ordered)) - 1]
+    print(f"{median:7.0f} {p95:7.0f} {ordered[-1]:7.0f}  {name}{note}", flush=True)
 
 
 def timed(work, *args, **options):

@@ -68,7 +68,7 @@ async def _take_jobs(slots: Slots, concurrency: int) -> None:
                 concurrency=concurrency * _JOBS_A_SLOT + sum(ROOM.values()),
                 install_signal_handlers=False,
                 abort_job_polling_interval=_FORGOTTEN_SECONDS,  # Runs are stopped through their tickets.
-                delete_jobs="successful",
+                delete_jobs="always",
                 update_heartbeat_interval=_HEARTBEAT_SECONDS,
                 stalled_worker_timeout=_FORGOTTEN_SECONDS,
                 additional_context={"slots": slots},

@@ -20,14 +20,6 @@ from seatrial.store.schema import trials
 _PAGE = 1000
 _TRIALS_AT_ONCE = 5000
 
-_of_one = sa.select(trials.c.result).where(trials.c.run == sa.bindparam("key")).order_by(trials.c.position)
-
-
-def of_run(db: Database, run_id: str) -> RunResults:
-    with db.read() as connection:
-        [results] = read(db, connection, [runs.row_of(db, connection, run_id)])
-    return results
-
 
 def of_runs(db: Database, run_ids: Sequence[str]) -> Iterator[RunResults]:
     """In the order given. Small runs are read several at a time, and large ones alone."""
@@ -64,10 +56,6 @@ def read(db: Database, connection: sa.Connection, rows: Sequence[Any]) -> list[R
 
 
 def _pages(db: Database, connection: sa.Connection, keys: set[int]) -> Iterator[tuple[int, Sequence[bytes]]]:
-    if len(keys) == 1:
-        [key] = keys
-        yield from ((key, page) for page in connection.scalars(_of_one, {"key": key}).partitions(_PAGE))
-        return
     if not db.file:  # The server takes runs for larger than they are, and would read every trial.
         connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     query = sa.select(trials.c.run, trials.c.result).where(trials.c.run.in_(keys))

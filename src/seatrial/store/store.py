@@ -120,11 +120,6 @@ class Store:
             hidden = schema.runs.delete().filter_by(team=self.team, visible=False)
             connection.execute(hidden.where(schema.runs.c.id.in_(run_ids)))
 
-    def add_scores(self, run_id: str, trials: Sequence[Trial]) -> None:
-        """Make these the current scores of stored trials, and clear the run's verdict. Traces are ignored."""
-        with self.rescoring(run_id) as add:
-            add(trials)
-
     @contextmanager
     def rescoring(
         self, run_id: str, cases: Sequence[CaseInfo] | None = None, suite: Suite | None = None
@@ -209,7 +204,7 @@ class Store:
 
     def results(self, run_id: str) -> RunResults:
         """In the order of the cases, then of the repeats."""
-        return results.of_run(self.db, run_id)
+        return next(self.results_of([run_id]))
 
     def results_of(self, run_ids: Sequence[str]) -> Iterator[RunResults]:
         """`results` of each in turn, in far fewer queries."""

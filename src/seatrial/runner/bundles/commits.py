@@ -15,7 +15,7 @@ from seatrial.core.policy import Policy
 from seatrial.runner.bundles.contents import Contents, attached
 from seatrial.runner.bundles.manifest import MAX_PART, MAX_PATH, Manifest
 from seatrial.runner.bundles.packed import ALONE, Companions, Packed
-from seatrial.runner.repository.git import git
+from seatrial.runner.repository.git import commit_named, git
 from seatrial.store.artifacts import Artifacts
 
 _LINK, _EXECUTABLE = "120000", "100755"
@@ -48,10 +48,7 @@ def pack_commit(
 def packed_commit(
     folder: Path, reference: str, suite: str, withheld: Iterable[str] = (), companions: Companions = ALONE
 ) -> Packed:
-    commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
-    if commit is None:
-        raise InputError(f"{reference!r} names no commit of a git repository at {folder}. Fetch it first.")
-    commit, contents = commit.strip(), Contents(withheld)
+    commit, contents = commit_named(folder, reference), Contents(withheld)
     with _objects_of(folder) as read:
         _add_commit(contents, folder, commit, read)
         return contents.packed(Manifest(suite if contents.holds(suite) else None, commit=commit), companions)

@@ -1,1 +1,0 @@
-from seatrial.store.location import store_exists as store_exists
