@@ -8,11 +8,10 @@ from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, 
 from seatrial.core.json_schema import refuse_misspelt_keywords, validate_schema
 from seatrial.core.planted import Injection, Needle
 from seatrial.core.ranking import Ranking
-from seatrial.core.regex_syntax import validate_regex
 from seatrial.core.score import SAFETY
 from seatrial.core.similarity import Similar
 from seatrial.core.state import Rule, State
-from seatrial.core.text import fold
+from seatrial.core.text import compile_regex, fold
 from seatrial.core.tools import CallPattern
 
 
@@ -81,7 +80,7 @@ class Expect(Spec, frozen=True, gc=False):
 
     def __post_init__(self) -> None:
         for pattern in self.regex:
-            validate_regex(pattern)
+            compile_regex(pattern)
         if self.json_schema is not None:
             validate_schema(self.json_schema)
             refuse_misspelt_keywords(self.json_schema)

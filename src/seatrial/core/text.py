@@ -132,13 +132,13 @@ def some_of(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=100_000)  # A large suite may have a pattern a case, which is loaded and later run.
 def compile_regex(pattern: str) -> "regex.Pattern[str]":
     """Raises `ValueError` for a bad pattern."""
     import regex
 
     try:
-        return regex.compile(pattern)
+        return regex.compile(pattern, cache_pattern=False)
     except regex.error as error:
         raise ValueError(
             f"{pattern!r} is not a regular expression: {error}. Put \\ before a character meant literally."
