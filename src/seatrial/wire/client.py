@@ -7,8 +7,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.trace import Usage
 from seatrial.wire.api import EMBEDDINGS, Body
 from seatrial.wire.call import Answer, Caller, Request
-from seatrial.wire.composing import chat_request
-from seatrial.wire.composing import split_model as split_model
+from seatrial.wire.composing import chat_request, split_model
 from seatrial.wire.decoding import count, decode, objects
 from seatrial.wire.faults import describe
 from seatrial.wire.recording import Recording, identity, take_of
