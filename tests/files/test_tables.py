@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.files import text as limits
 from seatrial.files.scalars import Cell, DecimalCommaCell, to_number
+from seatrial.files.shape import shaper
 from seatrial.files.tables import read_rows
 
 KNOWN = ("id", "input", "cost_usd")
@@ -130,6 +132,21 @@ def test_a_workbook_gives_the_sheet_that_holds_the_table(tmp_path):
     assert read(tmp_path, workbook(a=rows[:3], b=rows), "t.xlsx", sheet="b") == expected
     with pytest.raises(InputError, match="Several sheets hold rows: a, b"):
         read(tmp_path, workbook(a=rows, b=rows), "t.xlsx")
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.csv"])
+@pytest.mark.parametrize("as_number", [to_number, shaper(Json)])
+def test_a_point_beside_decimal_commas_in_any_column_could_part_thousands(tmp_path, name, as_number):
+    rows = [["id", "cost_usd", "latency"], ["1.001", "0,5", "1.200"]]
+    [row] = read(tmp_path, workbook(a=rows) if name == "t.xlsx" else "\n".join(map(";".join, rows)), name)
+    assert (row.values["id"], to_number(row.values["cost_usd"])) == ("1.001", 0.5)
+    with pytest.raises(ValueError, match="could be 1200 or"):
+        as_number(row.values["latency"])
+
+
+def test_a_workbooks_real_number_is_never_in_doubt(tmp_path):
+    [row] = read(tmp_path, workbook(a=[["input", "cost_usd"], ["0,5", 1.234]]), "t.xlsx")
+    assert to_number(row.values["cost_usd"]) == 1.234
 
 
 @pytest.mark.parametrize(

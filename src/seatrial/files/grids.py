@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -16,6 +16,7 @@ from seatrial.files.text import MAX_FILE_BYTES, read_text, refusal
 
 Line = tuple[int, list[str]]
 """Where a row starts, and its cells up to the last one that is filled."""
+_CellMaker = Callable[[str], Cell]
 
 _HEADER_WITHIN = 30
 _BLANKS = " \t\xa0\u200b\ufeff"
@@ -42,7 +43,7 @@ def read_grid(
 ) -> Iterator[Row]:
     keys = _keys(known, columns)
     if path.suffix.lower() == ".xlsx":
-        lines, cell = _sheet(path, keys, sheet), Cell
+        lines, cell = _sheet(path, keys, sheet)
     else:
         lines, cell = _delimited(path, keys)
     top = list(islice(lines, _HEADER_WITHIN))
@@ -162,7 +163,7 @@ def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
     return text, separator
 
 
-def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], type[Cell]]:
+def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], _CellMaker]:
     text, separator = _text_and_separator(path, keys)
     edge = re.escape(separator)
     telling_cell = rf'(?:^|{edge})"?{SURE_DECIMAL_COMMA}"?(?:$|{edge})'
@@ -194,10 +195,11 @@ def _split(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[st
         raise refusal(path, line, f"The quotes in this row do not pair up ({error}). {_QUOTING}") from None
 
 
-def _sheet(path: Path, keys: set[str], name: str | None) -> Iterator[Line]:
+def _sheet(path: Path, keys: set[str], name: str | None) -> tuple[Iterator[Line], _CellMaker]:
     from seatrial.files.workbooks import read_sheets
 
-    sheets = {title: list(_tidied(rows)) for title, rows in read_sheets(path, name)}
+    book = read_sheets(path, name)
+    sheets = {title: list(_tidied(sheet.rows)) for title, sheet in book.items()}
     filled = [title for title, lines in sheets.items() if lines]
     fitting = [
         title
@@ -207,4 +209,7 @@ def _sheet(path: Path, keys: set[str], name: str | None) -> Iterator[Line]:
     titles = fitting or filled
     if len(titles) > 1:
         raise refusal(path, None, f"Several sheets hold rows: {', '.join(titles)}. Name one as `sheet`.")
-    return iter(sheets[titles[0]] if titles else [])
+    if not titles:
+        return iter(()), Cell
+    texts = book[titles[0]].decimal_comma_texts
+    return iter(sheets[titles[0]]), lambda text: DecimalCommaCell(text) if text in texts else Cell(text)

@@ -13,7 +13,16 @@ from seatrial.core.errors import Problem, did_you_mean
 from seatrial.files.documents import read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.misfits import Fault, Misfit, expected, faults_of, is_blank, locate
-from seatrial.files.scalars import NULLS, Cell, Untyped, plain, require_one_phrase, shown
+from seatrial.files.scalars import (
+    NULLS,
+    Cell,
+    DecimalCommaCell,
+    Untyped,
+    plain,
+    require_one_phrase,
+    shown,
+    to_number,
+)
 from seatrial.files.simple_values import LeftBlank, Shaper, choice_of, simple_shaper
 from seatrial.files.text import MAX_PROBLEMS, capped
 
@@ -95,7 +104,9 @@ def _unpacked(value: Any) -> Any:
 
 
 def _free(value: Any) -> Any:
-    return plain(_unpacked(value))
+    data = plain(_unpacked(value))
+    # Beside 0,5 the point in 1.200 may part thousands, so `to_number` refuses it.
+    return to_number(value) if type(value) is DecimalCommaCell and type(data) is float else data
 
 
 def _each(shape_one: Shaper, entries: Iterable[tuple[Any, Any]]) -> list[Any]:

@@ -7,22 +7,25 @@ import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import openpyxl
 
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.scalars import SURE_DECIMAL_COMMA, DecimalCommaCell, to_number
+from seatrial.files.scalars import SURE_DECIMAL_COMMA
 from seatrial.files.text import check_size, read_bytes, refusal
 
-Rows = list[tuple[int, list[str]]]
-
-_NUMBER_AS_TEXT = re.compile(rf"(?P<dotted>-?[1-9]\d{{0,2}}\.\d{{3}})|{SURE_DECIMAL_COMMA}")
 _BYTES_A_CELL = 8
 
 
-def read_sheets(path: Path, name: str | None) -> list[tuple[str, Rows]]:
-    """The sheet called `name`, or else every visible one, with its title."""
+class Sheet(NamedTuple):
+    rows: list[tuple[int, list[str]]]
+    decimal_comma_texts: set[str]
+    """The cells typed as text, if one of them has a decimal comma. A cell that is a real number never has."""
+
+
+def read_sheets(path: Path, name: str | None) -> dict[str, Sheet]:
+    """The sheet called `name`, or else every visible one, by its title."""
     content = read_bytes(path)
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.
@@ -35,7 +38,7 @@ def read_sheets(path: Path, name: str | None) -> list[tuple[str, Rows]]:
         ) from None
 
 
-def _sheets(content: bytes, path: Path, name: str | None) -> list[tuple[str, Rows]]:
+def _sheets(content: bytes, path: Path, name: str | None) -> dict[str, Sheet]:
     archive = zipfile.ZipFile(io.BytesIO(content))
     check_size(path, sum(member.file_size for member in archive.infolist()))
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -48,28 +51,15 @@ def _sheets(content: bytes, path: Path, name: str | None) -> list[tuple[str, Row
         for title in titles:
             cells = (cell for _, row in _cells(written[title], path) for cell in row)
             formulas[title] = {cell.coordinate for cell in cells if cell.data_type == "f"}
-    return [(title, _rows(book[title], formulas[title], path)) for title in titles]
+    return {title: _sheet(book[title], formulas[title], path) for title in titles}
 
 
-def _rows(sheet: Any, formulas: set[str], path: Path) -> Rows:
-    """Refuses a number typed as text, such as 1.234, in a column where others have a decimal comma."""
-    rows = []
-    decimal_commas: set[int] = set()
-    dotted: dict[int, Any] = {}
+def _sheet(sheet: Any, formulas: set[str], path: Path) -> Sheet:
+    rows, texts = [], set()
     for line, row in _cells(sheet, path):
         rows.append((line, [_text(cell, formulas, path) for cell in row]))
-        for column, cell in enumerate(row):
-            if isinstance(cell.value, str) and (found := _NUMBER_AS_TEXT.fullmatch(cell.value)):
-                if found["dotted"]:
-                    dotted.setdefault(column, cell)
-                else:
-                    decimal_commas.add(column)
-    for column in decimal_commas & dotted.keys():
-        try:
-            to_number(DecimalCommaCell(dotted[column].value))
-        except ValueError as error:
-            raise refusal(path, dotted[column].row, f"Cell {dotted[column].coordinate}: {error}") from None
-    return rows
+        texts.update(cell.value.strip() for cell in row if isinstance(cell.value, str))
+    return Sheet(rows, texts if any(map(re.compile(SURE_DECIMAL_COMMA).fullmatch, texts)) else set())
 
 
 def _cells(sheet: Any, path: Path) -> Iterator[tuple[int, Any]]:

@@ -65,10 +65,10 @@ def _convert_rows(conversion: Conversion, rows: list[Row], path: Path, sheet: st
 
 def _value(name: str, value: Any) -> Json:
     """A cell is text as typed, unless it holds a list where one may stand."""
-    if isinstance(value, Cell) and name in _MAY_HOLD_A_LIST and value.startswith(('["', "[{")):
+    if not isinstance(value, Cell):
+        data = plain(value)
+        return str(value) if isinstance(value, Untyped) and data is not None else data
+    if name in _MAY_HOLD_A_LIST and value.startswith(('["', "[{")):
         with suppress(ValueError):
             return parse_cell(value)
-    data = plain(value)
-    return (
-        str(value) if isinstance(value, Cell) or (isinstance(value, Untyped) and data is not None) else data
-    )
+    return str(value)
