@@ -1,19 +1,57 @@
-"""Refuses, before anything runs, a case that speaks of things its world does not have."""
+"""Refuses, before anything runs, a case that speaks of tools or data that its world does not have."""
 
 from collections.abc import Collection, Iterator, Mapping
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from seatrial.core.base import Json
+from seatrial.core.case import Case
 from seatrial.core.dead_checks import choices, watched, why_dead, wrong_parameters
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.planted import Planted
 from seatrial.core.ports import ToolSchema
-from seatrial.core.state import State
+from seatrial.core.state import ReferenceCall, State
 from seatrial.core.text import brief
+from seatrial.core.tools import CallPattern, Signature, Tool
 from seatrial.world.mocks import Answering
 from seatrial.world.planting import all_planted
 from seatrial.world.rows import Row, SharedTable
 
 Shared = Mapping[str, SharedTable]
+
+_RUN_WIDE = ("replaces", "guarded", "route", "forward_to", "connect_to")
+
+
+def check_case_tools(case: Case, suite_tools: Mapping[str, Tool]) -> None:
+    """A case chooses what a tool answers. How the agent reaches it is set up once, for the whole run."""
+    for name, tool in case.tools.items():
+        for key in _RUN_WIDE:
+            if getattr(tool, key) and getattr(tool, key) != getattr(suite_tools.get(name), key, None):
+                raise InputError(f"Move `{key}` of the tool {name!r} to the suite's own `tools`.")
+
+
+def check_replaced(tools: Mapping[str, Tool], case: Case, signatures: Mapping[str, Signature]) -> None:
+    """Responses and checks must use the names of a replaced function, and of its arguments."""
+    renamed = {other: name for name, signature in signatures.items() for other in signature.other_names}
+    used = [(name, response.args) for name, tool in tools.items() for response in tool.responses]
+    for name, args in (*used, *_calls(case)):
+        if name in renamed and name not in tools:
+            raise InputError(
+                f"A check names {name!r}, which is recorded as {renamed[name]!r}. Use that name."
+            )
+        if name in signatures:
+            for why in wrong_parameters(name, args, signatures[name].parameters):
+                raise InputError(why)
+
+
+def _calls(value: object) -> Iterator[tuple[str, dict[str, Json]]]:
+    if isinstance(value, CallPattern | ReferenceCall):
+        yield value.tool, value.args
+    elif isinstance(value, Struct | tuple):
+        for each in astuple(value) if isinstance(value, Struct) else value:
+            yield from _calls(each)
 
 
 def check_safety_checks(expect: Expect, tools: Mapping[str, Answering]) -> None:

@@ -9,11 +9,10 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature
 from seatrial.world.faults import Saboteur
-from seatrial.world.fit import check_fit, check_safety_checks, check_tools
+from seatrial.world.fit import check_case_tools, check_fit, check_replaced, check_safety_checks, check_tools
 from seatrial.world.loading import Data, Loader
 from seatrial.world.mocks import Answering, MockMaker
 from seatrial.world.view import DataView, View
-from seatrial.world.wiring import check_arguments, check_case_tools
 
 
 class World:
@@ -47,7 +46,7 @@ class World:
             self._mocks = self._maker.make(suite.tools)
         for case in suite.cases:
             with _placed(suite, case):
-                check_arguments(suite.tools_of(case), case, signatures)
+                check_replaced(suite.tools_of(case), case, signatures)
                 self._check(case)
 
     def view(self, case: Case, repeat: int | None) -> View:

@@ -58,6 +58,7 @@ class Derivation:
             graph.write_nodes(layer, {})
             return
         changed = [each.after for each in revisions]
+        # A new contact or spelling can change who the people in older records are.
         if moved := {who for who, each in known.items() if before.get(who, each) != each}:
             changed += (each for each in graph.records(user) if not moved.isdisjoint(people_of(each.record)))
         versions = [each.record for each in changed] + [each.before for each in revisions if each.before]
@@ -72,6 +73,7 @@ class Derivation:
     ) -> Correspondents:
         """The organisation's contacts are consulted only if they, or the user's correspondents, changed."""
         first: dict[Participant, str]
+        # An update can drop or reorder people, and only all the records show who now comes first.
         if any(old and list(people_of(old)) != list(people_of(after.record)) for after, old in revisions):
             first = first_records(self._graph.records(user))
         else:

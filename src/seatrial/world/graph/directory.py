@@ -143,6 +143,7 @@ class Directory:
         near = sorted(
             {id for each in people for key in _evidence(each) for id in self._by_evidence.get(key, ())}
         )
+        # The contacts who share an address or a company with some mention take part, numbered after the mentions.
         anchors = [self._people[id].as_settled(len(mentions) + n) for n, id in enumerate(near)]
         found, doubts = resolve_people(anchors + people)
         ids = {each: near[max(each.mentions) - len(mentions)] if each.settled else None for each in found}
@@ -153,9 +154,8 @@ class Directory:
             # A shared mailbox, such as sales@, identifies no person but may be a contact of its own.
             if len(holders := self._by_evidence.get(who.address, [])) == 1:
                 contact_of.setdefault((who, company_id), holders[0])
-        return Identified(
-            contact_of, ids, [each for each in doubts if not (each[0].settled and each[1].settled)]
-        )
+        new_doubts = [each for each in doubts if not (each[0].settled and each[1].settled)]
+        return Identified(contact_of, ids, new_doubts)
 
 
 def _evidence(person: Person) -> set[str]:
