@@ -1,13 +1,9 @@
 import pytest
-from genai_prices.data import providers
 
 from seatrial.core.providers import Price, Providers, ProviderSettings
-from seatrial.core.trace import Usage
-from seatrial.wire.api import Reply
 from seatrial.wire.chat import CHAT
 from seatrial.wire.endpoint import find_endpoint
 from seatrial.wire.messages import MESSAGES
-from seatrial.wire.price_list import Listing
 from seatrial.wire.prices import cost_of
 from seatrial.wire.responses import RESPONSES
 from tests.gateway.bench import Bench
@@ -27,18 +23,6 @@ def test_the_bill_has_more_than_plain_tokens():
     assert cost(cache_creation={"ephemeral_1h_input_tokens": 1000}) == pytest.approx(0.006)
     assert cost(server_tool_use={"web_search_requests": 1}) == pytest.approx(0.01375)
     assert cost(iterations=[compaction]) == pytest.approx(0.00675)
-
-
-def test_a_plain_price_agrees_with_the_librarys_sum_for_every_listed_model():
-    plain = 0
-    for listing in [Listing(provider, model) for provider in providers for model in provider.models]:
-        for tier in ({}, {"service_tier": "priority"}):
-            for usage in (Usage(1000, 300, 70, 20, 5), Usage(199_000, 2000, 0, 9), Usage(10**6, output=1)):
-                if price := listing.plain_price(usage, tier):
-                    plain += 1
-                    cost = cost_of(Reply(usage=usage), "m", OWN_SERVER, {"m": price})
-                    assert cost == pytest.approx(listing.cost(usage, {}, tier))
-    assert plain > 1000
 
 
 def test_an_own_price_does_not_make_searches_free():

@@ -136,7 +136,7 @@ class Visit:
         steps = tuple(self.steps)
         if calls := [step for step in steps if isinstance(step, ModelCall)]:
             steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
-        cost_usd, input_tokens, output_tokens = _totals(calls)
+        cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
         trace: Trace = self.scrubber.data(
             Trace(
                 output=outcome.output,
@@ -174,14 +174,9 @@ class Visit:
 
 def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:
     """Cost, input tokens and output tokens. One unknown part makes a total unknown."""
-    cost: float | None = 0.0
-    read = written = 0
-    counted = True
-    for call in calls:
-        cost = None if cost is None or call.cost_usd is None else cost + call.cost_usd
-        if call.usage is None:
-            counted = False
-        else:
-            read += call.usage.total_input
-            written += call.usage.total_output
-    return (cost, read, written) if counted else (cost, None, None)
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    cost = sum(costs, 0.0) if len(costs) == len(calls) else None
+    usages = [call.usage for call in calls if call.usage is not None]
+    if len(usages) < len(calls):
+        return cost, None, None
+    return cost, sum(each.total_input for each in usages), sum(each.total_output for each in usages)

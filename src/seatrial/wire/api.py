@@ -56,7 +56,7 @@ class Stream:
         """Take in the data of each event."""
         for raw in events:
             try:
-                self.add_raw(raw)
+                data = mapping(decode(raw))
             except ValueError:
                 if raw.strip() == b"[DONE]":
                     self.done()
@@ -64,13 +64,9 @@ class Stream:
                     self.error = self.error or failure(
                         "unreadable_reply", "An event of the stream is not JSON."
                     )
-
-    def add_raw(self, raw: bytes) -> None:
-        """Raises `ValueError` for what is not JSON."""
-        data = mapping(decode(raw))
-        if "error" in data:
-            self.error = self.error or error_in(data)
-        self.add(data)
+            else:
+                self.error = self.error or error_in(data)
+                self.add(data)
 
     def done(self) -> None:
         """The `[DONE]` marker has come."""
@@ -154,10 +150,9 @@ def openai_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
     usage = mapping(raw)
     if not (is_count(usage.get(input_key)) and is_count(usage.get(output_key))):
         return None
-    read = written = 0
-    if cache := mapping(usage.get(f"{input_key}_details")):
-        read = min(count(cache.get("cached_tokens")), usage[input_key])
-        written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
+    cache = mapping(usage.get(f"{input_key}_details"))
+    read = min(count(cache.get("cached_tokens")), usage[input_key])
+    written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
     reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
     # A few compatible servers count reasoning beside the output, which shows in their total.
     beside = usage.get("total_tokens") == usage[input_key] + usage[output_key] + reasoning
@@ -187,8 +182,7 @@ def tools_within(holder: Body) -> Iterator[Body]:
     """The tools that `holder` lists, with those inside namespaces."""
     for tool in objects(holder.get("tools")):
         yield tool
-        if "tools" in tool:
-            yield from tools_within(tool)
+        yield from tools_within(tool)
 
 
 def undated(tool_type: Json) -> str:

@@ -1,7 +1,6 @@
 """OpenAI Chat Completions."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import msgspec
 
@@ -97,27 +96,6 @@ class _Call(msgspec.Struct):
         return {"id": self.id, kind: {"name": self.name, key: "".join(self.arguments)}}
 
 
-class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    content: str
-
-
-class _TextChoice(msgspec.Struct, gc=False):
-    delta: _Text
-    index: Literal[0] = 0
-    finish_reason: None = None
-
-
-class _TextEvent(msgspec.Struct, gc=False):
-    """An event that only adds text. Nearly all do, and decoding to this type is three times as quick."""
-
-    choices: tuple[_TextChoice]
-    usage: None = None
-    error: None = None
-
-
-_decode_text_event = msgspec.json.Decoder(_TextEvent).decode
-
-
 class _ChatStream(Stream):
     def __init__(self) -> None:
         super().__init__()
@@ -130,14 +108,6 @@ class _ChatStream(Stream):
 
     def done(self) -> None:
         self.closed = True
-
-    def add_raw(self, raw: bytes) -> None:
-        if self._content:  # The first text is read in full, for the model's name.
-            try:
-                return self._content.append(_decode_text_event(raw).choices[0].delta.content)
-            except (ValueError, msgspec.DecodeError, RecursionError):
-                pass
-        return super().add_raw(raw)
 
     def add(self, data: Body) -> None:
         for key in ("model", "usage", "service_tier"):

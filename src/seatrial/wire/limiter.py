@@ -156,10 +156,7 @@ class Limiter:
     def _try(self, model: str, amounts: dict[str, float]) -> Permit | float:
         """A permit, or the seconds until there may be one."""
         now, soonest = monotonic(), math.inf
-        keys = self.keys
-        if len(keys) > 1:
-            keys = sorted(keys, key=lambda key: self._allowances[key, model].used_at)
-        for key in keys:
+        for key in sorted(self.keys, key=lambda key: self._allowances[key, model].used_at):
             allowance = self._allowances[key, model]
             buckets = [*self._configured, *allowance.buckets.items()]
             delay = allowance.paused_until - now

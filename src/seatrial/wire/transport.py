@@ -49,7 +49,7 @@ class Transport:
                 self._session.request(
                     "GET" if content is None else "POST",
                     self._endpoint.url(request.path, request.query),
-                    data=content and aiohttp.BytesPayload(content),
+                    data=content,
                     headers=self._endpoint.signed(request.headers, permit.key),
                     proxy=self._proxy,
                     timeout=_STREAM_TIMEOUT if asks_for_stream else _TIMEOUT,
