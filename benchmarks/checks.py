@@ -7,8 +7,9 @@ import asyncio
 from time import process_time
 
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.expect import CallPattern, Expect, Number
+from seatrial.core.expect import Expect, Number
 from seatrial.core.suite import Suite
+from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.scoring import Scoring
 

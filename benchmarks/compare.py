@@ -1,18 +1,12 @@
-"""The time to compare two large runs: the whole `seatrial compare` process, and the analysis alone.
+"""The time that the analysis of two large runs takes, apart from reading them.
 
 python benchmarks/compare.py [CASES]
 """
 
-import json
-import os
 import random
-import resource
-import subprocess
 import sys
-import tempfile
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 from seatrial.core.case import CaseInfo
 from seatrial.core.run import AgentInfo, Run, RunResults
@@ -63,36 +57,10 @@ def analysis(baseline, candidate):
 
     timed("summary", lambda: summarize(candidate))
     timed("gate with no baseline", lambda: decide(candidate))
-    timed("comparison, with the import of numpy", compare)
+    timed("comparison, with the import of numpy and scipy", compare)
     timed("summary, comparison and gate", lambda: assess(candidate, baseline))
-
-
-def whole_process(runs):
-    with tempfile.TemporaryDirectory() as folder:
-
-        def seatrial(*args):
-            command, env = [sys.executable, "-m", "seatrial", *args], os.environ | {"SEATRIAL_STORE": folder}
-            done = subprocess.run(command, env=env, capture_output=True, text=True)
-            assert done.returncode in (0, 1, 3), done.stderr
-
-        for each in runs:
-            keys = ("case", "score", "latency_ms", "cost_usd")
-            rows = (
-                {"passed": r.status == "passed", **{k: getattr(r, k) for k in keys}} for r in each.results
-            )
-            path = Path(folder, "results.jsonl")
-            path.write_text("\n".join(map(json.dumps, rows)))
-            seatrial("import", "results", str(path), "--suite", "large", "--name", each.run.id)
-        for _ in range(3):
-            before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-            seatrial("compare", "old", "new", "--json")
-            wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-            cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-            print(f"seatrial compare: {wall:.2f} s, {cpu:.2f} s of CPU")
 
 
 if __name__ == "__main__":
     size = int(sys.argv[1]) if len(sys.argv) > 1 else 50_000
-    runs = made_up_run("old", size), made_up_run("new", size)
-    analysis(*runs)
-    whole_process(runs)
+    analysis(made_up_run("old", size), made_up_run("new", size))

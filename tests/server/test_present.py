@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.policy import Policy
+from seatrial.runner.results import present
 from seatrial.runner.results.verdict import conclude
 from seatrial.server import listing
 from tests.labels.conftest import desk  # noqa: F401
@@ -21,6 +22,16 @@ def no_hurry(monkeypatch):
 def listed(server, query=""):
     items = server.http.get(f"/api/runs?{query}").raise_for_status().json()["items"]
     return {each["run"]["label"]: each for each in items}
+
+
+def test_a_list_does_not_wait_for_a_large_run_to_be_gated_again(desk, serve, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(present, "_MOST_TRIALS_IN_A_HURRY", 1)
+    server = serve()
+    desk.run("one", [(1, 5), (5, 5)])
+    desk("label", "one", "c0", 1)
+    assert listed(server)["one"]["outdated"]
+    server.http.get("/api/runs/one").raise_for_status()
+    assert listed(server)["one"]["run"]["verdict"] == "block"
 
 
 def test_a_label_given_through_another_run_reaches_every_list(desk, serve, monkeypatch):  # noqa: F811
@@ -49,6 +60,7 @@ def test_a_label_given_through_another_run_reaches_every_list(desk, serve, monke
         assert [each["result"]["case"] for each in rows] == [case]
         assert desk.json("show", "two", "--status", status)["case"] == case
     assert "labelled 1" in server.http.get("/runs/two/trials").text
+    assert server.http.get("/api/runs/two/trials?case=c0").json()["items"][0]["result"]["status"] == "failed"
     assert "labelled 1" in desk("show", "two", "--case", "c0").stdout
     desk("export", "results", "two", "--out", "two.csv")
     assert "c0,0,failed" in (desk.project.folder / "two.csv").read_text()

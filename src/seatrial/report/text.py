@@ -10,8 +10,7 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from seatrial.report.spelling import and_more as and_more
-from seatrial.report.spelling import printable
+from seatrial.report.spelling import and_more, printable
 
 Block = Text | Table
 """A part of a report. Bold text is a heading."""

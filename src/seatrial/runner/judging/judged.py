@@ -14,10 +14,10 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.judge import CRITERIA
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run, RunResults
-from seatrial.core.score import Trial
+from seatrial.core.score import Result, Trial
 from seatrial.core.text import counted
 from seatrial.core.verdict import Reason, Verdict
-from seatrial.runner.judging.ratings import RatedRun, judgements_of, key_of, rate_run, run_means
+from seatrial.runner.judging.ratings import Key, RatedRun, judgements_of, key_of, rate_run, run_means
 from seatrial.runner.judging.standing import held_against, known_of
 from seatrial.scoring.judge.counting import raw_score, revise
 from seatrial.store.store import Store
@@ -62,7 +62,7 @@ class JudgedRuns:
     def __init__(self, store: Store, candidate: RunResults, baseline: RunResults | None) -> None:
         self._store = store
         self._standing, self._calibration = known_of(store, candidate.run)
-        self._rated = RatedRun({}, [], [])
+        self._rated = RatedRun({}, [], [], {})
         self._from_file = False
         self._stored = candidate
         self.candidate, self.baseline = candidate, baseline and recounted(store, baseline)
@@ -74,8 +74,7 @@ class JudgedRuns:
 
     @cached_property
     def _corrected(self) -> RunResults:
-        calibration = self._calibration or Calibration()
-        return _revised(self._store, self._stored, lambda _: calibration)
+        return _with(self._stored, self._rated.recounted)
 
     @cached_property
     def _uncorrected(self) -> RunResults:
@@ -237,7 +236,12 @@ def _strict_baseline(
 def _revised(
     store: Store, results: RunResults, calibration_for: Callable[[Trial], Calibration]
 ) -> RunResults:
-    new = {key_of(each): revise(each, calibration_for(each)).result for each in store.trials(results.run.id)}
+    """Every result is replaced, as those given may be a file's, or counted in another way."""
+    trials = store.trials(results.run.id)
+    return _with(results, {key_of(each): revise(each, calibration_for(each)).result for each in trials})
+
+
+def _with(results: RunResults, new: Mapping[Key, Result]) -> RunResults:
     return replace(results, results=[new.get((each.case, each.repeat), each) for each in results.results])
 
 

@@ -14,7 +14,7 @@ from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.files.labels import LabelRow
 from seatrial.files.text import capped
-from seatrial.runner.judging.ratings import Key, in_drawing_order, judgements_of, key_of
+from seatrial.runner.judging.ratings import Key, in_drawing_order, judgements_of, key_of, trials_at
 from seatrial.runner.results.verdict import conclude
 from seatrial.scoring.judge.evidence import gather
 from seatrial.store import labels
@@ -46,7 +46,7 @@ def review_items(
     drawn = _drawn(store, run, sample or max(labels.draw_sizes(store.db, run.id), default=0))
     cases, known = {case.id: case for case in suite.cases}, labels.all_labels(store.db)
     items: dict[str, ReviewItem] = {}
-    for trial in store.trials(run.id):
+    for trial in trials_at(store, run, drawn) if sample else store.trials(run.id):
         case, is_drawn = cases[trial.result.case], key_of(trial) in drawn
         for judgement in judgements_of(trial):
             label, flags = known.get(judgement.subject), sorted(NEEDS_REVIEW.intersection(judgement.flags))

@@ -10,7 +10,7 @@ from seatrial.core.calibration import Rated, Sample
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
-from seatrial.runner.judging.ratings import RatedRun, rate_run
+from seatrial.runner.judging.ratings import RatedRun, rate_run, trials_at
 from seatrial.runner.judging.standing import known_of, models_of
 from seatrial.scoring.judge.counting import revise
 from seatrial.store.labels import JudgeHistory, history_of, save_history
@@ -22,8 +22,11 @@ _BATCH = 500
 def learn_from(store: Store, run: Run) -> None:
     """The caller holds the claim on `run`."""
     if calibration := known_of(store, run).calibration:
-        add_sample(store, run, sample_of(run.id, rate_run(store, run, calibration)))
-        _recount(store, run, known_of(store, run).calibration or calibration)
+        rated = rate_run(store, run, calibration)
+        add_sample(store, run, sample_of(run.id, rated))
+        learned = known_of(store, run).calibration or calibration
+        stale = rated.recounted if learned == calibration else rated.trials
+        _recount(store, run, trials_at(store, run, stale), learned)
 
 
 def sample_of(source: str, rated: RatedRun) -> Sample:
@@ -46,7 +49,7 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
             )
         samples[sample.source] = _with_screen_of(samples.get(sample.source), sample)
         if (after := tuple(each for each in samples.values() if each.random or each.picked)) != before:
-            from seatrial.analysis.calibration import standing_of  # It loads numpy.
+            from seatrial.analysis.calibration import standing_of  # It loads numpy and scipy.
 
             save_history(store.db, judge, JudgeHistory(standing_of(after), models_of(store, run), after))
 
@@ -80,11 +83,9 @@ def _with_screen_of(earlier: Sample | None, sample: Sample) -> Sample:
     return Sample(sample.source, tuple(map(kept, sample.random)), tuple(map(kept, sample.picked)))
 
 
-def _recount(store: Store, run: Run, calibration: Calibration) -> None:
-    pairs = ((trial, revise(trial, calibration)) for trial in store.trials(run.id))
-    changed = (
-        after for before, after in pairs if after is not before and _outcome(before) != _outcome(after)
-    )
+def _recount(store: Store, run: Run, trials: Iterable[Trial], calibration: Calibration) -> None:
+    pairs = ((trial, revise(trial, calibration)) for trial in trials)
+    changed = (after for before, after in pairs if _outcome(before) != _outcome(after))
     batches = batched(changed, _BATCH)
     if first := next(batches, None):  # A rescoring clears the run's verdict, so none is begun for nothing.
         with store.rescoring(run.id) as add:

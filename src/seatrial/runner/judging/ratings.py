@@ -1,6 +1,6 @@
 """A stored run's judged scores beside people's labels, and the random sample of its trials."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,13 +9,14 @@ from seatrial.core.calibration import Rated, RunMean
 from seatrial.core.judgement import PASS_MARK, Calibration, Judgement, judgement_of
 from seatrial.core.model_names import same_model
 from seatrial.core.run import Run
-from seatrial.core.score import Trial
-from seatrial.scoring.judge.counting import check_of, raw_score, screen_settles
+from seatrial.core.score import Result, Trial
+from seatrial.scoring.judge.counting import check_of, raw_score, revise, screen_settles
 from seatrial.store.labels import draw_sizes
 from seatrial.store.store import Store
 
 FEWEST_DRAWN = 10
 _MIDDLE = 3
+_STREAMED_IN_THE_TIME_OF_ONE = 200
 
 Key = tuple[str, int]
 """A trial's case and repeat."""
@@ -28,6 +29,8 @@ class RatedRun(NamedTuple):
     """The check of each score that failed without being judged, as after a crash."""
     sample: list[Key]
     """The largest random sample that is labelled in full. A whole run is a sample of itself."""
+    recounted: dict[Key, Result]
+    """The new result of each trial whose stored scores the calibration may change."""
 
 
 def judgements_of(trial: Trial) -> list[Judgement]:
@@ -38,23 +41,31 @@ def key_of(trial: Trial) -> Key:
     return trial.result.case, trial.result.repeat
 
 
+def trials_at(store: Store, run: Run, keys: Collection[Key]) -> Iterator[Trial]:
+    if len(keys) * _STREAMED_IN_THE_TIME_OF_ONE < run.planned:
+        return (store.trial(run.id, *key) for key in keys)
+    return (trial for trial in store.trials(run.id) if key_of(trial) in keys)
+
+
 def in_drawing_order(run: Run, trials: Sequence[Key]) -> list[Key]:
     """Fixed by the run's random id, so nobody can draw again for a kinder sample. Reruns are never drawn."""
     return sorted((key for key in trials if _is_regular(run, key)), key=lambda key: digest([run.id, key]))
 
 
 def rate_run(store: Store, run: Run, calibration: Calibration) -> RatedRun:
-    trials, unread = {}, []
+    trials, unread, recounted = {}, [], {}
     for trial in store.trials(run.id):
         if ratings := tuple(rate(trial, run.judge_models, calibration.labels)):
             trials[key_of(trial)] = ratings
+            if (revised := revise(trial, calibration)) is not trial:
+                recounted[key_of(trial)] = revised.result
         elif _is_regular(run, key_of(trial)):
             unread += [score.check for score in trial.scores if score.status == "failed"]
     order = in_drawing_order(run, list(trials))
     gaps = (place for place, key in enumerate(order) if any(each.label is None for each in trials[key]))
     labelled = next(gaps, len(order))
     size = max((size for size in (*draw_sizes(store.db, run.id), len(order)) if size <= labelled), default=0)
-    return RatedRun(trials, unread, order[:size])
+    return RatedRun(trials, unread, order[:size], recounted)
 
 
 def rate(trial: Trial, judge_models: Sequence[str], labels: Mapping[str, float]) -> Iterator[Rated]:

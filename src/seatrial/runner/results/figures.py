@@ -12,7 +12,7 @@ from seatrial.runner.judging import calibrating
 from seatrial.runner.judging.labelling import review_items
 from seatrial.runner.results.baselines import promoted_for
 from seatrial.runner.results.flaky import examine
-from seatrial.runner.results.remembering import remembered
+from seatrial.runner.results.remembering import recalled, remembered
 from seatrial.runner.results.verdict import compare_runs, evaluate, gate_run
 from seatrial.store.store import Store
 
@@ -29,6 +29,11 @@ class Report(Record, frozen=True):
 def report_of(store: Store, run: Run) -> Report:
     """As `seatrial show`."""
     return remembered(store, "report", [run], Report, lambda: brief(evaluate(store, store.find_run(run.id))))
+
+
+def ready_report(store: Store, run: Run) -> Report | None:
+    """`report_of`, if that is worked out already."""
+    return recalled(store, "report", [run], Report)
 
 
 def gate_of(store: Store, run: Run, baseline: Run | None) -> Report:

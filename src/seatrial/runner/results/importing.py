@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -76,11 +76,10 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     if suite:
         # Cases with no row stay in the run, so that it is unfinished and cannot ship.
         cases = describe_cases(suite, suite.cases)
-        trials = await _scored(store, run_id, suite, cases, attempts)
+        trials: Iterable[Trial] = await _scored(store, run_id, suite, cases, attempts)
     else:
         cases = _described(file.trials)
-        with paused_gc():
-            trials = [_as_reported(each, options.pass_at) for each in attempts]
+        trials = (_as_reported(each, options.pass_at) for each in attempts)
     absent = len(cases) - len(counts)
     name, now = suite.name if suite else options.suite, datetime.now(UTC)
     agent = options.agent or (suite and suite.agent and suite.agent.name) or name
@@ -92,7 +91,7 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
         started_at=now,
         finished_at=now,
         status="finished" if file.finished and not absent else "interrupted",
-        planned=len(trials) + absent,
+        planned=len(attempts) + absent,
         label=options.label,
         repeats=max(counts.values()),
         partial=file.partial,

@@ -15,7 +15,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.summary import TrialCounts
 from seatrial.runner.judging.judged import recounted, recounter
-from seatrial.runner.judging.ratings import Key
+from seatrial.runner.judging.ratings import Key, key_of
 from seatrial.runner.results.remembering import remembered
 from seatrial.store.outdated import open_to_change
 from seatrial.store.runs import ListedRun
@@ -23,6 +23,7 @@ from seatrial.store.store import Store
 from seatrial.store.trials import TrialRow
 
 _ROWS_AT_ONCE = 500
+_MOST_TRIALS_IN_A_HURRY = 2000
 
 
 class PresentRun(ListedRun, frozen=True):
@@ -69,14 +70,15 @@ def present_runs(
 
 
 def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun:
-    from seatrial.runner.results.figures import report_of  # It loads the gate, which most lists do without.
+    from seatrial.runner.results import figures  # It loads the gate, which most lists do without.
 
     run = listed.run
 
     def work_out() -> _Outcome:
-        if time.monotonic() >= deadline:
+        too_large = deadline < math.inf and listed.totals.total > _MOST_TRIALS_IN_A_HURRY
+        find = figures.ready_report if too_large else figures.report_of
+        if time.monotonic() >= deadline or not (report := find(store, run)):
             raise _OutOfTime
-        report = report_of(store, run)
         return _Outcome(report.verdict.decision, report.summary.trials)
 
     try:
@@ -114,7 +116,7 @@ def present_page(
     store: Store, run: Run, *, case: str | None, status: Status | None = None, after: int = 0, limit: int
 ) -> list[TrialRow]:
     """As `Store.trial_page`, under today's labels."""
-    if not (revised := _revised(store, run)):
+    if not (revised := _revised(store, run, case)):
         return store.trial_page(run.id, case=case, status=status, after=after, limit=limit)
     rows = (
         replace(row, result=revised.get((row.result.case, row.result.repeat), row.result))
@@ -129,10 +131,12 @@ def _rows(store: Store, run: Run, case: str | None, after: int) -> Iterator[Tria
         after = rows[-1].number
 
 
-def _revised(store: Store, run: Run) -> dict[Key, Result]:
+def _revised(store: Store, run: Run, case: str | None = None) -> dict[Key, Result]:
     """A label given through another run reaches this one's verdict, but not its stored scores."""
     if not (run.judge and open_to_change(store.db, [run])):
         return {}
+    if case is not None:
+        return {key_of(each): each.result for each in present_trials(store, run, case, None)}
 
     def work_out() -> list[Result]:
         stored = store.results(run.id)

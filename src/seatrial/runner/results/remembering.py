@@ -23,20 +23,35 @@ def remembered(
 
     It must read the runs afresh from the store, since those given may be older than their stamps.
     """
-    ids = [each for run in runs for each in (run.id, run.baseline) if each]
-    key = digest_bytes(codec.encode([code_digest(), store.team, name, ids, options]))
+    key, ids = _key_of(store, name, runs, options)
     # Many who ask at once wait for the first.
     with _lock_of(key):
         basis = figures.basis_of(store.db, ids)
-        # One that cannot be read or kept is only worked out again.
-        with suppress(PlatformError):
-            if content := figures.load(store.db, key, basis):
-                return codec.decode(content, kind)
-        # A change from here on renews a stamp, so what is saved under this basis is then never found.
-        figure = work_out()
-        with suppress(PlatformError):
-            figures.save(store.db, key, basis, codec.encode(figure))
+        if (figure := _load(store, key, basis, kind)) is None:
+            # A change from here on renews a stamp, so what is saved under this basis is then never found.
+            figure = work_out()
+            with suppress(PlatformError):
+                figures.save(store.db, key, basis, codec.encode(figure))
         return figure
+
+
+def recalled(store: Store, name: str, runs: Iterable[Run], kind: type[T]) -> T | None:
+    """What `remembered` holds now, without waiting or working anything out."""
+    key, ids = _key_of(store, name, runs, ())
+    return _load(store, key, figures.basis_of(store.db, ids), kind)
+
+
+def _key_of(store: Store, name: str, runs: Iterable[Run], options: object) -> tuple[str, list[str]]:
+    """With the ids of all the runs that the figure reads."""
+    ids = [each for run in runs for each in (run.id, run.baseline) if each]
+    return digest_bytes(codec.encode([code_digest(), store.team, name, ids, options])), ids
+
+
+def _load(store: Store, key: str, basis: str, kind: type[T]) -> T | None:
+    with suppress(PlatformError):  # One that cannot be read is only worked out again.
+        if content := figures.load(store.db, key, basis):
+            return codec.decode(content, kind)
+    return None
 
 
 @lru_cache(maxsize=1024)

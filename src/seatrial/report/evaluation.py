@@ -1,1 +1,0 @@
-from seatrial.report.terminal import print_evaluation as print_evaluation
