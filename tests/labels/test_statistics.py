@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -46,6 +48,18 @@ def test_an_effect_and_an_association_agree_with_scipy():
     exact = stats.fisher_exact([[4, 1], [2, 5]], alternative="greater").pvalue
     first, second = [True] * 5 + [False] * 7, [True] * 4 + [False, True, True] + [False] * 5
     assert chance_of_association(first, second) == pytest.approx(exact)
+
+
+@given(st.tuples(*[st.integers(0, 300)] * 4).filter(any))
+def test_fishers_test_agrees_with_scipy(cells):
+    answers = np.repeat([[True, True], [True, False], [False, True], [False, False]], cells, axis=0)
+    expected = stats.fisher_exact([cells[:2], cells[2:]], alternative="greater").pvalue
+    assert chance_of_association(*answers.T.tolist()) == pytest.approx(expected)
+
+
+def test_calibrating_loads_the_slow_part_of_scipy_only_to_test_for_drift():
+    code = "import sys, seatrial.analysis.calibration; sys.exit('scipy.stats' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_llmbar_gives_the_published_figures(public_data, tmp_path):

@@ -10,7 +10,8 @@ from pytest import approx
 from scipy import stats
 
 from seatrial.stats.intervals import Z95, effective_size, percentile, standard_error, wilson
-from seatrial.stats.paired import Differences, holm
+from seatrial.stats.many_tests import holm
+from seatrial.stats.paired import Differences
 from seatrial.stats.power import cases_needed, detectable_drop, repeats_needed
 from seatrial.stats.reliability import pass_at_k, pass_hat_k
 from seatrial.stats.sequential import first_sure_drop

@@ -27,7 +27,7 @@ from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, P
 from seatrial.core.policy import Policy
 from seatrial.core.run import RunResults
 from seatrial.stats import power
-from seatrial.stats.paired import holm
+from seatrial.stats.many_tests import holm
 from seatrial.stats.unpaired import welch_and_cohen
 
 _SIGNIFICANT = 0.05

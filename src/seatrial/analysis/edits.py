@@ -46,7 +46,7 @@ def edit_notes(candidate: Trials) -> Iterator[str]:
 
 def _drop_among_old_cases(pairing: "Pairing", edits: Edits, rules: Rules) -> Iterator[Reason]:
     """Enough new cases that both agents pass would water any drop down to less than `max_drop`."""
-    from seatrial.analysis.drops import Drops  # These load numpy.
+    from seatrial.analysis.drops import Drops  # These load numpy and scipy.
     from seatrial.analysis.pairing import Pairing
 
     added, whole = set(edits.added), pairing.baseline.results

@@ -37,7 +37,7 @@ def assess(
     summary, comparison = summarize(candidate), None
     ruling = rule_on(candidate, baseline, floors, quarantined)
     if ruling.baseline:
-        from seatrial.analysis.compare import comparison_of  # It loads numpy.
+        from seatrial.analysis.compare import comparison_of  # It loads numpy and scipy.
 
         comparison = comparison_of(ruling)
     verdict = ruling.verdict(_notes(ruling, baseline, floors))

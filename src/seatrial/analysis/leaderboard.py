@@ -1,5 +1,6 @@
 """Rank runs of one suite, and say where the evidence cannot tell them apart."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from statistics import fmean
@@ -16,9 +17,8 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.history import Entry, Leaderboard, Unranked
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import SAFETY
-from seatrial.stats.distributions import normal_cdf
 from seatrial.stats.intervals import mean_interval
-from seatrial.stats.paired import holm
+from seatrial.stats.many_tests import holm
 
 LEAST_COVERAGE = 0.9
 _RISK = 0.05
@@ -70,7 +70,7 @@ def significant_wins(rates: Floats, cases: Sequence[CaseInfo]) -> NDArray[np.boo
         corrected = np.sign(lead) * np.maximum(0, abs(lead) - abs(gaps).max(axis=1))
         np.divide(corrected, spread, leads[entry, :entry], where=spread > 0)
     pairs = np.tril_indices(len(rates), -1)
-    p_values = [2 * normal_cdf(-z) for z in abs(leads[pairs]).tolist()]
+    p_values = [math.erfc(abs(z) / math.sqrt(2)) for z in leads[pairs].tolist()]
     leads[pairs] *= np.array(holm(p_values)) <= _RISK
     return leads > leads.T
 

@@ -10,7 +10,6 @@ from seatrial.analysis.looks import RERUN_RISK
 from seatrial.analysis.metrics import ROUNDING, trial_values
 from seatrial.analysis.trials import Trials
 from seatrial.core.score import Result
-from seatrial.stats.distributions import hypergeometric_cdf
 
 # A stored baseline may have passed a case by luck. One that passes a fifth of the time fails 16
 # reruns 3% of the time, which is what keeps false blocks within their share on real agents.
@@ -70,4 +69,5 @@ def _fisher(before: Sequence[float], after: Sequence[float], level: float) -> fl
     """The chance of so few good trials falling to `after`, were both sides alike."""
     seen = _good(after, level)
     good = _good(before, level) + seen
-    return hypergeometric_cdf(seen, len(after), good, len(before) + len(after))
+    ways = sum(math.comb(len(after), k) * math.comb(len(before), good - k) for k in range(seen + 1))
+    return ways / math.comb(len(before) + len(after), good)

@@ -71,7 +71,7 @@ class Ruling:
         return found
 
     def _against(self, baseline: Trials) -> list[Reason]:
-        # These load numpy, which a run with no baseline does without.
+        # These load numpy and scipy, which a run with no baseline does without.
         from seatrial.analysis import coverage, drops, pairing
 
         self.pairing = pairing.Pairing(baseline, self.candidate)

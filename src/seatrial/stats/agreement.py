@@ -1,4 +1,7 @@
-"""How well two raters agree, and what else moves one of them. None is for what the data cannot tell."""
+"""How well two raters agree, and what else moves one of them. None is for what the data cannot tell.
+
+scipy.stats takes half a second to import, so only the test for drift, which is seldom run, loads it.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -6,9 +9,11 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from seatrial.core.calibration import Estimate
-from seatrial.stats.distributions import hypergeometric_cdf, normal_cdf, t_quantile
+from seatrial.stats.student import t_quantile
 
 
 def kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
@@ -35,8 +40,15 @@ def _ranks(values: Sequence[float]) -> list[float]:
 
 def chance_of_association(first: Sequence[bool], second: Sequence[bool]) -> float:
     """Fisher's one-sided p-value: how often unrelated raters would say yes together as much as these."""
-    first_alone = sum(one and not other for one, other in zip(first, second, strict=True))
-    return hypergeometric_cdf(first_alone, sum(first), len(second) - sum(second), len(first))
+    both = sum(one and other for one, other in zip(first, second, strict=True))
+    n, ours, theirs = len(first), sum(first), sum(second)
+    together = np.arange(both, min(ours, theirs) + 1)
+    ways = _log_choose(theirs, together) + _log_choose(n - theirs, ours - together)
+    return float(np.exp(ways - _log_choose(n, ours)).sum())
+
+
+def _log_choose(n: int, k: ArrayLike) -> NDArray[np.float64]:
+    return np.asarray(-math.log(n + 1) - special.betaln(np.subtract(n + 1, k), np.add(k, 1)))
 
 
 def mean_of(values: Sequence[float]) -> Estimate | None:
@@ -49,11 +61,10 @@ def effect_of(cause: Sequence[float], outcome: Sequence[float], held: Sequence[f
 
 
 def chance_of_shift(before: Sequence[float], after: Sequence[float]) -> float:
-    """The two-sided p-value of Mann and Whitney's test for large samples, corrected for ties and continuity."""
-    ranks = _ranks([*before, *after])
-    lead = abs(sum(ranks[: len(before)]) - len(before) * (len(ranks) + 1) / 2)
-    variance = len(before) * len(after) / len(ranks) * float(np.var(ranks, ddof=1))
-    return min(1.0, 2 * normal_cdf((0.5 - lead) / math.sqrt(variance))) if variance else 1.0
+    """The two-sided p-value of Mann and Whitney's test, which allows for ties and for no spread at all."""
+    from scipy import stats
+
+    return float(stats.mannwhitneyu(before, after).pvalue) if len({*before, *after}) > 1 else 1.0
 
 
 def _last_coefficient(outcome: Sequence[float], columns: list[Sequence[float]]) -> Estimate | None:

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
-from seatrial.stats.distributions import fair_coin_cdf, normal_quantile, t_cdf, t_quantile
 from seatrial.stats.intervals import effective_size, standard_error
+from seatrial.stats.student import t_cdf, t_quantile
 
 Values = NDArray[np.float64]
 
@@ -47,7 +48,7 @@ class Differences:
             return 1.0
         if (np.abs(changes) == abs(changes[0])).all() or not self.standard_error:
             gains = int((changes > 0).sum())
-            return min(1.0, 2 * fair_coin_cdf(min(gains, len(changes) - gains), len(changes)))
+            return min(1.0, 2 * float(special.bdtr(min(gains, len(changes) - gains), len(changes), 0.5)))
         return 2 * t_cdf(-abs(self.mean) / self.standard_error, self._pieces - 1)
 
     def lower(self, alpha: float) -> float:
@@ -64,7 +65,7 @@ class Differences:
             return self.mean - sign * reach
         # The spread between a few groups is itself uncertain.
         few_groups = self._groups is not None and self._pieces > 1
-        z = t_quantile(alpha, self._pieces - 1) if few_groups else normal_quantile(alpha)
+        z = t_quantile(alpha, self._pieces - 1) if few_groups else float(special.ndtri(alpha))
         values, shares = self._distribution
         heights = 1 + sign * values
         reach = float(shares @ heights) - _least_mean(heights, shares, z * z / self.size)
@@ -98,11 +99,3 @@ def _least_mean(values: Values, shares: Values, reach: float) -> float:
         else:
             high = middle
     return (mean - shift * reach) / (1 + reach)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Each p-value raised so that the chance of any false finding among them is what one alone has."""
-    adjusted, floor = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
-    return adjusted

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.core.calibration import Estimate
-from seatrial.stats.distributions import t_quantile
+from seatrial.stats.student import t_quantile
 
 
 def powered_mean(

@@ -6,7 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from seatrial.stats.distributions import normal_cdf, t_quantile
+from seatrial.stats.student import t_quantile
 
 
 def prediction_limit(earlier: Sequence[float], risk: float, least_spread: float = 0) -> float:
@@ -24,7 +24,7 @@ def rising_p(values: Sequence[float]) -> float:
 
     rises = sum((later > earlier) - (later < earlier) for earlier, later in itertools.combinations(values, 2))
     spread = math.sqrt(variance(len(values)) - sum(map(variance, Counter(values).values())))
-    return normal_cdf((1 - rises) / spread) if spread else 1.0
+    return statistics.NormalDist().cdf((1 - rises) / spread) if spread else 1.0
 
 
 def fitted_ends(values: Sequence[float]) -> tuple[float, float]:

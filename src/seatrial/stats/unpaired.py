@@ -2,8 +2,8 @@
 
 import math
 
-from seatrial.stats.distributions import t_cdf
 from seatrial.stats.paired import Values
+from seatrial.stats.student import t_cdf
 
 
 def welch_and_cohen(first: Values, second: Values) -> tuple[float | None, float | None]:
