@@ -3,7 +3,7 @@ import pytest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.tools import CallPattern, Signature
-from seatrial.world.wiring import check_arguments
+from seatrial.world.fit import check_replaced
 from tests.gateway.provider import Say
 from tests.tools.helper import calling, calls
 
@@ -194,4 +194,4 @@ def test_a_name_given_by_a_framework_is_one_call_with_the_suites_name(project, r
 def test_a_check_on_a_frameworks_name_is_refused_as_it_would_never_match():
     signatures = {"send": Signature("", {}, other_names=("post",))}
     with pytest.raises(InputError, match="recorded as 'send'"):
-        check_arguments({}, Expect(calls=(CallPattern("post"),)), signatures)
+        check_replaced({}, Expect(calls=(CallPattern("post"),)), signatures)
