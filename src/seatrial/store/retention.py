@@ -8,7 +8,6 @@ is given a copy of its own baseline's results, which ends the chain.
 import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -16,11 +15,10 @@ import sqlalchemy as sa
 
 from seatrial.core.base import Record
 from seatrial.core.batches import batched
-from seatrial.core.errors import InputError
 from seatrial.core.run import Run
 from seatrial.store import baselines, case_records, codec, figures, leftovers
 from seatrial.store.database import Database
-from seatrial.store.runs import NEWEST_FIRST, visible
+from seatrial.store.runs import NEWEST_FIRST, baseline_named, visible
 from seatrial.store.schema import (
     baseline_labels,
     cached_replies,
@@ -187,11 +185,9 @@ class _Pruning:
                     self._db.insert(baseline_labels).on_conflict_do_nothing(),
                     [row._asdict() for row in lines],
                 )
-        found = []
-        for _, suite, agent, label in lines:
-            with suppress(InputError):
-                found.append(self._store.find_run(label, suite=suite, agent=agent, as_baseline=True).id)
-        return found
+        with self._db.read() as connection:
+            meant = (baseline_named(self._db, connection, *line[1:]) for line in lines)
+            return [row.id for row in meant if row]
 
     def _labelled_subjects(self) -> set[bytes]:
         with self._db.read() as connection:

@@ -179,34 +179,39 @@ def _by_label(
     fitting = [owner for owner in labelled if suite in (None, owner[0]) and agent in (None, owner[1])]
 
     def newest(owner: tuple[str, str], *conditions: Any) -> Any:
-        where = visible(db, label=label, suite=owner[0], agent=owner[1])
-        return connection.execute(
-            sa.select(runs).where(where, *conditions).order_by(*NEWEST_FIRST).limit(1)
-        ).first()
+        return _newest(connection, visible(db, label=label, suite=owner[0], agent=owner[1]), *conditions)
 
     if len(fitting) != 1:
         wanted = ", ".join(f"{kind} {name!r}" for kind, name in (("suite", suite), ("agent", agent)) if name)
         fault = "is ambiguous" if fitting else f"names no run of {wanted}"
         choices = _choices([newest(owner) for owner in (fitting or labelled)[: _CHOICES + 1]])
         raise InputError(f"The label {label!r} {fault}. Give the id of the run you mean:{choices}")
-    row = newest(fitting[0], WHOLE) if whole else newest(fitting[0])
+    [owner] = fitting
+    row = (
+        baseline_named(db, connection, *owner, label)
+        if as_baseline
+        else newest(owner, WHOLE if whole else sa.true())
+    )
     if row is None:
         raise InputError(
             f"Every run labelled {label!r} is partial or unfinished, so none can be a baseline. Run the "
-            f"whole suite with `--name`, or finish one with `--resume`:{_choices([newest(fitting[0])])}"
+            f"whole suite with `--name`, or finish one with `--resume`:{_choices([newest(owner)])}"
         )
-    if as_baseline:
-        where = visible(db, label=label, suite=row.suite, agent=row.agent)
-        return _newest_not_held_back(connection, where & WHOLE) or bytes(row.body)
     return bytes(row.body)
 
 
-def _newest_not_held_back(connection: sa.Connection, where: Any) -> bytes | None:
-    """Skips runs that a baseline stopped. A blocked job would otherwise ship on retry, against its first try."""
-    through = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
-    query = sa.select(runs.c.body).where(where, through).order_by(*NEWEST_FIRST)
-    body: bytes | None = connection.scalar(query.limit(1))
-    return body
+def baseline_named(db: Database, connection: sa.Connection, suite: str, agent: str, label: str) -> Any:
+    """The row of the label's newest whole run, if any, preferring one that no baseline held back.
+
+    A blocked job would otherwise ship when tried again, with its own first try as the baseline.
+    """
+    whole = visible(db, label=label, suite=suite, agent=agent) & WHOLE
+    let_through = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
+    return _newest(connection, whole, let_through) or _newest(connection, whole)
+
+
+def _newest(connection: sa.Connection, *conditions: Any) -> Any:
+    return connection.execute(sa.select(runs).where(*conditions).order_by(*NEWEST_FIRST).limit(1)).first()
 
 
 def _by_prefix(db: Database, connection: sa.Connection, prefix: str) -> bytes | None:

@@ -171,9 +171,7 @@ class Store:
         `suite` and `agent` say whose label is meant. With `whole`, a label skips partial and unfinished
         runs. As a baseline it skips those, and also any that a baseline held back, if it has another.
         """
-        return runs.find(
-            self.db, reference, suite, agent, whole=whole or as_baseline, as_baseline=as_baseline
-        )
+        return runs.find(self.db, reference, suite, agent, whole=whole, as_baseline=as_baseline)
 
     def list_runs(
         self,
