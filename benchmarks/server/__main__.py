@@ -63,6 +63,8 @@ def measure(count, folder, arguments):
     with open_store(folder / "store") as store:
         made_up.Filler(store, path).fill(arguments.stored)
     with serving(path, store=folder / "store", **OPTIONS) as server:
+        if arguments.stored:
+            return make(visits.reading(count), Timer(server, clock))
         seconds, routes = make(visits.on_a_laptop(path, count), Timer(server, clock)), routes_of(server.app)
     with team_server(folder) as (server, remote):
         seconds |= make(visits.for_a_team(path, remote), Timer(server, clock))
@@ -74,10 +76,10 @@ def measure(count, folder, arguments):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.server", description=__doc__)
     parser.add_argument("cases", nargs="*", type=int, default=[100, 5000, 50_000])
-    parser.add_argument("--stored", type=int, default=0, help="add runs until the store has so many trials")
     parser.add_argument(
-        "--cpu", action="store_true", help="the CPU time of server and client, for a busy machine"
+        "--stored", type=int, default=0, help="fill the store to so many trials, and only read"
     )
+    parser.add_argument("--cpu", action="store_true", help="for a busy machine: CPU time, less that of runs")
     arguments, sizes = parser.parse_args(), {}
     for name in [name for name in os.environ if name.startswith(("SEATRIAL_", "AWS_"))]:
         del os.environ[name]

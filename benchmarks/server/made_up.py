@@ -35,7 +35,7 @@ WORDS = [
 ]
 TOOLS = ["lookup_order", "issue_refund", "send_email", "delete_account"]
 JUDGE = Judge(("openai:made-up",))
-SMALL_CASES = 20
+SMALL_CASES = 50
 
 
 def write_suite(folder, count):
@@ -93,7 +93,7 @@ class Filler:
         self.add_long_trace(count // 50)
         self._add_judged()
         small = _described(replace(suite, name="small", cases=suite.cases[:SMALL_CASES]))
-        self._add_series("small", small, max(count // 50, least_trials // 2 // SMALL_CASES))
+        self._add_series("small", small, max(count // 100, 2, least_trials // 2 // SMALL_CASES))
         self._add_series("large", whole, -(-(least_trials - self.trials) // count))
 
     def add_long_trace(self, turns):

@@ -72,6 +72,7 @@ def reading(count):
         read("GET /flaky", KEPT, run="repeated"),
         read("GET /api/runs/{run}/review", KEPT, run="judged"),
         read("GET /review", KEPT, run="judged"),
+        read("GET /review", KEPT, "every score", run="judged", every=1),
         read("GET /api/runs/{run}/calibration", KEPT, run="judged"),
         read("GET /calibration", KEPT, run="judged"),
         read("GET /api/cases", after=count // 2, **SUITE),
@@ -184,7 +185,7 @@ def reviewing_goldens(ask):
 
 
 def running(ask):
-    """With one trial at a time and no baseline, since the clock should show the server's part."""
+    """A run answers once it has loaded its suite and begun, and a cancel once it has stopped."""
     order = _json(concurrency=1, no_baseline=True, **SUITE)
     run = ask("POST /api/runs", WHOLE, answers=201, send=order).json()["id"]
     ask("GET /runs/{run}", FIXED, "under way", run=run)

@@ -24,7 +24,7 @@ class Served:
         self.http = self._client()
 
     def token(self, role, team="default"):
-        return tokens.create(self.site.store_of(team).db, f"{role}-{secrets.token_hex(4)}", role).secret
+        return tokens.create(self.store.of_team(team).db, f"{role}-{secrets.token_hex(4)}", role).secret
 
     def client(self, role, team="default"):
         return self._client(authorization=f"Bearer {self.token(role, team)}")

@@ -12,7 +12,7 @@ from seatrial.store.schema import figures
 from seatrial.store.store import Store, open_store
 from tests.labels.conftest import desk  # noqa: F401
 from tests.server.helper import save
-from tests.store.records import a_trial
+from tests.store.records import a_trial, add_scores
 
 PATHS = ["/api/runs/new", "/api/runs/new/gate", "/api/runs/new/comparison?baseline=old"]
 HISTORY = ["/api/trend", "/api/leaderboard"]
@@ -61,7 +61,7 @@ def test_the_side_process_makes_figures_unasked(serve):
 def test_rescoring_either_run_renews_every_figure(server, run):
     before = answers(server, PATHS + HISTORY)
     with open_store() as elsewhere:
-        elsewhere.add_scores(run, [a_trial("c0", 0, "failed")])
+        add_scores(elsewhere, run, [a_trial("c0", 0, "failed")])
     assert all_differ(before, answers(server, PATHS + HISTORY))
 
 

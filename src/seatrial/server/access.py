@@ -61,7 +61,7 @@ def identify(connection: HTTPConnection) -> Caller | None:
         token = tokens.by_secret(site.store.db, secret.strip())
     else:
         token = tokens.by_cookie(site.store.db, connection.cookies.get(COOKIE, ""))
-    return Caller(token.name, token.role, site.store_of(token.team), site) if token else None
+    return Caller(token.name, token.role, site.store.of_team(token.team), site) if token else None
 
 
 def _signed_in(connection: HTTPConnection) -> Caller:

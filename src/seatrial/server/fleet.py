@@ -64,7 +64,7 @@ class Fleet:
                 yield progress
 
     def standing(self, store: Store, run: Run) -> Standing:
-        """For a route's thread."""
+        """Call it from a route's thread, as it borrows the server's event loop to ask Redis."""
         if (ticket := _ticket(store, run.id)) is None:
             raise NotFound(f"Run {run.id} was not given to the workers.")
         totals, counts = from_thread.run(self._live.read, store.team, run.id)

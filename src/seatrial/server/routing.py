@@ -77,11 +77,8 @@ def _reader(kind: Any) -> Callable[[Request], Any]:
 
     async def read(request: Request) -> Any:
         content = await request.body()
-        if (
-            content
-            and request.headers.get("content-type", "").partition(";")[0].strip().lower()
-            != "application/json"
-        ):
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if content and media_type != "application/json":
             raise HTTPException(415, "Send the body as JSON, with `Content-Type: application/json`.")
         try:
             return decoder.decode(content or b"{}")

@@ -31,12 +31,6 @@ class Site:
             from seatrial.server import fleet
 
             self.queue = self.fleet = fleet.Fleet(store, self.queue)
-        self._stores = {store.team: store}
-
-    def store_of(self, team: str) -> Store:
-        if team not in self._stores:
-            self._stores[team] = self.store.of_team(team)
-        return self._stores[team]
 
 
 def site_of(connection: HTTPConnection) -> Site:

@@ -51,7 +51,7 @@ def add(connection: sa.Connection, team: str, key: str, duty: Duty, *, again_if_
 
 
 def owe(db: Database, duty: Duty, cause: object, *, again_if_failed: bool = False) -> bool:
-    """With None for `cause`, it is always new."""
+    """Add the duty, unless `cause` has had one of its kind. With None for `cause`, it is always added."""
     key = digest([db.team, type(duty).__name__, cause or secrets.token_hex()])
     with db.write() as connection:
         return add(connection, db.team, key, duty, again_if_failed=again_if_failed)
@@ -63,7 +63,7 @@ def run_id_of(key: object) -> str:
 
 
 def any_new(connection: sa.Connection, team: str, facts: Iterable[object]) -> bool:
-    """Remember them all."""
+    """Whether any of `facts` is told for the first time. Each is remembered as a duty that is already done."""
     rows = [{"key": key, "team": team} for key in sorted({digest([team, each]) for each in facts})]
     statement = insert(duties).on_conflict_do_nothing().returning(duties.c.key)
     return bool(rows and connection.scalars(statement, rows).all())

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from seatrial.cluster.ledger import SILENT_SECONDS
+from seatrial.cluster.ledger import LIVE_WORKERS
 from seatrial.cluster.tables import batches, tickets
 from seatrial.core.budget import Budget
 from seatrial.core.errors import InputError
@@ -36,10 +36,6 @@ Findings = Iterator[tuple[Alert, list[object]]]
 _NEWS_FOR = timedelta(days=1)
 _BUDGET_SHARES = (0.8, 1)
 _ABOUT_SINGLE_CASES = ("critical_failed", "safety_violation")
-LIVE_WORKERS = sa.literal_column(
-    f"(SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - interval '{SILENT_SECONDS} s')",
-    sa.Integer,
-).label("workers")
 
 _log = logging.getLogger("seatrial.server")
 

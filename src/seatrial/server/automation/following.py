@@ -24,7 +24,7 @@ _SEEN_STATE = sa.func.split_part(followed.c.seen, "/", 1)
 
 
 def follow(db: Database, run_id: str, subject: str, duty: Duty) -> None:
-    """The run need not exist yet."""
+    """Owe `duty` at each change of the run, which need not exist yet. `subject` joins runs that replace each other."""
     values = {"subject": subject, "kind": type(duty).__name__, "body": codec.encode(duty)}
     statement = insert(followed).values(team=db.team, run_id=run_id, **values)
     afresh = values | {"made_at": sa.func.now(), "seen": None}

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from seatrial.cluster.app import has_queue
+from seatrial.cluster.ledger import LIVE_WORKERS
 from seatrial.cluster.tables import batches, tickets
-from seatrial.server.automation.findings import LIVE_WORKERS
 from seatrial.store.database import Database
 from seatrial.store.schema import duties, runs, spend
 

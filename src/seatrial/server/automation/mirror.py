@@ -1,6 +1,5 @@
 """The server's bare copy of a registered repository."""
 
-import fcntl
 import os
 import re
 import subprocess
@@ -9,6 +8,7 @@ from pathlib import Path
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.bundled import cache_folder
+from seatrial.files.rewriting import locked
 from seatrial.runner.repository.git import git
 from seatrial.server.automation.forges import BRANCHES, git_login, git_url
 from seatrial.server.automation.settings import Repository
@@ -27,8 +27,7 @@ class Mirror:
         """Bring the branches and `ref` up to date."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         wanted = [f"{BRANCHES}*"] if ref.startswith(BRANCHES) else [f"{BRANCHES}*", ref]
-        with self.folder.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.folder):
             self._run("init", "--bare", "--quiet")
             self._run(
                 "fetch",

@@ -34,7 +34,10 @@ _log = logging.getLogger("seatrial.server")
 def take_commit(
     store: Store, repository: Repository, commit: str, ref: str, before: str | None, cause: object
 ) -> bool:
-    """False if `cause` has been taken already for this commit, and did not fail. None is always new."""
+    """Owe an evaluation of each of its suites. False if `cause` has had them already, and they did not fail.
+
+    With None for `cause`, as when a person asks, they are always made again.
+    """
     checks = [Check(repository.name, commit, each.file) for each in repository.suites]
     taken = [
         owe(store.db, Evaluate(each, ref, before), cause and [each, cause], again_if_failed=True)
@@ -63,6 +66,7 @@ class Evaluate(Duty, frozen=True):
         if not mirror.reaches(BRANCHES if self.ref.startswith(BRANCHES) else self.ref, commit):
             raise InputError(f"The commit is not on {self.ref.removeprefix(BRANCHES)} of {repository.name}.")
         tip = mirror.protected_tip()
+        # The agent of the commit `base` runs beside this one, and the suite of `rules` gives the floors.
         if not mirror.holds(tip, commit):
             base, rules = mirror.merge_base(tip, commit), tip
         elif self.before and self.ref != BRANCHES + repository.branch:

@@ -6,8 +6,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from starlette.datastructures import FormData
 
 from seatrial.core.errors import InputError
-from seatrial.report.links import at
-from seatrial.report.links import run as run_link
+from seatrial.report import links
 from seatrial.runner.cases.editing import CaseEditor, written_case
 from seatrial.runner.cases.from_trial import add_from_trial, draft_from_trial
 from seatrial.server.access import Editor, Viewer
@@ -50,8 +49,8 @@ def save_from_form(request: Request, caller: Editor, suite: str, posted: Posted)
         return _form_page(request, editor, suite, form, version, error=error, status=422)
     if "run" in posted:
         selection = Selection(ids=(saved.case["id"],))
-        return see(run_link(start_run(caller, RunRequest(suite=suite, selection=selection)).id))
-    return see(at("/cases/edit", suite=suite, id=saved.case["id"], saved=1))
+        return see(links.run(start_run(caller, RunRequest(suite=suite, selection=selection)).id))
+    return see(links.at("/cases/edit", suite=suite, id=saved.case["id"], saved=1))
 
 
 @router.post("/cases/from-trial")
@@ -65,7 +64,7 @@ def case_from_trial_form(
     except InvalidCase as error:
         form = form_of(draft_from_trial(editor, found, case, repeat))
         return _form_page(request, editor, found.suite, form, "", error=error)
-    return see(at("/cases/edit", suite=found.suite, id=saved.case["id"], saved=1))
+    return see(links.at("/cases/edit", suite=found.suite, id=saved.case["id"], saved=1))
 
 
 def _text(value: object) -> str:

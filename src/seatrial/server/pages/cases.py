@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from seatrial.report.links import at
+from seatrial.report import links
 from seatrial.runner.cases import goldens
 from seatrial.runner.cases.editing import row_of, with_changes
 from seatrial.server.access import Editor, Viewer
@@ -57,13 +57,13 @@ def restore_from_form(
     caller: Editor, suite: Field, id: Field, revision: Annotated[int, Form()], version: Field = ""
 ) -> Response:
     caller.editor_of(suite).restore(id, revision, version or None)
-    return see(at("/cases/edit", suite=suite, id=id, saved=1))
+    return see(links.at("/cases/edit", suite=suite, id=id, saved=1))
 
 
 @router.post("/cases/remove")
 def remove_from_form(caller: Editor, suite: Field, id: Field, version: Field) -> Response:
     caller.editor_of(suite).remove(id, version)
-    return see(at("/cases/history", suite=suite, id=id))
+    return see(links.at("/cases/history", suite=suite, id=id))
 
 
 @router.get("/goldens")
@@ -94,4 +94,4 @@ def review_from_form(caller: Editor, suite: Field, case: Field = "", owner: Fiel
         goldens.mark_reviewed(caller.store, book, [case], caller.name)
     else:
         goldens.mark_all_due(caller.store, book, owner or None, caller.name)
-    return see(at("/goldens", suite=suite, owner=owner))
+    return see(links.at("/goldens", suite=suite, owner=owner))

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from seatrial.report.links import at
+from seatrial.report import links
 from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, Flag, render, see
@@ -30,7 +30,9 @@ def publish_from_form(
 ) -> Response:
     wanted = datasets.Publication(name.strip(), owner.strip() or None, held_out, note)
     cases = datasets.own_cases(caller.editor_of(suite).book)
-    return see(at("/dataset", version=datasets.publish(caller.store, wanted, cases, caller.name).reference))
+    return see(
+        links.at("/dataset", version=datasets.publish(caller.store, wanted, cases, caller.name).reference)
+    )
 
 
 @router.get("/dataset")

@@ -87,9 +87,7 @@ def start_from_form(
     tag: Field = "",
 ) -> Response:
     given = {"suite": suite, "agent": agent, "label": label.strip(), "baseline": baseline, "repeats": repeats}
-    order = {name: value for name, value in given.items() if value} | {
-        "selection": {"tags": [tag] * bool(tag)}
-    }
+    order = {name: value for name, value in (given | {"selection": tag and {"tags": [tag]}}).items() if value}
     return see(links.run(starting.start_run(caller, shape(order, starting.RunRequest)).id))
 
 

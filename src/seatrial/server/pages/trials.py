@@ -32,7 +32,9 @@ EVENTS_A_PAGE = 150
 
 
 @dataclass
-class Opened:
+class OpenedTrial:
+    """A trial with all that its page shows, and the results of its case's other repeats."""
+
     run: Run
     trial: Trial
     case: Case | None
@@ -51,7 +53,7 @@ class Opened:
         return path if event is None else f"{path}#event-{event}"
 
 
-def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: bool = False) -> Opened:
+def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: bool = False) -> OpenedTrial:
     """With no `repeat`, the case's worst trial, or its `best`."""
     repeats = [row.result for row in present_page(store, run, case=case, limit=MOST_ITEMS)]
     repeats.sort(key=lambda each: each.repeat)
@@ -61,7 +63,7 @@ def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: b
         wanted = [each for each in repeats if each.status == "passed"] if best else worst_trials(repeats)
         repeat = (wanted or repeats)[0].repeat
     trial = current_trial(store, run, store.trial(run.id, case, repeat))
-    return Opened(run, trial, store.case_of(run.id, case), repeats)
+    return OpenedTrial(run, trial, store.case_of(run.id, case), repeats)
 
 
 @router.get("/runs/{run}/trials")

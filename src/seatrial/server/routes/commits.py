@@ -52,7 +52,7 @@ async def receive_push(site: TheSite, name: str, request: Request) -> JSONRespon
 
     # Not the delivery's id, which GitHub does not sign.
     cause = {"protected": push.ref == forges.BRANCHES + repository.branch}
-    store = site.store_of(repository.team)
+    store = site.store.of_team(repository.team)
     if await asyncio.to_thread(take_commit, store, repository, push.after, push.ref, push.before, cause):
         return JSONResponse({"result": "queued"}, 202)
     return JSONResponse({"result": "known"})

@@ -54,11 +54,8 @@ async def _send_progress(socket: WebSocket, caller: Caller, run_id: str, after: 
 
 async def _until_gone(socket: WebSocket) -> int | None:
     """A client has nothing to say, so one that speaks is sent away."""
-    return (
-        None
-        if (await socket.receive())["type"] == "websocket.disconnect"
-        else status.WS_1003_UNSUPPORTED_DATA
-    )
+    message = await socket.receive()
+    return None if message["type"] == "websocket.disconnect" else status.WS_1003_UNSUPPORTED_DATA
 
 
 async def _until_revoked(socket: WebSocket) -> int | None:
