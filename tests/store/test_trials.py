@@ -3,9 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from seatrial.core.case import Case
+from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import Expect
+from seatrial.core.judge import Judge
 from seatrial.core.plan import Plan
 from seatrial.core.suite import Suite
 from seatrial.store.totals import Totals
@@ -184,3 +185,10 @@ def test_many_runs_read_together_are_as_each_is_alone(store, monkeypatch):
     assert list(store.results_of(ids)) == [store.results(id) for id in ids]
     with pytest.raises(InputError, match="No run has the id"):
         list(store.of_team("other").results_of(ids))
+
+
+def test_the_judge_and_its_trials_are_read_without_the_rest(store):
+    judge, cases = Judge(("openai:m",)), (CaseInfo("a\0", "v1", judge="j"), CaseInfo("b", "v1"))
+    suite = Suite("support", (Case("b", "?"),), judge=judge)
+    store.import_run(a_run("judged"), cases, [a_trial("b"), a_trial("a\0")], suite)
+    assert (store.judge_of("judged"), list(store.judged_trials("judged"))) == (judge, [a_trial("a\0")])

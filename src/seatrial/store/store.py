@@ -13,6 +13,7 @@ from seatrial.core.base import Json
 from seatrial.core.batches import batched
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import PlatformError
+from seatrial.core.judge import Judge
 from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.suite import Suite
@@ -216,6 +217,12 @@ class Store:
         """In the order in which they were committed; for one case, in the order of its repeats."""
         return self._trials.stream(run_id, case, status)
 
+    def judged_trials(self, run_id: str) -> Iterator[Trial]:
+        """`trials` of the cases that have a judge."""
+        return self._trials.stream(
+            run_id, None, None, {case.id for case in self.cases_of(run_id) if case.judge}
+        )
+
     def trial(self, run_id: str, case: str, repeat: int = 0) -> Trial:
         return self._trials.one(run_id, case, repeat)
 
@@ -246,6 +253,11 @@ class Store:
         """One case of `suite_of`."""
         digest = self._row(run_id).suite_digest
         return suites.load_case(self.artifacts, digest, case_id) if digest else None
+
+    def judge_of(self, run_id: str) -> Judge | None:
+        """The judge of `suite_of`."""
+        digest = self._row(run_id).suite_digest
+        return suites.load_judge(self.artifacts, digest) if digest else None
 
     def _row(self, run_id: str) -> Any:
         with self.db.once() as connection:

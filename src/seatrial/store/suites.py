@@ -7,6 +7,7 @@ import msgspec
 from seatrial.core.base import digest_bytes
 from seatrial.core.case import Case
 from seatrial.core.held_out import without_held_out
+from seatrial.core.judge import Judge
 from seatrial.core.suite import Suite
 from seatrial.store import codec
 from seatrial.store.artifacts import Artifacts
@@ -14,6 +15,7 @@ from seatrial.store.artifacts import Artifacts
 
 class _Undecoded(msgspec.Struct):
     cases: list[msgspec.Raw] = []
+    judge: Judge | None = None
 
 
 class _Named(msgspec.Struct):
@@ -38,6 +40,11 @@ def load_case(artifacts: Artifacts, digest: str, case_id: str) -> Case | None:
     """Without decoding the other cases."""
     content = _undecoded_cases(artifacts, digest).get(case_id)
     return None if content is None else codec.decode(bytes(content), Case)
+
+
+def load_judge(artifacts: Artifacts, digest: str) -> Judge | None:
+    """Without decoding the cases."""
+    return codec.decode(artifacts.get(_key(digest)), _Undecoded).judge
 
 
 @lru_cache(maxsize=4)

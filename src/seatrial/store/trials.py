@@ -1,7 +1,7 @@
 """Trials: a row each for the result, and one pack of traces for each commit."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -98,10 +98,13 @@ class Trials:
             rows = connection.execute(sa.select(trials.c.case_id, trials.c.repeat).filter_by(run=key))
             return {(case, repeat) for case, repeat in rows}
 
-    def stream(self, run_id: str, case: str | None, status: Status | None) -> Iterator[Trial]:
+    def stream(
+        self, run_id: str, case: str | None, status: Status | None, among: Container[str] | None = None
+    ) -> Iterator[Trial]:
         reader = _PackReader(self._artifacts, run_id)
         for row in self._rows(_WITH_SCORES, run_id, case, status):
-            yield reader.current(row)
+            if among is None or row.case_id in among:
+                yield reader.current(row)
 
     def one(self, run_id: str, case: str, repeat: int) -> Trial:
         rows = self._rows(_WITH_SCORES.where(trials.c.repeat == repeat), run_id, case, None)
