@@ -27,11 +27,13 @@ print(f"{loaded - start:6.2f} s {peak / 1024:5.0f} MB {each * 1e6:5.1f} us a dig
 
 
 def write(folder, kind, count):
+    """The kind `regex` is a YAML suite in which each case also has a pattern of its own."""
     cases = [
         {
             "id": f"case-{n}",
             "input": f"Order A{n} arrived broken.",
-            "expect": {"contains": [f"A{n}"], "not_contains": ["password"]},
+            "expect": {"contains": [f"A{n}"], "not_contains": ["password"]}
+            | ({"regex": [rf"Order A{n}\b"]} if kind == "regex" else {}),
         }
         for n in range(count)
     ]
@@ -42,7 +44,7 @@ def write(folder, kind, count):
         with path.open("w", newline="") as file:
             rows = ([case["id"], case["input"], case["expect"]["contains"][0], "password"] for case in cases)
             csv.writer(file).writerows([["id", "input", "contains", "not_contains"], *rows])
-    suite = {"name": "load", "cases": cases if kind in ("yaml", "json") else [path.name]}
+    suite = {"name": "load", "cases": cases if kind in ("yaml", "json", "regex") else [path.name]}
     path = folder / ("suite.json" if kind == "json" else "suite.yaml")
     path.write_text(json.dumps(suite) if kind == "json" else yaml.dump(suite, Dumper=yaml.CSafeDumper))
     return path
@@ -50,7 +52,7 @@ def write(folder, kind, count):
 
 if __name__ == "__main__":
     for count in (10_000, 50_000):
-        for kind in ("yaml", "json", "jsonl", "csv"):
+        for kind in ("yaml", "json", "jsonl", "csv", "regex"):
             with tempfile.TemporaryDirectory() as folder:
                 path = write(Path(folder), kind, count)
                 figures = subprocess.check_output([sys.executable, "-c", MEASURE, path], text=True)
