@@ -17,6 +17,7 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.core.plan import Plan
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
+from seatrial.core.text import compile_regex
 from seatrial.core.watcher import Watcher
 from seatrial.runner.loading import SuiteLike, as_suite
 from seatrial.runner.options import RunOptions
@@ -69,6 +70,7 @@ async def run_suite(
         opened, run = await make_trials(as_suite(suite, store))
         # Unless the caller holds the suite, the verdict can now reuse its memory.
         if run.planned >= _WORTH_COLLECTING:
+            compile_regex.cache_clear()
             gc.collect()
         from seatrial.runner.results.verdict import conclude
 
