@@ -12,7 +12,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
-from seatrial.runner.judging.labelling import judged_suite
+from seatrial.runner.judging.labelling import judge_of
 from seatrial.runner.judging.learning import add_sample, sample_of
 from seatrial.runner.judging.ratings import RatedRun, judgements_of, key_of, rate, rate_run, run_means
 from seatrial.runner.judging.standing import known_of
@@ -27,7 +27,7 @@ _AT_ONCE = 32
 
 async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False) -> CalibrationReport:
     run = store.find_run(reference)
-    judged_suite(store, run)
+    judge_of(store, run)
     calibration = known_of(store, run).calibration or Calibration()
     rated = rate_run(store, run, calibration)
     if not any(each.label for ratings in rated.trials.values() for each in ratings):
@@ -52,12 +52,12 @@ def calibration_of(store: Store, run: Run) -> CalibrationReport:
 
 async def _judged_afresh(store: Store, run: Run, rated: RatedRun, calibration: Calibration) -> RatedRun:
     """The labelled trials, put to both the screen and the panel with no cache."""
-    suite = judged_suite(store, run)
-    assert suite.judge
+    suite = store.suite_of(run.id)
+    assert suite and suite.judge
     cases, fresh = {case.id: case for case in suite.cases}, {}
     labelled = (
         trial
-        for trial in store.trials(run.id)
+        for trial in store.judged_trials(run.id)
         if any(each.label for each in rated.trials.get(key_of(trial), ()))
     )
     async with AsyncExitStack() as stack:

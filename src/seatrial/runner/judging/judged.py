@@ -236,8 +236,8 @@ def _strict_baseline(
 def _revised(
     store: Store, results: RunResults, calibration_for: Callable[[Trial], Calibration]
 ) -> RunResults:
-    """Every result is replaced, as those given may be a file's, or counted in another way."""
-    trials = store.trials(results.run.id)
+    """Every judged result is replaced, as those given may be a file's, or counted in another way."""
+    trials = store.judged_trials(results.run.id)
     return _with(results, {key_of(each): revise(each, calibration_for(each)).result for each in trials})
 
 

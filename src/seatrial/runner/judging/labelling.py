@@ -9,9 +9,9 @@ from typing import NamedTuple
 from seatrial.core.calibration import Label, ReviewItem
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.evaluation import Evaluation
+from seatrial.core.judge import Judge
 from seatrial.core.judgement import NEEDS_REVIEW
 from seatrial.core.run import Run
-from seatrial.core.suite import Suite
 from seatrial.files.labels import LabelRow
 from seatrial.files.text import capped
 from seatrial.runner.judging.ratings import Key, in_drawing_order, judgements_of, key_of, trials_at
@@ -28,25 +28,24 @@ _WHY = {
 }
 
 
-def judged_suite(store: Store, run: Run) -> Suite:
-    suite = store.suite_of(run.id)
-    if not (suite and suite.judge):
+def judge_of(store: Store, run: Run) -> Judge:
+    if (judge := store.judge_of(run.id)) is None:
         raise InputError(f"No judge scored run {run.id}. Add a `judge` to its suite, and rescore it.")
-    return suite
+    return judge
 
 
 def review_items(
     store: Store, run: Run, *, sample: int | None = None, every: bool = False
 ) -> list[ReviewItem]:
     """The scores that wait for a person, disputed or drawn; or a new random `sample` of trials; or all."""
-    suite = judged_suite(store, run)
-    assert suite.judge
+    judge, suite = judge_of(store, run), store.suite_of(run.id)
+    assert suite
     if sample:
         labels.add_draw(store.db, run.id, sample)
     drawn = _drawn(store, run, sample or max(labels.draw_sizes(store.db, run.id), default=0))
     cases, known = {case.id: case for case in suite.cases}, labels.all_labels(store.db)
     items: dict[str, ReviewItem] = {}
-    for trial in trials_at(store, run, drawn) if sample else store.trials(run.id):
+    for trial in trials_at(store, run, drawn) if sample else store.judged_trials(run.id):
         case, is_drawn = cases[trial.result.case], key_of(trial) in drawn
         for judgement in judgements_of(trial):
             label, flags = known.get(judgement.subject), sorted(NEEDS_REVIEW.intersection(judgement.flags))
@@ -54,8 +53,8 @@ def review_items(
             why = "drawn at random" if is_drawn else "; ".join(_WHY[flag] for flag in flags)
             wanted = is_drawn if sample else every or (why and not label)
             if wanted and judgement.subject not in items:
-                evidence = gather(case, trial.trace, suite.judge.trace_tokens)
-                questions = {each.name: each.description for each in suite.judge.dimensions_of(case)}
+                evidence = gather(case, trial.trace, judge.trace_tokens)
+                questions = {each.name: each.description for each in judge.dimensions_of(case)}
                 items[judgement.subject] = ReviewItem(
                     id=_id_of(judgement.subject),
                     label=label.score if label else None,
@@ -108,7 +107,7 @@ def withdraw_label(store: Store, run: Run, reference: str) -> Evaluation:
 
 
 def _drawn(store: Store, run: Run, size: int) -> set[Key]:
-    judged = [key_of(trial) for trial in store.trials(run.id) if judgements_of(trial)] if size else []
+    judged = [key_of(trial) for trial in store.judged_trials(run.id) if judgements_of(trial)] if size else []
     return set(in_drawing_order(run, judged)[:size])
 
 
@@ -127,11 +126,11 @@ class _Index:
     """A run's judged scores, by each name that a person may give them."""
 
     def __init__(self, store: Store, run: Run) -> None:
-        judged_suite(store, run)
+        judge_of(store, run)
         self._run = run
         self._by_case: dict[str, list[_Question]] = defaultdict(list)
         self._by_id: dict[str, str] = {}
-        for trial in store.trials(run.id):
+        for trial in store.judged_trials(run.id):
             for each in judgements_of(trial):
                 self._by_case[trial.result.case].append(
                     _Question(each.subject, trial.result.repeat, each.name)

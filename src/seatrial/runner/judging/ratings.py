@@ -44,7 +44,7 @@ def key_of(trial: Trial) -> Key:
 def trials_at(store: Store, run: Run, keys: Collection[Key]) -> Iterator[Trial]:
     if len(keys) * _STREAMED_IN_THE_TIME_OF_ONE < run.planned:
         return (store.trial(run.id, *key) for key in keys)
-    return (trial for trial in store.trials(run.id) if key_of(trial) in keys)
+    return (trial for trial in store.judged_trials(run.id) if key_of(trial) in keys)
 
 
 def in_drawing_order(run: Run, trials: Sequence[Key]) -> list[Key]:
@@ -54,7 +54,7 @@ def in_drawing_order(run: Run, trials: Sequence[Key]) -> list[Key]:
 
 def rate_run(store: Store, run: Run, calibration: Calibration) -> RatedRun:
     trials, unread, recounted = {}, [], {}
-    for trial in store.trials(run.id):
+    for trial in store.judged_trials(run.id):
         if ratings := tuple(rate(trial, run.judge_models, calibration.labels)):
             trials[key_of(trial)] = ratings
             if (revised := revise(trial, calibration)) is not trial:

@@ -35,7 +35,7 @@ def _known(store: Store, judge: str, screen: Callable[[], str | None]) -> Known:
     standing = history.standing if history else Standing()
     if standing.screening and not (history and _screen_was_sampled(history)):
         turned_off = [each for each in other_judges(store.db, judge) if not each.standing.screening]
-        ours = screen() if turned_off else None  # It may read a whole stored suite.
+        ours = screen() if turned_off else None  # It reads a stored suite.
         for each in turned_off:
             if ours and same_model(each.models[-1], ours):
                 standing = replace(standing, screening=False, screening_loss=each.standing.screening_loss)
@@ -52,8 +52,8 @@ def _screen_was_sampled(history: JudgeHistory) -> bool:
 
 
 def _screen_of(store: Store, run: Run) -> str | None:
-    suite = store.suite_of(run.id)
-    return suite.judge.screen if suite and suite.judge else None
+    judge = store.judge_of(run.id)
+    return judge.screen if judge else None
 
 
 def models_of(store: Store, run: Run) -> tuple[str, ...]:
