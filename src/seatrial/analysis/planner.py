@@ -54,8 +54,8 @@ class _Planner:
             return holes
         if reached and rule().blocked:
             return Step(stopped_early=True)
-        # Each step reads the whole run, so steps grow with it.
-        size = max(at_once, reached // (8 if reached < 200 else 2))
+        # Each step reads the whole run, so steps grow with the suite and with what is done.
+        size = max(at_once, len(order) // 200, reached // (8 if reached < 200 else 2))
         return self._lacking(order[reached : reached + size], repeats)
 
     def _reruns(self, wanted: dict[str, int]) -> Step:

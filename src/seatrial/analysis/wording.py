@@ -14,7 +14,8 @@ def review(code: str, message: str, settle: str, cases: Iterable[str] = ()) -> R
 
 
 def points(share: float) -> str:
-    return f"{abs(share) * 100:.1f} points"
+    size = abs(share) * 100
+    return f"{size:.1g} points" if 0.001 <= size < 0.05 else f"{size:.1f} points"
 
 
 def spoken(metric: str) -> str:

@@ -53,11 +53,12 @@ async def near_duplicates(embedder: Embedder, cases: Sequence[Case], at_least: f
     """Each case whose input is like an earlier one's, most alike first. Cases of one group are meant to be."""
     cases = [case for case in cases if case.text.strip()]
     vectors = np.array(await embedder.embed_once([case.text for case in cases]))
-    groups = np.unique([case.group or case.id for case in cases], return_inverse=True)[1]
+    groups = np.unique([case.group or case.id for case in cases], return_inverse=True)[1].astype(np.int32)
     found = []
     for start in range(0, len(cases), _ROWS_AT_ONCE):
         end = start + _ROWS_AT_ONCE
-        block = np.tril(vectors[start:end] @ vectors[:end].T, start - 1)
+        block = vectors[start:end] @ vectors[:end].T
+        block[:, start:] = np.tril(block[:, start:], -1)
         block[groups[start:end, None] == groups[:end]] = 0
         for case, row in zip(cases[start:end], block, strict=True):
             earlier, similarity = cases[row.argmax()], round(float(row.max()), 4)
