@@ -5,6 +5,7 @@ The routes of workers and commits need the programs of `seatrial stack` on PATH.
 """
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -83,6 +84,7 @@ def main():
     arguments, sizes = parser.parse_args(), {}
     for name in [name for name in os.environ if name.startswith(("SEATRIAL_", "AWS_"))]:
         del os.environ[name]
+    gc.set_threshold(50_000, 20)  # As under the command line.
     for count in sorted(arguments.cases):
         with tempfile.TemporaryDirectory() as folder:
             os.environ.update(SECRETS, SEATRIAL_CACHE=f"{folder}/cache", no_proxy="*")

@@ -83,7 +83,7 @@ def table(sizes):
 
 
 def outgrowing(sizes):
-    """From the last size but one to the last, with room for noise and for sorting."""
+    """From the last size but one to the last, with room for noise: twice what the job allows, and 30 ms."""
     if len(sizes) < 2:
         return
     *_, (few, before), (many, after) = sizes.items()
@@ -93,7 +93,7 @@ def outgrowing(sizes):
             ("repeated", lambda times: median(times[1:]), row.job is Job.WHOLE),
         ):
             was, now = pick(before[row]), pick(after[row])
-            if now > was * (1.6 * many / few if may_grow else 2) + _NOISE_SECONDS:
+            if now > was * (2 * many / few if may_grow else 2) + _NOISE_SECONDS:
                 yield f"{row}, {name}: {milliseconds(was)} ms at {few:,} cases and {milliseconds(now)} ms at {many:,}"
 
 

@@ -8,7 +8,7 @@ import msgspec
 from benchmarks.server.timing import Job
 from seatrial.cluster.order import Order, Submission
 from seatrial.runner.bundles.packing import pack
-from seatrial.store.schema import duties
+from seatrial.store.schema import duties, followed
 from tests.automation.helper import signed
 from tests.cluster.fleet import until
 
@@ -33,7 +33,7 @@ def reading(count):
         read("GET /api/suites"),
         read("GET /api/baselines"),
         read("GET /api/runs", suite="small"),
-        read("GET /api/runs", KEPT, "with the judged run", suite="judged"),
+        read("GET /api/runs", FIXED, "with the judged run", suite="judged"),
         read("GET /", verdict="block", label="main"),
         read("GET /start"),
         read("GET /api/runs/{run}", KEPT, run="new"),
@@ -50,7 +50,7 @@ def reading(count):
         read("GET /runs/{run}/trials", run="new", status="errored"),
         read("GET /api/runs/{run}/trial", KEPT, run="new", case=last),
         read("GET /runs/{run}/trial", run="new", case=last),
-        read("GET /runs/{run}/trial", KEPT, "judged", run="judged", case=last),
+        read("GET /runs/{run}/trial", FIXED, "judged", run="judged", case=last),
         read("GET /compare/case", case=last, **pair),
         read("GET /api/runs/{run}/trial", WHOLE, "long trace", run="long", case="case-0"),
         read("GET /runs/{run}/trial", WHOLE, "long trace", run="long", case="case-0"),
@@ -72,7 +72,7 @@ def reading(count):
         read("GET /flaky", KEPT, run="repeated"),
         read("GET /api/runs/{run}/review", KEPT, run="judged"),
         read("GET /review", KEPT, run="judged"),
-        read("GET /review", KEPT, "every score", run="judged", every=1),
+        read("GET /review", WHOLE, "every score", run="judged", every=1),
         read("GET /api/runs/{run}/calibration", KEPT, run="judged"),
         read("GET /calibration", KEPT, run="judged"),
         read("GET /api/cases", after=count // 2, **SUITE),
@@ -225,8 +225,10 @@ def pushing(remote, ask):
 
 
 def _is_idle(db):
+    owed = duties.select().where(duties.c.due_at.is_not(None))
+    unnoticed = followed.select().where(followed.c.seen.is_(None))
     with db.read() as connection:
-        return not connection.execute(duties.select().where(duties.c.due_at.is_not(None))).first()
+        return not any(connection.execute(each).first() for each in (unnoticed, owed, unnoticed))
 
 
 def for_a_team(path, remote):
