@@ -197,3 +197,11 @@ def test_any_content_is_read_or_refused(tmp_path, spans):
     with suppress(InputError):
         [trial] = read_results(collector.write(tmp_path / "spans.jsonl"), columns={}).trials
         assert trial.trace.output is not None or trial.trace.ending != "completed"
+
+
+def test_a_time_that_no_clock_could_give_is_refused(project):
+    model = {"key": "gen_ai.request.model", "value": {"stringValue": "m"}}
+    span = {"traceId": "1", "spanId": "2", "startTimeUnixNano": 0, "endTimeUnixNano": 10**400}
+    request = {"resourceSpans": [{"scopeSpans": [{"spans": [span | {"attributes": [model]}]}]}]}
+    with pytest.raises(InputError, match=r"spans.jsonl:1: .*endTimeUnixNano"):
+        read_results(project.write("spans.jsonl", request), columns={})

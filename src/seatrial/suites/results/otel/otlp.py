@@ -1,7 +1,7 @@
 """OTLP's JSON form, as plain spans."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -9,6 +9,7 @@ from seatrial.core.base import Json, Record, as_text
 
 Attributes = dict[str, Json]
 Kind = Literal["agent", "model", "tool"]
+_Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 _KINDS: dict[str, Kind] = {
     "invoke_agent": "agent",
@@ -53,8 +54,8 @@ class _Status(Record, frozen=True):
 class _Span(Record, frozen=True, rename="camel"):
     trace_id: str
     span_id: str
-    start_time_unix_nano: int
-    end_time_unix_nano: int
+    start_time_unix_nano: _Nanoseconds
+    end_time_unix_nano: _Nanoseconds
     parent_span_id: str = ""
     name: str = ""
     attributes: tuple[_Pair, ...] = ()
