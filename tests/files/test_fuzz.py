@@ -155,6 +155,8 @@ async def test_mcp_messages():
     ]
     statuses = set()
     async with Bench(os.environ) as bench:
+        await bench.finish()
+        bench.begin(step_limit=ROUNDS)  # A round makes at most one call.
         for seed in range(ROUNDS):
             chance = random.Random(seed)
             content = either_damage(chance.choice([*messages, messages]))(chance)
