@@ -152,6 +152,14 @@ def test_a_change_cannot_cover_a_broken_agent_by_editing_its_suite(project, suit
     assert codes(done) == ("review", {code})
 
 
+def test_a_change_cannot_meet_a_cost_gate_by_naming_its_own_prices(project, suite):
+    keys = {"cases": PLAIN, "gate": {"max_cost_usd": 1}}
+    suite(prices={"large": {"input": 5, "output": 25}}, **keys)
+    commit(project)
+    done = seatrial.run(suite(prices={"large": {"input": 0, "output": 0}}, **keys), baseline_ref="HEAD")
+    assert "gate_loosened" in codes(done)[1]
+
+
 def test_a_change_cannot_relabel_cases_out_of_the_selection(project, suite):
     smoke, rest = numbered(ODD, tags=["smoke"]), numbered(range(20, 200))
     suite(cases=smoke + numbered(EVEN, tags=["smoke"]) + rest)

@@ -1,5 +1,6 @@
 """Compares a suite with the one that an earlier commit has."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from seatrial.analysis.rules import loosened
@@ -19,7 +20,6 @@ def edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
     held = chosen.keys() & old.keys()
     with suppress(InputError):  # The selection may name a tag or a case that is new.
         held |= {case.id for case in select(before, selection)}
-    fewer_repeats = [f"repeats went from {before.repeats} to {now.repeats}"] * (now.repeats < before.repeats)
     return Edits(
         cases=len(held),
         changed=tuple(id for id in old if id in held and (id in edited or id not in chosen)),
@@ -31,8 +31,17 @@ def edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
         ),
         added=tuple(id for id in chosen if id not in old),
         rejudged=any(_has_another_judge(info, new.get(id)) for id, info in old.items()),
-        loosened=(*loosened(before.gate, now.gate), *fewer_repeats),
+        loosened=tuple(_loosened(before, now)),
     )
+
+
+def _loosened(before: Suite, now: Suite) -> Iterator[str]:
+    yield from loosened(before.gate, now.gate)
+    if now.repeats < before.repeats:
+        yield f"repeats went from {before.repeats} to {now.repeats}"
+    if now.gate.max_cost_usd is not None:
+        repriced = (model for model, price in now.prices.items() if price != before.prices.get(model))
+        yield from (f"max_cost_usd is measured with a new price for {model}" for model in repriced)
 
 
 def _has_another_judge(then: CaseInfo, now: CaseInfo | None) -> bool:
