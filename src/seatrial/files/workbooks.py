@@ -55,7 +55,7 @@ def _sheets(content: bytes, path: Path, name: str | None) -> dict[str, Sheet]:
 
 
 def _sheet(sheet: Any, formulas: set[str], path: Path) -> Sheet:
-    rows, texts = [], set()
+    rows, texts = [], set[str]()
     for line, row in _cells(sheet, path):
         rows.append((line, [_text(cell, formulas, path) for cell in row]))
         texts.update(cell.value.strip() for cell in row if isinstance(cell.value, str))
