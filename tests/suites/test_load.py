@@ -167,12 +167,12 @@ def test_columns_become_a_case(project):
     project.write(
         "cases/a.csv",
         """
-        ID,Question,Tags,Contains,Not contains,Regex,Calls,context.userId,Critical,Notes
-        1,[urgent] help,"a, b","Hello, world|bye","[""x, y""]",[a-z]+|no,"[{""tool"": ""t""}]",012,Yes,skip me
+        ID,Question,Tags,Contains,Not contains,Regex,Calls,context.userId,Critical,Sprint,Remarks
+        1,[urgent] help,"a, b","Hello, world|bye","[""x, y""]",[a-z]+|no,"[{""tool"": ""t""}]",012,Yes,skip me,and me
         """,
     )
     [case] = load(
-        project, "name: s\ncases: {file: cases/*.csv, columns: {input: Question}, ignore: notes}"
+        project, "name: s\ncases: {file: cases/*.csv, columns: {input: Question}, ignore: sprint}"
     ).cases
     assert (case.input, case.tags, case.context, case.critical) == (
         "[urgent] help",

@@ -25,6 +25,8 @@ _EXPECT = Expect.__struct_fields__
 COLUMNS = (*Case.__struct_fields__, *_EXPECT)
 NAME_LISTS = ("tags", "calls", "forbidden_calls", "scorers", "ranking")
 _known_name = name_finder(COLUMNS)
+_FOR_PEOPLE = ("note", "notes", "comment", "comments", "remark", "remarks", "author", "owner")
+"""Columns that no one would take for a check."""
 
 
 class CaseFile(Spec, frozen=True):
@@ -162,7 +164,7 @@ class Columns:
 
     def __init__(self, path: Path, source: CaseFile) -> None:
         self._path = path
-        self._ignored = {column_key(name) for name in source.ignore}
+        self._ignored = {column_key(name) for name in (*source.ignore, *_FOR_PEOPLE)}
         self._places: dict[str, tuple[str, ...]] = {}
 
     def nested(self, values: dict[str, Any], line: int | None) -> dict[str, Any]:
