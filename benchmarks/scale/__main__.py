@@ -62,7 +62,12 @@ def measure(row, count, folder, variables):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--topic", nargs="+", choices=TOPICS, default=TOPICS)
-    parser.add_argument("--rows", default="", metavar="REGEX", help="only the rows that match")
+    parser.add_argument(
+        "--rows",
+        default="",
+        metavar="REGEX",
+        help="only these; choose `store backup` too for `store restore`, and so on",
+    )
     parser.add_argument("--sizes", nargs="+", type=int, default=[100, 5000, 50_000], metavar="N")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the files here, to profile on")
     options = parser.parse_args()
