@@ -118,7 +118,7 @@ def test_the_clock_costs_nothing_until_set_and_leaves_the_sdks_working():
     script = """
 import sys, time
 from datetime import datetime
-from seatrial.sandbox.guest_world import freeze_clock
+from seatrial.sandbox.guest.clock import freeze_clock
 freeze_clock(None)
 assert "time_machine" not in sys.modules
 freeze_clock("2001-02-03T04:05:06")

@@ -5,7 +5,7 @@ import sys
 
 STEPS = """
 import anthropic, openai
-from seatrial.sandbox.guest import first_uses, rehearsal
+from seatrial.sandbox.guest.warming import first_uses, rehearsal
 
 for step in first_uses.FIRST_USES.values():
     step()

@@ -39,6 +39,6 @@ def _of_kind(config: SandboxConfig) -> DescribedSandbox:
         return ForkingSandbox(config)
     if config.kind not in (None, "container"):
         raise InputError(f"An `image` agent runs in a container, not in the {config.kind!r} sandbox.")
-    from seatrial.sandbox.containers import ContainerSandbox
+    from seatrial.sandbox.containers.sandbox import ContainerSandbox
 
     return ContainerSandbox(config)

@@ -10,7 +10,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.ports import Assignment
 from seatrial.sandbox import forking
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.engine import Engine
+from seatrial.sandbox.containers.engine import Engine
 
 _NEEDS_LINUX = "Run on Linux, or add `--sandbox process` to run unconfined."
 _SWITCHES = {
@@ -74,7 +74,7 @@ def _strength(kind: SandboxKind) -> str:
         return "own files, processes and network"
     if kind == "process":
         return "confines nothing; used only when asked for"
-    from seatrial.sandbox.guest import landlock
+    from seatrial.sandbox.guest.confining import landlock
 
     signals = "" if landlock.version() >= landlock.WITH_SIGNALS else "; can signal your other processes"
     return f"no secrets or writes, but sees file names and can reach one TCP port of any host{signals}"

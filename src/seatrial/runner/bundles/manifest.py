@@ -7,7 +7,7 @@ import msgspec
 
 from seatrial.core.base import Count, Spec
 from seatrial.core.errors import InputError
-from seatrial.sandbox.guest.view import has_secret_name
+from seatrial.sandbox.guest.confining.view import has_secret_name
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 << 30

@@ -10,7 +10,7 @@ from seatrial.core.tools import Tool
 from seatrial.files.misfits import Fault
 from seatrial.gateway.services import Services
 from seatrial.runner.trial.agents import with_prompt_read
-from seatrial.sandbox.guest.definitions import Definition, definitions, parse, within
+from seatrial.sandbox.guest.replacing.definitions import Definition, definitions, parse, within
 from seatrial.suites.references import code_file, require_file
 
 

@@ -1,4 +1,5 @@
 """The code that runs inside the sandbox.
 
-It uses only the standard library, and little of that: every trial is a fork of this process.
+Every trial is a fork of this process, so what always loads imports little: only the standard library, `_socket` for
+`socket`, and not even `typing`, which is why modules set their own `TYPE_CHECKING`.
 """

@@ -11,7 +11,7 @@ import sys
 import time
 
 from seatrial.sandbox.guest import parent, protocol
-from seatrial.sandbox.guest.confinement import Confinement, remove_tree
+from seatrial.sandbox.guest.confining.base import Confinement, remove_tree
 from seatrial.sandbox.guest.plan import Plan
 from seatrial.sandbox.guest.processes import Family, LinuxFamily, has_children
 from seatrial.sandbox.guest.signals import watch_children
@@ -42,11 +42,11 @@ def main() -> None:
 
 def _confinement(plan: Plan) -> Confinement:
     if plan.kind == "namespace":
-        from seatrial.sandbox.guest.namespaces import Namespaces
+        from seatrial.sandbox.guest.confining.namespaces import Namespaces
 
         return Namespaces(plan)
     if plan.kind == "landlock":
-        from seatrial.sandbox.guest.landlock import Landlock
+        from seatrial.sandbox.guest.confining.landlock import Landlock
 
         return Landlock(plan)
     return Confinement(plan)

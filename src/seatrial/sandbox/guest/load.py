@@ -1,4 +1,4 @@
-"""Loading the agent's function, and saying what was missing when that fails."""
+"""Loading the agent's function."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ import os
 import sys
 from importlib import import_module
 
-from seatrial.sandbox.guest import protocol, task, warm
+from seatrial.sandbox.guest import protocol, task
+from seatrial.sandbox.guest.explaining import explain, import_advice
 from seatrial.sandbox.guest.modules import is_library, module_files
 from seatrial.sandbox.guest.plan import Failed, Plan
+from seatrial.sandbox.guest.warming import ahead
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +21,7 @@ if TYPE_CHECKING:
 
     AgentFunction = Callable[[task.Task], object]
 
-_REPLACING = "seatrial.sandbox.guest.replacing"
-_WORLD = "seatrial.sandbox.guest_world"
+_CLOCK = "seatrial.sandbox.guest.clock"
 
 
 def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
@@ -29,16 +30,20 @@ def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
     if plan.uses_tools or plan.interface:
         import_module("seatrial.sandbox.guest.tool_client")
     set_clock(plan.now)
-    replacer = import_module(_REPLACING).Replacer(plan) if plan.replaced else None
+    replacer = None
+    if plan.replaced:
+        from seatrial.sandbox.guest.replacing.replacer import Replacer
+
+        replacer = Replacer(plan)
     if plan.libraries is None:
         agent = load_agent(plan)
         if replacer:
             protocol.write_all(control, protocol.frame(protocol.SIGNATURES, replacer.confirm()))
-        warm.warm_up(agent)
+        ahead.warm_up(agent)
         return agent
     for name in plan.libraries:
-        warm.try_import(name)
-    warm.warm_up(None)
+        ahead.try_import(name)
+    ahead.warm_up(None)
     return None
 
 
@@ -50,19 +55,21 @@ def load_agent(plan: Plan) -> AgentFunction:
     try:
         module = _import(module_name, plan.folder)
         if plan.interface:
-            import_module(_WORLD).load_interface(plan.interface)
+            from seatrial.sandbox.guest.interface import load_interface
+
+            load_interface(plan.interface)
     except Failed:
         raise
     except BaseException as error:
         raise Failed(
-            f"Could not import the agent {plan.python}: {explain(error)}{_advice(error, plan)}"
+            f"Could not import the agent {plan.python}: {explain(error)}{import_advice(error, plan)}"
         ) from None
     return _function(module, module_name, name)
 
 
 def set_clock(moment: str | None) -> None:
-    if moment or _WORLD in sys.modules:
-        import_module(_WORLD).freeze_clock(moment)
+    if moment or _CLOCK in sys.modules:
+        import_module(_CLOCK).freeze_clock(moment)
 
 
 def describe_imports(plan: Plan, residue: str) -> str:
@@ -71,24 +78,6 @@ def describe_imports(plan: Plan, residue: str) -> str:
     changed = {name: value for name, value in os.environ.items() if plan.env.get(name) != value}
     env = {name: value for name, value in changed.items() if name not in ("HOME", "TMPDIR")}
     return json.dumps({"residue": residue, "libraries": libraries, "env": env})
-
-
-def explain(error: BaseException) -> str:
-    """The error, with the innermost line of the user's own code that led to it."""
-    place = ""
-    trace = error.__traceback__
-    while trace:
-        file = trace.tb_frame.f_code.co_filename
-        if not is_library(file):
-            place = f" ({os.path.relpath(file)}:{trace.tb_lineno})"
-        trace = trace.tb_next
-    said = f"{type(error).__name__}: {error}".removesuffix(": ") + place
-    if (
-        isinstance(error, TypeError | AttributeError)
-        and "Task" in said.replace("'", " ").replace('"', " ").split()
-    ):
-        return f"{said}. The agent's argument is a Task, and its text is `task.input`."
-    return said
 
 
 def _search_path(plan: Plan) -> list[str]:
@@ -148,20 +137,3 @@ def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
         if code.co_argcount - len(found.__defaults__ or ()) > 1 or not (code.co_argcount or takes_any):
             raise Failed(f"{module_name}:{name} must take one argument, the task.")
     return function
-
-
-def _advice(error: BaseException, plan: Plan) -> str:
-    if isinstance(error, ModuleNotFoundError) and (plan.environment or plan.boundary):
-        return "\nList it in a lock file that the agent's `lock` names, with all that it needs in turn."
-    if isinstance(error, ModuleNotFoundError):
-        return f"\nInstall it for {sys.executable}, or set `project` to a folder that holds it."
-    if isinstance(error, OSError) and error.filename:
-        return (
-            f"\nThe agent can read {plan.project}, but not .env, suite or case files, and can write only "
-            "under $TMPDIR. Give it settings with `env` or `env_file`, and more files with `project`."
-        )
-    if isinstance(error, SyntaxError):
-        return ""
-    return (
-        "\nThe agent has no network while it loads, and only the variables that `env` and `env_file` give it."
-    )

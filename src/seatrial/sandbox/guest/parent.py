@@ -10,12 +10,12 @@ import sys
 import time
 
 from seatrial.sandbox.guest import load, protocol, slot
-from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.confining.base import Confinement
+from seatrial.sandbox.guest.confining.view import find_program
 from seatrial.sandbox.guest.exit_handlers import ExitHandlers
 from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
 from seatrial.sandbox.guest.residue import Residue
 from seatrial.sandbox.guest.signals import signal
-from seatrial.sandbox.guest.view import find_program
 from seatrial.sandbox.guest.worker import Work, command_work, python_work
 
 TYPE_CHECKING = False

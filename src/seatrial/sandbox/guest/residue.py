@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 
-from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.confining.base import Confinement
 from seatrial.sandbox.guest.modules import module_files, own_files
 from seatrial.sandbox.guest.processes import has_children
 

@@ -13,7 +13,7 @@ from time import monotonic, process_time, sleep
 
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.guest.background import GRACE_SECONDS
-from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest.confining.base import Confinement
 from seatrial.sandbox.guest.processes import Family, LinuxFamily
 from seatrial.sandbox.guest.protocol import KILL, REPORT
 from seatrial.sandbox.guest.signals import signal, watch_children

@@ -60,7 +60,7 @@ class Task:
     def data(self) -> Any:
         """A stand-in for the suite's data interface, which answers from the frozen world."""
         if self._data is None:
-            from seatrial.sandbox.guest_world import stand_in
+            from seatrial.sandbox.guest.interface import stand_in
 
             self._data = stand_in(self._interface, self.tools, ToolError)
         return self._data

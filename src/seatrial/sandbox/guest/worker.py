@@ -8,6 +8,7 @@ import sys
 from seatrial.sandbox.guest import load, protocol
 from seatrial.sandbox.guest.background import SETTLED, Background
 from seatrial.sandbox.guest.exit_handlers import ExitHandlers
+from seatrial.sandbox.guest.explaining import explain
 from seatrial.sandbox.guest.plan import Failed, Plan
 from seatrial.sandbox.guest.signals import signal
 from seatrial.sandbox.guest.task import Task
@@ -86,7 +87,7 @@ def _answer(agent: load.AgentFunction, task: Task, between_turns: Background | N
             output = _reply(agent, task)
     except BaseException as error:
         sys.__excepthook__(type(error), error, error.__traceback__)
-        return _text(protocol.RAISED, load.explain(error))
+        return _text(protocol.RAISED, explain(error))
     if isinstance(output, str):
         return _text(protocol.TEXT, output)
     try:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from seatrial.sandbox.guest import tool_client
-from seatrial.sandbox.guest.definitions import Definition
+from seatrial.sandbox.guest.replacing.definitions import Definition
 from seatrial.sandbox.guest.values import to_json
 
 _FILLED_BY_FRAMEWORK = re.compile(

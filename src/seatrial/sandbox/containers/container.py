@@ -8,7 +8,7 @@ from contextlib import suppress
 from time import monotonic
 
 from seatrial.core.errors import PlatformError
-from seatrial.sandbox.engine import Engine
+from seatrial.sandbox.containers.engine import Engine
 from seatrial.sandbox.pipes import Pipes
 
 _START_SECONDS = 120

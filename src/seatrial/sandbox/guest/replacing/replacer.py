@@ -11,10 +11,10 @@ import os
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 
-from seatrial.sandbox.guest import definitions
 from seatrial.sandbox.guest.modules import module_files
 from seatrial.sandbox.guest.plan import Failed, Plan
-from seatrial.sandbox.guest.replacement import Replacement, framework_names
+from seatrial.sandbox.guest.replacing import definitions
+from seatrial.sandbox.guest.replacing.replacement import Replacement, framework_names
 
 _REGISTRY = "__seatrial_replacements__"
 

@@ -11,10 +11,11 @@ import os
 import struct
 from os.path import dirname, isdir
 
-from seatrial.sandbox.guest import linux, seccomp
-from seatrial.sandbox.guest.confinement import Confinement
+from seatrial.sandbox.guest import linux
+from seatrial.sandbox.guest.confining import seccomp
+from seatrial.sandbox.guest.confining.base import Confinement
+from seatrial.sandbox.guest.confining.view import View
 from seatrial.sandbox.guest.plan import Failed
-from seatrial.sandbox.guest.view import View
 
 NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC = 0x20000, 0x4000000, 0x8000000
 NEW_USERS, NEW_PIDS, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000

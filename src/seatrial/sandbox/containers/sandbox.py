@@ -1,33 +1,28 @@
-"""The `container` sandbox: a new container for each trial, started while the one before it runs."""
+"""Starts a run's containers, and sees that all of them are removed."""
 
 import asyncio
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
-from time import monotonic
 from typing import Any, TypeVar
 
 from seatrial.core.agent import SandboxKind
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.ports import Assignment, Outcome
 from seatrial.core.tools import Signature
-from seatrial.core.trace import Ending
-from seatrial.sandbox import endings, forking, image
+from seatrial.sandbox import forking
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.container import Container
-from seatrial.sandbox.engine import Engine
+from seatrial.sandbox.containers import image
+from seatrial.sandbox.containers.container import Container
+from seatrial.sandbox.containers.engine import Engine
+from seatrial.sandbox.containers.slot import ContainerSlot
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
-from seatrial.sandbox.pipes import command_input, printed_answer
 
 T = TypeVar("T")
-_ENGINE_FAILED = 125
-_SIGNALLED = 128
 
 
 class ContainerSandbox:
@@ -71,7 +66,7 @@ class ContainerSandbox:
         if not self.launch.gated:
             self.notes.append("The image has no /bin/sh, so its containers cannot be started ahead of time.")
 
-    async def open_slot(self) -> "ContainerSlot":
+    async def open_slot(self) -> ContainerSlot:
         path = os.path.join(self._folder, os.urandom(4).hex())
         with socket.create_server(path, family=socket.AF_UNIX) as meeting_point:
             arguments = [*self._common, *self._anchor, path, *map(str, NAMESPACE_GATEWAY)]
@@ -122,81 +117,3 @@ class ContainerSandbox:
         self._background.discard(task)
         if not task.cancelled():
             task.exception()  # Whoever needs the task awaits it. The janitor makes up for a failed removal.
-
-
-class ContainerSlot:
-    prefix = ""
-    on_log: Callable[[bytes], None] | None = None
-
-    def __init__(self, sandbox: ContainerSandbox, listener: socket.socket, anchor: str) -> None:
-        self.listener = listener
-        self._sandbox = sandbox
-        self._limits = sandbox.config.limits
-        self._arguments = [f"--network=container:{anchor}", *sandbox.launch.arguments]
-        self._gated = sandbox.launch.gated
-        self._running: Container | None = None
-        self._stop: endings.Stop | None = None
-        self.spare = self._start_container() if self._gated else None
-
-    async def run(self, assignment: Assignment) -> Outcome:
-        self._stop = None
-        starting, self.spare = self.spare or self._start_container(), None
-        try:
-            self._running = container = await asyncio.shield(starting)
-            try:
-                return await self._run_in(container, assignment)
-            finally:
-                self._running = None
-                still_runs = container.exit_code is None
-                removal = self._sandbox.discard(container)
-                if still_runs:
-                    await asyncio.shield(removal)
-        except (PlatformError, OSError) as error:
-            return Outcome("platform", 0, detail=str(error))
-
-    def stop(self, ending: Ending, detail: str) -> None:
-        self._stop = self._stop or (ending, detail)
-        if self._running:
-            self._running.changed.set()
-
-    def _start_container(self) -> asyncio.Task[Container]:
-        return self._sandbox.in_background(self._sandbox.new_container(self._arguments, self._gated))
-
-    async def _run_in(self, container: Container, assignment: Assignment) -> Outcome:
-        if self._stop or container.exit_code is not None:
-            raise PlatformError("The trial's container was not running in time for its task.")
-        pipes, started = container.pipes, monotonic()
-        pipes.echo_log(self.on_log)
-        pipes.send(b"\n" * self._gated + command_input(assignment), last=True)
-        if self._gated:
-            self.spare = self._start_container()
-        while container.exit_code is None and not self._stop and not pipes.flooded:
-            await container.next_change()
-        pipes.drain()
-        latency = (monotonic() - started) * 1000
-        stop = self._stop or (endings.over_output(self._limits) if pipes.flooded else None)
-        log = pipes.take_log()
-        if not stop and not container.exit_code:
-            # The engine takes a while to report the exit, which is not the agent's time.
-            latency = (
-                (container.last_answered - started) * 1000 if container.last_answered > started else latency
-            )
-            return Outcome("completed", latency, printed_answer(pipes.answers), log=log)
-        ending, detail = stop or await self._why_it_failed(container, log)
-        return Outcome(ending, latency, detail=detail, log=log)
-
-    async def _why_it_failed(self, container: Container, log: str) -> endings.Stop:
-        engine, code = self._sandbox.engine, container.exit_code or 0
-        state = "--format={{.State.OOMKilled}} {{.State.ExitCode}}"
-        out_of_memory, _, own_code = (await engine.run("inspect", state, container.name)).output.partition(
-            " "
-        )
-        if out_of_memory == "true":
-            return endings.over_memory(self._limits)
-        if code == _SIGNALLED + signal.SIGKILL:  # With version 1 control groups, podman misses the cause.
-            return "limit", f"The agent was killed, as happens past {self._limits.memory_mb} MB of memory."
-        if code == _ENGINE_FAILED and own_code != str(code):
-            return "platform", f"{engine.name} failed: {log.strip()[-500:]}"
-        if code == _SIGNALLED + signal.SIGXCPU and self._limits.cpu_seconds:
-            return endings.over_cpu(self._limits.cpu_seconds)
-        return endings.exited(endings.from_shell(code), log)

@@ -6,6 +6,7 @@ import os
 import sys
 from os.path import basename, dirname, isdir, join, realpath
 
+import seatrial
 from seatrial.sandbox.guest.plan import Failed, Plan
 
 MAX_ENTRIES = 20_000
@@ -67,7 +68,7 @@ class View:
         for prefix in prefixes:
             self._add_installation(prefix)
         libraries = tuple(join(prefix, "lib") for prefix in prefixes)
-        for path in (*sys.path, *_editable_packages(), dirname(dirname(dirname(__file__)))):
+        for path in (*sys.path, *_editable_packages(), dirname(seatrial.__file__)):
             if path.startswith(libraries):
                 self._add(path)
             else:

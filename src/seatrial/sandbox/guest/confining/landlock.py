@@ -6,10 +6,11 @@ import errno
 import os
 import struct
 
-from seatrial.sandbox.guest import linux, seccomp
-from seatrial.sandbox.guest.confinement import Confinement, remove_tree
+from seatrial.sandbox.guest import linux
+from seatrial.sandbox.guest.confining import seccomp
+from seatrial.sandbox.guest.confining.base import Confinement, remove_tree
+from seatrial.sandbox.guest.confining.view import View
 from seatrial.sandbox.guest.plan import Refused
-from seatrial.sandbox.guest.view import View
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import msgspec
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.engine import Engine
+from seatrial.sandbox.containers.engine import Engine
+from seatrial.sandbox.guest.confining.view import is_secret
 from seatrial.sandbox.guest.plan import gateway_env
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY
-from seatrial.sandbox.guest.view import is_secret
 
 _EMPTY_IMAGE = "localhost/seatrial-empty:1"
 _PULL_SECONDS = 3600

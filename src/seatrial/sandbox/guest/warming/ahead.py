@@ -1,4 +1,4 @@
-"""Start-up work that libraries put off until first use, done once here and not in every trial."""
+"""Chooses the start-up work to do ahead, from what the agent has loaded."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ def warm_up(agent: object) -> None:
     for name in _imported_later(code.co_filename) if code else ():
         try_import(name)
     if "ssl" in sys.modules and any(name in sys.modules for name in _HTTP_CLIENTS):
-        from seatrial.sandbox.guest.certificates import read_on_first_use
+        from seatrial.sandbox.guest.warming.certificates import read_on_first_use
 
         read_on_first_use()
     if any(name in sys.modules for name in _SDKS):
-        from seatrial.sandbox.guest.rehearsal import rehearse
+        from seatrial.sandbox.guest.warming.rehearsal import rehearse
 
         has_framework = any(name in sys.modules for name in _FRAMEWORKS)
         rehearse(_apis_in_use(has_framework), dump=has_framework)
     if "pydantic" in sys.modules:
-        from seatrial.sandbox.guest.first_uses import go_through
+        from seatrial.sandbox.guest.warming.first_uses import go_through
 
         go_through()
 

@@ -1,0 +1,1 @@
+"""The `container` sandbox, for `image` agents."""

@@ -1,0 +1,1 @@
+"""What each kind of sandbox does to hold the agent in."""

@@ -1,0 +1,1 @@
+"""Mock tools in place of the agent's own functions."""

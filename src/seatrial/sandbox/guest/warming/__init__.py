@@ -1,0 +1,1 @@
+"""Work done once in the parent, so that no trial repeats it."""
