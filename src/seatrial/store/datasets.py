@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -102,6 +103,7 @@ def dataset_to_run(store: Store, name: str, version: int) -> Dataset:
     return Dataset(found.about, tuple(_DecodedOnUse(_undecoded(store, found))))
 
 
+@lru_cache(maxsize=2)  # A version never changes, and a client reads one page after another.
 def _undecoded(store: Store, found: _Stored) -> list[msgspec.Raw]:
     return codec.decode(store.artifacts.get(f"datasets/{found.content}"), list[msgspec.Raw])
 
