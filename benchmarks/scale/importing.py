@@ -104,6 +104,6 @@ ROWS = [
     Row("seatrial import results chats.jsonl --suite suite.yaml --name chats"),
     Row("seatrial export results chats --out chats.parquet"),
     Row("seatrial import results chats.parquet --suite other"),
-    Row("seatrial export otel chats --out spans.jsonl --content", most=10_000),
-    Row("seatrial import results spans.jsonl --suite suite.yaml", most=10_000),
+    Row("seatrial export otel chats --out spans.jsonl --content"),
+    Row("seatrial import results spans.jsonl --suite suite.yaml"),
 ]

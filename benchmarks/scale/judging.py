@@ -35,11 +35,9 @@ def write(folder, count):
 
 ROWS = [
     Row("seatrial run judged.yaml --reuse --name first", exits=VERDICT, needed=True),
-    Row(
-        "seatrial run judged.yaml --reuse --name second --agent agent.py:stopping", exits=VERDICT, most=10_000
-    ),
-    Row("seatrial prefer first second", most=10_000),
-    Row("seatrial check judged.yaml --judged", most=10_000),
+    Row("seatrial run judged.yaml --reuse --name second --agent agent.py:stopping", exits=VERDICT),
+    Row("seatrial prefer first second"),
+    Row("seatrial check judged.yaml --judged"),
     Row("seatrial show first"),
     Row("seatrial review first"),
     Row("seatrial review first --sample 50 --out sample.csv"),
@@ -48,12 +46,12 @@ ROWS = [
     Row("seatrial label first labels.csv"),
     Row("seatrial gate first", exits=VERDICT),
     Row("seatrial calibrate first"),
-    Row("seatrial calibrate first --ask-again", most=10_000),
+    Row("seatrial calibrate first --ask-again"),
     Row("seatrial calibrate --recorded recorded.csv"),
-    Row("seatrial rescore first", exits=VERDICT, most=10_000),
-    Row("seatrial run model.yaml --record recording", exits=VERDICT, most=10_000),
-    Row("seatrial run model.yaml --replay recording", exits=VERDICT, most=10_000),
-    Row("seatrial paraphrase reworded.yaml --model openai:scripted", exits=(0, 3), most=10_000),
+    Row("seatrial rescore first", exits=VERDICT),
+    Row("seatrial run model.yaml --record recording", exits=VERDICT),
+    Row("seatrial run model.yaml --replay recording", exits=VERDICT),
+    Row("seatrial paraphrase reworded.yaml --model openai:scripted", exits=(0, 3)),
     Row("seatrial duplicates model.yaml"),
     Row("seatrial similar 'Where is my money?' model.yaml"),
     Row("seatrial similar 'Where is my money?'"),
