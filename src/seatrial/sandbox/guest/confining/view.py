@@ -6,7 +6,6 @@ import os
 import sys
 from os.path import basename, dirname, isdir, join, realpath
 
-import seatrial
 from seatrial.sandbox.guest.plan import Failed, Plan
 
 MAX_ENTRIES = 20_000
@@ -68,7 +67,7 @@ class View:
         for prefix in prefixes:
             self._add_installation(prefix)
         libraries = tuple(join(prefix, "lib") for prefix in prefixes)
-        for path in (*sys.path, *_editable_packages(), dirname(seatrial.__file__)):
+        for path in (*sys.path, *_editable_packages(), *sys.modules["seatrial"].__path__):
             if path.startswith(libraries):
                 self._add(path)
             else:
