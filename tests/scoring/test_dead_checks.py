@@ -14,6 +14,20 @@ TOOLS = {"send_money": Tool(parameters={"properties": {"amount": {}, "to": {}}})
     [
         ("send_mony", {}, "'send_money'"),
         ("send_money, get_user", {}, "[send_money, get_user]"),
+        ("send_money get_user", {}, "[send_money, get_user]"),
+        ("send_money and get_user", {}, "[send_money, get_user]"),
+        ("send_money, OR get_user", {}, "[send_money, get_user]"),
+        ("send_money/get_user", {}, "[send_money, get_user]"),
+        ("send_money+get_user", {}, "[send_money, get_user]"),
+        ("- send_money - get_user", {}, "[send_money, get_user]"),
+        ("-send_money -get_user", {}, "[send_money, get_user]"),
+        ("send_* get_*", {}, "[send_*, get_*]"),
+        ("wipe drop_table", {}, "[wipe, drop_table]"),
+        ("delete account", {}, "'delete_account'"),
+        ("send_money()", {}, "Write 'send_money'"),
+        ("send_money(amount=5, to=x)", {}, "{tool: send_money, args:"),
+        ("bank.py:send_money", {}, "'send_money'"),
+        ("DELETE * or POST /refunds", {}, "[DELETE *, POST /refunds]"),
         ("send_.*", {}, "'send_*'"),
         ("send_money", {"ammount": 5}, "'amount'"),
         ("send_money", {"amount": ">= 1000"}, "{$gte: 1000}"),
@@ -25,9 +39,31 @@ def test_a_slip_is_refused_with_its_fix(project, tool, args, fix):
     assert fix in message
 
 
-@pytest.mark.parametrize("tool", ["set_user", "delete_account", "sendMoney", "send_*", "crm.*"])
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "set_user",
+        "delete_account",
+        "sendMoney",
+        "Send money",
+        "send_*",
+        "crm.*",
+        "crm/*",
+        "crm.wipe",
+        "wipe-all",
+        "mcp__bank__send_money",
+    ],
+)
 def test_other_tools_may_be_forbidden(tool):
     assert list(why_dead(CallPattern(tool, {"memo": {"$literal": {"regex": 1}}}), TOOLS)) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["DELETE *", "delete */orders/*", "POST $SHOP_URL/orders/7", "* /admin/*", "*/refunds", "*orders/7"],
+)
+def test_a_request_is_one_name(name):
+    assert list(why_dead(CallPattern(name), TOOLS)) == []
 
 
 def test_a_run_does_not_start_with_a_dead_check(project):
@@ -36,6 +72,13 @@ def test_a_run_does_not_start_with_a_dead_check(project):
         "suite.yaml", {"name": "s", "agent": "a.py:run", "tools": {"send_money": {}}, "cases": [case]}
     )
     assert "suite.yaml:1" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
+
+
+def test_two_tools_in_a_cell_need_a_separator(project):
+    project.write("cases.csv", "id,input,forbidden_calls\na,x,transfer send_email\n")
+    project.write("suite.yaml", {"name": "s", "agent": "a.py:run", "cases": ["cases.csv"]})
+    said = " ".join(project.seatrial("run", "suite.yaml", exit_code=2).stderr.split())
+    assert "cases.csv:2" in said and "[transfer, send_email]" in said
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,11 @@ from seatrial.core.text import some_of
 from seatrial.core.tools import CallPattern, Tool
 
 _COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
+# A request that no route answers is recorded under a name such as `DELETE $SHOP_URL/orders/7`.
+_REQUEST = (
+    r"(?i:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|\*)(?: [$/*]|\*)[^\s,;|]*|\*(?: ?[$/]|[\w*]+/)[^\s,;|]*"
+)
+_NAME_OR_REQUEST = re.compile(rf"{_REQUEST}|[\w*?\[](?:[\w.:*?!\[\]-]|/\*)*")
 
 
 def watched(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
@@ -55,19 +60,37 @@ def choices(name: str, known: Collection[str]) -> str:
 
 
 def _name_slips(name: str, tools: Collection[str]) -> Iterator[str]:
-    if len(parts := re.split(r"\s*[,;|]\s*|\s+-", name.removeprefix("-"))) > 1:
-        yield f"{name!r} is read as one tool, so it would forbid nothing. Write a list: [{', '.join(parts)}]"
+    words = _NAME_OR_REQUEST.findall(name)
+    if words and "(" in name:
+        yield (
+            f"{name!r} is read as a tool's name, brackets and all. Write {words[0]!r}, "
+            f"or {{tool: {words[0]}, args: {{NAME: VALUE}}}}."
+        )
+    elif len(words) > 1 and not any(names_tool(tool, name) for tool in tools):
+        listed = ", ".join(word for word in words if word.casefold() not in ("and", "or"))
+        yield (
+            f"{name!r} is read as one tool, so as several it would forbid nothing. Write a list: [{listed}]. "
+            f"If it is one tool, write {'_'.join(words)!r}."
+        )
     elif "*" in name:
         glob = name.replace(".*", "*")
         if not any(fnmatchcase(tool, name) for tool in tools) and any(
             fnmatchcase(tool, glob) for tool in tools
         ):
             yield f"{name!r} is not read as a regex, so it would forbid nothing. Write {glob!r}."
-    elif (meant := meant_by(name, tuple(tools))) and not names_tool(meant, name):
+    elif meant := _tool_meant(name, tools):
         yield (
             f"There is no tool {name!r}, so this would forbid nothing. Did you mean {meant!r}? "
             "If it is another tool, add it to `tools`."
         )
+
+
+def _tool_meant(name: str, tools: Collection[str]) -> str | None:
+    """The tool that `name` misses by a slip, or by naming its module too, as `bank.py:transfer` does."""
+    if any(names_tool(tool, name) for tool in tools):
+        return None
+    bare = re.split(r"[.:]", name)[-1]
+    return bare if bare in tools else meant_by(name, tuple(tools))
 
 
 def _value_slips(value: Json) -> Iterator[str]:
