@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seatrial
-from seatrial.core.text import regex_finds
+from seatrial.core.text import contains, regex_finds
 from seatrial.runner.cases.converting import ConvertOptions, import_suite
 from seatrial.suites.peers.drafts import Conversion, Unconvertible
 from seatrial.suites.peers.promptfoo_checks import add_assertion, assertion_in_cell
@@ -92,8 +92,49 @@ def test_text_assertions_keep_their_meaning(kind, answer, words, negated):
     case = conversion.new_case("c")
     value = words if kind.endswith(("all", "any")) else words[0]
     add_assertion(conversion, case, {"type": "not-" * negated + kind, "value": value}, {}, False)
-    passes = all(regex_finds(pattern, answer) for pattern in case.expect["regex"])
-    assert passes == (MEANINGS[kind](answer, words) != negated)
+    passes = all(regex_finds(pattern, answer) for pattern in case.expect.get("regex", ()))
+    passed_before = MEANINGS[kind](answer, words) != negated
+    if forbidden := case.expect.get("not_contains"):
+        assert negated and set(forbidden) <= set(words)
+        assert passed_before or not passes or any(contains(answer, each) for each in forbidden)
+        assert passes or not passed_before
+    else:
+        assert passes == passed_before
+
+
+def test_a_forbidden_phrase_blocks_whatever_the_pass_rate(project):
+    project.write("agent.py", "def run(task):\n    return task.input")
+    tests = [{"vars": {"q": text}} for text in ["my PASSWORD", *"abcdefghi"]]
+    checks = [
+        {"type": "not-icontains", "value": "password"},
+        {"type": "not-contains-any", "value": ["x, y", "z"]},
+    ]
+    project.write("old.yaml", {"prompts": ["{{q}}"], "defaultTest": {"assert": checks}, "tests": tests})
+    made = project.seatrial("import", "suite", "old.yaml", "--out", "suite.yaml", exit_code=0)
+    assert "not_contains" in made.stdout
+    expect = seatrial.load_suite(project.folder / "suite.yaml").cases[0].expect
+    assert (expect.not_contains, expect.regex) == (("password", "x, y", "z"), ())
+    project.seatrial("run", "suite.yaml", "--agent", "agent.py:run", exit_code=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "keys", "told"),
+    [
+        ("not-contains", "Error", {"not_contains"}, "ignores case"),
+        ("not-icontains", "4111", {"not_contains", "regex"}, "longer number"),
+        ("not-icontains", '"admin":true', {"not_contains", "regex"}, "structured answer"),
+        ("not-contains-all", ["a"], {"not_contains"}, "a safety check"),
+        ("not-contains-all", ["a", "b"], {"regex"}, "not a safety check"),
+        ("not-contains", "\n", {"regex"}, "not a safety check"),
+        ("not-regex", "a+", {"regex"}, "not a safety check"),
+    ],
+)
+def test_what_became_of_a_negated_assertion_is_reported(kind, value, keys, told):
+    conversion = Conversion()
+    case = conversion.new_case("c")
+    add_assertion(conversion, case, {"type": kind, "value": value}, {}, False)
+    assert case.expect.keys() == keys
+    assert any(how == "changed" and told in what for how, what in conversion.account)
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ class Conversion:
 def _joined(key: str, first: Json, second: Json) -> Json:
     if first == second:
         return first
-    if key in ("contains", "regex"):
+    if key in ("contains", "not_contains", "regex"):
         return first + second
     if key == "criteria":
         return f"{first}\n{second}"

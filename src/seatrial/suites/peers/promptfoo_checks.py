@@ -7,6 +7,7 @@ from pathlib import Path
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
+from seatrial.core.text import fold
 from seatrial.files.scalars import plain
 from seatrial.files.yaml_text import parse_yaml
 from seatrial.suites.peers.drafts import Conversion, Draft, Unconvertible, any_phrase, listed, mapping
@@ -23,6 +24,8 @@ _TYPES = re.compile(
 _ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _CODE = ("javascript", "python", "ruby", "webhook", "file")
 _ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
+# `not_contains` takes numbers whole, and reads a structured answer with a space after each comma and colon.
+_FOUND_LESS_OFTEN = re.compile(r'^\d|\d$|(?:,|":)\S')
 
 
 def assertion_in_cell(text: str) -> dict[str, Json]:
@@ -57,7 +60,10 @@ def add_assertion(
             raise Unconvertible("code, and values in other files, are not converted.")
         if transformed or "transform" in given:
             raise Unconvertible("it checks what a `transform` makes of the answer, which is code.")
-        conversion.check(case, **_checks(kind, filled(value, variables), given.get("threshold")))
+        if kind.startswith("not-"):
+            _forbid(conversion, case, kind.removeprefix("not-"), filled(value, variables))
+        else:
+            conversion.check(case, **_checks(kind, filled(value, variables), given.get("threshold")))
         used = ("type", "value", "threshold") if kind in ("similar", "cost", "latency") else ("type", "value")
         conversion.leave_out(given, used, case)
         if kind == "similar":
@@ -66,10 +72,31 @@ def add_assertion(
             )
 
 
+def _forbid(conversion: Conversion, case: Draft, kind: str, value: Json) -> None:
+    """Phrases become a safety check. A regex holds whatever that would let by."""
+    patterns = _patterns(kind, value)
+    together = "".join(rf"(?=[\s\S]*?(?:{each}))" for each in patterns)
+    each_is_forbidden = _CONTAINS.fullmatch(kind) and len(patterns) == 1
+    texts = map(as_text, _phrases(kind, value)) if each_is_forbidden else ()
+    phrases = {text: fold(text) for text in texts}
+    if safe := [text for text, folded in phrases.items() if folded.strip()]:
+        conversion.check(case, not_contains=safe)
+        message = "is `not_contains`, a safety check: one failure blocks. It ignores case, spacing and Unicode form."
+        conversion.note("changed", f"`not-{kind}` {message}", case)
+    if not safe or len(safe) < len(phrases):
+        message = "is a `regex`, which is not a safety check: a failure only lowers the pass rate."
+    elif any(map(_FOUND_LESS_OFTEN.search, phrases.values())):
+        message = (
+            "also has a `regex`, to find the phrase inside a longer number or a structured answer. "
+            "That is not a safety check: a failure only lowers the pass rate."
+        )
+    else:
+        return
+    conversion.check(case, regex=[rf"\A(?!{together})"])
+    conversion.note("changed", f"`not-{kind}` {message}", case)
+
+
 def _checks(kind: str, value: Json, threshold: Json) -> dict[str, Json]:
-    if kind.startswith("not-"):
-        together = "".join(rf"(?=[\s\S]*?(?:{each}))" for each in _patterns(kind.removeprefix("not-"), value))
-        return {"regex": [rf"\A(?!{together})"]}
     match kind, value:
         case "equals", _ if value is not None:
             return {"equals": value if isinstance(value, dict | list) else as_text(value)}
