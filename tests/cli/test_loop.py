@@ -54,7 +54,7 @@ def test_live_shows_prints_and_calls_while_the_agent_still_runs(project):
             shown.append(" ".join(line.split()))
             if "after" in line:
                 process.terminate()
-    story = ["user a", r"printed before \x1b[2J", "turn 0 tool lookup(id=7)", "gave found", "printed after"]
+    story = ["user a", r"printed before \x1b[2J", "tool lookup(id=7)", "gave found", "printed after"]
     assert shown[shown.index("user a") :][:5] == story
     assert process.returncode == 130
 

@@ -30,7 +30,8 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     story = headless_table()
     for message in case.messages if case else ():
         story.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
-    work = _dialogue(trace, opened=case is not None) if trace.conversation else map(_step, trace.steps)
+    numbered = (_step(step, f"turn {step.turn} ") for step in trace.steps)
+    work = _dialogue(trace, opened=case is not None) if trace.conversation else numbered
     for row in (*work, *_outcome(trace)):
         story.add_row(*row)
     if trace.log:
@@ -48,7 +49,8 @@ class LiveTrace:
         self._row(Text("user", "cyan"), _shortened(case.text))
 
     def stepped(self, step: Step) -> None:
-        self._row(*_step(step))
+        # No turn's number: a tool call joins the turn that asked for it only in the finished trace.
+        self._row(*_step(step, ""))
 
     def printed(self, lines: str) -> None:
         self._row(Text("printed", "dim"), plain(lines.removesuffix("\n"), "dim"))
@@ -118,8 +120,7 @@ def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:
         yield Text("satisfaction", "cyan"), _shortened(f"{talk.satisfaction} of 5. {talk.comment}") + cost
 
 
-def _step(step: Step, lead: str = "") -> tuple[Text, Text]:
-    lead = lead or f"turn {step.turn} "
+def _step(step: Step, lead: str) -> tuple[Text, Text]:
     if isinstance(step, ModelCall):
         return Text(f"{lead}model", "magenta"), _model_call(step)
     return Text(f"{lead}tool", "blue"), _tool_call(step)
