@@ -14,15 +14,21 @@ _NEW_BASELINE = (
     "Bring the baseline up to today's suite: `seatrial rescore` it if only checks or the judge changed, "
     "or else run its agent again, as --baseline-ref does."
 )
+_WHOLE_SUITE = "Run the whole suite to settle it."
 
 
 def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
     baseline, candidate = pairing.baseline, pairing.candidate
     if not baseline.finished:
+        run = candidate.run
+        # A baseline that runs beside its candidate is resumed through it.
+        resumed = (
+            run if run.plan and run.plan.both_sides and run.baseline == baseline.run.id else baseline.run
+        )
         yield review(
             "baseline_unfinished",
             f"The baseline {baseline.run.id} is unfinished.",
-            f"Finish it with --resume {baseline.run.id}, or use another baseline.",
+            f"Finish it with --resume {resumed.id}, or use another baseline.",
         )
     yield from _protected_cases(pairing)
     yield from _vanished_dimensions(pairing)
@@ -32,15 +38,18 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
     unmeasured = [case for case in left.unmeasured if case not in measured] if baseline.finished else []
     lost = [*left.changed, *left.removed, *unmeasured]
     if len(lost) > MOST_CHANGED * len(baseline.cases):
+        unselected = candidate.run.partial and left.removed
         causes = {
             "changed": len(left.changed) - len(left.judge_changed),
             "judged differently": len(left.judge_changed),
-            "deleted or left out": len(left.removed),
+            "not run, as only a selection ran" if unselected else "deleted or left out": len(left.removed),
             "errored in the baseline": len(unmeasured),
         }
         why = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
         message = f"{len(lost):,} of the baseline's {counted(len(baseline.cases), 'case')} cannot be compared"
-        yield review("cases_changed", f"{message}: {why}.", _NEW_BASELINE, lost)
+        yield review(
+            "cases_changed", f"{message}: {why}.", _WHOLE_SUITE if unselected else _NEW_BASELINE, lost
+        )
     elif pairing.pair(PASS_RATE) is None and candidate.means(PASS_RATE):
         yield review("nothing_comparable", "No case was measured in both runs.", _NEW_BASELINE)
     elif baseline.run.partial and len(left.added) > MOST_CHANGED * len(candidate.cases):
@@ -57,12 +66,21 @@ def _protected_cases(pairing: Pairing) -> Iterator[Reason]:
         if (case.critical or case.safety)
         and (case.id in edited or case.critical > new[case.id].critical or case.safety > new[case.id].safety)
     ]
-    if weakened:
+    if pairing.candidate.run.partial and weakened and new.keys().isdisjoint(weakened):
+        left_out = counted(len(weakened), "critical or safety case")
+        message = f"Only a selection ran, without {left_out} of the baseline."
+        yield review("protected_case_changed", message, _WHOLE_SUITE, weakened)
+    elif weakened:
+        restore = (
+            "Restore those that changed, and run the whole suite"
+            if pairing.candidate.run.partial
+            else "Restore them"
+        )
         yield review(
             "protected_case_changed",
             f"{counted(len(weakened), 'critical or safety case')} of the baseline"
             " changed, lost that standing or did not run.",
-            f"Restore them. If the change is meant: {_NEW_BASELINE}",
+            f"{restore}. If the change is meant: {_NEW_BASELINE}",
             weakened,
         )
 

@@ -49,10 +49,14 @@ def critical_failures(candidate: Trials, excused_by: Trials | None = None) -> It
 
 def gaps(trials: Trials) -> Iterator[Reason]:
     if not trials.finished:
+        made = counted(len(trials.regular), "trial")
+        state = (
+            f", with {made} of {trials.run.planned:,}"
+            if trials.missing
+            else f": it has made {made}, and may need more to reach a verdict"
+        )
         yield review(
-            "unfinished",
-            f"The run is unfinished, with {counted(len(trials.regular), 'trial')} of {trials.run.planned:,}.",
-            f"Finish it with --resume {trials.run.id}.",
+            "unfinished", f"The run is unfinished{state}.", f"Finish it with --resume {trials.run.id}."
         )
     elif not trials.means(PASS_RATE):
         cause = f"all {counted(len(trials.gated), 'trial')} errored" if trials.gated else "no case counts"

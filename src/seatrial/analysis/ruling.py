@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from seatrial.analysis.pairing import Pairing
 
 
+STAND_IN = "stand_in"
+"""The setting of a run that names the baseline which it took in place of its own label."""
+
+
 def _any_block(reasons: Iterable[Reason]) -> bool:
     return any(reason.decision == "block" for reason in reasons)
 
@@ -120,6 +124,11 @@ def _baseline_notes(pairing: "Pairing") -> Iterator[str]:
         yield f"The baseline lacks {counted(len(left.added), 'case')} of this run; {failing:,} failed."
     if unseen := [case for case in (*left.changed, *left.unmeasured) if rates.get(case, 1) < 1]:
         yield f"Failing, but edited or errored in the baseline and so not compared: {some_of(unseen)}."
+    if (run := pairing.candidate.run).settings.get(STAND_IN) == baseline.id:
+        yield (
+            f"Every whole run labelled {run.label!r} was held back, so the baseline is the one that held back "
+            f"the newest, {baseline.id}. To accept a run that was held back, name it by its id."
+        )
     if baseline.verdict == "block":
         yield "The baseline was itself blocked, and what it failed does not count against this run."
     if baseline.suite != pairing.candidate.run.suite:

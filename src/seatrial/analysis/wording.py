@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from seatrial.analysis.metrics import ACCURACY, MACRO_F1, PASS_RATE, RANKING_METRICS, SCORE, split_metric
 from seatrial.core.verdict import Reason
 
 
@@ -19,4 +20,7 @@ def points(share: float) -> str:
 
 
 def spoken(metric: str) -> str:
-    return "pass rate" if metric == "pass_rate" else metric
+    """A dimension is compared by its mean score, which must not read as the share of trials that pass it."""
+    if metric in (SCORE, ACCURACY, MACRO_F1, *RANKING_METRICS) or split_metric(metric)[1] is not None:
+        return metric
+    return "pass rate" if metric == PASS_RATE else f"mean {metric} score"

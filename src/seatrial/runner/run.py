@@ -83,10 +83,13 @@ def _settled(
     """The options with all that they refer to looked up, and the run to resume."""
     options, resumed = options.pinned(suite), None
     if resume:
+        from seatrial.runner.results.baselines import crashed_baseline
         from seatrial.store.store import open_store
 
         with open_store(store) as opened:
             resumed = opened.find_run(resume, suite=suite.name)
+            if crashed := crashed_baseline(opened, resumed):
+                raise crashed
         if "options" not in resumed.settings:
             raise InputError(f"Run {resumed.id} was imported, so it cannot be resumed.")
         options = options.resuming(msgspec.convert(resumed.settings["options"], RunOptions))

@@ -1,16 +1,15 @@
 """Which trials a run makes, and in what order."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from seatrial.analysis.looks import is_settled_beforehand
-from seatrial.core.errors import InputError
 from seatrial.core.plan import Step
 from seatrial.core.run import Run, RunResults
 from seatrial.core.watcher import Watcher
 from seatrial.runner.batch import run_batch
 from seatrial.runner.judging.judged import recounted
+from seatrial.runner.results.baselines import crashed_baseline
 from seatrial.runner.results.verdict import baseline_of, floors_of
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids
@@ -66,8 +65,8 @@ def planned_steps(store: Store, run: Run, concurrency: int) -> Iterator[Step]:
 def _baseline_now(store: Store, run: Run) -> RunResults:
     stored = baseline_of(store, run)
     assert stored
-    if run.settings["options"].get("baseline_ref"):
-        _require_working(store, stored.run)
+    if crashed := crashed_baseline(store, run):
+        raise crashed
     return recounted(store, stored)
 
 
@@ -77,16 +76,3 @@ def in_turns(step: Step) -> Iterator[Turn]:
         [(side, key) for key in keys] for side, keys in enumerate((step.candidate, step.baseline))
     )
     return filter(None, chain.from_iterable(zip_longest(theirs, ours)))
-
-
-def _require_working(store: Store, old: Run) -> None:
-    """Any candidate beats an old commit that no longer runs, such as for want of an untracked file."""
-    totals = store.totals(old.id)
-    if totals.passed * 2 >= totals.total:
-        return
-    endings = Counter(trial.trace.ending for trial in store.trials(old.id))
-    if endings["crashed"] > endings.total() / 2:
-        raise InputError(
-            f"The agent at commit {(old.git_commit or '')[:10]} crashed in most trials, so it is no "
-            f"baseline. See why with `seatrial show {old.id} --trials`, or use --baseline."
-        )

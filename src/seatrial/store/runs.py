@@ -210,6 +210,11 @@ def baseline_named(db: Database, connection: sa.Connection, suite: str, agent: s
     return _newest(connection, whole, let_through) or _newest(connection, whole)
 
 
+def is_retry(label: str | None, reference: str, found: Run) -> bool:
+    """Whether a run is gated against its own label, and `found` shows that a baseline held back all it has."""
+    return label == reference == found.label and found.baseline is not None and found.verdict != "ship"
+
+
 def _newest(connection: sa.Connection, *conditions: Any) -> Any:
     return connection.execute(sa.select(runs).where(*conditions).order_by(*NEWEST_FIRST).limit(1)).first()
 

@@ -1,5 +1,6 @@
 """Find the baseline that a run is to be compared with."""
 
+from collections import Counter
 from pathlib import Path
 
 from seatrial.core.errors import InputError
@@ -9,6 +10,30 @@ from seatrial.runner.judging.judged import as_judged
 from seatrial.store import baselines
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
+
+
+class CrashedBaseline(InputError):
+    """Any candidate beats an old commit that no longer runs, such as for want of an untracked file."""
+
+    def __init__(self, old: Run) -> None:
+        commit = (old.git_commit or "")[:10]
+        self.fault = f"The agent at commit {commit} crashed in most trials, so it is no baseline."
+        self.advice = (
+            f"See why with `seatrial show {old.id} --trials`. Resuming would keep those trials, so start a "
+            "new run, against a commit that works or with --baseline RUN."
+        )
+        super().__init__(f"{self.fault} {self.advice}")
+
+
+def crashed_baseline(store: Store, run: Run) -> CrashedBaseline | None:
+    """Why a run against a commit can never finish, if that is so."""
+    if not (run.baseline and run.settings.get("options", {}).get("baseline_ref")):
+        return None
+    totals = store.totals(run.baseline)
+    if totals.passed * 2 >= totals.total:
+        return None
+    endings = Counter(trial.trace.ending for trial in store.trials(run.baseline))
+    return CrashedBaseline(store.find_run(run.baseline)) if endings["crashed"] > endings.total() / 2 else None
 
 
 def promoted_for(store: Store, run: Run) -> Run | None:

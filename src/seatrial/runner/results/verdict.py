@@ -8,18 +8,27 @@ from msgspec.structs import replace
 
 from seatrial.analysis.gate import assess, decide
 from seatrial.analysis.rules import resolve
+from seatrial.analysis.ruling import STAND_IN
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import comparison_in_totals, evaluation_in_totals
 from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
+from seatrial.core.verdict import Verdict
 from seatrial.files.shape import read_spec
 from seatrial.runner.judging.judged import JudgedRuns
 from seatrial.runner.judging.learning import learn_from
-from seatrial.runner.results.baselines import find_baseline, promoted_for, results_of
+from seatrial.runner.results.baselines import (
+    CrashedBaseline,
+    crashed_baseline,
+    find_baseline,
+    promoted_for,
+    results_of,
+)
 from seatrial.store import baselines
 from seatrial.store.quarantine import quarantined_ids
+from seatrial.store.runs import is_retry
 from seatrial.store.store import Store
 
 
@@ -45,7 +54,7 @@ def gate_run(
     if run.baseline and not baseline:
         against = baseline_of(store, run)
     else:
-        found = _named_or_promoted(store, run, baseline)
+        run, found = _named_or_promoted(store, run, baseline)
         against = results_of(store, found) if found else None
     return _evaluate(store, with_floors(run, policy) if policy else run, against)
 
@@ -68,7 +77,7 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
 
 def with_baseline(store: Store, run: Run, reference: str | None) -> Run:
     """Tie a new run to its baseline. One from a file is copied, so that the verdict outlives the file."""
-    baseline = _named_or_promoted(store, run, reference)
+    run, baseline = _named_or_promoted(store, run, reference)
     if not isinstance(baseline, RunResults):
         return replace(run, baseline=baseline.id) if baseline else run
     return baselines.with_copy(store.artifacts, replace(run, baseline=baseline.run.id), baseline)
@@ -87,15 +96,20 @@ def floors_of(run: Run) -> Policy | None:
     return msgspec.convert(run.settings.get("floors"), Policy | None)
 
 
-def _named_or_promoted(store: Store, run: Run, reference: str | None) -> Run | RunResults | None:
+def _named_or_promoted(store: Store, run: Run, reference: str | None) -> tuple[Run, Run | RunResults | None]:
+    """The run, which now says if its baseline is not the one named, and that baseline."""
     if reference is None:
-        return promoted_for(store, run)
+        return run, promoted_for(store, run)
     baseline = find_baseline(store, reference, run)
+    if isinstance(baseline, Run) and is_retry(run.label, reference, baseline):
+        assert baseline.baseline
+        run = replace(run, settings=run.settings | {STAND_IN: baseline.baseline})
+        baseline = baselines.copy_in(store.artifacts, baseline) or store.find_run(baseline.baseline)
     if (baseline if isinstance(baseline, Run) else baseline.run).id == run.id:
         raise InputError(
             f"The baseline {reference!r} is run {run.id} itself. Name another run, or leave it out."
         )
-    return baseline
+    return run, baseline
 
 
 def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation:
@@ -105,4 +119,15 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
     found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
     least = resolve(results.run.gate, floors, with_baseline=baseline is not None).min_correctness
     verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
+    if run.status == "interrupted" and (crashed := crashed_baseline(store, run)):
+        verdict = _past_resuming(verdict, crashed)
     return evaluation_in_totals(replace(found, verdict=verdict))
+
+
+def _past_resuming(verdict: Verdict, crashed: CrashedBaseline) -> Verdict:
+    words = {
+        "unfinished": {"message": f"The run was given up. {crashed.fault}", "settle": crashed.advice},
+        "baseline_unfinished": {"settle": "Use another baseline."},
+    }
+    reasons = tuple(replace(each, **words.get(each.code, {})) for each in verdict.reasons)
+    return replace(verdict, reasons=reasons)
