@@ -26,6 +26,15 @@ def not_compared(comparison: Comparison) -> Iterator[str]:
             yield f"Not compared, {cause.replace('_', ' ')}: {some_of(cases)}"
 
 
+def dimensions_note(comparison: Comparison) -> str:
+    has_dimension = comparison.metrics.keys() - {"pass_rate", "score", *UNITS}
+    return (
+        "A dimension's row is its mean score, not the share of trials that passed it."
+        if has_dimension
+        else ""
+    )
+
+
 def comparison_blocks(comparison: Comparison, *, with_cases: bool) -> Iterator[Block]:
     yield plain(comparison_title(comparison), "bold")
     if comparison.metrics:
@@ -45,6 +54,8 @@ def comparison_blocks(comparison: Comparison, *, with_cases: bool) -> Iterator[B
         for name, metric in comparison.metrics.items():
             metrics.add_row(*_metric_row(name, metric))
         yield metrics
+    if note := dimensions_note(comparison):
+        yield Text(note, "dim")
     if comparison.power:
         yield Text(power_sentence(comparison.power), "dim")
     yield from (plain(sentence, "dim") for sentence in not_compared(comparison))
