@@ -88,6 +88,17 @@ def test_a_push_is_held_to_rules_that_it_did_not_write(start, fleet, remote, rec
     assert until(lambda: receiver.final_status(direct["after"]))["description"].startswith("Block")
 
 
+def test_a_push_that_renames_the_suite_hides_no_edit(start, fleet, remote, receiver):
+    server = start(suites=["new.yaml"])
+    fleet.start_worker()
+    (remote.folder / "suite.yaml").unlink()
+    moved = remote.push("moved", {"new.yaml": a_suite(cases=a_suite()["cases"][:4])})
+    replaced = remote.push("replaced", {"new.yaml": a_suite(name="new")})
+    for push, said in ((moved, "Review, 4 edited or deleted"), (replaced, "Review, new suite, edits not")):
+        announce(server.http, push)
+        assert until(lambda p=push: receiver.final_status(p["after"]))["description"].startswith(said)
+
+
 def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(office, fleet, remote, receiver):
     office.open(repositories=[remote.entry()])
     cases = a_suite()["cases"]

@@ -169,9 +169,16 @@ def test_deleting_ordinary_cases_or_loosening_the_gate_needs_review(hub):
     assert "loosens the gate" in hub.summary
 
 
+@pytest.mark.parametrize(("keys", "said"), [({}, "critical or safety"), ({"name": "new"}, "the place of")])
+def test_renaming_the_suite_hides_no_edit(hub, keys, said):
+    hub.commit("change", {"new.yaml": SUITE | {"cases": CASES[2:]} | keys, "suite.yaml": "# Moved."})
+    hub.job(3, suite="new.yaml")
+    assert said in hub.summary
+
+
 def test_a_new_suite_and_a_push_are_held_to_the_thresholds(hub):
     name = "$(touch ran) `touch ran`.yaml"
-    hub.commit("change", {name: SUITE, "agent.py": HALF})
+    hub.commit("change", {name: SUITE | {"name": "new"}, "agent.py": HALF})
     hub.job(1, suite=name, options="--name '$(touch ran)'")
     assert "has no such suite" in hub.summary and not (hub.folder / "work" / "ran").exists()
     hub.job(0, checkout="main", event={"repository": {"default_branch": "main"}})

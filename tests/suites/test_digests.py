@@ -124,3 +124,25 @@ def test_every_format_and_folder_gives_one_digest(project):
 def test_a_case_is_safety_only_if_it_checks_nothing_else(written, safety_only):
     suite = parse_suite({"name": "s", "cases": [{"id": "a", "input": "b"} | written]})
     assert describe_cases(suite, suite.cases)[0].safety_only is safety_only
+
+
+@pytest.mark.parametrize("user", [("case.expect.scorers", "uses.py:f"), ("tools.t.function", "uses.py:f")])
+@pytest.mark.parametrize(
+    ("line", "edited", "counts"),
+    [
+        ("import shop.rules", "src/shop/rules.py", True),
+        ("import shop.rules", "src/shop/__init__.py", True),
+        ("from shop import rules", "src/shop/limits.py", True),
+        ("from shop.rules import *", "src/shop/limits.py", True),
+        ("import shop", "src/shop/rules.py", False),
+        ("import shop.rules as", "src/shop/rules.py", False),
+    ],
+)
+def test_the_projects_modules_that_a_function_imports_are_in_the_digest(project, user, line, edited, counts):
+    project.write("uses.py", f"import json\n{line}\n")
+    project.write("src/shop/__init__.py", "raise SystemExit\n")
+    project.write("src/shop/rules.py", "from . import limits\n")
+    project.write("src/shop/limits.py", "from .rules import allowed\n")
+    before = info(project, *user).digest
+    project.write(edited, (project.folder / edited).read_text() + "LIMIT = 2\n")
+    assert (info(project, *user).digest != before) == counts

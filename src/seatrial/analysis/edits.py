@@ -30,6 +30,10 @@ def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: Rules) -> 
         yield review(
             "cases_changed", f"This change edits, deletes or leaves out {share}.", _SETTLE, edits.changed
         )
+    if edits.removed:
+        message = f"This suite is new, and may take the place of {some_of(edits.removed)}."
+        settle = "Keep a suite's `name` while you move its file, or have a person approve the change."
+        yield review("suite_replaced", message, settle)
     if edits.rejudged:
         yield review("judge_changed", "This change replaces the judge.", _SETTLE)
     if edits.loosened:
@@ -40,6 +44,8 @@ def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: Rules) -> 
 
 def edit_notes(candidate: Trials) -> Iterator[str]:
     edits = candidate.run.edits
+    if edits and edits.is_new:
+        yield "The earlier commit has no such suite, so edits to the cases and the gate were not checked."
     if edits and 0 < len(edits.changed) <= MOST_CHANGED * edits.cases:
         yield f"This change edits, deletes or leaves out these cases: {some_of(edits.changed)}."
 

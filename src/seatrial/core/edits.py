@@ -17,3 +17,7 @@ class Edits(Record, frozen=True):
     """Whether a case that was judged then has another judge now."""
     loosened: tuple[str, ...] = ()
     """Each rule that asks less now, in words."""
+    is_new: bool = False
+    """Whether the commit has no such suite."""
+    removed: tuple[str, ...] = ()
+    """If so, the commit's suite files that are gone, or that this one may stand in for."""

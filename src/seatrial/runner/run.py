@@ -135,10 +135,10 @@ def set_gate(store: "Store", candidate: Session, partner: Session | None, edits:
     if partner:
         run = replace(run, baseline=partner.run.id)
         checkout = partner.bench.checkout
-        if checkout and not edits and (before := checkout.suite(candidate.suite, store)):
-            from seatrial.runner.repository.edits import edits_between
+        if checkout and not edits:
+            from seatrial.runner.repository.edits import edits_since
 
-            edits = edits_between(before, candidate.suite, options.selection)
+            edits = edits_since(checkout, candidate.suite, options.selection, store)
     elif not options.no_baseline:
         run = with_baseline(store, run, options.baseline)
     run = replace(run, edits=edits)

@@ -30,7 +30,7 @@ def private_files(suite: Suite, project: Path) -> list[Path]:
     owners: list[Suite | Case] = [suite, *suite.cases]
     references = {each._replace(place=()) for owner in owners for each in references_of(owner)}
     found = own | {each.path(folder) for each in references if each.kind in ("scorer", "data")}
-    for path in _documents(project.resolve()):
+    for path in documents_in(project.resolve()):
         if path not in own:
             with suppress(InputError, OSError):
                 found.update(_files_of_other_suite(path))
@@ -62,7 +62,7 @@ def _agent_files(suite: Suite) -> set[Path]:
     return {folder / word for word in (suite.agent.command if suite.agent else ()) if word.endswith(".py")}
 
 
-def _documents(project: Path) -> Iterator[Path]:
+def documents_in(project: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(project):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
         subfolders[:] = [] if is_environment else [each for each in subfolders if each not in _NO_SUITES]

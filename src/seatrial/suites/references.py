@@ -4,12 +4,15 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from seatrial.core.base import digest_bytes
+from msgspec.structs import replace
+
+from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
@@ -18,6 +21,7 @@ from seatrial.files.code import split_reference
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
 from seatrial.files.text import nearest_file, read_bytes
+from seatrial.suites.imports import Imports
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
 
@@ -65,17 +69,44 @@ class References:
         self.digests: dict[str, str] = {}
         self.files: list[Path] = []
         self._folder = folder
+        self._agent = ""
 
     def add(self, owner: Suite | Case) -> list[Fault]:
+        if isinstance(owner, Suite) and owner.agent and owner.agent.python:
+            self._agent = owner.agent.python.rpartition(":")[0]
         faults = []
         for reference in references_of(owner):
             if reference.name not in self.digests:
                 try:
-                    self.files.append(path := reference.path(self._folder))
-                    self.digests[reference.name] = _fingerprint(path)
+                    self.digests[reference.name] = self.digest_of(reference)
                 except (InputError, OSError) as error:
                     faults.append(Fault(reference.place, str(error)))
         return faults
+
+    def digest_of(self, reference: Reference) -> str:
+        """Imports stop at the agent's file, or no edit of the agent could be compared with a stored run."""
+        self.files.append(path := reference.path(self._folder))
+        own = _fingerprint(path)
+        if reference.kind not in ("scorer", "tool"):
+            return own
+        agent = self._imports.files_of(self._agent)[-1:]
+        reached = self._imports.reached_from(split_reference(reference.name)[0], but=agent)
+        self.files += (file for file in reached if file != path.resolve())
+        others = [each for each in map(_fingerprint, reached) if each != own]
+        return digest([own, others]) if others else own
+
+    @cached_property
+    def _imports(self) -> Imports:
+        return Imports(self._folder)
+
+
+def with_all_imports(suite: Suite) -> Suite:
+    """With digests that follow imports into the agent's file too."""
+    references = References(Path(suite.source.folder))
+    owners: list[Suite | Case] = [suite, *suite.cases]
+    code = {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}
+    digests = suite.source.digests | {name: references.digest_of(each) for name, each in code.items()}
+    return replace(suite, source=replace(suite.source, digests=digests))
 
 
 def require_file(path: Path) -> None:

@@ -17,6 +17,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.runner.loading import load_suite
 from seatrial.runner.repository.git import git
+from seatrial.runner.repository.moves import agent_seen_from, suite_name, suites_in
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
@@ -40,11 +41,30 @@ class Checkout(Record, frozen=True):
             )
         return place
 
+    def suite_file(self, today: Suite) -> Path | None:
+        """The commit's file at the same path, or else its one suite with the same `name`."""
+        if (path := self.version_of(Path(today.source.path))).is_file():
+            return path
+        named = [path for path, name in suites_in(self.copy) if name == today.name and today.source.path]
+        named = list(filter(self._is_gone, named)) or named
+        return named[0] if len(named) == 1 else None
+
+    def suites_replaced_by(self, today: Suite) -> tuple[str, ...]:
+        """Where `suite_file` finds none: the files that `today` may have come from all the same."""
+        return tuple(
+            path.relative_to(self.copy).as_posix()
+            for path, name in suites_in(self.copy)
+            if self._is_gone(path) or (name == today.name and today.source.path)
+        )
+
+    def _is_gone(self, suite_file: Path) -> bool:
+        return suite_name(self.repository / suite_file.relative_to(self.copy)) is None
+
     def suite(self, today: Suite, store: "Store | Path | str | None" = None) -> Suite | None:
         """None if the commit has no such suite."""
-        path = self.version_of(Path(today.source.path))
+        path = self.suite_file(today)
         try:
-            return load_suite(path, store=store) if path.is_file() else None
+            return load_suite(path, store=store) if path else None
         except InputError as error:
             problems = (str(each).replace(f"{self.copy}/", "") for each in error.problems)
             raise InputError(
@@ -72,6 +92,7 @@ def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
                 raise InputError(
                     f"git could not check out commit {commit} of {repository}. Fetch it in full."
                 )
+        (copy / ".git").mkdir(parents=True)  # Marks the top, up to which scorers' imports are looked for.
         yield Checkout(commit, repository.resolve(), copy)
 
 
@@ -85,7 +106,9 @@ def suite_with_agent_of(checkout: Checkout, suite: Suite, store: "Store | Path |
         for case in suite.cases
     )
     tools = _described_as(then.tools, suite.tools)
-    return replace(suite, agent=then.agent or suite.agent, env=then.env, tools=tools, cases=cases)
+    folder = checkout.place_of(Path(suite.source.folder))
+    agent = then.agent and agent_seen_from(folder, then.agent, Path(then.source.folder))
+    return replace(suite, agent=agent or suite.agent, env=then.env, tools=tools, cases=cases)
 
 
 def require_agent_in(checkout: Checkout, agent: Agent, folder: Path, project: Path) -> None:

@@ -2,17 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from seatrial.analysis.rules import loosened
 from seatrial.core.case import CaseInfo
 from seatrial.core.edits import Edits
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
+from seatrial.runner.repository.checkout import Checkout
 from seatrial.suites.digests import describe_cases
+from seatrial.suites.references import with_all_imports
 from seatrial.suites.select import Selection, select
 
+if TYPE_CHECKING:
+    from seatrial.store.store import Store
 
-def edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
+
+def edits_since(checkout: Checkout, now: Suite, selection: Selection, store: "Store | None" = None) -> Edits:
+    if before := checkout.suite(now, store):
+        return _edits_between(with_all_imports(before), with_all_imports(now), selection)
+    return Edits(cases=0, is_new=True, removed=checkout.suites_replaced_by(now))
+
+
+def _edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
     """A further check is an edit too: one that both agents fail would hide that only one of them is broken."""
     old, new = ({info.id: info for info in describe_cases(each, each.cases)} for each in (before, now))
     edited = {id for id, info in old.items() if id not in new or new[id].digest != info.digest}

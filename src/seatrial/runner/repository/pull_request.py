@@ -13,7 +13,7 @@ from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
 from seatrial.files.shape import read_spec
 from seatrial.runner.repository.checkout import Checkout, check_out
-from seatrial.runner.repository.edits import edits_between
+from seatrial.runner.repository.edits import edits_since
 from seatrial.runner.repository.git import git
 from seatrial.suites.select import Selection
 
@@ -22,7 +22,7 @@ class Terms(NamedTuple):
     baseline: str | None
     """A commit. None where there is no earlier agent to compare with."""
     floors: Policy
-    edits: Edits | None
+    edits: Edits
     note: str | None
     """Why there is no baseline."""
 
@@ -41,15 +41,14 @@ def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None, s
         raise InputError(f"This commit shares no history with {branch}. Check out with `fetch-depth: 0`.")
     is_base = base == (git(folder, "rev-parse", "HEAD") or "").strip()
     with check_out(suite, base) as checkout:
-        before = checkout.suite(suite)
+        edits = edits_since(checkout, suite, selection)
     with check_out(suite, tip) as checkout:
         target, least = checkout.suite(suite) or suite, _policy_in(checkout, policy, branch)
-    edits = edits_between(before, suite, selection) if before else None
-    compared = before is not None and not is_base
+    compared = not (edits.is_new or is_base)
     floors = floors_for(suite.gate, target.gate, least, compared)
     if compared:
         return Terms(base, floors, edits, None)
-    why = f"this commit is on {branch}" if before else f"the merge base with {branch} has no such suite"
+    why = f"the merge base with {branch} has no such suite" if edits.is_new else f"this commit is on {branch}"
     return Terms(None, floors, edits, f"No earlier agent was run, as {why}.")
 
 

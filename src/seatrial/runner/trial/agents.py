@@ -31,7 +31,7 @@ def agent_of(suite: Suite, chosen: Agent | None) -> Agent:
 
 def require_model_in(checkout: "Checkout", suite: Suite) -> None:
     """The suite file defines a model agent. Without that commit's, today's would be compared with itself."""
-    if not checkout.version_of(Path(suite.source.path)).is_file():
+    if checkout.suite_file(suite) is None:
         raise InputError(f"Commit {checkout.commit[:10]} does not hold the suite's agent. Use --baseline.")
 
 

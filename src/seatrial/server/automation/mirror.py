@@ -57,9 +57,6 @@ class Mirror:
     def parent(self, commit: str) -> str | None:
         return self._line("rev-parse", "--verify", f"{commit}^")
 
-    def has_file(self, commit: str, path: str) -> bool:
-        return git(self.folder, "cat-file", "-e", f"{commit}:{path}") is not None
-
     def changed_paths(self, base: str, commit: str) -> list[str]:
         """A moved file counts under both names."""
         listing = git(self.folder, "diff-tree", "-r", "-z", "--name-only", "--no-renames", base, commit)

@@ -12,11 +12,12 @@ from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
 from seatrial.files.shape import read_spec
-from seatrial.runner.bundles.commits import pack_commit
+from seatrial.runner.bundles.commits import pack_commit, packed_commit
 from seatrial.runner.bundles.opening import suite_in
 from seatrial.runner.bundles.unpacking import unpack
 from seatrial.runner.options import RunOptions
-from seatrial.runner.repository.edits import edits_between
+from seatrial.runner.repository.checkout import Checkout
+from seatrial.runner.repository.edits import edits_since
 from seatrial.runner.repository.pull_request import floors_for
 from seatrial.server.automation.duties import Duty, owe, run_id_of
 from seatrial.server.automation.following import follow
@@ -96,13 +97,15 @@ class Evaluate(Duty, frozen=True):
         if base is None and rules != commit:
             raise InputError("The commit shares no history with the protected branch.")
         suite = suite_at(store, mirror, commit, gated.file)
-        held = (each for each in {base, rules} if each and mirror.has_file(each, gated.file))
-        earlier = {each: suite_at(store, mirror, each, gated.file) for each in held}
-        before, target = earlier.get(base or ""), earlier.get(rules, suite)
-        baseline = base if before else None
+        earlier = {each: _checkout_at(store, mirror, each, suite) for each in {base, rules} if each}
+        target = earlier[rules].suite(suite, store) or suite
+        edits = edits_since(earlier[base], suite, Selection(), store) if base else None
+        # The worker finds the edits in the baseline's files, so a removed suite needs them sent too.
+        baseline = base if edits and (edits.removed or not edits.is_new) else None
         floors = floors_for(suite.gate, target.gate, policy, compared=bool(baseline))
-        edited = edits_between(before, suite, Selection()).changed if before else ()
-        changed = mirror.changed_paths(baseline, commit) if baseline and not edited else []
+        edited = edits.changed if edits else ()
+        is_new = bool(edits and edits.is_new)
+        changed = mirror.changed_paths(baseline, commit) if baseline and not (edited or is_new) else []
         options = RunOptions(
             label=_label(self.ref),
             selection=Selection(tags=affected_tags(suite, gated.paths, changed), with_critical=True),
@@ -116,7 +119,7 @@ class Evaluate(Duty, frozen=True):
             store.db,
             run_id,
             self.check.subject,
-            Report(self.check, run_id, len(suite.cases), len(edited)),
+            Report(self.check, run_id, len(suite.cases), len(edited), is_new),
         )
         submit(
             store,
@@ -135,6 +138,13 @@ class Evaluate(Duty, frozen=True):
 
 def suite_at(store: Store, mirror: Mirror, commit: str, file: str) -> Suite:
     return suite_in(store, unpack(store, pack_commit(store.artifacts, mirror.folder, commit, file)))
+
+
+def _checkout_at(store: Store, mirror: Mirror, commit: str, today: Suite) -> Checkout:
+    root = bundle_root(today.source.folder)
+    assert root
+    packed = packed_commit(mirror.folder, commit, Path(today.source.path).relative_to(root).as_posix())
+    return Checkout(commit, root, unpack(store, packed.send(store.artifacts)))
 
 
 def policy_of(registry: Registry, gated: Gated) -> Policy:

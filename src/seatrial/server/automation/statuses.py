@@ -54,6 +54,8 @@ class Report(_Posting, frozen=True):
     cases: int
     """Of the whole suite."""
     edited: int
+    is_new: bool = False
+    """Whether the earlier commit has no such suite."""
 
     def status(self, store: Store) -> tuple[State, str, str | None]:
         ticket, link = ledger.ticket_of(store.db, self.run_id), link_to(self.run_id)
@@ -67,6 +69,8 @@ class Report(_Posting, frozen=True):
         parts = [verdict.decision.capitalize()]
         if run.partial:
             parts.append(f"partial run of {run.planned // run.repeats:,} of {self.cases:,} cases")
+        if self.is_new:
+            parts.append("new suite, edits not checked")
         if self.edited:
             parts.append(f"{self.edited:,} edited or deleted")
         why = (
