@@ -56,7 +56,7 @@ def test_a_run_whose_commit_crashed_is_not_told_to_resume(project, suite):
     commit(project)
     suite()
     first = project.seatrial("run", path, "--baseline-ref", "HEAD", "--name", "stuck", exit_code=2)
-    assert "start a new run" in first.stderr
+    assert "start a new run" in first.stderr and "--resume" not in first.stderr
     verdict = seatrial.gate("stuck").verdict
     assert verdict.decision == "review" and "crashed in most trials" in str(verdict)
     assert "--resume" not in str(verdict)

@@ -33,8 +33,13 @@ def test_a_teams_registered_agents_run_in_a_sandbox_under_the_operators_policy(s
     assert good["sandbox"] in ("namespace", "landlock") and good["settings"]["floors"] == {
         "min_correctness": 0.9
     }
-    bad = start(http, agent="rude", baseline="v1")
+    bad = start(http, agent="rude", baseline="v1", label="main")
     assert (verdict(bad), bad["baseline"], bad["team"]) == ("block", good["id"], "payments")
+    again = start(http, agent="rude", baseline="main", label="main")
+    assert (verdict(again), again["baseline"]) == ("block", good["id"])
+    assert (
+        http.get(f"/api/runs/{bad['id']}/gate?baseline=main").json()["comparison"]["baseline"] == good["id"]
+    )
     assert http.get(f"/api/runs/{bad['id']}/trial?case=b").json()["case"]["input"] == "Help"
     assert project.json("show", "v1", env={"SEATRIAL_TEAM": "payments"})["run"] == good["id"]
     assert server.store.list_runs() == []

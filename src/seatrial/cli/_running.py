@@ -91,8 +91,10 @@ def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[
     try:
         with prints_to_stderr(), progress:
             return block_on(work(progress))
-    except BaseException:
-        for run in progress.runs[-1:] if suite_file else ():
+    except BaseException as error:
+        from seatrial.runner.results.baselines import CrashedBaseline
+
+        for run in progress.runs[-1:] if suite_file and not isinstance(error, CrashedBaseline) else ():
             again = f"seatrial run {shlex.quote(str(suite_file))} --resume {run.id}"
             click.echo(
                 f"Run {run.id} is unfinished, and its finished trials are stored. To go on: {again}", err=True

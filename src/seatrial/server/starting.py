@@ -9,6 +9,7 @@ from seatrial.core.base import Name, Positive, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
+from seatrial.runner.results.baselines import stored_baseline
 from seatrial.server.access import Caller
 from seatrial.server.job import Order
 from seatrial.server.registry import Registered
@@ -53,7 +54,7 @@ def start_run(caller: Caller, request: RunRequest) -> Run:
     agent, baseline = _agent(suite, request.agent), None
     if request.baseline:
         named = (agent and agent.name) or suite.agent_name
-        baseline = caller.store.find_run(request.baseline, suite=suite.name, agent=named, as_baseline=True).id
+        baseline = stored_baseline(caller.store, request.baseline, suite.name, named, request.label).id
     given = msgspec.structs.asdict(request)
     given.update(agent=agent, baseline=baseline, policy=str(suite.policy) if suite.policy else None)
     del given["suite"]

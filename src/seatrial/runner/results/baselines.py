@@ -8,6 +8,7 @@ from seatrial.core.run import Run, RunResults
 from seatrial.files.baseline import read_baseline, write_baseline
 from seatrial.runner.judging.judged import as_judged
 from seatrial.store import baselines
+from seatrial.store.runs import is_retry
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
 
@@ -65,6 +66,12 @@ def find_baseline(store: Store, reference: str, candidate: Run) -> Run | RunResu
     baseline = read_baseline(path)
     baselines.require_whole(baseline.run, Totals().plus(baseline.run, baseline.results))
     return baseline
+
+
+def stored_baseline(store: Store, reference: str, suite: str, agent: str, label: str | None) -> Run:
+    """For a run with this label, where no file may be read."""
+    found = store.find_run(reference, suite=suite, agent=agent, as_baseline=True)
+    return store.find_run(found.baseline) if found.baseline and is_retry(label, reference, found) else found
 
 
 def results_of(store: Store, baseline: Run | RunResults) -> RunResults:

@@ -7,6 +7,7 @@ from fastapi import Query
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
+from seatrial.runner.results.baselines import stored_baseline
 from seatrial.runner.results.breakdown import Breakdown, breakdown_of
 from seatrial.runner.results.figures import Report, comparison_of, gate_of, report_of
 from seatrial.runner.results.present import PresentRun, noting_kill
@@ -70,7 +71,10 @@ def resume_run(caller: Editor, run: NamedRun, body: Allowance) -> Run:
 @router.get("/runs/{run}/gate")
 def gate_run(caller: Viewer, run: NamedRun, baseline: Annotated[str | None, _BASELINE] = None) -> Report:
     """As `seatrial gate`. With no baseline given, the run's own applies, or else the promoted one."""
-    return gate_of(caller.store, run, None if baseline is None else _baseline(caller.store, run, baseline))
+    if baseline is None:
+        return gate_of(caller.store, run, None)
+    found = stored_baseline(caller.store, baseline, run.suite, run.agent.name, run.label)
+    return gate_of(caller.store, run, found)
 
 
 @router.get("/runs/{run}/comparison")
