@@ -61,6 +61,8 @@ APIS: dict[str, list[tuple[str, dict[str, Any], dict[str, Any]]]] = {
     ],
 }
 """For each, the calls to make: a method, its arguments and its reply."""
+_CALLS_UNTIL_SPECIALISED = 8
+"""Python rewrites a function's bytecode after so many calls, which every fork would otherwise do again."""
 _CLIENTS = {"openai": "OpenAI", "anthropic": "Anthropic"}
 _SETTINGS = {"api_key": "none", "base_url": "http://127.0.0.1:0", "max_retries": 0, "timeout": 5}
 
@@ -82,7 +84,7 @@ def call_through(api: str, dump: bool = False) -> None:
     sdk = sys.modules[api.partition(".")[0]]
     client_name = _CLIENTS[sdk.__name__]
     with getattr(sdk, client_name)(**_SETTINGS) as client:
-        for method, request, reply in APIS[api]:
+        for method, request, reply in APIS[api] + APIS[api][:1] * _CALLS_UNTIL_SPECIALISED:
             with _answering(reply, streamed="stream" in request):
                 answer = _unwrapped(client, method, sdk)(model="", **request)
                 for part in answer if "stream" in request else [answer]:
