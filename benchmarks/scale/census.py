@@ -8,7 +8,7 @@ import seatrial
 from seatrial.cli import main
 
 UNTIMED = {
-    "seatrial serve": "runs until it is stopped; server.py and pages.py time its routes and pages",
+    "seatrial serve": "runs until it is stopped; benchmarks/server times its routes and pages",
     "seatrial stack": "runs until it is stopped; team.py starts it",
     "seatrial worker": "runs until it is stopped; fleet.py times it",
     "seatrial.InputError": "an exception",

@@ -6,6 +6,9 @@ from typing import NamedTuple
 NOISE = {"cpu": 0.2, "megabytes": 20}
 """Growth below this is not told from chance."""
 LEEWAY = 1.5
+_BOILERPLATE = (
+    r"^(\S+=\S+ )*(seatrial )?|import asyncio, seatrial; | (--(org|user|scope|at|interface)|-p) \S+"
+)
 
 
 class Cost(NamedTuple):
@@ -54,5 +57,5 @@ def print_table(costs, sizes):
         walls = [f"{cost.wall:.2f}" if (cost := by_size.get(size)) else "" for size in sizes]
         largest = by_size[max(by_size)]
         use = [f"{largest.cpu:.2f}", f"{largest.megabytes:.0f}"] if largest else ["", ""]
-        line = re.sub(r"^(\S+=\S+ )*(seatrial )?", "", row.line)
+        line = re.sub(_BOILERPLATE, "", row.line)
         print("|", " | ".join([f"`{line}`", *walls, *use, flag(row, by_size)]), "|")
