@@ -21,6 +21,10 @@ def identical(first: Json, second: Json) -> bool:
     return digest(first) == digest(second)
 
 
+def _changed(old: dict[str, Json], new: dict[str, Json]) -> dict[str, Json]:
+    return {key: value for key, value in new.items() if key not in old or not identical(old[key], value)}
+
+
 class Splicer:
     def __init__(self, text: str, *, is_json: bool) -> None:
         self._text, self._is_json = text, is_json
@@ -52,10 +56,7 @@ class Splicer:
             and isinstance(new, dict)
             and old.keys() <= new.keys()
         ):
-            own = {
-                key: value for key, value in new.items() if key not in old or not identical(old[key], value)
-            }
-            merged = f"{{<<: *{span.anchor}, {inline(own)[1:]}"
+            merged = f"{{<<: *{span.anchor}, {inline(_changed(old, new))[1:]}"
             self._edits.append((span.start, span.end, merged))
         elif parent.bracketed or (span.anchor and span.kind != "alias"):
             anchor = f"&{span.anchor} " if span.anchor and span.kind != "alias" else ""
@@ -90,9 +91,7 @@ class Splicer:
         # A key that `<<` brings in can be overridden, but not removed.
         if not (kept and new and gone <= written):
             return False
-        changed = {
-            key: value for key, value in new.items() if key not in old or not identical(old[key], value)
-        }
+        changed = _changed(old, new)
         for part in kept:
             if part.step in changed:
                 key = str(part.step)

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 
+IN_JSON = "--json lists them all"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -47,5 +48,5 @@ def duration(ms: float | None) -> str:
     return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
 
 
-def and_more(count: int, where: str = "--json lists them all") -> str:
+def and_more(count: int, where: str = IN_JSON) -> str:
     return f"and {count:,} more; {where}"

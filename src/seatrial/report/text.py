@@ -10,7 +10,7 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from seatrial.report.spelling import and_more, printable
+from seatrial.report.spelling import IN_JSON, and_more, printable
 
 Block = Text | Table
 """A part of a report. Bold text is a heading."""
@@ -120,7 +120,7 @@ def _padded(column: Sequence[str], header: str) -> list[str]:
     return [gap + cell if header.startswith(">") else cell + gap for cell, gap in gaps]
 
 
-def print_more(console: Console, count: int, where: str = "--json lists them all") -> None:
+def print_more(console: Console, count: int, where: str = IN_JSON) -> None:
     """After a list from which `count` were cut, if any were."""
     if count > 0:
         console.print(and_more(count, where))

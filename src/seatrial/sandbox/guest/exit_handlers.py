@@ -20,12 +20,12 @@ class ExitHandlers:
     """Made before the agent is imported. Python does not list its handlers, so this notes them as they come."""
 
     def __init__(self) -> None:
-        self.waiting: list[tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]] = []
+        self._waiting: list[tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]] = []
         vars(atexit).update(register=self._register, unregister=self._unregister)
 
     def run(self) -> None:
-        while self.waiting:
-            handler, args, options = self.waiting.pop()
+        while self._waiting:
+            handler, args, options = self._waiting.pop()
             try:
                 handler(*args, **options)
             except BaseException as error:
@@ -33,8 +33,8 @@ class ExitHandlers:
 
     def _register(self, handler: Callable[..., object], /, *args: Any, **options: Any) -> object:
         if not is_library(sys._getframe(1).f_code.co_filename):
-            self.waiting.append((handler, args, options))
+            self._waiting.append((handler, args, options))
         return handler
 
     def _unregister(self, handler: object, /) -> None:
-        self.waiting = [each for each in self.waiting if each[0] != handler]
+        self._waiting = [each for each in self._waiting if each[0] != handler]

@@ -122,14 +122,10 @@ class Slot:
                 self._family.kill(self._worker)
                 os.kill(self._worker, signal.SIGKILL)
                 return os.wait4(self._worker, 0)[1:]
-            ready = select([self._child_ended, self._orders], [], [], max(0, next_look - monotonic()))[0]
-            if self._child_ended in ready:
-                os.read(self._child_ended, 4096)
+            if self._wait(max(0, next_look - monotonic())):
                 while (ended := os.wait4(-1, os.WNOHANG))[0]:
                     if ended[0] == self._worker:
                         return ended[1:]
-            if self._orders in ready:
-                self._read_order()
             if (now := monotonic()) >= next_look:
                 before, population = process_time(), self._population
                 self._look()
@@ -141,14 +137,17 @@ class Slot:
         """A child that the agent started and did not wait for may be about to send an email."""
         last_chance = monotonic() + GRACE_SECONDS
         while monotonic() < last_chance and not (self._stopping or self._passed):
-            ready = select([self._child_ended, self._orders], [], [], _FIRST_LOOK)[0]
-            if self._child_ended in ready:
-                os.read(self._child_ended, 4096)
-            if self._orders in ready:
-                self._read_order()
+            self._wait(_FIRST_LOOK)
             if not self._family.remains(self._worker):
                 return
             self._look()
+
+    def _wait(self, seconds: float) -> bool:
+        """Takes any order that comes. Returns whether a child ended."""
+        ready = select([self._child_ended, self._orders], [], [], seconds)[0]
+        if self._orders in ready:
+            self._read_order()
+        return self._child_ended in ready and bool(os.read(self._child_ended, 4096))
 
     def _look(self) -> None:
         most = self._confinement.plan.processes
