@@ -29,7 +29,7 @@ def main() -> None:
     if not child:
         parent.run(confinement, control)
     os.close(control)
-    ended = watch_children()
+    ended, _ = watch_children()
     status = _wait(child, ended)
     if status is None:
         os.kill(child, 9)

@@ -13,10 +13,10 @@ else:
 __all__ = ["signal", "watch_children"]
 
 
-def watch_children() -> int:
-    """A descriptor that becomes readable when a child ends."""
+def watch_children() -> tuple[int, int]:
+    """The two ends of a pipe, of which the first becomes readable when a child ends."""
     readable, writable = os.pipe()
     os.set_blocking(writable, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
-    return readable
+    return readable, writable

@@ -41,7 +41,7 @@ class Slot:
         )
         self._family = LinuxFamily() if confinement.plan.linux else Family()
         self._max_memory = confinement.plan.memory_mb << 20
-        self._child_ended = watch_children()
+        self._child_ended, self._wakeup = watch_children()
         self._number = 0
         self._worker = 0
         self._stopping = False
@@ -100,7 +100,9 @@ class Slot:
     def _become_worker(self, tasks: int, answers: int, log: int) -> NoReturn:
         try:
             os.setpgid(0, 0)
-            os.close(signal.set_wakeup_fd(-1))
+            # Its result is not the descriptor to close: asyncio resets it in each fork, from Python 3.12.
+            signal.set_wakeup_fd(-1)
+            os.close(self._wakeup)
             signal.signal(signal.SIGCHLD, self._agents_handler)
             signal.pthread_sigmask(signal.SIG_SETMASK, self._agents_mask)
             os.close(self._child_ended)
