@@ -8,13 +8,18 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def runnable(page):
@@ -30,26 +35,48 @@ def run(command, folder, exit_code=0):
     assert done.returncode == exit_code, f"{command[-1]}\n{done.stdout}\n{done.stderr}"
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, project):
-    for kind, title, body in BLOCK.findall(page.read_text()):
+def run_examples(text, folder):
+    """Run the examples in one page's text, in order, in a folder."""
+    for kind, title, body in BLOCK.findall(text):
         if title:
-            project.write(title, body)
+            (folder / title).parent.mkdir(parents=True, exist_ok=True)
+            (folder / title).write_text(textwrap.dedent(body).lstrip("\n"))
         elif kind == "python":
-            run([sys.executable, "-c", body], project.folder)
+            run([sys.executable, "-c", body], folder)
         elif kind == "console":
             for line in re.findall(r"^\$ ((?:.*\\\n)*.*)", body, re.MULTILINE):
                 stated = re.search(r"# exit (\d+)", line)
-                run(["bash", "-o", "pipefail", "-c", line], project.folder, int(stated[1]) if stated else 0)
+                run(["bash", "-o", "pipefail", "-c", line], folder, int(stated[1]) if stated else 0)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings. A repeated heading gets -1, -2 and so on."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    slugs = [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {f"{slug}-{n}" if (n := slugs[:at].count(slug)) else slug for at, slug in enumerate(slugs)}
+
+
+def leads_somewhere(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
+def test_examples_run(page, project):
+    run_examples(page.read_text(), project.folder)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text())
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [name for name in map(name_of, PAGES[1:]) if name not in readme] == []
