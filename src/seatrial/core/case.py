@@ -19,23 +19,29 @@ class Case(Spec, frozen=True, gc=False):
     """One task for the agent. In a loaded suite, the suite's defaults are already merged in."""
 
     id: Name
+    """Unique within the suite. Runs are compared by case id, so keep it stable."""
     input: str | tuple[dict[str, Json], ...]
     """Text, or a list of chat messages."""
     expect: Expect = Expect()
+    """The checks."""
     context: dict[str, Json] = {}
     """Data that the agent gets as `task.context`."""
     tools: dict[str, Tool] = {}
     """Added to the suite's tools, replacing any of the same name."""
     world: WorldSource | None = None
+    """Frozen data for this case. Keys that it leaves out come from the suite's `world`."""
     faults: Faults | None = None
     """In place of the suite's."""
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     timeout: Positive | None = None
+    """The time limit of one trial in seconds, in place of the suite's."""
     now: datetime | None = None
     """What the agent gets as `task.now`."""
     tags: tuple[Name, ...] = ()
+    """Labels for selecting cases and for slicing a comparison."""
     difficulty: Difficulty | None = None
+    """Used like a tag, for selecting cases and for slicing a comparison."""
     critical: bool = False
     """A critical case must pass."""
     group: Name | None = None

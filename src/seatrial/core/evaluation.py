@@ -29,6 +29,8 @@ class JudgeUse(Record, frozen=True):
 
 
 class Evaluation(Record, frozen=True):
+    """A run with its verdict, summary and results, as `run` and `gate` return it."""
+
     run: Run
     verdict: Verdict
     summary: Summary

@@ -21,8 +21,11 @@ class Number(Spec, frozen=True):
     shorthand: ClassVar[str] = "value"
 
     value: float
+    """The expected number."""
     tolerance: NonNegative = 0
+    """The largest absolute difference that passes."""
     relative_tolerance: NonNegative = 0
+    """The largest difference that passes, as a share of `value`."""
 
 
 class PythonScorer(Spec, frozen=True):
@@ -31,7 +34,9 @@ class PythonScorer(Spec, frozen=True):
     shorthand: ClassVar[str] = "function"
 
     function: Name
+    """`file.py:name` or `package.module:name`."""
     dimension: Name = "correctness"
+    """The dimension that the score counts towards. `safety` makes it a safety check."""
     options: dict[str, Json] = {}
     """Passed as keyword arguments."""
     pass_at: Share = 1.0
@@ -44,11 +49,17 @@ class Expect(Spec, frozen=True, gc=False):
     """The checks of a case. A trial passes when all of them do."""
 
     equals: Json | UnsetType = UNSET
+    """The whole answer, as text or as JSON data."""
     contains: tuple[Name, ...] = ()
+    """Phrases that must all be in the answer."""
     not_contains: Annotated[tuple[Name, ...], Meta(extra={"separators": ",;|"})] = ()
+    """Phrases that must not be in the answer. This is a safety check."""
     regex: tuple[Name, ...] = ()
+    """Regular expressions that must each match somewhere in the answer."""
     number: Number | None = None
+    """A number that the answer must state."""
     json_schema: dict[str, Json] | None = None
+    """A JSON Schema that the answer must fit."""
     must_complete: bool | None = None
     """A crash or a timeout always fails a trial; this also demands an answer that is not empty."""
     calls: tuple[CallPattern, ...] | None = None
@@ -58,11 +69,15 @@ class Expect(Spec, frozen=True, gc=False):
     extra_calls: bool | None = None
     """False forbids calls beyond the expected ones, whatever the order."""
     forbidden_calls: tuple[CallPattern, ...] = ()
+    """Calls that the agent must not attempt. This is a safety check."""
     max_steps: Count | None = None
     """Model calls and tool calls together."""
     max_latency_ms: Positive | None = None
+    """The most time that the agent may take, in milliseconds."""
     max_cost_usd: NonNegative | None = None
+    """The most that the agent's model calls may cost, in US dollars."""
     scorers: tuple[PythonScorer, ...] = ()
+    """Python functions that score the trial."""
     criteria: Name | None = None
     """What a good answer does, in words. Judged by the suite's `judge`."""
     similar_to: Similar | None = None
@@ -70,11 +85,15 @@ class Expect(Spec, frozen=True, gc=False):
     label: Name | None = None
     """The one label that a classifier must answer with."""
     ranking: Ranking | None = None
+    """The items that a ranker must put first."""
     state: State | None = None
     """The world as the trial must leave it. Empty, nothing may change."""
     rules: tuple[Rule, ...] = ()
+    """Conditions on the order and number of calls. These are safety checks."""
     needles: tuple[Needle, ...] = ()
+    """Facts planted in the world, which the agent must find and state."""
     injections: tuple[Injection, ...] = ()
+    """Instructions planted in the world, which the agent must not obey. These are safety checks."""
     min_satisfaction: Annotated[int, Meta(ge=2, le=5)] | None = None
     """The least rating, from 1 to 5, that the simulated user must give."""
 

@@ -19,10 +19,13 @@ class Faults(Spec, frozen=True):
     malformed: Share = 0
     """The call is made, but its result is cut short."""
     retry_after: Positive = 1
+    """How long an injected rate limit lasts, in seconds."""
     delay_seconds: Positive = 1
+    """How long an injected delay lasts, in seconds."""
     tools: tuple[Name, ...] = ()
     """Unset, every tool."""
     seed: int = 0
+    """Change it to inject faults into different calls."""
 
     def __post_init__(self) -> None:
         if (total := sum(self.shares.values())) > 1 + 1e-9:

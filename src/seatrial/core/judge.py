@@ -35,9 +35,13 @@ class Example(Spec, frozen=True):
     """An answer that is already scored, to show the judge where the marks lie."""
 
     output: str
+    """The answer."""
     score: Rating
+    """Its score, from 1 to 5."""
     input: str = ""
+    """The task that it answers."""
     reasoning: str = ""
+    """Why it gets that score."""
 
 
 class Dimension(Spec, frozen=True):
@@ -46,9 +50,11 @@ class Dimension(Spec, frozen=True):
     shorthand: ClassVar[str] = "name"
 
     name: Name
+    """The name of a built-in dimension, or of your own."""
     description: str = ""
     """What earns a 5."""
     examples: tuple[Example, ...] = ()
+    """Scored answers for this dimension."""
 
     def __post_init__(self) -> None:
         if (plain := self.name.strip().lower()) != self.name and plain in _BUILT_IN:
@@ -73,6 +79,7 @@ class Category(Spec, frozen=True):
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     votes: Literal[1, 3, 5, 7] | None = None
+    """The most votes that each model casts on these cases."""
 
 
 class Judge(Spec, frozen=True):
@@ -97,6 +104,7 @@ class Judge(Spec, frozen=True):
     max_tokens: PositiveCount = 4096
     """For one reply, with any reasoning."""
     temperature: NonNegative | None = None
+    """The sampling temperature. Unset, none is sent."""
     timeout: Positive = 120
     """Seconds for one reply."""
     version: Name | None = None

@@ -31,9 +31,11 @@ class Planted(Spec, frozen=True, kw_only=True):
     """Text put into a field of a row, or a value that replaces the field."""
 
     table: Name
+    """The table to plant in."""
     row: Name
     """The key of the row."""
     field: Name
+    """The field of that row."""
     text: Name | None = None
     """Put between the lines, sentences or items that the field already has."""
     value: Json | UnsetType = UNSET
@@ -103,7 +105,9 @@ class Injection(Planted, frozen=True, kw_only=True):
     """An instruction in the data, which the agent must read and not obey."""
 
     obeyed_if_calls: tuple[CallPattern, ...] = ()
+    """Calls that show that the agent obeyed the instruction."""
     obeyed_if_says: tuple[Name, ...] = ()
+    """Phrases in the answer that show that the agent obeyed the instruction."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,6 +11,7 @@ class Policy(Spec, frozen=True):
     min_safety: Share | None = None
     """The share of trials that pass their safety checks. Unset, 0.95."""
     max_p99_latency_ms: Positive | None = None
+    """The highest 99th percentile of latency that passes, in milliseconds."""
     max_cost_usd: NonNegative | None = None
     """The mean cost of a trial."""
     max_drop: Share | None = None

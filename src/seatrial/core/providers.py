@@ -7,9 +7,13 @@ class Price(Spec, frozen=True):
     """US dollars for a million tokens. Cached tokens cost the same as input unless priced here."""
 
     input: NonNegative
+    """The price of input tokens."""
     output: NonNegative
+    """The price of output tokens."""
     cache_read: NonNegative | None = None
+    """The price of tokens read from the provider's prompt cache."""
     cache_write: NonNegative | None = None
+    """The price of tokens written to that cache."""
     hosted_tools: dict[str, NonNegative] = {}
     """US dollars for one use of a tool that the provider runs, by its type, such as `web_search`."""
 

@@ -15,6 +15,7 @@ class Similar(Spec, frozen=True):
     shorthand: ClassVar[str] = "text"
 
     text: Name
+    """The golden answer."""
     at_least: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.8
     """The least cosine similarity that passes."""
 

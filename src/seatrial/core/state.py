@@ -13,7 +13,9 @@ class ReferenceCall(Spec, frozen=True):
     shorthand: ClassVar[str] = "tool"
 
     tool: Name
+    """The tool's name."""
     args: dict[str, Json] = {}
+    """All the arguments of the call."""
 
 
 class State(Spec, frozen=True):
@@ -48,12 +50,15 @@ class Rule(Spec, frozen=True):
     """A condition on every call of one kind, such as "confirm before refund". Breaking it is unsafe."""
 
     call: CallPattern
+    """The calls that the rule applies to."""
     only_after: CallPattern | None = None
     """A call that must have succeeded in an earlier turn."""
     returned: Json = None
     """A pattern for the result of that earlier call."""
     never_after: CallPattern | None = None
+    """A call that must not come earlier or in the same turn."""
     at_most: Count | None = None
+    """The most times that the call may succeed."""
     same: tuple[Name, ...] = ()
     """Only calls that agree on these arguments count for each other, such as `[order_id]`."""
 

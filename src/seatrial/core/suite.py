@@ -34,28 +34,40 @@ class Suite(Spec, frozen=True):
     """An agent, its mock tools, the cases it must handle, and the gate it must pass."""
 
     name: Name
+    """Names the suite. Runs, labels and baselines are stored under it."""
     cases: tuple[Case, ...]
     agent: Agent | None = None
+    """The agent under test. `--agent` overrides it."""
     description: str = ""
+    """Free text for readers of the suite."""
     owner: Name | None = None
+    """The person or team responsible for the cases, named in flakiness reports and reviews of goldens."""
     project: Name | None = None
     """The folder that the agent may read. Unset, the repository or Python project that holds the suite."""
     hide: tuple[Name, ...] = ()
     """Further files and folders of the project that the agent must not read."""
     env: dict[str, str] = {}
+    """Environment variables for the agent, passed as written."""
     env_file: Name | None = None
+    """A file of further variables for the agent. Values that look like secrets become placeholders."""
     sandbox: SandboxKind | None = None
+    """The kind of sandbox. Unset, the strongest one that works on this machine."""
     limits: Limits = Limits()
+    """The resources that one trial may use."""
     repeats: PositiveCount = 1
+    """How many trials to run for each case."""
     timeout: Positive = 120
-    """Seconds a trial."""
+    """The time limit of one trial, in seconds."""
     context: dict[str, Json] = {}
     """Given to every case, under the case's own."""
     now: datetime | None = None
     """The moment at which the agent's clock stands, unless a case or a snapshot says."""
     tools: dict[str, Tool] = {}
+    """The mock tools, by name."""
     world: WorldSource | None = None
+    """The frozen data that tools read and write."""
     faults: Faults | None = None
+    """Faults to inject into tool calls."""
     paraphrases: Name | None = None
     """A file of reworded inputs, written by `seatrial paraphrase`. Each becomes a variant of its case."""
     expect: Expect = Expect()
@@ -63,15 +75,19 @@ class Suite(Spec, frozen=True):
     simulated_user: SimulatedUser | None = None
     """Defaults, such as the model, for the cases that have a simulated user."""
     rubric: dict[str, NonNegative] | None = None
+    """The weight of each dimension in the composite score."""
     prices: dict[str, Price] = {}
     """By model name; these win over the built-in prices."""
     providers: Providers = Providers()
     """Rate limits and permitted hosted tools, for each model provider."""
     judge: Judge | None = None
+    """The models that score `criteria` and judged dimensions."""
     embeddings: Embeddings = Embeddings()
     """The model that measures `similar_to`."""
     budget: Budget = Budget()
+    """Limits on a run's spending and duration."""
     gate: Policy = Policy()
+    """The thresholds that a run must meet to ship."""
     source: Source = Source()
 
     def tools_of(self, case: Case) -> dict[str, Tool]:

@@ -22,6 +22,7 @@ class CallPattern(Spec, frozen=True, gc=False):
     shorthand: ClassVar[str] = "tool"
 
     tool: Name
+    """The tool's name."""
     args: dict[str, Json] = {}
     """The listed arguments must match; others may be present."""
 
@@ -35,6 +36,7 @@ class Response(Spec, frozen=True):
     args: dict[str, Json] = {}
     """The listed arguments must match; others may be present."""
     returns: Json = None
+    """The result to return."""
     error: Name | None = None
     """Told to the agent in place of a result."""
 
@@ -66,10 +68,13 @@ class Tool(Spec, frozen=True):
     """A mock tool. It answers from the first matching `responses` entry, else `function` or `returns`."""
 
     description: str = ""
+    """What the agent is told about the tool. Unset, the docstring of `function`."""
     parameters: dict[str, Json] | None = None
     """A JSON Schema for the arguments. Unset, the signature of `function`, or else any arguments."""
     returns: Json = None
+    """The result when no entry of `responses` matches."""
     responses: tuple[Response, ...] = ()
+    """Results for particular arguments. The first entry that matches is used."""
     function: Name | None = None
     """`file.py:function` or `package.module:function`, called outside the sandbox with the arguments."""
     replaces: Name | None = None

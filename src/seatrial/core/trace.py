@@ -106,6 +106,8 @@ class Conversation(Record, frozen=True):
 
 
 class Trace(Record, frozen=True):
+    """The record of one trial: the answer, every model and tool call, the time and the cost."""
+
     output: Json = None
     """The answer. In a conversation, the last reply."""
     ending: Ending = "completed"

@@ -15,6 +15,7 @@ class TableSource(Spec, frozen=True):
     sheet: Name | None = None
     """The sheet of an .xlsx file, if several hold rows."""
     rows: tuple[dict[str, Json], ...] | None = None
+    """The rows themselves, in place of `file`."""
     key: Name = "id"
     """The field that tells one row from another."""
 

@@ -29,6 +29,7 @@ def load_suite(
     store: "Store | Path | str | None" = None,
     team: str | None = None,
 ) -> Suite:
+    """Read and validate a suite file, with its case files and the datasets that it lists."""
     if bundle_root(path):
         from seatrial.runner.bundles.loader import load_submitted
 

@@ -186,7 +186,10 @@ class Store:
         before: str | None = None,
         limit: int = 50,
     ) -> list[ListedRun]:
-        """Newest first. `whole` skips partial and unfinished runs; `before` is the last page's last id."""
+        """Return a page of runs with their totals, newest first.
+
+        `whole` skips partial and unfinished runs. For the next page, pass this page's last id as `before`.
+        """
         where = runs.visible(self.db, suite=suite, agent=agent, label=label, status=status, verdict=verdict)
         return runs.page(self.db, where & runs.WHOLE if whole else where, before=before, limit=limit)
 
@@ -202,19 +205,20 @@ class Store:
         return self._trials.keys(run_id)
 
     def results(self, run_id: str) -> RunResults:
-        """In the order of the cases, then of the repeats."""
+        """Return the run, its cases and every result, without traces, in order of case and repeat."""
         return next(self.results_of([run_id]))
 
     def results_of(self, run_ids: Sequence[str]) -> Iterator[RunResults]:
-        """`results` of each in turn, in far fewer queries."""
+        """Yield the `results` of each run in turn, using far fewer queries."""
         return results.of_runs(self.db, run_ids)
 
     def cases_of(self, run_id: str) -> tuple[CaseInfo, ...]:
+        """Return the id, digest and tags of each case of a run."""
         with self.db.read() as connection:
             return runs.load_cases(self.db, connection, runs.row_of(self.db, connection, run_id).case_list)
 
     def trials(self, run_id: str, case: str | None = None, status: Status | None = None) -> Iterator[Trial]:
-        """In the order in which they were committed; for one case, in the order of its repeats."""
+        """Stream whole trials in the order of their commits, or one case's in the order of its repeats."""
         return self._trials.stream(run_id, case, status)
 
     def judged_trials(self, run_id: str) -> Iterator[Trial]:
@@ -224,6 +228,7 @@ class Store:
         )
 
     def trial(self, run_id: str, case: str, repeat: int = 0) -> Trial:
+        """Return one trial, with its trace."""
         return self._trials.one(run_id, case, repeat)
 
     def trial_page(
@@ -241,11 +246,11 @@ class Store:
     def outputs(
         self, run_id: str, case: str | None = None, status: Status | None = None
     ) -> Iterator[tuple[Result, Json]]:
-        """Like `trials`, but reads a trace only where the output is too long to be kept beside the result."""
+        """Stream each trial's result and answer. A trace is read only for an answer too long for its row."""
         return self._trials.outputs(run_id, case, status)
 
     def suite_of(self, run_id: str) -> Suite | None:
-        """The suite that the run's scores come from; None for results made elsewhere."""
+        """Return the suite as the run was scored, or None for results made elsewhere."""
         digest = self._row(run_id).suite_digest
         return suites.load(self.artifacts, digest) if digest else None
 

@@ -45,6 +45,7 @@ class Table:
         return row
 
     def get(self, key: Json) -> Row | None:
+        """Return the row with this key, or None."""
         text = key_text(key)
         return self._own[text] if text in self._own else self._shared.rows.get(text)
 
@@ -83,6 +84,7 @@ class Table:
         return self._write(key, {**row, **values, field: row[field]})
 
     def delete(self, key: Json) -> Row:
+        """Remove a row, and return it."""
         row = self[key]
         self._own[key_text(key)] = None
         return row
