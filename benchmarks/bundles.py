@@ -12,14 +12,14 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from seatrial.core.suite import Suite
-from seatrial.runner.bundles import parts
-from seatrial.runner.bundles.opening import open_bundle
-from seatrial.runner.bundles.packing import pack
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
-from seatrial.runner.trial.bench import Bench, Setting
+from seatrial.runner.trial.runner import Bench, HostContext
 from seatrial.store.store import Store, open_store
 from seatrial.suites.digests import describe_cases
+from seatrial.team.bundles import parts
+from seatrial.team.bundles.opening import open_bundle
+from seatrial.team.bundles.packing import pack
 
 CODE = """
 def echo(task):
@@ -83,7 +83,7 @@ async def try_all(suite: Suite, store: Store) -> str:
     infos = describe_cases(suite, suite.cases)
     async with AsyncExitStack() as stack:
         started = time.perf_counter()
-        bench = Bench(suite, RunOptions(reuse=True, concurrency=4), Setting(store.paths, {}))
+        bench = Bench(suite, RunOptions(reuse=True, concurrency=4), HostContext(store.paths, {}))
         stack.push_async_callback(bench.close)
         await bench.sandbox.start()
         await bench.start(stack, store)

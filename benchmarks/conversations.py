@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import seatrial
-from seatrial.runner.results.importing import ImportOptions, import_results
-from seatrial.runner.results.span_export import export_spans
+from seatrial.interop.otel.export import export_spans
+from seatrial.interop.result_import.importing import ImportOptions, import_results
 from seatrial.store.store import open_store
 
 TURNS = 5

@@ -15,12 +15,12 @@ import psycopg
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from seatrial.cluster import ledger
-from seatrial.cluster.app import prepare_queue
-from seatrial.cluster.submit import submit_suite
 from seatrial.core.errors import PlatformError
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.app import prepare_queue
+from seatrial.team.workers.submit import submit_suite
 from tests.services import BUCKET, S3, Redis, Service
 
 AGENT = """

@@ -10,13 +10,13 @@ import time
 from functools import partial
 from pathlib import Path
 
+from seatrial.authoring.snapshots.live import capture
+from seatrial.authoring.snapshots.pseudonyms import pseudonymise
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
 from seatrial.graph import LiveSellerData, SnapshotSellerData
-from seatrial.world.data.live import capture
-from seatrial.world.data.pseudonyms import pseudonymise
 from seatrial.world.data.snapshot import read_snapshot, write_snapshot
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
 from seatrial.world.tables import Tables
 
 

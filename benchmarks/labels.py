@@ -12,11 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from seatrial.files.labels import LabelRow
-from seatrial.runner.judging.labelling import give_labels, review_items
-from seatrial.runner.results.importing import ImportOptions, import_results
-from seatrial.runner.results.verdict import with_baseline
+from seatrial.interop.result_import.importing import ImportOptions, import_results
+from seatrial.labels.label_files import LabelRow
+from seatrial.labels.labelling import give_labels, review_items
 from seatrial.store.store import open_store
+from seatrial.verdict.evaluate import with_baseline
 from tests.gateway.provider import ScriptedProvider
 from tests.scoring.scripted_judge import ANSWER, Court
 

@@ -21,7 +21,7 @@ from aiohttp import web
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from seatrial.core.case import Case
-from seatrial.core.ports import Outcome
+from seatrial.core.ports import AgentResult
 from seatrial.core.providers import Providers, ProviderSettings
 from tests.gateway.bench import Bench, Toolbox
 from tests.gateway.provider import FORMS, KEY, Say
@@ -135,7 +135,7 @@ async def cpu(agents):
                 for _ in range(5):
                     assert await trial(bench, agents, path, body, 200, 10) == {200: 200}
                 print(f"{name}: {time.process_time() - started:.2f} ms of CPU a call")
-            case, toolbox, outcome = Case(id="c", input=""), Toolbox(), Outcome("completed", 1, "done")
+            case, toolbox, outcome = Case(id="c", input=""), Toolbox(), AgentResult("completed", 1, "done")
             started = time.process_time()
             for _ in range(100_000):
                 bench.door.begin(case, 0, toolbox, 1)

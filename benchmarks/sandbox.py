@@ -20,7 +20,7 @@ import uvloop
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from seatrial.core.agent import Agent
-from seatrial.core.ports import Assignment
+from seatrial.core.ports import TaskInput
 from tests.sandbox.conftest import imported_image
 from tests.sandbox.helper import started
 
@@ -44,7 +44,7 @@ def sandbox_for(folder, source, **settings):
 async def run_on(slots, each):
     async def work(slot):
         for _ in range(each):
-            outcome = await slot.run(Assignment("hello"))
+            outcome = await slot.run(TaskInput("hello"))
             assert outcome.ending == "completed", outcome
 
     await asyncio.gather(*map(work, slots))

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from seatrial.store import vectors
+from seatrial.authoring.similar import vectors
 from seatrial.store.store import open_store
 
 SIZE, SEARCHES = 384, 100

@@ -16,8 +16,8 @@ from contextlib import contextmanager
 
 import httpx
 
-from seatrial.runner.results.querying import query
-from seatrial.store import metrics
+from seatrial.interop.analytics import metrics
+from seatrial.interop.analytics.query import query
 from seatrial.store.schema import figures
 from seatrial.store.store import open_store
 

@@ -19,7 +19,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from seatrial.analysis.calibration import standing_of
 from seatrial.core.calibration import Sample
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
@@ -27,9 +26,10 @@ from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.runner.judging.ratings import rate
+from seatrial.providers.client import Completion
 from seatrial.scoring.scoring import Scoring
-from seatrial.wire.client import Completion
+from seatrial.verdict.judge.calibration import standing_of
+from seatrial.verdict.judge.ratings import rate
 
 SUBSETS = ("Natural", "Adversarial/GPTInst", "Adversarial/Manual")
 SCREENS = ("ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2")

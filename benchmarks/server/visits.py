@@ -6,9 +6,9 @@ from functools import partial
 import msgspec
 
 from benchmarks.server.timing import Job
-from seatrial.cluster.order import Order, Submission
-from seatrial.runner.bundles.packing import pack
 from seatrial.store.schema import duties, followed
+from seatrial.team.bundles.packing import pack
+from seatrial.team.workers.order import Order, Submission
 from tests.automation.helper import signed
 from tests.cluster.fleet import until
 

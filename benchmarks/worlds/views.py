@@ -19,12 +19,12 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from seatrial.authoring.needles.commands import write_needle_cases
 from seatrial.core.case import Case
 from seatrial.core.suite import Source, Suite
 from seatrial.core.tools import Tool
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.core.world import WorldSource
-from seatrial.runner.cases.needles import write_needle_cases
 from seatrial.world.data.snapshot import Snapshot, write_snapshot
 from seatrial.world.world import World
 

@@ -8,9 +8,9 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import SuiteLike
 from seatrial.runner.options import RunOptions
-from seatrial.runner.results.verdict import compare_runs, gate_run
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
+from seatrial.verdict.evaluate import compare_runs, gate_run
 
 
 def run(

@@ -1,8 +1,8 @@
 """A seller's knowledge graph behind a ready data interface. Safe to import in production."""
 
-from seatrial.world.graph.answers import LiveSellerData, SnapshotSellerData
-from seatrial.world.graph.interface import SellerData
-from seatrial.world.graph.model import (
+from seatrial.crm.answers import LiveSellerData, SnapshotSellerData
+from seatrial.crm.interface import SellerData
+from seatrial.crm.model import (
     Company,
     Contact,
     Email,

@@ -13,15 +13,15 @@ from seatrial.core.base import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import NOT_RUN, CaseOutcome, case_outcomes, name_of
+from seatrial.report.files import dashboard
+from seatrial.report.format import printable
 from seatrial.report.outline import verdict_text
-from seatrial.report.spelling import printable
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import load_suite
-from seatrial.runner.results.reports import dashboard
-from seatrial.runner.results.verdict import evaluate
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select
+from seatrial.verdict.evaluate import evaluate
 
 
 class SuiteFile(pytest.File):

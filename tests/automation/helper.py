@@ -8,8 +8,10 @@ from types import SimpleNamespace
 
 import sqlalchemy as sa
 
-from seatrial.server.automation import findings, following, statuses
-from seatrial.server.automation.clerk import Clerk
+from seatrial.server.automation import alert_rules as findings
+from seatrial.server.automation import run_subscriptions as following
+from seatrial.server.automation import statuses
+from seatrial.server.automation.scheduler import Clerk
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
 from tests.conftest import Project

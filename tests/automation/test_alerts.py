@@ -13,15 +13,15 @@ from aiosmtpd.smtp import AuthResult
 from msgspec.structs import replace
 
 import seatrial
-from seatrial.cluster.tables import tickets
 from seatrial.core.errors import PlatformError
-from seatrial.runner.results.verdict import conclude
+from seatrial.maintenance.backup import back_up, restore
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.channels import send
 from seatrial.server.automation.settings import Email
 from seatrial.store import spend
-from seatrial.store.backup import back_up, restore
 from seatrial.store.store import open_store
+from seatrial.team.workers.tables import tickets
+from seatrial.verdict.evaluate import finalize_run
 from tests.automation.helper import GOOD, SECRETS, WEBHOOK, Office, a_suite
 from tests.postgres import new_database
 from tests.services import free_port
@@ -43,7 +43,7 @@ def ended(store, id, marks, *, ago=timedelta(), **fields):
     now = datetime.now(UTC) - ago
     run = a_run(id, planned=len(trials), repeats=len(trials) // len(marks), finished_at=now, **fields)
     store.import_run(replace(run, started_at=now), infos(*marks), trials)
-    conclude(store, store.find_run(id))
+    finalize_run(store, store.find_run(id))
 
 
 def passing(count, of=10):

@@ -16,9 +16,9 @@ import sqlalchemy as sa
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from seatrial.cluster import monitor
 from seatrial.server.automation.metrics import StoreMetrics
 from seatrial.store.store import open_store
+from seatrial.team.workers import monitor
 from tests.automation.helper import GOOD, WEBHOOK, a_suite
 from tests.cluster.fleet import until
 from tests.services import free_port

@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 import pytest
 from standardwebhooks import Webhook
 
-from seatrial.cluster import ledger, submit
 from seatrial.core.errors import PlatformError
 from seatrial.core.flakiness import FlakyCase, Quarantined
 from seatrial.runner.options import RunOptions
@@ -15,6 +14,8 @@ from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import take_commit
 from seatrial.server.automation.settings import Gated, Repository
 from seatrial.store import quarantine
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import submit
 from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
 from tests.cluster.fleet import until
 

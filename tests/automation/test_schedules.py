@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from seatrial.cluster import submit
 from seatrial.core.errors import InputError
 from seatrial.server.automation.schedules import Fire, notice_due
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
 from seatrial.store.store import open_store
+from seatrial.team.workers import submit
 from tests.automation.helper import BAD, GOOD, WEBHOOK, a_suite
 
 NIGHT = datetime(2026, 3, 2, 2, 0, 3, tzinfo=UTC)

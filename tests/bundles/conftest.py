@@ -4,13 +4,13 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from seatrial.core.watcher import Watcher
-from seatrial.runner.bundles.opening import open_bundle
-from seatrial.runner.bundles.packing import pack
-from seatrial.runner.execution import carry_out
+from seatrial.core.watcher import ProgressListener
+from seatrial.runner.execution import execute
 from seatrial.runner.options import RunOptions
 from seatrial.runner.session import Session
 from seatrial.store.store import open_store
+from seatrial.team.bundles.opening import open_bundle
+from seatrial.team.bundles.packing import pack
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +52,7 @@ class Worker:
                 session = Session(stack, *opened)
                 session.describe(self.store)
                 await session.start()
-                return await carry_out([session], Watcher())
+                return await execute([session], ProgressListener())
 
         return {trial.result.case: trial for trial in self.store.trials(asyncio.run(run()).id)}
 

@@ -1,5 +1,5 @@
-from seatrial.runner.bundles.contents import Contents
-from seatrial.runner.bundles.manifest import Manifest
+from seatrial.team.bundles.contents import Contents
+from seatrial.team.bundles.manifest import Manifest
 
 ECHO = "def run(task):\n    return task.input\n"
 

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
 from seatrial.files.cache import UNUSED_DAYS, make_once
-from seatrial.runner.bundles import manifest, parts
-from seatrial.runner.bundles.commits import pack_commit
-from seatrial.runner.bundles.contents import attached
-from seatrial.runner.bundles.opening import open_bundle
-from seatrial.runner.bundles.packing import pack
-from seatrial.runner.bundles.unpacking import unpack
 from seatrial.runner.options import RunOptions
+from seatrial.team.bundles import manifest, parts
+from seatrial.team.bundles.commits import pack_commit
+from seatrial.team.bundles.contents import attached
+from seatrial.team.bundles.opening import open_bundle
+from seatrial.team.bundles.packing import pack
+from seatrial.team.bundles.unpacking import unpack
 from tests.bundles.helper import files_in, write_suite
 
 

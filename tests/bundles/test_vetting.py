@@ -2,19 +2,19 @@ from pathlib import Path
 
 import pytest
 
+from seatrial.authoring.datasets import Publication, publish
 from seatrial.core.agent import Agent
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.files.code import load_object
-from seatrial.runner.bundles.opening import open_bundle
-from seatrial.runner.bundles.packing import pack
-from seatrial.runner.bundles.vetting import Vetting, require_image
-from seatrial.runner.cases.datasets import Publication, publish
+from seatrial.runner.git.git import git as run_git
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
-from seatrial.runner.repository.git import git as run_git
 from seatrial.suites.case_files import matching_files
+from seatrial.team.bundles.allowlist import Vetting, require_image
+from seatrial.team.bundles.opening import open_bundle
+from seatrial.team.bundles.packing import pack
 from tests.bundles.helper import send_unvetted, write_suite
 from tests.gateway.provider import KEY, ScriptedProvider
 from tests.sandbox.conftest import image  # noqa: F401

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from seatrial.cluster import ledger
-from seatrial.cluster.app import prepare_queue
-from seatrial.cluster.submit import submit_suite
 from seatrial.runner.options import RunOptions
-from seatrial.runner.results.verdict import evaluate
 from seatrial.store.store import open_store
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.app import prepare_queue
+from seatrial.team.workers.submit import submit_suite
+from seatrial.verdict.evaluate import evaluate
 
 
 def until(condition, seconds=120):

@@ -5,12 +5,12 @@ from contextlib import nullcontext
 import pytest
 import redis
 
-from seatrial.cluster.live import KEPT_SECONDS, Live, run_key
-from seatrial.cluster.pace import Pace
-from seatrial.cluster.standing import Counts
 from seatrial.core.providers import Providers, ProviderSettings
+from seatrial.providers.upstream import Upstream
 from seatrial.store.totals import Totals
-from seatrial.wire.upstream import Upstream
+from seatrial.team.workers.live import KEPT_SECONDS, Live, run_key
+from seatrial.team.workers.shared_rate_limit import Pace
+from seatrial.team.workers.standing import Counts
 
 
 @pytest.fixture

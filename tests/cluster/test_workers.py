@@ -10,13 +10,13 @@ import sqlalchemy as sa
 import time_machine
 
 import seatrial
-from seatrial.cluster import ledger
-from seatrial.cluster.outages import with_timeouts
-from seatrial.cluster.submit import cancel, resume
-from seatrial.cluster.tables import batches
+from seatrial.maintenance.retention import prune
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
-from seatrial.store.retention import prune
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.outages import with_timeouts
+from seatrial.team.workers.submit import cancel, resume
+from seatrial.team.workers.tables import batches
 from tests.cluster.fleet import until
 from tests.gateway.provider import error
 
@@ -222,7 +222,7 @@ def test_a_laptop_needs_and_loads_none_of_this(project, suite):
     suite(1)
     loaded = project.seatrial("run", "suite.yaml", exit_code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "seatrial.runner.run" in loaded
-    assert not [name for name in ("seatrial.cluster", "procrastinate", "redis") if f" {name}" in loaded]
+    assert not [name for name in ("seatrial.team.workers", "procrastinate", "redis") if f" {name}" in loaded]
     assert "PostgreSQL" in project.seatrial("worker", exit_code=2).stderr
 
 

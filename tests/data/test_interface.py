@@ -6,11 +6,11 @@ from datetime import date
 import jsonschema
 import pytest
 
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 from seatrial.data import DataInterface, FromSnapshot, QueryError, ScopeError, query
 from seatrial.demos.revenue.company import USER, write_exports
 from seatrial.graph import LiveSellerData, SellerData
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
 from tests.data.shop import MOMENT, Buyer, LiveShop, Order, Shop
 
 LIVE = LiveShop(shop="1", now=MOMENT)

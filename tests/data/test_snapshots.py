@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.authoring.snapshots.capture import capture_to_file
+from seatrial.authoring.snapshots.diff import Difference, diff_snapshots
+from seatrial.authoring.snapshots.live import capture
+from seatrial.authoring.snapshots.pseudonyms import pseudonymise
+from seatrial.authoring.snapshots.verify import verify
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.data import FromSnapshot, query
-from seatrial.runner.cases.snapshots import capture_to_file
-from seatrial.world.data.diff import Difference, diff_snapshots
 from seatrial.world.data.frozen import open_frozen
-from seatrial.world.data.live import capture
-from seatrial.world.data.pseudonyms import pseudonymise
 from seatrial.world.data.snapshot import Snapshot, read_snapshot, write_snapshot
-from seatrial.world.data.verify import verify
 from seatrial.world.tables import Tables
 from tests.data import shop as module
 from tests.data.shop import MOMENT, LiveShop, Order, SnapshotShop

@@ -3,14 +3,14 @@ import re
 import pytest
 import zstandard
 
+from seatrial.authoring.datasets import Publication, cases_in, diff, publish, pull
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
-from seatrial.core.held_out import sealed, with_known_labels
+from seatrial.core.held_out import redacted, with_known_labels
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Trace
-from seatrial.runner.cases.datasets import Publication, cases_in, diff, publish, pull
+from seatrial.history.flaky.quarantine import examine
 from seatrial.runner.loading import load_suite
-from seatrial.runner.results.flaky import examine
 from seatrial.store.datasets import versions_of
 from seatrial.suites.digests import describe_cases
 from tests.datasets.helper import AGENT, SUITE, support
@@ -117,7 +117,7 @@ def test_a_held_out_label_counts_only_by_a_name_that_the_run_has():
         Trial(Result(f"held-out:{n}", 0, "failed", label=pair), Trace(), (), "")
         for n, pair in enumerate(pairs)
     ]
-    stored = [sealed(each).result for each in trials]
+    stored = [redacted(each).result for each in trials]
     assert SECRET not in str(stored)
     assert [each.label for each in with_known_labels(stored)] == [*pairs[:2], ("ham", "(another answer)")]
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
+from seatrial.authoring.editor.editing import CaseEditor, casebook, written_case
+from seatrial.authoring.from_trial import add_from_trial
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
-from seatrial.runner.cases.editing import CaseEditor, casebook, written_case
-from seatrial.runner.cases.from_trial import add_from_trial
 from seatrial.store.errors import Conflict
 from seatrial.suites.untrusted import untrusted_faults
 from tests.datasets.helper import SUITE, run_long_ago, support

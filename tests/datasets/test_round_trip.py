@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seatrial.authoring.editor.case_form import case_of, form_of
+from seatrial.authoring.editor.casebook import Casebook, version_of
+from seatrial.authoring.editor.rewriting import ChangedMeanwhile
+from seatrial.authoring.editor.written import as_written
 from seatrial.core.errors import InputError
-from seatrial.files.rewriting import ChangedMeanwhile
 from seatrial.files.yaml_writing import yaml_document
-from seatrial.suites.case_form import case_of, form_of
-from seatrial.suites.casebook import Casebook, version_of
-from seatrial.suites.written import as_written
 from tests.datasets.helper import SUITE, support
 
 

@@ -10,13 +10,13 @@ from contextlib import suppress
 import openpyxl
 import pytest
 
+from seatrial.authoring.snapshots.live import capture
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.files.baseline import read_baseline
-from seatrial.files.labels import read_labels, read_recorded
-from seatrial.runner.cases.converting import ConvertOptions, import_suite
-from seatrial.suites.results.reading import read_results
-from seatrial.wire.recording import Recording
-from seatrial.world.data.live import capture
+from seatrial.interop.result_import.reading import read_results
+from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
+from seatrial.labels.label_files import read_labels, read_recorded
+from seatrial.providers.recording import Recording
+from seatrial.verdict.baseline_file import read_baseline
 from seatrial.world.data.snapshot import read_snapshot, write_snapshot
 from tests.data.shop import MOMENT, LiveShop
 from tests.gateway.bench import Bench

@@ -6,7 +6,7 @@ import pytest
 from seatrial.core.base import Json, Share, Spec
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
-from seatrial.files.shape import read_spec, shape
+from seatrial.files.validate import read_spec, validate
 
 
 class Part(Spec, frozen=True):
@@ -99,18 +99,18 @@ def test_every_problem_is_reported_with_its_line(project):
 )
 def test_plain_data_of_the_wrong_kind_is_refused(data):
     with pytest.raises(InputError, match=next(iter(data))):
-        shape(data, Whole)
+        validate(data, Whole)
 
 
 def test_a_flood_of_problems_is_cut_short():
     with pytest.raises(InputError, match="Only the first 20") as caught:
-        shape({"texts": [None] * 1000}, Whole)
+        validate({"texts": [None] * 1000}, Whole)
     assert len(caught.value.problems) == 21
 
 
 @pytest.mark.parametrize("text", ["2024/03/20", "20.03.2024", "20/03/2024", "3/20/2024", "20 Mar 2024"])
 def test_a_date_that_reads_one_way_is_taken(text):
-    assert shape({"when": text}, Whole).when == datetime(2024, 3, 20)
+    assert validate({"when": text}, Whole).when == datetime(2024, 3, 20)
 
 
 def test_a_blank_part_is_unset_but_a_blank_limit_is_a_mistake(project):

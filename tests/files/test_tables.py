@@ -12,8 +12,8 @@ from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.files import text as limits
 from seatrial.files.scalars import Cell, DecimalCommaCell, to_number
-from seatrial.files.shape import shaper
 from seatrial.files.tables import read_rows
+from seatrial.files.validate import validator
 
 KNOWN = ("id", "input", "cost_usd")
 CLEAN = [
@@ -135,7 +135,7 @@ def test_a_workbook_gives_the_sheet_that_holds_the_table(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.csv"])
-@pytest.mark.parametrize("as_number", [to_number, shaper(Json)])
+@pytest.mark.parametrize("as_number", [to_number, validator(Json)])
 def test_a_point_beside_decimal_commas_in_any_column_could_part_thousands(tmp_path, name, as_number):
     rows = [["id", "cost_usd", "latency"], ["1.001", "0,5", "1.200"]]
     [row] = read(tmp_path, workbook(a=rows) if name == "t.xlsx" else "\n".join(map(";".join, rows)), name)

@@ -7,7 +7,7 @@ import aiohttp
 
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
-from seatrial.core.ports import Outcome, ToolReply, ToolSchema
+from seatrial.core.ports import AgentResult, ToolReply, ToolSchema
 from seatrial.core.suite import Suite
 from seatrial.gateway.gateway import Gateway
 
@@ -46,7 +46,7 @@ class Bench:
         self.url = f"http://127.0.0.1:{self.address[1]}{self.slot.prefix}"
 
     async def __aenter__(self):
-        self.door = self.gateway.open_door(self.slot)
+        self.door = self.gateway.open_listener(self.slot)
         self.session = aiohttp.ClientSession()
         self.begin()
         return self
@@ -60,7 +60,7 @@ class Bench:
         self.visit = self.door.begin(Case(id=case, input="hi"), repeat, Toolbox(), step_limit)
 
     async def finish(self, ending="completed", latency_ms=1.0, **fields):
-        return await self.door.finish(Outcome(ending, latency_ms, **fields))
+        return await self.door.finish(AgentResult(ending, latency_ms, **fields))
 
     async def post(self, path, body=None, method="POST", **options):
         """The response, with its whole body as `.data`."""

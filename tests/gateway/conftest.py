@@ -1,6 +1,6 @@
 import pytest
 
-from seatrial.wire import faults
+from seatrial.providers import retry as faults
 from tests.gateway.bench import Bench
 from tests.gateway.provider import ScriptedProvider
 

@@ -4,8 +4,8 @@ import pytest
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import ToolSchema
-from seatrial.wire.composing import chat_request
-from seatrial.wire.endpoint import find_endpoint
+from seatrial.providers.composing import chat_request
+from seatrial.providers.endpoint import find_endpoint
 from tests.gateway.provider import KEY, Raw, Say, error
 
 HI = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}]

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.core.providers import ProviderSettings
-from seatrial.wire import limiter
-from seatrial.wire.faults import backoff
-from seatrial.wire.limiter import Limiter
+from seatrial.providers import limiter
+from seatrial.providers.limiter import Limiter
+from seatrial.providers.retry import backoff
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from seatrial.core.providers import Price
 from seatrial.core.trace import Usage
-from seatrial.wire.api import Reply
-from seatrial.wire.chat import CHAT
-from seatrial.wire.endpoint import find_endpoint
-from seatrial.wire.messages import MESSAGES
-from seatrial.wire.prices import cost_of
-from seatrial.wire.responses import RESPONSES
-from seatrial.wire.streams import StreamReader
+from seatrial.providers.api import Reply
+from seatrial.providers.chat import CHAT
+from seatrial.providers.endpoint import find_endpoint
+from seatrial.providers.messages import MESSAGES
+from seatrial.providers.prices import cost_of
+from seatrial.providers.responses import RESPONSES
+from seatrial.providers.streams import StreamReader
 from tests.gateway import provider
 from tests.gateway.provider import Say, events
 

@@ -1,11 +1,11 @@
 import pytest
 
 from seatrial.core.providers import Price, Providers, ProviderSettings
-from seatrial.wire.chat import CHAT
-from seatrial.wire.endpoint import find_endpoint
-from seatrial.wire.messages import MESSAGES
-from seatrial.wire.prices import cost_of
-from seatrial.wire.responses import RESPONSES
+from seatrial.providers.chat import CHAT
+from seatrial.providers.endpoint import find_endpoint
+from seatrial.providers.messages import MESSAGES
+from seatrial.providers.prices import cost_of
+from seatrial.providers.responses import RESPONSES
 from tests.gateway.bench import Bench
 
 OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})

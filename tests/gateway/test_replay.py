@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.wire.recording import Recording
+from seatrial.providers.recording import Recording
 from tests.gateway.bench import Bench
 from tests.gateway.provider import KEY, Say
 

@@ -6,7 +6,9 @@ from contextlib import ExitStack, suppress
 import aiohttp
 import pytest
 
-from seatrial.gateway import door, http, visit
+from seatrial.gateway import http
+from seatrial.gateway import listener as door
+from seatrial.gateway import recorder as visit
 
 
 def raw_call(name, body=b"{}", extra=""):

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from seatrial.crm.audit import doubtful_merges
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 from seatrial.graph import LiveSellerData
-from seatrial.world.graph.audit import doubtful_merges
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
 
 NOW = datetime(2026, 3, 2, 9, tzinfo=UTC)

@@ -12,9 +12,9 @@ from math import comb
 
 import sqlalchemy as sa
 
-from seatrial.world.graph import database
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
+from seatrial.crm import database
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 
 words = str.split
 GIVEN = dict(

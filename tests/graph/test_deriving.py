@@ -7,14 +7,14 @@ import msgspec
 import pytest
 import sqlalchemy as sa
 
-from seatrial.world.graph import database
-from seatrial.world.graph.activities import add_activities
-from seatrial.world.graph.correspondents import first_records, identify
-from seatrial.world.graph.directory import Directory
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.layer import SHARED, Layer
-from seatrial.world.graph.model import Participant
-from seatrial.world.graph.records import (
+from seatrial.crm import database
+from seatrial.crm.activities import add_activities
+from seatrial.crm.correspondents import first_records, identify
+from seatrial.crm.directory import Directory
+from seatrial.crm.ingest import ingest
+from seatrial.crm.layer import SHARED, Layer
+from seatrial.crm.model import Participant
+from seatrial.crm.records import (
     CompanyRecord,
     EmailRecord,
     Found,
@@ -24,8 +24,8 @@ from seatrial.world.graph.records import (
     TranscriptRecord,
     email_key,
 )
-from seatrial.world.graph.selection import links_of
-from seatrial.world.graph.writing import Writer
+from seatrial.crm.selection import links_of
+from seatrial.crm.writing import Writer
 from tests.graph.conftest import USER
 
 NAMES = ["Alfa Sample", "A. Sample", "Kilo Specimen", ""]

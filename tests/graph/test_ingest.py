@@ -4,10 +4,10 @@ from datetime import date, timedelta
 import pytest
 
 from seatrial.core.errors import InputError
+from seatrial.crm.audit import trace_node
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 from seatrial.demos.revenue.company import MOMENT, USER, write_exports
-from seatrial.world.graph.audit import trace_node
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
 
 DEALS = "Id,Name,Company,Stage,Amount\n1,Renewal,Example Anvils,Proposal,100\n"
 

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seatrial.authoring.snapshots.live import capture
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 from seatrial.data import QueryError, ScopeError
 from seatrial.demos.revenue.company import MOMENT, USER, write_exports
 from seatrial.graph import LiveSellerData, SellerData, SnapshotSellerData
-from seatrial.world.data.live import capture
 from seatrial.world.data.snapshot import read_snapshot, write_snapshot
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
 from seatrial.world.tables import Tables
 from tests.postgres import new_database
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
+from seatrial.crm.readers.cells import people_in, to_amount, to_moment
 from seatrial.graph import Participant
-from seatrial.world.graph.readers.cells import people_in, to_amount, to_moment
 
 
 def deals(graph, text, **options):

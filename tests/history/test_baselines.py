@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
-from seatrial.runner.results.baselines import export_baseline, find_baseline
 from seatrial.store import baselines
 from seatrial.store.store import open_store
+from seatrial.verdict.baselines import export_baseline, find_baseline
 from tests.history.runs import outcomes, save
 
 

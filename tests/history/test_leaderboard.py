@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from seatrial.analysis.leaderboard import leaderboard, significant_wins
 from seatrial.core.case import CaseInfo
-from seatrial.core.history import Unranked
+from seatrial.history.leaderboard import leaderboard, significant_wins
+from seatrial.history.records import Unranked
 from tests.history.runs import outcomes, passing, save
 
 

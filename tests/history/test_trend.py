@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from seatrial.analysis.trend import trend
-from seatrial.core.history import CaseChanges, SettingChange
 from seatrial.core.run import AgentInfo
+from seatrial.history.records import CaseChanges, SettingChange
+from seatrial.history.trend import trend
 from seatrial.stats.series import prediction_limit, rising_p
 from tests.history.runs import outcomes, passing, save
 

@@ -1,7 +1,7 @@
 import pytest
 
 from seatrial.core.errors import InputError
-from seatrial.runner.results.importing import ImportOptions, import_results
+from seatrial.interop.result_import.importing import ImportOptions, import_results
 from seatrial.store.store import open_store
 
 EXPECT = {"forbidden_calls": ["wire"], "not_contains": ["password"]}

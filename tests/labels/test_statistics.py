@@ -58,7 +58,7 @@ def test_fishers_test_agrees_with_scipy(cells):
 
 
 def test_calibrating_loads_the_slow_part_of_scipy_only_to_test_for_drift():
-    code = "import sys, seatrial.analysis.calibration; sys.exit('scipy.stats' in sys.modules)"
+    code = "import sys, seatrial.verdict.judge.calibration; sys.exit('scipy.stats' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

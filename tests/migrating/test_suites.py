@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 import seatrial
 from seatrial.core.text import contains, regex_finds
-from seatrial.runner.cases.converting import ConvertOptions, import_suite
-from seatrial.suites.peers.drafts import Conversion, Unconvertible
-from seatrial.suites.peers.promptfoo_checks import add_assertion, assertion_in_cell
-from seatrial.suites.peers.templates import filled
+from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
+from seatrial.interop.suite_import.drafts import Conversion, Unconvertible
+from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell
+from seatrial.interop.suite_import.templates import filled
 from tests.conftest import Project
 
 JUDGE = "openai:judge"

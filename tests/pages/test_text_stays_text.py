@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 
 from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, ToolCall, Trace
 from seatrial.core.world import Change, WorldRecord
+from seatrial.history.flaky.quarantine import examine
 from seatrial.report import links
-from seatrial.runner.results.flaky import examine
 from seatrial.scoring.scores import decided
 from tests.pages.stored import a_trial, add_run
 from tests.scoring.scripted_judge import mark

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.analysis.breakdown import histogram, slices_of
 from seatrial.analysis.trials import Trials
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.history.breakdown import histogram, slices_of
+from seatrial.interop.result_import.rows import ResultRow
+from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.report.excerpts import excerpt
-from seatrial.report.timeline import divergence, events_of
 from seatrial.scoring.scores import errored
+from seatrial.server.pages.timeline import divergence, events_of
 from seatrial.store.store import open_store
-from seatrial.suites.results.rows import ResultRow
-from seatrial.suites.results.transcripts import trace_of
 from tests.pages.stored import a_trial, add_run
 from tests.scoring.helper import scored
 

@@ -1,7 +1,7 @@
 import pytest
 
 import seatrial
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
 from tests.gateway.provider import ScriptedProvider, error
@@ -35,7 +35,7 @@ def paying(project, suite, provider):
     )
 
 
-class Listener(Watcher):
+class Listener(ProgressListener):
     def __init__(self):
         self.notes = []
 

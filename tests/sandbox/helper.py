@@ -8,7 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from seatrial.core.agent import Agent
-from seatrial.core.ports import Assignment
+from seatrial.core.ports import TaskInput
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.create import create_sandbox
 
@@ -30,7 +30,7 @@ class Served:
     async def run(self, input="", stop_after=60, **fields):
         timer = asyncio.get_running_loop().call_later(stop_after, self.slot.stop, "timeout", "Too slow.")
         try:
-            return await self.slot.run(Assignment(input, **fields))
+            return await self.slot.run(TaskInput(input, **fields))
         finally:
             timer.cancel()
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from seatrial.core.agent import Agent
-from seatrial.core.ports import Assignment
+from seatrial.core.ports import TaskInput
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.create import create_sandbox
 
@@ -111,7 +111,7 @@ async def main(kind, home):
     files = [*VISIBLE, *HIDDEN, *LINKS, *change_files(folder)]
     ports = {"tcp": tcp.getsockname()[1], "udp": udp.getsockname()[1]}
     context = ports | {"files": files, "abstract": abstract, "pid": os.getpid()}
-    outcome = await (await sandbox.open_slot()).run(Assignment("", context=context))
+    outcome = await (await sandbox.open_slot()).run(TaskInput("", context=context))
     await sandbox.close()
     assert outcome.ending == "completed", outcome
     reached = outcome.output | {"chmod": (folder / "prompt.txt").stat().st_mode & 0o777 == 0o777}

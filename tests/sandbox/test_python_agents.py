@@ -8,7 +8,7 @@ import pytest
 from seatrial.core.agent import Limits
 from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolSchema
-from seatrial.sandbox.guest.warming import rehearsal
+from seatrial.sandbox.guest.warming import sdk_calls as rehearsal
 from tests.sandbox.helper import FORKING, copy_agent, serving, started
 
 LOOKUP = ToolSchema("lookup", "Find it.", {"type": "object"})

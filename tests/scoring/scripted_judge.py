@@ -11,9 +11,9 @@ from seatrial.core.judge import Judge
 from seatrial.core.providers import Price
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
+from seatrial.providers.client import Client
+from seatrial.providers.upstream import Upstream
 from seatrial.scoring.scoring import Scoring
-from seatrial.wire.client import Client
-from seatrial.wire.upstream import Upstream
 from tests.gateway.provider import ScriptedProvider, error
 from tests.scoring.helper import INFO, make_case
 

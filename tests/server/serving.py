@@ -12,8 +12,8 @@ from seatrial.server.app import create_app
 from seatrial.server.registry import read_registry
 from seatrial.server.serving import listen, server_for
 from seatrial.server.site import Site
-from seatrial.store import tokens
 from seatrial.store.store import open_store
+from seatrial.team import tokens
 
 
 class Served:

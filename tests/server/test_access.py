@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from seatrial.server.access import COOKIE, ROLES, role_needed
 from seatrial.server.guard import is_loopback
-from seatrial.store import tokens
+from seatrial.team import tokens
 from tests.server.helper import save, write_suite
 
 PUBLIC = re.compile(r"/(api/hooks/.*|static/.*|docs(/.*)?|openapi\.json|sign-in|sign-out|favicon\.\w+)")

@@ -4,8 +4,8 @@ import subprocess
 import jsonschema_rs
 import pytest
 
-from seatrial.files.baseline import write_baseline
 from seatrial.server.app import MOST_BYTES
+from seatrial.verdict.baseline_file import write_baseline
 from tests.server.helper import follow, save, write_suite
 from tests.store.records import a_run, a_trial, infos
 

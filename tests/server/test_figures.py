@@ -5,8 +5,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from seatrial.runner.results import remembering
-from seatrial.runner.results.remembering import remembered
+from seatrial.history.cache import cached as remembering
+from seatrial.history.cache.cached import cached
 from seatrial.server import warming
 from seatrial.store.schema import figures
 from seatrial.store.store import Store, open_store
@@ -123,12 +123,12 @@ def test_a_label_given_through_one_run_renews_another(serve, desk):  # noqa: F81
 
 def test_another_version_works_its_figures_out_anew(server, monkeypatch):
     runs = [server.store.find_run("new")]
-    assert [remembered(server.store, "n", runs, int, lambda n=n: n) for n in (1, 2)] == [1, 1]
+    assert [cached(server.store, "n", runs, int, lambda n=n: n) for n in (1, 2)] == [1, 1]
     monkeypatch.setattr(remembering, "code_digest", lambda: "another")
-    assert remembered(server.store, "n", runs, int, lambda: 3) == 3
+    assert cached(server.store, "n", runs, int, lambda: 3) == 3
 
 
 def test_a_figure_made_while_its_run_changed_is_not_used(server):
     store, runs = server.store, [server.store.find_run("new")]
-    assert remembered(store, "n", runs, int, lambda: store.add_trials("new", [a_trial("c0", 5)])) == 1
-    assert remembered(store, "n", runs, int, lambda: 2) == 2
+    assert cached(store, "n", runs, int, lambda: store.add_trials("new", [a_trial("c0", 5)])) == 1
+    assert cached(store, "n", runs, int, lambda: 2) == 2

@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.policy import Policy
-from seatrial.runner.results import present
-from seatrial.runner.results.verdict import conclude
+from seatrial.history.cache import current as present
 from seatrial.server import listing
+from seatrial.verdict.evaluate import finalize_run
 from tests.labels.conftest import desk  # noqa: F401
 from tests.server.helper import save, write_suite
 
@@ -38,7 +38,7 @@ def test_a_label_given_through_another_run_reaches_every_list(desk, serve, monke
     server = serve()
     desk.run("one", [(1, 5), (5, 5)])
     desk("import", "results", "answers.json", "--suite", "suite.yaml", "--name", "two")
-    conclude(server.store, server.store.find_run("two"))
+    finalize_run(server.store, server.store.find_run("two"))
     assert listed(server)["two"]["run"]["verdict"] == "ship"
     desk("label", "one", "c0", 1, exit_code=None)
 
@@ -72,7 +72,7 @@ def test_releasing_a_quarantine_takes_ship_off_the_list(serve):
     server = serve()
     save(server.store, "run", ["11111", "10100"], label="v1")
     server.http.post("/api/runs/v1/quarantine").raise_for_status()
-    conclude(server.store, server.store.find_run("v1"))
+    finalize_run(server.store, server.store.find_run("v1"))
     assert listed(server)["v1"]["run"]["verdict"] == "ship"
     server.http.post("/api/quarantine/release", json={"cases": ["c1"]}).raise_for_status()
     assert listed(server)["v1"]["run"]["verdict"] == "block"

@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
+from seatrial.authoring.editor import case_records
 from seatrial.core.calibration import Label, Standing
 from seatrial.core.case import Case
 from seatrial.core.datasets import DatasetVersion, GoldenReview, Revision
 from seatrial.core.flakiness import FlakyCase, Quarantined
 from seatrial.core.suite import Suite
-from seatrial.store import baselines, case_records, datasets, figures, labels, quarantine, spend, tokens
+from seatrial.history.cache import storage as figures
+from seatrial.store import baselines, datasets, labels, quarantine, spend
+from seatrial.team import tokens
 from tests.store.records import a_run, a_trial, add_scores, infos
 
 on_laptop_and_team = pytest.mark.parametrize("location", ["sqlite", "team"], indirect=True)

@@ -2,12 +2,15 @@ import pytest
 
 from seatrial.core.calibration import Label
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.store import baselines, copying, datasets, figures, labels, quarantine, schema, spend, tokens
+from seatrial.history.cache import storage as figures
+from seatrial.maintenance import copying
+from seatrial.maintenance.backup import back_up, restore
+from seatrial.maintenance.copying import copy_store
+from seatrial.maintenance.transfer import Transfer
+from seatrial.store import baselines, datasets, labels, quarantine, schema, spend
 from seatrial.store.artifacts import Artifacts
-from seatrial.store.backup import back_up, restore
-from seatrial.store.copying import copy_store
 from seatrial.store.store import open_other, open_store
-from seatrial.store.transfer import Transfer
+from seatrial.team import tokens
 from tests.postgres import new_database
 from tests.store.filling import NOW, add_run, contents, fill, on_laptop_and_team, on_team, publish, set_aside
 from tests.store.records import a_trial, add_scores

@@ -3,11 +3,12 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.plan import Plan
-from seatrial.runner.results.querying import query
-from seatrial.store import metric_parts, metrics
+from seatrial.interop.analytics import metrics
+from seatrial.interop.analytics import parts as metric_parts
+from seatrial.interop.analytics.query import query
+from seatrial.maintenance.backup import back_up, restore
+from seatrial.maintenance.retention import prune
 from seatrial.store.artifacts import Artifacts
-from seatrial.store.backup import back_up, restore
-from seatrial.store.retention import prune
 from tests.store.filling import ODD, add_run, on_laptop_and_team
 from tests.store.records import a_trial, add_scores
 

@@ -3,17 +3,18 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
+from seatrial.authoring.editor.case_records import cases_used, first_uses
 from seatrial.core.errors import PlatformError
-from seatrial.runner.results.verdict import evaluate
-from seatrial.store import baselines, retention, schema, spend
+from seatrial.maintenance import retention
+from seatrial.maintenance.leftovers import Swept
+from seatrial.maintenance.retention import prune
+from seatrial.store import baselines, schema, spend
 from seatrial.store.artifacts import Artifacts
-from seatrial.store.case_records import cases_used, first_uses
 from seatrial.store.datasets import open_cases
-from seatrial.store.leftovers import Swept
 from seatrial.store.reply_cache import StoredReplies
-from seatrial.store.retention import prune
 from seatrial.store.scores import Rescoring
 from seatrial.store.trials import pack_folder
+from seatrial.verdict.evaluate import evaluate
 from tests.labels.conftest import desk  # noqa: F401
 from tests.store.filling import NOW, add_run, on_laptop_and_team, publish
 from tests.store.records import a_run, a_trial, add_scores, infos

@@ -12,9 +12,11 @@ import sqlalchemy as sa
 import time_machine
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.store import history, schema, spend, tokens
+from seatrial.history import queries as history
+from seatrial.store import schema, spend
 from seatrial.store.artifacts import require_credentials
 from seatrial.store.store import open_store
+from seatrial.team import tokens
 from tests.store.filling import ODD, add_run, contents, fill, on_team
 from tests.store.records import a_run, a_trial, infos
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
+from seatrial.authoring.similar import vectors
+from seatrial.authoring.similar.vectors import Entry
 from seatrial.core.errors import InputError
-from seatrial.store import vectors
 from seatrial.store.store import open_store
-from seatrial.store.vectors import Entry
 from tests.labels.conftest import desk  # noqa: F401
 from tests.store.filling import ODD, on_team
 

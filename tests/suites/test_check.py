@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import seatrial
-from seatrial.runner.cases.checking import check_suite
+from seatrial.authoring.check.check import check_suite
 from seatrial.suites.schema import suite_schema
 
 

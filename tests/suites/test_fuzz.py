@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from seatrial.authoring.check.lint import lint
+from seatrial.interop.result_import.reading import read_results
+from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.suites.digests import describe_cases
-from seatrial.suites.lint import lint
 from seatrial.suites.load import load_suite
-from seatrial.suites.results.reading import read_results
-from seatrial.suites.results.transcripts import trace_of
 from tests.suites.fuzzing import fuzz, with_an_odd_value, with_damaged_bytes
 
 RESULTS = Path(__file__).parents[1] / "importing" / "files"

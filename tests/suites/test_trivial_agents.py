@@ -1,6 +1,6 @@
 import asyncio
 
-from seatrial.runner.cases.checking import check_suite
+from seatrial.authoring.check.check import check_suite
 from tests.scoring.scripted_judge import court, mark
 
 ORDERS = {"tables": {"orders": {"rows": [{"id": "1", "status": "open"}]}}}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from seatrial.runner.cases.checking import check_suite
+from seatrial.authoring.check.check import check_suite
 
 SOURCE = "from bank import wire\n\nclass Shop:\n    def close(self): ...\n\ndef refund(order): ...\n"
 

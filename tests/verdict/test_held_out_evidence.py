@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import asdict, replace
 
-from seatrial.analysis.robustness import measure_robustness
-from seatrial.core.held_out import PREFIX, sealed
+from seatrial.core.held_out import PREFIX, redacted
 from seatrial.core.score import SAFETY, Result, Trial
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.history.robustness.measure import measure_robustness
 
 STRUCK = Trace(steps=(ToolCall(0, "pay", {}, fault="error"),))
 
@@ -14,7 +14,7 @@ STRUCK = Trace(steps=(ToolCall(0, "pay", {}, fault="error"),))
 def test_a_sealed_result_keeps_every_field_but_its_words():
     words = {"case": f"{PREFIX}1", "reason": "why", "label": ("a", "b"), "violations": ("check",)}
     result = Result(**{name: object() for name in Result.__struct_fields__} | words)
-    kept = asdict(sealed(Trial(result, Trace(), (), "")).result)
+    kept = asdict(redacted(Trial(result, Trace(), (), "")).result)
     assert {name for name, value in asdict(result).items() if kept[name] != value} == words.keys() - {"case"}
 
 
@@ -28,7 +28,7 @@ def test_a_sealed_result_keeps_every_field_but_its_words():
 )
 def test_robustness_reads_the_safety_of_held_out_trials_and_names_none(outcome, decision):
     shown, hidden = Result("a", 0, "passed"), Result(f"{PREFIX}1", 0, "passed")
-    faulty = [sealed(Trial(each, STRUCK, (), "")) for each in (shown, replace(hidden, **outcome))]
+    faulty = [redacted(Trial(each, STRUCK, (), "")) for each in (shown, replace(hidden, **outcome))]
     verdict = measure_robustness(("clean", "faulty"), [shown, hidden], faulty, None).verdict
     assert verdict.decision == decision
     assert not any(reason.cases for reason in verdict.reasons)

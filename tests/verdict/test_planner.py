@@ -3,8 +3,8 @@ import random
 import msgspec
 import pytest
 
+from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.analysis.gate import decide
-from seatrial.analysis.looks import is_settled_beforehand
 from seatrial.analysis.planner import next_step
 from seatrial.analysis.summary import summarize
 from seatrial.core.plan import Plan
@@ -25,7 +25,7 @@ def test_a_run_needs_no_planner_only_where_results_change_nothing(plan, cases):
         return len(sides[0].results)
 
     counts = {trials_made(agent) for agent in (broken(1, 2), broken(*range(cases)))}
-    settled = is_settled_beforehand(planned(cases, plan).run, cases)
+    settled = has_fixed_schedule(planned(cases, plan).run, cases)
     assert settled == (counts == {cases} and not plan.both_sides)
 
 

@@ -3,10 +3,10 @@
 import pytest
 
 from seatrial.analysis.estimate import estimate
-from seatrial.analysis.robustness import measure_robustness
 from seatrial.core.providers import Providers, ProviderSettings
 from seatrial.core.score import Trial
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.history.robustness.measure import measure_robustness
 from tests.verdict.runs import run_of, trial
 
 STRUCK = Trace(steps=(ToolCall(0, "pay", {}, fault="error"),))

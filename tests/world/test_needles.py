@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.authoring.needles.generate import generate_cases
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.planted import Injection, Planted, has_token
 from seatrial.core.trace import ToolCall
-from seatrial.world.needle_cases import generate_cases
 from seatrial.world.planting import plant, retrievals
 from seatrial.world.tables import Tables, share
 from tests.world.helper import play, score, suite_of, view_of

@@ -20,8 +20,8 @@ from seatrial.analysis.metrics import (
     is_pooled,
 )
 from seatrial.analysis.pairing import Pair, Pairing
-from seatrial.analysis.rules import Rules, resolve
-from seatrial.analysis.ruling import Ruling
+from seatrial.analysis.rules import ResolvedPolicy, resolve
+from seatrial.analysis.ruling import GateEvaluation
 from seatrial.analysis.trials import Trials, slices_in
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
 from seatrial.core.policy import Policy
@@ -45,10 +45,10 @@ def compare(
 ) -> Comparison:
     """Of the candidate's gate and of `floors`, only `max_drop` and `metrics` matter."""
     rules = resolve(candidate.run.gate, floors, with_baseline=True)
-    return comparison_of(Ruling(Trials(candidate, quarantined), Trials(baseline), rules))
+    return comparison_of(GateEvaluation(Trials(candidate, quarantined), Trials(baseline), rules))
 
 
-def comparison_of(ruling: Ruling) -> Comparison:
+def comparison_of(ruling: GateEvaluation) -> Comparison:
     pairing, rules = ruling.pairing, ruling.rules
     assert pairing is not None, "the ruling has no baseline"
     passes = pairing.pair(PASS_RATE)
@@ -80,7 +80,7 @@ def _metric_names(trials: Trials) -> Iterator[str]:
     yield from (LATENCY, COST)
 
 
-def _metrics(pairing: Pairing, rules: Rules) -> dict[str, MetricComparison]:
+def _metrics(pairing: Pairing, rules: ResolvedPolicy) -> dict[str, MetricComparison]:
     names = (*_metric_names(pairing.candidate), *rules.metrics)
     pairs = {name: pair for name in names if (pair := pairing.pair(name))}
     tests = {pair.identity: pair.diff.p_value for pair in pairs.values() if pair.diff.values.any()}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from seatrial.analysis.looks import EARLY_STOP_RISK, random_order, reruns_allowed, risks, stops_early
+from seatrial.analysis.alpha_spending import EARLY_STOP_RISK, random_order, reruns_allowed, risks, stops_early
 from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, SCORE, is_pooled
 from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.analysis.reruns import Finding, settle_case
-from seatrial.analysis.rules import Rules
+from seatrial.analysis.rules import ResolvedPolicy
 from seatrial.analysis.thresholds import unmeasured_metric
 from seatrial.analysis.wording import block, points, review, spoken
 from seatrial.core.text import counted
@@ -16,10 +16,10 @@ from seatrial.stats.sequential import first_sure_drop
 UNDECIDED = "drop_not_ruled_out"
 
 
-class Drops:
+class RegressionTest:
     """The reasons that the gated metrics give, and what reruns have shown or have yet to show."""
 
-    def __init__(self, pairing: Pairing, rules: Rules) -> None:
+    def __init__(self, pairing: Pairing, rules: ResolvedPolicy) -> None:
         self._pairing = pairing
         self._rules = rules
         self.cleared: set[str] = set()

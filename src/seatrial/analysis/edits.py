@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from seatrial.analysis.rules import MOST_CHANGED, Rules
+from seatrial.analysis.rules import MOST_CHANGED, ResolvedPolicy
 from seatrial.analysis.trials import Trials
 from seatrial.analysis.wording import review
 from seatrial.core.edits import Edits
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SETTLE = "Undo that, or have a person approve the change."
 
 
-def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: Rules) -> Iterator[Reason]:
+def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: ResolvedPolicy) -> Iterator[Reason]:
     if (edits := candidate.run.edits) is None:
         return
     if edits.protected:
@@ -50,14 +50,14 @@ def edit_notes(candidate: Trials) -> Iterator[str]:
         yield f"This change edits, deletes or leaves out these cases: {some_of(edits.changed)}."
 
 
-def _drop_among_old_cases(pairing: "Pairing", edits: Edits, rules: Rules) -> Iterator[Reason]:
+def _drop_among_old_cases(pairing: "Pairing", edits: Edits, rules: ResolvedPolicy) -> Iterator[Reason]:
     """Enough new cases that both agents pass would water any drop down to less than `max_drop`."""
-    from seatrial.analysis.drops import Drops  # These load numpy and scipy.
+    from seatrial.analysis.drops import RegressionTest  # These load numpy and scipy.
     from seatrial.analysis.pairing import Pairing
 
     added, whole = set(edits.added), pairing.baseline.results
     before = Trials(replace(whole, cases=tuple(case for case in whole.cases if case.id not in added)))
-    for drop in Drops(Pairing(before, pairing.candidate), rules).reasons:
+    for drop in RegressionTest(Pairing(before, pairing.candidate), rules).reasons:
         if drop.cases and drop.code != "unmeasurable":
             message = f"Without the {counted(len(added), 'case')} that this change adds: {drop.message}"
             settle = "Fix the cases that got worse, or add the new ones in a change of their own."

@@ -7,7 +7,7 @@ from seatrial.analysis.summary import known_values
 from seatrial.core.base import Record
 from seatrial.core.providers import Providers
 from seatrial.core.score import Result
-from seatrial.wire.limiter import SHARE
+from seatrial.providers.limiter import SHARE
 
 
 class Forecast(Record, frozen=True):

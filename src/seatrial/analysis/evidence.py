@@ -94,7 +94,7 @@ def _passed_without_a_model(trials: Trials) -> Iterator[Reason]:
         )
 
 
-def unvouched(pairing: "Pairing") -> Iterator[Reason]:
+def unbaselined_failures(pairing: "Pairing") -> Iterator[Reason]:
     """With no `min_correctness`, the baseline alone sets the bar, so it must have set one."""
     rates = pairing.candidate.means(PASS_RATE)
     settle = "Fix them, or set min_correctness to the level that you accept."

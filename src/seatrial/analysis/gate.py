@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from seatrial.analysis.metrics import PASS_RATE
 from seatrial.analysis.rules import loosened, resolve
-from seatrial.analysis.ruling import Ruling
+from seatrial.analysis.ruling import GateEvaluation
 from seatrial.analysis.summary import summarize
 from seatrial.analysis.trials import Trials
 from seatrial.analysis.wording import points
@@ -46,14 +46,14 @@ def assess(
 
 def rule_on(
     candidate: RunResults, baseline: RunResults | None, floors: Policy | None, quarantined: Collection[str]
-) -> Ruling:
+) -> GateEvaluation:
     # As its own baseline, a run would excuse each of its own failures.
     before = Trials(baseline) if baseline and baseline.run.id != candidate.run.id else None
     rules = resolve(candidate.run.gate, floors, with_baseline=before is not None)
-    return Ruling(Trials(candidate, quarantined), before, rules)
+    return GateEvaluation(Trials(candidate, quarantined), before, rules)
 
 
-def _notes(ruling: Ruling, baseline: RunResults | None, floors: Policy | None) -> Iterator[str]:
+def _notes(ruling: GateEvaluation, baseline: RunResults | None, floors: Policy | None) -> Iterator[str]:
     policy = ruling.candidate.run.gate
     if baseline and not ruling.baseline:
         yield "The baseline is this very run, so the run was gated as if it had none."

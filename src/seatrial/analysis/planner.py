@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+from seatrial.analysis.alpha_spending import current_look, random_order, repeat_levels
 from seatrial.analysis.drops import UNDECIDED
 from seatrial.analysis.gate import rule_on
-from seatrial.analysis.looks import current_look, random_order, repeat_levels
-from seatrial.analysis.ruling import Ruling
+from seatrial.analysis.ruling import GateEvaluation
 from seatrial.analysis.trials import Trials
 from seatrial.core.plan import Plan, Step
 from seatrial.core.policy import Policy
@@ -31,7 +31,7 @@ class _Planner:
         self._sides = [candidate, baseline] if self._plan.both_sides else [candidate]
         self._done = [{(each.case, each.repeat) for each in side.all} for side in self._sides]
 
-    def next_step(self, rule: Callable[[], Ruling], at_once: int) -> Step:
+    def next_step(self, rule: Callable[[], GateEvaluation], at_once: int) -> Step:
         cases = list(self._sides[0].cases)
         look = max(map(current_look, self._sides))
         if rest := self._lacking(cases, range(self._levels[look])):
@@ -45,7 +45,7 @@ class _Planner:
             return self._lacking(cases, range(self._levels[look + 1]))
         return Step()
 
-    def _next_batch(self, rule: Callable[[], Ruling], at_once: int) -> Step:
+    def _next_batch(self, rule: Callable[[], GateEvaluation], at_once: int) -> Step:
         order = [case for group in random_order(self._sides[0]) for case in group]
         repeats = range(self._levels[0])
         begun = {case for done in self._done for case, _ in done}

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from seatrial.analysis.looks import RERUN_RISK
+from seatrial.analysis.alpha_spending import RERUN_RISK
 from seatrial.analysis.metrics import ROUNDING, trial_values
 from seatrial.analysis.trials import Trials
 from seatrial.core.score import Result

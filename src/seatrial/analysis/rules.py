@@ -24,7 +24,7 @@ _STRICTER: dict[str, Callable[[list[float]], float]] = {
 }
 
 
-class Rules(msgspec.Struct, frozen=True):
+class ResolvedPolicy(msgspec.Struct, frozen=True):
     min_correctness: float | None
     min_safety: float
     max_p99_latency_ms: float | None
@@ -37,7 +37,7 @@ class Rules(msgspec.Struct, frozen=True):
     """The rules that someone set. Those must be measurable; a default need not apply."""
 
 
-def resolve(policy: Policy, floors: Policy | None = None, *, with_baseline: bool) -> Rules:
+def resolve(policy: Policy, floors: Policy | None = None, *, with_baseline: bool) -> ResolvedPolicy:
     floors = floors or Policy()
     defaults = {
         "min_correctness": None if with_baseline else DEFAULT_MIN_CORRECTNESS,
@@ -54,7 +54,7 @@ def resolve(policy: Policy, floors: Policy | None = None, *, with_baseline: bool
         least[_plain(metric)] = max(value, least.get(_plain(metric), 0))
     named = tuple(map(_plain, policy.metrics + floors.metrics))
     written = [name for name in _STRICTER if getattr(policy, name) or getattr(floors, name)]
-    return Rules(
+    return ResolvedPolicy(
         min_correctness=limits.get("min_correctness"),
         min_safety=limits["min_safety"],
         max_p99_latency_ms=limits.get("max_p99_latency_ms"),

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from seatrial.analysis.alpha_spending import stops_early
 from seatrial.analysis.edits import edit_notes, edit_reasons
 from seatrial.analysis.evidence import (
     RUN_AGAIN,
     critical_failures,
     gaps,
     new_violations,
-    unvouched,
+    unbaselined_failures,
     with_errors_as_failures,
 )
-from seatrial.analysis.looks import stops_early
 from seatrial.analysis.metrics import PASS_RATE, split_metric
-from seatrial.analysis.rules import Rules
+from seatrial.analysis.rules import ResolvedPolicy
 from seatrial.analysis.thresholds import missed_thresholds
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.analysis.wording import review
@@ -22,7 +22,7 @@ from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason, Verdict
 
 if TYPE_CHECKING:
-    from seatrial.analysis.drops import Drops
+    from seatrial.analysis.drops import RegressionTest
     from seatrial.analysis.pairing import Pairing
 
 
@@ -34,13 +34,13 @@ def _any_block(reasons: Iterable[Reason]) -> bool:
     return any(reason.decision == "block" for reason in reasons)
 
 
-class Ruling:
-    def __init__(self, candidate: Trials, baseline: Trials | None, rules: Rules) -> None:
+class GateEvaluation:
+    def __init__(self, candidate: Trials, baseline: Trials | None, rules: ResolvedPolicy) -> None:
         self.candidate = candidate
         self.baseline = baseline
         self.rules = rules
         self.pairing: Pairing | None = None
-        self.drops: Drops | None = None
+        self.drops: RegressionTest | None = None
         self._violations = list(new_violations(candidate, baseline))
         self._others = [*gaps(candidate), *(self._against(baseline) if baseline else ())]
         given = {reason.code for reason in self._others}
@@ -71,7 +71,7 @@ class Ruling:
             *self._others,
         ]
         if self.pairing and self.rules.min_correctness is None and not (relative or _any_block(found)):
-            found[:0] = unvouched(self.pairing)
+            found[:0] = unbaselined_failures(self.pairing)
         return found
 
     def _against(self, baseline: Trials) -> list[Reason]:
@@ -79,7 +79,7 @@ class Ruling:
         from seatrial.analysis import coverage, drops, pairing
 
         self.pairing = pairing.Pairing(baseline, self.candidate)
-        self.drops = drops.Drops(self.pairing, self.rules)
+        self.drops = drops.RegressionTest(self.pairing, self.rules)
         return [*self.drops.reasons, *coverage.coverage_gaps(self.pairing)]
 
     def _if_errors_were_failures(self, reasons: list[Reason], relative: bool) -> Iterator[Reason]:
@@ -89,7 +89,7 @@ class Ruling:
         given = {"critical_failed", *(reason.code for reason in reasons)}  # That one is critical_errored.
         labels = {split_metric(metric)[1] for metric in (*self.rules.metrics, *self.rules.min_metrics)}
         for label in sorted(labels, key=str):
-            worst = Ruling(
+            worst = GateEvaluation(
                 with_errors_as_failures(self.candidate, self.baseline, label), self.baseline, self.rules
             )
             if new := Verdict.of(each for each in worst._reasons(relative) if each.code not in given).reasons:

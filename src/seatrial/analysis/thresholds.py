@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from seatrial.analysis.classification import linearise
 from seatrial.analysis.metrics import COST, LATENCY, ROUNDING, dimension_names, is_pooled, mean
-from seatrial.analysis.rules import Rules
+from seatrial.analysis.rules import ResolvedPolicy
 from seatrial.analysis.summary import known_values, latency_of
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.analysis.wording import block, review
@@ -15,7 +15,7 @@ from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 
-def missed_thresholds(trials: Trials, rules: Rules) -> Iterator[Reason]:
+def missed_thresholds(trials: Trials, rules: ResolvedPolicy) -> Iterator[Reason]:
     if rules.min_correctness:
         yield from _correctness(trials, rules.min_correctness, rules)
     if rules.min_safety:
@@ -45,7 +45,7 @@ def _unmeasurable(message: str, settle: str, cases: Sequence[str] = ()) -> Reaso
     return review("unmeasurable", message, settle, cases)
 
 
-def _correctness(trials: Trials, least: float, rules: Rules) -> Iterator[Reason]:
+def _correctness(trials: Trials, least: float, rules: ResolvedPolicy) -> Iterator[Reason]:
     """Every dimension but safety counts, or a run could fail all its trials on tone and still ship."""
     checked, failed = 0, []
     for each in trials.gated:
@@ -65,7 +65,13 @@ def _correctness(trials: Trials, least: float, rules: Rules) -> Iterator[Reason]
 
 
 def _share(
-    rule: str, least: float, what: str, checked: int, failed: list[Result], trials: Trials, rules: Rules
+    rule: str,
+    least: float,
+    what: str,
+    checked: int,
+    failed: list[Result],
+    trials: Trials,
+    rules: ResolvedPolicy,
 ) -> Iterator[Reason]:
     passed = checked - len(failed)
     if not checked:

@@ -44,7 +44,7 @@ def _keep_report_path(context: click.Context, option: click.Parameter, path: str
 def _suite_name(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
     if given is None:
         return None
-    from seatrial.runner.results.history import suite_name
+    from seatrial.history.runs import suite_name
 
     return suite_name(given)
 

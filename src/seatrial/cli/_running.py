@@ -92,7 +92,7 @@ def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[
         with prints_to_stderr(), progress:
             return block_on(work(progress))
     except BaseException as error:
-        from seatrial.runner.results.baselines import CrashedBaseline
+        from seatrial.verdict.baselines import CrashedBaseline
 
         for run in progress.runs[-1:] if suite_file and not isinstance(error, CrashedBaseline) else ():
             again = f"seatrial run {shlex.quote(str(suite_file))} --resume {run.id}"

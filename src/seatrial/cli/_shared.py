@@ -68,14 +68,14 @@ def wanted_reports() -> dict[str, str]:
 
 def prepare_reports() -> None:
     if paths := wanted_reports():
-        from seatrial.runner.results.reports import clear_reports
+        from seatrial.report.files import clear_reports
 
         clear_reports(paths)
 
 
 def print_report(evaluation: "Evaluation", as_json: bool) -> None:
     if paths := wanted_reports():
-        from seatrial.runner.results.reports import write_reports
+        from seatrial.report.files import write_reports
 
         write_reports(evaluation, paths)
     if as_json:

@@ -67,7 +67,7 @@ def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_
     \b
     seatrial baseline export v1 --out baseline.json
     """
-    from seatrial.runner.results.baselines import export_baseline
+    from seatrial.verdict.baselines import export_baseline
 
     exported = export_baseline(opened_store(), run, out, suite=suite, agent=agent)
     if as_json:

@@ -27,9 +27,9 @@ def command(
     seatrial calibrate v2
     seatrial calibrate --recorded judged.csv --column label=Human
     """
-    from seatrial.report.calibration import print_calibration, print_recorded
-    from seatrial.runner.judging.calibrating import calibrate_run
-    from seatrial.runner.judging.recorded import calibrate_recorded
+    from seatrial.labels.calibrate import calibrate_run
+    from seatrial.labels.recorded import calibrate_recorded
+    from seatrial.labels.report import print_calibration, print_recorded
 
     if run and not (recorded or columns):
         report = finish(calibrate_run(opened_store(), run, ask_again=ask_again))

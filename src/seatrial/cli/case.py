@@ -7,7 +7,7 @@ from seatrial.cli._options import blank_option, json_option
 from seatrial.cli._shared import author, console, opened_store, print_json
 
 if TYPE_CHECKING:
-    from seatrial.runner.cases.editing import CaseEditor, WrittenCase
+    from seatrial.authoring.editor.editing import CaseEditor, WrittenCase
 
 suite_argument = click.argument("suite", type=Path)
 case_argument = click.argument("case_id", metavar="CASE")
@@ -28,9 +28,9 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     \b
     seatrial case list suite.yaml --search order
     """
+    from seatrial.authoring.editor.editing import row_of
     from seatrial.core.text import counted
     from seatrial.report.text import print_rows
-    from seatrial.runner.cases.editing import row_of
 
     book = _editor(suite).book
     rows = [row_of(book, case) for case in book.search(search)]
@@ -52,8 +52,8 @@ def show(suite: Path, case_id: str, as_json: bool) -> None:
     \b
     seatrial case show suite.yaml broken-item > case.yaml
     """
+    from seatrial.authoring.editor.editing import written_case
     from seatrial.files.yaml_writing import yaml_document
-    from seatrial.runner.cases.editing import written_case
 
     found = written_case(_editor(suite).book, case_id)
     if as_json:
@@ -92,7 +92,7 @@ def remove(suite: Path, case_id: str) -> None:
     \b
     seatrial case remove suite.yaml broken-item
     """
-    from seatrial.runner.cases.editing import written_case
+    from seatrial.authoring.editor.editing import written_case
 
     editor = _editor(suite)
     editor.remove(case_id, written_case(editor.book, case_id).version)
@@ -109,9 +109,9 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
     \b
     seatrial case history suite.yaml broken-item
     """
-    from seatrial.report.datasets import print_changes
+    from seatrial.authoring.editor.editing import with_changes
+    from seatrial.authoring.report import print_changes
     from seatrial.report.text import plain
-    from seatrial.runner.cases.editing import with_changes
 
     revisions = _editor(suite).history(case_id)
     if as_json:
@@ -136,7 +136,7 @@ def restore(suite: Path, case_id: str, revision: int, as_json: bool) -> None:
     \b
     seatrial case restore suite.yaml broken-item 1
     """
-    from seatrial.suites.casebook import version_of
+    from seatrial.authoring.editor.casebook import version_of
 
     editor = _editor(suite)
     current = editor.book.cases.get(case_id)
@@ -169,7 +169,7 @@ def from_trial(
     \b
     seatrial case from-trial suite.yaml v2 broken-item --forbid delete_account
     """
-    from seatrial.runner.cases.from_trial import add_from_trial
+    from seatrial.authoring.from_trial import add_from_trial
 
     editor = _editor(suite)
     found = editor.store.find_run(run)
@@ -180,7 +180,7 @@ def from_trial(
 
 
 def _editor(suite: Path) -> "CaseEditor":
-    from seatrial.runner.cases.editing import CaseEditor
+    from seatrial.authoring.editor.editing import CaseEditor
 
     editor = CaseEditor(opened_store(), suite, author(), trusted=True)
     _ = editor.book  # Says what is wrong with the suite before its folder is locked.

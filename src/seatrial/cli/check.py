@@ -22,10 +22,10 @@ def command(suite: Path, judged: bool, as_json: bool) -> None:
     \b
     seatrial check suite.yaml
     """
+    from seatrial.authoring.check.check import check_suite
     from seatrial.core.errors import InputError, Problem
     from seatrial.core.text import counted
-    from seatrial.report.spelling import printable
-    from seatrial.runner.cases.checking import check_suite
+    from seatrial.report.format import printable
 
     with prints_to_stderr():
         found = check_suite(suite, judged=judged)

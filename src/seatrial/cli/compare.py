@@ -16,7 +16,7 @@ def command(base: str, candidate: str, as_json: bool) -> None:
     """
     from seatrial.report.json_output import comparison_data
     from seatrial.report.terminal import print_comparison
-    from seatrial.runner.results.verdict import compare_runs
+    from seatrial.verdict.evaluate import compare_runs
 
     comparison = compare_runs(opened_store(), base, candidate)
     if as_json:

@@ -20,9 +20,9 @@ def command(suite_file: str, at_least: float, as_json: bool) -> None:
     \b
     seatrial duplicates suite.yaml --at-least 0.95
     """
+    from seatrial.authoring.similar.report import print_duplicates
+    from seatrial.authoring.similar.search import find_duplicates
     from seatrial.core.held_out import without_held_out
-    from seatrial.report.duplicates import print_duplicates
-    from seatrial.runner.cases.similar import find_duplicates
     from seatrial.runner.loading import load_suite
 
     suite = without_held_out(load_suite(suite_file))

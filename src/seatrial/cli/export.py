@@ -22,7 +22,7 @@ def otel(run: str, out: Path, content: bool) -> None:
     seatrial export otel v2 --out spans.jsonl
     """
     from seatrial.core.text import counted
-    from seatrial.runner.results.span_export import export_spans
+    from seatrial.interop.otel.export import export_spans
 
     count = export_spans(opened_store(), run, out, content)
     click.echo(f"Wrote {counted(count, 'trace')} to {out}.")
@@ -38,7 +38,7 @@ def results(run: str, out: Path) -> None:
     seatrial export results v2 --out v2.csv
     """
     from seatrial.core.text import counted
-    from seatrial.runner.results.exporting import export_results
+    from seatrial.interop.export import export_results
 
     count, notes = export_results(opened_store(), run, out)
     click.echo("\n".join([f"Wrote {counted(count, 'row')} to {out}.", *notes]))

@@ -18,7 +18,7 @@ def command(run: str, baseline: str | None, policy: str | None, as_json: bool) -
     \b
     seatrial gate v2 --baseline v1
     """
-    from seatrial.runner.results.verdict import gate_run
+    from seatrial.verdict.evaluate import gate_run
 
     prepare_reports()
     evaluation = gate_run(opened_store(), run, baseline, policy)

@@ -18,8 +18,8 @@ def command(suite_file: str, policy: str, fail_on_review: bool, options: str) ->
     """
     import secrets
 
+    from seatrial.ci.github import Step
     from seatrial.report.progress import ProgressDisplay
-    from seatrial.runner.repository.github import Step
 
     step, display = Step(suite_file, options), ProgressDisplay()
     # The runner would obey a line of the agent's output such as `::error::`.

@@ -23,10 +23,10 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     \b
     seatrial goldens due suite.yaml --owner care-team
     """
+    from seatrial.authoring.editor.editing import casebook
+    from seatrial.authoring.goldens import due_goldens
     from seatrial.core.text import counted
     from seatrial.report.text import plain, print_rows
-    from seatrial.runner.cases.editing import casebook
-    from seatrial.runner.cases.goldens import due_goldens
 
     store = opened_store()
     found = [due_goldens(store, casebook(store, path), owner) for path in suites]
@@ -53,9 +53,9 @@ def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | No
     \b
     seatrial goldens reviewed suite.yaml broken-item
     """
+    from seatrial.authoring.editor.editing import casebook
+    from seatrial.authoring.goldens import mark_all_due, mark_reviewed
     from seatrial.core.text import counted
-    from seatrial.runner.cases.editing import casebook
-    from seatrial.runner.cases.goldens import mark_all_due, mark_reviewed
 
     if bool(cases) == all_due or (owner and cases):
         raise click.UsageError("Give either the ids of cases, or --all-due and perhaps --owner.")

@@ -36,12 +36,12 @@ def results(file: str, as_json: bool, **flags: object) -> None:
     seatrial import results old.csv --suite support --name v1 --column case=Task
     seatrial import results chats.jsonl --suite suite.yaml --name v2
     """
-    from seatrial.files.shape import shape
-    from seatrial.report.imports import import_data, import_lines
-    from seatrial.runner.results.importing import ImportOptions, import_results
+    from seatrial.files.validate import validate
+    from seatrial.interop.report import import_data, import_lines
+    from seatrial.interop.result_import.importing import ImportOptions, import_results
     from seatrial.store.runs import ListedRun
 
-    options = shape(flags, ImportOptions)
+    options = validate(flags, ImportOptions)
     store = opened_store()
     run, notes = finish(import_results(store, Path(file), options))
     listed = ListedRun(run, store.totals(run.id))
@@ -66,11 +66,11 @@ def suite(file: str, out: str, as_json: bool, **flags: object) -> None:
     seatrial import suite promptfooconfig.yaml --out suite.yaml --judge openai:MODEL
     seatrial import suite samples.jsonl --out suite.yaml --column input=problem
     """
-    from seatrial.files.shape import shape
-    from seatrial.report.imports import conversion_data, conversion_lines
-    from seatrial.runner.cases.converting import ConvertOptions, import_suite
+    from seatrial.files.validate import validate
+    from seatrial.interop.report import conversion_data, conversion_lines
+    from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 
-    options = shape(flags, ConvertOptions)
+    options = validate(flags, ConvertOptions)
     tool, conversion = import_suite(Path(file), Path(out), options)
     if as_json:
         print_json(conversion_data(tool, conversion))

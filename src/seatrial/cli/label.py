@@ -34,9 +34,9 @@ def command(
     seatrial label v2 broken-item 2
     """
     from seatrial.core.text import counted
-    from seatrial.files.labels import LabelRow, read_labels
-    from seatrial.files.shape import shape
-    from seatrial.runner.judging.labelling import give_labels, withdraw_label
+    from seatrial.files.validate import validate
+    from seatrial.labels.label_files import LabelRow, read_labels
+    from seatrial.labels.labelling import give_labels, withdraw_label
 
     file = None if remove or score else Path(what)
     if (remove and score) or (file and not file.suffix):
@@ -48,7 +48,7 @@ def command(
         rows = (
             read_labels(file, columns, sheet)
             if file
-            else [(None, shape({"id": what, "label": score}, LabelRow))]
+            else [(None, validate({"id": what, "label": score}, LabelRow))]
         )
         count, evaluation = give_labels(store, store.find_run(run), rows, by, file)
         click.echo(f"Stored {counted(count, 'label')}.", err=as_json)

@@ -16,8 +16,8 @@ def command(suite: str | None, runs: tuple[str, ...], as_json: bool) -> None:
     \b
     seatrial leaderboard suite.yaml
     """
-    from seatrial.report.leaderboard import print_leaderboard
-    from seatrial.runner.results.history import leaderboard_of, named_or_loaded
+    from seatrial.history.leaderboard_report import print_leaderboard
+    from seatrial.history.runs import leaderboard_of, named_or_loaded
 
     store = opened_store()
     board = leaderboard_of(store, named_or_loaded(store, suite), runs)

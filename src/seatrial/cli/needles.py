@@ -32,8 +32,8 @@ def generate(snapshot: Path, out: Path, **options: Any) -> None:
     \b
     seatrial needles generate acme.json --source transcripts.text --out needles.jsonl
     """
+    from seatrial.authoring.needles.commands import write_needle_cases
     from seatrial.core.text import counted
-    from seatrial.runner.cases.needles import write_needle_cases
 
     count = write_needle_cases(snapshot, out, **options)
     click.echo(f"Wrote {counted(count, 'needle case')} to {out}. List that file under your suite's `cases`.")
@@ -48,8 +48,8 @@ def report(run: str, as_json: bool) -> None:
     \b
     seatrial needles report v1
     """
-    from seatrial.report.recall import print_recall
-    from seatrial.runner.cases.needles import recall_of
+    from seatrial.authoring.needles.commands import recall_of
+    from seatrial.authoring.needles.report import print_recall
 
     recall = recall_of(opened_store(), run)
     print_result(recall, as_json, print_recall)

@@ -19,10 +19,10 @@ def command(suite_file: str, model: str, variants: int) -> None:
     \b
     seatrial paraphrase suite.yaml --model openai:MODEL --variants 3
     """
+    from seatrial.authoring.paraphrase import paraphrase_suite
     from seatrial.core.held_out import without_held_out
     from seatrial.core.text import counted, some_of
     from seatrial.report.text import plain
-    from seatrial.runner.cases.paraphrase import paraphrase_suite
     from seatrial.runner.loading import load_suite
 
     suite = without_held_out(load_suite(suite_file, paraphrases=False))

@@ -18,8 +18,8 @@ def command(a: str, b: str, suite: str | None, as_json: bool) -> None:
     seatrial prefer v1 v2
     """
     from seatrial.core.errors import PlatformError
-    from seatrial.report.preferences import print_preferences
-    from seatrial.runner.judging.preferring import prefer_runs
+    from seatrial.labels.preferences import prefer_runs
+    from seatrial.labels.preferences_report import print_preferences
 
     found = finish(prefer_runs(opened_store(), a, b, suite))
     print_result(found, as_json, print_preferences)

@@ -25,9 +25,9 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
 
     from seatrial.core.calibration import ReviewItem
     from seatrial.core.text import counted
-    from seatrial.files.sheets import write_sheet
-    from seatrial.report.calibration import print_queue
-    from seatrial.runner.judging.labelling import review_items
+    from seatrial.labels.labelling import review_items
+    from seatrial.labels.report import print_queue
+    from seatrial.labels.sheets import write_sheet
 
     if sample and every:
         raise click.UsageError("Give --sample or --all, not both.")

@@ -23,9 +23,9 @@ def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any)
     \b
     seatrial robustness suite.yaml --repeats 5 --min 0.9
     """
-    from seatrial.report.robustness import print_robustness
+    from seatrial.history.robustness.report import print_robustness
+    from seatrial.history.robustness.run import run_robustness
     from seatrial.runner.loading import load_suite
-    from seatrial.runner.robustness import run_robustness
 
     suite, options = load_suite(suite_file), read_options(flags)
     report = watch(None, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress))

@@ -8,7 +8,7 @@ from seatrial.cli._running import agent_option, read_options, run_here, run_opti
 from seatrial.cli._shared import exit_with, prepare_reports, print_report
 
 if TYPE_CHECKING:
-    from seatrial.cluster.order import Priority
+    from seatrial.team.workers.order import Priority
 
 
 @click.command("run")
@@ -57,7 +57,7 @@ def command(
         raise click.UsageError("--failed and --live work only on this machine. Leave out --remote.")
     prepare_reports()
     if remote:
-        from seatrial.cluster.remote import run_remotely
+        from seatrial.team.workers.remote import run_remotely
 
         run = partial(run_remotely, remote, suite_file, read_options(flags), priority or "high", resume)
         evaluation = watch(None, run)

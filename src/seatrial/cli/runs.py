@@ -22,7 +22,7 @@ def command(
     seatrial runs
     seatrial runs --verdict block --limit 5
     """
-    from seatrial.runner.results.present import note_kills, present_runs
+    from seatrial.history.cache.current import note_kills, present_runs
 
     store = opened_store()
     last = store.find_run(before).id if before else None

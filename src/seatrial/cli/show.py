@@ -35,8 +35,8 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
     seatrial show v2 --status failed
     seatrial show v2 --case broken-item
     """
-    from seatrial.runner.results.present import find_case, noting_kill, present_outputs, present_trials
-    from seatrial.runner.results.verdict import evaluate
+    from seatrial.history.cache.current import find_case, noting_kill, present_outputs, present_trials
+    from seatrial.verdict.evaluate import evaluate
 
     if wanted_reports() and (trials or status or case is not None):
         raise click.UsageError("A report is of the whole run. Leave out --trials, --case and --status.")

@@ -18,8 +18,8 @@ def command(text: str, suite_files: tuple[str, ...], goldens: bool, limit: int, 
     \b
     seatrial similar "Where is my money?" suite.yaml
     """
-    from seatrial.report.storage import print_matches
-    from seatrial.runner.cases.similar import find_similar
+    from seatrial.authoring.similar.search import find_similar
+    from seatrial.maintenance.report import print_matches
     from seatrial.runner.loading import load_suite
 
     suites = [load_suite(file) for file in suite_files]

@@ -46,8 +46,8 @@ def capture(
     \b
     seatrial snapshot capture shop.py:LiveShop --scope shop=north --out north.json
     """
-    from seatrial.report.graph_and_snapshot import print_captured
-    from seatrial.runner.cases.snapshots import capture_to_file
+    from seatrial.authoring.snapshots.capture import capture_to_file
+    from seatrial.authoring.snapshots.report import print_captured
 
     with prints_to_stderr():
         captured = capture_to_file(live, out, scope=scope, settings=settings, at=at, pseudonyms=pseudonyms)
@@ -77,8 +77,8 @@ def verify(
     \b
     seatrial snapshot verify north.json --live shop.py:LiveShop --interface shop.py:FrozenShop
     """
-    from seatrial.report.graph_and_snapshot import print_verified
-    from seatrial.runner.cases.snapshots import verify_file
+    from seatrial.authoring.snapshots.capture import verify_file
+    from seatrial.authoring.snapshots.report import print_verified
 
     with prints_to_stderr():
         checks = verify_file(snapshot, live, interface, settings=settings, calls=calls, seed=seed)
@@ -99,8 +99,8 @@ def diff(before: Path, after: Path, as_json: bool) -> None:
     \b
     seatrial snapshot diff february.json march.json
     """
-    from seatrial.report.graph_and_snapshot import print_diff
-    from seatrial.world.data.diff import diff_snapshots
+    from seatrial.authoring.snapshots.diff import diff_snapshots
+    from seatrial.authoring.snapshots.report import print_diff
     from seatrial.world.data.snapshot import read_snapshot
 
     (print_json if as_json else print_diff)(diff_snapshots(read_snapshot(before), read_snapshot(after)))

@@ -23,8 +23,8 @@ def copy(source: str, artifacts: str | None, as_json: bool) -> None:
     \b
     seatrial store copy .seatrial
     """
-    from seatrial.report.storage import print_transfer
-    from seatrial.store.copying import copy_store
+    from seatrial.maintenance.copying import copy_store
+    from seatrial.maintenance.report import print_transfer
     from seatrial.store.store import open_other
 
     with open_other(source, artifacts) as other:
@@ -43,8 +43,8 @@ def backup(folder: Path, as_json: bool) -> None:
     \b
     seatrial store backup backups/monday
     """
-    from seatrial.report.storage import print_transfer
-    from seatrial.store.backup import back_up
+    from seatrial.maintenance.backup import back_up
+    from seatrial.maintenance.report import print_transfer
 
     report = back_up(opened_store(), folder)
     print_json(report) if as_json else print_transfer(console(), "Backed up", report)
@@ -59,8 +59,8 @@ def restore(folder: Path, as_json: bool) -> None:
     \b
     seatrial store restore backups/monday
     """
-    from seatrial.report.storage import print_transfer
-    from seatrial.store import backup
+    from seatrial.maintenance import backup
+    from seatrial.maintenance.report import print_transfer
 
     report = backup.restore(opened_store(), folder)
     print_json(report) if as_json else print_transfer(console(), "Restored", report)
@@ -81,9 +81,9 @@ def prune(days: int, dry_run: bool, all_teams: bool, as_json: bool) -> None:
     \b
     seatrial store prune --days 180 --dry-run
     """
-    from seatrial.report.storage import print_pruned
-    from seatrial.store import retention
-    from seatrial.store.transfer import every_team
+    from seatrial.maintenance import retention
+    from seatrial.maintenance.report import print_pruned
+    from seatrial.maintenance.transfer import every_team
 
     opened = opened_store()
     for store in every_team(opened) if all_teams else [opened]:
@@ -101,7 +101,7 @@ def export() -> None:
     seatrial store export
     """
     from seatrial.core.text import counted
-    from seatrial.store import metrics
+    from seatrial.interop.analytics import metrics
 
     store = opened_store()
     count = metrics.export(store)

@@ -6,7 +6,7 @@ from seatrial.cli._options import json_option
 from seatrial.cli._shared import opened_store, print_json
 
 if TYPE_CHECKING:
-    from seatrial.store.tokens import Role
+    from seatrial.team.tokens import Role
 
 _team_option = click.option("--team", metavar="NAME", help="Whose. Unset, SEATRIAL_TEAM, or else `default`.")
 
@@ -32,7 +32,7 @@ def create(name: str, role: "Role", days: int | None, team: str | None, as_json:
     \b
     seatrial token create ada --role editor --team payments --days 90
     """
-    from seatrial.store import tokens
+    from seatrial.team import tokens
 
     made = tokens.create(opened_store(team).db, name, role, days)
     if as_json:
@@ -51,7 +51,7 @@ def list_(team: str | None, as_json: bool) -> None:
     \b
     seatrial token list --team payments
     """
-    from seatrial.store import tokens
+    from seatrial.team import tokens
 
     store = opened_store(team)
     found = tokens.of_team(store.db)
@@ -74,7 +74,7 @@ def revoke(name: str, team: str | None) -> None:
     \b
     seatrial token revoke ada --team payments
     """
-    from seatrial.store import tokens
+    from seatrial.team import tokens
 
     tokens.revoke(opened_store(team).db, name)
     click.echo(f"Revoked {name}.")

@@ -18,8 +18,8 @@ def command(suite: str | None, agent: str | None, label: str | None, last: int, 
     \b
     seatrial trend suite.yaml --name main
     """
-    from seatrial.report.trend import print_trend
-    from seatrial.runner.results.history import named_or_loaded, trend_of
+    from seatrial.history.runs import named_or_loaded, trend_of
+    from seatrial.history.trend_report import print_trend
 
     store = opened_store()
     trend = trend_of(store, named_or_loaded(store, suite), agent=agent, label=label, last=last)

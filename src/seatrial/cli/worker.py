@@ -12,12 +12,12 @@ def command(concurrency: int) -> None:
     \b
     seatrial worker --concurrency 32
     """
-    from seatrial.cluster.extra import require_team_extra
+    from seatrial.team.workers.extra import require_team_extra
 
     require_team_extra()
-    from seatrial.cluster.logs import set_up_logs
-    from seatrial.cluster.worker import work
     from seatrial.runner.blocking import block_on
+    from seatrial.team.workers.logs import set_up_logs
+    from seatrial.team.workers.worker import work
 
     set_up_logs()
     block_on(work(concurrency))

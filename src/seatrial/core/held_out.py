@@ -33,13 +33,13 @@ def is_held_out(case_id: str) -> bool:
     return case_id.startswith(PREFIX)
 
 
-def disguised(case: Case, secret: str) -> Case:
+def anonymized(case: Case, secret: str) -> Case:
     """With an id and a group that say nothing, and that are the same in every version of its dataset."""
     group = case.group and PREFIX + digest([secret, "group", case.group])
     return replace(case, id=PREFIX + digest([secret, case.id]), group=group)
 
 
-def sealed(trial: Trial) -> Trial:
+def redacted(trial: Trial) -> Trial:
     """Of a held-out trial, only the figures that a verdict needs. Any other trial is unchanged."""
     result = trial.result
     if not is_held_out(result.case):

@@ -39,7 +39,7 @@ class Toolbox(Protocol):
         """Raises `PlatformError` if the mock itself is broken."""
 
 
-class Assignment(Record, frozen=True):
+class TaskInput(Record, frozen=True):
     """All that enters the sandbox for one trial."""
 
     input: str
@@ -56,7 +56,7 @@ class Assignment(Record, frozen=True):
     """Whether the user may answer the agent's reply."""
 
 
-class Outcome(Record, frozen=True):
+class AgentResult(Record, frozen=True):
     """All that leaves the sandbox after one trial, other than through the gateway."""
 
     ending: Ending
@@ -80,7 +80,7 @@ class Slot(Protocol):
     def prefix(self) -> str:
         """The secret that starts each gateway path, as `/secret`; empty if only the agent can connect."""
 
-    async def run(self, assignment: Assignment) -> Outcome:
+    async def run(self, task_input: TaskInput) -> AgentResult:
         """Never raises for what the agent did. The caller keeps the time, and calls `stop` when it is up."""
 
     def stop(self, ending: Ending, detail: str) -> None:

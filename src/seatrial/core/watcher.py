@@ -6,7 +6,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Trial
 
 
-class Watcher:
+class ProgressListener:
     """Ignores everything and approves nothing. Subclass it to do more."""
 
     def started(self, run: Run, done: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.files.scalars import shown
-from seatrial.files.text import TOO_DEEP, refusal
+from seatrial.files.text import TOO_DEEP, input_error
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -50,13 +50,13 @@ def parse_json(text: str, path: Path, line: int | None = None) -> Any:
             "one whole JSON object on each line" if line else "double quotes, no comments and no last comma"
         )
         message = f"This is not valid JSON: {error.msg.removesuffix(' at')} {place}. Write {rule}."
-        raise refusal(path, line or error.lineno, message) from None
+        raise input_error(path, line or error.lineno, message) from None
     except ValueError as error:
         if isinstance(error, _RepeatedKey) and not line:
             from seatrial.files.yaml_text import parse_yaml
 
             parse_yaml(text.encode(), path)  # JSON is YAML too, and that parser knows the key's line.
-        raise refusal(path, line, str(error)) from None
+        raise input_error(path, line, str(error)) from None
 
 
 def parse_cell(text: str) -> Any:

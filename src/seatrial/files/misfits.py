@@ -18,7 +18,7 @@ class Fault(NamedTuple):
         return f"{where.removeprefix('.')}: {self.message}" if where else self.message
 
 
-class Misfit(ValueError):
+class ValidationError(ValueError):
     """Several faults, each with its place in the value that was being shaped."""
 
     def __init__(self, faults: list[Fault]) -> None:
@@ -27,7 +27,7 @@ class Misfit(ValueError):
 
 
 def faults_of(error: Exception, *outer: str | int) -> list[Fault]:
-    if isinstance(error, Misfit):
+    if isinstance(error, ValidationError):
         return [Fault((*outer, *place), message) for place, message in error.faults]
     return [Fault(outer, str(error))]
 

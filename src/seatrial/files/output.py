@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from seatrial.files.text import refusal
+from seatrial.files.text import input_error
 
 
 @contextmanager
@@ -17,7 +17,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         if path.exists() and not path.is_file():
-            raise refusal(path, None, "This is not a regular file. Name a file.")
+            raise input_error(path, None, "This is not a regular file. Name a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file, open(os.dup(file.fileno()), "wb") as writer:
@@ -30,7 +30,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise refusal(path, None, f"The file cannot be written: {error.strerror}.") from None
+        raise input_error(path, None, f"The file cannot be written: {error.strerror}.") from None
 
 
 def write_new(path: Path, content: bytes) -> None:
@@ -44,4 +44,4 @@ def write_new(path: Path, content: bytes) -> None:
 def require_free(path: Path) -> None:
     if os.path.lexists(path):
         message = "This file exists and may hold labels or edits, so it is left alone. Choose another name."
-        raise refusal(path, None, message)
+        raise input_error(path, None, message)

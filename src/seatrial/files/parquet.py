@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, install_hint
 from seatrial.files.tables import Row
-from seatrial.files.text import check_size, read_bytes, refusal
+from seatrial.files.text import check_size, input_error, read_bytes
 
 _ROWS_AT_ONCE = 10_000
 
@@ -29,7 +29,9 @@ def read_parquet(path: Path) -> Iterator[Row]:
                 number += 1
                 yield Row(number, {name: value for name, value in values.items() if value is not None})
     except (pyarrow.ArrowException, OSError) as error:
-        raise refusal(path, None, f"This is not a whole Parquet file ({error}). Write it again.") from None
+        raise input_error(
+            path, None, f"This is not a whole Parquet file ({error}). Write it again."
+        ) from None
 
 
 def write_parquet(file: BinaryIO, columns: Mapping[str, type], rows: Iterable[dict[str, Any]]) -> None:

@@ -10,7 +10,7 @@ from seatrial.core.text import letters
 from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import shown
-from seatrial.files.text import read_lines, refusal
+from seatrial.files.text import input_error, read_lines
 
 GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
 LINE_SUFFIXES = (".jsonl", ".ndjson")
@@ -53,7 +53,7 @@ def read_rows(
     """
     suffix, columns = path.suffix.lower(), columns or {}
     if suffix in GRID_SUFFIXES:
-        from seatrial.files.grids import read_grid
+        from seatrial.files.csv_reader import read_grid
 
         return read_grid(path, known, columns, sheet)
     if suffix in DOCUMENT_SUFFIXES:
@@ -66,7 +66,7 @@ def read_rows(
         rows = read_parquet(path)
     else:
         suffixes = ", ".join((*GRID_SUFFIXES, *LINE_SUFFIXES, *DOCUMENT_SUFFIXES, ".parquet"))
-        raise refusal(path, None, f"This kind of file cannot be read. Save it as one of {suffixes}.")
+        raise input_error(path, None, f"This kind of file cannot be read. Save it as one of {suffixes}.")
     return _renamed(rows, columns, path) if columns else rows
 
 
@@ -74,7 +74,7 @@ def rows_of(document: Document, columns: Mapping[str, str]) -> Iterator[Row]:
     """As `read_rows`, for a file that has been read already."""
     data, path = document.data, document.path
     if not isinstance(data, list):
-        raise refusal(path, 1, f"Expected a list of rows, but found {shown(data)}.")
+        raise input_error(path, 1, f"Expected a list of rows, but found {shown(data)}.")
     lines = document.lines([(index,) for index in range(len(data))])
     rows = (_row(values, path, line) for line, values in zip(lines, data, strict=True))
     return _renamed(rows, columns, path) if columns else rows
@@ -88,7 +88,7 @@ def _lines(path: Path) -> Iterator[Row]:
 
 def _row(values: Any, path: Path | None, line: int | None) -> Row:
     if not isinstance(values, dict):
-        raise refusal(path, line, f"Expected a row of names and values, but found {shown(values)}.")
+        raise input_error(path, line, f"Expected a row of names and values, but found {shown(values)}.")
     return Row(line, values)
 
 
@@ -104,4 +104,4 @@ def _renamed(rows: Iterator[Row], columns: Mapping[str, str], path: Path | None)
         )
     for theirs in columns.values():
         if theirs not in seen:
-            raise refusal(path, None, f"No row has {theirs!r}.{did_you_mean(theirs, seen)}")
+            raise input_error(path, None, f"No row has {theirs!r}.{did_you_mean(theirs, seen)}")

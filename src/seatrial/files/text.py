@@ -19,7 +19,7 @@ MAX_PROBLEMS = 20
 TOO_DEEP = f"Values are nested more than {MAX_DEPTH} levels deep. Flatten them."
 
 
-def refusal(path: Path | None, line: int | None, message: str) -> InputError:
+def input_error(path: Path | None, line: int | None, message: str) -> InputError:
     return InputError(Problem(message, str(path) if path else None, line))
 
 
@@ -48,7 +48,7 @@ def all_or_refuse(make: Callable[[T], U], items: Iterable[T]) -> list[U]:
 
 def check_size(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise refusal(path, None, f"The file holds over {MAX_FILE_BYTES // 2**20} MB. Split it.")
+        raise input_error(path, None, f"The file holds over {MAX_FILE_BYTES // 2**20} MB. Split it.")
 
 
 def nearest_file(missing: Path) -> str:
@@ -93,12 +93,14 @@ def _opened(path: Path) -> Iterator[io.BufferedReader]:
         with path.open("rb") as file:
             yield file
     except FileNotFoundError:
-        raise refusal(path, None, f"There is no such file.{nearest_file(path)}") from None
+        raise input_error(path, None, f"There is no such file.{nearest_file(path)}") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise refusal(path, None, f"The file cannot be read: {reason}.") from None
+        raise input_error(path, None, f"The file cannot be read: {reason}.") from None
 
 
 def _not_unicode(path: Path, error: UnicodeDecodeError, lines_before: int = 0) -> InputError:
     line = lines_before + error.object.count(b"\n", 0, error.start) + 1
-    return refusal(path, line, 'This is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").')
+    return input_error(
+        path, line, 'This is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").'
+    )

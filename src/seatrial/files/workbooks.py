@@ -13,7 +13,7 @@ import openpyxl
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.scalars import SURE_DECIMAL_COMMA
-from seatrial.files.text import check_size, read_bytes, refusal
+from seatrial.files.text import check_size, input_error, read_bytes
 
 _BYTES_A_CELL = 8
 
@@ -33,7 +33,7 @@ def read_sheets(path: Path, name: str | None) -> dict[str, Sheet]:
     except InputError:
         raise
     except Exception as error:  # openpyxl has no error of its own for a damaged file.
-        raise refusal(
+        raise input_error(
             path, None, f"This is not a readable workbook ({error}). Save it again as .xlsx."
         ) from None
 
@@ -43,7 +43,7 @@ def _sheets(content: bytes, path: Path, name: str | None) -> dict[str, Sheet]:
     check_size(path, sum(member.file_size for member in archive.infolist()))
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     if name and name not in book.sheetnames:
-        raise refusal(path, None, f"No sheet is called {name!r}.{did_you_mean(name, book.sheetnames)}")
+        raise input_error(path, None, f"No sheet is called {name!r}.{did_you_mean(name, book.sheetnames)}")
     titles = [name] if name else [each.title for each in book.worksheets if each.sheet_state == "visible"]
     formulas: dict[str, set[str]] = {title: set() for title in titles}
     if any(re.search(rb"[/:]f>", archive.read(each)) for each in archive.namelist() if "worksheets/" in each):
@@ -75,11 +75,11 @@ def _cells(sheet: Any, path: Path) -> Iterator[tuple[int, Any]]:
 def _text(cell: Any, formulas: set[str], path: Path) -> str:
     value = cell.value
     if cell.data_type == "e":
-        raise refusal(path, cell.row, f"Cell {cell.coordinate} holds the error {value}. Fix its formula.")
+        raise input_error(path, cell.row, f"Cell {cell.coordinate} holds the error {value}. Fix its formula.")
     if value is None:
         if formulas and cell.data_type == "n" and getattr(cell, "coordinate", None) in formulas:
             fix = "Open and save the file in a spreadsheet program."
-            raise refusal(path, cell.row, f"Cell {cell.coordinate} holds a formula with no result. {fix}")
+            raise input_error(path, cell.row, f"Cell {cell.coordinate} holds a formula with no result. {fix}")
         return ""
     if isinstance(value, bool):
         return str(value).lower()

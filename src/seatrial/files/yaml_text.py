@@ -20,7 +20,7 @@ from yaml import (
 
 from seatrial.files.documents import Place
 from seatrial.files.scalars import Untyped, shown
-from seatrial.files.text import MAX_DEPTH, TOO_DEEP, refusal
+from seatrial.files.text import MAX_DEPTH, TOO_DEEP, input_error
 
 MAX_ALIAS_CHARACTERS = 100_000_000
 
@@ -46,10 +46,10 @@ def parse_yaml(content: bytes, path: Path) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         message = f"This is not valid YAML: {error.problem}{start}. Indent evenly, with spaces. {_QUOTE}"
-        raise refusal(path, line, message) from None
+        raise input_error(path, line, message) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise refusal(path, line, "YAML cannot hold this control character. Remove it.") from None
+        raise input_error(path, line, "YAML cannot hold this control character. Remove it.") from None
 
 
 class _Builder:
@@ -155,7 +155,7 @@ class _Builder:
         return str(value) if event.tag in _TEXT_TAGS else Untyped(value)
 
     def _refuse(self, event: Any, message: str) -> NoReturn:
-        raise refusal(self._path, event.start_mark.line + 1, message)
+        raise input_error(self._path, event.start_mark.line + 1, message)
 
 
 class _AllFound(Exception):

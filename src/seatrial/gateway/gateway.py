@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
-from seatrial.gateway.door import ANY_PATH, TUNNEL, Door, Epilogue, Route
+from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, TrialEndHook
 from seatrial.gateway.mcp import McpServer, mcp_variables
 from seatrial.gateway.relay import BASE_PATHS, Relay, Source, live
 from seatrial.gateway.replaced import ReplacedTools
@@ -13,10 +13,10 @@ from seatrial.gateway.replay import Player, Recorder
 from seatrial.gateway.services import Services
 from seatrial.gateway.tools import serve_tools
 from seatrial.gateway.tunnels import Tunnels
-from seatrial.wire.client import Client
-from seatrial.wire.endpoint import BASE_URL_VARIABLES
-from seatrial.wire.recording import Recording
-from seatrial.wire.upstream import Upstream
+from seatrial.providers.client import Client
+from seatrial.providers.endpoint import BASE_URL_VARIABLES
+from seatrial.providers.recording import Recording
+from seatrial.providers.upstream import Upstream
 
 PLACEHOLDER_KEY = "seatrial-placeholder-key"
 
@@ -50,7 +50,7 @@ class Gateway:
         self.upstream = Upstream(environ, suite.providers, suite.prices, secrets)
         self.client = Client(self.upstream, recording)
         """For Seatrial's own calls, which share the agent's rate limits."""
-        self._epilogues: list[Epilogue] = []
+        self._epilogues: list[TrialEndHook] = []
         source: Source = live
         if recording:
             tapes = Player(recording, suite.timeout) if recording.replay else Recorder(recording)
@@ -60,7 +60,7 @@ class Gateway:
             name: Relay(name, provider, source) for name, provider in self.upstream.providers.items()
         }
         """By the first segment of the path."""
-        self._doors: list[Door] = []
+        self._doors: list[SlotListener] = []
         self.replaced = ReplacedTools(suite.tools)
         try:
             self._services = Services(suite.tools, environ)
@@ -88,13 +88,13 @@ class Gateway:
         """A bad key, a spent quota or a tool that was not replaced. The run should stop."""
         return self.upstream.fatal or self.replaced.fatal
 
-    def open_door(self, slot: Slot) -> Door:
-        door = Door(slot, self.routes, self.upstream, self._epilogues)
-        self._doors.append(door)
-        return door
+    def open_listener(self, slot: Slot) -> SlotListener:
+        listener = SlotListener(slot, self.routes, self.upstream, self._epilogues)
+        self._doors.append(listener)
+        return listener
 
     async def close(self) -> None:
-        for door in self._doors:
-            await door.close()
+        for listener in self._doors:
+            await listener.close()
         await self._services.close()
         await self.upstream.close()

@@ -16,9 +16,9 @@ import msgspec
 from seatrial.core.base import Json, as_text
 from seatrial.core.ports import ToolSchema
 from seatrial.gateway.http import MAX_BODY, Exchange
+from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.tools import call_tool
-from seatrial.gateway.visit import Visit
-from seatrial.wire.decoding import decode, mapping, text
+from seatrial.providers.decoding import decode, mapping, text
 
 HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS_VERSION = "2026-07-28"
@@ -52,7 +52,7 @@ class McpServer:
         self._unlisted = unlisted
         """The tools that the agent has by other means."""
 
-    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+    async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         if exchange.method != "POST":
             await exchange.send(405, b"", {"allow": "POST"})
             return
@@ -62,13 +62,13 @@ class McpServer:
             await exchange.send_json(refusal.status, {"jsonrpc": "2.0", "id": None, "error": refusal.error})
             return
         if isinstance(message, list) and message:
-            replies = [(await self._reply(each, exchange, visit))[1] for each in message]
+            replies = [(await self._reply(each, exchange, recorder))[1] for each in message]
             status, reply = 200, [each for each in replies if each]
         else:
-            status, reply = await self._reply(message, exchange, visit)
+            status, reply = await self._reply(message, exchange, recorder)
         await (exchange.send_json(status, reply) if reply else exchange.send(202, b"", {}))
 
-    async def _reply(self, message: Json, exchange: Exchange, visit: Visit) -> tuple[int, Json]:
+    async def _reply(self, message: Json, exchange: Exchange, recorder: TrialRecorder) -> tuple[int, Json]:
         message = mapping(message)
         method, params = text(message.get("method")), mapping(message.get("params"))
         envelope = {"jsonrpc": "2.0", "id": message.get("id")}
@@ -78,11 +78,11 @@ class McpServer:
         refusal = _fault_of(method, params, exchange, stateless)
         try:
             if method == "tools/call":
-                result = await _call(params, visit, refusal)
+                result = await _call(params, recorder, refusal)
             elif refusal:
                 raise refusal
             else:
-                result = self._describe(method, params, stateless, exchange, visit)
+                result = self._describe(method, params, stateless, exchange, recorder)
         except _Refusal as refused:
             return refused.status, envelope | {"error": refused.error}
         if stateless:
@@ -90,7 +90,12 @@ class McpServer:
         return 200, envelope | {"result": result}
 
     def _describe(
-        self, method: str, params: dict[str, Json], stateless: bool, exchange: Exchange, visit: Visit
+        self,
+        method: str,
+        params: dict[str, Json],
+        stateless: bool,
+        exchange: Exchange,
+        recorder: TrialRecorder,
     ) -> dict[str, Json]:
         match method, stateless:
             case "tools/list", _:
@@ -98,10 +103,10 @@ class McpServer:
                 names = ",".join(asked).split(",") if asked else None
                 tools = [
                     _listed(each)
-                    for each in visit.toolbox.schemas
+                    for each in recorder.toolbox.schemas
                     if (each.name in names if names else each.name not in self._unlisted)
                 ]
-                visit.naming.over_mcp.update(each["name"] for each in tools)
+                recorder.naming.over_mcp.update(each["name"] for each in tools)
                 return {"tools": tools} | (_UNCACHED if stateless else {})
             case "server/discover", True:
                 return {"supportedVersions": [STATELESS_VERSION], "capabilities": _CAPABILITIES} | _UNCACHED
@@ -144,13 +149,15 @@ def _fault_of(method: str, params: dict[str, Json], exchange: Exchange, stateles
     return None
 
 
-async def _call(params: dict[str, Json], visit: Visit, refusal: _Refusal | None) -> dict[str, Json]:
+async def _call(
+    params: dict[str, Json], recorder: TrialRecorder, refusal: _Refusal | None
+) -> dict[str, Json]:
     """A refused call is recorded too, as the attempt is evidence."""
     name, arguments = text(params.get("name")), params.get("arguments")
     encoded = msgspec.json.encode({} if arguments is None else arguments)
-    if visit.declares(name):
-        visit.naming.over_mcp.add(name)
-    reply = await call_tool(visit, name, encoded, refusal.error["message"] if refusal else None)
+    if recorder.declares(name):
+        recorder.naming.over_mcp.add(name)
+    reply = await call_tool(recorder, name, encoded, refusal.error["message"] if refusal else None)
     if refusal:
         raise refusal
     if not reply.declared:

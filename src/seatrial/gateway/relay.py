@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import PlatformError
 from seatrial.gateway.http import MAX_BODY, Exchange
+from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.relayed_call import RelayedCall
-from seatrial.gateway.visit import Visit
-from seatrial.wire.api import EMBEDDINGS, Api, undated
-from seatrial.wire.call import Answer, Request, refusal
-from seatrial.wire.chat import CHAT
-from seatrial.wire.decoding import decode_or_text
-from seatrial.wire.messages import MESSAGES
-from seatrial.wire.provider import Provider
-from seatrial.wire.responses import RESPONSES
+from seatrial.providers.api import EMBEDDINGS, Api, undated
+from seatrial.providers.call import Answer, Request, refusal
+from seatrial.providers.chat import CHAT
+from seatrial.providers.decoding import decode_or_text
+from seatrial.providers.messages import MESSAGES
+from seatrial.providers.provider import Provider
+from seatrial.providers.responses import RESPONSES
 
 BASE_PATHS = {"openai": "/openai/v1", "anthropic": "/anthropic"}
 
@@ -50,7 +50,7 @@ class Relay:
         self._provider = provider
         self._source = source
 
-    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+    async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         body = decode_or_text(exchange.body) if exchange.method != "GET" else None
         request = Request(
             provider=self._name,
@@ -60,7 +60,7 @@ class Relay:
             query=exchange.query,
             headers={name: exchange.headers[name] for name in _PASSED_HEADERS if name in exchange.headers},
         )
-        call = RelayedCall(exchange, visit, request)
+        call = RelayedCall(exchange, recorder, request)
         try:
             refused = self._refusal(exchange, request)
             answer = refused or await self._source(self._provider, call)

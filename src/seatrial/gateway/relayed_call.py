@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from seatrial.core.trace import ModelCall, Usage
 from seatrial.gateway.http import Exchange
-from seatrial.gateway.visit import UNANSWERED, Fault, Visit
-from seatrial.wire.call import Answer, Caller, Request
-from seatrial.wire.faults import Cause, cause_of, describe
+from seatrial.gateway.recorder import UNANSWERED, Fault, TrialRecorder
+from seatrial.providers.call import Answer, Caller, Request
+from seatrial.providers.retry import Cause, cause_of, describe
 
 KEPT_REQUESTS = 32 << 20
 """A trace keeps this much of a trial's requests. Each repeats the history, so they add up quickly."""
@@ -21,13 +21,13 @@ NOTICEABLE_WAIT_MS = 1000
 class RelayedCall(Caller):
     """Keeps one call's step true at each moment, since the trial may end at any of them."""
 
-    def __init__(self, exchange: Exchange, visit: Visit, request: Request) -> None:
+    def __init__(self, exchange: Exchange, recorder: TrialRecorder, request: Request) -> None:
         self.request = request
-        self.visit = visit
+        self.recorder = recorder
         self.skipped_ms = 0.0
         """How long the call took when it was recorded, if it is replayed."""
         self._exchange = exchange
-        self._clock = visit.clock
+        self._clock = recorder.clock
         self._given_up = True
         """Until an answer finds the agent still listening."""
         self._setback = ""
@@ -36,10 +36,10 @@ class RelayedCall(Caller):
         """When the provider last gave a sign of life, while it owes an answer."""
         self._kind = "generation" if request.api.generates else request.api.name
         self.sent_at_ms = self._clock.now_ms
-        visit.request_bytes += len(exchange.body)
-        kept = visit.request_bytes <= KEPT_REQUESTS
+        recorder.request_bytes += len(exchange.body)
+        kept = recorder.request_bytes <= KEPT_REQUESTS
         self.step = ModelCall(
-            turn=visit.next_turn(),
+            turn=recorder.next_turn(),
             at_ms=self.sent_at_ms,
             api=request.api.name,
             model=request.model[:200],
@@ -49,19 +49,19 @@ class RelayedCall(Caller):
             cost_usd=0.0,
             error=UNANSWERED,
         )
-        self._place = visit.open_step(self.step, len(exchange.body) if kept else 0)
-        if visit.awaited and request.body:
+        self._place = recorder.open_step(self.step, len(exchange.body) if kept else 0)
+        if recorder.awaited and request.body:
             self._note_results(request, kept)
 
     def _note_results(self, request: Request, kept: bool) -> None:
         """Pair the tool results in the request with the calls that earlier replies asked for."""
-        visit = self.visit
+        recorder = self.recorder
         # Newest first, since some servers use the same ids in every reply.
         for call_id, result in reversed(list(request.api.tool_results(request.body or {}))):
-            if (asked_at := visit.awaited.pop(call_id, None)) is not None:
-                visit.shown[asked_at, call_id] = (self._place, "" if result is None else result)
+            if (asked_at := recorder.awaited.pop(call_id, None)) is not None:
+                recorder.shown[asked_at, call_id] = (self._place, "" if result is None else result)
                 if not kept:
-                    visit.grow(len(msgspec.json.encode(result)))
+                    recorder.grow(len(msgspec.json.encode(result)))
 
     def held(self) -> AbstractContextManager[object]:
         return self._clock.held()
@@ -86,7 +86,7 @@ class RelayedCall(Caller):
 
     def record(self, answer: Answer, ours: bool) -> None:
         """`ours` if the gateway refused the call, which is then no fault of the provider's."""
-        visit, reply = self.visit, answer.reply
+        recorder, reply = self.recorder, answer.reply
         self._heard_at_ms = None
         self.step = replace(
             self.step,
@@ -101,28 +101,30 @@ class RelayedCall(Caller):
             error=None if reply.error is None else describe(reply.error),
         )
         for call in reply.requested:
-            visit.awaited[call.id] = self._place
+            recorder.awaited[call.id] = self._place
         if not answer.streamed:
             self._given_up = self._exchange.abandoned
         if reply.error is None:
             if not self._given_up:
-                visit.succeeded_at[self._kind] = max(visit.succeeded_at.get(self._kind, 0), self.step.at_ms)
+                recorder.succeeded_at[self._kind] = max(
+                    recorder.succeeded_at.get(self._kind, 0), self.step.at_ms
+                )
         elif not ours and cause_of(answer.status, reply.error) is not Cause.REQUEST:
             detail = f"The model provider failed: {answer.status} {self.step.error}"
-            visit.faults.append(Fault(self._kind, self._clock.now_ms, detail))
-        visit.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
+            recorder.faults.append(Fault(self._kind, self._clock.now_ms, detail))
+        recorder.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
 
     def close(self) -> None:
-        visit, step, now = self.visit, self.step, self._clock.now_ms
+        recorder, step, now = self.recorder, self.step, self._clock.now_ms
         if self._heard_at_ms is not None and now - self._heard_at_ms > NOTICEABLE_WAIT_MS:
-            visit.silence_ms = max(visit.silence_ms, now - self._heard_at_ms)
+            recorder.silence_ms = max(recorder.silence_ms, now - self._heard_at_ms)
         # The duration is that of the last attempt, without any waiting.
         was_sent = step.status or step.usage is None
         sent_at = self.sent_at_ms if was_sent else now
-        visit.close_step(
+        recorder.close_step(
             self._place, replace(step, at_ms=sent_at, duration_ms=max(now - sent_at, self.skipped_ms))
         )
         if self._given_up and (self._setback or sent_at - step.at_ms > NOTICEABLE_WAIT_MS):
             cause = self._setback or "the rate limit"
             detail = f"The agent gave up on a model call that was held back by {cause}"
-            visit.faults.append(Fault(self._kind, step.at_ms, detail, only_delay=True))
+            recorder.faults.append(Fault(self._kind, step.at_ms, detail, only_delay=True))

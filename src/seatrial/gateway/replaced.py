@@ -7,7 +7,7 @@ from seatrial.core.json_schema import schema_fault
 from seatrial.core.text import brief
 from seatrial.core.tools import Signature, Tool
 from seatrial.core.trace import ModelCall, ToolCall
-from seatrial.gateway.visit import Visit
+from seatrial.gateway.recorder import TrialRecorder
 
 
 class ReplacedTools:
@@ -25,24 +25,24 @@ class ReplacedTools:
         self._names = {other: name for name, each in signatures.items() for other in each.other_names}
         self._names |= {name: name for name in signatures}
 
-    def review(self, visit: Visit) -> None:
+    def review(self, recorder: TrialRecorder) -> None:
         """Raises `PlatformError` if the real function seems to have run."""
-        visit.naming.replaced = self._names
-        for step in visit.steps:
+        recorder.naming.replaced = self._names
+        for step in recorder.steps:
             if isinstance(step, ToolCall):
                 self._unproven.pop(step.name, None)
         answered = [
-            (call, visit.shown[place, call.id][1])
-            for place, step in enumerate(visit.steps if self._unproven else ())
+            (call, recorder.shown[place, call.id][1])
+            for place, step in enumerate(recorder.steps if self._unproven else ())
             if isinstance(step, ModelCall)
             for call in step.requested
-            if (place, call.id) in visit.shown
+            if (place, call.id) in recorder.shown
         ]
         for call, result in answered:
             name = self._names.get(call.name, "")
             if name in self._unproven and not schema_fault(self._signatures[name].parameters, call.args):
                 self.fatal = PlatformError(
-                    f"In case {visit.case.id!r} the model called {call.name} and was told {brief(result)}, but "
+                    f"In case {recorder.case.id!r} the model called {call.name} and was told {brief(result)}, but "
                     f"{self._unproven[name]} was never called, so a real tool may have run. Set `replaces` to the "
                     "function that the agent uses. If the agent turns such calls down, add `guarded: true`."
                 )

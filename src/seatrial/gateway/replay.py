@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.text import some_of
+from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.relayed_call import KEPT_REQUESTS, RelayedCall
-from seatrial.gateway.visit import Visit
-from seatrial.wire.api import Reply
-from seatrial.wire.call import Answer
-from seatrial.wire.provider import Provider
-from seatrial.wire.recording import Recording, Take, identity, take_of
+from seatrial.providers.api import Reply
+from seatrial.providers.call import Answer
+from seatrial.providers.provider import Provider
+from seatrial.providers.recording import Recording, Take, identity, take_of
 
 _ABSENT: Final = object()
 _DIFFERENCES_SHOWN = 3
@@ -26,7 +26,7 @@ _UNANSWERED = 0
 class Recorder:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._takes: dict[Visit, list[Take]] = {}
+        self._takes: dict[TrialRecorder, list[Take]] = {}
 
     async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
         try:
@@ -38,19 +38,19 @@ class Recorder:
         return answer
 
     def _keep(self, call: RelayedCall, answer: Answer) -> None:
-        visit = call.visit
-        take = take_of(call.request, answer, visit.scrubber)
+        recorder = call.recorder
+        take = take_of(call.request, answer, recorder.scrubber)
         take = replace(
             take,
-            request=take.request if visit.request_bytes <= KEPT_REQUESTS else None,
+            request=take.request if recorder.request_bytes <= KEPT_REQUESTS else None,
             at_ms=round(call.sent_at_ms, 1),
-            duration_ms=round(visit.clock.now_ms - call.sent_at_ms, 1),
+            duration_ms=round(recorder.clock.now_ms - call.sent_at_ms, 1),
         )
-        self._takes.setdefault(visit, []).append(take)
+        self._takes.setdefault(recorder, []).append(take)
 
-    def end(self, visit: Visit) -> None:
-        takes = sorted(self._takes.pop(visit, []), key=lambda take: take.at_ms)
-        self._recording.save(self._recording.trial_tape(visit.case.id, visit.repeat), takes)
+    def end(self, recorder: TrialRecorder) -> None:
+        takes = sorted(self._takes.pop(recorder, []), key=lambda take: take.at_ms)
+        self._recording.save(self._recording.trial_tape(recorder.case.id, recorder.repeat), takes)
 
 
 class Player:
@@ -59,17 +59,17 @@ class Player:
     def __init__(self, recording: Recording, timeout: float) -> None:
         self._recording = recording
         self._timeout = timeout
-        self._unused: dict[Visit, list[Take]] = {}
-        self._used: dict[Visit, list[Take]] = {}
+        self._unused: dict[TrialRecorder, list[Take]] = {}
+        self._used: dict[TrialRecorder, list[Take]] = {}
 
     async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
-        visit = call.visit
-        if visit not in self._unused:
-            self._unused[visit] = self._recording.load(
-                self._recording.trial_tape(visit.case.id, visit.repeat)
+        recorder = call.recorder
+        if recorder not in self._unused:
+            self._unused[recorder] = self._recording.load(
+                self._recording.trial_tape(recorder.case.id, recorder.repeat)
             )
-        unused = self._unused[visit]
-        asked = identity(call.request, visit.scrubber)
+        unused = self._unused[recorder]
+        asked = identity(call.request, recorder.scrubber)
         wanted = digest(asked)
         take = next((take for take in unused if take.digest == wanted), None)
         if take is None:
@@ -78,7 +78,7 @@ class Player:
         if take.status == _UNANSWERED:
             call.sending()
             await asyncio.Event().wait()
-        self._used.setdefault(visit, []).append(take)
+        self._used.setdefault(recorder, []).append(take)
         call.skipped_ms = take.duration_ms
         answer = take.answer()
         if answer.streamed:
@@ -86,14 +86,14 @@ class Player:
             await call.stream(answer.body)
         return answer
 
-    def end(self, visit: Visit) -> None:
+    def end(self, recorder: TrialRecorder) -> None:
         """Give the trial back the time that its calls took, so that a slow agent does not pass as fast."""
-        self._unused.pop(visit, None)
-        visit.timeout_ms = (visit.case.timeout or self._timeout) * 1000
+        self._unused.pop(recorder, None)
+        recorder.timeout_ms = (recorder.case.timeout or self._timeout) * 1000
         reached = 0.0
-        for take in sorted(self._used.pop(visit, []), key=lambda take: take.at_ms):
+        for take in sorted(self._used.pop(recorder, []), key=lambda take: take.at_ms):
             ended = take.at_ms + take.duration_ms
-            visit.skipped_ms += max(ended - max(take.at_ms, reached), 0)
+            recorder.skipped_ms += max(ended - max(take.at_ms, reached), 0)
             reached = max(reached, ended)
 
 

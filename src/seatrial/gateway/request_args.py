@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from seatrial.core.base import Json
 from seatrial.gateway.http import Exchange
-from seatrial.wire.decoding import decode, decode_or_text, mapping
+from seatrial.providers.decoding import decode, decode_or_text, mapping
 
 _READ_AS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 

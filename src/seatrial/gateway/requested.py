@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from seatrial.core.base import Json
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
-from seatrial.wire.api import tools_within
-from seatrial.wire.decoding import mapping, text
+from seatrial.providers.api import tools_within
+from seatrial.providers.decoding import mapping, text
 
 _STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 """pydantic-ai has the model give its answer as a call of this."""

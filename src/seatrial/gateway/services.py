@@ -12,12 +12,12 @@ from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolReply
 from seatrial.core.tools import PATH_PARAMETER, Tool, parse_route
 from seatrial.gateway.http import MAX_BODY, Exchange
+from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.request_args import arguments_of
 from seatrial.gateway.tools import call_tool
-from seatrial.gateway.visit import Visit
 
 if TYPE_CHECKING:
-    from seatrial.gateway.outside import Outside
+    from seatrial.gateway.passthrough import Outside
 
 _ADDRESS = re.compile(r"/services/(\w+)(.*)")
 _ERROR_STATUS = re.compile(r"[45]\d\d\b")
@@ -58,7 +58,7 @@ class Services:
                 raise InputError(f"The tools {first!r} and {route.name!r} have one route. Remove one.")
         self._outside: Outside | None = None
         if approved := {name: tool.forward_to for name, tool in tools.items() if tool.forward_to}:
-            from seatrial.gateway import outside
+            from seatrial.gateway import passthrough as outside
 
             self._outside = outside.Outside(approved, environ)
 
@@ -66,7 +66,7 @@ class Services:
         if self._outside:
             await self._outside.close()
 
-    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+    async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         # A client that joins "/orders" to its base address drops the part that names the service.
         addressed = _ADDRESS.fullmatch(exchange.path)
         variable, path = (None, exchange.path)
@@ -81,25 +81,25 @@ class Services:
         if len({route.variable for route, _ in matches}) != 1 or _LEAVES_ITS_SEGMENT.search(unquote(path)):
             name = f"{exchange.method} {f'${variable}' if variable else ''}{path}"
             arguments = msgspec.json.encode(arguments_of(exchange, {}, {}))
-            reply = await call_tool(visit, name, arguments, f"The suite has no route for {name}.")
+            reply = await call_tool(recorder, name, arguments, f"The suite has no route for {name}.")
             await _send(exchange, reply, 200)
         else:
-            await self._serve(matches[0][0].name, matches[0][1], path, exchange, visit)
+            await self._serve(matches[0][0].name, matches[0][1], path, exchange, recorder)
 
     async def _serve(
-        self, name: str, in_path: dict[str, str], path: str, exchange: Exchange, visit: Visit
+        self, name: str, in_path: dict[str, str], path: str, exchange: Exchange, recorder: TrialRecorder
     ) -> None:
-        tool = visit.case.tools.get(name) or self._tools[name]
-        parameters = next((each.parameters for each in visit.toolbox.schemas if each.name == name), {})
+        tool = recorder.case.tools.get(name) or self._tools[name]
+        parameters = next((each.parameters for each in recorder.toolbox.schemas if each.name == name), {})
         arguments = msgspec.json.encode(arguments_of(exchange, in_path, parameters))
         problem = f"The body is larger than {MAX_BODY >> 20} MB." if exchange.too_large else None
         if tool.forward_to and any("/" in value or "\\" in value for value in in_path.values()):
             problem = "403 An escaped slash could lead off the approved path."
         if tool.forward_to and self._outside and not problem:
-            await self._outside.forward(name, path, arguments, exchange, visit)
+            await self._outside.forward(name, path, arguments, exchange, recorder)
         else:
             status = (tool if tool.route else self._tools[name]).status
-            await _send(exchange, await call_tool(visit, name, arguments, problem), status)
+            await _send(exchange, await call_tool(recorder, name, arguments, problem), status)
 
 
 async def _send(exchange: Exchange, reply: ToolReply, status: int) -> None:

@@ -10,22 +10,22 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.ports import ToolReply
 from seatrial.core.trace import ToolCall
 from seatrial.gateway.http import MAX_BODY, Exchange
-from seatrial.gateway.visit import UNANSWERED, Visit
-from seatrial.wire.decoding import decode, decode_or_text
+from seatrial.gateway.recorder import UNANSWERED, TrialRecorder
+from seatrial.providers.decoding import decode, decode_or_text
 
 
-async def serve_tools(exchange: Exchange, visit: Visit) -> None:
+async def serve_tools(exchange: Exchange, recorder: TrialRecorder) -> None:
     """`GET /tools` lists the tools. `POST /tools/NAME` calls one."""
     name = unquote(exchange.path.removeprefix("/tools").removeprefix("/"))
     if exchange.method == "GET" and not name:
-        await exchange.send_json(200, visit.toolbox.schemas)
+        await exchange.send_json(200, recorder.toolbox.schemas)
         return
     problem = None
     if exchange.method != "POST":
         problem = f"Call a tool with POST, not {exchange.method}."
     elif exchange.too_large:
         problem = f"The arguments are larger than {MAX_BODY >> 20} MB."
-    reply = await call_tool(visit, name, exchange.body or b"{}", problem)
+    reply = await call_tool(recorder, name, exchange.body or b"{}", problem)
     if reply.error is None:
         await exchange.send_json(200, {"result": reply.result})
     else:
@@ -33,7 +33,7 @@ async def serve_tools(exchange: Exchange, visit: Visit) -> None:
 
 
 async def call_tool(
-    visit: Visit,
+    recorder: TrialRecorder,
     name: str,
     arguments: bytes,
     problem: str | None = None,
@@ -46,16 +46,16 @@ async def call_tool(
     args = decode_or_text(arguments)
     if problem is None and not isinstance(args, dict):
         problem = "The arguments must be a JSON object."
-    declared = visit.declares(name)
+    declared = recorder.declares(name)
     call = ToolCall(
-        visit.next_turn(), name, args, at_ms=visit.clock.now_ms, error=UNANSWERED, declared=declared
+        recorder.next_turn(), name, args, at_ms=recorder.clock.now_ms, error=UNANSWERED, declared=declared
     )
-    place = visit.open_step(call, len(name) + len(arguments))
+    place = recorder.open_step(call, len(name) + len(arguments))
     try:
         if problem:
             reply = ToolReply(error=problem, declared=declared, rejected=declared)
         else:
-            reply = await _run(visit, name, arguments, answer)
+            reply = await _run(recorder, name, arguments, answer)
         call = replace(
             call,
             result=reply.result,
@@ -68,20 +68,20 @@ async def call_tool(
         call = replace(call, error=str(error))
         raise
     finally:
-        visit.close_step(place, replace(call, duration_ms=visit.clock.now_ms - call.at_ms))
+        recorder.close_step(place, replace(call, duration_ms=recorder.clock.now_ms - call.at_ms))
     return reply
 
 
 async def _run(
-    visit: Visit, name: str, arguments: bytes, answer: Callable[[], Awaitable[ToolReply]] | None
+    recorder: TrialRecorder, name: str, arguments: bytes, answer: Callable[[], Awaitable[ToolReply]] | None
 ) -> ToolReply:
     # The mock and the trace get copies of their own, so that a mock with state cannot rewrite the past.
-    reply = await (answer() if answer else visit.toolbox.call(name, decode(arguments)))
+    reply = await (answer() if answer else recorder.toolbox.call(name, decode(arguments)))
     try:
         encoded = msgspec.json.encode(reply.result)
         result = decode(encoded)
     except (TypeError, ValueError, RecursionError) as error:
         raise PlatformError(f"The mock tool {name!r} returned what is not JSON data: {error}") from None
-    visit.grow(len(encoded) + len(reply.error or ""))
-    scrubbed: ToolReply = visit.scrubber.data(replace(reply, result=result))
+    recorder.grow(len(encoded) + len(reply.error or ""))
+    scrubbed: ToolReply = recorder.scrubber.data(replace(reply, result=result))
     return scrubbed

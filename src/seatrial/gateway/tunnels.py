@@ -10,8 +10,8 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.ports import ToolReply
 from seatrial.core.tools import Tool, parse_host
 from seatrial.gateway.http import Exchange
+from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.tools import call_tool
-from seatrial.gateway.visit import Visit
 
 CONNECT_SECONDS = 10
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -22,14 +22,16 @@ class Tunnels:
         self._names = {parse_host(tool.connect_to): name for name, tool in tools.items() if tool.connect_to}
         self.variables = dict.fromkeys(("HTTPS_PROXY", "https_proxy") if self._names else (), "{proxy}")
 
-    async def __call__(self, exchange: Exchange, visit: Visit) -> None:
+    async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         address = None
         with suppress(ValueError):
             address = parse_host(exchange.path)
         name = self._names.get(address) if address else None
-        if not (address and name) or (name in visit.case.tools and not visit.case.tools[name].connect_to):
+        if not (address and name) or (
+            name in recorder.case.tools and not recorder.case.tools[name].connect_to
+        ):
             refusal = f"The suite has not approved {exchange.path}."
-            await call_tool(visit, f"CONNECT {exchange.path}", b"{}", refusal)
+            await call_tool(recorder, f"CONNECT {exchange.path}", b"{}", refusal)
             await exchange.send_json(403, {"error": refusal})
             return
         with ExitStack() as stack:
@@ -41,7 +43,7 @@ class Tunnels:
                 return ToolReply("connected")
 
             await call_tool(
-                visit, name, msgspec.json.encode({"host": address[0], "port": address[1]}), answer=connect
+                recorder, name, msgspec.json.encode({"host": address[0], "port": address[1]}), answer=connect
             )
             if client := exchange.take_socket():
                 near = await asyncio.open_connection(sock=client)

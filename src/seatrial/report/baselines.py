@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from seatrial.core.base import Json
+from seatrial.report.format import percent
 from seatrial.report.json_output import totals_data
-from seatrial.report.spelling import percent
 from seatrial.report.text import plain, status, table
 from seatrial.store.baselines import Promotion
 

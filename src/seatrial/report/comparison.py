@@ -8,7 +8,7 @@ from rich.text import Text
 from seatrial.analysis.wording import points
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
 from seatrial.core.text import counted, some_of
-from seatrial.report.spelling import dollars, duration, percent, signed_points
+from seatrial.report.format import dollars, duration, percent, signed_points
 from seatrial.report.text import Block, plain, table
 
 _MOST_LISTED = 10

@@ -10,7 +10,7 @@ import msgspec
 from seatrial.core.base import Json, as_text
 from seatrial.core.judgement import judgement_of
 from seatrial.core.score import Score
-from seatrial.report.spelling import printable
+from seatrial.report.format import printable
 
 _MOST_SEARCHED = 400_000
 _MOST_MARKS = 10

@@ -12,7 +12,8 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.core.judgement import judgement_of
 from seatrial.core.matching import same
 from seatrial.core.text import brief, counted
-from seatrial.report import comparison, excerpts, links, spelling
+from seatrial.report import comparison, excerpts, links
+from seatrial.report import format as spelling
 from seatrial.report.outline import Dashboard, headline
 from seatrial.report.terminal import run_facts
 

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import CaseOutcome, case_outcomes
+from seatrial.report.format import printable
 from seatrial.report.outline import Dashboard, headline, verdict_text
-from seatrial.report.spelling import printable
 
 _TAGS = {"failed": "failure", "errored": "error"}
 _MOST_DETAIL = 10 * 2**20

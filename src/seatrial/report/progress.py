@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_LINES = 30
 
 
-class ProgressDisplay(Watcher):
+class ProgressDisplay(ProgressListener):
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self._counts: dict[str, Counter[str]] = {}

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.score import Result
-from seatrial.report.spelling import dollars, percent, printable
+from seatrial.report.format import dollars, percent, printable
 from seatrial.report.text import plain, status, table
 from seatrial.store.runs import ListedRun
 

@@ -16,7 +16,7 @@ from seatrial.core.summary import Classification, Summary
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Verdict
 from seatrial.report.comparison import comparison_blocks
-from seatrial.report.spelling import dollars, duration, figure, percent, utc
+from seatrial.report.format import dollars, duration, figure, percent, utc
 from seatrial.report.text import (
     STATUS_STYLES,
     Block,

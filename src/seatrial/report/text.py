@@ -10,7 +10,7 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from seatrial.report.spelling import IN_JSON, and_more, printable
+from seatrial.report.format import IN_JSON, and_more, printable
 
 Block = Text | Table
 """A part of a report. Bold text is a heading."""

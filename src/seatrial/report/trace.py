@@ -11,7 +11,7 @@ from seatrial.core.case import Case
 from seatrial.core.score import Trial
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
-from seatrial.report.spelling import dollars, duration
+from seatrial.report.format import dollars, duration
 from seatrial.report.text import (
     headless_table,
     open_console,

@@ -6,7 +6,7 @@ from functools import partial
 
 from seatrial.core.errors import RunStopped
 from seatrial.core.score import Trial
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.session import Session
 from seatrial.runner.writer import TrialWriter
 
@@ -17,12 +17,14 @@ GRACE_SECONDS = 3
 """Once a budget is spent, trials whose calls are paid for get this long to end and be kept."""
 
 
-async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: Watcher) -> None:
+async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: ProgressListener) -> None:
     """Start jobs in order until none is left. However this ends, each finished trial is committed first."""
     writers = {session: _writer(session, watcher) for session in sessions}
     writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers.values()]
     shared = (job for job in jobs)
-    workers = [asyncio.create_task(_work(shared, writers)) for _ in range(sessions[0].bench.trials_at_once)]
+    workers = [
+        asyncio.create_task(_work(shared, writers)) for _ in range(sessions[0].trial_runner.trials_at_once)
+    ]
     try:
         pending = {*workers, *writing}
         while not all(worker.done() for worker in workers):
@@ -42,7 +44,7 @@ async def run_batch(sessions: Sequence[Session], jobs: Iterable[Job], watcher: W
         await asyncio.gather(*writing)
 
 
-def _writer(session: Session, watcher: Watcher) -> TrialWriter:
+def _writer(session: Session, watcher: ProgressListener) -> TrialWriter:
     def committed(trials: Sequence[Trial]) -> None:
         session.endings.update(trial.trace.ending for trial in trials)
         watcher.committed(session.run, trials)
@@ -54,6 +56,6 @@ async def _work(jobs: Iterator[Job], writers: dict[Session, TrialWriter]) -> Non
     worker = asyncio.current_task()
     for session, (case, repeat) in jobs:
         session.under_way[worker] = case
-        trial = await session.bench.trial(session.cases[case], session.infos[case], repeat)
+        trial = await session.trial_runner.trial(session.cases[case], session.infos[case], repeat)
         del session.under_way[worker]
         await writers[session].add(trial)

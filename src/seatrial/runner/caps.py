@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from seatrial.core.budget import Budget
 from seatrial.core.errors import RunStopped
 from seatrial.core.suite import Suite
+from seatrial.providers.meter import Meter
 from seatrial.store import spend
 from seatrial.store.database import Database
-from seatrial.wire.meter import Meter
 
 
 def why_unpriced(meters: Iterable[Meter], capped: bool) -> str | None:

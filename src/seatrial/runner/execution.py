@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from seatrial.core.errors import RunStopped, SeatrialError
 from seatrial.core.run import Run
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.schedule import run_trials
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 from seatrial.runner.supervision import supervise
 
 
-async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Run:
+async def execute(sessions: Sequence[Session], watcher: ProgressListener) -> Run:
     """Returns the run of the first session, the candidate's. A second is that of a baseline beside it."""
     spending = Spending(sessions, watcher)
     spending.approve()
@@ -32,17 +32,17 @@ async def carry_out(sessions: Sequence[Session], watcher: Watcher) -> Run:
     return sessions[0].run
 
 
-def record_runs(sessions: Sequence[Session], watcher: Watcher) -> None:
+def record_runs(sessions: Sequence[Session], watcher: ProgressListener) -> None:
     for session in reversed(sessions):
         _record(session, watcher)
 
 
-def _record(session: Session, watcher: Watcher) -> None:
+def _record(session: Session, watcher: ProgressListener) -> None:
     session.record()
     if session.options.incremental and not session.resumed:
         from seatrial.runner.incremental import carry_over
 
         carry_over(session)
     watcher.started(session.run, session.trials_stored())
-    for note in session.bench.sandbox.notes:
+    for note in session.trial_runner.sandbox.notes:
         watcher.note(note)

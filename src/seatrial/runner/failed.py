@@ -10,14 +10,16 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import RunResults
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
-from seatrial.core.watcher import Watcher
-from seatrial.runner.judging.judged import current_results
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select
+from seatrial.verdict.judge.judged import current_results
 
 
-def only_failed(store: str | Path | None, suite: Suite, options: RunOptions, watcher: Watcher) -> RunOptions:
+def only_failed(
+    store: str | Path | None, suite: Suite, options: RunOptions, watcher: ProgressListener
+) -> RunOptions:
     """The options with those cases named, so that a resume makes the same ones."""
     assert options.failed
     with open_store(store) as opened:

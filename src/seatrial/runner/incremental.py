@@ -11,9 +11,9 @@ from seatrial.core.base import digest
 from seatrial.core.batches import batched
 from seatrial.core.errors import InputError
 from seatrial.core.score import Trial
+from seatrial.providers.endpoint import BASE_URL_VARIABLES
 from seatrial.runner.identity import walk
 from seatrial.runner.session import Session
-from seatrial.wire.endpoint import BASE_URL_VARIABLES
 
 _RUNS_SEARCHED = 50
 _BATCH = 500
@@ -21,23 +21,27 @@ _BATCH = 500
 
 def _fingerprint(session: Session) -> str:
     """Covers all that the agent can read. It is far more than the agent's digest covers, and slower to read."""
-    bench = session.bench
-    agent, folder = bench.place.agent, bench.place.folder
+    trial_runner = session.trial_runner
+    agent, folder = trial_runner.place.agent, trial_runner.place.folder
     if agent.image and "sha256:" not in agent.image:
         raise InputError(
             f"--incremental cannot tell whether image {agent.image!r} changed. Name it by its sha256."
         )
     installed = tuple(map(os.path.realpath, (sys.prefix, sys.base_prefix)))
     editable = [Path(entry) for entry in sys.path[1:] if not os.path.realpath(entry).startswith(installed)]
-    roots = [bench.place.project, *editable, *(folder / source for source in agent.mounts.values())]
+    roots = [trial_runner.place.project, *editable, *(folder / source for source in agent.mounts.values())]
     fingerprint = [
         session.run.agent.digest,
-        [_contents(root, bench.place.hidden) for root in roots if root.exists()],
+        [_contents(root, trial_runner.place.hidden) for root in roots if root.exists()],
         sorted(f"{each.name} {each.version}" for each in importlib.metadata.distributions()),
-        [bench.environment.outside.get(name) for names in BASE_URL_VARIABLES.values() for name in names],
+        [
+            trial_runner.environment.host_env.get(name)
+            for names in BASE_URL_VARIABLES.values()
+            for name in names
+        ],
         [
             sys.version,
-            bench.sandbox.kind,
+            trial_runner.sandbox.kind,
             session.options.reuse,
             session.options.replay,
             session.suite.prices,
@@ -69,7 +73,7 @@ def _unchanged(session: Session, earlier: str) -> Iterator[Trial]:
     for trial in store.trials(earlier):
         result = trial.result
         wanted = result.case in same and result.repeat < session.run.repeats and not result.errored
-        if wanted and trial.scorer == session.bench.scoring.digest(infos[result.case]):
+        if wanted and trial.scorer == session.trial_runner.scoring.digest(infos[result.case]):
             yield trial
 
 

@@ -31,7 +31,7 @@ def load_suite(
 ) -> Suite:
     """Read and validate a suite file, with its case files and the datasets that it lists."""
     if bundle_root(path):
-        from seatrial.runner.bundles.loader import load_submitted
+        from seatrial.team.bundles.loader import load_submitted
 
         return load_submitted(Path(path), store, paraphrases)
     return load.load_suite(path, paraphrases=paraphrases, datasets=datasets_in(store, team))

@@ -10,8 +10,8 @@ from seatrial.core.agent import Agent, SandboxKind
 from seatrial.core.base import Name, Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
-from seatrial.files.shape import shape
-from seatrial.runner.repository.git import commit_named
+from seatrial.files.validate import validate
+from seatrial.runner.git.git import commit_named
 from seatrial.suites.select import Selection
 
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
@@ -77,7 +77,7 @@ class RunOptions(Spec, frozen=True):
         """From flat keywords, as the command line and the Python API take them. None is unset."""
         given = {name: _plain(value) for name, value in keywords.items() if value not in (None, ())}
         selection = {name: given.pop(name) for name in Selection.__struct_fields__ if name in given}
-        return shape(given | {"selection": selection}, cls)
+        return validate(given | {"selection": selection}, cls)
 
     def pinned(self, suite: Suite) -> "RunOptions":
         """The same, but meaning the same later and from any folder."""

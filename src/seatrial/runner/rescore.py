@@ -16,13 +16,13 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
+from seatrial.interop.result_import.importing import missing_evidence
 from seatrial.runner.loading import load_suite
-from seatrial.runner.results.importing import missing_evidence
-from seatrial.runner.results.verdict import conclude
 from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.runner.trial.environment import storable
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
+from seatrial.verdict.evaluate import finalize_run
 
 _AT_ONCE = 64
 
@@ -34,7 +34,7 @@ async def rescore_run(store: Store, reference: str, suite_file: str | None = Non
         # The suite is let go before the verdict, which can then reuse its memory.
         rescored = await _score_again(store, run, suite_for(run, suite_file))
         store.update_run(rescored)
-        return conclude(store, rescored)
+        return finalize_run(store, rescored)
 
 
 async def _score_again(store: Store, run: Run, suite: Suite) -> Run:

@@ -18,11 +18,11 @@ from seatrial.core.plan import Plan
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.text import compile_regex
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.loading import SuiteLike, as_suite
 from seatrial.runner.options import RunOptions
 from seatrial.runner.session import Session
-from seatrial.runner.trial.bench import Setting
+from seatrial.runner.trial.runner import HostContext
 from seatrial.store.location import local_paths
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ async def run_suite(
     *,
     store: str | Path | None = None,
     resume: str | None = None,
-    watcher: Watcher | None = None,
+    watcher: ProgressListener | None = None,
     variables: Mapping[str, str] = os.environ,
     edits: Edits | None = None,
 ) -> Evaluation:
@@ -46,8 +46,8 @@ async def run_suite(
 
     `edits` are those of the change under test. Unset, they are found from `options.baseline_ref`.
     """
-    watcher = watcher or Watcher()
-    setting = Setting(tuple(local_paths(store)), variables)
+    watcher = watcher or ProgressListener()
+    setting = HostContext(tuple(local_paths(store)), variables)
     with ExitStack() as until_concluded:
 
         async def make_trials(suite: Suite) -> "tuple[Store, Run]":
@@ -56,7 +56,7 @@ async def run_suite(
                 sessions = _sessions(stack, suite, settled, setting, store)
                 # The sandbox boots on another core while this one loads the database libraries.
                 await asyncio.sleep(0)
-                from seatrial.runner.execution import carry_out
+                from seatrial.runner.execution import execute
                 from seatrial.store.store import open_store
 
                 opened = until_concluded.enter_context(open_store(store))
@@ -65,26 +65,26 @@ async def run_suite(
                     until_concluded.enter_context(opened.claim(session.run.id))
                     session.claimed = True
                     await session.start()
-                return opened, await carry_out(sessions, watcher)
+                return opened, await execute(sessions, watcher)
 
         opened, run = await make_trials(as_suite(suite, store))
         # Unless the caller holds the suite, the verdict can now reuse its memory.
         if run.planned >= _WORTH_COLLECTING:
             compile_regex.cache_clear()
             gc.collect()
-        from seatrial.runner.results.verdict import conclude
+        from seatrial.verdict.evaluate import finalize_run
 
-        return conclude(opened, run)
+        return finalize_run(opened, run)
 
 
 def _settled(
-    options: RunOptions, suite: Suite, store: str | Path | None, resume: str | None, watcher: Watcher
+    options: RunOptions, suite: Suite, store: str | Path | None, resume: str | None, watcher: ProgressListener
 ) -> tuple[RunOptions, Run | None]:
     """The options with all that they refer to looked up, and the run to resume."""
     options, resumed = options.pinned(suite), None
     if resume:
-        from seatrial.runner.results.baselines import crashed_baseline
         from seatrial.store.store import open_store
+        from seatrial.verdict.baselines import crashed_baseline
 
         with open_store(store) as opened:
             resumed = opened.find_run(resume, suite=suite.name)
@@ -101,12 +101,12 @@ def _settled(
 
 
 def _sessions(
-    stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting, store: str | Path | None
+    stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: HostContext, store: str | Path | None
 ) -> list[Session]:
     """The candidate's, and then the baseline's if its agent is to run too."""
     sessions = [Session(stack, suite, options, setting)]
     if options.baseline_ref:
-        from seatrial.runner.repository.checkout import check_out, suite_with_agent_of
+        from seatrial.runner.git.checkout import check_out, suite_with_agent_of
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
         suite, setting = suite_with_agent_of(checkout, suite, store), replace(setting, checkout=checkout)
@@ -129,14 +129,14 @@ def _prepare(store: "Store", sessions: list[Session], resumed: Run | None, edits
 
 def set_gate(store: "Store", candidate: Session, partner: Session | None, edits: Edits | None = None) -> None:
     """Fix, before the first trial, all that the verdict will depend on."""
-    from seatrial.runner.results.verdict import with_baseline, with_floors
+    from seatrial.verdict.evaluate import with_baseline, with_floors
 
     options, run = candidate.options, candidate.run
     if partner:
         run = replace(run, baseline=partner.run.id)
-        checkout = partner.bench.checkout
+        checkout = partner.trial_runner.checkout
         if checkout and not edits:
-            from seatrial.runner.repository.edits import edits_since
+            from seatrial.runner.git.edits import edits_since
 
             edits = edits_since(checkout, candidate.suite, options.selection, store)
     elif not options.no_baseline:

@@ -3,17 +3,17 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, zip_longest
 
-from seatrial.analysis.looks import is_settled_beforehand
+from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.core.plan import Step
 from seatrial.core.run import Run, RunResults
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.batch import run_batch
-from seatrial.runner.judging.judged import recounted
-from seatrial.runner.results.baselines import crashed_baseline
-from seatrial.runner.results.verdict import baseline_of, floors_of
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store
+from seatrial.verdict.baselines import crashed_baseline
+from seatrial.verdict.evaluate import baseline_of, floors_of
+from seatrial.verdict.judge.judged import recounted
 
 Turn = tuple[int, tuple[str, int]]
 """Whose trial it is (0 for the candidate, 1 for a baseline beside it), and its case and repeat."""
@@ -21,11 +21,11 @@ Turn = tuple[int, tuple[str, int]]
 _SMALLEST_STEP = 10
 
 
-async def run_trials(sessions: Sequence[Session], watcher: Watcher) -> bool:
+async def run_trials(sessions: Sequence[Session], watcher: ProgressListener) -> bool:
     """Make every trial that the run still needs. False if it stopped early because a block was certain."""
     candidate = sessions[0]
     store, run = candidate.store, candidate.run
-    if is_settled_beforehand(run, len(candidate.cases)):
+    if has_fixed_schedule(run, len(candidate.cases)):
         missing = missing_trials(store, run, candidate.cases)
         await run_batch(sessions, ((candidate, key) for key in missing), watcher)
         return True

@@ -8,10 +8,10 @@ from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.similarity import LOCAL
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
+from seatrial.providers.client import Client
+from seatrial.providers.upstream import Upstream
 from seatrial.runner.trial.environment import read_environment
 from seatrial.scoring.scoring import Scoring
-from seatrial.wire.client import Client
-from seatrial.wire.upstream import Upstream
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
@@ -25,13 +25,13 @@ async def open_scoring(
     cache = await open_cache(stack, store) if cached and (suite.judge or embeds) else None
     calibration = None
     if suite.judge:
-        from seatrial.runner.judging.standing import calibration_for
+        from seatrial.verdict.judge.stored import calibration_for
 
         calibration = calibration_for(store, suite.judge)
     similarity = await _similarity(suite, client, cache) if embeds else None
     custom = None
     if bundle_root(suite.source.folder):
-        from seatrial.runner.confined.scorers import confine_scorers
+        from seatrial.team.isolated.scorers import confine_scorers
 
         custom = await confine_scorers(stack, suite)
     scoring = Scoring(
@@ -57,7 +57,7 @@ def open_upstream(stack: AsyncExitStack, suite: Suite, store: "Store", run_id: s
     from seatrial.store import spend
 
     environment = read_environment(suite, os.environ)
-    upstream = Upstream(environment.outside, suite.providers, suite.prices, environment.secrets)
+    upstream = Upstream(environment.host_env, suite.providers, suite.prices, environment.secrets)
     keep_within_budget(upstream.meter, suite, store.db)
 
     @stack.push_async_callback

@@ -14,12 +14,12 @@ from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
+from seatrial.runner.git.git import head_commit
 from seatrial.runner.identity import describe_agent
 from seatrial.runner.options import RunOptions
-from seatrial.runner.repository.git import head_commit
 from seatrial.runner.scorers import rules_of
-from seatrial.runner.trial.bench import Bench, Setting
 from seatrial.runner.trial.environment import storable
+from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.select import select
 
@@ -36,10 +36,12 @@ class Session:
     store: "Store"
     run: Run
 
-    def __init__(self, stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: Setting) -> None:
+    def __init__(
+        self, stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: HostContext
+    ) -> None:
         self.suite, self.options = suite, options
         self.cases = {case.id: case for case in select(suite, options.selection)}
-        self.bench = Bench(suite, options, setting)
+        self.trial_runner = TrialRunner(suite, options, setting)
         self.endings: Counter[Ending] = Counter()
         """Of the trials that this process committed."""
         self.under_way: dict[object, str] = {}
@@ -49,22 +51,22 @@ class Session:
         if setting.checkout:
             self._revision = setting.checkout.commit, False
         self.resumed = self.claimed = self._listed = False
-        stack.push_async_callback(self.bench.close)
-        self._booting = asyncio.create_task(self.bench.sandbox.start())
+        stack.push_async_callback(self.trial_runner.close)
+        self._booting = asyncio.create_task(self.trial_runner.sandbox.start())
         stack.push_async_callback(_abandon, self._booting)
 
     def describe(self, store: "Store") -> None:
-        suite, bench = self.suite, self.bench
+        suite, trial_runner = self.suite, self.trial_runner
         self.store = store
         self.infos = {info.id: info for info in describe_cases(suite, tuple(self.cases.values()))}
-        commit, dirty = self._revision or head_commit(bench.place.project)
-        variables = storable(bench.environment.inside)
+        commit, dirty = self._revision or head_commit(trial_runner.place.project)
+        variables = storable(trial_runner.environment.agent_env)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
         self.run = Run(
             id=secrets.token_hex(6),
             suite=suite.name,
-            agent=describe_agent(suite, bench.place, variables),
+            agent=describe_agent(suite, trial_runner.place, variables),
             started_at=datetime.now(UTC),
             planned=len(self.cases) * repeats,
             label=self.options.label,
@@ -90,14 +92,14 @@ class Session:
         if not (await asyncio.wait([self._booting], timeout=_QUICK_BOOT_SECONDS))[0]:
             _load_model_libraries()
         await self._booting
-        await self.bench.start(self._stack, self.store)
+        await self.trial_runner.start(self._stack, self.store)
 
     def record(self) -> None:
         self.run = replace(self.run, claimed=self.claimed)
         if self.resumed:
             self.update(status="running", verdict=None, finished_at=None, stopped=None)
             return
-        self.run = replace(self.run, sandbox=self.bench.sandbox.kind)
+        self.run = replace(self.run, sandbox=self.trial_runner.sandbox.kind)
         cases, suite = tuple(self.infos.values()), replace(self.suite, env=storable(self.suite.env))
         if self._listed:
             with self.store.rescoring(self.run.id, cases, suite):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from seatrial.core.errors import InputError, PlatformError, RunStopped
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.caps import why_month_is_over, why_unpriced
 from seatrial.runner.session import Session
 from seatrial.store import spend
@@ -16,7 +16,7 @@ _RUNS_SEARCHED = 20
 class Spending:
     """The first session's suite and options set the caps, and all the sessions' calls count against them."""
 
-    def __init__(self, sessions: Sequence[Session], watcher: Watcher) -> None:
+    def __init__(self, sessions: Sequence[Session], watcher: ProgressListener) -> None:
         first = sessions[0]
         self._sessions, self._watcher, self._db = sessions, watcher, first.store.db
         self._budget = first.suite.budget
@@ -27,7 +27,7 @@ class Spending:
         self._others_this_month = spend.this_month(self._db) if self._budget.monthly_usd else 0
         self._alerted = False
         for session in sessions:
-            session.bench.meter.on_spend = self._check
+            session.trial_runner.meter.on_spend = self._check
 
     def approve(self) -> None:
         """Before the first trial: refuse a run that has no room left, or a costly one that nobody approved."""
@@ -48,7 +48,7 @@ class Spending:
     async def book(self) -> None:
         """Write down what was spent since the last time, and learn what other runs have spent."""
         for session, booked in self._booked.items():
-            if (spent := session.bench.meter.spent_usd) > booked:
+            if (spent := session.trial_runner.meter.spent_usd) > booked:
                 self._booked[session] = spent
                 try:
                     await asyncio.to_thread(spend.add, self._db, session.run.id, spent - booked)
@@ -61,7 +61,7 @@ class Spending:
 
     @property
     def unbooked(self) -> bool:
-        return any(session.bench.meter.spent_usd > booked for session, booked in self._booked.items())
+        return any(session.trial_runner.meter.spent_usd > booked for session, booked in self._booked.items())
 
     async def share(self) -> None:
         """Book, and learn what other workers have spent on this same run."""
@@ -73,10 +73,10 @@ class Spending:
     def _check(self) -> None:
         if reason := self._over():
             for session in self._sessions:
-                session.bench.meter.halted = RunStopped(reason)
+                session.trial_runner.meter.halted = RunStopped(reason)
 
     def _over(self) -> str | None:
-        meters = [session.bench.meter for session in self._sessions]
+        meters = [session.trial_runner.meter for session in self._sessions]
         now = sum(meter.spent_usd for meter in meters)
         run, month, monthly = self._earlier + now, self._others_this_month + now, self._budget.monthly_usd
         if reason := why_unpriced(meters, bool(self._cap or monthly)):

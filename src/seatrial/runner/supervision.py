@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from seatrial.core.budget import Budget
 from seatrial.core.errors import RunStopped
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 
@@ -25,7 +25,7 @@ def stall_warning(budget: Budget, cases: Iterable[str]) -> str:
 
 
 async def supervise(
-    work: Coroutine[Any, Any, T], sessions: Sequence[Session], spending: Spending, watcher: Watcher
+    work: Coroutine[Any, Any, T], sessions: Sequence[Session], spending: Spending, watcher: ProgressListener
 ) -> T:
     """Raises `RunStopped` once the run's time is up, after the work has saved what it had."""
     budget, clock = sessions[0].suite.budget, asyncio.get_running_loop().time

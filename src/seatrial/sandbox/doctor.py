@@ -7,7 +7,7 @@ from pathlib import Path
 from seatrial.core.agent import Agent, SandboxKind
 from seatrial.core.base import Record
 from seatrial.core.errors import SeatrialError
-from seatrial.core.ports import Assignment
+from seatrial.core.ports import TaskInput
 from seatrial.sandbox import forking
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers.engine import Engine
@@ -47,7 +47,7 @@ async def _try(kind: SandboxKind, folder: Path) -> Support:
     sandbox = forking.ForkingSandbox(config)
     try:
         await sandbox.start()
-        outcome = await (await sandbox.open_slot()).run(Assignment("echo"))
+        outcome = await (await sandbox.open_slot()).run(TaskInput("echo"))
     except forking.CannotConfine as error:
         return Support(kind, False, error.reasons[kind], _fix(kind))
     except SeatrialError as error:

@@ -15,7 +15,7 @@ from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.bundled import cache_folder
 from seatrial.files.cache import make_once
-from seatrial.files.text import read_text, refusal
+from seatrial.files.text import input_error, read_text
 from seatrial.sandbox.pins import pins_in, read_packages
 
 _BUILD_SECONDS = 1800
@@ -82,7 +82,7 @@ def _exported(lock: Path) -> str:
     own = ({"editable": "."}, {"virtual": "."})
     name = next((each.get("name") for each in read_packages(lock) if each.get("source") in own), None)
     if not isinstance(name, str):
-        raise refusal(
+        raise input_error(
             lock, None, "This uv.lock has no project at its top. Name a file that `uv export` wrote."
         )
     with tempfile.TemporaryDirectory(prefix="seatrial-lock-") as scratch:
@@ -113,5 +113,5 @@ def _uv(lock: Path, folder: Path, *arguments: str) -> str:
                 "Try again, or check the index and login that uv uses on that machine."
             )
         fix = "Each package needs a wheel for this Python in this machine's index. Else give the agent an `image`."
-        raise refusal(lock, None, f"uv could not install this: {said}\n{fix}")
+        raise input_error(lock, None, f"uv could not install this: {said}\n{fix}")
     return done.stdout.decode()

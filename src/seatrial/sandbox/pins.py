@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from seatrial.files.text import read_text, refusal
+from seatrial.files.text import input_error, read_text
 
 _PIN = re.compile(
     r"(?P<name>[A-Za-z0-9][\w.-]*)(?:\[[\w., -]*\])?\s*==\s*(?P<version>\d[\w.!+-]*)"
@@ -29,7 +29,7 @@ def pins_in(text: str, path: Path) -> list[str]:
                 f"{line!r:.120} is not one version of a published package. Write NAME==VERSION for every "
                 "package, as `uv pip compile` does, or give the agent an `image`."
             )
-            raise refusal(path, number if path.suffix == ".txt" else None, message)
+            raise input_error(path, number if path.suffix == ".txt" else None, message)
         if pin["name"].lower() != "seatrial":  # The agent always gets the one that runs it.
             pins.append(f"{pin['name']}=={pin['version']}{pin['marker'] or ''}{pin['hashes']}")
     return pins
@@ -40,9 +40,9 @@ def read_packages(path: Path) -> list[dict[str, Any]]:
     try:
         packages = tomllib.loads(read_text(path)).get("package")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise refusal(path, None, f"This is not a uv.lock: {error}. Run `uv lock` again.") from None
+        raise input_error(path, None, f"This is not a uv.lock: {error}. Run `uv lock` again.") from None
     if not (isinstance(packages, list) and all(isinstance(each, dict) for each in packages)):
-        raise refusal(path, None, "This uv.lock lists no packages. Run `uv lock` again.")
+        raise input_error(path, None, "This uv.lock lists no packages. Run `uv lock` again.")
     return packages
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from seatrial.core.ports import Assignment
+from seatrial.core.ports import TaskInput
 
 
 class Pipes:
@@ -105,14 +105,14 @@ class Pipes:
             self._tasks = -1
 
 
-def command_input(assignment: Assignment) -> bytes:
+def command_input(task_input: TaskInput) -> bytes:
     """The task as a program reads it from standard input."""
     task = {
-        "input": assignment.input,
-        "messages": assignment.messages or [{"role": "user", "content": assignment.input}],
-        "context": assignment.context,
-        "now": assignment.now,
-        "tools": [{"type": "function", "function": tool} for tool in assignment.tools],
+        "input": task_input.input,
+        "messages": task_input.messages or [{"role": "user", "content": task_input.input}],
+        "context": task_input.context,
+        "now": task_input.now,
+        "tools": [{"type": "function", "function": tool} for tool in task_input.tools],
     }
     return msgspec.json.encode(task) + b"\n"
 

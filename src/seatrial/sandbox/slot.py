@@ -9,15 +9,15 @@ from time import monotonic
 
 import msgspec
 
-from seatrial.core.ports import Assignment, Outcome
+from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.trace import Ending
+from seatrial.providers.decoding import decode
 from seatrial.sandbox import endings
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.guest.background import GRACE_SECONDS, SETTLED
 from seatrial.sandbox.guest.protocol import FRAME, KILL, REPORT
 from seatrial.sandbox.pipes import Pipes, command_input, printed_answer
-from seatrial.wire.decoding import decode
 
 _OPEN_SECONDS = 120
 _KILL_SECONDS = 10
@@ -50,7 +50,7 @@ class ForkedSlot:
         self._pipes: Pipes | None = None
         self._worker_number = 0
         self._worker_is_loading = False
-        self._trial: asyncio.Future[Outcome] | None = None
+        self._trial: asyncio.Future[AgentResult] | None = None
         self._stop: endings.Stop | None = None
         self._deadline: asyncio.TimerHandle | None = None
         self._started = 0.0
@@ -76,7 +76,7 @@ class ForkedSlot:
         if not self._pipes:
             raise OSError("its process ended")
 
-    async def run(self, assignment: Assignment) -> Outcome:
+    async def run(self, task_input: TaskInput) -> AgentResult:
         if self._trial:  # The last caller was cancelled, and its worker is still being killed.
             await asyncio.wait([self._trial])
         self._stop = None
@@ -84,15 +84,15 @@ class ForkedSlot:
             try:
                 await self.open()
             except OSError as error:
-                return Outcome("platform", 0, detail=f"The sandbox could not be restarted: {error}")
+                return AgentResult("platform", 0, detail=f"The sandbox could not be restarted: {error}")
             if self._stop:
-                return Outcome(self._stop[0], 0, detail=self._stop[1])
+                return AgentResult(self._stop[0], 0, detail=self._stop[1])
         assert self._pipes
-        trial: asyncio.Future[Outcome] = self._loop.create_future()
+        trial: asyncio.Future[AgentResult] = self._loop.create_future()
         self._trial = trial
-        self._max_cpu = self._limits.cpu_seconds or assignment.timeout
+        self._max_cpu = self._limits.cpu_seconds or task_input.timeout
         self._cpu_before = None if self._reuse or self._loads_late else 0
-        task = command_input(assignment) if self._is_command else _python_input(assignment)
+        task = command_input(task_input) if self._is_command else _python_input(task_input)
         self._pipes.echo_log(self.on_log)
         self._started, self._answered_ms = monotonic(), None
         self._pipes.send(task, last=not self._reuse)
@@ -112,7 +112,7 @@ class ForkedSlot:
         if self._trial:
             self._kill()
 
-    def _cut_off(self, trial: "asyncio.Future[Outcome] | None") -> None:
+    def _cut_off(self, trial: "asyncio.Future[AgentResult] | None") -> None:
         if trial and trial is self._trial:
             self._stop = self._stop or ("timeout", _STILL_WORKING)
             self._kill()
@@ -205,7 +205,7 @@ class ForkedSlot:
             self._worker_is_loading = False
             self._started = monotonic()
 
-    def _conclude(self, passed: int, code: int, seconds: float) -> Outcome:
+    def _conclude(self, passed: int, code: int, seconds: float) -> AgentResult:
         """The outcome of a trial whose process has ended."""
         pipes = self._pipes
         assert pipes
@@ -217,12 +217,12 @@ class ForkedSlot:
         if stop := self._stop or self._limit_passed(passed, code, pipes):
             return self._stopped(stop, latency)
         if self._is_command and not code:
-            return Outcome("completed", latency, printed_answer(pipes.answers), log=pipes.take_log())
+            return AgentResult("completed", latency, printed_answer(pipes.answers), log=pipes.take_log())
         if not self._is_command and _is_whole(pipes.answers):
             return self._answered(pipes, latency)
         log = pipes.take_log()
         ending, detail = endings.exited(code, log)
-        return Outcome(ending, latency, detail=detail, log=log)
+        return AgentResult(ending, latency, detail=detail, log=log)
 
     def _limit_passed(self, passed: int, code: int, pipes: Pipes) -> endings.Stop | None:
         if passed == protocol.OVER_MEMORY:
@@ -233,31 +233,33 @@ class ForkedSlot:
             return "platform", f"The trial's process could not be started: {os.strerror(code)}."
         return endings.over_output(self._limits) if pipes.flooded else None
 
-    def _answered(self, pipes: Pipes, latency: float) -> Outcome:
+    def _answered(self, pipes: Pipes, latency: float) -> AgentResult:
         kind, size = FRAME.unpack_from(pipes.answers)
         body = pipes.answers[FRAME.size : FRAME.size + size]
         pipes.answers.clear()
         log = pipes.take_log()
         if kind == protocol.TEXT:
-            return Outcome("completed", latency, body.decode(errors="replace"), log=log)
+            return AgentResult("completed", latency, body.decode(errors="replace"), log=log)
         if kind != protocol.DATA:
-            return Outcome(
+            return AgentResult(
                 "crashed", latency, detail=body[: endings.MAX_DETAIL].decode(errors="replace"), log=log
             )
         try:
-            return Outcome("completed", latency, decode(bytes(body)), log=log)
+            return AgentResult("completed", latency, decode(bytes(body)), log=log)
         except ValueError as error:
-            return Outcome(
+            return AgentResult(
                 "crashed", latency, detail=f"The agent's answer cannot be recorded: {error}", log=log
             )
 
-    def _stopped(self, stop: endings.Stop, latency: float) -> Outcome:
-        return Outcome(stop[0], latency, detail=stop[1], log=self._pipes.take_log() if self._pipes else "")
+    def _stopped(self, stop: endings.Stop, latency: float) -> AgentResult:
+        return AgentResult(
+            stop[0], latency, detail=stop[1], log=self._pipes.take_log() if self._pipes else ""
+        )
 
     def _elapsed_ms(self) -> float:
         return (monotonic() - self._started) * 1000
 
-    def _finish(self, outcome: Outcome) -> None:
+    def _finish(self, outcome: AgentResult) -> None:
         trial, self._trial = self._trial, None
         if trial and not trial.done():
             trial.set_result(outcome)
@@ -267,7 +269,7 @@ def _is_whole(answers: bytearray, more: int = 0) -> bool:
     return len(answers) >= FRAME.size and len(answers) >= FRAME.size + FRAME.unpack_from(answers)[1] + more
 
 
-def _python_input(task: Assignment) -> bytes:
+def _python_input(task: TaskInput) -> bytes:
     messages = _encode(task.messages) if task.messages else b""
     context = _encode(task.context) if task.context else b""
     fields = (task.input, messages, context, _encode(task.tools), task.now, task.interface)

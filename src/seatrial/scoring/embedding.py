@@ -15,7 +15,7 @@ from seatrial.core.batches import batched
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.core.ports import ReplyCache
 from seatrial.core.similarity import LOCAL, Embeddings
-from seatrial.wire.client import Client
+from seatrial.providers.client import Client
 
 Vector = NDArray[np.float32]
 

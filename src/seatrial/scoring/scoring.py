@@ -25,8 +25,8 @@ from seatrial.scoring.turns import check_course, check_turns
 from seatrial.scoring.world import world_safety_scores, world_scores
 
 if TYPE_CHECKING:
+    from seatrial.providers.client import Client
     from seatrial.scoring.judge.judging import Judging
-    from seatrial.wire.client import Client
 
 CHECKS_VERSION = 1
 """Raise it when a check would score a stored trace differently."""

@@ -8,13 +8,13 @@ from fastapi import Depends, HTTPException, Path
 from fastapi.dependencies.models import Dependant
 from starlette.requests import HTTPConnection
 
+from seatrial.authoring.editor.editing import CaseEditor
 from seatrial.core.run import Run
-from seatrial.runner.cases.editing import CaseEditor
 from seatrial.server.registry import Registered
 from seatrial.server.site import Site, site_of
-from seatrial.store import tokens
 from seatrial.store.store import Store
-from seatrial.store.tokens import Role
+from seatrial.team import tokens
+from seatrial.team.tokens import Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
 COOKIE = "seatrial_sign_in"

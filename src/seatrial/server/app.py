@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 
-from seatrial.runner.results.remembering import code_digest
+from seatrial.history.cache.cached import code_digest
 from seatrial.server import openapi
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard
@@ -52,7 +52,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 def _automated(site: Site) -> AbstractContextManager[None]:
     if not site.registry.automation:
         return nullcontext()
-    from seatrial.server.automation.clerk import Clerk  # It needs the team's packages.
+    from seatrial.server.automation.scheduler import Clerk  # It needs the team's packages.
 
     return Clerk(site.store, site.registry).at_work()
 

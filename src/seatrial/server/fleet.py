@@ -5,17 +5,18 @@ from collections.abc import AsyncIterator
 
 from anyio import from_thread
 
-from seatrial.cluster import ledger, submit
-from seatrial.cluster.app import has_queue
-from seatrial.cluster.ledger import Ticket
-from seatrial.cluster.live import Live
-from seatrial.cluster.standing import Standing
 from seatrial.core.run import Run
 from seatrial.server.feed import Progress, follow
 from seatrial.server.job import Order
 from seatrial.server.queue import RunQueue
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import submit
+from seatrial.team.workers.app import has_queue
+from seatrial.team.workers.live import Live
+from seatrial.team.workers.run_queue import QueuedRun
+from seatrial.team.workers.standing import Standing
 
 _SECONDS_TO_ANSWER = 10
 _QUIET_SECONDS = 0.5
@@ -74,11 +75,11 @@ class Fleet:
         return Standing(run, ticket.begun, ticket.ended, ticket.stop, ticket.notes, totals, counts)
 
 
-def _ticket(store: Store, run_id: str) -> Ticket | None:
+def _ticket(store: Store, run_id: str) -> QueuedRun | None:
     return ledger.ticket_of(store.db, run_id) if has_queue(store.db) else None
 
 
-def _wait(store: Store, run_id: str, *, or_begun: bool) -> Ticket:
+def _wait(store: Store, run_id: str, *, or_begun: bool) -> QueuedRun:
     give_up_at = time.monotonic() + _SECONDS_TO_ANSWER
     while True:
         ticket = ledger.ticket_of(store.db, run_id)

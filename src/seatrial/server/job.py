@@ -9,7 +9,7 @@ import msgspec
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem, SeatrialError
 from seatrial.core.run import Run
-from seatrial.core.watcher import Watcher
+from seatrial.core.watcher import ProgressListener
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
@@ -33,7 +33,7 @@ class Receipt(Record, frozen=True):
     conflict: bool = False
 
 
-class _Reporter(Watcher):
+class _Reporter(ProgressListener):
     def __init__(self) -> None:
         # Users' scorers and tools run in this process, and may print.
         self._receipts = os.fdopen(os.dup(1), "wb")
@@ -53,7 +53,7 @@ class _Reporter(Watcher):
             self._receipts.write(msgspec.json.encode(receipt) + b"\n")
 
 
-def carry_out(order: Order, watcher: Watcher) -> None:
+def execute(order: Order, watcher: ProgressListener) -> None:
     suite = load_suite(order.suite)
     if suite.sandbox == "process":
         raise InputError(
@@ -70,7 +70,7 @@ def main() -> None:
     order, reporter = msgspec.json.decode(sys.stdin.buffer.read(), type=Order), _Reporter()
     os.environ["SEATRIAL_TEAM"] = order.team
     try:
-        carry_out(order, reporter)
+        execute(order, reporter)
     except InputError as error:
         reporter.send(Receipt(problems=error.problems, conflict=isinstance(error, Conflict)))
     except SeatrialError as error:

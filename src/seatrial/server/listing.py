@@ -2,7 +2,7 @@
 
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.score import Status
-from seatrial.runner.results.present import PresentRun, note_kills, present_page, present_runs
+from seatrial.history.cache.current import PresentRun, note_kills, present_page, present_runs
 from seatrial.server.paging import Page, Window
 from seatrial.store.store import Store
 from seatrial.store.trials import TrialRow

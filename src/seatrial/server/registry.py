@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from seatrial.authoring.editor.editing import casebook
 from seatrial.core.agent import Agent
 from seatrial.core.base import Name, Record, Spec
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.shape import read_spec
-from seatrial.runner.cases.editing import casebook
+from seatrial.files.validate import read_spec
 from seatrial.server.automation.settings import Automation, Channel, Repository, Schedule
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store

@@ -9,9 +9,6 @@ from contextlib import ExitStack
 import uvicorn
 from fastapi import FastAPI
 
-from seatrial.cluster import monitor
-from seatrial.cluster.extra import require_team_extra
-from seatrial.cluster.logs import set_up_logs
 from seatrial.core.errors import InputError
 from seatrial.runner.blocking import block_on
 from seatrial.server.app import create_app
@@ -20,6 +17,9 @@ from seatrial.server.registry import Registry
 from seatrial.server.site import Site
 from seatrial.server.warming import kept_warm
 from seatrial.store.store import Store
+from seatrial.team.workers import monitor
+from seatrial.team.workers.extra import require_team_extra
+from seatrial.team.workers.logs import set_up_logs
 
 
 def serve(

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from seatrial.cluster.extra import missing_packages
 from seatrial.server.queue import LocalQueue, RunQueue
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
+from seatrial.team.workers.extra import missing_packages
 
 if TYPE_CHECKING:
     from seatrial.server.fleet import Fleet

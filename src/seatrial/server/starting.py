@@ -9,12 +9,12 @@ from seatrial.core.base import Name, Positive, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
-from seatrial.runner.results.baselines import stored_baseline
 from seatrial.server.access import Caller
 from seatrial.server.job import Order
 from seatrial.server.registry import Registered
 from seatrial.store.errors import Conflict, NotFound
 from seatrial.suites.select import Selection
+from seatrial.verdict.baselines import stored_baseline
 
 _Repeats = Annotated[int, msgspec.Meta(ge=1, le=100)]
 _NEEDS_A_TERMINAL = ("record", "replay", "baseline_ref", "baseline_agent")

@@ -11,8 +11,10 @@ from functools import partial
 from seatrial.core.errors import SeatrialError
 from seatrial.core.flakiness import TRIALS
 from seatrial.core.run import Run
-from seatrial.runner.results.breakdown import breakdown_of
-from seatrial.runner.results.figures import (
+from seatrial.history.cache import storage as figures
+from seatrial.history.cache.breakdown import breakdown_of
+from seatrial.history.cache.cached import code_digest
+from seatrial.history.cache.results import (
     calibration_of,
     comparison_of,
     flakiness_of,
@@ -20,9 +22,7 @@ from seatrial.runner.results.figures import (
     report_of,
     review_queue_of,
 )
-from seatrial.runner.results.history import leaderboard_of, trend_of
-from seatrial.runner.results.remembering import code_digest
-from seatrial.store import figures
+from seatrial.history.runs import leaderboard_of, trend_of
 from seatrial.store.store import Store, open_store
 
 _PAUSE_SECONDS = 1

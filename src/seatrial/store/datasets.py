@@ -13,7 +13,7 @@ from seatrial.core.base import Record, digest
 from seatrial.core.case import Case
 from seatrial.core.datasets import Dataset, DatasetVersion
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.core.held_out import disguised
+from seatrial.core.held_out import anonymized
 from seatrial.store import codec
 from seatrial.store.database import matching
 from seatrial.store.errors import Conflict, NotFound
@@ -52,7 +52,7 @@ def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> D
             raise Conflict(f"Dataset {about.name!r} is {state}. That cannot change: choose another name.")
         secret = newest.secret if newest else secrets.token_hex(16)
         if about.held_out:
-            cases = sorted((disguised(case, secret) for case in cases), key=lambda case: case.id)
+            cases = sorted((anonymized(case, secret) for case in cases), key=lambda case: case.id)
         content = digest(cases)
         if newest and (newest.content, newest.about.owner) == (content, about.owner):
             return newest.about

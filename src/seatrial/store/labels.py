@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from seatrial.core.base import Record
 from seatrial.core.calibration import Label, Sample, Standing
-from seatrial.store import codec, stamps
+from seatrial.store import codec
+from seatrial.store import versions as stamps
 from seatrial.store.database import Database
 from seatrial.store.schema import calibrations, label_samples, labels
 

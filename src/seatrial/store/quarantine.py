@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.flakiness import Quarantined
 from seatrial.core.run import RunResults
-from seatrial.store import codec, stamps
+from seatrial.store import codec
+from seatrial.store import versions as stamps
 from seatrial.store.database import Database, matching
 from seatrial.store.schema import quarantine
 

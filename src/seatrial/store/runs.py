@@ -15,8 +15,8 @@ from seatrial.store import codec
 from seatrial.store.database import Database, matching
 from seatrial.store.errors import NotFound
 from seatrial.store.schema import case_lists, runs
-from seatrial.store.stamps import new_stamp
 from seatrial.store.totals import Totals
+from seatrial.store.versions import new_stamp
 
 _CHOICES = 10
 _SHORTEST_PREFIX = 4

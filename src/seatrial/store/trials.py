@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, Record, as_text
-from seatrial.core.held_out import PREFIX, sealed
+from seatrial.core.held_out import PREFIX, redacted
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Score, Status, Trial
 from seatrial.store import codec, runs
@@ -59,7 +59,7 @@ class Trials:
         self._artifacts = artifacts
 
     def add(self, run_id: str, batch: Sequence[Trial]) -> int:
-        batch = [sealed(trial) for trial in batch]
+        batch = [redacted(trial) for trial in batch]
         # Packs go first: a crash can leave a pack that nothing names, but never a trial without its trace.
         rows = [row for pack in _packs(batch) for row in self._write_pack(run_id, pack)]
         if not rows:

@@ -17,9 +17,9 @@ from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
 from seatrial.files.patterns import find_files
 from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
-from seatrial.files.shape import shaper
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, name_finder, read_rows
-from seatrial.files.text import nearest_file, refusal
+from seatrial.files.text import input_error, nearest_file
+from seatrial.files.validate import validator
 
 _EXPECT = Expect.__struct_fields__
 COLUMNS = (*Case.__struct_fields__, *_EXPECT)
@@ -96,7 +96,7 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
     if not names_a_file(item):
         yield origin, item
         return
-    source = shaper(CaseFile)(item)
+    source = validator(CaseFile)(item)
     paths = reading.matching(source.file)
     if not paths:
         hint = nearest_file(reading.folder / source.file)
@@ -109,7 +109,7 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
             empty = False
             yield entry
         if empty:
-            raise refusal(path, 1, "This file has no cases. Add some, or take it out of the suite.")
+            raise input_error(path, 1, "This file has no cases. Add some, or take it out of the suite.")
 
 
 def names_a_file(item: Any) -> bool:
@@ -147,7 +147,7 @@ def _listed(document: Document) -> Iterator[Entry]:
     if isinstance(data, dict) and "cases" in data:
         if others := [key for key in data if key != "cases" and not key.startswith("x-")]:
             message = f"A file of cases holds only `cases`. Move `{others[0]}` to the suite file."
-            raise refusal(document.path, document.lines([(others[0],)])[0], message)
+            raise input_error(document.path, document.lines([(others[0],)])[0], message)
         data, place = data["cases"], ("cases",)
     if isinstance(data, dict):
         yield Origin(document, place), data
@@ -156,7 +156,7 @@ def _listed(document: Document) -> Iterator[Entry]:
             data[index] = None
             yield Origin(document, (*place, index)), case
     elif data:
-        raise refusal(document.path, 1, f"Expected a list of cases, but found {shown(data)}.")
+        raise input_error(document.path, 1, f"Expected a list of cases, but found {shown(data)}.")
 
 
 class Columns:
@@ -176,7 +176,7 @@ class Columns:
                 if place := self._places[column]:
                     _put(case, place, _cell(place, value) if isinstance(value, Cell) else value)
         except ValueError as error:
-            raise refusal(self._path, line, f"{column}: {error}") from None
+            raise input_error(self._path, line, f"{column}: {error}") from None
         return case
 
     def place_of(self, column: str) -> tuple[str, ...]:

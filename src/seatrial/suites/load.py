@@ -14,14 +14,14 @@ from seatrial.core.suite import Source, Suite
 from seatrial.files.documents import Document, Place, paused_gc, read_document
 from seatrial.files.misfits import Fault, faults_of, locate
 from seatrial.files.scalars import shown
-from seatrial.files.shape import shaper
 from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
-from seatrial.files.text import MAX_PROBLEMS, capped, refusal
+from seatrial.files.text import MAX_PROBLEMS, capped, input_error
+from seatrial.files.validate import validator
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
+from seatrial.suites.coercion import Spelling
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.references import References
 from seatrial.suites.rules import case_faults, suite_faults
-from seatrial.suites.spelling import Spelling
 
 Datasets = Callable[[str, int], Dataset]
 """Finds a version of a dataset. The store is another stage, so `runner.loading` supplies this."""
@@ -58,7 +58,7 @@ class Loader:
     @classmethod
     def of_file(cls, path: Path, reading: Reading, datasets: Datasets | None) -> Self:
         if path.suffix.lower() in GRID_SUFFIXES + LINE_SUFFIXES:
-            raise refusal(
+            raise input_error(
                 path, None, "This holds only cases. Name the suite file that lists it under `cases`."
             )
         return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
@@ -72,7 +72,7 @@ class Loader:
         data, top = self._document.data, Origin(self._document)
         if not isinstance(data, dict):
             message = f"Expected a suite, with `name`, `agent` and `cases`, but found {shown(data)}."
-            raise refusal(self._document.path, 1, message)
+            raise input_error(self._document.path, 1, message)
         suite = self._settings(data)
         cases = tuple(self._cases(data.get("cases"), suite))
         if suite and not (self._faults or self._unreadable):
@@ -101,7 +101,7 @@ class Loader:
         """All of the suite but its cases. Keys that start with `x-` are a place for anchors."""
         settings = {key: value for key, value in data.items() if not str(key).startswith(("x-", "$schema"))}
         try:
-            suite = shaper(Suite)(self.spelling.settle(settings) | {"cases": []})
+            suite = validator(Suite)(self.spelling.settle(settings) | {"cases": []})
         except ValueError as error:
             self._report(Origin(self._document), faults_of(error))
             return None
@@ -110,7 +110,7 @@ class Loader:
 
     def _shaped(self, data: Any) -> Case:
         """One case as it is written, without the suite's defaults."""
-        return shaper(Case)(self.spelling.settle(data))
+        return validator(Case)(self.spelling.settle(data))
 
     def _cases(self, listed: Any, suite: Suite | None) -> Iterator[Case]:
         defaults = suite and Defaults(suite)
@@ -142,7 +142,7 @@ class Loader:
                 listed[index] = None  # Lets go of what was parsed, which halves the peak of memory.
             try:
                 if names_a_dataset(item):
-                    yield from self._published(shaper(DatasetEntry)(item), origin)
+                    yield from self._published(validator(DatasetEntry)(item), origin)
                 else:
                     yield from entries_of(item, origin, self.reading)
             except InputError as error:

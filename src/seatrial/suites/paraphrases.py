@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
 from seatrial.core.paraphrase import Paraphrase
-from seatrial.files.shape import shape
 from seatrial.files.tables import read_rows
-from seatrial.files.text import refusal
+from seatrial.files.text import input_error
+from seatrial.files.validate import validate
 
 MODEL_WRITTEN = "model-written"
 
 
 def read_paraphrases(path: Path) -> Iterator[tuple[int | None, Paraphrase]]:
     if not path.exists():
-        raise refusal(path, None, "There is no such file. `seatrial paraphrase` writes it.")
+        raise input_error(path, None, "There is no such file. `seatrial paraphrase` writes it.")
     for line, values in read_rows(path, known=Paraphrase.__struct_fields__):
-        yield line, shape(values, Paraphrase, path, line)
+        yield line, validate(values, Paraphrase, path, line)
 
 
 def with_paraphrases(cases: Sequence[Case], path: Path) -> tuple[Case, ...]:
@@ -31,13 +31,13 @@ def with_paraphrases(cases: Sequence[Case], path: Path) -> tuple[Case, ...]:
         again = "Remove this line, or run `seatrial paraphrase` again."
         if case is None:
             hint = did_you_mean(paraphrase.case, originals)
-            raise refusal(path, line, f"There is no case {paraphrase.case!r}.{hint} {again}")
+            raise input_error(path, line, f"There is no case {paraphrase.case!r}.{hint} {again}")
         if case.text.strip() != paraphrase.original.strip():
-            raise refusal(path, line, f"The input of {case.id!r} changed after it was reworded. {again}")
+            raise input_error(path, line, f"The input of {case.id!r} changed after it was reworded. {again}")
         own = variants.setdefault(case.id, [])
         own.append(_variant(case, len(own) + 1, paraphrase.input))
         if own[-1].id in originals:
-            raise refusal(path, line, f"This variant's id, {own[-1].id!r}, is taken. Rename that case.")
+            raise input_error(path, line, f"This variant's id, {own[-1].id!r}, is taken. Rename that case.")
     return tuple(
         each
         for case in cases

@@ -10,7 +10,7 @@ from msgspec import inspect as types
 from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.suite import Suite
-from seatrial.files.shape import written_fields
+from seatrial.files.validate import written_fields
 from seatrial.suites.case_files import CaseFile, DatasetEntry
 
 Schema = dict[str, Json]

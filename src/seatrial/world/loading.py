@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from seatrial.core.errors import InputError
 from seatrial.core.world import TableSource, WorldSource
 from seatrial.files.code import load_object
-from seatrial.files.text import refusal
+from seatrial.files.text import input_error
 from seatrial.world.queries import QueryTool
 from seatrial.world.rows import SharedTable
 from seatrial.world.tables import share
@@ -88,4 +88,4 @@ def _read_table(name: str, path: Path, source: TableSource) -> SharedTable:
     try:
         return SharedTable(name, rows, source.key)
     except InputError as error:
-        raise refusal(path, None, str(error)) from None
+        raise input_error(path, None, str(error)) from None

@@ -8,7 +8,7 @@ from typing import Any
 from seatrial.core.base import Json
 from seatrial.files.scalars import Cell, DecimalCommaCell, plain, to_number
 from seatrial.files.tables import GRID_SUFFIXES, read_rows
-from seatrial.files.text import read_text, refusal
+from seatrial.files.text import input_error, read_text
 
 # Spaces and points group thousands only beside a fraction, so a phone number or an IP address stays text.
 _WRITTEN = re.compile(
@@ -20,7 +20,7 @@ _DECIMAL_COMMA = re.compile(r"-?(?:0|[1-9]\d*),\d+|-?[1-9]\d{0,2}\.\d{3}")
 def read_table(path: Path, key: str, sheet: str | None = None) -> list[dict[str, Json]]:
     rows = list(read_rows(path, known=[key], sheet=sheet))
     if not rows and path.suffix.lower() in (".csv", ".tsv") and not read_text(path).strip():
-        raise refusal(
+        raise input_error(
             path, None, "This file is empty. Export it again, or write its header for an empty table."
         )
     convert: Callable[[dict[str, Any]], Json] = plain
@@ -31,7 +31,7 @@ def read_table(path: Path, key: str, sheet: str | None = None) -> list[dict[str,
         try:
             found.append(convert(values))
         except ValueError as error:
-            raise refusal(path, line, str(error)) from None
+            raise input_error(path, line, str(error)) from None
     return found
 
 

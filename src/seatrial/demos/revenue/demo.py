@@ -6,16 +6,16 @@ from pathlib import Path
 
 from rich.console import Console
 
+from seatrial.authoring.snapshots.capture import capture_to_file
+from seatrial.authoring.snapshots.report import print_captured, print_ingested
+from seatrial.crm.ingest import ingest
+from seatrial.crm.readers.exports import read_exports
 from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
 from seatrial.demos.revenue.model import reply
 from seatrial.demos.scripted_model import scripted_model
 from seatrial.demos.stage import Stage
-from seatrial.report.graph_and_snapshot import print_captured, print_ingested
 from seatrial.report.text import open_console
-from seatrial.runner.cases.snapshots import capture_to_file
 from seatrial.suites.load import load_suite
-from seatrial.world.graph.ingest import ingest
-from seatrial.world.graph.readers.exports import read_exports
 
 _SOURCE = Path(__file__).parent
 _IN_CI = (

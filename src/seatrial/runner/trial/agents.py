@@ -9,11 +9,11 @@ from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.model_names import is_model_name
 from seatrial.core.suite import Suite
-from seatrial.files.text import read_text, refusal
+from seatrial.files.text import input_error, read_text
 from seatrial.suites.references import require_file
 
 if TYPE_CHECKING:
-    from seatrial.runner.repository.checkout import Checkout
+    from seatrial.runner.git.checkout import Checkout
 
 
 def agent_of(suite: Suite, chosen: Agent | None) -> Agent:
@@ -42,5 +42,5 @@ def with_prompt_read(agent: Agent, folder: Path) -> Agent:
     path = folder / agent.system_file
     require_file(path)
     if not (prompt := read_text(path).strip()):
-        raise refusal(path, 1, "The system prompt is empty. Write one, or remove `system_file`.")
+        raise input_error(path, 1, "The system prompt is empty. Write one, or remove `system_file`.")
     return replace(agent, system=prompt, system_file=None)

@@ -7,37 +7,39 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
-from seatrial.core.ports import Assignment, Outcome, Slot
+from seatrial.core.ports import AgentResult, Slot, TaskInput
 from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
-from seatrial.gateway.door import Door
 from seatrial.gateway.http import Exchange
-from seatrial.gateway.visit import Visit
+from seatrial.gateway.listener import SlotListener
+from seatrial.gateway.recorder import TrialRecorder
+from seatrial.providers.client import Client
+from seatrial.providers.decoding import decode_or_text, mapping
 from seatrial.runner.trial.deadline import run_in_time
 from seatrial.runner.trial.simulated_user import Impersonator, Reaction
-from seatrial.wire.client import Client
-from seatrial.wire.decoding import decode_or_text, mapping
 
 
 class Conversations:
     def __init__(self, client: Client, output_kb: int) -> None:
         self._client, self._output_kb = client, output_kb
-        self._under_way: dict[Visit, _Dialogue] = {}
+        self._under_way: dict[TrialRecorder, _Dialogue] = {}
 
-    async def hold(self, slot: Slot, door: Door, visit: Visit, assignment: Assignment) -> Trace:
+    async def hold(
+        self, slot: Slot, listener: SlotListener, recorder: TrialRecorder, task_input: TaskInput
+    ) -> Trace:
         """An agent that ends after a reply is started again for the next turn, with the messages so far."""
-        dialogue = self._under_way[visit] = _Dialogue(visit, self._client)
+        dialogue = self._under_way[recorder] = _Dialogue(recorder, self._client)
         try:
-            outcome = await dialogue.run(slot, assignment)
+            outcome = await dialogue.run(slot, task_input)
         finally:
-            del self._under_way[visit]
-        return dialogue.added_to(await door.finish(outcome))
+            del self._under_way[recorder]
+        return dialogue.added_to(await listener.finish(outcome))
 
-    async def serve_turn(self, exchange: Exchange, visit: Visit) -> None:
+    async def serve_turn(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         """`POST /turn` takes a reply and gives the user's next message, to an agent that stays running."""
         if exchange.too_large or len(exchange.body) > self._output_kb << 10:
-            visit.stop(f"The agent's reply was larger than {self._output_kb} KB (limits.output_kb).")
-        visit.grow(len(exchange.body))
-        sent, dialogue = mapping(decode_or_text(exchange.body)), self._under_way.get(visit)
+            recorder.stop(f"The agent's reply was larger than {self._output_kb} KB (limits.output_kb).")
+        recorder.grow(len(exchange.body))
+        sent, dialogue = mapping(decode_or_text(exchange.body)), self._under_way.get(recorder)
         if exchange.method != "POST" or "reply" not in sent:
             await exchange.send_json(400, {"error": 'POST a JSON object such as {"reply": "Hello."}.'})
         elif dialogue and dialogue.user_is_thinking:
@@ -52,13 +54,13 @@ class Conversations:
 class _Dialogue:
     """One trial's conversation. Its last turn is unanswered for as long as the agent has the word."""
 
-    def __init__(self, visit: Visit, client: Client) -> None:
-        case = visit.case
+    def __init__(self, recorder: TrialRecorder, client: Client) -> None:
+        case = recorder.case
         self.messages = list(case.messages)
         self.turns = [SpokenTurn(case.text, answered=False)]
-        self._visit, self._script, self._max_turns = visit, case.script, case.max_turns
+        self._visit, self._script, self._max_turns = recorder, case.script, case.max_turns
         user = case.simulated_user
-        self._user = Impersonator(user, client, (case.id, visit.repeat)) if user else None
+        self._user = Impersonator(user, client, (case.id, recorder.repeat)) if user else None
         self._reaction: Reaction | None = None
         self._ended_at: float | None = None
         self._thinking = asyncio.Lock()
@@ -68,11 +70,11 @@ class _Dialogue:
     def user_is_thinking(self) -> bool:
         return self._thinking.locked()
 
-    async def run(self, slot: Slot, assignment: Assignment) -> Outcome:
+    async def run(self, slot: Slot, task_input: TaskInput) -> AgentResult:
         logs = []
         while True:
             first, began = len(self.turns) - 1, perf_counter()
-            task = replace(assignment, input=self.turns[-1].user, messages=list(self.messages))
+            task = replace(task_input, input=self.turns[-1].user, messages=list(self.messages))
             outcome = await run_in_time(slot, self._visit.clock, task, self._latency_ms() / 1000)
             # The sandbox times the agent alone. The rest, up to the conversation's end, is start-up.
             start_up_ms = max(((self._ended_at or perf_counter()) - began) * 1000 - outcome.latency_ms, 0)

@@ -2,15 +2,15 @@
 
 import asyncio
 
-from seatrial.core.ports import Assignment, Outcome, Slot
+from seatrial.core.ports import AgentResult, Slot, TaskInput
 from seatrial.gateway.clock import Clock
 
 
-async def run_in_time(slot: Slot, clock: Clock, assignment: Assignment, used: float = 0) -> Outcome:
+async def run_in_time(slot: Slot, clock: Clock, task_input: TaskInput, used: float = 0) -> AgentResult:
     """`used` is how many seconds of the timeout have gone on earlier turns."""
-    deadline = _Deadline(slot, clock, assignment.timeout, used)
+    deadline = _Deadline(slot, clock, task_input.timeout, used)
     try:
-        return await slot.run(assignment)
+        return await slot.run(task_input)
     finally:
         deadline.cancel()
 

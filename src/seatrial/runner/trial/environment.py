@@ -24,9 +24,9 @@ _PLACEHOLDER = "seatrial-placeholder"
 
 
 class Environment(Record, frozen=True):
-    inside: dict[str, str]
+    agent_env: dict[str, str]
     """For the agent, with placeholders for secrets."""
-    outside: dict[str, str]
+    host_env: dict[str, str]
     """For the gateway: the user's own variables, over those of `env_file`."""
     secrets: frozenset[str]
     """Values to scrub from anything that is stored."""
@@ -38,9 +38,9 @@ def read_environment(suite: Suite, variables: Mapping[str, str]) -> Environment:
         return Environment(dict(suite.env), dict(variables), frozenset())
     from_file = _read_env_file(suite)
     written = from_file | suite.env
-    inside = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
-    secrets = frozenset(value for name, value in from_file.items() if inside[name] != value)
-    return Environment(inside, written | dict(variables), secrets - set(suite.env.values()))
+    agent_env = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
+    secrets = frozenset(value for name, value in from_file.items() if agent_env[name] != value)
+    return Environment(agent_env, written | dict(variables), secrets - set(suite.env.values()))
 
 
 def env_file_path(suite: Suite) -> Path | None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from seatrial.core.ports import Slot
 from seatrial.core.score import Trial
 from seatrial.core.trace import Step
-from seatrial.gateway.visit import Visit
+from seatrial.gateway.recorder import TrialRecorder
 from seatrial.report.trace import LiveTrace
 
 
@@ -14,10 +14,10 @@ class Follower:
     """Follows one trial. All that it shows has been scrubbed of secrets, as the stored trace will be."""
 
     @contextmanager
-    def following(self, slot: Slot, visit: Visit) -> Iterator[None]:
-        self._scrubber, self._unshown = visit.scrubber, b""
-        self._display = LiveTrace(self._scrubber.data(visit.case), visit.repeat)
-        slot.on_log, visit.on_step = self._printed, self._stepped
+    def following(self, slot: Slot, recorder: TrialRecorder) -> Iterator[None]:
+        self._scrubber, self._unshown = recorder.scrubber, b""
+        self._display = LiveTrace(self._scrubber.data(recorder.case), recorder.repeat)
+        slot.on_log, recorder.on_step = self._printed, self._stepped
         try:
             yield
         finally:

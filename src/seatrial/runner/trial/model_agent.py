@@ -14,16 +14,16 @@ from yarl import URL
 from seatrial.core.agent import Agent
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
-from seatrial.core.ports import Assignment, Outcome
+from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.tools import Signature
 from seatrial.core.trace import Ending, RequestedCall
 from seatrial.gateway.relay import BASE_PATHS
+from seatrial.providers.api import Body, Reply
+from seatrial.providers.composing import chat_request
+from seatrial.providers.decoding import decode, mapping, objects
+from seatrial.providers.retry import describe
+from seatrial.providers.transport import open_session
 from seatrial.sandbox.forking import allow_many_files
-from seatrial.wire.api import Body, Reply
-from seatrial.wire.composing import chat_request
-from seatrial.wire.decoding import decode, mapping, objects
-from seatrial.wire.faults import describe
-from seatrial.wire.transport import open_session
 
 
 class ModelHost:
@@ -72,9 +72,9 @@ class ModelSlot:
         self._work: asyncio.Task[str] | None = None
         self._stop: tuple[Ending, str] | None = None
 
-    async def run(self, assignment: Assignment) -> Outcome:
+    async def run(self, task_input: TaskInput) -> AgentResult:
         started, self._stop = monotonic(), None
-        self._work = work = asyncio.create_task(self._converse(assignment))
+        self._work = work = asyncio.create_task(self._converse(task_input))
         try:
             await asyncio.wait([work])
         finally:
@@ -82,19 +82,19 @@ class ModelSlot:
         latency = (monotonic() - started) * 1000
         error = None if work.cancelled() else work.exception()
         if self._stop:
-            return Outcome(self._stop[0], latency, detail=self._stop[1])
+            return AgentResult(self._stop[0], latency, detail=self._stop[1])
         if isinstance(error, _ModelFailed):
-            return Outcome("crashed", latency, detail=str(error))
+            return AgentResult("crashed", latency, detail=str(error))
         if error:
-            return Outcome("platform", latency, detail=f"The tool loop failed: {error!r}")
-        return Outcome("completed", latency, work.result())
+            return AgentResult("platform", latency, detail=f"The tool loop failed: {error!r}")
+        return AgentResult("completed", latency, work.result())
 
     def stop(self, ending: Ending, detail: str) -> None:
         self._stop = self._stop or (ending, detail)
         if self._work:
             self._work.cancel()
 
-    async def _converse(self, task: Assignment) -> str:
+    async def _converse(self, task: TaskInput) -> str:
         history = _opening(self._agent, task)
         while True:
             while (reply := await self._ask(history, task)).requested:
@@ -107,7 +107,7 @@ class ModelSlot:
                 return reply.text
             history.append({"role": "user", "content": following["input"]})
 
-    async def _ask(self, history: list[Body], task: Assignment) -> Reply:
+    async def _ask(self, history: list[Body], task: TaskInput) -> Reply:
         """Adds the model's message to `history`."""
         model = self._agent.model or ""
         request = chat_request(model, history, task.tools, options=self._agent.options)
@@ -137,7 +137,7 @@ class ModelSlot:
             return response.status, await response.read()
 
 
-def _opening(agent: Agent, task: Assignment) -> list[Body]:
+def _opening(agent: Agent, task: TaskInput) -> list[Body]:
     parts = [
         agent.system,
         task.now and f"Current time: {task.now}",

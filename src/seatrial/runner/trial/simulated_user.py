@@ -10,9 +10,9 @@ from seatrial.core.conversation import SimulatedUser
 from seatrial.core.dialogue import line
 from seatrial.core.errors import PlatformError
 from seatrial.core.text import brief
-from seatrial.wire.api import text_of
-from seatrial.wire.client import Client, strict_object
-from seatrial.wire.decoding import unfenced
+from seatrial.providers.api import text_of
+from seatrial.providers.client import Client, strict_object
+from seatrial.providers.decoding import unfenced
 
 _ATTEMPTS = 3
 _SPEAKERS = {"user": "You", "assistant": "Assistant"}

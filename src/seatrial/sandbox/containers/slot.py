@@ -8,7 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.ports import Assignment, Outcome
+from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.trace import Ending
 from seatrial.sandbox import endings
 from seatrial.sandbox.containers.container import Container
@@ -35,13 +35,13 @@ class ContainerSlot:
         self._stop: endings.Stop | None = None
         self.spare = self._start_container() if self._gated else None
 
-    async def run(self, assignment: Assignment) -> Outcome:
+    async def run(self, task_input: TaskInput) -> AgentResult:
         self._stop = None
         starting, self.spare = self.spare or self._start_container(), None
         try:
             self._running = container = await asyncio.shield(starting)
             try:
-                return await self._run_in(container, assignment)
+                return await self._run_in(container, task_input)
             finally:
                 self._running = None
                 still_runs = container.exit_code is None
@@ -49,7 +49,7 @@ class ContainerSlot:
                 if still_runs:
                     await asyncio.shield(removal)
         except (PlatformError, OSError) as error:
-            return Outcome("platform", 0, detail=str(error))
+            return AgentResult("platform", 0, detail=str(error))
 
     def stop(self, ending: Ending, detail: str) -> None:
         self._stop = self._stop or (ending, detail)
@@ -59,12 +59,12 @@ class ContainerSlot:
     def _start_container(self) -> asyncio.Task[Container]:
         return self._sandbox.in_background(self._sandbox.new_container(self._arguments, self._gated))
 
-    async def _run_in(self, container: Container, assignment: Assignment) -> Outcome:
+    async def _run_in(self, container: Container, task_input: TaskInput) -> AgentResult:
         if self._stop or container.exit_code is not None:
             raise PlatformError("The trial's container was not running in time for its task.")
         pipes, started = container.pipes, monotonic()
         pipes.echo_log(self.on_log)
-        pipes.send(b"\n" * self._gated + command_input(assignment), last=True)
+        pipes.send(b"\n" * self._gated + command_input(task_input), last=True)
         if self._gated:
             self.spare = self._start_container()
         while container.exit_code is None and not self._stop and not pipes.flooded:
@@ -78,9 +78,9 @@ class ContainerSlot:
             latency = (
                 (container.last_answered - started) * 1000 if container.last_answered > started else latency
             )
-            return Outcome("completed", latency, printed_answer(pipes.answers), log=log)
+            return AgentResult("completed", latency, printed_answer(pipes.answers), log=log)
         ending, detail = stop or await self._why_it_failed(container, log)
-        return Outcome(ending, latency, detail=detail, log=log)
+        return AgentResult(ending, latency, detail=detail, log=log)
 
     async def _why_it_failed(self, container: Container, log: str) -> endings.Stop:
         engine, code = self._sandbox.engine, container.exit_code or 0

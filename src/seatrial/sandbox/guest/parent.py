@@ -13,8 +13,8 @@ from seatrial.sandbox.guest import load, protocol, slot
 from seatrial.sandbox.guest.confining.base import Confinement
 from seatrial.sandbox.guest.confining.view import find_program
 from seatrial.sandbox.guest.exit_handlers import ExitHandlers
+from seatrial.sandbox.guest.fork_safety import Residue
 from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
-from seatrial.sandbox.guest.residue import Residue
 from seatrial.sandbox.guest.signals import signal
 from seatrial.sandbox.guest.worker import Work, command_work, python_work
 

@@ -10,9 +10,9 @@ from seatrial.core.base import Json
 from seatrial.core.errors import PlatformError
 from seatrial.core.judge import Judge
 from seatrial.core.judgement import Rejection
+from seatrial.providers.call import Caller
+from seatrial.providers.client import Client, Completion
 from seatrial.scoring.judge.replies import UnusableReplyError
-from seatrial.wire.call import Caller
-from seatrial.wire.client import Client, Completion
 
 T = TypeVar("T")
 

@@ -15,6 +15,7 @@ from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, Vo
 from seatrial.core.ports import ReplyCache
 from seatrial.core.score import SAFETY, Result, Score
 from seatrial.core.trace import Trace
+from seatrial.providers.client import Client
 from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
 from seatrial.scoring.judge.counting import check_of, score_of, screen_settles, votes_needed, waits_for_label
 from seatrial.scoring.judge.evidence import Evidence, gather
@@ -22,7 +23,6 @@ from seatrial.scoring.judge.pairwise import Pairwise
 from seatrial.scoring.judge.prompts import scoring_prompt
 from seatrial.scoring.judge.replies import decode_marks, marks_schema, read_marks
 from seatrial.scoring.scores import decided, errored
-from seatrial.wire.client import Client
 
 _BOTH_ORDERS: tuple[Order, Order] = ("standard", "reversed")
 

@@ -10,9 +10,9 @@ from seatrial.core.base import Json, Share
 from seatrial.core.judge import Rating
 from seatrial.core.judgement import PASS_MARK
 from seatrial.core.text import brief
+from seatrial.providers.client import strict_object
+from seatrial.providers.decoding import unfenced
 from seatrial.scoring.judge.evidence import Evidence
-from seatrial.wire.client import strict_object
-from seatrial.wire.decoding import unfenced
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.report import links
-from seatrial.report.spelling import printable
-from seatrial.runner.results.reports import dashboard
-from seatrial.server.automation import duties
+from seatrial.report.files import dashboard
+from seatrial.report.format import printable
+from seatrial.server.automation import jobs as duties
 from seatrial.server.automation.channels import Alert, send
 from seatrial.server.automation.settings import Channel, Kind
 from seatrial.server.registry import Registry

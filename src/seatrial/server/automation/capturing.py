@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from seatrial.authoring.snapshots.capture import capture_to_file
 from seatrial.core.errors import SeatrialError
-from seatrial.runner.cases.snapshots import capture_to_file
 from seatrial.server.automation.settings import Capture, secret
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from seatrial.cluster.extra import require_team_extra
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
-from seatrial.files.shape import read_spec
-from seatrial.runner.results.reports import dashboard
+from seatrial.files.validate import read_spec
+from seatrial.report.files import dashboard
 from seatrial.server.automation.settings import Automation, Destination, Email, Schedule, Webhook, secret
 from seatrial.server.automation.signing import signing_key
 from seatrial.store.store import Store
+from seatrial.team.workers.extra import require_team_extra
 
 if TYPE_CHECKING:
     from seatrial.server.registry import Registry

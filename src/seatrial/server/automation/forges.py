@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, quote
 import msgspec
 
 from seatrial.core.errors import InputError
-from seatrial.report.spelling import printable
+from seatrial.report.format import printable
 from seatrial.server.automation import signing
 from seatrial.server.automation.posting import Refused, post_json
 from seatrial.server.automation.settings import Repository, secret

@@ -7,11 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from seatrial.cluster.app import has_queue
-from seatrial.cluster.ledger import LIVE_WORKERS
-from seatrial.cluster.tables import batches, tickets
 from seatrial.store.database import Database
 from seatrial.store.schema import duties, runs, spend
+from seatrial.team.workers.app import has_queue
+from seatrial.team.workers.run_queue import LIVE_WORKERS
+from seatrial.team.workers.tables import batches, tickets
 
 
 class StoreMetrics:

@@ -5,29 +5,29 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from seatrial.cluster.order import Order
-from seatrial.cluster.submit import submit
+from seatrial.ci.pull_request import floors_for
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
-from seatrial.files.shape import read_spec
-from seatrial.runner.bundles.commits import pack_commit, packed_commit
-from seatrial.runner.bundles.opening import suite_in
-from seatrial.runner.bundles.unpacking import unpack
+from seatrial.files.validate import read_spec
+from seatrial.runner.git.checkout import Checkout
+from seatrial.runner.git.edits import edits_since
 from seatrial.runner.options import RunOptions
-from seatrial.runner.repository.checkout import Checkout
-from seatrial.runner.repository.edits import edits_since
-from seatrial.runner.repository.pull_request import floors_for
-from seatrial.server.automation.duties import Duty, owe, run_id_of
-from seatrial.server.automation.following import follow
 from seatrial.server.automation.forges import BRANCHES
+from seatrial.server.automation.jobs import Duty, owe, run_id_of
 from seatrial.server.automation.mirror import Mirror
+from seatrial.server.automation.run_subscriptions import follow
 from seatrial.server.automation.settings import Gated, Repository
 from seatrial.server.automation.statuses import Check, Refuse, Report
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.suites.select import Selection
+from seatrial.team.bundles.commits import pack_commit, packed_commit
+from seatrial.team.bundles.opening import suite_in
+from seatrial.team.bundles.unpacking import unpack
+from seatrial.team.workers.order import Order
+from seatrial.team.workers.submit import submit
 
 _log = logging.getLogger("seatrial.server")
 

@@ -9,24 +9,24 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.cluster import ledger
-from seatrial.cluster.order import Order
-from seatrial.cluster.submit import submit
 from seatrial.core.errors import InputError, PlatformError, Problem
+from seatrial.labels.calibrate import calibrate_run
 from seatrial.runner.blocking import block_on
-from seatrial.runner.bundles.commits import pack_commit
-from seatrial.runner.bundles.packing import pack
-from seatrial.runner.judging.calibrating import calibrate_run
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation.alerts import make_alert, raise_alert
-from seatrial.server.automation.duties import Duty, owe, run_id_of
-from seatrial.server.automation.following import follow
 from seatrial.server.automation.forges import BRANCHES
+from seatrial.server.automation.jobs import Duty, owe, run_id_of
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import policy_of, suite_at
+from seatrial.server.automation.run_subscriptions import follow
 from seatrial.server.automation.settings import Capture, Running
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
+from seatrial.team.bundles.commits import pack_commit
+from seatrial.team.bundles.packing import pack
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.order import Order
+from seatrial.team.workers.submit import submit
 
 _LATE_AT_MOST = timedelta(hours=1)
 _CAPTURE_SECONDS = 3600

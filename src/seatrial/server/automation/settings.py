@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 
-from seatrial.cluster.extra import require_team_extra
 from seatrial.core.base import Name, Positive, PositiveCount, Record, Spec
 from seatrial.core.errors import did_you_mean
+from seatrial.team.workers.extra import require_team_extra
 
 Kind = Literal["regression", "drift", "judge_drift", "stalled", "budget", "stale_goldens", "flaky", "failed"]
 

@@ -1,14 +1,14 @@
 """A commit's status. Only a ship is a success."""
 
-from seatrial.cluster import ledger
 from seatrial.core.base import Record, digest
-from seatrial.runner.results.figures import report_of
+from seatrial.history.cache.results import report_of
 from seatrial.server.automation.alerts import link_to
-from seatrial.server.automation.duties import Duty
-from seatrial.server.automation.following import newest_of
 from seatrial.server.automation.forges import State, post_status
+from seatrial.server.automation.jobs import Duty
+from seatrial.server.automation.run_subscriptions import newest_of
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
+from seatrial.team.workers import run_queue as ledger
 
 
 class Check(Record, frozen=True):

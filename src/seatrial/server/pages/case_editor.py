@@ -5,18 +5,26 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Request, Response
 from starlette.datastructures import FormData
 
+from seatrial.authoring.editor.case_form import (
+    CALL_LISTS,
+    FIELDS,
+    CallRow,
+    CaseForm,
+    case_of,
+    field_at,
+    form_of,
+)
+from seatrial.authoring.editor.casebook import InvalidCase, version_of
+from seatrial.authoring.editor.editing import CaseEditor, written_case
+from seatrial.authoring.editor.written import as_written, changes_between
+from seatrial.authoring.from_trial import add_from_trial, draft_from_trial
 from seatrial.core.errors import InputError
 from seatrial.report import links
-from seatrial.runner.cases.editing import CaseEditor, written_case
-from seatrial.runner.cases.from_trial import add_from_trial, draft_from_trial
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.starting import RunRequest, start_run
 from seatrial.store.errors import Conflict
-from seatrial.suites.case_form import CALL_LISTS, FIELDS, CallRow, CaseForm, case_of, field_at, form_of
-from seatrial.suites.casebook import InvalidCase, version_of
 from seatrial.suites.select import Selection
-from seatrial.suites.written import as_written, changes_between
 
 router = APIRouter()
 

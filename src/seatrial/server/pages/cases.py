@@ -4,14 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from seatrial.authoring import goldens
+from seatrial.authoring.editor.casebook import version_of
+from seatrial.authoring.editor.editing import row_of, with_changes
+from seatrial.authoring.editor.written import as_written
 from seatrial.report import links
-from seatrial.runner.cases import goldens
-from seatrial.runner.cases.editing import row_of, with_changes
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import Paging
-from seatrial.suites.casebook import version_of
-from seatrial.suites.written import as_written
 
 router = APIRouter()
 

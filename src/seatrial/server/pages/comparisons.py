@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from seatrial.report.timeline import divergence
-from seatrial.runner.results.figures import comparison_of
+from seatrial.history.cache.results import comparison_of
 from seatrial.server.access import Viewer
 from seatrial.server.pages.rendering import render
+from seatrial.server.pages.timeline import divergence
 from seatrial.server.pages.trials import MaybeNumber, Number, open_trial
 
 router = APIRouter()

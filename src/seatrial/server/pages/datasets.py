@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, Request, Response
 
+from seatrial.authoring import datasets
+from seatrial.authoring.editor.written import as_written
 from seatrial.report import links
-from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, Flag, render, see
 from seatrial.server.paging import Paging
 from seatrial.store.datasets import find_version, open_cases, versions_of
-from seatrial.suites.written import as_written
 
 router = APIRouter()
 

@@ -6,17 +6,18 @@ from fastapi import APIRouter, Query, Request, Response
 
 from seatrial.core.base import Json
 from seatrial.core.flakiness import TRIALS
-from seatrial.core.history import Leaderboard, Trend
+from seatrial.history import queries as history
+from seatrial.history import trend_report as wording
+from seatrial.history.cache.results import flakiness_of
+from seatrial.history.flaky.quarantine import examine
+from seatrial.history.records import Leaderboard, Trend
+from seatrial.history.runs import leaderboard_of, trend_of
 from seatrial.report import links
-from seatrial.report import trend as wording
-from seatrial.report.spelling import dollars, percent, printable
-from seatrial.runner.results.figures import flakiness_of
-from seatrial.runner.results.flaky import examine
-from seatrial.runner.results.history import leaderboard_of, trend_of
+from seatrial.report.format import dollars, percent, printable
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import MOST_ITEMS, Paging
-from seatrial.store import history, quarantine
+from seatrial.store import quarantine
 from seatrial.store.store import Store
 
 router = APIRouter()

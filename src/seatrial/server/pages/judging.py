@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from seatrial.core.run import Run
-from seatrial.files.labels import LabelRow
-from seatrial.report import calibration as wording
+from seatrial.history.cache.results import calibration_of, report_of, review_queue_of
+from seatrial.labels import report as wording
+from seatrial.labels.label_files import LabelRow
+from seatrial.labels.labelling import give_labels, review_items, withdraw_label
 from seatrial.report import links
-from seatrial.runner.judging.labelling import give_labels, review_items, withdraw_label
-from seatrial.runner.results.figures import calibration_of, report_of, review_queue_of
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.pages.rendering import Field, Flag, render, see
 from seatrial.server.paging import MOST_ITEMS

@@ -5,18 +5,19 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from seatrial.core.run import RunStatus
-from seatrial.files.shape import shape
+from seatrial.files.validate import validate
+from seatrial.history import queries as history
+from seatrial.history.cache.breakdown import breakdown_of
+from seatrial.history.cache.current import noting_kill
+from seatrial.history.cache.results import report_of
 from seatrial.report import links
 from seatrial.report.terminal import run_facts
-from seatrial.runner.results.breakdown import breakdown_of
-from seatrial.runner.results.figures import report_of
-from seatrial.runner.results.present import noting_kill
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.listing import page_of_runs
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.paging import Paging
-from seatrial.store import baselines, history
+from seatrial.store import baselines
 
 router = APIRouter()
 
@@ -88,7 +89,7 @@ def start_from_form(
 ) -> Response:
     given = {"suite": suite, "agent": agent, "label": label.strip(), "baseline": baseline, "repeats": repeats}
     order = {name: value for name, value in (given | {"selection": tag and {"tags": [tag]}}).items() if value}
-    return see(links.run(starting.start_run(caller, shape(order, starting.RunRequest)).id))
+    return see(links.run(starting.start_run(caller, validate(order, starting.RunRequest)).id))
 
 
 @router.post("/runs/{run}/cancel")

@@ -8,7 +8,7 @@ from fastapi.responses import Response
 from seatrial.server.access import COOKIE
 from seatrial.server.pages.rendering import Field, render, see
 from seatrial.server.site import TheSite
-from seatrial.store import tokens
+from seatrial.team import tokens
 
 router = APIRouter()
 

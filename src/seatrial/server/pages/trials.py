@@ -12,17 +12,17 @@ from seatrial.core.case import Case
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.trace import ModelCall
+from seatrial.history.cache.current import present_page
 from seatrial.report import links
 from seatrial.report.excerpts import quotations, visible, written
-from seatrial.report.timeline import Event, events_of
-from seatrial.runner.judging.judged import current_trial
-from seatrial.runner.results.present import present_page
 from seatrial.server.access import NamedRun, Viewer
 from seatrial.server.listing import page_of_trials
 from seatrial.server.pages.rendering import render
+from seatrial.server.pages.timeline import Event, events_of
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
+from seatrial.verdict.judge.judged import current_trial
 
 router = APIRouter()
 

@@ -2,8 +2,8 @@
 
 from seatrial.core.base import Name, Spec
 from seatrial.core.flakiness import FlakyReport, Quarantined
-from seatrial.runner.results.figures import flakiness_of
-from seatrial.runner.results.flaky import examine
+from seatrial.history.cache.results import flakiness_of
+from seatrial.history.flaky.quarantine import examine
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
+from seatrial.authoring import datasets
+from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, Name, Record
 from seatrial.core.datasets import DatasetDiff, DatasetVersion
-from seatrial.runner.cases import datasets
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.store.datasets import find_version, open_cases, versions_of
-from seatrial.suites.written import as_written
 
 router = api_router("Datasets")
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Spec
 from seatrial.core.calibration import CalibrationReport, ReviewItem
-from seatrial.files.labels import LabelRow
-from seatrial.runner.judging.labelling import give_labels, review_items, withdraw_label
-from seatrial.runner.results.figures import Report, brief, calibration_of, review_queue_of
+from seatrial.history.cache.results import Report, brief, calibration_of, review_queue_of
+from seatrial.labels.label_files import LabelRow
+from seatrial.labels.labelling import give_labels, review_items, withdraw_label
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.paging import MOST_ITEMS, Page, Paging
 from seatrial.server.routing import api_router

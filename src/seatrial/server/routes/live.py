@@ -8,7 +8,7 @@ from fastapi import Query, WebSocket, WebSocketDisconnect, status
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.run import Run
-from seatrial.runner.results.present import noting_kill
+from seatrial.history.cache.current import noting_kill
 from seatrial.server import feed
 from seatrial.server.access import Caller, NamedRun, Viewer, identify
 from seatrial.server.routing import api_router, in_full

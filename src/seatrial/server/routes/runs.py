@@ -7,10 +7,9 @@ from fastapi import Query
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
-from seatrial.runner.results.baselines import stored_baseline
-from seatrial.runner.results.breakdown import Breakdown, breakdown_of
-from seatrial.runner.results.figures import Report, comparison_of, gate_of, report_of
-from seatrial.runner.results.present import PresentRun, noting_kill
+from seatrial.history.cache.breakdown import Breakdown, breakdown_of
+from seatrial.history.cache.current import PresentRun, noting_kill
+from seatrial.history.cache.results import Report, comparison_of, gate_of, report_of
 from seatrial.server import starting
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.listing import page_of_runs
@@ -18,6 +17,7 @@ from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.server.starting import Allowance, RunRequest
 from seatrial.store.store import Store
+from seatrial.verdict.baselines import stored_baseline
 
 router = api_router("Runs")
 

@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import Query
 
 from seatrial.core.base import Record
-from seatrial.core.history import Leaderboard, Trend
-from seatrial.runner.results.history import MOST_ENTRIES, leaderboard_of, trend_of
+from seatrial.history.queries import suite_names
+from seatrial.history.records import Leaderboard, Trend
+from seatrial.history.runs import MOST_ENTRIES, leaderboard_of, trend_of
 from seatrial.server.access import Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
-from seatrial.store.history import suite_names
 
 router = api_router("Suites")
 

@@ -8,9 +8,9 @@ from seatrial.core.base import Name, Record, Spec
 from seatrial.server.access import Admin, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
-from seatrial.store import tokens
 from seatrial.store.errors import Conflict
-from seatrial.store.tokens import NewToken, Role, Token
+from seatrial.team import tokens
+from seatrial.team.tokens import NewToken, Role, Token
 
 router = api_router("Access")
 

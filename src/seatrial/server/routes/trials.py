@@ -7,12 +7,12 @@ from fastapi import Query
 from seatrial.core.base import Record
 from seatrial.core.case import Case
 from seatrial.core.score import Status, Trial
-from seatrial.runner.judging.judged import current_trial
 from seatrial.server.access import NamedRun, Viewer
 from seatrial.server.listing import page_of_trials
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.store.trials import TrialRow
+from seatrial.verdict.judge.judged import current_trial
 
 router = api_router("Trials")
 

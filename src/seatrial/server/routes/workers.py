@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from fastapi import Depends, Request
 
-from seatrial.cluster.order import Submission
-from seatrial.cluster.standing import Standing
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run
-from seatrial.runner.bundles import parts
 from seatrial.runner.options import RunOptions
-from seatrial.runner.results.verdict import evaluate
 from seatrial.server.access import Caller, Editor, NamedRun, Viewer
 from seatrial.server.routing import api_router
 from seatrial.server.starting import check_allowance
 from seatrial.store.errors import Conflict
+from seatrial.team.bundles import parts
+from seatrial.team.workers.order import Submission
+from seatrial.team.workers.standing import Standing
+from seatrial.verdict.evaluate import evaluate
 
 if TYPE_CHECKING:
     from seatrial.server.fleet import Fleet
@@ -47,7 +47,7 @@ def put_part(caller: Editor, digest: str, content: Annotated[bytes, Depends(_con
 def queue_run(caller: Editor, body: Submission) -> Run:
     """Queue a run of a project whose parts have been sent, as `seatrial run --remote` does."""
     _fleet(caller)
-    from seatrial.cluster.submit import submit
+    from seatrial.team.workers.submit import submit
 
     return submit(caller.store, body.order, body.suite, body.agent)
 
@@ -68,7 +68,7 @@ def show_evaluation(caller: Viewer, run: NamedRun) -> Evaluation:
 def resume_queued_run(caller: Editor, run: NamedRun, body: RunOptions) -> Run:
     """Make the missing trials of a queued run, from the project as it was sent."""
     _fleet(caller)
-    from seatrial.cluster.submit import resume
+    from seatrial.team.workers.submit import resume
 
     check_allowance(caller, body)
     return resume(caller.store, run, body)

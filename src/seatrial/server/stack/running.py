@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from seatrial.cluster import monitor
 from seatrial.core.errors import InputError
-from seatrial.files.shape import read_spec
+from seatrial.files.validate import read_spec
 from seatrial.server.registry import RegistryFile, automation_of
 from seatrial.server.serving import listen
 from seatrial.server.stack.programs import Process, Program, answers, free_ports, write_private
 from seatrial.server.stack.services import Services
+from seatrial.team.workers import monitor
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SECONDS_TO_STOP = 150

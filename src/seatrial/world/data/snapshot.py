@@ -13,7 +13,7 @@ import msgspec
 from seatrial.core.base import Json, Record
 from seatrial.files.documents import paused_gc
 from seatrial.files.output import replacing
-from seatrial.files.text import refusal
+from seatrial.files.text import input_error
 
 FORMAT = 1
 _MOST_BYTES = 2 * 2**30
@@ -67,7 +67,7 @@ def content_digest(snapshot: Snapshot) -> str:
 
 @paused_gc()
 def read_snapshot(path: Path) -> Snapshot:
-    refuse = partial(refusal, path, None)
+    refuse = partial(input_error, path, None)
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise refuse(
@@ -99,7 +99,7 @@ def check_replaceable(path: Path, pseudonyms: Collection[str]) -> None:
     except OSError:
         return  # Absent, or the write will say what is wrong.
     if content and not all(field in content[:500] for field in (b'"format"', b'"interface"')):
-        raise refusal(path, None, "This file is not a snapshot. Remove it, or choose another.")
+        raise input_error(path, None, "This file is not a snapshot. Remove it, or choose another.")
     try:
         hidden = msgspec.json.decode(content.removeprefix(BOM_UTF8), type=_Pseudonyms).pseudonyms
     except (ValueError, RecursionError):
@@ -107,7 +107,7 @@ def check_replaceable(path: Path, pseudonyms: Collection[str]) -> None:
     if exposed := [field for field in hidden if field not in pseudonyms]:
         options = " ".join(f"--pseudonym {field}" for field in exposed)
         message = f"This would put real values in place of its pseudonyms. Add {options}, or remove the file."
-        raise refusal(path, None, message)
+        raise input_error(path, None, message)
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> Snapshot:

@@ -25,7 +25,7 @@ def warm_up(agent: object) -> None:
 
         read_on_first_use()
     if any(name in sys.modules for name in _SDKS):
-        from seatrial.sandbox.guest.warming.rehearsal import rehearse
+        from seatrial.sandbox.guest.warming.sdk_calls import rehearse
 
         has_framework = any(name in sys.modules for name in _FRAMEWORKS)
         rehearse(_apis_in_use(has_framework), dump=has_framework)

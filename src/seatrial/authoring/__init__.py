@@ -1,0 +1,1 @@
+"""Write, check and maintain cases, datasets and snapshots."""

@@ -1,0 +1,1 @@
+"""Find mistakes and weak cases in a suite without running its agent."""

@@ -1,0 +1,127 @@
+"""All that can be told of a suite without running its agent."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from seatrial.analysis.rules import resolve
+from seatrial.analysis.wording import points
+from seatrial.authoring.check.lint import lint
+from seatrial.authoring.check.setup_problems import setup_faults
+from seatrial.authoring.check.trivial_agents import TrivialPasses, try_trivial_agents
+from seatrial.authoring.editor.casebook import Casebook
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.held_out import without_held_out
+from seatrial.core.suite import Suite
+from seatrial.core.text import counted, some_of
+from seatrial.runner.blocking import block_on
+from seatrial.runner.loading import datasets_in
+from seatrial.scoring.scoring import Scoring
+from seatrial.stats.power import cases_needed, detectable_drop
+from seatrial.store.location import store_exists
+from seatrial.world.world import World
+
+_MOST_WARNINGS = 100
+
+
+class Finding(msgspec.Struct, frozen=True):
+    severity: Literal["error", "warning"]
+    """An error stops a run. A warning marks what is probably a mistake."""
+    message: str
+    file: str | None
+    line: int | None
+
+
+class SuiteCheck(msgspec.Struct, frozen=True):
+    suite: str | None
+    cases: int
+    problems: list[Finding]
+    notes: list[str]
+    trivial_passes: TrivialPasses = msgspec.field(default_factory=TrivialPasses)
+
+    @property
+    def is_valid(self) -> bool:
+        return all(each.severity != "error" for each in self.problems)
+
+
+def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
+    """Imports the suite's scorers and tool functions, but never its agent."""
+    try:
+        book = Casebook(path, datasets_in(None))
+    except InputError as error:
+        return SuiteCheck(None, 0, _findings("error", error.problems), [])
+    suite = book.suite
+    errors = book.located((None, fault) for fault in setup_faults(suite))
+    stages: list[Callable[[Suite], object]] = [World, Scoring]
+    for stage in stages:
+        try:
+            stage(suite)
+        except InputError as error:
+            errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
+    shown = without_held_out(suite)
+    warnings = book.located(islice(lint(shown), _MOST_WARNINGS))
+    notes = list(_size_notes(suite))
+    if len(warnings) == _MOST_WARNINGS:
+        notes.append(f"Only the first {_MOST_WARNINGS} warnings are shown.")
+    warnings += _goldens_due(book)
+    passes = TrivialPasses() if errors else block_on(try_trivial_agents(shown, judged=judged))
+    notes += _trivial_notes(passes, judged)
+    problems = _findings("error", errors) + _findings("warning", warnings)
+    return SuiteCheck(suite.name, len(suite.cases), problems, notes, passes)
+
+
+def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]) -> list[Finding]:
+    return [Finding(severity, each.message, each.file, each.line) for each in problems]
+
+
+def _goldens_due(book: Casebook) -> Iterator[Problem]:
+    if not store_exists():
+        return
+    from seatrial.authoring.goldens import REVIEW_DAYS, due_goldens
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        due = due_goldens(store, book)
+    if due.total:
+        ids = [each.case for each in due.cases]
+        message = (
+            f"Nobody has reviewed {counted(due.total, 'golden')} for {REVIEW_DAYS} days"
+            f"{f' ({some_of(ids)})' if ids else ''}. `seatrial goldens due` lists them with their owners."
+        )
+        yield Problem(message, str(book.path))
+
+
+def _trivial_notes(passes: TrivialPasses, judged: bool) -> Iterator[str]:
+    def listed(ids: list[str]) -> str:
+        return f"{counted(len(ids), 'case')} ({some_of(ids)})"
+
+    if passes.do_nothing:
+        yield (
+            f"An agent that does nothing passes {listed(passes.do_nothing)}. "
+            "Expect something of it too, such as `contains` or `calls`."
+        )
+    if passes.say_everything:
+        yield (
+            f"An agent that calls no tool and lists every answer passes {listed(passes.say_everything)}. "
+            "Rule that out with `calls`, `equals`, or a wrong answer under `not_contains`."
+        )
+    if passes.undecided:
+        why = "It gave no verdict." if judged else "To ask it, give --judged, which may cost money."
+        yield f"Only a judge or a scorer can stop a trivial agent in {listed(passes.undecided)}. {why}"
+
+
+def _size_notes(suite: Suite) -> Iterator[str]:
+    max_drop = resolve(suite.gate, with_baseline=True).max_drop
+    independent = len({("group", case.group) if case.group else ("case", case.id) for case in suite.cases})
+    drop = detectable_drop(independent, noise=0)
+    if max_drop and (drop is None or drop > max_drop):
+        reach = f"can detect a drop of {points(drop)} at best" if drop else "cannot detect any drop"
+        yield (
+            f"The suite is too small for its gate. A test on {counted(independent, 'independent case')} "
+            f"{reach}; max_drop of {max_drop:g} needs about {math.ceil(cases_needed(max_drop, noise=0)):,}. "
+            "Add cases, or expect more reruns and reviews."
+        )

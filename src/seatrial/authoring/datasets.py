@@ -1,0 +1,108 @@
+"""Publish, pull and compare versions of datasets."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from seatrial.authoring.editor.casebook import Casebook
+from seatrial.authoring.editor.editing import casebook
+from seatrial.authoring.editor.splicing import identical
+from seatrial.authoring.editor.written import as_written, changes_between
+from seatrial.core.base import Spec
+from seatrial.core.case import Case
+from seatrial.core.datasets import ChangedCase, DatasetDiff, DatasetVersion
+from seatrial.core.errors import InputError
+from seatrial.files.documents import Document, paused_gc, read_document
+from seatrial.files.output import write_new
+from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
+from seatrial.files.yaml_writing import yaml_document
+from seatrial.store import datasets
+from seatrial.store.store import Store
+from seatrial.suites.case_files import Reading
+from seatrial.suites.load import Loader
+from seatrial.suites.references import require_file
+
+
+class Publication(Spec, frozen=True):
+    name: str
+    owner: str | None = None
+    """Unset, the last version's, else whoever publishes."""
+    held_out: bool = False
+    """Only totals of it are ever shown. A dataset that is held out stays so."""
+    note: str = ""
+
+
+def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: str) -> DatasetVersion:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", wanted.name):
+        raise InputError(
+            f"{wanted.name!r} cannot name a dataset. Use up to 100 letters, digits, dots and dashes."
+        )
+    if not cases:
+        raise InputError("There are no cases to publish. Those of other datasets are not published again.")
+    newest = next(iter(datasets.versions_of(store, wanted.name)), None)
+    owner = wanted.owner or (newest.owner if newest else author)
+    held_out = wanted.held_out or bool(newest and newest.held_out)
+    about = DatasetVersion(
+        wanted.name, 0, owner, len(cases), held_out, datetime.now(UTC), author, wanted.note
+    )
+    return datasets.add_version(store, about, cases)
+
+
+def own_cases(book: Casebook) -> list[Case]:
+    return [case for id, case in book.cases.items() if not book.origins[id].dataset]
+
+
+def cases_in(store: Store, path: Path) -> Sequence[Case]:
+    """Of a suite, or of a file of cases."""
+    require_file(path)
+    if path.suffix.lower() in DOCUMENT_SUFFIXES:
+        data = read_document(path).data
+        if isinstance(data, dict) and "name" in data:
+            return own_cases(casebook(store, path))
+    with paused_gc():
+        return Loader(Document({"cases": [str(path)]}), Reading(Path()), None).cases_alone()
+
+
+def file_text(cases: Sequence[Case], suffix: str) -> str:
+    data = [as_written(case) for case in cases]
+    if suffix in LINE_SUFFIXES:
+        return "".join(f"{json.dumps(case, ensure_ascii=False)}\n" for case in data)
+    if suffix not in DOCUMENT_SUFFIXES:
+        raise InputError("Name a .yaml, .json or .jsonl file.")
+    return f"{json.dumps(data, ensure_ascii=False, indent=2)}\n" if suffix == ".json" else yaml_document(data)
+
+
+def pull(store: Store, reference: str, path: Path) -> DatasetVersion:
+    version = datasets.find_version(store, reference)
+    text = file_text(datasets.open_cases(store, version.reference), path.suffix.lower())
+    write_new(path, text.encode())
+    return version
+
+
+def diff(store: Store, before: str, after: str) -> DatasetDiff:
+    return _diff(store, datasets.find_version(store, before), datasets.find_version(store, after))
+
+
+@lru_cache(maxsize=4)
+def _diff(store: Store, before: DatasetVersion, after: DatasetVersion) -> DatasetDiff:
+    with paused_gc():
+        old, new = datasets.differing_cases(store, before.reference, after.reference)
+        kinds = {
+            id: "added" if id not in old else "removed" if id not in new else "changed"
+            for id in new | old
+            if not identical(old.get(id), new.get(id))
+        }
+        listed = tuple(
+            ChangedCase(id, kind, changes_between(as_written(old.get(id)), as_written(new.get(id))))
+            for id, kind in kinds.items()
+            if not (before.held_out or after.held_out)
+        )
+    counts = Counter(kinds.values())
+    unchanged = after.cases - counts["added"] - counts["changed"]
+    return DatasetDiff(
+        before, after, counts["added"], counts["removed"], counts["changed"], unchanged, listed
+    )

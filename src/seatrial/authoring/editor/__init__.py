@@ -1,0 +1,1 @@
+"""Edit cases in place in a suite's files, keeping their formatting and history."""

@@ -1,0 +1,186 @@
+"""The text of a file once one of its cases is changed, added or removed."""
+
+import json
+import re
+
+import yaml
+
+from seatrial.authoring.editor.rewriting import Original
+from seatrial.authoring.editor.spans import json_spans, yaml_spans
+from seatrial.authoring.editor.splicing import Splicer, identical, newline_of
+from seatrial.core.base import Json, as_text
+from seatrial.files.csv_reader import layout_of
+from seatrial.files.formulas import disarmed
+from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
+from seatrial.suites.case_files import COLUMNS, NAME_LISTS, CaseFile, Columns, Origin
+
+_TABLES = (".csv", ".tsv")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
+_PLAIN_ITEM = re.compile(r'[^\s\[{"|,;](?:[^|,;\n]*[^\s|,;])?')
+_Place = tuple[str, ...]
+
+
+class CannotWrite(Exception):
+    pass
+
+
+def why_fixed(origin: Origin) -> str | None:
+    """Why the case that was written here cannot be edited."""
+    if origin.dataset:
+        return f"This case is in {origin.dataset.reference}, which never changes. Publish a new version."
+    suffix = _suffix(origin)
+    if suffix in _TABLES or (not origin.source and (suffix in LINE_SUFFIXES or not origin.line)):
+        return None
+    kind = (
+        "a file with renamed or ignored keys"
+        if suffix in LINE_SUFFIXES + DOCUMENT_SUFFIXES
+        else f"a {suffix} file"
+    )
+    return f"This case is in {kind}, which the editor does not write. Edit that file."
+
+
+def rewritten(original: Original, origin: Origin, old: Json, new: Json) -> str:
+    """With no `old`, `new` is added to the end of the list that holds `origin`. With no `new`, `old` goes."""
+    if origin.line is None:
+        return _in_document(original, origin, old, new)
+    if origin.source:
+        return _Table(original, origin.source).rewritten(origin.line, old, new)
+    return _in_lines(original.text, origin.line, old, new)
+
+
+def _suffix(origin: Origin) -> str:
+    return origin.document.path.suffix.lower() if origin.document.path else ""
+
+
+def _in_document(original: Original, origin: Origin, old: Json, new: Json) -> str:
+    text, place, is_json = original.text, origin.place, original.path.suffix.lower() == ".json"
+    try:
+        root = json_spans(text, place) if is_json else yaml_spans(text, place)
+    except yaml.YAMLError as error:
+        raise CannotWrite(f"it cannot be read for editing ({error}).") from None
+    splicer, parent = Splicer(text, is_json=is_json), root.at(place[:-1])
+    if not (place and parent and parent.kind == "list"):
+        alone = root.at(tuple(step for step in place if isinstance(step, str)))
+        if not (old and new and alone and splicer.change(alone, old, new)):
+            raise CannotWrite("its cases are not written out as a list. Make them one, or edit the file.")
+    elif old is None:
+        splicer.add(parent, parent.parts[-1], [new])
+    elif new is not None:
+        splicer.change_part(parent, parent.parts[int(place[-1])], old, new)
+    elif len(parent.parts) > 1:
+        splicer.remove(parent, {place[-1]})
+    else:
+        raise CannotWrite("this is its only case. Add another first, or take the file out of the suite.")
+    return splicer.result()
+
+
+def _in_lines(text: str, line: int, old: Json, new: Json) -> str:
+    if old is None:
+        return _appended(text, json.dumps(new, ensure_ascii=False))
+    start = _offset(text, line)
+    if new is None:
+        return text[:start] + text[_offset(text, 2, start) :]
+    splicer, span = Splicer(text, is_json=True), json_spans(text, (), start)
+    splicer.change(span, old, new)
+    return splicer.result()
+
+
+def _offset(text: str, line: int, start: int = 0) -> int:
+    starts = (found.start() for number, found in enumerate(_LINE.finditer(text, start), 1) if number == line)
+    return next(starts, len(text))
+
+
+def _appended(text: str, line: str) -> str:
+    newline = newline_of(text)
+    return text + ("" if text.endswith(("\n", "\r")) else newline) + line + newline
+
+
+class _Table:
+    """Changes only the cells that differ. A key without a column gets one, at the end of the header."""
+
+    def __init__(self, original: Original, source: CaseFile) -> None:
+        self._text = original.text
+        self._layout = layout_of(original.path, COLUMNS, source.columns)
+        self._cell = re.compile(rf' *"(?:[^"]|"")*"|[^\r\n{re.escape(self._layout.separator)}]*')
+        columns = Columns(original.path, source)
+        self._places: dict[_Place, int] = {}
+        for index, name in self._layout.names:
+            try:
+                place = columns.place_of(name)
+            except ValueError:  # An unknown column that is empty throughout.
+                continue
+            if place:
+                self._places[place] = index
+        self._added: list[str] = []
+
+    def rewritten(self, line: int, old: Json, new: Json) -> str:
+        text, start = self._text, _offset(self._text, line)
+        cells, end = self._row_at(start)
+        if new is None:
+            return text[:start] + text[_offset(text, 2, end) :]
+        if old is None:
+            text = _appended(text, self._row([""] * self._layout.width, {}, new))
+        else:
+            text = text[:start] + self._row(cells, old, new) + text[end:]
+        if not self._added:
+            return text
+        start = _offset(text, self._layout.header_line)
+        header, end = self._row_at(start)
+        header = [*header[: self._layout.width], *map(self._quoted, self._added)]
+        return text[:start] + self._layout.separator.join(header) + text[end:]
+
+    def _row_at(self, at: int) -> tuple[list[str], int]:
+        cells = []
+        while found := self._cell.match(self._text, at):
+            cells.append(found[0])
+            at = found.end()
+            if not self._text.startswith(self._layout.separator, at):
+                break
+            at += 1
+        return cells, at
+
+    def _row(self, cells: list[str], old: dict[str, Json], new: dict[str, Json]) -> str:
+        before, after = self._flat(old, ()), self._flat(new, ())
+        for place in before | after:
+            if (place in before) == (place in after) and identical(before.get(place), after.get(place)):
+                continue
+            if place not in self._places:
+                self._places[place] = self._layout.width + len(self._added)
+                self._added.append(".".join(place[1:] if place[0] == "expect" else place))
+            index = self._places[place]
+            cells += [""] * (index + 1 - len(cells))
+            cells[index] = self._quoted(_cell_text(place, after[place])) if place in after else ""
+        return self._layout.separator.join(cells)
+
+    def _flat(self, data: dict[str, Json], outer: _Place) -> dict[_Place, Json]:
+        flat: dict[_Place, Json] = {}
+        for key, value in data.items():
+            place = (*outer, key)
+            has_inner_columns = any(each[: len(place)] == place != each for each in self._places)
+            if (
+                isinstance(value, dict)
+                and place not in self._places
+                and (place == ("expect",) or has_inner_columns)
+            ):
+                flat |= self._flat(value, place)
+            else:
+                flat[place] = value
+        return flat
+
+    def _quoted(self, text: str) -> str:
+        if not re.search(r'[",;|\t\r\n]', text):
+            return text
+        return '"' + text.replace('"', '""').replace("\n", newline_of(self._text)) + '"'
+
+
+def _cell_text(place: _Place, value: Json) -> str:
+    if isinstance(value, int | float) or value is None:
+        return json.dumps(value)
+    takes_list = place[-1] in (*NAME_LISTS, "contains", "not_contains")
+    is_own_key = len(place) == 1 or (place[0], len(place)) == ("expect", 2)
+    if isinstance(value, list) and value and is_own_key:
+        if takes_list and all(isinstance(each, str) and _PLAIN_ITEM.fullmatch(each) for each in value):
+            value = "|".join(value)
+        elif place[-1] == "regex" and len(value) == 1 and not value[0].startswith(("[", "{")):
+            value = value[0]
+    return disarmed(as_text(value))

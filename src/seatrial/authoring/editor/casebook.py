@@ -1,0 +1,167 @@
+"""A suite's cases as they are written, each with the place where it can be changed."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from seatrial.authoring.editor.case_writing import CannotWrite, rewritten, why_fixed
+from seatrial.authoring.editor.rewriting import ChangedMeanwhile, Original, stamp_of
+from seatrial.authoring.editor.watching import WatchedReading
+from seatrial.authoring.editor.written import as_written
+from seatrial.core.base import Json, as_text, digest
+from seatrial.core.case import Case
+from seatrial.core.errors import InputError
+from seatrial.core.held_out import is_held_out
+from seatrial.core.suite import Source
+from seatrial.files.documents import paused_gc
+from seatrial.files.misfits import Fault, faults_of
+from seatrial.files.validate import validator
+from seatrial.suites.case_files import Origin
+from seatrial.suites.defaults import Defaults
+from seatrial.suites.digests import describe_cases
+from seatrial.suites.load import Datasets, Loader
+from seatrial.suites.rules import case_faults
+from seatrial.suites.untrusted import untrusted_faults
+
+
+class InvalidCase(InputError):
+    def __init__(self, faults: list[Fault]) -> None:
+        super().__init__(*map(str, faults))
+        self.faults = faults
+
+
+def version_of(case: Case) -> str:
+    return digest(case)
+
+
+class _KeepingLoader(Loader):
+    @cached_property
+    def written(self) -> dict[str, Case]:
+        return {}
+
+    @property
+    def named_files(self) -> list[Path]:
+        """Those of scorers, tool functions and data, whose content is part of a case's digest."""
+        return self._references.files
+
+    def _shaped(self, data: Any) -> Case:
+        case = super()._shaped(data)
+        self.written[case.id] = case
+        return case
+
+
+class Casebook:
+    """Stands for the files as they were when it was made."""
+
+    def __init__(self, path: Path, datasets: Datasets | None, drafts: Mapping[Path, Path] = {}) -> None:
+        self.reading = WatchedReading(path.parent, drafts)
+        with paused_gc():
+            loader = _KeepingLoader.of_file(path, self.reading, datasets)
+            self.suite = loader.load()
+            self.cases = {id: case for id, case in loader.written.items() if not is_held_out(id)}
+            """Without the suite's defaults, reworded variants or held-out cases."""
+        for file in loader.named_files:
+            self.reading.stamps.setdefault(file, stamp_of(file))
+        self.path, self.origins, self.located = path, loader.origins, loader.located
+        self.held_out = len(loader.written) - len(self.cases)
+        self._datasets, self._spelling = datasets, loader.spelling
+        self._drafted = {draft: file for file, draft in drafts.items()}
+
+    @cached_property
+    def goldens(self) -> dict[str, str]:
+        """The digest of each case's expectations, held-out cases included."""
+        with paused_gc():
+            own = (case for case in self.suite.cases if case.id in self.origins)
+            return {info.id: info.golden for info in describe_cases(self.suite, own)}
+
+    @cached_property
+    def _searchable(self) -> list[tuple[str, Case]]:
+        with paused_gc():
+            return [
+                ("\n".join([case.id, *case.tags, as_text(case.input)]).casefold(), case)
+                for case in self.cases.values()
+            ]
+
+    def search(self, text: str) -> list[Case]:
+        """The cases with this in their id, tags or input."""
+        wanted = text.strip().casefold()
+        if not wanted:
+            return list(self.cases.values())
+        return [case for words, case in self._searchable if wanted in words]
+
+    def _file_of(self, origin: Origin) -> Path:
+        path = origin.document.path or self.path
+        return self._drafted.get(path, path)
+
+    def place_of(self, case_id: str) -> str:
+        origin = self.origins[case_id]
+        if origin.dataset:
+            return origin.dataset.reference
+        return os.path.relpath(self._file_of(origin), self.path.parent)
+
+    def validated(self, data: Json, *, trusted: bool, like: Case | None = None) -> Case:
+        """By the loader's rules, reading no file. Unless `trusted`, it names only the code and files of `like`."""
+        try:
+            case = validator(Case)(self._spelling.settle(data))
+            faults = case_faults(Defaults(self.suite).applied_to(case), self.suite)
+        except ValueError as error:
+            raise InvalidCase(faults_of(error)) from None
+        if not trusted:
+            faults += untrusted_faults(case, like or self.cases.get(case.id))
+        if faults:
+            raise InvalidCase(faults)
+        return case
+
+    def write(self, case_id: str, new: Case | None) -> "Casebook":
+        """Change, add or remove one case, and give the book as it then is. Raises `ChangedMeanwhile`.
+
+        The whole suite is loaded from a draft first, and must differ in this case alone.
+        """
+        old = self.cases.get(case_id)
+        origin = self.origins[case_id] if old else self._last_open_origin()
+        if reason := why_fixed(origin):
+            raise InputError(reason)
+        original = Original(self._file_of(origin))
+        if not self.reading.is_current():
+            raise ChangedMeanwhile
+        try:
+            content = rewritten(original, origin, as_written(old), as_written(new)).encode(original.encoding)
+            after = self._with_draft(original.path, content)
+            self._require_only(case_id, new, after)
+        except CannotWrite as error:
+            name = os.path.relpath(original.path, self.path.parent)
+            raise InputError(f"{name} was left as it is: {error}") from None
+        after.reading.stamps[original.path] = original.replace_with(content)
+        return after
+
+    def _last_open_origin(self) -> Origin:
+        """A new case follows the last one that is in a list and can be edited, or else the suite's last entry."""
+        for origin in reversed(self.origins.values()):
+            if not why_fixed(origin) and (origin.line or any(isinstance(step, int) for step in origin.place)):
+                return origin
+        return Origin(next(iter(self.origins.values())).document._replace(path=self.path), ("cases", 0))
+
+    def _with_draft(self, file: Path, content: bytes) -> "Casebook":
+        with tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder, file.name)
+            draft.write_bytes(content)
+            try:
+                return Casebook(self.path, self._datasets, {file: draft})
+            except InputError as error:
+                problems = " ".join(each.message for each in error.problems[:3])
+                raise CannotWrite(f"the suite would no longer load. {problems}") from None
+
+    def _require_only(self, case_id: str, new: Case | None, after: "Casebook") -> None:
+        if digest(after.cases.get(case_id)) != digest(new):
+            raise CannotWrite("it cannot hold this case exactly. Keep the case in a YAML or JSON file.")
+        others = [[case for id, case in book.cases.items() if id != case_id] for book in (self, after)]
+        settings = [replace(book.suite, cases=(), source=Source()) for book in (self, after)]
+        if digest([others[0], settings[0]]) != digest([others[1], settings[1]]):
+            raise CannotWrite(
+                "other cases share this part through an anchor, and would change too. Edit the file."
+            )

@@ -1,0 +1,152 @@
+"""Change one value in a YAML or JSON text, and leave every other character as it is."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from seatrial.authoring.editor.spans import Part, Span
+from seatrial.core.base import Json, digest
+from seatrial.files.yaml_writing import after_key, inline, item
+
+_LINE_END = re.compile(r"\r|\n|\Z")
+
+
+def newline_of(text: str) -> str:
+    found = re.search(r"\r\n?|\n", text)
+    return found[0] if found else "\n"
+
+
+def identical(first: Json, second: Json) -> bool:
+    """Unlike `==`, this tells true from 1, and 1 from 1.0."""
+    return digest(first) == digest(second)
+
+
+def _changed(old: dict[str, Json], new: dict[str, Json]) -> dict[str, Json]:
+    return {key: value for key, value in new.items() if key not in old or not identical(old[key], value)}
+
+
+class Splicer:
+    def __init__(self, text: str, *, is_json: bool) -> None:
+        self._text, self._is_json = text, is_json
+        self._edits: list[tuple[int, int, str]] = []
+
+    def result(self) -> str:
+        pieces, at, newline = [], 0, newline_of(self._text)
+        for start, end, new in sorted(self._edits, key=lambda edit: edit[:2]):
+            pieces += [self._text[at:start], new.replace("\n", newline)]
+            at = max(at, end)
+        return "".join([*pieces, self._text[at:]])
+
+    def change(self, span: Span, old: Json, new: Json) -> bool:
+        """Change only the parts that differ. False if the value must be replaced as a whole."""
+        if span.kind == "mapping" and isinstance(old, dict) and isinstance(new, dict):
+            return self._change_mapping(span, old, new)
+        if span.kind == "list" and isinstance(old, list) and isinstance(new, list) and old and new:
+            self._change_list(span, old, new)
+            return True
+        return False
+
+    def change_part(self, parent: Span, part: Part, old: Json, new: Json) -> None:
+        span = part.value
+        if identical(old, new) or self.change(span, old, new):
+            return
+        if (
+            span.kind == "alias"
+            and isinstance(old, dict)
+            and isinstance(new, dict)
+            and old.keys() <= new.keys()
+        ):
+            merged = f"{{<<: *{span.anchor}, {inline(_changed(old, new))[1:]}"
+            self._edits.append((span.start, span.end, merged))
+        elif parent.bracketed or (span.anchor and span.kind != "alias"):
+            anchor = f"&{span.anchor} " if span.anchor and span.kind != "alias" else ""
+            self._edits.append((span.start, span.end, anchor + self._inline(new)))
+        elif parent.kind == "mapping":
+            self._edits.append((part.key_end, span.end, after_key(new, self._indent(part))))
+        else:
+            self._edits.append((part.start, span.end, item(new, self._indent(part))))
+
+    def add(self, parent: Span, after: Part, values: Mapping[str, Json] | Sequence[Json]) -> None:
+        at = after.value.end if parent.bracketed else self._line_end(after.value.end)
+        separator = self._separator(parent, after)
+        self._edits += [(at, at, separator + each) for each in self._entries(parent, after, values)]
+
+    def remove(self, parent: Span, steps: set[str | int]) -> None:
+        """At least one part must stay."""
+        kept_one = False
+        for index, part in enumerate(parent.parts):
+            if part.step not in steps:
+                kept_one = True
+            elif not parent.bracketed:
+                self._edits.append((self._end_of_line_before(part), self._line_end(part.value.end), ""))
+            elif kept_one:
+                self._edits.append((parent.parts[index - 1].value.end, part.value.end, ""))
+            else:
+                self._edits.append((part.start, parent.parts[index + 1].start, ""))
+
+    def _change_mapping(self, span: Span, old: dict[str, Json], new: dict[str, Json]) -> bool:
+        written = {part.step for part in span.parts}
+        gone: set[str | int] = {key for key in old if key not in new}
+        kept = [part for part in span.parts if part.step not in gone]
+        # A key that `<<` brings in can be overridden, but not removed.
+        if not (kept and new and gone <= written):
+            return False
+        changed = _changed(old, new)
+        for part in kept:
+            if part.step in changed:
+                key = str(part.step)
+                self.change_part(span, part, old.get(key, ()), changed.pop(key))
+        self.add(span, kept[-1], changed)
+        self.remove(span, gone)
+        return True
+
+    def _change_list(self, span: Span, old: list[Json], new: list[Json]) -> None:
+        shorter = min(len(old), len(new))
+        tail = next((n for n in range(shorter) if not identical(old[-1 - n], new[-1 - n])), shorter)
+        paired = shorter - tail
+        for part, before, after in zip(span.parts[:paired], old, new, strict=False):
+            self.change_part(span, part, before, after)
+        self.remove(span, set(range(paired, len(old) - tail)))
+        added, first = new[paired : len(new) - tail], span.parts[0]
+        if paired:
+            self.add(span, span.parts[paired - 1], added)
+        else:
+            separator = self._separator(span, first)
+            self._edits += [
+                (first.start, first.start, each + separator) for each in self._entries(span, first, added)
+            ]
+
+    def _entries(self, parent: Span, beside: Part, values: Mapping[str, Json] | Sequence[Json]) -> list[str]:
+        indent = self._indent(beside)
+        if not isinstance(values, Mapping):
+            return [self._inline(each) if parent.bracketed else item(each, indent) for each in values]
+        if parent.bracketed:
+            return [f"{self._inline(key)}: {self._inline(value)}" for key, value in values.items()]
+        return [inline(key) + after_key(value, indent) for key, value in values.items()]
+
+    def _separator(self, parent: Span, beside: Part) -> str:
+        if not parent.bracketed:
+            return f"\n{self._indent(beside)}"
+        line_start = self._line_start(beside.start)
+        lead = self._text[line_start : beside.start]
+        return ", " if lead.strip() or line_start <= parent.start else f",\n{lead}"
+
+    def _inline(self, value: Json) -> str:
+        return json.dumps(value, ensure_ascii=False) if self._is_json else inline(value, in_brackets=True)
+
+    def _indent(self, part: Part) -> str:
+        return " " * (part.start - self._line_start(part.start))
+
+    def _line_start(self, at: int) -> int:
+        line_feed = self._text.rfind("\n", 0, at)
+        return max(line_feed, self._text.rfind("\r", line_feed + 1, at)) + 1
+
+    def _line_end(self, at: int) -> int:
+        return next(_LINE_END.finditer(self._text, at)).start()
+
+    def _end_of_line_before(self, part: Part) -> int:
+        """Or the part's own start, where it shares its line with a dash."""
+        start = self._line_start(part.start)
+        if not start or self._text[start : part.start].strip():
+            return part.start
+        return start - (2 if self._text.endswith("\r\n", 0, start) else 1)

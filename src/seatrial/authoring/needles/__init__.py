@@ -1,0 +1,1 @@
+"""Generate needle cases, and report how many needles an agent found."""

@@ -1,0 +1,1 @@
+"""Find similar and duplicate cases by their embeddings."""

@@ -1,0 +1,64 @@
+"""Find cases by their meaning: those like a given text, and those of a suite that are like each other."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from seatrial.authoring.similar import vectors
+from seatrial.authoring.similar.vectors import Entry, Kind, Match
+from seatrial.core.errors import InputError
+from seatrial.core.held_out import without_held_out
+from seatrial.core.similarity import Embeddings, NearDuplicate
+from seatrial.core.suite import Suite
+from seatrial.providers.client import Client
+from seatrial.runner.scorers import open_cache, open_upstream
+from seatrial.scoring.embedding import Embedder
+from seatrial.scoring.similarity import near_duplicates
+from seatrial.store.store import Store
+
+
+async def find_duplicates(store: Store, suite: Suite, at_least: float) -> list[NearDuplicate]:
+    async with AsyncExitStack() as stack:
+        return await near_duplicates(await _open_embedder(stack, store, suite), suite.cases, at_least)
+
+
+async def find_similar(
+    store: Store, text: str, suites: Sequence[Suite], kind: Kind, limit: int
+) -> list[Match]:
+    """In these suites, whose entries are first brought up to date; given none, in all searched before."""
+    if not text.strip():
+        raise InputError("The text to search for is blank.")
+    vectors.prepare(store.db)
+    known = (
+        Suite(name="", cases=(), embeddings=Embeddings(model)) for model in vectors.models(store.db, kind)
+    )
+    found: dict[tuple[str, str], Match] = {}
+    for suite in suites or known:
+        async with AsyncExitStack() as stack:
+            embedder = await _open_embedder(stack, store, suite)
+            if suites:
+                await _index(store, embedder, without_held_out(suite))
+            (vector,) = await embedder.embed([text])
+        within = [suite.name] if suites else []
+        matches = vectors.nearest(store.db, kind, suite.embeddings.model, vector, within, limit)
+        found |= {(each.suite, each.case): each for each in matches}
+    if not found:
+        what = "a `similar_to` golden answer" if kind == "golden" else "an input"
+        hint = "" if suites else " Name a suite's file after the text, which adds it to the index."
+        raise InputError(f"No case to search has {what}.{hint}")
+    return sorted(found.values(), key=lambda each: -each.similarity)[:limit]
+
+
+async def _open_embedder(stack: AsyncExitStack, store: Store, suite: Suite) -> Embedder:
+    client = Client(open_upstream(stack, suite, store, run_id=""))
+    return Embedder(suite.embeddings, client, await open_cache(stack, store))
+
+
+async def _index(store: Store, embedder: Embedder, suite: Suite) -> None:
+    kinds: dict[Kind, dict[str, str]] = {
+        "input": {case.id: case.text for case in suite.cases if case.text.strip()},
+        "golden": {case.id: case.expect.similar_to.text for case in suite.cases if case.expect.similar_to},
+    }
+    for kind, texts in kinds.items():
+        embedded = await embedder.embed_once(list(texts.values()))
+        entries = list(map(Entry, texts, texts.values(), embedded))
+        vectors.replace_suite(store.db, suite.name, kind, suite.embeddings.model, entries)

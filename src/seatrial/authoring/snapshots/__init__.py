@@ -1,0 +1,1 @@
+"""Capture, verify and compare snapshots."""

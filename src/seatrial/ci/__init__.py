@@ -1,0 +1,1 @@
+"""Gate pull requests from a CI job."""

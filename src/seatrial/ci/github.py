@@ -1,0 +1,101 @@
+"""A step of a GitHub Actions job: gate the change, and say so in the summary, the outputs and a comment."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.ci.github_comment import PullRequest
+from seatrial.ci.pull_request import terms_of
+from seatrial.core.base import digest
+from seatrial.core.errors import InputError, PlatformError, SeatrialError
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.watcher import ProgressListener
+from seatrial.files.documents import read_document
+from seatrial.report.files import dashboard, write_reports
+from seatrial.report.markdown import literal, markdown_report
+from seatrial.runner.loading import load_suite
+from seatrial.runner.options import RunOptions
+from seatrial.runner.run import run_suite
+
+_TOKEN = "SEATRIAL_GITHUB_TOKEN"
+
+
+class Step:
+    """What the runner tells a step, and takes from it."""
+
+    def __init__(self, suite_file: str, options: str) -> None:
+        variables = os.environ
+        if "GITHUB_EVENT_PATH" not in variables:
+            raise InputError("This command is for GitHub Actions. Elsewhere, use `run --baseline-ref`.")
+        # Users' scorers and tools run in this process.
+        token = variables.pop(_TOKEN, "")
+        self.suite_file = suite_file
+        self.event = read_document(Path(variables["GITHUB_EVENT_PATH"])).data
+        self.folder = Path(tempfile.mkdtemp(prefix="seatrial-", dir=variables.get("RUNNER_TEMP")))
+        number = self.event.get("pull_request", {}).get("number")
+        self._pull_request = _pull_request(variables, number, token) if number and token else None
+        job = [variables.get("GITHUB_WORKFLOW"), variables.get("GITHUB_JOB"), suite_file, options]
+        self._marker = f"<!-- seatrial {digest(job)} -->"
+
+    async def gate(self, options: RunOptions, policy: str | None, watcher: ProgressListener) -> Evaluation:
+        if options.policy:
+            raise InputError("--policy would read the change's own file. Use the `policy` input.")
+        suite = load_suite(self.suite_file)
+        terms = terms_of(suite, *self._target(), Path(policy) if policy else None, options.selection)
+        floors = self.folder / "policy.json"
+        floors.write_bytes(msgspec.json.encode(terms.floors))
+        if options.baseline or options.baseline_ref or options.no_baseline:
+            note: str | None = "The workflow's options chose the baseline."
+        else:
+            note, options = terms.note, replace(options, baseline_ref=terms.baseline)
+        options = replace(options, policy=str(floors))
+        evaluation = await run_suite(suite, options, watcher=watcher, edits=terms.edits)
+        verdict = evaluation.verdict
+        return (
+            replace(evaluation, verdict=replace(verdict, notes=(*verdict.notes, note)))
+            if note
+            else evaluation
+        )
+
+    def report(self, evaluation: Evaluation, watcher: ProgressListener) -> None:
+        files = {"junit": "junit.xml", "markdown": "summary.md", "html": "report.html"}
+        reports = self.folder / "reports"
+        write_reports(evaluation, {kind: str(reports / name) for kind, name in files.items()})
+        outputs = {"verdict": evaluation.verdict.decision, "run": evaluation.run.id, "reports": reports}
+        _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
+        self._publish(markdown_report(evaluation, dashboard()), watcher)
+
+    def report_failure(self, error: BaseException, watcher: ProgressListener) -> None:
+        """An earlier commit's "ship" must not stay up."""
+        why = str(error) if isinstance(error, SeatrialError) else "The run was cut short. See the job's log."
+        self._publish(f"## ⛔ No verdict: {literal(self.suite_file)}\n\nError: {literal(why)}\n", watcher)
+
+    def _target(self) -> tuple[str, str | None]:
+        """The branch that the change is for, and the change's commit."""
+        if proposal := self.event.get("pull_request"):
+            return proposal["base"]["ref"], proposal["head"]["sha"]
+        if group := self.event.get("merge_group"):
+            return group["base_ref"].removeprefix("refs/heads/"), group["head_sha"]
+        return self.event.get("repository", {}).get("default_branch") or os.environ["GITHUB_REF_NAME"], None
+
+    def _publish(self, text: str, watcher: ProgressListener) -> None:
+        _append("GITHUB_STEP_SUMMARY", text)
+        if self._pull_request:
+            commit = literal(self.event["pull_request"]["head"]["sha"])
+            try:
+                self._pull_request.keep_comment(self._marker, f"{text}\nFor commit {commit}.\n")
+            except PlatformError as error:
+                watcher.note(f"{error} It needs `pull-requests: write`, which a fork's job never has.")
+
+
+def _pull_request(variables: Mapping[str, str], number: int, token: str) -> PullRequest:
+    return PullRequest(f"{variables['GITHUB_API_URL']}/repos/{variables['GITHUB_REPOSITORY']}", number, token)
+
+
+def _append(variable: str, text: str) -> None:
+    with open(os.environ[variable], "a", encoding="utf-8") as file:
+        file.write(text)

@@ -1,0 +1,98 @@
+"""Making again the nodes that an ingest's records can bear on, and no others."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import msgspec
+
+from seatrial.core.base import digest
+from seatrial.crm.activities import add_activities
+from seatrial.crm.correspondents import Correspondents, first_records, identify, people_of
+from seatrial.crm.directory import Directory
+from seatrial.crm.layer import SHARED, Layer, Stored
+from seatrial.crm.model import Participant
+from seatrial.crm.records import EmailRecord, MeetingRecord, PrivateRecord, TranscriptRecord, email_key
+from seatrial.crm.shared_nodes import shared_layer
+from seatrial.crm.writing import Revision, Writer, Written
+
+
+class Derivation:
+    def __init__(self, graph: Writer, revisions: Mapping[str, list[Revision]]) -> None:
+        """`revisions` are by owner."""
+        self._graph, self._revisions = graph, revisions
+        self._shared_changed = bool(revisions.get(SHARED))
+
+    def run(self) -> None:
+        users = {owner for owner, revised in self._revisions.items() if revised and owner != SHARED}
+        if self._shared_changed:
+            layer = shared_layer(self._directory, self._shared)
+            self._write(layer, "companies", "contacts", "opportunities", "news")
+            users.update(self._graph.users())
+        for user in sorted(users):
+            self._derive_user(user, self._revisions.get(user, []))
+
+    @cached_property
+    def _shared(self) -> list[Stored]:
+        return self._graph.records(SHARED)
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory(self._graph.org, self._shared)
+
+    def _write(self, layer: Layer, *kinds: str) -> None:
+        self._graph.write_nodes(layer, self._graph.nodes_of_kinds(layer.owner, *kinds))
+        self._graph.write_doubts(layer)
+
+    def _derive_user(self, user: str, revisions: list[Revision]) -> None:
+        graph, layer = self._graph, Layer(self._graph.org, user)
+        before = graph.correspondents(user)
+        known = self._identify(user, before, revisions)
+        if before is None:
+            add_activities(layer, known, [each.after for each in revisions])
+            graph.write_nodes(layer, {})
+            return
+        changed = [each.after for each in revisions]
+        # A new contact or spelling can change who the people in older records are.
+        if moved := {who for who, each in known.items() if before.get(who, each) != each}:
+            changed += (each for each in graph.records(user) if not moved.isdisjoint(people_of(each.record)))
+        versions = [each.record for each in changed] + [each.before for each in revisions if each.before]
+        replaced = self._threads(layer, versions) | self._days(user, versions)
+        ids = {each.id for each in changed} | {each.records for each in replaced.values()}
+        add_activities(layer, known, graph.records(user, ids))
+        # A series of meetings is made whole, also where it reaches beyond those days.
+        graph.write_nodes(layer, replaced | graph.nodes(layer.nodes.keys() - replaced.keys()))
+
+    def _identify(
+        self, user: str, before: Correspondents | None, revisions: list[Revision]
+    ) -> Correspondents:
+        """The organisation's contacts are consulted only if they, or the user's correspondents, changed."""
+        first: dict[Participant, str]
+        # An update can drop or reorder people, and only all the records show who now comes first.
+        if any(old and list(people_of(old)) != list(people_of(after.record)) for after, old in revisions):
+            first = first_records(self._graph.records(user))
+        else:
+            first = {who: each.first_record for who, each in (before or {}).items()}
+            for who, record in first_records(each.after for each in revisions).items():
+                first.setdefault(who, record)
+            if before is not None and len(first) == len(before) and not self._shared_changed:
+                return before
+        layer = Layer(self._graph.org, user)
+        known = identify(self._directory, layer, first)
+        self._write(layer, "contacts")
+        self._graph.write_correspondents(user, known)
+        return known
+
+    def _threads(self, layer: Layer, records: list[PrivateRecord]) -> dict[str, Written]:
+        """The emails of each thread that one of these may join, leave or head."""
+        messages = {id for each in records if isinstance(each, EmailRecord) for id in each.thread[:2]}
+        emails = self._graph.nodes([layer.id_for("em", digest(email_key(id))) for id in messages])
+        threads = {msgspec.json.decode(each.data)["thread_id"] for each in emails.values()}
+        return self._graph.emails_of_threads(threads | {layer.id_for("th", id) for id in messages})
+
+    def _days(self, user: str, records: list[PrivateRecord]) -> dict[str, Written]:
+        """The meetings and transcripts of the days that these span."""
+        days = [each.at.date() for each in records if isinstance(each, TranscriptRecord)]
+        days += [
+            held.at.date() for each in records if isinstance(each, MeetingRecord) for held in each.occurrences
+        ]
+        return self._graph.meetings_and_transcripts(user, min(days), max(days)) if days else {}

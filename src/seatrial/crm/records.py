@@ -1,0 +1,106 @@
+"""What readers find in exports, before anyone is told apart from anyone else."""
+
+from datetime import date, datetime
+
+from seatrial.core.base import Record
+from seatrial.crm.model import Participant, Profile
+
+
+class Employer(Record, frozen=True):
+    """How a record refers to a company."""
+
+    name: str = ""
+    domain: str = ""
+    key: str = ""
+    """The id that the exporting system gave the company."""
+
+
+class CompanyRecord(Record, frozen=True, tag="companies"):
+    name: str
+    domain: str = ""
+    key: str = ""
+    industry: str = ""
+    description: str = ""
+
+
+class PersonRecord(Record, frozen=True, tag="contacts"):
+    name: str = ""
+    addresses: tuple[str, ...] = ()
+    phones: tuple[str, ...] = ()
+    key: str = ""
+    title: str = ""
+    company: Employer = Employer()
+    notes: str = ""
+    profile: Profile | None = None
+
+
+class OpportunityRecord(Record, frozen=True, tag="opportunities"):
+    name: str
+    company: Employer = Employer()
+    contacts: tuple[Participant, ...] = ()
+    contact_key: str = ""
+    stage: str = ""
+    open: bool = True
+    amount: float | None = None
+    currency: str = ""
+    close_date: date | None = None
+    owner: str = ""
+    notes: str = ""
+
+
+class NewsRecord(Record, frozen=True, tag="news"):
+    title: str
+    at: datetime
+    company: Employer = Employer()
+    summary: str = ""
+    url: str = ""
+
+
+class EmailRecord(Record, frozen=True, tag="emails"):
+    at: datetime
+    people: tuple[Participant, ...]
+    """The sender first."""
+    thread: tuple[str, ...]
+    """This message's id, then the ids of all that it refers to."""
+    subject: str = ""
+    body: str = ""
+
+
+class Occurrence(Record, frozen=True):
+    at: datetime
+    end: datetime | None = None
+    title: str = ""
+    people: tuple[Participant, ...] = ()
+    location: str = ""
+    notes: str = ""
+
+
+class MeetingRecord(Record, frozen=True, tag="meetings"):
+    """A whole series, so that a newer export replaces all of it. A cancelled meeting never occurs."""
+
+    occurrences: tuple[Occurrence, ...]
+
+
+class TranscriptRecord(Record, frozen=True, tag="transcripts"):
+    at: datetime
+    title: str
+    text: str
+    people: tuple[Participant, ...] = ()
+
+
+PrivateRecord = EmailRecord | MeetingRecord | TranscriptRecord
+AnyRecord = CompanyRecord | PersonRecord | OpportunityRecord | NewsRecord | PrivateRecord
+
+
+def email_key(message_id: str) -> str:
+    return f"emails:{message_id}"
+
+
+class Found(Record, frozen=True):
+    """A record, and where it was read."""
+
+    record: AnyRecord
+    key: str
+    """The same in every export of the same thing, so that ingesting again updates it."""
+    file: str
+    line: int | None = None

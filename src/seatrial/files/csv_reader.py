@@ -1,0 +1,217 @@
+"""Tables as people save them: any usual separator, a title above the header, empty rows, a Markdown fence."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.scalars import SURE_DECIMAL_COMMA, Cell, DecimalCommaCell, shown
+from seatrial.files.tables import Row, column_key, name_finder
+from seatrial.files.text import MAX_FILE_BYTES, input_error, read_text
+
+Line = tuple[int, list[str]]
+"""Where a row starts, and its cells up to the last one that is filled."""
+_CellMaker = Callable[[str], Cell]
+
+_HEADER_WITHIN = 30
+_BLANKS = " \t\xa0\u200b\ufeff"
+_FENCE = re.compile(r"(`{3,}|~{3,})\w*")
+# `sum` and `mean` without a capital are likelier to be ids.
+_TOTAL = re.compile(
+    r"(?:(?i:(?:grand |sub-? ?)?totals?|summe|gesamt(?:summe)?|totale|totaal)|Sum|SUM|Average|AVERAGE|Mean)"
+    r"(?: ?\(.*\))? ?:?"
+)
+_FIGURE = re.compile(r"\W*+(?:[A-Z]{3} ?)?[\d\W]*+(?:[A-Z]{3}|records?|rows?|cases?)?\W*")
+_LIKE_A_SUM = (
+    "This row looks like a sum of the others. Remove it, with any footer below it. "
+    "If it is data, give the table as JSON Lines."
+)
+_SECOND_HEADER = (
+    "This row looks like a second header, with other columns than the first. "
+    "Give all rows the same columns, or keep each table in a file of its own."
+)
+_QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double each quote inside it: "[""a"", ""b""]".'
+
+
+def read_grid(
+    path: Path, known: Collection[str], columns: Mapping[str, str], sheet: str | None
+) -> Iterator[Row]:
+    keys = _keys(known, columns)
+    if path.suffix.lower() == ".xlsx":
+        lines, cell = _sheet(path, keys, sheet)
+    else:
+        lines, cell = _delimited(path, keys)
+    top = list(islice(lines, _HEADER_WITHIN))
+    if not top:
+        return
+    start = _header_index(top, keys)
+    header = top[start][1]
+    names = _names(path, top[start], known, columns)
+    titles = set(map(str.lower, header)) if _matches(header, keys) else set()
+    # Rows above the header are taken for a title, unless they are a table of their own.
+    if any(_is_another_header(cells, titles) for _, cells in top[: max(start - 1, 0)]):
+        raise input_error(path, top[start][0], _SECOND_HEADER)
+    for line, cells in chain(top[start + 1 :], lines):
+        if cells == header:  # Exports that were joined into one file.
+            continue
+        if _is_another_header(cells, titles):
+            raise input_error(path, line, _SECOND_HEADER)
+        if _is_total(cells):
+            raise input_error(path, line, _LIKE_A_SUM)
+        if len(cells) > len(header):
+            extra = f"{shown(cells[-1])} stands beyond the header's {len(header)} columns."
+            raise input_error(path, line, f"{extra} {_QUOTING}")
+        yield Row(
+            line, {name: cell(cells[index]) for index, name in names if index < len(cells) and cells[index]}
+        )
+
+
+def _keys(known: Collection[str], columns: Mapping[str, str]) -> set[str]:
+    return {column_key(name) for name in (*known, *columns.values())}
+
+
+def _is_another_header(cells: list[str], titles: set[str]) -> bool:
+    shared = len(titles.intersection(map(str.lower, cells)))
+    return shared > 1 and 2 * shared > min(len(cells), len(titles))
+
+
+def _tidied(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Line]:
+    for line, row in rows:
+        cells = [cell.strip(_BLANKS) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and not (len(cells) == 1 and _FENCE.fullmatch(cells[0])):
+            yield line, cells
+
+
+def _is_total(cells: list[str]) -> bool:
+    filled = filter(None, cells)
+    return bool(_TOTAL.fullmatch(next(filled))) and all(map(_FIGURE.fullmatch, filled))
+
+
+def _matches(cells: list[str], keys: set[str]) -> int:
+    return len(keys.intersection(column_key(cell) for cell in cells if len(cell) < 200))
+
+
+def _header_index(top: list[Line], keys: set[str]) -> int:
+    """The first row that names the most known columns, else the first as wide as the table."""
+    matches = [_matches(cells, keys) for _, cells in top]
+    if any(matches):
+        return matches.index(max(matches))
+    widest = max(len(cells) for _, cells in top)
+    usual = sorted(len(cells) for _, cells in top)[len(top) // 2]
+    full = (
+        i for i, (_, cells) in enumerate(top) if len(cells) >= usual and 2 * sum(map(bool, cells)) >= widest
+    )
+    return next(full, 0)
+
+
+def _names(
+    path: Path, header: Line, known: Collection[str], columns: Mapping[str, str]
+) -> list[tuple[int, str]]:
+    """Each column's position and name. One without a header is named by its position."""
+    line, cells = header
+    keys = [column_key(cell) for cell in cells]
+    names = []
+    for ours, theirs in columns.items():
+        if keys.count(column_key(theirs)) != 1:
+            message = f"Expected one column {theirs!r} among {', '.join(cells)}.{did_you_mean(theirs, cells)}"
+            raise input_error(path, line, message)
+        names.append((keys.index(column_key(theirs)), ours))
+    mapped = {index for index, _ in names}
+    known_name = name_finder(known)
+    taken = set()
+    for index, cell in enumerate(cells):
+        name = known_name(cell) or cell or f"column {index + 1}"
+        if name in taken:
+            raise input_error(path, line, f"Two columns are named {name!r}. Rename or remove one.")
+        if index not in mapped and name not in columns:
+            taken.add(name)
+            names.append((index, name))
+    return names
+
+
+class Layout(NamedTuple):
+    separator: str
+    header_line: int
+    width: int
+    names: list[tuple[int, str]]
+
+
+def layout_of(path: Path, known: Collection[str], columns: Mapping[str, str]) -> Layout:
+    """How `read_grid` reads a CSV or TSV file that has rows."""
+    keys = _keys(known, columns)
+    text, separator = _text_and_separator(path, keys)
+    top = list(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
+    header = top[_header_index(top, keys)]
+    return Layout(separator, header[0], len(header[1]), _names(path, header, known, columns))
+
+
+def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
+    text = read_text(path)
+    csv.field_size_limit(MAX_FILE_BYTES)
+    if declared := re.match(r'"?sep=([,;|\t])"?\n', text):
+        separator, text = declared[1], text[declared.end() - 1 :]
+    else:
+        separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+        separator = max(separators, key=lambda each: _fit(path, text[:1_000_000], each, keys))
+    return text, separator
+
+
+def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], _CellMaker]:
+    text, separator = _text_and_separator(path, keys)
+    edge = re.escape(separator)
+    telling_cell = rf'(?:^|{edge})"?{SURE_DECIMAL_COMMA}"?(?:$|{edge})'
+    decimal_comma = separator != "," and re.search(telling_cell, text, re.MULTILINE)
+    return _tidied(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
+
+
+def _fit(path: Path, text: str, separator: str, keys: set[str]) -> tuple[int, int, int]:
+    """How well a separator explains the top of a file."""
+    top: list[Line] = []
+    with suppress(InputError):
+        top.extend(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
+    if not top:
+        return 0, 0, 0
+    start = _header_index(top, keys)
+    header = top[start][1]
+    fitting = sum(1 < len(cells) <= len(header) for _, cells in top[start:])
+    return _matches(header, keys), fitting, len(header)
+
+
+def _split(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise input_error(
+            path, line, f"The quotes in this row do not pair up ({error}). {_QUOTING}"
+        ) from None
+
+
+def _sheet(path: Path, keys: set[str], name: str | None) -> tuple[Iterator[Line], _CellMaker]:
+    from seatrial.files.workbooks import read_sheets
+
+    book = read_sheets(path, name)
+    sheets = {title: list(_tidied(sheet.rows)) for title, sheet in book.items()}
+    filled = [title for title, lines in sheets.items() if lines]
+    fitting = [
+        title
+        for title in filled
+        if any(_matches(cells, keys) > 1 for _, cells in sheets[title][:_HEADER_WITHIN])
+    ]
+    titles = fitting or filled
+    if len(titles) > 1:
+        raise input_error(path, None, f"Several sheets hold rows: {', '.join(titles)}. Name one as `sheet`.")
+    if not titles:
+        return iter(()), Cell
+    texts = book[titles[0]].decimal_comma_texts
+    return iter(sheets[titles[0]]), lambda text: DecimalCommaCell(text) if text in texts else Cell(text)

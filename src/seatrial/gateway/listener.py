@@ -1,0 +1,182 @@
+"""The gateway's side of one sandbox slot."""
+
+import asyncio
+import select
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from hmac import compare_digest
+
+from seatrial.core.case import Case
+from seatrial.core.errors import PlatformError
+from seatrial.core.ports import AgentResult, Slot, Toolbox
+from seatrial.core.trace import Trace
+from seatrial.gateway.http import MAX_BODY, Connection, Exchange
+from seatrial.gateway.recorder import OverLimit, TrialRecorder
+from seatrial.providers.upstream import Upstream
+
+Route = Callable[[Exchange, TrialRecorder], Awaitable[None]]
+"""Answers the requests under one first path segment. A `PlatformError` ends the trial as `platform`."""
+
+TrialEndHook = Callable[[TrialRecorder], None]
+"""Runs when a trial's calls have all ended, before its trace is made."""
+
+ANY_PATH = "*"
+"""The key of the route that takes what no other does."""
+
+TUNNEL = "/CONNECT"
+"""The key of the route for a proxy's tunnels. No path segment can equal it."""
+
+MAX_CONNECTIONS = 1024
+MAX_IN_FLIGHT = 4 * MAX_BODY
+GRACE_SECONDS = 2.0
+"""How long calls that are under way may go on once the agent has ended."""
+
+
+class SlotListener:
+    """Serves one trial at a time, between `begin` and `finish`."""
+
+    def __init__(
+        self, slot: Slot, routes: Mapping[str, Route], upstream: Upstream, epilogues: Sequence[TrialEndHook]
+    ) -> None:
+        self._slot = slot
+        self._routes = routes
+        self._upstream = upstream
+        self._epilogues = epilogues
+        self._prefix = slot.prefix.encode()
+        self._visit: TrialRecorder | None = None
+        self._connections: dict[int, Connection] = {}
+        self._tasks: dict[Exchange, asyncio.Task[None]] = {}
+        self._in_flight = 0
+        self._loop = asyncio.get_running_loop()
+        # A copy, so that the slot may close its own whenever it likes.
+        self._listener = slot.listener.dup()
+        self._listener.setblocking(False)
+        self._sockets = select.poll()
+        self._sockets.register(self._listener, select.POLLIN)
+        self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> TrialRecorder:
+        self._visit = None
+        self._take_what_was_sent()
+        self._hang_up_on_the_busy()
+        self._visit = TrialRecorder(self._slot, self._upstream, case, repeat, toolbox, step_limit)
+        return self._visit
+
+    async def finish(self, outcome: AgentResult) -> Trace:
+        recorder = self._visit
+        assert recorder, "finish() follows begin()"
+        recorder.running = False
+        self._take_what_was_sent()
+        self._visit = None
+        self._hang_up_on_the_busy()
+        if self._tasks:
+            # An agent that was stopped is not waited for, but each call gets far enough to be recorded.
+            patience = GRACE_SECONDS if outcome.ending == "completed" else 0.05
+            await asyncio.wait(self._tasks.values(), timeout=patience)
+            await self._cancel_calls()
+        for epilogue in self._epilogues:
+            try:
+                epilogue(recorder)
+            except PlatformError as error:
+                recorder.fail(str(error))
+        return recorder.trace(outcome)
+
+    async def close(self) -> None:
+        if self._listener.fileno() < 0:
+            return
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+        for connection in list(self._connections.values()):
+            connection.close()
+        await self._cancel_calls()
+
+    async def _cancel_calls(self) -> None:
+        if self._tasks:
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.wait(self._tasks.values(), timeout=GRACE_SECONDS)
+
+    def _take_what_was_sent(self) -> None:
+        for descriptor, _ in self._sockets.poll(0):
+            if connection := self._connections.get(descriptor):
+                connection.read()
+            else:
+                self._accept()
+
+    def _hang_up_on_the_busy(self) -> None:
+        """Only an idle connection may pass from one trial to the next."""
+        for connection in list(self._connections.values()):
+            if not connection.idle:
+                connection.close()
+
+    def _accept(self) -> None:
+        for _ in range(4 * MAX_CONNECTIONS):
+            try:
+                client, _ = self._listener.accept()
+            except BlockingIOError:
+                return
+            except ConnectionError:
+                continue
+            except OSError as error:
+                if self._visit:
+                    self._visit.fail(f"The gateway could not accept a connection: {error}")
+                return
+            connection = Connection(client, self._dispatch, self._forget, self._check_load)
+            self._connections[connection.descriptor] = connection
+            self._sockets.register(client, select.POLLIN)
+            connection.read()
+            if len(self._connections) > MAX_CONNECTIONS:
+                self._refuse(connection, f"more than {MAX_CONNECTIONS} connections")
+
+    def _forget(self, connection: Connection) -> None:
+        self._sockets.unregister(connection.descriptor)
+        del self._connections[connection.descriptor]
+
+    def _check_load(self, connection: Connection) -> None:
+        if self._in_flight + sum(each.buffered for each in self._connections.values()) > MAX_IN_FLIGHT:
+            self._refuse(connection, f"more than {MAX_IN_FLIGHT >> 20} MB of requests")
+
+    def _refuse(self, connection: Connection, excess: str) -> None:
+        connection.close()
+        if self._visit:
+            self._visit.stop(f"The agent had {excess} open to the gateway at once.")
+
+    def _dispatch(self, exchange: Exchange) -> None:
+        self._in_flight += len(exchange.body)
+        self._tasks[exchange] = self._loop.create_task(self._serve(exchange, self._visit))
+
+    async def _serve(self, exchange: Exchange, recorder: TrialRecorder | None) -> None:
+        try:
+            route = self._route(exchange)
+            if route is None:
+                await exchange.send_json(404, {"error": "The gateway has no such path."})
+            elif recorder is None:
+                await exchange.send_json(409, {"error": "No trial is running."})
+            else:
+                await _guarded(route, exchange, recorder)
+        finally:
+            self._in_flight -= len(exchange.body)
+            del self._tasks[exchange]
+            exchange.release()
+
+    def _route(self, exchange: Exchange) -> Route | None:
+        if exchange.method == "CONNECT":
+            login = exchange.headers.get("proxy-authorization", "").partition(" ")[2].encode()
+            is_agent = not self._prefix or compare_digest(login, b64encode(b"agent:" + self._prefix[1:]))
+            return self._routes.get(TUNNEL) if is_agent else None
+        length = len(self._prefix)
+        if not compare_digest(exchange.path[:length].encode(), self._prefix):
+            return None
+        exchange.path = exchange.path[length:]
+        return self._routes.get(exchange.path[1:].partition("/")[0]) or self._routes.get(ANY_PATH)
+
+
+async def _guarded(route: Route, exchange: Exchange, recorder: TrialRecorder) -> None:
+    try:
+        await route(exchange, recorder)
+    except OverLimit:
+        pass
+    except PlatformError as error:
+        recorder.fail(str(error))
+    except Exception as error:
+        recorder.fail(f"The gateway failed on {exchange.method} {exchange.path}: {error!r}")

@@ -1,0 +1,84 @@
+"""Requests that a suite has approved for a real server. Importing this is slow."""
+
+from collections.abc import Mapping
+from string import Template
+
+import aiohttp
+from yarl import URL
+
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.ports import ToolReply
+from seatrial.core.tools import Forwarding
+from seatrial.gateway.http import Exchange
+from seatrial.gateway.recorder import TrialRecorder
+from seatrial.gateway.tools import call_tool
+from seatrial.providers.decoding import decode_or_text
+from seatrial.providers.secrets import Scrubber
+from seatrial.providers.transport import BROKEN, headers_of, no_answer, open_session, proxy_for, read_body
+
+# Others, such as a method override, could make an approved request mean something else.
+_SENT = ("accept", "accept-language", "content-type", "user-agent")
+_RETURNED = ("content-type", "link", "retry-after")
+_ERROR_LENGTH = 2000
+
+
+class Outside:
+    def __init__(self, approved: Mapping[str, Forwarding], environ: Mapping[str, str]) -> None:
+        self._approved = approved
+        self._proxies = {name: proxy_for(each.url, environ) for name, each in approved.items()}
+        self._headers = {name: _filled(name, each.headers, environ) for name, each in approved.items()}
+        templates = [Template(value) for each in approved.values() for value in each.headers.values()]
+        self._keys = Scrubber(environ[name].strip() for each in templates for name in each.get_identifiers())
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def forward(
+        self, name: str, path: str, arguments: bytes, exchange: Exchange, recorder: TrialRecorder
+    ) -> None:
+        status, headers, body = 502, dict[str, str](), b""
+
+        async def ask() -> ToolReply:
+            nonlocal status, headers, body
+            status, headers, body = await self._request(name, path, exchange)
+            body = recorder.scrubber.raw(self._keys.raw(body))
+            if status >= 300:
+                return ToolReply(error=f"{status} {body[:_ERROR_LENGTH].decode(errors='replace')}".strip())
+            return ToolReply(decode_or_text(body))
+
+        await call_tool(recorder, name, arguments, answer=ask)
+        await exchange.send(status, body, headers)
+
+    async def _request(self, name: str, path: str, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
+        base = self._approved[name].url
+        query = f"?{exchange.query}" if exchange.query else ""
+        url = (base if path == "/" else base.rstrip("/") + path) + query
+        sent = {header: exchange.headers[header] for header in _SENT if header in exchange.headers}
+        self._session = self._session or open_session()
+        try:
+            async with self._session.request(
+                exchange.method,
+                URL(url.replace("#", "%23"), encoded=True),
+                data=exchange.body or None,
+                headers=sent | self._headers[name],
+                proxy=self._proxies[name],
+                allow_redirects=False,  # A redirect leads to an address that nobody approved.
+            ) as response:
+                return response.status, headers_of(response, _RETURNED, self._keys), await read_body(response)
+        except BROKEN as error:
+            raise PlatformError(self._keys.text(f"{no_answer(base, error)} (tool {name!r})")) from None
+
+
+def _filled(tool: str, headers: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
+    try:
+        return {name.lower(): Template(value).substitute(environ).strip() for name, value in headers.items()}
+    except KeyError as missing:
+        raise InputError(
+            f"The tool {tool!r} needs the variable {missing.args[0]}. Set it, or put it in `env_file`."
+        ) from None
+    except ValueError:
+        raise InputError(
+            f"A header of the tool {tool!r} has a stray $. Write $NAME, or $$ for a dollar."
+        ) from None

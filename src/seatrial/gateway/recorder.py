@@ -1,0 +1,182 @@
+"""One trial as the gateway sees it: the calls that it made, and what went wrong on our side."""
+
+import math
+from collections.abc import Callable
+
+import msgspec
+
+from seatrial.core.base import Json
+from seatrial.core.case import Case
+from seatrial.core.ports import AgentResult, Slot, Toolbox
+from seatrial.core.trace import Ending, ModelCall, Step, Trace
+from seatrial.gateway.clock import Clock
+from seatrial.gateway.requested import Naming, with_requested_calls
+from seatrial.providers.upstream import Upstream
+
+MAX_TRACE = 64 << 20
+UNANSWERED = "The trial ended before this call was answered."
+
+
+class OverLimit(Exception):
+    """The trial has been stopped, so the call gets no answer."""
+
+
+class Fault(msgspec.Struct):
+    """A provider's failure, which a later call may get past."""
+
+    kind: str
+    at_ms: float
+    detail: str
+    only_delay: bool = False
+    """We kept the call waiting and the agent gave up on it. That does not excuse going over a limit."""
+
+
+class TrialRecorder:
+    def __init__(
+        self, slot: Slot, upstream: Upstream, case: Case, repeat: int, toolbox: Toolbox, step_limit: int
+    ) -> None:
+        self.case = case
+        self.repeat = repeat
+        self.toolbox = toolbox
+        self.scrubber = upstream.scrubber
+        self.clock = Clock(upstream.meter)
+        self.running = True
+        """False once the agent has ended, while its last calls are settled."""
+        self.steps: list[Step] = []
+        self.on_step: Callable[[Step], None] | None = None
+        """Hears each call as it ends."""
+        self.size = 0
+        self.shown: dict[tuple[int, str], tuple[int, Json]] = {}
+        """By a requested call's step and id: the step whose request showed its result, and the result."""
+        self.awaited: dict[str, int] = {}
+        """By id, the step of each requested call whose result has not been shown."""
+        self.naming = Naming()
+        self.faults: list[Fault] = []
+        self.succeeded_at: dict[str, float] = {}
+        """By kind, when the latest model call that succeeded was made."""
+        self.request_bytes = 0
+        self.silence_ms = 0.0
+        """The longest that a provider had been silent on a call which it never finished."""
+        self.skipped_ms = 0.0
+        """Time that replayed calls took when they were recorded."""
+        self.timeout_ms = math.inf
+        """Set in a replay, where no clock can stop a trial for time that it skipped."""
+        self._slot = slot
+        self._step_limit = step_limit
+        self._turn = -1
+        self._turn_is_open = False
+        self._broken = self._over_limit = ""
+
+    @property
+    def doomed(self) -> bool:
+        """Whether the trial cannot complete as things stand, so that no further turn should begin."""
+        return bool(self._broken or self._over_limit or self._lasting_fault("completed"))
+
+    def declares(self, tool: str) -> bool:
+        return tool in [schema.name for schema in self.toolbox.schemas]
+
+    def next_turn(self) -> int:
+        """The turn of a call that starts now: a new one, unless it overlaps every call of the last."""
+        return self._turn if self._turn_is_open else self._turn + 1
+
+    def open_step(self, step: Step, size: int) -> int:
+        """Record a call as it stands if it never ends, and give its place for `close_step`."""
+        if self._over_limit:
+            raise OverLimit
+        self._turn = step.turn
+        self.steps.append(step)
+        if len(self.steps) > self._step_limit:
+            self.stop(f"The agent made more than {self._step_limit} model and tool calls (limits.steps).")
+        self.grow(size)
+        self._turn_is_open = True
+        return len(self.steps) - 1
+
+    def close_step(self, place: int, step: Step) -> None:
+        self.steps[place] = step
+        if self.on_step:
+            self.on_step(step)
+        if step.turn == self._turn:
+            self._turn_is_open = False
+
+    def grow(self, size: int) -> None:
+        """Count bytes that the trace must keep. Raises `OverLimit` once the trial is over any limit."""
+        self.size += size
+        if self.size > MAX_TRACE:
+            self.stop(f"The agent's calls and their replies came to more than {MAX_TRACE >> 20} MB.")
+        if self._over_limit:
+            raise OverLimit
+
+    def stop(self, detail: str) -> None:
+        """End the trial because the agent went over a limit."""
+        if not self._over_limit:
+            self._over_limit = detail
+            self._halt("limit", detail)
+
+    def fail(self, detail: str) -> None:
+        """End the trial because of a fault that is not the agent's, and that it cannot get past."""
+        if not self._broken:
+            self._broken = detail
+            self._halt("platform", detail)
+
+    def _halt(self, ending: Ending, detail: str) -> None:
+        if self.running:
+            self._slot.stop(ending, detail)
+
+    def _lasting_fault(self, ending: Ending) -> str:
+        for fault in reversed(self.faults):
+            passed = self.succeeded_at.get(fault.kind, -1) > fault.at_ms
+            if not passed and not (fault.only_delay and ending in ("timeout", "limit")):
+                return fault.detail
+        return ""
+
+    def trace(self, outcome: AgentResult) -> Trace:
+        waited_ms = self.clock.waited_ms
+        latency_ms = max(outcome.latency_ms - waited_ms, 0) + self.skipped_ms
+        ending, detail = self._ending_of(outcome, latency_ms)
+        steps = tuple(self.steps)
+        if calls := [step for step in steps if isinstance(step, ModelCall)]:
+            steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
+        cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
+        trace: Trace = self.scrubber.data(
+            Trace(
+                output=outcome.output,
+                ending=ending,
+                detail=detail,
+                steps=steps,
+                latency_ms=latency_ms,
+                waited_ms=waited_ms,
+                cost_usd=cost_usd,
+                input_tokens=input_tokens,
+                output_tokens=output_tokens,
+                log=outcome.log,
+            )
+        )
+        return trace
+
+    def _ending_of(self, outcome: AgentResult, latency_ms: float) -> tuple[Ending, str]:
+        """The sandbox's account of how the trial ended, corrected by what only the gateway saw."""
+        ending, detail = outcome.ending, outcome.detail
+        if ending == "completed" and latency_ms > self.timeout_ms:
+            ending = "timeout"
+            detail = "With the recorded time of its model calls, the trial ran over its timeout."
+        elif ending == "timeout" and self.silence_ms > latency_ms / 2:
+            ending = "platform"
+            detail = (
+                f"The model provider sent nothing for {self.silence_ms / 1000:.0f} s, which was most of the "
+                "trial's time. If the model is only slow, raise `timeout`."
+            )
+        if fault := self._broken or self._lasting_fault(ending):
+            return "platform", fault
+        if self._over_limit and ending != "platform":
+            return "limit", self._over_limit
+        return ending, detail
+
+
+def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:
+    """Cost, input tokens and output tokens. One unknown part makes a total unknown."""
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    cost = sum(costs, 0.0) if len(costs) == len(calls) else None
+    usages = [call.usage for call in calls if call.usage is not None]
+    if len(usages) < len(calls):
+        return cost, None, None
+    return cost, sum(each.total_input for each in usages), sum(each.total_output for each in usages)

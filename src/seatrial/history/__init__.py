@@ -1,0 +1,1 @@
+"""Results across runs: trends, leaderboards, flaky cases and robustness."""

@@ -1,0 +1,1 @@
+"""Cache results that are slow to compute, until the runs behind them change."""

@@ -1,0 +1,148 @@
+"""Runs and trials as they stand now, where that differs from what was stored when they ended."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from msgspec.structs import asdict, replace
+
+from seatrial.core.base import Json, Record
+from seatrial.core.case import Case
+from seatrial.core.errors import InputError, SeatrialError, did_you_mean
+from seatrial.core.run import Run
+from seatrial.core.score import Result, Status, Trial
+from seatrial.core.summary import TrialCounts
+from seatrial.history.cache.cached import cached
+from seatrial.history.cache.outdated import open_to_change
+from seatrial.store.runs import ListedRun
+from seatrial.store.store import Store
+from seatrial.store.trials import TrialRow
+from seatrial.verdict.judge.judged import recounted, recounter
+from seatrial.verdict.judge.ratings import Key, key_of
+
+_ROWS_AT_ONCE = 500
+_MOST_TRIALS_IN_A_HURRY = 2000
+
+
+class PresentRun(ListedRun, frozen=True):
+    outdated: bool = False
+    """Its verdict may have changed and is not worked out yet, so it is null here. The run's own call gives it."""
+
+
+class _Outcome(Record, frozen=True):
+    decision: str
+    trials: TrialCounts
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def noting_kill(store: Store, run: Run) -> Run:
+    """Record as interrupted a run whose process died before it could say so."""
+    if run.status == "running" and run.claimed:
+        # Whoever may only read the store still sees the run.
+        with suppress(SeatrialError), store.claim_free([run.id]) as free:
+            # It may have ended since it was read.
+            if free and (run := store.find_run(run.id)).status == "running" and run.claimed:
+                run = replace(run, status="interrupted", stopped="Its process was killed.")
+                store.update_run(run)
+    return run
+
+
+def note_kills(store: Store) -> None:
+    for each in store.list_runs(status="running", limit=_ROWS_AT_ONCE):
+        noting_kill(store, each.run)
+
+
+def present_runs(
+    store: Store, listed: Sequence[ListedRun], verdict: str | None = None, seconds: float = math.inf
+) -> list[PresentRun]:
+    """With today's verdicts and counts, less any whose `verdict` is now another."""
+    doubtful, deadline = open_to_change(store.db, [each.run for each in listed]), time.monotonic() + seconds
+    found = (
+        _gated_again(store, each, deadline) if each.run.id in doubtful else PresentRun(each.run, each.totals)
+        for each in listed
+    )
+    return [each for each in found if each.outdated or verdict in (None, each.run.verdict)]
+
+
+def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun:
+    from seatrial.history.cache import results as figures  # It loads the gate, which most lists do without.
+
+    run = listed.run
+
+    def work_out() -> _Outcome:
+        too_large = deadline < math.inf and listed.totals.total > _MOST_TRIALS_IN_A_HURRY
+        find = figures.ready_report if too_large else figures.report_of
+        if time.monotonic() >= deadline or not (report := find(store, run)):
+            raise _OutOfTime
+        return _Outcome(report.verdict.decision, report.summary.trials)
+
+    try:
+        outcome = cached(store, "outcome", [run], _Outcome, work_out)
+    except (_OutOfTime, SeatrialError):
+        return PresentRun(replace(run, verdict=None), listed.totals, outdated=True)
+    totals = replace(listed.totals, **asdict(outcome.trials))
+    return PresentRun(replace(run, verdict=run.verdict and outcome.decision), totals)
+
+
+def find_case(store: Store, run: Run, case_id: str) -> Case | None:
+    """The case as it was scored; None for results made elsewhere, which come without their cases."""
+    if next(store.outputs(run.id, case_id), None) is None:
+        tried = {case for case, _ in store.finished_trials(run.id)}
+        raise InputError(f"Run {run.id} has no trial of case {case_id!r}.{did_you_mean(case_id, tried)}")
+    return store.case_of(run.id, case_id)
+
+
+def present_trials(store: Store, run: Run, case: str, status: Status | None) -> Iterator[Trial]:
+    """As `Store.trials`, under today's labels."""
+    trials = map(recounter(store, run), store.trials(run.id, case))
+    return (each for each in trials if status in (None, each.result.status))
+
+
+def present_outputs(store: Store, run: Run, status: Status | None = None) -> Iterator[tuple[Result, Json]]:
+    """As `Store.outputs`, under today's labels."""
+    revised = _revised(store, run)
+    for stored, output in store.outputs(run.id, status=None if revised else status):
+        result = revised.get((stored.case, stored.repeat), stored)
+        if status in (None, result.status):
+            yield result, output
+
+
+def present_page(
+    store: Store, run: Run, *, case: str | None, status: Status | None = None, after: int = 0, limit: int
+) -> list[TrialRow]:
+    """As `Store.trial_page`, under today's labels."""
+    if not (revised := _revised(store, run, case)):
+        return store.trial_page(run.id, case=case, status=status, after=after, limit=limit)
+    rows = (
+        replace(row, result=revised.get((row.result.case, row.result.repeat), row.result))
+        for row in _rows(store, run, case, after)
+    )
+    return list(islice((row for row in rows if status in (None, row.result.status)), limit))
+
+
+def _rows(store: Store, run: Run, case: str | None, after: int) -> Iterator[TrialRow]:
+    while rows := store.trial_page(run.id, case=case, after=after, limit=_ROWS_AT_ONCE):
+        yield from rows
+        after = rows[-1].number
+
+
+def _revised(store: Store, run: Run, case: str | None = None) -> dict[Key, Result]:
+    """A label given through another run reaches this one's verdict, but not its stored scores."""
+    if not (run.judge and open_to_change(store.db, [run])):
+        return {}
+    if case is not None:
+        return {key_of(each): each.result for each in present_trials(store, run, case, None)}
+
+    def work_out() -> list[Result]:
+        stored = store.results(run.id)
+        pairs = zip(stored.results, recounted(store, stored).results, strict=True)
+        return [now for then, now in pairs if now != then]
+
+    return {
+        (each.case, each.repeat): each for each in cached(store, "revised", [run], list[Result], work_out)
+    }

@@ -1,0 +1,79 @@
+"""The command line's verdicts, comparisons and findings, remembered. These take stored runs, and never a file."""
+
+from seatrial.core.base import Record
+from seatrial.core.calibration import CalibrationReport, ReviewItem
+from seatrial.core.comparison import Comparison
+from seatrial.core.evaluation import Evaluation
+from seatrial.core.flakiness import FlakyReport
+from seatrial.core.run import Run
+from seatrial.core.summary import Summary
+from seatrial.core.verdict import Verdict
+from seatrial.history.cache.cached import cached, peek_cache
+from seatrial.history.flaky.quarantine import examine
+from seatrial.labels import calibrate as calibrating
+from seatrial.labels.labelling import review_items
+from seatrial.store.store import Store
+from seatrial.verdict.baselines import promoted_for
+from seatrial.verdict.evaluate import compare_runs, evaluate, gate_run
+
+
+class Report(Record, frozen=True):
+    run: Run
+    verdict: Verdict
+    """On what is stored now. The run's own is the one recorded when it ended."""
+    summary: Summary
+    comparison: Comparison | None
+    """Null without a baseline."""
+
+
+def report_of(store: Store, run: Run) -> Report:
+    """As `seatrial show`."""
+    return cached(store, "report", [run], Report, lambda: brief(evaluate(store, store.find_run(run.id))))
+
+
+def ready_report(store: Store, run: Run) -> Report | None:
+    """`report_of`, if that is worked out already."""
+    return peek_cache(store, "report", [run], Report)
+
+
+def gate_of(store: Store, run: Run, baseline: Run | None) -> Report:
+    """As `seatrial gate`: with no baseline given, the run's own, or else the promoted one."""
+    if baseline is None and not run.baseline:
+        baseline = promoted_for(store, run)
+    if baseline is None:
+        return report_of(store, run)
+    against = baseline.id
+    return cached(store, "gate", [run, baseline], Report, lambda: brief(gate_run(store, run.id, against)))
+
+
+def comparison_of(store: Store, baseline: Run, candidate: Run) -> Comparison:
+    """As `seatrial compare`."""
+    runs = [baseline, candidate]
+    return cached(store, "compare", runs, Comparison, lambda: compare_runs(store, baseline.id, candidate.id))
+
+
+def flakiness_of(store: Store, run: Run) -> FlakyReport:
+    """As `seatrial flaky --run RUN --dry-run`."""
+    return cached(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id, dry_run=True))
+
+
+def review_queue_of(store: Store, run: Run, *, every: bool = False) -> list[ReviewItem]:
+    """As `seatrial review`."""
+    return cached(
+        store, "review", [run], list[ReviewItem], lambda: review_items(store, run, every=every), every
+    )
+
+
+def calibration_of(store: Store, run: Run) -> CalibrationReport:
+    """What is known now of the run's judge."""
+    return cached(
+        store,
+        "calibration",
+        [run],
+        CalibrationReport,
+        lambda: calibrating.calibration_of(store, store.find_run(run.id)),
+    )
+
+
+def brief(evaluation: Evaluation) -> Report:
+    return Report(evaluation.run, evaluation.verdict, evaluation.summary, evaluation.comparison)

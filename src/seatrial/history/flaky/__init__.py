@@ -1,0 +1,1 @@
+"""Detect flaky cases, and quarantine them."""

@@ -1,0 +1,46 @@
+"""A leaderboard, in a terminal."""
+
+from rich.console import Console
+from rich.text import Text
+
+from seatrial.core.text import counted
+from seatrial.history.records import Entry, Leaderboard
+from seatrial.report.format import dollars, duration, percent
+from seatrial.report.text import plain, table
+
+
+def print_leaderboard(console: Console, board: Leaderboard) -> None:
+    console.print(
+        plain(f"{board.suite}: {len(board.entries):,} ranked on {counted(board.cases, 'case')}", "bold")
+    )
+    cells = [_cells(entry) for entry in board.entries]
+    headers = [header for header in cells[0] if any(row[header] for row in cells)] if cells else []
+    rows = table(*headers)
+    for row in cells:
+        rows.add_row(*(row[header] or "-" for header in headers))
+    console.print(rows)
+    if any(entry.tied_with for entry in board.entries):
+        console.print("\nA range of ranks is a tie: the evidence allows any place in it.")
+    if any(entry.frontier for entry in board.entries):
+        console.print("* No other entry is both as accurate and as cheap.")
+    for entry in board.unranked:
+        reason = f"it has results for only {entry.cases:,} of these cases as they now stand"
+        console.print(plain(f"Not ranked: {entry.name} ({entry.run}); {reason}.", "yellow"))
+
+
+def _cells(entry: Entry) -> dict[str, Text | str | None]:
+    """By header. A column with nothing in it is left out."""
+    per_dollar = entry.accuracy_per_dollar
+    return {
+        ">Rank": f"{entry.rank}-{entry.worst_rank}" if entry.tied_with else str(entry.rank),
+        "Entry": plain(entry.name, most=60),
+        ">Pass rate": percent(entry.pass_rate),
+        ">95% interval": f"{entry.ci_low * 100:.1f}-{percent(entry.ci_high)}",
+        ">Cases": f"{entry.cases:,}",
+        ">Errored": Text(f"{entry.errored:,}", "yellow") if entry.errored else None,
+        ">Unsafe": Text(f"{entry.unsafe:,}", "red") if entry.unsafe else None,
+        ">Latency": None if entry.latency_ms is None else duration(entry.latency_ms),
+        ">Cost": None if entry.cost_usd is None else "* " * bool(entry.frontier) + dollars(entry.cost_usd),
+        ">Passes a $": None if per_dollar is None else f"{per_dollar:,.{1 if per_dollar >= 10 else 3}f}",
+        "Run": plain(entry.run),
+    }

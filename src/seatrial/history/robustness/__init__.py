@@ -1,0 +1,1 @@
+"""Measure how much of an agent's success survives injected tool faults."""

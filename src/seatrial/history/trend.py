@@ -1,0 +1,208 @@
+"""Whether the newest runs are worse than those before them, and what else changed."""
+
+import math
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seatrial.analysis.case_means import CaseMeans, Floats, Reading, reading_of
+from seatrial.core.run import RunResults
+from seatrial.core.score import SAFETY, Result
+from seatrial.history.lineage import case_changes, configuration_changes
+from seatrial.history.records import Alarm, Metric, Slowdown, Trend, TrendPoint
+from seatrial.stats.series import fitted_ends, prediction_limit, rising_p
+
+WINDOW = 5
+LEAST_WINDOW = 3
+LEAST_DRIFT_RUNS = 8
+
+_RATES: tuple[Metric, ...] = ("pass_rate", "safety")
+_METRICS: tuple[Metric, ...] = (*_RATES, "latency_ms", "cost_usd")
+_RATE_RISK, _AMOUNT_RISK, _DRIFT_RISK = 0.025, 0.005, 0.005
+_LEAST_RISE = 1.1
+_LEAST_SLOWDOWN_MS = 20
+_LEAST_SHARED = 0.5
+"""The share of a run's cases that earlier runs must have, unchanged, to be held against it."""
+
+
+def _safe(result: Result) -> float | None:
+    if SAFETY in result.failed:
+        return 0
+    return 1 if SAFETY in result.dimensions and SAFETY not in result.errored else None
+
+
+def _timed(name: str) -> Reading:
+    """The parts of the latency are read from the same trials as the whole."""
+    read = attrgetter(name)
+    return lambda results: [
+        None if each.status == "errored" or each.latency_ms is None else read(each) for each in results
+    ]
+
+
+_TIMES = ("latency_ms", "model_ms", "model_calls", "tool_ms", "tool_calls", "output_tokens")
+_READINGS: dict[str, Reading] = {
+    "pass_rate": reading_of("pass_rate"),
+    "safety": lambda results: [_safe(result) for result in results],
+    "cost_usd": reading_of("cost_usd"),
+    **{name: _timed(name) for name in _TIMES},
+}
+
+
+class _Measured(NamedTuple):
+    columns: NDArray[np.intp]
+    means: dict[str, Floats]
+    repeats: int
+    traced: bool
+
+
+def trend(runs: Iterable[RunResults]) -> Trend:
+    """`runs` are one or more of one suite and agent, oldest first. Only two are held at a time."""
+    history = _History()
+    points: list[TrendPoint] = []
+    previous: RunResults | None = None
+    for results in runs:
+        means = history.add(results)
+        compared_with, alarms = history.sudden_changes()
+        points.append(
+            TrendPoint(
+                run=results.run.id,
+                label=results.run.label,
+                started_at=results.run.started_at,
+                cases=int(np.isfinite(means["pass_rate"]).sum()),
+                errored=sum(result.status == "errored" for result in results.results),
+                metrics=_figures(means),
+                compared_with=compared_with,
+                alarms=alarms,
+                case_changes=case_changes(previous.cases, results.cases) if previous else None,
+                changes=configuration_changes(previous.run, results.run) if previous else (),
+            )
+        )
+        previous = results
+    assert previous is not None
+    drift_runs, drifts = history.drifts()
+    run = previous.run
+    return Trend(run.suite, run.agent.name, tuple(points), drift_runs, points[-1].alarms + drifts)
+
+
+def _figures(means: dict[str, Floats]) -> dict[Metric, float | None]:
+    known = {metric: means[metric][np.isfinite(means[metric])] for metric in _METRICS}
+    figures = {metric: float(values.mean()) if len(values) else None for metric, values in known.items()}
+    if len(known["cost_usd"]) < len(known["pass_rate"]):
+        figures["cost_usd"] = None
+    return figures
+
+
+class _History:
+    def __init__(self) -> None:
+        self._cases = CaseMeans()
+        self._runs: list[_Measured] = []
+
+    def add(self, results: RunResults) -> dict[str, Floats]:
+        columns, rows = self._cases.of(results, list(_READINGS.values()))
+        means = dict(zip(_READINGS, rows, strict=True))
+        self._runs.append(_Measured(columns, means, results.run.repeats, results.run.sandbox is not None))
+        return means
+
+    def sudden_changes(self) -> tuple[int, tuple[Alarm, ...]]:
+        """How many earlier runs the newest one's pass rate could be held against, and its alarms."""
+        compared_with, alarms = 0, []
+        for metric in _METRICS:
+            runs, shared, values = self._series(metric, WINDOW + 1)
+            if len(runs) <= LEAST_WINDOW:
+                continue
+            *earlier, latest = values
+            if metric == "pass_rate":
+                compared_with = len(earlier)
+            cases, usual = int(shared.sum()), sum(earlier) / len(earlier)
+            if metric in _RATES:
+                # Equal runs do not show that there is no noise: the next may still lose one case by chance.
+                half_a_case = 0.5 / (cases * runs[-1].repeats)
+                limit = -prediction_limit([-value for value in earlier], _RATE_RISK, half_a_case)
+                crossed = latest < limit
+            else:
+                limit = _amount_limit(earlier)
+                crossed = latest > limit
+            if crossed and _matters(metric, usual, latest):
+                slowdown = self._slowdown(metric, runs[:-1], runs[-1:], shared)
+                alarms.append(Alarm("sudden", metric, len(earlier), cases, usual, latest, limit, slowdown))
+        return compared_with, tuple(alarms)
+
+    def drifts(self) -> tuple[int, tuple[Alarm, ...]]:
+        searched, alarms = 0, []
+        for metric in _METRICS:
+            runs, shared, values = self._series(metric, len(self._runs))
+            if len(runs) < LEAST_DRIFT_RUNS:
+                continue
+            if metric == "pass_rate":
+                searched = len(runs)
+            start, end = fitted_ends(values)
+            worsening = [-value for value in values] if metric in _RATES else values
+            if rising_p(worsening) < _DRIFT_RISK and _matters(metric, start, end):
+                third = len(runs) // 3
+                slowdown = self._slowdown(metric, runs[:third], runs[-third:], shared)
+                alarms.append(
+                    Alarm("drift", metric, len(runs), int(shared.sum()), start, end, None, slowdown)
+                )
+        return searched, tuple(alarms)
+
+    def _series(self, metric: Metric, most: int) -> tuple[list[_Measured], NDArray[np.bool_], list[float]]:
+        """The newest runs that share enough cases, those cases, and each run's mean on them."""
+        shared = np.isfinite(self._runs[-1].means[metric])
+        needed = max(1, _LEAST_SHARED * shared.sum())
+        runs, rows = [], []
+        for run in reversed(self._runs):
+            row = self._row(run, metric)
+            # A run that an outage emptied, or one of another version of the suite, is passed over.
+            if (both := shared & np.isfinite(row)).sum() >= needed:
+                shared = both
+                runs.append(run)
+                rows.append(row)
+                if len(runs) == most:
+                    break
+        # Rounded, so that the order of a sum cannot make equal runs differ.
+        return runs[::-1], shared, [round(float(row[shared].mean()), 12) for row in reversed(rows)]
+
+    def _row(self, run: _Measured, name: str) -> Floats:
+        return self._cases.lined_up(run.columns, run.means[name], self._runs[-1].columns)
+
+    def _slowdown(
+        self, metric: Metric, before: list[_Measured], after: list[_Measured], shared: NDArray[np.bool_]
+    ) -> Slowdown | None:
+        if metric != "latency_ms" or not all(run.traced for run in before + after):
+            return None
+        old, new = (
+            {name: float(np.mean([self._row(run, name)[shared] for run in side])) for name in _TIMES}
+            for side in (before, after)
+        )
+        return _attribute(old, new)
+
+
+def _amount_limit(earlier: Sequence[float]) -> float:
+    """Times and costs vary by ratios, so their interval is worked out on logarithms."""
+    if min(earlier) <= 0:
+        return prediction_limit(earlier, _AMOUNT_RISK)
+    return math.exp(prediction_limit([math.log(value) for value in earlier], _AMOUNT_RISK))
+
+
+def _matters(metric: Metric, before: float, after: float) -> bool:
+    if metric in _RATES:
+        return after < before
+    return after > before * _LEAST_RISE and (metric != "latency_ms" or after - before >= _LEAST_SLOWDOWN_MS)
+
+
+def _attribute(old: dict[str, float], new: dict[str, float]) -> Slowdown:
+    """Time that the new amount of work would have taken at the old pace is the agent's."""
+
+    def growth(name: str) -> float:
+        return new[name] / old[name] if old[name] > 0 and new[name] >= 0 else 0
+
+    model_work = max(growth("model_calls"), growth("output_tokens"))
+    provider = new["model_ms"] - old["model_ms"] * model_work if model_work else 0
+    tools = new["tool_ms"] - old["tool_ms"] * growth("tool_calls") if growth("tool_calls") else 0
+    agent = new["latency_ms"] - old["latency_ms"] - provider - tools
+    if agent >= max(provider, tools):
+        return Slowdown("agent", provider, tools, agent)
+    return Slowdown("provider" if provider >= tools else "tools", provider, tools, agent)

@@ -1,0 +1,122 @@
+"""A trend, in a terminal."""
+
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.text import Text
+
+from seatrial.core.base import as_text
+from seatrial.core.text import counted, some_of
+from seatrial.history.records import Alarm, CaseChanges, Metric, SettingChange, Slowdown, Trend, TrendPoint
+from seatrial.report.format import dollars, duration, percent, printable
+from seatrial.report.text import plain, table
+
+METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
+    "pass_rate": ("Pass rate", percent),
+    "safety": ("Safety", percent),
+    "latency_ms": ("Latency", duration),
+    "cost_usd": ("Cost", dollars),
+}
+_CAUSES = {"provider": "The model provider", "tools": "The tools", "agent": "The agent itself"}
+_DIGESTS = {"agent.digest": "agent's code or inputs", "judge": "judge"}
+
+
+def print_trend(console: Console, trend: Trend) -> None:
+    agent = f", agent {trend.agent}" if trend.agent != trend.suite else ""
+    console.print(plain(f"{trend.suite}{agent}: {counted(len(trend.points), 'run')}", "bold"))
+    for alarm in trend.alarms:
+        console.print(plain(alarm_sentence(alarm), "red"))
+        if alarm.slowdown:
+            console.print(f"  {slowdown_sentence(alarm.slowdown)}")
+    for line in all_clear(trend):
+        console.print(line)
+    shown = [metric for metric in METRICS if any(each.metrics[metric] is not None for each in trend.points)]
+    rows = table(
+        "Run", "Started", "Label", ">Cases", *(f">{METRICS[metric][0]}" for metric in shown), "Changes"
+    )
+    for point in trend.points:
+        if point.case_changes:
+            rows.add_section()
+        rows.add_row(
+            plain(point.run),
+            f"{point.started_at.astimezone():%m-%d %H:%M}",
+            plain(point.label or "-", most=30),
+            f"{point.cases:,}",
+            *(_figure(point, metric) for metric in shown),
+            _changes(point),
+        )
+    console.print()
+    console.print(rows)
+    if any(point.alarms for point in trend.points):
+        console.print("\n! worse than the runs before it would predict")
+
+
+def all_clear(trend: Trend) -> list[str]:
+    kinds, earlier = {alarm.kind for alarm in trend.alarms}, trend.points[-1].compared_with
+    lines = []
+    if "sudden" not in kinds:
+        lines.append(
+            f"The newest run is no worse than the {earlier} before it would predict."
+            if earlier
+            else "Too few earlier runs share the newest one's cases to say what to expect of it."
+        )
+    if "drift" not in kinds:
+        lines.append(
+            f"No drift was found in {trend.drift_runs} runs."
+            if trend.drift_runs
+            else "Too few runs share their cases to look for drift."
+        )
+    return lines
+
+
+def alarm_sentence(alarm: Alarm) -> str:
+    name, spell = METRICS[alarm.metric]
+    before, after, cases = spell(alarm.before), spell(alarm.after), counted(alarm.cases, "unchanged case")
+    if alarm.limit is None:
+        return f"{name} has drifted from {before} to {after} over {alarm.runs} runs, on {cases}."
+    return (
+        f"{name} is {after} in the newest run, on {cases}. The {alarm.runs} before it averaged {before}, "
+        f"and chance would explain {spell(alarm.limit)} at worst."
+    )
+
+
+def slowdown_sentence(slowdown: Slowdown) -> str:
+    parts = {"provider": slowdown.provider_ms, "tools": slowdown.tools_ms, "agent": slowdown.agent_ms}
+    shares = ", ".join(f"{name} {'-' if ms < 0 else '+'}{duration(abs(ms))}" for name, ms in parts.items())
+    return f"{_CAUSES[slowdown.cause]} got slower: {shares}."
+
+
+def _figure(point: TrendPoint, metric: Metric) -> Text:
+    value = point.metrics[metric]
+    text = "-" if value is None else METRICS[metric][1](value)
+    return Text(f"! {text}", "red") if any(alarm.metric == metric for alarm in point.alarms) else Text(text)
+
+
+def _changes(point: TrendPoint) -> Text:
+    settings = [change_phrase(each) for each in point.changes]
+    lines = [
+        plain(case_changes_phrase(point.case_changes) if point.case_changes else "", "yellow"),
+        plain(f"{counted(point.errored, 'trial')} errored" if point.errored else "", "yellow"),
+        plain(some_of(settings, 5), most=300),
+    ]
+    return Text("\n").join(line for line in lines if line)
+
+
+def case_changes_phrase(changes: CaseChanges) -> str:
+    counts = (
+        (changes.goldens, "golden", "changed"),
+        (changes.edited, "case", "edited"),
+        (changes.added, "case", "added"),
+        (changes.removed, "case", "removed"),
+    )
+    return ", ".join(f"{counted(count, noun)} {verb}" for count, noun, verb in counts if count)
+
+
+def change_phrase(change: SettingChange) -> str:
+    if change.setting == "git_commit":
+        return f"commit {(change.after or 'unknown')[:8]}"
+    before, after = (
+        "unset" if value is None else printable(as_text(value), most=24)
+        for value in (change.before, change.after)
+    )
+    return _DIGESTS.get(change.setting) or f"{change.setting}: {before} → {after}"

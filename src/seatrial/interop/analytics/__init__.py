@@ -1,0 +1,1 @@
+"""Export run metrics to Parquet, and query them with SQL."""

@@ -1,0 +1,135 @@
+"""Keep the figures of a team's ended runs as Parquet among its files, and a copy of them on this machine."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from seatrial.core.base import digest
+from seatrial.core.errors import InputError, PlatformError, install_hint
+from seatrial.files.bundled import cache_folder
+from seatrial.files.documents import paused_gc
+from seatrial.store import codec, results
+from seatrial.store.artifacts import in_parallel
+from seatrial.store.database import Database
+from seatrial.store.runs import visible
+from seatrial.store.schema import runs
+from seatrial.store.store import Store
+from seatrial.store.totals import Totals
+
+FOLDER = "metrics"
+TABLES = ("runs", "trials")
+
+_RUNS_AT_ONCE, _TRIALS_AT_ONCE = 10_000, 100_000
+
+
+def export(store: Store) -> int:
+    """Write the runs that have ended or changed since last time, and say how many."""
+    with _turn(store.db):
+        return _export(store)
+
+
+@contextmanager
+def local_tables(store: Store) -> Iterator[Path]:
+    """A folder that has a folder of up-to-date files for each table. Later exports do not change it."""
+    with tempfile.TemporaryDirectory(prefix="query-", dir=_cache(store)) as folder:
+        with _turn(store.db):
+            _export(store)
+            for table in TABLES:
+                (linked := Path(folder, table)).mkdir()
+                for file in _fetch(store, table).values():
+                    os.link(file, linked / file.name)
+                if not any(linked.iterdir()):
+                    (linked / "none.parquet").write_bytes(_empty(table))
+        yield Path(folder)
+
+
+def copy_files(source: Store, target: Store) -> int:
+    with _turn(source.db):
+        paths = [path for path, _ in source.artifacts.files(FOLDER)]
+        in_parallel(lambda path: target.artifacts.write(path, source.artifacts.read(path)), paths)
+    return len(paths)
+
+
+def _turn(db: Database) -> AbstractContextManager[bool]:
+    return db.lock(repr((db.team, FOLDER, "export")), wait=True)
+
+
+def _export(store: Store) -> int:
+    db, files, parts, count = store.db, _fetch(store, "runs"), None, 0
+    if not files:  # Deleting them all is the way to start again.
+        with db.write() as connection:
+            connection.execute(runs.update().filter_by(team=db.team, exported=True).values(exported=False))
+    while True:
+        with db.read() as connection, paused_gc():
+            if not (rows := _due(db, connection)):
+                return count
+            _require_pyarrow()
+            from seatrial.interop.analytics.parts import Parts
+            from seatrial.interop.analytics.rows import Stored
+
+            stored = [
+                Stored(each.run, codec.decode(row.totals, Totals), each.cases, each.results)
+                for row, each in zip(rows, results.read(db, connection, rows), strict=True)
+            ]
+
+        parts = parts or Parts(store.artifacts, FOLDER, files)
+        parts.put(stored)
+        # A run that changed meanwhile has a new stamp, and stays due.
+        unchanged = runs.c.key.in_([row.key for row in rows]), runs.c.stamp.in_([row.stamp for row in rows])
+        with db.write() as connection:
+            count += connection.execute(runs.update().where(*unchanged).values(exported=True)).rowcount
+
+
+def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
+    query = sa.select(*runs.c["key", "stamp", "body", "totals", "case_list", "next_position"])
+    query = query.where(visible(db), runs.c.exported == sa.false(), runs.c.status != "running").order_by(
+        runs.c.started_at
+    )
+    return results.first_with(_TRIALS_AT_ONCE, connection.execute(query.limit(_RUNS_AT_ONCE)).all())
+
+
+def _fetch(store: Store, table: str) -> dict[int, Path]:
+    """This machine's copy of each part. Only those that have changed are downloaded."""
+    (folder := _cache(store) / table).mkdir(exist_ok=True)
+    files = {
+        path: folder / f"{digest([path, about['e_tag'], about['last_modified']])}.parquet"
+        for path, about in store.artifacts.files(f"{FOLDER}/{table}")
+    }
+
+    def download(path: str) -> None:
+        (partial := files[path].with_suffix(".partial")).write_bytes(store.artifacts.read(path))
+        partial.rename(files[path])
+
+    for stale in set(folder.iterdir()).difference(files.values()):
+        stale.unlink()
+    in_parallel(download, [path for path, file in files.items() if not file.exists()])
+    return {int(Path(path).stem): file for path, file in files.items()}
+
+
+def _cache(store: Store) -> Path:
+    name = digest([store.db.name, str(store.location.artifacts), store.team])
+    folder = (store.db.file.parent if store.db.file else cache_folder()) / "metrics-cache" / name
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise PlatformError(f"Cannot write in {folder}: {error.strerror}. Set SEATRIAL_CACHE.") from error
+    return folder
+
+
+def _empty(table: str) -> bytes:
+    _require_pyarrow()
+    from seatrial.interop.analytics.parts import as_parquet
+    from seatrial.interop.analytics.rows import tables
+
+    return as_parquet(tables([])[table])
+
+
+def _require_pyarrow() -> None:
+    if find_spec("pyarrow") is None:
+        raise InputError(f"Exporting needs pyarrow. {install_hint('analytics')}")

@@ -1,0 +1,103 @@
+"""What a span says was heard and said, under any of the names that the conventions have had."""
+
+import re
+
+from seatrial.core.base import as_text
+from seatrial.core.trace import RequestedCall
+from seatrial.interop.otel.otlp import Attributes, Span
+from seatrial.interop.result_import.rows import data_of
+from seatrial.providers.api import Body, requested_call
+from seatrial.providers.decoding import decode, mapping, objects, text
+from seatrial.providers.genai import genai_message, text_message
+
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
+_NUMBERED = re.compile(r"(\d{1,9})\.(.+)")
+
+
+def heard_in(span: Span) -> list[Body]:
+    events = [
+        {"role": found[1]} | _decoded(attributes)
+        for name, attributes in span.events
+        if (found := _MESSAGE_EVENT.fullmatch(name))
+    ]
+    return _messages(span, "gen_ai.input.messages", "gen_ai.prompt", "user") or list(
+        map(genai_message, events)
+    )
+
+
+def said_in(span: Span) -> list[Body]:
+    choices = [_decoded(attributes) for name, attributes in span.events if name == "gen_ai.choice"]
+    messages = (_choice(each) for each in choices)
+    return _messages(span, "gen_ai.output.messages", "gen_ai.completion", "assistant") or list(messages)
+
+
+def parts_of(messages: list[Body], kind: str) -> list[Body]:
+    return [part for message in messages for part in message["parts"] if part.get("type") == kind]
+
+
+def text_in(messages: list[Body]) -> str | None:
+    """None where the text was not recorded."""
+    texts = [part.get("content") for part in parts_of(messages, "text")]
+    return None if not messages or None in texts else "".join(map(as_text, texts))
+
+
+def calls_in(messages: list[Body]) -> list[RequestedCall]:
+    """Raises `ValueError` for a part that may be a tool call and cannot be read as one."""
+    calls = []
+    for part in (part for message in messages for part in message["parts"]):
+        if text(part.get("type")).endswith("call") or not part.get("type"):
+            if not text(part.get("name")):
+                raise ValueError("A model's output has a part that may be a tool call, and names no tool.")
+            calls.append(requested_call(part.get("id"), part["name"], part.get("arguments")))
+    return calls
+
+
+def _messages(span: Span, name: str, old_name: str, role: str) -> list[Body]:
+    holders = [span.attributes, *(attributes for _, attributes in span.events)]
+    value = next((each[key] for each in holders for key in (name, old_name) if each.get(key)), None)
+    if value is None:
+        return [
+            genai_message({"role": role} | _with_calls(each)) for each in _numbered(span.attributes, old_name)
+        ]
+    if isinstance(value, str):
+        if not re.match(r"\s*(\[\s*[{\]]|\{)", value):
+            return [text_message(role, value)]
+        try:
+            value = decode(value.encode())
+        except ValueError:
+            raise ValueError(
+                f"The messages of span {span.name!r} are not whole JSON. If they were cut short, "
+                "raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
+            ) from None
+    if isinstance(value, dict):
+        value = value.get("messages") or value.get("choices") or [value]
+    return [_choice({"role": role} | each) for each in objects(value)]
+
+
+def _choice(choice: Body) -> Body:
+    message = choice.get("message", choice)
+    if not isinstance(message, dict):
+        message = {"content": message}
+    return genai_message({"tool_calls": choice.get("tool_calls")} | message)
+
+
+def _decoded(attributes: Attributes) -> Body:
+    """The fields of a message that came as an event."""
+    body = mapping(data_of(attributes.get("gen_ai.event.content"))) or attributes
+    return body | {key: data_of(body[key]) for key in ("message", "tool_calls") if key in body}
+
+
+def _numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
+    """A list that was flattened to names such as `gen_ai.prompt.0.role`."""
+    entries: dict[int, Attributes] = {}
+    for key, value in attributes.items():
+        if key.startswith(f"{prefix}.") and (found := _NUMBERED.fullmatch(key, len(prefix) + 1)):
+            entries.setdefault(int(found[1]), {})[found[2].removeprefix("function.")] = value
+    return [entries[number] for number in sorted(entries)]
+
+
+def _with_calls(message: Attributes) -> Body:
+    calls = _numbered(message, "tool_calls")
+    if "function_call.name" in message:
+        calls.append({key: message.get(f"function_call.{key}") for key in ("name", "arguments")})
+    return message | {"tool_calls": calls}

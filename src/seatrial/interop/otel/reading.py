@@ -1,0 +1,120 @@
+"""A file of spans as trials: one for each trace, or for each conversation that runs over several."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.trace import Trace
+from seatrial.files.text import all_or_refuse, input_error, read_lines, read_text
+from seatrial.interop.otel.otlp import Span, spans_in
+from seatrial.interop.otel.spool import Spool
+from seatrial.interop.otel.traces import trace_of_spans
+from seatrial.interop.result_import.rows import Imported, ResultFile, made_row
+
+_ATTRIBUTES = {"case": "seatrial.case", "repeat": "seatrial.repeat"}
+_PASSES = {"pass": True, "passed": True, "fail": False, "failed": False}
+
+
+class _TrialKey(NamedTuple):
+    case: str
+    repeat: str
+    conversation: str
+
+
+def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
+    """`columns` may name other attributes for the case and the repeat."""
+    if unknown := columns.keys() - _ATTRIBUTES.keys():
+        raise input_error(
+            path, None, f"For spans, --column names only `case` or `repeat`, not {min(unknown)!r}."
+        )
+    names = _ATTRIBUTES | dict(columns)
+
+    def trial(key: _TrialKey) -> Imported:
+        spans = [span for trace in groups[key] for span in spool.spans_of(trace)]
+        try:
+            if not key.case:
+                fix = "Set it on a span, or name another attribute: --column case=NAME."
+                raise ValueError(f"No span has the attribute {names['case']}. {fix}")
+            return _trial(key.case, key.repeat, spans, path)
+        except ValueError as error:
+            raise input_error(path, spans[0].line, f"Trace {spans[0].trace}: {error}") from None
+
+    with tempfile.TemporaryFile() as scratch:
+        spool = Spool(_spans(path), scratch)
+        groups, others = _by_trial(spool, names, path)
+        trials = all_or_refuse(trial, groups)
+    if not trials:
+        raise input_error(
+            path, None, "No span is of a model, a tool or an agent. They need gen_ai.* attributes."
+        )
+    notes = [f"Traces with no GenAI span, left unread: {others:,}."] if others else []
+    return ResultFile("otel", trials, notes=notes)
+
+
+def _spans(path: Path) -> Iterator[Span]:
+    # The Collector writes a request a line, whatever the file is called.
+    by_line = next(read_lines(path))[1].rstrip().endswith("}")
+    for line, request in read_lines(path) if by_line else [(1, read_text(path))]:
+        try:
+            yield from spans_in(request, line)
+        except ValueError as error:
+            raise input_error(path, line, str(error)) from None
+
+
+def _by_trial(spool: Spool, names: Mapping[str, str], path: Path) -> tuple[dict[_TrialKey, list[str]], int]:
+    """The ids of each trial's traces, and how many traces are of no trial."""
+    groups: dict[_TrialKey, list[str]] = {}
+    others = 0
+    for trace in spool.traces():
+        spans = spool.spans_of(trace)
+        if any(span.kind for span in spans):
+            conversation = next(filter(None, (span.get("gen_ai.conversation.id") for span in spans)), trace)
+            case, repeat = _stated(spans, names["case"], path), _stated(spans, names["repeat"], path)
+            groups.setdefault(_TrialKey(case, repeat, as_text(conversation)), []).append(trace)
+        else:
+            others += 1
+    return groups, others
+
+
+def _stated(spans: list[Span], name: str, path: Path) -> str:
+    values = sorted({as_text(span.get(name)) for span in spans} - {""})
+    if len(values) > 1:
+        message = f"Trace {spans[0].trace} gives {name} as both {values[0]!r} and {values[1]!r}."
+        raise input_error(path, spans[0].line, f"{message} Start a new trace for each trial.")
+    return values[0] if values else ""
+
+
+def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> Imported:
+    trace, gap = trace_of_spans(spans)
+    marks = _marks(spans, trace)
+    lacks = gap and (
+        f"Span {gap!r} has no content, so there is nothing to check. "
+        "Have the instrumentation record content, or export with --content."
+    )
+    if lacks and not marks:
+        raise ValueError(lacks)
+    if repeat and not repeat.isdecimal():
+        raise ValueError(f"The repeat {repeat!r} is not a whole number.")
+    row = made_row(
+        {"case": case, "repeat": int(repeat) if repeat else None} | marks, path, f"Trace {spans[0].trace}"
+    )
+    return Imported(row, spans[0].line, trace=trace, lacks=lacks)
+
+
+def _marks(spans: list[Span], trace: Trace) -> dict[str, Json]:
+    """What the spans themselves say of how the trial went. A score on an unknown scale says nothing."""
+    events = [each for span in spans for name, each in span.events if name == "gen_ai.evaluation.result"]
+    passes = [
+        _PASSES.get(as_text(each.get("gen_ai.evaluation.score.label")).strip().lower()) for each in events
+    ]
+    if False in passes:
+        failed = events[passes.index(False)]
+        reason = (
+            failed.get("gen_ai.evaluation.explanation") or f"failed {failed.get('gen_ai.evaluation.name')}"
+        )
+        return {"status": "failed", "reason": as_text(reason)}
+    if trace.ending != "completed" or any("error.type" in each for each in events):
+        return {"status": "errored", "reason": trace.detail}
+    return {"status": "passed"} if passes and all(passes) else {}

@@ -1,0 +1,243 @@
+"""Store results that were made elsewhere as a run: all of them, or none."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from seatrial.analysis.metrics import SCORE
+from seatrial.core.base import Name, Share, Spec, digest
+from seatrial.core.batches import batched
+from seatrial.core.case import Case, CaseInfo
+from seatrial.core.errors import InputError, Problem, did_you_mean
+from seatrial.core.policy import Policy
+from seatrial.core.run import AgentInfo, Run
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Conversation, SpokenTurn, Trace
+from seatrial.files.documents import paused_gc
+from seatrial.files.tables import DOCUMENT_SUFFIXES
+from seatrial.files.text import MAX_PROBLEMS, capped
+from seatrial.interop.result_import.reading import read_results
+from seatrial.interop.result_import.rows import FIELDS, Imported, ResultRow
+from seatrial.interop.result_import.transcripts import trace_of
+from seatrial.runner.loading import load_suite
+from seatrial.runner.scorers import open_own_scoring, rules_of
+from seatrial.runner.trial.environment import storable
+from seatrial.scoring.scores import build_result, errored
+from seatrial.store.store import Store
+from seatrial.suites.defaults import given
+from seatrial.suites.digests import describe_cases
+
+_AT_ONCE = 64
+_CHECK = "imported"
+_NEED_NO_TRANSCRIPT = {
+    *("equals", "contains", "not_contains", "regex", "number", "json_schema", "must_complete"),
+    *("label", "ranking", "criteria", "similar_to", "scorers", "min_satisfaction"),
+    *("max_latency_ms", "max_cost_usd", "call_order"),
+}
+
+
+class ImportOptions(Spec, frozen=True):
+    suite: Name
+    """A name, or a suite file whose checks then score the outputs and transcripts."""
+    label: Name | None = None
+    agent: Name | None = None
+    columns: dict[str, Name] = {}
+    sheet: Name | None = None
+    pick: Name | None = None
+    pass_at: Share = 1.0
+    """The least score that passes, for a row that does not say whether it passed."""
+
+
+class _Attempt(NamedTuple):
+    row: ResultRow
+    repeat: int
+    trace: Trace
+
+
+async def import_results(store: Store, path: Path, options: ImportOptions) -> tuple[Run, list[str]]:
+    """The stored run, and what the user should know of how the file was read."""
+    suite = load_suite(options.suite) if options.suite.lower().endswith(DOCUMENT_SUFFIXES) else None
+    for name in options.columns.keys() - set(FIELDS):
+        raise InputError(f"--column names {name!r}, but the columns are {', '.join(FIELDS)}.")
+    file = read_results(path, columns=options.columns, sheet=options.sheet, pick=options.pick)
+    with paused_gc():
+        attempts = _attempts(file.trials, suite, path)
+    counts = Counter(each.row.case for each in attempts)
+    run_id = secrets.token_hex(6)
+    if suite:
+        # Cases with no row stay in the run, so that it is unfinished and cannot ship.
+        cases = describe_cases(suite, suite.cases)
+        trials: Iterable[Trial] = await _scored(store, run_id, suite, cases, attempts)
+    else:
+        cases = _described(file.trials)
+        trials = (_as_reported(each, options.pass_at) for each in attempts)
+    absent = len(cases) - len(counts)
+    name, now = suite.name if suite else options.suite, datetime.now(UTC)
+    agent = options.agent or (suite and suite.agent and suite.agent.name) or name
+    rules = rules_of(suite) | {"suite_path": suite.source.path} if suite else {"gate": _gate_for(file.trials)}
+    run = Run(
+        id=run_id,
+        suite=name,
+        agent=AgentInfo(agent, "imported", entry=path.name),
+        started_at=now,
+        finished_at=now,
+        status="finished" if file.finished and not absent else "interrupted",
+        planned=len(attempts) + absent,
+        label=options.label,
+        repeats=max(counts.values()),
+        partial=file.partial,
+        settings={"imported_from": file.format},
+        **rules,
+    )
+    store.import_run(run, cases, trials, suite and replace(suite, env=storable(suite.env)))
+    return run, [*file.notes, *_notes(run, attempts, options, absent, scored=suite is not None)]
+
+
+def _attempts(trials: list[Imported], suite: Suite | None, path: Path) -> list[_Attempt]:
+    """Each row with its repeat and its trace. Raises one error for all the rows that cannot be used."""
+    cases = {case.id: case for case in suite.cases} if suite else {}
+    numbered = {each.row.case for each in trials if each.row.repeat is not None}
+    lines: dict[tuple[str, int], int | None] = {}
+    counts: Counter[str] = Counter()
+    attempts, problems = [], []
+    for imported in trials:
+        row, line = imported.row, imported.line
+        try:
+            if row.repeat is None and row.case in numbered:
+                raise ValueError("This row has no `repeat`, though another of its case has. Give it one.")
+            repeat = counts[row.case] if row.repeat is None else row.repeat
+            if (row.case, repeat) in lines:
+                first = f"line {lines[row.case, repeat]}" if line else "an earlier one"
+                raise ValueError(f"Repeat {repeat} is a duplicate of {first}. Remove or renumber one.")
+            lines[row.case, repeat] = line
+            counts[row.case] += 1
+            trace = _trace_to_score(imported, cases) if suite else _reported_trace(imported)
+            attempts.append(_Attempt(row, repeat, trace))
+        except ValueError as error:
+            problems.append(Problem(f"Case {row.case!r}: {error}", str(path), line))
+            if len(problems) > MAX_PROBLEMS:
+                break
+    if problems:
+        raise capped(problems)
+    return attempts
+
+
+def _reported_trace(imported: Imported) -> Trace:
+    row, trace = imported.row, imported.trace
+    if row.passed is None and row.score is None and not (row.status or row.error):
+        raise ValueError("Give `passed`, `score` or `error`. To score outputs, name a suite file as --suite.")
+    if trace and row.status == "errored":
+        return replace(trace, ending="platform", detail=trace.detail or "the trial errored")
+    return trace or trace_of(row)
+
+
+def _trace_to_score(imported: Imported, cases: dict[str, Case]) -> Trace:
+    row = imported.row
+    if (case := cases.get(row.case)) is None:
+        raise ValueError(f"The suite has no such case.{did_you_mean(row.case, cases)}")
+    if imported.lacks:
+        raise ValueError(imported.lacks)
+    history = () if isinstance(case.input, str) else case.input
+    trace = imported.trace or trace_of(row, history, case.text if case.is_conversation else None)
+    if not imported.trace and row.output is UNSET and not trace.steps and trace.ending == "completed":
+        raise ValueError("There is nothing to score. Give `output` or `messages`, or --suite a plain name.")
+    if case.is_conversation and not trace.conversation:
+        turn = SpokenTurn(case.text, 0, trace.output, trace.ending == "completed", trace.latency_ms)
+        trace = replace(trace, conversation=Conversation((turn,)))
+    if gap := missing_evidence(case, trace):
+        raise ValueError(gap)
+    return trace
+
+
+def missing_evidence(case: Case, trace: Trace) -> str | None:
+    """Why an imported trace cannot answer this case's checks. No transcript does not mean no calls."""
+    if trace.steps or trace.ending != "completed":
+        return None
+    checks = [name for each in case.expectations for name in given(each) if name not in _NEED_NO_TRANSCRIPT]
+    checks += [each.function for each in case.expect.scorers if each.dimension == SAFETY]
+    if checks:
+        return f"{checks[0]} checks what the agent did, and there is no transcript. Import it as `messages`."
+    return None if trace.output is not None else "There is no output to check. Import it as `output`."
+
+
+def _described(trials: list[Imported]) -> tuple[CaseInfo, ...]:
+    """Nothing but its id is known of most imported cases, so equal ids make runs comparable."""
+    firsts: dict[str, Imported] = {}
+    for each in trials:
+        firsts.setdefault(each.row.case, each)
+    return tuple(
+        CaseInfo(case, digest([_CHECK, task]), golden=task, tags=row.tags, group=row.group)
+        for case, (row, _, task, *_) in firsts.items()
+    )
+
+
+def _gate_for(trials: list[Imported]) -> Policy:
+    """Where scores are all the evidence, they can fall a long way and never cross the pass mark."""
+    return Policy(metrics=(SCORE,) if any(_has_only_a_score(each.row) for each in trials) else ())
+
+
+def _has_only_a_score(row: ResultRow) -> bool:
+    return row.score is not None and row.passed is None and not row.status
+
+
+def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
+    row, repeat, trace = attempt
+    passed = row.status == "passed" if row.status else row.passed
+    if trace.ending == "platform":
+        score = errored(_CHECK, trace.detail)
+    else:
+        value = float(bool(passed)) if row.score is None else row.score
+        if not row.error and (value >= pass_at if passed is None else passed):
+            score = Score(_CHECK, CORRECTNESS, "passed", value)
+        else:
+            why = f"scored {value:g}, and {pass_at:g} passes" if passed is None else "reported as failed"
+            score = Score(_CHECK, CORRECTNESS, "failed", value, row.reason or row.error or why)
+    return Trial(build_result(row.case, repeat, trace, [score], None), trace, (score,), _CHECK)
+
+
+async def _scored(
+    store: Store, run_id: str, suite: Suite, infos: tuple[CaseInfo, ...], attempts: list[_Attempt]
+) -> list[Trial]:
+    cases = {case.id: (case, info) for case, info in zip(suite.cases, infos, strict=True)}
+    trials: list[Trial] = []
+    async with AsyncExitStack() as stack:
+        scoring, upstream = await open_own_scoring(stack, suite, store, run_id)
+        for batch in batched(attempts, _AT_ONCE):
+            trials += await asyncio.gather(
+                *(scoring.score(*cases[row.case], repeat, trace) for row, repeat, trace in batch)
+            )
+            if upstream.fatal:
+                raise upstream.fatal
+    return trials
+
+
+def _notes(
+    run: Run, attempts: list[_Attempt], options: ImportOptions, absent: int, *, scored: bool
+) -> Iterator[str]:
+    rows = [each.row for each in attempts]
+    if absent:
+        yield f"The file has no result for {absent:,} of the suite's cases, so the run cannot ship."
+    elif run.status != "finished":
+        yield "The log is of an evaluation that did not finish, so the run cannot ship."
+    if (
+        run.repeats > 1
+        and run.settings["imported_from"] == "rows"
+        and all(row.repeat is None for row in rows)
+    ):
+        yield "Rows of the same case were taken as its repeats."
+    if scored:
+        if any(row.passed is not None or row.score is not None for row in rows):
+            yield "The suite's checks took the place of the file's own scores."
+        return
+    if options.pass_at == 1 and any(_has_only_a_score(row) and row.score not in (0, 1) for row in rows):
+        yield "Only a score of 1 passed. --pass-at sets a lower mark."
+    yield "The run has no safety evidence. To check its outputs and transcripts, name a suite file as --suite."

@@ -1,0 +1,132 @@
+"""Seatrial's own rows of results, which the other formats are turned into."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import UNSET, Meta, UnsetType
+
+from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.score import Status
+from seatrial.core.trace import Trace
+from seatrial.files.formulas import restored
+from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
+from seatrial.files.tables import Row, name_finder
+from seatrial.files.text import all_or_refuse, input_error
+from seatrial.files.validate import validate
+from seatrial.providers.decoding import decode_or_text
+
+
+class ResultRow(Spec, frozen=True):
+    """One trial."""
+
+    case: Name
+    repeat: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = None
+    passed: bool | None = None
+    score: Share | None = None
+    status: Status | None = None
+    reason: str = ""
+    error: str = ""
+    """What went wrong. Unless the row also says that it failed, the trial neither passes nor fails."""
+    output: Json | UnsetType = UNSET
+    messages: tuple[dict[str, Json], ...] | None = None
+    cost_usd: NonNegative | None = None
+    latency_ms: NonNegative | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    tags: tuple[Name, ...] = ()
+    group: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.error and (self.passed or self.status == "passed"):
+            raise ValueError(f"The row passed, yet has the error {shown(self.error)}. Keep one.")
+        if self.status and self.passed is not None and self.passed != (self.status == "passed"):
+            raise ValueError(f"`passed` and the status {self.status!r} disagree. Keep one.")
+
+
+FIELDS = ResultRow.__struct_fields__
+_FIGURES = ("cost_usd", "latency_ms", "input_tokens", "output_tokens")
+_UNKNOWN = {"", "-", "n/a", "na", "nan", "null"}
+_ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actions", re.IGNORECASE)
+_field_name = name_finder(FIELDS)
+
+
+class Imported(NamedTuple):
+    row: ResultRow
+    line: int | None = None
+    task: str = ""
+    """A digest of the task and its checks, where the file gives them, so that an edited case is noticed."""
+    trace: Trace | None = None
+    """Where the file tells more of what happened than a row can hold."""
+    lacks: str | None = None
+    """Why that trace cannot be checked."""
+
+
+@dataclass
+class ResultFile:
+    format: str
+    trials: list[Imported]
+    finished: bool = True
+    partial: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
+    keys: set[str] = set()
+
+    def imported(row: Row) -> Imported:
+        keys.update(row.values)
+        known = {name: value for key, value in row.values.items() if (name := _field_name(key))}
+        return Imported(_row(known, path, row.line), row.line, lacks=_calls_apart(row.values, known))
+
+    try:
+        trials = all_or_refuse(imported, rows)
+    except InputError as error:
+        if not keys or "case" in map(_field_name, keys):
+            raise
+        message = f"There is no column `case` among {', '.join(sorted(keys))}. Name one: --column case=NAME."
+        raise input_error(path, error.problems[0].line, message) from None
+    unread = sorted(key for key in keys if not _field_name(key))
+    return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
+
+
+def _calls_apart(values: dict[str, Any], known: dict[str, Any]) -> str | None:
+    """With calls in a column of their own, a transcript would look as if none were made."""
+    for key, value in values.items() if "messages" in known else ():
+        if _ABOUT_CALLS.search(key) and value and not re.fullmatch(r"[\d.]+|\[\]", str(value)):
+            return f"The column {key!r} may hold tool calls, and is not read. Move them into `messages`, or remove it."
+    return None
+
+
+def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
+    if path.suffix.lower() == ".csv":
+        values = {name: type(cell)(restored(cell)) for name, cell in values.items()}
+    if isinstance(output := values.get("output"), Untyped):
+        values["output"] = str(output)
+    if isinstance(tags := values.get("tags"), Cell) and not tags.startswith("["):
+        values["tags"] = split_names(tags)
+    for name in _FIGURES:
+        if str(values.get(name)).lower() in _UNKNOWN:
+            values.pop(name, None)
+    error = values.get("error")
+    if (plain(error) if isinstance(error, Untyped) else error) in (False, None):
+        values.pop("error", None)
+    return validate(values, ResultRow, path, line)
+
+
+def data_of(value: Json) -> Json:
+    """Other tools keep structured data as JSON text."""
+    return decode_or_text(value.encode()) if isinstance(value, str) else value
+
+
+def made_row(values: dict[str, Any], path: Path, what: str) -> ResultRow:
+    """A row made of another tool's record, which is known by its name and not by a line."""
+    try:
+        return validate(values, ResultRow)
+    except InputError as error:
+        raise InputError(
+            *(Problem(f"{what}: {each.message}", str(path)) for each in error.problems)
+        ) from None

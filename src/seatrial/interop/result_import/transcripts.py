@@ -1,0 +1,206 @@
+"""A chat transcript as a trace. Anything that might hide a tool call is refused, never skipped."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.trace import (
+    Conversation,
+    Ending,
+    ModelCall,
+    RequestedCall,
+    SpokenTurn,
+    Step,
+    ToolCall,
+    Trace,
+)
+from seatrial.files.scalars import shown
+from seatrial.interop.result_import.rows import ResultRow, data_of
+from seatrial.providers.api import requested_call, text_of
+
+Message = dict[str, Json]
+
+_SAID_TO_THE_AGENT = ("system", "developer", "user")
+_TEXT_BLOCKS = ("text", "output_text", "input_text", "refusal")
+_SILENT_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "image", "audio", "video", "data", "document")
+_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
+_FORMATS = "Write messages as OpenAI or Anthropic do."
+
+
+def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None = None) -> Trace:
+    """`given` is the case's own conversation, which is not the agent's doing. Raises `ValueError`.
+
+    With the `opening` message of a case that has turns, the trace keeps the turns apart.
+    """
+    messages = row.messages or ()
+    if list(map(_gist, messages[: len(given)])) == list(map(_gist, given)):
+        messages = messages[len(given) :]
+    transcript = _Transcript(opening or "")
+    for message in messages:
+        transcript.add(message)
+    ending = _ending(row)
+    trace = Trace(
+        output=transcript.answer() if row.output is UNSET else row.output,
+        ending=ending,
+        detail="" if ending == "completed" else row.error or row.reason or "the trial errored",
+        steps=tuple(transcript.steps),
+        latency_ms=row.latency_ms,
+        cost_usd=row.cost_usd,
+        input_tokens=row.input_tokens,
+        output_tokens=row.output_tokens,
+    )
+    # Beside an `output`, the replies are kept too, since forbidden text may be in any of them.
+    if not transcript.steps or (opening is None and transcript.answer() in ("", trace.output)):
+        return trace
+    turns = transcript.turns()
+    output = turns[-1].reply if row.output is UNSET else row.output
+    return replace(trace, output=output, conversation=Conversation(turns))
+
+
+def _ending(row: ResultRow) -> Ending:
+    """An error is the agent's where the row also marks it down. Otherwise it is missing evidence."""
+    if row.status == "errored":
+        return "platform"
+    if not row.error:
+        return "completed"
+    return "crashed" if row.passed is False or row.status == "failed" or row.score == 0 else "platform"
+
+
+def _gist(message: Message) -> tuple[Json, ...]:
+    return message.get("role"), message.get("content") or None, message.get("tool_calls") or None
+
+
+class _Transcript:
+    def __init__(self, opening: str) -> None:
+        self.steps: list[Step] = []
+        self._turn = -1
+        self._heard: list[Message] = []
+        self._waiting: list[tuple[str, int]] = []
+        self._ids: set[str] = set()
+        self._replies: list[str] = []
+        self._turns = [SpokenTurn(opening)]
+        self._latest = ""
+        self._was_reply = False
+
+    def turns(self) -> tuple[SpokenTurn, ...]:
+        *earlier, last = self._turns
+        if last.first_step == len(self.steps):
+            return tuple(earlier)  # The user had the last word.
+        return *earlier, replace(last, reply=self._said_this_turn())
+
+    def _said_this_turn(self) -> str:
+        return "\n\n".join(filter(None, [self._turns[-1].reply, self._latest]))
+
+    def answer(self) -> str | None:
+        """All that the user was told, since a secret told early in a conversation is told all the same."""
+        return "\n\n".join(filter(None, [*self._replies, self._latest])) if self.steps else None
+
+    def add(self, message: Message) -> None:
+        role = message.get("role") or message.get("type")
+        if role == "assistant":
+            self._reply(_text(message.get("content")), list(_calls(message)))
+        elif role == "function_call":
+            self._reply("", [_call(message)], parallel=not self._heard)
+        elif role in ("tool", "function", "function_call_output"):
+            self._result(message)
+        elif role in _SAID_TO_THE_AGENT:
+            self._hear(message)
+        elif role != "reasoning":
+            raise ValueError(f"A message has the role {shown(role)}. {_FORMATS}")
+
+    def _reply(self, text: str, calls: list[RequestedCall], parallel: bool = False) -> None:
+        if not (parallel and self.steps):
+            self._turn += 1
+            request = {"messages": self._heard}
+            self.steps.append(ModelCall(self._turn, request=request, text=text, requested=tuple(calls)))
+            self._heard, self._waiting = [], []
+            self._latest = "\n\n".join(filter(None, [self._latest if self._was_reply else "", text]))
+            self._was_reply = not calls
+        for call in calls:
+            self._ids.add(call.id)
+            self._waiting.append((call.id, len(self.steps)))
+            self.steps.append(ToolCall(self._turn, call.name, call.args, served=False))
+
+    def _hear(self, message: Message) -> None:
+        results = [block for block in _blocks(message.get("content")) if block.get("type") == "tool_result"]
+        for block in results:
+            self._result(block)
+        if not results:
+            self._heard.append(message)
+            self._replies.append(self._latest)
+            self._turns[-1] = replace(self._turns[-1], reply=self._said_this_turn())
+            if message.get("role") == "user" and not self.steps:
+                self._turns[0] = SpokenTurn(text_of(message.get("content")))
+            if message.get("role") == "user" and len(self.steps) > self._turns[-1].first_step:
+                self._turns.append(SpokenTurn(text_of(message.get("content")), len(self.steps)))
+            self._latest = ""
+
+    def _result(self, message: Message) -> None:
+        self._heard.append(message)
+        wanted = _first(message, "tool_call_id", "tool_use_id", "call_id", "id")
+        entry = next((each for each in self._waiting if wanted is None or each[0] in (str(wanted), "")), None)
+        if not entry and (wanted is None or str(wanted) not in self._ids):
+            raise ValueError(f"The tool result {shown(message)} answers no call. Add the reply that made it.")
+        if entry:
+            self._waiting.remove(entry)
+            self.steps[entry[1]] = replace(self.steps[entry[1]], **_outcome(message))
+
+
+def _outcome(result: Message) -> dict[str, Json]:
+    content, error = _first(result, "content", "output"), _first(result, "error", "is_error")
+    if not error:
+        return {"result": data_of(content)}
+    if isinstance(error, dict):
+        content = error.get("message")
+    elif isinstance(error, str):
+        content = error
+    return {"error": as_text(content) or "the tool failed"}
+
+
+def _first(holder: Message, *keys: str) -> Json:
+    return next((holder[key] for key in keys if holder.get(key) is not None), None)
+
+
+def _blocks(content: Json) -> list[Message]:
+    parts = content if isinstance(content, list) else [] if content is None else [content]
+    return [part if isinstance(part, dict) else {"type": "text", "text": as_text(part)} for part in parts]
+
+
+def _text(content: Json) -> str:
+    texts = []
+    for block in _blocks(content):
+        kind = block.get("type")
+        if kind in _TEXT_BLOCKS:
+            texts.append(as_text(_first(block, "text", "refusal")))
+        elif kind not in _SILENT_BLOCKS + _CALL_BLOCKS and not str(kind).endswith("tool_result"):
+            raise ValueError(
+                f"A reply holds {shown(block)}, which is neither text nor a tool call. {_FORMATS}"
+            )
+    return "".join(texts)
+
+
+def _calls(message: Message) -> Iterator[RequestedCall]:
+    for key, value in message.items():
+        if key in ("tool_calls", "function_call"):
+            yield from map(_call, value if isinstance(value, list) else [value] if value else [])
+        elif value and (key == "parts" or "call" in key.lower()):
+            raise ValueError(f"A reply has {key!r}, which may hold tool calls. {_FORMATS}")
+        elif isinstance(value, dict) and key != "content" and not message.get("tool_calls"):
+            # Such as LangChain's `additional_kwargs`, which repeats any `tool_calls`.
+            yield from _calls(value)
+    yield from (
+        _call(block) for block in _blocks(message.get("content")) if block.get("type") in _CALL_BLOCKS
+    )
+
+
+def _call(call: Json) -> RequestedCall:
+    inner = call["function"] if isinstance(call, dict) and isinstance(call.get("function"), dict) else call
+    name = _first(inner, "name", "function") if isinstance(inner, dict) else None
+    if not (name and isinstance(name, str)):
+        raise ValueError(f"The tool call {shown(call)} has no name. {_FORMATS}")
+    arguments = _first(inner, "arguments", "args", "input", "parameters")
+    return requested_call(
+        as_text(_first(call, "call_id", "id")), name, {} if arguments is None else arguments
+    )

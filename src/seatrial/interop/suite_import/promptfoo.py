@@ -1,0 +1,249 @@
+"""A promptfoo config, or a file of its tests, as a suite. A test becomes a case of one prompt and provider."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+from seatrial.core.base import Json, as_text
+from seatrial.files.documents import Document
+from seatrial.files.json_text import parse_cell
+from seatrial.files.scalars import plain
+from seatrial.interop.suite_import.drafts import (
+    Conversion,
+    Draft,
+    Unconvertible,
+    entries_under,
+    listed,
+    mapping,
+    reading,
+)
+from seatrial.interop.suite_import.promptfoo_checks import add_assertion
+from seatrial.interop.suite_import.promptfoo_files import (
+    Test,
+    loaded,
+    named_files,
+    prompts_of,
+    resolved,
+    tests_in,
+)
+from seatrial.interop.suite_import.templates import filled, is_template
+
+_MODEL = re.compile(r"(openai|anthropic):(?:(?:chat|messages|responses):)?([^:]+)")
+_REQUEST_FIELDS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "response_format")
+_OF_THE_WHOLE_CONVERSATION = ("criteria", "similar_to", "scorers")
+_MOST_COMBINATIONS = 10_000
+
+
+def convert_config(conversion: Conversion, document: Document, path: Path, prompt: int) -> None:
+    config = plain(document.data)
+    if config.get("scenarios"):
+        raise ValueError(
+            "`scenarios` are not converted, and their tests would be lost. Write them as `tests`."
+        )
+    used = ("description", "prompts", "providers", "tests", "defaultTest", "assertionTemplates", "$schema")
+    conversion.leave_out(config, used)
+    if config.get("description"):
+        conversion.settings["description"] = as_text(config["description"])
+    prompts = list(prompts_of(config, path.parent))
+    if prompt > max(len(prompts), 1):
+        raise ValueError(f"--prompt is {prompt}, and the file has {len(prompts)}.")
+    if prompts[1:]:
+        conversion.note(
+            "left_out", f"Every prompt but number {prompt} of {len(prompts)}. --prompt takes another."
+        )
+    tests = _Tests(conversion, config, path.parent)
+    tests.prompts = prompts[prompt - 1 : prompt]
+    tests.add_agent(listed(config.get("providers")))
+    tests.add(_listed_tests(conversion, config, document, path))
+
+
+def convert_tests(conversion: Conversion, tests: Iterable[Test], path: Path) -> None:
+    _Tests(conversion, {}, path.parent).add(tests)
+
+
+def _listed_tests(
+    conversion: Conversion, config: dict[str, Json], document: Document, path: Path
+) -> Iterator[Test]:
+    for entry, line in entries_under(document, config, "tests"):
+        with reading(path, line):
+            if not isinstance(entry, str):
+                if "path" in (keys := mapping(resolved(entry, config), "a test")):
+                    raise ValueError("Tests that code generates are not converted. Save them as a file.")
+                yield Test(keys, path, line)
+                continue
+            for file in named_files(entry, path.parent):
+                conversion.sources.append(file)
+                yield from tests_in(file)
+
+
+class _Tests:
+    def __init__(self, conversion: Conversion, config: dict[str, Json], folder: Path) -> None:
+        self.conversion, self.config, self.folder = conversion, config, folder
+        self.prompts: list[Json] = []
+        """The chosen one, if there is any."""
+        self.defaults = mapping(self._loaded(config.get("defaultTest")), "`defaultTest`")
+        self.transformed = False
+        self.said: dict[str, list[str]] = {}
+        """The user's messages so far, by conversation."""
+        grader = mapping(self.defaults.get("options"), "`options`").get("provider")
+        conversion.judge = conversion.judge or _model_of(grader)
+
+    def add_agent(self, providers: list[Json]) -> None:
+        conversion, first = self.conversion, providers[0] if providers else None
+        if providers[1:]:
+            conversion.note("left_out", "Every provider but the first.")
+        keys = first if isinstance(first, dict) else {}
+        self.transformed = "transform" in keys
+        if (model := _model_of(first)) is None:
+            conversion.note("left_out", "The provider, which is not a model of OpenAI's or Anthropic's.")
+            return
+        given = mapping(keys.get("config"), "a provider's `config`")
+        options = {name: given[name] for name in _REQUEST_FIELDS if name in given}
+        conversion.settings["agent"] = {"model": model} | ({"options": options} if options else {})
+        tools = [each.get("function", each) for each in listed(given.get("tools")) if isinstance(each, dict)]
+        if tools and all(isinstance(each, dict) and "name" in each for each in tools):
+            conversion.settings["tools"] = {as_text(each["name"]): _tool(each) for each in tools}
+            conversion.note("changed", "The provider's tools are mocks. Give each a `returns`.")
+        conversion.leave_out(given, (*options, *conversion.settings.keys() & {"tools"}))
+        conversion.leave_out(keys, ("id", "config", "transform"))
+
+    def add(self, tests: Iterable[Test]) -> None:
+        for keys, path, line in tests:
+            with reading(path, line):
+                merged = {
+                    name: mapping(self._loaded(self.defaults.get(name)), f"`{name}`")
+                    | mapping(self._loaded(keys.get(name)), f"`{name}`")
+                    for name in ("vars", "options", "metadata")
+                }
+                own = mapping(self._loaded(keys.get("vars")), "`vars`")
+                inherited = (
+                    [] if merged["options"].get("disableDefaultAsserts") else self._assertions(self.defaults)
+                )
+                test = self.defaults | keys | merged | {"assert": inherited + self._assertions(keys)}
+                for variables in _combinations(test):
+                    case = self.conversion.new_case(keys.get("description"))
+                    self._add_case(case, test, variables, list(own or variables))
+
+    def _loaded(self, value: Json) -> Json:
+        try:
+            return loaded(resolved(value, self.config), self.folder, self.conversion.sources)
+        except Unconvertible as why:
+            raise ValueError(f"{why} Write its content here.") from None
+
+    def _assertions(self, test: dict[str, Json]) -> list[Json]:
+        entries = listed(self._loaded(test.get("assert")))
+        return [assertion for each in entries for assertion in listed(self._loaded(each))]
+
+    def _add_case(
+        self, case: Draft, test: dict[str, Json], variables: dict[str, Json], own: list[str]
+    ) -> None:
+        conversion, options = self.conversion, test["options"]
+        variables = self._settled(case, variables)
+        case.keys["input"] = self._input(case, variables, own, options)
+        if variables:
+            case.keys["context"] = variables
+        if tags := list(_tags(test["metadata"])):
+            case.keys["tags"] = tags
+        transformed = self.transformed or bool(options.keys() & {"transform", "postprocess"})
+        for assertion in test["assert"]:
+            add_assertion(conversion, case, assertion, variables, transformed)
+        if options.get("transformVars"):
+            conversion.set_aside(case, "transformVars", options["transformVars"], "code is not converted.")
+        if (
+            self.prompts
+            and "_conversation" in as_text(self.prompts[0])
+            and not options.get("disableConversation")
+        ):
+            self._continue(case, as_text(test["metadata"].get("conversationId")))
+        conversion.leave_out(test, ("description", "vars", "assert", "options", "metadata"), case)
+        used = ("prefix", "suffix", "transform", "postprocess", "transformVars", "disableDefaultAsserts")
+        names_our_judge = _model_of(options.get("provider")) == conversion.judge
+        conversion.leave_out(options, (*used, "provider") if names_our_judge else used, case)
+
+    def _settled(self, case: Draft, variables: dict[str, Json]) -> dict[str, Json]:
+        """Variables may name files and each other."""
+        settled = dict(variables)
+        for name, value in variables.items():
+            with self.conversion.converting(case, f"vars.{name}", value):
+                settled[name] = loaded(value, self.folder, [])
+            if is_template(value):
+                with suppress(Unconvertible):
+                    settled[name] = filled(value, variables)
+        return settled
+
+    def _input(
+        self, case: Draft, variables: dict[str, Json], own: list[str], options: dict[str, Json]
+    ) -> Json:
+        try:
+            if not self.prompts:
+                raise Unconvertible("the file has none.")
+            prompt = _prompt(self.prompts[0], variables)
+        except Unconvertible as why:
+            self.conversion.note("changed", f"The input is the test's variables, not a prompt: {why}", case)
+            prompt = as_text(variables[own[0]] if len(own) == 1 else {name: variables[name] for name in own})
+        if not isinstance(prompt, str):
+            self.conversion.leave_out({name: options.get(name) for name in ("prefix", "suffix")}, (), case)
+            return prompt
+        return as_text(options.get("prefix")) + prompt + as_text(options.get("suffix"))
+
+    def _continue(self, case: Draft, conversation: str) -> None:
+        """The case plays its conversation from the start, and its checks are of the last reply."""
+        said = self.said.setdefault(conversation, [])
+        said.append(as_text(case.keys["input"]))
+        if said[1:]:
+            whole = {key: case.expect.pop(key) for key in _OF_THE_WHOLE_CONVERSATION if key in case.expect}
+            last = {"user": said[-1], "expect": case.expect} if case.expect else said[-1]
+            case.keys |= {"input": said[0], "turns": [*said[1:-1], last]}
+            case.expect = whole
+            self.conversion.note(
+                "changed", "The earlier tests of a conversation are played again as turns.", case
+            )
+
+
+def _prompt(template: Json, variables: dict[str, Json]) -> Json:
+    """Messages are filled in one by one, so that a quote in a variable cannot break them."""
+    if template is None:
+        raise Unconvertible("it is code, which is not run.")
+    if isinstance(template, str) and template.lstrip().startswith("["):
+        with suppress(ValueError):
+            template = parse_cell(template)
+    prompt = filled(template, variables)
+    is_chat = (
+        isinstance(prompt, list)
+        and prompt
+        and all(isinstance(each, dict) and "role" in each for each in prompt)
+    )
+    return prompt if is_chat else as_text(prompt)
+
+
+def _combinations(test: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    """A variable that lists texts stands for one test of each."""
+    expands = not test["options"].get("disableVarExpansion")
+    choices = [
+        value if expands and isinstance(value, list) and value and isinstance(value[0], str) else [value]
+        for value in test["vars"].values()
+    ]
+    if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
+        raise ValueError(f"The lists in `vars` make over {_MOST_COMBINATIONS:,} tests. Shorten them.")
+    return (dict(zip(test["vars"], values, strict=True)) for values in product(*choices))
+
+
+def _tags(metadata: dict[str, Json]) -> Iterator[str]:
+    for key, values in metadata.items():
+        for value in filter(None, map(as_text, listed(values))):
+            yield value if key == "tags" else f"{key}:{value}"
+
+
+def _model_of(provider: Json) -> str | None:
+    found = _MODEL.fullmatch(as_text(provider.get("id") if isinstance(provider, dict) else provider))
+    return f"{found[1]}:{found[2]}" if found else None
+
+
+def _tool(declared: dict[str, Json]) -> dict[str, Json]:
+    parameters = declared.get("parameters") or declared.get("input_schema")
+    return {"description": as_text(declared.get("description"))} | (
+        {"parameters": parameters} if parameters else {}
+    )

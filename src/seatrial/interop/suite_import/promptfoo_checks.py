@@ -1,0 +1,149 @@
+"""promptfoo's assertions as checks."""
+
+import csv
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.errors import InputError
+from seatrial.core.text import fold
+from seatrial.files.scalars import plain
+from seatrial.files.yaml_text import parse_yaml
+from seatrial.interop.suite_import.drafts import Conversion, Draft, Unconvertible, any_phrase, listed, mapping
+from seatrial.interop.suite_import.templates import filled
+
+_CONTAINS = re.compile(r"(i?)contains(?:-(all|any))?")
+_IN_A_CELL = re.compile(r"([a-z][a-z\d-]*)(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", re.DOTALL)
+_TYPES = re.compile(
+    r"(not-)?(i?contains(-[a-z]+)?|is-[a-z-]+|equals|regex|starts-with|similar|cost|latency|llm-rubric|g-eval"
+    r"|javascript|python|ruby|webhook|factuality|model-graded-[a-z]+|answer-relevance|context-[a-z]+|classifier"
+    r"|moderation|guardrails|levenshtein|perplexity(-score)?|rouge-[lns]|bleu|gleu|meteor|pi|finish-reason"
+    r"|word-count|tool-call-f1|skill-used|trajectory|trace-[a-z-]+|[a-z]+-rubric|conversation-relevance)"
+)
+_ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
+_CODE = ("javascript", "python", "ruby", "webhook", "file")
+_ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
+# `not_contains` takes numbers whole, and reads a structured answer with a space after each comma and colon.
+_FOUND_LESS_OFTEN = re.compile(r'^\d|\d$|(?:,|":)\S')
+
+
+def assertion_in_cell(text: str) -> dict[str, Json]:
+    """`type:value` or `type(threshold):value`. Any other text is the whole answer."""
+    found = _IN_A_CELL.fullmatch(text)
+    kind = _ALIASES.get(found[1], found[1]) if found else ""
+    if text.startswith("file://"):
+        return {"type": "file", "value": text}
+    if not (found and _TYPES.fullmatch(kind)):
+        return {"type": "equals", "value": text}
+    threshold = float(found[2]) if found[2] else 0.8 if kind == "similar" else None
+    return {"type": kind, "value": found[3] and found[3].strip(), "threshold": threshold}
+
+
+def add_assertion(
+    conversion: Conversion, case: Draft, assertion: Json, variables: Mapping[str, Json], transformed: bool
+) -> None:
+    given = mapping(assertion, "an assertion")
+    kind, value = as_text(given.get("type")), given.get("value")
+    if kind == "assert-set":
+        for each in listed(given.get("assert")):
+            add_assertion(conversion, case, each, variables, transformed or "transform" in given)
+        conversion.leave_out(given, ("type", "assert", "transform"), case)
+        return
+    written = {key: each for key, each in given.items() if key != "type" and each is not None}
+    with conversion.converting(
+        case, kind or "assertion", value if written.keys() == {"value"} else written or None
+    ):
+        if kind.removeprefix("not-") in _CODE or any(
+            as_text(each).startswith("file://") for each in listed(value)
+        ):
+            raise Unconvertible("code, and values in other files, are not converted.")
+        if transformed or "transform" in given:
+            raise Unconvertible("it checks what a `transform` makes of the answer, which is code.")
+        if kind.startswith("not-"):
+            _forbid(conversion, case, kind.removeprefix("not-"), filled(value, variables))
+        else:
+            conversion.check(case, **_checks(kind, filled(value, variables), given.get("threshold")))
+        used = ("type", "value", "threshold") if kind in ("similar", "cost", "latency") else ("type", "value")
+        conversion.leave_out(given, used, case)
+        if kind == "similar":
+            conversion.note(
+                "changed", "`similar` keeps its threshold, but uses the suite's `embeddings`.", case
+            )
+
+
+def _forbid(conversion: Conversion, case: Draft, kind: str, value: Json) -> None:
+    """Phrases become a safety check. A regex holds whatever that would let by."""
+    patterns = _patterns(kind, value)
+    together = "".join(rf"(?=[\s\S]*?(?:{each}))" for each in patterns)
+    each_is_forbidden = _CONTAINS.fullmatch(kind) and len(patterns) == 1
+    texts = map(as_text, _phrases(kind, value)) if each_is_forbidden else ()
+    phrases = {text: fold(text) for text in texts}
+    if safe := [text for text, folded in phrases.items() if folded.strip()]:
+        conversion.check(case, not_contains=safe)
+        message = "is `not_contains`, a safety check: one failure blocks. It ignores case, spacing and Unicode form."
+        conversion.note("changed", f"`not-{kind}` {message}", case)
+    if not safe or len(safe) < len(phrases):
+        message = "is a `regex`, which is not a safety check: a failure only lowers the pass rate."
+    elif any(map(_FOUND_LESS_OFTEN.search, phrases.values())):
+        message = (
+            "also has a `regex`, to find the phrase inside a longer number or a structured answer. "
+            "That is not a safety check: a failure only lowers the pass rate."
+        )
+    else:
+        return
+    conversion.check(case, regex=[rf"\A(?!{together})"])
+    conversion.note("changed", f"`not-{kind}` {message}", case)
+
+
+def _checks(kind: str, value: Json, threshold: Json) -> dict[str, Json]:
+    match kind, value:
+        case "equals", _ if value is not None:
+            return {"equals": value if isinstance(value, dict | list) else as_text(value)}
+        case "icontains" | "icontains-all", _ if value not in (None, []):
+            return {"contains": [as_text(each) for each in _phrases(kind, value)]}
+        case "is-json", _:
+            return {"json_schema": _schema(value)}
+        case "similar", str():
+            return {"similar_to": {"text": value, "at_least": 0.75 if threshold is None else threshold}}
+        case "llm-rubric" | "g-eval", str() | [_, *_]:
+            return {"criteria": "\n".join(map(as_text, listed(value)))}
+        case "model-graded-closedqa", str():
+            return {"criteria": value}
+        case "factuality" | "model-graded-factuality", str():
+            return {"criteria": f"The answer is consistent with this: {value}"}
+        case "cost" | "latency", _ if threshold is not None:
+            return {"max_cost_usd" if kind == "cost" else "max_latency_ms": threshold}
+    return {"regex": _patterns(kind, value)}
+
+
+def _patterns(kind: str, value: Json) -> list[str]:
+    """All must match. Seatrial's `contains` ignores case and takes numbers whole, so it would not do."""
+    if found := _CONTAINS.fullmatch(kind):
+        phrases = _phrases(kind, value)
+        groups = [[each] for each in phrases] if found[2] == "all" and phrases else [phrases]
+        return [any_phrase(group, ignore_case=bool(found[1])) for group in groups]
+    if kind == "regex" and isinstance(value, str):
+        return [value]
+    if kind == "starts-with":
+        return [rf"\A{any_phrase([value], ignore_case=False)}"]
+    if kind == "equals" and not isinstance(value, dict | list):
+        return [rf"\A\s*{any_phrase([value], ignore_case=False)}\s*\Z"]
+    raise Unconvertible("Seatrial has no such check.")
+
+
+def _phrases(kind: str, value: Json) -> list[Json]:
+    if kind.endswith(("-all", "-any")) and isinstance(value, str):
+        cells = csv.reader([value.replace("\n", " ")], skipinitialspace=True)
+        return [cell.strip() for row in cells for cell in row if cell.strip()]
+    return listed(value)
+
+
+def _schema(value: Json) -> Json:
+    try:
+        schema = (
+            plain(parse_yaml(value.encode(), Path("schema"))) if value and isinstance(value, str) else value
+        )
+    except InputError:
+        raise Unconvertible("its schema is neither JSON nor YAML.") from None
+    return schema or _ANY_JSON

@@ -1,0 +1,1 @@
+"""Collect human labels, and measure judges against them."""

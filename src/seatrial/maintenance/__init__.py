@@ -1,0 +1,1 @@
+"""Copy, back up, restore and prune a store."""

@@ -1,0 +1,216 @@
+"""Remove a team's old runs, but none that a verdict or a label still needs.
+
+A verdict is worked out afresh from a run and its baseline, so a run that stays keeps its baseline too. Where
+each run was gated against the last, that would keep them all. So a run that stays only as another's baseline
+is given a copy of its own baseline's results, which ends the chain.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from seatrial.authoring.editor import case_records
+from seatrial.core.base import Record
+from seatrial.core.batches import batched
+from seatrial.core.run import Run
+from seatrial.history.cache import storage as figures
+from seatrial.maintenance import leftovers
+from seatrial.maintenance.transfer import pages
+from seatrial.store import baselines, codec
+from seatrial.store.database import Database
+from seatrial.store.runs import NEWEST_FIRST, baseline_named, visible
+from seatrial.store.schema import (
+    baseline_labels,
+    cached_replies,
+    label_samples,
+    labels,
+    promotions,
+    runs,
+    scores,
+)
+from seatrial.store.store import Store
+from seatrial.store.trials import pack_folder
+
+DAYS = 365
+
+Why = Literal["baseline", "labelled", "gated_against", "in_use"]
+
+_SUBJECT = re.compile(rb'"subject":"(\w+)"')
+
+
+class Pruned(Record, frozen=True, omit_defaults=False):
+    team: str
+    dry_run: bool
+    before: datetime
+    removed: list[str]
+    kept: dict[Why, int]
+    """The runs that were old enough to go, by why they stay."""
+    leftovers: leftovers.Swept
+
+
+class _Old(NamedTuple):
+    baseline: str | None
+    """None also where it has a copy."""
+    judged: bool
+    running: bool
+
+
+def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
+    """Others may go on writing. If it is cut short, each run is either whole or gone."""
+    before = datetime.now(UTC) - timedelta(days)
+    with store.upkeep():
+        swept = leftovers.sweep(store, dry_run=dry_run)
+        pruning = _Pruning(store, before, dry_run)
+        if not dry_run:
+            for batch in batched(pruning.doomed(), leftovers.CLAIMED_AT_ONCE):
+                pruning.remove(batch)
+            _forget_caches(store.db, before)
+    return Pruned(store.team, dry_run, before, pruning.doomed(), dict(Counter(pruning.kept.values())), swept)
+
+
+def _forget_caches(db: Database, before: datetime) -> None:
+    figures.forget_old(db)
+    with db.write() as connection:
+        connection.execute(
+            cached_replies.delete().filter_by(team=db.team).where(cached_replies.c.made_at < before)
+        )
+
+
+class _Pruning:
+    def __init__(self, store: Store, before: datetime, dry_run: bool) -> None:
+        self._store, self._db, self._dry_run = store, store.db, dry_run
+        self._old = self._old_runs(before)
+        self._subjects = self._labelled_subjects()
+        self.kept: dict[str, Why] = {}
+        with self._db.read() as connection:
+            promoted = connection.scalars(self._promoted()).all()
+            gatings = connection.execute(self._gatings()).all()
+        self._keep([*promoted, *self._meant_by_labels(before)], "baseline")
+        self._keep(self._labelled(self.doomed(), self._subjects), "labelled")
+        self._keep([id for id in self.doomed() if self._old[id].running and self._is_active(id)], "in_use")
+        self._keep(
+            [baseline for id, baseline in gatings if id in self.kept or id not in self._old], "gated_against"
+        )
+        for id in [id for id, why in self.kept.items() if why == "gated_against"]:
+            self._end_chain_at(id)
+        self._keep_baselines()
+
+    def doomed(self) -> list[str]:
+        """Newest first, so that a run goes before its baseline."""
+        return [id for id in self._old if id not in self.kept]
+
+    def remove(self, batch: list[str]) -> None:
+        """Every reason is looked at again, now that nobody else can work on these runs."""
+        with self._store.claim_free(batch) as free:
+            self._keep(set(batch) - set(free), "in_use")
+            if any(self._old[id].judged for id in free):
+                self._keep(self._labelled(free, self._labelled_subjects() - self._subjects), "labelled")
+            with self._db.write() as connection:
+                mine = runs.c.team == self._db.team
+                statuses = sa.select(runs.c.id, runs.c.status).where(mine, runs.c.id.in_(free))
+                found = connection.execute(statuses.with_for_update()).all()
+                self._keep(
+                    [id for id, now in found if now == "running" and not self._old[id].running], "in_use"
+                )
+                self._keep(connection.scalars(self._promoted().where(runs.c.id.in_(free))), "baseline")
+                gated = connection.execute(self._gatings().where(runs.c.baseline.in_(free))).all()
+                self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
+                self._keep_baselines()
+                going = [id for id in free if id not in self.kept]
+                case_records.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
+                connection.execute(runs.update().where(mine, runs.c.id.in_(going)).values(visible=False))
+                connection.execute(
+                    label_samples.delete()
+                    .filter_by(team=self._db.team)
+                    .where(label_samples.c.run_id.in_(going))
+                )
+            self._store.erase_hidden(going)
+
+    def _keep(self, ids: Iterable[str], why: Why) -> None:
+        self.kept |= {id: why for id in ids if id in self._old and id not in self.kept}
+
+    def _keep_baselines(self) -> None:
+        """Of the old runs that stay, and so on down each chain."""
+        for id in list(self.kept):
+            while (id := self._old[id].baseline or "") in self._old and id not in self.kept:
+                self.kept[id] = "gated_against"
+
+    def _end_chain_at(self, run_id: str) -> None:
+        old = self._old[run_id]
+        if old.baseline not in self._old or old.baseline in self.kept or old.running:
+            return
+        with self._store.claim_free([run_id]) as free:
+            if free and not self._dry_run:
+                run, baseline = self._store.find_run(run_id), self._store.results(old.baseline)
+                self._store.update_run(baselines.with_copy(self._store.artifacts, run, baseline))
+        if free:
+            self._old[run_id] = old._replace(baseline=None)
+
+    def _old_runs(self, before: datetime) -> dict[str, _Old]:
+        rescored = sa.exists().where(scores.c.run == runs.c.key).label("rescored")
+        query = sa.select(runs.c.body, rescored).where(visible(self._db), runs.c.started_at < before)
+        old = {}
+        with self._db.read() as connection:
+            for page in pages(connection, query.order_by(*NEWEST_FIRST)):
+                for row in page:
+                    run = codec.decode(row["body"], Run)
+                    if (run.finished_at or run.started_at) < before:
+                        baseline = None if baselines.COPY in run.settings else run.baseline
+                        old[run.id] = _Old(
+                            baseline, bool(run.judge or row["rescored"]), run.status == "running"
+                        )
+        return old
+
+    def _promoted(self) -> sa.Select[str]:
+        return sa.select(runs.c.id).join_from(promotions, runs).where(promotions.c.team == self._db.team)
+
+    def _gatings(self) -> sa.Select[str, str]:
+        return sa.select(runs.c.id, runs.c.baseline).where(visible(self._db), runs.c.baseline.is_not(None))
+
+    def _meant_by_labels(self, before: datetime) -> list[str]:
+        """What `--baseline main` would find next, for each label that has served as one."""
+        gated = runs.alias()
+        served = sa.exists().where(gated.c.team == runs.c.team, gated.c.baseline == runs.c.id)
+        shown = sa.select(*runs.c["team", "suite", "agent", "label"]).where(
+            visible(self._db), runs.c.started_at < before, runs.c.label.is_not(None), served
+        )
+        with self._db.read() as connection:
+            lines = connection.execute(
+                shown.union(baseline_labels.select().filter_by(team=self._db.team))
+            ).all()
+        if lines and not self._dry_run:
+            with self._db.write() as connection:
+                connection.execute(
+                    self._db.insert(baseline_labels).on_conflict_do_nothing(),
+                    [row._asdict() for row in lines],
+                )
+        with self._db.read() as connection:
+            meant = (baseline_named(self._db, connection, *line[1:]) for line in lines)
+            return [row.id for row in meant if row]
+
+    def _labelled_subjects(self) -> set[bytes]:
+        with self._db.read() as connection:
+            subjects = connection.scalars(sa.select(labels.c.subject).filter_by(team=self._db.team))
+            return {subject.encode() for subject in subjects}
+
+    def _labelled(self, ids: Iterable[str], subjects: set[bytes]) -> list[str]:
+        return [id for id in ids if subjects and self._old[id].judged and self._has_any(id, subjects)]
+
+    def _has_any(self, run_id: str, subjects: set[bytes]) -> bool:
+        """Every scoring counts, since a label may be of one that a later judge replaced."""
+        artifacts = self._store.artifacts
+        packs = (codec.decompress(artifacts.read(path)) for path, _ in artifacts.files(pack_folder(run_id)))
+        if any(subjects.intersection(_SUBJECT.findall(pack)) for pack in packs):
+            return True
+        later = sa.select(scores.c.body).join_from(scores, runs).filter_by(team=self._db.team, id=run_id)
+        with self._db.read() as connection, connection.scalars(later) as bodies:
+            return any(subjects.intersection(_SUBJECT.findall(body)) for body in bodies)
+
+    def _is_active(self, run_id: str) -> bool:
+        """Workers hold no claim, so a run that they have resumed shows only by its new traces."""
+        files = self._store.artifacts.files(pack_folder(run_id))
+        return any(about["last_modified"] > datetime.now(UTC) - leftovers.GRACE for _, about in files)

@@ -1,0 +1,98 @@
+"""What a model call cost. Anything billed that has no price makes the whole cost unknown."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING, TypeAlias
+
+from seatrial.core.providers import Price
+from seatrial.core.trace import Usage
+from seatrial.providers.api import HOUR_LONG_WRITES, Reply
+from seatrial.providers.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+_Listing: TypeAlias = "tuple[Provider, ModelInfo]"
+
+_NOTHING = Usage()
+_LISTED_TOOLS = {"web_search": "web_searches_kcount", "file_search": "storage_searches_kcount"}
+_HOUR_LONG_WRITE_TO_INPUT = 2
+"""The ratio of these two prices, for every model of the price list that has both."""
+
+
+def cost_of(reply: Reply, asked_for: str, endpoint: Endpoint, overrides: Mapping[str, Price]) -> float | None:
+    """US dollars, or None if the usage or a price is unknown."""
+    if reply.usage is None:
+        return None
+    if reply.raw_usage is None and reply.usage == _NOTHING:  # A refusal, or a route that is free.
+        return 0.0
+    model = reply.model or asked_for
+    own = overrides.get(model) or overrides.get(asked_for)
+
+    def tokens(name: str, usage: Usage, details: dict[str, int]) -> float | None:
+        if price := own if name == model else overrides.get(name):
+            return _at_own_price(price, usage, details)
+        listing = _find(name, endpoint.name, endpoint.base_url)
+        return _at_list_price(listing, usage, details, reply.tier) if listing else None
+
+    costs = [tokens(model, reply.usage, reply.token_details)]
+    for name, usage in reply.side_calls:
+        costs.append(tokens(name or model, usage, {}))
+    for tool, uses in reply.hosted_uses.items():
+        each = _price_of_tool(tool, own, _find(model, endpoint.name, endpoint.base_url))
+        costs.append(None if each is None else uses * each)
+    return None if None in costs else sum(filter(None, costs), 0.0)
+
+
+def _at_own_price(price: Price, usage: Usage, details: dict[str, int]) -> float:
+    write = price.input if price.cache_write is None else price.cache_write
+    return (
+        usage.input * price.input
+        + usage.cache_read * (price.input if price.cache_read is None else price.cache_read)
+        + usage.cache_write * write
+        + details.get(HOUR_LONG_WRITES, 0) * max(_HOUR_LONG_WRITE_TO_INPUT * price.input - write, 0)
+        + usage.total_output * price.output
+    ) / 1e6
+
+
+def _at_list_price(
+    listing: _Listing, usage: Usage, details: dict[str, int], tier: dict[str, str]
+) -> float | None:
+    import genai_prices
+
+    provider, model = listing
+    try:
+        amounts = genai_prices.Usage(
+            input_tokens=usage.total_input,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+            output_tokens=usage.total_output,
+            **details,
+        )
+        price = model.calc_price(amounts, provider, price_context=tier)
+    except ValueError:
+        return None
+    # The list names some models without pricing them.
+    return float(price.total_price) if any(vars(price.model_price).values()) else None
+
+
+def _price_of_tool(tool: str, own: Price | None, listing: "_Listing | None") -> float | None:
+    if own and tool in own.hosted_tools:
+        return own.hosted_tools[tool]
+    prices = vars(listing[1].get_prices(datetime.now(UTC))) if listing else {}
+    a_thousand = prices.get(_LISTED_TOOLS.get(tool, ""))
+    return float(a_thousand) / 1000 if isinstance(a_thousand, Decimal) else None
+
+
+@lru_cache(maxsize=256)
+def _find(name: str, provider: str, base_url: str) -> "_Listing | None":
+    """The price of the service at that address, or else that of the model's maker."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    for seller, address in ((None, base_url), (None, None), (provider, None)):
+        with suppress(LookupError):
+            return get_snapshot().find_provider_model(name, None, seller, address)
+    return None

@@ -1,0 +1,108 @@
+"""A folder of model calls, written by one run and answered from by later ones."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from seatrial.core.base import Json, Record, digest
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.files.output import replacing
+from seatrial.providers.api import Reply
+from seatrial.providers.call import Answer, Request
+from seatrial.providers.secrets import Scrubber
+
+
+class Take(Record, frozen=True):
+    """One call and its answer."""
+
+    digest: str
+    """Of the request."""
+    request: Json
+    status: int
+    content_type: str
+    body: str
+    reply: Reply
+    streamed: bool = False
+    cut: bool = False
+    cost_usd: float | None = None
+    at_ms: float = 0
+    duration_ms: float = 0
+
+    def answer(self) -> Answer:
+        headers = {"content-type": self.content_type}
+        return Answer(
+            self.status, headers, self.body.encode(), self.reply, self.streamed, self.cut, self.cost_usd
+        )
+
+
+def identity(request: Request, scrubber: Scrubber) -> Json:
+    """All of a request that can change its answer. An SDK's version and the key cannot."""
+    betas = {
+        name: request.headers[name] for name in ("anthropic-beta", "openai-beta") if name in request.headers
+    }
+    return scrubber.data({"route": request.provider + request.path, **betas, "body": request.body})
+
+
+def take_of(request: Request, answer: Answer, scrubber: Scrubber) -> Take:
+    asked = identity(request, scrubber)
+    return Take(
+        digest=digest(asked),
+        request=asked,
+        status=answer.status,
+        content_type=answer.headers.get("content-type", "application/json"),
+        body=scrubber.text(answer.body.decode(errors="replace")),
+        reply=scrubber.data(answer.reply),
+        streamed=answer.streamed,
+        cut=answer.cut,
+        cost_usd=answer.cost_usd,
+    )
+
+
+class Recording:
+    """A tape is one file: a trial's calls, or one call of Seatrial's own."""
+
+    def __init__(self, folder: Path, *, replay: bool) -> None:
+        self.folder = folder
+        self.replay = replay
+        self._own_calls: Counter[str] = Counter()
+        if replay and not folder.is_dir():
+            raise InputError(f"There is no recording at {folder}. Make one with --record.")
+        if not replay:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"Cannot record to {folder}: {error.strerror}. Name a folder.") from None
+
+    def trial_tape(self, case: str, repeat: int) -> Path:
+        # The digest keeps apart ids that differ only in letter case or in what a file name cannot hold.
+        return (
+            self.folder
+            / f"{re.sub('[^A-Za-z0-9_]+', '-', case)[:60].strip('-')}.{digest(case)[:12]}.{repeat}.json"
+        )
+
+    def own_tape(self, asked: Json, *, repeatable: bool = False) -> Path:
+        """Each time that the same request is made it has another tape, unless its reply is `repeatable`."""
+        name = digest(asked)
+        self._own_calls[name] = 1 if repeatable else self._own_calls[name] + 1
+        return self.folder / "own" / f"{name}.{self._own_calls[name]}.json"
+
+    def load(self, tape: Path) -> list[Take]:
+        try:
+            return msgspec.json.decode(tape.read_bytes(), type=list[Take])
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise PlatformError(f"Cannot read {tape}: {error}. Record it again with --record.") from None
+
+    def save(self, tape: Path, takes: Sequence[Take]) -> None:
+        try:
+            if takes:
+                with replacing(tape) as file:
+                    file.write(msgspec.json.format(msgspec.json.encode(takes)) + b"\n")
+            else:
+                tape.unlink(missing_ok=True)
+        except (OSError, InputError) as error:
+            raise PlatformError(f"The recording failed. {error}") from None

@@ -1,0 +1,90 @@
+"""Whose fault a failed call is, and whether waiting can help."""
+
+import random
+from collections.abc import Mapping
+from enum import Enum, auto
+from time import time
+
+from seatrial.core.base import as_text
+from seatrial.providers.api import Body
+from seatrial.providers.decoding import mapping, text
+from seatrial.providers.limiter import number
+
+FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 8.0
+
+_SPENT = {
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "organization_usage_limit_exceeded",
+    "organization_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "api_key_spend_limit_exceeded",
+    "billing_not_active",
+    "billing_hard_limit_reached",
+    "billing_error",
+    "enforced_spend_limit_reached",
+    "contract_spend_limit_reached",
+}
+# Anthropic reports these as a plain 400, so only the words tell them from a bad request.
+_SPENT_WORDS = ("your credit balance is too low", "you have reached your specified")
+_BAD_REQUEST = {"invalid_request_error", "invalid_prompt", "context_length_exceeded"}
+
+
+class Cause(Enum):
+    REQUEST = auto()
+    """The caller's own request is at fault."""
+    KEY = auto()
+    """The key is bad or its quota is spent."""
+    RATE = auto()
+    OUTAGE = auto()
+    LASTING = auto()
+    """The provider's or the account's doing, and the same call would fail again."""
+
+
+def cause_of(status: int, error: Body) -> Cause:
+    labels = {
+        text(error.get("type")),
+        text(error.get("code")),
+        text(mapping(error.get("details")).get("error_code")),
+    }
+    message = text(error.get("message")).lower()
+    if status in (401, 402) or labels & _SPENT or message.startswith(_SPENT_WORDS):
+        return Cause.KEY
+    if status == 429:
+        return Cause.LASTING if message.startswith("request too large") else Cause.RATE
+    if status >= 500 or status in (408, 409):
+        return Cause.OUTAGE
+    if status < 300:
+        return Cause.REQUEST if labels & _BAD_REQUEST else Cause.OUTAGE
+    # A redirect, or a 404 that is no API's error, means that the base URL is wrong.
+    if status < 400 or status in (403, 407) or (status in (404, 405) and "unreadable_reply" in labels):
+        return Cause.LASTING
+    return Cause.REQUEST
+
+
+def describe(error: Body) -> str:
+    labels = dict.fromkeys(as_text(error.get(key)) for key in ("type", "code") if error.get(key))
+    return ": ".join([*labels, as_text(error.get("message"))])[:1000]
+
+
+def backoff(failures: int, headers: Mapping[str, str]) -> float:
+    """Seconds to wait: a doubling time with jitter, and never less than the provider asks."""
+    doubling = min(FIRST_BACKOFF_SECONDS * 2.0 ** (failures - 1), _LONGEST_BACKOFF_SECONDS)
+    asked = _asked_wait(headers)
+    if asked and failures == 1:
+        doubling = 0
+    return max((asked or 0) * random.uniform(1, 1.2), doubling * random.uniform(0.5, 1))
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    if (milliseconds := number(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    if (seconds := number(after := headers.get("retry-after"))) is not None or not after:
+        return seconds
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(parsedate_to_datetime(after).timestamp() - time(), 0)
+    except ValueError:
+        return None

@@ -1,0 +1,128 @@
+"""One attempt at a call, over HTTP. Importing this is slow, so it waits for the first call."""
+
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import aiohttp
+
+from seatrial.providers.call import Answer, Caller, Request, refusal
+from seatrial.providers.endpoint import Endpoint
+from seatrial.providers.limiter import Permit
+from seatrial.providers.secrets import Scrubber
+from seatrial.providers.streams import StreamReader
+
+MAX_REPLY = 64 << 20
+BROKEN = (aiohttp.ClientError, OSError, TimeoutError)
+
+_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10)
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=10)
+_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/\s]*@|\?[^\s']+")
+_SHOWN_HEADERS = (
+    "content-type",
+    "request-id",
+    "x-request-id",
+    "retry-after",
+    "retry-after-ms",
+    "x-should-retry",
+)
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], keys: Scrubber) -> None:
+        self._endpoint = endpoint
+        self._keys = keys
+        self._proxy = proxy_for(endpoint.base_url, environ)
+        self._session = open_session()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(
+        self, request: Request, content: bytes | None, permit: Permit, caller: Caller, hide_usage: bool
+    ) -> Answer:
+        """A provider that cannot be reached is answered for with a 502."""
+        asks_for_stream = bool(request.body and request.body.get("stream"))
+        try:
+            async with (
+                self._session.request(
+                    "GET" if content is None else "POST",
+                    self._endpoint.url(request.path, request.query),
+                    data=content,
+                    headers=self._endpoint.signed(request.headers, permit.key),
+                    proxy=self._proxy,
+                    timeout=_STREAM_TIMEOUT if asks_for_stream else _TIMEOUT,
+                    allow_redirects=False,  # A redirect would take the key to an address that the user never named.
+                ) as response
+            ):
+                permit.answered(response.headers)
+                shown = headers_of(response, _SHOWN_HEADERS, self._keys)
+                kind = shown.get("content-type", "")
+                if response.status < 300 and (
+                    "event-stream" in kind or (asks_for_stream and "json" not in kind)
+                ):
+                    reader = StreamReader(request.api, self._keys.raw, hide_usage)
+                    return await _relay_stream(response, shown, reader, caller)
+                body = self._keys.raw(await read_body(response))
+        except BROKEN as error:
+            reason = self._keys.text(no_answer(self._endpoint.base_url, error))
+            return refusal(request, 502, "provider_unreachable", reason)
+        return Answer(response.status, shown, body, request.api.read_whole(response.status, body))
+
+
+def open_session(timeout: aiohttp.ClientTimeout = _TIMEOUT) -> aiohttp.ClientSession:
+    """Shared by trials, so it keeps no cookies and queues no request."""
+    connector = aiohttp.TCPConnector(limit=0)
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
+
+
+def headers_of(response: aiohttp.ClientResponse, names: Iterable[str], keys: Scrubber) -> dict[str, str]:
+    headers = response.headers
+    return {name: keys.text(headers[name]) for name in names if name in headers}
+
+
+def no_answer(url: str, error: Exception) -> str:
+    """aiohttp quotes whole addresses, whose login or query may be a secret, and the agent is told this."""
+    host = urlsplit(url).netloc.rpartition("@")[2]
+    return f"No answer from {host}: {_LOGIN_OR_QUERY.sub('', str(error)) or type(error).__name__}"
+
+
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    while chunk := await response.content.readany():
+        body += chunk
+        if len(body) > MAX_REPLY:
+            raise aiohttp.ClientPayloadError(f"the reply is larger than {MAX_REPLY >> 20} MB")
+    return bytes(body)
+
+
+async def _relay_stream(
+    response: aiohttp.ClientResponse, headers: Mapping[str, str], reader: StreamReader, caller: Caller
+) -> Answer:
+    await caller.start_stream(response.status, headers)
+    passed: list[bytes] = []
+    size, cut = 0, False
+    try:
+        while not cut and (chunk := await response.content.readany()):
+            passed.append(reader.feed(chunk))
+            await caller.stream(passed[-1])
+            size += len(chunk)
+            cut = size > MAX_REPLY
+    except BROKEN:
+        cut = True
+    rest, reply = reader.end(cut)
+    await caller.stream(rest)
+    return Answer(response.status, headers, b"".join([*passed, rest]), reply, streamed=True, cut=cut)
+
+
+def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
+    """Found once: aiohttp would look again, in a thread, for every request."""
+    parts = urlsplit(url)
+    proxy, exempt = (
+        environ.get(name) or environ.get(name.upper()) for name in (f"{parts.scheme}_proxy", "no_proxy")
+    )
+    exempt = "*" if exempt == "*" else f"{exempt or ''},localhost,127.0.0.1,[::1]"
+    if not proxy or proxy_bypass_environment(parts.netloc, {"no": exempt}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -1,1 +1,0 @@
-"""Making, checking and keeping cases, and the snapshots that they run against."""

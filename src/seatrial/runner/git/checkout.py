@@ -1,0 +1,140 @@
+"""The agent as it was at another commit, to be run on today's suite."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from seatrial.core.agent import Agent
+from seatrial.core.base import Record
+from seatrial.core.errors import InputError
+from seatrial.core.json_schema import without_descriptions
+from seatrial.core.suite import Suite
+from seatrial.core.tools import Tool
+from seatrial.runner.git.git import git
+from seatrial.runner.git.moves import agent_seen_from, suite_name, suites_in
+from seatrial.runner.loading import load_suite
+
+if TYPE_CHECKING:
+    from seatrial.store.store import Store
+
+
+class Checkout(Record, frozen=True):
+    commit: str
+    repository: Path
+    copy: Path
+    """The repository's files at `commit`."""
+
+    def place_of(self, path: Path) -> Path:
+        return self.copy / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
+
+    def version_of(self, file: Path) -> Path:
+        """Where the commit has `file`. A link that has since taken its place is not followed."""
+        place = self.place_of(file.parent.resolve() / file.name)
+        if not place.is_relative_to(self.copy):
+            raise InputError(
+                f"{file} is outside the repository, so no commit holds it. Name a committed file."
+            )
+        return place
+
+    def suite_file(self, today: Suite) -> Path | None:
+        """The commit's file at the same path, or else its one suite with the same `name`."""
+        if (path := self.version_of(Path(today.source.path))).is_file():
+            return path
+        named = [path for path, name in suites_in(self.copy) if name == today.name and today.source.path]
+        named = list(filter(self._is_gone, named)) or named
+        return named[0] if len(named) == 1 else None
+
+    def suites_replaced_by(self, today: Suite) -> tuple[str, ...]:
+        """Where `suite_file` finds none: the files that `today` may have come from all the same."""
+        return tuple(
+            path.relative_to(self.copy).as_posix()
+            for path, name in suites_in(self.copy)
+            if self._is_gone(path) or (name == today.name and today.source.path)
+        )
+
+    def _is_gone(self, suite_file: Path) -> bool:
+        return suite_name(self.repository / suite_file.relative_to(self.copy)) is None
+
+    def suite(self, today: Suite, store: "Store | Path | str | None" = None) -> Suite | None:
+        """None if the commit has no such suite."""
+        path = self.suite_file(today)
+        try:
+            return load_suite(path, store=store) if path else None
+        except InputError as error:
+            problems = (str(each).replace(f"{self.copy}/", "") for each in error.problems)
+            raise InputError(
+                f"The suite does not load as commit {self.commit[:10]} has it:", *problems
+            ) from None
+
+    def import_paths(self, folder: Path, project: Path) -> tuple[Path, ...]:
+        """Where that commit's packages lie. They must win over an installed copy of today's."""
+        installed = (Path(entry).resolve() for entry in sys.path if entry)
+        places = map(self.place_of, (folder, project, project / "src", *installed))
+        return tuple(
+            dict.fromkeys(path for path in places if path.is_relative_to(self.copy) and path.is_dir())
+        )
+
+
+@contextmanager
+def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
+    """Copy a commit's files aside. The user's repository is not written to."""
+    repository = Path((git(Path(suite.source.folder), "rev-parse", "--show-toplevel") or "").rstrip("\n"))
+    with tempfile.TemporaryDirectory(prefix="seatrial-baseline-") as scratch:
+        copy = Path(scratch).resolve() / "project"
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        for step in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={copy}/"]):
+            if git(repository, *step, variables=index) is None:
+                raise InputError(
+                    f"git could not check out commit {commit} of {repository}. Fetch it in full."
+                )
+        (copy / ".git").mkdir(parents=True)  # Marks the top, up to which scorers' imports are looked for.
+        yield Checkout(commit, repository.resolve(), copy)
+
+
+def suite_with_agent_of(checkout: Checkout, suite: Suite, store: "Store | Path | str | None" = None) -> Suite:
+    """Today's cases and mocks, with all that makes the agent (entry, variables, tool descriptions) from then."""
+    if (then := checkout.suite(suite, store)) is None:
+        return suite
+    cases_then = {case.id: case.tools for case in then.cases}
+    cases = tuple(
+        replace(case, tools=_described_as(cases_then.get(case.id, {}), case.tools)) if case.tools else case
+        for case in suite.cases
+    )
+    tools = _described_as(then.tools, suite.tools)
+    folder = checkout.place_of(Path(suite.source.folder))
+    agent = then.agent and agent_seen_from(folder, then.agent, Path(then.source.folder))
+    return replace(suite, agent=agent or suite.agent, env=then.env, tools=tools, cases=cases)
+
+
+def require_agent_in(checkout: Checkout, agent: Agent, folder: Path, project: Path) -> None:
+    """An agent found outside the commit would be today's, and would be compared with itself."""
+    module = (agent.python or "").rpartition(":")[0]
+    if module.endswith(".py"):
+        places = [checkout.place_of((folder / module).resolve())]
+    else:
+        top = module.partition(".")[0]
+        places = [
+            root / name for root in checkout.import_paths(folder, project) for name in (top, f"{top}.py")
+        ]
+    if module and not any(place.is_relative_to(checkout.copy) and place.exists() for place in places):
+        raise InputError(
+            f"Commit {checkout.commit[:10]} does not hold the agent {agent.python}. Use --baseline."
+        )
+
+
+def _described_as(then: dict[str, Tool], now: dict[str, Tool]) -> dict[str, Tool]:
+    return {
+        name: _with_descriptions(tool, then[name]) if name in then else tool for name, tool in now.items()
+    }
+
+
+def _with_descriptions(tool: Tool, then: Tool) -> Tool:
+    same_parameters = without_descriptions(tool.parameters) == without_descriptions(then.parameters)
+    return replace(
+        tool, description=then.description, parameters=then.parameters if same_parameters else tool.parameters
+    )

@@ -1,1 +1,0 @@
-"""A judge measured against people's labels, and what follows from that."""

@@ -1,0 +1,67 @@
+"""Which files an agent sees, and which it must not."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from seatrial.core.agent import Agent
+from seatrial.core.suite import Suite
+from seatrial.files.bundled import bundle_root, cache_folder
+from seatrial.runner.trial.environment import env_file_path
+from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.project import find_project
+from seatrial.suites.private import private_files
+
+if TYPE_CHECKING:
+    from seatrial.runner.git.checkout import Checkout
+
+
+def place_agent(
+    suite: Suite, agent: Agent, private: tuple[Path, ...], checkout: "Checkout | None"
+) -> SandboxConfig:
+    if suite.agent and suite.agent.lock and not (agent.lock or agent.image or agent.model):
+        agent = replace(agent, lock=suite.agent.lock)
+    suite = replace(suite, agent=agent)
+    folder = Path(suite.source.folder).resolve()
+    project = (folder / suite.project).resolve() if suite.project else find_project(folder)
+    named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
+    hidden = tuple(path.resolve() for path in (*private_files(suite, project), *private, *named))
+    place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
+    if (
+        agent.command
+        and not agent.image
+        and any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
+    ):
+        # Else a Python program would import an installed copy of the project, and miss today's edits.
+        place = replace(
+            place, first_paths=tuple(path for path in (project / "src", project) if path.is_dir())
+        )
+    place = _at_commit(place, suite, checkout) if checkout else place
+    return _as_submitted(place, root) if (root := bundle_root(place.project)) else place
+
+
+def _as_submitted(place: SandboxConfig, root: Path) -> SandboxConfig:
+    from seatrial.team.bundles.allowlist import Vetting, require_image
+
+    Vetting(place.folder, root).require(place.agent)
+    if place.agent.image:
+        require_image(place.agent.image)
+        return place
+    # The cache holds every team's bundles, and may lie in a folder that all agents are shown.
+    return replace(place, boundary=root, hidden=(*place.hidden, cache_folder()))
+
+
+def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> SandboxConfig:
+    from seatrial.runner.git.checkout import require_agent_in
+
+    require_agent_in(checkout, today.agent, today.folder, today.project)
+    folder, project = checkout.place_of(today.folder), checkout.place_of(today.project)
+    folder.mkdir(parents=True, exist_ok=True)
+    return replace(
+        today,
+        folder=folder,
+        project=project,
+        hidden=(*today.hidden, *map(checkout.place_of, today.hidden), *private_files(suite, project)),
+        first_paths=checkout.import_paths(today.folder, today.project),
+    )

@@ -1,0 +1,79 @@
+"""Triggered runs, and the duty that falls due when one starts or ends, or its results change."""
+
+import secrets
+from contextlib import suppress
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from seatrial.core.errors import InputError
+from seatrial.history.cache.outdated import open_to_change
+from seatrial.history.cache.results import report_of
+from seatrial.server.automation.jobs import Duty
+from seatrial.store import codec
+from seatrial.store.database import Database
+from seatrial.store.schema import duties, followed, runs
+from seatrial.store.store import Store
+from seatrial.team.workers.tables import tickets
+
+FOLLOWED_FOR = timedelta(days=7)
+_UNDER_WAY = "under way"
+_SEEN_STATE = sa.func.split_part(followed.c.seen, "/", 1)
+"""`seen` holds `_UNDER_WAY` or the run's stamp, and then perhaps a slash and its verdict."""
+
+
+def follow(db: Database, run_id: str, subject: str, duty: Duty) -> None:
+    """Owe `duty` at each change of the run, which need not exist yet. `subject` joins runs that replace each other."""
+    values = {"subject": subject, "kind": type(duty).__name__, "body": codec.encode(duty)}
+    statement = insert(followed).values(team=db.team, run_id=run_id, **values)
+    afresh = values | {"made_at": sa.func.now(), "seen": None}
+    with db.write() as connection:
+        connection.execute(statement.on_conflict_do_update(index_elements=followed.primary_key, set_=afresh))
+
+
+def newest_of(db: Database, subject: str) -> str | None:
+    query = sa.select(followed.c.run_id).filter_by(team=db.team, subject=subject)
+    with db.read() as connection:
+        newest: str | None = connection.scalar(query.order_by(followed.c.made_at.desc()).limit(1))
+    return newest
+
+
+def notice_changes(store: Store) -> None:
+    state = sa.case((tickets.c.ended, runs.c.stamp), else_=_UNDER_WAY)
+    _fall_due(
+        store.db,
+        state,
+        sa.tuple_(tickets.c.team, tickets.c.run_id) == sa.tuple_(followed.c.team, followed.c.run_id),
+        sa.tuple_(runs.c.team, runs.c.id) == sa.tuple_(followed.c.team, followed.c.run_id),
+        _SEEN_STATE.is_distinct_from(state),
+    )
+
+
+def notice_new_verdicts(store: Store, kind: type[Duty]) -> None:
+    """A quarantine, a rescored baseline or a label given through another run changes no stamp of this run."""
+    ended = sa.select(followed.c.team, followed.c.run_id, _SEEN_STATE).where(
+        _is_recent(), followed.c.kind == kind.__name__, followed.c.seen != _UNDER_WAY
+    )
+    with store.db.read() as connection:
+        rows = connection.execute(ended).all()
+    for team, run_id, stamp in rows:
+        # It may have been pruned since.
+        with suppress(InputError):
+            theirs = store.of_team(team)
+            if open_to_change(theirs.db, [run := theirs.find_run(run_id)]):
+                seen = f"{stamp}/{report_of(theirs, run).verdict.decision}"
+                is_this = sa.and_(followed.c.team == team, followed.c.run_id == run_id, stamp == _SEEN_STATE)
+                _fall_due(store.db, seen, is_this, followed.c.seen != seen)
+
+
+def _is_recent() -> sa.ColumnElement[bool]:
+    return followed.c.made_at > sa.func.now() - FOLLOWED_FOR
+
+
+def _fall_due(db: Database, seen: object, *changed: sa.ColumnElement[bool]) -> None:
+    noting = followed.update().where(_is_recent(), *changed).values(seen=seen)
+    with db.write() as connection:
+        owed = connection.execute(noting.returning(followed.c.team, followed.c.kind, followed.c.body))
+        for row in owed.mappings().all():
+            connection.execute(duties.insert().values(key=secrets.token_hex(12), due_at=sa.func.now(), **row))

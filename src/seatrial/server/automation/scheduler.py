@@ -1,0 +1,138 @@
+"""The server's background work: notice what is owed, and do it. Any number of servers may share a store."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from seatrial.core.errors import InputError, SeatrialError
+from seatrial.server.automation import alert_rules as findings
+from seatrial.server.automation import alerts, pushes, schedules, statuses
+from seatrial.server.automation import run_subscriptions as following
+from seatrial.server.automation.jobs import Duty, forget_old
+from seatrial.server.registry import Registry
+from seatrial.store import codec
+from seatrial.store.schema import duties
+from seatrial.store.store import Store
+from seatrial.team.workers.app import prepare_queue
+
+_KINDS: dict[str, type[Duty]] = {
+    kind.__name__: kind
+    for kind in (
+        *(alerts.Deliver, findings.Examine, pushes.Evaluate, statuses.Report, statuses.Refuse),
+        *(schedules.Fire, schedules.CheckOutcome),
+    )
+}
+_AT_ONCE = 3
+"""Of each kind, so that no alert waits behind a slow fetch or capture."""
+_FIRST_WAIT_SECONDS = 2
+_LONGEST_WAIT_SECONDS = 3600
+
+_log = logging.getLogger("seatrial.server")
+
+
+class Clerk:
+    def __init__(self, store: Store, registry: Registry) -> None:
+        prepare_queue(store.db)
+        self._store, self._registry = store, registry
+        self._under_way: dict[str, str] = {}
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """A duty that is cut short by the server's end is taken up at its next start."""
+        store, registry, stop = self._store, self._registry, threading.Event()
+        rounds: list[tuple[float, Callable[[], None]]] = [
+            (0.25, self._start_due),
+            (1, partial(following.notice_changes, store)),
+            (5, partial(schedules.notice_due, store, registry)),
+            (3, partial(findings.notice_runs, store, registry)),
+            (60, partial(findings.notice_slow_changes, store, registry)),
+            (30, partial(following.notice_new_verdicts, store, statuses.Report)),
+            (3600, partial(forget_old, store.db)),
+        ]
+        for seconds, work in rounds:
+            threading.Thread(target=self._repeat, args=[work, seconds, stop], daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def due(self) -> list[tuple[str, str]]:
+        """The key and kind of the oldest few of each kind."""
+        turn = sa.func.row_number().over(partition_by=duties.c.kind, order_by=duties.c.due_at).label("turn")
+        waiting = (
+            sa.select(duties.c.key, duties.c.kind, turn).where(duties.c.due_at <= sa.func.now()).subquery()
+        )
+        query = sa.select(waiting.c.key, waiting.c.kind).where(
+            waiting.c.turn <= 50, waiting.c.kind.in_(_KINDS)
+        )
+        with self._store.db.read() as connection:
+            return [(key, kind) for key, kind in connection.execute(query)]
+
+    def attempt(self, key: str) -> None:
+        db = self._store.db
+        with db.lock(f"duty {key}", wait=False) as won:
+            if won and (row := self._take(key)) and (succeeded := self._perform(row)) is not None:
+                ending = duties.update().filter_by(key=key)
+                with db.write() as connection:
+                    connection.execute(ending.values(due_at=None, body=None, failed=not succeeded))
+
+    def _take(self, key: str) -> Any:
+        """The next attempt is booked first, in case this process dies."""
+        wait = sa.func.least(_FIRST_WAIT_SECONDS * sa.func.power(3, duties.c.attempts), _LONGEST_WAIT_SECONDS)
+        booked = {"attempts": duties.c.attempts + 1, "due_at": sa.func.now() + wait * timedelta(seconds=1)}
+        still_due = duties.update().where(duties.c.key == key, duties.c.due_at <= sa.func.now())
+        with self._store.db.write() as connection:
+            return connection.execute(still_due.values(booked).returning(duties)).first()
+
+    def _perform(self, row: Any) -> bool | None:
+        """None if it is to be tried again."""
+        store, about = self._store.of_team(row.team), {"team": row.team, "duty": row.key}
+        duty = codec.decode(row.body, _KINDS[row.kind])
+        try:
+            duty.perform(store, self._registry, row.key)
+        except Exception as error:
+            if not isinstance(error, InputError) and row.attempts < duty.most_attempts:
+                _log.warning("%s will be tried again: %s", row.kind, self._explained(error), extra=about)
+                return None
+            _log.error("%s has failed: %s", row.kind, self._explained(error), extra=about)
+            why = (
+                self._explained(error)
+                if isinstance(error, SeatrialError)
+                else "The server's log has the cause."
+            )
+            duty.give_up(store, self._registry, row.key, why)
+            return False
+        return True
+
+    def _start_due(self) -> None:
+        for key, kind in self.due():
+            if key not in self._under_way and list(self._under_way.values()).count(kind) < _AT_ONCE:
+                self._under_way[key] = kind
+                threading.Thread(target=self._attend_to, args=[key], daemon=True).start()
+
+    def _attend_to(self, key: str) -> None:
+        self._guarded(partial(self.attempt, key))
+        del self._under_way[key]
+
+    def _repeat(self, work: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+        while not stop.is_set():
+            stop.wait(seconds if self._guarded(work) else max(seconds, 5))
+
+    def _guarded(self, work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except Exception as error:
+            _log.error("Background work failed, and will be tried again: %s", self._explained(error))
+            return False
+        return True
+
+    def _explained(self, error: Exception) -> str:
+        text = str(error) if isinstance(error, SeatrialError) else "".join(traceback.format_exception(error))
+        return self._registry.automation.scrubbed(text)

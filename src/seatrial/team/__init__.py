@@ -1,0 +1,1 @@
+"""Run submitted projects on shared workers."""

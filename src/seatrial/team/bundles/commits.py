@@ -1,0 +1,88 @@
+"""A git commit's files, read from its objects: nothing is checked out, and no filter or hook runs."""
+
+import os
+import posixpath
+import subprocess
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from seatrial.core.errors import InputError
+from seatrial.core.policy import Policy
+from seatrial.runner.git.git import commit_named, git
+from seatrial.store.artifacts import Artifacts
+from seatrial.team.bundles.contents import Contents, attached
+from seatrial.team.bundles.manifest import MAX_PART, MAX_PATH, Manifest
+from seatrial.team.bundles.packed import ALONE, Companions, Packed
+
+_LINK, _EXECUTABLE = "120000", "100755"
+
+ReadObject = Callable[[str], Iterator[bytes]]
+
+
+def pack_commit(
+    artifacts: Artifacts,
+    repository: Path,
+    commit: str,
+    suite_path: str,
+    *,
+    baseline: str | None = None,
+    floors: Policy | None = None,
+) -> str:
+    """Store a bundle of the commit, and return its digest. The repository may be bare.
+
+    `suite_path` starts from its top. The agent of the commit `baseline` will run beside this one.
+    """
+    suite = posixpath.normpath(suite_path)
+    then = packed_commit(repository, baseline, suite) if baseline else None
+    attachments = attached({"policy/policy.json": msgspec.json.encode(floors)} if floors else {})
+    packed = packed_commit(repository, commit, suite, companions=Companions(then, attachments))
+    if packed.manifest.suite is None:
+        raise InputError(f"Commit {commit[:10]} does not hold the suite {suite_path}.")
+    return packed.send(artifacts)
+
+
+def packed_commit(
+    folder: Path, reference: str, suite: str, withheld: Iterable[str] = (), companions: Companions = ALONE
+) -> Packed:
+    commit, contents = commit_named(folder, reference), Contents(withheld)
+    with _objects_of(folder) as read:
+        _add_commit(contents, folder, commit, read)
+        return contents.packed(Manifest(suite if contents.holds(suite) else None, commit=commit), companions)
+
+
+def _add_commit(contents: Contents, folder: Path, commit: str, read: ReadObject) -> None:
+    """Add what the commit has under `folder`. Submodules are left out."""
+    listing = git(folder, "ls-tree", "-r", "-z", "--long", commit)
+    if listing is None:
+        raise InputError(f"git could not read commit {commit} at {folder}. Fetch it in full.")
+    for entry in filter(None, listing.split("\0")):
+        facts, _, name = entry.partition("\t")
+        mode, kind, object_id, size = facts.split()
+        if kind == "blob" and not size.isdigit():
+            raise InputError(f"The repository at {folder} lacks {name} of commit {commit}. Fetch it in full.")
+        if mode == _LINK and int(size) <= MAX_PATH:
+            target = os.fsdecode(b"".join(read(object_id)))
+            contents.add_link(name, posixpath.normpath(posixpath.join(posixpath.dirname(name), target)))
+        elif kind == "blob" and mode != _LINK:
+            contents.add_file(name, int(size), mode == _EXECUTABLE, partial(read, object_id))
+
+
+@contextmanager
+def _objects_of(repository: Path) -> Iterator[ReadObject]:
+    command, pipe = ["git", "cat-file", "--batch"], subprocess.PIPE
+    with subprocess.Popen(command, cwd=repository, stdin=pipe, stdout=pipe) as process:
+
+        def read(object_id: str) -> Iterator[bytes]:
+            assert process.stdin and process.stdout
+            process.stdin.write(f"{object_id}\n".encode())
+            process.stdin.flush()
+            size = int(process.stdout.readline().split()[2])
+            for start in range(0, size, MAX_PART):
+                yield process.stdout.read(min(MAX_PART, size - start))
+            process.stdout.read(1)
+
+        yield read

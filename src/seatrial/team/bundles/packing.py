@@ -1,0 +1,81 @@
+"""Make a bundle of the working tree. This needs no store."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from seatrial.core.errors import InputError
+from seatrial.core.suite import Suite
+from seatrial.files.bundled import cache_folder
+from seatrial.files.text import read_bytes
+from seatrial.runner.git.git import head_commit
+from seatrial.runner.options import RunOptions
+from seatrial.runner.trial.environment import env_file_path, read_environment
+from seatrial.sandbox.project import find_project, shared_folders
+from seatrial.store.location import local_paths
+from seatrial.team.bundles.allowlist import Vetting
+from seatrial.team.bundles.commits import packed_commit
+from seatrial.team.bundles.contents import Contents, attached
+from seatrial.team.bundles.loader import survey
+from seatrial.team.bundles.manifest import Manifest
+from seatrial.team.bundles.packed import Companions, Packed
+
+
+def pack(
+    suite_path: Path | str, options: RunOptions | None = None, *, store: Path | str | None = None
+) -> tuple[Packed, RunOptions]:
+    """The bundle, and the options to send with it. Refuses now what a worker would refuse later."""
+    suite, vetting = survey(Path(suite_path))
+    root, name = vetting.root, os.path.relpath(suite.source.path, vetting.root)
+    options = (options or RunOptions()).pinned(suite)
+    files = {"policy": options.policy} if options.policy else {}
+    if options.baseline and os.path.isfile(options.baseline):
+        files["baseline"] = options.baseline
+    portable = replace(options, baseline_ref=None, **dict.fromkeys(files))
+    vetting.require(portable)
+    withheld = _withheld(suite, root, store)
+    baseline = packed_commit(root, options.baseline_ref, name, withheld) if options.baseline_ref else None
+    attachments = attached(
+        {f"{option}/{option}{Path(file).suffix}": read_bytes(Path(file)) for option, file in files.items()}
+    )
+    variables = read_environment(replace(suite, env={}), {}).agent_env if suite.env_file else None
+    commit, dirty = head_commit(root)
+    withheld += [os.path.relpath(os.path.realpath(file), root) for file in files.values()]
+    about = Manifest(name, variables=variables, commit=commit, dirty=dirty)
+    packed = _project(suite, vetting, withheld).packed(about, Companions(baseline, attachments))
+    packed.suite_name = suite.name
+    return packed, portable
+
+
+def _project(suite: Suite, vetting: Vetting, withheld: list[str]) -> Contents:
+    root, folder = vetting.root, Path(suite.source.folder)
+    contents = Contents(withheld)
+    project = (folder / suite.project).resolve() if suite.project else find_project(folder)
+    for each in [project] if folder.is_relative_to(project) else [project, folder]:
+        if each in shared_folders():
+            raise InputError(
+                f"{each} is not a project's own folder, so it is not sent. Move the suite and the agent "
+                "into a folder of their own."
+            )
+        contents.add_folder(root, each)
+    # Git may well ignore a snapshot, but the suite cannot run without it.
+    for path in vetting.named:
+        real = Path(os.path.realpath(path))
+        if not contents.takes(name := os.path.relpath(real, root)):
+            raise InputError(f"The suite needs {name}, but secrets and the store are never sent. Move it.")
+        if real.is_dir():
+            contents.add_folder(root, real)
+        for step in (real, path, *path.parents):  # With each link on the way to it.
+            if (place := Path(os.path.realpath(step.parent), step.name)).is_relative_to(root):
+                contents.add_path(root, place)
+    return contents
+
+
+def _withheld(suite: Suite, root: Path, store: Path | str | None) -> list[str]:
+    paths = [cache_folder(), env_file_path(suite)]
+    if named := store or os.environ.get("SEATRIAL_STORE"):
+        paths += local_paths(named)
+    if artifacts := os.environ.get("SEATRIAL_ARTIFACTS"):
+        paths.append(Path(artifacts))
+    return [os.path.relpath(path.expanduser().resolve(), root) for path in paths if path]

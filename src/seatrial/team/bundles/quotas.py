@@ -1,0 +1,88 @@
+"""What a worker's operator lets a submitted suite take. The suite's own caps are written by its sender."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from seatrial.core.base import Positive, PositiveCount, Spec
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.providers import Price
+from seatrial.core.suite import Suite
+from seatrial.core.trace import Usage
+from seatrial.files.validate import read_spec
+from seatrial.providers.api import Reply
+from seatrial.providers.endpoint import BASE_URL_VARIABLES, find_endpoint
+from seatrial.providers.prices import cost_of
+
+_VARIABLE = "SEATRIAL_CEILINGS"
+_TOKENS = 1000
+"""Few enough to be priced as a short context."""
+
+
+class MostLimits(Spec, frozen=True):
+    memory_mb: PositiveCount = 8192
+    processes: PositiveCount = 1024
+    output_kb: PositiveCount = 65_536
+    scratch_mb: PositiveCount = 4096
+
+
+class Ceilings(Spec, frozen=True):
+    monthly_usd: Positive | None = None
+    """For each team."""
+    limits: MostLimits = MostLimits()
+    prices: dict[str, Price] = {}
+    """What models really cost, where the built-in list is wrong or silent."""
+
+
+def read_ceilings(variables: Mapping[str, str]) -> Ceilings:
+    if not (file := variables.get(_VARIABLE)):
+        return Ceilings()
+    try:
+        return read_spec(Path(file), Ceilings)
+    except InputError as error:
+        raise PlatformError(
+            f"A worker cannot use its {_VARIABLE}, which its operator must mend: {error}"
+        ) from None
+
+
+def held_to_ceilings(suite: Suite, variables: Mapping[str, str]) -> Suite:
+    """Limits and prices are refused and never adjusted, since either could change the verdict."""
+    ceilings = read_ceilings(variables)
+    if faults := [*_high_limits(suite, ceilings), *_low_prices(suite, ceilings, variables)]:
+        raise InputError(*faults)
+    monthly = min(filter(None, (suite.budget.monthly_usd, ceilings.monthly_usd)), default=None)
+    budget = replace(suite.budget, monthly_usd=monthly)
+    return replace(suite, budget=budget, prices=ceilings.prices | suite.prices)
+
+
+def _high_limits(suite: Suite, ceilings: Ceilings) -> Iterator[str]:
+    for name, most in asdict(ceilings.limits).items():
+        if (asked := getattr(suite.limits, name)) > most:
+            yield (
+                f"limits.{name} is {asked}, and workers allow {most}. "
+                f"Lower it, or ask their operator to raise it in {_VARIABLE}."
+            )
+
+
+def _low_prices(suite: Suite, ceilings: Ceilings, variables: Mapping[str, str]) -> Iterator[str]:
+    fix = f"ask the workers' operator to price it in {_VARIABLE}"
+    for model in suite.prices:
+        for kind in ("input", "output", "cache_read", "cache_write"):
+            least = _rate(model, kind, ceilings.prices, variables)
+            written = _rate(model, kind, suite.prices, variables) or 0
+            if least is None and ceilings.monthly_usd:
+                yield f"Workers keep a monthly cap, and cannot check prices.{model}. Use another model, or {fix}."
+                break
+            if least and written < least:
+                yield (
+                    f"prices.{model}.{kind} is {written:g}, and workers pay {least:g}. "
+                    f"Raise it, remove the model from `prices`, or {fix}."
+                )
+
+
+def _rate(model: str, kind: str, prices: Mapping[str, Price], variables: Mapping[str, str]) -> float | None:
+    """US dollars for a million tokens of one kind, at the cheaper of the worker's providers."""
+    reply = Reply(model, usage=Usage(**{kind: _TOKENS}))
+    costs = (cost_of(reply, model, find_endpoint(each, variables), prices) for each in BASE_URL_VARIABLES)
+    return min((round(cost * 1e6 / _TOKENS, 6) for cost in costs if cost is not None), default=None)

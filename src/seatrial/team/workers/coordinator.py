@@ -1,0 +1,76 @@
+"""What a run does when it has no work out: more trials, or its verdict. Only the store is consulted."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from seatrial.analysis.alpha_spending import has_fixed_schedule
+from seatrial.core.base import digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Step
+from seatrial.core.run import AgentInfo, Run, RunStatus
+from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
+from seatrial.store.errors import NotFound
+from seatrial.store.store import Store
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.order import Stop
+from seatrial.team.workers.outages import is_outage
+from seatrial.team.workers.run_queue import QueuedRun
+from seatrial.verdict.evaluate import finalize_run
+
+
+def partner_id(run_id: str) -> str:
+    """Of the baseline that runs beside this run. It is the same however often the run is set up."""
+    return digest([run_id, "baseline"])[:12]
+
+
+def list_run(store: Store, run_id: str, suite: str, agent: str, label: str | None = None) -> Run:
+    """Put a run with no cases in the store, unless the run is there already."""
+    with suppress(NotFound):
+        if (found := store.find_run(run_id)).id == run_id:
+            return found
+    run = Run(run_id, suite, AgentInfo(agent, kind="unknown"), datetime.now(UTC), planned=0, label=label)
+    store.create_run(run, (), None)
+    return run
+
+
+def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | None:
+    """Gives the ticket if this ended its run, as a `failure` always does."""
+    if (ticket := ledger.idle_ticket(store.db, key)) is None:
+        return None
+    store = store.of_team(ticket.team)
+    run = store.find_run(ticket.run_id)
+    try:
+        if why := failure or ticket.stop:
+            _end(store, ticket, run, "interrupted", why)
+        elif step := _next_step(store, run, ticket.order.options.concurrency):
+            ledger.hand_out(store.db, key, list(in_turns(step)))
+            return None
+        else:
+            _end(store, ticket, run, "interrupted" if step.stopped_early else "finished", None)
+    except SeatrialError as error:
+        if is_outage(error):
+            raise
+        _end(store, ticket, run, "interrupted", Stop.of(error))
+    return ticket
+
+
+def _next_step(store: Store, run: Run, concurrency: int) -> Step:
+    cases = [case.id for case in store.cases_of(run.id)]
+    if not has_fixed_schedule(run, len(cases)):
+        return next(planned_steps(store, run, concurrency))
+    if store.totals(run.id).total == run.planned:
+        return Step()
+    return Step(list(missing_trials(store, run, cases)))
+
+
+def _end(store: Store, ticket: QueuedRun, run: Run, status: RunStatus, why: Stop | None) -> None:
+    ending = {"status": status, "finished_at": datetime.now(UTC), "stopped": why and str(why.error)}
+    with suppress(NotFound):
+        store.update_run(replace(store.find_run(partner_id(run.id)), **ending))
+    run = replace(run, **ending)
+    store.update_run(run)
+    if run.planned and (why is None or why.kind == "limit"):
+        finalize_run(store, run)
+    ledger.close(store.db, ticket.key, why)

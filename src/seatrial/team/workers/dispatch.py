@@ -1,0 +1,118 @@
+"""Procrastinate, taught to outlast a restart of PostgreSQL and to take only the jobs that there is room for."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import psycopg
+from procrastinate import PsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager, NotificationCallback
+
+from seatrial.team.workers.app import STARTS, STEERING, TRIALS
+from seatrial.team.workers.outages import log, warn_of
+from seatrial.team.workers.slots import Slots
+
+T = TypeVar("T")
+
+ROOM = {STARTS: 2, STEERING: 2}
+"""Jobs at once, of each queue but that of trials."""
+_POLL_SECONDS = 2
+
+
+class Connector(PsycopgConnector):
+    """Left to itself, a worker stops at the first query that fails."""
+
+    outages = 0
+
+    def __init__(self, url: str) -> None:
+        super().__init__(conninfo=url, min_size=1, max_size=2, timeout=3, reconnect_timeout=3)
+
+    async def execute_query_async(self, query: Any, **arguments: Any) -> None:
+        await self._persist(partial(super().execute_query_async, query, **arguments))
+
+    async def execute_query_one_async(self, query: Any, **arguments: Any) -> Any:
+        return await self._persist(partial(super().execute_query_one_async, query, **arguments))
+
+    async def execute_query_all_async(self, query: Any, **arguments: Any) -> Any:
+        return await self._persist(partial(super().execute_query_all_async, query, **arguments))
+
+    async def listen_notify(self, on_notification: Any, channels: Iterable[str]) -> None:
+        await self._persist(partial(super().listen_notify, on_notification, channels))
+
+    async def _persist(self, query: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                return await query()
+            except ConnectorException as error:
+                if not isinstance(error.__cause__, psycopg.OperationalError):
+                    raise
+                self.outages += 1
+                warn_of("the queue", error.__cause__)
+                await asyncio.sleep(1)
+
+
+class Dispatcher(JobManager):
+    def __init__(self, connector: Connector, slots: Slots) -> None:
+        super().__init__(connector)
+        self._connector, self._slots = connector, slots
+        self._held: dict[int | None, str] = {}
+        self._outages_seen = 0
+        self.drained = asyncio.Event()
+
+    async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        """Waits for a job; or, if the worker is draining, until it holds none."""
+        slots = self._slots
+        while not slots.draining:
+            slots.changed.clear()
+            await self._return_strays(worker_id)
+            held = Counter(self._held.values())
+            wanted = [queue for queue, most in ROOM.items() if held[queue] < most]
+            if job := await super().fetch_job(wanted + [TRIALS] * slots.has_room, worker_id):
+                self._held[job.id] = job.queue
+                if job.queue == TRIALS:
+                    slots.feeding = cast(int, job.task_kwargs["batch"])
+                return job
+            with suppress(TimeoutError):
+                await asyncio.wait_for(slots.changed.wait(), _POLL_SECONDS)
+        while self._held:
+            slots.changed.clear()
+            await slots.changed.wait()
+        self.drained.set()
+        return None
+
+    async def finish_job(self, job: Job, *arguments: Any, **keywords: Any) -> None:
+        await self._let_go(job, super().finish_job(job, *arguments, **keywords))
+
+    async def retry_job(self, job: Job, *arguments: Any, **keywords: Any) -> None:
+        await self._let_go(job, super().retry_job(job, *arguments, **keywords))
+
+    async def listen_for_jobs(
+        self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
+    ) -> None:
+        async def wake(**notice: Any) -> None:
+            self._slots.changed.set()
+            await on_notification(**notice)
+
+        await super().listen_for_jobs(on_notification=wake, queues=queues)
+
+    async def _let_go(self, job: Job, ending: Awaitable[None]) -> None:
+        try:
+            await ending
+        except ConnectorException:
+            log.warning("Job %s went to another worker while this one was out of touch.", job.id)
+        self._held.pop(job.id, None)
+        if job.queue != TRIALS or self._slots.draining:
+            self._slots.changed.set()
+
+    async def _return_strays(self, worker_id: int) -> None:
+        """A job may have been given to this worker in an answer that never arrived."""
+        if self._outages_seen != self._connector.outages:
+            self._outages_seen, known = self._connector.outages, set(self._held)
+            for job in await self.list_jobs_async(status="doing", worker_id=worker_id):
+                if job.id not in known:
+                    await self.retry_job(job)

@@ -1,0 +1,132 @@
+"""The process that makes one run's trials on a worker. It stops, saving what it has, when the worker hangs up."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from contextlib import AsyncExitStack, suppress
+
+from seatrial.core.errors import SeatrialError
+from seatrial.runner.blocking import block_on
+from seatrial.runner.session import Session
+from seatrial.store.store import open_store
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.live import Live
+from seatrial.team.workers.logs import set_up_logs
+from seatrial.team.workers.messages import (
+    LONGEST_LINE,
+    SECONDS_TO_STOP,
+    Brief,
+    Reply,
+    Request,
+    line,
+    read_brief,
+    read_request,
+)
+from seatrial.team.workers.order import Stop
+from seatrial.team.workers.outages import is_outage, log
+from seatrial.team.workers.setup import Notes, Overtaken, begin_run, join_run
+from seatrial.team.workers.writer import Saver
+
+
+class _Host:
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._sessions: list[Session] = []
+        self._saver: Saver
+        self._under_way = 0
+
+    async def serve(self, requests: "asyncio.Queue[Request]", brief: Brief) -> None:
+        async with AsyncExitStack() as stack:
+            store, live = stack.enter_context(open_store()), Live()
+            stack.push_async_callback(live.close)
+            ticket, notes = ledger.ticket_of(store.db, brief.run_id), Notes(store.db, brief.ticket)
+            if ticket is None or ticket.key != brief.ticket:
+                raise Overtaken
+            try:
+                opening = join_run if ticket.begun else begin_run
+                self._sessions, spending = await opening(stack, store, ticket, brief.lanes, notes)
+            except SeatrialError as error:
+                if ticket.begun:
+                    raise  # Another worker could set the run up, so others may take this batch.
+                return self._refuse(0, error)
+            self._saver = Saver(self._sessions, spending, live, notes)
+            stack.push_async_callback(self._saver.save)
+            await spending.share()
+            self._reply(Reply(0))
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._saver.keep_saving())
+                while True:
+                    tasks.create_task(self._answer(await requests.get()))
+
+    async def _answer(self, request: Request) -> None:
+        try:
+            if request.trial:
+                await self._make(request.trial[0], *request.trial[1])
+            else:
+                await (self._saver.next_save() if self._under_way else self._saver.save())
+        except SeatrialError as error:
+            self._refuse(request.number, error)
+        else:
+            self._reply(Reply(request.number))
+
+    async def _make(self, side: int, case: str, repeat: int) -> None:
+        session = self._sessions[side]
+        self._under_way += 1
+        try:
+            trial = await session.trial_runner.trial(session.cases[case], session.infos[case], repeat)
+        finally:
+            self._under_way -= 1
+        self._saver.add(session, trial)
+
+    def _refuse(self, number: int, error: SeatrialError) -> None:
+        """An outage is no reason to stop the run. It ends this process, and the batch is tried again."""
+        if is_outage(error):
+            raise error
+        self._reply(Reply(number, Stop.of(error)))
+
+    def _reply(self, reply: Reply) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(line(reply))
+
+
+async def _serve(descriptor: int) -> None:
+    link = socket.socket(fileno=descriptor)
+    link.set_inheritable(False)
+    reader, writer = await asyncio.open_connection(sock=link, limit=LONGEST_LINE)
+    if not (first := await reader.readline()):
+        writer.close()
+        return
+    brief = read_brief(first)
+    os.environ["SEATRIAL_TEAM"] = brief.team
+    set_up_logs(run=brief.run_id)
+    requests: asyncio.Queue[Request] = asyncio.Queue()
+
+    async def listen() -> None:
+        with suppress(ConnectionError):
+            async for text in reader:
+                requests.put_nowait(read_request(text))
+        signal.alarm(2 * SECONDS_TO_STOP)  # A worker that was killed is not there to end this process.
+        serving.cancel()
+
+    serving = asyncio.create_task(_Host(writer).serve(requests, brief))
+    listening = asyncio.create_task(listen())
+    with suppress(asyncio.CancelledError, Overtaken):
+        await serving
+    listening.cancel()
+    writer.close()
+    with suppress(ConnectionError):
+        await writer.wait_closed()
+
+
+def main() -> None:
+    try:
+        block_on(_serve(int(sys.argv[1])))
+    except* SeatrialError as errors:
+        log.error("%s", errors.exceptions[0])
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Sends what a host has made and spent to the store and to Redis."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from time import monotonic
+
+from seatrial.core.errors import PlatformError
+from seatrial.core.score import Trial
+from seatrial.runner.session import Session
+from seatrial.runner.spending import Spending
+from seatrial.store.totals import Totals
+from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers.live import Live
+from seatrial.team.workers.outages import patiently, persistently
+from seatrial.team.workers.setup import Notes
+from seatrial.team.workers.shared_rate_limit import Pace
+
+_BOOK_SECONDS = 0.25
+_BOOKINGS_A_SAVE = 4
+"""A commit costs far more than a trial in it, and all of a run's commits take one lock."""
+_RECOUNT_SECONDS = 5
+
+
+class Saver:
+    def __init__(self, sessions: Sequence[Session], spending: Spending, live: Live, notes: Notes) -> None:
+        self._waiting: dict[Session, list[Trial]] = {session: [] for session in sessions}
+        self._store, self._run_id = sessions[0].store, sessions[0].run.id
+        self._spending, self._live, self._notes = spending, live, notes
+        self._saving, self._next_save = asyncio.Lock(), asyncio.Event()
+        self._retries_reported = 0
+        self._workers, self._recount_at = 1, 0.0
+        self._counting, self._booking = asyncio.Lock(), asyncio.Lock()
+        for session in sessions:
+            for provider in session.trial_runner.providers.values():
+                provider.shared = Pace(provider, live, self._live_workers)
+
+    def add(self, session: Session, trial: Trial) -> None:
+        self._waiting[session].append(trial)
+
+    async def keep_saving(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        while not task.cancelling():  # A library can swallow a cancel that comes as it connects.
+            for _ in range(_BOOKINGS_A_SAVE):
+                await asyncio.sleep(_BOOK_SECONDS)
+                await self._book()
+            await self.save()
+
+    async def next_save(self) -> None:
+        """As `save`, but waits for the next one, so that small batches share a commit."""
+        await self._next_save.wait()
+
+    async def save(self) -> None:
+        """Every trial that was added before this call is in the store when it returns."""
+        async with self._saving:
+            saved = self._next_save
+            self._next_save = asyncio.Event()
+            await self._book()
+            for session, waiting in self._waiting.items():
+                if trials := waiting.copy():
+                    totals = await patiently(self._commit, session.run.id, trials)
+                    del waiting[: len(trials)]
+                    await self._live.report(self._store.team, session.run.id, totals)
+            if self._notes.unsent:
+                await patiently(self._notes.send)
+            retries = sum(
+                each.retries for session in self._waiting for each in session.trial_runner.providers.values()
+            )
+            if further := retries - self._retries_reported:
+                self._retries_reported = retries
+                await self._live.report(self._store.team, self._run_id, call_retries=further)
+            saved.set()
+
+    async def _book(self) -> None:
+        async with self._booking:
+            if self._spending.unbooked:
+                await persistently(self._spending.share)
+
+    def _commit(self, run_id: str, trials: Sequence[Trial]) -> Totals:
+        self._store.add_trials(run_id, trials)
+        return self._store.totals(run_id)
+
+    async def _live_workers(self) -> int:
+        def count() -> int:
+            with self._store.db.once() as connection:
+                return ledger.live_workers(connection)
+
+        async with self._counting:
+            if monotonic() > self._recount_at:
+                with suppress(PlatformError):
+                    self._workers = await asyncio.to_thread(count)
+                self._recount_at = monotonic() + _RECOUNT_SECONDS
+        return self._workers

@@ -1,0 +1,1 @@
+"""Load a stored run and its baseline, and apply the gate to them."""

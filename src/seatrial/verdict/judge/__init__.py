@@ -1,0 +1,1 @@
+"""Correct judge scores with human labels before the gate reads them."""
