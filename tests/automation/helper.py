@@ -8,9 +8,7 @@ from types import SimpleNamespace
 
 import sqlalchemy as sa
 
-from seatrial.server.automation import alert_rules as findings
-from seatrial.server.automation import run_subscriptions as following
-from seatrial.server.automation import statuses
+from seatrial.server.automation import alert_rules, run_subscriptions, statuses
 from seatrial.server.automation.scheduler import Clerk
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
@@ -79,10 +77,10 @@ class Office:
         return self
 
     def work(self):
-        following.notice_changes(self.store)
-        following.notice_new_verdicts(self.store, statuses.Report)
-        findings.notice_runs(self.store, self.registry)
-        findings.notice_slow_changes(self.store, self.registry)
+        run_subscriptions.notice_changes(self.store)
+        run_subscriptions.notice_new_verdicts(self.store, statuses.Report)
+        alert_rules.notice_runs(self.store, self.registry)
+        alert_rules.notice_slow_changes(self.store, self.registry)
         while due := self.clerk.due():
             for key, _ in due:
                 self.clerk.attempt(key)

@@ -14,8 +14,7 @@ from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import take_commit
 from seatrial.server.automation.settings import Gated, Repository
 from seatrial.store import quarantine
-from seatrial.team.workers import run_queue as ledger
-from seatrial.team.workers import submit
+from seatrial.team.workers import run_queue, submit
 from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
 from tests.cluster.fleet import until
 
@@ -185,7 +184,7 @@ def test_any_doubt_about_a_path_runs_every_case(office, remote):
             None,
         )
         office.work()
-        return push, ledger.ticket_of(
+        return push, run_queue.ticket_of(
             office.store.db, office.store.find_run(f"push:{branch}").id
         ).order.options.selection.tags
 

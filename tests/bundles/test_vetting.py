@@ -8,7 +8,7 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.files.code import load_object
-from seatrial.runner.git.git import git as run_git
+from seatrial.runner.git.repository import git as run_git
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
 from seatrial.suites.case_files import matching_files

@@ -9,7 +9,7 @@ import pytest
 
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.app import prepare_queue
 from seatrial.team.workers.submit import submit_suite
 from seatrial.verdict.evaluate import evaluate
@@ -41,7 +41,7 @@ class Fleet:
         return submit_suite(self.store, suite_file, RunOptions.from_keywords(**options), priority)
 
     def ticket(self, run):
-        return ledger.ticket_of(self.store.db, run.id)
+        return run_queue.ticket_of(self.store.db, run.id)
 
     def made(self, run):
         return self.store.totals(run.id).total

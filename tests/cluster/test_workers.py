@@ -13,7 +13,7 @@ import seatrial
 from seatrial.maintenance.retention import prune
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.outages import with_timeouts
 from seatrial.team.workers.submit import cancel, resume
 from seatrial.team.workers.tables import batches
@@ -184,29 +184,29 @@ def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
         with db.read() as connection:
             return connection.scalars(sa.text(query)).all()
 
-    first = ledger.take(db, *column("SELECT key FROM queue_batches"))
+    first = run_queue.take(db, *column("SELECT key FROM queue_batches"))
     for _ in range(2):
-        ledger.finish(db, first)
+        run_queue.finish(db, first)
     assert column("SELECT task_name FROM procrastinate_jobs ORDER BY id") == ["batch", "advance"]
     for _ in range(2):
-        ledger.hand_out(db, key, trials)
-    batch = ledger.take(db, *column("SELECT min(key) FROM queue_batches"))
+        run_queue.hand_out(db, key, trials)
+    batch = run_queue.take(db, *column("SELECT min(key) FROM queue_batches"))
     for _ in range(2):
-        ledger.hand_back(db, batch, batch.trials[:1], batch.trials[1:])
+        run_queue.hand_back(db, batch, batch.trials[:1], batch.trials[1:])
     assert column("SELECT size FROM queue_batches ORDER BY key") == [1, 2, 1]
-    assert ledger.take(db, first.key) is None
+    assert run_queue.take(db, first.key) is None
 
 
 def test_a_batch_is_held_on_to_only_while_nobody_waits_for_it(fleet, suite):
     db = fleet.store.db
     first, second = (fleet.ticket(fleet.submit(suite(2))).key for _ in range(2))
-    assert not ledger.may_hold_on(db, first), "An idle worker has nothing else to take."
+    assert not run_queue.may_hold_on(db, first), "An idle worker has nothing else to take."
     with db.write() as connection:
         connection.execute(batches.delete())
-    ledger.hand_out(db, first, [(0, ("c0", 0))])
-    assert ledger.may_hold_on(db, first)
-    ledger.hand_out(db, second, [(0, ("c0", 0))])
-    assert not ledger.may_hold_on(db, first)
+    run_queue.hand_out(db, first, [(0, ("c0", 0))])
+    assert run_queue.may_hold_on(db, first)
+    run_queue.hand_out(db, second, [(0, ("c0", 0))])
+    assert not run_queue.may_hold_on(db, first)
 
 
 def test_a_ticket_goes_when_its_run_is_pruned(fleet, suite):

@@ -1,13 +1,13 @@
 import pytest
 
-from seatrial.providers import retry as faults
+from seatrial.providers import retry
 from tests.gateway.bench import Bench
 from tests.gateway.provider import ScriptedProvider
 
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr(faults, "FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(retry, "FIRST_BACKOFF_SECONDS", 0.001)
 
 
 @pytest.fixture

@@ -6,9 +6,7 @@ from contextlib import ExitStack, suppress
 import aiohttp
 import pytest
 
-from seatrial.gateway import http
-from seatrial.gateway import listener as door
-from seatrial.gateway import recorder as visit
+from seatrial.gateway import http, listener, recorder
 
 
 def raw_call(name, body=b"{}", extra=""):
@@ -79,7 +77,7 @@ async def test_nothing_sent_before_a_trial_lands_in_it(bench):
 
 
 async def test_a_call_that_never_ends_is_recorded(bench, monkeypatch):
-    monkeypatch.setattr(door, "GRACE_SECONDS", 0.02)
+    monkeypatch.setattr(listener, "GRACE_SECONDS", 0.02)
     with socket.create_connection(bench.address) as client:
         client.sendall(raw_call("slow", b'{"seconds": 100}'))
     [call] = (await bench.finish()).steps
@@ -98,7 +96,7 @@ async def test_the_step_limit_stops_the_trial(bench):
 
 
 async def test_a_trace_has_a_largest_size(bench, monkeypatch):
-    monkeypatch.setattr(visit, "MAX_TRACE", 3000)
+    monkeypatch.setattr(recorder, "MAX_TRACE", 3000)
     await bench.post("/tools/echo", {"a": "x" * 1000})
     with pytest.raises(aiohttp.ClientError):
         await bench.post("/tools/echo", {"a": "x" * 1000})
@@ -164,7 +162,7 @@ async def test_what_is_not_http_loses_only_its_connection(bench, junk):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_CONNECTIONS", 2), ("MAX_IN_FLIGHT", 50_000)])
 async def test_unfinished_requests_are_bounded(bench, monkeypatch, limit, value):
-    monkeypatch.setattr(door, limit, value)
+    monkeypatch.setattr(listener, limit, value)
     with ExitStack() as stack:
         for _ in range(3):
             client = stack.enter_context(socket.create_connection(bench.address))

@@ -8,7 +8,7 @@ import pytest
 from seatrial.core.agent import Limits
 from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolSchema
-from seatrial.sandbox.guest.warming import sdk_calls as rehearsal
+from seatrial.sandbox.guest.warming import sdk_calls
 from tests.sandbox.helper import FORKING, copy_agent, serving, started
 
 LOOKUP = ToolSchema("lookup", "Find it.", {"type": "object"})
@@ -262,10 +262,10 @@ async def test_sdk_clients_made_at_import_are_warm_and_reach_their_own_slot(proj
         assert (len(one.requests), len(two.requests), one.sandbox.notes) == (2, 2, [])
 
 
-@pytest.mark.parametrize("api", rehearsal.APIS)
+@pytest.mark.parametrize("api", sdk_calls.APIS)
 def test_the_dummy_calls_run_to_their_end_and_put_sockets_back(api):
     """In a sandbox their failure is passed over, and shows only as slower trials."""
     before = dict(vars(socket.socket))
     importlib.import_module(api.partition(".")[0])
-    rehearsal.call_through(api)
+    sdk_calls.call_through(api)
     assert dict(vars(socket.socket)) == before

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.policy import Policy
-from seatrial.history.cache import current as present
+from seatrial.history.cache import current
 from seatrial.server import listing
 from seatrial.verdict.evaluate import finalize_run
 from tests.labels.conftest import desk  # noqa: F401
@@ -25,7 +25,7 @@ def listed(server, query=""):
 
 
 def test_a_list_does_not_wait_for_a_large_run_to_be_gated_again(desk, serve, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(present, "_MOST_TRIALS_IN_A_HURRY", 1)
+    monkeypatch.setattr(current, "_MOST_TRIALS_IN_A_HURRY", 1)
     server = serve()
     desk.run("one", [(1, 5), (5, 5)])
     desk("label", "one", "c0", 1)

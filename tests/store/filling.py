@@ -11,7 +11,7 @@ from seatrial.core.case import Case
 from seatrial.core.datasets import DatasetVersion, GoldenReview, Revision
 from seatrial.core.flakiness import FlakyCase, Quarantined
 from seatrial.core.suite import Suite
-from seatrial.history.cache import storage as figures
+from seatrial.history.cache import storage
 from seatrial.store import baselines, datasets, labels, quarantine, spend
 from seatrial.team import tokens
 from tests.store.records import a_run, a_trial, add_scores, infos
@@ -55,7 +55,7 @@ def fill(store):
     publish(store, ODD)
     case_records.add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
     case_records.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
-    figures.save(db, "name", "basis", ODD.encode())
+    storage.save(db, "name", "basis", ODD.encode())
     secret = tokens.create(db, "ann", "admin").secret
     return tokens.sign_in(db, secret)
 

@@ -14,7 +14,7 @@ from seatrial.core.suite import Suite
 from seatrial.files.validate import read_spec
 from seatrial.runner.git.checkout import Checkout, check_out
 from seatrial.runner.git.edits import edits_since
-from seatrial.runner.git.git import git
+from seatrial.runner.git.repository import git
 from seatrial.suites.select import Selection
 
 

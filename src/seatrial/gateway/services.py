@@ -58,9 +58,9 @@ class Services:
                 raise InputError(f"The tools {first!r} and {route.name!r} have one route. Remove one.")
         self._outside: Outside | None = None
         if approved := {name: tool.forward_to for name, tool in tools.items() if tool.forward_to}:
-            from seatrial.gateway import passthrough as outside
+            from seatrial.gateway import passthrough
 
-            self._outside = outside.Outside(approved, environ)
+            self._outside = passthrough.Outside(approved, environ)
 
     async def close(self) -> None:
         if self._outside:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run, RunResults
-from seatrial.history import queries as history
+from seatrial.history import queries
 from seatrial.history.cache.cached import cached
 from seatrial.history.records import Leaderboard, Trend
 from seatrial.store.errors import NotFound
@@ -20,7 +20,7 @@ def trend_of(
     store: Store, suite: str | None, *, agent: str | None = None, label: str | None = None, last: int = 30
 ) -> Trend:
     name = _suite_name(store, suite)
-    agents = history.agent_names(store.db, name, label)
+    agents = queries.agent_names(store.db, name, label)
     if not agents:
         raise _no_whole_run(name, label)
     agent = _choose("agent", agent, agents, "with --agent")
@@ -43,7 +43,7 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
         runs = list({run.id: run for run in found}.values())
     else:
         name = _suite_name(store, suite)
-        runs = history.contenders(store.db, name, MOST_ENTRIES)
+        runs = queries.contenders(store.db, name, MOST_ENTRIES)
         if not runs:
             raise _no_whole_run(name)
 
@@ -76,7 +76,7 @@ def _current(store: Store, runs: Sequence[Run]) -> Iterator[RunResults]:
 def _suite_name(store: Store, given: str | None) -> str:
     if given and store.list_runs(suite=given, limit=1):
         return given
-    names = history.suite_names(store.db)
+    names = queries.suite_names(store.db)
     if not names:
         raise NotFound(f"The store {store.db.name} has no runs. SEATRIAL_STORE names the store.")
     return _choose("suite", given, names, "after the command")

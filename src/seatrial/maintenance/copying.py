@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.run import DEFAULT_TEAM, Run
 from seatrial.maintenance.backup import require_finished
 from seatrial.maintenance.transfer import Row, Transfer, copy_files, pages, require_apart, teams
-from seatrial.store import codec, schema
-from seatrial.store import versions as stamps
+from seatrial.store import codec, schema, versions
 from seatrial.store.runs import row_of, visible
 from seatrial.store.schema import promotions, quarantine, runs, scores, spend, trials
 from seatrial.store.store import Store
@@ -93,7 +92,7 @@ class _Copy:
                 for topic in self._moment.scalars(
                     sa.select(schema.stamps.c.topic).filter_by(team=self._source.team)
                 ):
-                    stamps.renew(self._db, connection, topic)
+                    versions.renew(self._db, connection, topic)
         if not table.info.get("interchangeable"):
             self._report.notes += [
                 f"Kept this store's own entry in {table.name} for {' / '.join(key[1:])}, which differs."

@@ -17,7 +17,7 @@ from seatrial.authoring.editor import case_records
 from seatrial.core.base import Record
 from seatrial.core.batches import batched
 from seatrial.core.run import Run
-from seatrial.history.cache import storage as figures
+from seatrial.history.cache import storage
 from seatrial.maintenance import leftovers
 from seatrial.maintenance.transfer import pages
 from seatrial.store import baselines, codec
@@ -73,7 +73,7 @@ def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
 
 
 def _forget_caches(db: Database, before: datetime) -> None:
-    figures.forget_old(db)
+    storage.forget_old(db)
     with db.write() as connection:
         connection.execute(
             cached_replies.delete().filter_by(team=db.team).where(cached_replies.c.made_at < before)

@@ -10,7 +10,7 @@ from seatrial.core.base import digest
 from seatrial.core.run import AgentInfo
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
-from seatrial.runner.git.git import git
+from seatrial.runner.git.repository import git
 from seatrial.sandbox.config import SandboxConfig
 
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".j2", ".jinja", ".prompt")

@@ -11,7 +11,7 @@ from seatrial.core.base import Name, Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.validate import validate
-from seatrial.runner.git.git import commit_named
+from seatrial.runner.git.repository import commit_named
 from seatrial.suites.select import Selection
 
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}

@@ -14,7 +14,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
-from seatrial.runner.git.git import head_commit
+from seatrial.runner.git.repository import head_commit
 from seatrial.runner.identity import describe_agent
 from seatrial.runner.options import RunOptions
 from seatrial.runner.scorers import rules_of

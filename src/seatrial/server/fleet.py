@@ -11,8 +11,7 @@ from seatrial.server.job import Order
 from seatrial.server.queue import RunQueue
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
-from seatrial.team.workers import run_queue as ledger
-from seatrial.team.workers import submit
+from seatrial.team.workers import run_queue, submit
 from seatrial.team.workers.app import has_queue
 from seatrial.team.workers.live import Live
 from seatrial.team.workers.run_queue import QueuedRun
@@ -76,13 +75,13 @@ class Fleet:
 
 
 def _ticket(store: Store, run_id: str) -> QueuedRun | None:
-    return ledger.ticket_of(store.db, run_id) if has_queue(store.db) else None
+    return run_queue.ticket_of(store.db, run_id) if has_queue(store.db) else None
 
 
 def _wait(store: Store, run_id: str, *, or_begun: bool) -> QueuedRun:
     give_up_at = time.monotonic() + _SECONDS_TO_ANSWER
     while True:
-        ticket = ledger.ticket_of(store.db, run_id)
+        ticket = run_queue.ticket_of(store.db, run_id)
         assert ticket
         if ticket.ended or (or_begun and ticket.begun) or time.monotonic() > give_up_at:
             return ticket

@@ -11,7 +11,7 @@ from functools import partial
 from seatrial.core.errors import SeatrialError
 from seatrial.core.flakiness import TRIALS
 from seatrial.core.run import Run
-from seatrial.history.cache import storage as figures
+from seatrial.history.cache import storage
 from seatrial.history.cache.breakdown import breakdown_of
 from seatrial.history.cache.cached import code_digest
 from seatrial.history.cache.results import (
@@ -51,9 +51,9 @@ def warm(store: Store) -> None:
 
 
 def _wanted(store: Store) -> Iterator[Callable[[], object]]:
-    for run in figures.large_runs(store.db, _LARGE, _NEWEST):
+    for run in storage.large_runs(store.db, _LARGE, _NEWEST):
         yield from _of_run(store.of_team(run.team), run)
-    runs = figures.large_runs(store.db, _MEDIUM, _NEWEST)
+    runs = storage.large_runs(store.db, _MEDIUM, _NEWEST)
     for team, suite, agent in dict.fromkeys((run.team, run.suite, run.agent.name) for run in runs):
         yield partial(trend_of, store.of_team(team), suite, agent=agent)
         yield partial(leaderboard_of, store.of_team(team), suite)
@@ -84,9 +84,9 @@ def main() -> None:
         # Standard input closes when the server ends, however it ends.
         while not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
             with suppress(SeatrialError):
-                if (state := figures.state_of_all(store.db, _MEDIUM)) != seen:
+                if (state := storage.state_of_all(store.db, _MEDIUM)) != seen:
                     seen = state
-                    figures.forget_old(store.db)
+                    storage.forget_old(store.db)
                     warm(store)
 
 

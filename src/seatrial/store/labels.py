@@ -8,8 +8,7 @@ import sqlalchemy as sa
 
 from seatrial.core.base import Record
 from seatrial.core.calibration import Label, Sample, Standing
-from seatrial.store import codec
-from seatrial.store import versions as stamps
+from seatrial.store import codec, versions
 from seatrial.store.database import Database
 from seatrial.store.schema import calibrations, label_samples, labels
 
@@ -82,4 +81,4 @@ def _put(db: Database, table: sa.Table, value: object, **key: str) -> None:
 def _changing(db: Database) -> Iterator[sa.Connection]:
     with db.write() as connection:
         yield connection
-        stamps.renew(db, connection, stamps.LABELS)
+        versions.renew(db, connection, versions.LABELS)

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.flakiness import Quarantined
 from seatrial.core.run import RunResults
-from seatrial.store import codec
-from seatrial.store import versions as stamps
+from seatrial.store import codec, versions
 from seatrial.store.database import Database, matching
 from seatrial.store.schema import quarantine
 
@@ -65,7 +64,7 @@ def release(
 
 def _renew_stamps(db: Database, connection: sa.Connection, changed: Sequence[Quarantined]) -> None:
     for suite in sorted({entry.suite for entry in changed}):
-        stamps.renew(db, connection, stamps.quarantine_of(suite))
+        versions.renew(db, connection, versions.quarantine_of(suite))
 
 
 def _key(db: Database, entry: Quarantined) -> dict[str, object]:

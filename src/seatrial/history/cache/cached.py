@@ -10,7 +10,7 @@ from typing import TypeVar
 from seatrial.core.base import digest_bytes
 from seatrial.core.errors import PlatformError
 from seatrial.core.run import Run
-from seatrial.history.cache import storage as figures
+from seatrial.history.cache import storage
 from seatrial.store import codec
 from seatrial.store.store import Store
 
@@ -27,19 +27,19 @@ def cached(
     key, ids = _key_of(store, name, runs, options)
     # Many who ask at once wait for the first.
     with _lock_of(key):
-        basis = figures.basis_of(store.db, ids)
+        basis = storage.basis_of(store.db, ids)
         if (figure := _load(store, key, basis, kind)) is None:
             # A change from here on renews a stamp, so what is saved under this basis is then never found.
             figure = work_out()
             with suppress(PlatformError):
-                figures.save(store.db, key, basis, codec.encode(figure))
+                storage.save(store.db, key, basis, codec.encode(figure))
         return figure
 
 
 def peek_cache(store: Store, name: str, runs: Iterable[Run], kind: type[T]) -> T | None:
     """What `remembered` holds now, without waiting or working anything out."""
     key, ids = _key_of(store, name, runs, ())
-    return _load(store, key, figures.basis_of(store.db, ids), kind)
+    return _load(store, key, storage.basis_of(store.db, ids), kind)
 
 
 def _key_of(store: Store, name: str, runs: Iterable[Run], options: object) -> tuple[str, list[str]]:
@@ -50,7 +50,7 @@ def _key_of(store: Store, name: str, runs: Iterable[Run], options: object) -> tu
 
 def _load(store: Store, key: str, basis: str, kind: type[T]) -> T | None:
     with suppress(PlatformError):  # One that cannot be read is only worked out again.
-        if content := figures.load(store.db, key, basis):
+        if content := storage.load(store.db, key, basis):
             return codec.decode(content, kind)
     return None
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from seatrial.core.run import Run
-from seatrial.store import codec, schema
-from seatrial.store import versions as stamps
+from seatrial.store import codec, schema, versions
 from seatrial.store.database import Database
 
 
@@ -22,8 +21,8 @@ def open_to_change(db: Database, runs: Sequence[Run]) -> set[str]:
         baseline = baselines.get(run.baseline or "")
         judged = run.judge or (baseline and baseline.judge)
         return bool(
-            stamps.quarantine_of(run.suite) in topics
-            or (judged and stamps.LABELS in topics)
+            versions.quarantine_of(run.suite) in topics
+            or (judged and versions.LABELS in topics)
             or (baseline and _changed_after(baseline, run))
         )
 

@@ -10,7 +10,7 @@ from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
 from seatrial.history.cache.cached import cached, peek_cache
 from seatrial.history.flaky.quarantine import examine
-from seatrial.labels import calibrate as calibrating
+from seatrial.labels import calibrate
 from seatrial.labels.labelling import review_items
 from seatrial.store.store import Store
 from seatrial.verdict.baselines import promoted_for
@@ -71,7 +71,7 @@ def calibration_of(store: Store, run: Run) -> CalibrationReport:
         "calibration",
         [run],
         CalibrationReport,
-        lambda: calibrating.calibration_of(store, store.find_run(run.id)),
+        lambda: calibrate.calibration_of(store, store.find_run(run.id)),
     )
 
 

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from seatrial.core.base import digest
 from seatrial.core.run import Run
-from seatrial.store import codec, schema
-from seatrial.store import versions as stamps
+from seatrial.store import codec, schema, versions
 from seatrial.store.database import Database
 from seatrial.store.schema import figures, runs
 
@@ -23,8 +22,8 @@ def basis_of(db: Database, run_ids: Collection[str]) -> str:
     with db.read() as connection:
         rows = connection.execute(query.where(runs.c.id.in_(run_ids))).all()
         found = [codec.decode(row.body, Run) for row in rows]
-        topics = {stamps.quarantine_of(run.suite) for run in found}
-        topics |= {stamps.LABELS for run in found if run.judge}
+        topics = {versions.quarantine_of(run.suite) for run in found}
+        topics |= {versions.LABELS for run in found if run.judge}
         marks = sa.select(schema.stamps.c.stamp).filter_by(team=db.team)
         others = sorted(connection.scalars(marks.where(schema.stamps.c.topic.in_(topics))))
     return digest([{row.id: row.stamp for row in rows}, others])

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from seatrial.interop.analytics import rows as metric_rows
+from seatrial.interop.analytics import rows
 from seatrial.store.artifacts import Artifacts
 
 PART_ROWS = 100_000
@@ -23,7 +23,7 @@ class Parts:
         }
         self._written = {path for path, _ in artifacts.files(folder)}
 
-    def put(self, stored: list[metric_rows.Stored]) -> None:
+    def put(self, stored: list[rows.Stored]) -> None:
         left = {each.run.id: each for each in stored}
         ids = pa.array(left, pa.string())
         for part, runs in list(self._runs.items()):
@@ -37,8 +37,8 @@ class Parts:
         full = not last or len(self._runs[last]) + pc.sum(self._runs[last]["total"]).as_py() >= PART_ROWS
         return last + full
 
-    def _replace(self, part: int, stored: Collection[metric_rows.Stored]) -> None:
-        new = metric_rows.tables(list(stored))
+    def _replace(self, part: int, stored: Collection[rows.Stored]) -> None:
+        new = rows.tables(list(stored))
         # The runs go first: they say where to look for trials, should this be cut short.
         for name in ("runs", "trials"):
             path, table = f"{self._folder}/{name}/{part:06}.parquet", new[name]

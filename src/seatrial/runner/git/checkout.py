@@ -15,8 +15,8 @@ from seatrial.core.errors import InputError
 from seatrial.core.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
-from seatrial.runner.git.git import git
 from seatrial.runner.git.moves import agent_seen_from, suite_name, suites_in
+from seatrial.runner.git.repository import git
 from seatrial.runner.loading import load_suite
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from seatrial.core.run import Run
 from seatrial.report import links
 from seatrial.report.files import dashboard
 from seatrial.report.format import printable
-from seatrial.server.automation import jobs as duties
+from seatrial.server.automation import jobs
 from seatrial.server.automation.channels import Alert, send
 from seatrial.server.automation.settings import Channel, Kind
 from seatrial.server.registry import Registry
@@ -65,15 +65,13 @@ def raise_alert(store: Store, registry: Registry, alert: Alert, facts: Iterable[
     if not destinations:
         return
     with store.db.write() as connection:
-        if duties.any_new(connection, store.team, ([alert.kind, each] for each in facts)):
+        if jobs.any_new(connection, store.team, ([alert.kind, each] for each in facts)):
             for destination in destinations:
-                duties.add(
-                    connection, store.team, digest([alert.id, destination]), Deliver(alert, destination)
-                )
+                jobs.add(connection, store.team, digest([alert.id, destination]), Deliver(alert, destination))
             _log.info("Alert: %s", alert.title, extra={"team": store.team, "run": alert.run})
 
 
-class Deliver(duties.Duty, frozen=True):
+class Deliver(jobs.Duty, frozen=True):
     most_attempts = 30
 
     alert: Alert

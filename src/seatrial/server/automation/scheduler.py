@@ -12,9 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from seatrial.core.errors import InputError, SeatrialError
-from seatrial.server.automation import alert_rules as findings
-from seatrial.server.automation import alerts, pushes, schedules, statuses
-from seatrial.server.automation import run_subscriptions as following
+from seatrial.server.automation import alert_rules, alerts, pushes, run_subscriptions, schedules, statuses
 from seatrial.server.automation.jobs import Duty, forget_old
 from seatrial.server.registry import Registry
 from seatrial.store import codec
@@ -25,7 +23,7 @@ from seatrial.team.workers.app import prepare_queue
 _KINDS: dict[str, type[Duty]] = {
     kind.__name__: kind
     for kind in (
-        *(alerts.Deliver, findings.Examine, pushes.Evaluate, statuses.Report, statuses.Refuse),
+        *(alerts.Deliver, alert_rules.Examine, pushes.Evaluate, statuses.Report, statuses.Refuse),
         *(schedules.Fire, schedules.CheckOutcome),
     )
 }
@@ -49,11 +47,11 @@ class Clerk:
         store, registry, stop = self._store, self._registry, threading.Event()
         rounds: list[tuple[float, Callable[[], None]]] = [
             (0.25, self._start_due),
-            (1, partial(following.notice_changes, store)),
+            (1, partial(run_subscriptions.notice_changes, store)),
             (5, partial(schedules.notice_due, store, registry)),
-            (3, partial(findings.notice_runs, store, registry)),
-            (60, partial(findings.notice_slow_changes, store, registry)),
-            (30, partial(following.notice_new_verdicts, store, statuses.Report)),
+            (3, partial(alert_rules.notice_runs, store, registry)),
+            (60, partial(alert_rules.notice_slow_changes, store, registry)),
+            (30, partial(run_subscriptions.notice_new_verdicts, store, statuses.Report)),
             (3600, partial(forget_old, store.db)),
         ]
         for seconds, work in rounds:

@@ -24,7 +24,7 @@ from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.team.bundles.commits import pack_commit
 from seatrial.team.bundles.packing import pack
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.order import Order
 from seatrial.team.workers.submit import submit
 
@@ -76,7 +76,7 @@ class CheckOutcome(Duty, frozen=True):
     run_id: str
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
-        ticket = ledger.ticket_of(store.db, self.run_id)
+        ticket = run_queue.ticket_of(store.db, self.run_id)
         if ticket and ticket.ended and ticket.stop:
             run, lines = store.find_run(self.run_id), str(ticket.stop.error).splitlines()
             alert = make_alert(store, "failed", f"Schedule {self.schedule} did not finish", lines, run=run)

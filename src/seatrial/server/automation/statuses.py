@@ -8,7 +8,7 @@ from seatrial.server.automation.jobs import Duty
 from seatrial.server.automation.run_subscriptions import newest_of
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 
 
 class Check(Record, frozen=True):
@@ -58,7 +58,7 @@ class Report(_Posting, frozen=True):
     """Whether the earlier commit has no such suite."""
 
     def status(self, store: Store) -> tuple[State, str, str | None]:
-        ticket, link = ledger.ticket_of(store.db, self.run_id), link_to(self.run_id)
+        ticket, link = run_queue.ticket_of(store.db, self.run_id), link_to(self.run_id)
         if ticket and not ticket.ended:
             return "pending", "Running.", link
         run = store.find_run(self.run_id)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from seatrial.core.base import Json
 from seatrial.core.flakiness import TRIALS
-from seatrial.history import queries as history
+from seatrial.history import queries
 from seatrial.history import trend_report as wording
 from seatrial.history.cache.results import flakiness_of
 from seatrial.history.flaky.quarantine import examine
@@ -34,14 +34,14 @@ def trend_page(
 ) -> Response:
     store = caller.store
     suite = suite or _newest_suite(store)
-    agents = history.agent_names(store.db, suite, label or None)
+    agents = queries.agent_names(store.db, suite, label or None)
     # The form sends the agent of the suite that was shown before.
     agent = agent if agent in agents else next(iter(agents), "")
     trend = trend_of(store, suite, agent=agent, label=label or None, last=last) if agents else None
     return render(
         request,
         "trends.html",
-        suites=history.suite_names(store.db),
+        suites=queries.suite_names(store.db),
         agents=agents,
         chosen={"suite": suite, "agent": agent, "label": label, "last": last},
         trend=trend,
@@ -54,8 +54,8 @@ def trend_page(
 def leaderboard_page(request: Request, caller: Viewer, suite: str = "") -> Response:
     store = caller.store
     suite = suite or _newest_suite(store)
-    board = leaderboard_of(store, suite) if history.agent_names(store.db, suite) else None
-    suites, points = history.suite_names(store.db), _cost_plot(board) if board else []
+    board = leaderboard_of(store, suite) if queries.agent_names(store.db, suite) else None
+    suites, points = queries.suite_names(store.db), _cost_plot(board) if board else []
     return render(request, "leaderboard.html", suites=suites, suite=suite, board=board, points=points)
 
 

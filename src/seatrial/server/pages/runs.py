@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from seatrial.core.run import RunStatus
 from seatrial.files.validate import validate
-from seatrial.history import queries as history
+from seatrial.history import queries
 from seatrial.history.cache.breakdown import breakdown_of
 from seatrial.history.cache.current import noting_kill
 from seatrial.history.cache.results import report_of
@@ -45,7 +45,7 @@ def runs_page(
         page=page,
         is_later=bool(paging.after),
         chosen={"suite": suite, "agent": agent, "label": label, "verdict": verdict, "status": status},
-        suites=history.suite_names(store.db),
+        suites=queries.suite_names(store.db),
         promoted={each.run.id for each in baselines.standing(store.db)},
     )
 

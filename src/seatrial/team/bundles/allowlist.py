@@ -17,7 +17,7 @@ from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
 from seatrial.suites.defaults import given
 from seatrial.suites.references import code_file
-from seatrial.suites.untrusted import ALLOWED as HARMLESS_IN_A_CASE
+from seatrial.suites.untrusted import ALLOWED
 
 if TYPE_CHECKING:
     from seatrial.runner.options import RunOptions
@@ -45,7 +45,7 @@ _HARMLESS_ELSEWHERE = {
     "repeats concurrency reuse incremental budget approve run_timeout",
     "Selection": "tags difficulties ids exclude_tags with_critical",
 }
-_HARMLESS = {(kind, key) for kind, keys in HARMLESS_IN_A_CASE.items() for key in keys} | {
+_HARMLESS = {(kind, key) for kind, keys in ALLOWED.items() for key in keys} | {
     (kind, key) for kind, keys in _HARMLESS_ELSEWHERE.items() for key in keys.split()
 }
 _REFUSED = "A worker refuses this. Remove it, or run the suite on your own machine."

@@ -12,7 +12,7 @@ import msgspec
 
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
-from seatrial.runner.git.git import commit_named, git
+from seatrial.runner.git.repository import commit_named, git
 from seatrial.store.artifacts import Artifacts
 from seatrial.team.bundles.contents import Contents, attached
 from seatrial.team.bundles.manifest import MAX_PART, MAX_PATH, Manifest

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
-from seatrial.runner.git.git import git
+from seatrial.runner.git.repository import git
 from seatrial.team.bundles.manifest import (
     MAX_FILES,
     MAX_PART,

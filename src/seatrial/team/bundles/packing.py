@@ -9,7 +9,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import cache_folder
 from seatrial.files.text import read_bytes
-from seatrial.runner.git.git import head_commit
+from seatrial.runner.git.repository import head_commit
 from seatrial.runner.options import RunOptions
 from seatrial.runner.trial.environment import env_file_path, read_environment
 from seatrial.sandbox.project import find_project, shared_folders

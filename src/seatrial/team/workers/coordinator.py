@@ -13,7 +13,7 @@ from seatrial.core.run import AgentInfo, Run, RunStatus
 from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.order import Stop
 from seatrial.team.workers.outages import is_outage
 from seatrial.team.workers.run_queue import QueuedRun
@@ -37,7 +37,7 @@ def list_run(store: Store, run_id: str, suite: str, agent: str, label: str | Non
 
 def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | None:
     """Gives the ticket if this ended its run, as a `failure` always does."""
-    if (ticket := ledger.idle_ticket(store.db, key)) is None:
+    if (ticket := run_queue.idle_ticket(store.db, key)) is None:
         return None
     store = store.of_team(ticket.team)
     run = store.find_run(ticket.run_id)
@@ -45,7 +45,7 @@ def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | 
         if why := failure or ticket.stop:
             _end(store, ticket, run, "interrupted", why)
         elif step := _next_step(store, run, ticket.order.options.concurrency):
-            ledger.hand_out(store.db, key, list(in_turns(step)))
+            run_queue.hand_out(store.db, key, list(in_turns(step)))
             return None
         else:
             _end(store, ticket, run, "interrupted" if step.stopped_early else "finished", None)
@@ -73,4 +73,4 @@ def _end(store: Store, ticket: QueuedRun, run: Run, status: RunStatus, why: Stop
     store.update_run(run)
     if run.planned and (why is None or why.kind == "limit"):
         finalize_run(store, run)
-    ledger.close(store.db, ticket.key, why)
+    run_queue.close(store.db, ticket.key, why)

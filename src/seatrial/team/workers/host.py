@@ -11,7 +11,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.runner.blocking import block_on
 from seatrial.runner.session import Session
 from seatrial.store.store import open_store
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.live import Live
 from seatrial.team.workers.logs import set_up_logs
 from seatrial.team.workers.messages import (
@@ -41,7 +41,7 @@ class _Host:
         async with AsyncExitStack() as stack:
             store, live = stack.enter_context(open_store()), Live()
             stack.push_async_callback(live.close)
-            ticket, notes = ledger.ticket_of(store.db, brief.run_id), Notes(store.db, brief.ticket)
+            ticket, notes = run_queue.ticket_of(store.db, brief.run_id), Notes(store.db, brief.ticket)
             if ticket is None or ticket.key != brief.ticket:
                 raise Overtaken
             try:

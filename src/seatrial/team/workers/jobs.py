@@ -3,8 +3,7 @@
 from procrastinate import JobContext, RetryStrategy
 
 from seatrial.core.errors import PlatformError
-from seatrial.team.workers import coordinator as steering
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import coordinator, run_queue
 from seatrial.team.workers.app import app
 from seatrial.team.workers.order import Stop
 from seatrial.team.workers.outages import log, patiently
@@ -19,11 +18,11 @@ async def make_batch(context: JobContext, batch: int) -> None:
     slots: Slots = context.additional_context["slots"]
     db = slots.store.db
     try:
-        if (taken := await patiently(ledger.take, db, batch)) is None:
+        if (taken := await patiently(run_queue.take, db, batch)) is None:
             return
         ticket = taken.ticket
         if context.job.attempts >= _MOST_ATTEMPTS:
-            await patiently(ledger.stop, db, ticket.key, _giving_up("a batch of its trials"))
+            await patiently(run_queue.stop, db, ticket.key, _giving_up("a batch of its trials"))
         else:
             if context.job.attempts:
                 log.info("Run %s: taking up batch %d again.", ticket.run_id, batch)
@@ -35,14 +34,14 @@ async def make_batch(context: JobContext, batch: int) -> None:
                 raise
     finally:
         slots.fed(batch)
-    await patiently(ledger.finish, db, taken)
+    await patiently(run_queue.finish, db, taken)
 
 
 @app.task(name="advance", pass_context=True, retry=_AGAIN)
 async def advance(context: JobContext, ticket: int) -> None:
     slots: Slots = context.additional_context["slots"]
     why = _giving_up("planning or gating it") if context.job.attempts >= _MOST_ATTEMPTS else None
-    if ended := await patiently(steering.advance, slots.store, ticket, why):
+    if ended := await patiently(coordinator.advance, slots.store, ticket, why):
         log.info("Run %s has ended.", ended.run_id)
         await slots.live.report(ended.team, ended.run_id)
 

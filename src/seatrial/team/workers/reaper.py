@@ -8,7 +8,7 @@ from seatrial.runner.schedule import Turn
 from seatrial.runner.supervision import out_of_time, stall_warning
 from seatrial.store import codec
 from seatrial.store.database import Database
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.app import STEERING, app
 from seatrial.team.workers.order import Stop
 from seatrial.team.workers.outages import log
@@ -32,7 +32,7 @@ _REQUEUE = sa.text("""
 def upkeep(context: JobContext, timestamp: int) -> None:
     db = context.additional_context["slots"].store.db
     with db.once() as connection:
-        if lost := connection.execute(_REQUEUE, {"silent": ledger.SILENT_SECONDS}).rowcount:
+        if lost := connection.execute(_REQUEUE, {"silent": run_queue.SILENT_SECONDS}).rowcount:
             log.warning("Requeued %d jobs of workers that fell silent.", lost)
     _watch_clocks(db)
 
@@ -44,9 +44,9 @@ def _watch_clocks(db: Database) -> None:
     for key, stored, begun_at, moved_at, now in rows:
         budget = codec.decode(stored, Budget)
         if budget.run_seconds and (now - begun_at).total_seconds() >= budget.run_seconds:
-            ledger.stop(db, key, Stop.of(out_of_time(budget.run_seconds)))
+            run_queue.stop(db, key, Stop.of(out_of_time(budget.run_seconds)))
         elif (now - moved_at).total_seconds() >= budget.stall_seconds and (cases := _under_way(db, key)):
-            ledger.note(db, key, stall_warning(budget, cases))
+            run_queue.note(db, key, stall_warning(budget, cases))
 
 
 def _under_way(db: Database, key: int) -> list[str]:

@@ -14,7 +14,7 @@ from seatrial.runner.spending import Spending
 from seatrial.store.database import Database
 from seatrial.store.store import Store
 from seatrial.team.bundles.opening import open_bundle
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.coordinator import list_run, partner_id
 from seatrial.team.workers.run_queue import QueuedRun
 
@@ -35,7 +35,7 @@ class Notes(ProgressListener):
 
     def send(self) -> None:
         while self.unsent:
-            ledger.note(self._db, self._ticket, self.unsent[0])
+            run_queue.note(self._db, self._ticket, self.unsent[0])
             del self.unsent[0]
 
 
@@ -57,12 +57,12 @@ async def begin_run(
     budget = candidate.suite.budget
     budget = replace(budget, run_seconds=candidate.options.run_timeout or budget.run_seconds)
     with store.db.lock(repr(("begin", ticket.key)), wait=True):
-        now = ledger.ticket_of(store.db, ticket.run_id)
+        now = run_queue.ticket_of(store.db, ticket.run_id)
         if now is None or now.key != ticket.key or now.begun or now.ended:
             raise Overtaken
         record_runs(sessions, notes)
         notes.send()
-        ledger.begin(store.db, ticket.key, budget)
+        run_queue.begin(store.db, ticket.key, budget)
     return sessions, spending
 
 

@@ -9,7 +9,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.runner.options import RunOptions
 from seatrial.runner.schedule import Turn
 from seatrial.store.store import Store
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.coordinator import partner_id
 from seatrial.team.workers.host_process import HostProcess
 from seatrial.team.workers.live import Live
@@ -80,8 +80,8 @@ class Slots:
             if not host.batches:
                 host.close()
             await host.ended
-            await patiently(ledger.stop, db, ticket.key, why)
-        elif None in replies and ticket.key in await patiently(ledger.going, db, [ticket.key]):
+            await patiently(run_queue.stop, db, ticket.key, why)
+        elif None in replies and ticket.key in await patiently(run_queue.going, db, [ticket.key]):
             raise HostLost
 
     async def keep_tidy(self) -> None:
@@ -92,7 +92,7 @@ class Slots:
             await asyncio.sleep(_LOOK_SECONDS)
             if keys := list(self._hosts):
                 with suppress(PlatformError):
-                    going = await asyncio.to_thread(ledger.going, self.store.db, keys)
+                    going = await asyncio.to_thread(run_queue.going, self.store.db, keys)
                     self._dismiss([key for key in keys if key not in going])
             idle = [(host.used_at, key) for key, host in self._hosts.items() if not host.batches]
             newest = sorted(idle)[-_MOST_IDLE_HOSTS:]
@@ -131,10 +131,10 @@ class Slots:
         for _ in range(_MOST_SLICES):
             answers += (begun := await self._feed(host, todo[len(answers) :]))
             more = begun and len(answers) < len(todo)
-            if not (more and await patiently(ledger.may_hold_on, db, batch.ticket.key)):
+            if not (more and await patiently(run_queue.may_hold_on, db, batch.ticket.key)):
                 break
         if rest := todo[len(answers) :]:
-            await patiently(ledger.hand_back, db, batch, todo[: len(answers)], rest)
+            await patiently(run_queue.hand_back, db, batch, todo[: len(answers)], rest)
         self.fed(batch.key)
         return [*await asyncio.gather(*answers), await host.ask(None)] if answers else []
 

@@ -11,7 +11,7 @@ from seatrial.runner.options import RunOptions
 from seatrial.store.errors import Conflict
 from seatrial.store.store import Store
 from seatrial.team.bundles.packing import pack
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.app import prepare_queue
 from seatrial.team.workers.coordinator import advance, list_run
 from seatrial.team.workers.order import Order, Priority, Stop
@@ -29,10 +29,10 @@ def submit(
     prepare_queue(store.db)
     run_id = run_id or secrets.token_hex(6)
     with store.db.lock(repr(("submit", store.team, run_id)), wait=True):
-        if ledger.ticket_of(store.db, run_id) is None:
+        if run_queue.ticket_of(store.db, run_id) is None:
             list_run(store, run_id, suite, agent or suite, order.options.label)
             with store.db.write() as connection:
-                ledger.open_ticket(connection, store.team, run_id, order)
+                run_queue.open_ticket(connection, store.team, run_id, order)
     return store.find_run(run_id)
 
 
@@ -46,14 +46,14 @@ def submit_suite(
 
 def resume(store: Store, run: Run, given: RunOptions) -> Run:
     """Make a run's missing trials, from the project as it was submitted."""
-    ticket = ledger.ticket_of(store.db, run.id)
+    ticket = run_queue.ticket_of(store.db, run.id)
     if ticket is None:
         raise Conflict(f"Run {run.id} was not made by workers. Resume it where it was started.")
     if run.status == "finished":
         raise Conflict(f"Run {run.id} is finished, so there is nothing to resume.")
     order = replace(ticket.order, options=given.resuming(ticket.order.options))
     with store.db.write() as connection:
-        ledger.open_ticket(connection, store.team, run.id, order)
+        run_queue.open_ticket(connection, store.team, run.id, order)
         # No worker sees the ticket before this, and whoever follows the run must not find it ended.
         store.update_run(replace(run, status="running", verdict=None, finished_at=None, stopped=None))
     return store.find_run(run.id)
@@ -61,8 +61,8 @@ def resume(store: Store, run: Run, given: RunOptions) -> Run:
 
 def cancel(store: Store, run_id: str) -> None:
     """Finished trials are kept. If no worker holds any of its work, the run has ended when this returns."""
-    ticket = ledger.ticket_of(store.db, run_id)
+    ticket = run_queue.ticket_of(store.db, run_id)
     if ticket is None or ticket.ended:
         raise Conflict(f"The workers are not making run {run_id}. If a terminal is, stop it there.")
-    ledger.stop(store.db, ticket.key, _CANCELLED)
+    run_queue.stop(store.db, ticket.key, _CANCELLED)
     advance(store, ticket.key)

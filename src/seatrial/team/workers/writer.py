@@ -10,7 +10,7 @@ from seatrial.core.score import Trial
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 from seatrial.store.totals import Totals
-from seatrial.team.workers import run_queue as ledger
+from seatrial.team.workers import run_queue
 from seatrial.team.workers.live import Live
 from seatrial.team.workers.outages import patiently, persistently
 from seatrial.team.workers.setup import Notes
@@ -84,7 +84,7 @@ class Saver:
     async def _live_workers(self) -> int:
         def count() -> int:
             with self._store.db.once() as connection:
-                return ledger.live_workers(connection)
+                return run_queue.live_workers(connection)
 
         async with self._counting:
             if monotonic() > self._recount_at:
