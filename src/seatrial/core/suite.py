@@ -57,7 +57,7 @@ class Suite(Spec, frozen=True):
     repeats: PositiveCount = 1
     """How many trials to run for each case."""
     timeout: Positive = 120
-    """The time limit of one trial, in seconds."""
+    """Seconds that one trial may take."""
     context: dict[str, Json] = {}
     """Given to every case, under the case's own."""
     now: datetime | None = None
