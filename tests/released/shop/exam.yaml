@@ -1,0 +1,4 @@
+name: exam
+agent: agent.py:echo
+cases:
+  - dataset: exam@1

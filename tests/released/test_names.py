@@ -1,0 +1,48 @@
+"""Every name that the release documents is still there, and its migration is unchanged."""
+
+import ast
+import hashlib
+import importlib
+import json
+from pathlib import Path
+
+import pytest
+
+import seatrial
+from tests.released.helper import FILES, commands, http_api, lost, serving
+
+NAMES = json.loads((FILES / "names.json").read_text())
+
+
+@pytest.mark.parametrize("path", NAMES["python"])
+def test_documented_names_import(path):
+    module = importlib.import_module(path)
+    for name, attributes in NAMES["python"][path].items():
+        value = getattr(module, name)
+        assert [each for each in attributes if not hasattr(value, each)] == [], name
+
+
+def test_commands_and_options_stay():
+    assert lost(NAMES["commands"], commands()) == []
+
+
+def test_routes_and_schemas_stay(project):
+    with serving(project.command("serve"), cwd=project.folder) as http:
+        today = http_api(http.get("/openapi.json").json())
+    assert lost({part: NAMES[part] for part in today}, today) == []
+
+
+def test_the_first_migration_is_frozen():
+    """Stores that ran it will never run it again, so a change of schema needs a new migration."""
+    [file] = Path(seatrial.__file__).parent.rglob("0001_*.py")
+    source = file.read_bytes()
+    assert (
+        hashlib.sha256(source).hexdigest()
+        == "2de7dd2e2724fa8a447efb0914d228a14ed2795623752af3bb634959888a8a34"
+    )
+
+    # What it does cannot change through an import either.
+    nodes = list(ast.walk(ast.parse(source)))
+    imported = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert imported == {"typing", "sqlalchemy", "alembic"}
