@@ -9,7 +9,7 @@ import sys
 import time
 
 from seatrial.core.case import Case
-from seatrial.core.similarity import Embeddings
+from seatrial.core.suite import Embeddings
 from seatrial.scoring.embedding import Embedder
 from seatrial.scoring.similarity import near_duplicates
 

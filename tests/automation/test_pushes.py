@@ -7,13 +7,13 @@ import pytest
 from standardwebhooks import Webhook
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.flakiness import FlakyCase, Quarantined
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation import forges
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import take_commit
 from seatrial.server.automation.settings import Gated, Repository
 from seatrial.store import quarantine
+from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.team.workers import run_queue, submit
 from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
 from tests.cluster.fleet import until

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from seatrial.core.watcher import ProgressListener
+from seatrial.core.evaluation import ProgressListener
 from seatrial.runner.execution import execute
 from seatrial.runner.options import RunOptions
 from seatrial.runner.session import Session

@@ -1,7 +1,7 @@
 import pytest
 
 import seatrial
-from seatrial.core.watcher import ProgressListener
+from seatrial.core.evaluation import ProgressListener
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
 from tests.gateway.provider import ScriptedProvider, error

@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.authoring.editor import case_records
+from seatrial.authoring.editor.case_records import GoldenReview, Revision
 from seatrial.core.calibration import Label, Standing
-from seatrial.core.case import Case
-from seatrial.core.datasets import DatasetVersion, GoldenReview, Revision
-from seatrial.core.flakiness import FlakyCase, Quarantined
+from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.suite import Suite
 from seatrial.history.cache import storage
 from seatrial.store import baselines, datasets, labels, quarantine, spend
+from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.team import tokens
 from tests.store.records import a_run, a_trial, add_scores, infos
 

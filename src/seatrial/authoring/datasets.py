@@ -11,10 +11,9 @@ from pathlib import Path
 from seatrial.authoring.editor.casebook import Casebook
 from seatrial.authoring.editor.editing import casebook
 from seatrial.authoring.editor.splicing import identical
-from seatrial.authoring.editor.written import as_written, changes_between
-from seatrial.core.base import Spec
-from seatrial.core.case import Case
-from seatrial.core.datasets import ChangedCase, DatasetDiff, DatasetVersion
+from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
+from seatrial.core.base import Record, Spec
+from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import InputError
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.output import write_new
@@ -25,6 +24,24 @@ from seatrial.store.store import Store
 from seatrial.suites.case_files import Reading
 from seatrial.suites.load import Loader
 from seatrial.suites.references import require_file
+
+
+class ChangedCase(Record, frozen=True):
+    id: str
+    kind: str
+    """`added`, `removed` or `changed`."""
+    changes: tuple[ValueChange, ...]
+
+
+class DatasetDiff(Record, frozen=True):
+    before: DatasetVersion
+    after: DatasetVersion
+    added: int
+    removed: int
+    changed: int
+    unchanged: int
+    cases: tuple[ChangedCase, ...]
+    """Empty if either version is held out."""
 
 
 class Publication(Spec, frozen=True):

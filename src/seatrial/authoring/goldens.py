@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from weakref import WeakKeyDictionary
 
 from seatrial.authoring.editor.case_records import (
+    GoldenReview,
     add_reviews,
     cases_used,
     first_uses,
@@ -14,7 +15,6 @@ from seatrial.authoring.editor.case_records import (
 from seatrial.authoring.editor.casebook import Casebook
 from seatrial.authoring.editor.editing import written_case
 from seatrial.core.base import Record
-from seatrial.core.datasets import GoldenReview
 from seatrial.core.held_out import is_held_out
 from seatrial.files.documents import paused_gc
 from seatrial.store.store import Store

@@ -12,7 +12,6 @@ import msgspec
 
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
-from seatrial.core.paraphrase import Paraphrase
 from seatrial.core.suite import Suite
 from seatrial.core.text import fold_spacing
 from seatrial.files.output import replacing
@@ -21,7 +20,7 @@ from seatrial.providers.composing import split_model
 from seatrial.providers.decoding import unfenced
 from seatrial.runner.scorers import open_upstream
 from seatrial.store.store import open_store
-from seatrial.suites.paraphrases import read_paraphrases
+from seatrial.suites.paraphrases import Paraphrase, read_paraphrases
 
 _AT_ONCE = 8
 _ATTEMPTS = 2

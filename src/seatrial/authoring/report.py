@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 
+from seatrial.authoring.datasets import DatasetDiff
+from seatrial.authoring.editor.written import ValueChange
 from seatrial.core.base import as_text
-from seatrial.core.datasets import DatasetDiff, DatasetVersion, ValueChange
+from seatrial.core.case import DatasetVersion
 from seatrial.core.text import counted
 from seatrial.report.format import printable
 from seatrial.report.text import plain, print_more, print_rows

@@ -12,8 +12,7 @@ from seatrial.ci.github_comment import PullRequest
 from seatrial.ci.pull_request import terms_of
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
-from seatrial.core.evaluation import Evaluation
-from seatrial.core.watcher import ProgressListener
+from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.files.documents import read_document
 from seatrial.report.files import dashboard, write_reports
 from seatrial.report.markdown import literal, markdown_report

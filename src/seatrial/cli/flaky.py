@@ -24,7 +24,7 @@ def command(suite_file: str | None, run: str | None, dry_run: bool, as_json: boo
     seatrial flaky suite.yaml
     seatrial flaky suite.yaml --repeats 10 --dry-run
     """
-    from seatrial.core.flakiness import TRIALS
+    from seatrial.history.flaky.detect import TRIALS
     from seatrial.history.flaky.quarantine import examine
 
     if suite_file and not run:

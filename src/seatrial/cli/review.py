@@ -23,9 +23,8 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     """
     from msgspec.structs import astuple
 
-    from seatrial.core.calibration import ReviewItem
     from seatrial.core.text import counted
-    from seatrial.labels.labelling import review_items
+    from seatrial.labels.labelling import ReviewItem, review_items
     from seatrial.labels.report import print_queue
     from seatrial.labels.sheets import write_sheet
 

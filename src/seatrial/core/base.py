@@ -1,9 +1,13 @@
 """The two kinds of value: what users write, and what Seatrial records."""
 
 import hashlib
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 Json: TypeAlias = Any
 """Text, a number, a boolean, null, or lists and objects of those."""
@@ -45,3 +49,9 @@ def as_text(value: Json) -> str:
     if isinstance(value, str):
         return value
     return "" if value is None else msgspec.json.encode(value).decode()
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

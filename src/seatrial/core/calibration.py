@@ -15,23 +15,6 @@ class Label(Record, frozen=True):
     at: datetime
 
 
-class ReviewItem(Record, frozen=True, omit_defaults=False):
-    """One question for a person. It leaves out the judge's score, which would sway the label."""
-
-    id: str
-    label: float | None
-    question: str
-    task: str
-    expected: str
-    calls: str
-    answer: str
-    case: str
-    repeat: int
-    dimension: str
-    why: str
-    by: str
-
-
 class Rated(Record, frozen=True):
     """One judged score before any correction, beside a person's."""
 
@@ -145,18 +128,3 @@ class RunMean(Record, frozen=True):
     trials: int
     mean: Estimate
     pass_rate: Estimate
-
-
-class CalibrationReport(Record, frozen=True, omit_defaults=False):
-    run: str
-    judge_models: tuple[str, ...]
-    standing: Standing
-    means: tuple[RunMean, ...]
-
-
-class RecordedReport(Record, frozen=True, omit_defaults=False):
-    """One judge of a file of recorded outputs."""
-
-    judge: str
-    dimensions: tuple[ScoreFindings, ...] = ()
-    pairwise: PairFindings | None = None

@@ -115,3 +115,25 @@ class CaseInfo(Record, frozen=True, gc=False):
     """The digest of the judge, for a judged case."""
     safety_only: bool = False
     """Whether all its checks are of safety."""
+
+
+class DatasetVersion(Record, frozen=True):
+    """Never changes once published."""
+
+    name: str
+    version: int
+    owner: str
+    cases: int
+    held_out: bool
+    published_at: datetime
+    published_by: str
+    note: str = ""
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Dataset(Record, frozen=True):
+    about: DatasetVersion
+    cases: tuple[Case, ...]

@@ -1,9 +1,11 @@
 """All that is known of a run, ready to report."""
 
+from collections.abc import Sequence
+
 from seatrial.core.base import Record
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run
-from seatrial.core.score import Result
+from seatrial.core.score import Result, Trial
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
 
@@ -44,3 +46,19 @@ class Evaluation(Record, frozen=True):
 
     def __repr__(self) -> str:
         return f"<Evaluation of run {self.run.id}: {self.verdict.decision}, {self.summary.trials}>"
+
+
+class ProgressListener:
+    """Ignores everything and approves nothing. Subclass it to do more."""
+
+    def started(self, run: Run, done: int) -> None:
+        """`done` of its trials are stored already."""
+
+    def committed(self, run: Run, trials: Sequence[Trial]) -> None:
+        """These trials are now safe in the store."""
+
+    def note(self, message: str) -> None:
+        """Something that a person should hear before the run ends."""
+
+    def approves(self, message: str) -> bool:
+        return False

@@ -2,17 +2,56 @@
 
 from typing import Annotated, ClassVar, Literal
 
+import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from seatrial.core.base import Count, Json, Name, NonNegative, Positive, Share, Spec
+from seatrial.core.base import Count, Json, Name, NonNegative, Positive, PositiveCount, Share, Spec
 from seatrial.core.json_schema import refuse_misspelt_keywords, validate_schema
 from seatrial.core.planted import Injection, Needle
-from seatrial.core.ranking import Ranking
 from seatrial.core.score import SAFETY
-from seatrial.core.similarity import Similar
 from seatrial.core.state import Rule, State
-from seatrial.core.text import compile_regex, fold
+from seatrial.core.text import compile_regex, fold, plain_label
 from seatrial.core.tools import CallPattern
+
+
+class Ranking(Spec, frozen=True):
+    """The items that belong at the top of the list that the agent returns."""
+
+    shorthand: ClassVar[str] = "relevant"
+
+    relevant: tuple[Name, ...] | dict[str, NonNegative]
+    """The items, best first, or each with its gain. Any other item gains nothing."""
+    k: PositiveCount | None = None
+    """Only the first k items count."""
+    min_ndcg: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    """The least NDCG that passes. Unset, the order must be ideal."""
+
+    def __post_init__(self) -> None:
+        if len(self.gains) < len(self.relevant):
+            raise ValueError("An item is listed twice, ignoring case. List each item once.")
+        if not any(self.gains.values()):
+            raise ValueError("No item is relevant, so this checks nothing. Give one with a gain above 0.")
+
+    @property
+    def gains(self) -> dict[str, float]:
+        if isinstance(self.relevant, dict):
+            return {plain_label(item): gain for item, gain in self.relevant.items()}
+        return {plain_label(item): len(self.relevant) - place for place, item in enumerate(self.relevant)}
+
+
+class Similar(Spec, frozen=True):
+    """A golden answer, which the agent's must resemble in meaning."""
+
+    shorthand: ClassVar[str] = "text"
+
+    text: Name
+    """The golden answer."""
+    at_least: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.8
+    """The least cosine similarity that passes."""
+
+    def __post_init__(self) -> None:
+        if not self.text.strip():
+            raise ValueError("the golden answer is blank. Give its text.")
 
 
 class Number(Spec, frozen=True):

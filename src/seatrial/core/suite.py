@@ -1,10 +1,10 @@
 """A suite: an agent, its tools, its cases and its gate."""
 
 from datetime import datetime
+from typing import ClassVar
 
 from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Json, Name, NonNegative, Positive, PositiveCount, Record, Spec
-from seatrial.core.budget import Budget
 from seatrial.core.case import Case
 from seatrial.core.conversation import SimulatedUser
 from seatrial.core.expect import Expect
@@ -12,9 +12,39 @@ from seatrial.core.faults import Faults
 from seatrial.core.judge import Judge
 from seatrial.core.policy import Policy
 from seatrial.core.providers import Price, Providers
-from seatrial.core.similarity import Embeddings
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
+
+LOCAL = "local"
+
+
+class Embeddings(Spec, frozen=True):
+    """The model that measures `similar_to`."""
+
+    shorthand: ClassVar[str] = "model"
+
+    model: Name = LOCAL
+    """`local`, `local:MODEL` for another that fastembed knows, or `openai:MODEL`."""
+
+    def __post_init__(self) -> None:
+        provider, _, name = self.model.partition(":")
+        if self.model != LOCAL and not (provider in (LOCAL, "openai") and name):
+            raise ValueError(f"write the model {self.model!r} as local, local:MODEL or openai:MODEL")
+
+
+class Budget(Spec, frozen=True):
+    """A run that reaches one of these stops, unfinished, and can be resumed. Judges' calls count too."""
+
+    run_usd: Positive | None = None
+    """The most that one run may spend, in US dollars."""
+    monthly_usd: Positive | None = None
+    """For all the runs in the store, by calendar month in UTC. Runs warn from 80% of it."""
+    approval_usd: NonNegative = 50
+    """With no `run_usd`, a run needs approval to spend more than this."""
+    run_seconds: Positive | None = None
+    """The longest that a run may take. Each resume gets this time again."""
+    stall_seconds: Positive = 300
+    """A run warns each time that no trial has finished for this long."""
 
 
 class Source(Record, frozen=True):

@@ -153,3 +153,8 @@ def regex_finds(pattern: str, text: str) -> bool:
         raise RunawayRegexError(
             f"the regex {pattern!r} ran for over {REGEX_SECONDS:g} s; remove its nested repeats"
         ) from None
+
+
+def plain_label(text: str) -> str:
+    """A label or an item without differences of case, spacing, quotes or a closing full stop."""
+    return fold_spacing(text).removesuffix(".").strip("\"'`")

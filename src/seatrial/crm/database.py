@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.crm.layer import SHARED
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.crm.correspondents import Correspondent, Correspondents
 from seatrial.crm.database import BATCH, among, doubts, edges, metadata, nodes, orgs, records, users
 from seatrial.crm.layer import Layer, Node, Stored

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.core.errors import InputError, install_hint
 from seatrial.files.tables import Row
 from seatrial.files.text import check_size, input_error, read_bytes

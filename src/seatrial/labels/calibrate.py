@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
-from seatrial.core.batches import batched
-from seatrial.core.calibration import CalibrationReport
+from seatrial.core.base import Record, batched
+from seatrial.core.calibration import RunMean, Standing
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
@@ -23,6 +23,13 @@ from seatrial.verdict.judge.ratings import RatedRun, judgements_of, key_of, rate
 from seatrial.verdict.judge.stored import load_calibration
 
 _AT_ONCE = 32
+
+
+class CalibrationReport(Record, frozen=True, omit_defaults=False):
+    run: str
+    judge_models: tuple[str, ...]
+    standing: Standing
+    means: tuple[RunMean, ...]
 
 
 async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False) -> CalibrationReport:

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from seatrial.core.calibration import Label, ReviewItem
+from seatrial.core.base import Record
+from seatrial.core.calibration import Label
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.judge import Judge
@@ -26,6 +27,23 @@ _WHY = {
     "panel_split": "the judges disagreed",
     "invented_evidence": "a judge quoted what is not there",
 }
+
+
+class ReviewItem(Record, frozen=True, omit_defaults=False):
+    """One question for a person. It leaves out the judge's score, which would sway the label."""
+
+    id: str
+    label: float | None
+    question: str
+    task: str
+    expected: str
+    calls: str
+    answer: str
+    case: str
+    repeat: int
+    dimension: str
+    why: str
+    by: str
 
 
 def judge_of(store: Store, run: Run) -> Judge:

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from contextlib import AsyncExitStack
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.core.errors import InputError
 from seatrial.core.judgement import Preference, Preferences
 from seatrial.core.score import Trial

@@ -4,13 +4,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from seatrial.core.calibration import Rated, RatedPair, RecordedReport
+from seatrial.core.base import Record
+from seatrial.core.calibration import PairFindings, Rated, RatedPair, ScoreFindings
 from seatrial.core.judgement import Side
 from seatrial.core.model_names import same_model
 from seatrial.labels.label_files import PairRow, ScoreRow, read_recorded
 from seatrial.verdict.judge.agreement import pair_findings, score_findings
 
 _SIDES: dict[str | None, Side] = {"a": "a", "1": "a", "b": "b", "2": "b", "tie": "tie"}
+
+
+class RecordedReport(Record, frozen=True, omit_defaults=False):
+    """One judge of a file of recorded outputs."""
+
+    judge: str
+    dimensions: tuple[ScoreFindings, ...] = ()
+    pairwise: PairFindings | None = None
 
 
 def calibrate_recorded(path: Path, columns: Mapping[str, str]) -> list[RecordedReport]:

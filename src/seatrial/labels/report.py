@@ -5,18 +5,12 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from seatrial.core.calibration import (
-    Biases,
-    CalibrationReport,
-    Estimate,
-    PairFindings,
-    RecordedReport,
-    ReviewItem,
-    ScoreFindings,
-    Skill,
-)
+from seatrial.core.calibration import Biases, Estimate, PairFindings, ScoreFindings, Skill
 from seatrial.core.run import Run
 from seatrial.core.text import counted
+from seatrial.labels.calibrate import CalibrationReport
+from seatrial.labels.labelling import ReviewItem
+from seatrial.labels.recorded import RecordedReport
 from seatrial.report.format import percent
 from seatrial.report.text import fact_table, plain, print_more, table
 

@@ -8,8 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from seatrial.core.base import Record
-from seatrial.core.batches import batched
+from seatrial.core.base import Record, batched
 from seatrial.store.runs import visible
 from seatrial.store.schema import runs, scores, trials
 from seatrial.store.store import Store

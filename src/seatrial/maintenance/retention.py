@@ -14,8 +14,7 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from seatrial.authoring.editor import case_records
-from seatrial.core.base import Record
-from seatrial.core.batches import batched
+from seatrial.core.base import Record, batched
 from seatrial.core.run import Run
 from seatrial.history.cache import storage
 from seatrial.maintenance import leftovers

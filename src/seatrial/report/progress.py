@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
-from seatrial.core.watcher import ProgressListener
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from seatrial.core.errors import RunStopped
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.score import Trial
-from seatrial.core.watcher import ProgressListener
 from seatrial.runner.session import Session
 from seatrial.runner.writer import TrialWriter
 

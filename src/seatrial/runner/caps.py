@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from seatrial.core.budget import Budget
 from seatrial.core.errors import RunStopped
-from seatrial.core.suite import Suite
+from seatrial.core.suite import Budget, Suite
 from seatrial.providers.meter import Meter
 from seatrial.store import spend
 from seatrial.store.database import Database

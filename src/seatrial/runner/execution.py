@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from seatrial.core.errors import RunStopped, SeatrialError
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
-from seatrial.core.watcher import ProgressListener
 from seatrial.runner.schedule import run_trials
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending

@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import RunResults
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
-from seatrial.core.watcher import ProgressListener
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select

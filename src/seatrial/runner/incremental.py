@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial.core.base import digest
-from seatrial.core.batches import batched
+from seatrial.core.base import batched, digest
 from seatrial.core.errors import InputError
 from seatrial.core.score import Trial
 from seatrial.providers.endpoint import BASE_URL_VARIABLES

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seatrial.core.datasets import Dataset
+from seatrial.core.case import Dataset
 from seatrial.core.suite import Suite
 from seatrial.files.bundled import bundle_root
 from seatrial.suites import load

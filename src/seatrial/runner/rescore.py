@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from seatrial.analysis.alpha_spending import has_fixed_schedule
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.plan import Step
 from seatrial.core.run import Run, RunResults
-from seatrial.core.watcher import ProgressListener
 from seatrial.runner.batch import run_batch
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids

@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
 from seatrial.core.ports import ReplyCache, Scorer
-from seatrial.core.similarity import LOCAL
-from seatrial.core.suite import Suite
+from seatrial.core.suite import LOCAL, Suite
 from seatrial.files.bundled import bundle_root
 from seatrial.providers.client import Client
 from seatrial.providers.upstream import Upstream

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from seatrial.core.errors import InputError, PlatformError, RunStopped
-from seatrial.core.watcher import ProgressListener
+from seatrial.core.evaluation import ProgressListener
 from seatrial.runner.caps import why_month_is_over, why_unpriced
 from seatrial.runner.session import Session
 from seatrial.store import spend

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
-from seatrial.core.budget import Budget
 from seatrial.core.errors import RunStopped
-from seatrial.core.watcher import ProgressListener
+from seatrial.core.evaluation import ProgressListener
+from seatrial.core.suite import Budget
 from seatrial.runner.session import Session
 from seatrial.runner.spending import Spending
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial.core.base import digest
-from seatrial.core.batches import batched
+from seatrial.core.base import batched, digest
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
 from seatrial.core.ports import ReplyCache
-from seatrial.core.similarity import LOCAL, Embeddings
+from seatrial.core.suite import LOCAL, Embeddings
 from seatrial.providers.client import Client
 
 Vector = NDArray[np.float32]

@@ -6,10 +6,9 @@ from contextlib import suppress
 import msgspec
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.expect import Expect
-from seatrial.core.ranking import Ranking, plain_label
+from seatrial.core.expect import Expect, Ranking
 from seatrial.core.score import CORRECTNESS, Result, Score
-from seatrial.core.text import brief
+from seatrial.core.text import brief, plain_label
 from seatrial.core.trace import Trace
 from seatrial.scoring.scores import decided
 from seatrial.stats.ranking import ndcg, reciprocal_rank

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from seatrial.core.base import Record
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.score import CORRECTNESS, Score
-from seatrial.core.similarity import NearDuplicate
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.scoring.embedding import Embedder, Vector
@@ -16,6 +16,14 @@ from seatrial.scoring.scores import decided, errored
 _CHECK = "similar_to"
 _LONGEST_ANSWER = 100_000
 _ROWS_AT_ONCE = 256
+
+
+class NearDuplicate(Record, frozen=True):
+    case: str
+    earlier: str
+    """The most similar of the cases before it."""
+    similarity: float
+    same_checks: bool
 
 
 class Similarity:

@@ -8,8 +8,8 @@ import msgspec
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem, SeatrialError
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
-from seatrial.core.watcher import ProgressListener
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions

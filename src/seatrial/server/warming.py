@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from seatrial.core.errors import SeatrialError
-from seatrial.core.flakiness import TRIALS
 from seatrial.core.run import Run
 from seatrial.history.cache import storage
 from seatrial.history.cache.breakdown import breakdown_of
@@ -22,6 +21,7 @@ from seatrial.history.cache.results import (
     report_of,
     review_queue_of,
 )
+from seatrial.history.flaky.detect import TRIALS
 from seatrial.history.runs import leaderboard_of, trend_of
 from seatrial.store.store import Store, open_store
 

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from seatrial.core.base import Record, digest
-from seatrial.core.case import Case
-from seatrial.core.datasets import Dataset, DatasetVersion
+from seatrial.core.case import Case, Dataset, DatasetVersion
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.held_out import anonymized
 from seatrial.store import codec

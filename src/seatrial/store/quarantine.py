@@ -1,15 +1,40 @@
 """The cases that gates set aside, for each suite and agent."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import sqlalchemy as sa
 
+from seatrial.core.base import Record
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.core.flakiness import Quarantined
 from seatrial.core.run import RunResults
 from seatrial.store import codec, versions
 from seatrial.store.database import Database, matching
 from seatrial.store.schema import quarantine
+
+
+class FlakyCase(Record, frozen=True):
+    case: str
+    digest: str
+    """A quarantine holds only while the case has this digest."""
+    passed: int
+    failed: int
+    errored: int
+    cause: str
+    """Stable, for scripts."""
+    suggestion: str
+    example: str
+    """Why one of its trials failed."""
+
+
+class Quarantined(Record, frozen=True):
+    suite: str
+    agent: str
+    owner: str | None
+    run: str
+    """The id of the run that showed the case to be flaky."""
+    since: datetime
+    finding: FlakyCase
 
 
 def add(db: Database, entries: Sequence[Quarantined]) -> None:

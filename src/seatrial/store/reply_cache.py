@@ -6,7 +6,7 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.store.database import Database
 from seatrial.store.schema import cached_replies
 

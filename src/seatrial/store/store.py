@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json
-from seatrial.core.batches import batched
+from seatrial.core.base import Json, batched
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import PlatformError
 from seatrial.core.judge import Judge

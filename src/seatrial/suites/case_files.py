@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from seatrial.core.base import Name, Spec
-from seatrial.core.case import Case
-from seatrial.core.datasets import DatasetVersion
+from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.files.bundled import bundle_root, may_match

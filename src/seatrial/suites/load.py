@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from seatrial.core.case import Case
-from seatrial.core.datasets import Dataset
+from seatrial.core.case import Case, Dataset
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import PREFIX, is_held_out
 from seatrial.core.suite import Source, Suite

@@ -5,14 +5,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
-from seatrial.core.paraphrase import Paraphrase
 from seatrial.files.tables import read_rows
 from seatrial.files.text import input_error
 from seatrial.files.validate import validate
 
 MODEL_WRITTEN = "model-written"
+
+
+class Paraphrase(Spec, frozen=True):
+    """One line of a suite's `paraphrases` file."""
+
+    case: Name
+    original: str
+    """The input that was reworded. A paraphrase of another input is out of date."""
+    input: Name
+    written_by: Name
+    """The model."""
 
 
 def read_paraphrases(path: Path) -> Iterator[tuple[int | None, Paraphrase]]:

@@ -11,8 +11,7 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from seatrial.core.base import as_text
-from seatrial.core.batches import batched
+from seatrial.core.base import as_text, batched
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite

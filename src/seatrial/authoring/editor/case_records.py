@@ -6,12 +6,35 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from seatrial.core.base import digest_bytes
+from seatrial.core.base import Json, Record, digest_bytes
 from seatrial.core.case import CaseInfo
-from seatrial.core.datasets import GoldenReview, Revision
 from seatrial.store import codec, runs, schema
 from seatrial.store.database import Database
 from seatrial.store.schema import case_revisions, golden_reviews, pruned_uses
+
+
+class Revision(Record, frozen=True):
+    """A case as it once stood."""
+
+    number: int
+    at: datetime
+    by: str | None
+    """None where it was found so in the file."""
+    case: dict[str, Json] | None
+    """None where it was removed."""
+    note: str = ""
+
+    @property
+    def summary(self) -> str:
+        if self.by is None:
+            return "As found in the file"
+        return f"{self.note or ('Saved' if self.case else 'Removed')}, by {self.by}"
+
+
+class GoldenReview(Record, frozen=True, gc=False):
+    golden: str
+    at: datetime
+    by: str
 
 
 def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:

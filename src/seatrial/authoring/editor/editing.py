@@ -7,15 +7,14 @@ from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
 
-from seatrial.authoring.editor.case_records import add_revision, revisions_of
+from seatrial.authoring.editor.case_records import Revision, add_revision, revisions_of
 from seatrial.authoring.editor.case_writing import why_fixed
 from seatrial.authoring.editor.casebook import Casebook, version_of
 from seatrial.authoring.editor.rewriting import ChangedMeanwhile, locked
 from seatrial.authoring.editor.splicing import identical
-from seatrial.authoring.editor.written import as_written, changes_between
+from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
 from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
-from seatrial.core.datasets import Revision, ValueChange
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.runner.loading import datasets_in

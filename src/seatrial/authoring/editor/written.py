@@ -6,9 +6,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.base import Json, digest
-from seatrial.core.datasets import ValueChange
+from seatrial.core.base import Json, Record, digest
 from seatrial.suites.defaults import given
+
+
+class ValueChange(Record, frozen=True):
+    """One value of a case. None stands for a value that is not set."""
+
+    key: str
+    before: Json
+    after: Json
 
 
 def as_written(value: Any) -> Json:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from seatrial.core.similarity import NearDuplicate
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
 from seatrial.report.text import plain, print_more, table
+from seatrial.scoring.similarity import NearDuplicate
 
 _MOST_SHOWN = 30
 

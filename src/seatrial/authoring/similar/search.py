@@ -7,12 +7,11 @@ from seatrial.authoring.similar import vectors
 from seatrial.authoring.similar.vectors import Entry, Kind, Match
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import without_held_out
-from seatrial.core.similarity import Embeddings, NearDuplicate
-from seatrial.core.suite import Suite
+from seatrial.core.suite import Embeddings, Suite
 from seatrial.providers.client import Client
 from seatrial.runner.scorers import open_cache, open_upstream
 from seatrial.scoring.embedding import Embedder
-from seatrial.scoring.similarity import near_duplicates
+from seatrial.scoring.similarity import NearDuplicate, near_duplicates
 from seatrial.store.store import Store
 
 

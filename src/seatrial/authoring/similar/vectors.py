@@ -12,8 +12,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from seatrial.core.base import Record, digest, digest_bytes
-from seatrial.core.batches import batched
+from seatrial.core.base import Record, batched, digest, digest_bytes
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.store.database import Database
 from seatrial.store.schema import AnyText

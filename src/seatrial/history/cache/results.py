@@ -1,17 +1,17 @@
 """The command line's verdicts, comparisons and findings, remembered. These take stored runs, and never a file."""
 
 from seatrial.core.base import Record
-from seatrial.core.calibration import CalibrationReport, ReviewItem
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation
-from seatrial.core.flakiness import FlakyReport
 from seatrial.core.run import Run
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
 from seatrial.history.cache.cached import cached, peek_cache
+from seatrial.history.flaky.detect import FlakyReport
 from seatrial.history.flaky.quarantine import examine
 from seatrial.labels import calibrate
-from seatrial.labels.labelling import review_items
+from seatrial.labels.calibrate import CalibrationReport
+from seatrial.labels.labelling import ReviewItem, review_items
 from seatrial.store.store import Store
 from seatrial.verdict.baselines import promoted_for
 from seatrial.verdict.evaluate import compare_runs, evaluate, gate_run

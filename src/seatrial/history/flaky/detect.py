@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from seatrial.analysis.trials import split_reruns
-from seatrial.core.base import digest
+from seatrial.core.base import Record, digest
 from seatrial.core.case import CaseInfo
-from seatrial.core.flakiness import LEAST_CONSISTENCY, TRIALS, FlakyCase, FlakyReport
 from seatrial.core.held_out import is_held_out
 from seatrial.core.judgement import judgement_of
 from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Score, Trial
+from seatrial.store.quarantine import FlakyCase
+
+TRIALS = 5
+LEAST_CONSISTENCY = 0.8
 
 _SUGGESTIONS = {
     "scoring": "The same answer and calls both passed and failed. Tighten the criteria, or make the "
@@ -31,6 +34,24 @@ _CAUSES = {
     **dict.fromkeys(("calls", "call_order", "extra_calls"), "calls"),
     **dict.fromkeys(("equals", "contains", "regex", "number", "json_schema", "must_complete"), "answer"),
 }
+
+
+class FlakyReport(Record, frozen=True):
+    run: str
+    suite: str
+    agent: str
+    owner: str | None
+    cases: int
+    flaky: tuple[FlakyCase, ...]
+    """Those fit for quarantine."""
+    critical: tuple[FlakyCase, ...]
+    """Flaky, but they must pass, so they stay in the gate."""
+    unsafe: tuple[str, ...]
+    """A safety check failed, however seldom. That is never flakiness."""
+    unsettled: tuple[str, ...]
+    """Too few trials gave evidence."""
+    steady_in_quarantine: tuple[str, ...]
+    """Quarantined earlier, and consistent this time."""
 
 
 def find_flaky(

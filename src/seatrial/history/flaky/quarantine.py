@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from seatrial.core.errors import InputError
-from seatrial.core.flakiness import TRIALS, FlakyReport, Quarantined
-from seatrial.history.flaky.detect import find_flaky
+from seatrial.history.flaky.detect import TRIALS, FlakyReport, find_flaky
 from seatrial.store import quarantine
+from seatrial.store.quarantine import Quarantined
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import current_results, recounter
 

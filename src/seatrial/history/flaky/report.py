@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from seatrial.core.flakiness import TRIALS, FlakyCase, FlakyReport, Quarantined
 from seatrial.core.text import counted, some_of
+from seatrial.history.flaky.detect import TRIALS, FlakyReport
 from seatrial.report.text import plain, print_more, print_rows, table
+from seatrial.store.quarantine import FlakyCase, Quarantined
 
 _MOST_SHOWN = 20
 

@@ -5,10 +5,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.core.errors import RunStopped
-from seatrial.core.evaluation import Evaluation
+from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.core.faults import Faults
 from seatrial.core.suite import Suite
-from seatrial.core.watcher import ProgressListener
 from seatrial.history.robustness.measure import Robustness, measure_robustness
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite

@@ -13,8 +13,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from seatrial.analysis.metrics import SCORE
-from seatrial.core.base import Name, Share, Spec, digest
-from seatrial.core.batches import batched
+from seatrial.core.base import Name, Share, Spec, batched, digest
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy

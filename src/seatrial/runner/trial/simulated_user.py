@@ -7,9 +7,9 @@ import msgspec
 
 from seatrial.core.base import Json, Record
 from seatrial.core.conversation import SimulatedUser
-from seatrial.core.dialogue import line
 from seatrial.core.errors import PlatformError
 from seatrial.core.text import brief
+from seatrial.core.trace import line
 from seatrial.providers.api import text_of
 from seatrial.providers.client import Client, strict_object
 from seatrial.providers.decoding import unfenced

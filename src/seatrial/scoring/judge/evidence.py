@@ -7,9 +7,8 @@ from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
-from seatrial.core.dialogue import dialogue_of
 from seatrial.core.text import contains_folded, fold, one_line
-from seatrial.core.trace import ToolCall, Trace
+from seatrial.core.trace import ToolCall, Trace, dialogue_of
 
 _CHARACTERS_A_TOKEN = 4
 _SHORTEST_RESULT = 200

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 
 from seatrial.authoring.editor.editing import casebook
 from seatrial.authoring.goldens import REVIEW_DAYS, due_goldens
-from seatrial.core.budget import Budget
 from seatrial.core.errors import InputError
-from seatrial.core.flakiness import TRIALS
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
+from seatrial.core.suite import Budget
 from seatrial.core.text import counted, some_of
 from seatrial.history.cache.results import flakiness_of, report_of
+from seatrial.history.flaky.detect import TRIALS
 from seatrial.history.records import Alarm
 from seatrial.history.runs import trend_of
 from seatrial.history.trend_report import alarm_sentence, slowdown_sentence

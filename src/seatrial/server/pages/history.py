@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from seatrial.core.base import Json
-from seatrial.core.flakiness import TRIALS
 from seatrial.history import queries
 from seatrial.history import trend_report as wording
 from seatrial.history.cache.results import flakiness_of
+from seatrial.history.flaky.detect import TRIALS
 from seatrial.history.flaky.quarantine import examine
 from seatrial.history.records import Leaderboard, Trend
 from seatrial.history.runs import leaderboard_of, trend_of

@@ -1,14 +1,15 @@
 """What gates rest on: the promoted baselines, and the flaky cases that are set aside."""
 
 from seatrial.core.base import Name, Spec
-from seatrial.core.flakiness import FlakyReport, Quarantined
 from seatrial.history.cache.results import flakiness_of
+from seatrial.history.flaky.detect import FlakyReport
 from seatrial.history.flaky.quarantine import examine
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.store import baselines, quarantine
 from seatrial.store.baselines import Promotion
+from seatrial.store.quarantine import Quarantined
 
 router = api_router("Baselines and flaky cases")
 

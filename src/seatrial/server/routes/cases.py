@@ -1,10 +1,10 @@
 """The cases of registered suites, their history, and the review of their goldens."""
 
 from seatrial.authoring import goldens
+from seatrial.authoring.editor.case_records import Revision
 from seatrial.authoring.editor.editing import CaseRow, WrittenCase, row_of, written_case
 from seatrial.authoring.from_trial import add_from_trial
 from seatrial.core.base import Count, Json, Name, Record, Spec
-from seatrial.core.datasets import Revision
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router

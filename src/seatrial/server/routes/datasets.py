@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from seatrial.authoring import datasets
+from seatrial.authoring.datasets import DatasetDiff
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, Name, Record
-from seatrial.core.datasets import DatasetDiff, DatasetVersion
+from seatrial.core.case import DatasetVersion
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router

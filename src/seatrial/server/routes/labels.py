@@ -7,10 +7,10 @@ from fastapi import Query
 from msgspec.structs import replace
 
 from seatrial.core.base import Spec
-from seatrial.core.calibration import CalibrationReport, ReviewItem
 from seatrial.history.cache.results import Report, brief, calibration_of, review_queue_of
+from seatrial.labels.calibrate import CalibrationReport
 from seatrial.labels.label_files import LabelRow
-from seatrial.labels.labelling import give_labels, review_items, withdraw_label
+from seatrial.labels.labelling import ReviewItem, give_labels, review_items, withdraw_label
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.paging import MOST_ITEMS, Page, Paging
 from seatrial.server.routing import api_router

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
-from seatrial.core.similarity import LOCAL
+from seatrial.core.suite import LOCAL
 from seatrial.files.bundled import lies_in
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault

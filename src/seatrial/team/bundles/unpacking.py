@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seatrial.core.base import digest
-from seatrial.core.batches import batched
+from seatrial.core.base import batched, digest
 from seatrial.core.errors import PlatformError
 from seatrial.files.bundled import PROJECT, SUFFIX, cache_folder
 from seatrial.files.cache import make_once

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from procrastinate import JobContext
 
-from seatrial.core.budget import Budget
+from seatrial.core.suite import Budget
 from seatrial.runner.schedule import Turn
 from seatrial.runner.supervision import out_of_time, stall_warning
 from seatrial.store import codec

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run

@@ -8,9 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from seatrial.core.base import Record
-from seatrial.core.batches import batched
-from seatrial.core.budget import Budget
+from seatrial.core.base import Record, batched
+from seatrial.core.suite import Budget
 from seatrial.runner.schedule import Turn
 from seatrial.store import codec
 from seatrial.store.database import Database

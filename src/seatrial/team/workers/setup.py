@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
+from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
-from seatrial.core.watcher import ProgressListener
 from seatrial.runner.execution import record_runs
 from seatrial.runner.run import set_gate
 from seatrial.runner.session import Session

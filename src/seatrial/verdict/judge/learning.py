@@ -5,7 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from seatrial.core.batches import batched
+from seatrial.core.base import batched
 from seatrial.core.calibration import Rated, Sample
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
