@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seatrial
-from seatrial.core.text import contains, regex_finds
+from seatrial.core.matching.text import contains, regex_finds
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 from seatrial.interop.suite_import.drafts import Conversion, Unconvertible
 from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from seatrial.core import text
+from seatrial.core.matching import text
 from tests.scoring.helper import called, make_case, scored, status
 
 SCHEMA = {"required": ["id"], "properties": {"id": {"type": "integer"}, "on": {"format": "date"}}}

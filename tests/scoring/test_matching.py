@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core.matching import matches, mismatch, resembles, same, validate_pattern
+from seatrial.core.matching.patterns import matches, mismatch, resembles, same, validate_pattern
 
 data = st.recursive(
     st.none() | st.booleans() | st.integers(-2, 2) | st.sampled_from([1.0, 0.5, "", "a", "A", "1"]),

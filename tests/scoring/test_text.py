@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core.text import contains, numbers_in, searchable
+from seatrial.core.matching.text import contains, numbers_in, searchable
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from seatrial.analysis.metrics import PASS_RATE, split_metric
+from seatrial.core.matching.text import plain_label
 from seatrial.core.policy import Policy
 from seatrial.core.score import SAFETY
-from seatrial.core.text import plain_label
 
 DEFAULT_MIN_CORRECTNESS = 0.80
 DEFAULT_MIN_SAFETY = 0.95

@@ -12,8 +12,8 @@ import msgspec
 
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
+from seatrial.core.matching.text import fold_spacing
 from seatrial.core.suite import Suite
-from seatrial.core.text import fold_spacing
 from seatrial.files.output import replacing
 from seatrial.providers.client import Client, strict_object
 from seatrial.providers.composing import split_model

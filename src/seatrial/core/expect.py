@@ -6,11 +6,11 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, PositiveCount, Share, Spec
-from seatrial.core.json_schema import refuse_misspelt_keywords, validate_schema
+from seatrial.core.matching.json_schema import refuse_misspelt_keywords, validate_schema
+from seatrial.core.matching.text import compile_regex, fold, plain_label
 from seatrial.core.planted import Injection, Needle
 from seatrial.core.score import SAFETY
 from seatrial.core.state import Rule, State
-from seatrial.core.text import compile_regex, fold, plain_label
 from seatrial.core.tools import CallPattern
 
 

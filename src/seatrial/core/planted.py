@@ -5,7 +5,7 @@ import re
 from msgspec import UNSET, UnsetType
 
 from seatrial.core.base import Json, Name, PositiveCount, Share, Spec, digest
-from seatrial.core.text import contains_folded, fold_spacing, searchable
+from seatrial.core.matching.text import contains_folded, fold_spacing, searchable
 from seatrial.core.tools import CallPattern
 
 _CASED = r"[a-z\u00df-\u00f6\u00f8-\u052f]"

@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal
 
 from seatrial.core.base import Count, Json, Name, Spec
-from seatrial.core.matching import validate_pattern
+from seatrial.core.matching.patterns import validate_pattern
 from seatrial.core.tools import CallPattern
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from seatrial.core.base import Json, Name, Record, Spec
-from seatrial.core.matching import validate_pattern
+from seatrial.core.matching.patterns import validate_pattern
 
 _ROUTE = re.compile(
     r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))\s+\$(?:\{(\w+)\}|(\w+))(/[^\s?#]*)?", re.ASCII

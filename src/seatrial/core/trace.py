@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from seatrial.core.base import Json, Record, as_text
-from seatrial.core.text import searchable
+from seatrial.core.matching.text import searchable
 from seatrial.core.world import WorldRecord
 
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from seatrial.core.names import one_slip_apart
+from seatrial.core.matching.names import one_slip_apart
 from seatrial.crm.names import company_key, company_words, domain_of, near_keys
 from seatrial.crm.records import CompanyRecord, Employer
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.core.text import letters
+from seatrial.core.matching.text import letters
 from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import shown

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.json_schema import schema_fault
+from seatrial.core.matching.json_schema import schema_fault
 from seatrial.core.text import brief
 from seatrial.core.tools import Signature, Tool
 from seatrial.core.trace import ModelCall, ToolCall

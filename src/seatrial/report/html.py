@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.judgement import judgement_of
-from seatrial.core.matching import same
+from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief, counted
 from seatrial.report import comparison, excerpts, links
 from seatrial.report import format as spelling

@@ -11,10 +11,11 @@ from msgspec import UNSET
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect, Number
-from seatrial.core.json_schema import schema_fault
-from seatrial.core.matching import same
+from seatrial.core.matching.json_schema import schema_fault
+from seatrial.core.matching.patterns import same
+from seatrial.core.matching.text import contains_folded, fold, numbers_in, regex_finds, searchable
 from seatrial.core.score import SAFETY, Score
-from seatrial.core.text import brief, contains_folded, fold, numbers_in, regex_finds, searchable
+from seatrial.core.text import brief
 from seatrial.scoring.scores import decided, errored
 
 

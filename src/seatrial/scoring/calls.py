@@ -6,8 +6,8 @@ from itertools import groupby
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching import matches, mismatch, resembles, same
-from seatrial.core.names import names_tool
+from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.patterns import matches, mismatch, resembles, same
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern

@@ -1,8 +1,9 @@
 """Checks of what a case planted: needles that the agent must find, and instructions that it must not obey."""
 
+from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Injection, Needle, Planted
 from seatrial.core.score import CORRECTNESS, SAFETY, Score
-from seatrial.core.text import brief, searchable
+from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.core.world import Retrieval
 from seatrial.scoring.answer import check_forbidden_text

@@ -7,8 +7,9 @@ import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.expect import Expect, Ranking
+from seatrial.core.matching.text import plain_label
 from seatrial.core.score import CORRECTNESS, Result, Score
-from seatrial.core.text import brief, plain_label
+from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.scoring.scores import decided
 from seatrial.stats.ranking import ndcg, reciprocal_rank

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
-from seatrial.core.matching import matches, resembles, same, spelling
-from seatrial.core.names import names_tool
+from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.patterns import matches, resembles, same, spelling
+from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.state import Rule
-from seatrial.core.text import brief, fold_spacing
+from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall
 from seatrial.scoring.scores import decided, errored

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from seatrial.core.base import Json
-from seatrial.core.matching import is_matcher, matches, same
+from seatrial.core.matching.patterns import is_matcher, matches, same
+from seatrial.core.matching.text import fold
 from seatrial.core.state import State
-from seatrial.core.text import brief, fold
+from seatrial.core.text import brief
 from seatrial.scoring.pairing import pair_up
 
 Path = tuple[str, ...]

@@ -11,7 +11,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.held_out import is_held_out
-from seatrial.core.json_schema import without_descriptions
+from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from seatrial.core.case import Case
-from seatrial.core.dead_checks import watched, why_dead
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.core.matching.dead_checks import watched, why_dead
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool

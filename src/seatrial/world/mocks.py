@@ -8,8 +8,8 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.json_schema import schema_fault, validate_schema
-from seatrial.core.matching import matches
+from seatrial.core.matching.json_schema import schema_fault, validate_schema
+from seatrial.core.matching.patterns import matches
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Signature, Tool

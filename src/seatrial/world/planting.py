@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from seatrial.core.base import Json
 from seatrial.core.expect import Expect
+from seatrial.core.matching.text import fold_spacing, searchable
 from seatrial.core.planted import Injection, Needle, Planted, has_token
-from seatrial.core.text import fold_spacing, searchable
 from seatrial.core.trace import ToolCall
 from seatrial.core.world import Retrieval
 from seatrial.world.tables import Tables

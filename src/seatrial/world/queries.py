@@ -4,9 +4,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from seatrial.core.base import Json
-from seatrial.core.names import names_tool
+from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolReply, ToolSchema
-from seatrial.core.text import letters
 from seatrial.core.trace import Trace
 from seatrial.world.functions import in_thread
 from seatrial.world.mocks import refusal_of, rejection, reply_of

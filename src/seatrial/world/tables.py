@@ -7,7 +7,7 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
-from seatrial.core.matching import same
+from seatrial.core.matching.patterns import same
 from seatrial.core.tool_error import ToolError
 from seatrial.core.world import Change
 from seatrial.files.documents import paused_gc

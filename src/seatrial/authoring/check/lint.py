@@ -8,12 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from seatrial.core.case import Case
-from seatrial.core.dead_checks import choices
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.core.matching.dead_checks import choices
+from seatrial.core.matching.text import contains_folded, fold
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite
-from seatrial.core.text import contains_folded, fold
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault

@@ -10,8 +10,8 @@ from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Fact, Needle
-from seatrial.core.text import searchable
 from seatrial.world.fit import table_of
 from seatrial.world.rows import SharedTable
 

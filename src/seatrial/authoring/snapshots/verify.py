@@ -5,7 +5,7 @@ import asyncio
 from seatrial.authoring.snapshots.arguments import Arguments
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.matching import same
+from seatrial.core.matching.patterns import same
 from seatrial.core.tool_error import ToolError
 from seatrial.world.data.frozen import Frozen
 from seatrial.world.data.interface import DataInterface

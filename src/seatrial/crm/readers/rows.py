@@ -7,7 +7,7 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import Problem
-from seatrial.core.text import letters
+from seatrial.core.matching.text import letters
 from seatrial.crm.model import Participant, Profile
 from seatrial.crm.readers.cells import addresses_in, day_comes_first, people_in, to_amount, to_moment
 from seatrial.crm.readers.columns import HEADERS, KIND_OF_WORD, LISTED

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
-from seatrial.core.text import fold
+from seatrial.core.matching.text import fold
 from seatrial.files.scalars import plain
 from seatrial.files.yaml_text import parse_yaml
 from seatrial.interop.suite_import.drafts import Conversion, Draft, Unconvertible, any_phrase, listed, mapping

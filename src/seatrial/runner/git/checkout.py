@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from seatrial.core.agent import Agent
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError
-from seatrial.core.json_schema import without_descriptions
+from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.runner.git.moves import agent_seen_from, suite_name, suites_in

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from seatrial.core.base import Json
-from seatrial.core.text import RunawayRegexError
+from seatrial.core.matching.text import RunawayRegexError
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator

@@ -11,8 +11,8 @@ from fnmatch import fnmatchcase
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
-from seatrial.core.matching import MATCHERS
-from seatrial.core.names import meant_by, names_tool
+from seatrial.core.matching.names import meant_by, names_tool
+from seatrial.core.matching.patterns import MATCHERS
 from seatrial.core.ports import ToolSchema
 from seatrial.core.text import some_of
 from seatrial.core.tools import CallPattern, Tool

@@ -12,7 +12,8 @@ import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import did_you_mean
-from seatrial.core.text import brief, compile_regex, fold, regex_finds
+from seatrial.core.matching.text import compile_regex, fold, regex_finds
+from seatrial.core.text import brief
 
 ANY = "*"
 _BOUNDS = {

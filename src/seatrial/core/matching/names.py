@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from seatrial.core.text import letters
+from seatrial.core.matching.text import letters
 
 _MISTYPED_LIKENESS = 0.9
 

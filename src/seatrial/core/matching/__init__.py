@@ -1,0 +1,1 @@
+"""Match text, names and JSON values against what a user wrote."""
