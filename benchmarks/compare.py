@@ -51,7 +51,7 @@ def analysis(baseline, candidate):
     from seatrial.analysis.summary import summarize
 
     def compare():
-        from seatrial.analysis.compare import compare
+        from seatrial.analysis.gate import compare
 
         compare(baseline, candidate)
 

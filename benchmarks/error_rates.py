@@ -20,11 +20,10 @@ import numpy as np
 from seatrial.analysis.gate import decide
 from seatrial.analysis.planner import next_step
 from seatrial.core.case import CaseInfo
-from seatrial.core.plan import Plan
 from seatrial.core.policy import Policy
-from seatrial.core.run import AgentInfo, Run, RunResults
+from seatrial.core.run import AgentInfo, Plan, Run, RunResults
 from seatrial.core.score import Result
-from seatrial.stats.unpaired import welch_and_cohen
+from seatrial.stats.paired import welch_and_cohen
 
 MAX_DROP = 0.05
 PLANS = {

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seatrial.stats.powered import powered_mean
+from seatrial.stats.agreement import powered_mean
 
 JUDGES = ("Beluga-13B", "ChatGPT", "Llama-13B")
 CRITERIA = {

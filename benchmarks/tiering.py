@@ -28,7 +28,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.client import Completion
 from seatrial.scoring.scoring import Scoring
-from seatrial.verdict.judge.calibration import standing_of
+from seatrial.verdict.judge.calibration import calibrate_judge
 from seatrial.verdict.judge.ratings import rate
 
 SUBSETS = ("Natural", "Adversarial/GPTInst", "Adversarial/Manual")
@@ -93,7 +93,7 @@ async def one_split(playback, screen, seed):
         for index, trial in zip(labelled, await judged(playback, screen, labelled, audit=1), strict=True)
         for rated in rate(trial, (), {})
     )
-    standing = standing_of([Sample("half", ratings, ())])
+    standing = calibrate_judge([Sample("half", ratings, ())])
     learned = Calibration(standing.offsets, standing.screen_offsets, standing.screening)
     settings = ((None, None), (screen, None), (screen, learned))
     unguarded = standing.screening_loss.value <= MOST_LOSS

@@ -23,7 +23,7 @@ def found_baseline(store, reference):
 
 
 def standing(store, agent="bot"):
-    return next((each.run.id for each in baselines.standing(store.db, "support", agent)), None)
+    return next((each.run.id for each in baselines.promoted(store.db, "support", agent)), None)
 
 
 def test_a_standing_baseline_moves_only_by_promotion(store):

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import hanna, llmbar, tiering
-from seatrial.stats.agreement import chance_of_association, effect_of, pearson, spearman
-from seatrial.stats.powered import powered_mean
+from seatrial.stats.agreement import chance_of_association, effect_of, pearson, powered_mean, spearman
 
 scores = st.integers(1, 5)
 

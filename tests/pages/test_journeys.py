@@ -134,7 +134,7 @@ def test_start_cancel_resume_and_promote(project, serve, page):
 
     page.get_by_role("button", name="Promote to baseline").click()
     expect(page.locator("h1")).to_have_text("from the page Baseline")
-    assert [each.run.label for each in baselines.standing(server.store.db)] == ["from the page"]
+    assert [each.run.label for each in baselines.promoted(server.store.db)] == ["from the page"]
 
 
 def test_promoting_a_run_that_did_not_ship_asks_first(serve, page):
@@ -145,7 +145,7 @@ def test_promoting_a_run_that_did_not_ship_asks_first(serve, page):
     page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
     page.get_by_role("button", name="Promote").click()
     assert "did not ship" in asked[0]
-    assert not baselines.standing(server.store.db)
+    assert not baselines.promoted(server.store.db)
 
 
 def test_quarantine_and_release(serve, page):

@@ -66,7 +66,7 @@ def contents(store):
         "runs": [(replace(each.run, team=""), each.totals) for each in runs],
         "trials": [list(store.trials(each.run.id)) for each in runs],
         "cases": [(store.results(each.run.id).cases, store.suite_of(each.run.id)) for each in runs],
-        "baselines": [(each.run.id, each.promoted_at) for each in baselines.standing(db)],
+        "baselines": [(each.run.id, each.promoted_at) for each in baselines.promoted(db)],
         "quarantine": quarantine.entries(db),
         "labels": (labels.all_labels(db), labels.draw_sizes(db, "first"), labels.history_of(db, "judge")),
         "spend": spend.this_month(db),

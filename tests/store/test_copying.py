@@ -97,7 +97,7 @@ def test_a_copy_cannot_move_the_gate_of_a_suite_that_the_team_runs(store, laptop
     set_aside(laptop, "a")
     assert "Left the baseline and quarantine" in copy_store(laptop, store).notes[-1]
     assert [store.find_run(label).id for label in ("main", "main-copied")] == ["ours", "mine"]
-    assert [each.run.id for each in baselines.standing(store.db)] == ["ours"]
+    assert [each.run.id for each in baselines.promoted(store.db)] == ["ours"]
     assert not quarantine.entries(store.db)
 
 

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.plan import Plan
+from seatrial.core.run import Plan
 from seatrial.interop.analytics import metrics, parts
 from seatrial.interop.analytics.query import query
 from seatrial.maintenance.backup import back_up, restore

@@ -7,7 +7,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.judge import Judge
-from seatrial.core.plan import Plan
+from seatrial.core.run import Plan
 from seatrial.core.suite import Suite
 from seatrial.store.totals import Totals
 from tests.store.records import a_run, a_trial, add_scores, infos

@@ -6,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from seatrial.analysis.compare import compare
-from seatrial.analysis.gate import decide
+from seatrial.analysis.gate import compare, decide
 from seatrial.analysis.summary import summarize
 from seatrial.core.expect import Expect, Ranking
 from seatrial.scoring.prediction import check_prediction
-from seatrial.stats.ranking import ndcg, reciprocal_rank
+from seatrial.stats.measures import ndcg, reciprocal_rank
 from tests.verdict.runs import edited, outcome, run_of
 
 

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from pytest import approx
 
-from seatrial.analysis.compare import compare
+from seatrial.analysis.gate import compare
 from seatrial.analysis.summary import summarize
 from tests.verdict.runs import edited, run_of
 

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.analysis.compare import compare
-from seatrial.analysis.gate import decide
+from seatrial.analysis.gate import compare, decide
 from seatrial.core.policy import Policy
 from tests.verdict.runs import edited, outcome, run_of
 

@@ -7,8 +7,7 @@ from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.analysis.gate import decide
 from seatrial.analysis.planner import next_step
 from seatrial.analysis.summary import summarize
-from seatrial.core.plan import Plan
-from seatrial.core.run import RunResults
+from seatrial.core.run import Plan, RunResults
 from tests.verdict.runs import drive, outcome, planned, run_of, trial
 
 

@@ -9,13 +9,19 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from seatrial.stats.intervals import Z95, effective_size, percentile, standard_error, wilson
-from seatrial.stats.many_tests import holm
-from seatrial.stats.paired import Differences
-from seatrial.stats.power import cases_needed, detectable_drop, repeats_needed
-from seatrial.stats.reliability import pass_at_k, pass_hat_k
+from seatrial.stats.intervals import (
+    Z95,
+    cases_needed,
+    detectable_drop,
+    effective_size,
+    percentile,
+    repeats_needed,
+    standard_error,
+    wilson,
+)
+from seatrial.stats.measures import pass_at_k, pass_hat_k
+from seatrial.stats.paired import Differences, holm, welch_and_cohen
 from seatrial.stats.sequential import first_sure_drop
-from seatrial.stats.unpaired import welch_and_cohen
 
 counts = st.integers(0, 40)
 

@@ -1,1 +1,1 @@
-"""Pure functions from stored results to summaries, comparisons and verdicts."""
+"""Compute summaries, comparisons and verdicts from results. Nothing here does I/O."""

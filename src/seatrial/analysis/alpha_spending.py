@@ -1,4 +1,4 @@
-"""When a run's results are looked at, in what order, and what each look may risk."""
+"""Schedule interim analyses and split the 5% error budget among them."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""A classifier's labels against the expected ones. The classes are the labels that some case expects."""
+"""Score a classifier's labels: precision, recall and F1 of each label that some case expects."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,7 @@
-"""Two runs, case by case."""
+"""Compare two runs: each metric, the cases that changed, and each tag and difficulty."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -20,45 +20,27 @@ from seatrial.analysis.metrics import (
     is_pooled,
 )
 from seatrial.analysis.pairing import Pair, Pairing
-from seatrial.analysis.rules import ResolvedPolicy, resolve
-from seatrial.analysis.ruling import GateEvaluation
+from seatrial.analysis.policy import ResolvedPolicy
 from seatrial.analysis.trials import Trials, slices_in
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
-from seatrial.core.policy import Policy
-from seatrial.core.run import RunResults
-from seatrial.stats import power
-from seatrial.stats.many_tests import holm
-from seatrial.stats.unpaired import welch_and_cohen
+from seatrial.core.verdict import Verdict
+from seatrial.stats.intervals import cases_needed, detectable_drop, repeats_needed
+from seatrial.stats.paired import holm, welch_and_cohen
 
 _SIGNIFICANT = 0.05
 _LARGE_CHANGE = 0.5
-_ENOUGH_FOR_AB = 100
 _MOST_CLASSES = 10
 """With more, only the gated metrics of single classes are compared."""
 
 
-def compare(
-    baseline: RunResults,
-    candidate: RunResults,
-    floors: Policy | None = None,
-    quarantined: Collection[str] = (),
-) -> Comparison:
-    """Of the candidate's gate and of `floors`, only `max_drop` and `metrics` matter."""
-    rules = resolve(candidate.run.gate, floors, with_baseline=True)
-    return comparison_of(GateEvaluation(Trials(candidate, quarantined), Trials(baseline), rules))
-
-
-def comparison_of(ruling: GateEvaluation) -> Comparison:
-    pairing, rules = ruling.pairing, ruling.rules
-    assert pairing is not None, "the ruling has no baseline"
+def comparison_of(pairing: Pairing, rules: ResolvedPolicy, verdict: Verdict) -> Comparison:
     passes = pairing.pair(PASS_RATE)
     cases = len(passes.cases) if passes else 0
-    few = f"With under {_ENOUGH_FOR_AB} cases, a tie is weak evidence that the two agents are alike."
     regressed, improved = _changes(pairing)
     return Comparison(
         baseline=pairing.baseline.run.id,
         candidate=pairing.candidate.run.id,
-        verdict=ruling.verdict([few] if 0 < cases < _ENOUGH_FOR_AB else [], relative=True),
+        verdict=verdict,
         cases=cases,
         metrics=_metrics(pairing, rules),
         regressed=regressed,
@@ -154,10 +136,10 @@ def _power(candidate: Trials, pair: Pair, max_drop: float) -> Power:
     changes, size = pair.diff.values, pair.diff.size
     # What is left of the spread without the net change: the gains and losses that cancel out.
     noise = max(0.0, float((changes**2).mean()) - abs(pair.diff.mean))
-    detectable = power.detectable_drop(size, noise)
+    detectable = detectable_drop(size, noise)
     if not max_drop:
         return Power(detectable, max_drop, None, None)
-    cases = math.ceil(power.cases_needed(max_drop, noise) * len(changes) / size - ROUNDING)
-    times = power.repeats_needed(max_drop, size, noise)
+    cases = math.ceil(cases_needed(max_drop, noise) * len(changes) / size - ROUNDING)
+    times = repeats_needed(max_drop, size, noise)
     repeats = len(candidate.regular) / len({each.case for each in candidate.regular})
     return Power(detectable, max_drop, cases, None if times is None else max(1, math.ceil(times * repeats)))

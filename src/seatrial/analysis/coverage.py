@@ -1,12 +1,11 @@
-"""Whether the candidate was held to what the baseline was held to."""
+"""Check that the candidate ran the same cases and checks as the baseline."""
 
 from collections.abc import Iterator
 
-from seatrial.analysis.metrics import PASS_RATE
+from seatrial.analysis.metrics import PASS_RATE, review
 from seatrial.analysis.pairing import Pairing
-from seatrial.analysis.rules import MOST_CHANGED
+from seatrial.analysis.policy import MOST_CHANGED
 from seatrial.analysis.trials import cases_of
-from seatrial.analysis.wording import review
 from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
@@ -79,7 +78,7 @@ def _protected_cases(pairing: Pairing) -> Iterator[Reason]:
         yield review(
             "protected_case_changed",
             f"{counted(len(weakened), 'critical or safety case')} of the baseline"
-            " changed, lost that standing or did not run.",
+            " changed, lost that mark or did not run.",
             f"{restore}. If the change is meant: {_NEW_BASELINE}",
             weakened,
         )

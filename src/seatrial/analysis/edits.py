@@ -1,14 +1,14 @@
-"""A change must not ship by rewriting the test that it is held to."""
+"""Ask for review when a change edits the suite or the gate that it is tested by."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from seatrial.analysis.rules import MOST_CHANGED, ResolvedPolicy
+from seatrial.analysis.metrics import review
+from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy
 from seatrial.analysis.trials import Trials
-from seatrial.analysis.wording import review
-from seatrial.core.edits import Edits
+from seatrial.core.run import Edits
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
@@ -52,8 +52,8 @@ def edit_notes(candidate: Trials) -> Iterator[str]:
 
 def _drop_among_old_cases(pairing: "Pairing", edits: Edits, rules: ResolvedPolicy) -> Iterator[Reason]:
     """Enough new cases that both agents pass would water any drop down to less than `max_drop`."""
-    from seatrial.analysis.drops import RegressionTest  # These load numpy and scipy.
     from seatrial.analysis.pairing import Pairing
+    from seatrial.analysis.regression import RegressionTest  # These load numpy and scipy.
 
     added, whole = set(edits.added), pairing.baseline.results
     before = Trials(replace(whole, cases=tuple(case for case in whole.cases if case.id not in added)))

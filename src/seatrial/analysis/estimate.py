@@ -1,4 +1,4 @@
-"""What a run is likely to cost and take, going by an earlier one."""
+"""Estimate a run's cost and duration from an earlier run."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Failures that no statistic excuses, and gaps in the evidence."""
+"""Find safety violations, critical failures and missing evidence. These rules use no statistics."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, dimension_names
-from seatrial.analysis.rules import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
+from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, block, dimension_names, review
+from seatrial.analysis.policy import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import block, review
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason

@@ -1,10 +1,11 @@
-"""The metrics by name, and what each trial adds to them."""
+"""Name the metrics, read each one from a trial's result, and word them in messages."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Final
 
 from seatrial.core.score import Result
+from seatrial.core.verdict import Reason
 
 PASS_RATE: Final = "pass_rate"
 SCORE: Final = "score"
@@ -77,3 +78,29 @@ def mean(values: Collection[float]) -> float | None:
 
 def dimension_names(results: Sequence[Result]) -> list[str]:
     return sorted({name for each in results for name in each.dimensions})
+
+
+def block(code: str, message: str, cases: Iterable[str] = ()) -> Reason:
+    return Reason("block", code, message, tuple(cases))
+
+
+def review(code: str, message: str, settle: str, cases: Iterable[str] = ()) -> Reason:
+    return Reason("review", code, message, tuple(cases), settle)
+
+
+def points(share: float) -> str:
+    size = abs(share) * 100
+    return f"{size:.1g} points" if 0.001 <= size < 0.05 else f"{size:.1f} points"
+
+
+def is_dimension(metric: str) -> bool:
+    """Whether the metric is a dimension of the suite's checks, and not one of the built-in metrics."""
+    built_in = (PASS_RATE, SCORE, LATENCY, COST, ACCURACY, MACRO_F1, *RANKING_METRICS)
+    return metric not in built_in and split_metric(metric)[1] is None
+
+
+def metric_label(metric: str) -> str:
+    """Name a metric in a message. A dimension is compared by its mean score, not by a share of trials."""
+    if is_dimension(metric):
+        return f"mean {metric} score"
+    return "pass rate" if metric == PASS_RATE else metric

@@ -1,4 +1,4 @@
-"""Two runs lined up case by case."""
+"""Pair two runs case by case, leaving out the cases that are not comparable."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,7 +7,6 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial.analysis.case_means import means_by_place
 from seatrial.analysis.classification import linearise
 from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled, trial_values
 from seatrial.analysis.trials import Trials
@@ -35,12 +34,22 @@ class Pair:
         return self.diff.values.tobytes()
 
 
+def means_by_place(places: NDArray[np.intp], values: Sequence[float | None], size: int) -> Values:
+    """The mean of the known values at each place, or NaN. A place of -1 leaves its value out."""
+    column = np.array(values, dtype=float)
+    known = ~np.isnan(column) & (places >= 0)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(places[known], column[known], size) / np.bincount(places[known], minlength=size)
+
+
 def _judged_cases(*runs: Trials) -> set[str]:
     judged = {case.id for trials in runs for case in trials.results.cases if case.judge}
     return judged | {each.case for trials in runs for each in trials.all if each.judge_calls}
 
 
 class Pairing:
+    """A baseline and a candidate, with their cases sorted into `same`, `changed` and `removed`."""
+
     def __init__(self, baseline: Trials, candidate: Trials) -> None:
         self.baseline = baseline
         self.candidate = candidate

@@ -1,15 +1,13 @@
-"""Which trials to run next. It keeps no state, so a resumed run goes on as the first would have."""
+"""Choose the next trials from the stored results. It keeps no state, so a resumed run continues alike."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from seatrial.analysis.alpha_spending import current_look, random_order, repeat_levels
-from seatrial.analysis.drops import UNDECIDED
-from seatrial.analysis.gate import rule_on
-from seatrial.analysis.ruling import GateEvaluation
+from seatrial.analysis.gate import GateEvaluation, evaluate_gate
+from seatrial.analysis.regression import UNDECIDED
 from seatrial.analysis.trials import Trials
-from seatrial.core.plan import Plan, Step
 from seatrial.core.policy import Policy
-from seatrial.core.run import RunResults
+from seatrial.core.run import Plan, RunResults, Step
 
 
 def next_step(
@@ -21,7 +19,7 @@ def next_step(
 ) -> Step:
     """Empty when the verdict stands. With early stop, a step has at least `at_once` cases."""
     planner = _Planner(Trials(candidate), Trials(baseline))
-    return planner.next_step(lambda: rule_on(candidate, baseline, floors, quarantined), at_once)
+    return planner.next_step(lambda: evaluate_gate(candidate, baseline, floors, quarantined), at_once)
 
 
 class _Planner:
@@ -36,12 +34,14 @@ class _Planner:
         look = max(map(current_look, self._sides))
         if rest := self._lacking(cases, range(self._levels[look])):
             return self._next_batch(rule, at_once) if self._plan.early_stop and not look else rest
-        ruling = rule()
-        if ruling.blocked or not ruling.drops:
+        evaluation = rule()
+        if evaluation.blocked or not evaluation.drops:
             return Step()
-        if reruns := self._reruns(ruling.drops.wanted_reruns):
+        if reruns := self._reruns(evaluation.drops.wanted_reruns):
             return reruns
-        if look + 1 < len(self._levels) and any(reason.code == UNDECIDED for reason in ruling.drops.reasons):
+        if look + 1 < len(self._levels) and any(
+            reason.code == UNDECIDED for reason in evaluation.drops.reasons
+        ):
             return self._lacking(cases, range(self._levels[look + 1]))
         return Step()
 

@@ -1,4 +1,4 @@
-"""One run in figures."""
+"""Summarize one run: pass rate, dimensions, latency, cost and tokens."""
 
 import math
 from collections import Counter
@@ -21,7 +21,7 @@ from seatrial.core.run import RunResults
 from seatrial.core.score import Result
 from seatrial.core.summary import DimensionSummary, Latency, Summary, Tokens, TrialCounts
 from seatrial.stats.intervals import mean_interval, percentile, standard_error
-from seatrial.stats.reliability import Tally, pass_at_k, pass_hat_k, tasks_with_k
+from seatrial.stats.measures import Tally, pass_at_k, pass_hat_k, tasks_with_k
 
 
 def summarize(results: RunResults) -> Summary:

@@ -1,14 +1,13 @@
-"""The limits that a run must meet, whatever its baseline did."""
+"""Check a run against the absolute limits of its gate, such as `min_correctness`."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 from seatrial.analysis.classification import linearise
-from seatrial.analysis.metrics import COST, LATENCY, ROUNDING, dimension_names, is_pooled, mean
-from seatrial.analysis.rules import ResolvedPolicy
+from seatrial.analysis.metrics import COST, LATENCY, ROUNDING, block, dimension_names, is_pooled, mean, review
+from seatrial.analysis.policy import ResolvedPolicy
 from seatrial.analysis.summary import known_values, latency_of
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.analysis.wording import block, review
 from seatrial.core.errors import did_you_mean
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.text import counted

@@ -1,4 +1,4 @@
-"""A run's trials, sorted into those that each kind of rule may read."""
+"""Split a run's results into the groups that the gate rules read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import asdict
 
-from seatrial.analysis.rules import resolve
-from seatrial.core.edits import Edits
+from seatrial.analysis.policy import resolve
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
+from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
 from seatrial.files.validate import read_spec
 from seatrial.runner.git.checkout import Checkout, check_out

@@ -48,7 +48,7 @@ def show(suite: str | None, agent: str | None, as_json: bool) -> None:
     from seatrial.report.baselines import print_baselines, promotion_data
     from seatrial.store import baselines
 
-    promotions = baselines.standing(opened_store().db, suite, agent)
+    promotions = baselines.promoted(opened_store().db, suite, agent)
     if as_json:
         print_json([promotion_data(each) for each in promotions])
     else:

@@ -106,7 +106,7 @@ class PairFindings(Record, frozen=True, omit_defaults=False):
     skill: Skill
 
 
-class Standing(Record, frozen=True, omit_defaults=False):
+class JudgeCalibration(Record, frozen=True, omit_defaults=False):
     """All that labels have shown about one `Judge.digest`."""
 
     dimensions: tuple[ScoreFindings, ...] = ()

@@ -1,4 +1,4 @@
-"""Two runs, case by case. Every difference is the candidate minus the baseline."""
+"""The result of comparing two runs. Every difference is the candidate minus the baseline."""
 
 from typing import Literal
 

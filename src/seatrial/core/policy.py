@@ -1,4 +1,4 @@
-"""The rules of a gate."""
+"""The `gate` section of a suite."""
 
 from seatrial.core.base import Name, NonNegative, Positive, Share, Spec
 

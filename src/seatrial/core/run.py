@@ -1,12 +1,10 @@
-"""One agent's pass over one suite."""
+"""The record of a run: one pass of one agent over one suite."""
 
 from datetime import datetime
 from typing import Literal
 
 from seatrial.core.base import Json, Record
 from seatrial.core.case import CaseInfo
-from seatrial.core.edits import Edits
-from seatrial.core.plan import Plan
 from seatrial.core.policy import Policy
 from seatrial.core.score import Result
 
@@ -14,6 +12,52 @@ DEFAULT_TEAM = "default"
 
 RunStatus = Literal["running", "finished", "interrupted"]
 """Only `finished` can ship."""
+
+
+class Plan(Record, frozen=True):
+    """How a run may stop early or add trials. It is fixed before the first trial, as the error rates depend on it."""
+
+    max_repeats: int
+    """Above the run's repeats, more are added until it is decided. A trial with a repeat number from
+    this one up is a rerun of a case that got worse."""
+    early_stop: bool = False
+    both_sides: bool = False
+    """Whether the baseline agent runs too, so that trials are added to both runs."""
+
+
+class Step(Record, frozen=True):
+    """The trials to run next, as (case, repeat), in order."""
+
+    candidate: list[tuple[str, int]] = []
+    baseline: list[tuple[str, int]] = []
+    stopped_early: bool = False
+    """There are none because a block is certain, though the run is not whole."""
+
+    def __bool__(self) -> bool:
+        return bool(self.candidate or self.baseline)
+
+
+class Edits(Record, frozen=True):
+    """What a change did to its own suite since an earlier commit.
+
+    That commit's agent runs on today's suite, so comparing the two runs would not show these edits.
+    """
+
+    cases: int
+    """How many cases the same run would have had at that commit."""
+    changed: tuple[str, ...] = ()
+    """Those of them that were edited, deleted, or relabelled out of the run's selection."""
+    protected: tuple[str, ...] = ()
+    """The commit's critical and safety cases, selected or not, that were edited, deleted or demoted."""
+    added: tuple[str, ...] = ()
+    rejudged: bool = False
+    """Whether a case that was judged then has another judge now."""
+    loosened: tuple[str, ...] = ()
+    """Each rule that asks less now, in words."""
+    is_new: bool = False
+    """Whether the commit has no such suite."""
+    removed: tuple[str, ...] = ()
+    """If so, the commit's suite files that are gone, or that this one may stand in for."""
 
 
 class AgentInfo(Record, frozen=True):
@@ -32,7 +76,7 @@ class Run(Record, frozen=True):
     agent: AgentInfo
     started_at: datetime
     planned: int
-    """How many trials make the run whole."""
+    """The number of trials in a complete run."""
     status: RunStatus = "running"
     finished_at: datetime | None = None
     team: str = DEFAULT_TEAM
@@ -59,7 +103,7 @@ class Run(Record, frozen=True):
     stopped: str | None = None
     """Why it was cut short, where a budget or its time ran out."""
     claimed: bool = False
-    """Whether one process holds its claim for as long as it runs, so that a free claim shows a kill."""
+    """Whether one process holds a lock on it while it runs. A free lock then shows that it was killed."""
     rescored_at: datetime | None = None
     reused: int = 0
     """How many of its trials were carried over from run `reused_from`, and not made again."""

@@ -1,4 +1,4 @@
-"""Whether a run may ship, and why."""
+"""The verdict on a run, and the reasons for it."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -11,7 +11,7 @@ EXIT_CODES: dict[Decision, int] = {"ship": 0, "block": 1, "review": 3}
 
 
 class Reason(Record, frozen=True):
-    """One rule that stands in the way of shipping."""
+    """One gate rule that the run did not meet."""
 
     decision: Literal["review", "block"]
     code: str
@@ -32,6 +32,6 @@ class Verdict(Record, frozen=True):
 
     @classmethod
     def of(cls, reasons: Iterable[Reason], notes: Iterable[str] = ()) -> "Verdict":
-        """The gravest of `reasons` decides, in whatever order they come."""
+        """Block if any reason blocks, review if there is any other, and otherwise ship."""
         ordered = tuple(sorted(reasons, key=lambda reason: reason.decision != "block"))
         return cls(ordered[0].decision if ordered else "ship", ordered, tuple(notes))

@@ -9,16 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from seatrial.analysis.case_means import CaseMeans, Floats, reading_of
 from seatrial.analysis.metrics import LATENCY, PASS_RATE, mean
 from seatrial.analysis.summary import known_values, mean_cost
 from seatrial.analysis.trials import Trials
 from seatrial.core.case import CaseInfo
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import SAFETY
+from seatrial.history.case_means import CaseMeans, Floats, reading_of
 from seatrial.history.records import Entry, Leaderboard, Unranked
 from seatrial.stats.intervals import mean_interval
-from seatrial.stats.many_tests import holm
+from seatrial.stats.paired import holm
 
 LEAST_COVERAGE = 0.9
 _RISK = 0.05

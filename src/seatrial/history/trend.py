@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial.analysis.case_means import CaseMeans, Floats, Reading, reading_of
 from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Result
+from seatrial.history.case_means import CaseMeans, Floats, Reading, reading_of
 from seatrial.history.lineage import case_changes, configuration_changes
 from seatrial.history.records import Alarm, Metric, Slowdown, Trend, TrendPoint
 from seatrial.stats.series import fitted_ends, prediction_limit, rising_p

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from seatrial.core.base import Record, batched
-from seatrial.core.calibration import RunMean, Standing
+from seatrial.core.calibration import JudgeCalibration, RunMean
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
@@ -28,7 +28,7 @@ _AT_ONCE = 32
 class CalibrationReport(Record, frozen=True, omit_defaults=False):
     run: str
     judge_models: tuple[str, ...]
-    standing: Standing
+    standing: JudgeCalibration
     means: tuple[RunMean, ...]
 
 

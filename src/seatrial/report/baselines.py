@@ -26,7 +26,7 @@ def promotion_data(promotion: Promotion) -> dict[str, Json]:
 
 def print_baselines(console: Console, promotions: Sequence[Promotion]) -> None:
     if not promotions:
-        console.print("There is no standing baseline. Set one with `seatrial baseline promote RUN`.")
+        console.print("There is no promoted baseline. Set one with `seatrial baseline promote RUN`.")
         return
     rows = table(
         "Suite", "Agent", "Baseline", "Label", "Verdict", ">Pass rate", ">Trials", ">Errored", "Promoted"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 from rich.text import Text
 
-from seatrial.analysis.wording import points
+from seatrial.analysis.metrics import is_dimension, points
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
 from seatrial.core.text import counted, some_of
 from seatrial.report.format import dollars, duration, percent, signed_points
@@ -27,7 +27,7 @@ def not_compared(comparison: Comparison) -> Iterator[str]:
 
 
 def dimensions_note(comparison: Comparison) -> str:
-    has_dimension = comparison.metrics.keys() - {"pass_rate", "score", *UNITS}
+    has_dimension = any(map(is_dimension, comparison.metrics))
     return (
         "A dimension's row is its mean score, not the share of trials that passed it."
         if has_dimension

@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.edits import Edits
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.core.matching.text import compile_regex
-from seatrial.core.plan import Plan
-from seatrial.core.run import Run
+from seatrial.core.run import Edits, Plan, Run
 from seatrial.core.suite import Suite
 from seatrial.runner.loading import SuiteLike, as_suite
 from seatrial.runner.options import RunOptions

@@ -5,8 +5,7 @@ from itertools import chain, zip_longest
 
 from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.plan import Step
-from seatrial.core.run import Run, RunResults
+from seatrial.core.run import Run, RunResults, Step
 from seatrial.runner.batch import run_batch
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids

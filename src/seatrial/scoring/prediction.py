@@ -12,7 +12,7 @@ from seatrial.core.score import CORRECTNESS, Result, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.scoring.scores import decided
-from seatrial.stats.ranking import ndcg, reciprocal_rank
+from seatrial.stats.measures import ndcg, reciprocal_rank
 
 _LONGEST_WRONG_LABEL = 80
 

@@ -1,1 +1,1 @@
-"""Intervals and tests. Knows nothing of agents."""
+"""Confidence intervals and statistical tests. Nothing here knows about agents."""

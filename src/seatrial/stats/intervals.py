@@ -1,4 +1,7 @@
-"""The uncertainty of one mean. Nothing here loads numpy, so that a short run stays short."""
+"""Confidence intervals for one mean, and the power of a paired test.
+
+Nothing here loads numpy, so that a short run starts quickly.
+"""
 
 import math
 from collections import Counter
@@ -51,3 +54,25 @@ def percentile(ordered: Sequence[float], share: float) -> float:
     place = (len(ordered) - 1) * share
     below = ordered[math.floor(place)]
     return below + (ordered[math.ceil(place)] - below) * (place % 1)
+
+
+# The functions below give what a paired test of pass rates detects four times in five, at a one-sided 5%.
+# `noise` is the variance of a case's difference when nothing has changed. A drop adds about its own size.
+# The exact test needs five clean losses, which an expected 6.7 give four times in five. The normal
+# approximation asks for a little less: (1.645 + 0.842)^2 = 6.2.
+_EVIDENCE = 6.7
+
+
+def detectable_drop(cases: float, noise: float) -> float | None:
+    drop = (_EVIDENCE + math.sqrt(_EVIDENCE**2 + 4 * cases * _EVIDENCE * noise)) / (2 * cases)
+    return drop if drop <= 1 else None
+
+
+def cases_needed(drop: float, noise: float) -> float:
+    return _EVIDENCE * (noise + drop) / drop**2
+
+
+def repeats_needed(drop: float, cases: float, noise: float) -> float | None:
+    """As a multiple of the repeats that left this noise. None if repeats alone cannot do it."""
+    room = cases * drop**2 / _EVIDENCE - drop
+    return noise / room if room > 0 else None

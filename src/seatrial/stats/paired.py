@@ -1,4 +1,4 @@
-"""The mean of paired differences: its bounds and its p-value."""
+"""Compare two samples: the paired test and its bounds, Welch's test, and Holm's correction."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 from seatrial.stats.intervals import effective_size, standard_error
-from seatrial.stats.student import t_cdf, t_quantile
 
 Values = NDArray[np.float64]
 
@@ -99,3 +98,33 @@ def _least_mean(values: Values, shares: Values, reach: float) -> float:
         else:
             high = middle
     return (mean - shift * reach) / (1 + reach)
+
+
+def t_cdf(t: float, df: float) -> float:
+    return float(special.stdtr(df, t))
+
+
+def t_quantile(p: float, df: float) -> float:
+    return float(special.stdtrit(df, p))
+
+
+def welch_and_cohen(first: Values, second: Values) -> tuple[float | None, float | None]:
+    """Welch's two-sided p-value and Cohen's d, for the second minus the first."""
+    n = len(first)
+    if n < 2:
+        return None, None
+    gap = round(float(second.mean() - first.mean()), 14)
+    spreads = [float((each - each[0]).var(ddof=1)) for each in (first, second)]
+    spread = sum(spreads)
+    if not spread:
+        return (0.0, None) if gap else (1.0, 0.0)
+    df = (n - 1) / sum((each / spread) ** 2 for each in spreads)
+    return 2 * t_cdf(-abs(gap) / math.sqrt(spread / n), df), gap / math.sqrt(spread / 2)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p-value raised so that the chance of any false finding among them is what one alone has."""
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted

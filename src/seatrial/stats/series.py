@@ -1,4 +1,4 @@
-"""Tests on a short series of measurements, oldest first."""
+"""Test a short series of measurements, oldest first, for outliers and trends."""
 
 import itertools
 import math
@@ -6,7 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from seatrial.stats.student import t_quantile
+from seatrial.stats.paired import t_quantile
 
 
 def prediction_limit(earlier: Sequence[float], risk: float, least_spread: float = 0) -> float:

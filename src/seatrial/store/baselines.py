@@ -1,4 +1,4 @@
-"""Standing baselines, which move only by promotion, and copies of baselines that are not in the store."""
+"""Store promoted baselines, and copies of the baselines that came from files."""
 
 from datetime import UTC, datetime
 
@@ -50,7 +50,7 @@ def promote(db: Database, run_id: str) -> Promotion:
     return made
 
 
-def standing(db: Database, suite: str | None = None, agent: str | None = None) -> list[Promotion]:
+def promoted(db: Database, suite: str | None = None, agent: str | None = None) -> list[Promotion]:
     """One for each suite and agent that fits."""
     newest = (
         sa.select(sa.func.max(promotions.c.key))

@@ -7,7 +7,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from seatrial.core.base import Record
-from seatrial.core.calibration import Label, Sample, Standing
+from seatrial.core.calibration import JudgeCalibration, Label, Sample
 from seatrial.store import codec, versions
 from seatrial.store.database import Database
 from seatrial.store.schema import calibrations, label_samples, labels
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class JudgeRecord(Record, frozen=True):
-    standing: Standing
+    standing: JudgeCalibration
     models: tuple[str, ...] = ()
     """The panel and the screen."""
 

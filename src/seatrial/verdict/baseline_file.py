@@ -1,4 +1,4 @@
-"""A baseline as one file, for a CI job whose store is empty."""
+"""Write and read a baseline file, which lets a CI job with an empty store compare against a run."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -57,8 +57,8 @@ def read_baseline(path: Path) -> RunResults:
         baseline = msgspec.json.decode(content, type=RunResults)
     except (msgspec.DecodeError, RecursionError) as error:
         raise input_error(path, None, f"This is not a whole baseline file ({error}). {_REMEDY}") from error
-    if fault := _inconsistency(baseline, header.trials):
-        raise input_error(path, None, f"{fault}, as after a bad merge. {_REMEDY}")
+    if problem := _inconsistency(baseline, header.trials):
+        raise input_error(path, None, f"{problem}, as after a bad merge. {_REMEDY}")
     return baseline
 
 

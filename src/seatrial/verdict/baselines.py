@@ -1,4 +1,4 @@
-"""Find the baseline that a run is to be compared with."""
+"""Find the baseline of a run: by id, by label, from a file, or the promoted one."""
 
 from collections import Counter
 from pathlib import Path
@@ -14,16 +14,16 @@ from seatrial.verdict.judge.judged import as_judged
 
 
 class CrashedBaseline(InputError):
-    """Any candidate beats an old commit that no longer runs, such as for want of an untracked file."""
+    """The baseline commit's agent no longer runs, say for lack of an untracked file. Any candidate would beat it."""
 
     def __init__(self, old: Run) -> None:
         commit = (old.git_commit or "")[:10]
-        self.fault = f"The agent at commit {commit} crashed in most trials, so it is no baseline."
+        self.problem = f"The agent at commit {commit} crashed in most trials, so it is no baseline."
         self.advice = (
             f"See why with `seatrial show {old.id} --trials`. Resuming would keep those trials, so start a "
             "new run, against a commit that works or with --baseline RUN."
         )
-        super().__init__(f"{self.fault} {self.advice}")
+        super().__init__(f"{self.problem} {self.advice}")
 
 
 def crashed_baseline(store: Store, run: Run) -> CrashedBaseline | None:
@@ -38,10 +38,10 @@ def crashed_baseline(store: Store, run: Run) -> CrashedBaseline | None:
 
 
 def promoted_for(store: Store, run: Run) -> Run | None:
-    """The standing baseline of another run. A suite that is renamed in its file keeps its own."""
-    promoted = baselines.standing(store.db, run.suite, run.agent.name)
+    """Return the promoted baseline for this run's suite and agent. A suite renamed within its file keeps it."""
+    promoted = baselines.promoted(store.db, run.suite, run.agent.name)
     if not promoted and run.suite_path:
-        promoted = [each for each in baselines.standing(store.db) if _only_renamed(each.run, run)]
+        promoted = [each for each in baselines.promoted(store.db) if _only_renamed(each.run, run)]
     newest = max(promoted, key=lambda each: each.promoted_at, default=None)
     return newest.run if newest and newest.run.id != run.id else None
 
@@ -69,7 +69,7 @@ def find_baseline(store: Store, reference: str, candidate: Run) -> Run | RunResu
 
 
 def stored_baseline(store: Store, reference: str, suite: str, agent: str, label: str | None) -> Run:
-    """For a run with this label, where no file may be read."""
+    """Find the baseline of a run with this label in the store alone, as the server must."""
     found = store.find_run(reference, suite=suite, agent=agent, as_baseline=True)
     return store.find_run(found.baseline) if found.baseline and is_retry(label, reference, found) else found
 
@@ -81,9 +81,9 @@ def results_of(store: Store, baseline: Run | RunResults) -> RunResults:
 def export_baseline(
     store: Store, reference: str | None, path: Path, *, suite: str | None = None, agent: str | None = None
 ) -> RunResults:
-    """Write a run to a file; with no `reference`, the standing baseline."""
+    """Write a run to a file; with no `reference`, the promoted baseline."""
     if reference is None:
-        run = _only_standing(store, suite, agent).run
+        run = _only_promoted(store, suite, agent).run
     else:
         run = store.find_run(reference, suite=suite, agent=agent, as_baseline=True)
     baselines.require_whole(run, store.totals(run.id))
@@ -92,10 +92,10 @@ def export_baseline(
     return results
 
 
-def _only_standing(store: Store, suite: str | None, agent: str | None) -> baselines.Promotion:
-    promoted = baselines.standing(store.db, suite, agent)
+def _only_promoted(store: Store, suite: str | None, agent: str | None) -> baselines.Promotion:
+    promoted = baselines.promoted(store.db, suite, agent)
     if not promoted:
-        raise InputError("There is no standing baseline. Name a run, or use `seatrial baseline promote RUN`.")
+        raise InputError("There is no promoted baseline. Name a run, or use `seatrial baseline promote RUN`.")
     if len(promoted) > 1:
         choices = (f"  suite {each.run.suite!r}, agent {each.run.agent.name!r}" for each in promoted)
         raise InputError("Say with --suite and --agent which baseline you mean:", *choices)

@@ -1,4 +1,4 @@
-"""From stored runs to a verdict."""
+"""Evaluate a stored run against its baseline, and record the verdict."""
 
 from functools import partial
 from pathlib import Path
@@ -6,9 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.analysis.gate import assess, decide
-from seatrial.analysis.rules import resolve
-from seatrial.analysis.ruling import STAND_IN
+from seatrial.analysis.gate import STAND_IN, assess, compare, decide
+from seatrial.analysis.policy import resolve
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
@@ -60,8 +59,6 @@ def gate_run(
 
 
 def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
-    from seatrial.analysis.compare import compare
-
     run = store.find_run(candidate)
     results = store.results(run.id)
     against = results_of(store, find_baseline(store, baseline, run))
@@ -126,7 +123,7 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
 
 def _past_resuming(verdict: Verdict, crashed: CrashedBaseline) -> Verdict:
     words = {
-        "unfinished": {"message": f"The run was given up. {crashed.fault}", "settle": crashed.advice},
+        "unfinished": {"message": f"The run was given up. {crashed.problem}", "settle": crashed.advice},
         "baseline_unfinished": {"settle": "Use another baseline."},
     }
     reasons = tuple(replace(each, **words.get(each.code, {})) for each in verdict.reasons)

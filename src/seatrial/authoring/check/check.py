@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
-from seatrial.analysis.rules import resolve
-from seatrial.analysis.wording import points
+from seatrial.analysis.metrics import points
+from seatrial.analysis.policy import resolve
 from seatrial.authoring.check.lint import lint
 from seatrial.authoring.check.setup_problems import setup_faults
 from seatrial.authoring.check.trivial_agents import TrivialPasses, try_trivial_agents
@@ -21,7 +21,7 @@ from seatrial.core.text import counted, some_of
 from seatrial.runner.blocking import block_on
 from seatrial.runner.loading import datasets_in
 from seatrial.scoring.scoring import Scoring
-from seatrial.stats.power import cases_needed, detectable_drop
+from seatrial.stats.intervals import cases_needed, detectable_drop
 from seatrial.store.location import store_exists
 from seatrial.world.world import World
 

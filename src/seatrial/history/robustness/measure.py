@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seatrial.analysis.evidence import RUN_AGAIN
-from seatrial.analysis.metrics import ROUNDING
-from seatrial.analysis.rules import DEFAULT_MAX_DROP
-from seatrial.analysis.wording import block, review
+from seatrial.analysis.metrics import ROUNDING, block, review
+from seatrial.analysis.policy import DEFAULT_MAX_DROP
 from seatrial.core.base import Record
 from seatrial.core.held_out import is_held_out
 from seatrial.core.score import SAFETY, Result, Trial

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from seatrial.analysis.rules import loosened
+from seatrial.analysis.policy import loosened
 from seatrial.core.case import CaseInfo
-from seatrial.core.edits import Edits
 from seatrial.core.errors import InputError
+from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
 from seatrial.runner.git.checkout import Checkout
 from seatrial.suites.digests import describe_cases

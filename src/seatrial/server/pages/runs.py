@@ -46,7 +46,7 @@ def runs_page(
         is_later=bool(paging.after),
         chosen={"suite": suite, "agent": agent, "label": label, "verdict": verdict, "status": status},
         suites=queries.suite_names(store.db),
-        promoted={each.run.id for each in baselines.standing(store.db)},
+        promoted={each.run.id for each in baselines.promoted(store.db)},
     )
 
 
@@ -54,7 +54,7 @@ def runs_page(
 def run_page(request: Request, caller: Viewer, run: NamedRun, so_far: bool = False) -> Response:
     store = caller.store
     run = noting_kill(store, run)
-    promoted = any(each.run.id == run.id for each in baselines.standing(store.db, run.suite, run.agent.name))
+    promoted = any(each.run.id == run.id for each in baselines.promoted(store.db, run.suite, run.agent.name))
     if run.status == "running" and not so_far:
         return render(request, "live.html", run=run, promoted=promoted, totals=store.totals(run.id))
     report, breakdown = report_of(store, run), breakdown_of(store, run)

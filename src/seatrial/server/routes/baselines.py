@@ -25,7 +25,7 @@ def list_baselines(
     caller: Viewer, paging: Paging, suite: str | None = None, agent: str | None = None
 ) -> Page[Promotion]:
     """The promoted run of each suite and agent."""
-    return paging.of(baselines.standing(caller.store.db, suite, agent))
+    return paging.of(baselines.promoted(caller.store.db, suite, agent))
 
 
 @router.post("/runs/{run}/promote")

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.core.base import digest
 from seatrial.core.errors import SeatrialError
-from seatrial.core.plan import Step
-from seatrial.core.run import AgentInfo, Run, RunStatus
+from seatrial.core.run import AgentInfo, Run, RunStatus, Step
 from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store

@@ -1,4 +1,4 @@
-"""A judge beside people: agreement, offset and bias."""
+"""Measure how well a judge agrees with human labels, and its offset and biases."""
 
 import math
 from collections import Counter

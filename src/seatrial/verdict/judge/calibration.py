@@ -1,11 +1,11 @@
-"""What a judge's labelled samples teach: its skill, its correction, whether to screen, and drift."""
+"""Calibrate a judge from labelled samples: its skill, its correction, screening, and drift."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from msgspec.structs import replace
 
-from seatrial.core.calibration import Estimate, Rated, Sample, ScoreFindings, Standing
+from seatrial.core.calibration import Estimate, JudgeCalibration, Rated, Sample, ScoreFindings
 from seatrial.core.judgement import PASS_MARK
 from seatrial.stats.agreement import chance_of_shift, mean_of
 from seatrial.verdict.judge.agreement import score_findings, scored
@@ -18,7 +18,7 @@ Scores = Sequence[tuple[float, float]]
 """The judge's and the person's."""
 
 
-def standing_of(samples: Sequence[Sample]) -> Standing:
+def calibrate_judge(samples: Sequence[Sample]) -> JudgeCalibration:
     """`samples` come oldest first. Labels that were not drawn at random can only count against a judge."""
     everything = _newest(each for sample in samples for each in (*sample.picked, *sample.random))
     drawn = _newest(each for sample in samples for each in sample.random)
@@ -41,7 +41,9 @@ def standing_of(samples: Sequence[Sample]) -> Standing:
         # Raising a screen's scores would have it settle cases on which it was never measured.
         if (offset := _correction([(score, label) for score, label in by_screen if score and label])) < 0:
             screen_offsets[name] = offset
-    return Standing(tuple(dimensions), tuple(picked), offsets, screen_offsets, screening, loss, tuple(drift))
+    return JudgeCalibration(
+        tuple(dimensions), tuple(picked), offsets, screen_offsets, screening, loss, tuple(drift)
+    )
 
 
 def _newest(ratings: Iterable[Rated]) -> list[Rated]:
@@ -113,6 +115,6 @@ def _changes(name: str, before: Scores, after: Scores) -> list[str]:
     old, new = ([score - label for score, label in each] for each in (before, after))
     if chance_of_shift(old, new) < _DRIFT_SIGNIFICANT:
         return [
-            f"On {name}, the judge's score less people's went from {fmean(old):+.2f} to {fmean(new):+.2f}."
+            f"On {name}, the judge's score minus the human score went from {fmean(old):+.2f} to {fmean(new):+.2f}."
         ]
     return []

@@ -1,4 +1,4 @@
-"""Two runs counted alike under today's labels and correction, and what the judge's record does to a verdict."""
+"""Apply the current labels and judge correction to two runs, and add the judge's record to the verdict."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -6,8 +6,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from seatrial.analysis.metrics import review
 from seatrial.analysis.trials import cases_of
-from seatrial.analysis.wording import review
 from seatrial.core.calibration import RunMean, ScoreFindings
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
@@ -57,11 +57,11 @@ def as_judged(store: Store, results: RunResults) -> RunResults:
 
 
 class JudgedRuns:
-    """`candidate` and `baseline` are what the gate should read."""
+    """Two runs under the current labels and correction. The gate reads `candidate` and `baseline`."""
 
     def __init__(self, store: Store, candidate: RunResults, baseline: RunResults | None) -> None:
         self._store = store
-        self._standing, self._calibration = load_calibration(store, candidate.run)
+        self._record, self._calibration = load_calibration(store, candidate.run)
         self._rated = RatedRun({}, [], [], {})
         self._from_file = False
         self._stored = candidate
@@ -91,19 +91,19 @@ class JudgedRuns:
         return [each for each in means if each.mean.low < each.mean.high]
 
     def checked(self, verdict: Verdict, decide: Decide, min_correctness: float | None = None) -> Verdict:
-        """`verdict` is what `decide` makes of `candidate` and `baseline`."""
+        """Add the judge's reasons and notes to `verdict`, which `decide` gave for `candidate` and `baseline`."""
         if not any(case.judge for case in self.candidate.cases):
             return verdict
         reasons = [*verdict.reasons, *self._no_better_than_chance()]
         if self._calibration and not reasons:
-            reasons += self._second_opinion(self._calibration, decide)
+            reasons += self._check_without_correction(self._calibration, decide)
             reasons += self._fewer_would_pass(min_correctness or 0)
         return Verdict.of(reasons, (*verdict.notes, *self._notes()))
 
-    def _second_opinion(self, calibration: Calibration, decide: Decide) -> Iterator[Reason]:
-        """A correction is a guess about answers that nobody read, so it can stop a ship but never make one.
+    def _check_without_correction(self, calibration: Calibration, decide: Decide) -> Iterator[Reason]:
+        """Ask for review if the run ships only because of the correction, which is a guess about unread answers.
 
-        Nor can labels that marked the baseline down where nobody looked at the candidate as closely.
+        The same goes for labels that lowered the baseline where nobody labelled the candidate.
         """
         baseline = self.baseline
         if self._from_file:
@@ -139,23 +139,23 @@ class JudgedRuns:
         if not self._calibration:
             return
         run = self.candidate.run
-        useless = {each.name: each for each in self._standing.dimensions if each.skill == "chance"}
+        useless = {each.name: each for each in self._record.dimensions if each.skill == "chance"}
         suspect = inherited_no_skill_findings(
-            self._store, run, self._standing, self._names | self._held_out_names
+            self._store, run, self._record, self._names | self._held_out_names
         )
-        trusted = self._taken_on_trust() if useless or suspect else set()
+        trusted = self._unlabelled_dimensions() if useless or suspect else set()
         sample = f"seatrial review {run.id} --sample 100"
         for name in sorted(trusted & useless.keys()):
             yield review(
                 "judge_no_better_than_chance",
-                f"The judge is no better than chance on {_record(useless[name])}.",
+                f"The judge is no better than chance on {_agreement(useless[name])}.",
                 f"Use another judge, or label a larger random sample: {sample}",
             )
         for name in sorted(trusted & suspect.keys()):
             yield review(
                 "judge_no_better_than_chance",
                 f"The judge is untested on {name}, and a judge with one of its models was no better than "
-                f"chance on {_record(suspect[name])}.",
+                f"chance on {_agreement(suspect[name])}.",
                 f"Use other models, rescore a labelled run with this judge, or label a sample: {sample}",
             )
 
@@ -164,9 +164,9 @@ class JudgedRuns:
         """Held-out cases keep no votes, so they may have been judged on any dimension of the suite."""
         if not any(case.judge and is_held_out(case.id) for case in self.candidate.cases):
             return set()
-        return self._names | {each.name for each in self._standing.dimensions} or {CRITERIA}
+        return self._names | {each.name for each in self._record.dimensions} or {CRITERIA}
 
-    def _taken_on_trust(self) -> set[str]:
+    def _unlabelled_dimensions(self) -> set[str]:
         """The dimensions in which some score of either run is the judge's word alone."""
         if self._held_out_names:
             return self._held_out_names
@@ -184,26 +184,26 @@ class JudgedRuns:
         return {each.name for ratings in self._rated.trials.values() for each in ratings}
 
     def _notes(self) -> Iterator[str]:
-        run, standing, names = self.candidate.run, self._standing, self._names
+        run, record, names = self.candidate.run, self._record, self._names
         if waiting := [
             each for each in self.candidate.results if each.needs_review and not is_held_out(each.case)
         ]:
             found = f"{counted(len(waiting), 'trial')} of {counted(len(cases_of(waiting)), 'case')}"
             yield f"A person's label is wanted for {found}: seatrial review {run.id}"
-        untested = sorted(names - {each.name for each in standing.dimensions if each.skill != "unknown"})
+        untested = sorted(names - {each.name for each in record.dimensions if each.skill != "unknown"})
         if untested or not names:
             where = f" on {', '.join(untested)}" if len(untested) < len(names) else ""
             yield f"The judge is uncalibrated{where}. Check it against people: seatrial review {run.id} --sample 50"
         if len(run.judge_models) == 1:
             yield f"{run.judge_models[0]} judged alone, so no second model checked its bias."
-        if offsets := [f"{name} {offset:+g}" for name, offset in standing.offsets.items() if name in names]:
+        if offsets := [f"{name} {offset:+g}" for name, offset in record.offsets.items() if name in names]:
             scope = (
                 "for thresholds only, as the baseline is a file" if self._from_file else "by people's labels"
             )
             yield f"The judge's scores are corrected {scope}: {', '.join(offsets)}."
-        if not standing.screening:
+        if not record.screening:
             yield "Screening is off for this judge, because its screen lost agreement with people."
-        yield from (f"The judge has drifted. {each}" for each in standing.drift)
+        yield from (f"The judge has drifted. {each}" for each in record.drift)
         for each in self._means:
             mean, passes = each.mean, each.pass_rate
             yield (
@@ -213,7 +213,7 @@ class JudgedRuns:
             )
 
 
-def _record(found: ScoreFindings) -> str:
+def _agreement(found: ScoreFindings) -> str:
     labels = counted(found.labels - found.unscored, "label")
     return f"{found.name}: it agreed with {found.agreement:.0%} of {labels}"
 

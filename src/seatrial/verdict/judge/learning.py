@@ -1,4 +1,4 @@
-"""Learn about a judge from the labels on a run, and bring the run's stored scores up to date."""
+"""Update a judge's calibration from the labels on a run, and recompute the run's stored scores."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -52,9 +52,9 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
             )
         samples[sample.source] = _with_screen_of(samples.get(sample.source), sample)
         if (after := tuple(each for each in samples.values() if each.random or each.picked)) != before:
-            from seatrial.verdict.judge.calibration import standing_of  # It loads numpy and scipy.
+            from seatrial.verdict.judge.calibration import calibrate_judge  # It loads numpy and scipy.
 
-            save_history(store.db, judge, JudgeHistory(standing_of(after), models_of(store, run), after))
+            save_history(store.db, judge, JudgeHistory(calibrate_judge(after), models_of(store, run), after))
 
 
 def _relabelled(sample: Sample, calibration: Calibration) -> Sample:

@@ -1,4 +1,4 @@
-"""A stored run's judged scores beside people's labels, and the random sample of its trials."""
+"""Pair a run's judge scores with human labels, and find its fully labelled random sample."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
@@ -94,7 +94,7 @@ def run_means(run: Run, rated: RatedRun) -> Iterator[RunMean]:
     """For each dimension that the run's random sample covers well enough."""
     if not rated.sample:
         return
-    from seatrial.stats.powered import powered_mean
+    from seatrial.stats.agreement import powered_mean
 
     regular = [each for key, ratings in rated.trials.items() if _is_regular(run, key) for each in ratings]
     for name in sorted({each.name for each in regular}):

@@ -1,11 +1,11 @@
-"""What the store knows of a judge."""
+"""Load a judge's calibration from the store."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from seatrial.core.calibration import ScoreFindings, Skill, Standing
+from seatrial.core.calibration import JudgeCalibration, ScoreFindings, Skill
 from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration
 from seatrial.core.model_names import same_model
@@ -14,34 +14,38 @@ from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_ju
 from seatrial.store.store import Store
 
 
-class Known(NamedTuple):
-    standing: Standing
+class StoredCalibration(NamedTuple):
+    record: JudgeCalibration
     calibration: Calibration | None
     """None until somebody gives a label: no stored score can then be out of date."""
 
 
-def load_calibration(store: Store, run: Run) -> Known:
-    return _known(store, run.judge, lambda: _screen_of(store, run)) if run.judge else Known(Standing(), None)
+def load_calibration(store: Store, run: Run) -> StoredCalibration:
+    return (
+        _load(store, run.judge, lambda: _screen_of(store, run))
+        if run.judge
+        else StoredCalibration(JudgeCalibration(), None)
+    )
 
 
 def calibration_for(store: Store, judge: Judge) -> Calibration | None:
     """For a judge that is about to score."""
-    return _known(store, judge.digest, lambda: judge.screen).calibration
+    return _load(store, judge.digest, lambda: judge.screen).calibration
 
 
-def _known(store: Store, judge: str, screen: Callable[[], str | None]) -> Known:
+def _load(store: Store, judge: str, screen: Callable[[], str | None]) -> StoredCalibration:
     """A screen that was turned off under other settings stays off until it is measured under these."""
     history = history_of(store.db, judge)
-    standing = history.standing if history else Standing()
-    if standing.screening and not (history and _screen_was_sampled(history)):
+    record = history.standing if history else JudgeCalibration()
+    if record.screening and not (history and _screen_was_sampled(history)):
         turned_off = [each for each in other_judges(store.db, judge) if not each.standing.screening]
         ours = screen() if turned_off else None  # It reads a stored suite.
         for each in turned_off:
             if ours and same_model(each.models[-1], ours):
-                standing = replace(standing, screening=False, screening_loss=each.standing.screening_loss)
+                record = replace(record, screening=False, screening_loss=each.standing.screening_loss)
     labels = {subject: label.score for subject, label in all_labels(store.db).items()}
-    calibration = Calibration(standing.offsets, standing.screen_offsets, standing.screening, labels)
-    return Known(standing, calibration if history or labels or not standing.screening else None)
+    calibration = Calibration(record.offsets, record.screen_offsets, record.screening, labels)
+    return StoredCalibration(record, calibration if history or labels or not record.screening else None)
 
 
 def _screen_was_sampled(history: JudgeHistory) -> bool:
@@ -63,7 +67,7 @@ def models_of(store: Store, run: Run) -> tuple[str, ...]:
 
 
 def inherited_no_skill_findings(
-    store: Store, run: Run, standing: Standing, names: Collection[str]
+    store: Store, run: Run, record: JudgeCalibration, names: Collection[str]
 ) -> dict[str, ScoreFindings]:
     """For each of `names` on which the run's judge is untested, a finding that its models are useless.
 
@@ -76,10 +80,10 @@ def inherited_no_skill_findings(
         for each in records
         if any(same_model(theirs, ours) for theirs in each.models for ours in models)
     ]
-    able = _with_skill(standing, "above_chance")
-    untested = set(names) - able.keys() - _with_skill(standing, "chance").keys()
+    able = _with_skill(record, "above_chance")
+    untested = set(names) - able.keys() - _with_skill(record, "chance").keys()
     found = {}
-    for each in (standing, *related):
+    for each in (record, *related):
         useless = _with_skill(each, "chance")
         wholly = useless and not able and not _with_skill(each, "above_chance")
         for name in sorted(untested):
@@ -88,5 +92,5 @@ def inherited_no_skill_findings(
     return found
 
 
-def _with_skill(standing: Standing, skill: Skill) -> dict[str, ScoreFindings]:
-    return {each.name: each for each in standing.dimensions if each.skill == skill}
+def _with_skill(record: JudgeCalibration, skill: Skill) -> dict[str, ScoreFindings]:
+    return {each.name: each for each in record.dimensions if each.skill == skill}

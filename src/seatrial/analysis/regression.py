@@ -1,19 +1,58 @@
-"""Whether a gated metric dropped, and whether a drop of `max_drop` is ruled out."""
+"""Test whether a gated metric dropped, and whether a drop of `max_drop` is ruled out."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from seatrial.analysis.alpha_spending import EARLY_STOP_RISK, random_order, reruns_allowed, risks, stops_early
-from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, SCORE, is_pooled
+import msgspec
+
+from seatrial.analysis.alpha_spending import (
+    EARLY_STOP_RISK,
+    RERUN_RISK,
+    random_order,
+    reruns_allowed,
+    risks,
+    stops_early,
+)
+from seatrial.analysis.metrics import (
+    ACCURACY,
+    COST,
+    LATENCY,
+    PASS_RATE,
+    ROUNDING,
+    SCORE,
+    block,
+    is_pooled,
+    metric_label,
+    points,
+    review,
+    trial_values,
+)
 from seatrial.analysis.pairing import Pair, Pairing
-from seatrial.analysis.reruns import Finding, settle_case
-from seatrial.analysis.rules import ResolvedPolicy
+from seatrial.analysis.policy import ResolvedPolicy
 from seatrial.analysis.thresholds import unmeasured_metric
-from seatrial.analysis.wording import block, points, review, spoken
+from seatrial.analysis.trials import Trials
+from seatrial.core.score import Result
 from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 from seatrial.stats.sequential import first_sure_drop
 
 UNDECIDED = "drop_not_ruled_out"
+
+
+# A stored baseline may have passed a case by luck. One that passes a fifth of the time fails 16
+# reruns 3% of the time, which is what keeps false blocks within their share on real agents.
+ROUNDS = (5, 16)
+_AS_GOOD = 13 / 16
+"""The share of the baseline's good trials that clears a case."""
+
+
+class Finding(msgspec.Struct, frozen=True):
+    state: Literal["pending", "cleared", "confirmed", "unclear"]
+    loss: float = 0
+    """How far a confirmed case fell."""
+    reruns: int = 0
+    """How many a pending case needs in all."""
 
 
 class RegressionTest:
@@ -83,7 +122,7 @@ class RegressionTest:
         levels = f"{pair.baseline.mean():.1%} to {pair.candidate.mean():.1%}"
         moved = f"from {levels} over {counted(len(pair.cases), 'case')}"
         if diff.mean < 0 and diff.p_value / 2 <= block_risk and diff.upper(block_risk) < 0:
-            found = f"The {spoken(metric)} dropped {points(diff.mean)}, {moved}"
+            found = f"The {metric_label(metric)} dropped {points(diff.mean)}, {moved}"
             yield block("significant_drop", f"{found} (one-sided p = {diff.p_value / 2:.2g}).", pair.worse)
             return
         findings = self._rerun(metric, pair)
@@ -93,12 +132,12 @@ class RegressionTest:
             lost = {}
         if lost and loss >= max_drop - ROUNDING:
             found = f"Reruns confirmed that {len(lost):,} of {counted(len(pair.cases), 'case')} got worse"
-            cost = f"a loss of {points(loss)} of {spoken(metric)}, and max_drop is {max_drop * 100:g} points"
+            cost = f"a loss of {points(loss)} of {metric_label(metric)}, and max_drop is {max_drop * 100:g} points"
             yield block("confirmed_loss", f"{found}: {cost}.", lost)
         elif worse := [case for case, found in findings.items() if found.state != "cleared"]:
             yield review(
                 UNDECIDED,
-                f"{counted(len(worse), 'case')} got worse, and the {spoken(metric)} went {moved}."
+                f"{counted(len(worse), 'case')} got worse, and the {metric_label(metric)} went {moved}."
                 f" A drop of up to {points(worst)} cannot be ruled out, and max_drop is {max_drop * 100:g} points.",
                 self._what_would_settle(len(lost) == len(worse)),
                 worse,
@@ -133,3 +172,50 @@ class RegressionTest:
         if plan.max_repeats > self._pairing.candidate.run.repeats:
             return "Add cases, or repeats on both sides."
         return "Run with --until-decided, give the baseline more repeats, or add cases."
+
+
+def settle_case(case: str, metric: str, baseline: Trials, candidate: Trials) -> Finding:
+    """A trial is good if it reaches the baseline's mean; for the pass rate, if it passes."""
+    plan = candidate.run.plan
+    level = baseline.means(metric).get(case)
+    if plan is None or level is None:
+        return Finding("unclear")
+    fresh = baseline.reruns if plan.both_sides else None
+    stored = _values(baseline.regular, case, metric)
+    for wanted in ROUNDS:
+        end = plan.max_repeats + wanted
+        after = _values(candidate.reruns, case, metric, end)
+        before = stored if fresh is None else _values(fresh, case, metric, end)
+        if len(after) < wanted or (fresh is not None and len(before) < wanted):
+            return Finding("pending", reruns=wanted)
+        # Errors never help a case: they count against the candidate, and not against the baseline.
+        known = _known(before) or _known(stored)
+        if _good(after, level) / wanted >= _AS_GOOD * _good(known, level) / len(known):
+            return Finding("cleared")
+    measured = _known(after)
+    if len(measured) < len(after):
+        return Finding("unclear")
+    everything = _known(_values(candidate.regular, case, metric)) + measured
+    if _good(measured, level) and _fisher(known, everything, level) > RERUN_RISK / len(candidate.cases):
+        return Finding("unclear")
+    return Finding("confirmed", loss=sum(known) / len(known) - sum(measured) / len(measured))
+
+
+def _values(results: Sequence[Result], case: str, metric: str, end: float = math.inf) -> list[float | None]:
+    return trial_values([each for each in results if each.case == case and each.repeat < end], metric)
+
+
+def _known(values: Sequence[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def _good(values: Sequence[float | None], level: float) -> int:
+    return sum(value >= level - ROUNDING for value in _known(values))
+
+
+def _fisher(before: Sequence[float], after: Sequence[float], level: float) -> float:
+    """The chance of so few good trials falling to `after`, were both sides alike."""
+    seen = _good(after, level)
+    good = _good(before, level) + seen
+    ways = sum(math.comb(len(after), k) * math.comb(len(before), good - k) for k in range(seen + 1))
+    return ways / math.comb(len(before) + len(after), good)

@@ -1,4 +1,4 @@
-"""A suite's gate with its defaults filled in and a team's floors applied."""
+"""Resolve a suite's gate: fill in the defaults, and apply a policy file's stricter limits."""
 
 from collections.abc import Callable, Iterator
 

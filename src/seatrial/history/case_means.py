@@ -1,4 +1,4 @@
-"""Runs boiled down to one number a case, so that many can be held and lined up at once."""
+"""Reduce each run to one mean a case, so that many runs fit in memory and can be aligned."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.analysis.metrics import trial_values
+from seatrial.analysis.pairing import means_by_place
 from seatrial.analysis.trials import split_reruns
 from seatrial.core.run import RunResults
 from seatrial.core.score import Result
@@ -17,14 +18,6 @@ Reading = Callable[[Sequence[Result]], Sequence[float | None]]
 
 def reading_of(metric: str) -> Reading:
     return lambda results: trial_values(results, metric)
-
-
-def means_by_place(places: NDArray[np.intp], values: Sequence[float | None], size: int) -> Floats:
-    """The mean of the known values at each place, or NaN. A place of -1 leaves its value out."""
-    column = np.array(values, dtype=float)
-    known = ~np.isnan(column) & (places >= 0)
-    with np.errstate(invalid="ignore"):
-        return np.bincount(places[known], column[known], size) / np.bincount(places[known], minlength=size)
 
 
 class CaseMeans:
