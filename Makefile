@@ -3,17 +3,33 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+LOWEST := .tools/lowest
+# More arguments for pytest: make test ARGS=tests/gateway
+ARGS ?=
+
+.PHONY: setup demo test test-lowest lint
 
 setup: $(UV)
-	$(UV) sync --quiet --locked --all-extras --python $(PYTHON)
+	$(UV) sync --quiet --locked --all-extras --no-extra embeddings --python $(PYTHON)
 
 demo: $(UV)
 	$(UV) sync --quiet --locked --no-dev --inexact --python $(PYTHON)
 	$(BIN)/seatrial demo
 
 test: setup
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto $(ARGS)
+
+# Each direct dependency at the lowest version that pyproject.toml allows, so use the oldest Python.
+# The rest stay as locked where they can, because `uv pip compile` prefers the versions in its output file.
+test-lowest: $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) pyproject.toml --all-extras --no-deps \
+		--resolution lowest-direct --upgrade -o $(LOWEST)/bounds.txt
+	$(UV) export --quiet --locked --python $(LOWEST) --all-extras --no-hashes --no-emit-project -o $(LOWEST)/all.txt
+	$(UV) pip compile --quiet --python $(LOWEST) pyproject.toml --all-extras --group dev \
+		-c $(LOWEST)/bounds.txt -o $(LOWEST)/all.txt
+	$(UV) pip install --quiet --python $(LOWEST) --exact -r $(LOWEST)/all.txt -e .
+	$(LOWEST)/bin/pytest -n auto $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
