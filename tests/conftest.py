@@ -4,15 +4,14 @@ import socket
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.needs import PUBLIC_DATA, SANDBOXES, need
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-PUBLIC_DATA = Path(os.environ.get("SEATRIAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 @pytest.fixture(scope="session")
@@ -36,8 +35,7 @@ def own_settings(monkeypatch, tmp_path_factory, closed_port):
 
 @pytest.fixture(scope="session")
 def public_data():
-    if not PUBLIC_DATA.is_dir():
-        pytest.skip("needs the public data sets; SEATRIAL_TEST_DATA names their folder")
+    need("public data")
     return PUBLIC_DATA
 
 
@@ -79,6 +77,22 @@ class Project:
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+def needs_of(item):
+    """Return the names in a test's `needs` markers, and the sandboxes that it is parametrized with."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    sandboxes = [parameters[key] for key in ("kind", "sandbox") if parameters.get(key) in SANDBOXES]
+    return [name for marker in item.iter_markers("needs") for name in marker.args] + sandboxes
+
+
+def pytest_itemcollected(item):
+    """Let `-k needs-node` select the tests that are marked as needing node."""
+    item.extra_keyword_matches.update(f"needs-{name}" for name in needs_of(item))
+
+
+def pytest_runtest_setup(item):
+    need(*needs_of(item))
 
 
 def pytest_sessionfinish(session):

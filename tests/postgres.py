@@ -6,27 +6,23 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from pathlib import Path
 
 import psycopg
 import pytest
 
-INSTALLED = Path(__file__).parents[1] / ".tools" / "postgres" / "bin"
-INSTALL = "micromamba create -y -p .tools/postgres -c conda-forge postgresql pgvector"
+from tests.needs import need
 
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    pg_ctl = shutil.which("pg_ctl", path=f"{INSTALLED}{os.pathsep}{os.environ['PATH']}")
-    if not pg_ctl:
-        pytest.skip(f"needs PostgreSQL: {INSTALL}")
+    need("pg_ctl")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory(prefix="seatrial-postgres-") as folder:
 
         def control(*args):
-            command = [pg_ctl, "-D", f"{folder}/data", "-w", *args]
+            command = ["pg_ctl", "-D", f"{folder}/data", "-w", *args]
             done = subprocess.run(command, user=user, cwd=folder, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
 

@@ -1,7 +1,6 @@
 """Real Redis and S3 (MinIO) servers on loopback. Import each fixture, with its server's, into a conftest.py."""
 
 import os
-import shutil
 import socket
 import subprocess
 import time
@@ -13,9 +12,8 @@ import httpx
 import pytest
 import redis
 
-INSTALL = (
-    "micromamba create -y -p FOLDER -c conda-forge minio-server redis-server, and put FOLDER/bin on PATH"
-)
+from tests.needs import need
+
 BUCKET = "seatrial"
 KEY, SECRET = "dummy-key", "dummy-secret"
 
@@ -50,8 +48,7 @@ class Service:
 
     @contextmanager
     def running(self):
-        if not shutil.which(self.program):
-            pytest.skip(f"needs {self.program}: {INSTALL}")
+        need(self.program)
         try:
             self.start()
             yield self

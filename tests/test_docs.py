@@ -26,6 +26,17 @@ def runnable(page):
     return any(kind in ("console", "python") for kind, _, _ in BLOCK.findall(page.read_text()))
 
 
+def with_needs(page):
+    """Mark a page with the programs, and the local embedding model, that its examples use."""
+    blocks = BLOCK.findall(page.read_text())
+    commands = "".join(re.findall(r"^\$ .*\n", "".join(body for _, _, body in blocks), re.MULTILINE))
+    files = "".join(body for _, title, body in blocks if title)
+    names = {"bash", *re.findall(r"\b(curl|git|node|openssl|perl) ", commands)}
+    if "similar_to" in files or re.search("seatrial (duplicates|similar)", commands):
+        names.add("fastembed")
+    return pytest.param(page, id=name_of(page), marks=pytest.mark.needs(*sorted(names)))
+
+
 def run(command, folder, exit_code=0):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {name: value for name, value in os.environ.items() if name != "SEATRIAL_STORE"}
@@ -66,7 +77,7 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
+@pytest.mark.parametrize("page", [with_needs(page) for page in PAGES if runnable(page)])
 def test_examples_run(page, project):
     run_examples(page.read_text(), project.folder)
 

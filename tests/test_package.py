@@ -1,14 +1,16 @@
 """The package as users install it: outside the checkout, with only its own dependencies."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
+
+from tests.needs import need
 
 ROOT = Path(__file__).parents[1]
-UV = shutil.which("uv") or ROOT / ".tools/uv/bin/uv"
+UV = find_uv_bin()
 
 
 def built_wheel(folder):
@@ -16,7 +18,14 @@ def built_wheel(folder):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("source", [built_wheel, lambda _: f"git+file://{ROOT}"], ids=["wheel", "git"])
+def git_url(_):
+    need("git")
+    if not (ROOT / ".git").exists():
+        pytest.skip("needs a git clone of the project, not an unpacked archive")
+    return f"git+file://{ROOT}"
+
+
+@pytest.mark.parametrize("source", [built_wheel, git_url], ids=["wheel", "git"])
 def test_the_demo_runs_once_installed(tmp_path, project, source):
     venv = tmp_path / "venv"
     subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, venv], cwd=tmp_path, check=True)

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import sqlalchemy as sa
+from tests.needs import need
 
 from seatrial.server.automation import alert_rules, run_subscriptions, statuses
 from seatrial.server.automation.scheduler import Clerk
@@ -110,6 +111,7 @@ class Remote(Project):
     """A bare repository, and a clone that pushes to it."""
 
     def __init__(self, folder, receiver):
+        need("git")
         super().__init__(folder / "clone")
         self.bare, self.receiver = folder / "agents.git", receiver
         self.folder.mkdir()

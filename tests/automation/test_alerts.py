@@ -230,6 +230,7 @@ def test_users_text_stays_text_in_an_email(office, mail_server):
     assert message.get_content_type() == "text/plain" and "Café." in message.get_content()
 
 
+@pytest.mark.needs("openssl")
 def test_a_mail_password_goes_only_to_a_server_with_a_trusted_certificate(
     office, mail_server, monkeypatch, tmp_path
 ):

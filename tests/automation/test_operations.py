@@ -82,6 +82,7 @@ def stack(project, folder, *options):
             process.terminate()
 
 
+@pytest.mark.needs("pg_ctl", "redis-server", "minio", "namespace")
 def test_the_stack_starts_runs_a_schedule_drains_and_keeps_its_data(
     project, receiver, monkeypatch, tmp_path_factory
 ):

@@ -3,6 +3,7 @@ import subprocess
 from contextlib import AsyncExitStack
 
 import pytest
+from tests.needs import need
 
 from seatrial.core.evaluation import ProgressListener
 from seatrial.runner.execution import execute
@@ -27,6 +28,8 @@ def store(own_settings):
 
 @pytest.fixture
 def git(project):
+    need("git")
+
     def run(*args):
         who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
         done = subprocess.run(["git", *who, *args], cwd=project.folder, capture_output=True, check=True)

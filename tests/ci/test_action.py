@@ -14,6 +14,7 @@ import yaml
 import seatrial
 from tests.ci.github_api import TOKEN, github_api
 from tests.conftest import Project
+from tests.needs import need
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -83,6 +84,7 @@ class Hub:
 
 @pytest.fixture
 def hub(tmp_path):
+    need("git", "bash")
     with github_api() as api:
         made = Hub(tmp_path, api)
         made.base = made.commit("main", {"agent.py": GOOD, "suite.yaml": SUITE})
@@ -196,7 +198,7 @@ def test_no_expression_is_pasted_into_a_script():
     assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+@pytest.mark.needs("actionlint", "git")
 def test_actionlint_passes_the_example_and_its_use_of_the_action(project):
     git(project.folder, "init", "-q")
     shutil.copy(ROOT / "action.yml", project.folder)

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.needs import need
+
 # Ctrl-A, so that the completed line is printed and not run.
 PRINT_THE_LINE = "\x01printf '<%s>' \x05; echo DONE$?\n"
 
 
 @pytest.fixture
 def complete(project):
+    need("bash")
     ours, theirs = pty.openpty()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shell = subprocess.Popen(

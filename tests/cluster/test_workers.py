@@ -134,6 +134,7 @@ def test_workers_share_a_budget_and_a_rate_limit(paying, provider, fleet):
     assert fleet.wait(run).verdict.decision == "ship"
 
 
+@pytest.mark.needs("git")
 def test_a_remote_run_exits_with_its_verdict(fleet, serve, suite, project):
     fleet.start_worker()
     server = serve(suite(3), sign_in=True)

@@ -14,7 +14,7 @@ THREE_TURNS = {"input": "a", "turns": ["b", "c"], "expect": {"equals": "a + b + 
     ("agent", "options"),
     [
         ("agent.py:remember", ["--reuse"]),
-        ("agent.py:remember", ["--sandbox", "landlock"]),
+        pytest.param("agent.py:remember", ["--sandbox", "landlock"], marks=pytest.mark.needs("landlock")),
         ({"command": [sys.executable, "agent.py", "stay"]}, []),
         ({"command": [sys.executable, "agent.py", "restart"]}, []),
     ],

@@ -18,6 +18,7 @@ def scored(desk, answers, **suite):
     return run, {each["case"]: each["status"] for each in desk.project.trials(run)}
 
 
+@pytest.mark.needs("fastembed")
 def test_the_local_model_passes_a_rewording_and_reads_to_the_end(desk):
     answers = {
         "reworded": "You will get your refund on Friday.",
@@ -28,6 +29,7 @@ def test_the_local_model_passes_a_rewording_and_reads_to_the_end(desk):
     assert scored(desk, answers)[1] == dict.fromkeys(answers, "failed") | {"reworded": "passed"}
 
 
+@pytest.mark.needs("fastembed")
 def test_near_duplicates_are_found_unless_they_share_a_group(desk):
     inputs = [
         "How do I reset my password?",
@@ -74,7 +76,11 @@ def test_an_endpoint_embeds_a_golden_answer_once_and_its_faults_pass_nothing(des
 
 
 @pytest.mark.parametrize(
-    ("model", "message"), [("anthropic:x", "local:MODEL"), ("local:none", "does not know")]
+    ("model", "message"),
+    [
+        ("anthropic:x", "local:MODEL"),
+        pytest.param("local:none", "does not know", marks=pytest.mark.needs("fastembed")),
+    ],
 )
 def test_an_unknown_model_is_refused(desk, model, message):
     cases = [{"id": "a", "input": "a", "expect": {"similar_to": GOLDEN}}]

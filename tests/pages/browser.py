@@ -6,13 +6,15 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.needs import need
+
 expect.set_options(timeout=20_000)
 
 
 @contextmanager
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "These tests need `chromium` on PATH."
+    need(path or "chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

@@ -4,10 +4,12 @@ import subprocess
 import pytest
 
 import seatrial
+from tests.needs import need
 from tests.scoring.scripted_judge import ANSWER, court
 
 
 def commit(project):
+    need("git")
     for args in (
         ["init", "-q"],
         ["add", "."],

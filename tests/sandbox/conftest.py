@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.needs import need
 from tests.sandbox.helper import AGENT
 
 LIST_MODULES = "import agent, sys; print(*{getattr(m, '__file__', None) or '' for m in sys.modules.values()})"
@@ -19,6 +20,7 @@ def output_of(*command, **options):
 @contextmanager
 def imported_image(archive, with_shell):
     """No registry is needed: the image holds the test agent and as much of this Python as it uses."""
+    need("podman", "ldd", "container")
     python = os.path.realpath(sys.executable)
     modules = output_of(
         python, "-S", "-B", "-X", "frozen_modules=off", "-c", LIST_MODULES, cwd=AGENT.parent

@@ -10,6 +10,7 @@ from tests.sandbox.helper import FORKING, started
 
 
 @pytest.mark.parametrize("kind", FORKING)
+@pytest.mark.needs("node")
 async def test_a_node_agent_calls_a_tool(project, kind):
     project.write(
         "agent.mjs",

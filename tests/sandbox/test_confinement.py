@@ -13,6 +13,7 @@ import seatrial
 from seatrial.core.errors import InputError
 from seatrial.sandbox import forking
 from seatrial.sandbox.project import find_project
+from tests.needs import need
 from tests.sandbox import probe
 from tests.sandbox.helper import copy_agent, started
 
@@ -44,7 +45,7 @@ def run_probe(installed, kind, as_other=False, before=()):
     if as_other and os.getuid() == 0:
         options = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
         if not all(folder.stat().st_mode & 1 for folder in Path(python).parents):
-            python = "/usr/bin/python3"
+            need(python := f"/usr/bin/python3.{sys.version_info.minor}")
     env = {"PYTHONPATH": installed, "PATH": os.defpath, "PROBE": "1"}
     command = [*before, python, "probe.py", kind]
     return json.loads(subprocess.check_output(command, cwd=installed, env=env, **options))
@@ -67,6 +68,7 @@ def test_the_probe_reaches_everything_when_nothing_confines_it(installed):
     assert reached(report) == set(report["reached"])
 
 
+@pytest.mark.needs("unshare", "namespace", "landlock")
 def test_landlock_is_chosen_where_user_namespaces_are_forbidden(installed):
     report = run_probe(installed, "default", before=FORBID_NAMESPACES)
     assert (report["kind"], reached(report)) == ("landlock", {*probe.VISIBLE, "scratch"})
@@ -92,6 +94,7 @@ async def test_a_suite_in_the_home_folder_shows_only_code(project, monkeypatch, 
         assert "only the Python code" in box.sandbox.notes[0]
 
 
+@pytest.mark.needs("namespace")
 async def test_not_even_the_import_can_make_the_project_writable(project):
     project.write("data/orders.txt", "A1")
     project.write(
@@ -130,6 +133,7 @@ def test_the_project_is_never_the_home_folder_above_it(project, monkeypatch, fil
     assert find_project(project.folder / "repo/app/evals") == project.folder / expected
 
 
+@pytest.mark.needs("namespace", "landlock", "podman", "container")
 def test_doctor_tries_each_sandbox(project):
     report = project.json("doctor", exit_code=0)
     assert report["default"] == "namespace"
@@ -138,6 +142,7 @@ def test_doctor_tries_each_sandbox(project):
     ]
 
 
+@pytest.mark.needs("unshare", "namespace", "landlock")
 def test_doctor_names_the_fix(project):
     env = os.environ | {"SEATRIAL_CONTAINER_ENGINE": "no-such-engine"}
     printed = subprocess.check_output([*FORBID_NAMESPACES, *project.command("doctor")], env=env, text=True)

@@ -9,6 +9,7 @@ import pytest_asyncio
 
 from seatrial.core.agent import Agent, Limits
 from seatrial.sandbox import forking
+from tests.needs import need
 from tests.sandbox.helper import copy_agent, serving, started
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -21,7 +22,10 @@ async def box(request, tmp_path_factory):
     setup, folder = request.param, tmp_path_factory.mktemp("project")
     copy_agent(folder)
     settings = {"kind": setup}
-    if setup == "portable":
+    if setup in ("namespace", "landlock"):
+        need(setup)
+    elif setup == "portable":
+        need("/bin/ps")
         settings = {"kind": "process"}
     elif setup == "command":
         settings = {"agent": Agent(command=(sys.executable, "-S", "agent.py"))}

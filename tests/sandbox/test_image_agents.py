@@ -43,6 +43,7 @@ async def test_a_bad_image_agent_is_refused(project, image, fields, message):
             pass
 
 
+@pytest.mark.needs("podman", "container")
 async def test_an_image_that_cannot_be_pulled_is_bad_input(tmp_path):
     async def not_found(request):
         return web.Response(status=404)
@@ -54,9 +55,9 @@ async def test_an_image_that_cannot_be_pulled_is_bad_input(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("agent", "kind"), [(Agent(image="any"), "process"), (Agent("a.py:run"), "container")]
+    ("agent", "asked"), [(Agent(image="any"), "process"), (Agent("a.py:run"), "container")]
 )
-async def test_images_and_containers_go_together(tmp_path, agent, kind):
+async def test_images_and_containers_go_together(tmp_path, agent, asked):
     with pytest.raises(InputError, match="image"):
-        async with started(tmp_path, agent, kind=kind):
+        async with started(tmp_path, agent, kind=asked):
             pass

@@ -65,7 +65,9 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("kind", [*FORKING, "portable", "container"])
+@pytest.mark.parametrize(
+    "kind", [*FORKING, pytest.param("portable", marks=pytest.mark.needs("/bin/ps")), "container"]
+)
 def test_nothing_outlives_a_killed_harness(tmp_path_factory, request, kind):
     folder = tmp_path_factory.mktemp("k")
     image = request.getfixturevalue("image") if kind == "container" else ""
@@ -99,6 +101,7 @@ async def test_a_lost_slot_is_our_fault_and_is_replaced(tmp_path, kind):
         assert await box.answer("call_tool", context={"a": 1}) == '{"result": {"a": 1}}'
 
 
+@pytest.mark.needs("namespace")
 async def test_a_trial_cannot_disturb_its_slot(project):
     project.write(
         "agent.py",

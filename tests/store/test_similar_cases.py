@@ -21,6 +21,7 @@ def nearest(db, entry, *suites, limit=1, model="m"):
     ]
 
 
+@pytest.mark.needs("fastembed")
 def test_the_real_model_finds_inputs_and_golden_answers_across_suites(store, desk):  # noqa: F811
     cases = {
         "care": {

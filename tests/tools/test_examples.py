@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from seatrial.store.store import open_store
+from tests.needs import need
 from tests.tools.helper import REFUND, calls, refunding
 
 EXAMPLES = sorted(path.parent for path in (Path(__file__).parents[2] / "examples").glob("*/entry.*"))
@@ -13,6 +14,8 @@ EXAMPLES = sorted(path.parent for path in (Path(__file__).parents[2] / "examples
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda folder: folder.name)
 def test_an_unchanged_agent_passes_with_each_call_counted_once(example, project, model):
+    if not (example / "entry.py").exists():
+        need("node")
     shutil.copytree(example, project.folder, dirs_exist_ok=True)
     model.script = refunding
     done = project.seatrial("run", "suite.yaml", "--repeats", 2, "--name", "example", exit_code=0)

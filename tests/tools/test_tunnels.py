@@ -9,6 +9,7 @@ import pytest
 from seatrial.core.tools import Tool
 from tests.gateway.bench import Bench
 from tests.gateway.provider import Raw, ScriptedProvider
+from tests.needs import need
 from tests.tools.helper import calls
 
 AGENT = """
@@ -27,7 +28,7 @@ AGENT = """
 
 @pytest.fixture
 def secure_server(project):
-
+    need("openssl")
     certificate = project.folder / "certificate.pem"
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
