@@ -7,13 +7,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import sqlalchemy as sa
-from tests.needs import need
 
 from seatrial.server.automation import alert_rules, run_subscriptions, statuses
 from seatrial.server.automation.scheduler import Clerk
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
 from tests.conftest import Project
+from tests.needs import need
 
 SECRETS = {
     "PUSH_SECRET": "a push secret",

@@ -3,7 +3,6 @@ import subprocess
 from contextlib import AsyncExitStack
 
 import pytest
-from tests.needs import need
 
 from seatrial.core.evaluation import ProgressListener
 from seatrial.runner.execution import execute
@@ -12,6 +11,7 @@ from seatrial.runner.session import Session
 from seatrial.store.store import open_store
 from seatrial.team.bundles.opening import open_bundle
 from seatrial.team.bundles.packing import pack
+from tests.needs import need
 
 
 @pytest.fixture(autouse=True)
