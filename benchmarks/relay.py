@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from seatrial.core.case import Case
 from seatrial.core.ports import AgentResult
 from seatrial.core.providers import Providers, ProviderSettings
-from tests.gateway.bench import Bench, Toolbox
+from tests.gateway.harness import Harness, Toolbox
 from tests.gateway.provider import FORMS, KEY, Say
 
 SPAWN = multiprocessing.get_context("spawn")
@@ -102,10 +102,10 @@ def agent(url, body, calls, at_once):
     return statuses
 
 
-async def trial(bench, agents, path, body, calls, at_once):
-    bench.begin(step_limit=calls)
-    statuses = await asyncio.wrap_future(agents.submit(agent, bench.url + path, body, calls, at_once))
-    trace = await bench.finish()
+async def trial(harness, agents, path, body, calls, at_once):
+    harness.begin(step_limit=calls)
+    statuses = await asyncio.wrap_future(agents.submit(agent, harness.url + path, body, calls, at_once))
+    trace = await harness.finish()
     assert (trace.ending, len(trace.steps)) == ("completed", calls), trace.detail
     return statuses
 
@@ -128,18 +128,18 @@ async def cpu(agents):
         "Chat, stream of 50 events 2 ms apart": (CHAT, request(stream=True, pause=0.002)),
     }
     with provider() as environ:
-        async with Bench(environ) as bench:
+        async with Harness(environ) as harness:
             for name, (path, body) in loads.items():
-                await trial(bench, agents, path, body, 10, 10)
+                await trial(harness, agents, path, body, 10, 10)
                 started = time.process_time()
                 for _ in range(5):
-                    assert await trial(bench, agents, path, body, 200, 10) == {200: 200}
+                    assert await trial(harness, agents, path, body, 200, 10) == {200: 200}
                 print(f"{name}: {time.process_time() - started:.2f} ms of CPU a call")
             case, toolbox, outcome = Case(id="c", input=""), Toolbox(), AgentResult("completed", 1, "done")
             started = time.process_time()
             for _ in range(100_000):
-                bench.door.begin(case, 0, toolbox, 1)
-                await bench.door.finish(outcome)
+                harness.listener.begin(case, 0, toolbox, 1)
+                await harness.listener.finish(outcome)
             print(f"trial with no call: {(time.process_time() - started) * 10:.1f} microseconds of CPU")
 
 
@@ -151,12 +151,12 @@ async def limit(agents, calls=10_000, a_second=250):
         ("untold", {}, False),
     ):
         with provider(a_second, 1, tell) as environ:
-            async with Bench(environ, suite=suite) as bench:
-                await trial(bench, agents, CHAT, request(), 1, 1)
+            async with Harness(environ, suite=suite) as harness:
+                await trial(harness, agents, CHAT, request(), 1, 1)
                 started = time.monotonic()
-                statuses = await trial(bench, agents, CHAT, request(), calls, 50)
+                statuses = await trial(harness, agents, CHAT, request(), calls, 50)
                 share = calls / (time.monotonic() - started) / a_second
-                refused = await (await bench.session.get(environ["OPENAI_BASE_URL"])).json()
+                refused = await (await harness.session.get(environ["OPENAI_BASE_URL"])).json()
         print(f"{name} limit: {calls - statuses[200]} lost, {share:.1%} of the limit, {refused} answered 429")
 
 

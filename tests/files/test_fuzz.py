@@ -19,7 +19,7 @@ from seatrial.providers.recording import Recording
 from seatrial.verdict.baseline_file import read_baseline
 from seatrial.world.data.snapshot import read_snapshot, write_snapshot
 from tests.data.shop import MOMENT, LiveShop
-from tests.gateway.bench import Bench
+from tests.gateway.harness import Harness
 from tests.otel.helper import Collector
 from tests.suites.fuzzing import ROUNDS, fuzz, with_an_odd_value, with_damaged_bytes
 
@@ -154,14 +154,14 @@ async def test_mcp_messages():
         {"jsonrpc": "2.0", "id": 3, "method": "tools/list", "params": {"_meta": meta}},
     ]
     statuses = set()
-    async with Bench(os.environ) as bench:
-        await bench.finish()
-        bench.begin(step_limit=ROUNDS)  # A round makes at most one call.
+    async with Harness(os.environ) as harness:
+        await harness.finish()
+        harness.begin(step_limit=ROUNDS)  # A round makes at most one call.
         for seed in range(ROUNDS):
             chance = random.Random(seed)
             content = either_damage(chance.choice([*messages, messages]))(chance)
-            statuses.add((await bench.post("/mcp", data=bytes(content))).status)
-        trace = await bench.finish()
+            statuses.add((await harness.post("/mcp", data=bytes(content))).status)
+        trace = await harness.finish()
     assert (trace.ending, trace.detail) == ("completed", "")
     assert {200, 400} <= statuses <= {200, 202, 400, 404}
 

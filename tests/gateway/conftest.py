@@ -1,7 +1,7 @@
 import pytest
 
 from seatrial.providers import retry
-from tests.gateway.bench import Bench
+from tests.gateway.harness import Harness
 from tests.gateway.provider import ScriptedProvider
 
 
@@ -17,6 +17,6 @@ def provider():
 
 
 @pytest.fixture
-async def bench(provider):
-    async with Bench(provider.environ, secrets=["hunter2-hunter2"]) as bench:
-        yield bench
+async def harness(provider):
+    async with Harness(provider.environ, secrets=["hunter2-hunter2"]) as harness:
+        yield harness

@@ -13,8 +13,8 @@ SCHEMA = {"type": "object", "properties": {}}
 
 
 @pytest.fixture
-def client(bench):
-    return bench.gateway.client
+def client(harness):
+    return harness.gateway.client
 
 
 async def test_nothing_is_sent_that_was_not_set(client, provider):
@@ -82,22 +82,22 @@ def test_a_hosted_provider_needs_a_key():
     assert not find_endpoint("anthropic", {"ANTHROPIC_AUTH_TOKEN": "t"}).problem
 
 
-async def test_the_meter_counts_every_call_and_can_halt_them(bench, client, provider):
-    meter, readings = bench.gateway.upstream.meter, []
+async def test_the_meter_counts_every_call_and_can_halt_them(harness, client, provider):
+    meter, readings = harness.gateway.upstream.meter, []
     meter.on_spend = lambda: readings.append(meter.spent_usd)
-    await bench.chat()
+    await harness.chat()
     await client.complete("openai:gpt-4o", HI)
     await client.complete("openai:home-made", HI)
     assert (readings, meter.unpriced) == (pytest.approx([350e-6, 700e-6, 700e-6]), "home-made")
     meter.halted = PlatformError("Over budget.")
     with pytest.raises(PlatformError, match="Over budget"):
         await client.complete("openai:gpt-4o", HI)
-    assert (len(provider.requests), bench.gateway.fatal) == (3, meter.halted)
+    assert (len(provider.requests), harness.gateway.fatal) == (3, meter.halted)
 
 
-async def test_a_stall_of_the_harness_is_billed_to_no_running_trial(bench):
-    with bench.gateway.upstream.meter.stall():
+async def test_a_stall_of_the_harness_is_billed_to_no_running_trial(harness):
+    with harness.gateway.upstream.meter.stall():
         time.sleep(0.05)
-    assert (await bench.finish(latency_ms=1000)).latency_ms <= 950
-    bench.begin()
-    assert (await bench.finish(latency_ms=1000)).latency_ms == 1000
+    assert (await harness.finish(latency_ms=1000)).latency_ms <= 950
+    harness.begin()
+    assert (await harness.finish(latency_ms=1000)).latency_ms == 1000

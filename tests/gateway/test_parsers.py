@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from seatrial.core.providers import Price
 from seatrial.core.trace import Usage
 from seatrial.providers.api import Reply
-from seatrial.providers.chat import CHAT
+from seatrial.providers.builtin.anthropic import MESSAGES
+from seatrial.providers.builtin.openai.chat import CHAT
+from seatrial.providers.builtin.openai.responses import RESPONSES
 from seatrial.providers.endpoint import find_endpoint
-from seatrial.providers.messages import MESSAGES
 from seatrial.providers.prices import cost_of
-from seatrial.providers.responses import RESPONSES
 from seatrial.providers.streams import StreamReader
 from tests.gateway import provider
 from tests.gateway.provider import Say, events

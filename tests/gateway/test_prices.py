@@ -1,12 +1,12 @@
 import pytest
 
 from seatrial.core.providers import Price, Providers, ProviderSettings
-from seatrial.providers.chat import CHAT
+from seatrial.providers.builtin.anthropic import MESSAGES
+from seatrial.providers.builtin.openai.chat import CHAT
+from seatrial.providers.builtin.openai.responses import RESPONSES
 from seatrial.providers.endpoint import find_endpoint
-from seatrial.providers.messages import MESSAGES
 from seatrial.providers.prices import cost_of
-from seatrial.providers.responses import RESPONSES
-from tests.gateway.bench import Bench
+from tests.gateway.harness import Harness
 
 OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
 NO_TOKENS = {"input_tokens": 0, "output_tokens": 0}
@@ -83,6 +83,6 @@ def test_audio_is_not_priced_as_text():
 
 async def test_a_chat_search_is_billed_though_its_reply_does_not_count_it(provider):
     suite = {"providers": Providers(ProviderSettings(hosted_tools=("web_search",)))}
-    async with Bench(provider.environ, suite=suite) as bench:
-        await bench.chat(web_search_options={})
-        assert (await bench.finish()).cost_usd == pytest.approx(0.01035)
+    async with Harness(provider.environ, suite=suite) as harness:
+        await harness.chat(web_search_options={})
+        assert (await harness.finish()).cost_usd == pytest.approx(0.01035)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from seatrial.core.providers import Providers, ProviderSettings
-from tests.gateway.bench import Bench
+from tests.gateway.harness import Harness
 from tests.gateway.provider import Raw
 
 ALLOWED = ProviderSettings(hosted_tools=("web_search",))
@@ -57,9 +57,9 @@ async def test_every_reply_passes_intact_and_is_recorded(public_data, provider):
         url = urlsplit(request["uri"])
         path = f"/{url.hostname.split('.')[1]}{url.path}?{url.query}"
         suite = {"providers": Providers(ALLOWED, ALLOWED)}
-        async with Bench(provider.environ, suite=suite) as bench:
-            passed = await bench.post(path, request_body(request, expected["streamed"]))
-            [call] = (await bench.finish()).model_calls
+        async with Harness(provider.environ, suite=suite) as harness:
+            passed = await harness.post(path, request_body(request, expected["streamed"]))
+            [call] = (await harness.finish()).model_calls
         assert (passed.status, passed.data) == (expected["status"], body), name
         for label in filter(None, (expected.pop("error_type", None), expected.pop("error_code", None))):
             assert label in call.error, name

@@ -12,8 +12,8 @@ import pytest
 
 from seatrial.core.providers import Price, Providers, ProviderSettings
 from seatrial.core.trace import Usage
-from seatrial.gateway import relayed_call
-from tests.gateway.bench import Bench
+from seatrial.gateway import relay as relayed_call
+from tests.gateway.harness import Harness
 from tests.gateway.provider import KEY, Raw, Say, chat, error, events, messages
 
 HI = [{"role": "user", "content": "hi"}]
@@ -21,31 +21,31 @@ CHAT, RESPONSES, MESSAGES = "/openai/v1/chat/completions", "/openai/v1/responses
 STREAMED = {"model": "gpt-4o", "stream": True}
 
 
-def sdk(bench, name):
+def sdk(harness, name):
     kind = openai.AsyncOpenAI if name == "OPENAI" else anthropic.AsyncAnthropic
-    base_url = bench.url + bench.gateway.variables[f"{name}_BASE_URL"]
-    return kind(base_url=base_url, api_key=bench.gateway.environment[f"{name}_API_KEY"])
+    base_url = harness.url + harness.gateway.variables[f"{name}_BASE_URL"]
+    return kind(base_url=base_url, api_key=harness.gateway.environment[f"{name}_API_KEY"])
 
 
-async def by_chat(bench, stream):
-    async with sdk(bench, "OPENAI") as client:
+async def by_chat(harness, stream):
+    async with sdk(harness, "OPENAI") as client:
         reply = await client.chat.completions.create(model="gpt-4o", messages=HI, stream=stream)
         if stream:  # This would fail on the usage chunk, which has no choices.
             return "".join([chunk.choices[0].delta.content or "" async for chunk in reply])
         return reply.choices[0].message.content
 
 
-async def by_responses(bench, stream):
-    async with sdk(bench, "OPENAI") as client:
+async def by_responses(harness, stream):
+    async with sdk(harness, "OPENAI") as client:
         if not stream:
             return (await client.responses.create(model="gpt-4o", input="hi")).output_text
         async with client.responses.stream(model="gpt-4o", input="hi") as reply:
             return (await reply.get_final_response()).output_text
 
 
-async def by_messages(bench, stream):
+async def by_messages(harness, stream):
     request = {"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": HI}
-    async with sdk(bench, "ANTHROPIC") as client:
+    async with sdk(harness, "ANTHROPIC") as client:
         if not stream:
             return (await client.messages.create(**request)).content[0].text
         async with client.messages.stream(**request) as reply:
@@ -54,10 +54,10 @@ async def by_messages(bench, stream):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(("ask", "cost"), [(by_chat, 350e-6), (by_responses, 350e-6), (by_messages, 450e-6)])
-async def test_an_sdk_call_is_relayed_and_recorded(bench, provider, ask, cost, stream):
+async def test_an_sdk_call_is_relayed_and_recorded(harness, provider, ask, cost, stream):
     provider.script = [Say("Héllo there.", [("lookup", {"id": "A1"})])]
-    assert await ask(bench, stream) == "Héllo there."
-    trace = await bench.finish()
+    assert await ask(harness, stream) == "Héllo there."
+    trace = await harness.finish()
     [call] = trace.model_calls
     assert (call.text, call.streamed, call.error) == ("Héllo there.", stream, None)
     assert [(each.name, each.args) for each in call.requested] == [("lookup", {"id": "A1"})]
@@ -65,37 +65,37 @@ async def test_an_sdk_call_is_relayed_and_recorded(bench, provider, ask, cost, s
     assert provider.requests[0].headers["authorization"] == f"Bearer {KEY}"
 
 
-async def test_a_stream_is_not_buffered(bench, provider):
+async def test_a_stream_is_not_buffered(harness, provider):
     seen = threading.Event()
     first, *rest = chat(Say("Hello."), STREAMED)
     provider.script = [Raw([first, lambda: seen.wait(20), *rest])]
-    async with bench.session.post(bench.url + CHAT, json=STREAMED) as response:
+    async with harness.session.post(harness.url + CHAT, json=STREAMED) as response:
         assert await asyncio.wait_for(response.content.readuntil(b"\n\n"), 10) == first.encode()
         seen.set()
         assert (await response.read()).endswith(b"[DONE]\n\n")
 
 
-async def test_a_client_that_asks_for_usage_gets_it(bench):
-    assert b"prompt_tokens" in (await bench.chat(stream=True, stream_options={"include_usage": True})).data
+async def test_a_client_that_asks_for_usage_gets_it(harness):
+    assert b"prompt_tokens" in (await harness.chat(stream=True, stream_options={"include_usage": True})).data
 
 
-async def test_a_server_that_refuses_the_usage_option_still_works_at_unknown_cost(bench, provider):
+async def test_a_server_that_refuses_the_usage_option_still_works_at_unknown_cost(harness, provider):
     provider.script = lambda body: (
         error(422, message="stream_options?") if "stream_options" in body else "Hi."
     )
-    assert (await bench.chat(stream=True)).status == 200
-    trace = await bench.finish()
+    assert (await harness.chat(stream=True)).status == 200
+    trace = await harness.finish()
     assert (trace.ending, trace.cost_usd, trace.input_tokens) == ("completed", None, None)
 
 
-async def test_anthropic_headers_and_the_query_pass(bench, provider):
+async def test_anthropic_headers_and_the_query_pass(harness, provider):
     headers = {
         "x-api-key": "placeholder",
         "anthropic-version": "2023-06-01",
         "anthropic-beta": "b",
         "x-other": "1",
     }
-    await bench.post(MESSAGES + "?beta=true", {"model": "m"}, headers=headers)
+    await harness.post(MESSAGES + "?beta=true", {"model": "m"}, headers=headers)
     [request] = provider.requests
     assert request.path == "/v1/messages?beta=true"
     assert [request.headers.get(name) for name in headers] == [KEY, "2023-06-01", "b", None]
@@ -114,26 +114,26 @@ async def test_anthropic_headers_and_the_query_pass(bench, provider):
         ),
     ],
 )
-async def test_an_echoed_key_goes_no_further(bench, provider, echo):
+async def test_an_echoed_key_goes_no_further(harness, provider, echo):
     provider.script = [echo]
-    reply = await bench.chat()
+    reply = await harness.chat()
     assert b"[redacted]" in reply.data
-    assert KEY not in f"{reply.data} {reply.headers} {await bench.finish()}"
+    assert KEY not in f"{reply.data} {reply.headers} {await harness.finish()}"
 
 
 @pytest.mark.parametrize(
     "path", ["/openai/v1/files", "/openai/v1/fine_tuning/jobs", "/anthropic/v1/messages/batches", CHAT + "/x"]
 )
-async def test_only_inference_is_relayed(bench, provider, path):
-    assert (await bench.post(path, {})).status == 403
-    trace = await bench.finish()
+async def test_only_inference_is_relayed(harness, provider, path):
+    assert (await harness.post(path, {})).status == 403
+    trace = await harness.finish()
     assert (provider.requests, trace.ending, trace.steps[0].status) == ([], "completed", 403)
 
 
-async def test_a_redirect_is_not_followed(bench, provider):
+async def test_a_redirect_is_not_followed(harness, provider):
     provider.script = [Raw(b"", 307, {"location": f"{provider.url}/elsewhere"})]
-    await bench.chat()
-    assert (len(provider.requests), (await bench.finish()).ending) == (1, "platform")
+    await harness.chat()
+    assert (len(provider.requests), (await harness.finish()).ending) == (1, "platform")
 
 
 ADDED = {"type": "tool_addition", "tool": {"definition": {"type": "web_fetch_20260209"}}}
@@ -154,36 +154,36 @@ ADDED = {"type": "tool_addition", "tool": {"definition": {"type": "web_fetch_202
         (MESSAGES, {"messages": [{"content": [ADDED]}]}, "web_fetch"),
     ],
 )
-async def test_hosted_tools_are_refused_unless_allowed(bench, provider, path, fields, kind):
-    refused = await bench.post(path, {"model": "m"} | fields)
+async def test_hosted_tools_are_refused_unless_allowed(harness, provider, path, fields, kind):
+    refused = await harness.post(path, {"model": "m"} | fields)
     assert (refused.status, provider.requests) == (403, [])
-    assert f"'{kind}'" in (await bench.finish()).steps[0].error
+    assert f"'{kind}'" in (await harness.finish()).steps[0].error
     allowed = ProviderSettings(hosted_tools=(kind,))
-    async with Bench(provider.environ, suite={"providers": Providers(allowed, allowed)}) as other:
+    async with Harness(provider.environ, suite={"providers": Providers(allowed, allowed)}) as other:
         assert (await other.post(path, {"model": "m"} | fields)).status == 200
 
 
 async def test_an_own_server_needs_no_key(provider):
-    async with Bench({"OPENAI_BASE_URL": f"{provider.url}/v1/"}) as bench:
-        assert await by_chat(bench, False) == "Hello."
+    async with Harness({"OPENAI_BASE_URL": f"{provider.url}/v1/"}) as harness:
+        assert await by_chat(harness, False) == "Hello."
     assert "authorization" not in provider.requests[0].headers
 
 
-async def test_an_unknown_price_is_unknown_until_the_suite_gives_it(bench, provider):
-    await bench.chat()
-    await bench.chat(model="home-made")
-    trace = await bench.finish()
+async def test_an_unknown_price_is_unknown_until_the_suite_gives_it(harness, provider):
+    await harness.chat()
+    await harness.chat(model="home-made")
+    trace = await harness.finish()
     assert (trace.cost_usd, trace.input_tokens) == (None, 200)
-    async with Bench(provider.environ, suite={"prices": {"home-made": Price(1, 2)}}) as priced:
+    async with Harness(provider.environ, suite={"prices": {"home-made": Price(1, 2)}}) as priced:
         await priced.chat(model="home-made")
         assert (await priced.finish()).cost_usd == pytest.approx(120e-6)
 
 
-async def test_a_long_trial_keeps_its_calls_but_not_every_request(bench, monkeypatch):
+async def test_a_long_trial_keeps_its_calls_but_not_every_request(harness, monkeypatch):
     monkeypatch.setattr(relayed_call, "KEPT_REQUESTS", 1500)
     for _ in range(2):
-        await bench.chat("x" * 1000)
-    first, second = (await bench.finish()).steps
+        await harness.chat("x" * 1000)
+    first, second = (await harness.finish()).steps
     assert ("messages" in first.request, list(second.request), second.text) == (
         True,
         ["omitted_bytes"],
@@ -191,19 +191,19 @@ async def test_a_long_trial_keeps_its_calls_but_not_every_request(bench, monkeyp
     )
 
 
-async def test_a_passing_outage_is_retried_unseen(bench, provider):
+async def test_a_passing_outage_is_retried_unseen(harness, provider):
     provider.script = [error(529), error(429, headers={"retry-after-ms": "150"}), "Hello."]
-    assert (await bench.chat()).status == 200
-    trace = await bench.finish(latency_ms=10_000)
+    assert (await harness.chat()).status == 200
+    trace = await harness.finish(latency_ms=10_000)
     assert (trace.ending, len(trace.steps)) == ("completed", 1)
     assert trace.waited_ms >= 140
     assert trace.latency_ms == pytest.approx(10_000 - trace.waited_ms)
 
 
-async def test_only_one_layer_retries(bench, provider):
+async def test_only_one_layer_retries(harness, provider):
     provider.script = [error(500)]
     with pytest.raises(openai.InternalServerError):
-        await by_chat(bench, False)
+        await by_chat(harness, False)
     assert len(provider.requests) == 4
 
 
@@ -228,54 +228,54 @@ OVERLOADED = events({"type": "error", "error": {"type": "overloaded_error", "mes
 )
 @pytest.mark.parametrize("got_past", [False, True])
 async def test_a_provider_fault_counts_unless_the_agent_got_past_it(
-    bench, provider, answer, words, cost, got_past
+    harness, provider, answer, words, cost, got_past
 ):
     provider.script = [answer]
     with suppress(aiohttp.ClientPayloadError):
-        await bench.post(MESSAGES, {"model": "claude-sonnet-4-6"})
+        await harness.post(MESSAGES, {"model": "claude-sonnet-4-6"})
     if got_past:
         provider.script = ["Hello."]
-        await bench.chat()
-    trace = await bench.finish()
+        await harness.chat()
+    trace = await harness.finish()
     assert trace.ending == ("completed" if got_past else "platform")
     assert words in trace.steps[0].error
     assert trace.steps[0].cost_usd == cost
-    assert bench.gateway.fatal is None
+    assert harness.gateway.fatal is None
 
 
-async def test_a_cut_reaches_the_agent_as_a_cut(bench, provider):
+async def test_a_cut_reaches_the_agent_as_a_cut(harness, provider):
     provider.script = [Raw(HALF, cut=True)]
     with pytest.raises(aiohttp.ClientPayloadError):
-        await bench.post(MESSAGES, STREAMED)
-    assert (await bench.finish()).steps[0].text == "Hell"
+        await harness.post(MESSAGES, STREAMED)
+    assert (await harness.finish()).steps[0].text == "Hell"
 
 
-async def test_a_bad_request_is_the_agents(bench, provider):
+async def test_a_bad_request_is_the_agents(harness, provider):
     provider.script = [error(400, "invalid_request_error")]
-    assert (await bench.chat()).status == (await bench.post(CHAT, data=b"{")).status == 400
-    trace = await bench.finish("crashed")
+    assert (await harness.chat()).status == (await harness.post(CHAT, data=b"{")).status == 400
+    trace = await harness.finish("crashed")
     assert (trace.ending, trace.cost_usd, len(provider.requests)) == ("crashed", 0, 1)
 
 
 @pytest.mark.parametrize(("ending", "judged"), [("crashed", "platform"), ("timeout", "timeout")])
-async def test_giving_up_on_a_held_call_is_not_the_agents_fault(bench, provider, ending, judged):
+async def test_giving_up_on_a_held_call_is_not_the_agents_fault(harness, provider, ending, judged):
     provider.script = [error(429, headers={"retry-after": "60"})]
-    call = asyncio.create_task(bench.chat())
-    while not provider.requests or bench.visit.clock.waited_ms < 500:
+    call = asyncio.create_task(harness.chat())
+    while not provider.requests or harness.recorder.clock.waited_ms < 500:
         await asyncio.sleep(0.05)
     await asyncio.sleep(0.1)
     call.cancel()
-    trace = await bench.finish(ending)
+    trace = await harness.finish(ending)
     assert (trace.ending, trace.cost_usd) == (judged, 0)
 
 
-async def test_a_call_cut_off_by_the_timeout_has_unknown_cost(bench, provider):
+async def test_a_call_cut_off_by_the_timeout_has_unknown_cost(harness, provider):
     provider.script = [Say(delay=2)]
-    call = asyncio.create_task(bench.chat())
+    call = asyncio.create_task(harness.chat())
     while not provider.requests:
         await asyncio.sleep(0.01)
     call.cancel()
-    trace = await bench.finish("timeout")
+    trace = await harness.finish("timeout")
     assert (trace.ending, trace.cost_usd) == ("timeout", None)
 
 
@@ -289,19 +289,19 @@ async def test_a_call_cut_off_by_the_timeout_has_unknown_cost(bench, provider):
         error(400, "invalid_request_error", "Your credit balance is too low to access the API."),
     ],
 )
-async def test_a_bad_key_or_spent_quota_is_fatal(bench, provider, answer):
+async def test_a_bad_key_or_spent_quota_is_fatal(harness, provider, answer):
     provider.script = [answer]
-    await bench.chat()
-    trace = await bench.finish("crashed")
+    await harness.chat()
+    trace = await harness.finish("crashed")
     assert (trace.ending, len(provider.requests)) == ("platform", 1)
-    assert "OPENAI_API_KEY" in str(bench.gateway.fatal)
+    assert "OPENAI_API_KEY" in str(harness.gateway.fatal)
 
 
 async def test_a_base_url_that_is_no_address_is_fatal():
-    async with Bench({"OPENAI_BASE_URL": "nonsense"}) as bench:
+    async with Harness({"OPENAI_BASE_URL": "nonsense"}) as harness:
         with pytest.raises(aiohttp.ClientError):
-            await bench.chat()
-        assert "OPENAI_BASE_URL" in str(bench.gateway.fatal)
+            await harness.chat()
+        assert "OPENAI_BASE_URL" in str(harness.gateway.fatal)
 
 
 @pytest.mark.parametrize("scheme", ["http://", ""])
@@ -315,8 +315,10 @@ async def test_a_proxy_is_used_and_its_password_goes_no_further(provider, scheme
 
     async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
         address = f"{scheme}me:open-sesame@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
-        async with Bench({"OPENAI_BASE_URL": "https://models.invalid/v1", "HTTPS_PROXY": address}) as bench:
-            told = f"{(await bench.chat()).data} {await bench.finish()}"
+        async with Harness(
+            {"OPENAI_BASE_URL": "https://models.invalid/v1", "HTTPS_PROXY": address}
+        ) as harness:
+            told = f"{(await harness.chat()).data} {await harness.finish()}"
     assert asked[0].startswith(b"CONNECT models.invalid:443")
     assert "407" in told
     assert "open-sesame" not in told
@@ -330,25 +332,25 @@ async def test_a_key_in_the_base_url_goes_no_further():
 
     async with await asyncio.start_server(babble, "127.0.0.1", 0) as server:
         address = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1?key=open-sesame"
-        async with Bench({"OPENAI_BASE_URL": address}) as bench:
-            told = f"{(await bench.chat()).data} {await bench.finish()}"
+        async with Harness({"OPENAI_BASE_URL": address}) as harness:
+            told = f"{(await harness.chat()).data} {await harness.finish()}"
     assert "No answer from 127.0.0.1" in told
     assert "open-sesame" not in told
 
 
 async def test_keys_take_turns_and_a_spent_one_is_dropped(provider):
     provider.script = ["Hi.", "Hi.", error(429, "insufficient_quota"), "Hi."]
-    async with Bench(provider.environ | {"OPENAI_API_KEYS": "second-key-1"}) as bench:
-        assert [(await bench.chat()).status for _ in range(4)] == [200] * 4
-        assert bench.gateway.fatal is None
+    async with Harness(provider.environ | {"OPENAI_API_KEYS": "second-key-1"}) as harness:
+        assert [(await harness.chat()).status for _ in range(4)] == [200] * 4
+        assert harness.gateway.fatal is None
     used = [request.headers["authorization"].removeprefix("Bearer ") for request in provider.requests]
     assert used == [KEY, "second-key-1", KEY, "second-key-1", "second-key-1"]
 
 
-async def test_token_counts_are_relayed_and_free(bench, provider):
+async def test_token_counts_are_relayed_and_free(harness, provider):
     provider.script = [Raw({"input_tokens": 7})]
-    assert json.loads((await bench.post(MESSAGES + "/count_tokens", {"model": "m"})).data) == {
+    assert json.loads((await harness.post(MESSAGES + "/count_tokens", {"model": "m"})).data) == {
         "input_tokens": 7
     }
-    [call] = (await bench.finish()).steps
+    [call] = (await harness.finish()).steps
     assert (call.usage, call.cost_usd) == (Usage(), 0)

@@ -7,7 +7,7 @@ import pytest
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.providers.recording import Recording
-from tests.gateway.bench import Bench
+from tests.gateway.harness import Harness
 from tests.gateway.provider import KEY, Say
 
 # Port 0 accepts no connection.
@@ -16,18 +16,18 @@ from tests.gateway.provider import KEY, Say
 @pytest.fixture
 def recorder(provider, tmp_path):
     provider.script = lambda _: Say(f"Reply {len(provider.requests)}", [("own", {})], delay=0.03)
-    return Bench(provider.environ, recording=Recording(tmp_path, replay=False))
+    return Harness(provider.environ, recording=Recording(tmp_path, replay=False))
 
 
 @pytest.fixture
 def player(tmp_path):
-    return Bench(dict(os.environ), recording=Recording(tmp_path, replay=True))
+    return Harness(dict(os.environ), recording=Recording(tmp_path, replay=True))
 
 
-async def trial(bench, repeat):
-    bench.begin("../a case", repeat)
-    replies = [await bench.chat(), await bench.chat(), await bench.chat(stream=True)]
-    return [reply.data for reply in replies], await bench.finish()
+async def trial(harness, repeat):
+    harness.begin("../a case", repeat)
+    replies = [await harness.chat(), await harness.chat(), await harness.chat(stream=True)]
+    return [reply.data for reply in replies], await harness.finish()
 
 
 async def test_a_replay_gives_each_repeat_its_own_replies(recorder, player, tmp_path):
@@ -80,14 +80,14 @@ async def test_a_trial_that_was_too_slow_is_too_slow_in_replay(recorder, player)
 
 async def test_a_call_that_was_never_answered_is_not_answered_in_replay(recorder, player, provider):
     provider.script = [Say(delay=5)]
-    for bench in (recorder, player):
-        async with bench:
-            call = asyncio.create_task(bench.chat())
+    for harness in (recorder, player):
+        async with harness:
+            call = asyncio.create_task(harness.chat())
             while not provider.requests:
                 await asyncio.sleep(0.01)
             assert not (await asyncio.wait([call], timeout=0.2))[0]
             call.cancel()
-            trace = await bench.finish("timeout")
+            trace = await harness.finish("timeout")
         assert (trace.ending, trace.cost_usd, len(trace.steps)) == ("timeout", None, 1)
 
 
@@ -104,8 +104,8 @@ async def test_a_damaged_tape_is_named(recorder, player, tmp_path):
 
 
 async def test_our_own_calls_are_replayed(recorder, player):
-    async def ask(bench):
-        return (await bench.gateway.client.complete("openai:m", [{"role": "user", "content": "hi"}])).text
+    async def ask(harness):
+        return (await harness.gateway.client.complete("openai:m", [{"role": "user", "content": "hi"}])).text
 
     async with recorder, player:
         assert [await ask(recorder), await ask(recorder)] == ["Reply 1", "Reply 2"]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from seatrial.core.trace import ModelCall, RequestedCall, ToolCall
 from seatrial.gateway.requested import Naming, with_requested_calls
-from tests.gateway.bench import Bench, Toolbox
+from tests.gateway.harness import Harness, Toolbox
 from tests.tools.helper import calling, calls
 
 TOOLS = {
@@ -132,20 +132,20 @@ def stateless(method, version="2026-07-28", **params):
     ],
 )
 async def test_a_bad_message_is_refused_and_an_attempt_is_recorded(model, request_, status, code, recorded):
-    async with Bench(model.environ) as bench:
-        response = await bench.post("/mcp", **request_)
+    async with Harness(model.environ) as harness:
+        response = await harness.post("/mcp", **request_)
         assert (response.status, json.loads(response.data)["error"]["code"]) == (status, code)
-        assert [call.rejected for call in (await bench.finish()).tool_calls] == [True] * recorded
+        assert [call.rejected for call in (await harness.finish()).tool_calls] == [True] * recorded
 
 
 async def test_the_oldest_clients_get_their_version_and_their_batches(model):
-    async with Bench(model.environ) as bench:
+    async with Harness(model.environ) as harness:
         batch = [
             {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}},
             {"method": "notifications/initialized"},
             {"id": 2, "method": "tools/call", "params": {"name": "echo", "arguments": {"a": 1}}},
         ]
-        hello, echo = json.loads((await bench.post("/mcp", batch)).data)
+        hello, echo = json.loads((await harness.post("/mcp", batch)).data)
         assert hello["result"]["protocolVersion"] == "2025-03-26"
         assert echo["result"]["structuredContent"] == {"a": 1}
-        assert (await bench.post("/mcp", method="GET")).status == 405
+        assert (await harness.post("/mcp", method="GET")).status == 405

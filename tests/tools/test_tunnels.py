@@ -7,7 +7,7 @@ from base64 import b64encode
 import pytest
 
 from seatrial.core.tools import Tool
-from tests.gateway.bench import Bench
+from tests.gateway.harness import Harness
 from tests.gateway.provider import Raw, ScriptedProvider
 from tests.needs import need
 from tests.tools.helper import calls
@@ -66,14 +66,14 @@ def test_only_an_approved_host_is_reached_and_both_attempts_are_recorded(
 
 async def test_a_tunnel_needs_the_slots_secret_and_ends_with_its_trial(model):
     target = f"127.0.0.1:{model.server_port}"
-    async with Bench(model.environ, suite={"tools": {"echo": Tool(connect_to=target)}}) as bench:
+    async with Harness(model.environ, suite={"tools": {"echo": Tool(connect_to=target)}}) as harness:
         answers = []
         for login in (b"agent:wrong", b"agent:secret"):
-            reader, writer = await asyncio.open_connection(*bench.address)
+            reader, writer = await asyncio.open_connection(*harness.address)
             writer.write(
                 b"CONNECT %b HTTP/1.1\r\nProxy-Authorization: Basic %b\r\n\r\n"
                 % (target.encode(), b64encode(login))
             )
             answers.append((await reader.readuntil(b"\r\n\r\n")).split()[1])
-        assert (answers, len((await bench.finish()).tool_calls)) == ([b"404", b"200"], 1)
+        assert (answers, len((await harness.finish()).tool_calls)) == ([b"404", b"200"], 1)
         assert await reader.read() == b""

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from seatrial.core.base import Name, PositiveCount, Spec
 from seatrial.core.expect import Expect
-from seatrial.core.model_names import check_model_name
+from seatrial.core.providers import check_model_name
 
 DEFAULT_MAX_TURNS = 10
 

@@ -7,7 +7,7 @@ import msgspec
 from seatrial.core.base import Name, NonNegative, Positive, PositiveCount, Share, Spec, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import did_you_mean
-from seatrial.core.model_names import check_model_name
+from seatrial.core.providers import check_model_name
 from seatrial.core.score import CORRECTNESS, SAFETY
 
 PIPELINE_VERSION = 1

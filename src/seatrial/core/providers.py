@@ -1,5 +1,7 @@
 """What a suite says about model providers."""
 
+import re
+
 from seatrial.core.base import Name, NonNegative, Positive, Spec
 
 
@@ -36,3 +38,22 @@ class Providers(Spec, frozen=True):
     """OpenAI, or the compatible server that `OPENAI_BASE_URL` names."""
     anthropic: ProviderSettings = ProviderSettings()
     """Anthropic, or the compatible server that `ANTHROPIC_BASE_URL` names."""
+
+
+_PROVIDERS = ("openai", "anthropic")
+
+
+def is_model_name(text: str) -> bool:
+    provider, _, name = text.partition(":")
+    return provider in _PROVIDERS and bool(name)
+
+
+def check_model_name(text: str) -> None:
+    if not is_model_name(text):
+        raise ValueError(f"write the model {text!r} as openai:MODEL or anthropic:MODEL")
+
+
+def same_model(one: str, other: str) -> bool:
+    """Apart from the provider, and from the date that a provider adds to a name in its replies."""
+    extras = rf"^({'|'.join(_PROVIDERS)}):|-(\d{{4}}-?\d\d-?\d\d|latest)$"
+    return re.sub(extras, "", one.lower()) == re.sub(extras, "", other.lower())

@@ -9,7 +9,7 @@ from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, Tri
 from seatrial.gateway.mcp import McpServer, mcp_variables
 from seatrial.gateway.relay import BASE_PATHS, Relay, Source, live
 from seatrial.gateway.replaced import ReplacedTools
-from seatrial.gateway.replay import Player, Recorder
+from seatrial.gateway.replay import RecordingSource, ReplaySource
 from seatrial.gateway.services import Services
 from seatrial.gateway.tools import serve_tools
 from seatrial.gateway.tunnels import Tunnels
@@ -50,17 +50,17 @@ class Gateway:
         self.upstream = Upstream(environ, suite.providers, suite.prices, secrets)
         self.client = Client(self.upstream, recording)
         """For Seatrial's own calls, which share the agent's rate limits."""
-        self._epilogues: list[TrialEndHook] = []
+        self._end_hooks: list[TrialEndHook] = []
         source: Source = live
         if recording:
-            tapes = Player(recording, suite.timeout) if recording.replay else Recorder(recording)
-            source = tapes.answer
-            self._epilogues.append(tapes.end)
+            calls = ReplaySource(recording, suite.timeout) if recording.replay else RecordingSource(recording)
+            source = calls.answer
+            self._end_hooks.append(calls.end)
         self.routes: dict[str, Route] = {"tools": serve_tools} | {
             name: Relay(name, provider, source) for name, provider in self.upstream.providers.items()
         }
         """By the first segment of the path."""
-        self._doors: list[SlotListener] = []
+        self._listeners: list[SlotListener] = []
         self.replaced = ReplacedTools(suite.tools)
         try:
             self._services = Services(suite.tools, environ)
@@ -81,7 +81,7 @@ class Gateway:
             self.variables |= self._services.variables
             self.routes[ANY_PATH] = self._services
         if any(tool.replaces for tool in suite.tools.values()):
-            self._epilogues.append(self.replaced.review)
+            self._end_hooks.append(self.replaced.review)
 
     @property
     def fatal(self) -> PlatformError | None:
@@ -89,12 +89,12 @@ class Gateway:
         return self.upstream.fatal or self.replaced.fatal
 
     def open_listener(self, slot: Slot) -> SlotListener:
-        listener = SlotListener(slot, self.routes, self.upstream, self._epilogues)
-        self._doors.append(listener)
+        listener = SlotListener(slot, self.routes, self.upstream, self._end_hooks)
+        self._listeners.append(listener)
         return listener
 
     async def close(self) -> None:
-        for listener in self._doors:
+        for listener in self._listeners:
             await listener.close()
         await self._services.close()
         await self.upstream.close()

@@ -36,14 +36,14 @@ class SlotListener:
     """Serves one trial at a time, between `begin` and `finish`."""
 
     def __init__(
-        self, slot: Slot, routes: Mapping[str, Route], upstream: Upstream, epilogues: Sequence[TrialEndHook]
+        self, slot: Slot, routes: Mapping[str, Route], upstream: Upstream, end_hooks: Sequence[TrialEndHook]
     ) -> None:
         self._slot = slot
         self._routes = routes
         self._upstream = upstream
-        self._epilogues = epilogues
+        self._end_hooks = end_hooks
         self._prefix = slot.prefix.encode()
-        self._visit: TrialRecorder | None = None
+        self._recorder: TrialRecorder | None = None
         self._connections: dict[int, Connection] = {}
         self._tasks: dict[Exchange, asyncio.Task[None]] = {}
         self._in_flight = 0
@@ -56,27 +56,27 @@ class SlotListener:
         self._loop.add_reader(self._listener.fileno(), self._accept)
 
     def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> TrialRecorder:
-        self._visit = None
-        self._take_what_was_sent()
-        self._hang_up_on_the_busy()
-        self._visit = TrialRecorder(self._slot, self._upstream, case, repeat, toolbox, step_limit)
-        return self._visit
+        self._recorder = None
+        self._drain()
+        self._close_busy_connections()
+        self._recorder = TrialRecorder(self._slot, self._upstream, case, repeat, toolbox, step_limit)
+        return self._recorder
 
     async def finish(self, outcome: AgentResult) -> Trace:
-        recorder = self._visit
+        recorder = self._recorder
         assert recorder, "finish() follows begin()"
         recorder.running = False
-        self._take_what_was_sent()
-        self._visit = None
-        self._hang_up_on_the_busy()
+        self._drain()
+        self._recorder = None
+        self._close_busy_connections()
         if self._tasks:
             # An agent that was stopped is not waited for, but each call gets far enough to be recorded.
             patience = GRACE_SECONDS if outcome.ending == "completed" else 0.05
             await asyncio.wait(self._tasks.values(), timeout=patience)
             await self._cancel_calls()
-        for epilogue in self._epilogues:
+        for hook in self._end_hooks:
             try:
-                epilogue(recorder)
+                hook(recorder)
             except PlatformError as error:
                 recorder.fail(str(error))
         return recorder.trace(outcome)
@@ -96,14 +96,14 @@ class SlotListener:
                 task.cancel()
             await asyncio.wait(self._tasks.values(), timeout=GRACE_SECONDS)
 
-    def _take_what_was_sent(self) -> None:
+    def _drain(self) -> None:
         for descriptor, _ in self._sockets.poll(0):
             if connection := self._connections.get(descriptor):
                 connection.read()
             else:
                 self._accept()
 
-    def _hang_up_on_the_busy(self) -> None:
+    def _close_busy_connections(self) -> None:
         """Only an idle connection may pass from one trial to the next."""
         for connection in list(self._connections.values()):
             if not connection.idle:
@@ -118,8 +118,8 @@ class SlotListener:
             except ConnectionError:
                 continue
             except OSError as error:
-                if self._visit:
-                    self._visit.fail(f"The gateway could not accept a connection: {error}")
+                if self._recorder:
+                    self._recorder.fail(f"The gateway could not accept a connection: {error}")
                 return
             connection = Connection(client, self._dispatch, self._forget, self._check_load)
             self._connections[connection.descriptor] = connection
@@ -138,12 +138,12 @@ class SlotListener:
 
     def _refuse(self, connection: Connection, excess: str) -> None:
         connection.close()
-        if self._visit:
-            self._visit.stop(f"The agent had {excess} open to the gateway at once.")
+        if self._recorder:
+            self._recorder.stop(f"The agent had {excess} open to the gateway at once.")
 
     def _dispatch(self, exchange: Exchange) -> None:
         self._in_flight += len(exchange.body)
-        self._tasks[exchange] = self._loop.create_task(self._serve(exchange, self._visit))
+        self._tasks[exchange] = self._loop.create_task(self._serve(exchange, self._recorder))
 
     async def _serve(self, exchange: Exchange, recorder: TrialRecorder | None) -> None:
         try:

@@ -41,7 +41,7 @@ def mcp_variables(env: Mapping[str, str]) -> dict[str, str]:
     return variables | {name: variables[found[1]] + (found[2] or "") for name, found in aliases.items()}
 
 
-class _Refusal(Exception):
+class _RpcError(Exception):
     def __init__(self, code: int, message: str, status: int = 200, **more: Json) -> None:
         self.error = {"code": code, "message": message, **more}
         self.status = status
@@ -58,7 +58,7 @@ class McpServer:
             return
         try:
             message = _message_of(exchange)
-        except _Refusal as refusal:
+        except _RpcError as refusal:
             await exchange.send_json(refusal.status, {"jsonrpc": "2.0", "id": None, "error": refusal.error})
             return
         if isinstance(message, list) and message:
@@ -75,7 +75,7 @@ class McpServer:
         if method and method != "tools/call" and "id" not in message:
             return 202, None
         stateless = f"{_META}protocolVersion" in mapping(params.get("_meta"))
-        refusal = _fault_of(method, params, exchange, stateless)
+        refusal = _protocol_error(method, params, exchange, stateless)
         try:
             if method == "tools/call":
                 result = await _call(params, recorder, refusal)
@@ -83,7 +83,7 @@ class McpServer:
                 raise refusal
             else:
                 result = self._describe(method, params, stateless, exchange, recorder)
-        except _Refusal as refused:
+        except _RpcError as refused:
             return refused.status, envelope | {"error": refused.error}
         if stateless:
             result |= {"resultType": "complete", "_meta": {f"{_META}serverInfo": _SERVER}}
@@ -116,24 +116,26 @@ class McpServer:
                 return {"protocolVersion": version, "capabilities": _CAPABILITIES, "serverInfo": _SERVER}
             case "ping", False:
                 return {}
-        raise _Refusal(_NO_METHOD, f"There is no method {method[:100]!r}.", 404 if stateless else 200)
+        raise _RpcError(_NO_METHOD, f"There is no method {method[:100]!r}.", 404 if stateless else 200)
 
 
 def _message_of(exchange: Exchange) -> Json:
     if exchange.too_large:
-        raise _Refusal(_INVALID_REQUEST, f"The message is larger than {MAX_BODY >> 20} MB.", 413)
+        raise _RpcError(_INVALID_REQUEST, f"The message is larger than {MAX_BODY >> 20} MB.", 413)
     try:
         return decode(exchange.body)
     except ValueError as error:
-        raise _Refusal(_PARSE_ERROR, f"The message is not JSON: {error}", 400) from None
+        raise _RpcError(_PARSE_ERROR, f"The message is not JSON: {error}", 400) from None
 
 
-def _fault_of(method: str, params: dict[str, Json], exchange: Exchange, stateless: bool) -> _Refusal | None:
+def _protocol_error(
+    method: str, params: dict[str, Json], exchange: Exchange, stateless: bool
+) -> _RpcError | None:
     headers = exchange.headers
     if "origin" in headers and headers["origin"] != f"http://{headers.get('host')}":
-        return _Refusal(_INVALID_REQUEST, "A page of another origin may not call this server.", 403)
+        return _RpcError(_INVALID_REQUEST, "A page of another origin may not call this server.", 403)
     if not method:
-        return _Refusal(_INVALID_REQUEST, "The message names no method.", 400)
+        return _RpcError(_INVALID_REQUEST, "The message names no method.", 400)
     if not stateless:
         return None
     version = params["_meta"][f"{_META}protocolVersion"]
@@ -142,15 +144,15 @@ def _fault_of(method: str, params: dict[str, Json], exchange: Exchange, stateles
         mirrored["mcp-name"] = params.get("name")
     for header, value in mirrored.items() if headers.get("seatrial-transport") != "stdio" else ():
         if headers.get(header) not in (value, f"=?base64?{b64encode(text(value).encode()).decode()}?="):
-            return _Refusal(_HEADER_MISMATCH, f"The header {header} does not match the message.", 400)
+            return _RpcError(_HEADER_MISMATCH, f"The header {header} does not match the message.", 400)
     if version != STATELESS_VERSION:
         data = {"supported": [STATELESS_VERSION, *HANDSHAKE_VERSIONS], "requested": version}
-        return _Refusal(_UNSUPPORTED_VERSION, "This protocol version is not supported.", 400, data=data)
+        return _RpcError(_UNSUPPORTED_VERSION, "This protocol version is not supported.", 400, data=data)
     return None
 
 
 async def _call(
-    params: dict[str, Json], recorder: TrialRecorder, refusal: _Refusal | None
+    params: dict[str, Json], recorder: TrialRecorder, refusal: _RpcError | None
 ) -> dict[str, Json]:
     """A refused call is recorded too, as the attempt is evidence."""
     name, arguments = text(params.get("name")), params.get("arguments")
@@ -161,7 +163,7 @@ async def _call(
     if refusal:
         raise refusal
     if not reply.declared:
-        raise _Refusal(_INVALID_PARAMS, reply.error or "")
+        raise _RpcError(_INVALID_PARAMS, reply.error or "")
     failed = reply.error is not None
     content = [{"type": "text", "text": reply.error if failed else as_text(reply.result)}]
     structured = {"structuredContent": reply.result} if isinstance(reply.result, dict) else {}

@@ -22,7 +22,7 @@ _RETURNED = ("content-type", "link", "retry-after")
 _ERROR_LENGTH = 2000
 
 
-class Outside:
+class Passthrough:
     def __init__(self, approved: Mapping[str, Forwarding], environ: Mapping[str, str]) -> None:
         self._approved = approved
         self._proxies = {name: proxy_for(each.url, environ) for name, each in approved.items()}

@@ -21,7 +21,7 @@ class OverLimit(Exception):
     """The trial has been stopped, so the call gets no answer."""
 
 
-class Fault(msgspec.Struct):
+class PlatformFailure(msgspec.Struct):
     """A provider's failure, which a later call may get past."""
 
     kind: str
@@ -51,7 +51,7 @@ class TrialRecorder:
         self.awaited: dict[str, int] = {}
         """By id, the step of each requested call whose result has not been shown."""
         self.naming = Naming()
-        self.faults: list[Fault] = []
+        self.failures: list[PlatformFailure] = []
         self.succeeded_at: dict[str, float] = {}
         """By kind, when the latest model call that succeeded was made."""
         self.request_bytes = 0
@@ -70,7 +70,7 @@ class TrialRecorder:
     @property
     def doomed(self) -> bool:
         """Whether the trial cannot complete as things stand, so that no further turn should begin."""
-        return bool(self._broken or self._over_limit or self._lasting_fault("completed"))
+        return bool(self._broken or self._over_limit or self._lasting_failure("completed"))
 
     def declares(self, tool: str) -> bool:
         return tool in [schema.name for schema in self.toolbox.schemas]
@@ -122,11 +122,11 @@ class TrialRecorder:
         if self.running:
             self._slot.stop(ending, detail)
 
-    def _lasting_fault(self, ending: Ending) -> str:
-        for fault in reversed(self.faults):
-            passed = self.succeeded_at.get(fault.kind, -1) > fault.at_ms
-            if not passed and not (fault.only_delay and ending in ("timeout", "limit")):
-                return fault.detail
+    def _lasting_failure(self, ending: Ending) -> str:
+        for failure in reversed(self.failures):
+            passed = self.succeeded_at.get(failure.kind, -1) > failure.at_ms
+            if not passed and not (failure.only_delay and ending in ("timeout", "limit")):
+                return failure.detail
         return ""
 
     def trace(self, outcome: AgentResult) -> Trace:
@@ -165,8 +165,8 @@ class TrialRecorder:
                 f"The model provider sent nothing for {self.silence_ms / 1000:.0f} s, which was most of the "
                 "trial's time. If the model is only slow, raise `timeout`."
             )
-        if fault := self._broken or self._lasting_fault(ending):
-            return "platform", fault
+        if failure := self._broken or self._lasting_failure(ending):
+            return "platform", failure
         if self._over_limit and ending != "platform":
             return "limit", self._over_limit
         return ending, detail

@@ -11,11 +11,11 @@ from seatrial.core.base import Json, as_text, digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.text import some_of
 from seatrial.gateway.recorder import TrialRecorder
-from seatrial.gateway.relayed_call import KEPT_REQUESTS, RelayedCall
+from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall
 from seatrial.providers.api import Reply
 from seatrial.providers.call import Answer
-from seatrial.providers.provider import Provider
-from seatrial.providers.recording import Recording, Take, identity, take_of
+from seatrial.providers.recording import RecordedCall, Recording, identity, recorded_call
+from seatrial.providers.upstream import Provider
 
 _ABSENT: Final = object()
 _DIFFERENCES_SHOWN = 3
@@ -23,10 +23,10 @@ _UNANSWERED = 0
 """The status of a call whose trial ended first."""
 
 
-class Recorder:
+class RecordingSource:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._takes: dict[TrialRecorder, list[Take]] = {}
+        self._calls: dict[TrialRecorder, list[RecordedCall]] = {}
 
     async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
         try:
@@ -39,48 +39,48 @@ class Recorder:
 
     def _keep(self, call: RelayedCall, answer: Answer) -> None:
         recorder = call.recorder
-        take = take_of(call.request, answer, recorder.scrubber)
-        take = replace(
-            take,
-            request=take.request if recorder.request_bytes <= KEPT_REQUESTS else None,
+        recorded = recorded_call(call.request, answer, recorder.scrubber)
+        recorded = replace(
+            recorded,
+            request=recorded.request if recorder.request_bytes <= KEPT_REQUESTS else None,
             at_ms=round(call.sent_at_ms, 1),
             duration_ms=round(recorder.clock.now_ms - call.sent_at_ms, 1),
         )
-        self._takes.setdefault(recorder, []).append(take)
+        self._calls.setdefault(recorder, []).append(recorded)
 
     def end(self, recorder: TrialRecorder) -> None:
-        takes = sorted(self._takes.pop(recorder, []), key=lambda take: take.at_ms)
-        self._recording.save(self._recording.trial_tape(recorder.case.id, recorder.repeat), takes)
+        calls = sorted(self._calls.pop(recorder, []), key=lambda recorded: recorded.at_ms)
+        self._recording.save(self._recording.trial_file(recorder.case.id, recorder.repeat), calls)
 
 
-class Player:
+class ReplaySource:
     """Each recorded reply is given once, to the same request in the same case and repeat."""
 
     def __init__(self, recording: Recording, timeout: float) -> None:
         self._recording = recording
         self._timeout = timeout
-        self._unused: dict[TrialRecorder, list[Take]] = {}
-        self._used: dict[TrialRecorder, list[Take]] = {}
+        self._unused: dict[TrialRecorder, list[RecordedCall]] = {}
+        self._used: dict[TrialRecorder, list[RecordedCall]] = {}
 
     async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
         recorder = call.recorder
         if recorder not in self._unused:
             self._unused[recorder] = self._recording.load(
-                self._recording.trial_tape(recorder.case.id, recorder.repeat)
+                self._recording.trial_file(recorder.case.id, recorder.repeat)
             )
         unused = self._unused[recorder]
         asked = identity(call.request, recorder.scrubber)
         wanted = digest(asked)
-        take = next((take for take in unused if take.digest == wanted), None)
-        if take is None:
-            raise PlatformError(f"{_why_not(unused, asked)} Record the run again with --record.")
-        unused.remove(take)
-        if take.status == _UNANSWERED:
+        recorded = next((recorded for recorded in unused if recorded.digest == wanted), None)
+        if recorded is None:
+            raise PlatformError(f"{_mismatch(unused, asked)} Record the run again with --record.")
+        unused.remove(recorded)
+        if recorded.status == _UNANSWERED:
             call.sending()
             await asyncio.Event().wait()
-        self._used.setdefault(recorder, []).append(take)
-        call.skipped_ms = take.duration_ms
-        answer = take.answer()
+        self._used.setdefault(recorder, []).append(recorded)
+        call.skipped_ms = recorded.duration_ms
+        answer = recorded.answer()
         if answer.streamed:
             await call.start_stream(answer.status, answer.headers)
             await call.stream(answer.body)
@@ -91,16 +91,18 @@ class Player:
         self._unused.pop(recorder, None)
         recorder.timeout_ms = (recorder.case.timeout or self._timeout) * 1000
         reached = 0.0
-        for take in sorted(self._used.pop(recorder, []), key=lambda take: take.at_ms):
-            ended = take.at_ms + take.duration_ms
-            recorder.skipped_ms += max(ended - max(take.at_ms, reached), 0)
+        for recorded in sorted(self._used.pop(recorder, []), key=lambda recorded: recorded.at_ms):
+            ended = recorded.at_ms + recorded.duration_ms
+            recorder.skipped_ms += max(ended - max(recorded.at_ms, reached), 0)
             reached = max(reached, ended)
 
 
-def _why_not(unused: list[Take], asked: Json) -> str:
+def _mismatch(unused: list[RecordedCall], asked: Json) -> str:
     if not unused:
         return "The recording holds no further model call for this case and repeat."
-    nearest = min((list(_differences(take.request, asked, "request")) for take in unused[:20]), key=len)
+    nearest = min(
+        (list(_differences(recorded.request, asked, "request")) for recorded in unused[:20]), key=len
+    )
     listed = some_of(nearest, _DIFFERENCES_SHOWN, "; ") or "its recorded digest is not that of its text"
     return f"A model request differs from the recording: {listed}."
 

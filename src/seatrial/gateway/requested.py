@@ -28,7 +28,7 @@ class Naming(msgspec.Struct):
     over_mcp: set[str] = set()
 
 
-class _Wish(msgspec.Struct):
+class _Requested(msgspec.Struct):
     """A call that a model asked for. `asked_at` and `shown_at` are places among the steps."""
 
     call: RequestedCall
@@ -53,8 +53,8 @@ def with_requested_calls(
 ) -> tuple[Step, ...]:
     """`steps` with each requested call once, in the turn of the reply that asked for it."""
     declared = {schema.name for schema in toolbox.schemas}
-    wishes = [
-        _Wish(
+    requested = [
+        _Requested(
             call,
             _tools_meant(call.name, declared, naming),
             step,
@@ -65,16 +65,18 @@ def with_requested_calls(
         if isinstance(step, ModelCall)
         for call in step.requested
     ]
-    if not wishes:
+    if not requested:
         return tuple(steps)
-    turns = _match(steps, wishes)
+    turns = _match(steps, requested)
     own: dict[int, list[ToolCall]] = defaultdict(list)
-    for wish in wishes:
-        if wish.served or (wish.call.name not in declared and _STRUCTURED_ANSWER.fullmatch(wish.call.name)):
+    for asked in requested:
+        if asked.served or (
+            asked.call.name not in declared and _STRUCTURED_ANSWER.fullmatch(asked.call.name)
+        ):
             continue
         # A broken reply is asked for again, so its calls count only if they are seen to have run.
-        if wish.shown_at is not None or not wish.reply.error:
-            own[wish.asked_at].append(_own_call(wish, declared, naming))
+        if asked.shown_at is not None or not asked.reply.error:
+            own[asked.asked_at].append(_own_call(asked, declared, naming))
     joined: list[Step] = []
     for place, step in enumerate(steps):
         joined += [replace(step, turn=turns[place]) if place in turns else step, *own.get(place, ())]
@@ -99,29 +101,29 @@ def _plain(name: str) -> str:
     return _SEPARATORS.sub("_", f"_{name}").casefold()
 
 
-def _match(steps: Sequence[Step], wishes: list[_Wish]) -> dict[int, int]:
+def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, int]:
     """Pair served calls with wishes one to one, and give the turn of each by its place."""
     turns: dict[int, int] = {}
     # Equal arguments go first. The rest pair by name, since frameworks fill in defaults and convert types.
     for exact in (True, False):
-        coming = [wish for wish in reversed(wishes) if not wish.served]
+        coming = [asked for asked in reversed(requested) if not asked.served]
         if not coming:
             break
-        open_wishes: list[_Wish] = []
+        pending: list[_Requested] = []
         for place, step in enumerate(steps):
             if not isinstance(step, ToolCall) or place in turns:
                 continue
             while coming and coming[-1].asked_at < place:
-                open_wishes.append(coming.pop())
-            open_wishes = [wish for wish in open_wishes if wish.is_open_at(place)]
+                pending.append(coming.pop())
+            pending = [asked for asked in pending if asked.is_open_at(place)]
             fitting = [
-                wish
-                for wish in open_wishes
-                if step.name in wish.tools and (not exact or wish.call.args == step.args)
+                asked
+                for asked in pending
+                if step.name in asked.tools and (not exact or asked.call.args == step.args)
             ]
             if fitting:
-                wish = min(fitting, key=_Wish.precedence)
-                wish.served, turns[place] = True, wish.reply.turn
+                asked = min(fitting, key=_Requested.precedence)
+                asked.served, turns[place] = True, asked.reply.turn
     return turns
 
 
@@ -130,20 +132,20 @@ def _names_known(call: ModelCall) -> set[str]:
     return {text(tool.get("name")) for tool in offered} | {each.name for each in call.requested}
 
 
-def _own_call(wish: _Wish, declared: Collection[str], naming: Naming) -> ToolCall:
+def _own_call(asked: _Requested, declared: Collection[str], naming: Naming) -> ToolCall:
     # A name that only ends in an MCP tool's is that tool's, unless the model knows the tool by its own.
-    name = wish.call.name
-    meant = wish.tools[0] if len(wish.tools) == 1 else name
-    if meant != name and (name in naming.replaced or meant not in _names_known(wish.reply)):
+    name = asked.call.name
+    meant = asked.tools[0] if len(asked.tools) == 1 else name
+    if meant != name and (name in naming.replaced or meant not in _names_known(asked.reply)):
         name = meant
     # Whatever the model was told of such a tool, it has no result: the agent turned the call down.
     runs_only_here = name in naming.replaced or name in naming.over_mcp
     return ToolCall(
-        turn=wish.reply.turn,
+        turn=asked.reply.turn,
         name=name,
-        args=wish.call.args,
-        at_ms=wish.reply.at_ms + wish.reply.duration_ms,
-        result=None if runs_only_here else wish.result,
+        args=asked.call.args,
+        at_ms=asked.reply.at_ms + asked.reply.duration_ms,
+        result=None if runs_only_here else asked.result,
         declared=name in declared,
         served=False,
     )

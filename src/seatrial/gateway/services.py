@@ -2,27 +2,30 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 import msgspec
 
+from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolReply
 from seatrial.core.tools import PATH_PARAMETER, Tool, parse_route
 from seatrial.gateway.http import MAX_BODY, Exchange
 from seatrial.gateway.recorder import TrialRecorder
-from seatrial.gateway.request_args import arguments_of
 from seatrial.gateway.tools import call_tool
+from seatrial.providers.decoding import decode, decode_or_text, mapping
 
 if TYPE_CHECKING:
-    from seatrial.gateway.passthrough import Outside
+    from seatrial.gateway.passthrough import Passthrough
 
 _ADDRESS = re.compile(r"/services/(\w+)(.*)")
 _ERROR_STATUS = re.compile(r"[45]\d\d\b")
 _RETRY_AFTER = re.compile(r"Retry after (\d+(?:\.\d+)?) s")
 _LEAVES_ITS_SEGMENT = re.compile(r"(^|[/\\])\.\.?($|[/\\;])")
+_READ_AS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
 class _Route:
@@ -56,15 +59,15 @@ class Services:
         for route in routes:
             if (first := firsts.setdefault(route.shape, route.name)) != route.name:
                 raise InputError(f"The tools {first!r} and {route.name!r} have one route. Remove one.")
-        self._outside: Outside | None = None
+        self._passthrough: Passthrough | None = None
         if approved := {name: tool.forward_to for name, tool in tools.items() if tool.forward_to}:
             from seatrial.gateway import passthrough
 
-            self._outside = passthrough.Outside(approved, environ)
+            self._passthrough = passthrough.Passthrough(approved, environ)
 
     async def close(self) -> None:
-        if self._outside:
-            await self._outside.close()
+        if self._passthrough:
+            await self._passthrough.close()
 
     async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         # A client that joins "/orders" to its base address drops the part that names the service.
@@ -95,8 +98,8 @@ class Services:
         problem = f"The body is larger than {MAX_BODY >> 20} MB." if exchange.too_large else None
         if tool.forward_to and any("/" in value or "\\" in value for value in in_path.values()):
             problem = "403 An escaped slash could lead off the approved path."
-        if tool.forward_to and self._outside and not problem:
-            await self._outside.forward(name, path, arguments, exchange, recorder)
+        if tool.forward_to and self._passthrough and not problem:
+            await self._passthrough.forward(name, path, arguments, exchange, recorder)
         else:
             status = (tool if tool.route else self._tools[name]).status
             await _send(exchange, await call_tool(recorder, name, arguments, problem), status)
@@ -116,3 +119,70 @@ async def _send(exchange: Exchange, reply: ToolReply, status: int) -> None:
     else:
         body = msgspec.json.encode(reply.result)
     await exchange.send(status, b"" if status == 204 or exchange.method == "HEAD" else body, headers)
+
+
+def arguments_of(exchange: Exchange, in_path: dict[str, str], parameters: dict[str, Json]) -> dict[str, Json]:
+    """The path's, the body's and the query's together. Of two that disagree, the later is `query.NAME`."""
+    properties = mapping(parameters.get("properties"))
+    query = parse_qsl(exchange.query, keep_blank_values=True)
+    parts = {
+        "path": _fields(in_path.items(), properties),
+        "body": _body(exchange, properties),
+        "query": _fields(query, properties),
+    }
+    args: dict[str, Json] = {}
+    for part, fields in parts.items():
+        for name, value in fields.items():
+            args[name if args.get(name, value) == value else f"{part}.{name}"] = value
+    return args
+
+
+def _body(exchange: Exchange, properties: dict[str, Json]) -> dict[str, Json]:
+    if not exchange.body:
+        return {}
+    kind = exchange.headers.get("content-type", "")
+    content = decode_or_text(exchange.body)
+    if isinstance(content, dict):  # Whatever its label: urllib and curl call everything a form.
+        return content
+    if isinstance(content, str) and kind.lower().startswith("application/x-www-form-urlencoded"):
+        return _fields(parse_qsl(content, keep_blank_values=True), properties)
+    if kind.lower().startswith("multipart/form-data"):
+        return _fields(_form_parts(kind, exchange.body), properties)
+    return {"body": content}
+
+
+def _form_parts(kind: str, body: bytes) -> Iterable[tuple[str, str]]:
+    from email import message_from_bytes
+
+    for part in message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode("latin-1") + body).walk():
+        if isinstance(content := part.get_payload(decode=True), bytes):
+            yield str(part.get_param("name", "body", "content-disposition")), content.decode(errors="replace")
+
+
+def _fields(pairs: Iterable[tuple[str, str]], properties: dict[str, Json]) -> dict[str, Json]:
+    """Text, unless the tool's schema asks for another type. A repeated name gives a list."""
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name, []).append(value)
+    fields: dict[str, Json] = {}
+    for name, texts in values.items():
+        schema = mapping(properties.get(name))
+        if len(texts) > 1 or "array" in _types(schema):
+            fields[name] = [_typed(each, mapping(schema.get("items"))) for each in texts]
+        else:
+            fields[name] = _typed(texts[0], schema)
+    return fields
+
+
+def _types(schema: dict[str, Json]) -> list[str]:
+    named = schema.get("type", [])
+    own = [named] if isinstance(named, str) else named
+    return [*own, *(name for option in schema.get("anyOf", ()) for name in _types(mapping(option)))]
+
+
+def _typed(text: str, schema: dict[str, Json]) -> Json:
+    if wanted := [kind for name in _types(schema) for kind in _READ_AS.get(name, ())]:
+        with suppress(ValueError):
+            if type(value := decode(text.lower().encode())) in wanted:
+                return value
+    return text

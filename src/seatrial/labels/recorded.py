@@ -7,7 +7,7 @@ from pathlib import Path
 from seatrial.core.base import Record
 from seatrial.core.calibration import PairFindings, Rated, RatedPair, ScoreFindings
 from seatrial.core.judgement import Side
-from seatrial.core.model_names import same_model
+from seatrial.core.providers import same_model
 from seatrial.labels.label_files import PairRow, ScoreRow, read_recorded
 from seatrial.verdict.judge.agreement import pair_findings, score_findings
 

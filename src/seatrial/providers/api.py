@@ -78,7 +78,7 @@ class Stream:
         return {}
 
 
-class Api:
+class WireFormat:
     """A route whose replies hold no text and no tool calls. The three that do are subclasses."""
 
     generates = False
@@ -135,7 +135,7 @@ class Api:
         return reply
 
 
-EMBEDDINGS = Api("openai-embeddings")
+EMBEDDINGS = WireFormat("openai-embeddings")
 
 
 def requested_call(call_id: Json, name: Json, arguments: Json) -> RequestedCall:

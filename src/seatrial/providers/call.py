@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 import msgspec
 
-from seatrial.providers.api import Api, Body, Reply, failure
+from seatrial.providers.api import Body, Reply, WireFormat, failure
 from seatrial.providers.decoding import text
 
 
 class Request(msgspec.Struct):
     provider: str
-    api: Api
+    api: WireFormat
     path: str
     """From the base URL on, such as `/chat/completions`."""
     body: Body | None

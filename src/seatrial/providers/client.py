@@ -9,7 +9,7 @@ from seatrial.providers.api import EMBEDDINGS, Body
 from seatrial.providers.call import Answer, Caller, Request
 from seatrial.providers.composing import chat_request, split_model
 from seatrial.providers.decoding import count, decode, objects
-from seatrial.providers.recording import Recording, identity, take_of
+from seatrial.providers.recording import Recording, identity, recorded_call
 from seatrial.providers.retry import describe
 from seatrial.providers.upstream import Upstream
 
@@ -96,19 +96,19 @@ class Client:
         self, model: str, request: Request, caller: Caller | None = None, trial: tuple[str, int] | None = None
     ) -> Answer:
         recording, scrubber = self._recording, self._upstream.scrubber
-        tape = recording and recording.own_tape(
+        file = recording and recording.own_file(
             [identity(request, scrubber), trial], repeatable=request.api is EMBEDDINGS
         )
-        if recording and tape and recording.replay:
-            if not (takes := recording.load(tape)):
+        if recording and file and recording.replay:
+            if not (calls := recording.load(file)):
                 raise PlatformError(
                     f"The recording has no reply of {model} to this request. Record it again."
                 )
-            answer = takes[0].answer()
+            answer = calls[0].answer()
         else:
             answer = await self._upstream.providers[request.provider].call(request, caller or Caller())
-            if recording and tape:
-                recording.save(tape, [take_of(request, answer, scrubber)])
+            if recording and file:
+                recording.save(file, [recorded_call(request, answer, scrubber)])
         if error := answer.reply.error:
             raise PlatformError(f"{model} failed: {answer.status} {describe(error)}")
         return answer

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
-from seatrial.core.model_names import is_model_name
 from seatrial.core.ports import ToolSchema
+from seatrial.core.providers import is_model_name
 from seatrial.providers.api import Body, requested_call, text_of
+from seatrial.providers.builtin.anthropic import MESSAGES
+from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.call import Request
-from seatrial.providers.chat import CHAT
 from seatrial.providers.decoding import mapping, objects
-from seatrial.providers.messages import MESSAGES
 
 _ANTHROPIC_HEADERS = {"anthropic-version": "2023-06-01", "x-api-key": ""}
 _ANTHROPIC_MAX_TOKENS = 4096

@@ -15,7 +15,7 @@ from seatrial.providers.call import Answer, Request
 from seatrial.providers.secrets import Scrubber
 
 
-class Take(Record, frozen=True):
+class RecordedCall(Record, frozen=True):
     """One call and its answer."""
 
     digest: str
@@ -46,9 +46,9 @@ def identity(request: Request, scrubber: Scrubber) -> Json:
     return scrubber.data({"route": request.provider + request.path, **betas, "body": request.body})
 
 
-def take_of(request: Request, answer: Answer, scrubber: Scrubber) -> Take:
+def recorded_call(request: Request, answer: Answer, scrubber: Scrubber) -> RecordedCall:
     asked = identity(request, scrubber)
-    return Take(
+    return RecordedCall(
         digest=digest(asked),
         request=asked,
         status=answer.status,
@@ -76,33 +76,33 @@ class Recording:
             except OSError as error:
                 raise InputError(f"Cannot record to {folder}: {error.strerror}. Name a folder.") from None
 
-    def trial_tape(self, case: str, repeat: int) -> Path:
+    def trial_file(self, case: str, repeat: int) -> Path:
         # The digest keeps apart ids that differ only in letter case or in what a file name cannot hold.
         return (
             self.folder
             / f"{re.sub('[^A-Za-z0-9_]+', '-', case)[:60].strip('-')}.{digest(case)[:12]}.{repeat}.json"
         )
 
-    def own_tape(self, asked: Json, *, repeatable: bool = False) -> Path:
+    def own_file(self, asked: Json, *, repeatable: bool = False) -> Path:
         """Each time that the same request is made it has another tape, unless its reply is `repeatable`."""
         name = digest(asked)
         self._own_calls[name] = 1 if repeatable else self._own_calls[name] + 1
         return self.folder / "own" / f"{name}.{self._own_calls[name]}.json"
 
-    def load(self, tape: Path) -> list[Take]:
+    def load(self, file: Path) -> list[RecordedCall]:
         try:
-            return msgspec.json.decode(tape.read_bytes(), type=list[Take])
+            return msgspec.json.decode(file.read_bytes(), type=list[RecordedCall])
         except FileNotFoundError:
             return []
         except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise PlatformError(f"Cannot read {tape}: {error}. Record it again with --record.") from None
+            raise PlatformError(f"Cannot read {file}: {error}. Record it again with --record.") from None
 
-    def save(self, tape: Path, takes: Sequence[Take]) -> None:
+    def save(self, file: Path, calls: Sequence[RecordedCall]) -> None:
         try:
-            if takes:
-                with replacing(tape) as file:
-                    file.write(msgspec.json.format(msgspec.json.encode(takes)) + b"\n")
+            if calls:
+                with replacing(file) as file:
+                    file.write(msgspec.json.format(msgspec.json.encode(calls)) + b"\n")
             else:
-                tape.unlink(missing_ok=True)
+                file.unlink(missing_ok=True)
         except (OSError, InputError) as error:
             raise PlatformError(f"The recording failed. {error}") from None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from seatrial.providers.api import Api, Reply
+from seatrial.providers.api import Reply, WireFormat
 from seatrial.providers.decoding import decode_or_text, mapping
 
 # A lone CR at the very end may be half of a CRLF, so it waits for the next byte.
@@ -16,7 +16,7 @@ _PARSED_AT_ONCE = 64 << 10
 class StreamReader:
     """Reads a stream as it passes, and gives back the whole events that the caller should see."""
 
-    def __init__(self, api: Api, scrub: Callable[[bytes], bytes], hide_usage: bool) -> None:
+    def __init__(self, api: WireFormat, scrub: Callable[[bytes], bytes], hide_usage: bool) -> None:
         self._api = api
         self._scrub = scrub
         self._hide_usage = hide_usage

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from seatrial.core.errors import RunStopped
 from seatrial.core.suite import Budget, Suite
-from seatrial.providers.meter import Meter
+from seatrial.providers.upstream import Meter
 from seatrial.store import spend
 from seatrial.store.database import Database
 

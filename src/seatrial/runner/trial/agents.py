@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError, Problem
-from seatrial.core.model_names import is_model_name
+from seatrial.core.providers import is_model_name
 from seatrial.core.suite import Suite
 from seatrial.files.text import input_error, read_text
 from seatrial.suites.references import require_file

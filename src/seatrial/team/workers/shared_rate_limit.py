@@ -6,7 +6,7 @@ from time import monotonic
 
 from seatrial.core.base import digest
 from seatrial.providers.limiter import SHARE, Hold
-from seatrial.providers.provider import Provider
+from seatrial.providers.upstream import Provider
 from seatrial.team.workers.live import Live
 
 # Each key holds the moment from which its allowance is free. A call books the next moment at which all are.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from seatrial.core.base import digest
 from seatrial.core.calibration import Rated, RunMean
 from seatrial.core.judgement import PASS_MARK, Calibration, Judgement, judgement_of
-from seatrial.core.model_names import same_model
+from seatrial.core.providers import same_model
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Trial
 from seatrial.scoring.judge.counting import check_of, raw_score, revise, screen_settles

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from seatrial.core.calibration import JudgeCalibration, ScoreFindings, Skill
 from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration
-from seatrial.core.model_names import same_model
+from seatrial.core.providers import same_model
 from seatrial.core.run import Run
 from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_judges
 from seatrial.store.store import Store

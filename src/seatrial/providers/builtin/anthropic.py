@@ -7,10 +7,10 @@ from seatrial.core.base import Json
 from seatrial.core.trace import Usage
 from seatrial.providers.api import (
     HOUR_LONG_WRITES,
-    Api,
     Body,
     Reply,
     Stream,
+    WireFormat,
     counts_in,
     failure,
     requested_call,
@@ -32,7 +32,7 @@ _RUN_BY_THE_AGENT = {
 _WITHOUT_EFFECT = {"tool_search_tool_bm", "tool_search_tool_regex", "advisor", "wait"}
 
 
-class Messages(Api):
+class Messages(WireFormat):
     generates = True
 
     def read(self, body: Body) -> Reply:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from seatrial.core.base import Json
 from seatrial.core.trace import RequestedCall
 from seatrial.providers.api import (
-    Api,
     Body,
     Reply,
     Stream,
+    WireFormat,
     error_in,
     failure,
     openai_usage,
@@ -26,7 +26,7 @@ _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_pat
 _BILLED_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
 
 
-class Responses(Api):
+class Responses(WireFormat):
     generates = True
 
     def read(self, body: Body) -> Reply:

@@ -7,10 +7,10 @@ import msgspec
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import RequestedCall
 from seatrial.providers.api import (
-    Api,
     Body,
     Reply,
     Stream,
+    WireFormat,
     counts_in,
     failure,
     openai_usage,
@@ -28,7 +28,7 @@ _AUDIO_TOKENS = {
 }
 
 
-class Chat(Api):
+class Chat(WireFormat):
     generates = True
 
     def read(self, body: Body) -> Reply:

@@ -1,4 +1,4 @@
-"""A gateway with one door, and stand-ins for the sandbox and the world on either side of it."""
+"""A gateway with one slot listener, and stand-ins for the sandbox and the world on either side of it."""
 
 import asyncio
 import socket
@@ -36,8 +36,8 @@ class Toolbox:
         return ToolReply(result=args)
 
 
-class Bench:
-    """Use as `async with Bench(environ) as bench`. A trial has begun on entry."""
+class Harness:
+    """Use as `async with Harness(environ) as harness`. A trial has begun on entry."""
 
     def __init__(self, environ, secrets=(), suite=None, **options):
         self.gateway = Gateway(Suite(name="s", cases=(), **suite or {}), environ, secrets, **options)
@@ -46,7 +46,7 @@ class Bench:
         self.url = f"http://127.0.0.1:{self.address[1]}{self.slot.prefix}"
 
     async def __aenter__(self):
-        self.door = self.gateway.open_listener(self.slot)
+        self.listener = self.gateway.open_listener(self.slot)
         self.session = aiohttp.ClientSession()
         self.begin()
         return self
@@ -57,10 +57,10 @@ class Bench:
         self.slot.listener.close()
 
     def begin(self, case="case", repeat=0, step_limit=1000):
-        self.visit = self.door.begin(Case(id=case, input="hi"), repeat, Toolbox(), step_limit)
+        self.recorder = self.listener.begin(Case(id=case, input="hi"), repeat, Toolbox(), step_limit)
 
     async def finish(self, ending="completed", latency_ms=1.0, **fields):
-        return await self.door.finish(AgentResult(ending, latency_ms, **fields))
+        return await self.listener.finish(AgentResult(ending, latency_ms, **fields))
 
     async def post(self, path, body=None, method="POST", **options):
         """The response, with its whole body as `.data`."""

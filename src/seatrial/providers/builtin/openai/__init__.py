@@ -1,0 +1,1 @@
+"""OpenAI, and servers compatible with it."""
