@@ -97,7 +97,7 @@ def test_options_are_vetted_too(project, store, outside):
 
 def test_a_key_added_later_is_refused(tmp_path):
     later = type(Agent)("Agent", (Agent,), {"__annotations__": {"plugin": str}, "plugin": ""})
-    vetting = Vetting(tmp_path, tmp_path)
+    vetting = Vetting(tmp_path, tmp_path, submitted=True)
     vetting.require(later("agent.py:run"))
     with pytest.raises(InputError, match=f"plugin: {REFUSED}"):
         vetting.require(later("agent.py:run", plugin="x"))
@@ -114,7 +114,7 @@ def test_opening_runs_no_submitted_code(project, worker, outside, git):
     with pytest.raises(InputError, match="only runs in a sandbox"):
         load_object("tools.py:f", folder)
     assert run_git(folder, "--version") is None
-    assert matching_files(f"{outside}/*.yaml", folder) == []
+    assert matching_files(f"{outside}/*.yaml", folder, folder) == []
     assert not (outside / "ran").exists()
 
 

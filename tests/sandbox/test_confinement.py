@@ -11,8 +11,8 @@ import pytest
 
 import seatrial
 from seatrial.core.errors import InputError
+from seatrial.files.project import find_project
 from seatrial.sandbox import forking
-from seatrial.sandbox.project import find_project
 from tests.needs import need
 from tests.sandbox import probe
 from tests.sandbox.helper import copy_agent, started

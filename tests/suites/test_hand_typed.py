@@ -59,5 +59,5 @@ def test_copies_of_a_suite_are_hidden(project):
     copies = ["suite.yaml.bak", "suite.yaml~", ".suite.yaml.swp", "#suite.yaml#"]
     for name in (*copies, "suite.py", "notes.bak"):
         project.write(name, "text")
-    hidden = private_files(load(project, "contains: c"), project.folder)
+    hidden = private_files(load(project, "contains: c"), None, project.folder, None)
     assert {path.name for path in hidden} == {"suite.yaml", *copies}

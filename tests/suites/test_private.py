@@ -26,5 +26,5 @@ def test_suites_and_all_that_they_expect_are_private_and_nothing_else(project):
     }
     for name, text in (private | readable).items():
         project.write(name, text)
-    found = private_files(load_suite(project.folder / "evals/suite.yaml"), project.folder)
+    found = private_files(load_suite(project.folder / "evals/suite.yaml"), None, project.folder, None)
     assert {str(path.relative_to(project.folder)) for path in found} == private.keys()

@@ -35,6 +35,6 @@ def test_a_pattern_skips_looping_links_and_hidden_names(project):
     hidden = [project.write(name, "") for name in ("cases/._a.yaml", "cases/.old/c.yaml")]
     for name in ("again", "and-again"):
         (folder / "cases" / name).symlink_to(".")
-    assert matching_files("cases/**/*.yaml", folder) == wanted
-    assert matching_files(f"{folder}/cases/**.yaml", folder / "elsewhere") == wanted[:1]
-    assert matching_files("cases/.old/*", folder) == hidden[1:]
+    assert matching_files("cases/**/*.yaml", folder, None) == wanted
+    assert matching_files(f"{folder}/cases/**.yaml", folder / "elsewhere", None) == wanted[:1]
+    assert matching_files("cases/.old/*", folder, None) == hidden[1:]

@@ -12,6 +12,12 @@ from pathlib import Path
 UNUSED_DAYS = 14
 
 
+def cache_folder() -> Path:
+    """Return the folder where bundles are unpacked and environments are built."""
+    shared = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("SEATRIAL_CACHE") or f"{shared}/seatrial").expanduser().resolve()
+
+
 def make_once(path: Path, make: Callable[[Path], object]) -> Path:
     """`make` creates what belongs at `path`, at another place. Several processes may do so at once."""
     with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Users' own functions and classes, named as `file.py:name` or `package.module:name`."""
+"""Import users' functions and classes, named as `file.py:name` or `package.module:name`."""
 
 import importlib
 import importlib.util
@@ -10,7 +10,7 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.bundled import bundle_root, import_folders
+from seatrial.files.project import import_folders, require_local
 
 _admitted: set[Path] = set()
 
@@ -22,19 +22,17 @@ def split_reference(reference: str) -> tuple[str, str]:
     return module, name
 
 
-def admit_submitted_code(folder: Path) -> None:
-    """Only a process that is already confined may call this."""
+def admit_submitted_code(folder: Path, root: Path) -> None:
+    """Let `load_object` import from a submitted project. Only a sandboxed process may call this."""
     _admitted.add(folder)
-    for each in import_folders(folder):
+    for each in import_folders(folder, root):
         _make_importable(each)
 
 
 def load_object(reference: str, folder: Path) -> Any:
     """Import `reference` into this process. Never use it for an agent."""
-    if folder not in _admitted and bundle_root(folder):
-        raise InputError(
-            f"{reference} is submitted code, which only runs in a sandbox. Use your own copy of the suite."
-        )
+    if folder not in _admitted:
+        require_local(folder)
     module_name, name = split_reference(reference)
     try:
         module = _import(module_name, folder)

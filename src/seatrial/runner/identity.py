@@ -9,7 +9,7 @@ from pathlib import Path
 from seatrial.core.base import digest
 from seatrial.core.run import AgentInfo
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 from seatrial.runner.git.repository import git
 from seatrial.sandbox.config import SandboxConfig
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.core.case import Dataset
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 from seatrial.suites import load
 
 if TYPE_CHECKING:

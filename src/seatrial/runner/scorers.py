@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.suite import LOCAL, Suite
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 from seatrial.providers.client import Client
 from seatrial.providers.upstream import Upstream
 from seatrial.runner.trial.environment import read_environment
@@ -29,10 +29,10 @@ async def open_scoring(
         calibration = calibration_for(store, suite.judge)
     similarity = await _similarity(suite, client, cache) if embeds else None
     custom = None
-    if bundle_root(suite.source.folder):
+    if root := bundle_root(suite.source.folder):
         from seatrial.team.isolated.scorers import confine_scorers
 
-        custom = await confine_scorers(stack, suite)
+        custom = await confine_scorers(stack, suite, root)
     scoring = Scoring(
         suite, client, cache=cache, calibration=calibration, similarity=similarity, custom=custom
     )

@@ -14,10 +14,10 @@ from seatrial.core.agent import SandboxKind
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.tools import Signature
+from seatrial.files.project import shared_folders
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.parent import Parent
-from seatrial.sandbox.project import shared_folders
 from seatrial.sandbox.slot import ForkedSlot
 
 ON_LINUX = sys.platform == "linux"

@@ -13,8 +13,7 @@ from pathlib import Path
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.files.bundled import cache_folder
-from seatrial.files.cache import make_once
+from seatrial.files.cache import cache_folder, make_once
 from seatrial.files.text import input_error, read_text
 from seatrial.sandbox.pins import pins_in, read_packages
 

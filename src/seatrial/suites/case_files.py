@@ -10,11 +10,11 @@ from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
-from seatrial.files.bundled import bundle_root, may_match
 from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
 from seatrial.files.patterns import find_files
+from seatrial.files.project import may_match, require_local
 from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, name_finder, read_rows
 from seatrial.files.text import input_error, nearest_file
@@ -77,8 +77,12 @@ Entry = tuple[Origin, Any]
 class Reading:
     """The files that a suite is read from. A subclass may vet them, watch them or stand in for them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, boundary: Path | None = None) -> None:
+        if boundary is None:
+            require_local(folder)
         self.folder = folder
+        self.boundary = boundary
+        """The top of a submitted project, outside which nothing is read. None for the user's own."""
         self.files: list[Path] = []
 
     def note(self, path: Path) -> Path:
@@ -87,7 +91,7 @@ class Reading:
         return path
 
     def matching(self, pattern: str) -> list[Path]:
-        return matching_files(pattern, self.folder)
+        return matching_files(pattern, self.folder, self.boundary)
 
 
 def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
@@ -119,8 +123,8 @@ def names_a_dataset(item: Any) -> bool:
     return isinstance(item, dict) and "dataset" in item
 
 
-def matching_files(pattern: str, folder: Path) -> list[Path]:
-    if (root := bundle_root(folder)) and not may_match(pattern, folder, root):
+def matching_files(pattern: str, folder: Path, boundary: Path | None) -> list[Path]:
+    if boundary and not may_match(pattern, folder, boundary):
         return []
     if os.path.exists(folder / pattern):
         return [folder / pattern]

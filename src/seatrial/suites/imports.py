@@ -6,19 +6,16 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from seatrial.files.bundled import bundle_root, lies_in
+from seatrial.files.project import import_folders, import_top, lies_in
 from seatrial.files.text import read_bytes
 
 
 class Imports:
     """Never asks `sys.path`, which would lead from an earlier commit's copy to today's files."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._bundle = folder.resolve(), bundle_root(folder)
-        above = [self._folder, *self._folder.parents]
-        marked = (each for mark in (".git", "pyproject.toml") for each in above if (each / mark).exists())
-        top = self._bundle or next(marked, self._folder)
-        self._roots = [root for each in above if each.is_relative_to(top) for root in (each, each / "src")]
+    def __init__(self, folder: Path, boundary: Path | None) -> None:
+        self._folder, self._boundary = folder.resolve(), boundary
+        self._roots = import_folders(self._folder, boundary or import_top(folder))
         self._parsed: dict[Path, list[tuple[int, str]]] = {}
 
     def files_of(self, module: str) -> list[Path]:
@@ -46,7 +43,7 @@ class Imports:
             for part in filter(None, module.split(".")):
                 place /= part
                 for file in (f"{place}/__init__.py", f"{place}.py"):
-                    if os.path.isfile(file) and (not self._bundle or lies_in(self._bundle, Path(file))):
+                    if os.path.isfile(file) and (not self._boundary or lies_in(self._boundary, Path(file))):
                         yield Path(file).resolve()
 
     def _imported_by(self, file: Path) -> list[tuple[int, str]]:

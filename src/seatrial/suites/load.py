@@ -50,7 +50,7 @@ class Loader:
         self.spelling = Spelling(document.data.get("tools") if isinstance(document.data, dict) else None)
         self._document = document
         self._datasets = datasets
-        self._references = References(reading.folder)
+        self._references = References(reading.folder, reading.boundary)
         self._faults: list[tuple[Origin, Fault]] = []
         self._unreadable: list[Problem] = []
 

@@ -10,8 +10,8 @@ from typing import Any
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root, lies_in
 from seatrial.files.documents import read_document
+from seatrial.files.project import lies_in
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.suites.case_files import matching_files, names_a_file
 from seatrial.suites.references import code_file, references_of
@@ -23,20 +23,28 @@ _NAMES_FILES = re.compile(rb"""(?i)\.(?:ya?ml|json|ndjson|[ct]sv|xlsx)|/\*""")
 _KEYS_OF_FILES = re.compile(rb"""(?:scorers|world|paraphrases)["']?\s*:""")
 
 
-def private_files(suite: Suite, project: Path) -> list[Path]:
-    """This suite's files, data and scorers, and every other suite in `project` with its own."""
+def private_files(
+    suite: Suite, suite_boundary: Path | None, project: Path, boundary: Path | None
+) -> list[Path]:
+    """This suite's files, data and scorers, and every other suite in `project` with its own.
+
+    The boundaries are those of the suite's files and of `project`, which may be another commit's copy.
+    """
     folder = Path(suite.source.folder)
     own = {Path(name) for name in suite.source.files}
     owners: list[Suite | Case] = [suite, *suite.cases]
     references = {each._replace(place=()) for owner in owners for each in references_of(owner)}
-    found = own | {each.path(folder) for each in references if each.kind in ("scorer", "data")}
+    found = own | {
+        each.path(folder, suite_boundary) for each in references if each.kind in ("scorer", "data")
+    }
     for path in documents_in(project.resolve()):
         if path not in own:
             with suppress(InputError, OSError):
-                found.update(_files_of_other_suite(path))
-    needed = {each.path(folder) for each in references if each.kind == "interface"} | _agent_files(suite)
-    if root := bundle_root(project):
-        found = {path for path in found if lies_in(root, path)}
+                found.update(_files_of_other_suite(path, boundary))
+    needed = {each.path(folder, suite_boundary) for each in references if each.kind == "interface"}
+    needed |= _agent_files(suite, suite_boundary)
+    if boundary:
+        found = {path for path in found if lies_in(boundary, path)}
     files = {path for path in found if os.path.isfile(path)}
     files |= {path.resolve() for path in files}
     hidden = {path.resolve() for path in (*files, *_copies_of(files - needed))}
@@ -54,11 +62,11 @@ def _copies_of(files: set[Path]) -> Iterator[Path]:
                     yield folder / name
 
 
-def _agent_files(suite: Suite) -> set[Path]:
+def _agent_files(suite: Suite, boundary: Path | None) -> set[Path]:
     folder = Path(suite.source.folder)
     if suite.agent and suite.agent.python:
         with suppress(InputError):  # The sandbox says what is wrong with it.
-            return {code_file(suite.agent.python, folder)}
+            return {code_file(suite.agent.python, folder, boundary)}
     return {folder / word for word in (suite.agent.command if suite.agent else ()) if word.endswith(".py")}
 
 
@@ -69,7 +77,7 @@ def documents_in(project: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if name.lower().endswith(DOCUMENT_SUFFIXES))
 
 
-def _files_of_other_suite(path: Path) -> Iterator[Path]:
+def _files_of_other_suite(path: Path, boundary: Path | None) -> Iterator[Path]:
     """Nothing unless `path` looks like a suite. It is parsed only if it may name further files."""
     if not path.is_file():
         return
@@ -91,21 +99,21 @@ def _files_of_other_suite(path: Path) -> Iterator[Path]:
         patterns = [
             str(each["file"] if isinstance(each, dict) else each) for each in cases if names_a_file(each)
         ]
-        case_files = [file for pattern in patterns for file in matching_files(pattern, path.parent)]
+        case_files = [file for pattern in patterns for file in matching_files(pattern, path.parent, boundary)]
         if case_files or has_expectations or "judge" in data:
             yield from (path, *case_files)
             for owner in (data, *cases):
-                yield from _named_by(owner, path.parent)
+                yield from _named_by(owner, path.parent, boundary)
 
 
-def _named_by(owner: Any, folder: Path) -> Iterator[Path]:
+def _named_by(owner: Any, folder: Path, boundary: Path | None) -> Iterator[Path]:
     """The scorers and data of a suite or a case that may not be valid."""
     if isinstance(owner, dict):
         expect = owner.get("expect")
         scorers = expect.get("scorers") if isinstance(expect, dict) else None
         for name in _texts(scorers):
             with suppress(InputError, ValueError):
-                yield code_file(name, folder)
+                yield code_file(name, folder, boundary)
         for name in _texts([owner.get("world"), owner.get("paraphrases")]):
             yield folder / name
 

@@ -16,10 +16,10 @@ from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root, import_folders
 from seatrial.files.code import split_reference
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
+from seatrial.files.project import import_folders
 from seatrial.files.text import nearest_file, read_bytes
 from seatrial.suites.imports import Imports
 
@@ -31,8 +31,8 @@ class Reference(NamedTuple):
     kind: Literal["scorer", "tool", "interface", "data"]
     place: Place
 
-    def path(self, folder: Path) -> Path:
-        return folder / self.name if self.kind == "data" else code_file(self.name, folder)
+    def path(self, folder: Path, boundary: Path | None) -> Path:
+        return folder / self.name if self.kind == "data" else code_file(self.name, folder, boundary)
 
 
 def references_of(owner: Suite | Case) -> Iterator[Reference]:
@@ -47,14 +47,14 @@ def references_of(owner: Suite | Case) -> Iterator[Reference]:
             yield Reference(owner.world.interface, "interface", ("world", "interface"))
 
 
-def code_file(reference: str, folder: Path) -> Path:
+def code_file(reference: str, folder: Path, boundary: Path | None) -> Path:
     """The file that `file.py:name` or `package.module:name` would be imported from."""
     module, _ = split_reference(reference)
     if module.endswith(".py"):
         return folder / module
     top, *inner = module.split(".")
-    if top != "seatrial" and bundle_root(folder):  # Never the worker's own packages.
-        spec = top and PathFinder.find_spec(top, list(map(str, import_folders(folder))))
+    if top != "seatrial" and boundary:  # Never the worker's own packages.
+        spec = top and PathFinder.find_spec(top, list(map(str, import_folders(folder, boundary))))
     else:
         spec = top and (PathFinder.find_spec(top, [*sys.path, str(folder.resolve())]) or find_spec(top))
     for part in inner:
@@ -65,10 +65,10 @@ def code_file(reference: str, folder: Path) -> Path:
 
 
 class References:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, boundary: Path | None) -> None:
         self.digests: dict[str, str] = {}
         self.files: list[Path] = []
-        self._folder = folder
+        self._folder, self._boundary = folder, boundary
         self._agent = ""
 
     def add(self, owner: Suite | Case) -> list[Fault]:
@@ -85,7 +85,7 @@ class References:
 
     def digest_of(self, reference: Reference) -> str:
         """Imports stop at the agent's file, or no edit of the agent could be compared with a stored run."""
-        self.files.append(path := reference.path(self._folder))
+        self.files.append(path := reference.path(self._folder, self._boundary))
         own = _fingerprint(path)
         if reference.kind not in ("scorer", "tool"):
             return own
@@ -97,12 +97,12 @@ class References:
 
     @cached_property
     def _imports(self) -> Imports:
-        return Imports(self._folder)
+        return Imports(self._folder, self._boundary)
 
 
-def with_all_imports(suite: Suite) -> Suite:
+def with_all_imports(suite: Suite, boundary: Path | None) -> Suite:
     """With digests that follow imports into the agent's file too."""
-    references = References(Path(suite.source.folder))
+    references = References(Path(suite.source.folder), boundary)
     owners: list[Suite | Case] = [suite, *suite.cases]
     code = {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}
     digests = suite.source.digests | {name: references.digest_of(each) for name, each in code.items()}

@@ -60,8 +60,8 @@ def _agent_in_digests(suite: Suite) -> Iterator[CaseFault]:
     }
     if suite.agent and suite.agent.python:
         with suppress(InputError):
-            agent = code_file(suite.agent.python, folder).resolve()
-            for name in sorted(name for name in names if code_file(name, folder).resolve() == agent):
+            agent = code_file(suite.agent.python, folder, None).resolve()
+            for name in sorted(name for name in names if code_file(name, folder, None).resolve() == agent):
                 message = (
                     f"{name} is in the agent's own file, so the agent can read it, and each edit of the agent "
                     "makes its cases incomparable. Move it to a file of its own."

@@ -29,7 +29,7 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
     folder = Path(suite.source.folder)
     if suite.agent.python and _can_be_looked_for(suite.agent.python, suite):
         try:
-            require_file(code_file(suite.agent.python, folder))
+            require_file(code_file(suite.agent.python, folder, None))
         except InputError as error:
             yield Fault(("agent",), str(error))
     try:
@@ -48,7 +48,7 @@ def _replacement_faults(suite: Suite) -> Iterator[Fault]:
             yield Fault(place, f"The tool {first!r} replaces {tool.replaces} too. Remove one.")
         elif _can_be_looked_for(tool.replaces, suite):
             try:
-                _require_function(code_file(tool.replaces, folder), tool.replaces.rpartition(":")[2])
+                _require_function(code_file(tool.replaces, folder, None), tool.replaces.rpartition(":")[2])
             except InputError as error:
                 yield Fault(place, str(error))
 

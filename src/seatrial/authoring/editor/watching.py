@@ -31,7 +31,8 @@ class WatchedReading(Reading):
     def seems_current(self) -> bool:
         """By each file's time and size, which is quick and can miss a change."""
         return all(stamp_of(path) == stamp for path, stamp in self.stamps.items()) and all(
-            matching_files(pattern, self.folder) == paths for pattern, paths in self._matches.items()
+            matching_files(pattern, self.folder, self.boundary) == paths
+            for pattern, paths in self._matches.items()
         )
 
     def is_current(self) -> bool:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError, install_hint
-from seatrial.files.bundled import cache_folder
+from seatrial.files.cache import cache_folder
 from seatrial.files.documents import paused_gc
 from seatrial.store import codec, results
 from seatrial.store.artifacts import in_parallel

@@ -9,6 +9,7 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
+from seatrial.files.project import bundle_root
 from seatrial.runner.git.checkout import Checkout
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import with_all_imports
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 def edits_since(checkout: Checkout, now: Suite, selection: Selection, store: "Store | None" = None) -> Edits:
     if before := checkout.suite(now, store):
-        return _edits_between(with_all_imports(before), with_all_imports(now), selection)
+        before, now = (with_all_imports(each, bundle_root(each.source.folder)) for each in (before, now))
+        return _edits_between(before, now, selection)
     return Edits(cases=0, is_new=True, removed=checkout.suites_replaced_by(now))
 
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
-from seatrial.files.bundled import lies_in
 from seatrial.files.documents import read_document
+from seatrial.files.project import lies_in
 from seatrial.files.text import read_bytes
 from seatrial.suites.private import documents_in
 

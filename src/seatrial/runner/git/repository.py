@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from seatrial.core.errors import InputError
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 
 
 def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> str | None:

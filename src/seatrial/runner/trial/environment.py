@@ -7,7 +7,7 @@ from pathlib import Path
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN(?!S|IZER|_LIMIT)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|PRIVATE|WEBHOOK|COOKIE|SIGNATURE"

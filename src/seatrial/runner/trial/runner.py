@@ -17,7 +17,7 @@ from seatrial.core.ports import Slot, TaskInput
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.providers.recording import Recording
@@ -196,13 +196,13 @@ def _place_of(suite: Suite, options: RunOptions, setting: HostContext) -> Sandbo
 
 
 def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":
-    if not bundle_root(suite.source.folder):
+    if not (root := bundle_root(suite.source.folder)):
         return World(suite)
     from seatrial.team.bundles.allowlist import require_confinement
     from seatrial.team.isolated.world import ConfinedWorld, has_code
 
     require_confinement(options.sandbox or suite.sandbox)
-    return ConfinedWorld(suite) if has_code(suite) else World(suite)
+    return ConfinedWorld(suite, root) if has_code(suite) else World(suite)
 
 
 def _host_for(config: SandboxConfig, first: View) -> DescribedSandbox:

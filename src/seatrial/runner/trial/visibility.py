@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root, cache_folder
+from seatrial.files.cache import cache_folder
+from seatrial.files.project import bundle_root, find_project
 from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.project import find_project
 from seatrial.suites.private import private_files
 
 if TYPE_CHECKING:
@@ -26,7 +26,14 @@ def place_agent(
     folder = Path(suite.source.folder).resolve()
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
-    hidden = tuple(path.resolve() for path in (*private_files(suite, project), *private, *named))
+    hidden = tuple(
+        path.resolve()
+        for path in (
+            *private_files(suite, bundle_root(suite.source.folder), project, bundle_root(project)),
+            *private,
+            *named,
+        )
+    )
     place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
     if (
         agent.command
@@ -44,7 +51,7 @@ def place_agent(
 def _as_submitted(place: SandboxConfig, root: Path) -> SandboxConfig:
     from seatrial.team.bundles.allowlist import Vetting, require_image
 
-    Vetting(place.folder, root).require(place.agent)
+    Vetting(place.folder, root, submitted=True).require(place.agent)
     if place.agent.image:
         require_image(place.agent.image)
         return place
@@ -62,6 +69,10 @@ def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> Sand
         today,
         folder=folder,
         project=project,
-        hidden=(*today.hidden, *map(checkout.place_of, today.hidden), *private_files(suite, project)),
+        hidden=(
+            *today.hidden,
+            *map(checkout.place_of, today.hidden),
+            *private_files(suite, bundle_root(suite.source.folder), project, bundle_root(project)),
+        ),
         first_paths=checkout.import_paths(today.folder, today.project),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from seatrial.authoring.editor.rewriting import locked
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.files.bundled import cache_folder
+from seatrial.files.cache import cache_folder
 from seatrial.runner.git.repository import git
 from seatrial.server.automation.forges import BRANCHES, git_login, git_url
 from seatrial.server.automation.settings import Repository

@@ -9,7 +9,7 @@ from seatrial.ci.pull_request import floors_for
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root
+from seatrial.files.project import bundle_root
 from seatrial.files.validate import read_spec
 from seatrial.runner.git.checkout import Checkout
 from seatrial.runner.git.edits import edits_since

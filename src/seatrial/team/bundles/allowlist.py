@@ -12,9 +12,9 @@ from msgspec import Struct
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
 from seatrial.core.suite import LOCAL
-from seatrial.files.bundled import lies_in
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
+from seatrial.files.project import lies_in
 from seatrial.suites.defaults import given
 from seatrial.suites.references import code_file
 from seatrial.suites.untrusted import ALLOWED
@@ -55,8 +55,10 @@ _OWN_CODE = Path(__file__).resolve().parents[2]
 class Vetting:
     """Judges the parts of a suite in `folder`, whose files must all lie in `root`."""
 
-    def __init__(self, folder: Path, root: Path) -> None:
+    def __init__(self, folder: Path, root: Path, *, submitted: bool) -> None:
         self.folder, self.root = folder, root
+        self.boundary = root if submitted else None
+        """None on the sender's machine, where modules are found as in a local run."""
         self.named: set[Path] = set()
         """The files and folders that the suite needs."""
         self._seen: set[str] = set()
@@ -121,7 +123,7 @@ class Vetting:
             module = reference.rpartition(":")[0]
             if module.endswith(".py"):
                 self.need(module)
-            elif not lies_in(_OWN_CODE, path := code_file(reference, self.folder)):
+            elif not lies_in(_OWN_CODE, path := code_file(reference, self.folder, self.boundary)):
                 if "site-packages" in path.parts or not lies_in(self.root, path):
                     raise self.outside(module)
                 self.need(path)

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root, may_match
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.misfits import Fault
+from seatrial.files.project import bundle_root, find_project, may_match
 from seatrial.files.text import input_error
 from seatrial.runner.loading import datasets_in
-from seatrial.sandbox.project import find_project
 from seatrial.store.store import Store
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading
 from seatrial.suites.load import Datasets, Loader
@@ -25,7 +24,7 @@ from seatrial.team.bundles.unpacking import manifest_at, team_at
 
 class _VettedReading(Reading):
     def __init__(self, vetting: Vetting) -> None:
-        super().__init__(vetting.folder)
+        super().__init__(vetting.folder, vetting.boundary)
         self._vetting = vetting
 
     def note(self, path: Path) -> Path:
@@ -40,7 +39,7 @@ class _VettedReading(Reading):
 
 class _VettedReferences(References):
     def __init__(self, vetting: Vetting) -> None:
-        super().__init__(vetting.folder)
+        super().__init__(vetting.folder, vetting.boundary)
         self._vetting = vetting
         self.settings: Suite | None = None
 
@@ -84,7 +83,7 @@ def survey(path: Path) -> tuple[Suite, Vetting]:
     root = find_project(path.parent)
     if isinstance(document.data, dict) and isinstance(project := document.data.get("project"), str):
         root = Path(commonpath([root, (path.parent / project).resolve()]))
-    vetting = Vetting(path.parent, root)
+    vetting = Vetting(path.parent, root, submitted=False)
     return _load(_Surveyor, document, vetting, None), vetting
 
 
@@ -94,7 +93,7 @@ def load_submitted(path: Path, store: Store | Path | str | None, paraphrases: bo
     assert root
     team = team_at(root)
     datasets = datasets_in(store.of_team(team) if isinstance(store, Store) else store, team)
-    vetting = Vetting(path.parent.resolve(), root)
+    vetting = Vetting(path.parent.resolve(), root, submitted=True)
     suite = _load(_VettedLoader, read_document(path), vetting, datasets, paraphrases)
     variables = manifest_at(root).variables if suite.env_file else {}
     if variables is None:

@@ -33,7 +33,7 @@ def open_bundle(
     root = unpack(store, digest)
     manifest = manifest_at(root)
     suite = held_to_ceilings(suite_in(store, root), variables)
-    Vetting(Path(suite.source.folder), root).require(options)
+    Vetting(Path(suite.source.folder), root, submitted=True).require(options)
     checkout = _checkout(root, unpack(store, manifest.baseline)) if manifest.baseline else None
     carried = _attached(unpack(store, manifest.attachments)) if manifest.attachments else {}
     settings: dict[str, Any] = asdict(options) | carried

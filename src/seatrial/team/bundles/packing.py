@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import cache_folder
+from seatrial.files.cache import cache_folder
+from seatrial.files.project import find_project, shared_folders
 from seatrial.files.text import read_bytes
 from seatrial.runner.git.repository import head_commit
 from seatrial.runner.options import RunOptions
 from seatrial.runner.trial.environment import env_file_path, read_environment
-from seatrial.sandbox.project import find_project, shared_folders
 from seatrial.store.location import local_paths
 from seatrial.team.bundles.allowlist import Vetting
 from seatrial.team.bundles.commits import packed_commit

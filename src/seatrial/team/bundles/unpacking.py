@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from seatrial.core.base import batched, digest
 from seatrial.core.errors import PlatformError
-from seatrial.files.bundled import PROJECT, SUFFIX, cache_folder
-from seatrial.files.cache import make_once
+from seatrial.files.cache import cache_folder, make_once
+from seatrial.files.project import BUNDLE_SUFFIX
 from seatrial.store.artifacts import AT_ONCE, in_parallel, path_part
 from seatrial.team.bundles import parts
 from seatrial.team.bundles.manifest import LARGE, MAX_PART, File, Manifest, malformed, read_manifest
@@ -18,6 +18,7 @@ from seatrial.team.bundles.manifest import LARGE, MAX_PART, File, Manifest, malf
 if TYPE_CHECKING:
     from seatrial.store.store import Store
 
+PROJECT = "project"
 _MANIFEST, _TEAM = "manifest.json", "team"
 _CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
 
@@ -53,7 +54,8 @@ class _Cache:
 
     def project(self, bundle: str) -> Path:
         return (
-            make_once(self._folder / "projects" / f"{bundle}{SUFFIX}", partial(self._make, bundle)) / PROJECT
+            make_once(self._folder / "projects" / f"{bundle}{BUNDLE_SUFFIX}", partial(self._make, bundle))
+            / PROJECT
         )
 
     def _make(self, bundle: str, folder: Path) -> None:

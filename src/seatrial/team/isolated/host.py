@@ -42,7 +42,7 @@ class Host:
         os.chdir(setup.folder)
         if setup.packages:
             site.addsitedir(setup.packages)
-        admit_submitted_code(Path(setup.folder))
+        admit_submitted_code(Path(setup.folder), Path(setup.root))
         try:
             self._scorers = CustomScorers(setup.scorers, Path(setup.folder))
             if setup.suite:

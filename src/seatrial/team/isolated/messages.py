@@ -18,6 +18,8 @@ T = TypeVar("T")
 class Setup(Record, frozen=True):
     """Loaded once, before any process is forked."""
 
+    root: str
+    """The top of the submitted project."""
     folder: str
     scorers: tuple[PythonScorer, ...] = ()
     suite: Suite | None = None

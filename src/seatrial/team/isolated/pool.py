@@ -14,7 +14,7 @@ from seatrial.core.agent import Agent, Limits
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import Slot, TaskInput
 from seatrial.core.suite import Suite
-from seatrial.files.bundled import bundle_root, cache_folder
+from seatrial.files.cache import cache_folder
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.forking import ForkingSandbox
 from seatrial.sandbox.locked import environment_for, packages_in
@@ -97,8 +97,7 @@ class Pool:
 
 async def open_pool(stack: AsyncExitStack, suite: Suite, setup: Setup) -> Pool:
     """Raises `InputError` if the code cannot be loaded."""
-    root = bundle_root(setup.folder)
-    assert root
+    root = Path(setup.root)
     shown = [root]
     if suite.agent and suite.agent.lock:
         shown.append(environment := await environment_for(Path(setup.folder, suite.agent.lock)))

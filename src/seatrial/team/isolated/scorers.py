@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, PlatformError
@@ -29,9 +30,9 @@ class ConfinedScorers:
                 return broken(scorer, str(error)[:500])
 
 
-async def confine_scorers(stack: AsyncExitStack, suite: Suite) -> ConfinedScorers | None:
+async def confine_scorers(stack: AsyncExitStack, suite: Suite, root: Path) -> ConfinedScorers | None:
     """None if the suite has no scorer."""
     scorers = usages(scorer for case in suite.cases for scorer in case.expect.scorers)
     if not scorers:
         return None
-    return ConfinedScorers(await open_pool(stack, suite, Setup(suite.source.folder, scorers)))
+    return ConfinedScorers(await open_pool(stack, suite, Setup(str(root), suite.source.folder, scorers)))

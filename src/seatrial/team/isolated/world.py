@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple, cast
 
 from msgspec.structs import replace
@@ -34,8 +35,8 @@ def has_code(suite: Suite) -> bool:
 
 
 class ConfinedWorld:
-    def __init__(self, suite: Suite) -> None:
-        self._suite = suite
+    def __init__(self, suite: Suite, root: Path) -> None:
+        self._suite, self._root = suite, root
         self._stack = AsyncExitStack()
         self._described: dict[str | datetime | None, Description] = {}
 
@@ -43,7 +44,9 @@ class ConfinedWorld:
         """May be called again, once the signatures of replaced functions are known."""
         await self.close()
         self._described.clear()
-        setup = Setup(self._suite.source.folder, suite=self._suite, signatures=dict(signatures))
+        setup = Setup(
+            str(self._root), self._suite.source.folder, suite=self._suite, signatures=dict(signatures)
+        )
         self._pool = await open_pool(self._stack, self._suite, setup)
 
     async def close(self) -> None:
