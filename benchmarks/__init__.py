@@ -1,0 +1,1 @@
+"""Benchmarks. This file stops an installed package with the same name from shadowing them."""
