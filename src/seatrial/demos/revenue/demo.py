@@ -19,7 +19,7 @@ from seatrial.suites.load import load_suite
 
 _SOURCE = Path(__file__).parent
 _IN_CI = (
-    "Commit snapshot.json beside suite.yaml, and give that suite to the GitHub Action (docs/ci.md). "
+    "Commit snapshot.json beside suite.yaml, and give that suite to the GitHub Action (docs/guides/ci.md). "
     "CI needs no graph and no CRM."
 )
 _LIVE = "seatrial.graph:LiveSellerData"
