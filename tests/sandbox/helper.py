@@ -9,8 +9,8 @@ from aiohttp import web
 
 from seatrial.core.agent import Agent
 from seatrial.core.ports import TaskInput
+from seatrial.runner.agents.base import kind_of
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.create import create_sandbox
 
 AGENT = Path(__file__).with_name("agent.py")
 FORKING = ["namespace", "landlock", "process"]
@@ -76,7 +76,7 @@ async def serving(sandbox):
 @asynccontextmanager
 async def started(folder, agent="agent.py:run", **settings):
     agent = Agent(agent) if isinstance(agent, str) else agent
-    sandbox = create_sandbox(
+    sandbox = kind_of(agent).host(
         SandboxConfig(**{"agent": agent, "folder": folder, "project": folder} | settings)
     )
     await sandbox.start()

@@ -1,4 +1,4 @@
-"""The protocols through which the stages meet without importing each other."""
+"""Protocols that let the runner, sandbox, gateway and scorers work together without importing each other."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import Protocol
 from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
 from seatrial.core.score import Score
+from seatrial.core.tools import Signature
 from seatrial.core.trace import Ending, Trace
 
 
@@ -70,7 +71,7 @@ class Slot(Protocol):
     """Runs one trial at a time."""
 
     on_log: Callable[[bytes], None] | None
-    """Set before a trial, it hears what the agent prints as that arrives."""
+    """If set before a trial, it is called with what the agent prints as that arrives."""
 
     @property
     def listener(self) -> socket.socket:
@@ -81,19 +82,32 @@ class Slot(Protocol):
         """The secret that starts each gateway path, as `/secret`; empty if only the agent can connect."""
 
     async def run(self, task_input: TaskInput) -> AgentResult:
-        """Never raises for what the agent did. The caller keeps the time, and calls `stop` when it is up."""
+        """Run one trial. Never raises for what the agent did. The caller calls `stop` at the timeout."""
 
     def stop(self, ending: Ending, detail: str) -> None:
         """Kill the running trial's whole process tree, so that `run` returns with this ending."""
 
 
 class Sandbox(Protocol):
+    """Hosts one agent for a run, and opens a slot for each trial that runs at once."""
+
+    notes: list[str]
+    """What to tell the user about how the agent is run."""
+    signatures: dict[str, Signature]
+    """By tool, the signature of each replaced function, once `start` has returned."""
+
+    @property
+    def kind(self) -> str:
+        """The name that the run records, once `start` has returned."""
+
     async def start(self) -> None:
         """Raises `InputError` if this host cannot confine or the agent cannot be loaded."""
 
-    async def open_slot(self) -> Slot: ...
+    async def open_slot(self) -> Slot:
+        """Raises `PlatformError` if the slot cannot be made."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """End every process and close every slot. It is also called after a failed or skipped `start`."""
 
 
 class Scorer(Protocol):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from seatrial.core.base import digest
 from seatrial.core.run import AgentInfo
 from seatrial.core.suite import Suite
 from seatrial.files.project import bundle_root
+from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.repository import git
 from seatrial.sandbox.config import SandboxConfig
 
@@ -25,15 +25,14 @@ def describe_agent(suite: Suite, place: SandboxConfig, variables: dict[str, str]
         for name, tool in tools.items()
     }
     # The entry may lie outside the project, or be ignored by git.
-    entry_file = _object_id(folder / (agent.python or "").rpartition(":")[0])
-    if agent.lock:
-        entry_file += _object_id(folder / agent.lock)
+    kind = kind_of(agent)
+    entry_file = "".join(_object_id(folder / name) for name in kind.files())
     return AgentInfo(
         # Not the file's name: `--agent v2.py:run` must find the baseline that v1.py made.
         name=agent.name or suite.name,
         kind=agent.kind,
         version=agent.version,
-        entry=agent.python or agent.model or shlex.join(filter(None, [agent.image, *agent.command])),
+        entry=kind.entry(),
         digest=digest([agent, _sources(project, hidden), entry_file, variables, sorted(descriptions)]),
     )
 

@@ -13,7 +13,9 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     project: Path
     """The root of the tree that the agent may read."""
     kind: SandboxKind | None = None
-    """None picks the strongest confinement that this host allows."""
+    """A built-in sandbox, or `package.module:Class`. None picks the strongest that this host allows."""
+    suite_folder: Path | None = None
+    """Where a third party's sandbox is imported from, if not `folder`, which may be in an older commit."""
     hidden: tuple[Path, ...] = ()
     """Files and folders that the agent must not read. They need not exist yet."""
     boundary: Path | None = None

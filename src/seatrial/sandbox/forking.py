@@ -43,6 +43,8 @@ class CannotConfine(InputError):
 
 class ForkingSandbox:
     def __init__(self, config: SandboxConfig) -> None:
+        if config.agent.image:
+            raise InputError(f"An `image` agent runs in a container, not in the {config.kind!r} sandbox.")
         self.kind: SandboxKind = config.kind or "namespace"
         self.notes: list[str] = []
         self.signatures: dict[str, Signature] = {}

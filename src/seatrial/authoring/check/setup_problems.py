@@ -9,7 +9,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.files.misfits import Fault
 from seatrial.gateway.services import Services
-from seatrial.runner.trial.agents import with_prompt_read
+from seatrial.runner.agents.base import kind_of
 from seatrial.sandbox.guest.replacing.definitions import Definition, definitions, parse, within
 from seatrial.suites.references import code_file, require_file
 
@@ -33,7 +33,7 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
         except InputError as error:
             yield Fault(("agent",), str(error))
     try:
-        with_prompt_read(suite.agent, folder)
+        kind_of(suite.agent).with_files_read(folder)
     except InputError as error:
         yield Fault(("agent", "system_file"), str(error))
 

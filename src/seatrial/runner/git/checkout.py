@@ -15,6 +15,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
+from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.moves import agent_seen_from, suite_name, suites_in
 from seatrial.runner.git.repository import git
 from seatrial.runner.loading import load_suite
@@ -111,20 +112,15 @@ def suite_with_agent_of(checkout: Checkout, suite: Suite, store: "Store | Path |
     return replace(suite, agent=agent or suite.agent, env=then.env, tools=tools, cases=cases)
 
 
-def require_agent_in(checkout: Checkout, agent: Agent, folder: Path, project: Path) -> None:
-    """An agent found outside the commit would be today's, and would be compared with itself."""
-    module = (agent.python or "").rpartition(":")[0]
-    if module.endswith(".py"):
-        places = [checkout.place_of((folder / module).resolve())]
-    else:
-        top = module.partition(".")[0]
-        places = [
-            root / name for root in checkout.import_paths(folder, project) for name in (top, f"{top}.py")
-        ]
-    if module and not any(place.is_relative_to(checkout.copy) and place.exists() for place in places):
-        raise InputError(
-            f"Commit {checkout.commit[:10]} does not hold the agent {agent.python}. Use --baseline."
-        )
+def require_agent_in(checkout: Checkout, suite: Suite, agent: Agent, folder: Path, project: Path) -> None:
+    """Refuse an agent that the commit lacks, since today's would be compared with itself."""
+    kind, commit = kind_of(agent), checkout.commit[:10]
+    if kind.defined_by_suite and checkout.suite_file(suite) is None:
+        raise InputError(f"Commit {commit} does not hold the suite's agent. Use --baseline.")
+    paths = kind.code_locations(folder, checkout.import_paths(folder, project))
+    places = [path if path.is_relative_to(checkout.copy) else checkout.place_of(path) for path in paths]
+    if places and not any(place.is_relative_to(checkout.copy) and place.exists() for place in places):
+        raise InputError(f"Commit {commit} does not hold the agent {kind.entry()}. Use --baseline.")
 
 
 def _described_as(then: dict[str, Tool], now: dict[str, Tool]) -> dict[str, Tool]:

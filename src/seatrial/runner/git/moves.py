@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
 from seatrial.files.documents import read_document
 from seatrial.files.project import lies_in
 from seatrial.files.text import read_bytes
+from seatrial.runner.agents.base import kind_of
 from seatrial.suites.private import documents_in
 
 
@@ -40,12 +39,4 @@ def agent_seen_from(folder: Path, agent: Agent, written_in: Path) -> Agent:
         is_path = name and not os.path.isabs(name) and os.path.exists(written_in / name)
         return os.path.join(os.path.relpath(written_in, folder), name) if is_path else name
 
-    module, _, function = (agent.python or "").rpartition(":")
-    return replace(
-        agent,
-        python=f"{moved(module)}:{function}" if module.endswith(".py") else agent.python,
-        command=tuple(moved(word) if "." in word or "/" in word else word for word in agent.command),
-        mounts={target: moved(source) for target, source in agent.mounts.items()},
-        lock=agent.lock and moved(agent.lock),
-        system_file=agent.system_file and moved(agent.system_file),
-    )
+    return kind_of(agent).with_paths(moved)

@@ -13,7 +13,7 @@ from seatrial.core.base import Record
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
-from seatrial.core.ports import Slot, TaskInput
+from seatrial.core.ports import Sandbox, Slot, TaskInput
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -21,15 +21,14 @@ from seatrial.files.project import bundle_root
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.providers.recording import Recording
+from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.scorers import open_scoring
-from seatrial.runner.trial.agents import agent_of, require_model_in, with_prompt_read
 from seatrial.runner.trial.conversation import Conversations
 from seatrial.runner.trial.deadline import run_in_time
 from seatrial.runner.trial.environment import read_environment
 from seatrial.runner.trial.visibility import place_agent
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.create import DescribedSandbox, create_sandbox
 from seatrial.world.view import View
 from seatrial.world.world import World
 
@@ -85,6 +84,7 @@ class TrialRunner:
         return replace(
             self.place,
             kind=options.sandbox or suite.sandbox,
+            suite_folder=Path(suite.source.folder),
             env=self.environment.agent_env | self._gateway.environment,
             gateway_variables=self._gateway.variables,
             limits=suite.limits,
@@ -94,13 +94,13 @@ class TrialRunner:
             or any(case.tools or case.world for case in suite.cases),
         )
 
-    def _sandbox_for(self, config: SandboxConfig) -> DescribedSandbox:
+    def _sandbox_for(self, config: SandboxConfig) -> Sandbox:
         world, first = self._world, self.suite.cases[0]
         if isinstance(world, World):
             return _host_for(config, world.view(first, 0))
         from seatrial.team.isolated.deferred import DeferredSandbox
 
-        async def create() -> DescribedSandbox:
+        async def create() -> Sandbox:
             await world.start({})
             return _host_for(config, await world.view(first, 0))
 
@@ -190,9 +190,7 @@ def _place_of(suite: Suite, options: RunOptions, setting: HostContext) -> Sandbo
     named = filter(None, (options.replay or options.record, options.policy, baseline_file))
     private = (*setting.store_paths, *map(Path, named))
     place = place_agent(suite, agent_of(suite, options.agent), private, setting.checkout)
-    if setting.checkout and place.agent.model:
-        require_model_in(setting.checkout, suite)
-    return replace(place, agent=with_prompt_read(place.agent, place.folder))
+    return replace(place, agent=kind_of(place.agent).with_files_read(place.folder))
 
 
 def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":
@@ -205,12 +203,6 @@ def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":
     return ConfinedWorld(suite, root) if has_code(suite) else World(suite)
 
 
-def _host_for(config: SandboxConfig, first: View) -> DescribedSandbox:
+def _host_for(config: SandboxConfig, first: View) -> Sandbox:
     config = replace(config, now=first.now.isoformat() if first.now else None, interface=first.interface)
-    if not config.agent.model:
-        return create_sandbox(config)
-    if config.replaced:
-        raise InputError("A `model` agent has no Python tools of its own. Remove `replaces` from its tools.")
-    from seatrial.runner.trial.model_agent import ModelHost
-
-    return ModelHost(config.agent)
+    return kind_of(config.agent).host(config)

@@ -9,6 +9,7 @@ from seatrial.core.agent import Agent
 from seatrial.core.suite import Suite
 from seatrial.files.cache import cache_folder
 from seatrial.files.project import bundle_root, find_project
+from seatrial.runner.agents.base import kind_of
 from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.suites.private import private_files
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 def place_agent(
     suite: Suite, agent: Agent, private: tuple[Path, ...], checkout: "Checkout | None"
 ) -> SandboxConfig:
-    if suite.agent and suite.agent.lock and not (agent.lock or agent.image or agent.model):
+    if suite.agent and suite.agent.lock and not agent.lock and kind_of(agent).uses_lock:
         agent = replace(agent, lock=suite.agent.lock)
     suite = replace(suite, agent=agent)
     folder = Path(suite.source.folder).resolve()
@@ -35,10 +36,8 @@ def place_agent(
         )
     )
     place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
-    if (
-        agent.command
-        and not agent.image
-        and any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
+    if kind_of(agent).needs_project_on_path and any(
+        (project / name).exists() for name in ("pyproject.toml", "setup.py")
     ):
         # Else a Python program would import an installed copy of the project, and miss today's edits.
         place = replace(
@@ -62,7 +61,7 @@ def _as_submitted(place: SandboxConfig, root: Path) -> SandboxConfig:
 def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> SandboxConfig:
     from seatrial.runner.git.checkout import require_agent_in
 
-    require_agent_in(checkout, today.agent, today.folder, today.project)
+    require_agent_in(checkout, suite, today.agent, today.folder, today.project)
     folder, project = checkout.place_of(today.folder), checkout.place_of(today.project)
     folder.mkdir(parents=True, exist_ok=True)
     return replace(

@@ -29,6 +29,8 @@ class ContainerSandbox:
     kind: SandboxKind = "container"
 
     def __init__(self, config: SandboxConfig) -> None:
+        if not config.agent.image:
+            raise InputError("The `container` sandbox needs an image. Write `agent: {image: NAME}`.")
         self.config = config
         self.notes: list[str] = []
         self.signatures: dict[str, Signature] = {}

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from seatrial.core.suite import LOCAL
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
 from seatrial.files.project import lies_in
+from seatrial.runner.agents.base import kind_of
 from seatrial.suites.defaults import given
 from seatrial.suites.references import code_file
 from seatrial.suites.untrusted import ALLOWED
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _HARMLESS_ELSEWHERE = {
     "Suite": "name cases agent description owner limits repeats timeout context now tools world faults expect "
     "simulated_user rubric prices providers judge embeddings budget gate",
-    "Agent": "model system options name version",
+    "Agent": "name version",
     "Limits": "memory_mb cpu_seconds processes output_kb scratch_mb steps",
     "Tool": "replaces guarded route status",
     "TableSource": "sheet",
@@ -63,18 +63,12 @@ class Vetting:
         """The files and folders that the suite needs."""
         self._seen: set[str] = set()
         self._checks: dict[tuple[str, str], Callable[[Any], object]] = {
-            ("Suite", "project"): self._inside,
-            ("Suite", "hide"): lambda names: list(map(self._inside, names)),
+            ("Suite", "project"): self.inside,
+            ("Suite", "hide"): lambda names: list(map(self.inside, names)),
             ("Suite", "env"): _check_env,
             ("Suite", "env_file"): lambda _: None,  # Never read by a worker: the manifest has its variables.
             ("Suite", "sandbox"): require_confinement,
             ("Suite", "paraphrases"): self.need,
-            ("Agent", "python"): self._entry,
-            ("Agent", "command"): self._command,
-            ("Agent", "image"): lambda _: None,  # Each worker has its own list: see `require_image`.
-            ("Agent", "lock"): self.need,
-            ("Agent", "mounts"): self._mounts,
-            ("Agent", "system_file"): self.need,
             ("Tool", "function"): self._code,
             ("PythonScorer", "function"): self._code,
             ("WorldSource", "interface"): self._code,
@@ -87,13 +81,17 @@ class Vetting:
 
     def faults(self, value: Any, place: Place = ()) -> Iterator[Fault]:
         if isinstance(value, Struct):
+            own = kind_of(value).submission_checks(self) if isinstance(value, Agent) else {}
             for key, each in given(value).items():
                 if (type(value).__name__, key) in _HARMLESS:
                     if isinstance(each, Struct | dict | tuple):
                         yield from self.faults(each, (*place, key))
                     continue
                 try:
-                    self._checks.get((type(value).__name__, key), _refuse)(each)
+                    if key not in own:
+                        self._checks.get((type(value).__name__, key), _refuse)(each)
+                    elif check := own[key]:
+                        check()
                 except (InputError, ValueError) as error:
                     yield Fault((*place, key), str(error))
         elif isinstance(value, dict | list | tuple):
@@ -105,7 +103,7 @@ class Vetting:
             raise InputError(*map(str, faults))
 
     def need(self, name: str | Path) -> None:
-        self.named.add(self._inside(name))
+        self.named.add(self.inside(name))
 
     def outside(self, name: str | Path) -> ValueError:
         return ValueError(
@@ -113,7 +111,7 @@ class Vetting:
             "Move it into the project, and name it from the suite's folder."
         )
 
-    def _inside(self, name: str | Path) -> Path:
+    def inside(self, name: str | Path) -> Path:
         if (os.path.isabs(name) and isinstance(name, str)) or not lies_in(self.root, self.folder / name):
             raise self.outside(name)
         return self.folder / name
@@ -128,26 +126,6 @@ class Vetting:
                     raise self.outside(module)
                 self.need(path)
             self._seen.add(reference)
-
-    def _entry(self, reference: str) -> None:
-        """A module is looked for in the sandbox, and may come from the agent's lock file."""
-        if (module := reference.rpartition(":")[0]).endswith(".py"):
-            self.need(module)
-        else:
-            self._inside(module)
-
-    def _mounts(self, mounts: dict[str, str]) -> None:
-        for source in mounts.values():
-            if source.startswith("~"):
-                raise self.outside(source)
-            self.need(source)
-
-    def _command(self, words: tuple[str, ...]) -> None:
-        """The sandbox shows a submitted command nothing outside the project, whatever its words name."""
-        for word in words:
-            with suppress(ValueError):
-                if os.path.isfile(self._inside(word)):
-                    self.need(word)
 
 
 def require_image(image: str) -> None:

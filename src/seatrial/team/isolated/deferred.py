@@ -2,19 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 
-from seatrial.core.ports import Slot
+from seatrial.core.ports import Sandbox, Slot
 from seatrial.core.tools import Signature
-from seatrial.sandbox.create import DescribedSandbox
 
 
 class DeferredSandbox:
     kind: str
     signatures: dict[str, Signature]
 
-    def __init__(self, create: Callable[[], Awaitable[DescribedSandbox]]) -> None:
+    def __init__(self, create: Callable[[], Awaitable[Sandbox]]) -> None:
         self.notes: list[str] = []
         self._create = create
-        self._inner: DescribedSandbox | None = None
+        self._inner: Sandbox | None = None
 
     async def start(self) -> None:
         self._inner = inner = await self._create()

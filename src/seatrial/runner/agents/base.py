@@ -1,0 +1,92 @@
+"""The interface of a kind of agent, and the choice of the agent that a run tests."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from msgspec.structs import replace
+
+from seatrial.core.agent import Agent
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.model_names import is_model_name
+from seatrial.core.ports import Sandbox
+from seatrial.core.suite import Suite
+from seatrial.sandbox.config import SandboxConfig
+
+SubmissionChecks = Mapping[str, Callable[[], object] | None]
+"""The keys of `Agent` that a worker accepts, each with a check that raises `ValueError`, or with None."""
+
+
+class SubmittedFiles(Protocol):
+    """The files of a project that is sent to workers. Names start from the suite's folder."""
+
+    def inside(self, name: str) -> Path:
+        """Return the path. Raises `ValueError` if it lies outside the project."""
+
+    def need(self, name: str) -> None:
+        """Like `inside`, and also send the file or folder to the workers."""
+
+    def outside(self, name: str) -> ValueError:
+        """Build the error for a name that lies outside the project."""
+
+
+class AgentKind(ABC):
+    """All that differs between kinds of agent."""
+
+    uses_lock: ClassVar[bool] = False
+    """Whether an agent given with `--agent` takes the `lock` of the suite's own."""
+    needs_project_on_path: ClassVar[bool] = False
+    """Whether it may start its own Python, which must import the project and not an installed copy."""
+    defined_by_suite: ClassVar[bool] = False
+    """Whether the suite file is the agent's whole definition."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    @abstractmethod
+    def entry(self) -> str:
+        """Return the one line that names the agent in a run's record."""
+
+    @abstractmethod
+    def host(self, config: SandboxConfig) -> Sandbox:
+        """Create what runs the trials. Raises `InputError` for settings that this kind cannot honour."""
+
+    def files(self) -> list[str]:
+        """List the files that count towards the agent's digest even if git ignores them."""
+        return [self.agent.lock] if self.agent.lock else []
+
+    def with_paths(self, move: Callable[[str], str]) -> Agent:
+        """Return the agent with `move` applied to each value that may be a relative path."""
+        return replace(self.agent, lock=self.agent.lock and move(self.agent.lock))
+
+    def with_files_read(self, folder: Path) -> Agent:
+        """Return the agent with the content of any file that is part of its definition."""
+        return self.agent
+
+    def code_locations(self, folder: Path, import_paths: Sequence[Path]) -> list[Path]:
+        """List the paths of which one must hold the agent's code. Empty if that cannot be known."""
+        return []
+
+    def submission_checks(self, files: SubmittedFiles) -> SubmissionChecks:
+        """List the keys that workers accept. They refuse all others, and by default the whole kind."""
+        return {}
+
+
+def kind_of(agent: Agent) -> AgentKind:
+    kind: AgentKind = import_module(f"{__package__}.{agent.kind}").Kind(agent)
+    return kind
+
+
+def agent_of(suite: Suite, chosen: Agent | None) -> Agent:
+    """Choose the run's agent. A bare `openai:MODEL` takes the prompt and options of the suite's own."""
+    agent = chosen or suite.agent
+    if agent is None:
+        message = "the suite names no agent. Add `agent: agent.py:run`, or pass --agent."
+        raise InputError(Problem(message, suite.source.path))
+    if not is_model_name(agent.python or ""):
+        return agent
+    if suite.agent and suite.agent.model:
+        return replace(suite.agent, model=agent.python, name=agent.name, version=agent.version)
+    return replace(agent, python=None, model=agent.python)
