@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError, Problem
-from seatrial.core.model_names import is_model_name
 from seatrial.core.ports import Sandbox
+from seatrial.core.providers import is_model_name
 from seatrial.core.suite import Suite
 from seatrial.sandbox.config import SandboxConfig
 
