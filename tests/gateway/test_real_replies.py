@@ -1,13 +1,14 @@
-"""Replies recorded from the hosted APIs, played through the gateway."""
+"""Replies recorded from the hosted APIs, and made-up ones of the same shapes, played through the gateway."""
 
 import json
 from urllib.parse import urlsplit
 
+import pytest
 import yaml
 
 from seatrial.core.providers import Providers, ProviderSettings
 from tests.gateway.harness import Harness
-from tests.gateway.provider import Raw
+from tests.gateway.provider import Raw, events
 
 ALLOWED = ProviderSettings(hosted_tools=("web_search",))
 
@@ -67,3 +68,76 @@ async def test_every_reply_passes_intact_and_is_recorded(public_data, provider):
         assert call.error or call.cost_usd > 0, name
         checked += 1
     assert checked == 169
+
+
+def block(index, start, *deltas):
+    yield {"type": "content_block_start", "index": index, "content_block": start}
+    yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+    yield {"type": "content_block_stop", "index": index}
+
+
+THINKS_AND_SEARCHES = events(
+    {"type": "message_start", "message": {"model": "claude-sonnet-4-5", "usage": {"input_tokens": 9}}},
+    {"type": "ping"},
+    *block(0, {"type": "thinking"}, {"type": "thinking_delta", "thinking": "Tides vary."}),
+    *block(1, {"type": "server_tool_use", "name": "web_search"}, {"partial_json": '{"query": "tide"}'}),
+    *block(2, {"type": "web_search_tool_result", "content": [{"title": "Tide table"}]}),
+    *block(3, {"type": "text", "text": ""}, {"text": "At "}, {"citation": {"title": "T"}}, {"text": "noon."}),
+    *block(4, {"type": "tool_use", "name": "note"}, {"partial_json": '{"hour"'}, {"partial_json": ": 12}"}),
+    {
+        "type": "message_delta",
+        "delta": {"stop_reason": "tool_use"},
+        "usage": {"input_tokens": 70, "output_tokens": 20, "server_tool_use": {"web_search_requests": 1}},
+    },
+    {"type": "message_stop"},
+    named=True,
+)
+REASONS_AND_SEARCHES = {
+    "model": "gpt-5",
+    "status": "completed",
+    "output": [
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Tides vary."}]},
+        {"type": "web_search_call", "action": {"sources": [{"url": f"page-{n}"} for n in range(2000)]}},
+        {"type": "message", "content": [{"type": "output_text", "text": "At noon."}]},
+        {"type": "function_call", "call_id": "c", "name": "note", "arguments": '{"hour": 12}'},
+    ],
+    "usage": {
+        "input_tokens": 70,
+        "input_tokens_details": {"cached_tokens": 30},
+        "output_tokens": 20,
+        "output_tokens_details": {"reasoning_tokens": 15},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "expected"),
+    [
+        (
+            "/anthropic/v1/messages",
+            "".join(THINKS_AND_SEARCHES),
+            {"api": "anthropic-messages", "streamed": True, "stop": "tool_use"},
+        ),
+        (
+            "/openai/v1/responses",
+            json.dumps(REASONS_AND_SEARCHES),
+            {"api": "openai-responses", "streamed": False, "stop": "completed"},
+        ),
+    ],
+    ids=["messages", "responses"],
+)
+async def test_a_made_up_reply_with_reasoning_and_a_search_is_recorded(provider, path, body, expected):
+    kind = "text/event-stream" if expected["streamed"] else "application/json"
+    provider.script = [Raw([body.encode()], 200, {"content-type": kind})]
+    async with Harness(provider.environ, suite={"providers": Providers(ALLOWED, ALLOWED)}) as harness:
+        passed = await harness.post(path, {"model": "m", "stream": expected["streamed"]})
+        [call] = (await harness.finish()).model_calls
+    assert passed.data == body.encode()
+    assert as_expected(call) == expected | {
+        "status": 200,
+        "text": "At noon.",
+        "tool_calls": [{"name": "note", "arguments": {"hour": 12}}],
+        "input_tokens": 70,
+        "output_tokens": 20,
+    }
+    assert call.cost_usd > 0.01  # A search costs a cent, and these tokens far less.

@@ -61,6 +61,11 @@ def test_equal_agents_are_seldom_told_apart():
     assert sum(significant_wins(rates.astype(float), cases).any() for rates in boards) <= 15
 
 
+def test_an_entry_has_its_pass_rate_with_wilsons_interval():
+    [only] = leaderboard([entry("a", passing(50))]).entries
+    assert [only.pass_rate, only.ci_low, only.ci_high] == pytest.approx([0.5, 0.40383, 0.59617], abs=1e-5)
+
+
 def test_swe_bench_gives_the_published_scores_and_the_exact_tests_ties(public_data):
     folder = public_data / "swe-bench-verified"
     rows = map(json.loads, (folder / "responses.jsonl").read_text().splitlines())

@@ -61,6 +61,30 @@ def test_calibrating_loads_the_slow_part_of_scipy_only_to_test_for_drift():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_correlations_agree_with_scipy_on_tied_scores():
+    people, judge = [1, 2, 2, 3, 5, 5, 4], [2, 1, 3, 3, 4, 5, 5]
+    assert pearson(people, judge) == pytest.approx(stats.pearsonr(people, judge).statistic)
+    assert spearman(people, judge) == pytest.approx(stats.spearmanr(people, judge).statistic)
+
+
+def test_made_up_pairwise_judges_get_their_known_figures(project):
+    """`sound` errs on 4 of 40 pairs in both orders. `first` picks whichever answer it is shown first."""
+    rows = [",".join(llmbar.COLUMNS)]
+    for number in range(40):
+        label, other = ("1", "2") if number % 2 else ("2", "1")
+        choice = other if number < 4 else label
+        rows += [f"sound,{label},{choice},{choice},10,20", f"first,{label},1,2,10,20"]
+    reports = project.json("calibrate", "--recorded", project.write("pairs.csv", "\n".join(rows)))
+    found = {each["judge"]: each["pairwise"] for each in reports}
+    for judge, figures in {"sound": [0.9, 1, 0.8, 0], "first": [0.5, 0, 0, 1]}.items():
+        each = found[judge]
+        position = each["biases"]["position"]["value"]
+        assert [each["accuracy"], each["order_agreement"], each["kappa"][0], position] == pytest.approx(
+            figures
+        )
+    assert (found["sound"]["skill"], found["first"]["skill"]) == ("above_chance", "chance")
+
+
 def test_llmbar_gives_the_published_figures(public_data, tmp_path):
     found, published = llmbar.check(public_data / "llmbar", tmp_path)
     assert [llmbar.matches(found[run], published[run]) for run in published] == [True] * 36

@@ -210,6 +210,64 @@ def test_a_promptfoo_config(project, convert):
     assert "sk-secret" not in (project.folder / "suite.yaml").read_text()
 
 
+def test_a_promptfoo_config_with_tools_and_with_prompts_and_tests_in_files(project, convert):
+    project.write("prompts.txt", "Weather in {{town}}?\n---\nRain in {{town}}?")
+    project.write(
+        "tests.csv",
+        """
+        town,__expected,__metadata:coast,__metadata:tags[]
+        Bergen,icontains: rain,west,"wet,cold"
+        """,
+    )
+    suite, account = convert(
+        "promptfooconfig.yaml",
+        """
+        description: Forecasts
+        prompts: [file://prompts.txt]
+        providers:
+          - id: openai:chat:m
+            config:
+              tools:
+                - {type: function, function: {name: forecast, description: By town, parameters: {type: object}}}
+        tests: file://tests.csv
+        """,
+        prompt=2,
+    )
+    [case] = suite.cases
+    assert (case.text, case.tags) == ("Rain in Bergen?", ("coast:west", "wet", "cold"))
+    assert (suite.description, case.expect.contains) == ("Forecasts", ("rain",))
+    tool = suite.tools["forecast"]
+    assert (tool.description, tool.parameters) == ("By town", {"type": "object"})
+    assert "tools are mocks" in account
+
+
+def test_promptfoo_assertions_are_joined_or_set_aside(project, convert):
+    project.write("chat.json", [{"role": "user", "content": "Say {{word}}"}])
+    joined = [{"type": "llm-rubric", "value": text} for text in ("Polite", "Brief")]
+    joined += [{"type": "equals", "value": "hi"}, {"type": "similar", "value": "hello", "threshold": 0.6}]
+    code = [{"type": "python", "value": "True"}, {"type": "equals", "value": "1", "transform": "output.n"}]
+    tests = [{"vars": {"word": "hi"}, "assert": joined}, {"vars": {"word": "ho"}, "assert": code}]
+    suite, account = convert("old.yaml", {"prompts": ["file://chat.json"], "tests": tests}, judge=JUDGE)
+    expect = suite.cases[0].expect
+    assert (suite.cases[0].text, expect.criteria, expect.equals) == ("Say hi", "Polite\nBrief", "hi")
+    assert (expect.similar_to.text, expect.similar_to.at_least) == ("hello", 0.6)
+    assert "unconverted: `python`" in account and "unconverted: `equals`" in account
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ([{"vars": {"q": "Q"}, "assert": [{"type": "llm-rubric", "value": "Polite"}]}], "needs a judge"),
+        ([{"input": "Q", "target": "A", "setup": "make"}], "unconverted: `setup`"),
+        ([{"input": "Q", "expected_output": "A"}], "must equal `expected_output`"),
+    ],
+    ids=["promptfoo", "inspect", "deepeval"],
+)
+def test_what_needs_a_judge_or_another_sandbox_is_reported(convert, content, said):
+    suite, account = convert("old.json", content)
+    assert [case.text for case in suite.cases] == ["Q"] and said in account
+
+
 def test_a_promptfoo_conversation_checks_the_turn_that_the_test_did(convert):
     tests = [{"vars": {"q": said}, "assert": [{"type": "icontains", "value": said}]} for said in "abc"]
     suite, _ = convert(

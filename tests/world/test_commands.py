@@ -147,8 +147,24 @@ def test_an_agent_can_read_neither_its_world_nor_its_variants(project, suite):
     }
 
 
-def test_each_broken_agent_is_diagnosed_on_real_transcripts(project, public_data):
-    path = qmsum.write_suite(public_data / "qmsum-meetings", project.folder, 5)
+@pytest.fixture(params=["made_up", "qmsum"])
+def meetings(request, project):
+    if request.param == "qmsum":
+        return request.getfixturevalue("public_data") / "qmsum-meetings"
+    for room in ("AA1", "BB2"):
+        turns = [
+            {
+                "speaker": f"Speaker {turn % 3}",
+                "content": f"Let us look at slide {turn} of the plan for {room}.",
+            }
+            for turn in range(400)
+        ]
+        project.write(f"meetings/{room}.json", {"meeting_transcripts": turns})
+    return project.folder / "meetings"
+
+
+def test_each_broken_agent_is_diagnosed(project, meetings):
+    path = qmsum.write_suite(meetings, project.folder, 5)
     for agent, link in qmsum.RIGHT_DIAGNOSES.items():
         assert qmsum.diagnoses(path, agent) == {link: 5}
     store = {"SEATRIAL_STORE": str(project.folder / ".seatrial")}
