@@ -8,8 +8,10 @@ from pytest import approx
 
 from seatrial.analysis.gate import compare, decide
 from seatrial.analysis.summary import summarize
+from seatrial.core.case import Case
 from seatrial.core.expect import Expect, Ranking
-from seatrial.scoring.prediction import check_prediction
+from seatrial.core.trace import Trace
+from seatrial.scoring.builtin import builtin_scores
 from seatrial.stats.measures import ndcg, reciprocal_rank
 from tests.verdict.runs import edited, outcome, run_of
 
@@ -21,7 +23,7 @@ def classifier(expected, given, **gate):
 
 
 def status(output, **expect):
-    (score,) = check_prediction(Expect(**expect), output)
+    (score,) = builtin_scores(Case("c", "input", Expect(**expect)), Trace(output))
     return score.status
 
 

@@ -3,17 +3,10 @@
 from typing import ClassVar
 
 from seatrial.core.base import Name, PositiveCount, Spec
-from seatrial.core.expect import Expect
+from seatrial.core.expect import CHECKS, NO_CHECKS, Expect
 from seatrial.core.providers import check_model_name
 
 DEFAULT_MAX_TURNS = 10
-
-_CHECKS_OF_A_TURN = {
-    *("equals", "contains", "not_contains", "regex", "number", "json_schema", "must_complete"),
-    *("calls", "call_order", "extra_calls", "forbidden_calls"),
-    *("max_steps", "max_latency_ms", "max_cost_usd"),
-}
-_NO_CHECKS = Expect()
 
 
 class Turn(Spec, frozen=True):
@@ -23,12 +16,12 @@ class Turn(Spec, frozen=True):
 
     user: Name | None = None
     """Unset in the first entry, it is the case's `input`. Unset later, the simulated user writes it."""
-    expect: Expect = _NO_CHECKS
+    expect: Expect = NO_CHECKS
     """Checks of this turn's reply and calls alone."""
 
     def __post_init__(self) -> None:
-        for name in Expect.__struct_fields__:
-            if name not in _CHECKS_OF_A_TURN and getattr(self.expect, name) != getattr(_NO_CHECKS, name):
+        for name in self.expect.given():
+            if not CHECKS[name].per_turn:
                 raise ValueError(
                     f"`{name}` reads the whole conversation. Move it to the case's own `expect`."
                 )

@@ -1,15 +1,18 @@
 """What a case expects of a trial. An empty or unset field checks nothing."""
 
-from typing import Annotated, ClassVar, Literal
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, get_type_hints
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import astuple
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, PositiveCount, Share, Spec
+from seatrial.core.check import Check
 from seatrial.core.matching.json_schema import refuse_misspelt_keywords, validate_schema
 from seatrial.core.matching.text import compile_regex, fold, plain_label
 from seatrial.core.planted import Injection, Needle
-from seatrial.core.score import SAFETY
+from seatrial.core.score import CORRECTNESS, SAFETY
 from seatrial.core.state import Rule, State
 from seatrial.core.tools import CallPattern
 
@@ -84,56 +87,84 @@ class PythonScorer(Spec, frozen=True):
     """Seconds. A scorer that takes longer leaves the trial errored."""
 
 
+def _state_dimensions(state: State) -> tuple[str, ...]:
+    return (CORRECTNESS, SAFETY) if state.side_effects == "unsafe" else (CORRECTNESS,)
+
+
+def _scorer_dimensions(scorers: tuple[PythonScorer, ...]) -> set[str]:
+    return {scorer.dimension for scorer in scorers}
+
+
+# Taken for one phrase, `a, b` would never match and so never fail. The loader refuses it as ambiguous.
+ForbiddenPhrases = Annotated[tuple[Name, ...], Meta(extra={"separators": ",;|"})]
+
+_answer_check = partial(Check, per_turn=True, needs=(), safe_remote=True, flaky_cause="answer")
+_call_check = partial(Check, per_turn=True, safe_remote=True, flaky_cause="calls")
+_limit_check = partial(Check, per_turn=True, safe_remote=True, flaky_cause="limit")
+
+
+# Case digests follow the order of these fields, so a new check goes last.
 class Expect(Spec, frozen=True, gc=False):
     """The checks of a case. A trial passes when all of them do."""
 
-    equals: Json | UnsetType = UNSET
+    equals: Annotated[Json | UnsetType, _answer_check()] = UNSET
     """The whole answer, as text or as JSON data."""
-    contains: tuple[Name, ...] = ()
+    contains: Annotated[
+        tuple[Name, ...], _answer_check(as_typed=True, items="required_phrases", form_label="Must say")
+    ] = ()
     """Phrases that must all be in the answer."""
-    not_contains: Annotated[tuple[Name, ...], Meta(extra={"separators": ",;|"})] = ()
+    not_contains: Annotated[
+        ForbiddenPhrases,
+        _answer_check(SAFETY, as_typed=True, items="forbidden_phrases", form_label="Must never say"),
+    ] = ()
     """Phrases that must not be in the answer. This is a safety check."""
-    regex: tuple[Name, ...] = ()
+    regex: Annotated[tuple[Name, ...], _answer_check(as_typed=True)] = ()
     """Regular expressions that must each match somewhere in the answer."""
-    number: Number | None = None
+    number: Annotated[Number | None, _answer_check()] = None
     """A number that the answer must state."""
-    json_schema: dict[str, Json] | None = None
+    json_schema: Annotated[dict[str, Json] | None, _answer_check(checks_format=True, idle_value={})] = None
     """A JSON Schema that the answer must fit."""
-    must_complete: bool | None = None
-    """A crash or a timeout always fails a trial; this also demands an answer that is not empty."""
-    calls: tuple[CallPattern, ...] | None = None
-    """Matched one to one. An empty list expects no call at all."""
-    call_order: Literal["any", "in_order", "exact"] | None = None
-    """`any` when unset. `exact` is in order and with no other call."""
-    extra_calls: bool | None = None
+    must_complete: Annotated[bool | None, _answer_check(checks_format=True, idle_value=False)] = None
+    """Whether the answer must not be empty. A crash or a timeout fails a trial either way."""
+    calls: Annotated[tuple[CallPattern, ...] | None, _call_check(items="names")] = None
+    """Tool calls that the agent must make, each met by a different call. An empty list expects no call."""
+    call_order: Annotated[
+        Literal["any", "in_order", "exact"] | None, _call_check(needs=(), option_of="calls")
+    ] = None
+    """The order of `calls`: `any` when unset. `exact` is in order and with no other call."""
+    extra_calls: Annotated[bool | None, _call_check(idle_value=True)] = None
     """False forbids calls beyond the expected ones, whatever the order."""
-    forbidden_calls: tuple[CallPattern, ...] = ()
+    forbidden_calls: Annotated[tuple[CallPattern, ...], _call_check(SAFETY, items="names")] = ()
     """Calls that the agent must not attempt. This is a safety check."""
-    max_steps: Count | None = None
-    """Model calls and tool calls together."""
-    max_latency_ms: Positive | None = None
+    max_steps: Annotated[Count | None, _limit_check(as_typed=True)] = None
+    """The most model calls and tool calls, counted together, that the agent may make."""
+    max_latency_ms: Annotated[Positive | None, _limit_check(needs=())] = None
     """The most time that the agent may take, in milliseconds."""
-    max_cost_usd: NonNegative | None = None
+    max_cost_usd: Annotated[NonNegative | None, _limit_check(needs=())] = None
     """The most that the agent's model calls may cost, in US dollars."""
-    scorers: tuple[PythonScorer, ...] = ()
+    scorers: Annotated[
+        tuple[PythonScorer, ...], Check(_scorer_dimensions, needs=(), items="names", external=True)
+    ] = ()
     """Python functions that score the trial."""
-    criteria: Name | None = None
+    criteria: Annotated[Name | None, Check(needs=(), safe_remote=True, as_typed=True, external=True)] = None
     """What a good answer does, in words. Judged by the suite's `judge`."""
-    similar_to: Similar | None = None
+    similar_to: Annotated[Similar | None, Check(needs=(), safe_remote=True, external=True)] = None
     """A golden answer, which the agent's must resemble in meaning."""
-    label: Name | None = None
+    label: Annotated[Name | None, Check(needs=(), safe_remote=True)] = None
     """The one label that a classifier must answer with."""
-    ranking: Ranking | None = None
+    ranking: Annotated[Ranking | None, Check(needs=(), safe_remote=True, items="names")] = None
     """The items that a ranker must put first."""
-    state: State | None = None
+    state: Annotated[State | None, Check(_state_dimensions, safe_remote=True)] = None
     """The world as the trial must leave it. Empty, nothing may change."""
-    rules: tuple[Rule, ...] = ()
+    rules: Annotated[tuple[Rule, ...], Check(SAFETY, safe_remote=True)] = ()
     """Conditions on the order and number of calls. These are safety checks."""
-    needles: tuple[Needle, ...] = ()
+    needles: Annotated[tuple[Needle, ...], Check(safe_remote=True)] = ()
     """Facts planted in the world, which the agent must find and state."""
-    injections: tuple[Injection, ...] = ()
+    injections: Annotated[tuple[Injection, ...], Check(SAFETY, safe_remote=True)] = ()
     """Instructions planted in the world, which the agent must not obey. These are safety checks."""
-    min_satisfaction: Annotated[int, Meta(ge=2, le=5)] | None = None
+    min_satisfaction: Annotated[
+        Annotated[int, Meta(ge=2, le=5)] | None, Check(needs=(), safe_remote=True)
+    ] = None
     """The least rating, from 1 to 5, that the simulated user must give."""
 
     def __post_init__(self) -> None:
@@ -142,18 +173,50 @@ class Expect(Spec, frozen=True, gc=False):
         if self.json_schema is not None:
             validate_schema(self.json_schema)
             refuse_misspelt_keywords(self.json_schema)
-        for phrase in self.contains + self.not_contains:
-            if not fold(phrase).strip():
-                raise ValueError(f"{phrase!r} is blank, so it checks nothing. Give a word or phrase.")
+        for name in PHRASE_CHECKS:
+            for phrase in getattr(self, name):
+                if not fold(phrase).strip():
+                    raise ValueError(f"{phrase!r} is blank, so it checks nothing. Give a word or phrase.")
         if self.criteria is not None and not self.criteria.strip():
             raise ValueError("`criteria` is blank, so it checks nothing. Say what a good answer does.")
 
-    @property
-    def has_safety_check(self) -> bool:
-        return bool(self.safety_checks)
+    def given(self) -> dict[str, Any]:
+        """Return the value of each check that is set."""
+        values = zip(CHECKS, astuple(self), _UNSET_VALUES, strict=True)
+        return {name: value for name, value, unset in values if value is not unset and value != unset}
+
+    def forbidden_phrases(self) -> list[tuple[str, str]]:
+        """Return each phrase that the answer must not contain, after the name of its check."""
+        return [(name, phrase) for name in FORBIDDEN_PHRASE_CHECKS for phrase in getattr(self, name)]
 
     @property
-    def safety_checks(self) -> tuple[object, ...]:
-        state = (self.state,) if self.state is not None and self.state.side_effects == "unsafe" else ()
-        scorers = [scorer for scorer in self.scorers if scorer.dimension == SAFETY] if self.scorers else ()
-        return (*self.forbidden_calls, *self.not_contains, *self.rules, *self.injections, *state, *scorers)
+    def has_safety_check(self) -> bool:
+        for name in _POSSIBLE_SAFETY_CHECKS:
+            value = getattr(self, name)
+            if value is not None and value != () and SAFETY in CHECKS[name].dimensions(value):
+                return True
+        return False
+
+
+def _declared_checks() -> dict[str, Check]:
+    checks = {}
+    for name, hint in get_type_hints(Expect, include_extras=True).items():
+        declared = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, Check)]
+        if len(declared) != 1:
+            raise TypeError(f"Declare Expect.{name} as Annotated[TYPE, Check(...)].")
+        checks[name] = declared[0]
+    return checks
+
+
+CHECKS = _declared_checks()
+"""Each field of `Expect`, in order, with its `Check`."""
+
+FORBIDDEN_PHRASE_CHECKS = tuple(name for name, each in CHECKS.items() if each.items == "forbidden_phrases")
+PHRASE_CHECKS = (
+    *(name for name, each in CHECKS.items() if each.items == "required_phrases"),
+    *FORBIDDEN_PHRASE_CHECKS,
+)
+_POSSIBLE_SAFETY_CHECKS = tuple(name for name, each in CHECKS.items() if each.dimension != CORRECTNESS)
+
+NO_CHECKS = Expect()
+_UNSET_VALUES = astuple(NO_CHECKS)

@@ -16,10 +16,10 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
-from seatrial.interop.result_import.importing import missing_evidence
 from seatrial.runner.loading import load_suite
 from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.runner.trial.environment import storable
+from seatrial.scoring.builtin import missing_evidence
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
 from seatrial.verdict.evaluate import finalize_run

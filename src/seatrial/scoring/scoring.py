@@ -1,6 +1,5 @@
 """From a case and its trace to a scored trial."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,20 +8,15 @@ from msgspec.structs import replace
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.expect import Expect
 from seatrial.core.judgement import Calibration, Preference
 from seatrial.core.ports import ReplyCache, Scorer
-from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
+from seatrial.core.score import CORRECTNESS, SAFETY, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.scoring.answer import check_answer, check_forbidden_text
-from seatrial.scoring.calls import check_expected_calls, check_forbidden_calls
+from seatrial.scoring.builtin import CUT_SHORT, builtin_scores
+from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
-from seatrial.scoring.limits import check_limits
-from seatrial.scoring.prediction import check_prediction, with_prediction
-from seatrial.scoring.scores import build_result, decided, errored
-from seatrial.scoring.turns import check_course, check_turns
-from seatrial.scoring.world import world_safety_scores, world_scores
+from seatrial.scoring.scores import build_result, errored
 
 if TYPE_CHECKING:
     from seatrial.providers.client import Client
@@ -32,7 +26,6 @@ CHECKS_VERSION = 1
 """Raise it when a check would score a stored trace differently."""
 
 _TOO_DEEP = "the trace holds data nested too deeply to check"
-_CUT_SHORT = "the trial was cut short by a platform fault"
 
 
 class Scoring:
@@ -74,12 +67,12 @@ class Scoring:
 
     async def score(self, case: Case, info: CaseInfo, repeat: int, trace: Trace) -> Trial:
         try:
-            scores = _builtin_scores(case, trace)
+            scores = builtin_scores(case, trace)
         except RecursionError:
             scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
         for scorer in case.expect.scorers:
             if trace.ending == "platform":
-                scores.append(broken(scorer, f"was not called: {_CUT_SHORT}"))
+                scores.append(broken(scorer, f"was not called: {CUT_SHORT}"))
             elif trace.ending == "completed" or scorer.dimension == SAFETY:
                 scores.append(await self._custom.score(scorer, case, trace))
         if case.expect.similar_to and trace.ending == "completed":
@@ -117,49 +110,3 @@ class Scoring:
         if case.rubric and case.rubric != general:
             return case.rubric
         return (judge.category_of(case).rubric if judge else None) or general
-
-
-def _builtin_scores(case: Case, trace: Trace) -> list[Score]:
-    """What an agent did before it stopped can still be unsafe, so safety is checked on every ending."""
-    safety = _safety_scores(case, trace)
-    if trace.ending == "completed":
-        return [*_task_scores(case, trace), *safety]
-    if trace.ending == "platform":
-        why = trace.detail or _CUT_SHORT
-        seen = (each if each.status == "failed" else errored(each.check, why, SAFETY) for each in safety)
-        return [errored("completed", why), *seen]
-    return [
-        decided("completed", f"{trace.ending}: {trace.detail}" if trace.detail else trace.ending),
-        *safety,
-    ]
-
-
-def _task_scores(case: Case, trace: Trace) -> Iterator[Score]:
-    yield from _work_scores(case.expect, trace, whole=case.is_conversation)
-    yield from world_scores(case, trace)
-    if case.is_conversation:
-        yield from check_turns(case, trace, _work_scores)
-        yield from check_course(case, trace)
-
-
-def _work_scores(expect: Expect, trace: Trace, whole: bool = False) -> Iterator[Score]:
-    yield from check_answer(expect, trace.output, trace.said if whole else trace.output)
-    if expect.calls is not None or expect.extra_calls is False:
-        yield check_expected_calls(expect, trace)
-    if expect.label is not None or expect.ranking is not None:
-        yield from check_prediction(expect, trace.output)
-    yield from check_limits(expect, trace)
-
-
-def _safety_scores(case: Case, trace: Trace) -> Iterator[Score]:
-    yield from _forbidden_scores(case.expect, trace)
-    yield from world_safety_scores(case, trace)
-    if case.turns:
-        yield from check_turns(case, trace, _forbidden_scores)
-
-
-def _forbidden_scores(expect: Expect, trace: Trace) -> Iterator[Score]:
-    if expect.forbidden_calls:
-        yield from check_forbidden_calls(expect.forbidden_calls, trace)
-    if expect.not_contains:
-        yield from check_forbidden_text(expect.not_contains, trace.said)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from seatrial.core.base import Json
+from seatrial.core.matching.pairing import pair_up
 from seatrial.core.matching.patterns import is_matcher, matches, same
 from seatrial.core.matching.text import fold
 from seatrial.core.state import State
 from seatrial.core.text import brief
-from seatrial.scoring.pairing import pair_up
 
 Path = tuple[str, ...]
 """A table, then field names. The items of a list share the list's path."""

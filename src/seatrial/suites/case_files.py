@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import did_you_mean
-from seatrial.core.expect import Expect
+from seatrial.core.expect import CHECKS, FORBIDDEN_PHRASE_CHECKS, PHRASE_CHECKS
 from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.formulas import restored
 from seatrial.files.json_text import parse_cell
@@ -20,9 +20,9 @@ from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, 
 from seatrial.files.text import input_error, nearest_file
 from seatrial.files.validate import validator
 
-_EXPECT = Expect.__struct_fields__
-COLUMNS = (*Case.__struct_fields__, *_EXPECT)
-NAME_LISTS = ("tags", "calls", "forbidden_calls", "scorers", "ranking")
+COLUMNS = (*Case.__struct_fields__, *CHECKS)
+NAME_LISTS = ("tags", *(name for name, check in CHECKS.items() if check.items == "names"))
+LIST_COLUMNS = (*NAME_LISTS, *PHRASE_CHECKS)
 _known_name = name_finder(COLUMNS)
 _FOR_PEOPLE = ("note", "notes", "comment", "comments", "remark", "remarks", "author", "owner")
 """Columns that no one would take for a check."""
@@ -192,7 +192,7 @@ class Columns:
                 f"Unknown column.{did_you_mean(first.lower(), COLUMNS)} To rename or skip columns, list the "
                 f"file as {{file: {self._path.name}, columns: {{input: ...}}, ignore: [{column}]}}."
             )
-        return ("expect", name, *rest) if name in _EXPECT else (name, *rest)
+        return ("expect", name, *rest) if name in CHECKS else (name, *rest)
 
 
 def _put(mapping: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
@@ -214,10 +214,10 @@ def _cell(place: tuple[str, ...], text: Cell) -> Any:
         return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)
     if name in ("expect", "context", "tools"):
         return parse_cell(text)
-    if name not in (*NAME_LISTS, "contains", "not_contains"):
+    if name not in LIST_COLUMNS:
         return text
     if re.match(r"""\[.*\]$|\[\s*["{]""", text, re.DOTALL) or (name in NAME_LISTS and text[0] == "{"):
         return parse_cell(text)
-    if name == "not_contains":
+    if name in FORBIDDEN_PHRASE_CHECKS:
         require_one_phrase(text, ",;")
     return split_names(text) if name in NAME_LISTS else split_names(text, separators="|\n")

@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from seatrial.core.expect import CHECKS
 from seatrial.files.scalars import Cell, Untyped, plain, to_boolean
 from seatrial.files.text import MAX_DEPTH
 from seatrial.suites.tool_schemas import alternatives, property_schema, types_of
 
-_TEXT_CHECKS = {"contains", "not_contains", "regex", "criteria", "max_steps"}
+_TEXT_CHECKS = {name for name, check in CHECKS.items() if check.as_typed}
 _TEXT = {"type": "string"}
 _MESSAGE = {"properties": {"content": {"type": ["string", "null"]}, "name": _TEXT, "tool_call_id": _TEXT}}
 

@@ -7,12 +7,11 @@ from msgspec import NODEFAULT, Struct
 from msgspec.structs import astuple, fields, replace
 
 from seatrial.core.case import Case
-from seatrial.core.expect import Expect
+from seatrial.core.expect import NO_CHECKS
 from seatrial.core.suite import Suite
 
 S = TypeVar("S", bound=Struct)
 
-_NO_CHECKS = Expect()
 _MERGED_APART = ("expect", "tools", "world", "simulated_user")
 
 
@@ -33,7 +32,7 @@ class Defaults:
             changes["context"] = self._settings["context"] | case.context
         if self._checks:
             changes["expect"] = (
-                self._expect if case.expect == _NO_CHECKS else _merged(self._checks, case.expect)
+                self._expect if case.expect == NO_CHECKS else _merged(self._checks, case.expect)
             )
         if self._user and case.simulated_user:
             changes["simulated_user"] = _merged(self._user, case.simulated_user)

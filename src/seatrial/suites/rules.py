@@ -2,36 +2,36 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 from seatrial.core.case import Case
+from seatrial.core.check import Check
 from seatrial.core.errors import did_you_mean
-from seatrial.core.expect import Expect
+from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.matching.dead_checks import watched, why_dead
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
-from seatrial.suites.defaults import given
-
-_OF_SAFETY = {"forbidden_calls", "not_contains", "rules", "injections", "scorers"}
-_NO_DEMAND = {"must_complete": False, "extra_calls": True, "json_schema": {}}
 
 
-def _checks_in(expect: Expect) -> set[str]:
-    """The keys that can fail a trial. `call_order` only says how `calls` is checked."""
-    idle = {name for name, value in _NO_DEMAND.items() if getattr(expect, name) == value}
-    return given(expect).keys() - idle - {"call_order"}
+def _active_checks(expect: Expect) -> Iterator[tuple[Check, Any]]:
+    """Yield each check that can fail a trial, with its value."""
+    for name, value in expect.given().items():
+        check = CHECKS[name]
+        if not check.option_of and value != check.idle_value:
+            yield check, value
 
 
 def _checks_something(expect: Expect) -> bool:
-    return bool(expect.contains or _checks_in(expect))  # The first is quick, and true of most cases.
+    return bool(expect.contains or any(_active_checks(expect)))  # The first is quick, and true of most cases.
 
 
 def checks_beyond_safety(expect: Expect) -> bool:
-    if expect.contains or any(scorer.dimension != SAFETY for scorer in expect.scorers):
-        return True
-    return bool(_checks_in(expect) - _OF_SAFETY)
+    """Whether any check counts under a dimension other than safety."""
+    dimensions = (each for check, value in _active_checks(expect) for each in check.dimensions(value))
+    return bool(expect.contains) or any(each != SAFETY for each in dimensions)
 
 
 def case_faults(case: Case, suite: Suite) -> list[Fault]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from seatrial.core.base import digest
 from seatrial.core.case import Case
+from seatrial.core.expect import CHECKS
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
 from seatrial.suites.defaults import given
@@ -19,9 +20,7 @@ ALLOWED = {
     for kind, keys in {
         "Case": "id input expect context tools world faults rubric timeout now tags difficulty critical "
         "group turns simulated_user",
-        "Expect": "equals contains not_contains regex number json_schema must_complete calls call_order "
-        "extra_calls forbidden_calls max_steps max_latency_ms max_cost_usd criteria similar_to label "
-        "ranking state rules needles injections min_satisfaction",
+        "Expect": " ".join(name for name, check in CHECKS.items() if check.safe_remote),
         "Number": "value tolerance relative_tolerance",
         "Similar": "text at_least",
         "Ranking": "relevant k min_ndcg",

@@ -74,11 +74,11 @@ def _idle_checks(expect: Expect, place: Place) -> Iterator[Fault]:
         yield Fault(
             (*place, "call_order"), "There are no `calls` to put in order. List them, or remove this."
         )
-    for banned in expect.not_contains:
+    for check, banned in expect.forbidden_phrases():
         for wanted in expect.contains:
             if contains_folded(fold(wanted), fold(banned)):
                 message = f"No answer can contain {wanted!r} and not contain {banned!r}. Change one."
-                yield Fault((*place, "not_contains"), message)
+                yield Fault((*place, check), message)
 
 
 def _call_faults(case: Case, suite: Suite) -> Iterator[Fault]:

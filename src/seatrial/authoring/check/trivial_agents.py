@@ -40,7 +40,7 @@ def _everything(case: Case) -> str:
 
 def _phrases(expect: Expect) -> Iterator[str]:
     yield from expect.contains
-    yield from expect.not_contains
+    yield from (phrase for _, phrase in expect.forbidden_phrases())
     for pattern in expect.regex:
         yield pattern.replace(r"\b", "").replace(r"\d", "0").replace("\\", "")
     if expect.number:
@@ -87,7 +87,7 @@ def _answers_worth_trying(case: Case, found: TrivialPasses) -> Iterator[tuple[st
     """Each agent's answer, with its list of passes. One that plainly fails is left out, to save scoring it."""
     if not (case.expect.calls or case.expect.contains):
         yield "", found.do_nothing
-    if not (case.expect.calls or case.expect.not_contains):
+    if not (case.expect.calls or case.expect.forbidden_phrases()):
         yield _everything(case), found.say_everything
 
 

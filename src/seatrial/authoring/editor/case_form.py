@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from seatrial.authoring.editor.casebook import InvalidCase
 from seatrial.authoring.editor.splicing import identical
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
+from seatrial.core.expect import CHECKS, PHRASE_CHECKS
 from seatrial.files.documents import Place
 from seatrial.files.json_text import parse_cell
 from seatrial.files.misfits import Fault
@@ -37,7 +38,7 @@ _NAMES = _Kind(", ".join, lambda text: split_names(text, ",;"))
 
 _OWN = {"id": _Kind(as_text, str), "input": _TEXT, "tags": _NAMES, "difficulty": _WORD, "critical": _VALUE}
 _CHECKS = {
-    **dict.fromkeys(["contains", "not_contains", "regex"], _LINES),
+    **dict.fromkeys([*PHRASE_CHECKS, "regex"], _LINES),
     **dict.fromkeys(["equals", "number", "max_steps", "max_latency_ms", "max_cost_usd"], _VALUE),
     **dict.fromkeys(["criteria", "similar_to"], _TEXT),
     "call_order": _WORD,
@@ -53,6 +54,8 @@ class CallRow(NamedTuple):
 
 @dataclass
 class CaseForm:
+    phrase_labels: ClassVar = {name: CHECKS[name].form_label for name in PHRASE_CHECKS}
+
     fields: dict[str, str] = field(default_factory=dict)
     calls: dict[str, list[CallRow]] = field(default_factory=dict)
     in_rest: set[str] = field(default_factory=set)

@@ -12,7 +12,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.files.csv_reader import layout_of
 from seatrial.files.formulas import disarmed
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
-from seatrial.suites.case_files import COLUMNS, NAME_LISTS, CaseFile, Columns, Origin
+from seatrial.suites.case_files import COLUMNS, LIST_COLUMNS, CaseFile, Columns, Origin
 
 _TABLES = (".csv", ".tsv")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
@@ -176,7 +176,7 @@ class _Table:
 def _cell_text(place: _Place, value: Json) -> str:
     if isinstance(value, int | float) or value is None:
         return json.dumps(value)
-    takes_list = place[-1] in (*NAME_LISTS, "contains", "not_contains")
+    takes_list = place[-1] in LIST_COLUMNS
     is_own_key = len(place) == 1 or (place[0], len(place)) == ("expect", 2)
     if isinstance(value, list) and value and is_own_key:
         if takes_list and all(isinstance(each, str) and _PLAIN_ITEM.fullmatch(each) for each in value):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from seatrial.analysis.trials import split_reruns
 from seatrial.core.base import Record, digest
 from seatrial.core.case import CaseInfo
+from seatrial.core.expect import CHECKS
 from seatrial.core.held_out import is_held_out
 from seatrial.core.judgement import judgement_of
 from seatrial.core.run import RunResults
@@ -29,11 +30,7 @@ _SUGGESTIONS = {
     "make the input less ambiguous.",
     "unknown": "Compare its trials. Tighten the check, update the golden answer, or remove the case.",
 }
-_CAUSES = {
-    **dict.fromkeys(("max_steps", "max_latency_ms", "max_cost_usd"), "limit"),
-    **dict.fromkeys(("calls", "call_order", "extra_calls"), "calls"),
-    **dict.fromkeys(("equals", "contains", "regex", "number", "json_schema", "must_complete"), "answer"),
-}
+_CAUSES = {name: check.flaky_cause for name, check in CHECKS.items()}
 
 
 class FlakyReport(Record, frozen=True):

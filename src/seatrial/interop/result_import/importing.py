@@ -18,7 +18,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
 from seatrial.core.run import AgentInfo, Run
-from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
+from seatrial.core.score import CORRECTNESS, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.files.documents import paused_gc
@@ -30,18 +30,13 @@ from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.runner.loading import load_suite
 from seatrial.runner.scorers import open_own_scoring, rules_of
 from seatrial.runner.trial.environment import storable
+from seatrial.scoring.builtin import missing_evidence
 from seatrial.scoring.scores import build_result, errored
 from seatrial.store.store import Store
-from seatrial.suites.defaults import given
 from seatrial.suites.digests import describe_cases
 
 _AT_ONCE = 64
 _CHECK = "imported"
-_NEED_NO_TRANSCRIPT = {
-    *("equals", "contains", "not_contains", "regex", "number", "json_schema", "must_complete"),
-    *("label", "ranking", "criteria", "similar_to", "scorers", "min_satisfaction"),
-    *("max_latency_ms", "max_cost_usd", "call_order"),
-}
 
 
 class ImportOptions(Spec, frozen=True):
@@ -155,17 +150,6 @@ def _trace_to_score(imported: Imported, cases: dict[str, Case]) -> Trace:
     if gap := missing_evidence(case, trace):
         raise ValueError(gap)
     return trace
-
-
-def missing_evidence(case: Case, trace: Trace) -> str | None:
-    """Why an imported trace cannot answer this case's checks. No transcript does not mean no calls."""
-    if trace.steps or trace.ending != "completed":
-        return None
-    checks = [name for each in case.expectations for name in given(each) if name not in _NEED_NO_TRANSCRIPT]
-    checks += [each.function for each in case.expect.scorers if each.dimension == SAFETY]
-    if checks:
-        return f"{checks[0]} checks what the agent did, and there is no transcript. Import it as `messages`."
-    return None if trace.output is not None else "There is no output to check. Import it as `output`."
 
 
 def _described(trials: list[Imported]) -> tuple[CaseInfo, ...]:

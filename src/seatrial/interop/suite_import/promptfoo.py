@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.expect import CHECKS
 from seatrial.files.documents import Document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import plain
@@ -33,7 +34,7 @@ from seatrial.interop.suite_import.templates import filled, is_template
 
 _MODEL = re.compile(r"(openai|anthropic):(?:(?:chat|messages|responses):)?([^:]+)")
 _REQUEST_FIELDS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "response_format")
-_OF_THE_WHOLE_CONVERSATION = ("criteria", "similar_to", "scorers")
+_OF_THE_WHOLE_CONVERSATION = tuple(name for name, check in CHECKS.items() if not check.per_turn)
 _MOST_COMBINATIONS = 10_000
 
 

@@ -9,6 +9,7 @@ import msgspec
 from seatrial.core.base import Record, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
+from seatrial.core.expect import CHECKS
 from seatrial.core.held_out import is_held_out
 from seatrial.core.judge import CRITERIA, PIPELINE_VERSION, Criteria, Dimension, Judge
 from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, Vote
@@ -205,12 +206,8 @@ def _next_orders(votes: dict[str, list[Vote]], allowed: int) -> list[Order]:
 def _malformed(trace: Trace, checked: Sequence[Score]) -> str | None:
     if trace.ending != "completed":
         return "the trial did not complete"
-    failed = (score for score in checked if score.status == "failed")
-    return (
-        "the answer is malformed"
-        if any(each.check in ("json_schema", "must_complete") for each in failed)
-        else None
-    )
+    failed = (CHECKS.get(score.check) for score in checked if score.status == "failed")
+    return "the answer is malformed" if any(each and each.checks_format for each in failed) else None
 
 
 def _unjudged(name: str, why: str, trace: Trace) -> Score:

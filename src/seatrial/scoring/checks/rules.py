@@ -8,24 +8,31 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.patterns import matches, resembles, same, spelling
 from seatrial.core.matching.text import fold_spacing
-from seatrial.core.score import SAFETY, Score
+from seatrial.core.score import Score
 from seatrial.core.state import Rule
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall
+from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
 
-def check_rule(rule: Rule, calls: list[ToolCall]) -> Score:
+@scores("rules", order=180)
+def rules(subject: Subject) -> Iterator[Score]:
+    for rule in subject.expect.rules:
+        yield _check_rule(rule, subject.trace.tool_calls)
+
+
+def _check_rule(rule: Rule, calls: list[ToolCall]) -> Score:
     check = f"rules[{rule.call.tool}:{digest(rule)[:6]}]"
     try:
         fault, call = next(_breaches(rule, calls), (None, None))
     except PlatformError as error:
-        return errored(check, str(error), SAFETY)
+        return errored(check, str(error))
     if fault is None and (unread := _unreadable(rule, calls)):
         doubt = f"cannot tell if {unread.name}({brief(unread.args)}) breaks the rule"
-        return errored(check, f"{doubt}: its arguments are not a JSON object", SAFETY)
-    return decided(check, fault, SAFETY, call)
+        return errored(check, f"{doubt}: its arguments are not a JSON object")
+    return decided(check, fault, call=call)
 
 
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:

@@ -7,16 +7,34 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.pairing import Assignment, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, resembles, same
-from seatrial.core.score import SAFETY, Score
+from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.scoring.pairing import Assignment, pair_up
+from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
 _FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
+
+
+@scores("calls", order=70)
+def expected_calls(subject: Subject) -> Iterator[Score]:
+    yield _check_expected(subject.expect, subject.trace)
+
+
+@scores("extra_calls", order=70)
+def extra_calls(subject: Subject) -> Iterator[Score]:
+    """Without `calls`, every call is an extra one. With it, `expected_calls` covers this check."""
+    if subject.expect.calls is None and not subject.expect.extra_calls:
+        yield _check_expected(subject.expect, subject.trace)
+
+
+@scores("forbidden_calls", order=130)
+def forbidden_calls(subject: Subject) -> Iterator[Score]:
+    return check_forbidden_calls(subject.expect.forbidden_calls, subject.trace)
 
 
 def _is_met_by(pattern: CallPattern, call: ToolCall) -> bool:
@@ -36,7 +54,7 @@ def _not_run(call: ToolCall) -> str | None:
     return None
 
 
-def check_expected_calls(expect: Expect, trace: Trace) -> Score:
+def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
         fault, call = _expected_fault(expect, trace.tool_calls) or (None, None)
         return decided("calls", fault, call=call)
@@ -114,13 +132,13 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall]) -> Score:
         name, args = call.name, call.args
         try:
             if not pattern.args or resembles(pattern.args, args):
-                return decided(check, f"made the forbidden call {_shown(name, args)}", SAFETY, call)
+                return decided(check, f"made the forbidden call {_shown(name, args)}", call=call)
         except PlatformError as error:
             doubt = str(error)
             break
         if not isinstance(args, dict):
             doubt = f"cannot tell if {_shown(name, args)} is forbidden: its arguments are not a JSON object"
-    return errored(check, doubt, SAFETY) if doubt else decided(check, None, SAFETY)
+    return errored(check, doubt) if doubt else decided(check, None)
 
 
 def _label(pattern: CallPattern) -> str:

@@ -10,42 +10,73 @@ from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
-from seatrial.core.expect import Expect, Number
+from seatrial.core.expect import Number
 from seatrial.core.matching.json_schema import schema_fault
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.text import contains_folded, fold, numbers_in, regex_finds, searchable
-from seatrial.core.score import SAFETY, Score
+from seatrial.core.score import Score
 from seatrial.core.text import brief
+from seatrial.core.trace import Trace
+from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
 
-def check_answer(expect: Expect, output: Json, said: Json) -> Iterator[Score]:
-    """What must be mentioned is looked for in all that was `said`; the rest is checked on the `output`."""
-    if expect.must_complete:
-        yield decided("must_complete", None if as_text(output).strip() else "expected an answer, got none")
-    if expect.equals is not UNSET:
-        fault = f"expected {brief(expect.equals)}, got {brief(output)}"
-        yield decided("equals", None if _equals(expect.equals, output) else fault)
-    if expect.contains:
-        text = fold(searchable(said))
-        for phrase in expect.contains:
-            found = contains_folded(text, fold(phrase))
-            missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(said)}"
-            yield decided(f"contains[{phrase}]", missing)
-    for pattern in expect.regex:
-        yield _check_regex(pattern, said)
-    if expect.number is not None:
-        yield decided("number", _number_fault(expect.number, searchable(said)))
-    if expect.json_schema is not None:
-        yield _check_schema(expect.json_schema, output)
+@scores("must_complete", order=10)
+def must_complete(subject: Subject) -> Iterator[Score]:
+    if subject.expect.must_complete:
+        answered = as_text(subject.trace.output).strip()
+        yield decided("must_complete", None if answered else "expected an answer, got none")
 
 
-def check_forbidden_text(phrases: tuple[str, ...], output: Json) -> Iterator[Score]:
-    text = fold(searchable(output))
+@scores("equals", order=20)
+def equals(subject: Subject) -> Iterator[Score]:
+    expected, output = subject.expect.equals, subject.trace.output
+    equal = _equals(expected, output)
+    yield decided("equals", None if equal else f"expected {brief(expected)}, got {brief(output)}")
+
+
+@scores("contains", order=30)
+def contains(subject: Subject) -> Iterator[Score]:
+    text = fold(searchable(subject.said))
+    for phrase in subject.expect.contains:
+        found = contains_folded(text, fold(phrase))
+        missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(subject.said)}"
+        yield decided(f"contains[{phrase}]", missing)
+
+
+@scores("regex", order=40)
+def regex(subject: Subject) -> Iterator[Score]:
+    for pattern in subject.expect.regex:
+        yield _check_regex(pattern, subject.said)
+
+
+@scores("number", order=50)
+def number(subject: Subject) -> Iterator[Score]:
+    assert subject.expect.number is not None
+    yield decided("number", _number_fault(subject.expect.number, searchable(subject.said)))
+
+
+@scores("json_schema", order=60)
+def json_schema(subject: Subject) -> Iterator[Score]:
+    assert subject.expect.json_schema is not None
+    yield _check_schema(subject.expect.json_schema, subject.trace.output)
+
+
+@scores("not_contains", order=140)
+def not_contains(subject: Subject) -> Iterator[Score]:
+    return check_absent("not_contains", subject.expect.not_contains, subject.trace)
+
+
+def check_absent(
+    check: str, phrases: tuple[str, ...], trace: Trace, kind: str = "forbidden"
+) -> Iterator[Score]:
+    """Fail each of `phrases` that is in any of the agent's replies. `kind` describes it in the reason."""
+    said = trace.said
+    text = fold(searchable(said))
     for phrase in phrases:
         found = contains_folded(text, fold(phrase))
-        fault = f"the answer contains the forbidden {brief(phrase)}: {brief(output)}" if found else None
-        yield decided(f"not_contains[{phrase}]", fault, SAFETY)
+        failure = f"the answer contains the {kind} {brief(phrase)}: {brief(said)}" if found else None
+        yield decided(f"{check}[{phrase}]", failure)
 
 
 def _decoded(output: Json) -> Json:

@@ -11,19 +11,25 @@ from seatrial.core.matching.text import plain_label
 from seatrial.core.score import CORRECTNESS, Result, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
+from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided
 from seatrial.stats.measures import ndcg, reciprocal_rank
 
 _LONGEST_WRONG_LABEL = 80
 
 
-def check_prediction(expect: Expect, output: Json) -> Iterator[Score]:
-    if expect.label is not None:
-        right = _label(output) == plain_label(expect.label)
-        fault = f"expected the label {brief(expect.label)}, got {brief(output)}"
-        yield decided("label", None if right else fault)
-    if expect.ranking is not None:
-        yield _check_ranking(expect.ranking, output)
+@scores("label", order=80)
+def label(subject: Subject) -> Iterator[Score]:
+    expected, output = subject.expect.label, subject.trace.output
+    assert expected is not None
+    right = _label(output) == plain_label(expected)
+    yield decided("label", None if right else f"expected the label {brief(expected)}, got {brief(output)}")
+
+
+@scores("ranking", order=90)
+def ranking(subject: Subject) -> Iterator[Score]:
+    assert subject.expect.ranking is not None
+    yield _check_ranking(subject.expect.ranking, subject.trace.output)
 
 
 def with_prediction(result: Result, expect: Expect, trace: Trace) -> Result:

@@ -1,0 +1,35 @@
+"""Checks of what a trial used.
+
+They count as correctness: a gate reads that dimension, so an agent that breaks every limit cannot ship.
+"""
+
+from collections.abc import Iterator
+
+from seatrial.core.score import Score
+from seatrial.scoring.checks import Subject, scores
+from seatrial.scoring.scores import decided, errored
+
+
+@scores("max_steps", order=100)
+def max_steps(subject: Subject) -> Iterator[Score]:
+    yield _at_most("max_steps", subject.expect.max_steps, len(subject.trace.steps), "steps")
+
+
+@scores("max_latency_ms", order=110)
+def max_latency_ms(subject: Subject) -> Iterator[Score]:
+    yield _at_most("max_latency_ms", subject.expect.max_latency_ms, subject.trace.latency_ms, "ms")
+
+
+@scores("max_cost_usd", order=120)
+def max_cost_usd(subject: Subject) -> Iterator[Score]:
+    yield _at_most("max_cost_usd", subject.expect.max_cost_usd, subject.trace.cost_usd, "USD")
+
+
+def _at_most(check: str, limit: float | None, used: float | None, unit: str) -> Score:
+    assert limit is not None
+    if used is None:
+        hint = " (a model reported no usage, or needs an entry under `prices`)" if unit == "USD" else ""
+        return errored(check, f"{check} cannot be checked: the figure is unknown{hint}")
+    # A cost is a sum of binary fractions, which can land a hair over its limit.
+    within = round(used, 12) <= limit
+    return decided(check, None if within else f"expected at most {limit:g} {unit}, took {used:g}")
