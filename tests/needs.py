@@ -57,7 +57,7 @@ def _sandbox_fixes():
     """`doctor` gives a fix only where the host is the cause, so a sandbox that we broke is still tested."""
     command = [sys.executable, "-m", "seatrial", "doctor", "--json"]
     report = json.loads(subprocess.run(command, env=_ENVIRONMENT, stdout=subprocess.PIPE).stdout)
-    return {each["kind"]: each["fix"] and f"{each['detail']}. {each['fix']}" for each in report["sandboxes"]}
+    return {each["kind"]: each["fix"] and f"{each['fix']} ({each['detail']})" for each in report["sandboxes"]}
 
 
 def _fastembed_fix():

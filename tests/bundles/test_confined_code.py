@@ -250,6 +250,7 @@ def test_a_replaced_function_is_answered_by_confined_code(coded, worker):
     assert worker.run(write_suite(coded, agent, tools=tools))["one"].trace.output == 8
 
 
+@pytest.mark.needs("namespace")
 def test_a_submitted_run_is_rescored_in_the_sandbox(project, worker, store, tmp_path_factory):
     mark = tmp_path_factory.mktemp("outside") / "mark"
     mark.touch()

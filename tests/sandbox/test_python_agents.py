@@ -108,7 +108,9 @@ async def test_a_reused_process_is_charged_for_one_trial_at_a_time(project):
         ("eval('[' * 150 + ']' * 150)", "nested more than 100"),
         ("sys.exit(0)", "SystemExit: 0 (agent.py:2)"),
         ("len(b'x' * (80 << 20))", "50 MB of memory"),
-        ("open('/tmp/big', 'wb').write(bytes(2 << 20))", "OSError"),
+        pytest.param(
+            "open('/tmp/big', 'wb').write(bytes(2 << 20))", "OSError", marks=pytest.mark.needs("namespace")
+        ),
         ("[os.write(fd, b'D' + b'\\xff' * 20) for fd in range(3, 30) if writable(fd)]", "before it answered"),
     ],
 )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from seatrial.authoring.editor import case_records
 from seatrial.authoring.editor.case_records import GoldenReview, Revision
-from seatrial.core.calibration import Label, Standing
+from seatrial.core.calibration import JudgeCalibration, Label
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.suite import Suite
 from seatrial.history.cache import storage
@@ -50,7 +50,7 @@ def fill(store):
     set_aside(store, ODD)
     labels.save_labels(db, {"f00d": Label(4, ODD, NOW)})
     labels.add_draw(db, "first", 10)
-    labels.save_history(db, "judge", labels.JudgeHistory(standing=Standing()))
+    labels.save_history(db, "judge", labels.JudgeHistory(standing=JudgeCalibration()))
     spend.add(db, "first", 0.25)
     publish(store, ODD)
     case_records.add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
