@@ -2,9 +2,12 @@
 
 import itertools
 import json
+import math
 import re
 import subprocess
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -14,7 +17,6 @@ import msgspec
 from click.testing import CliRunner
 
 import seatrial
-from seatrial.demos.scripted_model import scripted_model
 
 RELEASE = "42bf358"
 FILES = Path(__file__).parent / "files"
@@ -31,6 +33,8 @@ def lost(released, today, place="$"):
     if isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
         pairs = enumerate(zip(released, today, strict=True))
         return [each for at, pair in pairs for each in lost(*pair, f"{place}[{at}]")]
+    if isinstance(released, float) and isinstance(today, float) and math.isclose(released, today):
+        return []
     same = released == today and isinstance(released, bool) == isinstance(today, bool)
     return [] if same else [f"{place} was {released!r:.300} and is {today!r:.300}"]
 
@@ -109,28 +113,69 @@ def graph_answers(data):
     return plain(answers)
 
 
+def scripted_message(messages, tosses):
+    """The next message of the simulated user, the judge or the agent's model."""
+    first, last = messages[0]["content"], messages[-1]["content"]
+    if messages[0]["role"] == "system" and "Your goal:" in first:
+        said = "" if "Refund A1" in last else "Refund A1"
+        return {"content": json.dumps({"comment": "It went well.", "satisfaction": 5, "message": said})}
+    if messages[0]["role"] == "system":
+        score = 2 if "silly" in last else 5
+        mark = {"quotes": ["Sorry"], "reasoning": "Scripted.", "score": score, "confidence": 0.9}
+        return {"content": json.dumps(dict.fromkeys(re.findall(r'Dimension "(\w+)"', first), mark))}
+    if messages[-1]["role"] == "tool":
+        return {"content": "It is refunded."}
+    if last.startswith("Refund"):
+        function = {"name": "refund", "arguments": json.dumps({"order_id": last.split()[1]})}
+        return {"content": None, "tool_calls": [{"id": "call_1", "type": "function", "function": function}]}
+    return {"content": next(tosses) if "coin" in last else "How can I help?"}
+
+
+@contextmanager
+def receiving(answer):
+    """Answer each POST on loopback with `answer(body)`, and give the address."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = json.dumps(answer(request)).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 @contextmanager
 def models():
-    """Serve one scripted model as agent, user and judge, and give the variables that lead to it."""
+    """Serve scripted chat and embedding models, and give the variables that lead to them."""
     tosses = itertools.cycle(["Heads.", "Tails."])
 
-    def reply(messages):
-        first, last = messages[0]["content"], messages[-1]["content"]
-        if messages[0]["role"] == "system" and "Your goal:" in first:
-            said = "" if "Refund A1" in last else "Refund A1"
-            return json.dumps({"comment": "It went well.", "satisfaction": 5, "message": said})
-        if messages[0]["role"] == "system":
-            score = 2 if "silly" in last else 5
-            mark = {"quotes": ["Sorry"], "reasoning": "Scripted.", "score": score, "confidence": 0.9}
-            return json.dumps(dict.fromkeys(re.findall(r'Dimension "(\w+)"', first), mark))
-        if messages[-1]["role"] == "tool":
-            return "It is refunded."
-        if last.startswith("Refund"):
-            return "refund", {"order_id": last.split()[1]}
-        return next(tosses) if "coin" in last else "How can I help?"
+    def answer(request):
+        reply = {"model": request["model"], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+        if "input" in request:
+            return reply | {
+                "data": [{"index": at, "embedding": [1, 0]} for at in range(len(request["input"]))]
+            }
+        message = {"role": "assistant"} | scripted_message(request["messages"], tosses)
+        stop = "tool_calls" if "tool_calls" in message else "stop"
+        return reply | {"choices": [{"index": 0, "message": message, "finish_reason": stop}]}
 
-    with scripted_model(reply) as url:
-        yield {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "dummy-key"}
+    with receiving(answer) as url:
+        yield {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy-key"}
 
 
 @contextmanager

@@ -202,7 +202,8 @@ def make_team(url):
 
 def archive(name, folder):
     def anonymous(entry):
-        return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, uname="", gname="")
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return None if "__pycache__" in entry.name else entry
 
     with tarfile.open(FILES / name, "w:xz") as tar:
         tar.add(folder, ".", filter=anonymous)

@@ -4,7 +4,7 @@ import urllib.request
 
 
 def ask(task, messages):
-    body = json.dumps({"model": "scripted-agent", "messages": messages, "tools": task.tools.schemas()})
+    body = json.dumps({"model": "scripted-agent", "messages": messages, "tools": task.tools.schemas})
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
     url = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
     with urllib.request.urlopen(urllib.request.Request(url, body.encode(), headers)) as reply:

@@ -98,7 +98,7 @@ cases:
       extra_calls: false
       forbidden_calls: [{tool: refund, args: {order_id: A2}}]
       rules:
-        - {call: refund, only_after: confirm, returned: {confirmed: true}, never_after: notify, at_most: 1, same: [order_id]}
+        - {call: refund, only_after: confirm, returned: {confirmed: true}, never_after: lookup, at_most: 1, same: [order_id]}
   - id: state
     input: the state
     world: {tables: {stock: {rows: [{id: S1, left: 3}]}}}
@@ -134,6 +134,9 @@ cases:
     input: the seller
     world: {snapshot: march.json, interface: "seatrial.graph:SnapshotSellerData"}
     expect: {calls: [find_companies]}
+  - id: unconverted
+    input: the imported check
+    expect: {scorers: [{function: "seatrial.unconverted:rewrite", options: {check: javascript}}]}
   - {id: criteria, input: the delay, expect: {criteria: Apologises kindly.}}
   - {id: dimensions, input: the tone, tags: [tone]}
   - {id: similar, input: the meaning, expect: {similar_to: {text: Sorry about the meaning, at_least: 0.9}}}
