@@ -12,14 +12,15 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from seatrial.core.suite import Suite
-from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
-from seatrial.runner.trial.runner import Bench, HostContext
+from seatrial.runner.project import load_suite
+from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.store.store import Store, open_store
 from seatrial.suites.digests import describe_cases
 from seatrial.team.bundles import parts
-from seatrial.team.bundles.opening import open_bundle
 from seatrial.team.bundles.packing import pack
+from seatrial.team.bundles.project import open_bundle
+from seatrial.team.projects import project_at
 
 CODE = """
 def echo(task):
@@ -83,9 +84,13 @@ async def try_all(suite: Suite, store: Store) -> str:
     infos = describe_cases(suite, suite.cases)
     async with AsyncExitStack() as stack:
         started = time.perf_counter()
-        bench = Bench(suite, RunOptions(reuse=True, concurrency=4), HostContext(store.paths, {}))
+        bench = TrialRunner(
+            suite,
+            RunOptions(reuse=True, concurrency=4),
+            HostContext(project_at(suite.source.folder), store.paths, {}),
+        )
         stack.push_async_callback(bench.close)
-        await bench.sandbox.start()
+        await bench.boot()
         await bench.start(stack, store)
         wall, cpu = time.perf_counter(), time.process_time()
         work = iter(zip(suite.cases, infos, strict=True))

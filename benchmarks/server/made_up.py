@@ -12,7 +12,7 @@ from seatrial.core.judgement import Calibration, Judgement, Vote
 from seatrial.core.run import AgentInfo, Run
 from seatrial.core.score import Score, Trial
 from seatrial.core.trace import ModelCall, ToolCall, Trace
-from seatrial.runner.loading import load_suite
+from seatrial.runner.project import load_suite
 from seatrial.scoring.judge.counting import score_of, waits_for_label
 from seatrial.scoring.scores import build_result
 from seatrial.store import baselines, labels

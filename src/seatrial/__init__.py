@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from seatrial.core.errors import InputError, PlatformError
     from seatrial.core.evaluation import Evaluation
     from seatrial.core.trace import Trace
-    from seatrial.runner.loading import load_suite
+    from seatrial.runner.project import load_suite
     from seatrial.sandbox.guest.task import Task, ToolError
     from seatrial.store.store import open_store
     from seatrial.world.tables import Tables
@@ -38,7 +38,7 @@ _MODULES = {
     "Task": "sandbox.guest.task",
     "ToolError": "sandbox.guest.task",
     "Trace": "core.trace",
-    "load_suite": "runner.loading",
+    "load_suite": "runner.project",
     "open_store": "store.store",
 }
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation
-from seatrial.runner.blocking import block_on
-from seatrial.runner.loading import SuiteLike
+from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
+from seatrial.runner.project import SuiteLike
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
 from seatrial.verdict.evaluate import compare_runs, gate_run

@@ -16,8 +16,8 @@ from seatrial.report.by_case import NOT_RUN, CaseOutcome, case_outcomes, name_of
 from seatrial.report.files import dashboard
 from seatrial.report.format import printable
 from seatrial.report.outline import verdict_text
-from seatrial.runner.blocking import block_on
-from seatrial.runner.loading import load_suite
+from seatrial.runner import block_on
+from seatrial.runner.project import load_suite
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
 from seatrial.suites.select import Selection, select

@@ -5,12 +5,12 @@ from contextlib import AsyncExitStack
 import pytest
 
 from seatrial.core.evaluation import ProgressListener
-from seatrial.runner.execution import execute
 from seatrial.runner.options import RunOptions
+from seatrial.runner.run import execute
 from seatrial.runner.session import Session
 from seatrial.store.store import open_store
-from seatrial.team.bundles.opening import open_bundle
 from seatrial.team.bundles.packing import pack
+from seatrial.team.bundles.project import open_bundle
 from tests.needs import need
 
 

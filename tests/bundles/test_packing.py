@@ -15,8 +15,8 @@ from seatrial.runner.options import RunOptions
 from seatrial.team.bundles import manifest, parts
 from seatrial.team.bundles.commits import pack_commit
 from seatrial.team.bundles.contents import attached
-from seatrial.team.bundles.opening import open_bundle
 from seatrial.team.bundles.packing import pack
+from seatrial.team.bundles.project import open_bundle
 from seatrial.team.bundles.unpacking import unpack
 from tests.bundles.helper import files_in, write_suite
 

@@ -8,13 +8,11 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.files.code import load_object
-from seatrial.runner.git.repository import git as run_git
-from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
 from seatrial.suites.case_files import matching_files
 from seatrial.team.bundles.allowlist import Vetting, require_image
-from seatrial.team.bundles.opening import open_bundle
 from seatrial.team.bundles.packing import pack
+from seatrial.team.bundles.project import open_bundle
 from tests.bundles.helper import send_unvetted, write_suite
 from tests.gateway.provider import KEY, ScriptedProvider
 from tests.sandbox.conftest import image  # noqa: F401
@@ -110,10 +108,9 @@ def test_opening_runs_no_submitted_code(project, worker, outside, git):
     keys = {"expect": {"scorers": ["pkg.scorers:f"]}, "tools": {"t": {"function": "tools.py:f"}}}
     (opened,) = worker.open(write_suite(project, marks, **keys))
     folder = Path(opened.suite.source.folder)
-    assert load_suite(opened.suite.source.path) == opened.suite
+    assert opened.host.project.load_suite(opened.suite.source.path, worker.store) == opened.suite
     with pytest.raises(InputError, match="only runs in a sandbox"):
         load_object("tools.py:f", folder)
-    assert run_git(folder, "--version") is None
     assert matching_files(f"{outside}/*.yaml", folder, folder) == []
     assert not (outside / "ran").exists()
 

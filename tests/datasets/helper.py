@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from seatrial.core.run import AgentInfo, Run
-from seatrial.runner.loading import load_suite
+from seatrial.runner.project import load_suite
 from seatrial.suites.digests import describe_cases
 
 AGENT = """

@@ -10,7 +10,7 @@ from seatrial.core.held_out import redacted, with_known_labels
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Trace
 from seatrial.history.flaky.quarantine import examine
-from seatrial.runner.loading import load_suite
+from seatrial.runner.project import load_suite
 from seatrial.store.datasets import versions_of
 from seatrial.suites.digests import describe_cases
 from tests.datasets.helper import AGENT, SUITE, support

@@ -9,7 +9,7 @@ import seatrial
 from seatrial.files.formulas import disarmed, restored
 from seatrial.interop.export import export_results
 from seatrial.interop.result_import.importing import ImportOptions, import_results
-from seatrial.runner.blocking import block_on
+from seatrial.runner import block_on
 from tests.runner.conftest import suite
 
 __all__ = ["suite"]

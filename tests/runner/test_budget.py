@@ -45,7 +45,7 @@ class Listener(ProgressListener):
 
 async def notes_of(path, **options):
     listener = Listener()
-    await run_suite(seatrial.load_suite(path), RunOptions(**options), watcher=listener)
+    await run_suite(seatrial.load_suite(path), RunOptions(**options), progress=listener)
     return listener.notes
 
 

@@ -18,7 +18,8 @@ from seatrial.files.output import replacing
 from seatrial.providers.client import Client, strict_object
 from seatrial.providers.composing import split_model
 from seatrial.providers.decoding import unfenced
-from seatrial.runner.scorers import open_upstream
+from seatrial.runner.project import LocalProject
+from seatrial.runner.standalone import open_upstream
 from seatrial.store.store import open_store
 from seatrial.suites.paraphrases import Paraphrase, read_paraphrases
 
@@ -73,7 +74,11 @@ async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
             waiting.clear()  # After a failure, calls under way still end, so that they are booked and kept.
 
     async with AsyncExitStack() as stack:
-        client = Client(open_upstream(stack, suite, stack.enter_context(open_store()), run_id=""))
+        client = Client(
+            open_upstream(
+                stack, LocalProject(suite.source.folder), suite, stack.enter_context(open_store()), run_id=""
+            )
+        )
         try:
             ends = await asyncio.gather(*(work(client) for _ in range(_AT_ONCE)), return_exceptions=True)
         finally:

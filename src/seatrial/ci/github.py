@@ -16,8 +16,8 @@ from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.files.documents import read_document
 from seatrial.report.files import dashboard, write_reports
 from seatrial.report.markdown import literal, markdown_report
-from seatrial.runner.loading import load_suite
 from seatrial.runner.options import RunOptions
+from seatrial.runner.project import load_suite
 from seatrial.runner.run import run_suite
 
 _TOKEN = "SEATRIAL_GITHUB_TOKEN"
@@ -52,7 +52,7 @@ class Step:
         else:
             note, options = terms.note, replace(options, baseline_ref=terms.baseline)
         options = replace(options, policy=str(floors))
-        evaluation = await run_suite(suite, options, watcher=watcher, edits=terms.edits)
+        evaluation = await run_suite(suite, options, progress=watcher, edits=terms.edits)
         verdict = evaluation.verdict
         return (
             replace(evaluation, verdict=replace(verdict, notes=(*verdict.notes, note)))

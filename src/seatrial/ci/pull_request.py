@@ -15,6 +15,7 @@ from seatrial.files.validate import read_spec
 from seatrial.runner.git.checkout import Checkout, check_out
 from seatrial.runner.git.edits import edits_since
 from seatrial.runner.git.repository import git
+from seatrial.runner.project import LocalProject
 from seatrial.suites.select import Selection
 
 
@@ -41,7 +42,7 @@ def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None, s
         raise InputError(f"This commit shares no history with {branch}. Check out with `fetch-depth: 0`.")
     is_base = base == (git(folder, "rev-parse", "HEAD") or "").strip()
     with check_out(suite, base) as checkout:
-        edits = edits_since(checkout, suite, selection)
+        edits = edits_since(checkout, LocalProject(folder), suite, selection)
     with check_out(suite, tip) as checkout:
         target, least = checkout.suite(suite) or suite, _policy_in(checkout, policy, branch)
     compared = not (edits.is_new or is_base)

@@ -76,13 +76,15 @@ def run_here(suite_file: str, flags: dict[str, Any], resume: str | None = None) 
     from seatrial.runner.run import run_suite
 
     options = read_options(flags)
-    return watch(suite_file, lambda progress: run_suite(suite_file, options, resume=resume, watcher=progress))
+    return watch(
+        suite_file, lambda progress: run_suite(suite_file, options, resume=resume, progress=progress)
+    )
 
 
 def watch(suite_file: str | None, work: Callable[["ProgressDisplay"], Coroutine[Any, Any, T]]) -> T:
     """Do the work under a progress display. If it is cut short, say how to resume on `suite_file`."""
     from seatrial.report.progress import ProgressDisplay
-    from seatrial.runner.blocking import block_on
+    from seatrial.runner import block_on
 
     # CI cancels a job with SIGTERM, and a job in the background of a script starts with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)

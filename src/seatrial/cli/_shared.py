@@ -36,7 +36,7 @@ def prints_to_stderr() -> AbstractContextManager[object]:
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
-    from seatrial.runner.blocking import block_on
+    from seatrial.runner import block_on
 
     with prints_to_stderr():
         return block_on(work)

@@ -30,9 +30,10 @@ def command(
     from seatrial.labels.calibrate import calibrate_run
     from seatrial.labels.recorded import calibrate_recorded
     from seatrial.labels.report import print_calibration, print_recorded
+    from seatrial.team.projects import project_at
 
     if run and not (recorded or columns):
-        report = finish(calibrate_run(opened_store(), run, ask_again=ask_again))
+        report = finish(calibrate_run(opened_store(), run, project_at, ask_again=ask_again))
         print_result(report, as_json, print_calibration)
     elif recorded and not (run or ask_again):
         reports = calibrate_recorded(Path(recorded), columns)

@@ -23,7 +23,7 @@ def command(suite_file: str, at_least: float, as_json: bool) -> None:
     from seatrial.authoring.similar.report import print_duplicates
     from seatrial.authoring.similar.search import find_duplicates
     from seatrial.core.held_out import without_held_out
-    from seatrial.runner.loading import load_suite
+    from seatrial.runner.project import load_suite
 
     suite = without_held_out(load_suite(suite_file))
     found = finish(find_duplicates(opened_store(), suite, at_least))

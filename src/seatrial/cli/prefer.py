@@ -20,8 +20,9 @@ def command(a: str, b: str, suite: str | None, as_json: bool) -> None:
     from seatrial.core.errors import PlatformError
     from seatrial.labels.preferences import prefer_runs
     from seatrial.labels.preferences_report import print_preferences
+    from seatrial.team.projects import project_at
 
-    found = finish(prefer_runs(opened_store(), a, b, suite))
+    found = finish(prefer_runs(opened_store(), a, b, suite, project_at))
     print_result(found, as_json, print_preferences)
     if found.errored:
         raise click.exceptions.Exit(PlatformError.exit_code)

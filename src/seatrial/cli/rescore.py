@@ -19,7 +19,8 @@ def command(run: str, suite: str | None, as_json: bool) -> None:
     seatrial rescore v2
     """
     from seatrial.runner.rescore import rescore_run
+    from seatrial.team.projects import project_at
 
-    evaluation = finish(rescore_run(opened_store(), run, suite))
+    evaluation = finish(rescore_run(opened_store(), run, suite, project_at))
     print_report(evaluation, as_json)
     exit_with(evaluation.verdict)

@@ -25,9 +25,9 @@ def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any)
     """
     from seatrial.history.robustness.report import print_robustness
     from seatrial.history.robustness.run import run_robustness
-    from seatrial.runner.loading import load_suite
+    from seatrial.runner.project import load_suite
 
     suite, options = load_suite(suite_file), read_options(flags)
-    report = watch(None, lambda progress: run_robustness(suite, options, minimum=minimum, watcher=progress))
+    report = watch(None, lambda progress: run_robustness(suite, options, minimum=minimum, progress=progress))
     print_result(report, as_json, print_robustness)
     exit_with(report.verdict)

@@ -20,7 +20,7 @@ def command(text: str, suite_files: tuple[str, ...], goldens: bool, limit: int, 
     """
     from seatrial.authoring.similar.search import find_similar
     from seatrial.maintenance.report import print_matches
-    from seatrial.runner.loading import load_suite
+    from seatrial.runner.project import load_suite
 
     suites = [load_suite(file) for file in suite_files]
     found = finish(find_similar(opened_store(), text, suites, "golden" if goldens else "input", limit))

@@ -15,7 +15,7 @@ def command(concurrency: int) -> None:
     from seatrial.team.workers.extra import require_team_extra
 
     require_team_extra()
-    from seatrial.runner.blocking import block_on
+    from seatrial.runner import block_on
     from seatrial.team.workers.logs import set_up_logs
     from seatrial.team.workers.worker import work
 

@@ -69,7 +69,3 @@ def require_local(path: Path | str) -> None:
             f"{path} is in a submitted project, whose code only runs in a sandbox. "
             "Use your own copy of the suite."
         )
-
-
-def bundle_root(path: Path | str) -> Path | None:
-    return (bundle := enclosing_bundle(path)) and bundle / "project"

@@ -64,7 +64,7 @@ def suite_name(given: str) -> str:
     """People name a suite by its file as readily as by its name."""
     if not Path(given).is_file():
         return given
-    from seatrial.runner.loading import load_suite
+    from seatrial.runner.project import load_suite
 
     return load_suite(given).name
 

@@ -14,7 +14,8 @@ from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.labels.labelling import judge_of
 from seatrial.providers.client import Client
-from seatrial.runner.scorers import open_upstream
+from seatrial.runner.project import ProjectAt
+from seatrial.runner.standalone import open_upstream
 from seatrial.scoring.judge.judging import Judging
 from seatrial.store.store import Store
 from seatrial.verdict.evaluate import finalize_run
@@ -32,7 +33,9 @@ class CalibrationReport(Record, frozen=True, omit_defaults=False):
     means: tuple[RunMean, ...]
 
 
-async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False) -> CalibrationReport:
+async def calibrate_run(
+    store: Store, reference: str, project_at: ProjectAt, *, ask_again: bool = False
+) -> CalibrationReport:
     run = store.find_run(reference)
     judge_of(store, run)
     calibration = load_calibration(store, run).calibration or Calibration()
@@ -44,7 +47,7 @@ async def calibrate_run(store: Store, reference: str, *, ask_again: bool = False
     with store.claim(run.id):
         finalize_run(store, run)
         if ask_again:
-            fresh = await _judged_afresh(store, run, rated, calibration)
+            fresh = await _judged_afresh(store, run, rated, calibration, project_at)
             add_sample(store, run, sample_of(secrets.token_hex(6), fresh), asked_afresh=True)
             finalize_run(store, run)
     return calibration_of(store, run)
@@ -57,7 +60,9 @@ def calibration_of(store: Store, run: Run) -> CalibrationReport:
     return CalibrationReport(run.id, run.judge_models, standing, tuple(means))
 
 
-async def _judged_afresh(store: Store, run: Run, rated: RatedRun, calibration: Calibration) -> RatedRun:
+async def _judged_afresh(
+    store: Store, run: Run, rated: RatedRun, calibration: Calibration, project_at: ProjectAt
+) -> RatedRun:
     """The labelled trials, put to both the screen and the panel with no cache."""
     suite = store.suite_of(run.id)
     assert suite and suite.judge
@@ -68,7 +73,7 @@ async def _judged_afresh(store: Store, run: Run, rated: RatedRun, calibration: C
         if any(each.label for each in rated.trials.get(key_of(trial), ()))
     )
     async with AsyncExitStack() as stack:
-        client = Client(open_upstream(stack, suite, store, run.id))
+        client = Client(open_upstream(stack, project_at(suite.source.folder), suite, store, run.id))
         judging = Judging(replace(suite.judge, audit=1), client, None, Calibration())
         await judging.try_models()
 

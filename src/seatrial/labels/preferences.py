@@ -8,19 +8,22 @@ from seatrial.core.base import batched
 from seatrial.core.errors import InputError
 from seatrial.core.judgement import Preference, Preferences
 from seatrial.core.score import Trial
+from seatrial.runner.project import ProjectAt
 from seatrial.runner.rescore import same_tasks, suite_for
-from seatrial.runner.scorers import open_own_scoring
+from seatrial.runner.standalone import open_own_scoring
 from seatrial.stats.intervals import wilson
 from seatrial.store.store import Store
 
 _AT_ONCE = 32
 
 
-async def prefer_runs(store: Store, a: str, b: str, suite_file: str | None = None) -> Preferences:
+async def prefer_runs(
+    store: Store, a: str, b: str, suite_file: str | None, project_at: ProjectAt
+) -> Preferences:
     """On the first trial of each case that set both runs the same task."""
     second = store.find_run(b)
     first = store.find_run(a, suite=second.suite, agent=second.agent.name)
-    suite = suite_for(second, suite_file)
+    project, suite = suite_for(store, second, suite_file, project_at)
     if suite.judge is None:
         raise InputError("This needs a judge. Add `judge: {models: [openai:MODEL]}` to the suite.")
     tried = [
@@ -33,7 +36,7 @@ async def prefer_runs(store: Store, a: str, b: str, suite_file: str | None = Non
         )
     cases, choices = {case.id: case for case in suite.cases}, dict[str, Preference]()
     async with AsyncExitStack() as stack:
-        scoring, upstream = await open_own_scoring(stack, suite, store, second.id)
+        scoring, upstream = await open_own_scoring(stack, project, suite, store, second.id)
 
         async def choose(trial: Trial) -> None:
             case = trial.result.case

@@ -11,7 +11,7 @@ from seatrial.core.base import batched, digest
 from seatrial.core.errors import InputError
 from seatrial.core.score import Trial
 from seatrial.providers.endpoint import BASE_URL_VARIABLES
-from seatrial.runner.identity import walk
+from seatrial.runner.project import walk
 from seatrial.runner.session import Session
 
 _RUNS_SEARCHED = 50

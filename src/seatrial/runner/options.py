@@ -1,18 +1,24 @@
-"""How to run a suite."""
+"""Define a run's options, and resolve the paths, git refs and runs that they name."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from seatrial.core.agent import Agent, SandboxKind
 from seatrial.core.base import Name, Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError
+from seatrial.core.evaluation import ProgressListener
+from seatrial.core.held_out import is_held_out
+from seatrial.core.run import Run, RunResults
 from seatrial.core.suite import Suite
+from seatrial.core.text import counted
 from seatrial.files.validate import validate
 from seatrial.runner.git.repository import commit_named
-from seatrial.suites.select import Selection
+from seatrial.suites.select import Selection, select
 
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
 _PATHS = ("policy", "record", "replay")
@@ -20,19 +26,19 @@ _REPEATS_UNTIL_DECIDED = 3
 
 
 class RunOptions(Spec, frozen=True):
-    """What the command line, or a caller, says beyond the suite. A run records it, to be resumed."""
+    """Options from the command line or a caller. A run stores them so that it can be resumed."""
 
     agent: Agent | None = None
     """In place of the suite's agent."""
     label: Name | None = None
     baseline: Name | None = None
-    """A run's id or label, or an exported file. Unset, the suite's standing baseline."""
+    """A run's id or label, or an exported file. Unset, the suite's promoted baseline."""
     baseline_ref: Name | None = None
     """A git commit whose agent runs beside this one as the baseline."""
     baseline_agent: Agent | None = None
     """Another agent that runs beside this one as the baseline."""
     no_baseline: bool = False
-    """Leave the standing baseline out, so that thresholds alone decide."""
+    """Leave the promoted baseline out, so that thresholds alone decide."""
     policy: Name | None = None
     """A file of floors that the suite's gate cannot lower."""
     early_stop: bool = False
@@ -42,7 +48,7 @@ class RunOptions(Spec, frozen=True):
     failed: Name | None = None
     """A run's id or label. Only the cases that it did not pass are chosen."""
     live: bool = False
-    """Make one trial at a time, and tell it on standard error as it happens."""
+    """Run one trial at a time, and print it on standard error as it happens."""
     repeats: PositiveCount | None = None
     concurrency: PositiveCount = 16
     sandbox: SandboxKind | None = None
@@ -74,13 +80,13 @@ class RunOptions(Spec, frozen=True):
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "RunOptions":
-        """From flat keywords, as the command line and the Python API take them. None is unset."""
+        """Build from flat keywords, as the command line and the Python API take them. None is unset."""
         given = {name: _plain(value) for name, value in keywords.items() if value not in (None, ())}
         selection = {name: given.pop(name) for name in Selection.__struct_fields__ if name in given}
         return validate(given | {"selection": selection}, cls)
 
     def pinned(self, suite: Suite) -> "RunOptions":
-        """The same, but meaning the same later and from any folder."""
+        """Resolve paths and the git ref, so that they mean the same later and from any folder."""
         commit = self.baseline_ref and commit_named(Path(suite.source.folder), self.baseline_ref)
         agent, baseline_agent = (
             each and _from_suite(each, suite) for each in (self.agent, self.baseline_agent)
@@ -96,13 +102,13 @@ class RunOptions(Spec, frozen=True):
         return self.max_repeats or repeats * _REPEATS_UNTIL_DECIDED
 
     def for_baseline(self) -> "RunOptions":
-        """The options of the run that is made beside this one."""
+        """Return the options of the baseline run that is made alongside this one."""
         return replace(
             self, agent=self.baseline_agent, label=None, baseline_ref=None, baseline_agent=None, live=False
         )
 
     def resuming(self, started: "RunOptions") -> "RunOptions":
-        """The options that a run was started with, but for those that do not change what it measures."""
+        """Return `started` with these options, which may change only what does not affect the results."""
         given = {name: value for name, value in asdict(self).items() if value != getattr(RunOptions(), name)}
         for name, value in given.items():
             if name not in _FREE_ON_RESUME and value != getattr(started, name):
@@ -117,10 +123,68 @@ def _plain(value: Any) -> Any:
 
 
 def _from_suite(agent: Agent, suite: Suite) -> Agent:
-    """A file named on the command line is looked for from the current folder first, then from the suite's."""
+    """Look for the agent's file from the current folder first, then from the suite's."""
     file, _, function = (agent.python or "").rpartition(":")
     if file.endswith(".py") and os.path.exists(file):
         agent = replace(
             agent, python=f"{os.path.relpath(os.path.realpath(file), suite.source.folder)}:{function}"
         )
     return replace(agent, name=agent.name or (suite.agent and suite.agent.name))
+
+
+def resolve_options(
+    options: RunOptions,
+    suite: Suite,
+    store: str | Path | None,
+    resume: str | None,
+    progress: ProgressListener,
+) -> tuple[RunOptions, Run | None]:
+    """Resolve paths, git refs, `--resume` and `--failed`. Also return the run to resume."""
+    options, resumed = options.pinned(suite), None
+    if resume:
+        from seatrial.store.store import open_store
+        from seatrial.verdict.baselines import crashed_baseline
+
+        with open_store(store) as opened:
+            resumed = opened.find_run(resume, suite=suite.name)
+            if crashed := crashed_baseline(opened, resumed):
+                raise crashed
+        if "options" not in resumed.settings:
+            raise InputError(f"Run {resumed.id} was imported, so it cannot be resumed.")
+        options = options.resuming(msgspec.convert(resumed.settings["options"], RunOptions))
+    if options.failed:
+        options = _only_failed(store, suite, options, progress)
+    return options, resumed
+
+
+def _only_failed(
+    store: str | Path | None, suite: Suite, options: RunOptions, progress: ProgressListener
+) -> RunOptions:
+    """Select the unpassed cases by id, so that a resume runs the same ones."""
+    from seatrial.store.store import open_store
+    from seatrial.verdict.judge.judged import current_results
+
+    assert options.failed
+    with open_store(store) as opened:
+        run = opened.find_run(options.failed, suite=suite.name)
+        if run.suite != suite.name:
+            raise InputError(f"Run {run.id} is of suite {run.suite!r}, not {suite.name!r}.")
+        unpassed = _unpassed(current_results(opened, run.id))
+    # Rerunning a held-out case would tell which of them failed.
+    wanted = {case for case in unpassed if not is_held_out(case)}
+    if gone := wanted - {case.id for case in suite.cases}:
+        progress.note(f"The suite no longer has {counted(len(gone), 'case')} that run {run.id} did not pass.")
+    if any(is_held_out(case.id) for case in suite.cases):
+        progress.note("Held-out cases are never rerun alone.")
+    ids = tuple(case.id for case in select(suite, options.selection) if case.id in wanted)
+    if not ids:
+        why = "none of the cases that it did not pass can be chosen" if unpassed else "every case passed"
+        raise InputError(f"There is nothing to rerun from run {run.id}: {why}. Leave out --failed.")
+    return replace(options, failed=None, selection=Selection(ids=ids))
+
+
+def _unpassed(results: RunResults) -> set[str]:
+    """Return the cases with a trial that failed, errored or never ran."""
+    made = Counter(each.case for each in results.results)
+    unfinished = {case.id for case in results.cases if made[case.id] < results.run.repeats}
+    return unfinished | {each.case for each in results.results if each.status != "passed"}

@@ -1,4 +1,4 @@
-"""Score a run's stored traces again, with today's checks."""
+"""Score a run's stored traces again, with the suite's current checks."""
 
 import asyncio
 import os
@@ -16,8 +16,9 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
-from seatrial.runner.loading import load_suite
-from seatrial.runner.scorers import open_own_scoring, rules_of
+from seatrial.runner.project import ProjectAt, ProjectSource
+from seatrial.runner.scorers import rules_of
+from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import missing_evidence
 from seatrial.store.store import Store
@@ -27,21 +28,23 @@ from seatrial.verdict.evaluate import finalize_run
 _AT_ONCE = 64
 
 
-async def rescore_run(store: Store, reference: str, suite_file: str | None = None) -> Evaluation:
-    """The new scores take effect together or not at all. The old ones stay in the store."""
+async def rescore_run(
+    store: Store, reference: str, suite_file: str | None, project_at: ProjectAt
+) -> Evaluation:
+    """Rescore and gate a run. The new scores take effect together or not at all, and the old ones are kept."""
     run = store.find_run(reference)
     with store.claim(run.id):
         # The suite is let go before the verdict, which can then reuse its memory.
-        rescored = await _score_again(store, run, suite_for(run, suite_file))
+        rescored = await _score_again(store, run, *suite_for(store, run, suite_file, project_at))
         store.update_run(rescored)
         return finalize_run(store, rescored)
 
 
-async def _score_again(store: Store, run: Run, suite: Suite) -> Run:
+async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Suite) -> Run:
     cases = {case.id: case for case in suite.cases}
     infos = _described_today(store, run, suite)
     async with AsyncExitStack() as stack:
-        scoring, upstream = await open_own_scoring(stack, suite, store, run.id)
+        scoring, upstream = await open_own_scoring(stack, project, suite, store, run.id)
 
         async def score(trial: Trial) -> Trial:
             id = trial.result.case
@@ -60,7 +63,7 @@ async def _score_again(store: Store, run: Run, suite: Suite) -> Run:
 
 
 def _described_today(store: Store, run: Run, suite: Suite) -> dict[str, CaseInfo]:
-    """The run's cases as `suite` has them. Raises if the task of one is no longer the same."""
+    """Describe the run's cases as `suite` has them. Raises `InputError` if the task of one has changed."""
     then = {info.id: info.digest for info in store.cases_of(run.id)}
     today = {info.id: info for info in describe_cases(suite, (c for c in suite.cases if c.id in then))}
     edited = {id: None for id, digest in then.items() if id not in today or today[id].digest != digest}
@@ -76,15 +79,19 @@ def _described_today(store: Store, run: Run, suite: Suite) -> dict[str, CaseInfo
     return {id: today[id] for id in then}
 
 
-def suite_for(run: Run, suite_file: str | None) -> Suite:
+def suite_for(
+    store: Store, run: Run, suite_file: str | None, project_at: ProjectAt
+) -> tuple[ProjectSource, Suite]:
+    """Load `suite_file`, or else the current version of the run's own suite file."""
     path = suite_file or run.suite_path
     if not path or not (suite_file or os.path.exists(path)):
         raise InputError(f"The suite file of run {run.id} is not at hand. Name it with --suite.")
-    return load_suite(path, team=run.team)
+    project = project_at(path)
+    return project, project.load_suite(path, store)
 
 
 def same_tasks(then: Suite | None, today: Suite, among: Collection[str] | None = None) -> set[str]:
-    """The cases whose task is unchanged: a trace is evidence only for the task that the agent was given."""
+    """Return the cases whose task is unchanged. A trace is evidence only for the task that was given."""
     now = _task_digests(today, among)
     before = _task_digests(then, among) if then else now
     return {id for id, digest in now.items() if before.get(id) == digest}

@@ -1,32 +1,33 @@
-"""Run a suite, store its trials, and gate it."""
+"""Run a suite from start to verdict: boot the agents, fix the gate, run the trials, and gate the run."""
 
 import asyncio
 import gc
 import os
-from collections.abc import Mapping
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, RunStopped, SeatrialError
 from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.core.matching.text import compile_regex
-from seatrial.core.run import Edits, Plan, Run
+from seatrial.core.run import Edits, Plan, Run, RunStatus
 from seatrial.core.suite import Suite
-from seatrial.runner.loading import SuiteLike, as_suite
-from seatrial.runner.options import RunOptions
+from seatrial.runner.options import RunOptions, resolve_options
+from seatrial.runner.project import LocalProject, SuiteLike, as_suite
 from seatrial.runner.session import Session
 from seatrial.runner.trial.runner import HostContext
 from seatrial.store.location import local_paths
 
 if TYPE_CHECKING:
+    from seatrial.runner.budget import Spending
     from seatrial.store.store import Store
 
 _WORTH_COLLECTING = 2000
 """Trials. Below this, a pass of the garbage collector costs more than the suite's memory is worth."""
+_POLL_SECONDS = 1
 
 
 async def run_suite(
@@ -35,36 +36,37 @@ async def run_suite(
     *,
     store: str | Path | None = None,
     resume: str | None = None,
-    watcher: ProgressListener | None = None,
+    progress: ProgressListener | None = None,
     variables: Mapping[str, str] = os.environ,
     edits: Edits | None = None,
 ) -> Evaluation:
-    """`variables` name the providers and hold their keys. With `resume`, the run's own options apply.
+    """Run a suite of the user's own, store its trials and return its verdict.
 
+    `variables` name the providers and hold their keys. With `resume`, the stored run's options apply.
     `edits` are those of the change under test. Unset, they are found from `options.baseline_ref`.
     """
-    watcher = watcher or ProgressListener()
-    setting = HostContext(tuple(local_paths(store)), variables)
-    with ExitStack() as until_concluded:
+    progress = progress or ProgressListener()
+    with ExitStack() as until_finalized:
 
-        async def make_trials(suite: Suite) -> "tuple[Store, Run]":
-            settled, resumed = _settled(options, suite, store, resume, watcher)
+        async def run_and_store(suite: Suite) -> "tuple[Store, Run]":
+            host = HostContext(LocalProject(suite.source.folder), tuple(local_paths(store)), variables)
+            resolved, resumed = resolve_options(options, suite, store, resume, progress)
             async with AsyncExitStack() as stack:
-                sessions = _sessions(stack, suite, settled, setting, store)
+                sessions = _sessions(stack, suite, resolved, host, store)
                 # The sandbox boots on another core while this one loads the database libraries.
+                # So nothing that this module imports at its top may import the store.
                 await asyncio.sleep(0)
-                from seatrial.runner.execution import execute
                 from seatrial.store.store import open_store
 
-                opened = until_concluded.enter_context(open_store(store))
+                opened = until_finalized.enter_context(open_store(store))
                 _prepare(opened, sessions, resumed, edits)
                 for session in sessions:
-                    until_concluded.enter_context(opened.claim(session.run.id))
+                    until_finalized.enter_context(opened.claim(session.run.id))
                     session.claimed = True
                     await session.start()
-                return opened, await execute(sessions, watcher)
+                return opened, await execute(sessions, progress)
 
-        opened, run = await make_trials(as_suite(suite, store))
+        opened, run = await run_and_store(as_suite(suite, store))
         # Unless the caller holds the suite, the verdict can now reuse its memory.
         if run.planned >= _WORTH_COLLECTING:
             compile_regex.cache_clear()
@@ -74,79 +76,133 @@ async def run_suite(
         return finalize_run(opened, run)
 
 
-def _settled(
-    options: RunOptions, suite: Suite, store: str | Path | None, resume: str | None, watcher: ProgressListener
-) -> tuple[RunOptions, Run | None]:
-    """The options with all that they refer to looked up, and the run to resume."""
-    options, resumed = options.pinned(suite), None
-    if resume:
-        from seatrial.store.store import open_store
-        from seatrial.verdict.baselines import crashed_baseline
-
-        with open_store(store) as opened:
-            resumed = opened.find_run(resume, suite=suite.name)
-            if crashed := crashed_baseline(opened, resumed):
-                raise crashed
-        if "options" not in resumed.settings:
-            raise InputError(f"Run {resumed.id} was imported, so it cannot be resumed.")
-        options = options.resuming(msgspec.convert(resumed.settings["options"], RunOptions))
-    if options.failed:
-        from seatrial.runner.failed import only_failed
-
-        options = only_failed(store, suite, options, watcher)
-    return options, resumed
-
-
 def _sessions(
-    stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: HostContext, store: str | Path | None
+    stack: AsyncExitStack, suite: Suite, options: RunOptions, host: HostContext, store: str | Path | None
 ) -> list[Session]:
-    """The candidate's, and then the baseline's if its agent is to run too."""
-    sessions = [Session(stack, suite, options, setting)]
+    """Start the candidate's session, and the baseline's if its agent runs too."""
+    sessions = [Session(stack, suite, options, host)]
     if options.baseline_ref:
         from seatrial.runner.git.checkout import check_out, suite_with_agent_of
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
-        suite, setting = suite_with_agent_of(checkout, suite, store), replace(setting, checkout=checkout)
+        suite, host = suite_with_agent_of(checkout, suite, store), replace(host, checkout=checkout)
     if options.baseline_ref or options.baseline_agent:
-        sessions.append(Session(stack, suite, options.for_baseline(), setting))
+        sessions.append(Session(stack, suite, options.for_baseline(), host))
     return sessions
 
 
 def _prepare(store: "Store", sessions: list[Session], resumed: Run | None, edits: Edits | None) -> None:
     for session in sessions:
         session.describe(store)
-    candidate, partner = sessions[0], sessions[1] if sessions[1:] else None
+    candidate, baseline_session = sessions[0], sessions[1] if sessions[1:] else None
     if resumed is None:
-        set_gate(store, candidate, partner, edits)
+        set_gate(store, candidate, baseline_session, edits)
         return
     candidate.resume(resumed)
-    if partner and resumed.baseline:
-        partner.resume(store.find_run(resumed.baseline))
+    if baseline_session and resumed.baseline:
+        baseline_session.resume(store.find_run(resumed.baseline))
 
 
-def set_gate(store: "Store", candidate: Session, partner: Session | None, edits: Edits | None = None) -> None:
-    """Fix, before the first trial, all that the verdict will depend on."""
+def set_gate(
+    store: "Store", candidate: Session, baseline_session: Session | None, edits: Edits | None = None
+) -> None:
+    """Record the baseline, policy and plan on the run, so that they are fixed before its first trial."""
     from seatrial.verdict.evaluate import with_baseline, with_floors
 
     options, run = candidate.options, candidate.run
-    if partner:
-        run = replace(run, baseline=partner.run.id)
-        checkout = partner.trial_runner.checkout
+    if baseline_session:
+        run = replace(run, baseline=baseline_session.run.id)
+        checkout = baseline_session.host.checkout
         if checkout and not edits:
             from seatrial.runner.git.edits import edits_since
 
-            edits = edits_since(checkout, candidate.suite, options.selection, store)
+            edits = edits_since(checkout, candidate.host.project, candidate.suite, options.selection, store)
     elif not options.no_baseline:
         run = with_baseline(store, run, options.baseline)
     run = replace(run, edits=edits)
     if options.policy:
         run = with_floors(run, options.policy)
     if run.baseline:
-        run = replace(run, plan=Plan(options.most_repeats(run.repeats), options.early_stop, bool(partner)))
+        run = replace(
+            run, plan=Plan(options.most_repeats(run.repeats), options.early_stop, bool(baseline_session))
+        )
     elif options.early_stop or options.until_decided:
         raise InputError(
             "--early-stop and --until-decided need a baseline. Give --baseline or --baseline-ref."
         )
     candidate.run = run
-    if partner:
-        partner.run = replace(partner.run, plan=run.plan)
+    if baseline_session:
+        baseline_session.run = replace(baseline_session.run, plan=run.plan)
+
+
+async def execute(sessions: Sequence[Session], progress: ProgressListener) -> Run:
+    """Run the trials of started sessions within their budget, and return the candidate's ended run."""
+    from seatrial.runner.budget import Spending
+    from seatrial.runner.schedule import end_run
+
+    spending = Spending(sessions, progress)
+    spending.approve()
+    stopped = None
+    try:
+        record_runs(sessions, progress)
+        status = await _supervise_trials(sessions, spending, progress)
+    except RunStopped as error:
+        status, stopped = "interrupted", str(error)
+    except BaseException:
+        for session in sessions:
+            with suppress(SeatrialError):
+                session.run = end_run(session.store, session.run, "interrupted")
+        raise
+    for session in reversed(sessions):
+        session.run = end_run(session.store, session.run, status, stopped)
+    return sessions[0].run
+
+
+def record_runs(sessions: Sequence[Session], progress: ProgressListener) -> None:
+    """Store each run as running, the baseline first."""
+    for session in reversed(sessions):
+        _record(session, progress)
+
+
+def _record(session: Session, progress: ProgressListener) -> None:
+    session.record()
+    if session.options.incremental and not session.resumed:
+        from seatrial.runner.incremental import carry_over
+
+        carry_over(session)
+    progress.started(session.run, session.trials_stored())
+    for note in session.trial_runner.sandbox.notes:
+        progress.note(note)
+
+
+async def _supervise_trials(
+    sessions: Sequence[Session], spending: "Spending", progress: ProgressListener
+) -> RunStatus:
+    """Run the trials while recording their cost and warning of stalls.
+
+    Raises `RunStopped` when the run's time or money is up, after finished trials are committed.
+    """
+    from seatrial.runner.budget import out_of_time, stall_warning
+    from seatrial.runner.schedule import run_trials
+
+    budget, clock = sessions[0].suite.budget, asyncio.get_running_loop().time
+    allowed = sessions[0].options.run_timeout or budget.run_seconds
+    started = last_moved = clock()
+    finished = 0
+    task = asyncio.create_task(run_trials(sessions, progress))
+    try:
+        while not (await asyncio.wait([task], timeout=_POLL_SECONDS))[0]:
+            await spending.book()
+            if allowed and clock() - started >= allowed:
+                raise out_of_time(allowed)
+            if (count := sum(session.endings.total() for session in sessions)) != finished:
+                finished, last_moved = count, clock()
+            elif clock() - last_moved >= budget.stall_seconds:
+                last_moved = clock()
+                under_way = (case for each in sessions for case in each.under_way.values())
+                progress.note(stall_warning(budget, under_way))
+        return task.result()
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        await spending.book()

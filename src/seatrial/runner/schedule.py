@@ -1,12 +1,19 @@
-"""Which trials a run makes, and in what order."""
+"""Choose which trials a run needs next, run them concurrently, commit them, and end the run."""
 
-from collections.abc import Collection, Iterator, Sequence
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from itertools import chain, zip_longest
 
+from msgspec.structs import replace
+
 from seatrial.analysis.alpha_spending import has_fixed_schedule
+from seatrial.core.errors import RunStopped
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.run import Run, RunResults, Step
-from seatrial.runner.batch import run_batch
+from seatrial.core.run import Run, RunResults, RunStatus
+from seatrial.core.score import Trial
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store
@@ -15,63 +22,169 @@ from seatrial.verdict.evaluate import baseline_of, floors_of
 from seatrial.verdict.judge.judged import recounted
 
 Turn = tuple[int, tuple[str, int]]
-"""Whose trial it is (0 for the candidate, 1 for a baseline beside it), and its case and repeat."""
+"""A trial to run: its side (0 for the candidate, 1 for a baseline run alongside), case and repeat."""
 
+GRACE_SECONDS = 3
+"""Once a budget is spent, trials whose calls are paid for get this long to end and be kept."""
 _SMALLEST_STEP = 10
+_GROUP_SECONDS = 0.04
+"""A commit costs about a millisecond, however few trials it holds."""
+_MOST_WAITING = 2000
 
 
-async def run_trials(sessions: Sequence[Session], watcher: ProgressListener) -> bool:
-    """Make every trial that the run still needs. False if it stopped early because a block was certain."""
+class Schedule:
+    """Chooses a run's next trials from what is stored, on a laptop and on workers alike."""
+
+    def __init__(self, store: Store, run: Run, cases: Collection[str], concurrency: int) -> None:
+        self._store, self._run, self._cases = store, run, cases
+        self._at_once = max(_SMALLEST_STEP, concurrency)
+        self._fixed, self._given = has_fixed_schedule(run, len(cases)), False
+        self._baseline: RunResults | None = None
+        self._quarantined: Collection[str] | None = None
+        self.status: RunStatus = "finished"
+        """What the run ends as when no batch is left: interrupted, if a block was certain early."""
+
+    def next_batch(self) -> Iterator[Turn] | None:
+        """Return the trials to run next, or None if the run needs no more."""
+        return self._missing() if self._fixed else self._planned()
+
+    def _missing(self) -> Iterator[Turn] | None:
+        """Order every case once before any repeat, so that a run cut short covers the most cases."""
+        store, run = self._store, self._run
+        if self._given or store.totals(run.id).total == run.planned:
+            return None
+        self._given, done = True, store.finished_trials(run.id)
+        planned = ((case, repeat) for repeat in range(run.repeats) for case in self._cases)
+        return ((0, key) for key in planned if key not in done)
+
+    def _planned(self) -> Iterator[Turn] | None:
+        """Ask the planner, and alternate the sides so that a provider's bad minute falls on both alike."""
+        from seatrial.analysis.planner import next_step
+
+        store, run = self._store, self._run
+        baseline, results = self._baseline or self._read_baseline(), store.results(run.id)
+        if self._quarantined is None:
+            self._quarantined = quarantined_ids(store.db, results)
+        step = next_step(
+            results, baseline, floors=floors_of(run), quarantined=self._quarantined, at_once=self._at_once
+        )
+        if not step:
+            self.status = "interrupted" if step.stopped_early else "finished"
+            return None
+        ours, theirs = [(0, key) for key in step.candidate], [(1, key) for key in step.baseline]
+        return filter(None, chain.from_iterable(zip_longest(theirs, ours)))
+
+    def _read_baseline(self) -> RunResults:
+        store, run = self._store, self._run
+        stored = baseline_of(store, run)
+        assert stored and run.plan
+        if crashed := crashed_baseline(store, run):
+            raise crashed
+        baseline = recounted(store, stored)
+        if not run.plan.both_sides:  # It gains no trials, so it is read once.
+            self._baseline = baseline
+        return baseline
+
+
+def end_run(store: Store, run: Run, status: RunStatus, stopped: str | None = None) -> Run:
+    """Store how a run ended. `stopped` says which limit or error cut it short."""
+    run = replace(run, status=status, finished_at=datetime.now(UTC), stopped=stopped)
+    store.update_run(run)
+    return run
+
+
+async def run_trials(sessions: Sequence[Session], progress: ProgressListener) -> RunStatus:
+    """Run every trial that the run still needs, and return the status that it ends with."""
     candidate = sessions[0]
-    store, run = candidate.store, candidate.run
-    if has_fixed_schedule(run, len(candidate.cases)):
-        missing = missing_trials(store, run, candidate.cases)
-        await run_batch(sessions, ((candidate, key) for key in missing), watcher)
-        return True
-    steps = planned_steps(store, run, candidate.options.concurrency)
-    while step := next(steps):
-        await run_batch(sessions, ((sessions[side], key) for side, key in in_turns(step)), watcher)
-    return not step.stopped_early
+    schedule = Schedule(candidate.store, candidate.run, candidate.cases, candidate.options.concurrency)
+    while batch := schedule.next_batch():
+        await _run_batch(sessions, batch, progress)
+    return schedule.status
 
 
-def missing_trials(store: Store, run: Run, cases: Collection[str]) -> Iterator[tuple[str, int]]:
-    """Every case once before any is repeated, so that a run cut short covers the most ground."""
-    done = store.finished_trials(run.id)
-    planned = ((case, repeat) for repeat in range(run.repeats) for case in cases)
-    return (key for key in planned if key not in done)
+async def _run_batch(sessions: Sequence[Session], turns: Iterable[Turn], progress: ProgressListener) -> None:
+    """Start trials in order until none is left. However this ends, each finished trial is committed first."""
+    writers = [_writer(session, progress) for session in sessions]
+    writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers]
+    shared = (turn for turn in turns)
+    workers = [
+        asyncio.create_task(_work(shared, sessions, writers))
+        for _ in range(sessions[0].trial_runner.trials_at_once)
+    ]
+    try:
+        pending = {*workers, *writing}
+        while not all(worker.done() for worker in workers):
+            ended, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
+    except RunStopped:
+        shared.close()
+        await asyncio.wait(workers, timeout=GRACE_SECONDS)
+        raise
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+        for writer in writers:
+            writer.close()
+        await asyncio.gather(*writing)
 
 
-def planned_steps(store: Store, run: Run, concurrency: int) -> Iterator[Step]:
-    """For a run with a baseline. Each step follows from what is stored when it is asked for."""
-    from seatrial.analysis.planner import next_step
+def _writer(session: Session, progress: ProgressListener) -> "TrialWriter":
+    def committed(trials: Sequence[Trial]) -> None:
+        session.endings.update(trial.trace.ending for trial in trials)
+        progress.committed(session.run, trials)
 
-    assert run.plan
-    at_once, quarantined = max(_SMALLEST_STEP, concurrency), None
-    unchanging = None if run.plan.both_sides else _baseline_now(store, run)
-
-    def step() -> Step:
-        """The results are let go before the step's trials are made."""
-        nonlocal quarantined
-        baseline, results = unchanging or _baseline_now(store, run), store.results(run.id)
-        if quarantined is None:
-            quarantined = quarantined_ids(store.db, results)
-        return next_step(results, baseline, floors=floors_of(run), quarantined=quarantined, at_once=at_once)
-
-    while True:
-        yield step()
+    return TrialWriter(partial(session.store.add_trials, session.run.id), committed)
 
 
-def _baseline_now(store: Store, run: Run) -> RunResults:
-    stored = baseline_of(store, run)
-    assert stored
-    if crashed := crashed_baseline(store, run):
-        raise crashed
-    return recounted(store, stored)
+async def _work(turns: Iterator[Turn], sessions: Sequence[Session], writers: Sequence["TrialWriter"]) -> None:
+    worker = asyncio.current_task()
+    for side, (case, repeat) in turns:
+        session = sessions[side]
+        session.under_way[worker] = case
+        trial = await session.trial_runner.trial(session.cases[case], session.infos[case], repeat)
+        del session.under_way[worker]
+        await writers[side].add(trial)
 
 
-def in_turns(step: Step) -> Iterator[Turn]:
-    """So that a provider's bad minute falls on both sides alike."""
-    ours, theirs = (
-        [(side, key) for key in keys] for side, keys in enumerate((step.candidate, step.baseline))
-    )
-    return filter(None, chain.from_iterable(zip_longest(theirs, ours)))
+class TrialWriter:
+    """Commits finished trials in groups, off the event loop. A failure raises in `write_until_closed`."""
+
+    def __init__(
+        self, commit: Callable[[Sequence[Trial]], object], committed: Callable[[Sequence[Trial]], None]
+    ):
+        self._commit = commit
+        self._committed = committed
+        self._waiting: list[Trial] = []
+        self._work = asyncio.Event()
+        self._room = asyncio.Event()
+        self._closed = asyncio.Event()
+
+    async def add(self, trial: Trial) -> None:
+        """Queue a trial, and hold the caller back if the store is far behind."""
+        self._waiting.append(trial)
+        self._work.set()
+        if len(self._waiting) >= _MOST_WAITING:
+            self._room.clear()
+            await self._room.wait()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._work.set()
+
+    async def write_until_closed(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting or not self._closed.is_set():
+            if not self._waiting:
+                self._work.clear()
+                await self._work.wait()
+            next_commit = loop.time() + _GROUP_SECONDS
+            group, self._waiting = self._waiting, []
+            self._room.set()
+            if group:
+                await asyncio.to_thread(self._commit, group)
+                self._committed(group)
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(next_commit):
+                    await self._closed.wait()

@@ -1,4 +1,4 @@
-"""A run in progress: its agent in the sandbox, and its record in the store."""
+"""Hold one run in progress: its agent in the sandbox, and its record in the store."""
 
 import asyncio
 import secrets
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from seatrial.core.base import digest
 from seatrial.core.errors import InputError
-from seatrial.core.run import Run, RunStatus
+from seatrial.core.run import AgentInfo, Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
-from seatrial.runner.git.repository import head_commit
-from seatrial.runner.identity import describe_agent
+from seatrial.runner.agents.base import kind_of
 from seatrial.runner.options import RunOptions
+from seatrial.runner.project import object_id
 from seatrial.runner.scorers import rules_of
 from seatrial.runner.trial.environment import storable
 from seatrial.runner.trial.runner import HostContext, TrialRunner
@@ -31,42 +32,43 @@ _QUICK_BOOT_SECONDS = 0.05
 
 
 class Session:
-    """Its sandbox boots from the moment it is made. Then: `describe`, perhaps `resume`, `start`, `record`."""
+    """Starts booting its sandbox when made. Then call `describe`, perhaps `resume`, `start` and `record`."""
 
     store: "Store"
     run: Run
 
-    def __init__(
-        self, stack: AsyncExitStack, suite: Suite, options: RunOptions, setting: HostContext
-    ) -> None:
+    def __init__(self, stack: AsyncExitStack, suite: Suite, options: RunOptions, host: HostContext) -> None:
         self.suite, self.options = suite, options
         self.cases = {case.id: case for case in select(suite, options.selection)}
-        self.trial_runner = TrialRunner(suite, options, setting)
+        self.trial_runner = TrialRunner(suite, options, host)
         self.endings: Counter[Ending] = Counter()
-        """Of the trials that this process committed."""
+        """How the trials that this process committed ended."""
         self.under_way: dict[object, str] = {}
-        """The case that each worker is at."""
+        """The case that each task is running."""
         self._stack = stack
-        self._revision = (setting.commit, setting.dirty) if setting.commit else None
-        if setting.checkout:
-            self._revision = setting.checkout.commit, False
+        self.host = host
         self.resumed = self.claimed = self._listed = False
         stack.push_async_callback(self.trial_runner.close)
-        self._booting = asyncio.create_task(self.trial_runner.sandbox.start())
-        stack.push_async_callback(_abandon, self._booting)
+        self._booting = asyncio.create_task(self.trial_runner.boot())
+        stack.push_async_callback(_cancel, self._booting)
 
     def describe(self, store: "Store") -> None:
+        """Build the run's record, without storing it."""
         suite, trial_runner = self.suite, self.trial_runner
         self.store = store
         self.infos = {info.id: info for info in describe_cases(suite, tuple(self.cases.values()))}
-        commit, dirty = self._revision or head_commit(trial_runner.place.project)
+        commit: str | None
+        if self.host.checkout:
+            commit, dirty = self.host.checkout.commit, False
+        else:
+            commit, dirty = self.host.project.head_commit(trial_runner.place.project)
         variables = storable(trial_runner.environment.agent_env)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
         self.run = Run(
             id=secrets.token_hex(6),
             suite=suite.name,
-            agent=describe_agent(suite, trial_runner.place, variables),
+            agent=self._describe_agent(variables),
             started_at=datetime.now(UTC),
             planned=len(self.cases) * repeats,
             label=self.options.label,
@@ -80,21 +82,23 @@ class Session:
         )
 
     def resume(self, run: Run) -> None:
+        """Continue a stored run. Raises `InputError` if its cases, agent or judge have changed."""
         self._check_same_as(run)
         self.run, self.resumed = run, True
 
     def fill(self, listed: Run) -> None:
-        """Become a run that was listed, with no cases, while it waited for a worker."""
+        """Take the id of a run that was stored with no cases while it waited for a worker."""
         self.run, self._listed = replace(self.run, id=listed.id), True
 
     async def start(self) -> None:
-        """Wait until trials can be made. An agent that cannot load leaves no run behind."""
+        """Wait until trials can run. This precedes `record`, so an agent that cannot load leaves no run."""
         if not (await asyncio.wait([self._booting], timeout=_QUICK_BOOT_SECONDS))[0]:
             _load_model_libraries()
         await self._booting
         await self.trial_runner.start(self._stack, self.store)
 
     def record(self) -> None:
+        """Store the run as running."""
         self.run = replace(self.run, claimed=self.claimed)
         if self.resumed:
             self.update(status="running", verdict=None, finished_at=None, stopped=None)
@@ -111,15 +115,34 @@ class Session:
     def trials_stored(self) -> int:
         return self.store.totals(self.run.id).total if self.resumed else self.run.reused
 
-    def end(self, status: RunStatus, stopped: str | None = None) -> None:
-        self.update(status=status, finished_at=datetime.now(UTC), stopped=stopped)
-
     def update(self, **changes: object) -> None:
         self.run = replace(self.run, **changes)
         self.store.update_run(self.run)
 
+    def _describe_agent(self, variables: dict[str, str]) -> AgentInfo:
+        suite, place = self.suite, self.trial_runner.place
+        agent, folder = place.agent, place.folder
+        sources = self.host.agent_project.list_sources(place.project, place.hidden)
+        shown_tools = [suite.tools, *(case.tools for case in suite.cases if case.tools)]
+        descriptions = {
+            digest([name, tool.description, tool.parameters])
+            for tools in shown_tools
+            for name, tool in tools.items()
+        }
+        # The entry may lie outside the project, or be ignored by git.
+        kind = kind_of(agent)
+        entry_file = "".join(object_id(folder / name) for name in kind.files())
+        return AgentInfo(
+            # Not the file's name: `--agent v2.py:run` must find the baseline that v1.py made.
+            name=agent.name or suite.name,
+            kind=agent.kind,
+            version=agent.version,
+            entry=kind.entry(),
+            digest=digest([agent, sources, entry_file, variables, sorted(descriptions)]),
+        )
+
     def _check_same_as(self, resumed: Run) -> None:
-        """One run must not mix the trials of two versions."""
+        """Refuse to mix the trials of two versions in one run."""
         if resumed.suite != self.run.suite:
             raise InputError(f"Run {resumed.id} is of suite {resumed.suite!r}, not {self.run.suite!r}.")
         before = {info.id: info for info in self.store.cases_of(resumed.id)}
@@ -137,13 +160,13 @@ class Session:
         raise InputError(f"Run {resumed.id} cannot be resumed: {what}. Undo that, or start a new run.")
 
 
-async def _abandon(task: "asyncio.Task[None]") -> None:
+async def _cancel(task: "asyncio.Task[None]") -> None:
     task.cancel()
     await asyncio.gather(task, return_exceptions=True)
 
 
 def _load_model_libraries() -> None:
-    """An agent that is slow to load has a model SDK, so its first call would load these while it waited."""
+    """Preload what the first model call needs. An agent that is slow to load probably has a model SDK."""
     import aiohttp  # noqa: F401
     from genai_prices.data_snapshot import get_snapshot
 

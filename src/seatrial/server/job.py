@@ -10,9 +10,9 @@ from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem, SeatrialError
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
-from seatrial.runner.blocking import block_on
-from seatrial.runner.loading import load_suite
+from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
+from seatrial.runner.project import load_suite
 from seatrial.runner.run import run_suite
 from seatrial.store.errors import Conflict
 
@@ -60,7 +60,7 @@ def execute(order: Order, watcher: ProgressListener) -> None:
             f"Suite {suite.name!r} asks for the `process` sandbox, which confines nothing, so it cannot be "
             "run over HTTP. Remove `sandbox: process`, or use `seatrial run`."
         )
-    block_on(run_suite(suite, order.options, resume=order.resume, watcher=watcher))
+    block_on(run_suite(suite, order.options, resume=order.resume, progress=watcher))
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from seatrial.core.errors import InputError
-from seatrial.runner.blocking import block_on
+from seatrial.runner import block_on
 from seatrial.server.app import create_app
 from seatrial.server.guard import is_loopback
 from seatrial.server.registry import Registry

@@ -18,8 +18,8 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted, some_of
-from seatrial.runner.blocking import block_on
-from seatrial.runner.loading import datasets_in
+from seatrial.runner import block_on
+from seatrial.runner.project import datasets_in
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.intervals import cases_needed, detectable_drop
 from seatrial.store.location import store_exists

@@ -16,6 +16,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
+from seatrial.runner.project import LocalProject
 from seatrial.scoring.scoring import Scoring
 from seatrial.world.world import World
 
@@ -104,12 +105,12 @@ def _trace(case: Case, answer: str) -> Trace:
 
 
 async def _judge(suite: Suite, trials: Sequence[tuple[Case, Trace]]) -> list[str]:
-    from seatrial.runner.scorers import open_own_scoring
+    from seatrial.runner.standalone import open_own_scoring
     from seatrial.store.store import open_store
 
     async with AsyncExitStack() as stack:
         store = stack.enter_context(open_store())
-        scoring, _ = await open_own_scoring(stack, suite, store, run_id="")
+        scoring, _ = await open_own_scoring(stack, LocalProject(suite.source.folder), suite, store, run_id="")
         statuses: list[str] = []
         for batch in batched(trials, _JUDGED_AT_ONCE):
             scored = await asyncio.gather(*(scoring.score(case, _NO_INFO, 0, trace) for case, trace in batch))

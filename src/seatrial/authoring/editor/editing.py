@@ -17,7 +17,7 @@ from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
-from seatrial.runner.loading import datasets_in
+from seatrial.runner.project import datasets_in
 from seatrial.store.errors import Conflict, NotFound
 from seatrial.store.store import Store
 

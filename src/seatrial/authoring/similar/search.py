@@ -9,7 +9,9 @@ from seatrial.core.errors import InputError
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Embeddings, Suite
 from seatrial.providers.client import Client
-from seatrial.runner.scorers import open_cache, open_upstream
+from seatrial.runner.project import LocalProject
+from seatrial.runner.scorers import open_cache
+from seatrial.runner.standalone import open_upstream
 from seatrial.scoring.embedding import Embedder
 from seatrial.scoring.similarity import NearDuplicate, near_duplicates
 from seatrial.store.store import Store
@@ -48,7 +50,7 @@ async def find_similar(
 
 
 async def _open_embedder(stack: AsyncExitStack, store: Store, suite: Suite) -> Embedder:
-    client = Client(open_upstream(stack, suite, store, run_id=""))
+    client = Client(open_upstream(stack, LocalProject(suite.source.folder), suite, store, run_id=""))
     return Embedder(suite.embeddings, client, await open_cache(stack, store))
 
 

@@ -22,7 +22,7 @@ async def run_robustness(
     *,
     minimum: float | None = None,
     store: str | Path | None = None,
-    watcher: ProgressListener | None = None,
+    progress: ProgressListener | None = None,
 ) -> Robustness:
     """The runs get suite names of their own, so that baselines and trends do not see them."""
     without = tuple(replace(case, faults=None) for case in suite.cases)
@@ -33,7 +33,7 @@ async def run_robustness(
     options = replace(options, no_baseline=True)
 
     async def run_whole(variant: Suite) -> Evaluation:
-        done = await run_suite(variant, options, store=store, watcher=watcher)
+        done = await run_suite(variant, options, store=store, progress=progress)
         if done.run.status != "finished":
             why = done.run.stopped or "It was interrupted."
             raise RunStopped(f"Run {done.run.id} is unfinished, so robustness is unknown. {why}")

@@ -27,8 +27,9 @@ from seatrial.files.text import MAX_PROBLEMS, capped
 from seatrial.interop.result_import.reading import read_results
 from seatrial.interop.result_import.rows import FIELDS, Imported, ResultRow
 from seatrial.interop.result_import.transcripts import trace_of
-from seatrial.runner.loading import load_suite
-from seatrial.runner.scorers import open_own_scoring, rules_of
+from seatrial.runner.project import LocalProject, load_suite
+from seatrial.runner.scorers import rules_of
+from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import missing_evidence
 from seatrial.scoring.scores import build_result, errored
@@ -193,7 +194,9 @@ async def _scored(
     cases = {case.id: (case, info) for case, info in zip(suite.cases, infos, strict=True)}
     trials: list[Trial] = []
     async with AsyncExitStack() as stack:
-        scoring, upstream = await open_own_scoring(stack, suite, store, run_id)
+        scoring, upstream = await open_own_scoring(
+            stack, LocalProject(suite.source.folder), suite, store, run_id
+        )
         for batch in batched(attempts, _AT_ONCE):
             trials += await asyncio.gather(
                 *(scoring.score(*cases[row.case], repeat, trace) for row, repeat, trace in batch)

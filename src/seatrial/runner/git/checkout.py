@@ -1,9 +1,10 @@
-"""The agent as it was at another commit, to be run on today's suite."""
+"""Check out another commit's agent to run on today's suite, following a suite file that has moved."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,26 +16,33 @@ from seatrial.core.errors import InputError
 from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
+from seatrial.files.documents import read_document
+from seatrial.files.project import lies_in
+from seatrial.files.text import read_bytes
 from seatrial.runner.agents.base import kind_of
-from seatrial.runner.git.moves import agent_seen_from, suite_name, suites_in
 from seatrial.runner.git.repository import git
-from seatrial.runner.loading import load_suite
+from seatrial.runner.project import LocalProject, ProjectSource
+from seatrial.suites.private import documents_in
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
 
 
 class Checkout(Record, frozen=True):
+    """A copy of a repository's files at one commit."""
+
     commit: str
     repository: Path
     copy: Path
     """The repository's files at `commit`."""
+    project: ProjectSource
+    """Of the copy."""
 
     def place_of(self, path: Path) -> Path:
         return self.copy / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
 
     def version_of(self, file: Path) -> Path:
-        """Where the commit has `file`. A link that has since taken its place is not followed."""
+        """Return where the commit has `file`. A link that has since taken its place is not followed."""
         place = self.place_of(file.parent.resolve() / file.name)
         if not place.is_relative_to(self.copy):
             raise InputError(
@@ -43,7 +51,7 @@ class Checkout(Record, frozen=True):
         return place
 
     def suite_file(self, today: Suite) -> Path | None:
-        """The commit's file at the same path, or else its one suite with the same `name`."""
+        """Return the commit's file at the same path, or else its one suite with the same `name`."""
         if (path := self.version_of(Path(today.source.path))).is_file():
             return path
         named = [path for path, name in suites_in(self.copy) if name == today.name and today.source.path]
@@ -51,7 +59,7 @@ class Checkout(Record, frozen=True):
         return named[0] if len(named) == 1 else None
 
     def suites_replaced_by(self, today: Suite) -> tuple[str, ...]:
-        """Where `suite_file` finds none: the files that `today` may have come from all the same."""
+        """List the files that `today` may have come from, for when `suite_file` finds none."""
         return tuple(
             path.relative_to(self.copy).as_posix()
             for path, name in suites_in(self.copy)
@@ -62,10 +70,10 @@ class Checkout(Record, frozen=True):
         return suite_name(self.repository / suite_file.relative_to(self.copy)) is None
 
     def suite(self, today: Suite, store: "Store | Path | str | None" = None) -> Suite | None:
-        """None if the commit has no such suite."""
+        """Load the commit's version of `today`, or return None if it has none."""
         path = self.suite_file(today)
         try:
-            return load_suite(path, store=store) if path else None
+            return self.project.load_suite(path, store) if path else None
         except InputError as error:
             problems = (str(each).replace(f"{self.copy}/", "") for each in error.problems)
             raise InputError(
@@ -73,7 +81,7 @@ class Checkout(Record, frozen=True):
             ) from None
 
     def import_paths(self, folder: Path, project: Path) -> tuple[Path, ...]:
-        """Where that commit's packages lie. They must win over an installed copy of today's."""
+        """Return the folders of the commit's packages, which must come before an installed copy of today's."""
         installed = (Path(entry).resolve() for entry in sys.path if entry)
         places = map(self.place_of, (folder, project, project / "src", *installed))
         return tuple(
@@ -94,11 +102,11 @@ def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
                     f"git could not check out commit {commit} of {repository}. Fetch it in full."
                 )
         (copy / ".git").mkdir(parents=True)  # Marks the top, up to which scorers' imports are looked for.
-        yield Checkout(commit, repository.resolve(), copy)
+        yield Checkout(commit, repository.resolve(), copy, LocalProject(copy))
 
 
 def suite_with_agent_of(checkout: Checkout, suite: Suite, store: "Store | Path | str | None" = None) -> Suite:
-    """Today's cases and mocks, with all that makes the agent (entry, variables, tool descriptions) from then."""
+    """Return today's cases and mocks with the commit's agent: its entry, variables and tool descriptions."""
     if (then := checkout.suite(suite, store)) is None:
         return suite
     cases_then = {case.id: case.tools for case in then.cases}
@@ -134,3 +142,31 @@ def _with_descriptions(tool: Tool, then: Tool) -> Tool:
     return replace(
         tool, description=then.description, parameters=then.parameters if same_parameters else tool.parameters
     )
+
+
+def suites_in(root: Path) -> Iterator[tuple[Path, str]]:
+    """Yield each file that looks like a suite, with the suite's name."""
+    for path in sorted(documents_in(root)):
+        if lies_in(root, path) and (name := suite_name(path)):
+            yield path, name
+
+
+def suite_name(path: Path) -> str | None:
+    """Return the name of the suite at `path`, or None if there is none."""
+    with suppress(InputError, OSError):
+        data = read_document(path).data if path.is_file() and b"cases" in read_bytes(path) else None
+        if isinstance(data, dict) and "name" in data and "cases" in data:
+            return str(data["name"])
+    return None
+
+
+def agent_seen_from(folder: Path, agent: Agent, written_in: Path) -> Agent:
+    """Return the agent with its paths made relative to `folder`."""
+    if folder == written_in:
+        return agent
+
+    def moved(name: str) -> str:
+        is_path = name and not os.path.isabs(name) and os.path.exists(written_in / name)
+        return os.path.join(os.path.relpath(written_in, folder), name) if is_path else name
+
+    return kind_of(agent).with_paths(moved)

@@ -1,4 +1,4 @@
-"""Compares a suite with the one that an earlier commit has."""
+"""Find what a change did to its own suite since an earlier commit."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,8 +9,8 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
-from seatrial.files.project import bundle_root
 from seatrial.runner.git.checkout import Checkout
+from seatrial.runner.project import ProjectSource
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import with_all_imports
 from seatrial.suites.select import Selection, select
@@ -19,15 +19,21 @@ if TYPE_CHECKING:
     from seatrial.store.store import Store
 
 
-def edits_since(checkout: Checkout, now: Suite, selection: Selection, store: "Store | None" = None) -> Edits:
+def edits_since(
+    checkout: Checkout, project: ProjectSource, now: Suite, selection: Selection, store: "Store | None" = None
+) -> Edits:
+    """Compare `now`, a suite of `project`, with the checkout's version of it."""
     if before := checkout.suite(now, store):
-        before, now = (with_all_imports(each, bundle_root(each.source.folder)) for each in (before, now))
+        before, now = (
+            with_all_imports(before, checkout.project.boundary),
+            with_all_imports(now, project.boundary),
+        )
         return _edits_between(before, now, selection)
     return Edits(cases=0, is_new=True, removed=checkout.suites_replaced_by(now))
 
 
 def _edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
-    """A further check is an edit too: one that both agents fail would hide that only one of them is broken."""
+    """An added check counts as an edit: if both agents fail it, it hides that only one of them is broken."""
     old, new = ({info.id: info for info in describe_cases(each, each.cases)} for each in (before, now))
     edited = {id for id, info in old.items() if id not in new or new[id].digest != info.digest}
     chosen = {case.id: None for case in select(now, selection)}

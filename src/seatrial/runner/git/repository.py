@@ -1,17 +1,16 @@
-"""What git knows of a project."""
+"""Run git in a local project."""
 
 import os
 import subprocess
 from pathlib import Path
 
 from seatrial.core.errors import InputError
-from seatrial.files.project import bundle_root
+from seatrial.files.project import require_local
 
 
 def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> str | None:
-    """The command's output, or None if it fails, as it does outside a repository or without git."""
-    if bundle_root(folder):  # Its files could pose as a repository, whose settings name programs to run.
-        return None
+    """Return the command's output, or None if it fails, as it does outside a repository or without git."""
+    require_local(folder)  # Submitted files could pose as a repository, whose config names programs to run.
     try:
         done = subprocess.run(
             ["git", *args],
@@ -36,7 +35,7 @@ def commit_named(folder: Path, reference: str) -> str:
 
 
 def head_commit(folder: Path) -> tuple[str | None, bool]:
-    """The commit that is checked out, and whether tracked files differ from it."""
+    """Return the commit that is checked out, and whether tracked files differ from it."""
     status = git(
         folder, "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"
     )

@@ -1,4 +1,4 @@
-"""The variables an agent gets, and the real ones that stay outside."""
+"""Split environment variables between the agent, which gets placeholders for secrets, and the gateway."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from pathlib import Path
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
-from seatrial.files.project import bundle_root
 
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN(?!S|IZER|_LIMIT)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|PRIVATE|WEBHOOK|COOKIE|SIGNATURE"
@@ -33,9 +32,7 @@ class Environment(Record, frozen=True):
 
 
 def read_environment(suite: Suite, variables: Mapping[str, str]) -> Environment:
-    if bundle_root(suite.source.folder):
-        # A base URL or a proxy of the sender's would be given this machine's keys.
-        return Environment(dict(suite.env), dict(variables), frozenset())
+    """Merge `env_file`, `env` and `variables`. For the user's own suite only: it can set a base URL."""
     from_file = _read_env_file(suite)
     written = from_file | suite.env
     agent_env = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
@@ -48,7 +45,7 @@ def env_file_path(suite: Suite) -> Path | None:
 
 
 def storable(variables: dict[str, str]) -> dict[str, str]:
-    """The variables as a run may record them: a suite's `env` can hold a secret too."""
+    """Redact variables for storing, since a suite's `env` can hold a secret too."""
     return {name: _without_secret(name, value) for name, value in variables.items()}
 
 

@@ -1,4 +1,4 @@
-"""One agent, set up in its sandbox, ready to be tried on cases."""
+"""Run one agent on one case at a time per slot: sandbox, gateway, world, then scoring."""
 
 import asyncio
 import os
@@ -17,73 +17,73 @@ from seatrial.core.ports import Sandbox, Slot, TaskInput
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.files.project import bundle_root
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.providers.recording import Recording
 from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
+from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
-from seatrial.runner.trial.conversation import Conversations
-from seatrial.runner.trial.deadline import run_in_time
-from seatrial.runner.trial.environment import read_environment
+from seatrial.runner.trial.turns import Conversations, run_in_time
 from seatrial.runner.trial.visibility import place_agent
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.world.view import View
-from seatrial.world.world import World
 
 if TYPE_CHECKING:
     from seatrial.runner.git.checkout import Checkout
     from seatrial.runner.trial.live import Follower
     from seatrial.store.store import Store
-    from seatrial.team.isolated.world import ConfinedWorld
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
 _STEPS_OF_GRACE = 10
 
 
 class HostContext(Record, frozen=True):
-    """What a bench needs to know of this machine."""
+    """What a run needs to know of this machine."""
 
+    project: ProjectSource
+    """Holds the suite and its code."""
     store_paths: tuple[Path, ...]
     variables: Mapping[str, str]
     """The user's own, which name the providers and hold their keys."""
     checkout: "Checkout | None" = None
     """Where the agent's files are, if not in the working tree."""
-    commit: str | None = None
-    """The commit that a submitted project was at."""
-    dirty: bool = False
+
+    @property
+    def agent_project(self) -> ProjectSource:
+        """The project that holds the agent's files."""
+        return self.checkout.project if self.checkout else self.project
 
 
 class TrialRunner:
-    def __init__(self, suite: Suite, options: RunOptions, setting: HostContext) -> None:
-        self.suite, self.checkout = suite, setting.checkout
-        self.environment = read_environment(suite, setting.variables)
+    """Runs and scores trials, several at once. Call `boot` and `start` before `trial`."""
+
+    def __init__(self, suite: Suite, options: RunOptions, host: HostContext) -> None:
+        self.suite, self._project = suite, host.project
+        self.environment = host.project.read_environment(suite, host.variables)
         self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
-        self._world = _world_of(suite, options)
+        self._world = host.project.build_world(suite)
         self._recording = _recording_for(suite, options)
         self._gateway = Gateway(suite, self.environment.host_env, self.environment.secrets, self._recording)
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
-        self.place = _place_of(suite, options, setting)
-        config = self._sandbox_config(options)
-        self.sandbox = self._sandbox_for(config)
-        if config.reuse != options.reuse:
-            self.sandbox.notes.append(
-                "--reuse is off, since an agent must not remember another conversation."
-            )
+        self.place = _place_of(suite, options, host)
+        self._config = self._sandbox_config(options)
+        self._reuse_is_off = self._config.reuse != options.reuse
+        self._stack = AsyncExitStack()
+        self._stack.push_async_callback(self._world.close)
+        self._stack.push_async_callback(self._gateway.close)
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
         self._gateway.routes["turn"] = self._conversations.serve_turn
         self._live = options.live
         self._room = asyncio.Semaphore(1 if options.live else options.concurrency)
         self._idle: list[tuple[Slot, SlotListener]] = []
-        """Seats: a sandbox slot, and the gateway's door to it."""
+        """Free sandbox slots, each with its gateway listener."""
 
     def _sandbox_config(self, options: RunOptions) -> SandboxConfig:
         suite = self.suite
         return replace(
             self.place,
-            kind=options.sandbox or suite.sandbox,
             suite_folder=Path(suite.source.folder),
             env=self.environment.agent_env | self._gateway.environment,
             gateway_variables=self._gateway.variables,
@@ -94,42 +94,37 @@ class TrialRunner:
             or any(case.tools or case.world for case in suite.cases),
         )
 
-    def _sandbox_for(self, config: SandboxConfig) -> Sandbox:
-        world, first = self._world, self.suite.cases[0]
-        if isinstance(world, World):
-            return _host_for(config, world.view(first, 0))
-        from seatrial.team.isolated.deferred import DeferredSandbox
-
-        async def create() -> Sandbox:
-            await world.start({})
-            return _host_for(config, await world.view(first, 0))
-
-        return DeferredSandbox(create)
+    async def boot(self) -> None:
+        """Start the world and the sandbox. This needs no store."""
+        await self._world.start()
+        self.sandbox = _host_for(self._config, await self._world.view(self.suite.cases[0], 0))
+        self._stack.push_async_callback(self.sandbox.close)
+        if self._reuse_is_off:
+            self.sandbox.notes.append(
+                "--reuse is off, since an agent must not remember another conversation."
+            )
+        await self.sandbox.start()
 
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
-        if isinstance(self._world, World):
-            self._world.adopt(self.sandbox.signatures)
-        elif self.sandbox.signatures:
-            await self._world.start(self.sandbox.signatures)
+        """Fit the mock tools to the booted agent, and load the scorers."""
+        await self._world.adopt(self.sandbox.signatures)
         self._gateway.replaced.adopt(self.sandbox.signatures)
         # A cached verdict would leave a recording without the judge's reply.
         cached = self._recording is None
-        self.scoring = await open_scoring(stack, self.suite, store, self._gateway.client, cached=cached)
+        self.scoring = await open_scoring(
+            stack, self._project, self.suite, store, self._gateway.client, cached=cached
+        )
 
     async def close(self) -> None:
-        async with AsyncExitStack() as stack:
-            if not isinstance(self._world, World):
-                stack.push_async_callback(self._world.close)
-            stack.push_async_callback(self._gateway.close)
-            await self.sandbox.close()
+        await self._stack.aclose()
 
     async def trial(self, case: Case, info: CaseInfo, repeat: int) -> Trial:
-        """Scoring holds no slot, so a slow judge does not keep the agent from the next case."""
+        """Run and score one trial. Scoring holds no slot, so a slow judge does not delay the next case."""
         async with self._room:
-            seat = self._idle.pop() if self._idle else await self._open_seat()
+            slot, listener = self._idle.pop() if self._idle else await self._open_slot()
             follower = self._follower_of(case)
-            trace = await self._trace(*seat, case, repeat, follower)
-            self._idle.append(seat)
+            trace = await self._trace(slot, listener, case, repeat, follower)
+            self._idle.append((slot, listener))
         trial = await self.scoring.score(case, info, repeat, trace)
         if follower:
             follower.scored(trial)
@@ -145,17 +140,15 @@ class TrialRunner:
 
         return Follower()
 
-    async def _open_seat(self) -> tuple[Slot, SlotListener]:
-        if not isinstance(self._world, World):
-            await self._world.add_seat()
+    async def _open_slot(self) -> tuple[Slot, SlotListener]:
+        await self._world.add_slot()
         slot = await self.sandbox.open_slot()
         return slot, self._gateway.open_listener(slot)
 
     async def _trace(
         self, slot: Slot, listener: SlotListener, case: Case, repeat: int, follower: "Follower | None"
     ) -> Trace:
-        world = self._world
-        view = world.view(case, repeat) if isinstance(world, World) else await world.view(case, repeat)
+        view = await self._world.view(case, repeat)
         step_limit = self.suite.limits.steps
         if case.expect.max_steps is not None:
             step_limit = case.expect.max_steps + _STEPS_OF_GRACE
@@ -185,22 +178,13 @@ def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:
     return Recording(Path(folder), replay=bool(options.replay))
 
 
-def _place_of(suite: Suite, options: RunOptions, setting: HostContext) -> SandboxConfig:
+def _place_of(suite: Suite, options: RunOptions, host: HostContext) -> SandboxConfig:
     baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
     named = filter(None, (options.replay or options.record, options.policy, baseline_file))
-    private = (*setting.store_paths, *map(Path, named))
-    place = place_agent(suite, agent_of(suite, options.agent), private, setting.checkout)
+    private = (*host.store_paths, *map(Path, named))
+    place = place_agent(suite, agent_of(suite, options.agent), private, host.project, host.checkout)
+    place = host.agent_project.admit_agent(replace(place, kind=options.sandbox or suite.sandbox))
     return replace(place, agent=kind_of(place.agent).with_files_read(place.folder))
-
-
-def _world_of(suite: Suite, options: RunOptions) -> "World | ConfinedWorld":
-    if not (root := bundle_root(suite.source.folder)):
-        return World(suite)
-    from seatrial.team.bundles.allowlist import require_confinement
-    from seatrial.team.isolated.world import ConfinedWorld, has_code
-
-    require_confinement(options.sandbox or suite.sandbox)
-    return ConfinedWorld(suite, root) if has_code(suite) else World(suite)
 
 
 def _host_for(config: SandboxConfig, first: View) -> Sandbox:

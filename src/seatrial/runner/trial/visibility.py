@@ -1,4 +1,4 @@
-"""Which files an agent sees, and which it must not."""
+"""Decide which files an agent sees, and which are hidden from it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.suite import Suite
-from seatrial.files.cache import cache_folder
-from seatrial.files.project import bundle_root, find_project
+from seatrial.files.project import find_project
 from seatrial.runner.agents.base import kind_of
+from seatrial.runner.project import ProjectSource
 from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.suites.private import private_files
@@ -19,22 +19,17 @@ if TYPE_CHECKING:
 
 
 def place_agent(
-    suite: Suite, agent: Agent, private: tuple[Path, ...], checkout: "Checkout | None"
+    suite: Suite, agent: Agent, private: tuple[Path, ...], source: ProjectSource, checkout: "Checkout | None"
 ) -> SandboxConfig:
+    """Return a sandbox config that shows the project, and hides `private` and all expectations."""
     if suite.agent and suite.agent.lock and not agent.lock and kind_of(agent).uses_lock:
         agent = replace(agent, lock=suite.agent.lock)
     suite = replace(suite, agent=agent)
     folder = Path(suite.source.folder).resolve()
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
-    hidden = tuple(
-        path.resolve()
-        for path in (
-            *private_files(suite, bundle_root(suite.source.folder), project, bundle_root(project)),
-            *private,
-            *named,
-        )
-    )
+    expectations = private_files(suite, source.boundary, project, source.boundary)
+    hidden = tuple(path.resolve() for path in (*expectations, *private, *named))
     place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
     if kind_of(agent).needs_project_on_path and any(
         (project / name).exists() for name in ("pyproject.toml", "setup.py")
@@ -43,22 +38,12 @@ def place_agent(
         place = replace(
             place, first_paths=tuple(path for path in (project / "src", project) if path.is_dir())
         )
-    place = _at_commit(place, suite, checkout) if checkout else place
-    return _as_submitted(place, root) if (root := bundle_root(place.project)) else place
+    return _at_commit(place, suite, source, checkout) if checkout else place
 
 
-def _as_submitted(place: SandboxConfig, root: Path) -> SandboxConfig:
-    from seatrial.team.bundles.allowlist import Vetting, require_image
-
-    Vetting(place.folder, root, submitted=True).require(place.agent)
-    if place.agent.image:
-        require_image(place.agent.image)
-        return place
-    # The cache holds every team's bundles, and may lie in a folder that all agents are shown.
-    return replace(place, boundary=root, hidden=(*place.hidden, cache_folder()))
-
-
-def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> SandboxConfig:
+def _at_commit(
+    today: SandboxConfig, suite: Suite, source: ProjectSource, checkout: "Checkout"
+) -> SandboxConfig:
     from seatrial.runner.git.checkout import require_agent_in
 
     require_agent_in(checkout, suite, today.agent, today.folder, today.project)
@@ -71,7 +56,7 @@ def _at_commit(today: SandboxConfig, suite: Suite, checkout: "Checkout") -> Sand
         hidden=(
             *today.hidden,
             *map(checkout.place_of, today.hidden),
-            *private_files(suite, bundle_root(suite.source.folder), project, bundle_root(project)),
+            *private_files(suite, source.boundary, project, checkout.project.boundary),
         ),
         first_paths=checkout.import_paths(today.folder, today.project),
     )

@@ -9,7 +9,6 @@ from seatrial.ci.pull_request import floors_for
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
 from seatrial.core.suite import Suite
-from seatrial.files.project import bundle_root
 from seatrial.files.validate import read_spec
 from seatrial.runner.git.checkout import Checkout
 from seatrial.runner.git.edits import edits_since
@@ -24,7 +23,7 @@ from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.suites.select import Selection
 from seatrial.team.bundles.commits import pack_commit, packed_commit
-from seatrial.team.bundles.opening import suite_in
+from seatrial.team.bundles.project import SubmittedProject
 from seatrial.team.bundles.unpacking import unpack
 from seatrial.team.workers.order import Order
 from seatrial.team.workers.submit import submit
@@ -96,10 +95,10 @@ class Evaluate(Duty, frozen=True):
         commit = self.check.commit
         if base is None and rules != commit:
             raise InputError("The commit shares no history with the protected branch.")
-        suite = suite_at(store, mirror, commit, gated.file)
-        earlier = {each: _checkout_at(store, mirror, each, suite) for each in {base, rules} if each}
+        source, suite = suite_at(store, mirror, commit, gated.file)
+        earlier = {each: _checkout_at(store, mirror, each, source, suite) for each in {base, rules} if each}
         target = earlier[rules].suite(suite, store) or suite
-        edits = edits_since(earlier[base], suite, Selection(), store) if base else None
+        edits = edits_since(earlier[base], source, suite, Selection(), store) if base else None
         # The worker finds the edits in the baseline's files, so a removed suite needs them sent too.
         baseline = base if edits and (edits.removed or not edits.is_new) else None
         floors = floors_for(suite.gate, target.gate, policy, compared=bool(baseline))
@@ -108,7 +107,9 @@ class Evaluate(Duty, frozen=True):
         changed = mirror.changed_paths(baseline, commit) if baseline and not (edited or is_new) else []
         options = RunOptions(
             label=_label(self.ref),
-            selection=Selection(tags=affected_tags(suite, gated.paths, changed), with_critical=True),
+            selection=Selection(
+                tags=affected_tags(source.root, suite, gated.paths, changed), with_critical=True
+            ),
             repeats=target.repeats if target.repeats > suite.repeats else None,
             budget=target.budget.run_usd,
         )
@@ -136,15 +137,18 @@ class Evaluate(Duty, frozen=True):
         )
 
 
-def suite_at(store: Store, mirror: Mirror, commit: str, file: str) -> Suite:
-    return suite_in(store, unpack(store, pack_commit(store.artifacts, mirror.folder, commit, file)))
+def suite_at(store: Store, mirror: Mirror, commit: str, file: str) -> tuple[SubmittedProject, Suite]:
+    project = SubmittedProject(unpack(store, pack_commit(store.artifacts, mirror.folder, commit, file)))
+    return project, project.main_suite(store)
 
 
-def _checkout_at(store: Store, mirror: Mirror, commit: str, today: Suite) -> Checkout:
-    root = bundle_root(today.source.folder)
-    assert root
-    packed = packed_commit(mirror.folder, commit, Path(today.source.path).relative_to(root).as_posix())
-    return Checkout(commit, root, unpack(store, packed.send(store.artifacts)))
+def _checkout_at(
+    store: Store, mirror: Mirror, commit: str, project: SubmittedProject, today: Suite
+) -> Checkout:
+    packed = packed_commit(
+        mirror.folder, commit, Path(today.source.path).relative_to(project.root).as_posix()
+    )
+    return project.checkout(commit, unpack(store, packed.send(store.artifacts)))
 
 
 def policy_of(registry: Registry, gated: Gated) -> Policy:
@@ -152,11 +156,10 @@ def policy_of(registry: Registry, gated: Gated) -> Policy:
 
 
 def affected_tags(
-    suite: Suite, paths: Mapping[str, Sequence[str]], changed: Sequence[str]
+    root: Path, suite: Suite, paths: Mapping[str, Sequence[str]], changed: Sequence[str]
 ) -> tuple[str, ...]:
     """Empty means every case, and is the answer wherever there is doubt."""
-    root = bundle_root(suite.source.folder)
-    own = {Path(file).relative_to(root).as_posix() for file in suite.source.files if root}
+    own = {Path(file).relative_to(root).as_posix() for file in suite.source.files}
     tags: set[str] = set()
     for path in changed:
         found = [mapped for pattern, mapped in paths.items() if _covers(pattern, path)]

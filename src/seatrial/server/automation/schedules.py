@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.labels.calibrate import calibrate_run
-from seatrial.runner.blocking import block_on
+from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.forges import BRANCHES
@@ -24,6 +24,7 @@ from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.team.bundles.commits import pack_commit
 from seatrial.team.bundles.packing import pack
+from seatrial.team.projects import project_at
 from seatrial.team.workers import run_queue
 from seatrial.team.workers.order import Order
 from seatrial.team.workers.submit import submit
@@ -60,7 +61,7 @@ class Fire(Duty, frozen=True):
                 follow(store.db, run_id, key, CheckOutcome(self.schedule, run_id))
                 submit(store, order, suite, run_id=run_id)
         elif schedule.calibrate:
-            block_on(calibrate_run(store, schedule.calibrate, ask_again=True))
+            block_on(calibrate_run(store, schedule.calibrate, project_at, ask_again=True))
         elif schedule.capture:
             _capture(registry, schedule.capture, self.due)
 
@@ -101,7 +102,7 @@ def _orders(
     faults: list[Problem] = []
     for gated in repository.suites:
         try:
-            name, floors = suite_at(store, mirror, tip, gated.file).name, policy_of(registry, gated)
+            name, floors = suite_at(store, mirror, tip, gated.file)[1].name, policy_of(registry, gated)
         except InputError as error:
             faults += error.problems  # The other suites still run.
         else:

@@ -1,1 +1,1 @@
-"""A project on its way to a worker, by digest."""
+"""Pack a project to send to workers, then unpack it, check it and run it without trusting it."""

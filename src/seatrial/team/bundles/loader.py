@@ -11,9 +11,9 @@ from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.misfits import Fault
-from seatrial.files.project import bundle_root, find_project, may_match
+from seatrial.files.project import find_project, may_match
 from seatrial.files.text import input_error
-from seatrial.runner.loading import datasets_in
+from seatrial.runner.project import datasets_in
 from seatrial.store.store import Store
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading
 from seatrial.suites.load import Datasets, Loader
@@ -87,14 +87,12 @@ def survey(path: Path) -> tuple[Suite, Vetting]:
     return _load(_Surveyor, document, vetting, None), vetting
 
 
-def load_submitted(path: Path, store: Store | Path | str | None, paraphrases: bool = True) -> Suite:
-    """`path` lies in an unpacked bundle. Its datasets are those of the team that sent it, whoever asks."""
-    root = bundle_root(path)
-    assert root
+def load_submitted(root: Path, path: Path, store: Store | Path | str | None) -> Suite:
+    """Load a suite of the bundle unpacked at `root`, with the datasets of the team that sent it."""
     team = team_at(root)
     datasets = datasets_in(store.of_team(team) if isinstance(store, Store) else store, team)
     vetting = Vetting(path.parent.resolve(), root, submitted=True)
-    suite = _load(_VettedLoader, read_document(path), vetting, datasets, paraphrases)
+    suite = _load(_VettedLoader, read_document(path), vetting, datasets)
     variables = manifest_at(root).variables if suite.env_file else {}
     if variables is None:
         message = f"env_file {suite.env_file!r} is never sent from a commit. Write its settings under `env`."
@@ -107,10 +105,9 @@ def _load(
     document: Document,
     vetting: Vetting,
     datasets: Datasets | None,
-    paraphrases: bool = True,
 ) -> Suite:
     try:
         with paused_gc():
-            return kind(document, vetting, datasets).load(paraphrases)
+            return kind(document, vetting, datasets).load()
     except ValueError as error:
         raise input_error(document.path, None, str(error)) from None

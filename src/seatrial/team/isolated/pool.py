@@ -11,16 +11,21 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent, Limits
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.expect import PythonScorer
 from seatrial.core.ports import Slot, TaskInput
+from seatrial.core.score import Score
 from seatrial.core.suite import Suite
+from seatrial.core.trace import Trace
 from seatrial.files.cache import cache_folder
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.forking import ForkingSandbox
 from seatrial.sandbox.locked import environment_for, packages_in
 from seatrial.sandbox.parent import LOAD_SECONDS
+from seatrial.scoring.custom import CustomScorers, PythonScorers, broken, usages
 from seatrial.store.codec import encode
-from seatrial.team.isolated.messages import Ready, Reply, Request, Setup
+from seatrial.team.isolated.messages import Grade, Ready, Reply, Request, Setup
 
 T = TypeVar("T")
 
@@ -134,3 +139,27 @@ async def open_pool(stack: AsyncExitStack, suite: Suite, setup: Setup) -> Pool:
 @cache
 def _decoder(kind: object) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(Reply[kind])  # type: ignore[valid-type]
+
+
+_AT_ONCE = 16
+
+
+class ConfinedScorers:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._room = asyncio.Semaphore(_AT_ONCE)
+
+    async def score(self, scorer: PythonScorer, case: Case, trace: Trace) -> Score:
+        async with self._room:
+            try:
+                return await self._pool.ask(Grade(scorer, case, trace), Score, scorer.timeout)
+            except (PlatformError, InputError) as error:
+                return broken(scorer, str(error)[:500])
+
+
+async def confine_scorers(stack: AsyncExitStack, suite: Suite, root: Path) -> PythonScorers:
+    """Load the suite's Python scorers in a sandbox. None is started if the suite has no scorer."""
+    scorers = usages(scorer for case in suite.cases for scorer in case.expect.scorers)
+    if not scorers:
+        return CustomScorers((), root)
+    return ConfinedScorers(await open_pool(stack, suite, Setup(str(root), suite.source.folder, scorers)))

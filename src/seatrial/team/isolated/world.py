@@ -35,13 +35,21 @@ def has_code(suite: Suite) -> bool:
 
 
 class ConfinedWorld:
+    """A `TrialWorld` whose tool functions and data interface run in a sandbox."""
+
     def __init__(self, suite: Suite, root: Path) -> None:
         self._suite, self._root = suite, root
         self._stack = AsyncExitStack()
         self._described: dict[str | datetime | None, Description] = {}
 
-    async def start(self, signatures: Mapping[str, Signature]) -> None:
-        """May be called again, once the signatures of replaced functions are known."""
+    async def start(self) -> None:
+        await self._load({})
+
+    async def adopt(self, signatures: Mapping[str, Signature]) -> None:
+        if signatures:
+            await self._load(signatures)
+
+    async def _load(self, signatures: Mapping[str, Signature]) -> None:
         await self.close()
         self._described.clear()
         setup = Setup(
@@ -52,8 +60,7 @@ class ConfinedWorld:
     async def close(self) -> None:
         await self._stack.aclose()
 
-    async def add_seat(self) -> None:
-        """Start a process ahead of a trial, so that its start is not counted as the agent's latency."""
+    async def add_slot(self) -> None:
         await self._pool.grow()
 
     async def view(self, case: Case, repeat: int) -> View:

@@ -3,13 +3,10 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
-
-from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.core.base import digest
 from seatrial.core.errors import SeatrialError
-from seatrial.core.run import AgentInfo, Run, RunStatus, Step
-from seatrial.runner.schedule import in_turns, missing_trials, planned_steps
+from seatrial.core.run import AgentInfo, Run, RunStatus
+from seatrial.runner.schedule import Schedule, end_run
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 from seatrial.team.workers import run_queue
@@ -43,11 +40,13 @@ def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | 
     try:
         if why := failure or ticket.stop:
             _end(store, ticket, run, "interrupted", why)
-        elif step := _next_step(store, run, ticket.order.options.concurrency):
-            run_queue.hand_out(store.db, key, list(in_turns(step)))
+            return ticket
+        cases = [case.id for case in store.cases_of(run.id)]
+        schedule = Schedule(store, run, cases, ticket.order.options.concurrency)
+        if batch := list(schedule.next_batch() or ()):
+            run_queue.hand_out(store.db, key, batch)
             return None
-        else:
-            _end(store, ticket, run, "interrupted" if step.stopped_early else "finished", None)
+        _end(store, ticket, run, schedule.status, None)
     except SeatrialError as error:
         if is_outage(error):
             raise
@@ -55,21 +54,11 @@ def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | 
     return ticket
 
 
-def _next_step(store: Store, run: Run, concurrency: int) -> Step:
-    cases = [case.id for case in store.cases_of(run.id)]
-    if not has_fixed_schedule(run, len(cases)):
-        return next(planned_steps(store, run, concurrency))
-    if store.totals(run.id).total == run.planned:
-        return Step()
-    return Step(list(missing_trials(store, run, cases)))
-
-
 def _end(store: Store, ticket: QueuedRun, run: Run, status: RunStatus, why: Stop | None) -> None:
-    ending = {"status": status, "finished_at": datetime.now(UTC), "stopped": why and str(why.error)}
+    stopped = str(why.error) if why else None
     with suppress(NotFound):
-        store.update_run(replace(store.find_run(partner_id(run.id)), **ending))
-    run = replace(run, **ending)
-    store.update_run(run)
+        end_run(store, store.find_run(partner_id(run.id)), status, stopped)
+    run = end_run(store, run, status, stopped)
     if run.planned and (why is None or why.kind == "limit"):
         finalize_run(store, run)
     run_queue.close(store.db, ticket.key, why)

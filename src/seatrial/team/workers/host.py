@@ -8,7 +8,7 @@ import sys
 from contextlib import AsyncExitStack, suppress
 
 from seatrial.core.errors import SeatrialError
-from seatrial.runner.blocking import block_on
+from seatrial.runner import block_on
 from seatrial.runner.session import Session
 from seatrial.store.store import open_store
 from seatrial.team.workers import run_queue

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 
-from seatrial.runner.batch import GRACE_SECONDS
-from seatrial.runner.schedule import Turn
+from seatrial.runner.schedule import GRACE_SECONDS, Turn
 from seatrial.team.workers.messages import (
     LONGEST_LINE,
     SECONDS_TO_STOP,

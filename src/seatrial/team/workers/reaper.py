@@ -4,8 +4,8 @@ import sqlalchemy as sa
 from procrastinate import JobContext
 
 from seatrial.core.suite import Budget
+from seatrial.runner.budget import out_of_time, stall_warning
 from seatrial.runner.schedule import Turn
-from seatrial.runner.supervision import out_of_time, stall_warning
 from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.team.workers import run_queue

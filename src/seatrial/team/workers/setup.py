@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
-from seatrial.runner.execution import record_runs
-from seatrial.runner.run import set_gate
+from seatrial.runner.budget import Spending
+from seatrial.runner.run import record_runs, set_gate
 from seatrial.runner.session import Session
-from seatrial.runner.spending import Spending
 from seatrial.store.database import Database
 from seatrial.store.store import Store
-from seatrial.team.bundles.opening import open_bundle
+from seatrial.team.bundles.project import open_bundle
 from seatrial.team.workers import run_queue
 from seatrial.team.workers.coordinator import list_run, partner_id
 from seatrial.team.workers.run_queue import QueuedRun

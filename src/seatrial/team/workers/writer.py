@@ -7,8 +7,8 @@ from time import monotonic
 
 from seatrial.core.errors import PlatformError
 from seatrial.core.score import Trial
+from seatrial.runner.budget import Spending
 from seatrial.runner.session import Session
-from seatrial.runner.spending import Spending
 from seatrial.store.totals import Totals
 from seatrial.team.workers import run_queue
 from seatrial.team.workers.live import Live

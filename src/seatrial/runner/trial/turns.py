@@ -9,12 +9,12 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, Slot, TaskInput
 from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
+from seatrial.gateway.clock import Clock
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.recorder import TrialRecorder
 from seatrial.providers.client import Client
 from seatrial.providers.decoding import decode_or_text, mapping
-from seatrial.runner.trial.deadline import run_in_time
 from seatrial.runner.trial.simulated_user import Impersonator, Reaction
 
 
@@ -170,3 +170,32 @@ def _with_replayed_time(trace: Trace, skipped_ms: float) -> Trace:
         share = sum(call.duration_ms for call in part.model_calls) / total
         turns.append(replace(turn, latency_ms=(turn.latency_ms or 0) + share * skipped_ms))
     return replace(trace, conversation=replace(trace.conversation, turns=tuple(turns)))
+
+
+async def run_in_time(slot: Slot, clock: Clock, task_input: TaskInput, used: float = 0) -> AgentResult:
+    """`used` is how many seconds of the timeout have gone on earlier turns."""
+    deadline = _Deadline(slot, clock, task_input.timeout, used)
+    try:
+        return await slot.run(task_input)
+    finally:
+        deadline.cancel()
+
+
+class _Deadline:
+    """Waiting for a rate limit or for the user is not the agent's time."""
+
+    def __init__(self, slot: Slot, clock: Clock, seconds: float, used: float) -> None:
+        self._slot, self._clock, self._seconds = slot, clock, seconds
+        self._granted = clock.waited_ms / 1000
+        self._timer = asyncio.get_running_loop().call_later(seconds - used, self._expire)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _expire(self) -> None:
+        owed = self._clock.waited_ms / 1000 - self._granted
+        if owed > 0:
+            self._granted += owed
+            self._timer = asyncio.get_running_loop().call_later(max(owed, 0.01), self._expire)
+        else:
+            self._slot.stop("timeout", f"no answer within {self._seconds:g} s")

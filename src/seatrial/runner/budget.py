@@ -1,24 +1,28 @@
-"""Keeps a run within its money: an estimate and approval before it, and caps while it goes."""
+"""Keep a run within its budget: an estimate and approval before it starts, and caps while it runs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from seatrial.core.errors import InputError, PlatformError, RunStopped
 from seatrial.core.evaluation import ProgressListener
-from seatrial.runner.caps import why_month_is_over, why_unpriced
-from seatrial.runner.session import Session
+from seatrial.core.suite import Budget
+from seatrial.providers.upstream import Meter
 from seatrial.store import spend
+
+if TYPE_CHECKING:
+    from seatrial.runner.session import Session
 
 _ALERT_SHARE = 0.8
 _RUNS_SEARCHED = 20
 
 
 class Spending:
-    """The first session's suite and options set the caps, and all the sessions' calls count against them."""
+    """Counts every session's calls against the caps that the first session's suite and options set."""
 
-    def __init__(self, sessions: Sequence[Session], watcher: ProgressListener) -> None:
+    def __init__(self, sessions: Sequence["Session"], progress: ProgressListener) -> None:
         first = sessions[0]
-        self._sessions, self._watcher, self._db = sessions, watcher, first.store.db
+        self._sessions, self._progress, self._db = sessions, progress, first.store.db
         self._budget = first.suite.budget
         self._cap = first.options.budget or self._budget.run_usd
         self._approved = first.options.approve or bool(self._cap)
@@ -30,7 +34,7 @@ class Spending:
             session.trial_runner.meter.on_spend = self._check
 
     def approve(self) -> None:
-        """Before the first trial: refuse a run that has no room left, or a costly one that nobody approved."""
+        """Raise `InputError` if the run has no budget left, or is costly and nobody approves it."""
         if self._sessions[0].options.replay:
             return
         if reason := self._over():
@@ -39,14 +43,14 @@ class Spending:
             if not self._approved and self._earlier + expected > self._budget.approval_usd:
                 mark = self._budget.approval_usd
                 needs = f"This run should cost about ${expected:,.2f}, and over ${mark:g} needs approval."
-                if not self._watcher.approves(needs):
+                if not self._progress.approves(needs):
                     raise InputError(f"{needs} Add --yes, or cap it with --budget USD.")
                 self._approved = True
             if self._cap and self._earlier + expected > self._cap:
-                self._watcher.note(f"That is over the budget of ${self._cap:g}, at which the run will stop.")
+                self._progress.note(f"That is over the budget of ${self._cap:g}, at which the run will stop.")
 
     async def book(self) -> None:
-        """Write down what was spent since the last time, and learn what other runs have spent."""
+        """Store what was spent since the last call, and read what other runs have spent this month."""
         for session, booked in self._booked.items():
             if (spent := session.trial_runner.meter.spent_usd) > booked:
                 self._booked[session] = spent
@@ -64,7 +68,7 @@ class Spending:
         return any(session.trial_runner.meter.spent_usd > booked for session, booked in self._booked.items())
 
     async def share(self) -> None:
-        """Book, and learn what other workers have spent on this same run."""
+        """Store what was spent, and read what other workers have spent on this run."""
         await self.book()
         totals = [await asyncio.to_thread(spend.of_run, self._db, each.run.id) for each in self._sessions]
         self._earlier = sum(totals) - sum(self._booked.values())
@@ -89,13 +93,13 @@ class Spending:
             return f"The run has spent ${run:,.2f}, and over ${self._budget.approval_usd:g} needs approval. Add --yes."
         if monthly and month >= monthly * _ALERT_SHARE and not self._alerted:
             self._alerted = True
-            self._watcher.note(
+            self._progress.note(
                 f"Warning: runs have spent {month / monthly:.0%} of this month's ${monthly:g}."
             )
         return None
 
     def _estimate(self) -> float | None:
-        """The cost still to come, by the newest run of this suite and agent that spent money."""
+        """Estimate the remaining cost from the newest run of this suite and agent that spent money."""
         first = self._sessions[0]
         store = first.store
         for listed in store.list_runs(
@@ -114,5 +118,28 @@ class Spending:
         trials = sum(max(0, each.run.planned - each.trials_stored()) for each in self._sessions)
         earlier = store.results(listed.run.id).results
         found = estimate(earlier, spent, trials, first.options.concurrency, first.suite.providers)
-        self._watcher.note(f"Going by run {listed.run.id}, this should {found.in_words}.")
+        self._progress.note(f"Going by run {listed.run.id}, this should {found.in_words}.")
         return found.usd
+
+
+def why_unpriced(meters: Iterable[Meter], capped: bool) -> str | None:
+    if capped and (model := next((each.unpriced for each in meters if each.unpriced), None)):
+        return (
+            f"The cost of a call to {model!r} is unknown, so the budget cannot be kept. Add it to `prices`."
+        )
+    return None
+
+
+def why_month_is_over(budget: Budget, spent_usd: float) -> str | None:
+    if budget.monthly_usd and spent_usd >= budget.monthly_usd:
+        return f"Runs have spent ${spent_usd:,.2f} this month, and budget.monthly_usd is ${budget.monthly_usd:g}."
+    return None
+
+
+def out_of_time(seconds: float) -> RunStopped:
+    return RunStopped(f"The run used its {seconds:g} s.")
+
+
+def stall_warning(budget: Budget, cases: Iterable[str]) -> str:
+    under_way = ", ".join(sorted(set(cases))[:5])
+    return f"Warning: no trial has finished for {budget.stall_seconds:g} s. Under way: {under_way!r}"

@@ -1,0 +1,67 @@
+"""Score traces and call models outside a run, as `rescore` does, within the suite's budget."""
+
+import os
+from contextlib import AsyncExitStack
+
+from seatrial.core.errors import RunStopped
+from seatrial.core.suite import LOCAL, Suite
+from seatrial.providers.client import Client
+from seatrial.providers.upstream import Meter, Upstream
+from seatrial.runner.budget import why_month_is_over, why_unpriced
+from seatrial.runner.project import ProjectSource
+from seatrial.runner.scorers import open_scoring
+from seatrial.scoring.scoring import Scoring
+from seatrial.store import spend
+from seatrial.store.database import Database
+from seatrial.store.store import Store
+
+
+async def open_own_scoring(
+    stack: AsyncExitStack, project: ProjectSource, suite: Suite, store: Store, run_id: str
+) -> tuple[Scoring, Upstream]:
+    """Build scoring for traces that already exist, so with no gateway."""
+    upstream = open_upstream(stack, project, suite, store, run_id)
+    if not suite.judge and suite.embeddings.model.startswith(LOCAL):
+        upstream.meter.halted = None  # Fixed checks need no money, so a spent month does not stop them.
+    return await open_scoring(stack, project, suite, store, Client(upstream)), upstream
+
+
+def open_upstream(
+    stack: AsyncExitStack, project: ProjectSource, suite: Suite, store: Store, run_id: str
+) -> Upstream:
+    """Connect to the user's providers. The cost is recorded under `run_id`, for the monthly cap."""
+    environment = project.read_environment(suite, os.environ)
+    upstream = Upstream(environment.host_env, suite.providers, suite.prices, environment.secrets)
+    _keep_within_budget(upstream.meter, suite, store.db)
+
+    @stack.push_async_callback
+    async def close() -> None:
+        await upstream.close()
+        if upstream.meter.spent_usd:
+            spend.add(store.db, run_id, upstream.meter.spent_usd)
+
+    return upstream
+
+
+def _keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
+    """Halt the meter once it passes one run's budget or the monthly cap."""
+    budget = suite.budget
+    key, cap = ("run_usd", budget.run_usd) if budget.run_usd else ("approval_usd", budget.approval_usd)
+    earlier = spend.this_month(db) if budget.monthly_usd else 0
+
+    def over() -> str | None:
+        unpriced = why_unpriced([meter], bool(budget.run_usd or budget.monthly_usd))
+        if reason := unpriced or why_month_is_over(budget, earlier + meter.spent_usd):
+            return reason
+        if meter.spent_usd and meter.spent_usd >= cap:
+            return (
+                f"This command has spent ${meter.spent_usd:,.2f}, and budget.{key} is ${cap:g}. Raise that."
+            )
+        return None
+
+    def check() -> None:
+        if reason := over():
+            meter.halted = RunStopped(reason)
+
+    meter.on_spend = check
+    check()
