@@ -166,6 +166,11 @@ class Expect(Spec, frozen=True, gc=False):
         Annotated[int, Meta(ge=2, le=5)] | None, Check(needs=(), safe_remote=True)
     ] = None
     """The least rating, from 1 to 5, that the simulated user must give."""
+    excludes: Annotated[
+        ForbiddenPhrases,
+        _answer_check(as_typed=True, items="forbidden_phrases", form_label="Is wrong if it says"),
+    ] = ()
+    """Phrases that make the answer wrong. Matched like `not_contains`, but counted as correctness."""
 
     def __post_init__(self) -> None:
         for pattern in self.regex:
