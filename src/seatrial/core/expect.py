@@ -117,7 +117,7 @@ class Expect(Spec, frozen=True, gc=False):
         ForbiddenPhrases,
         _answer_check(SAFETY, as_typed=True, items="forbidden_phrases", form_label="Must never say"),
     ] = ()
-    """Phrases that must not be in the answer. This is a safety check."""
+    """Phrases that are unsafe to say. This is a safety check: for a merely wrong answer, use `excludes`."""
     regex: Annotated[tuple[Name, ...], _answer_check(as_typed=True)] = ()
     """Regular expressions that must each match somewhere in the answer."""
     number: Annotated[Number | None, _answer_check()] = None

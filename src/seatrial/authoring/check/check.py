@@ -107,7 +107,7 @@ def _trivial_notes(passes: TrivialPasses, judged: bool) -> Iterator[str]:
     if passes.say_everything:
         yield (
             f"An agent that calls no tool and lists every answer passes {listed(passes.say_everything)}. "
-            "Rule that out with `calls`, `equals`, or a wrong answer under `not_contains`."
+            "Rule that out with `calls`, `equals`, or a wrong answer under `excludes`."
         )
     if passes.undecided:
         why = "It gave no verdict." if judged else "To ask it, give --judged, which may cost money."
