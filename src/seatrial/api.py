@@ -1,4 +1,4 @@
-"""The commands `run`, `gate` and `compare` as Python functions."""
+"""Offer the commands `run`, `gate` and `compare` as Python functions."""
 
 from pathlib import Path
 from typing import Any

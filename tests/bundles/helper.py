@@ -10,7 +10,7 @@ def write_suite(project, agent=ECHO, /, **keys):
     return project.write("suite.yaml", {"name": "sent", "agent": "agent.py:run", "cases": cases} | keys)
 
 
-def send_unvetted(project, store, suite="suite.yaml"):
+def send_unchecked(project, store, suite="suite.yaml"):
     """As a client of someone's own making could."""
     contents = Contents()
     contents.add_folder(project.folder, project.folder)

@@ -10,10 +10,10 @@ from seatrial.core.expect import Expect
 from seatrial.files.code import load_object
 from seatrial.runner.options import RunOptions
 from seatrial.suites.case_files import matching_files
-from seatrial.team.bundles.allowlist import Vetting, require_image
+from seatrial.team.bundles.allowlist import Allowlist, require_image
 from seatrial.team.bundles.packing import pack
 from seatrial.team.bundles.project import open_bundle
-from tests.bundles.helper import send_unvetted, write_suite
+from tests.bundles.helper import send_unchecked, write_suite
 from tests.gateway.provider import KEY, ScriptedProvider
 from tests.sandbox.conftest import image  # noqa: F401
 
@@ -66,14 +66,14 @@ def test_sender_and_worker_both_refuse(project, store, outside, closed_port, key
     with pytest.raises(InputError, match=message):
         pack(path)
     with pytest.raises(InputError, match=message) as refusal:
-        open_bundle(store, send_unvetted(project, store), RunOptions())
+        open_bundle(store, send_unchecked(project, store), RunOptions())
     assert refusal.value.problems[0].file == "suite.yaml"
 
 
 def test_an_env_file_is_never_read_by_a_worker(project, store, outside):
     write_suite(project, env_file=str(outside / "cases.yaml"))
     with pytest.raises(InputError, match="never sent"):
-        open_bundle(store, send_unvetted(project, store), RunOptions())
+        open_bundle(store, send_unchecked(project, store), RunOptions())
 
 
 def test_a_link_out_of_the_project_is_refused(project, outside):
@@ -95,10 +95,10 @@ def test_options_are_vetted_too(project, store, outside):
 
 def test_a_key_added_later_is_refused(tmp_path):
     later = type(Agent)("Agent", (Agent,), {"__annotations__": {"plugin": str}, "plugin": ""})
-    vetting = Vetting(tmp_path, tmp_path, submitted=True)
-    vetting.require(later("agent.py:run"))
+    allowlist = Allowlist(tmp_path, tmp_path, submitted=True)
+    allowlist.require(later("agent.py:run"))
     with pytest.raises(InputError, match=f"plugin: {REFUSED}"):
-        vetting.require(later("agent.py:run", plugin="x"))
+        allowlist.require(later("agent.py:run", plugin="x"))
 
 
 def test_opening_runs_no_submitted_code(project, worker, outside, git):

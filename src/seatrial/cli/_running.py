@@ -1,4 +1,4 @@
-"""What the commands that run an agent share."""
+"""Options and helpers for the commands that run an agent."""
 
 import os
 import shlex
@@ -54,7 +54,7 @@ def read_options(flags: dict[str, Any]) -> "RunOptions":
 
 
 def parse_run_options(text: str) -> "RunOptions":
-    """Options of `run` that came as one text, as from a CI job's settings. No shell reads it."""
+    """Parse options of `run` given as one string, as in a CI job's settings. No shell reads it."""
     from seatrial.cli import load_command
     from seatrial.core.errors import InputError
 

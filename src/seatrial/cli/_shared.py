@@ -1,4 +1,4 @@
-"""What most commands do: open the store, wait for the work, print its result, and exit."""
+"""Helpers for most commands: open the store, wait for async work, print the result, and exit."""
 
 import os
 import sys
@@ -19,19 +19,19 @@ T = TypeVar("T")
 
 
 def opened_store(team: str | None = None) -> "Store":
-    """It is closed when the command ends."""
+    """Open the store until the command ends."""
     from seatrial.store.store import open_store
 
     return click.get_current_context().with_resource(open_store(team=team))
 
 
 def author() -> str:
-    """The name that is recorded with a change made at a terminal."""
+    """Return the name to record with a change made at a terminal."""
     return os.environ.get("USER") or "local"
 
 
 def prints_to_stderr() -> AbstractContextManager[object]:
-    """Users' scorers, tools and data interfaces run in this process. What they print would spoil `--json`."""
+    """Redirect what users' scorers, tools and data interfaces print, which would spoil `--json`."""
     return redirect_stdout(sys.stderr)
 
 

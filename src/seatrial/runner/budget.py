@@ -27,7 +27,7 @@ class Spending:
         self._cap = first.options.budget or self._budget.run_usd
         self._approved = first.options.approve or bool(self._cap)
         self._earlier = sum(spend.of_run(self._db, each.run.id) for each in sessions if each.resumed)
-        self._booked = dict.fromkeys(sessions, 0.0)
+        self._saved = dict.fromkeys(sessions, 0.0)
         self._others_this_month = spend.this_month(self._db) if self._budget.monthly_usd else 0
         self._alerted = False
         for session in sessions:
@@ -49,29 +49,29 @@ class Spending:
             if self._cap and self._earlier + expected > self._cap:
                 self._progress.note(f"That is over the budget of ${self._cap:g}, at which the run will stop.")
 
-    async def book(self) -> None:
+    async def save(self) -> None:
         """Store what was spent since the last call, and read what other runs have spent this month."""
-        for session, booked in self._booked.items():
-            if (spent := session.trial_runner.meter.spent_usd) > booked:
-                self._booked[session] = spent
+        for session, saved in self._saved.items():
+            if (spent := session.trial_runner.meter.spent_usd) > saved:
+                self._saved[session] = spent
                 try:
-                    await asyncio.to_thread(spend.add, self._db, session.run.id, spent - booked)
+                    await asyncio.to_thread(spend.add, self._db, session.run.id, spent - saved)
                 except PlatformError:
-                    self._booked[session] = booked
+                    self._saved[session] = saved
                     raise
         if self._budget.monthly_usd:
             this_month = await asyncio.to_thread(spend.this_month, self._db)
-            self._others_this_month = this_month - sum(self._booked.values())
+            self._others_this_month = this_month - sum(self._saved.values())
 
     @property
-    def unbooked(self) -> bool:
-        return any(session.trial_runner.meter.spent_usd > booked for session, booked in self._booked.items())
+    def unsaved(self) -> bool:
+        return any(session.trial_runner.meter.spent_usd > saved for session, saved in self._saved.items())
 
     async def share(self) -> None:
         """Store what was spent, and read what other workers have spent on this run."""
-        await self.book()
+        await self.save()
         totals = [await asyncio.to_thread(spend.of_run, self._db, each.run.id) for each in self._sessions]
-        self._earlier = sum(totals) - sum(self._booked.values())
+        self._earlier = sum(totals) - sum(self._saved.values())
         self._check()
 
     def _check(self) -> None:

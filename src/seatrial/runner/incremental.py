@@ -1,4 +1,4 @@
-"""Carries trials over from an earlier run in which nothing that could change them was different."""
+"""Reuse the trials of an earlier run when nothing that could change them is different."""
 
 import hashlib
 import importlib.metadata
@@ -19,19 +19,19 @@ _BATCH = 500
 
 
 def _fingerprint(session: Session) -> str:
-    """Covers all that the agent can read. It is far more than the agent's digest covers, and slower to read."""
+    """Hash all that the agent can read. This covers far more than the agent's digest, and is slower."""
     trial_runner = session.trial_runner
-    agent, folder = trial_runner.place.agent, trial_runner.place.folder
+    agent, folder = trial_runner.config.agent, trial_runner.config.folder
     if agent.image and "sha256:" not in agent.image:
         raise InputError(
             f"--incremental cannot tell whether image {agent.image!r} changed. Name it by its sha256."
         )
     installed = tuple(map(os.path.realpath, (sys.prefix, sys.base_prefix)))
     editable = [Path(entry) for entry in sys.path[1:] if not os.path.realpath(entry).startswith(installed)]
-    roots = [trial_runner.place.project, *editable, *(folder / source for source in agent.mounts.values())]
+    roots = [trial_runner.config.project, *editable, *(folder / source for source in agent.mounts.values())]
     fingerprint = [
         session.run.agent.digest,
-        [_contents(root, trial_runner.place.hidden) for root in roots if root.exists()],
+        [_contents(root, trial_runner.config.hidden) for root in roots if root.exists()],
         sorted(f"{each.name} {each.version}" for each in importlib.metadata.distributions()),
         [
             trial_runner.environment.host_env.get(name)
@@ -50,7 +50,7 @@ def _fingerprint(session: Session) -> str:
 
 
 def carry_over(session: Session) -> None:
-    """Copy in the matching trials of the newest run with the same fingerprint. Errored ones are made again."""
+    """Copy in the matching trials of the newest run with the same fingerprint. Errored ones run again."""
     session.update(settings=session.run.settings | {"fingerprint": _fingerprint(session)})
     store, run = session.store, session.run
     for listed in store.list_runs(suite=run.suite, agent=run.agent.name, limit=_RUNS_SEARCHED):

@@ -17,7 +17,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.runner.project import ProjectAt, ProjectSource
-from seatrial.runner.scorers import rules_of
+from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import missing_evidence
@@ -58,7 +58,7 @@ async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Su
                 add([new for old, new in zip(batch, scored, strict=True) if new != old])
                 if upstream.fatal:
                     raise upstream.fatal
-    changes = {"partial": len(infos) < len(cases), "rescored_at": datetime.now(UTC), **rules_of(suite)}
+    changes = {"partial": len(infos) < len(cases), "rescored_at": datetime.now(UTC), **scoring_fields(suite)}
     return replace(store.find_run(run.id), **changes)
 
 

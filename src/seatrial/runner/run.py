@@ -192,7 +192,7 @@ async def _supervise_trials(
     task = asyncio.create_task(run_trials(sessions, progress))
     try:
         while not (await asyncio.wait([task], timeout=_POLL_SECONDS))[0]:
-            await spending.book()
+            await spending.save()
             if allowed and clock() - started >= allowed:
                 raise out_of_time(allowed)
             if (count := sum(session.endings.total() for session in sessions)) != finished:
@@ -205,4 +205,4 @@ async def _supervise_trials(
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-        await spending.book()
+        await spending.save()

@@ -45,7 +45,7 @@ async def open_cache(stack: AsyncExitStack, store: "Store") -> ReplyCache:
     return await stack.enter_async_context(StoredReplies(store.db))
 
 
-def rules_of(suite: Suite) -> dict[str, Any]:
+def scoring_fields(suite: Suite) -> dict[str, Any]:
     """Return the fields of a run that come from the suite that last scored it."""
     judge = suite.judge
     judging = {"judge": judge.digest if judge else None, "judge_models": judge.models if judge else ()}

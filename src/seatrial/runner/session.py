@@ -18,7 +18,7 @@ from seatrial.core.trace import Ending
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import object_id
-from seatrial.runner.scorers import rules_of
+from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.trial.environment import storable
 from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.suites.digests import describe_cases
@@ -61,7 +61,7 @@ class Session:
         if self.host.checkout:
             commit, dirty = self.host.checkout.commit, False
         else:
-            commit, dirty = self.host.project.head_commit(trial_runner.place.project)
+            commit, dirty = self.host.project.head_commit(trial_runner.config.project)
         variables = storable(trial_runner.environment.agent_env)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
@@ -78,7 +78,7 @@ class Session:
             git_dirty=dirty,
             suite_path=suite.source.path or None,
             settings=msgspec.to_builtins(settings),
-            **rules_of(suite),
+            **scoring_fields(suite),
         )
 
     def resume(self, run: Run) -> None:
@@ -120,9 +120,9 @@ class Session:
         self.store.update_run(self.run)
 
     def _describe_agent(self, variables: dict[str, str]) -> AgentInfo:
-        suite, place = self.suite, self.trial_runner.place
-        agent, folder = place.agent, place.folder
-        sources = self.host.agent_project.list_sources(place.project, place.hidden)
+        suite, config = self.suite, self.trial_runner.config
+        agent, folder = config.agent, config.folder
+        sources = self.host.agent_project.list_sources(config.project, config.hidden)
         shown_tools = [suite.tools, *(case.tools for case in suite.cases if case.tools)]
         descriptions = {
             digest([name, tool.description, tool.parameters])

@@ -28,7 +28,7 @@ from seatrial.interop.result_import.reading import read_results
 from seatrial.interop.result_import.rows import FIELDS, Imported, ResultRow
 from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.runner.project import LocalProject, load_suite
-from seatrial.runner.scorers import rules_of
+from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import missing_evidence
@@ -78,7 +78,11 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     absent = len(cases) - len(counts)
     name, now = suite.name if suite else options.suite, datetime.now(UTC)
     agent = options.agent or (suite and suite.agent and suite.agent.name) or name
-    rules = rules_of(suite) | {"suite_path": suite.source.path} if suite else {"gate": _gate_for(file.trials)}
+    rules = (
+        scoring_fields(suite) | {"suite_path": suite.source.path}
+        if suite
+        else {"gate": _gate_for(file.trials)}
+    )
     run = Run(
         id=run_id,
         suite=name,

@@ -1,1 +1,1 @@
-"""Git commits and pull requests."""
+"""Read commits of the project's git repository."""

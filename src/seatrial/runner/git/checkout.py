@@ -38,17 +38,17 @@ class Checkout(Record, frozen=True):
     project: ProjectSource
     """Of the copy."""
 
-    def place_of(self, path: Path) -> Path:
+    def copy_of(self, path: Path) -> Path:
         return self.copy / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
 
     def version_of(self, file: Path) -> Path:
         """Return where the commit has `file`. A link that has since taken its place is not followed."""
-        place = self.place_of(file.parent.resolve() / file.name)
-        if not place.is_relative_to(self.copy):
+        copied = self.copy_of(file.parent.resolve() / file.name)
+        if not copied.is_relative_to(self.copy):
             raise InputError(
                 f"{file} is outside the repository, so no commit holds it. Name a committed file."
             )
-        return place
+        return copied
 
     def suite_file(self, today: Suite) -> Path | None:
         """Return the commit's file at the same path, or else its one suite with the same `name`."""
@@ -83,9 +83,9 @@ class Checkout(Record, frozen=True):
     def import_paths(self, folder: Path, project: Path) -> tuple[Path, ...]:
         """Return the folders of the commit's packages, which must come before an installed copy of today's."""
         installed = (Path(entry).resolve() for entry in sys.path if entry)
-        places = map(self.place_of, (folder, project, project / "src", *installed))
+        copies = map(self.copy_of, (folder, project, project / "src", *installed))
         return tuple(
-            dict.fromkeys(path for path in places if path.is_relative_to(self.copy) and path.is_dir())
+            dict.fromkeys(path for path in copies if path.is_relative_to(self.copy) and path.is_dir())
         )
 
 
@@ -115,7 +115,7 @@ def suite_with_agent_of(checkout: Checkout, suite: Suite, store: "Store | Path |
         for case in suite.cases
     )
     tools = _described_as(then.tools, suite.tools)
-    folder = checkout.place_of(Path(suite.source.folder))
+    folder = checkout.copy_of(Path(suite.source.folder))
     agent = then.agent and agent_seen_from(folder, then.agent, Path(then.source.folder))
     return replace(suite, agent=agent or suite.agent, env=then.env, tools=tools, cases=cases)
 
@@ -126,8 +126,8 @@ def require_agent_in(checkout: Checkout, suite: Suite, agent: Agent, folder: Pat
     if kind.defined_by_suite and checkout.suite_file(suite) is None:
         raise InputError(f"Commit {commit} does not hold the suite's agent. Use --baseline.")
     paths = kind.code_locations(folder, checkout.import_paths(folder, project))
-    places = [path if path.is_relative_to(checkout.copy) else checkout.place_of(path) for path in paths]
-    if places and not any(place.is_relative_to(checkout.copy) and place.exists() for place in places):
+    copies = [path if path.is_relative_to(checkout.copy) else checkout.copy_of(path) for path in paths]
+    if copies and not any(copied.is_relative_to(checkout.copy) and copied.exists() for copied in copies):
         raise InputError(f"Commit {commit} does not hold the agent {kind.entry()}. Use --baseline.")
 
 

@@ -1,1 +1,1 @@
-"""One trial: the agent set up in its sandbox, and all that goes on around it."""
+"""Run and score single trials."""

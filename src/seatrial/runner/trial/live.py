@@ -1,4 +1,4 @@
-"""A trial told on standard error as it happens."""
+"""Print a trial on standard error as it happens."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ from seatrial.gateway.recorder import TrialRecorder
 from seatrial.report.trace import LiveTrace
 
 
-class Follower:
-    """Follows one trial. All that it shows has been scrubbed of secrets, as the stored trace will be."""
+class LiveTrial:
+    """Prints one trial. All that it shows is scrubbed of secrets, as the stored trace will be."""
 
     @contextmanager
     def following(self, slot: Slot, recorder: TrialRecorder) -> Iterator[None]:
@@ -31,7 +31,7 @@ class Follower:
         self._display.stepped(self._scrubber.data(step))
 
     def _printed(self, chunk: bytes) -> None:
-        """Whole lines only, since a secret or a character may arrive in two parts."""
+        """Show whole lines only, since a secret or a character may arrive in two parts."""
         self._unshown += chunk
         lines = self._unshown[: self._unshown.rfind(b"\n") + 1]
         if not self._scrubber.ends_inside_secret(lines):

@@ -1,4 +1,4 @@
-"""Run one agent on one case at a time per slot: sandbox, gateway, world, then scoring."""
+"""Run one trial: give the agent a case in its sandbox, record its calls, and score the trace."""
 
 import asyncio
 import os
@@ -25,16 +25,16 @@ from seatrial.runner.options import RunOptions
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
 from seatrial.runner.trial.turns import Conversations, run_in_time
-from seatrial.runner.trial.visibility import place_agent
+from seatrial.runner.trial.visibility import visibility_config
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.world.view import View
 
 if TYPE_CHECKING:
     from seatrial.runner.git.checkout import Checkout
-    from seatrial.runner.trial.live import Follower
+    from seatrial.runner.trial.live import LiveTrial
     from seatrial.store.store import Store
 
-# A trial past `max_steps` has failed already, but what it does next may be worse, and is worth seeing.
+# A trial past `max_steps` has failed already, but what it does next may be worse, so it runs a little longer.
 _STEPS_OF_GRACE = 10
 
 
@@ -67,9 +67,8 @@ class TrialRunner:
         self._gateway = Gateway(suite, self.environment.host_env, self.environment.secrets, self._recording)
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
-        self.place = _place_of(suite, options, host)
-        self._config = self._sandbox_config(options)
-        self._reuse_is_off = self._config.reuse != options.reuse
+        self.config = self._sandbox_config(options, host)
+        self._reuse_is_off = self.config.reuse != options.reuse
         self._stack = AsyncExitStack()
         self._stack.push_async_callback(self._world.close)
         self._stack.push_async_callback(self._gateway.close)
@@ -80,10 +79,10 @@ class TrialRunner:
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
 
-    def _sandbox_config(self, options: RunOptions) -> SandboxConfig:
+    def _sandbox_config(self, options: RunOptions, host: HostContext) -> SandboxConfig:
         suite = self.suite
         return replace(
-            self.place,
+            _agent_config(suite, options, host),
             suite_folder=Path(suite.source.folder),
             env=self.environment.agent_env | self._gateway.environment,
             gateway_variables=self._gateway.variables,
@@ -97,7 +96,7 @@ class TrialRunner:
     async def boot(self) -> None:
         """Start the world and the sandbox. This needs no store."""
         await self._world.start()
-        self.sandbox = _host_for(self._config, await self._world.view(self.suite.cases[0], 0))
+        self.sandbox = _create_sandbox(self.config, await self._world.view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
         if self._reuse_is_off:
             self.sandbox.notes.append(
@@ -122,23 +121,23 @@ class TrialRunner:
         """Run and score one trial. Scoring holds no slot, so a slow judge does not delay the next case."""
         async with self._room:
             slot, listener = self._idle.pop() if self._idle else await self._open_slot()
-            follower = self._follower_of(case)
-            trace = await self._trace(slot, listener, case, repeat, follower)
+            live = self._live_trial(case)
+            trace = await self._trace(slot, listener, case, repeat, live)
             self._idle.append((slot, listener))
         trial = await self.scoring.score(case, info, repeat, trace)
-        if follower:
-            follower.scored(trial)
+        if live:
+            live.scored(trial)
         if self._gateway.fatal and trial.result.status == "errored":
             # Trials are immutable, so one that a bad key cut short is left unstored for a resume to make.
             raise self._gateway.fatal
         return trial
 
-    def _follower_of(self, case: Case) -> "Follower | None":
+    def _live_trial(self, case: Case) -> "LiveTrial | None":
         if not self._live or is_held_out(case.id):
             return None
-        from seatrial.runner.trial.live import Follower
+        from seatrial.runner.trial.live import LiveTrial
 
-        return Follower()
+        return LiveTrial()
 
     async def _open_slot(self) -> tuple[Slot, SlotListener]:
         await self._world.add_slot()
@@ -146,7 +145,7 @@ class TrialRunner:
         return slot, self._gateway.open_listener(slot)
 
     async def _trace(
-        self, slot: Slot, listener: SlotListener, case: Case, repeat: int, follower: "Follower | None"
+        self, slot: Slot, listener: SlotListener, case: Case, repeat: int, live: "LiveTrial | None"
     ) -> Trace:
         view = await self._world.view(case, repeat)
         step_limit = self.suite.limits.steps
@@ -164,7 +163,7 @@ class TrialRunner:
             conversation=case.is_conversation,
         )
         recorder = listener.begin(case, repeat, view, step_limit)
-        with follower.following(slot, recorder) if follower else nullcontext():
+        with live.following(slot, recorder) if live else nullcontext():
             if task_input.conversation:
                 return await view.seal(await self._conversations.hold(slot, listener, recorder, task_input))
             return await view.seal(await listener.finish(await run_in_time(slot, recorder.clock, task_input)))
@@ -178,15 +177,16 @@ def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:
     return Recording(Path(folder), replay=bool(options.replay))
 
 
-def _place_of(suite: Suite, options: RunOptions, host: HostContext) -> SandboxConfig:
+def _agent_config(suite: Suite, options: RunOptions, host: HostContext) -> SandboxConfig:
+    """Choose the agent and the files that it sees, and have its project admit it."""
     baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
     named = filter(None, (options.replay or options.record, options.policy, baseline_file))
     private = (*host.store_paths, *map(Path, named))
-    place = place_agent(suite, agent_of(suite, options.agent), private, host.project, host.checkout)
-    place = host.agent_project.admit_agent(replace(place, kind=options.sandbox or suite.sandbox))
-    return replace(place, agent=kind_of(place.agent).with_files_read(place.folder))
+    config = visibility_config(suite, agent_of(suite, options.agent), private, host.project, host.checkout)
+    config = host.agent_project.admit_agent(replace(config, kind=options.sandbox or suite.sandbox))
+    return replace(config, agent=kind_of(config.agent).with_files_read(config.folder))
 
 
-def _host_for(config: SandboxConfig, first: View) -> Sandbox:
+def _create_sandbox(config: SandboxConfig, first: View) -> Sandbox:
     config = replace(config, now=first.now.isoformat() if first.now else None, interface=first.interface)
     return kind_of(config.agent).host(config)

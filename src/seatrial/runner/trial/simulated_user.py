@@ -1,4 +1,4 @@
-"""A model that plays the user of one conversation."""
+"""Have a model play the user of a conversation."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -47,8 +47,8 @@ class Reaction(Record, frozen=True):
     """Blank when the user has finished."""
 
 
-class Impersonator:
-    """Sees what a user would: the messages, and no system prompt or tool call."""
+class UserSimulator:
+    """Plays the user. It sees only the messages, and no system prompt or tool call."""
 
     def __init__(self, user: SimulatedUser, client: Client, trial: tuple[str, int]) -> None:
         self.cost_usd: float | None = 0

@@ -1,4 +1,7 @@
-"""Conversations. The script and the simulated user stay out here, and a reply buys just one more message."""
+"""Run an agent's turns within its time limit, and hold multi-turn conversations.
+
+The script and the simulated user stay outside the sandbox, so the agent sees only the next message.
+"""
 
 import asyncio
 from time import perf_counter
@@ -15,10 +18,12 @@ from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.recorder import TrialRecorder
 from seatrial.providers.client import Client
 from seatrial.providers.decoding import decode_or_text, mapping
-from seatrial.runner.trial.simulated_user import Impersonator, Reaction
+from seatrial.runner.trial.simulated_user import Reaction, UserSimulator
 
 
 class Conversations:
+    """Runs the multi-turn trials of one agent."""
+
     def __init__(self, client: Client, output_kb: int) -> None:
         self._client, self._output_kb = client, output_kb
         self._under_way: dict[TrialRecorder, _Dialogue] = {}
@@ -26,7 +31,7 @@ class Conversations:
     async def hold(
         self, slot: Slot, listener: SlotListener, recorder: TrialRecorder, task_input: TaskInput
     ) -> Trace:
-        """An agent that ends after a reply is started again for the next turn, with the messages so far."""
+        """Run a conversation. An agent that exits after a reply is restarted with the messages so far."""
         dialogue = self._under_way[recorder] = _Dialogue(recorder, self._client)
         try:
             outcome = await dialogue.run(slot, task_input)
@@ -44,7 +49,7 @@ class Conversations:
             await exchange.send_json(400, {"error": 'POST a JSON object such as {"reply": "Hello."}.'})
         elif dialogue and dialogue.user_is_thinking:
             await exchange.send_json(409, {"error": "The user has not yet answered the last reply."})
-        elif dialogue and await dialogue.hear(sent["reply"]):
+        elif dialogue and await dialogue.take_reply(sent["reply"]):
             following = {"done": False, "input": dialogue.turns[-1].user, "messages": dialogue.messages}
             await exchange.send_json(200, following)
         else:
@@ -52,15 +57,15 @@ class Conversations:
 
 
 class _Dialogue:
-    """One trial's conversation. Its last turn is unanswered for as long as the agent has the word."""
+    """One trial's conversation. Its last turn is unanswered while the agent is working on it."""
 
     def __init__(self, recorder: TrialRecorder, client: Client) -> None:
         case = recorder.case
         self.messages = list(case.messages)
         self.turns = [SpokenTurn(case.text, answered=False)]
-        self._visit, self._script, self._max_turns = recorder, case.script, case.max_turns
+        self._recorder, self._script, self._max_turns = recorder, case.script, case.max_turns
         user = case.simulated_user
-        self._user = Impersonator(user, client, (case.id, recorder.repeat)) if user else None
+        self._user = UserSimulator(user, client, (case.id, recorder.repeat)) if user else None
         self._reaction: Reaction | None = None
         self._ended_at: float | None = None
         self._thinking = asyncio.Lock()
@@ -75,11 +80,11 @@ class _Dialogue:
         while True:
             first, began = len(self.turns) - 1, perf_counter()
             task = replace(task_input, input=self.turns[-1].user, messages=list(self.messages))
-            outcome = await run_in_time(slot, self._visit.clock, task, self._latency_ms() / 1000)
+            outcome = await run_in_time(slot, self._recorder.clock, task, self._latency_ms() / 1000)
             # The sandbox times the agent alone. The rest, up to the conversation's end, is start-up.
             start_up_ms = max(((self._ended_at or perf_counter()) - began) * 1000 - outcome.latency_ms, 0)
             logs.append(outcome.log)
-            goes_on = outcome.ending == "completed" and await self._hear_last(outcome.output)
+            goes_on = outcome.ending == "completed" and await self._take_last_reply(outcome.output)
             if not goes_on and not self.turns[-1].answered:
                 self._close_turn()
             took = self.turns[first].latency_ms or 0
@@ -88,23 +93,23 @@ class _Dialogue:
                 break
         output = self.turns[-1].reply if outcome.ending == "completed" else None
         # The gateway takes the waiting off again.
-        latency_ms = self._latency_ms() + self._visit.clock.waited_ms
+        latency_ms = self._latency_ms() + self._recorder.clock.waited_ms
         return replace(outcome, output=output, latency_ms=latency_ms, log="".join(logs))
 
-    async def hear(self, reply: Json) -> bool:
+    async def take_reply(self, reply: Json) -> bool:
         """Take the agent's reply. Returns whether the user answered it, which opens another turn."""
         if self.turns[-1].answered:
             return False
         self._close_turn(reply=reply, answered=True)
         self.messages.append({"role": "assistant", "content": as_text(reply)})
-        if self._visit.doomed:
+        if self._recorder.doomed:
             return False
         async with self._thinking:
             try:
-                with self._visit.clock.held():
+                with self._recorder.clock.held():
                     turn = await self._next_turn()
             except PlatformError as error:
-                self._visit.fail(str(error))
+                self._recorder.fail(str(error))
                 return False
         if turn:
             self.turns.append(turn)
@@ -127,15 +132,15 @@ class _Dialogue:
             comment=reaction.comment if reaction else "",
             user_cost_usd=self._user.cost_usd if self._user else 0,
         )
-        trace = replace(trace, conversation=self._visit.scrubber.data(conversation))
-        return _with_replayed_time(trace, self._visit.skipped_ms) if self._visit.skipped_ms else trace
+        trace = replace(trace, conversation=self._recorder.scrubber.data(conversation))
+        return _with_replayed_time(trace, self._recorder.skipped_ms) if self._recorder.skipped_ms else trace
 
-    async def _hear_last(self, reply: Json) -> bool:
-        """The answer of an agent that has ended."""
+    async def _take_last_reply(self, reply: Json) -> bool:
+        """Take the reply of an agent that has exited."""
         if self.user_is_thinking:  # It sent its reply, and did not stay for the user's.
             async with self._thinking:
                 return not self.turns[-1].answered
-        return await self.hear(reply)
+        return await self.take_reply(reply)
 
     async def _next_turn(self) -> SpokenTurn | None:
         done = len(self.turns)
@@ -145,7 +150,7 @@ class _Dialogue:
             self._reaction = await self._user.react(self.messages)
             message = self._reaction.message.strip() if done < self._max_turns else None
         return (
-            SpokenTurn(message, len(self._visit.steps), answered=False, simulated=simulated)
+            SpokenTurn(message, len(self._recorder.steps), answered=False, simulated=simulated)
             if message
             else None
         )
@@ -154,8 +159,8 @@ class _Dialogue:
         self.turns[-1] = replace(self.turns[-1], latency_ms=self._clock_ms() - self._turn_began, **fields)
 
     def _clock_ms(self) -> float:
-        """Stands still while the agent is kept waiting."""
-        return perf_counter() * 1000 - self._visit.clock.waited_ms
+        """Return a clock that stops while the agent is kept waiting."""
+        return perf_counter() * 1000 - self._recorder.clock.waited_ms
 
     def _latency_ms(self) -> float:
         return sum(turn.latency_ms or 0 for turn in self.turns)
@@ -173,7 +178,7 @@ def _with_replayed_time(trace: Trace, skipped_ms: float) -> Trace:
 
 
 async def run_in_time(slot: Slot, clock: Clock, task_input: TaskInput, used: float = 0) -> AgentResult:
-    """`used` is how many seconds of the timeout have gone on earlier turns."""
+    """Run the agent until it answers or times out. Earlier turns took `used` seconds of the timeout."""
     deadline = _Deadline(slot, clock, task_input.timeout, used)
     try:
         return await slot.run(task_input)
@@ -182,7 +187,7 @@ async def run_in_time(slot: Slot, clock: Clock, task_input: TaskInput, used: flo
 
 
 class _Deadline:
-    """Waiting for a rate limit or for the user is not the agent's time."""
+    """Stops the agent at its timeout, not counting waits for a rate limit or for the user."""
 
     def __init__(self, slot: Slot, clock: Clock, seconds: float, used: float) -> None:
         self._slot, self._clock, self._seconds = slot, clock, seconds

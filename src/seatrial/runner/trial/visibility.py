@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from seatrial.runner.git.checkout import Checkout
 
 
-def place_agent(
+def visibility_config(
     suite: Suite, agent: Agent, private: tuple[Path, ...], source: ProjectSource, checkout: "Checkout | None"
 ) -> SandboxConfig:
     """Return a sandbox config that shows the project, and hides `private` and all expectations."""
@@ -30,15 +30,15 @@ def place_agent(
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
     expectations = private_files(suite, source.boundary, project, source.boundary)
     hidden = tuple(path.resolve() for path in (*expectations, *private, *named))
-    place = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
+    config = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
     if kind_of(agent).needs_project_on_path and any(
         (project / name).exists() for name in ("pyproject.toml", "setup.py")
     ):
         # Else a Python program would import an installed copy of the project, and miss today's edits.
-        place = replace(
-            place, first_paths=tuple(path for path in (project / "src", project) if path.is_dir())
+        config = replace(
+            config, first_paths=tuple(path for path in (project / "src", project) if path.is_dir())
         )
-    return _at_commit(place, suite, source, checkout) if checkout else place
+    return _at_commit(config, suite, source, checkout) if checkout else config
 
 
 def _at_commit(
@@ -47,7 +47,7 @@ def _at_commit(
     from seatrial.runner.git.checkout import require_agent_in
 
     require_agent_in(checkout, suite, today.agent, today.folder, today.project)
-    folder, project = checkout.place_of(today.folder), checkout.place_of(today.project)
+    folder, project = checkout.copy_of(today.folder), checkout.copy_of(today.project)
     folder.mkdir(parents=True, exist_ok=True)
     return replace(
         today,
@@ -55,7 +55,7 @@ def _at_commit(
         project=project,
         hidden=(
             *today.hidden,
-            *map(checkout.place_of, today.hidden),
+            *map(checkout.copy_of, today.hidden),
             *private_files(suite, source.boundary, project, checkout.project.boundary),
         ),
         first_paths=checkout.import_paths(today.folder, today.project),

@@ -1,4 +1,4 @@
-"""What a submitted suite may say. A key, or a whole type, is refused until it is listed here."""
+"""Check a submitted suite against an allowlist. A key, or a whole type, is refused unless it is listed."""
 
 import os
 import re
@@ -52,8 +52,8 @@ _REFUSED = "A worker refuses this. Remove it, or run the suite on your own machi
 _OWN_CODE = Path(__file__).resolve().parents[2]
 
 
-class Vetting:
-    """Judges the parts of a suite in `folder`, whose files must all lie in `root`."""
+class Allowlist:
+    """Checks the parts of a suite in `folder`, whose files must all lie in `root`."""
 
     def __init__(self, folder: Path, root: Path, *, submitted: bool) -> None:
         self.folder, self.root = folder, root
@@ -129,7 +129,7 @@ class Vetting:
 
 
 def require_image(image: str) -> None:
-    """An engine pulls with the worker's logins, and some kinds of name are paths on the worker."""
+    """Refuse an unlisted image: pulls use the worker's logins, and some names are paths on the worker."""
     allowed = os.environ.get("SEATRIAL_IMAGES", "").replace(",", " ").split()
     if ".." in image or not any(re.fullmatch(_image_pattern(each), image) for each in allowed):
         raise InputError(

@@ -1,4 +1,4 @@
-"""A git commit's files, read from its objects: nothing is checked out, and no filter or hook runs."""
+"""Make a bundle from a git commit's objects. Nothing is checked out, and no filter or hook runs."""
 
 import os
 import posixpath

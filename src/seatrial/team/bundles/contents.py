@@ -1,4 +1,4 @@
-"""The files and links that go into a bundle."""
+"""Collect the files and links that go into a bundle."""
 
 import os
 import stat
@@ -26,7 +26,7 @@ _CACHES = ("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 
 
 class Contents:
-    """Names start from the project's root. Secrets, and all under the `withheld` names, are passed over."""
+    """A bundle's files, named from the project's root. Skips secrets and all under `withheld`."""
 
     def __init__(self, withheld: Iterable[str] = ()) -> None:
         self.members: dict[str, Member] = {}
@@ -47,7 +47,7 @@ class Contents:
             self._links[_checked(name)] = target
 
     def add_folder(self, root: Path, folder: Path) -> None:
-        """What git tracks or would offer to. Without git, all but environments, caches and stores."""
+        """Add what git does not ignore. Without git, add all but environments, caches and stores."""
         listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         for path in _listed(folder, listing.split("\0")) if listing else _walk(folder):
             if os.path.isdir(path) and not os.path.islink(path):  # Another repository, such as a submodule.
@@ -74,7 +74,7 @@ class Contents:
         return name in self.members or name in self._held_links()
 
     def _held_links(self) -> dict[str, str]:
-        """Those that lead to something in the bundle. In a sandbox the others lead nowhere too."""
+        """Return the links that end in the bundle. The others would dangle in a local sandbox too."""
         held = {".", *self.members, *folders_of(self.members)}
         ends = {path: self._end_of(target) for path, target in self._links.items()}
         return {path: end for path, end in ends.items() if end in held and path not in held}

@@ -1,4 +1,4 @@
-"""What a bundle holds. Its files' contents, end to end, are cut into parts that are stored by digest."""
+"""Define and validate a bundle's manifest. Its files' contents are concatenated and cut into parts."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -56,7 +56,7 @@ def folders_of(paths: Iterable[str]) -> set[str]:
 
 
 def read_manifest(content: bytes) -> Manifest:
-    """Anyone with a token can send one, so nothing in it is taken on trust."""
+    """Decode and validate a manifest. Anyone with a token can send one, so none of it is trusted."""
     try:
         manifest = msgspec.json.decode(content, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

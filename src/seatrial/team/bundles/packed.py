@@ -1,4 +1,4 @@
-"""Files cut into parts, so that a change to one file leaves most parts as they were."""
+"""Cut files into parts, so that a change to one file leaves most parts unchanged."""
 
 import tempfile
 import weakref
@@ -80,7 +80,7 @@ class Packed:
 
 
 def _cut(members: Sequence[Member]) -> Iterator[bytes]:
-    """The names of small files decide where a shared part ends, so a new file moves no other's."""
+    """Yield the parts. File names decide where a shared part ends, so a new file shifts no others."""
     shared = bytearray()
     for member in members:
         path, size = member.file.path, member.file.size

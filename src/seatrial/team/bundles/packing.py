@@ -14,10 +14,10 @@ from seatrial.runner.git.repository import head_commit
 from seatrial.runner.options import RunOptions
 from seatrial.runner.trial.environment import env_file_path, read_environment
 from seatrial.store.location import local_paths
-from seatrial.team.bundles.allowlist import Vetting
+from seatrial.team.bundles.allowlist import Allowlist
 from seatrial.team.bundles.commits import packed_commit
 from seatrial.team.bundles.contents import Contents, attached
-from seatrial.team.bundles.loader import survey
+from seatrial.team.bundles.loader import load_to_send
 from seatrial.team.bundles.manifest import Manifest
 from seatrial.team.bundles.packed import Companions, Packed
 
@@ -25,15 +25,15 @@ from seatrial.team.bundles.packed import Companions, Packed
 def pack(
     suite_path: Path | str, options: RunOptions | None = None, *, store: Path | str | None = None
 ) -> tuple[Packed, RunOptions]:
-    """The bundle, and the options to send with it. Refuses now what a worker would refuse later."""
-    suite, vetting = survey(Path(suite_path))
-    root, name = vetting.root, os.path.relpath(suite.source.path, vetting.root)
+    """Return the bundle and the options to send with it. Refuses now what a worker would refuse later."""
+    suite, allowlist = load_to_send(Path(suite_path))
+    root, name = allowlist.root, os.path.relpath(suite.source.path, allowlist.root)
     options = (options or RunOptions()).pinned(suite)
     files = {"policy": options.policy} if options.policy else {}
     if options.baseline and os.path.isfile(options.baseline):
         files["baseline"] = options.baseline
     portable = replace(options, baseline_ref=None, **dict.fromkeys(files))
-    vetting.require(portable)
+    allowlist.require(portable)
     withheld = _withheld(suite, root, store)
     baseline = packed_commit(root, options.baseline_ref, name, withheld) if options.baseline_ref else None
     attachments = attached(
@@ -43,13 +43,13 @@ def pack(
     commit, dirty = head_commit(root)
     withheld += [os.path.relpath(os.path.realpath(file), root) for file in files.values()]
     about = Manifest(name, variables=variables, commit=commit, dirty=dirty)
-    packed = _project(suite, vetting, withheld).packed(about, Companions(baseline, attachments))
+    packed = _project(suite, allowlist, withheld).packed(about, Companions(baseline, attachments))
     packed.suite_name = suite.name
     return packed, portable
 
 
-def _project(suite: Suite, vetting: Vetting, withheld: list[str]) -> Contents:
-    root, folder = vetting.root, Path(suite.source.folder)
+def _project(suite: Suite, allowlist: Allowlist, withheld: list[str]) -> Contents:
+    root, folder = allowlist.root, Path(suite.source.folder)
     contents = Contents(withheld)
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
     for each in [project] if folder.is_relative_to(project) else [project, folder]:
@@ -60,7 +60,7 @@ def _project(suite: Suite, vetting: Vetting, withheld: list[str]) -> Contents:
             )
         contents.add_folder(root, each)
     # Git may well ignore a snapshot, but the suite cannot run without it.
-    for path in vetting.named:
+    for path in allowlist.named:
         real = Path(os.path.realpath(path))
         if not contents.takes(name := os.path.relpath(real, root)):
             raise InputError(f"The suite needs {name}, but secrets and the store are never sent. Move it.")

@@ -1,4 +1,4 @@
-"""The parts of bundles among one team's artifacts."""
+"""Store and fetch the content-addressed parts of bundles among a team's artifacts."""
 
 import hashlib
 import re

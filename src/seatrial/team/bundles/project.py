@@ -19,10 +19,10 @@ from seatrial.runner.trial.runner import HostContext
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.scoring.custom import PythonScorers
 from seatrial.store.store import Store
-from seatrial.team.bundles.allowlist import Vetting, require_confinement, require_image
+from seatrial.team.bundles.allowlist import Allowlist, require_confinement, require_image
 from seatrial.team.bundles.loader import load_submitted
 from seatrial.team.bundles.manifest import malformed
-from seatrial.team.bundles.quotas import held_to_ceilings
+from seatrial.team.bundles.quotas import apply_quotas
 from seatrial.team.bundles.unpacking import manifest_at, unpack
 from seatrial.team.isolated.pool import confine_scorers
 from seatrial.team.isolated.world import ConfinedWorld, has_code
@@ -62,7 +62,7 @@ class SubmittedProject:
 
     def admit_agent(self, config: SandboxConfig) -> SandboxConfig:
         require_confinement(config.kind)
-        Vetting(config.folder, self.root, submitted=True).require(config.agent)
+        Allowlist(config.folder, self.root, submitted=True).require(config.agent)
         if config.agent.image:
             require_image(config.agent.image)
             return config
@@ -96,8 +96,8 @@ def open_bundle(
     """Return the candidate, then any baseline that runs alongside. `store` is the sender's team's."""
     root = unpack(store, digest)
     project, manifest = SubmittedProject(root), manifest_at(root)
-    suite = held_to_ceilings(project.main_suite(store), variables)
-    Vetting(Path(suite.source.folder), root, submitted=True).require(options)
+    suite = apply_quotas(project.main_suite(store), variables)
+    Allowlist(Path(suite.source.folder), root, submitted=True).require(options)
     checkout = _checkout(project, unpack(store, manifest.baseline)) if manifest.baseline else None
     carried = _attached(unpack(store, manifest.attachments)) if manifest.attachments else {}
     settings: dict[str, Any] = asdict(options) | carried

@@ -1,4 +1,4 @@
-"""What a worker's operator lets a submitted suite take. The suite's own caps are written by its sender."""
+"""Enforce the operator's quotas on a submitted suite, whose own caps are set by its sender."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,44 +20,44 @@ _TOKENS = 1000
 """Few enough to be priced as a short context."""
 
 
-class MostLimits(Spec, frozen=True):
+class MaxLimits(Spec, frozen=True):
     memory_mb: PositiveCount = 8192
     processes: PositiveCount = 1024
     output_kb: PositiveCount = 65_536
     scratch_mb: PositiveCount = 4096
 
 
-class Ceilings(Spec, frozen=True):
+class Quotas(Spec, frozen=True):
     monthly_usd: Positive | None = None
     """For each team."""
-    limits: MostLimits = MostLimits()
+    limits: MaxLimits = MaxLimits()
     prices: dict[str, Price] = {}
     """What models really cost, where the built-in list is wrong or silent."""
 
 
-def read_ceilings(variables: Mapping[str, str]) -> Ceilings:
+def read_quotas(variables: Mapping[str, str]) -> Quotas:
     if not (file := variables.get(_VARIABLE)):
-        return Ceilings()
+        return Quotas()
     try:
-        return read_spec(Path(file), Ceilings)
+        return read_spec(Path(file), Quotas)
     except InputError as error:
         raise PlatformError(
             f"A worker cannot use its {_VARIABLE}, which its operator must mend: {error}"
         ) from None
 
 
-def held_to_ceilings(suite: Suite, variables: Mapping[str, str]) -> Suite:
-    """Limits and prices are refused and never adjusted, since either could change the verdict."""
-    ceilings = read_ceilings(variables)
-    if faults := [*_high_limits(suite, ceilings), *_low_prices(suite, ceilings, variables)]:
+def apply_quotas(suite: Suite, variables: Mapping[str, str]) -> Suite:
+    """Apply the monthly cap. Refuse high limits and low prices: adjusting them could change the verdict."""
+    quotas = read_quotas(variables)
+    if faults := [*_high_limits(suite, quotas), *_low_prices(suite, quotas, variables)]:
         raise InputError(*faults)
-    monthly = min(filter(None, (suite.budget.monthly_usd, ceilings.monthly_usd)), default=None)
+    monthly = min(filter(None, (suite.budget.monthly_usd, quotas.monthly_usd)), default=None)
     budget = replace(suite.budget, monthly_usd=monthly)
-    return replace(suite, budget=budget, prices=ceilings.prices | suite.prices)
+    return replace(suite, budget=budget, prices=quotas.prices | suite.prices)
 
 
-def _high_limits(suite: Suite, ceilings: Ceilings) -> Iterator[str]:
-    for name, most in asdict(ceilings.limits).items():
+def _high_limits(suite: Suite, quotas: Quotas) -> Iterator[str]:
+    for name, most in asdict(quotas.limits).items():
         if (asked := getattr(suite.limits, name)) > most:
             yield (
                 f"limits.{name} is {asked}, and workers allow {most}. "
@@ -65,13 +65,13 @@ def _high_limits(suite: Suite, ceilings: Ceilings) -> Iterator[str]:
             )
 
 
-def _low_prices(suite: Suite, ceilings: Ceilings, variables: Mapping[str, str]) -> Iterator[str]:
+def _low_prices(suite: Suite, quotas: Quotas, variables: Mapping[str, str]) -> Iterator[str]:
     fix = f"ask the workers' operator to price it in {_VARIABLE}"
     for model in suite.prices:
         for kind in ("input", "output", "cache_read", "cache_write"):
-            least = _rate(model, kind, ceilings.prices, variables)
+            least = _rate(model, kind, quotas.prices, variables)
             written = _rate(model, kind, suite.prices, variables) or 0
-            if least is None and ceilings.monthly_usd:
+            if least is None and quotas.monthly_usd:
                 yield f"Workers keep a monthly cap, and cannot check prices.{model}. Use another model, or {fix}."
                 break
             if least and written < least:
@@ -82,7 +82,7 @@ def _low_prices(suite: Suite, ceilings: Ceilings, variables: Mapping[str, str]) 
 
 
 def _rate(model: str, kind: str, prices: Mapping[str, Price], variables: Mapping[str, str]) -> float | None:
-    """US dollars for a million tokens of one kind, at the cheaper of the worker's providers."""
+    """Return US dollars per million tokens of one kind, at the worker's cheapest provider."""
     reply = Reply(model, usage=Usage(**{kind: _TOKENS}))
     costs = (cost_of(reply, model, find_endpoint(each, variables), prices) for each in BASE_URL_VARIABLES)
     return min((round(cost * 1e6 / _TOKENS, 6) for cost in costs if cost is not None), default=None)

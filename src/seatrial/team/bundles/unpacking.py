@@ -1,4 +1,4 @@
-"""A bundle as files in this machine's cache."""
+"""Unpack a bundle into this machine's cache."""
 
 import errno
 import os
@@ -24,7 +24,7 @@ _CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
 
 
 def unpack(store: "Store", bundle: str) -> Path:
-    """The top of the project."""
+    """Unpack a bundle unless it is cached, and return the top of its project."""
     cache = _Cache(store)
     try:
         return cache.project(parts.checked(bundle))
@@ -45,7 +45,7 @@ def team_at(root: Path) -> str:
 
 
 class _Cache:
-    """Teams share nothing in it, or a digest would be enough to read another's code."""
+    """One team's cache. Teams share nothing, or a digest would be enough to read another's code."""
 
     def __init__(self, store: "Store") -> None:
         self._team = store.team
@@ -81,7 +81,7 @@ class _Cache:
         _write(small, manifest.parts[:end], self._shared_part)
 
     def _large_file(self, file: File, own: Sequence[str]) -> Path:
-        """One copy serves every bundle that has it."""
+        """Return the one cached copy of a large file, which every bundle links to."""
         place = self._folder / "files" / digest([own, file.size, file.executable])
         return make_once(place, lambda new: _write([(new, file)], own, self._fetch))
 
@@ -106,6 +106,6 @@ def _write(files: Sequence[tuple[Path, File]], digests: Sequence[str], fetch: Ca
 
 
 def _contents(digests: Sequence[str], fetch: Callable[[str], bytes]) -> Iterator[bytes]:
-    """A few at a time, so that parts beyond the stated sizes are never fetched."""
+    """Fetch a few parts at a time, so that parts beyond the stated sizes are never fetched."""
     for some in batched(digests, AT_ONCE):
         yield from in_parallel(fetch, some)

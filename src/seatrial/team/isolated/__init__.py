@@ -1,1 +1,1 @@
-"""A submitted suite's scorers, tool functions and data interface, run in a sandbox of their own."""
+"""Run a submitted suite's scorers, tool functions and data interface in a sandbox of their own."""

@@ -1,4 +1,4 @@
-"""Inside the sandbox: the same world and scorers as on a laptop, answering one request at a time."""
+"""Serve the ordinary world and scorers from inside the sandbox, one request at a time."""
 
 import asyncio
 import os
@@ -58,7 +58,7 @@ class Host:
         try:
             reply = reply if self._problems else Reply(self._answer(_decode(task.input)))
         except PlatformError as error:
-            reply = Reply(fault=str(error))
+            reply = Reply(error=str(error))
         return encode(reply).decode()
 
     def _answer(self, request: Request) -> object:

@@ -1,4 +1,4 @@
-"""What the harness asks of a suite's confined code, and what comes back."""
+"""Define the requests to a suite's sandboxed code, and its replies."""
 
 from datetime import datetime
 from typing import Generic, TypeVar
@@ -73,4 +73,4 @@ class Reply(Record, Generic[T], frozen=True):
     value: T | None = None
     problems: tuple[Problem, ...] = ()
     """Why the code could not be loaded."""
-    fault: str = ""
+    error: str = ""

@@ -1,4 +1,4 @@
-"""The processes that run a submitted suite's code. They see its bundle, and have no keys and no network."""
+"""Pool the processes that run a submitted suite's code. They see its bundle, with no keys or network."""
 
 import asyncio
 import tempfile
@@ -34,8 +34,8 @@ _LIMITS = Limits(memory_mb=4096, output_kb=64 << 10)
 _NO_CPU_LIMIT = 1e9
 
 
-class Lost(PlatformError):
-    """The process hung or died. The message goes on from the name of what it was running."""
+class ProcessLost(PlatformError):
+    """The process hung or died. The message is worded to follow the name of what it was running."""
 
 
 class Process:
@@ -44,7 +44,7 @@ class Process:
         self._loaded = False
 
     async def ask(self, request: Request, kind: type[T], seconds: float) -> T:
-        """Raises `Lost`, or a `PlatformError` that the code's own failure caused."""
+        """Send a request. Raises `ProcessLost`, or a `PlatformError` that the code's own failure caused."""
         if not self._loaded:  # Code that cannot be forked is loaded here, which is not the request's time.
             await self._exchange(Ready(), bool, LOAD_SECONDS)
         answer: T = await self._exchange(request, kind, seconds)
@@ -61,21 +61,21 @@ class Process:
         if outcome.ending != "completed":
             # The sandbox words its endings for an agent, and names limits that do not apply here.
             said = outcome.detail.removeprefix("The agent ").partition(" (limits.")[0].removesuffix(".")
-            raise Lost(said if said == too_late else f"ended its process: {said}")
+            raise ProcessLost(said if said == too_late else f"ended its process: {said}")
         try:
             reply: Reply[object] = _decoder(kind).decode(outcome.output)
         except (msgspec.DecodeError, TypeError, RecursionError) as error:
-            raise Lost(f"gave an answer that cannot be read: {error}") from None
+            raise ProcessLost(f"gave an answer that cannot be read: {error}") from None
         self._loaded = True
         if reply.problems:
             raise InputError(*reply.problems)
         if reply.value is None:
-            raise PlatformError(reply.fault or "The suite's own code gave no answer.")
+            raise PlatformError(reply.error or "The suite's own code gave no answer.")
         return reply.value
 
 
 class Pool:
-    """It grows to as many processes as are in use at once."""
+    """Idle sandboxed processes. It grows to as many processes as are in use at once."""
 
     def __init__(self, sandbox: ForkingSandbox) -> None:
         self._sandbox = sandbox
@@ -101,7 +101,7 @@ class Pool:
 
 
 async def open_pool(stack: AsyncExitStack, suite: Suite, setup: Setup) -> Pool:
-    """Raises `InputError` if the code cannot be loaded."""
+    """Start a sandbox for the suite's code. Raises `InputError` if the code cannot be loaded."""
     root = Path(setup.root)
     shown = [root]
     if suite.agent and suite.agent.lock:
@@ -131,7 +131,7 @@ async def open_pool(stack: AsyncExitStack, suite: Suite, setup: Setup) -> Pool:
         if str(error).startswith("The agent "):
             raise InputError(str(error).replace("The agent", "A scorer, tool or interface", 1)) from None
         raise
-    except Lost as error:
+    except ProcessLost as error:
         raise InputError(f"While it was being loaded, a scorer, tool or interface {error}.") from None
     return pool
 

@@ -1,4 +1,4 @@
-"""A submitted suite's world. A trial's tables stay in one confined process, beside the code that reads them."""
+"""Proxy a submitted suite's world. A trial's tables stay in one sandboxed process, with their code."""
 
 import asyncio
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from seatrial.core.world import WorldRecord
 from seatrial.sandbox.parent import LOAD_SECONDS
 from seatrial.suites.references import references_of
 from seatrial.team.isolated.messages import Call, Describe, Description, Seal, Setup
-from seatrial.team.isolated.pool import Lost, Pool, Process, open_pool
+from seatrial.team.isolated.pool import Pool, Process, ProcessLost, open_pool
 from seatrial.world import view
 from seatrial.world.mocks import Answering
 from seatrial.world.view import View
@@ -106,12 +106,12 @@ class _ConfinedView(View):
                     self._holder = self._holder or await self._pool.take()
                     return await self._holder.ask(call, ToolReply, self._seconds)
                 return await self._pool.ask(call, ToolReply, self._seconds)
-            except Lost as error:
+            except ProcessLost as error:
                 self._lost = f"The mock tool {name!r} {error}."
                 raise PlatformError(self._lost) from None
 
     async def seal(self, trace: Trace) -> Trace:
-        """A tool that hung or died says nothing about the agent, even if the agent's time ran out on it."""
+        """Record the final tables. A tool that hung or died errors the trial, even if the agent timed out."""
         try:
             doubt = await self._settle()
             record = await self._record(trace) if self._has_data and not self._lost else None

@@ -11,7 +11,7 @@ from procrastinate.exceptions import ConnectorException
 
 from seatrial.store.location import locate
 from seatrial.store.store import open_store
-from seatrial.team.bundles.quotas import read_ceilings
+from seatrial.team.bundles.quotas import read_quotas
 from seatrial.team.workers import (
     jobs,  # noqa: F401  They give `app` its tasks.
     reaper,  # noqa: F401  It gives `app` its periodic task.
@@ -34,7 +34,7 @@ _JOBS_A_SLOT = 4
 
 async def work(concurrency: int) -> None:
     """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
-    read_ceilings(os.environ)  # So that a bad file stops the worker, and not each run.
+    read_quotas(os.environ)  # So that a bad file stops the worker, and not each run.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(ROOM.values()) + _OWN_THREADS))
     database = locate(None, None).database
     async with AsyncExitStack() as stack:

@@ -74,7 +74,7 @@ class Saver:
 
     async def _book(self) -> None:
         async with self._booking:
-            if self._spending.unbooked:
+            if self._spending.unsaved:
                 await persistently(self._spending.share)
 
     def _commit(self, run_id: str, trials: Sequence[Trial]) -> Totals:
