@@ -40,4 +40,4 @@ class CaseMeans:
         """One row of `of`, for the cases of another run."""
         spread = np.full(len(self._columns), np.nan)
         spread[columns] = means
-        return spread[wanted]
+        return spread.take(wanted)

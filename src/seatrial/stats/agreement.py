@@ -49,7 +49,8 @@ def chance_of_association(first: Sequence[bool], second: Sequence[bool]) -> floa
 
 
 def _log_choose(n: int, k: ArrayLike) -> NDArray[np.float64]:
-    return np.asarray(-math.log(n + 1) - special.betaln(np.subtract(n + 1, k), np.add(k, 1)))
+    chosen = np.asarray(k, np.float64)
+    return np.asarray(-math.log(n + 1) - special.betaln(n + 1 - chosen, chosen + 1))
 
 
 def mean_of(values: Sequence[float]) -> Estimate | None:
@@ -78,7 +79,7 @@ def _last_coefficient(outcome: Sequence[float], columns: list[Sequence[float]]) 
         return None
     inverse = np.linalg.pinv(design)
     fitted = inverse @ np.asarray(outcome)
-    variance = np.square(outcome - design @ fitted).sum() / (n - rank)
+    variance = float(np.square(np.asarray(outcome, float) - design @ fitted).sum()) / (n - rank)
     half = t_quantile(0.975, n - rank) * math.sqrt(variance * (inverse[-1] @ inverse[-1]))
     value = float(fitted[-1])
     return Estimate(round(value, 9), round(value - half, 9), round(value + half, 9), n)
