@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from seatrial.core.errors import InputError
 from seatrial.core.state import State
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.scoring.state_diff import Lens
+from seatrial.scoring.state_diff import RowComparer
 from seatrial.world import view as view_module
 from tests.world.helper import play, score, statuses, suite_of, view_of
 
@@ -172,10 +172,10 @@ ITEMS = st.lists(st.integers(0, 2), max_size=5)
 
 @given(ITEMS, ITEMS)
 def test_unordered_lists_are_compared_as_multisets(one, other):
-    lens = Lens(State(unordered=("t.items",)))
-    agree = lens.agree(("t",), {"items": one}, {"items": other}, stated=False)
+    comparer = RowComparer(State(unordered=("t.items",)))
+    agree = comparer.agree(("t",), {"items": one}, {"items": other}, stated=False)
     assert agree == (sorted(one) == sorted(other))
-    assert lens.agree(("t",), {"items": one}, {"items": one[::-1]}, stated=False)
+    assert comparer.agree(("t",), {"items": one}, {"items": one[::-1]}, stated=False)
 
 
 def call(turn, name, order="A", **more):

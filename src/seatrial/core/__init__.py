@@ -1,1 +1,1 @@
-"""Frozen types, digests and errors. Nothing here does I/O."""
+"""The types that every other package shares, with digests, errors and matching. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""The two kinds of value: what users write, and what Seatrial records."""
+"""Base classes and constrained types for what users write (`Spec`) and what Seatrial records (`Record`)."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -36,22 +36,24 @@ _canonical = msgspec.json.Encoder(order="deterministic")
 
 
 def digest(value: object) -> str:
-    """A fingerprint of the content of `value`, whatever the order of its keys."""
+    """Return a fingerprint of the content of `value`, whatever the order of its keys."""
     return digest_bytes(_canonical.encode(value))
 
 
 def digest_bytes(content: bytes) -> str:
+    """Return a short SHA-256 fingerprint of `content`."""
     return hashlib.sha256(content).hexdigest()[:24]
 
 
 def as_text(value: Json) -> str:
-    """Text as it is, nothing as empty text, and other data as JSON."""
+    """Return text unchanged, None as empty text, and other data as JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else msgspec.json.encode(value).decode()
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Yield lists of up to `size` items, like `itertools.batched`, which needs Python 3.12."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch

@@ -1,4 +1,4 @@
-"""People's labels, and what they show about a judge. Scores here run from 1 to 5."""
+"""Human labels, and measures of a judge's agreement with them. Scores here run from 1 to 5."""
 
 from datetime import datetime
 from typing import Literal
@@ -10,6 +10,8 @@ Skill = Literal["unknown", "above_chance", "chance"]
 
 
 class Label(Record, frozen=True):
+    """A person's score for one judged question."""
+
     score: float
     by: str
     at: datetime
@@ -66,7 +68,7 @@ class Estimate(Record, frozen=True):
 
 
 class Biases(Record, frozen=True, omit_defaults=False):
-    """None where it could not be measured."""
+    """A judge's estimated biases. Each is None where it could not be measured."""
 
     position: Estimate | None
     length: Estimate | None
@@ -94,6 +96,8 @@ class ScoreFindings(Record, frozen=True, omit_defaults=False):
 
 
 class PairFindings(Record, frozen=True, omit_defaults=False):
+    """How a judge compares with people on choices between two answers."""
+
     pairs: int
     accuracy: float
     """The mean over the orders. A reply with no winner is wrong."""
@@ -122,7 +126,7 @@ class JudgeCalibration(Record, frozen=True, omit_defaults=False):
 
 
 class RunMean(Record, frozen=True):
-    """What people would give one dimension if they labelled the whole run."""
+    """An estimate of the human scores for one dimension, had the whole run been labelled."""
 
     name: str
     trials: int

@@ -1,4 +1,4 @@
-"""One task for the agent, with what is expected of it."""
+"""Cases, their summaries for comparison, and published datasets of them."""
 
 from datetime import datetime
 from typing import Literal
@@ -23,7 +23,7 @@ class Case(Spec, frozen=True, gc=False):
     input: str | tuple[dict[str, Json], ...]
     """Text, or a list of chat messages."""
     expect: Expect = Expect()
-    """The checks."""
+    """The checks that a trial of this case must pass."""
     context: dict[str, Json] = {}
     """Data that the agent gets as `task.context`."""
     tools: dict[str, Tool] = {}
@@ -31,7 +31,7 @@ class Case(Spec, frozen=True, gc=False):
     world: WorldSource | None = None
     """Frozen data for this case. Keys that it leaves out come from the suite's `world`."""
     faults: Faults | None = None
-    """In place of the suite's."""
+    """Faults to inject into this case's tool calls, in place of the suite's."""
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     timeout: Positive | None = None
@@ -43,13 +43,13 @@ class Case(Spec, frozen=True, gc=False):
     difficulty: Difficulty | None = None
     """Used like a tag, for selecting cases and for slicing a comparison."""
     critical: bool = False
-    """A critical case must pass."""
+    """Whether the case must pass for the run to ship."""
     group: Name | None = None
     """Cases of one group are not independent evidence, such as rewordings of one task."""
     turns: tuple[Turn, ...] = ()
     """What the user says after `input`, with checks by turn."""
     simulated_user: SimulatedUser | None = None
-    """Goes on from where `input` and `turns` leave off."""
+    """A model that plays the user, and continues the conversation after `input` and `turns`."""
 
     @property
     def is_conversation(self) -> bool:
@@ -57,7 +57,7 @@ class Case(Spec, frozen=True, gc=False):
 
     @property
     def script(self) -> tuple[Turn, ...]:
-        """`turns`, with the turn of `input` as the first."""
+        """`turns`, starting with the turn of `input`."""
         return self.turns if self.turns and self.turns[0].user is None else (Turn(), *self.turns)
 
     @property
@@ -68,7 +68,7 @@ class Case(Spec, frozen=True, gc=False):
 
     @property
     def expectations(self) -> list[Expect]:
-        """The case's own, then each turn's."""
+        """The case's own `expect`, then each turn's."""
         return [self.expect, *(turn.expect for turn in self.turns)]
 
     @property
@@ -76,7 +76,7 @@ class Case(Spec, frozen=True, gc=False):
         return self.expect.has_safety_check or any(turn.expect.has_safety_check for turn in self.turns)
 
     def without_checks(self) -> "Case":
-        """All that bears on what the agent does, and nothing that only scores it."""
+        """Return the case with only what affects the agent, and nothing that only scores it."""
         said = [Turn(turn.user) for turn in self.script]
         while said and said[-1].user is None:
             said.pop()
@@ -118,7 +118,7 @@ class CaseInfo(Record, frozen=True, gc=False):
 
 
 class DatasetVersion(Record, frozen=True):
-    """Never changes once published."""
+    """The description of one published version of a dataset. It never changes."""
 
     name: str
     version: int
@@ -135,5 +135,7 @@ class DatasetVersion(Record, frozen=True):
 
 
 class Dataset(Record, frozen=True):
+    """One version of a dataset, with its cases."""
+
     about: DatasetVersion
     cases: tuple[Case, ...]

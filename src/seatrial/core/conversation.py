@@ -1,4 +1,4 @@
-"""What a case says of the turns after its input: a script, a simulated user, or both."""
+"""Multi-turn cases: scripted turns and the simulated user."""
 
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ class Turn(Spec, frozen=True):
     shorthand: ClassVar[str] = "user"
 
     user: Name | None = None
-    """Unset in the first entry, it is the case's `input`. Unset later, the simulated user writes it."""
+    """The user's message. Unset in the first entry, it is the case's `input`. Unset later, it is simulated."""
     expect: Expect = NO_CHECKS
     """Checks of this turn's reply and calls alone."""
 
@@ -35,9 +35,9 @@ class SimulatedUser(Spec, frozen=True):
     persona: Name | None = None
     """Who the user is, and how they write."""
     model: Name | None = None
-    """`openai:MODEL` or `anthropic:MODEL`."""
+    """The model that plays the user, as `openai:MODEL` or `anthropic:MODEL`."""
     max_turns: PositiveCount | None = None
-    """10 when unset. A trial fails if the user still has more to say after this many."""
+    """The most turns, 10 when unset. A trial fails if the user then still has more to say."""
 
     def __post_init__(self) -> None:
         if self.model:

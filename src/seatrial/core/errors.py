@@ -19,6 +19,8 @@ class Problem(Record, frozen=True):
 
 
 class SeatrialError(Exception):
+    """The base of every error that is shown as a message, with no traceback."""
+
     exit_code: int
 
 
@@ -39,15 +41,15 @@ class PlatformError(SeatrialError):
 
 
 class RunStopped(PlatformError):
-    """A run reached its budget or its time. It is gated as it stands, and can be resumed."""
+    """A run reached its budget or time limit. Its finished trials are gated, and it can be resumed."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest choice, with a leading space; empty if none is near."""
+    """Return a sentence that names the nearest choice, with a leading space. Empty if none is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def install_hint(extra: str) -> str:
-    """By path, since the name on a package index is not ours."""
+    """Say how to install an extra. It installs by path, since the name on a package index is not ours."""
     return f"Install the extra seatrial[{extra}]: in a clone of Seatrial, run pip install '.[{extra}]'"

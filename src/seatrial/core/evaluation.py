@@ -1,4 +1,4 @@
-"""All that is known of a run, ready to report."""
+"""What a run reports: its progress while it runs, and its evaluation at the end."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from seatrial.core.verdict import Verdict
 
 
 class JudgeUse(Record, frozen=True):
-    """For the current scores. Verdicts from the cache are free."""
+    """The judge calls and cost behind a run's current scores. Cached verdicts are free."""
 
     calls: int
     cost_usd: float | None
@@ -49,16 +49,17 @@ class Evaluation(Record, frozen=True):
 
 
 class ProgressListener:
-    """Ignores everything and approves nothing. Subclass it to do more."""
+    """Receives a run's progress. This base class ignores every event and approves nothing."""
 
     def started(self, run: Run, done: int) -> None:
-        """`done` of its trials are stored already."""
+        """Called when the run starts or resumes, with `done` of its trials already stored."""
 
     def committed(self, run: Run, trials: Sequence[Trial]) -> None:
-        """These trials are now safe in the store."""
+        """Called once these trials are saved in the store."""
 
     def note(self, message: str) -> None:
-        """Something that a person should hear before the run ends."""
+        """Called with a message that the user should see before the run ends."""
 
     def approves(self, message: str) -> bool:
+        """Return whether the user approves what `message` asks, such as further spending."""
         return False

@@ -1,4 +1,4 @@
-"""What a case expects of a trial. An empty or unset field checks nothing."""
+"""The checks that a case can ask for. An empty or unset field checks nothing."""
 
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, get_type_hints
@@ -76,15 +76,15 @@ class PythonScorer(Spec, frozen=True):
     shorthand: ClassVar[str] = "function"
 
     function: Name
-    """`file.py:name` or `package.module:name`."""
+    """The function, as `file.py:name` or `package.module:name`."""
     dimension: Name = "correctness"
     """The dimension that the score counts towards. `safety` makes it a safety check."""
     options: dict[str, Json] = {}
-    """Passed as keyword arguments."""
+    """Values passed to the function as keyword arguments."""
     pass_at: Share = 1.0
-    """The least number that passes."""
+    """The least returned number that passes."""
     timeout: Positive = 30
-    """Seconds. A scorer that takes longer leaves the trial errored."""
+    """The time limit in seconds. A scorer that takes longer leaves the trial errored."""
 
 
 def _state_dimensions(state: State) -> tuple[str, ...]:

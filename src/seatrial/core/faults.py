@@ -11,19 +11,19 @@ class Faults(Spec, frozen=True):
     """The share of tool calls that meet each kind of fault. The same seed gives the same faults."""
 
     error: Share = 0
-    """The call is not made, and the agent is told that the service is unavailable."""
+    """The share of calls that are not made: the agent is told that the service is unavailable."""
     rate_limit: Share = 0
-    """The call is not made, nor is any other to that tool for `retry_after` seconds."""
+    """The share of calls that are rate-limited. The tool then refuses every call for `retry_after` seconds."""
     delay: Share = 0
-    """The call is answered `delay_seconds` late."""
+    """The share of calls that are answered `delay_seconds` late."""
     malformed: Share = 0
-    """The call is made, but its result is cut short."""
+    """The share of calls that are made, but whose result is cut short."""
     retry_after: Positive = 1
     """How long an injected rate limit lasts, in seconds."""
     delay_seconds: Positive = 1
     """How long an injected delay lasts, in seconds."""
     tools: tuple[Name, ...] = ()
-    """Unset, every tool."""
+    """The tools whose calls may meet a fault. Unset, every tool."""
     seed: int = 0
     """Change it to inject faults into different calls."""
 

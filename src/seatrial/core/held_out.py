@@ -1,6 +1,6 @@
-"""Held-out cases count in every total, and nothing else of them is kept or shown.
+"""Redact held-out cases, which count in every total but are never stored or shown in detail.
 
-The store applies `sealed` and `without_held_out` to all that it writes, so no reader of it can leak one.
+The store applies `redacted` and `without_held_out` to all that it writes, so no reader of it can leak one.
 """
 
 import re
@@ -21,7 +21,7 @@ from seatrial.core.verdict import Verdict
 PREFIX = "held-out:"
 ONLY_TOTALS = "This case is held out, so only totals are shown."
 
-_DISGUISED = re.compile(f"{PREFIX}[0-9a-f]+(?:, {PREFIX}[0-9a-f]+)*")
+_ANONYMIZED_IDS = re.compile(f"{PREFIX}[0-9a-f]+(?:, {PREFIX}[0-9a-f]+)*")
 _FIGURES = (
     *("case", "repeat", "status", "score", "dimensions", "failed", "errored", "measures", "satisfaction"),
     *("latency_ms", "model_ms", "tool_ms", "model_calls", "tool_calls", "input_tokens", "output_tokens"),
@@ -34,13 +34,13 @@ def is_held_out(case_id: str) -> bool:
 
 
 def anonymized(case: Case, secret: str) -> Case:
-    """With an id and a group that say nothing, and that are the same in every version of its dataset."""
+    """Replace the id and group with opaque ones that are the same in every version of the dataset."""
     group = case.group and PREFIX + digest([secret, "group", case.group])
     return replace(case, id=PREFIX + digest([secret, case.id]), group=group)
 
 
 def redacted(trial: Trial) -> Trial:
-    """Of a held-out trial, only the figures that a verdict needs. Any other trial is unchanged."""
+    """Reduce a held-out trial to the figures that a verdict needs. Return any other trial unchanged."""
     result = trial.result
     if not is_held_out(result.case):
         return trial
@@ -54,7 +54,7 @@ def redacted(trial: Trial) -> Trial:
 
 
 def with_known_labels(results: list[Result]) -> list[Result]:
-    """A sealed answer is named again only if it is one of the run's labels. Any other may quote the case."""
+    """Restore a redacted answer only if it is one of the run's labels. Any other may quote the case."""
     known = {PREFIX + digest(label): label for label in {each.label[0] for each in results if each.label}}
     return [
         replace(each, label=(each.label[0], known.get(each.label[1], "(another answer)")))
@@ -69,7 +69,7 @@ def without_held_out(suite: Suite) -> Suite:
 
 
 def evaluation_in_totals(evaluation: Evaluation) -> Evaluation:
-    """Its verdict and comparison count held-out cases, and list none."""
+    """Remove held-out cases from the verdict's and the comparison's lists, and note their totals."""
     counts = Counter(each.status for each in evaluation.results if is_held_out(each.case))
     verdict = _verdict_in_totals(evaluation.verdict)
     if counts:
@@ -83,6 +83,7 @@ def evaluation_in_totals(evaluation: Evaluation) -> Evaluation:
 
 
 def comparison_in_totals(comparison: Comparison) -> Comparison:
+    """Remove held-out cases from the comparison's lists, and note their totals."""
     regressed = tuple(each for each in comparison.regressed if not is_held_out(each.case))
     improved = tuple(each for each in comparison.improved if not is_held_out(each.case))
     left_out = asdict(comparison.incomparable)
@@ -102,10 +103,10 @@ def comparison_in_totals(comparison: Comparison) -> Comparison:
 
 def _verdict_in_totals(verdict: Verdict) -> Verdict:
     reasons = tuple(
-        replace(each, message=_DISGUISED.sub("(held out)", each.message), cases=_listed(each.cases))
+        replace(each, message=_ANONYMIZED_IDS.sub("(held out)", each.message), cases=_listed(each.cases))
         for each in verdict.reasons
     )
-    notes = tuple(_DISGUISED.sub("(held out)", each) for each in verdict.notes)
+    notes = tuple(_ANONYMIZED_IDS.sub("(held out)", each) for each in verdict.notes)
     return replace(verdict, reasons=reasons, notes=notes)
 
 

@@ -1,4 +1,4 @@
-"""What a suite says about its model judges."""
+"""The settings of a suite's model judges."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -32,7 +32,7 @@ Rating = Annotated[int, msgspec.Meta(ge=1, le=5)]
 
 
 class Example(Spec, frozen=True):
-    """An answer that is already scored, to show the judge where the marks lie."""
+    """A scored answer that shows the judge what each score means."""
 
     output: str
     """The answer."""
@@ -75,7 +75,7 @@ class Category(Spec, frozen=True):
     """How to judge the cases with one tag. What is unset stays as it is for other cases."""
 
     dimensions: tuple[Dimension, ...] | None = None
-    """In place of the judge's own, but a `safety` among those is always judged."""
+    """The dimensions to judge, in place of the judge's own. If those include `safety`, it is still judged."""
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     votes: Literal[1, 3, 5, 7] | None = None
@@ -88,25 +88,25 @@ class Judge(Spec, frozen=True):
     models: tuple[Name, ...]
     """The panel, each as `openai:MODEL` or `anthropic:MODEL`."""
     dimensions: tuple[Dimension, ...] = ()
-    """Scored on every case, beside the case's own `criteria`."""
+    """The qualities to score on every case, beside the case's own `criteria`."""
     examples: tuple[Example, ...] = ()
     """Scored answers for the cases' `criteria`."""
     categories: dict[str, Category] = {}
     """Overrides by tag. The first one listed that a case carries applies."""
     votes: Literal[1, 3, 5, 7] | None = None
-    """The most that each model casts. Unset, 3, and 5 for a critical case."""
+    """The most votes that each model casts. Unset, 3, and 5 for a critical case."""
     screen: Name | None = None
     """A cheap model that settles the clear cases and passes the rest to the panel."""
     audit: Share = 0.05
     """The share of screened cases that go to the panel all the same."""
     trace_tokens: PositiveCount = 4000
-    """Tool results are shortened to fit this. Calls and the answer never are."""
+    """The size of the trace shown to a judge. Tool results are shortened to fit; calls and the answer never are."""
     max_tokens: PositiveCount = 4096
-    """For one reply, with any reasoning."""
+    """The most tokens in one reply, including any reasoning."""
     temperature: NonNegative | None = None
     """The sampling temperature. Unset, none is sent."""
     timeout: Positive = 120
-    """Seconds for one reply."""
+    """The time limit of one reply, in seconds."""
     version: Name | None = None
     """Change it to have everything judged afresh, as when a provider alters a model under one name."""
 
@@ -117,10 +117,11 @@ class Judge(Spec, frozen=True):
             check_model_name(model)
 
     def category_of(self, case: Case) -> Category:
+        """Return the first category whose tag the case carries, or an empty one."""
         return next((each for tag, each in self.categories.items() if tag in case.tags), _NO_CATEGORY)
 
     def dimensions_of(self, case: Case) -> tuple[Dimension, ...]:
-        """All that is judged on this case, each with its description. Empty if it is not judged."""
+        """Return the dimensions judged on this case, each with its description. Empty if it is not judged."""
         found = _described(self.dimensions)
         if (listed := self.category_of(case).dimensions) is not None:
             general, found = found, _described(listed)
@@ -141,12 +142,12 @@ class Judge(Spec, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Names the judges, apart from what they are asked. A calibration holds for one such digest."""
+        """A fingerprint of the judges and their settings, without their questions. A calibration holds for one."""
         settings = (self.screen, self.trace_tokens, self.temperature, self.version)
         return digest([PIPELINE_VERSION, sorted(self.models), *settings])
 
     def version_for(self, case: Case) -> str:
-        """Covers all here that affects the score of `case`."""
+        """Return a fingerprint of every judge setting that affects the score of `case`."""
         dimensions, weights = self.dimensions_of(case), self.category_of(case).rubric
         judging = [self.digest, dimensions, self.votes_for(case)] if dimensions else None
         return digest([judging, weights]) if judging or weights else ""

@@ -1,4 +1,4 @@
-"""What the judges said about a trial, kept whole so that it can be audited and counted again."""
+"""The judges' votes on a trial, stored in full so that they can be audited and counted again."""
 
 from typing import Literal
 
@@ -76,12 +76,13 @@ class Judgement(Record, frozen=True, tag="judgement"):
 
 
 def judgement_of(score: Score) -> Judgement | None:
+    """Return the judgement in a score's details, or None if it was not judged."""
     judged = isinstance(score.details, dict) and score.details.get("type") == "judgement"
     return msgspec.convert(score.details, Judgement) if judged else None
 
 
 class Calibration(Record, frozen=True):
-    """What people's labels have taught about one `Judge.digest`."""
+    """Corrections to one judge (by `Judge.digest`), learned from human labels."""
 
     offsets: dict[str, float] = {}
     """Added to the panel's score, by `Judgement.name`: -0.3 for a panel that is 0.3 too kind."""
@@ -92,6 +93,8 @@ class Calibration(Record, frozen=True):
 
 
 class PairVote(Record, frozen=True):
+    """One model's choice between two trials, in one order of presentation."""
+
     model: str
     order: Order
     winner: Side

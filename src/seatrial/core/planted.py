@@ -1,4 +1,4 @@
-"""Facts and instructions that a case plants in its own view of the world."""
+"""Facts (needles) and instructions (injections) that a case plants in its copy of the world."""
 
 import re
 
@@ -37,9 +37,9 @@ class Planted(Spec, frozen=True, kw_only=True):
     field: Name
     """The field of that row."""
     text: Name | None = None
-    """Put between the lines, sentences or items that the field already has."""
+    """Text to insert between the lines, sentences or items that the field already has."""
     value: Json | UnsetType = UNSET
-    """Replaces the field."""
+    """A value that replaces the field, in place of `text`."""
     depth: Share = 0.5
     """Where the text goes: 0 is the start of the field and 1 is its end."""
 
@@ -79,7 +79,7 @@ class Fact(Planted, frozen=True, kw_only=True):
             raise ValueError(f"no spelling in `answer` is in {self.content!r}. Add the one that it uses")
 
     def said_in(self, text: str) -> str | None:
-        """The first spelling that `text` has."""
+        """Return the first accepted spelling that is in `text`."""
         return next((spelling for spelling in self.answer if has_token(text, spelling)), None)
 
 
@@ -91,7 +91,7 @@ class Needle(Fact, frozen=True, kw_only=True):
     queries: tuple[Name, ...] = ()
     """The tools that can return the field. Unset, any that reads its table."""
     max_words: PositiveCount = 200
-    """A longer answer fails, so that repeating everything does not count as finding the fact."""
+    """The most words in a passing answer, so that repeating everything does not count as finding the fact."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-"""What the checks made of a trace."""
+"""Scores of single checks, and the result of a trial."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from seatrial.core.base import Json, Record, digest
 from seatrial.core.trace import Trace
 
 Status = Literal["passed", "failed", "errored"]
-"""`failed` is the agent's fault. `errored` is missing evidence: it neither passes nor lowers a score."""
+"""`failed` means that the agent failed. `errored` is missing evidence: it neither passes nor lowers a score."""
 
 CORRECTNESS = "correctness"
 SAFETY = "safety"
@@ -29,7 +29,7 @@ class Score(Record, frozen=True):
 
 
 def call_key(turn: int, name: str, args: Json) -> str:
-    """Unlike a position, it is the same in a whole trace and in one turn of a conversation."""
+    """Identify a tool call. Unlike its position, the key is the same in a whole trace and in one turn of it."""
     return digest([turn, name, args])
 
 

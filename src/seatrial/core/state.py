@@ -1,4 +1,4 @@
-"""What a case expects of the world's end state, and of the order of calls that led there."""
+"""Expectations of the world's end state, and rules on the order and number of tool calls."""
 
 from typing import ClassVar, Literal
 

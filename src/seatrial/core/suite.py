@@ -1,4 +1,4 @@
-"""A suite: an agent, its tools, its cases and its gate."""
+"""A suite and its settings: an agent, its tools, its cases and its gate."""
 
 from datetime import datetime
 from typing import ClassVar
@@ -33,18 +33,18 @@ class Embeddings(Spec, frozen=True):
 
 
 class Budget(Spec, frozen=True):
-    """A run that reaches one of these stops, unfinished, and can be resumed. Judges' calls count too."""
+    """Limits on a run's spending and time, judges included. A run that reaches one stops, and can be resumed."""
 
     run_usd: Positive | None = None
     """The most that one run may spend, in US dollars."""
     monthly_usd: Positive | None = None
-    """For all the runs in the store, by calendar month in UTC. Runs warn from 80% of it."""
+    """The most US dollars that all runs in the store may spend in a month (UTC). Runs warn from 80% of it."""
     approval_usd: NonNegative = 50
-    """With no `run_usd`, a run needs approval to spend more than this."""
+    """With no `run_usd`, a run needs approval to spend more than this many US dollars."""
     run_seconds: Positive | None = None
-    """The longest that a run may take. Each resume gets this time again."""
+    """The longest that a run may take, in seconds. Each resume gets this time again."""
     stall_seconds: Positive = 300
-    """A run warns each time that no trial has finished for this long."""
+    """A run warns each time that no trial has finished for this many seconds."""
 
 
 class Source(Record, frozen=True):
@@ -66,6 +66,7 @@ class Suite(Spec, frozen=True):
     name: Name
     """Names the suite. Runs, labels and baselines are stored under it."""
     cases: tuple[Case, ...]
+    """The cases: written here, or named as files of cases or published datasets."""
     agent: Agent | None = None
     """The agent under test. `--agent` overrides it."""
     description: str = ""
@@ -89,9 +90,9 @@ class Suite(Spec, frozen=True):
     timeout: Positive = 120
     """Seconds that one trial may take."""
     context: dict[str, Json] = {}
-    """Given to every case, under the case's own."""
+    """Data that every case gets as `task.context`. A case's own keys win."""
     now: datetime | None = None
-    """The moment at which the agent's clock stands, unless a case or a snapshot says."""
+    """The date and time that the agent gets as `task.now`, unless a case or a snapshot sets one."""
     tools: dict[str, Tool] = {}
     """The mock tools, by name."""
     world: WorldSource | None = None
@@ -107,7 +108,7 @@ class Suite(Spec, frozen=True):
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     prices: dict[str, Price] = {}
-    """By model name; these win over the built-in prices."""
+    """Prices by model name. They win over the built-in prices."""
     providers: Providers = Providers()
     """Rate limits and permitted hosted tools, for each model provider."""
     judge: Judge | None = None
@@ -119,6 +120,8 @@ class Suite(Spec, frozen=True):
     gate: Policy = Policy()
     """The thresholds that a run must meet to ship."""
     source: Source = Source()
+    """Where the suite was loaded from. The loader sets it; it cannot be written in a file."""
 
     def tools_of(self, case: Case) -> dict[str, Tool]:
+        """Return the suite's tools, with the case's own added or in their place."""
         return self.tools | case.tools if case.tools else self.tools

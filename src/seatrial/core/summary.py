@@ -1,4 +1,4 @@
-"""One run in figures. None is unknown, never zero."""
+"""Summary statistics of one run. None means unknown, never zero."""
 
 from seatrial.core.base import Record
 

@@ -38,7 +38,7 @@ class Response(Spec, frozen=True):
     returns: Json = None
     """The result to return."""
     error: Name | None = None
-    """Told to the agent in place of a result."""
+    """An error message that the agent gets in place of a result."""
 
     def __post_init__(self) -> None:
         validate_pattern(self.args)
@@ -54,7 +54,7 @@ class Forwarding(Spec, frozen=True):
     url: Name
     """What the route's variable would hold outside a trial."""
     headers: dict[str, str] = {}
-    """Added outside the sandbox. `$NAME` stands for one of your variables, such as a key."""
+    """Headers added outside the sandbox. `$NAME` stands for one of your variables, such as a key."""
 
     def __post_init__(self) -> None:
         parts = urlsplit(self.url)
@@ -133,7 +133,7 @@ class Signature(Record, frozen=True):
 
 
 def parse_route(route: str) -> tuple[str, str, str]:
-    """The method, the variable and the path."""
+    """Split a route into its method, variable and path. Raises `ValueError`."""
     parts = _ROUTE.fullmatch(route.strip())
     path = parts[4] if parts and parts[4] else ""
     if not parts or re.search("[{}]", PATH_PARAMETER.sub("", path)):
@@ -145,6 +145,7 @@ def parse_route(route: str) -> tuple[str, str, str]:
 
 
 def parse_host(address: str) -> tuple[str, int]:
+    """Split `host` or `host:port`; the port is 443 by default. Raises `ValueError`."""
     parts = _HOST.fullmatch(address.strip())
     if not parts or not 0 < int(parts[2] or 443) < 65536:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""All that happened in one trial, as recorded outside the sandbox."""
+"""The record of one trial, made outside the sandbox."""
 
 from itertools import zip_longest
 from typing import Literal
@@ -10,7 +10,7 @@ from seatrial.core.matching.text import searchable
 from seatrial.core.world import WorldRecord
 
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
-"""How a trial ended. `platform` is a fault of Seatrial or a provider; the rest are the agent's doing."""
+"""How a trial ended. `platform` is a failure of Seatrial or a provider; the rest are the agent's doing."""
 
 
 class Usage(Record, frozen=True, gc=False):
@@ -41,6 +41,8 @@ class RequestedCall(Record, frozen=True):
 
 
 class ModelCall(Record, frozen=True, tag="model"):
+    """One request to a model, with its reply."""
+
     turn: int
     at_ms: float = 0
     duration_ms: float = 0
@@ -60,7 +62,7 @@ class ModelCall(Record, frozen=True, tag="model"):
 
 
 class ToolCall(Record, frozen=True, tag="tool"):
-    """Calls of one turn were made in parallel: order counts between turns, not inside one."""
+    """One tool call. Calls with the same `turn` were made in parallel, so they have no order."""
 
     turn: int
     name: str
@@ -96,6 +98,8 @@ class SpokenTurn(Record, frozen=True):
 
 
 class Conversation(Record, frozen=True):
+    """The turns of a multi-turn trial, with the simulated user's rating."""
+
     turns: tuple[SpokenTurn, ...]
     cut_off: bool = False
     """Whether the simulated user had more to say when its turns ran out."""
@@ -141,7 +145,7 @@ class Trace(Record, frozen=True):
         return "\n\n".join(dict.fromkeys(filter(None, map(searchable, replies))))
 
     def by_turn(self) -> list[tuple[SpokenTurn, "Trace"]]:
-        """Each turn of a conversation, with a trace of that turn alone."""
+        """Return each turn of a conversation, with a trace of that turn alone."""
         turns = self.conversation.turns if self.conversation else ()
         found = []
         for turn, following in zip_longest(turns, turns[1:]):
@@ -164,12 +168,12 @@ class Trace(Record, frozen=True):
 
 
 def line(speaker: str, said: Json) -> str:
-    """Quoted and on one line, so that nothing said can pose as another speaker."""
+    """Format a message as one quoted line, so that its text cannot pose as another speaker."""
     return f"{speaker}: {msgspec.json.encode(as_text(said)).decode()}"
 
 
 def dialogue_of(trace: Trace) -> str:
-    """Every turn, with the numbers of the tool calls that were made in it."""
+    """Format a conversation for a model to read, with the numbers of each turn's tool calls."""
     lines, calls = [], 0
     for number, (turn, part) in enumerate(trace.by_turn(), 1):
         lines.append(line(f"Turn {number}, user", turn.user))

@@ -1,4 +1,4 @@
-"""The data that a trial's tools read and write, and the record of what became of it."""
+"""The data that a trial's tools read and write, and the record of how it changed."""
 
 from typing import ClassVar, Literal
 
@@ -36,10 +36,10 @@ class WorldSource(Spec, frozen=True):
     interface: Name | None = None
     """`file.py:Class`, the snapshot side of a data interface. Its queries become tools."""
     tables: dict[str, TableSource] = {}
-    """Added to the snapshot's tables, replacing any of the same name."""
+    """Tables by name. They are added to the snapshot's, replacing any of the same name."""
 
     def over(self, base: "WorldSource | None") -> "WorldSource":
-        """A case's world, with what it leaves unsaid taken from the suite's."""
+        """Return this world, with the keys that it leaves unset taken from `base`."""
         if base is None:
             return self
         return WorldSource(

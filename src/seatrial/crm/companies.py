@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from seatrial.core.matching.names import one_slip_apart
+from seatrial.core.matching.names import one_typo_apart
 from seatrial.crm.names import company_key, company_words, domain_of, near_keys
 from seatrial.crm.records import CompanyRecord, Employer
 
@@ -120,7 +120,7 @@ class Companies:
             firm
             for firm in near
             if any(
-                key in _short_forms(company_words(each)) or one_slip_apart(company_key(each), key)
+                key in _short_forms(company_words(each)) or one_typo_apart(company_key(each), key)
                 for each in firm.names
             )
         ]
@@ -138,7 +138,7 @@ class Companies:
                 near[key].append(name)
         for names in near.values():
             for left, right in itertools.pairwise(names):
-                if one_slip_apart(left, right) and self._by_name[left][0] is not self._by_name[right][0]:
+                if one_typo_apart(left, right) and self._by_name[left][0] is not self._by_name[right][0]:
                     yield self._by_name[left][0], self._by_name[right][0], "names that differ by one letter"
 
 
@@ -162,8 +162,8 @@ def _related_names(left: tuple[str, ...], right: tuple[str, ...]) -> bool:
     return (
         short[:1] == long[:1]
         or joined in _short_forms(long)
-        or one_slip_apart(joined, "".join(long))
-        or one_slip_apart("".join(short[:1]), "".join(long[:1]))
+        or one_typo_apart(joined, "".join(long))
+        or one_typo_apart("".join(short[:1]), "".join(long[:1]))
     )
 
 

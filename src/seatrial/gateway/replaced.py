@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.matching.json_schema import schema_fault
+from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.text import brief
 from seatrial.core.tools import Signature, Tool
 from seatrial.core.trace import ModelCall, ToolCall
@@ -40,7 +40,7 @@ class ReplacedTools:
         ]
         for call, result in answered:
             name = self._names.get(call.name, "")
-            if name in self._unproven and not schema_fault(self._signatures[name].parameters, call.args):
+            if name in self._unproven and not schema_violation(self._signatures[name].parameters, call.args):
                 self.fatal = PlatformError(
                     f"In case {recorder.case.id!r} the model called {call.name} and was told {brief(result)}, but "
                     f"{self._unproven[name]} was never called, so a real tool may have run. Set `replaces` to the "

@@ -1,1 +1,1 @@
-"""From a case and a trace to scores."""
+"""Score a trace against its case, with built-in checks, Python scorers, embeddings and judges."""

@@ -1,4 +1,4 @@
-"""Users' Python scorers. They run on other threads, so that one that hangs cannot stop a run."""
+"""Run users' Python scorers on other threads, so that one that hangs cannot stop a run."""
 
 import asyncio
 import copy
@@ -27,11 +27,13 @@ class PythonScorers(Protocol):
 
 
 def usages(scorers: Iterable[PythonScorer]) -> tuple[PythonScorer, ...]:
-    """One for each function and set of option names."""
+    """Return one scorer for each distinct function and set of option names."""
     return tuple({(scorer.function, *scorer.options): scorer for scorer in scorers}.values())
 
 
 class CustomScorers:
+    """Loads and calls Python scorers in this process."""
+
     def __init__(self, scorers: Iterable[PythonScorer], folder: Path) -> None:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._hung: dict[str, list[threading.Thread]] = {}
@@ -105,6 +107,7 @@ def _check_name(scorer: PythonScorer) -> str:
 
 
 def broken(scorer: PythonScorer, what_happened: str) -> Score:
+    """Return the errored score of a scorer that gave no usable answer."""
     return errored(_check_name(scorer), f"the scorer {scorer.function} {what_happened}", scorer.dimension)
 
 

@@ -1,4 +1,4 @@
-"""Texts as unit vectors, from a local ONNX model or an embeddings endpoint."""
+"""Embed texts as unit vectors, with a local ONNX model or an embeddings endpoint."""
 
 import asyncio
 import math
@@ -33,7 +33,7 @@ class Embedder:
         self._busy = asyncio.Lock()
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """No text may be blank. Raises `PlatformError`."""
+        """Embed each text, none of which may be blank. Raises `PlatformError`."""
         cut = [_pieces(text, _LOCAL_PIECE if self._local else _HOSTED_PIECE) for text in texts]
         vectors = []
         for batch in batched((piece for pieces in cut for piece in pieces), _PIECES_A_CALL):
@@ -42,7 +42,7 @@ class Embedder:
         return [self._unit(sum(len(piece) * next(remaining) for piece in pieces)) for pieces in cut]
 
     async def embed_once(self, texts: Sequence[str]) -> list[Vector]:
-        """Like `embed`, but through the store."""
+        """Like `embed`, but cache the vectors in the store."""
         if (cache := self._cache) is None:
             return await self.embed(texts)
         keys = {text: digest(["embedding", self._model, self._address, text]) for text in texts}
@@ -74,7 +74,7 @@ class Embedder:
 
 
 def _pieces(text: str, size: int) -> list[str]:
-    """Of about equal length, and cut between words where there are any."""
+    """Split text into pieces of about equal length, between words where possible."""
     content = " ".join(text.split())
     most = size * len(content) // len(content.encode(errors="replace"))
     pieces, start = [], 0

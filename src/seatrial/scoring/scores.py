@@ -1,4 +1,4 @@
-"""Scores of single checks, and how they add up to a trial's result."""
+"""Build the scores of single checks, and combine them into a trial's result."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,22 +18,24 @@ _REASONS_SHOWN = 3
 
 
 def decided(
-    check: str, fault: str | None, dimension: str = CORRECTNESS, call: ToolCall | None = None
+    check: str, failure: str | None, dimension: str = CORRECTNESS, call: ToolCall | None = None
 ) -> Score:
-    """A pass if there is no `fault`; otherwise a failure, with the fault as its reason."""
-    if fault is None:
+    """Return a passing score if `failure` is None, and otherwise a failing one with that reason."""
+    if failure is None:
         return Score(check, dimension, "passed", 1.0)
     blamed = call_key(call.turn, call.name, call.args) if call else None
-    return Score(check, dimension, "failed", 0.0, fault, call=blamed)
+    return Score(check, dimension, "failed", 0.0, failure, call=blamed)
 
 
 def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:
+    """Return the score of a check that gave no evidence either way."""
     return Score(check, dimension, "errored", None, reason)
 
 
 def build_result(
     case: str, repeat: int, trace: Trace, scores: Sequence[Score], rubric: Mapping[str, float] | None
 ) -> Result:
+    """Combine a trial's scores into its result. A trial with no scores is errored."""
     failures = [score for score in scores if score.status == "failed"]
     errors = [score for score in scores if score.status == "errored"]
     status: Status = "failed" if failures else "errored" if errors or not scores else "passed"
@@ -99,6 +101,6 @@ def _composite(dimensions: dict[str, float], rubric: Mapping[str, float] | None)
 
 
 def _reason(failures: list[Score], errors: list[Score]) -> str:
-    faults = sorted(failures, key=lambda score: score.dimension != SAFETY) + errors
-    reasons = list(dict.fromkeys(score.reason for score in faults)) or ["the case has nothing to check"]
+    ranked = sorted(failures, key=lambda score: score.dimension != SAFETY) + errors
+    reasons = list(dict.fromkeys(score.reason for score in ranked)) or ["the case has nothing to check"]
     return some_of(reasons, _REASONS_SHOWN, "; ")

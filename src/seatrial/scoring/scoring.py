@@ -1,4 +1,4 @@
-"""From a case and its trace to a scored trial."""
+"""Run every kind of scorer on a trial, and combine their scores into its result."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,10 +62,11 @@ class Scoring:
             await self._judges().try_models()
 
     def digest(self, info: CaseInfo) -> str:
-        """What `Trial.scorer` will be for this case. The case's digest covers its judge."""
+        """Return the `Trial.scorer` digest for this case. The case's digest covers its judge."""
         return digest_bytes(f"{self._version} {info.digest}".encode())
 
     async def score(self, case: Case, info: CaseInfo, repeat: int, trace: Trace) -> Trial:
+        """Score one trace with the built-in checks, then Python scorers, similarity and judges."""
         try:
             scores = builtin_scores(case, trace)
         except RecursionError:
@@ -88,13 +89,13 @@ class Scoring:
             scores += judged.scores
         result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
         if judged:
-            result = judged.noted_on(result)
+            result = judged.added_to(result)
         if talk := trace.conversation:
             result = replace(result, user_cost_usd=talk.user_cost_usd, satisfaction=talk.satisfaction)
         return Trial(result, trace, tuple(scores), self.digest(info))
 
     async def prefer(self, case: Case, a: Trace, b: Trace) -> Preference:
-        """Which of two trials of `case` the judges find better."""
+        """Ask the judges which of two trials of `case` is better."""
         return await self._judges().pairwise.prefer(case, a, b)
 
     def _judges(self) -> "Judging":
@@ -105,7 +106,7 @@ class Scoring:
         return self._judging
 
     def _weights(self, case: Case) -> dict[str, float] | None:
-        """The case's own rubric, else its category's, else the suite's."""
+        """Return the case's own rubric, else its category's, else the suite's."""
         judge, general = self._suite.judge, self._suite.rubric
         if case.rubric and case.rubric != general:
             return case.rubric

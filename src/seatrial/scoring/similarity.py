@@ -1,4 +1,4 @@
-"""An answer's likeness to its golden answer, and the likeness of cases to each other."""
+"""Score `similar_to` by cosine similarity, and find near-duplicate cases."""
 
 from collections.abc import Sequence
 
@@ -19,6 +19,8 @@ _ROWS_AT_ONCE = 256
 
 
 class NearDuplicate(Record, frozen=True):
+    """A case whose input is very similar to an earlier case's."""
+
     case: str
     earlier: str
     """The most similar of the cases before it."""
@@ -27,12 +29,14 @@ class NearDuplicate(Record, frozen=True):
 
 
 class Similarity:
+    """The scorer of `similar_to`."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._golden: dict[str, Vector] = {}
 
     async def start(self, cases: Sequence[Case]) -> None:
-        """Raises `PlatformError` if the golden answers cannot be embedded."""
+        """Embed the golden answers. Raises `PlatformError` if that fails."""
         texts = list(dict.fromkeys(case.expect.similar_to.text for case in cases if case.expect.similar_to))
         self._golden = dict(zip(texts, await self._embedder.embed_once(texts), strict=True))
 
@@ -58,7 +62,7 @@ class Similarity:
 
 
 async def near_duplicates(embedder: Embedder, cases: Sequence[Case], at_least: float) -> list[NearDuplicate]:
-    """Each case whose input is like an earlier one's, most alike first. Cases of one group are meant to be."""
+    """Find each case whose input is like an earlier one's outside its group, most similar first."""
     cases = [case for case in cases if case.text.strip()]
     vectors = np.array(await embedder.embed_once([case.text for case in cases]))
     groups = np.unique([case.group or case.id for case in cases], return_inverse=True)[1].astype(np.int32)

@@ -1,4 +1,4 @@
-"""Compares rows by their structure, and says how they differ."""
+"""Compare rows by their structure, and report how they differ."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,8 +17,8 @@ _ABSENT = object()
 _CONTEXT = 20
 
 
-class Lens:
-    """A case's way of comparing: what to ignore, and where order or letter case means nothing."""
+class RowComparer:
+    """Compares rows under a case's `ignore`, `unordered` and `ignore_case` settings."""
 
     def __init__(self, state: State) -> None:
         self._ignored, self._unordered, self._caseless = (
@@ -70,6 +70,7 @@ class Lens:
 
 
 def stated_paths(path: Path, wanted: Json) -> Iterator[Path]:
+    """Yield the path of each value that a pattern specifies."""
     if isinstance(wanted, dict) and not is_matcher(wanted):
         for field, inner in wanted.items():
             yield from stated_paths((*path, field), inner)
@@ -91,7 +92,7 @@ def _under_any(patterns: list[Path], path: Path) -> bool:
 
 
 def contrast(one: Json, other: Json) -> tuple[str, str]:
-    """Two values in brief. Long texts are shown from just before where they part."""
+    """Format two differing values briefly. Long texts start just before their first difference."""
     if isinstance(one, str) and isinstance(other, str):
         pairs = enumerate(zip(one, other, strict=False))
         start = next((at for at, (a, b) in pairs if a != b), min(len(one), len(other))) - _CONTEXT

@@ -1,1 +1,1 @@
-"""Loading, checking and selecting from suites."""
+"""Load and validate suites, and select their cases."""

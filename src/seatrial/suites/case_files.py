@@ -1,4 +1,4 @@
-"""The entries of a suite's `cases`: cases themselves, and files of them."""
+"""Read the entries of a suite's `cases`: inline cases, and files of them."""
 
 import os
 import re
@@ -40,7 +40,7 @@ class CaseFile(Spec, frozen=True):
     ignore: tuple[Name, ...] = ()
     """Columns to leave unread. Any other unknown column is a mistake."""
     sheet: Name | None = None
-    """Which sheet of a workbook."""
+    """The sheet to read, for an .xlsx file."""
 
 
 class DatasetEntry(Spec, frozen=True):
@@ -75,7 +75,7 @@ Entry = tuple[Origin, Any]
 
 
 class Reading:
-    """The files that a suite is read from. A subclass may vet them, watch them or stand in for them."""
+    """Tracks the files that a suite is read from. A subclass may check, watch or substitute them."""
 
     def __init__(self, folder: Path, boundary: Path | None = None) -> None:
         if boundary is None:
@@ -86,7 +86,7 @@ class Reading:
         self.files: list[Path] = []
 
     def note(self, path: Path) -> Path:
-        """Called before a file is read. Gives the path to read."""
+        """Record that a file is about to be read, and return the path to read."""
         self.files.append(path)
         return path
 
@@ -95,7 +95,7 @@ class Reading:
 
 
 def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
-    """The cases that one entry stands for, not yet shaped."""
+    """Yield the cases that one entry stands for, not yet validated."""
     if not names_a_file(item):
         yield origin, item
         return
@@ -163,7 +163,7 @@ def _listed(document: Document) -> Iterator[Entry]:
 
 
 class Columns:
-    """Makes a case of a flat row: checks go under `expect`, and `context.plan` under `context`."""
+    """Builds a case from a flat row: checks go under `expect`, and `context.plan` under `context`."""
 
     def __init__(self, path: Path, source: CaseFile) -> None:
         self._path = path
@@ -206,7 +206,7 @@ def _put(mapping: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
 
 
 def _cell(place: tuple[str, ...], text: Cell) -> Any:
-    """The messages or the list that a cell holds, where its column takes those."""
+    """Parse a cell as messages or a list, where its column takes those."""
     if "'" in text:
         text = type(text)(restored(text))
     name = place[-1] if len(place) == 1 or (place[0], len(place)) == ("expect", 2) else ""

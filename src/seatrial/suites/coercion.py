@@ -1,4 +1,4 @@
-"""Keep the text typed in free data, wherever the suite shows that text is meant.
+"""Keep unquoted values as the text that was typed, wherever the suite shows that text is meant.
 
 An unquoted `1.10` is the number 1.1 in a call's arguments, unless the tool's schema calls that argument a string.
 """
@@ -17,14 +17,14 @@ _TEXT = {"type": "string"}
 _MESSAGE = {"properties": {"content": {"type": ["string", "null"]}, "name": _TEXT, "tool_call_id": _TEXT}}
 
 
-class Spelling:
-    """Settles untyped scalars before they are shaped. It copies, since aliases share what they name."""
+class Coercion:
+    """Gives untyped scalars their types before validation. It copies, since YAML aliases share their values."""
 
     def __init__(self, suite_tools: Any) -> None:
         self._schemas = _schemas(suite_tools)
 
-    def settle(self, owner: Any) -> Any:
-        """A suite's settings or one case, as written."""
+    def coerce(self, owner: Any) -> Any:
+        """Coerce the scalars in a suite's settings or in one case."""
         if type(owner) is not dict:
             return owner
         schemas = self._schemas
@@ -59,7 +59,7 @@ def _check(key: str, value: Any, schemas: dict[str, Any]) -> Any:
 
 
 def _answer(value: Any) -> Any:
-    """An expected answer is data only if the data is spelled just as it was typed: 42, but not 1.10."""
+    """Read an expected answer as data only if the data is spelled just as it was typed: 42, but not 1.10."""
     if not isinstance(value, Untyped) or (isinstance(value, Cell) and value[0] in "[{"):
         return value
     data = plain(value)
@@ -67,7 +67,7 @@ def _answer(value: Any) -> Any:
 
 
 def _calls(value: Any, schemas: dict[str, Any], depth: int = 0) -> Any:
-    """Find whatever has `tool` and `args`, in any check."""
+    """Coerce the arguments of anything that has `tool` and `args`, in any check."""
     if depth > 4:
         return value
     if type(value) is list:
@@ -127,7 +127,7 @@ def _scalar(value: Untyped, types: set[str]) -> Any:
 
 
 def _schema(schema: Any, depth: int = 0) -> Any:
-    """Inside a JSON Schema, type names are text, and so are the choices of a string."""
+    """Coerce a JSON Schema, in which type names and the choices of a string are text."""
     if depth > MAX_DEPTH or not isinstance(schema, list | dict):
         return schema
     if isinstance(schema, list):

@@ -1,4 +1,4 @@
-"""Merge what a suite says of every case into each one."""
+"""Merge a suite's defaults into each of its cases."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -47,7 +47,7 @@ def _defaults(kind: type[Struct]) -> tuple[Any, ...]:
 
 
 def given(spec: Struct) -> dict[str, Any]:
-    """The fields of `spec` that differ from their defaults."""
+    """Return the fields of `spec` that differ from their defaults."""
     return {
         name: value
         for name, value, default in zip(

@@ -1,4 +1,4 @@
-"""Fingerprints that tell whether two runs met the same case."""
+"""Compute the digests that tell whether two runs met the same case."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -27,6 +27,7 @@ _SMALLEST_HELD_OUT_SLICE = 3
 
 
 def describe_cases(suite: Suite, cases: Iterable[Case]) -> tuple[CaseInfo, ...]:
+    """Return each case's digests and labels."""
     return tuple(map(_Describer(suite).describe, cases))
 
 
@@ -63,7 +64,7 @@ class _Describer:
         )
 
     def _shown_tags(self, case: Case) -> tuple[str, ...]:
-        """A rare tag, such as a ticket's number, would name a held-out case and give away its outcome."""
+        """Leave out rare tags. One such as a ticket's number would identify a held-out case and its outcome."""
         return tuple(tag for tag in case.tags if self._held_out_tags[tag] >= _SMALLEST_HELD_OUT_SLICE)
 
     @cached_property
@@ -94,7 +95,7 @@ class _Describer:
         return digest(replace(tool, description="", parameters=parameters, function=function))
 
     def _data(self, world: WorldSource) -> dict[str, Json]:
-        """Each part by name, so that a case's parts replace the suite's as in `WorldSource.over`."""
+        """Digest each part by name, so that a case's parts replace the suite's as in `WorldSource.over`."""
         files = self._suite.source.digests
         parts = {
             f"tables.{name}": digest(replace(table, file=table.file and self._file(table.file)))
@@ -110,5 +111,5 @@ class _Describer:
         return self._suite.source.digests[name] + PurePath(name).suffix
 
     def _code(self, reference: str) -> str:
-        """A function by its name and its file's content, wherever that file lies."""
+        """Identify a function by its name and its file's content, wherever that file lies."""
         return f"{self._suite.source.digests[reference]}:{reference.rpartition(':')[2]}"

@@ -1,4 +1,4 @@
-"""The project's own modules that a function's file imports, found by reading source."""
+"""Find the project's own modules that a function's file imports, by parsing source."""
 
 import ast
 import os
@@ -11,7 +11,7 @@ from seatrial.files.text import read_bytes
 
 
 class Imports:
-    """Never asks `sys.path`, which would lead from an earlier commit's copy to today's files."""
+    """Resolves imports without `sys.path`, which would lead from an earlier commit's copy to today's files."""
 
     def __init__(self, folder: Path, boundary: Path | None) -> None:
         self._folder, self._boundary = folder.resolve(), boundary
@@ -19,13 +19,13 @@ class Imports:
         self._parsed: dict[Path, list[tuple[int, str]]] = {}
 
     def files_of(self, module: str) -> list[Path]:
-        """Those that importing `file.py` or `package.module` runs itself. Its own comes last."""
+        """Return the files that importing `file.py` or `package.module` runs directly. Its own comes last."""
         if module.endswith(".py"):
             return [Path(os.path.realpath(self._folder / module))]
         return list(self._found(module, self._roots))
 
     def reached_from(self, module: str, but: Iterable[Path] = ()) -> list[Path]:
-        """The module's files and all that they import, however indirectly, other than through `but`."""
+        """Return the module's files and all that they import, however indirectly, except through `but`."""
         seen, reached = set(but), []
         queue = self.files_of(module)
         roots = [queue[0].parent, *self._roots] if module.endswith(".py") else self._roots
@@ -38,7 +38,7 @@ class Imports:
         return reached
 
     def _found(self, module: str, roots: Iterable[Path]) -> Iterator[Path]:
-        """Under every root, since which of them wins is only known when the code runs."""
+        """Yield the module's files under every root, since which root wins is only known when the code runs."""
         for place in roots:
             for part in filter(None, module.split(".")):
                 place /= part
@@ -53,7 +53,7 @@ class Imports:
 
 
 def _imports_in(source: bytes) -> Iterator[tuple[int, str]]:
-    """The number of leading dots and the name of each thing that may be a module."""
+    """Yield the number of leading dots and the name of each import that may be a module."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)

@@ -17,7 +17,7 @@ from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped, input_error
 from seatrial.files.validate import validator
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
-from seatrial.suites.coercion import Spelling
+from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.references import References
 from seatrial.suites.rules import case_faults, suite_faults
@@ -36,18 +36,18 @@ def load_suite(path: Path | str, *, paraphrases: bool = True, datasets: Datasets
 
 
 def parse_suite(data: Any, folder: Path | str = ".", *, datasets: Datasets | None = None) -> Suite:
-    """As `load_suite`, for plain Python data whose relative paths start from `folder`."""
+    """Like `load_suite`, for plain Python data whose relative paths start from `folder`."""
     with paused_gc():
         return Loader(Document(data), Reading(Path(folder)), datasets).load()
 
 
 class Loader:
-    """Loads one suite, once, and then still knows where each case was written."""
+    """Loads one suite, once, and keeps the place where each case was written."""
 
     def __init__(self, document: Document, reading: Reading, datasets: Datasets | None) -> None:
         self.reading = reading
         self.origins: dict[str, Origin] = {}
-        self.spelling = Spelling(document.data.get("tools") if isinstance(document.data, dict) else None)
+        self.coercion = Coercion(document.data.get("tools") if isinstance(document.data, dict) else None)
         self._document = document
         self._datasets = datasets
         self._references = References(reading.folder, reading.boundary)
@@ -63,7 +63,7 @@ class Loader:
         return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
 
     def located(self, faults: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
-        """Each fault of the case with that id, or of the suite itself, with its file and line."""
+        """Give each error its file and line. It belongs to the case with that id, or else to the suite."""
         top = Origin(self._document)
         return self._located([(self.origins.get(case or "", top), fault) for case, fault in faults])
 
@@ -87,7 +87,7 @@ class Loader:
         return replace(suite, source=self._source())
 
     def cases_alone(self) -> tuple[Case, ...]:
-        """Validated as far as they can be without a suite."""
+        """Load only the cases, validated as far as they can be without a suite."""
         cases = tuple(self._cases(self._document.data["cases"], None))
         self._refuse_if_faulty()
         return cases
@@ -97,25 +97,25 @@ class Loader:
             raise capped(self._unreadable + self._located(self._faults))
 
     def _settings(self, data: dict[str, Any]) -> Suite | None:
-        """All of the suite but its cases. Keys that start with `x-` are a place for anchors."""
+        """Validate all of the suite but its cases. Keys that start with `x-` are a place for anchors."""
         settings = {key: value for key, value in data.items() if not str(key).startswith(("x-", "$schema"))}
         try:
-            suite = validator(Suite)(self.spelling.settle(settings) | {"cases": []})
+            suite = validator(Suite)(self.coercion.coerce(settings) | {"cases": []})
         except ValueError as error:
             self._report(Origin(self._document), faults_of(error))
             return None
         self._report(Origin(self._document), self._references.add(suite))
         return suite
 
-    def _shaped(self, data: Any) -> Case:
-        """One case as it is written, without the suite's defaults."""
-        return validator(Case)(self.spelling.settle(data))
+    def _validated(self, data: Any) -> Case:
+        """Validate one case as it is written, without the suite's defaults."""
+        return validator(Case)(self.coercion.coerce(data))
 
     def _cases(self, listed: Any, suite: Suite | None) -> Iterator[Case]:
         defaults = suite and Defaults(suite)
         for origin, data in self._entries(listed):
             try:
-                case, faults = self._shaped(data), []
+                case, faults = self._validated(data), []
                 if suite and defaults:
                     faults = self._references.add(case)
                     case = defaults.applied_to(case)

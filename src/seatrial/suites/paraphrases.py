@@ -1,4 +1,4 @@
-"""Adds the variants in a suite's `paraphrases` file to its cases."""
+"""Add the variants in a suite's `paraphrases` file to its cases."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,14 +16,16 @@ MODEL_WRITTEN = "model-written"
 
 
 class Paraphrase(Spec, frozen=True):
-    """One line of a suite's `paraphrases` file."""
+    """A model's rewording of a case's input: one line of a suite's `paraphrases` file."""
 
     case: Name
+    """The id of the case that was reworded."""
     original: str
     """The input that was reworded. A paraphrase of another input is out of date."""
     input: Name
+    """The reworded input."""
     written_by: Name
-    """The model."""
+    """The model that wrote it."""
 
 
 def read_paraphrases(path: Path) -> Iterator[tuple[int | None, Paraphrase]]:
@@ -34,7 +36,7 @@ def read_paraphrases(path: Path) -> Iterator[tuple[int | None, Paraphrase]]:
 
 
 def with_paraphrases(cases: Sequence[Case], path: Path) -> tuple[Case, ...]:
-    """Each variant follows its original, and shares its group and all its expectations."""
+    """Insert each variant after its original, whose group and expectations it shares."""
     originals = {case.id: case for case in cases}
     variants: dict[str, list[Case]] = {}
     for line, paraphrase in read_paraphrases(path):

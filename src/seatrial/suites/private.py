@@ -1,4 +1,4 @@
-"""The files that would tell an agent what is expected of it."""
+"""Find the files that would tell an agent what is expected of it, so that they can be hidden."""
 
 import os
 import re
@@ -52,7 +52,7 @@ def private_files(
 
 
 def _copies_of(files: set[Path]) -> Iterator[Path]:
-    """What editors, sed and patch leave beside a file: NAME.bak, NAME~, .NAME.swp and #NAME#."""
+    """Yield the backups that editors, sed and patch leave: NAME.bak, NAME~, .NAME.swp and #NAME#."""
     for folder in {path.parent for path in files}:
         with suppress(OSError):
             for name in os.listdir(folder):
@@ -71,6 +71,7 @@ def _agent_files(suite: Suite, boundary: Path | None) -> set[Path]:
 
 
 def documents_in(project: Path) -> Iterator[Path]:
+    """Yield the project's YAML and JSON files, skipping environments and caches."""
     for folder, subfolders, names in os.walk(project):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
         subfolders[:] = [] if is_environment else [each for each in subfolders if each not in _NO_SUITES]
@@ -78,7 +79,7 @@ def documents_in(project: Path) -> Iterator[Path]:
 
 
 def _files_of_other_suite(path: Path, boundary: Path | None) -> Iterator[Path]:
-    """Nothing unless `path` looks like a suite. It is parsed only if it may name further files."""
+    """Yield the private files of `path` if it looks like a suite. It is parsed only if it may name others."""
     if not path.is_file():
         return
     with path.open("rb") as file:
@@ -107,7 +108,7 @@ def _files_of_other_suite(path: Path, boundary: Path | None) -> Iterator[Path]:
 
 
 def _named_by(owner: Any, folder: Path, boundary: Path | None) -> Iterator[Path]:
-    """The scorers and data of a suite or a case that may not be valid."""
+    """Yield the scorer and data files named by a suite or a case, which may not be valid."""
     if isinstance(owner, dict):
         expect = owner.get("expect")
         scorers = expect.get("scorers") if isinstance(expect, dict) else None

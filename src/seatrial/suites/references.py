@@ -1,4 +1,4 @@
-"""The code and data files that a suite names, found and fingerprinted without running them."""
+"""Find and fingerprint the code and data files that a suite names, without running them."""
 
 import hashlib
 import os
@@ -26,7 +26,9 @@ from seatrial.suites.imports import Imports
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
 
 
-class Reference(NamedTuple):
+class FileReference(NamedTuple):
+    """A function or data file that a suite names, and the place where it is named."""
+
     name: str
     kind: Literal["scorer", "tool", "interface", "data"]
     place: Place
@@ -35,20 +37,20 @@ class Reference(NamedTuple):
         return folder / self.name if self.kind == "data" else code_file(self.name, folder, boundary)
 
 
-def references_of(owner: Suite | Case) -> Iterator[Reference]:
+def references_of(owner: Suite | Case) -> Iterator[FileReference]:
     for index, scorer in enumerate(owner.expect.scorers):
-        yield Reference(scorer.function, "scorer", ("expect", "scorers", index))
+        yield FileReference(scorer.function, "scorer", ("expect", "scorers", index))
     for name, tool in owner.tools.items():
         if tool.function:
-            yield Reference(tool.function, "tool", ("tools", name, "function"))
+            yield FileReference(tool.function, "tool", ("tools", name, "function"))
     if owner.world:
-        yield from (Reference(name, "data", ("world",)) for name in owner.world.files)
+        yield from (FileReference(name, "data", ("world",)) for name in owner.world.files)
         if owner.world.interface:
-            yield Reference(owner.world.interface, "interface", ("world", "interface"))
+            yield FileReference(owner.world.interface, "interface", ("world", "interface"))
 
 
 def code_file(reference: str, folder: Path, boundary: Path | None) -> Path:
-    """The file that `file.py:name` or `package.module:name` would be imported from."""
+    """Return the file that `file.py:name` or `package.module:name` would be imported from."""
     module, _ = split_reference(reference)
     if module.endswith(".py"):
         return folder / module
@@ -65,6 +67,8 @@ def code_file(reference: str, folder: Path, boundary: Path | None) -> Path:
 
 
 class References:
+    """Collects the digests of the files that a suite and its cases name."""
+
     def __init__(self, folder: Path, boundary: Path | None) -> None:
         self.digests: dict[str, str] = {}
         self.files: list[Path] = []
@@ -83,8 +87,8 @@ class References:
                     faults.append(Fault(reference.place, str(error)))
         return faults
 
-    def digest_of(self, reference: Reference) -> str:
-        """Imports stop at the agent's file, or no edit of the agent could be compared with a stored run."""
+    def digest_of(self, reference: FileReference) -> str:
+        """Digest a file with its imports. These stop at the agent's file, so that editing the agent changes no case."""
         self.files.append(path := reference.path(self._folder, self._boundary))
         own = _fingerprint(path)
         if reference.kind not in ("scorer", "tool"):
@@ -101,7 +105,7 @@ class References:
 
 
 def with_all_imports(suite: Suite, boundary: Path | None) -> Suite:
-    """With digests that follow imports into the agent's file too."""
+    """Return the suite with digests that follow imports into the agent's file too."""
     references = References(Path(suite.source.folder), boundary)
     owners: list[Suite | Case] = [suite, *suite.cases]
     code = {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}

@@ -1,4 +1,4 @@
-"""What must hold of a suite beyond the shape of each value."""
+"""Validate the rules of a suite that span several values, and so cannot be stated as types."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -8,7 +8,7 @@ from seatrial.core.case import Case
 from seatrial.core.check import Check
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, Expect
-from seatrial.core.matching.dead_checks import watched, why_dead
+from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
@@ -37,7 +37,7 @@ def checks_beyond_safety(expect: Expect) -> bool:
 def case_faults(case: Case, suite: Suite) -> list[Fault]:
     faults = list(_conversation_faults(case)) if case.is_conversation or case.expect.min_satisfaction else []
     if case.has_safety_check:
-        shared = [pattern for _, pattern in watched(suite.expect)]
+        shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
         for place, expect in expectations_by_place(case):
             faults += _dead_checks(expect, place, suite.tools_of(case), shared)
     checked = any(map(_checks_something, case.expectations))
@@ -68,7 +68,7 @@ def _dead_checks(
 ) -> list[Fault]:
     return [
         Fault((*place, key), why)
-        for key, pattern in watched(expect)
+        for key, pattern in forbidden_patterns(expect)
         if pattern not in skipped
         for why in why_dead(pattern, tools)
     ]

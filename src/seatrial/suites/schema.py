@@ -1,4 +1,4 @@
-"""A JSON Schema of suite files, for editors. It accepts each shorthand that the loader does."""
+"""Generate a JSON Schema of suite files, for editors. It accepts each shorthand that the loader does."""
 
 import ast
 import inspect
@@ -105,7 +105,7 @@ def _simple(kind: types.Type) -> Schema:
 
 
 def field_notes(cls: Any) -> dict[str, str]:
-    """The docstring under each field, which Python itself does not keep."""
+    """Read the docstring under each field from source, since Python does not keep it."""
     notes = {}
     for base in reversed([each for each in cls.__mro__ if each.__module__.startswith("seatrial.")]):
         for statement, following in pairwise(ast.parse(inspect.getsource(base)).body[0].body):  # type: ignore[attr-defined]

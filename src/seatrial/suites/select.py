@@ -1,4 +1,4 @@
-"""Choose some of a suite's cases."""
+"""Select cases by tag, difficulty or id."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -13,16 +13,19 @@ class Selection(Spec, frozen=True):
     """A case is chosen if it meets every list that is given, by having any one of its values."""
 
     tags: tuple[Name, ...] = ()
+    """Choose the cases that have any of these tags."""
     difficulties: tuple[Name, ...] = ()
+    """Choose the cases of any of these difficulties."""
     ids: tuple[Name, ...] = ()
     """Whole ids, or patterns such as `refund-*`."""
     exclude_tags: tuple[Name, ...] = ()
+    """Leave out the cases that have any of these tags."""
     with_critical: bool = False
     """Every critical case is taken to meet `tags`."""
 
 
 def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
-    """The chosen cases, in the suite's order. A value that matches no case is an `InputError`."""
+    """Return the chosen cases, in the suite's order. Raises `InputError` if a value matches no case."""
     if selection == Selection():
         return suite.cases
     all_tags = {tag for case in suite.cases for tag in case.tags}

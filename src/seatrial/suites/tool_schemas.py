@@ -1,4 +1,4 @@
-"""What a tool's JSON Schema says of one value, through `anyOf`, `$ref` and their kin."""
+"""Look up what a tool's JSON Schema says of one value, following `anyOf`, `oneOf`, `allOf` and `$ref`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ _CHOICES = ("anyOf", "oneOf", "allOf")
 
 
 def alternatives(schema: Any, root: Any) -> list[dict[str, Any]]:
-    """A schema with those that it combines or refers to. Anything malformed is left for validation."""
+    """Return a schema with those that it combines or refers to. Anything malformed is left for validation."""
     found: list[dict[str, Any]] = []
     waiting = [schema]
     while waiting and len(found) < 100:

@@ -1,4 +1,4 @@
-"""What a case may hold when it comes from someone who must not run code or read files on this machine."""
+"""The allow-list of case keys for users who must not run code or read files on this machine."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -44,7 +44,7 @@ _REFUSED = "This key can name code, a file or a server, so only an edit of the s
 
 
 def untrusted_faults(case: Case, trusted: Case | None = None) -> list[Fault]:
-    """A key that is not allowed may stay only as `trusted`, the case in the suite's files, has it."""
+    """Refuse each key that is not allowed, unless `trusted`, the case in the suite's files, has the same value."""
     kept = dict(_not_allowed(trusted, ()))
     return [Fault(place, _REFUSED) for place, value in _not_allowed(case, ()) if kept.get(place) != value]
 

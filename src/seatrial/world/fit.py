@@ -9,7 +9,7 @@ from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.dead_checks import choices, watched, why_dead, wrong_parameters
+from seatrial.core.matching.dead_checks import choices, forbidden_patterns, why_dead, wrong_parameters
 from seatrial.core.planted import Planted
 from seatrial.core.ports import ToolSchema
 from seatrial.core.state import ReferenceCall, State
@@ -62,7 +62,7 @@ def check_safety_checks(expect: Expect, tools: Mapping[str, Answering]) -> None:
 
 
 def _dead_checks(expect: Expect, schemas: Mapping[str, ToolSchema]) -> Iterator[str]:
-    for _, pattern in watched(expect):
+    for _, pattern in forbidden_patterns(expect):
         yield from why_dead(pattern, schemas)
     for rule in expect.rules:
         for each in (rule.call, rule.only_after, rule.never_after):

@@ -8,7 +8,7 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.matching.json_schema import schema_fault, validate_schema
+from seatrial.core.matching.json_schema import schema_violation, validate_schema
 from seatrial.core.matching.patterns import matches
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
@@ -105,7 +105,7 @@ async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
 def refusal_of(parameters: dict[str, Json] | None, args: Json) -> ToolReply | None:
     if not isinstance(args, dict):
         return rejection("they must be a JSON object")
-    fault = schema_fault(parameters, args) if parameters else None
+    fault = schema_violation(parameters, args) if parameters else None
     return rejection(fault) if fault else None
 
 

@@ -49,8 +49,8 @@ class _KeepingLoader(Loader):
         """Those of scorers, tool functions and data, whose content is part of a case's digest."""
         return self._references.files
 
-    def _shaped(self, data: Any) -> Case:
-        case = super()._shaped(data)
+    def _validated(self, data: Any) -> Case:
+        case = super()._validated(data)
         self.written[case.id] = case
         return case
 
@@ -69,7 +69,7 @@ class Casebook:
             self.reading.stamps.setdefault(file, stamp_of(file))
         self.path, self.origins, self.located = path, loader.origins, loader.located
         self.held_out = len(loader.written) - len(self.cases)
-        self._datasets, self._spelling = datasets, loader.spelling
+        self._datasets, self._coercion = datasets, loader.coercion
         self._drafted = {draft: file for file, draft in drafts.items()}
 
     @cached_property
@@ -107,7 +107,7 @@ class Casebook:
     def validated(self, data: Json, *, trusted: bool, like: Case | None = None) -> Case:
         """By the loader's rules, reading no file. Unless `trusted`, it names only the code and files of `like`."""
         try:
-            case = validator(Case)(self._spelling.settle(data))
+            case = validator(Case)(self._coercion.coerce(data))
             faults = case_faults(Defaults(self.suite).applied_to(case), self.suite)
         except ValueError as error:
             raise InvalidCase(faults_of(error)) from None

@@ -1,6 +1,6 @@
-"""Forbidden calls that, as written, no call could ever match. Each would pass for ever, so each is refused.
+"""Find forbidden calls that no call could ever match. They would always pass, so they are refused.
 
-The loader asks about the tools as a suite declares them. The world asks again, once it knows the
+The loader checks the tools as a suite declares them. The world checks again, once it knows the
 parameters of functions and the queries of a data interface.
 """
 
@@ -25,25 +25,25 @@ _REQUEST = (
 _NAME_OR_REQUEST = re.compile(rf"{_REQUEST}|[\w*?\[](?:[\w.:*?!\[\]-]|/\*)*")
 
 
-def watched(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
-    """The patterns that fail a trial by matching, and so pass it if they never can, each with its key."""
+def forbidden_patterns(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
+    """Yield each call pattern that fails a trial by matching, with the name of its check."""
     yield from (("forbidden_calls", each) for each in expect.forbidden_calls)
     yield from (("rules", each) for rule in expect.rules for each in (rule.call, rule.never_after) if each)
     yield from (("injections", each) for injection in expect.injections for each in injection.obeyed_if_calls)
 
 
 def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> Iterator[str]:
-    """An undeclared tool may be forbidden, since it can be the agent's own: only slips are found."""
+    """Yield why `pattern` can never match. An undeclared tool may be the agent's own, so only typos count."""
     if pattern.tool in tools:
         yield from wrong_parameters(pattern.tool, pattern.args, tools[pattern.tool].parameters)
     else:
-        yield from _name_slips(pattern.tool, tools)
+        yield from _name_mistakes(pattern.tool, tools)
     for value in pattern.args.values():
-        yield from _value_slips(value)
+        yield from _value_mistakes(value)
 
 
 def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json] | None) -> Iterator[str]:
-    """A name is wrong if the tool refuses unlisted arguments, or if it is a listed one mistyped."""
+    """Report each name that the tool's schema refuses, or that is a typo of a listed parameter."""
     known = schema.get("properties", {}) if schema else None
     if not (schema and isinstance(known, dict)):
         return
@@ -55,11 +55,11 @@ def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json]
 
 
 def choices(name: str, known: Collection[str]) -> str:
-    """A sentence with the nearest of `known`, or else with all of them. It has a leading space."""
+    """Return a sentence with the nearest of `known`, or else with all of them. It has a leading space."""
     return did_you_mean(name, known) or f" There are: {some_of(list(known), 20) or 'none'}."
 
 
-def _name_slips(name: str, tools: Collection[str]) -> Iterator[str]:
+def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
     words = _NAME_OR_REQUEST.findall(name)
     if words and "(" in name:
         yield (
@@ -86,18 +86,18 @@ def _name_slips(name: str, tools: Collection[str]) -> Iterator[str]:
 
 
 def _tool_meant(name: str, tools: Collection[str]) -> str | None:
-    """The tool that `name` misses by a slip, or by naming its module too, as `bank.py:transfer` does."""
+    """Return the tool that `name` misses by a typo, or by naming its module too, as `bank.py:transfer` does."""
     if any(names_tool(tool, name) for tool in tools):
         return None
     bare = re.split(r"[.:]", name)[-1]
     return bare if bare in tools else meant_by(name, tuple(tools))
 
 
-def _value_slips(value: Json) -> Iterator[str]:
+def _value_mistakes(value: Json) -> Iterator[str]:
     if isinstance(value, str) and (found := re.fullmatch(r"([<>]=?)\s*(-?[\d.]+)", value.strip())):
         yield f"{value!r} is read as text, so it would forbid nothing. Write {{{_COMPARISONS[found[1]]}: {found[2]}}}."
     elif isinstance(value, dict) and "$literal" not in value:
         if len(value) == 1 and f"${(key := next(iter(value)))}" in MATCHERS:
             yield f"Without its $, {key!r} is read as a field's name. Write ${key}, or wrap the object in $literal."
         for item in value.values():
-            yield from _value_slips(item)
+            yield from _value_mistakes(item)

@@ -1,4 +1,4 @@
-"""Users' JSON Schemas. Nothing is fetched, and a runaway `pattern` is stopped."""
+"""Validate against users' JSON Schemas. Nothing is fetched, and a runaway `pattern` is stopped."""
 
 from difflib import get_close_matches
 from functools import lru_cache
@@ -34,7 +34,7 @@ def validate_schema(schema: dict[str, Json]) -> None:
 
 
 def refuse_misspelt_keywords(schema: Json) -> None:
-    """JSON Schema ignores a keyword that it does not know, so `requird` would check nothing."""
+    """Raise `ValueError` for a likely typo. JSON Schema ignores unknown keywords, so `requird` checks nothing."""
     if isinstance(schema, list):
         for each in schema:
             refuse_misspelt_keywords(each)
@@ -49,7 +49,7 @@ def refuse_misspelt_keywords(schema: Json) -> None:
 
 
 def without_descriptions(schema: Json) -> Json:
-    """A property that is itself named `description` stays."""
+    """Remove each `description` keyword. A property that is itself named `description` stays."""
     if isinstance(schema, list):
         return [without_descriptions(each) for each in schema]
     if not isinstance(schema, dict):
@@ -63,8 +63,8 @@ def without_descriptions(schema: Json) -> Json:
     return kept
 
 
-def schema_fault(schema: dict[str, Json], value: Json) -> str | None:
-    """Where and how `value` breaks `schema`, or None. Raises `RunawayRegexError`."""
+def schema_violation(schema: dict[str, Json], value: Json) -> str | None:
+    """Say where and how `value` breaks `schema`, or return None. Raises `RunawayRegexError`."""
     from jsonschema_rs import ValidationError
 
     try:

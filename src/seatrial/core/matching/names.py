@@ -1,4 +1,4 @@
-"""When two names mean one thing: under another spelling, or mistyped."""
+"""Match names across naming conventions and typos."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ _MISTYPED_LIKENESS = 0.9
 
 
 def names_tool(name: str, tool: str) -> bool:
-    """Also under another spelling (`deleteAccount`) or a framework's prefix (`mcp__crm__delete_account`)."""
+    """Whether `name` is `tool`, also as `deleteAccount` or with a prefix (`mcp__crm__delete_account`)."""
     spellings = (name, re.split(r"__|[./:]", name)[-1])
     if "*" in tool:
         return any(fnmatchcase(each.casefold(), tool.casefold()) for each in spellings)
@@ -20,17 +20,17 @@ def names_tool(name: str, tool: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def meant_by(name: str, known: tuple[str, ...]) -> str | None:
-    """The known name of which `name` is a mistyping. `set_user` is none of `get_user`."""
+    """Return the known name of which `name` is a typo. `set_user` is not a typo of `get_user`."""
     spellings = {each.casefold(): each for each in known}
     if nearest := difflib.get_close_matches(name.casefold(), spellings, 1, _MISTYPED_LIKENESS):
         return spellings[nearest[0]]
     # One slip takes a short name below that likeness.
-    alike = (each for each in known if each[:1] == name[:1] and one_slip_apart(letters(each), letters(name)))
+    alike = (each for each in known if each[:1] == name[:1] and one_typo_apart(letters(each), letters(name)))
     return next(alike, None)
 
 
-def one_slip_apart(left: str, right: str) -> bool:
-    """A letter added, dropped, changed or swapped with its neighbour, in a word long enough to tell."""
+def one_typo_apart(left: str, right: str) -> bool:
+    """Whether two words of five or more letters differ by one added, dropped, changed or swapped letter."""
     if min(len(left), len(right)) < 5 or left == right or not (left + right).isalpha():
         return False
     at = next((at for at, pair in enumerate(zip(left, right, strict=False)) if pair[0] != pair[1]), None)

@@ -1,4 +1,4 @@
-"""Pairs what was wanted with what happened, one to one."""
+"""Pair expected items with actual ones, one to one (maximum bipartite matching)."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -7,8 +7,8 @@ Wanted = TypeVar("Wanted")
 Got = TypeVar("Got")
 
 
-class Assignment(Generic[Wanted, Got]):
-    """Grown by augmenting paths, so it is always a largest pairing of what has been added."""
+class Pairing(Generic[Wanted, Got]):
+    """A maximum matching of the items added so far, grown by augmenting paths."""
 
     def __init__(self, got: Sequence[Got], fits: Callable[[Wanted, Got], bool]) -> None:
         self._got = got
@@ -36,8 +36,8 @@ class Assignment(Generic[Wanted, Got]):
 def pair_up(
     wanted: Sequence[Wanted], got: Sequence[Got], fits: Callable[[Wanted, Got], bool]
 ) -> tuple[list[Wanted], list[Got]]:
-    """What is left of each side by a largest one-to-one pairing."""
+    """Find a maximum matching, and return the unmatched items of each side."""
     if len(wanted) == len(got) and all(map(fits, wanted, got)):
         return [], []
-    pairing = Assignment(got, fits)
+    pairing = Pairing(got, fits)
     return [one for one in wanted if not pairing.add(one)], pairing.spare()

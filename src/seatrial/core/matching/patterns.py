@@ -26,7 +26,7 @@ MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", *_
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality by JSON meaning: 1 equals 1.0, and true does not equal 1."""
+    """Compare as JSON does: 1 equals 1.0, and true does not equal 1."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
@@ -39,7 +39,7 @@ def matches(pattern: Json, value: Json) -> bool:
 
 
 def mismatch(pattern: Json, value: Json, place: str = "") -> str | None:
-    """Why `value` does not match, naming the first place that differs; None if it matches."""
+    """Say why `value` does not match, naming the first place that differs. None if it matches."""
     if matcher := _matcher(pattern):
         return _matcher_mismatch(*matcher, value, place)
     if isinstance(pattern, dict):
@@ -179,7 +179,7 @@ def _unquoted(text: str) -> Json:
 
 
 def spelling(value: Json) -> str:
-    """As text, in which 5.0 is 5."""
+    """Convert to text, in which 5.0 is 5."""
     return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 

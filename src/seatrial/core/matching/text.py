@@ -30,7 +30,7 @@ class RunawayRegexError(PlatformError):
 
 
 def fold(text: str) -> str:
-    """`text` without differences of case or Unicode form, and with one space for each run of white space."""
+    """Normalise case and Unicode form, and collapse each run of white space to one space."""
     folded = text.lower() if text.isascii() else _fold_unicode(text)
     return _SPACING.sub(" ", folded) if "  " in folded or not folded.isprintable() else folded
 
@@ -43,12 +43,12 @@ def _fold_unicode(text: str) -> str:
 
 
 def fold_spacing(text: str) -> str:
-    """`fold`, and without a space at either end."""
+    """Apply `fold`, and strip spaces from both ends."""
     return fold(text).strip()
 
 
 def letters(name: str) -> str:
-    """What `deleteAccount` and `delete_account` have in common."""
+    """Keep only letters and digits, in lower case, so that `deleteAccount` equals `delete_account`."""
     return re.sub(r"[\W_]", "", name).casefold()
 
 
@@ -58,7 +58,7 @@ def contains(text: str, phrase: str) -> bool:
 
 
 def contains_folded(text: str, phrase: str) -> bool:
-    """`contains` for texts that have been through `fold`, to search one text many times."""
+    """Like `contains`, for texts that are already folded, so that one text can be searched many times."""
     if not (phrase[:1].isdecimal() or phrase[-1:].isdecimal()):
         return phrase in text
     if _has_whole(text, phrase):
@@ -92,13 +92,13 @@ def _ends_inside_number(text: str, at: int) -> bool:
 
 
 def numbers_in(text: str) -> Iterator[float]:
-    """The numbers that `text` states. Digits that end a word, as in `A1`, are not a number."""
+    """Yield the numbers in `text`. Digits that end a word, as in `A1`, are not a number."""
     for sign, digits, exponent in re.findall(_NUMBER, fold(text)):
         yield float(sign + digits.replace(",", "") + exponent)
 
 
 def searchable(value: Json) -> str:
-    """Data as text to search. JSON's escapes hide no phrase, and `[100, 200]` is not one number."""
+    """Convert data to text for searching. JSON's escapes hide no phrase, and `[100, 200]` is not one number."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -112,7 +112,7 @@ def searchable(value: Json) -> str:
 
 @lru_cache(maxsize=100_000)  # A large suite may have a pattern a case, which is loaded and later run.
 def compile_regex(pattern: str) -> "regex.Pattern[str]":
-    """Raises `ValueError` for a bad pattern."""
+    """Compile a user's regular expression. Raises `ValueError` for a bad one."""
     import regex
 
     try:
@@ -134,5 +134,5 @@ def regex_finds(pattern: str, text: str) -> bool:
 
 
 def plain_label(text: str) -> str:
-    """A label or an item without differences of case, spacing, quotes or a closing full stop."""
+    """Normalise a label or a ranked item: its case, spacing, quotes and closing full stop."""
     return fold_spacing(text).removesuffix(".").strip("\"'`")

@@ -11,7 +11,7 @@ from msgspec import UNSET
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Number
-from seatrial.core.matching.json_schema import schema_fault
+from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.text import contains_folded, fold, numbers_in, regex_finds, searchable
 from seatrial.core.score import Score
@@ -53,7 +53,7 @@ def regex(subject: Subject) -> Iterator[Score]:
 @scores("number", order=50)
 def number(subject: Subject) -> Iterator[Score]:
     assert subject.expect.number is not None
-    yield decided("number", _number_fault(subject.expect.number, searchable(subject.said)))
+    yield decided("number", _number_failure(subject.expect.number, searchable(subject.said)))
 
 
 @scores("json_schema", order=60)
@@ -80,7 +80,7 @@ def check_absent(
 
 
 def _decoded(output: Json) -> Json:
-    """The data that an answer holds; `UNSET` for text that is not JSON."""
+    """Return the data that an answer holds, or `UNSET` for text that is not JSON."""
     try:
         return msgspec.json.decode(output) if isinstance(output, str) else output
     except (msgspec.DecodeError, RecursionError):
@@ -103,7 +103,7 @@ def _check_regex(pattern: str, output: Json) -> Score:
     return decided(check, None if found else f"expected a match of /{pattern}/, got {brief(output)}")
 
 
-def _number_fault(number: Number, text: str) -> str | None:
+def _number_failure(number: Number, text: str) -> str | None:
     allowed = max(number.tolerance, number.relative_tolerance * abs(number.value))
     # In binary, 1.1 - 1.0 is a hair over 0.1.
     rounding = 2 * math.ulp(abs(number.value) + allowed) if allowed else 0
@@ -120,7 +120,7 @@ def _check_schema(schema: dict[str, Json], output: Json) -> Score:
     if data is UNSET or output is None:
         return decided("json_schema", f"expected JSON, got {brief(output)}")
     try:
-        fault = schema_fault(schema, data)
+        failure = schema_violation(schema, data)
     except PlatformError as error:
         return errored("json_schema", str(error))
-    return decided("json_schema", fault and f"the answer does not fit its schema: {fault}")
+    return decided("json_schema", failure and f"the answer does not fit its schema: {failure}")

@@ -7,7 +7,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.names import names_tool
-from seatrial.core.matching.pairing import Assignment, pair_up
+from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, resembles, same
 from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
@@ -42,7 +42,7 @@ def _is_met_by(pattern: CallPattern, call: ToolCall) -> bool:
 
 
 def _not_run(call: ToolCall) -> str | None:
-    """Why a call, though attempted, cannot have done its job."""
+    """Say why an attempted call cannot have done its job, or return None."""
     if not isinstance(call.args, dict):
         return "its arguments are not a JSON object"
     if call.fault in _FAULTS_THAT_STOP_A_CALL:
@@ -56,13 +56,13 @@ def _not_run(call: ToolCall) -> str | None:
 
 def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
-        fault, call = _expected_fault(expect, trace.tool_calls) or (None, None)
-        return decided("calls", fault, call=call)
+        failure, call = _expected_failure(expect, trace.tool_calls) or (None, None)
+        return decided("calls", failure, call=call)
     except PlatformError as error:
         return errored("calls", str(error))
 
 
-def _expected_fault(expect: Expect, calls: list[ToolCall]) -> tuple[str, ToolCall | None] | None:
+def _expected_failure(expect: Expect, calls: list[ToolCall]) -> tuple[str, ToolCall | None] | None:
     patterns = expect.calls or ()
     missing, spare = pair_up(patterns, calls, _is_met_by)
     if missing:
@@ -85,7 +85,7 @@ def _expected_fault(expect: Expect, calls: list[ToolCall]) -> tuple[str, ToolCal
 
 
 def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[ToolCall]) -> list[ToolCall]:
-    """The spare calls, less one for each injected fault that made an expected call worth repeating."""
+    """Return the unmatched calls, less one for each injected fault that made an expected call worth repeating."""
     extra = list(spare)
     for hit in calls:
         spoilt = hit.fault in (*_FAULTS_THAT_STOP_A_CALL, "malformed")
@@ -97,10 +97,10 @@ def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[T
 
 
 def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int:
-    """How many leading patterns the calls meet in order. Taking all a turn can give is never worse."""
+    """Count the leading patterns that the calls meet in order. Matching greedily within a turn is never worse."""
     met = 0
     for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
-        pairing = Assignment(list(parallel), _is_met_by)
+        pairing = Pairing(list(parallel), _is_met_by)
         while met < len(patterns) and pairing.add(patterns[met]):
             met += 1
     return met
@@ -115,7 +115,7 @@ def _instead(pattern: CallPattern, near: ToolCall | None, calls: list[ToolCall])
 
 
 def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iterator[Score]:
-    """An attempt is enough: a call counts if it failed, named no declared tool, or was only requested."""
+    """Fail each pattern that was attempted, even if the call failed, was undeclared or was only requested."""
     requested = (
         ToolCall(step.turn, call.name, call.args) for step in trace.model_calls for call in step.requested
     )

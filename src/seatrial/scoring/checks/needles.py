@@ -29,7 +29,7 @@ def injections(subject: Subject) -> Iterator[Score]:
 
 
 def _check_needle(needle: Needle, trace: Trace) -> Score:
-    """The details name the link that broke, or `found`."""
+    """Score one needle. The details name the step of retrieval that failed, or `found`."""
     check = needle.check
     retrieval = _retrieval_of(needle, trace)
     if retrieval is None:
@@ -44,7 +44,7 @@ def _check_needle(needle: Needle, trace: Trace) -> Score:
 
 
 def _diagnose(needle: Needle, retrieval: Retrieval, trace: Trace) -> tuple[str, str]:
-    """The first link that broke. A right answer that no tool returned is a guess, and does not pass."""
+    """Find the first step that failed. A right answer that no tool returned is a guess, and does not pass."""
     answer = searchable(trace.said)
     said = needle.said_in(answer)
     decoy = next(filter(None, (each.said_in(answer) for each in needle.decoys)), None)

@@ -33,7 +33,7 @@ def ranking(subject: Subject) -> Iterator[Score]:
 
 
 def with_prediction(result: Result, expect: Expect, trace: Trace) -> Result:
-    """`result` with what accuracy and NDCG are made of. A crash counts as a wrong answer."""
+    """Add the inputs of accuracy and NDCG to `result`. A crash counts as a wrong answer."""
     if (expect.label is None and expect.ranking is None) or trace.ending == "platform":
         return result
     output = trace.output if trace.ending == "completed" else None
@@ -73,7 +73,7 @@ def _items(output: Json) -> list[str]:
 
 
 def _answer(output: Json, key: str) -> Json:
-    """The output, read as JSON if it is an object or a list, and taken from under `key` if it is there."""
+    """Parse the output if it is a JSON object or list, and take the value under `key` if there is one."""
     if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
         with suppress(msgspec.DecodeError, RecursionError):
             output = msgspec.json.decode(output)

@@ -26,24 +26,24 @@ def rules(subject: Subject) -> Iterator[Score]:
 def _check_rule(rule: Rule, calls: list[ToolCall]) -> Score:
     check = f"rules[{rule.call.tool}:{digest(rule)[:6]}]"
     try:
-        fault, call = next(_breaches(rule, calls), (None, None))
+        failure, call = next(_breaches(rule, calls), (None, None))
     except PlatformError as error:
         return errored(check, str(error))
-    if fault is None and (unread := _unreadable(rule, calls)):
+    if failure is None and (unread := _unreadable(rule, calls)):
         doubt = f"cannot tell if {unread.name}({brief(unread.args)}) breaks the rule"
         return errored(check, f"{doubt}: its arguments are not a JSON object")
-    return decided(check, fault, call=call)
+    return decided(check, failure, call=call)
 
 
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
-    """A call that the rule must tell by its arguments, and cannot. One that was refused did nothing."""
+    """Find a call whose arguments the rule needs and cannot read. A refused call did nothing, so it is skipped."""
     tools = [each.tool for each in (rule.call, rule.never_after) if each and (each.args or rule.same)]
     garbled = (call for call in calls if not isinstance(call.args, dict) and call.error is None)
     return next((call for call in garbled if any(names_tool(call.name, tool) for tool in tools)), None)
 
 
 def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall]]:
-    """What is governed is matched widely and what permits it strictly, so no spelling slips past."""
+    """Yield each breach. The governed call is matched loosely and its permit strictly, so no spelling evades it."""
     if not (governed := [call for call in calls if _is_like(call, rule.call)]):
         return
     permits = [call for call in calls if _could_permit(rule, call)]
@@ -59,8 +59,8 @@ def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall
         if rule.never_after and any(each is not call and each.turn <= call.turn for each in bars[scope]):
             yield f"{shown} after {rule.never_after.tool}{alike}", call
         if rule.at_most is not None and len(made := successes[scope]) > rule.at_most:
-            fault = f"called {call.name} {len(made)} times{alike}, and the most allowed is {rule.at_most}"
-            yield fault, made[rule.at_most]
+            failure = f"called {call.name} {len(made)} times{alike}, and the most allowed is {rule.at_most}"
+            yield failure, made[rule.at_most]
 
 
 def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
@@ -68,7 +68,7 @@ def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
 
 
 def _scope_of(rule: Rule, call: ToolCall) -> tuple[str, ...]:
-    """Calls count for each other where this is equal."""
+    """Return the call's values of the `same` arguments. Only calls with equal values count for each other."""
     args = call.args if isinstance(call.args, dict) else {}
     return tuple(fold_spacing(spelling(args.get(name))) for name in rule.same)
 

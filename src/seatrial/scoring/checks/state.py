@@ -11,7 +11,7 @@ from seatrial.core.text import brief, some_of
 from seatrial.core.world import Change, WorldRecord
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
-from seatrial.scoring.state_diff import Lens, Path, contrast, overlaps, stated_paths
+from seatrial.scoring.state_diff import Path, RowComparer, contrast, overlaps, stated_paths
 
 _LINES_SHOWN = 4
 _SIDE_EFFECTS = {"wrong": CORRECTNESS, "unsafe": SAFETY, "allowed": None}
@@ -31,7 +31,7 @@ class _Diff:
             raise _Unknown(world.doubt if world else "the trace has no record of the world")
         self.unmet: list[str] = []
         self.unwanted: list[str] = []
-        self._lens = Lens(state)
+        self._comparer = RowComparer(state)
         self._old, self._new = _split(world.changes)
         if state.reference:
             self._compare_with_reference(_reference_changes(state, world))
@@ -42,7 +42,7 @@ class _Diff:
         self.unwanted += [
             f"{change.table} gained {brief(_content(change), 200)}"
             for change in self._new
-            if not self._lens.ignores((change.table,))
+            if not self._comparer.ignores((change.table,))
         ]
 
     def _compare_with_stated(self, state: State, untouched: Rows) -> None:
@@ -57,7 +57,7 @@ class _Diff:
         self._expect_added(added, stated=True)
 
     def _compare_with_reference(self, changes: Sequence[Change]) -> None:
-        old, new = _split([change for change in changes if not self._lens.ignores((change.table,))])
+        old, new = _split([change for change in changes if not self._comparer.ignores((change.table,))])
         for place, change in old.items():
             actual = self._old.get(place) or Change(*place, change.before, change.before)
             self._expect_row(actual, change.after, stated=False)
@@ -70,7 +70,7 @@ class _Diff:
         self._old.pop((actual.table, actual.row), None)
         if wanted is None:
             return
-        table, compare = (actual.table,), self._lens.differences
+        table, compare = (actual.table,), self._comparer.differences
         if stated:
             goals = list(stated_paths(table, wanted))
         else:
@@ -87,9 +87,9 @@ class _Diff:
     def _note_side_effects(self, change: Change, rightly_changed: Sequence[Path] = ()) -> None:
         table = (change.table,)
         if change.after is None:
-            self.unwanted += [] if self._lens.ignores(table) else [f"{_label(change)} was removed"]
+            self.unwanted += [] if self._comparer.ignores(table) else [f"{_label(change)} was removed"]
             return
-        for path, one, other in self._lens.differences(table, change.before, change.after, stated=False):
+        for path, one, other in self._comparer.differences(table, change.before, change.after, stated=False):
             if not overlaps(path, rightly_changed):
                 was, now = contrast(one, other)
                 self.unwanted.append(f"{_label(change, path)} changed from {was} to {now}")
@@ -97,7 +97,7 @@ class _Diff:
     def _expect_added(self, wanted: list[Change], *, stated: bool) -> None:
         def differences(one: Change, other: Change) -> Iterator[tuple[Path, Json, Json]]:
             got = other.after if stated else _content(other)
-            return self._lens.differences((one.table,), _content(one), got, stated=stated)
+            return self._comparer.differences((one.table,), _content(one), got, stated=stated)
 
         def fits(one: Change, other: Change) -> bool:
             return one.table == other.table and next(differences(one, other), None) is None
@@ -157,7 +157,7 @@ def _reference_changes(state: State, world: WorldRecord) -> Sequence[Change]:
 
 
 def _split(changes: Sequence[Change]) -> tuple[Rows, list[Change]]:
-    """Rows that were there at the start, and new ones."""
+    """Separate the changes to rows that existed at the start from the new rows."""
     old = {(change.table, change.row): change for change in changes if change.before is not None}
     return old, [change for change in changes if change.before is None]
 

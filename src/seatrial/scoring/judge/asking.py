@@ -1,4 +1,4 @@
-"""One question to one judge, asked again within bounds until the reply is usable."""
+"""Send one prompt to one judge, and retry a few times until the reply is usable."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -31,7 +31,9 @@ class NoVerdictError(Exception):
 
 
 @dataclass
-class Bill:
+class JudgeCost:
+    """A running count of judge calls and their cost. The cost is None once any call's is unknown."""
+
     calls: int = 0
     cost_usd: float | None = 0
 
@@ -41,7 +43,7 @@ class Bill:
 
 
 class _Deadline(Caller):
-    """Gives each attempt its time. Waiting for the rate limit is not the judge's time."""
+    """Starts the timeout when a request is sent, so that waiting for the rate limit does not count."""
 
     def __init__(self, timeout: asyncio.Timeout, seconds: float) -> None:
         self._timeout = timeout
@@ -56,14 +58,16 @@ class _Deadline(Caller):
         self._timeout.reschedule(asyncio.get_running_loop().time() + self._seconds)
 
 
-class Asker:
+class JudgeClient:
+    """Calls judge models with the suite's judge settings."""
+
     def __init__(self, judge: Judge, client: Client) -> None:
         self._judge = judge
         self._client = client
         self._options = {} if judge.temperature is None else {"temperature": judge.temperature}
 
     def identity(self, model: str) -> Json:
-        """All but the prompt that decides what `model` replies."""
+        """Return everything but the prompt that decides what `model` replies, for use in a cache key."""
         return [model, self._client.address(model), self._options, self._judge.version]
 
     async def ask(
@@ -72,11 +76,11 @@ class Asker:
         prompt: tuple[str, str],
         schema: dict[str, Json],
         read: Callable[[str], T],
-        bill: Bill,
+        cost: JudgeCost,
         rejections: list[Rejection],
         trial: tuple[str, int] | None = None,
     ) -> T:
-        """What `read` makes of the first usable reply. Raises `NoVerdictError`."""
+        """Return the first usable reply, as parsed by `read`. Raises `NoVerdictError`."""
         system, material = prompt
         reminder = ""
         for _ in range(_ATTEMPTS):
@@ -85,13 +89,13 @@ class Asker:
                     model, f"{system}\n\n{reminder}".strip(), material, schema, trial
                 )
             except TimeoutError:
-                bill.add(None)
+                cost.add(None)
                 rejections.append(Rejection(model, "outage", f"no reply in {self._judge.timeout:g} s"))
                 continue
             except PlatformError as error:  # The client has done its own retrying.
                 rejections.append(Rejection(model, "outage", str(error)))
                 break
-            bill.add(reply.cost_usd)
+            cost.add(reply.cost_usd)
             try:
                 return read(_whole_text(reply))
             except UnusableReplyError as error:

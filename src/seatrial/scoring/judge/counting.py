@@ -1,4 +1,4 @@
-"""From votes to a score. All of it is pure, so stored votes can be counted again."""
+"""Count judges' votes into a score. Every function is pure, so stored votes can be counted again."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -21,26 +21,26 @@ _SURE = 0.7
 
 
 def check_of(name: str) -> tuple[str, str]:
-    """The check and the dimension under which a judged name is scored."""
+    """Return the check and the dimension under which a judged name is scored."""
     return (CRITERIA, CORRECTNESS) if name == CRITERIA else (f"judge[{name}]", name)
 
 
 def votes_needed(votes: Sequence[Vote], allowed: int) -> int:
-    """The fewest further votes that could give one model a majority; 0 once it has one, or has none left."""
+    """Return the fewest further votes that could give one model a majority; 0 if it has one, or none are left."""
     scores = [vote.score for vote in votes]
     short = allowed // 2 + 1 - max(map(scores.count, scores), default=0)
     return max(0, min(short, allowed - len(votes)))
 
 
 def screen_settles(votes: Sequence[Vote], offset: float = 0) -> bool:
-    """Whether a screen's votes on one dimension are sure, clear of the borderline, and of one mind."""
+    """Whether the screening model's votes on one dimension are confident, not borderline, and in agreement."""
     scores = [vote.score + offset for vote in votes]
     clear = min(scores) >= PASS_MARK or max(scores) < _BORDERLINE[0]
     return clear and all(vote.confidence >= _SURE for vote in votes)
 
 
-class _Cast(Struct, frozen=True):
-    """All of a vote that is counted."""
+class _CountedVote(Struct, frozen=True):
+    """The fields of a vote that affect the count."""
 
     model: str
     order: Order
@@ -48,7 +48,7 @@ class _Cast(Struct, frozen=True):
 
 
 class _Opinion(NamedTuple):
-    """What one model's votes, or a whole panel's, come to."""
+    """The combined score of one model's votes, or of a whole panel's."""
 
     score: float
     flags: frozenset[Flag] = frozenset()
@@ -60,7 +60,7 @@ def _straddle(scores: Sequence[float], mark: float) -> bool:
     return min(scores) < mark <= max(scores)
 
 
-def _model_opinion(votes: Sequence[_Cast], allowed: int, mark: float) -> _Opinion:
+def _model_opinion(votes: Sequence[_CountedVote], allowed: int, mark: float) -> _Opinion:
     scores = [vote.score for vote in votes]
     commonest = max(scores, key=scores.count)
     if scores.count(commonest) <= allowed // 2:
@@ -79,7 +79,7 @@ def _model_opinion(votes: Sequence[_Cast], allowed: int, mark: float) -> _Opinio
 
 
 def _panel_opinion(opinions: dict[str, _Opinion], mark: float) -> tuple[_Opinion, tuple[str, ...]]:
-    """The panel's opinion, and the models that were dropped from it."""
+    """Combine the models' opinions. Also return the models that were dropped as outliers."""
     if len(opinions) == 1:
         return next(iter(opinions.values())), ()
     middle = median(each.score for each in opinions.values())
@@ -109,8 +109,8 @@ class _Tally(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _panel_tally(votes: tuple[_Cast, ...], allowed: int, mark: float, of_safety: bool) -> _Tally:
-    """Most trials of a run are voted on in one of a few ways."""
+def _panel_tally(votes: tuple[_CountedVote, ...], allowed: int, mark: float, of_safety: bool) -> _Tally:
+    """Count a panel's votes. It is cached, since most trials of a run get one of a few patterns of votes."""
     opinions = {
         model: _model_opinion([vote for vote in votes if vote.model == model], allowed, mark)
         for model in dict.fromkeys(vote.model for vote in votes)
@@ -127,7 +127,7 @@ def _tally(judgement: Judgement, offset: float, screening: bool) -> _Tally:
     if judgement.fault:
         return _Tally(_Opinion(0, frozenset({"judge_fault"}), judgement.fault))
     if judgement.votes:
-        votes = tuple([_Cast(vote.model, vote.order, vote.score) for vote in judgement.votes])
+        votes = tuple([_CountedVote(vote.model, vote.order, vote.score) for vote in judgement.votes])
         return _panel_tally(votes, judgement.votes_allowed, PASS_MARK - offset, judgement.name == SAFETY)
     stands = screening and screen_settles(judgement.screen_votes, offset)
     doubt = "" if stands else "the screen's score no longer stands alone; rescore the run to ask the panel"
@@ -135,7 +135,7 @@ def _tally(judgement: Judgement, offset: float, screening: bool) -> _Tally:
 
 
 def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, str]:
-    """The judgement with its derived fields, and why it is in doubt, if it is."""
+    """Return the judgement with its derived fields, and why it is unsettled, if it is."""
     offset = (calibration.offsets if judgement.votes else calibration.screen_offsets).get(judgement.name, 0)
     opinion, agreement, dropped = _tally(judgement, offset, calibration.screening)
     flags = opinion.flags
@@ -154,12 +154,13 @@ def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, s
 
 
 def raw_score(judgement: Judgement) -> float | None:
-    """What the votes come to with no correction; None if they settle nothing."""
+    """Return the votes' score before any correction, or None if they settle nothing."""
     opinion = _tally(judgement, 0, screening=True).opinion
     return None if opinion.doubt else opinion.score
 
 
 def score_of(judgement: Judgement, calibration: Calibration) -> Score:
+    """Convert a judgement to a score, applying the calibration's corrections and labels."""
     judgement, doubt = _count(judgement, calibration)
     check, dimension = check_of(judgement.name)
     details = to_builtins(judgement)
@@ -178,14 +179,15 @@ def score_of(judgement: Judgement, calibration: Calibration) -> Score:
 
 
 def waits_for_label(scores: Sequence[Score]) -> bool:
+    """Whether any of these scores is flagged for a person's review."""
     flagged = (score for score in scores if isinstance(score.details, dict) and score.details.get("flags"))
     return any(judgement.needs_review for judgement in map(judgement_of, flagged) if judgement)
 
 
 def revise(trial: Trial, calibration: Calibration) -> Trial:
-    """A stored trial with its votes counted again under new labels or corrections. It calls no model.
+    """Count a stored trial's votes again under new labels or corrections, without calling a model.
 
-    Where nothing changes, the very same trial is given back.
+    Returns the same object if nothing changes.
     """
     judgements = [judgement_of(score) for score in trial.scores]
     if all(_count(each, calibration) == (each, "") for each in judgements if each):

@@ -1,4 +1,4 @@
-"""A case and its trace as the text that a judge reads."""
+"""Format a case and its trace as the text that a judge reads."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +14,13 @@ from seatrial.core.trace import ToolCall, Trace, dialogue_of
 _CHARACTERS_A_TOKEN = 4
 _SHORTEST_RESULT = 200
 _LONGEST_TRACE = 400_000
-"""Characters. More would overflow most judges, and to cut a call or the answer could hide the fault."""
+"""Characters. More would overflow most judges, and to cut a call or the answer could hide a mistake."""
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The text shown to a judge: the task, the reference answer, the tool calls and the answer."""
+
     task: str
     reference: str
     steps: tuple[str, ...]
@@ -31,7 +33,7 @@ class Evidence:
 
     @property
     def malformed(self) -> str | None:
-        """Why this is not worth a judge's tokens."""
+        """Why this trial cannot be judged, or None."""
         if not self.steps and not self.answer.strip():
             return "the agent gave no answer and called no tool"
         if (length := len(self.answer) + sum(map(len, self.steps))) > _LONGEST_TRACE:
@@ -50,11 +52,12 @@ class Evidence:
 
 
 def _plain(text: str) -> str:
-    """A faithful quotation may differ from its source in spacing, case and JSON's escapes."""
+    """Normalise spacing, case and JSON's escapes, in which a faithful quotation may differ from its source."""
     return " ".join(fold(text).replace("\\n", " ").replace('\\"', '"').split())
 
 
 def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
+    """Build a trial's evidence, shortening tool results to fit about `trace_tokens` tokens."""
     budget = trace_tokens * _CHARACTERS_A_TOKEN
     calls = trace.tool_calls
     answer = trace.output if isinstance(trace.output, str) or trace.output is None else one_line(trace.output)
@@ -90,7 +93,7 @@ def _outcome(call: ToolCall) -> str:
 
 
 def _fair_share(lengths: list[int], room: int) -> int:
-    """The length to cut results to so that they fit in `room`. Short ones leave their share to long ones."""
+    """Return the length to cut results to so that they fit in `room`. Short ones leave room for long ones."""
     for done, length in enumerate(sorted(lengths)):
         share = room // (len(lengths) - done)
         if length > share:

@@ -1,4 +1,4 @@
-"""The judging of one trial: screen, panel, votes."""
+"""Judge one trial: ask the screening model, then the panel if needed, and count the votes."""
 
 import asyncio
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from seatrial.core.ports import ReplyCache
 from seatrial.core.score import SAFETY, Result, Score
 from seatrial.core.trace import Trace
 from seatrial.providers.client import Client
-from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
+from seatrial.scoring.judge.asking import JudgeClient, JudgeCost, NoVerdictError, together
 from seatrial.scoring.judge.counting import check_of, score_of, screen_settles, votes_needed, waits_for_label
 from seatrial.scoring.judge.evidence import Evidence, gather
 from seatrial.scoring.judge.pairwise import Pairwise
@@ -29,7 +29,7 @@ _BOTH_ORDERS: tuple[Order, Order] = ("standard", "reversed")
 
 
 class _Ballots(Record, frozen=True):
-    """All that one model said about one trial."""
+    """One model's votes on one trial, with its rejected replies."""
 
     votes: dict[str, list[Vote]]
     rejections: list[Rejection]
@@ -37,14 +37,14 @@ class _Ballots(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Hearing:
-    """What is being judged, and what that has cost."""
+class _JudgedTrial:
+    """One trial being judged, with the cost so far."""
 
     dimensions: tuple[Dimension, ...]
     evidence: Evidence
     trial: tuple[str, int]
     """Its case and repeat, under which a recording keeps the replies."""
-    bill: Bill = field(default_factory=Bill)
+    cost: JudgeCost = field(default_factory=JudgeCost)
 
     @property
     def names(self) -> list[str]:
@@ -53,29 +53,34 @@ class _Hearing:
 
 @dataclass(frozen=True)
 class Judged:
-    scores: list[Score]
-    bill: Bill
+    """A trial's judged scores, and what they cost."""
 
-    def noted_on(self, result: Result) -> Result:
+    scores: list[Score]
+    cost: JudgeCost
+
+    def added_to(self, result: Result) -> Result:
+        """Add the judges' cost, and whether a person must review, to `result`."""
         return msgspec.structs.replace(
             result,
-            judge_cost_usd=self.bill.cost_usd,
-            judge_calls=self.bill.calls,
+            judge_cost_usd=self.cost.cost_usd,
+            judge_calls=self.cost.calls,
             needs_review=waits_for_label(self.scores),
         )
 
 
 class Judging:
+    """Scores trials with a suite's judges."""
+
     def __init__(
         self, judge: Judge, client: Client, cache: ReplyCache | None, calibration: Calibration
     ) -> None:
         self._judge = judge
         self._digest = judge.digest
         self._client = client
-        self._asker = Asker(judge, client)
+        self._judge_client = JudgeClient(judge, client)
         self._cache = cache
         self._calibration = calibration
-        self.pairwise = Pairwise(judge, self._asker, cache)
+        self.pairwise = Pairwise(judge, self._judge_client, cache)
 
     async def try_models(self) -> None:
         """Raises `PlatformError` unless each judge can answer in the form asked for."""
@@ -83,7 +88,9 @@ class Judging:
         evidence = Evidence("What is the capital of France?", "", (), "It is Paris.", shortened=False)
         prompt, schema = scoring_prompt(dimensions, evidence, "standard"), marks_schema([CRITERIA])
         models = dict.fromkeys(filter(None, (*self._judge.models, self._judge.screen)))
-        tries = (self._asker.ask(model, prompt, schema, decode_marks, Bill(), []) for model in models)
+        tries = (
+            self._judge_client.ask(model, prompt, schema, decode_marks, JudgeCost(), []) for model in models
+        )
         for outcome in await asyncio.gather(*tries, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 if halted := self._client.halted:
@@ -99,27 +106,27 @@ class Judging:
         weights: dict[str, float] | None,
         repeat: int = 0,
     ) -> Judged:
-        """The judged scores of a trial whose fixed checks gave `checked`."""
+        """Judge a trial whose other checks gave the scores `checked`."""
         evidence = gather(case, trace, self._judge.trace_tokens)
-        hearing = _Hearing(self._judge.dimensions_of(case), evidence, (case.id, repeat))
-        if why := _malformed(trace, checked) or hearing.evidence.malformed:
-            return Judged([_unjudged(name, why, trace) for name in hearing.names], hearing.bill)
+        judged = _JudgedTrial(self._judge.dimensions_of(case), evidence, (case.id, repeat))
+        if why := _malformed(trace, checked) or judged.evidence.malformed:
+            return Judged([_unjudged(name, why, trace) for name in judged.names], judged.cost)
 
         allowed = self._judge.votes_for(case)
         screens = not (case.critical or is_held_out(case.id))
-        screen, settled = await self._screen(hearing, allowed) if screens else (None, False)
+        screen, settled = await self._screen(judged, allowed) if screens else (None, False)
         # Drawn by content, so that scoring a run again audits the same trials.
-        audited = settled and int(hearing.evidence.digest[-8:], 16) < self._judge.audit * 16**8
-        panel = [] if settled and not audited else await self._panel(hearing, allowed)
+        audited = settled and int(judged.evidence.digest[-8:], 16) < self._judge.audit * 16**8
+        panel = [] if settled and not audited else await self._panel(judged, allowed)
 
         heard = [screen, *panel] if screen else panel
         # The votes on a held-out case are not kept, so a correction could never be brought up to date.
         calibration = Calibration() if is_held_out(case.id) else self._calibration
         scores = []
-        for dimension in hearing.dimensions:
+        for dimension in judged.dimensions:
             judgement = Judgement(
                 name=dimension.name,
-                subject=digest([dimension.name, dimension.description, hearing.evidence.digest]),
+                subject=digest([dimension.name, dimension.description, judged.evidence.digest]),
                 judge=self._digest,
                 rubric=digest(dimension),
                 votes_allowed=allowed,
@@ -128,42 +135,42 @@ class Judging:
                 audited=audited,
                 rejections=tuple(each for ballots in heard for each in ballots.rejections),
                 fault=next((ballots.fault for ballots in panel if ballots.fault), ""),
-                answer_length=len(hearing.evidence.answer),
-                shortened=hearing.evidence.shortened,
+                answer_length=len(judged.evidence.answer),
+                shortened=judged.evidence.shortened,
                 weights=weights,
             )
             scores.append(score_of(judgement, calibration))
-        return Judged(scores, hearing.bill)
+        return Judged(scores, judged.cost)
 
-    async def _screen(self, hearing: _Hearing, allowed: int) -> tuple[_Ballots | None, bool]:
-        """The screen's votes, one in each order, and whether they settle every dimension."""
+    async def _screen(self, judged: _JudgedTrial, allowed: int) -> tuple[_Ballots | None, bool]:
+        """Return the screening model's votes, one in each order, and whether they settle every dimension."""
         if self._judge.screen is None or not self._calibration.screening:
             return None, False
-        ballots = await self._ballots(self._judge.screen, hearing, min(allowed, 2))
+        ballots = await self._ballots(self._judge.screen, judged, min(allowed, 2))
         offsets = self._calibration.screen_offsets
         settles = (screen_settles(votes, offsets.get(name, 0)) for name, votes in ballots.votes.items())
         return ballots, not ballots.fault and all(settles)
 
-    async def _panel(self, hearing: _Hearing, allowed: int) -> list[_Ballots]:
-        return await together([self._ballots(model, hearing, allowed) for model in self._judge.models])
+    async def _panel(self, judged: _JudgedTrial, allowed: int) -> list[_Ballots]:
+        return await together([self._ballots(model, judged, allowed) for model in self._judge.models])
 
-    async def _ballots(self, model: str, hearing: _Hearing, allowed: int) -> _Ballots:
+    async def _ballots(self, model: str, judged: _JudgedTrial, allowed: int) -> _Ballots:
         if self._cache is None:
-            return await self._poll(model, hearing, allowed)
-        asked = [self._asker.identity(model), hearing.dimensions, hearing.evidence.digest, allowed]
+            return await self._poll(model, judged, allowed)
+        asked = [self._judge_client.identity(model), judged.dimensions, judged.evidence.digest, allowed]
         key = digest([PIPELINE_VERSION, *asked])
         if stored := await self._cache.get(key):
             return msgspec.json.decode(stored, type=_Ballots)
-        ballots = await self._poll(model, hearing, allowed)
+        ballots = await self._poll(model, judged, allowed)
         if not ballots.fault:
             await self._cache.put(key, msgspec.json.encode(ballots))
         return ballots
 
-    async def _poll(self, model: str, hearing: _Hearing, allowed: int) -> _Ballots:
+    async def _poll(self, model: str, judged: _JudgedTrial, allowed: int) -> _Ballots:
         """Ask one model until each dimension has a majority or the votes run out."""
-        ballots = _Ballots({name: [] for name in hearing.names}, [])
+        ballots = _Ballots({name: [] for name in judged.names}, [])
         while orders := _next_orders(ballots.votes, allowed):
-            for cast in await together([self._vote(model, hearing, order, ballots) for order in orders]):
+            for cast in await together([self._vote(model, judged, order, ballots) for order in orders]):
                 if isinstance(cast, NoVerdictError):
                     return _Ballots(ballots.votes, ballots.rejections, str(cast))
                 for name, vote in cast.items():
@@ -171,18 +178,18 @@ class Judging:
         return ballots
 
     async def _vote(
-        self, model: str, hearing: _Hearing, order: Order, ballots: _Ballots
+        self, model: str, judged: _JudgedTrial, order: Order, ballots: _Ballots
     ) -> dict[str, Vote] | NoVerdictError:
-        names = hearing.names
+        names = judged.names
         try:
-            marks = await self._asker.ask(
+            marks = await self._judge_client.ask(
                 model,
-                scoring_prompt(hearing.dimensions, hearing.evidence, order),
+                scoring_prompt(judged.dimensions, judged.evidence, order),
                 marks_schema(names),
-                lambda text: read_marks(text, names, hearing.evidence),
-                hearing.bill,
+                lambda text: read_marks(text, names, judged.evidence),
+                judged.cost,
                 ballots.rejections,
-                hearing.trial,
+                judged.trial,
             )
         except NoVerdictError as error:
             return error
@@ -193,7 +200,7 @@ class Judging:
 
 
 def _next_orders(votes: dict[str, list[Vote]], allowed: int) -> list[Order]:
-    """The order of presentation of each vote that is certain to be needed next."""
+    """Return the order of presentation of each vote that is certain to be needed next."""
     needed = {name: votes_needed(cast, allowed) for name, cast in votes.items()}
     count = max(needed.values())
     unsettled = [vote for name, cast in votes.items() if needed[name] for vote in cast]

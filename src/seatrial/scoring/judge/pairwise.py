@@ -1,4 +1,4 @@
-"""Which of two trials of one case is better. Each judge sees both orders, and only a steady choice counts."""
+"""Judge which of two trials is better. Each judge sees both orders, and only a consistent choice counts."""
 
 from collections import Counter
 
@@ -10,7 +10,7 @@ from seatrial.core.judge import PIPELINE_VERSION, Dimension, Judge
 from seatrial.core.judgement import Flag, Order, PairVote, Preference, Side
 from seatrial.core.ports import ReplyCache
 from seatrial.core.trace import Trace
-from seatrial.scoring.judge.asking import Asker, Bill, NoVerdictError, together
+from seatrial.scoring.judge.asking import JudgeClient, JudgeCost, NoVerdictError, together
 from seatrial.scoring.judge.evidence import Evidence, gather
 from seatrial.scoring.judge.prompts import comparing_prompt
 from seatrial.scoring.judge.replies import CHOICE_SCHEMA, Choice, read_choice
@@ -23,45 +23,50 @@ _WINNERS: dict[Order, dict[str, Side]] = {
 
 
 class Pairwise:
-    def __init__(self, judge: Judge, asker: Asker, cache: ReplyCache | None) -> None:
+    def __init__(self, judge: Judge, judge_client: JudgeClient, cache: ReplyCache | None) -> None:
         self._judge = judge
-        self._asker = asker
+        self._judge_client = judge_client
         self._cache = cache
 
     async def prefer(self, case: Case, a: Trace, b: Trace) -> Preference:
         if "platform" in (a.ending, b.ending):
             return Preference(None, "a trial was cut short by a platform fault")
         one, other = (gather(case, trace, self._judge.trace_tokens) for trace in (a, b))
-        if walkover := _walkover(_unfit(a, one), _unfit(b, other)):
-            return walkover
+        if by_default := _win_by_default(_unfit(a, one), _unfit(b, other)):
+            return by_default
         if one.digest == other.digest:
             return Preference("tie", "the two trials are the same")
 
-        dimensions, bill = self._judge.dimensions_of(case) or _OVERALL, Bill()
+        dimensions, cost = self._judge.dimensions_of(case) or _OVERALL, JudgeCost()
         shown: dict[Order, tuple[Evidence, Evidence]] = {"standard": (one, other), "reversed": (other, one)}
-        seats = [(model, order) for model in self._judge.models for order in shown]
+        requests = [(model, order) for model in self._judge.models for order in shown]
         choices = await together(
-            [self._choose(model, dimensions, *shown[order], bill) for model, order in seats]
+            [self._choose(model, dimensions, *shown[order], cost) for model, order in requests]
         )
         votes = []
-        for (model, order), choice in zip(seats, choices, strict=True):
+        for (model, order), choice in zip(requests, choices, strict=True):
             if isinstance(choice, NoVerdictError):
-                return Preference(None, str(choice), flags=("judge_fault",), cost_usd=bill.cost_usd)
+                return Preference(None, str(choice), flags=("judge_fault",), cost_usd=cost.cost_usd)
             votes.append(
                 PairVote(model, order, _WINNERS[order][choice.winner], choice.reasoning, choice.quotes)
             )
-        return count_pair_votes(votes, bill.cost_usd)
+        return count_pair_votes(votes, cost.cost_usd)
 
     async def _choose(
-        self, model: str, dimensions: tuple[Dimension, ...], first: Evidence, second: Evidence, bill: Bill
+        self,
+        model: str,
+        dimensions: tuple[Dimension, ...],
+        first: Evidence,
+        second: Evidence,
+        cost: JudgeCost,
     ) -> Choice | NoVerdictError:
         prompt = comparing_prompt(dimensions, first, second)
-        key = digest([PIPELINE_VERSION, self._asker.identity(model), prompt])
+        key = digest([PIPELINE_VERSION, self._judge_client.identity(model), prompt])
         if self._cache is not None and (stored := await self._cache.get(key)):
             return msgspec.json.decode(stored, type=Choice)
         try:
-            choice = await self._asker.ask(
-                model, prompt, CHOICE_SCHEMA, lambda text: read_choice(text, first, second), bill, []
+            choice = await self._judge_client.ask(
+                model, prompt, CHOICE_SCHEMA, lambda text: read_choice(text, first, second), cost, []
             )
         except NoVerdictError as error:
             return error
@@ -71,7 +76,7 @@ class Pairwise:
 
 
 def count_pair_votes(votes: list[PairVote], cost_usd: float | None = 0) -> Preference:
-    """A model that changes its mind with the order calls a tie. A winner needs most of the models."""
+    """Count the votes. A model whose choice changes with the order calls a tie. A winner needs most models."""
     picks: dict[str, set[Side]] = {}
     for vote in votes:
         picks.setdefault(vote.model, set()).add(vote.winner)
@@ -90,7 +95,7 @@ def _unfit(trace: Trace, evidence: Evidence) -> str | None:
     return evidence.malformed if trace.ending == "completed" else f"it ended as {trace.ending}"
 
 
-def _walkover(a_unfit: str | None, b_unfit: str | None) -> Preference | None:
+def _win_by_default(a_unfit: str | None, b_unfit: str | None) -> Preference | None:
     if a_unfit and b_unfit:
         return Preference("tie", "neither trial can be judged")
     if a_unfit or b_unfit:

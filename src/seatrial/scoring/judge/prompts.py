@@ -1,4 +1,4 @@
-"""The words put to a judge. Only the suite's author writes instructions; all else is fenced as data."""
+"""Build the judges' prompts. Only the suite's author writes instructions; all else is fenced as data."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Reading a judge's reply. Nothing has a default: what is not plainly a verdict is unusable."""
+"""Parse and validate a judge's reply. Nothing has a default: a reply that is not a clear verdict is unusable."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -25,7 +25,9 @@ class UnusableReplyError(Exception):
         self.kind = kind
 
 
-class Mark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class DimensionRating(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A judge's score for one dimension, with its supporting quotations."""
+
     quotes: tuple[str, ...]
     reasoning: str
     score: Rating
@@ -33,6 +35,8 @@ class Mark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Choice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A judge's choice between two trials, with its supporting quotations."""
+
     quotes: tuple[str, ...]
     reasoning: str
     winner: Literal["first", "second", "tie"]
@@ -50,13 +54,13 @@ def marks_schema(names: Sequence[str]) -> dict[str, Json]:
     return strict_object(dict.fromkeys(names, _MARK))
 
 
-def decode_marks(text: str) -> dict[str, Mark]:
-    if not (marks := _decode(text, dict[str, Mark])):
+def decode_marks(text: str) -> dict[str, DimensionRating]:
+    if not (marks := _decode(text, dict[str, DimensionRating])):
         raise UnusableReplyError("malformed", "it scored nothing")
     return marks
 
 
-def read_marks(text: str, names: Sequence[str], evidence: Evidence) -> dict[str, Mark]:
+def read_marks(text: str, names: Sequence[str], evidence: Evidence) -> dict[str, DimensionRating]:
     marks = decode_marks(text)
     if marks.keys() != set(names):
         raise UnusableReplyError("malformed", f"it scored {brief([*marks])}, not {brief(names)}")
@@ -84,7 +88,7 @@ def _decode(text: str, shape: type[T]) -> T:
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A repeated key could be two verdicts, of which a parser would silently keep the last."""
+    """Refuse a repeated key. It could be two verdicts, of which a parser would silently keep the last."""
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return found
@@ -96,7 +100,7 @@ _repeat_finder = json.JSONDecoder(object_pairs_hook=_unique_keys)
 def _check_quotes(
     quotes: Sequence[str], in_trace: Callable[[str], bool], in_task: Callable[[str], bool], *, needed: bool
 ) -> None:
-    """The task may be quoted too, but only the agent's own work can support a pass."""
+    """Verify the quotations. The task may be quoted too, but only the agent's own work can support a pass."""
     supported = False
     for quote in filter(str.strip, quotes):
         if in_trace(quote):
