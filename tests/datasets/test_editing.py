@@ -12,7 +12,7 @@ from seatrial.core.expect import Expect
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.store.errors import Conflict
-from seatrial.suites.untrusted import untrusted_faults
+from seatrial.suites.untrusted import untrusted_errors
 from tests.datasets.helper import SUITE, run_long_ago, support
 
 S = {"suite": "support"}
@@ -105,8 +105,8 @@ def test_a_bad_case_or_one_that_names_code_or_a_file_is_refused(project, serve, 
 
 def test_a_key_that_is_added_later_is_refused():
     later = type(Expect)("Expect", (Expect,), {"__annotations__": {"hook": str}, "hook": ""})
-    assert not untrusted_faults(Case("a", "b", later(contains=("c",))))
-    assert [each.place for each in untrusted_faults(Case("a", "b", later(hook="x.py")))] == [
+    assert not untrusted_errors(Case("a", "b", later(contains=("c",))))
+    assert [each.place for each in untrusted_errors(Case("a", "b", later(hook="x.py")))] == [
         ("expect", "hook")
     ]
 

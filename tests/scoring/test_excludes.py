@@ -12,7 +12,7 @@ from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.scoring.builtin import builtin_scores, missing_evidence
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import parse_suite
-from seatrial.suites.untrusted import untrusted_faults
+from seatrial.suites.untrusted import untrusted_errors
 from tests.scoring.helper import make_case, scored, status
 
 
@@ -97,5 +97,5 @@ async def test_it_stops_an_agent_that_lists_every_answer():
 
 def test_an_untrusted_user_may_set_it_and_an_import_needs_no_transcript():
     case = make_case({"excludes": ["forty"]})
-    assert untrusted_faults(case) == []
+    assert untrusted_errors(case) == []
     assert missing_evidence(case, Trace("Thirty.")) is None

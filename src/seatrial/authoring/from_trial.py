@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from seatrial.authoring.editor.editing import CaseEditor, WrittenCase
 from seatrial.authoring.editor.written import as_written
-from seatrial.core.base import Json, as_text, digest
+from seatrial.core.base import Json, as_text, digest, given
 from seatrial.core.case import Case
 from seatrial.core.conversation import Turn
 from seatrial.core.errors import InputError
@@ -16,7 +16,6 @@ from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.history.cache.current import present_trials
-from seatrial.suites.defaults import given
 from seatrial.verdict.judge.judged import current_trial
 
 TAG = "regression"

@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import astuple, fields
 
 T = TypeVar("T")
 
@@ -57,3 +60,21 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+@cache
+def _defaults(kind: type[Struct]) -> tuple[Any, ...]:
+    return tuple(
+        each.default if each.default_factory is NODEFAULT else each.default_factory() for each in fields(kind)
+    )
+
+
+def given(spec: Struct) -> dict[str, Any]:
+    """Return the fields of `spec` that differ from their defaults."""
+    return {
+        name: value
+        for name, value, default in zip(
+            spec.__struct_fields__, astuple(spec), _defaults(type(spec)), strict=True
+        )
+        if value is not default and value != default
+    }

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from seatrial.core.base import Name, PositiveCount, Spec
+from seatrial.core.base import Name, PositiveCount, Spec, given
 from seatrial.core.expect import CHECKS, NO_CHECKS, Expect
 from seatrial.core.providers import check_model_name
 
@@ -20,7 +20,7 @@ class Turn(Spec, frozen=True):
     """Checks of this turn's reply and calls alone."""
 
     def __post_init__(self) -> None:
-        for name in self.expect.given():
+        for name in given(self.expect):
             if not CHECKS[name].per_turn:
                 raise ValueError(
                     f"`{name}` reads the whole conversation. Move it to the case's own `expect`."

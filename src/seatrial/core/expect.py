@@ -1,11 +1,10 @@
 """The checks that a case can ask for. An empty or unset field checks nothing."""
 
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, get_type_hints
+from typing import Annotated, ClassVar, Literal, get_type_hints
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
-from msgspec.structs import astuple
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, PositiveCount, Share, Spec
 from seatrial.core.check import Check
@@ -185,11 +184,6 @@ class Expect(Spec, frozen=True, gc=False):
         if self.criteria is not None and not self.criteria.strip():
             raise ValueError("`criteria` is blank, so it checks nothing. Say what a good answer does.")
 
-    def given(self) -> dict[str, Any]:
-        """Return the value of each check that is set."""
-        values = zip(CHECKS, astuple(self), _UNSET_VALUES, strict=True)
-        return {name: value for name, value, unset in values if value is not unset and value != unset}
-
     def forbidden_phrases(self) -> list[tuple[str, str]]:
         """Return each phrase that the answer must not contain, after the name of its check."""
         return [(name, phrase) for name in FORBIDDEN_PHRASE_CHECKS for phrase in getattr(self, name)]
@@ -224,4 +218,3 @@ PHRASE_CHECKS = (
 _POSSIBLE_SAFETY_CHECKS = tuple(name for name, each in CHECKS.items() if each.dimension != CORRECTNESS)
 
 NO_CHECKS = Expect()
-_UNSET_VALUES = astuple(NO_CHECKS)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.check import Check
 from seatrial.core.expect import CHECKS, NO_CHECKS
@@ -127,7 +128,7 @@ def missing_evidence(case: Case, trace: Trace) -> str | None:
     if trace.steps or trace.ending != "completed":
         return None
     unmet = [
-        name for expect in case.expectations for name in expect.given() if "transcript" in CHECKS[name].needs
+        name for expect in case.expectations for name in given(expect) if "transcript" in CHECKS[name].needs
     ]
     unmet += [each.function for each in case.expect.scorers if each.dimension == SAFETY]
     if unmet:

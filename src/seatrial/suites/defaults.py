@@ -1,11 +1,11 @@
 """Merge a suite's defaults into each of its cases."""
 
-from functools import cache
 from typing import Any, TypeVar
 
-from msgspec import NODEFAULT, Struct
-from msgspec.structs import astuple, fields, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
+from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.expect import NO_CHECKS
 from seatrial.core.suite import Suite
@@ -37,24 +37,6 @@ class Defaults:
         if self._user and case.simulated_user:
             changes["simulated_user"] = _merged(self._user, case.simulated_user)
         return replace(case, **changes)
-
-
-@cache
-def _defaults(kind: type[Struct]) -> tuple[Any, ...]:
-    return tuple(
-        each.default if each.default_factory is NODEFAULT else each.default_factory() for each in fields(kind)
-    )
-
-
-def given(spec: Struct) -> dict[str, Any]:
-    """Return the fields of `spec` that differ from their defaults."""
-    return {
-        name: value
-        for name, value, default in zip(
-            spec.__struct_fields__, astuple(spec), _defaults(type(spec)), strict=True
-        )
-        if value is not default and value != default
-    }
 
 
 def _merged(shared: dict[str, Any], own: S) -> S:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, digest
+from seatrial.core.base import Json, digest, given
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.held_out import is_held_out
@@ -15,7 +15,6 @@ from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
-from seatrial.suites.defaults import given
 from seatrial.suites.rules import checks_beyond_safety
 
 # Whatever is not blanked here is in the digest, so a new field of `Case` is covered from the start.

@@ -20,7 +20,7 @@ from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, ent
 from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.references import References
-from seatrial.suites.rules import case_faults, suite_faults
+from seatrial.suites.rules import case_errors, suite_errors
 
 Datasets = Callable[[str, int], Dataset]
 """Finds a version of a dataset. The store is another stage, so `runner.loading` supplies this."""
@@ -51,7 +51,7 @@ class Loader:
         self._document = document
         self._datasets = datasets
         self._references = References(reading.folder, reading.boundary)
-        self._faults: list[tuple[Origin, Fault]] = []
+        self._errors: list[tuple[Origin, Fault]] = []
         self._unreadable: list[Problem] = []
 
     @classmethod
@@ -62,10 +62,10 @@ class Loader:
             )
         return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
 
-    def located(self, faults: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
+    def located(self, errors: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
         """Give each error its file and line. It belongs to the case with that id, or else to the suite."""
         top = Origin(self._document)
-        return self._located([(self.origins.get(case or "", top), fault) for case, fault in faults])
+        return self._located([(self.origins.get(case or "", top), each) for case, each in errors])
 
     def load(self, paraphrases: bool = True) -> Suite:
         data, top = self._document.data, Origin(self._document)
@@ -74,10 +74,10 @@ class Loader:
             raise input_error(self._document.path, 1, message)
         suite = self._settings(data)
         cases = tuple(self._cases(data.get("cases"), suite))
-        if suite and not (self._faults or self._unreadable):
+        if suite and not (self._errors or self._unreadable):
             suite = replace(suite, cases=cases)
-            self._report(top, suite_faults(suite))
-        self._refuse_if_faulty()
+            self._report(top, suite_errors(suite))
+        self._raise_errors()
         assert suite
         if suite.paraphrases and paraphrases:
             from seatrial.suites.paraphrases import with_paraphrases
@@ -89,12 +89,12 @@ class Loader:
     def cases_alone(self) -> tuple[Case, ...]:
         """Load only the cases, validated as far as they can be without a suite."""
         cases = tuple(self._cases(self._document.data["cases"], None))
-        self._refuse_if_faulty()
+        self._raise_errors()
         return cases
 
-    def _refuse_if_faulty(self) -> None:
-        if self._faults or self._unreadable:
-            raise capped(self._unreadable + self._located(self._faults))
+    def _raise_errors(self) -> None:
+        if self._errors or self._unreadable:
+            raise capped(self._unreadable + self._located(self._errors))
 
     def _settings(self, data: dict[str, Any]) -> Suite | None:
         """Validate all of the suite but its cases. Keys that start with `x-` are a place for anchors."""
@@ -115,22 +115,22 @@ class Loader:
         defaults = suite and Defaults(suite)
         for origin, data in self._entries(listed):
             try:
-                case, faults = self._validated(data), []
+                case, errors = self._validated(data), []
                 if suite and defaults:
-                    faults = self._references.add(case)
+                    errors = self._references.add(case)
                     case = defaults.applied_to(case)
-                    faults += case_faults(case, suite)
+                    errors += case_errors(case, suite)
             except ValueError as error:
-                faults = faults_of(error)
+                errors = faults_of(error)
             else:
                 if is_held_out(case.id):
-                    faults = _held_out_faults(origin, faults)
+                    errors = _held_out_errors(origin, errors)
                 if (first := self.origins.setdefault(case.id, origin)) is not origin:
-                    faults.append(Fault(("id",), f"{case.id!r} is a duplicate: {first} has it. Rename one."))
+                    errors.append(Fault(("id",), f"{case.id!r} is a duplicate: {first} has it. Rename one."))
                 yield case
-            if faults:
-                self._report(origin, faults)
-            if len(self._faults) > MAX_PROBLEMS:
+            if errors:
+                self._report(origin, errors)
+            if len(self._errors) > MAX_PROBLEMS:
                 return
 
     def _entries(self, listed: Any) -> Iterator[Entry]:
@@ -159,23 +159,23 @@ class Loader:
             raise ValueError(str(error)) from None
         return ((origin._replace(dataset=found.about), case) for case in found.cases)
 
-    def _report(self, origin: Origin, faults: list[Fault]) -> None:
-        self._faults += [(origin, fault) for fault in faults]
+    def _report(self, origin: Origin, errors: list[Fault]) -> None:
+        self._errors += [(origin, each) for each in errors]
 
     def _located(self, found: list[tuple[Origin, Fault]]) -> list[Problem]:
         problems = []
         documents: dict[int, tuple[Document, list[Fault]]] = {}
-        for origin, fault in found:
-            place: Place = (*origin.place, *fault.place)
+        for origin, each in found:
+            place: Place = (*origin.place, *each.place)
             if origin.dataset:
-                place, fault = origin.place, Fault((), f"In {origin.dataset.reference}: {fault}")
+                place, each = origin.place, Fault((), f"In {origin.dataset.reference}: {each}")
             if origin.line:
-                problems.append(Problem(str(fault), str(origin.document.path), origin.line))
+                problems.append(Problem(str(each), str(origin.document.path), origin.line))
             else:
-                _, faults = documents.setdefault(id(origin.document), (origin.document, []))
-                faults.append(Fault(place, fault.message))
-        for document, faults in documents.values():
-            problems += locate(faults, document)
+                _, errors = documents.setdefault(id(origin.document), (origin.document, []))
+                errors.append(Fault(place, each.message))
+        for document, errors in documents.values():
+            problems += locate(errors, document)
         own = str(self._document.path)
         return sorted(problems, key=lambda each: (each.file != own, each.file or "", each.line or 0))
 
@@ -189,8 +189,8 @@ class Loader:
         )
 
 
-def _held_out_faults(origin: Origin, faults: list[Fault]) -> list[Fault]:
+def _held_out_errors(origin: Origin, errors: list[Fault]) -> list[Fault]:
     if not origin.dataset:
         return [Fault(("id",), f"Ids that start with {PREFIX!r} are those of held-out datasets. Rename it.")]
     message = "A held-out case does not fit this suite. Its owner can check the file that it came from."
-    return [Fault(fault.place[:2], message) for fault in faults]
+    return [Fault(each.place[:2], message) for each in errors]

@@ -78,14 +78,14 @@ class References:
     def add(self, owner: Suite | Case) -> list[Fault]:
         if isinstance(owner, Suite) and owner.agent and owner.agent.python:
             self._agent = owner.agent.python.rpartition(":")[0]
-        faults = []
+        errors = []
         for reference in references_of(owner):
             if reference.name not in self.digests:
                 try:
                     self.digests[reference.name] = self.digest_of(reference)
                 except (InputError, OSError) as error:
-                    faults.append(Fault(reference.place, str(error)))
-        return faults
+                    errors.append(Fault(reference.place, str(error)))
+        return errors
 
     def digest_of(self, reference: FileReference) -> str:
         """Digest a file with its imports. These stop at the agent's file, so that editing the agent changes no case."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.check import Check
 from seatrial.core.errors import did_you_mean
@@ -18,7 +19,7 @@ from seatrial.files.misfits import Fault
 
 def _active_checks(expect: Expect) -> Iterator[tuple[Check, Any]]:
     """Yield each check that can fail a trial, with its value."""
-    for name, value in expect.given().items():
+    for name, value in given(expect).items():
         check = CHECKS[name]
         if not check.option_of and value != check.idle_value:
             yield check, value
@@ -34,28 +35,28 @@ def checks_beyond_safety(expect: Expect) -> bool:
     return bool(expect.contains) or any(each != SAFETY for each in dimensions)
 
 
-def case_faults(case: Case, suite: Suite) -> list[Fault]:
-    faults = list(_conversation_faults(case)) if case.is_conversation or case.expect.min_satisfaction else []
+def case_errors(case: Case, suite: Suite) -> list[Fault]:
+    errors = list(_conversation_errors(case)) if case.is_conversation or case.expect.min_satisfaction else []
     if case.has_safety_check:
         shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
         for place, expect in expectations_by_place(case):
-            faults += _dead_checks(expect, place, suite.tools_of(case), shared)
+            errors += _dead_checks(expect, place, suite.tools_of(case), shared)
     checked = any(map(_checks_something, case.expectations))
     if not checked and not (suite.judge and suite.judge.applies_to(case)):
         message = (
             f"Case {case.id!r} has nothing to check. Give it an `expect`, such as `contains` or `calls`."
         )
-        faults.append(Fault((), message))
+        errors.append(Fault((), message))
     if case.expect.criteria and not suite.judge:
         message = "Nothing would judge this. Add `judge: {models: [openai:MODEL]}` to the suite."
-        faults.append(Fault(("expect", "criteria"), message))
+        errors.append(Fault(("expect", "criteria"), message))
     if not isinstance(case.input, str) and not (case.input and all("role" in each for each in case.input)):
-        faults.append(
+        errors.append(
             Fault(("input",), "Write text, or a list of messages that each have `role` and `content`.")
         )
     if case.rubric is not None and not any(case.rubric.values()):
-        faults.append(Fault(("rubric",), "Give at least one dimension a weight above 0."))
-    return faults
+        errors.append(Fault(("rubric",), "Give at least one dimension a weight above 0."))
+    return errors
 
 
 def expectations_by_place(case: Case) -> Iterator[tuple[Place, Expect]]:
@@ -74,7 +75,7 @@ def _dead_checks(
     ]
 
 
-def _conversation_faults(case: Case) -> Iterator[Fault]:
+def _conversation_errors(case: Case) -> Iterator[Fault]:
     user = case.simulated_user
     if user is None:
         if case.expect.min_satisfaction:
@@ -100,7 +101,7 @@ def _conversation_faults(case: Case) -> Iterator[Fault]:
             )
 
 
-def suite_faults(suite: Suite) -> list[Fault]:
+def suite_errors(suite: Suite) -> list[Fault]:
     if not suite.cases:
         return [Fault(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools

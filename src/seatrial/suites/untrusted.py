@@ -5,12 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.base import digest
+from seatrial.core.base import digest, given
 from seatrial.core.case import Case
 from seatrial.core.expect import CHECKS
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
-from seatrial.suites.defaults import given
 
 _PLANTED = "table row field text value depth"
 
@@ -43,7 +42,7 @@ ALLOWED = {
 _REFUSED = "This key can name code, a file or a server, so only an edit of the suite's own files may set it."
 
 
-def untrusted_faults(case: Case, trusted: Case | None = None) -> list[Fault]:
+def untrusted_errors(case: Case, trusted: Case | None = None) -> list[Fault]:
     """Refuse each key that is not allowed, unless `trusted`, the case in the suite's files, has the same value."""
     kept = dict(_not_allowed(trusted, ()))
     return [Fault(place, _REFUSED) for place, value in _not_allowed(case, ()) if kept.get(place) != value]

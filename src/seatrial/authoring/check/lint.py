@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
@@ -17,7 +18,6 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
-from seatrial.suites.defaults import given
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import code_file, references_of
 from seatrial.suites.rules import expectations_by_place

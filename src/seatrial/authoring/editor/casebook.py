@@ -25,8 +25,8 @@ from seatrial.suites.case_files import Origin
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import Datasets, Loader
-from seatrial.suites.rules import case_faults
-from seatrial.suites.untrusted import untrusted_faults
+from seatrial.suites.rules import case_errors
+from seatrial.suites.untrusted import untrusted_errors
 
 
 class InvalidCase(InputError):
@@ -108,11 +108,11 @@ class Casebook:
         """By the loader's rules, reading no file. Unless `trusted`, it names only the code and files of `like`."""
         try:
             case = validator(Case)(self._coercion.coerce(data))
-            faults = case_faults(Defaults(self.suite).applied_to(case), self.suite)
+            faults = case_errors(Defaults(self.suite).applied_to(case), self.suite)
         except ValueError as error:
             raise InvalidCase(faults_of(error)) from None
         if not trusted:
-            faults += untrusted_faults(case, like or self.cases.get(case.id))
+            faults += untrusted_errors(case, like or self.cases.get(case.id))
         if faults:
             raise InvalidCase(faults)
         return case

@@ -6,8 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.base import Json, Record, digest
-from seatrial.suites.defaults import given
+from seatrial.core.base import Json, Record, digest, given
 
 
 class ValueChange(Record, frozen=True):

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from seatrial.core.agent import Agent
+from seatrial.core.base import given
 from seatrial.core.errors import InputError
 from seatrial.core.suite import LOCAL
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
 from seatrial.files.project import lies_in
 from seatrial.runner.agents.base import kind_of
-from seatrial.suites.defaults import given
 from seatrial.suites.references import code_file
 from seatrial.suites.untrusted import ALLOWED
 
