@@ -1,4 +1,4 @@
-# A team's stack on one host. See docs/operations.md.
+# A team's stack on one host. See docs/team/deploy.md.
 name: seatrial
 
 x-seatrial: &seatrial

@@ -1,5 +1,5 @@
 # Workers that scale on the queue's depth. The Secret `seatrial-worker` holds their variables.
-# See docs/operations.md.
+# See docs/team/deploy.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

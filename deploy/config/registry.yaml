@@ -1,2 +1,2 @@
-# Suites, repositories, schedules and alerts: see docs/server.md, triggers.md and alerts.md.
+# Suites, repositories, schedules and alerts: see docs/team/deploy.md and automation.md.
 suites: []

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from seatrial.cli import main
 from seatrial.cli._contents import JOBS
-from tests.cli.reference import PAGE, ROOT, leaves, reference
+from tests.reference.cli import ROOT, leaves
 
 
 def examples(context):
@@ -37,7 +37,3 @@ def test_a_misspelt_command_gets_a_suggestion(typed, meant):
     done = CliRunner().invoke(main, typed.split())
     assert done.exit_code == 2
     assert f"Did you mean {meant!r}?" in done.output
-
-
-def test_the_reference_is_current():
-    assert PAGE.read_text() == reference(), "Run `python -m tests.cli.reference`."

@@ -1,18 +1,16 @@
-"""Writes docs/commands.md from the commands' help: `python -m tests.cli.reference`."""
-
-from pathlib import Path
+"""Builds docs/reference/cli.md from the commands' help."""
 
 import click
 
 from seatrial.cli import main
 from seatrial.cli._contents import by_job, summary
 
-PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
-OPENING = """# Commands
+OPENING = """# Command line
 
-Each command's `--help`, on one page. [Running a suite](running.md) explains exit codes and how runs are named.
+This page lists the `--help` of every command. [Running a suite](../guides/running.md) explains the exit codes, and
+the [ways to refer to a `RUN`](../guides/running.md#refer-to-a-run).
 
-<!-- Written by `python -m tests.cli.reference`. Edit the command's help, not this page. -->
+<!-- Written by `python -m tests.reference`. Edit the command's help, not this page. -->
 """
 ROOT = click.Context(main, info_name="seatrial", terminal_width=100, **main.context_settings)
 
@@ -27,7 +25,7 @@ def leaves(context=ROOT):
     return [leaf for name in context.command.list_commands(context) for leaf in leaves(child(context, name))]
 
 
-def reference():
+def page():
     parts = [OPENING]
     for job, names in by_job(main.list_commands(ROOT)).items():
         parts += [f"## {job}\n"] if names else []
@@ -39,7 +37,3 @@ def reference():
                 leaf.help_option_names = []
                 parts.append(f"```text\n{leaf.get_help()}\n```\n")
     return "\n".join(parts)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(reference())
