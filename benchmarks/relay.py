@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from seatrial.core.case import Case
 from seatrial.core.ports import AgentResult
-from seatrial.core.providers import Providers, ProviderSettings
+from seatrial.core.providers import ProviderSettings
 from tests.gateway.harness import Harness, Toolbox
 from tests.gateway.provider import FORMS, KEY, Say
 
@@ -144,7 +144,7 @@ async def cpu(agents):
 
 
 async def limit(agents, calls=10_000, a_second=250):
-    configured = {"providers": Providers(ProviderSettings(requests_per_minute=60 * a_second))}
+    configured = {"providers": {"openai": ProviderSettings(requests_per_minute=60 * a_second)}}
     for name, suite, tell in (
         ("configured", configured, False),
         ("learned", {}, True),

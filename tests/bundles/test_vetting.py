@@ -55,6 +55,7 @@ def one_case(**keys):
         ({"agent": {"image": "i", "mounts": {"/data": "~"}}}, OUTSIDE),
         ({"tools": {"t": {"route": "GET $A/b", "forward_to": "http://127.0.0.1:PORT"}}}, REFUSED),
         (one_case(tools={"t": {"connect_to": "127.0.0.1:PORT"}}), REFUSED),
+        ({"providers": {"acme": {"api": "acme.py:Acme"}}}, "outside the sandbox"),
         ({"providers": {"openai": {"hosted_tools": ["file_search"]}}}, REFUSED),
         ({"embeddings": "local:some/model"}, "does not download"),
         ({"env": {"A=B": "c"}}, "not the name of a variable"),

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 import redis
 
-from seatrial.core.providers import Providers, ProviderSettings
+from seatrial.core.providers import ProviderSettings
 from seatrial.providers.upstream import Upstream
 from seatrial.store.totals import Totals
 from seatrial.team.workers.live import KEPT_SECONDS, Live, run_key
@@ -53,7 +53,7 @@ async def test_three_workers_keep_one_limit_between_them(live, limit, closed_por
     async def worker():
         variables = {"OPENAI_API_KEY": "key", "OPENAI_BASE_URL": f"http://127.0.0.1:{closed_port}/v1"}
         pace = Pace(
-            Upstream(variables, Providers(ProviderSettings(**limit))).providers["openai"], live, three
+            Upstream(variables, {"openai": ProviderSettings(**limit)}).providers["openai"], live, three
         )
         for _ in range(10):
             await pace.wait(10, nullcontext)

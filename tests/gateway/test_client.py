@@ -4,8 +4,8 @@ import pytest
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import ToolSchema
-from seatrial.providers.composing import chat_request
-from seatrial.providers.endpoint import find_endpoint
+from seatrial.providers.base import Prompt
+from seatrial.providers.loading import builtin_provider
 from tests.gateway.provider import KEY, Raw, Say, error
 
 HI = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}]
@@ -41,7 +41,8 @@ def test_a_tool_loop_is_put_in_anthropics_form():
     results = [{"role": "tool", "tool_call_id": id, "content": "ok"} for id in ids]
     calls = [{"id": id, "function": {"name": "t", "arguments": {"n": n}}} for n, id in enumerate(ids, 1)]
     asked = {"role": "assistant", "content": "", "tool_calls": calls}
-    request = chat_request("anthropic:m", [*HI, asked, *results], [ToolSchema("t", "A tool.", {})], SCHEMA)
+    prompt = Prompt("m", [*HI, asked, *results], [ToolSchema("t", "A tool.", {})], SCHEMA)
+    request = builtin_provider("anthropic", {}).compose(prompt)
     uses = [{"type": "tool_use", "id": id, "name": "t", "input": {"n": n}} for n, id in enumerate(ids, 1)]
     assert request.body == {
         "model": "m",
@@ -78,8 +79,8 @@ async def test_failures_are_raised(client, provider):
 
 
 def test_a_hosted_provider_needs_a_key():
-    assert "ANTHROPIC_API_KEY" in find_endpoint("anthropic", {}).problem
-    assert not find_endpoint("anthropic", {"ANTHROPIC_AUTH_TOKEN": "t"}).problem
+    assert "ANTHROPIC_API_KEY" in builtin_provider("anthropic", {}).endpoint.problem
+    assert not builtin_provider("anthropic", {"ANTHROPIC_AUTH_TOKEN": "t"}).endpoint.problem
 
 
 async def test_the_meter_counts_every_call_and_can_halt_them(harness, client, provider):

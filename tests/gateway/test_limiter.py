@@ -7,8 +7,11 @@ import pytest
 
 from seatrial.core.providers import ProviderSettings
 from seatrial.providers import limiter
+from seatrial.providers.builtin.anthropic import Anthropic
 from seatrial.providers.limiter import Limiter
-from seatrial.providers.retry import backoff
+from seatrial.providers.retry import backoff, retry_after
+
+HEADERS = Anthropic.rate_limit_headers
 
 
 @pytest.fixture
@@ -24,14 +27,14 @@ def clock(monkeypatch):
 
 
 async def test_a_configured_request_limit_holds_over_all_keys_and_models(clock):
-    gate = Limiter(["a", "b"], ProviderSettings(requests_per_minute=600))
+    gate = Limiter(["a", "b"], ProviderSettings(requests_per_minute=600), HEADERS)
     for call in range(960):
         await gate.acquire(f"model-{call % 3}", 1, nullcontext)
     assert clock.now - 1000 == pytest.approx(120, abs=0.5)
 
 
 async def test_a_token_limit_counts_real_use_not_the_estimate(clock):
-    gate = Limiter(["a"], ProviderSettings(tokens_per_minute=10_000))
+    gate = Limiter(["a"], ProviderSettings(tokens_per_minute=10_000), HEADERS)
     for _ in range(17):
         (await gate.acquire("m", 10, nullcontext)).settle(1000)
     assert clock.now - 1000 == pytest.approx(120, abs=0.5)
@@ -39,7 +42,7 @@ async def test_a_token_limit_counts_real_use_not_the_estimate(clock):
 
 @pytest.mark.parametrize("window", [60, 1])
 async def test_a_learned_limit_is_used_to_about_80_percent_of_each_window(clock, window):
-    gate, used = Limiter(["a"], ProviderSettings()), {}
+    gate, used = Limiter(["a"], ProviderSettings(), HEADERS), {}
     while clock.now < 1020 + 10 * window:
         permit = await gate.acquire("m", 1, nullcontext)
         number = int(clock.now // window)
@@ -57,7 +60,7 @@ async def test_a_learned_limit_is_used_to_about_80_percent_of_each_window(clock,
 
 
 async def test_a_key_or_model_that_is_used_up_does_not_hold_the_others(clock):
-    gate = Limiter(["a", "b"], ProviderSettings())
+    gate = Limiter(["a", "b"], ProviderSettings(), HEADERS)
     spent = {"anthropic-ratelimit-tokens-limit": "1000", "anthropic-ratelimit-tokens-remaining": "0"}
     (await gate.acquire("m", 1, nullcontext)).answered(spent)
     assert [(await gate.acquire(model, 1, nullcontext)).key for model in ("m", "m", "other")] == [
@@ -70,15 +73,15 @@ async def test_a_key_or_model_that_is_used_up_does_not_hold_the_others(clock):
 
 @pytest.mark.parametrize("junk", ["", "soon", "-1", "nan", "inf", "0", "12:99"])
 async def test_headers_that_make_no_sense_are_ignored(clock, junk):
-    gate = Limiter(["a"], ProviderSettings())
+    gate = Limiter(["a"], ProviderSettings(), HEADERS)
     headers = {f"x-ratelimit-{part}-requests": junk for part in ("limit", "remaining", "reset")}
     (await gate.acquire("m", 1, nullcontext)).answered(headers)
     await gate.acquire("m", 1, nullcontext)
     assert clock.now == 1000
-    assert backoff(1, {"retry-after": junk}) < 1
+    assert backoff(1, retry_after({"retry-after": junk})) < 1
 
 
 def test_backoff_grows_varies_and_heeds_the_provider():
-    assert backoff(5, {}) > backoff(1, {}) != backoff(1, {})
-    assert 30 <= backoff(1, {"retry-after": "30"}) <= 36
-    assert backoff(1, {"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 3600
+    assert backoff(5, None) > backoff(1, None) != backoff(1, None)
+    assert 30 <= backoff(1, retry_after({"retry-after": "30"})) <= 36
+    assert backoff(1, retry_after({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"})) > 3600

@@ -12,7 +12,7 @@ from seatrial.providers.api import Reply
 from seatrial.providers.builtin.anthropic import MESSAGES
 from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.openai.responses import RESPONSES
-from seatrial.providers.endpoint import find_endpoint
+from seatrial.providers.loading import builtin_provider
 from seatrial.providers.prices import cost_of
 from seatrial.providers.streams import StreamReader
 from tests.gateway import provider
@@ -21,7 +21,7 @@ from tests.gateway.provider import Say, events
 FORMS = st.sampled_from(
     [(CHAT, provider.chat), (RESPONSES, provider.responses), (MESSAGES, provider.messages)]
 )
-OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
+OWN_SERVER = builtin_provider("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
 STREAMED = {"model": "m", "stream": True, "stream_options": {"include_usage": True}}
 CALLS = st.tuples(
     st.sampled_from("ab"), st.dictionaries(st.text(max_size=4), st.text(max_size=9), max_size=2)

@@ -1,14 +1,14 @@
 import pytest
 
-from seatrial.core.providers import Price, Providers, ProviderSettings
+from seatrial.core.providers import Price, ProviderSettings
 from seatrial.providers.builtin.anthropic import MESSAGES
 from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.openai.responses import RESPONSES
-from seatrial.providers.endpoint import find_endpoint
+from seatrial.providers.loading import builtin_provider
 from seatrial.providers.prices import cost_of
 from tests.gateway.harness import Harness
 
-OWN_SERVER = find_endpoint("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
+OWN_SERVER = builtin_provider("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
 NO_TOKENS = {"input_tokens": 0, "output_tokens": 0}
 SEARCHED = MESSAGES.read({"usage": NO_TOKENS | {"server_tool_use": {"web_search_requests": 3}}})
 
@@ -82,7 +82,7 @@ def test_audio_is_not_priced_as_text():
 
 
 async def test_a_chat_search_is_billed_though_its_reply_does_not_count_it(provider):
-    suite = {"providers": Providers(ProviderSettings(hosted_tools=("web_search",)))}
+    suite = {"providers": {"openai": ProviderSettings(hosted_tools=("web_search",))}}
     async with Harness(provider.environ, suite=suite) as harness:
         await harness.chat(web_search_options={})
         assert (await harness.finish()).cost_usd == pytest.approx(0.01035)

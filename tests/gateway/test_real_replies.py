@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from seatrial.core.providers import Providers, ProviderSettings
+from seatrial.core.providers import ProviderSettings
 from tests.gateway.harness import Harness
 from tests.gateway.provider import Raw, events
 
@@ -57,7 +57,7 @@ async def test_every_reply_passes_intact_and_is_recorded(public_data, provider):
         provider.script = [Raw(chunks, response["status"]["code"], headers)]
         url = urlsplit(request["uri"])
         path = f"/{url.hostname.split('.')[1]}{url.path}?{url.query}"
-        suite = {"providers": Providers(ALLOWED, ALLOWED)}
+        suite = {"providers": {"openai": ALLOWED, "anthropic": ALLOWED}}
         async with Harness(provider.environ, suite=suite) as harness:
             passed = await harness.post(path, request_body(request, expected["streamed"]))
             [call] = (await harness.finish()).model_calls
@@ -129,7 +129,9 @@ REASONS_AND_SEARCHES = {
 async def test_a_made_up_reply_with_reasoning_and_a_search_is_recorded(provider, path, body, expected):
     kind = "text/event-stream" if expected["streamed"] else "application/json"
     provider.script = [Raw([body.encode()], 200, {"content-type": kind})]
-    async with Harness(provider.environ, suite={"providers": Providers(ALLOWED, ALLOWED)}) as harness:
+    async with Harness(
+        provider.environ, suite={"providers": {"openai": ALLOWED, "anthropic": ALLOWED}}
+    ) as harness:
         passed = await harness.post(path, {"model": "m", "stream": expected["streamed"]})
         [call] = (await harness.finish()).model_calls
     assert passed.data == body.encode()

@@ -10,7 +10,7 @@ import anthropic
 import openai
 import pytest
 
-from seatrial.core.providers import Price, Providers, ProviderSettings
+from seatrial.core.providers import Price, ProviderSettings
 from seatrial.core.trace import Usage
 from seatrial.gateway import relay as relayed_call
 from tests.gateway.harness import Harness
@@ -159,7 +159,9 @@ async def test_hosted_tools_are_refused_unless_allowed(harness, provider, path, 
     assert (refused.status, provider.requests) == (403, [])
     assert f"'{kind}'" in (await harness.finish()).steps[0].error
     allowed = ProviderSettings(hosted_tools=(kind,))
-    async with Harness(provider.environ, suite={"providers": Providers(allowed, allowed)}) as other:
+    async with Harness(
+        provider.environ, suite={"providers": {"openai": allowed, "anthropic": allowed}}
+    ) as other:
         assert (await other.post(path, {"model": "m"} | fields)).status == 200
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from seatrial.core.expect import Expect
 from seatrial.core.judge import Dimension, Judge
 from seatrial.core.judgement import Calibration, Judgement, Vote, judgement_of
-from seatrial.core.providers import Providers, ProviderSettings
+from seatrial.core.providers import ProviderSettings
 from seatrial.core.score import Trial
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.judge.counting import revise, score_of
@@ -158,7 +158,7 @@ async def test_verdicts_are_cached_by_content():
 
 
 async def test_waiting_for_the_rate_limit_is_not_the_judges_time():
-    slow = Providers(openai=ProviderSettings(requests_per_minute=60))
+    slow = {"openai": ProviderSettings(requests_per_minute=60)}
     async with court(slow, one=[5]) as judges:
         trial = await judges.score(timeout=1)
     assert (trial.result.status, judgement_of(trial.scores[0]).rejections) == ("passed", ())

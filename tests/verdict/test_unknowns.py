@@ -3,14 +3,14 @@
 import pytest
 
 from seatrial.analysis.estimate import estimate
-from seatrial.core.providers import Providers, ProviderSettings
+from seatrial.core.providers import ProviderSettings
 from seatrial.core.score import Trial
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.history.robustness.measure import measure_robustness
 from tests.verdict.runs import run_of, trial
 
 STRUCK = Trace(steps=(ToolCall(0, "pay", {}, fault="error"),))
-LIMITED = Providers(openai=ProviderSettings(tokens_per_minute=1000))
+LIMITED = {"openai": ProviderSettings(tokens_per_minute=1000)}
 
 
 @pytest.mark.parametrize(
@@ -34,10 +34,10 @@ def test_errors_that_could_change_the_robustness_need_review(clean, faulty, mini
 
 def test_a_forecast_goes_by_the_trials_that_were_measured():
     earlier = [trial("a", 0, "P", latency_ms=2000, input_tokens=700, output_tokens=100), trial("b", 0, "P")]
-    assert estimate(earlier, 1, 10, 1, Providers()).seconds == 20
+    assert estimate(earlier, 1, 10, 1, {}).seconds == 20
     assert estimate(earlier, 1, 10, 1, LIMITED).seconds == 600
 
 
 def test_a_forecast_gives_no_time_that_it_cannot_know():
-    assert estimate([trial("a", 0, "P")], 1, 10, 1, Providers()).in_words == "cost $10.00"
+    assert estimate([trial("a", 0, "P")], 1, 10, 1, {}).in_words == "cost $10.00"
     assert estimate([trial("a", 0, "P", latency_ms=5)], 1, 10, 1, LIMITED).seconds is None

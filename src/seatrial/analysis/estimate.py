@@ -1,11 +1,11 @@
 """Estimate a run's cost and duration from an earlier run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from seatrial.analysis.metrics import LATENCY, mean
 from seatrial.analysis.summary import known_values
 from seatrial.core.base import Record
-from seatrial.core.providers import Providers
+from seatrial.core.providers import ProviderSettings
 from seatrial.core.score import Result
 from seatrial.providers.limiter import SHARE
 
@@ -27,7 +27,11 @@ class Forecast(Record, frozen=True):
 
 
 def estimate(
-    earlier: Sequence[Result], spent_usd: float, trials: int, concurrency: int, providers: Providers
+    earlier: Sequence[Result],
+    spent_usd: float,
+    trials: int,
+    concurrency: int,
+    providers: Mapping[str, ProviderSettings],
 ) -> Forecast:
     """Which provider served each call is not in a result, so all are counted against the tightest limit."""
     usd, latency_ms = spent_usd / len(earlier) * trials, mean(known_values(earlier, LATENCY))
@@ -38,7 +42,7 @@ def estimate(
     if latency_ms is None:
         return Forecast(usd, None, False)
     working, waiting = latency_ms / 1000 * max(1, trials / concurrency), 0.0
-    for each in (providers.openai, providers.anthropic):
+    for each in providers.values():
         for used, per_minute in ((calls, each.requests_per_minute), (tokens, each.tokens_per_minute)):
             if per_minute:
                 if used is None:

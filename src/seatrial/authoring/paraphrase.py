@@ -15,8 +15,8 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.suite import Suite
 from seatrial.files.output import replacing
+from seatrial.providers.builtin import model_problem
 from seatrial.providers.client import Client, strict_object
-from seatrial.providers.composing import split_model
 from seatrial.providers.decoding import unfenced
 from seatrial.runner.project import LocalProject
 from seatrial.runner.standalone import open_upstream
@@ -49,7 +49,8 @@ class Reworded(NamedTuple):
 
 async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
     """Lines that still fit their case are kept, so a second call pays only for what is missing."""
-    split_model(model)
+    if problem := model_problem(model, suite.providers):
+        raise InputError(problem)
     path = _file_of(suite)
     inputs = {case.id: case.text.strip() for case in suite.cases if _is_text(case)}
     found: dict[str, list[Paraphrase]] = {case: [] for case in inputs}

@@ -35,7 +35,7 @@ class SimulatedUser(Spec, frozen=True):
     persona: Name | None = None
     """Who the user is, and how they write."""
     model: Name | None = None
-    """The model that plays the user, as `openai:MODEL` or `anthropic:MODEL`."""
+    """The model that plays the user, as `PROVIDER:MODEL`."""
     max_turns: PositiveCount | None = None
     """The most turns, 10 when unset. A trial fails if the user then still has more to say."""
 

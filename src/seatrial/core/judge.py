@@ -86,7 +86,7 @@ class Judge(Spec, frozen=True):
     """The models that score what no fixed check can."""
 
     models: tuple[Name, ...]
-    """The panel, each as `openai:MODEL` or `anthropic:MODEL`."""
+    """The panel, each as `PROVIDER:MODEL`."""
     dimensions: tuple[Dimension, ...] = ()
     """The qualities to score on every case, beside the case's own `criteria`."""
     examples: tuple[Example, ...] = ()

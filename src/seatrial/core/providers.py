@@ -1,4 +1,4 @@
-"""What a suite says about model providers."""
+"""A suite's provider settings and prices, and the names of models."""
 
 import re
 
@@ -29,31 +29,22 @@ class ProviderSettings(Spec, frozen=True):
     """Likewise, for input and output tokens together."""
     hosted_tools: tuple[Name, ...] = ()
     """Types of tool that the provider may run itself, such as `web_search`. Any other is refused."""
-
-
-class Providers(Spec, frozen=True):
-    """Settings for each model provider."""
-
-    openai: ProviderSettings = ProviderSettings()
-    """OpenAI, or the compatible server that `OPENAI_BASE_URL` names."""
-    anthropic: ProviderSettings = ProviderSettings()
-    """Anthropic, or the compatible server that `ANTHROPIC_BASE_URL` names."""
-
-
-_PROVIDERS = ("openai", "anthropic")
-
-
-def is_model_name(text: str) -> bool:
-    provider, _, name = text.partition(":")
-    return provider in _PROVIDERS and bool(name)
+    api: Name | None = None
+    """For a provider that is not built in: its `ProviderApi` class, as `file.py:Class` or `package.module:Class`."""
 
 
 def check_model_name(text: str) -> None:
-    if not is_model_name(text):
-        raise ValueError(f"write the model {text!r} as openai:MODEL or anthropic:MODEL")
+    """Raises `ValueError` unless `text` has the form `PROVIDER:MODEL`. The loader checks the provider."""
+    provider, _, name = text.partition(":")
+    if not (provider and name):
+        raise ValueError(f"write the model {text!r} as PROVIDER:MODEL, such as openai:MODEL")
+
+
+def without_provider(model: str) -> str:
+    return model.partition(":")[2] or model
 
 
 def same_model(one: str, other: str) -> bool:
-    """Apart from the provider, and from the date that a provider adds to a name in its replies."""
-    extras = rf"^({'|'.join(_PROVIDERS)}):|-(\d{{4}}-?\d\d-?\d\d|latest)$"
-    return re.sub(extras, "", one.lower()) == re.sub(extras, "", other.lower())
+    """Compare two names, one of which may start with a provider, ignoring the date that replies add."""
+    one, other = (re.sub(r"-(\d{4}-?\d\d-?\d\d|latest)$", "", each.lower()) for each in (one, other))
+    return one in (other, without_provider(other)) or other == without_provider(one)

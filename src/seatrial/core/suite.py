@@ -11,7 +11,7 @@ from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
 from seatrial.core.judge import Judge
 from seatrial.core.policy import Policy
-from seatrial.core.providers import Price, Providers
+from seatrial.core.providers import Price, ProviderSettings
 from seatrial.core.tools import Tool
 from seatrial.core.world import WorldSource
 
@@ -24,12 +24,12 @@ class Embeddings(Spec, frozen=True):
     shorthand: ClassVar[str] = "model"
 
     model: Name = LOCAL
-    """`local`, `local:MODEL` for another that fastembed knows, or `openai:MODEL`."""
+    """`local`, `local:MODEL` for another that fastembed knows, or `PROVIDER:MODEL`."""
 
     def __post_init__(self) -> None:
         provider, _, name = self.model.partition(":")
-        if self.model != LOCAL and not (provider in (LOCAL, "openai") and name):
-            raise ValueError(f"write the model {self.model!r} as local, local:MODEL or openai:MODEL")
+        if self.model != LOCAL and not (provider and name):
+            raise ValueError(f"write the model {self.model!r} as local, local:MODEL or PROVIDER:MODEL")
 
 
 class Budget(Spec, frozen=True):
@@ -109,8 +109,8 @@ class Suite(Spec, frozen=True):
     """The weight of each dimension in the composite score."""
     prices: dict[str, Price] = {}
     """Prices by model name. They win over the built-in prices."""
-    providers: Providers = Providers()
-    """Rate limits and permitted hosted tools, for each model provider."""
+    providers: dict[str, ProviderSettings] = {}
+    """By provider name: rate limits, permitted hosted tools, and the class of one that is not built in."""
     judge: Judge | None = None
     """The models that score `criteria` and judged dimensions."""
     embeddings: Embeddings = Embeddings()

@@ -1,4 +1,4 @@
-"""The one way out of the sandbox: mock tools and model providers, with every call recorded."""
+"""Route an agent's requests to mock tools and model providers, and record every call."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,14 +7,13 @@ from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
 from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, TrialEndHook
 from seatrial.gateway.mcp import McpServer, mcp_variables
-from seatrial.gateway.relay import BASE_PATHS, Relay, Source, live
+from seatrial.gateway.relay import Relay, Source, live
 from seatrial.gateway.replaced import ReplacedTools
 from seatrial.gateway.replay import RecordingSource, ReplaySource
 from seatrial.gateway.services import Services
 from seatrial.gateway.tools import serve_tools
 from seatrial.gateway.tunnels import Tunnels
 from seatrial.providers.client import Client
-from seatrial.providers.endpoint import BASE_URL_VARIABLES
 from seatrial.providers.recording import Recording
 from seatrial.providers.upstream import Upstream
 
@@ -31,23 +30,21 @@ class Gateway:
         secrets: Iterable[str] = (),
         recording: Recording | None = None,
     ) -> None:
+        self.upstream = Upstream(environ, suite.providers, suite.prices, secrets, suite.source.folder)
+        apis = [provider.api for provider in self.upstream.providers.values()]
         self.variables = {"SEATRIAL_GATEWAY": ""} | {
-            variable: BASE_PATHS[name]
-            for name, variables in BASE_URL_VARIABLES.items()
-            for variable in variables
+            variable: api.gateway_path for api in apis for variable in api.base_url_variables
         }
         """The agent's variables that name the gateway, each with its path there."""
         self.environment = {
-            "OPENAI_API_KEY": PLACEHOLDER_KEY,
-            "ANTHROPIC_API_KEY": PLACEHOLDER_KEY,
+            **{api.key_variable: PLACEHOLDER_KEY for api in apis},
+            **{name: value for api in apis for name, value in api.agent_variables.items()},
             # Left alone, these libraries call fixed addresses that the sandbox cannot reach.
-            "OPENAI_AGENTS_DISABLE_TRACING": "1",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LANGSMITH_TRACING": "false",
             "LANGCHAIN_TRACING_V2": "false",
         }
         """The agent's variables that have fixed values."""
-        self.upstream = Upstream(environ, suite.providers, suite.prices, secrets)
         self.client = Client(self.upstream, recording)
         """For Seatrial's own calls, which share the agent's rate limits."""
         self._end_hooks: list[TrialEndHook] = []
@@ -57,7 +54,7 @@ class Gateway:
             source = calls.answer
             self._end_hooks.append(calls.end)
         self.routes: dict[str, Route] = {"tools": serve_tools} | {
-            name: Relay(name, provider, source) for name, provider in self.upstream.providers.items()
+            name: Relay(provider, source) for name, provider in self.upstream.providers.items()
         }
         """By the first segment of the path."""
         self._listeners: list[SlotListener] = []
@@ -69,7 +66,7 @@ class Gateway:
             raise InputError(Problem(str(error), suite.source.path or None)) from None
 
     def _add_tool_routes(self, suite: Suite) -> None:
-        """For agents that reach their tools over MCP, a proxy, HTTP services or their own functions."""
+        """Add the routes for agents that reach their tools over MCP, a proxy, HTTP services or their own functions."""
         self.routes["mcp"] = McpServer({name for name, tool in suite.tools.items() if not tool.is_offered})
         self.variables |= mcp_variables(suite.env)
         if (tunnels := Tunnels(suite.tools)).variables:

@@ -1,4 +1,4 @@
-"""Relays an agent's model calls to the provider, and records them."""
+"""Relay an agent's model calls to the provider, and record them."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
@@ -10,32 +10,13 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.trace import ModelCall, Usage
 from seatrial.gateway.http import MAX_BODY, Exchange
 from seatrial.gateway.recorder import UNANSWERED, PlatformFailure, TrialRecorder
-from seatrial.providers.api import EMBEDDINGS, WireFormat, undated
-from seatrial.providers.builtin.anthropic import MESSAGES
-from seatrial.providers.builtin.openai.chat import CHAT
-from seatrial.providers.builtin.openai.responses import RESPONSES
-from seatrial.providers.call import Answer, Caller, Request, refusal
+from seatrial.providers.api import Body, undated
+from seatrial.providers.base import NOT_RELAYED, Request
+from seatrial.providers.call import Answer, Caller, error_answer
 from seatrial.providers.decoding import decode_or_text
-from seatrial.providers.retry import Cause, cause_of, describe
+from seatrial.providers.retry import Cause, describe
 from seatrial.providers.upstream import Provider
 
-BASE_PATHS = {"openai": "/openai/v1", "anthropic": "/anthropic"}
-
-# Nothing else may be done with the user's key: no files, batches, fine-tuning or administration.
-_APIS = {
-    "POST /openai/v1/chat/completions": CHAT,
-    "POST /openai/v1/responses": RESPONSES,
-    "POST /openai/v1/responses/compact": RESPONSES,
-    "POST /openai/v1/responses/input_tokens": WireFormat("openai-token-count", free=True),
-    "POST /openai/v1/embeddings": EMBEDDINGS,
-    "POST /openai/v1/moderations": WireFormat("openai-moderations", free=True),
-    "GET /openai/v1/models": WireFormat("openai-models", free=True),
-    "POST /anthropic/v1/messages": MESSAGES,
-    "POST /anthropic/v1/messages/count_tokens": WireFormat("anthropic-token-count", free=True),
-    "GET /anthropic/v1/models": WireFormat("anthropic-models", free=True),
-}
-_NOT_RELAYED = WireFormat("")
-_PASSED_HEADERS = ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta", "x-api-key")
 KEPT_REQUESTS = 32 << 20
 """A trace keeps this much of a trial's requests. Each repeats the history, so they add up quickly."""
 
@@ -43,7 +24,7 @@ NOTICEABLE_WAIT_MS = 1000
 
 
 class RelayedCall(Caller):
-    """Keeps one call's step true at each moment, since the trial may end at any of them."""
+    """Keep one model call's step up to date, since the trial may end at any moment."""
 
     def __init__(self, exchange: Exchange, recorder: TrialRecorder, request: Request) -> None:
         self.request = request
@@ -53,19 +34,19 @@ class RelayedCall(Caller):
         self._exchange = exchange
         self._clock = recorder.clock
         self._given_up = True
-        """Until an answer finds the agent still listening."""
+        """True until an answer comes while the agent is still connected."""
         self._retry_reason = ""
         """Why the provider's last attempt had to be made again."""
         self._heard_at_ms: float | None = None
-        """When the provider last gave a sign of life, while it owes an answer."""
-        self._kind = "generation" if request.api.generates else request.api.name
+        """When the provider last sent anything, while its answer is incomplete."""
+        self._kind = "generation" if request.format.generates else request.format.name
         self.sent_at_ms = self._clock.now_ms
         recorder.request_bytes += len(exchange.body)
         kept = recorder.request_bytes <= KEPT_REQUESTS
         self.step = ModelCall(
             turn=recorder.next_turn(),
             at_ms=self.sent_at_ms,
-            api=request.api.name,
+            api=request.format.name,
             model=request.model[:200],
             request=request.body if kept else {"omitted_bytes": len(exchange.body)},
             status=0,
@@ -81,7 +62,7 @@ class RelayedCall(Caller):
         """Pair the tool results in the request with the calls that earlier replies asked for."""
         recorder = self.recorder
         # Newest first, since some servers use the same ids in every reply.
-        for call_id, result in reversed(list(request.api.tool_results(request.body or {}))):
+        for call_id, result in reversed(list(request.format.tool_results(request.body or {}))):
             if (asked_at := recorder.awaited.pop(call_id, None)) is not None:
                 recorder.shown[asked_at, call_id] = (self._place, "" if result is None else result)
                 if not kept:
@@ -109,7 +90,7 @@ class RelayedCall(Caller):
         await self._exchange.stream(events)
 
     def record(self, answer: Answer, ours: bool) -> None:
-        """`ours` if the gateway refused the call, which is then no fault of the provider's."""
+        """Record the answer. `ours` means that the gateway refused the call, so the provider did not fail."""
         recorder, reply = self.recorder, answer.reply
         self._heard_at_ms = None
         self.step = replace(
@@ -133,10 +114,13 @@ class RelayedCall(Caller):
                 recorder.succeeded_at[self._kind] = max(
                     recorder.succeeded_at.get(self._kind, 0), self.step.at_ms
                 )
-        elif not ours and cause_of(answer.status, reply.error) is not Cause.REQUEST:
+        elif not ours and self._cause(answer, reply.error) is not Cause.REQUEST:
             detail = f"The model provider failed: {answer.status} {self.step.error}"
             recorder.failures.append(PlatformFailure(self._kind, self._clock.now_ms, detail))
         recorder.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
+
+    def _cause(self, answer: Answer, error: Body) -> Cause:
+        return self.request.provider.classify(answer.status, error, answer.headers)
 
     def close(self) -> None:
         recorder, step, now = self.recorder, self.step, self._clock.now_ms
@@ -165,20 +149,20 @@ async def live(provider: Provider, call: RelayedCall) -> Answer:
 class Relay:
     """The route to one provider."""
 
-    def __init__(self, name: str, provider: Provider, source: Source) -> None:
-        self._name = name
+    def __init__(self, provider: Provider, source: Source) -> None:
+        self._base = provider.api.gateway_path
+        self._passed = ("accept", "user-agent", *provider.api.passed_headers)
         self._provider = provider
         self._source = source
 
     async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         body = decode_or_text(exchange.body) if exchange.method != "GET" else None
-        request = Request(
-            provider=self._name,
-            api=_APIS.get(f"{exchange.method} {exchange.path}", _NOT_RELAYED),
-            path=exchange.path.removeprefix(BASE_PATHS[self._name]),
-            body=body if isinstance(body, dict) else None,
+        request = self._provider.api.request(
+            exchange.path.removeprefix(self._base),
+            body if isinstance(body, dict) else None,
+            method=exchange.method,
             query=exchange.query,
-            headers={name: exchange.headers[name] for name in _PASSED_HEADERS if name in exchange.headers},
+            headers={name: exchange.headers[name] for name in self._passed if name in exchange.headers},
         )
         call = RelayedCall(exchange, recorder, request)
         try:
@@ -202,21 +186,20 @@ class Relay:
             raise PlatformError(str(self._provider.fatal))
 
     def _refusal(self, exchange: Exchange, request: Request) -> Answer | None:
-        if request.api is _NOT_RELAYED:
+        if request.format is NOT_RELAYED or not exchange.path.startswith(self._base):
+            # Nothing else may be done with the user's key: no files, batches, fine-tuning or administration.
             message = f"Seatrial relays only inference, not {exchange.method} {request.path[:200]}."
-            return refusal(request, 403, "permission_error", message)
+            return error_answer(403, "permission_error", message)
         if exchange.too_large:
-            return refusal(
-                request, 413, "request_too_large", f"The request is larger than {MAX_BODY >> 20} MB."
-            )
+            return error_answer(413, "request_too_large", f"The request is larger than {MAX_BODY >> 20} MB.")
         if request.body is None and exchange.method != "GET":
-            return refusal(request, 400, "invalid_request_error", "The request must be a JSON object.")
+            return error_answer(400, "invalid_request_error", "The request must be a JSON object.")
         allowed = self._provider.settings.hosted_tools
-        for tool in request.api.hosted_tools(request.body or {}):
+        for tool in request.format.hosted_tools(request.body or {}):
             if tool not in allowed and tool not in map(undated, allowed):
                 message = (
                     f"The provider would run {tool[:200]!r} outside the sandbox. To allow that, "
-                    f"list it under providers.{self._name}.hosted_tools in the suite."
+                    f"list it under providers.{request.provider.name}.hosted_tools in the suite."
                 )
-                return refusal(request, 403, "permission_error", message)
+                return error_answer(403, "permission_error", message)
         return None

@@ -1,1 +1,5 @@
-"""The model APIs as they are spoken on the wire."""
+"""Call model providers, with rate limits, retries, prices and recordings.
+
+`base.ProviderApi` describes a provider, and `api.WireFormat` the bodies of one of its routes. Each module in
+`builtin` is one provider. The rest of this package works for any of them.
+"""

@@ -1,25 +1,33 @@
-"""What Seatrial needs to know of a model API, whichever it is."""
+"""`WireFormat` and `Stream`, which read one route's bodies into a `Reply`, and helpers for writing them."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.ports import ToolSchema
 from seatrial.core.trace import RequestedCall, Usage
-from seatrial.providers.decoding import count, decode, is_count, mapping, objects, text
+from seatrial.providers.decoding import count, decode, mapping, objects, text
 
 Body = dict[str, Json]
 
 HOUR_LONG_WRITES = "cache_write_1h_tokens"
+# A lone CR at the very end may be half of a CRLF, so it waits for the next byte.
+BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?=[^\n]))")
 
 
 class Reply(msgspec.Struct):
+    """What a model answered, in terms that all providers share."""
+
     model: str = ""
     text: str = ""
     requested: tuple[RequestedCall, ...] = ()
+    """The tool calls that the model asks for."""
     stop_reason: str | None = None
     usage: Usage | None = None
+    """None if the reply does not say, which makes its cost unknown."""
     raw_usage: Json = None
     error: Body | None = None
     """The provider's error object, or one of ours for a reply that is cut or unreadable."""
@@ -45,16 +53,53 @@ def error_in(body: Body) -> Body | None:
 
 
 class Stream:
-    """Puts a streamed reply together again, as the body that it would have had unstreamed."""
+    """Reassemble a streamed reply into the body that it would have had unstreamed.
+
+    Subclasses implement `add` and `body`. For other framing than server-sent events, they also override
+    `whole_length` and `events_in`.
+    """
 
     def __init__(self) -> None:
         self.closed = False
-        """Whether the closing event has come."""
+        """Set this when the closing event comes. Until then the stream counts as cut."""
         self.error: Body | None = None
 
-    def feed(self, events: Iterable[bytes]) -> None:
-        """Take in the data of each event."""
-        for raw in events:
+    def add(self, data: Body) -> None:
+        """Take in the data of one event."""
+
+    def body(self) -> Body:
+        """Return the reply so far, as `WireFormat.read` takes it."""
+        return {}
+
+    def done(self) -> None:
+        """Note that the `[DONE]` marker has come."""
+
+    def whole_length(self, pending: bytes | bytearray, searched: int) -> int:
+        """Return how many leading bytes are whole events. No event ends in the first `searched` bytes."""
+        if pending[-2:] == b"\n\n":
+            return len(pending)
+        start = max(searched - 3, 0)
+        if pending.find(b"\r", start) >= 0:
+            return max((match.end() for match in BLANK_LINE.finditer(pending, start)), default=0)
+        return blank + 2 if (blank := pending.rfind(b"\n\n", start)) >= 0 else 0
+
+    def events_in(self, content: bytes) -> Iterable[bytes]:
+        """Yield the JSON text of each event. Only at the stream's end can the last be incomplete."""
+        lines: list[bytes] = []
+        for line in [*content.splitlines(), b""]:
+            if line:
+                if line[:5] == b"data:":
+                    lines.append(line[5:])
+            elif lines:
+                yield b"\n".join(lines)
+                lines.clear()
+
+    def without_usage(self, content: bytes) -> bytes:
+        """Remove the events that only `WireFormat.asking_for_usage` asked for."""
+        return content
+
+    def feed(self, content: bytes) -> None:
+        for raw in self.events_in(content):
             try:
                 data = mapping(decode(raw))
             except ValueError:
@@ -68,60 +113,89 @@ class Stream:
                 self.error = self.error or error_in(data)
                 self.add(data)
 
-    def done(self) -> None:
-        """The `[DONE]` marker has come."""
-
-    def add(self, data: Body) -> None:
-        """Take in the data of one event."""
-
-    def body(self) -> Body:
-        return {}
-
 
 class WireFormat:
-    """A route whose replies hold no text and no tool calls. The three that do are subclasses."""
+    """Read the requests and replies of one route. Subclasses implement at least `read`."""
 
-    generates = False
+    generates = True
+    """Whether replies hold a model's text or tool calls. Only then can one make up for a failed generation."""
+    stream_type = "event-stream"
+    """Part of the content type of a streamed reply."""
+    natural_stops: Collection[str] = (
+        "stop",
+        "tool_calls",
+        "function_call",
+        "end_turn",
+        "tool_use",
+        "stop_sequence",
+    )
+    """The stop reasons of a complete reply. A judge's reply with any other is not used."""
 
-    def __init__(self, name: str, *, free: bool = False) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self._free = free
+        """Recorded as the `api` of each call in a trace."""
 
     def read(self, body: Body) -> Reply:
-        raw = body.get("usage")
-        tokens = mapping(raw).get("prompt_tokens")
-        usage = Usage(input=count(tokens)) if is_count(tokens) else None
-        return Reply(text(body.get("model")), usage=Usage() if self._free else usage, raw_usage=raw)
+        """Parse the body of a successful reply."""
+        return Reply(error=failure("unreadable_reply", f"The format {self.name!r} has no `read` method."))
+
+    def error_of(self, body: Body) -> Body | None:
+        """Return the error that a reply reports, as an object with `type` and `message`."""
+        return error_in(body)
 
     def stream(self) -> Stream:
+        """Return a decoder for one streamed reply."""
         return Stream()
 
+    def asks_for_stream(self, request: Body) -> bool:
+        return bool(request.get("stream"))
+
     def asking_for_usage(self, request: Body) -> Body | None:
-        """The request changed so that its reply reports usage, if it would not otherwise."""
+        """Return the request changed so that its reply reports usage, if it would not otherwise."""
         return None
 
+    def refuses_usage(self, status: int, raw: bytes) -> bool:
+        """Return whether the server refused the change that `asking_for_usage` made."""
+        return False
+
     def tool_results(self, request: Body) -> Iterable[tuple[str, Json]]:
-        """The call id and content of each tool result in the request, oldest first."""
+        """Yield the call id and content of each tool result in the request, oldest first."""
         return ()
 
     def hosted_tools(self, request: Body) -> Iterable[str]:
-        """The type of each tool that the provider itself would run, and that might reach the outside."""
+        """Yield the type of each tool that the provider itself would run, outside the sandbox."""
         return ()
 
     def unreported_uses(self, request: Body) -> dict[str, int]:
-        """The `hosted_uses` that the request is billed for, though its reply does not count them."""
+        """Return the `hosted_uses` that the request is billed for, though its reply does not count them."""
         return {}
+
+    def assistant_message(self, body: Body, reply: Reply) -> Body:
+        """Return the message that stands for this reply in a model agent's later prompts.
+
+        Override this if the provider wants reasoning or signatures back unchanged.
+        """
+        calls = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": as_text(call.args)},
+            }
+            for call in reply.requested
+        ]
+        return {"role": "assistant", "content": reply.text} | ({"tool_calls": calls} if calls else {})
 
     def read_whole(self, status: int, raw: bytes) -> Reply:
         try:
             body = mapping(decode(raw))
         except ValueError:
             body = {}
+        error = self.error_of(body) if body else None
         if status >= 300 or not body:
-            error = error_in(body) or failure("unreadable_reply", raw[:300].decode(errors="replace"))
+            error = error or failure("unreadable_reply", raw[:300].decode(errors="replace"))
             return Reply(error=error, usage=Usage() if status >= 300 else None)
         reply = self.read(body)
-        reply.error = error_in(body) or reply.error
+        reply.error = error or reply.error
         return reply
 
     def read_stream(self, stream: Stream, cut: bool) -> Reply:
@@ -135,7 +209,13 @@ class WireFormat:
         return reply
 
 
-EMBEDDINGS = WireFormat("openai-embeddings")
+class Free(WireFormat):
+    """A route that costs nothing and generates nothing, such as a token count or a list of models."""
+
+    generates = False
+
+    def read(self, body: Body) -> Reply:
+        return Reply(text(body.get("model")), usage=Usage(), raw_usage=body.get("usage"))
 
 
 def requested_call(call_id: Json, name: Json, arguments: Json) -> RequestedCall:
@@ -145,23 +225,8 @@ def requested_call(call_id: Json, name: Json, arguments: Json) -> RequestedCall:
     return RequestedCall(text(call_id), text(name), {} if arguments is None else arguments)
 
 
-def openai_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
-    """OpenAI counts cached tokens inside the input, and reasoning inside the output."""
-    usage = mapping(raw)
-    if not (is_count(usage.get(input_key)) and is_count(usage.get(output_key))):
-        return None
-    cache = mapping(usage.get(f"{input_key}_details"))
-    read = min(count(cache.get("cached_tokens")), usage[input_key])
-    written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
-    reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
-    # A few compatible servers count reasoning beside the output, which shows in their total.
-    beside = usage.get("total_tokens") == usage[input_key] + usage[output_key] + reasoning
-    output = usage[output_key] if beside else max(usage[output_key] - reasoning, 0)
-    return Usage(usage[input_key] - read - written, read, written, output, reasoning)
-
-
 def counts_in(usage: Json, places: dict[str, tuple[str, str]]) -> dict[str, int]:
-    """For each name, the count at its two keys in `usage`, unless that is missing or zero."""
+    """Return, for each name, the count at its two keys in `usage`, unless that is missing or zero."""
     found = {}
     for name, (part, key) in places.items() if isinstance(usage, dict) else ():
         if part in usage and (amount := count(mapping(usage[part]).get(key))):
@@ -174,17 +239,22 @@ def tier_of(source: Body, key: str) -> dict[str, str]:
 
 
 def text_of(content: Json) -> str:
-    """The text of a message's content, which is text or a list of parts."""
+    """Return the text of a message's content, which is text or a list of parts."""
     return text(content) or "".join(text(part.get("text")) for part in objects(content))
 
 
 def tools_within(holder: Body) -> Iterator[Body]:
-    """The tools that `holder` lists, with those inside namespaces."""
+    """Yield the tools that `holder` lists, with those inside namespaces."""
     for tool in objects(holder.get("tools")):
         yield tool
         yield from tools_within(tool)
 
 
 def undated(tool_type: Json) -> str:
-    """`web_search` for `web_search_20250305` and for `web_search_preview_2025_03_11`."""
+    """Return `web_search` for `web_search_20250305` and for `web_search_preview_2025_03_11`."""
     return as_text(tool_type).rstrip("0123456789_").removesuffix("_preview")
+
+
+def parameters_of(tool: ToolSchema) -> Body:
+    """Return a tool's parameters as the schema of an object, which providers require."""
+    return {"type": "object", "properties": {}} | tool.parameters

@@ -1,27 +1,12 @@
-"""One call to a provider: the request, and the answer as it came."""
+"""A provider's HTTP answer, and the hooks through which a caller follows a call."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 import msgspec
 
-from seatrial.providers.api import Body, Reply, WireFormat, failure
-from seatrial.providers.decoding import text
-
-
-class Request(msgspec.Struct):
-    provider: str
-    api: WireFormat
-    path: str
-    """From the base URL on, such as `/chat/completions`."""
-    body: Body | None
-    """None for a GET."""
-    query: str = ""
-    headers: Mapping[str, str] = {}
-
-    @property
-    def model(self) -> str:
-        return text(self.body.get("model")) if self.body else ""
+from seatrial.core.trace import Usage
+from seatrial.providers.api import Reply, failure
 
 
 class Answer(msgspec.Struct):
@@ -37,27 +22,28 @@ class Answer(msgspec.Struct):
 
 
 class Caller:
-    """Follows a call as it goes. This one takes no interest."""
+    """Hooks for the stages of a call. By default they do nothing."""
 
     def held(self) -> AbstractContextManager[object]:
-        """Wraps a wait for the rate limit or before a retry."""
+        """Wrap a wait for the rate limit or before a retry."""
         return nullcontext()
 
     def sending(self) -> None:
-        """An attempt starts."""
+        """Note that an attempt starts."""
 
     def retrying(self, reason: str) -> None:
-        """The attempt failed, and another will follow."""
+        """Note that the attempt failed, and that another will follow."""
 
     async def start_stream(self, status: int, headers: Mapping[str, str]) -> None:
-        """The answer is a stream."""
+        """Receive the status and headers of a streamed answer."""
 
     async def stream(self, events: bytes) -> None:
-        """Whole events have come."""
+        """Receive one or more whole events."""
 
 
-def refusal(request: Request, status: int, kind: str, message: str) -> Answer:
-    """An error of our own, in a shape that every SDK reads."""
-    body = msgspec.json.encode({"type": "error", "error": failure(kind, message)})
-    reply = request.api.read_whole(status, body)
+def error_answer(status: int, kind: str, message: str) -> Answer:
+    """Return an error of Seatrial's own, in a shape that SDKs read."""
+    error = failure(kind, message)
+    body = msgspec.json.encode({"type": "error", "error": error})
+    reply = Reply(error=error, usage=Usage())
     return Answer(status, {"content-type": "application/json"}, body, reply, cost_usd=0.0)

@@ -1,19 +1,18 @@
-"""Seatrial's own model calls: judges, simulated users and embeddings."""
+"""Make Seatrial's own model calls: for judges, simulated users and embeddings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from seatrial.core.base import Json, Record
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.trace import Usage
-from seatrial.providers.api import EMBEDDINGS, Body
-from seatrial.providers.call import Answer, Caller, Request
-from seatrial.providers.composing import chat_request, split_model
-from seatrial.providers.decoding import count, decode, objects
+from seatrial.providers.api import Body
+from seatrial.providers.base import NOT_RELAYED, Prompt, Request
+from seatrial.providers.call import Answer, Caller
+from seatrial.providers.decoding import decode
 from seatrial.providers.recording import Recording, identity, recorded_call
 from seatrial.providers.retry import describe
 from seatrial.providers.upstream import Upstream
-
-_NATURAL_ENDS = (None, "stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence")
 
 
 class Completion(Record, frozen=True):
@@ -23,11 +22,8 @@ class Completion(Record, frozen=True):
     """In the provider's own words."""
     usage: Usage | None = None
     cost_usd: float | None = None
-
-    @property
-    def whole(self) -> bool:
-        """False if the model refused, or was stopped by a length limit or a filter."""
-        return self.stop_reason in _NATURAL_ENDS
+    whole: bool = True
+    """False if the model refused, or was stopped by a length limit or a filter."""
 
 
 class Embeddings(Record, frozen=True):
@@ -37,7 +33,7 @@ class Embeddings(Record, frozen=True):
 
 
 def strict_object(properties: Body) -> Body:
-    """A reply's schema, in the subset that both providers enforce: every key required, and no bounds."""
+    """Return a schema in the subset that providers enforce: every key required, and no bounds."""
     return {
         "type": "object",
         "properties": properties,
@@ -59,7 +55,7 @@ class Client:
         return self._upstream.meter.halted
 
     def address(self, model: str) -> str:
-        return self._upstream.providers[split_model(model)[0]].endpoint.base_url
+        return self._upstream.resolve(model)[0].endpoint.base_url
 
     async def complete(
         self,
@@ -73,31 +69,52 @@ class Client:
         trial: tuple[str, int] | None = None,
     ) -> Completion:
         """Given the case and repeat as `trial`, a recorded reply is replayed to that trial alone."""
-        request = chat_request(model, messages, schema=schema, max_tokens=max_tokens, options=options)
-        answer = await self._call(model, request, caller, trial)
+        api, name = self._upstream.resolve(model)
+        with self._provider_code(model):
+            request = api.compose(Prompt(name, messages, (), schema, max_tokens, options or {}))
+            answer = await self._call(model, request, caller, trial)
         reply = answer.reply
+        whole = reply.stop_reason is None or reply.stop_reason in request.format.natural_stops
         return Completion(
-            reply.model or request.model, reply.text, reply.stop_reason, reply.usage, answer.cost_usd
+            reply.model or request.model, reply.text, reply.stop_reason, reply.usage, answer.cost_usd, whole
+        )
+
+    def embedding_request(self, model: str, texts: Sequence[str]) -> Request:
+        """Raises `InputError` if the model's provider has no embeddings."""
+        api, name = self._upstream.resolve(model)
+        if request := api.compose_embeddings(name, texts):
+            return request
+        raise InputError(
+            f"{model!r} gives no embeddings. Write local, local:MODEL or another provider's model."
         )
 
     async def embed(self, model: str, texts: Sequence[str]) -> Embeddings:
-        provider, name = split_model(model)
-        if provider != "openai":
-            raise InputError(f"{model!r} gives no embeddings. Name a model as openai:MODEL.")
-        body = {"model": name, "input": list(texts), "encoding_format": "float"}
-        answer = await self._call(model, Request(provider, EMBEDDINGS, "/embeddings", body))
-        rows = sorted(objects(decode(answer.body).get("data")), key=lambda row: count(row.get("index")))
-        vectors = [row["embedding"] for row in rows if isinstance(row.get("embedding"), list)]
+        with self._provider_code(model):
+            request = self.embedding_request(model, texts)
+            answer = await self._call(model, request)
+            vectors = request.provider.read_embeddings(decode(answer.body))
         if len(vectors) != len(texts):
             raise PlatformError(f"{model} gave {len(vectors)} embeddings for {len(texts)} texts.")
         return Embeddings(vectors, answer.reply.usage, answer.cost_usd)
 
+    @contextmanager
+    def _provider_code(self, model: str) -> Iterator[None]:
+        """Report a bug in a provider's class as a failed call."""
+        try:
+            yield
+        except SeatrialError:
+            raise
+        except Exception as error:
+            raise PlatformError(self._upstream.scrubber.text(f"{model} failed: {error!r}")) from error
+
     async def _call(
         self, model: str, request: Request, caller: Caller | None = None, trial: tuple[str, int] | None = None
     ) -> Answer:
+        if request.format is NOT_RELAYED:
+            raise PlatformError(f"{model} failed: POST {request.path} is not among its provider's `routes`.")
         recording, scrubber = self._recording, self._upstream.scrubber
         file = recording and recording.own_file(
-            [identity(request, scrubber), trial], repeatable=request.api is EMBEDDINGS
+            [identity(request, scrubber), trial], repeatable=not request.format.generates
         )
         if recording and file and recording.replay:
             if not (calls := recording.load(file)):
@@ -106,7 +123,7 @@ class Client:
                 )
             answer = calls[0].answer()
         else:
-            answer = await self._upstream.providers[request.provider].call(request, caller or Caller())
+            answer = await self._upstream.providers[request.provider.name].call(request, caller or Caller())
             if recording and file:
                 recording.save(file, [recorded_call(request, answer, scrubber)])
         if error := answer.reply.error:

@@ -1,5 +1,6 @@
-"""JSON from a party that we do not trust."""
+"""Decode untrusted JSON, and read its values without assuming their types."""
 
+import math
 import re
 
 import msgspec
@@ -28,18 +29,18 @@ def decode_or_text(raw: bytes) -> Json:
 
 
 def unfenced(reply: str) -> str:
-    """A model's JSON without the Markdown fence that some put around it."""
+    """Return a model's JSON without the Markdown fence that some put around it."""
     fenced = re.fullmatch(r"```(?:json)?(.*)```", reply.strip(), re.DOTALL)
     return (fenced[1] if fenced else reply).strip()
 
 
 def mapping(value: Json) -> dict[str, Json]:
-    """`value` if it is an object, else an empty one."""
+    """Return `value` if it is an object, else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def objects(value: Json) -> list[dict[str, Json]]:
-    """The objects in `value`, if it is a list."""
+    """Return the objects in `value`, if it is a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -67,3 +68,12 @@ def _too_deep(value: Json) -> bool:
         if not level:
             return False
     return True
+
+
+def number(header: str | None) -> float | None:
+    """Read a header as a finite number that is not negative."""
+    try:
+        value = float(header or "")
+    except ValueError:
+        return None
+    return value if 0 <= value < math.inf else None

@@ -1,4 +1,4 @@
-"""Keeps the calls to one provider within 80% of its limits."""
+"""Keep the calls to one provider within 80% of its limits."""
 
 import asyncio
 import math
@@ -13,20 +13,14 @@ from typing import Protocol
 import msgspec
 
 from seatrial.core.providers import ProviderSettings
+from seatrial.providers.decoding import number
 
 SHARE = 0.8
 _BURST_SECONDS = 0.25
 """With this much in hand, no single second goes over a sixtieth of a configured limit."""
-_LOOK_AGAIN_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _ROUNDING_SECONDS = 0.002
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|$)")
-_HEADERS = {
-    unit: [
-        {part: spelling.format(part=part, unit=unit) for part in ("limit", "remaining", "reset")}
-        for spelling in ("x-ratelimit-{part}-{unit}", "anthropic-ratelimit-{unit}-{part}")
-    ]
-    for unit in ("requests", "tokens")
-}
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
 Hold = Callable[[], AbstractContextManager[object]]
@@ -34,16 +28,16 @@ Hold = Callable[[], AbstractContextManager[object]]
 
 
 class SharedLimit(Protocol):
-    """The same limits, as several machines keep them together."""
+    """The configured limits, enforced across several machines."""
 
     async def wait(self, tokens: float, hold: Hold) -> None: ...
 
     def settle(self, further_tokens: float) -> None:
-        """A call used this many more than was waited for."""
+        """Count the tokens that a call used beyond its estimate."""
 
 
 class Bucket:
-    """An allowance that refills evenly. A call larger than the bucket runs it into debt."""
+    """A token bucket. A call larger than the bucket runs it into debt."""
 
     def __init__(self, per_minute: float, burst_seconds: float) -> None:
         self.per_minute = per_minute
@@ -66,7 +60,7 @@ class Bucket:
         self._level -= amount
 
     def correct(self, remaining: float, uncounted: float, reset: float | None, now: float) -> None:
-        """Heed the provider's own count, which covers the account's other users too."""
+        """Adopt the provider's own count, which covers the account's other users too."""
         self.delay(0, now)
         self._level = min(self._level, remaining - uncounted - (1 - SHARE) * self.per_minute)
         # An allowance that is due back sooner than even refilling explains comes back all at once.
@@ -86,13 +80,14 @@ class _Allowance(msgspec.Struct):
 
 
 class Permit(msgspec.Struct):
-    """Leave to make one call with one key."""
+    """Permission to make one call with one key."""
 
     key: str
     allowance: _Allowance
     amounts: dict[str, float]
     buckets: list[tuple[str, Bucket]]
     sent_by_then: dict[str, float]
+    header_names: dict[str, list[dict[str, str]]]
     under_way: bool = True
 
     def answered(self, headers: Mapping[str, str]) -> None:
@@ -102,7 +97,7 @@ class Permit(msgspec.Struct):
         self.under_way = False
         for unit, amount in self.amounts.items():
             self.allowance.under_way[unit] -= amount
-            for names in _HEADERS[unit]:
+            for names in self.header_names[unit]:
                 if names["limit"] in headers:
                     self._learn(unit, **{part: headers.get(name) for part, name in names.items()})
                     break
@@ -131,7 +126,14 @@ class Permit(msgspec.Struct):
 
 
 class Limiter:
-    def __init__(self, keys: Sequence[str], settings: ProviderSettings) -> None:
+    """Hand out permits within the suite's limits and those learned from `ProviderApi.rate_limit_headers`."""
+
+    def __init__(self, keys: Sequence[str], settings: ProviderSettings, headers: Sequence[str]) -> None:
+        parts = ("limit", "remaining", "reset")
+        self._header_names = {
+            unit: [{part: each.format(part=part, unit=unit) for part in parts} for each in headers]
+            for unit in ("requests", "tokens")
+        }
         self.keys = list(keys)
         """The keys still in use. With none left, `acquire` gives None."""
         limits = {"requests": settings.requests_per_minute, "tokens": settings.tokens_per_minute}
@@ -150,11 +152,11 @@ class Limiter:
                 while self.keys:
                     if isinstance(permit := self._try(model, amounts), Permit):
                         return permit
-                    await asyncio.sleep(min(max(permit, 0.001), _LOOK_AGAIN_SECONDS))
+                    await asyncio.sleep(min(max(permit, 0.001), _POLL_SECONDS))
         return None
 
     def _try(self, model: str, amounts: dict[str, float]) -> Permit | float:
-        """A permit, or the seconds until there may be one."""
+        """Return a permit, or the seconds until there may be one."""
         now, soonest = monotonic(), math.inf
         for key in sorted(self.keys, key=lambda key: self._allowances[key, model].used_at):
             allowance = self._allowances[key, model]
@@ -169,21 +171,13 @@ class Limiter:
                     allowance.under_way[unit] += amount
                     allowance.sent[unit] += amount
                 allowance.used_at = now
-                return Permit(key, allowance, amounts, buckets, dict(allowance.sent))
+                return Permit(key, allowance, amounts, buckets, dict(allowance.sent), self._header_names)
             soonest = min(soonest, delay)
         return soonest
 
 
-def number(header: str | None) -> float | None:
-    try:
-        value = float(header or "")
-    except ValueError:
-        return None
-    return value if 0 <= value < math.inf else None
-
-
 def _seconds_until(reset: str | None) -> float | None:
-    """OpenAI gives a duration such as `6m0s`, and Anthropic a moment, rounded to the second."""
+    """Read a duration such as `6m0s`, or a timestamp that was rounded to the second."""
     if not reset:
         return None
     if ":" not in reset:

@@ -1,4 +1,4 @@
-"""What a model call cost. Anything billed that has no price makes the whole cost unknown."""
+"""Price a model call. Anything billed that has no price makes the whole cost unknown."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from seatrial.core.providers import Price
 from seatrial.core.trace import Usage
 from seatrial.providers.api import HOUR_LONG_WRITES, Reply
-from seatrial.providers.endpoint import Endpoint
+from seatrial.providers.base import ProviderApi
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -23,8 +23,8 @@ _HOUR_LONG_WRITE_TO_INPUT = 2
 """The ratio of these two prices, for every model of the price list that has both."""
 
 
-def cost_of(reply: Reply, asked_for: str, endpoint: Endpoint, overrides: Mapping[str, Price]) -> float | None:
-    """US dollars, or None if the usage or a price is unknown."""
+def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[str, Price]) -> float | None:
+    """Return US dollars, or None if the usage or a price is unknown."""
     if reply.usage is None:
         return None
     if reply.raw_usage is None and reply.usage == _NOTHING:  # A refusal, or a route that is free.
@@ -35,14 +35,14 @@ def cost_of(reply: Reply, asked_for: str, endpoint: Endpoint, overrides: Mapping
     def tokens(name: str, usage: Usage, details: dict[str, int]) -> float | None:
         if price := own if name == model else overrides.get(name):
             return _at_own_price(price, usage, details)
-        listing = _find(name, endpoint.name, endpoint.base_url)
+        listing = _find(name, api.price_name, api.endpoint.base_url)
         return _at_list_price(listing, usage, details, reply.tier) if listing else None
 
     costs = [tokens(model, reply.usage, reply.token_details)]
     for name, usage in reply.side_calls:
         costs.append(tokens(name or model, usage, {}))
     for tool, uses in reply.hosted_uses.items():
-        each = _price_of_tool(tool, own, _find(model, endpoint.name, endpoint.base_url))
+        each = _price_of_tool(tool, own, _find(model, api.price_name, api.endpoint.base_url))
         costs.append(None if each is None else uses * each)
     return None if None in costs else sum(filter(None, costs), 0.0)
 
@@ -88,8 +88,8 @@ def _price_of_tool(tool: str, own: Price | None, listing: "_Listing | None") -> 
 
 
 @lru_cache(maxsize=256)
-def _find(name: str, provider: str, base_url: str) -> "_Listing | None":
-    """The price of the service at that address, or else that of the model's maker."""
+def _find(name: str, provider: str | None, base_url: str) -> "_Listing | None":
+    """Find the price of the service at that address, or else that of the model's maker."""
     from genai_prices.data_snapshot import get_snapshot
 
     for seller, address in ((None, base_url), (None, None), (provider, None)):

@@ -1,4 +1,4 @@
-"""A folder of model calls, written by one run and answered from by later ones."""
+"""Save model calls in a folder, and load them for a replay."""
 
 import re
 from collections import Counter
@@ -11,7 +11,8 @@ from seatrial.core.base import Json, Record, digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.output import replacing
 from seatrial.providers.api import Reply
-from seatrial.providers.call import Answer, Request
+from seatrial.providers.base import Request
+from seatrial.providers.call import Answer
 from seatrial.providers.secrets import Scrubber
 
 
@@ -30,39 +31,50 @@ class RecordedCall(Record, frozen=True):
     cost_usd: float | None = None
     at_ms: float = 0
     duration_ms: float = 0
+    binary: bytes = b""
+    """Takes the place of `body` if that is not UTF-8."""
 
     def answer(self) -> Answer:
         headers = {"content-type": self.content_type}
         return Answer(
-            self.status, headers, self.body.encode(), self.reply, self.streamed, self.cut, self.cost_usd
+            self.status,
+            headers,
+            self.binary or self.body.encode(),
+            self.reply,
+            self.streamed,
+            self.cut,
+            self.cost_usd,
         )
 
 
 def identity(request: Request, scrubber: Scrubber) -> Json:
-    """All of a request that can change its answer. An SDK's version and the key cannot."""
-    betas = {
-        name: request.headers[name] for name in ("anthropic-beta", "openai-beta") if name in request.headers
-    }
-    return scrubber.data({"route": request.provider + request.path, **betas, "body": request.body})
+    """Return all of a request that can change its answer. An SDK's version and the key cannot."""
+    api = request.provider
+    return scrubber.data({"route": api.name + request.path, **api.variant(request), "body": request.body})
 
 
 def recorded_call(request: Request, answer: Answer, scrubber: Scrubber) -> RecordedCall:
     asked = identity(request, scrubber)
+    try:
+        body, binary = scrubber.text(answer.body.decode()), b""
+    except UnicodeDecodeError:
+        body, binary = "", scrubber.raw(answer.body)
     return RecordedCall(
         digest=digest(asked),
         request=asked,
         status=answer.status,
         content_type=answer.headers.get("content-type", "application/json"),
-        body=scrubber.text(answer.body.decode(errors="replace")),
+        body=body,
         reply=scrubber.data(answer.reply),
         streamed=answer.streamed,
         cut=answer.cut,
         cost_usd=answer.cost_usd,
+        binary=binary,
     )
 
 
 class Recording:
-    """A tape is one file: a trial's calls, or one call of Seatrial's own."""
+    """A folder in which each file holds a trial's calls, or one call of Seatrial's own."""
 
     def __init__(self, folder: Path, *, replay: bool) -> None:
         self.folder = folder
@@ -84,7 +96,7 @@ class Recording:
         )
 
     def own_file(self, asked: Json, *, repeatable: bool = False) -> Path:
-        """Each time that the same request is made it has another tape, unless its reply is `repeatable`."""
+        """Return another file each time that the same request is made, unless its reply is `repeatable`."""
         name = digest(asked)
         self._own_calls[name] = 1 if repeatable else self._own_calls[name] + 1
         return self.folder / "own" / f"{name}.{self._own_calls[name]}.json"
@@ -100,8 +112,8 @@ class Recording:
     def save(self, file: Path, calls: Sequence[RecordedCall]) -> None:
         try:
             if calls:
-                with replacing(file) as file:
-                    file.write(msgspec.json.format(msgspec.json.encode(calls)) + b"\n")
+                with replacing(file) as output:
+                    output.write(msgspec.json.format(msgspec.json.encode(calls)) + b"\n")
             else:
                 file.unlink(missing_ok=True)
         except (OSError, InputError) as error:

@@ -1,4 +1,4 @@
-"""Whose fault a failed call is, and whether waiting can help."""
+"""Classify a failed call, and work out how long to wait before a retry."""
 
 import random
 from collections.abc import Mapping
@@ -7,12 +7,12 @@ from time import time
 
 from seatrial.core.base import as_text
 from seatrial.providers.api import Body
-from seatrial.providers.decoding import mapping, text
-from seatrial.providers.limiter import number
+from seatrial.providers.decoding import mapping, number, text
 
 FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 8.0
 
+# These apply to every provider, since a proxy passes on the errors of whichever one is behind it.
 _SPENT = {
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -26,20 +26,24 @@ _SPENT = {
     "enforced_spend_limit_reached",
     "contract_spend_limit_reached",
 }
-# Anthropic reports these as a plain 400, so only the words tell them from a bad request.
+# These come as a plain 400, so only the words tell them from a bad request.
 _SPENT_WORDS = ("your credit balance is too low", "you have reached your specified")
 _BAD_REQUEST = {"invalid_request_error", "invalid_prompt", "context_length_exceeded"}
 
 
 class Cause(Enum):
+    """Why a call failed. Only `REQUEST` counts against the agent."""
+
     REQUEST = auto()
-    """The caller's own request is at fault."""
+    """The caller's own request is wrong."""
     KEY = auto()
     """The key is bad or its quota is spent."""
     RATE = auto()
+    """A rate limit. Calls with this key and model pause, and are retried."""
     OUTAGE = auto()
+    """A passing failure of the provider, which is retried."""
     LASTING = auto()
-    """The provider's or the account's doing, and the same call would fail again."""
+    """A failure of the provider or the account that a retry would meet again."""
 
 
 def cause_of(status: int, error: Body) -> Cause:
@@ -68,16 +72,15 @@ def describe(error: Body) -> str:
     return ": ".join([*labels, as_text(error.get("message"))])[:1000]
 
 
-def backoff(failures: int, headers: Mapping[str, str]) -> float:
-    """Seconds to wait: a doubling time with jitter, and never less than the provider asks."""
+def backoff(failures: int, asked: float | None) -> float:
+    """Return the seconds to wait: exponential with jitter, and never less than the provider asks."""
     doubling = min(FIRST_BACKOFF_SECONDS * 2.0 ** (failures - 1), _LONGEST_BACKOFF_SECONDS)
-    asked = _asked_wait(headers)
     if asked and failures == 1:
         doubling = 0
     return max((asked or 0) * random.uniform(1, 1.2), doubling * random.uniform(0.5, 1))
 
 
-def _asked_wait(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     if (milliseconds := number(headers.get("retry-after-ms"))) is not None:
         return milliseconds / 1000
     if (seconds := number(after := headers.get("retry-after"))) is not None or not after:

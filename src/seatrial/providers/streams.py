@@ -1,26 +1,21 @@
-"""Replies that come as server-sent events."""
+"""Read a streamed reply while it is relayed."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from seatrial.providers.api import Reply, WireFormat
-from seatrial.providers.decoding import decode_or_text, mapping
 
-# A lone CR at the very end may be half of a CRLF, so it waits for the next byte.
-_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?=[^\n]))")
-_HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _PARSED_AT_ONCE = 64 << 10
 """Events are parsed in batches, which is quicker, but never so many that other trials would wait."""
 
 
 class StreamReader:
-    """Reads a stream as it passes, and gives back the whole events that the caller should see."""
+    """Decode a stream as it passes, and return the whole events that the caller should see."""
 
-    def __init__(self, api: WireFormat, scrub: Callable[[bytes], bytes], hide_usage: bool) -> None:
-        self._api = api
+    def __init__(self, wire_format: WireFormat, scrub: Callable[[bytes], bytes], hide_usage: bool) -> None:
+        self._format = wire_format
         self._scrub = scrub
         self._hide_usage = hide_usage
-        self._stream = api.stream()
+        self._stream = wire_format.stream()
         self._unfinished = bytearray()
         self._unparsed = bytearray()
 
@@ -28,7 +23,7 @@ class StreamReader:
         return self._take(self._whole_events(chunk))
 
     def end(self, cut: bool) -> tuple[bytes, Reply]:
-        """What came after the last whole event, and the reply."""
+        """Return what came after the last whole event, and the reply."""
         stream = self._stream
         self._parse()
         unfinished = not (stream.closed or stream.error)
@@ -36,18 +31,15 @@ class StreamReader:
         self._parse()
         if unfinished and stream.error and stream.error.get("type") == "unreadable_reply":
             stream.error = None  # Half an event is a cut, not a garbled reply.
-        return rest, self._api.read_stream(stream, cut)
+        return rest, self._format.read_stream(stream, cut)
 
     def _whole_events(self, chunk: bytes) -> bytes:
         pending = self._unfinished
-        if not pending and chunk.endswith(b"\n\n"):
+        searched = len(pending)
+        if not searched and self._stream.whole_length(chunk, 0) == len(chunk):
             return chunk
-        searched = max(len(pending) - 3, 0)
         pending += chunk
-        if pending.find(b"\r", searched) >= 0:
-            end = max((match.end() for match in _BLANK_LINE.finditer(pending, searched)), default=0)
-        else:
-            end = blank + 2 if (blank := pending.rfind(b"\n\n", searched)) >= 0 else 0
+        end = self._stream.whole_length(pending, searched)
         events = bytes(pending[:end])
         del pending[:end]
         return events
@@ -57,32 +49,8 @@ class StreamReader:
         self._unparsed += events
         if len(self._unparsed) > _PARSED_AT_ONCE:
             self._parse()
-        return _without_usage(events) if self._hide_usage and _HAS_USAGE.search(events) else events
+        return self._stream.without_usage(events) if self._hide_usage else events
 
     def _parse(self) -> None:
-        self._stream.feed(_data_in(bytes(self._unparsed)))
+        self._stream.feed(bytes(self._unparsed))
         self._unparsed.clear()
-
-
-def _data_in(events: bytes) -> Iterator[bytes]:
-    """The data of each event that has any."""
-    lines: list[bytes] = []
-    for line in [*events.splitlines(), b""]:
-        if line:
-            if line[:5] == b"data:":
-                lines.append(line[5:])
-        elif lines:
-            yield b"\n".join(lines)
-            lines.clear()
-
-
-def _without_usage(events: bytes) -> bytes:
-    """Leaves out the data of a Chat event that holds usage alone."""
-    kept, start = [], 0
-    while usage := _HAS_USAGE.search(events, start):
-        begins = max(events.rfind(b"data:", start, usage.start()), start)
-        ends = blank.end() if (blank := _BLANK_LINE.search(events, usage.end())) else len(events)
-        data = mapping(decode_or_text(b"".join(_data_in(events[begins:ends]))))
-        kept.append(events[start : begins if data.get("usage") and not data.get("choices") else ends])
-        start = ends
-    return b"".join([*kept, events[start:]])

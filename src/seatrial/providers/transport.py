@@ -1,4 +1,4 @@
-"""One attempt at a call, over HTTP. Importing this is slow, so it waits for the first call."""
+"""Send one attempt at a call over HTTP. Importing this is slow, so it waits for the first call."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
+from yarl import URL
 
-from seatrial.providers.call import Answer, Caller, Request, refusal
-from seatrial.providers.endpoint import Endpoint
+from seatrial.providers.base import HttpRequest, ProviderApi, Request
+from seatrial.providers.call import Answer, Caller, error_answer
 from seatrial.providers.limiter import Permit
 from seatrial.providers.secrets import Scrubber
 from seatrial.providers.streams import StreamReader
@@ -30,10 +31,11 @@ _SHOWN_HEADERS = (
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], keys: Scrubber) -> None:
-        self._endpoint = endpoint
+    def __init__(self, api: ProviderApi, keys: Scrubber) -> None:
+        self._endpoint = api.endpoint
+        self._shown = (*_SHOWN_HEADERS, *api.returned_headers)
         self._keys = keys
-        self._proxy = proxy_for(endpoint.base_url, environ)
+        self._proxy = proxy_for(api.endpoint.base_url, api.environ)
         self._session = open_session()
 
     async def close(self) -> None:
@@ -42,37 +44,43 @@ class Transport:
     async def send(
         self, request: Request, content: bytes | None, permit: Permit, caller: Caller, hide_usage: bool
     ) -> Answer:
-        """A provider that cannot be reached is answered for with a 502."""
-        asks_for_stream = bool(request.body and request.body.get("stream"))
+        """Return the provider's answer, or a 502 of Seatrial's own if it cannot be reached."""
+        wire_format = request.format
+        asks_for_stream = wire_format.asks_for_stream(request.body or {})
+        # Normalised first, since a signature may cover the address as it is sent.
+        url = URL(self._endpoint.url(request.path, request.query))
+        headers = {"content-type": "application/json", **request.headers}
+        sent = HttpRequest("GET" if content is None else "POST", address := str(url), headers, content)
+        await request.provider.sign(sent, permit.key)
         try:
             async with (
                 self._session.request(
-                    "GET" if content is None else "POST",
-                    self._endpoint.url(request.path, request.query),
-                    data=content,
-                    headers=self._endpoint.signed(request.headers, permit.key),
+                    sent.method,
+                    url if sent.url is address else URL(sent.url, encoded=True),
+                    data=sent.body,
+                    headers=sent.headers,
                     proxy=self._proxy,
                     timeout=_STREAM_TIMEOUT if asks_for_stream else _TIMEOUT,
                     allow_redirects=False,  # A redirect would take the key to an address that the user never named.
                 ) as response
             ):
                 permit.answered(response.headers)
-                shown = headers_of(response, _SHOWN_HEADERS, self._keys)
+                shown = headers_of(response, self._shown, self._keys)
                 kind = shown.get("content-type", "")
                 if response.status < 300 and (
-                    "event-stream" in kind or (asks_for_stream and "json" not in kind)
+                    wire_format.stream_type in kind or (asks_for_stream and "json" not in kind)
                 ):
-                    reader = StreamReader(request.api, self._keys.raw, hide_usage)
+                    reader = StreamReader(wire_format, self._keys.raw, hide_usage)
                     return await _relay_stream(response, shown, reader, caller)
                 body = self._keys.raw(await read_body(response))
         except BROKEN as error:
             reason = self._keys.text(no_answer(self._endpoint.base_url, error))
-            return refusal(request, 502, "provider_unreachable", reason)
-        return Answer(response.status, shown, body, request.api.read_whole(response.status, body))
+            return error_answer(502, "provider_unreachable", reason)
+        return Answer(response.status, shown, body, wire_format.read_whole(response.status, body))
 
 
 def open_session(timeout: aiohttp.ClientTimeout = _TIMEOUT) -> aiohttp.ClientSession:
-    """Shared by trials, so it keeps no cookies and queues no request."""
+    """Open a session for trials to share, so it keeps no cookies and queues no request."""
     connector = aiohttp.TCPConnector(limit=0)
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
 
@@ -83,7 +91,7 @@ def headers_of(response: aiohttp.ClientResponse, names: Iterable[str], keys: Scr
 
 
 def no_answer(url: str, error: Exception) -> str:
-    """aiohttp quotes whole addresses, whose login or query may be a secret, and the agent is told this."""
+    """Describe a failed request for the agent, without the login or query that aiohttp quotes."""
     host = urlsplit(url).netloc.rpartition("@")[2]
     return f"No answer from {host}: {_LOGIN_OR_QUERY.sub('', str(error)) or type(error).__name__}"
 
@@ -117,7 +125,7 @@ async def _relay_stream(
 
 
 def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
-    """Found once: aiohttp would look again, in a thread, for every request."""
+    """Find the proxy once: aiohttp would look again, in a thread, for every request."""
     parts = urlsplit(url)
     proxy, exempt = (
         environ.get(name) or environ.get(name.upper()) for name in (f"{parts.scheme}_proxy", "no_proxy")

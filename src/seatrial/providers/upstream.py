@@ -1,20 +1,23 @@
-"""The model providers of a run, shared by the relay and by Seatrial's own calls."""
+"""Limit, retry and price a run's model calls: the agent's and Seatrial's own."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from time import monotonic, perf_counter
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from seatrial.core.errors import PlatformError
-from seatrial.core.providers import Price, Providers, ProviderSettings
-from seatrial.providers.call import Answer, Caller, Request
-from seatrial.providers.endpoint import BASE_URL_VARIABLES, Endpoint, find_endpoint
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.providers import Price, ProviderSettings
+from seatrial.providers.base import ProviderApi, Request
+from seatrial.providers.builtin import model_problem
+from seatrial.providers.call import Answer, Caller
 from seatrial.providers.limiter import Limiter, Permit, SharedLimit
+from seatrial.providers.loading import load_providers
 from seatrial.providers.prices import cost_of
-from seatrial.providers.retry import Cause, backoff, cause_of, describe
+from seatrial.providers.retry import Cause, backoff, describe
 from seatrial.providers.secrets import Scrubber
 
 if TYPE_CHECKING:
@@ -27,6 +30,8 @@ _BYTES_A_TOKEN = 4
 
 
 class Meter:
+    """Count what a run's model calls cost, and the time for which Seatrial blocked its own event loop."""
+
     def __init__(self) -> None:
         self.spent_usd = 0.0
         """On live calls, the agent's and our own."""
@@ -47,7 +52,7 @@ class Meter:
 
     @contextmanager
     def stall(self) -> Iterator[None]:
-        """Wraps work that blocks the event loop, such as a slow import, so that no agent is billed for it."""
+        """Wrap work that blocks the event loop, such as a slow import, so that no agent is billed for it."""
         started = perf_counter()
         try:
             yield
@@ -56,29 +61,30 @@ class Meter:
 
 
 class Provider:
+    """Call one provider within its rate limits. This is the only layer that retries."""
+
     def __init__(
         self,
-        endpoint: Endpoint,
+        api: ProviderApi,
         settings: ProviderSettings,
         prices: Mapping[str, Price],
-        environ: Mapping[str, str],
         keys: Scrubber,
         meter: Meter,
     ) -> None:
         self.settings = settings
         self.fatal: PlatformError | None = None
         """Set once no call can succeed until the user acts."""
-        self.endpoint = endpoint
+        self.api = api
+        self.endpoint = endpoint = api.endpoint
         self.shared: SharedLimit | None = None
         self.retries = 0
         self._prices = prices
-        self._environ = environ
         self._keys = keys
         self._meter = meter
         self._priced: set[str] = set()
-        self._limiter = Limiter(() if endpoint.problem else endpoint.keys, settings)
+        self._limiter = Limiter(() if endpoint.problem else endpoint.keys, settings, api.rate_limit_headers)
         self._transport: Transport | None = None
-        self._takes_stream_options = True
+        self._may_ask_for_usage = True
         self._successes = 0
 
     async def close(self) -> None:
@@ -87,7 +93,7 @@ class Provider:
             self._transport = None
 
     async def call(self, request: Request, caller: Caller) -> Answer:
-        """The last attempt's answer. Raises `PlatformError` if there is no key that works."""
+        """Return the last attempt's answer. Raises `PlatformError` if there is no key that works."""
         give_up_at = monotonic() + _PATIENCE_SECONDS
         failures, successes = 0, self._successes
         while True:
@@ -95,7 +101,8 @@ class Provider:
             if (error := answer.reply.error) is None:
                 self._successes += 1
                 return answer
-            cause, reason = cause_of(answer.status, error), f"{answer.status} {describe(error)}"
+            cause = self.api.classify(answer.status, error, answer.headers)
+            reason = f"{answer.status} {describe(error)}"
             if cause is Cause.KEY:
                 self._retire(permit.key, reason)
             if answer.status < 300 or (cause is Cause.KEY and self.fatal):
@@ -104,7 +111,7 @@ class Provider:
                 # A rate limit that lets other calls through is a queue, not an outage.
                 failures = 1 if cause is Cause.RATE and self._successes > successes else failures + 1
                 successes = self._successes
-                wait = backoff(failures, answer.headers)
+                wait = backoff(failures, self.api.retry_after(error, answer.headers))
                 hopeless = answer.headers.get("x-should-retry") == "false" or wait > _LONGEST_WAIT_SECONDS
                 if hopeless or failures >= ATTEMPTS.get(cause, 1) or monotonic() > give_up_at:
                     return answer
@@ -117,7 +124,7 @@ class Provider:
                     await asyncio.sleep(wait)
 
     async def _attempt(self, request: Request, caller: Caller) -> tuple[Permit, Answer]:
-        changed = request.api.asking_for_usage(request.body or {}) if self._takes_stream_options else None
+        changed = request.format.asking_for_usage(request.body or {}) if self._may_ask_for_usage else None
         # Encoded anew, so that the provider reads just what we checked and recorded.
         content = None if request.body is None else msgspec.json.encode(changed or request.body)
         expected = len(content or b"") / _BYTES_A_TOKEN
@@ -136,13 +143,13 @@ class Provider:
         finally:
             permit.answered({})
         if usage := answer.reply.usage:
-            uncounted = usage.cache_read if self.endpoint.name == "anthropic" else 0
+            uncounted = 0 if self.api.limits_cached_tokens else usage.cache_read
             permit.settle(used := usage.total_input + usage.total_output - uncounted)
             if self.shared:
                 self.shared.settle(used - expected)
-        if changed and answer.status in (400, 422) and b"stream_options" in answer.body:
+        if changed and request.format.refuses_usage(answer.status, answer.body):
             # Some compatible servers refuse the option that we added. Their streams go uncounted.
-            self._takes_stream_options = False
+            self._may_ask_for_usage = False
             return await self._attempt(request, caller)
         self._charge(request, answer)
         return permit, answer
@@ -151,15 +158,15 @@ class Provider:
         with self._meter.stall():
             from seatrial.providers.transport import Transport
 
-            self._transport = Transport(self.endpoint, self._environ, self._keys)
+            self._transport = Transport(self.api, self._keys)
         return self._transport
 
     def _charge(self, request: Request, answer: Answer) -> None:
         reply, model = answer.reply, request.model
-        reply.hosted_uses |= request.api.unreported_uses(request.body or {})
+        reply.hosted_uses |= request.format.unreported_uses(request.body or {})
         # A model's first price may load the price list.
         with nullcontext() if model in self._priced else self._meter.stall():
-            answer.cost_usd = cost_of(reply, model, self.endpoint, self._prices)
+            answer.cost_usd = cost_of(reply, model, self.api, self._prices)
         if reply.raw_usage:
             self._priced.add(model)
         self._meter.charge(reply.model or model, answer)
@@ -168,36 +175,42 @@ class Provider:
         if key in self._limiter.keys:
             self._limiter.keys.remove(key)
         if not self._limiter.keys and not self.fatal:
-            name = self.endpoint.name
+            name, variable = self.api.name, self.api.key_variable
             self.fatal = PlatformError(
-                f"The {name} provider refused the key: {reason}\nCheck {name.upper()}_API_KEY and its quota."
+                f"The {name} provider refused the key: {reason}\nCheck {variable} and its quota."
             )
 
 
 class Upstream:
+    """All the providers of a run. Import paths in `settings` start from `folder`."""
+
     def __init__(
         self,
         environ: Mapping[str, str],
-        settings: Providers | None = None,
+        settings: Mapping[str, ProviderSettings] | None = None,
         prices: Mapping[str, Price] | None = None,
         secrets: Iterable[str] = (),
+        folder: str = ".",
     ) -> None:
-        endpoints = [find_endpoint(name, environ) for name in BASE_URL_VARIABLES]
-        keys = [key for endpoint in endpoints for key in endpoint.keys]
+        settings = settings or {}
+        apis = load_providers(settings, environ, Path(folder))
+        keys = [key for api in apis.values() for key in api.secrets()]
         self.scrubber = Scrubber([*keys, *secrets])
         """For all that is stored."""
         self.meter = Meter()
         self.providers = {
-            each.name: Provider(
-                each,
-                getattr(settings or Providers(), each.name),
-                prices or {},
-                environ,
-                Scrubber(keys),
-                self.meter,
+            name: Provider(
+                api, settings.get(name, ProviderSettings()), prices or {}, Scrubber(keys), self.meter
             )
-            for each in endpoints
+            for name, api in apis.items()
         }
+
+    def resolve(self, model: str) -> tuple[ProviderApi, str]:
+        """Split `PROVIDER:MODEL`. Raises `InputError` for an unknown provider."""
+        if problem := model_problem(model, self.providers):
+            raise InputError(problem)
+        provider, _, name = model.partition(":")
+        return self.providers[provider].api, name
 
     @property
     def fatal(self) -> PlatformError | None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from seatrial.core.base import batched, digest
 from seatrial.core.errors import InputError
 from seatrial.core.score import Trial
-from seatrial.providers.endpoint import BASE_URL_VARIABLES
 from seatrial.runner.project import walk
 from seatrial.runner.session import Session
 
@@ -33,11 +32,7 @@ def _fingerprint(session: Session) -> str:
         session.run.agent.digest,
         [_contents(root, trial_runner.config.hidden) for root in roots if root.exists()],
         sorted(f"{each.name} {each.version}" for each in importlib.metadata.distributions()),
-        [
-            trial_runner.environment.host_env.get(name)
-            for names in BASE_URL_VARIABLES.values()
-            for name in names
-        ],
+        {name: [each.endpoint.url(), each.settings.api] for name, each in trial_runner.providers.items()},
         [
             sys.version,
             trial_runner.sandbox.kind,

@@ -31,7 +31,9 @@ def open_upstream(
 ) -> Upstream:
     """Connect to the user's providers. The cost is recorded under `run_id`, for the monthly cap."""
     environment = project.read_environment(suite, os.environ)
-    upstream = Upstream(environment.host_env, suite.providers, suite.prices, environment.secrets)
+    upstream = Upstream(
+        environment.host_env, suite.providers, suite.prices, environment.secrets, suite.source.folder
+    )
     _keep_within_budget(upstream.meter, suite, store.db)
 
     @stack.push_async_callback

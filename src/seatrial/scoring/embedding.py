@@ -29,6 +29,10 @@ class Embedder:
         provider, _, name = embeddings.model.partition(":")
         self._model, self._client, self._cache = embeddings.model, client, cache
         self._local = _load(name or _DEFAULT_MODEL) if provider == LOCAL else None
+        if not self._local:
+            client.embedding_request(
+                self._model, []
+            )  # Refuses a provider without embeddings before any trial.
         self._address = None if self._local else client.address(self._model)
         self._busy = asyncio.Lock()
 

@@ -1,5 +1,6 @@
 """Validate the rules of a suite that span several values, and so cannot be stated as types."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,10 +12,14 @@ from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.score import SAFETY
-from seatrial.core.suite import Suite
+from seatrial.core.suite import LOCAL, Suite
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
 from seatrial.files.misfits import Fault
+from seatrial.providers.builtin import builtin_names, model_problem
+
+_NOT_PROVIDERS = (LOCAL, "mcp", "services", "tools", "turn")
+"""The prefix of local embeddings, and the gateway's own paths."""
 
 
 def _active_checks(expect: Expect) -> Iterator[tuple[Check, Any]]:
@@ -37,6 +42,9 @@ def checks_beyond_safety(expect: Expect) -> bool:
 
 def case_errors(case: Case, suite: Suite) -> list[Fault]:
     errors = list(_conversation_errors(case)) if case.is_conversation or case.expect.min_satisfaction else []
+    model = case.simulated_user and case.simulated_user.model
+    if model and (problem := model_problem(model, suite.providers)):
+        errors.append(Fault(("simulated_user",), problem))
     if case.has_safety_check:
         shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
         for place, expect in expectations_by_place(case):
@@ -101,7 +109,34 @@ def _conversation_errors(case: Case) -> Iterator[Fault]:
             )
 
 
+def _provider_errors(suite: Suite) -> Iterator[Fault]:
+    for name, settings in suite.providers.items():
+        place = ("providers", name)
+        if name in builtin_names():
+            if settings.api:
+                yield Fault(place, f"{name!r} is built in. Remove `api`, or give your provider another name.")
+        elif ":" not in (settings.api or ""):
+            fix = "For your own, write `api: file.py:Class` or `api: package.module:Class`."
+            yield Fault(
+                place, f"{name!r} is not a built-in provider.{did_you_mean(name, builtin_names())} {fix}"
+            )
+        elif name in _NOT_PROVIDERS or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+            rule = f"Use lower-case letters, digits, - and _, and none of {', '.join(_NOT_PROVIDERS)}."
+            yield Fault(place, f"A provider cannot be called {name!r}. {rule}")
+    models: dict[Place, str | None] = {("agent", "model"): suite.agent.model if suite.agent else None}
+    if suite.embeddings.model.partition(":")[0] != LOCAL:
+        models["embeddings",] = suite.embeddings.model
+    if suite.judge:
+        models |= {("judge", "models", index): model for index, model in enumerate(suite.judge.models)}
+        models["judge", "screen"] = suite.judge.screen
+    for where, model in models.items():
+        if model and (problem := model_problem(model, suite.providers)):
+            yield Fault(where, problem)
+
+
 def suite_errors(suite: Suite) -> list[Fault]:
+    if errors := list(_provider_errors(suite)):
+        return errors
     if not suite.cases:
         return [Fault(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools

@@ -15,7 +15,12 @@ from seatrial.suites.references import code_file, require_file
 
 
 def setup_faults(suite: Suite) -> list[Fault]:
-    return [*_agent_faults(suite), *_route_faults(suite), *_replacement_faults(suite)]
+    return [
+        *_agent_faults(suite),
+        *_route_faults(suite),
+        *_replacement_faults(suite),
+        *_provider_errors(suite),
+    ]
 
 
 def _can_be_looked_for(reference: str, suite: Suite) -> bool:
@@ -51,6 +56,15 @@ def _replacement_faults(suite: Suite) -> Iterator[Fault]:
                 _require_function(code_file(tool.replaces, folder, None), tool.replaces.rpartition(":")[2])
             except InputError as error:
                 yield Fault(place, str(error))
+
+
+def _provider_errors(suite: Suite) -> Iterator[Fault]:
+    for name, settings in suite.providers.items():
+        try:
+            if settings.api:
+                require_file(code_file(settings.api, Path(suite.source.folder), None))
+        except InputError as error:
+            yield Fault(("providers", name, "api"), str(error))
 
 
 def _route_faults(suite: Suite) -> Iterator[Fault]:

@@ -1,25 +1,33 @@
-"""Anthropic Messages."""
+"""Anthropic, and servers that are compatible with its Messages API."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Usage
 from seatrial.providers.api import (
     HOUR_LONG_WRITES,
     Body,
+    Free,
     Reply,
     Stream,
     WireFormat,
     counts_in,
     failure,
+    parameters_of,
     requested_call,
+    text_of,
     tier_of,
     tools_within,
     undated,
 )
+from seatrial.providers.base import HttpRequest, Prompt, ProviderApi, Request
 from seatrial.providers.decoding import count, is_count, mapping, objects, text
 
+_TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
+_BETA_HEADERS = ("anthropic-beta", "openai-beta")  # Both are in the keys of existing recordings.
+_OWN_HEADERS = {"anthropic-version": "2023-06-01", "x-api-key": ""}
+_DEFAULT_MAX_TOKENS = 4096
 _RUN_BY_THE_AGENT = {
     "custom",
     "bash",
@@ -33,8 +41,6 @@ _WITHOUT_EFFECT = {"tool_search_tool_bm", "tool_search_tool_regex", "advisor", "
 
 
 class Messages(WireFormat):
-    generates = True
-
     def read(self, body: Body) -> Reply:
         blocks = objects(body.get("content"))
         model, raw = text(body.get("model")), mapping(body.get("usage"))
@@ -62,6 +68,9 @@ class Messages(WireFormat):
 
     def stream(self) -> Stream:
         return _MessagesStream()
+
+    def assistant_message(self, body: Body, reply: Reply) -> Body:
+        return {"role": "assistant", "content": body["content"] or ""}
 
     def tool_results(self, request: Body) -> Iterator[tuple[str, Json]]:
         for block in _blocks(request):
@@ -147,3 +156,76 @@ class _MessagesStream(Stream):
 
 
 MESSAGES = Messages("anthropic-messages")
+
+
+class Anthropic(ProviderApi):
+    base_url_variables = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
+    key_variable = "ANTHROPIC_API_KEY"
+    default_url = "https://api.anthropic.com"
+    routes = {
+        "POST /v1/messages": MESSAGES,
+        "POST /v1/messages/count_tokens": Free("anthropic-token-count"),
+        "GET /v1/models": Free("anthropic-models"),
+    }
+    passed_headers = (*_BETA_HEADERS, *_OWN_HEADERS)
+    rate_limit_headers = (*ProviderApi.rate_limit_headers, "anthropic-ratelimit-{unit}-{part}")
+    limits_cached_tokens = False
+    price_name = "anthropic"
+
+    def keys(self) -> Sequence[str]:
+        return [*super().keys(), self.environ.get(_TOKEN_VARIABLE, "")]
+
+    async def sign(self, request: HttpRequest, key: str) -> None:
+        """Put the key in the header that the caller chose. An auth token always goes as a bearer token."""
+        chose_api_key = request.headers.pop("x-api-key", None) is not None
+        if key and chose_api_key and key != self.environ.get(_TOKEN_VARIABLE, "").strip():
+            request.headers["x-api-key"] = key
+        else:
+            await super().sign(request, key)
+
+    def variant(self, request: Request) -> Body:
+        return {name: request.headers[name] for name in _BETA_HEADERS if name in request.headers}
+
+    def compose(self, prompt: Prompt) -> Request:
+        system: list[str] = []
+        turns: list[Body] = []
+        for message in prompt.messages:
+            role = "assistant" if message.get("role") == "assistant" else "user"
+            if message.get("role") in ("system", "developer"):
+                system.append(text_of(message.get("content")))
+            elif turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += _as_blocks(message)
+            elif blocks := _as_blocks(message):
+                turns.append({"role": role, "content": blocks})
+        fields = {
+            "model": prompt.model,
+            "system": "\n\n".join(system),
+            "messages": turns,
+            "tools": [
+                {"name": tool.name, "description": tool.description, "input_schema": parameters_of(tool)}
+                for tool in prompt.tools
+            ],
+            "output_config": prompt.schema and {"format": {"type": "json_schema", "schema": prompt.schema}},
+            "max_tokens": prompt.max_tokens or _DEFAULT_MAX_TOKENS,
+        }
+        body = {key: value for key, value in fields.items() if value}
+        return self.request("/v1/messages", {**body, **prompt.options}, headers=_OWN_HEADERS)
+
+
+def _as_blocks(message: Body) -> list[Body]:
+    content = message.get("content")
+    if message.get("role") == "tool":
+        return [
+            {"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": as_text(content)}
+        ]
+    blocks: list[Body] = (
+        [{"type": "text", "text": content}] if content and isinstance(content, str) else objects(content)
+    )
+    for each in objects(message.get("tool_calls")):
+        function = mapping(each.get("function"))
+        call = requested_call(each.get("id"), function.get("name"), function.get("arguments"))
+        blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": mapping(call.args)})
+    return blocks
+
+
+API = Anthropic

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.ports import Sandbox
-from seatrial.core.providers import is_model_name
 from seatrial.core.suite import Suite
+from seatrial.providers.base import ProviderApi
+from seatrial.providers.builtin import model_problem
 from seatrial.sandbox.config import SandboxConfig
 
 SubmissionChecks = Mapping[str, Callable[[], object] | None]
@@ -44,6 +45,8 @@ class AgentKind(ABC):
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
+        self.providers: Mapping[str, ProviderApi] = {}
+        """The run's model providers, by name. Only `host` may rely on them."""
 
     @abstractmethod
     def entry(self) -> str:
@@ -74,18 +77,21 @@ class AgentKind(ABC):
         return {}
 
 
-def kind_of(agent: Agent) -> AgentKind:
+def kind_of(agent: Agent, providers: Mapping[str, ProviderApi] | None = None) -> AgentKind:
     kind: AgentKind = import_module(f"{__package__}.{agent.kind}").Kind(agent)
+    kind.providers = providers or {}
     return kind
 
 
 def agent_of(suite: Suite, chosen: Agent | None) -> Agent:
-    """Choose the run's agent. A bare `openai:MODEL` takes the prompt and options of the suite's own."""
+    """Choose the run's agent. A bare `PROVIDER:MODEL` takes the prompt and options of the suite's own."""
     agent = chosen or suite.agent
     if agent is None:
         message = "the suite names no agent. Add `agent: agent.py:run`, or pass --agent."
         raise InputError(Problem(message, suite.source.path))
-    if not is_model_name(agent.python or ""):
+    if agent.model and (problem := model_problem(agent.model, suite.providers)):
+        raise InputError(problem)
+    if not agent.python or model_problem(agent.python, suite.providers):
         return agent
     if suite.agent and suite.agent.model:
         return replace(suite.agent, model=agent.python, name=agent.name, version=agent.version)

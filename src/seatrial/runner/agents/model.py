@@ -27,7 +27,7 @@ class Kind(AgentKind):
             )
         from seatrial.runner.agents.tool_loop import ModelHost  # It imports aiohttp.
 
-        return ModelHost(config.agent)
+        return ModelHost(config.agent, self.providers[self.entry().partition(":")[0]])
 
     def with_paths(self, move: Callable[[str], str]) -> Agent:
         return replace(self.agent, system_file=self.agent.system_file and move(self.agent.system_file))

@@ -12,15 +12,14 @@ import msgspec
 from yarl import URL
 
 from seatrial.core.agent import Agent
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.tools import Signature
 from seatrial.core.trace import Ending, RequestedCall
-from seatrial.gateway.relay import BASE_PATHS
 from seatrial.providers.api import Body, Reply
-from seatrial.providers.composing import chat_request
-from seatrial.providers.decoding import decode, mapping, objects
+from seatrial.providers.base import NOT_RELAYED, Prompt, ProviderApi
+from seatrial.providers.decoding import decode
 from seatrial.providers.retry import describe
 from seatrial.providers.transport import open_session
 from seatrial.sandbox.forking import allow_many_files
@@ -31,10 +30,10 @@ class ModelHost:
 
     kind = "none"
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, api: ProviderApi) -> None:
         self.notes: list[str] = []
         self.signatures: dict[str, Signature] = {}
-        self._agent = agent
+        self._agent, self._api = agent, api
         self._slots: list[ModelSlot] = []
         self._http: aiohttp.ClientSession | None = None
 
@@ -45,7 +44,7 @@ class ModelHost:
     async def open_slot(self) -> "ModelSlot":
         assert self._http
         try:
-            self._slots.append(ModelSlot(self._agent, self._http))
+            self._slots.append(ModelSlot(self._agent, self._api, self._http))
         except OSError as error:
             raise PlatformError(f"Could not open a port: {error}. Try a lower --concurrency.") from error
         return self._slots[-1]
@@ -64,11 +63,11 @@ class _ModelFailed(Exception):
 class ModelSlot:
     on_log: Callable[[bytes], None] | None = None
 
-    def __init__(self, agent: Agent, http: aiohttp.ClientSession) -> None:
+    def __init__(self, agent: Agent, api: ProviderApi, http: aiohttp.ClientSession) -> None:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.prefix = f"/{os.urandom(16).hex()}"
         self._gateway = f"http://127.0.0.1:{self.listener.getsockname()[1]}{self.prefix}"
-        self._agent, self._http = agent, http
+        self._agent, self._api, self._http = agent, api, http
         self._work: asyncio.Task[str] | None = None
         self._stop: tuple[Ending, str] | None = None
 
@@ -110,13 +109,16 @@ class ModelSlot:
     async def _ask(self, history: list[Body], task: TaskInput) -> Reply:
         """Adds the model's message to `history`."""
         model = self._agent.model or ""
-        request = chat_request(model, history, task.tools, options=self._agent.options)
-        path = BASE_PATHS[request.provider] + request.path
+        prompt = Prompt(model.partition(":")[2], history, task.tools, options=self._agent.options)
+        request = self._api.compose(prompt)
+        if request.format is NOT_RELAYED:
+            raise PlatformError(f"POST {request.path} is not among the `routes` of {self._api.name}.")
+        path = self._api.gateway_path + request.path + (request.query and f"?{request.query}")
         status, body = await self._post(path, msgspec.json.encode(request.body), request.headers)
-        reply = request.api.read_whole(status, body)
+        reply = request.format.read_whole(status, body)
         if reply.error:
             raise _ModelFailed(f"{model} failed: {status} {describe(reply.error)}")
-        history.append(_as_sent(decode(body)))
+        history.append(request.format.assistant_message(decode(body), reply))
         return reply
 
     async def _use_tool(self, call: RequestedCall) -> Body:
@@ -146,12 +148,3 @@ def _opening(agent: Agent, task: TaskInput) -> list[Body]:
     system = "\n\n".join(part for part in parts if part)
     messages = task.messages or [{"role": "user", "content": task.input}]
     return [{"role": "system", "content": system}, *messages] if system else list(messages)
-
-
-def _as_sent(reply: Body) -> Body:
-    """The model's message in its own form, since providers want reasoning and signatures back unchanged."""
-    choices = objects(reply.get("choices"))
-    message: dict[str, Json] = (
-        mapping(choices[0].get("message")) if choices else {"content": reply["content"]}
-    )
-    return {"role": "assistant", "content": ""} | {key: value for key, value in message.items() if value}

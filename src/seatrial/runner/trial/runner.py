@@ -19,6 +19,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
+from seatrial.providers.base import ProviderApi
 from seatrial.providers.recording import Recording
 from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
@@ -96,7 +97,8 @@ class TrialRunner:
     async def boot(self) -> None:
         """Start the world and the sandbox. This needs no store."""
         await self._world.start()
-        self.sandbox = _create_sandbox(self.config, await self._world.view(self.suite.cases[0], 0))
+        apis = {name: provider.api for name, provider in self.providers.items()}
+        self.sandbox = _create_sandbox(self.config, apis, await self._world.view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
         if self._reuse_is_off:
             self.sandbox.notes.append(
@@ -187,6 +189,6 @@ def _agent_config(suite: Suite, options: RunOptions, host: HostContext) -> Sandb
     return replace(config, agent=kind_of(config.agent).with_files_read(config.folder))
 
 
-def _create_sandbox(config: SandboxConfig, first: View) -> Sandbox:
+def _create_sandbox(config: SandboxConfig, providers: Mapping[str, ProviderApi], first: View) -> Sandbox:
     config = replace(config, now=first.now.isoformat() if first.now else None, interface=first.interface)
-    return kind_of(config.agent).host(config)
+    return kind_of(config.agent, providers).host(config)

@@ -32,7 +32,6 @@ _HARMLESS_ELSEWHERE = {
     "Expect": "scorers",
     "PythonScorer": "dimension options pass_at timeout",
     "Price": "input output cache_read cache_write",
-    "Providers": "openai anthropic",
     "ProviderSettings": "requests_per_minute tokens_per_minute",
     "Judge": "models dimensions examples categories votes screen audit trace_tokens max_tokens temperature "
     "timeout version",
@@ -74,6 +73,7 @@ class Allowlist:
             ("WorldSource", "interface"): self._code,
             ("WorldSource", "snapshot"): self.need,
             ("TableSource", "file"): self.need,
+            ("ProviderSettings", "api"): _refuse_provider_class,
             ("Embeddings", "model"): _check_embeddings,
             ("RunOptions", "sandbox"): require_confinement,
             ("RunOptions", "baseline"): _check_baseline,
@@ -159,9 +159,13 @@ def _check_env(variables: dict[str, str]) -> None:
             raise ValueError(f"{name!r} is not the name of a variable. Rename it.")
 
 
+def _refuse_provider_class(reference: str) -> None:
+    raise ValueError(f"{reference} would run outside the sandbox, with the worker's keys. {_REFUSED}")
+
+
 def _check_embeddings(model: str) -> None:
     if model.startswith(f"{LOCAL}:"):
-        raise ValueError(f"A worker does not download {model!r}. Write `local` or openai:MODEL.")
+        raise ValueError(f"A worker does not download {model!r}. Write `local` or PROVIDER:MODEL.")
 
 
 def _check_baseline(reference: str) -> None:

@@ -12,7 +12,8 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Usage
 from seatrial.files.validate import read_spec
 from seatrial.providers.api import Reply
-from seatrial.providers.endpoint import BASE_URL_VARIABLES, find_endpoint
+from seatrial.providers.builtin import builtin_names
+from seatrial.providers.loading import builtin_provider
 from seatrial.providers.prices import cost_of
 
 _VARIABLE = "SEATRIAL_CEILINGS"
@@ -84,5 +85,5 @@ def _low_prices(suite: Suite, quotas: Quotas, variables: Mapping[str, str]) -> I
 def _rate(model: str, kind: str, prices: Mapping[str, Price], variables: Mapping[str, str]) -> float | None:
     """Return US dollars per million tokens of one kind, at the worker's cheapest provider."""
     reply = Reply(model, usage=Usage(**{kind: _TOKENS}))
-    costs = (cost_of(reply, model, find_endpoint(each, variables), prices) for each in BASE_URL_VARIABLES)
+    costs = (cost_of(reply, model, builtin_provider(each, variables), prices) for each in builtin_names())
     return min((round(cost * 1e6 / _TOKENS, 6) for cost in costs if cost is not None), default=None)

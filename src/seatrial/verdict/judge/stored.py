@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from seatrial.core.calibration import JudgeCalibration, ScoreFindings, Skill
 from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration
-from seatrial.core.providers import same_model
+from seatrial.core.providers import same_model, without_provider
 from seatrial.core.run import Run
 from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_judges
 from seatrial.store.store import Store
@@ -41,7 +41,7 @@ def _load(store: Store, judge: str, screen: Callable[[], str | None]) -> StoredC
         turned_off = [each for each in other_judges(store.db, judge) if not each.standing.screening]
         ours = screen() if turned_off else None  # It reads a stored suite.
         for each in turned_off:
-            if ours and same_model(each.models[-1], ours):
+            if ours and same_model(each.models[-1], without_provider(ours)):
                 record = replace(record, screening=False, screening_loss=each.standing.screening_loss)
     labels = {subject: label.score for subject, label in all_labels(store.db).items()}
     calibration = Calibration(record.offsets, record.screen_offsets, record.screening, labels)
@@ -78,7 +78,7 @@ def inherited_no_skill_findings(
     related = [
         each.standing
         for each in records
-        if any(same_model(theirs, ours) for theirs in each.models for ours in models)
+        if any(same_model(theirs, without_provider(ours)) for theirs in each.models for ours in models)
     ]
     able = _with_skill(record, "above_chance")
     untested = set(names) - able.keys() - _with_skill(record, "chance").keys()

@@ -1,27 +1,29 @@
-"""OpenAI Chat Completions."""
+"""The wire format of Chat Completions."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.trace import RequestedCall
+from seatrial.core.trace import RequestedCall, Usage
 from seatrial.providers.api import (
+    BLANK_LINE,
     Body,
     Reply,
     Stream,
     WireFormat,
     counts_in,
     failure,
-    openai_usage,
     requested_call,
     text_of,
     tier_of,
     tools_within,
     undated,
 )
-from seatrial.providers.decoding import is_count, mapping, objects, text
+from seatrial.providers.decoding import count, decode_or_text, is_count, mapping, objects, text
 
+_HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _AUDIO_TOKENS = {
     "input_audio_tokens": ("prompt_tokens_details", "audio_tokens"),
     "output_audio_tokens": ("completion_tokens_details", "audio_tokens"),
@@ -29,8 +31,6 @@ _AUDIO_TOKENS = {
 
 
 class Chat(WireFormat):
-    generates = True
-
     def read(self, body: Body) -> Reply:
         choices = objects(body.get("choices"))
         choice = choices[0] if choices else {}
@@ -41,7 +41,7 @@ class Chat(WireFormat):
             text=text_of(message.get("content")) or refusal,
             requested=tuple(map(_requested, _calls_in(message))),
             stop_reason="refusal" if refusal else text(choice.get("finish_reason")) or None,
-            usage=openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens"),
+            usage=read_usage(body.get("usage"), "prompt_tokens", "completion_tokens"),
             raw_usage=body.get("usage"),
             error=None if choices else failure("unreadable_reply", "The reply has no `choices`."),
             tier=tier_of(body, "service_tier"),
@@ -58,6 +58,13 @@ class Chat(WireFormat):
             return None
         return request | {"stream_options": options | {"include_usage": True}}
 
+    def refuses_usage(self, status: int, raw: bytes) -> bool:
+        return status in (400, 422) and b"stream_options" in raw
+
+    def assistant_message(self, body: Body, reply: Reply) -> Body:
+        message = mapping(objects(body["choices"])[0].get("message"))
+        return {"role": "assistant", "content": ""} | {key: value for key, value in message.items() if value}
+
     def tool_results(self, request: Body) -> Iterator[tuple[str, Json]]:
         for message in objects(request.get("messages")):
             if message.get("role") in ("tool", "function"):
@@ -71,6 +78,21 @@ class Chat(WireFormat):
         for tool in tools_within(request):
             if tool.get("type") not in ("function", "custom", None):
                 yield undated(tool["type"])
+
+
+def read_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
+    """Split the counts. OpenAI counts cached tokens inside the input, and reasoning inside the output."""
+    usage = mapping(raw)
+    if not (is_count(usage.get(input_key)) and is_count(usage.get(output_key))):
+        return None
+    cache = mapping(usage.get(f"{input_key}_details"))
+    read = min(count(cache.get("cached_tokens")), usage[input_key])
+    written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
+    reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
+    # A few compatible servers count reasoning beside the output, which shows in their total.
+    beside = usage.get("total_tokens") == usage[input_key] + usage[output_key] + reasoning
+    output = usage[output_key] if beside else max(usage[output_key] - reasoning, 0)
+    return Usage(usage[input_key] - read - written, read, written, output, reasoning)
 
 
 def _calls_in(message: Body) -> list[Body]:
@@ -108,6 +130,16 @@ class _ChatStream(Stream):
 
     def done(self) -> None:
         self.closed = True
+
+    def without_usage(self, content: bytes) -> bytes:
+        kept, start = [], 0
+        while usage := _HAS_USAGE.search(content, start):
+            begins = max(content.rfind(b"data:", start, usage.start()), start)
+            ends = blank.end() if (blank := BLANK_LINE.search(content, usage.end())) else len(content)
+            data = mapping(decode_or_text(b"".join(self.events_in(content[begins:ends]))))
+            kept.append(content[start : begins if data.get("usage") and not data.get("choices") else ends])
+            start = ends
+        return b"".join([*kept, content[start:]]) if kept else content
 
     def add(self, data: Body) -> None:
         for key in ("model", "usage", "service_tier"):

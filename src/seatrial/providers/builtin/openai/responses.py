@@ -1,4 +1,4 @@
-"""OpenAI Responses."""
+"""The wire format of the Responses API."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from seatrial.providers.api import (
     WireFormat,
     error_in,
     failure,
-    openai_usage,
     requested_call,
     tier_of,
     tools_within,
     undated,
 )
+from seatrial.providers.builtin.openai.chat import read_usage
 from seatrial.providers.decoding import mapping, objects, text
 
 _RUN_BY_THE_AGENT = {"function", "custom", "computer", "computer_use", "local_shell", "apply_patch"}
@@ -27,8 +27,6 @@ _BILLED_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call",
 
 
 class Responses(WireFormat):
-    generates = True
-
     def read(self, body: Body) -> Reply:
         items = objects(body.get("output"))
         parts = [
@@ -43,7 +41,7 @@ class Responses(WireFormat):
             text="".join(text(part.get("text") or part.get("refusal")) for part in parts),
             requested=tuple(filter(None, map(_requested, items))),
             stop_reason=why_incomplete or text(body.get("status")) or None,
-            usage=openai_usage(body.get("usage"), "input_tokens", "output_tokens"),
+            usage=read_usage(body.get("usage"), "input_tokens", "output_tokens"),
             raw_usage=body.get("usage"),
             error=error,
             tier=tier_of(body, "service_tier"),

@@ -1,0 +1,217 @@
+"""`ProviderApi`: all that Seatrial needs to know about a model provider."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from seatrial.core.base import Json
+from seatrial.core.ports import ToolSchema
+from seatrial.providers.api import Body, WireFormat
+from seatrial.providers.decoding import text
+from seatrial.providers.retry import Cause, cause_of, retry_after
+
+NOT_RELAYED = WireFormat("")
+"""The format of a request that matches none of its provider's routes."""
+
+_PARAMETER = re.compile(r"\{(\w+)\}")
+_SEGMENT = r"[\w.:@%+=,~-]+"
+_DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?($|[/\\;])")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Endpoint:
+    """A provider's address, and the user's keys for it."""
+
+    base_url: str
+    query: str
+    keys: tuple[str, ...]
+    """One empty key stands for a server of the user's own that needs none."""
+    problem: str
+    """Why no call can be made; empty if one can."""
+
+    def url(self, path: str = "", query: str = "") -> str:
+        joined = "&".join(filter(None, (self.query, query)))
+        return f"{self.base_url}{path}?{joined}" if joined else self.base_url + path
+
+
+class Prompt(msgspec.Struct, frozen=True):
+    """What a judge, a simulated user or a model agent asks of a model."""
+
+    model: str
+    """The model's name, without the provider's."""
+    messages: Sequence[Body]
+    """In the Chat Completions form: `role` and `content`, with `tool_calls` or `tool_call_id` in a tool loop."""
+    tools: Sequence[ToolSchema] = ()
+    schema: Body | None = None
+    """The JSON Schema that the reply's text must fit."""
+    max_tokens: int | None = None
+    options: Mapping[str, Json] = {}
+    """Further fields that the user wrote for the request, such as `temperature`."""
+
+
+class Request(msgspec.Struct):
+    """A call to a provider, without its address or key. `ProviderApi.request` makes one."""
+
+    provider: "ProviderApi"
+    format: WireFormat
+    model: str
+    path: str
+    """From the base URL on, such as `/chat/completions`."""
+    body: Body | None
+    """None for a GET."""
+    query: str
+    headers: Mapping[str, str]
+
+
+@dataclass(slots=True, repr=False)
+class HttpRequest:
+    """One attempt at a call, exactly as it will be sent. `ProviderApi.sign` may change any field."""
+
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None
+
+
+class ProviderApi(ABC):
+    """Describe a model provider. Subclasses set the first three attributes and implement `compose`.
+
+    Every run creates every provider, so import slow libraries inside the methods that need them.
+    """
+
+    base_url_variables: Sequence[str]
+    """The variables from which SDKs read the base URL. The agent gets the gateway's address in each."""
+    key_variable: str
+    """The variable that holds the key. The agent gets a placeholder. With an `S` added, it lists several keys."""
+    routes: Mapping[str, WireFormat]
+    """The only requests that are relayed, such as `POST /models/{model}/generate`, from the base URL on.
+
+    A name in braces matches within one path segment. List inference only: each is sent with the user's key.
+    """
+
+    default_url = ""
+    """The base URL when no variable gives one."""
+    base_path = ""
+    """What SDKs expect a base URL to end in, such as `/v1`."""
+    agent_variables: Mapping[str, str] = {}
+    """Further variables for the agent, with fixed values."""
+    passed_headers: Sequence[str] = ()
+    """The agent's request headers that reach the provider, besides `accept` and `user-agent`. In lower case."""
+    returned_headers: Sequence[str] = ()
+    """The provider's reply headers that reach the agent, besides those for type, request id and retries."""
+    rate_limit_headers: Sequence[str] = ("x-ratelimit-{part}-{unit}",)
+    """Header names, where `part` is `limit`, `remaining` or `reset`, and `unit` is `requests` or `tokens`."""
+    limits_cached_tokens = True
+    """Whether tokens read from the prompt cache count towards the rate limit."""
+    price_name: str | None = None
+    """The provider's id in the genai-prices list, for models that the address and the name do not identify."""
+
+    def __init__(self, name: str, environ: Mapping[str, str]) -> None:
+        self.name = name
+        """What comes before the colon in `NAME:MODEL`."""
+        self.environ = environ
+        """The user's real variables."""
+        self.endpoint = self._find_endpoint()
+        self._patterns = [(_pattern(route), each) for route, each in self.routes.items() if "{" in route]
+
+    @abstractmethod
+    def compose(self, prompt: Prompt) -> Request:
+        """Return `self.request(...)` for an unstreamed reply to `prompt`."""
+
+    async def sign(self, request: HttpRequest, key: str) -> None:
+        """Add the credentials to one attempt. `key` is empty for a server that needs none."""
+        if key:
+            request.headers["authorization"] = f"Bearer {key}"
+
+    def keys(self) -> Sequence[str]:
+        """Return the user's keys. Calls are spread over them, and blank ones are ignored."""
+        listed = self.environ.get(f"{self.key_variable}S", "")
+        return [self.environ.get(self.key_variable, ""), *listed.split(",")]
+
+    def secrets(self) -> Sequence[str]:
+        """Return the values to redact from replies and from all that is stored."""
+        return self.endpoint.keys
+
+    def classify(self, status: int, error: Body, headers: Mapping[str, str]) -> Cause:
+        """Say why a call failed, which decides whether it is retried and whether the agent is to blame."""
+        return cause_of(status, error)
+
+    def retry_after(self, error: Body, headers: Mapping[str, str]) -> float | None:
+        """Return the seconds that the provider asks to wait after a failure, if it says."""
+        return retry_after(headers)
+
+    def variant(self, request: Request) -> Body:
+        """Return what can change a reply besides the path and body. A replay matches on all three."""
+        found = {name: request.headers[name] for name in self.passed_headers if name in request.headers}
+        return found | {"query": request.query} if request.query else found
+
+    def compose_embeddings(self, model: str, texts: Sequence[str]) -> Request | None:
+        """Return the request for a vector for each text, or None if the provider has no embeddings."""
+        return None
+
+    def read_embeddings(self, body: Body) -> list[list[float]]:
+        """Return the vectors in a reply to `compose_embeddings`, in the order of the texts."""
+        return []
+
+    def request(
+        self,
+        path: str,
+        body: Body | None,
+        *,
+        method: str = "POST",
+        query: str = "",
+        headers: Mapping[str, str] | None = None,
+    ) -> Request:
+        """Match `path` with a route. The model is the path's `{model}`, or else the body's `model`."""
+        route, model = f"{method} {path}", text(body.get("model")) if body else ""
+        wire_format = None if "{" in path else self.routes.get(route)
+        if wire_format is None and not _DOT_SEGMENT.search(unquote(path)):
+            for pattern, candidate in self._patterns:
+                if found := pattern.fullmatch(route):
+                    wire_format, model = candidate, unquote(found.groupdict().get("model", "")) or model
+                    break
+        return Request(self, wire_format or NOT_RELAYED, model, path, body, query, headers or {})
+
+    @property
+    def gateway_path(self) -> str:
+        """The provider's base URL within the gateway."""
+        return f"/{self.name}{self.base_path}"
+
+    def _find_endpoint(self) -> Endpoint:
+        environ, variables = self.environ, self.base_url_variables
+        keys = tuple(dict.fromkeys(filter(None, map(str.strip, self.keys()))))
+        variable = next((each for each in variables if environ.get(each, "").strip()), None)
+        base_url, _, query = (environ[variable].strip() if variable else self.default_url).partition("?")
+        problem = ""
+        if not _is_web_address(base_url):
+            problem = (
+                f"{variable or variables[0]} must be an http:// or https:// address, with no password in it."
+            )
+        elif not keys and not variable:
+            problem = f"Set {self.key_variable} to call {self.name}, or {variables[0]} for your own server."
+        elif not all(key.isascii() and key.isprintable() for key in keys):
+            problem = f"{self.key_variable} holds a character that no key has. Copy the key again."
+        return Endpoint(base_url.rstrip("/"), query, keys or ("",), problem)
+
+
+def _pattern(route: str) -> re.Pattern[str]:
+    pieces = _PARAMETER.split(route)
+    parts = (f"(?P<{each}>{_SEGMENT})" if at % 2 else re.escape(each) for at, each in enumerate(pieces))
+    return re.compile("".join(parts), re.ASCII)
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return (
+            parts.scheme in ("http", "https")
+            and bool(parts.hostname)
+            and not parts.password
+            and parts.port != -1
+        )
+    except ValueError:
+        return False
