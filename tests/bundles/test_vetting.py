@@ -36,6 +36,7 @@ def one_case(**keys):
     [
         ({"sandbox": "process"}, "never 'process'"),
         ({"sandbox": "landlock"}, "never 'landlock'"),
+        ({"sandbox": "os:abort"}, "never 'os:abort'"),
         ({"project": "OUT"}, OUTSIDE),
         ({"hide": ["OUT"]}, OUTSIDE),
         ({"cases": ["OUT/cases.yaml"]}, OUTSIDE),

@@ -13,6 +13,7 @@ from seatrial.runner.agents.base import kind_of
 from seatrial.sandbox.config import SandboxConfig
 
 AGENT = Path(__file__).with_name("agent.py")
+THIRD_PARTY = "tests.sandbox.third_party:SubprocessSandbox"
 FORKING = ["namespace", "landlock", "process"]
 
 

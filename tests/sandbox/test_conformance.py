@@ -10,11 +10,11 @@ import pytest_asyncio
 from seatrial.core.agent import Agent, Limits
 from seatrial.sandbox import forking
 from tests.needs import need
-from tests.sandbox.helper import copy_agent, serving, started
+from tests.sandbox.helper import THIRD_PARTY, copy_agent, serving, started
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 LIMITS = Limits(memory_mb=100, cpu_seconds=0.5, processes=12, output_kb=1024)
-SETUPS = ["namespace", "landlock", "process", "portable", "command", "container"]
+SETUPS = ["namespace", "landlock", "process", "portable", "command", "container", "third party"]
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=SETUPS)
@@ -29,6 +29,8 @@ async def box(request, tmp_path_factory):
         settings = {"kind": "process"}
     elif setup == "command":
         settings = {"agent": Agent(command=(sys.executable, "-S", "agent.py"))}
+    elif setup == "third party":
+        settings = {"agent": Agent(command=(sys.executable, "-S", "agent.py")), "kind": THIRD_PARTY}
     elif setup == "container":
         settings = {"agent": Agent(image=request.getfixturevalue("image"))}
     settings |= {"env": {"REGION": "e u\n="}, "gateway_variables": {"MODEL_URL": "/v1"}, "limits": LIMITS}
@@ -68,7 +70,7 @@ async def test_a_misbehaving_agent_fails_its_own_trial(box, behaviour, ending, r
 
 async def test_exiting_with_0_is_no_answer(box):
     outcome = await box.run("exit_quietly")
-    if box.setup in ("command", "container"):
+    if box.setup in ("command", "container", "third party"):
         assert (outcome.ending, outcome.output) == ("completed", "")
     else:
         assert (outcome.ending, outcome.detail) == (
@@ -90,7 +92,7 @@ async def test_no_child_outlives_its_trial(box, hang):
     box.held.clear()
     box.released.clear()
     # With only POSIX to go on, a child that has left its group can be traced only while its parent lives.
-    context = {"hang": hang, "detach": hang or box.setup != "portable"}
+    context = {"hang": hang, "detach": hang or box.setup not in ("portable", "third party")}
     trial = asyncio.create_task(box.run("leave_child", context=context))
     if hang:
         await box.held.wait()
@@ -113,7 +115,7 @@ async def test_only_listed_variables_go_in(box):
     assert env["MODEL_URL"] == env["SEATRIAL_GATEWAY"] + "/v1"
     assert "secret" not in env.values()
     assert env["SEATRIAL_GATEWAY"].endswith(box.slot.prefix)
-    assert len(box.slot.prefix) == (33 if box.sandbox.kind in ("landlock", "process") else 0)
+    assert len(box.slot.prefix) == (33 if box.sandbox.kind in ("landlock", "process", THIRD_PARTY) else 0)
 
 
 async def test_each_slot_reaches_its_own_gateway(box):

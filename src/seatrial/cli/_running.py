@@ -39,7 +39,11 @@ run_options = together(
     click.option(
         "--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once. Unset, 16."
     ),
-    click.option("--sandbox", metavar="KIND", help="How to confine the agent. `process` confines nothing."),
+    click.option(
+        "--sandbox",
+        metavar="KIND",
+        help="A built-in sandbox, or package.module:Class. `process` confines nothing.",
+    ),
     click.option("--reuse", is_flag=True, help="Keep a process across trials. For stateless agents only."),
     click.option("--budget", type=float, metavar="USD", help="Stop once this much is spent."),
     click.option("--yes", "approve", is_flag=True, help="Approve a run that costs over $50."),

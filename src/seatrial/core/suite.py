@@ -82,7 +82,10 @@ class Suite(Spec, frozen=True):
     env_file: Name | None = None
     """A file of further variables for the agent. Values that look like secrets become placeholders."""
     sandbox: SandboxKind | None = None
-    """The kind of sandbox. Unset, the strongest one that works on this machine."""
+    """`namespace`, `landlock`, `process`, `container`, or your own class as `package.module:Class`.
+
+    Unset, the strongest built-in one that works on this machine.
+    """
     limits: Limits = Limits()
     """The resources that one trial may use."""
     repeats: PositiveCount = 1

@@ -71,6 +71,9 @@ def written_fields(struct: types.StructType) -> list[types.Field]:
 
 def _compile(kind: types.Type) -> Shaper:
     match kind:
+        case types.Metadata(extra={"choices_or_class": names}):
+            choice = choice_of(names)
+            return lambda value: str(value) if isinstance(value, str) and ":" in value else choice(value)
         case types.Metadata():
             separators = (kind.extra or {}).get("separators")
             return _unambiguous(_compile(kind.type), separators) if separators else _compile(kind.type)

@@ -1,12 +1,15 @@
-"""All that a sandbox is told about the agent it will run."""
+"""The settings that a sandbox is created with."""
 
 from pathlib import Path
 
 from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Record
+from seatrial.sandbox.guest.plan import gateway_env
 
 
 class SandboxConfig(Record, frozen=True, kw_only=True):
+    """The agent that a sandbox runs, the files and variables that it gets, and its limits."""
+
     agent: Agent
     folder: Path
     """What the agent's relative paths start from, and its working directory."""
@@ -39,3 +42,7 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """The moment at which the clock is frozen while the agent is imported, if any case has one."""
     interface: str | None = None
     """The data interface, so that it too is loaded ahead of the trials."""
+
+    def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
+        """Return the variables of an agent that reaches its slot's listener at `address`."""
+        return self.env | gateway_env(self.gateway_variables, address, prefix)

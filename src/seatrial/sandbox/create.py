@@ -6,6 +6,7 @@ from seatrial.core.ports import Sandbox
 from seatrial.sandbox.config import SandboxConfig
 
 _FORKING = "seatrial.sandbox.forking:ForkingSandbox"
+_THIRD_PARTY = "seatrial.sandbox.third_party:ThirdPartySandbox"
 _BUILT_IN = {
     None: _FORKING,
     "namespace": _FORKING,
@@ -17,6 +18,6 @@ _BUILT_IN = {
 
 def create_sandbox(config: SandboxConfig) -> Sandbox:
     """Create, without starting it, the built-in or third-party sandbox that `config.kind` names."""
-    module, _, name = _BUILT_IN[config.kind].partition(":")
+    module, _, name = _BUILT_IN.get(config.kind, _THIRD_PARTY).partition(":")
     sandbox: Sandbox = getattr(import_module(module), name)(config)
     return sandbox

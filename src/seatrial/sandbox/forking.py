@@ -87,13 +87,20 @@ class ForkingSandbox:
         try:
             listener = None if self.kind == "namespace" else self._listen()
             ask = partial(self._ask_for_slot, listener.getsockname() if listener else None)
-            slot = ForkedSlot(self._config, ask, listener, self._prefix, loads_late=bool(self._imports))
+            slot = ForkedSlot(
+                self._config,
+                ask,
+                self._parent.read_log,
+                listener,
+                self._prefix,
+                loads_late=bool(self._imports),
+            )
             self._slots.append(slot)
             await slot.open()
         except OSError as error:
             raise PlatformError(
                 f"Could not open sandbox number {len(self._slots)}: {error}. Try a lower --concurrency."
-                f"{self._parent.last_words}"
+                f"{self._parent.printed}"
             ) from error
         return slot
 

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.endings import describe_exit, from_shell
 from seatrial.sandbox.guest import protocol
 
@@ -29,6 +29,7 @@ class Parent:
         self._control, theirs = socket.socketpair()
         self._asking = asyncio.Lock()
         self._log = b""
+        self._has_started = False
         boot = _BOOT.format(str(Path(__file__).parents[2]))
         # With an environment of its own, the agent is to find none of the harness's packages.
         isolation = "-IS" if plan["environment"] else "-P"
@@ -52,26 +53,47 @@ class Parent:
         with suppress(BrokenPipeError):
             protocol.write_all(self._lifeline.fileno(), protocol.order(plan))
 
+    def read_log(self) -> str:
+        """Return the end of what the supervisor, the parent and the slots have printed."""
+        if not (self._gone.is_set() or self._lifeline.closed):
+            self._on_output()
+        return self._log.decode(errors="replace").strip()
+
     @property
-    def last_words(self) -> str:
-        text = self._log.decode(errors="replace").strip()
-        return f" It printed:\n{text}" if text else ""
+    def printed(self) -> str:
+        """The log as the end of an error message."""
+        return f" It printed:\n{text}" if (text := self.read_log()) else ""
 
     async def loaded(self) -> tuple[bytes, str]:
-        """How confinement and the agent's import went: a kind of frame, and its text."""
+        """Read the next report on confinement and the agent's import: a kind of frame, and its text.
+
+        Raises `PlatformError` if Seatrial's own code failed, and `InputError` if the agent's import did.
+        """
         try:
             async with asyncio.timeout(LOAD_SECONDS):
-                kind, size = protocol.FRAME.unpack(await self._read(protocol.FRAME.size))
-                return kind, (await self._read(min(size, _MAX_REPLY))).decode(errors="replace")
+                while (frame := await self._read_frame())[0] == protocol.STARTED:
+                    self._has_started = True
         except TimeoutError:
-            raise InputError(
-                f"The agent was still loading after {LOAD_SECONDS} s.{self.last_words}"
-            ) from None
+            if not self._has_started:
+                raise self._failure(f"was still starting after {LOAD_SECONDS} s") from None
+            raise InputError(f"The agent was still loading after {LOAD_SECONDS} s.{self.printed}") from None
         except (EOFError, ConnectionError):
             await self._wait(1)
             await self.close()
             ended = describe_exit(from_shell(self._process.returncode))
-            raise InputError(f"The agent {ended} while it was being loaded.{self.last_words}") from None
+            if not self._has_started:
+                raise self._failure(f"{ended} before it loaded the agent") from None
+            raise InputError(f"The agent {ended} while it was being loaded.{self.printed}") from None
+        if frame[0] == protocol.BROKEN:
+            raise self._failure("failed while it was starting")
+        return frame
+
+    def _failure(self, what: str) -> PlatformError:
+        return PlatformError(f"Seatrial's sandbox {what}.{self.printed}")
+
+    async def _read_frame(self) -> tuple[bytes, str]:
+        kind, size = protocol.FRAME.unpack(await self._read(protocol.FRAME.size))
+        return kind, (await self._read(min(size, _MAX_REPLY))).decode(errors="replace")
 
     async def ask_for_slot(
         self, address: tuple[str, int], earlier_listener: socket.socket | None

@@ -8,6 +8,7 @@ from contextlib import suppress
 from time import monotonic
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.trace import Ending
@@ -32,6 +33,7 @@ class ForkedSlot:
         self,
         config: SandboxConfig,
         ask_parent: Callable[[socket.socket | None], Awaitable[socket.socket]],
+        read_guest_log: Callable[[], str],
         listener: socket.socket | None,
         prefix: str,
         loads_late: bool,
@@ -44,6 +46,7 @@ class ForkedSlot:
         self._reuse = config.reuse and not self._is_command
         self._loads_late = loads_late
         self._ask_parent = ask_parent
+        self._read_guest_log = read_guest_log
         self._listener = listener
         self._channel: socket.socket | None = None
         self._opened: asyncio.Future[None] | None = None
@@ -84,7 +87,12 @@ class ForkedSlot:
             try:
                 await self.open()
             except OSError as error:
-                return AgentResult("platform", 0, detail=f"The sandbox could not be restarted: {error}")
+                return AgentResult(
+                    "platform",
+                    0,
+                    detail=f"The sandbox could not be restarted: {error}",
+                    log=self._read_guest_log(),
+                )
             if self._stop:
                 return AgentResult(self._stop[0], 0, detail=self._stop[1])
         assert self._pipes
@@ -125,7 +133,9 @@ class ForkedSlot:
             self._channel = None
         if self._opened and not self._opened.done():
             self._opened.set_result(None)
-        self._finish(self._stopped(self._stop or _LOST, self._elapsed_ms()))
+        if self._trial:
+            result = self._stopped(self._stop or _LOST, self._elapsed_ms())
+            self._finish(result if self._stop else replace(result, log=result.log + self._read_guest_log()))
         self._replace_pipes([])
 
     def close(self) -> None:
@@ -150,11 +160,14 @@ class ForkedSlot:
         kind, passed, code, cpu, seconds = REPORT.unpack(report if len(report) == REPORT.size else _NO_REPORT)
         if kind == protocol.USED and not fds:
             self._charge(cpu)
-        elif kind == protocol.ENDED and len(fds) == 3:
+        elif kind == protocol.ENDED and len(fds) in (0, 3):
             if self._trial:
                 self._charge(cpu)
                 self._finish(self._conclude(passed, code, seconds))
-            self._replace_pipes(fds)
+            if fds:
+                self._replace_pipes(fds)
+            else:  # The slot could not clean up after this trial.
+                self.disconnect()
         elif kind == protocol.OPENED and len(fds) == (3 if self._listener else 4):
             self._listener = self._listener or socket.socket(fileno=fds.pop())
             self._replace_pipes(fds)
@@ -214,6 +227,9 @@ class ForkedSlot:
             self._note_loaded(pipes.answers)
         # The slot's figure leaves out the fork, and any wait for the harness to get round to this report.
         latency = max(0, min(self._answered_ms or self._elapsed_ms(), seconds * 1000))
+        if passed == protocol.NOT_SET_UP:
+            detail = f"Seatrial's sandbox {endings.describe_exit(code)} before it called the agent."
+            return self._stopped(("platform", detail), latency)
         if stop := self._stop or self._limit_passed(passed, code, pipes):
             return self._stopped(stop, latency)
         if self._is_command and not code:

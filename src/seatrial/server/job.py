@@ -6,6 +6,7 @@ import sys
 
 import msgspec
 
+from seatrial.core.agent import CONFINING_SANDBOXES
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem, SeatrialError
 from seatrial.core.evaluation import ProgressListener
@@ -55,10 +56,11 @@ class _Reporter(ProgressListener):
 
 def execute(order: Order, watcher: ProgressListener) -> None:
     suite = load_suite(order.suite)
-    if suite.sandbox == "process":
+    if suite.sandbox not in CONFINING_SANDBOXES:
+        why = "confines nothing" if suite.sandbox == "process" else "is not known to confine the agent"
         raise InputError(
-            f"Suite {suite.name!r} asks for the `process` sandbox, which confines nothing, so it cannot be "
-            "run over HTTP. Remove `sandbox: process`, or use `seatrial run`."
+            f"Suite {suite.name!r} asks for the `{suite.sandbox}` sandbox, which {why}, so it cannot be "
+            f"run over HTTP. Remove `sandbox: {suite.sandbox}`, or use `seatrial run`."
         )
     block_on(run_suite(suite, order.options, resume=order.resume, progress=watcher))
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from seatrial.core.agent import Agent
+from seatrial.core.agent import CONFINING_SANDBOXES, Agent
 from seatrial.core.base import Name, Positive, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run
@@ -107,7 +107,7 @@ def _could_have_started(suite: Registered, run: Run) -> bool:
     options = msgspec.convert(run.settings["options"], RunOptions)
     return (
         options.agent in (None, *suite.agents.values())
-        and options.sandbox != "process"
+        and options.sandbox in CONFINING_SANDBOXES
         and not any(getattr(options, name) for name in _NEEDS_A_TERMINAL)
     )
 

@@ -43,6 +43,8 @@ class _Writer:
 
     def schema(self, kind: types.Type) -> Schema:
         match kind:
+            case types.Metadata(extra={"choices_or_class": names}):
+                return {"anyOf": [{"enum": list(names)}, {"type": "string", "pattern": ":"}]}
             case types.Metadata():
                 return self.schema(kind.type)
             case types.VarTupleType() | types.ListType():

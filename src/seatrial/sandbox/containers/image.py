@@ -13,7 +13,6 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers.engine import Engine
 from seatrial.sandbox.guest.confining.view import is_secret
-from seatrial.sandbox.guest.plan import gateway_env
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY
 
 _EMPTY_IMAGE = "localhost/seatrial-empty:1"
@@ -57,7 +56,7 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) 
     command = list(config.agent.command) or [*(image.config.entrypoint or ()), *(image.config.cmd or ())]
     if not command:
         raise InputError(f"The image {name} has no command of its own. Give the agent a `command`.")
-    env = config.env | gateway_env(config.gateway_variables, NAMESPACE_GATEWAY, "")
+    env = config.environment(NAMESPACE_GATEWAY)
     options = [*common, *mounts, *_limits(config), *(f"--env={key}={value}" for key, value in env.items())]
     shell = ["--entrypoint=/bin/sh", image.id, "-c"]
     look = f'command -v "$0" || exit {_NO_SUCH_COMMAND}'

@@ -1,28 +1,34 @@
-"""Starts a run's containers, and sees that all of them are removed."""
+"""The `container` sandbox: start a container for each trial, and remove them all at the end."""
 
 import asyncio
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import Any, TypeVar
 
 from seatrial.core.agent import SandboxKind
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.tools import Signature
-from seatrial.sandbox import forking
+from seatrial.core.trace import Ending
+from seatrial.sandbox import endings, forking
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers import image
 from seatrial.sandbox.containers.container import Container
 from seatrial.sandbox.containers.engine import Engine
-from seatrial.sandbox.containers.slot import ContainerSlot
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
+from seatrial.sandbox.pipes import command_input, printed_answer
 
 T = TypeVar("T")
+_ENGINE_FAILED = 125
+_SIGNALLED = 128
 
 
 class ContainerSandbox:
@@ -68,14 +74,20 @@ class ContainerSandbox:
         if not self.launch.gated:
             self.notes.append("The image has no /bin/sh, so its containers cannot be started ahead of time.")
 
-    async def open_slot(self) -> ContainerSlot:
+    async def open_slot(self) -> "ContainerSlot":
         path = os.path.join(self._folder, os.urandom(4).hex())
         with socket.create_server(path, family=socket.AF_UNIX) as meeting_point:
             arguments = [*self._common, *self._anchor, path, *map(str, NAMESPACE_GATEWAY)]
             anchor = await self.in_background(self.new_container(arguments, signals_ready=True))
             meeting_point.settimeout(1)  # The anchor has connected and sent before it says that it is ready.
-            with meeting_point.accept()[0] as connection:
-                listener = socket.socket(fileno=receive(connection, 1)[1][0])
+            try:
+                with meeting_point.accept()[0] as connection:
+                    listener = socket.socket(fileno=receive(connection, 1)[1][0])
+            except (OSError, IndexError) as error:
+                log = anchor.pipes.take_log().strip()
+                raise PlatformError(
+                    f"The container that holds the network sent no listener. {log}"
+                ) from error
         self._listeners.append(listener)
         slot = ContainerSlot(self, listener, anchor.name)
         if slot.spare:
@@ -119,3 +131,83 @@ class ContainerSandbox:
         self._background.discard(task)
         if not task.cancelled():
             task.exception()  # Whoever needs the task awaits it. The janitor makes up for a failed removal.
+
+
+class ContainerSlot:
+    """Runs each trial in a new container, which was started while the one before it ran."""
+
+    prefix = ""
+    on_log: Callable[[bytes], None] | None = None
+
+    def __init__(self, sandbox: ContainerSandbox, listener: socket.socket, anchor: str) -> None:
+        self.listener = listener
+        self._sandbox = sandbox
+        self._limits = sandbox.config.limits
+        self._arguments = [f"--network=container:{anchor}", *sandbox.launch.arguments]
+        self._gated = sandbox.launch.gated
+        self._running: Container | None = None
+        self._stop: endings.Stop | None = None
+        self.spare = self._start_container() if self._gated else None
+
+    async def run(self, task_input: TaskInput) -> AgentResult:
+        self._stop = None
+        starting, self.spare = self.spare or self._start_container(), None
+        try:
+            self._running = container = await asyncio.shield(starting)
+            try:
+                return await self._run_in(container, task_input)
+            finally:
+                self._running = None
+                still_runs = container.exit_code is None
+                removal = self._sandbox.discard(container)
+                if still_runs:
+                    await asyncio.shield(removal)
+        except (PlatformError, OSError) as error:
+            return AgentResult("platform", 0, detail=str(error))
+
+    def stop(self, ending: Ending, detail: str) -> None:
+        self._stop = self._stop or (ending, detail)
+        if self._running:
+            self._running.changed.set()
+
+    def _start_container(self) -> asyncio.Task[Container]:
+        return self._sandbox.in_background(self._sandbox.new_container(self._arguments, self._gated))
+
+    async def _run_in(self, container: Container, task_input: TaskInput) -> AgentResult:
+        if self._stop or container.exit_code is not None:
+            raise PlatformError("The trial's container was not running in time for its task.")
+        pipes, started = container.pipes, monotonic()
+        pipes.echo_log(self.on_log)
+        pipes.send(b"\n" * self._gated + command_input(task_input), last=True)
+        if self._gated:
+            self.spare = self._start_container()
+        while container.exit_code is None and not self._stop and not pipes.flooded:
+            await container.next_change()
+        pipes.drain()
+        latency = (monotonic() - started) * 1000
+        stop = self._stop or (endings.over_output(self._limits) if pipes.flooded else None)
+        log = pipes.take_log()
+        if not stop and not container.exit_code:
+            # The engine takes a while to report the exit, which is not the agent's time.
+            latency = (
+                (container.last_answered - started) * 1000 if container.last_answered > started else latency
+            )
+            return AgentResult("completed", latency, printed_answer(pipes.answers), log=log)
+        ending, detail = stop or await self._why_it_failed(container, log)
+        return AgentResult(ending, latency, detail=detail, log=log)
+
+    async def _why_it_failed(self, container: Container, log: str) -> endings.Stop:
+        engine, code = self._sandbox.engine, container.exit_code or 0
+        state = "--format={{.State.OOMKilled}} {{.State.ExitCode}}"
+        out_of_memory, _, own_code = (await engine.run("inspect", state, container.name)).output.partition(
+            " "
+        )
+        if out_of_memory == "true":
+            return endings.over_memory(self._limits)
+        if code == _SIGNALLED + signal.SIGKILL:  # With version 1 control groups, podman misses the cause.
+            return "limit", f"The agent was killed, as happens past {self._limits.memory_mb} MB of memory."
+        if code == _ENGINE_FAILED and own_code != str(code):
+            return "platform", f"{engine.name} failed: {log.strip()[-500:]}"
+        if code == _SIGNALLED + signal.SIGXCPU and self._limits.cpu_seconds:
+            return endings.over_cpu(self._limits.cpu_seconds)
+        return endings.exited(endings.from_shell(code), log)

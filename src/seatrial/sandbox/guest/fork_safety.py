@@ -9,8 +9,12 @@ import stat
 import sys
 
 from seatrial.sandbox.guest.confining.base import Confinement
-from seatrial.sandbox.guest.modules import module_files, own_files
+from seatrial.sandbox.guest.modules import is_library, module_files, own_files
 from seatrial.sandbox.guest.processes import has_children
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
 
 _SEARCH_DEPTH = 5
 
@@ -22,10 +26,26 @@ class Residue:
         self._confinement = confinement
         self._open_before = _open_files()
         self._scratch_before = os.listdir(confinement.scratch)
+        self._has_hook = False
+        self._watch(os, "register_at_fork")
+        self._watch(sys, "addaudithook")
+
+    def _watch(self, module: ModuleType, name: str) -> None:
+        """Note when the agent's own code calls this function. Python lists neither kind of hook."""
+        register = getattr(module, name)
+
+        def noting(*args: object, **options: object) -> None:
+            self._has_hook |= not is_library(sys._getframe(1).f_code.co_filename)
+            register(*args, **options)
+
+        setattr(module, name, noting)
 
     def found(self) -> str | None:
         if _thread._count():
             return "a running thread"
+        # These would run in the slot and in a worker's set-up, where a failure counts as Seatrial's.
+        if self._has_hook or any(map(_is_own, (sys.gettrace(), sys.getprofile(), *gc.callbacks))):
+            return "a fork, audit, trace or garbage collection hook"
         if has_children():
             return "a running process"
         if set(os.listdir(self._confinement.scratch)) != set(self._scratch_before):
@@ -43,6 +63,12 @@ class Residue:
                 if b" rw-s " in maps.read():
                     return "shared memory"
         return None
+
+
+def _is_own(callback: object) -> bool:
+    function = getattr(callback, "func", callback)  # Through `functools.partial`.
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return code is not None and not is_library(code.co_filename)
 
 
 def _is_remembered(name: str) -> bool:

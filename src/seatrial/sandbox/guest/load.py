@@ -24,12 +24,20 @@ if TYPE_CHECKING:
 _CLOCK = "seatrial.sandbox.guest.clock"
 
 
+def prepare(plan: Plan) -> None:
+    """Load the parts of Seatrial that the trials will use, while no file of the agent's can shadow them."""
+    if plan.uses_tools or plan.interface:
+        import_module("seatrial.sandbox.guest.tool_client")
+    if plan.linux and sys.version_info >= (3, 14):
+        from seatrial.sandbox.guest.start_method import default_to_fork
+
+        default_to_fork()
+    set_clock(plan.now)
+
+
 def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
     """Load all that trials can share. Returns None if each of them must load the agent itself."""
     sys.path[:0] = _search_path(plan)
-    if plan.uses_tools or plan.interface:
-        import_module("seatrial.sandbox.guest.tool_client")
-    set_clock(plan.now)
     replacer = None
     if plan.replaced:
         from seatrial.sandbox.guest.replacing.replacer import Replacer
@@ -58,13 +66,13 @@ def load_agent(plan: Plan) -> AgentFunction:
             from seatrial.sandbox.guest.interface import load_interface
 
             load_interface(plan.interface)
+        return _function(module, module_name, name)
     except Failed:
         raise
     except BaseException as error:
         raise Failed(
             f"Could not import the agent {plan.python}: {explain(error)}{import_advice(error, plan)}"
         ) from None
-    return _function(module, module_name, name)
 
 
 def set_clock(moment: str | None) -> None:
@@ -111,7 +119,7 @@ def _import(module_name: str, folder: str) -> ModuleType:
     name = f"{name}_agent" if name in sys.modules else name
     loader = SourceFileLoader(name, path)
     module = sys.modules[name] = type(sys)(name)
-    module.__file__, module.__loader__, module.__spec__ = path, loader, ModuleSpec(name, loader, origin=path)
+    vars(module).update(__file__=path, __loader__=loader, __spec__=ModuleSpec(name, loader, origin=path))
     loader.exec_module(module)
     return module
 

@@ -9,7 +9,7 @@ import resource
 import sys
 import time
 
-from seatrial.sandbox.guest import load, protocol, slot
+from seatrial.sandbox.guest import load, protocol, self_test, slot
 from seatrial.sandbox.guest.confining.base import Confinement
 from seatrial.sandbox.guest.confining.view import find_program
 from seatrial.sandbox.guest.exit_handlers import ExitHandlers
@@ -38,6 +38,9 @@ def run(confinement: Confinement, control: int) -> NoReturn:
         work = _prepare(confinement, control)
     except Failed as error:
         _give_up(control, protocol.FAILED, str(error))
+    except Exception as error:  # What the agent's import raises has become `Failed` by now.
+        sys.__excepthook__(type(error), error, error.__traceback__)
+        _give_up(control, protocol.BROKEN, "")
     protocol.write_all(control, protocol.frame(protocol.LOADED))
     _serve(confinement, work, _socket.socket(fileno=control))
 
@@ -86,6 +89,9 @@ def _prepare(confinement: Confinement, control: int) -> Work:
         return command_work(find_program(plan.command[0], plan), plan.command)
     residue, at_exit = Residue(confinement), ExitHandlers()
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
+    load.prepare(plan)
+    self_test.run(plan)
+    protocol.write_all(control, protocol.frame(protocol.STARTED))
     agent = load.load_ahead(plan, control)
     gc.freeze()
     gc.enable()
@@ -95,6 +101,9 @@ def _prepare(confinement: Confinement, control: int) -> Work:
 
 
 def _serve(confinement: Confinement, work: Work, control: _socket.socket) -> NoReturn:
+    if warnings := sys.modules.get("warnings"):
+        # A library's native threads make `fork` warn from Python 3.12, and the agent's filters may make that an error.
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"seatrial\.sandbox\.guest\.")
     agents_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         request, fds = protocol.receive(control, protocol.ADDRESS_SIZE)

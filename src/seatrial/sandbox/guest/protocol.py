@@ -19,13 +19,17 @@ FRAME = struct.Struct("<cQ")
 """A kind and a length, before that many bytes."""
 ORDER, LOADED, TEXT, DATA, RAISED = b"O", b"L", b"T", b"D", b"R"
 REFUSED, FAILED, UNFORKABLE = b"X", b"F", b"U"
+STARTED = b"B"
+"""The parent has set itself up and passed its self-test. None of the agent's code ran before this."""
+BROKEN = b"!"
+"""Seatrial's own code raised in the parent, whose log has the traceback."""
 SIGNATURES = b"S"
 """Of the replaced functions, ahead of how the import went."""
 
 REPORT = struct.Struct("<cBidd")
 """From a slot: a kind, the limit passed, an exit code, CPU seconds and wall seconds."""
 OPENED, USED, ENDED = b"o", b"u", b"e"
-WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED = range(4)
+WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED, NOT_SET_UP = range(5)
 
 KILL = struct.Struct("<Q")
 """To a slot: the number of the worker to kill, so that a late order cannot hit the next one."""

@@ -48,6 +48,10 @@ class Slot:
         self._passed = protocol.WITHIN_LIMITS
         self._cpu = 0.0
         self._population = 0
+        # A worker sends a byte and closes its end just before the agent's code runs, so the agent can
+        # neither send that byte nor take it back. A pipe could be opened again through /proc.
+        self._set_up_ended, self._set_up_signal = _socket.socketpair()
+        self._set_up_ended.setblocking(False)
 
     def serve(self, listeners: list[int]) -> NoReturn:
         report = REPORT.pack(protocol.OPENED, 0, 0, 0, 0)
@@ -92,13 +96,25 @@ class Slot:
         self._worker = 0
         if usage.ru_maxrss * _PEAK_UNIT > self._max_memory:
             self._passed = protocol.OVER_MEMORY
-        if self._confinement.scratch_was_used():
-            self._confinement.renew_scratch()
+        try:
+            self._set_up_ended.recv(1)
+        except BlockingIOError:
+            self._passed = self._passed or protocol.NOT_SET_UP
         cpu = max(self._cpu, usage.ru_utime + usage.ru_stime)
-        return REPORT.pack(protocol.ENDED, self._passed, os.waitstatus_to_exitcode(status), cpu, elapsed)
+        report = REPORT.pack(protocol.ENDED, self._passed, os.waitstatus_to_exitcode(status), cpu, elapsed)
+        try:
+            if self._confinement.scratch_was_used():
+                self._confinement.renew_scratch()
+        except (OSError, RecursionError):
+            # The agent can cause this, as with folders nested too deeply, so its trial still counts.
+            self._channel.send(report)
+            self._leave()
+        return report
 
     def _become_worker(self, tasks: int, answers: int, log: int) -> NoReturn:
         try:
+            os.dup2(log, 1)
+            os.dup2(log, 2)
             os.setpgid(0, 0)
             # Its result is not the descriptor to close: asyncio resets it in each fork, from Python 3.12.
             signal.set_wakeup_fd(-1)
@@ -107,15 +123,19 @@ class Slot:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._agents_mask)
             os.close(self._child_ended)
             self._channel.close()
-            os.dup2(log, 1)
-            os.dup2(log, 2)
+            self._set_up_ended.close()
             self._confinement.enter_trial()
-            self._work(tasks, answers)
+            self._work(tasks, answers, self._end_set_up)
             os._exit(0)
         except BaseException as error:
-            os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
+            sys.__excepthook__(type(error), error, error.__traceback__)
         finally:
             os._exit(126)
+
+    def _end_set_up(self) -> None:
+        if self._set_up_signal.fileno() >= 0:  # A reused worker calls this for every task.
+            self._set_up_signal.send(b".")
+            self._set_up_signal.close()
 
     def _supervise(self, started: float) -> tuple[int, Any]:
         next_look = started + _FIRST_LOOK

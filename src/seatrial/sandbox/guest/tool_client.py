@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _UNRESERVED = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_~")
-_idle: dict[int, list[_socket.socket]] = {}
+idle_connections: dict[int, list[_socket.socket]] = {}
 """Open connections by process, since an agent may fork."""
 
 
@@ -63,7 +63,7 @@ class _Exchange:
     def __init__(self, name: str, args: Any, blocking: bool) -> None:
         quoted = "".join(chr(byte) if byte in _UNRESERVED else f"%{byte:02X}" for byte in name.encode())
         address, self.request = request(f"/tools/{quoted}", to_json({} if args is None else args))
-        self._pool = _idle.setdefault(os.getpid(), [])
+        self._pool = idle_connections.setdefault(os.getpid(), [])
         try:
             self.connection, self._reused = self._pool.pop(), True
         except IndexError:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Runner
     from collections.abc import Awaitable, Callable
 
-    Work = Callable[[int, int], None]
-    """Takes the pipe that brings tasks and the one that takes answers."""
+    Work = Callable[[int, int, Callable[[], None]], None]
+    """Takes the pipes for tasks and for answers, and a function to call before any of the agent's code."""
 else:
     Work = object
 
@@ -28,11 +28,12 @@ _runner: Runner | None = None
 
 
 def command_work(program: str, command: list[str]) -> Work:
-    def work(tasks: int, answers: int) -> None:
+    def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         os.dup2(tasks, 0)
         os.dup2(answers, 1)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
+        end_set_up()
         os.execv(program, [program, *command[1:]])
 
     return work
@@ -42,16 +43,23 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHand
     # Python reseeds `random` after a fork by itself.
     reseed_numpy = getattr(sys.modules.get("numpy.random"), "seed", None)
 
-    def work(tasks: int, answers: int) -> None:
+    def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         if reseed_numpy:
             reseed_numpy()
-        agent = loaded or _load_late(plan, answers)
+        agent = loaded
         pid = os.getpid()
-        while agent and (order := protocol.read_order(tasks)):
+        while order := protocol.read_order(tasks):
             text, messages, context, tools, now, interface, is_conversation = order
             load.set_clock(now)
             background = Background(_loop())
             task = Task(text, messages, context, tools, now, interface)
+            end_set_up()
+            if not agent:
+                load.set_clock(plan.now)
+                if not (agent := _load_late(plan, answers)):
+                    return
+                load.set_clock(now)
+                background = Background(_loop())
             answer = _answer(agent, task, background if is_conversation else None)
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.

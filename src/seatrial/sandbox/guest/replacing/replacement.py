@@ -91,8 +91,10 @@ class Replacement:
 
     def _type(self, name: str) -> Any:
         function = self.function
-        annotation = function.__annotations__.get(name, Any) if function else Any
+        if function is None:
+            return Any
         try:
+            annotation = _annotation(function, name)
             return eval(annotation, function.__globals__) if isinstance(annotation, str) else annotation
         except Exception:
             return Any  # It is imported only for type checkers.
@@ -100,7 +102,7 @@ class Replacement:
     def _schema(self, name: str) -> dict[str, Any]:
         if self.function is None:
             return {}
-        parameter = inspect.signature(self.function).parameters[name]
+        parameter = _signature(self.function).parameters[name]
         schema = {} if parameter.kind is parameter.VAR_POSITIONAL else _schema_of(self._type(name))
         return {"anyOf": [schema, {"type": "null"}]} if schema and parameter.default is None else schema
 
@@ -117,7 +119,7 @@ class Replacement:
         """Whether `value` is a default such as `NOT_GIVEN`, which stands for no value."""
         if _as_data(value) != f"<{type(value).__name__}>" or self.function is None:
             return False
-        parameter = inspect.signature(self.function).parameters.get(name)
+        parameter = _signature(self.function).parameters.get(name)
         return parameter is not None and parameter.default is value
 
     def _typed(self, result: object) -> object:
@@ -150,6 +152,24 @@ def framework_names(replacements: list[Replacement]) -> dict[str, list[str]]:
             if tool and holder.name not in (tool, *names[tool]):
                 names[tool].append(holder.name)
     return names
+
+
+if sys.version_info >= (3, 14):
+    # Annotations are evaluated when they are read, and may name what only a type checker imports.
+    from annotationlib import Format, ForwardRef, get_annotations
+
+    def _signature(function: Any) -> inspect.Signature:
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+    def _annotation(function: Any, name: str) -> Any:
+        annotation = get_annotations(function, format=Format.FORWARDREF).get(name, Any)
+        return annotation.evaluate() if isinstance(annotation, ForwardRef) else annotation
+
+else:
+    _signature = inspect.signature
+
+    def _annotation(function: Any, name: str) -> Any:
+        return function.__annotations__.get(name, Any)
 
 
 def _may_be_context(parameter: ast.arg) -> bool:

@@ -43,10 +43,10 @@ def try_import(name: str) -> None:
 
 
 def _imported_later(file: str) -> list[str]:
-    """The model SDKs that the agent's file imports inside a function."""
+    """The model SDKs that the agent's file imports inside a function, or with `lazy import`."""
     text = _source(file)
     named = [name for name in _SDKS if name.encode() in text]
-    return [name for name in named if re.search(rf"(?m)^\s+(import|from) {name}\b".encode(), text)]
+    return [name for name in named if re.search(rf"(?m)^(lazy)?\s+(import|from) {name}\b".encode(), text)]
 
 
 def _apis_in_use(has_framework: bool) -> list[str]:
