@@ -25,6 +25,13 @@ from seatrial.suites.imports import Imports
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
 
+# Fixed, so that upgrading Seatrial does not part a user's cases from their baselines.
+# Change one only if the module's answers change.
+_BUILT_IN_DIGESTS = {
+    "seatrial.graph": "ef676ee9d8a1de0cea4f5c31",
+    "seatrial.unconverted": "a3738ffe94578988501c4570",
+}
+
 
 class FileReference(NamedTuple):
     """A function or data file that a suite names, and the place where it is named."""
@@ -90,6 +97,8 @@ class References:
     def digest_of(self, reference: FileReference) -> str:
         """Digest a file with its imports. These stop at the agent's file, so that editing the agent changes no case."""
         self.files.append(path := reference.path(self._folder, self._boundary))
+        if reference.kind != "data" and (fixed := _BUILT_IN_DIGESTS.get(split_reference(reference.name)[0])):
+            return fixed
         own = _fingerprint(path)
         if reference.kind not in ("scorer", "tool"):
             return own
