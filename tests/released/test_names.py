@@ -13,6 +13,14 @@ from tests.released.helper import FILES, commands, http_api, lost, serving
 
 NAMES = json.loads((FILES / "names.json").read_text())
 
+# Two classes of one name made the release publish these under their module paths.
+RENAMED_SCHEMAS = {
+    "seatrial.cluster.standing.Standing": "QueuedRunStatus",
+    "seatrial.core.calibration.Standing": "JudgeCalibration",
+    "seatrial.core.comparison.CaseChange": "CaseChange",
+    "seatrial.server.routes.cases.CaseChange": "CaseEdit",
+}
+
 
 @pytest.mark.parametrize("path", NAMES["python"])
 def test_documented_names_import(path):
@@ -26,10 +34,14 @@ def test_commands_and_options_stay():
     assert lost(NAMES["commands"], commands()) == []
 
 
-def test_routes_and_schemas_stay(project):
+def test_routes_and_schemas_stay_and_no_schema_name_holds_a_module_path(project):
     with serving(project.command("serve"), cwd=project.folder) as http:
         today = http_api(http.get("/openapi.json").json())
-    assert lost({part: NAMES[part] for part in today}, today) == []
+    released = {part: NAMES[part] for part in today}
+    released["schemas"] = {RENAMED_SCHEMAS.get(name, name): each for name, each in NAMES["schemas"].items()}
+    assert lost(released, today) == []
+    # A name with a module path would change whenever its class moved.
+    assert [name for name in today["schemas"] if "seatrial" in name] == []
 
 
 def test_the_first_migration_is_frozen():

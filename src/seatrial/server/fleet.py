@@ -15,7 +15,7 @@ from seatrial.team.workers import run_queue, submit
 from seatrial.team.workers.app import has_queue
 from seatrial.team.workers.live import Live
 from seatrial.team.workers.run_queue import QueuedRun
-from seatrial.team.workers.standing import Standing
+from seatrial.team.workers.standing import QueuedRunStatus
 
 _SECONDS_TO_ANSWER = 10
 _QUIET_SECONDS = 0.5
@@ -63,7 +63,7 @@ class Fleet:
             async for progress in follow(store, run_id, after, changed):
                 yield progress
 
-    def standing(self, store: Store, run: Run) -> Standing:
+    def standing(self, store: Store, run: Run) -> QueuedRunStatus:
         """Call it from a route's thread, as it borrows the server's event loop to ask Redis."""
         if (ticket := _ticket(store, run.id)) is None:
             raise NotFound(f"Run {run.id} was not given to the workers.")
@@ -71,7 +71,7 @@ class Fleet:
         if totals is None or ticket.ended:
             totals = store.totals(run.id)
         run = store.find_run(run.id)  # After the ticket, so that it is no older.
-        return Standing(run, ticket.begun, ticket.ended, ticket.stop, ticket.notes, totals, counts)
+        return QueuedRunStatus(run, ticket.begun, ticket.ended, ticket.stop, ticket.notes, totals, counts)
 
 
 def _ticket(store: Store, run_id: str) -> QueuedRun | None:

@@ -12,7 +12,7 @@ from seatrial.server.routing import api_router
 router = api_router("Cases")
 
 
-class CaseChange(Spec, frozen=True):
+class CaseEdit(Spec, frozen=True):
     case: dict[str, Json]
     """As in a suite file. It may name no code, file or server that the case does not already name."""
     version: Name | None = None
@@ -70,7 +70,7 @@ def get_case(caller: Viewer, suite: str, id: str) -> WrittenCase:
 
 
 @router.put("/case")
-def save_case(caller: Editor, suite: str, body: CaseChange) -> WrittenCase:
+def save_case(caller: Editor, suite: str, body: CaseEdit) -> WrittenCase:
     """Add or change a case in the suite's files. The answer is 409 if it has changed since `version`."""
     return caller.editor_of(suite).save(body.case, body.version)
 

@@ -14,7 +14,7 @@ from seatrial.server.starting import check_allowance
 from seatrial.store.errors import Conflict
 from seatrial.team.bundles import parts
 from seatrial.team.workers.order import Submission
-from seatrial.team.workers.standing import Standing
+from seatrial.team.workers.standing import QueuedRunStatus
 from seatrial.verdict.evaluate import evaluate
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def queue_run(caller: Editor, body: Submission) -> Run:
 
 
 @router.get("/queue/{run}")
-def show_standing(caller: Viewer, run: NamedRun) -> Standing:
+def show_standing(caller: Viewer, run: NamedRun) -> QueuedRunStatus:
     """A queued run's progress, warnings and counts of retries."""
     return _fleet(caller).standing(caller.store, run)
 

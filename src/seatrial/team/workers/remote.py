@@ -21,7 +21,7 @@ from seatrial.runner.options import RunOptions
 from seatrial.team.bundles.packed import Packed
 from seatrial.team.bundles.packing import pack
 from seatrial.team.workers.order import Order, Priority, Submission
-from seatrial.team.workers.standing import Standing
+from seatrial.team.workers.standing import QueuedRunStatus
 
 T = TypeVar("T")
 
@@ -120,10 +120,10 @@ async def _send(server: _Server, packed: Packed) -> None:
             await server.ask("PUT", f"parts/{digest}", object, packed.read(digest))
 
 
-async def _follow(server: _Server, run_id: str, progress: ProgressDisplay) -> Standing:
+async def _follow(server: _Server, run_id: str, progress: ProgressDisplay) -> QueuedRunStatus:
     begun, notes_shown = False, 0
     while True:
-        standing = await server.await_answer(f"queue/{run_id}", Standing)
+        standing = await server.await_answer(f"queue/{run_id}", QueuedRunStatus)
         totals = standing.totals
         if standing.begun and not begun:
             begun = True

@@ -17,7 +17,7 @@ class Counts(Record, frozen=True):
     """Model calls that were sent again."""
 
 
-class Standing(Record, frozen=True):
+class QueuedRunStatus(Record, frozen=True):
     run: Run
     begun: bool
     """Whether a worker has set it up."""
