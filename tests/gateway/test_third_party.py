@@ -42,12 +42,12 @@ FRAMES = acme.frame({"said": "Hel"}) + acme.frame({"said": "lo.", "meter": [100,
 
 
 def fitting(schema):
-    """A value that fits a judge's or a simulated user's schema, with the highest score."""
+    """A value that fits a judge's or a simulated user's schema, with the highest score and nothing more to say."""
     if "enum" in schema:
         return max(schema["enum"])
     if schema.get("type") == "object":
         return {name: fitting(each) for name, each in schema["properties"].items()}
-    return {"integer": 5, "array": [], "boolean": False}.get(schema.get("type"), "Fine.")
+    return {"integer": 5, "number": 1, "array": ["Hello."]}.get(schema.get("type"), "")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -126,7 +126,8 @@ def test_it_serves_as_model_agent_simulated_user_and_judge(project, server):
     assert {path for path, *_ in server.requests} == {
         f"/brains/{each}:speak" for each in ("brain", "user", "judge")
     }
-    assert {"who": "tool", "words": "Shipped.", "answers": "1"} in server.requests[1][1]["script"]
+    lines = [line for _, body, _ in server.requests for line in body["script"]]
+    assert {"who": "tool", "words": "Shipped.", "answers": "1"} in lines
 
 
 async def test_it_keeps_to_a_limit_that_its_own_headers_give(server):
