@@ -14,7 +14,7 @@ import pytest
 import seatrial
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.sandbox.pins import pins_in
+from seatrial.sandbox.locked import pins_in
 from tests.bundles.helper import write_suite
 
 AGENT = """

@@ -1,6 +1,7 @@
 """A bug in the sandbox is a platform failure, and an agent cannot pass its own failure off as one."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,7 @@ async def test_a_silent_death_or_a_hang_in_set_up_errors_the_trial(project, plan
     project.write("late.py", "from agent import run\nheld = open('agent.py')")
     plant("confining/base.py", "enter_trial", line)
     async with started(project.folder, agent, kind="process") as box:
-        result = await box.run(stop_after=0.2 if "sleep" in line else 60)
+        result = await box.run(stop_after=2 if "sleep" in line else 60)
     assert (result.ending, "before it called the agent" in result.detail) == ("platform", True)
 
 
@@ -156,7 +157,10 @@ async def test_an_agent_cannot_blame_the_platform(project, kind, forgery):
 
 
 @pytest.mark.parametrize("kind", FORKING)
-async def test_scratch_that_cannot_be_removed_does_not_excuse_the_trial(project, kind):
+async def test_scratch_that_cannot_be_removed_does_not_excuse_the_trial(
+    project, kind, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("scratch")))
     project.write(
         "agent.py",
         """
@@ -175,6 +179,11 @@ async def test_scratch_that_cannot_be_removed_does_not_excuse_the_trial(project,
         for depth in ("30", "0"):
             result = await box.run(depth)
             assert (result.ending, result.detail[:17]) == ("crashed", "ValueError: wrong")
+
+
+async def test_a_turn_that_starts_with_no_time_left_is_a_timeout(tmp_path):
+    async with started(tmp_path, Agent(command=("sleep", "60")), kind="process") as box:
+        assert {(await box.run(stop_after=0)).ending for _ in range(20)} == {"timeout"}
 
 
 async def test_a_program_that_cannot_be_executed_is_the_users_error(project):

@@ -5,12 +5,12 @@ import sys
 
 STEPS = """
 import anthropic, openai
-from seatrial.sandbox.guest.warming import first_uses, rehearsal
+from seatrial.sandbox.guest.warming import first_uses, sdk_calls
 
 for step in first_uses.FIRST_USES.values():
     step()
-for api in rehearsal.APIS:
-    rehearsal.call_through(api, dump=True)
+for api in sdk_calls.APIS:
+    sdk_calls.call_through(api, dump=True)
 assert openai.types.chat.ChatCompletionMessage.__pydantic_complete__
 assert openai.types.responses.Response.__pydantic_complete__
 assert anthropic.types.beta.BetaMessage.__pydantic_complete__

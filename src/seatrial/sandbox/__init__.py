@@ -1,1 +1,1 @@
-"""Confined processes that run the agent."""
+"""Run the agent in confined processes. `seatrial.sandbox.plugin` has the names for writing a sandbox."""

@@ -1,4 +1,4 @@
-"""What this host supports, found by trying each kind of sandbox."""
+"""Try each built-in sandbox to find which ones this host supports."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""What an agent's process left behind, put as an outcome."""
+"""Describe how an agent's process ended, as a trial's ending and its detail."""
 
 import signal
 

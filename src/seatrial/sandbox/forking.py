@@ -26,12 +26,14 @@ ON_LINUX = sys.platform == "linux"
 class _Imports(Record, frozen=True):
     """What a parent had loaded when it found that it could not be forked."""
 
-    residue: str
+    hazard: str
     libraries: list[str]
     env: dict[str, str]
 
 
 class CannotConfine(InputError):
+    """This host allows none of the sandboxes that were tried."""
+
     def __init__(self, reasons: dict[str, str]) -> None:
         self.reasons = reasons
         why = "; ".join(f"{kind}: {reason}" for kind, reason in reasons.items())
@@ -42,6 +44,8 @@ class CannotConfine(InputError):
 
 
 class ForkingSandbox:
+    """Imports the agent once in a confined parent, and runs each trial in a fork of it."""
+
     def __init__(self, config: SandboxConfig) -> None:
         if config.agent.image:
             raise InputError(f"An `image` agent runs in a container, not in the {config.kind!r} sandbox.")
@@ -131,15 +135,15 @@ class ForkingSandbox:
                 return text
             if kind != protocol.UNFORKABLE or (self._imports and not self._imports.libraries):
                 raise InputError(text)
-            self._load_less(msgspec.json.decode(text, type=_Imports))
+            self._preload_less(msgspec.json.decode(text, type=_Imports))
 
-    def _load_less(self, imports: _Imports) -> None:
+    def _preload_less(self, imports: _Imports) -> None:
         if self._imports:
-            self._imports = _Imports(imports.residue, [], {})
+            self._imports = _Imports(imports.hazard, [], {})
         else:
             self._imports = imports
             self.notes.append(
-                f"Importing the agent leaves {imports.residue}, which trials must not share, so each process "
+                f"Importing the agent leaves {imports.hazard}, which trials must not share, so each process "
                 "imports it anew. Trials start sooner if the agent makes that inside its function."
             )
 

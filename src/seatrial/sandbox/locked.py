@@ -1,4 +1,4 @@
-"""The environment of an agent's lock file, built once by uv. None of its code runs outside a sandbox."""
+"""Build the environment of an agent's lock file with uv, running none of its code outside a sandbox."""
 
 import asyncio
 import json
@@ -8,24 +8,34 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.cache import cache_folder, make_once
 from seatrial.files.text import input_error, read_text
-from seatrial.sandbox.pins import pins_in, read_packages
 
 _BUILD_SECONDS = 1800
+_PIN = re.compile(
+    r"(?P<name>[A-Za-z0-9][\w.-]*)(?:\[[\w., -]*\])?\s*==\s*(?P<version>\d[\w.!+-]*)"
+    r"""(?P<marker>\s*;(?:[\w .()<>=!~]|'[\w .,*+!-]*'|"[\w .,*+!-]*")+?)?"""
+    r"(?P<hashes>(?:\s+--hash[= ]\w+:[0-9a-f]+)*)",
+    re.ASCII,
+)
+_SETS_AN_INDEX = re.compile(r"(-i|--index-url|--extra-index-url|--trusted-host|--only-binary)\b")
+_THE_PROJECT_ITSELF = re.compile(r"(-e\s+)?(file:)?\./?(\[[\w., -]*\])?")
 _OUR_PACKAGE = Path(__file__).resolve().parents[1]
 _OUR_NEEDS = ("msgspec", "time-machine")
 """What `task.data` and the frozen clock import."""
-_INDEX_FAULT = re.compile(
+_INDEX_FAILURE = re.compile(
     r"Failed to fetch|error sending request|request or response body error|network timeout"
     r"|401 Unauthorized|403 Forbidden"
 )
-"""In uv's words. Its exit code is the same for an index that refuses a login as for a missing package."""
+"""Matches uv's messages. Its exit code is the same for an index that refuses a login as for a missing package."""
 
 
 async def environment_for(lock: Path) -> Path:
@@ -106,7 +116,7 @@ def _uv(lock: Path, folder: Path, *arguments: str) -> str:
     if done.returncode:
         whole = " ".join(done.stderr.decode(errors="replace").split())
         said = whole[-1000:]
-        if _INDEX_FAULT.search(whole):
+        if _INDEX_FAILURE.search(whole):
             raise PlatformError(
                 f"The package index did not give the packages of {lock.name}: {said}\n"
                 "Try again, or check the index and login that uv uses on that machine."
@@ -114,3 +124,42 @@ def _uv(lock: Path, folder: Path, *arguments: str) -> str:
         fix = "Each package needs a wheel for this Python in this machine's index. Else give the agent an `image`."
         raise input_error(lock, None, f"uv could not install this: {said}\n{fix}")
     return done.stdout.decode()
+
+
+def pins_in(text: str, path: Path) -> list[str]:
+    """List the exact versions in requirements.txt text. Nothing else in it, such as an index, reaches uv."""
+    pins = []
+    for number, line in _logical_lines(text):
+        if _SETS_AN_INDEX.match(line) or _THE_PROJECT_ITSELF.fullmatch(line):
+            continue
+        if not (pin := _PIN.fullmatch(line)):
+            message = (
+                f"{line!r:.120} is not one version of a published package. Write NAME==VERSION for every "
+                "package, as `uv pip compile` does, or give the agent an `image`."
+            )
+            raise input_error(path, number if path.suffix == ".txt" else None, message)
+        if pin["name"].lower() != "seatrial":  # The agent always gets the one that runs it.
+            pins.append(f"{pin['name']}=={pin['version']}{pin['marker'] or ''}{pin['hashes']}")
+    return pins
+
+
+def read_packages(path: Path) -> list[dict[str, Any]]:
+    """Read the package entries of a uv.lock."""
+    try:
+        packages = tomllib.loads(read_text(path)).get("package")
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise input_error(path, None, f"This is not a uv.lock: {error}. Run `uv lock` again.") from None
+    if not (isinstance(packages, list) and all(isinstance(each, dict) for each in packages)):
+        raise input_error(path, None, "This uv.lock lists no packages. Run `uv lock` again.")
+    return packages
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    start, words = 0, list[str]()
+    for number, written in enumerate([*text.split("\n"), ""], 1):
+        line = re.sub(r"(^|\s)#.*", "", written).strip()
+        start = start if words else number
+        words += line.removesuffix("\\").split()
+        if words and not line.endswith("\\"):
+            yield start, " ".join(words)
+            words = []

@@ -1,4 +1,4 @@
-"""The harness's handle on the guest's processes: starting them, asking for slots, ending them."""
+"""Start the guest's processes, ask them for slots, and end them."""
 
 import asyncio
 import os
@@ -23,6 +23,8 @@ _BOOT = (
 
 
 class Parent:
+    """The harness's handle on the supervisor and the parent process."""
+
     def __init__(self, plan: dict[str, object]) -> None:
         """Starts the process at once, so that it boots while the caller does something else."""
         self._loop = asyncio.get_running_loop()
@@ -45,17 +47,17 @@ class Parent:
                 start_new_session=True,  # A terminal's Ctrl-C is for the harness alone.
             )
         assert self._process.stdin and self._process.stdout
-        self._lifeline, self._output = self._process.stdin, self._process.stdout.fileno()
+        self._stdin, self._output = self._process.stdin, self._process.stdout.fileno()
         self._gone = asyncio.Event()
         self._control.setblocking(False)
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._output, self._on_output)
         with suppress(BrokenPipeError):
-            protocol.write_all(self._lifeline.fileno(), protocol.order(plan))
+            protocol.write_all(self._stdin.fileno(), protocol.message(plan))
 
     def read_log(self) -> str:
         """Return the end of what the supervisor, the parent and the slots have printed."""
-        if not (self._gone.is_set() or self._lifeline.closed):
+        if not (self._gone.is_set() or self._stdin.closed):
             self._on_output()
         return self._log.decode(errors="replace").strip()
 
@@ -117,9 +119,9 @@ class Parent:
         return ours
 
     async def close(self) -> None:
-        if self._lifeline.closed:
+        if self._stdin.closed:
             return
-        self._lifeline.close()
+        self._stdin.close()
         await self._wait(10)
         if not self._gone.is_set():
             self._process.kill()

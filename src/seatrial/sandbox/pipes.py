@@ -1,4 +1,4 @@
-"""The three pipes to an agent's process: tasks in, answers and its log out."""
+"""Write tasks to an agent's process, and read its answers and its log."""
 
 import asyncio
 import os
@@ -79,7 +79,7 @@ class Pipes:
         self._on_data()
 
     def _read(self, fd: int, buffer: bytearray) -> bool:
-        """Take what is there. Returns whether to go on watching."""
+        """Read what is available. Returns whether to go on watching."""
         while len(buffer) <= self._limit:
             try:
                 chunk = os.read(fd, 65536)

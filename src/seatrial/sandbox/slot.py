@@ -1,4 +1,4 @@
-"""The harness's side of a slot. Everything that comes from the guest is untrusted and bounded."""
+"""Run trials in a slot of the guest. All that the guest sends is untrusted and limited in size."""
 
 import asyncio
 import os
@@ -22,6 +22,8 @@ from seatrial.sandbox.pipes import Pipes, command_input, printed_answer
 
 _OPEN_SECONDS = 120
 _KILL_SECONDS = 10
+_SET_UP_SECONDS = 1
+"""A set-up that is stopped sooner did not hang: the agent may have used up its time on earlier turns."""
 _LOST: endings.Stop = ("platform", "The sandbox stopped while the trial ran.")
 _STILL_WORKING = "The agent answered, but a thread that it started was still running at the timeout."
 _NO_REPORT = bytes(REPORT.size)
@@ -29,6 +31,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 class ForkedSlot:
+    """The harness's end of one slot process, which it restarts if that is lost."""
+
     def __init__(
         self,
         config: SandboxConfig,
@@ -114,19 +118,19 @@ class ForkedSlot:
 
     def stop(self, ending: Ending, detail: str) -> None:
         if ending == "timeout" and self._answered_ms is not None:
-            self._loop.call_later(GRACE_SECONDS + 1, self._cut_off, self._trial)
+            self._loop.call_later(GRACE_SECONDS + 1, self._stop_background_work, self._trial)
             return
         self._stop = self._stop or (ending, detail)
         if self._trial:
             self._kill()
 
-    def _cut_off(self, trial: "asyncio.Future[AgentResult] | None") -> None:
+    def _stop_background_work(self, trial: "asyncio.Future[AgentResult] | None") -> None:
         if trial and trial is self._trial:
             self._stop = self._stop or ("timeout", _STILL_WORKING)
             self._kill()
 
     def disconnect(self) -> None:
-        """Let go of the guest, which then kills what it runs. The next trial gets a new one."""
+        """Close the channel, so that the slot kills its worker and exits. The next trial gets a new one."""
         if self._channel:
             self._loop.remove_reader(self._channel.fileno())
             self._channel.close()
@@ -157,13 +161,15 @@ class ForkedSlot:
             return
         except OSError:
             report, fds = b"", []
-        kind, passed, code, cpu, seconds = REPORT.unpack(report if len(report) == REPORT.size else _NO_REPORT)
+        kind, failure, code, cpu, seconds = REPORT.unpack(
+            report if len(report) == REPORT.size else _NO_REPORT
+        )
         if kind == protocol.USED and not fds:
             self._charge(cpu)
         elif kind == protocol.ENDED and len(fds) in (0, 3):
             if self._trial:
                 self._charge(cpu)
-                self._finish(self._conclude(passed, code, seconds))
+                self._finish(self._result_after_exit(failure, code, seconds))
             if fds:
                 self._replace_pipes(fds)
             else:  # The slot could not clean up after this trial.
@@ -218,8 +224,8 @@ class ForkedSlot:
             self._worker_is_loading = False
             self._started = monotonic()
 
-    def _conclude(self, passed: int, code: int, seconds: float) -> AgentResult:
-        """The outcome of a trial whose process has ended."""
+    def _result_after_exit(self, failure: int, code: int, seconds: float) -> AgentResult:
+        """Build the result of a trial whose process has ended."""
         pipes = self._pipes
         assert pipes
         pipes.drain()
@@ -227,10 +233,10 @@ class ForkedSlot:
             self._note_loaded(pipes.answers)
         # The slot's figure leaves out the fork, and any wait for the harness to get round to this report.
         latency = max(0, min(self._answered_ms or self._elapsed_ms(), seconds * 1000))
-        if passed == protocol.NOT_SET_UP:
+        if failure == protocol.NOT_SET_UP and (not self._stop or seconds > _SET_UP_SECONDS):
             detail = f"Seatrial's sandbox {endings.describe_exit(code)} before it called the agent."
             return self._stopped(("platform", detail), latency)
-        if stop := self._stop or self._limit_passed(passed, code, pipes):
+        if stop := self._stop or self._limit_failure(failure, code, pipes):
             return self._stopped(stop, latency)
         if self._is_command and not code:
             return AgentResult("completed", latency, printed_answer(pipes.answers), log=pipes.take_log())
@@ -240,12 +246,12 @@ class ForkedSlot:
         ending, detail = endings.exited(code, log)
         return AgentResult(ending, latency, detail=detail, log=log)
 
-    def _limit_passed(self, passed: int, code: int, pipes: Pipes) -> endings.Stop | None:
-        if passed == protocol.OVER_MEMORY:
+    def _limit_failure(self, failure: int, code: int, pipes: Pipes) -> endings.Stop | None:
+        if failure == protocol.OVER_MEMORY:
             return endings.over_memory(self._limits)
-        if passed == protocol.OVER_PROCESSES:
+        if failure == protocol.OVER_PROCESSES:
             return endings.over_processes(self._limits)
-        if passed == protocol.NOT_STARTED:
+        if failure == protocol.NOT_STARTED:
             return "platform", f"The trial's process could not be started: {os.strerror(code)}."
         return endings.over_output(self._limits) if pipes.flooded else None
 
@@ -289,4 +295,4 @@ def _python_input(task: TaskInput) -> bytes:
     messages = _encode(task.messages) if task.messages else b""
     context = _encode(task.context) if task.context else b""
     fields = (task.input, messages, context, _encode(task.tools), task.now, task.interface)
-    return protocol.order((*fields, task.conversation))
+    return protocol.message((*fields, task.conversation))

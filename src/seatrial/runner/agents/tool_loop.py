@@ -1,4 +1,4 @@
-"""A `model` agent. Its tool loop is a client of the gateway like any other agent, so is treated as one."""
+"""Run the tool loop of a `model` agent, as a client of the gateway like any other agent."""
 
 import asyncio
 import os
@@ -57,7 +57,7 @@ class ModelHost:
 
 
 class _ModelFailed(Exception):
-    """The gateway decides whether that was the provider's fault."""
+    """The gateway decides whether that was the provider's failure."""
 
 
 class ModelSlot:

@@ -1,4 +1,4 @@
-"""Holds a slot's network open, from inside a container. Run as a script, with only the standard library.
+"""Keep a slot's network namespace open from inside a container. Run as a script, with no packages.
 
 It makes the gateway's listener there and hands it to the harness, so no engine needs a port or a route.
 """

@@ -1,4 +1,4 @@
-"""One container, from its start to its removal."""
+"""Start, watch and remove one container."""
 
 import asyncio
 import os
@@ -48,13 +48,13 @@ class Container:
         self.pipes.watch()
 
     async def wait_until_ready(self) -> None:
-        """For a container of ours that prints one empty line when it is."""
+        """Wait for the empty line that our containers print when they are ready."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_START_SECONDS):
                 while not self.pipes.answers and self.exit_code is None:
                     await self.next_change()
         if not self.pipes.answers:
-            said = self.pipes.take_log().strip()[-500:] or f"no sign of life in {_START_SECONDS} s"
+            said = self.pipes.take_log().strip()[-500:] or f"no output in {_START_SECONDS} s"
             raise PlatformError(f"{self._engine.name} could not start a container: {said}")
         self.pipes.answers.clear()
         self._answered = 0

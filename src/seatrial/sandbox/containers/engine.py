@@ -1,4 +1,4 @@
-"""The podman or Docker command."""
+"""Run podman or Docker commands."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ class Done(Record, frozen=True):
     errors: str
 
     @property
-    def complaint(self) -> str:
+    def error_summary(self) -> str:
         return self.errors.rpartition("\n")[2][:500] or f"exit code {self.code}"
 
 
@@ -60,4 +60,4 @@ class Engine:
     async def check(self) -> None:
         done = await self.run("ps", "--quiet", "--last", "1", seconds=30)
         if done.code:
-            raise InputError(f"{self.name} is installed but does not work: {done.complaint}")
+            raise InputError(f"{self.name} is installed but does not work: {done.error_summary}")

@@ -1,4 +1,4 @@
-"""From an `image` agent to the arguments that run it."""
+"""Build the engine arguments that run an `image` agent and its network anchor."""
 
 import math
 import os
@@ -66,7 +66,7 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) 
     if not probe.code:
         return Launch([*options, *shell, _GATE, "sh", *command], gated=True)
     if "/bin/sh" not in probe.errors:
-        raise PlatformError(f"{engine.name} could not start {name}: {probe.complaint}")
+        raise PlatformError(f"{engine.name} could not start {name}: {probe.error_summary}")
     return Launch([*options, f"--entrypoint={command[0]}", image.id, *command[1:]], gated=False)
 
 
@@ -76,7 +76,7 @@ async def plan_anchor(engine: Engine, folder: str) -> list[str]:
         empty_archive = bytes(10_240)
         done = await engine.run("import", "-", _EMPTY_IMAGE, stdin=empty_archive)
         if done.code:
-            raise PlatformError(f"{engine.name} could not make an empty image: {done.complaint}")
+            raise PlatformError(f"{engine.name} could not make an empty image: {done.error_summary}")
     script, python = str(Path(__file__).with_name("anchor.py")), os.path.realpath(sys.executable)
     paths = {"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", script, folder}
     paths |= {python, os.path.realpath(Path(sys.base_prefix, "lib"))}
@@ -102,7 +102,9 @@ async def _pull(engine: Engine, name: str) -> _Inspected:
     done = await engine.run("pull", "--quiet", "--", name, seconds=_PULL_SECONDS)
     if image := await _inspect(engine, name):
         return image
-    raise InputError(f"The image {name} is not on this machine, and could not be pulled: {done.complaint}")
+    raise InputError(
+        f"The image {name} is not on this machine, and could not be pulled: {done.error_summary}"
+    )
 
 
 def _limits(config: SandboxConfig) -> list[str]:

@@ -32,6 +32,8 @@ _SIGNALLED = 128
 
 
 class ContainerSandbox:
+    """Owns a run's containers, and the janitor process that removes them if the harness is killed."""
+
     kind: SandboxKind = "container"
 
     def __init__(self, config: SandboxConfig) -> None:
@@ -76,12 +78,12 @@ class ContainerSandbox:
 
     async def open_slot(self) -> "ContainerSlot":
         path = os.path.join(self._folder, os.urandom(4).hex())
-        with socket.create_server(path, family=socket.AF_UNIX) as meeting_point:
+        with socket.create_server(path, family=socket.AF_UNIX) as server:
             arguments = [*self._common, *self._anchor, path, *map(str, NAMESPACE_GATEWAY)]
             anchor = await self.in_background(self.new_container(arguments, signals_ready=True))
-            meeting_point.settimeout(1)  # The anchor has connected and sent before it says that it is ready.
+            server.settimeout(1)  # The anchor has connected and sent before it says that it is ready.
             try:
-                with meeting_point.accept()[0] as connection:
+                with server.accept()[0] as connection:
                     listener = socket.socket(fileno=receive(connection, 1)[1][0])
             except (OSError, IndexError) as error:
                 log = anchor.pipes.take_log().strip()

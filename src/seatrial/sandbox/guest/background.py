@@ -1,4 +1,4 @@
-"""Work that an agent leaves running when it answers, such as sending an email. It is part of the trial."""
+"""Wait for work that an agent leaves running when it answers, such as sending an email."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PAUSE = 0.002
 
 
 class Background:
-    """Made before the agent is called, so that what was running already is not waited for."""
+    """Tracks threads and asyncio tasks. Create it before calling the agent, to skip those already running."""
 
     def __init__(self, loop: AbstractEventLoop | None) -> None:
         self._known: set[object] = {*_threads(), *_tasks(loop)}
@@ -65,7 +65,7 @@ def _threads() -> list[Thread]:
 
 
 def _tasks(loop: AbstractEventLoop | None) -> set[object]:
-    """Those unfinished, and the agent's own callbacks that wait for their time."""
+    """Return the unfinished tasks, and the agent's own scheduled callbacks."""
     if not loop:
         return set()
     callbacks = (timer._callback for timer in getattr(loop, "_scheduled", ()))

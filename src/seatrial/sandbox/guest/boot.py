@@ -1,6 +1,6 @@
-"""The first process of a sandbox: the keeper, which ends everything when the harness goes.
+"""Run the supervisor: the sandbox's first process, which kills all others when the harness exits.
 
-keeper -> parent (confined; loads the agent) -> slot (one trial at a time) -> worker (the trial)
+supervisor -> parent (confined; loads the agent) -> slot (one trial at a time) -> worker (the trial)
 """
 
 from __future__ import annotations
@@ -13,18 +13,18 @@ import time
 from seatrial.sandbox.guest import parent, protocol
 from seatrial.sandbox.guest.confining.base import Confinement, remove_tree
 from seatrial.sandbox.guest.plan import Plan
-from seatrial.sandbox.guest.processes import Family, LinuxFamily, has_children
+from seatrial.sandbox.guest.processes import LinuxProcessTree, ProcessTree, has_children
 from seatrial.sandbox.guest.signals import watch_children
 
 
 def main() -> None:
-    """Standard input brings the plan, and then stays open for as long as the harness lives."""
+    """Read the plan from standard input, which then stays open until the harness exits."""
     control = int(sys.argv.pop())
-    plan = Plan(**protocol.read_order(0))
+    plan = Plan(**protocol.read_message(0))
     confinement = _confinement(plan)
     if plan.kind == "namespace":
         parent.attempt(confinement.prepare, control)
-    family = LinuxFamily() if plan.linux else Family()
+    tree = LinuxProcessTree() if plan.linux else ProcessTree()
     child = os.fork()
     if not child:
         parent.run(confinement, control)
@@ -35,7 +35,7 @@ def main() -> None:
         os.kill(child, 9)
         os.waitpid(child, 0)
     if plan.kind != "namespace":
-        _clear_up(family, child, plan.scratch)
+        _clean_up(tree, child, plan.scratch)
     code = os.waitstatus_to_exitcode(status or 0)
     os._exit(code if code >= 0 else 128 - code)
 
@@ -53,7 +53,7 @@ def _confinement(plan: Plan) -> Confinement:
 
 
 def _wait(child: int, ended: int) -> int | None:
-    """The parent's exit status, or None if the harness went first."""
+    """Wait for the parent's exit status. Returns None if the harness exits first."""
     while True:
         pid, status = os.waitpid(child, os.WNOHANG)
         if pid:
@@ -63,10 +63,10 @@ def _wait(child: int, ended: int) -> int | None:
         os.read(ended, 4096)
 
 
-def _clear_up(family: Family, group: int, scratch: str) -> None:
+def _clean_up(tree: ProcessTree, group: int, scratch: str) -> None:
     for _ in range(500):
-        if not has_children() and not family.remains(group):
+        if not has_children() and not tree.remains(group):
             break
-        family.kill(group)
+        tree.kill(group)
         time.sleep(0.002)
     remove_tree(scratch)

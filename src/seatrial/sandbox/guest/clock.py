@@ -1,4 +1,4 @@
-"""The frozen clock."""
+"""Freeze the agent's clock."""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""The agent's own `atexit` handlers, which run as its trial ends: one may flush an outbox.
+"""Run the agent's own `atexit` handlers when its trial ends, since one may flush an outbox.
 
 A library's are left out. They clear up what dies with the process anyway, or wait on a network that is not there.
 """
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ExitHandlers:
-    """Made before the agent is imported. Python does not list its handlers, so this notes them as they come."""
+    """Records handlers as they are registered, since Python does not list them. Create it before the import."""
 
     def __init__(self) -> None:
         self._waiting: list[tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]] = []

@@ -1,4 +1,4 @@
-"""An error of the agent's, in words that say where it arose and what to do."""
+"""Describe an agent's exception, with where it was raised and how to fix it."""
 
 from __future__ import annotations
 

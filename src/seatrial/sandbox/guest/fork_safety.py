@@ -1,4 +1,4 @@
-"""What an import can leave behind that forks would lose, or would share with each other."""
+"""Detect state left by an import that forks would lose, or would share with each other."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _SEARCH_DEPTH = 5
 
 
-class Residue:
-    """Made before the import, and asked after it."""
+class ForkHazards:
+    """Create it before the import, and call `found` after it."""
 
     def __init__(self, confinement: Confinement) -> None:
         self._confinement = confinement

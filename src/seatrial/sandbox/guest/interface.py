@@ -1,4 +1,4 @@
-"""The typed stand-in that is `task.data`."""
+"""Load the data interface, and build the proxy that is `task.data`."""
 
 import functools
 import importlib
@@ -16,7 +16,7 @@ def stand_in(reference: str | None, tools: Any, refusal: type[Exception]) -> Any
 
 @functools.cache
 def load_interface(reference: str) -> Any:
-    """The very class that the agent imports, so that its `isinstance` checks hold."""
+    """Return the same class that the agent imports, so that its `isinstance` checks hold."""
     where, _, name = reference.rpartition(":")
     module = _module_at(where) if where.endswith(".py") else importlib.import_module(where)
     interface = functools.reduce(getattr, name.split("."), module)

@@ -1,4 +1,4 @@
-"""The Linux system calls that Python does not offer."""
+"""Make the Linux system calls that Python does not wrap."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Loading the agent's function."""
+"""Import the agent's function."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
 
 
 def load_agent(plan: Plan) -> AgentFunction:
-    """Every step between a bare interpreter and a function that is ready for its task."""
+    """Import the agent's function and its data interface. Raises `Failed` with advice."""
     module_name, _, name = (plan.python or "").rpartition(":")
     if not module_name or not name:
         raise Failed(f"{plan.python!r} names no function. Write file.py:name or package.module:name.")
@@ -80,12 +80,12 @@ def set_clock(moment: str | None) -> None:
         import_module(_CLOCK).freeze_clock(moment)
 
 
-def describe_imports(plan: Plan, residue: str) -> str:
-    """What the harness needs to start a parent that loads only the agent's libraries."""
+def describe_imports(plan: Plan, hazard: str) -> str:
+    """Encode what the harness needs to start a parent that loads only the agent's libraries."""
     libraries = [name for name, file in module_files().items() if is_library(file)]
     changed = {name: value for name, value in os.environ.items() if plan.env.get(name) != value}
     env = {name: value for name, value in changed.items() if name not in ("HOME", "TMPDIR")}
-    return json.dumps({"residue": residue, "libraries": libraries, "env": env})
+    return json.dumps({"hazard": hazard, "libraries": libraries, "env": env})
 
 
 def _search_path(plan: Plan) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which of the loaded modules are the agent's own, and which are libraries."""
+"""Tell the agent's own modules from libraries."""
 
 from __future__ import annotations
 

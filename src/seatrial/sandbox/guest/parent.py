@@ -1,4 +1,4 @@
-"""The warm parent: it confines itself, loads the agent once, and forks a slot whenever asked."""
+"""Run the parent process, which confines itself, imports the agent once, and forks slots."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from seatrial.sandbox.guest import load, protocol, self_test, slot
 from seatrial.sandbox.guest.confining.base import Confinement
 from seatrial.sandbox.guest.confining.view import find_program
 from seatrial.sandbox.guest.exit_handlers import ExitHandlers
-from seatrial.sandbox.guest.fork_safety import Residue
+from seatrial.sandbox.guest.fork_safety import ForkHazards
 from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
 from seatrial.sandbox.guest.signals import signal
 from seatrial.sandbox.guest.worker import Work, command_work, python_work
@@ -37,10 +37,10 @@ def run(confinement: Confinement, control: int) -> NoReturn:
     try:
         work = _prepare(confinement, control)
     except Failed as error:
-        _give_up(control, protocol.FAILED, str(error))
+        _report_and_exit(control, protocol.FAILED, str(error))
     except Exception as error:  # What the agent's import raises has become `Failed` by now.
         sys.__excepthook__(type(error), error, error.__traceback__)
-        _give_up(control, protocol.BROKEN, "")
+        _report_and_exit(control, protocol.BROKEN, "")
     protocol.write_all(control, protocol.frame(protocol.LOADED))
     _serve(confinement, work, _socket.socket(fileno=control))
 
@@ -50,12 +50,12 @@ def attempt(step: Callable[[], None], control: int) -> None:
     try:
         step()
     except Failed as error:
-        _give_up(control, protocol.FAILED, str(error))
+        _report_and_exit(control, protocol.FAILED, str(error))
     except (Refused, OSError) as error:
-        _give_up(control, protocol.REFUSED, str(error))
+        _report_and_exit(control, protocol.REFUSED, str(error))
 
 
-def _give_up(control: int, kind: bytes, reason: str) -> NoReturn:
+def _report_and_exit(control: int, kind: bytes, reason: str) -> NoReturn:
     protocol.write_all(control, protocol.frame(kind, reason.encode(errors="replace")))
     os._exit(1)
 
@@ -70,7 +70,7 @@ def _set_up_process(plan: Plan) -> None:
 
 
 def _take_agents_settings(plan: Plan) -> None:
-    """Only once confined: they decide what an import finds, and an environment's .pth files are code."""
+    """Call it only once confined: the settings decide what an import finds, and .pth files are code."""
     os.environ.update(plan.env | gateway_env(plan.gateway_variables, plan.gateway, plan.prefix))
     time.tzset()
     if plan.environment and plan.python:
@@ -87,7 +87,7 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     plan = confinement.plan
     if plan.command:
         return command_work(find_program(plan.command[0], plan), plan.command)
-    residue, at_exit = Residue(confinement), ExitHandlers()
+    hazard, at_exit = ForkHazards(confinement), ExitHandlers()
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
     load.prepare(plan)
     self_test.run(plan)
@@ -95,8 +95,8 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     agent = load.load_ahead(plan, control)
     gc.freeze()
     gc.enable()
-    if left := residue.found():
-        _give_up(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
+    if left := hazard.found():
+        _report_and_exit(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
     return python_work(agent, plan, at_exit)
 
 

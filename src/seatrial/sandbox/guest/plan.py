@@ -1,4 +1,4 @@
-"""What the guest is told when it starts."""
+"""The settings that the guest starts with, and its start-up errors."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 
 
 class Plan:
+    """The guest's copy of `SandboxConfig`, as plain values."""
+
     kind: str
     python: str | None
     command: list[str]

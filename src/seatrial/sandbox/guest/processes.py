@@ -1,4 +1,4 @@
-"""Finding, measuring and killing all the processes that this one started, however they detach."""
+"""Find, measure and kill all of this process's descendants, including those that detach."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Process:
         self.parent, self.group, self.threads, self.memory, self.cpu = parent, group, threads, memory, cpu
 
 
-class Family:
+class ProcessTree:
     """The descendants of this process, and the members of one process group, as `ps` lists them."""
 
     def members(self, group: int) -> dict[int, Process]:
@@ -24,8 +24,8 @@ class Family:
     def _among(self, table: dict[int, Process], group: int) -> dict[int, Process]:
         children: dict[int, list[int]] = {}
         for pid, process in table.items():
-            for elder in (process.parent, process.group):
-                children.setdefault(elder, []).append(pid)
+            for owner in (process.parent, process.group):
+                children.setdefault(owner, []).append(pid)
         found = [os.getpid(), group]
         for pid in found:
             found += children.pop(pid, ())
@@ -41,8 +41,8 @@ class Family:
         for pid in (*self.members(group), -group):
             _kill(pid)
 
-    def plainly_more_than(self, most: int, group: int) -> bool:
-        """A quick count, since a fork bomb leaves this process too little CPU time for a full look."""
+    def clearly_exceeds(self, most: int, group: int) -> bool:
+        """Count quickly, since a fork bomb leaves this process too little CPU time to read the whole table."""
         return False
 
     def remains(self, group: int) -> bool:
@@ -71,30 +71,30 @@ class Family:
         }
 
 
-class LinuxFamily(Family):
+class LinuxProcessTree(ProcessTree):
     """Adopts orphans, so that a process stays a descendant whatever it does."""
 
     def __init__(self) -> None:
         from seatrial.sandbox.guest import linux
 
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
-        self._strangers: set[int] = set()
+        self._unrelated: set[int] = set()
         self._listed: dict[int, int] = {}
-        self._strangers = self._list()
+        self._unrelated = self._list()
 
     def members(self, group: int) -> dict[int, Process]:
         table = self._table()
         members = self._among(table, group)
-        # A stranger stays one. A process whose parent died while the table was read is looked at again.
-        seen = table.keys() | self._strangers | {0}
-        self._strangers |= {pid for pid, process in table.items() if process.parent in seen} - members.keys()
+        # An unrelated process stays so. One whose parent died while the table was read is checked again.
+        seen = table.keys() | self._unrelated | {0}
+        self._unrelated |= {pid for pid, process in table.items() if process.parent in seen} - members.keys()
         return members
 
     def memory(self, members: dict[int, Process], limit: int) -> int:
         resident = super().memory(members, limit)
         if resident <= limit or len(members) == 1:
             return resident
-        # Dearer to read, but counts once the pages that forked children share.
+        # Slower to read, but counts once the pages that forked children share.
         rollups = (_read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")[2] for pid in members)
         sizes = zip(rollups, members.values(), strict=True)
         return sum(int(text.split()[0]) * 1024 if text else process.memory for text, process in sizes)
@@ -104,10 +104,10 @@ class LinuxFamily(Family):
             _kill(-1)
         else:
             _kill(-group)
-            self._strangers.clear()
+            self._unrelated.clear()
             super().kill(group)
 
-    def plainly_more_than(self, most: int, group: int) -> bool:
+    def clearly_exceeds(self, most: int, group: int) -> bool:
         pids = self._list()
         return len(pids) > most + 1 and (
             os.getpid() == 1 or sum(_group_of(pid) == group for pid in pids) > most
@@ -117,11 +117,11 @@ class LinuxFamily(Family):
         return has_children()
 
     def _list(self) -> set[int]:
-        """The processes that may be ours. The inode tells a stranger from a new process with its number."""
+        """The processes that may be ours. The inode tells an unrelated one from a new one with its id."""
         listed = {int(entry.name): entry.inode() for entry in os.scandir("/proc") if entry.name.isdigit()}
-        self._strangers = {pid for pid in self._strangers if listed.get(pid) == self._listed[pid]}
+        self._unrelated = {pid for pid in self._unrelated if listed.get(pid) == self._listed[pid]}
         self._listed = listed
-        return listed.keys() - self._strangers
+        return listed.keys() - self._unrelated
 
     def _table(self) -> dict[int, Process]:
         table = {}

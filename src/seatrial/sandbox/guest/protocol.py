@@ -1,4 +1,4 @@
-"""What the harness and the guest say to each other.
+"""Encode and decode the messages between the harness and the guest.
 
 The harness sends `marshal` data. It takes back only fixed-size reports, JSON and text.
 """
@@ -17,22 +17,22 @@ if TYPE_CHECKING:
 
 FRAME = struct.Struct("<cQ")
 """A kind and a length, before that many bytes."""
-ORDER, LOADED, TEXT, DATA, RAISED = b"O", b"L", b"T", b"D", b"R"
+MESSAGE, LOADED, TEXT, DATA, RAISED = b"O", b"L", b"T", b"D", b"R"
 REFUSED, FAILED, UNFORKABLE = b"X", b"F", b"U"
 STARTED = b"B"
 """The parent has set itself up and passed its self-test. None of the agent's code ran before this."""
 BROKEN = b"!"
 """Seatrial's own code raised in the parent, whose log has the traceback."""
 SIGNATURES = b"S"
-"""Of the replaced functions, ahead of how the import went."""
+"""The replaced functions' signatures, sent before the result of the import."""
 
 REPORT = struct.Struct("<cBidd")
-"""From a slot: a kind, the limit passed, an exit code, CPU seconds and wall seconds."""
+"""From a slot: a kind, a failure code, an exit code, CPU seconds and wall seconds."""
 OPENED, USED, ENDED = b"o", b"u", b"e"
 WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED, NOT_SET_UP = range(5)
 
 KILL = struct.Struct("<Q")
-"""To a slot: the number of the worker to kill, so that a late order cannot hit the next one."""
+"""To a slot: the number of the worker to kill, so that a late request cannot hit the next one."""
 
 ADDRESS_SIZE = 32
 """To the parent: the gateway address of a new slot, padded to this size."""
@@ -45,12 +45,12 @@ def frame(kind: bytes, body: bytes = b"") -> bytes:
     return FRAME.pack(kind, len(body)) + body
 
 
-def order(value: Any) -> bytes:
-    return frame(ORDER, marshal.dumps(value))
+def message(value: Any) -> bytes:
+    return frame(MESSAGE, marshal.dumps(value))
 
 
-def read_order(fd: int) -> Any:
-    """The next order, or None once the harness has gone. Only one is ever on its way."""
+def read_message(fd: int) -> Any:
+    """Read the next message, or None once the harness has exited. Only one is ever in flight."""
     first = os.read(fd, 4096)
     if not first:
         return None
@@ -70,12 +70,12 @@ def write_all(fd: int, content: bytes) -> None:
         written += os.write(fd, memoryview(content)[written:])
 
 
-def send(channel: _socket.socket, message: bytes, fds: Sequence[int]) -> None:
+def send(channel: _socket.socket, content: bytes, fds: Sequence[int]) -> None:
     rights = struct.pack(f"{len(fds)}i", *fds)
-    channel.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+    channel.sendmsg([content], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
 
 
 def receive(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
     flags = getattr(_socket, "MSG_CMSG_CLOEXEC", 0)
-    message, extras, _, _ = channel.recvmsg(size, _socket.CMSG_SPACE(16), flags)
-    return message, memoryview(extras[0][2]).cast("i").tolist() if extras else []
+    content, extras, _, _ = channel.recvmsg(size, _socket.CMSG_SPACE(16), flags)
+    return content, memoryview(extras[0][2]).cast("i").tolist() if extras else []

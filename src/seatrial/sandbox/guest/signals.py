@@ -1,4 +1,4 @@
-"""Waiting for a child and for a socket at once."""
+"""Turn a child's exit into a readable descriptor, for `select`."""
 
 from __future__ import annotations
 

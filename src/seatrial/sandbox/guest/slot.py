@@ -1,4 +1,4 @@
-"""A slot forks a worker for each trial, holds it to its limits and clears up after it.
+"""Run a slot, which forks a worker for each trial, enforces its limits and cleans up after it.
 
 Tasks and answers pass through pipes between the harness and the worker, so none enters this process.
 """
@@ -14,7 +14,7 @@ from time import monotonic, process_time, sleep
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.guest.background import GRACE_SECONDS
 from seatrial.sandbox.guest.confining.base import Confinement
-from seatrial.sandbox.guest.processes import Family, LinuxFamily
+from seatrial.sandbox.guest.processes import LinuxProcessTree, ProcessTree
 from seatrial.sandbox.guest.protocol import KILL, REPORT
 from seatrial.sandbox.guest.signals import signal, watch_children
 from seatrial.sandbox.guest.worker import Work
@@ -23,8 +23,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_FIRST_LOOK = 0.05
-_WHILE_GROWING = 0.01
+_POLL_SECONDS = 0.05
+_POLL_SECONDS_WHILE_GROWING = 0.01
 _PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -33,21 +33,21 @@ class Slot:
         self._confinement = confinement
         self._work = work
         self._channel = _socket.socket(fileno=channel)
-        self._orders = channel
+        self._channel_fd = channel
         self._agents_handler = agents_handler or signal.SIG_DFL
         # The handlers that the agent's import installed are for its trials, and must not run here.
         self._agents_mask = signal.pthread_sigmask(
             signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD}
         )
-        self._family = LinuxFamily() if confinement.plan.linux else Family()
+        self._tree = LinuxProcessTree() if confinement.plan.linux else ProcessTree()
         self._max_memory = confinement.plan.memory_mb << 20
         self._child_ended, self._wakeup = watch_children()
         self._number = 0
         self._worker = 0
         self._stopping = False
-        self._passed = protocol.WITHIN_LIMITS
+        self._failure = protocol.WITHIN_LIMITS
         self._cpu = 0.0
-        self._population = 0
+        self._process_count = 0
         # A worker sends a byte and closes its end just before the agent's code runs, so the agent can
         # neither send that byte nor take it back. A pipe could be opened again through /proc.
         self._set_up_ended, self._set_up_signal = _socket.socketpair()
@@ -63,14 +63,14 @@ class Slot:
             try:
                 protocol.send(self._channel, report, harness_ends)
             except OSError:
-                self._leave()
+                self._exit()
             for fd in harness_ends:
                 os.close(fd)
             listeners = []
             self._number += 1
             self._stopping = False
-            while not self._stopping and self._orders in select([tasks, self._orders], [], [])[0]:
-                self._read_order()
+            while not self._stopping and self._channel_fd in select([tasks, self._channel_fd], [], [])[0]:
+                self._read_kill_request()
             report = self._run(tasks, answers, log)
 
     def _run(self, tasks: int, answers: int, log: int) -> bytes:
@@ -85,30 +85,30 @@ class Slot:
             os.close(answers)
             os.close(log)
         started = monotonic()
-        self._passed, self._cpu, self._population = protocol.WITHIN_LIMITS, 0.0, 1
+        self._failure, self._cpu, self._process_count = protocol.WITHIN_LIMITS, 0.0, 1
         status, usage = self._supervise(started)
         elapsed = monotonic() - started
-        if self._family.remains(self._worker):
-            self._look()
+        if self._tree.remains(self._worker):
+            self._measure()
             if not status and self._confinement.plan.settles:
                 self._wait_for_orphans()
             self._kill_all()
         self._worker = 0
         if usage.ru_maxrss * _PEAK_UNIT > self._max_memory:
-            self._passed = protocol.OVER_MEMORY
+            self._failure = protocol.OVER_MEMORY
         try:
             self._set_up_ended.recv(1)
         except BlockingIOError:
-            self._passed = self._passed or protocol.NOT_SET_UP
+            self._failure = self._failure or protocol.NOT_SET_UP
         cpu = max(self._cpu, usage.ru_utime + usage.ru_stime)
-        report = REPORT.pack(protocol.ENDED, self._passed, os.waitstatus_to_exitcode(status), cpu, elapsed)
+        report = REPORT.pack(protocol.ENDED, self._failure, os.waitstatus_to_exitcode(status), cpu, elapsed)
         try:
             if self._confinement.scratch_was_used():
                 self._confinement.renew_scratch()
         except (OSError, RecursionError):
             # The agent can cause this, as with folders nested too deeply, so its trial still counts.
             self._channel.send(report)
-            self._leave()
+            self._exit()
         return report
 
     def _become_worker(self, tasks: int, answers: int, log: int) -> NoReturn:
@@ -138,73 +138,75 @@ class Slot:
             self._set_up_signal.close()
 
     def _supervise(self, started: float) -> tuple[int, Any]:
-        next_look = started + _FIRST_LOOK
+        next_measurement = started + _POLL_SECONDS
         while True:
-            if self._stopping or self._passed:
-                self._family.kill(self._worker)
+            if self._stopping or self._failure:
+                self._tree.kill(self._worker)
                 os.kill(self._worker, signal.SIGKILL)
                 return os.wait4(self._worker, 0)[1:]
-            if self._wait(max(0, next_look - monotonic())):
+            if self._wait(max(0, next_measurement - monotonic())):
                 while (ended := os.wait4(-1, os.WNOHANG))[0]:
                     if ended[0] == self._worker:
                         return ended[1:]
-            if (now := monotonic()) >= next_look:
-                before, population = process_time(), self._population
-                self._look()
-                # Hundreds of slots may be looking, so old trials and dear looks get longer pauses.
-                pause = max(_FIRST_LOOK, min((now - started) / 4, 0.5), 300 * (process_time() - before))
-                next_look = now + (_WHILE_GROWING if self._population > population else min(pause, 2))
+            if (now := monotonic()) >= next_measurement:
+                before, process_count = process_time(), self._process_count
+                self._measure()
+                # Hundreds of slots may be polling, so long trials and slow measurements get longer pauses.
+                pause = max(_POLL_SECONDS, min((now - started) / 4, 0.5), 300 * (process_time() - before))
+                next_measurement = now + (
+                    _POLL_SECONDS_WHILE_GROWING if self._process_count > process_count else min(pause, 2)
+                )
 
     def _wait_for_orphans(self) -> None:
         """A child that the agent started and did not wait for may be about to send an email."""
         last_chance = monotonic() + GRACE_SECONDS
-        while monotonic() < last_chance and not (self._stopping or self._passed):
-            self._wait(_FIRST_LOOK)
-            if not self._family.remains(self._worker):
+        while monotonic() < last_chance and not (self._stopping or self._failure):
+            self._wait(_POLL_SECONDS)
+            if not self._tree.remains(self._worker):
                 return
-            self._look()
+            self._measure()
 
     def _wait(self, seconds: float) -> bool:
-        """Takes any order that comes. Returns whether a child ended."""
-        ready = select([self._child_ended, self._orders], [], [], seconds)[0]
-        if self._orders in ready:
-            self._read_order()
+        """Wait, handling any kill request. Returns whether a child ended."""
+        ready = select([self._child_ended, self._channel_fd], [], [], seconds)[0]
+        if self._channel_fd in ready:
+            self._read_kill_request()
         return self._child_ended in ready and bool(os.read(self._child_ended, 4096))
 
-    def _look(self) -> None:
+    def _measure(self) -> None:
         most = self._confinement.plan.processes
-        crowded = self._family.plainly_more_than(most, self._worker)
-        members = {} if crowded else self._family.members(self._worker)
-        self._population = len(members)
+        crowded = self._tree.clearly_exceeds(most, self._worker)
+        members = {} if crowded else self._tree.members(self._worker)
+        self._process_count = len(members)
         if crowded or sum(process.threads for process in members.values()) > most:
-            self._passed = self._passed or protocol.OVER_PROCESSES
-        elif self._family.memory(members, self._max_memory) > self._max_memory:
-            self._passed = self._passed or protocol.OVER_MEMORY
+            self._failure = self._failure or protocol.OVER_PROCESSES
+        elif self._tree.memory(members, self._max_memory) > self._max_memory:
+            self._failure = self._failure or protocol.OVER_MEMORY
         cpu = sum(process.cpu for process in members.values())
         if cpu > self._cpu:
             self._cpu = cpu
             try:
                 self._channel.send(REPORT.pack(protocol.USED, 0, 0, cpu, 0))
             except OSError:
-                self._leave()
+                self._exit()
 
-    def _read_order(self) -> None:
+    def _read_kill_request(self) -> None:
         try:
-            order = self._channel.recv(KILL.size)
+            request = self._channel.recv(KILL.size)
         except OSError:
-            order = b""
-        if not order:
-            self._leave()
-        self._stopping = self._stopping or KILL.unpack(order)[0] == self._number
+            request = b""
+        if not request:
+            self._exit()
+        self._stopping = self._stopping or KILL.unpack(request)[0] == self._number
 
     def _kill_all(self) -> None:
-        self._family.kill(self._worker)
+        self._tree.kill(self._worker)
         # Where orphans are not adopted, it is for others to reap them, which they may never do.
-        while self._confinement.plan.linux and self._family.remains(self._worker):
+        while self._confinement.plan.linux and self._tree.remains(self._worker):
             sleep(0.001)
-            self._family.kill(self._worker)
+            self._tree.kill(self._worker)
 
-    def _leave(self) -> NoReturn:
+    def _exit(self) -> NoReturn:
         if self._worker:
             self._kill_all()
         os._exit(0)

@@ -1,4 +1,4 @@
-"""What a Python agent is given."""
+"""The `Task` that a Python agent is called with."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tool calls over the gateway's HTTP. `http.client` would double the size of a small agent."""
+"""Call mock tools over the gateway's HTTP. `http.client` would double the size of a small agent."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An agent's answers and arguments as JSON."""
+"""Encode an agent's answers and tool arguments as JSON."""
 
 from __future__ import annotations
 

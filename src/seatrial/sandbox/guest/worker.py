@@ -1,4 +1,4 @@
-"""The process in which the agent runs."""
+"""Run a worker: the process that calls the agent and writes its answer."""
 
 from __future__ import annotations
 
@@ -48,8 +48,8 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHand
             reseed_numpy()
         agent = loaded
         pid = os.getpid()
-        while order := protocol.read_order(tasks):
-            text, messages, context, tools, now, interface, is_conversation = order
+        while request := protocol.read_message(tasks):
+            text, messages, context, tools, now, interface, is_conversation = request
             load.set_clock(now)
             background = Background(_loop())
             task = Task(text, messages, context, tools, now, interface)

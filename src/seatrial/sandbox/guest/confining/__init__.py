@@ -1,1 +1,1 @@
-"""What each kind of sandbox does to hold the agent in."""
+"""The confinement steps of each forking sandbox."""

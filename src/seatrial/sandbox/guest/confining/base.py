@@ -1,4 +1,4 @@
-"""The steps at which a kind of sandbox acts, and what they do where nothing is confined."""
+"""The confinement steps, with the defaults that the unconfined `process` sandbox uses."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ class Confinement:
         self._clean: tuple[int, ...] = ()
 
     def prepare(self) -> None:
-        """In the keeper, before it forks the parent."""
+        """Runs in the supervisor, before it forks the parent."""
 
     def enter(self) -> None:
-        """In the parent, before any of the agent's code is loaded."""
+        """Runs in the parent, before any of the agent's code is loaded."""
         import_module("socket")
         self._use_scratch(self._new_scratch())
 
@@ -41,7 +41,7 @@ class Confinement:
         return []
 
     def enter_trial(self) -> None:
-        """In the worker, before it reads its task."""
+        """Runs in the worker, before it reads its task."""
 
     def scratch_was_used(self) -> bool:
         try:
@@ -87,7 +87,7 @@ def remove_tree(path: str) -> None:
 
 
 def _redirect(imported: tuple[str, int], actual: tuple[str, int]) -> None:
-    """A client built at import holds the address that all slots share. Lead it to this slot's own."""
+    """A client built at import holds the address that all slots share. Redirect it to this slot's own."""
     socket_class = sys.modules["socket"].socket
     connect = socket_class.connect
 

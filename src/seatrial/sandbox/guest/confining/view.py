@@ -1,4 +1,4 @@
-"""Which files the agent may read: the system's programs, its interpreter and its project, less secrets."""
+"""List the files that the agent may read: the system's, its interpreter's and its project's, less secrets."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Mock tools in place of the agent's own functions."""
+"""Replace the agent's own functions with mock tools."""

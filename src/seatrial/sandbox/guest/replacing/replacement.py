@@ -1,4 +1,4 @@
-"""What a replaced function does in place of its body, and what its signature tells the harness."""
+"""Call the mock tool in place of a replaced function, and derive its schema from the signature."""
 
 import ast
 import gc
@@ -78,7 +78,7 @@ class Replacement:
 
     @cached_property
     def _parameters(self) -> list[str]:
-        """Those that a caller chooses."""
+        """The parameters that the caller gives, rather than a framework."""
         return [
             node.arg
             for node in ast.iter_child_nodes(self._definition.args)
@@ -123,7 +123,7 @@ class Replacement:
         return parameter is not None and parameter.default is value
 
     def _typed(self, result: object) -> object:
-        """As the function's annotation promises its callers, where the result fits that."""
+        """Convert the result to the function's return type, where it fits."""
         kind = self._type("return")
         if kind is str and not isinstance(result, str):
             return to_json(result).decode()

@@ -20,7 +20,7 @@ _REGISTRY = "__seatrial_replacements__"
 
 
 class Replacer:
-    """In force from the moment it is made. Raises `Failed` if a function cannot be replaced."""
+    """Takes effect when it is created. Raises `Failed` if a function cannot be replaced."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -37,10 +37,10 @@ class Replacer:
         self._intercept({file for file, _ in self._places.values()})
 
     def confirm(self) -> bytes:
-        """Once the agent is loaded: the signature of each function, which must have taken effect."""
+        """Check, once the agent is loaded, that each function was replaced, and return the signatures."""
         loaded = _loaded_files()
         for tool in self._places:
-            if reason := self._why_in_vain(tool, loaded):
+            if reason := self._why_ineffective(tool, loaded):
                 raise self._failure(tool, reason)
         names = framework_names(list(self._replacements.values()))
         signatures = {tool: each.signature(names[tool]) for tool, each in self._replacements.items()}
@@ -78,7 +78,7 @@ class Replacer:
         self._compiled.add(file)
         return compile(tree, path, "exec", dont_inherit=True)
 
-    def _why_in_vain(self, tool: str, loaded: set[str]) -> str | None:
+    def _why_ineffective(self, tool: str, loaded: set[str]) -> str | None:
         file, name = self._places[tool]
         shown = os.path.relpath(file)
         if file not in self._compiled:

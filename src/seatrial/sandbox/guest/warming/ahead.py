@@ -1,4 +1,4 @@
-"""Chooses the start-up work to do ahead, from what the agent has loaded."""
+"""Choose and run the warm-up steps for the libraries that the agent has loaded."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ def warm_up(agent: object) -> None:
 
         read_on_first_use()
     if any(name in sys.modules for name in _SDKS):
-        from seatrial.sandbox.guest.warming.sdk_calls import rehearse
+        from seatrial.sandbox.guest.warming.sdk_calls import warm_up_sdks
 
         has_framework = any(name in sys.modules for name in _FRAMEWORKS)
-        rehearse(_apis_in_use(has_framework), dump=has_framework)
+        warm_up_sdks(_apis_in_use(has_framework), dump=has_framework)
     if "pydantic" in sys.modules:
-        from seatrial.sandbox.guest.warming.first_uses import go_through
+        from seatrial.sandbox.guest.warming.first_uses import warm_up_frameworks
 
-        go_through()
+        warm_up_frameworks()
 
 
 def try_import(name: str) -> None:
@@ -50,7 +50,7 @@ def _imported_later(file: str) -> list[str]:
 
 
 def _apis_in_use(has_framework: bool) -> list[str]:
-    """Each SDK's second is slow to rehearse, so is left out where it seems unused."""
+    """List the APIs to warm up. Each SDK's second API is slow, so is left out where it seems unused."""
     own = b"".join(map(_source, own_files().values()))
     uses = {
         "openai.chat": True,

@@ -1,11 +1,11 @@
-"""What agent frameworks do on first use. None of it runs a hook or a callback of the agent's."""
+"""Trigger agent frameworks' lazy set-up. None of it runs a hook or a callback of the agent's."""
 
 import sys
 from contextlib import suppress
 from importlib import import_module
 
 
-def go_through() -> None:
+def warm_up_frameworks() -> None:
     for framework, step in FIRST_USES.items():
         if framework in sys.modules:
             with suppress(Exception):  # With another version, trials are slower and no less right.

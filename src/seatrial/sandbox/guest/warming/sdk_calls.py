@@ -1,4 +1,4 @@
-"""A made-up call through each model SDK, which makes it finish its imports and build its schemas.
+"""Make a dummy call through each model SDK, so that it finishes its imports and builds its schemas.
 
 The call holds no case data and reaches no network: its socket is one end of a pair.
 """
@@ -67,7 +67,7 @@ _CLIENTS = {"openai": "OpenAI", "anthropic": "Anthropic"}
 _SETTINGS = {"api_key": "none", "base_url": "http://127.0.0.1:0", "max_retries": 0, "timeout": 5}
 
 
-def rehearse(apis: list[str], dump: bool) -> None:
+def warm_up_sdks(apis: list[str], dump: bool) -> None:
     """With `dump`, whole replies are turned into dicts too, as frameworks do. That takes long."""
     quiet_below = logging.root.manager.disable
     logging.disable()
