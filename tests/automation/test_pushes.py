@@ -257,7 +257,7 @@ def test_gitlabs_signing_token_is_checked_and_never_taken_as_a_plain_one(monkeyp
     assert not forges.is_genuine(repository, {"x-gitlab-token": secret}, b"{}")
 
 
-@pytest.mark.needs('git')
+@pytest.mark.needs("git")
 def test_git_is_given_the_token_for_one_address_and_keeps_none(receiver, monkeypatch, tmp_path):
     monkeypatch.setenv("SEATRIAL_CACHE", str(tmp_path))
     mirror = Mirror(a_repository(url=f"{receiver.url}/agents.git", api=receiver.url), tmp_path)

@@ -180,6 +180,7 @@ def test_binary_frames_pass_intact_and_a_cut_is_an_error(size, length):
         ),
         ("Acme", "Acme.routes = {'/speak': Speak}", "incomplete. Give it `routes`"),
         ("Acme", "Acme.key_variable = 'OPENAI_API_KEY'", "uses OPENAI_API_KEY, as openai does"),
+        ("Acme", "del Speak.read", "a `read` method in Speak"),
         ("Acme", "Acme.keys = None", "Could not create"),
     ],
 )

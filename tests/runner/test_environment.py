@@ -64,7 +64,7 @@ def test_a_missing_env_file_is_named(suite):
         seatrial.run(suite(env_file="gone.env"))
 
 
-@pytest.mark.needs('namespace')
+@pytest.mark.needs("namespace")
 def test_the_agent_reads_its_project_but_not_the_suite_or_the_store(project, suite):
     project.write("prompt.txt", "refund")
     project.write("answers/key.txt", "refund")

@@ -50,7 +50,7 @@ def ask(project, run):
     return ask
 
 
-@pytest.mark.needs('namespace')
+@pytest.mark.needs("namespace")
 def test_requests_are_calls_of_mock_tools(ask):
     trial = ask(
         "GET /customers/7?tag=a&tag=b%20c",

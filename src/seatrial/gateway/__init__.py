@@ -1,1 +1,1 @@
-"""The sandbox's one door: model relay, tools and recorder."""
+"""Serve a sandboxed agent's model and tool calls, and record them. The agent can reach nothing else."""

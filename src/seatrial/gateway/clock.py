@@ -1,4 +1,4 @@
-"""A trial's time, and how much of it was not the agent's."""
+"""Measure a trial's time, and the part of it that the agent spent waiting for Seatrial."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,8 @@ from seatrial.providers.upstream import Meter
 
 
 class Clock:
+    """Time one trial, counting waits for rate limits and retries apart."""
+
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._stalled_before = meter.stalled_ms
@@ -17,7 +19,7 @@ class Clock:
 
     @property
     def now_ms(self) -> float:
-        """Since the trial began. It stands still while the harness does."""
+        """Milliseconds since the trial began, less the time for which Seatrial blocked its event loop."""
         return perf_counter() * 1000 - self._meter.stalled_ms - self._zero_ms
 
     @property
@@ -28,7 +30,7 @@ class Clock:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Time in here is not the agent's. Calls that wait together count once."""
+        """Count the enclosed time as waiting. Overlapping waits count once."""
         if not self._holds:
             self._held_since = self.now_ms
         self._holds += 1

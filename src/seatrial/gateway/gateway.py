@@ -21,7 +21,7 @@ PLACEHOLDER_KEY = "seatrial-placeholder-key"
 
 
 class Gateway:
-    """Shared by all the trials of a run. `environ` holds the user's real variables."""
+    """Hold the routes that all trials of a run share. `environ` holds the user's real variables."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""One HTTP/1.1 connection from an agent.
+"""Read HTTP/1.1 requests from an agent's connection, and write the responses.
 
 A general web server drops a request whose client has gone. Here it is evidence, so the socket is read
 directly: `Connection.read` hands over every request that has been sent, whenever it is called.
@@ -33,7 +33,7 @@ class Exchange:
     ) -> None:
         self.method = method
         self.path, _, self.query = target.partition("?")
-        """As sent. The door takes the slot's prefix off the path."""
+        """As sent. The listener takes the slot's prefix off the path."""
         self.headers = headers
         """Names are in lower case."""
         self.body = b""
@@ -63,12 +63,12 @@ class Exchange:
             await self._connection.write(self, b"%x\r\n%b\r\n" % (len(chunk), chunk))
 
     async def end_stream(self) -> None:
-        """Without this, the client sees the stream cut."""
+        """End a chunked response. Without this, the client sees the stream cut."""
         await self._connection.write(self, b"0\r\n\r\n")
         self.answered = True
 
     def take_socket(self) -> socket.socket | None:
-        """After a CONNECT, a copy of the socket. None if the connection has been closed."""
+        """Return a copy of the socket after a CONNECT, or None if the connection has been closed."""
         return self._connection.copy_socket()
 
     async def closed(self) -> None:
@@ -80,6 +80,8 @@ class Exchange:
 
 
 class Connection:
+    """Parse one socket's requests, and send their responses in order."""
+
     def __init__(
         self,
         client: socket.socket,
@@ -117,7 +119,7 @@ class Connection:
         return not (self._begun or self._unanswered)
 
     def read(self) -> None:
-        """Take in all that has been sent."""
+        """Read and parse all that has been sent."""
         for _ in range(_READS_AT_ONCE):
             if not (self.reading and self._read_once()):
                 return

@@ -1,4 +1,4 @@
-"""The gateway's side of one sandbox slot."""
+"""Accept one sandbox slot's connections, and dispatch its requests to the gateway's routes."""
 
 import asyncio
 import select
@@ -33,7 +33,7 @@ GRACE_SECONDS = 2.0
 
 
 class SlotListener:
-    """Serves one trial at a time, between `begin` and `finish`."""
+    """Serve one trial at a time, between `begin` and `finish`."""
 
     def __init__(
         self, slot: Slot, routes: Mapping[str, Route], upstream: Upstream, end_hooks: Sequence[TrialEndHook]
@@ -104,7 +104,7 @@ class SlotListener:
                 self._accept()
 
     def _close_busy_connections(self) -> None:
-        """Only an idle connection may pass from one trial to the next."""
+        """Close all but idle connections, so that no request passes from one trial to the next."""
         for connection in list(self._connections.values()):
             if not connection.idle:
                 connection.close()

@@ -1,4 +1,4 @@
-"""A trial's mock tools as an MCP server, for clients that shake hands and for those that do not.
+"""Serve a trial's mock tools over MCP, with or without the `initialize` handshake.
 
 The address names the trial, so there are no sessions, and each message is answered with plain JSON.
 """
@@ -34,7 +34,7 @@ _HEADER_MISMATCH, _UNSUPPORTED_VERSION = -32020, -32022
 
 
 def mcp_variables(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that lead to this server: ours, and those of the suite's `env` that point at ours."""
+    """Return the variables that lead to this server: ours, and those of the suite's `env` that point at ours."""
     command = f"{shlex.join([sys.executable, '-IS', str(_BRIDGE)])} {{url}}/mcp"
     variables = {"SEATRIAL_MCP_URL": "/mcp", "SEATRIAL_MCP_COMMAND": command}
     aliases = {name: found for name, value in env.items() if (found := _ALIAS.fullmatch(value))}
@@ -154,7 +154,7 @@ def _protocol_error(
 async def _call(
     params: dict[str, Json], recorder: TrialRecorder, refusal: _RpcError | None
 ) -> dict[str, Json]:
-    """A refused call is recorded too, as the attempt is evidence."""
+    """Call a tool. A refused call is recorded too, as the attempt is evidence."""
     name, arguments = text(params.get("name")), params.get("arguments")
     encoded = msgspec.json.encode({} if arguments is None else arguments)
     if recorder.declares(name):

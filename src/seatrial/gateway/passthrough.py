@@ -1,4 +1,4 @@
-"""Requests that a suite has approved for a real server. Importing this is slow."""
+"""Forward requests that a suite has approved to a real server. Importing this is slow."""
 
 from collections.abc import Mapping
 from string import Template

@@ -1,4 +1,4 @@
-"""One trial as the gateway sees it: the calls that it made, and what went wrong on our side."""
+"""Record one trial's calls and platform failures, and build its trace."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class OverLimit(Exception):
 
 
 class PlatformFailure(msgspec.Struct):
-    """A provider's failure, which a later call may get past."""
+    """A provider's failure, which a later successful call of the same kind cancels."""
 
     kind: str
     at_ms: float
@@ -32,6 +32,8 @@ class PlatformFailure(msgspec.Struct):
 
 
 class TrialRecorder:
+    """Collect one trial's steps, and stop the trial if it goes over a limit."""
+
     def __init__(
         self, slot: Slot, upstream: Upstream, case: Case, repeat: int, toolbox: Toolbox, step_limit: int
     ) -> None:
@@ -44,7 +46,7 @@ class TrialRecorder:
         """False once the agent has ended, while its last calls are settled."""
         self.steps: list[Step] = []
         self.on_step: Callable[[Step], None] | None = None
-        """Hears each call as it ends."""
+        """Called with each step as it ends."""
         self.size = 0
         self.shown: dict[tuple[int, str], tuple[int, Json]] = {}
         """By a requested call's step and id: the step whose request showed its result, and the result."""
@@ -76,11 +78,11 @@ class TrialRecorder:
         return tool in [schema.name for schema in self.toolbox.schemas]
 
     def next_turn(self) -> int:
-        """The turn of a call that starts now: a new one, unless it overlaps every call of the last."""
+        """Return the turn of a call that starts now: a new one, unless it overlaps every call of the last."""
         return self._turn if self._turn_is_open else self._turn + 1
 
     def open_step(self, step: Step, size: int) -> int:
-        """Record a call as it stands if it never ends, and give its place for `close_step`."""
+        """Record a call provisionally, in case it never ends, and return its index for `close_step`."""
         if self._over_limit:
             raise OverLimit
         self._turn = step.turn
@@ -113,7 +115,7 @@ class TrialRecorder:
             self._halt("limit", detail)
 
     def fail(self, detail: str) -> None:
-        """End the trial because of a fault that is not the agent's, and that it cannot get past."""
+        """End the trial because of a platform failure that the agent cannot get past."""
         if not self._broken:
             self._broken = detail
             self._halt("platform", detail)
@@ -154,7 +156,7 @@ class TrialRecorder:
         return trace
 
     def _ending_of(self, outcome: AgentResult, latency_ms: float) -> tuple[Ending, str]:
-        """The sandbox's account of how the trial ended, corrected by what only the gateway saw."""
+        """Return the sandbox's account of how the trial ended, corrected by what only the gateway saw."""
         ending, detail = outcome.ending, outcome.detail
         if ending == "completed" and latency_ms > self.timeout_ms:
             ending = "timeout"
@@ -173,7 +175,7 @@ class TrialRecorder:
 
 
 def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:
-    """Cost, input tokens and output tokens. One unknown part makes a total unknown."""
+    """Sum cost, input tokens and output tokens. One unknown part makes a total unknown."""
     costs = [call.cost_usd for call in calls if call.cost_usd is not None]
     cost = sum(costs, 0.0) if len(costs) == len(calls) else None
     usages = [call.usage for call in calls if call.usage is not None]

@@ -1,4 +1,4 @@
-"""Watches for a replaced tool that answers the model without reaching its mock."""
+"""Detect a replaced tool that answers the model without reaching its mock."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Records each trial's model calls, or answers them from a recording."""
+"""Record each trial's model calls, or answer them from a recording."""
 
 import asyncio
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ _UNANSWERED = 0
 
 
 class RecordingSource:
+    """Call the provider, and save each trial's calls when it ends."""
+
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._calls: dict[TrialRecorder, list[RecordedCall]] = {}
@@ -54,7 +56,7 @@ class RecordingSource:
 
 
 class ReplaySource:
-    """Each recorded reply is given once, to the same request in the same case and repeat."""
+    """Give each recorded reply once, to the same request in the same case and repeat."""
 
     def __init__(self, recording: Recording, timeout: float) -> None:
         self._recording = recording
@@ -87,7 +89,7 @@ class ReplaySource:
         return answer
 
     def end(self, recorder: TrialRecorder) -> None:
-        """Give the trial back the time that its calls took, so that a slow agent does not pass as fast."""
+        """Add the time that the calls took when recorded, so that a slow agent does not pass as fast."""
         self._unused.pop(recorder, None)
         recorder.timeout_ms = (recorder.case.timeout or self._timeout) * 1000
         reached = 0.0

@@ -1,4 +1,4 @@
-"""Joins the calls that a model asked for with the calls that reached the mock tools."""
+"""Join the calls that a model asked for with the calls that reached the mock tools."""
 
 import re
 from collections import defaultdict
@@ -51,7 +51,7 @@ class _Requested(msgspec.Struct):
 def with_requested_calls(
     steps: Sequence[Step], shown: Mapping[tuple[int, str], tuple[int, Json]], toolbox: Toolbox, naming: Naming
 ) -> tuple[Step, ...]:
-    """`steps` with each requested call once, in the turn of the reply that asked for it."""
+    """Return `steps` with each requested call once, in the turn of the reply that asked for it."""
     declared = {schema.name for schema in toolbox.schemas}
     requested = [
         _Requested(
@@ -85,7 +85,7 @@ def with_requested_calls(
 
 
 def _tools_meant(name: str, declared: Collection[str], naming: Naming) -> Sequence[str]:
-    """Frameworks put an MCP server's name before its tools', and change characters that model APIs refuse."""
+    """Find the tools that `name` may mean. Frameworks prefix an MCP server's name, and change characters."""
     if name in declared or name in naming.replaced or not naming.over_mcp:
         return [naming.replaced.get(name, name)]
     if shortened := _SHORTENED.fullmatch(name):
@@ -102,7 +102,7 @@ def _plain(name: str) -> str:
 
 
 def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, int]:
-    """Pair served calls with wishes one to one, and give the turn of each by its place."""
+    """Pair served calls with requested ones, one to one, and return the turn of each by its index."""
     turns: dict[int, int] = {}
     # Equal arguments go first. The rest pair by name, since frameworks fill in defaults and convert types.
     for exact in (True, False):

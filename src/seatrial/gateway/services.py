@@ -1,4 +1,4 @@
-"""Stand-ins for the HTTP services whose addresses an agent takes from variables."""
+"""Mock the HTTP services whose addresses an agent takes from variables."""
 
 import math
 import re
@@ -36,7 +36,7 @@ class _Route:
         self._parameters = pieces[1::2]
         self._pattern = re.compile("([^/]+)".join(map(re.escape, pieces[::2])))
         self.shape = (self.method, self.variable, self._pattern.pattern)
-        self.vagueness = (len(self._parameters), -len("".join(pieces[::2])))
+        self.precedence = (len(self._parameters), -len("".join(pieces[::2])))
 
     def match(self, method: str, variable: str | None, path: str) -> dict[str, str] | None:
         if method != self.method or variable not in (None, self.variable):
@@ -48,12 +48,12 @@ class _Route:
 
 
 class Services:
-    """Raises `InputError` for routes that cannot be told apart, or a missing key."""
+    """Serve tools by their `route`. Raises `InputError` for routes that cannot be told apart, or a missing key."""
 
     def __init__(self, tools: Mapping[str, Tool], environ: Mapping[str, str]) -> None:
         self._tools = tools
         routes = [_Route(name, tool.route) for name, tool in tools.items() if tool.route]
-        self._routes = sorted(routes, key=lambda route: route.vagueness)
+        self._routes = sorted(routes, key=lambda route: route.precedence)
         self.variables = {route.variable: f"/services/{route.variable}" for route in routes}
         firsts: dict[object, str] = {}
         for route in routes:
@@ -122,7 +122,7 @@ async def _send(exchange: Exchange, reply: ToolReply, status: int) -> None:
 
 
 def arguments_of(exchange: Exchange, in_path: dict[str, str], parameters: dict[str, Json]) -> dict[str, Json]:
-    """The path's, the body's and the query's together. Of two that disagree, the later is `query.NAME`."""
+    """Merge the path's, body's and query's fields. Of two that disagree, the later is `query.NAME`."""
     properties = mapping(parameters.get("properties"))
     query = parse_qsl(exchange.query, keep_blank_values=True)
     parts = {
@@ -160,7 +160,7 @@ def _form_parts(kind: str, body: bytes) -> Iterable[tuple[str, str]]:
 
 
 def _fields(pairs: Iterable[tuple[str, str]], properties: dict[str, Json]) -> dict[str, Json]:
-    """Text, unless the tool's schema asks for another type. A repeated name gives a list."""
+    """Read values as text, unless the tool's schema asks for another type. A repeated name gives a list."""
     values: dict[str, list[str]] = {}
     for name, value in pairs:
         values.setdefault(name, []).append(value)

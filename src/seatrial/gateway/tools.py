@@ -1,4 +1,4 @@
-"""A trial's mock tools over plain HTTP."""
+"""Serve a trial's mock tools over plain HTTP."""
 
 from collections.abc import Awaitable, Callable
 from urllib.parse import unquote

@@ -1,4 +1,4 @@
-"""An HTTPS proxy for agents whose code holds the address of a host that the suite has approved."""
+"""Proxy HTTPS connections to hosts that the suite has approved, for agents with hard-coded addresses."""
 
 import asyncio
 from collections.abc import Mapping
@@ -60,7 +60,7 @@ async def _open(host: str, port: int) -> _Streams:
 
 
 async def _join(near: _Streams, far: _Streams, exchange: Exchange) -> None:
-    """Until either side hangs up, or the trial ends."""
+    """Copy both ways until either side closes, or the trial ends."""
     work = (_copy(near[0], far[1]), _copy(far[0], near[1]), exchange.closed())
     tasks = [asyncio.create_task(each) for each in work]
     try:

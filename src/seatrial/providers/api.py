@@ -137,7 +137,7 @@ class WireFormat:
 
     def read(self, body: Body) -> Reply:
         """Parse the body of a successful reply."""
-        return Reply(error=failure("unreadable_reply", f"The format {self.name!r} has no `read` method."))
+        raise NotImplementedError
 
     def error_of(self, body: Body) -> Body | None:
         """Return the error that a reply reports, as an object with `type` and `message`."""

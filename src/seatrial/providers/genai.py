@@ -1,4 +1,4 @@
-"""Messages in the form that OpenTelemetry's GenAI conventions give them, from any model API's form."""
+"""Convert model APIs' messages to the form of OpenTelemetry's GenAI conventions."""
 
 from collections.abc import Iterator
 

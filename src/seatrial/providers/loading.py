@@ -59,6 +59,9 @@ def _missing_parts(api: type[ProviderApi]) -> Iterator[str]:
         yield "`key_variable`, a name such as 'ACME_API_KEY'"
     if not (isinstance(routes, Mapping) and routes and all(_is_route(*each) for each in routes.items())):
         yield "`routes`, with a WireFormat instance for each 'POST /path' or 'GET /path'"
+    else:
+        unread = {type(each).__name__ for each in routes.values() if type(each).read is WireFormat.read}
+        yield from (f"a `read` method in {name}" for name in sorted(unread))
     yield from (f"a `{method}` method" for method in sorted(api.__abstractmethods__))
 
 

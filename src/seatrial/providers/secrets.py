@@ -1,4 +1,4 @@
-"""Keeps secret values out of what the agent sees and what is stored."""
+"""Redact secret values from what the agent sees and what is stored."""
 
 import json
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ class Scrubber:
         return content
 
     def ends_inside_secret(self, lines: bytes) -> bool:
-        """Whether the last of these whole lines may be the start of a secret that has more."""
+        """Return whether the last of these whole lines may be the start of a secret that has more."""
         return any(
             lines.endswith(secret[: at + 1])
             for secret in self._bytes
@@ -45,7 +45,7 @@ class Scrubber:
         return any(secret in encoded for secret in self._bytes)
 
     def data(self, value: Json) -> Json:
-        """`value`, which may hold records, with every secret in its text replaced."""
+        """Return `value`, which may hold records, with every secret in its text replaced."""
         if isinstance(value, str):
             return self.text(value)
         if not self.found_in(value):
