@@ -10,8 +10,8 @@ import numpy as np
 from seatrial.core.case import CaseInfo
 from seatrial.core.run import AgentInfo, Run, RunResults
 from seatrial.core.score import Result
-from seatrial.history.leaderboard import leaderboard, significant_wins
-from seatrial.history.trend import trend
+from seatrial.history.leaderboard.ranking import leaderboard, significant_wins
+from seatrial.history.trend.analysis import trend
 
 RUNS = 20
 RUN = Run("run", "suite", AgentInfo("agent", "python"), datetime(2026, 1, 1, tzinfo=UTC), 0, "finished")

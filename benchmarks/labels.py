@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from seatrial.interop.result_import.importing import ImportOptions, import_results
-from seatrial.labels.label_files import LabelRow
-from seatrial.labels.labelling import give_labels, review_items
+from seatrial.labels.files import LabelRow
+from seatrial.labels.review import give_labels, review_items
 from seatrial.store.store import open_store
 from seatrial.verdict.evaluate import with_baseline
 from tests.gateway.provider import ScriptedProvider

@@ -9,7 +9,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.held_out import redacted, with_known_labels
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Trace
-from seatrial.history.flaky.quarantine import examine
+from seatrial.history.flaky import examine
 from seatrial.runner.project import load_suite
 from seatrial.store.datasets import versions_of
 from seatrial.suites.digests import describe_cases

@@ -14,7 +14,7 @@ from seatrial.authoring.snapshots.live import capture
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.interop.result_import.reading import read_results
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
-from seatrial.labels.label_files import read_labels, read_recorded
+from seatrial.labels.files import read_labels, read_recorded
 from seatrial.providers.recording import Recording
 from seatrial.verdict.baseline_file import read_baseline
 from seatrial.world.data.snapshot import read_snapshot, write_snapshot

@@ -4,8 +4,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import InputError
 from seatrial.core.score import Result, Score, Trial
 from seatrial.core.trace import Trace
-from seatrial.history.flaky.detect import find_flaky
-from seatrial.history.flaky.quarantine import examine
+from seatrial.history.flaky import examine, find_flaky
 from seatrial.store import quarantine
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save

@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.case import CaseInfo
-from seatrial.history.leaderboard import leaderboard, significant_wins
-from seatrial.history.records import Unranked
+from seatrial.history.leaderboard.ranking import leaderboard, significant_wins
+from seatrial.history.leaderboard.report import Unranked
 from tests.history.runs import outcomes, passing, save
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seatrial.core.run import AgentInfo
-from seatrial.history.records import CaseChanges, SettingChange
-from seatrial.history.trend import trend
+from seatrial.history.trend.analysis import trend
+from seatrial.history.trend.report import CaseChanges, SettingChange
 from seatrial.stats.series import prediction_limit, rising_p
 from tests.history.runs import outcomes, passing, save
 

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, ToolCall, Trace
 from seatrial.core.world import Change, WorldRecord
-from seatrial.history.flaky.quarantine import examine
+from seatrial.history.flaky import examine
 from seatrial.report import links
 from seatrial.scoring.scores import decided
 from tests.pages.stored import a_trial, add_run

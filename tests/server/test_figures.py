@@ -5,8 +5,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from seatrial.history.cache import cached as remembering
-from seatrial.history.cache.cached import cached
+from seatrial.history import cache
+from seatrial.history.cache import cached
 from seatrial.server import warming
 from seatrial.store.schema import figures
 from seatrial.store.store import Store, open_store
@@ -124,7 +124,7 @@ def test_a_label_given_through_one_run_renews_another(serve, desk):  # noqa: F81
 def test_another_version_works_its_figures_out_anew(server, monkeypatch):
     runs = [server.store.find_run("new")]
     assert [cached(server.store, "n", runs, int, lambda n=n: n) for n in (1, 2)] == [1, 1]
-    monkeypatch.setattr(remembering, "code_digest", lambda: "another")
+    monkeypatch.setattr(cache, "code_digest", lambda: "another")
     assert cached(server.store, "n", runs, int, lambda: 3) == 3
 
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.policy import Policy
-from seatrial.history.cache import current
+from seatrial.history import current
 from seatrial.server import listing
 from seatrial.verdict.evaluate import finalize_run
 from tests.labels.conftest import desk  # noqa: F401

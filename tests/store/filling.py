@@ -10,7 +10,7 @@ from seatrial.authoring.editor.case_records import GoldenReview, Revision
 from seatrial.core.calibration import JudgeCalibration, Label
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.suite import Suite
-from seatrial.history.cache import storage
+from seatrial.history import cache
 from seatrial.store import baselines, datasets, labels, quarantine, spend
 from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.team import tokens
@@ -55,7 +55,7 @@ def fill(store):
     publish(store, ODD)
     case_records.add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
     case_records.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
-    storage.save(db, "name", "basis", ODD.encode())
+    cache.save(db, "name", "basis", ODD.encode())
     secret = tokens.create(db, "ann", "admin").secret
     return tokens.sign_in(db, secret)
 

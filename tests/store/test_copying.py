@@ -2,7 +2,7 @@ import pytest
 
 from seatrial.core.calibration import Label
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.history.cache import storage
+from seatrial.history import cache
 from seatrial.maintenance import copying
 from seatrial.maintenance.backup import back_up, restore
 from seatrial.maintenance.copying import copy_store
@@ -67,12 +67,12 @@ def test_later_changes_follow_but_never_replace_the_teams_own(store, laptop, tmp
     fill(laptop)
     back_up(laptop, tmp_path / "earlier")
     copy_store(laptop, store)
-    basis = storage.basis_of(store.db, ["first"])
+    basis = cache.version_of(store.db, ["first"])
     add_scores(laptop, "first", [a_trial("b", status="errored", scorer="third")])
     baselines.promote(laptop.db, "second")
     spend.add(laptop.db, "first", 1)
     assert copy_store(laptop, store).notes == []
-    assert contents(store) == contents(laptop) and storage.basis_of(store.db, ["first"]) != basis
+    assert contents(store) == contents(laptop) and cache.version_of(store.db, ["first"]) != basis
     with open_other(str(tmp_path / "earlier" / ".seatrial")) as earlier:
         assert len(copy_store(earlier, store).notes) == 1
     assert contents(store) == contents(laptop)

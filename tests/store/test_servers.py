@@ -12,7 +12,7 @@ import sqlalchemy as sa
 import time_machine
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.history import queries
+from seatrial.history import runs as queries
 from seatrial.store import schema, spend
 from seatrial.store.artifacts import require_credentials
 from seatrial.store.store import open_store

@@ -1,7 +1,7 @@
 import pytest
 
 from seatrial.core.errors import InputError
-from seatrial.labels.label_files import read_labels
+from seatrial.labels.files import read_labels
 from seatrial.suites.case_files import matching_files
 from seatrial.suites.load import load_suite
 

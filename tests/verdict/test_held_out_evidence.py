@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from seatrial.core.held_out import PREFIX, redacted
 from seatrial.core.score import SAFETY, Result, Trial
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.history.robustness.measure import measure_robustness
+from seatrial.history.robustness import measure_robustness
 
 STRUCK = Trace(steps=(ToolCall(0, "pay", {}, fault="error"),))
 

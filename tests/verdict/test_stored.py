@@ -2,7 +2,7 @@ from msgspec.structs import replace
 
 from seatrial.core.score import Trial
 from seatrial.core.trace import Trace
-from seatrial.report.text import open_console, print_rows
+from seatrial.report.terminal import open_console, print_rows
 from seatrial.store.store import open_store
 from seatrial.verdict.evaluate import compare_runs
 from tests.verdict.runs import run_of

@@ -6,7 +6,7 @@ from seatrial.analysis.estimate import estimate
 from seatrial.core.providers import ProviderSettings
 from seatrial.core.score import Trial
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.history.robustness.measure import measure_robustness
+from seatrial.history.robustness import measure_robustness
 from tests.verdict.runs import run_of, trial
 
 STRUCK = Trace(steps=(ToolCall(0, "pay", {}, fault="error"),))

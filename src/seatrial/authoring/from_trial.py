@@ -15,7 +15,7 @@ from seatrial.core.expect import Expect
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.history.cache.current import present_trials
+from seatrial.history.current import current_trials
 from seatrial.verdict.judge.judged import current_trial
 
 TAG = "regression"
@@ -44,7 +44,7 @@ def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | N
     """With no `repeat`, from the first that failed. It has no checks if the trial's case is unknown."""
     store, book = editor.store, editor.book
     if repeat is None:
-        repeat = next((each.result.repeat for each in present_trials(store, run, case_id, "failed")), 0)
+        repeat = next((each.result.repeat for each in current_trials(store, run, case_id, "failed")), 0)
     trial = current_trial(store, run, store.trial(run.id, case_id, repeat))
     if trial.result.status == "passed":
         raise InputError(

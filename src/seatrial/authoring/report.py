@@ -10,7 +10,7 @@ from seatrial.core.base import as_text
 from seatrial.core.case import DatasetVersion
 from seatrial.core.text import counted
 from seatrial.report.format import printable
-from seatrial.report.text import plain, print_more, print_rows
+from seatrial.report.terminal import plain, print_more, print_rows
 
 _MOST_CHANGED = 200
 

@@ -50,7 +50,7 @@ def print_json(value: object) -> None:
 
 
 def console() -> "Console":
-    from seatrial.report.text import open_console
+    from seatrial.report.terminal import open_console
 
     return open_console()
 
@@ -83,7 +83,7 @@ def print_report(evaluation: "Evaluation", as_json: bool) -> None:
 
         print_json(evaluation_data(evaluation))
     else:
-        from seatrial.report.terminal import print_evaluation
+        from seatrial.report.evaluation import print_evaluation
 
         print_evaluation(console(), evaluation)
 

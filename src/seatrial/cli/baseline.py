@@ -22,7 +22,7 @@ def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> No
     \b
     seatrial baseline promote v1
     """
-    from seatrial.report.baselines import print_promotion, promotion_data
+    from seatrial.report.listings import print_promotion, promotion_data
     from seatrial.store import baselines
 
     store = opened_store()
@@ -45,7 +45,7 @@ def show(suite: str | None, agent: str | None, as_json: bool) -> None:
     \b
     seatrial baseline show
     """
-    from seatrial.report.baselines import print_baselines, promotion_data
+    from seatrial.report.listings import print_baselines, promotion_data
     from seatrial.store import baselines
 
     promotions = baselines.promoted(opened_store().db, suite, agent)

@@ -27,9 +27,12 @@ def command(
     seatrial calibrate v2
     seatrial calibrate --recorded judged.csv --column label=Human
     """
-    from seatrial.labels.calibrate import calibrate_run
-    from seatrial.labels.recorded import calibrate_recorded
-    from seatrial.labels.report import print_calibration, print_recorded
+    from seatrial.labels.calibration import (
+        calibrate_recorded,
+        calibrate_run,
+        print_calibration,
+        print_recorded,
+    )
     from seatrial.team.projects import project_at
 
     if run and not (recorded or columns):

@@ -30,7 +30,7 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     """
     from seatrial.authoring.editor.editing import row_of
     from seatrial.core.text import counted
-    from seatrial.report.text import print_rows
+    from seatrial.report.terminal import print_rows
 
     book = _editor(suite).book
     rows = [row_of(book, case) for case in book.search(search)]
@@ -111,7 +111,7 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
     """
     from seatrial.authoring.editor.editing import with_changes
     from seatrial.authoring.report import print_changes
-    from seatrial.report.text import plain
+    from seatrial.report.terminal import plain
 
     revisions = _editor(suite).history(case_id)
     if as_json:

@@ -14,8 +14,8 @@ def command(base: str, candidate: str, as_json: bool) -> None:
     \b
     seatrial compare v1 v2
     """
+    from seatrial.report.evaluation import print_comparison
     from seatrial.report.json_output import comparison_data
-    from seatrial.report.terminal import print_comparison
     from seatrial.verdict.evaluate import compare_runs
 
     comparison = compare_runs(opened_store(), base, candidate)

@@ -24,8 +24,7 @@ def command(suite_file: str | None, run: str | None, dry_run: bool, as_json: boo
     seatrial flaky suite.yaml
     seatrial flaky suite.yaml --repeats 10 --dry-run
     """
-    from seatrial.history.flaky.detect import TRIALS
-    from seatrial.history.flaky.quarantine import examine
+    from seatrial.history.flaky import TRIALS, examine
 
     if suite_file and not run:
         flags["repeats"] = flags["repeats"] or TRIALS
@@ -38,6 +37,6 @@ def command(suite_file: str | None, run: str | None, dry_run: bool, as_json: boo
     if as_json:
         print_json(report)
     else:
-        from seatrial.history.flaky.report import print_flaky
+        from seatrial.history.flaky import print_flaky
 
         print_flaky(console(), report, dry_run=dry_run)

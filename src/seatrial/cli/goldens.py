@@ -26,7 +26,7 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     from seatrial.authoring.editor.editing import casebook
     from seatrial.authoring.goldens import due_goldens
     from seatrial.core.text import counted
-    from seatrial.report.text import plain, print_rows
+    from seatrial.report.terminal import plain, print_rows
 
     store = opened_store()
     found = [due_goldens(store, casebook(store, path), owner) for path in suites]

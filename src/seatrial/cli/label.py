@@ -35,8 +35,8 @@ def command(
     """
     from seatrial.core.text import counted
     from seatrial.files.validate import validate
-    from seatrial.labels.label_files import LabelRow, read_labels
-    from seatrial.labels.labelling import give_labels, withdraw_label
+    from seatrial.labels.files import LabelRow, read_labels
+    from seatrial.labels.review import give_labels, withdraw_label
 
     file = None if remove or score else Path(what)
     if (remove and score) or (file and not file.suffix):

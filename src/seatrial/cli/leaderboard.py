@@ -16,9 +16,10 @@ def command(suite: str | None, runs: tuple[str, ...], as_json: bool) -> None:
     \b
     seatrial leaderboard suite.yaml
     """
-    from seatrial.history.leaderboard_report import print_leaderboard
-    from seatrial.history.runs import leaderboard_of, named_or_loaded
+    from seatrial.history.leaderboard.load import leaderboard_of
+    from seatrial.history.leaderboard.report import print_leaderboard
+    from seatrial.history.runs import stored_or_file_suite_name
 
     store = opened_store()
-    board = leaderboard_of(store, named_or_loaded(store, suite), runs)
+    board = leaderboard_of(store, stored_or_file_suite_name(store, suite), runs)
     print_result(board, as_json, print_leaderboard)

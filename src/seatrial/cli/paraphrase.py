@@ -22,7 +22,7 @@ def command(suite_file: str, model: str, variants: int) -> None:
     from seatrial.authoring.paraphrase import paraphrase_suite
     from seatrial.core.held_out import without_held_out
     from seatrial.core.text import counted, some_of
-    from seatrial.report.text import plain
+    from seatrial.report.terminal import plain
     from seatrial.runner.project import load_suite
 
     suite = without_held_out(load_suite(suite_file, paraphrases=False))

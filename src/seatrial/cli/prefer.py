@@ -18,8 +18,7 @@ def command(a: str, b: str, suite: str | None, as_json: bool) -> None:
     seatrial prefer v1 v2
     """
     from seatrial.core.errors import PlatformError
-    from seatrial.labels.preferences import prefer_runs
-    from seatrial.labels.preferences_report import print_preferences
+    from seatrial.labels.preferences import prefer_runs, print_preferences
     from seatrial.team.projects import project_at
 
     found = finish(prefer_runs(opened_store(), a, b, suite, project_at))

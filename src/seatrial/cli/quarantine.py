@@ -21,7 +21,7 @@ def command(
     seatrial quarantine release --all
     """
     from seatrial.core.text import counted
-    from seatrial.history.flaky.report import print_quarantine
+    from seatrial.history.flaky import print_quarantine
     from seatrial.store import quarantine
 
     if bool(cases) + every != (action == "release"):

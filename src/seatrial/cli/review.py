@@ -24,9 +24,8 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     from msgspec.structs import astuple
 
     from seatrial.core.text import counted
-    from seatrial.labels.labelling import ReviewItem, review_items
-    from seatrial.labels.report import print_queue
-    from seatrial.labels.sheets import write_sheet
+    from seatrial.labels.files import write_sheet
+    from seatrial.labels.review import ReviewItem, print_queue, review_items
 
     if sample and every:
         raise click.UsageError("Give --sample or --all, not both.")

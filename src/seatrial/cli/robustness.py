@@ -23,8 +23,7 @@ def command(suite_file: str, minimum: float | None, as_json: bool, **flags: Any)
     \b
     seatrial robustness suite.yaml --repeats 5 --min 0.9
     """
-    from seatrial.history.robustness.report import print_robustness
-    from seatrial.history.robustness.run import run_robustness
+    from seatrial.history.robustness import print_robustness, run_robustness
     from seatrial.runner.project import load_suite
 
     suite, options = load_suite(suite_file), read_options(flags)

@@ -22,18 +22,18 @@ def command(
     seatrial runs
     seatrial runs --verdict block --limit 5
     """
-    from seatrial.history.cache.current import note_kills, present_runs
+    from seatrial.history.current import current_runs, mark_killed_runs
 
     store = opened_store()
     last = store.find_run(before).id if before else None
-    note_kills(store)
+    mark_killed_runs(store)
     listed = store.list_runs(suite=suite, label=label, verdict=verdict, limit=limit, before=last)
-    runs = present_runs(store, listed, verdict)
+    runs = current_runs(store, listed, verdict)
     if as_json:
         from seatrial.report.json_output import listed_run_data
 
         print_json([listed_run_data(each) for each in runs])
     else:
-        from seatrial.report.runs import print_runs
+        from seatrial.report.listings import print_runs
 
         print_runs(console(), runs)

@@ -35,18 +35,18 @@ def command(reference: str, trials: bool, case: str | None, status: "Status | No
     seatrial show v2 --status failed
     seatrial show v2 --case broken-item
     """
-    from seatrial.history.cache.current import find_case, noting_kill, present_outputs, present_trials
+    from seatrial.history.current import current_outputs, current_trials, find_case, mark_if_killed
     from seatrial.verdict.evaluate import evaluate
 
     if wanted_reports() and (trials or status or case is not None):
         raise click.UsageError("A report is of the whole run. Leave out --trials, --case and --status.")
     prepare_reports()
     store = opened_store()
-    run = noting_kill(store, store.find_run(reference))
+    run = mark_if_killed(store, store.find_run(reference))
     if case is not None:
-        _print_traces(present_trials(store, run, case, status), find_case(store, run, case), as_json)
+        _print_traces(current_trials(store, run, case, status), find_case(store, run, case), as_json)
     elif trials or status:
-        _print_lines(present_outputs(store, run, status), as_json)
+        _print_lines(current_outputs(store, run, status), as_json)
     else:
         print_report(evaluate(store, run), as_json)
 
@@ -64,7 +64,7 @@ def _print_traces(trials: Iterable["Trial"], case: "Case | None", as_json: bool)
 
 def _print_lines(outputs: Iterable[tuple["Result", "Json"]], as_json: bool) -> None:
     from seatrial.report.json_output import result_lines
-    from seatrial.report.runs import trial_lines
+    from seatrial.report.listings import trial_lines
 
     if as_json:
         sys.stdout.buffer.writelines(result_lines(outputs))

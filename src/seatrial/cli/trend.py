@@ -18,9 +18,10 @@ def command(suite: str | None, agent: str | None, label: str | None, last: int, 
     \b
     seatrial trend suite.yaml --name main
     """
-    from seatrial.history.runs import named_or_loaded, trend_of
-    from seatrial.history.trend_report import print_trend
+    from seatrial.history.runs import stored_or_file_suite_name
+    from seatrial.history.trend.load import trend_of
+    from seatrial.history.trend.report import print_trend
 
     store = opened_store()
-    trend = trend_of(store, named_or_loaded(store, suite), agent=agent, label=label, last=last)
+    trend = trend_of(store, stored_or_file_suite_name(store, suite), agent=agent, label=label, last=last)
     print_result(trend, as_json, print_trend)

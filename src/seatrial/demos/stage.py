@@ -9,7 +9,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.suite import Suite
 from seatrial.core.verdict import Decision
-from seatrial.report.terminal import print_evaluation
+from seatrial.report.evaluation import print_evaluation
 from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite

@@ -18,7 +18,7 @@ from seatrial.files.formulas import disarmed
 from seatrial.files.output import replacing
 from seatrial.files.parquet import write_parquet
 from seatrial.files.text import input_error
-from seatrial.history.cache.current import present_outputs
+from seatrial.history.current import current_outputs
 from seatrial.store.store import Store
 
 Row = dict[str, Any]
@@ -56,7 +56,7 @@ def export_results(store: Store, reference: str, path: Path) -> tuple[int, list[
     ]
 
     def rows() -> Iterator[Row]:
-        for result, output in present_outputs(store, trials.run):
+        for result, output in current_outputs(store, trials.run):
             if (result.case, result.repeat) in shown:
                 yield _row(result, output, trials.cases[result.case])
         yield from (_row(result, None, trials.cases[result.case]) for result in missing)

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.text import counted, some_of
-from seatrial.report.text import plain, print_more, table
+from seatrial.report.terminal import plain, print_more, table
 
 if TYPE_CHECKING:
     from seatrial.authoring.similar.vectors import Match

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from seatrial.authoring.editor import case_records
 from seatrial.core.base import Record, batched
 from seatrial.core.run import Run
-from seatrial.history.cache import storage
+from seatrial.history import cache
 from seatrial.maintenance import leftovers
 from seatrial.maintenance.transfer import pages
 from seatrial.store import baselines, codec
@@ -72,7 +72,7 @@ def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
 
 
 def _forget_caches(db: Database, before: datetime) -> None:
-    storage.forget_old(db)
+    cache.delete_expired(db)
     with db.write() as connection:
         connection.execute(
             cached_replies.delete().filter_by(team=db.team).where(cached_replies.c.made_at < before)

@@ -7,9 +7,9 @@ from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.core.score import Result, Status
+from seatrial.report.evaluation import trace_hint
 from seatrial.report.format import printable
 from seatrial.report.outline import Dashboard
-from seatrial.report.terminal import trace_hint
 
 _MOST_TRIALS = 10
 _MOST_CHARACTERS = 2000

@@ -9,7 +9,7 @@ from seatrial.analysis.metrics import is_dimension, points
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
 from seatrial.core.text import counted, some_of
 from seatrial.report.format import dollars, duration, percent, signed_points
-from seatrial.report.text import Block, plain, table
+from seatrial.report.terminal import Block, plain, table
 
 _MOST_LISTED = 10
 UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}

@@ -14,8 +14,8 @@ from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief, counted
 from seatrial.report import comparison, excerpts, links
 from seatrial.report import format as spelling
+from seatrial.report.evaluation import run_facts
 from seatrial.report.outline import Dashboard, headline
-from seatrial.report.terminal import run_facts
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
+from seatrial.report.evaluation import FAILURE_HEADERS, failure_cells, more_failures, verdict_lines
 from seatrial.report.format import printable
 from seatrial.report.outline import Dashboard, Grid, Line, evidence, headline
-from seatrial.report.terminal import FAILURE_HEADERS, failure_cells, more_failures, verdict_lines
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary."""

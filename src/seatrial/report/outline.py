@@ -8,8 +8,8 @@ from rich.text import Text
 
 from seatrial.core.evaluation import Evaluation
 from seatrial.report import links
-from seatrial.report.terminal import evaluation_title, evidence_blocks, verdict_lines
-from seatrial.report.text import is_heading
+from seatrial.report.evaluation import evaluation_title, evidence_blocks, verdict_lines
+from seatrial.report.terminal import is_heading
 
 
 class Grid(NamedTuple):

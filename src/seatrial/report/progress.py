@@ -28,7 +28,7 @@ class ProgressDisplay(ProgressListener):
         if sys.stderr.isatty():
             from rich import progress
 
-            from seatrial.report.text import open_console
+            from seatrial.report.terminal import open_console
 
             columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
             tally = progress.TextColumn("{task.description}", markup=False)

@@ -1,189 +1,126 @@
-"""A verdict and its evidence, for a terminal. The verdict comes first."""
+"""Terminal output in which users' text stays text."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from rich.console import Console
-from rich.padding import Padding
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, ConsoleRenderable, Group, RenderHook, RenderResult
+from rich.segment import Segment
+from rich.table import Table
 from rich.text import Text
 
-from seatrial.analysis.trials import worst_trials
-from seatrial.core.comparison import Comparison
-from seatrial.core.evaluation import Evaluation, JudgeUse
-from seatrial.core.run import Run
-from seatrial.core.score import Result
-from seatrial.core.summary import Classification, Summary
-from seatrial.core.text import counted, some_of
-from seatrial.core.verdict import Verdict
-from seatrial.report.comparison import comparison_blocks
-from seatrial.report.format import dollars, duration, figure, percent, utc
-from seatrial.report.text import (
-    STATUS_STYLES,
-    Block,
-    fact_table,
-    plain,
-    print_blocks,
-    status,
-    table,
-)
+from seatrial.report.format import IN_JSON, and_more, printable
 
-FAILURE_HEADERS = ("Case", "Status", "Why")
-_MOST_LISTED = 10
-_MOST_CLASSES = 12
+Block = Text | Table
+"""A part of a report. Bold text is a heading."""
+
+STATUS_STYLES = {
+    "ship": "green",
+    "passed": "green",
+    "review": "yellow",
+    "errored": "yellow",
+    "block": "red",
+    "failed": "red",
+}
 
 
-def print_evaluation(console: Console, evaluation: Evaluation) -> None:
-    print_verdict(console, evaluation.verdict, evaluation_title(evaluation.run))
-    print_blocks(console, evidence_blocks(evaluation))
-    _print_failures(console, evaluation.run, evaluation.results)
+class _TrimLines(RenderHook):
+    """rich pads tables with spaces, which a log or a diff would keep."""
+
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return [_Trimmed(Group(*renderables))]
 
 
-def print_comparison(console: Console, comparison: Comparison, title: str) -> None:
-    print_verdict(console, comparison.verdict, title)
-    print_blocks(console, comparison_blocks(comparison, with_cases=True))
+@dataclass
+class _Trimmed:
+    content: ConsoleRenderable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        text = "".join(segment.text for segment in console.render(self.content, options))
+        yield Segment("\n".join(line.rstrip(" ") for line in text.split("\n")))
 
 
-def print_verdict(console: Console, verdict: Verdict, title: str) -> None:
-    badge = Text(f" {verdict.decision.upper()} ", f"bold reverse {STATUS_STYLES[verdict.decision]}")
-    console.print(badge, plain(title))
-    for depth, line in verdict_lines(verdict):
-        console.print(Padding(line, (0, 0, 0, 2 * depth), expand=False))
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which means `block`."""
+        raise BrokenPipeError
 
 
-def verdict_lines(verdict: Verdict) -> Iterator[tuple[int, Text]]:
-    """Each with its depth: 1 for a reason or a note, 2 for a reason's details."""
-    for reason in verdict.reasons:
-        if reason.decision != verdict.decision:
-            continue
-        yield 1, Text.assemble(status(reason.decision), ": ", plain(reason.message))
-        for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
-            if detail:
-                yield 2, plain(detail, "dim")
-    lesser = [
-        f"It would also need review: {each.message}"
-        for each in verdict.reasons
-        if each.decision != verdict.decision
-    ]
-    for note in (*lesser, *verdict.notes):
-        yield 1, plain(f"note: {note}", "dim")
+def open_console(*, stderr: bool = False) -> Console:
+    console = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.push_render_hook(_TrimLines())
+        console.width = max(console.width, 140)  # CI logs are wider than rich's guess of 80
+    return console
 
 
-def evaluation_title(run: Run) -> str:
-    return f"{run.suite}, run {run.label} ({run.id})" if run.label else f"{run.suite}, run {run.id}"
+def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
+    """A blank line goes before each heading, and before each table that has none."""
+    under_heading = False
+    for block in blocks:
+        if is_heading(block) or (isinstance(block, Table) and not under_heading):
+            console.print()
+        console.print(block)
+        under_heading = is_heading(block)
 
 
-def evidence_blocks(evaluation: Evaluation) -> Iterator[Block]:
-    summary = evaluation.summary
-    yield fact_table(run_facts(evaluation.run, summary, evaluation.judge_use))
-    if summary.dimensions:
-        dimensions = table("Dimension", ">Pass rate", ">Mean", ">Trials", ">Failed", ">Errored")
-        for name, each in summary.dimensions.items():
-            counts = (f"{count:,}" for count in (each.trials, each.failed, each.errored))
-            dimensions.add_row(plain(name), percent(each.pass_rate), figure(each.mean), *counts)
-        yield dimensions
-    if summary.classification:
-        yield from _classification_blocks(summary.classification)
-    if evaluation.comparison:
-        yield from comparison_blocks(evaluation.comparison, with_cases=False)
+def is_heading(block: Block) -> bool:
+    return isinstance(block, Text) and block.style == "bold"
 
 
-def failure_cells(result: Result) -> tuple[Text, Text, Text]:
-    return plain(result.case, most=60), status(result.status), plain(result.reason, most=300)
+def plain(text: str, style: str = "", *, most: int | None = None) -> Text:
+    return Text(printable(text, most), style)
 
 
-def more_failures(run: Run, count: int) -> str:
-    return f"and {count:,} more: seatrial show {run.id} --trials"
+def status(word: str | None) -> Text:
+    return Text(word or "-", STATUS_STYLES.get(word or "", ""))
 
 
-def trace_hint(run: Run, case: str) -> str:
-    return f"Read a trace: seatrial show {run.id} --case {shlex.quote(case)}"
+def table(*headers: str) -> Table:
+    """A plain table. A header that starts with `>` is aligned right."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="bold")
+    for header in headers:
+        right = header.startswith(">")
+        made.add_column(header.removeprefix(">"), justify="right" if right else "left", overflow="fold")
+    return made
 
 
-def _print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
-    if not (worst := worst_trials(results)):
-        return
-    failures = table(*FAILURE_HEADERS)
-    for result in worst[:_MOST_LISTED]:
-        failures.add_row(*failure_cells(result))
-    console.print()
-    console.print(failures)
-    if len(worst) > _MOST_LISTED:
-        console.print(more_failures(run, len(worst) - _MOST_LISTED))
-    console.print(plain(f"\n{trace_hint(run, worst[0].case)}", "dim"), soft_wrap=True)
+def headless_table() -> Table:
+    """Two columns, for names and their values."""
+    made = table("", "")
+    made.show_header, made.box = False, None
+    return made
 
 
-def run_facts(run: Run, summary: Summary, judge: JudgeUse | None) -> list[tuple[str, str]]:
-    facts = [*_origin(run, summary), *_figures(summary)]
-    if judge:
-        facts.append(("Judge cost", f"{dollars(judge.cost_usd)}, in {counted(judge.calls, 'call')}"))
-    return facts
+def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
+    made = headless_table()
+    for name, value in facts:
+        made.add_row(Text(name, "bold"), plain(value))
+    return made
 
 
-def _origin(run: Run, summary: Summary) -> list[tuple[str, str]]:
-    trials, agent = summary.trials, run.agent
-    commit = run.git_commit and f"commit {run.git_commit[:10]}{' with changes' if run.git_dirty else ''}"
-    sandbox = None if run.sandbox in (None, "none") else f"{run.sandbox} sandbox"
-    origin = (agent.entry or agent.name, agent.version, commit, sandbox)
-    counts = f"{trials.passed:,} passed, {trials.failed:,} failed, {trials.errored:,} errored"
-    counts += f" of {trials.total:,}" + (f" ({run.planned:,} planned)" if trials.total < run.planned else "")
-    facts = [
-        ("Agent", ", ".join(filter(None, origin))),
-        ("Trials", counts + (f", and {counted(summary.reruns, 'rerun')}" if summary.reruns else "")),
-    ]
-    if run.stopped:
-        facts.append(("Stopped", f"{run.stopped} To go on: seatrial run SUITE --resume {run.id}"))
-    if run.rescored_at:
-        when = utc(run.rescored_at)
-        facts.append(("Rescored", f"on {when}, from the stored traces; the agent did not run again"))
-    if run.reused:
-        reused = f"{counted(run.reused, 'trial')} of run {run.reused_from}"
-        facts.append(("Reused", f"{reused}, as nothing they depend on changed"))
-    if recording := run.settings.get("options", {}).get("replay"):
-        facts.append(("Replayed", f"from {recording}; costs and model times are the recorded ones"))
-    return facts
-
-
-def _figures(summary: Summary) -> list[tuple[str, str]]:
-    facts = []
-    if summary.pass_rate_interval:
-        low, high = map(percent, summary.pass_rate_interval)
-        cases = counted(summary.cases, "case")
-        facts.append(("Pass rate", f"{percent(summary.pass_rate)} of {cases} (95% interval {low} to {high})"))
-    if len(summary.pass_hat_k) > 1:
-        for name, by_k in (("pass^k", summary.pass_hat_k), ("pass@k", summary.pass_at_k)):
-            facts.append((name, some_of([f"k={k}: {rate:.3f}" for k, rate in by_k.items()], 8)))
-    if summary.score is not None:
-        facts.append(("Score", f"{summary.score:.3f}"))
-    if summary.ranking:
-        facts.append(("Ranking", ", ".join(f"{name} {mean:.3f}" for name, mean in summary.ranking.items())))
-    if latency := summary.latency_ms:
-        spread = f"median {duration(latency.p50)}, p95 {duration(latency.p95)}, p99 {duration(latency.p99)}"
-        facts.append(("Latency", spread))
-    if summary.satisfaction is not None:
-        cost = f"cost {dollars(summary.user_cost_usd)}, apart from the agent's"
-        facts.append(("Simulated user", f"satisfaction {summary.satisfaction:.2f} of 5; {cost}"))
-    tokens = summary.tokens
-    used = f", {tokens.input:,} tokens in and {tokens.output:,} out" if tokens.input and tokens.output else ""
-    return [*facts, ("Cost", dollars(summary.cost_usd) + used)]
-
-
-def _classification_blocks(found: Classification) -> Iterator[Block]:
-    yield Text(
-        f"Accuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
-        f" over {counted(found.trials, 'trial')}",
-        "bold",
+def print_rows(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """As a `table`, but one line a row and any number of them: rich takes a third of a millisecond on each."""
+    cells = [[header.removeprefix(">") for header in headers]]
+    cells += ([printable(cell, 100) for cell in row] for row in rows)
+    columns = map(_padded, zip(*cells, strict=True), headers)
+    head, *lines = ("   ".join(row) for row in zip(*columns, strict=True))
+    console.print(head.rstrip(), style="bold", soft_wrap=True)
+    console.print(
+        ("-" if console.options.ascii_only else "─") * cell_len(head), no_wrap=True, overflow="crop"
     )
-    classes = table("Label", ">Trials", ">Precision", ">Recall", ">F1", "Given as")
-    for label, each in sorted(found.classes.items(), key=lambda item: item[1].f1)[:_MOST_CLASSES]:
-        given = sorted(found.confusion.get(label, {}).items(), key=lambda item: -item[1])
-        classes.add_row(
-            plain(label, most=40),
-            f"{each.support:,}",
-            percent(each.precision),
-            percent(each.recall),
-            f"{each.f1:.3f}",
-            plain(some_of([f"{name} {count:,}" for name, count in given], 4), most=80),
-        )
-    yield classes
-    if len(found.classes) > _MOST_CLASSES:
-        yield Text(f"The {_MOST_CLASSES} weakest of {len(found.classes):,} labels; --json has them all.")
+    console.file.writelines(f"{line.rstrip()}\n" for line in lines)
+
+
+def _padded(column: Sequence[str], header: str) -> list[str]:
+    widths = list(map(cell_len, column))
+    widest = max(widths)
+    gaps = zip(column, (" " * (widest - width) for width in widths), strict=True)
+    return [gap + cell if header.startswith(">") else cell + gap for cell, gap in gaps]
+
+
+def print_more(console: Console, count: int, where: str = IN_JSON) -> None:
+    """After a list from which `count` were cut, if any were."""
+    if count > 0:
+        console.print(and_more(count, where))

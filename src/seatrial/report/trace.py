@@ -12,13 +12,7 @@ from seatrial.core.score import Trial
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
 from seatrial.report.format import dollars, duration
-from seatrial.report.text import (
-    headless_table,
-    open_console,
-    plain,
-    status,
-    table,
-)
+from seatrial.report.terminal import headless_table, open_console, plain, status, table
 
 _MOST_CHARACTERS = 2000
 _LABEL_WIDTH = 15

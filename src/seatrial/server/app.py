@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 
-from seatrial.history.cache.cached import code_digest
+from seatrial.history.cache import code_digest
 from seatrial.server import openapi
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from seatrial.core.base import Record
 from seatrial.core.run import RunStatus
 from seatrial.core.verdict import Decision
-from seatrial.history.cache.results import report_of
+from seatrial.history.results import report_of
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
 from seatrial.store.trials import TrialRow

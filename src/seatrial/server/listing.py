@@ -2,7 +2,7 @@
 
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.score import Status
-from seatrial.history.cache.current import PresentRun, note_kills, present_page, present_runs
+from seatrial.history.current import PresentRun, current_page, current_runs, mark_killed_runs
 from seatrial.server.paging import Page, Window
 from seatrial.store.store import Store
 from seatrial.store.trials import TrialRow
@@ -20,7 +20,7 @@ def page_of_runs(
     status: RunStatus | None,
     verdict: str | None,
 ) -> Page[PresentRun]:
-    note_kills(store)
+    mark_killed_runs(store)
     found = store.list_runs(
         suite=suite,
         agent=agent,
@@ -31,11 +31,11 @@ def page_of_runs(
         limit=paging.limit + 1,
     )
     page = paging.fetched(found, lambda listed: listed.run.id)
-    return Page(present_runs(store, page.items, verdict, _SECONDS_TO_GATE), page.next)
+    return Page(current_runs(store, page.items, verdict, _SECONDS_TO_GATE), page.next)
 
 
 def page_of_trials(
     store: Store, run: Run, paging: Window, case: str | None, status: Status | None
 ) -> Page[TrialRow]:
-    rows = present_page(store, run, case=case, status=status, after=paging.number, limit=paging.limit + 1)
+    rows = current_page(store, run, case=case, status=status, after=paging.number, limit=paging.limit + 1)
     return paging.fetched(rows, lambda row: str(row.number))

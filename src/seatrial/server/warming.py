@@ -10,19 +10,13 @@ from functools import partial
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.run import Run
-from seatrial.history.cache import storage
-from seatrial.history.cache.breakdown import breakdown_of
-from seatrial.history.cache.cached import code_digest
-from seatrial.history.cache.results import (
-    calibration_of,
-    comparison_of,
-    flakiness_of,
-    gate_of,
-    report_of,
-    review_queue_of,
-)
-from seatrial.history.flaky.detect import TRIALS
-from seatrial.history.runs import leaderboard_of, trend_of
+from seatrial.history import cache
+from seatrial.history.breakdown import breakdown_of
+from seatrial.history.cache import code_digest
+from seatrial.history.flaky import TRIALS, flakiness_of
+from seatrial.history.leaderboard.load import leaderboard_of
+from seatrial.history.results import calibration_of, comparison_of, gate_of, report_of, review_queue_of
+from seatrial.history.trend.load import trend_of
 from seatrial.store.store import Store, open_store
 
 _PAUSE_SECONDS = 1
@@ -51,9 +45,9 @@ def warm(store: Store) -> None:
 
 
 def _wanted(store: Store) -> Iterator[Callable[[], object]]:
-    for run in storage.large_runs(store.db, _LARGE, _NEWEST):
+    for run in cache.large_runs(store.db, _LARGE, _NEWEST):
         yield from _of_run(store.of_team(run.team), run)
-    runs = storage.large_runs(store.db, _MEDIUM, _NEWEST)
+    runs = cache.large_runs(store.db, _MEDIUM, _NEWEST)
     for team, suite, agent in dict.fromkeys((run.team, run.suite, run.agent.name) for run in runs):
         yield partial(trend_of, store.of_team(team), suite, agent=agent)
         yield partial(leaderboard_of, store.of_team(team), suite)
@@ -84,9 +78,9 @@ def main() -> None:
         # Standard input closes when the server ends, however it ends.
         while not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
             with suppress(SeatrialError):
-                if (state := storage.state_of_all(store.db, _MEDIUM)) != seen:
+                if (state := cache.large_runs_version(store.db, _MEDIUM)) != seen:
                     seen = state
-                    storage.forget_old(store.db)
+                    cache.delete_expired(store.db)
                     warm(store)
 
 

@@ -5,7 +5,7 @@ from rich.console import Console
 from seatrial.authoring.needles.recall import LINKS, RecallReport
 from seatrial.core.text import counted
 from seatrial.report.format import percent
-from seatrial.report.text import plain, table
+from seatrial.report.terminal import plain, table
 
 
 def print_recall(console: Console, report: RecallReport) -> None:

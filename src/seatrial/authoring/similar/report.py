@@ -6,7 +6,7 @@ from rich.console import Console
 
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
-from seatrial.report.text import plain, print_more, table
+from seatrial.report.terminal import plain, print_more, table
 from seatrial.scoring.similarity import NearDuplicate
 
 _MOST_SHOWN = 30

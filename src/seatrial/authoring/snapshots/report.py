@@ -9,7 +9,7 @@ import msgspec
 from seatrial.core.base import Json, as_text
 from seatrial.core.text import counted, some_of
 from seatrial.report.format import and_more, printable
-from seatrial.report.text import open_console, plain, table
+from seatrial.report.terminal import open_console, plain, table
 
 if TYPE_CHECKING:
     from seatrial.authoring.snapshots.diff import Difference, SnapshotDiff

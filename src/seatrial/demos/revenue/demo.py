@@ -14,7 +14,7 @@ from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
 from seatrial.demos.revenue.model import reply
 from seatrial.demos.scripted_model import scripted_model
 from seatrial.demos.stage import Stage
-from seatrial.report.text import open_console
+from seatrial.report.terminal import open_console
 from seatrial.suites.load import load_suite
 
 _SOURCE = Path(__file__).parent

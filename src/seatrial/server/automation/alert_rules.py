@@ -13,11 +13,10 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.suite import Budget
 from seatrial.core.text import counted, some_of
-from seatrial.history.cache.results import flakiness_of, report_of
-from seatrial.history.flaky.detect import TRIALS
-from seatrial.history.records import Alarm
-from seatrial.history.runs import trend_of
-from seatrial.history.trend_report import alarm_sentence, slowdown_sentence
+from seatrial.history.flaky import TRIALS, flakiness_of
+from seatrial.history.results import report_of
+from seatrial.history.trend.load import trend_of
+from seatrial.history.trend.report import Alarm, alarm_sentence, slowdown_sentence
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.channels import Alert
 from seatrial.server.automation.jobs import Duty, add

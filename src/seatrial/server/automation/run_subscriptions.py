@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from seatrial.core.errors import InputError
-from seatrial.history.cache.outdated import open_to_change
-from seatrial.history.cache.results import report_of
+from seatrial.history.current import possibly_outdated
+from seatrial.history.results import report_of
 from seatrial.server.automation.jobs import Duty
 from seatrial.store import codec
 from seatrial.store.database import Database
@@ -61,7 +61,7 @@ def notice_new_verdicts(store: Store, kind: type[Duty]) -> None:
         # It may have been pruned since.
         with suppress(InputError):
             theirs = store.of_team(team)
-            if open_to_change(theirs.db, [run := theirs.find_run(run_id)]):
+            if possibly_outdated(theirs.db, [run := theirs.find_run(run_id)]):
                 seen = f"{stamp}/{report_of(theirs, run).verdict.decision}"
                 is_this = sa.and_(followed.c.team == team, followed.c.run_id == run_id, stamp == _SEEN_STATE)
                 _fall_due(store.db, seen, is_this, followed.c.seen != seen)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError, Problem
-from seatrial.labels.calibrate import calibrate_run
+from seatrial.labels.calibration import calibrate_run
 from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation.alerts import make_alert, raise_alert

@@ -1,7 +1,7 @@
 """A commit's status. Only a ship is a success."""
 
 from seatrial.core.base import Record, digest
-from seatrial.history.cache.results import report_of
+from seatrial.history.results import report_of
 from seatrial.server.automation.alerts import link_to
 from seatrial.server.automation.forges import State, post_status
 from seatrial.server.automation.jobs import Duty

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from seatrial.history.cache.results import comparison_of
+from seatrial.history.results import comparison_of
 from seatrial.server.access import Viewer
 from seatrial.server.pages.rendering import render
 from seatrial.server.pages.timeline import divergence

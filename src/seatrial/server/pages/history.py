@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from seatrial.core.base import Json
-from seatrial.history import queries
-from seatrial.history import trend_report as wording
-from seatrial.history.cache.results import flakiness_of
-from seatrial.history.flaky.detect import TRIALS
-from seatrial.history.flaky.quarantine import examine
-from seatrial.history.records import Leaderboard, Trend
-from seatrial.history.runs import leaderboard_of, trend_of
+from seatrial.history.flaky import TRIALS, examine, flakiness_of
+from seatrial.history.leaderboard.load import leaderboard_of
+from seatrial.history.leaderboard.report import Leaderboard
+from seatrial.history.runs import agent_names, suite_names
+from seatrial.history.trend import report as wording
+from seatrial.history.trend.load import trend_of
+from seatrial.history.trend.report import Trend
 from seatrial.report import links
 from seatrial.report.format import dollars, percent, printable
 from seatrial.server.access import Editor, NamedRun, Viewer
@@ -34,14 +34,14 @@ def trend_page(
 ) -> Response:
     store = caller.store
     suite = suite or _newest_suite(store)
-    agents = queries.agent_names(store.db, suite, label or None)
+    agents = agent_names(store.db, suite, label or None)
     # The form sends the agent of the suite that was shown before.
     agent = agent if agent in agents else next(iter(agents), "")
     trend = trend_of(store, suite, agent=agent, label=label or None, last=last) if agents else None
     return render(
         request,
         "trends.html",
-        suites=queries.suite_names(store.db),
+        suites=suite_names(store.db),
         agents=agents,
         chosen={"suite": suite, "agent": agent, "label": label, "last": last},
         trend=trend,
@@ -54,8 +54,8 @@ def trend_page(
 def leaderboard_page(request: Request, caller: Viewer, suite: str = "") -> Response:
     store = caller.store
     suite = suite or _newest_suite(store)
-    board = leaderboard_of(store, suite) if queries.agent_names(store.db, suite) else None
-    suites, points = queries.suite_names(store.db), _cost_plot(board) if board else []
+    board = leaderboard_of(store, suite) if agent_names(store.db, suite) else None
+    suites, points = suite_names(store.db), _cost_plot(board) if board else []
     return render(request, "leaderboard.html", suites=suites, suite=suite, board=board, points=points)
 
 

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from seatrial.core.run import Run
-from seatrial.history.cache.results import calibration_of, report_of, review_queue_of
-from seatrial.labels import report as wording
-from seatrial.labels.label_files import LabelRow
-from seatrial.labels.labelling import give_labels, review_items, withdraw_label
+from seatrial.history.results import calibration_of, report_of, review_queue_of
+from seatrial.labels import calibration as wording
+from seatrial.labels.files import LabelRow
+from seatrial.labels.review import give_labels, review_items, withdraw_label
 from seatrial.report import links
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.pages.rendering import Field, Flag, render, see

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Request, Response
 
 from seatrial.core.run import RunStatus
 from seatrial.files.validate import validate
-from seatrial.history import queries
-from seatrial.history.cache.breakdown import breakdown_of
-from seatrial.history.cache.current import noting_kill
-from seatrial.history.cache.results import report_of
+from seatrial.history.breakdown import breakdown_of
+from seatrial.history.current import mark_if_killed
+from seatrial.history.results import report_of
+from seatrial.history.runs import suite_names
 from seatrial.report import links
-from seatrial.report.terminal import run_facts
+from seatrial.report.evaluation import run_facts
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.listing import page_of_runs
@@ -45,7 +45,7 @@ def runs_page(
         page=page,
         is_later=bool(paging.after),
         chosen={"suite": suite, "agent": agent, "label": label, "verdict": verdict, "status": status},
-        suites=queries.suite_names(store.db),
+        suites=suite_names(store.db),
         promoted={each.run.id for each in baselines.promoted(store.db)},
     )
 
@@ -53,7 +53,7 @@ def runs_page(
 @router.get("/runs/{run}")
 def run_page(request: Request, caller: Viewer, run: NamedRun, so_far: bool = False) -> Response:
     store = caller.store
-    run = noting_kill(store, run)
+    run = mark_if_killed(store, run)
     promoted = any(each.run.id == run.id for each in baselines.promoted(store.db, run.suite, run.agent.name))
     if run.status == "running" and not so_far:
         return render(request, "live.html", run=run, promoted=promoted, totals=store.totals(run.id))

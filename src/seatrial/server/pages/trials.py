@@ -12,7 +12,7 @@ from seatrial.core.case import Case
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.trace import ModelCall
-from seatrial.history.cache.current import present_page
+from seatrial.history.current import current_page
 from seatrial.report import links
 from seatrial.report.excerpts import quotations, visible, written
 from seatrial.server.access import NamedRun, Viewer
@@ -55,7 +55,7 @@ class OpenedTrial:
 
 def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: bool = False) -> OpenedTrial:
     """With no `repeat`, the case's worst trial, or its `best`."""
-    repeats = [row.result for row in present_page(store, run, case=case, limit=MOST_ITEMS)]
+    repeats = [row.result for row in current_page(store, run, case=case, limit=MOST_ITEMS)]
     repeats.sort(key=lambda each: each.repeat)
     if not repeats:
         raise NotFound(f"Run {run.id} has no trial of case {case!r}.")

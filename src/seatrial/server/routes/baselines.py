@@ -1,9 +1,7 @@
 """What gates rest on: the promoted baselines, and the flaky cases that are set aside."""
 
 from seatrial.core.base import Name, Spec
-from seatrial.history.cache.results import flakiness_of
-from seatrial.history.flaky.detect import FlakyReport
-from seatrial.history.flaky.quarantine import examine
+from seatrial.history.flaky import FlakyReport, examine, flakiness_of
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router

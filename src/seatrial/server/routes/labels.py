@@ -7,10 +7,10 @@ from fastapi import Query
 from msgspec.structs import replace
 
 from seatrial.core.base import Spec
-from seatrial.history.cache.results import Report, brief, calibration_of, review_queue_of
-from seatrial.labels.calibrate import CalibrationReport
-from seatrial.labels.label_files import LabelRow
-from seatrial.labels.labelling import ReviewItem, give_labels, review_items, withdraw_label
+from seatrial.history.results import Report, as_report, calibration_of, review_queue_of
+from seatrial.labels.calibration import CalibrationReport
+from seatrial.labels.files import LabelRow
+from seatrial.labels.review import ReviewItem, give_labels, review_items, withdraw_label
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.paging import MOST_ITEMS, Page, Paging
 from seatrial.server.routing import api_router
@@ -48,13 +48,13 @@ def label_answers(caller: Editor, run: NamedRun, body: Labels) -> Report:
     """All are stored or none, and the run is gated anew. With sign-in, `by` is always the token's name."""
     rows = [replace(row, by=None) if caller.site.sign_in else row for row in body.labels]
     numbered = [(None, row) for row in rows]
-    return brief(give_labels(caller.store, run, numbered, caller.name)[1])
+    return as_report(give_labels(caller.store, run, numbered, caller.name)[1])
 
 
 @router.delete("/runs/{run}/labels/{item}")
 def remove_label(caller: Editor, run: NamedRun, item: str) -> Report:
     """`item` is the `id` that the review queue gives."""
-    return brief(withdraw_label(caller.store, run, item))
+    return as_report(withdraw_label(caller.store, run, item))
 
 
 @router.get("/runs/{run}/calibration")

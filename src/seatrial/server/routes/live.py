@@ -8,7 +8,7 @@ from fastapi import Query, WebSocket, WebSocketDisconnect, status
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.run import Run
-from seatrial.history.cache.current import noting_kill
+from seatrial.history.current import mark_if_killed
 from seatrial.server import feed
 from seatrial.server.access import Caller, NamedRun, Viewer, identify
 from seatrial.server.routing import api_router, in_full
@@ -67,5 +67,5 @@ async def _until_revoked(socket: WebSocket) -> int | None:
 async def _watch_for_kill(caller: Caller, run: Run) -> int | None:
     """The feed ends once the kill is recorded."""
     while True:
-        run = await asyncio.to_thread(noting_kill, caller.store, run)
+        run = await asyncio.to_thread(mark_if_killed, caller.store, run)
         await asyncio.sleep(_RECHECK_SECONDS)

@@ -7,9 +7,9 @@ from fastapi import Query
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
-from seatrial.history.cache.breakdown import Breakdown, breakdown_of
-from seatrial.history.cache.current import PresentRun, noting_kill
-from seatrial.history.cache.results import Report, comparison_of, gate_of, report_of
+from seatrial.history.breakdown import Breakdown, breakdown_of
+from seatrial.history.current import PresentRun, mark_if_killed
+from seatrial.history.results import Report, comparison_of, gate_of, report_of
 from seatrial.server import starting
 from seatrial.server.access import Editor, NamedRun, Viewer
 from seatrial.server.listing import page_of_runs
@@ -47,7 +47,7 @@ def start_run(caller: Editor, body: RunRequest) -> Run:
 @router.get("/runs/{run}")
 def show_run(caller: Viewer, run: NamedRun) -> Report:
     """The verdict and figures of what is stored now, as `seatrial show`."""
-    return report_of(caller.store, noting_kill(caller.store, run))
+    return report_of(caller.store, mark_if_killed(caller.store, run))
 
 
 @router.get("/runs/{run}/breakdown")

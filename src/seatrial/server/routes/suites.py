@@ -5,9 +5,11 @@ from typing import Annotated
 from fastapi import Query
 
 from seatrial.core.base import Record
-from seatrial.history.queries import suite_names
-from seatrial.history.records import Leaderboard, Trend
-from seatrial.history.runs import MOST_ENTRIES, leaderboard_of, trend_of
+from seatrial.history.leaderboard.load import MOST_ENTRIES, leaderboard_of
+from seatrial.history.leaderboard.report import Leaderboard
+from seatrial.history.runs import suite_names
+from seatrial.history.trend.load import trend_of
+from seatrial.history.trend.report import Trend
 from seatrial.server.access import Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router

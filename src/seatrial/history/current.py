@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+import sqlalchemy as sa
 from msgspec.structs import asdict, replace
 
 from seatrial.core.base import Json, Record
@@ -14,8 +15,9 @@ from seatrial.core.errors import InputError, SeatrialError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.summary import TrialCounts
-from seatrial.history.cache.cached import cached
-from seatrial.history.cache.outdated import open_to_change
+from seatrial.history.cache import cached
+from seatrial.store import codec, schema, versions
+from seatrial.store.database import Database
 from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
 from seatrial.store.trials import TrialRow
@@ -40,7 +42,7 @@ class _OutOfTime(Exception):
     pass
 
 
-def noting_kill(store: Store, run: Run) -> Run:
+def mark_if_killed(store: Store, run: Run) -> Run:
     """Record as interrupted a run whose process died before it could say so."""
     if run.status == "running" and run.claimed:
         # Whoever may only read the store still sees the run.
@@ -52,16 +54,19 @@ def noting_kill(store: Store, run: Run) -> Run:
     return run
 
 
-def note_kills(store: Store) -> None:
+def mark_killed_runs(store: Store) -> None:
     for each in store.list_runs(status="running", limit=_ROWS_AT_ONCE):
-        noting_kill(store, each.run)
+        mark_if_killed(store, each.run)
 
 
-def present_runs(
+def current_runs(
     store: Store, listed: Sequence[ListedRun], verdict: str | None = None, seconds: float = math.inf
 ) -> list[PresentRun]:
     """With today's verdicts and counts, less any whose `verdict` is now another."""
-    doubtful, deadline = open_to_change(store.db, [each.run for each in listed]), time.monotonic() + seconds
+    doubtful, deadline = (
+        possibly_outdated(store.db, [each.run for each in listed]),
+        time.monotonic() + seconds,
+    )
     found = (
         _gated_again(store, each, deadline) if each.run.id in doubtful else PresentRun(each.run, each.totals)
         for each in listed
@@ -70,13 +75,13 @@ def present_runs(
 
 
 def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun:
-    from seatrial.history.cache import results as figures  # It loads the gate, which most lists do without.
+    from seatrial.history import results as figures  # It loads the gate, which most lists do without.
 
     run = listed.run
 
     def work_out() -> _Outcome:
         too_large = deadline < math.inf and listed.totals.total > _MOST_TRIALS_IN_A_HURRY
-        find = figures.ready_report if too_large else figures.report_of
+        find = figures.peek_report if too_large else figures.report_of
         if time.monotonic() >= deadline or not (report := find(store, run)):
             raise _OutOfTime
         return _Outcome(report.verdict.decision, report.summary.trials)
@@ -97,13 +102,13 @@ def find_case(store: Store, run: Run, case_id: str) -> Case | None:
     return store.case_of(run.id, case_id)
 
 
-def present_trials(store: Store, run: Run, case: str, status: Status | None) -> Iterator[Trial]:
+def current_trials(store: Store, run: Run, case: str, status: Status | None) -> Iterator[Trial]:
     """As `Store.trials`, under today's labels."""
     trials = map(recounter(store, run), store.trials(run.id, case))
     return (each for each in trials if status in (None, each.result.status))
 
 
-def present_outputs(store: Store, run: Run, status: Status | None = None) -> Iterator[tuple[Result, Json]]:
+def current_outputs(store: Store, run: Run, status: Status | None = None) -> Iterator[tuple[Result, Json]]:
     """As `Store.outputs`, under today's labels."""
     revised = _revised(store, run)
     for stored, output in store.outputs(run.id, status=None if revised else status):
@@ -112,7 +117,7 @@ def present_outputs(store: Store, run: Run, status: Status | None = None) -> Ite
             yield result, output
 
 
-def present_page(
+def current_page(
     store: Store, run: Run, *, case: str | None, status: Status | None = None, after: int = 0, limit: int
 ) -> list[TrialRow]:
     """As `Store.trial_page`, under today's labels."""
@@ -133,10 +138,10 @@ def _rows(store: Store, run: Run, case: str | None, after: int) -> Iterator[Tria
 
 def _revised(store: Store, run: Run, case: str | None = None) -> dict[Key, Result]:
     """A label given through another run reaches this one's verdict, but not its stored scores."""
-    if not (run.judge and open_to_change(store.db, [run])):
+    if not (run.judge and possibly_outdated(store.db, [run])):
         return {}
     if case is not None:
-        return {key_of(each): each.result for each in present_trials(store, run, case, None)}
+        return {key_of(each): each.result for each in current_trials(store, run, case, None)}
 
     def work_out() -> list[Result]:
         stored = store.results(run.id)
@@ -146,3 +151,29 @@ def _revised(store: Store, run: Run, case: str | None = None) -> dict[Key, Resul
     return {
         (each.case, each.repeat): each for each in cached(store, "revised", [run], list[Result], work_out)
     }
+
+
+def possibly_outdated(db: Database, runs: Sequence[Run]) -> set[str]:
+    """The ids of those that a label, a quarantine or a later change of their baseline can have reached."""
+    wanted = schema.runs.c.id.in_({run.baseline for run in runs if run.baseline})
+    with db.read() as connection:
+        topics = set(connection.scalars(sa.select(schema.stamps.c.topic).filter_by(team=db.team)))
+        bodies = connection.scalars(sa.select(schema.runs.c.body).filter_by(team=db.team).where(wanted))
+        baselines = {each.id: each for each in (codec.decode(body, Run) for body in bodies)}
+
+    def reached(run: Run) -> bool:
+        baseline = baselines.get(run.baseline or "")
+        judged = run.judge or (baseline and baseline.judge)
+        return bool(
+            versions.quarantine_of(run.suite) in topics
+            or (judged and versions.LABELS in topics)
+            or (baseline and _changed_after(baseline, run))
+        )
+
+    return {run.id for run in runs if run.status != "running" and reached(run)}
+
+
+def _changed_after(baseline: Run, run: Run) -> bool:
+    ended = run.finished_at or run.started_at
+    moments = (baseline.finished_at, baseline.rescored_at)
+    return baseline.status == "running" or any(each > ended for each in moments if each)

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from rich.console import Console
+
 from seatrial.core.base import Record
 from seatrial.core.calibration import Label
 from seatrial.core.errors import InputError, Problem, did_you_mean
@@ -14,13 +16,15 @@ from seatrial.core.judge import Judge
 from seatrial.core.judgement import NEEDS_REVIEW
 from seatrial.core.run import Run
 from seatrial.files.text import capped
-from seatrial.labels.label_files import LabelRow
+from seatrial.labels.files import LabelRow
+from seatrial.report.terminal import fact_table, plain, print_more
 from seatrial.scoring.judge.evidence import gather
 from seatrial.store import labels
 from seatrial.store.store import Store
 from seatrial.verdict.evaluate import finalize_run
 from seatrial.verdict.judge.ratings import Key, in_drawing_order, judgements_of, key_of, trials_at
 
+_MOST_SHOWN = 20
 _WHY = {
     "no_majority": "the votes had no majority",
     "order": "the score changed with the order of presentation",
@@ -183,3 +187,24 @@ class _Index:
                 and (row.dimension or each.dimension).lower() == each.dimension.lower()
             ):
                 yield each.subject
+
+
+def print_queue(console: Console, run: Run, items: Sequence[ReviewItem]) -> None:
+    if not items:
+        console.print(f"Nothing waits for a label. To check the judge: seatrial review {run.id} --sample 50")
+        return
+    for item in items[:_MOST_SHOWN]:
+        console.print(plain(f"{item.id}  {item.case}, repeat {item.repeat}, {item.dimension}", "bold"))
+        shown = {
+            "Why": item.why,
+            "Question": item.question,
+            "Task": item.task,
+            "Expected": item.expected,
+            "Calls": item.calls,
+            "Answer": item.answer,
+            "Label": f"{item.label:g} {item.by}" if item.label else "",
+        }
+        console.print(fact_table((name, text) for name, text in shown.items() if text))
+        console.print()
+    print_more(console, len(items) - _MOST_SHOWN, "--out labels.csv writes them all")
+    console.print(f"Score each from 1 to 5, where 4 passes: seatrial label {run.id} ID SCORE")

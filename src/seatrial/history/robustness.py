@@ -1,15 +1,30 @@
 """How much of an agent's success survives faults in its tools."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
+from rich.console import Console
 
 from seatrial.analysis.evidence import RUN_AGAIN
 from seatrial.analysis.metrics import ROUNDING, block, review
 from seatrial.analysis.policy import DEFAULT_MAX_DROP
 from seatrial.core.base import Record
+from seatrial.core.errors import RunStopped
+from seatrial.core.evaluation import Evaluation, ProgressListener
+from seatrial.core.faults import Faults
 from seatrial.core.held_out import is_held_out
 from seatrial.core.score import SAFETY, Result, Trial
+from seatrial.core.suite import Suite
+from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason, Verdict
+from seatrial.report.format import percent
+from seatrial.report.terminal import STATUS_STYLES, plain, table
+from seatrial.runner.options import RunOptions
+from seatrial.runner.run import run_suite
+from seatrial.store.store import open_store
 
 
 class Survival(Record, frozen=True):
@@ -109,3 +124,64 @@ def _at_worst(pairs: list[_Pair]) -> float:
 
 def _cases(results: Iterable[Result]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.case for each in results if not is_held_out(each.case)))
+
+
+DEFAULT_FAULTS = Faults(error=0.1, rate_limit=0.1, delay=0.1, malformed=0.1)
+
+
+async def run_robustness(
+    suite: Suite,
+    options: RunOptions,
+    *,
+    minimum: float | None = None,
+    store: str | Path | None = None,
+    progress: ProgressListener | None = None,
+) -> Robustness:
+    """The runs get suite names of their own, so that baselines and trends do not see them."""
+    without = tuple(replace(case, faults=None) for case in suite.cases)
+    own_faults = any(case.faults for case in suite.cases)
+    faults = suite.faults or (None if own_faults else DEFAULT_FAULTS)
+    clean_suite = replace(suite, name=f"{suite.name} (no faults)", faults=None, cases=without)
+    faulty_suite = replace(suite, name=f"{suite.name} (faults)", faults=faults)
+    options = replace(options, no_baseline=True)
+
+    async def run_whole(variant: Suite) -> Evaluation:
+        done = await run_suite(variant, options, store=store, progress=progress)
+        if done.run.status != "finished":
+            why = done.run.stopped or "It was interrupted."
+            raise RunStopped(f"Run {done.run.id} is unfinished, so robustness is unknown. {why}")
+        return done
+
+    clean, faulty = await run_whole(clean_suite), await run_whole(faulty_suite)
+    with open_store(store) as opened:
+        trials = opened.trials(faulty.run.id)
+        return measure_robustness((clean.run.id, faulty.run.id), clean.results, trials, minimum)
+
+
+_CASES_SHOWN = 10
+
+
+def print_robustness(console: Console, report: Robustness) -> None:
+    overall = report.overall
+    console.print(
+        f"Robustness {percent(overall.robustness)}: of {counted(overall.trials, 'trial')} that met a fault, "
+        f"{overall.passed_clean:,} pass clean and {overall.passed_with_faults:,} with faults.",
+        style="bold",
+    )
+    for reason in report.verdict.reasons:
+        words = [f"{reason.decision.upper()}:", reason.message, some_of(reason.cases), reason.settle]
+        console.print(plain(" ".join(filter(None, words)), STATUS_STYLES[reason.decision]))
+    if report.errored:
+        console.print(f"{counted(report.errored, 'more trial')} errored, and are left out.")
+    kinds = table("Fault", ">Trials", ">Pass clean", ">Pass with faults", ">Robustness")
+    for kind, row in report.by_fault.items():
+        counts = (row.trials, row.passed_clean, row.passed_with_faults)
+        kinds.add_row(kind, *map(str, counts), percent(row.robustness))
+    lost = table(f"Lost to faults ({len(report.lost):,})", "Why")
+    for case, why in islice(report.lost.items(), _CASES_SHOWN):
+        lost.add_row(plain(case), plain(why, most=200))
+    for shown in (kinds, lost):
+        if shown.row_count:
+            console.print()
+            console.print(shown)
+    console.print(f"\nClean run {report.clean_run}; run with faults {report.faulty_run}.")

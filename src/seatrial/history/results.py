@@ -6,12 +6,10 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
-from seatrial.history.cache.cached import cached, peek_cache
-from seatrial.history.flaky.detect import FlakyReport
-from seatrial.history.flaky.quarantine import examine
-from seatrial.labels import calibrate
-from seatrial.labels.calibrate import CalibrationReport
-from seatrial.labels.labelling import ReviewItem, review_items
+from seatrial.history.cache import cached, peek_cache
+from seatrial.labels import calibration as calibrate
+from seatrial.labels.calibration import CalibrationReport
+from seatrial.labels.review import ReviewItem, review_items
 from seatrial.store.store import Store
 from seatrial.verdict.baselines import promoted_for
 from seatrial.verdict.evaluate import compare_runs, evaluate, gate_run
@@ -28,10 +26,10 @@ class Report(Record, frozen=True):
 
 def report_of(store: Store, run: Run) -> Report:
     """As `seatrial show`."""
-    return cached(store, "report", [run], Report, lambda: brief(evaluate(store, store.find_run(run.id))))
+    return cached(store, "report", [run], Report, lambda: as_report(evaluate(store, store.find_run(run.id))))
 
 
-def ready_report(store: Store, run: Run) -> Report | None:
+def peek_report(store: Store, run: Run) -> Report | None:
     """`report_of`, if that is worked out already."""
     return peek_cache(store, "report", [run], Report)
 
@@ -43,18 +41,13 @@ def gate_of(store: Store, run: Run, baseline: Run | None) -> Report:
     if baseline is None:
         return report_of(store, run)
     against = baseline.id
-    return cached(store, "gate", [run, baseline], Report, lambda: brief(gate_run(store, run.id, against)))
+    return cached(store, "gate", [run, baseline], Report, lambda: as_report(gate_run(store, run.id, against)))
 
 
 def comparison_of(store: Store, baseline: Run, candidate: Run) -> Comparison:
     """As `seatrial compare`."""
     runs = [baseline, candidate]
     return cached(store, "compare", runs, Comparison, lambda: compare_runs(store, baseline.id, candidate.id))
-
-
-def flakiness_of(store: Store, run: Run) -> FlakyReport:
-    """As `seatrial flaky --run RUN --dry-run`."""
-    return cached(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id, dry_run=True))
 
 
 def review_queue_of(store: Store, run: Run, *, every: bool = False) -> list[ReviewItem]:
@@ -75,5 +68,5 @@ def calibration_of(store: Store, run: Run) -> CalibrationReport:
     )
 
 
-def brief(evaluation: Evaluation) -> Report:
+def as_report(evaluation: Evaluation) -> Report:
     return Report(evaluation.run, evaluation.verdict, evaluation.summary, evaluation.comparison)

@@ -2,16 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import UTC, datetime
+
+from rich.console import Console
 
 from seatrial.analysis.trials import split_reruns
 from seatrial.core.base import Record, digest
 from seatrial.core.case import CaseInfo
+from seatrial.core.errors import InputError
 from seatrial.core.expect import CHECKS
 from seatrial.core.held_out import is_held_out
 from seatrial.core.judgement import judgement_of
-from seatrial.core.run import RunResults
+from seatrial.core.run import Run, RunResults
 from seatrial.core.score import SAFETY, Score, Trial
-from seatrial.store.quarantine import FlakyCase
+from seatrial.core.text import counted, some_of
+from seatrial.history.cache import cached
+from seatrial.report.terminal import plain, print_more, print_rows, table
+from seatrial.store import quarantine
+from seatrial.store.quarantine import FlakyCase, Quarantined
+from seatrial.store.store import Store
+from seatrial.verdict.judge.judged import current_results, recounter
 
 TRIALS = 5
 LEAST_CONSISTENCY = 0.8
@@ -127,3 +137,91 @@ def _cause(failure: Trial, passing: set[str | None]) -> str:
 
 def _cause_of_check(score: Score) -> str:
     return "judge" if judgement_of(score) else _CAUSES.get(score.check.partition("[")[0], "unknown")
+
+
+def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyReport:
+    """Find a stored run's flaky cases, and quarantine them."""
+    run = store.find_run(reference)
+    results = current_results(store, run.id)
+    if all(result.repeat < TRIALS - 1 for result in results.results):
+        raise InputError(
+            f"Run {run.id} has fewer than {TRIALS} trials of each case, too few to call any flaky. "
+            "Use `seatrial flaky SUITE`."
+        )
+    held, recount = quarantine.quarantined_ids(store.db, results), recounter(store, run)
+    report = find_flaky(results, lambda case: map(recount, store.trials(run.id, case)), held)
+    if not dry_run:
+        now = datetime.now(UTC)
+        new = (finding for finding in report.flaky if finding.case not in held)
+        quarantine.add(
+            store.db, [Quarantined(run.suite, run.agent.name, run.owner, run.id, now, each) for each in new]
+        )
+    return report
+
+
+def flakiness_of(store: Store, run: Run) -> FlakyReport:
+    """As `seatrial flaky --run RUN --dry-run`."""
+    return cached(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id, dry_run=True))
+
+
+_MOST_SHOWN = 20
+
+
+def print_flaky(console: Console, report: FlakyReport, *, dry_run: bool) -> None:
+    found = len(report.flaky) + len(report.critical)
+    owner = f" For {report.owner}." if report.owner else ""
+    title = f"{report.suite}: {found:,} of {counted(report.cases, 'case')} flaky in run {report.run}.{owner}"
+    console.print(plain(title, "bold"))
+    _print_findings(console, "Would be quarantined" if dry_run else "Quarantined", report.flaky)
+    _print_findings(console, "Flaky but critical, so still gated", report.critical)
+    for cases, style, heading in (
+        (report.unsafe, "red", "Failed a safety check, so never quarantined"),
+        (report.unsettled, "yellow", f"Not settled, as trials errored or were fewer than {TRIALS}"),
+        (report.steady_in_quarantine, "", "In quarantine, but consistent this time"),
+    ):
+        if cases:
+            console.print(plain(f"\n{heading}: {some_of(cases, _MOST_SHOWN)}", style))
+    if report.flaky or report.steady_in_quarantine:
+        console.print(f"\nSee the trials: seatrial show {report.run} --case CASE")
+        console.print("Put a case back in the gate by editing it, or: seatrial quarantine release CASE")
+
+
+def _print_findings(console: Console, heading: str, findings: Sequence[FlakyCase]) -> None:
+    by_suggestion = defaultdict(list)
+    for finding in findings:
+        by_suggestion[finding.suggestion].append(finding)
+    for suggestion, group in by_suggestion.items():
+        console.print(plain(f"\n{heading}: {counted(len(group), 'case')}", "yellow"))
+        console.print(plain(suggestion))
+        rows = table("Case", ">Passed", "One failure")
+        for finding in group[:_MOST_SHOWN]:
+            rows.add_row(plain(finding.case, most=60), _passes(finding), plain(finding.example, most=100))
+        console.print(rows)
+        print_more(console, len(group) - _MOST_SHOWN)
+
+
+def print_quarantine(console: Console, entries: Sequence[Quarantined]) -> None:
+    if not entries:
+        console.print("No case is in quarantine.")
+        return
+    rows = (
+        [
+            each.suite,
+            each.agent,
+            each.finding.case,
+            each.owner or "-",
+            f"{each.since:%Y-%m-%d}",
+            _passes(each.finding),
+            each.finding.cause,
+            each.run,
+        ]
+        for each in entries
+    )
+    print_rows(console, ["Suite", "Agent", "Case", "Owner", "Since", ">Passed", "Cause", "Run"], rows)
+    console.print(
+        "\nGates set these cases aside, except for safety. One that was edited since is gated again."
+    )
+
+
+def _passes(finding: FlakyCase) -> str:
+    return f"{finding.passed} of {finding.passed + finding.failed}"

@@ -1,15 +1,90 @@
 """A trend, in a terminal."""
 
 from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
 
 from rich.console import Console
 from rich.text import Text
 
-from seatrial.core.base import as_text
+from seatrial.core.base import Json, Record, as_text
 from seatrial.core.text import counted, some_of
-from seatrial.history.records import Alarm, CaseChanges, Metric, SettingChange, Slowdown, Trend, TrendPoint
 from seatrial.report.format import dollars, duration, percent, printable
-from seatrial.report.text import plain, table
+from seatrial.report.terminal import plain, table
+
+Metric = Literal["pass_rate", "safety", "latency_ms", "cost_usd"]
+
+
+class Slowdown(Record, frozen=True):
+    """Where the extra milliseconds of the mean trial went. The three add up to the whole."""
+
+    cause: Literal["provider", "tools", "agent"]
+    provider_ms: float
+    """Model calls of the same length took longer."""
+    tools_ms: float
+    agent_ms: float
+    """More calls, longer replies, or the agent's own code."""
+
+
+class Alarm(Record, frozen=True):
+    """A metric got worse, on the cases that all the runs concerned share unchanged."""
+
+    kind: Literal["sudden", "drift"]
+    metric: Metric
+    runs: int
+    """For `sudden`, the earlier runs that set the expectation; for `drift`, all that were searched."""
+    cases: int
+    before: float
+    """The mean of the earlier runs, or the start of the fitted line."""
+    after: float
+    limit: float | None
+    """For `sudden`, the end of the prediction interval that was crossed."""
+    slowdown: Slowdown | None
+
+
+class SettingChange(Record, frozen=True):
+    setting: str
+    before: Json
+    after: Json
+
+
+class CaseChanges(Record, frozen=True):
+    """Counts of cases. Figures on the two sides of any of these are not like for like."""
+
+    goldens: int
+    edited: int
+    """Changed in something other than their expectations."""
+    added: int
+    removed: int
+
+
+class TrendPoint(Record, frozen=True):
+    """One run. Its changes are from the run before, and its figures are means over its own cases."""
+
+    run: str
+    label: str | None
+    started_at: datetime
+    cases: int
+    """Those with a trial that passed or failed."""
+    errored: int
+    metrics: dict[Metric, float | None]
+    compared_with: int
+    """How many earlier runs it was held against; 0 if too few share its cases."""
+    alarms: tuple[Alarm, ...]
+    case_changes: CaseChanges | None
+    changes: tuple[SettingChange, ...]
+
+
+class Trend(Record, frozen=True):
+    suite: str
+    agent: str
+    points: tuple[TrendPoint, ...]
+    """Oldest first."""
+    drift_runs: int
+    """How many runs were searched for drift; 0 if too few share their cases."""
+    alarms: tuple[Alarm, ...]
+    """Those that stand now: the newest run's, and any drift."""
+
 
 METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
     "pass_rate": ("Pass rate", percent),

@@ -3,10 +3,48 @@
 from rich.console import Console
 from rich.text import Text
 
+from seatrial.core.base import Record
 from seatrial.core.text import counted
-from seatrial.history.records import Entry, Leaderboard
 from seatrial.report.format import dollars, duration, percent
-from seatrial.report.text import plain, table
+from seatrial.report.terminal import plain, table
+
+
+class Entry(Record, frozen=True):
+    name: str
+    run: str
+    rank: int
+    """One more than the number of entries that are significantly better."""
+    worst_rank: int
+    tied_with: tuple[str, ...]
+    """The runs that the evidence cannot tell from this one."""
+    cases: int
+    errored: int
+    unsafe: int
+    """Trials that failed a safety check."""
+    pass_rate: float
+    ci_low: float
+    ci_high: float
+    latency_ms: float | None
+    cost_usd: float | None
+    """Like the latency, the mean of a trial."""
+    accuracy_per_dollar: float | None
+    """Passed trials a dollar. None where the cost is unknown or nothing."""
+    frontier: bool | None
+    """Whether no other entry is at least as accurate and as cheap, and better in one of the two."""
+
+
+class Unranked(Record, frozen=True):
+    name: str
+    run: str
+    cases: int
+    """The leaderboard's cases on which it has evidence."""
+
+
+class Leaderboard(Record, frozen=True):
+    suite: str
+    cases: int
+    entries: tuple[Entry, ...]
+    unranked: tuple[Unranked, ...]
 
 
 def print_leaderboard(console: Console, board: Leaderboard) -> None:

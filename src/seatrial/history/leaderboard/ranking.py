@@ -16,7 +16,7 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import SAFETY
 from seatrial.history.case_means import CaseMeans, Floats, reading_of
-from seatrial.history.records import Entry, Leaderboard, Unranked
+from seatrial.history.leaderboard.report import Entry, Leaderboard, Unranked
 from seatrial.stats.intervals import mean_interval
 from seatrial.stats.paired import holm
 

@@ -1,1 +1,0 @@
-"""Cache results that are slow to compute, until the runs behind them change."""

@@ -1,1 +1,0 @@
-"""Detect flaky cases, and quarantine them."""

@@ -1,1 +1,0 @@
-"""Measure how much of an agent's success survives injected tool faults."""

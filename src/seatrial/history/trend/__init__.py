@@ -1,0 +1,1 @@
+"""Follow a suite's runs over time, and detect sudden drops and drift."""

@@ -1,0 +1,282 @@
+"""Measure a judge against people, on a run that they have labelled."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+from rich.console import Console
+from rich.text import Text
+
+from seatrial.core.base import Record, batched
+from seatrial.core.calibration import (
+    Biases,
+    Estimate,
+    JudgeCalibration,
+    PairFindings,
+    Rated,
+    RatedPair,
+    RunMean,
+    ScoreFindings,
+    Skill,
+)
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.judgement import Calibration, Side
+from seatrial.core.providers import same_model
+from seatrial.core.run import Run
+from seatrial.core.score import Trial
+from seatrial.core.text import counted
+from seatrial.labels.files import PairRow, ScoreRow, read_recorded
+from seatrial.labels.review import judge_of
+from seatrial.providers.client import Client
+from seatrial.report.format import percent
+from seatrial.report.terminal import fact_table, plain, table
+from seatrial.runner.project import ProjectAt
+from seatrial.runner.standalone import open_upstream
+from seatrial.scoring.judge.judging import Judging
+from seatrial.store.store import Store
+from seatrial.verdict.evaluate import finalize_run
+from seatrial.verdict.judge.agreement import pair_findings, score_findings
+from seatrial.verdict.judge.learning import add_sample, sample_of
+from seatrial.verdict.judge.ratings import RatedRun, judgements_of, key_of, rate, rate_run, run_means
+from seatrial.verdict.judge.stored import load_calibration
+
+_AT_ONCE = 32
+
+
+class CalibrationReport(Record, frozen=True, omit_defaults=False):
+    run: str
+    judge_models: tuple[str, ...]
+    standing: JudgeCalibration
+    means: tuple[RunMean, ...]
+
+
+async def calibrate_run(
+    store: Store, reference: str, project_at: ProjectAt, *, ask_again: bool = False
+) -> CalibrationReport:
+    run = store.find_run(reference)
+    judge_of(store, run)
+    calibration = load_calibration(store, run).calibration or Calibration()
+    rated = rate_run(store, run, calibration)
+    if not any(each.label for ratings in rated.trials.values() for each in ratings):
+        raise InputError(
+            f"No answer of run {run.id} has a label. Start with: seatrial review {run.id} --sample 50 --out labels.csv"
+        )
+    with store.claim(run.id):
+        finalize_run(store, run)
+        if ask_again:
+            fresh = await _judged_afresh(store, run, rated, calibration, project_at)
+            add_sample(store, run, sample_of(secrets.token_hex(6), fresh), asked_afresh=True)
+            finalize_run(store, run)
+    return calibration_of(store, run)
+
+
+def calibration_of(store: Store, run: Run) -> CalibrationReport:
+    """What is known now of the run's judge. It writes nothing."""
+    standing, calibration = load_calibration(store, run)
+    means = run_means(run, rate_run(store, run, calibration)) if calibration else ()
+    return CalibrationReport(run.id, run.judge_models, standing, tuple(means))
+
+
+async def _judged_afresh(
+    store: Store, run: Run, rated: RatedRun, calibration: Calibration, project_at: ProjectAt
+) -> RatedRun:
+    """The labelled trials, put to both the screen and the panel with no cache."""
+    suite = store.suite_of(run.id)
+    assert suite and suite.judge
+    cases, fresh = {case.id: case for case in suite.cases}, {}
+    labelled = (
+        trial
+        for trial in store.judged_trials(run.id)
+        if any(each.label for each in rated.trials.get(key_of(trial), ()))
+    )
+    async with AsyncExitStack() as stack:
+        client = Client(open_upstream(stack, project_at(suite.source.folder), suite, store, run.id))
+        judging = Judging(replace(suite.judge, audit=1), client, None, Calibration())
+        await judging.try_models()
+
+        async def judge(trial: Trial) -> None:
+            judged = await judging.score(cases[trial.result.case], trial.trace, (), None)
+            trial = replace(trial, scores=tuple(judged.scores))
+            for each in judgements_of(trial):
+                if each.fault and each.rejections[-1].kind == "outage":
+                    raise PlatformError(f"The calibration stays as it was, because {each.fault}")
+            fresh[key_of(trial)] = tuple(rate(trial, run.judge_models, calibration.labels))
+
+        for batch in batched(labelled, _AT_ONCE):
+            await asyncio.gather(*map(judge, batch))
+    return rated._replace(trials=fresh)
+
+
+_SIDES: dict[str | None, Side] = {"a": "a", "1": "a", "b": "b", "2": "b", "tie": "tie"}
+
+
+class RecordedReport(Record, frozen=True, omit_defaults=False):
+    """One judge of a file of recorded outputs."""
+
+    judge: str
+    dimensions: tuple[ScoreFindings, ...] = ()
+    pairwise: PairFindings | None = None
+
+
+def calibrate_recorded(path: Path, columns: Mapping[str, str]) -> list[RecordedReport]:
+    """A report for each judge in the file. Nothing is stored: these are not the judges of any suite."""
+    scores: dict[str, dict[str, list[Rated]]] = defaultdict(lambda: defaultdict(list))
+    pairs: dict[str, list[PairRow]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for row in read_recorded(path, columns):
+        judge = spellings.setdefault(row.judge.casefold(), row.judge)
+        if isinstance(row, ScoreRow):
+            scores[judge][row.dimension.casefold()].append(_rated(row))
+        else:
+            pairs[judge].append(row)
+    return [
+        *(
+            RecordedReport(
+                judge, tuple(score_findings(name, ratings) for name, ratings in dimensions.items())
+            )
+            for judge, dimensions in scores.items()
+        ),
+        *(RecordedReport(judge, pairwise=pair_findings(_rated_pairs(rows))) for judge, rows in pairs.items()),
+    ]
+
+
+def _rated(row: ScoreRow) -> Rated:
+    score, swapped = (each if each and 1 <= each <= 5 else None for each in (row.score, row.swapped_score))
+    return Rated(
+        subject="",
+        name=row.dimension,
+        label=row.label,
+        panel=score,
+        order_gap=score - swapped if score and swapped else None,
+        length=row.length,
+        own=same_model(row.judge, row.author) if row.author else None,
+    )
+
+
+def _rated_pairs(rows: Sequence[PairRow]) -> list[RatedPair]:
+    orders = 2 if any(row.swapped_winner for row in rows) else 1
+    return [
+        RatedPair(
+            label=_SIDES[row.label],
+            choices=(_SIDES.get(row.winner), _SIDES.get(row.swapped_winner))[:orders],
+            longer=_greater(row.length_a, row.length_b),
+            own=_greater(*(same_model(row.judge, author or "") for author in (row.author_a, row.author_b))),
+        )
+        for row in rows
+    ]
+
+
+def _greater(a: int | None, b: int | None) -> Side | None:
+    return None if a is None or b is None or a == b else "a" if a > b else "b"
+
+
+SKILLS: dict[Skill, Text] = {
+    "above_chance": Text("better than chance", "green"),
+    "chance": Text("no better than chance", "red"),
+    "unknown": Text("too few random labels of good and of bad work to tell its skill", "yellow"),
+}
+SCORE_UNITS = (
+    "points more in the standard order",
+    "points more for twice the length",
+    "points more for its own model",
+)
+_PAIR_UNITS = (
+    "lead in wins for the answer shown first",
+    "more wins for the longer answer than people give",
+    "more wins for its own model than people give",
+)
+
+
+def print_calibration(console: Console, report: CalibrationReport) -> None:
+    standing = report.standing
+    console.print(plain(f"Judge {', '.join(report.judge_models)}", "bold"))
+    means = {each.name: each for each in report.means}
+    for findings in standing.dimensions:
+        offset = standing.offsets.get(findings.name)
+        more = [("Correction", f"{offset:+g}, applied to each score" if offset else "none")]
+        if findings.name in standing.picked:
+            more.append(
+                ("Labels", f"not random, so they correct nothing: seatrial review {report.run} --sample 50")
+            )
+        if mean := means.get(findings.name):
+            whole = f"if people labelled all {counted(mean.trials, 'trial')} of run {report.run}"
+            more += [
+                ("Mean", f"{format_estimate(mean.mean, '.2f')} {whole}"),
+                ("Pass rate", format_estimate(mean.pass_rate, ".0%")),
+            ]
+        _print_scores(console, findings, more)
+    if loss := standing.screening_loss:
+        state = "stays on" if standing.screening else "is off"
+        console.print(
+            f"\nScreening {state}: it loses up to {format_estimate(loss, '.1%')} of agreement with people."
+        )
+    for change in standing.drift:
+        console.print(
+            plain(f"\nThe judge has drifted. {change} Older labels no longer correct it.", "yellow")
+        )
+
+
+def print_recorded(console: Console, reports: Sequence[RecordedReport]) -> None:
+    for report in reports:
+        console.print(plain(f"Judge {report.judge}", "bold"))
+        for findings in report.dimensions:
+            _print_scores(console, findings, [])
+        if report.pairwise:
+            _print_pairs(console, report.pairwise)
+        console.print()
+
+
+def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, str]]) -> None:
+    console.print(plain(f"\n{found.name}, on {counted(found.labels, 'label')}:"), SKILLS[found.skill])
+    facts = [
+        ("Agreement", f"{percent(found.agreement)} on pass or fail, kappa {figure(found.kappa)}"),
+        ("Correlation", f"Pearson {figure(found.pearson)}, Spearman {figure(found.spearman)}"),
+        (
+            "Offset",
+            f"{format_estimate(found.offset, '+.2f')}, people less judge" if found.offset else "unknown",
+        ),
+        *bias_facts(found.biases, "+.2f", SCORE_UNITS),
+    ]
+    if found.unscored:
+        facts.append(("Unscored", f"the judge gave {found.unscored:,} of them no score from 1 to 5"))
+    console.print(fact_table([*facts, *more]))
+    confusion = table("People", *(f">Judge {score}" for score in range(1, 6)))
+    for label, counts in enumerate(found.confusion, 1):
+        confusion.add_row(str(label), *(f"{count:,}" for count in counts))
+    console.print()
+    console.print(confusion)
+
+
+def _print_pairs(console: Console, found: PairFindings) -> None:
+    console.print(f"On {counted(found.pairs, 'pair')}:", SKILLS[found.skill])
+    facts = [
+        ("Accuracy", f"{percent(found.accuracy)}, kappa {' and '.join(map(figure, found.kappa))}"),
+        ("Same in both orders", percent(found.order_agreement)),
+        *bias_facts(found.biases, "+.0%", _PAIR_UNITS),
+        *(
+            (
+                f"People chose {label}",
+                "the judge " + ", ".join(f"{side} {count:,}" for side, count in row.items()),
+            )
+            for label, row in found.confusion.items()
+        ),
+    ]
+    console.print(fact_table(facts))
+
+
+def bias_facts(biases: Biases, form: str, units: Sequence[str]) -> Iterable[tuple[str, str]]:
+    found = {"Position": biases.position, "Length": biases.length, "Self-preference": biases.self_preference}
+    for (name, estimate), unit in zip(found.items(), units, strict=True):
+        yield f"{name} bias", f"{format_estimate(estimate, form)} {unit}" if estimate else "not measured"
+
+
+def format_estimate(estimate: Estimate, form: str) -> str:
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2f}"

@@ -1,0 +1,82 @@
+"""Lists of runs and of trials, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.score import Result
+from seatrial.report.format import dollars, percent, printable
+from seatrial.report.json_output import totals_data
+from seatrial.report.terminal import plain, status, table
+from seatrial.store.baselines import Promotion
+from seatrial.store.runs import ListedRun
+
+
+def print_runs(console: Console, runs: Sequence[ListedRun]) -> None:
+    if not runs:
+        console.print("No runs. Start one with: seatrial run SUITE")
+        return
+    listed = table("Run", "Label", "Suite", "Started", "Verdict", ">Trials", ">Passed", ">Cost")
+    listed.columns[0].no_wrap = True
+    for each in runs:
+        run, totals = each.run, each.totals
+        listed.add_row(
+            run.id,
+            plain(run.label or "", most=40),
+            plain(run.suite + (" (partial)" if run.partial else ""), most=50),
+            f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
+            status(run.verdict or (None if run.status == "finished" else "unfinished")),
+            f"{totals.total:,}" + (f" of {run.planned:,}" if totals.total < run.planned else ""),
+            percent(totals.pass_rate),
+            dollars(totals.cost_usd),
+        )
+    console.print(listed)
+
+
+def trial_lines(trials: Iterable[tuple[Result, Json]]) -> Iterable[str]:
+    """A line a trial, with no table, so that any number of them streams and can be searched."""
+    for result, output in trials:
+        said = result.reason or as_text(output)
+        yield f"{result.status:<7}  {printable(result.case, 80)} #{result.repeat}  {printable(said, 160)}\n"
+
+
+def promotion_data(promotion: Promotion) -> dict[str, Json]:
+    run = promotion.run
+    return {
+        "suite": run.suite,
+        "agent": run.agent.name,
+        "run": run.id,
+        "label": run.label,
+        "verdict": run.verdict,
+        "promoted_at": promotion.promoted_at,
+        **totals_data(promotion.totals),
+    }
+
+
+def print_baselines(console: Console, promotions: Sequence[Promotion]) -> None:
+    if not promotions:
+        console.print("There is no promoted baseline. Set one with `seatrial baseline promote RUN`.")
+        return
+    rows = table(
+        "Suite", "Agent", "Baseline", "Label", "Verdict", ">Pass rate", ">Trials", ">Errored", "Promoted"
+    )
+    for promotion in promotions:
+        run, totals = promotion.run, promotion.totals
+        rows.add_row(
+            *(plain(name, most=60) for name in (run.suite, run.agent.name, run.id, run.label or "-")),
+            status(run.verdict),
+            percent(totals.pass_rate),
+            f"{totals.total:,}",
+            f"{totals.errored:,}",
+            f"{promotion.promoted_at.astimezone():%Y-%m-%d %H:%M}",
+        )
+    console.print(rows)
+
+
+def print_promotion(console: Console, promotion: Promotion) -> None:
+    print_baselines(console, [promotion])
+    if promotion.run.verdict in ("block", "review"):
+        console.print(
+            plain("\nThis run did not ship. Its failures no longer count as regressions.", "yellow")
+        )
