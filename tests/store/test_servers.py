@@ -12,7 +12,8 @@ import sqlalchemy as sa
 import time_machine
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.history import runs as queries
+from seatrial.history.leaderboard.load import contenders
+from seatrial.history.runs import agent_names, suite_names
 from seatrial.store import schema, spend
 from seatrial.store.artifacts import require_credentials
 from seatrial.store.store import open_store
@@ -63,16 +64,14 @@ def test_names_and_contenders_are_those_of_a_plain_reading(store):
         made.append(a_run(f"r{number}", day=number // 4, partial=rng.random() < 0.4, **names))
         store.create_run(made[-1], (), None)
     store.of_team("other").create_run(a_run(suite="theirs"), (), None)
-    assert queries.suite_names(store.db) == sorted({run.suite for run in made})
+    assert suite_names(store.db) == sorted({run.suite for run in made})
     for suite in ("a", "B", ODD):
         whole = [run for run in reversed(made) if run.suite == suite and not run.partial]
         newest = {}
         for run in whole:
             newest.setdefault((run.agent.name, run.label), run)
-        assert queries.contenders(store.db, suite, 200) == list(newest.values())
-        assert queries.agent_names(store.db, suite, "l") == sorted(
-            agent for agent, label in newest if label == "l"
-        )
+        assert contenders(store.db, suite, 200) == list(newest.values())
+        assert agent_names(store.db, suite, "l") == sorted(agent for agent, label in newest if label == "l")
 
 
 @on_team
