@@ -97,7 +97,7 @@ def type_of(schema, titles):
     return "any data"
 
 
-def defaults_of(cls):
+def defield_errors(cls):
     fields = msgspec.structs.fields(cls) if cls else ()
     return {
         field.encode_name: f"`{json.dumps(field.default).strip(chr(34))}`"
@@ -115,7 +115,7 @@ def page():
     for name, title in titles.items():
         definition, cls = definitions[name], types.get(name)
         keys = long_form(definition)["properties"]
-        defaults = defaults_of(cls) | dict.fromkeys(long_form(definition)["required"], "required")
+        defaults = defield_errors(cls) | dict.fromkeys(long_form(definition)["required"], "required")
         parts += [f"## {title}\n", f"{definition['description']}\n"]
         if "anyOf" in definition:
             short = getattr(cls, "shorthand", next(iter(keys)))

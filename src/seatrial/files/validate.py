@@ -1,18 +1,21 @@
 """Turn what a user wrote into a `Spec`, guided by its annotations, and say all that is wrong with it."""
 
+import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
 from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import inspect as types
 
 from seatrial.core.base import Record
 from seatrial.core.errors import Problem, did_you_mean
-from seatrial.files.documents import read_document
+from seatrial.files.documents import Document, Place, read_document
 from seatrial.files.json_text import parse_cell
-from seatrial.files.misfits import Fault, ValidationError, expected, faults_of, is_blank, locate
 from seatrial.files.scalars import (
     NULLS,
     Cell,
@@ -21,14 +24,74 @@ from seatrial.files.scalars import (
     plain,
     require_one_phrase,
     shown,
+    to_boolean,
     to_number,
 )
-from seatrial.files.simple_values import LeftBlank, Shaper, choice_of, simple_shaper
 from seatrial.files.text import MAX_PROBLEMS, capped
 
 T = TypeVar("T")
 
 _JSON_START = re.compile(r"""\[\s*(?:["'“„{]|\]$)|\{\s*(?:["'“„]|\}$)|\[[-\d., ]+\]$""")
+Validator = Callable[[Any], Any]
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_BOUNDS = {
+    "ge": (operator.ge, "at least"),
+    "gt": (operator.gt, "more than"),
+    "le": (operator.le, "at most"),
+    "lt": (operator.lt, "less than"),
+}
+_LISTS = (types.VarTupleType, types.ListType)
+_TEXTS = (types.StrType, types.LiteralType, types.DateTimeType, types.DateType)
+_PREFERENCES: dict[type, tuple[type, ...]] = {
+    str: (*_TEXTS, types.StructType, *_LISTS),
+    bool: (types.BoolType, *_TEXTS),
+    int: (types.IntType, types.FloatType, *_TEXTS),
+    float: (types.FloatType, types.IntType, *_TEXTS),
+    list: _LISTS,
+    tuple: _LISTS,
+    dict: (types.StructType, types.DictType),
+}
+
+
+class FieldError(NamedTuple):
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.place)
+        return f"{where.removeprefix('.')}: {self.message}" if where else self.message
+
+
+class ValidationError(ValueError):
+    """Several errors, each with its place in the value that was being converted."""
+
+    def __init__(self, errors: list[FieldError]) -> None:
+        super().__init__("\n".join(map(str, errors[:MAX_PROBLEMS])))
+        self.errors = errors[: MAX_PROBLEMS + 1]
+
+
+class LeftBlank(ValueError):
+    pass
+
+
+def field_errors(error: Exception, *outer: str | int) -> list[FieldError]:
+    if isinstance(error, ValidationError):
+        return [FieldError((*outer, *place), message) for place, message in error.errors]
+    return [FieldError(outer, str(error))]
+
+
+def locate(errors: Sequence[FieldError], document: Document) -> list[Problem]:
+    file = str(document.path) if document.path else None
+    lines = document.lines([each.place for each in errors]) if errors else []
+    return [Problem(str(each), file, line) for each, line in zip(errors, lines, strict=True)]
+
+
+def expected(what: str, value: Any, fix: str = "") -> ValueError:
+    return ValueError(f"Expected {what}, but found {'nothing' if is_blank(value) else shown(value)}.{fix}")
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, Untyped) and not value)
 
 
 def read_spec(path: Path, kind: type[T]) -> T:
@@ -37,7 +100,7 @@ def read_spec(path: Path, kind: type[T]) -> T:
     try:
         return validator(kind)(document.data)
     except ValueError as error:
-        raise capped(locate(faults_of(error), document)) from None
+        raise capped(locate(field_errors(error), document)) from None
 
 
 def validate(data: Any, kind: type[T], file: Path | None = None, line: int | None = None) -> T:
@@ -46,17 +109,17 @@ def validate(data: Any, kind: type[T], file: Path | None = None, line: int | Non
         return validator(kind)(data)
     except ValueError as error:
         raise capped(
-            [Problem(str(fault), str(file) if file else None, line) for fault in faults_of(error)]
+            [Problem(str(each), str(file) if file else None, line) for each in field_errors(error)]
         ) from None
 
 
 def validator(kind: type[T]) -> Callable[[Any], T]:
-    """The function that makes a `kind`. It raises a `ValueError` that `faults_of` takes apart."""
-    return _shaper(kind)  # type: ignore[arg-type]
+    """The function that makes a `kind`. It raises a `ValueError` that `field_errors` takes apart."""
+    return _cached_validator(kind)  # type: ignore[arg-type]
 
 
 @cache
-def _shaper(kind: Any) -> Shaper:
+def _cached_validator(kind: Any) -> Validator:
     return _compile(types.type_info(kind))
 
 
@@ -69,7 +132,7 @@ def written_fields(struct: types.StructType) -> list[types.Field]:
     ]
 
 
-def _compile(kind: types.Type) -> Shaper:
+def _compile(kind: types.Type) -> Validator:
     match kind:
         case types.Metadata(extra={"choices_or_class": names}):
             choice = choice_of(names)
@@ -78,7 +141,7 @@ def _compile(kind: types.Type) -> Shaper:
             separators = (kind.extra or {}).get("separators")
             return _unambiguous(_compile(kind.type), separators) if separators else _compile(kind.type)
         case types.AnyType():
-            return _free
+            return _json_value
         case types.VarTupleType() | types.ListType():
             return _sequence(kind)
         case types.DictType():
@@ -87,17 +150,29 @@ def _compile(kind: types.Type) -> Shaper:
             return _struct(kind)
         case types.UnionType():
             return _union(kind)
-    return simple_shaper(kind)
+        case types.StrType():
+            return _text(kind)
+        case types.IntType() | types.FloatType():
+            return _number(kind)
+        case types.LiteralType():
+            return choice_of(kind.values)
+        case types.BoolType():
+            return _boolean
+        case types.DateTimeType():
+            return _datetime
+        case types.DateType():
+            return lambda value: _datetime(value).date()
+    raise TypeError(f"No value can be read as {kind}.")
 
 
-def _unambiguous(shape_list: Shaper, separators: str) -> Shaper:
+def _unambiguous(validate_list: Validator, separators: str) -> Validator:
     """Taken for one phrase, a list of forbidden words would never match, and so never fail."""
 
     def sequence(value: Any) -> Any:
         value = _unpacked(value)
         if isinstance(value, str):
             require_one_phrase(value.strip(), f"{separators}\n")
-        return shape_list(value)
+        return validate_list(value)
 
     return sequence
 
@@ -106,30 +181,30 @@ def _unpacked(value: Any) -> Any:
     return parse_cell(value) if isinstance(value, Cell) and _JSON_START.match(value) else value
 
 
-def _free(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     data = plain(_unpacked(value))
     # Beside 0,5 the point in 1.200 may part thousands, so `to_number` refuses it.
     return to_number(value) if type(value) is DecimalCommaCell and type(data) is float else data
 
 
-def _each(shape_one: Shaper, entries: Iterable[tuple[Any, Any]]) -> list[Any]:
-    shaped, faults = [], []
+def _each(validate_one: Validator, entries: Iterable[tuple[Any, Any]]) -> list[Any]:
+    converted, errors = [], []
     for step, value in entries:
         try:
-            shaped.append(shape_one(value))
+            converted.append(validate_one(value))
         except ValueError as error:
-            faults += faults_of(error, step)
-            if len(faults) > MAX_PROBLEMS:
+            errors += field_errors(error, step)
+            if len(errors) > MAX_PROBLEMS:
                 break
-    if faults:
-        raise ValidationError(faults)
-    return shaped
+    if errors:
+        raise ValidationError(errors)
+    return converted
 
 
-def _sequence(kind: types.VarTupleType | types.ListType) -> Shaper:
+def _sequence(kind: types.VarTupleType | types.ListType) -> Validator:
     item = _compile(kind.item_type)
     is_texts = isinstance(kind.item_type, types.StrType)
-    collect: Shaper = list if isinstance(kind, types.ListType) else _shared_tuple if is_texts else tuple
+    collect: Validator = list if isinstance(kind, types.ListType) else _shared_tuple if is_texts else tuple
     shortest, longest = kind.min_length or 0, kind.max_length
 
     def sequence(value: Any) -> Any:
@@ -158,7 +233,7 @@ def _first_equal(texts: tuple[str, ...]) -> tuple[str, ...]:
     return texts
 
 
-def _mapping(kind: types.DictType) -> Shaper:
+def _mapping(kind: types.DictType) -> Validator:
     key, entry = _compile(kind.key_type), _compile(kind.value_type)
 
     def mapping(value: Any) -> dict[Any, Any]:
@@ -171,11 +246,11 @@ def _mapping(kind: types.DictType) -> Shaper:
     return mapping
 
 
-def _struct(kind: types.StructType) -> Shaper:
+def _struct(kind: types.StructType) -> Validator:
     cls = kind.cls
     required = {field.name: field.encode_name for field in kind.fields if field.required}
     needed = required.keys()
-    fields: dict[str, tuple[str, Shaper, Any]] = {}
+    fields: dict[str, tuple[str, Validator, Any]] = {}
 
     def struct(value: Any) -> Any:
         if not fields:  # Compiled on first use, since a type may hold itself and most are never met.
@@ -185,22 +260,24 @@ def _struct(kind: types.StructType) -> Shaper:
                 return value
             value = _as_fields(_unpacked(value), getattr(cls, "shorthand", None), fields)
         given = {}
-        faults: list[Fault] = []
+        errors: list[FieldError] = []
         for key, raw in value.items():
             if key not in fields:
-                faults += _unknown_key(key, kind) if len(faults) <= MAX_PROBLEMS else ()
+                errors += _unknown_key(key, kind) if len(errors) <= MAX_PROBLEMS else ()
                 continue
-            name, shape_field, default = fields[key]
+            name, validate_field, default = fields[key]
             try:
                 # A default that is written out must not change the digest.
-                if (shaped := shape_field(raw)) != default:
-                    given[name] = shaped
+                if (converted := validate_field(raw)) != default:
+                    given[name] = converted
             except ValueError as error:
                 if name in required or not _may_be_unset(raw, error):
-                    faults += faults_of(error, key)
-        if faults or not needed <= given.keys():
-            missing = [Fault((), f"`{key}` is missing.") for key in required.values() if key not in value]
-            raise ValidationError(faults + missing)
+                    errors += field_errors(error, key)
+        if errors or not needed <= given.keys():
+            missing = [
+                FieldError((), f"`{key}` is missing.") for key in required.values() if key not in value
+            ]
+            raise ValidationError(errors + missing)
         return cls(**given)
 
     return struct
@@ -211,7 +288,7 @@ def _may_be_unset(raw: Any, error: ValueError) -> bool:
     return raw is None or (is_blank(raw) and not isinstance(error, LeftBlank))
 
 
-def _field(field: types.Field) -> tuple[str, Shaper, Any]:
+def _field(field: types.Field) -> tuple[str, Validator, Any]:
     return field.name, _compile(field.type), field.default
 
 
@@ -223,7 +300,7 @@ def _as_fields(value: Any, shorthand: str | None, keys: Iterable[str]) -> dict[A
     raise expected(f"a mapping with keys such as {', '.join(list(keys)[:3])}", value)
 
 
-def _unknown_key(key: Any, kind: types.StructType) -> list[Fault]:
+def _unknown_key(key: Any, kind: types.StructType) -> list[FieldError]:
     if key == kind.tag_field or not kind.forbid_unknown_fields:
         return []
     fields = written_fields(kind)
@@ -234,12 +311,12 @@ def _unknown_key(key: Any, kind: types.StructType) -> list[Fault]:
         if isinstance(field.type, types.StructType) and key in field.type.cls.__struct_encode_fields__
     )
     fix = next(homes, "") or did_you_mean(str(key).lower(), keys) or f" The keys are {', '.join(keys)}."
-    return [Fault((key,), f"Unknown key {shown(key)}.{fix}")]
+    return [FieldError((key,), f"Unknown key {shown(key)}.{fix}")]
 
 
-def _union(kind: types.UnionType) -> Shaper:
+def _union(kind: types.UnionType) -> Validator:
     members = [each for each in kind.types if not isinstance(each, types.NoneType)]
-    shapers = [_compile(member) for member in members]
+    validators = [_compile(member) for member in members]
     optional = kind.includes_none
     nulls = NULLS - {""} if isinstance(members[0], (types.IntType, types.FloatType, *_LISTS)) else NULLS
     by_type = {raw: _best_member(members, raw) for raw in _PREFERENCES}
@@ -249,29 +326,91 @@ def _union(kind: types.UnionType) -> Shaper:
         if optional and (value is None or (type(value) is Untyped and value in nulls)):
             return None
         if len(members) == 1:
-            return shapers[0](value)
+            return validators[0](value)
         if tags and isinstance(value, dict):
             tag_field = members[by_type[dict]].tag_field  # type: ignore[attr-defined]
-            return shapers[tags[choice_of(tags)(value.get(tag_field))]](value)
-        meant = _free(value) if isinstance(value, Untyped) else value
-        return shapers[by_type.get(type(meant), 0)](value)
+            return validators[tags[choice_of(tags)(value.get(tag_field))]](value)
+        meant = _json_value(value) if isinstance(value, Untyped) else value
+        return validators[by_type.get(type(meant), 0)](value)
 
     return union
-
-
-_LISTS = (types.VarTupleType, types.ListType)
-_TEXTS = (types.StrType, types.LiteralType, types.DateTimeType, types.DateType)
-_PREFERENCES: dict[type, tuple[type, ...]] = {
-    str: (*_TEXTS, types.StructType, *_LISTS),
-    bool: (types.BoolType, *_TEXTS),
-    int: (types.IntType, types.FloatType, *_TEXTS),
-    float: (types.FloatType, types.IntType, *_TEXTS),
-    list: _LISTS,
-    tuple: _LISTS,
-    dict: (types.StructType, types.DictType),
-}
 
 
 def _best_member(members: list[types.Type], raw: type) -> int:
     kinds = [type(member.type if isinstance(member, types.Metadata) else member) for member in members]
     return next((kinds.index(kind) for kind in _PREFERENCES[raw] if kind in kinds), 0)
+
+
+def _text(kind: types.StrType) -> Validator:
+    shortest, longest, pattern = kind.min_length or 0, kind.max_length, kind.pattern
+
+    def text(value: Any) -> str:
+        if type(value) is not str:
+            if not (isinstance(value, str) or type(value) is int) or is_blank(value):
+                raise expected("text", value, "" if value is None else " Put it in quotes.")
+            value = str(value)
+        if len(value) < shortest:
+            raise expected("text" if shortest == 1 else f"{shortest} characters or more", value)
+        if longest is not None and len(value) > longest:
+            raise expected(f"at most {longest} characters", value)
+        if pattern and not re.search(pattern, value):
+            raise expected(f"text that matches {pattern}", value)
+        return value  # type: ignore[no-any-return]
+
+    return text
+
+
+def _number(kind: types.IntType | types.FloatType) -> Validator:
+    whole = isinstance(kind, types.IntType)
+    bounds = [(*rule, bound) for name, rule in _BOUNDS.items() if (bound := getattr(kind, name)) is not None]
+
+    def number(value: Any) -> float:
+        if value == "":
+            raise LeftBlank("Expected a number, but found nothing. Give one, or remove the key.")
+        result = to_number(value) if isinstance(value, str) else value
+        if isinstance(result, bool) or not isinstance(result, int | float) or not abs(result) < 1e300:
+            raise expected("a number", value)
+        if whole and (result % 1 or abs(result) > 2**53):
+            raise expected(
+                "a whole number of at most 15 digits" if abs(result) > 1e15 else "a whole number", value
+            )
+        for holds, words, bound in bounds:
+            if not holds(result, bound):
+                raise expected(f"{words} {bound}", value)
+        return int(result) if whole else float(result)
+
+    return number
+
+
+def _boolean(value: Any) -> bool:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str | int | float):
+        return to_boolean(value if isinstance(value, str) else str(value))
+    raise expected("true or false", value)
+
+
+def _datetime(value: Any) -> datetime:
+    text = str(value) if isinstance(value, str | date) else ""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    parsed = set()
+    for day, clock in product(_DAYS, ("", " %H:%M", " %H:%M:%S")):
+        with suppress(ValueError):
+            parsed.add(datetime.strptime(text, day + clock))
+    if len(parsed) != 1:
+        doubt = " The day and the month could be either way round." if parsed else ""
+        raise expected("a date such as 2024-01-31 or 2024-01-31T09:30:00Z", value, doubt)
+    return parsed.pop()
+
+
+def choice_of(choices: Iterable[Any]) -> Validator:
+    by_spelling = {str(choice).lower(): choice for choice in choices}
+
+    def choice(value: Any) -> Any:
+        spelling = str(value).lower() if isinstance(value, str | int) else ""
+        if spelling not in by_spelling:
+            raise expected(f"one of {', '.join(by_spelling)}", value, did_you_mean(spelling, by_spelling))
+        return by_spelling[spelling]
+
+    return choice

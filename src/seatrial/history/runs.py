@@ -44,9 +44,9 @@ def choose(kind: str, given: str | None, names: Sequence[str], how: str) -> str:
         return names[0]
     if given is not None and given in names:
         return given
-    fault = f"No run has the {kind} {given!r}.{did_you_mean(given, names)}" if given else f"Which {kind}?"
+    problem = f"No run has the {kind} {given!r}.{did_you_mean(given, names)}" if given else f"Which {kind}?"
     kind_of_error = NotFound if given else InputError
-    raise kind_of_error(f"{fault} Name one of these {how}:", *(f"  {name!r}" for name in names))
+    raise kind_of_error(f"{problem} Name one of these {how}:", *(f"  {name!r}" for name in names))
 
 
 def no_complete_run(suite: str, label: str | None = None) -> InputError:

@@ -28,14 +28,14 @@ class Promotion(Record, frozen=True):
 def require_whole(run: Run, totals: Totals) -> None:
     """A baseline with holes would let the missing cases get worse unseen."""
     if run.partial:
-        fault = "it left some of the suite's cases out. Run the whole suite"
+        problem = "it left some of the suite's cases out. Run the whole suite"
     elif run.status != "finished":
-        fault = f"it is unfinished. Finish it with `seatrial run SUITE --resume {run.id}`"
+        problem = f"it is unfinished. Finish it with `seatrial run SUITE --resume {run.id}`"
     elif totals.pass_rate is None:
-        fault = "none of its trials passed or failed. Fix what errored and run the suite again"
+        problem = "none of its trials passed or failed. Fix what errored and run the suite again"
     else:
         return
-    raise InputError(f"Run {run.id} cannot be a baseline: {fault}.")
+    raise InputError(f"Run {run.id} cannot be a baseline: {problem}.")
 
 
 def promote(db: Database, run_id: str) -> Promotion:

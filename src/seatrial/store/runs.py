@@ -183,9 +183,9 @@ def _by_label(
 
     if len(fitting) != 1:
         wanted = ", ".join(f"{kind} {name!r}" for kind, name in (("suite", suite), ("agent", agent)) if name)
-        fault = "is ambiguous" if fitting else f"names no run of {wanted}"
+        problem = "is ambiguous" if fitting else f"names no run of {wanted}"
         choices = _choices([newest(owner) for owner in (fitting or labelled)[: _CHOICES + 1]])
-        raise InputError(f"The label {label!r} {fault}. Give the id of the run you mean:{choices}")
+        raise InputError(f"The label {label!r} {problem}. Give the id of the run you mean:{choices}")
     [owner] = fitting
     row = (
         baseline_named(db, connection, *owner, label)

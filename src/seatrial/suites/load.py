@@ -11,11 +11,10 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import PREFIX, is_held_out
 from seatrial.core.suite import Source, Suite
 from seatrial.files.documents import Document, Place, paused_gc, read_document
-from seatrial.files.misfits import Fault, faults_of, locate
 from seatrial.files.scalars import shown
 from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, capped, input_error
-from seatrial.files.validate import validator
+from seatrial.files.validate import FieldError, field_errors, locate, validator
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
 from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
@@ -51,7 +50,7 @@ class Loader:
         self._document = document
         self._datasets = datasets
         self._references = References(reading.folder, reading.boundary)
-        self._errors: list[tuple[Origin, Fault]] = []
+        self._errors: list[tuple[Origin, FieldError]] = []
         self._unreadable: list[Problem] = []
 
     @classmethod
@@ -62,7 +61,7 @@ class Loader:
             )
         return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
 
-    def located(self, errors: Iterable[tuple[str | None, Fault]]) -> list[Problem]:
+    def located(self, errors: Iterable[tuple[str | None, FieldError]]) -> list[Problem]:
         """Give each error its file and line. It belongs to the case with that id, or else to the suite."""
         top = Origin(self._document)
         return self._located([(self.origins.get(case or "", top), each) for case, each in errors])
@@ -102,7 +101,7 @@ class Loader:
         try:
             suite = validator(Suite)(self.coercion.coerce(settings) | {"cases": []})
         except ValueError as error:
-            self._report(Origin(self._document), faults_of(error))
+            self._report(Origin(self._document), field_errors(error))
             return None
         self._report(Origin(self._document), self._references.add(suite))
         return suite
@@ -121,12 +120,14 @@ class Loader:
                     case = defaults.applied_to(case)
                     errors += case_errors(case, suite)
             except ValueError as error:
-                errors = faults_of(error)
+                errors = field_errors(error)
             else:
                 if is_held_out(case.id):
                     errors = _held_out_errors(origin, errors)
                 if (first := self.origins.setdefault(case.id, origin)) is not origin:
-                    errors.append(Fault(("id",), f"{case.id!r} is a duplicate: {first} has it. Rename one."))
+                    errors.append(
+                        FieldError(("id",), f"{case.id!r} is a duplicate: {first} has it. Rename one.")
+                    )
                 yield case
             if errors:
                 self._report(origin, errors)
@@ -147,7 +148,7 @@ class Loader:
             except InputError as error:
                 self._unreadable += error.problems
             except ValueError as error:
-                self._report(origin, faults_of(error))
+                self._report(origin, field_errors(error))
 
     def _published(self, entry: DatasetEntry, origin: Origin) -> Iterator[Entry]:
         name, _, version = entry.dataset.rpartition("@")
@@ -159,21 +160,21 @@ class Loader:
             raise ValueError(str(error)) from None
         return ((origin._replace(dataset=found.about), case) for case in found.cases)
 
-    def _report(self, origin: Origin, errors: list[Fault]) -> None:
+    def _report(self, origin: Origin, errors: list[FieldError]) -> None:
         self._errors += [(origin, each) for each in errors]
 
-    def _located(self, found: list[tuple[Origin, Fault]]) -> list[Problem]:
+    def _located(self, found: list[tuple[Origin, FieldError]]) -> list[Problem]:
         problems = []
-        documents: dict[int, tuple[Document, list[Fault]]] = {}
+        documents: dict[int, tuple[Document, list[FieldError]]] = {}
         for origin, each in found:
             place: Place = (*origin.place, *each.place)
             if origin.dataset:
-                place, each = origin.place, Fault((), f"In {origin.dataset.reference}: {each}")
+                place, each = origin.place, FieldError((), f"In {origin.dataset.reference}: {each}")
             if origin.line:
                 problems.append(Problem(str(each), str(origin.document.path), origin.line))
             else:
                 _, errors = documents.setdefault(id(origin.document), (origin.document, []))
-                errors.append(Fault(place, each.message))
+                errors.append(FieldError(place, each.message))
         for document, errors in documents.values():
             problems += locate(errors, document)
         own = str(self._document.path)
@@ -189,8 +190,10 @@ class Loader:
         )
 
 
-def _held_out_errors(origin: Origin, errors: list[Fault]) -> list[Fault]:
+def _held_out_errors(origin: Origin, errors: list[FieldError]) -> list[FieldError]:
     if not origin.dataset:
-        return [Fault(("id",), f"Ids that start with {PREFIX!r} are those of held-out datasets. Rename it.")]
+        return [
+            FieldError(("id",), f"Ids that start with {PREFIX!r} are those of held-out datasets. Rename it.")
+        ]
     message = "A held-out case does not fit this suite. Its owner can check the file that it came from."
-    return [Fault(each.place[:2], message) for each in errors]
+    return [FieldError(each.place[:2], message) for each in errors]

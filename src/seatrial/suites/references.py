@@ -18,9 +18,9 @@ from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.code import split_reference
 from seatrial.files.documents import Place
-from seatrial.files.misfits import Fault
 from seatrial.files.project import import_folders
 from seatrial.files.text import nearest_file, read_bytes
+from seatrial.files.validate import FieldError
 from seatrial.suites.imports import Imports
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
@@ -82,7 +82,7 @@ class References:
         self._folder, self._boundary = folder, boundary
         self._agent = ""
 
-    def add(self, owner: Suite | Case) -> list[Fault]:
+    def add(self, owner: Suite | Case) -> list[FieldError]:
         if isinstance(owner, Suite) and owner.agent and owner.agent.python:
             self._agent = owner.agent.python.rpartition(":")[0]
         errors = []
@@ -91,7 +91,7 @@ class References:
                 try:
                     self.digests[reference.name] = self.digest_of(reference)
                 except (InputError, OSError) as error:
-                    errors.append(Fault(reference.place, str(error)))
+                    errors.append(FieldError(reference.place, str(error)))
         return errors
 
     def digest_of(self, reference: FileReference) -> str:

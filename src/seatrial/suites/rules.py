@@ -15,7 +15,7 @@ from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.files.documents import Place
-from seatrial.files.misfits import Fault
+from seatrial.files.validate import FieldError
 from seatrial.providers.builtin import builtin_names, model_problem
 
 _NOT_PROVIDERS = (LOCAL, "mcp", "services", "tools", "turn")
@@ -40,11 +40,11 @@ def checks_beyond_safety(expect: Expect) -> bool:
     return bool(expect.contains) or any(each != SAFETY for each in dimensions)
 
 
-def case_errors(case: Case, suite: Suite) -> list[Fault]:
+def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     errors = list(_conversation_errors(case)) if case.is_conversation or case.expect.min_satisfaction else []
     model = case.simulated_user and case.simulated_user.model
     if model and (problem := model_problem(model, suite.providers)):
-        errors.append(Fault(("simulated_user",), problem))
+        errors.append(FieldError(("simulated_user",), problem))
     if case.has_safety_check:
         shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
         for place, expect in expectations_by_place(case):
@@ -54,16 +54,16 @@ def case_errors(case: Case, suite: Suite) -> list[Fault]:
         message = (
             f"Case {case.id!r} has nothing to check. Give it an `expect`, such as `contains` or `calls`."
         )
-        errors.append(Fault((), message))
+        errors.append(FieldError((), message))
     if case.expect.criteria and not suite.judge:
         message = "Nothing would judge this. Add `judge: {models: [openai:MODEL]}` to the suite."
-        errors.append(Fault(("expect", "criteria"), message))
+        errors.append(FieldError(("expect", "criteria"), message))
     if not isinstance(case.input, str) and not (case.input and all("role" in each for each in case.input)):
         errors.append(
-            Fault(("input",), "Write text, or a list of messages that each have `role` and `content`.")
+            FieldError(("input",), "Write text, or a list of messages that each have `role` and `content`.")
         )
     if case.rubric is not None and not any(case.rubric.values()):
-        errors.append(Fault(("rubric",), "Give at least one dimension a weight above 0."))
+        errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
     return errors
 
 
@@ -74,55 +74,57 @@ def expectations_by_place(case: Case) -> Iterator[tuple[Place, Expect]]:
 
 def _dead_checks(
     expect: Expect, place: Place, tools: Mapping[str, Tool], skipped: Sequence[CallPattern] = ()
-) -> list[Fault]:
+) -> list[FieldError]:
     return [
-        Fault((*place, key), why)
+        FieldError((*place, key), why)
         for key, pattern in forbidden_patterns(expect)
         if pattern not in skipped
         for why in why_dead(pattern, tools)
     ]
 
 
-def _conversation_errors(case: Case) -> Iterator[Fault]:
+def _conversation_errors(case: Case) -> Iterator[FieldError]:
     user = case.simulated_user
     if user is None:
         if case.expect.min_satisfaction:
-            yield Fault(("expect",), f"Nobody would rate case {case.id!r}. Give it a `simulated_user`.")
+            yield FieldError(("expect",), f"Nobody would rate case {case.id!r}. Give it a `simulated_user`.")
         for index, turn in enumerate(case.turns):
             if index and turn.user is None:
-                yield Fault(
+                yield FieldError(
                     ("turns", index), "Give this turn a `user` message, or the case a `simulated_user`."
                 )
         return
     if not user.goal:
-        yield Fault(("simulated_user",), "Give the simulated user a `goal`.")
+        yield FieldError(("simulated_user",), "Give the simulated user a `goal`.")
     if not user.model:
         message = "Give the simulated user a `model`, here or under the suite's own `simulated_user`."
-        yield Fault(("simulated_user",), message)
+        yield FieldError(("simulated_user",), message)
     if len(case.script) > case.max_turns:
         message = f"The case lists {len(case.script)} turns, and `max_turns` is {case.max_turns}. Raise it."
-        yield Fault(("simulated_user",), message)
+        yield FieldError(("simulated_user",), message)
     for index, (earlier, turn) in enumerate(pairwise(case.turns), 1):
         if turn.user and earlier.user is None and index > 1:
-            yield Fault(
+            yield FieldError(
                 ("turns", index), "The simulated user may have left by now. Put scripted turns first."
             )
 
 
-def _provider_errors(suite: Suite) -> Iterator[Fault]:
+def _provider_errors(suite: Suite) -> Iterator[FieldError]:
     for name, settings in suite.providers.items():
         place = ("providers", name)
         if name in builtin_names():
             if settings.api:
-                yield Fault(place, f"{name!r} is built in. Remove `api`, or give your provider another name.")
+                yield FieldError(
+                    place, f"{name!r} is built in. Remove `api`, or give your provider another name."
+                )
         elif ":" not in (settings.api or ""):
             fix = "For your own, write `api: file.py:Class` or `api: package.module:Class`."
-            yield Fault(
+            yield FieldError(
                 place, f"{name!r} is not a built-in provider.{did_you_mean(name, builtin_names())} {fix}"
             )
         elif name in _NOT_PROVIDERS or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
             rule = f"Use lower-case letters, digits, - and _, and none of {', '.join(_NOT_PROVIDERS)}."
-            yield Fault(place, f"A provider cannot be called {name!r}. {rule}")
+            yield FieldError(place, f"A provider cannot be called {name!r}. {rule}")
     models: dict[Place, str | None] = {("agent", "model"): suite.agent.model if suite.agent else None}
     if suite.embeddings.model.partition(":")[0] != LOCAL:
         models["embeddings",] = suite.embeddings.model
@@ -131,25 +133,25 @@ def _provider_errors(suite: Suite) -> Iterator[Fault]:
         models["judge", "screen"] = suite.judge.screen
     for where, model in models.items():
         if model and (problem := model_problem(model, suite.providers)):
-            yield Fault(where, problem)
+            yield FieldError(where, problem)
 
 
-def suite_errors(suite: Suite) -> list[Fault]:
+def suite_errors(suite: Suite) -> list[FieldError]:
     if errors := list(_provider_errors(suite)):
         return errors
     if not suite.cases:
-        return [Fault(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
+        return [FieldError(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools
     if dead := _dead_checks(suite.expect, ("expect",), tools):
         return dead
     if suite.simulated_user and not any(case.simulated_user for case in suite.cases):
         message = "This only sets defaults, and no case has a `simulated_user`. Give one a `goal` there."
-        return [Fault(("simulated_user",), message)]
+        return [FieldError(("simulated_user",), message)]
     if not (suite.judge and suite.judge.categories):
         return []
     tags = {tag for case in suite.cases for tag in case.tags}
     return [
-        Fault(("judge", "categories", tag), f"No case has the tag {tag!r}.{did_you_mean(tag, tags)}")
+        FieldError(("judge", "categories", tag), f"No case has the tag {tag!r}.{did_you_mean(tag, tags)}")
         for tag in suite.judge.categories
         if tag not in tags
     ]

@@ -9,7 +9,7 @@ from seatrial.core.base import digest, given
 from seatrial.core.case import Case
 from seatrial.core.expect import CHECKS
 from seatrial.files.documents import Place
-from seatrial.files.misfits import Fault
+from seatrial.files.validate import FieldError
 
 _PLANTED = "table row field text value depth"
 
@@ -42,10 +42,12 @@ ALLOWED = {
 _REFUSED = "This key can name code, a file or a server, so only an edit of the suite's own files may set it."
 
 
-def untrusted_errors(case: Case, trusted: Case | None = None) -> list[Fault]:
+def untrusted_errors(case: Case, trusted: Case | None = None) -> list[FieldError]:
     """Refuse each key that is not allowed, unless `trusted`, the case in the suite's files, has the same value."""
     kept = dict(_not_allowed(trusted, ()))
-    return [Fault(place, _REFUSED) for place, value in _not_allowed(case, ()) if kept.get(place) != value]
+    return [
+        FieldError(place, _REFUSED) for place, value in _not_allowed(case, ()) if kept.get(place) != value
+    ]
 
 
 def _not_allowed(value: Any, place: Place) -> Iterator[tuple[Place, str]]:

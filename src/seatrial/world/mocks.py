@@ -105,12 +105,12 @@ async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
 def refusal_of(parameters: dict[str, Json] | None, args: Json) -> ToolReply | None:
     if not isinstance(args, dict):
         return rejection("they must be a JSON object")
-    fault = schema_violation(parameters, args) if parameters else None
-    return rejection(fault) if fault else None
+    problem = schema_violation(parameters, args) if parameters else None
+    return rejection(problem) if problem else None
 
 
-def rejection(fault: str) -> ToolReply:
-    return ToolReply(error=f"Invalid arguments: {fault}", rejected=True)
+def rejection(problem: str) -> ToolReply:
+    return ToolReply(error=f"Invalid arguments: {problem}", rejected=True)
 
 
 def _check_schema(name: str, parameters: dict[str, Json]) -> None:

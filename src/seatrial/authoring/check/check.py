@@ -11,7 +11,7 @@ import msgspec
 from seatrial.analysis.metrics import points
 from seatrial.analysis.policy import resolve
 from seatrial.authoring.check.lint import lint
-from seatrial.authoring.check.setup_problems import setup_faults
+from seatrial.authoring.check.setup_problems import setup_problems
 from seatrial.authoring.check.trivial_agents import TrivialPasses, try_trivial_agents
 from seatrial.authoring.editor.casebook import Casebook
 from seatrial.core.errors import InputError, Problem
@@ -55,7 +55,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
     except InputError as error:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
     suite = book.suite
-    errors = book.located((None, fault) for fault in setup_faults(suite))
+    errors = book.located((None, problem) for problem in setup_problems(suite))
     stages: list[Callable[[Suite], object]] = [World, Scoring]
     for stage in stages:
         try:

@@ -7,18 +7,18 @@ from pathlib import Path
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
-from seatrial.files.misfits import Fault
+from seatrial.files.validate import FieldError
 from seatrial.gateway.services import Services
 from seatrial.runner.agents.base import kind_of
 from seatrial.sandbox.guest.replacing.definitions import Definition, definitions, parse, within
 from seatrial.suites.references import code_file, require_file
 
 
-def setup_faults(suite: Suite) -> list[Fault]:
+def setup_problems(suite: Suite) -> list[FieldError]:
     return [
-        *_agent_faults(suite),
-        *_route_faults(suite),
-        *_replacement_faults(suite),
+        *_agent_errors(suite),
+        *_route_errors(suite),
+        *_replacement_errors(suite),
         *_provider_errors(suite),
     ]
 
@@ -28,7 +28,7 @@ def _can_be_looked_for(reference: str, suite: Suite) -> bool:
     return ".py:" in reference and not (suite.agent and suite.agent.image)
 
 
-def _agent_faults(suite: Suite) -> Iterator[Fault]:
+def _agent_errors(suite: Suite) -> Iterator[FieldError]:
     if not suite.agent:
         return
     folder = Path(suite.source.folder)
@@ -36,43 +36,43 @@ def _agent_faults(suite: Suite) -> Iterator[Fault]:
         try:
             require_file(code_file(suite.agent.python, folder, None))
         except InputError as error:
-            yield Fault(("agent",), str(error))
+            yield FieldError(("agent",), str(error))
     try:
         kind_of(suite.agent).with_files_read(folder)
     except InputError as error:
-        yield Fault(("agent", "system_file"), str(error))
+        yield FieldError(("agent", "system_file"), str(error))
 
 
-def _replacement_faults(suite: Suite) -> Iterator[Fault]:
+def _replacement_errors(suite: Suite) -> Iterator[FieldError]:
     folder, firsts = Path(suite.source.folder), dict[str, str]()
     for name, tool in suite.tools.items():
         if not tool.replaces:
             continue
         place = ("tools", name, "replaces")
         if (first := firsts.setdefault(tool.replaces, name)) != name:
-            yield Fault(place, f"The tool {first!r} replaces {tool.replaces} too. Remove one.")
+            yield FieldError(place, f"The tool {first!r} replaces {tool.replaces} too. Remove one.")
         elif _can_be_looked_for(tool.replaces, suite):
             try:
                 _require_function(code_file(tool.replaces, folder, None), tool.replaces.rpartition(":")[2])
             except InputError as error:
-                yield Fault(place, str(error))
+                yield FieldError(place, str(error))
 
 
-def _provider_errors(suite: Suite) -> Iterator[Fault]:
+def _provider_errors(suite: Suite) -> Iterator[FieldError]:
     for name, settings in suite.providers.items():
         try:
             if settings.api:
                 require_file(code_file(settings.api, Path(suite.source.folder), None))
         except InputError as error:
-            yield Fault(("providers", name, "api"), str(error))
+            yield FieldError(("providers", name, "api"), str(error))
 
 
-def _route_faults(suite: Suite) -> Iterator[Fault]:
+def _route_errors(suite: Suite) -> Iterator[FieldError]:
     try:
         # As plain mocks, since the keys of an approved endpoint need not be at hand for a check.
         Services({name: Tool(route=tool.route) for name, tool in suite.tools.items()}, {})
     except InputError as error:
-        yield Fault(("tools",), str(error))
+        yield FieldError(("tools",), str(error))
 
 
 def _require_function(file: Path, name: str) -> None:

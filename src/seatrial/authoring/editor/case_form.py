@@ -15,8 +15,8 @@ from seatrial.core.errors import InputError
 from seatrial.core.expect import CHECKS, PHRASE_CHECKS
 from seatrial.files.documents import Place
 from seatrial.files.json_text import parse_cell
-from seatrial.files.misfits import Fault
 from seatrial.files.scalars import Untyped, plain, split_names
+from seatrial.files.validate import FieldError
 from seatrial.files.yaml_text import parse_yaml
 from seatrial.files.yaml_writing import yaml_document
 
@@ -96,7 +96,7 @@ def case_of(form: CaseForm) -> dict[str, Json]:
         try:
             calls = _calls(rows)
         except ValueError as error:
-            raise InvalidCase([Fault(("expect", name), str(error))]) from None
+            raise InvalidCase([FieldError(("expect", name), str(error))]) from None
         if calls:
             _set(expect, name, calls)
     return case
@@ -121,16 +121,16 @@ def _rest(text: str) -> dict[str, Json]:
         data = parse_yaml(text.encode(), Path()) or {}
     except InputError as error:
         raise InvalidCase(
-            [Fault(("rest",), f"Line {each.line}: {each.message}") for each in error.problems]
+            [FieldError(("rest",), f"Line {each.line}: {each.message}") for each in error.problems]
         ) from None
     if not (isinstance(data, dict) and isinstance(data.get("expect", {}), dict)):
-        raise InvalidCase([Fault(("rest",), "Write keys and values, such as `timeout: 30`.")])
+        raise InvalidCase([FieldError(("rest",), "Write keys and values, such as `timeout: 30`.")])
     return data
 
 
 def _set(holder: dict[str, Json], name: str, value: Json) -> None:
     if name in holder:
-        raise InvalidCase([Fault(("rest",), f"`{name}` is also filled in above. Keep one.")])
+        raise InvalidCase([FieldError(("rest",), f"`{name}` is also filled in above. Keep one.")])
     holder[name] = value
 
 

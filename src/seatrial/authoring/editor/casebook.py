@@ -19,8 +19,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.suite import Source
 from seatrial.files.documents import paused_gc
-from seatrial.files.misfits import Fault, faults_of
-from seatrial.files.validate import validator
+from seatrial.files.validate import FieldError, field_errors, validator
 from seatrial.suites.case_files import Origin
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.digests import describe_cases
@@ -30,9 +29,9 @@ from seatrial.suites.untrusted import untrusted_errors
 
 
 class InvalidCase(InputError):
-    def __init__(self, faults: list[Fault]) -> None:
-        super().__init__(*map(str, faults))
-        self.faults = faults
+    def __init__(self, errors: list[FieldError]) -> None:
+        super().__init__(*map(str, errors))
+        self.errors = errors
 
 
 def version_of(case: Case) -> str:
@@ -108,13 +107,13 @@ class Casebook:
         """By the loader's rules, reading no file. Unless `trusted`, it names only the code and files of `like`."""
         try:
             case = validator(Case)(self._coercion.coerce(data))
-            faults = case_errors(Defaults(self.suite).applied_to(case), self.suite)
+            errors = case_errors(Defaults(self.suite).applied_to(case), self.suite)
         except ValueError as error:
-            raise InvalidCase(faults_of(error)) from None
+            raise InvalidCase(field_errors(error)) from None
         if not trusted:
-            faults += untrusted_errors(case, like or self.cases.get(case.id))
-        if faults:
-            raise InvalidCase(faults)
+            errors += untrusted_errors(case, like or self.cases.get(case.id))
+        if errors:
+            raise InvalidCase(errors)
         return case
 
     def write(self, case_id: str, new: Case | None) -> "Casebook":

@@ -42,7 +42,7 @@ class _Turn:
         return text_in(said_in(self.chats[-1])) if self.chats else None
 
     @property
-    def fault(self) -> str | None:
+    def error(self) -> str | None:
         if self.agent:
             return self.agent.error
         if self.chats and self.chats[-1].error is None and calls_in(said_in(self.chats[-1])):
@@ -63,18 +63,18 @@ def trace_of_spans(spans: Sequence[Span]) -> tuple[Trace, str | None]:
         first_step, reply = len(steps.steps), turn.reply
         for span in turn.work:
             steps.add(span)
-        if reply is None and not turn.fault:
+        if reply is None and not turn.error:
             steps.gap = steps.gap or turn.spans[0].name
         spoken.append(SpokenTurn(turn.asked, first_step, reply, reply is not None, turn.latency_ms))
     ours = next((span for span in spans if span.get("seatrial.ending") in get_args(Ending)), None)
-    fault = ours.error if ours else next(filter(None, (turn.fault for turn in turns)), None)
+    error = ours.error if ours else next(filter(None, (turn.error for turn in turns)), None)
     # A span's error does not say whether the agent or its provider was to blame.
-    ending: Ending = ours.get("seatrial.ending") if ours else "platform" if fault else "completed"
+    ending: Ending = ours.get("seatrial.ending") if ours else "platform" if error else "completed"
     calls = Trace(steps=tuple(steps.steps)).model_calls
     trace = Trace(
         output=None if steps.gap else spoken[-1].reply,
         ending=ending,
-        detail=fault or "",
+        detail=error or "",
         steps=() if steps.gap else tuple(steps.steps),
         latency_ms=sum(turn.latency_ms or 0 for turn in spoken),
         cost_usd=amount(ours.get("seatrial.cost_usd")) if ours else _total([each.cost_usd for each in calls]),

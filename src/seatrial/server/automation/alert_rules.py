@@ -121,7 +121,7 @@ def _regression(store: Store, run: Run, series: object, drops: list[Alarm]) -> F
     reasons = report_of(store, run).verdict.reasons if run.verdict == "block" else ()
     if not (blocks := [each for each in reasons if each.decision == "block"]) and not drops:
         return
-    # A fault is news again once the series has shipped in between.
+    # A problem is news again once the series has shipped in between.
     shipped = store.list_runs(
         suite=run.suite, agent=run.agent.name, label=run.label, verdict="ship", before=run.id, limit=1
     )
@@ -131,9 +131,9 @@ def _regression(store: Store, run: Run, series: object, drops: list[Alarm]) -> F
     alert = make_alert(
         store, "regression", title, lines, run=run, cases=(id for each in blocks for id in each.cases)
     )
-    faults: list[object] = [*(each.code for each in blocks), *(each.metric for each in drops)]
-    faults += [[each.code, id] for each in blocks if each.code in _ABOUT_SINGLE_CASES for id in each.cases]
-    yield alert, [[since, fault] for fault in faults]
+    problems: list[object] = [*(each.code for each in blocks), *(each.metric for each in drops)]
+    problems += [[each.code, id] for each in blocks if each.code in _ABOUT_SINGLE_CASES for id in each.cases]
+    yield alert, [[since, problem] for problem in problems]
 
 
 def _flaky(store: Store, run: Run) -> Findings:

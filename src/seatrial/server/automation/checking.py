@@ -25,14 +25,14 @@ def check_automation(store: Store, registry: "Registry", file: str) -> None:
     for policy in {each.policy for repository in automation.repositories for each in repository.suites}:
         if policy:
             read_spec(automation.folder / policy, Policy)
-    faults = [*_repeated_names(automation), *_bad_variables(automation)]
-    faults += [fault for each in automation.schedules for fault in _unknown_names(registry, each)]
+    problems = [*_repeated_names(automation), *_bad_variables(automation)]
+    problems += [problem for each in automation.schedules for problem in _unknown_names(registry, each)]
     if store.db.file:
-        faults.append(
+        problems.append(
             "Repositories, schedules and alerts need a PostgreSQL store. `seatrial stack` starts one."
         )
-    if faults:
-        raise InputError(*(Problem(fault, file) for fault in dict.fromkeys(faults)))
+    if problems:
+        raise InputError(*(Problem(problem, file) for problem in dict.fromkeys(problems)))
 
 
 def _repeated_names(automation: Automation) -> Iterator[str]:

@@ -99,17 +99,17 @@ def _orders(
     mirror = Mirror(repository, registry.automation.folder)
     mirror.fetch(BRANCHES + repository.branch)
     tip = mirror.protected_tip()
-    faults: list[Problem] = []
+    problems: list[Problem] = []
     for gated in repository.suites:
         try:
             name, floors = suite_at(store, mirror, tip, gated.file)[1].name, policy_of(registry, gated)
         except InputError as error:
-            faults += error.problems  # The other suites still run.
+            problems += error.problems  # The other suites still run.
         else:
             project = pack_commit(store.artifacts, mirror.folder, tip, gated.file, floors=floors)
             yield gated.file, name, Order(project, options, "low")
-    if faults:
-        raise InputError(*faults)
+    if problems:
+        raise InputError(*problems)
 
 
 def _capture(registry: Registry, capture: Capture, due: datetime) -> None:

@@ -113,10 +113,10 @@ def _form_page(
 ) -> Response:
     problems: dict[str, list[str]] = {}
     if isinstance(error, InvalidCase):
-        for fault in error.faults:
-            name = field_at(fault.place)
-            is_under_rest = name == "rest" and fault.place != ("rest",)
-            problems.setdefault(name, []).append(str(fault) if is_under_rest else fault.message)
+        for each in error.errors:
+            name = field_at(each.place)
+            is_under_rest = name == "rest" and each.place != ("rest",)
+            problems.setdefault(name, []).append(str(each) if is_under_rest else each.message)
     elif error:
         problems[""] = [str(error)]
     values = {"form": form, "version": version, "problems": problems, "settings": editor.book.suite}

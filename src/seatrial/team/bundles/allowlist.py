@@ -13,8 +13,8 @@ from seatrial.core.base import given
 from seatrial.core.errors import InputError
 from seatrial.core.suite import LOCAL
 from seatrial.files.documents import Place
-from seatrial.files.misfits import Fault
 from seatrial.files.project import lies_in
+from seatrial.files.validate import FieldError
 from seatrial.runner.agents.base import kind_of
 from seatrial.suites.references import code_file
 from seatrial.suites.untrusted import ALLOWED
@@ -79,13 +79,13 @@ class Allowlist:
             ("RunOptions", "baseline"): _check_baseline,
         }
 
-    def faults(self, value: Any, place: Place = ()) -> Iterator[Fault]:
+    def errors(self, value: Any, place: Place = ()) -> Iterator[FieldError]:
         if isinstance(value, Struct):
             own = kind_of(value).submission_checks(self) if isinstance(value, Agent) else {}
             for key, each in given(value).items():
                 if (type(value).__name__, key) in _HARMLESS:
                     if isinstance(each, Struct | dict | tuple):
-                        yield from self.faults(each, (*place, key))
+                        yield from self.errors(each, (*place, key))
                     continue
                 try:
                     if key not in own:
@@ -93,14 +93,14 @@ class Allowlist:
                     elif check := own[key]:
                         check()
                 except (InputError, ValueError) as error:
-                    yield Fault((*place, key), str(error))
+                    yield FieldError((*place, key), str(error))
         elif isinstance(value, dict | list | tuple):
             for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-                yield from self.faults(each, (*place, step))
+                yield from self.errors(each, (*place, step))
 
     def require(self, spec: "RunOptions | Agent") -> None:
-        if faults := list(self.faults(spec)):
-            raise InputError(*map(str, faults))
+        if errors := list(self.errors(spec)):
+            raise InputError(*map(str, errors))
 
     def need(self, name: str | Path) -> None:
         self.named.add(self.inside(name))

@@ -10,9 +10,9 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.documents import Document, paused_gc, read_document
-from seatrial.files.misfits import Fault
 from seatrial.files.project import find_project, may_match
 from seatrial.files.text import input_error
+from seatrial.files.validate import FieldError
 from seatrial.runner.project import datasets_in
 from seatrial.store.store import Store
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading
@@ -43,10 +43,10 @@ class _CheckedReferences(References):
         self._allowlist = allowlist
         self.settings: Suite | None = None
 
-    def add(self, owner: Suite | Case) -> list[Fault]:
+    def add(self, owner: Suite | Case) -> list[FieldError]:
         if isinstance(owner, Suite):
             self.settings = owner
-        return list(self._allowlist.faults(owner)) or super().add(owner)
+        return list(self._allowlist.errors(owner)) or super().add(owner)
 
 
 class _CheckedLoader(Loader):

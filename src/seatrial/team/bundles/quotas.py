@@ -50,8 +50,8 @@ def read_quotas(variables: Mapping[str, str]) -> Quotas:
 def apply_quotas(suite: Suite, variables: Mapping[str, str]) -> Suite:
     """Apply the monthly cap. Refuse high limits and low prices: adjusting them could change the verdict."""
     quotas = read_quotas(variables)
-    if faults := [*_high_limits(suite, quotas), *_low_prices(suite, quotas, variables)]:
-        raise InputError(*faults)
+    if problems := [*_high_limits(suite, quotas), *_low_prices(suite, quotas, variables)]:
+        raise InputError(*problems)
     monthly = min(filter(None, (suite.budget.monthly_usd, quotas.monthly_usd)), default=None)
     budget = replace(suite.budget, monthly_usd=monthly)
     return replace(suite, budget=budget, prices=quotas.prices | suite.prices)
