@@ -110,7 +110,8 @@ def test_a_commit_is_packed_from_a_bare_repository(project, store, git, worker, 
     root = unpack(store, digest)
     assert files_in(root) == {"suite.yaml", "agent.py", "lib/a.txt", "first", "second"}
     assert (root / "first").read_text() == "a"
-    assert [new.setting.commit, old.setting.commit] == git("rev-parse", "HEAD", "HEAD~").split()
+    commits = [new.host.project.head_commit(root)[0], old.host.checkout.commit]
+    assert commits == git("rev-parse", "HEAD", "HEAD~").split()
     assert msgspec.json.decode(Path(new.options.policy).read_bytes(), type=Policy) == floors
     assert [worker.trials(each)["one"].trace.output for each in (new, old)] == ["hello", "old"]
     with pytest.raises(InputError, match="does not hold the suite absent"):
@@ -126,7 +127,7 @@ def test_options_travel_without_their_paths(project, worker, git):
     assert Path(opened.options.policy).read_text() == "min_safety: 1"
     assert Path(opened.options.baseline).read_text() == "{}"
     assert files_in(Path(opened.suite.source.folder)) == {"suite.yaml", "agent.py"}
-    assert worker.open(path, baseline_ref="HEAD")[1].setting.checkout.commit == git("rev-parse", "HEAD")
+    assert worker.open(path, baseline_ref="HEAD")[1].host.checkout.commit == git("rev-parse", "HEAD")
 
 
 def test_a_team_cannot_open_anothers_bundle_even_from_the_cache(project, store):
