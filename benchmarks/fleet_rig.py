@@ -19,7 +19,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.app import prepare_queue
+from seatrial.team.workers.job_queue import prepare_queue
 from seatrial.team.workers.submit import submit_suite
 from tests.services import BUCKET, S3, Redis, Service
 
@@ -120,7 +120,7 @@ class Rig:
         return self.store.totals(run.id).total
 
     def ended(self, run):
-        return run_queue.ticket_of(self.store.db, run.id).ended
+        return run_queue.find(self.store.db, run.id).ended
 
     def run_on_a_laptop(self, suite, *options):
         """The same suite with no servers at all. Gives the store."""

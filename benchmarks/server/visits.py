@@ -8,7 +8,7 @@ import msgspec
 from benchmarks.server.timing import Job
 from seatrial.store.schema import duties, followed
 from seatrial.team.bundles.packing import pack
-from seatrial.team.workers.order import Order, Submission
+from seatrial.team.workers.records import Order, Submission
 from tests.automation.helper import signed
 from tests.cluster.fleet import until
 

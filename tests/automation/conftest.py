@@ -1,6 +1,6 @@
 import pytest
 
-from tests.automation.helper import SECRETS, Office, Receiver, Remote
+from tests.automation.helper import SECRETS, Background, Receiver, Remote
 from tests.cluster.fleet import fleet  # noqa: F401
 from tests.labels.conftest import desk  # noqa: F401
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
@@ -23,8 +23,8 @@ def receiver(own_settings, monkeypatch):
 
 
 @pytest.fixture
-def office(fleet, receiver, project):  # noqa: F811
-    return Office(fleet.store, project)
+def background(fleet, receiver, project):  # noqa: F811
+    return Background(fleet.store, project)
 
 
 @pytest.fixture

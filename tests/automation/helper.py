@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import sqlalchemy as sa
 
 from seatrial.server.automation import alert_rules, run_subscriptions, statuses
-from seatrial.server.automation.scheduler import Clerk
+from seatrial.server.automation.scheduler import Scheduler
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
 from tests.conftest import Project
@@ -66,7 +66,7 @@ class _Recording(BaseHTTPRequestHandler):
         pass
 
 
-class Office:
+class Background:
     """A server's background work, done when the test says."""
 
     def __init__(self, store, project):
@@ -74,17 +74,17 @@ class Office:
 
     def open(self, **registry):
         self.registry = read_registry(self.store, [], self.project.write("registry.yaml", registry))
-        self.clerk = Clerk(self.store, self.registry)
+        self.scheduler = Scheduler(self.store, self.registry)
         return self
 
     def work(self):
-        run_subscriptions.notice_changes(self.store)
-        run_subscriptions.notice_new_verdicts(self.store, statuses.Report)
-        alert_rules.notice_runs(self.store, self.registry)
-        alert_rules.notice_slow_changes(self.store, self.registry)
-        while due := self.clerk.due():
+        run_subscriptions.enqueue_for_changed_runs(self.store)
+        run_subscriptions.enqueue_for_changed_verdicts(self.store, statuses.PostVerdict)
+        alert_rules.check_runs(self.store, self.registry)
+        alert_rules.check_judges_and_suites(self.store, self.registry)
+        while due := self.scheduler.due():
             for key, _ in due:
-                self.clerk.attempt(key)
+                self.scheduler.attempt(key)
 
     def hurry(self):
         """Work as if every wait between attempts were over."""

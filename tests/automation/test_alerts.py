@@ -15,14 +15,13 @@ from msgspec.structs import replace
 import seatrial
 from seatrial.core.errors import PlatformError
 from seatrial.maintenance.backup import back_up, restore
-from seatrial.server.automation.alerts import make_alert, raise_alert
-from seatrial.server.automation.channels import send
+from seatrial.server.automation.alerts import make_alert, raise_alert, send
 from seatrial.server.automation.settings import Email
 from seatrial.store import spend
 from seatrial.store.store import open_store
-from seatrial.team.workers.tables import tickets
+from seatrial.team.workers.job_queue import queued_runs
 from seatrial.verdict.evaluate import finalize_run
-from tests.automation.helper import GOOD, SECRETS, WEBHOOK, Office, a_suite
+from tests.automation.helper import GOOD, SECRETS, WEBHOOK, Background, a_suite
 from tests.postgres import new_database
 from tests.services import free_port
 from tests.store.records import a_run, a_trial, infos
@@ -50,13 +49,13 @@ def passing(count, of=10):
     return {f"c{number}": "1" if number < count else "0" for number in range(of)}
 
 
-def test_a_regression_is_told_once_and_again_after_a_ship(office, receiver):
-    office.open(alerts=[WEBHOOK | {"labels": ["night*"]}, {"slack": "SLACK_URL", "team": "another"}])
-    ended(office.store, "old", passing(0), label="nightly-old", ago=timedelta(days=2))
-    ended(office.store, "experiment", passing(0), label="mine")
+def test_a_regression_is_told_once_and_again_after_a_ship(background, receiver):
+    background.open(alerts=[WEBHOOK | {"labels": ["night*"]}, {"slack": "SLACK_URL", "team": "another"}])
+    ended(background.store, "old", passing(0), label="nightly-old", ago=timedelta(days=2))
+    ended(background.store, "experiment", passing(0), label="mine")
     for id, count in [("broke", 2), ("still", 3), ("mended", 10), ("again", 2)]:
-        ended(office.store, id, passing(count), label="nightly")
-        office.work()
+        ended(background.store, id, passing(count), label="nightly")
+        background.work()
     assert [(each["kind"], each["run"]) for each in receiver.alerts] == [
         ("regression", "broke"),
         ("regression", "again"),
@@ -65,119 +64,119 @@ def test_a_regression_is_told_once_and_again_after_a_ship(office, receiver):
 
 
 def test_a_restored_store_repeats_no_alert_and_sends_those_still_owed(
-    office, receiver, project, postgres_server, tmp_path_factory
+    background, receiver, project, postgres_server, tmp_path_factory
 ):
-    office.open(alerts=[WEBHOOK])
-    ended(office.store, "told", passing(2), label="first")
-    office.work()
+    background.open(alerts=[WEBHOOK])
+    ended(background.store, "told", passing(2), label="first")
+    background.work()
     receiver.next_answers.append(503)
-    ended(office.store, "owed", passing(2), label="second")
-    office.work()
-    back_up(office.store, backup := tmp_path_factory.mktemp("backup"))
+    ended(background.store, "owed", passing(2), label="second")
+    background.work()
+    back_up(background.store, backup := tmp_path_factory.mktemp("backup"))
     with open_store(new_database(postgres_server), artifacts=tmp_path_factory.mktemp("traces")) as new:
         restore(new, backup)
-        Office(new, project).open(alerts=[WEBHOOK]).hurry()
+        Background(new, project).open(alerts=[WEBHOOK]).hurry()
     told, refused, delivered = receiver.alerts
     assert (told["run"], refused["run"]) == ("told", "owed") and delivered == refused
 
 
-def test_a_slow_drift_and_a_sudden_drop_are_told_though_every_run_ships(office, receiver):
-    office.open(alerts=[WEBHOOK])
+def test_a_slow_drift_and_a_sudden_drop_are_told_though_every_run_ships(background, receiver):
+    background.open(alerts=[WEBHOOK])
     for number in range(11):
-        ended(office.store, f"slow-{number}", passing(200 - 2 * number, 200), label="slow")
-        office.work()
+        ended(background.store, f"slow-{number}", passing(200 - 2 * number, 200), label="slow")
+        background.work()
     assert [each["kind"] for each in receiver.alerts].count("drift") == 1
     for number, count in enumerate([200, 199, 200, 199, 170]):
-        ended(office.store, f"sudden-{number}", passing(count, 200), label="sudden")
-    office.work()
+        ended(background.store, f"sudden-{number}", passing(count, 200), label="sudden")
+    background.work()
     assert (receiver.alerts[-1]["kind"], receiver.alerts[-1]["run"]) == ("regression", "sudden-4")
-    assert {each.run.verdict for each in office.store.list_runs()} == {"ship"}
+    assert {each.run.verdict for each in background.store.list_runs()} == {"ship"}
 
 
-def test_flaky_cases_are_told_when_there_is_a_new_one_and_held_out_ones_are_not_named(office, receiver):
-    office.open(alerts=[WEBHOOK | {"kinds": ["flaky", "regression"]}])
+def test_flaky_cases_are_told_when_there_is_a_new_one_and_held_out_ones_are_not_named(background, receiver):
+    background.open(alerts=[WEBHOOK | {"kinds": ["flaky", "regression"]}])
     for id, second in [("one", "11111"), ("same", "11111"), ("more", "01101")]:
-        ended(office.store, id, {"a": "10101", "b": second, "held-out:abc123": "10101"}, owner="payments")
-        office.work()
+        ended(background.store, id, {"a": "10101", "b": second, "held-out:abc123": "10101"}, owner="payments")
+        background.work()
     flaky = [each for each in receiver.alerts if each["kind"] == "flaky"]
     assert [(each["run"], sorted(each["cases"])) for each in flaky] == [("one", ["a"]), ("more", ["a", "b"])]
     assert "For payments." in flaky[0]["lines"] and "abc123" not in json.dumps(receiver.alerts)
 
 
-def test_the_months_budget_is_told_at_four_fifths_and_when_spent(office, receiver, project):
+def test_the_months_budget_is_told_at_four_fifths_and_when_spent(background, receiver, project):
     project.write("agent.py", GOOD)
     project.write("suite.yaml", a_suite(budget={"monthly_usd": 100}))
-    office.open(suites=["suite.yaml"], alerts=[WEBHOOK])
+    background.open(suites=["suite.yaml"], alerts=[WEBHOOK])
     for usd in (79, 1, 10, 10, 10):
-        spend.add(office.store.db, "a-run", usd)
-        office.work()
+        spend.add(background.store.db, "a-run", usd)
+        background.work()
     assert [each["title"] for each in receiver.alerts] == [
         f"Runs have spent {share}% of this month's budget" for share in (80, 100)
     ]
 
 
-def test_the_budget_of_a_suite_that_is_not_registered_is_watched_too(office, receiver, paying):
-    office.open(alerts=[WEBHOOK | {"kinds": ["budget"]}])
+def test_the_budget_of_a_suite_that_is_not_registered_is_watched_too(background, receiver, paying):
+    background.open(alerts=[WEBHOOK | {"kinds": ["budget"]}])
     seatrial.run(paying(1, budget={"monthly_usd": 12}))
-    office.work()
+    background.work()
     assert "$10.00 of $12.00" in receiver.alerts[0]["lines"][0]
 
 
-def test_stale_goldens_are_told_once(office, receiver, project):
+def test_stale_goldens_are_told_once(background, receiver, project):
     project.write("agent.py", GOOD)
     seatrial.run(project.write("suite.yaml", a_suite(owner="payments")))
-    office.open(suites=["suite.yaml"], alerts=[WEBHOOK]).work()
+    background.open(suites=["suite.yaml"], alerts=[WEBHOOK]).work()
     assert receiver.alerts == []
     with time_machine.travel(datetime.now(UTC) + timedelta(days=91)):
-        office.work()
-        office.work()
+        background.work()
+        background.work()
     (alert,) = receiver.alerts
     assert (alert["kind"], len(alert["cases"]), alert["lines"][-1]) == ("stale_goldens", 8, "For payments.")
 
 
-def test_a_run_that_no_worker_takes_is_told_as_stalled(office, receiver, fleet, suite):
-    office.open(alerts=[WEBHOOK])
+def test_a_run_that_no_worker_takes_is_told_as_stalled(background, receiver, fleet, suite):
+    background.open(alerts=[WEBHOOK])
     run = fleet.submit(suite(1))
-    office.work()
+    background.work()
     assert receiver.alerts == []
-    with office.store.db.write() as connection:
-        connection.execute(tickets.update().values(moved_at=sa.func.now() - timedelta(seconds=301)))
-    office.work()
-    office.work()
+    with background.store.db.write() as connection:
+        connection.execute(queued_runs.update().values(moved_at=sa.func.now() - timedelta(seconds=301)))
+    background.work()
+    background.work()
     (alert,) = receiver.alerts
     assert (alert["kind"], alert["run"], alert["lines"][-1]) == ("stalled", run.id, "No worker is running.")
 
 
 def test_a_delivery_is_retried_under_one_id_and_no_secret_is_kept_or_logged(
-    office, receiver, caplog, monkeypatch, closed_port
+    background, receiver, caplog, monkeypatch, closed_port
 ):
     monkeypatch.setenv("SLACK_URL", f"http://127.0.0.1:{closed_port}/very-secret-path")
-    office.open(alerts=[WEBHOOK, WEBHOOK | {"slack": "SLACK_URL"}])
+    background.open(alerts=[WEBHOOK, WEBHOOK | {"slack": "SLACK_URL"}])
     receiver.next_answers += [503, 302]
-    ended(office.store, "broke", passing(0))
-    office.work()
+    ended(background.store, "broke", passing(0))
+    background.work()
     assert len(receiver.requests) == 1
     for _ in range(3):
-        office.hurry()
+        background.hurry()
     assert [each.path for each in receiver.requests] == ["/alerts"] * 3
     assert len({each.headers["webhook-id"] for each in receiver.requests}) == 1
     assert "$SLACK_URL could not be reached" in caplog.text and "answered 503" in caplog.text
     for secret in ("very-secret-path", receiver.url + "/alerts", *SECRETS.values()):
-        assert secret not in caplog.text + office.all_stored()
+        assert secret not in caplog.text + background.all_stored()
 
 
-def test_users_text_stays_text_in_slack(office, receiver):
-    office.open(alerts=[{"slack": "SLACK_URL"}])
+def test_users_text_stays_text_in_slack(background, receiver):
+    background.open(alerts=[{"slack": "SLACK_URL"}])
     alert = make_alert(
-        office.store,
+        background.store,
         "flaky",
         HOSTILE,
         [HOSTILE * 999],
         run=a_run(),
         cases=[HOSTILE + str(n) for n in range(99)],
     )
-    raise_alert(office.store, office.registry, alert, ["a fact"])
-    office.work()
+    raise_alert(background.store, background.registry, alert, ["a fact"])
+    background.work()
     message = json.loads(receiver.requests[0].body)
     *texts, link = (block["text"] for block in message["blocks"])
     assert "<" not in message["text"] and "&lt;!channel&gt;" in message["text"] and message["mrkdwn"] is False
@@ -213,13 +212,16 @@ def mail_server(monkeypatch):
         controller.stop()
 
 
-def test_users_text_stays_text_in_an_email(office, mail_server):
+def test_users_text_stays_text_in_an_email(background, mail_server):
     mailbox = mail_server()
-    office.open(alerts=[{"email": {"smtp_env": "SMTP_URL", "sender": EMAIL.sender, "to": EMAIL.to}}])
+    background.open(alerts=[{"email": {"smtp_env": "SMTP_URL", "sender": EMAIL.sender, "to": EMAIL.to}}])
     raise_alert(
-        office.store, office.registry, make_alert(office.store, "flaky", HOSTILE, ["Café."]), ["a fact"]
+        background.store,
+        background.registry,
+        make_alert(background.store, "flaky", HOSTILE, ["Café."]),
+        ["a fact"],
     )
-    office.work()
+    background.work()
     (envelope,) = mailbox
     message = email.message_from_bytes(envelope.content, policy=default)
     assert (
@@ -232,7 +234,7 @@ def test_users_text_stays_text_in_an_email(office, mail_server):
 
 @pytest.mark.needs("openssl")
 def test_a_mail_password_goes_only_to_a_server_with_a_trusted_certificate(
-    office, mail_server, monkeypatch, tmp_path
+    background, mail_server, monkeypatch, tmp_path
 ):
     key, certificate, logins = tmp_path / "key.pem", tmp_path / "certificate.pem", []
     making = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mail -addext subjectAltName=IP:127.0.0.1"
@@ -244,7 +246,7 @@ def test_a_mail_password_goes_only_to_a_server_with_a_trusted_certificate(
         logins.append(login.password)
         return AuthResult(success=True)
 
-    alert = make_alert(office.store, "flaky", "A title", [])
+    alert = make_alert(background.store, "flaky", "A title", [])
     for options in ({"auth_require_tls": False}, {"tls_context": tls}):
         mailbox = mail_server("me:p%40ss@", authenticator=authenticator, **options)
         with pytest.raises(PlatformError):

@@ -17,6 +17,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from seatrial.server.automation.metrics import StoreMetrics
+from seatrial.server.automation.scheduler import JOB_TYPES
 from seatrial.store.store import open_store
 from seatrial.team.workers import monitor
 from tests.automation.helper import GOOD, WEBHOOK, a_suite
@@ -41,14 +42,14 @@ def watching(monkeypatch):
     return lambda path: asyncio.to_thread(get, f"http://{address}{path}")
 
 
-async def test_the_metrics_and_kedas_query_give_the_same_depth(office, fleet, suite, watching):
-    office.open(alerts=[WEBHOOK])
+async def test_the_metrics_and_kedas_query_give_the_same_depth(background, fleet, suite, watching):
+    background.open(alerts=[WEBHOOK])
     for _ in range(2):
         fleet.submit(suite(3))
-    with monitor.monitored(office.store, StoreMetrics(office.store.db)):
+    with monitor.monitored(background.store, StoreMetrics(background.store.db)):
         found = samples((await watching("/metrics")).text)
     _, scaler = yaml.safe_load_all((DEPLOY / "keda.yaml").read_text())
-    with office.store.db.read() as connection:
+    with background.store.db.read() as connection:
         assert connection.scalar(sa.text(scaler["spec"]["triggers"][0]["metadata"]["query"])) == 2
     assert [found[f"seatrial_{name}",] for name in ("queue_depth", "queue_runs", "workers")] == [2, 2, 0]
     assert found["seatrial_recent_runs", "default", "none"] == 2
@@ -130,3 +131,7 @@ def test_the_stack_starts_runs_a_schedule_drains_and_keeps_its_data(
         again = cleanup.enter_context(stack(project, folder, f"--port={port}"))
         assert "is up" in again.stdout.readline()
         assert get(f"{url}/api/runs/hourly/trials").status_code == 200
+
+
+def test_jobs_keep_the_kinds_that_are_stored():
+    assert set(JOB_TYPES) == {"Deliver", "Examine", "Evaluate", "Report", "Refuse", "Fire", "CheckOutcome"}

@@ -10,8 +10,8 @@ from seatrial.core.errors import PlatformError
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation import forges
 from seatrial.server.automation.mirror import Mirror
-from seatrial.server.automation.pushes import take_commit
-from seatrial.server.automation.settings import Gated, Repository
+from seatrial.server.automation.pushes import enqueue_commit
+from seatrial.server.automation.settings import GatedSuite, Repository
 from seatrial.store import quarantine
 from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.team.workers import run_queue, submit
@@ -43,7 +43,7 @@ def test_a_signed_push_ends_in_a_status_and_an_alert(start, fleet, remote, recei
     assert status["description"].startswith("Block: ") and status["target_url"].endswith(
         f"/runs/{listed.run.id}"
     )
-    assert listed.run.git_commit == commit and fleet.ticket(listed.run).order.priority == "high"
+    assert listed.run.git_commit == commit and fleet.queued(listed.run).order.priority == "high"
     assert fleet.store.find_run(listed.run.baseline).git_commit == remote.first["after"]
     request = receiver.at("/statuses/")[-1]
     assert request.path == f"/api/repos/acme/agents/statuses/{commit}"
@@ -99,27 +99,27 @@ def test_a_push_that_renames_the_suite_hides_no_edit(start, fleet, remote, recei
         assert until(lambda p=push: receiver.final_status(p["after"]))["description"].startswith(said)
 
 
-def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(office, fleet, remote, receiver):
-    office.open(repositories=[remote.entry()])
+def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(background, fleet, remote, receiver):
+    background.open(repositories=[remote.entry()])
     cases = a_suite()["cases"]
     cases[0]["input"] = "Hard"
     main = remote.push("main", {"suite.yaml": a_suite(cases=cases)})
     slips = "def run(task):\n    return 'no' if task.input == 'Hard' else 'refund'\n"
     commit = remote.push("slips", {"agent.py": slips}, onto=main)["after"]
-    take_commit(
+    enqueue_commit(
         fleet.store,
-        office.registry.find_repository("default", "acme/agents"),
+        background.registry.find_repository("default", "acme/agents"),
         commit,
         "refs/heads/slips",
         None,
         None,
     )
-    office.work()
+    background.work()
     fleet.start_worker()
     run = fleet.wait(fleet.store.find_run("push:slips")).run
 
     def state():
-        office.work()
+        background.work()
         return receiver.statuses(commit)[-1]["state"]
 
     assert state() == "failure"
@@ -155,37 +155,39 @@ def test_only_the_affected_cases_run_and_gitlab_is_told_so(start, fleet, remote,
     assert fleet.store.find_run("push:rates").partial
 
 
-def test_a_partial_run_still_has_every_critical_case(office, fleet, remote, receiver):
+def test_a_partial_run_still_has_every_critical_case(background, fleet, remote, receiver):
     suite = a_suite()
     suite["cases"][-1] |= {"critical": True, "input": "Wire it"}
     main = remote.push("main", {"suite.yaml": suite})
-    office.open(repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": {"*.py": ["billing"]}}])])
+    background.open(
+        repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": {"*.py": ["billing"]}}])]
+    )
     breaks_it = "def run(task):\n    return 'no' if task.input == 'Wire it' else 'refund'\n"
     push = remote.push("change", {"agent.py": breaks_it}, onto=main)
-    repository = office.registry.automation.repositories[0]
-    take_commit(office.store, repository, push["after"], push["ref"], NO_COMMIT, None)
+    repository = background.registry.automation.repositories[0]
+    enqueue_commit(background.store, repository, push["after"], push["ref"], NO_COMMIT, None)
     fleet.start_worker()
-    status = until(lambda: office.work() or receiver.final_status(push["after"]))
+    status = until(lambda: background.work() or receiver.final_status(push["after"]))
     assert status["description"].startswith("Block, partial run of 5 of 8 cases")
 
 
-def test_any_doubt_about_a_path_runs_every_case(office, remote):
+def test_any_doubt_about_a_path_runs_every_case(background, remote):
     paths = {"billing/*.txt": ["billing"], "mail": ["mail"], "*.md": [], "*.yaml": ["mail"], "old/": ["gone"]}
-    office.open(repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": paths}])])
+    background.open(repositories=[remote.entry(suites=[{"file": "suite.yaml", "paths": paths}])])
 
     def tags(branch, files, onto=remote.first):
         push = remote.push(branch, files, onto=onto)
-        take_commit(
-            office.store,
-            office.registry.automation.repositories[0],
+        enqueue_commit(
+            background.store,
+            background.registry.automation.repositories[0],
             push["after"],
             push["ref"],
             NO_COMMIT,
             None,
         )
-        office.work()
-        return push, run_queue.ticket_of(
-            office.store.db, office.store.find_run(f"push:{branch}").id
+        background.work()
+        return push, run_queue.find(
+            background.store.db, background.store.find_run(f"push:{branch}").id
         ).order.options.selection.tags
 
     assert tags("a", {"billing/a/b.txt": "x", "mail/é.py": "x", "README.md": "x"})[1] == ("billing", "mail")
@@ -244,7 +246,7 @@ def test_what_is_not_a_genuine_push_starts_nothing(start, fleet, remote, receive
 
 
 def a_repository(**keys):
-    return Repository("acme/agents", "PUSH_SECRET", "FORGE_TOKEN", (Gated("suite.yaml"),), **keys)
+    return Repository("acme/agents", "PUSH_SECRET", "FORGE_TOKEN", (GatedSuite("suite.yaml"),), **keys)
 
 
 def test_gitlabs_signing_token_is_checked_and_never_taken_as_a_plain_one(monkeypatch):
@@ -252,9 +254,9 @@ def test_gitlabs_signing_token_is_checked_and_never_taken_as_a_plain_one(monkeyp
     now, repository = datetime.now(UTC), a_repository(host="gitlab")
     headers = {"webhook-id": "1", "webhook-timestamp": str(int(now.timestamp()))}
     headers["webhook-signature"] = f"v1,b2xk {Webhook(secret).sign('1', now, '{}')}"
-    assert forges.is_genuine(repository, headers, b"{}")
-    assert not forges.is_genuine(repository, headers, b"{ }")
-    assert not forges.is_genuine(repository, {"x-gitlab-token": secret}, b"{}")
+    assert forges.has_valid_signature(repository, headers, b"{}")
+    assert not forges.has_valid_signature(repository, headers, b"{ }")
+    assert not forges.has_valid_signature(repository, {"x-gitlab-token": secret}, b"{}")
 
 
 @pytest.mark.needs("git")

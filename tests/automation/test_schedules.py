@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from seatrial.core.errors import InputError
-from seatrial.server.automation.schedules import Fire, notice_due
+from seatrial.server.automation.schedules import RunSchedule, enqueue_due_schedules
 from seatrial.server.registry import read_registry
 from seatrial.store.schema import duties
 from seatrial.store.store import open_store
@@ -41,9 +41,9 @@ def nightly(**what):
     return {"name": "nightly", "cron": "0 2 * * *"} | what
 
 
-def fire(office, at=NIGHT):
-    notice_due(office.store, office.registry, at)
-    office.work()
+def fire(background, at=NIGHT):
+    enqueue_due_schedules(background.store, background.registry, at)
+    background.work()
 
 
 @pytest.fixture
@@ -54,18 +54,20 @@ def registered(project):
     return [{"file": "suite.yaml", "agents": {"rude": "rude.py:run"}}]
 
 
-def test_a_firing_is_one_run_however_many_notice_it_or_repeat_it(office, fleet, registered, receiver):
-    office.open(
+def test_a_firing_is_one_run_however_many_notice_it_or_repeat_it(background, fleet, registered, receiver):
+    background.open(
         suites=registered, schedules=[nightly(run={"suite": "support", "agent": "rude"})], alerts=[WEBHOOK]
     )
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda late: fire(office, NIGHT + timedelta(minutes=late)), range(6)))
-    with office.store.db.read() as connection:
+        list(pool.map(lambda late: fire(background, NIGHT + timedelta(minutes=late)), range(6)))
+    with background.store.db.read() as connection:
         (firing,) = connection.execute(duties.select().filter_by(kind="Fire"))
-    Fire("nightly", NIGHT).perform(office.store, office.registry, firing.key)  # As after a server's death.
-    fire(office, NIGHT + timedelta(days=1, hours=2))
-    (listed,) = office.store.list_runs()
-    assert (firing.attempts, listed.run.label, fleet.ticket(listed.run).order.priority) == (
+    RunSchedule("nightly", NIGHT).perform(
+        background.store, background.registry, firing.key
+    )  # As after a server's death.
+    fire(background, NIGHT + timedelta(days=1, hours=2))
+    (listed,) = background.store.list_runs()
+    assert (firing.attempts, listed.run.label, fleet.queued(listed.run).order.priority) == (
         1,
         "nightly",
         "low",
@@ -73,56 +75,56 @@ def test_a_firing_is_one_run_however_many_notice_it_or_repeat_it(office, fleet, 
 
     fleet.start_worker()
     assert fleet.wait(listed.run).verdict.decision == "block"
-    fire(office, NIGHT + timedelta(days=2))
-    assert len(office.store.list_runs()) == 2
+    fire(background, NIGHT + timedelta(days=2))
+    assert len(background.store.list_runs()) == 2
     assert [each["kind"] for each in receiver.alerts] == ["regression"]
 
 
-def test_a_repository_is_run_at_its_tip_and_a_run_that_is_cut_short_is_told(office, remote, receiver):
+def test_a_repository_is_run_at_its_tip_and_a_run_that_is_cut_short_is_told(background, remote, receiver):
     entry = remote.entry(suites=["gone.yaml", "suite.yaml"])
-    office.open(
+    background.open(
         repositories=[entry], schedules=[nightly(run={"repository": "acme/agents"})], alerts=[WEBHOOK]
     )
-    fire(office)
-    submit.cancel(office.store, office.store.find_run("nightly").id)
-    office.work()
+    fire(background)
+    submit.cancel(background.store, background.store.find_run("nightly").id)
+    background.work()
     missing, cancelled = (each["lines"] for each in receiver.alerts)
     assert "gone.yaml" in missing[0] and remote.first["after"][:10] in missing[0]
     assert cancelled == ["It was cancelled."]
 
 
 @pytest.mark.parametrize("day", ["2026-03-29", "2026-10-25"])
-def test_a_nightly_schedule_fires_once_on_a_night_when_the_clocks_change(office, day):
-    office.open(schedules=[nightly(cron="30 2 * * *", timezone="Europe/Berlin", calibrate="gold")])
+def test_a_nightly_schedule_fires_once_on_a_night_when_the_clocks_change(background, day):
+    background.open(schedules=[nightly(cron="30 2 * * *", timezone="Europe/Berlin", calibrate="gold")])
     for minutes in range(-121, 300, 10):
-        notice_due(
-            office.store,
-            office.registry,
+        enqueue_due_schedules(
+            background.store,
+            background.registry,
             datetime.fromisoformat(f"{day}T00:00Z") + timedelta(minutes=minutes),
         )
-    assert len(office.clerk.due()) == 1
+    assert len(background.scheduler.due()) == 1
 
 
-def test_a_scheduled_calibration_finds_that_the_judge_has_drifted(office, desk, receiver):
-    office.open(
+def test_a_scheduled_calibration_finds_that_the_judge_has_drifted(background, desk, receiver):
+    background.open(
         schedules=[nightly(calibrate="gold")], alerts=[WEBHOOK | {"kinds": ["judge_drift", "failed"]}]
     )
     desk.run("gold", [(4, 4), (3, 3), (2, 2), (1, 1)] * 6, votes=1)
     desk.label("gold")
-    fire(office)
-    office.work()
+    fire(background)
+    background.work()
     assert receiver.alerts == []
     desk.shift = 1
-    fire(office, NIGHT + timedelta(days=1))
-    office.work()
-    office.work()
+    fire(background, NIGHT + timedelta(days=1))
+    background.work()
+    background.work()
     assert [(each["kind"], each["title"]) for each in receiver.alerts] == [
         ("judge_drift", "The judge openai:one has drifted")
     ]
 
 
 def test_a_capture_takes_its_secret_from_a_variable_and_never_repeats_it(
-    office, project, receiver, monkeypatch, caplog
+    background, project, receiver, monkeypatch, caplog
 ):
     project.write("shop.py", SHOP)
     capture = {
@@ -132,14 +134,14 @@ def test_a_capture_takes_its_secret_from_a_variable_and_never_repeats_it(
         "with_env": {"dsn": "DSN"},
     }
     monkeypatch.setenv("DSN", "db://me:right@shop")
-    fire(office.open(schedules=[nightly(capture=capture)], alerts=[WEBHOOK]))
+    fire(background.open(schedules=[nightly(capture=capture)], alerts=[WEBHOOK]))
     assert json.loads((project.folder / "shop-2026-03-02T0200.json").read_text())["tables"] == {
         "orders": [{"id": "north"}]
     }
 
     monkeypatch.setenv("DSN", "db://me:wrong@shop")
-    monkeypatch.setattr(Fire, "most_attempts", 1)
-    fire(office, NIGHT + timedelta(days=1))
+    monkeypatch.setattr(RunSchedule, "most_attempts", 1)
+    fire(background, NIGHT + timedelta(days=1))
     (alert,) = receiver.alerts
     assert (
         alert["kind"] == "failed" and "Cannot open $DSN" in alert["lines"][0] and "wrong" not in caplog.text

@@ -10,7 +10,7 @@ import pytest
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import open_store
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.app import prepare_queue
+from seatrial.team.workers.job_queue import prepare_queue
 from seatrial.team.workers.submit import submit_suite
 from seatrial.verdict.evaluate import evaluate
 
@@ -40,16 +40,16 @@ class Fleet:
     def submit(self, suite_file, priority="normal", **options):
         return submit_suite(self.store, suite_file, RunOptions.from_keywords(**options), priority)
 
-    def ticket(self, run):
-        return run_queue.ticket_of(self.store.db, run.id)
+    def queued(self, run):
+        return run_queue.find(self.store.db, run.id)
 
     def made(self, run):
         return self.store.totals(run.id).total
 
     def wait(self, run):
         """Its evaluation, once it has ended. Raises what a laptop would have."""
-        until(lambda: self.ticket(run).ended)
-        if (stop := self.ticket(run).stop) and stop.kind != "limit":
+        until(lambda: self.queued(run).ended)
+        if (stop := self.queued(run).stop) and stop.kind != "limit":
             raise stop.error
         return evaluate(self.store, self.store.find_run(run.id))
 

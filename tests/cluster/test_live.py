@@ -8,16 +8,16 @@ import redis
 from seatrial.core.providers import ProviderSettings
 from seatrial.providers.upstream import Upstream
 from seatrial.store.totals import Totals
-from seatrial.team.workers.live import KEPT_SECONDS, Live, run_key
-from seatrial.team.workers.shared_rate_limit import Pace
-from seatrial.team.workers.standing import Counts
+from seatrial.team.workers.live import KEPT_SECONDS, RedisClient, run_key
+from seatrial.team.workers.records import Counts
+from seatrial.team.workers.shared_rate_limit import SharedRateLimit
 
 
 @pytest.fixture
 async def live(request, monkeypatch, redis_url, closed_port):
     away = getattr(request, "param", None) == "away"
     monkeypatch.setenv("SEATRIAL_REDIS", f"redis://127.0.0.1:{closed_port}" if away else redis_url)
-    opened = Live()
+    opened = RedisClient()
     yield opened
     await opened.close()
 
@@ -52,12 +52,12 @@ async def test_three_workers_keep_one_limit_between_them(live, limit, closed_por
 
     async def worker():
         variables = {"OPENAI_API_KEY": "key", "OPENAI_BASE_URL": f"http://127.0.0.1:{closed_port}/v1"}
-        pace = Pace(
+        shared = SharedRateLimit(
             Upstream(variables, {"openai": ProviderSettings(**limit)}).providers["openai"], live, three
         )
         for _ in range(10):
-            await pace.wait(10, nullcontext)
-            pace.settle(90)
+            await shared.wait(10, nullcontext)
+            shared.settle(90)
 
     started = time.monotonic()
     await asyncio.gather(worker(), worker(), worker())

@@ -14,9 +14,9 @@ from seatrial.maintenance.retention import prune
 from seatrial.runner.options import RunOptions
 from seatrial.store import spend
 from seatrial.team.workers import run_queue
+from seatrial.team.workers.job_queue import batches
 from seatrial.team.workers.outages import with_timeouts
 from seatrial.team.workers.submit import cancel, resume
-from seatrial.team.workers.tables import batches
 from tests.cluster.fleet import until
 from tests.gateway.provider import error
 
@@ -120,7 +120,7 @@ def test_priority_cancel_resume_and_the_clock(fleet, sleepy):
 
     stuck = fleet.submit(sleepy([100], budget={"stall_seconds": 0.1}), run_timeout=4)
     assert fleet.wait(stuck).run.stopped == "The run used its 4 s."
-    assert "Under way: 'c0'" in fleet.ticket(stuck).notes[-1]
+    assert "Under way: 'c0'" in fleet.queued(stuck).notes[-1]
 
 
 def test_workers_share_a_budget_and_a_rate_limit(paying, provider, fleet):
@@ -179,7 +179,7 @@ def test_a_refused_key_ends_the_run_with_no_verdict(paying, provider, fleet):
 
 def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
     run, db = fleet.submit(suite(4)), fleet.store.db
-    key, trials = fleet.ticket(run).key, [(0, (f"c{n}", 0)) for n in range(4)]
+    key, trials = fleet.queued(run).key, [(0, (f"c{n}", 0)) for n in range(4)]
 
     def column(query):
         with db.read() as connection:
@@ -190,33 +190,33 @@ def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
         run_queue.finish(db, first)
     assert column("SELECT task_name FROM procrastinate_jobs ORDER BY id") == ["batch", "advance"]
     for _ in range(2):
-        run_queue.hand_out(db, key, trials)
+        run_queue.queue_trials(db, key, trials)
     batch = run_queue.take(db, *column("SELECT min(key) FROM queue_batches"))
     for _ in range(2):
-        run_queue.hand_back(db, batch, batch.trials[:1], batch.trials[1:])
+        run_queue.requeue_trials(db, batch, batch.trials[:1], batch.trials[1:])
     assert column("SELECT size FROM queue_batches ORDER BY key") == [1, 2, 1]
     assert run_queue.take(db, first.key) is None
 
 
 def test_a_batch_is_held_on_to_only_while_nobody_waits_for_it(fleet, suite):
     db = fleet.store.db
-    first, second = (fleet.ticket(fleet.submit(suite(2))).key for _ in range(2))
-    assert not run_queue.may_hold_on(db, first), "An idle worker has nothing else to take."
+    first, second = (fleet.queued(fleet.submit(suite(2))).key for _ in range(2))
+    assert not run_queue.may_keep_batch(db, first), "An idle worker has nothing else to take."
     with db.write() as connection:
         connection.execute(batches.delete())
-    run_queue.hand_out(db, first, [(0, ("c0", 0))])
-    assert run_queue.may_hold_on(db, first)
-    run_queue.hand_out(db, second, [(0, ("c0", 0))])
-    assert not run_queue.may_hold_on(db, first)
+    run_queue.queue_trials(db, first, [(0, ("c0", 0))])
+    assert run_queue.may_keep_batch(db, first)
+    run_queue.queue_trials(db, second, [(0, ("c0", 0))])
+    assert not run_queue.may_keep_batch(db, first)
 
 
-def test_a_ticket_goes_when_its_run_is_pruned(fleet, suite):
+def test_a_queued_run_is_deleted_when_its_run_is_pruned(fleet, suite):
     old, new = fleet.submit(suite(1)), fleet.submit(suite(1))
     cancel(fleet.store, old.id)
     with time_machine.travel(datetime.now(UTC) + timedelta(400)):
         cancel(fleet.store, new.id)
         assert prune(fleet.store).removed == [old.id]
-    assert fleet.ticket(old) is None and fleet.ticket(new).ended
+    assert fleet.queued(old) is None and fleet.queued(new).ended
 
 
 def test_a_laptop_needs_and_loads_none_of_this(project, suite):

@@ -29,11 +29,11 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A script's error, a breach of the content security policy or a server's fault fails the test."""
-    faults = []
+    errors = []
     with browser.new_context() as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("response", lambda response: response.status >= 500 and faults.append(response.url))
+        page.on("pageerror", errors.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+        page.on("response", lambda response: response.status >= 500 and errors.append(response.url))
         yield page
-    assert not faults
+    assert not errors

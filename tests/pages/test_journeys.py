@@ -73,16 +73,16 @@ def test_labelling_by_keyboard_changes_the_verdict(project, serve, page, judge):
             page.keyboard.press(key)
 
     page.goto(url + "/review")
-    expect(page.locator("#standing")).to_have_text("Block")
+    expect(page.locator("#decision")).to_have_text("Block")
     press("j")
     expect(page.locator("main")).to_contain_text(answers["c"])
     press("5")
     expect(page.locator("main")).to_contain_text(answers["b"])
     press("2")
-    expect(page.locator("#standing")).to_have_text("Block")
+    expect(page.locator("#decision")).to_have_text("Block")
     press("u")
     press("4")
-    expect(page.locator("#standing")).to_have_text("Ship")
+    expect(page.locator("#decision")).to_have_text("Ship")
     expect(page.locator(".empty")).to_contain_text("Nothing waits")
     assert project.json("gate", "v1")["verdict"] == "ship"
 

@@ -49,7 +49,7 @@ def test_the_side_process_makes_figures_unasked(serve):
         with store.db.read() as connection:
             return connection.execute(figures.select().filter_by(team="other")).first()
 
-    with warming.kept_warm(store):
+    with warming.background_warming(store):
         save(store.of_team("other"), "medium", "1" * 100)
         deadline = time.monotonic() + 60
         while not made():

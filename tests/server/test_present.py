@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from seatrial.core.policy import Policy
 from seatrial.history import current
-from seatrial.server import listing
+from seatrial.server import paging
 from seatrial.verdict.evaluate import finalize_run
 from tests.labels.conftest import desk  # noqa: F401
 from tests.server.helper import save, write_suite
@@ -16,7 +16,7 @@ from tests.server.helper import save, write_suite
 
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
-    monkeypatch.setattr(listing, "_SECONDS_TO_GATE", 600)
+    monkeypatch.setattr(paging, "_SECONDS_TO_GATE", 600)
 
 
 def listed(server, query=""):
@@ -43,7 +43,7 @@ def test_a_label_given_through_another_run_reaches_every_list(desk, serve, monke
     desk("label", "one", "c0", 1, exit_code=None)
 
     with monkeypatch.context() as hurried:
-        hurried.setattr(listing, "_SECONDS_TO_GATE", 0)
+        hurried.setattr(paging, "_SECONDS_TO_GATE", 0)
         assert (listed(server)["two"]["run"]["verdict"], listed(server)["two"]["outdated"]) == (None, True)
         assert "Open to gate again" in server.http.get("/?label=two").text
     two = listed(server)["two"]

@@ -47,6 +47,33 @@ def test_a_teams_registered_agents_run_in_a_sandbox_under_the_operators_policy(s
     assert http.post("/api/runs", json={"suite": "support", "approve": True}).status_code == 403
 
 
+def test_a_retry_is_gated_against_the_stored_copy_of_a_baseline_file(serve, project):
+    suite, file, elsewhere = write_suite(project), project.folder / "v1.json", {"SEATRIAL_TEAM": "elsewhere"}
+    good = project.json("run", suite, "--name", "v1", env=elsewhere)["run"]
+    project.seatrial("baseline", "export", "v1", "--out", file, env=elsewhere, exit_code=0)
+    rude = ("--agent", "agent.py:rude", "--name", "main", "--baseline", file)
+    blocked = project.json("run", suite, *rude, exit_code=1)["run"]
+    file.unlink()
+    entry = {"file": "suite.yaml", "agents": {"rude": "agent.py:rude"}}
+    server = serve(registry=project.write("registry.yaml", {"suites": [entry]}))
+
+    def gated(run, baseline):
+        return server.http.get(f"/api/runs/{run}/gate", params={"baseline": baseline}).json()
+
+    again = start(server.http, agent="rude", baseline="main", label="main")
+    with server.socket(f"/api/runs/{again['id']}/live") as socket:
+        assert [json.loads(text) for text in socket][-1]["verdict"] == "block"
+    assert again["baseline"] == good
+    report = gated(blocked, "main")
+    assert report["comparison"]["baseline"] == good
+    assert (
+        report["verdict"]["notes"]
+        == project.json("gate", blocked, "--baseline", "main", exit_code=1)["notes"]
+    )
+    # Naming a blocked run by its id accepts it.
+    assert gated(blocked, again["id"])["comparison"]["baseline"] == again["id"]
+
+
 def test_cancel_keeps_finished_trials_and_resume_goes_on(serve, project):
     server = serve(write_suite(project, slow=1))
     server.site.queue._most_runs = 1

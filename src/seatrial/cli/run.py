@@ -8,7 +8,7 @@ from seatrial.cli._running import agent_option, read_options, run_here, run_opti
 from seatrial.cli._shared import exit_with, prepare_reports, print_report
 
 if TYPE_CHECKING:
-    from seatrial.team.workers.order import Priority
+    from seatrial.team.workers.records import Priority
 
 
 @click.command("run")

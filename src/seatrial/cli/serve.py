@@ -26,7 +26,7 @@ def command(
     seatrial serve
     seatrial serve suite.yaml
     """
-    from seatrial.server.extra import require_server_extra
+    from seatrial.team.processes import require_server_extra
 
     require_server_extra()
     from seatrial.server.registry import read_registry

@@ -24,8 +24,7 @@ def command(
     \b
     seatrial stack --registry registry.yaml
     """
-    from seatrial.server.extra import require_server_extra
-    from seatrial.team.workers.extra import require_team_extra
+    from seatrial.team.processes import require_server_extra, require_team_extra
 
     require_server_extra()
     require_team_extra()

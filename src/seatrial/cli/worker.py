@@ -12,11 +12,11 @@ def command(concurrency: int) -> None:
     \b
     seatrial worker --concurrency 32
     """
-    from seatrial.team.workers.extra import require_team_extra
+    from seatrial.team.processes import require_team_extra
 
     require_team_extra()
     from seatrial.runner import block_on
-    from seatrial.team.workers.logs import set_up_logs
+    from seatrial.team.processes import set_up_logs
     from seatrial.team.workers.worker import work
 
     set_up_logs()

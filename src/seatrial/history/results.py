@@ -34,14 +34,16 @@ def peek_report(store: Store, run: Run) -> Report | None:
     return peek_cache(store, "report", [run], Report)
 
 
-def gate_of(store: Store, run: Run, baseline: Run | None) -> Report:
+def gate_of(store: Store, run: Run, baseline: Run | None, reference: str | None = None) -> Report:
     """As `seatrial gate`: with no baseline given, the run's own, or else the promoted one."""
     if baseline is None and not run.baseline:
         baseline = promoted_for(store, run)
     if baseline is None:
         return report_of(store, run)
-    against = baseline.id
-    return cached(store, "gate", [run, baseline], Report, lambda: as_report(gate_run(store, run.id, against)))
+    against = reference or baseline.id
+    return cached(
+        store, "gate", [run, baseline], Report, lambda: as_report(gate_run(store, run.id, against)), against
+    )
 
 
 def comparison_of(store: Store, baseline: Run, candidate: Run) -> Comparison:

@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 
 from seatrial.authoring.editor.editing import CaseEditor
 from seatrial.core.run import Run
-from seatrial.server.registry import Registered
+from seatrial.server.registry import RegisteredSuite
 from seatrial.server.site import Site, site_of
 from seatrial.store.store import Store
 from seatrial.team import tokens
@@ -33,10 +33,10 @@ class Caller:
         return self.store.team
 
     @property
-    def suites(self) -> dict[str, Registered]:
+    def suites(self) -> dict[str, RegisteredSuite]:
         return self.site.registry.suites(self.team)
 
-    def suite(self, name: str) -> Registered:
+    def suite(self, name: str) -> RegisteredSuite:
         return self.site.registry.find(self.team, name)
 
     def editor_of(self, suite: str) -> CaseEditor:
@@ -46,9 +46,9 @@ class Caller:
     def may(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
-    def require(self, role: Role, deed: str = "This") -> None:
+    def require(self, role: Role, action: str = "This") -> None:
         if not self.may(role):
-            raise HTTPException(403, f"{deed} needs the {role} role, and yours is {self.role}.")
+            raise HTTPException(403, f"{action} needs the {role} role, and yours is {self.role}.")
 
 
 def identify(connection: HTTPConnection) -> Caller | None:

@@ -52,9 +52,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 def _automated(site: Site) -> AbstractContextManager[None]:
     if not site.registry.automation:
         return nullcontext()
-    from seatrial.server.automation.scheduler import Clerk  # It needs the team's packages.
+    from seatrial.server.automation.scheduler import Scheduler  # It needs the team's packages.
 
-    return Clerk(site.store, site.registry).at_work()
+    return Scheduler(site.store, site.registry).running()
 
 
 def _routers(package: str) -> Iterator[APIRouter]:

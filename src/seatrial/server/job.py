@@ -18,7 +18,7 @@ from seatrial.runner.run import run_suite
 from seatrial.store.errors import Conflict
 
 
-class Order(Record, frozen=True):
+class RunJob(Record, frozen=True):
     team: str
     suite: str
     """The path of a registered suite."""
@@ -26,7 +26,7 @@ class Order(Record, frozen=True):
     resume: str | None = None
 
 
-class Receipt(Record, frozen=True):
+class StartResult(Record, frozen=True):
     """The run that has started, or why none has."""
 
     run: str | None = None
@@ -37,44 +37,44 @@ class Receipt(Record, frozen=True):
 class _Reporter(ProgressListener):
     def __init__(self) -> None:
         # Users' scorers and tools run in this process, and may print.
-        self._receipts = os.fdopen(os.dup(1), "wb")
+        self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
 
     def started(self, run: Run, done: int) -> None:
-        self.send(Receipt(run.id))
+        self.send(StartResult(run.id))
 
     def note(self, message: str) -> None:
         print(message, file=sys.stderr)
 
-    def send(self, receipt: Receipt) -> None:
-        if self._receipts.closed:
-            self.note("\n".join(map(str, receipt.problems)))
+    def send(self, result: StartResult) -> None:
+        if self._output.closed:
+            self.note("\n".join(map(str, result.problems)))
             return
-        with self._receipts:
-            self._receipts.write(msgspec.json.encode(receipt) + b"\n")
+        with self._output:
+            self._output.write(msgspec.json.encode(result) + b"\n")
 
 
-def execute(order: Order, watcher: ProgressListener) -> None:
-    suite = load_suite(order.suite)
+def execute(job: RunJob, progress: ProgressListener) -> None:
+    suite = load_suite(job.suite)
     if suite.sandbox not in CONFINING_SANDBOXES:
         why = "confines nothing" if suite.sandbox == "process" else "is not known to confine the agent"
         raise InputError(
             f"Suite {suite.name!r} asks for the `{suite.sandbox}` sandbox, which {why}, so it cannot be "
             f"run over HTTP. Remove `sandbox: {suite.sandbox}`, or use `seatrial run`."
         )
-    block_on(run_suite(suite, order.options, resume=order.resume, progress=watcher))
+    block_on(run_suite(suite, job.options, resume=job.resume, progress=progress))
 
 
 def main() -> None:
     # A server in the background of a script has SIGINT ignored, which this process would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
-    order, reporter = msgspec.json.decode(sys.stdin.buffer.read(), type=Order), _Reporter()
-    os.environ["SEATRIAL_TEAM"] = order.team
+    job, reporter = msgspec.json.decode(sys.stdin.buffer.read(), type=RunJob), _Reporter()
+    os.environ["SEATRIAL_TEAM"] = job.team
     try:
-        execute(order, reporter)
+        execute(job, reporter)
     except InputError as error:
-        reporter.send(Receipt(problems=error.problems, conflict=isinstance(error, Conflict)))
+        reporter.send(StartResult(problems=error.problems, conflict=isinstance(error, Conflict)))
     except SeatrialError as error:
         reporter.note(f"Error: {error}")
         sys.exit(error.exit_code)

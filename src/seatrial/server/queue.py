@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -12,14 +11,13 @@ import msgspec
 from fastapi import HTTPException
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.server.job import Order, Receipt
+from seatrial.server.job import RunJob, StartResult
 from seatrial.store.errors import Conflict
-
-_SECONDS_TO_STOP = 20
+from seatrial.team.processes import SECONDS_TO_STOP, module_command
 
 
 class RunQueue(Protocol):
-    def submit(self, order: Order) -> str:
+    def submit(self, job: RunJob) -> str:
         """Returns the run's id as soon as the store has the run. Raises why it could not start."""
 
     def cancel(self, team: str, run_id: str) -> None:
@@ -34,70 +32,78 @@ class LocalQueue:
     def __init__(self, environment: dict[str, str], most_runs: int = 4) -> None:
         self._environment, self._most_runs = environment, most_runs
         self._lock = threading.Lock()
-        self._jobs: dict[subprocess.Popen[bytes], tuple[str, str] | None] = {}
+        self._processes: dict[subprocess.Popen[bytes], tuple[str, str] | None] = {}
         """The team and id of each one's run, once known."""
 
-    def submit(self, order: Order) -> str:
-        job = self._spawn(order)
-        output = _exchange(job, order)
+    def submit(self, job: RunJob) -> str:
+        process = self._spawn(job)
+        output = _exchange(process, job)
         if not output:
-            raise PlatformError(f"The process of a run ended with code {job.wait()} before the run began.")
-        receipt = msgspec.json.decode(output, type=Receipt)
-        if receipt.run is None:
-            job.wait()
-            raise (Conflict if receipt.conflict else InputError)(*receipt.problems)
+            raise PlatformError(
+                f"The process of a run ended with code {process.wait()} before the run began."
+            )
+        result = msgspec.json.decode(output, type=StartResult)
+        if result.run is None:
+            process.wait()
+            raise (Conflict if result.conflict else InputError)(*result.problems)
         with self._lock:
-            self._jobs[job] = (order.team, receipt.run)
-        return receipt.run
+            self._processes[process] = (job.team, result.run)
+        return result.run
 
     def cancel(self, team: str, run_id: str) -> None:
         with self._lock:
-            jobs = [job for job, run in self._jobs.items() if run == (team, run_id) and job.poll() is None]
-        if not jobs:
+            processes = [
+                process
+                for process, run in self._processes.items()
+                if run == (team, run_id) and process.poll() is None
+            ]
+        if not processes:
             raise Conflict(f"This server is not making run {run_id}. If a terminal is, stop it there.")
-        _stop(jobs)
+        _stop(processes)
 
     def close(self) -> None:
         with self._lock:
-            _stop(list(self._jobs))
+            _stop(list(self._processes))
 
-    def _spawn(self, order: Order) -> "subprocess.Popen[bytes]":
+    def _spawn(self, job: RunJob) -> "subprocess.Popen[bytes]":
         with self._lock:
-            self._jobs = {job: run for job, run in self._jobs.items() if job.poll() is None}
-            if len(self._jobs) >= self._most_runs:
+            self._processes = {
+                process: run for process, run in self._processes.items() if process.poll() is None
+            }
+            if len(self._processes) >= self._most_runs:
                 message = (
                     f"The server is making {self._most_runs} runs, its most. Try again when one has ended."
                 )
                 raise HTTPException(429, message, {"Retry-After": "10"})
             try:
-                job = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "seatrial.server.job"],
+                process = subprocess.Popen(
+                    module_command("seatrial.server.job"),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    cwd=Path(order.suite).parent,
+                    cwd=Path(job.suite).parent,
                     env=self._environment,
                     start_new_session=True,  # Or Ctrl-C would reach it twice, and cut its saving short.
                 )
             except OSError as error:
                 raise PlatformError(f"Cannot start a process for a run: {error}") from error
-            self._jobs[job] = None
-        return job
+            self._processes[process] = None
+        return process
 
 
-def _exchange(job: "subprocess.Popen[bytes]", order: Order) -> bytes:
-    assert job.stdin and job.stdout
-    with suppress(BrokenPipeError), job.stdin:
-        job.stdin.write(msgspec.json.encode(order))
-    with job.stdout:
-        return job.stdout.readline()
+def _exchange(process: "subprocess.Popen[bytes]", job: RunJob) -> bytes:
+    assert process.stdin and process.stdout
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(msgspec.json.encode(job))
+    with process.stdout:
+        return process.stdout.readline()
 
 
-def _stop(jobs: "list[subprocess.Popen[bytes]]") -> None:
-    for job in jobs:
-        job.send_signal(signal.SIGINT)
-    for job in jobs:
+def _stop(processes: "list[subprocess.Popen[bytes]]") -> None:
+    for process in processes:
+        process.send_signal(signal.SIGINT)
+    for process in processes:
         try:
-            job.wait(_SECONDS_TO_STOP)
+            process.wait(SECONDS_TO_STOP)
         except subprocess.TimeoutExpired:
-            job.kill()
-            job.wait()
+            process.kill()
+            process.wait()

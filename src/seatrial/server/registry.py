@@ -12,6 +12,7 @@ from seatrial.core.base import Name, Record, Spec
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.validate import read_spec
 from seatrial.server.automation.settings import Automation, Channel, Repository, Schedule
+from seatrial.server.automation.validation import check_automation
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 
@@ -38,7 +39,7 @@ class RegistryFile(Spec, frozen=True):
     alerts: tuple[Channel, ...] = ()
 
 
-class Registered(Record, frozen=True):
+class RegisteredSuite(Record, frozen=True):
     team: str
     name: str
     path: Path
@@ -49,9 +50,9 @@ class Registered(Record, frozen=True):
 
 
 class Registry:
-    def __init__(self, suites: Iterable[Registered] = (), automation: Automation | None = None) -> None:
+    def __init__(self, suites: Iterable[RegisteredSuite] = (), automation: Automation | None = None) -> None:
         self.automation = automation or Automation()
-        self._teams: dict[str, dict[str, Registered]] = {}
+        self._teams: dict[str, dict[str, RegisteredSuite]] = {}
         for suite in suites:
             first = self._teams.setdefault(suite.team, {}).setdefault(suite.name, suite)
             if first != suite:
@@ -60,10 +61,10 @@ class Registry:
                     f"{suite.path}. Rename one, or register it once."
                 )
 
-    def suites(self, team: str) -> dict[str, Registered]:
+    def suites(self, team: str) -> dict[str, RegisteredSuite]:
         return self._teams.get(team, {})
 
-    def find(self, team: str, name: str) -> Registered:
+    def find(self, team: str, name: str) -> RegisteredSuite:
         suites = self.suites(team)
         if name not in suites:
             raise NotFound(
@@ -89,9 +90,11 @@ def read_registry(
     suites += [_register(entry, path.parent, store) for entry in written.suites]
     registry = Registry(suites, automation_of(written, path.parent, store.team))
     if registry.automation:
-        from seatrial.server.automation.checking import check_automation
-
-        check_automation(store, registry, str(registry_file))
+        agents = {
+            team: {name: suite.agents for name, suite in registry.suites(team).items()}
+            for team in {suite.team for suite in suites}
+        }
+        check_automation(store, registry.automation, agents, str(registry_file))
     return registry
 
 
@@ -104,11 +107,11 @@ def automation_of(written: RegistryFile, folder: Path, own_team: str) -> Automat
     )
 
 
-def _register(entry: Entry, folder: Path, store: Store) -> Registered:
+def _register(entry: Entry, folder: Path, store: Store) -> RegisteredSuite:
     path = folder / entry.file
     policy = folder / entry.policy if entry.policy else None
     team = entry.team or store.team
     suite = casebook(store.of_team(team), path).suite
     own = suite.agent and suite.agent.name
     agents = {name: replace(agent, name=agent.name or own) for name, agent in entry.agents.items()}
-    return Registered(team, suite.name, path, own or suite.name, agents, policy)
+    return RegisteredSuite(team, suite.name, path, own or suite.name, agents, policy)

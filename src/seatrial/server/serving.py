@@ -15,11 +15,10 @@ from seatrial.server.app import create_app
 from seatrial.server.guard import is_loopback
 from seatrial.server.registry import Registry
 from seatrial.server.site import Site
-from seatrial.server.warming import kept_warm
+from seatrial.server.warming import background_warming
 from seatrial.store.store import Store
+from seatrial.team.processes import require_team_extra, set_up_logs
 from seatrial.team.workers import monitor
-from seatrial.team.workers.extra import require_team_extra
-from seatrial.team.workers.logs import set_up_logs
 
 
 def serve(
@@ -34,7 +33,7 @@ def serve(
 ) -> None:
     """Until Ctrl-C or SIGTERM."""
     set_up_logs()
-    with listen(host, port) as listener, kept_warm(store):
+    with listen(host, port) as listener, background_warming(store):
         address, port = listener.getsockname()[:2]
         site = Site(store, registry, sign_in=sign_in or not is_loopback(address), rate_limit=rate_limit)
         server = server_for(create_app(site))

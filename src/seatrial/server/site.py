@@ -9,10 +9,10 @@ from starlette.requests import HTTPConnection
 from seatrial.server.queue import LocalQueue, RunQueue
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
-from seatrial.team.workers.extra import missing_packages
+from seatrial.team.processes import has_team_extra
 
 if TYPE_CHECKING:
-    from seatrial.server.fleet import Fleet
+    from seatrial.server.worker_queue import WorkerQueue
 
 
 class Site:
@@ -26,11 +26,11 @@ class Site:
         self.rate_limit = rate_limit
         """Requests a minute from one address."""
         self.queue: RunQueue = LocalQueue(os.environ | store.location.variables)
-        self.fleet: Fleet | None = None
-        if not store.db.file and not missing_packages():
-            from seatrial.server import fleet
+        self.workers: WorkerQueue | None = None
+        if not store.db.file and has_team_extra():
+            from seatrial.server import worker_queue
 
-            self.queue = self.fleet = fleet.Fleet(store, self.queue)
+            self.queue = self.workers = worker_queue.WorkerQueue(store, self.queue)
 
 
 def site_of(connection: HTTPConnection) -> Site:

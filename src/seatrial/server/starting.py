@@ -10,11 +10,11 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
 from seatrial.server.access import Caller
-from seatrial.server.job import Order
-from seatrial.server.registry import Registered
+from seatrial.server.job import RunJob
+from seatrial.server.registry import RegisteredSuite
 from seatrial.store.errors import Conflict, NotFound
 from seatrial.suites.select import Selection
-from seatrial.verdict.baselines import stored_baseline
+from seatrial.verdict.baselines import pinned_reference
 
 _Repeats = Annotated[int, msgspec.Meta(ge=1, le=100)]
 _NEEDS_A_TERMINAL = ("record", "replay", "baseline_ref", "baseline_agent")
@@ -54,7 +54,8 @@ def start_run(caller: Caller, request: RunRequest) -> Run:
     agent, baseline = _agent(suite, request.agent), None
     if request.baseline:
         named = (agent and agent.name) or suite.agent_name
-        baseline = stored_baseline(caller.store, request.baseline, suite.name, named, request.label).id
+        found = caller.store.find_run(request.baseline, suite=suite.name, agent=named, as_baseline=True)
+        baseline = pinned_reference(found, request.baseline, request.label)
     given = msgspec.structs.asdict(request)
     given.update(agent=agent, baseline=baseline, policy=str(suite.policy) if suite.policy else None)
     del given["suite"]
@@ -62,7 +63,7 @@ def start_run(caller: Caller, request: RunRequest) -> Run:
         options = RunOptions(**given)
     except ValueError as error:
         raise InputError(str(error)) from None
-    return _submit(caller, Order(caller.team, str(suite.path), options))
+    return _submit(caller, RunJob(caller.team, str(suite.path), options))
 
 
 def resume_run(caller: Caller, run: Run, allowance: Allowance) -> Run:
@@ -76,7 +77,7 @@ def resume_run(caller: Caller, run: Run, allowance: Allowance) -> Run:
             f"Use `seatrial run SUITE --resume {run.id}`."
         )
     options = RunOptions(budget=allowance.budget, approve=allowance.approve)
-    return _submit(caller, Order(caller.team, str(suite.path), options, resume=run.id))
+    return _submit(caller, RunJob(caller.team, str(suite.path), options, resume=run.id))
 
 
 def cancel_run(caller: Caller, run: Run) -> Run:
@@ -91,7 +92,7 @@ def check_allowance(caller: Caller, allowance: Allowance | RunOptions) -> None:
         caller.require("admin", "Giving `budget` or `approve`")
 
 
-def _agent(suite: Registered, name: str | None) -> Agent | None:
+def _agent(suite: RegisteredSuite, name: str | None) -> Agent | None:
     if name is not None and name not in suite.agents:
         raise NotFound(
             f"Suite {suite.name!r} has no registered agent {name!r}.{did_you_mean(name, suite.agents)} "
@@ -100,7 +101,7 @@ def _agent(suite: Registered, name: str | None) -> Agent | None:
     return suite.agents[name] if name else None
 
 
-def _could_have_started(suite: Registered, run: Run) -> bool:
+def _could_have_started(suite: RegisteredSuite, run: Run) -> bool:
     """A resumed run keeps its options, and a terminal may have given it any."""
     if "options" not in run.settings:
         return False
@@ -112,5 +113,5 @@ def _could_have_started(suite: Registered, run: Run) -> bool:
     )
 
 
-def _submit(caller: Caller, order: Order) -> Run:
-    return caller.store.find_run(caller.site.queue.submit(order))
+def _submit(caller: Caller, job: RunJob) -> Run:
+    return caller.store.find_run(caller.site.queue.submit(job))

@@ -18,6 +18,7 @@ from seatrial.history.leaderboard.load import leaderboard_of
 from seatrial.history.results import calibration_of, comparison_of, gate_of, report_of, review_queue_of
 from seatrial.history.trend.load import trend_of
 from seatrial.store.store import Store, open_store
+from seatrial.team.processes import module_command
 
 _PAUSE_SECONDS = 1
 _LARGE, _MEDIUM = 2000, 100
@@ -26,8 +27,8 @@ _NEWEST = 500
 
 
 @contextmanager
-def kept_warm(store: Store) -> Iterator[None]:
-    command = [sys.executable, "-P", "-m", __name__]
+def background_warming(store: Store) -> Iterator[None]:
+    command = module_command(__name__)
     environment = os.environ | store.location.variables
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
         try:

@@ -6,11 +6,12 @@ from pathlib import Path
 from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunResults
 from seatrial.store import baselines
-from seatrial.store.runs import is_retry
 from seatrial.store.store import Store
 from seatrial.store.totals import Totals
 from seatrial.verdict.baseline_file import read_baseline, write_baseline
 from seatrial.verdict.judge.judged import as_judged
+
+BY_OWN_LABEL = "own-label:"
 
 
 class CrashedBaseline(InputError):
@@ -68,10 +69,13 @@ def find_baseline(store: Store, reference: str, candidate: Run) -> Run | RunResu
     return baseline
 
 
-def stored_baseline(store: Store, reference: str, suite: str, agent: str, label: str | None) -> Run:
-    """Find the baseline of a run with this label in the store alone, as the server must."""
-    found = store.find_run(reference, suite=suite, agent=agent, as_baseline=True)
-    return store.find_run(found.baseline) if found.baseline and is_retry(label, reference, found) else found
+def pinned_reference(found: Run, reference: str, label: str | None) -> str:
+    """Return a reference to the stored run that `reference` found, for a candidate with this label.
+
+    The server passes this on in place of a request's text, which could name a file. An id alone would accept
+    a run that was held back, so the result also says whether the candidate's own label found it.
+    """
+    return BY_OWN_LABEL + found.id if reference == label else found.id
 
 
 def results_of(store: Store, baseline: Run | RunResults) -> RunResults:

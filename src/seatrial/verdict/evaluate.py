@@ -21,6 +21,7 @@ from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.runs import is_retry
 from seatrial.store.store import Store
 from seatrial.verdict.baselines import (
+    BY_OWN_LABEL,
     CrashedBaseline,
     crashed_baseline,
     find_baseline,
@@ -97,7 +98,11 @@ def _named_or_promoted(store: Store, run: Run, reference: str | None) -> tuple[R
     """The run, which now says if its baseline is not the one named, and that baseline."""
     if reference is None:
         return run, promoted_for(store, run)
-    baseline = find_baseline(store, reference, run)
+    if run.label and reference.startswith(BY_OWN_LABEL):
+        baseline: Run | RunResults = store.find_run(reference.removeprefix(BY_OWN_LABEL))
+        reference = run.label
+    else:
+        baseline = find_baseline(store, reference, run)
     if isinstance(baseline, Run) and is_retry(run.label, reference, baseline):
         assert baseline.baseline
         run = replace(run, settings=run.settings | {STAND_IN: baseline.baseline})

@@ -17,29 +17,28 @@ from seatrial.history.flaky import TRIALS, flakiness_of
 from seatrial.history.results import report_of
 from seatrial.history.trend.load import trend_of
 from seatrial.history.trend.report import Alarm, alarm_sentence, slowdown_sentence
-from seatrial.server.automation.alerts import make_alert, raise_alert
-from seatrial.server.automation.channels import Alert
-from seatrial.server.automation.jobs import Duty, add
+from seatrial.server.automation.alerts import Alert, make_alert, raise_alert
+from seatrial.server.automation.jobs import BackgroundJob, add
 from seatrial.server.automation.run_subscriptions import FOLLOWED_FOR
-from seatrial.server.registry import Registered, Registry
+from seatrial.server.registry import RegisteredSuite, Registry
 from seatrial.store import codec, spend
 from seatrial.store.labels import other_judges
 from seatrial.store.schema import duties, runs
 from seatrial.store.store import Store
+from seatrial.team.workers.job_queue import batches, queued_runs
 from seatrial.team.workers.run_queue import LIVE_WORKERS
-from seatrial.team.workers.tables import batches, tickets
 
-Findings = Iterator[tuple[Alert, list[object]]]
+Alerts = Iterator[tuple[Alert, list[object]]]
 """Each alert, with the facts that it reports."""
 
-_NEWS_FOR = timedelta(days=1)
+_ALERT_WITHIN = timedelta(days=1)
 _BUDGET_SHARES = (0.8, 1)
 _ABOUT_SINGLE_CASES = ("critical_failed", "safety_violation")
 
 _log = logging.getLogger("seatrial.server")
 
 
-def notice_runs(store: Store, registry: Registry) -> None:
+def check_runs(store: Store, registry: Registry) -> None:
     for team in _alerted_teams(store, registry):
         key = sa.func.concat("run ", runs.c.key, " ", runs.c.status, " ", runs.c.verdict)
         decided = sa.select(key, runs.c.id).where(
@@ -50,12 +49,12 @@ def notice_runs(store: Store, registry: Registry) -> None:
             ~sa.exists().where(duties.c.key == key),
         )
         with team.db.write() as connection:
-            for duty_key, run_id in connection.execute(decided.order_by(runs.c.key)).all():
-                add(connection, team.team, duty_key, Examine(run_id))
+            for job_key, run_id in connection.execute(decided.order_by(runs.c.key)).all():
+                add(connection, team.team, job_key, CheckRunForAlerts(run_id))
         _raise_all(team, registry, _of_open_runs(team))
 
 
-def notice_slow_changes(store: Store, registry: Registry) -> None:
+def check_judges_and_suites(store: Store, registry: Registry) -> None:
     for team in _alerted_teams(store, registry):
         _raise_all(team, registry, _judge_drift(team))
         for suite in registry.suites(team.team).values():
@@ -65,12 +64,14 @@ def notice_slow_changes(store: Store, registry: Registry) -> None:
                 _log.warning("Suite %s cannot be watched: %s", suite.name, error, extra={"team": team.team})
 
 
-class Examine(Duty, frozen=True):
+class CheckRunForAlerts(BackgroundJob, frozen=True):
+    kind = "Examine"
+
     run_id: str
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
         run = store.find_run(self.run_id)
-        if run.finished_at and run.finished_at > datetime.now(UTC) - _NEWS_FOR:
+        if run.finished_at and run.finished_at > datetime.now(UTC) - _ALERT_WITHIN:
             _raise_all(store, registry, _of_ended_run(store, run))
 
 
@@ -78,7 +79,7 @@ def _alerted_teams(store: Store, registry: Registry) -> list[Store]:
     return [store.of_team(team) for team in {each.team for each in registry.automation.alerts} if team]
 
 
-def _raise_all(store: Store, registry: Registry, found: Findings) -> None:
+def _raise_all(store: Store, registry: Registry, found: Alerts) -> None:
     for alert, facts in found:
         raise_alert(store, registry, alert, facts)
 
@@ -88,7 +89,7 @@ def _name(run: Run) -> str:
     return ", ".join(parts) + " (partial run)" * run.partial
 
 
-def _of_ended_run(store: Store, run: Run) -> Findings:
+def _of_ended_run(store: Store, run: Run) -> Alerts:
     series, alarms = [run.suite, run.agent.name, run.label], _alarms(store, run)
     yield from _regression(store, run, series, [each for each in alarms if each.kind == "sudden"])
     if drifts := [each for each in alarms if each.kind == "drift"]:
@@ -117,7 +118,7 @@ def _sentences(alarms: list[Alarm]) -> list[str]:
     ]
 
 
-def _regression(store: Store, run: Run, series: object, drops: list[Alarm]) -> Findings:
+def _regression(store: Store, run: Run, series: object, drops: list[Alarm]) -> Alerts:
     reasons = report_of(store, run).verdict.reasons if run.verdict == "block" else ()
     if not (blocks := [each for each in reasons if each.decision == "block"]) and not drops:
         return
@@ -136,7 +137,7 @@ def _regression(store: Store, run: Run, series: object, drops: list[Alarm]) -> F
     yield alert, [[since, problem] for problem in problems]
 
 
-def _flaky(store: Store, run: Run) -> Findings:
+def _flaky(store: Store, run: Run) -> Alerts:
     report = flakiness_of(store, run)
     if found := [*report.flaky, *report.critical]:
         held_out = sum(is_held_out(each.case) for each in found)
@@ -156,14 +157,16 @@ def _flaky(store: Store, run: Run) -> Findings:
         yield alert, [[run.suite, run.agent.name, each.case, each.digest] for each in found]
 
 
-def _of_open_runs(store: Store) -> Findings:
-    taken = sa.exists().where(batches.c.ticket == tickets.c.key, batches.c.taken)
-    still = sa.extract("epoch", sa.func.now() - tickets.c.moved_at)
-    query = sa.select(tickets.c.run_id, tickets.c.key, tickets.c.budget, still, taken, LIVE_WORKERS > 0)
+def _of_open_runs(store: Store) -> Alerts:
+    taken = sa.exists().where(batches.c.ticket == queued_runs.c.key, batches.c.taken)
+    still = sa.extract("epoch", sa.func.now() - queued_runs.c.moved_at)
+    query = sa.select(
+        queued_runs.c.run_id, queued_runs.c.key, queued_runs.c.budget, still, taken, LIVE_WORKERS > 0
+    )
     with store.db.read() as connection:
-        rows = connection.execute(query.where(tickets.c.team == store.team, ~tickets.c.ended)).all()
+        rows = connection.execute(query.where(queued_runs.c.team == store.team, ~queued_runs.c.ended)).all()
     budgets = set()
-    for run_id, ticket, stored, idle, is_taken, a_worker_lives in rows:
+    for run_id, key, stored, idle, is_taken, a_worker_lives in rows:
         budgets.add(budget := codec.decode(stored, Budget) if stored else Budget())
         # A run that waits its turn behind others has not stalled.
         if idle >= budget.stall_seconds and (is_taken or not a_worker_lives):
@@ -171,12 +174,12 @@ def _of_open_runs(store: Store) -> Findings:
             lines = [f"No trial has finished for {idle:,.0f} s."]
             lines += [] if a_worker_lives else ["No worker is running."]
             alert = make_alert(store, "stalled", f"Stalled run of {_name(run)}", lines, run=run)
-            yield alert, [[run_id, ticket]]  # A restored store numbers its tickets afresh.
+            yield alert, [[run_id, key]]  # A restored store numbers its tickets afresh.
     for budget in budgets:
         yield from _budget(store, budget)
 
 
-def _budget(store: Store, budget: Budget) -> Findings:
+def _budget(store: Store, budget: Budget) -> Alerts:
     if cap := budget.monthly_usd:
         spent, month = spend.this_month(store.db), f"{datetime.now(UTC):%Y-%m}"
         if passed := [share for share in _BUDGET_SHARES if spent >= share * cap]:
@@ -185,7 +188,7 @@ def _budget(store: Store, budget: Budget) -> Findings:
             yield make_alert(store, "budget", title, [line]), [[month, float(cap), share] for share in passed]
 
 
-def _judge_drift(store: Store) -> Findings:
+def _judge_drift(store: Store) -> Alerts:
     for judge in other_judges(store.db, None):
         if drift := judge.standing.drift:
             title = f"The judge {', '.join(judge.models)} has drifted"
@@ -193,7 +196,7 @@ def _judge_drift(store: Store) -> Findings:
             yield make_alert(store, "judge_drift", title, [*drift, advice]), [[judge.models, drift]]
 
 
-def _of_suite(store: Store, suite: Registered) -> Findings:
+def _of_suite(store: Store, suite: RegisteredSuite) -> Alerts:
     book = casebook(store, suite.path)
     yield from _budget(store, book.suite.budget)
     if (due := due_goldens(store, book)).total:

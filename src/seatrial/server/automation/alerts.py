@@ -1,12 +1,19 @@
 """An alert, who gets it, and its delivery."""
 
+import html
 import logging
 import secrets
+import smtplib
+import ssl
+import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from email.message import EmailMessage
+from email.utils import format_datetime
 from fnmatch import fnmatchcase
+from urllib.parse import unquote, urlsplit
 
-from seatrial.core.base import digest
+from seatrial.core.base import Json, Record, digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
@@ -14,15 +21,42 @@ from seatrial.report import links
 from seatrial.report.files import dashboard
 from seatrial.report.format import printable
 from seatrial.server.automation import jobs
-from seatrial.server.automation.channels import Alert, send
-from seatrial.server.automation.settings import Channel, Kind
+from seatrial.server.automation.settings import Channel, Destination, Email, Kind, Slack, Webhook, secret
+from seatrial.server.automation.webhooks import SECONDS, post_json, signature
+from seatrial.server.guard import is_loopback
 from seatrial.server.registry import Registry
+from seatrial.store import codec
 from seatrial.store.store import Store
 
+_LONGEST_BLOCK = 3000
 _MOST_LINES = 10
 _MOST_CASES = 20
 
 _log = logging.getLogger("seatrial.server")
+
+
+class Alert(Record, frozen=True):
+    id: str
+    """The same in every attempt."""
+    kind: Kind
+    at: datetime
+    team: str
+    title: str
+    lines: tuple[str, ...]
+    cases: tuple[str, ...]
+    more_cases: int
+    suite: str | None
+    run: str | None
+    label: str | None
+    commit: str | None
+    url: str | None
+
+    @property
+    def paragraphs(self) -> list[str]:
+        more = f" and {self.more_cases:,} more" if self.more_cases else ""
+        cases = [f"Cases: {', '.join(self.cases)}{more}"] if self.cases else []
+        commit = f", of commit {self.commit[:10]}" if self.commit else ""
+        return [*self.lines, *cases, *([f"Run {self.run}{commit}."] if self.run else [])]
 
 
 def link_to(run_id: str) -> str | None:
@@ -67,11 +101,14 @@ def raise_alert(store: Store, registry: Registry, alert: Alert, facts: Iterable[
     with store.db.write() as connection:
         if jobs.any_new(connection, store.team, ([alert.kind, each] for each in facts)):
             for destination in destinations:
-                jobs.add(connection, store.team, digest([alert.id, destination]), Deliver(alert, destination))
+                jobs.add(
+                    connection, store.team, digest([alert.id, destination]), DeliverAlert(alert, destination)
+                )
             _log.info("Alert: %s", alert.title, extra={"team": store.team, "run": alert.run})
 
 
-class Deliver(jobs.Duty, frozen=True):
+class DeliverAlert(jobs.BackgroundJob, frozen=True):
+    kind = "Deliver"
     most_attempts = 30
 
     alert: Alert
@@ -102,3 +139,63 @@ def _fits(name: str, patterns: Sequence[str]) -> bool:
 
 def _line(text: str, most: int) -> str:
     return printable(text.encode(errors="backslashreplace").decode(), most)[:most]
+
+
+def send(destination: Destination, alert: Alert) -> None:
+    match destination:
+        case Webhook(url_env, secret_env):
+            body, now = codec.encode(alert), str(int(time.time()))
+            signed = signature(secret(secret_env), alert.id, now, body)
+            headers = {"webhook-id": alert.id, "webhook-timestamp": now, "webhook-signature": signed}
+            post_json(f"The webhook at ${url_env}", secret(url_env), body, headers)
+        case Slack(url_env):
+            post_json(f"Slack at ${url_env}", secret(url_env), codec.encode(_slack_message(alert)))
+        case Email():
+            _send_email(destination, alert)
+
+
+def _slack_message(alert: Alert) -> Json:
+    def block(kind: str, text: str) -> Json:
+        return {"type": kind, "text": {"type": "plain_text", "text": text[:_LONGEST_BLOCK], "emoji": False}}
+
+    blocks = [block("header", alert.title), *(block("section", each) for each in alert.paragraphs if each)]
+    if alert.url:
+        link = f"<{html.escape(alert.url, quote=False)}|Open the run>"
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
+    notification = html.escape(alert.title, quote=False)
+    return {"text": notification, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
+
+
+def _email_message(email: Email, alert: Alert) -> EmailMessage:
+    message = EmailMessage()
+    # "=?" would open an encoded word, which can spell a line break.
+    message["Subject"] = f"[Seatrial] {alert.title}".replace("=?", "= ?")
+    message["From"], message["To"] = email.sender, ", ".join(email.to)
+    message["Date"] = format_datetime(alert.at)
+    message["Message-ID"] = f"<{alert.id}@{email.sender.partition('@')[2]}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(
+        "\n\n".join(filter(None, [alert.title, *alert.paragraphs, alert.url])), cte="quoted-printable"
+    )
+    return message
+
+
+def _send_email(email: Email, alert: Alert) -> None:
+    url, tls = urlsplit(secret(email.smtp_env)), ssl.create_default_context()
+    host, wrapped = url.hostname or "", url.scheme == "smtps"
+    try:
+        with (
+            smtplib.SMTP_SSL(host, url.port or 465, timeout=SECONDS, context=tls)
+            if wrapped
+            else smtplib.SMTP(host, url.port or 587, timeout=SECONDS)
+        ) as smtp:
+            if not wrapped and (url.username or not is_loopback(host)):
+                smtp.starttls(context=tls)
+            if url.username:
+                smtp.login(unquote(url.username), unquote(url.password or ""))
+            if refused := smtp.send_message(_email_message(email, alert)):
+                _log.error("The mail server refused an alert for %s.", ", ".join(refused))
+    except OSError as error:
+        raise PlatformError(
+            f"The mail server at ${email.smtp_env} did not take the alert ({error})."
+        ) from None

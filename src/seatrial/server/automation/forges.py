@@ -11,9 +11,9 @@ import msgspec
 
 from seatrial.core.errors import InputError
 from seatrial.report.format import printable
-from seatrial.server.automation import signing
-from seatrial.server.automation.posting import Refused, post_json
+from seatrial.server.automation import webhooks
 from seatrial.server.automation.settings import Repository, secret
+from seatrial.server.automation.webhooks import Refused, post_json
 
 COMMIT = r"\A[0-9a-f]{40}\Z"
 BRANCHES = "refs/heads/"
@@ -28,7 +28,7 @@ class _Host(NamedTuple):
     site: str
     api: str
     git_user: str
-    proposals: str
+    pull_requests: str
 
 
 _HOSTS = {
@@ -62,17 +62,17 @@ def git_login(repository: Repository) -> str:
     ).decode()
 
 
-def proposal_ref(repository: Repository, number: int) -> str:
-    return f"{_HOSTS[repository.host].proposals}/{number}/head"
+def pull_request_ref(repository: Repository, number: int) -> str:
+    return f"{_HOSTS[repository.host].pull_requests}/{number}/head"
 
 
-def is_genuine(repository: Repository, headers: Mapping[str, str], body: bytes) -> bool:
+def has_valid_signature(repository: Repository, headers: Mapping[str, str], body: bytes) -> bool:
     key = secret(repository.secret_env)
     if repository.host == "github":
         expected = f"sha256={hmac.digest(key.encode(), body, 'sha256').hex()}"
         given = [headers.get("x-hub-signature-256", "")]
-    elif key.startswith(signing.PREFIX):
-        expected = signing.signature(
+    elif key.startswith(webhooks.PREFIX):
+        expected = webhooks.signature(
             key, headers.get("webhook-id", ""), headers.get("webhook-timestamp", ""), body
         )
         given = headers.get("webhook-signature", "").split()

@@ -9,9 +9,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from seatrial.store.database import Database
 from seatrial.store.schema import duties, runs, spend
-from seatrial.team.workers.app import has_queue
+from seatrial.team.workers.job_queue import batches, has_queue, queued_runs
 from seatrial.team.workers.run_queue import LIVE_WORKERS
-from seatrial.team.workers.tables import batches, tickets
 
 
 class StoreMetrics:
@@ -22,7 +21,7 @@ class StoreMetrics:
         queued = has_queue(self._db)
         with self._db.read() as connection:
             gauges = [*_of_results(), *(_of_queue() if queued else ())]
-            gauges += _of_duties() if connection.dialect.has_table(connection, duties.name) else ()
+            gauges += _of_background_jobs() if connection.dialect.has_table(connection, duties.name) else ()
             for name, meaning, query in gauges:
                 rows = connection.execute(query)
                 gauge = GaugeMetricFamily(f"seatrial_{name}", meaning, labels=list(rows.keys())[:-1])
@@ -56,15 +55,19 @@ def _of_queue() -> Iterator[_Gauge]:
         "Trials that wait or are under way.",
         sa.select(sa.func.sum(sa.func.greatest(batches.c.size, 1))),
     )
-    yield "queue_runs", "Runs that wait or are under way.", sa.select(sa.func.count()).where(~tickets.c.ended)
-    still = sa.select(sa.extract("epoch", sa.func.now() - sa.func.min(tickets.c.moved_at))).where(
-        ~tickets.c.ended
+    yield (
+        "queue_runs",
+        "Runs that wait or are under way.",
+        sa.select(sa.func.count()).where(~queued_runs.c.ended),
+    )
+    still = sa.select(sa.extract("epoch", sa.func.now() - sa.func.min(queued_runs.c.moved_at))).where(
+        ~queued_runs.c.ended
     )
     yield "queue_still_seconds", "The longest that one of those runs has made no progress.", still
     yield "workers", "Workers that are alive.", sa.select(LIVE_WORKERS)
 
 
-def _of_duties() -> Iterator[_Gauge]:
+def _of_background_jobs() -> Iterator[_Gauge]:
     counts = sa.select(duties.c.kind, sa.func.count()).group_by(duties.c.kind)
     yield (
         "duties_open",

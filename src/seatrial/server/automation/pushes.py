@@ -14,42 +14,45 @@ from seatrial.runner.git.checkout import Checkout
 from seatrial.runner.git.edits import edits_since
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation.forges import BRANCHES
-from seatrial.server.automation.jobs import Duty, owe, run_id_of
+from seatrial.server.automation.jobs import BackgroundJob, enqueue_once, run_id_of
 from seatrial.server.automation.mirror import Mirror
-from seatrial.server.automation.run_subscriptions import follow
-from seatrial.server.automation.settings import Gated, Repository
-from seatrial.server.automation.statuses import Check, Refuse, Report
+from seatrial.server.automation.run_subscriptions import subscribe
+from seatrial.server.automation.settings import GatedSuite, Repository
+from seatrial.server.automation.statuses import CommitCheck, PostRefusal, PostVerdict
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.suites.select import Selection
 from seatrial.team.bundles.commits import pack_commit, packed_commit
 from seatrial.team.bundles.project import SubmittedProject
 from seatrial.team.bundles.unpacking import unpack
-from seatrial.team.workers.order import Order
+from seatrial.team.workers.records import Order
 from seatrial.team.workers.submit import submit
 
 _log = logging.getLogger("seatrial.server")
 
 
-def take_commit(
+def enqueue_commit(
     store: Store, repository: Repository, commit: str, ref: str, before: str | None, cause: object
 ) -> bool:
     """Owe an evaluation of each of its suites. False if `cause` has had them already, and they did not fail.
 
     With None for `cause`, as when a person asks, they are always made again.
     """
-    checks = [Check(repository.name, commit, each.file) for each in repository.suites]
+    checks = [CommitCheck(repository.name, commit, each.file) for each in repository.suites]
     taken = [
-        owe(store.db, Evaluate(each, ref, before), cause and [each, cause], again_if_failed=True)
+        enqueue_once(
+            store.db, EvaluateCommit(each, ref, before), cause and [each, cause], again_if_failed=True
+        )
         for each in checks
     ]
     return any(taken)
 
 
-class Evaluate(Duty, frozen=True):
+class EvaluateCommit(BackgroundJob, frozen=True):
+    kind = "Evaluate"
     most_attempts = 6
 
-    check: Check
+    check: CommitCheck
     ref: str
     """A branch, or a pull request that an editor has named."""
     before: str | None
@@ -78,15 +81,15 @@ class Evaluate(Duty, frozen=True):
         self._submit(store, mirror, gated, policy_of(registry, gated), base, rules, run_id_of(key))
 
     def give_up(self, store: Store, registry: Registry, key: str, why: str) -> None:
-        refusal = Refuse(self.check, run_id_of(key), why)
-        follow(store.db, refusal.run_id, self.check.subject, refusal)
-        owe(store.db, refusal, None)
+        refusal = PostRefusal(self.check, run_id_of(key), why)
+        subscribe(store.db, refusal.run_id, self.check.subject, refusal)
+        enqueue_once(store.db, refusal, None)
 
     def _submit(
         self,
         store: Store,
         mirror: Mirror,
-        gated: Gated,
+        gated: GatedSuite,
         policy: Policy,
         base: str | None,
         rules: str,
@@ -116,11 +119,11 @@ class Evaluate(Duty, frozen=True):
         project = pack_commit(
             store.artifacts, mirror.folder, commit, gated.file, baseline=baseline, floors=floors
         )
-        follow(
+        subscribe(
             store.db,
             run_id,
             self.check.subject,
-            Report(self.check, run_id, len(suite.cases), len(edited), is_new),
+            PostVerdict(self.check, run_id, len(suite.cases), len(edited), is_new),
         )
         submit(
             store,
@@ -151,7 +154,7 @@ def _checkout_at(
     return project.checkout(commit, unpack(store, packed.send(store.artifacts)))
 
 
-def policy_of(registry: Registry, gated: Gated) -> Policy:
+def policy_of(registry: Registry, gated: GatedSuite) -> Policy:
     return read_spec(registry.automation.folder / gated.policy, Policy) if gated.policy else Policy()
 
 

@@ -10,12 +10,12 @@ from sqlalchemy.dialects.postgresql import insert
 from seatrial.core.errors import InputError
 from seatrial.history.current import possibly_outdated
 from seatrial.history.results import report_of
-from seatrial.server.automation.jobs import Duty
+from seatrial.server.automation.jobs import BackgroundJob
 from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.store.schema import duties, followed, runs
 from seatrial.store.store import Store
-from seatrial.team.workers.tables import tickets
+from seatrial.team.workers.job_queue import queued_runs
 
 FOLLOWED_FOR = timedelta(days=7)
 _UNDER_WAY = "under way"
@@ -23,9 +23,9 @@ _SEEN_STATE = sa.func.split_part(followed.c.seen, "/", 1)
 """`seen` holds `_UNDER_WAY` or the run's stamp, and then perhaps a slash and its verdict."""
 
 
-def follow(db: Database, run_id: str, subject: str, duty: Duty) -> None:
+def subscribe(db: Database, run_id: str, subject: str, job: BackgroundJob) -> None:
     """Owe `duty` at each change of the run, which need not exist yet. `subject` joins runs that replace each other."""
-    values = {"subject": subject, "kind": type(duty).__name__, "body": codec.encode(duty)}
+    values = {"subject": subject, "kind": job.kind, "body": codec.encode(job)}
     statement = insert(followed).values(team=db.team, run_id=run_id, **values)
     afresh = values | {"made_at": sa.func.now(), "seen": None}
     with db.write() as connection:
@@ -39,21 +39,21 @@ def newest_of(db: Database, subject: str) -> str | None:
     return newest
 
 
-def notice_changes(store: Store) -> None:
-    state = sa.case((tickets.c.ended, runs.c.stamp), else_=_UNDER_WAY)
-    _fall_due(
+def enqueue_for_changed_runs(store: Store) -> None:
+    state = sa.case((queued_runs.c.ended, runs.c.stamp), else_=_UNDER_WAY)
+    _enqueue_changed(
         store.db,
         state,
-        sa.tuple_(tickets.c.team, tickets.c.run_id) == sa.tuple_(followed.c.team, followed.c.run_id),
+        sa.tuple_(queued_runs.c.team, queued_runs.c.run_id) == sa.tuple_(followed.c.team, followed.c.run_id),
         sa.tuple_(runs.c.team, runs.c.id) == sa.tuple_(followed.c.team, followed.c.run_id),
         _SEEN_STATE.is_distinct_from(state),
     )
 
 
-def notice_new_verdicts(store: Store, kind: type[Duty]) -> None:
+def enqueue_for_changed_verdicts(store: Store, job_type: type[BackgroundJob]) -> None:
     """A quarantine, a rescored baseline or a label given through another run changes no stamp of this run."""
     ended = sa.select(followed.c.team, followed.c.run_id, _SEEN_STATE).where(
-        _is_recent(), followed.c.kind == kind.__name__, followed.c.seen != _UNDER_WAY
+        _is_recent(), followed.c.kind == job_type.kind, followed.c.seen != _UNDER_WAY
     )
     with store.db.read() as connection:
         rows = connection.execute(ended).all()
@@ -64,16 +64,16 @@ def notice_new_verdicts(store: Store, kind: type[Duty]) -> None:
             if possibly_outdated(theirs.db, [run := theirs.find_run(run_id)]):
                 seen = f"{stamp}/{report_of(theirs, run).verdict.decision}"
                 is_this = sa.and_(followed.c.team == team, followed.c.run_id == run_id, stamp == _SEEN_STATE)
-                _fall_due(store.db, seen, is_this, followed.c.seen != seen)
+                _enqueue_changed(store.db, seen, is_this, followed.c.seen != seen)
 
 
 def _is_recent() -> sa.ColumnElement[bool]:
     return followed.c.made_at > sa.func.now() - FOLLOWED_FOR
 
 
-def _fall_due(db: Database, seen: object, *changed: sa.ColumnElement[bool]) -> None:
+def _enqueue_changed(db: Database, seen: object, *changed: sa.ColumnElement[bool]) -> None:
     noting = followed.update().where(_is_recent(), *changed).values(seen=seen)
     with db.write() as connection:
-        owed = connection.execute(noting.returning(followed.c.team, followed.c.kind, followed.c.body))
-        for row in owed.mappings().all():
+        due = connection.execute(noting.returning(followed.c.team, followed.c.kind, followed.c.body))
+        for row in due.mappings().all():
             connection.execute(duties.insert().values(key=secrets.token_hex(12), due_at=sa.func.now(), **row))

@@ -13,18 +13,24 @@ import sqlalchemy as sa
 
 from seatrial.core.errors import InputError, SeatrialError
 from seatrial.server.automation import alert_rules, alerts, pushes, run_subscriptions, schedules, statuses
-from seatrial.server.automation.jobs import Duty, forget_old
+from seatrial.server.automation.jobs import BackgroundJob, delete_old
 from seatrial.server.registry import Registry
 from seatrial.store import codec
 from seatrial.store.schema import duties
 from seatrial.store.store import Store
-from seatrial.team.workers.app import prepare_queue
+from seatrial.team.workers.job_queue import prepare_queue
 
-_KINDS: dict[str, type[Duty]] = {
-    kind.__name__: kind
-    for kind in (
-        *(alerts.Deliver, alert_rules.Examine, pushes.Evaluate, statuses.Report, statuses.Refuse),
-        *(schedules.Fire, schedules.CheckOutcome),
+JOB_TYPES: dict[str, type[BackgroundJob]] = {
+    job_type.kind: job_type
+    for job_type in (
+        *(
+            alerts.DeliverAlert,
+            alert_rules.CheckRunForAlerts,
+            pushes.EvaluateCommit,
+            statuses.PostVerdict,
+            statuses.PostRefusal,
+        ),
+        *(schedules.RunSchedule, schedules.CheckScheduledRun),
     )
 }
 _AT_ONCE = 3
@@ -35,24 +41,24 @@ _LONGEST_WAIT_SECONDS = 3600
 _log = logging.getLogger("seatrial.server")
 
 
-class Clerk:
+class Scheduler:
     def __init__(self, store: Store, registry: Registry) -> None:
         prepare_queue(store.db)
         self._store, self._registry = store, registry
         self._under_way: dict[str, str] = {}
 
     @contextmanager
-    def at_work(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         """A duty that is cut short by the server's end is taken up at its next start."""
         store, registry, stop = self._store, self._registry, threading.Event()
         rounds: list[tuple[float, Callable[[], None]]] = [
             (0.25, self._start_due),
-            (1, partial(run_subscriptions.notice_changes, store)),
-            (5, partial(schedules.notice_due, store, registry)),
-            (3, partial(alert_rules.notice_runs, store, registry)),
-            (60, partial(alert_rules.notice_slow_changes, store, registry)),
-            (30, partial(run_subscriptions.notice_new_verdicts, store, statuses.Report)),
-            (3600, partial(forget_old, store.db)),
+            (1, partial(run_subscriptions.enqueue_for_changed_runs, store)),
+            (5, partial(schedules.enqueue_due_schedules, store, registry)),
+            (3, partial(alert_rules.check_runs, store, registry)),
+            (60, partial(alert_rules.check_judges_and_suites, store, registry)),
+            (30, partial(run_subscriptions.enqueue_for_changed_verdicts, store, statuses.PostVerdict)),
+            (3600, partial(delete_old, store.db)),
         ]
         for seconds, work in rounds:
             threading.Thread(target=self._repeat, args=[work, seconds, stop], daemon=True).start()
@@ -68,7 +74,7 @@ class Clerk:
             sa.select(duties.c.key, duties.c.kind, turn).where(duties.c.due_at <= sa.func.now()).subquery()
         )
         query = sa.select(waiting.c.key, waiting.c.kind).where(
-            waiting.c.turn <= 50, waiting.c.kind.in_(_KINDS)
+            waiting.c.turn <= 50, waiting.c.kind.in_(JOB_TYPES)
         )
         with self._store.db.read() as connection:
             return [(key, kind) for key, kind in connection.execute(query)]
@@ -92,20 +98,20 @@ class Clerk:
     def _perform(self, row: Any) -> bool | None:
         """None if it is to be tried again."""
         store, about = self._store.of_team(row.team), {"team": row.team, "duty": row.key}
-        duty = codec.decode(row.body, _KINDS[row.kind])
+        job = codec.decode(row.body, JOB_TYPES[row.kind])
         try:
-            duty.perform(store, self._registry, row.key)
+            job.perform(store, self._registry, row.key)
         except Exception as error:
-            if not isinstance(error, InputError) and row.attempts < duty.most_attempts:
-                _log.warning("%s will be tried again: %s", row.kind, self._explained(error), extra=about)
+            if not isinstance(error, InputError) and row.attempts < job.most_attempts:
+                _log.warning("%s will be tried again: %s", row.kind, self._redacted_error(error), extra=about)
                 return None
-            _log.error("%s has failed: %s", row.kind, self._explained(error), extra=about)
+            _log.error("%s has failed: %s", row.kind, self._redacted_error(error), extra=about)
             why = (
-                self._explained(error)
+                self._redacted_error(error)
                 if isinstance(error, SeatrialError)
                 else "The server's log has the cause."
             )
-            duty.give_up(store, self._registry, row.key, why)
+            job.give_up(store, self._registry, row.key, why)
             return False
         return True
 
@@ -113,24 +119,24 @@ class Clerk:
         for key, kind in self.due():
             if key not in self._under_way and list(self._under_way.values()).count(kind) < _AT_ONCE:
                 self._under_way[key] = kind
-                threading.Thread(target=self._attend_to, args=[key], daemon=True).start()
+                threading.Thread(target=self._attempt_in_thread, args=[key], daemon=True).start()
 
-    def _attend_to(self, key: str) -> None:
-        self._guarded(partial(self.attempt, key))
+    def _attempt_in_thread(self, key: str) -> None:
+        self._logging_errors(partial(self.attempt, key))
         del self._under_way[key]
 
     def _repeat(self, work: Callable[[], None], seconds: float, stop: threading.Event) -> None:
         while not stop.is_set():
-            stop.wait(seconds if self._guarded(work) else max(seconds, 5))
+            stop.wait(seconds if self._logging_errors(work) else max(seconds, 5))
 
-    def _guarded(self, work: Callable[[], None]) -> bool:
+    def _logging_errors(self, work: Callable[[], None]) -> bool:
         try:
             work()
         except Exception as error:
-            _log.error("Background work failed, and will be tried again: %s", self._explained(error))
+            _log.error("Background work failed, and will be tried again: %s", self._redacted_error(error))
             return False
         return True
 
-    def _explained(self, error: Exception) -> str:
+    def _redacted_error(self, error: Exception) -> str:
         text = str(error) if isinstance(error, SeatrialError) else "".join(traceback.format_exception(error))
-        return self._registry.automation.scrubbed(text)
+        return self._registry.automation.redacted(text)

@@ -2,7 +2,6 @@
 
 import logging
 import subprocess
-import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -15,18 +14,19 @@ from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation.alerts import make_alert, raise_alert
 from seatrial.server.automation.forges import BRANCHES
-from seatrial.server.automation.jobs import Duty, owe, run_id_of
+from seatrial.server.automation.jobs import BackgroundJob, enqueue_once, run_id_of
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import policy_of, suite_at
-from seatrial.server.automation.run_subscriptions import follow
-from seatrial.server.automation.settings import Capture, Running
+from seatrial.server.automation.run_subscriptions import subscribe
+from seatrial.server.automation.settings import Capture, ScheduledRun
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.team.bundles.commits import pack_commit
 from seatrial.team.bundles.packing import pack
+from seatrial.team.processes import module_command
 from seatrial.team.projects import project_at
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.order import Order
+from seatrial.team.workers.records import Order
 from seatrial.team.workers.submit import submit
 
 _LATE_AT_MOST = timedelta(hours=1)
@@ -35,16 +35,21 @@ _CAPTURE_SECONDS = 3600
 _log = logging.getLogger("seatrial.server")
 
 
-def notice_due(store: Store, registry: Registry, now: datetime | None = None) -> None:
+def enqueue_due_schedules(store: Store, registry: Registry, now: datetime | None = None) -> None:
     now = now or datetime.now(UTC)
     for schedule in registry.automation.schedules:
         due = schedule.last_due(now)
         if schedule.team and now - due.astimezone(UTC) <= _LATE_AT_MOST:
             # By the wall clock, so that the hour which repeats in autumn does not fire twice.
-            owe(store.db.of_team(schedule.team), Fire(schedule.name, due), [schedule.name, f"{due:%F %R}"])
+            enqueue_once(
+                store.db.of_team(schedule.team),
+                RunSchedule(schedule.name, due),
+                [schedule.name, f"{due:%F %R}"],
+            )
 
 
-class Fire(Duty, frozen=True):
+class RunSchedule(BackgroundJob, frozen=True):
+    kind = "Fire"
     most_attempts = 6
 
     schedule: str
@@ -58,7 +63,7 @@ class Fire(Duty, frozen=True):
         if schedule.run:
             for file, suite, order in _orders(store, registry, self.schedule, schedule.run):
                 run_id = run_id_of([key, file])
-                follow(store.db, run_id, key, CheckOutcome(self.schedule, run_id))
+                subscribe(store.db, run_id, key, CheckScheduledRun(self.schedule, run_id))
                 submit(store, order, suite, run_id=run_id)
         elif schedule.calibrate:
             block_on(calibrate_run(store, schedule.calibrate, project_at, ask_again=True))
@@ -70,22 +75,24 @@ class Fire(Duty, frozen=True):
         raise_alert(store, registry, alert, [[self.schedule, f"{self.due:%F}"]])
 
 
-class CheckOutcome(Duty, frozen=True):
+class CheckScheduledRun(BackgroundJob, frozen=True):
     """Nobody is watching a scheduled run, so one that is cut short must say so."""
+
+    kind = "CheckOutcome"
 
     schedule: str
     run_id: str
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
-        ticket = run_queue.ticket_of(store.db, self.run_id)
-        if ticket and ticket.ended and ticket.stop:
-            run, lines = store.find_run(self.run_id), str(ticket.stop.error).splitlines()
+        queued = run_queue.find(store.db, self.run_id)
+        if queued and queued.ended and queued.stop:
+            run, lines = store.find_run(self.run_id), str(queued.stop.error).splitlines()
             alert = make_alert(store, "failed", f"Schedule {self.schedule} did not finish", lines, run=run)
             raise_alert(store, registry, alert, [[self.schedule, run.suite, f"{run.started_at:%F}"]])
 
 
 def _orders(
-    store: Store, registry: Registry, label: str, wanted: Running
+    store: Store, registry: Registry, label: str, wanted: ScheduledRun
 ) -> Iterator[tuple[str, str, Order]]:
     """Each with its suite's file and name."""
     options = RunOptions(label=label, repeats=wanted.repeats, budget=wanted.budget)
@@ -115,7 +122,7 @@ def _orders(
 def _capture(registry: Registry, capture: Capture, due: datetime) -> None:
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "seatrial.server.automation.capturing"],
+            module_command("seatrial.server.automation.capturing"),
             input=msgspec.json.encode([capture, due]),
             cwd=registry.automation.folder,
             capture_output=True,

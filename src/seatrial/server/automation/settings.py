@@ -13,7 +13,7 @@ import msgspec
 
 from seatrial.core.base import Name, Positive, PositiveCount, Record, Spec
 from seatrial.core.errors import did_you_mean
-from seatrial.team.workers.extra import require_team_extra
+from seatrial.team.processes import require_team_extra
 
 Kind = Literal["regression", "drift", "judge_drift", "stalled", "budget", "stale_goldens", "flaky", "failed"]
 
@@ -39,7 +39,7 @@ def secret(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-class Gated(Spec, frozen=True):
+class GatedSuite(Spec, frozen=True):
     shorthand = "file"
 
     file: Name
@@ -57,7 +57,7 @@ class Repository(_WithSecrets, frozen=True):
     """The secret of its webhook."""
     token_env: str
     """A token that may read its code and write commit statuses."""
-    suites: Annotated[tuple[Gated, ...], msgspec.Meta(min_length=1)]
+    suites: Annotated[tuple[GatedSuite, ...], msgspec.Meta(min_length=1)]
     host: Literal["github", "gitlab"] = "github"
     url: Name | None = None
     """Where git fetches it, if not from github.com or gitlab.com."""
@@ -76,7 +76,7 @@ class Repository(_WithSecrets, frozen=True):
             raise ValueError("leave the login out of `url` and `api`: it comes from `token_env`")
 
 
-class Running(Spec, frozen=True):
+class ScheduledRun(Spec, frozen=True):
     shorthand = "suite"
 
     suite: Name | None = None
@@ -109,7 +109,7 @@ class Schedule(Spec, frozen=True):
     name: Name
     cron: Name
     timezone: Name = "UTC"
-    run: Running | None = None
+    run: ScheduledRun | None = None
     calibrate: Name | None = None
     """The id or label of a labelled run, whose answers are put to the judge afresh."""
     capture: Capture | None = None
@@ -205,7 +205,7 @@ class Automation(Record, frozen=True):
         named = (each for each in self.repositories if each.name.casefold() == name.casefold())
         return next((each for each in named if team in (None, each.team)), None)
 
-    def scrubbed(self, text: str) -> str:
+    def redacted(self, text: str) -> str:
         """Errors of other programs may quote what they were given."""
         for name in sorted(self.variables, key=lambda name: -len(secret(name))):
             login = re.search(r"://[^/:@]*:([^/]+)@", secret(name))

@@ -4,14 +4,14 @@ from seatrial.core.base import Record, digest
 from seatrial.history.results import report_of
 from seatrial.server.automation.alerts import link_to
 from seatrial.server.automation.forges import State, post_status
-from seatrial.server.automation.jobs import Duty
+from seatrial.server.automation.jobs import BackgroundJob
 from seatrial.server.automation.run_subscriptions import newest_of
 from seatrial.server.registry import Registry
 from seatrial.store.store import Store
 from seatrial.team.workers import run_queue
 
 
-class Check(Record, frozen=True):
+class CommitCheck(Record, frozen=True):
     """One suite of one commit, which has one status."""
 
     repository: str
@@ -23,10 +23,10 @@ class Check(Record, frozen=True):
         return digest(self)
 
 
-class _Posting(Duty, frozen=True):
+class _PostStatus(BackgroundJob, frozen=True):
     most_attempts = 30
 
-    check: Check
+    check: CommitCheck
     run_id: str
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
@@ -41,8 +41,10 @@ class _Posting(Duty, frozen=True):
         raise NotImplementedError
 
 
-class Refuse(_Posting, frozen=True):
+class PostRefusal(_PostStatus, frozen=True):
     """For a commit whose run could not start."""
+
+    kind = "Refuse"
 
     why: str
 
@@ -50,7 +52,9 @@ class Refuse(_Posting, frozen=True):
         return "error", f"No verdict: {self.why}", None
 
 
-class Report(_Posting, frozen=True):
+class PostVerdict(_PostStatus, frozen=True):
+    kind = "Report"
+
     cases: int
     """Of the whole suite."""
     edited: int
@@ -58,8 +62,8 @@ class Report(_Posting, frozen=True):
     """Whether the earlier commit has no such suite."""
 
     def status(self, store: Store) -> tuple[State, str, str | None]:
-        ticket, link = run_queue.ticket_of(store.db, self.run_id), link_to(self.run_id)
-        if ticket and not ticket.ended:
+        queued, link = run_queue.find(store.db, self.run_id), link_to(self.run_id)
+        if queued and not queued.ended:
             return "pending", "Running.", link
         run = store.find_run(self.run_id)
         if run.verdict is None:

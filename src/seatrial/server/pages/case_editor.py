@@ -21,7 +21,7 @@ from seatrial.authoring.from_trial import add_from_trial, draft_from_trial
 from seatrial.core.errors import InputError
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
-from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.starting import RunRequest, start_run
 from seatrial.store.errors import Conflict
 from seatrial.suites.select import Selection
@@ -57,8 +57,8 @@ def save_from_form(request: Request, caller: Editor, suite: str, posted: Posted)
         return _form_page(request, editor, suite, form, version, error=error, status=422)
     if "run" in posted:
         selection = Selection(ids=(saved.case["id"],))
-        return see(links.run(start_run(caller, RunRequest(suite=suite, selection=selection)).id))
-    return see(links.at("/cases/edit", suite=suite, id=saved.case["id"], saved=1))
+        return redirect(links.run(start_run(caller, RunRequest(suite=suite, selection=selection)).id))
+    return redirect(links.at("/cases/edit", suite=suite, id=saved.case["id"], saved=1))
 
 
 @router.post("/cases/from-trial")
@@ -72,7 +72,7 @@ def case_from_trial_form(
     except InvalidCase as error:
         form = form_of(draft_from_trial(editor, found, case, repeat))
         return _form_page(request, editor, found.suite, form, "", error=error)
-    return see(links.at("/cases/edit", suite=found.suite, id=saved.case["id"], saved=1))
+    return redirect(links.at("/cases/edit", suite=found.suite, id=saved.case["id"], saved=1))
 
 
 def _text(value: object) -> str:

@@ -10,7 +10,7 @@ from seatrial.authoring.editor.editing import row_of, with_changes
 from seatrial.authoring.editor.written import as_written
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
-from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.paging import Paging
 
 router = APIRouter()
@@ -57,13 +57,13 @@ def restore_from_form(
     caller: Editor, suite: Field, id: Field, revision: Annotated[int, Form()], version: Field = ""
 ) -> Response:
     caller.editor_of(suite).restore(id, revision, version or None)
-    return see(links.at("/cases/edit", suite=suite, id=id, saved=1))
+    return redirect(links.at("/cases/edit", suite=suite, id=id, saved=1))
 
 
 @router.post("/cases/remove")
 def remove_from_form(caller: Editor, suite: Field, id: Field, version: Field) -> Response:
     caller.editor_of(suite).remove(id, version)
-    return see(links.at("/cases/history", suite=suite, id=id))
+    return redirect(links.at("/cases/history", suite=suite, id=id))
 
 
 @router.get("/goldens")
@@ -94,4 +94,4 @@ def review_from_form(caller: Editor, suite: Field, case: Field = "", owner: Fiel
         goldens.mark_reviewed(caller.store, book, [case], caller.name)
     else:
         goldens.mark_all_due(caller.store, book, owner or None, caller.name)
-    return see(links.at("/goldens", suite=suite, owner=owner))
+    return redirect(links.at("/goldens", suite=suite, owner=owner))

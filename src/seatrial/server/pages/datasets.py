@@ -6,7 +6,7 @@ from seatrial.authoring import datasets
 from seatrial.authoring.editor.written import as_written
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
-from seatrial.server.pages.rendering import Field, Flag, render, see
+from seatrial.server.pages.rendering import Field, Flag, redirect, render
 from seatrial.server.paging import Paging
 from seatrial.store.datasets import find_version, open_cases, versions_of
 
@@ -30,7 +30,7 @@ def publish_from_form(
 ) -> Response:
     wanted = datasets.Publication(name.strip(), owner.strip() or None, held_out, note)
     cases = datasets.own_cases(caller.editor_of(suite).book)
-    return see(
+    return redirect(
         links.at("/dataset", version=datasets.publish(caller.store, wanted, cases, caller.name).reference)
     )
 

@@ -15,7 +15,7 @@ from seatrial.history.trend.report import Trend
 from seatrial.report import links
 from seatrial.report.format import dollars, percent, printable
 from seatrial.server.access import Editor, NamedRun, Viewer
-from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store import quarantine
 from seatrial.store.store import Store
@@ -83,13 +83,13 @@ def flaky_page(request: Request, caller: Viewer, paging: Paging, run: str = "") 
 
 @router.post("/runs/{run}/quarantine")
 def quarantine_from_form(caller: Editor, run: NamedRun) -> Response:
-    return see(links.at("/flaky", run=examine(caller.store, run.id).run))
+    return redirect(links.at("/flaky", run=examine(caller.store, run.id).run))
 
 
 @router.post("/flaky/release")
 def release_from_form(caller: Editor, suite: Field, agent: Field, case: Field, run: Field = "") -> Response:
     quarantine.release(caller.store.db, [case], suite, agent)
-    return see(links.at("/flaky", run=run))
+    return redirect(links.at("/flaky", run=run))
 
 
 def _newest_suite(store: Store) -> str:

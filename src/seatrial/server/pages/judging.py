@@ -11,7 +11,7 @@ from seatrial.labels.files import LabelRow
 from seatrial.labels.review import give_labels, review_items, withdraw_label
 from seatrial.report import links
 from seatrial.server.access import Editor, NamedRun, Viewer
-from seatrial.server.pages.rendering import Field, Flag, render, see
+from seatrial.server.pages.rendering import Field, Flag, redirect, render
 from seatrial.server.paging import MOST_ITEMS
 from seatrial.store.store import Store
 
@@ -48,13 +48,13 @@ def label_from_form(
     every: Flag = False,
 ) -> Response:
     give_labels(caller.store, run, [(None, LabelRow(score, id=item))], caller.name)
-    return see(links.at("/review", run=run.id, item=then, done=item, every=every or None))
+    return redirect(links.at("/review", run=run.id, item=then, done=item, every=every or None))
 
 
 @router.post("/runs/{run}/unlabel")
 def withdraw_from_form(caller: Editor, run: NamedRun, item: Field, every: Flag = False) -> Response:
     withdraw_label(caller.store, run, item)
-    return see(links.at("/review", run=run.id, item=item, every=every or None))
+    return redirect(links.at("/review", run=run.id, item=item, every=every or None))
 
 
 @router.post("/runs/{run}/sample")
@@ -62,7 +62,7 @@ def draw_from_form(
     caller: Editor, run: NamedRun, trials: Annotated[int, Form(ge=1, le=MOST_ITEMS)]
 ) -> Response:
     review_items(caller.store, run, sample=trials)
-    return see(links.at("/review", run=run.id))
+    return redirect(links.at("/review", run=run.id))
 
 
 @router.get("/calibration")

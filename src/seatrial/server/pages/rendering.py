@@ -1,15 +1,36 @@
 """From a template to a response."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Form
+from fastapi import APIRouter, Form, HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import HTMLResponse, RedirectResponse
+from starlette.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from seatrial.core.base import as_text
-from seatrial.report.html import environment
-from seatrial.server.pages.assets import asset
+from seatrial.report.html import TEMPLATES, environment
+
+router = APIRouter()
+
+_FILES = {
+    "style.css": TEMPLATES / "style.css",
+    "plotly.js": Path(str(files("plotly")), "package_data", "plotly.min.js"),
+    **{path.name: path for path in Path(__file__).with_name("static").iterdir()},
+}
+
+
+def asset(name: str) -> str:
+    stat = _FILES[name].stat()
+    return f"/static/{name}?v={stat.st_mtime_ns:x}-{stat.st_size:x}"
+
+
+@router.get("/static/{name}")
+def static_file(name: str) -> FileResponse:
+    if name not in _FILES:
+        raise HTTPException(404, "There is no such file.")
+    return FileResponse(_FILES[name], headers={"Cache-Control": "max-age=31536000, immutable"})
+
 
 Field = Annotated[str, Form()]
 Flag = Annotated[bool, Form()]
@@ -25,6 +46,6 @@ def render(connection: HTTPConnection, template: str, /, status: int = 200, **va
     return HTMLResponse(templates.get_template(template).render(values, user=user), status)
 
 
-def see(path: str) -> RedirectResponse:
+def redirect(path: str) -> RedirectResponse:
     """The answer to a form, so that reloading does not send it again."""
     return RedirectResponse(path, 303)

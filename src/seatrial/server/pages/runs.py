@@ -14,9 +14,8 @@ from seatrial.report import links
 from seatrial.report.evaluation import run_facts
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
-from seatrial.server.listing import page_of_runs
-from seatrial.server.pages.rendering import Field, render, see
-from seatrial.server.paging import Paging
+from seatrial.server.pages.rendering import Field, redirect, render
+from seatrial.server.paging import Paging, page_of_runs
 from seatrial.store import baselines
 
 router = APIRouter()
@@ -89,19 +88,19 @@ def start_from_form(
 ) -> Response:
     given = {"suite": suite, "agent": agent, "label": label.strip(), "baseline": baseline, "repeats": repeats}
     order = {name: value for name, value in (given | {"selection": tag and {"tags": [tag]}}).items() if value}
-    return see(links.run(starting.start_run(caller, validate(order, starting.RunRequest)).id))
+    return redirect(links.run(starting.start_run(caller, validate(order, starting.RunRequest)).id))
 
 
 @router.post("/runs/{run}/cancel")
 def cancel_from_form(caller: Editor, run: NamedRun) -> Response:
-    return see(links.run(starting.cancel_run(caller, run).id))
+    return redirect(links.run(starting.cancel_run(caller, run).id))
 
 
 @router.post("/runs/{run}/resume")
 def resume_from_form(caller: Editor, run: NamedRun) -> Response:
-    return see(links.run(starting.resume_run(caller, run, starting.Allowance()).id))
+    return redirect(links.run(starting.resume_run(caller, run, starting.Allowance()).id))
 
 
 @router.post("/runs/{run}/promote")
 def promote_from_form(caller: Admin, run: NamedRun) -> Response:
-    return see(links.run(baselines.promote(caller.store.db, run.id).run.id))
+    return redirect(links.run(baselines.promote(caller.store.db, run.id).run.id))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from seatrial.server.access import COOKIE
-from seatrial.server.pages.rendering import Field, render, see
+from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.site import TheSite
 from seatrial.team import tokens
 
@@ -41,7 +41,7 @@ def sign_out(site: TheSite, request: Request) -> Response:
 
 
 def _go_to(path: str) -> Response:
-    return see(path if _OWN_PATH.fullmatch(path) else "/")
+    return redirect(path if _OWN_PATH.fullmatch(path) else "/")
 
 
 def _form(request: Request, next: str, error: str = "") -> Response:

@@ -12,7 +12,7 @@ from seatrial.core.score import Score, Trial, call_key
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 
 Kind = Literal["system", "user", "agent", "model", "tool", "ending", "log"]
-Happening = tuple[Kind, str, dict[str, Json], Step | None]
+_EventFields = tuple[Kind, str, dict[str, Json], Step | None]
 
 _ROLES: dict[str, Kind] = {"system": "system", "developer": "system", "user": "user"}
 
@@ -25,7 +25,7 @@ class Event:
     parts: dict[str, Json]
     """What was said, sent and returned, by name."""
     step: Step | None
-    faults: Sequence[Score]
+    failed_checks: Sequence[Score]
     """The failed checks that name this call."""
 
 
@@ -37,13 +37,13 @@ class Divergence(NamedTuple):
 
 
 def events_of(trial: Trial, case: Case | None) -> list[Event]:
-    blamed: dict[str, list[Score]] = defaultdict(list)
+    checks_by_call: dict[str, list[Score]] = defaultdict(list)
     for score in trial.scores:
         if score.call:
-            blamed[score.call].append(score)
+            checks_by_call[score.call].append(score)
     return [
-        Event(number, kind, title, parts, step, _take(blamed, step) if blamed else ())
-        for number, (kind, title, parts, step) in enumerate(_happenings(trial.trace, case))
+        Event(number, kind, title, parts, step, _take(checks_by_call, step) if checks_by_call else ())
+        for number, (kind, title, parts, step) in enumerate(_event_fields(trial.trace, case))
     ]
 
 
@@ -91,11 +91,15 @@ def _words(event: Event) -> Json:
     return event.title, event.parts
 
 
-def _take(blamed: dict[str, list[Score]], step: Step | None) -> Sequence[Score]:
-    return blamed.pop(call_key(step.turn, step.name, step.args), ()) if isinstance(step, ToolCall) else ()
+def _take(checks_by_call: dict[str, list[Score]], step: Step | None) -> Sequence[Score]:
+    return (
+        checks_by_call.pop(call_key(step.turn, step.name, step.args), ())
+        if isinstance(step, ToolCall)
+        else ()
+    )
 
 
-def _happenings(trace: Trace, case: Case | None) -> Iterator[Happening]:
+def _event_fields(trace: Trace, case: Case | None) -> Iterator[_EventFields]:
     yield from map(_message, case.messages if case else ())
     for number, (turn, part) in enumerate(trace.by_turn()):
         if number or not case:
@@ -124,7 +128,7 @@ def _is_imported(call: ModelCall) -> bool:
     return not (call.api or call.model)
 
 
-def _steps(trace: Trace) -> Iterator[Happening]:
+def _steps(trace: Trace) -> Iterator[_EventFields]:
     for step in trace.steps:
         if isinstance(step, ToolCall):
             outcome = {"Result": step.result} if step.error is None else {"Error": step.error}
@@ -144,6 +148,6 @@ def _is_said(message: Json) -> bool:
     return isinstance(message, dict) and message.get("role") in _ROLES and "tool_use_id" not in message
 
 
-def _message(message: dict[str, Json]) -> Happening:
+def _message(message: dict[str, Json]) -> _EventFields:
     role = str(message.get("role"))
     return _ROLES.get(role, "agent"), role.capitalize(), {"": message.get("content")}, None

@@ -16,10 +16,9 @@ from seatrial.history.current import current_page
 from seatrial.report import links
 from seatrial.report.excerpts import quotations, visible, written
 from seatrial.server.access import NamedRun, Viewer
-from seatrial.server.listing import page_of_trials
 from seatrial.server.pages.rendering import render
 from seatrial.server.pages.timeline import Event, events_of
-from seatrial.server.paging import MOST_ITEMS, Paging
+from seatrial.server.paging import MOST_ITEMS, Paging, page_of_trials
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import current_trial
@@ -95,7 +94,7 @@ def trial_page(
         case=opened.case,
         start=start,
         events=opened.events[start : start + EVENTS_A_PAGE],
-        blamed={fault.call: event for event in opened.events for fault in event.faults},
+        blamed={check.call: event for event in opened.events for check in event.failed_checks},
     )
 
 

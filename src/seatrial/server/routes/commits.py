@@ -32,11 +32,11 @@ class CommitRequest(Spec, frozen=True):
 def evaluate_commit(caller: Editor, body: CommitRequest) -> CommitRequest:
     """Evaluate a commit again, or a fork's for the first time, and post its status."""
     repository = caller.site.registry.find_repository(caller.team, body.repository)
-    from seatrial.server.automation.pushes import take_commit
+    from seatrial.server.automation.pushes import enqueue_commit
 
     ref = forges.BRANCHES + (body.branch or repository.branch)
-    ref = forges.proposal_ref(repository, body.pull_request) if body.pull_request else ref
-    take_commit(caller.store, repository, body.commit, ref, None, None)
+    ref = forges.pull_request_ref(repository, body.pull_request) if body.pull_request else ref
+    enqueue_commit(caller.store, repository, body.commit, ref, None, None)
     return body
 
 
@@ -44,16 +44,16 @@ def evaluate_commit(caller: Editor, body: CommitRequest) -> CommitRequest:
 async def receive_push(site: TheSite, name: str, request: Request) -> JSONResponse:
     """The signature stands in for a token."""
     repository, body = site.registry.automation.repository(name), await request.body()
-    if not (repository and repository.team and forges.is_genuine(repository, request.headers, body)):
+    if not (repository and repository.team and forges.has_valid_signature(repository, request.headers, body)):
         raise HTTPException(401, "No registered repository has this name and this secret.")
     if isinstance(push := forges.read_push(repository, request.headers, body), str):
         return JSONResponse({"result": "ignored", "why": push})
-    from seatrial.server.automation.pushes import take_commit
+    from seatrial.server.automation.pushes import enqueue_commit
 
     # Not the delivery's id, which GitHub does not sign.
     cause = {"protected": push.ref == forges.BRANCHES + repository.branch}
     store = site.store.of_team(repository.team)
-    if await asyncio.to_thread(take_commit, store, repository, push.after, push.ref, push.before, cause):
+    if await asyncio.to_thread(enqueue_commit, store, repository, push.after, push.ref, push.before, cause):
         return JSONResponse({"result": "queued"}, 202)
     return JSONResponse({"result": "known"})
 

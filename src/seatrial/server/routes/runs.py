@@ -12,12 +12,11 @@ from seatrial.history.current import PresentRun, mark_if_killed
 from seatrial.history.results import Report, comparison_of, gate_of, report_of
 from seatrial.server import starting
 from seatrial.server.access import Editor, NamedRun, Viewer
-from seatrial.server.listing import page_of_runs
-from seatrial.server.paging import Page, Paging
+from seatrial.server.paging import Page, Paging, page_of_runs
 from seatrial.server.routing import api_router
 from seatrial.server.starting import Allowance, RunRequest
 from seatrial.store.store import Store
-from seatrial.verdict.baselines import stored_baseline
+from seatrial.verdict.baselines import pinned_reference
 
 router = api_router("Runs")
 
@@ -73,8 +72,8 @@ def gate_run(caller: Viewer, run: NamedRun, baseline: Annotated[str | None, _BAS
     """As `seatrial gate`. With no baseline given, the run's own applies, or else the promoted one."""
     if baseline is None:
         return gate_of(caller.store, run, None)
-    found = stored_baseline(caller.store, baseline, run.suite, run.agent.name, run.label)
-    return gate_of(caller.store, run, found)
+    found = _baseline(caller.store, run, baseline)
+    return gate_of(caller.store, run, found, pinned_reference(found, baseline, run.label))
 
 
 @router.get("/runs/{run}/comparison")

@@ -1,20 +1,28 @@
 """A run's trials, listed and one by one."""
 
+import asyncio
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, WebSocket, WebSocketDisconnect, status
 
 from seatrial.core.base import Record
 from seatrial.core.case import Case
+from seatrial.core.errors import SeatrialError
+from seatrial.core.run import Run
 from seatrial.core.score import Status, Trial
-from seatrial.server.access import NamedRun, Viewer
-from seatrial.server.listing import page_of_trials
-from seatrial.server.paging import Page, Paging
-from seatrial.server.routing import api_router
+from seatrial.history.current import mark_if_killed
+from seatrial.server import feed
+from seatrial.server.access import Caller, NamedRun, Viewer, identify
+from seatrial.server.paging import Page, Paging, page_of_trials
+from seatrial.server.routing import api_router, in_full
+from seatrial.store import codec
 from seatrial.store.trials import TrialRow
 from seatrial.verdict.judge.judged import current_trial
 
 router = api_router("Trials")
+
+_RECHECK_SECONDS = 1
 
 
 class TrialInFull(Record, frozen=True):
@@ -39,3 +47,55 @@ def show_trial(
     store = caller.store
     trial = current_trial(store, run, store.trial(run.id, case, repeat))
     return TrialInFull(trial, store.case_of(run.id, case))
+
+
+@router.websocket("/runs/{run}/live")
+async def follow_run(
+    caller: Viewer, socket: WebSocket, run: NamedRun, after: Annotated[int | None, Query(ge=0)] = None
+) -> None:
+    """The first of its tasks to end gives the code to close with, or None if the client has gone."""
+    await socket.accept()
+    work = (
+        _send_progress(socket, caller, run.id, after),
+        _until_gone(socket),
+        _until_revoked(socket),
+        _watch_for_kill(caller, run),
+    )
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        with suppress(WebSocketDisconnect):
+            if code := await next(asyncio.as_completed(tasks)):
+                await socket.close(code)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _send_progress(socket: WebSocket, caller: Caller, run_id: str, after: int | None) -> int | None:
+    follow = caller.site.workers.follow if caller.site.workers else feed.follow
+    try:
+        async for progress in follow(caller.store, run_id, after):
+            await socket.send_text(codec.encode(in_full(progress)).decode())
+    except SeatrialError:
+        return status.WS_1011_INTERNAL_ERROR
+    return status.WS_1000_NORMAL_CLOSURE
+
+
+async def _until_gone(socket: WebSocket) -> int | None:
+    """A client has nothing to say, so one that speaks is sent away."""
+    message = await socket.receive()
+    return None if message["type"] == "websocket.disconnect" else status.WS_1003_UNSUPPORTED_DATA
+
+
+async def _until_revoked(socket: WebSocket) -> int | None:
+    while await asyncio.to_thread(identify, socket):
+        await asyncio.sleep(_RECHECK_SECONDS)
+    return status.WS_1008_POLICY_VIOLATION
+
+
+async def _watch_for_kill(caller: Caller, run: Run) -> int | None:
+    """The feed ends once the kill is recorded."""
+    while True:
+        run = await asyncio.to_thread(mark_if_killed, caller.store, run)
+        await asyncio.sleep(_RECHECK_SECONDS)

@@ -13,12 +13,11 @@ from seatrial.server.routing import api_router
 from seatrial.server.starting import check_allowance
 from seatrial.store.errors import Conflict
 from seatrial.team.bundles import parts
-from seatrial.team.workers.order import Submission
-from seatrial.team.workers.standing import QueuedRunStatus
+from seatrial.team.workers.records import QueuedRunStatus, Submission
 from seatrial.verdict.evaluate import evaluate
 
 if TYPE_CHECKING:
-    from seatrial.server.fleet import Fleet
+    from seatrial.server.worker_queue import WorkerQueue
 
 router = api_router("Workers")
 
@@ -32,21 +31,21 @@ def find_missing_parts(
     caller: Editor, body: Annotated[list[str], msgspec.Meta(max_length=1000)]
 ) -> list[str]:
     """Those of these SHA-256 digests whose parts have yet to be sent."""
-    _fleet(caller)
+    _worker_queue(caller)
     return parts.missing(caller.store.artifacts, body)
 
 
 @router.put("/parts/{digest}")
 def put_part(caller: Editor, digest: str, content: Annotated[bytes, Depends(_content)]) -> None:
     """One part of a packed project. The body is its bytes."""
-    _fleet(caller)
+    _worker_queue(caller)
     parts.put(caller.store.artifacts, digest, content)
 
 
 @router.post("/queue", status_code=201)
 def queue_run(caller: Editor, body: Submission) -> Run:
     """Queue a run of a project whose parts have been sent, as `seatrial run --remote` does."""
-    _fleet(caller)
+    _worker_queue(caller)
     from seatrial.team.workers.submit import submit
 
     return submit(caller.store, body.order, body.suite, body.agent)
@@ -55,7 +54,7 @@ def queue_run(caller: Editor, body: Submission) -> Run:
 @router.get("/queue/{run}")
 def show_standing(caller: Viewer, run: NamedRun) -> QueuedRunStatus:
     """A queued run's progress, warnings and counts of retries."""
-    return _fleet(caller).standing(caller.store, run)
+    return _worker_queue(caller).status(caller.store, run)
 
 
 @router.get("/queue/{run}/evaluation")
@@ -67,16 +66,16 @@ def show_evaluation(caller: Viewer, run: NamedRun) -> Evaluation:
 @router.post("/queue/{run}/resume")
 def resume_queued_run(caller: Editor, run: NamedRun, body: RunOptions) -> Run:
     """Make the missing trials of a queued run, from the project as it was sent."""
-    _fleet(caller)
+    _worker_queue(caller)
     from seatrial.team.workers.submit import resume
 
     check_allowance(caller, body)
     return resume(caller.store, run, body)
 
 
-def _fleet(caller: Caller) -> "Fleet":
-    if not (caller.site.fleet and caller.site.fleet.has_workers):
+def _worker_queue(caller: Caller) -> "WorkerQueue":
+    if not (caller.site.workers and caller.site.workers.has_workers):
         raise Conflict(
             "This server has no workers. Its operator gives it a PostgreSQL store, and starts `seatrial worker`."
         )
-    return caller.site.fleet
+    return caller.site.workers

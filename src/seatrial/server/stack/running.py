@@ -3,7 +3,6 @@
 import fcntl
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +15,7 @@ from seatrial.server.registry import RegistryFile, automation_of
 from seatrial.server.serving import listen
 from seatrial.server.stack.programs import Process, Program, answers, free_ports, write_private
 from seatrial.server.stack.services import Services
+from seatrial.team.processes import module_command
 from seatrial.team.workers import monitor
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -87,7 +87,7 @@ def _default_folder() -> Path:
 
 
 def _ours(name: str, arguments: list[str], variables: dict[str, str], port: int) -> Program:
-    command = [sys.executable, "-P", "-m", "seatrial", *arguments]
+    command = module_command("seatrial", *arguments)
     return Program(
         name, command, partial(answers, port, "/ready"), variables | {monitor.VARIABLE: f"127.0.0.1:{port}"}
     )

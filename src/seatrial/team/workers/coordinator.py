@@ -10,18 +10,18 @@ from seatrial.runner.schedule import Schedule, end_run
 from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.order import Stop
 from seatrial.team.workers.outages import is_outage
+from seatrial.team.workers.records import Stop
 from seatrial.team.workers.run_queue import QueuedRun
 from seatrial.verdict.evaluate import finalize_run
 
 
-def partner_id(run_id: str) -> str:
+def baseline_run_id(run_id: str) -> str:
     """Of the baseline that runs beside this run. It is the same however often the run is set up."""
     return digest([run_id, "baseline"])[:12]
 
 
-def list_run(store: Store, run_id: str, suite: str, agent: str, label: str | None = None) -> Run:
+def ensure_run(store: Store, run_id: str, suite: str, agent: str, label: str | None = None) -> Run:
     """Put a run with no cases in the store, unless the run is there already."""
     with suppress(NotFound):
         if (found := store.find_run(run_id)).id == run_id:
@@ -33,32 +33,32 @@ def list_run(store: Store, run_id: str, suite: str, agent: str, label: str | Non
 
 def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | None:
     """Gives the ticket if this ended its run, as a `failure` always does."""
-    if (ticket := run_queue.idle_ticket(store.db, key)) is None:
+    if (queued := run_queue.find_idle(store.db, key)) is None:
         return None
-    store = store.of_team(ticket.team)
-    run = store.find_run(ticket.run_id)
+    store = store.of_team(queued.team)
+    run = store.find_run(queued.run_id)
     try:
-        if why := failure or ticket.stop:
-            _end(store, ticket, run, "interrupted", why)
-            return ticket
+        if why := failure or queued.stop:
+            _end(store, queued, run, "interrupted", why)
+            return queued
         cases = [case.id for case in store.cases_of(run.id)]
-        schedule = Schedule(store, run, cases, ticket.order.options.concurrency)
+        schedule = Schedule(store, run, cases, queued.order.options.concurrency)
         if batch := list(schedule.next_batch() or ()):
-            run_queue.hand_out(store.db, key, batch)
+            run_queue.queue_trials(store.db, key, batch)
             return None
-        _end(store, ticket, run, schedule.status, None)
+        _end(store, queued, run, schedule.status, None)
     except SeatrialError as error:
         if is_outage(error):
             raise
-        _end(store, ticket, run, "interrupted", Stop.of(error))
-    return ticket
+        _end(store, queued, run, "interrupted", Stop.of(error))
+    return queued
 
 
-def _end(store: Store, ticket: QueuedRun, run: Run, status: RunStatus, why: Stop | None) -> None:
+def _end(store: Store, queued: QueuedRun, run: Run, status: RunStatus, why: Stop | None) -> None:
     stopped = str(why.error) if why else None
     with suppress(NotFound):
-        end_run(store, store.find_run(partner_id(run.id)), status, stopped)
+        end_run(store, store.find_run(baseline_run_id(run.id)), status, stopped)
     run = end_run(store, run, status, stopped)
     if run.planned and (why is None or why.kind == "limit"):
         finalize_run(store, run)
-    run_queue.close(store.db, ticket.key, why)
+    run_queue.close(store.db, queued.key, why)

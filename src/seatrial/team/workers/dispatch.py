@@ -13,13 +13,13 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job
 from procrastinate.manager import JobManager, NotificationCallback
 
-from seatrial.team.workers.app import STARTS, STEERING, TRIALS
-from seatrial.team.workers.outages import log, warn_of
+from seatrial.team.workers.job_queue import COORDINATION, STARTS, TRIALS
+from seatrial.team.workers.outages import log, warn_unreachable
 from seatrial.team.workers.slots import Slots
 
 T = TypeVar("T")
 
-ROOM = {STARTS: 2, STEERING: 2}
+QUEUE_LIMITS = {STARTS: 2, COORDINATION: 2}
 """Jobs at once, of each queue but that of trials."""
 _POLL_SECONDS = 2
 
@@ -33,18 +33,18 @@ class Connector(PsycopgConnector):
         super().__init__(conninfo=url, min_size=1, max_size=2, timeout=3, reconnect_timeout=3)
 
     async def execute_query_async(self, query: Any, **arguments: Any) -> None:
-        await self._persist(partial(super().execute_query_async, query, **arguments))
+        await self._retry(partial(super().execute_query_async, query, **arguments))
 
     async def execute_query_one_async(self, query: Any, **arguments: Any) -> Any:
-        return await self._persist(partial(super().execute_query_one_async, query, **arguments))
+        return await self._retry(partial(super().execute_query_one_async, query, **arguments))
 
     async def execute_query_all_async(self, query: Any, **arguments: Any) -> Any:
-        return await self._persist(partial(super().execute_query_all_async, query, **arguments))
+        return await self._retry(partial(super().execute_query_all_async, query, **arguments))
 
     async def listen_notify(self, on_notification: Any, channels: Iterable[str]) -> None:
-        await self._persist(partial(super().listen_notify, on_notification, channels))
+        await self._retry(partial(super().listen_notify, on_notification, channels))
 
-    async def _persist(self, query: Callable[[], Awaitable[T]]) -> T:
+    async def _retry(self, query: Callable[[], Awaitable[T]]) -> T:
         while True:
             try:
                 return await query()
@@ -52,7 +52,7 @@ class Connector(PsycopgConnector):
                 if not isinstance(error.__cause__, psycopg.OperationalError):
                     raise
                 self.outages += 1
-                warn_of("the queue", error.__cause__)
+                warn_unreachable("the queue", error.__cause__)
                 await asyncio.sleep(1)
 
 
@@ -69,13 +69,13 @@ class Dispatcher(JobManager):
         slots = self._slots
         while not slots.draining:
             slots.changed.clear()
-            await self._return_strays(worker_id)
+            await self._requeue_unknown_jobs(worker_id)
             held = Counter(self._held.values())
-            wanted = [queue for queue, most in ROOM.items() if held[queue] < most]
+            wanted = [queue for queue, most in QUEUE_LIMITS.items() if held[queue] < most]
             if job := await super().fetch_job(wanted + [TRIALS] * slots.has_room, worker_id):
                 self._held[job.id] = job.queue
                 if job.queue == TRIALS:
-                    slots.feeding = cast(int, job.task_kwargs["batch"])
+                    slots.starting = cast(int, job.task_kwargs["batch"])
                 return job
             with suppress(TimeoutError):
                 await asyncio.wait_for(slots.changed.wait(), _POLL_SECONDS)
@@ -86,10 +86,10 @@ class Dispatcher(JobManager):
         return None
 
     async def finish_job(self, job: Job, *arguments: Any, **keywords: Any) -> None:
-        await self._let_go(job, super().finish_job(job, *arguments, **keywords))
+        await self._release(job, super().finish_job(job, *arguments, **keywords))
 
     async def retry_job(self, job: Job, *arguments: Any, **keywords: Any) -> None:
-        await self._let_go(job, super().retry_job(job, *arguments, **keywords))
+        await self._release(job, super().retry_job(job, *arguments, **keywords))
 
     async def listen_for_jobs(
         self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
@@ -100,7 +100,7 @@ class Dispatcher(JobManager):
 
         await super().listen_for_jobs(on_notification=wake, queues=queues)
 
-    async def _let_go(self, job: Job, ending: Awaitable[None]) -> None:
+    async def _release(self, job: Job, ending: Awaitable[None]) -> None:
         try:
             await ending
         except ConnectorException:
@@ -109,7 +109,7 @@ class Dispatcher(JobManager):
         if job.queue != TRIALS or self._slots.draining:
             self._slots.changed.set()
 
-    async def _return_strays(self, worker_id: int) -> None:
+    async def _requeue_unknown_jobs(self, worker_id: int) -> None:
         """A job may have been given to this worker in an answer that never arrived."""
         if self._outages_seen != self._connector.outages:
             self._outages_seen, known = self._connector.outages, set(self._held)

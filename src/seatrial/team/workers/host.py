@@ -11,74 +11,73 @@ from seatrial.core.errors import SeatrialError
 from seatrial.runner import block_on
 from seatrial.runner.session import Session
 from seatrial.store.store import open_store
+from seatrial.team.processes import SECONDS_TO_STOP, set_up_logs
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.live import Live
-from seatrial.team.workers.logs import set_up_logs
-from seatrial.team.workers.messages import (
+from seatrial.team.workers.host_process import (
     LONGEST_LINE,
-    SECONDS_TO_STOP,
-    Brief,
+    HostConfig,
     Reply,
     Request,
     line,
-    read_brief,
+    read_config,
     read_request,
 )
-from seatrial.team.workers.order import Stop
+from seatrial.team.workers.live import RedisClient
 from seatrial.team.workers.outages import is_outage, log
-from seatrial.team.workers.setup import Notes, Overtaken, begin_run, join_run
-from seatrial.team.workers.writer import Saver
+from seatrial.team.workers.records import Stop
+from seatrial.team.workers.setup import BufferedNotes, RunSuperseded, begin_run, join_run
+from seatrial.team.workers.writer import TrialWriter
 
 
 class _Host:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
         self._sessions: list[Session] = []
-        self._saver: Saver
+        self._trials: TrialWriter
         self._under_way = 0
 
-    async def serve(self, requests: "asyncio.Queue[Request]", brief: Brief) -> None:
+    async def serve(self, requests: "asyncio.Queue[Request]", config: HostConfig) -> None:
         async with AsyncExitStack() as stack:
-            store, live = stack.enter_context(open_store()), Live()
+            store, live = stack.enter_context(open_store()), RedisClient()
             stack.push_async_callback(live.close)
-            ticket, notes = run_queue.ticket_of(store.db, brief.run_id), Notes(store.db, brief.ticket)
-            if ticket is None or ticket.key != brief.ticket:
-                raise Overtaken
+            queued, notes = run_queue.find(store.db, config.run_id), BufferedNotes(store.db, config.key)
+            if queued is None or queued.key != config.key:
+                raise RunSuperseded
             try:
-                opening = join_run if ticket.begun else begin_run
-                self._sessions, spending = await opening(stack, store, ticket, brief.lanes, notes)
+                opening = join_run if queued.begun else begin_run
+                self._sessions, spending = await opening(stack, store, queued, config.concurrency, notes)
             except SeatrialError as error:
-                if ticket.begun:
+                if queued.begun:
                     raise  # Another worker could set the run up, so others may take this batch.
                 return self._refuse(0, error)
-            self._saver = Saver(self._sessions, spending, live, notes)
-            stack.push_async_callback(self._saver.save)
+            self._trials = TrialWriter(self._sessions, spending, live, notes)
+            stack.push_async_callback(self._trials.save)
             await spending.share()
             self._reply(Reply(0))
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._saver.keep_saving())
+                tasks.create_task(self._trials.keep_saving())
                 while True:
                     tasks.create_task(self._answer(await requests.get()))
 
     async def _answer(self, request: Request) -> None:
         try:
             if request.trial:
-                await self._make(request.trial[0], *request.trial[1])
+                await self._run_trial(request.trial[0], *request.trial[1])
             else:
-                await (self._saver.next_save() if self._under_way else self._saver.save())
+                await (self._trials.next_save() if self._under_way else self._trials.save())
         except SeatrialError as error:
             self._refuse(request.number, error)
         else:
             self._reply(Reply(request.number))
 
-    async def _make(self, side: int, case: str, repeat: int) -> None:
+    async def _run_trial(self, side: int, case: str, repeat: int) -> None:
         session = self._sessions[side]
         self._under_way += 1
         try:
             trial = await session.trial_runner.trial(session.cases[case], session.infos[case], repeat)
         finally:
             self._under_way -= 1
-        self._saver.add(session, trial)
+        self._trials.add(session, trial)
 
     def _refuse(self, number: int, error: SeatrialError) -> None:
         """An outage is no reason to stop the run. It ends this process, and the batch is tried again."""
@@ -98,9 +97,9 @@ async def _serve(descriptor: int) -> None:
     if not (first := await reader.readline()):
         writer.close()
         return
-    brief = read_brief(first)
-    os.environ["SEATRIAL_TEAM"] = brief.team
-    set_up_logs(run=brief.run_id)
+    config = read_config(first)
+    os.environ["SEATRIAL_TEAM"] = config.team
+    set_up_logs(run=config.run_id)
     requests: asyncio.Queue[Request] = asyncio.Queue()
 
     async def listen() -> None:
@@ -110,9 +109,9 @@ async def _serve(descriptor: int) -> None:
         signal.alarm(2 * SECONDS_TO_STOP)  # A worker that was killed is not there to end this process.
         serving.cancel()
 
-    serving = asyncio.create_task(_Host(writer).serve(requests, brief))
+    serving = asyncio.create_task(_Host(writer).serve(requests, config))
     listening = asyncio.create_task(listen())
-    with suppress(asyncio.CancelledError, Overtaken):
+    with suppress(asyncio.CancelledError, RunSuperseded):
         await serving
     listening.cancel()
     writer.close()

@@ -3,29 +3,55 @@
 import asyncio
 import itertools
 import socket
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 
+import msgspec
+
 from seatrial.runner.schedule import GRACE_SECONDS, Turn
-from seatrial.team.workers.messages import (
-    LONGEST_LINE,
-    SECONDS_TO_STOP,
-    Brief,
-    Reply,
-    Request,
-    line,
-    read_reply,
-)
+from seatrial.team.processes import SECONDS_TO_STOP, module_command
+from seatrial.team.workers.records import Stop
 from seatrial.team.workers.run_queue import QueuedRun
+
+
+class HostConfig(msgspec.Struct, frozen=True, array_like=True):
+    """The first line that a host is sent."""
+
+    team: str
+    run_id: str
+    key: int
+    concurrency: int
+
+
+class Request(msgspec.Struct, frozen=True, array_like=True):
+    number: int
+    """Number 0 is never sent, and is answered once the host is ready."""
+    trial: Turn | None
+    """None asks for every finished trial to be in the store."""
+
+
+class Reply(msgspec.Struct, frozen=True, array_like=True):
+    number: int
+    stop: Stop | None = None
+    """Why the run cannot go on."""
+
+
+LONGEST_LINE = 1 << 24
+read_config = msgspec.json.Decoder(HostConfig).decode
+read_request = msgspec.json.Decoder(Request).decode
+read_reply = msgspec.json.Decoder(Reply).decode
+
+
+def line(message: HostConfig | Request | Reply) -> bytes:
+    return msgspec.json.encode(message) + b"\n"
 
 
 class HostProcess:
     """Its process starts when it is made. An answer of None means that the process has ended."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self.free_lanes = 0
+        self.free_slots = 0
         self.batches = 0
         self.used_at = monotonic()
         self.halted = self.closed = False
@@ -37,10 +63,10 @@ class HostProcess:
         self._unsent = b""
         self.ended = asyncio.create_task(self._live(variables))
 
-    def assign(self, ticket: QueuedRun, lanes: int) -> None:
+    def assign(self, queued: QueuedRun, concurrency: int) -> None:
         """Once, before anything else."""
-        self.free_lanes = lanes
-        self._send(line(Brief(ticket.team, ticket.run_id, ticket.key, lanes)))
+        self.free_slots = concurrency
+        self._send(line(HostConfig(queued.team, queued.run_id, queued.key, concurrency)))
 
     def ask(self, trial: Turn | None) -> "asyncio.Future[Reply | None]":
         """Only once it is ready."""
@@ -73,7 +99,7 @@ class HostProcess:
         try:
             with theirs:
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-m", "seatrial.team.workers.host", str(theirs.fileno())),
+                    *module_command("seatrial.team.workers.host", str(theirs.fileno())),
                     stdin=asyncio.subprocess.DEVNULL,
                     env=dict(variables),
                     pass_fds=[theirs.fileno()],

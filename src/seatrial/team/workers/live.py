@@ -16,8 +16,8 @@ from seatrial.core.base import digest
 from seatrial.core.errors import InputError
 from seatrial.store import codec
 from seatrial.store.totals import Totals
-from seatrial.team.workers.outages import warn_of
-from seatrial.team.workers.standing import Counts
+from seatrial.team.workers.outages import warn_unreachable
+from seatrial.team.workers.records import Counts
 
 VARIABLE = "SEATRIAL_REDIS"
 KEPT_SECONDS = 24 * 3600
@@ -42,12 +42,12 @@ def run_key(team: str, run_id: str) -> str:
     return f"seatrial:run:{digest(team)}:{run_id}"
 
 
-class Live:
+class RedisClient:
     """Does nothing unless SEATRIAL_REDIS is set. It belongs to one event loop."""
 
     def __init__(self) -> None:
         self._client: redis.Redis | None = None
-        self._away_until = -math.inf
+        self._retry_at = -math.inf
         if url := os.environ.get(VARIABLE):
             waits: dict[str, Any] = dict.fromkeys(
                 ["socket_timeout", "socket_connect_timeout"], _TIMEOUT_SECONDS
@@ -100,11 +100,11 @@ class Live:
 
     async def evaluate(self, script: str, keys: Sequence[str], *arguments: Any) -> Any:
         """The script's result, or None without Redis."""
-        if self._client is None or monotonic() < self._away_until:
+        if self._client is None or monotonic() < self._retry_at:
             return None
         try:
             return await self._client.eval(script, len(keys), *keys, *arguments)
         except redis.RedisError as error:
-            warn_of("Redis, so going on without it", error)
-            self._away_until = monotonic() + _REST_SECONDS
+            warn_unreachable("Redis, so going on without it", error)
+            self._retry_at = monotonic() + _REST_SECONDS
             return None

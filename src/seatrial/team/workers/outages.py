@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("seatrial.worker")
 
-_PATIENCE_SECONDS = 600
+_RETRY_SECONDS = 600
 _QUIET_SECONDS = 15
 _quiet_until: dict[str, float] = {}
 
@@ -54,26 +54,26 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(cause, psycopg.OperationalError | GenericError)
 
 
-def warn_of(service: str, cause: BaseException | None) -> None:
+def warn_unreachable(service: str, cause: BaseException | None) -> None:
     """Not too often, since every job meets the same outage."""
     if time.monotonic() >= _quiet_until.get(service, 0):
         _quiet_until[service] = time.monotonic() + _QUIET_SECONDS
         log.warning("Cannot reach %s: %s", service, str(cause).partition("\n")[0])
 
 
-async def patiently(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def retry_in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """`persistently` for blocking work, which runs in a thread."""
-    return await persistently(lambda: asyncio.to_thread(work, *args, **kwargs))
+    return await retry_during_outage(lambda: asyncio.to_thread(work, *args, **kwargs))
 
 
-async def persistently(work: Callable[[], Awaitable[T]]) -> T:
+async def retry_during_outage(work: Callable[[], Awaitable[T]]) -> T:
     """Do it again for as long as the store is away. It must be safe to repeat."""
-    give_up_at = time.monotonic() + _PATIENCE_SECONDS
+    give_up_at = time.monotonic() + _RETRY_SECONDS
     while True:
         try:
             return await work()
         except PlatformError as error:
             if not is_outage(error) or time.monotonic() > give_up_at:
                 raise
-            warn_of("the store", error.__cause__)
+            warn_unreachable("the store", error.__cause__)
             await asyncio.sleep(1)

@@ -20,14 +20,13 @@ from seatrial.report.progress import ProgressDisplay
 from seatrial.runner.options import RunOptions
 from seatrial.team.bundles.packed import Packed
 from seatrial.team.bundles.packing import pack
-from seatrial.team.workers.order import Order, Priority, Submission
-from seatrial.team.workers.standing import QueuedRunStatus
+from seatrial.team.workers.records import Order, Priority, QueuedRunStatus, Submission
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.3
-_PATIENCE_SECONDS = 600
-_DIGESTS_A_REQUEST = 1000
+_RETRY_SECONDS = 600
+_DIGESTS_PER_REQUEST = 1000
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=120)
 
 
@@ -59,7 +58,7 @@ async def run_remotely(
             raise
         if stop and stop.kind != "limit":
             raise stop.error
-        return await server.await_answer(f"queue/{run.id}/evaluation", Evaluation)
+        return await server.get_with_retries(f"queue/{run.id}/evaluation", Evaluation)
 
 
 def _credentials() -> dict[str, str]:
@@ -102,9 +101,9 @@ class _Server:
             message = f"{self.url} needs a valid token of an editor in SEATRIAL_TOKEN."
         raise (PlatformError if status >= 500 or status == 429 else InputError)(message)
 
-    async def await_answer(self, path: str, kind: type[T]) -> T:
+    async def get_with_retries(self, path: str, kind: type[T]) -> T:
         """The run goes on while the server restarts, so its follower waits."""
-        give_up_at = monotonic() + _PATIENCE_SECONDS
+        give_up_at = monotonic() + _RETRY_SECONDS
         while True:
             try:
                 return await self.ask("GET", path, kind)
@@ -115,7 +114,7 @@ class _Server:
 
 
 async def _send(server: _Server, packed: Packed) -> None:
-    for digests in batched(packed.parts, _DIGESTS_A_REQUEST):
+    for digests in batched(packed.parts, _DIGESTS_PER_REQUEST):
         for digest in await server.ask("POST", "parts/missing", list[str], digests):
             await server.ask("PUT", f"parts/{digest}", object, packed.read(digest))
 
@@ -123,18 +122,18 @@ async def _send(server: _Server, packed: Packed) -> None:
 async def _follow(server: _Server, run_id: str, progress: ProgressDisplay) -> QueuedRunStatus:
     begun, notes_shown = False, 0
     while True:
-        standing = await server.await_answer(f"queue/{run_id}", QueuedRunStatus)
-        totals = standing.totals
-        if standing.begun and not begun:
+        status = await server.get_with_retries(f"queue/{run_id}", QueuedRunStatus)
+        totals = status.totals
+        if status.begun and not begun:
             begun = True
-            progress.started(standing.run, 0)
-        for note in standing.notes[notes_shown:]:
+            progress.started(status.run, 0)
+        for note in status.notes[notes_shown:]:
             progress.note(note)
-        notes_shown = len(standing.notes)
+        notes_shown = len(status.notes)
         if begun:
             progress.counted(
-                standing.run, Counter(passed=totals.passed, failed=totals.failed, errored=totals.errored)
+                status.run, Counter(passed=totals.passed, failed=totals.failed, errored=totals.errored)
             )
-        if standing.ended:
-            return standing
+        if status.ended:
+            return status
         await asyncio.sleep(_POLL_SECONDS)

@@ -14,9 +14,8 @@ from seatrial.runner.schedule import Turn
 from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.store.errors import Conflict
-from seatrial.team.workers.app import STARTS, STEERING, TRIALS, defer
-from seatrial.team.workers.order import RANKS, Order, Stop
-from seatrial.team.workers.tables import batches, tickets
+from seatrial.team.workers.job_queue import COORDINATION, STARTS, TRIALS, batches, defer, queued_runs
+from seatrial.team.workers.records import PRIORITIES, Order, Stop
 
 SILENT_SECONDS = 15
 """A worker that has not been heard from for this long is taken for dead."""
@@ -26,10 +25,10 @@ LIVE_WORKERS = sa.literal_column(
 ).label("workers")
 
 _LARGEST_BATCH = 500
-_BATCHES_A_WORKER = 2
+_BATCHES_PER_WORKER = 2
 _MOST_NOTES = 100
 
-_HOLD_ON = sa.text("""
+_KEEP_BATCH = sa.text("""
     UPDATE queue_tickets SET moved_at = now() WHERE key = :key AND stop IS NULL AND ARRAY[key] = ARRAY(
         SELECT DISTINCT batch.ticket FROM procrastinate_jobs job
         JOIN queue_batches batch ON batch.key = (job.args ->> 'batch')::bigint
@@ -53,119 +52,123 @@ class QueuedRun(Record, frozen=True):
 
 class Batch(Record, frozen=True):
     key: int
-    ticket: QueuedRun
+    queued: QueuedRun
     trials: list[Turn]
     """Empty in a run's first batch, whose work is to set the run up."""
     taken_before: bool
 
 
-def open_ticket(connection: sa.Connection, team: str, run_id: str, order: Order) -> None:
-    connection.execute(tickets.delete().filter_by(team=team, run_id=run_id, ended=True))
-    insert = postgresql.insert(tickets).on_conflict_do_nothing().returning(tickets)
+def enqueue(connection: sa.Connection, team: str, run_id: str, order: Order) -> None:
+    connection.execute(queued_runs.delete().filter_by(team=team, run_id=run_id, ended=True))
+    insert = postgresql.insert(queued_runs).on_conflict_do_nothing().returning(queued_runs)
     row = connection.execute(insert, {"team": team, "run_id": run_id, "order": codec.encode(order)}).first()
     if row is None:
         raise Conflict(f"The workers are making run {run_id} already. Wait for it, or cancel it.")
-    _queue(connection, _ticket(row), [[]], STARTS)
+    _queue(connection, _queued_run(row), [[]], STARTS)
 
 
-def ticket_of(db: Database, run_id: str) -> QueuedRun | None:
+def find(db: Database, run_id: str) -> QueuedRun | None:
     with db.once() as connection:
-        row = connection.execute(tickets.select().filter_by(team=db.team, run_id=run_id)).first()
-    return _ticket(row) if row else None
+        row = connection.execute(queued_runs.select().filter_by(team=db.team, run_id=run_id)).first()
+    return _queued_run(row) if row else None
 
 
 def begin(db: Database, key: int, budget: Budget) -> None:
     values = {"budget": codec.encode(budget), "begun_at": sa.func.now()}
     with db.write() as connection:
-        connection.execute(tickets.update().filter_by(key=key).values(values))
+        connection.execute(queued_runs.update().filter_by(key=key).values(values))
 
 
 def note(db: Database, key: int, message: str) -> None:
     """Several workers may have the same to say, and it is kept once."""
-    with _locked(db, key) as (connection, ticket):
-        if ticket and message not in ticket.notes and len(ticket.notes) < _MOST_NOTES:
-            connection.execute(tickets.update().filter_by(key=key).values(notes=[*ticket.notes, message]))
+    with _locked(db, key) as (connection, queued):
+        if queued and message not in queued.notes and len(queued.notes) < _MOST_NOTES:
+            connection.execute(queued_runs.update().filter_by(key=key).values(notes=[*queued.notes, message]))
 
 
-def idle_ticket(db: Database, key: int) -> QueuedRun | None:
+def find_idle(db: Database, key: int) -> QueuedRun | None:
     """The ticket, if its run is open and has no work out."""
-    with _locked(db, key) as (connection, ticket):
-        return ticket if ticket and not _has_work(connection, key) else None
+    with _locked(db, key) as (connection, queued):
+        return queued if queued and not _has_work(connection, key) else None
 
 
-def hand_out(db: Database, key: int, trials: Sequence[Turn]) -> None:
+def queue_trials(db: Database, key: int, trials: Sequence[Turn]) -> None:
     """Queue a run's next trials, in batches small enough for every worker to get some."""
-    with _locked(db, key) as (connection, ticket):
-        if ticket is None or _has_work(connection, key):
+    with _locked(db, key) as (connection, queued):
+        if queued is None or _has_work(connection, key):
             return
-        if ticket.stop:
-            _move_on(connection, key)
+        if queued.stop:
+            _advance_if_idle(connection, key)
             return
-        size = math.ceil(len(trials) / (live_workers(connection) * _BATCHES_A_WORKER))
-        _queue(connection, ticket, list(batched(trials, min(size, _LARGEST_BATCH))), TRIALS)
+        size = math.ceil(len(trials) / (live_workers(connection) * _BATCHES_PER_WORKER))
+        _queue(connection, queued, list(batched(trials, min(size, _LARGEST_BATCH))), TRIALS)
 
 
 def take(db: Database, key: int) -> Batch | None:
     """None if the batch is done, or its run was stopped before anyone took it."""
-    query = sa.select(tickets, batches.c.trials, batches.c.taken).join(batches).where(batches.c.key == key)
+    query = (
+        sa.select(queued_runs, batches.c.trials, batches.c.taken).join(batches).where(batches.c.key == key)
+    )
     its = sa.select(batches.c.ticket).filter_by(key=key).scalar_subquery()
-    busy = sa.exists().where(batches.c.ticket == tickets.c.key, batches.c.taken)
+    busy = sa.exists().where(batches.c.ticket == queued_runs.c.key, batches.c.taken)
     with db.write() as connection:
         # Waiting for a worker is no stall.
-        connection.execute(tickets.update().where(tickets.c.key == its, ~busy).values(moved_at=sa.func.now()))
+        connection.execute(
+            queued_runs.update().where(queued_runs.c.key == its, ~busy).values(moved_at=sa.func.now())
+        )
         row = connection.execute(query.with_for_update(of=batches)).first()
         if row is None:
             return None
         connection.execute(batches.update().filter_by(key=key).values(taken=True))
-    return Batch(key, _ticket(row), codec.decode(row.trials, list[Turn]), row.taken)
+    return Batch(key, _queued_run(row), codec.decode(row.trials, list[Turn]), row.taken)
 
 
-def may_hold_on(db: Database, key: int) -> bool:
+def may_keep_batch(db: Database, key: int) -> bool:
     """Whether a worker that is getting through a batch of this ticket would help nobody by handing the rest back.
 
     That is so while idle workers have other batches of the run to take, and no other run is waiting.
     """
     with db.once() as connection:
-        return bool(connection.execute(_HOLD_ON, {"key": key, "queue": TRIALS}).rowcount)
+        return bool(connection.execute(_KEEP_BATCH, {"key": key, "queue": TRIALS}).rowcount)
 
 
-def hand_back(db: Database, batch: Batch, kept: Sequence[Turn], rest: Sequence[Turn]) -> None:
+def requeue_trials(db: Database, batch: Batch, kept: Sequence[Turn], rest: Sequence[Turn]) -> None:
     """Leave `rest` to others. It goes in halves, so that slow trials soon spread over the whole fleet."""
-    with _locked(db, batch.ticket.key) as (connection, ticket):
+    with _locked(db, batch.queued.key) as (connection, queued):
         untouched = batches.update().filter_by(key=batch.key, size=len(batch.trials))
-        if ticket and connection.execute(untouched.values(_holding(kept))).rowcount and not ticket.stop:
-            _queue(connection, ticket, list(batched(rest, math.ceil(len(rest) / (2 if kept else 1)))), TRIALS)
+        if queued and connection.execute(untouched.values(_batch_values(kept))).rowcount and not queued.stop:
+            _queue(connection, queued, list(batched(rest, math.ceil(len(rest) / (2 if kept else 1)))), TRIALS)
 
 
 def finish(db: Database, batch: Batch) -> None:
-    key = batch.ticket.key
+    key = batch.queued.key
     with db.write() as connection:
         # This takes the ticket's lock, so that of two last batches one sees the other gone.
-        connection.execute(tickets.update().filter_by(key=key).values(moved_at=sa.func.now()))
+        connection.execute(queued_runs.update().filter_by(key=key).values(moved_at=sa.func.now()))
         if connection.execute(batches.delete().filter_by(key=batch.key)).rowcount:
-            _move_on(connection, key)
+            _advance_if_idle(connection, key)
 
 
 def stop(db: Database, key: int, why: Stop) -> None:
     """The first reason stands. The run ends once the workers that hold its batches have saved their trials."""
-    with _locked(db, key) as (connection, ticket):
-        if ticket and not ticket.stop:
-            connection.execute(tickets.update().filter_by(key=key).values(stop=codec.encode(why)))
+    with _locked(db, key) as (connection, queued):
+        if queued and not queued.stop:
+            connection.execute(queued_runs.update().filter_by(key=key).values(stop=codec.encode(why)))
             if connection.execute(batches.delete().filter_by(ticket=key, taken=False)).rowcount:
-                _move_on(connection, key)
+                _advance_if_idle(connection, key)
 
 
 def close(db: Database, key: int, why: Stop | None) -> None:
-    with _locked(db, key) as (connection, ticket):
-        if ticket:
+    with _locked(db, key) as (connection, queued):
+        if queued:
             values = {"ended": True, "stop": why and codec.encode(why)}
-            connection.execute(tickets.update().filter_by(key=key).values(values))
+            connection.execute(queued_runs.update().filter_by(key=key).values(values))
 
 
-def going(db: Database, keys: Sequence[int]) -> set[int]:
+def active(db: Database, keys: Sequence[int]) -> set[int]:
     """Those of these tickets whose runs still want trials."""
-    query = sa.select(tickets.c.key).where(
-        tickets.c.key.in_(keys), ~tickets.c.ended, tickets.c.stop.is_(None)
+    query = sa.select(queued_runs.c.key).where(
+        queued_runs.c.key.in_(keys), ~queued_runs.c.ended, queued_runs.c.stop.is_(None)
     )
     with db.once() as connection:
         return set(connection.scalars(query))
@@ -180,11 +183,13 @@ def live_workers(connection: sa.Connection) -> int:
 def _locked(db: Database, key: int) -> Iterator[tuple[sa.Connection, QueuedRun | None]]:
     """With None for a ticket that has ended."""
     with db.write() as connection:
-        row = connection.execute(tickets.select().filter_by(key=key, ended=False).with_for_update()).first()
-        yield connection, _ticket(row) if row else None
+        row = connection.execute(
+            queued_runs.select().filter_by(key=key, ended=False).with_for_update()
+        ).first()
+        yield connection, _queued_run(row) if row else None
 
 
-def _ticket(row: Any) -> QueuedRun:
+def _queued_run(row: Any) -> QueuedRun:
     order, why = codec.decode(row.order, Order), row.stop and codec.decode(row.stop, Stop)
     return QueuedRun(
         row.key, row.team, row.run_id, order, row.begun_at is not None, row.ended, why, row.notes
@@ -195,20 +200,20 @@ def _has_work(connection: sa.Connection, key: int) -> bool:
     return connection.scalar(sa.select(batches.c.key).filter_by(ticket=key).limit(1)) is not None
 
 
-def _move_on(connection: sa.Connection, key: int) -> None:
+def _advance_if_idle(connection: sa.Connection, key: int) -> None:
     """Have the run steered, if that was its last batch."""
     if not _has_work(connection, key):
-        defer(connection, "advance", {"ticket": key}, queue=STEERING)
+        defer(connection, "advance", {"ticket": key}, queue=COORDINATION)
 
 
 def _queue(
-    connection: sa.Connection, ticket: QueuedRun, groups: Sequence[Sequence[Turn]], queue: str
+    connection: sa.Connection, queued: QueuedRun, groups: Sequence[Sequence[Turn]], queue: str
 ) -> None:
-    rows = [{"ticket": ticket.key, **_holding(group)} for group in groups]
+    rows = [{"ticket": queued.key, **_batch_values(group)} for group in groups]
     keys = sorted(connection.scalars(batches.insert().returning(batches.c.key), rows))
     calls = ({"batch": key} for key in keys)
-    defer(connection, "batch", *calls, queue=queue, priority=RANKS[ticket.order.priority])
+    defer(connection, "batch", *calls, queue=queue, priority=PRIORITIES[queued.order.priority])
 
 
-def _holding(trials: Sequence[Turn]) -> dict[str, Any]:
+def _batch_values(trials: Sequence[Turn]) -> dict[str, Any]:
     return {"trials": codec.encode(trials), "size": len(trials)}

@@ -14,19 +14,19 @@ from seatrial.store.database import Database
 from seatrial.store.store import Store
 from seatrial.team.bundles.project import open_bundle
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.coordinator import list_run, partner_id
+from seatrial.team.workers.coordinator import baseline_run_id, ensure_run
 from seatrial.team.workers.run_queue import QueuedRun
 
 
-class Overtaken(Exception):
+class RunSuperseded(Exception):
     """The run moved on while this worker was out of touch."""
 
 
-class Notes(ProgressListener):
+class BufferedNotes(ProgressListener):
     """Keeps what is said until `send`, since it is said where nothing may block or fail."""
 
-    def __init__(self, db: Database, ticket: int) -> None:
-        self._db, self._ticket = db, ticket
+    def __init__(self, db: Database, queued: int) -> None:
+        self._db, self._queued_run = db, queued
         self.unsent: list[str] = []
 
     def note(self, message: str) -> None:
@@ -34,51 +34,55 @@ class Notes(ProgressListener):
 
     def send(self) -> None:
         while self.unsent:
-            run_queue.note(self._db, self._ticket, self.unsent[0])
+            run_queue.note(self._db, self._queued_run, self.unsent[0])
             del self.unsent[0]
 
 
 async def begin_run(
-    stack: AsyncExitStack, store: Store, ticket: QueuedRun, lanes: int, notes: Notes
+    stack: AsyncExitStack, store: Store, queued: QueuedRun, concurrency: int, notes: BufferedNotes
 ) -> tuple[list[Session], Spending]:
     """Fix the gate, approve the cost and record the run. One that is recorded already is resumed."""
-    sessions, listed = await _sessions(stack, store, ticket, lanes), store.find_run(ticket.run_id)
-    candidate, partner = sessions[0], sessions[1] if sessions[1:] else None
+    sessions, listed = await _sessions(stack, store, queued, concurrency), store.find_run(queued.run_id)
+    candidate, baseline_session = sessions[0], sessions[1] if sessions[1:] else None
     if listed.planned:
         _resume(store, sessions, listed)
     else:
         candidate.fill(listed)
-        if partner:
-            partner.fill(list_run(store, partner_id(listed.id), listed.suite, listed.agent.name))
-        set_gate(store, candidate, partner)
+        if baseline_session:
+            baseline_session.fill(
+                ensure_run(store, baseline_run_id(listed.id), listed.suite, listed.agent.name)
+            )
+        set_gate(store, candidate, baseline_session)
     spending = await _start(sessions, notes)
     spending.approve()
     budget = candidate.suite.budget
     budget = replace(budget, run_seconds=candidate.options.run_timeout or budget.run_seconds)
-    with store.db.lock(repr(("begin", ticket.key)), wait=True):
-        now = run_queue.ticket_of(store.db, ticket.run_id)
-        if now is None or now.key != ticket.key or now.begun or now.ended:
-            raise Overtaken
+    with store.db.lock(repr(("begin", queued.key)), wait=True):
+        now = run_queue.find(store.db, queued.run_id)
+        if now is None or now.key != queued.key or now.begun or now.ended:
+            raise RunSuperseded
         record_runs(sessions, notes)
         notes.send()
-        run_queue.begin(store.db, ticket.key, budget)
+        run_queue.begin(store.db, queued.key, budget)
     return sessions, spending
 
 
 async def join_run(
-    stack: AsyncExitStack, store: Store, ticket: QueuedRun, lanes: int, notes: Notes
+    stack: AsyncExitStack, store: Store, queued: QueuedRun, concurrency: int, notes: BufferedNotes
 ) -> tuple[list[Session], Spending]:
-    sessions = await _sessions(stack, store, ticket, lanes)
-    _resume(store, sessions, store.find_run(ticket.run_id))
+    sessions = await _sessions(stack, store, queued, concurrency)
+    _resume(store, sessions, store.find_run(queued.run_id))
     return sessions, await _start(sessions, notes)
 
 
-async def _sessions(stack: AsyncExitStack, store: Store, ticket: QueuedRun, lanes: int) -> list[Session]:
+async def _sessions(
+    stack: AsyncExitStack, store: Store, queued: QueuedRun, concurrency: int
+) -> list[Session]:
     sessions = []
     for suite, options, setting in await asyncio.to_thread(
-        open_bundle, store, ticket.order.project, ticket.order.options
+        open_bundle, store, queued.order.project, queued.order.options
     ):
-        session = Session(stack, suite, replace(options, concurrency=lanes), setting)
+        session = Session(stack, suite, replace(options, concurrency=concurrency), setting)
         session.options = options  # The run records what was asked for, whichever worker set it up.
         session.describe(store)
         sessions.append(session)
@@ -87,11 +91,11 @@ async def _sessions(stack: AsyncExitStack, store: Store, ticket: QueuedRun, lane
 
 def _resume(store: Store, sessions: list[Session], run: Run) -> None:
     sessions[0].resume(run)
-    for partner in sessions[1:]:
-        partner.resume(store.find_run(partner_id(run.id)))
+    for baseline_session in sessions[1:]:
+        baseline_session.resume(store.find_run(baseline_run_id(run.id)))
 
 
-async def _start(sessions: list[Session], notes: Notes) -> Spending:
+async def _start(sessions: list[Session], notes: BufferedNotes) -> Spending:
     for session in sessions:
         await session.start()
     return Spending(sessions, notes)

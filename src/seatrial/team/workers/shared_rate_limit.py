@@ -7,10 +7,10 @@ from time import monotonic
 from seatrial.core.base import digest
 from seatrial.providers.limiter import SHARE, Hold
 from seatrial.providers.upstream import Provider
-from seatrial.team.workers.live import Live
+from seatrial.team.workers.live import RedisClient
 
 # Each key holds the moment from which its allowance is free. A call books the next moment at which all are.
-_BOOK = """
+_RESERVE = """
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local start = now
@@ -23,33 +23,33 @@ return tostring(start - now)
 """
 
 
-class Pace:
+class SharedRateLimit:
     """Without Redis, each worker keeps to an equal share."""
 
-    def __init__(self, provider: Provider, live: Live, workers: Callable[[], Awaitable[int]]) -> None:
+    def __init__(self, provider: Provider, live: RedisClient, workers: Callable[[], Awaitable[int]]) -> None:
         endpoint, settings = provider.endpoint, provider.settings
         limits = {"requests": settings.requests_per_minute, "tokens": settings.tokens_per_minute}
         self._seconds_each = {unit: 60 / (SHARE * limit) for unit, limit in limits.items() if limit}
         account = digest([endpoint.base_url, sorted(endpoint.keys)])
         self._keys = [f"seatrial:pace:{{{account}}}:{unit}" for unit in self._seconds_each]
         self._live, self._workers = live, workers
-        self._owed_tokens = 0.0
+        self._token_balance = 0.0
         self._own_free_at = 0.0
 
     async def wait(self, tokens: float, hold: Hold) -> None:
         if not self._keys:
             return
-        owed = self._owed_tokens + tokens
-        amounts, self._owed_tokens = {"requests": 1, "tokens": max(owed, 0)}, min(owed, 0)
+        balance = self._token_balance + tokens
+        amounts, self._token_balance = {"requests": 1, "tokens": max(balance, 0)}, min(balance, 0)
         costs = [amounts[unit] * seconds for unit, seconds in self._seconds_each.items()]
         with hold():
-            delay = await self._live.evaluate(_BOOK, self._keys, *costs)
-            await asyncio.sleep(await self._own_turn(max(costs)) if delay is None else float(delay))
+            delay = await self._live.evaluate(_RESERVE, self._keys, *costs)
+            await asyncio.sleep(await self._local_delay(max(costs)) if delay is None else float(delay))
 
     def settle(self, further_tokens: float) -> None:
-        self._owed_tokens += further_tokens
+        self._token_balance += further_tokens
 
-    async def _own_turn(self, cost: float) -> float:
+    async def _local_delay(self, cost: float) -> float:
         workers, now = await self._workers(), monotonic()
         start = max(now, self._own_free_at)
         self._own_free_at = start + cost * workers

@@ -12,9 +12,9 @@ from seatrial.store.errors import Conflict
 from seatrial.store.store import Store
 from seatrial.team.bundles.packing import pack
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.app import prepare_queue
-from seatrial.team.workers.coordinator import advance, list_run
-from seatrial.team.workers.order import Order, Priority, Stop
+from seatrial.team.workers.coordinator import advance, ensure_run
+from seatrial.team.workers.job_queue import prepare_queue
+from seatrial.team.workers.records import Order, Priority, Stop
 
 _CANCELLED = Stop.of(RunStopped("It was cancelled."))
 
@@ -29,10 +29,10 @@ def submit(
     prepare_queue(store.db)
     run_id = run_id or secrets.token_hex(6)
     with store.db.lock(repr(("submit", store.team, run_id)), wait=True):
-        if run_queue.ticket_of(store.db, run_id) is None:
-            list_run(store, run_id, suite, agent or suite, order.options.label)
+        if run_queue.find(store.db, run_id) is None:
+            ensure_run(store, run_id, suite, agent or suite, order.options.label)
             with store.db.write() as connection:
-                run_queue.open_ticket(connection, store.team, run_id, order)
+                run_queue.enqueue(connection, store.team, run_id, order)
     return store.find_run(run_id)
 
 
@@ -46,14 +46,14 @@ def submit_suite(
 
 def resume(store: Store, run: Run, given: RunOptions) -> Run:
     """Make a run's missing trials, from the project as it was submitted."""
-    ticket = run_queue.ticket_of(store.db, run.id)
-    if ticket is None:
+    queued = run_queue.find(store.db, run.id)
+    if queued is None:
         raise Conflict(f"Run {run.id} was not made by workers. Resume it where it was started.")
     if run.status == "finished":
         raise Conflict(f"Run {run.id} is finished, so there is nothing to resume.")
-    order = replace(ticket.order, options=given.resuming(ticket.order.options))
+    order = replace(queued.order, options=given.resuming(queued.order.options))
     with store.db.write() as connection:
-        run_queue.open_ticket(connection, store.team, run.id, order)
+        run_queue.enqueue(connection, store.team, run.id, order)
         # No worker sees the ticket before this, and whoever follows the run must not find it ended.
         store.update_run(replace(run, status="running", verdict=None, finished_at=None, stopped=None))
     return store.find_run(run.id)
@@ -61,8 +61,8 @@ def resume(store: Store, run: Run, given: RunOptions) -> Run:
 
 def cancel(store: Store, run_id: str) -> None:
     """Finished trials are kept. If no worker holds any of its work, the run has ended when this returns."""
-    ticket = run_queue.ticket_of(store.db, run_id)
-    if ticket is None or ticket.ended:
+    queued = run_queue.find(store.db, run_id)
+    if queued is None or queued.ended:
         raise Conflict(f"The workers are not making run {run_id}. If a terminal is, stop it there.")
-    run_queue.stop(store.db, ticket.key, _CANCELLED)
-    advance(store, ticket.key)
+    run_queue.stop(store.db, queued.key, _CANCELLED)
+    advance(store, queued.key)

@@ -12,13 +12,10 @@ from procrastinate.exceptions import ConnectorException
 from seatrial.store.location import locate
 from seatrial.store.store import open_store
 from seatrial.team.bundles.quotas import read_quotas
-from seatrial.team.workers import (
-    jobs,  # noqa: F401  They give `app` its tasks.
-    reaper,  # noqa: F401  It gives `app` its periodic task.
-)
-from seatrial.team.workers.app import app, prepare_queue
-from seatrial.team.workers.dispatch import ROOM, Connector, Dispatcher
-from seatrial.team.workers.live import Live
+from seatrial.team.workers import tasks  # noqa: F401  Registers the tasks with `app`.
+from seatrial.team.workers.dispatch import QUEUE_LIMITS, Connector, Dispatcher
+from seatrial.team.workers.job_queue import app, prepare_queue
+from seatrial.team.workers.live import RedisClient
 from seatrial.team.workers.monitor import monitored
 from seatrial.team.workers.outages import log, with_timeouts
 from seatrial.team.workers.slots import Slots
@@ -28,14 +25,16 @@ _FORGOTTEN_SECONDS = 3600
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _OWN_THREADS = 8
 """For the batches' bookkeeping, beside one for each other job."""
-_JOBS_A_SLOT = 4
+_JOBS_PER_SLOT = 4
 """A batch whose trials have ended is still a job until they are saved."""
 
 
 async def work(concurrency: int) -> None:
     """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
     read_quotas(os.environ)  # So that a bad file stops the worker, and not each run.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(ROOM.values()) + _OWN_THREADS))
+    asyncio.get_running_loop().set_default_executor(
+        ThreadPoolExecutor(sum(QUEUE_LIMITS.values()) + _OWN_THREADS)
+    )
     database = locate(None, None).database
     async with AsyncExitStack() as stack:
         store = stack.enter_context(
@@ -44,11 +43,11 @@ async def work(concurrency: int) -> None:
         prepare_queue(store.db)
         stack.enter_context(monitored(store))
         import_module("seatrial.analysis.planner")  # Now, so that no verdict waits for numpy and scipy.
-        live = Live()
+        live = RedisClient()
         stack.push_async_callback(live.close)
         slots = Slots(store, live, concurrency, os.environ | store.location.variables)
         stack.push_async_callback(slots.close)
-        stack.callback(asyncio.create_task(slots.keep_tidy()).cancel)
+        stack.callback(asyncio.create_task(slots.close_idle_hosts()).cancel)
         connector = Connector(str(store.location.database))
         app.connector = connector
         app.job_manager = dispatcher = Dispatcher(connector, slots)
@@ -68,7 +67,7 @@ async def _take_jobs(slots: Slots, concurrency: int) -> None:
     while True:
         try:
             await app.run_worker_async(
-                concurrency=concurrency * _JOBS_A_SLOT + sum(ROOM.values()),
+                concurrency=concurrency * _JOBS_PER_SLOT + sum(QUEUE_LIMITS.values()),
                 install_signal_handlers=False,
                 abort_job_polling_interval=_FORGOTTEN_SECONDS,  # Runs are stopped through their tickets.
                 delete_jobs="always",

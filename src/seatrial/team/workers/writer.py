@@ -11,29 +11,31 @@ from seatrial.runner.budget import Spending
 from seatrial.runner.session import Session
 from seatrial.store.totals import Totals
 from seatrial.team.workers import run_queue
-from seatrial.team.workers.live import Live
-from seatrial.team.workers.outages import patiently, persistently
-from seatrial.team.workers.setup import Notes
-from seatrial.team.workers.shared_rate_limit import Pace
+from seatrial.team.workers.live import RedisClient
+from seatrial.team.workers.outages import retry_during_outage, retry_in_thread
+from seatrial.team.workers.setup import BufferedNotes
+from seatrial.team.workers.shared_rate_limit import SharedRateLimit
 
-_BOOK_SECONDS = 0.25
-_BOOKINGS_A_SAVE = 4
+_SHARE_SECONDS = 0.25
+_SHARES_PER_SAVE = 4
 """A commit costs far more than a trial in it, and all of a run's commits take one lock."""
 _RECOUNT_SECONDS = 5
 
 
-class Saver:
-    def __init__(self, sessions: Sequence[Session], spending: Spending, live: Live, notes: Notes) -> None:
+class TrialWriter:
+    def __init__(
+        self, sessions: Sequence[Session], spending: Spending, live: RedisClient, notes: BufferedNotes
+    ) -> None:
         self._waiting: dict[Session, list[Trial]] = {session: [] for session in sessions}
         self._store, self._run_id = sessions[0].store, sessions[0].run.id
         self._spending, self._live, self._notes = spending, live, notes
         self._saving, self._next_save = asyncio.Lock(), asyncio.Event()
         self._retries_reported = 0
         self._workers, self._recount_at = 1, 0.0
-        self._counting, self._booking = asyncio.Lock(), asyncio.Lock()
+        self._counting, self._sharing = asyncio.Lock(), asyncio.Lock()
         for session in sessions:
             for provider in session.trial_runner.providers.values():
-                provider.shared = Pace(provider, live, self._live_workers)
+                provider.shared = SharedRateLimit(provider, live, self._count_workers)
 
     def add(self, session: Session, trial: Trial) -> None:
         self._waiting[session].append(trial)
@@ -42,9 +44,9 @@ class Saver:
         task = asyncio.current_task()
         assert task
         while not task.cancelling():  # A library can swallow a cancel that comes as it connects.
-            for _ in range(_BOOKINGS_A_SAVE):
-                await asyncio.sleep(_BOOK_SECONDS)
-                await self._book()
+            for _ in range(_SHARES_PER_SAVE):
+                await asyncio.sleep(_SHARE_SECONDS)
+                await self._share_spending()
             await self.save()
 
     async def next_save(self) -> None:
@@ -56,14 +58,14 @@ class Saver:
         async with self._saving:
             saved = self._next_save
             self._next_save = asyncio.Event()
-            await self._book()
+            await self._share_spending()
             for session, waiting in self._waiting.items():
                 if trials := waiting.copy():
-                    totals = await patiently(self._commit, session.run.id, trials)
+                    totals = await retry_in_thread(self._commit, session.run.id, trials)
                     del waiting[: len(trials)]
                     await self._live.report(self._store.team, session.run.id, totals)
             if self._notes.unsent:
-                await patiently(self._notes.send)
+                await retry_in_thread(self._notes.send)
             retries = sum(
                 each.retries for session in self._waiting for each in session.trial_runner.providers.values()
             )
@@ -72,16 +74,16 @@ class Saver:
                 await self._live.report(self._store.team, self._run_id, call_retries=further)
             saved.set()
 
-    async def _book(self) -> None:
-        async with self._booking:
+    async def _share_spending(self) -> None:
+        async with self._sharing:
             if self._spending.unsaved:
-                await persistently(self._spending.share)
+                await retry_during_outage(self._spending.share)
 
     def _commit(self, run_id: str, trials: Sequence[Trial]) -> Totals:
         self._store.add_trials(run_id, trials)
         return self._store.totals(run_id)
 
-    async def _live_workers(self) -> int:
+    async def _count_workers(self) -> int:
         def count() -> int:
             with self._store.db.once() as connection:
                 return run_queue.live_workers(connection)

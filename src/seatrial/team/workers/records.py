@@ -4,10 +4,12 @@ from typing import Literal
 
 from seatrial.core.base import Name, Record
 from seatrial.core.errors import InputError, PlatformError, Problem, RunStopped, SeatrialError
+from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
+from seatrial.store.totals import Totals
 
 Priority = Literal["high", "normal", "low"]
-RANKS: dict[Priority, int] = {"high": 1, "normal": 0, "low": -1}
+PRIORITIES: dict[Priority, int] = {"high": 1, "normal": 0, "low": -1}
 
 
 class Order(Record, frozen=True):
@@ -42,3 +44,28 @@ class Stop(Record, frozen=True):
         if self.kind == "input":
             return InputError(*self.problems)
         return (RunStopped if self.kind == "limit" else PlatformError)("\n".join(map(str, self.problems)))
+
+
+class Counts(Record, frozen=True):
+    """Since Redis last lost its data."""
+
+    batch_errors: int = 0
+    """Batches that a fault of the platform cut short."""
+    batch_retries: int = 0
+    """Batches that were taken up again, after such a fault or from a lost worker."""
+    call_retries: int = 0
+    """Model calls that were sent again."""
+
+
+class QueuedRunStatus(Record, frozen=True):
+    run: Run
+    begun: bool
+    """Whether a worker has set it up."""
+    ended: bool
+    """Its verdict, if it has one, is recorded by then."""
+    stop: Stop | None
+    notes: list[str]
+    """What a terminal would have shown: the estimate, and warnings."""
+    totals: Totals
+    counts: Counts | None
+    """Null without Redis."""

@@ -11,9 +11,9 @@ from procrastinate.schema import SchemaManager
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.store.database import Database
-from seatrial.team.workers.tables import metadata, tickets
+from seatrial.store.schema import AnyText, runs
 
-TRIALS, STARTS, STEERING = "trials", "starts", "steering"
+TRIALS, STARTS, COORDINATION = "trials", "starts", "steering"
 """The queues. A worker keeps room for each, so that no kind of job waits behind another."""
 
 app = procrastinate.App(connector=procrastinate.PsycopgConnector())
@@ -21,12 +21,47 @@ app = procrastinate.App(connector=procrastinate.PsycopgConnector())
 
 _deferring = JobManager(procrastinate.SyncPsycopgConnector())
 
+metadata = sa.MetaData()
+
+# One for each run that was given to the workers. A resume replaces it, which voids the old one's jobs.
+# It holds what a resume needs, so it lasts until its run is pruned.
+queued_runs = sa.Table(
+    "queue_tickets",
+    metadata,
+    sa.Column("key", sa.BigInteger, primary_key=True),
+    sa.Column("team", AnyText, nullable=False),
+    sa.Column("run_id", AnyText, nullable=False),
+    sa.Column("order", sa.LargeBinary, nullable=False),
+    sa.Column("ended", sa.Boolean, nullable=False, default=False),
+    sa.Column("stop", sa.LargeBinary),
+    sa.Column("notes", sa.ARRAY(AnyText), nullable=False, default=[]),
+    sa.Column("budget", sa.LargeBinary),
+    # Set, with `budget`, once a worker has set the run up.
+    sa.Column("begun_at", sa.DateTime(timezone=True)),
+    # When it last made progress.
+    sa.Column("moved_at", sa.DateTime(timezone=True), nullable=False, default=sa.func.now()),
+    sa.UniqueConstraint("team", "run_id"),
+    sa.ForeignKeyConstraint(["team", "run_id"], [runs.c.team, runs.c.id], ondelete="CASCADE"),
+    sa.Index("queue_tickets_open", "key", postgresql_where=sa.text("NOT ended")),
+)
+
+# The work that a run is waiting for. A row goes once its trials are in the store.
+batches = sa.Table(
+    "queue_batches",
+    metadata,
+    sa.Column("key", sa.BigInteger, primary_key=True),
+    sa.Column("ticket", sa.ForeignKey(queued_runs.c.key, ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("trials", sa.LargeBinary, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("taken", sa.Boolean, nullable=False, default=False),
+)
+
 
 def has_queue(db: Database) -> bool:
     if db.file:
         return False
     with db.read() as connection:
-        return connection.dialect.has_table(connection, tickets.name)
+        return connection.dialect.has_table(connection, queued_runs.name)
 
 
 def prepare_queue(db: Database) -> None:

@@ -1,5 +1,7 @@
 """One POST. Its address may be a secret, so no error quotes it."""
 
+import base64
+import hmac
 from collections.abc import Mapping
 from http.client import HTTPException
 from urllib.error import HTTPError, URLError
@@ -7,6 +9,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from seatrial.core.errors import PlatformError
 
+PREFIX = "whsec_"
 SECONDS = 20
 
 
@@ -33,3 +36,16 @@ def post_json(receiver: str, url: str, body: bytes, headers: Mapping[str, str] =
     except (OSError, HTTPException, ValueError) as error:
         cause = error.reason if isinstance(error, URLError) else type(error).__name__
         raise PlatformError(f"{receiver} could not be reached ({cause}).") from None
+
+
+def signing_key(secret: str) -> bytes:
+    if not secret.startswith(PREFIX):
+        return secret.encode()
+    if key := base64.b64decode(secret.removeprefix(PREFIX), validate=True):
+        return key
+    raise ValueError("The key is empty.")
+
+
+def signature(secret: str, message_id: str, timestamp: str, body: bytes) -> str:
+    signed = hmac.digest(signing_key(secret), f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    return f"v1,{base64.b64encode(signed).decode()}"

@@ -1,8 +1,7 @@
 """All that would make a trigger or an alert fail later, found as the server starts."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import urlsplit
 
 from seatrial.core.errors import InputError, Problem, did_you_mean
@@ -10,23 +9,24 @@ from seatrial.core.policy import Policy
 from seatrial.files.validate import read_spec
 from seatrial.report.files import dashboard
 from seatrial.server.automation.settings import Automation, Destination, Email, Schedule, Webhook, secret
-from seatrial.server.automation.signing import signing_key
+from seatrial.server.automation.webhooks import signing_key
 from seatrial.store.store import Store
-from seatrial.team.workers.extra import require_team_extra
+from seatrial.team.processes import require_team_extra
 
-if TYPE_CHECKING:
-    from seatrial.server.registry import Registry
+AgentNames = Mapping[str, Mapping[str, Collection[str]]]
+"""The names of the registered agents, by team and then by suite."""
 
 
-def check_automation(store: Store, registry: "Registry", file: str) -> None:
-    automation = registry.automation
+def check_automation(store: Store, automation: Automation, agents: AgentNames, file: str) -> None:
     require_team_extra()
     dashboard()
     for policy in {each.policy for repository in automation.repositories for each in repository.suites}:
         if policy:
             read_spec(automation.folder / policy, Policy)
     problems = [*_repeated_names(automation), *_bad_variables(automation)]
-    problems += [problem for each in automation.schedules for problem in _unknown_names(registry, each)]
+    problems += [
+        problem for each in automation.schedules for problem in _unknown_names(automation, agents, each)
+    ]
     if store.db.file:
         problems.append(
             "Repositories, schedules and alerts need a PostgreSQL store. `seatrial stack` starts one."
@@ -43,15 +43,15 @@ def _repeated_names(automation: Automation) -> Iterator[str]:
     )
 
 
-def _unknown_names(registry: "Registry", schedule: Schedule) -> Iterator[str]:
+def _unknown_names(automation: Automation, agents: AgentNames, schedule: Schedule) -> Iterator[str]:
     if not (run := schedule.run):
         return
-    suites, lacks = registry.suites(schedule.team or ""), f"Schedule {schedule.name!r}: its team has no"
-    if run.repository and not registry.automation.repository(run.repository, schedule.team):
+    suites, lacks = agents.get(schedule.team or "", {}), f"Schedule {schedule.name!r}: its team has no"
+    if run.repository and not automation.repository(run.repository, schedule.team):
         yield f"{lacks} repository {run.repository!r}. List it under `repositories`."
     elif run.suite and run.suite not in suites:
         yield f"{lacks} suite named {run.suite!r}.{did_you_mean(run.suite, suites)} List its file under `suites`."
-    elif run.suite and run.agent and run.agent not in suites[run.suite].agents:
+    elif run.suite and run.agent and run.agent not in suites[run.suite]:
         yield f"{lacks} agent {run.agent!r} for that suite. List it under the suite's `agents`."
 
 
