@@ -13,9 +13,9 @@ from seatrial.core.base import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import NOT_RUN, CaseOutcome, case_outcomes, name_of
+from seatrial.report.evaluation import verdict_block
 from seatrial.report.files import dashboard
 from seatrial.report.format import printable
-from seatrial.report.outline import verdict_text
 from seatrial.runner import block_on
 from seatrial.runner.project import load_suite
 from seatrial.runner.run import run_suite
@@ -107,4 +107,4 @@ class CaseTest(_Test):
 class VerdictTest(_Test):
     def runtest(self) -> None:
         if self.parent.evaluation.verdict.decision != "ship":
-            pytest.fail(verdict_text(self.parent.evaluation), pytrace=False)
+            pytest.fail(verdict_block(self.parent.evaluation).as_text(), pytrace=False)

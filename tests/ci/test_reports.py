@@ -13,8 +13,8 @@ from seatrial.core.score import Result
 from seatrial.core.verdict import Reason, Verdict
 from seatrial.report.html import html_report
 from seatrial.report.junit import junit_report
+from seatrial.report.links import Dashboard
 from seatrial.report.markdown import literal, markdown_report
-from seatrial.report.outline import Dashboard
 
 REPORTS = ("--junit", "out/junit.xml", "--markdown", "out/summary.md", "--html", "out/report.html")
 HOSTILE = (

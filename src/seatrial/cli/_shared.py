@@ -83,9 +83,10 @@ def print_report(evaluation: "Evaluation", as_json: bool) -> None:
 
         print_json(evaluation_data(evaluation))
     else:
-        from seatrial.report.evaluation import print_evaluation
+        from seatrial.report.evaluation import run_report
+        from seatrial.report.terminal import print_blocks
 
-        print_evaluation(console(), evaluation)
+        print_blocks(console(), run_report(evaluation, "terminal"))
 
 
 def exit_with(verdict: "Verdict") -> NoReturn:

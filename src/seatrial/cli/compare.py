@@ -14,13 +14,14 @@ def command(base: str, candidate: str, as_json: bool) -> None:
     \b
     seatrial compare v1 v2
     """
-    from seatrial.report.evaluation import print_comparison
+    from seatrial.report.comparison import comparison_report
     from seatrial.report.json_output import comparison_data
+    from seatrial.report.terminal import print_blocks
     from seatrial.verdict.evaluate import compare_runs
 
     comparison = compare_runs(opened_store(), base, candidate)
     if as_json:
         print_json(comparison_data(comparison))
     else:
-        print_comparison(console(), comparison, f"{candidate} against {base}")
+        print_blocks(console(), comparison_report(comparison, f"{candidate} against {base}", "terminal"))
     exit_with(comparison.verdict)

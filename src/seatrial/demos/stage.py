@@ -9,7 +9,8 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.suite import Suite
 from seatrial.core.verdict import Decision
-from seatrial.report.evaluation import print_evaluation
+from seatrial.report.evaluation import run_report
+from seatrial.report.terminal import print_blocks
 from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
@@ -36,7 +37,7 @@ class Stage:
             )
             self._sandbox = "process"
             evaluation = self._run(options)
-        print_evaluation(self._console, evaluation)
+        print_blocks(self._console, run_report(evaluation, "terminal"))
         if evaluation.verdict.decision != expected:
             raise PlatformError(f"This version should have ended in {expected}. Try `seatrial doctor`.")
         return evaluation

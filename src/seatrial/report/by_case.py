@@ -7,9 +7,10 @@ from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.core.score import Result, Status
+from seatrial.report.blocks import CaseLink
 from seatrial.report.evaluation import trace_hint
 from seatrial.report.format import printable
-from seatrial.report.outline import Dashboard
+from seatrial.report.links import Dashboard
 
 _MOST_TRIALS = 10
 _MOST_CHARACTERS = 2000
@@ -52,6 +53,6 @@ def _outcome(evaluation: Evaluation, results: Sequence[Result], dashboard: Dashb
     lines += [f"Repeat {each.repeat} {each.status}: {each.reason}" for each in others[:_MOST_TRIALS]]
     lines.append(trace_hint(run, worst.case))
     if dashboard:
-        lines.append(dashboard.of_trial(run.id, worst.case, worst.repeat))
+        lines.append(dashboard.of_case(CaseLink(run.id, worst.case, worst.repeat)))
     detail = "\n".join(printable(line, most=_MOST_CHARACTERS) for line in lines)
     return CaseOutcome(worst.status, printable(worst.reason, most=300), detail, seconds)

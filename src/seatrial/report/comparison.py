@@ -1,108 +1,120 @@
-"""Two runs side by side."""
+"""Build the comparison of two runs as blocks, for every format."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
-from rich.text import Text
 
 from seatrial.analysis.metrics import is_dimension, points
-from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power
+from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
 from seatrial.core.text import counted, some_of
-from seatrial.report.format import dollars, duration, percent, signed_points
-from seatrial.report.terminal import Block, plain, table
+from seatrial.report.blocks import (
+    Block,
+    CaseLink,
+    Cell,
+    Column,
+    Format,
+    Heading,
+    Interval,
+    Paragraph,
+    Table,
+    VerdictBlock,
+    tabulate,
+)
+from seatrial.report.format import UNITS, first_of, percent, signed_points
 
-_MOST_LISTED = 10
-UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}
-_WINNER_STYLES = {"baseline": "red", "candidate": "green", "tie": "dim"}
+_MOST_LISTED = {"terminal": 10, "markdown": 10, "html": 500}
+_METRIC_NAMES = {"pass_rate": "pass rate", "latency_ms": "latency", "cost_usd": "cost"}
+_CHART_LEGEND = (
+    "The dashed line is no change. "
+    "Rates change in points and share one scale; latency and cost have their own."
+)
 
 
-def comparison_title(comparison: Comparison) -> str:
-    return f"Against {comparison.baseline}, on {counted(comparison.cases, 'comparable case')}"
+def comparison_report(comparison: Comparison, title: str, form: Format) -> Iterator[Block]:
+    """Yield the report of `seatrial compare`."""
+    yield VerdictBlock(comparison.verdict, title, comparison.candidate)
+    yield from comparison_blocks(comparison, form, standalone=True)
 
 
-def not_compared(comparison: Comparison) -> Iterator[str]:
+def comparison_blocks(
+    comparison: Comparison, form: Format, *, standalone: bool, baseline_stored: bool = True
+) -> Iterator[Block]:
+    """Yield the metrics and the cases that changed.
+
+    Inside a run's text report the regressed cases are only named, since its table of failures says why.
+    A baseline that came from a file is not `baseline_stored`, and has no page to link to.
+    """
+    html, most = form == "html", _MOST_LISTED[form]
+    yield Heading(f"Against {comparison.baseline}, on {counted(comparison.cases, 'comparable case')}")
+    yield from metrics_blocks(comparison, form, statistics=not html)
     for cause, cases in msgspec.structs.asdict(comparison.incomparable).items():
         if cases:
-            yield f"Not compared, {cause.replace('_', ' ')}: {some_of(cases)}"
+            yield Paragraph(f"Not compared, {cause.replace('_', ' ')}: {some_of(cases)}", quiet=True)
+    for label, changes in (("Regressed", comparison.regressed), ("Improved", comparison.improved)):
+        if not changes:
+            continue
+        if html:
+            yield Heading(label)
+            yield changes_table(comparison, changes[:most], label, form, baseline_stored)
+            if len(changes) > most:
+                yield Paragraph(first_of(most, len(changes)), quiet=True)
+        elif standalone and label == "Regressed":
+            yield changes_table(comparison, changes[:most], f"{label} ({len(changes):,})", form)
+        else:
+            yield Paragraph(f"{label}: {some_of([change.case for change in changes])}")
+    if not html and (moved := [each for each in comparison.slices if each.diff]):
+        yield _slices_table(moved[:most], form)
 
 
-def dimensions_note(comparison: Comparison) -> str:
-    has_dimension = any(map(is_dimension, comparison.metrics))
-    return (
-        "A dimension's row is its mean score, not the share of trials that passed it."
-        if has_dimension
-        else ""
+def metrics_blocks(comparison: Comparison, form: Format, statistics: bool) -> Iterator[Block]:
+    """Yield the table of metrics and the notes on it. `statistics` adds Welch's p and Cohen's d."""
+    notes = []
+    if any(map(is_dimension, comparison.metrics)):
+        notes.append("A dimension's row is its mean score, not the share of trials that passed it.")
+    if comparison.power:
+        notes.append(power_sentence(comparison.power))
+    if comparison.metrics:
+        yield _metrics_table(comparison.metrics, form, statistics)
+        if form == "html":
+            notes = [" ".join([_CHART_LEGEND, *notes])]
+    yield from (Paragraph(note, quiet=True) for note in notes)
+
+
+def changes_table(
+    comparison: Comparison,
+    changes: Sequence[CaseChange],
+    label: str,
+    form: Format,
+    baseline_stored: bool = True,
+) -> Table:
+    html, baseline = form == "html", comparison.baseline if baseline_stored else None
+    columns: list[Column[CaseChange]] = [
+        Column(
+            "Case" if html else label,
+            lambda each: Cell(each.case, note="by score" if each.metric == "score" else ""),
+            "name",
+            60,
+        ),
+        Column("Baseline", lambda each: percent(each.baseline), shown=not html),
+        Column("Candidate", lambda each: percent(each.candidate), shown=not html),
+        Column(
+            "Baseline → candidate",
+            lambda each: f"{percent(each.baseline)} → {percent(each.candidate)}",
+            shown=html,
+        ),
+        Column("Why the worse side failed" if html else "Why", lambda each: each.reason, "long", 300),
+    ]
+    return tabulate(
+        label,
+        changes,
+        columns,
+        form,
+        lambda each: CaseLink(comparison.candidate, each.case, baseline=baseline),
     )
 
 
-def comparison_blocks(comparison: Comparison, *, with_cases: bool) -> Iterator[Block]:
-    yield plain(comparison_title(comparison), "bold")
-    if comparison.metrics:
-        metrics = table(
-            "Metric",
-            ">Cases",
-            ">Baseline",
-            ">Candidate",
-            ">Change",
-            ">95% interval",
-            ">p",
-            ">Welch p",
-            ">d",
-            "Better",
-        )
-        metrics.collapse_padding = True
-        for name, metric in comparison.metrics.items():
-            metrics.add_row(*_metric_row(name, metric))
-        yield metrics
-    if note := dimensions_note(comparison):
-        yield Text(note, "dim")
-    if comparison.power:
-        yield Text(power_sentence(comparison.power), "dim")
-    yield from (plain(sentence, "dim") for sentence in not_compared(comparison))
-    if comparison.regressed:
-        yield _changes("Regressed", comparison.regressed, with_reasons=with_cases)
-    if comparison.improved:
-        yield _changes("Improved", comparison.improved, with_reasons=False)
-    if moved := [each for each in comparison.slices if each.diff]:
-        slices = table("Slice", ">Cases", ">Baseline", ">Candidate", ">Change")
-        for each in moved[:_MOST_LISTED]:
-            rates = percent(each.baseline), percent(each.candidate), signed_points(each.diff)
-            slices.add_row(plain(f"{each.by} {each.name}", most=50), f"{each.cases:,}", *rates)
-        yield slices
-
-
-def _metric_row(name: str, metric: MetricComparison) -> list[Text | str]:
-    level, change = units_of(name)
-    low, high = metric.ci_low, metric.ci_high
-    return [
-        plain(name, "bold" if metric.gated else ""),
-        f"{metric.cases:,}",
-        level(metric.baseline),
-        level(metric.candidate),
-        change(metric.diff),
-        "-" if low is None or high is None else f"{change(low)} to {change(high)}",
-        p_value(metric.p_value),
-        p_value(metric.welch_p),
-        "-" if metric.cohen_d is None else f"{metric.cohen_d:.2f}",
-        Text(
-            "unclear" if metric.winner == "tie" and metric.diff else metric.winner,
-            _WINNER_STYLES[metric.winner],
-        ),
-    ]
-
-
-def units_of(metric: str) -> tuple[Callable[[float], str], Callable[[float], str]]:
-    """How its level is spelled, and how a change in it is."""
-    if (spelled := UNITS.get(metric)) is None:
-        return percent, signed_points
-    return spelled, lambda change: "+" * (change > 0) + spelled(change)
-
-
-def p_value(p: float | None) -> str:
-    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def power_sentence(power: Power) -> str:
+    """Say what drop these cases can detect, and how many more would detect `max_drop`."""
     if power.detectable_drop is None:
         found = "These cases are too few for a test to detect any drop."
     else:
@@ -114,11 +126,73 @@ def power_sentence(power: Power) -> str:
     return f"{found} Detecting {power.max_drop * 100:g} points would take {needed}{repeats}."
 
 
-def _changes(title: str, changes: Sequence[CaseChange], *, with_reasons: bool) -> Block:
-    if not with_reasons:
-        return plain(f"{title}: {some_of([change.case for change in changes])}")
-    listed = table(f"{title} ({len(changes):,})", ">Baseline", ">Candidate", "Why")
-    for change in changes[:_MOST_LISTED]:
-        levels = percent(change.baseline), percent(change.candidate)
-        listed.add_row(plain(change.case, most=60), *levels, plain(change.reason, most=300))
-    return listed
+def _metrics_table(metrics: dict[str, MetricComparison], form: Format, statistics: bool) -> Table:
+    html = form == "html"
+    rates_reach = _reach(each for name, each in metrics.items() if name not in UNITS)
+
+    def title(name: str) -> Cell:
+        each = metrics[name]
+        note = counted(each.cases, "case") + (", gated" if each.gated else "")
+        return Cell(_METRIC_NAMES.get(name, name) if html else name, "strong" if each.gated else "", note)
+
+    def change(name: str) -> Cell:
+        each = metrics[name]
+        return Cell(_change(name, each.diff), note=_interval(name, each) or "no interval")
+
+    def interval(name: str) -> Cell:
+        each = metrics[name]
+        reach = _reach([each]) if name in UNITS else rates_reach
+        chart = Interval(each.diff, each.ci_low, each.ci_high, reach)
+        return Cell(tone=each.winner, detail=chart) if html else Cell(_interval(name, each) or "-")
+
+    def better(name: str) -> Cell:
+        each = metrics[name]
+        return Cell("unclear" if each.winner == "tie" and (html or each.diff) else each.winner, each.winner)
+
+    def effect_size(name: str) -> str:
+        return "-" if (d := metrics[name].cohen_d) is None else f"{d:.2f}"
+
+    columns: list[Column[str]] = [
+        Column("Metric", title, "metric"),
+        Column("Cases", lambda name: f"{metrics[name].cases:,}", shown=not html),
+        Column("Baseline", lambda name: UNITS.get(name, percent)(metrics[name].baseline), minor=True),
+        Column("Candidate", lambda name: UNITS.get(name, percent)(metrics[name].candidate), minor=True),
+        Column("Change", change, "change"),
+        Column("95% interval", interval, "chart" if html else "number"),
+        Column("p", lambda name: _p_value(metrics[name].p_value), minor=True),
+        Column("Welch p", lambda name: _p_value(metrics[name].welch_p), minor=True, shown=statistics),
+        Column("d", effect_size, minor=True, shown=statistics),
+        Column("Better", better, "status", minor=True),
+    ]
+    return tabulate("Metrics", metrics, columns, form)._replace(dense=True)
+
+
+def _slices_table(slices: Sequence[Slice], form: Format) -> Table:
+    columns: list[Column[Slice]] = [
+        Column("Slice", lambda each: f"{each.by} {each.name}", "name", 50),
+        Column("Cases", lambda each: f"{each.cases:,}"),
+        Column("Baseline", lambda each: percent(each.baseline)),
+        Column("Candidate", lambda each: percent(each.candidate)),
+        Column("Change", lambda each: signed_points(each.diff)),
+    ]
+    return tabulate("Slices", slices, columns, form)
+
+
+def _change(metric: str, amount: float) -> str:
+    """Format a change with its sign: in the metric's unit if it has one, and otherwise in points."""
+    return "+" * (amount > 0) + UNITS[metric](amount) if metric in UNITS else signed_points(amount)
+
+
+def _interval(name: str, metric: MetricComparison) -> str | None:
+    low, high = metric.ci_low, metric.ci_high
+    return None if low is None or high is None else f"{_change(name, low)} to {_change(name, high)}"
+
+
+def _reach(metrics: Iterable[MetricComparison]) -> float:
+    """Return half the width of an axis that is centred on zero and holds all these intervals."""
+    values = (value for each in metrics for value in (each.diff, each.ci_low, each.ci_high))
+    return max((abs(value) for value in values if value), default=1.0) * 1.08
+
+
+def _p_value(p: float | None) -> str:
+    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,110 +1,149 @@
-"""A verdict and its evidence, for a terminal. The verdict comes first."""
+"""Build a run's report as blocks, for every format. The verdict comes first."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
+from collections.abc import Iterable, Iterator, Sequence
 
 from seatrial.analysis.trials import worst_trials
-from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation, JudgeUse
 from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
 from seatrial.core.text import counted, some_of
-from seatrial.core.verdict import Verdict
+from seatrial.report.blocks import (
+    Bar,
+    Block,
+    CaseLink,
+    Cell,
+    Column,
+    Command,
+    Facts,
+    Format,
+    Heading,
+    Paragraph,
+    Table,
+    VerdictBlock,
+    tabulate,
+)
 from seatrial.report.comparison import comparison_blocks
-from seatrial.report.format import dollars, duration, figure, percent, utc
-from seatrial.report.terminal import STATUS_STYLES, Block, fact_table, plain, print_blocks, status, table
+from seatrial.report.format import dollars, duration, figure, first_of, percent, utc
 
-FAILURE_HEADERS = ("Case", "Status", "Why")
-_MOST_LISTED = 10
-_MOST_CLASSES = 12
+_MOST_FAILURES = {"terminal": 10, "markdown": 50, "html": 500}
+_MOST_LABELS = {"terminal": 12, "markdown": 12, "html": 30}
 
 
-def print_evaluation(console: Console, evaluation: Evaluation) -> None:
-    print_verdict(console, evaluation.verdict, evaluation_title(evaluation.run))
-    print_blocks(console, evidence_blocks(evaluation))
-    _print_failures(console, evaluation.run, evaluation.results)
+def run_report(evaluation: Evaluation, form: Format) -> Iterator[Block]:
+    """Yield the whole report. To add a section to every format, add it here."""
+    run, summary = evaluation.run, evaluation.summary
 
+    def section(title: str, blocks: Iterable[Block]) -> Iterable[Block]:
+        # In text, a table's header row is heading enough.
+        return [Heading(title), *blocks] if form == "html" else blocks
 
-def print_comparison(console: Console, comparison: Comparison, title: str) -> None:
-    print_verdict(console, comparison.verdict, title)
-    print_blocks(console, comparison_blocks(comparison, with_cases=True))
-
-
-def print_verdict(console: Console, verdict: Verdict, title: str) -> None:
-    badge = Text(f" {verdict.decision.upper()} ", f"bold reverse {STATUS_STYLES[verdict.decision]}")
-    console.print(badge, plain(title))
-    for depth, line in verdict_lines(verdict):
-        console.print(Padding(line, (0, 0, 0, 2 * depth), expand=False))
-
-
-def verdict_lines(verdict: Verdict) -> Iterator[tuple[int, Text]]:
-    """Each with its depth: 1 for a reason or a note, 2 for a reason's details."""
-    for reason in verdict.reasons:
-        if reason.decision != verdict.decision:
-            continue
-        yield 1, Text.assemble(status(reason.decision), ": ", plain(reason.message))
-        for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
-            if detail:
-                yield 2, plain(detail, "dim")
-    lesser = [
-        f"It would also need review: {each.message}"
-        for each in verdict.reasons
-        if each.decision != verdict.decision
-    ]
-    for note in (*lesser, *verdict.notes):
-        yield 1, plain(f"note: {note}", "dim")
-
-
-def evaluation_title(run: Run) -> str:
-    return f"{run.suite}, run {run.label} ({run.id})" if run.label else f"{run.suite}, run {run.id}"
-
-
-def evidence_blocks(evaluation: Evaluation) -> Iterator[Block]:
-    summary = evaluation.summary
-    yield fact_table(run_facts(evaluation.run, summary, evaluation.judge_use))
+    yield verdict_block(evaluation)
+    yield from section("Summary", [Facts(run_facts(run, summary, evaluation.judge_use))])
     if summary.dimensions:
-        dimensions = table("Dimension", ">Pass rate", ">Mean", ">Trials", ">Failed", ">Errored")
-        for name, each in summary.dimensions.items():
-            counts = (f"{count:,}" for count in (each.trials, each.failed, each.errored))
-            dimensions.add_row(plain(name), percent(each.pass_rate), figure(each.mean), *counts)
-        yield dimensions
+        yield from section("Dimensions", [dimensions_table(summary, form)])
     if summary.classification:
-        yield from _classification_blocks(summary.classification)
+        yield from section("Labels", classification_blocks(summary.classification, form))
     if evaluation.comparison:
-        yield from comparison_blocks(evaluation.comparison, with_cases=False)
+        stored = "baseline_copy" not in run.settings
+        yield from comparison_blocks(evaluation.comparison, form, standalone=False, baseline_stored=stored)
+    if worst := worst_trials(evaluation.results):
+        yield from section("Cases that did not pass", _failure_blocks(run, worst, form))
 
 
-def failure_cells(result: Result) -> tuple[Text, Text, Text]:
-    return plain(result.case, most=60), status(result.status), plain(result.reason, most=300)
+def verdict_block(evaluation: Evaluation) -> VerdictBlock:
+    run = evaluation.run
+    title = f"{run.suite}, run {run.label} ({run.id})" if run.label else f"{run.suite}, run {run.id}"
+    return VerdictBlock(evaluation.verdict, title, run.id)
 
 
-def more_failures(run: Run, count: int) -> str:
-    return f"and {count:,} more: seatrial show {run.id} --trials"
+def dimensions_table(summary: Summary, form: Format) -> Table:
+    html, by_name = form == "html", summary.dimensions
+
+    def bar(name: str) -> Cell:
+        each = by_name[name]
+        return Cell(detail=Bar(each.trials - each.failed, each.failed, each.errored))
+
+    def failed(name: str) -> str:
+        return f"{by_name[name].failed:,}" + (f" of {by_name[name].trials:,}" if html else "")
+
+    columns: list[Column[str]] = [
+        Column("Dimension", str, "name"),
+        Column("", bar, "chart", minor=True, shown=html),
+        Column("Pass rate", lambda name: percent(by_name[name].pass_rate)),
+        Column("Mean", lambda name: figure(by_name[name].mean), minor=True),
+        Column("Trials", lambda name: f"{by_name[name].trials:,}", shown=not html),
+        Column("Failed", failed),
+        Column("Errored", lambda name: f"{by_name[name].errored:,}"),
+    ]
+    return tabulate("Dimensions", by_name, columns, form)
+
+
+def classification_blocks(found: Classification, form: Format) -> Iterator[Block]:
+    """Yield the accuracy, and a table of the labels with the lowest F1."""
+    html, classes, most = form == "html", found.classes, _MOST_LABELS[form]
+
+    def given_as(label: str) -> Cell:
+        given = sorted(found.confusion.get(label, {}).items(), key=lambda item: -item[1])
+        return Cell(some_of([f"{name} {count:,}" for name, count in given], 4), detail=given[:4])
+
+    accuracy = (
+        f"Accuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
+        f" over {counted(found.trials, 'trial')}"
+    )
+    yield Paragraph(f"{accuracy}. Weakest first.") if html else Heading(accuracy)
+    columns: list[Column[str]] = [
+        Column("Label", str, "name", 40),
+        Column("Trials", lambda label: f"{classes[label].support:,}"),
+        Column("Precision", lambda label: percent(classes[label].precision)),
+        Column("Recall", lambda label: percent(classes[label].recall)),
+        Column("F1", lambda label: f"{classes[label].f1:.3f}"),
+        Column("Given as", given_as, "text", 80, minor=True),
+    ]
+    yield tabulate("Labels", sorted(classes, key=lambda label: classes[label].f1)[:most], columns, form)
+    if len(classes) > most:
+        cut = f"The {most} weakest of {len(classes):,} labels; --json has them all."
+        yield Paragraph(first_of(most, len(classes)), quiet=True) if html else Paragraph(cut)
+
+
+def trials_table(run_id: str, results: Iterable[Result], form: Format) -> Table:
+    html = form == "html"
+    columns: list[Column[Result]] = [
+        Column(
+            "Case",
+            lambda each: Cell(each.case, note=f"repeat {each.repeat}" if each.repeat else ""),
+            "name",
+            60,
+        ),
+        Column(
+            "Status",
+            lambda each: Cell("unsafe" if html and each.violations else each.status, each.status),
+            "status",
+        ),
+        Column("Why", lambda each: each.reason, "long", 300),
+        Column("Latency", lambda each: duration(each.latency_ms), minor=True, shown=html),
+        Column("Cost", lambda each: dollars(each.cost_usd), minor=True, shown=html),
+    ]
+    return tabulate("Trials", results, columns, form, lambda each: CaseLink(run_id, each.case, each.repeat))
 
 
 def trace_hint(run: Run, case: str) -> str:
     return f"Read a trace: seatrial show {run.id} --case {shlex.quote(case)}"
 
 
-def _print_failures(console: Console, run: Run, results: Sequence[Result]) -> None:
-    if not (worst := worst_trials(results)):
-        return
-    failures = table(*FAILURE_HEADERS)
-    for result in worst[:_MOST_LISTED]:
-        failures.add_row(*failure_cells(result))
-    console.print()
-    console.print(failures)
-    if len(worst) > _MOST_LISTED:
-        console.print(more_failures(run, len(worst) - _MOST_LISTED))
-    console.print(plain(f"\n{trace_hint(run, worst[0].case)}", "dim"), soft_wrap=True)
+def _failure_blocks(run: Run, worst: Sequence[Result], form: Format) -> Iterator[Block]:
+    most = _MOST_FAILURES[form]
+    yield trials_table(run.id, worst[:most], form)
+    if len(worst) > most:
+        more = f"and {len(worst) - most:,} more: seatrial show {run.id} --trials"
+        yield Paragraph(first_of(most, len(worst)), quiet=True) if form == "html" else Paragraph(more)
+    if form == "terminal":
+        yield Command(trace_hint(run, worst[0].case))
 
 
 def run_facts(run: Run, summary: Summary, judge: JudgeUse | None) -> list[tuple[str, str]]:
+    """Return what ran and its main figures, as names and values."""
     facts = [*_origin(run, summary), *_figures(summary)]
     if judge:
         facts.append(("Judge cost", f"{dollars(judge.cost_usd)}, in {counted(judge.calls, 'call')}"))
@@ -157,25 +196,3 @@ def _figures(summary: Summary) -> list[tuple[str, str]]:
     tokens = summary.tokens
     used = f", {tokens.input:,} tokens in and {tokens.output:,} out" if tokens.input and tokens.output else ""
     return [*facts, ("Cost", dollars(summary.cost_usd) + used)]
-
-
-def _classification_blocks(found: Classification) -> Iterator[Block]:
-    yield Text(
-        f"Accuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
-        f" over {counted(found.trials, 'trial')}",
-        "bold",
-    )
-    classes = table("Label", ">Trials", ">Precision", ">Recall", ">F1", "Given as")
-    for label, each in sorted(found.classes.items(), key=lambda item: item[1].f1)[:_MOST_CLASSES]:
-        given = sorted(found.confusion.get(label, {}).items(), key=lambda item: -item[1])
-        classes.add_row(
-            plain(label, most=40),
-            f"{each.support:,}",
-            percent(each.precision),
-            percent(each.recall),
-            f"{each.f1:.3f}",
-            plain(some_of([f"{name} {count:,}" for name, count in given], 4), most=80),
-        )
-    yield classes
-    if len(found.classes) > _MOST_CLASSES:
-        yield Text(f"The {_MOST_CLASSES} weakest of {len(found.classes):,} labels; --json has them all.")

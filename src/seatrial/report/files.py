@@ -8,7 +8,7 @@ from pathlib import Path
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.files.output import replacing
-from seatrial.report.outline import Dashboard
+from seatrial.report.links import Dashboard
 
 # GitHub names a step's summary without a suffix.
 _SUFFIXES = {"junit": (".xml",), "markdown": (".md", ""), "html": (".html", ".htm")}

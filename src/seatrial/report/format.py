@@ -1,6 +1,7 @@
 """Users' text and figures as every report spells them."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 IN_JSON = "--json lists them all"
@@ -46,6 +47,14 @@ def duration(ms: float | None) -> str:
     if ms is None:
         return "unknown"
     return f"{ms / 1000:,.1f} s" if abs(ms) >= 1000 else f"{ms:.0f} ms" if abs(ms) >= 10 else f"{ms:.1f} ms"
+
+
+UNITS: dict[str, Callable[[float], str]] = {"latency_ms": duration, "cost_usd": dollars}
+"""How to format each metric that is not a rate."""
+
+
+def first_of(shown: int, total: int) -> str:
+    return f"The first {shown:,} of {total:,}."
 
 
 def and_more(count: int, where: str = IN_JSON) -> str:

@@ -1,23 +1,39 @@
 """A run's report as one HTML file, and the templates that it shares with the dashboard."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 from msgspec.structs import asdict
 
-from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.judgement import judgement_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief, counted
-from seatrial.report import comparison, excerpts, links
-from seatrial.report import format as spelling
-from seatrial.report.evaluation import run_facts
-from seatrial.report.outline import Dashboard, headline
+from seatrial.report import blocks, excerpts, links
+from seatrial.report.comparison import changes_table, metrics_blocks
+from seatrial.report.evaluation import (
+    classification_blocks,
+    dimensions_table,
+    run_report,
+    trials_table,
+    verdict_block,
+)
+from seatrial.report.format import (
+    UNITS,
+    dollars,
+    duration,
+    figure,
+    first_of,
+    percent,
+    printable,
+    signed_points,
+    utc,
+)
+from seatrial.report.links import Dashboard
 
 TEMPLATES = Path(__file__).with_name("templates")
+_BUILDERS = (changes_table, classification_blocks, dimensions_table, first_of, metrics_blocks, trials_table)
 
 
 def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
@@ -29,22 +45,23 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals |= {"links": links, "site": site, "stylesheet": stylesheet, "spell": comparison}
+    made.globals |= {"links": links, "site": site, "stylesheet": stylesheet, "UNITS": UNITS}
+    made.globals |= {each.__name__: each for each in _BUILDERS}
+    made.tests["a"] = lambda value, name: isinstance(value, getattr(blocks, name))
     made.globals |= {"excerpt": excerpts.excerpt, "judgement_of": judgement_of, "same": same}
     made.filters |= {
         "brief": brief,
-        "percent": spelling.percent,
-        "points": spelling.signed_points,
-        "dollars": spelling.dollars,
-        "duration": spelling.duration,
+        "percent": percent,
+        "points": signed_points,
+        "dollars": dollars,
+        "duration": duration,
         "counted": counted,
         "number": "{:,}".format,
-        "figure": spelling.figure,
+        "figure": figure,
         "line": _line,
         "words": lambda name: name.replace("_", " "),
         "fields": asdict,
-        "utc": spelling.utc,
-        "reach": _reach,
+        "utc": utc,
     }
     return made
 
@@ -53,13 +70,12 @@ def html_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> s
     """It runs no script and fetches nothing."""
     template = environment(site=dashboard.address if dashboard else None).get_template("report.html")
     page = template.render(
-        evaluation=evaluation,
-        heading=headline(evaluation),
-        facts=run_facts(evaluation.run, evaluation.summary, evaluation.judge_use),
-        worst=worst_trials(evaluation.results),
+        run=evaluation.run,
+        heading=verdict_block(evaluation).headline,
+        report=run_report(evaluation, "html"),
         addresses=dashboard.of_evaluation(evaluation) if dashboard else {},
     )
-    return spelling.printable(page)
+    return printable(page)
 
 
 def stylesheet() -> Markup:
@@ -67,9 +83,4 @@ def stylesheet() -> Markup:
 
 
 def _line(words: str, most: int = 120) -> str:
-    return spelling.printable(words, most)
-
-
-def _reach(values: Iterable[float | None]) -> float:
-    """Half the width of an axis that is centred on zero and holds all of `values`."""
-    return max((abs(value) for value in values if value), default=1.0) * 1.08
+    return printable(words, most)

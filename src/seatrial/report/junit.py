@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import CaseOutcome, case_outcomes
+from seatrial.report.evaluation import verdict_block
 from seatrial.report.format import printable
-from seatrial.report.outline import Dashboard, headline, verdict_text
+from seatrial.report.links import Dashboard
 
 _TAGS = {"failed": "failure", "errored": "error"}
 _MOST_DETAIL = 10 * 2**20
@@ -17,11 +18,11 @@ _NOT_TEXT = re.compile(r"[\ufffe\uffff]|\[(?=\[ATTACHMENT\|)")
 
 
 def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> str:
-    run, decision = evaluation.run, evaluation.verdict.decision
+    run, block = evaluation.run, verdict_block(evaluation)
     name, outcomes = _text(run.suite), case_outcomes(evaluation, dashboard)
     addresses = dashboard.of_evaluation(evaluation).values() if dashboard else ()
-    detail = "\n".join([verdict_text(evaluation), *addresses])
-    verdict = CaseOutcome("passed" if decision == "ship" else "failed", headline(evaluation), detail)
+    detail = "\n".join([block.as_text(), *addresses])
+    verdict = CaseOutcome("passed" if block.verdict.decision == "ship" else "failed", block.headline, detail)
     counts = Counter(each.status for each in (verdict, *outcomes.values()))
     totals = {
         "name": name,

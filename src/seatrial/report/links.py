@@ -1,6 +1,10 @@
 """The dashboard's paths. Names go in the query, since they may hold any character."""
 
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
+
+from seatrial.core.evaluation import Evaluation
+from seatrial.report.blocks import CaseLink
 
 
 def at(path: str, /, **query: object) -> str:
@@ -23,3 +27,25 @@ def comparison(baseline: str, candidate: str) -> str:
 
 def side_by_side(baseline: str, candidate: str, case: str, **repeats: int) -> str:
     return at("/compare/case", baseline=baseline, candidate=candidate, case=case, **repeats)
+
+
+def of_case(link: CaseLink) -> str:
+    if link.baseline:
+        return side_by_side(link.baseline, link.run, link.case)
+    return trial(link.run, link.case, link.repeat)
+
+
+class Dashboard(NamedTuple):
+    """Where `seatrial serve` shows the same store."""
+
+    address: str
+
+    def of_evaluation(self, evaluation: Evaluation) -> dict[str, str]:
+        found = {"Open the run": self.address + run(evaluation.run.id)}
+        # A baseline from a file is not a run of the store.
+        if (compared := evaluation.comparison) and "baseline_copy" not in evaluation.run.settings:
+            found["Open the comparison"] = self.address + comparison(compared.baseline, compared.candidate)
+        return found
+
+    def of_case(self, link: CaseLink) -> str:
+        return self.address + of_case(link)

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from urllib.parse import quote
 
-from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
-from seatrial.report.evaluation import FAILURE_HEADERS, failure_cells, more_failures, verdict_lines
+from seatrial.report.blocks import Command, Facts, Heading, Paragraph, Table, VerdictBlock
+from seatrial.report.evaluation import run_report
 from seatrial.report.format import printable
-from seatrial.report.outline import Dashboard, Grid, Line, evidence, headline
+from seatrial.report.links import Dashboard
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary."""
 
-_MOST_FAILURES = 50
 _MOST_CHARACTERS = 1000
 _SIGNS = {"ship": "✅", "review": "⚠️", "block": "⛔"}
 # Words that GitHub and GitLab leave alone. An underscore inside a word is not emphasis.
@@ -52,40 +51,40 @@ def _link(label: str, address: str) -> str:
 
 
 def _lines(evaluation: Evaluation, dashboard: Dashboard | None) -> Iterator[str]:
-    yield f"## {_SIGNS[evaluation.verdict.decision]} {literal(headline(evaluation))}"
-    if dashboard:
-        yield from ("", " · ".join(_link(*each) for each in dashboard.of_evaluation(evaluation).items()))
+    for block in run_report(evaluation, "markdown"):
+        match block:
+            case VerdictBlock():
+                yield from _verdict(block, dashboard.of_evaluation(evaluation) if dashboard else {})
+            case Heading(text):
+                yield from ("", f"### {literal(printable(text))}")
+            case Paragraph(text) | Command(text):
+                yield from ("", literal(printable(text)))
+            case Facts(pairs):
+                yield from ("", _row(["", ""]), _row(["---", "---"]))
+                yield from (_row(literal(printable(text)) for text in pair) for pair in pairs)
+            case Table():
+                yield from ("", *_table(block, dashboard))
+
+
+def _verdict(block: VerdictBlock, addresses: dict[str, str]) -> Iterator[str]:
+    yield f"## {_SIGNS[block.verdict.decision]} {literal(block.headline)}"
+    if addresses:
+        yield from ("", " · ".join(_link(*each) for each in addresses.items()))
     yield ""
-    for depth, line in verdict_lines(evaluation.verdict):
-        yield f"{'  ' * (depth - 1)}- {literal(line.plain)}"
-    for block in evidence(evaluation):
-        yield ""
-        if isinstance(block, Line):
-            yield "### " * block.heading + literal(block.text)
-        else:
-            yield from _table(block._replace(rows=[list(map(literal, row)) for row in block.rows]))
-    yield from _failures(evaluation, dashboard)
+    for line in block.lines():
+        yield f"{'  ' * (line.depth - 1)}- {literal(str(line))}"
 
 
-def _failures(evaluation: Evaluation, dashboard: Dashboard | None) -> Iterator[str]:
-    run, worst = evaluation.run, worst_trials(evaluation.results)
-    rows = []
-    for result in worst[:_MOST_FAILURES]:
-        case, status, why = (literal(cell.plain) for cell in failure_cells(result))
-        if dashboard:
-            status = _link(status, dashboard.of_trial(run.id, result.case, result.repeat))
-        rows.append([case, status, why])
-    if rows:
-        yield ""
-        yield from _table(Grid(list(FAILURE_HEADERS), [False] * len(FAILURE_HEADERS), rows))
-    if len(worst) > len(rows):
-        yield from ("", literal(more_failures(run, len(worst) - len(rows))))
-
-
-def _table(grid: Grid) -> Iterator[str]:
-    yield _row(map(literal, grid.headers))
-    yield _row("--:" if right else "---" for right in grid.right)
-    yield from map(_row, grid.rows)
+def _table(table: Table, dashboard: Dashboard | None) -> Iterator[str]:
+    """A row's link goes on its status, so that no link's label is a user's text."""
+    yield _row(literal(column.header) for column in table.columns)
+    yield _row("--:" if column.aligned_right else "---" for column in table.columns)
+    for row in table.rows:
+        address = dashboard.of_case(row.link) if dashboard and row.link else None
+        yield _row(
+            _link(literal(cell.text), address) if address and column.kind == "status" else literal(cell.text)
+            for column, cell in zip(table.columns, row.cells, strict=True)
+        )
 
 
 def _row(cells: Iterable[str]) -> str:

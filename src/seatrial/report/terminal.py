@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, ConsoleRenderable, Group, RenderHook, RenderResult
+from rich.padding import Padding
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from seatrial.report import blocks
 from seatrial.report.format import IN_JSON, and_more, printable
-
-Block = Text | Table
-"""A part of a report. Bold text is a heading."""
 
 STATUS_STYLES = {
     "ship": "green",
@@ -23,6 +22,7 @@ STATUS_STYLES = {
     "block": "red",
     "failed": "red",
 }
+_TONE_STYLES = STATUS_STYLES | {"baseline": "red", "candidate": "green", "tie": "dim", "strong": "bold"}
 
 
 class _TrimLines(RenderHook):
@@ -55,18 +55,47 @@ def open_console(*, stderr: bool = False) -> Console:
     return console
 
 
-def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
-    """A blank line goes before each heading, and before each table that has none."""
-    under_heading = False
-    for block in blocks:
-        if is_heading(block) or (isinstance(block, Table) and not under_heading):
-            console.print()
-        console.print(block)
-        under_heading = is_heading(block)
+def print_blocks(console: Console, report: Iterable[blocks.Block]) -> None:
+    """Print a report, with a blank line before each heading and before each table that has none."""
+    previous = None
+    for block in report:
+        match block:
+            case blocks.VerdictBlock():
+                _print_verdict(console, block)
+            case blocks.Heading(text):
+                console.print()
+                console.print(plain(text, "bold"))
+            case blocks.Paragraph(text, quiet):
+                console.print(plain(text, "dim" if quiet else ""))
+            case blocks.Command(text):
+                console.print(plain(f"\n{text}", "dim"), soft_wrap=True)
+            case blocks.Facts() | blocks.Table():
+                if not isinstance(previous, blocks.Heading):
+                    console.print()
+                console.print(
+                    fact_table(block.pairs) if isinstance(block, blocks.Facts) else _rich_table(block)
+                )
+        previous = block
 
 
-def is_heading(block: Block) -> bool:
-    return isinstance(block, Text) and block.style == "bold"
+def _print_verdict(console: Console, block: blocks.VerdictBlock) -> None:
+    decision = block.verdict.decision
+    console.print(
+        Text(f" {decision.upper()} ", f"bold reverse {STATUS_STYLES[decision]}"), plain(block.title)
+    )
+    for line in block.lines():
+        text = (
+            Text.assemble(status(line.decision), ": ", line.text) if line.decision else Text(line.text, "dim")
+        )
+        console.print(Padding(text, (0, 0, 0, 2 * line.depth), expand=False))
+
+
+def _rich_table(block: blocks.Table) -> Table:
+    made = table(*(">" * column.aligned_right + column.header for column in block.columns))
+    made.collapse_padding = block.dense
+    for row in block.rows:
+        made.add_row(*(Text(cell.text, _TONE_STYLES.get(cell.tone, "")) for cell in row.cells))
+    return made
 
 
 def plain(text: str, style: str = "", *, most: int | None = None) -> Text:
