@@ -10,7 +10,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from seatrial.authoring.snapshots.live import capture
+from seatrial.authoring.snapshots.capture import capture
 from seatrial.authoring.snapshots.pseudonyms import pseudonymise
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from seatrial.authoring.similar import vectors
+from seatrial.authoring import vector_index
 from seatrial.store.store import open_store
 
 SIZE, SEARCHES = 384, 100
@@ -25,15 +25,15 @@ def main(location, artifacts, cases="50000"):
     drawn = (drawn / np.linalg.norm(drawn, axis=1, keepdims=True)).astype(np.float32)
     stored, asked = drawn[:count], drawn[count:]
     with open_store(location, artifacts=artifacts) as store:
-        vectors.prepare(store.db)
+        vector_index.prepare(store.db)
         started = time.perf_counter()
-        entries = [vectors.Entry(str(number), "text", each) for number, each in enumerate(stored)]
-        vectors.replace_suite(store.db, "made-up", "input", "made-up", entries)
+        entries = [vector_index.Entry(str(number), "text", each) for number, each in enumerate(stored)]
+        vector_index.replace_suite(store.db, "made-up", "input", "made-up", entries)
         print(f"Indexed {count:,} cases in {time.perf_counter() - started:.0f} s")
         seconds, hits = [], 0
         for vector in asked:
             started = time.perf_counter()
-            found = vectors.nearest(store.db, "input", "made-up", vector, [], 10)
+            found = vector_index.nearest(store.db, "input", "made-up", vector, [], 10)
             seconds.append(time.perf_counter() - started)
             hits += len({int(each.case) for each in found} & set(np.argsort(-(stored @ vector))[:10]))
     print(f"A search takes {1000 * np.median(seconds):.0f} ms, and finds {hits / SEARCHES / 10:.1%}")

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.worlds.trials import run_trials
-from seatrial.authoring.needles.commands import write_needle_cases
+from seatrial.authoring.needles import write_needle_cases
 from seatrial.world.data.snapshot import Snapshot, write_snapshot
 
 RIGHT_DIAGNOSES = {

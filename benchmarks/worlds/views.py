@@ -19,7 +19,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from seatrial.authoring.needles.commands import write_needle_cases
+from seatrial.authoring.needles import write_needle_cases
 from seatrial.core.case import Case
 from seatrial.core.suite import Source, Suite
 from seatrial.core.tools import Tool

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import seatrial
-from seatrial.authoring.editor.casebook import Casebook
+from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.core.errors import InputError
 from seatrial.files.code import load_object
 from seatrial.runner.git.checkout import check_out
@@ -82,7 +82,7 @@ LOCAL_ENTRIES = {
     "parse_suite": lambda suite, _: load.parse_suite({"name": "s"}, suite.source.folder),
     "run a file": lambda suite, _: seatrial.run(suite.source.path),
     "run a loaded suite": lambda suite, _: seatrial.run(suite),
-    "the case editor": lambda suite, _: Casebook(Path(suite.source.path), None),
+    "the case editor": lambda suite, _: EditableSuite(Path(suite.source.path), None),
     "a world": lambda suite, _: World(suite),
     "scoring": lambda suite, _: Scoring(suite),
     "an import": lambda suite, _: load_object("own.py:tool", Path(suite.source.folder)),

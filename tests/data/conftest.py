@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from seatrial.authoring.snapshots.live import capture
+from seatrial.authoring.snapshots.capture import capture
 from seatrial.world.data.snapshot import write_snapshot
 from tests.data.shop import MOMENT, LiveShop
 

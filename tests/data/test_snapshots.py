@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.authoring.snapshots.capture import capture_to_file
+from seatrial.authoring.snapshots.capture import capture, capture_to_file
 from seatrial.authoring.snapshots.diff import Difference, diff_snapshots
-from seatrial.authoring.snapshots.live import capture
 from seatrial.authoring.snapshots.pseudonyms import pseudonymise
 from seatrial.authoring.snapshots.verify import verify
 from seatrial.core.errors import InputError, PlatformError

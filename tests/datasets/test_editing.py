@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
-from seatrial.authoring.editor.editing import CaseEditor, casebook, written_case
-from seatrial.authoring.from_trial import add_from_trial
+from seatrial.authoring.editor.editing import CaseEditor, load_editable, written_case
+from seatrial.authoring.editor.from_trial import add_from_trial
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect
 from seatrial.core.score import Result, Trial
@@ -62,7 +62,7 @@ def test_an_edit_of_the_file_is_seen_kept_and_restorable(project, serve):
 def test_an_edit_that_keeps_the_files_time_and_size_is_not_overwritten(project, store):
     path = support(project)
     editor, before = CaseEditor(store, path, "me", trusted=False), path.stat()
-    found = written_case(editor.book, "thanks")
+    found = written_case(editor.editable, "thanks")
     path.write_text(theirs := SUITE.replace("Thank you.", "Thank YOU."))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(Conflict, match="has changed since you read it"):
@@ -74,9 +74,11 @@ def test_an_edit_of_a_scorer_is_seen_in_the_goldens(project, store):
     path = support(project)
     path.write_text(SUITE.replace("max_steps: 3", "scorers: [score.py:ok]"))
     project.write("score.py", "def ok(case, trace): return True")
-    before = casebook(store, path).goldens
+    before = load_editable(store, path).goldens
     project.write("score.py", "def ok(case, trace): return False")
-    assert [id for id, golden in casebook(store, path).goldens.items() if golden != before[id]] == ["thanks"]
+    assert [id for id, golden in load_editable(store, path).goldens.items() if golden != before[id]] == [
+        "thanks"
+    ]
 
 
 @pytest.mark.parametrize(

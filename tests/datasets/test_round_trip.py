@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.authoring.editor.case_form import case_of, form_of
-from seatrial.authoring.editor.casebook import Casebook, version_of
-from seatrial.authoring.editor.rewriting import ChangedMeanwhile
+from seatrial.authoring.editor.editable import EditableSuite, version_of
+from seatrial.authoring.editor.source_files import ChangedMeanwhile
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.errors import InputError
 from seatrial.files.yaml_writing import yaml_document
@@ -16,9 +16,11 @@ from tests.datasets.helper import SUITE, support
 
 
 def edit(path, id, **changes):
-    book = Casebook(path, None)
-    data = {"id": id} | (as_written(book.cases.get(id)) or {}) | changes
-    return book.write(id, book.validated({k: v for k, v in data.items() if v is not None}, trusted=True))
+    editable = EditableSuite(path, None)
+    data = {"id": id} | (as_written(editable.cases.get(id)) or {}) | changes
+    return editable.write(
+        id, editable.validated({k: v for k, v in data.items() if v is not None}, trusted=True)
+    )
 
 
 def with_file(folder, name, content, entry=None):
@@ -104,7 +106,7 @@ def test_a_case_that_a_table_cannot_hold_is_refused(tmp_path):
 
 def test_a_file_that_is_written_meanwhile_is_left_alone(project, monkeypatch):
     path = support(project)
-    monkeypatch.setattr(Casebook, "_require_only", lambda *_: path.write_text(SUITE + "# theirs\n"))
+    monkeypatch.setattr(EditableSuite, "_require_only", lambda *_: path.write_text(SUITE + "# theirs\n"))
     with pytest.raises(ChangedMeanwhile):
         edit(path, "thanks", input="mine")
     assert path.read_text() == SUITE + "# theirs\n"
@@ -148,18 +150,20 @@ FILES = {
 @given(first=cases, second=cases)
 def test_any_case_is_added_changed_and_removed(tmp_path_factory, name, first, second):
     folder = tmp_path_factory.mktemp("any")
-    book = Casebook(with_file(folder, name, FILES[name]), None)
-    untouched = book.cases["b"]
+    editable = EditableSuite(with_file(folder, name, FILES[name]), None)
+    untouched = editable.cases["b"]
     for id, data in (("new", first), ("new", second), ("a", second), ("a", first)):
-        case = book.validated({"id": id} | data, trusted=True)
-        book = book.write(id, case)
-        assert version_of(book.cases[id]) == version_of(case)
-    book.write("a", None).write("new", None)
-    assert Casebook(book.path, None).cases == {"b": untouched}
+        case = editable.validated({"id": id} | data, trusted=True)
+        editable = editable.write(id, case)
+        assert version_of(editable.cases[id]) == version_of(case)
+    editable.write("a", None).write("new", None)
+    assert EditableSuite(editable.path, None).cases == {"b": untouched}
 
 
 @given(cases)
 def test_a_form_gives_back_the_case_that_it_shows(tmp_path_factory, data):
-    book = Casebook(with_file(tmp_path_factory.mktemp("form"), "c.csv", FILES["c.csv"]), None)
-    case = book.validated({"id": "a"} | data, trusted=True)
-    assert version_of(book.validated(case_of(form_of(as_written(case))), trusted=True)) == version_of(case)
+    editable = EditableSuite(with_file(tmp_path_factory.mktemp("form"), "c.csv", FILES["c.csv"]), None)
+    case = editable.validated({"id": "a"} | data, trusted=True)
+    assert version_of(editable.validated(case_of(form_of(as_written(case))), trusted=True)) == version_of(
+        case
+    )

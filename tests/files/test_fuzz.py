@@ -10,9 +10,9 @@ from contextlib import suppress
 import openpyxl
 import pytest
 
-from seatrial.authoring.snapshots.live import capture
+from seatrial.authoring.snapshots.capture import capture
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.interop.result_import.reading import read_results
+from seatrial.interop.result_import.importing import read_results
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 from seatrial.labels.files import read_labels, read_recorded
 from seatrial.providers.recording import Recording

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial.authoring.snapshots.live import capture
+from seatrial.authoring.snapshots.capture import capture
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports
 from seatrial.data import QueryError, ScopeError

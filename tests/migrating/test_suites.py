@@ -6,8 +6,7 @@ import seatrial
 from seatrial.core.matching.text import contains, regex_finds
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 from seatrial.interop.suite_import.drafts import Conversion, Unconvertible
-from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell
-from seatrial.interop.suite_import.templates import filled
+from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell, filled
 from tests.conftest import Project
 
 JUDGE = "openai:judge"

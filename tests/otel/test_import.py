@@ -6,8 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
-from seatrial.interop.result_import.importing import ImportOptions, import_results
-from seatrial.interop.result_import.reading import read_results
+from seatrial.interop.result_import.importing import ImportOptions, import_results, read_results
 from seatrial.store.store import open_store
 from tests.conversations.helper import statuses, trials_of
 from tests.gateway.provider import Say, ScriptedProvider

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from seatrial.analysis.trials import Trials
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.history.breakdown import histogram, slices_of
-from seatrial.interop.result_import.rows import ResultRow
 from seatrial.interop.result_import.transcripts import trace_of
+from seatrial.interop.rows import ResultRow
 from seatrial.report.excerpts import excerpt
 from seatrial.scoring.scores import errored
 from seatrial.server.pages.timeline import divergence, events_of

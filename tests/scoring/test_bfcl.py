@@ -15,9 +15,9 @@ def test_made_up_outputs_get_their_known_verdicts(project):
     parameters = {"type": "dict", "properties": kinds, "required": ["city", "nights"]}
     question = {
         "question": [[{"role": "user", "content": "Book two nights in New York."}]],
-        "function": [{"name": "hotel.book", "description": "Books a room.", "parameters": parameters}],
+        "function": [{"name": "hotel.editable", "description": "Books a room.", "parameters": parameters}],
     }
-    truth = [{"hotel.book": {"city": ["New York", "NYC"], "nights": [2], "pets": ["", False]}}]
+    truth = [{"hotel.editable": {"city": ["New York", "NYC"], "nights": [2], "pets": ["", False]}}]
     right = {"city": "New York", "nights": 2}
     outputs = {
         "loose": ([right | {"city": "nyc"}], 1),
@@ -35,7 +35,7 @@ def test_made_up_outputs_get_their_known_verdicts(project):
         project.write(f"data/{name}", "\n".join(json.dumps({"id": id} | row_of(id)) for id in outputs))
 
     def result(calls):
-        return {"result": [{"hotel.book": json.dumps(args)} for args in calls]}
+        return {"result": [{"hotel.editable": json.dumps(args)} for args in calls]}
 
     name = "BFCL_v4_simple_python"
     write(f"{name}.json", lambda _: question)

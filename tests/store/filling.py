@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from seatrial.authoring.editor import case_records
-from seatrial.authoring.editor.case_records import GoldenReview, Revision
+from seatrial.authoring import goldens
+from seatrial.authoring.editor.editing import Revision, add_revision, revisions_of
+from seatrial.authoring.goldens import GoldenReview
 from seatrial.core.calibration import JudgeCalibration, Label
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.suite import Suite
@@ -53,8 +54,8 @@ def fill(store):
     labels.save_history(db, "judge", labels.JudgeHistory(standing=JudgeCalibration()))
     spend.add(db, "first", 0.25)
     publish(store, ODD)
-    case_records.add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
-    case_records.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
+    add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
+    goldens.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
     cache.save(db, "name", "basis", ODD.encode())
     secret = tokens.create(db, "ann", "admin").secret
     return tokens.sign_in(db, secret)
@@ -73,5 +74,5 @@ def contents(store):
         "datasets": [
             (each, list(datasets.open_cases(store, each.reference))) for each in datasets.versions_of(store)
         ],
-        "editing": (case_records.revisions_of(db, "support", ODD), case_records.reviews_of(db, "support")),
+        "editing": (revisions_of(db, "support", ODD), goldens.reviews_of(db, "support")),
     }

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.run import Plan
-from seatrial.interop.analytics import metrics, parts
+from seatrial.interop.analytics import metrics, parquet
 from seatrial.interop.analytics.query import query
 from seatrial.maintenance.backup import back_up, restore
 from seatrial.maintenance.retention import prune
@@ -22,7 +22,7 @@ def statuses(store):
 
 @on_laptop_and_team
 def test_only_changes_are_written_and_no_run_counts_twice(store, laptop, monkeypatch, tmp_path):
-    monkeypatch.setattr(parts, "PART_ROWS", 3)
+    monkeypatch.setattr(parquet, "PART_ROWS", 3)
     assert statuses(store) == []
     for id in "abc":
         add_run(store, id, age=400)

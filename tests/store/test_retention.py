@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
-from seatrial.authoring.editor.case_records import cases_used, first_uses
+from seatrial.authoring.goldens import cases_used, first_uses
 from seatrial.core.errors import PlatformError
 from seatrial.maintenance import retention
 from seatrial.maintenance.leftovers import Swept

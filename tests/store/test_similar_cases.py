@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from seatrial.authoring.similar import vectors
-from seatrial.authoring.similar.vectors import Entry
+from seatrial.authoring import vector_index
+from seatrial.authoring.vector_index import Entry
 from seatrial.core.errors import InputError
 from seatrial.store.store import open_store
 from tests.labels.conftest import desk  # noqa: F401
@@ -17,7 +17,8 @@ def entries(count, size=16, seed=0):
 
 def nearest(db, entry, *suites, limit=1, model="m"):
     return [
-        (each.suite, each.case) for each in vectors.nearest(db, "input", model, entry.vector, suites, limit)
+        (each.suite, each.case)
+        for each in vector_index.nearest(db, "input", model, entry.vector, suites, limit)
     ]
 
 
@@ -47,24 +48,24 @@ def test_the_real_model_finds_inputs_and_golden_answers_across_suites(store, des
 
 def test_a_search_keeps_to_its_team_model_and_suites_and_follows_edits(store):
     db, many, few, long = store.db, entries(300), entries(3, seed=1), entries(2, size=4096)
-    vectors.prepare(db)
-    vectors.replace_suite(db, "many", "input", "m", many)
-    vectors.replace_suite(db, ODD, "input", "m", few)
-    vectors.replace_suite(db, "long", "input", "large", long)
-    vectors.replace_suite(db.of_team("other"), "theirs", "input", "m", many[:1])
+    vector_index.prepare(db)
+    vector_index.replace_suite(db, "many", "input", "m", many)
+    vector_index.replace_suite(db, ODD, "input", "m", few)
+    vector_index.replace_suite(db, "long", "input", "large", long)
+    vector_index.replace_suite(db.of_team("other"), "theirs", "input", "m", many[:1])
     exact = sorted(many + few, key=lambda each: -each.vector @ many[0].vector)
     assert [case for _, case in nearest(db, many[0], limit=5)] == [each.case for each in exact[:5]]
     assert sorted(nearest(db, many[0], ODD, limit=5)) == [(ODD, "c0"), (ODD, "c1"), (ODD, "c2")]
     assert nearest(db, long[1], model="large") == [("long", "c1")]
-    vectors.replace_suite(db, ODD, "input", "m", [few[0]._replace(vector=few[2].vector)])
+    vector_index.replace_suite(db, ODD, "input", "m", [few[0]._replace(vector=few[2].vector)])
     assert nearest(db, few[2], ODD, limit=5) == nearest(db, few[2]) == [(ODD, "c0")]
 
 
 @on_team
 def test_postgresql_searches_the_hnsw_index(store):
     many = entries(3000)
-    vectors.prepare(store.db)
-    vectors.replace_suite(store.db, "s", "input", "m", many)
+    vector_index.prepare(store.db)
+    vector_index.replace_suite(store.db, "s", "input", "m", many)
     plans = []
 
     @sa.event.listens_for(store.db.engine, "before_cursor_execute")
@@ -83,4 +84,4 @@ def test_a_user_who_cannot_add_pgvector_is_told_who_can(store):
         connection.exec_driver_sql("CREATE ROLE plain LOGIN; GRANT SELECT ON alembic_version TO plain")
     url = store.location.database.replace("postgres@", "plain@")
     with open_store(url) as plain, pytest.raises(InputError, match="CREATE EXTENSION vector"):
-        vectors.prepare(plain.db)
+        vector_index.prepare(plain.db)

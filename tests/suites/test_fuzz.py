@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from seatrial.authoring.check.lint import lint
-from seatrial.interop.result_import.reading import read_results
+from seatrial.interop.result_import.importing import read_results
 from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import load_suite

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.authoring.needles.generate import generate_cases
+from seatrial.authoring.needles import generate_cases
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.planted import Injection, Planted, has_token

@@ -7,23 +7,31 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from seatrial.authoring.editor.casebook import Casebook
-from seatrial.authoring.editor.editing import casebook
+from seatrial.authoring.editor.editable import EditableSuite
+from seatrial.authoring.editor.editing import load_editable
 from seatrial.authoring.editor.splicing import identical
-from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
+from seatrial.authoring.editor.written import ValueChange, as_written, changes_between, print_changes
 from seatrial.core.base import Record, Spec
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import InputError
+from seatrial.core.text import counted
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.output import write_new
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.yaml_writing import yaml_document
+from seatrial.report.format import printable
 from seatrial.store import datasets
 from seatrial.store.store import Store
 from seatrial.suites.case_files import Reading
 from seatrial.suites.load import Loader
 from seatrial.suites.references import require_file
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_MOST_CHANGED = 200
 
 
 class ChangedCase(Record, frozen=True):
@@ -69,8 +77,8 @@ def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: st
     return datasets.add_version(store, about, cases)
 
 
-def own_cases(book: Casebook) -> list[Case]:
-    return [case for id, case in book.cases.items() if not book.origins[id].dataset]
+def own_cases(editable: EditableSuite) -> list[Case]:
+    return [case for id, case in editable.cases.items() if not editable.origins[id].dataset]
 
 
 def cases_in(store: Store, path: Path) -> Sequence[Case]:
@@ -79,7 +87,7 @@ def cases_in(store: Store, path: Path) -> Sequence[Case]:
     if path.suffix.lower() in DOCUMENT_SUFFIXES:
         data = read_document(path).data
         if isinstance(data, dict) and "name" in data:
-            return own_cases(casebook(store, path))
+            return own_cases(load_editable(store, path))
     with paused_gc():
         return Loader(Document({"cases": [str(path)]}), Reading(Path()), None).cases_alone()
 
@@ -123,3 +131,41 @@ def _diff(store: Store, before: DatasetVersion, after: DatasetVersion) -> Datase
     return DatasetDiff(
         before, after, counts["added"], counts["removed"], counts["changed"], unchanged, listed
     )
+
+
+def version_line(version: DatasetVersion) -> str:
+    cases = counted(version.cases, "held-out case" if version.held_out else "case")
+    return printable(f"{version.reference}: {cases}, owned by {version.owner}")
+
+
+def print_versions(console: "Console", versions: Sequence[DatasetVersion]) -> None:
+    from seatrial.report.terminal import print_rows
+
+    if not versions:
+        console.print("There are no datasets. `seatrial dataset publish NAME FILE` makes one.")
+        return
+    rows = (
+        [
+            each.reference,
+            f"{each.cases:,}",
+            "yes" * each.held_out,
+            each.owner,
+            f"{each.published_at:%F}",
+            each.note,
+        ]
+        for each in versions
+    )
+    print_rows(console, ["Version", ">Cases", "Held out", "Owner", "Published", "Note"], rows)
+
+
+def print_diff(console: "Console", diff: DatasetDiff) -> None:
+    from seatrial.report.terminal import plain, print_more
+
+    console.print(
+        f"{diff.before.reference} to {diff.after.reference}: {diff.added:,} added, {diff.removed:,} removed, "
+        f"{diff.changed:,} changed, {diff.unchanged:,} unchanged."
+    )
+    for case in diff.cases[:_MOST_CHANGED]:
+        console.print(plain(f"{case.kind} {case.id}", "bold"))
+        print_changes(console, case.changes if case.kind == "changed" else ())
+    print_more(console, len(diff.cases) - _MOST_CHANGED)

@@ -32,14 +32,14 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     from seatrial.core.text import counted
     from seatrial.report.terminal import print_rows
 
-    book = _editor(suite).book
-    rows = [row_of(book, case) for case in book.search(search)]
+    editable = _editor(suite).editable
+    rows = [row_of(editable, case) for case in editable.search(search)]
     if as_json:
-        print_json({"cases": rows, "held_out": book.held_out})
+        print_json({"cases": rows, "held_out": editable.held_out})
         return
     print_rows(console(), ["Case", "Input", "In"], ([each.id, each.input, each.place] for each in rows))
-    if book.held_out:
-        click.echo(f"and {counted(book.held_out, 'held-out case')}")
+    if editable.held_out:
+        click.echo(f"and {counted(editable.held_out, 'held-out case')}")
 
 
 @command.command()
@@ -55,7 +55,7 @@ def show(suite: Path, case_id: str, as_json: bool) -> None:
     from seatrial.authoring.editor.editing import written_case
     from seatrial.files.yaml_writing import yaml_document
 
-    found = written_case(_editor(suite).book, case_id)
+    found = written_case(_editor(suite).editable, case_id)
     if as_json:
         print_json(found)
     else:
@@ -95,7 +95,7 @@ def remove(suite: Path, case_id: str) -> None:
     from seatrial.authoring.editor.editing import written_case
 
     editor = _editor(suite)
-    editor.remove(case_id, written_case(editor.book, case_id).version)
+    editor.remove(case_id, written_case(editor.editable, case_id).version)
     click.echo("Removed. `seatrial case restore` brings it back.")
 
 
@@ -110,7 +110,7 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
     seatrial case history suite.yaml broken-item
     """
     from seatrial.authoring.editor.editing import with_changes
-    from seatrial.authoring.report import print_changes
+    from seatrial.authoring.editor.written import print_changes
     from seatrial.report.terminal import plain
 
     revisions = _editor(suite).history(case_id)
@@ -136,10 +136,10 @@ def restore(suite: Path, case_id: str, revision: int, as_json: bool) -> None:
     \b
     seatrial case restore suite.yaml broken-item 1
     """
-    from seatrial.authoring.editor.casebook import version_of
+    from seatrial.authoring.editor.editable import version_of
 
     editor = _editor(suite)
-    current = editor.book.cases.get(case_id)
+    current = editor.editable.cases.get(case_id)
     _print_saved(editor.restore(case_id, revision, version_of(current) if current else None), as_json)
 
 
@@ -169,7 +169,7 @@ def from_trial(
     \b
     seatrial case from-trial suite.yaml v2 broken-item --forbid delete_account
     """
-    from seatrial.authoring.from_trial import add_from_trial
+    from seatrial.authoring.editor.from_trial import add_from_trial
 
     editor = _editor(suite)
     found = editor.store.find_run(run)
@@ -183,7 +183,7 @@ def _editor(suite: Path) -> "CaseEditor":
     from seatrial.authoring.editor.editing import CaseEditor
 
     editor = CaseEditor(opened_store(), suite, author(), trusted=True)
-    _ = editor.book  # Says what is wrong with the suite before its folder is locked.
+    _ = editor.editable  # Says what is wrong with the suite before its folder is locked.
     return editor
 
 

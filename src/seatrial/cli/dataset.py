@@ -25,7 +25,7 @@ def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str,
     seatrial dataset publish refunds suite.yaml --owner care-team
     """
     from seatrial.authoring import datasets
-    from seatrial.authoring.report import version_line
+    from seatrial.authoring.datasets import version_line
 
     store = opened_store()
     wanted = datasets.Publication(name, owner, held_out, note)
@@ -42,7 +42,7 @@ def list_(name: str | None, as_json: bool) -> None:
     \b
     seatrial dataset list refunds
     """
-    from seatrial.authoring.report import print_versions
+    from seatrial.authoring.datasets import print_versions
     from seatrial.store.datasets import find_version, versions_of
 
     store = opened_store()
@@ -61,7 +61,7 @@ def pull(reference: str, out: Path, as_json: bool) -> None:
     seatrial dataset pull refunds@1 --out refunds.yaml
     """
     from seatrial.authoring import datasets
-    from seatrial.authoring.report import version_line
+    from seatrial.authoring.datasets import version_line
 
     version = datasets.pull(opened_store(), reference, out)
     print_json(version) if as_json else click.echo(f"Wrote {out} from {version_line(version)}.")
@@ -78,7 +78,7 @@ def diff(before: str, after: str, as_json: bool) -> None:
     seatrial dataset diff refunds@1 refunds@2
     """
     from seatrial.authoring import datasets
-    from seatrial.authoring.report import print_diff
+    from seatrial.authoring.datasets import print_diff
 
     found = datasets.diff(opened_store(), before, after)
     print_result(found, as_json, print_diff)

@@ -20,8 +20,7 @@ def command(suite_file: str, at_least: float, as_json: bool) -> None:
     \b
     seatrial duplicates suite.yaml --at-least 0.95
     """
-    from seatrial.authoring.similar.report import print_duplicates
-    from seatrial.authoring.similar.search import find_duplicates
+    from seatrial.authoring.similar import find_duplicates, print_duplicates
     from seatrial.core.held_out import without_held_out
     from seatrial.runner.project import load_suite
 

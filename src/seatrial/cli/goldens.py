@@ -23,13 +23,13 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     \b
     seatrial goldens due suite.yaml --owner care-team
     """
-    from seatrial.authoring.editor.editing import casebook
+    from seatrial.authoring.editor.editing import load_editable
     from seatrial.authoring.goldens import due_goldens
     from seatrial.core.text import counted
     from seatrial.report.terminal import plain, print_rows
 
     store = opened_store()
-    found = [due_goldens(store, casebook(store, path), owner) for path in suites]
+    found = [due_goldens(store, load_editable(store, path), owner) for path in suites]
     if as_json:
         print_json(found)
         return
@@ -53,15 +53,17 @@ def reviewed(suite: Path, cases: tuple[str, ...], all_due: bool, owner: str | No
     \b
     seatrial goldens reviewed suite.yaml broken-item
     """
-    from seatrial.authoring.editor.editing import casebook
+    from seatrial.authoring.editor.editing import load_editable
     from seatrial.authoring.goldens import mark_all_due, mark_reviewed
     from seatrial.core.text import counted
 
     if bool(cases) == all_due or (owner and cases):
         raise click.UsageError("Give either the ids of cases, or --all-due and perhaps --owner.")
     store = opened_store()
-    book = casebook(store, suite)
+    editable = load_editable(store, suite)
     count = (
-        mark_all_due(store, book, owner, author()) if all_due else mark_reviewed(store, book, cases, author())
+        mark_all_due(store, editable, owner, author())
+        if all_due
+        else mark_reviewed(store, editable, cases, author())
     )
     click.echo(f"Marked {counted(count, 'golden')} reviewed.")

@@ -37,8 +37,12 @@ def results(file: str, as_json: bool, **flags: object) -> None:
     seatrial import results chats.jsonl --suite suite.yaml --name v2
     """
     from seatrial.files.validate import validate
-    from seatrial.interop.report import import_data, import_lines
-    from seatrial.interop.result_import.importing import ImportOptions, import_results
+    from seatrial.interop.result_import.importing import (
+        ImportOptions,
+        import_data,
+        import_lines,
+        import_results,
+    )
     from seatrial.store.runs import ListedRun
 
     options = validate(flags, ImportOptions)
@@ -67,8 +71,12 @@ def suite(file: str, out: str, as_json: bool, **flags: object) -> None:
     seatrial import suite samples.jsonl --out suite.yaml --column input=problem
     """
     from seatrial.files.validate import validate
-    from seatrial.interop.report import conversion_data, conversion_lines
-    from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
+    from seatrial.interop.suite_import.convert import (
+        ConvertOptions,
+        conversion_data,
+        conversion_lines,
+        import_suite,
+    )
 
     options = validate(flags, ConvertOptions)
     tool, conversion = import_suite(Path(file), Path(out), options)

@@ -16,7 +16,7 @@ def command(folder: Path) -> None:
     """
     import shlex
 
-    from seatrial.demos.starting import write_starter
+    from seatrial.demos.init import write_starter
 
     suite, *others = write_starter(folder)
     click.echo(f"Wrote {', '.join(map(str, [suite, *others]))}.")

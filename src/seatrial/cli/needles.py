@@ -32,7 +32,7 @@ def generate(snapshot: Path, out: Path, **options: Any) -> None:
     \b
     seatrial needles generate acme.json --source transcripts.text --out needles.jsonl
     """
-    from seatrial.authoring.needles.commands import write_needle_cases
+    from seatrial.authoring.needles import write_needle_cases
     from seatrial.core.text import counted
 
     count = write_needle_cases(snapshot, out, **options)
@@ -48,8 +48,7 @@ def report(run: str, as_json: bool) -> None:
     \b
     seatrial needles report v1
     """
-    from seatrial.authoring.needles.commands import recall_of
-    from seatrial.authoring.needles.report import print_recall
+    from seatrial.authoring.needles import print_recall, recall_of
 
     recall = recall_of(opened_store(), run)
     print_result(recall, as_json, print_recall)

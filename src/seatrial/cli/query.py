@@ -16,13 +16,11 @@ def command(sql: str, as_json: bool) -> None:
     seatrial query "SELECT agent, avg(passed) FROM trials GROUP BY agent"
     seatrial query "DESCRIBE trials"
     """
-    from seatrial.interop.analytics.query import query
+    from seatrial.interop.analytics.query import print_query, query
 
     columns, rows = query(opened_store(), sql)
     if as_json:
         for row in rows:
             print_json(dict(zip(columns, row, strict=True)))
         return
-    from seatrial.maintenance.report import print_query
-
     print_query(console(), columns, rows)

@@ -18,8 +18,7 @@ def command(text: str, suite_files: tuple[str, ...], goldens: bool, limit: int, 
     \b
     seatrial similar "Where is my money?" suite.yaml
     """
-    from seatrial.authoring.similar.search import find_similar
-    from seatrial.maintenance.report import print_matches
+    from seatrial.authoring.similar import find_similar, print_matches
     from seatrial.runner.project import load_suite
 
     suites = [load_suite(file) for file in suite_files]

@@ -77,8 +77,8 @@ def verify(
     \b
     seatrial snapshot verify north.json --live shop.py:LiveShop --interface shop.py:FrozenShop
     """
-    from seatrial.authoring.snapshots.capture import verify_file
     from seatrial.authoring.snapshots.report import print_verified
+    from seatrial.authoring.snapshots.verify import verify_file
 
     with prints_to_stderr():
         checks = verify_file(snapshot, live, interface, settings=settings, calls=calls, seed=seed)

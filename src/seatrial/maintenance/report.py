@@ -1,20 +1,17 @@
 """Copies, pruning, queries and searches, in a terminal."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from seatrial.core.base import Json, as_text
 from seatrial.core.text import counted, some_of
-from seatrial.report.terminal import plain, print_more, table
+from seatrial.report.terminal import plain, print_more
 
 if TYPE_CHECKING:
-    from seatrial.authoring.similar.vectors import Match
     from seatrial.maintenance.retention import Pruned
     from seatrial.maintenance.transfer import Transfer
 
-_MOST_NOTES, _MOST_ROWS = 20, 200
+_MOST_NOTES = 20
 _WHY = {
     "baseline": "as a baseline",
     "labelled": "for a labelled trial",
@@ -53,25 +50,3 @@ def print_pruned(console: Console, pruned: "Pruned") -> None:
     }
     if told := ", ".join(counted(count, noun) for noun, count in counts.items() if count):
         console.print(f"{swept} {told}.")
-
-
-def print_query(console: Console, columns: Sequence[str], rows: Sequence[Sequence[Json]]) -> None:
-    made = table()
-    for place, name in enumerate(columns):
-        numbers = any(isinstance(row[place], int | float) for row in rows[:_MOST_ROWS])
-        made.add_column(plain(name), justify="right" if numbers else "left", overflow="fold")
-    for row in rows[:_MOST_ROWS]:
-        made.add_row(*(plain(_cell(value)) for value in row))
-    console.print(made)
-    print_more(console, len(rows) - _MOST_ROWS)
-
-
-def print_matches(console: Console, matches: Sequence["Match"]) -> None:
-    made = table(">Similarity", "Suite", "Case", "Text")
-    for each in matches:
-        made.add_row(f"{each.similarity:.2f}", plain(each.suite), plain(each.case), plain(each.text, most=80))
-    console.print(made)
-
-
-def _cell(value: Json) -> str:
-    return "-" if value is None else f"{value:.8g}" if isinstance(value, float) else as_text(value)

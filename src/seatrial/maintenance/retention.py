@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from seatrial.authoring.editor import case_records
+from seatrial.authoring import goldens
 from seatrial.core.base import Record, batched
 from seatrial.core.run import Run
 from seatrial.history import cache
@@ -120,7 +120,7 @@ class _Pruning:
                 self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
                 self._keep_baselines()
                 going = [id for id in free if id not in self.kept]
-                case_records.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
+                goldens.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
                 connection.execute(runs.update().where(mine, runs.c.id.in_(going)).values(visible=False))
                 connection.execute(
                     label_samples.delete()

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from seatrial.authoring.editor.editing import casebook
+from seatrial.authoring.editor.editing import load_editable
 from seatrial.core.agent import Agent
 from seatrial.core.base import Name, Record, Spec
 from seatrial.core.errors import InputError, did_you_mean
@@ -111,7 +111,7 @@ def _register(entry: Entry, folder: Path, store: Store) -> RegisteredSuite:
     path = folder / entry.file
     policy = folder / entry.policy if entry.policy else None
     team = entry.team or store.team
-    suite = casebook(store.of_team(team), path).suite
+    suite = load_editable(store.of_team(team), path).suite
     own = suite.agent and suite.agent.name
     agents = {name: replace(agent, name=agent.name or own) for name, agent in entry.agents.items()}
     return RegisteredSuite(team, suite.name, path, own or suite.name, agents, policy)

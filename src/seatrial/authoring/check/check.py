@@ -10,10 +10,9 @@ import msgspec
 
 from seatrial.analysis.metrics import points
 from seatrial.analysis.policy import resolve
-from seatrial.authoring.check.lint import lint
-from seatrial.authoring.check.setup_problems import setup_problems
+from seatrial.authoring.check.lint import lint, setup_problems
 from seatrial.authoring.check.trivial_agents import TrivialPasses, try_trivial_agents
-from seatrial.authoring.editor.casebook import Casebook
+from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
@@ -51,11 +50,11 @@ class SuiteCheck(msgspec.Struct, frozen=True):
 def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
     """Imports the suite's scorers and tool functions, but never its agent."""
     try:
-        book = Casebook(path, datasets_in(None))
+        editable = EditableSuite(path, datasets_in(None))
     except InputError as error:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
-    suite = book.suite
-    errors = book.located((None, problem) for problem in setup_problems(suite))
+    suite = editable.suite
+    errors = editable.located((None, problem) for problem in setup_problems(suite))
     stages: list[Callable[[Suite], object]] = [World, Scoring]
     for stage in stages:
         try:
@@ -63,11 +62,11 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
         except InputError as error:
             errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
     shown = without_held_out(suite)
-    warnings = book.located(islice(lint(shown), _MOST_WARNINGS))
+    warnings = editable.located(islice(lint(shown), _MOST_WARNINGS))
     notes = list(_size_notes(suite))
     if len(warnings) == _MOST_WARNINGS:
         notes.append(f"Only the first {_MOST_WARNINGS} warnings are shown.")
-    warnings += _goldens_due(book)
+    warnings += _goldens_due(editable)
     passes = TrivialPasses() if errors else block_on(try_trivial_agents(shown, judged=judged))
     notes += _trivial_notes(passes, judged)
     problems = _findings("error", errors) + _findings("warning", warnings)
@@ -78,21 +77,21 @@ def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]
     return [Finding(severity, each.message, each.file, each.line) for each in problems]
 
 
-def _goldens_due(book: Casebook) -> Iterator[Problem]:
+def _goldens_due(editable: EditableSuite) -> Iterator[Problem]:
     if not store_exists():
         return
     from seatrial.authoring.goldens import REVIEW_DAYS, due_goldens
     from seatrial.store.store import open_store
 
     with open_store() as store:
-        due = due_goldens(store, book)
+        due = due_goldens(store, editable)
     if due.total:
         ids = [each.case for each in due.cases]
         message = (
             f"Nobody has reviewed {counted(due.total, 'golden')} for {REVIEW_DAYS} days"
             f"{f' ({some_of(ids)})' if ids else ''}. `seatrial goldens due` lists them with their owners."
         )
-        yield Problem(message, str(book.path))
+        yield Problem(message, str(editable.path))
 
 
 def _trivial_notes(passes: TrivialPasses, judged: bool) -> Iterator[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from seatrial.authoring.editor.casebook import InvalidCase
+from seatrial.authoring.editor.editable import InvalidCase
 from seatrial.authoring.editor.splicing import identical
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError

@@ -5,9 +5,8 @@ import re
 
 import yaml
 
-from seatrial.authoring.editor.rewriting import Original
-from seatrial.authoring.editor.spans import json_spans, yaml_spans
-from seatrial.authoring.editor.splicing import Splicer, identical, newline_of
+from seatrial.authoring.editor.source_files import Original
+from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, newline_of, yaml_spans
 from seatrial.core.base import Json, as_text
 from seatrial.files.csv_reader import layout_of
 from seatrial.files.formulas import disarmed
@@ -24,7 +23,7 @@ class CannotWrite(Exception):
     pass
 
 
-def why_fixed(origin: Origin) -> str | None:
+def why_read_only(origin: Origin) -> str | None:
     """Why the case that was written here cannot be edited."""
     if origin.dataset:
         return f"This case is in {origin.dataset.reference}, which never changes. Publish a new version."

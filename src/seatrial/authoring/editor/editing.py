@@ -7,10 +7,12 @@ from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
 
-from seatrial.authoring.editor.case_records import Revision, add_revision, revisions_of
-from seatrial.authoring.editor.case_writing import why_fixed
-from seatrial.authoring.editor.casebook import Casebook, version_of
-from seatrial.authoring.editor.rewriting import ChangedMeanwhile, locked
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from seatrial.authoring.editor.case_writing import why_read_only
+from seatrial.authoring.editor.editable import EditableSuite, version_of
+from seatrial.authoring.editor.source_files import ChangedMeanwhile, locked
 from seatrial.authoring.editor.splicing import identical
 from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
 from seatrial.core.base import Json, Record
@@ -18,11 +20,32 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.runner.project import datasets_in
+from seatrial.store import codec
+from seatrial.store.database import Database
 from seatrial.store.errors import Conflict, NotFound
+from seatrial.store.schema import case_revisions
 from seatrial.store.store import Store
 
-_books: dict[tuple[str, str, Path], Casebook] = {}
+_loaded: dict[tuple[str, str, Path], EditableSuite] = {}
 _loading: dict[Path, threading.Lock] = defaultdict(threading.Lock)
+
+
+class Revision(Record, frozen=True):
+    """A case as it once stood."""
+
+    number: int
+    at: datetime
+    by: str | None
+    """None where it was found so in the file."""
+    case: dict[str, Json] | None
+    """None where it was removed."""
+    note: str = ""
+
+    @property
+    def summary(self) -> str:
+        if self.by is None:
+            return "As found in the file"
+        return f"{self.note or ('Saved' if self.case else 'Removed')}, by {self.by}"
 
 
 class CaseRow(Record, frozen=True):
@@ -47,37 +70,42 @@ class WrittenCase(Record, frozen=True):
     """Why it cannot be edited, if so."""
 
 
-def casebook(store: Store, path: Path) -> Casebook:
+def load_editable(store: Store, path: Path) -> EditableSuite:
     """Loaded again only when one of the suite's files has changed."""
     with _loading[path]:
-        book = _books.get(_key(store, path))
-        if book is None or not book.reading.seems_current():
-            book = _keep(store, Casebook(path, datasets_in(store)))
-    return book
+        editable = _loaded.get(_key(store, path))
+        if editable is None or not editable.reading.seems_current():
+            editable = _keep(store, EditableSuite(path, datasets_in(store)))
+    return editable
 
 
-def _keep(store: Store, book: Casebook) -> Casebook:
-    _books[_key(store, book.path)] = book
-    return book
+def _keep(store: Store, editable: EditableSuite) -> EditableSuite:
+    _loaded[_key(store, editable.path)] = editable
+    return editable
 
 
 def _key(store: Store, path: Path) -> tuple[str, str, Path]:
     return store.db.name, store.team, path.absolute()
 
 
-def row_of(book: Casebook, case: Case) -> CaseRow:
+def row_of(editable: EditableSuite, case: Case) -> CaseRow:
     checks = tuple(as_written(case.expect))
-    return CaseRow(case.id, case.text[:200], case.tags, case.critical, checks, book.place_of(case.id))
+    return CaseRow(case.id, case.text[:200], case.tags, case.critical, checks, editable.place_of(case.id))
 
 
-def written_case(book: Casebook, case_id: str) -> WrittenCase:
+def written_case(editable: EditableSuite, case_id: str) -> WrittenCase:
     if is_held_out(case_id):
         raise NotFound(ONLY_TOTALS)
-    if case_id not in book.cases:
-        raise NotFound(f"Suite {book.suite.name!r} has no case {case_id!r}. `seatrial case list` shows them.")
-    case = book.cases[case_id]
+    if case_id not in editable.cases:
+        raise NotFound(
+            f"Suite {editable.suite.name!r} has no case {case_id!r}. `seatrial case list` shows them."
+        )
+    case = editable.cases[case_id]
     return WrittenCase(
-        as_written(case), version_of(case), book.place_of(case_id), why_fixed(book.origins[case_id])
+        as_written(case),
+        version_of(case),
+        editable.place_of(case_id),
+        why_read_only(editable.origins[case_id]),
     )
 
 
@@ -94,24 +122,24 @@ class CaseEditor:
         self.store, self._path, self._author, self.trusted = store, path, author, trusted
 
     @property
-    def book(self) -> Casebook:
-        return casebook(self.store, self._path)
+    def editable(self) -> EditableSuite:
+        return load_editable(self.store, self._path)
 
     def save(self, data: Json, version: str | None, note: str = "", like: Case | None = None) -> WrittenCase:
         """`version` is that of the case as it was read; None adds a case."""
         with locked(self._path.parent):
-            book = self._fresh_book()
-            case = book.validated(data, trusted=self.trusted, like=like)
-            return written_case(self._write(book, case.id, case, version, note), case.id)
+            editable = self._reloaded()
+            case = editable.validated(data, trusted=self.trusted, like=like)
+            return written_case(self._write(editable, case.id, case, version, note), case.id)
 
     def remove(self, case_id: str, version: str) -> None:
         with locked(self._path.parent):
-            book = self._fresh_book()
-            written_case(book, case_id)
-            self._write(book, case_id, None, version, "")
+            editable = self._reloaded()
+            written_case(editable, case_id)
+            self._write(editable, case_id, None, version, "")
 
     def history(self, case_id: str) -> list[Revision]:
-        return revisions_of(self.store.db, self.book.suite.name, case_id)
+        return revisions_of(self.store.db, self.editable.suite.name, case_id)
 
     def restore(self, case_id: str, number: int, version: str | None) -> WrittenCase:
         found = next((each for each in self.history(case_id) if each.number == number), None)
@@ -121,28 +149,28 @@ class CaseEditor:
             raise InputError(f"Revision {number} is the removal of the case. Choose an earlier one.")
         return self.save(found.case, version, f"Restored revision {number}")
 
-    def _fresh_book(self) -> Casebook:
+    def _reloaded(self) -> EditableSuite:
         """A file's time and size can miss a change, which is no risk to take before writing it."""
-        book = self.book
+        editable = self.editable
         return (
-            book
-            if book.reading.is_current()
-            else _keep(self.store, Casebook(self._path, datasets_in(self.store)))
+            editable
+            if editable.reading.is_current()
+            else _keep(self.store, EditableSuite(self._path, datasets_in(self.store)))
         )
 
     def _write(
-        self, book: Casebook, case_id: str, new: Case | None, version: str | None, note: str
-    ) -> Casebook:
-        old = book.cases.get(case_id)
+        self, editable: EditableSuite, case_id: str, new: Case | None, version: str | None, note: str
+    ) -> EditableSuite:
+        old = editable.cases.get(case_id)
         _require_version(case_id, old, version)
         if identical(old, new):
-            return book
-        db, suite, now = self.store.db, book.suite.name, datetime.now(UTC)
+            return editable
+        db, suite, now = self.store.db, editable.suite.name, datetime.now(UTC)
         latest = next(iter(revisions_of(db, suite, case_id)), None)
         if old and not (latest and identical(latest.case, as_written(old))):
             add_revision(db, suite, case_id, Revision(0, now, None, as_written(old)))
         try:
-            after = _keep(self.store, book.write(case_id, new))
+            after = _keep(self.store, editable.write(case_id, new))
         except ChangedMeanwhile:
             message = "Someone saved one of the suite's files just now, so nothing was written. Try again."
             raise Conflict(message) from None
@@ -162,3 +190,21 @@ def _require_version(case_id: str, current: Case | None, version: str | None) ->
             f"There is already a case {case_id!r}. Choose another id, or give that case's version."
         )
     raise Conflict(f"Case {case_id!r} has changed since you read it, so nothing was saved. Read it again.")
+
+
+def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:
+    """The newest first."""
+    query = sa.select(case_revisions.c.body).filter_by(team=db.team, suite=suite, case_id=case_id)
+    with db.read() as connection:
+        bodies = connection.scalars(query.order_by(case_revisions.c.number.desc()))
+        return [codec.decode(body, Revision) for body in bodies]
+
+
+def add_revision(db: Database, suite: str, case_id: str, revision: Revision) -> None:
+    """Gives it the next number."""
+    key = {"team": db.team, "suite": suite, "case_id": case_id}
+    with db.lock(repr(key), wait=True), db.write() as connection:
+        count = sa.select(sa.func.count()).select_from(case_revisions).filter_by(**key)
+        number = connection.execute(count).scalar_one() + 1
+        body = codec.encode(replace(revision, number=number))
+        connection.execute(case_revisions.insert().values(number=number, body=body, **key))

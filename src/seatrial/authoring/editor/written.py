@@ -1,12 +1,15 @@
 """A case as plain data, the way a person would write it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from seatrial.core.base import Json, Record, digest, given
+from seatrial.core.base import Json, Record, as_text, digest, given
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 class ValueChange(Record, frozen=True):
@@ -51,3 +54,15 @@ def _changes(before: dict[str, Json], after: dict[str, Json], path: str) -> Iter
             yield from _changes(old or {}, new or {}, f"{path}{key}.")
         else:
             yield ValueChange(path + key, old, new)
+
+
+def print_changes(console: "Console", changes: Iterable[ValueChange]) -> None:
+    from seatrial.report.terminal import plain
+
+    for change in changes:
+        before, after = (
+            "(not set)" if each is None else as_text(each) for each in (change.before, change.after)
+        )
+        console.print(
+            "   ", plain(change.key), plain(before, "red", most=200), "->", plain(after, "green", most=200)
+        )

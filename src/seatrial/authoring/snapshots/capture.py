@@ -1,17 +1,24 @@
 """Capturing and verifying snapshot files, with the implementations named as users name them."""
 
+import asyncio
+import inspect
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
-from seatrial.authoring.snapshots.live import capture, open_live
 from seatrial.authoring.snapshots.pseudonyms import pseudonymise
-from seatrial.authoring.snapshots.verify import QueryCheck, verify
+from seatrial.core.base import Json
+from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.files.code import load_object
-from seatrial.world.data.frozen import open_frozen
-from seatrial.world.data.snapshot import Captured, check_replaceable, write_snapshot
+from seatrial.files.documents import paused_gc
+from seatrial.world.data.frozen import check_usable
+from seatrial.world.data.interface import DataInterface, FromSnapshot
+from seatrial.world.data.snapshot import Captured, Row, Snapshot, check_replaceable, write_snapshot
+from seatrial.world.data.values import to_json
+from seatrial.world.rows import by_key
 
 
 def capture_to_file(
@@ -35,9 +42,71 @@ def capture_to_file(
     return Captured(str(out), written.interface, written.version, written.scope, moment, written.digest, rows)
 
 
-def verify_file(
-    path: Path, live: str, interface: str, *, settings: Mapping[str, str], calls: int = 100, seed: int = 0
-) -> list[QueryCheck]:
-    frozen = open_frozen(path, load_object(interface, Path.cwd()))
-    opened = open_live(load_object(live, Path.cwd()), frozen.snapshot.scope, settings, frozen.snapshot.moment)
-    return verify(opened, frozen, calls=calls, seed=seed)
+def open_live(
+    make: Callable[..., Any], scope: Mapping[str, Json], settings: Mapping[str, Json], moment: datetime
+) -> DataInterface:
+    """Call the live class, or a function that makes an instance, and stop its clock at `moment`."""
+    name = getattr(make, "__name__", repr(make))
+    if isinstance(make, type) and issubclass(make, FromSnapshot):
+        raise InputError(f"{name} answers from a snapshot. Name the live implementation.")
+    try:
+        live = make(**scope, **settings)
+    except TypeError as error:
+        raise InputError(
+            f"Could not make {name}: {error}\nGive its scope as --scope NAME=VALUE, and any other "
+            "argument as --with NAME=VALUE."
+        ) from error
+    except SeatrialError:
+        raise
+    except Exception as error:
+        raise PlatformError(f"Could not make {name}: {type(error).__name__}: {error}") from error
+    if not isinstance(live, DataInterface) or "_moment" not in vars(live):
+        raise InputError(f"{name} must give a `DataInterface` whose `__init__` calls `super().__init__`.")
+    check_usable(type(live))
+    live._moment = moment
+    return live
+
+
+@paused_gc()
+def capture(live: DataInterface) -> Snapshot:
+    """Run the aggregator queries of `live`. Nothing is written yet."""
+    moment = live.now.astimezone(UTC)
+    name = type(live).__name__
+    try:
+        tables = asyncio.run(_aggregate(live))
+    except SeatrialError:
+        raise
+    except NotImplementedError as error:
+        raise InputError(f"{error}.") from None
+    except Exception as error:
+        raise PlatformError(f"{name}.aggregate raised {type(error).__name__}: {error}") from error
+    snapshot = Snapshot(
+        interface=live.interface.__name__,
+        version=live.version,
+        scope={name: to_json(getattr(live, name)) for name in live.scope_types},
+        moment=moment,
+        queries={name: declared.fingerprint for name, declared in live.queries.items()},
+        keys=dict(live.keys),
+        tables=tables,
+    )
+    if not any(tables.values()):
+        raise InputError(f"{name} has no data for the scope {snapshot.scope}. Check its spelling.")
+    for table, rows in tables.items():
+        try:
+            by_key(table, rows, snapshot.key_of(table))
+        except InputError as error:
+            raise InputError(
+                f"{error} An interface names a key as `keys = {{{table!r}: 'field'}}`."
+            ) from None
+    return snapshot
+
+
+async def _aggregate(live: DataInterface) -> dict[str, list[Row]]:
+    found = live.aggregate()
+    tables = await found if inspect.isawaitable(found) else found
+    return {name: [_row(each) for each in rows] for name, rows in tables.items()}
+
+
+def _row(value: Any) -> Json:
+    # Database drivers' rows have `keys` without being dicts.
+    return to_json(dict(value) if hasattr(value, "keys") else value)

@@ -10,10 +10,10 @@ from seatrial.authoring.snapshots.capture import capture_to_file
 from seatrial.authoring.snapshots.report import print_captured, print_ingested
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports
+from seatrial.demos.comparison import Stage
 from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
 from seatrial.demos.revenue.model import reply
 from seatrial.demos.scripted_model import scripted_model
-from seatrial.demos.stage import Stage
 from seatrial.report.terminal import open_console
 from seatrial.suites.load import load_suite
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from seatrial.demos.comparison import Stage
 from seatrial.demos.scripted_model import scripted_model
-from seatrial.demos.stage import Stage
 from seatrial.demos.support.model import reply
 from seatrial.report.terminal import open_console
 from seatrial.suites.load import load_suite

@@ -70,8 +70,7 @@ def _export(store: Store) -> int:
             if not (rows := _due(db, connection)):
                 return count
             _require_pyarrow()
-            from seatrial.interop.analytics.parts import Parts
-            from seatrial.interop.analytics.rows import Stored
+            from seatrial.interop.analytics.parquet import Parts, Stored
 
             stored = [
                 Stored(each.run, codec.decode(row.totals, Totals), each.cases, each.results)
@@ -124,8 +123,7 @@ def _cache(store: Store) -> Path:
 
 def _empty(table: str) -> bytes:
     _require_pyarrow()
-    from seatrial.interop.analytics.parts import as_parquet
-    from seatrial.interop.analytics.rows import tables
+    from seatrial.interop.analytics.parquet import as_parquet, tables
 
     return as_parquet(tables([])[table])
 

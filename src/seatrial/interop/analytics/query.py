@@ -2,18 +2,25 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError, install_hint
 from seatrial.interop.analytics import metrics
 from seatrial.store.store import Store
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
 MOST_ROWS = 100_000
+_MOST_PRINTED = 200
 
 _SETTINGS = f"""
 SET max_result_rows = {MOST_ROWS}, output_format_json_quote_64bit_integers = 0, session_timezone = 'UTC',
@@ -63,3 +70,20 @@ def _explained(message: str) -> str:
         f"The query failed: {_NOISE.sub('', message.strip())[:500]}\n"
         'The tables are `runs` and `trials`. `seatrial query "DESCRIBE trials"` lists the columns.'
     )
+
+
+def print_query(console: "Console", columns: Sequence[str], rows: Sequence[Sequence[Json]]) -> None:
+    from seatrial.report.terminal import plain, print_more, table
+
+    made = table()
+    for place, name in enumerate(columns):
+        numbers = any(isinstance(row[place], int | float) for row in rows[:_MOST_PRINTED])
+        made.add_column(plain(name), justify="right" if numbers else "left", overflow="fold")
+    for row in rows[:_MOST_PRINTED]:
+        made.add_row(*(plain(_cell(value)) for value in row))
+    console.print(made)
+    print_more(console, len(rows) - _MOST_PRINTED)
+
+
+def _cell(value: Json) -> str:
+    return "-" if value is None else f"{value:.8g}" if isinstance(value, float) else as_text(value)

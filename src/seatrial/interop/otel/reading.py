@@ -1,17 +1,17 @@
 """A file of spans as trials: one for each trace, or for each conversation that runs over several."""
 
+import pickle
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Trace
 from seatrial.files.text import all_or_refuse, input_error, read_lines, read_text
 from seatrial.interop.otel.otlp import Span, spans_in
-from seatrial.interop.otel.spool import Spool
 from seatrial.interop.otel.traces import trace_of_spans
-from seatrial.interop.result_import.rows import Imported, ResultFile, made_row
+from seatrial.interop.rows import Imported, ResultFile, made_row
 
 _ATTRIBUTES = {"case": "seatrial.case", "repeat": "seatrial.repeat"}
 _PASSES = {"pass": True, "passed": True, "fail": False, "failed": False}
@@ -21,6 +21,34 @@ class _TrialKey(NamedTuple):
     case: str
     repeat: str
     conversation: str
+
+
+class Spool:
+    """`scratch` is an unnamed file that nobody else can write."""
+
+    def __init__(self, spans: Iterable[Span], scratch: IO[bytes]) -> None:
+        self._scratch = scratch
+        self._places: dict[str, list[tuple[int, int]]] = {}
+        self._starts: dict[str, int] = {}
+        offset = 0
+        for span in spans:
+            size = scratch.write(pickle.dumps(span))
+            self._places.setdefault(span.trace, []).append((offset, size))
+            self._starts[span.trace] = min(self._starts.get(span.trace, span.start_ns), span.start_ns)
+            offset += size
+
+    def traces(self) -> list[str]:
+        """Their ids, in order of time."""
+        return sorted(self._starts, key=self._starts.__getitem__)
+
+    def spans_of(self, trace: str) -> list[Span]:
+        """In order of time. A span that was sent twice counts once."""
+        found: dict[str, Span] = {}
+        for offset, size in self._places[trace]:
+            self._scratch.seek(offset)
+            span = pickle.loads(self._scratch.read(size))
+            found[span.id] = span
+        return sorted(found.values(), key=lambda span: span.start_ns)
 
 
 def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:

@@ -1,11 +1,13 @@
 """Store results that were made elsewhere as a run: all of them, or none."""
 
 import asyncio
+import re
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,31 +15,37 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from seatrial.analysis.metrics import SCORE
-from seatrial.core.base import Name, Share, Spec, batched, digest
+from seatrial.core.base import Json, Name, Share, Spec, batched, digest
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
 from seatrial.core.run import AgentInfo, Run
 from seatrial.core.score import CORRECTNESS, Score, Trial
 from seatrial.core.suite import Suite
+from seatrial.core.text import counted
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
-from seatrial.files.documents import paused_gc
-from seatrial.files.tables import DOCUMENT_SUFFIXES
-from seatrial.files.text import MAX_PROBLEMS, capped
-from seatrial.interop.result_import.reading import read_results
-from seatrial.interop.result_import.rows import FIELDS, Imported, ResultRow
+from seatrial.files.documents import paused_gc, read_document
+from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, Row, read_rows, rows_of
+from seatrial.files.text import MAX_PROBLEMS, capped, input_error, read_lines
+from seatrial.interop.result_import.inspect_logs import read_eval_archive, read_inspect_log
+from seatrial.interop.result_import.promptfoo import read_promptfoo
 from seatrial.interop.result_import.transcripts import trace_of
+from seatrial.interop.rows import FIELDS, Imported, ResultFile, ResultRow, read_result_rows
+from seatrial.report.format import printable
+from seatrial.report.json_output import listed_run_data
 from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import missing_evidence
 from seatrial.scoring.scores import build_result, errored
+from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
 
 _AT_ONCE = 64
 _CHECK = "imported"
+_OTLP = re.compile(r'\s*\{\s*"resource(Spans|Logs|Metrics)"')
 
 
 class ImportOptions(Spec, frozen=True):
@@ -231,3 +239,58 @@ def _notes(
     if options.pass_at == 1 and any(_has_only_a_score(row) and row.score not in (0, 1) for row in rows):
         yield "Only a score of 1 passed. --pass-at sets a lower mark."
     yield "The run has no safety evidence. To check its outputs and transcripts, name a suite file as --suite."
+
+
+def read_results(
+    path: Path, *, columns: Mapping[str, str], sheet: str | None = None, pick: str | None = None
+) -> ResultFile:
+    """`pick` names one scorer of an Inspect log, or one provider and prompt of a promptfoo file."""
+    with paused_gc():
+        found = _read(path, columns, sheet, pick)
+    if not found.trials:
+        raise input_error(path, 1, "The file has no results. Each row needs `case`, and `passed` or `score`.")
+    if pick and found.format in ("rows", "otel"):
+        raise input_error(path, None, "--pick is for Inspect logs and promptfoo files. Leave it out.")
+    return found
+
+
+def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str | None) -> ResultFile:
+    suffix = path.suffix.lower()
+    if suffix == ".eval":
+        return read_eval_archive(path, pick)
+    if suffix in (".json", *LINE_SUFFIXES) and _holds_spans(path):
+        from seatrial.interop.otel.reading import read_spans
+
+        return read_spans(path, columns)
+    if suffix not in DOCUMENT_SUFFIXES:
+        return _read_rows(read_rows(path, known=FIELDS, columns=columns, sheet=sheet), path, pick)
+    document = read_document(path)
+    match document.data:
+        case {"eval": _, "status": _} as log:
+            return read_inspect_log(log, log.get("samples") or [], path, pick)
+        case {"results": {"results": list(results)}}:
+            return read_promptfoo(results, path, pick)
+    return _read_rows(rows_of(document, columns), path, pick)
+
+
+def _holds_spans(path: Path) -> bool:
+    return bool(_OTLP.match("".join(line for _, line in islice(read_lines(path), 2))))
+
+
+def _read_rows(rows: Iterator[Row], path: Path, pick: str | None) -> ResultFile:
+    first = list(islice(rows, 1))
+    if first and {"promptIdx", "testCase"} <= first[0].values.keys():
+        return read_promptfoo([row.values for row in chain(first, rows)], path, pick)
+    return read_result_rows(chain(first, rows), path)
+
+
+def import_data(listed: ListedRun, notes: list[str]) -> dict[str, Json]:
+    return listed_run_data(listed) | {"notes": notes}
+
+
+def import_lines(listed: ListedRun, notes: list[str]) -> Iterator[str]:
+    run, totals = listed.run, listed.totals
+    name = f"{run.id} ({run.label})" if run.label else run.id
+    outcome = f"{totals.passed:,} passed, {totals.failed:,} failed, {totals.errored:,} errored"
+    yield printable(f"Imported {counted(totals.total, 'trial')} as run {name}: {outcome}.")
+    yield from (printable(f"Note: {note}") for note in notes)

@@ -16,7 +16,7 @@ from seatrial.core.errors import did_you_mean
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import plain, shown
 from seatrial.files.text import check_size, input_error, read_bytes
-from seatrial.interop.result_import.rows import Imported, ResultFile, made_row
+from seatrial.interop.rows import Imported, ResultFile, made_row
 
 _WORDS = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")

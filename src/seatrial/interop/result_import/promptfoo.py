@@ -7,7 +7,7 @@ from typing import Any
 from seatrial.core.base import Json, digest
 from seatrial.files.scalars import plain
 from seatrial.files.text import input_error
-from seatrial.interop.result_import.rows import Imported, ResultFile, made_row
+from seatrial.interop.rows import Imported, ResultFile, made_row
 
 _PROVIDER_ERROR = 2
 

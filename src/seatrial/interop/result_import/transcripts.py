@@ -17,7 +17,7 @@ from seatrial.core.trace import (
     Trace,
 )
 from seatrial.files.scalars import shown
-from seatrial.interop.result_import.rows import ResultRow, data_of
+from seatrial.interop.rows import ResultRow, data_of
 from seatrial.providers.api import requested_call, text_of
 
 Message = dict[str, Json]

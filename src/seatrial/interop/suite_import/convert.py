@@ -1,18 +1,42 @@
 """Write another tool's cases as a suite."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from seatrial.core.base import Json, Name, PositiveCount, Spec
 from seatrial.core.errors import InputError, Problem
-from seatrial.files.documents import paused_gc
+from seatrial.core.text import counted, some_of
+from seatrial.files.documents import paused_gc, read_document
+from seatrial.files.json_text import parse_cell
 from seatrial.files.output import require_free, write_new
+from seatrial.files.scalars import Cell, Untyped, plain
+from seatrial.files.tables import (
+    DOCUMENT_SUFFIXES,
+    Row,
+    name_finder,
+    read_rows,
+    require_known_columns,
+    rows_of,
+)
 from seatrial.files.text import input_error
 from seatrial.files.yaml_writing import yaml_document
-from seatrial.interop.report import account_lines
-from seatrial.interop.suite_import.drafts import Conversion, Draft
-from seatrial.interop.suite_import.reading import convert
+from seatrial.interop.suite_import import deepeval_goldens, inspect_samples, promptfoo
+from seatrial.interop.suite_import.drafts import Conversion, Draft, reading
+from seatrial.interop.suite_import.pydantic_cases import convert_dataset
+from seatrial.report.format import printable
 from seatrial.suites.load import parse_suite
+
+_KNOWN = tuple(dict.fromkeys((*inspect_samples.COLUMNS, *deepeval_goldens.COLUMNS)))
+_known_name = name_finder(_KNOWN)
+_MAY_HOLD_A_LIST = ("input", "target", "choices")
+_HEADINGS = {
+    "unconverted": "Not converted. These cases cannot pass until you rewrite or remove the entry under `scorers`:",
+    "changed": "Changed:",
+    "left_out": "Left out:",
+}
 
 
 class ConvertOptions(Spec, frozen=True):
@@ -64,3 +88,76 @@ def _case(conversion: Conversion, case: Draft) -> dict[str, Json]:
     ):
         conversion.set_aside(case, "no check", None, "the file gives none. Write an `expect`.")
     return {"id": case.id, **case.keys} | ({"expect": case.expect} if case.expect else {})
+
+
+def convert(
+    conversion: Conversion, path: Path, columns: Mapping[str, str], sheet: str | None, prompt: int
+) -> str:
+    """Returns the tool's name."""
+    conversion.sources.append(path)
+    require_known_columns(columns, _KNOWN)
+    document = read_document(path) if path.suffix.lower() in DOCUMENT_SUFFIXES else None
+    with reading(path, None):
+        if document is None:
+            rows = read_rows(path, known=(*promptfoo.COLUMNS, *_KNOWN), columns=columns, sheet=sheet)
+            return _convert_rows(conversion, list(rows), path, sheet)
+        if not isinstance(document.data, dict):
+            return _convert_rows(conversion, list(rows_of(document, columns)), path, sheet)
+        if "cases" in document.data:
+            convert_dataset(conversion, document, path)
+            return "pydantic-evals"
+        if document.data.keys() & {"tests", "prompts", "providers", "scenarios"}:
+            promptfoo.convert_config(conversion, document, path, prompt)
+            return "promptfoo"
+        raise ValueError("This has neither promptfoo's `tests` nor the `cases` of pydantic-evals.")
+
+
+def _convert_rows(conversion: Conversion, rows: list[Row], path: Path, sheet: str | None) -> str:
+    names = {name for row in rows for name in row.values}
+    if any(name.startswith("__") or name in ("vars", "assert") for name in names):
+        # Again, since a variable keeps the spelling of its header.
+        promptfoo.convert_tests(conversion, promptfoo.tests_in(path, sheet), path)
+        return "promptfoo"
+    ours = {name: _known_name(name) or name for name in names}
+    is_deepeval = not set(ours.values()).isdisjoint(deepeval_goldens.OWN_COLUMNS)
+    add = deepeval_goldens.add_golden if is_deepeval else inspect_samples.add_sample
+    for line, values in rows:
+        with reading(path, line):
+            add(conversion, {ours[name]: _value(ours[name], value) for name, value in values.items()})
+    return "DeepEval" if is_deepeval else "Inspect"
+
+
+def _value(name: str, value: Any) -> Json:
+    """A cell is text as typed, unless it holds a list where one may stand."""
+    if not isinstance(value, Cell):
+        data = plain(value)
+        return str(value) if isinstance(value, Untyped) and data is not None else data
+    if name in _MAY_HOLD_A_LIST and value.startswith(('["', "[{")):
+        with suppress(ValueError):
+            return parse_cell(value)
+    return str(value)
+
+
+def conversion_data(tool: str, conversion: Conversion) -> dict[str, Json]:
+    account = conversion.account.items()
+    return {"tool": tool, "cases": len(conversion.cases)} | {
+        wanted: [{"what": what, "cases": cases} for (kind, what), cases in account if kind == wanted]
+        for wanted in _HEADINGS
+    }
+
+
+def conversion_lines(tool: str, conversion: Conversion, out: str) -> Iterator[str]:
+    yield f"Wrote {counted(len(conversion.cases), 'case')} from {tool} to {out}."
+    yield from account_lines(conversion)
+    if "agent" not in conversion.settings:
+        yield "The suite names no agent. Add `agent: FILE.py:FUNCTION`, or run it with --agent."
+
+
+def account_lines(conversion: Conversion) -> Iterator[str]:
+    for wanted, heading in _HEADINGS.items():
+        entries = [(what, cases) for (kind, what), cases in conversion.account.items() if kind == wanted]
+        if entries:
+            yield heading
+        for what, cases in entries:
+            where = "every case" if len(cases) == len(conversion.cases) else some_of(cases, 3)
+            yield "  " + printable(f"{what} ({where})" if cases else what, most=400)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from seatrial.authoring.editor.editing import casebook
+from seatrial.authoring.editor.editing import load_editable
 from seatrial.authoring.goldens import REVIEW_DAYS, due_goldens
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
@@ -197,7 +197,7 @@ def _judge_drift(store: Store) -> Alerts:
 
 
 def _of_suite(store: Store, suite: RegisteredSuite) -> Alerts:
-    book = casebook(store, suite.path)
+    book = load_editable(store, suite.path)
     yield from _budget(store, book.suite.budget)
     if (due := due_goldens(store, book)).total:
         lines = [

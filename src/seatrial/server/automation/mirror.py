@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from seatrial.authoring.editor.rewriting import locked
+from seatrial.authoring.editor.source_files import locked
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.cache import cache_folder

@@ -14,10 +14,10 @@ from seatrial.authoring.editor.case_form import (
     field_at,
     form_of,
 )
-from seatrial.authoring.editor.casebook import InvalidCase, version_of
+from seatrial.authoring.editor.editable import InvalidCase, version_of
 from seatrial.authoring.editor.editing import CaseEditor, written_case
+from seatrial.authoring.editor.from_trial import add_from_trial, draft_from_trial
 from seatrial.authoring.editor.written import as_written, changes_between
-from seatrial.authoring.from_trial import add_from_trial, draft_from_trial
 from seatrial.core.errors import InputError
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
@@ -42,7 +42,7 @@ def case_page(request: Request, caller: Viewer, suite: str, id: str = "", saved:
     editor = caller.editor_of(suite)
     if not id:
         return _form_page(request, editor, suite, CaseForm(), "")
-    found = written_case(editor.book, id)
+    found = written_case(editor.editable, id)
     return _form_page(request, editor, suite, form_of(found.case), found.version, found=found, saved=saved)
 
 
@@ -91,7 +91,7 @@ def _conflict_page(
     request: Request, editor: CaseEditor, suite: str, form: CaseForm, version: str, error: Conflict
 ) -> Response:
     """Keeps what was typed, and shows what a second save would overwrite."""
-    book = editor.book
+    book = editor.editable
     theirs = book.cases.get(form.fields["id"])
     if not (version and theirs):
         return _form_page(request, editor, suite, form, "", error=error, status=409)
@@ -119,5 +119,5 @@ def _form_page(
             problems.setdefault(name, []).append(str(each) if is_under_rest else each.message)
     elif error:
         problems[""] = [str(error)]
-    values = {"form": form, "version": version, "problems": problems, "settings": editor.book.suite}
+    values = {"form": form, "version": version, "problems": problems, "settings": editor.editable.suite}
     return render(request, "case.html", status, suite=suite, **values, **shown)

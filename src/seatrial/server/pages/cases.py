@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from seatrial.authoring import goldens
-from seatrial.authoring.editor.casebook import version_of
+from seatrial.authoring.editor.editable import version_of
 from seatrial.authoring.editor.editing import row_of, with_changes
 from seatrial.authoring.editor.written import as_written
 from seatrial.report import links
@@ -22,7 +22,7 @@ def cases_page(
 ) -> Response:
     if not (suite := suite or next(iter(caller.suites), "")):
         return render(request, "cases.html", suite=None)
-    book = caller.editor_of(suite).book
+    book = caller.editor_of(suite).editable
     found = book.search(search)
     page = paging.of(found).map(lambda case: row_of(book, case))
     return render(
@@ -40,7 +40,7 @@ def cases_page(
 @router.get("/cases/history")
 def case_history_page(request: Request, caller: Viewer, suite: str, id: str) -> Response:
     editor = caller.editor_of(suite)
-    current = editor.book.cases.get(id)
+    current = editor.editable.cases.get(id)
     return render(
         request,
         "case_history.html",
@@ -68,7 +68,7 @@ def remove_from_form(caller: Editor, suite: Field, id: Field, version: Field) ->
 
 @router.get("/goldens")
 def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, owner: str = "") -> Response:
-    book = caller.editor_of(suite).book
+    book = caller.editor_of(suite).editable
     every = goldens.due_goldens(caller.store, book)
     due = goldens.due_goldens(caller.store, book, owner) if owner else every
     owners = sorted({each.owner for each in every.cases if each.owner})
@@ -89,7 +89,7 @@ def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, o
 @router.post("/goldens/reviewed")
 def review_from_form(caller: Editor, suite: Field, case: Field = "", owner: Field = "") -> Response:
     """With no `case`, all that are due."""
-    book = caller.editor_of(suite).book
+    book = caller.editor_of(suite).editable
     if case:
         goldens.mark_reviewed(caller.store, book, [case], caller.name)
     else:

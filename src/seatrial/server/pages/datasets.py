@@ -29,7 +29,7 @@ def publish_from_form(
     held_out: Flag = False,
 ) -> Response:
     wanted = datasets.Publication(name.strip(), owner.strip() or None, held_out, note)
-    cases = datasets.own_cases(caller.editor_of(suite).book)
+    cases = datasets.own_cases(caller.editor_of(suite).editable)
     return redirect(
         links.at("/dataset", version=datasets.publish(caller.store, wanted, cases, caller.name).reference)
     )

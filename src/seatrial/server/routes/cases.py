@@ -1,9 +1,9 @@
 """The cases of registered suites, their history, and the review of their goldens."""
 
 from seatrial.authoring import goldens
-from seatrial.authoring.editor.case_records import Revision
 from seatrial.authoring.editor.editing import CaseRow, WrittenCase, row_of, written_case
-from seatrial.authoring.from_trial import add_from_trial
+from seatrial.authoring.editor.from_trial import add_from_trial
+from seatrial.authoring.goldens import Revision
 from seatrial.core.base import Count, Json, Name, Record, Spec
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
@@ -60,13 +60,13 @@ class DuePage(Record, frozen=True):
 @router.get("/cases")
 def list_cases(caller: Viewer, paging: Paging, suite: str, search: str = "") -> Page[CaseRow]:
     """The cases of a registered suite, but for held-out ones. `search` looks in ids, tags and inputs."""
-    book = caller.editor_of(suite).book
+    book = caller.editor_of(suite).editable
     return paging.of(book.search(search)).map(lambda case: row_of(book, case))
 
 
 @router.get("/case")
 def get_case(caller: Viewer, suite: str, id: str) -> WrittenCase:
-    return written_case(caller.editor_of(suite).book, id)
+    return written_case(caller.editor_of(suite).editable, id)
 
 
 @router.put("/case")
@@ -101,14 +101,14 @@ def add_case_from_trial(caller: Editor, suite: str, body: FailedTrial) -> Writte
 @router.get("/goldens")
 def list_due_goldens(caller: Viewer, paging: Paging, suite: str, owner: str | None = None) -> DuePage:
     """The goldens that nobody has reviewed for 90 days, the oldest first."""
-    due = goldens.due_goldens(caller.store, caller.editor_of(suite).book, owner)
+    due = goldens.due_goldens(caller.store, caller.editor_of(suite).editable, owner)
     page = paging.of(due.cases)
     return DuePage(page.items, page.next, due.held_out)
 
 
 @router.post("/goldens/reviews")
 def mark_goldens_reviewed(caller: Editor, suite: str, body: Review) -> Reviewed:
-    book = caller.editor_of(suite).book
+    book = caller.editor_of(suite).editable
     marked = goldens.mark_reviewed(caller.store, book, body.cases, caller.name)
     if body.all_due:
         marked += goldens.mark_all_due(caller.store, book, body.owner, caller.name)

@@ -35,7 +35,7 @@ def list_datasets(caller: Viewer, paging: Paging, name: str | None = None) -> Pa
 @router.post("/datasets", status_code=201)
 def publish_dataset(caller: Editor, body: SuitePublication) -> DatasetVersion:
     """Gives the newest version again if nothing has changed."""
-    cases = datasets.own_cases(caller.editor_of(body.suite).book)
+    cases = datasets.own_cases(caller.editor_of(body.suite).editable)
     return datasets.publish(caller.store, body, cases, caller.name)
 
 

@@ -1,19 +1,34 @@
 """Seeded needle cases for any snapshot."""
 
 import random
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, islice, product
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seatrial.core.base import Json
+import msgspec
+
+from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Fact, Needle
+from seatrial.core.score import Trial
+from seatrial.core.text import counted
+from seatrial.files.output import replacing
+from seatrial.report.format import percent
+from seatrial.world.data.snapshot import read_snapshot
 from seatrial.world.fit import table_of
 from seatrial.world.rows import SharedTable
+from seatrial.world.tables import share
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from seatrial.store.store import Store
+
 
 DEPTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
@@ -21,6 +36,8 @@ _PROSE_WORDS = 12
 """A field holds prose if its values have this many words on average."""
 _TITLES = ("title", "subject", "name", "headline")
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+LINKS = ("found", "never_asked", "missed", "not_said", "decoy", "buried", "no_answer", "errored")
+_BANDS = 5
 
 
 class _Kind(NamedTuple):
@@ -128,3 +145,88 @@ def _is_text(value: Json) -> bool:
     return bool(value) and (
         isinstance(value, str) or (isinstance(value, list) and isinstance(value[0], dict))
     )
+
+
+class Recall(Record, frozen=True, omit_defaults=False):
+    needles: int
+    """Those with a result; errored ones are left out."""
+    recall: float | None
+    links: dict[str, int]
+
+
+class RecallReport(Record, frozen=True):
+    overall: Recall
+    by_source: dict[str, Recall]
+    by_depth: dict[str, Recall]
+
+
+def measure_recall(cases: Iterable[Case], trials: Iterable[Trial]) -> RecallReport:
+    """A needle of a trial that crashed or timed out was not found."""
+    needles = {case.id: case.expect.needles for case in cases}
+    by_source: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    by_depth: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for trial in trials:
+        links = {score.check: score.details for score in trial.scores}
+        unchecked = "errored" if trial.trace.ending in ("platform", "completed") else "no_answer"
+        for needle in needles.get(trial.result.case, ()):
+            link = (links.get(needle.check) or {}).get("link", unchecked)
+            by_source[f"{needle.table}.{needle.field}"][link] += 1
+            if needle.text is not None:
+                by_depth[min(int(needle.depth * _BANDS), _BANDS - 1)][link] += 1
+    return RecallReport(
+        _recall(sum(by_source.values(), Counter())),
+        {source: _recall(by_source[source]) for source in sorted(by_source)},
+        {
+            f"{band / _BANDS:.0%} to {(band + 1) / _BANDS:.0%}": _recall(by_depth[band])
+            for band in sorted(by_depth)
+        },
+    )
+
+
+def _recall(links: Counter[str]) -> Recall:
+    measured = links.total() - links["errored"]
+    return Recall(
+        measured, links["found"] / measured if measured else None, {link: links[link] for link in LINKS}
+    )
+
+
+def write_needle_cases(snapshot_path: Path, out: Path, **options: Any) -> int:
+    if out.suffix != ".jsonl":
+        raise InputError(f"Cases are written as JSON Lines, so name the file {out.with_suffix('.jsonl')}.")
+    snapshot = read_snapshot(snapshot_path)
+    cases = generate_cases(share(snapshot.tables, snapshot.keys), **options)
+    content = msgspec.json.Encoder().encode_lines(cases)
+    with replacing(out) as file:
+        if out.exists() and out.read_bytes() != content:
+            raise InputError(Problem("This file holds other cases. Remove it, or choose another.", str(out)))
+        file.write(content)
+    return len(cases)
+
+
+def recall_of(store: "Store", reference: str) -> RecallReport:
+    run = store.find_run(reference)
+    suite = store.suite_of(run.id)
+    report = measure_recall(suite.cases if suite else (), store.trials(run.id))
+    if not report.by_source:
+        raise InputError(f"No trial of run {run.id} has a needle. `seatrial needles generate` writes some.")
+    return report
+
+
+def print_recall(console: "Console", report: RecallReport) -> None:
+    from seatrial.report.terminal import plain, table
+
+    overall = report.overall
+    found = f"{overall.links['found']:,} of {counted(overall.needles, 'needle')}"
+    console.print(f"Recall {percent(overall.recall)}: found {found}.", style="bold")
+    links = [link for link in LINKS if overall.links[link]]
+    for title, rows in (("Source", report.by_source), ("Depth", report.by_depth)):
+        shown = table(
+            title, ">Recall", ">Needles", *(f">{link.replace('_', ' ').capitalize()}" for link in links)
+        )
+        for name, row in rows.items():
+            shown.add_row(
+                plain(name), percent(row.recall), str(row.needles), *(str(row.links[each]) for each in links)
+            )
+        if rows:
+            console.print()
+            console.print(shown)

@@ -1,16 +1,20 @@
 """Runs and trials as Arrow tables. They hold figures and names, and nothing that an agent was asked or said."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from seatrial.core.case import CaseInfo
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status
+from seatrial.store.artifacts import Artifacts
 from seatrial.store.totals import Totals
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -18,6 +22,15 @@ _TEXTS, _TIME = pa.list_(_TEXT), pa.timestamp("us", "UTC")
 
 _Columns = dict[str, tuple[Any, str]]
 """Each column's type, and the attribute that it is read from."""
+_OF_CASE: _Columns = {
+    "tags": (_TEXTS, "tags"),
+    "difficulty": (_TEXT, "difficulty"),
+    "critical": (_FLAG, "critical"),
+}
+_PASSED: dict[Status, int | None] = {"passed": 1, "failed": 0, "errored": None}
+_UNKNOWN_CASE = CaseInfo("", "")
+PART_ROWS = 100_000
+"""A part takes new runs until it has so many rows, since changing it means writing all of it."""
 
 
 def _same_names(kind: Any, *names: str, of: str = "") -> _Columns:
@@ -48,14 +61,6 @@ _OF_RESULT: _Columns = {
     **_same_names(_REAL, "score", "latency_ms", "model_ms", "tool_ms", "cost_usd", "judge_cost_usd"),
     **_same_names(_WHOLE, "model_calls", "tool_calls", "input_tokens", "output_tokens"),
 }
-_OF_CASE: _Columns = {
-    "tags": (_TEXTS, "tags"),
-    "difficulty": (_TEXT, "difficulty"),
-    "critical": (_FLAG, "critical"),
-}
-
-_PASSED: dict[Status, int | None] = {"passed": 1, "failed": 0, "errored": None}
-_UNKNOWN_CASE = CaseInfo("", "")
 
 
 class Stored(NamedTuple):
@@ -93,3 +98,46 @@ def _arrays(columns: _Columns, records: Sequence[object]) -> dict[str, Any]:
     return {
         name: pa.array(list(map(attrgetter(path), records)), kind) for name, (kind, path) in columns.items()
     }
+
+
+class Parts:
+    def __init__(self, artifacts: Artifacts, folder: str, runs_files: dict[int, Path]) -> None:
+        self._artifacts, self._folder = artifacts, folder
+        self._runs = {
+            part: pq.read_table(file, columns=["run", "total"]) for part, file in runs_files.items()
+        }
+        self._written = {path for path, _ in artifacts.files(folder)}
+
+    def put(self, stored: list[Stored]) -> None:
+        left = {each.run.id: each for each in stored}
+        ids = pa.array(left, pa.string())
+        for part, runs in list(self._runs.items()):
+            if held := runs["run"].filter(pc.is_in(runs["run"], ids)).to_pylist():
+                self._replace(part, [left.pop(id) for id in held])
+        if left:
+            self._replace(self._open_part(), left.values())
+
+    def _open_part(self) -> int:
+        last = max(self._runs, default=0)
+        full = not last or len(self._runs[last]) + pc.sum(self._runs[last]["total"]).as_py() >= PART_ROWS
+        return last + full
+
+    def _replace(self, part: int, stored: Collection[Stored]) -> None:
+        new = tables(list(stored))
+        # The runs go first: they say where to look for trials, should this be cut short.
+        for name in ("runs", "trials"):
+            path, table = f"{self._folder}/{name}/{part:06}.parquet", new[name]
+            if path in self._written:
+                old = pq.read_table(pa.BufferReader(self._artifacts.read(path)))
+                others = old.filter(pc.invert(pc.is_in(old["run"], new["runs"]["run"])))
+                table = pa.concat_tables([others, table], promote_options="default")
+            self._artifacts.write(path, as_parquet(table))
+            self._written.add(path)
+            if name == "runs":
+                self._runs[part] = table.select(["run", "total"])
+
+
+def as_parquet(table: Any) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())

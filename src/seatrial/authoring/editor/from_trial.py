@@ -36,13 +36,13 @@ def add_from_trial(
         draft["id"] = id
     expect = draft.setdefault("expect", {})
     expect |= {name: [*expect.get(name, ()), *more] for name, more in checks.items() if more}
-    like = editor.book.cases.get(case_id)
+    like = editor.editable.cases.get(case_id)
     return editor.save(draft, None, f"From case {case_id} of run {run.id}", like)
 
 
 def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | None) -> dict[str, Json]:
     """With no `repeat`, from the first that failed. It has no checks if the trial's case is unknown."""
-    store, book = editor.store, editor.book
+    store, editable = editor.store, editor.editable
     if repeat is None:
         repeat = next((each.result.repeat for each in current_trials(store, run, case_id, "failed")), 0)
     trial = current_trial(store, run, store.trial(run.id, case_id, repeat))
@@ -51,15 +51,15 @@ def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | N
             f"Repeat {repeat} of case {case_id!r} passed in run {run.id}. Choose a trial that did not."
         )
     stored = store.case_of(run.id, case_id)
-    case = _without_defaults(stored, book.suite) if stored else Case(case_id, _opening(trial.trace))
+    case = _without_defaults(stored, editable.suite) if stored else Case(case_id, _opening(trial.trace))
     ids = (f"{case_id}-{TAG}{f'-{number}' if number > 1 else ''}" for number in count(1))
     case = replace(
         _scripted(case, trial.trace),
-        id=next(each for each in ids if each not in book.cases),
+        id=next(each for each in ids if each not in editable.cases),
         tags=tuple(dict.fromkeys([*case.tags, TAG])),
     )
     draft: dict[str, Json] = as_written(case)
-    if tools := _recorded_tools(trial.trace, case, book.suite):
+    if tools := _recorded_tools(trial.trace, case, editable.suite):
         draft["tools"] = draft.get("tools", {}) | tools
     return draft
 

@@ -9,9 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from seatrial.authoring.editor.case_writing import CannotWrite, rewritten, why_fixed
-from seatrial.authoring.editor.rewriting import ChangedMeanwhile, Original, stamp_of
-from seatrial.authoring.editor.watching import WatchedReading
+from seatrial.authoring.editor.case_writing import CannotWrite, rewritten, why_read_only
+from seatrial.authoring.editor.source_files import ChangedMeanwhile, Original, TrackedReading, stamp_of
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
@@ -54,11 +53,11 @@ class _KeepingLoader(Loader):
         return case
 
 
-class Casebook:
+class EditableSuite:
     """Stands for the files as they were when it was made."""
 
     def __init__(self, path: Path, datasets: Datasets | None, drafts: Mapping[Path, Path] = {}) -> None:
-        self.reading = WatchedReading(path.parent, drafts)
+        self.reading = TrackedReading(path.parent, drafts)
         with paused_gc():
             loader = _KeepingLoader.of_file(path, self.reading, datasets)
             self.suite = loader.load()
@@ -116,14 +115,14 @@ class Casebook:
             raise InvalidCase(errors)
         return case
 
-    def write(self, case_id: str, new: Case | None) -> "Casebook":
+    def write(self, case_id: str, new: Case | None) -> "EditableSuite":
         """Change, add or remove one case, and give the book as it then is. Raises `ChangedMeanwhile`.
 
         The whole suite is loaded from a draft first, and must differ in this case alone.
         """
         old = self.cases.get(case_id)
         origin = self.origins[case_id] if old else self._last_open_origin()
-        if reason := why_fixed(origin):
+        if reason := why_read_only(origin):
             raise InputError(reason)
         original = Original(self._file_of(origin))
         if not self.reading.is_current():
@@ -141,25 +140,29 @@ class Casebook:
     def _last_open_origin(self) -> Origin:
         """A new case follows the last one that is in a list and can be edited, or else the suite's last entry."""
         for origin in reversed(self.origins.values()):
-            if not why_fixed(origin) and (origin.line or any(isinstance(step, int) for step in origin.place)):
+            if not why_read_only(origin) and (
+                origin.line or any(isinstance(step, int) for step in origin.place)
+            ):
                 return origin
         return Origin(next(iter(self.origins.values())).document._replace(path=self.path), ("cases", 0))
 
-    def _with_draft(self, file: Path, content: bytes) -> "Casebook":
+    def _with_draft(self, file: Path, content: bytes) -> "EditableSuite":
         with tempfile.TemporaryDirectory() as folder:
             draft = Path(folder, file.name)
             draft.write_bytes(content)
             try:
-                return Casebook(self.path, self._datasets, {file: draft})
+                return EditableSuite(self.path, self._datasets, {file: draft})
             except InputError as error:
                 problems = " ".join(each.message for each in error.problems[:3])
                 raise CannotWrite(f"the suite would no longer load. {problems}") from None
 
-    def _require_only(self, case_id: str, new: Case | None, after: "Casebook") -> None:
+    def _require_only(self, case_id: str, new: Case | None, after: "EditableSuite") -> None:
         if digest(after.cases.get(case_id)) != digest(new):
             raise CannotWrite("it cannot hold this case exactly. Keep the case in a YAML or JSON file.")
-        others = [[case for id, case in book.cases.items() if id != case_id] for book in (self, after)]
-        settings = [replace(book.suite, cases=(), source=Source()) for book in (self, after)]
+        others = [
+            [case for id, case in editable.cases.items() if id != case_id] for editable in (self, after)
+        ]
+        settings = [replace(editable.suite, cases=(), source=Source()) for editable in (self, after)]
         if digest([others[0], settings[0]]) != digest([others[1], settings[1]]):
             raise CannotWrite(
                 "other cases share this part through an anchor, and would change too. Edit the file."

@@ -5,7 +5,7 @@ import re
 from seatrial.core.base import as_text
 from seatrial.core.trace import RequestedCall
 from seatrial.interop.otel.otlp import Attributes, Span
-from seatrial.interop.result_import.rows import data_of
+from seatrial.interop.rows import data_of
 from seatrial.providers.api import Body, requested_call
 from seatrial.providers.decoding import decode, mapping, objects, text
 from seatrial.providers.genai import genai_message, text_message

@@ -1,1 +1,0 @@
-"""Generate needle cases, and report how many needles an agent found."""

@@ -1,1 +1,0 @@
-"""Find similar and duplicate cases by their embeddings."""
