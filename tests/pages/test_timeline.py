@@ -59,7 +59,7 @@ def test_an_imported_transcript_reads_as_it_was_said():
 
 
 @pytest.mark.parametrize(
-    ("expect", "blamed"),
+    ("expect", "marked"),
     [
         ({"forbidden_calls": [{"tool": "pay"}]}, [1]),
         ({"rules": [{"call": {"tool": "pay"}, "at_most": 1}]}, [2]),
@@ -67,9 +67,9 @@ def test_an_imported_transcript_reads_as_it_was_said():
         ({"calls": [{"tool": "absent"}]}, []),
     ],
 )
-def test_a_failed_check_marks_only_its_call(expect, checks_by_call):
+def test_a_failed_check_marks_only_its_call(expect, marked):
     trial = scored(expect, "Done", steps=(LOOK, PAY, ToolCall(2, "pay", PAY.args)))
-    assert [each.number for each in events_of(trial, None) if each.failed_checks] == checks_by_call
+    assert [each.number for each in events_of(trial, None) if each.failed_checks] == marked
 
 
 @given(st.text("ab <", max_size=400), st.lists(st.text("ab<", min_size=1, max_size=6), max_size=3))

@@ -7,9 +7,14 @@ from seatrial.cli._options import FOLDER, server_options
 
 @click.command("stack")
 @click.option(
-    "--folder", type=FOLDER, metavar="FOLDER", help="For its data. Unset, ~/.local/share/seatrial/stack."
+    "--folder",
+    type=FOLDER,
+    metavar="FOLDER",
+    help="The folder for its data. Defaults to ~/.local/share/seatrial/stack.",
 )
-@click.option("--workers", type=click.IntRange(1, 64), default=2, metavar="N", help="How many to start.")
+@click.option(
+    "--workers", type=click.IntRange(1, 64), default=2, metavar="N", help="How many workers to start."
+)
 @click.option(
     "--port", type=click.IntRange(1, 65535), default=8321, metavar="N", help="Where the server listens."
 )

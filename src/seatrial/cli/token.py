@@ -8,7 +8,9 @@ from seatrial.cli._shared import opened_store, print_json
 if TYPE_CHECKING:
     from seatrial.team.tokens import Role
 
-_team_option = click.option("--team", metavar="NAME", help="Whose. Unset, SEATRIAL_TEAM, or else `default`.")
+_team_option = click.option(
+    "--team", metavar="NAME", help="The token's team. Defaults to SEATRIAL_TEAM, or else `default`."
+)
 
 
 @click.group("token")
@@ -69,7 +71,7 @@ def list_(team: str | None, as_json: bool) -> None:
 @click.argument("name")
 @_team_option
 def revoke(name: str, team: str | None) -> None:
-    """End a token, and every browser's sign-in with it, at once.
+    """Revoke a token, and end every browser's sign-in with it, at once.
 
     \b
     seatrial token revoke ada --team payments

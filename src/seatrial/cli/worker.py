@@ -4,7 +4,7 @@ import click
 @click.command("worker")
 @click.option("--concurrency", type=click.IntRange(1, 4096), default=16, metavar="N", help="Trials at once.")
 def command(concurrency: int) -> None:
-    """Make the trials of queued runs.
+    """Run the trials of queued runs.
 
     SEATRIAL_STORE names the team's PostgreSQL, SEATRIAL_ARTIFACTS its object store, and SEATRIAL_REDIS its
     Redis. SIGTERM or Ctrl-C lets the trials under way finish, and a second one stops at once.

@@ -1,1 +1,1 @@
-"""The HTTP API and the dashboard."""
+"""Serve the HTTP API and the dashboard."""

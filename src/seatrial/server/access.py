@@ -1,4 +1,4 @@
-"""Who is asking, and whether their role allows it."""
+"""Authenticate a request's caller and check their role."""
 
 import os
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ COOKIE = "seatrial_sign_in"
 
 @dataclass(frozen=True)
 class Caller:
+    """The authenticated user of a request, with their team's view of the store."""
+
     name: str
     role: Role
     store: Store
@@ -40,7 +42,7 @@ class Caller:
         return self.site.registry.find(self.team, name)
 
     def editor_of(self, suite: str) -> CaseEditor:
-        """The one way from a request to a suite's files."""
+        """Return an editor for a registered suite. A request has no other way to a suite's files."""
         return CaseEditor(self.store, self.suite(suite).path, self.name, trusted=False)
 
     def may(self, role: Role) -> bool:
@@ -52,7 +54,7 @@ class Caller:
 
 
 def identify(connection: HTTPConnection) -> Caller | None:
-    """Asks the store each time, so that a revoked token stops working at once."""
+    """Return the caller, or None without valid credentials. Reads the store each time, so revoking works at once."""
     site = site_of(connection)
     if not site.sign_in:
         return Caller(os.environ.get("USER") or "local", "admin", site.store, site)
@@ -78,6 +80,8 @@ _SignedIn = Annotated[Caller, Depends(_signed_in)]
 
 @dataclass(frozen=True)
 class Needs:
+    """A dependency that returns the caller, or answers 403 if they lack the role."""
+
     role: Role
 
     async def __call__(self, caller: _SignedIn) -> Caller:
@@ -92,7 +96,7 @@ def _named_run(
 
 
 def role_needed(route: Dependant) -> Role | None:
-    """None for a route that anyone may call."""
+    """Return the role that a route requires, or None if anyone may call it."""
     own = route.call.role if isinstance(route.call, Needs) else None
     return max(filter(None, [own, *map(role_needed, route.dependencies)]), key=ROLES.index, default=None)
 

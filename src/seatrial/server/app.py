@@ -1,4 +1,4 @@
-"""The web application."""
+"""Build the FastAPI application from the route and page modules."""
 
 import asyncio
 import pkgutil

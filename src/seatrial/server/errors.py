@@ -1,4 +1,4 @@
-"""Every refusal in one shape: JSON for the API, and a page for a browser."""
+"""Turn errors into responses: JSON for the API, and a page for a browser."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Refusal(Record, frozen=True):
     error: str
     """What is wrong, and how to fix it."""
     problems: Sequence[Problem]
-    """The same, one by one."""
+    """The same problems as a list."""
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -41,6 +41,7 @@ def refuse(
     problems: Sequence[Problem],
     headers: Mapping[str, str] | None = None,
 ) -> Response:
+    """Build an error response. A browser that is not signed in is redirected to the sign-in page."""
     text = "\n".join(map(str, problems))
     if connection.scope["path"].startswith("/api/"):
         return Response(codec.encode(Refusal(text, problems)), status, headers, "application/json")
@@ -62,7 +63,7 @@ def _answer(connection: HTTPConnection, error: Exception) -> Response:
         return refuse(connection, 422, problems)
     if isinstance(error, InputError):
         status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, Conflict) else 422
-        # Where the store lives is the operator's business.
+        # Do not reveal the store's location to callers.
         place = f" {site_of(connection).store.db.name}"
         problems = [Problem(each.message.replace(place, ""), each.file, each.line) for each in error.problems]
         return refuse(connection, status, problems)

@@ -1,4 +1,4 @@
-"""A run's progress as it is made, whichever process makes it."""
+"""Stream a run's progress from the store, whichever process is running it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -20,21 +20,21 @@ class Progress(Record, frozen=True):
     planned: int
     totals: Totals
     trials: list[TrialRow]
-    """Those since the message before."""
+    """The trials that finished since the previous message."""
     verdict: Decision | None
     """Given in the last message, once the run has ended."""
 
 
-async def _a_moment() -> None:
+async def _poll_pause() -> None:
     await asyncio.sleep(_POLL_SECONDS)
 
 
 async def follow(
-    store: Store, run_id: str, after: int | None, pause: Callable[[], Awaitable[None]] = _a_moment
+    store: Store, run_id: str, after: int | None, pause: Callable[[], Awaitable[None]] = _poll_pause
 ) -> AsyncIterator[Progress]:
-    """One message at once, then one for each change, with the trials after number `after` or after now.
+    """Yield a message at once and then one for each change, with the trials after number `after` or after now.
 
-    It looks at the store after each `pause`, as that is all that a run in another terminal shares with the server.
+    It polls the store after each `pause`, since a run in another terminal shares nothing else with the server.
     """
     seen = None
     while True:

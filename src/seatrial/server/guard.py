@@ -1,4 +1,4 @@
-"""What every request passes first: the host's name, where it came from, and its rate."""
+"""Check every request's host, origin and rate, and add security headers to its response."""
 
 import ipaddress
 import math
@@ -83,14 +83,17 @@ class Guard:
 
 
 def _is_local(connection: HTTPConnection) -> bool:
-    """Anyone can point a name of theirs at 127.0.0.1, and a proxy can bring anyone here."""
+    """Return whether the request names a loopback host and has no proxy headers.
+
+    The socket's address is not enough: DNS rebinding or a proxy can bring anyone to 127.0.0.1.
+    """
     headers = connection.headers
     proxied = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-real-ip"))
     return is_loopback(_PORT.sub("", headers.get("host", ""))) and not proxied
 
 
 def _is_from_another_site(connection: HTTPConnection) -> bool:
-    """Browsers set these headers themselves. Another port of this host is another site, and may only link here."""
+    """Detect a cross-site request by headers that browsers set. Another port is another site. Links are allowed."""
     headers = connection.headers
     if source := headers.get("sec-fetch-site"):
         is_link = connection.scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"

@@ -1,4 +1,4 @@
-"""The process that makes one run for the server: an order on standard input, a receipt on standard output."""
+"""Run one suite in a child process of the server: read a `RunJob` from stdin and write a `StartResult` to stdout."""
 
 import os
 import signal
@@ -19,6 +19,8 @@ from seatrial.store.errors import Conflict
 
 
 class RunJob(Record, frozen=True):
+    """A request to start or resume a run of a registered suite."""
+
     team: str
     suite: str
     """The path of a registered suite."""
@@ -27,7 +29,7 @@ class RunJob(Record, frozen=True):
 
 
 class StartResult(Record, frozen=True):
-    """The run that has started, or why none has."""
+    """The id of the run that started, or the reasons why none did."""
 
     run: str | None = None
     problems: tuple[Problem, ...] = ()
@@ -55,6 +57,7 @@ class _Reporter(ProgressListener):
 
 
 def execute(job: RunJob, progress: ProgressListener) -> None:
+    """Run the suite. Raises `InputError` unless its sandbox confines the agent."""
     suite = load_suite(job.suite)
     if suite.sandbox not in CONFINING_SANDBOXES:
         why = "confines nothing" if suite.sandbox == "process" else "is not known to confine the agent"

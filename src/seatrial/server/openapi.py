@@ -1,4 +1,4 @@
-"""The OpenAPI document, and a page that shows it. FastAPI describes the parameters, and msgspec the bodies."""
+"""Serve the OpenAPI document and its docs page. FastAPI describes the parameters, and msgspec the bodies."""
 
 from collections.abc import Iterator
 from importlib.resources import files
@@ -92,7 +92,7 @@ def describe(app: FastAPI) -> dict[str, Any]:
 
 
 def _add_field_notes(components: dict[str, Any]) -> None:
-    """msgspec sees a class's docstring, but not those under its fields."""
+    """Add field docstrings as descriptions, since msgspec reads only a class's docstring."""
     classes = {(each.__name__, *each.__struct_encode_fields__): each for each in _subclasses(Record, Spec)}
     for schema in components.values():
         fields = schema.get("properties", {})

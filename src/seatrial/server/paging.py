@@ -1,4 +1,4 @@
-"""Lists, a page at a time."""
+"""Paginate lists for the API and the dashboard."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,23 +34,26 @@ class Page(Record, Generic[T], frozen=True):
 
 @dataclass
 class Window:
+    """The `limit` and `after` parameters of a request for a list."""
+
     limit: Annotated[int, Query(ge=1, le=MOST_ITEMS, description="The most items to give.")] = 50
     after: Annotated[str | None, Query(description="The `next` of the page before.")] = None
 
     @property
     def number(self) -> int:
-        """The cursor of a list that is paged by number; 0 at its start."""
+        """Return the cursor as a number, for lists that are paged by position. It is 0 at the start."""
         after = self.after or "0"
         if not (after.isascii() and after.isdigit() and len(after) <= _MOST_DIGITS):
             raise InputError(f"`after` must be the `next` of the page before, not {after!r}.")
         return int(after)
 
     def of(self, everything: Sequence[T]) -> Page[T]:
+        """Return the requested page of a complete list."""
         end = self.number + self.limit
         return Page(list(everything[self.number : end]), str(end) if end < len(everything) else None)
 
     def fetched(self, items: Sequence[T], cursor: Callable[[T], str]) -> Page[T]:
-        """From a query for `limit + 1` items, whose last only shows that there are more."""
+        """Build a page from a query for `limit + 1` items. The extra item only shows that there are more."""
         shown = list(items[: self.limit])
         return Page(shown, cursor(shown[-1]) if len(items) > self.limit else None)
 
@@ -67,6 +70,7 @@ def page_of_runs(
     status: RunStatus | None,
     verdict: str | None,
 ) -> Page[PresentRun]:
+    """Return a page of the runs that match the filters, with their current verdicts."""
     mark_killed_runs(store)
     found = store.list_runs(
         suite=suite,

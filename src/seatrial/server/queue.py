@@ -1,4 +1,4 @@
-"""Where runs that are started over HTTP are carried out."""
+"""Run the suites that are started over HTTP in child processes of the server."""
 
 import signal
 import subprocess
@@ -17,8 +17,10 @@ from seatrial.team.processes import SECONDS_TO_STOP, module_command
 
 
 class RunQueue(Protocol):
+    """Starts and cancels runs, on this machine or on the workers."""
+
     def submit(self, job: RunJob) -> str:
-        """Returns the run's id as soon as the store has the run. Raises why it could not start."""
+        """Return the run's id as soon as it is in the store. Raises the error that kept it from starting."""
 
     def cancel(self, team: str, run_id: str) -> None:
         """Stop the run, keeping its finished trials. Raises `Conflict` unless it is under way here."""
@@ -27,13 +29,13 @@ class RunQueue(Protocol):
 
 
 class LocalQueue:
-    """A process for each run, since a suite's scorers and tools are imported by whoever runs it."""
+    """Starts a process for each run, since running a suite imports its scorers and tools."""
 
     def __init__(self, environment: dict[str, str], most_runs: int = 4) -> None:
         self._environment, self._most_runs = environment, most_runs
         self._lock = threading.Lock()
         self._processes: dict[subprocess.Popen[bytes], tuple[str, str] | None] = {}
-        """The team and id of each one's run, once known."""
+        """The team and run id of each process, once known."""
 
     def submit(self, job: RunJob) -> str:
         process = self._spawn(job)

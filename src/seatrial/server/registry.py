@@ -1,4 +1,4 @@
-"""The suites and agents that the operator lets people start. HTTP names them, and never describes them."""
+"""Load the suites and agents that the operator allows. A request can name them, but cannot define its own."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,7 +25,7 @@ class Entry(Spec, frozen=True):
     file: Name
     """The suite's file, from the registry's folder."""
     team: Name | None = None
-    """Unset, the server's own."""
+    """The team that may use the suite. Defaults to the server's own."""
     agents: dict[Name, Agent] = {}
     """Further agents, by the name that a request gives. Their files are found from the suite's folder."""
     policy: Name | None = None
@@ -44,12 +44,14 @@ class RegisteredSuite(Record, frozen=True):
     name: str
     path: Path
     agent_name: str
-    """What runs of its own agent are filed under."""
+    """The agent name that runs of the suite's own agent are stored under."""
     agents: dict[str, Agent]
     policy: Path | None
 
 
 class Registry:
+    """The registered suites by team and name, and the automation settings."""
+
     def __init__(self, suites: Iterable[RegisteredSuite] = (), automation: Automation | None = None) -> None:
         self.automation = automation or Automation()
         self._teams: dict[str, dict[str, RegisteredSuite]] = {}
@@ -82,6 +84,7 @@ class Registry:
 def read_registry(
     store: Store, suite_files: Iterable[str | Path], registry_file: str | Path | None
 ) -> Registry:
+    """Load and validate the suites given on the command line and those in the registry file."""
     suites = [_register(Entry(str(file)), Path.cwd(), store) for file in suite_files]
     if not registry_file:
         return Registry(suites)
@@ -99,6 +102,8 @@ def read_registry(
 
 
 def automation_of(written: RegistryFile, folder: Path, own_team: str) -> Automation:
+    """Return the registry file's automation settings, with `own_team` wherever no team is given."""
+
     def with_teams(entries: tuple[_Owned, ...]) -> tuple[_Owned, ...]:
         return tuple(replace(each, team=each.team or own_team) for each in entries)
 

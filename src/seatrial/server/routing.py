@@ -1,4 +1,4 @@
-"""Routes that take and give msgspec types, which FastAPI does not know."""
+"""Let FastAPI routes take and return msgspec types."""
 
 import inspect
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from seatrial.store import codec
 
 
 def api_router(tag: str) -> APIRouter:
-    """Its routes are plain functions. A parameter named `body` is read from JSON, and the result sent as JSON."""
+    """Return a router for plain functions. A parameter named `body` is read from JSON, and the result sent as JSON."""
     return APIRouter(prefix="/api", tags=[tag], route_class=TypedRoute)
 
 
@@ -30,7 +30,7 @@ class TypedRoute(APIRoute):
 
 
 def in_full(value: Any) -> Any:
-    """Records leave out their defaults to save room, but a client should not need to know them."""
+    """Convert records to dicts that include default values. Stored records omit them, but clients need them."""
     if isinstance(value, Record):
         config = value.__struct_config__
         names = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)

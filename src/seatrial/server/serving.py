@@ -1,4 +1,4 @@
-"""From an address to a running server."""
+"""Open the listening socket and run the server with uvicorn."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ def serve(
     rate_limit: int,
     say: Callable[[str], None],
 ) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Serve the API and the dashboard until Ctrl-C or SIGTERM."""
     set_up_logs()
     with listen(host, port) as listener, background_warming(store):
         address, port = listener.getsockname()[:2]

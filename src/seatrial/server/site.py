@@ -1,4 +1,4 @@
-"""What one server shares among its requests."""
+"""Hold the state that all of a server's requests share."""
 
 import os
 from typing import TYPE_CHECKING, Annotated
@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 
 class Site:
+    """A server's store, registry, access settings and run queue."""
+
     def __init__(
         self, store: Store, registry: Registry, *, sign_in: bool = False, rate_limit: int = 6000
     ) -> None:
         self.store = store
-        """As the server's own team sees it. A request uses its caller's."""
+        """The store of the server's own team. A request uses its caller's store."""
         self.registry = registry
         self.sign_in = sign_in
         self.rate_limit = rate_limit

@@ -1,4 +1,4 @@
-"""From a request to an order. A request chooses among what is registered, and names no code or file."""
+"""Start, resume and cancel runs for a request, which chooses among registered suites and names no code or file."""
 
 from typing import Annotated
 
@@ -88,6 +88,7 @@ def cancel_run(caller: Caller, run: Run) -> Run:
 
 
 def check_allowance(caller: Caller, allowance: Allowance | RunOptions) -> None:
+    """Require the admin role for options that lift a suite's spending limits."""
     if allowance.budget or allowance.approve:
         caller.require("admin", "Giving `budget` or `approve`")
 
@@ -102,7 +103,7 @@ def _agent(suite: RegisteredSuite, name: str | None) -> Agent | None:
 
 
 def _could_have_started(suite: RegisteredSuite, run: Run) -> bool:
-    """A resumed run keeps its options, and a terminal may have given it any."""
+    """Return whether the server offers this run's options. Resuming keeps them, and the CLI allows any."""
     if "options" not in run.settings:
         return False
     options = msgspec.convert(run.settings["options"], RunOptions)

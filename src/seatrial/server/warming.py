@@ -1,4 +1,4 @@
-"""Works out the slow figures of large runs before anyone asks. A process of its own, so requests do not wait."""
+"""Precompute the cached results of large runs in a separate process, so that requests do not wait for them."""
 
 import os
 import select
@@ -22,12 +22,13 @@ from seatrial.team.processes import module_command
 
 _PAUSE_SECONDS = 1
 _LARGE, _MEDIUM = 2000, 100
-"""Trials. Below the first a run's own figures are quick, and below the second a trend of such runs is too."""
+"""Numbers of trials. Below the first, a run's results are quick to compute; below the second, so is a trend."""
 _NEWEST = 500
 
 
 @contextmanager
 def background_warming(store: Store) -> Iterator[None]:
+    """Run the cache-warming process for the duration of the block."""
     command = module_command(__name__)
     environment = os.environ | store.location.variables
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
@@ -38,7 +39,7 @@ def background_warming(store: Store) -> Iterator[None]:
 
 
 def warm(store: Store) -> None:
-    """One pass over every team. A figure that is up to date costs only a look."""
+    """Fill the cache for every team. A result that is up to date costs only a lookup."""
     for work in _wanted(store):
         # Whoever asks for it will be told what is wrong.
         with suppress(SeatrialError):

@@ -1,4 +1,4 @@
-"""The server's side of the workers' queue. It is imported only for a PostgreSQL store."""
+"""Submit the server's runs to the workers. Imported only for a PostgreSQL store."""
 
 import time
 from collections.abc import AsyncIterator
@@ -22,7 +22,7 @@ _QUIET_SECONDS = 0.5
 
 
 class WorkerQueue:
-    """A `RunQueue`. Until a worker has joined the store, runs are made by `local`."""
+    """A `RunQueue` backed by the workers. Until a worker has joined the store, runs go to `local`."""
 
     def __init__(self, store: Store, local: RunQueue) -> None:
         self._store, self._local = store, local
@@ -33,7 +33,7 @@ class WorkerQueue:
         return has_queue(self._store.db)
 
     def submit(self, job: RunJob) -> str:
-        """Waits a while for a worker to set the run up, so that a refusal is the request's answer."""
+        """Queue the run and wait briefly for its setup, so that a setup error becomes the response."""
         store = self._store.of_team(job.team)
         if not self.has_workers or (job.resume and not _queued_run(store, job.resume)):
             return self._local.submit(job)
@@ -58,19 +58,19 @@ class WorkerQueue:
         self._local.close()
 
     async def follow(self, store: Store, run_id: str, after: int | None) -> AsyncIterator[Progress]:
-        """Redis says when to look at the store. It is looked at now and then in any case."""
+        """Stream a run's progress, reading the store when Redis announces a change and periodically anyway."""
         async with self._live.changes(store.team, run_id, _QUIET_SECONDS) as changed:
             async for progress in follow(store, run_id, after, changed):
                 yield progress
 
     def status(self, store: Store, run: Run) -> QueuedRunStatus:
-        """Call it from a route's thread, as it borrows the server's event loop to ask Redis."""
+        """Return a queued run's status. Call it from a route's thread: it asks Redis on the server's event loop."""
         if (queued := _queued_run(store, run.id)) is None:
             raise NotFound(f"Run {run.id} was not given to the workers.")
         totals, counts = from_thread.run(self._live.read, store.team, run.id)
         if totals is None or queued.ended:
             totals = store.totals(run.id)
-        run = store.find_run(run.id)  # After the ticket, so that it is no older.
+        run = store.find_run(run.id)  # Read after the queue's entry, so that it is no older.
         return QueuedRunStatus(run, queued.begun, queued.ended, queued.stop, queued.notes, totals, counts)
 
 

@@ -1,4 +1,4 @@
-"""The log of a server or a worker, on standard error."""
+"""Process setup that the server and workers share: required packages, logging and child processes."""
 
 import json
 import logging
@@ -46,7 +46,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def set_up_logs(run: str | None = None) -> None:
-    """`run` is for a process that works on only one."""
+    """Log to standard error, as text or JSON. A process that works on one `run` names it in each line."""
     about = f"Run {run}: " if run else ""
     formats = {
         "text": logging.Formatter(f"%(asctime)s %(levelname)s {about}%(message)s"),

@@ -1,4 +1,4 @@
-"""Access tokens, and the browser sign-ins made with them. Only hashes of their secrets are kept."""
+"""Create and check access tokens and browser sign-ins. Only hashes of their secrets are stored."""
 
 import hashlib
 import secrets
@@ -23,7 +23,7 @@ _LONGEST_NAME = 100
 class Token(Record, frozen=True):
     team: str
     name: str
-    """Whose it is. Labels and edits are recorded under this name."""
+    """The person or system that it belongs to. Labels and edits are recorded under this name."""
     role: Role
     created_at: datetime
     expires_at: datetime | None
@@ -32,10 +32,11 @@ class Token(Record, frozen=True):
 class NewToken(Record, frozen=True):
     token: Token
     secret: str
-    """Shown this once."""
+    """Shown only once."""
 
 
 def create(db: Database, name: str, role: Role, days: int | None = None) -> NewToken:
+    """Create a token for the database's team. It expires after `days`, if given."""
     if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
         raise InputError(f"Name the token with 1 to {_LONGEST_NAME} printable characters, such as `ci`.")
     now, secret = datetime.now(UTC), f"seatrial_{secrets.token_urlsafe(32)}"
@@ -55,19 +56,19 @@ def of_team(db: Database) -> list[Token]:
 
 
 def revoke(db: Database, name: str) -> None:
-    """Its sign-ins end with it."""
+    """Delete a token, and every browser sign-in that was made with it."""
     with db.write() as connection:
         if not connection.execute(tokens.delete().filter_by(team=db.team, name=name)).rowcount:
             raise NotFound(f"Team {db.team!r} has no token named {name!r}. `seatrial token list` lists them.")
 
 
 def by_secret(db: Database, secret: str) -> Token | None:
-    """Of any team."""
+    """Return the unexpired token with this secret, whichever team it belongs to."""
     return _valid(db, sa.select(tokens.c.body).filter_by(digest=_hashed(secret)))
 
 
 def sign_in(db: Database, secret: str) -> str | None:
-    """A secret for a cookie, so that the browser need not keep the token's own."""
+    """Return a new secret for a cookie, so that the browser need not keep the token. None if the token is invalid."""
     if by_secret(db, secret) is None:
         return None
     now, cookie = datetime.now(UTC), secrets.token_urlsafe(32)
@@ -79,6 +80,7 @@ def sign_in(db: Database, secret: str) -> str | None:
 
 
 def by_cookie(db: Database, cookie: str) -> Token | None:
+    """Return the token behind a browser's sign-in, unless either has expired."""
     current = sign_ins.c.digest == _hashed(cookie), sign_ins.c.expires_at > datetime.now(UTC)
     return _valid(db, sa.select(tokens.c.body).join_from(tokens, sign_ins).where(*current))
 

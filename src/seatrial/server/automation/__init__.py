@@ -1,1 +1,1 @@
-"""What a team's server does by itself: schedules, pushed commits and alerts."""
+"""Run a team server's background work: schedules, pushed commits and alerts."""

@@ -1,4 +1,4 @@
-"""What is worth an alert. It is read from the store, so it does not matter who made a run."""
+"""Decide when to raise an alert. The rules read the store, so they cover runs from any source."""
 
 import logging
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from seatrial.team.workers.job_queue import batches, queued_runs
 from seatrial.team.workers.run_queue import LIVE_WORKERS
 
 Alerts = Iterator[tuple[Alert, list[object]]]
-"""Each alert, with the facts that it reports."""
+"""Alerts, each with the facts that identify it, so that it is not sent twice."""
 
 _ALERT_WITHIN = timedelta(days=1)
 _BUDGET_SHARES = (0.8, 1)
@@ -39,6 +39,7 @@ _log = logging.getLogger("seatrial.server")
 
 
 def check_runs(store: Store, registry: Registry) -> None:
+    """Enqueue an alert check for each run with a new verdict, and alert on stalls and budgets of queued runs."""
     for team in _alerted_teams(store, registry):
         key = sa.func.concat("run ", runs.c.key, " ", runs.c.status, " ", runs.c.verdict)
         decided = sa.select(key, runs.c.id).where(
@@ -55,6 +56,7 @@ def check_runs(store: Store, registry: Registry) -> None:
 
 
 def check_judges_and_suites(store: Store, registry: Registry) -> None:
+    """Alert on judge drift, and on the monthly budgets and stale goldens of registered suites."""
     for team in _alerted_teams(store, registry):
         _raise_all(team, registry, _judge_drift(team))
         for suite in registry.suites(team.team).values():
@@ -65,6 +67,8 @@ def check_judges_and_suites(store: Store, registry: Registry) -> None:
 
 
 class CheckRunForAlerts(BackgroundJob, frozen=True):
+    """Raise the alerts for a run that ended within the last day."""
+
     kind = "Examine"
 
     run_id: str
@@ -102,7 +106,7 @@ def _of_ended_run(store: Store, run: Run) -> Alerts:
 
 
 def _alarms(store: Store, run: Run) -> tuple[Alarm, ...]:
-    """Runs with no label are experiments and baselines as often as not, so they make no series."""
+    """Return the run's trend alarms. Unlabelled runs are often experiments or baselines, so they form no series."""
     if not run.label or run.partial or run.status != "finished":
         return ()
     trend = trend_of(store, run.suite, agent=run.agent.name, label=run.label)
@@ -122,7 +126,7 @@ def _regression(store: Store, run: Run, series: object, drops: list[Alarm]) -> A
     reasons = report_of(store, run).verdict.reasons if run.verdict == "block" else ()
     if not (blocks := [each for each in reasons if each.decision == "block"]) and not drops:
         return
-    # A problem is news again once the series has shipped in between.
+    # The same failure is alerted on again if the series has shipped in between.
     shipped = store.list_runs(
         suite=run.suite, agent=run.agent.name, label=run.label, verdict="ship", before=run.id, limit=1
     )
@@ -174,7 +178,7 @@ def _of_open_runs(store: Store) -> Alerts:
             lines = [f"No trial has finished for {idle:,.0f} s."]
             lines += [] if a_worker_lives else ["No worker is running."]
             alert = make_alert(store, "stalled", f"Stalled run of {_name(run)}", lines, run=run)
-            yield alert, [[run_id, key]]  # A restored store numbers its tickets afresh.
+            yield alert, [[run_id, key]]  # A restored store numbers its queued runs from 1 again.
     for budget in budgets:
         yield from _budget(store, budget)
 

@@ -1,4 +1,4 @@
-"""An alert, who gets it, and its delivery."""
+"""Build and route alerts, and deliver them by signed webhook, Slack or email. Users' text is never markup."""
 
 import html
 import logging
@@ -37,7 +37,7 @@ _log = logging.getLogger("seatrial.server")
 
 class Alert(Record, frozen=True):
     id: str
-    """The same in every attempt."""
+    """The same in every delivery attempt, so that a receiver can drop duplicates."""
     kind: Kind
     at: datetime
     team: str
@@ -60,6 +60,7 @@ class Alert(Record, frozen=True):
 
 
 def link_to(run_id: str) -> str | None:
+    """Return the URL of a run's page, if the dashboard's address is set."""
     site = dashboard()
     return site and site.address + links.run(run_id)
 
@@ -74,6 +75,7 @@ def make_alert(
     suite: str | None = None,
     cases: Iterable[str] = (),
 ) -> Alert:
+    """Build an alert with its text shortened and printable, and with no held-out case named."""
     listed = [each for each in dict.fromkeys(cases) if not is_held_out(each)]
     return Alert(
         id=secrets.token_hex(12),
@@ -93,7 +95,7 @@ def make_alert(
 
 
 def raise_alert(store: Store, registry: Registry, alert: Alert, facts: Iterable[object]) -> None:
-    """It is sent only if one of `facts` has not been alerted on before."""
+    """Enqueue delivery to each matching channel, unless every one of `facts` has been alerted on before."""
     channels = (each for each in registry.automation.alerts if _wants(each, alert))
     destinations = {digest(each) for channel in channels for each in channel.destinations}
     if not destinations:
@@ -108,12 +110,14 @@ def raise_alert(store: Store, registry: Registry, alert: Alert, facts: Iterable[
 
 
 class DeliverAlert(jobs.BackgroundJob, frozen=True):
+    """Send one alert to one destination."""
+
     kind = "Deliver"
     most_attempts = 30
 
     alert: Alert
     destination: str
-    """The digest of its settings."""
+    """The digest of the destination's settings."""
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
         known = {
@@ -142,6 +146,7 @@ def _line(text: str, most: int) -> str:
 
 
 def send(destination: Destination, alert: Alert) -> None:
+    """Make one delivery attempt. Raises `PlatformError` if it fails."""
     match destination:
         case Webhook(url_env, secret_env):
             body, now = codec.encode(alert), str(int(time.time()))

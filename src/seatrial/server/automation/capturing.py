@@ -1,4 +1,4 @@
-"""A scheduled snapshot capture. It imports the operator's code, so it is a process of its own."""
+"""Capture a scheduled snapshot. This runs in its own process, because it imports the operator's code."""
 
 import sys
 from datetime import datetime

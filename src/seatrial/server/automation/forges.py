@@ -1,4 +1,4 @@
-"""What differs between GitHub and GitLab."""
+"""Verify and parse push webhooks, and post commit statuses, for GitHub and GitLab."""
 
 import base64
 import hmac
@@ -43,7 +43,7 @@ class _Named(msgspec.Struct):
 
 
 class Push(msgspec.Struct):
-    """All that is read of a payload. No address is among it."""
+    """The fields that are read from a push payload. URLs in the payload are never used."""
 
     ref: str
     before: str
@@ -82,7 +82,7 @@ def has_valid_signature(repository: Repository, headers: Mapping[str, str], body
 
 
 def read_push(repository: Repository, headers: Mapping[str, str], body: bytes) -> Push | str:
-    """The push to a branch of this repository, or why there is none."""
+    """Parse a push to a branch of this repository, or return the reason for ignoring the event."""
     if headers.get(f"x-{repository.host}-event") not in ("push", "Push Hook"):
         return "Only pushes are evaluated. A fork's commit runs when an editor asks for it."
     try:

@@ -1,6 +1,7 @@
-"""What the servers owe, kept in the store. A key is taken once, so the same cause never makes two duties.
+"""Store the server's background jobs. Each key is enqueued once, so one cause never creates two jobs.
 
-These are not the workers' jobs: workers run submitted code, so they get no registry and none of its secrets.
+This queue is separate from the workers' Procrastinate queue. Workers run submitted code, so they get neither
+the registry nor its secrets. Keys here also outlive their jobs, which is what stops a repeated webhook or alert.
 """
 
 import secrets
@@ -22,24 +23,24 @@ KEPT_FOR = timedelta(days=40)
 
 
 class BackgroundJob(Record, frozen=True):
-    """It may be performed again if a server dies at it, so it must be safe to repeat."""
+    """A stored job. It is run again if a server dies during it, so it must be idempotent."""
 
     kind: ClassVar[str]
     """Stored in `duties.kind` and in job keys, so it must not change. Nor may the names of its fields."""
     most_attempts: ClassVar[int] = 8
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
-        """An `InputError` is final. After any other, it is tried again later."""
+        """Do the work. An `InputError` fails the job for good; any other error leads to a retry."""
         raise NotImplementedError
 
     def give_up(self, store: Store, registry: Registry, key: str, why: str) -> None:
-        """Tell whoever is waiting for it. The log has it in any case."""
+        """Report the final failure to whoever is waiting for the job. It is logged in any case."""
 
 
 def add(
     connection: sa.Connection, team: str, key: str, job: BackgroundJob, *, again_if_failed: bool = False
 ) -> bool:
-    """False if the key was taken already."""
+    """Enqueue a job under `key`. Returns False if the key was already used."""
     values = {"kind": job.kind, "body": codec.encode(job), "due_at": sa.func.now()}
     statement = insert(duties).values(key=key, team=team, **values)
     if again_if_failed:
@@ -53,25 +54,26 @@ def add(
 
 
 def enqueue_once(db: Database, job: BackgroundJob, cause: object, *, again_if_failed: bool = False) -> bool:
-    """Add the duty, unless `cause` has had one of its kind. With None for `cause`, it is always added."""
+    """Enqueue a job unless `cause` already had one of its kind. A `cause` of None always enqueues it."""
     key = digest([db.team, job.kind, cause or secrets.token_hex()])
     with db.write() as connection:
         return add(connection, db.team, key, job, again_if_failed=again_if_failed)
 
 
 def run_id_of(key: object) -> str:
-    """The same in every attempt at a duty, so that they make one run."""
+    """Derive a run id from a job's key, so that all attempts create the same run."""
     return digest(key)[:12]
 
 
 def any_new(connection: sa.Connection, team: str, facts: Iterable[object]) -> bool:
-    """Whether any of `facts` is told for the first time. Each is remembered as a duty that is already done."""
+    """Record `facts` and return whether any is new. Each is stored as a job that is already done."""
     rows = [{"key": key, "team": team} for key in sorted({digest([team, each]) for each in facts})]
     statement = insert(duties).on_conflict_do_nothing().returning(duties.c.key)
     return bool(rows and connection.scalars(statement, rows).all())
 
 
 def delete_old(db: Database) -> None:
+    """Delete finished jobs and run subscriptions that are older than `KEPT_FOR`."""
     with db.write() as connection:
         for table, *done in ((duties, duties.c.due_at.is_(None)), (followed,)):
             connection.execute(table.delete().where(table.c.made_at < sa.func.now() - KEPT_FOR, *done))

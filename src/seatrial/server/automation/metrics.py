@@ -1,4 +1,4 @@
-"""The state of the queue and the server's duties, read from the store at each scrape."""
+"""Report Prometheus metrics on runs, the workers' queue and background jobs, read from the store at each scrape."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -71,11 +71,11 @@ def _of_background_jobs() -> Iterator[_Gauge]:
     counts = sa.select(duties.c.kind, sa.func.count()).group_by(duties.c.kind)
     yield (
         "duties_open",
-        "Firings, commits, statuses and alerts still to do.",
+        "Background jobs (schedules, commits, statuses and alerts) that are not done yet.",
         counts.where(duties.c.due_at.is_not(None)),
     )
     yield (
         "duties_failed",
-        "Those that were given up, and are still remembered.",
+        "Background jobs that failed for good and have not been deleted yet.",
         counts.where(duties.c.failed),
     )

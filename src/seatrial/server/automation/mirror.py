@@ -1,4 +1,4 @@
-"""The server's bare copy of a registered repository."""
+"""Keep and query a bare clone of a registered repository."""
 
 import os
 import re
@@ -40,6 +40,7 @@ class Mirror:
             )
 
     def reaches(self, refs: str, commit: str) -> bool:
+        """Return whether any ref under `refs` contains the commit."""
         return bool(self._line("for-each-ref", "--count=1", "--contains", commit, refs))
 
     def protected_tip(self) -> str:
@@ -49,6 +50,7 @@ class Mirror:
         raise InputError(f"{name} has no branch {branch!r}. Set its `branch` in the registry.")
 
     def holds(self, tip: str, commit: str) -> bool:
+        """Return whether `commit` is `tip` or an ancestor of it."""
         return git(self.folder, "merge-base", "--is-ancestor", commit, tip) is not None
 
     def merge_base(self, one: str, other: str) -> str | None:
@@ -58,7 +60,7 @@ class Mirror:
         return self._line("rev-parse", "--verify", f"{commit}^")
 
     def changed_paths(self, base: str, commit: str) -> list[str]:
-        """A moved file counts under both names."""
+        """Return the paths that differ between two commits. A moved file is listed under both names."""
         listing = git(self.folder, "diff-tree", "-r", "-z", "--name-only", "--no-renames", base, commit)
         if listing is None:
             raise PlatformError(f"git could not compare {base} with {commit}.")

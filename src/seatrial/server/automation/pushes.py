@@ -1,4 +1,4 @@
-"""From a commit of a registered repository to a queued run. None of its code runs on the server."""
+"""Queue a run for a commit of a registered repository. None of the commit's code runs on the server."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -34,9 +34,9 @@ _log = logging.getLogger("seatrial.server")
 def enqueue_commit(
     store: Store, repository: Repository, commit: str, ref: str, before: str | None, cause: object
 ) -> bool:
-    """Owe an evaluation of each of its suites. False if `cause` has had them already, and they did not fail.
+    """Enqueue an evaluation of each suite. Returns False if `cause` already had them and none failed.
 
-    With None for `cause`, as when a person asks, they are always made again.
+    A `cause` of None, as when a person asks, always enqueues them.
     """
     checks = [CommitCheck(repository.name, commit, each.file) for each in repository.suites]
     taken = [
@@ -49,6 +49,8 @@ def enqueue_commit(
 
 
 class EvaluateCommit(BackgroundJob, frozen=True):
+    """Fetch a commit, choose its baseline and floors, and submit one suite to the workers."""
+
     kind = "Evaluate"
     most_attempts = 6
 
@@ -141,6 +143,7 @@ class EvaluateCommit(BackgroundJob, frozen=True):
 
 
 def suite_at(store: Store, mirror: Mirror, commit: str, file: str) -> tuple[SubmittedProject, Suite]:
+    """Unpack a commit and load one of its suites as a submitted project."""
     project = SubmittedProject(unpack(store, pack_commit(store.artifacts, mirror.folder, commit, file)))
     return project, project.main_suite(store)
 
@@ -161,7 +164,7 @@ def policy_of(registry: Registry, gated: GatedSuite) -> Policy:
 def affected_tags(
     root: Path, suite: Suite, paths: Mapping[str, Sequence[str]], changed: Sequence[str]
 ) -> tuple[str, ...]:
-    """Empty means every case, and is the answer wherever there is doubt."""
+    """Return the tags of the cases that the changed paths affect. Empty means all cases, the answer when in doubt."""
     own = {Path(file).relative_to(root).as_posix() for file in suite.source.files}
     tags: set[str] = set()
     for path in changed:
@@ -178,5 +181,5 @@ def _covers(pattern: str, path: str) -> bool:
 
 
 def _label(ref: str) -> str:
-    """Never the bare name, or a branch could take the label that someone's baseline goes by."""
+    """Return the run's label. It has a prefix, so that a branch cannot take the label of someone's baseline."""
     return f"push:{ref.removeprefix(BRANCHES)}" if ref.startswith(BRANCHES) else f"pull:{ref.split('/')[2]}"

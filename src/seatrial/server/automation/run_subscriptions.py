@@ -1,4 +1,4 @@
-"""Triggered runs, and the duty that falls due when one starts or ends, or its results change."""
+"""Enqueue a background job whenever a triggered run starts, ends or has its results changed."""
 
 import secrets
 from contextlib import suppress
@@ -20,11 +20,11 @@ from seatrial.team.workers.job_queue import queued_runs
 FOLLOWED_FOR = timedelta(days=7)
 _UNDER_WAY = "under way"
 _SEEN_STATE = sa.func.split_part(followed.c.seen, "/", 1)
-"""`seen` holds `_UNDER_WAY` or the run's stamp, and then perhaps a slash and its verdict."""
+"""`seen` holds `_UNDER_WAY` or the run's version (`runs.stamp`), and then perhaps a slash and its verdict."""
 
 
 def subscribe(db: Database, run_id: str, subject: str, job: BackgroundJob) -> None:
-    """Owe `duty` at each change of the run, which need not exist yet. `subject` joins runs that replace each other."""
+    """Enqueue `job` at each change of the run, which need not exist yet. A newer run replaces one of its `subject`."""
     values = {"subject": subject, "kind": job.kind, "body": codec.encode(job)}
     statement = insert(followed).values(team=db.team, run_id=run_id, **values)
     afresh = values | {"made_at": sa.func.now(), "seen": None}
@@ -33,6 +33,7 @@ def subscribe(db: Database, run_id: str, subject: str, job: BackgroundJob) -> No
 
 
 def newest_of(db: Database, subject: str) -> str | None:
+    """Return the id of the newest run with this subject."""
     query = sa.select(followed.c.run_id).filter_by(team=db.team, subject=subject)
     with db.read() as connection:
         newest: str | None = connection.scalar(query.order_by(followed.c.made_at.desc()).limit(1))
@@ -40,6 +41,7 @@ def newest_of(db: Database, subject: str) -> str | None:
 
 
 def enqueue_for_changed_runs(store: Store) -> None:
+    """Enqueue the job of each subscribed run whose state or stored version has changed."""
     state = sa.case((queued_runs.c.ended, runs.c.stamp), else_=_UNDER_WAY)
     _enqueue_changed(
         store.db,
@@ -51,7 +53,7 @@ def enqueue_for_changed_runs(store: Store) -> None:
 
 
 def enqueue_for_changed_verdicts(store: Store, job_type: type[BackgroundJob]) -> None:
-    """A quarantine, a rescored baseline or a label given through another run changes no stamp of this run."""
+    """Enqueue jobs for verdicts changed from outside a run: by a quarantine, a rescored baseline or a label."""
     ended = sa.select(followed.c.team, followed.c.run_id, _SEEN_STATE).where(
         _is_recent(), followed.c.kind == job_type.kind, followed.c.seen != _UNDER_WAY
     )

@@ -1,4 +1,4 @@
-"""The server's background work: notice what is owed, and do it. Any number of servers may share a store."""
+"""Enqueue due background jobs and run them with retries. Any number of servers may share a store."""
 
 import logging
 import threading
@@ -34,7 +34,7 @@ JOB_TYPES: dict[str, type[BackgroundJob]] = {
     )
 }
 _AT_ONCE = 3
-"""Of each kind, so that no alert waits behind a slow fetch or capture."""
+"""The limit for each kind of job, so that no alert waits behind a slow fetch or capture."""
 _FIRST_WAIT_SECONDS = 2
 _LONGEST_WAIT_SECONDS = 3600
 
@@ -49,7 +49,7 @@ class Scheduler:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """A duty that is cut short by the server's end is taken up at its next start."""
+        """Run the periodic work in threads during the block. A job cut short by shutdown is retried later."""
         store, registry, stop = self._store, self._registry, threading.Event()
         rounds: list[tuple[float, Callable[[], None]]] = [
             (0.25, self._start_due),
@@ -68,7 +68,7 @@ class Scheduler:
             stop.set()
 
     def due(self) -> list[tuple[str, str]]:
-        """The key and kind of the oldest few of each kind."""
+        """Return the key and kind of the oldest due jobs of each kind."""
         turn = sa.func.row_number().over(partition_by=duties.c.kind, order_by=duties.c.due_at).label("turn")
         waiting = (
             sa.select(duties.c.key, duties.c.kind, turn).where(duties.c.due_at <= sa.func.now()).subquery()
@@ -80,6 +80,7 @@ class Scheduler:
             return [(key, kind) for key, kind in connection.execute(query)]
 
     def attempt(self, key: str) -> None:
+        """Make one attempt at a job, unless another server has it or it is no longer due."""
         db = self._store.db
         with db.lock(f"duty {key}", wait=False) as won:
             if won and (row := self._take(key)) and (succeeded := self._perform(row)) is not None:
@@ -88,7 +89,7 @@ class Scheduler:
                     connection.execute(ending.values(due_at=None, body=None, failed=not succeeded))
 
     def _take(self, key: str) -> Any:
-        """The next attempt is booked first, in case this process dies."""
+        """Claim a due job. Its next attempt is scheduled first, in case this process dies."""
         wait = sa.func.least(_FIRST_WAIT_SECONDS * sa.func.power(3, duties.c.attempts), _LONGEST_WAIT_SECONDS)
         booked = {"attempts": duties.c.attempts + 1, "due_at": sa.func.now() + wait * timedelta(seconds=1)}
         still_due = duties.update().where(duties.c.key == key, duties.c.due_at <= sa.func.now())
@@ -96,7 +97,7 @@ class Scheduler:
             return connection.execute(still_due.values(booked).returning(duties)).first()
 
     def _perform(self, row: Any) -> bool | None:
-        """None if it is to be tried again."""
+        """Run a job and return whether it succeeded, or None if it is to be retried."""
         store, about = self._store.of_team(row.team), {"team": row.team, "duty": row.key}
         job = codec.decode(row.body, JOB_TYPES[row.kind])
         try:

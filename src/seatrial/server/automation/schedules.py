@@ -1,4 +1,4 @@
-"""Each schedule's firings. A firing's key is its time, so it is taken once whoever notices it."""
+"""Run cron schedules. A job's key includes its due time, so it runs once however many servers enqueue it."""
 
 import logging
 import subprocess
@@ -36,6 +36,7 @@ _log = logging.getLogger("seatrial.server")
 
 
 def enqueue_due_schedules(store: Store, registry: Registry, now: datetime | None = None) -> None:
+    """Enqueue a job for each schedule that fell due within the last hour."""
     now = now or datetime.now(UTC)
     for schedule in registry.automation.schedules:
         due = schedule.last_due(now)
@@ -49,6 +50,8 @@ def enqueue_due_schedules(store: Store, registry: Registry, now: datetime | None
 
 
 class RunSchedule(BackgroundJob, frozen=True):
+    """Start a schedule's run, calibration or snapshot capture."""
+
     kind = "Fire"
     most_attempts = 6
 
@@ -76,7 +79,7 @@ class RunSchedule(BackgroundJob, frozen=True):
 
 
 class CheckScheduledRun(BackgroundJob, frozen=True):
-    """Nobody is watching a scheduled run, so one that is cut short must say so."""
+    """Raise an alert if a scheduled run was cut short, since nobody is watching it."""
 
     kind = "CheckOutcome"
 
@@ -94,7 +97,7 @@ class CheckScheduledRun(BackgroundJob, frozen=True):
 def _orders(
     store: Store, registry: Registry, label: str, wanted: ScheduledRun
 ) -> Iterator[tuple[str, str, Order]]:
-    """Each with its suite's file and name."""
+    """Yield the file, name and run request of each suite that the schedule runs."""
     options = RunOptions(label=label, repeats=wanted.repeats, budget=wanted.budget)
     if wanted.suite:
         suite = registry.find(store.team, wanted.suite)

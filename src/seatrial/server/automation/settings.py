@@ -1,4 +1,4 @@
-"""The registry's repositories, schedules and alerts. A secret is written as the name of its variable."""
+"""Define the registry's repositories, schedules and alerts. A secret is given as the name of a variable."""
 
 import os
 import re
@@ -40,6 +40,8 @@ def secret(variable: str) -> str:
 
 
 class GatedSuite(Spec, frozen=True):
+    """A suite of a repository that runs on each push."""
+
     shorthand = "file"
 
     file: Name
@@ -52,11 +54,11 @@ class GatedSuite(Spec, frozen=True):
 
 class Repository(_WithSecrets, frozen=True):
     name: Annotated[str, msgspec.Meta(pattern=r"\A[\w.-]+(/[\w.-]+)+\Z")]
-    """As its host has it, such as `acme/agents`."""
+    """Its name on GitHub or GitLab, such as `acme/agents`."""
     secret_env: str
-    """The secret of its webhook."""
+    """The variable that holds the secret of its webhook."""
     token_env: str
-    """A token that may read its code and write commit statuses."""
+    """The variable that holds a token that may read its code and write commit statuses."""
     suites: Annotated[tuple[GatedSuite, ...], msgspec.Meta(min_length=1)]
     host: Literal["github", "gitlab"] = "github"
     url: Name | None = None
@@ -77,6 +79,8 @@ class Repository(_WithSecrets, frozen=True):
 
 
 class ScheduledRun(Spec, frozen=True):
+    """What a schedule runs: a registered suite, or the suites of a repository."""
+
     shorthand = "suite"
 
     suite: Name | None = None
@@ -94,11 +98,11 @@ class ScheduledRun(Spec, frozen=True):
 
 
 class Capture(_WithSecrets, frozen=True):
-    """As `seatrial snapshot capture`, run in the registry's folder."""
+    """The arguments of `seatrial snapshot capture`, which runs in the registry's folder."""
 
     live: Name
     out: Name
-    """`{time}` in it stands for the time of the firing."""
+    """`{time}` in it stands for the time at which the schedule was due."""
     scope: dict[str, str] = {}
     with_env: dict[str, str] = {}
     """Further arguments of `live`, and the variable that holds each."""
@@ -111,7 +115,7 @@ class Schedule(Spec, frozen=True):
     timezone: Name = "UTC"
     run: ScheduledRun | None = None
     calibrate: Name | None = None
-    """The id or label of a labelled run, whose answers are put to the judge afresh."""
+    """The id or label of a labelled run, whose answers the judge scores again."""
     capture: Capture | None = None
     team: Name | None = None
 
@@ -164,11 +168,13 @@ Destination = Webhook | Slack | Email
 
 
 class Channel(Spec, frozen=True):
+    """Where alerts are sent, and which of them."""
+
     webhook: Webhook | None = None
     slack: Slack | None = None
     email: Email | None = None
     kinds: tuple[Kind, ...] = ()
-    """Unset, all."""
+    """The kinds of alert to send. Defaults to all."""
     suites: tuple[Name, ...] = ()
     labels: tuple[Name, ...] = ()
     """Patterns. With `suites`, they narrow the alerts that are about a suite or a run."""
@@ -184,7 +190,7 @@ class Channel(Spec, frozen=True):
 
 
 class Automation(Record, frozen=True):
-    """Every entry has its team filled in."""
+    """The registry's automation settings, with every entry's team filled in."""
 
     folder: Path = Path()
     repositories: tuple[Repository, ...] = ()
@@ -206,7 +212,7 @@ class Automation(Record, frozen=True):
         return next((each for each in named if team in (None, each.team)), None)
 
     def redacted(self, text: str) -> str:
-        """Errors of other programs may quote what they were given."""
+        """Replace each secret in `text` with its variable's name, since other programs' errors may quote them."""
         for name in sorted(self.variables, key=lambda name: -len(secret(name))):
             login = re.search(r"://[^/:@]*:([^/]+)@", secret(name))
             for value in filter(None, (secret(name), login and login[1])):

@@ -1,4 +1,4 @@
-"""A commit's status. Only a ship is a success."""
+"""Post commit statuses. Only a ship verdict is a success."""
 
 from seatrial.core.base import Record, digest
 from seatrial.history.results import report_of
@@ -30,7 +30,7 @@ class _PostStatus(BackgroundJob, frozen=True):
     run_id: str
 
     def perform(self, store: Store, registry: Registry, key: str) -> None:
-        """It says how things stand now, so a late attempt cannot put an old state over a newer one."""
+        """Post the current state, so that a late retry cannot overwrite a newer status with an older one."""
         check = self.check
         with store.db.lock(f"status {check.subject}", wait=True):
             if newest_of(store.db, check.subject) == self.run_id:
@@ -42,7 +42,7 @@ class _PostStatus(BackgroundJob, frozen=True):
 
 
 class PostRefusal(_PostStatus, frozen=True):
-    """For a commit whose run could not start."""
+    """Post an error status for a commit whose run could not start."""
 
     kind = "Refuse"
 
@@ -53,10 +53,12 @@ class PostRefusal(_PostStatus, frozen=True):
 
 
 class PostVerdict(_PostStatus, frozen=True):
+    """Post a run's progress or verdict as its commit's status."""
+
     kind = "Report"
 
     cases: int
-    """Of the whole suite."""
+    """The number of cases in the whole suite."""
     edited: int
     is_new: bool = False
     """Whether the earlier commit has no such suite."""

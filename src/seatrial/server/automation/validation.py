@@ -1,4 +1,4 @@
-"""All that would make a trigger or an alert fail later, found as the server starts."""
+"""Validate the registry's repositories, schedules and alerts when the server starts."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -18,6 +18,7 @@ AgentNames = Mapping[str, Mapping[str, Collection[str]]]
 
 
 def check_automation(store: Store, automation: Automation, agents: AgentNames, file: str) -> None:
+    """Raise an `InputError` that lists every setting that would make a trigger or an alert fail later."""
     require_team_extra()
     dashboard()
     for policy in {each.policy for repository in automation.repositories for each in repository.suites}:

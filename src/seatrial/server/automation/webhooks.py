@@ -1,4 +1,4 @@
-"""One POST. Its address may be a secret, so no error quotes it."""
+"""Post JSON, and sign it by the Standard Webhooks convention, which GitLab uses and our alerts follow."""
 
 import base64
 import hmac
@@ -20,13 +20,14 @@ class Refused(PlatformError):
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """One would turn the POST into a GET, and its answer would pass for a delivery."""
+    """Refuses redirects, which would turn the POST into a GET whose response looks like a delivery."""
 
     def redirect_request(self, *_: object) -> None:
         return None
 
 
 def post_json(receiver: str, url: str, body: bytes, headers: Mapping[str, str] = {}) -> None:
+    """Send one POST. Errors name `receiver` and never the URL, which may be a secret."""
     headers = {"Content-Type": "application/json", "User-Agent": "seatrial", **headers}
     try:
         build_opener(_NoRedirects).open(Request(url, body, headers), timeout=SECONDS).close()
@@ -39,6 +40,7 @@ def post_json(receiver: str, url: str, body: bytes, headers: Mapping[str, str] =
 
 
 def signing_key(secret: str) -> bytes:
+    """Return a secret's key bytes. Raises `ValueError` if a `whsec_` secret is empty or not base64."""
     if not secret.startswith(PREFIX):
         return secret.encode()
     if key := base64.b64decode(secret.removeprefix(PREFIX), validate=True):

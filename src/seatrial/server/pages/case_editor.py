@@ -1,4 +1,4 @@
-"""The form that adds and edits one case."""
+"""Serve the form that adds or edits one case."""
 
 from typing import Annotated
 
@@ -38,7 +38,7 @@ Posted = Annotated[FormData, Depends(_form_data)]
 
 @router.get("/cases/edit")
 def case_page(request: Request, caller: Viewer, suite: str, id: str = "", saved: bool = False) -> Response:
-    """With no `id`, for a new case."""
+    """Show a case's form, or an empty form if there is no `id`."""
     editor = caller.editor_of(suite)
     if not id:
         return _form_page(request, editor, suite, CaseForm(), "")
@@ -90,7 +90,7 @@ def _form_in(posted: FormData) -> CaseForm:
 def _conflict_page(
     request: Request, editor: CaseEditor, suite: str, form: CaseForm, version: str, error: Conflict
 ) -> Response:
-    """Keeps what was typed, and shows what a second save would overwrite."""
+    """Show the form as it was typed, with what a second save would overwrite."""
     book = editor.editable
     theirs = book.cases.get(form.fields["id"])
     if not (version and theirs):

@@ -1,4 +1,4 @@
-"""The lists of cases and of goldens that are due, and a case's history."""
+"""Serve the pages that list cases, goldens due for review, and a case's history."""
 
 from typing import Annotated
 
@@ -88,7 +88,7 @@ def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, o
 
 @router.post("/goldens/reviewed")
 def review_from_form(caller: Editor, suite: Field, case: Field = "", owner: Field = "") -> Response:
-    """With no `case`, all that are due."""
+    """Mark one golden as reviewed, or with no `case` all that are due."""
     book = caller.editor_of(suite).editable
     if case:
         goldens.mark_reviewed(caller.store, book, [case], caller.name)

@@ -1,4 +1,4 @@
-"""Two runs, and one case in both."""
+"""Serve the pages that compare two runs, and one case in both."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -43,7 +43,7 @@ def side_by_side_page(
     baseline_repeat: MaybeNumber = None,
     candidate_repeat: MaybeNumber = None,
 ) -> Response:
-    """Unless repeats are named, it pairs two trials with different outcomes where it can."""
+    """Show a case's trial from each run. Unless repeats are given, prefer a pair with different outcomes."""
     store = caller.store
     new = open_trial(store, store.find_run(candidate), case, candidate_repeat)
     old = open_trial(

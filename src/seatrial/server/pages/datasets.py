@@ -1,4 +1,4 @@
-"""The pages of datasets."""
+"""Serve the dataset pages."""
 
 from fastapi import APIRouter, Request, Response
 

@@ -1,4 +1,4 @@
-"""Trends, leaderboards and flaky cases."""
+"""Serve the trend, leaderboard and flaky-case pages."""
 
 from typing import Annotated
 
@@ -97,7 +97,7 @@ def _newest_suite(store: Store) -> str:
 
 
 def _trend_plots(trend: Trend) -> dict[str, list[Json]]:
-    """For each metric that some run measured."""
+    """Return plot data for each metric that some run measured."""
     return {
         metric: [
             {
@@ -120,7 +120,7 @@ def _trend_plots(trend: Trend) -> dict[str, list[Json]]:
 
 
 def _cost_plot(board: Leaderboard) -> list[Json]:
-    """An entry of unknown cost has no place in it."""
+    """Return plot data of cost against quality, without the entries whose cost is unknown."""
     return [
         {
             "x": entry.cost_usd,

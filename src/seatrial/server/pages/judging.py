@@ -1,4 +1,4 @@
-"""The review queue, and what its labels show about a judge."""
+"""Serve the review queue and the judge calibration page."""
 
 from typing import Annotated
 
@@ -22,7 +22,7 @@ router = APIRouter()
 def review_page(
     request: Request, caller: Viewer, run: str = "", item: str = "", done: str = "", every: bool = False
 ) -> Response:
-    """`done` is the question that was just labelled."""
+    """Show the next score to label. `done` is the item that was just labelled."""
     runs, chosen = _judged_runs(caller.store, run)
     items = review_queue_of(caller.store, chosen, every=every) if chosen else []
     return render(
@@ -73,6 +73,6 @@ def calibration_page(request: Request, caller: Viewer, run: str = "") -> Respons
 
 
 def _judged_runs(store: Store, reference: str) -> tuple[list[Run], Run | None]:
-    """The recent ones, and the one that is named or else the newest."""
+    """Return the recent judged runs, and the one that is named or else the newest."""
     runs = [each.run for each in store.list_runs(limit=MOST_ITEMS) if each.run.judge]
     return runs, store.find_run(reference) if reference else next(iter(runs), None)

@@ -1,4 +1,4 @@
-"""From a template to a response."""
+"""Render page templates, and serve the stylesheet and scripts."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -21,6 +21,7 @@ _FILES = {
 
 
 def asset(name: str) -> str:
+    """Return a static file's URL. It changes with the file, so browsers may cache it."""
     stat = _FILES[name].stat()
     return f"/static/{name}?v={stat.st_mtime_ns:x}-{stat.st_size:x}"
 
@@ -47,5 +48,5 @@ def render(connection: HTTPConnection, template: str, /, status: int = 200, **va
 
 
 def redirect(path: str) -> RedirectResponse:
-    """The answer to a form, so that reloading does not send it again."""
+    """Redirect after a form is posted, so that reloading does not post it again."""
     return RedirectResponse(path, 303)

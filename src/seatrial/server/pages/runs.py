@@ -1,4 +1,4 @@
-"""The list of runs, one run, and what can be done to one."""
+"""Serve the run pages, and the forms that start, cancel, resume and promote a run."""
 
 from typing import Literal
 

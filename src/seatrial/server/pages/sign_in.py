@@ -1,4 +1,4 @@
-"""Signing a browser in and out with a token."""
+"""Sign a browser in with a token, and out again."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A trial as a list of events, and the place where two trials part."""
+"""Turn a trial into a list of events, and find where two trials first differ."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ def events_of(trial: Trial, case: Case | None) -> list[Event]:
 
 
 def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Divergence | None:
-    """The first tool call that differs. Wording differs nearly always, so it counts only if no call does."""
+    """Find the first tool call that differs. Messages nearly always differ, so they count only if no call does."""
     for one, other in zip_longest(_calls(baseline), _calls(candidate)):
         if not (one and other):
             return Divergence("call", _place(one, baseline), _place(other, candidate))
@@ -65,7 +65,7 @@ def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Diverge
 
 
 def _place(event: Event | None, events: Sequence[Event]) -> int:
-    """A side with no such call parts at what it did after its last one."""
+    """Return the event's number or, for a missing call, that of the first reply or ending after the last call."""
     if event:
         return event.number
     last_call = max((each.number for each in events if each.kind == "tool"), default=-1)
@@ -74,7 +74,7 @@ def _place(event: Event | None, events: Sequence[Event]) -> int:
 
 
 def _calls(events: Sequence[Event]) -> list[Event]:
-    """Calls of one turn were parallel, so their order means nothing."""
+    """Return the tool calls, sorted within each turn, since calls of one turn ran in parallel."""
     calls = [(each.step.turn, _key_of_call(each), each) for each in events if isinstance(each.step, ToolCall)]
     return [each for *_, each in sorted(calls, key=lambda call: call[:2])]
 
@@ -118,7 +118,7 @@ def _event_fields(trace: Trace, case: Case | None) -> Iterator[_EventFields]:
 
 
 def _is_retold(trace: Trace) -> bool:
-    """An imported transcript's answer is its replies joined, which are shown already."""
+    """Return whether the answer only joins an imported transcript's replies, which are shown already."""
     calls = trace.model_calls
     said = {line for call in calls for line in call.text.split("\n\n")}
     return bool(calls) and all(map(_is_imported, calls)) and said.issuperset(trace.text.split("\n\n"))

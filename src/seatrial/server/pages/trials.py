@@ -1,4 +1,4 @@
-"""A run's trials, and one trial with its evidence."""
+"""Serve the list of a run's trials, and the page of one trial."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -46,14 +46,14 @@ class OpenedTrial:
         self.whole = partial(links.run, self.run.id, "body", case=result.case, repeat=result.repeat)
 
     def address(self, event: int | None = None) -> str:
-        """Of this trial; or of the page of it that holds `event`, scrolled to that."""
+        """Return this trial's URL, or with `event` the URL of that event on its page."""
         result, page = self.trial.result, (event or 0) // EVENTS_A_PAGE
         path = links.trial(self.run.id, result.case, result.repeat, page=page or None)
         return path if event is None else f"{path}#event-{event}"
 
 
 def open_trial(store: Store, run: Run, case: str, repeat: int | None, *, best: bool = False) -> OpenedTrial:
-    """With no `repeat`, the case's worst trial, or its `best`."""
+    """Load a trial for its page. With no `repeat`, choose the case's worst trial, or its `best`."""
     repeats = [row.result for row in current_page(store, run, case=case, limit=MOST_ITEMS)]
     repeats.sort(key=lambda each: each.repeat)
     if not repeats:
@@ -102,7 +102,7 @@ def trial_page(
 def whole_body(
     caller: Viewer, run: NamedRun, case: str, repeat: Number, event: Number, part: str = ""
 ) -> Response:
-    """One value of a trace in full, which the trial's page only begins."""
+    """Return one value of a trace in full. The trial's page shows only its start."""
     events = open_trial(caller.store, run, case, repeat).events
     for found in events[event : event + 1]:
         parts = found.parts | ({"Request": found.step.request} if isinstance(found.step, ModelCall) else {})

@@ -1,4 +1,4 @@
-"""What gates rest on: the promoted baselines, and the flaky cases that are set aside."""
+"""Routes for promoted baselines and quarantined flaky cases."""
 
 from seatrial.core.base import Name, Spec
 from seatrial.history.flaky import FlakyReport, examine, flakiness_of
@@ -22,7 +22,7 @@ class Release(Spec, frozen=True):
 def list_baselines(
     caller: Viewer, paging: Paging, suite: str | None = None, agent: str | None = None
 ) -> Page[Promotion]:
-    """The promoted run of each suite and agent."""
+    """List the promoted baseline of each suite and agent."""
     return paging.of(baselines.promoted(caller.store.db, suite, agent))
 
 
@@ -34,13 +34,13 @@ def promote_run(caller: Admin, run: str) -> Promotion:
 
 @router.get("/runs/{run}/flaky")
 def find_flaky_cases(caller: Viewer, run: NamedRun) -> FlakyReport:
-    """For a run with at least five repeats."""
+    """Find the flaky cases of a run, which needs at least five repeats."""
     return flakiness_of(caller.store, run)
 
 
 @router.post("/runs/{run}/quarantine")
 def quarantine_flaky_cases(caller: Editor, run: NamedRun) -> FlakyReport:
-    """Gates then set the run's flaky cases aside, except for safety."""
+    """Quarantine the run's flaky cases. Gates then ignore them, except for safety checks."""
     return examine(caller.store, run.id)
 
 

@@ -1,4 +1,4 @@
-"""The cases of registered suites, their history, and the review of their goldens."""
+"""Routes for the cases of registered suites, their history, and golden reviews."""
 
 from seatrial.authoring import goldens
 from seatrial.authoring.editor.editing import CaseRow, WrittenCase, row_of, written_case
@@ -16,23 +16,23 @@ class CaseEdit(Spec, frozen=True):
     case: dict[str, Json]
     """As in a suite file. It may name no code, file or server that the case does not already name."""
     version: Name | None = None
-    """Of the case as you read it. Unset, the case must be new."""
+    """The version of the case that you read. Leave it out only for a new case."""
 
 
 class Restoring(Spec, frozen=True):
     id: Name
     revision: Count
     version: Name | None = None
-    """Of the case as it is now. Unset, it must have been removed."""
+    """The case's current version. Leave it out only if the case was removed."""
 
 
 class FailedTrial(Spec, frozen=True):
     run: Name
     case: Name
     repeat: Count | None = None
-    """Unset, the first that failed."""
+    """Defaults to the first repeat that failed."""
     id: Name | None = None
-    """Of the new case."""
+    """The id of the new case."""
     contains: tuple[Name, ...] = ()
     forbidden_calls: tuple[Name, ...] = ()
     """These two add to the checks of the trial's case."""
@@ -59,7 +59,7 @@ class DuePage(Record, frozen=True):
 
 @router.get("/cases")
 def list_cases(caller: Viewer, paging: Paging, suite: str, search: str = "") -> Page[CaseRow]:
-    """The cases of a registered suite, but for held-out ones. `search` looks in ids, tags and inputs."""
+    """List a registered suite's cases, except held-out ones. `search` looks in ids, tags and inputs."""
     book = caller.editor_of(suite).editable
     return paging.of(book.search(search)).map(lambda case: row_of(book, case))
 
@@ -82,7 +82,7 @@ def remove_case(caller: Editor, suite: str, id: str, version: str) -> None:
 
 @router.get("/case/history")
 def list_case_revisions(caller: Viewer, paging: Paging, suite: str, id: str) -> Page[Revision]:
-    """The newest first."""
+    """List a case's revisions, newest first."""
     return paging.of(caller.editor_of(suite).history(id))
 
 
@@ -100,7 +100,7 @@ def add_case_from_trial(caller: Editor, suite: str, body: FailedTrial) -> Writte
 
 @router.get("/goldens")
 def list_due_goldens(caller: Viewer, paging: Paging, suite: str, owner: str | None = None) -> DuePage:
-    """The goldens that nobody has reviewed for 90 days, the oldest first."""
+    """List the goldens that nobody has reviewed for 90 days, oldest first."""
     due = goldens.due_goldens(caller.store, caller.editor_of(suite).editable, owner)
     page = paging.of(due.cases)
     return DuePage(page.items, page.next, due.held_out)

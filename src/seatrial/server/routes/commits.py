@@ -1,4 +1,4 @@
-"""Commits of registered repositories: announced by a webhook, or asked for."""
+"""Routes that evaluate commits of registered repositories, from a webhook or on request."""
 
 import asyncio
 from typing import Annotated
@@ -23,7 +23,7 @@ class CommitRequest(Spec, frozen=True):
     commit: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40}$", max_length=40)]
     """Its full id, so that what runs is what you have read."""
     branch: Annotated[str, msgspec.Meta(min_length=1, max_length=250)] | None = None
-    """What the run is labelled by. Unset, the protected branch."""
+    """The branch that the run is labelled with. Defaults to the protected branch."""
     pull_request: Annotated[int, msgspec.Meta(ge=1)] | None = None
     """For a fork's commit, the number of the pull or merge request that holds it."""
 
@@ -42,7 +42,7 @@ def evaluate_commit(caller: Editor, body: CommitRequest) -> CommitRequest:
 
 @_hooks.post("/hooks/{name:path}")
 async def receive_push(site: TheSite, name: str, request: Request) -> JSONResponse:
-    """The signature stands in for a token."""
+    """Receive a push webhook. Its signature authenticates it in place of a token."""
     repository, body = site.registry.automation.repository(name), await request.body()
     if not (repository and repository.team and forges.has_valid_signature(repository, request.headers, body)):
         raise HTTPException(401, "No registered repository has this name and this secret.")

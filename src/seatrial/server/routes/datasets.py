@@ -1,4 +1,4 @@
-"""Published versions of datasets."""
+"""Routes for published dataset versions."""
 
 from msgspec.structs import replace
 
@@ -28,32 +28,32 @@ class DiffPage(Record, frozen=True):
 
 @router.get("/datasets")
 def list_datasets(caller: Viewer, paging: Paging, name: str | None = None) -> Page[DatasetVersion]:
-    """Every version, by name and with the newest first."""
+    """List every dataset version, by name and then newest first."""
     return paging.of(versions_of(caller.store, name))
 
 
 @router.post("/datasets", status_code=201)
 def publish_dataset(caller: Editor, body: SuitePublication) -> DatasetVersion:
-    """Gives the newest version again if nothing has changed."""
+    """Publish a suite's cases as a new version. Returns the newest version if nothing has changed."""
     cases = datasets.own_cases(caller.editor_of(body.suite).editable)
     return datasets.publish(caller.store, body, cases, caller.name)
 
 
 @router.get("/datasets/{reference}")
 def get_dataset(caller: Viewer, reference: str) -> DatasetVersion:
-    """`name@3`, or `name` for the newest version."""
+    """Return a dataset version, given as `name@3`, or as `name` for the newest."""
     return find_version(caller.store, reference)
 
 
 @router.get("/datasets/{reference}/cases")
 def pull_dataset(caller: Viewer, paging: Paging, reference: str) -> Page[dict[str, Json]]:
-    """Refused for a held-out dataset."""
+    """List a version's cases. Refused for a held-out dataset."""
     return paging.of(open_cases(caller.store, reference)).map(as_written)
 
 
 @router.get("/datasets/{reference}/diff")
 def diff_datasets(caller: Viewer, paging: Paging, reference: str, since: str) -> DiffPage:
-    """What changed from the version `since` to this one. Only counts, if either is held out."""
+    """Return the changes from the version `since` to this one; only counts if either is held out."""
     diff = datasets.diff(caller.store, since, reference)
     page = paging.of(diff.cases)
     return DiffPage(replace(diff, cases=tuple(page.items)), page.next)

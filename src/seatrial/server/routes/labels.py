@@ -1,4 +1,4 @@
-"""People's labels, and what they show about a judge."""
+"""Routes for human labels and judge calibration."""
 
 from typing import Annotated
 
@@ -33,7 +33,7 @@ def list_review_queue(
     paging: Paging,
     every: Annotated[bool, Query(description="Every judged score, with any label that it has.")] = False,
 ) -> Page[ReviewItem]:
-    """The judged scores that wait for a person, as `seatrial review`."""
+    """List the judged scores that await a human label, as `seatrial review` does."""
     return paging.of(review_queue_of(caller.store, run, every=every))
 
 
@@ -45,7 +45,7 @@ def draw_sample(caller: Editor, run: NamedRun, body: Draw) -> list[ReviewItem]:
 
 @router.post("/runs/{run}/labels")
 def label_answers(caller: Editor, run: NamedRun, body: Labels) -> Report:
-    """All are stored or none, and the run is gated anew. With sign-in, `by` is always the token's name."""
+    """Store all the labels or none, and gate the run again. With sign-in, `by` is always the token's name."""
     rows = [replace(row, by=None) if caller.site.sign_in else row for row in body.labels]
     numbered = [(None, row) for row in rows]
     return as_report(give_labels(caller.store, run, numbered, caller.name)[1])
@@ -53,11 +53,11 @@ def label_answers(caller: Editor, run: NamedRun, body: Labels) -> Report:
 
 @router.delete("/runs/{run}/labels/{item}")
 def remove_label(caller: Editor, run: NamedRun, item: str) -> Report:
-    """`item` is the `id` that the review queue gives."""
+    """Remove a label. `item` is the `id` that the review queue gives."""
     return as_report(withdraw_label(caller.store, run, item))
 
 
 @router.get("/runs/{run}/calibration")
 def show_calibration(caller: Viewer, run: NamedRun) -> CalibrationReport:
-    """How the run's judge compares with people."""
+    """Compare the run's judge with human labels."""
     return calibration_of(caller.store, run)

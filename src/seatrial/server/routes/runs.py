@@ -1,4 +1,4 @@
-"""Runs: listing, starting and stopping them, and their verdicts."""
+"""Routes that list, start and stop runs, and return their verdicts."""
 
 from typing import Annotated
 
@@ -33,25 +33,25 @@ def list_runs(
     status: RunStatus | None = None,
     verdict: Decision | None = None,
 ) -> Page[PresentRun]:
-    """Newest first, with today's verdicts. `verdict` finds those that ended with it and still have it."""
+    """List runs, newest first, with current verdicts. `verdict` finds those that ended with it and still have it."""
     return page_of_runs(caller.store, paging, suite, agent, label, status, verdict)
 
 
 @router.post("/runs", status_code=201)
 def start_run(caller: Editor, body: RunRequest) -> Run:
-    """Answers once the run has begun. The WebSocket `/api/runs/{run}/live` gives its progress."""
+    """Start a run and return once it has begun. The WebSocket `/api/runs/{run}/live` gives its progress."""
     return starting.start_run(caller, body)
 
 
 @router.get("/runs/{run}")
 def show_run(caller: Viewer, run: NamedRun) -> Report:
-    """The verdict and figures of what is stored now, as `seatrial show`."""
+    """Return the run's current verdict and summary, as `seatrial show` does."""
     return report_of(caller.store, mark_if_killed(caller.store, run))
 
 
 @router.get("/runs/{run}/breakdown")
 def break_run_down(caller: Viewer, run: NamedRun) -> Breakdown:
-    """Its pass rates by tag and difficulty, the spread of its latency and cost, and its worst failures."""
+    """Return pass rates by tag and difficulty, the spread of latency and cost, and the worst failures."""
     return breakdown_of(caller.store, run)
 
 
@@ -63,13 +63,13 @@ def cancel_run(caller: Editor, run: NamedRun) -> Run:
 
 @router.post("/runs/{run}/resume")
 def resume_run(caller: Editor, run: NamedRun, body: Allowance) -> Run:
-    """Make the missing trials of a run that was cut short."""
+    """Run the missing trials of a run that was cut short."""
     return starting.resume_run(caller, run, body)
 
 
 @router.get("/runs/{run}/gate")
 def gate_run(caller: Viewer, run: NamedRun, baseline: Annotated[str | None, _BASELINE] = None) -> Report:
-    """As `seatrial gate`. With no baseline given, the run's own applies, or else the promoted one."""
+    """Gate the run, as `seatrial gate` does. The default baseline is the run's own, or else the promoted one."""
     if baseline is None:
         return gate_of(caller.store, run, None)
     found = _baseline(caller.store, run, baseline)
@@ -78,7 +78,7 @@ def gate_run(caller: Viewer, run: NamedRun, baseline: Annotated[str | None, _BAS
 
 @router.get("/runs/{run}/comparison")
 def compare_runs(caller: Viewer, run: NamedRun, baseline: Annotated[str, _BASELINE]) -> Comparison:
-    """As `seatrial compare`: only the rules that need both runs."""
+    """Compare the run with a baseline, as `seatrial compare` does. Only rules that need both runs apply."""
     return comparison_of(caller.store, _baseline(caller.store, run, baseline), run)
 
 

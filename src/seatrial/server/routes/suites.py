@@ -1,4 +1,4 @@
-"""Suites, and their runs over time and side by side."""
+"""Routes for suites, trends and leaderboards."""
 
 from typing import Annotated
 
@@ -24,12 +24,12 @@ class ListedSuite(Record, frozen=True):
     registered: bool
     """Whether it can be started over HTTP."""
     agents: list[str]
-    """Those that can be started in place of its own."""
+    """The registered agents that can run in place of the suite's own."""
 
 
 @router.get("/suites")
 def list_suites(caller: Viewer, paging: Paging) -> Page[ListedSuite]:
-    """Those that are registered or have runs, by name."""
+    """List the suites that are registered or have runs, by name."""
     registered = caller.suites
     suites = {name: ListedSuite(name, False, []) for name in suite_names(caller.store.db)}
     suites |= {name: ListedSuite(name, True, list(suite.agents)) for name, suite in registered.items()}
@@ -44,7 +44,7 @@ def show_trend(
     label: str | None = None,
     last: Annotated[int, Query(ge=1, le=1000)] = 30,
 ) -> Trend:
-    """As `seatrial trend`."""
+    """Return a suite's results over time, as `seatrial trend` does."""
     return trend_of(caller.store, suite, agent=agent, label=label, last=last)
 
 
@@ -54,5 +54,5 @@ def show_leaderboard(
     suite: _SuiteName = None,
     run: Annotated[list[str], Query(max_length=MOST_ENTRIES, description="Only these runs.")] = [],  # noqa: B006
 ) -> Leaderboard:
-    """As `seatrial leaderboard`."""
+    """Rank a suite's agents, as `seatrial leaderboard` does."""
     return leaderboard_of(caller.store, suite, run)

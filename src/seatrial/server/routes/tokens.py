@@ -1,4 +1,4 @@
-"""A team's tokens."""
+"""Routes that manage a team's access tokens."""
 
 from typing import Annotated
 
@@ -40,7 +40,7 @@ def list_tokens(caller: Admin, paging: Paging) -> Page[Token]:
 
 @router.post("/tokens", status_code=201)
 def create_token(caller: Admin, body: TokenRequest) -> NewToken:
-    """For the caller's own team."""
+    """Create a token for the caller's own team."""
     if not caller.site.sign_in:
         # Anyone on this machine can call here, and a token would outlast that.
         raise Conflict(

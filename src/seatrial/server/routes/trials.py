@@ -1,4 +1,4 @@
-"""A run's trials, listed and one by one."""
+"""Routes for a run's trials, and the WebSocket that streams its progress."""
 
 import asyncio
 from contextlib import suppress
@@ -28,14 +28,14 @@ _RECHECK_SECONDS = 1
 class TrialInFull(Record, frozen=True):
     trial: Trial
     case: Case | None
-    """As it was scored. Null for results that were made elsewhere."""
+    """The case as it was scored. Null for results that were made elsewhere."""
 
 
 @router.get("/runs/{run}/trials")
 def list_trials(
     caller: Viewer, run: NamedRun, paging: Paging, case: str | None = None, status: Status | None = None
 ) -> Page[TrialRow]:
-    """In the order in which they finished, without their traces."""
+    """List trials in the order in which they finished, without their traces."""
     return page_of_trials(caller.store, run, paging, case, status)
 
 
@@ -43,7 +43,7 @@ def list_trials(
 def show_trial(
     caller: Viewer, run: NamedRun, case: str, repeat: Annotated[int, Query(ge=0)] = 0
 ) -> TrialInFull:
-    """With its trace, its checks and its case."""
+    """Return one trial with its trace, its checks and its case."""
     store = caller.store
     trial = current_trial(store, run, store.trial(run.id, case, repeat))
     return TrialInFull(trial, store.case_of(run.id, case))
@@ -53,7 +53,7 @@ def show_trial(
 async def follow_run(
     caller: Viewer, socket: WebSocket, run: NamedRun, after: Annotated[int | None, Query(ge=0)] = None
 ) -> None:
-    """The first of its tasks to end gives the code to close with, or None if the client has gone."""
+    """Stream a run's progress. The first task to end gives the close code, or None if the client has gone."""
     await socket.accept()
     work = (
         _send_progress(socket, caller, run.id, after),
@@ -83,7 +83,7 @@ async def _send_progress(socket: WebSocket, caller: Caller, run_id: str, after: 
 
 
 async def _until_gone(socket: WebSocket) -> int | None:
-    """A client has nothing to say, so one that speaks is sent away."""
+    """Wait for the client to disconnect. Clients must not send messages, so one that does is disconnected."""
     message = await socket.receive()
     return None if message["type"] == "websocket.disconnect" else status.WS_1003_UNSUPPORTED_DATA
 
@@ -95,7 +95,7 @@ async def _until_revoked(socket: WebSocket) -> int | None:
 
 
 async def _watch_for_kill(caller: Caller, run: Run) -> int | None:
-    """The feed ends once the kill is recorded."""
+    """Mark the run as interrupted if its process is killed, which ends the stream."""
     while True:
         run = await asyncio.to_thread(mark_if_killed, caller.store, run)
         await asyncio.sleep(_RECHECK_SECONDS)

@@ -1,4 +1,4 @@
-"""Projects that are sent to the workers. These routes run the sender's code, in the workers' sandboxes."""
+"""Routes that submit projects to the workers, whose sandboxes then run the sender's code."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,14 +30,14 @@ async def _content(request: Request) -> bytes:
 def find_missing_parts(
     caller: Editor, body: Annotated[list[str], msgspec.Meta(max_length=1000)]
 ) -> list[str]:
-    """Those of these SHA-256 digests whose parts have yet to be sent."""
+    """Return those of the SHA-256 digests whose parts have not been uploaded yet."""
     _worker_queue(caller)
     return parts.missing(caller.store.artifacts, body)
 
 
 @router.put("/parts/{digest}")
 def put_part(caller: Editor, digest: str, content: Annotated[bytes, Depends(_content)]) -> None:
-    """One part of a packed project. The body is its bytes."""
+    """Upload one part of a packed project. The body is its bytes."""
     _worker_queue(caller)
     parts.put(caller.store.artifacts, digest, content)
 
@@ -51,21 +51,22 @@ def queue_run(caller: Editor, body: Submission) -> Run:
     return submit(caller.store, body.order, body.suite, body.agent)
 
 
+# The function's name is a published OpenAPI operation id.
 @router.get("/queue/{run}")
 def show_standing(caller: Viewer, run: NamedRun) -> QueuedRunStatus:
-    """A queued run's progress, warnings and counts of retries."""
+    """Return a queued run's progress, warnings and retry counts."""
     return _worker_queue(caller).status(caller.store, run)
 
 
 @router.get("/queue/{run}/evaluation")
 def show_evaluation(caller: Viewer, run: NamedRun) -> Evaluation:
-    """The verdict with every trial's result, from which a client writes its own reports."""
+    """Return the verdict with every trial's result, from which a client writes its own reports."""
     return evaluate(caller.store, run)
 
 
 @router.post("/queue/{run}/resume")
 def resume_queued_run(caller: Editor, run: NamedRun, body: RunOptions) -> Run:
-    """Make the missing trials of a queued run, from the project as it was sent."""
+    """Run the missing trials of a queued run, from the project as it was sent."""
     _worker_queue(caller)
     from seatrial.team.workers.submit import resume
 

@@ -1,1 +1,1 @@
-"""A team's whole stack on one machine."""
+"""Run a team's services, server and workers on one machine."""

@@ -1,4 +1,4 @@
-"""The stack's processes: each with a log, waited for as it starts, and stopped by its id."""
+"""Start the stack's processes with a log each, wait until they are ready, and stop them."""
 
 import os
 import signal
@@ -83,6 +83,7 @@ def free_ports(count: int) -> list[int]:
 
 
 def answers(port: int, path: str) -> bool:
+    """Return whether a GET of this path on a loopback port answers 200."""
     connection = HTTPConnection("127.0.0.1", port, timeout=10)
     try:
         connection.request("GET", path)

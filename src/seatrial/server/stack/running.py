@@ -30,7 +30,7 @@ def run_stack(
     serving: list[str],
     say: Callable[[str], None],
 ) -> None:
-    """Until a signal comes, or one of its processes ends. `serving` holds further arguments of `serve`."""
+    """Run the stack until a signal comes or one of its processes ends. `serving` holds more arguments of `serve`."""
     folder = (folder or _default_folder()).expanduser().absolute()
     withheld = (
         automation_of(read_spec(Path(registry), RegistryFile), Path(), "").variables if registry else set()
@@ -55,8 +55,8 @@ def run_stack(
             _started([_ours("server", arguments, variables, own)], folder)
         )
         variables = {name: value for name, value in variables.items() if name not in withheld}
-        fleet = [_ours(f"worker-{at}", ["worker"], variables, each) for at, each in enumerate(others, 1)]
-        running += stack.enter_context(_started(fleet, folder))
+        programs = [_ours(f"worker-{at}", ["worker"], variables, each) for at, each in enumerate(others, 1)]
+        running += stack.enter_context(_started(programs, folder))
         say(
             f"The stack is up at {url}, with metrics at http://127.0.0.1:{own}/metrics and logs in {folder}/logs"
         )
@@ -69,7 +69,7 @@ def run_stack(
 
 
 def _monitor_port() -> int | None:
-    """The server's, where the operator has fixed one for a scraper."""
+    """Return the server's monitoring port, if the operator has fixed one for a scraper."""
     if not (address := os.environ.get(monitor.VARIABLE, "").strip()):
         return None
     host, _, port = address.rpartition(":")
@@ -81,7 +81,10 @@ def _monitor_port() -> int | None:
 
 
 def _default_folder() -> Path:
-    """Outside any project, whose agents could read it. Root's home is closed to PostgreSQL's user."""
+    """Return a data folder outside any project, whose agents could read it.
+
+    Root's home is not used, because PostgreSQL's user cannot enter it.
+    """
     data = "/var/lib" if os.geteuid() == 0 else os.environ.get("XDG_DATA_HOME") or "~/.local/share"
     return Path(data, "seatrial", "stack")
 
@@ -128,7 +131,7 @@ def _started(programs: Sequence[Program], folder: Path) -> Iterator[list[Process
 
 
 def _stop(processes: Sequence[Process]) -> None:
-    """A further signal is passed on, which has the workers drop their trials. It never cuts the stopping short."""
+    """Stop the processes. A further signal is forwarded, so workers drop their trials, but shutdown still completes."""
 
     def ask(*_: object) -> None:
         for process in processes:

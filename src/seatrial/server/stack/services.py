@@ -1,4 +1,4 @@
-"""PostgreSQL, Redis and MinIO, from the programs that are installed. Each gets a password and a loopback port."""
+"""Configure the installed PostgreSQL, Redis and MinIO, each with a password and a loopback port."""
 
 import os
 import pwd
@@ -109,7 +109,7 @@ class Services:
 
 
 def _installed() -> dict[str, str]:
-    """Debian keeps PostgreSQL's server off the PATH."""
+    """Find the services' programs. Debian keeps PostgreSQL's server off the PATH."""
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     path = os.pathsep.join([os.environ.get("PATH", ""), *debian])
     found = {name: shutil.which(name, path=path) for name in ("postgres", "redis-server", "minio")}

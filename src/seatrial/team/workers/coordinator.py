@@ -1,4 +1,4 @@
-"""What a run does when it has no work out: more trials, or its verdict. Only the store is consulted."""
+"""Queue more trials for a run that has none outstanding, or record its verdict. Reads only the store."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,12 +17,12 @@ from seatrial.verdict.evaluate import finalize_run
 
 
 def baseline_run_id(run_id: str) -> str:
-    """Of the baseline that runs beside this run. It is the same however often the run is set up."""
+    """Return the id of the baseline that runs alongside this run. Every setup gets the same id."""
     return digest([run_id, "baseline"])[:12]
 
 
 def ensure_run(store: Store, run_id: str, suite: str, agent: str, label: str | None = None) -> Run:
-    """Put a run with no cases in the store, unless the run is there already."""
+    """Return the run with this id, creating it with no cases if it is not in the store."""
     with suppress(NotFound):
         if (found := store.find_run(run_id)).id == run_id:
             return found
@@ -32,7 +32,7 @@ def ensure_run(store: Store, run_id: str, suite: str, agent: str, label: str | N
 
 
 def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | None:
-    """Gives the ticket if this ended its run, as a `failure` always does."""
+    """Queue an idle run's next trials, or end it. Returns the queued run if it ended, as a `failure` forces."""
     if (queued := run_queue.find_idle(store.db, key)) is None:
         return None
     store = store.of_team(queued.team)

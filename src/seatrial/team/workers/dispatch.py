@@ -1,4 +1,4 @@
-"""Procrastinate, taught to outlast a restart of PostgreSQL and to take only the jobs that there is room for."""
+"""Extend Procrastinate to survive a PostgreSQL restart, and to fetch only jobs that the worker has room for."""
 
 import asyncio
 from collections import Counter
@@ -20,12 +20,12 @@ from seatrial.team.workers.slots import Slots
 T = TypeVar("T")
 
 QUEUE_LIMITS = {STARTS: 2, COORDINATION: 2}
-"""Jobs at once, of each queue but that of trials."""
+"""The most jobs at once from each queue. Slots limit the queue of trials."""
 _POLL_SECONDS = 2
 
 
 class Connector(PsycopgConnector):
-    """Left to itself, a worker stops at the first query that fails."""
+    """Retries queries during an outage. Procrastinate's own connector stops the worker at the first failure."""
 
     outages = 0
 
@@ -57,6 +57,8 @@ class Connector(PsycopgConnector):
 
 
 class Dispatcher(JobManager):
+    """Fetches jobs only from the queues that have room, and tracks the jobs that this worker holds."""
+
     def __init__(self, connector: Connector, slots: Slots) -> None:
         super().__init__(connector)
         self._connector, self._slots = connector, slots
@@ -65,7 +67,7 @@ class Dispatcher(JobManager):
         self.drained = asyncio.Event()
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
-        """Waits for a job; or, if the worker is draining, until it holds none."""
+        """Wait for a job. If the worker is draining, wait until it holds no job and return None."""
         slots = self._slots
         while not slots.draining:
             slots.changed.clear()
@@ -110,7 +112,7 @@ class Dispatcher(JobManager):
             self._slots.changed.set()
 
     async def _requeue_unknown_jobs(self, worker_id: int) -> None:
-        """A job may have been given to this worker in an answer that never arrived."""
+        """After an outage, requeue jobs that were assigned to this worker in a reply that never arrived."""
         if self._outages_seen != self._connector.outages:
             self._outages_seen, known = self._connector.outages, set(self._held)
             for job in await self.list_jobs_async(status="doing", worker_id=worker_id):

@@ -1,4 +1,4 @@
-"""The process that makes one run's trials on a worker. It stops, saving what it has, when the worker hangs up."""
+"""Run one run's trials in a child process of a worker. When the worker disconnects, save them and exit."""
 
 import asyncio
 import os
@@ -80,7 +80,7 @@ class _Host:
         self._trials.add(session, trial)
 
     def _refuse(self, number: int, error: SeatrialError) -> None:
-        """An outage is no reason to stop the run. It ends this process, and the batch is tried again."""
+        """Reply that the run must stop. An outage is raised instead: this process ends and the batch is retried."""
         if is_outage(error):
             raise error
         self._reply(Reply(number, Stop.of(error)))

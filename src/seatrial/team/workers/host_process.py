@@ -1,4 +1,4 @@
-"""A worker's handle on the process that hosts a run: it starts it, asks it for trials, and ends it."""
+"""Start and stop the process that hosts a run, and exchange lines of JSON with it."""
 
 import asyncio
 import itertools
@@ -16,7 +16,7 @@ from seatrial.team.workers.run_queue import QueuedRun
 
 
 class HostConfig(msgspec.Struct, frozen=True, array_like=True):
-    """The first line that a host is sent."""
+    """The first message to a host: which queued run it serves, and how many trials at once."""
 
     team: str
     run_id: str
@@ -44,11 +44,12 @@ read_reply = msgspec.json.Decoder(Reply).decode
 
 
 def line(message: HostConfig | Request | Reply) -> bytes:
+    """Encode a message as one line of JSON."""
     return msgspec.json.encode(message) + b"\n"
 
 
 class HostProcess:
-    """Its process starts when it is made. An answer of None means that the process has ended."""
+    """A worker's handle on a host process, which starts at once. A reply of None means that it has ended."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.free_slots = 0
@@ -64,12 +65,12 @@ class HostProcess:
         self.ended = asyncio.create_task(self._live(variables))
 
     def assign(self, queued: QueuedRun, concurrency: int) -> None:
-        """Once, before anything else."""
+        """Tell the host which run it serves. Call it once, before any other method."""
         self.free_slots = concurrency
         self._send(line(HostConfig(queued.team, queued.run_id, queued.key, concurrency)))
 
     def ask(self, trial: Turn | None) -> "asyncio.Future[Reply | None]":
-        """Only once it is ready."""
+        """Request one trial, or with None a save of all finished trials. The host must be `ready`."""
         answer: asyncio.Future[Reply | None] = asyncio.Future()
         if self.ended.done():
             answer.set_result(None)
@@ -79,12 +80,12 @@ class HostProcess:
         return answer
 
     def halt(self) -> None:
-        """It is to get no further trial, and closes once those under way have had their grace."""
+        """Start no further trial, and close after a grace period for those under way."""
         self.halted = True
         asyncio.get_running_loop().call_later(GRACE_SECONDS, self.close)
 
     def close(self) -> None:
-        """Trials under way are dropped, and finished ones are saved."""
+        """Stop the host. It drops the trials under way and saves the finished ones."""
         self.closed = True
         self._hung_up.set()
 

@@ -1,4 +1,4 @@
-"""The job queue, which lives in the store's PostgreSQL database."""
+"""Set up the Procrastinate job queue and its companion tables in the store's PostgreSQL database."""
 
 from typing import Any
 
@@ -14,16 +14,17 @@ from seatrial.store.database import Database
 from seatrial.store.schema import AnyText, runs
 
 TRIALS, STARTS, COORDINATION = "trials", "starts", "steering"
-"""The queues. A worker keeps room for each, so that no kind of job waits behind another."""
+"""The stored names of the queues. A worker keeps room for each, so that no kind of job waits behind another."""
 
 app = procrastinate.App(connector=procrastinate.PsycopgConnector())
-"""Holds the tasks. Only a worker connects it: everyone else goes through `defer`."""
+"""Holds the tasks. Only a worker connects it: other processes enqueue through `defer`."""
 
 _deferring = JobManager(procrastinate.SyncPsycopgConnector())
 
 metadata = sa.MetaData()
 
-# One for each run that was given to the workers. A resume replaces it, which voids the old one's jobs.
+# One row for each submitted run. Resuming replaces the row, which voids the old row's jobs.
+# Results are not kept here, but in the store's own tables.
 # It holds what a resume needs, so it lasts until its run is pruned.
 queued_runs = sa.Table(
     "queue_tickets",
@@ -45,11 +46,12 @@ queued_runs = sa.Table(
     sa.Index("queue_tickets_open", "key", postgresql_where=sa.text("NOT ended")),
 )
 
-# The work that a run is waiting for. A row goes once its trials are in the store.
+# The work that a run is waiting for. A row is deleted once its trials are in the store.
 batches = sa.Table(
     "queue_batches",
     metadata,
     sa.Column("key", sa.BigInteger, primary_key=True),
+    # The key of its queued run.
     sa.Column("ticket", sa.ForeignKey(queued_runs.c.key, ondelete="CASCADE"), nullable=False, index=True),
     sa.Column("trials", sa.LargeBinary, nullable=False),
     sa.Column("size", sa.Integer, nullable=False),
@@ -58,6 +60,7 @@ batches = sa.Table(
 
 
 def has_queue(db: Database) -> bool:
+    """Return whether the queue's tables exist."""
     if db.file:
         return False
     with db.read() as connection:
@@ -65,6 +68,7 @@ def has_queue(db: Database) -> bool:
 
 
 def prepare_queue(db: Database) -> None:
+    """Create the queue's tables if they are missing. Raises `InputError` for a SQLite store."""
     if db.file:
         raise InputError(
             f"Workers share a PostgreSQL store, and {db.name} is a file. Set SEATRIAL_STORE to "

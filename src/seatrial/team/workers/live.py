@@ -1,4 +1,4 @@
-"""Progress and counts in Redis. Nothing depends on them, so a Redis that is away is only logged."""
+"""Publish runs' progress and counters in Redis. No result depends on them, so an outage is only logged."""
 
 import asyncio
 import math
@@ -43,7 +43,7 @@ def run_key(team: str, run_id: str) -> str:
 
 
 class RedisClient:
-    """Does nothing unless SEATRIAL_REDIS is set. It belongs to one event loop."""
+    """A client for one event loop. It does nothing unless SEATRIAL_REDIS is set."""
 
     def __init__(self) -> None:
         self._client: redis.Redis | None = None
@@ -62,7 +62,7 @@ class RedisClient:
             await self._client.aclose()
 
     async def report(self, team: str, run_id: str, totals: Totals | None = None, **counts: int) -> None:
-        """Add to a run's counts, and wake whoever follows it."""
+        """Update a run's totals, add to its counters, and notify subscribers."""
         made = totals.total + totals.reruns if totals else 0
         added = [part for pair in counts.items() for part in pair]
         await self.evaluate(
@@ -70,6 +70,7 @@ class RedisClient:
         )
 
     async def read(self, team: str, run_id: str) -> tuple[Totals | None, Counts | None]:
+        """Return a run's latest totals and its counters, or None for each without Redis."""
         found = await self.evaluate(_READ, [run_key(team, run_id)], "totals", *Counts.__struct_fields__)
         if found is None:
             return None, None
@@ -80,7 +81,7 @@ class RedisClient:
     async def changes(
         self, team: str, run_id: str, seconds: float
     ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Gives a function that waits for the run's next report, for so many seconds at most."""
+        """Yield a function that waits up to `seconds` for the run's next report."""
         if self._client is None:
             yield lambda: asyncio.sleep(seconds)
             return
@@ -99,7 +100,7 @@ class RedisClient:
             yield wait
 
     async def evaluate(self, script: str, keys: Sequence[str], *arguments: Any) -> Any:
-        """The script's result, or None without Redis."""
+        """Run a Lua script and return its result, or None if Redis is unset or unreachable."""
         if self._client is None or monotonic() < self._retry_at:
             return None
         try:

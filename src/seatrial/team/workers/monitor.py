@@ -1,4 +1,4 @@
-"""Health checks and metrics, on a port of their own that need not be public."""
+"""Serve health checks and metrics on a separate port, which need not be public."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ _log = logging.getLogger("seatrial.monitor")
 
 
 class _Probe:
-    """A client may retry a dead service for minutes, so a check that still hangs is not started again."""
+    """Runs a check in a thread. One that hangs is not restarted, since a client may retry for minutes."""
 
     def __init__(self, check: Callable[[], object]) -> None:
         self._check = check
@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def monitored(store: Store, *collectors: "Collector") -> Iterator[None]:
-    """Enter it in the event loop whose life is the process's health. Does nothing unless the variable is set."""
+    """Serve the checks if SEATRIAL_MONITOR is set. Enter it in the event loop that `/health` should watch."""
     if not (address := os.environ.get(VARIABLE, "").strip()):
         yield
         return

@@ -1,4 +1,4 @@
-"""Telling a service that is away from a fault that waiting will not mend."""
+"""Detect outages of PostgreSQL and the object store, and retry through them."""
 
 import asyncio
 import logging
@@ -39,7 +39,7 @@ _SERVER = {
 
 
 def with_timeouts(database: str) -> str:
-    """Settings in the URL itself win."""
+    """Return the database URL with keepalive and timeout settings. Those already in the URL take precedence."""
     url = sa.make_url(database)
     options = " ".join(f"-c{name}={value}" for name, value in _SERVER.items())
     url = url.set(drivername="postgresql", query={**_CLIENT, "options": options, **url.query})
@@ -48,6 +48,7 @@ def with_timeouts(database: str) -> str:
 
 
 def is_outage(error: BaseException) -> bool:
+    """Return whether the error comes from an unreachable service, so that a retry may succeed."""
     cause = error.__cause__
     if isinstance(cause, sa.exc.DBAPIError):
         return cause.connection_invalidated or isinstance(cause, sa.exc.OperationalError)
@@ -55,19 +56,19 @@ def is_outage(error: BaseException) -> bool:
 
 
 def warn_unreachable(service: str, cause: BaseException | None) -> None:
-    """Not too often, since every job meets the same outage."""
+    """Log an outage at most once in a while for each service, since every job meets the same one."""
     if time.monotonic() >= _quiet_until.get(service, 0):
         _quiet_until[service] = time.monotonic() + _QUIET_SECONDS
         log.warning("Cannot reach %s: %s", service, str(cause).partition("\n")[0])
 
 
 async def retry_in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """`persistently` for blocking work, which runs in a thread."""
+    """Run blocking `work` in a thread, with the retries of `retry_during_outage`."""
     return await retry_during_outage(lambda: asyncio.to_thread(work, *args, **kwargs))
 
 
 async def retry_during_outage(work: Callable[[], Awaitable[T]]) -> T:
-    """Do it again for as long as the store is away. It must be safe to repeat."""
+    """Retry `work` for up to ten minutes while the store is unreachable. It must be idempotent."""
     give_up_at = time.monotonic() + _RETRY_SECONDS
     while True:
         try:

@@ -1,4 +1,4 @@
-"""What is asked of the workers, and why they may stop short of it."""
+"""Define what is submitted to the workers, and the status that the API reports for a queued run."""
 
 from typing import Literal
 
@@ -13,6 +13,8 @@ PRIORITIES: dict[Priority, int] = {"high": 1, "normal": 0, "low": -1}
 
 
 class Order(Record, frozen=True):
+    """A request to run a packed project."""
+
     project: str
     """The digest of the packed project."""
     options: RunOptions = RunOptions()
@@ -20,6 +22,8 @@ class Order(Record, frozen=True):
 
 
 class Submission(Record, frozen=True):
+    """A request to run a project, with the names to list the run under."""
+
     order: Order
     suite: Name
     """With `agent`, what the run is listed under while it waits."""
@@ -27,10 +31,10 @@ class Submission(Record, frozen=True):
 
 
 class Stop(Record, frozen=True):
-    """An error that ends a run, on its way between processes."""
+    """The error that ended a run, in a form that can be stored and sent between processes."""
 
     kind: Literal["limit", "input", "platform"]
-    """After a limit or a cancel, the run is gated as it stands."""
+    """After a limit or a cancel, the run is gated on the trials that it has."""
     problems: tuple[Problem, ...]
 
     @classmethod
@@ -47,22 +51,24 @@ class Stop(Record, frozen=True):
 
 
 class Counts(Record, frozen=True):
-    """Since Redis last lost its data."""
+    """Errors and retries of a run, counted since Redis last lost its data."""
 
     batch_errors: int = 0
-    """Batches that a fault of the platform cut short."""
+    """Batches that a platform failure cut short."""
     batch_retries: int = 0
-    """Batches that were taken up again, after such a fault or from a lost worker."""
+    """Batches that were retried, after a platform failure or a lost worker."""
     call_retries: int = 0
     """Model calls that were sent again."""
 
 
 class QueuedRunStatus(Record, frozen=True):
+    """The progress of a run that was submitted to the workers."""
+
     run: Run
     begun: bool
     """Whether a worker has set it up."""
     ended: bool
-    """Its verdict, if it has one, is recorded by then."""
+    """Whether it has ended. Any verdict is recorded by then."""
     stop: Stop | None
     notes: list[str]
     """What a terminal would have shown: the estimate, and warnings."""

@@ -1,4 +1,4 @@
-"""`run --remote`: send a project to a team's server, and follow its run to the verdict."""
+"""Send a project to a team's server and follow its run to the verdict, for `run --remote`."""
 
 import asyncio
 import os
@@ -38,7 +38,7 @@ async def run_remotely(
     resume: str | None,
     progress: ProgressDisplay,
 ) -> Evaluation:
-    """Being cancelled, as by Ctrl-C, cancels the run."""
+    """Submit or resume a run and return its evaluation. Cancelling this task, as Ctrl-C does, cancels the run."""
     async with aiohttp.ClientSession(timeout=_TIMEOUT, headers=_credentials(), trust_env=True) as session:
         server = _Server(session, url)
         if resume:
@@ -102,7 +102,7 @@ class _Server:
         raise (PlatformError if status >= 500 or status == 429 else InputError)(message)
 
     async def get_with_retries(self, path: str, kind: type[T]) -> T:
-        """The run goes on while the server restarts, so its follower waits."""
+        """GET a path, retrying while the server is unreachable, since the run continues through a restart."""
         give_up_at = monotonic() + _RETRY_SECONDS
         while True:
             try:

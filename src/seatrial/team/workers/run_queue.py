@@ -1,4 +1,4 @@
-"""Each queued run's outstanding work. Every change is one transaction with its jobs, and is safe to repeat."""
+"""Track each queued run's outstanding batches. Each change is idempotent, and commits with the jobs it enqueues."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from seatrial.team.workers.job_queue import COORDINATION, STARTS, TRIALS, batche
 from seatrial.team.workers.records import PRIORITIES, Order, Stop
 
 SILENT_SECONDS = 15
-"""A worker that has not been heard from for this long is taken for dead."""
+"""A worker with no heartbeat for this long counts as dead."""
 LIVE_WORKERS = sa.literal_column(
     f"(SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - interval '{SILENT_SECONDS} s')",
     sa.Integer,
@@ -38,7 +38,7 @@ _KEEP_BATCH = sa.text("""
 
 
 class QueuedRun(Record, frozen=True):
-    """A run's place in the queue."""
+    """A submitted run's request and its state in the queue."""
 
     key: int
     team: str
@@ -59,6 +59,7 @@ class Batch(Record, frozen=True):
 
 
 def enqueue(connection: sa.Connection, team: str, run_id: str, order: Order) -> None:
+    """Add a run to the queue, with a first batch that sets it up. Raises `Conflict` if it is still queued."""
     connection.execute(queued_runs.delete().filter_by(team=team, run_id=run_id, ended=True))
     insert = postgresql.insert(queued_runs).on_conflict_do_nothing().returning(queued_runs)
     row = connection.execute(insert, {"team": team, "run_id": run_id, "order": codec.encode(order)}).first()
@@ -68,26 +69,28 @@ def enqueue(connection: sa.Connection, team: str, run_id: str, order: Order) -> 
 
 
 def find(db: Database, run_id: str) -> QueuedRun | None:
+    """Return the queue's entry for a run of this team, if the run was submitted."""
     with db.once() as connection:
         row = connection.execute(queued_runs.select().filter_by(team=db.team, run_id=run_id)).first()
     return _queued_run(row) if row else None
 
 
 def begin(db: Database, key: int, budget: Budget) -> None:
+    """Record that the run is set up, which starts its time limit."""
     values = {"budget": codec.encode(budget), "begun_at": sa.func.now()}
     with db.write() as connection:
         connection.execute(queued_runs.update().filter_by(key=key).values(values))
 
 
 def note(db: Database, key: int, message: str) -> None:
-    """Several workers may have the same to say, and it is kept once."""
+    """Add a message for whoever follows the run. Several workers may send the same one, and it is kept once."""
     with _locked(db, key) as (connection, queued):
         if queued and message not in queued.notes and len(queued.notes) < _MOST_NOTES:
             connection.execute(queued_runs.update().filter_by(key=key).values(notes=[*queued.notes, message]))
 
 
 def find_idle(db: Database, key: int) -> QueuedRun | None:
-    """The ticket, if its run is open and has no work out."""
+    """Return the queued run if it has not ended and has no outstanding batch."""
     with _locked(db, key) as (connection, queued):
         return queued if queued and not _has_work(connection, key) else None
 
@@ -105,16 +108,16 @@ def queue_trials(db: Database, key: int, trials: Sequence[Turn]) -> None:
 
 
 def take(db: Database, key: int) -> Batch | None:
-    """None if the batch is done, or its run was stopped before anyone took it."""
+    """Mark a batch as taken and return it. None if it is done, or its run was stopped before anyone took it."""
     query = (
         sa.select(queued_runs, batches.c.trials, batches.c.taken).join(batches).where(batches.c.key == key)
     )
-    its = sa.select(batches.c.ticket).filter_by(key=key).scalar_subquery()
+    run_key = sa.select(batches.c.ticket).filter_by(key=key).scalar_subquery()
     busy = sa.exists().where(batches.c.ticket == queued_runs.c.key, batches.c.taken)
     with db.write() as connection:
         # Waiting for a worker is no stall.
         connection.execute(
-            queued_runs.update().where(queued_runs.c.key == its, ~busy).values(moved_at=sa.func.now())
+            queued_runs.update().where(queued_runs.c.key == run_key, ~busy).values(moved_at=sa.func.now())
         )
         row = connection.execute(query.with_for_update(of=batches)).first()
         if row is None:
@@ -124,7 +127,7 @@ def take(db: Database, key: int) -> Batch | None:
 
 
 def may_keep_batch(db: Database, key: int) -> bool:
-    """Whether a worker that is getting through a batch of this ticket would help nobody by handing the rest back.
+    """Return whether a worker should keep the rest of its batch, since requeueing it would help nobody.
 
     That is so while idle workers have other batches of the run to take, and no other run is waiting.
     """
@@ -133,7 +136,7 @@ def may_keep_batch(db: Database, key: int) -> bool:
 
 
 def requeue_trials(db: Database, batch: Batch, kept: Sequence[Turn], rest: Sequence[Turn]) -> None:
-    """Leave `rest` to others. It goes in halves, so that slow trials soon spread over the whole fleet."""
+    """Requeue `rest` for other workers. It is split in two, so that slow trials soon spread over all workers."""
     with _locked(db, batch.queued.key) as (connection, queued):
         untouched = batches.update().filter_by(key=batch.key, size=len(batch.trials))
         if queued and connection.execute(untouched.values(_batch_values(kept))).rowcount and not queued.stop:
@@ -141,16 +144,17 @@ def requeue_trials(db: Database, batch: Batch, kept: Sequence[Turn], rest: Seque
 
 
 def finish(db: Database, batch: Batch) -> None:
+    """Delete a finished batch, and advance its run if it was the last."""
     key = batch.queued.key
     with db.write() as connection:
-        # This takes the ticket's lock, so that of two last batches one sees the other gone.
+        # This locks the queued run, so that of two last batches one sees the other gone.
         connection.execute(queued_runs.update().filter_by(key=key).values(moved_at=sa.func.now()))
         if connection.execute(batches.delete().filter_by(key=batch.key)).rowcount:
             _advance_if_idle(connection, key)
 
 
 def stop(db: Database, key: int, why: Stop) -> None:
-    """The first reason stands. The run ends once the workers that hold its batches have saved their trials."""
+    """Stop a run, keeping the first reason given. It ends once the workers with its batches have saved their trials."""
     with _locked(db, key) as (connection, queued):
         if queued and not queued.stop:
             connection.execute(queued_runs.update().filter_by(key=key).values(stop=codec.encode(why)))
@@ -159,6 +163,7 @@ def stop(db: Database, key: int, why: Stop) -> None:
 
 
 def close(db: Database, key: int, why: Stop | None) -> None:
+    """Mark a queued run as ended."""
     with _locked(db, key) as (connection, queued):
         if queued:
             values = {"ended": True, "stop": why and codec.encode(why)}
@@ -166,7 +171,7 @@ def close(db: Database, key: int, why: Stop | None) -> None:
 
 
 def active(db: Database, keys: Sequence[int]) -> set[int]:
-    """Those of these tickets whose runs still want trials."""
+    """Return the keys of those queued runs that have neither ended nor been stopped."""
     query = sa.select(queued_runs.c.key).where(
         queued_runs.c.key.in_(keys), ~queued_runs.c.ended, queued_runs.c.stop.is_(None)
     )
@@ -175,13 +180,13 @@ def active(db: Database, keys: Sequence[int]) -> set[int]:
 
 
 def live_workers(connection: sa.Connection) -> int:
-    """At least 1."""
+    """Return the number of workers with a recent heartbeat, or 1 if there is none."""
     return connection.scalar(sa.select(LIVE_WORKERS)) or 1
 
 
 @contextmanager
 def _locked(db: Database, key: int) -> Iterator[tuple[sa.Connection, QueuedRun | None]]:
-    """With None for a ticket that has ended."""
+    """Lock a queued run in a transaction. Yields None for the run if it has ended."""
     with db.write() as connection:
         row = connection.execute(
             queued_runs.select().filter_by(key=key, ended=False).with_for_update()
@@ -201,7 +206,7 @@ def _has_work(connection: sa.Connection, key: int) -> bool:
 
 
 def _advance_if_idle(connection: sa.Connection, key: int) -> None:
-    """Have the run steered, if that was its last batch."""
+    """Enqueue the job that advances the run, if it has no batch left."""
     if not _has_work(connection, key):
         defer(connection, "advance", {"ticket": key}, queue=COORDINATION)
 

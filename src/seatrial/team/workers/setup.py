@@ -1,4 +1,4 @@
-"""A queued run's sessions: set up by the first worker as a laptop would, and joined by the rest."""
+"""Open a queued run's sessions. The first worker sets the run up as a local run would, and the others join it."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -19,11 +19,11 @@ from seatrial.team.workers.run_queue import QueuedRun
 
 
 class RunSuperseded(Exception):
-    """The run moved on while this worker was out of touch."""
+    """The run was set up, resumed or ended elsewhere while this worker was disconnected."""
 
 
 class BufferedNotes(ProgressListener):
-    """Keeps what is said until `send`, since it is said where nothing may block or fail."""
+    """Buffers progress messages until `send`, since they come from code that must not block or fail."""
 
     def __init__(self, db: Database, queued: int) -> None:
         self._db, self._queued_run = db, queued
@@ -70,6 +70,7 @@ async def begin_run(
 async def join_run(
     stack: AsyncExitStack, store: Store, queued: QueuedRun, concurrency: int, notes: BufferedNotes
 ) -> tuple[list[Session], Spending]:
+    """Open the sessions of a run that is already set up."""
     sessions = await _sessions(stack, store, queued, concurrency)
     _resume(store, sessions, store.find_run(queued.run_id))
     return sessions, await _start(sessions, notes)

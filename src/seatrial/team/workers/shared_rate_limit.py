@@ -1,4 +1,4 @@
-"""One provider's configured rate limits, kept by all workers together."""
+"""Enforce a provider's configured rate limits across all workers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,7 @@ from seatrial.providers.limiter import SHARE, Hold
 from seatrial.providers.upstream import Provider
 from seatrial.team.workers.live import RedisClient
 
-# Each key holds the moment from which its allowance is free. A call books the next moment at which all are.
+# Each key holds the time at which its limit next has room. A call reserves the first time at which all do.
 _RESERVE = """
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -24,7 +24,7 @@ return tostring(start - now)
 
 
 class SharedRateLimit:
-    """Without Redis, each worker keeps to an equal share."""
+    """Reserves a time for each model call in Redis. Without Redis, each worker keeps to an equal share."""
 
     def __init__(self, provider: Provider, live: RedisClient, workers: Callable[[], Awaitable[int]]) -> None:
         endpoint, settings = provider.endpoint, provider.settings

@@ -1,4 +1,4 @@
-"""A worker's slots, and the batches that fill them."""
+"""Run batches of trials in a worker's slots, with one host process for each run."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -17,9 +17,9 @@ from seatrial.team.workers.outages import retry_in_thread
 from seatrial.team.workers.run_queue import Batch, QueuedRun
 
 _SLICE_SECONDS = 2
-"""Trials that a worker has not begun by then go back to the queue, if anyone there is waiting."""
+"""Trials that a worker has not begun by then go back to the queue, if another worker or run is waiting."""
 _MOST_SLICES = 5
-"""After so many they go back in any case, which keeps the queue's depth true."""
+"""After this many slices they are requeued anyway, which keeps the queue depth accurate."""
 _IDLE_SECONDS = 30
 _MOST_IDLE_HOSTS = 4
 _CLEANUP_SECONDS = 1
@@ -31,11 +31,13 @@ class HostLost(Exception):
 
 
 class Slots:
+    """Shares a worker's concurrency among the batches that it holds."""
+
     def __init__(self, store: Store, live: RedisClient, count: int, variables: Mapping[str, str]) -> None:
         self.store, self.live = store, live
         self.draining = False
         self.starting: int | None = None
-        """The batch that has trials yet to begin. There is only ever one, so that a worker hoards nothing."""
+        """The batch that has trials yet to begin. There is only ever one, so that other workers get the rest."""
         self.changed = asyncio.Event()
         """Set when there may be room for another job."""
         self._count = self._free = count
@@ -51,17 +53,19 @@ class Slots:
         return self._free > 0 and self.starting is None
 
     def drain(self) -> None:
+        """Start no further trial, and let those under way finish."""
         self.draining = True
         self._freed.set()
         self.changed.set()
 
     def finish_starting(self, key: int) -> None:
+        """Note that this batch will start no more trials, so that the worker can fetch another."""
         if self.starting == key:
             self.starting = None
             self.changed.set()
 
     async def run_batch(self, batch: Batch) -> None:
-        """When this returns, each of its trials is stored or handed back, or else the run is stopping."""
+        """Run a batch. On return, each of its trials is stored or requeued, or else the run is stopping."""
         queued, db = batch.queued, self.store.db
         todo = await retry_in_thread(self._missing_trials, batch) if batch.taken_before else batch.trials
         if queued.stop or (not todo and (batch.trials or queued.begun)):
@@ -84,7 +88,7 @@ class Slots:
             raise HostLost
 
     async def close_idle_hosts(self) -> None:
-        """Close the hosts of runs that have stopped, and those that have had nothing to do."""
+        """Keep a spare host ready, and close the hosts that are idle or whose runs have stopped."""
         while True:
             if self._spare is None and all(host.ready.done() for host in self._hosts.values()):
                 self._spare = HostProcess(self._variables)
@@ -140,7 +144,7 @@ class Slots:
     async def _start_trials(
         self, host: HostProcess, todo: Sequence[Turn]
     ) -> "list[asyncio.Future[Reply | None]]":
-        """Begin trials as slots come free, until the slice is over."""
+        """Start trials as slots come free, until the time slice ends."""
         answers: list[asyncio.Future[Reply | None]] = []
         release = self._releaser(host)
         with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""Give a run to the workers, take it back, or have them go on with it."""
+"""Submit a run to the workers, resume it or cancel it."""
 
 import secrets
 from pathlib import Path
@@ -22,9 +22,9 @@ _CANCELLED = Stop.of(RunStopped("It was cancelled."))
 def submit(
     store: Store, order: Order, suite: str, agent: str | None = None, run_id: str | None = None
 ) -> Run:
-    """The run is listed at once under these names, with nothing planned until a worker has set it up.
+    """Queue a run. It is listed at once under these names, with nothing planned until a worker sets it up.
 
-    Calls that give the same `run_id` make one run.
+    Calls that give the same `run_id` create one run.
     """
     prepare_queue(store.db)
     run_id = run_id or secrets.token_hex(6)
@@ -45,7 +45,7 @@ def submit_suite(
 
 
 def resume(store: Store, run: Run, given: RunOptions) -> Run:
-    """Make a run's missing trials, from the project as it was submitted."""
+    """Queue a run's missing trials, from the project as it was submitted."""
     queued = run_queue.find(store.db, run.id)
     if queued is None:
         raise Conflict(f"Run {run.id} was not made by workers. Resume it where it was started.")
@@ -54,13 +54,13 @@ def resume(store: Store, run: Run, given: RunOptions) -> Run:
     order = replace(queued.order, options=given.resuming(queued.order.options))
     with store.db.write() as connection:
         run_queue.enqueue(connection, store.team, run.id, order)
-        # No worker sees the ticket before this, and whoever follows the run must not find it ended.
+        # No worker sees the queued run before this, and whoever follows the run must not find it ended.
         store.update_run(replace(run, status="running", verdict=None, finished_at=None, stopped=None))
     return store.find_run(run.id)
 
 
 def cancel(store: Store, run_id: str) -> None:
-    """Finished trials are kept. If no worker holds any of its work, the run has ended when this returns."""
+    """Stop a run and keep its finished trials. If no worker holds a batch of it, it has ended on return."""
     queued = run_queue.find(store.db, run_id)
     if queued is None or queued.ended:
         raise Conflict(f"The workers are not making run {run_id}. If a terminal is, stop it there.")

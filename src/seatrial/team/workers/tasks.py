@@ -1,4 +1,4 @@
-"""The two jobs that a run is made of."""
+"""Define the workers' Procrastinate tasks: run a batch, advance a run, and recover lost jobs."""
 
 import sqlalchemy as sa
 from procrastinate import JobContext, RetryStrategy
@@ -22,6 +22,7 @@ _RETRY = RetryStrategy(wait=2)
 # Task names and argument names are stored in queued jobs, so they must not change.
 @app.task(name="batch", pass_context=True, retry=_RETRY)
 async def run_batch(context: JobContext, batch: int) -> None:
+    """Run one batch of trials. After too many attempts, stop its run."""
     slots: Slots = context.additional_context["slots"]
     db = slots.store.db
     try:
@@ -32,7 +33,7 @@ async def run_batch(context: JobContext, batch: int) -> None:
             await retry_in_thread(run_queue.stop, db, queued.key, _too_many_attempts("a batch of its trials"))
         else:
             if context.job.attempts:
-                log.info("Run %s: taking up batch %d again.", queued.run_id, batch)
+                log.info("Run %s: retrying batch %d.", queued.run_id, batch)
                 await slots.live.report(queued.team, queued.run_id, batch_retries=1)
             try:
                 await slots.run_batch(taken)
@@ -59,7 +60,7 @@ def _too_many_attempts(what: str) -> Stop:
 
 
 # In one statement, so that two workers cannot both requeue a job. Just after a restart of PostgreSQL
-# every worker looks silent, so they get a moment to speak.
+# every worker looks dead, so they get a few seconds to send a heartbeat.
 _REQUEUE = sa.text("""
     SELECT procrastinate_retry_job_v2(id, now(), NULL, NULL, NULL) FROM (
         SELECT job.id FROM procrastinate_jobs job
@@ -74,14 +75,16 @@ _REQUEUE = sa.text("""
 @app.periodic(cron="* * * * * */3")
 @app.task(name="upkeep", queue=COORDINATION, priority=10, pass_context=True)
 def reap(context: JobContext, timestamp: int) -> None:
+    """Requeue the jobs of lost workers and check each run's deadlines. One worker does this for all."""
     db = context.additional_context["slots"].store.db
     with db.once() as connection:
         if lost := connection.execute(_REQUEUE, {"silent": run_queue.SILENT_SECONDS}).rowcount:
-            log.warning("Requeued %d jobs of workers that fell silent.", lost)
+            log.warning("Requeued %d jobs of workers that stopped responding.", lost)
     _check_deadlines(db)
 
 
 def _check_deadlines(db: Database) -> None:
+    """Stop runs that are out of time, and add a warning to those that have stalled."""
     query = sa.select(
         queued_runs.c.key, queued_runs.c.budget, queued_runs.c.begun_at, queued_runs.c.moved_at, sa.func.now()
     )

@@ -1,4 +1,4 @@
-"""One worker, from its start until it has drained."""
+"""Start a worker, and drain it on a signal."""
 
 import asyncio
 import os
@@ -24,13 +24,13 @@ _HEARTBEAT_SECONDS = 3
 _FORGOTTEN_SECONDS = 3600
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _OWN_THREADS = 8
-"""For the batches' bookkeeping, beside one for each other job."""
+"""Threads for the batches' database calls, in addition to one for each other job."""
 _JOBS_PER_SLOT = 4
 """A batch whose trials have ended is still a job until they are saved."""
 
 
 async def work(concurrency: int) -> None:
-    """SIGTERM or Ctrl-C lets the trials under way finish. A second one stops at once."""
+    """Run jobs until SIGTERM or Ctrl-C, which lets the trials under way finish. A second signal stops at once."""
     read_quotas(os.environ)  # So that a bad file stops the worker, and not each run.
     asyncio.get_running_loop().set_default_executor(
         ThreadPoolExecutor(sum(QUEUE_LIMITS.values()) + _OWN_THREADS)
@@ -69,14 +69,14 @@ async def _take_jobs(slots: Slots, concurrency: int) -> None:
             await app.run_worker_async(
                 concurrency=concurrency * _JOBS_PER_SLOT + sum(QUEUE_LIMITS.values()),
                 install_signal_handlers=False,
-                abort_job_polling_interval=_FORGOTTEN_SECONDS,  # Runs are stopped through their tickets.
+                abort_job_polling_interval=_FORGOTTEN_SECONDS,  # Runs are stopped through `run_queue.stop`.
                 delete_jobs="always",
                 update_heartbeat_interval=_HEARTBEAT_SECONDS,
                 stalled_worker_timeout=_FORGOTTEN_SECONDS,
                 additional_context={"slots": slots},
             )
         except ConnectorException as error:
-            log.warning("Joining the queue afresh: %s", error.__cause__)
+            log.warning("Reconnecting to the queue: %s", error.__cause__)
             await asyncio.sleep(1)
 
 

@@ -1,4 +1,4 @@
-"""Sends what a host has made and spent to the store and to Redis."""
+"""Write a host's trials and spending to the store, and its progress to Redis."""
 
 import asyncio
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ _RECOUNT_SECONDS = 5
 
 
 class TrialWriter:
+    """Buffers finished trials and commits them together."""
+
     def __init__(
         self, sessions: Sequence[Session], spending: Spending, live: RedisClient, notes: BufferedNotes
     ) -> None:
@@ -50,11 +52,11 @@ class TrialWriter:
             await self.save()
 
     async def next_save(self) -> None:
-        """As `save`, but waits for the next one, so that small batches share a commit."""
+        """Wait for the next periodic save, so that small batches share a commit."""
         await self._next_save.wait()
 
     async def save(self) -> None:
-        """Every trial that was added before this call is in the store when it returns."""
+        """Commit every trial that was added before this call."""
         async with self._saving:
             saved = self._next_save
             self._next_save = asyncio.Event()
