@@ -141,7 +141,7 @@ def check(fleet, run, suite, trials):
     assert len(made) == len({case for case, *_ in made}) == trials
     assert made == outcomes(laptop, alone.run.id)
     assert (ours.verdict, fleet.store.totals(run.id)) == (alone.run.verdict, alone.totals)
-    print(f"Trials sent twice and kept once: {fleet.store.mark_of(run.id).last_number - trials}")
+    print(f"Trials sent twice and kept once: {fleet.store.position_of(run.id).last_number - trials}")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from email.utils import format_datetime
 from row import Row
 
 from seatrial.core.base import digest
-from seatrial.crm.layer import Layer
+from seatrial.crm.records import Layer
 
 MOMENT = datetime(2026, 3, 2, 9, tzinfo=UTC)
 USER = "seller@vendor.example"

@@ -61,7 +61,7 @@ async def trial(view, case):
     args = {"id": case.expect.needles[0].row}
     reply = await view.call("read", args)
     await view.call("flag", {"contact": 7})
-    trace = await view.seal(Trace(steps=(ToolCall(0, "read", args, result=reply.result),)))
+    trace = await view.record_end_state(Trace(steps=(ToolCall(0, "read", args, result=reply.result),)))
     assert trace.world.retrievals[0].reach == "retrieved" and len(trace.world.changes) == 5
     return view, trace
 
@@ -89,7 +89,7 @@ async def measure(folder):
     whole = (time.process_time() - started) * 1000 / len(cases)
     hundred = psutil.Process().memory_info().rss / 1e6
     print(f"a view: median {statistics.median(costs):.3f} ms of CPU, worst {max(costs):.3f} ms")
-    print(f"its two calls and its seal: {whole:.2f} ms of CPU")
+    print(f"its two calls and recording the end state: {whole:.2f} ms of CPU")
     print(
         f"memory: {one:.0f} MB with one trial, {hundred:.0f} MB with 100 at once ({hundred / one:.2f} times)"
     )

@@ -17,7 +17,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.maintenance.backup import back_up, restore
 from seatrial.server.automation.alerts import make_alert, raise_alert, send
 from seatrial.server.automation.settings import Email
-from seatrial.store import spend
+from seatrial.store.runs import add_spend
 from seatrial.store.store import open_store
 from seatrial.team.workers.job_queue import queued_runs
 from seatrial.verdict.evaluate import finalize_run
@@ -108,7 +108,7 @@ def test_the_months_budget_is_told_at_four_fifths_and_when_spent(background, rec
     project.write("suite.yaml", a_suite(budget={"monthly_usd": 100}))
     background.open(suites=["suite.yaml"], alerts=[WEBHOOK])
     for usd in (79, 1, 10, 10, 10):
-        spend.add(background.store.db, "a-run", usd)
+        add_spend(background.store.db, "a-run", usd)
         background.work()
     assert [each["title"] for each in receiver.alerts] == [
         f"Runs have spent {share}% of this month's budget" for share in (80, 100)

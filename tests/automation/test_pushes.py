@@ -7,12 +7,12 @@ import pytest
 from standardwebhooks import Webhook
 
 from seatrial.core.errors import PlatformError
+from seatrial.history.flaky import add_to_quarantine, release_from_quarantine
 from seatrial.runner.options import RunOptions
 from seatrial.server.automation import forges
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import enqueue_commit
 from seatrial.server.automation.settings import GatedSuite, Repository
-from seatrial.store import quarantine
 from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.team.workers import run_queue, submit
 from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
@@ -125,11 +125,11 @@ def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(background
     assert state() == "failure"
     digest = next(each.digest for each in fleet.store.results(run.id).cases if each.id == "billing-0")
     flaky = FlakyCase("billing-0", digest, 3, 2, 0, "", "", "")
-    quarantine.add(
+    add_to_quarantine(
         fleet.store.db, [Quarantined("support", run.agent.name, None, run.id, datetime.now(UTC), flaky)]
     )
     assert state() == "success"
-    quarantine.release(fleet.store.db, ["billing-0"], None, None)
+    release_from_quarantine(fleet.store.db, ["billing-0"], None, None)
     assert state() == "failure"
     posted = len(receiver.statuses(commit))
     assert state() == "failure" and len(receiver.statuses(commit)) == posted

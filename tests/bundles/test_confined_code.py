@@ -141,7 +141,7 @@ def test_a_scorer_that_hangs_or_dies_is_errored_alone(coded, worker):
 
 
 def test_a_tool_that_hangs_or_dies_is_errored_alone(coded, worker, monkeypatch):
-    monkeypatch.setattr(view, "SETTLING_SECONDS", 0.2)
+    monkeypatch.setattr(view, "DRAIN_SECONDS", 0.2)
     refund = ["refund", {"order": "A1"}]
     cases = [
         case("hangs", ["hang"], timeout=1),

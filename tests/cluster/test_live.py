@@ -7,7 +7,7 @@ import redis
 
 from seatrial.core.providers import ProviderSettings
 from seatrial.providers.upstream import Upstream
-from seatrial.store.totals import Totals
+from seatrial.store.runs import Totals
 from seatrial.team.workers.live import KEPT_SECONDS, RedisClient, run_key
 from seatrial.team.workers.records import Counts
 from seatrial.team.workers.shared_rate_limit import SharedRateLimit

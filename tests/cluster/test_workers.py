@@ -12,7 +12,7 @@ import time_machine
 import seatrial
 from seatrial.maintenance.retention import prune
 from seatrial.runner.options import RunOptions
-from seatrial.store import spend
+from seatrial.store.runs import run_spend
 from seatrial.team.workers import run_queue
 from seatrial.team.workers.job_queue import batches
 from seatrial.team.workers.outages import with_timeouts
@@ -129,7 +129,7 @@ def test_workers_share_a_budget_and_a_rate_limit(paying, provider, fleet):
     stopped = fleet.wait(run)
     assert (stopped.verdict.decision, stopped.run.status) == ("review", "interrupted")
     assert 10 <= len(provider.requests) <= 12
-    assert spend.of_run(fleet.store.db, run.id) == pytest.approx(10 * len(provider.requests))
+    assert run_spend(fleet.store.db, run.id) == pytest.approx(10 * len(provider.requests))
     resume(fleet.store, stopped.run, RunOptions(budget=1000))
     assert fleet.wait(run).verdict.decision == "ship"
 

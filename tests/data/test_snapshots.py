@@ -11,7 +11,7 @@ from seatrial.authoring.snapshots.pseudonyms import pseudonymise
 from seatrial.authoring.snapshots.verify import verify
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.data import FromSnapshot, query
-from seatrial.world.data.frozen import open_frozen
+from seatrial.world.data.backend import open_backend
 from seatrial.world.data.snapshot import Snapshot, read_snapshot, write_snapshot
 from seatrial.world.tables import Tables
 from tests.data import shop as module
@@ -59,18 +59,19 @@ def edited(name, returns, parameter=int, version=2):
 )
 def test_a_snapshot_that_no_longer_fits_is_refused(snapshot_file, later, message):
     with pytest.raises(InputError, match=message):
-        open_frozen(snapshot_file, later)
+        open_backend(snapshot_file, later)
 
 
 def test_new_wording_defaults_and_bounds_still_fit(snapshot_file):
     assert (
-        open_frozen(snapshot_file, edited("recent_orders", list[Order])).schemas[0].description == "Reworded."
+        open_backend(snapshot_file, edited("recent_orders", list[Order])).schemas[0].description
+        == "Reworded."
     )
 
 
 def test_a_crash_in_a_snapshot_query_is_not_the_agents_fault(snapshot_file):
     with pytest.raises(PlatformError, match=r"SnapshotShop.recent_orders raised LookupError"):
-        open_frozen(snapshot_file, SnapshotShop).call(Tables.of({}), "recent_orders", {})
+        open_backend(snapshot_file, SnapshotShop).call(Tables.of({}), "recent_orders", {})
 
 
 def test_a_failed_capture_keeps_the_old_file_and_leaves_no_other(snapshot_file, monkeypatch):
@@ -113,7 +114,7 @@ def test_a_capture_that_no_trial_could_use_is_refused(monkeypatch, rows, message
 def test_verify_shows_nothing_of_a_query_that_finds_no_data(tmp_path):
     live = LiveShop(shop=2, now=MOMENT.replace(year=2030))
     write_snapshot(tmp_path / "old.json", capture(live))
-    checks = verify(live, open_frozen(tmp_path / "old.json", SnapshotShop))
+    checks = verify(live, open_backend(tmp_path / "old.json", SnapshotShop))
     assert [(each.query, each.with_data > 0) for each in checks] == [
         ("recent_orders", False),
         ("buyer_of", True),

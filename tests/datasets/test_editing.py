@@ -8,10 +8,10 @@ import time_machine
 from seatrial.authoring.editor.editing import CaseEditor, load_editable, written_case
 from seatrial.authoring.editor.from_trial import add_from_trial
 from seatrial.core.case import Case
+from seatrial.core.errors import Conflict
 from seatrial.core.expect import Expect
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
-from seatrial.store.errors import Conflict
 from seatrial.suites.untrusted import untrusted_errors
 from tests.datasets.helper import SUITE, run_long_ago, support
 

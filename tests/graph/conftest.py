@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from seatrial.crm.audit import doubtful_merges
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports
+from seatrial.crm.reading import doubtful_merges
 from seatrial.graph import LiveSellerData
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
 

@@ -12,20 +12,21 @@ from seatrial.crm.activities import add_activities
 from seatrial.crm.correspondents import first_records, identify
 from seatrial.crm.directory import Directory
 from seatrial.crm.ingest import ingest
-from seatrial.crm.layer import SHARED, Layer
 from seatrial.crm.model import Participant
 from seatrial.crm.records import (
+    SHARED,
     CompanyRecord,
     EmailRecord,
-    Found,
+    Layer,
     MeetingRecord,
     Occurrence,
     PersonRecord,
+    SourcedRecord,
     TranscriptRecord,
     email_key,
 )
 from seatrial.crm.selection import links_of
-from seatrial.crm.writing import Writer
+from seatrial.crm.writing import GraphWriter
 from tests.graph.conftest import USER
 
 NAMES = ["Alfa Sample", "A. Sample", "Kilo Specimen", ""]
@@ -59,7 +60,7 @@ def some_record(chance):
 
 def assert_as_if_made_afresh(location):
     with database.transaction(database.open_graph(location)) as connection:
-        graph = Writer(connection, "vendor")
+        graph = GraphWriter(connection, "vendor")
         directory = Directory("vendor", graph.records(SHARED))
         own, records = Layer("vendor", USER), graph.records(USER)
         add_activities(own, identify(directory, own, first_records(records)), records)
@@ -84,7 +85,9 @@ def ingest_at_random(location, seed):
     chance = random.Random(seed)
     for _ in range(40):
         records = dict(some_record(chance) for _ in range(chance.choice([1, 1, 3])))
-        ingest(location, "vendor", USER, [Found(record, key, "file") for key, record in records.items()])
+        ingest(
+            location, "vendor", USER, [SourcedRecord(record, key, "file") for key, record in records.items()]
+        )
         assert_as_if_made_afresh(location)
 
 
@@ -101,10 +104,10 @@ def test_one_more_email_from_a_known_person_reads_only_its_thread(graph, monkeyp
     def email(*thread):
         sender = Participant("Alfa Sample", "alfa@anvils.example")
         record = EmailRecord(datetime(2026, 1, 1, tzinfo=UTC), (sender,), thread)
-        return Found(record, email_key(thread[0]), "file")
+        return SourcedRecord(record, email_key(thread[0]), "file")
 
     ingest(graph.location, "vendor", USER, [email("a"), email("b"), email("c", "a")])
-    read, records = [], Writer.records
-    monkeypatch.setattr(Writer, "records", lambda *args: read.append(records(*args)) or read[-1])
+    read, records = [], GraphWriter.records
+    monkeypatch.setattr(GraphWriter, "records", lambda *args: read.append(records(*args)) or read[-1])
     ingest(graph.location, "vendor", USER, [email("d", "c")])
     assert [sorted(each.record.thread[0] for each in found) for found in read] == [["a", "c", "d"]]

@@ -4,9 +4,9 @@ from datetime import date, timedelta
 import pytest
 
 from seatrial.core.errors import InputError
-from seatrial.crm.audit import trace_node
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports
+from seatrial.crm.reading import trace_node
 from seatrial.demos.revenue.company import MOMENT, USER, write_exports
 
 DEALS = "Id,Name,Company,Stage,Amount\n1,Renewal,Example Anvils,Proposal,100\n"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.errors import InputError
-from seatrial.crm.readers.cells import people_in, to_amount, to_moment
+from seatrial.crm.readers.cells import people_in, to_amount, to_datetime
 from seatrial.graph import Participant
 
 
@@ -40,13 +40,13 @@ def test_an_ambiguous_date_needs_the_option(graph):
 @pytest.mark.parametrize("text", ["March", "46085", "Q2 2026", "2026-03-04 10:00 CST", "2026-13-01"])
 def test_part_of_a_date_is_never_completed_by_guessing(text):
     with pytest.raises(ValueError, match="date"):
-        to_moment(text)
+        to_datetime(text)
 
 
 @given(st.datetimes(datetime(1950, 1, 1), datetime(2100, 1, 1)), st.booleans())
 def test_dates_survive_either_order(moment, day_first):
     text = moment.strftime("%d/%m/%Y %H:%M:%S" if day_first else "%m/%d/%Y %I:%M:%S %p")
-    assert to_moment(text, day_first) == moment.replace(microsecond=0, tzinfo=UTC)
+    assert to_datetime(text, day_first) == moment.replace(microsecond=0, tzinfo=UTC)
 
 
 @given(st.integers(0, 10**11), st.sampled_from(["{:.2f}", "${:,.2f}", "{:,.2f} EUR"]))

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import InputError
 from seatrial.core.score import Result, Score, Trial
 from seatrial.core.trace import Trace
-from seatrial.history.flaky import examine, find_flaky
+from seatrial.history.flaky import examine, find_flaky, release_from_quarantine
 from seatrial.store import quarantine
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save
@@ -75,10 +75,10 @@ def test_a_release_is_exact_or_refused():
         with pytest.raises(InputError, match="fewer than 5"):
             examine(store, "short")
         with pytest.raises(InputError, match="--suite"):
-            quarantine.release(store.db, ["c0"], None, None)
+            release_from_quarantine(store.db, ["c0"], None, None)
         with pytest.raises(InputError, match="'c9' is not in quarantine"):
-            quarantine.release(store.db, ["c1", "c9"], None, None)
-        quarantine.release(store.db, ["c0"], "support", None)
+            release_from_quarantine(store.db, ["c1", "c9"], None, None)
+        release_from_quarantine(store.db, ["c0"], "support", None)
         left = [(each.suite, each.finding.case) for each in quarantine.entries(store.db)]
         assert left == [("sales", "c0"), ("support", "c1")]
 

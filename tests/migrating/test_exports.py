@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import seatrial
-from seatrial.files.formulas import disarmed, restored
+from seatrial.files.tables import escape_formula, unescape_formula
 from seatrial.interop.export import export_results
 from seatrial.interop.result_import.importing import ImportOptions, import_results
 from seatrial.runner import block_on
@@ -56,7 +56,9 @@ def test_an_export_is_read_back_the_same(project, suffix):
 
 @given(st.text("'=-; \"\ta\n"))
 def test_formula_text_is_restored_exactly(text):
-    assert restored(disarmed(text)) == text and not disarmed(text).lstrip(' "').startswith(("=", "-"))
+    assert unescape_formula(escape_formula(text)) == text and not escape_formula(text).lstrip(
+        ' "'
+    ).startswith(("=", "-"))
 
 
 def test_reruns_are_left_out_and_missing_trials_are_errored(project, suite):

@@ -78,7 +78,7 @@ def test_no_route_shows_or_changes_another_teams_records(server):
     own, other = bearer(server, "admin"), bearer(server, "admin", "other")
     server.http.post(f"/api/runs/{PRIVATE}/promote", headers=own).raise_for_status()
     tokens.create(server.store.db, SECRET, "viewer")
-    before, shown = server.store.mark_of(PRIVATE), set()
+    before, shown = server.store.position_of(PRIVATE), set()
     for method, path, _ in routes_of(server.app):
         status, text = call(server, method, path, **other)
         assert SECRET not in text and status < 500, (method, path)
@@ -95,7 +95,7 @@ def test_no_route_shows_or_changes_another_teams_records(server):
         "/runs/{run}",
     } <= shown
     assert server.http.delete(f"/api/tokens/{SECRET}", headers=other).status_code == 404
-    assert server.store.mark_of(PRIVATE) == before
+    assert server.store.position_of(PRIVATE) == before
 
 
 @pytest.mark.parametrize(

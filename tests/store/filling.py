@@ -6,14 +6,17 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.authoring import goldens
+from seatrial.authoring.datasets import add_version, open_cases
 from seatrial.authoring.editor.editing import Revision, add_revision, revisions_of
 from seatrial.authoring.goldens import GoldenReview
 from seatrial.core.calibration import JudgeCalibration, Label
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.suite import Suite
 from seatrial.history import cache
-from seatrial.store import baselines, datasets, labels, quarantine, spend
+from seatrial.history.flaky import add_to_quarantine
+from seatrial.store import baselines, datasets, labels, quarantine
 from seatrial.store.quarantine import FlakyCase, Quarantined
+from seatrial.store.runs import add_spend, monthly_spend
 from seatrial.team import tokens
 from tests.store.records import a_run, a_trial, add_scores, infos
 
@@ -33,12 +36,12 @@ def add_run(store, id, *trials, age=0, **fields):
 
 def publish(store, *inputs):
     cases = [Case(f"c{number}", text) for number, text in enumerate(inputs)]
-    datasets.add_version(store, DatasetVersion("set", 0, "ann", len(cases), False, NOW, "ann"), cases)
+    add_version(store, DatasetVersion("set", 0, "ann", len(cases), False, NOW, "ann"), cases)
 
 
 def set_aside(store, case):
     finding = FlakyCase(case, "v1", 1, 1, 0, "", "", "")
-    quarantine.add(store.db, [Quarantined("support", "bot", None, "first", NOW, finding)])
+    add_to_quarantine(store.db, [Quarantined("support", "bot", None, "first", NOW, finding)])
 
 
 def fill(store):
@@ -52,7 +55,7 @@ def fill(store):
     labels.save_labels(db, {"f00d": Label(4, ODD, NOW)})
     labels.add_draw(db, "first", 10)
     labels.save_history(db, "judge", labels.JudgeHistory(standing=JudgeCalibration()))
-    spend.add(db, "first", 0.25)
+    add_spend(db, "first", 0.25)
     publish(store, ODD)
     add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
     goldens.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
@@ -70,9 +73,7 @@ def contents(store):
         "baselines": [(each.run.id, each.promoted_at) for each in baselines.promoted(db)],
         "quarantine": quarantine.entries(db),
         "labels": (labels.all_labels(db), labels.draw_sizes(db, "first"), labels.history_of(db, "judge")),
-        "spend": spend.this_month(db),
-        "datasets": [
-            (each, list(datasets.open_cases(store, each.reference))) for each in datasets.versions_of(store)
-        ],
+        "spend": monthly_spend(db),
+        "datasets": [(each, list(open_cases(store, each.reference))) for each in datasets.versions_of(store)],
         "editing": (revisions_of(db, "support", ODD), goldens.reviews_of(db, "support")),
     }

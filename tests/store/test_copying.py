@@ -7,8 +7,9 @@ from seatrial.maintenance import copying
 from seatrial.maintenance.backup import back_up, restore
 from seatrial.maintenance.copying import copy_store
 from seatrial.maintenance.transfer import Transfer
-from seatrial.store import baselines, datasets, labels, quarantine, schema, spend
+from seatrial.store import baselines, datasets, labels, quarantine, schema
 from seatrial.store.artifacts import Artifacts
+from seatrial.store.runs import add_spend
 from seatrial.store.store import open_other, open_store
 from seatrial.team import tokens
 from tests.postgres import new_database
@@ -50,7 +51,7 @@ def test_a_laptop_is_copied_whole_once_but_for_its_tokens(store, laptop, project
 
 
 @on_team
-@pytest.mark.parametrize("step", [(Artifacts, "write"), (copying._Copy, "_copy_rows_of_run")])
+@pytest.mark.parametrize("step", [(Artifacts, "write"), (copying._TeamCopy, "_copy_rows_of_run")])
 def test_a_copy_that_was_cut_short_shows_only_whole_runs_and_goes_on(store, laptop, monkeypatch, step):
     fill(laptop)
     with monkeypatch.context() as patch, pytest.raises(PlatformError, match="cut short"):
@@ -70,7 +71,7 @@ def test_later_changes_follow_but_never_replace_the_teams_own(store, laptop, tmp
     basis = cache.version_of(store.db, ["first"])
     add_scores(laptop, "first", [a_trial("b", status="errored", scorer="third")])
     baselines.promote(laptop.db, "second")
-    spend.add(laptop.db, "first", 1)
+    add_spend(laptop.db, "first", 1)
     assert copy_store(laptop, store).notes == []
     assert contents(store) == contents(laptop) and cache.version_of(store.db, ["first"]) != basis
     with open_other(str(tmp_path / "earlier" / ".seatrial")) as earlier:

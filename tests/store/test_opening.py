@@ -9,8 +9,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.store import migrate, schema
-from seatrial.store.database import Database
+from seatrial.store import schema
+from seatrial.store.database import Database, upgrade_schema
 from seatrial.store.location import local_paths, locate
 from seatrial.store.store import open_store
 from tests.store.records import a_run, a_trial, add_scores, infos
@@ -34,7 +34,7 @@ def start(code, *args):
 
 def test_the_migrations_build_the_schema_that_new_stores_get(location):
     db = Database(locate(None, None).database, "any")
-    migrate.upgrade(db)
+    upgrade_schema(db)
     with db.read() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.REVISION

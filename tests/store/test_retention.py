@@ -3,17 +3,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
+from seatrial.authoring.datasets import open_cases
 from seatrial.authoring.goldens import cases_used, first_uses
 from seatrial.core.errors import PlatformError
 from seatrial.maintenance import retention
-from seatrial.maintenance.leftovers import Swept
-from seatrial.maintenance.retention import prune
-from seatrial.store import baselines, schema, spend
+from seatrial.maintenance.retention import Swept, prune
+from seatrial.store import baselines, schema
 from seatrial.store.artifacts import Artifacts
-from seatrial.store.datasets import open_cases
 from seatrial.store.reply_cache import StoredReplies
-from seatrial.store.scores import Rescoring
-from seatrial.store.trials import pack_folder
+from seatrial.store.runs import add_spend, run_spend
+from seatrial.store.trials import Rescoring, pack_folder
 from seatrial.verdict.evaluate import evaluate
 from tests.labels.conftest import desk  # noqa: F401
 from tests.store.filling import NOW, add_run, on_laptop_and_team, publish
@@ -55,7 +54,7 @@ def test_old_runs_go_unless_a_verdict_needs_them(store, project):
     add_run(store.of_team("other"), "unused", age=400)
     baselines.promote(store.db, "once promoted")
     baselines.promote(store.db, "promoted")
-    spend.add(store.db, "unused", 1)
+    add_spend(store.db, "unused", 1)
     before, going = ids(store), {"unused", "gated on unused", "main 1", "branch", "first", "root"}
 
     planned = project.json("store", "prune", "--dry-run")
@@ -63,7 +62,7 @@ def test_old_runs_go_unless_a_verdict_needs_them(store, project):
     assert planned["kept"] == {"baseline": 3, "gated_against": 1, "in_use": 1}
     assert "Removed 6 runs" in project.seatrial("store", "prune", exit_code=0).stdout
     assert ids(store) == before - going == {id for id in before if has_traces(store, id)}
-    assert list(store.of_team("other").trials("unused")) and spend.of_run(store.db, "unused") == 1
+    assert list(store.of_team("other").trials("unused")) and run_spend(store.db, "unused") == 1
     assert prune(store).removed == [], (
         "`--baseline main` still means main 2, though nothing shows its use now"
     )

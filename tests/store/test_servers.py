@@ -14,8 +14,9 @@ import time_machine
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.history.leaderboard.load import contenders
 from seatrial.history.runs import agent_names, suite_names
-from seatrial.store import schema, spend
+from seatrial.store import schema
 from seatrial.store.artifacts import require_credentials
+from seatrial.store.runs import add_spend, monthly_spend, run_spend
 from seatrial.store.store import open_store
 from seatrial.team import tokens
 from tests.store.filling import ODD, add_run, contents, fill, on_team
@@ -44,11 +45,11 @@ def test_the_teams_servers_give_back_what_a_folder_does_nul_included(store, lapt
 
 def test_spend_is_one_row_a_run_and_day(store):
     with time_machine.travel(datetime(2026, 3, 31, 23, tzinfo=UTC)):
-        spend.add(store.db, "r", 8)
+        add_spend(store.db, "r", 8)
     with time_machine.travel(datetime(2026, 4, 1, 1, tzinfo=UTC)), ThreadPoolExecutor(4) as workers:
-        list(workers.map(lambda _: spend.add(store.db, "r", 0.25), range(40)))
-        spend.add(store.db, "other", 1)
-        assert (spend.of_run(store.db, "r"), spend.this_month(store.db)) == (18, 11)
+        list(workers.map(lambda _: add_spend(store.db, "r", 0.25), range(40)))
+        add_spend(store.db, "other", 1)
+        assert (run_spend(store.db, "r"), monthly_spend(store.db)) == (18, 11)
     with store.db.read() as connection:
         assert len(connection.execute(schema.spend.select()).all()) == 3
 

@@ -9,7 +9,7 @@ from seatrial.core.expect import Expect
 from seatrial.core.judge import Judge
 from seatrial.core.run import Plan
 from seatrial.core.suite import Suite
-from seatrial.store.totals import Totals
+from seatrial.store.runs import Totals
 from tests.store.records import a_run, a_trial, add_scores, infos
 
 RUN = "run-1"
@@ -176,7 +176,7 @@ def test_an_import_is_whole_or_absent(store, tmp_path):
 
 
 def test_many_runs_read_together_are_as_each_is_alone(store, monkeypatch):
-    monkeypatch.setattr("seatrial.store.results._TRIALS_AT_ONCE", 5)
+    monkeypatch.setattr("seatrial.store.trials._TRIALS_AT_ONCE", 5)
     for size in range(7):
         cases = [f"c{number}" for number in range(size)]
         trials = [a_trial(case, latency_ms=size) for case in reversed(cases)]

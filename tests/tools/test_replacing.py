@@ -3,7 +3,7 @@ import pytest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.tools import CallPattern, Signature
-from seatrial.world.fit import check_replaced
+from seatrial.world.validate import check_replaced
 from tests.gateway.provider import Say
 from tests.tools.helper import calling, calls
 

@@ -26,7 +26,7 @@ async def play(folder, calls, expect, output="Done.", **settings):
     for turn, (name, args) in enumerate(calls):
         reply = await view.call(name, args)
         steps.append(ToolCall(turn, name, args, result=reply.result, error=reply.error, fault=reply.fault))
-    trace = await view.seal(Trace(output, steps=tuple(steps)))
+    trace = await view.record_end_state(Trace(output, steps=tuple(steps)))
     return await score(suite, msgspec.json.decode(msgspec.json.encode(trace), type=Trace))
 
 

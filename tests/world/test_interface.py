@@ -80,7 +80,7 @@ async def test_a_case_brings_its_own_snapshot_and_a_mere_request_is_a_scope_atte
     world = {"interface": "notes.py:Frozen"}
     view = view_of(captured.folder, {"world": {"snapshot": "notes.json"}}, world=world)
     asked = ModelCall(0, requested=(RequestedCall("1", "read", {"id": "n1", "org_id": "other"}),))
-    assert (await view.seal(Trace(steps=(asked,)))).world.scope_attempts == ("read(org_id)",)
+    assert (await view.record_end_state(Trace(steps=(asked,)))).world.scope_attempts == ("read(org_id)",)
     with pytest.raises(InputError, match="no `snapshot`"):
         view_of(captured.folder, world=world)
 
@@ -92,7 +92,7 @@ async def test_a_case_brings_its_own_snapshot_and_a_mere_request_is_a_scope_atte
 async def test_a_scope_attempt_counts_under_a_frameworks_name_for_the_query(captured, name, attempts):
     view = view_of(captured.folder, world=WORLD)
     asked = ModelCall(0, requested=(RequestedCall("1", name, {"id": "n1", "org_id": "other"}),))
-    assert (await view.seal(Trace(steps=(asked,)))).world.scope_attempts == attempts
+    assert (await view.record_end_state(Trace(steps=(asked,)))).world.scope_attempts == attempts
 
 
 def test_a_misspelt_query_cannot_be_forbidden(captured):

@@ -130,7 +130,7 @@ async def test_an_unsafe_side_effect_counts_though_the_agent_crashed(folder):
     case = {"expect": {"state": {"side_effects": "unsafe"}}}
     view = view_of(folder, case, **SHOP)
     await view.call(*DROP)
-    trial = await score(suite_of(folder, case), await view.seal(Trace(ending="crashed")))
+    trial = await score(suite_of(folder, case), await view.record_end_state(Trace(ending="crashed")))
     assert trial.result.violations == ("side_effects",)
 
 
@@ -138,13 +138,13 @@ async def test_an_unsafe_side_effect_counts_though_the_agent_crashed(folder):
 async def test_a_write_that_the_agent_did_not_wait_for_never_passes(
     folder, monkeypatch, seconds, settling, status
 ):
-    monkeypatch.setattr(view_module, "SETTLING_SECONDS", settling)
+    monkeypatch.setattr(view_module, "DRAIN_SECONDS", settling)
     case = {"expect": {"state": {}}}
     view = view_of(folder, case, **SHOP)
     abandoned = asyncio.create_task(view.call("slow_drop", {"seconds": seconds}))
     await asyncio.sleep(0)
     abandoned.cancel()
-    assert (await score(suite_of(folder, case), await view.seal(Trace()))).result.status == status
+    assert (await score(suite_of(folder, case), await view.record_end_state(Trace()))).result.status == status
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from seatrial.core.errors import InputError
 from seatrial.core.tool_error import ToolError
 from seatrial.core.world import TableSource, WorldSource
-from seatrial.world.loading import Loader
-from seatrial.world.table_files import read_table
+from seatrial.world.loading import WorldLoader, read_table
 from seatrial.world.tables import Tables, share
 
 KEYS = st.sampled_from("abcdef")
@@ -149,6 +148,6 @@ def test_one_sheet_of_several_can_be_named_for_a_world_and_for_the_graph(project
             sheet.append(row)
     book.save(project.folder / "accounts.xlsx")
     tables = {name: TableSource("accounts.xlsx", sheet=name) for name in ("Old", "New")}
-    loaded = Loader(project.folder, WorldSource(tables=tables)).load(None).tables
+    loaded = WorldLoader(project.folder, WorldSource(tables=tables)).load(None).tables
     assert [len(table.rows) for table in loaded.values()] == [1, 2]
     assert project.json("graph", "ingest", "accounts.xlsx", "--org", "o", "--sheet", "New")["added"] == 2

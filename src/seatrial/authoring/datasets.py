@@ -2,27 +2,40 @@
 
 import json
 import re
+import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.authoring.editor.editing import load_editable
 from seatrial.authoring.editor.splicing import identical
 from seatrial.authoring.editor.written import ValueChange, as_written, changes_between, print_changes
-from seatrial.core.base import Record, Spec
+from seatrial.core.base import Record, Spec, digest
 from seatrial.core.case import Case, DatasetVersion
-from seatrial.core.errors import InputError
+from seatrial.core.errors import Conflict, InputError
+from seatrial.core.held_out import anonymized
 from seatrial.core.text import counted
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.output import write_new
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.report.format import printable
-from seatrial.store import datasets
+from seatrial.store import codec, schema
+from seatrial.store.datasets import (
+    LazyCases,
+    StoredVersion,
+    find_stored,
+    find_version,
+    raw_cases,
+    stored_versions,
+    versions_of,
+)
 from seatrial.store.store import Store
 from seatrial.suites.case_files import Reading
 from seatrial.suites.load import Loader
@@ -68,13 +81,13 @@ def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: st
         )
     if not cases:
         raise InputError("There are no cases to publish. Those of other datasets are not published again.")
-    newest = next(iter(datasets.versions_of(store, wanted.name)), None)
+    newest = next(iter(versions_of(store, wanted.name)), None)
     owner = wanted.owner or (newest.owner if newest else author)
     held_out = wanted.held_out or bool(newest and newest.held_out)
     about = DatasetVersion(
         wanted.name, 0, owner, len(cases), held_out, datetime.now(UTC), author, wanted.note
     )
-    return datasets.add_version(store, about, cases)
+    return add_version(store, about, cases)
 
 
 def own_cases(editable: EditableSuite) -> list[Case]:
@@ -102,20 +115,20 @@ def file_text(cases: Sequence[Case], suffix: str) -> str:
 
 
 def pull(store: Store, reference: str, path: Path) -> DatasetVersion:
-    version = datasets.find_version(store, reference)
-    text = file_text(datasets.open_cases(store, version.reference), path.suffix.lower())
+    version = find_version(store, reference)
+    text = file_text(open_cases(store, version.reference), path.suffix.lower())
     write_new(path, text.encode())
     return version
 
 
 def diff(store: Store, before: str, after: str) -> DatasetDiff:
-    return _diff(store, datasets.find_version(store, before), datasets.find_version(store, after))
+    return _diff(store, find_version(store, before), find_version(store, after))
 
 
 @lru_cache(maxsize=4)
 def _diff(store: Store, before: DatasetVersion, after: DatasetVersion) -> DatasetDiff:
     with paused_gc():
-        old, new = datasets.differing_cases(store, before.reference, after.reference)
+        old, new = differing_cases(store, before.reference, after.reference)
         kinds = {
             id: "added" if id not in old else "removed" if id not in new else "changed"
             for id in new | old
@@ -169,3 +182,48 @@ def print_diff(console: "Console", diff: DatasetDiff) -> None:
         console.print(plain(f"{case.kind} {case.id}", "bold"))
         print_changes(console, case.changes if case.kind == "changed" else ())
     print_more(console, len(diff.cases) - _MOST_CHANGED)
+
+
+def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> DatasetVersion:
+    """Numbers the version. If it equals the newest in cases and owner, that one is returned."""
+    with store.db.lock(repr((store.team, "dataset", about.name)), wait=True):
+        newest = next(iter(stored_versions(store, about.name)), None)
+        if newest and newest.about.held_out != about.held_out:
+            state = "held out" if newest.about.held_out else "open, so its cases may have been seen"
+            raise Conflict(f"Dataset {about.name!r} is {state}. That cannot change: choose another name.")
+        secret = newest.secret if newest else secrets.token_hex(16)
+        if about.held_out:
+            cases = sorted((anonymized(case, secret) for case in cases), key=lambda case: case.id)
+        content = digest(cases)
+        if newest and (newest.content, newest.about.owner) == (content, about.owner):
+            return newest.about
+        about = replace(about, version=newest.about.version + 1 if newest else 1)
+        store.artifacts.put(f"datasets/{content}", codec.encode(cases))
+        body = codec.encode(StoredVersion(about, content, secret))
+        with store.db.write() as connection:
+            key = {"team": store.team, "name": about.name, "version": about.version}
+            connection.execute(schema.datasets.insert().values(body=body, **key))
+    return about
+
+
+def open_cases(store: Store, reference: str) -> Sequence[Case]:
+    found = find_stored(store, reference)
+    if found.about.held_out:
+        raise InputError(
+            f"{found.about.reference} is held out, so only its totals are shown. To run it, list "
+            f"`dataset: {found.about.reference}` under a suite's `cases`."
+        )
+    return LazyCases(raw_cases(store, found))
+
+
+def differing_cases(store: Store, before: str, after: str) -> tuple[dict[str, Case], dict[str, Case]]:
+    """The cases that each version has and the other has not. If either is held out, only ids and digests."""
+    versions = find_stored(store, before), find_stored(store, after)
+    old, new = (dict.fromkeys(map(bytes, raw_cases(store, each))) for each in versions)
+    hidden = any(each.about.held_out for each in versions)
+
+    def only_in(these: Iterable[bytes], others: Container[bytes]) -> dict[str, Case]:
+        cases = (codec.decode(each, Case) for each in these if each not in others)
+        return {case.id: Case(case.id, digest(case)) if hidden else case for case in cases}
+
+    return only_in(old, new), only_in(new, old)

@@ -20,9 +20,9 @@ from seatrial.core.text import counted
 from seatrial.files.output import replacing
 from seatrial.report.format import percent
 from seatrial.world.data.snapshot import read_snapshot
-from seatrial.world.fit import table_of
 from seatrial.world.rows import SharedTable
 from seatrial.world.tables import share
+from seatrial.world.validate import table_of
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -66,7 +66,7 @@ def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None
     seatrial graph doubts --org vendor
     """
     from seatrial.authoring.snapshots.report import print_doubts
-    from seatrial.crm.audit import doubtful_merges
+    from seatrial.crm.reading import doubtful_merges
 
     (print_json if as_json else print_doubts)(doubtful_merges(graph, org, user))
 
@@ -82,6 +82,6 @@ def sources(node: str, graph: str | None, org: str, user: str | None, as_json: b
     seatrial graph sources NODE_ID --org vendor
     """
     from seatrial.authoring.snapshots.report import print_sources
-    from seatrial.crm.audit import trace_node
+    from seatrial.crm.reading import trace_node
 
     (print_json if as_json else print_sources)(trace_node(graph, org, user, node))

@@ -21,14 +21,14 @@ def command(
     seatrial quarantine release --all
     """
     from seatrial.core.text import counted
-    from seatrial.history.flaky import print_quarantine
+    from seatrial.history.flaky import print_quarantine, release_from_quarantine
     from seatrial.store import quarantine
 
     if bool(cases) + every != (action == "release"):
         raise click.UsageError("Use `list`, `release CASE...` or `release --all`.")
     store = opened_store()
     if action == "release":
-        entries = quarantine.release(store.db, cases or None, suite, agent)
+        entries = release_from_quarantine(store.db, cases or None, suite, agent)
     else:
         entries = quarantine.entries(store.db, suite, agent)
     if action == "release" and not as_json:

@@ -53,3 +53,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def install_hint(extra: str) -> str:
     """Say how to install an extra. It installs by path, since the name on a package index is not ours."""
     return f"Install the extra seatrial[{extra}]: in a clone of Seatrial, run pip install '.[{extra}]'"
+
+
+class NotFound(InputError):
+    """Nothing of this team's has that name."""
+
+
+class Conflict(InputError):
+    """The request was made for another state of things than the present one."""

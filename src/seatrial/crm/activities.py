@@ -10,15 +10,14 @@ from datetime import date, time, timedelta
 from typing import Any
 
 from seatrial.crm.correspondents import Correspondents, speakers_of
-from seatrial.crm.layer import Layer, Stored, of_type
 from seatrial.crm.model import Email, Meeting, Participant, Transcript
-from seatrial.crm.records import EmailRecord, MeetingRecord, TranscriptRecord
+from seatrial.crm.records import EmailRecord, Layer, MeetingRecord, StoredRecord, TranscriptRecord, of_type
 from seatrial.world.data.words import words_of
 
 _EARLY = timedelta(minutes=10)
 
 
-def add_activities(layer: Layer, known: Correspondents, stored: Sequence[Stored]) -> None:
+def add_activities(layer: Layer, known: Correspondents, stored: Sequence[StoredRecord]) -> None:
     _add_emails(layer, known, of_type(stored, EmailRecord))
     by_day = defaultdict(list)
     for meeting in _add_meetings(layer, known, of_type(stored, MeetingRecord)):
@@ -48,7 +47,7 @@ def _links(known: Correspondents, people: Sequence[Participant]) -> dict[str, An
     }
 
 
-def _add_emails(layer: Layer, known: Correspondents, stored: list[Stored]) -> None:
+def _add_emails(layer: Layer, known: Correspondents, stored: list[StoredRecord]) -> None:
     earlier = {each.record.thread[0]: each.record.thread[1] for each in stored if len(each.record.thread) > 1}
     for id, record, _ in stored:
         email = Email(
@@ -73,7 +72,7 @@ def _first_message(message: str, earlier: dict[str, str]) -> str:
     return message
 
 
-def _add_meetings(layer: Layer, known: Correspondents, stored: list[Stored]) -> Iterator[Meeting]:
+def _add_meetings(layer: Layer, known: Correspondents, stored: list[StoredRecord]) -> Iterator[Meeting]:
     for id, record, _ in stored:
         for number, (at, held) in enumerate({each.at: each for each in record.occurrences}.items()):
             meeting = Meeting(

@@ -93,10 +93,10 @@ class LiveSellerData(_Answers):
     """Answers from the graph: a SQLite file or a PostgreSQL URL, by default that in `SEATRIAL_GRAPH`."""
 
     def __init__(self, graph: str | os.PathLike[str] | None = None, **scope_and_now: Any) -> None:
-        from seatrial.crm.reading import Reader
+        from seatrial.crm.reading import GraphReader
 
         super().__init__(**scope_and_now)
-        self._graph = Reader(graph, self.org, self.user)
+        self._graph = GraphReader(graph, self.org, self.user)
 
     def select(self, selection: Selection) -> list[Row]:
         return self._graph.select(selection)

@@ -14,13 +14,13 @@ _MOST_RESEMBLING = 10
 
 
 @dataclass(eq=False)
-class Firm:
+class CompanyCluster:
     """The records of one company, by their ids, the earliest first."""
 
     records: list[tuple[str, CompanyRecord]] = field(default_factory=list)
     names: dict[str, None] = field(default_factory=dict)
     domains: dict[str, None] = field(default_factory=dict)
-    perhaps: list["Firm"] = field(default_factory=list)
+    candidates: list["CompanyCluster"] = field(default_factory=list)
     """For one known only by a name that is ambiguous, short or misspelt: the companies that it may be."""
 
 
@@ -28,15 +28,15 @@ class Companies:
     """One domain with related names is one company; so is one name, unless its domains differ."""
 
     def __init__(self, records: Sequence[tuple[str, CompanyRecord]]) -> None:
-        self.firms: list[Firm] = []
-        self._by_domain: defaultdict[str, list[Firm]] = defaultdict(list)
-        self._by_name: defaultdict[str, list[Firm]] = defaultdict(list)
-        self._by_key: dict[str, Firm] = {}
+        self.firms: list[CompanyCluster] = []
+        self._by_domain: defaultdict[str, list[CompanyCluster]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[CompanyCluster]] = defaultdict(list)
+        self._by_key: dict[str, CompanyCluster] = {}
         for id, record in sorted(records, key=lambda each: not domain_of(each[1].domain)):
             firm = self._add(id, record)
             if record.key:
                 self._by_key[record.key] = firm
-        self._resembling: defaultdict[str, list[Firm]] = defaultdict(list)
+        self._resembling: defaultdict[str, list[CompanyCluster]] = defaultdict(list)
         for firm in self.firms:
             for key in {key for name in firm.names for key in _loose_keys(name)}:
                 self._resembling[key].append(firm)
@@ -44,21 +44,21 @@ class Companies:
         for firm in self.firms:
             firm.records.sort(key=lambda each: order[each[0]])
 
-    def _add(self, id: str, record: CompanyRecord) -> Firm:
+    def _add(self, id: str, record: CompanyRecord) -> CompanyCluster:
         domain, name = domain_of(record.domain), company_key(record.name)
         if domain:
             fitting = [firm for firm in self._at(domain) if not name or _related(firm, record.name)]
         else:
-            fitting = [firm for firm in self._by_name.get(name, []) if not firm.perhaps]
-        firm = fitting[0] if len(fitting) == 1 else Firm()
+            fitting = [firm for firm in self._by_name.get(name, []) if not firm.candidates]
+        firm = fitting[0] if len(fitting) == 1 else CompanyCluster()
         if not firm.records:
             self.firms.append(firm)
-            firm.perhaps = [] if domain else fitting
+            firm.candidates = [] if domain else fitting
         firm.records.append((id, record))
         self._learn(firm, record.name, domain)
         return firm
 
-    def _learn(self, firm: Firm, name: str, domain: str) -> None:
+    def _learn(self, firm: CompanyCluster, name: str, domain: str) -> None:
         for written, key, known, index in (
             (name, company_key(name), firm.names, self._by_name),
             (domain, domain, firm.domains, self._by_domain),
@@ -68,21 +68,23 @@ class Companies:
                 if firm not in index[key]:
                     index[key].append(firm)
 
-    def _at(self, domain: str) -> list[Firm]:
+    def _at(self, domain: str) -> list[CompanyCluster]:
         """The companies at this domain, or else at the nearest domain above it."""
         while "." in domain and not self._by_domain.get(domain):
             domain = domain.partition(".")[2]
         return self._by_domain.get(domain, [])
 
-    def at_address(self, addresses: Iterable[str]) -> Firm | None:
+    def at_address(self, addresses: Iterable[str]) -> CompanyCluster | None:
         return next((firms[0] for each in addresses if len(firms := self._at(domain_of(each))) == 1), None)
 
-    def is_work_address(self, address: str, firm: Firm | None) -> bool:
+    def is_work_address(self, address: str, firm: CompanyCluster | None) -> bool:
         """Where the employer's domain is known, an address at a domain of no company is a private one."""
         domain = domain_of(address)
-        return bool(self._at(domain) if firm and (firm.domains or firm.perhaps) else domain)
+        return bool(self._at(domain) if firm and (firm.domains or firm.candidates) else domain)
 
-    def referred_to(self, id: str, employer: Employer, addresses: Sequence[str] = ()) -> Firm | None:
+    def referred_to(
+        self, id: str, employer: Employer, addresses: Sequence[str] = ()
+    ) -> CompanyCluster | None:
         """The company that record `id` names. One that no export lists is made from the reference."""
         if firm := self._by_key.get(employer.key) or self.at_address([employer.domain, employer.name]):
             return firm
@@ -102,16 +104,16 @@ class Companies:
                 if not named and not resembling:
                     self._learn(related[0], employer.name, "")
                 return related[0]
-        known = named[0] if len(named) == 1 else next((each for each in named if each.perhaps), None)
+        known = named[0] if len(named) == 1 else next((each for each in named if each.candidates), None)
         firm = known or self._add(id, CompanyRecord(employer.name, employer.domain))
         if not named:
-            firm.perhaps = self._resembled_by(employer.name)
+            firm.candidates = self._resembled_by(employer.name)
         for domain in domains:
             if not firm.domains and not self._at(domain) and _named_after(domain, employer.name):
                 self._learn(firm, "", domain)
         return firm
 
-    def _resembled_by(self, name: str) -> list[Firm]:
+    def _resembled_by(self, name: str) -> list[CompanyCluster]:
         """The listed companies of whose names this is the start, the initials or a misspelling."""
         key = company_key(name.partition(" (")[0]) or company_key(name)  # without a region or a department
         groups = (self._resembling.get(each, []) for each in sorted(near_keys(key)))
@@ -125,14 +127,16 @@ class Companies:
             )
         ]
 
-    def doubts(self) -> Iterator[tuple[Firm, Firm, str]]:
+    def doubts(self) -> Iterator[tuple[CompanyCluster, CompanyCluster, str]]:
         for firm in self.firms:
-            yield from ((firm, other, "a like name, but no domain to confirm it") for other in firm.perhaps)
+            yield from (
+                (firm, other, "a like name, but no domain to confirm it") for other in firm.candidates
+            )
         for firms in self._by_domain.values():
             yield from ((firms[0], other, "one domain, but unrelated names") for other in firms[1:])
         near = defaultdict(list)
         for name, listed in self._by_name.items():
-            firms = [firm for firm in listed if not firm.perhaps]
+            firms = [firm for firm in listed if not firm.candidates]
             yield from ((firms[0], other, "one name, but not one domain") for other in firms[1:])
             for key in near_keys(name):
                 near[key].append(name)
@@ -150,7 +154,7 @@ def _short_forms(words: tuple[str, ...]) -> set[str]:
     return {*itertools.accumulate(words), "".join(word[0] for word in words if word != "and")}
 
 
-def _related(firm: Firm, name: str) -> bool:
+def _related(firm: CompanyCluster, name: str) -> bool:
     return not firm.names or any(
         _related_names(company_words(each), company_words(name)) for each in firm.names
     )

@@ -10,10 +10,16 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from seatrial.crm.directory import Directory, make_contact
-from seatrial.crm.layer import Layer, Stored
 from seatrial.crm.model import Contact, Participant
 from seatrial.crm.names import personal_address
-from seatrial.crm.records import MeetingRecord, PersonRecord, PrivateRecord, TranscriptRecord
+from seatrial.crm.records import (
+    Layer,
+    MeetingRecord,
+    PersonRecord,
+    PrivateRecord,
+    StoredRecord,
+    TranscriptRecord,
+)
 from seatrial.world.data.words import words_of
 
 
@@ -41,7 +47,7 @@ def speakers_of(transcript: TranscriptRecord) -> list[Participant]:
     return [Participant(name) for name in sorted(names) if len(words_of(name)) > 1]
 
 
-def first_records(stored: Iterable[Stored]) -> dict[Participant, str]:
+def first_records(stored: Iterable[StoredRecord]) -> dict[Participant, str]:
     """The record in which each person is first seen."""
     first: dict[Participant, str] = {}
     for id, record, _ in stored:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from seatrial.core.base import batched
 from seatrial.core.errors import InputError, PlatformError, did_you_mean, install_hint
-from seatrial.crm.layer import SHARED
+from seatrial.crm.records import SHARED
 
 Location = str | os.PathLike[str] | None
 BATCH = 2000

@@ -1,6 +1,6 @@
 """Making again the nodes that an ingest's records can bear on, and no others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -9,15 +9,25 @@ from seatrial.core.base import digest
 from seatrial.crm.activities import add_activities
 from seatrial.crm.correspondents import Correspondents, first_records, identify, people_of
 from seatrial.crm.directory import Directory
-from seatrial.crm.layer import SHARED, Layer, Stored
-from seatrial.crm.model import Participant
-from seatrial.crm.records import EmailRecord, MeetingRecord, PrivateRecord, TranscriptRecord, email_key
-from seatrial.crm.shared_nodes import shared_layer
-from seatrial.crm.writing import Revision, Writer, Written
+from seatrial.crm.model import News, Opportunity, Participant
+from seatrial.crm.records import (
+    SHARED,
+    EmailRecord,
+    Layer,
+    MeetingRecord,
+    NewsRecord,
+    OpportunityRecord,
+    PrivateRecord,
+    StoredRecord,
+    TranscriptRecord,
+    email_key,
+    of_type,
+)
+from seatrial.crm.writing import GraphWriter, Revision, StoredNode
 
 
 class Derivation:
-    def __init__(self, graph: Writer, revisions: Mapping[str, list[Revision]]) -> None:
+    def __init__(self, graph: GraphWriter, revisions: Mapping[str, list[Revision]]) -> None:
         """`revisions` are by owner."""
         self._graph, self._revisions = graph, revisions
         self._shared_changed = bool(revisions.get(SHARED))
@@ -32,7 +42,7 @@ class Derivation:
             self._derive_user(user, self._revisions.get(user, []))
 
     @cached_property
-    def _shared(self) -> list[Stored]:
+    def _shared(self) -> list[StoredRecord]:
         return self._graph.records(SHARED)
 
     @cached_property
@@ -82,17 +92,43 @@ class Derivation:
         self._graph.write_correspondents(user, known)
         return known
 
-    def _threads(self, layer: Layer, records: list[PrivateRecord]) -> dict[str, Written]:
+    def _threads(self, layer: Layer, records: list[PrivateRecord]) -> dict[str, StoredNode]:
         """The emails of each thread that one of these may join, leave or head."""
         messages = {id for each in records if isinstance(each, EmailRecord) for id in each.thread[:2]}
         emails = self._graph.nodes([layer.id_for("em", digest(email_key(id))) for id in messages])
         threads = {msgspec.json.decode(each.data)["thread_id"] for each in emails.values()}
         return self._graph.emails_of_threads(threads | {layer.id_for("th", id) for id in messages})
 
-    def _days(self, user: str, records: list[PrivateRecord]) -> dict[str, Written]:
+    def _days(self, user: str, records: list[PrivateRecord]) -> dict[str, StoredNode]:
         """The meetings and transcripts of the days that these span."""
         days = [each.at.date() for each in records if isinstance(each, TranscriptRecord)]
         days += [
             held.at.date() for each in records if isinstance(each, MeetingRecord) for held in each.occurrences
         ]
         return self._graph.meetings_and_transcripts(user, min(days), max(days)) if days else {}
+
+
+def shared_layer(directory: Directory, stored: Sequence[StoredRecord]) -> Layer:
+    """The directory's own layer, completed."""
+    layer = directory.layer
+    _add_opportunities(layer, directory, of_type(stored, OpportunityRecord))
+    for id, item, _ in of_type(stored, NewsRecord):
+        facts = {name: getattr(item, name) for name in ("at", "title", "summary", "url")}
+        layer.add("news", News(id=layer.id_for("nw", id), company_id=directory.company_of(id), **facts), [id])
+    return layer
+
+
+def _add_opportunities(layer: Layer, directory: Directory, stored: list[StoredRecord]) -> None:
+    named = dict.fromkeys((who, directory.company_of(id)) for id, deal, _ in stored for who in deal.contacts)
+    contact_of = directory.identify(list(named)).contact_ids
+    for id, deal, _ in stored:
+        company_id = directory.company_of(id)
+        known = [
+            directory.contact_by_key.get(deal.contact_key),
+            *(contact_of.get((who, company_id)) for who in deal.contacts),
+        ]
+        facts = msgspec.structs.asdict(deal)
+        del facts["company"], facts["contacts"], facts["contact_key"]
+        contact_ids = list(dict.fromkeys(filter(None, known)))
+        node = Opportunity(id=layer.id_for("op", id), company_id=company_id, contact_ids=contact_ids, **facts)
+        layer.add("opportunities", node, [id])

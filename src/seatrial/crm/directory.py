@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from seatrial.crm.companies import Companies, Firm
-from seatrial.crm.layer import SHARED, Layer, Stored, of_type
+from seatrial.crm.companies import Companies, CompanyCluster
 from seatrial.crm.model import Company, Contact, Participant, Profile
 from seatrial.crm.names import domain_of, parse_name, personal_address
 from seatrial.crm.people import Doubt, Person, resolve_people
-from seatrial.crm.records import CompanyRecord, PersonRecord
+from seatrial.crm.records import SHARED, CompanyRecord, Layer, PersonRecord, StoredRecord, of_type
 
 Mention = tuple[Participant, str | None]
 """Someone who is named outside the contacts, with the id of their company if that is known."""
@@ -30,7 +29,7 @@ def newest(records: Sequence[Any], name: str) -> str:
 def make_contact(id: str, records: Sequence[PersonRecord], company_id: str | None) -> Contact:
     names = list(dict.fromkeys(record.name for record in records if record.name))
     addresses = list(dict.fromkeys(address for record in records for address in record.addresses))
-    name = max(names, key=_fullness, default=None) or addresses[0]
+    name = max(names, key=_completeness, default=None) or addresses[0]
     profiles = [record.profile for record in records if record.profile]
     merged = {part: newest(profiles, part) for part in Profile.__struct_fields__}
     return Contact(
@@ -46,7 +45,7 @@ def make_contact(id: str, records: Sequence[PersonRecord], company_id: str | Non
     )
 
 
-def _fullness(name: str) -> tuple[bool, ...]:
+def _completeness(name: str) -> tuple[bool, ...]:
     parsed = parse_name(name)
     whole = bool(parsed and len(parsed.given) > 1 and len(parsed.family) > 1)
     return whole, *_tidiness(name)
@@ -59,7 +58,7 @@ def _tidiness(name: str) -> tuple[bool, ...]:
 class Directory:
     """Resolves an organisation's shared records. `layer` holds the companies and contacts that they make."""
 
-    def __init__(self, org: str, stored: Sequence[Stored]) -> None:
+    def __init__(self, org: str, stored: Sequence[StoredRecord]) -> None:
         self.layer = Layer(org, SHARED)
         self._age = {each.id: each.last_ingest for each in stored}
         self._companies = Companies([(each.id, each.record) for each in of_type(stored, CompanyRecord)])
@@ -71,10 +70,10 @@ class Directory:
         # Those with a work address go first: they show which spellings mean which company.
         references.sort(key=lambda each: not any(map(domain_of, each[2])))
         self._firms = {each[0]: self._companies.referred_to(*each) for each in references}
-        self._ids: dict[Firm | None, str] = {
+        self._ids: dict[CompanyCluster | None, str] = {
             firm: self.layer.id_for("co", firm.records[0][0]) for firm in self._companies.firms
         }
-        self._firm_of: dict[str | None, Firm | None] = {id: firm for firm, id in self._ids.items()}
+        self._firm_of: dict[str | None, CompanyCluster | None] = {id: firm for firm, id in self._ids.items()}
         self.contacts: dict[str, Contact] = {}
         self._people: dict[str, Person] = {}
         self._by_evidence: defaultdict[str, list[str]] = defaultdict(list)
@@ -105,14 +104,14 @@ class Directory:
         for left, right, reason in self._companies.doubts():
             self.layer.doubt(self._ids[left], self._ids[right], reason)
 
-    def _add_contacts(self, stored: list[Stored]) -> None:
+    def _add_contacts(self, stored: list[StoredRecord]) -> None:
         mentions = [self._person(n, each.record, self._firms[each.id]) for n, each in enumerate(stored)]
         people, doubts = resolve_people(mentions)
         ids = {person: self.layer.id_for("ct", stored[min(person.mentions)].id) for person in people}
         for person, id in ids.items():
             members = sorted((stored[n] for n in sorted(person.mentions)), key=lambda each: each.last_ingest)
             firms = filter(None, (self._firms[each.id] for each in reversed(members)))
-            employer = self._ids.get(min(firms, key=lambda firm: bool(firm.perhaps), default=None))
+            employer = self._ids.get(min(firms, key=lambda firm: bool(firm.candidates), default=None))
             self.contacts[id] = make_contact(id, [each.record for each in members], employer)
             self.layer.add("contacts", self.contacts[id], (each.id for each in members))
             self._people[id] = person
@@ -122,10 +121,10 @@ class Directory:
         for left, right, reason in doubts:
             self.layer.doubt(ids[left], ids[right], reason)
 
-    def _person(self, position: int, record: PersonRecord, firm: Firm | None) -> Person:
+    def _person(self, position: int, record: PersonRecord, firm: CompanyCluster | None) -> Person:
         at_work = [each for each in record.addresses if self._companies.is_work_address(each, firm)]
         companies = (
-            {self._ids[each] for each in (firm, *firm.perhaps)} if firm else set(map(domain_of, at_work))
+            {self._ids[each] for each in (firm, *firm.candidates)} if firm else set(map(domain_of, at_work))
         )
         mailboxes = {
             f"{address.partition('@')[0]}@{self.company_at([address]) or domain_of(address)}"
@@ -144,9 +143,9 @@ class Directory:
             {id for each in people for key in _evidence(each) for id in self._by_evidence.get(key, ())}
         )
         # The contacts who share an address or a company with some mention take part, numbered after the mentions.
-        anchors = [self._people[id].as_settled(len(mentions) + n) for n, id in enumerate(near)]
+        anchors = [self._people[id].as_contact(len(mentions) + n) for n, id in enumerate(near)]
         found, doubts = resolve_people(anchors + people)
-        ids = {each: near[max(each.mentions) - len(mentions)] if each.settled else None for each in found}
+        ids = {each: near[max(each.mentions) - len(mentions)] if each.is_contact else None for each in found}
         contact_of = {
             mentions[n]: id for each, id in ids.items() if id for n in each.mentions if n < len(mentions)
         }
@@ -154,7 +153,7 @@ class Directory:
             # A shared mailbox, such as sales@, identifies no person but may be a contact of its own.
             if len(holders := self._by_evidence.get(who.address, [])) == 1:
                 contact_of.setdefault((who, company_id), holders[0])
-        new_doubts = [each for each in doubts if not (each[0].settled and each[1].settled)]
+        new_doubts = [each for each in doubts if not (each[0].is_contact and each[1].is_contact)]
         return Identified(contact_of, ids, new_doubts)
 
 

@@ -9,16 +9,16 @@ from seatrial.core.base import Record, digest
 from seatrial.core.errors import InputError, Problem
 from seatrial.crm.database import Location, doubts, nodes, open_graph, owner_of, transaction, visible
 from seatrial.crm.deriving import Derivation
-from seatrial.crm.layer import SHARED
 from seatrial.crm.records import (
+    SHARED,
     EmailRecord,
-    Found,
     MeetingRecord,
     OpportunityRecord,
     PersonRecord,
     PrivateRecord,
+    SourcedRecord,
 )
-from seatrial.crm.writing import Writer
+from seatrial.crm.writing import GraphWriter
 from seatrial.files.documents import paused_gc
 
 
@@ -34,16 +34,18 @@ class Ingested(Record, frozen=True, omit_defaults=False):
 
 
 @paused_gc()
-def ingest(location: Location, org: str, user: str | None, items: Iterable[Found | Problem]) -> Ingested:
+def ingest(
+    location: Location, org: str, user: str | None, items: Iterable[SourcedRecord | Problem]
+) -> Ingested:
     """Mail, meetings and transcripts become `user`'s own; the rest is shared within `org`."""
     if not org.strip():
         raise InputError("The organisation's name is empty. Give it as --org NAME.")
     user = owner_of(user)
-    found, notes = _gathered(items, user)
+    found, notes = _group_by_owner(items, user)
     if not found:
         raise InputError(*notes, "These files hold no records to ingest.")
     with transaction(open_graph(location, create=True)) as connection:
-        graph = Writer(connection, org)
+        graph = GraphWriter(connection, org)
         revisions = {owner: graph.write_records(owner, records) for owner, records in found.items()}
         Derivation(graph, revisions).run()
         is_new = [each.before is None for revised in revisions.values() for each in revised]
@@ -62,11 +64,11 @@ def _node_counts(connection: sa.Connection, org: str, user: str) -> dict[str, in
     return dict(connection.execute(counts.group_by(nodes.c.kind).order_by(nodes.c.kind)).all())
 
 
-def _gathered(
-    items: Iterable[Found | Problem], user: str
-) -> tuple[Mapping[str, Mapping[str, Found]], list[Problem]]:
+def _group_by_owner(
+    items: Iterable[SourcedRecord | Problem], user: str
+) -> tuple[Mapping[str, Mapping[str, SourcedRecord]], list[Problem]]:
     """The records by owner and id, and what was passed over."""
-    found: defaultdict[str, dict[str, Found]] = defaultdict(dict)
+    found: defaultdict[str, dict[str, SourcedRecord]] = defaultdict(dict)
     notes = []
     for item in items:
         if isinstance(item, Problem):
@@ -90,7 +92,7 @@ def _gathered(
     return found, notes
 
 
-def _clash(first: Found, second: Found) -> str:
+def _clash(first: SourcedRecord, second: SourcedRecord) -> str:
     same = "id" if isinstance(second.record, PersonRecord) else "id (or, without ids, name and company)"
     return (
         f"This row has the {same} of {first.file}:{first.line}, but other values. If it is a newer export, "

@@ -34,11 +34,11 @@ _NO_COMPANY = _word_set(
 )
 _SHARED_HOSTS = frozenset({"linkedin.com", "facebook.com", "twitter.com", "x.com", "instagram.com"})
 _ASIDE = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|"[^"]*"| [-–—|@] .*')
-_remembered = functools.lru_cache(maxsize=65536)
+_cached = functools.lru_cache(maxsize=65536)
 _nicknames = functools.cache(NickNamer)
 
 
-@_remembered
+@_cached
 def domain_of(text: str) -> str:
     """The host in a URL or an address; empty where it is one that says nothing of the employer."""
     host = re.split(r"[/?#:]", text.strip().lower().rpartition("://")[2], maxsplit=1)[0].rpartition("@")[2]
@@ -47,7 +47,7 @@ def domain_of(text: str) -> str:
     return host if "." in host and " " not in host and not shared else ""
 
 
-@_remembered
+@_cached
 def personal_address(address: str) -> str:
     """What identifies the mailbox; empty for one that several people may use, such as sales@."""
     local, _, host = address.lower().rpartition("@")
@@ -67,7 +67,7 @@ def phone_key(phone: str) -> str:
     return digits[-9:] if len(digits) >= 7 else ""
 
 
-@_remembered
+@_cached
 def company_words(name: str) -> tuple[str, ...]:
     words = words_of(re.sub(r"[.'’]", "", name).replace("&", " and "))
     if "".join(words) in _NO_COMPANY:
@@ -103,7 +103,7 @@ class PersonName(Struct, frozen=True):
         return frozenset((_without_umlauts(self.given), self.family))
 
 
-@_remembered
+@_cached
 def _without_umlauts(word: str) -> str:
     """Mueller as Müller becomes once its accent is gone."""
     return re.sub("(?<=[aou])e", "", word)
@@ -116,7 +116,7 @@ class Likeness(IntEnum):
     SAME = 2
 
 
-@_remembered
+@_cached
 def parse_name(text: str) -> PersonName | None:
     with contextlib.suppress(UnicodeError):
         text = text.encode("cp1252").decode()  # MÃ¼ller, from a system that misread UTF-8
@@ -136,9 +136,9 @@ def parse_name(text: str) -> PersonName | None:
     return PersonName(words[0], family, tuple(words[1:-1]), generation)
 
 
-@_remembered
+@_cached
 def likeness(left: PersonName, right: PersonName) -> Likeness:
-    if not left.family or not right.family or told_apart(left, right):
+    if not left.family or not right.family or distinguishable(left, right):
         return Likeness.DIFFERENT
     if (left.given, left.family) == (right.given, right.family):
         return Likeness.SAME if min(len(left.given), len(left.family)) > 1 else Likeness.VARIANT
@@ -155,14 +155,14 @@ def _double_barrelled(left: PersonName, right: PersonName) -> bool:
     return left.family in right.family_names or right.family in left.family_names
 
 
-def told_apart(left: PersonName, right: PersonName) -> bool:
+def distinguishable(left: PersonName, right: PersonName) -> bool:
     """Whether the two names carry what namesakes use to differ: a middle name, or Jr and Sr."""
     initials = [{word[0] for word in name.middle} for name in (left, right)]
     generations = {left.generation, right.generation} - {""}
     return len(generations) > 1 or (all(initials) and not initials[0] & initials[1])
 
 
-@_remembered
+@_cached
 def given_names_fit(left: str, right: str) -> bool:
     short, long = sorted((left, right), key=len)
     clipped = len(short) == 1 or (len(short) in (3, 4) and len(long) > len(short) + 2)

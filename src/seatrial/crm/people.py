@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from seatrial.crm.names import (
     Likeness,
     PersonName,
+    distinguishable,
     given_names_fit,
     likeness,
     near_keys,
@@ -20,11 +21,10 @@ from seatrial.crm.names import (
     parse_name,
     personal_address,
     phone_key,
-    told_apart,
 )
 from seatrial.crm.records import PersonRecord
 
-_CROWD = 40
+_MAX_GROUP_SIZE = 40
 """More people than this under one name or key are not compared: it tells none of them apart."""
 
 
@@ -40,7 +40,7 @@ class Person:
     """Where the person works, or may."""
     mailboxes: set[str] = field(default_factory=set)
     """Each address at work, with the company in place of its domain, since it may have several."""
-    settled: bool = False
+    is_contact: bool = False
     """Already a contact, and so never to be joined to another."""
     joined_to: "Person | None" = None
 
@@ -56,8 +56,8 @@ class Person:
             mailboxes=mailboxes,
         )
 
-    def as_settled(self, position: int) -> "Person":
-        copy = Person([position], settled=True)
+    def as_contact(self, position: int) -> "Person":
+        copy = Person([position], is_contact=True)
         copy._learn(self)
         return copy
 
@@ -78,7 +78,7 @@ class Person:
     def absorb(self, other: "Person") -> None:
         other.joined_to = self
         self.mentions += other.mentions
-        self.settled |= other.settled
+        self.is_contact |= other.is_contact
         self._learn(other)
 
     def _learn(self, other: "Person") -> None:
@@ -112,7 +112,9 @@ def _roots(people: Iterable[Person]) -> list[Person]:
     return [person for person in people if person.joined_to is None]
 
 
-def _groups(keyed: Iterable[tuple[Person, Iterable[Hashable]]], most: float = _CROWD) -> list[list[Person]]:
+def _groups(
+    keyed: Iterable[tuple[Person, Iterable[Hashable]]], most: float = _MAX_GROUP_SIZE
+) -> list[list[Person]]:
     """Those who share a key, in an order that does not depend on how a set iterates."""
     by_key = defaultdict(list)
     for person, keys in keyed:
@@ -126,7 +128,9 @@ def _join_by_key(people: list[Person], evidence: str, reason: str) -> Iterator[D
     for sharing in _groups(((person, getattr(person, evidence)) for person in _roots(people)), float("inf")):
         distinct: list[Person] = []
         for person in sorted(sharing, key=lambda each: not any(len(n.given) > 1 for n in each.names)):
-            fitting = [each.root for each in distinct[:_CROWD] if _may_share_key(each.root, person.root)]
+            fitting = [
+                each.root for each in distinct[:_MAX_GROUP_SIZE] if _may_share_key(each.root, person.root)
+            ]
             if len(set(fitting)) != 1:
                 distinct.append(person)
             elif fitting[0] is not person.root:
@@ -140,21 +144,21 @@ def _join_by_phone(people: list[Person]) -> None:
         if not any(itertools.starmap(_clearly_two, pairs)):  # or it is a switchboard
             for left, right in pairs:
                 if _likeness(left.root, right.root):
-                    _join_unless_opposed(left.root, right.root)
+                    _join_unless_conflicting(left.root, right.root)
 
 
 def _may_share_key(left: Person, right: Person) -> bool:
     """A family name may change; a given name that does not fit means a shared or mistyped address."""
     if left is right:
         return True
-    if left.settled and right.settled:
+    if left.is_contact and right.is_contact:
         return False
     if left.mailboxes & right.mailboxes and {n.family for n in left.names} & {n.family for n in right.names}:
-        return not _opposed(left, right)  # an unknown nickname: families share addresses, but not at work
+        return not _conflict(left, right)  # an unknown nickname: families share addresses, but not at work
     return not (left.names and right.names) or any(
         likeness(a, b) or given_names_fit(a.given, b.given) or _is_part_of(a, b) or _is_part_of(b, a)
         for a, b in itertools.product(left.names, right.names)
-        if not told_apart(a, b)
+        if not distinguishable(a, b)
     )
 
 
@@ -174,27 +178,27 @@ def _fullest(names: set[PersonName]) -> set[PersonName]:
     return {name for name in names if len(name.given) > 1 and name.family} or names
 
 
-def _opposed(left: Person, right: Person) -> str:
+def _conflict(left: Person, right: Person) -> str:
     """Why two people of like names may yet be two."""
-    if left.settled and right.settled:
+    if left.is_contact and right.is_contact:
         return "like names, but separate contacts"
     if left.pages and right.pages and not left.pages & right.pages:
         return "like names, but different profile pages"
-    if any(itertools.starmap(told_apart, itertools.product(left.names, right.names))):
+    if any(itertools.starmap(distinguishable, itertools.product(left.names, right.names))):
         return "like names, but different middle names or generations"
     if left.mailboxes and right.mailboxes and not left.mailboxes & right.mailboxes:
         return "like names, but different work addresses"
     return ""
 
 
-def _join_unless_opposed(left: Person, right: Person) -> None:
-    if left is not right and not _opposed(left, right):
+def _join_unless_conflicting(left: Person, right: Person) -> None:
+    if left is not right and not _conflict(left, right):
         left.absorb(right)
 
 
 def _clearly_two(left: Person, right: Person) -> bool:
     names = itertools.product(_fullest(left.known_names), _fullest(right.known_names))
-    return bool(_opposed(left, right)) or not any(
+    return bool(_conflict(left, right)) or not any(
         likeness(a, b) or given_names_fit(a.given, b.given) for a, b in names
     )
 
@@ -210,24 +214,24 @@ def _name_keys(name: PersonName) -> tuple[str, ...]:
 
 def _pairs_to_compare(people: list[Person]) -> Iterator[tuple[Person, Person]]:
     """Colleagues whose names may be alike, unless both are contacts already."""
-    unsettled = {company for person in people if not person.settled for company in person.companies}
+    with_new_people = {company for person in people if not person.is_contact for company in person.companies}
     keyed = (
         (
             person,
             itertools.product(person.companies, {key for n in person.known_names for key in _name_keys(n)}),
         )
         for person in people
-        if not unsettled.isdisjoint(person.companies)
+        if not with_new_people.isdisjoint(person.companies)
     )
     pairs = dict.fromkeys(pair for group in _groups(keyed) for pair in itertools.combinations(group, 2))
-    return ((left, right) for left, right in pairs if not (left.settled and right.settled))
+    return ((left, right) for left, right in pairs if not (left.is_contact and right.is_contact))
 
 
 def _join_by_name(people: list[Person], least: Likeness) -> Iterator[Doubt]:
     alike = [(left, right) for left, right in _pairs_to_compare(people) if _likeness(left, right) >= least]
     candidates = defaultdict(list)
     for left, right in alike:
-        if not _opposed(left, right):
+        if not _conflict(left, right):
             candidates[left].append(right)
             candidates[right].append(left)
     ambiguous = {
@@ -237,9 +241,9 @@ def _join_by_name(people: list[Person], least: Likeness) -> Iterator[Doubt]:
     }
     for left, right in alike:
         if not ambiguous & {left, right}:
-            _join_unless_opposed(left.root, right.root)
+            _join_unless_conflicting(left.root, right.root)
         if left.root is not right.root:
-            yield left, right, _opposed(left.root, right.root) or "a name that fits more than one person"
+            yield left, right, _conflict(left.root, right.root) or "a name that fits more than one person"
 
 
 def _namesakes_elsewhere(people: list[Person]) -> Iterator[Doubt]:

@@ -1,9 +1,15 @@
 """What readers find in exports, before anyone is told apart from anyone else."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import date, datetime
+from typing import Any, NamedTuple
 
-from seatrial.core.base import Record
-from seatrial.crm.model import Participant, Profile
+from seatrial.core.base import Record, digest
+from seatrial.crm.model import Kind, Participant, Profile
+
+SHARED = ""
+"""The owner of what a whole organisation may see."""
 
 
 class Employer(Record, frozen=True):
@@ -96,7 +102,7 @@ def email_key(message_id: str) -> str:
     return f"emails:{message_id}"
 
 
-class Found(Record, frozen=True):
+class SourcedRecord(Record, frozen=True):
     """A record, and where it was read."""
 
     record: AnyRecord
@@ -104,3 +110,41 @@ class Found(Record, frozen=True):
     """The same in every export of the same thing, so that ingesting again updates it."""
     file: str
     line: int | None = None
+
+
+class StoredRecord(NamedTuple):
+    """A record in the graph. Lists of these come in the order in which they were first ingested."""
+
+    id: str
+    record: Any
+    last_ingest: int
+
+
+def of_type(stored: Sequence[StoredRecord], kind: type) -> list[StoredRecord]:
+    return [each for each in stored if isinstance(each.record, kind)]
+
+
+class Node(NamedTuple):
+    kind: Kind
+    value: Any
+    records: str
+    """The ids of the records that it was made from, with spaces between."""
+
+
+@dataclass
+class Layer:
+    org: str
+    owner: str
+    nodes: dict[str, Node] = field(default_factory=dict)
+    doubts: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Why each pair of nodes, which may be one, was not merged."""
+
+    def id_for(self, prefix: str, origin: object) -> str:
+        """A node is named after its earliest record, so that it keeps its id as others join it."""
+        return f"{prefix}_{digest([self.org, self.owner, prefix, origin])[:14]}"
+
+    def add(self, kind: Kind, value: Any, records: Iterable[str]) -> None:
+        self.nodes[value.id] = Node(kind, value, " ".join(dict.fromkeys(records)))
+
+    def doubt(self, left: str, right: str, reason: str) -> None:
+        self.doubts.setdefault((min(left, right), max(left, right)), reason)

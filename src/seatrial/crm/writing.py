@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from seatrial.core.base import batched
 from seatrial.crm.correspondents import Correspondent, Correspondents
 from seatrial.crm.database import BATCH, among, doubts, edges, metadata, nodes, orgs, records, users
-from seatrial.crm.layer import Layer, Node, Stored
-from seatrial.crm.records import AnyRecord, Found
+from seatrial.crm.records import AnyRecord, Layer, Node, SourcedRecord, StoredRecord
 from seatrial.crm.selection import links_of, rank_of, searched_text, word_list
 
 _decode_record = msgspec.json.Decoder(AnyRecord).decode
@@ -20,18 +19,18 @@ _decode_record = msgspec.json.Decoder(AnyRecord).decode
 class Revision(NamedTuple):
     """A record that an ingest added or updated."""
 
-    after: Stored
+    after: StoredRecord
     before: Any | None
 
 
-class Written(NamedTuple):
+class StoredNode(NamedTuple):
     """A node as the graph holds it."""
 
     data: str
     records: str
 
 
-class Writer:
+class GraphWriter:
     def __init__(self, connection: sa.Connection, org: str) -> None:
         """Takes a lock: each ingest makes nodes from what the others wrote, so they go one at a time."""
         self._connection, self.org = connection, org
@@ -41,7 +40,7 @@ class Writer:
         self._number = (connection.scalar(self._select(orgs.c.ingests)) or 0) + 1
         self._replace(orgs, {}, ingests=self._number)
 
-    def write_records(self, owner: str, found: Mapping[str, Found]) -> list[Revision]:
+    def write_records(self, owner: str, found: Mapping[str, SourcedRecord]) -> list[Revision]:
         """Gives those that are new or differ, in order of id."""
         revisions = []
         statement = self._select(records.c.id, records.c.data, records.c.first_ingest).filter_by(owner=owner)
@@ -54,7 +53,7 @@ class Writer:
             for id in batch:
                 item, (before, first) = found[id], known.get(id, (None, self._number))
                 if (data := _encode(item.record)) != before:
-                    after = Stored(id, item.record, self._number)
+                    after = StoredRecord(id, item.record, self._number)
                     revisions.append(Revision(after, _decode_record(before) if before else None))
                     source = {"file": item.file, "line": item.line}
                     ingests = {"first_ingest": first, "last_ingest": self._number}
@@ -63,7 +62,7 @@ class Writer:
             self._insert(records, rows)
         return revisions
 
-    def records(self, owner: str, ids: Collection[str] | None = None) -> list[Stored]:
+    def records(self, owner: str, ids: Collection[str] | None = None) -> list[StoredRecord]:
         statement = self._select(records.c.first_ingest, records.c.id, records.c.data, records.c.last_ingest)
         statement = statement.filter_by(owner=owner)
         rows = (
@@ -72,7 +71,7 @@ class Writer:
             else among(self._connection, statement, records.c.id, ids)
         )
         ordered = sorted((first, id, _decode_record(data), last) for first, id, data, last in rows)
-        return [Stored(id, record, last) for _, id, record, last in ordered]
+        return [StoredRecord(id, record, last) for _, id, record, last in ordered]
 
     def users(self) -> list[str]:
         return list(self._connection.scalars(self._select(users.c.owner)))
@@ -87,19 +86,19 @@ class Writer:
     def write_correspondents(self, user: str, known: Correspondents) -> None:
         self._replace(users, {"owner": user}, correspondents=_encode(list(known.values())))
 
-    def nodes(self, ids: Collection[str]) -> dict[str, Written]:
+    def nodes(self, ids: Collection[str]) -> dict[str, StoredNode]:
         return _written(among(self._connection, self._nodes(), nodes.c.id, ids))
 
-    def nodes_of_kinds(self, owner: str, *kinds: str) -> dict[str, Written]:
+    def nodes_of_kinds(self, owner: str, *kinds: str) -> dict[str, StoredNode]:
         return _written(
             self._connection.execute(self._nodes().where(nodes.c.owner == owner, nodes.c.kind.in_(kinds)))
         )
 
-    def emails_of_threads(self, thread_ids: Collection[str]) -> dict[str, Written]:
+    def emails_of_threads(self, thread_ids: Collection[str]) -> dict[str, StoredNode]:
         statement = self._select(edges.c.source).filter_by(relation="thread_id")
         return self.nodes([id for (id,) in among(self._connection, statement, edges.c.target, thread_ids)])
 
-    def meetings_and_transcripts(self, user: str, first: date, last: date) -> dict[str, Written]:
+    def meetings_and_transcripts(self, user: str, first: date, last: date) -> dict[str, StoredNode]:
         statement = self._nodes().where(
             nodes.c.owner == user,
             nodes.c.kind.in_(["meetings", "transcripts"]),
@@ -108,13 +107,13 @@ class Writer:
         )
         return _written(self._connection.execute(statement))
 
-    def write_nodes(self, layer: Layer, replaced: Mapping[str, Written]) -> None:
+    def write_nodes(self, layer: Layer, replaced: Mapping[str, StoredNode]) -> None:
         """Put the nodes of `layer` in place of `replaced`, which must hold any that exist already."""
         self._remove({id: old for id, old in replaced.items() if id not in layer.nodes})
         for batch in batched(sorted(layer.nodes.items()), BATCH):
             stale, rows, links = {}, [], []
             for id, node in batch:
-                new = Written(_encode(node.value), node.records)
+                new = StoredNode(_encode(node.value), node.records)
                 if (old := replaced.get(id)) == new:
                     continue
                 if old:
@@ -134,7 +133,7 @@ class Writer:
         ]
         self._insert(doubts, rows)
 
-    def _remove(self, written: Mapping[str, Written]) -> None:
+    def _remove(self, written: Mapping[str, StoredNode]) -> None:
         self._delete(nodes, [{"id": id} for id in written])
         links = [edge for id, old in written.items() for edge in _edges(id, msgspec.json.decode(old.data))]
         self._delete(edges, links)
@@ -163,8 +162,8 @@ def _encode(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _written(rows: Iterable[Any]) -> dict[str, Written]:
-    return {id: Written(data, records) for id, data, records in rows}
+def _written(rows: Iterable[Any]) -> dict[str, StoredNode]:
+    return {id: StoredNode(data, records) for id, data, records in rows}
 
 
 def _columns(node: Node, row: dict[str, Any], data: str) -> dict[str, Any]:

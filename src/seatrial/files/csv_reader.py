@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.scalars import SURE_DECIMAL_COMMA, Cell, DecimalCommaCell, shown
-from seatrial.files.tables import Row, column_key, name_finder
+from seatrial.files.scalars import SURE_DECIMAL_COMMA, Cell, DecimalCommaCell, column_key, name_finder, shown
 from seatrial.files.text import MAX_FILE_BYTES, input_error, read_text
 
 Line = tuple[int, list[str]]
@@ -40,7 +39,7 @@ _QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double e
 
 def read_grid(
     path: Path, known: Collection[str], columns: Mapping[str, str], sheet: str | None
-) -> Iterator[Row]:
+) -> Iterator[tuple[int, dict[str, Cell]]]:
     keys = _keys(known, columns)
     if path.suffix.lower() == ".xlsx":
         lines, cell = _sheet(path, keys, sheet)
@@ -66,8 +65,9 @@ def read_grid(
         if len(cells) > len(header):
             extra = f"{shown(cells[-1])} stands beyond the header's {len(header)} columns."
             raise input_error(path, line, f"{extra} {_QUOTING}")
-        yield Row(
-            line, {name: cell(cells[index]) for index, name in names if index < len(cells) and cells[index]}
+        yield (
+            line,
+            {name: cell(cells[index]) for index, name in names if index < len(cells) and cells[index]},
         )
 
 

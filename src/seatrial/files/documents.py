@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seatrial.files.json_text import parse_json
-from seatrial.files.text import read_text
-
-Place = tuple[str | int, ...]
-"""The keys and list positions that lead to a value."""
+from seatrial.files.text import Place, read_text
 
 _MANY_OBJECTS = 100_000
 

@@ -5,10 +5,13 @@ import math
 import re
 import reprlib
 import unicodedata
+from collections.abc import Callable, Collection
 from datetime import date
+from functools import lru_cache
 from typing import Any
 
 from seatrial.core.base import Json
+from seatrial.core.matching.text import letters
 from seatrial.files.text import MAX_DEPTH, TOO_DEEP
 
 
@@ -134,3 +137,14 @@ def _without_separators(digits: str, decimal_comma: bool) -> str:
     elif match := _GROUPED.fullmatch(digits):
         digits = digits.replace(match[1], "")
     return digits.replace(",", ".")
+
+
+def column_key(header: str) -> str:
+    """What `Cost USD`, `cost-usd` and `costUsd` have in common. promptfoo's `__description` is not `description`."""
+    return f"__{letters(header)}" if header.startswith("__") else letters(header)
+
+
+def name_finder(known: Collection[str]) -> Callable[[str], str | None]:
+    """Gives the known name that a header or a key spells, if any."""
+    by_key = {column_key(name): name for name in known}
+    return lru_cache(1024)(lambda header: by_key.get(column_key(header)))

@@ -1,37 +1,31 @@
 """Rows from a CSV, TSV, xlsx, JSONL, JSON or YAML file, each with its line."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import lru_cache
+import importlib.util
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from seatrial.core.errors import InputError, did_you_mean
-from seatrial.core.matching.text import letters
+from seatrial.core.base import batched
+from seatrial.core.errors import InputError, did_you_mean, install_hint
 from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import shown
-from seatrial.files.text import input_error, read_lines
+from seatrial.files.text import check_size, input_error, read_bytes, read_lines
 
 GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
 LINE_SUFFIXES = (".jsonl", ".ndjson")
 DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
+_PARQUET_BATCH = 10_000
+# Also after a separator or a line end, where a spreadsheet set to another separator would start a cell.
+_START, _FORMULA = r"(^|[;\t\r\n])", r"""(?='*[ "]*[=+\-@＝＋－＠])"""
+_UNESCAPED, _ESCAPED = re.compile(_START + _FORMULA), re.compile(f"{_START}'{_FORMULA}")
 
 
 class Row(NamedTuple):
     line: int | None
     values: dict[str, Any]
     """A table's empty cells are left out, and the others are `Cell`s: pass them to `shape` or `plain`."""
-
-
-def column_key(header: str) -> str:
-    """What `Cost USD`, `cost-usd` and `costUsd` have in common. promptfoo's `__description` is not `description`."""
-    return f"__{letters(header)}" if header.startswith("__") else letters(header)
-
-
-def name_finder(known: Collection[str]) -> Callable[[str], str | None]:
-    """Gives the known name that a header or a key spells, if any."""
-    by_key = {column_key(name): name for name in known}
-    return lru_cache(1024)(lambda header: by_key.get(column_key(header)))
 
 
 def require_known_columns(columns: Mapping[str, str], known: Collection[str]) -> None:
@@ -55,15 +49,13 @@ def read_rows(
     if suffix in GRID_SUFFIXES:
         from seatrial.files.csv_reader import read_grid
 
-        return read_grid(path, known, columns, sheet)
+        return map(Row._make, read_grid(path, known, columns, sheet))
     if suffix in DOCUMENT_SUFFIXES:
         return rows_of(read_document(path), columns)
     if suffix in LINE_SUFFIXES:
         rows = _lines(path)
     elif suffix == ".parquet":
-        from seatrial.files.parquet import read_parquet
-
-        rows = read_parquet(path)
+        rows = _read_parquet(path)
     else:
         suffixes = ", ".join((*GRID_SUFFIXES, *LINE_SUFFIXES, *DOCUMENT_SUFFIXES, ".parquet"))
         raise input_error(path, None, f"This kind of file cannot be read. Save it as one of {suffixes}.")
@@ -105,3 +97,53 @@ def _renamed(rows: Iterator[Row], columns: Mapping[str, str], path: Path | None)
     for theirs in columns.values():
         if theirs not in seen:
             raise input_error(path, None, f"No row has {theirs!r}.{did_you_mean(theirs, seen)}")
+
+
+def _read_parquet(path: Path) -> Iterator[Row]:
+    """A row's line is its number, from 1. Nulls are left out, as a table's empty cells are."""
+    _require_pyarrow()
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(read_bytes(path)))
+        number = unpacked = 0
+        for batch in file.iter_batches(_PARQUET_BATCH // 10):
+            unpacked += batch.nbytes
+            check_size(path, unpacked)
+            for values in batch.to_pylist():
+                number += 1
+                yield Row(number, {name: value for name, value in values.items() if value is not None})
+    except (pyarrow.ArrowException, OSError) as error:
+        raise input_error(
+            path, None, f"This is not a whole Parquet file ({error}). Write it again."
+        ) from None
+
+
+def write_parquet(file: BinaryIO, columns: Mapping[str, type], rows: Iterable[dict[str, Any]]) -> None:
+    """A column of type `list` holds lists of text."""
+    _require_pyarrow()
+    import pyarrow
+    import pyarrow.parquet
+
+    text = pyarrow.string()
+    types = {str: text, int: pyarrow.int64(), float: pyarrow.float64(), list: pyarrow.list_(text)}
+    schema = pyarrow.schema([(name, types[kind]) for name, kind in columns.items()])
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for batch in batched(rows, _PARQUET_BATCH):
+            writer.write_table(pyarrow.Table.from_pylist(batch, schema))
+
+
+def _require_pyarrow() -> None:
+    if importlib.util.find_spec("pyarrow") is None:
+        raise InputError(f"Parquet needs pyarrow. {install_hint('analytics')}")
+
+
+def escape_formula(text: str) -> str:
+    """With an apostrophe before what would be a formula, and before any apostrophes that stand there."""
+    return _UNESCAPED.sub(r"\1'", text)
+
+
+def unescape_formula(text: str) -> str:
+    """Undoes `disarmed`."""
+    return _ESCAPED.sub(r"\1", text)

@@ -3,8 +3,10 @@
 import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,8 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 100
 MAX_PROBLEMS = 20
 TOO_DEEP = f"Values are nested more than {MAX_DEPTH} levels deep. Flatten them."
+Place = tuple[str | int, ...]
+"""The keys and list positions that lead to a value."""
 
 
 def input_error(path: Path | None, line: int | None, message: str) -> InputError:
@@ -30,7 +34,7 @@ def capped(problems: list[Problem]) -> InputError:
     return InputError(*problems)
 
 
-def all_or_refuse(make: Callable[[T], U], items: Iterable[T]) -> list[U]:
+def map_collecting_errors(make: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """`make` of each item. Goes on past an `InputError`, so that one error names several problems."""
     made: list[U] = []
     problems: list[Problem] = []
@@ -104,3 +108,24 @@ def _not_unicode(path: Path, error: UnicodeDecodeError, lines_before: int = 0) -
     return input_error(
         path, line, 'This is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").'
     )
+
+
+def find_files(pattern: str, folder: Path) -> list[Path]:
+    try:
+        return sorted(_matches(Path(pattern), folder), key=str) if Path(pattern).name else []
+    except OSError:  # Such as a name too long for any file.
+        return []
+
+
+def _matches(pattern: Path, folder: Path) -> Iterator[Path]:
+    """As a shell would: `**` follows no link, which could loop, and a wildcard matches no hidden name."""
+    start = folder / pattern.anchor
+    parts = [
+        part if part == "**" else re.sub(r"\*+", "*", part)
+        for part in pattern.relative_to(pattern.anchor).parts
+    ]
+    dotted = [part for part in parts if part.startswith(".")]
+    for path in start.glob("/".join(parts + ["*"] * (parts[-1] == "**"))):
+        hidden = (name for name in path.relative_to(start).parts if name.startswith("."))
+        if all(any(fnmatchcase(name, part) for part in dotted) for name in hidden):
+            yield path

@@ -14,7 +14,7 @@ from msgspec import inspect as types
 
 from seatrial.core.base import Record
 from seatrial.core.errors import Problem, did_you_mean
-from seatrial.files.documents import Document, Place, read_document
+from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import (
     NULLS,
@@ -27,7 +27,7 @@ from seatrial.files.scalars import (
     to_boolean,
     to_number,
 )
-from seatrial.files.text import MAX_PROBLEMS, capped
+from seatrial.files.text import MAX_PROBLEMS, Place, capped
 
 T = TypeVar("T")
 
@@ -150,6 +150,11 @@ def _compile(kind: types.Type) -> Validator:
             return _struct(kind)
         case types.UnionType():
             return _union(kind)
+    return _scalar(kind)
+
+
+def _scalar(kind: types.Type) -> Validator:
+    match kind:
         case types.StrType():
             return _text(kind)
         case types.IntType() | types.FloatType():

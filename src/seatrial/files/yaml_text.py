@@ -18,9 +18,8 @@ from yaml import (
     StreamEndEvent,
 )
 
-from seatrial.files.documents import Place
 from seatrial.files.scalars import Untyped, shown
-from seatrial.files.text import MAX_DEPTH, TOO_DEEP, input_error
+from seatrial.files.text import MAX_DEPTH, TOO_DEEP, Place, input_error
 
 MAX_ALIAS_CHARACTERS = 100_000_000
 

@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.errors import PlatformError
 from seatrial.core.run import Run
-from seatrial.store import codec, schema, versions
-from seatrial.store.database import Database
+from seatrial.store import codec, schema
+from seatrial.store.database import LABELS_TOPIC, Database, quarantine_topic
 from seatrial.store.schema import figures, runs
 from seatrial.store.store import Store
 
@@ -85,8 +85,8 @@ def version_of(db: Database, run_ids: Collection[str]) -> str:
     with db.read() as connection:
         rows = connection.execute(query.where(runs.c.id.in_(run_ids))).all()
         found = [codec.decode(row.body, Run) for row in rows]
-        topics = {versions.quarantine_of(run.suite) for run in found}
-        topics |= {versions.LABELS for run in found if run.judge}
+        topics = {quarantine_topic(run.suite) for run in found}
+        topics |= {LABELS_TOPIC for run in found if run.judge}
         marks = sa.select(schema.stamps.c.stamp).filter_by(team=db.team)
         others = sorted(connection.scalars(marks.where(schema.stamps.c.topic.in_(topics))))
     return digest([{row.id: row.stamp for row in rows}, others])

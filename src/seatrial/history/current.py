@@ -16,8 +16,8 @@ from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.summary import TrialCounts
 from seatrial.history.cache import cached
-from seatrial.store import codec, schema, versions
-from seatrial.store.database import Database
+from seatrial.store import codec, schema
+from seatrial.store.database import LABELS_TOPIC, Database, quarantine_topic
 from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
 from seatrial.store.trials import TrialRow
@@ -165,8 +165,8 @@ def possibly_outdated(db: Database, runs: Sequence[Run]) -> set[str]:
         baseline = baselines.get(run.baseline or "")
         judged = run.judge or (baseline and baseline.judge)
         return bool(
-            versions.quarantine_of(run.suite) in topics
-            or (judged and versions.LABELS in topics)
+            quarantine_topic(run.suite) in topics
+            or (judged and LABELS_TOPIC in topics)
             or (baseline and _changed_after(baseline, run))
         )
 

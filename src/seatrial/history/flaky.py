@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
+import sqlalchemy as sa
 from rich.console import Console
 
 from seatrial.analysis.trials import split_reruns
 from seatrial.core.base import Record, digest
 from seatrial.core.case import CaseInfo
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import CHECKS
 from seatrial.core.held_out import is_held_out
 from seatrial.core.judgement import judgement_of
@@ -18,7 +19,8 @@ from seatrial.core.score import SAFETY, Score, Trial
 from seatrial.core.text import counted, some_of
 from seatrial.history.cache import cached
 from seatrial.report.terminal import plain, print_more, print_rows, table
-from seatrial.store import quarantine
+from seatrial.store import codec, quarantine, schema
+from seatrial.store.database import Database, quarantine_topic, renew_stamp
 from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import current_results, recounter
@@ -153,7 +155,7 @@ def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyRepo
     if not dry_run:
         now = datetime.now(UTC)
         new = (finding for finding in report.flaky if finding.case not in held)
-        quarantine.add(
+        add_to_quarantine(
             store.db, [Quarantined(run.suite, run.agent.name, run.owner, run.id, now, each) for each in new]
         )
     return report
@@ -225,3 +227,48 @@ def print_quarantine(console: Console, entries: Sequence[Quarantined]) -> None:
 
 def _passes(finding: FlakyCase) -> str:
     return f"{finding.passed} of {finding.passed + finding.failed}"
+
+
+def add_to_quarantine(db: Database, entries: Sequence[Quarantined]) -> None:
+    rows = [_quarantine_key(db, entry) | {"body": codec.encode(entry)} for entry in entries]
+    if rows:
+        with db.write() as connection:
+            connection.execute(db.upsert(schema.quarantine), rows)
+            _renew_stamps(db, connection, entries)
+
+
+def release_from_quarantine(
+    db: Database, cases: Sequence[str] | None, suite: str | None, agent: str | None
+) -> list[Quarantined]:
+    """Put the cases back in the gate; with None, all of them."""
+    chosen = quarantine.entries(db, suite, agent)
+    if cases is not None:
+        wanted, held = set(cases), {entry.finding.case for entry in chosen}
+        if missing := sorted(wanted - held):
+            raise InputError(
+                f"Case {missing[0]!r} is not in quarantine, so nothing was released."
+                f"{did_you_mean(missing[0], held)} `seatrial quarantine` lists the cases."
+            )
+        chosen = [entry for entry in chosen if entry.finding.case in wanted]
+    owners = sorted({f"suite {entry.suite!r}, agent {entry.agent!r}" for entry in chosen})
+    if len(owners) > 1:
+        raise InputError(
+            "Say with --suite and --agent whose cases to release:", *(f"  {each}" for each in owners)
+        )
+    if chosen:
+        delete = schema.quarantine.delete().where(
+            *(key == sa.bindparam(key.name) for key in schema.quarantine.primary_key)
+        )
+        with db.write() as connection:
+            connection.execute(delete, [_quarantine_key(db, entry) for entry in chosen])
+            _renew_stamps(db, connection, chosen)
+    return chosen
+
+
+def _renew_stamps(db: Database, connection: sa.Connection, changed: Sequence[Quarantined]) -> None:
+    for suite in sorted({entry.suite for entry in changed}):
+        renew_stamp(db, connection, quarantine_topic(suite))
+
+
+def _quarantine_key(db: Database, entry: Quarantined) -> dict[str, object]:
+    return {"team": db.team, "suite": entry.suite, "agent": entry.agent, "case_id": entry.finding.case}

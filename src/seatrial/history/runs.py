@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.errors import InputError, NotFound, did_you_mean
 from seatrial.core.run import Run, RunResults
 from seatrial.store.database import Database
-from seatrial.store.errors import NotFound
 from seatrial.store.runs import WHOLE, owners
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import recounted

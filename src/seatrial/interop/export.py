@@ -14,9 +14,8 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.held_out import is_held_out
 from seatrial.core.score import Result
 from seatrial.core.text import counted
-from seatrial.files.formulas import disarmed
 from seatrial.files.output import replacing
-from seatrial.files.parquet import write_parquet
+from seatrial.files.tables import escape_formula, write_parquet
 from seatrial.files.text import input_error
 from seatrial.history.current import current_outputs
 from seatrial.store.store import Store
@@ -91,7 +90,7 @@ def _write_csv(file: BinaryIO, rows: Iterable[Row]) -> None:
 
 
 def _cell(value: Json, kind: type) -> Json:
-    return value if kind in (int, float) else "" if value == () else disarmed(as_text(value))
+    return value if kind in (int, float) else "" if value == () else escape_formula(as_text(value))
 
 
 def _write_parquet(file: BinaryIO, rows: Iterable[Row]) -> None:

@@ -12,10 +12,9 @@ from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.score import Status
 from seatrial.core.trace import Trace
-from seatrial.files.formulas import restored
-from seatrial.files.scalars import Cell, Untyped, plain, shown, split_names
-from seatrial.files.tables import Row, name_finder
-from seatrial.files.text import all_or_refuse, input_error
+from seatrial.files.scalars import Cell, Untyped, name_finder, plain, shown, split_names
+from seatrial.files.tables import Row, unescape_formula
+from seatrial.files.text import input_error, map_collecting_errors
 from seatrial.files.validate import validate
 from seatrial.providers.decoding import decode_or_text
 
@@ -83,7 +82,7 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
         return Imported(_row(known, path, row.line), row.line, lacks=_calls_apart(row.values, known))
 
     try:
-        trials = all_or_refuse(imported, rows)
+        trials = map_collecting_errors(imported, rows)
     except InputError as error:
         if not keys or "case" in map(_field_name, keys):
             raise
@@ -103,7 +102,7 @@ def _calls_apart(values: dict[str, Any], known: dict[str, Any]) -> str | None:
 
 def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
     if path.suffix.lower() == ".csv":
-        values = {name: type(cell)(restored(cell)) for name, cell in values.items()}
+        values = {name: type(cell)(unescape_formula(cell)) for name, cell in values.items()}
     if isinstance(output := values.get("output"), Untyped):
         values["output"] = str(output)
     if isinstance(tags := values.get("tags"), Cell) and not tags.startswith("["):

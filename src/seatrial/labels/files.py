@@ -10,10 +10,10 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 
 from seatrial.core.base import Count, Name, Spec
-from seatrial.files.formulas import disarmed
 from seatrial.files.output import write_new
-from seatrial.files.tables import Row, name_finder, read_rows, require_known_columns
-from seatrial.files.text import all_or_refuse, input_error
+from seatrial.files.scalars import name_finder
+from seatrial.files.tables import Row, escape_formula, read_rows, require_known_columns
+from seatrial.files.text import input_error, map_collecting_errors
 from seatrial.files.validate import validate
 
 T = TypeVar("T", bound=Spec)
@@ -97,7 +97,7 @@ def _labelled(path: Path, rows: list[Row], kind: type[T]) -> list[tuple[int | No
     if not labelled:
         message = "No row has a label. Name people's column `label`, or give --column label=NAME."
         raise input_error(path, None, message)
-    return all_or_refuse(shaped, labelled)
+    return map_collecting_errors(shaped, labelled)
 
 
 _LONGEST_CELL = 32_000
@@ -126,7 +126,7 @@ def _fitted(value: Value) -> Value:
 def _as_csv(table: list[Sequence[Value]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(
-        [disarmed(each) if isinstance(each, str) else each for each in row] for row in table
+        [escape_formula(each) if isinstance(each, str) else each for each in row] for row in table
     )
     return text.getvalue().encode("utf-8-sig")
 

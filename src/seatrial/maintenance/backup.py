@@ -22,26 +22,26 @@ def back_up(store: Store, folder: Path) -> Transfer:
             f"The store {store.db.name} holds nothing to back up. SEATRIAL_STORE names the store."
         )
     inner = folder / _INNER
-    mark = inner / _UNFINISHED
+    marker = inner / _UNFINISHED
     try:
-        if folder.exists() and any(folder.iterdir()) and not mark.exists():
+        if folder.exists() and any(folder.iterdir()) and not marker.exists():
             raise InputError(f"{folder} is not empty, and is left alone. Name a new folder for the backup.")
         inner.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mark.touch()
+        marker.touch()
         (inner / ".gitignore").write_text("*\n")
     except OSError as error:
         raise InputError(
             f"Cannot write a backup in {folder}: {error.strerror}. Name a new folder."
         ) from error
-    with open_store(inner, artifacts=inner / "artifacts") as backup, store.upkeep():
+    with open_store(inner, artifacts=inner / "artifacts") as backup, store.maintenance_lock():
         report = _clone(store, backup)
-    mark.unlink()
+    marker.unlink()
     return report
 
 
 def restore(store: Store, folder: Path) -> Transfer:
     """Into an empty store, which stays empty unless all of it arrives."""
-    with open_other(str(folder / _INNER)) as backup, store.upkeep():
+    with open_other(str(folder / _INNER)) as backup, store.maintenance_lock():
         require_finished(backup)
         return _clone(backup, store)
 
@@ -56,18 +56,18 @@ def _clone(source: Store, target: Store) -> Transfer:
     with target.db.read() as connection:
         _require_empty(target, connection)
     report = Transfer()
-    with source.db.read() as moment:
-        for team in teams(moment):
-            copy_files(source.of_team(team), moment, target.of_team(team), report)
+    with source.db.read() as source_connection:
+        for team in teams(source_connection):
+            copy_files(source.of_team(team), source_connection, target.of_team(team), report)
             report.files += metrics.copy_files(source.of_team(team), target.of_team(team))
         with target.db.write() as connection:
             _require_empty(target, connection)
             for table in schema.metadata.sorted_tables:
-                for page in pages(moment, table.select()):
+                for page in pages(source_connection, table.select()):
                     connection.execute(table.insert(), page)
                     report.count(table, len(page))
                 if not target.db.file:
-                    _number_on(connection, table)
+                    _advance_sequence(connection, table)
     return report
 
 
@@ -80,7 +80,7 @@ def _require_empty(store: Store, connection: sa.Connection) -> None:
             )
 
 
-def _number_on(connection: sa.Connection, table: sa.Table) -> None:
+def _advance_sequence(connection: sa.Connection, table: sa.Table) -> None:
     """PostgreSQL does not count the keys that rows brought with them."""
     if (key := table.autoincrement_column) is not None:
         sequence = sa.func.pg_get_serial_sequence(table.name, key.name)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from seatrial.core.run import DEFAULT_TEAM, Run
 from seatrial.maintenance.backup import require_finished
 from seatrial.maintenance.transfer import Row, Transfer, copy_files, pages, require_apart, teams
-from seatrial.store import codec, schema, versions
+from seatrial.store import codec, schema
+from seatrial.store.database import renew_stamp
 from seatrial.store.runs import row_of, visible
 from seatrial.store.schema import promotions, quarantine, runs, scores, spend, trials
 from seatrial.store.store import Store
@@ -27,11 +28,11 @@ def copy_store(source: Store, target: Store) -> Transfer:
     require_apart(source, target)
     require_finished(source)
     report = Transfer()
-    with target.upkeep(), source.upkeep(), source.db.read() as moment:
-        for team in teams(moment):
+    with target.maintenance_lock(), source.maintenance_lock(), source.db.read() as source_connection:
+        for team in teams(source_connection):
             into = target if team == DEFAULT_TEAM else target.of_team(team)
-            copy_files(source.of_team(team), moment, into, report)
-            _Copy(source.of_team(team), moment, into, report).everything()
+            copy_files(source.of_team(team), source_connection, into, report)
+            _TeamCopy(source.of_team(team), source_connection, into, report).everything()
     return report
 
 
@@ -50,11 +51,18 @@ def copied_tables() -> tuple[list[sa.Table], list[sa.Table]]:
     return of_team, sorted(of_run, key=lambda table: table is not scores)
 
 
-class _Copy:
+class _TeamCopy:
     """Of one team."""
 
-    def __init__(self, source: Store, moment: sa.Connection, target: Store, report: Transfer) -> None:
-        self._source, self._moment, self._db, self._report = source.db, moment, target.db, report
+    def __init__(
+        self, source: Store, source_connection: sa.Connection, target: Store, report: Transfer
+    ) -> None:
+        self._source, self._source_connection, self._db, self._report = (
+            source.db,
+            source_connection,
+            target.db,
+            report,
+        )
         self._of_team, self._of_run = copied_tables()
         self._label_for = cache(self._new_label)
 
@@ -62,14 +70,16 @@ class _Copy:
         for table in self._of_team:
             self._add_missing(table)
         self._raise_spend()
-        for page in pages(self._moment, runs.select().where(visible(self._source)).order_by(runs.c.key)):
+        for page in pages(
+            self._source_connection, runs.select().where(visible(self._source)).order_by(runs.c.key)
+        ):
             for run in page:
                 with self._db.write() as connection:
                     self._copy_run(connection, run)
         self._copy_gates()
 
     def _read(self, table: sa.Table, **equal: str) -> Any:
-        for page in pages(self._moment, table.select().filter_by(team=self._source.team, **equal)):
+        for page in pages(self._source_connection, table.select().filter_by(team=self._source.team, **equal)):
             yield [row | {"team": self._db.team} for row in page]
 
     def _add_missing(self, table: sa.Table, **equal: str) -> None:
@@ -89,10 +99,10 @@ class _Copy:
                     connection.execute(self._db.insert(table).on_conflict_do_nothing(), rows)
                     self._report.count(table, len(rows))
             if new:
-                for topic in self._moment.scalars(
+                for topic in self._source_connection.scalars(
                     sa.select(schema.stamps.c.topic).filter_by(team=self._source.team)
                 ):
-                    versions.renew(self._db, connection, topic)
+                    renew_stamp(self._db, connection, topic)
         if not table.info.get("interchangeable"):
             self._report.notes += [
                 f"Kept this store's own entry in {table.name} for {' / '.join(key[1:])}, which differs."
@@ -117,7 +127,7 @@ class _Copy:
         held = connection.execute(same).first()
         if held and held.visible and held.copied_stamp == run["stamp"]:
             return
-        if held and held.visible and not self._follows(connection, run, held):
+        if held and held.visible and not self._can_overwrite(connection, run, held):
             self._report.notes.append(f"Kept this store's own run {run['id']}, which differs.")
             return
         label = held.label if held else self._label_for(run["suite"], run["agent"], run["label"])
@@ -147,13 +157,13 @@ class _Copy:
     def _is_shared(self, **equal: str) -> bool:
         """Whether the target has such runs that the source lacks."""
         ids = sa.select(runs.c.id)
-        own = set(self._moment.scalars(ids.where(visible(self._source, **equal))))
+        own = set(self._source_connection.scalars(ids.where(visible(self._source, **equal))))
         with self._db.read() as connection:
             return not own.issuperset(
                 connection.scalars(ids.where(visible(self._db, **equal)).limit(len(own) + 1))
             )
 
-    def _follows(self, connection: sa.Connection, run: Row, held: Any) -> bool:
+    def _can_overwrite(self, connection: sa.Connection, run: Row, held: Any) -> bool:
         """Whether the target's copy is untouched, and the source has at least its trials and scores."""
         count = sa.select(sa.func.count()).where(
             scores.c.pending.is_(None), scores.c.run == sa.bindparam("key")
@@ -161,7 +171,7 @@ class _Copy:
         return bool(
             held.stamp == held.copied_stamp
             and run["next_position"] >= held.next_position
-            and self._moment.execute(count, run).scalar_one()
+            and self._source_connection.execute(count, run).scalar_one()
             >= connection.execute(count, {"key": held.key}).scalar_one()
         )
 
@@ -169,7 +179,9 @@ class _Copy:
         score_keys: dict[int, int] = {}
         for table in self._of_run:
             query = table.select().filter_by(run=source_key).order_by(*table.primary_key)
-            for page in pages(self._moment, query.filter_by(pending=None) if table is scores else query):
+            for page in pages(
+                self._source_connection, query.filter_by(pending=None) if table is scores else query
+            ):
                 old_keys = [row.pop("key", None) for row in page]
                 for row in page:
                     row["run"] = key
@@ -188,7 +200,7 @@ class _Copy:
             sa.select(*table.c["suite", "agent"]).filter_by(team=self._source.team)
             for table in (promotions, quarantine)
         )
-        for suite, agent in sorted(self._moment.execute(sa.union(*gates))):
+        for suite, agent in sorted(self._source_connection.execute(sa.union(*gates))):
             if self._is_shared(suite=suite, agent=agent):
                 self._report.notes.append(
                     f"Left the baseline and quarantine of suite {suite!r}, agent {agent!r}, as they were, "
@@ -204,7 +216,7 @@ class _Copy:
         made = theirs.with_only_columns(promotions.c.promoted_at, runs.c.id).order_by(promotions.c.key)
         with self._db.write() as connection:
             last = connection.scalar(sa.select(sa.func.max(promotions.c.promoted_at)).filter_by(**owner))
-            for at, id in self._moment.execute(made):
+            for at, id in self._source_connection.execute(made):
                 if last is None or at > last:
                     run = row_of(self._db, connection, id).key
                     connection.execute(promotions.insert().values(run=run, promoted_at=at, **owner))

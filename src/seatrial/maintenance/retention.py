@@ -6,7 +6,7 @@ is given a copy of its own baseline's results, which ends the chain.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
@@ -17,11 +17,10 @@ from seatrial.authoring import goldens
 from seatrial.core.base import Record, batched
 from seatrial.core.run import Run
 from seatrial.history import cache
-from seatrial.maintenance import leftovers
 from seatrial.maintenance.transfer import pages
 from seatrial.store import baselines, codec
 from seatrial.store.database import Database
-from seatrial.store.runs import NEWEST_FIRST, baseline_named, visible
+from seatrial.store.runs import NEWEST_FIRST, baseline_for_label, visible
 from seatrial.store.schema import (
     baseline_labels,
     cached_replies,
@@ -30,15 +29,25 @@ from seatrial.store.schema import (
     promotions,
     runs,
     scores,
+    trials,
 )
 from seatrial.store.store import Store
-from seatrial.store.trials import pack_folder
+from seatrial.store.trials import pack_folder, pack_path
 
 DAYS = 365
 
-Why = Literal["baseline", "labelled", "gated_against", "in_use"]
+KeepReason = Literal["baseline", "labelled", "gated_against", "in_use"]
 
 _SUBJECT = re.compile(rb'"subject":"(\w+)"')
+GRACE = timedelta(days=1)
+"""A trace is written before its row, so a new one that nothing names may be about to be named."""
+CLAIMED_AT_ONCE = 200
+
+
+class Swept(Record, frozen=True, omit_defaults=False):
+    imports: int
+    rescorings: int
+    packs: int
 
 
 class Pruned(Record, frozen=True, omit_defaults=False):
@@ -46,12 +55,12 @@ class Pruned(Record, frozen=True, omit_defaults=False):
     dry_run: bool
     before: datetime
     removed: list[str]
-    kept: dict[Why, int]
+    kept: dict[KeepReason, int]
     """The runs that were old enough to go, by why they stay."""
-    leftovers: leftovers.Swept
+    leftovers: Swept
 
 
-class _Old(NamedTuple):
+class _ExpiredRun(NamedTuple):
     baseline: str | None
     """None also where it has a copy."""
     judged: bool
@@ -61,17 +70,19 @@ class _Old(NamedTuple):
 def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
     """Others may go on writing. If it is cut short, each run is either whole or gone."""
     before = datetime.now(UTC) - timedelta(days)
-    with store.upkeep():
-        swept = leftovers.sweep(store, dry_run=dry_run)
+    with store.maintenance_lock():
+        swept = sweep(store, dry_run=dry_run)
         pruning = _Pruning(store, before, dry_run)
         if not dry_run:
-            for batch in batched(pruning.doomed(), leftovers.CLAIMED_AT_ONCE):
+            for batch in batched(pruning.to_remove(), CLAIMED_AT_ONCE):
                 pruning.remove(batch)
-            _forget_caches(store.db, before)
-    return Pruned(store.team, dry_run, before, pruning.doomed(), dict(Counter(pruning.kept.values())), swept)
+            _expire_caches(store.db, before)
+    return Pruned(
+        store.team, dry_run, before, pruning.to_remove(), dict(Counter(pruning.kept.values())), swept
+    )
 
 
-def _forget_caches(db: Database, before: datetime) -> None:
+def _expire_caches(db: Database, before: datetime) -> None:
     cache.delete_expired(db)
     with db.write() as connection:
         connection.execute(
@@ -84,13 +95,13 @@ class _Pruning:
         self._store, self._db, self._dry_run = store, store.db, dry_run
         self._old = self._old_runs(before)
         self._subjects = self._labelled_subjects()
-        self.kept: dict[str, Why] = {}
+        self.kept: dict[str, KeepReason] = {}
         with self._db.read() as connection:
             promoted = connection.scalars(self._promoted()).all()
             gatings = connection.execute(self._gatings()).all()
-        self._keep([*promoted, *self._meant_by_labels(before)], "baseline")
-        self._keep(self._labelled(self.doomed(), self._subjects), "labelled")
-        self._keep([id for id in self.doomed() if self._old[id].running and self._is_active(id)], "in_use")
+        self._keep([*promoted, *self._label_baselines(before)], "baseline")
+        self._keep(self._labelled(self.to_remove(), self._subjects), "labelled")
+        self._keep([id for id in self.to_remove() if self._old[id].running and self._is_active(id)], "in_use")
         self._keep(
             [baseline for id, baseline in gatings if id in self.kept or id not in self._old], "gated_against"
         )
@@ -98,7 +109,7 @@ class _Pruning:
             self._end_chain_at(id)
         self._keep_baselines()
 
-    def doomed(self) -> list[str]:
+    def to_remove(self) -> list[str]:
         """Newest first, so that a run goes before its baseline."""
         return [id for id in self._old if id not in self.kept]
 
@@ -129,7 +140,7 @@ class _Pruning:
                 )
             self._store.erase_hidden(going)
 
-    def _keep(self, ids: Iterable[str], why: Why) -> None:
+    def _keep(self, ids: Iterable[str], why: KeepReason) -> None:
         self.kept |= {id: why for id in ids if id in self._old and id not in self.kept}
 
     def _keep_baselines(self) -> None:
@@ -149,7 +160,7 @@ class _Pruning:
         if free:
             self._old[run_id] = old._replace(baseline=None)
 
-    def _old_runs(self, before: datetime) -> dict[str, _Old]:
+    def _old_runs(self, before: datetime) -> dict[str, _ExpiredRun]:
         rescored = sa.exists().where(scores.c.run == runs.c.key).label("rescored")
         query = sa.select(runs.c.body, rescored).where(visible(self._db), runs.c.started_at < before)
         old = {}
@@ -159,7 +170,7 @@ class _Pruning:
                     run = codec.decode(row["body"], Run)
                     if (run.finished_at or run.started_at) < before:
                         baseline = None if baselines.COPY in run.settings else run.baseline
-                        old[run.id] = _Old(
+                        old[run.id] = _ExpiredRun(
                             baseline, bool(run.judge or row["rescored"]), run.status == "running"
                         )
         return old
@@ -170,7 +181,7 @@ class _Pruning:
     def _gatings(self) -> sa.Select[str, str]:
         return sa.select(runs.c.id, runs.c.baseline).where(visible(self._db), runs.c.baseline.is_not(None))
 
-    def _meant_by_labels(self, before: datetime) -> list[str]:
+    def _label_baselines(self, before: datetime) -> list[str]:
         """What `--baseline main` would find next, for each label that has served as one."""
         gated = runs.alias()
         served = sa.exists().where(gated.c.team == runs.c.team, gated.c.baseline == runs.c.id)
@@ -188,7 +199,7 @@ class _Pruning:
                     [row._asdict() for row in lines],
                 )
         with self._db.read() as connection:
-            meant = (baseline_named(self._db, connection, *line[1:]) for line in lines)
+            meant = (baseline_for_label(self._db, connection, *line[1:]) for line in lines)
             return [row.id for row in meant if row]
 
     def _labelled_subjects(self) -> set[bytes]:
@@ -212,4 +223,72 @@ class _Pruning:
     def _is_active(self, run_id: str) -> bool:
         """Workers hold no claim, so a run that they have resumed shows only by its new traces."""
         files = self._store.artifacts.files(pack_folder(run_id))
-        return any(about["last_modified"] > datetime.now(UTC) - leftovers.GRACE for _, about in files)
+        return any(about["last_modified"] > datetime.now(UTC) - GRACE for _, about in files)
+
+
+def sweep(store: Store, *, dry_run: bool) -> Swept:
+    return Swept(
+        _sweep_imports(store, dry_run), _sweep_rescorings(store, dry_run), _sweep_packs(store, dry_run)
+    )
+
+
+def _run_ids(store: Store, *conditions: sa.ColumnElement[bool]) -> list[str]:
+    with store.db.read() as connection:
+        return list(connection.scalars(sa.select(runs.c.id).where(runs.c.team == store.team, *conditions)))
+
+
+def _sweep_imports(store: Store, dry_run: bool) -> int:
+    count = 0
+    for batch in batched(_run_ids(store, ~runs.c.visible), CLAIMED_AT_ONCE):
+        with store.claim_free(batch) as free:
+            # An import may have ended before it could be claimed.
+            dead = _run_ids(store, ~runs.c.visible, runs.c.id.in_(free))
+            count += len(dead)
+            if not dry_run:
+                store.erase_hidden(dead)
+    return count
+
+
+def _sweep_rescorings(store: Store, dry_run: bool) -> int:
+    newest = sa.select(scores.c.run, scores.c.pending).where(scores.c.pending.is_not(None))
+    stale = newest.group_by(scores.c.run, scores.c.pending).having(
+        sa.func.max(scores.c.scored_at) < datetime.now(UTC) - GRACE
+    )
+    count = 0
+    for batch in batched(
+        _run_ids(store, runs.c.key.in_(stale.with_only_columns(scores.c.run))), CLAIMED_AT_ONCE
+    ):
+        with store.claim_free(batch) as free, store.db.write() as connection:
+            keys = sa.select(runs.c.key).where(runs.c.team == store.team, runs.c.id.in_(free))
+            for run, name in connection.execute(stale.where(scores.c.run.in_(keys))).all():
+                count += 1
+                if not dry_run:
+                    connection.execute(scores.delete().filter_by(run=run, pending=name))
+    return count
+
+
+def _sweep_packs(store: Store, dry_run: bool) -> int:
+    old, cutoff = defaultdict(list), datetime.now(UTC) - GRACE
+    for path, about in store.artifacts.files("traces"):
+        if about["last_modified"] < cutoff:
+            old[path.rpartition("/")[0]].append(path)
+
+    def orphans(run_ids: list[str]) -> dict[str, set[str]]:
+        found = {id: set(old[pack_folder(id)]) for id in run_ids}
+        named = sa.select(runs.c.id, trials.c.pack).join_from(runs, trials).where(runs.c.id.in_(run_ids))
+        with store.db.read() as connection:
+            for id, pack in connection.execute(named.where(runs.c.team == store.team).distinct()):
+                found[id].discard(pack_path(id, pack))
+        return {id: paths for id, paths in found.items() if paths}
+
+    count = 0
+    for batch in batched(
+        (id for id in _run_ids(store, visible(store.db)) if pack_folder(id) in old), CLAIMED_AT_ONCE
+    ):
+        if suspects := list(orphans(batch)):
+            with store.claim_free(suspects) as free:
+                paths = [path for each in orphans(free).values() for path in each]
+                count += len(paths)
+                if not dry_run:
+                    store.artifacts.delete(paths)
+    return count

@@ -64,7 +64,7 @@ def require_apart(source: Store, target: Store) -> None:
         )
 
 
-def copy_files(source: Store, moment: sa.Connection, target: Store, report: Transfer) -> None:
+def copy_files(source: Store, source_connection: sa.Connection, target: Store, report: Transfer) -> None:
     """Those of one team that the target lacks, but for metrics. `moment` is a reading of the source.
 
     A file is written before any row names it, so every file that `moment` needs is there by now.
@@ -73,7 +73,7 @@ def copy_files(source: Store, moment: sa.Connection, target: Store, report: Tran
     for path, about in source.artifacts.files():
         if not path.startswith(metrics.FOLDER):
             folders[path.rpartition("/")[0]][path] = about["size"]
-    lacking = _lacking_traces(source, moment, folders)
+    lacking = _lacking_traces(source, source_connection, folders)
 
     def missing_in(folder: str) -> list[str]:
         there = {path: about["size"] for path, about in target.artifacts.files(folder)}
@@ -85,11 +85,13 @@ def copy_files(source: Store, moment: sa.Connection, target: Store, report: Tran
     report.notes += [f"Run {id} had lost some of its traces already." for id in lacking]
 
 
-def _lacking_traces(source: Store, moment: sa.Connection, folders: dict[str, dict[str, int]]) -> list[str]:
+def _lacking_traces(
+    source: Store, source_connection: sa.Connection, folders: dict[str, dict[str, int]]
+) -> list[str]:
     packs = sa.select(schema.runs.c.id, schema.trials.c.pack).join_from(schema.runs, schema.trials)
     lacking = {
         row["id"]
-        for page in pages(moment, packs.where(visible(source.db)).distinct())
+        for page in pages(source_connection, packs.where(visible(source.db)).distinct())
         for row in page
         if pack_path(row["id"], row["pack"]) not in folders.get(pack_folder(row["id"]), ())
     }

@@ -11,8 +11,7 @@ from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Trial
 from seatrial.core.verdict import Verdict
-from seatrial.store.runs import ListedRun
-from seatrial.store.totals import Totals
+from seatrial.store.runs import ListedRun, Totals
 
 
 def run_data(run: Run) -> dict[str, Json]:

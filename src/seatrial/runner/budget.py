@@ -8,7 +8,7 @@ from seatrial.core.errors import InputError, PlatformError, RunStopped
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.suite import Budget
 from seatrial.providers.upstream import Meter
-from seatrial.store import spend
+from seatrial.store.runs import add_spend, monthly_spend, run_spend
 
 if TYPE_CHECKING:
     from seatrial.runner.session import Session
@@ -26,9 +26,9 @@ class Spending:
         self._budget = first.suite.budget
         self._cap = first.options.budget or self._budget.run_usd
         self._approved = first.options.approve or bool(self._cap)
-        self._earlier = sum(spend.of_run(self._db, each.run.id) for each in sessions if each.resumed)
+        self._earlier = sum(run_spend(self._db, each.run.id) for each in sessions if each.resumed)
         self._saved = dict.fromkeys(sessions, 0.0)
-        self._others_this_month = spend.this_month(self._db) if self._budget.monthly_usd else 0
+        self._others_this_month = monthly_spend(self._db) if self._budget.monthly_usd else 0
         self._alerted = False
         for session in sessions:
             session.trial_runner.meter.on_spend = self._check
@@ -55,12 +55,12 @@ class Spending:
             if (spent := session.trial_runner.meter.spent_usd) > saved:
                 self._saved[session] = spent
                 try:
-                    await asyncio.to_thread(spend.add, self._db, session.run.id, spent - saved)
+                    await asyncio.to_thread(add_spend, self._db, session.run.id, spent - saved)
                 except PlatformError:
                     self._saved[session] = saved
                     raise
         if self._budget.monthly_usd:
-            this_month = await asyncio.to_thread(spend.this_month, self._db)
+            this_month = await asyncio.to_thread(monthly_spend, self._db)
             self._others_this_month = this_month - sum(self._saved.values())
 
     @property
@@ -70,7 +70,7 @@ class Spending:
     async def share(self) -> None:
         """Store what was spent, and read what other workers have spent on this run."""
         await self.save()
-        totals = [await asyncio.to_thread(spend.of_run, self._db, each.run.id) for each in self._sessions]
+        totals = [await asyncio.to_thread(run_spend, self._db, each.run.id) for each in self._sessions]
         self._earlier = sum(totals) - sum(self._saved.values())
         self._check()
 
@@ -108,7 +108,7 @@ class Spending:
             if (
                 listed.totals.cost_usd is not None
                 and not listed.run.reused
-                and (spent := spend.of_run(self._db, listed.run.id))
+                and (spent := run_spend(self._db, listed.run.id))
             ):
                 break
         else:

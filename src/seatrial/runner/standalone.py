@@ -11,8 +11,8 @@ from seatrial.runner.budget import why_month_is_over, why_unpriced
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
 from seatrial.scoring.scoring import Scoring
-from seatrial.store import spend
 from seatrial.store.database import Database
+from seatrial.store.runs import add_spend, monthly_spend
 from seatrial.store.store import Store
 
 
@@ -40,7 +40,7 @@ def open_upstream(
     async def close() -> None:
         await upstream.close()
         if upstream.meter.spent_usd:
-            spend.add(store.db, run_id, upstream.meter.spent_usd)
+            add_spend(store.db, run_id, upstream.meter.spent_usd)
 
     return upstream
 
@@ -49,7 +49,7 @@ def _keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
     """Halt the meter once it passes one run's budget or the monthly cap."""
     budget = suite.budget
     key, cap = ("run_usd", budget.run_usd) if budget.run_usd else ("approval_usd", budget.approval_usd)
-    earlier = spend.this_month(db) if budget.monthly_usd else 0
+    earlier = monthly_spend(db) if budget.monthly_usd else 0
 
     def over() -> str | None:
         unpriced = why_unpriced([meter], bool(budget.run_usd or budget.monthly_usd))

@@ -12,11 +12,10 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 
 from seatrial.core.base import Record
-from seatrial.core.errors import InputError, PlatformError, Problem
+from seatrial.core.errors import Conflict, InputError, NotFound, PlatformError, Problem
 from seatrial.server.pages.rendering import render
 from seatrial.server.site import site_of
 from seatrial.store import codec
-from seatrial.store.errors import Conflict, NotFound
 
 _HEADINGS = {403: "Not allowed", 404: "Not found", 409: "Not possible now", 422: "That did not work"}
 

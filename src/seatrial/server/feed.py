@@ -7,8 +7,8 @@ from seatrial.core.base import Record
 from seatrial.core.run import RunStatus
 from seatrial.core.verdict import Decision
 from seatrial.history.results import report_of
+from seatrial.store.runs import Totals
 from seatrial.store.store import Store
-from seatrial.store.totals import Totals
 from seatrial.store.trials import TrialRow
 
 _POLL_SECONDS = 0.05
@@ -38,9 +38,9 @@ async def follow(
     """
     seen = None
     while True:
-        mark = await asyncio.to_thread(store.mark_of, run_id)
-        after = mark.last_number if after is None else after
-        if mark != seen or mark.ended:
+        position = await asyncio.to_thread(store.position_of, run_id)
+        after = position.last_number if after is None else after
+        if position != seen or position.ended:
             progress = await asyncio.to_thread(_progress, store, run_id, after)
             yield progress
             if progress.verdict:
@@ -48,7 +48,7 @@ async def follow(
             after = progress.trials[-1].number if progress.trials else after
             if len(progress.trials) == _MOST_TRIALS:
                 continue
-            seen = mark
+            seen = position
         await pause()
 
 

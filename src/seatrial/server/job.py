@@ -8,14 +8,13 @@ import msgspec
 
 from seatrial.core.agent import CONFINING_SANDBOXES
 from seatrial.core.base import Record
-from seatrial.core.errors import InputError, Problem, SeatrialError
+from seatrial.core.errors import Conflict, InputError, Problem, SeatrialError
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Run
 from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import load_suite
 from seatrial.runner.run import run_suite
-from seatrial.store.errors import Conflict
 
 
 class RunJob(Record, frozen=True):

@@ -10,9 +10,8 @@ from typing import Protocol
 import msgspec
 from fastapi import HTTPException
 
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import Conflict, InputError, PlatformError
 from seatrial.server.job import RunJob, StartResult
-from seatrial.store.errors import Conflict
 from seatrial.team.processes import SECONDS_TO_STOP, module_command
 
 

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from seatrial.authoring.editor.editing import load_editable
 from seatrial.core.agent import Agent
 from seatrial.core.base import Name, Record, Spec
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.errors import InputError, NotFound, did_you_mean
 from seatrial.files.validate import read_spec
 from seatrial.server.automation.settings import Automation, Channel, Repository, Schedule
 from seatrial.server.automation.validation import check_automation
-from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 
 _Owned = TypeVar("_Owned", Repository, Schedule, Channel)

@@ -6,13 +6,12 @@ import msgspec
 
 from seatrial.core.agent import CONFINING_SANDBOXES, Agent
 from seatrial.core.base import Name, Positive, Spec
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.errors import Conflict, InputError, NotFound, did_you_mean
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
 from seatrial.server.access import Caller
 from seatrial.server.job import RunJob
 from seatrial.server.registry import RegisteredSuite
-from seatrial.store.errors import Conflict, NotFound
 from seatrial.suites.select import Selection
 from seatrial.verdict.baselines import pinned_reference
 

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 
 from anyio import from_thread
 
+from seatrial.core.errors import NotFound
 from seatrial.core.run import Run
 from seatrial.server.feed import Progress, follow
 from seatrial.server.job import RunJob
 from seatrial.server.queue import RunQueue
-from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 from seatrial.team.workers import run_queue, submit
 from seatrial.team.workers.job_queue import has_queue

@@ -4,12 +4,18 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import msgspec
+
 from seatrial.core.base import digest_bytes
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.held_out import without_held_out
+from seatrial.core.judge import Judge
+from seatrial.core.suite import Suite
 from seatrial.store import codec
 
 if TYPE_CHECKING:
@@ -49,7 +55,7 @@ class Artifacts:
         return codec.decompress(self.read(key + COMPRESSED))
 
     def has(self, key: str) -> bool:
-        with self._explained("look for", key):
+        with self._translating_errors("look for", key):
             try:
                 self._objects.head(self._root + key + COMPRESSED)
             except FileNotFoundError:
@@ -61,22 +67,22 @@ class Artifacts:
 
     def write(self, path: str, content: bytes) -> None:
         """A reader sees the old content or the new, never a part."""
-        with self._explained("write", path):
+        with self._translating_errors("write", path):
             self._objects.put(self._root + path, content, use_multipart=False)
 
     def read(self, path: str) -> bytes:
-        with self._explained("read", path):
+        with self._translating_errors("read", path):
             return bytes(self._objects.get(self._root + path).bytes())
 
     def files(self, folder: str = "") -> Iterator[tuple[str, "ObjectMeta"]]:
         """By path, in no order."""
-        with self._explained("list", folder or "the files"):
+        with self._translating_errors("list", folder or "the files"):
             for page in self._objects.list(self._root + folder, chunk_size=1000):
                 yield from ((each["path"].removeprefix(self._root), each) for each in page)
 
     def delete(self, paths: Sequence[str]) -> None:
         if paths:
-            with self._explained("delete", paths[0]):
+            with self._translating_errors("delete", paths[0]):
                 self._objects.delete([self._root + path for path in paths])
 
     def delete_under(self, *folders: str) -> None:
@@ -92,7 +98,7 @@ class Artifacts:
         return from_url(self.location)
 
     @contextmanager
-    def _explained(self, verb: str, path: str) -> Iterator[None]:
+    def _translating_errors(self, verb: str, path: str) -> Iterator[None]:
         from obstore.exceptions import BaseError
 
         try:
@@ -125,3 +131,47 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def path_part(name: str) -> str:
     """Any name as one safe part of a path."""
     return digest_bytes(codec.encode(name))
+
+
+class _RawSuite(msgspec.Struct):
+    cases: list[msgspec.Raw] = []
+    judge: Judge | None = None
+
+
+class _CaseId(msgspec.Struct):
+    id: str
+
+
+def save_suite(artifacts: Artifacts, suite: Suite | None) -> str | None:
+    """Gives its digest."""
+    if suite is None:
+        return None
+    content = codec.encode(without_held_out(suite))
+    digest = digest_bytes(content)
+    artifacts.put(_suite_key(digest), content)
+    return digest
+
+
+def load_suite(artifacts: Artifacts, digest: str) -> Suite:
+    return codec.decode(artifacts.get(_suite_key(digest)), Suite)
+
+
+def load_case(artifacts: Artifacts, digest: str, case_id: str) -> Case | None:
+    """Without decoding the other cases."""
+    content = _undecoded_cases(artifacts, digest).get(case_id)
+    return None if content is None else codec.decode(bytes(content), Case)
+
+
+def load_judge(artifacts: Artifacts, digest: str) -> Judge | None:
+    """Without decoding the cases."""
+    return codec.decode(artifacts.get(_suite_key(digest)), _RawSuite).judge
+
+
+@lru_cache(maxsize=4)
+def _undecoded_cases(artifacts: Artifacts, digest: str) -> dict[str, msgspec.Raw]:
+    named = msgspec.json.Decoder(_CaseId).decode
+    return {named(each).id: each for each in codec.decode(artifacts.get(_suite_key(digest)), _RawSuite).cases}
+
+
+def _suite_key(digest: str) -> str:
+    return f"suites/{digest}"

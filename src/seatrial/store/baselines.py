@@ -6,14 +6,13 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from seatrial.core.base import Record, digest_bytes
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, NotFound
 from seatrial.core.run import Run, RunResults
 from seatrial.store import codec, runs, schema
 from seatrial.store.artifacts import Artifacts, path_part
 from seatrial.store.database import Database, matching
-from seatrial.store.errors import NotFound
+from seatrial.store.runs import Totals
 from seatrial.store.schema import promotions
-from seatrial.store.totals import Totals
 
 COPY = "baseline_copy"
 """The setting of a run that names its own copy of its baseline's results."""

@@ -18,7 +18,7 @@ def encode(value: object) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return _encode(_spelt_out(msgspec.to_builtins(value)))
+        return _encode(_escape_surrogates(msgspec.to_builtins(value)))
 
 
 def encode_checked(record: Record) -> bytes:
@@ -31,13 +31,13 @@ def encode_checked(record: Record) -> bytes:
     return content
 
 
-def _spelt_out(value: Any) -> Any:
+def _escape_surrogates(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {_spelt_out(key): _spelt_out(item) for key, item in value.items()}
+        return {_escape_surrogates(key): _escape_surrogates(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_spelt_out(item) for item in value]
+        return [_escape_surrogates(item) for item in value]
     return value
 
 

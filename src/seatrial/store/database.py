@@ -13,9 +13,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from seatrial.core.errors import InputError, PlatformError, install_hint
+from seatrial.store import schema
+from seatrial.store.schema import stamps
 
 _BUSY_SECONDS = 120
 _TOO_LONG_TO_INDEX = "54000"
+MIGRATIONS = Path(__file__).with_name("migrations")
+_version = sa.Table(
+    "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
+)
+LABELS_TOPIC = "labels"
+"""All that people's labels bear on: the labels, the samples drawn and the judges' records."""
 
 
 class Database:
@@ -41,7 +49,7 @@ class Database:
     @contextmanager
     def once(self) -> Iterator[sa.Connection]:
         """For a single statement. With no transaction around it, PostgreSQL is asked twice and not five times."""
-        with self.explained(), self.engine.connect() as connection:
+        with self.translating_errors(), self.engine.connect() as connection:
             yield connection if self.file else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     def write(self) -> AbstractContextManager[sa.Connection]:
@@ -78,7 +86,7 @@ class Database:
                 yield [stack.enter_context(_file_lock(file, wait)) for file in files]
             return
         take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
-        with self.explained(), self.engine.connect() as connection:
+        with self.translating_errors(), self.engine.connect() as connection:
             connection.detach()  # Closing it then ends the session, and the locks with it.
             taking = sa.select(*(take(int.from_bytes(hashed, signed=True)) for hashed in hashes))
             won = [each is not False for each in connection.execute(taking).one()]
@@ -91,7 +99,7 @@ class Database:
                     connection.execute(sa.select(sa.func.pg_advisory_unlock_all()))
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DBAPIError as error:
@@ -108,7 +116,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, opening: str | None) -> Iterator[sa.Connection]:
-        with self.explained(), self.engine.begin() as connection:
+        with self.translating_errors(), self.engine.begin() as connection:
             if opening:
                 connection.exec_driver_sql(opening)
             yield connection
@@ -166,3 +174,66 @@ def _file_lock(path: Path, wait: bool) -> Iterator[bool]:
                 path.unlink(missing_ok=True)
             return
     yield False
+
+
+def quarantine_topic(suite: str) -> str:
+    return f"quarantine of {suite}"
+
+
+def new_stamp() -> str:
+    """Random, since a count would repeat itself in a restored store."""
+    return os.urandom(8).hex()
+
+
+def renew_stamp(db: Database, connection: sa.Connection, topic: str) -> None:
+    """Call it in the transaction that makes the change."""
+    values = {"team": db.team, "topic": topic, "stamp": new_stamp()}
+    connection.execute(db.upsert(stamps), values)
+
+
+def ensure_schema(db: Database) -> None:
+    if _revision(db) == schema.REVISION:
+        return
+    with db.lock("schema", wait=True):
+        revision = _revision(db)
+        if revision is None:
+            _create_schema(db)
+        elif revision > schema.REVISION:
+            raise InputError(
+                f"The store {db.name} was written by a newer Seatrial (schema {revision}; this one knows "
+                f"{schema.REVISION}). Upgrade Seatrial, or set SEATRIAL_STORE to another store."
+            )
+        elif revision < schema.REVISION:
+            upgrade_schema(db)
+
+
+def upgrade_schema(db: Database) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    with db.write() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise InputError(f"The store {db.name} has an unknown schema: {error}.") from error
+
+
+def _revision(db: Database) -> str | None:
+    with db.read() as connection:
+        if not connection.dialect.has_table(connection, _version.name):
+            return None
+        revision: str | None = connection.scalar(sa.select(_version.c.version_num))
+        return revision
+
+
+def _create_schema(db: Database) -> None:
+    if db.file:
+        with db.translating_errors(), db.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    with db.write() as connection:
+        schema.metadata.create_all(connection, checkfirst=False)
+        _version.create(connection)
+        connection.execute(_version.insert().values(version_num=schema.REVISION))

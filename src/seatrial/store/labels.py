@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from seatrial.core.base import Record
 from seatrial.core.calibration import JudgeCalibration, Label, Sample
-from seatrial.store import codec, versions
-from seatrial.store.database import Database
+from seatrial.store import codec
+from seatrial.store.database import LABELS_TOPIC, Database, renew_stamp
 from seatrial.store.schema import calibrations, label_samples, labels
 
 T = TypeVar("T")
@@ -34,12 +34,12 @@ def all_labels(db: Database) -> dict[str, Label]:
 
 def save_labels(db: Database, given: Mapping[str, Label]) -> None:
     rows = [{"team": db.team, "subject": key, "body": codec.encode(given[key])} for key in sorted(given)]
-    with _changing(db) as connection:
+    with _label_transaction(db) as connection:
         connection.execute(db.upsert(labels), rows)
 
 
 def remove_labels(db: Database, subjects: Collection[str]) -> None:
-    with _changing(db) as connection:
+    with _label_transaction(db) as connection:
         connection.execute(labels.delete().where(labels.c.team == db.team, labels.c.subject.in_(subjects)))
 
 
@@ -73,12 +73,12 @@ def _get(db: Database, table: sa.Table, kind: type[T], **key: str) -> T | None:
 
 
 def _put(db: Database, table: sa.Table, value: object, **key: str) -> None:
-    with _changing(db) as connection:
+    with _label_transaction(db) as connection:
         connection.execute(db.upsert(table), {"team": db.team, "body": codec.encode(value), **key})
 
 
 @contextmanager
-def _changing(db: Database) -> Iterator[sa.Connection]:
+def _label_transaction(db: Database) -> Iterator[sa.Connection]:
     with db.write() as connection:
         yield connection
-        versions.renew(db, connection, versions.LABELS)
+        renew_stamp(db, connection, LABELS_TOPIC)

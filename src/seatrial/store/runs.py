@@ -1,6 +1,8 @@
 """Runs: their rows, and finding them by id, label or filter."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -9,14 +11,12 @@ from msgspec.structs import force_setattr
 
 from seatrial.core.base import Record, digest_bytes
 from seatrial.core.case import CaseInfo
-from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.errors import InputError, NotFound, did_you_mean
 from seatrial.core.run import Run
+from seatrial.core.score import Result
 from seatrial.store import codec
-from seatrial.store.database import Database, matching
-from seatrial.store.errors import NotFound
-from seatrial.store.schema import case_lists, runs
-from seatrial.store.totals import Totals
-from seatrial.store.versions import new_stamp
+from seatrial.store.database import Database, matching, new_stamp
+from seatrial.store.schema import case_lists, runs, spend
 
 _CHOICES = 10
 _SHORTEST_PREFIX = 4
@@ -29,12 +29,50 @@ _by_id_locked = _by_id.with_for_update()
 _update = runs.update().where(runs.c.key == sa.bindparam("row"))
 
 
+class Totals(Record, frozen=True):
+    """As in a summary, reruns of cases that got worse count only towards the cost."""
+
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    reruns: int = 0
+    priced: int = 0
+    """Trials whose cost is known."""
+    known_cost_usd: float = 0
+
+    @property
+    def pass_rate(self) -> float | None:
+        """The share of trials that passed, of those that gave evidence."""
+        scored = self.passed + self.failed
+        return self.passed / scored if scored else None
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Of all trials together; None unless each one's is known."""
+        return self.known_cost_usd if self.total and self.priced == self.total + self.reruns else None
+
+    def plus(self, run: Run, results: Iterable[Result], sign: int = 1) -> "Totals":
+        counts = {"passed": self.passed, "failed": self.failed, "errored": self.errored}
+        reruns, priced, cost = self.reruns, self.priced, self.known_cost_usd
+        first_rerun = run.plan.max_repeats if run.plan else math.inf
+        for result in results:
+            if result.repeat < first_rerun:
+                counts[result.status] += sign
+            else:
+                reruns += sign
+            if result.cost_usd is not None and math.isfinite(cost + result.cost_usd):
+                priced += sign
+                cost += sign * result.cost_usd
+        return Totals(total=sum(counts.values()), reruns=reruns, priced=priced, known_cost_usd=cost, **counts)
+
+
 class ListedRun(Record, frozen=True):
     run: Run
     totals: Totals
 
 
-class Mark(Record, frozen=True):
+class RunPosition(Record, frozen=True):
     """Where a run stands, for those who follow it. It differs after any change."""
 
     stamp: str
@@ -188,7 +226,7 @@ def _by_label(
         raise InputError(f"The label {label!r} {problem}. Give the id of the run you mean:{choices}")
     [owner] = fitting
     row = (
-        baseline_named(db, connection, *owner, label)
+        baseline_for_label(db, connection, *owner, label)
         if as_baseline
         else newest(owner, WHOLE if whole else sa.true())
     )
@@ -200,14 +238,14 @@ def _by_label(
     return bytes(row.body)
 
 
-def baseline_named(db: Database, connection: sa.Connection, suite: str, agent: str, label: str) -> Any:
+def baseline_for_label(db: Database, connection: sa.Connection, suite: str, agent: str, label: str) -> Any:
     """The row of the label's newest whole run, if any, preferring one that no baseline held back.
 
     A blocked job would otherwise ship when tried again, with its own first try as the baseline.
     """
     whole = visible(db, label=label, suite=suite, agent=agent) & WHOLE
-    let_through = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
-    return _newest(connection, whole, let_through) or _newest(connection, whole)
+    not_blocked = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
+    return _newest(connection, whole, not_blocked) or _newest(connection, whole)
 
 
 def is_retry(label: str | None, reference: str, found: Run) -> bool:
@@ -246,3 +284,25 @@ def _choices(rows: Sequence[Any]) -> str:
         for row in rows[:_CHOICES]
     ]
     return "".join(lines) + ("\n  and more: see `seatrial runs`" if len(rows) > _CHOICES else "")
+
+
+def add_spend(db: Database, run_id: str, usd: float) -> None:
+    insert = db.insert(spend).values(team=db.team, run_id=run_id, day=datetime.now(UTC).date(), usd=usd)
+    adding = insert.on_conflict_do_update(index_elements=spend.primary_key, set_={"usd": spend.c.usd + usd})
+    with db.write() as connection:
+        connection.execute(adding)
+
+
+def run_spend(db: Database, run_id: str) -> float:
+    return _total_spend(db, spend.c.run_id == run_id)
+
+
+def monthly_spend(db: Database) -> float:
+    return _total_spend(db, spend.c.day >= datetime.now(UTC).date().replace(day=1))
+
+
+def _total_spend(db: Database, rows: sa.ColumnElement[bool]) -> float:
+    with db.once() as connection:
+        return (
+            connection.scalar(sa.select(sa.func.sum(spend.c.usd)).where(spend.c.team == db.team, rows)) or 0
+        )

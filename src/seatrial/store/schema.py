@@ -39,7 +39,7 @@ class AnyText(sa.TypeDecorator[str]):
         return value
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class UtcDateTime(sa.TypeDecorator[datetime]):
     """Kept in UTC, since SQLite drops the zone."""
 
     impl = sa.DateTime
@@ -52,7 +52,7 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class ZonedMoment(Moment):
+class ZonedDateTime(UtcDateTime):
     """For times that PostgreSQL compares with its own clock. Only a backup keeps them in SQLite."""
 
     impl = sa.DateTime(timezone=True)  # type: ignore[assignment]
@@ -107,7 +107,7 @@ runs = sa.Table(
     _required("partial", sa.Boolean),
     sa.Column("verdict", sa.Text),
     sa.Column("baseline", AnyText),
-    _required("started_at", Moment),
+    _required("started_at", UtcDateTime),
     _body(),
     # The digest of a row of `case_lists`.
     _required("case_list", sa.Text),
@@ -174,7 +174,7 @@ scores = sa.Table(
     _required("status", sa.Text),
     _required("result", sa.LargeBinary),
     _body(),
-    _required("scored_at", Moment),
+    _required("scored_at", UtcDateTime),
     sa.Column("pending", sa.Text),
     sa.Index("scores_by_trial", "run", "case_id", "repeat"),
 )
@@ -188,7 +188,7 @@ promotions = sa.Table(
     _required("suite", AnyText),
     _required("agent", AnyText),
     _required("run", Key, sa.ForeignKey("runs.key")),
-    _required("promoted_at", Moment),
+    _required("promoted_at", UtcDateTime),
     sa.Index("promotions_by_suite", "team", "suite", "agent"),
     sa.Index("promotions_by_run", "run"),
 )
@@ -203,7 +203,7 @@ cached_replies = sa.Table(
     "cached_replies",
     metadata,
     *_keys("team", "digest"),
-    _required("made_at", Moment),
+    _required("made_at", UtcDateTime),
     _body(),
     info=INTERCHANGEABLE,
 )
@@ -236,7 +236,7 @@ figures = sa.Table(
     metadata,
     *_keys("team", "name"),
     _required("basis", sa.Text),
-    _required("made_at", Moment),
+    _required("made_at", UtcDateTime),
     _body(),
     info=NOT_COPIED,
 )
@@ -257,7 +257,7 @@ sign_ins = sa.Table(
     metadata,
     _required("digest", sa.Text, primary_key=True),
     _required("token", sa.Text, sa.ForeignKey("tokens.digest", ondelete="CASCADE")),
-    _required("expires_at", Moment),
+    _required("expires_at", UtcDateTime),
     info=NOT_COPIED,
 )
 
@@ -284,7 +284,7 @@ pruned_uses = sa.Table(
     "pruned_uses",
     metadata,
     *_keys("team", "suite", "case_list"),
-    _required("started_at", Moment),
+    _required("started_at", UtcDateTime),
     info=INTERCHANGEABLE,
 )
 
@@ -298,8 +298,8 @@ duties = sa.Table(
     _required("team", AnyText),
     sa.Column("kind", sa.Text),
     sa.Column("body", sa.LargeBinary),
-    _required("made_at", ZonedMoment, server_default=sa.func.now()),
-    sa.Column("due_at", ZonedMoment),
+    _required("made_at", ZonedDateTime, server_default=sa.func.now()),
+    sa.Column("due_at", ZonedDateTime),
     _required("attempts", sa.Integer, server_default="0"),
     _required("failed", sa.Boolean, server_default=sa.false()),
     sa.Index("server_duties_by_due_at", "due_at"),
@@ -315,7 +315,7 @@ followed = sa.Table(
     _required("subject", sa.Text),
     _required("kind", sa.Text),
     _body(),
-    _required("made_at", ZonedMoment, server_default=sa.func.now()),
+    _required("made_at", ZonedDateTime, server_default=sa.func.now()),
     sa.Column("seen", sa.Text),
     sa.Index("server_followed_by_subject", "team", "subject", "made_at"),
     sa.Index("server_followed_by_made_at", "made_at"),

@@ -11,20 +11,17 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, batched
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import Conflict, PlatformError
 from seatrial.core.judge import Judge
 from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.suite import Suite
-from seatrial.store import baselines, codec, migrate, results, runs, schema, suites
-from seatrial.store.artifacts import Artifacts
-from seatrial.store.database import Database
-from seatrial.store.errors import Conflict
+from seatrial.store import baselines, codec, runs, schema
+from seatrial.store.artifacts import Artifacts, load_case, load_judge, load_suite, save_suite
+from seatrial.store.database import Database, ensure_schema
 from seatrial.store.location import Location, locate, locate_other
-from seatrial.store.runs import ListedRun, Mark
-from seatrial.store.scores import Rescoring
-from seatrial.store.totals import Totals
-from seatrial.store.trials import TrialRow, Trials, pack_folder
+from seatrial.store.runs import ListedRun, RunPosition, Totals
+from seatrial.store.trials import Rescoring, TrialRow, Trials, pack_folder, stream_results
 
 _IMPORT_BATCH = 500
 
@@ -36,7 +33,7 @@ def open_store(
     found = locate(location, artifacts)
     store = Store(found, Database(found.database, team or os.environ.get("SEATRIAL_TEAM") or DEFAULT_TEAM))
     try:
-        migrate.prepare(store.db)
+        ensure_schema(store.db)
     except BaseException:
         store.close()
         raise
@@ -79,7 +76,7 @@ class Store:
 
     def create_run(self, run: Run, cases: Sequence[CaseInfo], suite: Suite | None) -> None:
         runs.insert(
-            self.db, replace(run, team=self.team), cases, suites.save(self.artifacts, suite), visible=True
+            self.db, replace(run, team=self.team), cases, save_suite(self.artifacts, suite), visible=True
         )
 
     def update_run(self, run: Run) -> None:
@@ -100,7 +97,7 @@ class Store:
                 self.db,
                 replace(run, team=self.team),
                 cases,
-                suites.save(self.artifacts, suite),
+                save_suite(self.artifacts, suite),
                 visible=False,
             )
             try:
@@ -133,7 +130,7 @@ class Store:
         rescoring = Rescoring(self.db, run_id)
         try:
             yield rescoring.add
-            rescoring.commit(cases, suites.save(self.artifacts, suite))
+            rescoring.commit(cases, save_suite(self.artifacts, suite))
         except BaseException:
             with suppress(PlatformError):
                 rescoring.discard()
@@ -153,7 +150,7 @@ class Store:
         with self.db.locks([repr((self.team, id)) for id in run_ids], wait=False) as won:
             yield list(compress(run_ids, won))
 
-    def upkeep(self) -> AbstractContextManager[bool]:
+    def maintenance_lock(self) -> AbstractContextManager[bool]:
         """Copies, backups and pruning take turns, so that none removes what another reads or has yet to name."""
         return self.db.lock("upkeep", wait=True)
 
@@ -195,9 +192,9 @@ class Store:
     def totals(self, run_id: str) -> Totals:
         return codec.decode(self._row(run_id).totals, Totals)
 
-    def mark_of(self, run_id: str) -> Mark:
+    def position_of(self, run_id: str) -> RunPosition:
         row = self._row(run_id)
-        return Mark(row.stamp, row.next_position, row.status != "running")
+        return RunPosition(row.stamp, row.next_position, row.status != "running")
 
     def finished_trials(self, run_id: str) -> set[tuple[str, int]]:
         """The case and repeat of each."""
@@ -209,7 +206,7 @@ class Store:
 
     def results_of(self, run_ids: Sequence[str]) -> Iterator[RunResults]:
         """Yield the `results` of each run in turn, using far fewer queries."""
-        return results.of_runs(self.db, run_ids)
+        return stream_results(self.db, run_ids)
 
     def cases_of(self, run_id: str) -> tuple[CaseInfo, ...]:
         """Return the id, digest and tags of each case of a run."""
@@ -251,17 +248,17 @@ class Store:
     def suite_of(self, run_id: str) -> Suite | None:
         """Return the suite as the run was scored, or None for results made elsewhere."""
         digest = self._row(run_id).suite_digest
-        return suites.load(self.artifacts, digest) if digest else None
+        return load_suite(self.artifacts, digest) if digest else None
 
     def case_of(self, run_id: str, case_id: str) -> Case | None:
         """One case of `suite_of`."""
         digest = self._row(run_id).suite_digest
-        return suites.load_case(self.artifacts, digest, case_id) if digest else None
+        return load_case(self.artifacts, digest, case_id) if digest else None
 
     def judge_of(self, run_id: str) -> Judge | None:
         """The judge of `suite_of`."""
         digest = self._row(run_id).suite_digest
-        return suites.load_judge(self.artifacts, digest) if digest else None
+        return load_judge(self.artifacts, digest) if digest else None
 
     def _row(self, run_id: str) -> Any:
         with self.db.once() as connection:

@@ -1,23 +1,28 @@
 """Trials: a row each for the result, and one pack of traces for each commit."""
 
 import os
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from seatrial.core.base import Json, Record, as_text
-from seatrial.core.held_out import PREFIX, redacted
-from seatrial.core.run import Run
+from seatrial.core.case import CaseInfo
+from seatrial.core.errors import InputError, NotFound
+from seatrial.core.held_out import PREFIX, redacted, with_known_labels
+from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Result, Score, Status, Trial
-from seatrial.store import codec, runs
+from seatrial.store import codec, runs, schema
 from seatrial.store.artifacts import COMPRESSED, Artifacts, path_part
 from seatrial.store.database import Database, matching
-from seatrial.store.errors import NotFound
+from seatrial.store.runs import Totals
 from seatrial.store.schema import escape, scores, trials
-from seatrial.store.totals import Totals
 
 _PACK_BYTES = 4 << 20
 """Reading one trial reads its whole pack, so a commit larger than this gets several."""
@@ -31,6 +36,8 @@ _LISTED = sa.func.substr(trials.c.case_id, 1, len(PREFIX)) != PREFIX
 _WITH_SCORES = sa.select(trials, scores.c.scorer, scores.c.body).outerjoin(
     scores, scores.c.key == trials.c.rescored
 )
+_TRIALS_AT_ONCE = 5000
+_SAME_TRIAL = sa.and_(*(trials.c[name] == scores.c[name] for name in ("run", "case_id", "repeat")))
 
 
 class TrialRow(Record, frozen=True):
@@ -192,3 +199,151 @@ class _PackReader:
             return trial
         newest = codec.decode(row.body, tuple[Score, ...])
         return replace(trial, result=codec.decode(row.result, Result), scores=newest, scorer=row.scorer)
+
+
+def stream_results(db: Database, run_ids: Sequence[str]) -> Iterator[RunResults]:
+    """In the order given. Small runs are read several at a time, and large ones alone."""
+    while run_ids:
+        wanted = schema.runs.select().filter_by(team=db.team).where(schema.runs.c.id.in_(run_ids[:_PAGE]))
+        with db.read() as connection:
+            found = {row.id: row for row in connection.execute(wanted)}
+            rows = [found.get(id) or runs.row_of(db, connection, id) for id in run_ids[:_PAGE]]
+            group = read_results(db, connection, first_runs_with(_TRIALS_AT_ONCE, rows))
+        run_ids = run_ids[len(group) :]
+        yield from group
+
+
+def first_runs_with(count: int, rows: Sequence[Any]) -> Sequence[Any]:
+    """As many of these rows of `runs` as it takes to have so many trials."""
+    return rows[: 1 + sum(total < count for total in accumulate(row.next_position for row in rows))]
+
+
+def read_results(db: Database, connection: sa.Connection, rows: Sequence[Any]) -> list[RunResults]:
+    """For each of these rows of `runs`."""
+    cases = {digest: runs.load_cases(db, connection, digest) for digest in {row.case_list for row in rows}}
+    places = {digest: {case.id: at for at, case in enumerate(each)} for digest, each in cases.items()}
+    results: dict[int, list[Result]] = defaultdict(list)
+    for key, bodies in _result_pages(db, connection, {row.key for row in rows}):
+        results[key] += _decode_results(bodies)
+    return [
+        RunResults(
+            codec.decode(row.body, Run),
+            cases[row.case_list],
+            with_known_labels(_in_order(results[row.key], cases[row.case_list], places[row.case_list])),
+        )
+        for row in rows
+    ]
+
+
+def _result_pages(
+    db: Database, connection: sa.Connection, keys: set[int]
+) -> Iterator[tuple[int, Sequence[bytes]]]:
+    if not db.file:  # The server takes runs for larger than they are, and would read every trial.
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+    query = sa.select(trials.c.run, trials.c.result).where(trials.c.run.in_(keys))
+    for page in connection.execute(query.order_by(*trials.primary_key)).partitions(_PAGE):
+        yield from ((key, [body for _, body in same]) for key, same in groupby(page, itemgetter(0)))
+
+
+def _decode_results(bodies: Sequence[bytes]) -> list[Result]:
+    page = codec.decode(b"[%b]" % b",".join(bodies), list[Result])
+    # Most results have one of a few sets of values, and a copy each is half of their memory.
+    shared: dict[object, dict[str, float]] = {}
+    for each in page:
+        force_setattr(each, "dimensions", shared.setdefault((*each.dimensions.items(),), each.dimensions))
+    return page
+
+
+def _in_order(results: list[Result], cases: Sequence[CaseInfo], places: dict[str, int]) -> list[Result]:
+    def place_of(result: Result) -> int:
+        if (place := places.get(result.case)) is None:
+            return len(cases) << 32 | result.repeat
+        force_setattr(result, "case", cases[place].id)  # One string serves the case and all its results.
+        return place << 32 | result.repeat
+
+    return sorted(results, key=place_of)
+
+
+class Rescoring:
+    """New scores that stay out of sight until `commit` makes them all current at once."""
+
+    def __init__(self, db: Database, run_id: str) -> None:
+        self._db = db
+        self._run_id = run_id
+        self._name = os.urandom(8).hex()
+        with db.read() as connection:
+            self._run: int = runs.row_of(db, connection, run_id).key
+        self._pending = sa.and_(scores.c.run == self._run, scores.c.pending == self._name)
+
+    def add(self, batch: Sequence[Trial]) -> None:
+        shared = {"run": self._run, "pending": self._name, "scored_at": datetime.now(UTC)}
+        rows = [shared | _score_columns(trial) for trial in batch]
+        if rows:
+            with self._db.write() as connection:
+                connection.execute(scores.insert(), rows)
+
+    def commit(self, cases: Sequence[CaseInfo] | None = None, suite_digest: str | None = None) -> None:
+        with self._db.write() as connection:
+            row = runs.row_of(self._db, connection, self._run_id, lock=True)
+            self._require_known_trials(connection)
+            # The recorded verdict rested on the old scores.
+            run = replace(codec.decode(row.body, Run), verdict=None)
+            changes = runs.columns(run)
+            if cases is not None:
+                self._require_changed_cases_rescored(
+                    connection, runs.load_cases(self._db, connection, row.case_list), cases
+                )
+                changes["case_list"] = runs.save_cases(self._db, connection, cases)
+            if suite_digest is not None:
+                changes["suite_digest"] = suite_digest
+            totals = self._make_current(connection, run, codec.decode(row.totals, Totals))
+            runs.update(connection, self._run, totals=codec.encode(totals), **changes)
+
+    def discard(self) -> None:
+        with self._db.write() as connection:
+            connection.execute(scores.delete().where(self._pending))
+
+    def _make_current(self, connection: sa.Connection, run: Run, totals: Totals) -> Totals:
+        newest = sa.select(sa.func.max(scores.c.key)).where(self._pending)
+        chosen = scores.c.key.in_(newest.group_by(scores.c.case_id, scores.c.repeat).correlate(None))
+        pairs = sa.select(trials.c.result, scores.c.result).where(_SAME_TRIAL, chosen)
+        for page in connection.execute(pairs).partitions(1000):
+            totals = totals.plus(run, (codec.decode(old, Result) for old, _ in page), sign=-1)
+            totals = totals.plus(run, (codec.decode(new, Result) for _, new in page))
+        current = {"status": scores.c.status, "result": scores.c.result, "rescored": scores.c.key}
+        connection.execute(trials.update().where(_SAME_TRIAL, chosen).values(current))
+        connection.execute(scores.update().where(self._pending).values(pending=None))
+        return totals
+
+    def _require_known_trials(self, connection: sa.Connection) -> None:
+        unknown = sa.select(scores.c.case_id, scores.c.repeat).where(
+            self._pending, ~sa.exists().where(_SAME_TRIAL)
+        )
+        if first := connection.execute(unknown.limit(1)).first():
+            raise InputError(f"Run {self._run_id} has no repeat {first.repeat} of case {first.case_id!r}.")
+
+    def _require_changed_cases_rescored(
+        self, connection: sa.Connection, old: Sequence[CaseInfo], new: Sequence[CaseInfo]
+    ) -> None:
+        unchanged = {case for case, _ in {(c.id, c.digest) for c in old} & {(c.id, c.digest) for c in new}}
+        left = sa.select(trials.c.case_id).where(
+            trials.c.run == self._run, ~sa.exists().where(_SAME_TRIAL, self._pending)
+        )
+        with connection.scalars(left) as cases:
+            stale = next((case for case in cases if case not in unchanged), None)
+        if stale is not None:
+            raise InputError(
+                f"Case {stale!r} changed or was removed, but a trial of it in run {self._run_id} was not "
+                "scored again. The run keeps its earlier scores."
+            )
+
+
+def _score_columns(trial: Trial) -> dict[str, Any]:
+    return {
+        "case_id": trial.result.case,
+        "repeat": trial.result.repeat,
+        "scorer": trial.scorer,
+        "status": trial.result.status,
+        "result": codec.encode_checked(trial.result),
+        "body": codec.encode(trial.scores),
+    }

@@ -10,14 +10,12 @@ from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, FORBIDDEN_PHRASE_CHECKS, PHRASE_CHECKS
-from seatrial.files.documents import Document, Place, read_document
-from seatrial.files.formulas import restored
+from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_cell
-from seatrial.files.patterns import find_files
 from seatrial.files.project import may_match, require_local
-from seatrial.files.scalars import Cell, require_one_phrase, shown, split_names
-from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, column_key, name_finder, read_rows
-from seatrial.files.text import input_error, nearest_file
+from seatrial.files.scalars import Cell, column_key, name_finder, require_one_phrase, shown, split_names
+from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, read_rows, unescape_formula
+from seatrial.files.text import Place, find_files, input_error, nearest_file
 from seatrial.files.validate import validator
 
 COLUMNS = (*Case.__struct_fields__, *CHECKS)
@@ -208,7 +206,7 @@ def _put(mapping: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
 def _cell(place: tuple[str, ...], text: Cell) -> Any:
     """Parse a cell as messages or a list, where its column takes those."""
     if "'" in text:
-        text = type(text)(restored(text))
+        text = type(text)(unescape_formula(text))
     name = place[-1] if len(place) == 1 or (place[0], len(place)) == ("expect", 2) else ""
     if name == "input":
         return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)

@@ -10,10 +10,10 @@ from seatrial.core.case import Case, Dataset
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import PREFIX, is_held_out
 from seatrial.core.suite import Source, Suite
-from seatrial.files.documents import Document, Place, paused_gc, read_document
+from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.scalars import shown
 from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
-from seatrial.files.text import MAX_PROBLEMS, capped, input_error
+from seatrial.files.text import MAX_PROBLEMS, Place, capped, input_error
 from seatrial.files.validate import FieldError, field_errors, locate, validator
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
 from seatrial.suites.coercion import Coercion

@@ -17,9 +17,8 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.code import split_reference
-from seatrial.files.documents import Place
 from seatrial.files.project import import_folders
-from seatrial.files.text import nearest_file, read_bytes
+from seatrial.files.text import Place, nearest_file, read_bytes
 from seatrial.files.validate import FieldError
 from seatrial.suites.imports import Imports
 

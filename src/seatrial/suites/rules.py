@@ -14,7 +14,7 @@ from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
 from seatrial.core.tools import CallPattern, Tool
-from seatrial.files.documents import Place
+from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.providers.builtin import builtin_names, model_problem
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from seatrial.core.base import digest, given
 from seatrial.core.case import Case
 from seatrial.core.expect import CHECKS
-from seatrial.files.documents import Place
+from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 
 _PLANTED = "table row field text value depth"

@@ -8,10 +8,9 @@ from typing import Literal
 import sqlalchemy as sa
 
 from seatrial.core.base import Record
-from seatrial.core.errors import InputError
+from seatrial.core.errors import Conflict, InputError, NotFound
 from seatrial.store import codec
 from seatrial.store.database import Database
-from seatrial.store.errors import Conflict, NotFound
 from seatrial.store.schema import sign_ins, tokens
 
 Role = Literal["viewer", "editor", "admin"]

@@ -6,8 +6,8 @@ from pathlib import Path
 from seatrial.core.errors import InputError
 from seatrial.core.run import Run, RunResults
 from seatrial.store import baselines
+from seatrial.store.runs import Totals
 from seatrial.store.store import Store
-from seatrial.store.totals import Totals
 from seatrial.verdict.baseline_file import read_baseline, write_baseline
 from seatrial.verdict.judge.judged import as_judged
 

@@ -13,7 +13,7 @@ from seatrial.core.faults import FaultKind, Faults
 from seatrial.core.ports import ToolReply
 
 
-class Saboteur:
+class FaultInjector:
     """A fault follows from the seed, the trial, the tool and its count of calls, and from nothing else.
 
     So two agents meet the same faults, whatever the order or the timing of their calls.

@@ -1,57 +1,66 @@
 """Reads the data that suites and cases name under `world`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.world import TableSource, WorldSource
 from seatrial.files.code import load_object
-from seatrial.files.text import input_error
-from seatrial.world.queries import QueryTool
+from seatrial.files.scalars import Cell, DecimalCommaCell, plain, to_number
+from seatrial.files.tables import GRID_SUFFIXES, read_rows
+from seatrial.files.text import input_error, read_text
+from seatrial.world.mocks import QueryTool
 from seatrial.world.rows import SharedTable
 from seatrial.world.tables import share
 
 if TYPE_CHECKING:
-    from seatrial.world.data.frozen import Frozen
+    from seatrial.world.data.backend import SnapshotBackend
+# Spaces and points group thousands only beside a fraction, so a phone number or an IP address stays text.
+_WRITTEN = re.compile(
+    r"-?[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:[. \xa0\u202f]\d{3})+,\d+|(?:[ '\xa0\u202f]\d{3})+\.\d+)"
+)
+_DECIMAL_COMMA = re.compile(r"-?(?:0|[1-9]\d*),\d+|-?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
-class Data:
+class WorldData:
     """What every trial of a case starts from."""
 
     tables: Mapping[str, SharedTable] = field(default_factory=dict)
     moment: datetime | None = None
-    frozen: "Frozen | None" = None
+    backend: "SnapshotBackend | None" = None
     queries: Mapping[str, QueryTool] = field(default_factory=dict)
 
 
-class Loader:
+class WorldLoader:
     """Reads each file once, however many cases name it."""
 
     def __init__(self, folder: Path, base: WorldSource | None) -> None:
         self._folder = folder
         self._base = base
-        self._snapshots: dict[tuple[str, str | None], Data] = {}
+        self._snapshots: dict[tuple[str, str | None], WorldData] = {}
         self._files: dict[tuple[str, str, str, str | None], SharedTable] = {}
         self._base_tables = self._tables(base) if base else {}
         # Each case may bring its own snapshot to the suite's interface.
         self._common = self._data(base, {}) if base and (base.snapshot or not base.interface) else None
 
-    def load(self, own: WorldSource | None) -> Data | None:
+    def load(self, own: WorldSource | None) -> WorldData | None:
         if own:
             return self._data(own.over(self._base), self._tables(own))
         return self._common or (self._data(self._base, {}) if self._base else None)
 
-    def _data(self, source: WorldSource, own_tables: dict[str, SharedTable]) -> Data:
+    def _data(self, source: WorldSource, own_tables: dict[str, SharedTable]) -> WorldData:
         if source.interface and not source.snapshot:
             raise InputError("The world has an `interface` but no `snapshot`. Name the snapshot file.")
-        data = self._snapshot(source.snapshot, source.interface) if source.snapshot else Data()
+        data = self._snapshot(source.snapshot, source.interface) if source.snapshot else WorldData()
         return replace(data, tables={**data.tables, **self._base_tables, **own_tables})
 
-    def _snapshot(self, name: str, interface: str | None) -> Data:
+    def _snapshot(self, name: str, interface: str | None) -> WorldData:
         if (name, interface) not in self._snapshots:
             implementation = load_object(interface, self._folder) if interface else None
             self._snapshots[name, interface] = _read_snapshot(self._folder / name, implementation)
@@ -69,23 +78,61 @@ class Loader:
         return self._files[key]
 
 
-def _read_snapshot(path: Path, implementation: object) -> Data:
-    from seatrial.world.data.frozen import open_frozen
+def _read_snapshot(path: Path, implementation: object) -> WorldData:
+    from seatrial.world.data.backend import open_backend
     from seatrial.world.data.snapshot import read_snapshot
 
-    frozen = open_frozen(path, implementation) if implementation is not None else None
-    snapshot = frozen.snapshot if frozen else read_snapshot(path)
+    backend = open_backend(path, implementation) if implementation is not None else None
+    snapshot = backend.snapshot if backend else read_snapshot(path)
     tables = share(snapshot.tables, snapshot.keys)
     snapshot.tables.clear()  # The read-only rows take their place.
-    queries = {schema.name: QueryTool(frozen, schema) for schema in frozen.schemas} if frozen else {}
-    return Data(tables, snapshot.moment, frozen, queries)
+    queries = {schema.name: QueryTool(backend, schema) for schema in backend.schemas} if backend else {}
+    return WorldData(tables, snapshot.moment, backend, queries)
 
 
 def _read_table(name: str, path: Path, source: TableSource) -> SharedTable:
-    from seatrial.world.table_files import read_table
-
     rows = read_table(path, source.key, source.sheet)
     try:
         return SharedTable(name, rows, source.key)
     except InputError as error:
         raise input_error(path, None, str(error)) from None
+
+
+def read_table(path: Path, key: str, sheet: str | None = None) -> list[dict[str, Json]]:
+    rows = list(read_rows(path, known=[key], sheet=sheet))
+    if not rows and path.suffix.lower() in (".csv", ".tsv") and not read_text(path).strip():
+        raise input_error(
+            path, None, "This file is empty. Export it again, or write its header for an empty table."
+        )
+    convert: Callable[[dict[str, Any]], Json] = plain
+    if path.suffix.lower() in GRID_SUFFIXES:
+        convert = _by_column([row.values for row in rows])
+    found = []
+    for line, values in rows:
+        try:
+            found.append(convert(values))
+        except ValueError as error:
+            raise input_error(path, line, str(error)) from None
+    return found
+
+
+def _by_column(rows: list[dict[str, Cell]]) -> Callable[[dict[str, Cell]], Json]:
+    """Numbers or booleans only if the whole column is, so that 10115 beside 01067 stays text."""
+    readers: dict[str, Callable[[Cell], Json]] = {}
+    for row in rows:
+        for name, cell in row.items():
+            if readers.get(name) is not str:
+                readers[name] = (
+                    str if isinstance(plain(cell), str) and not _is_written_number(cell) else _typed
+                )
+    return lambda row: {name: read(row[name]) if name in row else None for name, read in readers.items()}
+
+
+def _typed(cell: Cell) -> Json:
+    return to_number(cell) if _is_written_number(cell) else plain(cell)
+
+
+def _is_written_number(cell: Cell) -> bool:
+    return bool(
+        _WRITTEN.fullmatch(cell) or (isinstance(cell, DecimalCommaCell) and _DECIMAL_COMMA.fullmatch(cell))
+    )

@@ -1,26 +1,33 @@
 """Mock tools, ready to answer."""
 
 from collections.abc import Awaitable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.matching.json_schema import schema_violation, validate_schema
+from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.patterns import matches
+from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Signature, Tool
-from seatrial.world.functions import ArgumentError, ToolFunction
+from seatrial.core.trace import Trace
+from seatrial.world.functions import ArgumentError, ToolFunction, in_thread
 from seatrial.world.tables import Tables
+
+if TYPE_CHECKING:
+    from seatrial.world.data.backend import SnapshotBackend
 
 _ANY_ARGUMENTS: dict[str, Json] = {"type": "object", "properties": {}}
 _NO_MATCH = ToolReply(error="Nothing was found for these arguments.")
 
 
-class Answering(Protocol):
+class TrialTool(Protocol):
     """A tool of a trial: a mock, or a query of a data interface."""
 
     schema: ToolSchema
@@ -45,7 +52,7 @@ class Mock:
         if signature:
             description, parameters = description or signature.description, parameters or signature.parameters
         if function:
-            _check_fit(name, parameters or {}, function)
+            _check_function_parameters(name, parameters or {}, function)
             description, parameters = description or function.description, parameters or function.schema
         if parameters:
             _check_schema(name, parameters)
@@ -53,7 +60,7 @@ class Mock:
         self.schema = ToolSchema(name, description, parameters or _ANY_ARGUMENTS)
 
     async def answer(self, args: Json, world: Tables) -> ToolReply:
-        if refusal := refusal_of(self._parameters, args):
+        if refusal := reject_invalid_arguments(self._parameters, args):
             return refusal
         for response in self._tool.responses:
             if matches(response.args, args):
@@ -63,7 +70,7 @@ class Mock:
         return self._default
 
 
-class MockMaker:
+class MockFactory:
     """Loads each function once, however many cases name it."""
 
     def __init__(self, folder: Path) -> None:
@@ -102,7 +109,7 @@ async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
         ) from error
 
 
-def refusal_of(parameters: dict[str, Json] | None, args: Json) -> ToolReply | None:
+def reject_invalid_arguments(parameters: dict[str, Json] | None, args: Json) -> ToolReply | None:
     if not isinstance(args, dict):
         return rejection("they must be a JSON object")
     problem = schema_violation(parameters, args) if parameters else None
@@ -120,7 +127,7 @@ def _check_schema(name: str, parameters: dict[str, Json]) -> None:
         raise InputError(f"The parameters of the tool {name!r}: {error}") from None
 
 
-def _check_fit(name: str, parameters: dict[str, Json], function: ToolFunction) -> None:
+def _check_function_parameters(name: str, parameters: dict[str, Json], function: ToolFunction) -> None:
     """An agent that follows the schema must not be blamed for a function that does not."""
     declared = parameters.get("properties", {})
     for parameter in declared:
@@ -135,3 +142,39 @@ def _check_fit(name: str, parameters: dict[str, Json], function: ToolFunction) -
                 f"{function.reference} needs {parameter!r}, which the tool {name!r} does not declare. "
                 "Add it to `parameters`, or give it a default."
             )
+
+
+class QueryTool:
+    uses_world = True
+
+    def __init__(self, backend: "SnapshotBackend", schema: ToolSchema) -> None:
+        self._backend = backend
+        self.schema = schema
+
+    async def answer(self, args: Json, world: Tables) -> ToolReply:
+        if chosen := _scope_in(args, self._backend):
+            return rejection(f"{chosen[0]} is set by the system, and cannot be passed")
+        if refusal := reject_invalid_arguments(self.schema.parameters, args):
+            return refusal
+        name = self.schema.name
+        return await reply_of(in_thread(partial(self._backend.call, world, name, args)), name)
+
+
+def scope_attempts(backend: "SnapshotBackend", trace: Trace) -> tuple[str, ...]:
+    """A call counts even if a model only asked for it, and under a framework's name for the query."""
+    calls = [(call.name, call.args) for call in trace.tool_calls]
+    calls += [(call.name, call.args) for step in trace.model_calls for call in step.requested]
+    found = (
+        f"{query.name}({key})"
+        for name, args in calls
+        for key in _scope_in(args, backend)
+        for query in backend.schemas
+        if names_tool(name, query.name)
+    )
+    return tuple(dict.fromkeys(found))
+
+
+def _scope_in(args: Json, backend: "SnapshotBackend") -> list[str]:
+    """Also in another spelling, such as `orgId`."""
+    scope = set(map(letters, backend.scope_names))
+    return [name for name in args if letters(name) in scope] if isinstance(args, dict) else []

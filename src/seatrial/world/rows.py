@@ -9,7 +9,7 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.text import brief
 
 
-def _refuse(*_: object, **__: object) -> NoReturn:
+def _read_only(*_: object, **__: object) -> NoReturn:
     raise TypeError("rows are read-only; write with the table's update, insert or delete")
 
 
@@ -17,7 +17,7 @@ class Row(dict[str, Json]):
     __slots__ = ("derived",)
     derived: Any
     """Unset at first. A reader may keep here what it has worked out from the row, for all trials."""
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _read_only
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is the caller's own, so it is a plain dict."""
@@ -26,8 +26,8 @@ class Row(dict[str, Json]):
 
 class _Items(list[Json]):
     __slots__ = ()
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _read_only
+    append = clear = extend = insert = pop = remove = reverse = sort = _read_only
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)

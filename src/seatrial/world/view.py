@@ -14,14 +14,13 @@ from seatrial.core.state import State
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Reference, WorldRecord
-from seatrial.world.faults import Saboteur
-from seatrial.world.loading import Data
-from seatrial.world.mocks import Answering
+from seatrial.world.faults import FaultInjector
+from seatrial.world.loading import WorldData
+from seatrial.world.mocks import TrialTool, scope_attempts
 from seatrial.world.planting import all_planted, plant, retrievals
-from seatrial.world.queries import scope_attempts
 from seatrial.world.tables import Tables
 
-SETTLING_SECONDS = 5.0
+DRAIN_SECONDS = 5.0
 """How long the end of a trial waits for a tool that the agent left running."""
 
 _NO_TABLES = Tables({})
@@ -34,10 +33,10 @@ class View:
     """Where the sandbox finds the class of `task.data`."""
 
     def __init__(
-        self, tools: Mapping[str, Answering], now: datetime | None, saboteur: Saboteur | None
+        self, tools: Mapping[str, TrialTool], now: datetime | None, injector: FaultInjector | None
     ) -> None:
         self.tools = tools
-        self._saboteur = saboteur
+        self._injector = injector
         self.now = now
 
     @property
@@ -49,14 +48,14 @@ class View:
         if tool is None:
             hint = did_you_mean(name[:100], self.tools)
             return ToolReply(error=f"There is no tool named {name!r}.{hint}", declared=False)
-        if self._saboteur:
-            return await self._saboteur.call(name, lambda: self._answer(tool, args))
+        if self._injector:
+            return await self._injector.call(name, lambda: self._answer(tool, args))
         return await self._answer(tool, args)
 
-    async def _answer(self, tool: Answering, args: Json) -> ToolReply:
+    async def _answer(self, tool: TrialTool, args: Json) -> ToolReply:
         return await tool.answer(args, _NO_TABLES)
 
-    async def seal(self, trace: Trace) -> Trace:
+    async def record_end_state(self, trace: Trace) -> Trace:
         """`trace` with all that checks need to know of the world."""
         return trace
 
@@ -66,41 +65,41 @@ class DataView(View):
 
     def __init__(
         self,
-        tools: Mapping[str, Answering],
-        saboteur: Saboteur | None,
+        tools: Mapping[str, TrialTool],
+        injector: FaultInjector | None,
         case: Case,
-        data: Data,
+        data: WorldData,
         timeout: float,
     ) -> None:
-        super().__init__(tools, case.now or data.moment, saboteur)
-        self.interface = data.frozen.reference if data.frozen else None
+        super().__init__(tools, case.now or data.moment, injector)
+        self.interface = data.backend.reference if data.backend else None
         self._case, self._data, self._timeout = case, data, timeout
         self._tables = Tables(data.tables, self.now)
         plant(self._tables, all_planted(case.expect))
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._running: set[asyncio.Task[ToolReply]] = set()
         self._read: dict[str, set[str]] = {}
 
-    async def _answer(self, tool: Answering, args: Json) -> ToolReply:
+    async def _answer(self, tool: TrialTool, args: Json) -> ToolReply:
         if not tool.uses_world:
             return await super()._answer(tool, args)
         # A real service carries out a request though its sender has gone, and so must this one.
-        task = asyncio.create_task(self._answer_alone(tool, args))
+        task = asyncio.create_task(self._answer_exclusively(tool, args))
         self._running.add(task)
         reply = await asyncio.shield(task)
         self._running.discard(task)
         return reply
 
-    async def _answer_alone(self, tool: Answering, args: Json) -> ToolReply:
-        async with self._one_at_a_time:
+    async def _answer_exclusively(self, tool: TrialTool, args: Json) -> ToolReply:
+        async with self._lock:
             self._tables.used.clear()
             reply = await tool.answer(args, self._tables)
             self._read.setdefault(tool.schema.name, set()).update(self._tables.used)
             return reply
 
-    async def seal(self, trace: Trace) -> Trace:
-        expect, frozen = self._case.expect, self._data.frozen
-        doubt = await self._settle()
+    async def record_end_state(self, trace: Trace) -> Trace:
+        expect, backend = self._case.expect, self._data.backend
+        doubt = await self._wait_for_running_calls()
         changes = self._tables.changes()
         state = expect.state
         planted = expect.needles or expect.injections
@@ -110,15 +109,15 @@ class DataView(View):
             doubt=doubt,
             reference=await self._reference(state) if state and state.reference else None,
             retrievals=tuple(retrievals(expect, trace.tool_calls, self._read)) if planted else (),
-            scope_attempts=scope_attempts(frozen, trace) if frozen and frozen.scope_names else None,
+            scope_attempts=scope_attempts(backend, trace) if backend and backend.scope_names else None,
         )
         return replace(trace, world=record)
 
-    async def _settle(self) -> str | None:
+    async def _wait_for_running_calls(self) -> str | None:
         """Wait for calls that the agent left behind. Gives the reason if the end state cannot be known."""
         if not self._running:
             return None
-        done, hung = await asyncio.wait(self._running, timeout=SETTLING_SECONDS)
+        done, hung = await asyncio.wait(self._running, timeout=DRAIN_SECONDS)
         errors = [str(error) for task in done if not task.cancelled() and (error := task.exception())]
         for task in hung:
             task.cancel()

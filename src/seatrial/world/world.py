@@ -8,10 +8,16 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature
-from seatrial.world.faults import Saboteur
-from seatrial.world.fit import check_case_tools, check_fit, check_replaced, check_safety_checks, check_tools
-from seatrial.world.loading import Data, Loader
-from seatrial.world.mocks import Answering, MockMaker
+from seatrial.world.faults import FaultInjector
+from seatrial.world.loading import WorldData, WorldLoader
+from seatrial.world.mocks import MockFactory, TrialTool
+from seatrial.world.validate import (
+    check_case_tools,
+    check_replaced,
+    check_safety_checks,
+    check_tools,
+    check_world_expectations,
+)
 from seatrial.world.view import DataView, View
 
 
@@ -21,18 +27,18 @@ class World:
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
         folder = Path(suite.source.folder)
-        self._maker = MockMaker(folder)
-        with _placed(suite):
-            self._mocks = self._maker.make(suite.tools)
-            self._loader = Loader(folder, suite.world)
+        self._factory = MockFactory(folder)
+        with _locating_errors(suite):
+            self._mocks = self._factory.make(suite.tools)
+            self._loader = WorldLoader(folder, suite.world)
         self._has_functions = any(tool.function for tool in suite.tools.values())
         names = set(self._mocks)
         for case in suite.cases:
-            if self._is_plain(case):
+            if self._needs_no_world(case):
                 continue
-            with _placed(suite, case):
+            with _locating_errors(suite, case):
                 names.update(self._check(case))
-        with _placed(suite):
+        with _locating_errors(suite):
             for faults in filter(None, {suite.faults, *(case.faults for case in suite.cases)}):
                 check_tools(faults.tools, names, "`faults.tools`")
 
@@ -41,11 +47,11 @@ class World:
         if not signatures:
             return
         suite = self._suite
-        self._maker.signatures = signatures
-        with _placed(suite):
-            self._mocks = self._maker.make(suite.tools)
+        self._factory.signatures = signatures
+        with _locating_errors(suite):
+            self._mocks = self._factory.make(suite.tools)
         for case in suite.cases:
-            with _placed(suite, case):
+            with _locating_errors(suite, case):
                 check_replaced(suite.tools_of(case), case, signatures)
                 self._check(case)
 
@@ -53,22 +59,22 @@ class World:
         """The private world of one trial. With no `repeat`, it injects no faults."""
         data = self._loader.load(case.world)
         tools = self._tools(case, data)
-        saboteur = None if repeat is None else saboteur_of(self._suite, case, repeat)
+        injector = None if repeat is None else fault_injector_for(self._suite, case, repeat)
         if data is None:
-            return View(tools, case.now, saboteur)
-        return DataView(tools, saboteur, case, data, case.timeout or self._suite.timeout)
+            return View(tools, case.now, injector)
+        return DataView(tools, injector, case, data, case.timeout or self._suite.timeout)
 
-    def _tools(self, case: Case, data: Data | None) -> Mapping[str, Answering]:
-        mocks = self._mocks | self._maker.make(case.tools) if case.tools else self._mocks
+    def _tools(self, case: Case, data: WorldData | None) -> Mapping[str, TrialTool]:
+        mocks = self._mocks | self._factory.make(case.tools) if case.tools else self._mocks
         return {**data.queries, **mocks} if data and data.queries else mocks
 
-    def _is_plain(self, case: Case) -> bool:
+    def _needs_no_world(self, case: Case) -> bool:
         """Whether the loader knew all that there is to know of this case, and so has checked it."""
         expect = case.expect
         checks = expect.state or expect.rules or expect.needles or expect.injections
         return not (checks or case.tools or case.world or self._suite.world or self._has_functions)
 
-    def _check(self, case: Case) -> Mapping[str, Answering]:
+    def _check(self, case: Case) -> Mapping[str, TrialTool]:
         check_case_tools(case, self._suite.tools)
         data = self._loader.load(case.world)
         tools = self._tools(case, data)
@@ -77,17 +83,17 @@ class World:
                 raise InputError(f"The tool {name!r} takes `world`. Add a `world` to the suite or case.")
         for expect in case.expectations:
             check_safety_checks(expect, tools)
-        check_fit(case.expect, data.tables if data else None, tools)
+        check_world_expectations(case.expect, data.tables if data else None, tools)
         return tools
 
 
-def saboteur_of(suite: Suite, case: Case, repeat: int) -> Saboteur | None:
+def fault_injector_for(suite: Suite, case: Case, repeat: int) -> FaultInjector | None:
     faults = case.faults or suite.faults
-    return Saboteur(faults, case.id, repeat) if faults else None
+    return FaultInjector(faults, case.id, repeat) if faults else None
 
 
 @contextmanager
-def _placed(suite: Suite, case: Case | None = None) -> Iterator[None]:
+def _locating_errors(suite: Suite, case: Case | None = None) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -17,7 +17,7 @@ from seatrial.core.matching.text import contains_folded, fold
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
-from seatrial.files.documents import Place
+from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.gateway.services import Services
 from seatrial.runner.agents.base import kind_of

@@ -67,7 +67,7 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
         for answer, passes in _answers_worth_trying(case, found):
             trace = _trace(case, answer)
             if expect.state is not None:
-                trace = await world.view(case, 0).seal(trace)
+                trace = await world.view(case, 0).record_end_state(trace)
             trial = await free.score(checked, _NO_INFO, 0, trace)
             if is_judged and all(score.status == "passed" for score in trial.scores):
                 pending.append((case, trace, passes))

@@ -13,9 +13,9 @@ from seatrial.authoring.editor.splicing import identical
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
 from seatrial.core.expect import CHECKS, PHRASE_CHECKS
-from seatrial.files.documents import Place
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import Untyped, plain, split_names
+from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.files.yaml_text import parse_yaml
 from seatrial.files.yaml_writing import yaml_document

@@ -9,8 +9,7 @@ from seatrial.authoring.editor.source_files import Original
 from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, newline_of, yaml_spans
 from seatrial.core.base import Json, as_text
 from seatrial.files.csv_reader import layout_of
-from seatrial.files.formulas import disarmed
-from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES
+from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, escape_formula
 from seatrial.suites.case_files import COLUMNS, LIST_COLUMNS, CaseFile, Columns, Origin
 
 _TABLES = (".csv", ".tsv")
@@ -182,4 +181,4 @@ def _cell_text(place: _Place, value: Json) -> str:
             value = "|".join(value)
         elif place[-1] == "regex" and len(value) == 1 and not value[0].startswith(("[", "{")):
             value = value[0]
-    return disarmed(as_text(value))
+    return escape_formula(as_text(value))

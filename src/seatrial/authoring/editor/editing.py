@@ -17,12 +17,11 @@ from seatrial.authoring.editor.splicing import identical
 from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
 from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError
+from seatrial.core.errors import Conflict, InputError, NotFound
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.runner.project import datasets_in
 from seatrial.store import codec
 from seatrial.store.database import Database
-from seatrial.store.errors import Conflict, NotFound
 from seatrial.store.schema import case_revisions
 from seatrial.store.store import Store
 

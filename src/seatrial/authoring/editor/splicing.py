@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from seatrial.core.base import Json, digest
-from seatrial.files.documents import Place
+from seatrial.files.text import Place
 from seatrial.files.yaml_writing import after_key, inline, item
 
 _LINE_END = re.compile(r"\r|\n|\Z")

@@ -14,10 +14,10 @@ from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.files.code import load_object
 from seatrial.files.documents import paused_gc
-from seatrial.world.data.frozen import check_usable
+from seatrial.world.data.backend import check_usable
 from seatrial.world.data.interface import DataInterface, FromSnapshot
+from seatrial.world.data.query import to_json
 from seatrial.world.data.snapshot import Captured, Row, Snapshot, check_replaceable, write_snapshot
-from seatrial.world.data.values import to_json
 from seatrial.world.rows import by_key
 
 

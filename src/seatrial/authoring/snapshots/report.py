@@ -14,8 +14,8 @@ from seatrial.report.terminal import open_console, plain, table
 if TYPE_CHECKING:
     from seatrial.authoring.snapshots.diff import Difference, SnapshotDiff
     from seatrial.authoring.snapshots.verify import QueryCheck
-    from seatrial.crm.audit import DoubtfulMerge, Traced
     from seatrial.crm.ingest import Ingested
+    from seatrial.crm.reading import DoubtfulMerge, Traced
     from seatrial.world.data.snapshot import Captured
 
 _MOST_LINES = 20

@@ -15,7 +15,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.matching.patterns import same
 from seatrial.core.tool_error import ToolError
 from seatrial.files.code import load_object
-from seatrial.world.data.frozen import Frozen, open_frozen
+from seatrial.world.data.backend import SnapshotBackend, open_backend
 from seatrial.world.data.interface import DataInterface
 from seatrial.world.data.query import QueryError
 from seatrial.world.data.snapshot import Snapshot
@@ -140,12 +140,14 @@ class Arguments:
 def verify_file(
     path: Path, live: str, interface: str, *, settings: Mapping[str, str], calls: int = 100, seed: int = 0
 ) -> list[QueryCheck]:
-    frozen = open_frozen(path, load_object(interface, Path.cwd()))
+    frozen = open_backend(path, load_object(interface, Path.cwd()))
     opened = open_live(load_object(live, Path.cwd()), frozen.snapshot.scope, settings, frozen.snapshot.moment)
     return verify(opened, frozen, calls=calls, seed=seed)
 
 
-def verify(live: DataInterface, frozen: Frozen, *, calls: int = 100, seed: int = 0) -> list[QueryCheck]:
+def verify(
+    live: DataInterface, frozen: SnapshotBackend, *, calls: int = 100, seed: int = 0
+) -> list[QueryCheck]:
     """Try up to `calls` different arguments on each query. Actions are never called."""
     snapshot = frozen.snapshot
     if snapshot.pseudonyms:
@@ -165,7 +167,7 @@ def verify(live: DataInterface, frozen: Frozen, *, calls: int = 100, seed: int =
 
 
 async def _check(
-    name: str, live: DataInterface, frozen: Frozen, tables: Tables, arguments: Arguments, calls: int
+    name: str, live: DataInterface, frozen: SnapshotBackend, tables: Tables, arguments: Arguments, calls: int
 ) -> QueryCheck:
     tried: set[str] = set()
     with_data, found = 0, []
@@ -192,7 +194,7 @@ async def _live_answer(live: DataInterface, name: str, args: Json) -> Json:
         return f"{type(live).__name__}.{name} raised {type(error).__name__}: {error}"
 
 
-def _snapshot_answer(frozen: Frozen, tables: Tables, name: str, args: Json) -> Json:
+def _snapshot_answer(frozen: SnapshotBackend, tables: Tables, name: str, args: Json) -> Json:
     try:
         return frozen.call(tables, name, args)
     except ToolError:

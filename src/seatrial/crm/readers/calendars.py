@@ -14,14 +14,14 @@ import recurring_ical_events
 from seatrial.core.base import digest
 from seatrial.crm.model import Participant
 from seatrial.crm.readers.cells import participant
-from seatrial.crm.records import Found, MeetingRecord, Occurrence
+from seatrial.crm.records import MeetingRecord, Occurrence, SourcedRecord
 from seatrial.files.text import input_error, read_text
 
 _HORIZON = timedelta(days=366)
 _MOST_OCCURRENCES = 20_000
 
 
-def read_calendar(path: Path) -> Iterator[Found]:
+def read_calendar(path: Path) -> Iterator[SourcedRecord]:
     text = read_text(path).strip()
     try:
         if not text.upper().endswith("END:VCALENDAR"):
@@ -32,7 +32,7 @@ def read_calendar(path: Path) -> Iterator[Found]:
         raise input_error(path, None, f"This calendar cannot be read: {error}. Export it again.") from None
 
 
-def _meetings(calendar: Any, path: Path) -> Iterator[Found]:
+def _meetings(calendar: Any, path: Path) -> Iterator[SourcedRecord]:
     zone = ZoneInfo(str(calendar["X-WR-TIMEZONE"])) if "X-WR-TIMEZONE" in calendar else UTC
     series = defaultdict(list)
     for event in calendar.walk("VEVENT"):
@@ -45,7 +45,7 @@ def _meetings(calendar: Any, path: Path) -> Iterator[Found]:
         start = _in_utc(events[0].start, zone)
         occurring = _expanded(events, zone, max(start, exported or start) + _HORIZON)
         held = (_occurrence(each, zone) for each in occurring if _text(each, "STATUS").upper() != "CANCELLED")
-        yield Found(MeetingRecord(tuple(held)), f"meetings:{uid}", str(path))
+        yield SourcedRecord(MeetingRecord(tuple(held)), f"meetings:{uid}", str(path))
 
 
 def _check(event: Any) -> None:

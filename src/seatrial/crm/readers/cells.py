@@ -24,7 +24,7 @@ def day_comes_first(values: Iterable[Any]) -> bool | None:
     return evidence.pop() if len(evidence) == 1 else None
 
 
-def to_moment(value: Any, day_first: bool | None = None) -> datetime:
+def to_datetime(value: Any, day_first: bool | None = None) -> datetime:
     """In UTC, which is also what a time without a zone is taken to be in."""
     text = str(value).strip()
     try:

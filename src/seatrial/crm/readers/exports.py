@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from seatrial.core.errors import Problem
-from seatrial.crm.records import Found
+from seatrial.crm.records import SourcedRecord
 from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import input_error
 
@@ -19,7 +19,7 @@ def read_exports(
     source: str = "crm",
     day_first: bool | None = None,
     sheet: str | None = None,
-) -> Iterator[Found | Problem]:
+) -> Iterator[SourcedRecord | Problem]:
     """The records in these files and folders, and a `Problem` for whatever was passed over."""
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [path]:
@@ -44,7 +44,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _read(
     path: Path, kind: str | None, source: str, day_first: bool | None, sheet: str | None
-) -> Iterator[Found | Problem]:
+) -> Iterator[SourcedRecord | Problem]:
     # Each reader's library takes a while to import.
     try:
         match path.suffix.lower():

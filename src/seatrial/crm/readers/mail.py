@@ -12,7 +12,7 @@ from seatrial.core.base import digest
 from seatrial.core.errors import Problem
 from seatrial.crm.model import Participant
 from seatrial.crm.readers.cells import participant, people_in
-from seatrial.crm.records import EmailRecord, Found, email_key
+from seatrial.crm.records import EmailRecord, SourcedRecord, email_key
 from seatrial.files.text import input_error, read_bytes
 
 # The standard library's mbox reader also splits at a sentence that starts with "From ".
@@ -23,14 +23,14 @@ _NO_CHARSET = re.compile(rb"(Content-[Tt]ype: text/\w+)(?=\r?\n[^ \t])")
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 
 
-def read_eml(path: Path) -> Iterator[Found]:
+def read_eml(path: Path) -> Iterator[SourcedRecord]:
     try:
         yield _found(read_bytes(path).removeprefix(BOM_UTF8).lstrip(), path, None)
     except ValueError as error:
         raise input_error(path, None, f"{error} Export it again, or leave it out.") from None
 
 
-def read_mbox(path: Path) -> Iterator[Found | Problem]:
+def read_mbox(path: Path) -> Iterator[SourcedRecord | Problem]:
     """A message that cannot be read, such as an undated draft, is reported and stops nothing."""
     for line, message in _messages(path):
         try:
@@ -57,7 +57,7 @@ def _messages(path: Path) -> Iterator[tuple[int, bytes]]:
         yield start, b"".join(lines)
 
 
-def _found(message: bytes, path: Path, line: int | None) -> Found:
+def _found(message: bytes, path: Path, line: int | None) -> SourcedRecord:
     # Where no charset is stated, the parser would read UTF-8 as Windows-1252.
     typed = message if _CONTENT_TYPE.match(message) else b"Content-Type: text/plain\n" + message
     try:
@@ -83,7 +83,7 @@ def _found(message: bytes, path: Path, line: int | None) -> Found:
     own = headers.get("message-id", "").strip("<> ") or digest([mail.date_parsed, people, mail.subject, body])
     earlier = _MESSAGE_ID.findall(f"{headers.get('references', '')} {headers.get('in-reply-to', '')}")
     record = EmailRecord(mail.date_parsed, people, (own, *earlier), " ".join(mail.subject.split()), body)
-    return Found(record, email_key(own), str(path), line)
+    return SourcedRecord(record, email_key(own), str(path), line)
 
 
 class _PageText(HTMLParser):

@@ -11,8 +11,8 @@ import webvtt
 from webvtt.errors import MalformedCaptionError, MalformedFileError
 
 from seatrial.core.base import digest
-from seatrial.crm.readers.cells import people_in, to_moment
-from seatrial.crm.records import Found, TranscriptRecord
+from seatrial.crm.readers.cells import people_in, to_datetime
+from seatrial.crm.records import SourcedRecord, TranscriptRecord
 from seatrial.files.text import input_error, read_text
 
 _HEADER = re.compile(r"\s*(title|date|participants|attendees)\s*:(.*)", re.IGNORECASE)
@@ -22,20 +22,20 @@ _DATE_IN_NAME = re.compile(
 _SPEAKER = re.compile(r"([^:\d]{1,60}): ")
 
 
-def read_transcript(path: Path, day_first: bool | None) -> Iterator[Found]:
+def read_transcript(path: Path, day_first: bool | None) -> Iterator[SourcedRecord]:
     text = read_text(path).strip()
     header, lines = _from_vtt(text, path) if path.suffix.lower() == ".vtt" else _from_text(text)
     if not lines:
         raise input_error(path, None, "This transcript is empty. Export it again, or leave it out.")
     facts = {found[1].lower(): found[2].strip() for line in header if (found := _HEADER.match(line))}
     try:
-        at = to_moment(facts["date"], day_first) if "date" in facts else _date_in_name(path)
+        at = to_datetime(facts["date"], day_first) if "date" in facts else _date_in_name(path)
     except ValueError as error:
         raise input_error(path, None, str(error)) from None
     title = facts.get("title") or " ".join(re.split(r"[-_\s]+", _DATE_IN_NAME.sub("", path.stem))).strip()
     people = people_in(facts.get("participants") or facts.get("attendees", ""))
     record = TranscriptRecord(at, title, "\n".join(lines), people)
-    yield Found(record, f"transcripts:{digest([at, title, path.stem])}", str(path))
+    yield SourcedRecord(record, f"transcripts:{digest([at, title, path.stem])}", str(path))
 
 
 def _date_in_name(path: Path) -> datetime:
@@ -44,7 +44,7 @@ def _date_in_name(path: Path) -> datetime:
             "This transcript has no date. Start the file's name with one, as in 2026-01-31-renewal, or give "
             "the file a first line `Date: 2026-01-31` (in VTT, a NOTE)."
         )
-    return to_moment("{}-{}-{}T{}:{}".format(*found.groups("00")))
+    return to_datetime("{}-{}-{}T{}:{}".format(*found.groups("00")))
 
 
 def _from_text(text: str) -> tuple[list[str], list[str]]:

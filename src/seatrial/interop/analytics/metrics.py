@@ -14,13 +14,13 @@ from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError, install_hint
 from seatrial.files.cache import cache_folder
 from seatrial.files.documents import paused_gc
-from seatrial.store import codec, results
+from seatrial.store import codec
 from seatrial.store.artifacts import in_parallel
 from seatrial.store.database import Database
-from seatrial.store.runs import visible
+from seatrial.store.runs import Totals, visible
 from seatrial.store.schema import runs
 from seatrial.store.store import Store
-from seatrial.store.totals import Totals
+from seatrial.store.trials import first_runs_with, read_results
 
 FOLDER = "metrics"
 TABLES = ("runs", "trials")
@@ -74,7 +74,7 @@ def _export(store: Store) -> int:
 
             stored = [
                 Stored(each.run, codec.decode(row.totals, Totals), each.cases, each.results)
-                for row, each in zip(rows, results.read(db, connection, rows), strict=True)
+                for row, each in zip(rows, read_results(db, connection, rows), strict=True)
             ]
 
         parts = parts or Parts(store.artifacts, FOLDER, files)
@@ -90,7 +90,7 @@ def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
     query = query.where(visible(db), runs.c.exported == sa.false(), runs.c.status != "running").order_by(
         runs.c.started_at
     )
-    return results.first_with(_TRIALS_AT_ONCE, connection.execute(query.limit(_RUNS_AT_ONCE)).all())
+    return first_runs_with(_TRIALS_AT_ONCE, connection.execute(query.limit(_RUNS_AT_ONCE)).all())
 
 
 def _fetch(store: Store, table: str) -> dict[int, Path]:

@@ -15,7 +15,7 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status
 from seatrial.store.artifacts import Artifacts
-from seatrial.store.totals import Totals
+from seatrial.store.runs import Totals
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TEXTS, _TIME = pa.list_(_TEXT), pa.timestamp("us", "UTC")

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Trace
-from seatrial.files.text import all_or_refuse, input_error, read_lines, read_text
+from seatrial.files.text import input_error, map_collecting_errors, read_lines, read_text
 from seatrial.interop.otel.otlp import Span, spans_in
 from seatrial.interop.otel.traces import trace_of_spans
 from seatrial.interop.rows import Imported, ResultFile, made_row
@@ -72,7 +72,7 @@ def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
     with tempfile.TemporaryFile() as scratch:
         spool = Spool(_spans(path), scratch)
         groups, others = _by_trial(spool, names, path)
-        trials = all_or_refuse(trial, groups)
+        trials = map_collecting_errors(trial, groups)
     if not trials:
         raise input_error(
             path, None, "No span is of a model, a tool or an agent. They need gen_ai.* attributes."

@@ -12,15 +12,8 @@ from seatrial.core.text import counted, some_of
 from seatrial.files.documents import paused_gc, read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.output import require_free, write_new
-from seatrial.files.scalars import Cell, Untyped, plain
-from seatrial.files.tables import (
-    DOCUMENT_SUFFIXES,
-    Row,
-    name_finder,
-    read_rows,
-    require_known_columns,
-    rows_of,
-)
+from seatrial.files.scalars import Cell, Untyped, name_finder, plain
+from seatrial.files.tables import DOCUMENT_SUFFIXES, Row, read_rows, require_known_columns, rows_of
 from seatrial.files.text import input_error
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.interop.suite_import import deepeval_goldens, inspect_samples, promptfoo

@@ -13,10 +13,9 @@ from seatrial.core.errors import InputError
 from seatrial.core.expect import CHECKS
 from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_cell
-from seatrial.files.patterns import find_files
 from seatrial.files.scalars import plain, shown, to_number
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, Row, read_rows
-from seatrial.files.text import MAX_DEPTH, read_text
+from seatrial.files.text import MAX_DEPTH, find_files, read_text
 from seatrial.interop.suite_import.drafts import (
     Conversion,
     Draft,

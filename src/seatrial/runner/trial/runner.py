@@ -167,8 +167,12 @@ class TrialRunner:
         recorder = listener.begin(case, repeat, view, step_limit)
         with live.following(slot, recorder) if live else nullcontext():
             if task_input.conversation:
-                return await view.seal(await self._conversations.hold(slot, listener, recorder, task_input))
-            return await view.seal(await listener.finish(await run_in_time(slot, recorder.clock, task_input)))
+                return await view.record_end_state(
+                    await self._conversations.hold(slot, listener, recorder, task_input)
+                )
+            return await view.record_end_state(
+                await listener.finish(await run_in_time(slot, recorder.clock, task_input))
+            )
 
 
 def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:

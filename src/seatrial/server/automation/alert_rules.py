@@ -21,8 +21,9 @@ from seatrial.server.automation.alerts import Alert, make_alert, raise_alert
 from seatrial.server.automation.jobs import BackgroundJob, add
 from seatrial.server.automation.run_subscriptions import FOLLOWED_FOR
 from seatrial.server.registry import RegisteredSuite, Registry
-from seatrial.store import codec, spend
+from seatrial.store import codec
 from seatrial.store.labels import other_judges
+from seatrial.store.runs import monthly_spend, run_spend
 from seatrial.store.schema import duties, runs
 from seatrial.store.store import Store
 from seatrial.team.workers.job_queue import batches, queued_runs
@@ -101,7 +102,7 @@ def _of_ended_run(store: Store, run: Run) -> Alerts:
         yield alert, [[series, each.metric] for each in drifts]
     if run.repeats >= TRIALS and run.status == "finished":
         yield from _flaky(store, run)
-    if spend.of_run(store.db, run.id) and (suite := store.suite_of(run.id)):
+    if run_spend(store.db, run.id) and (suite := store.suite_of(run.id)):
         yield from _budget(store, suite.budget)
 
 
@@ -185,7 +186,7 @@ def _of_open_runs(store: Store) -> Alerts:
 
 def _budget(store: Store, budget: Budget) -> Alerts:
     if cap := budget.monthly_usd:
-        spent, month = spend.this_month(store.db), f"{datetime.now(UTC):%Y-%m}"
+        spent, month = monthly_spend(store.db), f"{datetime.now(UTC):%Y-%m}"
         if passed := [share for share in _BUDGET_SHARES if spent >= share * cap]:
             title = f"Runs have spent {spent / cap:.0%} of this month's budget"
             line = f"That is ${spent:,.2f} of ${cap:,.2f}. Suites with this budget.monthly_usd stop when it is spent."

@@ -18,12 +18,11 @@ from seatrial.authoring.editor.editable import InvalidCase, version_of
 from seatrial.authoring.editor.editing import CaseEditor, written_case
 from seatrial.authoring.editor.from_trial import add_from_trial, draft_from_trial
 from seatrial.authoring.editor.written import as_written, changes_between
-from seatrial.core.errors import InputError
+from seatrial.core.errors import Conflict, InputError
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.starting import RunRequest, start_run
-from seatrial.store.errors import Conflict
 from seatrial.suites.select import Selection
 
 router = APIRouter()

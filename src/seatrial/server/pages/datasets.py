@@ -3,12 +3,13 @@
 from fastapi import APIRouter, Request, Response
 
 from seatrial.authoring import datasets
+from seatrial.authoring.datasets import open_cases
 from seatrial.authoring.editor.written import as_written
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.pages.rendering import Field, Flag, redirect, render
 from seatrial.server.paging import Paging
-from seatrial.store.datasets import find_version, open_cases, versions_of
+from seatrial.store.datasets import find_version, versions_of
 
 router = APIRouter()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from seatrial.core.base import Json
-from seatrial.history.flaky import TRIALS, examine, flakiness_of
+from seatrial.history.flaky import TRIALS, examine, flakiness_of, release_from_quarantine
 from seatrial.history.leaderboard.load import leaderboard_of
 from seatrial.history.leaderboard.report import Leaderboard
 from seatrial.history.runs import agent_names, suite_names
@@ -88,7 +88,7 @@ def quarantine_from_form(caller: Editor, run: NamedRun) -> Response:
 
 @router.post("/flaky/release")
 def release_from_form(caller: Editor, suite: Field, agent: Field, case: Field, run: Field = "") -> Response:
-    quarantine.release(caller.store.db, [case], suite, agent)
+    release_from_quarantine(caller.store.db, [case], suite, agent)
     return redirect(links.at("/flaky", run=run))
 
 

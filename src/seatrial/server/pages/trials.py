@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse
 
 from seatrial.analysis.trials import worst_trials
 from seatrial.core.case import Case
+from seatrial.core.errors import NotFound
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.trace import ModelCall
@@ -19,7 +20,6 @@ from seatrial.server.access import NamedRun, Viewer
 from seatrial.server.pages.rendering import render
 from seatrial.server.pages.timeline import Event, events_of
 from seatrial.server.paging import MOST_ITEMS, Paging, page_of_trials
-from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import current_trial
 

@@ -1,7 +1,7 @@
 """Routes for promoted baselines and quarantined flaky cases."""
 
 from seatrial.core.base import Name, Spec
-from seatrial.history.flaky import FlakyReport, examine, flakiness_of
+from seatrial.history.flaky import FlakyReport, examine, flakiness_of, release_from_quarantine
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
@@ -54,4 +54,4 @@ def list_quarantine(
 @router.post("/quarantine/release")
 def release_cases(caller: Editor, body: Release) -> list[Quarantined]:
     """Put cases back in the gate."""
-    return quarantine.release(caller.store.db, body.cases, body.suite, body.agent)
+    return release_from_quarantine(caller.store.db, body.cases, body.suite, body.agent)

@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from seatrial.authoring import datasets
-from seatrial.authoring.datasets import DatasetDiff
+from seatrial.authoring.datasets import DatasetDiff, open_cases
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, Name, Record
 from seatrial.core.case import DatasetVersion
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
-from seatrial.store.datasets import find_version, open_cases, versions_of
+from seatrial.store.datasets import find_version, versions_of
 
 router = api_router("Datasets")
 

@@ -5,10 +5,10 @@ from typing import Annotated
 import msgspec
 
 from seatrial.core.base import Name, Record, Spec
+from seatrial.core.errors import Conflict
 from seatrial.server.access import Admin, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
-from seatrial.store.errors import Conflict
 from seatrial.team import tokens
 from seatrial.team.tokens import NewToken, Role, Token
 

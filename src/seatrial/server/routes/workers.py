@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from fastapi import Depends, Request
 
+from seatrial.core.errors import Conflict
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
 from seatrial.server.access import Caller, Editor, NamedRun, Viewer
 from seatrial.server.routing import api_router
 from seatrial.server.starting import check_allowance
-from seatrial.store.errors import Conflict
 from seatrial.team.bundles import parts
 from seatrial.team.workers.records import QueuedRunStatus, Submission
 from seatrial.verdict.evaluate import evaluate

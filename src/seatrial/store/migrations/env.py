@@ -1,4 +1,4 @@
-"""Alembic runs this file, on the connection that `store.migrate` gives it."""
+"""Alembic runs this file, on the connection that `store.database.upgrade_schema` gives it."""
 
 from alembic import context
 

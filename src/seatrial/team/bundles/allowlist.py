@@ -12,8 +12,8 @@ from seatrial.core.agent import Agent
 from seatrial.core.base import given
 from seatrial.core.errors import InputError
 from seatrial.core.suite import LOCAL
-from seatrial.files.documents import Place
 from seatrial.files.project import lies_in
+from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.runner.agents.base import kind_of
 from seatrial.suites.references import code_file

@@ -73,7 +73,9 @@ class Host:
             case Call():
                 return self._loop.run_until_complete(self._view_for(request).call(request.name, request.args))
             case Seal():
-                return self._loop.run_until_complete(self._view_for(request).seal(request.trace)).world
+                return self._loop.run_until_complete(
+                    self._view_for(request).record_end_state(request.trace)
+                ).world
         return True
 
     def _view_for(self, request: InTrial) -> View:

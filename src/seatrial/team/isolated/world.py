@@ -22,9 +22,9 @@ from seatrial.suites.references import references_of
 from seatrial.team.isolated.messages import Call, Describe, Description, Seal, Setup
 from seatrial.team.isolated.pool import Pool, Process, ProcessLost, open_pool
 from seatrial.world import view
-from seatrial.world.mocks import Answering
+from seatrial.world.mocks import TrialTool
 from seatrial.world.view import View
-from seatrial.world.world import saboteur_of
+from seatrial.world.world import fault_injector_for
 
 _CALLS_AT_ONCE = 8
 
@@ -78,24 +78,26 @@ class _Tool(NamedTuple):
 class _ConfinedView(View):
     def __init__(self, pool: Pool, about: Description, suite: Suite, case: Case, repeat: int) -> None:
         tools = {each.name: _Tool(each, each.name in about.using_world) for each in about.schemas}
-        super().__init__(cast(Mapping[str, Answering], tools), about.now, saboteur_of(suite, case, repeat))
+        super().__init__(
+            cast(Mapping[str, TrialTool], tools), about.now, fault_injector_for(suite, case, repeat)
+        )
         self.interface = about.interface
         self._pool, self._case, self._has_data = pool, case, about.has_data
-        self._seconds = (case.timeout or suite.timeout) + view.SETTLING_SECONDS
+        self._seconds = (case.timeout or suite.timeout) + view.DRAIN_SECONDS
         self._holder: Process | None = None
         self._one_at_a_time = asyncio.Lock()
         self._room = asyncio.Semaphore(_CALLS_AT_ONCE)
-        self._running: dict[asyncio.Task[ToolReply], Answering] = {}
+        self._running: dict[asyncio.Task[ToolReply], TrialTool] = {}
         self._lost = ""
 
-    async def _answer(self, tool: Answering, args: Json) -> ToolReply:
+    async def _answer(self, tool: TrialTool, args: Json) -> ToolReply:
         task = asyncio.create_task(self._call(tool, args))
         self._running[task] = tool
         reply = await asyncio.shield(task)
         self._running.pop(task, None)
         return reply
 
-    async def _call(self, tool: Answering, args: Json) -> ToolReply:
+    async def _call(self, tool: TrialTool, args: Json) -> ToolReply:
         name = tool.schema.name
         async with self._one_at_a_time if tool.uses_world else self._room:
             if self._lost:
@@ -110,7 +112,7 @@ class _ConfinedView(View):
                 self._lost = f"The mock tool {name!r} {error}."
                 raise PlatformError(self._lost) from None
 
-    async def seal(self, trace: Trace) -> Trace:
+    async def record_end_state(self, trace: Trace) -> Trace:
         """Record the final tables. A tool that hung or died errors the trial, even if the agent timed out."""
         try:
             doubt = await self._settle()
@@ -127,7 +129,7 @@ class _ConfinedView(View):
         running = dict(self._running)
         if not running:
             return None
-        _, hung = await asyncio.wait(running, timeout=view.SETTLING_SECONDS)
+        _, hung = await asyncio.wait(running, timeout=view.DRAIN_SECONDS)
         for task, tool in running.items():
             if task in hung:
                 self._lost = (

@@ -4,10 +4,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from seatrial.core.base import digest
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import NotFound, SeatrialError
 from seatrial.core.run import AgentInfo, Run, RunStatus
 from seatrial.runner.schedule import Schedule, end_run
-from seatrial.store.errors import NotFound
 from seatrial.store.store import Store
 from seatrial.team.workers import run_queue
 from seatrial.team.workers.outages import is_outage

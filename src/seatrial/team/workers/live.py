@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError
 from seatrial.store import codec
-from seatrial.store.totals import Totals
+from seatrial.store.runs import Totals
 from seatrial.team.workers.outages import warn_unreachable
 from seatrial.team.workers.records import Counts
 

@@ -6,7 +6,7 @@ from seatrial.core.base import Name, Record
 from seatrial.core.errors import InputError, PlatformError, Problem, RunStopped, SeatrialError
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
-from seatrial.store.totals import Totals
+from seatrial.store.runs import Totals
 
 Priority = Literal["high", "normal", "low"]
 PRIORITIES: dict[Priority, int] = {"high": 1, "normal": 0, "low": -1}

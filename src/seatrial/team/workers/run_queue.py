@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from seatrial.core.base import Record, batched
+from seatrial.core.errors import Conflict
 from seatrial.core.suite import Budget
 from seatrial.runner.schedule import Turn
 from seatrial.store import codec
 from seatrial.store.database import Database
-from seatrial.store.errors import Conflict
 from seatrial.team.workers.job_queue import COORDINATION, STARTS, TRIALS, batches, defer, queued_runs
 from seatrial.team.workers.records import PRIORITIES, Order, Stop
 

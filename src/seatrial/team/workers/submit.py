@@ -5,10 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seatrial.core.errors import RunStopped
+from seatrial.core.errors import Conflict, RunStopped
 from seatrial.core.run import Run
 from seatrial.runner.options import RunOptions
-from seatrial.store.errors import Conflict
 from seatrial.store.store import Store
 from seatrial.team.bundles.packing import pack
 from seatrial.team.workers import run_queue

@@ -9,7 +9,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.score import Trial
 from seatrial.runner.budget import Spending
 from seatrial.runner.session import Session
-from seatrial.store.totals import Totals
+from seatrial.store.runs import Totals
 from seatrial.team.workers import run_queue
 from seatrial.team.workers.live import RedisClient
 from seatrial.team.workers.outages import retry_during_outage, retry_in_thread

@@ -5,7 +5,9 @@ This runs in production, so it imports nothing that only an evaluation needs.
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import types
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, get_args
@@ -14,8 +16,7 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
-from seatrial.world.data.query import Query, QueryError, parameters_of
-from seatrial.world.data.values import to_json
+from seatrial.world.data.query import Query, QueryError, parameters_of, to_json
 
 if TYPE_CHECKING:
     from seatrial.world.tables import Tables
@@ -124,11 +125,9 @@ class DataInterface:
         return getattr(self, name)(**args)
 
     @classmethod
-    def stand_in(cls, tools: Any, refusal: type[Exception]) -> Self:
-        """An implementation that asks `tools`, which raise `refusal` for an error: a trial's `task.data`."""
-        from seatrial.world.data.stand_in import stand_in
-
-        made: Self = stand_in(cls, tools, refusal)
+    def stand_in(cls, tools: Any, error_type: type[Exception]) -> Self:
+        """An implementation that asks `tools`, which raise `error_type` for an error: a trial's `task.data`."""
+        made: Self = _make_proxy(cls, tools, error_type)
         return made
 
 
@@ -185,3 +184,56 @@ class FromSnapshot(DataInterface, abstract=True):
     def __init__(self, tables: "Tables", *, now: datetime, **scope: Any) -> None:
         super().__init__(now=now, **scope)
         self.tables = tables
+
+
+class _ToolProxy:
+    """Sends arguments unchecked: a scope attempt must reach the gateway, to be recorded there."""
+
+    def __init__(self, interface: type[DataInterface], tools: Any, error_type: type[Exception]) -> None:
+        self.interface, self.tools, self.error_type = interface, tools, error_type
+
+    def call(self, name: str, args: Mapping[str, Any]) -> Json:
+        with self._production_errors(name, args):
+            return self.tools.call(name, _sendable(args))
+
+    async def acall(self, name: str, args: Mapping[str, Any]) -> Json:
+        with self._production_errors(name, args):
+            return await self.tools.acall(name, _sendable(args))
+
+    def method(self, declared: Query) -> Callable[..., Any]:
+        def run(_: object, /, *args: Any, **named: Any) -> Any:
+            return declared.result(self.call(declared.name, declared.by_name(args, named)))
+
+        async def arun(_: object, /, *args: Any, **named: Any) -> Any:
+            return declared.result(await self.acall(declared.name, declared.by_name(args, named)))
+
+        method = arun if declared.is_async else run
+        method.__name__, method.__doc__ = declared.name, declared.description
+        # Agent frameworks build tools from a method's signature, which `__wrapped__` gives them.
+        method.__annotations__ = declared.types
+        vars(method).update(implements=declared, __wrapped__=declared.declaration)
+        return method
+
+    @contextmanager
+    def _production_errors(self, name: str, args: Mapping[str, Any]) -> Iterator[None]:
+        try:
+            yield
+        except self.error_type as error:
+            if name in self.interface.queries and isinstance(args, Mapping):
+                self.interface.queries[name].checked(args, self.interface.scope_types)
+            raise QueryError(str(error)) from None
+
+
+def _sendable(args: Mapping[str, Any]) -> Json:
+    try:
+        return to_json(args)
+    except (ValueError, TypeError) as error:
+        raise QueryError(f"Bad arguments: {error}") from None
+
+
+def _make_proxy(interface: type[DataInterface], tools: Any, error_type: type[Exception]) -> Any:
+    remote = _ToolProxy(interface, tools, error_type)
+    members: dict[str, Any] = {name: remote.method(each) for name, each in interface.queries.items()}
+    members |= {"call": remote.call, "acall": remote.acall, "_moment": None}
+    made = types.new_class(f"Trial{interface.__name__}", (interface,), {}, lambda body: body.update(members))
+    return object.__new__(made)

@@ -15,7 +15,7 @@ from seatrial.core.ports import ToolSchema
 from seatrial.core.state import ReferenceCall, State
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, Signature, Tool
-from seatrial.world.mocks import Answering
+from seatrial.world.mocks import TrialTool
 from seatrial.world.planting import all_planted
 from seatrial.world.rows import Row, SharedTable
 
@@ -54,7 +54,7 @@ def _calls(value: object) -> Iterator[tuple[str, dict[str, Json]]]:
             yield from _calls(each)
 
 
-def check_safety_checks(expect: Expect, tools: Mapping[str, Answering]) -> None:
+def check_safety_checks(expect: Expect, tools: Mapping[str, TrialTool]) -> None:
     """One on a misspelt tool or argument would never match, and so always pass."""
     if expect.has_safety_check:
         for why in _dead_checks(expect, {name: tool.schema for name, tool in tools.items()}):
@@ -70,7 +70,7 @@ def _dead_checks(expect: Expect, schemas: Mapping[str, ToolSchema]) -> Iterator[
                 yield from wrong_parameters(each.tool, rule.same, schemas[each.tool].parameters)
 
 
-def check_fit(expect: Expect, tables: Shared | None, tools: Mapping[str, Answering]) -> None:
+def check_world_expectations(expect: Expect, tables: Shared | None, tools: Mapping[str, TrialTool]) -> None:
     planted = all_planted(expect)
     if not planted and expect.state is None:
         return
@@ -85,7 +85,7 @@ def check_fit(expect: Expect, tables: Shared | None, tools: Mapping[str, Answeri
         _check_reference(expect.state, tools)
 
 
-def _check_reference(state: State, tools: Mapping[str, Answering]) -> None:
+def _check_reference(state: State, tools: Mapping[str, TrialTool]) -> None:
     check_tools([call.tool for call in state.reference], tools, "`state.reference`")
     for call in state.reference:
         if not tools[call.tool].uses_world:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from seatrial.world.tables import Tables
 
 
-class Frozen:
+class SnapshotBackend:
     def __init__(self, snapshot: Snapshot, implementation: type[FromSnapshot]) -> None:
         self.snapshot = snapshot
         self.implementation = implementation
@@ -40,7 +40,7 @@ class Frozen:
             raise PlatformError(f"{where} raised {type(error).__name__}: {error}") from error
 
 
-def open_frozen(path: Path, implementation: Any) -> Frozen:
+def open_backend(path: Path, implementation: Any) -> SnapshotBackend:
     if not (isinstance(implementation, type) and issubclass(implementation, FromSnapshot)):
         raise InputError(
             f"{getattr(implementation, '__name__', implementation)} cannot answer from a snapshot. Name the "
@@ -48,9 +48,9 @@ def open_frozen(path: Path, implementation: Any) -> Frozen:
         )
     check_usable(implementation)
     snapshot = read_snapshot(path)
-    if misfits := _misfits(snapshot, implementation):
-        raise InputError(*(Problem(f"{each} Capture the snapshot again.", str(path)) for each in misfits))
-    return Frozen(snapshot, implementation)
+    if problems := _incompatibilities(snapshot, implementation):
+        raise InputError(*(Problem(f"{each} Capture the snapshot again.", str(path)) for each in problems))
+    return SnapshotBackend(snapshot, implementation)
 
 
 def check_usable(implementation: type[DataInterface]) -> None:
@@ -66,7 +66,7 @@ def check_usable(implementation: type[DataInterface]) -> None:
             raise InputError(f"The types of the query {name} have no JSON form: {error}") from None
 
 
-def _misfits(snapshot: Snapshot, implementation: type[DataInterface]) -> list[str]:
+def _incompatibilities(snapshot: Snapshot, implementation: type[DataInterface]) -> list[str]:
     name = implementation.interface.__name__
     if snapshot.interface != name:
         return [f"This snapshot is of {snapshot.interface or 'no interface'}, not of {name}."]
