@@ -185,7 +185,7 @@ def print_diff(console: "Console", diff: DatasetDiff) -> None:
 
 
 def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> DatasetVersion:
-    """Numbers the version. If it equals the newest in cases and owner, that one is returned."""
+    """Store the next version. If its cases and owner equal the newest version's, return that one."""
     with store.db.lock(repr((store.team, "dataset", about.name)), wait=True):
         newest = next(iter(stored_versions(store, about.name)), None)
         if newest and newest.about.held_out != about.held_out:
@@ -207,6 +207,7 @@ def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> D
 
 
 def open_cases(store: Store, reference: str) -> Sequence[Case]:
+    """Return a version's cases. Raises `InputError` if it is held out."""
     found = find_stored(store, reference)
     if found.about.held_out:
         raise InputError(
@@ -217,7 +218,7 @@ def open_cases(store: Store, reference: str) -> Sequence[Case]:
 
 
 def differing_cases(store: Store, before: str, after: str) -> tuple[dict[str, Case], dict[str, Case]]:
-    """The cases that each version has and the other has not. If either is held out, only ids and digests."""
+    """Return the cases unique to each version. If either is held out, they hold only ids and digests."""
     versions = find_stored(store, before), find_stored(store, after)
     old, new = (dict.fromkeys(map(bytes, raw_cases(store, each))) for each in versions)
     hidden = any(each.about.held_out for each in versions)

@@ -56,8 +56,8 @@ def install_hint(extra: str) -> str:
 
 
 class NotFound(InputError):
-    """Nothing of this team's has that name."""
+    """Raised when the team has nothing of that name."""
 
 
 class Conflict(InputError):
-    """The request was made for another state of things than the present one."""
+    """Raised when a request conflicts with the current state."""

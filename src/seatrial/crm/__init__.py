@@ -1,1 +1,1 @@
-"""The knowledge graph of a seller's world, and the queries over it."""
+"""Build a knowledge graph from a seller's exports, and query it."""

@@ -1,7 +1,7 @@
-"""From one user's records to their emails, meetings and transcripts.
+"""Derive one user's emails, meetings and transcripts from their records.
 
 Beyond its own record and its people, an email depends only on its thread, and a transcript only on the
-meetings of its day. So an ingest need make no more than those again.
+meetings of its day. So an ingest rebuilds only those.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The seller's queries, answered live from the graph and frozen from a snapshot."""
+"""Answer the seller's queries, live from the graph or from a snapshot."""
 
 import itertools
 import os
@@ -93,6 +93,7 @@ class LiveSellerData(_Answers):
     """Answers from the graph: a SQLite file or a PostgreSQL URL, by default that in `SEATRIAL_GRAPH`."""
 
     def __init__(self, graph: str | os.PathLike[str] | None = None, **scope_and_now: Any) -> None:
+        """Open the graph. Pass the scope as `org` and `user`, and optionally a fixed `now`."""
         from seatrial.crm.reading import GraphReader
 
         super().__init__(**scope_and_now)
@@ -106,7 +107,7 @@ class LiveSellerData(_Answers):
 
 
 class _Entry:
-    """What the graph keeps in columns beside a row. It stays with the row, which never changes."""
+    """A row's sort key and search text. They are cached on the row, which never changes."""
 
     def __init__(self, kind: Kind, row: Any) -> None:
         self.kind, self.row, self.rank = kind, row, rank_of(kind, row)

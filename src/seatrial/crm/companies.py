@@ -1,4 +1,4 @@
-"""Deciding which records and references mean the same company."""
+"""Decide which records and references refer to the same company."""
 
 import itertools
 from collections import defaultdict
@@ -25,7 +25,7 @@ class CompanyCluster:
 
 
 class Companies:
-    """One domain with related names is one company; so is one name, unless its domains differ."""
+    """Merges companies that have one domain and related names, or one name and no conflicting domain."""
 
     def __init__(self, records: Sequence[tuple[str, CompanyRecord]]) -> None:
         self.firms: list[CompanyCluster] = []
@@ -69,7 +69,7 @@ class Companies:
                     index[key].append(firm)
 
     def _at(self, domain: str) -> list[CompanyCluster]:
-        """The companies at this domain, or else at the nearest domain above it."""
+        """Return the companies at this domain, or else at its nearest parent domain."""
         while "." in domain and not self._by_domain.get(domain):
             domain = domain.partition(".")[2]
         return self._by_domain.get(domain, [])
@@ -78,14 +78,14 @@ class Companies:
         return next((firms[0] for each in addresses if len(firms := self._at(domain_of(each))) == 1), None)
 
     def is_work_address(self, address: str, firm: CompanyCluster | None) -> bool:
-        """Where the employer's domain is known, an address at a domain of no company is a private one."""
+        """Return whether an address is for work. If the employer's domain is known, unlisted ones are private."""
         domain = domain_of(address)
         return bool(self._at(domain) if firm and (firm.domains or firm.candidates) else domain)
 
     def referred_to(
         self, id: str, employer: Employer, addresses: Sequence[str] = ()
     ) -> CompanyCluster | None:
-        """The company that record `id` names. One that no export lists is made from the reference."""
+        """Return the company that record `id` names, creating it if no export lists it."""
         if firm := self._by_key.get(employer.key) or self.at_address([employer.domain, employer.name]):
             return firm
         if not company_key(employer.name):
@@ -114,7 +114,7 @@ class Companies:
         return firm
 
     def _resembled_by(self, name: str) -> list[CompanyCluster]:
-        """The listed companies of whose names this is the start, the initials or a misspelling."""
+        """Return the companies of whose name this is the start, the initials or a misspelling."""
         key = company_key(name.partition(" (")[0]) or company_key(name)  # without a region or a department
         groups = (self._resembling.get(each, []) for each in sorted(near_keys(key)))
         near = dict.fromkeys(firm for group in groups if len(group) <= _MOST_RESEMBLING for firm in group)

@@ -1,4 +1,4 @@
-"""Who the people in one user's mail, meetings and transcripts are.
+"""Identify the people in one user's mail, meetings and transcripts.
 
 Those who are no contact of the organisation's become the user's own contacts. Nothing learned here
 reaches a shared node, so no colleague can read it.
@@ -33,7 +33,7 @@ class Correspondent(Struct, frozen=True, array_like=True):
 
 
 Correspondents = Mapping[Participant, Correspondent]
-"""In the order in which they were first seen."""
+"""A user's correspondents, in the order in which they were first seen."""
 
 
 def people_of(record: PrivateRecord) -> Iterable[Participant]:
@@ -48,7 +48,7 @@ def speakers_of(transcript: TranscriptRecord) -> list[Participant]:
 
 
 def first_records(stored: Iterable[StoredRecord]) -> dict[Participant, str]:
-    """The record in which each person is first seen."""
+    """Return the id of the record in which each person first appears."""
     first: dict[Participant, str] = {}
     for id, record, _ in stored:
         for who in people_of(record):
@@ -57,7 +57,7 @@ def first_records(stored: Iterable[StoredRecord]) -> dict[Participant, str]:
 
 
 def identify(directory: Directory, layer: Layer, first: Mapping[Participant, str]) -> Correspondents:
-    """Adds the user's own contacts, and the doubts about them, to `layer`."""
+    """Match people to contacts. Add the user's own contacts, and doubtful merges, to `layer`."""
     contacts = _by_address(directory, layer, first)
     if unaddressed := [who for who in first if not who.address]:
         contacts |= _by_name(unaddressed, [*directory.contacts.values(), *contacts.values()])
@@ -93,7 +93,7 @@ def _by_address(
 
 
 def _by_name(people: list[Participant], contacts: list[Contact]) -> dict[Participant, Contact]:
-    """A bare name counts only if just one contact has it in full."""
+    """Match people who have no address, if exactly one contact has their full name."""
     named: defaultdict[frozenset[str], dict[str, Contact]] = defaultdict(dict)
     for contact in contacts:
         for name in (contact.name, *contact.other_names):

@@ -1,4 +1,4 @@
-"""The graph's tables, who may see their rows, and the way to the database."""
+"""Define the graph's tables and visibility rules, and connect to its database."""
 
 import functools
 import os
@@ -105,13 +105,13 @@ def transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
 
 
 def owner_of(user: str | None) -> str:
-    """An address is one user in any letter case. Another kind of id may not be, so it stays as written."""
+    """Normalize a user's id. Addresses are lower-cased; other ids may be case-sensitive, so they are not."""
     user = (user or SHARED).strip()
     return user.lower() if "@" in user else user
 
 
 def check_user(connection: sa.Connection, org: str, user: str) -> None:
-    """A misspelt user would see the shared records and no mail, which looks like an answer."""
+    """Reject an unknown user, who would see shared records and no mail, which looks like a real answer."""
     known = set(connection.scalars(sa.select(users.c.owner).filter_by(org=org)))
     if user != SHARED and known and user not in known:
         raise InputError(
@@ -121,7 +121,7 @@ def check_user(connection: sa.Connection, org: str, user: str) -> None:
 
 
 def among(connection: sa.Connection, statement: Any, column: Any, values: Iterable[str]) -> Iterator[Any]:
-    """The rows of `statement` whose `column` is one of `values`, however many those are."""
+    """Yield the rows of `statement` whose `column` is one of `values`, querying in batches."""
     statement = statement.where(column.in_(sa.bindparam("among")))
     for batch in batched(values, BATCH):
         yield from connection.execute(statement, {"among": batch}).all()

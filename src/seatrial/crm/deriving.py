@@ -1,4 +1,4 @@
-"""Making again the nodes that an ingest's records can bear on, and no others."""
+"""Rebuild only those nodes that an ingest's records can affect."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -28,7 +28,7 @@ from seatrial.crm.writing import GraphWriter, Revision, StoredNode
 
 class Derivation:
     def __init__(self, graph: GraphWriter, revisions: Mapping[str, list[Revision]]) -> None:
-        """`revisions` are by owner."""
+        """Take the added and updated records, by owner."""
         self._graph, self._revisions = graph, revisions
         self._shared_changed = bool(revisions.get(SHARED))
 
@@ -75,7 +75,7 @@ class Derivation:
     def _identify(
         self, user: str, before: Correspondents | None, revisions: list[Revision]
     ) -> Correspondents:
-        """The organisation's contacts are consulted only if they, or the user's correspondents, changed."""
+        """Resolve a user's correspondents again, but only if they or the shared contacts changed."""
         first: dict[Participant, str]
         # An update can drop or reorder people, and only all the records show who now comes first.
         if any(old and list(people_of(old)) != list(people_of(after.record)) for after, old in revisions):
@@ -93,14 +93,14 @@ class Derivation:
         return known
 
     def _threads(self, layer: Layer, records: list[PrivateRecord]) -> dict[str, StoredNode]:
-        """The emails of each thread that one of these may join, leave or head."""
+        """Return the emails of each thread that one of these records may join, leave or start."""
         messages = {id for each in records if isinstance(each, EmailRecord) for id in each.thread[:2]}
         emails = self._graph.nodes([layer.id_for("em", digest(email_key(id))) for id in messages])
         threads = {msgspec.json.decode(each.data)["thread_id"] for each in emails.values()}
         return self._graph.emails_of_threads(threads | {layer.id_for("th", id) for id in messages})
 
     def _days(self, user: str, records: list[PrivateRecord]) -> dict[str, StoredNode]:
-        """The meetings and transcripts of the days that these span."""
+        """Return the meetings and transcripts of the days that these records span."""
         days = [each.at.date() for each in records if isinstance(each, TranscriptRecord)]
         days += [
             held.at.date() for each in records if isinstance(each, MeetingRecord) for held in each.occurrences
@@ -109,7 +109,7 @@ class Derivation:
 
 
 def shared_layer(directory: Directory, stored: Sequence[StoredRecord]) -> Layer:
-    """The directory's own layer, completed."""
+    """Add opportunities and news to the directory's layer, linked to its companies and contacts."""
     layer = directory.layer
     _add_opportunities(layer, directory, of_type(stored, OpportunityRecord))
     for id, item, _ in of_type(stored, NewsRecord):

@@ -1,4 +1,4 @@
-"""An organisation's companies and contacts, and which of them a mention means."""
+"""Resolve an organisation's companies and contacts, and match mentions to them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ class Identified(NamedTuple):
 
 
 def newest(records: Sequence[Any], name: str) -> str:
-    """`records` come oldest first, and the last that has a value wins."""
+    """Return the last non-empty value of a field. `records` are ordered oldest first."""
     return next((value for record in reversed(records) if (value := getattr(record, name))), "")
 
 

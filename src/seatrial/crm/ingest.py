@@ -1,4 +1,4 @@
-"""Adding exports to the graph: all of them or none, and writing only what changed."""
+"""Add exports to the graph in one transaction."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -23,6 +23,8 @@ from seatrial.files.documents import paused_gc
 
 
 class Ingested(Record, frozen=True, omit_defaults=False):
+    """The result of an ingest."""
+
     added: int
     updated: int
     unchanged: int
@@ -30,14 +32,14 @@ class Ingested(Record, frozen=True, omit_defaults=False):
     """How many of each kind the user can now see."""
     doubts: int
     notes: list[Problem]
-    """What was passed over."""
+    """The files, messages and columns that were skipped."""
 
 
 @paused_gc()
 def ingest(
     location: Location, org: str, user: str | None, items: Iterable[SourcedRecord | Problem]
 ) -> Ingested:
-    """Mail, meetings and transcripts become `user`'s own; the rest is shared within `org`."""
+    """Add records to the graph. Mail, meetings and transcripts belong to `user`; `org` shares the rest."""
     if not org.strip():
         raise InputError("The organisation's name is empty. Give it as --org NAME.")
     user = owner_of(user)
@@ -67,7 +69,7 @@ def _node_counts(connection: sa.Connection, org: str, user: str) -> dict[str, in
 def _group_by_owner(
     items: Iterable[SourcedRecord | Problem], user: str
 ) -> tuple[Mapping[str, Mapping[str, SourcedRecord]], list[Problem]]:
-    """The records by owner and id, and what was passed over."""
+    """Return the records by owner and id, and the notes on what was skipped."""
     found: defaultdict[str, dict[str, SourcedRecord]] = defaultdict(dict)
     notes = []
     for item in items:

@@ -1,4 +1,4 @@
-"""The queries that a seller's agent may ask."""
+"""Declare the queries that a seller's agent may make."""
 
 # A declaration has no body.
 # mypy: disable-error-code="empty-body"
@@ -30,7 +30,9 @@ class SellerData(DataInterface, version=1):
     """Records are shared within an organisation. Mail, meetings and transcripts are one user's own."""
 
     org: Scope[str]
+    """The organisation whose shared records are visible."""
     user: Scope[str]
+    """The user whose mail, meetings and transcripts are visible."""
 
     @query
     def find_companies(self, words: Words = "", limit: Limit = 10) -> list[Company]:

@@ -1,4 +1,4 @@
-"""The spellings under which one company, person or address goes."""
+"""Normalize and compare the names and addresses of companies and people."""
 
 import contextlib
 import functools
@@ -40,7 +40,7 @@ _nicknames = functools.cache(NickNamer)
 
 @_cached
 def domain_of(text: str) -> str:
-    """The host in a URL or an address; empty where it is one that says nothing of the employer."""
+    """Return the host of a URL or an address, or "" for a shared host that does not identify an employer."""
     host = re.split(r"[/?#:]", text.strip().lower().rpartition("://")[2], maxsplit=1)[0].rpartition("@")[2]
     host = host.removeprefix("www.").rstrip(".")
     shared = host in whitelist or ".".join(host.split(".")[-2:]) in _SHARED_HOSTS
@@ -49,7 +49,7 @@ def domain_of(text: str) -> str:
 
 @_cached
 def personal_address(address: str) -> str:
-    """What identifies the mailbox; empty for one that several people may use, such as sales@."""
+    """Normalize an address, or return "" for a shared mailbox such as sales@."""
     local, _, host = address.lower().rpartition("@")
     local = local.partition("+")[0]
     return f"{local}@{host}" if local and "".join(words_of(local)) not in _ROLES else ""
@@ -62,7 +62,7 @@ def page_key(url: str) -> str:
 
 
 def phone_key(phone: str) -> str:
-    """The last digits, which are the same with and without a country code."""
+    """Return a number's last digits, which are the same with and without a country code."""
     digits = re.sub(r"\D", "", phone)
     return digits[-9:] if len(digits) >= 7 else ""
 
@@ -82,7 +82,7 @@ def company_key(name: str) -> str:
 
 
 def near_keys(word: str) -> set[str]:
-    """Two words that are one slip apart share at least one of these."""
+    """Return blocking keys: two words that are one typo apart share at least one."""
     return {word, *(word[:at] + word[at + 1 :] for at in range(len(word) if 4 < len(word) < 60 else 0))}
 
 
@@ -105,14 +105,14 @@ class PersonName(Struct, frozen=True):
 
 @_cached
 def _without_umlauts(word: str) -> str:
-    """Mueller as Müller becomes once its accent is gone."""
+    """Reduce Mueller to Muller, which is what Müller becomes without its accent."""
     return re.sub("(?<=[aou])e", "", word)
 
 
 class Likeness(IntEnum):
     DIFFERENT = 0
     VARIANT = 1
-    """By an initial, a nickname, a slip or the order of the names."""
+    """Differs by an initial, a nickname, a typo or the order of the names."""
     SAME = 2
 
 
@@ -156,7 +156,7 @@ def _double_barrelled(left: PersonName, right: PersonName) -> bool:
 
 
 def distinguishable(left: PersonName, right: PersonName) -> bool:
-    """Whether the two names carry what namesakes use to differ: a middle name, or Jr and Sr."""
+    """Return whether two names differ as namesakes' do: in a middle name, or as Jr and Sr."""
     initials = [{word[0] for word in name.middle} for name in (left, right)]
     generations = {left.generation, right.generation} - {""}
     return len(generations) > 1 or (all(initials) and not initials[0] & initials[1])

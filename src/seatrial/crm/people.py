@@ -1,4 +1,4 @@
-"""Deciding which records and mentions mean the same person.
+"""Decide which records and mentions refer to the same person.
 
 An address, a profile page or a phone joins records whose names agree. Within one company a name is
 enough, unless it fits two people or something speaks against it. The rest is listed as doubtful.
@@ -25,11 +25,13 @@ from seatrial.crm.names import (
 from seatrial.crm.records import PersonRecord
 
 _MAX_GROUP_SIZE = 40
-"""More people than this under one name or key are not compared: it tells none of them apart."""
+"""A name or key that more people than this share identifies none of them, so they are not compared."""
 
 
 @dataclass(eq=False)
 class Person:
+    """A cluster of mentions of one person, with the evidence about them."""
+
     mentions: list[int]
     """Positions in the caller's list."""
     names: set[PersonName] = field(default_factory=set)
@@ -41,7 +43,7 @@ class Person:
     mailboxes: set[str] = field(default_factory=set)
     """Each address at work, with the company in place of its domain, since it may have several."""
     is_contact: bool = False
-    """Already a contact, and so never to be joined to another."""
+    """Whether this is an existing contact. Two of those are never merged."""
     joined_to: "Person | None" = None
 
     @classmethod
@@ -70,7 +72,7 @@ class Person:
 
     @cached_property
     def known_names(self) -> set[PersonName]:
-        """With what the addresses spell, which may be an earlier family name."""
+        """The names, and those spelled by the addresses, which may show an earlier family name."""
         given = {name.given for name in self.names}
         spelled = filter(None, map(parse_name, self.addresses))
         return self.names | {name for name in spelled if not given or name.given in given}
@@ -91,6 +93,7 @@ Doubt = tuple[Person, Person, str]
 
 
 def resolve_people(people: list[Person]) -> tuple[list[Person], list[Doubt]]:
+    """Merge duplicates. Return the distinct people, and the pairs that were too doubtful to merge."""
     doubts = [
         *_join_by_key(people, "addresses", "one address, but different names"),
         *_join_by_key(people, "mailboxes", "one address, but different names"),
@@ -115,7 +118,7 @@ def _roots(people: Iterable[Person]) -> list[Person]:
 def _groups(
     keyed: Iterable[tuple[Person, Iterable[Hashable]]], most: float = _MAX_GROUP_SIZE
 ) -> list[list[Person]]:
-    """Those who share a key, in an order that does not depend on how a set iterates."""
+    """Group people by shared key, in an order that does not depend on set iteration."""
     by_key = defaultdict(list)
     for person, keys in keyed:
         for key in keys:
@@ -148,7 +151,10 @@ def _join_by_phone(people: list[Person]) -> None:
 
 
 def _may_share_key(left: Person, right: Person) -> bool:
-    """A family name may change; a given name that does not fit means a shared or mistyped address."""
+    """Return whether two people with one key may be merged.
+
+    A family name may change, but a given name that does not fit means a shared or mistyped address.
+    """
     if left is right:
         return True
     if left.is_contact and right.is_contact:
@@ -174,12 +180,12 @@ def _likeness(left: Person, right: Person) -> Likeness:
 
 
 def _fullest(names: set[PersonName]) -> set[PersonName]:
-    """Once J. Smith is known to be John, he no longer resembles Jane."""
+    """Prefer full names to initials: once J. Smith is known to be John, he no longer resembles Jane."""
     return {name for name in names if len(name.given) > 1 and name.family} or names
 
 
 def _conflict(left: Person, right: Person) -> str:
-    """Why two people of like names may yet be two."""
+    """Return why two people with similar names must not be merged, or ""."""
     if left.is_contact and right.is_contact:
         return "like names, but separate contacts"
     if left.pages and right.pages and not left.pages & right.pages:
@@ -205,7 +211,7 @@ def _clearly_two(left: Person, right: Person) -> bool:
 
 @lru_cache(maxsize=65536)
 def _name_keys(name: PersonName) -> tuple[str, ...]:
-    """Two like names share at least one of these."""
+    """Return blocking keys: two similar names share at least one."""
     if not name.family:
         return ()
     slips = (f"{name.given[0]} {near}" for near in near_keys(name.family))
@@ -213,7 +219,7 @@ def _name_keys(name: PersonName) -> tuple[str, ...]:
 
 
 def _pairs_to_compare(people: list[Person]) -> Iterator[tuple[Person, Person]]:
-    """Colleagues whose names may be alike, unless both are contacts already."""
+    """Yield pairs of colleagues whose names may be similar, unless both are contacts already."""
     with_new_people = {company for person in people if not person.is_contact for company in person.companies}
     keyed = (
         (

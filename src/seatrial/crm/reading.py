@@ -1,4 +1,4 @@
-"""The seller's selections, as SQL."""
+"""Read the graph with SQL: selections, the sources of each node, and doubtful merges."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
@@ -28,7 +28,7 @@ from seatrial.crm.selection import Row, Selection, rank_of_time
 
 
 class GraphReader:
-    """All that one user of one organisation may see. Every statement starts from that condition."""
+    """Reads the nodes that one user of one organisation may see. Every statement has that condition."""
 
     def __init__(self, location: Location, org: str, user: str) -> None:
         self._engine = open_graph(location)
@@ -68,7 +68,7 @@ class GraphReader:
             yield nodes.c.words.contains(f" {word}", autoescape=True)
 
     def everything(self, moment: datetime) -> dict[str, list[Row]]:
-        """In one statement, so that an ingest under way is seen whole or not at all."""
+        """Read all visible nodes in one statement, so that a concurrent ingest is seen whole or not at all."""
         happened = nodes.c.kind.not_in(["emails", "transcripts", "news"]) | (
             nodes.c.rank <= rank_of_time(moment)
         )
@@ -93,12 +93,16 @@ class NodeSource(Record, frozen=True, omit_defaults=False):
 
 
 class Traced(Record, frozen=True, omit_defaults=False):
+    """A node, with the records from which it was derived."""
+
     id: str
     name: str
     sources: list[NodeSource]
 
 
 class DoubtfulMerge(Record, frozen=True, omit_defaults=False):
+    """Two nodes that may be duplicates, and why they were not merged."""
+
     left: Traced
     right: Traced
     reason: str

@@ -1,4 +1,4 @@
-"""What readers find in exports, before anyone is told apart from anyone else."""
+"""Define the records that readers find in exports, and the layers of nodes that are derived from them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -107,7 +107,7 @@ class SourcedRecord(Record, frozen=True):
 
     record: AnyRecord
     key: str
-    """The same in every export of the same thing, so that ingesting again updates it."""
+    """An identity that is the same in every export, so that ingesting again updates the record."""
     file: str
     line: int | None = None
 
@@ -133,14 +133,16 @@ class Node(NamedTuple):
 
 @dataclass
 class Layer:
+    """The nodes derived from one owner's records, before they are written."""
+
     org: str
     owner: str
     nodes: dict[str, Node] = field(default_factory=dict)
     doubts: dict[tuple[str, str], str] = field(default_factory=dict)
-    """Why each pair of nodes, which may be one, was not merged."""
+    """For each pair of possible duplicates, why they were not merged."""
 
     def id_for(self, prefix: str, origin: object) -> str:
-        """A node is named after its earliest record, so that it keeps its id as others join it."""
+        """Derive a node's id from its earliest record, so that the id stays as other records join it."""
         return f"{prefix}_{digest([self.org, self.owner, prefix, origin])[:14]}"
 
     def add(self, kind: Kind, value: Any, records: Iterable[str]) -> None:

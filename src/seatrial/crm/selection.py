@@ -1,4 +1,4 @@
-"""How rows are searched, linked and ordered: the rules that the database and a snapshot must share."""
+"""Define how rows are searched, linked and ordered, identically for the database and for snapshots."""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ _EXCERPT_LENGTH = 1200
 
 
 class Selection(Struct, frozen=True):
-    """Rows of one kind, ordered by `rank_of` and then by id."""
+    """A query for rows of one kind, ordered by `rank_of` and then by id."""
 
     kind: Kind
     limit: int = 1
@@ -54,11 +54,12 @@ def searched_text(kind: str, row: Row) -> str:
 
 
 def word_list(text: str) -> str:
-    """Each word once, after a space, so that ` budg` is found where some word starts so."""
+    """Join the distinct words, each after a space, so that searching for ` budg` matches a word's start."""
     return " " + " ".join(dict.fromkeys(words_of(text)))
 
 
 def rank_of(kind: str, row: Row) -> str:
+    """Return a row's sort key: its name, close date or time."""
     if kind in ("companies", "contacts"):
         return unaccented(row["name"])[:200].replace("\0", "")  # PostgreSQL stores no NUL
     if kind == "opportunities":
@@ -74,7 +75,7 @@ def rank_of_time(moment: datetime) -> str:
 
 
 def excerpts(text: str, words: Sequence[str]) -> list[str]:
-    """The lines that hold the most of `words`, in the order in which they were said."""
+    """Return the lines that hold the most of `words`, in their original order."""
     scored = []
     for number, line in enumerate(text.splitlines()):
         bare = unaccented(line)

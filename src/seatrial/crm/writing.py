@@ -1,4 +1,4 @@
-"""One organisation's part of the graph during an ingest. Only what differs is written."""
+"""Read and write one organisation's graph during an ingest. Only what changed is written."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date, timedelta
@@ -24,7 +24,7 @@ class Revision(NamedTuple):
 
 
 class StoredNode(NamedTuple):
-    """A node as the graph holds it."""
+    """A node's row in the graph."""
 
     data: str
     records: str
@@ -32,7 +32,7 @@ class StoredNode(NamedTuple):
 
 class GraphWriter:
     def __init__(self, connection: sa.Connection, org: str) -> None:
-        """Takes a lock: each ingest makes nodes from what the others wrote, so they go one at a time."""
+        """Lock the graph. Each ingest derives nodes from what others wrote, so only one may run at a time."""
         self._connection, self.org = connection, org
         postgres = connection.dialect.name == "postgresql"
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(7231004)" if postgres else "BEGIN IMMEDIATE")
@@ -41,7 +41,7 @@ class GraphWriter:
         self._replace(orgs, {}, ingests=self._number)
 
     def write_records(self, owner: str, found: Mapping[str, SourcedRecord]) -> list[Revision]:
-        """Gives those that are new or differ, in order of id."""
+        """Write the records that are new or changed, and return them in order of id."""
         revisions = []
         statement = self._select(records.c.id, records.c.data, records.c.first_ingest).filter_by(owner=owner)
         for batch in batched(sorted(found), BATCH):
@@ -77,7 +77,7 @@ class GraphWriter:
         return list(self._connection.scalars(self._select(users.c.owner)))
 
     def correspondents(self, user: str) -> Correspondents | None:
-        """None for a user who is new to the graph."""
+        """Return a user's correspondents, or None if the user is new to the graph."""
         data = self._connection.scalar(self._select(users.c.correspondents).filter_by(owner=user))
         if data is None:
             return None

@@ -1,1 +1,1 @@
-"""The one reading path for users' files."""
+"""Read, validate and write users' files."""

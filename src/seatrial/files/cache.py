@@ -1,4 +1,4 @@
-"""Files and folders that are made once, appear whole, and go when they have long been unused."""
+"""Cache files and folders on disk. Each is created once, atomically, and removed after long disuse."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ def cache_folder() -> Path:
 
 
 def make_once(path: Path, make: Callable[[Path], object]) -> Path:
-    """`make` creates what belongs at `path`, at another place. Several processes may do so at once."""
+    """Return `path`, calling `make` with a temporary path if it is missing. Safe across processes."""
     with suppress(FileNotFoundError):
         os.utime(path)
         return path

@@ -1,4 +1,4 @@
-"""Tables as people save them: any usual separator, a title above the header, empty rows, a Markdown fence."""
+"""Read CSV, TSV and xlsx tables, allowing for any usual separator, titles, empty rows and Markdown fences."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from seatrial.files.scalars import SURE_DECIMAL_COMMA, Cell, DecimalCommaCell, c
 from seatrial.files.text import MAX_FILE_BYTES, input_error, read_text
 
 Line = tuple[int, list[str]]
-"""Where a row starts, and its cells up to the last one that is filled."""
+"""A row's first line number, and its cells without the trailing empty ones."""
 _CellMaker = Callable[[str], Cell]
 
 _HEADER_WITHIN = 30
@@ -40,6 +40,7 @@ _QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double e
 def read_grid(
     path: Path, known: Collection[str], columns: Mapping[str, str], sheet: str | None
 ) -> Iterator[tuple[int, dict[str, Cell]]]:
+    """Yield the line and the filled cells, by column name, of each row below the header."""
     keys = _keys(known, columns)
     if path.suffix.lower() == ".xlsx":
         lines, cell = _sheet(path, keys, sheet)
@@ -80,7 +81,7 @@ def _is_another_header(cells: list[str], titles: set[str]) -> bool:
     return shared > 1 and 2 * shared > min(len(cells), len(titles))
 
 
-def _tidied(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Line]:
+def _trimmed(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Line]:
     for line, row in rows:
         cells = [cell.strip(_BLANKS) for cell in row]
         while cells and not cells[-1]:
@@ -99,7 +100,7 @@ def _matches(cells: list[str], keys: set[str]) -> int:
 
 
 def _header_index(top: list[Line], keys: set[str]) -> int:
-    """The first row that names the most known columns, else the first as wide as the table."""
+    """Find the header: the first row with the most known columns, or else the first as wide as the table."""
     matches = [_matches(cells, keys) for _, cells in top]
     if any(matches):
         return matches.index(max(matches))
@@ -114,7 +115,7 @@ def _header_index(top: list[Line], keys: set[str]) -> int:
 def _names(
     path: Path, header: Line, known: Collection[str], columns: Mapping[str, str]
 ) -> list[tuple[int, str]]:
-    """Each column's position and name. One without a header is named by its position."""
+    """Return each column's position and name. A column without a header is named by its position."""
     line, cells = header
     keys = [column_key(cell) for cell in cells]
     names = []
@@ -144,10 +145,10 @@ class Layout(NamedTuple):
 
 
 def layout_of(path: Path, known: Collection[str], columns: Mapping[str, str]) -> Layout:
-    """How `read_grid` reads a CSV or TSV file that has rows."""
+    """Return the separator and header that `read_grid` detects in a CSV or TSV file that has rows."""
     keys = _keys(known, columns)
     text, separator = _text_and_separator(path, keys)
-    top = list(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
+    top = list(islice(_trimmed(_split(path, text, separator)), _HEADER_WITHIN))
     header = top[_header_index(top, keys)]
     return Layout(separator, header[0], len(header[1]), _names(path, header, known, columns))
 
@@ -159,7 +160,7 @@ def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
         separator, text = declared[1], text[declared.end() - 1 :]
     else:
         separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-        separator = max(separators, key=lambda each: _fit(path, text[:1_000_000], each, keys))
+        separator = max(separators, key=lambda each: _separator_score(path, text[:1_000_000], each, keys))
     return text, separator
 
 
@@ -168,14 +169,14 @@ def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], _CellMaker]:
     edge = re.escape(separator)
     telling_cell = rf'(?:^|{edge})"?{SURE_DECIMAL_COMMA}"?(?:$|{edge})'
     decimal_comma = separator != "," and re.search(telling_cell, text, re.MULTILINE)
-    return _tidied(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
+    return _trimmed(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
 
 
-def _fit(path: Path, text: str, separator: str, keys: set[str]) -> tuple[int, int, int]:
-    """How well a separator explains the top of a file."""
+def _separator_score(path: Path, text: str, separator: str, keys: set[str]) -> tuple[int, int, int]:
+    """Score how well a separator splits the top of a file."""
     top: list[Line] = []
     with suppress(InputError):
-        top.extend(islice(_tidied(_split(path, text, separator)), _HEADER_WITHIN))
+        top.extend(islice(_trimmed(_split(path, text, separator)), _HEADER_WITHIN))
     if not top:
         return 0, 0, 0
     start = _header_index(top, keys)
@@ -201,7 +202,7 @@ def _sheet(path: Path, keys: set[str], name: str | None) -> tuple[Iterator[Line]
     from seatrial.files.workbooks import read_sheets
 
     book = read_sheets(path, name)
-    sheets = {title: list(_tidied(sheet.rows)) for title, sheet in book.items()}
+    sheets = {title: list(_trimmed(sheet.rows)) for title, sheet in book.items()}
     filled = [title for title, lines in sheets.items() if lines]
     fitting = [
         title

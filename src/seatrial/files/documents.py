@@ -1,4 +1,4 @@
-"""A YAML or JSON file, read whole. Lines are looked up only when there is something to report."""
+"""Read a whole YAML or JSON file. Line numbers are looked up only when there is an error to report."""
 
 import gc
 from collections.abc import Iterator, Sequence
@@ -13,10 +13,12 @@ _MANY_OBJECTS = 100_000
 
 
 class Document(NamedTuple):
+    """A parsed file, with the content needed to find line numbers."""
+
     data: Any
     path: Path | None = None
     content: bytes = b""
-    """As UTF-8, which the YAML parser reads in place. As text, it could take four times the memory."""
+    """The file as UTF-8, which the YAML parser reads in place. A `str` could take four times the memory."""
 
     @property
     def text(self) -> str:
@@ -43,7 +45,7 @@ def read_document(path: Path) -> Document:
 
 @contextmanager
 def paused_gc() -> Iterator[None]:
-    """Reading makes many objects and no cycles, so collections would only multiply its time."""
+    """Pause garbage collection. Parsing creates many objects and no cycles, so collections only slow it."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

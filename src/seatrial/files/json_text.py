@@ -1,4 +1,4 @@
-"""JSON as users write it: a repeated key is a mistake, and an error gives the line."""
+"""Parse JSON strictly: repeated keys are rejected, and errors give the line."""
 
 import json
 import re
@@ -40,7 +40,7 @@ def _parse(text: str) -> Any:
 
 
 def parse_json(text: str, path: Path, line: int | None = None) -> Any:
-    """The data in a JSON file, or in the given line of a JSONL file."""
+    """Parse a JSON file, or the given line of a JSONL file. Raises `InputError`."""
     try:
         return _parse(text)
     except json.JSONDecodeError as error:
@@ -60,6 +60,7 @@ def parse_json(text: str, path: Path, line: int | None = None) -> Any:
 
 
 def parse_cell(text: str) -> Any:
+    """Parse the JSON in a table's cell. Raises `ValueError`, with advice on quoting."""
     try:
         return _parse(text)
     except json.JSONDecodeError as error:

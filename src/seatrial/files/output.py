@@ -1,4 +1,4 @@
-"""Writing a user's files: whole or not at all, and never over work that could be lost."""
+"""Write users' files atomically, without overwriting work by accident."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ from seatrial.files.text import input_error
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """The file takes its place when the block ends, with the old one's permissions. Missing folders are made."""
+    """Write a file atomically, keeping the old one's permissions. Missing folders are created."""
     draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         if path.exists() and not path.is_file():
@@ -34,7 +34,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_new(path: Path, content: bytes) -> None:
-    """Refuses a path that is taken, since the file there may hold somebody's work."""
+    """Write a new file. Raises `InputError` if the path exists, since it may hold somebody's work."""
     require_free(path)
     with replacing(path) as file:
         file.write(content)

@@ -1,4 +1,4 @@
-"""Values that keep the text typed until it is known what they are meant to be."""
+"""Interpret scalars and column names as users type them. Text stays text until its expected type is known."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from seatrial.files.text import MAX_DEPTH, TOO_DEEP
 
 
 class Untyped(str):
-    """Text without quotes, such as `012` or `no`: it is a number or a boolean only where one is meant."""
+    """Unquoted text, such as `012` or `no`. It becomes a number or a boolean only where one is expected."""
 
     __slots__ = ()
 
@@ -55,14 +55,14 @@ _brief.maxlevel = 2
 
 
 def shown(value: object) -> str:
-    """A bad value, short enough for an error message."""
+    """Abbreviate a value for an error message."""
     if value is None:
         return "nothing"
     return _brief.repr(str(value) if isinstance(value, str) else value)
 
 
 def plain(value: Any, depth: int = 0) -> Json:
-    """Free JSON data: untyped text is a number, boolean or null only where it is spelled as one."""
+    """Convert to JSON data. Untyped text becomes a number, boolean or null only if it is spelled as one."""
     kind = type(value)
     if kind is str or kind is int or kind is bool or value is None:
         return value
@@ -98,6 +98,7 @@ def split_names(text: str, separators: str = ",;|\n") -> list[str]:
 
 
 def require_one_phrase(text: str, separators: str) -> None:
+    """Raise `ValueError` if `text` holds a separator, and so could be meant as a list."""
     if any(each in re.sub(r"(?<=\d),(?=\d)", "", text) for each in separators):
         several = json.dumps(split_names(text, f"{separators}|\n")[:3], ensure_ascii=False)
         raise ValueError(
@@ -140,11 +141,14 @@ def _without_separators(digits: str, decimal_comma: bool) -> str:
 
 
 def column_key(header: str) -> str:
-    """What `Cost USD`, `cost-usd` and `costUsd` have in common. promptfoo's `__description` is not `description`."""
+    """Normalize a header, so that `Cost USD`, `cost-usd` and `costUsd` are equal.
+
+    A leading `__` is kept, because promptfoo's `__description` is not `description`.
+    """
     return f"__{letters(header)}" if header.startswith("__") else letters(header)
 
 
 def name_finder(known: Collection[str]) -> Callable[[str], str | None]:
-    """Gives the known name that a header or a key spells, if any."""
+    """Return a function that maps a header or a key to the known name that it spells, or to None."""
     by_key = {column_key(name): name for name in known}
     return lru_cache(1024)(lambda header: by_key.get(column_key(header)))

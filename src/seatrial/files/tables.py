@@ -1,4 +1,4 @@
-"""Rows from a CSV, TSV, xlsx, JSONL, JSON or YAML file, each with its line."""
+"""Read rows from CSV, TSV, xlsx, JSONL, JSON, YAML and Parquet files, and help to write tables."""
 
 import importlib.util
 import re
@@ -25,7 +25,7 @@ _UNESCAPED, _ESCAPED = re.compile(_START + _FORMULA), re.compile(f"{_START}'{_FO
 class Row(NamedTuple):
     line: int | None
     values: dict[str, Any]
-    """A table's empty cells are left out, and the others are `Cell`s: pass them to `shape` or `plain`."""
+    """A table's empty cells are omitted. The others are `Cell`s: pass them to `validate` or `plain`."""
 
 
 def require_known_columns(columns: Mapping[str, str], known: Collection[str]) -> None:
@@ -40,7 +40,7 @@ def read_rows(
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Iterator[Row]:
-    """Raises `InputError`, with the line, at the first row that cannot be read.
+    """Yield a file's rows. Raises `InputError`, with the line, at the first that cannot be read.
 
     A table's header is found by the `known` names, which it may spell in any case and with spaces; other
     headers stay as written. `columns` maps the caller's names to the file's.
@@ -63,7 +63,7 @@ def read_rows(
 
 
 def rows_of(document: Document, columns: Mapping[str, str]) -> Iterator[Row]:
-    """As `read_rows`, for a file that has been read already."""
+    """Yield the rows of a document that is already parsed, as `read_rows` does."""
     data, path = document.data, document.path
     if not isinstance(data, list):
         raise input_error(path, 1, f"Expected a list of rows, but found {shown(data)}.")
@@ -100,7 +100,7 @@ def _renamed(rows: Iterator[Row], columns: Mapping[str, str], path: Path | None)
 
 
 def _read_parquet(path: Path) -> Iterator[Row]:
-    """A row's line is its number, from 1. Nulls are left out, as a table's empty cells are."""
+    """Yield rows numbered from 1. Nulls are omitted, as a table's empty cells are."""
     _require_pyarrow()
     import pyarrow
     import pyarrow.parquet
@@ -121,7 +121,7 @@ def _read_parquet(path: Path) -> Iterator[Row]:
 
 
 def write_parquet(file: BinaryIO, columns: Mapping[str, type], rows: Iterable[dict[str, Any]]) -> None:
-    """A column of type `list` holds lists of text."""
+    """Write rows as Parquet, using the `analytics` extra. A column of type `list` holds lists of text."""
     _require_pyarrow()
     import pyarrow
     import pyarrow.parquet
@@ -140,10 +140,13 @@ def _require_pyarrow() -> None:
 
 
 def escape_formula(text: str) -> str:
-    """With an apostrophe before what would be a formula, and before any apostrophes that stand there."""
+    """Stop a spreadsheet from running CSV text as a formula, by putting an apostrophe before it.
+
+    Text that already has apostrophes there gets one more, so that `unescape_formula` can restore it exactly.
+    """
     return _UNESCAPED.sub(r"\1'", text)
 
 
 def unescape_formula(text: str) -> str:
-    """Undoes `disarmed`."""
+    """Undo `escape_formula`."""
     return _ESCAPED.sub(r"\1", text)

@@ -1,4 +1,4 @@
-"""Turning a user's file into text, within the stated limits, and refusing one that is wrong."""
+"""Find users' files and read them as text, within size limits."""
 
 import io
 import json
@@ -28,14 +28,14 @@ def input_error(path: Path | None, line: int | None, message: str) -> InputError
 
 
 def capped(problems: list[Problem]) -> InputError:
-    """One error for all the problems, or for the first ones where there are too many to read."""
+    """Combine problems into one error, keeping only the first `MAX_PROBLEMS`."""
     if len(problems) > MAX_PROBLEMS:
         return InputError(*problems[:MAX_PROBLEMS], f"Only the first {MAX_PROBLEMS} problems are shown.")
     return InputError(*problems)
 
 
 def map_collecting_errors(make: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    """`make` of each item. Goes on past an `InputError`, so that one error names several problems."""
+    """Apply `make` to each item. Continue after an `InputError`, and raise all the problems together."""
     made: list[U] = []
     problems: list[Problem] = []
     for item in items:
@@ -56,6 +56,7 @@ def check_size(path: Path, size: int) -> None:
 
 
 def nearest_file(missing: Path) -> str:
+    """Return a "Did you mean" hint for a missing file."""
     return did_you_mean(missing.name, os.listdir(missing.parent) if os.path.isdir(missing.parent) else ())
 
 
@@ -68,7 +69,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The text of a Unicode file, with every line ending as a line feed."""
+    """Return the text of a Unicode file, with line endings converted to line feeds."""
     content = read_bytes(path)
     try:
         return content.decode(json.detect_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
@@ -77,7 +78,7 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, with its number. Only one is in memory at a time."""
+    """Stream the lines that are not blank, each with its number."""
     with _opened(path) as file, io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4])) as text:
         number = size = 0
         try:
@@ -111,6 +112,7 @@ def _not_unicode(path: Path, error: UnicodeDecodeError, lines_before: int = 0) -
 
 
 def find_files(pattern: str, folder: Path) -> list[Path]:
+    """Return the sorted paths that match a glob such as `cases/**/*.yaml`."""
     try:
         return sorted(_matches(Path(pattern), folder), key=str) if Path(pattern).name else []
     except OSError:  # Such as a name too long for any file.
@@ -118,7 +120,7 @@ def find_files(pattern: str, folder: Path) -> list[Path]:
 
 
 def _matches(pattern: Path, folder: Path) -> Iterator[Path]:
-    """As a shell would: `**` follows no link, which could loop, and a wildcard matches no hidden name."""
+    """Match as a shell would: `**` follows no link, which could loop, and wildcards skip hidden names."""
     start = folder / pattern.anchor
     parts = [
         part if part == "**" else re.sub(r"\*+", "*", part)

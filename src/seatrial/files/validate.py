@@ -1,4 +1,4 @@
-"""Turn what a user wrote into a `Spec`, guided by its annotations, and say all that is wrong with it."""
+"""Convert users' data into typed `Spec` structs, guided by their annotations, and report every error."""
 
 import operator
 import re
@@ -54,6 +54,8 @@ _PREFERENCES: dict[type, tuple[type, ...]] = {
 
 
 class FieldError(NamedTuple):
+    """A problem with one value, and the path of keys and indexes that leads to it."""
+
     place: Place
     message: str
 
@@ -63,7 +65,7 @@ class FieldError(NamedTuple):
 
 
 class ValidationError(ValueError):
-    """Several errors, each with its place in the value that was being converted."""
+    """Raised with all the field errors of one value."""
 
     def __init__(self, errors: list[FieldError]) -> None:
         super().__init__("\n".join(map(str, errors[:MAX_PROBLEMS])))
@@ -71,22 +73,25 @@ class ValidationError(ValueError):
 
 
 class LeftBlank(ValueError):
-    pass
+    """Raised for a blank number or list, which must not fall back to the default."""
 
 
 def field_errors(error: Exception, *outer: str | int) -> list[FieldError]:
+    """Return the field errors in `error`, with `outer` prepended to each path."""
     if isinstance(error, ValidationError):
         return [FieldError((*outer, *place), message) for place, message in error.errors]
     return [FieldError(outer, str(error))]
 
 
 def locate(errors: Sequence[FieldError], document: Document) -> list[Problem]:
+    """Turn field errors into problems that name the file and the line."""
     file = str(document.path) if document.path else None
     lines = document.lines([each.place for each in errors]) if errors else []
     return [Problem(str(each), file, line) for each, line in zip(errors, lines, strict=True)]
 
 
 def expected(what: str, value: Any, fix: str = "") -> ValueError:
+    """Build an "Expected ..., but found ..." error."""
     return ValueError(f"Expected {what}, but found {'nothing' if is_blank(value) else shown(value)}.{fix}")
 
 
@@ -104,7 +109,7 @@ def read_spec(path: Path, kind: type[T]) -> T:
 
 
 def validate(data: Any, kind: type[T], file: Path | None = None, line: int | None = None) -> T:
-    """Make a `kind` of plain data, or of the row at `line` of `file`. Raises `InputError`."""
+    """Convert plain data, or the row at `line` of `file`, to `kind`. Raises `InputError`."""
     try:
         return validator(kind)(data)
     except ValueError as error:
@@ -114,7 +119,7 @@ def validate(data: Any, kind: type[T], file: Path | None = None, line: int | Non
 
 
 def validator(kind: type[T]) -> Callable[[Any], T]:
-    """The function that makes a `kind`. It raises a `ValueError` that `field_errors` takes apart."""
+    """Return the function that converts data to `kind`. Pass its `ValueError` to `field_errors`."""
     return _cached_validator(kind)  # type: ignore[arg-type]
 
 
@@ -124,7 +129,7 @@ def _cached_validator(kind: Any) -> Validator:
 
 
 def written_fields(struct: types.StructType) -> list[types.Field]:
-    """The fields that users write: a `Record` inside a `Spec` is ours to fill in."""
+    """Return the fields that users write. Seatrial itself fills in a `Record` inside a `Spec`."""
     return [
         field
         for field in struct.fields
@@ -171,7 +176,7 @@ def _scalar(kind: types.Type) -> Validator:
 
 
 def _unambiguous(validate_list: Validator, separators: str) -> Validator:
-    """Taken for one phrase, a list of forbidden words would never match, and so never fail."""
+    """Reject text that could be several phrases: read as one, forbidden words would never match."""
 
     def sequence(value: Any) -> Any:
         value = _unpacked(value)
@@ -229,7 +234,7 @@ def _sequence(kind: types.VarTupleType | types.ListType) -> Validator:
 
 
 def _shared_tuple(texts: list[str]) -> tuple[str, ...]:
-    """Tags and phrases recur in case after case, and one copy serves them all."""
+    """Intern a tuple of strings, since many cases have the same tags and phrases."""
     return _first_equal(tuple(texts))
 
 
@@ -289,7 +294,7 @@ def _struct(kind: types.StructType) -> Validator:
 
 
 def _may_be_unset(raw: Any, error: ValueError) -> bool:
-    """A key with no value keeps its default, but a blank limit or list would silently check nothing."""
+    """Return whether a blank value keeps its default. A blank limit or list would silently check nothing."""
     return raw is None or (is_blank(raw) and not isinstance(error, LeftBlank))
 
 
@@ -410,6 +415,7 @@ def _datetime(value: Any) -> datetime:
 
 
 def choice_of(choices: Iterable[Any]) -> Validator:
+    """Return a validator that accepts one of `choices`, in any letter case."""
     by_spelling = {str(choice).lower(): choice for choice in choices}
 
     def choice(value: Any) -> Any:

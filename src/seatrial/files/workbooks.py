@@ -1,4 +1,4 @@
-"""The cells of an xlsx workbook, as the text that a CSV file of it would hold."""
+"""Read the cells of an xlsx workbook as the text that its CSV export would hold."""
 
 import io
 import re
@@ -25,7 +25,7 @@ class Sheet(NamedTuple):
 
 
 def read_sheets(path: Path, name: str | None) -> dict[str, Sheet]:
-    """The sheet called `name`, or else every visible one, by its title."""
+    """Return the sheet called `name`, or else every visible sheet, by title."""
     content = read_bytes(path)
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.

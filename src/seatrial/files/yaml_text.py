@@ -1,4 +1,4 @@
-"""YAML, built from libyaml's events so that scalars keep their text and a repeated key is refused."""
+"""Parse YAML from libyaml's events, so that scalars keep their text and repeated keys are rejected."""
 
 import re
 from collections.abc import Collection
@@ -38,7 +38,7 @@ _QUOTE = "Put text in quotes if it holds ': ' or starts with one of { [ * & ! % 
 
 
 def parse_yaml(content: bytes, path: Path) -> Any:
-    """Mappings, lists and text. A scalar that could be something other than text is `Untyped`."""
+    """Parse YAML into dicts, lists and strings. A scalar that could be other than text is `Untyped`."""
     try:
         return _Builder(content, path).document()
     except yaml.MarkedYAMLError as error:
@@ -99,7 +99,7 @@ class _Builder:
         return value
 
     def _require_whole(self, event: Any) -> None:
-        """YAML ends unquoted text at " #" and, in brackets, at a comma, where people mean to go on."""
+        """Reject unquoted text that YAML would cut short, at " #" or at a comma inside brackets."""
         end = event.end_mark.index
         if event.value and (cut := _CUT_SHORT.match(self._misleading_text, end)):
             whole = shown(event.value + cut[0])
@@ -162,12 +162,12 @@ class _AllFound(Exception):
 
 
 def find_lines(content: bytes, places: Collection[Place]) -> list[int | None]:
-    """The line of each place in a YAML or JSON text, else of the nearest thing that holds it."""
+    """Return the line of each place in YAML or JSON text, or else that of its nearest parent."""
     wanted = {place[:length] for place in places for length in range(len(place) + 1)}
     lines: dict[Place, int] = {}
     next_event: Any = yaml.CBaseLoader(content).get_event
 
-    def visit(event: Any, place: Place, line: int) -> None:
+    def walk(event: Any, place: Place, line: int) -> None:
         if place not in wanted:
             return skip(event)
         lines[place] = line + 1
@@ -175,11 +175,11 @@ def find_lines(content: bytes, places: Collection[Place]) -> list[int | None]:
             raise _AllFound
         if type(event) is MappingStartEvent:
             while type(key := next_event()) is not MappingEndEvent:
-                visit(next_event(), (*place, key.value), key.start_mark.line)
+                walk(next_event(), (*place, key.value), key.start_mark.line)
         elif type(event) is SequenceStartEvent:
             index = 0
             while type(item := next_event()) is not SequenceEndEvent:
-                visit(item, (*place, index), item.start_mark.line)
+                walk(item, (*place, index), item.start_mark.line)
                 index += 1
         return None
 
@@ -192,6 +192,6 @@ def find_lines(content: bytes, places: Collection[Place]) -> list[int | None]:
     with suppress(yaml.YAMLError, _AllFound):
         next_event(), next_event()
         if root := next_event():
-            visit(root, (), root.start_mark.line)
+            walk(root, (), root.start_mark.line)
         return [next((lines[p[:n]] for n in range(len(p), -1, -1) if p[:n] in lines), None) for p in places]
     return [lines.get(place) for place in places]

@@ -1,4 +1,4 @@
-"""Data as YAML that the loader reads back as the same data."""
+"""Write data as YAML that `parse_yaml` reads back unchanged."""
 
 import re
 
@@ -23,7 +23,7 @@ def needs_block(value: Json) -> bool:
 
 
 def block(value: Json, indent: str) -> str:
-    """A mapping or a list whose first line is already indented."""
+    """Format a mapping or a list in block style. The caller indents the first line."""
     if isinstance(value, dict):
         entries = [inline(key) + after_key(each, indent) for key, each in value.items()]
     else:
@@ -32,15 +32,18 @@ def block(value: Json, indent: str) -> str:
 
 
 def after_key(value: Json, indent: str) -> str:
+    """Format the colon and the value that follow a key."""
     inner = f"{indent}  "
     return f":\n{inner}{block(value, inner)}" if needs_block(value) else f": {inline(value)}"
 
 
 def item(value: Json, indent: str) -> str:
+    """Format one entry of a block list."""
     return f"- {block(value, f'{indent}  ') if needs_block(value) else inline(value)}"
 
 
 def inline(value: Json, *, in_brackets: bool = False) -> str:
+    """Format a value on one line, in flow style."""
     if isinstance(value, dict):
         pairs = ([inline(each, in_brackets=True) for each in pair] for pair in value.items())
         return f"{{{', '.join(map(': '.join, pairs))}}}"

@@ -1,4 +1,4 @@
-"""A backup is a folder store that holds one moment of another store: every team, table and file."""
+"""Back up and restore a store. A backup is a folder store with a snapshot of every team, table and file."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ _UNFINISHED = "unfinished"
 
 
 def back_up(store: Store, folder: Path) -> Transfer:
-    """Others may go on writing. A backup that was cut short is taken up again."""
+    """Write a backup while others go on writing. An interrupted backup is resumed."""
     if not every_team(store):
         raise InputError(
             f"The store {store.db.name} holds nothing to back up. SEATRIAL_STORE names the store."
@@ -40,7 +40,7 @@ def back_up(store: Store, folder: Path) -> Transfer:
 
 
 def restore(store: Store, folder: Path) -> Transfer:
-    """Into an empty store, which stays empty unless all of it arrives."""
+    """Restore a backup into an empty store, which stays empty if the restore fails."""
     with open_other(str(folder / _INNER)) as backup, store.maintenance_lock():
         require_finished(backup)
         return _clone(backup, store)
@@ -81,7 +81,7 @@ def _require_empty(store: Store, connection: sa.Connection) -> None:
 
 
 def _advance_sequence(connection: sa.Connection, table: sa.Table) -> None:
-    """PostgreSQL does not count the keys that rows brought with them."""
+    """Move a PostgreSQL sequence past the keys of the restored rows."""
     if (key := table.autoincrement_column) is not None:
         sequence = sa.func.pg_get_serial_sequence(table.name, key.name)
         connection.execute(sa.select(sa.func.setval(sequence, sa.func.max(key))))

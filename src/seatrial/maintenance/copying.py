@@ -1,4 +1,4 @@
-"""Add one store's records to another's. The tables' own shapes say how, so a new one is not forgotten."""
+"""Merge one store into another. The schema drives the copy, so a new table is not forgotten."""
 
 from collections.abc import Callable, Collection
 from functools import cache
@@ -21,7 +21,7 @@ _COPIED = "-copied"
 
 
 def copy_store(source: Store, target: Store) -> Transfer:
-    """The source's default team becomes the target's team. Other teams keep their names.
+    """Copy `source` into `target`. Its default team becomes the target's team; others keep their names.
 
     Nothing that was made or changed in the target is replaced, so it is safe to repeat or to cut short.
     """
@@ -37,7 +37,7 @@ def copy_store(source: Store, target: Store) -> Transfer:
 
 
 def copied_tables() -> tuple[list[sa.Table], list[sa.Table]]:
-    """Those whose rows belong to a team, and those whose rows belong to a run."""
+    """Return the tables whose rows belong to a team, and those whose rows belong to a run."""
     of_team, of_run = [], []
     for table in schema.metadata.sorted_tables:
         if table in _OWN_RULES or not table.info.get("copied", True):
@@ -52,7 +52,7 @@ def copied_tables() -> tuple[list[sa.Table], list[sa.Table]]:
 
 
 class _TeamCopy:
-    """Of one team."""
+    """Copies one team's rows."""
 
     def __init__(
         self, source: Store, source_connection: sa.Connection, target: Store, report: Transfer
@@ -83,7 +83,7 @@ class _TeamCopy:
             yield [row | {"team": self._db.team} for row in page]
 
     def _add_missing(self, table: sa.Table, **equal: str) -> None:
-        """The rows that the target lacks, but none of a series on which the two stores disagree."""
+        """Copy the rows that the target lacks, skipping any series on which the two stores disagree."""
         names = table.primary_key.columns.keys()
         key_of = _values_of(names)
         whole_of = _values_of(names[:-1]) if table.info.get("series") else key_of
@@ -110,7 +110,7 @@ class _TeamCopy:
             ]
 
     def _raise_spend(self) -> None:
-        """To the source's amount, and not by it, so that a second copy adds nothing."""
+        """Raise spending to the source's amount, not by it, so that a second copy adds nothing."""
         insert = self._db.insert(spend)
         higher = insert.on_conflict_do_update(
             index_elements=spend.primary_key,
@@ -122,7 +122,7 @@ class _TeamCopy:
                 connection.execute(higher, page)
 
     def _copy_run(self, connection: sa.Connection, run: Row) -> None:
-        """A run that was resumed or rescored since the last copy is copied again."""
+        """Copy a run that is new, or was resumed or rescored since the last copy."""
         same = runs.select().filter_by(team=self._db.team, id=run["id"]).with_for_update()
         held = connection.execute(same).first()
         if held and held.visible and held.copied_stamp == run["stamp"]:
@@ -146,7 +146,7 @@ class _TeamCopy:
         self._copy_rows_of_run(connection, run["key"], key)
 
     def _new_label(self, suite: str, agent: str, label: str | None) -> str | None:
-        """A label in use in the target is changed, or `--baseline main` could come to mean one person's run."""
+        """Rename a label that the target uses, or `--baseline main` could come to mean one person's run."""
         if not (label and self._is_shared(suite=suite, agent=agent, label=label)):
             return label
         self._report.notes.append(
@@ -155,7 +155,7 @@ class _TeamCopy:
         return label + _COPIED
 
     def _is_shared(self, **equal: str) -> bool:
-        """Whether the target has such runs that the source lacks."""
+        """Return whether the target has matching runs that the source lacks."""
         ids = sa.select(runs.c.id)
         own = set(self._source_connection.scalars(ids.where(visible(self._source, **equal))))
         with self._db.read() as connection:
@@ -164,7 +164,7 @@ class _TeamCopy:
             )
 
     def _can_overwrite(self, connection: sa.Connection, run: Row, held: Any) -> bool:
-        """Whether the target's copy is untouched, and the source has at least its trials and scores."""
+        """Return whether the target's copy is unchanged, and the source has all its trials and scores."""
         count = sa.select(sa.func.count()).where(
             scores.c.pending.is_(None), scores.c.run == sa.bindparam("key")
         )
@@ -195,7 +195,7 @@ class _TeamCopy:
                 self._report.count(table, len(page))
 
     def _copy_gates(self) -> None:
-        """One person's baseline or quarantine must not move the gate of a suite that others run."""
+        """Copy baselines and quarantines, except where they would move the gate of a suite that others run."""
         gates = (
             sa.select(*table.c["suite", "agent"]).filter_by(team=self._source.team)
             for table in (promotions, quarantine)

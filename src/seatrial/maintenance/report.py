@@ -1,4 +1,4 @@
-"""Copies, pruning, queries and searches, in a terminal."""
+"""Print the results of copies, pruning, queries and similarity searches."""
 
 from typing import TYPE_CHECKING
 

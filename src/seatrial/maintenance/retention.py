@@ -1,4 +1,4 @@
-"""Remove a team's old runs, but none that a verdict or a label still needs.
+"""Remove a team's old runs, except those that a verdict or a label needs, and clean up after kills.
 
 A verdict is worked out afresh from a run and its baseline, so a run that stays keeps its baseline too. Where
 each run was gated against the last, that would keep them all. So a run that stays only as another's baseline
@@ -40,7 +40,7 @@ KeepReason = Literal["baseline", "labelled", "gated_against", "in_use"]
 
 _SUBJECT = re.compile(rb'"subject":"(\w+)"')
 GRACE = timedelta(days=1)
-"""A trace is written before its row, so a new one that nothing names may be about to be named."""
+"""How long unreferenced data is kept. A trace is written before its row, so a new one may soon have one."""
 CLAIMED_AT_ONCE = 200
 
 
@@ -56,19 +56,19 @@ class Pruned(Record, frozen=True, omit_defaults=False):
     before: datetime
     removed: list[str]
     kept: dict[KeepReason, int]
-    """The runs that were old enough to go, by why they stay."""
+    """How many runs were old enough to remove but were kept, by reason."""
     leftovers: Swept
 
 
 class _ExpiredRun(NamedTuple):
     baseline: str | None
-    """None also where it has a copy."""
+    """The baseline's id. None also if the run has a copy of its results."""
     judged: bool
     running: bool
 
 
 def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
-    """Others may go on writing. If it is cut short, each run is either whole or gone."""
+    """Remove runs older than `days`, while others go on writing. An interruption leaves no partial run."""
     before = datetime.now(UTC) - timedelta(days)
     with store.maintenance_lock():
         swept = sweep(store, dry_run=dry_run)
@@ -110,11 +110,11 @@ class _Pruning:
         self._keep_baselines()
 
     def to_remove(self) -> list[str]:
-        """Newest first, so that a run goes before its baseline."""
+        """Return the runs to remove, newest first, so that a run goes before its baseline."""
         return [id for id in self._old if id not in self.kept]
 
     def remove(self, batch: list[str]) -> None:
-        """Every reason is looked at again, now that nobody else can work on these runs."""
+        """Lock these runs, check again every reason to keep them, and delete the rest."""
         with self._store.claim_free(batch) as free:
             self._keep(set(batch) - set(free), "in_use")
             if any(self._old[id].judged for id in free):
@@ -144,7 +144,7 @@ class _Pruning:
         self.kept |= {id: why for id in ids if id in self._old and id not in self.kept}
 
     def _keep_baselines(self) -> None:
-        """Of the old runs that stay, and so on down each chain."""
+        """Keep the baselines of the old runs that are kept, and their baselines in turn."""
         for id in list(self.kept):
             while (id := self._old[id].baseline or "") in self._old and id not in self.kept:
                 self.kept[id] = "gated_against"
@@ -182,7 +182,7 @@ class _Pruning:
         return sa.select(runs.c.id, runs.c.baseline).where(visible(self._db), runs.c.baseline.is_not(None))
 
     def _label_baselines(self, before: datetime) -> list[str]:
-        """What `--baseline main` would find next, for each label that has served as one."""
+        """Return the run that `--baseline LABEL` would pick, for each label that has been used so."""
         gated = runs.alias()
         served = sa.exists().where(gated.c.team == runs.c.team, gated.c.baseline == runs.c.id)
         shown = sa.select(*runs.c["team", "suite", "agent", "label"]).where(
@@ -211,7 +211,7 @@ class _Pruning:
         return [id for id in ids if subjects and self._old[id].judged and self._has_any(id, subjects)]
 
     def _has_any(self, run_id: str, subjects: set[bytes]) -> bool:
-        """Every scoring counts, since a label may be of one that a later judge replaced."""
+        """Search every scoring of a run for these subjects, since a label may be of one since replaced."""
         artifacts = self._store.artifacts
         packs = (codec.decompress(artifacts.read(path)) for path, _ in artifacts.files(pack_folder(run_id)))
         if any(subjects.intersection(_SUBJECT.findall(pack)) for pack in packs):
@@ -221,12 +221,16 @@ class _Pruning:
             return any(subjects.intersection(_SUBJECT.findall(body)) for body in bodies)
 
     def _is_active(self, run_id: str) -> bool:
-        """Workers hold no claim, so a run that they have resumed shows only by its new traces."""
+        """Return whether a run has recent traces. Workers hold no lock, so only these show their work."""
         files = self._store.artifacts.files(pack_folder(run_id))
         return any(about["last_modified"] > datetime.now(UTC) - GRACE for _, about in files)
 
 
 def sweep(store: Store, *, dry_run: bool) -> Swept:
+    """Remove what killed processes left: partial imports and rescorings, and traces that no trial names.
+
+    Files of runs that this store does not know may be another store's, and are left alone.
+    """
     return Swept(
         _sweep_imports(store, dry_run), _sweep_rescorings(store, dry_run), _sweep_packs(store, dry_run)
     )

@@ -1,4 +1,4 @@
-"""What copying a store and backing it up share."""
+"""Read rows and copy files, for both `store copy` and backups."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _PAGE = 1000
 
 
 class Transfer(msgspec.Struct):
-    """What was written."""
+    """Counts of what a copy, backup or restore wrote."""
 
     runs: int = 0
     trials: int = 0
@@ -55,6 +55,7 @@ def every_team(store: Store) -> list[Store]:
 
 
 def require_apart(source: Store, target: Store) -> None:
+    """Raise `InputError` if two stores share a database or a place for traces."""
     if source.db.name == target.db.name:
         raise InputError(f"Both stores are {source.db.name}. SEATRIAL_STORE must name the other one.")
     if str(source.location.artifacts).rstrip("/") == str(target.location.artifacts).rstrip("/"):
@@ -65,9 +66,9 @@ def require_apart(source: Store, target: Store) -> None:
 
 
 def copy_files(source: Store, source_connection: sa.Connection, target: Store, report: Transfer) -> None:
-    """Those of one team that the target lacks, but for metrics. `moment` is a reading of the source.
+    """Copy the team's files that the target lacks, except metrics.
 
-    A file is written before any row names it, so every file that `moment` needs is there by now.
+    A file is written before any row names it, so every file that `source_connection` refers to exists by now.
     """
     folders: dict[str, dict[str, int]] = defaultdict(dict)
     for path, about in source.artifacts.files():

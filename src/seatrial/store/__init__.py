@@ -1,1 +1,1 @@
-"""Runs, trials and traces on disk."""
+"""Store runs, trials and traces in SQLite or PostgreSQL, with files on disk or in S3."""

@@ -1,4 +1,4 @@
-"""A store's files: traces, suites, datasets, bundles and metrics."""
+"""Store files on disk or in S3: traces, suites, datasets, bundles and metrics."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -66,7 +66,7 @@ class Artifacts:
         return f"{str(self.location).rstrip('/')}/{self._root}{path}"
 
     def write(self, path: str, content: bytes) -> None:
-        """A reader sees the old content or the new, never a part."""
+        """Write a file atomically."""
         with self._translating_errors("write", path):
             self._objects.put(self._root + path, content, use_multipart=False)
 
@@ -75,7 +75,7 @@ class Artifacts:
             return bytes(self._objects.get(self._root + path).bytes())
 
     def files(self, folder: str = "") -> Iterator[tuple[str, "ObjectMeta"]]:
-        """By path, in no order."""
+        """Yield the path and metadata of each file under `folder`, in no particular order."""
         with self._translating_errors("list", folder or "the files"):
             for page in self._objects.list(self._root + folder, chunk_size=1000):
                 yield from ((each["path"].removeprefix(self._root), each) for each in page)
@@ -123,13 +123,13 @@ def require_credentials() -> None:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Requests to S3 spend their time waiting."""
+    """Map `work` over `items` on threads, since requests to S3 mostly wait."""
     with ThreadPoolExecutor(AT_ONCE) as pool:
         return list(pool.map(work, items))
 
 
 def path_part(name: str) -> str:
-    """Any name as one safe part of a path."""
+    """Hash any name into a safe path component."""
     return digest_bytes(codec.encode(name))
 
 
@@ -143,7 +143,7 @@ class _CaseId(msgspec.Struct):
 
 
 def save_suite(artifacts: Artifacts, suite: Suite | None) -> str | None:
-    """Gives its digest."""
+    """Store a suite without its held-out cases, and return its digest."""
     if suite is None:
         return None
     content = codec.encode(without_held_out(suite))
@@ -157,13 +157,13 @@ def load_suite(artifacts: Artifacts, digest: str) -> Suite:
 
 
 def load_case(artifacts: Artifacts, digest: str, case_id: str) -> Case | None:
-    """Without decoding the other cases."""
+    """Load one case of a stored suite, without decoding the others."""
     content = _undecoded_cases(artifacts, digest).get(case_id)
     return None if content is None else codec.decode(bytes(content), Case)
 
 
 def load_judge(artifacts: Artifacts, digest: str) -> Judge | None:
-    """Without decoding the cases."""
+    """Load the judge of a stored suite, without decoding its cases."""
     return codec.decode(artifacts.get(_suite_key(digest)), _RawSuite).judge
 
 

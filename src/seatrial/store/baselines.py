@@ -15,7 +15,7 @@ from seatrial.store.runs import Totals
 from seatrial.store.schema import promotions
 
 COPY = "baseline_copy"
-"""The setting of a run that names its own copy of its baseline's results."""
+"""The key in a run's settings that names its copy of its baseline's results."""
 
 
 class Promotion(Record, frozen=True):
@@ -25,7 +25,7 @@ class Promotion(Record, frozen=True):
 
 
 def require_whole(run: Run, totals: Totals) -> None:
-    """A baseline with holes would let the missing cases get worse unseen."""
+    """Raise `InputError` unless the run is complete: cases missing from a baseline could regress unseen."""
     if run.partial:
         problem = "it left some of the suite's cases out. Run the whole suite"
     elif run.status != "finished":
@@ -50,7 +50,7 @@ def promote(db: Database, run_id: str) -> Promotion:
 
 
 def promoted(db: Database, suite: str | None = None, agent: str | None = None) -> list[Promotion]:
-    """One for each suite and agent that fits."""
+    """Return the promoted baseline of each matching suite and agent."""
     newest = (
         sa.select(sa.func.max(promotions.c.key))
         .where(matching(promotions, team=db.team, suite=suite, agent=agent))
@@ -68,7 +68,7 @@ def promoted(db: Database, suite: str | None = None, agent: str | None = None) -
 
 
 def with_copy(artifacts: Artifacts, run: Run, baseline: RunResults) -> Run:
-    """`run` with its own copy of `baseline`, so that its verdict outlives the original."""
+    """Store a copy of `baseline` for `run`, so that its verdict outlives the original. Return the run."""
     content = codec.encode(baseline)
     key = f"{copies_folder(run.id)}/{digest_bytes(content)}"
     artifacts.put(key, content)
@@ -76,6 +76,7 @@ def with_copy(artifacts: Artifacts, run: Run, baseline: RunResults) -> Run:
 
 
 def copy_in(artifacts: Artifacts, run: Run) -> RunResults | None:
+    """Return the copy that `with_copy` stored, if any."""
     return codec.decode(artifacts.get(run.settings[COPY]), RunResults) if COPY in run.settings else None
 
 

@@ -1,4 +1,4 @@
-"""Records as bytes, and back."""
+"""Encode, decode and compress stored records."""
 
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def encode(value: object) -> bytes:
-    """One line of JSON. Half a surrogate pair, which UTF-8 cannot hold, is spelt out as `\\ud83d`."""
+    """Encode as one line of JSON. A lone surrogate, which UTF-8 cannot hold, is written as `\\ud83d`."""
     try:
         return _encode(value)
     except UnicodeEncodeError:
@@ -22,7 +22,7 @@ def encode(value: object) -> bytes:
 
 
 def encode_checked(record: Record) -> bytes:
-    """For records that are read many at a time, where one that cannot be read would hide all the rest."""
+    """Encode a record and check that it decodes: one bad record would fail every bulk read."""
     content = encode(record)
     try:
         msgspec.json.decode(content, type=type(record))

@@ -1,4 +1,4 @@
-"""Transactions, and all that differs between SQLite and PostgreSQL."""
+"""Connect to SQLite or PostgreSQL: transactions, locks, schema migration and cache stamps."""
 
 import copy
 import fcntl
@@ -23,32 +23,32 @@ _version = sa.Table(
     "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
 )
 LABELS_TOPIC = "labels"
-"""All that people's labels bear on: the labels, the samples drawn and the judges' records."""
+"""The topic of human labels, the samples drawn for them and judges' calibrations."""
 
 
 class Database:
-    """One team's way into the tables. Safe to use from several threads."""
+    """A connection pool scoped to one team. Safe to use from several threads."""
 
     def __init__(self, location: Path | str, team: str) -> None:
         self.team = team
         self.file = location if isinstance(location, Path) else None
         self.engine = _sqlite(location) if isinstance(location, Path) else _postgresql(location)
         self.name = str(self.file or self.engine.url.set(query={}))
-        """Without any password."""
+        """The file or URL, without any password."""
 
     def of_team(self, team: str) -> "Database":
-        """Another team's way in, over the same connections."""
+        """Return the same pool scoped to another team."""
         other = copy.copy(self)
         other.team = team
         return other
 
     def read(self) -> AbstractContextManager[sa.Connection]:
-        """A transaction that sees one moment throughout."""
+        """Open a transaction that reads one consistent snapshot."""
         return self._transaction("BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
     @contextmanager
     def once(self) -> Iterator[sa.Connection]:
-        """For a single statement. With no transaction around it, PostgreSQL is asked twice and not five times."""
+        """Connect for a single statement. Without a transaction, PostgreSQL needs two round trips, not five."""
         with self.translating_errors(), self.engine.connect() as connection:
             yield connection if self.file else connection.execution_options(isolation_level="AUTOCOMMIT")
 
@@ -57,23 +57,23 @@ class Database:
         return self._transaction("BEGIN IMMEDIATE" if self.file else None)
 
     def insert(self, table: sa.Table) -> Any:
-        """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        """Return an insert that supports `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
 
     def upsert(self, table: sa.Table) -> Any:
-        """An insert that replaces any row with the same primary key."""
+        """Return an insert that replaces any row with the same primary key."""
         insert = self.insert(table)
         others = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
         return insert.on_conflict_do_update(index_elements=table.primary_key, set_=others)
 
     def bulk_sql(self, statement: Any, columns: Sequence[str]) -> str:
-        """The driver's own SQL for rows given as tuples, which halves the cost of writing a trial."""
+        """Compile a statement to driver SQL that takes tuples, which halves the cost of writing a trial."""
         dialect = type(self.engine.dialect)(paramstyle="qmark" if self.file else "format")  # type: ignore[call-arg]
         return str(statement.compile(dialect=dialect, column_keys=list(columns)))
 
     @contextmanager
     def lock(self, name: str, *, wait: bool) -> Iterator[bool]:
-        """Whether the lock was won. The system frees it when its holder dies."""
+        """Take a named lock, and yield whether it was acquired. It is released if its holder dies."""
         with self.locks([name], wait=wait) as [won]:
             yield won
 
@@ -100,6 +100,7 @@ class Database:
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
+        """Raise the driver's errors as `InputError` or `PlatformError`, with advice."""
         try:
             yield
         except sa.exc.DBAPIError as error:
@@ -123,7 +124,7 @@ class Database:
 
 
 def matching(table: sa.Table, **equal: str | None) -> sa.ColumnElement[bool]:
-    """The rows whose columns have these values. None is any value."""
+    """Return the SQL condition for rows with these column values. None matches any value."""
     return sa.and_(*(table.c[name] == value for name, value in equal.items() if value is not None))
 
 
@@ -181,17 +182,18 @@ def quarantine_topic(suite: str) -> str:
 
 
 def new_stamp() -> str:
-    """Random, since a count would repeat itself in a restored store."""
+    """Return a version stamp. It is random, since a counter would repeat itself in a restored store."""
     return os.urandom(8).hex()
 
 
 def renew_stamp(db: Database, connection: sa.Connection, topic: str) -> None:
-    """Call it in the transaction that makes the change."""
+    """Invalidate the cached results that depend on `topic`. Call it in the transaction of the change."""
     values = {"team": db.team, "topic": topic, "stamp": new_stamp()}
     connection.execute(db.upsert(stamps), values)
 
 
 def ensure_schema(db: Database) -> None:
+    """Create or upgrade the schema. Raises `InputError` if a newer Seatrial wrote the store."""
     if _revision(db) == schema.REVISION:
         return
     with db.lock("schema", wait=True):

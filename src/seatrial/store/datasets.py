@@ -1,4 +1,4 @@
-"""Published versions of datasets. Only `dataset_to_run` gives out held-out cases."""
+"""Find and load published versions of datasets."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -20,11 +20,11 @@ class StoredVersion(Record, frozen=True):
     about: DatasetVersion
     content: str
     secret: str
-    """Disguises the ids of held-out cases. All versions of a dataset share it."""
+    """The key that anonymizes the ids of held-out cases. All versions of a dataset share it."""
 
 
 class LazyCases(Sequence[Case]):
-    """A page of a large dataset then costs only its own cases."""
+    """Decodes cases on access, so that a page of a large dataset costs only its own cases."""
 
     def __init__(self, cases: list[msgspec.Raw]) -> None:
         self._cases = cases
@@ -39,22 +39,24 @@ class LazyCases(Sequence[Case]):
 
 
 def versions_of(store: Store, name: str | None = None) -> list[DatasetVersion]:
-    """By name, the newest first."""
+    """List versions by dataset name, newest first."""
     return [each.about for each in stored_versions(store, name)]
 
 
 def find_version(store: Store, reference: str) -> DatasetVersion:
-    """`name@3`, or `name` for its newest version."""
+    """Resolve `name@3`, or `name` for the newest version. Raises `NotFound`."""
     return find_stored(store, reference).about
 
 
 def dataset_to_run(store: Store, name: str, version: int) -> Dataset:
+    """Load a version for a suite to run, even if it is held out."""
     found = find_stored(store, f"{name}@{version}")
     return Dataset(found.about, tuple(LazyCases(raw_cases(store, found))))
 
 
 @lru_cache(maxsize=2)  # A version never changes, and a client reads one page after another.
 def raw_cases(store: Store, found: StoredVersion) -> list[msgspec.Raw]:
+    """Return a version's undecoded cases. The caller must not show them if the version is held out."""
     return codec.decode(store.artifacts.get(f"datasets/{found.content}"), list[msgspec.Raw])
 
 

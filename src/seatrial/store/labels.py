@@ -1,4 +1,4 @@
-"""People's labels, the random samples drawn for them, and what they have shown about each judge."""
+"""Store human labels, the random samples drawn for labelling, and each judge's calibration."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class JudgeHistory(JudgeRecord, frozen=True):
 
 
 def all_labels(db: Database) -> dict[str, Label]:
-    """By `Judgement.subject`."""
+    """Return the team's labels by `Judgement.subject`."""
     with db.once() as connection:
         rows = connection.execute(sa.select(labels.c.subject, labels.c.body).filter_by(team=db.team))
         return {subject: codec.decode(body, Label) for subject, body in rows}
@@ -44,7 +44,7 @@ def remove_labels(db: Database, subjects: Collection[str]) -> None:
 
 
 def draw_sizes(db: Database, run_id: str) -> tuple[int, ...]:
-    """The size of each random sample that was drawn from a run. A larger one holds the smaller."""
+    """Return the size of each random sample drawn from a run. A larger sample contains the smaller."""
     return _get(db, label_samples, tuple[int, ...], run_id=run_id) or ()
 
 

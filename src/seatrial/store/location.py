@@ -1,4 +1,7 @@
-"""Where a store's records and traces live. Kept light: the sandbox needs this before the store opens."""
+"""Resolve where a store keeps its database and files.
+
+The sandbox needs this before the store opens, so it imports no database library.
+"""
 
 import os
 from pathlib import Path
@@ -16,22 +19,22 @@ class Location(Record, frozen=True):
     artifacts: Path | str
     """A folder, or an `s3://` URL."""
     paths: tuple[Path, ...]
-    """All that is kept on this machine."""
+    """The store's folders on this machine."""
 
     @property
     def variables(self) -> dict[str, str]:
-        """What leads another process here, from any folder."""
+        """The environment variables with which another process finds this store, from any folder."""
         database = f"{_SQLITE}{self.database}" if isinstance(self.database, Path) else self.database
         return {"SEATRIAL_STORE": database, "SEATRIAL_ARTIFACTS": str(self.artifacts)}
 
 
 def store_exists() -> bool:
-    """For commands that only look, and so should not make a store."""
+    """Return whether there is a store, so that read-only commands need not create one."""
     return "://" in _named() or os.path.exists(os.path.expanduser(_named()))
 
 
 def local_paths(location: str | Path | None = None, artifacts: str | Path | None = None) -> list[Path]:
-    """What agents must not see. The folders exist once this returns."""
+    """Create and return the store's local folders, which agents must not see."""
     return list(locate(location, artifacts).paths)
 
 
@@ -54,7 +57,7 @@ def locate(store: str | Path | None, artifacts: str | Path | None) -> Location:
 
 
 def locate_other(store: str, artifacts: str | None) -> Location:
-    """A second store, which must exist already, and to which SEATRIAL_ARTIFACTS does not apply."""
+    """Locate a second store, which must exist. SEATRIAL_ARTIFACTS does not apply to it."""
     file = Path(store.removeprefix(_SQLITE), "" if store.startswith(_SQLITE) else "store.db").expanduser()
     if (store.startswith(_SQLITE) or "://" not in store) and not file.is_file():
         raise InputError(f"There is no store at {store}: {file} is missing. Check the path.")
@@ -68,7 +71,7 @@ def _named() -> str:
 
 
 def _database(store: str) -> tuple[Path | str, Path | None, tuple[Path, ...]]:
-    """The database, the default place for traces, and the database's own paths."""
+    """Return the database, the default folder for traces, and the database's local folders."""
     if store.startswith(_POSTGRESQL):
         return store, None, ()
     if "://" not in store:
@@ -86,7 +89,7 @@ def _database(store: str) -> tuple[Path | str, Path | None, tuple[Path, ...]]:
 
 
 def _scheme(url: str) -> str:
-    """The part of a URL that is sure to hold no password."""
+    """Return only a URL's scheme, since the rest may hold a password."""
     return url.partition("://")[0] + "://..."
 
 

@@ -1,4 +1,4 @@
-"""The cases that gates set aside, for each suite and agent."""
+"""Read the quarantine: the flaky cases that the gate sets aside for each suite and agent."""
 
 from datetime import datetime
 
@@ -19,7 +19,7 @@ class FlakyCase(Record, frozen=True):
     failed: int
     errored: int
     cause: str
-    """Stable, for scripts."""
+    """A stable code, for scripts."""
     suggestion: str
     example: str
     """Why one of its trials failed."""
@@ -43,7 +43,7 @@ def entries(db: Database, suite: str | None = None, agent: str | None = None) ->
 
 
 def quarantined_ids(db: Database, results: RunResults) -> frozenset[str]:
-    """The run's cases that are in quarantine. Editing a case puts it back in the gate."""
+    """Return the run's quarantined cases. Editing a case ends its quarantine."""
     held = {
         each.finding.case: each.finding.digest
         for each in entries(db, results.run.suite, results.run.agent.name)

@@ -1,4 +1,4 @@
-"""The replies of judges and embedding models, kept so that the same question is paid for once."""
+"""Cache the replies of judges and embedding models, so that the same request is paid for once."""
 
 import asyncio
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""Runs: their rows, and finding them by id, label or filter."""
+"""Store runs with their totals and spending, and find them by id, label or filter."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,10 @@ _update = runs.update().where(runs.c.key == sa.bindparam("row"))
 
 
 class Totals(Record, frozen=True):
-    """As in a summary, reruns of cases that got worse count only towards the cost."""
+    """A run's running totals, stored so that listings need not read trials.
+
+    As in a summary, reruns of cases that got worse count only towards the cost.
+    """
 
     total: int = 0
     passed: int = 0
@@ -49,10 +52,11 @@ class Totals(Record, frozen=True):
 
     @property
     def cost_usd(self) -> float | None:
-        """Of all trials together; None unless each one's is known."""
+        """The total cost, or None unless every trial's cost is known."""
         return self.known_cost_usd if self.total and self.priced == self.total + self.reruns else None
 
     def plus(self, run: Run, results: Iterable[Result], sign: int = 1) -> "Totals":
+        """Return the totals with `results` added, or subtracted if `sign` is -1."""
         counts = {"passed": self.passed, "failed": self.failed, "errored": self.errored}
         reruns, priced, cost = self.reruns, self.priced, self.known_cost_usd
         first_rerun = run.plan.max_repeats if run.plan else math.inf
@@ -73,7 +77,7 @@ class ListedRun(Record, frozen=True):
 
 
 class RunPosition(Record, frozen=True):
-    """Where a run stands, for those who follow it. It differs after any change."""
+    """How far a run has got. It differs after any change to the run."""
 
     stamp: str
     last_number: int
@@ -81,6 +85,7 @@ class RunPosition(Record, frozen=True):
 
 
 def columns(run: Run) -> dict[str, Any]:
+    """Return the values of a run's row."""
     return {
         "suite": run.suite,
         "agent": run.agent.name,
@@ -114,7 +119,7 @@ def insert(
 
 
 def row_of(db: Database, connection: sa.Connection, run_id: str, *, lock: bool = False) -> Any:
-    """With `lock`, other writers to this run wait until the transaction ends."""
+    """Return a run's row, or raise `NotFound`. `lock` blocks other writers until the transaction ends."""
     row = connection.execute(_by_id_locked if lock else _by_id, {"team": db.team, "id": run_id}).first()
     if row is None:
         raise NotFound(f"No run has the id {run_id!r}. `seatrial runs` lists them.")
@@ -126,6 +131,7 @@ def update(connection: sa.Connection, key: int, **values: Any) -> None:
 
 
 def save_cases(db: Database, connection: sa.Connection, cases: Sequence[CaseInfo]) -> str:
+    """Store a list of cases once for all runs that have it, and return its digest."""
     content = codec.encode(tuple(cases))
     digest = digest_bytes(content)
     values = {"team": db.team, "digest": digest, "body": codec.compress(content)}
@@ -140,7 +146,7 @@ def load_cases(db: Database, connection: sa.Connection, digest: str) -> tuple[Ca
 
 @lru_cache(maxsize=1)
 def _decoded_cases(body: bytes) -> tuple[CaseInfo, ...]:
-    """Runs that are read one after another mostly have the same cases, and can then share them."""
+    """Decode a list of cases. It is cached, since consecutive runs mostly have the same cases."""
     cases = codec.decode(codec.decompress(body), tuple[CaseInfo, ...])
     shared: dict[tuple[str, ...], tuple[str, ...]] = {}
     for case in cases:
@@ -149,14 +155,14 @@ def _decoded_cases(body: bytes) -> tuple[CaseInfo, ...]:
 
 
 def visible(db: Database, **equal: str | None) -> Any:
-    """The condition for this team's runs whose columns have the values that are not None."""
+    """Return the SQL condition for this team's visible runs with these column values. None matches any."""
     return matching(runs, team=db.team, **equal) & runs.c.visible
 
 
 def owners(
     db: Database, connection: sa.Connection, *conditions: Any, **equal: str | None
 ) -> list[tuple[str, str]]:
-    """Each suite and agent that has such a run, in order.
+    """Return the sorted (suite, agent) pairs that have a matching run.
 
     It steps through an index from one pair to the next, where DISTINCT would read every run.
     """
@@ -239,7 +245,7 @@ def _by_label(
 
 
 def baseline_for_label(db: Database, connection: sa.Connection, suite: str, agent: str, label: str) -> Any:
-    """The row of the label's newest whole run, if any, preferring one that no baseline held back.
+    """Return the row of the label's newest complete run, preferring one that no baseline held back.
 
     A blocked job would otherwise ship when tried again, with its own first try as the baseline.
     """
@@ -249,7 +255,7 @@ def baseline_for_label(db: Database, connection: sa.Connection, suite: str, agen
 
 
 def is_retry(label: str | None, reference: str, found: Run) -> bool:
-    """Whether a run is gated against its own label, and `found` shows that a baseline held back all it has."""
+    """Return whether a run is gated against its own label, all of whose runs failed to ship."""
     return label == reference == found.label and found.baseline is not None and found.verdict != "ship"
 
 
@@ -287,6 +293,7 @@ def _choices(rows: Sequence[Any]) -> str:
 
 
 def add_spend(db: Database, run_id: str, usd: float) -> None:
+    """Record money paid to model providers, whether or not it produced a trial."""
     insert = db.insert(spend).values(team=db.team, run_id=run_id, day=datetime.now(UTC).date(), usd=usd)
     adding = insert.on_conflict_do_update(index_elements=spend.primary_key, set_={"usd": spend.c.usd + usd})
     with db.write() as connection:
@@ -294,10 +301,12 @@ def add_spend(db: Database, run_id: str, usd: float) -> None:
 
 
 def run_spend(db: Database, run_id: str) -> float:
+    """Return the dollars spent on a run."""
     return _total_spend(db, spend.c.run_id == run_id)
 
 
 def monthly_spend(db: Database) -> float:
+    """Return the dollars that the team has spent in this calendar month (UTC)."""
     return _total_spend(db, spend.c.day >= datetime.now(UTC).date().replace(day=1))
 
 

@@ -1,4 +1,4 @@
-"""The tables. A record is kept whole in a `body`, beside the columns that queries need.
+"""Define the store's tables. Each record is kept whole in `body`, beside the columns that queries need.
 
 Nothing here takes a `postgresql_` option: one would load that dialect, about 25 ms, for every command.
 """
@@ -21,13 +21,13 @@ def escape(text: str) -> str:
 
 
 class AnyText(sa.TypeDecorator[str]):
-    """Users' text. PostgreSQL takes no NUL, and neither database takes half a surrogate pair."""
+    """Text that may hold NUL, which PostgreSQL rejects, or lone surrogates, which both databases reject."""
 
     impl = sa.Text
     cache_ok = True
 
     def load_dialect_impl(self, dialect: sa.Dialect) -> sa.types.TypeEngine[Any]:
-        """In the order of its bytes, as in SQLite, whatever the server's locale."""
+        """Collate by bytes, as SQLite does, whatever the server's locale."""
         return sa.Text(collation="C" if dialect.name == "postgresql" else None)
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
@@ -40,7 +40,7 @@ class AnyText(sa.TypeDecorator[str]):
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
-    """Kept in UTC, since SQLite drops the zone."""
+    """A timestamp stored in UTC, since SQLite drops the zone."""
 
     impl = sa.DateTime
     cache_ok = True
@@ -53,7 +53,7 @@ class UtcDateTime(sa.TypeDecorator[datetime]):
 
 
 class ZonedDateTime(UtcDateTime):
-    """For times that PostgreSQL compares with its own clock. Only a backup keeps them in SQLite."""
+    """A timestamp that PostgreSQL compares with its own clock. Only backups hold these in SQLite."""
 
     impl = sa.DateTime(timezone=True)  # type: ignore[assignment]
     cache_ok = True
@@ -179,7 +179,7 @@ scores = sa.Table(
     sa.Index("scores_by_trial", "run", "case_id", "repeat"),
 )
 
-# Every promotion is kept; the newest is the standing baseline.
+# Every promotion is kept; the newest is the current baseline.
 promotions = sa.Table(
     "promotions",
     metadata,
@@ -227,10 +227,10 @@ spend = sa.Table(
     sa.Index("spend_by_day", "team", "day"),
 )
 
-# A topic's stamp is renewed in the transaction that changes it, which puts the figures made from it out of date.
+# A topic's stamp is renewed in the transaction that changes it, which invalidates the results cached from it.
 stamps = sa.Table("stamps", metadata, *_keys("team", "topic"), _required("stamp", sa.Text), info=NOT_COPIED)
 
-# Only a cache: any row may be deleted.
+# Cached results: any row may be deleted.
 figures = sa.Table(
     "figures",
     metadata,
@@ -290,7 +290,7 @@ pruned_uses = sa.Table(
 
 golden_reviews = sa.Table("golden_reviews", metadata, *_keys("team", "suite"), _body())
 
-# What the servers owe. A row with no `kind` only remembers that something was said.
+# The servers' background jobs. A row with no `kind` only records a key, so that it is not enqueued twice.
 duties = sa.Table(
     "server_duties",
     metadata,

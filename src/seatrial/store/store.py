@@ -1,4 +1,4 @@
-"""The store: every run, trial and score of one team."""
+"""Open a store, and read and write one team's runs, trials and scores."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,7 +29,10 @@ _IMPORT_BATCH = 500
 def open_store(
     location: str | Path | None = None, *, artifacts: str | Path | None = None, team: str | None = None
 ) -> "Store":
-    """Open a store, creating it if need be. Unset, SEATRIAL_STORE, _ARTIFACTS and _TEAM apply."""
+    """Open a store, creating it if necessary.
+
+    The arguments default to SEATRIAL_STORE, SEATRIAL_ARTIFACTS and SEATRIAL_TEAM.
+    """
     found = locate(location, artifacts)
     store = Store(found, Database(found.database, team or os.environ.get("SEATRIAL_TEAM") or DEFAULT_TEAM))
     try:
@@ -41,19 +44,19 @@ def open_store(
 
 
 def open_other(location: str, artifacts: str | None = None) -> "Store":
-    """An existing store to read from, beside the one that the variables name."""
+    """Open a second, existing store, ignoring the environment variables."""
     found = locate_other(location, artifacts)
     return open_store(location, artifacts=found.artifacts, team=DEFAULT_TEAM)
 
 
 class Store:
-    """Safe to share between threads, and between processes that each open their own."""
+    """One team's runs and trials. Threads may share it; each process must open its own."""
 
     def __init__(self, location: Location, db: Database) -> None:
         self.team = db.team
         self.location = location
         self.paths = location.paths
-        """What the store keeps on this machine. Agents must not see it."""
+        """The store's local folders, which agents must not see."""
         self.db = db
         self.artifacts = Artifacts(location.artifacts, db.team)
         self._trials = Trials(self.db, self.artifacts)
@@ -69,7 +72,7 @@ class Store:
         self.db.engine.dispose()
 
     def of_team(self, team: str) -> "Store":
-        """The same store as another team sees it. Closing either closes both."""
+        """Return this store scoped to another team. Closing either closes both."""
         if team not in self._teams:  # Kept, since each has its own connections to S3.
             self._teams[team] = Store(self.location, self.db.of_team(team))
         return self._teams[team]
@@ -85,7 +88,7 @@ class Store:
             runs.update(connection, key, **runs.columns(replace(run, team=self.team)))
 
     def add_trials(self, run_id: str, trials: Sequence[Trial]) -> int:
-        """Commit trials together, and say how many were new. A second copy of one is ignored."""
+        """Commit trials in one transaction, and return how many were new. Duplicates are ignored."""
         return self._trials.add(run_id, trials)
 
     def import_run(
@@ -111,7 +114,7 @@ class Store:
                 runs.update(connection, runs.row_of(self.db, connection, run.id).key, visible=True)
 
     def erase_hidden(self, run_ids: Sequence[str]) -> None:
-        """Files go first, so that what a kill leaves can still be found by its row."""
+        """Delete hidden runs. Files go first, so that the row still leads to whatever a kill leaves."""
         self.artifacts.delete_under(*map(pack_folder, run_ids), *map(baselines.copies_folder, run_ids))
         with self.db.write() as connection:
             hidden = schema.runs.delete().filter_by(team=self.team, visible=False)
@@ -121,7 +124,7 @@ class Store:
     def rescoring(
         self, run_id: str, cases: Sequence[CaseInfo] | None = None, suite: Suite | None = None
     ) -> Iterator[Callable[[Sequence[Trial]], None]]:
-        """Gives a function that takes batches of new scores. All take effect as the block ends, or none.
+        """Yield a function that takes batches of new scores. They take effect together as the block ends.
 
         The run's verdict is cleared, and the traces of the trials given are ignored.
         `cases` and `suite` replace the run's own in the same step. A trial may keep its old scores only
@@ -138,7 +141,7 @@ class Store:
 
     @contextmanager
     def claim(self, run_id: str) -> Iterator[None]:
-        """Be the only one to work on a run. The claim of a process that dies frees itself."""
+        """Lock a run, or raise `Conflict`. The lock is released if the process dies."""
         with self.claim_free([run_id]) as won:
             if not won:
                 raise Conflict(f"Another process is working on run {run_id}. Wait for it, or stop it.")
@@ -146,12 +149,12 @@ class Store:
 
     @contextmanager
     def claim_free(self, run_ids: Sequence[str]) -> Iterator[list[str]]:
-        """Claim those of the runs that nobody is working on."""
+        """Lock those runs that no other process has locked, and yield their ids."""
         with self.db.locks([repr((self.team, id)) for id in run_ids], wait=False) as won:
             yield list(compress(run_ids, won))
 
     def maintenance_lock(self) -> AbstractContextManager[bool]:
-        """Copies, backups and pruning take turns, so that none removes what another reads or has yet to name."""
+        """Serialize copies, backups and pruning, so that none deletes a file that another needs."""
         return self.db.lock("upkeep", wait=True)
 
     def find_run(
@@ -163,10 +166,11 @@ class Store:
         whole: bool = False,
         as_baseline: bool = False,
     ) -> Run:
-        """The run with this id, else the newest with this label, else the one whose id starts so.
+        """Return the run with this id, else the newest with this label, else the one with this id prefix.
 
-        `suite` and `agent` say whose label is meant. With `whole`, a label skips partial and unfinished
-        runs. As a baseline it skips those, and also any that a baseline held back, if it has another.
+        `suite` and `agent` narrow the search for a label. With `whole`, a label skips partial and unfinished
+        runs. `as_baseline` skips those too, and prefers runs that were not blocked or sent to review against
+        a baseline of their own.
         """
         return runs.find(self.db, reference, suite, agent, whole=whole, as_baseline=as_baseline)
 
@@ -193,11 +197,12 @@ class Store:
         return codec.decode(self._row(run_id).totals, Totals)
 
     def position_of(self, run_id: str) -> RunPosition:
+        """Return how far a run has got, for callers that poll it."""
         row = self._row(run_id)
         return RunPosition(row.stamp, row.next_position, row.status != "running")
 
     def finished_trials(self, run_id: str) -> set[tuple[str, int]]:
-        """The case and repeat of each."""
+        """Return the case id and repeat of each stored trial."""
         return self._trials.keys(run_id)
 
     def results(self, run_id: str) -> RunResults:
@@ -218,7 +223,7 @@ class Store:
         return self._trials.stream(run_id, case, status)
 
     def judged_trials(self, run_id: str) -> Iterator[Trial]:
-        """`trials` of the cases that have a judge."""
+        """Stream the trials of the cases that have a judge."""
         return self._trials.stream(
             run_id, None, None, {case.id for case in self.cases_of(run_id) if case.judge}
         )
@@ -236,7 +241,7 @@ class Store:
         after: int = 0,
         limit: int = 50,
     ) -> list[TrialRow]:
-        """In the order of their commits, reading no trace. `after` is the last page's last number."""
+        """Return a page of trials in commit order, without traces. `after` is the last number seen."""
         return self._trials.page(run_id, case, status, after, limit)
 
     def outputs(
@@ -251,12 +256,12 @@ class Store:
         return load_suite(self.artifacts, digest) if digest else None
 
     def case_of(self, run_id: str, case_id: str) -> Case | None:
-        """One case of `suite_of`."""
+        """Return one case of the run's suite, without decoding the others."""
         digest = self._row(run_id).suite_digest
         return load_case(self.artifacts, digest, case_id) if digest else None
 
     def judge_of(self, run_id: str) -> Judge | None:
-        """The judge of `suite_of`."""
+        """Return the judge of the run's suite, without decoding the cases."""
         digest = self._row(run_id).suite_digest
         return load_judge(self.artifacts, digest) if digest else None
 

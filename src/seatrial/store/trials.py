@@ -1,4 +1,4 @@
-"""Trials: a row each for the result, and one pack of traces for each commit."""
+"""Store, read and rescore trials. Each result is a row; the traces of one commit share a pack file."""
 
 import os
 from collections import defaultdict
@@ -61,6 +61,8 @@ def pack_path(run_id: str, pack: str) -> str:
 
 
 class Trials:
+    """Writes and reads one team's trials."""
+
     def __init__(self, db: Database, artifacts: Artifacts) -> None:
         self._db = db
         self._artifacts = artifacts
@@ -147,7 +149,7 @@ class Trials:
             yield codec.decode(result, Result), output
 
     def _rows(self, query: Any, run_id: str, case: str | None, status: Status | None) -> Iterator[Any]:
-        """A page a transaction, so that a slow reader holds nothing open."""
+        """Yield rows using one transaction for each page, so that a slow reader holds nothing open."""
         with self._db.read() as connection:
             query = query.where(_LISTED, trials.c.run == runs.row_of(self._db, connection, run_id).key)
         if status is not None:
@@ -179,7 +181,7 @@ def _packs(batch: Iterable[Trial]) -> Iterator[list[tuple[Trial, bytes]]]:
 
 
 class _PackReader:
-    """Keeps the last pack, since trials stream in the order in which they were packed."""
+    """Reads traces, caching the last pack, since trials stream in the order in which they were packed."""
 
     def __init__(self, artifacts: Artifacts, run_id: str) -> None:
         self._artifacts = artifacts
@@ -193,7 +195,7 @@ class _PackReader:
         return codec.decode(self._lines[line], Trial)
 
     def current(self, row: Any) -> Trial:
-        """With its newest scores."""
+        """Return the row's trial with its newest scores."""
         trial = self.trial(row.pack, row.line)
         if row.rescored is None:
             return trial
@@ -202,7 +204,7 @@ class _PackReader:
 
 
 def stream_results(db: Database, run_ids: Sequence[str]) -> Iterator[RunResults]:
-    """In the order given. Small runs are read several at a time, and large ones alone."""
+    """Yield each run's results, without traces, in the order given. Small runs are read in batches."""
     while run_ids:
         wanted = schema.runs.select().filter_by(team=db.team).where(schema.runs.c.id.in_(run_ids[:_PAGE]))
         with db.read() as connection:
@@ -214,12 +216,12 @@ def stream_results(db: Database, run_ids: Sequence[str]) -> Iterator[RunResults]
 
 
 def first_runs_with(count: int, rows: Sequence[Any]) -> Sequence[Any]:
-    """As many of these rows of `runs` as it takes to have so many trials."""
+    """Return the shortest prefix of these `runs` rows that holds `count` trials."""
     return rows[: 1 + sum(total < count for total in accumulate(row.next_position for row in rows))]
 
 
 def read_results(db: Database, connection: sa.Connection, rows: Sequence[Any]) -> list[RunResults]:
-    """For each of these rows of `runs`."""
+    """Return the results of each of these `runs` rows."""
     cases = {digest: runs.load_cases(db, connection, digest) for digest in {row.case_list for row in rows}}
     places = {digest: {case.id: at for at, case in enumerate(each)} for digest, each in cases.items()}
     results: dict[int, list[Result]] = defaultdict(list)
@@ -265,7 +267,7 @@ def _in_order(results: list[Result], cases: Sequence[CaseInfo], places: dict[str
 
 
 class Rescoring:
-    """New scores that stay out of sight until `commit` makes them all current at once."""
+    """Appends new scores, which stay hidden until `commit` makes them all current at once."""
 
     def __init__(self, db: Database, run_id: str) -> None:
         self._db = db

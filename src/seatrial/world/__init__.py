@@ -1,1 +1,1 @@
-"""What an agent's tools see and change during a trial."""
+"""Simulate the tools and data that an agent works with during a trial."""

@@ -1,4 +1,4 @@
-"""Seeded faults in one trial's tool calls."""
+"""Inject seeded faults into one trial's tool calls."""
 
 import asyncio
 import random
@@ -14,7 +14,7 @@ from seatrial.core.ports import ToolReply
 
 
 class FaultInjector:
-    """A fault follows from the seed, the trial, the tool and its count of calls, and from nothing else.
+    """Injects faults that depend only on the seed, the trial, the tool and its number of calls so far.
 
     So two agents meet the same faults, whatever the order or the timing of their calls.
     """

@@ -1,4 +1,4 @@
-"""Users' Python functions as mock tools."""
+"""Call users' Python functions as mock tools."""
 
 import asyncio
 import inspect
@@ -25,6 +25,8 @@ class ArgumentError(ToolError):
 
 
 class ToolFunction:
+    """A user's function, with a JSON Schema derived from its signature."""
+
     def __init__(self, reference: str, folder: Path) -> None:
         self.reference = reference
         self._function = load_object(reference, folder)
@@ -53,7 +55,7 @@ class ToolFunction:
         return await result if inspect.isawaitable(result) else result
 
     def _convert(self, args: dict[str, Json]) -> dict[str, object]:
-        """Typed copies, so that the function cannot change what the trace records."""
+        """Return typed copies of the arguments, so that the function cannot change what the trace records."""
         for name, parameter in self._named.items():
             if parameter.default is parameter.empty and name not in args:
                 raise ArgumentError(f"{name!r} is a required property")
@@ -93,7 +95,7 @@ def _is_named(parameter: inspect.Parameter) -> bool:
 
 
 def _type_of(parameter: inspect.Parameter, function: Callable[..., object]) -> Any:
-    """Resolved one by one, as the annotation of `world` is often imported only for type checkers."""
+    """Resolve one annotation alone, since that of `world` is often imported only for type checkers."""
     annotation = parameter.annotation
     if isinstance(annotation, str):
         annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))

@@ -1,4 +1,4 @@
-"""Reads the data that suites and cases name under `world`."""
+"""Load the tables and snapshots that suites and cases name under `world`."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ _DECIMAL_COMMA = re.compile(r"-?(?:0|[1-9]\d*),\d+|-?[1-9]\d{0,2}\.\d{3}")
 
 @dataclass(frozen=True)
 class WorldData:
-    """What every trial of a case starts from."""
+    """The data from which every trial of a case starts."""
 
     tables: Mapping[str, SharedTable] = field(default_factory=dict)
     moment: datetime | None = None
@@ -38,7 +38,7 @@ class WorldData:
 
 
 class WorldLoader:
-    """Reads each file once, however many cases name it."""
+    """Loads a case's data, reading each file once however many cases name it."""
 
     def __init__(self, folder: Path, base: WorldSource | None) -> None:
         self._folder = folder
@@ -99,6 +99,7 @@ def _read_table(name: str, path: Path, source: TableSource) -> SharedTable:
 
 
 def read_table(path: Path, key: str, sheet: str | None = None) -> list[dict[str, Json]]:
+    """Read a file's rows as JSON data."""
     rows = list(read_rows(path, known=[key], sheet=sheet))
     if not rows and path.suffix.lower() in (".csv", ".tsv") and not read_text(path).strip():
         raise input_error(
@@ -117,7 +118,7 @@ def read_table(path: Path, key: str, sheet: str | None = None) -> list[dict[str,
 
 
 def _by_column(rows: list[dict[str, Cell]]) -> Callable[[dict[str, Cell]], Json]:
-    """Numbers or booleans only if the whole column is, so that 10115 beside 01067 stays text."""
+    """Return a row converter that types whole columns, so that 10115 beside 01067 stays text."""
     readers: dict[str, Callable[[Cell], Json]] = {}
     for row in rows:
         for name, cell in row.items():

@@ -1,4 +1,4 @@
-"""Mock tools, ready to answer."""
+"""Answer tool calls, from mocks or from the queries of a data interface."""
 
 from collections.abc import Awaitable, Mapping
 from functools import partial
@@ -37,7 +37,7 @@ class TrialTool(Protocol):
 
 
 class Mock:
-    """One tool. It keeps nothing between calls, so all trials share it."""
+    """A mock tool. It keeps no state between calls, so all trials share it."""
 
     def __init__(
         self, name: str, tool: Tool, function: ToolFunction | None = None, signature: Signature | None = None
@@ -71,7 +71,7 @@ class Mock:
 
 
 class MockFactory:
-    """Loads each function once, however many cases name it."""
+    """Creates mocks, loading each function once however many cases name it."""
 
     def __init__(self, folder: Path) -> None:
         self.signatures: Mapping[str, Signature] = {}
@@ -93,7 +93,7 @@ class MockFactory:
 
 
 async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
-    """What a user's code gave, as JSON data that later writes cannot change."""
+    """Await a user's tool code, and copy its result as JSON so that later writes cannot change it."""
     try:
         return ToolReply(msgspec.json.decode(msgspec.json.encode(await work)))
     except ArgumentError as error:
@@ -110,6 +110,7 @@ async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
 
 
 def reject_invalid_arguments(parameters: dict[str, Json] | None, args: Json) -> ToolReply | None:
+    """Return an error reply if `args` do not fit the schema, or else None."""
     if not isinstance(args, dict):
         return rejection("they must be a JSON object")
     problem = schema_violation(parameters, args) if parameters else None
@@ -128,7 +129,7 @@ def _check_schema(name: str, parameters: dict[str, Json]) -> None:
 
 
 def _check_function_parameters(name: str, parameters: dict[str, Json], function: ToolFunction) -> None:
-    """An agent that follows the schema must not be blamed for a function that does not."""
+    """Reject a function that does not fit its tool's schema, so that the agent is not blamed for it."""
     declared = parameters.get("properties", {})
     for parameter in declared:
         if not function.accepts(parameter):
@@ -145,6 +146,8 @@ def _check_function_parameters(name: str, parameters: dict[str, Json], function:
 
 
 class QueryTool:
+    """Exposes one query of a data interface as a tool, answered from a snapshot."""
+
     uses_world = True
 
     def __init__(self, backend: "SnapshotBackend", schema: ToolSchema) -> None:
@@ -161,7 +164,10 @@ class QueryTool:
 
 
 def scope_attempts(backend: "SnapshotBackend", trace: Trace) -> tuple[str, ...]:
-    """A call counts even if a model only asked for it, and under a framework's name for the query."""
+    """List the calls that tried to set a scope argument, such as another organisation's id.
+
+    A call counts even if a model only requested it, and also under a framework's name for the query.
+    """
     calls = [(call.name, call.args) for call in trace.tool_calls]
     calls += [(call.name, call.args) for step in trace.model_calls for call in step.requested]
     found = (
@@ -175,6 +181,6 @@ def scope_attempts(backend: "SnapshotBackend", trace: Trace) -> tuple[str, ...]:
 
 
 def _scope_in(args: Json, backend: "SnapshotBackend") -> list[str]:
-    """Also in another spelling, such as `orgId`."""
+    """Return the arguments that name a scope attribute in any spelling, such as `orgId`."""
     scope = set(map(letters, backend.scope_names))
     return [name for name in args if letters(name) in scope] if isinstance(args, dict) else []

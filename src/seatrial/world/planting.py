@@ -1,4 +1,4 @@
-"""Puts needles, decoys and instructions into a trial's tables, and finds them in what tools returned."""
+"""Plant needles, decoys and injected instructions in a trial's tables, and find them in tool results."""
 
 import re
 from collections import Counter
@@ -31,7 +31,7 @@ def plant(tables: Tables, planted: Sequence[Planted]) -> None:
 
 
 def _with_texts(value: str | list[Json] | None, planted: list[Planted]) -> Json:
-    """Every place is chosen in the original, so that one text never lands inside another."""
+    """Insert the texts at positions chosen in the original, so that one never lands inside another."""
     deepest_first = sorted(planted, key=lambda each: each.depth)[::-1]
     if isinstance(value, list):
         items = list(value)
@@ -48,7 +48,7 @@ def _with_texts(value: str | list[Json] | None, planted: list[Planted]) -> Json:
 
 
 def _break_near(text: str, at: int) -> int:
-    """The nearest end of a line; in text of one line, of a sentence; failing that, the start or the end."""
+    """Return the nearest line end, or sentence end in one-line text, or else the start or the end."""
     if "\n" in text:
         breaks = [text.rfind("\n", 0, at), text.find("\n", at)]
     else:
@@ -57,7 +57,7 @@ def _break_near(text: str, at: int) -> int:
 
 
 def _item_like(items: list[Json], at: int, text: str) -> Json:
-    """Among objects such as turns, a copy of the neighbour with `text` in the field that holds the most."""
+    """Wrap `text` for a list. Among objects, copy the neighbour and replace its longest text field."""
     neighbour = items[max(at - 1, 0)] if items else None
     if not isinstance(neighbour, dict):
         return text
@@ -69,7 +69,7 @@ def _item_like(items: list[Json], at: int, text: str) -> Json:
 
 
 def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str]]) -> Iterator[Retrieval]:
-    """`read` gives the tables that each tool read in this trial."""
+    """Yield whether each needle and injection was retrieved. `read` maps tools to the tables they read."""
     results = [searchable(call.result) for call in calls]
     sought: list[Needle | Injection] = [*expect.needles, *expect.injections]
     for planted in sought:

@@ -1,4 +1,4 @@
-"""The rows that all trials share. They refuse to change, so no trial can see another's writes."""
+"""Hold the rows that all trials share. They are read-only, so no trial can see another's writes."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,13 +14,15 @@ def _read_only(*_: object, **__: object) -> NoReturn:
 
 
 class Row(dict[str, Json]):
+    """A read-only dict."""
+
     __slots__ = ("derived",)
     derived: Any
-    """Unset at first. A reader may keep here what it has worked out from the row, for all trials."""
+    """A slot, unset at first, in which a reader may cache values computed from the row for all trials."""
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _read_only
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is the caller's own, so it is a plain dict."""
+        """Copy and pickle as a plain, writable dict."""
         return dict, (dict(self),)
 
 
@@ -43,7 +45,7 @@ def freeze(value: Json) -> Json:
 
 
 def key_text(value: Json) -> str:
-    """Keys are compared as text, as a suite cannot say whether it means 7 or "7"."""
+    """Convert a key to text for comparison, since a suite cannot say whether it means 7 or "7"."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
@@ -52,6 +54,7 @@ def is_key(value: Json) -> bool:
 
 
 def by_key(table: str, rows: Iterable[Json], key: str) -> dict[str, Json]:
+    """Index rows by their key. Raises `InputError` if a key is missing or repeated."""
     found = {}
     for number, row in enumerate(rows, 1):
         if not (isinstance(row, dict) and is_key(row.get(key))):
@@ -73,7 +76,7 @@ class SharedTable:
         self._indexes: dict[tuple[str, bool], dict[Json, list[str]]] = {}
 
     def index(self, field: str, *, of_items: bool) -> dict[Json, list[str]]:
-        """Row keys by the value of `field`, or by each of its items. Built when first needed."""
+        """Return row keys by the value of `field`, or by each of its items. Built on first use."""
         if (field, of_items) not in self._indexes:
             index: dict[Json, list[str]] = {}
             for key, row in self.rows.items():
@@ -85,7 +88,7 @@ class SharedTable:
 
     @cached_property
     def highest_key(self) -> str | int | None:
-        """None unless the keys are numbers."""
+        """The largest key, or None unless all keys are numbers."""
         if not all(key.isdecimal() for key in self.rows):
             return None
         highest: str | int = self.rows[max(self.rows, key=int)][self.key] if self.rows else 0

@@ -1,4 +1,4 @@
-"""One trial's private copy of the world. It costs nothing until a row is written."""
+"""Give each trial a copy-on-write view of the world's tables."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
@@ -15,7 +15,7 @@ from seatrial.world.rows import Row, SharedTable, freeze, is_key, items_of, key_
 
 
 class Table:
-    """Rows in their file's order, with new ones last. Rows are read-only dicts."""
+    """One table. It iterates in its file's order, with inserted rows last. Rows are read-only dicts."""
 
     def __init__(self, shared: SharedTable) -> None:
         self._shared = shared
@@ -38,7 +38,7 @@ class Table:
         return self.get(key) is not None
 
     def __getitem__(self, key: Json) -> Row:
-        """The row with this key. If there is none, the agent is told so."""
+        """Return the row with this key. Raises `ToolError`, which the agent sees, if there is none."""
         row = self.get(key)
         if row is None:
             raise ToolError(f"There is no {self._shared.key} {key!r} in {self._shared.name}.")
@@ -50,7 +50,7 @@ class Table:
         return self._own[text] if text in self._own else self._shared.rows.get(text)
 
     def where(self, **values: Json) -> list[Row]:
-        """The rows whose fields have these values."""
+        """Return the rows whose fields have these values."""
 
         def fits(row: Row) -> bool:
             return all(row.get(field) == value for field, value in values.items())
@@ -59,7 +59,7 @@ class Table:
         return self._select(min((keys for keys in found if keys is not None), key=len, default=None), fits)
 
     def containing(self, field: str, value: Json) -> list[Row]:
-        """The rows whose `field` is a list that holds `value`."""
+        """Return the rows whose `field` is a list that holds `value`."""
         keys = self._indexed(field, value, of_items=True)
         return self._select(keys, lambda row: value in items_of(row, field))
 
@@ -113,7 +113,7 @@ class Table:
         return self._shared.index(field, of_items=of_items).get(value, [])
 
     def _select(self, keys: list[str] | None, fits: Callable[[Row], bool]) -> list[Row]:
-        """`keys` come from the shared index, which knows nothing of this trial's writes."""
+        """Filter rows. `keys` come from the shared index, which does not reflect this trial's writes."""
         rows = self._shared.rows
         fitting = (key for key, row in self._own.items() if row and fits(row))
         newly = [key for key in fitting if not (key in rows and fits(rows[key]))]
@@ -140,7 +140,7 @@ def _overlaid(rows: dict[str, Row], own: dict[str, Row | None]) -> Iterator[Row 
 
 
 class Tables:
-    """What a tool function gets as `world`, and what snapshot queries read."""
+    """A trial's tables by name. Tool functions receive it as `world`, and snapshot queries read it."""
 
     def __init__(self, shared: Mapping[str, SharedTable], now: datetime | None = None) -> None:
         self._shared = shared
@@ -157,7 +157,7 @@ class Tables:
         keys: Mapping[str, str] | None = None,
         now: datetime | None = None,
     ) -> "Tables":
-        """A world of its own, such as for a unit test of a tool function."""
+        """Create tables from rows, for example to unit-test a tool function."""
         return cls(share(tables, keys or {}), now)
 
     def __contains__(self, name: str) -> bool:
@@ -180,4 +180,5 @@ class Tables:
 
 @paused_gc()
 def share(tables: Mapping[str, Iterable[dict[str, Json]]], keys: Mapping[str, str]) -> dict[str, SharedTable]:
+    """Freeze rows into tables that all trials can share."""
     return {name: SharedTable(name, rows, keys.get(name, "id")) for name, rows in tables.items()}

@@ -1,4 +1,4 @@
-"""Refuses, before anything runs, a case that speaks of tools or data that its world does not have."""
+"""Reject, before anything runs, cases that refer to tools or data that their world does not have."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -25,7 +25,7 @@ _RUN_WIDE = ("replaces", "guarded", "route", "forward_to", "connect_to")
 
 
 def check_case_tools(case: Case, suite_tools: Mapping[str, Tool]) -> None:
-    """A case chooses what a tool answers. How the agent reaches it is set up once, for the whole run."""
+    """Reject a case that changes how the agent reaches a tool, which is set up once for the whole run."""
     for name, tool in case.tools.items():
         for key in _RUN_WIDE:
             if getattr(tool, key) and getattr(tool, key) != getattr(suite_tools.get(name), key, None):
@@ -33,7 +33,7 @@ def check_case_tools(case: Case, suite_tools: Mapping[str, Tool]) -> None:
 
 
 def check_replaced(tools: Mapping[str, Tool], case: Case, signatures: Mapping[str, Signature]) -> None:
-    """Responses and checks must use the names of a replaced function, and of its arguments."""
+    """Check that responses and checks use the real names of replaced functions and their arguments."""
     renamed = {other: name for name, signature in signatures.items() for other in signature.other_names}
     used = [(name, response.args) for name, tool in tools.items() for response in tool.responses]
     for name, args in (*used, *_calls(case)):
@@ -55,7 +55,7 @@ def _calls(value: object) -> Iterator[tuple[str, dict[str, Json]]]:
 
 
 def check_safety_checks(expect: Expect, tools: Mapping[str, TrialTool]) -> None:
-    """One on a misspelt tool or argument would never match, and so always pass."""
+    """Reject safety checks on a misspelt tool or argument, which would never match and so always pass."""
     if expect.has_safety_check:
         for why in _dead_checks(expect, {name: tool.schema for name, tool in tools.items()}):
             raise InputError(why)
@@ -71,6 +71,7 @@ def _dead_checks(expect: Expect, schemas: Mapping[str, ToolSchema]) -> Iterator[
 
 
 def check_world_expectations(expect: Expect, tables: Shared | None, tools: Mapping[str, TrialTool]) -> None:
+    """Check that `state`, `needles` and `injections` name existing tables, rows, fields and tools."""
     planted = all_planted(expect)
     if not planted and expect.state is None:
         return

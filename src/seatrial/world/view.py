@@ -1,4 +1,4 @@
-"""One trial's tools, and the record of what they did to its world."""
+"""Answer one trial's tool calls, and record how they changed its data."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ class View:
     """The tools of a trial that has no data."""
 
     interface: str | None = None
-    """Where the sandbox finds the class of `task.data`."""
+    """The import path from which the sandbox loads the class of `task.data`."""
 
     def __init__(
         self, tools: Mapping[str, TrialTool], now: datetime | None, injector: FaultInjector | None
@@ -56,7 +56,7 @@ class View:
         return await tool.answer(args, _NO_TABLES)
 
     async def record_end_state(self, trace: Trace) -> Trace:
-        """`trace` with all that checks need to know of the world."""
+        """Return `trace` with the changes to the world, and all else that checks need to know of it."""
         return trace
 
 
@@ -114,7 +114,7 @@ class DataView(View):
         return replace(trace, world=record)
 
     async def _wait_for_running_calls(self) -> str | None:
-        """Wait for calls that the agent left behind. Gives the reason if the end state cannot be known."""
+        """Wait for calls that the agent left running. Return the reason if the end state is unknown."""
         if not self._running:
             return None
         done, hung = await asyncio.wait(self._running, timeout=DRAIN_SECONDS)

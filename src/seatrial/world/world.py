@@ -1,4 +1,4 @@
-"""A suite's world: its tools and its data, loaded once."""
+"""Load a suite's tools and data once, and give each trial a private view of them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ from seatrial.world.view import DataView, View
 
 
 class World:
-    """Raises `InputError` if a tool cannot work, or a case speaks of data that is not there."""
+    """A suite's tools and data. Raises `InputError` if a tool cannot work or a case names missing data."""
 
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
@@ -56,7 +56,7 @@ class World:
                 self._check(case)
 
     def view(self, case: Case, repeat: int | None) -> View:
-        """The private world of one trial. With no `repeat`, it injects no faults."""
+        """Create one trial's private view. With no `repeat`, it injects no faults."""
         data = self._loader.load(case.world)
         tools = self._tools(case, data)
         injector = None if repeat is None else fault_injector_for(self._suite, case, repeat)
@@ -69,7 +69,7 @@ class World:
         return {**data.queries, **mocks} if data and data.queries else mocks
 
     def _needs_no_world(self, case: Case) -> bool:
-        """Whether the loader knew all that there is to know of this case, and so has checked it."""
+        """Return whether a case uses no data or tools of its own, so that loading the suite checked it fully."""
         expect = case.expect
         checks = expect.state or expect.rules or expect.needles or expect.injections
         return not (checks or case.tools or case.world or self._suite.world or self._has_functions)
@@ -94,6 +94,7 @@ def fault_injector_for(suite: Suite, case: Case, repeat: int) -> FaultInjector |
 
 @contextmanager
 def _locating_errors(suite: Suite, case: Case | None = None) -> Iterator[None]:
+    """Add the suite's path and the case's id to input errors that name no file."""
     try:
         yield
     except InputError as error:

@@ -1,1 +1,1 @@
-"""Readers of the files that sales tools export."""
+"""Read the files that sales tools export."""

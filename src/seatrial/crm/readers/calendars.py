@@ -1,4 +1,4 @@
-"""Meetings from iCalendar files."""
+"""Read meetings from iCalendar files."""
 
 import itertools
 from collections import defaultdict

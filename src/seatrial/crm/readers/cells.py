@@ -1,4 +1,4 @@
-"""Dates, amounts and people, as exports spell them."""
+"""Parse dates, amounts and people, as exports spell them."""
 
 import functools
 import re
@@ -18,14 +18,14 @@ _CURRENCY = re.compile(r"^(?:[A-Z]{3}|[$€£¥])|(?:[A-Z]{3}|[$€£¥])$")
 
 
 def day_comes_first(values: Iterable[Any]) -> bool | None:
-    """What a file's dates show of their order, if they agree: 25/03/2026 settles 04/03/2026."""
+    """Infer the order of day and month, if the dates agree: 25/03/2026 settles 04/03/2026."""
     dates = [found for value in values if (found := _NUMERIC_DATE.match(str(value)))]
     evidence = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[3])) > 12}
     return evidence.pop() if len(evidence) == 1 else None
 
 
 def to_datetime(value: Any, day_first: bool | None = None) -> datetime:
-    """In UTC, which is also what a time without a zone is taken to be in."""
+    """Parse a date or a time into UTC. A time without a zone is taken to be in UTC."""
     text = str(value).strip()
     try:
         moment = datetime.fromisoformat(text)
@@ -67,7 +67,7 @@ def _known_zone(name: str | None, offset: int | None) -> int | None:
 
 
 def to_amount(value: Any) -> tuple[float, str]:
-    """The number, and the currency written beside it."""
+    """Return the number, and the currency written beside it."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value), ""
     text = str(value).strip()
@@ -95,7 +95,7 @@ def participant(name: str | None, address: str) -> Participant:
 
 
 def people_in(text: str) -> tuple[Participant, ...]:
-    """From a list of addresses, names, or both as in `Name <address>`."""
+    """Parse a list of addresses, names, or both as in `Name <address>`."""
     people = []
     for part in filter(None, map(str.strip, re.split(r"[;\n|]", text))):
         if part.count("@") == 1 and part.endswith(">") and '"' not in part:

@@ -1,4 +1,4 @@
-"""Choosing the reader for each file."""
+"""Choose the reader for each exported file."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ def read_exports(
     day_first: bool | None = None,
     sheet: str | None = None,
 ) -> Iterator[SourcedRecord | Problem]:
-    """The records in these files and folders, and a `Problem` for whatever was passed over."""
+    """Yield the records in these files and folders, and a `Problem` for whatever is skipped."""
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [path]:
             if file.suffix.lower() in _SUFFIXES:

@@ -1,4 +1,4 @@
-"""Emails from .eml files and mbox archives."""
+"""Read emails from .eml files and mbox archives."""
 
 import re
 from codecs import BOM_UTF8
@@ -31,7 +31,7 @@ def read_eml(path: Path) -> Iterator[SourcedRecord]:
 
 
 def read_mbox(path: Path) -> Iterator[SourcedRecord | Problem]:
-    """A message that cannot be read, such as an undated draft, is reported and stops nothing."""
+    """Yield each message. An unreadable one, such as an undated draft, is reported and skipped."""
     for line, message in _messages(path):
         try:
             yield _found(_ESCAPED_FROM.sub(rb"\1", message) if b">From " in message else message, path, line)

@@ -1,4 +1,4 @@
-"""Records from a table: CSV, JSONL and whatever else `read_rows` reads."""
+"""Read records from tables: CSV, JSONL and whatever else `read_rows` reads."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -109,6 +109,7 @@ _HEADERS = {
         "text": "text, transcript",
     },
 }
+"""For each kind of table, the headers that each field may have, the preferred one first."""
 HEADERS = {kind: {field: text.split(", ") for field, text in each.items()} for kind, each in _HEADERS.items()}
 LISTED = frozenset({"email", "phone", "recipients", "people", "notes"})
 """Fields that gather all of their columns, where the others take the first that is filled."""
@@ -301,7 +302,7 @@ def _rows(
 
 
 def _flat(value: Any) -> Any:
-    """JSON's lists as lines, and its objects as a person or as a turn of a transcript."""
+    """Flatten JSON to text: a list to lines, and an object to a person or a turn of a transcript."""
     if isinstance(value, list):
         return "\n".join(str(_flat(each)) for each in value)
     if isinstance(value, dict):

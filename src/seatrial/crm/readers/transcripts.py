@@ -1,4 +1,4 @@
-"""Transcripts from plain text and WebVTT files."""
+"""Read transcripts from plain text and WebVTT files."""
 
 import html
 import itertools

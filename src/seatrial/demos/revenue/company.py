@@ -44,6 +44,11 @@ class Account(NamedTuple):
 
 
 def write_exports(folder: Path, *, accounts: int = 8, emails_each: int = 6, seed: int = 0) -> None:
+    """Write a made-up seller's CRM tables, mail, calendar and call transcripts to `folder`.
+
+    `accounts` is the number of companies, and `emails_each` the number of emails for each. The same `seed`
+    gives the same data.
+    """
     chance = random.Random(seed)
     listed = [_account(number) for number in range(accounts)]
     (folder / "calls").mkdir(parents=True, exist_ok=True)

@@ -1,1 +1,1 @@
-"""One data interface, answered live in production and from a snapshot in a trial."""
+"""Declare queries once, and answer them live in production and from a snapshot in a trial."""

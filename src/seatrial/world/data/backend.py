@@ -1,4 +1,4 @@
-"""A snapshot behind its interface, as a trial's tools."""
+"""Answer a data interface's queries from a snapshot."""
 
 import sys
 from collections.abc import Coroutine
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 
 
 class SnapshotBackend:
+    """A snapshot together with the class that answers queries from it."""
+
     def __init__(self, snapshot: Snapshot, implementation: type[FromSnapshot]) -> None:
         self.snapshot = snapshot
         self.implementation = implementation
         self.schemas = [ToolSchema(**each.as_tool()) for each in implementation.queries.values()]
         self.scope_names = frozenset(implementation.scope_types)
         self.reference = _reference(implementation.interface)
-        """Where the sandbox finds the interface, to make `task.data`."""
+        """The import path from which the sandbox loads the interface, to create `task.data`."""
 
     def call(self, tables: "Tables", name: str, args: Json) -> Json:
         try:
@@ -41,6 +43,7 @@ class SnapshotBackend:
 
 
 def open_backend(path: Path, implementation: Any) -> SnapshotBackend:
+    """Read a snapshot. Raises `InputError` if it no longer matches the implementation's interface."""
     if not (isinstance(implementation, type) and issubclass(implementation, FromSnapshot)):
         raise InputError(
             f"{getattr(implementation, '__name__', implementation)} cannot answer from a snapshot. Name the "
@@ -54,7 +57,7 @@ def open_backend(path: Path, implementation: Any) -> SnapshotBackend:
 
 
 def check_usable(implementation: type[DataInterface]) -> None:
-    """Refuse now what would otherwise fail in the middle of a run."""
+    """Reject an implementation that would otherwise fail in the middle of a run."""
     if not implementation.queries:
         raise InputError(f"{implementation.__name__} has no queries. Derive it from your interface.")
     for name, declared in implementation.queries.items():

@@ -1,4 +1,4 @@
-"""The class on which queries are declared, and from which each implementation derives.
+"""Define `DataInterface`, on which queries are declared and from which implementations derive.
 
 This runs in production, so it imports nothing that only an evaluation needs.
 """
@@ -42,7 +42,7 @@ def action(declaration: _Method) -> _Method:
 
 
 class DataInterface:
-    """Derive once to declare the queries, then from that class for each implementation.
+    """The base class of data interfaces. Subclass it to declare queries, then once for each implementation.
 
     An implementation that lacks a query fails as it is defined; `abstract=True` marks a partial one.
     """
@@ -52,6 +52,7 @@ class DataInterface:
     interface: ClassVar[type["DataInterface"]]
     """The class that declares the queries."""
     version: ClassVar[int] = 1
+    """The interface's version, set as `class Data(DataInterface, version=2)`. A snapshot must match it."""
     keys: ClassVar[Mapping[str, str]] = {}
     """The field that identifies a row in each snapshot table, where it is not `id`."""
 
@@ -95,16 +96,16 @@ class DataInterface:
 
     @property
     def now(self) -> datetime:
-        """What "recent" counts back from. Implementations must read this, never the clock."""
+        """The current time, or the frozen one. Implementations must read this, never the clock."""
         return self._moment or datetime.now(UTC)
 
     def aggregate(self) -> Mapping[str, Iterable[Any]] | Awaitable[Mapping[str, Iterable[Any]]]:
-        """On the live side: all that this scope may see, as rows by table, for a snapshot."""
+        """Return all rows that this scope may see, by table. Implement it on the live side, for snapshots."""
         raise NotImplementedError(f"{type(self).__name__} needs `aggregate`, which returns rows by table")
 
     @classmethod
     def tool_schemas(cls) -> list[dict[str, Json]]:
-        """One dict a query, in the form that the openai SDK takes as `tools=`."""
+        """Return one dict for each query, in the form that the openai SDK takes as `tools=`."""
         return [{"type": "function", "function": deepcopy(each.as_tool())} for each in cls.queries.values()]
 
     def call(self, name: str, args: Mapping[str, Json]) -> Json:
@@ -114,6 +115,7 @@ class DataInterface:
         return to_json(self._start(name, args))
 
     async def acall(self, name: str, args: Mapping[str, Json]) -> Json:
+        """Answer a model's tool call as `call` does, whether the query is async or not."""
         result = self._start(name, args)
         return to_json(await result if inspect.isawaitable(result) else result)
 
@@ -126,7 +128,7 @@ class DataInterface:
 
     @classmethod
     def stand_in(cls, tools: Any, error_type: type[Exception]) -> Self:
-        """An implementation that asks `tools`, which raise `error_type` for an error: a trial's `task.data`."""
+        """Create a trial's `task.data`, which sends each query to `tools`. They raise `error_type`."""
         made: Self = _make_proxy(cls, tools, error_type)
         return made
 
@@ -156,7 +158,7 @@ def _check_complete(cls: type[DataInterface]) -> None:
 
 
 def _guarded(declared: Query, method: Callable[..., Any]) -> Callable[..., Any]:
-    """`method` behind the declaration's checks, so that both sides refuse and return alike."""
+    """Wrap `method` in the declaration's checks, so that live and snapshot sides validate alike."""
     if list(parameters_of(method)) != list(declared.parameters):
         raise TypeError(
             f"{method.__qualname__} must take the declared parameters: {', '.join(declared.parameters)}."
@@ -179,15 +181,16 @@ def _guarded(declared: Query, method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class FromSnapshot(DataInterface, abstract=True):
-    """Marks the implementation that answers from `self.tables`. One is made for each call."""
+    """The base of the implementation that answers from `self.tables`. An instance is created for each call."""
 
     def __init__(self, tables: "Tables", *, now: datetime, **scope: Any) -> None:
         super().__init__(now=now, **scope)
         self.tables = tables
+        """The snapshot's tables, with this trial's changes."""
 
 
 class _ToolProxy:
-    """Sends arguments unchecked: a scope attempt must reach the gateway, to be recorded there."""
+    """Sends queries as tool calls, unchecked: a scope attempt must reach the gateway to be recorded."""
 
     def __init__(self, interface: type[DataInterface], tools: Any, error_type: type[Exception]) -> None:
         self.interface, self.tools, self.error_type = interface, tools, error_type

@@ -1,4 +1,7 @@
-"""One declared query: its schema, and the checking of its arguments."""
+"""Describe declared queries in JSON Schema, and convert their arguments and results.
+
+Every type that msgspec supports works, and so do pydantic models.
+"""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -12,14 +15,16 @@ from seatrial.core.errors import did_you_mean
 
 
 class QueryError(ValueError):
-    """A query was refused. The message is meant for the agent."""
+    """Raised when a query is rejected. The message is meant for the agent."""
 
 
 class ScopeError(QueryError):
-    """The caller tried to choose whose data it sees."""
+    """Raised when a query's caller tries to choose whose data it sees."""
 
 
 class Query:
+    """One declared query."""
+
     def __init__(self, declaration: Callable[..., Any], *, writes: bool) -> None:
         self.declaration = declaration
         self.name = declaration.__name__
@@ -43,7 +48,7 @@ class Query:
 
     @cached_property
     def types(self) -> dict[str, Any]:
-        """By parameter, and for `return`. Read late, so that a type may be defined below the interface."""
+        """The type of each parameter and of `return`. Resolved lazily, so a type may be defined later."""
         return get_type_hints(self.declaration, include_extras=True)
 
     @cached_property
@@ -58,7 +63,7 @@ class Query:
 
     @cached_property
     def fingerprint(self) -> dict[str, str]:
-        """What a snapshot records, to tell later whether it still fits."""
+        """Digests of the parameter and result types, by which a snapshot detects that they changed."""
         return {
             "parameters": digest(shape_of(self.schema)),
             "result": digest(shape_of(schema_of(self.types["return"]))),
@@ -74,7 +79,7 @@ class Query:
         return given | dict(named)
 
     def checked(self, given: Mapping[str, Any], scope_names: Collection[str]) -> dict[str, Any]:
-        """Every argument as its declared type, with the defaults filled in."""
+        """Return every argument as its declared type, with defaults filled in. Raises `QueryError`."""
         for name in given:
             if name in scope_names:
                 raise ScopeError(f"{self.name} cannot be given {name!r}: the system sets it.")
@@ -98,7 +103,7 @@ class Query:
             raise QueryError(f"{self.name} got a bad {name!r}: {error}") from None
 
     def result(self, value: object) -> Any:
-        """`value` as the declared type. Fields that the type does not declare are left behind."""
+        """Convert `value` to the declared return type, dropping fields that the type does not declare."""
         try:
             return from_json(value, self.types["return"])
         except (ValueError, TypeError) as error:
@@ -139,12 +144,12 @@ def to_json(value: object) -> Json:
 
 
 def from_json(value: Json, kind: Any) -> Any:
-    """A fresh value of `kind`, from JSON or from anything with the same JSON. Raises `ValidationError`."""
+    """Convert JSON, or anything that encodes as JSON, to a new `kind`. Raises `ValidationError`."""
     return msgspec.json.decode(_encoder.encode(value), type=kind, dec_hook=_load_model)
 
 
 def schema_of(kind: Any) -> dict[str, Json]:
-    """The JSON Schema of `kind`, with no `$ref`, which not every model provider follows."""
+    """Return the JSON Schema of `kind` without `$ref`, which not every model provider follows."""
     return _inlined(msgspec.json.schema(kind, schema_hook=_model_schema))
 
 
@@ -166,7 +171,7 @@ def _inlined(schema: dict[str, Json]) -> dict[str, Json]:
 
 
 def shape_of(schema: Json) -> Json:
-    """`schema` without what leaves the form of the data alone, such as wording, defaults and bounds."""
+    """Reduce a schema to its structure, dropping descriptions, defaults and bounds."""
     if not isinstance(schema, dict):
         return schema
     shape = {key: schema[key] for key in ("type", "format", "enum") if key in schema}

@@ -1,4 +1,4 @@
-"""The snapshot file: one scope's tables at one moment."""
+"""Read and write snapshot files."""
 
 import hashlib
 from codecs import BOM_UTF8
@@ -22,13 +22,20 @@ _canonical = msgspec.json.Encoder(order="deterministic")
 
 
 class Snapshot(Record, frozen=True, kw_only=True, omit_defaults=False):
+    """The tables that one scope could see at one moment."""
+
     format: int = FORMAT
+    """The version of the file format."""
     interface: str = ""
+    """The name of the data interface that was captured, or empty for plain tables."""
     version: int = 1
+    """The version of that interface."""
     scope: dict[str, Json] = {}
+    """The value of each scope attribute, which says whose data this is."""
     moment: Annotated[datetime, msgspec.Meta(tz=True)]
+    """The time of the capture, with its zone. Queries see it as `now`."""
     digest: str = ""
-    """Covers everything else in the file, whatever its layout."""
+    """A hash of all the other content, whatever its layout. `write_snapshot` fills it in."""
     queries: dict[str, dict[str, str]] = {}
     """The fingerprint of each query that the interface had."""
     keys: dict[str, str] = {}
@@ -36,6 +43,7 @@ class Snapshot(Record, frozen=True, kw_only=True, omit_defaults=False):
     pseudonyms: tuple[str, ...] = ()
     """The fields whose values were replaced."""
     tables: dict[str, list[Row]]
+    """The rows of each table."""
 
     def key_of(self, table: str) -> str:
         return self.keys.get(table, "id")
@@ -93,7 +101,7 @@ class _Pseudonyms(Record, frozen=True):
 
 
 def check_replaceable(path: Path, pseudonyms: Collection[str]) -> None:
-    """A capture may replace an older or damaged snapshot, but no other file, nor pseudonyms with real values."""
+    """Reject a capture that would overwrite a file that is no snapshot, or pseudonyms with real values."""
     try:
         content = path.read_bytes()
     except OSError:
@@ -119,7 +127,7 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> Snapshot:
 
 
 def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
-    """One row a line, so that version control shows and stores only the rows that changed."""
+    """Encode one row on each line, so that version control shows and stores only the rows that changed."""
     encode = msgspec.json.encode
     yield b"{\n"
     for name, value in snapshot.header().items():

@@ -1,4 +1,4 @@
-"""Words as searches and name matching compare them."""
+"""Split and normalize words, for searches and name matching."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ _UNDECOMPOSED = re.compile(f"[{''.join(_UNACCENTED)}]")
 
 
 def unaccented(text: str) -> str:
-    """`text` without letter case or accents."""
+    """Return `text` without letter case or accents."""
     if text.isascii():
         return text.lower()
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -31,7 +31,7 @@ def words_of(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)
 def word_start(word: str) -> re.Pattern[str]:
-    """Finds, in unaccented text, a word that starts with `word`, which is one of `words_of`."""
+    """Compile a pattern that finds words starting with `word`, from `words_of`, in unaccented text."""
     literal = re.escape(word)
     # The look behind comes last, since `re` skips quickly only to a pattern's leading literal.
     return re.compile(f"{literal}(?<!{_LETTER}{literal})" if re.match(_LETTER, word) else literal)
