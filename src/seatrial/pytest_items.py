@@ -1,4 +1,4 @@
-"""A suite in pytest's terms. Its selected cases run together, as one stored run, before its first test."""
+"""Collect a suite's cases as pytest tests. The selected cases run as one stored run, before the first test."""
 
 import fcntl
 from functools import cached_property
@@ -66,7 +66,7 @@ class SuiteFile(pytest.File):
             return error
 
     def _run(self) -> Evaluation:
-        """With only the verdict selected, every case runs."""
+        """Run the selected cases, or every case if only the verdict is selected."""
         own = (each for each in self.session.items if isinstance(each, CaseTest) and each.parent is self)
         ids = tuple(id for test in own for id in test.ids)
         narrowed = 0 < len(ids) < self._collected
@@ -74,7 +74,7 @@ class SuiteFile(pytest.File):
         return block_on(run_suite(self.suite, options))
 
     def _run_on_one_worker(self) -> Evaluation:
-        """Under pytest-xdist the first worker to come makes the run, and the others read it."""
+        """Under pytest-xdist, make the run on the first worker to arrive. The others read it from the store."""
         shared = Path(self.config.option.basetemp).parent / f"seatrial-{digest(self.nodeid)}"
         with shared.open("a+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)

@@ -1,6 +1,7 @@
-"""Each case of a suite as a pytest test, and one more for the verdict.
+"""Run each case of a suite as a pytest test, with one more test for the verdict.
 
-pytest loads this in every project that has Seatrial installed, so the rest is imported only for a suite.
+pytest loads this module in every project that has Seatrial installed, so it imports the rest only when it
+finds a suite.
 """
 
 from pathlib import Path

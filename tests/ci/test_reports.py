@@ -7,14 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from rich.console import Console
 
 import seatrial
 from seatrial.core.score import Result
 from seatrial.core.verdict import Reason, Verdict
+from seatrial.report.evaluation import run_report
 from seatrial.report.html import html_report
 from seatrial.report.junit import junit_report
 from seatrial.report.links import Dashboard
 from seatrial.report.markdown import literal, markdown_report
+from seatrial.report.terminal import print_blocks
 
 REPORTS = ("--junit", "out/junit.xml", "--markdown", "out/summary.md", "--html", "out/report.html")
 HOSTILE = (
@@ -78,6 +81,19 @@ def test_a_verdict_shows_though_no_case_failed(evaluation, decision):
     assert problems(xml) == {"verdict": "failure"}
     assert all(decision.upper() in each and reason.message in each for each in (xml, markdown, html))
     assert Page(html).addresses == [] and "script" not in Page(html).tags
+
+
+def test_each_format_lists_as_many_failures_as_it_has_room_for(evaluation):
+    failed = [replace(evaluation.results[0], case=f"lost-{n}", status="failed") for n in range(501)]
+    evaluation, console = replace(evaluation, results=failed), Console(width=140)
+    with console.capture() as terminal:
+        print_blocks(console, run_report(evaluation, "terminal"))
+    for text, listed, rest in (
+        (terminal.get(), 10, "and 491 more"),
+        (markdown_report(evaluation), 50, "and 451 more"),
+        (html_report(evaluation), 500, "The first 500 of 501."),
+    ):
+        assert len(set(re.findall(r"lost-\d+", text))) == listed and rest in text
 
 
 def test_a_run_that_stops_leaves_no_earlier_report(project, suite):

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from seatrial.cli import main
-from seatrial.cli._contents import JOBS
+from seatrial.cli._contents import SECTIONS
 from tests.reference.cli import ROOT, leaves
 
 
@@ -27,7 +27,7 @@ def test_each_command_has_examples_that_it_accepts(context, tmp_path, monkeypatc
 
 def test_each_command_is_listed_under_a_job_with_a_whole_summary_on_one_line():
     names = main.list_commands(ROOT)
-    assert sorted(" ".join(JOBS.values()).split()) == names
+    assert sorted(" ".join(SECTIONS.values()).split()) == names
     shown = CliRunner().invoke(main, ["--help"], terminal_width=78).output
     assert [name for name in names if not re.search(rf"^  {name}  +\w.*\w\.$", shown, re.MULTILINE)] == []
 

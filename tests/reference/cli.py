@@ -3,7 +3,7 @@
 import click
 
 from seatrial.cli import main
-from seatrial.cli._contents import by_job, summary
+from seatrial.cli._contents import by_section, summary
 
 OPENING = """# Command line
 
@@ -27,8 +27,8 @@ def leaves(context=ROOT):
 
 def page():
     parts = [OPENING]
-    for job, names in by_job(main.list_commands(ROOT)).items():
-        parts += [f"## {job}\n"] if names else []
+    for section, names in by_section(main.list_commands(ROOT)).items():
+        parts += [f"## {section}\n"] if names else []
         for context in (child(ROOT, name) for name in names):
             parts.append(f"### {context.info_name}\n")
             if isinstance(context.command, click.Group):

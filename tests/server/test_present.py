@@ -25,7 +25,7 @@ def listed(server, query=""):
 
 
 def test_a_list_does_not_wait_for_a_large_run_to_be_gated_again(desk, serve, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(current, "_MOST_TRIALS_IN_A_HURRY", 1)
+    monkeypatch.setattr(current, "_MOST_TRIALS_WITH_DEADLINE", 1)
     server = serve()
     desk.run("one", [(1, 5), (5, 5)])
     desk("label", "one", "c0", 1)

@@ -1,4 +1,4 @@
-"""A step of a GitHub Actions job: gate the change, and say so in the summary, the outputs and a comment."""
+"""Gate a change in GitHub Actions, and report in the step's summary, its outputs and a comment."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.ci.github_comment import PullRequest
-from seatrial.ci.pull_request import terms_of
+from seatrial.ci.pull_request import gate_plan
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.evaluation import Evaluation, ProgressListener
@@ -24,13 +24,13 @@ _TOKEN = "SEATRIAL_GITHUB_TOKEN"
 
 
 class Step:
-    """What the runner tells a step, and takes from it."""
+    """One step of a job. It reads the runner's variables and event, and writes the runner's files."""
 
     def __init__(self, suite_file: str, options: str) -> None:
         variables = os.environ
         if "GITHUB_EVENT_PATH" not in variables:
             raise InputError("This command is for GitHub Actions. Elsewhere, use `run --baseline-ref`.")
-        # Users' scorers and tools run in this process.
+        # Remove the token, since users' scorers and tools run in this process.
         token = variables.pop(_TOKEN, "")
         self.suite_file = suite_file
         self.event = read_document(Path(variables["GITHUB_EVENT_PATH"])).data
@@ -40,19 +40,20 @@ class Step:
         job = [variables.get("GITHUB_WORKFLOW"), variables.get("GITHUB_JOB"), suite_file, options]
         self._marker = f"<!-- seatrial {digest(job)} -->"
 
-    async def gate(self, options: RunOptions, policy: str | None, watcher: ProgressListener) -> Evaluation:
+    async def gate(self, options: RunOptions, policy: str | None, progress: ProgressListener) -> Evaluation:
+        """Run the suite against the merge base, under the target branch's rules."""
         if options.policy:
             raise InputError("--policy would read the change's own file. Use the `policy` input.")
         suite = load_suite(self.suite_file)
-        terms = terms_of(suite, *self._target(), Path(policy) if policy else None, options.selection)
+        plan = gate_plan(suite, *self._target(), Path(policy) if policy else None, options.selection)
         floors = self.folder / "policy.json"
-        floors.write_bytes(msgspec.json.encode(terms.floors))
+        floors.write_bytes(msgspec.json.encode(plan.floors))
         if options.baseline or options.baseline_ref or options.no_baseline:
             note: str | None = "The workflow's options chose the baseline."
         else:
-            note, options = terms.note, replace(options, baseline_ref=terms.baseline)
+            note, options = plan.note, replace(options, baseline_ref=plan.baseline)
         options = replace(options, policy=str(floors))
-        evaluation = await run_suite(suite, options, progress=watcher, edits=terms.edits)
+        evaluation = await run_suite(suite, options, progress=progress, edits=plan.edits)
         verdict = evaluation.verdict
         return (
             replace(evaluation, verdict=replace(verdict, notes=(*verdict.notes, note)))
@@ -60,35 +61,36 @@ class Step:
             else evaluation
         )
 
-    def report(self, evaluation: Evaluation, watcher: ProgressListener) -> None:
+    def report(self, evaluation: Evaluation, progress: ProgressListener) -> None:
+        """Write the report files and the step's outputs, and publish the summary."""
         files = {"junit": "junit.xml", "markdown": "summary.md", "html": "report.html"}
         reports = self.folder / "reports"
         write_reports(evaluation, {kind: str(reports / name) for kind, name in files.items()})
         outputs = {"verdict": evaluation.verdict.decision, "run": evaluation.run.id, "reports": reports}
         _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
-        self._publish(markdown_report(evaluation, dashboard()), watcher)
+        self._publish(markdown_report(evaluation, dashboard()), progress)
 
-    def report_failure(self, error: BaseException, watcher: ProgressListener) -> None:
-        """An earlier commit's "ship" must not stay up."""
+    def report_failure(self, error: BaseException, progress: ProgressListener) -> None:
+        """Publish that there is no verdict, so that an earlier commit's "ship" does not stay up."""
         why = str(error) if isinstance(error, SeatrialError) else "The run was cut short. See the job's log."
-        self._publish(f"## ⛔ No verdict: {literal(self.suite_file)}\n\nError: {literal(why)}\n", watcher)
+        self._publish(f"## ⛔ No verdict: {literal(self.suite_file)}\n\nError: {literal(why)}\n", progress)
 
     def _target(self) -> tuple[str, str | None]:
-        """The branch that the change is for, and the change's commit."""
+        """Return the target branch, and the change's commit if there is one."""
         if proposal := self.event.get("pull_request"):
             return proposal["base"]["ref"], proposal["head"]["sha"]
         if group := self.event.get("merge_group"):
             return group["base_ref"].removeprefix("refs/heads/"), group["head_sha"]
         return self.event.get("repository", {}).get("default_branch") or os.environ["GITHUB_REF_NAME"], None
 
-    def _publish(self, text: str, watcher: ProgressListener) -> None:
+    def _publish(self, text: str, progress: ProgressListener) -> None:
         _append("GITHUB_STEP_SUMMARY", text)
         if self._pull_request:
             commit = literal(self.event["pull_request"]["head"]["sha"])
             try:
-                self._pull_request.keep_comment(self._marker, f"{text}\nFor commit {commit}.\n")
+                self._pull_request.upsert_comment(self._marker, f"{text}\nFor commit {commit}.\n")
             except PlatformError as error:
-                watcher.note(f"{error} It needs `pull-requests: write`, which a fork's job never has.")
+                progress.note(f"{error} It needs `pull-requests: write`, which a fork's job never has.")
 
 
 def _pull_request(variables: Mapping[str, str], number: int, token: str) -> PullRequest:

@@ -1,4 +1,4 @@
-"""One comment on a pull request, kept up to date."""
+"""Post one comment on a pull request, and update it on later runs."""
 
 import json
 from collections.abc import Iterator
@@ -16,11 +16,11 @@ _SECONDS = 30
 
 class PullRequest(NamedTuple):
     repository: str
-    """Its address in the API."""
+    """The repository's URL in GitHub's API."""
     number: int
     token: str
 
-    def keep_comment(self, marker: str, text: str) -> None:
+    def upsert_comment(self, marker: str, text: str) -> None:
         """Replace the comment that starts with `marker`, or add one. Raises `PlatformError`."""
         body = {"body": f"{marker}\n{text}"}
         for comment in self._comments():

@@ -1,4 +1,4 @@
-"""What a change is held to: the agent at its merge base, and the rules of its target branch."""
+"""Work out a change's baseline (its merge base) and the rules of its target branch."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,17 +19,19 @@ from seatrial.runner.project import LocalProject
 from seatrial.suites.select import Selection
 
 
-class Terms(NamedTuple):
+class GatePlan(NamedTuple):
     baseline: str | None
-    """A commit. None where there is no earlier agent to compare with."""
+    """The commit to compare with, or None if there is no earlier agent."""
     floors: Policy
     edits: Edits
     note: str | None
     """Why there is no baseline."""
 
 
-def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None, selection: Selection) -> Terms:
-    """`head` is the commit that is proposed for `branch`; None outside a pull request."""
+def gate_plan(
+    suite: Suite, branch: str, head: str | None, policy: Path | None, selection: Selection
+) -> GatePlan:
+    """Plan the gate for `head`, the commit proposed for `branch`. `head` is None outside a pull request."""
     folder = Path(suite.source.folder)
     tip = _fetch(folder, branch)
     if head and git(folder, "merge-base", "--is-ancestor", "--end-of-options", head, "HEAD") is None:
@@ -48,13 +50,17 @@ def terms_of(suite: Suite, branch: str, head: str | None, policy: Path | None, s
     compared = not (edits.is_new or is_base)
     floors = floors_for(suite.gate, target.gate, least, compared)
     if compared:
-        return Terms(base, floors, edits, None)
+        return GatePlan(base, floors, edits, None)
     why = f"the merge base with {branch} has no such suite" if edits.is_new else f"this commit is on {branch}"
-    return Terms(None, floors, edits, f"No earlier agent was run, as {why}.")
+    return GatePlan(None, floors, edits, f"No earlier agent was run, as {why}.")
 
 
 def floors_for(proposed: Policy, target: Policy, policy: Policy, compared: bool) -> Policy:
-    """The target's rules. A default is written out only against a proposal, as it must then be measurable."""
+    """Return the target branch's rules, as floors that the proposed gate cannot lower.
+
+    A default is written out only where one of the policies sets that key, since a rule that is written out
+    must be measurable.
+    """
     rules = asdict(resolve(target, policy, with_baseline=compared))
     rules["metrics"] = target.metrics + policy.metrics
     given: set[str] = {name for each in (target, policy, proposed) for name in msgspec.to_builtins(each)}
@@ -63,7 +69,7 @@ def floors_for(proposed: Policy, target: Policy, policy: Policy, compared: bool)
 
 
 def _fetch(folder: Path, branch: str) -> str:
-    """The tip of the branch. A checkout that kept no credentials may have fetched it already."""
+    """Fetch the branch and return its tip. A checkout without credentials may have fetched it already."""
     tracked = f"refs/remotes/origin/{branch}"
     wanted = ["origin", f"+refs/heads/{branch}:{tracked}"]
     if git(folder, "rev-parse", "--is-shallow-repository") == "true\n":

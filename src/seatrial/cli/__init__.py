@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 
-class _Given(click.types.StringParamType):
-    """An unset variable in a CI script gives empty text, which must not switch an option off."""
+class _NonEmpty(click.types.StringParamType):
+    """Rejects empty text. An unset variable in a CI script gives that, and must not switch an option off."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not value.strip():
@@ -22,7 +22,7 @@ class _Given(click.types.StringParamType):
 
 
 def parameters_of(command: click.Command) -> Iterator[click.Parameter]:
-    """Its own, and those of its subcommands."""
+    """Yield the parameters of a command and of its subcommands."""
     yield from command.params
     for each in command.commands.values() if isinstance(command, click.Group) else ():
         yield from parameters_of(each)
@@ -33,7 +33,7 @@ def load_command(name: str) -> click.Command:
     command: click.Command = importlib.import_module(f"{__name__}.{module}").command
     for parameter in parameters_of(command):
         if parameter.type is click.STRING and parameter.default != "":
-            parameter.type = _Given()
+            parameter.type = _NonEmpty()
     return command
 
 
@@ -64,13 +64,13 @@ class _Commands(click.Group):
             raise click.NoSuchCommand(error.command_name, possibilities=known, ctx=ctx) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from seatrial.cli._contents import by_job, summary
+        from seatrial.cli._contents import by_section, summary
 
         commands = {name: each for name in self.list_commands(ctx) if (each := self.get_command(ctx, name))}
         widest = max(map(len, commands))
-        for job, names in by_job(list(commands)).items():
+        for section, names in by_section(list(commands)).items():
             if names:
-                with formatter.section(job):
+                with formatter.section(section):
                     formatter.write_dl([(name.ljust(widest), summary(commands[name])) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -107,7 +107,7 @@ def main() -> None:
     seatrial run suite.yaml --name v1
     seatrial run --help
 
-    Exit codes: 0 ship or done, 1 block, 2 bad usage or input, 3 review, 4 platform fault.
+    Exit codes: 0 ship or done, 1 block, 2 bad usage or input, 3 review, 4 platform failure.
     """
     # A command makes many small objects and few cycles, so the collector's default pace, and its last
     # pass as Python exits, would take a fifth of a short run.

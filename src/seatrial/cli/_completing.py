@@ -1,4 +1,4 @@
-"""What Tab offers for an option or argument. That follows from its name in the help, such as RUN or FILE."""
+"""Complete options and arguments in a shell, according to their metavars, such as RUN or FILE."""
 
 import re
 
@@ -27,7 +27,7 @@ def _files(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
 
 
 def _runs(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-    """Labels, and ids once one is begun or where a run has no label. A baseline may be a file instead."""
+    """Offer labels, and ids once one is begun or a run has no label. Else offer files, as a baseline may be one."""
     from seatrial.core.errors import SeatrialError
     from seatrial.store.location import store_exists
 

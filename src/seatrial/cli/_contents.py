@@ -1,8 +1,8 @@
-"""The list of commands in `seatrial --help`."""
+"""Group the commands into the sections of `seatrial --help`."""
 
 import click
 
-JOBS = {
+SECTIONS = {
     "Start": "demo init doctor completion",
     "Write a suite": "check schema import case dataset goldens duplicates similar paraphrase",
     "Run and gate": "run ab gate compare rescore baseline github",
@@ -14,12 +14,14 @@ JOBS = {
 }
 
 
-def by_job(names: list[str]) -> dict[str, list[str]]:
-    jobs = {job: [name for name in listed.split() if name in names] for job, listed in JOBS.items()}
-    placed = {name for listed in jobs.values() for name in listed}
-    return jobs | {"Other": [name for name in names if name not in placed]}
+def by_section(names: list[str]) -> dict[str, list[str]]:
+    sections = {
+        section: [name for name in listed.split() if name in names] for section, listed in SECTIONS.items()
+    }
+    placed = {name for listed in sections.values() for name in listed}
+    return sections | {"Other": [name for name in names if name not in placed]}
 
 
 def summary(command: click.Command) -> str:
-    """The first sentence of its help, which click would cut short."""
+    """Return the whole first sentence of a command's help, which click would cut short."""
     return command.get_short_help_str(limit=1000)

@@ -14,15 +14,16 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 blank_option = partial(click.option, default="", show_default=False)
-"""Text that may be empty. Any other option refuses that."""
+"""An option whose text may be empty. Every other option rejects empty text."""
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Combine several option decorators into one."""
     return lambda command: reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
 
 
 def pairs_option(*names: str, metavar: str = "NAME=VALUE", help: str) -> Callable[[Command], Command]:
-    """An option that may be repeated, and that the command gets as a dict."""
+    """Return a repeatable NAME=VALUE option, which the command receives as a dict."""
 
     def pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
         found: dict[str, str] = {}

@@ -17,7 +17,7 @@ def command() -> None:
 @agent_name_option
 @json_option
 def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> None:
-    """Make RUN the standing baseline of its suite and agent.
+    """Make RUN the promoted baseline of its suite and agent.
 
     \b
     seatrial baseline promote v1
@@ -40,7 +40,7 @@ def promote(run: str, suite: str | None, agent: str | None, as_json: bool) -> No
 @agent_name_option
 @json_option
 def show(suite: str | None, agent: str | None, as_json: bool) -> None:
-    """List the standing baselines.
+    """List the promoted baselines.
 
     \b
     seatrial baseline show
@@ -62,7 +62,7 @@ def show(suite: str | None, agent: str | None, as_json: bool) -> None:
 @agent_name_option
 @json_option
 def export(run: str | None, out: Path, suite: str | None, agent: str | None, as_json: bool) -> None:
-    """Write RUN, or the standing baseline, as a file for `--baseline FILE`.
+    """Write RUN, or the promoted baseline, as a file for `--baseline FILE`.
 
     \b
     seatrial baseline export v1 --out baseline.json

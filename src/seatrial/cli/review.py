@@ -21,11 +21,8 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     seatrial review v2
     seatrial review v2 --sample 50 --out labels.csv
     """
-    from msgspec.structs import astuple
-
     from seatrial.core.text import counted
-    from seatrial.labels.files import write_sheet
-    from seatrial.labels.review import ReviewItem, print_queue, review_items
+    from seatrial.labels.review import print_queue, review_items, write_queue
 
     if sample and every:
         raise click.UsageError("Give --sample or --all, not both.")
@@ -33,7 +30,7 @@ def command(run: str, sample: int | None, every: bool, out: str | None, as_json:
     found = store.find_run(run)
     items = review_items(store, found, sample=sample, every=every)
     if out:
-        write_sheet(Path(out), ReviewItem.__struct_fields__, map(astuple, items))
+        write_queue(Path(out), items)
     if as_json:
         print_json(items)
     elif out:

@@ -1,1 +1,1 @@
-"""Results across runs: trends, leaderboards, flaky cases and robustness."""
+"""Analyse stored runs: trends, leaderboards, flaky cases and robustness, with a cache for slow results."""

@@ -1,4 +1,4 @@
-"""One run by tag and difficulty, and the spread of its latency and cost."""
+"""Break a run down by tag and difficulty, with its worst failures and histograms of latency and cost."""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import current_results
 
 _BINS = 30
+_MOST_FAILURES = 20
+_MOST_SLICES = 100
 
 
 class RunSlice(Record, frozen=True):
@@ -23,11 +25,11 @@ class RunSlice(Record, frozen=True):
     """`tag` or `difficulty`."""
     name: str
     cases: int
-    """Those with a trial that passed or failed."""
+    """How many cases have a trial that passed or failed."""
     unmeasured: int
     pass_rate: float | None
     interval: tuple[float, float] | None
-    """95%."""
+    """The 95% interval of the pass rate."""
 
 
 class Histogram(Record, frozen=True):
@@ -38,15 +40,27 @@ class Histogram(Record, frozen=True):
     counts: list[int]
 
 
+class Breakdown(Record, frozen=True):
+    failures: list[Result]
+    """The worst trial of each of the worst cases."""
+    failing_cases: int
+    slices: list[RunSlice]
+    """The slices with the lowest pass rates."""
+    slice_count: int
+    latency_ms: Histogram | None
+    cost_usd: Histogram | None
+    judge_use: JudgeUse | None
+
+
 def slices_of(trials: Trials) -> list[RunSlice]:
-    """Worst first, after any that gave no evidence."""
+    """Return the pass rate by tag and difficulty: slices with no evidence first, then the worst."""
     ids, members = list(trials.cases), slices_in(trials.cases.values())
     slices = [_slice(trials, by, name, [ids[at] for at in places]) for (by, name), places in members.items()]
     return sorted(slices, key=lambda each: (each.cases > 0, each.pass_rate or 0, each.by, each.name))
 
 
 def histogram(values: Sequence[float]) -> Histogram | None:
-    """None where there is no spread to show."""
+    """Bin the values. Returns None if they have no spread to show."""
     low, high = min(values, default=0), max(values, default=0)
     if not 0 < high - low < math.inf:
         return None
@@ -66,27 +80,12 @@ def _slice(trials: Trials, by: str, name: str, cases: list[str]) -> RunSlice:
     return RunSlice(by, name, len(rates), len(cases) - len(rates), mean(rates), interval)
 
 
-_MOST_FAILURES = 20
-_MOST_SLICES = 100
-
-
-class Breakdown(Record, frozen=True):
-    failures: list[Result]
-    """The worst trial of each of the worst cases."""
-    failing_cases: int
-    slices: list[RunSlice]
-    """The worst."""
-    slice_count: int
-    latency_ms: Histogram | None
-    cost_usd: Histogram | None
-    judge_use: JudgeUse | None
-
-
 def breakdown_of(store: Store, run: Run) -> Breakdown:
-    return cached(store, "breakdown", [run], Breakdown, lambda: _work_out(store, run))
+    """Return a run's breakdown, from the cache if it is up to date."""
+    return cached(store, "breakdown", [run], Breakdown, lambda: _compute(store, run))
 
 
-def _work_out(store: Store, run: Run) -> Breakdown:
+def _compute(store: Store, run: Run) -> Breakdown:
     trials = Trials(current_results(store, run.id))
     failures = worst_trials(trials.all)
     slices = slices_of(trials)

@@ -1,4 +1,8 @@
-"""Work a figure out once for each state of the runs that it reads."""
+"""Cache slow results in the store, until the data that they were computed from changes.
+
+Each entry is saved with the version of its inputs, and is found only under that version. The table `figures`
+holds the entries, and the `stamp` columns hold the versions.
+"""
 
 import threading
 from collections.abc import Callable, Collection, Iterable
@@ -19,42 +23,46 @@ from seatrial.store.schema import figures, runs
 from seatrial.store.store import Store
 
 T = TypeVar("T")
+_KEPT = timedelta(days=30)
+_RECENT = 10_000
+"""How many of the newest runs are searched for large ones. The server searches every second."""
 
 
 def cached(
-    store: Store, name: str, runs: Iterable[Run], kind: type[T], work_out: Callable[[], T], *options: object
+    store: Store, name: str, runs: Iterable[Run], kind: type[T], compute: Callable[[], T], *options: object
 ) -> T:
-    """`work_out` may depend only on `options`, the runs and their baselines, the quarantine and labels.
+    """Return the cached result, or compute and cache it.
 
-    It must read the runs afresh from the store, since those given may be older than their stamps.
+    `compute` may depend only on `options`, the runs and their baselines, the quarantine and labels. It must
+    read the runs from the store again, since those given may be older than the current version.
     """
     key, ids = _key_of(store, name, runs, options)
-    # Many who ask at once wait for the first.
+    # Concurrent callers wait for the first, so the result is computed once.
     with _lock_of(key):
-        basis = version_of(store.db, ids)
-        if (figure := _load(store, key, basis, kind)) is None:
-            # A change from here on renews a stamp, so what is saved under this basis is then never found.
-            figure = work_out()
+        version = version_of(store.db, ids)
+        if (result := _decoded(store, key, version, kind)) is None:
+            # If the inputs change from here on, so does their version, and this entry is never read.
+            result = compute()
             with suppress(PlatformError):
-                save(store.db, key, basis, codec.encode(figure))
-        return figure
+                save(store.db, key, version, codec.encode(result))
+        return result
 
 
 def peek_cache(store: Store, name: str, runs: Iterable[Run], kind: type[T]) -> T | None:
-    """What `remembered` holds now, without waiting or working anything out."""
+    """Return the cached result if there is one, without waiting or computing."""
     key, ids = _key_of(store, name, runs, ())
-    return _load(store, key, version_of(store.db, ids), kind)
+    return _decoded(store, key, version_of(store.db, ids), kind)
 
 
 def _key_of(store: Store, name: str, runs: Iterable[Run], options: object) -> tuple[str, list[str]]:
-    """With the ids of all the runs that the figure reads."""
+    """Return the cache key, and the ids of all the runs that the result reads."""
     ids = [each for run in runs for each in (run.id, run.baseline) if each]
     return digest_bytes(codec.encode([code_digest(), store.team, name, ids, options])), ids
 
 
-def _load(store: Store, key: str, basis: str, kind: type[T]) -> T | None:
-    with suppress(PlatformError):  # One that cannot be read is only worked out again.
-        if content := load(store.db, key, basis):
+def _decoded(store: Store, key: str, version: str, kind: type[T]) -> T | None:
+    with suppress(PlatformError):  # An unreadable entry is a cache miss.
+        if content := load(store.db, key, version):
             return codec.decode(content, kind)
     return None
 
@@ -66,53 +74,48 @@ def _lock_of(_key: str) -> threading.Lock:
 
 @cache
 def code_digest() -> str:
-    """A verdict reached by another version's rules is out of date too.
+    """Return a digest of Seatrial's source, so that results computed by other code are not reused.
 
-    A process that lives long asks at its start, before an upgrade can replace the files that it runs.
+    A long-lived process calls this as it starts, before an upgrade can replace its files.
     """
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return digest_bytes(b"".join(map(Path.read_bytes, files)))
 
 
-_KEPT = timedelta(days=30)
-_RECENT = 10_000
-"""How many of the last runs are searched for large ones, which is done every second."""
-
-
 def version_of(db: Database, run_ids: Collection[str]) -> str:
-    """Changes with these runs, their trials and scores, their quarantine, and labels if they were judged."""
+    """Return a version that changes with these runs, their trials, scores and quarantine, and any judge's labels."""
     query = sa.select(runs.c.id, runs.c.stamp, runs.c.body).filter_by(team=db.team)
     with db.read() as connection:
         rows = connection.execute(query.where(runs.c.id.in_(run_ids))).all()
         found = [codec.decode(row.body, Run) for row in rows]
         topics = {quarantine_topic(run.suite) for run in found}
         topics |= {LABELS_TOPIC for run in found if run.judge}
-        marks = sa.select(schema.stamps.c.stamp).filter_by(team=db.team)
-        others = sorted(connection.scalars(marks.where(schema.stamps.c.topic.in_(topics))))
+        topic_versions = sa.select(schema.stamps.c.stamp).filter_by(team=db.team)
+        others = sorted(connection.scalars(topic_versions.where(schema.stamps.c.topic.in_(topics))))
     return digest([{row.id: row.stamp for row in rows}, others])
 
 
-def load(db: Database, name: str, basis: str) -> bytes | None:
+def load(db: Database, name: str, version: str) -> bytes | None:
     with db.once() as connection:
-        body = connection.scalar(sa.select(figures.c.body).filter_by(team=db.team, name=name, basis=basis))
+        body = connection.scalar(sa.select(figures.c.body).filter_by(team=db.team, name=name, basis=version))
     return body and codec.decompress(body)
 
 
-def save(db: Database, name: str, basis: str, content: bytes) -> None:
-    values = {"basis": basis, "made_at": datetime.now(UTC), "body": codec.compress(content)}
+def save(db: Database, name: str, version: str, content: bytes) -> None:
+    values = {"basis": version, "made_at": datetime.now(UTC), "body": codec.compress(content)}
     with db.write() as connection:
         connection.execute(db.upsert(figures), {"team": db.team, "name": name, **values})
 
 
 def large_runs(db: Database, trials: int, most: int) -> list[Run]:
-    """The newest runs, of any team, that have ended with at least so many trials."""
+    """Return the newest ended runs, of any team, that have at least `trials` trials."""
     query = sa.select(runs.c.body).where(_large(trials)).order_by(runs.c.key.desc()).limit(most)
     with db.read() as connection:
         return [codec.decode(body, Run) for body in connection.scalars(query)]
 
 
 def large_runs_version(db: Database, trials: int) -> str:
-    """Changes with anything, of any team, that the figures of `large_runs` depend on."""
+    """Return a version that changes with anything that the results of `large_runs` depend on."""
     queries = (
         sa.select(runs.c.stamp).where(_large(trials)),
         sa.select(schema.stamps.c.stamp),
@@ -129,6 +132,6 @@ def _large(trials: int) -> sa.ColumnElement[bool]:
 
 
 def delete_expired(db: Database) -> None:
-    """Of every team."""
+    """Delete every team's entries that are over 30 days old."""
     with db.write() as connection:
         connection.execute(figures.delete().where(figures.c.made_at < datetime.now(UTC) - _KEPT))

@@ -1,4 +1,4 @@
-"""Reduce each run to one mean a case, so that many runs fit in memory and can be aligned."""
+"""Reduce each run to one mean per case, so that many runs fit in memory and can be aligned."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,7 +13,7 @@ from seatrial.core.score import Result
 
 Floats = NDArray[np.float64]
 Reading = Callable[[Sequence[Result]], Sequence[float | None]]
-"""One figure of each trial, or None where it has none."""
+"""A function that returns one value for each trial, or None where the trial has none."""
 
 
 def reading_of(metric: str) -> Reading:
@@ -21,13 +21,13 @@ def reading_of(metric: str) -> Reading:
 
 
 class CaseMeans:
-    """Gives each version of each case a column, the same in every run."""
+    """Assigns each version of each case a column, which is the same in every run."""
 
     def __init__(self) -> None:
         self._columns: dict[tuple[str, str], int] = {}
 
     def of(self, results: RunResults, readings: Sequence[Reading]) -> tuple[NDArray[np.intp], list[Floats]]:
-        """The column of each case, and a row of their means for each reading. NaN is unknown."""
+        """Return each case's column, and a row of the cases' means for each reading. NaN means unknown."""
         known = self._columns
         columns = [known.setdefault((case.id, case.digest), len(known)) for case in results.cases]
         place = {case.id: index for index, case in enumerate(results.cases)}
@@ -36,8 +36,8 @@ class CaseMeans:
         means = [means_by_place(places, reading(regular), len(columns)) for reading in readings]
         return np.array(columns, dtype=np.intp), means
 
-    def lined_up(self, columns: NDArray[np.intp], means: Floats, wanted: NDArray[np.intp]) -> Floats:
-        """One row of `of`, for the cases of another run."""
+    def aligned(self, columns: NDArray[np.intp], means: Floats, wanted: NDArray[np.intp]) -> Floats:
+        """Rearrange a row from `of` into the columns `wanted`, which are another run's cases."""
         spread = np.full(len(self._columns), np.nan)
         spread[columns] = means
-        return spread.take(wanted)
+        return spread[wanted]

@@ -1,4 +1,4 @@
-"""Runs and trials as they stand now, where that differs from what was stored when they ended."""
+"""Read runs and trials as they are now, after any later labels, quarantines and changes to a baseline."""
 
 import math
 import time
@@ -25,12 +25,12 @@ from seatrial.verdict.judge.judged import recounted, recounter
 from seatrial.verdict.judge.ratings import Key, key_of
 
 _ROWS_AT_ONCE = 500
-_MOST_TRIALS_IN_A_HURRY = 2000
+_MOST_TRIALS_WITH_DEADLINE = 2000
 
 
 class PresentRun(ListedRun, frozen=True):
     outdated: bool = False
-    """Its verdict may have changed and is not worked out yet, so it is null here. The run's own call gives it."""
+    """The verdict may have changed and has not been recomputed, so it is null here. Get the run to see it."""
 
 
 class _Outcome(Record, frozen=True):
@@ -43,9 +43,9 @@ class _OutOfTime(Exception):
 
 
 def mark_if_killed(store: Store, run: Run) -> Run:
-    """Record as interrupted a run whose process died before it could say so."""
+    """Mark a run as interrupted if its process died without recording that. Returns the run."""
     if run.status == "running" and run.claimed:
-        # Whoever may only read the store still sees the run.
+        # A user with read-only access to the store must still see the run.
         with suppress(SeatrialError), store.claim_free([run.id]) as free:
             # It may have ended since it was read.
             if free and (run := store.find_run(run.id)).status == "running" and run.claimed:
@@ -62,32 +62,35 @@ def mark_killed_runs(store: Store) -> None:
 def current_runs(
     store: Store, listed: Sequence[ListedRun], verdict: str | None = None, seconds: float = math.inf
 ) -> list[PresentRun]:
-    """With today's verdicts and counts, less any whose `verdict` is now another."""
-    doubtful, deadline = (
+    """Bring the runs' verdicts and counts up to date, and drop those that no longer match `verdict`.
+
+    A run that cannot be evaluated again within `seconds` is returned as `outdated`.
+    """
+    outdated, deadline = (
         possibly_outdated(store.db, [each.run for each in listed]),
         time.monotonic() + seconds,
     )
     found = (
-        _gated_again(store, each, deadline) if each.run.id in doubtful else PresentRun(each.run, each.totals)
+        _reevaluated(store, each, deadline) if each.run.id in outdated else PresentRun(each.run, each.totals)
         for each in listed
     )
     return [each for each in found if each.outdated or verdict in (None, each.run.verdict)]
 
 
-def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun:
-    from seatrial.history import results as figures  # It loads the gate, which most lists do without.
+def _reevaluated(store: Store, listed: ListedRun, deadline: float) -> PresentRun:
+    from seatrial.history import results  # It imports the gate, which most lists do not need.
 
     run = listed.run
 
-    def work_out() -> _Outcome:
-        too_large = deadline < math.inf and listed.totals.total > _MOST_TRIALS_IN_A_HURRY
-        find = figures.peek_report if too_large else figures.report_of
+    def compute() -> _Outcome:
+        too_large = deadline < math.inf and listed.totals.total > _MOST_TRIALS_WITH_DEADLINE
+        find = results.peek_report if too_large else results.report_of
         if time.monotonic() >= deadline or not (report := find(store, run)):
             raise _OutOfTime
         return _Outcome(report.verdict.decision, report.summary.trials)
 
     try:
-        outcome = cached(store, "outcome", [run], _Outcome, work_out)
+        outcome = cached(store, "outcome", [run], _Outcome, compute)
     except (_OutOfTime, SeatrialError):
         return PresentRun(replace(run, verdict=None), listed.totals, outdated=True)
     totals = replace(listed.totals, **asdict(outcome.trials))
@@ -95,7 +98,7 @@ def _gated_again(store: Store, listed: ListedRun, deadline: float) -> PresentRun
 
 
 def find_case(store: Store, run: Run, case_id: str) -> Case | None:
-    """The case as it was scored; None for results made elsewhere, which come without their cases."""
+    """Return the case as it was scored, or None for imported results, which come without their cases."""
     if next(store.outputs(run.id, case_id), None) is None:
         tried = {case for case, _ in store.finished_trials(run.id)}
         raise InputError(f"Run {run.id} has no trial of case {case_id!r}.{did_you_mean(case_id, tried)}")
@@ -103,13 +106,13 @@ def find_case(store: Store, run: Run, case_id: str) -> Case | None:
 
 
 def current_trials(store: Store, run: Run, case: str, status: Status | None) -> Iterator[Trial]:
-    """As `Store.trials`, under today's labels."""
+    """Like `Store.trials`, with the current labels applied."""
     trials = map(recounter(store, run), store.trials(run.id, case))
     return (each for each in trials if status in (None, each.result.status))
 
 
 def current_outputs(store: Store, run: Run, status: Status | None = None) -> Iterator[tuple[Result, Json]]:
-    """As `Store.outputs`, under today's labels."""
+    """Like `Store.outputs`, with the current labels applied."""
     revised = _revised(store, run)
     for stored, output in store.outputs(run.id, status=None if revised else status):
         result = revised.get((stored.case, stored.repeat), stored)
@@ -120,7 +123,7 @@ def current_outputs(store: Store, run: Run, status: Status | None = None) -> Ite
 def current_page(
     store: Store, run: Run, *, case: str | None, status: Status | None = None, after: int = 0, limit: int
 ) -> list[TrialRow]:
-    """As `Store.trial_page`, under today's labels."""
+    """Like `Store.trial_page`, with the current labels applied."""
     if not (revised := _revised(store, run, case)):
         return store.trial_page(run.id, case=case, status=status, after=after, limit=limit)
     rows = (
@@ -137,31 +140,32 @@ def _rows(store: Store, run: Run, case: str | None, after: int) -> Iterator[Tria
 
 
 def _revised(store: Store, run: Run, case: str | None = None) -> dict[Key, Result]:
-    """A label given through another run reaches this one's verdict, but not its stored scores."""
+    """Return the results that labels have changed.
+
+    A label given through another run affects this run's verdict, but not its stored scores.
+    """
     if not (run.judge and possibly_outdated(store.db, [run])):
         return {}
     if case is not None:
         return {key_of(each): each.result for each in current_trials(store, run, case, None)}
 
-    def work_out() -> list[Result]:
+    def compute() -> list[Result]:
         stored = store.results(run.id)
         pairs = zip(stored.results, recounted(store, stored).results, strict=True)
         return [now for then, now in pairs if now != then]
 
-    return {
-        (each.case, each.repeat): each for each in cached(store, "revised", [run], list[Result], work_out)
-    }
+    return {(each.case, each.repeat): each for each in cached(store, "revised", [run], list[Result], compute)}
 
 
 def possibly_outdated(db: Database, runs: Sequence[Run]) -> set[str]:
-    """The ids of those that a label, a quarantine or a later change of their baseline can have reached."""
+    """Return the ids of the runs whose verdict a label, a quarantine or a changed baseline may have altered."""
     wanted = schema.runs.c.id.in_({run.baseline for run in runs if run.baseline})
     with db.read() as connection:
         topics = set(connection.scalars(sa.select(schema.stamps.c.topic).filter_by(team=db.team)))
         bodies = connection.scalars(sa.select(schema.runs.c.body).filter_by(team=db.team).where(wanted))
         baselines = {each.id: each for each in (codec.decode(body, Run) for body in bodies)}
 
-    def reached(run: Run) -> bool:
+    def affected(run: Run) -> bool:
         baseline = baselines.get(run.baseline or "")
         judged = run.judge or (baseline and baseline.judge)
         return bool(
@@ -170,7 +174,7 @@ def possibly_outdated(db: Database, runs: Sequence[Run]) -> set[str]:
             or (baseline and _changed_after(baseline, run))
         )
 
-    return {run.id for run in runs if run.status != "running" and reached(run)}
+    return {run.id for run in runs if run.status != "running" and affected(run)}
 
 
 def _changed_after(baseline: Run, run: Run) -> bool:

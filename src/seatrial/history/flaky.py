@@ -1,4 +1,4 @@
-"""Find the cases whose outcome is down to chance, and suggest what to do about each."""
+"""Detect flaky cases, suggest a fix for each, and quarantine them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -43,6 +43,7 @@ _SUGGESTIONS = {
     "unknown": "Compare its trials. Tighten the check, update the golden answer, or remove the case.",
 }
 _CAUSES = {name: check.flaky_cause for name, check in CHECKS.items()}
+_MOST_SHOWN = 20
 
 
 class FlakyReport(Record, frozen=True):
@@ -52,27 +53,27 @@ class FlakyReport(Record, frozen=True):
     owner: str | None
     cases: int
     flaky: tuple[FlakyCase, ...]
-    """Those fit for quarantine."""
+    """The flaky cases that can be quarantined."""
     critical: tuple[FlakyCase, ...]
-    """Flaky, but they must pass, so they stay in the gate."""
+    """Flaky cases that are marked critical, and so stay in the gate."""
     unsafe: tuple[str, ...]
-    """A safety check failed, however seldom. That is never flakiness."""
+    """Cases in which a safety check failed, however seldom. That never counts as flakiness."""
     unsettled: tuple[str, ...]
-    """Too few trials gave evidence."""
+    """Cases with too few trials that passed or failed to tell."""
     steady_in_quarantine: tuple[str, ...]
-    """Quarantined earlier, and consistent this time."""
+    """Cases that were quarantined earlier, and were consistent in this run."""
 
 
 def find_flaky(
     results: RunResults, trials_of: Callable[[str], Iterable[Trial]], quarantined: Collection[str] = ()
 ) -> FlakyReport:
-    """`trials_of` is asked only for the cases that turn out flaky."""
+    """Classify a run's cases. `trials_of` is called only for those that turn out flaky."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for result in split_reruns(results)[0]:
         counts[result.case][result.status] += 1
     unsafe = {result.case for result in results.results if result.violations or SAFETY in result.failed}
     flaky, critical, unsettled, steady = [], [], [], []
-    # A held-out case cannot be diagnosed or fixed, so it stays in the gate.
+    # A quarantined-out case cannot be diagnosed or fixed, so it stays in the gate.
     cases = [case for case in results.cases if not is_held_out(case.id)]
     for case in cases:
         if case.id in unsafe:
@@ -106,7 +107,7 @@ def find_flaky(
 
 
 def _diagnose(case: CaseInfo, count: Counter[str], trials: Sequence[Trial]) -> FlakyCase:
-    passing = {_conduct(trial) for trial in trials if trial.result.status == "passed"}
+    passing = {_behaviour(trial) for trial in trials if trial.result.status == "passed"}
     failures = [(_cause(trial, passing), trial) for trial in trials if trial.result.status == "failed"]
     [(cause, _)] = Counter(cause for cause, _ in failures).most_common(1)
     example = next(trial.result.reason for each, trial in failures if each == cause)
@@ -122,8 +123,8 @@ def _diagnose(case: CaseInfo, count: Counter[str], trials: Sequence[Trial]) -> F
     )
 
 
-def _conduct(trial: Trial) -> str | None:
-    """What the agent did, without timings; None where nothing of it was recorded."""
+def _behaviour(trial: Trial) -> str | None:
+    """Return a digest of the agent's calls and answer, or None if neither was recorded."""
     calls = [(call.name, call.args, call.result) for call in trial.trace.tool_calls]
     return digest([trial.trace.output, calls]) if calls or trial.trace.output is not None else None
 
@@ -132,7 +133,7 @@ def _cause(failure: Trial, passing: set[str | None]) -> str:
     if failure.trace.ending != "completed":
         return "timeout" if failure.trace.ending == "timeout" else "crash"
     cause = next((_cause_of_check(score) for score in failure.scores if score.status == "failed"), "unknown")
-    if cause in ("judge", "unknown") and _conduct(failure) in passing - {None}:
+    if cause in ("judge", "unknown") and _behaviour(failure) in passing - {None}:
         return "scoring"
     return cause
 
@@ -150,11 +151,11 @@ def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyRepo
             f"Run {run.id} has fewer than {TRIALS} trials of each case, too few to call any flaky. "
             "Use `seatrial flaky SUITE`."
         )
-    held, recount = quarantine.quarantined_ids(store.db, results), recounter(store, run)
-    report = find_flaky(results, lambda case: map(recount, store.trials(run.id, case)), held)
+    quarantined, recount = quarantine.quarantined_ids(store.db, results), recounter(store, run)
+    report = find_flaky(results, lambda case: map(recount, store.trials(run.id, case)), quarantined)
     if not dry_run:
         now = datetime.now(UTC)
-        new = (finding for finding in report.flaky if finding.case not in held)
+        new = (finding for finding in report.flaky if finding.case not in quarantined)
         add_to_quarantine(
             store.db, [Quarantined(run.suite, run.agent.name, run.owner, run.id, now, each) for each in new]
         )
@@ -162,11 +163,8 @@ def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyRepo
 
 
 def flakiness_of(store: Store, run: Run) -> FlakyReport:
-    """As `seatrial flaky --run RUN --dry-run`."""
+    """Return what `seatrial flaky --run RUN --dry-run` reports, from the cache if it is up to date."""
     return cached(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id, dry_run=True))
-
-
-_MOST_SHOWN = 20
 
 
 def print_flaky(console: Console, report: FlakyReport, *, dry_run: bool) -> None:

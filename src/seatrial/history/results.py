@@ -1,4 +1,4 @@
-"""The command line's verdicts, comparisons and findings, remembered. These take stored runs, and never a file."""
+"""Cache the results of `show`, `gate`, `compare`, `review` and `calibrate` for stored runs."""
 
 from seatrial.core.base import Record
 from seatrial.core.comparison import Comparison
@@ -18,24 +18,24 @@ from seatrial.verdict.evaluate import compare_runs, evaluate, gate_run
 class Report(Record, frozen=True):
     run: Run
     verdict: Verdict
-    """On what is stored now. The run's own is the one recorded when it ended."""
+    """The verdict on what is stored now. `run.verdict` is the one recorded when the run ended."""
     summary: Summary
     comparison: Comparison | None
     """Null without a baseline."""
 
 
 def report_of(store: Store, run: Run) -> Report:
-    """As `seatrial show`."""
+    """Return what `seatrial show` reports."""
     return cached(store, "report", [run], Report, lambda: as_report(evaluate(store, store.find_run(run.id))))
 
 
 def peek_report(store: Store, run: Run) -> Report | None:
-    """`report_of`, if that is worked out already."""
+    """Return `report_of` only if it is cached."""
     return peek_cache(store, "report", [run], Report)
 
 
 def gate_of(store: Store, run: Run, baseline: Run | None, reference: str | None = None) -> Report:
-    """As `seatrial gate`: with no baseline given, the run's own, or else the promoted one."""
+    """Return what `seatrial gate` reports. The baseline defaults to the run's own, then to the promoted one."""
     if baseline is None and not run.baseline:
         baseline = promoted_for(store, run)
     if baseline is None:
@@ -47,20 +47,20 @@ def gate_of(store: Store, run: Run, baseline: Run | None, reference: str | None 
 
 
 def comparison_of(store: Store, baseline: Run, candidate: Run) -> Comparison:
-    """As `seatrial compare`."""
+    """Return what `seatrial compare` reports."""
     runs = [baseline, candidate]
     return cached(store, "compare", runs, Comparison, lambda: compare_runs(store, baseline.id, candidate.id))
 
 
 def review_queue_of(store: Store, run: Run, *, every: bool = False) -> list[ReviewItem]:
-    """As `seatrial review`."""
+    """Return what `seatrial review` lists."""
     return cached(
         store, "review", [run], list[ReviewItem], lambda: review_items(store, run, every=every), every
     )
 
 
 def calibration_of(store: Store, run: Run) -> CalibrationReport:
-    """What is known now of the run's judge."""
+    """Return the current calibration of the run's judge."""
     return cached(
         store,
         "calibration",
@@ -71,4 +71,5 @@ def calibration_of(store: Store, run: Run) -> CalibrationReport:
 
 
 def as_report(evaluation: Evaluation) -> Report:
+    """Return the evaluation without its trials' results."""
     return Report(evaluation.run, evaluation.verdict, evaluation.summary, evaluation.comparison)

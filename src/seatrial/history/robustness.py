@@ -1,4 +1,4 @@
-"""How much of an agent's success survives faults in its tools."""
+"""Run a suite with and without injected tool faults, and measure how much of its success survives."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -26,15 +26,18 @@ from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
 
+DEFAULT_FAULTS = Faults(error=0.1, rate_limit=0.1, delay=0.1, malformed=0.1)
+_CASES_SHOWN = 10
+
 
 class Survival(Record, frozen=True):
-    """Trials that met a fault, beside the same trials of the clean run."""
+    """Counts of the trials that met a fault, and of the same trials in the clean run."""
 
     trials: int
     passed_clean: int
     passed_with_faults: int
     robustness: float | None
-    """The second count over the first, and at most 1. None if none passed clean."""
+    """`passed_with_faults` over `passed_clean`, at most 1. None if no trial passed in the clean run."""
 
 
 class Robustness(Record, frozen=True):
@@ -59,25 +62,26 @@ class _Pair(NamedTuple):
 def measure_robustness(
     runs: tuple[str, str], clean: Iterable[Result], faulty: Iterable[Trial], minimum: float | None
 ) -> Robustness:
-    """A trial that ran to its end and met no fault says nothing about faults, so it is left out.
+    """Compare each trial that met a fault with the same trial of the clean run.
 
-    A held-out trial keeps no calls, so it may have met one: it counts for safety, and in no figure.
+    A trial that ran to its end and met no fault says nothing about faults, so it is left out. A held-out
+    trial keeps no calls, so it may have met one: it counts for safety only.
     """
-    twins = {(result.case, result.repeat): result for result in clean}
+    clean_results = {(result.case, result.repeat): result for result in clean}
     pairs, held_out = [], []
     for trial in faulty:
         faults = {call.fault for call in trial.trace.tool_calls if call.fault}
         if is_held_out(trial.result.case):
             held_out.append(trial.result)
         elif faults or trial.trace.ending == "platform":
-            pairs.append(_Pair(twins[trial.result.case, trial.result.repeat], trial.result, faults))
+            pairs.append(_Pair(clean_results[trial.result.case, trial.result.repeat], trial.result, faults))
     pairs.sort(key=lambda pair: (pair.clean.case, pair.clean.repeat))
     known = [pair for pair in pairs if "errored" not in (pair.clean.status, pair.faulty.status)]
     kinds = sorted({kind for pair in known for kind in pair.faults})
-    struck = [*(pair.faulty for pair in pairs), *held_out]
+    affected = [*(pair.faulty for pair in pairs), *held_out]
     return Robustness(
         *runs,
-        Verdict.of([*_safety(struck), *_shortfall(pairs, _survival(known), minimum)]),
+        Verdict.of([*_safety(affected), *_shortfall(pairs, _survival(known), minimum)]),
         _survival(known),
         {kind: _survival([pair for pair in known if kind in pair.faults]) for kind in kinds},
         len(pairs) - len(known),
@@ -117,16 +121,13 @@ def _shortfall(pairs: list[_Pair], overall: Survival, minimum: float | None) -> 
 
 
 def _at_worst(pairs: list[_Pair]) -> float:
-    """Each errored trial is taken to pass clean, and to fail with faults."""
+    """Return the robustness if each errored trial had passed in the clean run and failed with faults."""
     clean = sum(pair.clean.status != "failed" for pair in pairs)
     return sum(pair.faulty.status == "passed" for pair in pairs) / clean
 
 
 def _cases(results: Iterable[Result]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.case for each in results if not is_held_out(each.case)))
-
-
-DEFAULT_FAULTS = Faults(error=0.1, rate_limit=0.1, delay=0.1, malformed=0.1)
 
 
 async def run_robustness(
@@ -137,7 +138,7 @@ async def run_robustness(
     store: str | Path | None = None,
     progress: ProgressListener | None = None,
 ) -> Robustness:
-    """The runs get suite names of their own, so that baselines and trends do not see them."""
+    """Make both runs and compare them. They get their own suite names, so baselines and trends ignore them."""
     without = tuple(replace(case, faults=None) for case in suite.cases)
     own_faults = any(case.faults for case in suite.cases)
     faults = suite.faults or (None if own_faults else DEFAULT_FAULTS)
@@ -145,20 +146,17 @@ async def run_robustness(
     faulty_suite = replace(suite, name=f"{suite.name} (faults)", faults=faults)
     options = replace(options, no_baseline=True)
 
-    async def run_whole(variant: Suite) -> Evaluation:
+    async def run_to_end(variant: Suite) -> Evaluation:
         done = await run_suite(variant, options, store=store, progress=progress)
         if done.run.status != "finished":
             why = done.run.stopped or "It was interrupted."
             raise RunStopped(f"Run {done.run.id} is unfinished, so robustness is unknown. {why}")
         return done
 
-    clean, faulty = await run_whole(clean_suite), await run_whole(faulty_suite)
+    clean, faulty = await run_to_end(clean_suite), await run_to_end(faulty_suite)
     with open_store(store) as opened:
         trials = opened.trials(faulty.run.id)
         return measure_robustness((clean.run.id, faulty.run.id), clean.results, trials, minimum)
-
-
-_CASES_SHOWN = 10
 
 
 def print_robustness(console: Console, report: Robustness) -> None:

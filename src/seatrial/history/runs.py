@@ -1,4 +1,4 @@
-"""From the store to a trend or a leaderboard."""
+"""Find the suite, agent and runs that a trend or a leaderboard covers."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,12 +12,12 @@ from seatrial.verdict.judge.judged import recounted
 
 
 def stored_or_file_suite_name(store: Store, given: str | None) -> str | None:
-    """For the command line alone, since it reads a file unless a stored suite has that name."""
+    """Like `suite_name`, but a stored suite's name wins. It may read a file, so a server must not call it."""
     return suite_name(given) if given and not store.list_runs(suite=given, limit=1) else given
 
 
 def suite_name(given: str) -> str:
-    """People name a suite by its file as readily as by its name."""
+    """Return the name of the suite in the file `given`, or `given` itself if there is no such file."""
     if not Path(given).is_file():
         return given
     from seatrial.runner.project import load_suite
@@ -26,10 +26,12 @@ def suite_name(given: str) -> str:
 
 
 def recounted_results(store: Store, runs: Sequence[Run]) -> Iterator[RunResults]:
+    """Yield each run's results, one at a time, with the current labels applied."""
     return (recounted(store, each) for each in store.results_of([run.id for run in runs]))
 
 
 def resolve_suite(store: Store, given: str | None) -> str:
+    """Return the stored suite named `given`, or the only one if no name is given."""
     if given and store.list_runs(suite=given, limit=1):
         return given
     names = suite_names(store.db)
@@ -39,6 +41,7 @@ def resolve_suite(store: Store, given: str | None) -> str:
 
 
 def choose(kind: str, given: str | None, names: Sequence[str], how: str) -> str:
+    """Return `given` if it is among `names`, or the only name. Otherwise raise an error that lists them."""
     if given is None and len(names) == 1:
         return names[0]
     if given is not None and given in names:

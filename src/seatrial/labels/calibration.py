@@ -1,4 +1,4 @@
-"""Measure a judge against people, on a run that they have labelled."""
+"""Measure judges against human labels, from a labelled run or a file of recorded outputs."""
 
 import asyncio
 import secrets
@@ -45,6 +45,22 @@ from seatrial.verdict.judge.ratings import RatedRun, judgements_of, key_of, rate
 from seatrial.verdict.judge.stored import load_calibration
 
 _AT_ONCE = 32
+_SIDES: dict[str | None, Side] = {"a": "a", "1": "a", "b": "b", "2": "b", "tie": "tie"}
+SKILLS: dict[Skill, Text] = {
+    "above_chance": Text("better than chance", "green"),
+    "chance": Text("no better than chance", "red"),
+    "unknown": Text("too few random labels of good and of bad work to tell its skill", "yellow"),
+}
+SCORE_UNITS = (
+    "points more in the standard order",
+    "points more for twice the length",
+    "points more for its own model",
+)
+_PAIR_UNITS = (
+    "lead in wins for the answer shown first",
+    "more wins for the longer answer than people give",
+    "more wins for its own model than people give",
+)
 
 
 class CalibrationReport(Record, frozen=True, omit_defaults=False):
@@ -57,6 +73,7 @@ class CalibrationReport(Record, frozen=True, omit_defaults=False):
 async def calibrate_run(
     store: Store, reference: str, project_at: ProjectAt, *, ask_again: bool = False
 ) -> CalibrationReport:
+    """Update the judge's calibration from a run's labels. `ask_again` judges the labelled trials again."""
     run = store.find_run(reference)
     judge_of(store, run)
     calibration = load_calibration(store, run).calibration or Calibration()
@@ -68,23 +85,31 @@ async def calibrate_run(
     with store.claim(run.id):
         finalize_run(store, run)
         if ask_again:
-            fresh = await _judged_afresh(store, run, rated, calibration, project_at)
+            fresh = await _judge_again(store, run, rated, calibration, project_at)
             add_sample(store, run, sample_of(secrets.token_hex(6), fresh), asked_afresh=True)
             finalize_run(store, run)
     return calibration_of(store, run)
 
 
+class RecordedReport(Record, frozen=True, omit_defaults=False):
+    """The findings on one judge in a file of recorded outputs."""
+
+    judge: str
+    dimensions: tuple[ScoreFindings, ...] = ()
+    pairwise: PairFindings | None = None
+
+
 def calibration_of(store: Store, run: Run) -> CalibrationReport:
-    """What is known now of the run's judge. It writes nothing."""
-    standing, calibration = load_calibration(store, run)
+    """Return the current calibration of the run's judge, without writing anything."""
+    known, calibration = load_calibration(store, run)
     means = run_means(run, rate_run(store, run, calibration)) if calibration else ()
-    return CalibrationReport(run.id, run.judge_models, standing, tuple(means))
+    return CalibrationReport(run.id, run.judge_models, known, tuple(means))
 
 
-async def _judged_afresh(
+async def _judge_again(
     store: Store, run: Run, rated: RatedRun, calibration: Calibration, project_at: ProjectAt
 ) -> RatedRun:
-    """The labelled trials, put to both the screen and the panel with no cache."""
+    """Judge the labelled trials again, with both the screen and the panel, and with no cache."""
     suite = store.suite_of(run.id)
     assert suite and suite.judge
     cases, fresh = {case.id: case for case in suite.cases}, {}
@@ -111,19 +136,8 @@ async def _judged_afresh(
     return rated._replace(trials=fresh)
 
 
-_SIDES: dict[str | None, Side] = {"a": "a", "1": "a", "b": "b", "2": "b", "tie": "tie"}
-
-
-class RecordedReport(Record, frozen=True, omit_defaults=False):
-    """One judge of a file of recorded outputs."""
-
-    judge: str
-    dimensions: tuple[ScoreFindings, ...] = ()
-    pairwise: PairFindings | None = None
-
-
 def calibrate_recorded(path: Path, columns: Mapping[str, str]) -> list[RecordedReport]:
-    """A report for each judge in the file. Nothing is stored: these are not the judges of any suite."""
+    """Return a report for each judge in the file. Nothing is stored, as they belong to no suite."""
     scores: dict[str, dict[str, list[Rated]]] = defaultdict(lambda: defaultdict(list))
     pairs: dict[str, list[PairRow]] = defaultdict(list)
     spellings: dict[str, str] = {}
@@ -174,31 +188,14 @@ def _greater(a: int | None, b: int | None) -> Side | None:
     return None if a is None or b is None or a == b else "a" if a > b else "b"
 
 
-SKILLS: dict[Skill, Text] = {
-    "above_chance": Text("better than chance", "green"),
-    "chance": Text("no better than chance", "red"),
-    "unknown": Text("too few random labels of good and of bad work to tell its skill", "yellow"),
-}
-SCORE_UNITS = (
-    "points more in the standard order",
-    "points more for twice the length",
-    "points more for its own model",
-)
-_PAIR_UNITS = (
-    "lead in wins for the answer shown first",
-    "more wins for the longer answer than people give",
-    "more wins for its own model than people give",
-)
-
-
 def print_calibration(console: Console, report: CalibrationReport) -> None:
-    standing = report.standing
+    calibration = report.standing
     console.print(plain(f"Judge {', '.join(report.judge_models)}", "bold"))
     means = {each.name: each for each in report.means}
-    for findings in standing.dimensions:
-        offset = standing.offsets.get(findings.name)
+    for findings in calibration.dimensions:
+        offset = calibration.offsets.get(findings.name)
         more = [("Correction", f"{offset:+g}, applied to each score" if offset else "none")]
-        if findings.name in standing.picked:
+        if findings.name in calibration.picked:
             more.append(
                 ("Labels", f"not random, so they correct nothing: seatrial review {report.run} --sample 50")
             )
@@ -209,12 +206,12 @@ def print_calibration(console: Console, report: CalibrationReport) -> None:
                 ("Pass rate", format_estimate(mean.pass_rate, ".0%")),
             ]
         _print_scores(console, findings, more)
-    if loss := standing.screening_loss:
-        state = "stays on" if standing.screening else "is off"
+    if loss := calibration.screening_loss:
+        state = "stays on" if calibration.screening else "is off"
         console.print(
             f"\nScreening {state}: it loses up to {format_estimate(loss, '.1%')} of agreement with people."
         )
-    for change in standing.drift:
+    for change in calibration.drift:
         console.print(
             plain(f"\nThe judge has drifted. {change} Older labels no longer correct it.", "yellow")
         )
@@ -233,12 +230,9 @@ def print_recorded(console: Console, reports: Sequence[RecordedReport]) -> None:
 def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, str]]) -> None:
     console.print(plain(f"\n{found.name}, on {counted(found.labels, 'label')}:"), SKILLS[found.skill])
     facts = [
-        ("Agreement", f"{percent(found.agreement)} on pass or fail, kappa {figure(found.kappa)}"),
-        ("Correlation", f"Pearson {figure(found.pearson)}, Spearman {figure(found.spearman)}"),
-        (
-            "Offset",
-            f"{format_estimate(found.offset, '+.2f')}, people less judge" if found.offset else "unknown",
-        ),
+        ("Agreement", f"{percent(found.agreement)} on pass or fail, kappa {_coefficient(found.kappa)}"),
+        ("Correlation", f"Pearson {_coefficient(found.pearson)}, Spearman {_coefficient(found.spearman)}"),
+        offset_fact(found),
         *bias_facts(found.biases, "+.2f", SCORE_UNITS),
     ]
     if found.unscored:
@@ -254,7 +248,7 @@ def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, 
 def _print_pairs(console: Console, found: PairFindings) -> None:
     console.print(f"On {counted(found.pairs, 'pair')}:", SKILLS[found.skill])
     facts = [
-        ("Accuracy", f"{percent(found.accuracy)}, kappa {' and '.join(map(figure, found.kappa))}"),
+        ("Accuracy", f"{percent(found.accuracy)}, kappa {' and '.join(map(_coefficient, found.kappa))}"),
         ("Same in both orders", percent(found.order_agreement)),
         *bias_facts(found.biases, "+.0%", _PAIR_UNITS),
         *(
@@ -268,15 +262,23 @@ def _print_pairs(console: Console, found: PairFindings) -> None:
     console.print(fact_table(facts))
 
 
+def offset_fact(found: ScoreFindings) -> tuple[str, str]:
+    return "Human score minus judge score", format_estimate(
+        found.offset, "+.2f"
+    ) if found.offset else "unknown"
+
+
 def bias_facts(biases: Biases, form: str, units: Sequence[str]) -> Iterable[tuple[str, str]]:
+    """Yield the name and the estimate of each bias, formatted with `form`."""
     found = {"Position": biases.position, "Length": biases.length, "Self-preference": biases.self_preference}
     for (name, estimate), unit in zip(found.items(), units, strict=True):
         yield f"{name} bias", f"{format_estimate(estimate, form)} {unit}" if estimate else "not measured"
 
 
 def format_estimate(estimate: Estimate, form: str) -> str:
+    """Format a value and its interval with the format specification `form`."""
     return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
 
 
-def figure(value: float | None) -> str:
+def _coefficient(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.2f}"

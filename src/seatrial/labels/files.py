@@ -1,4 +1,4 @@
-"""Files of people's labels, and of judges' recorded outputs beside such labels."""
+"""Read files of human labels and of judges' recorded outputs, and write spreadsheets to be labelled."""
 
 import csv
 import io
@@ -18,14 +18,18 @@ from seatrial.files.validate import validate
 
 T = TypeVar("T", bound=Spec)
 
-Mark = Annotated[float, msgspec.Meta(ge=1, le=5)]
+Rating = Annotated[float, msgspec.Meta(ge=1, le=5)]
 Winner = Literal["a", "b", "1", "2", "tie"]
+_LONGEST_CELL = 32_000
+_CUT = " [cut here to fit a spreadsheet's cell: read the rest before you label it]"
+_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+Value = str | float | None
 
 
 class LabelRow(Spec, frozen=True):
-    """`id` says what is labelled; without it, `case` does, with `repeat` and `dimension` where needed."""
+    """One human label. It names its answer by `id`, or by `case`, with `repeat` and `dimension` if needed."""
 
-    label: Mark
+    label: Rating
     id: Name | None = None
     case: Name | None = None
     repeat: Count | None = None
@@ -34,7 +38,9 @@ class LabelRow(Spec, frozen=True):
 
 
 class ScoreRow(Spec, frozen=True):
-    label: Mark
+    """A judge's recorded score for one answer, with the human label."""
+
+    label: Rating
     score: float | None = None
     swapped_score: float | None = None
     judge: Name = "judge"
@@ -44,6 +50,8 @@ class ScoreRow(Spec, frozen=True):
 
 
 class PairRow(Spec, frozen=True):
+    """A judge's recorded choice between two answers, with the human choice."""
+
     label: Winner
     winner: Winner | None = None
     swapped_winner: Winner | None = None
@@ -60,7 +68,7 @@ RECORDED_COLUMNS = tuple(dict.fromkeys((*ScoreRow.__struct_fields__, *PairRow.__
 def read_labels(
     path: Path, columns: Mapping[str, str] | None = None, sheet: str | None = None
 ) -> list[tuple[int | None, LabelRow]]:
-    """Each labelled row, with its line. Rows left without a label are skipped."""
+    """Return each labelled row with its line number. Rows without a label are skipped."""
     return _labelled(path, _rows(path, LabelRow.__struct_fields__, columns or {}, sheet), LabelRow)
 
 
@@ -82,14 +90,14 @@ def _rows(path: Path, names: tuple[str, ...], columns: Mapping[str, str], sheet:
     known_name = name_finder(names)
     rows = []
     for line, values in read_rows(path, known=names, columns=columns, sheet=sheet):
-        # A key as we spell it, as a mapped one is, wins over another spelling.
+        # An exact or mapped column name wins over another spelling of it.
         named = {known_name(key): value for key, value in values.items()} | values
         rows.append(Row(line, {name: named[name] for name in names if named.get(name) not in (None, "")}))
     return rows
 
 
 def _labelled(path: Path, rows: list[Row], kind: type[T]) -> list[tuple[int | None, T]]:
-    def shaped(row: Row) -> tuple[int | None, T]:
+    def validated(row: Row) -> tuple[int | None, T]:
         wanted = {name: value for name, value in row.values.items() if name in kind.__struct_fields__}
         return row.line, validate(wanted, kind, path, row.line)
 
@@ -97,18 +105,14 @@ def _labelled(path: Path, rows: list[Row], kind: type[T]) -> list[tuple[int | No
     if not labelled:
         message = "No row has a label. Name people's column `label`, or give --column label=NAME."
         raise input_error(path, None, message)
-    return map_collecting_errors(shaped, labelled)
-
-
-_LONGEST_CELL = 32_000
-_CUT = " [cut here to fit a spreadsheet's cell: read the rest before you label it]"
-_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
-
-Value = str | float | None
+    return map_collecting_errors(validated, labelled)
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Value]]) -> None:
-    """Never over an existing file, which may hold somebody's work."""
+    """Write a CSV or Excel file in which no text can act as a formula.
+
+    It refuses to replace an existing file, which may hold somebody's labels.
+    """
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx"):
         raise input_error(path, None, "Name a .csv or .xlsx file.")

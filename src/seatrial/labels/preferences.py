@@ -25,7 +25,7 @@ _AT_ONCE = 32
 async def prefer_runs(
     store: Store, a: str, b: str, suite_file: str | None, project_at: ProjectAt
 ) -> Preferences:
-    """On the first trial of each case that set both runs the same task."""
+    """Compare the first trials of each case in which both runs were given the same task."""
     second = store.find_run(b)
     first = store.find_run(a, suite=second.suite, agent=second.agent.name)
     project, suite = suite_for(store, second, suite_file, project_at)

@@ -1,4 +1,4 @@
-"""The questions put to people about a run, and their answers."""
+"""List the judged answers that need a human label, and store the labels."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import astuple
 from rich.console import Console
 
 from seatrial.core.base import Record
@@ -16,7 +17,7 @@ from seatrial.core.judge import Judge
 from seatrial.core.judgement import NEEDS_REVIEW
 from seatrial.core.run import Run
 from seatrial.files.text import capped
-from seatrial.labels.files import LabelRow
+from seatrial.labels.files import LabelRow, write_sheet
 from seatrial.report.terminal import fact_table, plain, print_more
 from seatrial.scoring.judge.evidence import gather
 from seatrial.store import labels
@@ -34,7 +35,7 @@ _WHY = {
 
 
 class ReviewItem(Record, frozen=True, omit_defaults=False):
-    """One question for a person. It leaves out the judge's score, which would sway the label."""
+    """One answer for a person to label. It leaves out the judge's score, which would bias the label."""
 
     id: str
     label: float | None
@@ -51,6 +52,7 @@ class ReviewItem(Record, frozen=True, omit_defaults=False):
 
 
 def judge_of(store: Store, run: Run) -> Judge:
+    """Return the judge that scored the run. Raises `InputError` if there was none."""
     if (judge := store.judge_of(run.id)) is None:
         raise InputError(f"No judge scored run {run.id}. Add a `judge` to its suite, and rescore it.")
     return judge
@@ -59,7 +61,10 @@ def judge_of(store: Store, run: Run) -> Judge:
 def review_items(
     store: Store, run: Run, *, sample: int | None = None, every: bool = False
 ) -> list[ReviewItem]:
-    """The scores that wait for a person, disputed or drawn; or a new random `sample` of trials; or all."""
+    """Return the disputed or sampled answers that have no label.
+
+    With `sample`, draw that many trials at random and return their answers. With `every`, return them all.
+    """
     judge, suite = judge_of(store, run), store.suite_of(run.id)
     assert suite
     if sample:
@@ -97,7 +102,7 @@ def review_items(
 def give_labels(
     store: Store, run: Run, rows: Sequence[tuple[int | None, LabelRow]], by: str, file: Path | None = None
 ) -> tuple[int, Evaluation]:
-    """Store all the labels or none. Gives their number, and the run as it then stands."""
+    """Store all the labels or none. Returns their number, and the run's new evaluation."""
     index, now = _Index(store, run), datetime.now(UTC)
     given: dict[str, Label] = {}
     problems = []
@@ -119,6 +124,7 @@ def give_labels(
 
 
 def withdraw_label(store: Store, run: Run, reference: str) -> Evaluation:
+    """Remove the label of an id or a case. Returns the run's new evaluation."""
     try:
         subject = _Index(store, run).subject_of(LabelRow(1, id=reference))
     except LookupError as error:
@@ -145,7 +151,7 @@ class _Question(NamedTuple):
 
 
 class _Index:
-    """A run's judged scores, by each name that a person may give them."""
+    """Finds a run's judged answers by id or by case."""
 
     def __init__(self, store: Store, run: Run) -> None:
         judge_of(store, run)
@@ -160,10 +166,13 @@ class _Index:
                 self._by_id[_id_of(each.subject)] = each.subject
 
     def subject_of(self, row: LabelRow) -> str:
-        """Raises `LookupError` unless the row names just one question. `id` may hold a case's id too."""
+        """Return the answer that a row labels. `id` may also hold a case's id.
+
+        Raises `LookupError` unless exactly one answer matches.
+        """
         if row.id and (subject := self._by_id.get(row.id.lower())):
             return subject
-        # An id from another run's sheet must not fall back on its case: the answer there was another.
+        # An id from another run's sheet must not fall back on its case: that run's answer was different.
         case = row.id or row.case
         if case is None:
             raise LookupError("This row does not say what it labels. Give an `id` or a `case`.")
@@ -187,6 +196,11 @@ class _Index:
                 and (row.dimension or each.dimension).lower() == each.dimension.lower()
             ):
                 yield each.subject
+
+
+def write_queue(path: Path, items: Sequence[ReviewItem]) -> None:
+    """Write the items as a spreadsheet, which `read_labels` reads once it is filled in."""
+    write_sheet(path, ReviewItem.__struct_fields__, map(astuple, items))
 
 
 def print_queue(console: Console, run: Run, items: Sequence[ReviewItem]) -> None:

@@ -1,1 +1,1 @@
-"""Results as people and programs read them."""
+"""Render results for a terminal, as Markdown, JUnit XML or HTML, and as JSON."""

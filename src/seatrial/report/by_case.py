@@ -1,4 +1,4 @@
-"""A run as tests: each case passes only if all its trials do."""
+"""Turn a run into test outcomes for JUnit and pytest. A case passes only if all its trials do."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,12 +27,12 @@ NOT_RUN = CaseOutcome("errored", "The run ended before this case was tried.")
 
 
 def name_of(case: str) -> str:
-    """Held-out cases are one test together."""
+    """Return the name of a case's test. All held-out cases share one test."""
     return "held-out:all" if is_held_out(case) else case
 
 
 def case_outcomes(evaluation: Evaluation, dashboard: Dashboard | None = None) -> dict[str, CaseOutcome]:
-    """By `name_of`, for the cases that have a trial."""
+    """Return the outcome of each case that has a trial, keyed by `name_of`."""
     by_case: dict[str, list[Result]] = {}
     for result in evaluation.results:
         by_case.setdefault(name_of(result.case), []).append(result)

@@ -1,4 +1,4 @@
-"""As much of a value as a page should hold, with the judge's quotations marked."""
+"""Shorten long values for an HTML page, and mark the passages that a judge quoted."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,13 +20,14 @@ _ONE_LINE = 100
 
 class Excerpt(NamedTuple):
     pieces: list[tuple[str, bool]]
-    """Text, and whether it was quoted."""
+    """Each piece of text, and whether a judge quoted it."""
     is_cut: bool
     length: int
     is_data: bool
 
 
 def written(value: Json, *, dense: bool = False) -> str:
+    """Return a value as text. Long JSON is indented unless `dense` is set."""
     if isinstance(value, str):
         return value
     compact = as_text(value) or "null"
@@ -34,7 +35,7 @@ def written(value: Json, *, dense: bool = False) -> str:
 
 
 def quotations(scores: Iterable[Score]) -> list[re.Pattern[str]]:
-    """Like the judge's check of them, these ignore case and spacing."""
+    """Return a pattern for each of the judges' quotations. Like their validation, it ignores case and spacing."""
     judged = filter(None, map(judgement_of, scores))
     quotes = {quote for each in judged for vote in each.votes or each.screen_votes for quote in vote.quotes}
     return [
@@ -45,7 +46,7 @@ def quotations(scores: Iterable[Score]) -> list[re.Pattern[str]]:
 
 
 def excerpt(value: Json, quotes: Sequence[re.Pattern[str]], most: int, *, dense: bool) -> Excerpt:
-    """The start of `value`, and any quotation further on."""
+    """Return the first `most` characters of `value`, and any later quotation with its context."""
     text = written(value, dense=dense)
     searches = (islice(quote.finditer(text, 0, _MOST_SEARCHED), _MOST_MARKS) for quote in quotes)
     marks = _joined(found.span() for search in searches for found in search)
@@ -61,7 +62,7 @@ def excerpt(value: Json, quotes: Sequence[re.Pattern[str]], most: int, *, dense:
 
 
 def visible(text: str) -> str:
-    """With characters that would hide or reorder others spelled out."""
+    """Spell out the characters that would hide or reorder others."""
     return printable(text.replace("\r\n", "\n"))
 
 

@@ -1,4 +1,4 @@
-"""Write a run's reports for CI."""
+"""Write a run's reports to files, for CI."""
 
 import os
 import re
@@ -15,6 +15,7 @@ _SUFFIXES = {"junit": (".xml",), "markdown": (".md", ""), "html": (".html", ".ht
 
 
 def dashboard() -> Dashboard | None:
+    """Return the dashboard that `SEATRIAL_URL` names, if it is set."""
     address = os.environ.get("SEATRIAL_URL", "").strip().rstrip("/")
     if address and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", address):
         raise InputError(
@@ -24,7 +25,10 @@ def dashboard() -> Dashboard | None:
 
 
 def clear_reports(paths: Mapping[str, str]) -> None:
-    """Find a bad path before the run is paid for, and leave no earlier run's report to pass for this one's."""
+    """Check that the reports can be written, and delete any earlier ones.
+
+    A bad path then fails before the run is paid for, and an old report cannot pass for this run's.
+    """
     dashboard()
     for kind, path in paths.items():
         if Path(path).suffix.lower() not in _SUFFIXES[kind]:
@@ -35,7 +39,7 @@ def clear_reports(paths: Mapping[str, str]) -> None:
 
 
 def write_reports(evaluation: Evaluation, paths: Mapping[str, str]) -> None:
-    """`paths` gives the file for each of `junit`, `markdown` and `html` that is wanted."""
+    """Write the reports. `paths` maps each wanted kind (`junit`, `markdown`, `html`) to its file."""
     for kind, path in paths.items():
         with replacing(Path(path)) as file:
             file.write(_renderer(kind)(evaluation, dashboard()).encode())

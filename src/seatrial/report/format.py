@@ -1,4 +1,4 @@
-"""Users' text and figures as every report spells them."""
+"""Format numbers, times and users' text the same way in every report."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def printable(text: str, most: int | None = None) -> str:
-    """With control characters spelled out; with `most`, on one line and cut to that length."""
+    """Spell out control characters. With `most`, also put the text on one line and cut it to that length."""
     if most is not None:
         read = most * 20  # Enough to fill the line, unless nearly all of it is spacing.
         line = " ".join(text[:read].split())
@@ -34,6 +34,7 @@ def signed_points(difference: float) -> str:
 
 
 def dollars(amount: float | None) -> str:
+    """Format an amount in cents, or to three significant digits if it is under a dollar."""
     if amount is None:
         return "unknown"
     size, sign = abs(amount), "-" * (amount < 0)

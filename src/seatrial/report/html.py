@@ -1,4 +1,4 @@
-"""A run's report as one HTML file, and the templates that it shares with the dashboard."""
+"""Render a run's report as one HTML file, and set up the templates that it shares with the dashboard."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ _BUILDERS = (changes_table, classification_blocks, dimensions_table, first_of, m
 
 
 def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
-    """Escapes every value. Links start with `site`; with None, they are plain text."""
+    """Return a Jinja environment that escapes every value. Links start with `site`; None disables them."""
     made = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, TEMPLATES]),
         autoescape=True,
@@ -67,7 +67,7 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
 
 
 def html_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> str:
-    """It runs no script and fetches nothing."""
+    """Return a self-contained page, which runs no script and fetches nothing."""
     template = environment(site=dashboard.address if dashboard else None).get_template("report.html")
     page = template.render(
         run=evaluation.run,

@@ -1,4 +1,4 @@
-"""What `--json` prints of runs, trials and comparisons."""
+"""Build the `--json` output for runs, trials and comparisons."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""A run as JUnit XML: a test for the verdict, then one for each case."""
+"""Render a run as JUnit XML: one test for the verdict, then one for each case."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from seatrial.report.links import Dashboard
 
 _TAGS = {"failed": "failure", "errored": "error"}
 _MOST_DETAIL = 10 * 2**20
-"""Bytes in all. GitLab refuses a file of 30 MB."""
+"""The total bytes of failure details. GitLab refuses a file of 30 MB."""
 # XML cannot hold the first two. In a test's output, GitLab and Jenkins take the last for a file to attach.
 _NOT_TEXT = re.compile(r"[\ufffe\uffff]|\[(?=\[ATTACHMENT\|)")
 

@@ -1,4 +1,4 @@
-"""The dashboard's paths. Names go in the query, since they may hold any character."""
+"""Build links to the dashboard. Names go in the query string, since they may hold any character."""
 
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
@@ -8,6 +8,7 @@ from seatrial.report.blocks import CaseLink
 
 
 def at(path: str, /, **query: object) -> str:
+    """Return `path` with a query string of the values that are not empty."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
 
@@ -17,7 +18,7 @@ def run(run_id: str, page: str = "", /, **query: object) -> str:
 
 
 def trial(run_id: str, case: str, repeat: int | None = None, **query: object) -> str:
-    """With no `repeat`, the case's worst trial."""
+    """Return the path of a trial's page. Without `repeat`, it shows the case's worst trial."""
     return run(run_id, "trial", case=case, repeat=repeat, **query)
 
 
@@ -36,11 +37,12 @@ def of_case(link: CaseLink) -> str:
 
 
 class Dashboard(NamedTuple):
-    """Where `seatrial serve` shows the same store."""
+    """The address at which `seatrial serve` shows the same store."""
 
     address: str
 
     def of_evaluation(self, evaluation: Evaluation) -> dict[str, str]:
+        """Return the links to a run and its comparison, keyed by their labels."""
         found = {"Open the run": self.address + run(evaluation.run.id)}
         # A baseline from a file is not a run of the store.
         if (compared := evaluation.comparison) and "baseline_copy" not in evaluation.run.settings:

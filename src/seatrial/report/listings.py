@@ -1,4 +1,4 @@
-"""Lists of runs and of trials, for a terminal."""
+"""Print lists of runs, trials and promoted baselines."""
 
 from collections.abc import Iterable, Sequence
 
@@ -35,7 +35,7 @@ def print_runs(console: Console, runs: Sequence[ListedRun]) -> None:
 
 
 def trial_lines(trials: Iterable[tuple[Result, Json]]) -> Iterable[str]:
-    """A line a trial, with no table, so that any number of them streams and can be searched."""
+    """Yield one line for each trial. Unlike a table, this streams and can be searched at any size."""
     for result, output in trials:
         said = result.reason or as_text(output)
         yield f"{result.status:<7}  {printable(result.case, 80)} #{result.repeat}  {printable(said, 160)}\n"

@@ -1,4 +1,4 @@
-"""A run's report in GitHub's Markdown, short enough for a comment."""
+"""Render a run's report in GitHub's Markdown, short enough for a comment."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ _INERT = re.compile(
 
 
 def markdown_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> str:
-    """The verdict comes first, so what is cut to fit is the least of it."""
+    """Return the report, cut to `MOST_BYTES`. The verdict comes first, so it is never what is cut."""
     kept, room = [], MOST_BYTES - 200
     for line in _lines(evaluation, dashboard):
         room -= len(line.encode()) + 1
@@ -35,7 +35,10 @@ def markdown_report(evaluation: Evaluation, dashboard: Dashboard | None = None) 
 
 
 def literal(text: str) -> str:
-    """One line that stays text. Only a code span stops mentions and links, so other words go into one."""
+    """Escape text as one line of Markdown.
+
+    Only a code span stops mentions and links, so any word that could be markup goes into one.
+    """
     words = printable(text, most=_MOST_CHARACTERS).split(" ")
     runs = groupby(words, key=lambda word: bool(_INERT.fullmatch(word)))
     return " ".join(" ".join(run) if inert else _code(" ".join(run)) for inert, run in runs)

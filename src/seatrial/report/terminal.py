@@ -1,4 +1,4 @@
-"""Terminal output in which users' text stays text."""
+"""Print reports and tables with Rich, without reading users' text as markup."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _TONE_STYLES = STATUS_STYLES | {"baseline": "red", "candidate": "green", "tie": 
 
 
 class _TrimLines(RenderHook):
-    """rich pads tables with spaces, which a log or a diff would keep."""
+    """Strip the trailing spaces that Rich pads tables with, which a log or a diff would keep."""
 
     def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
         return [_Trimmed(Group(*renderables))]
@@ -43,7 +43,7 @@ class _Trimmed:
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which means `block`."""
+        """Raise the error, since Rich would exit with 1, which means `block`."""
         raise BrokenPipeError
 
 
@@ -99,15 +99,17 @@ def _rich_table(block: blocks.Table) -> Table:
 
 
 def plain(text: str, style: str = "", *, most: int | None = None) -> Text:
+    """Return users' text for printing, with no markup and with control characters spelled out."""
     return Text(printable(text, most), style)
 
 
 def status(word: str | None) -> Text:
+    """Return a status or a verdict in its colour."""
     return Text(word or "-", STATUS_STYLES.get(word or "", ""))
 
 
 def table(*headers: str) -> Table:
-    """A plain table. A header that starts with `>` is aligned right."""
+    """Return an empty table. A header that starts with `>` is aligned right."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="bold")
     for header in headers:
         right = header.startswith(">")
@@ -116,7 +118,7 @@ def table(*headers: str) -> Table:
 
 
 def headless_table() -> Table:
-    """Two columns, for names and their values."""
+    """Return an empty table of two columns with no header, for names and their values."""
     made = table("", "")
     made.show_header, made.box = False, None
     return made
@@ -130,7 +132,7 @@ def fact_table(facts: Iterable[tuple[str, str]]) -> Table:
 
 
 def print_rows(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """As a `table`, but one line a row and any number of them: rich takes a third of a millisecond on each."""
+    """Print any number of rows as a table, one line each. Rich's own tables take 0.3 ms a row."""
     cells = [[header.removeprefix(">") for header in headers]]
     cells += ([printable(cell, 100) for cell in row] for row in rows)
     columns = map(_padded, zip(*cells, strict=True), headers)
@@ -150,6 +152,6 @@ def _padded(column: Sequence[str], header: str) -> list[str]:
 
 
 def print_more(console: Console, count: int, where: str = IN_JSON) -> None:
-    """After a list from which `count` were cut, if any were."""
+    """Say that `count` items were cut from a list, if any were."""
     if count > 0:
         console.print(and_more(count, where))

@@ -1,4 +1,4 @@
-"""One trial, step by step, for a terminal."""
+"""Print one trial's trace in a terminal, step by step."""
 
 from collections.abc import Iterator
 
@@ -21,21 +21,21 @@ _LABEL_WIDTH = 15
 def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     trace = trial.trace
     console.print(_title(trial))
-    story = headless_table()
+    steps = headless_table()
     for message in case.messages if case else ():
-        story.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
+        steps.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
     numbered = (_step(step, f"turn {step.turn} ") for step in trace.steps)
     work = _dialogue(trace, opened=case is not None) if trace.conversation else numbered
     for row in (*work, *_outcome(trace)):
-        story.add_row(*row)
+        steps.add_row(*row)
     if trace.log:
-        story.add_row(Text("printed", "dim"), plain(trace.log[-_MOST_CHARACTERS:].rstrip(), "dim"))
-    console.print(story)
+        steps.add_row(Text("printed", "dim"), plain(trace.log[-_MOST_CHARACTERS:].rstrip(), "dim"))
+    console.print(steps)
     _print_checks(console, trial)
 
 
 class LiveTrace:
-    """The same story on standard error, a row at a time while the trial runs."""
+    """Prints a trace on standard error, a row at a time while the trial runs."""
 
     def __init__(self, case: Case, repeat: int) -> None:
         self._console = open_console(stderr=True)
@@ -43,7 +43,7 @@ class LiveTrace:
         self._row(Text("user", "cyan"), _shortened(case.text))
 
     def stepped(self, step: Step) -> None:
-        # No turn's number: a tool call joins the turn that asked for it only in the finished trace.
+        # Turn numbers are left out: a tool call is matched to its turn only in the finished trace.
         self._row(*_step(step, ""))
 
     def printed(self, lines: str) -> None:
@@ -52,7 +52,7 @@ class LiveTrace:
     def ended(self, trial: Trial) -> None:
         trace = trial.trace
         if trace.conversation or any(not call.served for call in trace.tool_calls):
-            # The user's turns, and the agent's own tools, get their places only in the finished trace.
+            # The user's turns, and the agent's own tools, are put in order only in the finished trace.
             print_trial(self._console, trial, None)
             return
         for row in _outcome(trace):
@@ -98,7 +98,7 @@ def _outcome(trace: Trace) -> Iterator[tuple[Text, Text]]:
 
 
 def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:
-    """`opened` says that the first message has been shown already."""
+    """Yield a conversation's rows. `opened` means that the first message has been printed already."""
     for number, (turn, part) in enumerate(trace.by_turn(), 1):
         if number > 1 or not opened:
             yield Text(f"user {number}{' (simulated)' * turn.simulated}", "cyan"), _shortened(turn.user)

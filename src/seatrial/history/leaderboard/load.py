@@ -14,11 +14,11 @@ from seatrial.store.runs import NEWEST_FIRST, WHOLE, visible
 from seatrial.store.store import Store
 
 MOST_ENTRIES = 200
-"""Every pair on a leaderboard is tested, and a team may label each pull request."""
+"""The limit on entries, since every pair is tested and a team may label each pull request."""
 
 
 def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = ()) -> Leaderboard:
-    """Of the given runs, or else of the newest whole run of each agent and label."""
+    """Rank the given runs, or else the newest complete run of each agent and label."""
     if references:
         name = resolve_suite(store, suite) if suite else None
         found = (store.find_run(reference, suite=name, whole=True) for reference in references)
@@ -29,28 +29,25 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
         if not runs:
             raise no_complete_run(name)
 
-    def work_out() -> Leaderboard:
+    def compute() -> Leaderboard:
         from seatrial.history.leaderboard.ranking import leaderboard
 
         return leaderboard(recounted_results(store, runs))
 
-    return cached(store, "leaderboard", runs, Leaderboard, work_out)
+    return cached(store, "leaderboard", runs, Leaderboard, compute)
 
 
 def contenders(db: Database, suite: str, limit: int) -> list[Run]:
-    """The newest whole run of each agent and label, newest first."""
-    where, last = (visible(db, suite=suite), WHOLE), sa.func.max(schema.runs.c.started_at).label("last")
-    lines = (
-        sa.select(schema.runs.c.agent, schema.runs.c.label, last)
-        .where(*where)
-        .group_by(schema.runs.c.agent, schema.runs.c.label)
-    )
+    """Return the newest complete run of each agent and label, newest first."""
+    columns = schema.runs.c
+    where, last = (visible(db, suite=suite), WHOLE), sa.func.max(columns.started_at).label("last")
+    lines = sa.select(columns.agent, columns.label, last).where(*where).group_by(columns.agent, columns.label)
     newest: dict[tuple[str, str | None], bytes] = {}
     with db.read() as connection:
         found = connection.execute(lines.order_by(last.desc()).limit(limit))
         starts = {(agent, label): start for agent, label, start in found}
-        query = sa.select(*schema.runs.c["agent", "label", "started_at", "body"]).where(
-            *where, schema.runs.c.started_at.in_(set(starts.values()))
+        query = sa.select(*columns["agent", "label", "started_at", "body"]).where(
+            *where, columns.started_at.in_(set(starts.values()))
         )
         for agent, label, start, body in connection.execute(query.order_by(*NEWEST_FIRST)):
             if starts.get((agent, label)) == start:

@@ -34,7 +34,7 @@ def leaderboard(runs: Iterable[RunResults]) -> Leaderboard:
     entries, rows, unranked = [], [], []
     for results in chain([reference], runs):
         columns, [rates] = means.of(results, [reading_of(PASS_RATE)])
-        row = means.lined_up(columns, rates, wanted)
+        row = means.aligned(columns, rates, wanted)
         covered = int(np.isfinite(row).sum())
         if covered and covered >= LEAST_COVERAGE * len(cases):
             entries.append(_entry(_within(results, cases)))
@@ -50,10 +50,10 @@ def leaderboard(runs: Iterable[RunResults]) -> Leaderboard:
 
 
 def significant_wins(rates: Floats, cases: Sequence[CaseInfo]) -> NDArray[np.bool_]:
-    """Whether entry i beats entry j, with a 5% risk that any one of all these claims is false.
+    """Return whether entry i beats entry j, with a 5% risk that any of these claims is false.
 
-    Each pair is tested on the cases that both have, by McNemar's test with its continuity correction,
-    which carries over to sums of differences within groups. Holm's method allows for the many pairs.
+    Each pair is tested on the cases that both have, by McNemar's test with its continuity correction, which
+    carries over to sums of differences within groups. Holm's method corrects for the number of pairs.
     """
     groups: dict[tuple[str, str], int] = {}
     keys = (("group", case.group) if case.group else ("case", case.id) for case in cases)
@@ -90,7 +90,7 @@ def _name(run: Run) -> str:
 
 
 def _entry(results: RunResults) -> Entry:
-    """With all that depends on the other entries left blank."""
+    """Build a run's entry. `_placed` fills in the fields that depend on the other entries."""
     trials = Trials(results)
     rates = trials.means(PASS_RATE)
     pass_rate, cost = fmean(rates.values()), mean_cost(trials.regular)

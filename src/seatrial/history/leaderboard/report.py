@@ -1,4 +1,4 @@
-"""A leaderboard, in a terminal."""
+"""Define a leaderboard, and print it in a terminal."""
 
 from rich.console import Console
 from rich.text import Text
@@ -16,19 +16,19 @@ class Entry(Record, frozen=True):
     """One more than the number of entries that are significantly better."""
     worst_rank: int
     tied_with: tuple[str, ...]
-    """The runs that the evidence cannot tell from this one."""
+    """The runs that do not differ significantly from this one."""
     cases: int
     errored: int
     unsafe: int
-    """Trials that failed a safety check."""
+    """How many trials failed a safety check."""
     pass_rate: float
     ci_low: float
     ci_high: float
     latency_ms: float | None
     cost_usd: float | None
-    """Like the latency, the mean of a trial."""
+    """The mean cost of a trial. `latency_ms` is a mean too."""
     accuracy_per_dollar: float | None
-    """Passed trials a dollar. None where the cost is unknown or nothing."""
+    """Passed trials per dollar. None if the cost is unknown or zero."""
     frontier: bool | None
     """Whether no other entry is at least as accurate and as cheap, and better in one of the two."""
 
@@ -37,7 +37,7 @@ class Unranked(Record, frozen=True):
     name: str
     run: str
     cases: int
-    """The leaderboard's cases on which it has evidence."""
+    """How many of the leaderboard's cases it has results for."""
 
 
 class Leaderboard(Record, frozen=True):
@@ -62,12 +62,12 @@ def print_leaderboard(console: Console, board: Leaderboard) -> None:
     if any(entry.frontier for entry in board.entries):
         console.print("* No other entry is both as accurate and as cheap.")
     for entry in board.unranked:
-        reason = f"it has results for only {entry.cases:,} of these cases as they now stand"
+        reason = f"it has results for only {entry.cases:,} of these cases in their current form"
         console.print(plain(f"Not ranked: {entry.name} ({entry.run}); {reason}.", "yellow"))
 
 
 def _cells(entry: Entry) -> dict[str, Text | str | None]:
-    """By header. A column with nothing in it is left out."""
+    """Return an entry's cells, keyed by header. A column whose cells are all None is left out."""
     per_dollar = entry.accuracy_per_dollar
     return {
         ">Rank": f"{entry.rank}-{entry.worst_rank}" if entry.tied_with else str(entry.rank),
@@ -79,6 +79,8 @@ def _cells(entry: Entry) -> dict[str, Text | str | None]:
         ">Unsafe": Text(f"{entry.unsafe:,}", "red") if entry.unsafe else None,
         ">Latency": None if entry.latency_ms is None else duration(entry.latency_ms),
         ">Cost": None if entry.cost_usd is None else "* " * bool(entry.frontier) + dollars(entry.cost_usd),
-        ">Passes a $": None if per_dollar is None else f"{per_dollar:,.{1 if per_dollar >= 10 else 3}f}",
+        ">Passes per dollar": None
+        if per_dollar is None
+        else f"{per_dollar:,.{1 if per_dollar >= 10 else 3}f}",
         "Run": plain(entry.run),
     }

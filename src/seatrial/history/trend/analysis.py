@@ -1,4 +1,4 @@
-"""Whether the newest runs are worse than those before them, and what else changed."""
+"""Test whether the newest runs are worse than earlier ones, and list what changed between runs."""
 
 import math
 from collections import Counter
@@ -36,7 +36,13 @@ _RATE_RISK, _AMOUNT_RISK, _DRIFT_RISK = 0.025, 0.005, 0.005
 _LEAST_RISE = 1.1
 _LEAST_SLOWDOWN_MS = 20
 _LEAST_SHARED = 0.5
-"""The share of a run's cases that earlier runs must have, unchanged, to be held against it."""
+"""The share of a run's cases that earlier runs must have, unchanged, to be compared with it."""
+_CONFIGURATION = ("agent", "git_commit", "git_dirty", "sandbox", "repeats", "judge", "judge_models", "gate")
+_BOOKKEEPING = (
+    "baseline",
+    *(f"options.{name}" for name in ("label", "baseline", "no_baseline", "repeats", "sandbox", "agent")),
+)
+"""Prefixes of the settings that only name a run or its baseline, or repeat the run's own fields."""
 
 
 def _safe(result: Result) -> float | None:
@@ -46,7 +52,7 @@ def _safe(result: Result) -> float | None:
 
 
 def _timed(name: str) -> Reading:
-    """The parts of the latency are read from the same trials as the whole."""
+    """Read a part of the latency from the same trials as the latency itself."""
     read = attrgetter(name)
     return lambda results: [
         None if each.status == "errored" or each.latency_ms is None else read(each) for each in results
@@ -70,7 +76,7 @@ class _Measured(NamedTuple):
 
 
 def trend(runs: Iterable[RunResults]) -> Trend:
-    """`runs` are one or more of one suite and agent, oldest first. Only two are held at a time."""
+    """Compute the trend of one or more runs of a suite and agent, oldest first. Only two are in memory at once."""
     history = _History()
     points: list[TrendPoint] = []
     previous: RunResults | None = None
@@ -84,7 +90,7 @@ def trend(runs: Iterable[RunResults]) -> Trend:
                 started_at=results.run.started_at,
                 cases=int(np.isfinite(means["pass_rate"]).sum()),
                 errored=sum(result.status == "errored" for result in results.results),
-                metrics=_figures(means),
+                metrics=_metric_means(means),
                 compared_with=compared_with,
                 alarms=alarms,
                 case_changes=case_changes(previous.cases, results.cases) if previous else None,
@@ -98,7 +104,7 @@ def trend(runs: Iterable[RunResults]) -> Trend:
     return Trend(run.suite, run.agent.name, tuple(points), drift_runs, points[-1].alarms + drifts)
 
 
-def _figures(means: dict[str, Floats]) -> dict[Metric, float | None]:
+def _metric_means(means: dict[str, Floats]) -> dict[Metric, float | None]:
     known = {metric: means[metric][np.isfinite(means[metric])] for metric in _METRICS}
     figures = {metric: float(values.mean()) if len(values) else None for metric, values in known.items()}
     if len(known["cost_usd"]) < len(known["pass_rate"]):
@@ -118,7 +124,7 @@ class _History:
         return means
 
     def sudden_changes(self) -> tuple[int, tuple[Alarm, ...]]:
-        """How many earlier runs the newest one's pass rate could be held against, and its alarms."""
+        """Return how many earlier runs the newest pass rate was compared with, and the newest run's alarms."""
         compared_with, alarms = 0, []
         for metric in _METRICS:
             runs, shared, values = self._series(metric, WINDOW + 1)
@@ -142,6 +148,7 @@ class _History:
         return compared_with, tuple(alarms)
 
     def drifts(self) -> tuple[int, tuple[Alarm, ...]]:
+        """Return how many runs were searched for a drift in pass rate, and the drift alarms."""
         searched, alarms = 0, []
         for metric in _METRICS:
             runs, shared, values = self._series(metric, len(self._runs))
@@ -160,7 +167,7 @@ class _History:
         return searched, tuple(alarms)
 
     def _series(self, metric: Metric, most: int) -> tuple[list[_Measured], NDArray[np.bool_], list[float]]:
-        """The newest runs that share enough cases, those cases, and each run's mean on them."""
+        """Return the newest runs that share enough cases, those cases, and each run's mean on them."""
         shared = np.isfinite(self._runs[-1].means[metric])
         needed = max(1, _LEAST_SHARED * shared.sum())
         runs, rows = [], []
@@ -177,7 +184,7 @@ class _History:
         return runs[::-1], shared, [round(float(row[shared].mean()), 12) for row in reversed(rows)]
 
     def _row(self, run: _Measured, name: str) -> Floats:
-        return self._cases.lined_up(run.columns, run.means[name], self._runs[-1].columns)
+        return self._cases.aligned(run.columns, run.means[name], self._runs[-1].columns)
 
     def _slowdown(
         self, metric: Metric, before: list[_Measured], after: list[_Measured], shared: NDArray[np.bool_]
@@ -192,7 +199,7 @@ class _History:
 
 
 def _amount_limit(earlier: Sequence[float]) -> float:
-    """Times and costs vary by ratios, so their interval is worked out on logarithms."""
+    """Return the upper prediction limit of a time or a cost. These vary by ratios, so it uses logarithms."""
     if min(earlier) <= 0:
         return prediction_limit(earlier, _AMOUNT_RISK)
     return math.exp(prediction_limit([math.log(value) for value in earlier], _AMOUNT_RISK))
@@ -205,7 +212,7 @@ def _matters(metric: Metric, before: float, after: float) -> bool:
 
 
 def _attribute(old: dict[str, float], new: dict[str, float]) -> Slowdown:
-    """Time that the new amount of work would have taken at the old pace is the agent's."""
+    """Split a slowdown by cause. The time that extra work would have taken at the old speed is the agent's."""
 
     def growth(name: str) -> float:
         return new[name] / old[name] if old[name] > 0 and new[name] >= 0 else 0
@@ -217,14 +224,6 @@ def _attribute(old: dict[str, float], new: dict[str, float]) -> Slowdown:
     if agent >= max(provider, tools):
         return Slowdown("agent", provider, tools, agent)
     return Slowdown("provider" if provider >= tools else "tools", provider, tools, agent)
-
-
-_CONFIGURATION = ("agent", "git_commit", "git_dirty", "sandbox", "repeats", "judge", "judge_models", "gate")
-_BOOKKEEPING = (
-    "baseline",
-    *(f"options.{name}" for name in ("label", "baseline", "no_baseline", "repeats", "sandbox", "agent")),
-)
-"""Settings that start so name a run or its baseline, or repeat what the run's own fields say."""
 
 
 def case_changes(before: Sequence[CaseInfo], after: Sequence[CaseInfo]) -> CaseChanges | None:

@@ -9,6 +9,7 @@ from seatrial.store.store import Store
 def trend_of(
     store: Store, suite: str | None, *, agent: str | None = None, label: str | None = None, last: int = 30
 ) -> Trend:
+    """Return the trend of a suite's `last` complete runs by one agent."""
     name = resolve_suite(store, suite)
     agents = agent_names(store.db, name, label)
     if not agents:
@@ -17,9 +18,9 @@ def trend_of(
     listed = store.list_runs(suite=name, agent=agent, label=label, whole=True, limit=last)
     runs = [each.run for each in reversed(listed)]
 
-    def work_out() -> Trend:
+    def compute() -> Trend:
         from seatrial.history.trend.analysis import trend
 
         return trend(recounted_results(store, runs))
 
-    return cached(store, "trend", runs, Trend, work_out)
+    return cached(store, "trend", runs, Trend, compute)

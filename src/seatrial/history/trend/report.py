@@ -1,4 +1,4 @@
-"""A trend, in a terminal."""
+"""Define a trend and its alarms, and describe them in words and in a terminal."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -16,14 +16,14 @@ Metric = Literal["pass_rate", "safety", "latency_ms", "cost_usd"]
 
 
 class Slowdown(Record, frozen=True):
-    """Where the extra milliseconds of the mean trial went. The three add up to the whole."""
+    """The causes of a rise in mean latency, in milliseconds. The three parts add up to the rise."""
 
     cause: Literal["provider", "tools", "agent"]
     provider_ms: float
-    """Model calls of the same length took longer."""
+    """The extra time that model calls of the same length took."""
     tools_ms: float
     agent_ms: float
-    """More calls, longer replies, or the agent's own code."""
+    """The extra time from more calls, longer replies, or the agent's own code."""
 
 
 class Alarm(Record, frozen=True):
@@ -49,27 +49,27 @@ class SettingChange(Record, frozen=True):
 
 
 class CaseChanges(Record, frozen=True):
-    """Counts of cases. Figures on the two sides of any of these are not like for like."""
+    """How many cases changed since the previous run. Metrics across such a change are not comparable."""
 
     goldens: int
     edited: int
-    """Changed in something other than their expectations."""
+    """Cases that changed in something other than their expectations."""
     added: int
     removed: int
 
 
 class TrendPoint(Record, frozen=True):
-    """One run. Its changes are from the run before, and its figures are means over its own cases."""
+    """One run, with its means over its own cases and its changes since the previous run."""
 
     run: str
     label: str | None
     started_at: datetime
     cases: int
-    """Those with a trial that passed or failed."""
+    """How many cases have a trial that passed or failed."""
     errored: int
     metrics: dict[Metric, float | None]
     compared_with: int
-    """How many earlier runs it was held against; 0 if too few share its cases."""
+    """How many earlier runs it was compared with; 0 if too few share its cases."""
     alarms: tuple[Alarm, ...]
     case_changes: CaseChanges | None
     changes: tuple[SettingChange, ...]
@@ -83,7 +83,7 @@ class Trend(Record, frozen=True):
     drift_runs: int
     """How many runs were searched for drift; 0 if too few share their cases."""
     alarms: tuple[Alarm, ...]
-    """Those that stand now: the newest run's, and any drift."""
+    """The current alarms: the newest run's, and any drift."""
 
 
 METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
@@ -127,6 +127,7 @@ def print_trend(console: Console, trend: Trend) -> None:
 
 
 def all_clear(trend: Trend) -> list[str]:
+    """Return a sentence for each kind of alarm that was not raised, saying whether it could be tested."""
     kinds, earlier = {alarm.kind for alarm in trend.alarms}, trend.points[-1].compared_with
     lines = []
     if "sudden" not in kinds:
@@ -145,13 +146,17 @@ def all_clear(trend: Trend) -> list[str]:
 
 
 def alarm_sentence(alarm: Alarm) -> str:
-    name, spell = METRICS[alarm.metric]
-    before, after, cases = spell(alarm.before), spell(alarm.after), counted(alarm.cases, "unchanged case")
+    name, formatted = METRICS[alarm.metric]
+    before, after, cases = (
+        formatted(alarm.before),
+        formatted(alarm.after),
+        counted(alarm.cases, "unchanged case"),
+    )
     if alarm.limit is None:
         return f"{name} has drifted from {before} to {after} over {alarm.runs} runs, on {cases}."
     return (
         f"{name} is {after} in the newest run, on {cases}. The {alarm.runs} before it averaged {before}, "
-        f"and chance would explain {spell(alarm.limit)} at worst."
+        f"and chance would explain {formatted(alarm.limit)} at worst."
     )
 
 
