@@ -40,4 +40,5 @@ class CaseMeans:
         """Rearrange a row from `of` into the columns `wanted`, which are another run's cases."""
         spread = np.full(len(self._columns), np.nan)
         spread[columns] = means
-        return spread[wanted]
+        row: Floats = spread.take(wanted)
+        return row
