@@ -1,9 +1,8 @@
 """Routes for the cases of registered suites, their history, and golden reviews."""
 
 from seatrial.authoring import goldens
-from seatrial.authoring.editor.editing import CaseRow, WrittenCase, row_of, written_case
+from seatrial.authoring.editor.editing import CaseRow, Revision, WrittenCase, row_of, written_case
 from seatrial.authoring.editor.from_trial import add_from_trial
-from seatrial.authoring.goldens import Revision
 from seatrial.core.base import Count, Json, Name, Record, Spec
 from seatrial.server.access import Editor, Viewer
 from seatrial.server.paging import Page, Paging
