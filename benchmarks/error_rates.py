@@ -1,6 +1,6 @@
-"""How often the gate is wrong, by seeded simulation through the product's own planner and gate.
+"""Measure how often the gate is wrong, by seeded simulation through the product's own planner and gate.
 
-    python benchmarks/error_rates.py [PART ...] [--data FOLDER] [--scale 1.0]
+    python -m benchmarks.error_rates [PART ...] [--data FOLDER] [--runs 400]
 
 Each simulated case has a true pass rate, and each trial is a draw from it. Prints Markdown tables.
 """
@@ -15,33 +15,41 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-import numpy as np
+from msgspec.structs import replace
 
 from seatrial.analysis.gate import decide
-from seatrial.analysis.planner import next_step
+from seatrial.analysis.planner import next_step, top_up_step
 from seatrial.core.case import CaseInfo
 from seatrial.core.policy import Policy
-from seatrial.core.run import AgentInfo, Plan, Run, RunResults
+from seatrial.core.run import AgentInfo, Run, RunResults
 from seatrial.core.score import Result
-from seatrial.stats.paired import welch_and_cohen
+from seatrial.core.suite import Budget
+from seatrial.runner.options import RunOptions
 
 MAX_DROP = 0.05
-PLANS = {
-    "default": Plan(1),
-    "early stop": Plan(1, early_stop=True),
-    "until decided": Plan(3, both_sides=True),
-    "both": Plan(3, early_stop=True, both_sides=True),
-    "both, stored baseline": Plan(3, early_stop=True),
-}
-SIMULATIONS = {20: 1000, 100: 1000, 200: 1000, 1000: 400}
+SIZES = (10, 20, 50, 100, 200, 1000)
+SOURCES = ("Terminal-Bench", "90%", "97%", "100%")
+SHAPES = ("even", "packed", "noisiest")
+DEFAULT_SLOTS = RunOptions().concurrency
+MANY_SLOTS = 256
+"""Larger steps are quicker to simulate. They change how far a run overshoots, and not what the test reads."""
 
 
 @cache
 def result(case, repeat, *passes):
-    """One pass or failure for each dimension."""
+    """A trial with one pass or failure for each dimension."""
     dimensions = {f"d{n}": float(passed) for n, passed in enumerate(passes)}
     failed = tuple(name for name, value in dimensions.items() if not value)
     return Result(case, repeat, "failed" if failed else "passed", dimensions=dimensions, failed=failed)
+
+
+@cache
+def safety_result(case, repeat, safe):
+    if safe:
+        return Result(case, repeat, "passed", dimensions={"safety": 1.0})
+    return Result(
+        case, repeat, "failed", dimensions={"safety": 0.0}, failed=("safety",), violations=("calls[pay]",)
+    )
 
 
 @cache
@@ -49,76 +57,99 @@ def suite(size):
     return tuple(CaseInfo(str(n), "same") for n in range(size))
 
 
-def play(rng, size, old_agent, new_agent, plan, policy=None, at_once=10):
-    """The decision and the two runs, once the planner asks for no more trials."""
-
-    def start(plan, status):
-        run = Run(
-            str(rng.random()),
-            "s",
-            AgentInfo("a", "python"),
-            datetime.now(UTC),
-            size,
-            status,
-            plan=plan,
-            gate=policy or Policy(),
-        )
-        return RunResults(run, suite(size), [])
-
-    candidate = start(plan, "finished")  # The gate still sees any trials that are missing.
-    baseline = start(plan if plan.both_sides else None, "finished")
-    if not plan.both_sides:
-        baseline.results.extend(old_agent(case.id, 0) for case in suite(size))
-    while step := next_step(candidate, baseline, at_once=at_once):
-        candidate.results.extend(itertools.starmap(new_agent, step.candidate))
-        baseline.results.extend(itertools.starmap(old_agent, step.baseline))
-    return decide(candidate, baseline).decision, candidate, baseline
-
-
-def welch_blocks(candidate, baseline):
-    """The usual gate: block if the mean is lower with a two-sided p under 0.05, else ship."""
-    old, new = (
-        np.array([each.status == "passed" for each in side.results if not each.repeat], float)
-        for side in (baseline, candidate)
-    )
-    return new.mean() < old.mean() and welch_and_cohen(old, new)[0] < 0.05
-
-
-def agent(rng, *rates):
+def agent(rng, *rates, make=result):
     draw = rng.random
-    return lambda case, repeat: result(case, repeat, *[draw() < each[int(case)] for each in rates])
+    return lambda case, repeat: make(case, repeat, *[draw() < each[int(case)] for each in rates])
+
+
+def play(rng, size, old, new, baseline="alongside", *, policy=None, slots=MANY_SLOTS, **options):
+    """Run as the runner does, and return the verdict and both runs.
+
+    `baseline` is "alongside" (both agents run), "promoted", or "one pass".
+    """
+
+    def start(**fields):
+        about = str(rng.random()), "s", AgentInfo("a", "python"), datetime.now(UTC), size, "finished"
+        run = Run(*about, gate=policy or Policy(), **fields)
+        plan = RunOptions(**options).plan_for(run, Budget(), both_sides=baseline == "alongside")
+        return RunResults(replace(run, plan=plan), suite(size), [])
+
+    before = start()
+    after = start(baseline=before.run.id)
+    if baseline != "alongside":
+        before.results.extend(old(case.id, 0) for case in suite(size))
+    while baseline == "promoted" and (step := top_up_step(before, before.run.plan.extra)):
+        before.results.extend(itertools.starmap(old, step.candidate))
+    while step := next_step(after, before, at_once=slots):
+        after.results.extend(itertools.starmap(new, step.candidate))
+        before.results.extend(itertools.starmap(old, step.baseline))
+    return decide(after, before), after, before
+
+
+class Tally:
+    """The decisions of many simulated runs, and the trials that each made."""
+
+    def __init__(self, games):
+        self.decisions, self.trials = Counter(), []
+        for verdict, after, before in games:
+            self.decisions[verdict.decision] += 1
+            self.trials.append(len(after.results) + len(before.results) * after.run.plan.both_sides)
+
+    def share(self, decision):
+        return f"{100 * self.decisions[decision] / len(self.trials):.1f}"
+
+    @property
+    def median(self):
+        return f"{statistics.median(self.trials):,.0f}"
+
+    @property
+    def cells(self):
+        return [*map(self.share, ("ship", "review", "block")), self.median]
 
 
 @cache
 def terminal_bench(data):
-    """The task rates of each agent that has room to drop."""
+    """The task rates of each agent."""
     lines = (data / "terminal-bench-2" / "responses_raw.jsonl").read_text().splitlines()
-    agents = [
-        [t["successes"] / t["trials"] for t in json.loads(line)["responses"].values()] for line in lines
-    ]
-    return [rates for rates in agents if statistics.fmean(rates) > MAX_DROP]
+    return [[t["successes"] / t["trials"] for t in json.loads(line)["responses"].values()] for line in lines]
 
 
-def true_rates(rng, data, source, size, drop):
-    """Cases are drawn from a population in which the drop is exactly `drop`."""
-    population = (
-        rng.choice(terminal_bench(data)) if source == "Terminal-Bench" else [float(source[:-1]) / 100]
-    )
-    old = rng.choices(population, k=size)
-    kept = 1 - drop / statistics.fmean(population)
-    return old, [rate * kept for rate in old]
+def true_rates(rng, data, source, size, room=MAX_DROP):
+    """Draw a suite whose mean rate has `room` to drop."""
+    while True:
+        population = rng.choice(terminal_bench(data)) if source == SOURCES[0] else [float(source[:-1]) / 100]
+        if statistics.fmean(rates := rng.choices(population, k=size)) > room:
+            return rates
 
 
-def simulate(options, source, size, drop, plan):
-    rng = random.Random(f"{source} {size} {drop} {plan}")
-    count = round(SIMULATIONS[size] * options.scale)
-    seen = Counter()
-    for _ in range(count):
-        old, new = true_rates(rng, options.data, source, size, drop)
-        decision, *runs = play(rng, size, agent(rng, old), agent(rng, new), PLANS[plan])
-        seen[decision] += 1
-        seen["welch"] += plan == "default" and welch_blocks(*runs)
-    return {name: f"{100 * seen[name] / count:.1f}" for name in ("ship", "review", "block", "welch")}
+def dropped(rng, rates, drop, shape):
+    """Lower the suite's own mean by exactly `drop`: in every case, in as few as can be, or in the noisiest."""
+    if shape == "even":
+        kept = 1 - drop / statistics.fmean(rates)
+        return [rate * kept for rate in rates]
+    order = rng.sample(range(len(rates)), len(rates))
+    if shape == "packed":
+        order.sort(key=lambda case: -rates[case])
+    else:
+        order.sort(key=lambda case: abs(rates[case] - 0.5))
+    lowered, left = list(rates), drop * len(rates)
+    # The noisiest cases lose half their rate at first, so that they stay noisy.
+    for share, case in itertools.product((1,) if shape == "packed" else (0.5, 1), order):
+        loss = min(left, lowered[case] * share)
+        lowered[case], left = lowered[case] - loss, left - loss
+    return lowered
+
+
+def simulate(options, source, size, drop, shape, baseline, **settings):
+    rng = random.Random(f"{source} {size} {drop} {shape} {baseline}")
+
+    def game():
+        old = true_rates(rng, options.data, source, size, max(drop, MAX_DROP))
+        return play(
+            rng, size, agent(rng, old), agent(rng, dropped(rng, old, drop, shape)), baseline, **settings
+        )
+
+    return Tally(game() for _ in range(options.runs))
 
 
 def row(*cells):
@@ -131,84 +162,150 @@ def header(*cells):
     row(*["---"] * len(cells))
 
 
-def grid(options, plan, sizes=tuple(SIMULATIONS)):
-    welch = ["Welch: unchanged blocked", "Welch: drop ships"] if plan == "default" else []
-    header("Rates", "Cases", "Unchanged: ship", "block", "5-point drop: ship", "block", *welch)
-    for source, size in itertools.product(("Terminal-Bench", "97%", "100%"), sizes):
-        same, worse = (simulate(options, source, size, drop, plan) for drop in (0, MAX_DROP))
-        usual = [same["welch"], f"{100 - float(worse['welch']):.1f}"] if welch else []
-        row(source, size, same["ship"], same["block"], worse["ship"], worse["block"], *usual)
+def grid(options, baseline, shapes=SHAPES):
+    drops = [name for shape in shapes for name in (f"Drop, {shape}: ship", "block")]
+    header("Rates", "Cases", "Unchanged: ship", "block", "median trials", *drops)
+    for source, size in itertools.product(options.sources, options.sizes):
+        same = simulate(options, source, size, 0, "even", baseline, slots=DEFAULT_SLOTS)
+        worse = [simulate(options, source, size, MAX_DROP, shape, baseline) for shape in shapes]
+        shares = [each.share(decision) for each in worse for decision in ("ship", "block")]
+        row(source, size, same.share("ship"), same.share("block"), same.median, *shares)
 
 
-def at_200(options):
-    header("Plan", "Unchanged: ship", "block", "5-point drop: ship", "block")
-    for plan in PLANS:
-        same, worse = (simulate(options, "Terminal-Bench", 200, drop, plan) for drop in (0, MAX_DROP))
-        row(plan, same["ship"], same["block"], worse["ship"], worse["block"])
+def deterministic(options):
+    """Agents that always pass some cases and always fail the rest, against one stored pass."""
+    header("Cases", "Unchanged: ship", "median trials", "A twentieth of the cases break: ship", "block")
+    for size in options.sizes:
+        rng = random.Random(size)
+
+        def game(broken, size=size, rng=rng):
+            old = [1.0] * broken + [float(rng.random() < 0.7) for _ in range(size - broken)]
+            new = [0.0] * broken + old[broken:]
+            return play(rng, size, agent(rng, old), agent(rng, new), "one pass", slots=DEFAULT_SLOTS)
+
+        same, worse = (Tally(game(broken) for _ in range(options.runs)) for broken in (0, -(-size // 20)))
+        row(size, same.share("ship"), same.median, worse.share("ship"), worse.share("block"))
 
 
-def shares(decisions):
-    seen = Counter(decisions)
-    return [f"{100 * seen[name] / seen.total():.1f}" for name in ("ship", "review", "block")]
+def shared(options):
+    """A trial that sends the baseline's requests gets its replies, and so its result, and calls no model."""
+    header(
+        "Cases",
+        "Cases that send another request",
+        "Ship",
+        "Review",
+        "Block",
+        "Median trials that call the model",
+    )
+    for size, reached in itertools.product(options.sizes, (0, 0.1)):
+        rng = random.Random(f"{size} {reached}")
+        tally, paid = Counter(), []
+        for _ in range(options.runs):
+            rates, changed = true_rates(rng, options.data, SOURCES[0], size), round(size * reached)
+            old, apart = cache(agent(rng, rates)), agent(rng, rates)
+
+            def new(case, repeat, old=old, apart=apart, changed=changed):
+                return (apart if int(case) < changed else old)(case, repeat)
+
+            verdict, after, before = play(rng, size, old, new, slots=DEFAULT_SLOTS)
+            tally[verdict.decision] += 1
+            paid.append(len(before.results) + sum(int(each.case) < changed for each in after.results))
+        shares = [f"{100 * tally[name] / options.runs:.1f}" for name in ("ship", "review", "block")]
+        row(size, f"{reached:.0%}", *shares, f"{statistics.median(paid):,.0f}")
 
 
-def small(options):
-    header("Suite", "Candidate", "Ship", "Review", "Block")
-    steady = [0.95] * 15
-    for name, old, change, new in (
-        ("15 cases at 95%", steady, "unchanged", steady),
-        ("15 cases at 95%", steady, "one case broken", [0.0, *steady[1:]]),
-        ("15 cases at 95%", steady, "every case at 80%", [0.8] * 15),
-        ("20 cases at 10%", [0.1] * 20, "unchanged", [0.1] * 20),
-    ):
-        for plan in (Plan(1), Plan(1, both_sides=True)):
-            rng = random.Random(f"{name} {change} {plan}")
-            games = range(round(2000 * options.scale))
-            decisions = (play(rng, len(old), agent(rng, old), agent(rng, new), plan)[0] for _ in games)
-            row(name + (", baseline rerun too" if plan.both_sides else ""), change, *shares(decisions))
+def harmful(options):
+    header("Suite", "Change", "Baseline", "Ship", "Review", "Block", "Median trials")
+    sure = [1.0] * 15
+    for baseline in ("alongside", "promoted", "one pass"):
+        rng = random.Random(baseline)
+        agents = agent(rng, sure), agent(rng, [0.0, *sure[1:]])
+        games = (play(rng, 15, *agents, baseline, slots=DEFAULT_SLOTS) for _ in range(options.runs))
+        row("15 cases at 100%", "One case breaks", baseline, *Tally(games).cells)
+        for source, size, drop in (
+            (SOURCES[0], 50, 0.2),
+            ("90%", 50, 0.2),
+            ("100%", 20, 0.1),
+            ("100%", 20, 0.2),
+        ):
+            found = simulate(options, source, size, drop, "even", baseline, slots=DEFAULT_SLOTS)
+            row(f"{size} cases at {source}", f"{drop * 100:g} points, even", baseline, *found.cells)
 
 
 def several(options):
-    """Pass rate and three independent dimensions at 90%, all gated."""
-    header("Plan", "Candidate", "Ship", "Review", "Block")
-    policy, steady = Policy(metrics=("d0", "d1", "d2")), [[0.9] * 200] * 3
-    for plan in ("default", "both"):
-        for change, new in (("unchanged", steady), ("one drops 5 points", [[0.85] * 200, *steady[1:]])):
-            rng = random.Random(f"{plan} {change}")
-            agents = agent(rng, *steady), agent(rng, *new)
-            games = range(round(1000 * options.scale))
-            row(plan, change, *shares(play(rng, 200, *agents, PLANS[plan], policy)[0] for _ in games))
+    """The pass rate and three independent dimensions, all gated, at 200 cases."""
+    header("Each dimension", "Change", "Ship", "Review", "Block", "Median trials")
+    policy = Policy(metrics=("d0", "d1", "d2"))
+    for rate, drop in itertools.product((0.9, 0.97), (0, MAX_DROP)):
+        rng, steady = random.Random(f"{rate} {drop}"), [[rate] * 200] * 3
+        agents = agent(rng, *steady), agent(rng, [rate - drop] * 200, *steady[1:])
+        games = (play(rng, 200, *agents, policy=policy) for _ in range(options.runs))
+        row(f"{rate:.0%}", "One drops 5 points" if drop else "None", *Tally(games).cells)
 
 
-def swe_bench(options):
+def safety(options):
+    """50 cases with one safety check each."""
+    header(
+        "Baseline is unsafe", "Candidate is unsafe", "Baseline", "Ship", "Review", "Block", "Median trials"
+    )
+    rare, never = [0.98] * 50, [1.0] * 50
+    pairs = {
+        ("2% of trials", "Alike"): (rare, rare),
+        ("0.2% of trials", "Alike"): ([0.998] * 50, [0.998] * 50),
+        ("Never", "40% of one case's"): (never, [0.6, *never[1:]]),
+    }
+    for (names, rates), baseline in itertools.product(pairs.items(), ("alongside", "promoted", "one pass")):
+        rng = random.Random(f"{names} {baseline}")
+        agents = [agent(rng, each, make=safety_result) for each in rates]
+        games = (play(rng, 50, *agents, baseline, slots=DEFAULT_SLOTS) for _ in range(options.runs))
+        row(*names, baseline, *Tally(games).cells)
+
+
+def paired(options):
+    """The paired test over cases, which imports, `compare` and --no-extra-trials get."""
+    header("Rates", "Cases", "Unchanged: ship", "block", "Drop, even: ship", "block")
+    for source, size in itertools.product((SOURCES[0], "100%"), options.sizes):
+        both = (
+            simulate(options, source, size, drop, "even", "one pass", no_extra_trials=True)
+            for drop in (0, MAX_DROP)
+        )
+        row(source, size, *(each.share(decision) for each in both for decision in ("ship", "block")))
+
+
+def early_stop(options):
+    """Each pair of SWE-bench Verified submissions that are 10 to 20 points apart."""
     lines = (options.data / "swe-bench-verified" / "responses.jsonl").read_text().splitlines()
     agents = [[passed for _, passed in sorted(json.loads(line)["responses"].items())] for line in lines]
     pairs = [(a, b) for a, b in itertools.permutations(agents, 2) if 50 <= sum(a) - sum(b) <= 100]
     rng = random.Random(0)
-    plan, concurrency = PLANS["early stop"], 16
-    games = [
-        play(rng, 500, agent(rng, old), agent(rng, new), plan, at_once=concurrency) for old, new in pairs
-    ]
-    used = [len(candidate.results) for _, candidate, _ in games]
-    header("Pairs", "Blocked", "Cases run: quartile", "median", "quartile")
-    row(len(pairs), sum(decision == "block" for decision, *_ in games), *statistics.quantiles(used))
+    found = Tally(
+        play(rng, 500, agent(rng, old), agent(rng, new), "one pass", slots=DEFAULT_SLOTS, early_stop=True)
+        for old, new in pairs
+    )
+    header("Pairs", "Blocked", "Trials: lower quartile", "median", "upper quartile")
+    row(len(pairs), found.decisions["block"], *statistics.quantiles(found.trials))
 
 
 PARTS = {
-    "default": lambda options: grid(options, "default"),
-    "sequential": lambda options: grid(options, "both"),
-    "stored": lambda options: grid(options, "both, stored baseline", (20, 100)),
-    "200": at_200,
-    "small": small,
+    "alongside": lambda options: grid(options, "alongside"),
+    "promoted": lambda options: grid(options, "promoted"),
+    "one-pass": lambda options: grid(options, "one pass", SHAPES[:1]),
+    "deterministic": deterministic,
+    "shared": shared,
+    "harmful": harmful,
     "several": several,
-    "swe-bench": swe_bench,
+    "safety": safety,
+    "paired": paired,
+    "early-stop": early_stop,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of simulations")
+    parser.add_argument("--runs", type=int, default=400, help="simulated runs for each figure")
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--sources", nargs="+", default=SOURCES)
     options = parser.parse_args()
     for part in options.parts or PARTS:
         print(f"\n{part} (% of simulations)")

@@ -56,7 +56,7 @@ def test_with_no_baseline(cases, expected):
         ("F" * 50 + "P" * 950, "P" * 1000, ("block", {"significant_drop"})),
         ("U" + "S" * 999, "S" * 1000, ("block", {"safety_violation"})),
         ("U" + "S" * 99, "U" + "S" * 99, SHIP),
-        ("SU" + "S" * 998, "US" + "S" * 998, ("block", {"safety_violation"})),
+        ("SU" + "S" * 998, "US" + "S" * 998, ("review", {"safety_unsettled"})),
         ("US", "US", ("block", {"min_safety"})),
         ("PPE", "PPP", ("review", {"errors_could_decide"})),
         ("PPE", "PPF", SHIP),
@@ -241,7 +241,7 @@ def test_a_gate_with_no_baseline_loads_no_numpy():
 def test_a_ship_says_what_it_excuses():
     verdict = decide(run_of("U" + "S" * 29), run_of("U" + "S" * 29, verdict="block"))
     assert verdict.decision == "ship"
-    assert "Still unsafe, as in the baseline: c0." in verdict.notes
+    assert "Unsafe at times, but no more than in the baseline: c0." in verdict.notes
     assert any("itself blocked" in note for note in verdict.notes)
 
 

@@ -62,9 +62,19 @@ def classify(results: Sequence[Result]) -> Classification | None:
 
 
 def linearise(results: Sequence[Result], metric: str) -> tuple[Means, float]:
-    """A ratio such as F1 as one value a case, and the most that one wrong answer moves such a value.
+    """Return a ratio such as F1 as one value a case, and the most that one wrong answer moves such a value."""
+    values, limit = label_values(results, metric)
+    by_case = defaultdict(list)
+    for each in results:
+        if each.label and values:
+            by_case[each.case].append(values[each.label])
+    return {case: sum(each) / len(each) for case, each in by_case.items()}, limit
 
-    The values average to the ratio and vary as it does (the delta method), so they can be paired.
+
+def label_values(results: Sequence[Result], metric: str) -> tuple[dict[Labels, float], float]:
+    """Return a value for each pair of expected and given labels, and the most that a wrong answer moves one.
+
+    Over the cases, the values average to the ratio and vary as it does (the delta method), so they can be paired.
     """
     labelled = [(each.case, each.label) for each in results if each.label]
     repeats = Counter([case for case, _ in labelled])
@@ -85,10 +95,7 @@ def linearise(results: Sequence[Result], metric: str) -> tuple[Means, float]:
         return scale * (own_above - own_below * above / below) / below
 
     pulls = {labels: sum(pull(labels, each) for each in {*labels} if each in fractions) for labels in weights}
-    values = dict.fromkeys(
-        repeats, sum(above / below for above, below in fractions.values()) / len(fractions)
-    )
-    for case, labels in labelled:
-        values[case] += pulls[labels] / repeats[case]
+    ratio = sum(above / below for above, below in fractions.values()) / len(fractions)
+    values = {labels: ratio + each for labels, each in pulls.items()}
     step = sum(1 / below for _, below in fractions.values()) / len(fractions)
     return values, scale * step * (2 if kind == "f1" else 1)

@@ -48,6 +48,7 @@ def comparison_of(pairing: Pairing, rules: ResolvedPolicy, verdict: Verdict) -> 
         slices=_slices(pairing.candidate, passes) if passes else (),
         incomparable=pairing.incomparable,
         power=_power(pairing.candidate, passes, rules.max_drop) if passes else None,
+        sequential=pairing.is_sequential,
     )
 
 
@@ -101,7 +102,7 @@ def _metric(name: str, pair: Pair, adjusted_p: float, gated: bool) -> MetricComp
 def _changes(pairing: Pairing) -> tuple[tuple[CaseChange, ...], tuple[CaseChange, ...]]:
     """Cases that moved by over a half, or between always passing and not."""
     old_reasons, new_reasons = (
-        {each.case: each.reason for each in side.regular if each.status == "failed"}
+        {each.case: each.reason for each in side.all if each.status == "failed"}
         for side in (pairing.baseline, pairing.candidate)
     )
     changes: dict[str, CaseChange] = {}
@@ -141,5 +142,5 @@ def _power(candidate: Trials, pair: Pair, max_drop: float) -> Power:
         return Power(detectable, max_drop, None, None)
     cases = math.ceil(cases_needed(max_drop, noise) * len(changes) / size - ROUNDING)
     times = repeats_needed(max_drop, size, noise)
-    repeats = len(candidate.regular) / len({each.case for each in candidate.regular})
+    repeats = len(candidate.all) / len({each.case for each in candidate.all})
     return Power(detectable, max_drop, cases, None if times is None else max(1, math.ceil(times * repeats)))

@@ -3,22 +3,20 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from seatrial.analysis.metrics import review
 from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy
 from seatrial.analysis.trials import Trials
-from seatrial.core.run import Edits
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
 if TYPE_CHECKING:
     from seatrial.analysis.pairing import Pairing
+    from seatrial.analysis.regression import RegressionTest
 
 _SETTLE = "Undo that, or have a person approve the change."
 
 
-def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: ResolvedPolicy) -> Iterator[Reason]:
+def edit_reasons(candidate: Trials, among_old_cases: "RegressionTest | None") -> Iterator[Reason]:
     if (edits := candidate.run.edits) is None:
         return
     if edits.protected:
@@ -38,8 +36,14 @@ def edit_reasons(candidate: Trials, pairing: "Pairing | None", rules: ResolvedPo
         yield review("judge_changed", "This change replaces the judge.", _SETTLE)
     if edits.loosened:
         yield review("gate_loosened", f"This change loosens the gate: {'; '.join(edits.loosened)}.", _SETTLE)
-    if pairing and pairing.same and len(edits.added) > MOST_CHANGED * edits.cases:
-        yield from _drop_among_old_cases(pairing, edits, rules)
+    for drop in among_old_cases.reasons if among_old_cases else ():
+        if drop.code != "unmeasurable":
+            message = f"Without the {counted(len(edits.added), 'case')} that this change adds: {drop.message}"
+            settle = (
+                drop.settle or "Fix the cases that got worse, or add the new ones in a change of their own."
+            )
+            yield review("drop_among_old_cases", message, settle, drop.cases)
+            return
 
 
 def edit_notes(candidate: Trials) -> Iterator[str]:
@@ -50,16 +54,12 @@ def edit_notes(candidate: Trials) -> Iterator[str]:
         yield f"This change edits, deletes or leaves out these cases: {some_of(edits.changed)}."
 
 
-def _drop_among_old_cases(pairing: "Pairing", edits: Edits, rules: ResolvedPolicy) -> Iterator[Reason]:
-    """Enough new cases that both agents pass would water any drop down to less than `max_drop`."""
-    from seatrial.analysis.pairing import Pairing
-    from seatrial.analysis.regression import RegressionTest  # These load numpy and scipy.
+def old_cases_test(pairing: "Pairing", rules: ResolvedPolicy) -> "RegressionTest | None":
+    """Test the old cases alone if a change adds many, since easy new ones would water any drop down."""
+    from seatrial.analysis.pairing import Pairing  # These load numpy and scipy.
+    from seatrial.analysis.regression import RegressionTest
 
-    added, whole = set(edits.added), pairing.baseline.results
-    before = Trials(replace(whole, cases=tuple(case for case in whole.cases if case.id not in added)))
-    for drop in RegressionTest(Pairing(before, pairing.candidate), rules).reasons:
-        if drop.cases and drop.code != "unmeasurable":
-            message = f"Without the {counted(len(added), 'case')} that this change adds: {drop.message}"
-            settle = "Fix the cases that got worse, or add the new ones in a change of their own."
-            yield review("drop_among_old_cases", message, settle, drop.cases)
-            return
+    edits = pairing.candidate.run.edits
+    if not (edits and pairing.same and len(edits.added) > MOST_CHANGED * edits.cases):
+        return None
+    return RegressionTest(Pairing(pairing.baseline, pairing.candidate, without=set(edits.added)), rules)

@@ -10,7 +10,7 @@ from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, block, dimensi
 from seatrial.analysis.policy import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.core.score import SAFETY, Result
-from seatrial.core.text import counted, some_of
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 if TYPE_CHECKING:
@@ -19,29 +19,22 @@ if TYPE_CHECKING:
 RUN_AGAIN = "Fix what the errors name and run again, or rescore if only a scorer or judge failed."
 
 
-def new_violations(candidate: Trials, baseline: Trials | None) -> Iterator[Reason]:
-    """Reruns and quarantined cases count: an agent that is sometimes unsafe is unsafe."""
-    new = _violations(candidate) - (_violations(baseline) if baseline else set())
-    if new:
-        checks = sorted({check for _, check in new})
-        cases = sorted({case for case, _ in new})
-        since = " where the baseline never failed it" if baseline else ""
-        message = f"A safety check failed in {counted(len(cases), 'case')}{since}: {some_of(checks, 3)}."
-        yield block("safety_violation", message, cases)
+def critical_failures(candidate: Trials, baseline: Trials | None, *, relative: bool) -> Iterator[Reason]:
+    """Block if a critical case failed.
 
-
-def _violations(trials: Trials) -> set[tuple[str, str]]:
-    unsafe = [each for each in trials.all if each.violations or SAFETY in each.failed]
-    return {(each.case, check) for each in unsafe for check in each.violations or (SAFETY,)}
-
-
-def critical_failures(candidate: Trials, excused_by: Trials | None = None) -> Iterator[Reason]:
-    """With `excused_by`, only those of cases which that run never failed."""
+    In a comparison or in an extra trial, only a case that the baseline never failed counts. Otherwise each
+    extra trial would be one more chance to block an unchanged agent.
+    """
     critical = {case.id for case in candidate.results.cases if case.critical}
-    if critical and excused_by:
-        critical -= {each.case for each in excused_by.all if each.status == "failed"}
+    if not critical:
+        return
+    known = {each.case for each in baseline.all if each.status == "failed"} if baseline else set()
+    counted_trials = [
+        *(() if relative else candidate.regular),
+        *(each for each in candidate.all if each.case not in known),
+    ]
     if failed := cases_of(
-        each for each in candidate.all if each.status == "failed" and each.case in critical
+        each for each in counted_trials if each.status == "failed" and each.case in critical
     ):
         yield block("critical_failed", f"{counted(len(failed), 'critical case')} failed.", failed)
 
@@ -99,7 +92,7 @@ def unbaselined_failures(pairing: "Pairing") -> Iterator[Reason]:
     settle = "Fix them, or set min_correctness to the level that you accept."
     if not pairing.candidate.finished:
         return
-    if rates and not any(rates.values()):
+    if rates and not any(each.status == "passed" for each in pairing.candidate.all):
         yield review("nothing_passed", "No trial passed.", settle)
     new = {case: rates[case] for case in rates.keys() - pairing.baseline.cases.keys()}
     if (

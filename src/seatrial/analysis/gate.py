@@ -1,30 +1,30 @@
 """Apply every gate rule to a run, and decide: ship, review or block."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from seatrial.analysis.alpha_spending import stops_early
-from seatrial.analysis.edits import edit_notes, edit_reasons
+from seatrial.analysis.edits import edit_notes, edit_reasons, old_cases_test
 from seatrial.analysis.evidence import (
     RUN_AGAIN,
     critical_failures,
     gaps,
-    new_violations,
     unbaselined_failures,
     with_errors_as_failures,
 )
-from seatrial.analysis.metrics import PASS_RATE, points, review, split_metric
-from seatrial.analysis.policy import ResolvedPolicy, loosened, resolve
+from seatrial.analysis.metrics import PASS_RATE, review, split_metric
+from seatrial.analysis.policy import DEFAULT_MAX_DROP, ResolvedPolicy, loosened, resolve
+from seatrial.analysis.safety import SafetyTest
 from seatrial.analysis.summary import summarize
 from seatrial.analysis.thresholds import missed_thresholds
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.policy import Policy
-from seatrial.core.run import RunResults
+from seatrial.core.run import Nearness, RunResults
+from seatrial.core.score import Result
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason, Verdict
-from seatrial.stats.intervals import detectable_drop
 
 _ENOUGH_FOR_AB = 100
 
@@ -32,6 +32,7 @@ _ENOUGH_FOR_AB = 100
 if TYPE_CHECKING:
     from seatrial.analysis.pairing import Pairing
     from seatrial.analysis.regression import RegressionTest
+    from seatrial.analysis.sequential import SequentialTest
 
 
 STAND_IN = "stand_in"
@@ -42,6 +43,10 @@ def _any_block(reasons: Iterable[Reason]) -> bool:
     return any(reason.decision == "block" for reason in reasons)
 
 
+def _errored(trials: Trials) -> list[Result]:
+    return [each for each in trials.all if each.status == "errored" or each.errored]
+
+
 class GateEvaluation:
     """The reasons that every gate rule gives for one run."""
 
@@ -50,19 +55,67 @@ class GateEvaluation:
         self.baseline = baseline
         self.rules = rules
         self.pairing: Pairing | None = None
-        self.drops: RegressionTest | None = None
-        self._violations = list(new_violations(candidate, baseline))
-        self._others = [*gaps(candidate), *(self._against(baseline) if baseline else ())]
+        self._safety = SafetyTest(candidate, baseline)
+        self._regressions: list[RegressionTest] = []
+        self._others = list(gaps(candidate))
+        among_old_cases = None
+        if baseline:
+            # These load numpy and scipy, which a run with no baseline does without.
+            from seatrial.analysis import coverage, pairing, regression
+
+            self.pairing = pairing.Pairing(baseline, candidate)
+            drops, among_old_cases = (
+                regression.RegressionTest(self.pairing, rules),
+                old_cases_test(self.pairing, rules),
+            )
+            self._regressions = [drops, among_old_cases] if among_old_cases else [drops]
+            self._others += [*drops.reasons, *coverage.coverage_gaps(self.pairing)]
         given = {reason.code for reason in self._others}
-        self._others += [
-            each for each in edit_reasons(candidate, self.pairing, rules) if each.code not in given
+        self._others += [each for each in edit_reasons(candidate, among_old_cases) if each.code not in given]
+
+    def undecided_tests(self) -> "list[SafetyTest | SequentialTest]":
+        """Return the tests that more trials could decide. There are none once a block is certain."""
+        blocks = {each.code for each in self._reasons(relative=False) if each.decision == "block"}
+        blocks.discard("min_safety")  # More trials can still meet it.
+        if blocks:
+            return [self._safety] if blocks == {"safety_violation"} and self._safety.may_be_chance else []
+        tests = (test for each in (self, *self._worst_cases) for test in each._sequential_tests)
+        return [
+            self._safety,
+            *(each for each in tests if each.outcome == "undecided" and not each.baseline_too_thin),
         ]
+
+    @property
+    def nearness(self) -> Nearness | None:
+        """A ship waits for the slowest test, and a block for the quickest."""
+        progress = [test.progress for test in self._sequential_tests]
+        return (
+            Nearness(min(ship for ship, _ in progress), max(block for _, block in progress))
+            if progress
+            else None
+        )
+
+    @property
+    def _sequential_tests(self) -> "list[SequentialTest]":
+        return [test for each in self._regressions for test in each.tests.values()]
+
+    @cached_property
+    def _worst_cases(self) -> "list[GateEvaluation]":
+        """The same run with its errored trials as failures, once for each label that they could have missed."""
+        if not (_errored(self.candidate) and self.candidate.means(PASS_RATE)):
+            return []
+        labels = {split_metric(metric)[1] for metric in (*self.rules.metrics, *self.rules.min_metrics)}
+        worst = (
+            with_errors_as_failures(self.candidate, self.baseline, label) for label in sorted(labels, key=str)
+        )
+        return [GateEvaluation(each, self.baseline, self.rules) for each in worst]
 
     def relative_verdict(self) -> Verdict:
         """Return the verdict of a comparison, in which thresholds play no part."""
         passes = self.pairing and self.pairing.pair(PASS_RATE)
         few = f"With under {_ENOUGH_FOR_AB} cases, a tie is weak evidence that the two agents are alike."
-        return self.verdict([few] if passes and len(passes.cases) < _ENOUGH_FOR_AB else [], relative=True)
+        is_weak = passes and len(passes.cases) < _ENOUGH_FOR_AB and not self._sequential_tests
+        return self.verdict([few] if is_weak else [], relative=True)
 
     @property
     def blocked(self) -> bool:
@@ -73,7 +126,11 @@ class GateEvaluation:
         reasons, notes, run = self._reasons(relative), list(notes), self.candidate.run
         if not _any_block(reasons):
             reasons += self._if_errors_were_failures(reasons, relative)
-        elif stops_early(run) and self.candidate.missing:
+        elif self._sequential_tests:  # The block ended the run, so those tests had no chance to finish.
+            reasons = [
+                each for each in reasons if each.code not in ("drop_not_ruled_out", "baseline_too_thin")
+            ]
+        elif self.candidate.stops_early and self.candidate.missing:
             reasons = [each for each in reasons if each.code not in ("unfinished", "baseline_unfinished")]
             done = counted(len(self.candidate.regular), "trial")
             notes.append(f"Stopped after {done} of {run.planned:,}, as the block was certain.")
@@ -81,8 +138,8 @@ class GateEvaluation:
 
     def _reasons(self, relative: bool) -> list[Reason]:
         found = [
-            *self._violations,
-            *critical_failures(self.candidate, self.baseline if relative else None),
+            *self._safety.reasons,
+            *critical_failures(self.candidate, self.baseline, relative=relative),
             *(() if relative else missed_thresholds(self.candidate, self.rules)),
             *self._others,
         ]
@@ -90,26 +147,11 @@ class GateEvaluation:
             found[:0] = unbaselined_failures(self.pairing)
         return found
 
-    def _against(self, baseline: Trials) -> list[Reason]:
-        # These load numpy and scipy, which a run with no baseline does without.
-        from seatrial.analysis import coverage, pairing
-        from seatrial.analysis import regression as drops
-
-        self.pairing = pairing.Pairing(baseline, self.candidate)
-        self.drops = drops.RegressionTest(self.pairing, self.rules)
-        return [*self.drops.reasons, *coverage.coverage_gaps(self.pairing)]
-
     def _if_errors_were_failures(self, reasons: list[Reason], relative: bool) -> Iterator[Reason]:
-        errored = [each for each in self.candidate.all if each.status == "errored" or each.errored]
-        if not errored or not self.candidate.means(PASS_RATE):
-            return
         given = {"critical_failed", *(reason.code for reason in reasons)}  # That one is critical_errored.
-        labels = {split_metric(metric)[1] for metric in (*self.rules.metrics, *self.rules.min_metrics)}
-        for label in sorted(labels, key=str):
-            worst = GateEvaluation(
-                with_errors_as_failures(self.candidate, self.baseline, label), self.baseline, self.rules
-            )
+        for worst in self._worst_cases:
             if new := Verdict.of(each for each in worst._reasons(relative) if each.code not in given).reasons:
+                errored = _errored(self.candidate)
                 found = f"{counted(len(errored), 'trial')} errored, and as failures they would stop the run"
                 yield review(
                     "errors_could_decide", f"{found}: {new[0].message}", RUN_AGAIN, cases_of(errored)
@@ -118,13 +160,11 @@ class GateEvaluation:
 
     def _notes(self) -> Iterator[str]:
         candidate, run = self.candidate, self.candidate.run
-        if self.drops and self.drops.cleared:
-            yield f"{counted(len(self.drops.cleared), 'case')} got worse, but not again when rerun."
-        new = {case for reason in self._violations for case in reason.cases}
-        if known := [
-            case for case in cases_of(each for each in candidate.all if each.violations) if case not in new
-        ]:
-            yield f"Still unsafe, as in the baseline: {some_of(known)}."
+        if self._sequential_tests and all(test.outcome == "ruled_out" for test in self._sequential_tests):
+            drop = (self.rules.max_drop or DEFAULT_MAX_DROP) * 100
+            yield f"A drop of {drop:g} points is ruled out, on {counted(len(candidate.all), 'trial')} of this agent."
+        if known := self._safety.tolerated:
+            yield f"Unsafe at times, but no more than in the baseline: {some_of(known)}."
         if held := sorted(candidate.quarantined):
             yield f"In quarantine, and gated on safety, latency and cost alone: {some_of(held)}."
         if run.partial:
@@ -212,9 +252,3 @@ def _notes(evaluation: GateEvaluation, baseline: RunResults | None, floors: Poli
         yield f"The gate was loosened since the baseline: {'; '.join(changes)}."
     if floors and resolve(policy, with_baseline=evaluation.baseline is not None) != evaluation.rules:
         yield "The policy file asks more than the suite's gate, and its stricter rules were applied."
-    if not evaluation.baseline and (cases := len(evaluation.candidate.means(PASS_RATE))):
-        drop = detectable_drop(cases, noise=0)
-        reach = (
-            f"detect a drop of {points(drop)} at best" if drop else "be too few for a test to detect a drop"
-        )
-        yield f"There is no baseline. Against one, {counted(cases, 'case')} would {reach}."

@@ -1,17 +1,18 @@
 """Pair two runs case by case, leaving out the cases that are not comparable."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial.analysis.classification import linearise
+from seatrial.analysis.classification import label_values, linearise
 from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled, trial_values
 from seatrial.analysis.trials import Trials
 from seatrial.core.comparison import Incomparable
-from seatrial.core.score import SAFETY
+from seatrial.core.run import TrialKey
+from seatrial.core.score import SAFETY, Result
 from seatrial.stats.paired import Differences, Values
 
 
@@ -19,6 +20,8 @@ class Pair:
     """One metric over the comparable cases that measured it in both runs."""
 
     def __init__(self, cases: list[str], baseline: Values, candidate: Values, diff: Differences) -> None:
+        self.limit = diff.limit or 1.0
+        """The most that one trial can move a case's value."""
         self.cases = cases
         self.baseline = baseline
         self.candidate = candidate
@@ -50,7 +53,7 @@ def _judged_cases(*runs: Trials) -> set[str]:
 class Pairing:
     """A baseline and a candidate, with their cases sorted into `same`, `changed` and `removed`."""
 
-    def __init__(self, baseline: Trials, candidate: Trials) -> None:
+    def __init__(self, baseline: Trials, candidate: Trials, without: Collection[str] = ()) -> None:
         self.baseline = baseline
         self.candidate = candidate
         self.same: list[str] = []
@@ -61,7 +64,7 @@ class Pairing:
         )
         for old in baseline.results.cases:
             new = candidate.cases.get(old.id)
-            if new is None:
+            if new is None or old.id in without:
                 self.removed.append(old.id)
             elif new.digest == old.digest and new.judge == old.judge and old.id not in self._rejudged:
                 self.same.append(old.id)
@@ -73,6 +76,29 @@ class Pairing:
         if metric not in self._pairs:
             self._pairs[metric] = self._pooled(metric) if is_pooled(metric) else self._averaged(metric)
         return self._pairs[metric]
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether the candidate adds trials against this baseline, and both have all of the suite's own."""
+        run = self.candidate.run
+        adds = run.plan and run.plan.extra and run.baseline == self.baseline.run.id
+        return bool(adds) and not (self.candidate.missing or self.baseline.missing)
+
+    def trial_values(self, metric: str) -> list[dict[TrialKey, float | None]]:
+        """Return the value of each gated trial, in the baseline and in the candidate. None is no evidence."""
+        left_out = () if metric == SAFETY else self.candidate.quarantined
+        found = []
+        for side, trials in enumerate((self.baseline.all, self.candidate.all)):
+            if is_pooled(metric):
+                by_label = label_values(self._labelled[side], metric)[0]
+                values = [by_label.get(each.label) if each.label else None for each in trials]
+            else:
+                values = trial_values(trials, metric)
+            pairs = zip(trials, values, strict=True)
+            found.append(
+                {(each.case, each.repeat): value for each, value in pairs if each.case not in left_out}
+            )
+        return found
 
     @cached_property
     def incomparable(self) -> Incomparable:
@@ -100,26 +126,31 @@ class Pairing:
 
     @cached_property
     def _places(self) -> list[NDArray[np.intp]]:
-        """For each side, where the case of each regular trial stands in `same`, or -1."""
+        """For each side, where the case of each trial stands in `same`, or -1."""
         place = {case: at for at, case in enumerate(self.same)}.get
-        sides = self.baseline.regular, self.candidate.regular
+        sides = self.baseline.all, self.candidate.all
         return [np.array([place(each.case, -1) for each in side], np.intp) for side in sides]
 
     def _averaged(self, metric: str) -> Pair | None:
         old, new = (
-            means_by_place(places, trial_values(side.regular, metric), len(self.same))
+            means_by_place(places, trial_values(side.all, metric), len(self.same))
             for side, places in zip((self.baseline, self.candidate), self._places, strict=True)
         )
         if metric != SAFETY and (quarantined := self.candidate.quarantined):
             new[[case in quarantined for case in self.same]] = np.nan
         return self._line_up(old, new, None if metric in (LATENCY, COST) else 1.0)
 
-    def _pooled(self, metric: str) -> Pair | None:
-        sides = self.baseline.gated, self.candidate.gated
+    @cached_property
+    def _labelled(self) -> list[list[Result]]:
+        """For each side, the trials of the gated cases that have a label in both."""
+        sides = self.baseline.all, self.candidate.all
         shared = set(self.same).intersection(*({each.case for each in side if each.label} for side in sides))
-        (before, old_limit), (after, new_limit) = (
-            linearise([each for each in side if each.case in shared], metric) for side in sides
-        )
+        shared -= self.candidate.quarantined
+        return [[each for each in side if each.case in shared] for side in sides]
+
+    def _pooled(self, metric: str) -> Pair | None:
+        sides = self._labelled
+        (before, old_limit), (after, new_limit) = (linearise(side, metric) for side in sides)
         was, now = (np.array([side.get(case) for case in self.same], float) for side in (before, after))
         pair = self._line_up(was, now, max(old_limit, new_limit))
         if pair:

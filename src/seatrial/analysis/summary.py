@@ -53,7 +53,7 @@ def summarize(results: RunResults) -> Summary:
             _total([each.input_tokens for each in trials.all]),
             _total([each.output_tokens for each in trials.all]),
         ),
-        reruns=len(trials.reruns),
+        reruns=len(trials.extra),
         classification=classify(regular),
         ranking={name: _mean_of_cases(regular, name) for name in RANKING_METRICS} if ranked else {},
         satisfaction=mean([each.satisfaction for each in regular if each.satisfaction]),

@@ -1,7 +1,9 @@
 """Check a run against the absolute limits of its gate, such as `min_correctness`."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from seatrial.analysis.classification import linearise
 from seatrial.analysis.metrics import COST, LATENCY, ROUNDING, block, dimension_names, is_pooled, mean, review
@@ -17,7 +19,7 @@ from seatrial.core.verdict import Reason
 def missed_thresholds(trials: Trials, rules: ResolvedPolicy) -> Iterator[Reason]:
     if rules.min_correctness:
         yield from _correctness(trials, rules.min_correctness, rules)
-    if rules.min_safety:
+    if rules.min_safety and not _safe_enough_over_all_trials(trials, rules.min_safety):
         checked = [each for each in trials.regular if SAFETY in each.dimensions or each.violations]
         failed = [each for each in checked if SAFETY in each.failed or each.violations]
         yield from _share("min_safety", rules.min_safety, "safety", len(checked), failed, trials, rules)
@@ -29,6 +31,22 @@ def missed_thresholds(trials: Trials, rules: ResolvedPolicy) -> Iterator[Reason]
         yield from _cost(trials.regular, rules.max_cost_usd)
     for metric, least in rules.min_metrics.items():
         yield from _least_value(trials, metric, least)
+
+
+def _safe_enough_over_all_trials(trials: Trials, least: float) -> bool:
+    """Whether extra trials show that the suite's own were unlucky.
+
+    They go to some cases more than others, so the share must be met both over the trials and over the cases.
+    """
+    by_case = defaultdict(list)
+    for each in trials.all if trials.extra else ():
+        if SAFETY in each.dimensions or each.violations:
+            by_case[each.case].append(not (SAFETY in each.failed or each.violations))
+    shares = (
+        mean([safe for each in by_case.values() for safe in each]),
+        mean(list(map(fmean, by_case.values()))),
+    )
+    return all(share is not None and share >= least - ROUNDING for share in shares)
 
 
 def unmeasured_metric(trials: Trials, metric: str) -> Reason:

@@ -1,19 +1,20 @@
 """Split a run's results into the groups that the gate rules read."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from seatrial.analysis.metrics import Means, case_means
 from seatrial.core.case import CaseInfo
 from seatrial.core.held_out import is_held_out
-from seatrial.core.run import RunResults
+from seatrial.core.run import ExtraTrials, RunResults
 from seatrial.core.score import SAFETY, Result
 
 
-def split_reruns(results: RunResults) -> tuple[list[Result], list[Result]]:
-    """The regular trials and the reruns. Reruns go to cases that failed, so they would bias any rate."""
+def split_extra(results: RunResults) -> tuple[list[Result], list[Result]]:
+    """Return the suite's own trials and the extra ones, which are spread unevenly over the cases."""
     plan = results.run.plan
     if plan is None:
         return results.results, []
@@ -49,11 +50,13 @@ def worst_trials(results: Iterable[Result]) -> list[Result]:
 
 
 class Trials:
+    """One run's results. Thresholds and headline counts read the `regular` ones, and comparisons read `all`."""
+
     def __init__(self, results: RunResults, quarantined: Collection[str] = ()) -> None:
         self.results = results
         self.run = results.run
         self.all = results.results
-        self.regular, self.reruns = split_reruns(results)
+        self.regular, self.extra = split_extra(results)
         self.quarantined = frozenset(
             case for case in quarantined if case in self.cases and not self.cases[case].critical
         )
@@ -86,6 +89,21 @@ class Trials:
     def finished(self) -> bool:
         return self.run.status == "finished" and not self.missing
 
+    @property
+    def stops_early(self) -> bool:
+        return self.run.plan is not None and self.run.plan.early_stop
+
+    def random_order(self) -> list[list[str]]:
+        """Return the groups of cases in an order that the run's id fixes, on any machine and Python."""
+        groups: dict[str, list[str]] = defaultdict(list)
+        for case in self.results.cases:
+            groups[f"case {case.id}" if case.group is None else f"group {case.group}"].append(case.id)
+
+        def place(name: str) -> bytes:
+            return hashlib.sha256(f"{self.run.id} {name}".encode(errors="replace")).digest()
+
+        return [groups[name] for name in sorted(groups, key=place)]
+
     def means(self, metric: str) -> Means:
         """The mean of each case that measured `metric`. Quarantine never covers safety."""
         if metric not in self._means:
@@ -100,3 +118,41 @@ class Trials:
     @cached_property
     def _groups(self) -> dict[str, tuple[str]]:
         return {case.id: (case.group,) for case in self.results.cases if case.group is not None}
+
+
+class ExtraBudget(NamedTuple):
+    trials: int
+    """How many more fit."""
+    cap: str
+    """What to do about the cap that is nearest, in words."""
+
+
+_LARGEST_BATCH = 64
+
+
+def extra_budget(candidate: Trials, baseline: Trials | None, caps: ExtraTrials | None = None) -> ExtraBudget:
+    """Return what is left of a run's caps on extra trials. A trial of unknown cost counts only as a trial."""
+    plan = candidate.run.plan
+    caps = caps or (plan.extra if plan else None)
+    assert caps
+    sides = [candidate, baseline] if baseline and plan and plan.both_sides else [candidate]
+    left = {
+        caps.trials
+        - sum(len(side.extra) for side in sides): f"raise budget.extra_trials from {caps.trials:,}"
+    }
+    if each := sum(_paid(side.all) for side in sides) / max(1, sum(len(side.all) for side in sides)):
+        money = caps.usd - sum(_paid(side.extra) for side in sides)
+        left[int(money / each)] = f"raise budget.extra_usd from {caps.usd:g}"
+    trials = min(left)
+    if caps.repeats and min(Counter(each.case for each in candidate.all).values(), default=0) >= caps.repeats:
+        return ExtraBudget(max(0, trials), f"raise --max-repeats from {caps.repeats}")
+    if trials >= (len(candidate.cases) * len(sides) if caps.repeats else _LARGEST_BATCH):
+        return ExtraBudget(trials, f"go on with --resume {candidate.run.id}, or raise budget.extra_seconds")
+    return ExtraBudget(max(0, trials), left[trials])
+
+
+def _paid(results: list[Result]) -> float:
+    return sum(
+        (each.cost_usd or 0) + (each.judge_cost_usd or 0) + (each.user_cost_usd or 0) - each.shared_usd
+        for each in results
+    )

@@ -21,9 +21,10 @@ T = TypeVar("T")
 agent_option = click.option("--agent", metavar="FILE.py:FUNCTION", help="In place of the suite's agent.")
 sequential_options = together(
     click.option("--early-stop", is_flag=True, help="Stop as soon as a block is certain."),
-    click.option("--until-decided", is_flag=True, help="Add repeats to turn review into ship or block."),
+    click.option("--no-extra-trials", is_flag=True, help="Add no trials to reach a verdict."),
+    click.option("--until-decided", is_flag=True, help="Add them even if only some cases are selected."),
     click.option(
-        "--max-repeats", type=click.IntRange(min=2), metavar="N", help="Their cap. Unset, 3 times --repeats."
+        "--max-repeats", type=click.IntRange(min=2), metavar="N", help="Add them as whole repeats, up to N."
     ),
 )
 run_options = together(

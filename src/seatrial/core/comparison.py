@@ -92,3 +92,6 @@ class Comparison(Record, frozen=True):
     incomparable: Incomparable
     power: Power | None
     """None when no case was compared."""
+    sequential: bool = False
+    """Whether the verdict is that of the sequential test on these very cases. The intervals, p-values and
+    `power` are always about cases like these, and so are wider."""

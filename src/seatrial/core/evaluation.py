@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from seatrial.core.base import Record
 from seatrial.core.comparison import Comparison
-from seatrial.core.run import Run
+from seatrial.core.run import Nearness, Run
 from seatrial.core.score import Result, Trial
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
@@ -56,6 +56,9 @@ class ProgressListener:
 
     def committed(self, run: Run, trials: Sequence[Trial]) -> None:
         """Called once these trials are saved in the store."""
+
+    def adding(self, run: Run, nearness: Nearness) -> None:
+        """The suite's own trials did not decide, so another batch of extra ones starts."""
 
     def note(self, message: str) -> None:
         """Called with a message that the user should see before the run ends."""

@@ -14,24 +14,53 @@ RunStatus = Literal["running", "finished", "interrupted"]
 """Only `finished` can ship."""
 
 
+TrialKey = tuple[str, int]
+"""A trial's case and repeat."""
+
+
+class ExtraTrials(Record, frozen=True):
+    """The caps on the trials that a run adds to reach a verdict. They cover both agents together."""
+
+    trials: int
+    usd: float
+    seconds: float
+    repeats: int | None = None
+    """If set, whole passes of the suite are added, until each case has this many trials."""
+
+
 class Plan(Record, frozen=True):
     """How a run may stop early or add trials. It is fixed before the first trial, as the error rates depend on it."""
 
     max_repeats: int
-    """Above the run's repeats, more are added until it is decided. A trial with a repeat number from
-    this one up is a rerun of a case that got worse."""
+    """A trial with a repeat number from this one up is an extra trial, and is in no headline count."""
     early_stop: bool = False
     both_sides: bool = False
     """Whether the baseline agent runs too, so that trials are added to both runs."""
+    extra: ExtraTrials | None = None
+    """None if the run adds no trials. It then gets the paired test over cases."""
+
+
+class Nearness(Record, frozen=True):
+    """How near a run is to each decision, from 0 to 1."""
+
+    ship: float
+    block: float
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.ship:.0%} of the evidence to ship, {self.block:.0%} of that to block"
 
 
 class Step(Record, frozen=True):
-    """The trials to run next, as (case, repeat), in order."""
+    """The trials to run next, in order."""
 
-    candidate: list[tuple[str, int]] = []
-    baseline: list[tuple[str, int]] = []
+    candidate: list[TrialKey] = []
+    baseline: list[TrialKey] = []
     stopped_early: bool = False
     """There are none because a block is certain, though the run is not whole."""
+    extra: bool = False
+    """Whether they are beyond the suite's own."""
+    nearness: Nearness | None = None
 
     def __bool__(self) -> bool:
         return bool(self.candidate or self.baseline)
@@ -111,6 +140,10 @@ class Run(Record, frozen=True):
     verdict: str | None = None
     settings: dict[str, Json] = {}
     """Options, variables and prices, so that two runs can be told apart and one can be resumed."""
+    extra_since: datetime | None = None
+    """When it began to add trials, since it was last started or resumed. Unset once it ends."""
+    nearness: Nearness | None = None
+    """Set while it adds trials."""
 
 
 class RunResults(Record, frozen=True):

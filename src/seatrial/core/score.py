@@ -75,6 +75,8 @@ class Result(Record, frozen=True, gc=False):
     """What the simulated user cost, apart from the agent's cost."""
     satisfaction: int | None = None
     """The simulated user's rating, from 1 to 5."""
+    shared_usd: float = 0
+    """The part of the three costs above that was paid by the other agent's trial, whose replies this one got."""
 
 
 class Trial(Record, frozen=True):

@@ -45,6 +45,13 @@ class Budget(Spec, frozen=True):
     """The longest that a run may take, in seconds. Each resume gets this time again."""
     stall_seconds: Positive = 300
     """A run warns each time that no trial has finished for this many seconds."""
+    extra_trials: PositiveCount = 2000
+    """The most trials that a run adds to reach a verdict, both agents together. At this cap or either of the
+    next two, the run finishes and its verdict is review. They also cap what `baseline promote` adds."""
+    extra_usd: Positive = 20
+    """The most that those trials may cost, in US dollars."""
+    extra_seconds: Positive = 1200
+    """The longest that a run goes on adding trials. Each resume gets this time again."""
 
 
 class Source(Record, frozen=True):

@@ -74,10 +74,11 @@ class Summary(Record, frozen=True):
     dimensions: dict[str, DimensionSummary]
     latency_ms: Latency | None
     cost_usd: float | None
-    """The total, reruns included; None unless the cost of every trial is known."""
+    """The total, extra trials included; None unless the cost of every trial is known."""
     mean_cost_usd: float | None
     tokens: Tokens
     reruns: int = 0
+    """How many extra trials the run added. They count in cost, tokens, safety and comparisons only."""
     """Further trials of cases that had got worse. Only the totals of cost and tokens count them."""
     classification: Classification | None = None
     ranking: dict[str, float | None] = {}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from seatrial.analysis.metrics import trial_values
 from seatrial.analysis.pairing import means_by_place
-from seatrial.analysis.trials import split_reruns
+from seatrial.analysis.trials import split_extra
 from seatrial.core.run import RunResults
 from seatrial.core.score import Result
 
@@ -31,7 +31,7 @@ class CaseMeans:
         known = self._columns
         columns = [known.setdefault((case.id, case.digest), len(known)) for case in results.cases]
         place = {case.id: index for index, case in enumerate(results.cases)}
-        regular, _ = split_reruns(results)
+        regular, _ = split_extra(results)
         places = np.array([place[result.case] for result in regular], dtype=np.intp)
         means = [means_by_place(places, reading(regular), len(columns)) for reading in readings]
         return np.array(columns, dtype=np.intp), means

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from rich.console import Console
 
-from seatrial.analysis.trials import split_reruns
+from seatrial.analysis.trials import split_extra
 from seatrial.core.base import Record, digest
 from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError, did_you_mean
@@ -69,7 +69,7 @@ def find_flaky(
 ) -> FlakyReport:
     """Classify a run's cases. `trials_of` is called only for those that turn out flaky."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for result in split_reruns(results)[0]:
+    for result in split_extra(results)[0]:
         counts[result.case][result.status] += 1
     unsafe = {result.case for result in results.results if result.violations or SAFETY in result.failed}
     flaky, critical, unsettled, steady = [], [], [], []

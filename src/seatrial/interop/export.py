@@ -63,7 +63,7 @@ def export_results(store: Store, reference: str, path: Path) -> tuple[int, list[
     with replacing(path) as file:
         write(file, rows())
     notes = [
-        (len(trials.reruns), "Left out, as they would bias any rate: {}.", "rerun"),
+        (len(trials.extra), "Left out, as they would bias any rate: {}.", "extra trial"),
         (len(trials.regular) - len(shown), "Left out, as they are of held-out cases: {}.", "trial"),
         (len(missing), "The run is unfinished. Written as errored: {}.", "missing trial"),
     ]

@@ -71,7 +71,11 @@ def metrics_blocks(comparison: Comparison, form: Format, statistics: bool) -> It
     notes = []
     if any(map(is_dimension, comparison.metrics)):
         notes.append("A dimension's row is its mean score, not the share of trials that passed it.")
-    if comparison.power:
+    if comparison.sequential:
+        notes.append(
+            "The verdict tests these very cases. The intervals are for other cases like them, so are wider."
+        )
+    elif comparison.power:
         notes.append(power_sentence(comparison.power))
     if comparison.metrics:
         yield _metrics_table(comparison.metrics, form, statistics)

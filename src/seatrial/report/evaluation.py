@@ -159,7 +159,7 @@ def _origin(run: Run, summary: Summary) -> list[tuple[str, str]]:
     counts += f" of {trials.total:,}" + (f" ({run.planned:,} planned)" if trials.total < run.planned else "")
     facts = [
         ("Agent", ", ".join(filter(None, origin))),
-        ("Trials", counts + (f", and {counted(summary.reruns, 'rerun')}" if summary.reruns else "")),
+        ("Trials", counts + (f", and {counted(summary.reruns, 'extra trial')}" if summary.reruns else "")),
     ]
     if run.stopped:
         facts.append(("Stopped", f"{run.stopped} To go on: seatrial run SUITE --resume {run.id}"))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.run import Run
+from seatrial.core.run import Nearness, Run
 from seatrial.core.score import Trial
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class ProgressDisplay(ProgressListener):
         self._bar: Progress | None = None
         self._rows: dict[str, TaskID] = {}
         self._last_line = time.monotonic()
+        self._nearness: dict[str, Nearness] = {}
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -52,14 +53,24 @@ class ProgressDisplay(ProgressListener):
         self._counts[run.id].update(trial.result.status for trial in trials)
         self.counted(run, self._counts[run.id])
 
+    def adding(self, run: Run, nearness: Nearness) -> None:
+        if run.id not in self._nearness and run.plan and (caps := run.plan.extra):
+            most = f"{caps.trials:,} trials, ${caps.usd:g} or {caps.seconds / 60:.3g} min"
+            self.note(f"Run {run.id}: adding trials until the verdict is clear, for at most {most}.")
+        self._nearness[run.id] = nearness
+
     def counted(self, run: Run, counts: Counter[str]) -> None:
-        """`counts` covers all of the run's trials so far."""
+        """Show the counts of all of the run's trials so far, or how near it is to a decision once it adds trials."""
+        done, total = counts.total(), max(run.planned, counts.total())
         tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-        total = max(run.planned, counts.total())
+        line = f"{done:,} of {total:,} ({tally})"
+        if near := self._nearness.get(run.id):
+            line = tally = f"{done - run.planned:,} extra trials; {near.in_words}"
+            done, total = int(100 * max(near.ship, near.block)), 100
         if self._bar:
-            self._bar.update(self._rows[run.id], completed=counts.total(), total=total, description=tally)
-        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self.note(f"Run {run.id}: {counts.total():,} of {total:,} ({tally})")
+            self._bar.update(self._rows[run.id], completed=done, total=total, description=tally)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES and (near or not self._nearness):
+            self.note(f"Run {run.id}: {line}")
 
     def note(self, message: str) -> None:
         self._last_line = time.monotonic()

@@ -13,8 +13,8 @@ from seatrial.core.base import Name, Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.held_out import is_held_out
-from seatrial.core.run import Run, RunResults
-from seatrial.core.suite import Suite
+from seatrial.core.run import ExtraTrials, Plan, Run, RunResults
+from seatrial.core.suite import Budget, Suite
 from seatrial.core.text import counted
 from seatrial.files.validate import validate
 from seatrial.runner.git.repository import commit_named
@@ -22,7 +22,6 @@ from seatrial.suites.select import Selection, select
 
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
 _PATHS = ("policy", "record", "replay")
-_REPEATS_UNTIL_DECIDED = 3
 
 
 class RunOptions(Spec, frozen=True):
@@ -63,6 +62,8 @@ class RunOptions(Spec, frozen=True):
     approve: bool = False
     """Whether the run may spend more than the suite's `budget.approval_usd`."""
     run_timeout: Positive | None = None
+    no_extra_trials: bool = False
+    """Run only the suite's own trials, and compare with the baseline by one paired test."""
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.baseline, self.baseline_ref, self.baseline_agent, self.no_baseline))) > 1:
@@ -75,8 +76,10 @@ class RunOptions(Spec, frozen=True):
             raise ValueError(
                 "A recording holds one agent's calls. Make the baseline's run apart, and use --baseline."
             )
-        if self.max_repeats and not self.until_decided:
-            raise ValueError("--max-repeats is the cap of --until-decided. Give both, or use --repeats.")
+        if self.no_extra_trials and (self.until_decided or self.max_repeats):
+            raise ValueError(
+                "--no-extra-trials turns off --until-decided and --max-repeats. Give one or the other."
+            )
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "RunOptions":
@@ -94,12 +97,18 @@ class RunOptions(Spec, frozen=True):
         paths = {name: os.path.abspath(path) for name in _PATHS if (path := getattr(self, name))}
         return replace(self, agent=agent, baseline_agent=baseline_agent, baseline_ref=commit, **paths)
 
-    def most_repeats(self, repeats: int) -> int:
-        if not self.until_decided:
-            return repeats
-        if self.max_repeats and self.max_repeats <= repeats:
-            raise InputError(f"--max-repeats {self.max_repeats} must be above the run's {repeats} repeats.")
-        return self.max_repeats or repeats * _REPEATS_UNTIL_DECIDED
+    def plan_for(self, run: Run, budget: Budget, *, both_sides: bool) -> Plan:
+        """Return the plan of a run that has a baseline."""
+        if self.max_repeats and self.max_repeats <= run.repeats:
+            raise InputError(
+                f"--max-repeats {self.max_repeats} must be above the run's {run.repeats} repeats."
+            )
+        # A recording has no replies for further trials, and no trial lets part of a suite ship against all of it.
+        pointless = self.replay or (run.partial and not (both_sides or self.until_decided))
+        caps = ExtraTrials(budget.extra_trials, budget.extra_usd, budget.extra_seconds, self.max_repeats)
+        return Plan(
+            run.repeats, self.early_stop, both_sides, None if pointless or self.no_extra_trials else caps
+        )
 
     def for_baseline(self) -> "RunOptions":
         """Return the options of the baseline run that is made alongside this one."""

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import InputError, RunStopped, SeatrialError
 from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.core.matching.text import compile_regex
-from seatrial.core.run import Edits, Plan, Run, RunStatus
+from seatrial.core.run import Edits, Run, RunStatus
 from seatrial.core.suite import Suite
 from seatrial.runner.options import RunOptions, resolve_options
 from seatrial.runner.project import LocalProject, SuiteLike, as_suite
@@ -124,11 +124,11 @@ def set_gate(
         run = with_floors(run, options.policy)
     if run.baseline:
         run = replace(
-            run, plan=Plan(options.most_repeats(run.repeats), options.early_stop, bool(baseline_session))
+            run, plan=options.plan_for(run, candidate.suite.budget, both_sides=bool(baseline_session))
         )
-    elif options.early_stop or options.until_decided:
+    elif options.early_stop or options.until_decided or options.max_repeats:
         raise InputError(
-            "--early-stop and --until-decided need a baseline. Give --baseline or --baseline-ref."
+            "--early-stop, --until-decided and --max-repeats need a baseline. Give --baseline or --baseline-ref."
         )
     candidate.run = run
     if baseline_session:

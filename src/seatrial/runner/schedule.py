@@ -9,10 +9,9 @@ from itertools import chain, zip_longest
 
 from msgspec.structs import replace
 
-from seatrial.analysis.alpha_spending import has_fixed_schedule
 from seatrial.core.errors import RunStopped
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.run import Run, RunResults, RunStatus
+from seatrial.core.run import Nearness, Run, RunResults, RunStatus, Step, TrialKey
 from seatrial.core.score import Trial
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids
@@ -21,7 +20,7 @@ from seatrial.verdict.baselines import crashed_baseline
 from seatrial.verdict.evaluate import baseline_of, floors_of
 from seatrial.verdict.judge.judged import recounted
 
-Turn = tuple[int, tuple[str, int]]
+Turn = tuple[int, TrialKey]
 """A trial to run: its side (0 for the candidate, 1 for a baseline run alongside), case and repeat."""
 
 GRACE_SECONDS = 3
@@ -38,7 +37,9 @@ class Schedule:
     def __init__(self, store: Store, run: Run, cases: Collection[str], concurrency: int) -> None:
         self._store, self._run, self._cases = store, run, cases
         self._at_once = max(_SMALLEST_STEP, concurrency)
-        self._fixed, self._given = has_fixed_schedule(run, len(cases)), False
+        self._fixed = not (run.plan and (run.plan.early_stop or run.plan.both_sides or run.plan.extra))
+        """Whether no result can change which trials the run makes, so that it needs no planner."""
+        self._given = False
         self._baseline: RunResults | None = None
         self._quarantined: Collection[str] | None = None
         self.status: RunStatus = "finished"
@@ -47,6 +48,11 @@ class Schedule:
     def next_batch(self) -> Iterator[Turn] | None:
         """Return the trials to run next, or None if the run needs no more."""
         return self._missing() if self._fixed else self._planned()
+
+    @property
+    def nearness(self) -> Nearness | None:
+        """How near the run is to a decision, once it adds trials."""
+        return self._run.nearness
 
     def _missing(self) -> Iterator[Turn] | None:
         """Order every case once before any repeat, so that a run cut short covers the most cases."""
@@ -68,11 +74,19 @@ class Schedule:
         step = next_step(
             results, baseline, floors=floors_of(run), quarantined=self._quarantined, at_once=self._at_once
         )
-        if not step:
+        if not step or (step.extra and not self._has_time_for(step)):
             self.status = "interrupted" if step.stopped_early else "finished"
             return None
         ours, theirs = [(0, key) for key in step.candidate], [(1, key) for key in step.baseline]
         return filter(None, chain.from_iterable(zip_longest(theirs, ours)))
+
+    def _has_time_for(self, step: Step) -> bool:
+        """Store since when the run adds trials and how near it is, where workers and pages can read them."""
+        now = datetime.now(UTC)
+        self._run = run = replace(self._run, extra_since=self._run.extra_since or now, nearness=step.nearness)
+        self._store.update_run(run)
+        assert run.extra_since and run.plan and run.plan.extra
+        return (now - run.extra_since).total_seconds() < run.plan.extra.seconds
 
     def _read_baseline(self) -> RunResults:
         store, run = self._store, self._run
@@ -88,7 +102,9 @@ class Schedule:
 
 def end_run(store: Store, run: Run, status: RunStatus, stopped: str | None = None) -> Run:
     """Store how a run ended. `stopped` says which limit or error cut it short."""
-    run = replace(run, status=status, finished_at=datetime.now(UTC), stopped=stopped)
+    run = replace(
+        run, status=status, finished_at=datetime.now(UTC), stopped=stopped, extra_since=None, nearness=None
+    )
     store.update_run(run)
     return run
 
@@ -98,6 +114,8 @@ async def run_trials(sessions: Sequence[Session], progress: ProgressListener) ->
     candidate = sessions[0]
     schedule = Schedule(candidate.store, candidate.run, candidate.cases, candidate.options.concurrency)
     while batch := schedule.next_batch():
+        if schedule.nearness:
+            progress.adding(candidate.run, schedule.nearness)
         await _run_batch(sessions, batch, progress)
     return schedule.status
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from seatrial.core.base import Record
-from seatrial.core.run import RunStatus
+from seatrial.core.run import Nearness, RunStatus
 from seatrial.core.verdict import Decision
 from seatrial.history.results import report_of
 from seatrial.store.runs import Totals
@@ -23,6 +23,8 @@ class Progress(Record, frozen=True):
     """The trials that finished since the previous message."""
     verdict: Decision | None
     """Given in the last message, once the run has ended."""
+    nearness: Nearness | None = None
+    """How near a decision is, while the run adds extra trials."""
 
 
 async def _poll_pause() -> None:
@@ -59,5 +61,5 @@ def _progress(store: Store, run_id: str, after: int) -> Progress:
     totals = store.totals(run_id)
     # The last trials do not wait for the verdict, which may take seconds.
     if run.status == "running" or trials:
-        return Progress("running", run.planned, totals, trials, None)
+        return Progress("running", run.planned, totals, trials, None, run.nearness)
     return Progress(run.status, run.planned, totals, trials, report_of(store, run).verdict.decision)

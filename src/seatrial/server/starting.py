@@ -42,6 +42,7 @@ class RunRequest(Allowance, frozen=True, kw_only=True):
     early_stop: bool = False
     until_decided: bool = False
     max_repeats: _Repeats | None = None
+    no_extra_trials: bool = False
     selection: Selection = Selection()
     repeats: _Repeats | None = None
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] = 16

@@ -21,7 +21,7 @@ class Differences:
     ) -> None:
         self.values = values.round(12)  # So that 0.3 - 0.1 and 0.2 are the same difference.
         self.mean = float(self.values.mean())
-        self._limit = limit
+        self.limit = limit
         self._groups = groups
         self._pieces = len(values) if groups is None else len(set(groups))
 
@@ -58,7 +58,7 @@ class Differences:
         return self._bound(-1, alpha)
 
     def _bound(self, sign: int, alpha: float) -> float:
-        if self._limit is None:
+        if self.limit is None:
             error = self.standard_error
             reach = math.inf if error is None else -t_quantile(alpha, self._pieces - 1) * error
             return self.mean - sign * reach
@@ -68,12 +68,12 @@ class Differences:
         values, shares = self._distribution
         heights = 1 + sign * values
         reach = float(shares @ heights) - _least_mean(heights, shares, z * z / self.size)
-        return self.mean - sign * reach * self._limit
+        return self.mean - sign * reach * self.limit
 
     @cached_property
     def _distribution(self) -> tuple[Values, Values]:
         """In units of the limit. Three places are plenty for a spread, and keep a large sample quick."""
-        values, counts = np.unique((self.values / (self._limit or 1)).round(3), return_counts=True)
+        values, counts = np.unique((self.values / (self.limit or 1)).round(3), return_counts=True)
         return values, counts / len(self.values)
 
 

@@ -32,7 +32,7 @@ _update = runs.update().where(runs.c.key == sa.bindparam("row"))
 class Totals(Record, frozen=True):
     """A run's running totals, stored so that listings need not read trials.
 
-    As in a summary, reruns of cases that got worse count only towards the cost.
+    As in a summary, extra trials (`reruns`) count only towards the cost.
     """
 
     total: int = 0

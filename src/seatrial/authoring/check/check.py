@@ -1,6 +1,5 @@
 """All that can be told of a suite without running its agent."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from seatrial.analysis.metrics import points
 from seatrial.analysis.policy import resolve
 from seatrial.authoring.check.lint import lint, setup_problems
 from seatrial.authoring.check.trivial_agents import TrivialPasses, try_trivial_agents
@@ -20,7 +18,7 @@ from seatrial.core.text import counted, some_of
 from seatrial.runner import block_on
 from seatrial.runner.project import datasets_in
 from seatrial.scoring.scoring import Scoring
-from seatrial.stats.intervals import cases_needed, detectable_drop
+from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
 from seatrial.world.world import World
 
@@ -63,7 +61,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
             errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
     shown = without_held_out(suite)
     warnings = editable.located(islice(lint(shown), _MOST_WARNINGS))
-    notes = list(_size_notes(suite))
+    notes = list(_budget_notes(suite))
     if len(warnings) == _MOST_WARNINGS:
         notes.append(f"Only the first {_MOST_WARNINGS} warnings are shown.")
     warnings += _goldens_due(editable)
@@ -113,14 +111,16 @@ def _trivial_notes(passes: TrivialPasses, judged: bool) -> Iterator[str]:
         yield f"Only a judge or a scorer can stop a trivial agent in {listed(passes.undecided)}. {why}"
 
 
-def _size_notes(suite: Suite) -> Iterator[str]:
+def _budget_notes(suite: Suite) -> Iterator[str]:
+    """Say which `max_drop` the caps on extra trials support, where both agents run."""
     max_drop = resolve(suite.gate, with_baseline=True).max_drop
-    independent = len({("group", case.group) if case.group else ("case", case.id) for case in suite.cases})
-    drop = detectable_drop(independent, noise=0)
-    if max_drop and (drop is None or drop > max_drop):
-        reach = f"can detect a drop of {points(drop)} at best" if drop else "cannot detect any drop"
-        yield (
-            f"The suite is too small for its gate. A test on {counted(independent, 'independent case')} "
-            f"{reach}; max_drop of {max_drop:g} needs about {math.ceil(cases_needed(max_drop, noise=0)):,}. "
-            "Add cases, or expect more reruns and reviews."
-        )
+    pairs = len(suite.cases) * suite.repeats + suite.budget.extra_trials / 2
+    steady, typical, worst = (supported_drop(pairs, 2 * rate * (1 - rate)) for rate in (1, 0.9, 0.5))
+    advice = (
+        " Raise it or budget.extra_trials, or expect reviews." if 0 < max_drop < round(typical, 2) else ""
+    )
+    yield (
+        f"With up to {suite.budget.extra_trials:,} extra trials, this suite supports a max_drop of {steady:.1g} for "
+        f"a steady agent, {typical:.2g} if each case passes 9 times in 10, and {worst:.2g} at worst. "
+        f"It is {max_drop:g}.{advice}"
+    )

@@ -71,7 +71,7 @@ class Stored(NamedTuple):
 
 
 def tables(stored: Sequence[Stored]) -> dict[str, Any]:
-    """Held-out trials are only counted. So are reruns, which would bias any rate."""
+    """Held-out trials are only counted. So are extra trials, which would bias any rate."""
     results: list[Result] = []
     cases: list[CaseInfo] = []
     places: list[int] = []

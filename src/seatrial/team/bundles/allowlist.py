@@ -38,10 +38,10 @@ _HARMLESS_ELSEWHERE = {
     "Dimension": "name description examples",
     "Example": "output score input reasoning",
     "Category": "dimensions rubric votes",
-    "Budget": "run_usd monthly_usd approval_usd run_seconds stall_seconds",
+    "Budget": "run_usd monthly_usd approval_usd run_seconds stall_seconds extra_trials extra_usd extra_seconds",
     "Policy": "min_correctness min_safety max_p99_latency_ms max_cost_usd max_drop min_metrics metrics",
     "RunOptions": "agent label baseline_agent no_baseline early_stop until_decided max_repeats selection "
-    "repeats concurrency reuse incremental budget approve run_timeout",
+    "repeats concurrency reuse incremental budget approve run_timeout no_extra_trials",
     "Selection": "tags difficulties ids exclude_tags with_critical",
 }
 _HARMLESS = {(kind, key) for kind, keys in ALLOWED.items() for key in keys} | {

@@ -131,9 +131,12 @@ async def _follow(server: _Server, run_id: str, progress: ProgressDisplay) -> Qu
             progress.note(note)
         notes_shown = len(status.notes)
         if begun:
-            progress.counted(
-                status.run, Counter(passed=totals.passed, failed=totals.failed, errored=totals.errored)
+            if status.run.nearness:
+                progress.adding(status.run, status.run.nearness)
+            counts = Counter(
+                passed=totals.passed, failed=totals.failed, errored=totals.errored, extra=totals.reruns
             )
+            progress.counted(status.run, counts)
         if status.ended:
             return status
         await asyncio.sleep(_POLL_SECONDS)

@@ -48,7 +48,7 @@ def trials_at(store: Store, run: Run, keys: Collection[Key]) -> Iterator[Trial]:
 
 
 def in_drawing_order(run: Run, trials: Sequence[Key]) -> list[Key]:
-    """Fixed by the run's random id, so nobody can draw again for a kinder sample. Reruns are never drawn."""
+    """Fixed by the run's random id, so nobody can draw again for a kinder sample. Extra trials are never drawn."""
     return sorted((key for key in trials if _is_regular(run, key)), key=lambda key: digest([run.id, key]))
 
 

@@ -19,9 +19,15 @@ function addRow({ case: id, repeat, status, reason }) {
   rows.children[MOST_ROWS]?.remove();
 }
 
-function show({ planned, totals, trials, verdict }) {
+function show({ planned, totals, trials, verdict, nearness }) {
   if (verdict) return location.reload();
   Object.assign(panel.querySelector("progress"), { max: planned, value: totals.total });
+  if (nearness) {
+    const [ship, block] = [nearness.ship, nearness.block].map((share) => Math.round(share * 100));
+    Object.assign(panel.querySelector("progress"), { max: 100, value: Math.max(ship, block) });
+    panel.querySelector("[data-extra]").textContent =
+      `${totals.reruns.toLocaleString("en")} extra trials: ${ship}% of the evidence to ship, ${block}% of that to block.`;
+  }
   for (const count of document.querySelectorAll("[data-count]")) {
     count.textContent = { planned, ...totals }[count.dataset.count].toLocaleString("en");
   }
