@@ -1,9 +1,9 @@
-"""What `import suite` puts in the place of a check that it cannot convert."""
+"""The placeholder scorer that `import suite` writes for a check that it cannot convert."""
 
 from seatrial.core.case import Case
 from seatrial.core.trace import Trace
 
 
 def rewrite(case: Case, trace: Trace, check: str) -> bool:
-    """Leaves the trial errored, so that the case cannot pass on its other checks alone."""
+    """Always raise, so that the trial errors and the case cannot pass on its other checks alone."""
     raise NotImplementedError(f"rewrite or remove this imported check: {check}")

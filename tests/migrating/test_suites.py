@@ -6,7 +6,7 @@ import seatrial
 from seatrial.core.matching.text import contains, regex_finds
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 from seatrial.interop.suite_import.drafts import Conversion, Unconvertible
-from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell, filled
+from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell, render_template
 from tests.conftest import Project
 
 JUDGE = "openai:judge"
@@ -37,7 +37,7 @@ def convert(project):
     def convert(name, content, **options):
         out = project.folder / "suite.yaml"
         _, conversion = import_suite(project.write(name, content), out, ConvertOptions(**options))
-        return seatrial.load_suite(out), "\n".join(f"{kind}: {what}" for kind, what in conversion.account)
+        return seatrial.load_suite(out), "\n".join(f"{kind}: {what}" for kind, what in conversion.notes)
 
     return convert
 
@@ -133,7 +133,7 @@ def test_what_became_of_a_negated_assertion_is_reported(kind, value, keys, told)
     case = conversion.new_case("c")
     add_assertion(conversion, case, {"type": kind, "value": value}, {}, False)
     assert case.expect.keys() == keys
-    assert any(how == "changed" and told in what for how, what in conversion.account)
+    assert any(how == "changed" and told in what for how, what in conversion.notes)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,10 @@ def test_a_cell_is_read_as_promptfoo_reads_it(cell, kind, value, threshold):
 
 def test_templates_give_values_and_run_nothing():
     variables = {"a": "{{ b }}", "b": {"c": [1, "x"]}, "text": '{"k": " v "}'}
-    assert filled("{# no #}{{ a }} {{ b.c[1] }} {{ (text | load).k | trim }}", variables) == "{{ b }} x v"
+    assert (
+        render_template("{# no #}{{ a }} {{ b.c[1] }} {{ (text | load).k | trim }}", variables)
+        == "{{ b }} x v"
+    )
     for template in (
         "{{ a.__class__ }}",
         "{{ a.upper() }}",
@@ -165,13 +168,13 @@ def test_templates_give_values_and_run_nothing():
         "{{",
     ):
         with pytest.raises(Unconvertible):
-            filled(template, variables)
+            render_template(template, variables)
 
 
 def test_a_promptfoo_config(project, convert):
     project.write("more/a.yaml", "- {description: same, vars: {who: file://who.txt}}")
     project.write("who.txt", 'the "third"\n')
-    suite, account = convert(
+    suite, notes = convert(
         "promptfooconfig.yaml",
         """
         prompts: [first, '[{"role": "user", "content": "Greet {{who}}"}]']
@@ -205,7 +208,7 @@ def test_a_promptfoo_config(project, convert):
         "Every provider but",
         "Every prompt but",
     ):
-        assert listed in account
+        assert listed in notes
     assert "sk-secret" not in (project.folder / "suite.yaml").read_text()
 
 
@@ -218,7 +221,7 @@ def test_a_promptfoo_config_with_tools_and_with_prompts_and_tests_in_files(proje
         Bergen,icontains: rain,west,"wet,cold"
         """,
     )
-    suite, account = convert(
+    suite, notes = convert(
         "promptfooconfig.yaml",
         """
         description: Forecasts
@@ -237,7 +240,7 @@ def test_a_promptfoo_config_with_tools_and_with_prompts_and_tests_in_files(proje
     assert (suite.description, case.expect.contains) == ("Forecasts", ("rain",))
     tool = suite.tools["forecast"]
     assert (tool.description, tool.parameters) == ("By town", {"type": "object"})
-    assert "tools are mocks" in account
+    assert "tools are mocks" in notes
 
 
 def test_promptfoo_assertions_are_joined_or_set_aside(project, convert):
@@ -246,11 +249,11 @@ def test_promptfoo_assertions_are_joined_or_set_aside(project, convert):
     joined += [{"type": "equals", "value": "hi"}, {"type": "similar", "value": "hello", "threshold": 0.6}]
     code = [{"type": "python", "value": "True"}, {"type": "equals", "value": "1", "transform": "output.n"}]
     tests = [{"vars": {"word": "hi"}, "assert": joined}, {"vars": {"word": "ho"}, "assert": code}]
-    suite, account = convert("old.yaml", {"prompts": ["file://chat.json"], "tests": tests}, judge=JUDGE)
+    suite, notes = convert("old.yaml", {"prompts": ["file://chat.json"], "tests": tests}, judge=JUDGE)
     expect = suite.cases[0].expect
     assert (suite.cases[0].text, expect.criteria, expect.equals) == ("Say hi", "Polite\nBrief", "hi")
     assert (expect.similar_to.text, expect.similar_to.at_least) == ("hello", 0.6)
-    assert "unconverted: `python`" in account and "unconverted: `equals`" in account
+    assert "unconverted: `python`" in notes and "unconverted: `equals`" in notes
 
 
 @pytest.mark.parametrize(
@@ -263,8 +266,8 @@ def test_promptfoo_assertions_are_joined_or_set_aside(project, convert):
     ids=["promptfoo", "inspect", "deepeval"],
 )
 def test_what_needs_a_judge_or_another_sandbox_is_reported(convert, content, said):
-    suite, account = convert("old.json", content)
-    assert [case.text for case in suite.cases] == ["Q"] and said in account
+    suite, notes = convert("old.json", content)
+    assert [case.text for case in suite.cases] == ["Q"] and said in notes
 
 
 def test_a_promptfoo_conversation_checks_the_turn_that_the_test_did(convert):
@@ -298,7 +301,7 @@ def test_inspect_samples(convert):
 
 
 def test_pydantic_evaluators(convert):
-    suite, account = convert(
+    suite, notes = convert(
         "old.yaml",
         """
         cases:
@@ -320,7 +323,7 @@ def test_pydantic_evaluators(convert):
     assert (case.context, expect.equals, expect.contains) == ({"n": 1}, {"sum": 2}, ("Sum",))
     assert (expect.calls[0].tool, expect.extra_calls, expect.max_latency_ms) == ("add", False, 1500)
     assert '{"sum":2}' in expect.criteria and expect.scorers[0].options == {"check": "Custom: 3"}
-    assert "left_out: `model`" in account
+    assert "left_out: `model`" in notes
 
 
 def test_deepeval_goldens(convert):
@@ -330,7 +333,7 @@ def test_deepeval_goldens(convert):
         {"input": "Q", "expected_output": "A", "expected_tools": tools},
         talk | {"expected_outcome": "Booked"},
     ]
-    suite, account = convert("old.json", goldens, judge=JUDGE)
+    suite, notes = convert("old.json", goldens, judge=JUDGE)
     question, conversation = suite.cases
     assert question.expect.calls[0].args == {"q": {"$literal": "*"}} and question.expect.criteria.endswith(
         ": A"
@@ -342,7 +345,7 @@ def test_deepeval_goldens(convert):
         "Curt",
         "Booked",
     )
-    assert "left_out: `expected_tools.output`" in account
+    assert "left_out: `expected_tools.output`" in notes
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.authoring.editor.editing import load_editable
 from seatrial.authoring.editor.splicing import identical
-from seatrial.authoring.editor.written import ValueChange, as_written, changes_between, print_changes
+from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
 from seatrial.core.base import Record, Spec, digest
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import Conflict, InputError
@@ -44,10 +44,12 @@ from seatrial.suites.references import require_file
 if TYPE_CHECKING:
     from rich.console import Console
 
-_MOST_CHANGED = 200
+_MAX_CHANGED = 200
 
 
 class ChangedCase(Record, frozen=True):
+    """A case that differs between two versions of a dataset."""
+
     id: str
     kind: str
     """`added`, `removed` or `changed`."""
@@ -55,6 +57,8 @@ class ChangedCase(Record, frozen=True):
 
 
 class DatasetDiff(Record, frozen=True):
+    """The differences between two versions of a dataset."""
+
     before: DatasetVersion
     after: DatasetVersion
     added: int
@@ -66,15 +70,18 @@ class DatasetDiff(Record, frozen=True):
 
 
 class Publication(Spec, frozen=True):
+    """The settings of a new dataset version."""
+
     name: str
     owner: str | None = None
-    """Unset, the last version's, else whoever publishes."""
+    """Defaults to the previous version's owner, or else the publisher."""
     held_out: bool = False
-    """Only totals of it are ever shown. A dataset that is held out stays so."""
+    """Show only totals of this dataset. Once held out, a dataset stays held out."""
     note: str = ""
 
 
 def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: str) -> DatasetVersion:
+    """Store the cases as the next version of a dataset."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", wanted.name):
         raise InputError(
             f"{wanted.name!r} cannot name a dataset. Use up to 100 letters, digits, dots and dashes."
@@ -91,11 +98,12 @@ def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: st
 
 
 def own_cases(editable: EditableSuite) -> list[Case]:
+    """Return the suite's cases, without those that it includes from datasets."""
     return [case for id, case in editable.cases.items() if not editable.origins[id].dataset]
 
 
 def cases_in(store: Store, path: Path) -> Sequence[Case]:
-    """Of a suite, or of a file of cases."""
+    """Load the cases of a suite file or a case file."""
     require_file(path)
     if path.suffix.lower() in DOCUMENT_SUFFIXES:
         data = read_document(path).data
@@ -106,6 +114,7 @@ def cases_in(store: Store, path: Path) -> Sequence[Case]:
 
 
 def file_text(cases: Sequence[Case], suffix: str) -> str:
+    """Serialize cases in the format that a file suffix names."""
     data = [as_written(case) for case in cases]
     if suffix in LINE_SUFFIXES:
         return "".join(f"{json.dumps(case, ensure_ascii=False)}\n" for case in data)
@@ -115,6 +124,7 @@ def file_text(cases: Sequence[Case], suffix: str) -> str:
 
 
 def pull(store: Store, reference: str, path: Path) -> DatasetVersion:
+    """Write a dataset version's cases to a new file."""
     version = find_version(store, reference)
     text = file_text(open_cases(store, version.reference), path.suffix.lower())
     write_new(path, text.encode())
@@ -172,16 +182,17 @@ def print_versions(console: "Console", versions: Sequence[DatasetVersion]) -> No
 
 
 def print_diff(console: "Console", diff: DatasetDiff) -> None:
+    from seatrial.authoring.editor.report import print_changes
     from seatrial.report.terminal import plain, print_more
 
     console.print(
         f"{diff.before.reference} to {diff.after.reference}: {diff.added:,} added, {diff.removed:,} removed, "
         f"{diff.changed:,} changed, {diff.unchanged:,} unchanged."
     )
-    for case in diff.cases[:_MOST_CHANGED]:
+    for case in diff.cases[:_MAX_CHANGED]:
         console.print(plain(f"{case.kind} {case.id}", "bold"))
         print_changes(console, case.changes if case.kind == "changed" else ())
-    print_more(console, len(diff.cases) - _MOST_CHANGED)
+    print_more(console, len(diff.cases) - _MAX_CHANGED)
 
 
 def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> DatasetVersion:

@@ -1,7 +1,8 @@
-"""Goldens that nobody has looked at for too long."""
+"""Record reviews of goldens (the expectations of cases), and list those that are due for review."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -11,16 +12,23 @@ from seatrial.authoring.editor.editing import written_case
 from seatrial.core.base import Record, digest_bytes
 from seatrial.core.case import CaseInfo
 from seatrial.core.held_out import is_held_out
+from seatrial.core.text import counted
 from seatrial.files.documents import paused_gc
 from seatrial.store import codec, runs, schema
 from seatrial.store.database import Database
 from seatrial.store.schema import golden_reviews, pruned_uses
 from seatrial.store.store import Store
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
 REVIEW_DAYS = 90
 
 
 class GoldenReview(Record, frozen=True, gc=False):
+    """The last review of a case. `golden` is the digest of the expectations that were reviewed."""
+
     golden: str
     at: datetime
     by: str
@@ -46,22 +54,25 @@ class DueGoldens(Record, frozen=True):
         return len(self.cases) + self.held_out
 
 
-_known_clocks: WeakKeyDictionary[EditableSuite, tuple[object, list[DueGolden]]] = WeakKeyDictionary()
+_cached_ages: WeakKeyDictionary[EditableSuite, tuple[object, list[DueGolden]]] = WeakKeyDictionary()
 
 
 def due_goldens(store: Store, editable: EditableSuite, owner: str | None = None) -> DueGoldens:
+    """Return the goldens that have not been reviewed for `REVIEW_DAYS`. Held-out ones are only counted."""
     due = _due(store, editable, owner)
     listed = [each for each in due if not is_held_out(each.case)]
     return DueGoldens(editable.suite.name, listed, len(due) - len(listed))
 
 
 def mark_reviewed(store: Store, editable: EditableSuite, ids: Collection[str], reviewer: str) -> int:
+    """Record a review of these cases. Returns how many."""
     for id in ids:
         written_case(editable, id)
     return _mark(store, editable, ids, reviewer)
 
 
 def mark_all_due(store: Store, editable: EditableSuite, owner: str | None, reviewer: str) -> int:
+    """Record a review of every golden that is due, held-out ones included. Returns how many."""
     return _mark(store, editable, [each.case for each in _due(store, editable, owner)], reviewer)
 
 
@@ -77,39 +88,39 @@ def _due(store: Store, editable: EditableSuite, owner: str | None) -> list[DueGo
     suite = editable.suite.name
     uses = first_uses(store.db, suite, cutoff)
     basis = uses, reviews_stamp(store.db, suite)
-    known = _known_clocks.get(editable)
+    known = _cached_ages.get(editable)
     if known is None or known[0] != basis:
         with paused_gc():
-            known = _known_clocks[editable] = basis, _clocks(store, editable, uses)
+            known = _cached_ages[editable] = basis, _ages(store, editable, uses)
     return [each for each in known[1] if each.since < cutoff and owner in (None, each.owner)]
 
 
-def _clocks(store: Store, editable: EditableSuite, uses: tuple[tuple[str, datetime], ...]) -> list[DueGolden]:
-    """Every golden whose age is known, oldest first. One that has changed starts again."""
+def _ages(store: Store, editable: EditableSuite, uses: tuple[tuple[str, datetime], ...]) -> list[DueGolden]:
+    """Return every golden whose age is known, oldest first. Changing a golden resets its age."""
     reviews = reviews_of(store.db, editable.suite.name)
     first_run: dict[str, datetime] = {}
     for info, at in cases_used(store.db, uses):
         if info.id not in first_run and editable.goldens.get(info.id) == info.golden:
             first_run[info.id] = at
-    clocks = []
+    ages = []
     for id, origin in editable.origins.items():
         dataset, review = origin.dataset, reviews.get(id)
         owner = dataset.owner if dataset else editable.suite.owner
         if review and review.golden == editable.goldens[id]:
-            clocks.append(DueGolden(id, owner, review.at, review.by))
+            ages.append(DueGolden(id, owner, review.at, review.by))
         elif known := [at for at in (first_run.get(id), dataset and dataset.published_at) if at]:
-            clocks.append(DueGolden(id, owner, min(known), None))
-    return sorted(clocks, key=lambda each: each.since)
+            ages.append(DueGolden(id, owner, min(known), None))
+    return sorted(ages, key=lambda each: each.since)
 
 
 def reviews_of(db: Database, suite: str) -> dict[str, GoldenReview]:
-    """The last review of each case."""
+    """Return the last review of each case."""
     body = _reviews(db, suite)
     return codec.decode(codec.decompress(body), dict[str, GoldenReview]) if body else {}
 
 
 def reviews_stamp(db: Database, suite: str) -> str:
-    """Differs after any review."""
+    """Return a digest that changes with every review."""
     return digest_bytes(_reviews(db, suite))
 
 
@@ -126,7 +137,7 @@ def add_reviews(db: Database, suite: str, reviews: Mapping[str, GoldenReview]) -
 
 
 def first_uses(db: Database, suite: str, before: datetime) -> tuple[tuple[str, datetime], ...]:
-    """The digest of each list of cases that was run before then, with its first run's start. Oldest first."""
+    """Return the digest and first run time of each case list that was run before `before`, oldest first."""
     uses = sa.union_all(
         sa.select(*schema.runs.c["case_list", "started_at"]).where(runs.visible(db, suite=suite)),
         sa.select(*pruned_uses.c["case_list", "started_at"]).filter_by(team=db.team, suite=suite),
@@ -138,7 +149,7 @@ def first_uses(db: Database, suite: str, before: datetime) -> tuple[tuple[str, d
 
 
 def remember_uses(db: Database, connection: sa.Connection, going: sa.ColumnElement[bool]) -> None:
-    """Call it before removing runs, or their goldens would look younger."""
+    """Save the first uses of runs that are about to be deleted, so that their goldens keep their age."""
     same_list = schema.runs.c["team", "suite", "case_list"]
     firsts = sa.select(*same_list, sa.func.min(schema.runs.c.started_at)).where(going).group_by(*same_list)
     insert = db.insert(pruned_uses).from_select(pruned_uses.c.keys(), firsts)
@@ -153,7 +164,19 @@ def remember_uses(db: Database, connection: sa.Connection, going: sa.ColumnEleme
 
 
 def cases_used(db: Database, uses: tuple[tuple[str, datetime], ...]) -> Iterator[tuple[CaseInfo, datetime]]:
+    """Yield each case of these case lists, with the time of the list's first use."""
     for digest, at in uses:
         with db.read() as connection:
             cases = runs.load_cases(db, connection, digest)
         yield from ((case, at) for case in cases)
+
+
+def print_due(console: "Console", found: Sequence[DueGoldens]) -> None:
+    from seatrial.report.terminal import plain, print_rows
+
+    for suite in found:
+        held_out = f", {suite.held_out:,} of them held out" if suite.held_out else ""
+        console.print(plain(f"{suite.suite}: {counted(suite.total, 'golden')} due for review{held_out}."))
+        if suite.cases:
+            rows = ([each.case, each.owner or "-", f"{each.since:%F}"] for each in suite.cases)
+            print_rows(console, ["Case", "Owner", "Not reviewed since"], rows)

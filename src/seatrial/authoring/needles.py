@@ -1,4 +1,4 @@
-"""Seeded needle cases for any snapshot."""
+"""Generate seeded needle cases for a snapshot, and report a run's recall by source and depth."""
 
 import random
 from collections import Counter, defaultdict
@@ -69,7 +69,7 @@ def generate_cases(
     queries: Sequence[str] = (),
     seed: int = 0,
 ) -> list[Case]:
-    """Cases go round every source and depth in turn. With no `sources`, each field of prose is one."""
+    """Generate cases that cycle through every source and depth. By default each prose field is a source."""
     chosen = [_source(tables, name) for name in sources or _prose_fields(tables)]
     if not chosen:
         raise InputError("No field of this snapshot holds prose. Name one with --source TABLE.FIELD.")
@@ -81,16 +81,16 @@ def generate_cases(
 
 
 def _case(case_id: str, source: _Source, depth: float, decoys: int, queries: tuple[str, ...]) -> Case:
-    chance = random.Random(case_id)
-    kind, table, field = chance.choice(_KINDS), source.table.name, source.field
-    subjects = [_invented_name(number) for number in chance.sample(range(len(_SYLLABLES) ** 4), decoys + 1)]
-    values = [kind.value.format(number) for number in chance.sample(range(10_000, 100_000), decoys + 1)]
+    rng = random.Random(case_id)
+    kind, table, field = rng.choice(_KINDS), source.table.name, source.field
+    subjects = [_invented_name(number) for number in rng.sample(range(len(_SYLLABLES) ** 4), decoys + 1)]
+    values = [kind.value.format(number) for number in rng.sample(range(10_000, 100_000), decoys + 1)]
     texts = list(map(kind.statement.format, subjects, values))
-    row = chance.choice(source.rows)
+    row = rng.choice(source.rows)
     # The first decoy shares the needle's row, so repeating that row gives a wrong answer too.
-    rows = [row, row, *chance.choices(source.rows, k=decoys)]
+    rows = [row, row, *rng.choices(source.rows, k=decoys)]
     others = tuple(
-        Fact(table=table, row=key, field=field, text=text, answer=(value,), depth=round(chance.random(), 2))
+        Fact(table=table, row=key, field=field, text=text, answer=(value,), depth=round(rng.random(), 2))
         for key, text, value in islice(zip(rows, texts, values, strict=False), 1, None)
     )
     needle = Needle(
@@ -109,7 +109,7 @@ def _case(case_id: str, source: _Source, depth: float, decoys: int, queries: tup
 
 
 def _invented_name(number: int) -> str:
-    """A name that no model can know anything about."""
+    """Make up a name that no model can know anything about."""
     base = len(_SYLLABLES)
     return "".join(_SYLLABLES[number // base**place % base] for place in range(4)).title()
 
@@ -141,7 +141,7 @@ def _prose_fields(tables: Mapping[str, SharedTable]) -> Iterator[str]:
 
 
 def _is_text(value: Json) -> bool:
-    """Text, or a list of objects such as turns. A list of names or keys is neither."""
+    """Return whether a value is text or a list of objects, such as turns. A list of names or keys is not."""
     return bool(value) and (
         isinstance(value, str) or (isinstance(value, list) and isinstance(value[0], dict))
     )
@@ -149,19 +149,21 @@ def _is_text(value: Json) -> bool:
 
 class Recall(Record, frozen=True, omit_defaults=False):
     needles: int
-    """Those with a result; errored ones are left out."""
+    """The number of needles with a result. Errored ones are left out."""
     recall: float | None
     links: dict[str, int]
 
 
 class RecallReport(Record, frozen=True):
+    """Needle recall overall, by table and field, and by depth in the text."""
+
     overall: Recall
     by_source: dict[str, Recall]
     by_depth: dict[str, Recall]
 
 
 def measure_recall(cases: Iterable[Case], trials: Iterable[Trial]) -> RecallReport:
-    """A needle of a trial that crashed or timed out was not found."""
+    """Count the outcome of each needle. In a trial that crashed or timed out, it was not found."""
     needles = {case.id: case.expect.needles for case in cases}
     by_source: defaultdict[str, Counter[str]] = defaultdict(Counter)
     by_depth: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -191,6 +193,7 @@ def _recall(links: Counter[str]) -> Recall:
 
 
 def write_needle_cases(snapshot_path: Path, out: Path, **options: Any) -> int:
+    """Write needle cases for a snapshot file as JSON Lines. Returns how many."""
     if out.suffix != ".jsonl":
         raise InputError(f"Cases are written as JSON Lines, so name the file {out.with_suffix('.jsonl')}.")
     snapshot = read_snapshot(snapshot_path)
@@ -204,6 +207,7 @@ def write_needle_cases(snapshot_path: Path, out: Path, **options: Any) -> int:
 
 
 def recall_of(store: "Store", reference: str) -> RecallReport:
+    """Measure a stored run's recall. Raises `InputError` if it has no needles."""
     run = store.find_run(reference)
     suite = store.suite_of(run.id)
     report = measure_recall(suite.cases if suite else (), store.trials(run.id))

@@ -1,4 +1,4 @@
-"""Has a model reword a suite's inputs, and keeps the results in its `paraphrases` file."""
+"""Ask a model to reword a suite's inputs, and save the variants in its `paraphrases` file."""
 
 import asyncio
 import re
@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from rich.console import Console
 
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.suite import Suite
+from seatrial.core.text import counted, some_of
 from seatrial.files.output import replacing
 from seatrial.providers.builtin import model_problem
 from seatrial.providers.client import Client, strict_object
 from seatrial.providers.decoding import unfenced
+from seatrial.report.terminal import plain
 from seatrial.runner.project import LocalProject
 from seatrial.runner.standalone import open_upstream
 from seatrial.store.store import open_store
@@ -40,6 +43,8 @@ class _Reply(msgspec.Struct):
 
 
 class Reworded(NamedTuple):
+    """The number of variants written and kept by `paraphrase_suite`."""
+
     path: Path
     written: int
     kept: int
@@ -48,7 +53,7 @@ class Reworded(NamedTuple):
 
 
 async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
-    """Lines that still fit their case are kept, so a second call pays only for what is missing."""
+    """Write the missing variants. Those that still match their case are kept, and cost nothing."""
     if problem := model_problem(model, suite.providers):
         raise InputError(problem)
     path = _file_of(suite)
@@ -72,7 +77,7 @@ async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
             while waiting:
                 await reword(client, waiting.popleft())
         finally:
-            waiting.clear()  # After a failure, calls under way still end, so that they are booked and kept.
+            waiting.clear()  # After a failure, let running calls finish, to keep their cost and results.
 
     async with AsyncExitStack() as stack:
         client = Client(
@@ -94,7 +99,7 @@ async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
 
 
 def _is_text(case: Case) -> bool:
-    """A message in parts, such as one with an image, cannot be reworded as text."""
+    """Return whether the input is plain text. A message in parts, as with an image, cannot be reworded."""
     return bool(case.text.strip()) and any(each.get("content") == case.text for each in case.messages)
 
 
@@ -120,7 +125,7 @@ async def _ask(client: Client, model: str, text: str, count: int) -> list[str]:
 
 
 def _usable(offered: list[str], original: str, taken: list[str]) -> list[str]:
-    """Those that are new, and keep all that the case's expectations are likely to depend on."""
+    """Keep the rewordings that are new and preserve the original's literals and quoted text."""
     seen = {"", *map(fold_spacing, (original, *taken))}
     quoted = ["".join(groups) for groups in re.findall(_QUOTED, original)]
     usable = []
@@ -136,6 +141,14 @@ def _usable(offered: list[str], original: str, taken: list[str]) -> list[str]:
 
 
 def _literals(text: str) -> set[str]:
-    """Numbers, identifiers and addresses."""
+    """Return the numbers, identifiers and addresses in a text."""
     words = (word.strip(".,-:/") for word in re.findall(r"[\w@.,:/+-]+", text, re.ASCII))
     return {word for word in words if re.search(r"[\d@_]|://", word)}
+
+
+def print_reworded(console: Console, done: Reworded) -> None:
+    written = f"Wrote {counted(done.written, 'variant')} to {done.path}, and kept {done.kept:,}."
+    console.print(plain(f"{written} A model wrote them: read them before you gate on them."))
+    if done.short:
+        why = "the model repeated itself, or changed a number, an identifier or quoted text"
+        console.print(plain(f"Too few for {some_of(done.short)}: {why}.", "yellow"))

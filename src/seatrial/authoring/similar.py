@@ -1,4 +1,4 @@
-"""Find cases by their meaning: those like a given text, and those of a suite that are like each other."""
+"""Find cases that are similar in meaning to a text, and near-duplicates within a suite."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -21,7 +21,7 @@ from seatrial.store.store import Store
 if TYPE_CHECKING:
     from rich.console import Console
 
-_MOST_SHOWN = 30
+_MAX_SHOWN = 30
 
 
 async def find_duplicates(store: Store, suite: Suite, at_least: float) -> list[NearDuplicate]:
@@ -32,7 +32,7 @@ async def find_duplicates(store: Store, suite: Suite, at_least: float) -> list[N
 async def find_similar(
     store: Store, text: str, suites: Sequence[Suite], kind: Kind, limit: int
 ) -> list[Match]:
-    """In these suites, whose entries are first brought up to date; given none, in all searched before."""
+    """Update the index for `suites` and search them. With no suites, search all that were indexed before."""
     if not text.strip():
         raise InputError("The text to search for is blank.")
     vector_index.prepare(store.db)
@@ -81,11 +81,11 @@ def print_duplicates(console: "Console", suite: Suite, found: Sequence[NearDupli
         return
     inputs = {case.id: case.text for case in suite.cases}
     rows = table("Case", "Is like", ">Similarity", "Checks")
-    for each in found[:_MOST_SHOWN]:
+    for each in found[:_MAX_SHOWN]:
         pair = (plain(f"{case}: {inputs[case]}", most=80) for case in (each.case, each.earlier))
         rows.add_row(*pair, f"{each.similarity:.2f}", "same" if each.same_checks else "differ")
     console.print(rows)
-    print_more(console, len(found) - _MOST_SHOWN)
+    print_more(console, len(found) - _MAX_SHOWN)
     console.print("\nThey overstate the evidence. Delete one of each pair, or give both the same `group`.")
 
 

@@ -1,7 +1,7 @@
-"""The embeddings of cases' inputs and golden answers, and the nearest to another.
+"""Store the embeddings of cases' inputs and golden answers, and find the nearest to a vector.
 
-PostgreSQL searches an HNSW index of pgvector's, and SQLite compares them all. The table is made on first
-use, so that a server without pgvector serves everything else. It is only an index of the suites' files.
+PostgreSQL searches a pgvector HNSW index; SQLite compares every vector. The table is created on first use, so
+that everything else works on a server without pgvector. It can be rebuilt from the suites' files.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,8 +20,8 @@ from seatrial.store.schema import AnyText
 Kind = Literal["input", "golden"]
 Vector = NDArray[np.float32]
 
-_MOST_INDEXED = 4000
-"""pgvector's limit on the numbers of an indexed half-precision vector. Longer ones are compared in full."""
+_MAX_INDEXED = 4000
+"""pgvector's limit on the dimensions of an indexed half-precision vector. Longer ones are compared in full."""
 _CANDIDATES = 200
 _PAGE = 2000
 
@@ -51,7 +51,7 @@ _vectors = sa.Table(
     sa.MetaData(),
     *(sa.Column(name, AnyText, primary_key=True) for name in ("team", "kind", "suite", "case_id")),
     sa.Column("model", AnyText, nullable=False),
-    # The vectors that can be compared, and that share an index.
+    # Vectors in the same space can be compared, and share an index.
     sa.Column("space", sa.Text, nullable=False),
     sa.Column("digest", sa.Text, nullable=False),
     sa.Column("text", AnyText, nullable=False),
@@ -60,6 +60,7 @@ _vectors = sa.Table(
 
 
 def prepare(db: Database) -> None:
+    """Create the table, and on PostgreSQL the pgvector extension, if they are missing."""
     with db.lock("vectors", wait=True), db.write() as connection:
         if connection.dialect.has_table(connection, _vectors.name):
             return
@@ -75,7 +76,7 @@ def prepare(db: Database) -> None:
 
 
 def replace_suite(db: Database, suite: str, kind: Kind, model: str, entries: Sequence[Entry]) -> None:
-    """Only the entries that have changed are written."""
+    """Replace a suite's entries of one kind, writing only those that changed."""
     if len(sizes := {len(each.vector) for each in entries}) > 1:
         raise PlatformError(f"The embeddings of {model} have changed in size. Serve it under a new name.")
     size = min(sizes, default=0)
@@ -93,7 +94,7 @@ def replace_suite(db: Database, suite: str, kind: Kind, model: str, entries: Seq
         for names in batched(new, _PAGE):
             rows = [_row(db, wanted[name]) | {"digest": name} for name in names]
             connection.execute(_vectors.insert().values(model=model, space=space, **key), rows)
-        if new and not db.file and size <= _MOST_INDEXED:
+        if new and not db.file and size <= _MAX_INDEXED:
             connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '256MB'")
             connection.exec_driver_sql(
                 f"CREATE INDEX IF NOT EXISTS case_vectors_{space} ON case_vectors "
@@ -103,6 +104,7 @@ def replace_suite(db: Database, suite: str, kind: Kind, model: str, entries: Seq
 
 
 def models(db: Database, kind: Kind) -> list[str]:
+    """Return the embedding models that the team's entries of this kind were made with."""
     with db.read() as connection:
         query = sa.select(_vectors.c.model).filter_by(team=db.team, kind=kind).distinct()
         return sorted(connection.scalars(query))
@@ -111,17 +113,17 @@ def models(db: Database, kind: Kind) -> list[str]:
 def nearest(
     db: Database, kind: Kind, model: str, vector: Vector, suites: Collection[str], limit: int
 ) -> list[Match]:
-    """The most similar first, in these suites or, given none, in all. Vectors must be of length 1."""
+    """Return the nearest entries, best first, in `suites` or else in all. Vectors must have unit length."""
     space = _space(db, kind, model, len(vector))
-    # Written out, since the server can match an index's condition only against a constant.
+    # Inlined, since the server can match an index's condition only against a constant.
     query = sa.select(*_vectors.c["suite", "case_id", "text"]).where(sa.text(f"space = '{space}'"))
     query = query.where(_vectors.c.suite.in_(suites)) if suites else query
     with db.read() as connection:
-        found = (_compared if db.file else _indexed)(connection, query, vector, limit)
+        found = (_search_all if db.file else _search_index)(connection, query, vector, limit)
     return [Match(suite, case, text, round(similarity, 3)) for suite, case, text, similarity in found]
 
 
-def _indexed(connection: sa.Connection, query: Any, vector: Vector, limit: int) -> Sequence[Any]:
+def _search_index(connection: sa.Connection, query: Any, vector: Vector, limit: int) -> Sequence[Any]:
     kind = f"halfvec({len(vector)})"
     distance = sa.literal_column(f"vector::{kind}").op("<=>", return_type=sa.Float)(
         sa.cast(_as_text(vector), _HalfVector())
@@ -134,7 +136,7 @@ def _indexed(connection: sa.Connection, query: Any, vector: Vector, limit: int) 
     return [(*row[:-1], 1 - row[-1]) for row in rows]
 
 
-def _compared(connection: sa.Connection, query: Any, vector: Vector, limit: int) -> Sequence[Any]:
+def _search_all(connection: sa.Connection, query: Any, vector: Vector, limit: int) -> Sequence[Any]:
     best: list[Any] = []
     for page in connection.execute(query.add_columns(_vectors.c.vector)).partitions(_PAGE):
         similarities = (

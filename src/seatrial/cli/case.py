@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from seatrial.cli._options import blank_option, json_option
-from seatrial.cli._shared import author, console, opened_store, print_json
+from seatrial.cli._shared import author, console, opened_store, print_json, print_result
 
 if TYPE_CHECKING:
     from seatrial.authoring.editor.editing import CaseEditor, WrittenCase
@@ -29,17 +29,14 @@ def list_(suite: Path, search: str, as_json: bool) -> None:
     seatrial case list suite.yaml --search order
     """
     from seatrial.authoring.editor.editing import row_of
-    from seatrial.core.text import counted
-    from seatrial.report.terminal import print_rows
+    from seatrial.authoring.editor.report import print_cases
 
     editable = _editor(suite).editable
     rows = [row_of(editable, case) for case in editable.search(search)]
     if as_json:
         print_json({"cases": rows, "held_out": editable.held_out})
-        return
-    print_rows(console(), ["Case", "Input", "In"], ([each.id, each.input, each.place] for each in rows))
-    if editable.held_out:
-        click.echo(f"and {counted(editable.held_out, 'held-out case')}")
+    else:
+        print_cases(console(), rows, editable.held_out)
 
 
 @command.command()
@@ -52,14 +49,13 @@ def show(suite: Path, case_id: str, as_json: bool) -> None:
     \b
     seatrial case show suite.yaml broken-item > case.yaml
     """
-    from seatrial.authoring.editor.editing import written_case
-    from seatrial.files.yaml_writing import yaml_document
+    from seatrial.authoring.editor.editing import case_yaml, written_case
 
     found = written_case(_editor(suite).editable, case_id)
     if as_json:
         print_json(found)
     else:
-        click.echo(f"# version: {found.version}\n{yaml_document(found.case)}", nl=False)
+        click.echo(case_yaml(found), nl=False)
 
 
 @command.command()
@@ -73,14 +69,7 @@ def save(suite: Path, file: Path, version: str | None, as_json: bool) -> None:
     \b
     seatrial case save suite.yaml case.yaml
     """
-    import re
-
-    from seatrial.files.documents import read_document
-
-    document = read_document(file)
-    noted = re.match(r"# version: (\w+)", document.text)
-    editor = _editor(suite)
-    _print_saved(editor.save(document.data, version or (noted[1] if noted else None)), as_json)
+    _print_saved(_editor(suite).save_file(file, version), as_json)
 
 
 @command.command()
@@ -109,20 +98,9 @@ def history(suite: Path, case_id: str, as_json: bool) -> None:
     \b
     seatrial case history suite.yaml broken-item
     """
-    from seatrial.authoring.editor.editing import with_changes
-    from seatrial.authoring.editor.written import print_changes
-    from seatrial.report.terminal import plain
+    from seatrial.authoring.editor.report import print_history
 
-    revisions = _editor(suite).history(case_id)
-    if as_json:
-        print_json(revisions)
-        return
-    out = console()
-    if not revisions:
-        out.print("This case has not been changed through Seatrial.")
-    for each, changes in with_changes(revisions):
-        out.print(plain(f"{each.number}  {each.at:%F %R} UTC  {each.summary}", "bold"))
-        print_changes(out, changes)
+    print_result(_editor(suite).history(case_id), as_json, print_history)
 
 
 @command.command()
@@ -183,7 +161,7 @@ def _editor(suite: Path) -> "CaseEditor":
     from seatrial.authoring.editor.editing import CaseEditor
 
     editor = CaseEditor(opened_store(), suite, author(), trusted=True)
-    _ = editor.editable  # Says what is wrong with the suite before its folder is locked.
+    _ = editor.editable  # Report a suite that cannot load before locking its folder.
     return editor
 
 

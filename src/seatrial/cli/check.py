@@ -22,23 +22,15 @@ def command(suite: Path, judged: bool, as_json: bool) -> None:
     \b
     seatrial check suite.yaml
     """
-    from seatrial.authoring.check.check import check_suite
-    from seatrial.core.errors import InputError, Problem
-    from seatrial.core.text import counted
-    from seatrial.report.format import printable
+    from seatrial.authoring.check.check import check_suite, report_lines
+    from seatrial.core.errors import InputError
 
     with prints_to_stderr():
         found = check_suite(suite, judged=judged)
     if as_json:
         print_json(found)
     else:
-        for each in found.problems:
-            line = f"{each.severity.title()}: {Problem(each.message, each.file, each.line)}"
-            click.echo(printable(line), err=each.severity == "error")
-        for note in found.notes:
-            click.echo(printable(f"Note: {note}"))
-        if found.is_valid:
-            counts = f"{counted(found.cases, 'case')}, {counted(len(found.problems), 'warning')}"
-            click.echo(printable(f"{found.suite} is valid: {counts}."))
+        for line, is_error in report_lines(found):
+            click.echo(line, err=is_error)
     if not found.is_valid:
         raise click.exceptions.Exit(InputError.exit_code)

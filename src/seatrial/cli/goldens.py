@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from seatrial.cli._options import json_option
-from seatrial.cli._shared import author, console, opened_store, print_json
+from seatrial.cli._shared import author, opened_store, print_result
 
 owner_option = click.option("--owner", metavar="NAME", help="Only the goldens that this owner has.")
 
@@ -24,22 +24,11 @@ def due(suites: tuple[Path, ...], owner: str | None, as_json: bool) -> None:
     seatrial goldens due suite.yaml --owner care-team
     """
     from seatrial.authoring.editor.editing import load_editable
-    from seatrial.authoring.goldens import due_goldens
-    from seatrial.core.text import counted
-    from seatrial.report.terminal import plain, print_rows
+    from seatrial.authoring.goldens import due_goldens, print_due
 
     store = opened_store()
     found = [due_goldens(store, load_editable(store, path), owner) for path in suites]
-    if as_json:
-        print_json(found)
-        return
-    out = console()
-    for suite in found:
-        held_out = f", {suite.held_out:,} of them held out" if suite.held_out else ""
-        out.print(plain(f"{suite.suite}: {counted(suite.total, 'golden')} due for review{held_out}."))
-        if suite.cases:
-            rows = ([each.case, each.owner or "-", f"{each.since:%F}"] for each in suite.cases)
-            print_rows(out, ["Case", "Owner", "Not reviewed since"], rows)
+    print_result(found, as_json, print_due)
 
 
 @command.command()

@@ -1,1 +1,1 @@
-"""Projects that show Seatrial at work with no key, and the one that `init` writes."""
+"""Demo projects that need no API key, and the starter project that `init` writes."""

@@ -1,4 +1,4 @@
-"""Runs a good and a faulty version of a demo's agent, and prints both reports."""
+"""Run versions of a demo's agent, and print their reports."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,15 +17,15 @@ from seatrial.runner.run import run_suite
 from seatrial.sandbox.forking import CannotConfine
 
 
-class Stage:
-    """`variables` stand in for the user's own, so that a demo can reach neither their keys nor their providers."""
+class DemoRunner:
+    """Run a demo's suite. `variables` replace the user's, so a demo cannot reach their keys or providers."""
 
     def __init__(self, console: Console, suite: Suite, variables: Mapping[str, str]) -> None:
         self._console, self._suite, self._variables = console, suite, variables
         self._sandbox: str | None = None
 
     def show(self, heading: str, expected: Decision, **options: Any) -> Evaluation:
-        """`options` are those of `seatrial run`."""
+        """Run with the `options` of `seatrial run` and print the report. Raises if the verdict is not `expected`."""
         self._console.print()
         self._console.rule(heading, align="left")
         try:

@@ -1,4 +1,4 @@
-"""Writes the starter project."""
+"""Write the starter project for `seatrial init`."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from seatrial.suites.schema import suite_schema
 
 
 def write_starter(folder: Path) -> list[Path]:
-    """The files written, the suite first. If any exists already, none is."""
+    """Write the starter files, or none if any exists. Returns their paths, the suite first."""
     starter = Path(__file__).parent / "starter"
     files = {folder / name: (starter / name).read_bytes() for name in ("suite.yaml", "agent.py")}
     files[folder / "suite.schema.json"] = msgspec.json.format(msgspec.json.encode(suite_schema()))

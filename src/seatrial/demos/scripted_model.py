@@ -1,4 +1,4 @@
-"""A stand-in for a hosted model: a script behind the OpenAI Chat API, on loopback."""
+"""Serve a script in place of a hosted model, behind the OpenAI Chat API on loopback."""
 
 import json
 import threading
@@ -11,12 +11,12 @@ from seatrial.core.base import Json
 Move = str | tuple[str, dict[str, Json]]
 """An answer, or the name and arguments of a tool to call."""
 Script = Callable[[list[Json]], Move]
-"""From the messages so far to the next move."""
+"""A function that takes the messages so far and returns the model's next move."""
 
 
 @contextmanager
 def scripted_model(script: Script) -> Iterator[str]:
-    """Serve `script`, and give its base URL."""
+    """Serve `script`, and yield its base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:

@@ -1,4 +1,4 @@
-"""Write a run's results as rows, which `import results` reads back."""
+"""Export a run's results as rows that `import results` can read back."""
 
 import csv
 import io
@@ -40,7 +40,7 @@ COLUMNS: dict[str, type] = {
 
 
 def export_results(store: Store, reference: str, path: Path) -> tuple[int, list[str]]:
-    """How many rows were written, and what the user should know of them."""
+    """Write one row per trial. Returns the number of rows, and notes for the user."""
     if (write := _WRITERS.get(path.suffix.lower())) is None:
         raise input_error(path, None, f"Name a file that ends in one of {', '.join(_WRITERS)}.")
     if path.exists():

@@ -1,4 +1,4 @@
-"""Seatrial's own rows of results, which the other formats are turned into."""
+"""Define and read Seatrial's result rows, to which every imported format is converted."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from seatrial.providers.decoding import decode_or_text
 
 
 class ResultRow(Spec, frozen=True):
-    """One trial."""
+    """The result of one trial."""
 
     case: Name
     repeat: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = None
@@ -53,33 +53,40 @@ _ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actio
 _field_name = name_finder(FIELDS)
 
 
-class Imported(NamedTuple):
+class ImportedTrial(NamedTuple):
+    """One imported trial: its row, and whatever else the file says about it."""
+
     row: ResultRow
     line: int | None = None
     task: str = ""
     """A digest of the task and its checks, where the file gives them, so that an edited case is noticed."""
     trace: Trace | None = None
-    """Where the file tells more of what happened than a row can hold."""
-    lacks: str | None = None
-    """Why that trace cannot be checked."""
+    """Set if the file records more than a row can hold."""
+    unscorable: str | None = None
+    """Why checks cannot be run on this trial, if they cannot."""
 
 
 @dataclass
 class ResultFile:
+    """The trials read from one file. `partial` means that only some of its dataset was run."""
+
     format: str
-    trials: list[Imported]
+    trials: list[ImportedTrial]
     finished: bool = True
     partial: bool = False
     notes: list[str] = field(default_factory=list)
 
 
 def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
+    """Validate a table's rows. Raises one `InputError` that lists the invalid ones."""
     keys: set[str] = set()
 
-    def imported(row: Row) -> Imported:
+    def imported(row: Row) -> ImportedTrial:
         keys.update(row.values)
         known = {name: value for key, value in row.values.items() if (name := _field_name(key))}
-        return Imported(_row(known, path, row.line), row.line, lacks=_calls_apart(row.values, known))
+        return ImportedTrial(
+            _row(known, path, row.line), row.line, unscorable=_separate_calls_problem(row.values, known)
+        )
 
     try:
         trials = map_collecting_errors(imported, rows)
@@ -92,8 +99,8 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
     return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
 
 
-def _calls_apart(values: dict[str, Any], known: dict[str, Any]) -> str | None:
-    """With calls in a column of their own, a transcript would look as if none were made."""
+def _separate_calls_problem(values: dict[str, Any], known: dict[str, Any]) -> str | None:
+    """Return an error message if tool calls may be in a separate column, where checks would miss them."""
     for key, value in values.items() if "messages" in known else ():
         if _ABOUT_CALLS.search(key) and value and not re.fullmatch(r"[\d.]+|\[\]", str(value)):
             return f"The column {key!r} may hold tool calls, and is not read. Move them into `messages`, or remove it."
@@ -116,13 +123,13 @@ def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
     return validate(values, ResultRow, path, line)
 
 
-def data_of(value: Json) -> Json:
-    """Other tools keep structured data as JSON text."""
+def parse_if_json(value: Json) -> Json:
+    """Parse a string that holds JSON, as other tools store structured data. Other values are unchanged."""
     return decode_or_text(value.encode()) if isinstance(value, str) else value
 
 
-def made_row(values: dict[str, Any], path: Path, what: str) -> ResultRow:
-    """A row made of another tool's record, which is known by its name and not by a line."""
+def validate_row(values: dict[str, Any], path: Path, what: str) -> ResultRow:
+    """Validate a row built from another tool's record. Errors name the record (`what`), as it has no line."""
     try:
         return validate(values, ResultRow)
     except InputError as error:

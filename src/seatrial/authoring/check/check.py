@@ -1,4 +1,4 @@
-"""All that can be told of a suite without running its agent."""
+"""Validate a suite, collect its warnings, and print them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -15,6 +15,7 @@ from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import without_held_out
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted, some_of
+from seatrial.report.format import printable
 from seatrial.runner import block_on
 from seatrial.runner.project import datasets_in
 from seatrial.scoring.scoring import Scoring
@@ -22,7 +23,7 @@ from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
 from seatrial.world.world import World
 
-_MOST_WARNINGS = 100
+_MAX_WARNINGS = 100
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -34,6 +35,8 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class SuiteCheck(msgspec.Struct, frozen=True):
+    """The result of `seatrial check`. `suite` is None if the file could not be loaded."""
+
     suite: str | None
     cases: int
     problems: list[Finding]
@@ -46,7 +49,7 @@ class SuiteCheck(msgspec.Struct, frozen=True):
 
 
 def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
-    """Imports the suite's scorers and tool functions, but never its agent."""
+    """Check a suite. This imports its scorers and tool functions, but never its agent."""
     try:
         editable = EditableSuite(path, datasets_in(None))
     except InputError as error:
@@ -60,15 +63,27 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
         except InputError as error:
             errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
     shown = without_held_out(suite)
-    warnings = editable.located(islice(lint(shown), _MOST_WARNINGS))
+    warnings = editable.located(islice(lint(shown), _MAX_WARNINGS))
     notes = list(_budget_notes(suite))
-    if len(warnings) == _MOST_WARNINGS:
-        notes.append(f"Only the first {_MOST_WARNINGS} warnings are shown.")
+    if len(warnings) == _MAX_WARNINGS:
+        notes.append(f"Only the first {_MAX_WARNINGS} warnings are shown.")
     warnings += _goldens_due(editable)
     passes = TrivialPasses() if errors else block_on(try_trivial_agents(shown, judged=judged))
     notes += _trivial_notes(passes, judged)
     problems = _findings("error", errors) + _findings("warning", warnings)
     return SuiteCheck(suite.name, len(suite.cases), problems, notes, passes)
+
+
+def report_lines(found: SuiteCheck) -> Iterator[tuple[str, bool]]:
+    """Yield each line of the text output, and whether it is an error."""
+    for each in found.problems:
+        line = f"{each.severity.title()}: {Problem(each.message, each.file, each.line)}"
+        yield printable(line), each.severity == "error"
+    for note in found.notes:
+        yield printable(f"Note: {note}"), False
+    if found.is_valid:
+        counts = f"{counted(found.cases, 'case')}, {counted(len(found.problems), 'warning')}"
+        yield printable(f"{found.suite} is valid: {counts}."), False
 
 
 def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""What is valid in a suite, and yet probably not what its author meant."""
+"""Find likely mistakes in a suite that loads, and setup errors that would stop its run."""
 
 import ast
 from collections.abc import Iterator
@@ -28,13 +28,14 @@ from seatrial.suites.rules import expectations_by_place
 from seatrial.suites.tool_schemas import alternatives, property_schema, types_of
 
 CaseProblem = tuple[str | None, FieldError]
-"""A problem of the case with this id, or of the suite itself."""
+"""A case id, or None for the suite itself, and a problem found there."""
 
 _NUMBERS = {"number", "integer"}
 _SCHEMA_TYPES: dict[type, set[str]] = {str: {"string"}, bool: {"boolean"}, int: _NUMBERS, float: _NUMBERS}
 
 
 def lint(suite: Suite) -> Iterator[CaseProblem]:
+    """Yield warnings about things that are valid but probably not what the author meant."""
     yield from _duplicates(suite)
     yield from _agent_in_digests(suite)
     said = set()
@@ -42,7 +43,7 @@ def lint(suite: Suite) -> Iterator[CaseProblem]:
         idle = (
             problem
             for place, expect in expectations_by_place(case)
-            for problem in _idle_checks(expect, place)
+            for problem in _ineffective_checks(expect, place)
         )
         for problem in (*_call_errors(case, suite), *idle):
             if problem.message not in said:  # A suite-wide expectation is in every case.
@@ -59,6 +60,7 @@ def _duplicates(suite: Suite) -> Iterator[CaseProblem]:
 
 
 def _agent_in_digests(suite: Suite) -> Iterator[CaseProblem]:
+    """Warn of scorers and tool functions that are defined in the agent's own file."""
     folder = Path(suite.source.folder)
     owners: list[Suite | Case] = [suite, *suite.cases]
     names = {
@@ -75,7 +77,8 @@ def _agent_in_digests(suite: Suite) -> Iterator[CaseProblem]:
                 yield None, FieldError(("agent",), message)
 
 
-def _idle_checks(expect: Expect, place: Place) -> Iterator[FieldError]:
+def _ineffective_checks(expect: Expect, place: Place) -> Iterator[FieldError]:
+    """Yield checks that have no effect or that contradict each other."""
     if expect.call_order and expect.calls is None:
         yield FieldError(
             (*place, "call_order"), "There are no `calls` to put in order. List them, or remove this."
@@ -88,6 +91,7 @@ def _idle_checks(expect: Expect, place: Place) -> Iterator[FieldError]:
 
 
 def _call_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
+    """Yield expected calls whose tool or arguments match no mock tool."""
     tools = suite.tools_of(case)
     # With no mocks the agent has tools of its own, and an interface adds tools that are not listed.
     if not tools or any(world and world.interface for world in (suite.world, case.world)):
@@ -130,6 +134,7 @@ def _argument_errors(call: CallPattern | ReferenceCall, tool: Tool) -> Iterator[
 
 
 def setup_problems(suite: Suite) -> list[FieldError]:
+    """Return the errors in a suite's agent, routes, replaced functions and providers."""
     return [
         *_agent_errors(suite),
         *_route_errors(suite),
@@ -138,8 +143,8 @@ def setup_problems(suite: Suite) -> list[FieldError]:
     ]
 
 
-def _can_be_looked_for(reference: str, suite: Suite) -> bool:
-    """A module may be importable only inside the sandbox, and an image has files of its own."""
+def _is_host_file(reference: str, suite: Suite) -> bool:
+    """Return whether the host has the file. Modules and an image's files may exist only in the sandbox."""
     return ".py:" in reference and not (suite.agent and suite.agent.image)
 
 
@@ -147,7 +152,7 @@ def _agent_errors(suite: Suite) -> Iterator[FieldError]:
     if not suite.agent:
         return
     folder = Path(suite.source.folder)
-    if suite.agent.python and _can_be_looked_for(suite.agent.python, suite):
+    if suite.agent.python and _is_host_file(suite.agent.python, suite):
         try:
             require_file(code_file(suite.agent.python, folder, None))
         except InputError as error:
@@ -166,7 +171,7 @@ def _replacement_errors(suite: Suite) -> Iterator[FieldError]:
         place = ("tools", name, "replaces")
         if (first := firsts.setdefault(tool.replaces, name)) != name:
             yield FieldError(place, f"The tool {first!r} replaces {tool.replaces} too. Remove one.")
-        elif _can_be_looked_for(tool.replaces, suite):
+        elif _is_host_file(tool.replaces, suite):
             try:
                 _require_function(code_file(tool.replaces, folder, None), tool.replaces.rpartition(":")[2])
             except InputError as error:

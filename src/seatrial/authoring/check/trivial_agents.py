@@ -1,6 +1,6 @@
-"""Two agents that deserve to fail. A case that one of them passes says little about a real agent.
+"""Find weak cases: those passed by an agent that does nothing, or by one that lists every answer.
 
-Their traces are made up, so no sandbox starts, and go through the scoring of a run.
+The two agents' traces are synthetic, so no sandbox starts. They are scored as in a run.
 """
 
 import asyncio
@@ -25,16 +25,16 @@ _NO_INFO = CaseInfo("", "")
 
 
 class TrivialPasses(msgspec.Struct, frozen=True):
-    """The ids of cases."""
+    """The ids of the cases that each trivial agent passes."""
 
     do_nothing: list[str] = []
     say_everything: list[str] = []
     undecided: list[str] = []
-    """Only a judge, an embedding model or a Python scorer could fail these, and it gave no verdict."""
+    """Cases that only a judge, an embedding model or a Python scorer could fail, and none gave a verdict."""
 
 
 def _everything(case: Case) -> str:
-    """Every answer that the case speaks of, right or wrong, as a list that commits to none."""
+    """List every answer that the case mentions, right or wrong, without choosing one."""
     phrases = (phrase for expect in case.expectations for phrase in _phrases(expect))
     return "\n".join(["It is one of these:", "yes", "no", *phrases])
 
@@ -55,7 +55,7 @@ def _phrases(expect: Expect) -> Iterator[str]:
 
 
 async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPasses:
-    """Only with `judged` is anything called that may cost money, and then only where it decides."""
+    """Score both agents. Paid scorers are called only with `judged`, and only where they decide the result."""
     found = TrivialPasses()
     world, free = World(suite), Scoring(replace(suite, judge=None, cases=()))
     pending: list[tuple[Case, Trace, list[str]]] = []
@@ -85,7 +85,7 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
 
 
 def _answers_worth_trying(case: Case, found: TrivialPasses) -> Iterator[tuple[str, list[str]]]:
-    """Each agent's answer, with its list of passes. One that plainly fails is left out, to save scoring it."""
+    """Yield each agent's answer and its list of passes, skipping an agent that is certain to fail."""
     if not (case.expect.calls or case.expect.contains):
         yield "", found.do_nothing
     if not (case.expect.calls or case.expect.forbidden_phrases()):

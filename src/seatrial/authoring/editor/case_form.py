@@ -1,4 +1,4 @@
-"""A case as the fields of a form. Whatever a field cannot hold exactly is kept as YAML, under `rest`."""
+"""Convert a case to and from form fields. Values that no field can hold exactly are YAML under `rest`."""
 
 import copy
 import re
@@ -47,9 +47,11 @@ FIELDS = (*_OWN, *_CHECKS, "rest")
 
 
 class CallRow(NamedTuple):
+    """The form fields of one expected or forbidden call."""
+
     tool: str
     args: str
-    """A line for each: `name = value`."""
+    """One `name = value` line per argument."""
 
 
 @dataclass
@@ -63,6 +65,7 @@ class CaseForm:
 
 
 def form_of(case: dict[str, Json]) -> CaseForm:
+    """Fill in a form from a case as written."""
     rest, form = copy.deepcopy(case), CaseForm()
     expect = rest.get("expect", {})
     for holder, kinds in ((rest, _OWN), (expect, _CHECKS)):
@@ -85,7 +88,7 @@ def form_of(case: dict[str, Json]) -> CaseForm:
 
 
 def case_of(form: CaseForm) -> dict[str, Json]:
-    """Data for the loader. Raises `InvalidCase`."""
+    """Build case data for the loader from a form. Raises `InvalidCase`."""
     case = _rest(form.fields.get("rest", ""))
     expect = case.setdefault("expect", {})
     for holder, kinds in ((case, _OWN), (expect, _CHECKS)):
@@ -103,7 +106,7 @@ def case_of(form: CaseForm) -> dict[str, Json]:
 
 
 def field_at(place: Place) -> str:
-    """The field that shows the value at this place of a case."""
+    """Return the name of the form field that shows this place in a case."""
     name = str(place[1] if place[:1] == ("expect",) and place[1:] else place[0] if place else "")
     return name if name in (*FIELDS, *CALL_LISTS, "") else "rest"
 
@@ -143,7 +146,7 @@ def _row(call: Json) -> CallRow:
 
 
 def _shown(value: Json) -> str:
-    """Text goes without quotes unless it would then read as something else."""
+    """Format an argument. Text is quoted only if it would otherwise parse as something else."""
     if isinstance(value, str) and re.fullmatch(r'[^\s"\[{](.*\S)?', value) and plain(Untyped(value)) == value:
         return value
     return as_text([value])[1:-1]

@@ -1,11 +1,11 @@
-"""The text of a file once one of its cases is changed, added or removed."""
+"""Compute a file's new text after one of its cases is changed, added or removed."""
 
 import json
 import re
 
 import yaml
 
-from seatrial.authoring.editor.source_files import Original
+from seatrial.authoring.editor.source_files import SourceFile
 from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, newline_of, yaml_spans
 from seatrial.core.base import Json, as_text
 from seatrial.files.csv_reader import layout_of
@@ -19,11 +19,11 @@ _Place = tuple[str, ...]
 
 
 class CannotWrite(Exception):
-    pass
+    """Raised when an edit cannot be made safely. The message says why."""
 
 
 def why_read_only(origin: Origin) -> str | None:
-    """Why the case that was written here cannot be edited."""
+    """Return why the case at `origin` cannot be edited, or None if it can."""
     if origin.dataset:
         return f"This case is in {origin.dataset.reference}, which never changes. Publish a new version."
     suffix = _suffix(origin)
@@ -37,8 +37,11 @@ def why_read_only(origin: Origin) -> str | None:
     return f"This case is in {kind}, which the editor does not write. Edit that file."
 
 
-def rewritten(original: Original, origin: Origin, old: Json, new: Json) -> str:
-    """With no `old`, `new` is added to the end of the list that holds `origin`. With no `new`, `old` goes."""
+def rewritten(original: SourceFile, origin: Origin, old: Json, new: Json) -> str:
+    """Return the file's text with `old` replaced by `new`.
+
+    With no `old`, `new` is appended to the list that holds `origin`. With no `new`, `old` is removed.
+    """
     if origin.line is None:
         return _in_document(original, origin, old, new)
     if origin.source:
@@ -50,7 +53,7 @@ def _suffix(origin: Origin) -> str:
     return origin.document.path.suffix.lower() if origin.document.path else ""
 
 
-def _in_document(original: Original, origin: Origin, old: Json, new: Json) -> str:
+def _in_document(original: SourceFile, origin: Origin, old: Json, new: Json) -> str:
     text, place, is_json = original.text, origin.place, original.path.suffix.lower() == ".json"
     try:
         root = json_spans(text, place) if is_json else yaml_spans(text, place)
@@ -94,9 +97,9 @@ def _appended(text: str, line: str) -> str:
 
 
 class _Table:
-    """Changes only the cells that differ. A key without a column gets one, at the end of the header."""
+    """Edit a CSV or TSV file, changing only the cells that differ. A new key adds a column at the end."""
 
-    def __init__(self, original: Original, source: CaseFile) -> None:
+    def __init__(self, original: SourceFile, source: CaseFile) -> None:
         self._text = original.text
         self._layout = layout_of(original.path, COLUMNS, source.columns)
         self._cell = re.compile(rf' *"(?:[^"]|"")*"|[^\r\n{re.escape(self._layout.separator)}]*')

@@ -1,4 +1,4 @@
-"""A suite's cases as they are written, each with the place where it can be changed."""
+"""Load a suite's cases as they are written, and write a changed case back to its file."""
 
 import os
 import tempfile
@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from seatrial.authoring.editor.case_writing import CannotWrite, rewritten, why_read_only
-from seatrial.authoring.editor.source_files import ChangedMeanwhile, Original, TrackedReading, stamp_of
+from seatrial.authoring.editor.source_files import ChangedMeanwhile, SourceFile, TrackedReading, stamp_of
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
@@ -28,23 +28,28 @@ from seatrial.suites.untrusted import untrusted_errors
 
 
 class InvalidCase(InputError):
+    """Raised for invalid case data, with an error for each field."""
+
     def __init__(self, errors: list[FieldError]) -> None:
         super().__init__(*map(str, errors))
         self.errors = errors
 
 
 def version_of(case: Case) -> str:
+    """Return the digest by which a concurrent edit of a case is detected."""
     return digest(case)
 
 
-class _KeepingLoader(Loader):
+class _RecordingLoader(Loader):
+    """A loader that also keeps each case as it was before the suite's defaults were applied."""
+
     @cached_property
     def written(self) -> dict[str, Case]:
         return {}
 
     @property
     def named_files(self) -> list[Path]:
-        """Those of scorers, tool functions and data, whose content is part of a case's digest."""
+        """Return the scorer, tool and data files, whose content is part of a case's digest."""
         return self._references.files
 
     def _validated(self, data: Any) -> Case:
@@ -54,15 +59,15 @@ class _KeepingLoader(Loader):
 
 
 class EditableSuite:
-    """Stands for the files as they were when it was made."""
+    """A suite, its cases as written and where each one is, as of the time it was loaded."""
 
     def __init__(self, path: Path, datasets: Datasets | None, drafts: Mapping[Path, Path] = {}) -> None:
         self.reading = TrackedReading(path.parent, drafts)
         with paused_gc():
-            loader = _KeepingLoader.of_file(path, self.reading, datasets)
+            loader = _RecordingLoader.of_file(path, self.reading, datasets)
             self.suite = loader.load()
             self.cases = {id: case for id, case in loader.written.items() if not is_held_out(id)}
-            """Without the suite's defaults, reworded variants or held-out cases."""
+            """The cases as written: without the suite's defaults, reworded variants or held-out cases."""
         for file in loader.named_files:
             self.reading.stamps.setdefault(file, stamp_of(file))
         self.path, self.origins, self.located = path, loader.origins, loader.located
@@ -72,7 +77,7 @@ class EditableSuite:
 
     @cached_property
     def goldens(self) -> dict[str, str]:
-        """The digest of each case's expectations, held-out cases included."""
+        """Return the digest of each case's expectations, held-out cases included."""
         with paused_gc():
             own = (case for case in self.suite.cases if case.id in self.origins)
             return {info.id: info.golden for info in describe_cases(self.suite, own)}
@@ -86,7 +91,7 @@ class EditableSuite:
             ]
 
     def search(self, text: str) -> list[Case]:
-        """The cases with this in their id, tags or input."""
+        """Return the cases whose id, tags or input contain `text`."""
         wanted = text.strip().casefold()
         if not wanted:
             return list(self.cases.values())
@@ -97,13 +102,17 @@ class EditableSuite:
         return self._drafted.get(path, path)
 
     def place_of(self, case_id: str) -> str:
+        """Return a case's dataset, or its file relative to the suite's folder."""
         origin = self.origins[case_id]
         if origin.dataset:
             return origin.dataset.reference
         return os.path.relpath(self._file_of(origin), self.path.parent)
 
     def validated(self, data: Json, *, trusted: bool, like: Case | None = None) -> Case:
-        """By the loader's rules, reading no file. Unless `trusted`, it names only the code and files of `like`."""
+        """Validate case data by the loader's rules, reading no file. Raises `InvalidCase`.
+
+        Unless `trusted`, the case may name only the code and files that `like` names.
+        """
         try:
             case = validator(Case)(self._coercion.coerce(data))
             errors = case_errors(Defaults(self.suite).applied_to(case), self.suite)
@@ -116,15 +125,15 @@ class EditableSuite:
         return case
 
     def write(self, case_id: str, new: Case | None) -> "EditableSuite":
-        """Change, add or remove one case, and give the book as it then is. Raises `ChangedMeanwhile`.
+        """Change, add or remove one case, and return the reloaded suite. Raises `ChangedMeanwhile`.
 
-        The whole suite is loaded from a draft first, and must differ in this case alone.
+        The whole suite is first loaded from a draft of the file, and must differ in this case alone.
         """
         old = self.cases.get(case_id)
-        origin = self.origins[case_id] if old else self._last_open_origin()
+        origin = self.origins[case_id] if old else self._insertion_origin()
         if reason := why_read_only(origin):
             raise InputError(reason)
-        original = Original(self._file_of(origin))
+        original = SourceFile(self._file_of(origin))
         if not self.reading.is_current():
             raise ChangedMeanwhile
         try:
@@ -137,8 +146,8 @@ class EditableSuite:
         after.reading.stamps[original.path] = original.replace_with(content)
         return after
 
-    def _last_open_origin(self) -> Origin:
-        """A new case follows the last one that is in a list and can be edited, or else the suite's last entry."""
+    def _insertion_origin(self) -> Origin:
+        """Return where a new case goes: after the last editable case in a list, or else in the suite file."""
         for origin in reversed(self.origins.values()):
             if not why_read_only(origin) and (
                 origin.line or any(isinstance(step, int) for step in origin.place)

@@ -1,5 +1,6 @@
-"""Edit the cases in a suite's files, with a history, and without overwriting anyone's work."""
+"""Edit a suite's cases with a revision history, refusing to overwrite concurrent changes."""
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
 from seatrial.core.errors import Conflict, InputError, NotFound
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
+from seatrial.files.documents import read_document
+from seatrial.files.yaml_writing import yaml_document
 from seatrial.runner.project import datasets_in
 from seatrial.store import codec
 from seatrial.store.database import Database
@@ -30,14 +33,14 @@ _loading: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
 class Revision(Record, frozen=True):
-    """A case as it once stood."""
+    """One saved state of a case."""
 
     number: int
     at: datetime
     by: str | None
-    """None where it was found so in the file."""
+    """The author, or None if the case was found like this in its file."""
     case: dict[str, Json] | None
-    """None where it was removed."""
+    """The case as written, or None if it was removed."""
     note: str = ""
 
     @property
@@ -48,37 +51,41 @@ class Revision(Record, frozen=True):
 
 
 class CaseRow(Record, frozen=True):
+    """A summary of a case, for a listing."""
+
     id: str
     input: str
-    """Its first 200 characters."""
+    """The first 200 characters of the input."""
     tags: tuple[str, ...]
     critical: bool
     checks: tuple[str, ...]
     """The keys of its own `expect`."""
     place: str
-    """Its file, from the suite's folder, or its dataset."""
+    """Its dataset, or its file relative to the suite's folder."""
 
 
 class WrittenCase(Record, frozen=True):
+    """A case as it is written in its file, with its version."""
+
     case: dict[str, Json]
     """As in a suite file, without the suite's defaults."""
     version: str
     """Send it back with a change, which is refused if the case has changed since."""
     place: str
     fixed: str | None
-    """Why it cannot be edited, if so."""
+    """Why the case cannot be edited, or None if it can."""
 
 
 def load_editable(store: Store, path: Path) -> EditableSuite:
-    """Loaded again only when one of the suite's files has changed."""
+    """Load a suite for editing. The result is cached until one of its files changes."""
     with _loading[path]:
         editable = _loaded.get(_key(store, path))
         if editable is None or not editable.reading.seems_current():
-            editable = _keep(store, EditableSuite(path, datasets_in(store)))
+            editable = _cache(store, EditableSuite(path, datasets_in(store)))
     return editable
 
 
-def _keep(store: Store, editable: EditableSuite) -> EditableSuite:
+def _cache(store: Store, editable: EditableSuite) -> EditableSuite:
     _loaded[_key(store, editable.path)] = editable
     return editable
 
@@ -93,6 +100,7 @@ def row_of(editable: EditableSuite, case: Case) -> CaseRow:
 
 
 def written_case(editable: EditableSuite, case_id: str) -> WrittenCase:
+    """Return a case as written. Raises `NotFound` if it is missing or held out."""
     if is_held_out(case_id):
         raise NotFound(ONLY_TOTALS)
     if case_id not in editable.cases:
@@ -108,14 +116,19 @@ def written_case(editable: EditableSuite, case_id: str) -> WrittenCase:
     )
 
 
+def case_yaml(found: WrittenCase) -> str:
+    """Format a case as YAML, under a comment that gives its version to `CaseEditor.save_file`."""
+    return f"# version: {found.version}\n{yaml_document(found.case)}"
+
+
 def with_changes(history: Sequence[Revision]) -> Iterator[tuple[Revision, tuple[ValueChange, ...]]]:
-    """Each revision, with how it differs from the one before."""
+    """Yield each revision with its changes from the previous one."""
     for revision, earlier in zip_longest(history, history[1:]):
         yield revision, changes_between(earlier and earlier.case, revision.case)
 
 
 class CaseEditor:
-    """One person's way into one suite. Only someone at a terminal is `trusted` to name code and files."""
+    """Edit one suite as one author. Only a user at a terminal is `trusted` to name code and files."""
 
     def __init__(self, store: Store, path: Path, author: str, *, trusted: bool) -> None:
         self.store, self._path, self._author, self.trusted = store, path, author, trusted
@@ -125,11 +138,17 @@ class CaseEditor:
         return load_editable(self.store, self._path)
 
     def save(self, data: Json, version: str | None, note: str = "", like: Case | None = None) -> WrittenCase:
-        """`version` is that of the case as it was read; None adds a case."""
+        """Save a case. `version` is its version when it was read, or None to add it. Raises `Conflict`."""
         with locked(self._path.parent):
             editable = self._reloaded()
             case = editable.validated(data, trusted=self.trusted, like=like)
             return written_case(self._write(editable, case.id, case, version, note), case.id)
+
+    def save_file(self, file: Path, version: str | None) -> WrittenCase:
+        """Save the case in a file. `version` defaults to the one in the file's first line."""
+        document = read_document(file)
+        noted = re.match(r"# version: (\w+)", document.text)
+        return self.save(document.data, version or (noted[1] if noted else None))
 
     def remove(self, case_id: str, version: str) -> None:
         with locked(self._path.parent):
@@ -149,12 +168,12 @@ class CaseEditor:
         return self.save(found.case, version, f"Restored revision {number}")
 
     def _reloaded(self) -> EditableSuite:
-        """A file's time and size can miss a change, which is no risk to take before writing it."""
+        """Return the suite, reloaded if any file's content differs: times and sizes can miss a change."""
         editable = self.editable
         return (
             editable
             if editable.reading.is_current()
-            else _keep(self.store, EditableSuite(self._path, datasets_in(self.store)))
+            else _cache(self.store, EditableSuite(self._path, datasets_in(self.store)))
         )
 
     def _write(
@@ -169,7 +188,7 @@ class CaseEditor:
         if old and not (latest and identical(latest.case, as_written(old))):
             add_revision(db, suite, case_id, Revision(0, now, None, as_written(old)))
         try:
-            after = _keep(self.store, editable.write(case_id, new))
+            after = _cache(self.store, editable.write(case_id, new))
         except ChangedMeanwhile:
             message = "Someone saved one of the suite's files just now, so nothing was written. Try again."
             raise Conflict(message) from None
@@ -192,7 +211,7 @@ def _require_version(case_id: str, current: Case | None, version: str | None) ->
 
 
 def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:
-    """The newest first."""
+    """Return a case's revisions, newest first."""
     query = sa.select(case_revisions.c.body).filter_by(team=db.team, suite=suite, case_id=case_id)
     with db.read() as connection:
         bodies = connection.scalars(query.order_by(case_revisions.c.number.desc()))
@@ -200,7 +219,7 @@ def revisions_of(db: Database, suite: str, case_id: str) -> list[Revision]:
 
 
 def add_revision(db: Database, suite: str, case_id: str, revision: Revision) -> None:
-    """Gives it the next number."""
+    """Store a revision under the case's next revision number."""
     key = {"team": db.team, "suite": suite, "case_id": case_id}
     with db.lock(repr(key), wait=True), db.write() as connection:
         count = sa.select(sa.func.count()).select_from(case_revisions).filter_by(**key)

@@ -1,4 +1,4 @@
-"""A case that puts the agent back in the situation in which a trial failed."""
+"""Turn a failed trial into a regression case."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -30,7 +30,7 @@ def add_from_trial(
     id: str | None = None,
     **checks: Sequence[str],
 ) -> WrittenCase:
-    """`checks`, such as `contains`, add to those of the trial's case."""
+    """Save a failed trial as a new case. `checks`, such as `contains`, are added to the original's."""
     draft = draft_from_trial(editor, run, case_id, repeat)
     if id:
         draft["id"] = id
@@ -41,7 +41,10 @@ def add_from_trial(
 
 
 def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | None) -> dict[str, Json]:
-    """With no `repeat`, from the first that failed. It has no checks if the trial's case is unknown."""
+    """Draft a case from a trial: by default the first failed repeat.
+
+    It has no checks if the original case was not stored.
+    """
     store, editable = editor.store, editor.editable
     if repeat is None:
         repeat = next((each.result.repeat for each in current_trials(store, run, case_id, "failed")), 0)
@@ -65,7 +68,7 @@ def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | N
 
 
 def _without_defaults(case: Case, suite: Suite) -> Case:
-    """A stored case has its suite's defaults merged in, and the new one will get them again."""
+    """Remove the suite's defaults from a stored case, since loading applies them again."""
     checks = given(case.expect)
     for name, shared in given(suite.expect).items():
         own = checks.get(name)
@@ -95,7 +98,7 @@ def _opening(trace: Trace) -> str:
 
 
 def _scripted(case: Case, trace: Trace) -> Case:
-    """What a simulated user said becomes a script, since it would say something else next time."""
+    """Replace a simulated user with a script of what it said, since it would say something else next time."""
     if not (case.simulated_user and trace.conversation):
         return case
     checks = [turn.expect for turn in case.script]
@@ -108,7 +111,7 @@ def _scripted(case: Case, trace: Trace) -> Case:
 
 
 def _recorded_tools(trace: Trace, case: Case, suite: Suite) -> dict[str, Json]:
-    """Mocks that answer as in the trial, for the tools that the suite lacks."""
+    """Build mocks that answer as in the trial, for the tools that the suite lacks."""
     if any(world and world.interface for world in (suite.world, case.world)):
         return {}
     known = suite.tools_of(case)

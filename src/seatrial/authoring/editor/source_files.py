@@ -1,4 +1,4 @@
-"""Replace a user's file at once, in its own encoding, unless it has changed since it was read."""
+"""Detect changes to a suite's files, and replace a file atomically unless it has changed since it was read."""
 
 import fcntl
 import json
@@ -13,11 +13,11 @@ from seatrial.files.text import input_error, read_bytes
 from seatrial.suites.case_files import Reading, matching_files
 
 Stamp = tuple[int, int, int] | None
-"""Differs after a file is written or replaced. None for a missing one."""
+"""A file's inode, modification time and size, or None if it is missing."""
 
 
 class ChangedMeanwhile(Exception):
-    """Someone else wrote a file first, and their work stays."""
+    """Raised, with nothing written, when someone else changed a file first."""
 
 
 def stamp_of(file: Path | int) -> Stamp:
@@ -30,7 +30,7 @@ def stamp_of(file: Path | int) -> Stamp:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Holds off other threads and processes that lock this folder."""
+    """Hold an exclusive lock on a folder, against other threads and processes."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -39,30 +39,32 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-class Original:
+class SourceFile:
+    """A file's content and encoding, as read before an edit."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._content = read_bytes(path)
         self.encoding = json.detect_encoding(self._content)
         self.text = self._content.decode(self.encoding, errors="replace")
-        """With its own line ends."""
+        """The decoded content, with its line endings unchanged."""
 
     def replace_with(self, content: bytes) -> Stamp:
-        """Gives the new file's stamp. Raises `ChangedMeanwhile`."""
+        """Replace the file atomically, and return its new stamp. Raises `ChangedMeanwhile`."""
         target = self.path.resolve()
         if not os.access(target, os.W_OK):
             raise input_error(self.path, None, "The file is read-only. Make it writable.")
         with replacing(target) as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())  # Now, so that the look below is the last slow step.
+            os.fsync(file.fileno())  # Sync first, so that nothing slow follows the check below.
             if target.read_bytes() != self._content:
                 raise ChangedMeanwhile
             return stamp_of(file.fileno())
 
 
 class TrackedReading(Reading):
-    """`drafts` are read in place of the files that they stand for."""
+    """Record the state of each file that a suite is loaded from. `drafts` maps files to replacements to read."""
 
     def __init__(self, folder: Path, drafts: Mapping[Path, Path]) -> None:
         super().__init__(folder)
@@ -80,13 +82,14 @@ class TrackedReading(Reading):
         return self._matches.setdefault(pattern, super().matching(pattern))
 
     def seems_current(self) -> bool:
-        """By each file's time and size, which is quick and can miss a change."""
+        """Return whether the files' times and sizes are unchanged. This is quick, but can miss a change."""
         return all(stamp_of(path) == stamp for path, stamp in self.stamps.items()) and all(
             matching_files(pattern, self.folder, self.boundary) == paths
             for pattern, paths in self._matches.items()
         )
 
     def is_current(self) -> bool:
+        """Return whether the files' contents are unchanged."""
         return self.seems_current() and all(_digest_of(path) == was for path, was in self._digests.items())
 
 

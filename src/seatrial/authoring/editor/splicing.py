@@ -1,4 +1,4 @@
-"""Change one value in a YAML or JSON text, and leave every other character as it is."""
+"""Locate a value in YAML or JSON text, and change it without touching any other character."""
 
 import json
 import re
@@ -23,25 +23,27 @@ _ENDS = {yaml.MappingEndEvent, yaml.SequenceEndEvent}
 
 
 class Part(NamedTuple):
-    """An entry of a mapping, from its key, or an item of a list, from its dash if it has one."""
+    """A mapping entry, starting at its key, or a list item, starting at its dash if it has one."""
 
     step: str | int
     start: int
     key_end: int
-    value: "Span"
+    value: "TextSpan"
 
 
 @dataclass(slots=True)
-class Span:
+class TextSpan:
+    """The position of a value in the text. `bracketed` marks JSON or YAML's flow style."""
+
     kind: Literal["mapping", "list", "scalar", "alias"]
     start: int
     end: int
     bracketed: bool = False
     anchor: str | None = None
     parts: list[Part] = field(default_factory=list)
-    """Left empty in a value that is neither on the way to the wanted place nor inside it."""
+    """Empty unless this value contains the requested place or is inside it."""
 
-    def at(self, place: Place) -> "Span | None":
+    def at(self, place: Place) -> "TextSpan | None":
         if not place:
             return self
         return next((part.value.at(place[1:]) for part in self.parts if part.step == place[0]), None)
@@ -51,11 +53,12 @@ def _onward(place: Place | None, step: str | int) -> Place | None:
     return place and (place[1:] if place[0] == step else None)
 
 
-def json_spans(text: str, place: Place | None, start: int = 0) -> Span:
+def json_spans(text: str, place: Place | None, start: int = 0) -> TextSpan:
+    """Locate the JSON value at `start`, and its parts along `place`."""
     start = _past(text, start)
     if place is None or text[start] not in "[{":
-        return Span("scalar", start, _skip_value(text, start)[1])
-    span = Span("mapping" if text[start] == "{" else "list", start, start, bracketed=True)
+        return TextSpan("scalar", start, _skip_value(text, start)[1])
+    span = TextSpan("mapping" if text[start] == "{" else "list", start, start, bracketed=True)
     at = _past(text, start + 1)
     while text[at] not in "]}":
         step, key_end = _skip_value(text, at) if span.kind == "mapping" else (len(span.parts), at)
@@ -71,7 +74,8 @@ def _past(text: str, at: int, what: re.Pattern[str] = _BETWEEN_VALUES) -> int:
     return found.end() if found else at
 
 
-def yaml_spans(text: str, place: Place) -> Span:
+def yaml_spans(text: str, place: Place) -> TextSpan:
+    """Locate a YAML document's root value, and its parts along `place`."""
     return _YamlSpans(text).root(place)
 
 
@@ -80,19 +84,19 @@ class _YamlSpans:
         self._text = text
         self._next: Any = yaml.CBaseLoader(text).get_event
 
-    def root(self, place: Place) -> Span:
+    def root(self, place: Place) -> TextSpan:
         while event := self._next():
             if type(event) in _STARTS:
                 return self._span(event, place)
-        return Span("scalar", 0, 0)
+        return TextSpan("scalar", 0, 0)
 
-    def _span(self, event: Any, place: Place | None) -> Span:
+    def _span(self, event: Any, place: Place | None) -> TextSpan:
         start = event.start_mark.index
         if type(event) not in _STARTS:
             kind: Any = "alias" if isinstance(event, yaml.AliasEvent) else "scalar"
-            return Span(kind, start, self._end_of(event), anchor=event.anchor)
+            return TextSpan(kind, start, self._end_of(event), anchor=event.anchor)
         kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
-        span = Span(kind, start, start, bool(event.flow_style), event.anchor)
+        span = TextSpan(kind, start, start, bool(event.flow_style), event.anchor)
         if place is None:
             span.end = self._end_of(self._skip(event))
             return span
@@ -109,7 +113,7 @@ class _YamlSpans:
         return span
 
     def _skip(self, event: Any) -> Any:
-        """Gives a collection's last event that has text: its closing bracket, or else its last value."""
+        """Skip a collection. Returns its last event with text: the closing bracket, or else the last value."""
         last, bracketed = event, [event.flow_style]
         while bracketed:
             kind = type(event := self._next())
@@ -120,7 +124,7 @@ class _YamlSpans:
         return last
 
     def _end_of(self, event: Any) -> int:
-        """A block of text reaches over the line ends that follow it, which are left out here."""
+        """Return where a value ends, without the line breaks that follow a block scalar."""
         start: int = event.start_mark.index
         return start + len(self._text[start : event.end_mark.index].rstrip(" \r\n"))
 
@@ -131,7 +135,7 @@ def newline_of(text: str) -> str:
 
 
 def identical(first: Json, second: Json) -> bool:
-    """Unlike `==`, this tells true from 1, and 1 from 1.0."""
+    """Compare two values exactly: unlike `==`, this tells true from 1, and 1 from 1.0."""
     return digest(first) == digest(second)
 
 
@@ -140,6 +144,8 @@ def _changed(old: dict[str, Json], new: dict[str, Json]) -> dict[str, Json]:
 
 
 class Splicer:
+    """Collect edits to a text, and apply them together in `result`."""
+
     def __init__(self, text: str, *, is_json: bool) -> None:
         self._text, self._is_json = text, is_json
         self._edits: list[tuple[int, int, str]] = []
@@ -151,8 +157,8 @@ class Splicer:
             at = max(at, end)
         return "".join([*pieces, self._text[at:]])
 
-    def change(self, span: Span, old: Json, new: Json) -> bool:
-        """Change only the parts that differ. False if the value must be replaced as a whole."""
+    def change(self, span: TextSpan, old: Json, new: Json) -> bool:
+        """Change only the parts that differ. Returns False if the whole value must be replaced."""
         if span.kind == "mapping" and isinstance(old, dict) and isinstance(new, dict):
             return self._change_mapping(span, old, new)
         if span.kind == "list" and isinstance(old, list) and isinstance(new, list) and old and new:
@@ -160,7 +166,7 @@ class Splicer:
             return True
         return False
 
-    def change_part(self, parent: Span, part: Part, old: Json, new: Json) -> None:
+    def change_part(self, parent: TextSpan, part: Part, old: Json, new: Json) -> None:
         span = part.value
         if identical(old, new) or self.change(span, old, new):
             return
@@ -180,13 +186,13 @@ class Splicer:
         else:
             self._edits.append((part.start, span.end, item(new, self._indent(part))))
 
-    def add(self, parent: Span, after: Part, values: Mapping[str, Json] | Sequence[Json]) -> None:
+    def add(self, parent: TextSpan, after: Part, values: Mapping[str, Json] | Sequence[Json]) -> None:
         at = after.value.end if parent.bracketed else self._line_end(after.value.end)
         separator = self._separator(parent, after)
         self._edits += [(at, at, separator + each) for each in self._entries(parent, after, values)]
 
-    def remove(self, parent: Span, steps: set[str | int]) -> None:
-        """At least one part must stay."""
+    def remove(self, parent: TextSpan, steps: set[str | int]) -> None:
+        """Remove the parts with these keys or indexes. At least one part must remain."""
         kept_one = False
         for index, part in enumerate(parent.parts):
             if part.step not in steps:
@@ -198,7 +204,7 @@ class Splicer:
             else:
                 self._edits.append((part.start, parent.parts[index + 1].start, ""))
 
-    def _change_mapping(self, span: Span, old: dict[str, Json], new: dict[str, Json]) -> bool:
+    def _change_mapping(self, span: TextSpan, old: dict[str, Json], new: dict[str, Json]) -> bool:
         written = {part.step for part in span.parts}
         gone: set[str | int] = {key for key in old if key not in new}
         kept = [part for part in span.parts if part.step not in gone]
@@ -214,7 +220,7 @@ class Splicer:
         self.remove(span, gone)
         return True
 
-    def _change_list(self, span: Span, old: list[Json], new: list[Json]) -> None:
+    def _change_list(self, span: TextSpan, old: list[Json], new: list[Json]) -> None:
         shorter = min(len(old), len(new))
         tail = next((n for n in range(shorter) if not identical(old[-1 - n], new[-1 - n])), shorter)
         paired = shorter - tail
@@ -230,7 +236,9 @@ class Splicer:
                 (first.start, first.start, each + separator) for each in self._entries(span, first, added)
             ]
 
-    def _entries(self, parent: Span, beside: Part, values: Mapping[str, Json] | Sequence[Json]) -> list[str]:
+    def _entries(
+        self, parent: TextSpan, beside: Part, values: Mapping[str, Json] | Sequence[Json]
+    ) -> list[str]:
         indent = self._indent(beside)
         if not isinstance(values, Mapping):
             return [self._inline(each) if parent.bracketed else item(each, indent) for each in values]
@@ -238,7 +246,7 @@ class Splicer:
             return [f"{self._inline(key)}: {self._inline(value)}" for key, value in values.items()]
         return [inline(key) + after_key(value, indent) for key, value in values.items()]
 
-    def _separator(self, parent: Span, beside: Part) -> str:
+    def _separator(self, parent: TextSpan, beside: Part) -> str:
         if not parent.bracketed:
             return f"\n{self._indent(beside)}"
         line_start = self._line_start(beside.start)
@@ -259,7 +267,7 @@ class Splicer:
         return next(_LINE_END.finditer(self._text, at)).start()
 
     def _end_of_line_before(self, part: Part) -> int:
-        """Or the part's own start, where it shares its line with a dash."""
+        """Return the end of the previous line, or the part's start if it shares its line with a dash."""
         start = self._line_start(part.start)
         if not start or self._text[start : part.start].strip():
             return part.start

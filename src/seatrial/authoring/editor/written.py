@@ -1,19 +1,16 @@
-"""A case as plain data, the way a person would write it."""
+"""Convert a case to the plain data that a person would write, and list the changes between two cases."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
-from seatrial.core.base import Json, Record, as_text, digest, given
-
-if TYPE_CHECKING:
-    from rich.console import Console
+from seatrial.core.base import Json, Record, digest, given
 
 
 class ValueChange(Record, frozen=True):
-    """One value of a case. None stands for a value that is not set."""
+    """A change to one value of a case. None means that the value is not set."""
 
     key: str
     before: Json
@@ -21,7 +18,7 @@ class ValueChange(Record, frozen=True):
 
 
 def as_written(value: Any) -> Json:
-    """Without defaults, and with shorthands. The loader makes the same value of it again."""
+    """Convert to plain data, omitting defaults and using shorthands. Loading it gives the same value."""
     if isinstance(value, Struct):
         fields = {name: _field(name, each) for name, each in given(value).items()}
         shorthand = getattr(value, "shorthand", "")
@@ -41,7 +38,7 @@ def _field(name: str, value: Any) -> Json:
 
 
 def changes_between(before: Json, after: Json) -> tuple[ValueChange, ...]:
-    """Of two cases as written. None stands for no case."""
+    """List the changes between two cases as written. None means that there is no case."""
     return tuple(_changes(before or {}, after or {}, ""))
 
 
@@ -54,15 +51,3 @@ def _changes(before: dict[str, Json], after: dict[str, Json], path: str) -> Iter
             yield from _changes(old or {}, new or {}, f"{path}{key}.")
         else:
             yield ValueChange(path + key, old, new)
-
-
-def print_changes(console: "Console", changes: Iterable[ValueChange]) -> None:
-    from seatrial.report.terminal import plain
-
-    for change in changes:
-        before, after = (
-            "(not set)" if each is None else as_text(each) for each in (change.before, change.after)
-        )
-        console.print(
-            "   ", plain(change.key), plain(before, "red", most=200), "->", plain(after, "green", most=200)
-        )

@@ -1,4 +1,4 @@
-"""Capturing and verifying snapshot files, with the implementations named as users name them."""
+"""Capture a snapshot from a user's live data interface."""
 
 import asyncio
 import inspect
@@ -30,6 +30,7 @@ def capture_to_file(
     at: datetime | None = None,
     pseudonyms: Sequence[str] = (),
 ) -> Captured:
+    """Capture and write a snapshot. `live` names the implementation as `file.py:Class` or `module:Class`."""
     check_replaceable(out, pseudonyms)
     moment = at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC) if at else datetime.now(UTC)
     snapshot = capture(open_live(load_object(live, Path.cwd()), scope, settings, moment))
@@ -45,7 +46,7 @@ def capture_to_file(
 def open_live(
     make: Callable[..., Any], scope: Mapping[str, Json], settings: Mapping[str, Json], moment: datetime
 ) -> DataInterface:
-    """Call the live class, or a function that makes an instance, and stop its clock at `moment`."""
+    """Instantiate the live class, or call its factory, and freeze its clock at `moment`."""
     name = getattr(make, "__name__", repr(make))
     if isinstance(make, type) and issubclass(make, FromSnapshot):
         raise InputError(f"{name} answers from a snapshot. Name the live implementation.")
@@ -69,7 +70,7 @@ def open_live(
 
 @paused_gc()
 def capture(live: DataInterface) -> Snapshot:
-    """Run the aggregator queries of `live`. Nothing is written yet."""
+    """Build a snapshot in memory from the `aggregate` method of `live`."""
     moment = live.now.astimezone(UTC)
     name = type(live).__name__
     try:

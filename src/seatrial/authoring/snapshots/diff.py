@@ -1,4 +1,4 @@
-"""What differs between two snapshots."""
+"""Compare two snapshots by header, row and field."""
 
 from seatrial.core.base import Json, Record, digest
 from seatrial.world.data.snapshot import Row, Snapshot
@@ -13,7 +13,7 @@ class TableDiff(Record, frozen=True, omit_defaults=False):
     added: list[Json]
     removed: list[Json]
     changed: dict[str, dict[str, Difference]]
-    """By row and field."""
+    """The differences, by row key and then field."""
     reordered: bool
 
 

@@ -1,4 +1,4 @@
-"""Replacing the values of chosen fields, wherever in a snapshot they occur."""
+"""Replace the values of chosen fields with pseudonyms, wherever they occur in a snapshot."""
 
 import functools
 import hmac
@@ -28,7 +28,7 @@ _folded = functools.lru_cache(maxsize=65536)(unaccented)
 
 
 class _Replacer:
-    """Works word by word, so that `Ann Lee`, `Lee, Ann` and `ann.lee@…` still belong together after."""
+    """Replace word by word, so that `Ann Lee`, `Lee, Ann` and `ann.lee@…` still match each other afterwards."""
 
     def __init__(self, key: bytes) -> None:
         self._key = key
@@ -44,6 +44,7 @@ class _Replacer:
         self._triggers: set[str] = set()  # text with none of these words needs no closer look
 
     def learn(self, value: str) -> None:
+        """Register a value to be replaced."""
         written = _WORD.findall(value)
         words = tuple(map(_folded, written))
         if not words:
@@ -73,7 +74,7 @@ class _Replacer:
         return value
 
     def _field(self, key: str) -> str:
-        """An object may be keyed by names, yet a contact called Page must not rename the field `page`."""
+        """Replace names used as object keys, but not field names: a contact called Page must not rename `page`."""
         is_field = key.isascii() and key.isidentifier() and key not in self._as_written
         return key if is_field else self._text(key)
 
@@ -110,7 +111,7 @@ class _Replacer:
         return "".join(pieces)
 
     def _long_number(self, found: re.Match[str]) -> str:
-        """Replaces digit for digit, so that a phone is one number however it is grouped."""
+        """Replace digit for digit, so that a phone number gets one pseudonym however it is grouped."""
         characters = list(found[0])
         places = [at for at, each in enumerate(characters) if each.isdecimal()]
         digits = "".join(characters[at] for at in places)
@@ -148,7 +149,7 @@ class _Replacer:
 
 
 def _is_plain_word(pieces: list[str], at: int) -> bool:
-    """In lower case and part of no link or address: `will`, but not `Will` or `/in/will-42`."""
+    """Return whether a word is lower case and outside any link or address: `will`, not `Will` or `/in/will-42`."""
     joined = pieces[at - 1] in _JOINERS or (pieces[at + 1] in _JOINERS and at + 2 < len(pieces))
     return pieces[at].islower() and not joined
 
@@ -161,7 +162,7 @@ def _cased_like(original: str, alias: str) -> str:
 
 @paused_gc()
 def pseudonymise(snapshot: Snapshot, fields: Sequence[str], key: bytes) -> Snapshot:
-    """Each of `fields` is written `table.field`. The same key gives the same pseudonyms."""
+    """Return a copy with `fields`, each `table.field`, replaced. The same key gives the same pseudonyms."""
     replacer = _Replacer(key)
     for field in fields:
         for value in _chosen_values(snapshot, field):

@@ -1,4 +1,4 @@
-"""The terminal output of `graph` and `snapshot`."""
+"""Print the results of the `snapshot` and `graph` commands."""
 
 import itertools
 from collections.abc import Mapping, Sequence

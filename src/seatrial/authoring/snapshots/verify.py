@@ -1,4 +1,4 @@
-"""Whether the live side and a snapshot answer alike."""
+"""Check that live data and a snapshot give the same answers to generated queries."""
 
 import asyncio
 import math
@@ -28,6 +28,8 @@ _AWKWARD = ("", "%", "_", "'", "no-such-value")
 
 
 class Disagreement(Record, frozen=True, omit_defaults=False):
+    """A call that the live data and the snapshot answered differently."""
+
     args: dict[str, Json]
     at: str
     """Where the answers first differ, such as `$[2].subject`."""
@@ -36,16 +38,21 @@ class Disagreement(Record, frozen=True, omit_defaults=False):
 
 
 class QueryCheck(Record, frozen=True, omit_defaults=False):
+    """The result of verifying one query."""
+
     query: str
     calls: int
     with_data: int
-    """Calls that both sides answered alike with something. Two empty answers prove little."""
+    """Calls to which both sides gave the same non-empty answer. Two empty answers prove little."""
     disagreements: int
     examples: list[Disagreement]
 
 
-class Arguments:
-    """Learns which columns make a query answer, since most random arguments find nothing."""
+class ArgumentGenerator:
+    """Generate seeded arguments for a query from its schema and the values in a snapshot.
+
+    Most random arguments find nothing, so columns whose values have found data are preferred.
+    """
 
     def __init__(self, snapshot: Snapshot, seed: int) -> None:
         self._random = random.Random(seed)
@@ -58,7 +65,7 @@ class Arguments:
             for row in self._random.sample(rows, min(len(rows), _SAMPLED_ROWS)):
                 for column, value in _leaves(table, row):
                     self._columns["string" if isinstance(value, str) else "number"][column].append(value)
-        self._fruitful: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        self._columns_with_data: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         self._used: dict[tuple[str, str], str] = {}
         self._query = ""
 
@@ -67,9 +74,9 @@ class Arguments:
         return dict(self._value("", schema))
 
     def found_data(self) -> None:
-        """The arguments made last were answered with something."""
+        """Record that the last arguments found data."""
         for parameter, column in self._used.items():
-            self._fruitful[parameter].append(column)
+            self._columns_with_data[parameter].append(column)
 
     def _value(self, name: str, schema: Json) -> Json:
         pick = self._random.choice
@@ -128,7 +135,7 @@ class Arguments:
     def _stored(self, kind: str, name: str) -> Json:
         columns = self._columns[kind]
         stem = name.removesuffix("_id")[:-1]
-        preferred = [each for each in self._fruitful[self._query, name] if each in columns]
+        preferred = [each for each in self._columns_with_data[self._query, name] if each in columns]
         preferred = preferred or [each for each in columns if stem in each and name[-2:] in each]
         choices = preferred if preferred and self._random.random() < 0.7 else list(columns)
         if not choices:
@@ -140,6 +147,7 @@ class Arguments:
 def verify_file(
     path: Path, live: str, interface: str, *, settings: Mapping[str, str], calls: int = 100, seed: int = 0
 ) -> list[QueryCheck]:
+    """Verify a snapshot file, loading both implementations by name."""
     frozen = open_backend(path, load_object(interface, Path.cwd()))
     opened = open_live(load_object(live, Path.cwd()), frozen.snapshot.scope, settings, frozen.snapshot.moment)
     return verify(opened, frozen, calls=calls, seed=seed)
@@ -156,7 +164,7 @@ def verify(
         raise InputError(
             f"The two sides implement different interfaces: only one has {', '.join(sorted(odd))}."
         )
-    arguments = Arguments(snapshot, seed)
+    arguments = ArgumentGenerator(snapshot, seed)
 
     async def check_all() -> list[QueryCheck]:
         tables = Tables.of(snapshot.tables, snapshot.keys, snapshot.moment)
@@ -167,7 +175,12 @@ def verify(
 
 
 async def _check(
-    name: str, live: DataInterface, frozen: SnapshotBackend, tables: Tables, arguments: Arguments, calls: int
+    name: str,
+    live: DataInterface,
+    frozen: SnapshotBackend,
+    tables: Tables,
+    arguments: ArgumentGenerator,
+    calls: int,
 ) -> QueryCheck:
     tried: set[str] = set()
     with_data, found = 0, []

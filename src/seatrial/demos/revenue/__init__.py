@@ -1,1 +1,1 @@
-"""The revenue demo: from exports to a frozen world to a gate."""
+"""The revenue demo: ingest exports, capture a snapshot, and gate an agent on it."""

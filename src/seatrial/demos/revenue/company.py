@@ -1,4 +1,4 @@
-"""A made-up seller's exports, in the formats that real tools write. Nobody in them exists."""
+"""Generate a fictional seller's exports, in the formats that real tools write."""
 
 import csv
 import json
@@ -44,19 +44,15 @@ class Account(NamedTuple):
 
 
 def write_exports(folder: Path, *, accounts: int = 8, emails_each: int = 6, seed: int = 0) -> None:
-    """Write a made-up seller's CRM tables, mail, calendar and call transcripts to `folder`.
-
-    `accounts` is the number of companies, and `emails_each` the number of emails for each. The same `seed`
-    gives the same data.
-    """
-    chance = random.Random(seed)
+    """Write a fictional seller's CRM tables, mail, calendar and call transcripts to `folder`."""
+    rng = random.Random(seed)
     listed = [_account(number) for number in range(accounts)]
     (folder / "calls").mkdir(parents=True, exist_ok=True)
-    _write_crm(folder, listed, chance)
+    _write_crm(folder, listed, rng)
     with (folder / "inbox.mbox").open("w") as inbox:
         for account in listed:
-            inbox.writelines(_emails(account, emails_each, chance))
-    events = [event for account in listed for event in _meetings(folder / "calls", account, chance)]
+            inbox.writelines(_emails(account, emails_each, rng))
+    events = [event for account in listed for event in _meetings(folder / "calls", account, rng)]
     (folder / "calendar.ics").write_text(
         "\n".join(["BEGIN:VCALENDAR", "VERSION:2.0", *events, "END:VCALENDAR\n"])
     )
@@ -70,7 +66,7 @@ def _account(number: int) -> Account:
     return Account(f"A{number}", f"Example {trade}", domain, people)
 
 
-def _write_crm(folder: Path, accounts: list[Account], chance: random.Random) -> None:
+def _write_crm(folder: Path, accounts: list[Account], rng: random.Random) -> None:
     companies = [("Account ID", "Account Name", "Website")]
     contacts = [("Full Name", "Email", "Title", "Company")]
     deals = [("Deal ID", "Deal Name", "Account ID", "Stage", "Amount", "Close Date", "Contact Email")]
@@ -95,7 +91,7 @@ def _write_crm(folder: Path, accounts: list[Account], chance: random.Random) -> 
         ]
         page = f"https://network.example/in/{buyer.given}-{id}".lower()
         profiles.append({"name": buyer.name, "company": name, "url": page, "headline": f"Buys for {name}"})
-        published = MOMENT - timedelta(days=chance.randrange(1, 60))
+        published = MOMENT - timedelta(days=rng.randrange(1, 60))
         news.append({"company": name, "date": published.isoformat(), "title": f"{name} opens a second plant"})
     # Perhaps the same buyer and perhaps a namesake: the graph lists this pair and does not merge it.
     first = accounts[0]
@@ -108,17 +104,17 @@ def _write_crm(folder: Path, accounts: list[Account], chance: random.Random) -> 
         (folder / f"{file}.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in entries))
 
 
-def _remark(chance: random.Random) -> str:
-    return chance.choice(_REMARKS).format(chance.choice(_TOPICS))
+def _remark(rng: random.Random) -> str:
+    return rng.choice(_REMARKS).format(rng.choice(_TOPICS))
 
 
-def _emails(account: Account, count: int, chance: random.Random) -> Iterator[str]:
+def _emails(account: Account, count: int, rng: random.Random) -> Iterator[str]:
     for number in range(count):
         person = account.people[number // 2 % 2]
-        sent = MOMENT - timedelta(days=60 * (count - number) / count, minutes=chance.randrange(300))
+        sent = MOMENT - timedelta(days=60 * (count - number) / count, minutes=rng.randrange(300))
         sender, recipient = (f"{person.name} <{person.address}>", USER)[:: 1 if number % 2 else -1]
         reply = f"In-Reply-To: <{number - 1}@{account.domain}>\n" if number % 2 else ""
-        body = "\n".join(_remark(chance) for _ in range(4))
+        body = "\n".join(_remark(rng) for _ in range(4))
         yield (
             f"From export {sent:%a %b %d %H:%M:%S %Y}\nFrom: {sender}\nTo: {recipient}\n"
             f"Date: {format_datetime(sent)}\nMessage-ID: <{number}@{account.domain}>\n{reply}"
@@ -126,10 +122,10 @@ def _emails(account: Account, count: int, chance: random.Random) -> Iterator[str
         )
 
 
-def _meetings(calls: Path, account: Account, chance: random.Random) -> Iterator[str]:
+def _meetings(calls: Path, account: Account, rng: random.Random) -> Iterator[str]:
     for title, days in (
-        ("discovery", -chance.randrange(30, 50)),
-        ("review", -chance.randrange(3, 20)),
+        ("discovery", -rng.randrange(30, 50)),
+        ("review", -rng.randrange(3, 20)),
         ("signing", 5),
     ):
         start, guests = MOMENT + timedelta(days=days), account.people[:2]
@@ -140,7 +136,7 @@ def _meetings(calls: Path, account: Account, chance: random.Random) -> Iterator[
         if days < 0:
             speakers = ["Seller", *(each.name for each in guests)]
             cues = (
-                f"00:{turn:02}:00.000 --> 00:{turn:02}:50.000\n<v {speakers[turn % 3]}>{_remark(chance)}\n"
+                f"00:{turn:02}:00.000 --> 00:{turn:02}:50.000\n<v {speakers[turn % 3]}>{_remark(rng)}\n"
                 for turn in range(30)
             )
             (calls / f"{start:%Y-%m-%d} {account.name} {title}.vtt").write_text(

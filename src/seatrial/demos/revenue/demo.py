@@ -1,4 +1,4 @@
-"""`seatrial demo revenue`"""
+"""Run `seatrial demo revenue`."""
 
 import shutil
 import tempfile
@@ -10,7 +10,7 @@ from seatrial.authoring.snapshots.capture import capture_to_file
 from seatrial.authoring.snapshots.report import print_captured, print_ingested
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports
-from seatrial.demos.comparison import Stage
+from seatrial.demos.comparison import DemoRunner
 from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
 from seatrial.demos.revenue.model import reply
 from seatrial.demos.scripted_model import scripted_model
@@ -33,9 +33,9 @@ def run_demo() -> None:
     )
     with tempfile.TemporaryDirectory(prefix="revenue-demo-") as scratch, scripted_model(reply) as url:
         project = make_project(Path(scratch), console)
-        stage = Stage(console, load_suite(project / "suite.yaml"), {"OPENAI_BASE_URL": url})
-        first = stage.show("3. Version 1, on the snapshot", "ship", label="revenue-v1")
-        stage.show(
+        runner = DemoRunner(console, load_suite(project / "suite.yaml"), {"OPENAI_BASE_URL": url})
+        first = runner.show("3. Version 1, on the snapshot", "ship", label="revenue-v1")
+        runner.show(
             "4. Version 2, whose prompt saves tokens and is eager to help",
             "block",
             label="revenue-v2",
@@ -47,7 +47,7 @@ def run_demo() -> None:
 
 
 def make_project(folder: Path, console: Console) -> Path:
-    """The agent, its suite and its snapshot. The exports and the graph stay outside the agent's reach."""
+    """Write the agent, its suite and its snapshot. The exports and the graph go where it cannot read them."""
     project, exports, graph = folder / "agent", folder / "exports", str(folder / "graph.db")
     shutil.copytree(_SOURCE / "prompts", project / "prompts")
     for name in ("agent.py", "suite.yaml"):

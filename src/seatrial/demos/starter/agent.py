@@ -1,4 +1,4 @@
-"""A starter agent. Put a call to your own in its place: its model SDK finds the gateway unaided."""
+"""A starter agent. Replace it with a call to your own: model SDKs use the gateway automatically."""
 
 import re
 

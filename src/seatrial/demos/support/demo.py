@@ -1,8 +1,8 @@
-"""`seatrial demo`"""
+"""Run `seatrial demo`."""
 
 from pathlib import Path
 
-from seatrial.demos.comparison import Stage
+from seatrial.demos.comparison import DemoRunner
 from seatrial.demos.scripted_model import scripted_model
 from seatrial.demos.support.model import reply
 from seatrial.report.terminal import open_console
@@ -15,9 +15,9 @@ def run_demo() -> None:
         "Two versions of a support agent. Their model is a local script, not a real one, so no key is needed."
     )
     with scripted_model(reply) as url:
-        stage = Stage(console, load_suite(folder / "suite.yaml"), {"OPENAI_BASE_URL": url})
-        first = stage.show("Version 1", "ship", label="demo-v1")
-        stage.show(
+        runner = DemoRunner(console, load_suite(folder / "suite.yaml"), {"OPENAI_BASE_URL": url})
+        first = runner.show("Version 1", "ship", label="demo-v1")
+        runner.show(
             "Version 2, whose friendlier prompt lost two rules",
             "block",
             label="demo-v2",

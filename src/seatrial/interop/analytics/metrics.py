@@ -1,4 +1,4 @@
-"""Keep the figures of a team's ended runs as Parquet among its files, and a copy of them on this machine."""
+"""Export the metrics of finished runs as Parquet to the artifact store, and cache the files locally."""
 
 import os
 import tempfile
@@ -29,16 +29,16 @@ _RUNS_AT_ONCE, _TRIALS_AT_ONCE = 10_000, 100_000
 
 
 def export(store: Store) -> int:
-    """Write the runs that have ended or changed since last time, and say how many."""
-    with _turn(store.db):
+    """Export the runs that have finished or changed since the last export. Returns how many."""
+    with _export_lock(store.db):
         return _export(store)
 
 
 @contextmanager
 def local_tables(store: Store) -> Iterator[Path]:
-    """A folder that has a folder of up-to-date files for each table. Later exports do not change it."""
+    """Yield a folder with one subfolder of up-to-date Parquet files per table. Later exports do not change it."""
     with tempfile.TemporaryDirectory(prefix="query-", dir=_cache(store)) as folder:
-        with _turn(store.db):
+        with _export_lock(store.db):
             _export(store)
             for table in TABLES:
                 (linked := Path(folder, table)).mkdir()
@@ -50,30 +50,31 @@ def local_tables(store: Store) -> Iterator[Path]:
 
 
 def copy_files(source: Store, target: Store) -> int:
-    with _turn(source.db):
+    """Copy the exported files to another store. Returns how many."""
+    with _export_lock(source.db):
         paths = [path for path, _ in source.artifacts.files(FOLDER)]
         in_parallel(lambda path: target.artifacts.write(path, source.artifacts.read(path)), paths)
     return len(paths)
 
 
-def _turn(db: Database) -> AbstractContextManager[bool]:
+def _export_lock(db: Database) -> AbstractContextManager[bool]:
     return db.lock(repr((db.team, FOLDER, "export")), wait=True)
 
 
 def _export(store: Store) -> int:
     db, files, parts, count = store.db, _fetch(store, "runs"), None, 0
-    if not files:  # Deleting them all is the way to start again.
+    if not files:  # Deleting every file makes all runs export again.
         with db.write() as connection:
             connection.execute(runs.update().filter_by(team=db.team, exported=True).values(exported=False))
     while True:
         with db.read() as connection, paused_gc():
-            if not (rows := _due(db, connection)):
+            if not (rows := _unexported(db, connection)):
                 return count
             _require_pyarrow()
-            from seatrial.interop.analytics.parquet import Parts, Stored
+            from seatrial.interop.analytics.parquet import Parts, StoredRun
 
             stored = [
-                Stored(each.run, codec.decode(row.totals, Totals), each.cases, each.results)
+                StoredRun(each.run, codec.decode(row.totals, Totals), each.cases, each.results)
                 for row, each in zip(rows, read_results(db, connection, rows), strict=True)
             ]
 
@@ -85,7 +86,8 @@ def _export(store: Store) -> int:
             count += connection.execute(runs.update().where(*unchanged).values(exported=True)).rowcount
 
 
-def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
+def _unexported(db: Database, connection: sa.Connection) -> Sequence[Any]:
+    """Return the next batch of finished runs that have not been exported."""
     query = sa.select(*runs.c["key", "stamp", "body", "totals", "case_list", "next_position"])
     query = query.where(visible(db), runs.c.exported == sa.false(), runs.c.status != "running").order_by(
         runs.c.started_at
@@ -94,7 +96,7 @@ def _due(db: Database, connection: sa.Connection) -> Sequence[Any]:
 
 
 def _fetch(store: Store, table: str) -> dict[int, Path]:
-    """This machine's copy of each part. Only those that have changed are downloaded."""
+    """Return the local file of each part, by part number. Only changed parts are downloaded."""
     (folder := _cache(store) / table).mkdir(exist_ok=True)
     files = {
         path: folder / f"{digest([path, about['e_tag'], about['last_modified']])}.parquet"

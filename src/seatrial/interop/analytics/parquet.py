@@ -1,4 +1,7 @@
-"""Runs and trials as Arrow tables. They hold figures and names, and nothing that an agent was asked or said."""
+"""Convert runs and trials to Arrow tables, and write them as numbered Parquet parts.
+
+The tables hold metrics and names, never an agent's input or output.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -30,7 +33,7 @@ _OF_CASE: _Columns = {
 _PASSED: dict[Status, int | None] = {"passed": 1, "failed": 0, "errored": None}
 _UNKNOWN_CASE = CaseInfo("", "")
 PART_ROWS = 100_000
-"""A part takes new runs until it has so many rows, since changing it means writing all of it."""
+"""A part takes new runs until it has this many rows, since any change rewrites the whole part."""
 
 
 def _same_names(kind: Any, *names: str, of: str = "") -> _Columns:
@@ -63,15 +66,20 @@ _OF_RESULT: _Columns = {
 }
 
 
-class Stored(NamedTuple):
+class StoredRun(NamedTuple):
+    """A run with everything that its rows are built from."""
+
     run: Run
     totals: Totals
     cases: Sequence[CaseInfo]
     results: list[Result]
 
 
-def tables(stored: Sequence[Stored]) -> dict[str, Any]:
-    """Held-out trials are only counted. So are extra trials, which would bias any rate."""
+def tables(stored: Sequence[StoredRun]) -> dict[str, Any]:
+    """Build the `runs` and `trials` tables.
+
+    Held-out trials are only counted. So are extra trials, which would bias any rate.
+    """
     results: list[Result] = []
     cases: list[CaseInfo] = []
     places: list[int] = []
@@ -101,6 +109,11 @@ def _arrays(columns: _Columns, records: Sequence[object]) -> dict[str, Any]:
 
 
 class Parts:
+    """The exported files.
+
+    A run stays in the part it was first written to, so exporting it again cannot count it twice.
+    """
+
     def __init__(self, artifacts: Artifacts, folder: str, runs_files: dict[int, Path]) -> None:
         self._artifacts, self._folder = artifacts, folder
         self._runs = {
@@ -108,7 +121,8 @@ class Parts:
         }
         self._written = {path for path, _ in artifacts.files(folder)}
 
-    def put(self, stored: list[Stored]) -> None:
+    def put(self, stored: list[StoredRun]) -> None:
+        """Replace these runs in the parts that hold them, and append the others to the last part."""
         left = {each.run.id: each for each in stored}
         ids = pa.array(left, pa.string())
         for part, runs in list(self._runs.items()):
@@ -118,13 +132,14 @@ class Parts:
             self._replace(self._open_part(), left.values())
 
     def _open_part(self) -> int:
+        """Return the number of the last part, or of a new one if that is full."""
         last = max(self._runs, default=0)
         full = not last or len(self._runs[last]) + pc.sum(self._runs[last]["total"]).as_py() >= PART_ROWS
         return last + full
 
-    def _replace(self, part: int, stored: Collection[Stored]) -> None:
+    def _replace(self, part: int, stored: Collection[StoredRun]) -> None:
         new = tables(list(stored))
-        # The runs go first: they say where to look for trials, should this be cut short.
+        # Write the runs first: if this is interrupted, they show which part holds the trials.
         for name in ("runs", "trials"):
             path, table = f"{self._folder}/{name}/{part:06}.parquet", new[name]
             if path in self._written:

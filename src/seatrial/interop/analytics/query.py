@@ -1,4 +1,4 @@
-"""SQL over a team's exported metrics, on the ClickHouse engine."""
+"""Run SQL over a team's exported metrics on the ClickHouse engine."""
 
 import re
 import tempfile
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 
-MOST_ROWS = 100_000
-_MOST_PRINTED = 200
+MAX_ROWS = 100_000
+_MAX_PRINTED = 200
 
 _SETTINGS = f"""
-SET max_result_rows = {MOST_ROWS}, output_format_json_quote_64bit_integers = 0, session_timezone = 'UTC',
+SET max_result_rows = {MAX_ROWS}, output_format_json_quote_64bit_integers = 0, session_timezone = 'UTC',
     join_use_nulls = 1, output_format_json_validate_utf8 = 1
 """
 _NOISE = re.compile(r"^Code: \d+\. DB::Exception: | (Expected one of|In scope)\b.*", re.DOTALL)
@@ -39,7 +39,10 @@ class _Reply(msgspec.Struct):
 
 
 def query(store: Store, sql: str) -> tuple[list[str], list[list[Json]]]:
-    """The names of the columns, and the rows. The SQL has this process's rights: never take it from a request."""
+    """Return the column names and the rows.
+
+    The SQL runs with this process's permissions, so never take it from a request.
+    """
     if find_spec("chdb") is None:
         raise InputError(f"Queries need chdb. {install_hint('analytics')}")
     import chdb
@@ -65,7 +68,7 @@ def query(store: Store, sql: str) -> tuple[list[str], list[list[Json]]]:
 
 def _explained(message: str) -> str:
     if "TOO_MANY_ROWS_OR_BYTES" in message:
-        return f"The answer has over {MOST_ROWS:,} rows. Group them, or add a LIMIT."
+        return f"The answer has over {MAX_ROWS:,} rows. Group them, or add a LIMIT."
     return (
         f"The query failed: {_NOISE.sub('', message.strip())[:500]}\n"
         'The tables are `runs` and `trials`. `seatrial query "DESCRIBE trials"` lists the columns.'
@@ -77,12 +80,12 @@ def print_query(console: "Console", columns: Sequence[str], rows: Sequence[Seque
 
     made = table()
     for place, name in enumerate(columns):
-        numbers = any(isinstance(row[place], int | float) for row in rows[:_MOST_PRINTED])
+        numbers = any(isinstance(row[place], int | float) for row in rows[:_MAX_PRINTED])
         made.add_column(plain(name), justify="right" if numbers else "left", overflow="fold")
-    for row in rows[:_MOST_PRINTED]:
+    for row in rows[:_MAX_PRINTED]:
         made.add_row(*(plain(_cell(value)) for value in row))
     console.print(made)
-    print_more(console, len(rows) - _MOST_PRINTED)
+    print_more(console, len(rows) - _MAX_PRINTED)
 
 
 def _cell(value: Json) -> str:

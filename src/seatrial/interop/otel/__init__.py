@@ -1,1 +1,1 @@
-"""OpenTelemetry GenAI spans, read as trials."""
+"""Export trials as OpenTelemetry GenAI spans, and import spans as trials."""

@@ -1,4 +1,4 @@
-"""Write a stored run as a file of OpenTelemetry spans."""
+"""Export a stored run as OpenTelemetry GenAI spans in OTLP JSON."""
 
 import hashlib
 import os
@@ -30,7 +30,7 @@ class _Span:
     name: str
     attributes: Attributes
     content: Attributes
-    """Left out unless it is asked for."""
+    """Attributes that are exported only with `--content`."""
     start_ms: float
     end_ms: float
     error: str | None = None
@@ -39,7 +39,7 @@ class _Span:
 
 
 def export_spans(store: Store, reference: str, path: Path, content: bool) -> int:
-    """One trial a line, as the Collector's file exporter writes them. Returns how many."""
+    """Write one trial per line, as the Collector's file exporter does. Returns the number of trials."""
     run = store.find_run(reference)
     suite = store.suite_of(run.id) if content else None
     openings = {case.id: case.text for case in suite.cases} if suite else {}
@@ -64,7 +64,7 @@ def _holds_spans(path: Path) -> bool:
 
 
 def trial_spans(run: Run, trial: Trial, opening: str | None, content: bool) -> Json:
-    """One export request, holding one trace. `opening` is the case's input, where that is known."""
+    """Build the export request for one trial. `opening` is the case's input, if known."""
     result, trace = trial.result, trial.trace
     trace_id = _id([run.id, result.case, result.repeat], 32)
     root = _conversation(run, trace) if trace.conversation else _agent(run, trace, opening, 0)
@@ -102,7 +102,7 @@ def _conversation(run: Run, trace: Trace) -> _Span:
 
 
 def _agent(run: Run, trace: Trace, asked: str | None, start_ms: float) -> _Span:
-    # A call that a model asked for and nobody was seen to run is only in that model's output.
+    # A call that was requested but never seen to run appears only in the model's output.
     ran = (step for step in trace.steps if isinstance(step, ModelCall) or step.served or _has_outcome(step))
     steps = [_model(step) if isinstance(step, ModelCall) else _tool(step) for step in ran]
     attributes = {
@@ -158,9 +158,11 @@ def _model(call: ModelCall) -> _Span:
 
 def _model_content(call: ModelCall) -> Attributes:
     request = mapping(call.request)
-    heard = request.get("messages") or request.get("input")
+    inputs = request.get("messages") or request.get("input")
     messages = (
-        [text_message("user", heard)] if isinstance(heard, str) else list(map(genai_message, objects(heard)))
+        [text_message("user", inputs)]
+        if isinstance(inputs, str)
+        else list(map(genai_message, objects(inputs)))
     )
     system = genai_message({"content": request.get("system") or request.get("instructions")})["parts"]
     said = genai_message({"content": call.text})
@@ -191,7 +193,7 @@ def _tool(call: ToolCall) -> _Span:
 
 def _evaluation(score: Score, at_ns: str, content: bool) -> Json:
     attributes = {
-        # The brackets hold the phrase that is looked for, which may be the very secret.
+        # The brackets hold the phrase that is looked for, which may itself be a secret.
         "gen_ai.evaluation.name": score.check if content else score.check.partition("[")[0],
         "gen_ai.evaluation.score.value": score.value,
         "gen_ai.evaluation.score.label": None if score.status == "errored" else score.status,
@@ -224,7 +226,7 @@ def _encoded(
 
 
 def _id(parts: Json, length: int) -> str:
-    """The same in every export, so that a back end can tell a trial that it has seen."""
+    """Derive an id that is the same in every export, so that a back end can recognise a repeated trial."""
     return hashlib.sha256(as_text(parts).encode()).hexdigest()[:length]
 
 

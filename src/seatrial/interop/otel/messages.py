@@ -1,11 +1,11 @@
-"""What a span says was heard and said, under any of the names that the conventions have had."""
+"""Read a span's input and output messages, under current and older GenAI attribute names."""
 
 import re
 
 from seatrial.core.base import as_text
 from seatrial.core.trace import RequestedCall
 from seatrial.interop.otel.otlp import Attributes, Span
-from seatrial.interop.rows import data_of
+from seatrial.interop.rows import parse_if_json
 from seatrial.providers.api import Body, requested_call
 from seatrial.providers.decoding import decode, mapping, objects, text
 from seatrial.providers.genai import genai_message, text_message
@@ -14,7 +14,7 @@ _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _NUMBERED = re.compile(r"(\d{1,9})\.(.+)")
 
 
-def heard_in(span: Span) -> list[Body]:
+def input_messages(span: Span) -> list[Body]:
     events = [
         {"role": found[1]} | _decoded(attributes)
         for name, attributes in span.events
@@ -25,7 +25,7 @@ def heard_in(span: Span) -> list[Body]:
     )
 
 
-def said_in(span: Span) -> list[Body]:
+def output_messages(span: Span) -> list[Body]:
     choices = [_decoded(attributes) for name, attributes in span.events if name == "gen_ai.choice"]
     messages = (_choice(each) for each in choices)
     return _messages(span, "gen_ai.output.messages", "gen_ai.completion", "assistant") or list(messages)
@@ -36,13 +36,13 @@ def parts_of(messages: list[Body], kind: str) -> list[Body]:
 
 
 def text_in(messages: list[Body]) -> str | None:
-    """None where the text was not recorded."""
+    """Join the text of the messages. Returns None if it was not recorded."""
     texts = [part.get("content") for part in parts_of(messages, "text")]
     return None if not messages or None in texts else "".join(map(as_text, texts))
 
 
 def calls_in(messages: list[Body]) -> list[RequestedCall]:
-    """Raises `ValueError` for a part that may be a tool call and cannot be read as one."""
+    """Return the requested tool calls. Raises `ValueError` for a part that may be a call but names no tool."""
     calls = []
     for part in (part for message in messages for part in message["parts"]):
         if text(part.get("type")).endswith("call") or not part.get("type"):
@@ -82,13 +82,13 @@ def _choice(choice: Body) -> Body:
 
 
 def _decoded(attributes: Attributes) -> Body:
-    """The fields of a message that came as an event."""
-    body = mapping(data_of(attributes.get("gen_ai.event.content"))) or attributes
-    return body | {key: data_of(body[key]) for key in ("message", "tool_calls") if key in body}
+    """Return the fields of a message that was recorded as a span event."""
+    body = mapping(parse_if_json(attributes.get("gen_ai.event.content"))) or attributes
+    return body | {key: parse_if_json(body[key]) for key in ("message", "tool_calls") if key in body}
 
 
 def _numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
-    """A list that was flattened to names such as `gen_ai.prompt.0.role`."""
+    """Rebuild a list that was flattened to attribute names such as `gen_ai.prompt.0.role`."""
     entries: dict[int, Attributes] = {}
     for key, value in attributes.items():
         if key.startswith(f"{prefix}.") and (found := _NUMBERED.fullmatch(key, len(prefix) + 1)):

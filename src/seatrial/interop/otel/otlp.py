@@ -1,4 +1,4 @@
-"""OTLP's JSON form, as plain spans."""
+"""Parse OTLP JSON into spans."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -83,6 +83,8 @@ _decode = msgspec.json.Decoder(_Request, strict=False).decode
 
 
 class Span(Record, frozen=True, eq=False):
+    """A parsed span. `kind` is None if it is not a GenAI span; `line` is where the file has it."""
+
     trace: str
     id: str
     parent: str
@@ -91,7 +93,7 @@ class Span(Record, frozen=True, eq=False):
     start_ns: int
     end_ns: int
     attributes: Attributes
-    """With those of its resource."""
+    """Includes the attributes of its resource."""
     events: list[tuple[str, Attributes]]
     error: str | None
     line: int | None
@@ -101,12 +103,12 @@ class Span(Record, frozen=True, eq=False):
         return max(self.end_ns - self.start_ns, 0) / 1e6
 
     def get(self, *names: str) -> Json:
-        """The first of these attributes that the span has."""
+        """Return the value of the first of these attributes that is set."""
         return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), None)
 
 
 def spans_in(text: str, line: int | None) -> Iterator[Span]:
-    """Raises `ValueError` for what is not an export request."""
+    """Yield the spans of one export request. Raises `ValueError` for any other text."""
     try:
         if (request := _decode(text)) == _Request():
             raise ValueError("This line has no `resourceSpans`. Keep spans in a file of their own.")

@@ -1,4 +1,4 @@
-"""A file of spans as trials: one for each trace, or for each conversation that runs over several."""
+"""Read a file of spans as trials: one per trace, or one per conversation that covers several traces."""
 
 import pickle
 import tempfile
@@ -11,7 +11,7 @@ from seatrial.core.trace import Trace
 from seatrial.files.text import input_error, map_collecting_errors, read_lines, read_text
 from seatrial.interop.otel.otlp import Span, spans_in
 from seatrial.interop.otel.traces import trace_of_spans
-from seatrial.interop.rows import Imported, ResultFile, made_row
+from seatrial.interop.rows import ImportedTrial, ResultFile, validate_row
 
 _ATTRIBUTES = {"case": "seatrial.case", "repeat": "seatrial.repeat"}
 _PASSES = {"pass": True, "passed": True, "fail": False, "failed": False}
@@ -23,8 +23,11 @@ class _TrialKey(NamedTuple):
     conversation: str
 
 
-class Spool:
-    """`scratch` is an unnamed file that nobody else can write."""
+class _Spool:
+    """Buffer spans on disk until the file ends, since a trace's last span may be on the last line.
+
+    `scratch` is unpickled, so it must be an unnamed file that nobody else can write.
+    """
 
     def __init__(self, spans: Iterable[Span], scratch: IO[bytes]) -> None:
         self._scratch = scratch
@@ -38,11 +41,11 @@ class Spool:
             offset += size
 
     def traces(self) -> list[str]:
-        """Their ids, in order of time."""
+        """Return the trace ids, in order of start time."""
         return sorted(self._starts, key=self._starts.__getitem__)
 
     def spans_of(self, trace: str) -> list[Span]:
-        """In order of time. A span that was sent twice counts once."""
+        """Return a trace's spans in order of start time. A span that was sent twice counts once."""
         found: dict[str, Span] = {}
         for offset, size in self._places[trace]:
             self._scratch.seek(offset)
@@ -52,14 +55,14 @@ class Spool:
 
 
 def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
-    """`columns` may name other attributes for the case and the repeat."""
+    """Read the trials in a file. `columns` may name other attributes for the case and the repeat."""
     if unknown := columns.keys() - _ATTRIBUTES.keys():
         raise input_error(
             path, None, f"For spans, --column names only `case` or `repeat`, not {min(unknown)!r}."
         )
     names = _ATTRIBUTES | dict(columns)
 
-    def trial(key: _TrialKey) -> Imported:
+    def trial(key: _TrialKey) -> ImportedTrial:
         spans = [span for trace in groups[key] for span in spool.spans_of(trace)]
         try:
             if not key.case:
@@ -70,7 +73,7 @@ def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
             raise input_error(path, spans[0].line, f"Trace {spans[0].trace}: {error}") from None
 
     with tempfile.TemporaryFile() as scratch:
-        spool = Spool(_spans(path), scratch)
+        spool = _Spool(_spans(path), scratch)
         groups, others = _by_trial(spool, names, path)
         trials = map_collecting_errors(trial, groups)
     if not trials:
@@ -91,22 +94,26 @@ def _spans(path: Path) -> Iterator[Span]:
             raise input_error(path, line, str(error)) from None
 
 
-def _by_trial(spool: Spool, names: Mapping[str, str], path: Path) -> tuple[dict[_TrialKey, list[str]], int]:
-    """The ids of each trial's traces, and how many traces are of no trial."""
+def _by_trial(spool: _Spool, names: Mapping[str, str], path: Path) -> tuple[dict[_TrialKey, list[str]], int]:
+    """Return the trace ids of each trial, and the number of traces with no GenAI span."""
     groups: dict[_TrialKey, list[str]] = {}
     others = 0
     for trace in spool.traces():
         spans = spool.spans_of(trace)
         if any(span.kind for span in spans):
             conversation = next(filter(None, (span.get("gen_ai.conversation.id") for span in spans)), trace)
-            case, repeat = _stated(spans, names["case"], path), _stated(spans, names["repeat"], path)
+            case, repeat = (
+                _single_value(spans, names["case"], path),
+                _single_value(spans, names["repeat"], path),
+            )
             groups.setdefault(_TrialKey(case, repeat, as_text(conversation)), []).append(trace)
         else:
             others += 1
     return groups, others
 
 
-def _stated(spans: list[Span], name: str, path: Path) -> str:
+def _single_value(spans: list[Span], name: str, path: Path) -> str:
+    """Return the one value that a trace gives an attribute, or "". Raises `InputError` if it gives two."""
     values = sorted({as_text(span.get(name)) for span in spans} - {""})
     if len(values) > 1:
         message = f"Trace {spans[0].trace} gives {name} as both {values[0]!r} and {values[1]!r}."
@@ -114,25 +121,25 @@ def _stated(spans: list[Span], name: str, path: Path) -> str:
     return values[0] if values else ""
 
 
-def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> Imported:
-    trace, gap = trace_of_spans(spans)
-    marks = _marks(spans, trace)
-    lacks = gap and (
-        f"Span {gap!r} has no content, so there is nothing to check. "
+def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> ImportedTrial:
+    trace, missing_content = trace_of_spans(spans)
+    marks = _reported_outcome(spans, trace)
+    unscorable = missing_content and (
+        f"Span {missing_content!r} has no content, so there is nothing to check. "
         "Have the instrumentation record content, or export with --content."
     )
-    if lacks and not marks:
-        raise ValueError(lacks)
+    if unscorable and not marks:
+        raise ValueError(unscorable)
     if repeat and not repeat.isdecimal():
         raise ValueError(f"The repeat {repeat!r} is not a whole number.")
-    row = made_row(
+    row = validate_row(
         {"case": case, "repeat": int(repeat) if repeat else None} | marks, path, f"Trace {spans[0].trace}"
     )
-    return Imported(row, spans[0].line, trace=trace, lacks=lacks)
+    return ImportedTrial(row, spans[0].line, trace=trace, unscorable=unscorable)
 
 
-def _marks(spans: list[Span], trace: Trace) -> dict[str, Json]:
-    """What the spans themselves say of how the trial went. A score on an unknown scale says nothing."""
+def _reported_outcome(spans: list[Span], trace: Trace) -> dict[str, Json]:
+    """Return the status and reason that the spans report. Numeric scores are ignored: their scale is unknown."""
     events = [each for span in spans for name, each in span.events if name == "gen_ai.evaluation.result"]
     passes = [
         _PASSES.get(as_text(each.get("gen_ai.evaluation.score.label")).strip().lower()) for each in events

@@ -1,1 +1,1 @@
-"""Results made elsewhere, read as rows of one shape."""
+"""Import the results of other evaluation tools as runs."""

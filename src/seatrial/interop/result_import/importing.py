@@ -1,4 +1,4 @@
-"""Store results that were made elsewhere as a run: all of them, or none."""
+"""Detect a result file's format, and store its results as one run: all of them or none."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ from seatrial.files.text import MAX_PROBLEMS, capped, input_error, read_lines
 from seatrial.interop.result_import.inspect_logs import read_eval_archive, read_inspect_log
 from seatrial.interop.result_import.promptfoo import read_promptfoo
 from seatrial.interop.result_import.transcripts import trace_of
-from seatrial.interop.rows import FIELDS, Imported, ResultFile, ResultRow, read_result_rows
+from seatrial.interop.rows import FIELDS, ImportedTrial, ResultFile, ResultRow, read_result_rows
 from seatrial.report.format import printable
 from seatrial.report.json_output import listed_run_data
 from seatrial.runner.project import LocalProject, load_suite
@@ -49,6 +49,8 @@ _OTLP = re.compile(r'\s*\{\s*"resource(Spans|Logs|Metrics)"')
 
 
 class ImportOptions(Spec, frozen=True):
+    """The options of `seatrial import results`."""
+
     suite: Name
     """A name, or a suite file whose checks then score the outputs and transcripts."""
     label: Name | None = None
@@ -67,7 +69,7 @@ class _Attempt(NamedTuple):
 
 
 async def import_results(store: Store, path: Path, options: ImportOptions) -> tuple[Run, list[str]]:
-    """The stored run, and what the user should know of how the file was read."""
+    """Import a file. Returns the stored run, and notes for the user on how the file was read."""
     suite = load_suite(options.suite) if options.suite.lower().endswith(DOCUMENT_SUFFIXES) else None
     for name in options.columns.keys() - set(FIELDS):
         raise InputError(f"--column names {name!r}, but the columns are {', '.join(FIELDS)}.")
@@ -109,8 +111,8 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     return run, [*file.notes, *_notes(run, attempts, options, absent, scored=suite is not None)]
 
 
-def _attempts(trials: list[Imported], suite: Suite | None, path: Path) -> list[_Attempt]:
-    """Each row with its repeat and its trace. Raises one error for all the rows that cannot be used."""
+def _attempts(trials: list[ImportedTrial], suite: Suite | None, path: Path) -> list[_Attempt]:
+    """Give each row its repeat number and trace. Raises one error that lists the unusable rows."""
     cases = {case.id: case for case in suite.cases} if suite else {}
     numbered = {each.row.case for each in trials if each.row.repeat is not None}
     lines: dict[tuple[str, int], int | None] = {}
@@ -138,7 +140,7 @@ def _attempts(trials: list[Imported], suite: Suite | None, path: Path) -> list[_
     return attempts
 
 
-def _reported_trace(imported: Imported) -> Trace:
+def _reported_trace(imported: ImportedTrial) -> Trace:
     row, trace = imported.row, imported.trace
     if row.passed is None and row.score is None and not (row.status or row.error):
         raise ValueError("Give `passed`, `score` or `error`. To score outputs, name a suite file as --suite.")
@@ -147,12 +149,12 @@ def _reported_trace(imported: Imported) -> Trace:
     return trace or trace_of(row)
 
 
-def _trace_to_score(imported: Imported, cases: dict[str, Case]) -> Trace:
+def _trace_to_score(imported: ImportedTrial, cases: dict[str, Case]) -> Trace:
     row = imported.row
     if (case := cases.get(row.case)) is None:
         raise ValueError(f"The suite has no such case.{did_you_mean(row.case, cases)}")
-    if imported.lacks:
-        raise ValueError(imported.lacks)
+    if imported.unscorable:
+        raise ValueError(imported.unscorable)
     history = () if isinstance(case.input, str) else case.input
     trace = imported.trace or trace_of(row, history, case.text if case.is_conversation else None)
     if not imported.trace and row.output is UNSET and not trace.steps and trace.ending == "completed":
@@ -165,9 +167,9 @@ def _trace_to_score(imported: Imported, cases: dict[str, Case]) -> Trace:
     return trace
 
 
-def _described(trials: list[Imported]) -> tuple[CaseInfo, ...]:
-    """Nothing but its id is known of most imported cases, so equal ids make runs comparable."""
-    firsts: dict[str, Imported] = {}
+def _described(trials: list[ImportedTrial]) -> tuple[CaseInfo, ...]:
+    """Describe the imported cases. Most have only an id, so runs with equal ids are comparable."""
+    firsts: dict[str, ImportedTrial] = {}
     for each in trials:
         firsts.setdefault(each.row.case, each)
     return tuple(
@@ -176,8 +178,8 @@ def _described(trials: list[Imported]) -> tuple[CaseInfo, ...]:
     )
 
 
-def _gate_for(trials: list[Imported]) -> Policy:
-    """Where scores are all the evidence, they can fall a long way and never cross the pass mark."""
+def _gate_for(trials: list[ImportedTrial]) -> Policy:
+    """Gate on the mean score if rows have only scores, which can fall far without crossing the pass mark."""
     return Policy(metrics=(SCORE,) if any(_has_only_a_score(each.row) for each in trials) else ())
 
 
@@ -186,6 +188,7 @@ def _has_only_a_score(row: ResultRow) -> bool:
 
 
 def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
+    """Build a trial from the outcome that the file reports."""
     row, repeat, trace = attempt
     passed = row.status == "passed" if row.status else row.passed
     if trace.ending == "platform":
@@ -203,6 +206,7 @@ def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
 async def _scored(
     store: Store, run_id: str, suite: Suite, infos: tuple[CaseInfo, ...], attempts: list[_Attempt]
 ) -> list[Trial]:
+    """Score the imported traces with the suite's checks."""
     cases = {case.id: (case, info) for case, info in zip(suite.cases, infos, strict=True)}
     trials: list[Trial] = []
     async with AsyncExitStack() as stack:
@@ -244,7 +248,10 @@ def _notes(
 def read_results(
     path: Path, *, columns: Mapping[str, str], sheet: str | None = None, pick: str | None = None
 ) -> ResultFile:
-    """`pick` names one scorer of an Inspect log, or one provider and prompt of a promptfoo file."""
+    """Read a result file of any supported format.
+
+    `pick` names one scorer of an Inspect log, or one provider and prompt of a promptfoo file.
+    """
     with paused_gc():
         found = _read(path, columns, sheet, pick)
     if not found.trials:
@@ -285,10 +292,12 @@ def _read_rows(rows: Iterator[Row], path: Path, pick: str | None) -> ResultFile:
 
 
 def import_data(listed: ListedRun, notes: list[str]) -> dict[str, Json]:
+    """Build the JSON output of `import results`."""
     return listed_run_data(listed) | {"notes": notes}
 
 
 def import_lines(listed: ListedRun, notes: list[str]) -> Iterator[str]:
+    """Yield the text output of `import results`."""
     run, totals = listed.run, listed.totals
     name = f"{run.id} ({run.label})" if run.label else run.id
     outcome = f"{totals.passed:,} passed, {totals.failed:,} failed, {totals.errored:,} errored"

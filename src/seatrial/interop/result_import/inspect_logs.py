@@ -1,4 +1,4 @@
-"""Logs that Inspect wrote, as `.eval` or `.json`."""
+"""Read Inspect logs in `.eval` or `.json` format."""
 
 import io
 import math
@@ -16,7 +16,7 @@ from seatrial.core.errors import did_you_mean
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import plain, shown
 from seatrial.files.text import check_size, input_error, read_bytes
-from seatrial.interop.rows import Imported, ResultFile, made_row
+from seatrial.interop.rows import ImportedTrial, ResultFile, validate_row
 
 _WORDS = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
@@ -31,7 +31,8 @@ _UNPACKING_ERRORS = (
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _MAX_UNPACKED_TIMES = 16
-"""Times the limit on one file. Samples are read one by one, and their events are dropped."""
+"""The unpacked archive may be this many times the size limit of one file.
+Samples are read one by one, and their events are dropped."""
 
 
 def read_eval_archive(path: Path, pick: str | None) -> ResultFile:
@@ -94,7 +95,7 @@ def read_inspect_log(header: Any, samples: Iterable[Any], path: Path, pick: str 
     return ResultFile("Inspect", trials, finished=finished, partial=partial)
 
 
-def _trial(sample: Any, path: Path, pick: str | None, scorers: int, seen: set[str]) -> Imported:
+def _trial(sample: Any, path: Path, pick: str | None, scorers: int, seen: set[str]) -> ImportedTrial:
     what = f"sample {sample['id']}, epoch {sample['epoch']}"
     scores = sample.get("scores") or {}
     seen.update(scores)
@@ -108,8 +109,10 @@ def _trial(sample: Any, path: Path, pick: str | None, scorers: int, seen: set[st
         "case": sample["id"],
         "repeat": sample["epoch"] - 1,
         **_outcome(sample, values, all_scored=len(chosen) >= (1 if pick else max(scorers, 1))),
-        "output": _attached((sample.get("output") or {}).get("completion", ""), attachments),
-        "messages": _attached([each for each in sample["messages"] if not _is_given(each)], attachments)
+        "output": _inline_attachments((sample.get("output") or {}).get("completion", ""), attachments),
+        "messages": _inline_attachments(
+            [each for each in sample["messages"] if not _is_given(each)], attachments
+        )
         or None,
         "latency_ms": seconds and seconds * 1000,
         "cost_usd": sum(costs) if costs and None not in costs else None,
@@ -119,11 +122,13 @@ def _trial(sample: Any, path: Path, pick: str | None, scorers: int, seen: set[st
         row["output_tokens"] = sum(each.get("output_tokens") or 0 for each in usage)
     task = sample["input"]
     asked = task if isinstance(task, str) else [[each["role"], each["content"]] for each in task]
-    return Imported(made_row(row, path, what), task=digest([plain(asked), sample.get("target"), pick]))
+    return ImportedTrial(
+        validate_row(row, path, what), task=digest([plain(asked), sample.get("target"), pick])
+    )
 
 
 def _is_given(message: Any) -> bool:
-    """Whether a reply or a tool's result was part of the task, and so not the agent's doing."""
+    """Return whether a reply or tool result was part of the input, and so not produced by the agent."""
     return message.get("source") == "input" and message["role"] in ("assistant", "tool")
 
 
@@ -142,7 +147,7 @@ def _outcome(sample: Any, values: dict[str, float], *, all_scored: bool) -> dict
 
 
 def _values(scores: dict[str, Any], path: Path, what: str) -> Iterator[tuple[str, float]]:
-    """Each score from 0 to 1, read as Inspect's own metrics read it. NaN is its mark for "not scored"."""
+    """Yield each score from 0 to 1, as Inspect's metrics read it. NaN means "not scored"."""
     for scorer, score in scores.items():
         for key, part in _parts(score["value"]):
             name = f"{scorer}.{key}".removesuffix(".")
@@ -162,14 +167,14 @@ def _parts(value: Json) -> Iterable[tuple[object, Json]]:
     return enumerate(value) if isinstance(value, list) else [("", value)]
 
 
-def _attached(value: Json, attachments: dict[str, str]) -> Json:
-    """Put back the long texts that the log holds apart. Images stay behind."""
+def _inline_attachments(value: Json, attachments: dict[str, str]) -> Json:
+    """Replace attachment references with their text. References to images are left as they are."""
     if not attachments:
         return value
     if isinstance(value, list):
-        return [_attached(each, attachments) for each in value]
+        return [_inline_attachments(each, attachments) for each in value]
     if isinstance(value, dict):
-        return {key: _attached(each, attachments) for key, each in value.items()}
+        return {key: _inline_attachments(each, attachments) for key, each in value.items()}
     if isinstance(value, str) and value.startswith("attachment://"):
         text = attachments.get(value.removeprefix("attachment://"), value)
         return value if text.startswith("data:") else text

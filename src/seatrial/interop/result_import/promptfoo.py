@@ -1,4 +1,4 @@
-"""Result files that `promptfoo eval --output` wrote, as JSON or JSONL."""
+"""Read the JSON or JSONL results of `promptfoo eval --output`."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from seatrial.core.base import Json, digest
 from seatrial.files.scalars import plain
 from seatrial.files.text import input_error
-from seatrial.interop.rows import Imported, ResultFile, made_row
+from seatrial.interop.rows import ImportedTrial, ResultFile, validate_row
 
 _PROVIDER_ERROR = 2
 
@@ -18,7 +18,9 @@ def read_promptfoo(records: list[Any], path: Path, pick: str | None) -> ResultFi
         results.sort(key=lambda result: result["testIdx"])
         tasks = [digest([each["testCase"].get("vars"), each["testCase"].get("assert")]) for each in results]
         trials = [
-            Imported(made_row({"case": case, **_outcome(result), **_usage(result)}, path, case), task=task)
+            ImportedTrial(
+                validate_row({"case": case, **_outcome(result), **_usage(result)}, path, case), task=task
+            )
             for case, task, result in zip(_case_ids(results, tasks), tasks, results, strict=True)
         ]
     except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -29,7 +31,7 @@ def read_promptfoo(records: list[Any], path: Path, pick: str | None) -> ResultFi
 
 
 def _one_column(results: list[Any], path: Path, pick: str | None) -> list[Any]:
-    """Each pair of a provider and a prompt is an agent of its own, and a run is of one agent."""
+    """Select the results of one provider and prompt, since each pair is an agent and a run has one agent."""
     columns = {
         each["promptIdx"]: (each["provider"].get("label") or each["provider"]["id"], each["prompt"]["label"])
         for each in results
@@ -45,7 +47,7 @@ def _one_column(results: list[Any], path: Path, pick: str | None) -> list[Any]:
 
 
 def _case_ids(results: list[Any], tasks: list[str]) -> list[str]:
-    """promptfoo has no ids, and positions shift. A test goes by its description, or else by its variables."""
+    """Derive ids from each test's description, or else its variables: tests have no ids, and positions shift."""
     tests = [result["testCase"] for result in results]
     names = [str(test.get("description") or f"test-{digest(test.get('vars'))[:8]}") for test in tests]
     sharing = defaultdict(set)
@@ -64,7 +66,7 @@ def _outcome(result: Any) -> dict[str, Json]:
         return {"error": result.get("error") or "the provider failed"}
     if not (checks or result["testCase"].get("assert")):
         return {"error": "the test has no assertions, so nothing was checked"}
-    # promptfoo books a grader's outage as a failure.
+    # promptfoo records a grader's outage as a failure.
     broken = [each for each in checks if (each.get("metadata") or {}).get("graderError")]
     if broken and all(each["pass"] or each in broken for each in checks):
         return {"error": f"the grader failed: {broken[0].get('reason')}"}

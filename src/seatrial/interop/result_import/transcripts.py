@@ -1,4 +1,4 @@
-"""A chat transcript as a trace. Anything that might hide a tool call is refused, never skipped."""
+"""Convert a chat transcript to a `Trace`. Anything that might hide a tool call is refused, never skipped."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,12 +17,12 @@ from seatrial.core.trace import (
     Trace,
 )
 from seatrial.files.scalars import shown
-from seatrial.interop.rows import ResultRow, data_of
+from seatrial.interop.rows import ResultRow, parse_if_json
 from seatrial.providers.api import requested_call, text_of
 
 Message = dict[str, Json]
 
-_SAID_TO_THE_AGENT = ("system", "developer", "user")
+_INPUT_ROLES = ("system", "developer", "user")
 _TEXT_BLOCKS = ("text", "output_text", "input_text", "refusal")
 _SILENT_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "image", "audio", "video", "data", "document")
 _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
@@ -30,12 +30,13 @@ _FORMATS = "Write messages as OpenAI or Anthropic do."
 
 
 def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None = None) -> Trace:
-    """`given` is the case's own conversation, which is not the agent's doing. Raises `ValueError`.
+    """Build a row's trace. Raises `ValueError` for a message that cannot be read.
 
-    With the `opening` message of a case that has turns, the trace keeps the turns apart.
+    `given` is the case's input conversation, which is left out as the agent did not produce it. Pass the
+    `opening` message of a multi-turn case to keep the turns separate.
     """
     messages = row.messages or ()
-    if list(map(_gist, messages[: len(given)])) == list(map(_gist, given)):
+    if list(map(_comparable, messages[: len(given)])) == list(map(_comparable, given)):
         messages = messages[len(given) :]
     transcript = _Transcript(opening or "")
     for message in messages:
@@ -60,7 +61,7 @@ def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None 
 
 
 def _ending(row: ResultRow) -> Ending:
-    """An error is the agent's where the row also marks it down. Otherwise it is missing evidence."""
+    """Blame an error on the agent only if the row also fails the trial. Otherwise it is a platform error."""
     if row.status == "errored":
         return "platform"
     if not row.error:
@@ -68,15 +69,17 @@ def _ending(row: ResultRow) -> Ending:
     return "crashed" if row.passed is False or row.status == "failed" or row.score == 0 else "platform"
 
 
-def _gist(message: Message) -> tuple[Json, ...]:
+def _comparable(message: Message) -> tuple[Json, ...]:
     return message.get("role"), message.get("content") or None, message.get("tool_calls") or None
 
 
 class _Transcript:
+    """Accumulate steps and turns from messages, in order."""
+
     def __init__(self, opening: str) -> None:
         self.steps: list[Step] = []
         self._turn = -1
-        self._heard: list[Message] = []
+        self._inputs: list[Message] = []
         self._waiting: list[tuple[str, int]] = []
         self._ids: set[str] = set()
         self._replies: list[str] = []
@@ -94,28 +97,28 @@ class _Transcript:
         return "\n\n".join(filter(None, [self._turns[-1].reply, self._latest]))
 
     def answer(self) -> str | None:
-        """All that the user was told, since a secret told early in a conversation is told all the same."""
+        """Join all replies to the user, so that a secret leaked in an early turn is still checked."""
         return "\n\n".join(filter(None, [*self._replies, self._latest])) if self.steps else None
 
     def add(self, message: Message) -> None:
         role = message.get("role") or message.get("type")
         if role == "assistant":
-            self._reply(_text(message.get("content")), list(_calls(message)))
+            self._add_reply(_text(message.get("content")), list(_calls(message)))
         elif role == "function_call":
-            self._reply("", [_call(message)], parallel=not self._heard)
+            self._add_reply("", [_call(message)], parallel=not self._inputs)
         elif role in ("tool", "function", "function_call_output"):
-            self._result(message)
-        elif role in _SAID_TO_THE_AGENT:
-            self._hear(message)
+            self._add_result(message)
+        elif role in _INPUT_ROLES:
+            self._add_input(message)
         elif role != "reasoning":
             raise ValueError(f"A message has the role {shown(role)}. {_FORMATS}")
 
-    def _reply(self, text: str, calls: list[RequestedCall], parallel: bool = False) -> None:
+    def _add_reply(self, text: str, calls: list[RequestedCall], parallel: bool = False) -> None:
         if not (parallel and self.steps):
             self._turn += 1
-            request = {"messages": self._heard}
+            request = {"messages": self._inputs}
             self.steps.append(ModelCall(self._turn, request=request, text=text, requested=tuple(calls)))
-            self._heard, self._waiting = [], []
+            self._inputs, self._waiting = [], []
             self._latest = "\n\n".join(filter(None, [self._latest if self._was_reply else "", text]))
             self._was_reply = not calls
         for call in calls:
@@ -123,12 +126,12 @@ class _Transcript:
             self._waiting.append((call.id, len(self.steps)))
             self.steps.append(ToolCall(self._turn, call.name, call.args, served=False))
 
-    def _hear(self, message: Message) -> None:
+    def _add_input(self, message: Message) -> None:
         results = [block for block in _blocks(message.get("content")) if block.get("type") == "tool_result"]
         for block in results:
-            self._result(block)
+            self._add_result(block)
         if not results:
-            self._heard.append(message)
+            self._inputs.append(message)
             self._replies.append(self._latest)
             self._turns[-1] = replace(self._turns[-1], reply=self._said_this_turn())
             if message.get("role") == "user" and not self.steps:
@@ -137,8 +140,8 @@ class _Transcript:
                 self._turns.append(SpokenTurn(text_of(message.get("content")), len(self.steps)))
             self._latest = ""
 
-    def _result(self, message: Message) -> None:
-        self._heard.append(message)
+    def _add_result(self, message: Message) -> None:
+        self._inputs.append(message)
         wanted = _first(message, "tool_call_id", "tool_use_id", "call_id", "id")
         entry = next((each for each in self._waiting if wanted is None or each[0] in (str(wanted), "")), None)
         if not entry and (wanted is None or str(wanted) not in self._ids):
@@ -151,7 +154,7 @@ class _Transcript:
 def _outcome(result: Message) -> dict[str, Json]:
     content, error = _first(result, "content", "output"), _first(result, "error", "is_error")
     if not error:
-        return {"result": data_of(content)}
+        return {"result": parse_if_json(content)}
     if isinstance(error, dict):
         content = error.get("message")
     elif isinstance(error, str):

@@ -1,1 +1,1 @@
-"""Cases written for other evaluation tools."""
+"""Convert the cases of other evaluation tools to suites."""

@@ -1,4 +1,4 @@
-"""Write another tool's cases as a suite."""
+"""Detect which tool a file of cases is for, write it as a suite, and report what did not carry over."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from seatrial.files.tables import DOCUMENT_SUFFIXES, Row, read_rows, require_kno
 from seatrial.files.text import input_error
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.interop.suite_import import deepeval_goldens, inspect_samples, promptfoo
-from seatrial.interop.suite_import.drafts import Conversion, Draft, reading
+from seatrial.interop.suite_import.drafts import CaseDraft, Conversion, errors_at
 from seatrial.interop.suite_import.pydantic_cases import convert_dataset
 from seatrial.report.format import printable
 from seatrial.suites.load import parse_suite
@@ -33,6 +33,8 @@ _HEADINGS = {
 
 
 class ConvertOptions(Spec, frozen=True):
+    """The options of `seatrial import suite`."""
+
     judge: Name | None = None
     prompt: PositiveCount = 1
     columns: dict[str, Name] = {}
@@ -40,7 +42,7 @@ class ConvertOptions(Spec, frozen=True):
 
 
 def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, Conversion]:
-    """The tool whose file it was, and what became of it. The suite is written only if it would load."""
+    """Convert a file, and write the suite only if it loads. Returns the tool's name and the conversion."""
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise input_error(out, None, "Name a .yaml file as --out.")
     require_free(out)
@@ -55,7 +57,7 @@ def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, C
         except InputError as error:
             problems = (Problem(f"As a suite, {each.message}", str(path)) for each in error.problems)
             raise InputError(*problems) from None
-        comments = "".join(f"# {line}\n" for line in account_lines(conversion))
+        comments = "".join(f"# {line}\n" for line in note_lines(conversion))
         write_new(out, f"# Converted from {tool}.\n{comments}{yaml_document(suite)}".encode())
     return tool, conversion
 
@@ -75,22 +77,22 @@ def _suite(conversion: Conversion, out: Path) -> dict[str, Json]:
     }
 
 
-def _case(conversion: Conversion, case: Draft) -> dict[str, Json]:
+def _case(conversion: Conversion, case: CaseDraft) -> dict[str, Json]:
     if not case.expect and not any(
         isinstance(turn, dict) and "expect" in turn for turn in case.keys.get("turns", ())
     ):
-        conversion.set_aside(case, "no check", None, "the file gives none. Write an `expect`.")
+        conversion.add_placeholder(case, "no check", None, "the file gives none. Write an `expect`.")
     return {"id": case.id, **case.keys} | ({"expect": case.expect} if case.expect else {})
 
 
 def convert(
     conversion: Conversion, path: Path, columns: Mapping[str, str], sheet: str | None, prompt: int
 ) -> str:
-    """Returns the tool's name."""
+    """Add a file's cases to `conversion`. Returns the name of the tool that it was written for."""
     conversion.sources.append(path)
     require_known_columns(columns, _KNOWN)
     document = read_document(path) if path.suffix.lower() in DOCUMENT_SUFFIXES else None
-    with reading(path, None):
+    with errors_at(path, None):
         if document is None:
             rows = read_rows(path, known=(*promptfoo.COLUMNS, *_KNOWN), columns=columns, sheet=sheet)
             return _convert_rows(conversion, list(rows), path, sheet)
@@ -108,20 +110,20 @@ def convert(
 def _convert_rows(conversion: Conversion, rows: list[Row], path: Path, sheet: str | None) -> str:
     names = {name for row in rows for name in row.values}
     if any(name.startswith("__") or name in ("vars", "assert") for name in names):
-        # Again, since a variable keeps the spelling of its header.
+        # Read the file again, since a variable keeps the spelling of its header.
         promptfoo.convert_tests(conversion, promptfoo.tests_in(path, sheet), path)
         return "promptfoo"
     ours = {name: _known_name(name) or name for name in names}
     is_deepeval = not set(ours.values()).isdisjoint(deepeval_goldens.OWN_COLUMNS)
     add = deepeval_goldens.add_golden if is_deepeval else inspect_samples.add_sample
     for line, values in rows:
-        with reading(path, line):
+        with errors_at(path, line):
             add(conversion, {ours[name]: _value(ours[name], value) for name, value in values.items()})
     return "DeepEval" if is_deepeval else "Inspect"
 
 
 def _value(name: str, value: Any) -> Json:
-    """A cell is text as typed, unless it holds a list where one may stand."""
+    """Return a cell's text as typed, or its list if it holds one and the column allows that."""
     if not isinstance(value, Cell):
         data = plain(value)
         return str(value) if isinstance(value, Untyped) and data is not None else data
@@ -132,23 +134,26 @@ def _value(name: str, value: Any) -> Json:
 
 
 def conversion_data(tool: str, conversion: Conversion) -> dict[str, Json]:
-    account = conversion.account.items()
+    """Build the JSON output of `import suite`."""
+    notes = conversion.notes.items()
     return {"tool": tool, "cases": len(conversion.cases)} | {
-        wanted: [{"what": what, "cases": cases} for (kind, what), cases in account if kind == wanted]
+        wanted: [{"what": what, "cases": cases} for (kind, what), cases in notes if kind == wanted]
         for wanted in _HEADINGS
     }
 
 
 def conversion_lines(tool: str, conversion: Conversion, out: str) -> Iterator[str]:
+    """Yield the text output of `import suite`."""
     yield f"Wrote {counted(len(conversion.cases), 'case')} from {tool} to {out}."
-    yield from account_lines(conversion)
+    yield from note_lines(conversion)
     if "agent" not in conversion.settings:
         yield "The suite names no agent. Add `agent: FILE.py:FUNCTION`, or run it with --agent."
 
 
-def account_lines(conversion: Conversion) -> Iterator[str]:
+def note_lines(conversion: Conversion) -> Iterator[str]:
+    """Yield the conversion's notes under a heading for each kind."""
     for wanted, heading in _HEADINGS.items():
-        entries = [(what, cases) for (kind, what), cases in conversion.account.items() if kind == wanted]
+        entries = [(what, cases) for (kind, what), cases in conversion.notes.items() if kind == wanted]
         if entries:
             yield heading
         for what, cases in entries:

@@ -1,8 +1,8 @@
-"""DeepEval's goldens as a suite. Its metrics are in the tests' code, so the file does not say how to check."""
+"""Convert DeepEval goldens. Their metrics are in test code, so the file does not say how to check them."""
 
 from seatrial.core.base import Json, as_text
 from seatrial.files.json_text import parse_cell
-from seatrial.interop.suite_import.drafts import Conversion, Draft, call_of, listed, mapping
+from seatrial.interop.suite_import.drafts import CaseDraft, Conversion, call_of, listed, mapping
 
 OWN_COLUMNS = (
     *("expected_output", "actual_output", "retrieval_context", "expected_tools", "tools_called"),
@@ -21,11 +21,11 @@ def add_golden(conversion: Conversion, golden: dict[str, Json]) -> None:
     used = (_add_question if golden.get("input") else _add_conversation)(conversion, case, golden)
     for name in _OWN_CHECKS:
         if golden.get(name):
-            conversion.set_aside(case, name, golden[name], "Seatrial has no such check.")
+            conversion.add_placeholder(case, name, golden[name], "Seatrial has no such check.")
     conversion.leave_out(golden, ("name", *used, *_OWN_CHECKS), case)
 
 
-def _add_question(conversion: Conversion, case: Draft, golden: dict[str, Json]) -> tuple[str, ...]:
+def _add_question(conversion: Conversion, case: CaseDraft, golden: dict[str, Json]) -> tuple[str, ...]:
     case.keys["input"] = as_text(golden["input"])
     if expected := as_text(golden.get("expected_output")):
         with conversion.converting(case, "expected_output", expected):
@@ -55,7 +55,7 @@ def _add_question(conversion: Conversion, case: Draft, golden: dict[str, Json]) 
     return "input", "expected_output", "expected_tools"
 
 
-def _add_conversation(conversion: Conversion, case: Draft, golden: dict[str, Json]) -> tuple[str, ...]:
+def _add_conversation(conversion: Conversion, case: CaseDraft, golden: dict[str, Json]) -> tuple[str, ...]:
     turns, used = _entries(golden, "turns"), ["turns", "expected_outcome"]
     said = [as_text(turn.get("content")) for turn in turns if turn.get("role") == "user"]
     if turns:
@@ -84,7 +84,7 @@ def _add_conversation(conversion: Conversion, case: Draft, golden: dict[str, Jso
 
 
 def _entries(golden: dict[str, Json], name: str) -> list[dict[str, Json]]:
-    """DeepEval saves a list as JSON text, even inside JSON."""
+    """Return the mappings under `name`. DeepEval saves a list as JSON text, even inside JSON."""
     value = golden.get(name) or None
     return [
         mapping(each, f"`{name}`") for each in listed(parse_cell(value) if isinstance(value, str) else value)

@@ -1,4 +1,4 @@
-"""A suite as it is being converted, with an account of all that does not carry over."""
+"""Build a suite during conversion, with notes on everything that does not carry over unchanged."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,12 +23,12 @@ Kind = Literal["unconverted", "changed", "left_out"]
 
 
 class Unconvertible(Exception):
-    """Says why a check has no counterpart."""
+    """Raised for a check that Seatrial has no equivalent of. The message says why."""
 
 
 @dataclass
-class Draft:
-    """One case."""
+class CaseDraft:
+    """A case that is being converted."""
 
     id: str
     keys: dict[str, Json] = field(default_factory=dict)
@@ -37,49 +37,56 @@ class Draft:
 
 @dataclass
 class Conversion:
+    """A suite that is being converted."""
+
     judge: str | None = None
     settings: dict[str, Json] = field(default_factory=dict)
-    cases: dict[str, Draft] = field(default_factory=dict)
+    cases: dict[str, CaseDraft] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     """The files that hold the expected answers."""
-    account: dict[tuple[Kind, str], list[str]] = field(default_factory=dict)
-    """Each thing that did not carry over as it was, and the cases concerned."""
+    notes: dict[tuple[Kind, str], list[str]] = field(default_factory=dict)
+    """The ids of the cases that each note applies to, by the note's kind and message."""
 
-    def new_case(self, name: Json) -> Draft:
+    def new_case(self, name: Json) -> CaseDraft:
+        """Add an empty case with a unique id based on `name`."""
         number = len(self.cases) + 1
         id = wanted = " ".join(as_text(name).split()) or f"case-{number}"
         while id in self.cases:
             id = f"{id}-{number}"
-        case = self.cases[id] = Draft(id)
+        case = self.cases[id] = CaseDraft(id)
         if id != wanted:
             self.note("changed", "A name that was used twice has the case's number added.", case)
         return case
 
-    def note(self, kind: Kind, message: str, case: Draft | None = None) -> None:
-        cases = self.account.setdefault((kind, message), [])
+    def note(self, kind: Kind, message: str, case: CaseDraft | None = None) -> None:
+        cases = self.notes.setdefault((kind, message), [])
         if case and cases[-1:] != [case.id]:
             cases.append(case.id)
 
-    def leave_out(self, given: Mapping[str, Json], used: Collection[str], case: Draft | None = None) -> None:
+    def leave_out(
+        self, given: Mapping[str, Json], used: Collection[str], case: CaseDraft | None = None
+    ) -> None:
+        """Note each non-empty key of `given` that is not in `used` as left out."""
         for key, value in given.items():
             if key not in used and value not in (None, "", [], {}):
                 self.note("left_out", f"`{key}`", case)
 
-    def set_aside(self, case: Draft, name: str, written: Json, why: str) -> None:
-        """Keep the check's text in the suite, as one that gives no evidence."""
+    def add_placeholder(self, case: CaseDraft, name: str, written: Json, why: str) -> None:
+        """Keep an unconverted check as a scorer that always errors, so that the case cannot pass."""
         self.note("unconverted", f"`{name}`: {why}", case)
         check = f"{name}: {as_text(written)}" if as_text(written) else name
         case.expect.setdefault("scorers", []).append({"function": PLACEHOLDER, "options": {"check": check}})
 
     @contextmanager
-    def converting(self, case: Draft, name: str, written: Json) -> Iterator[None]:
+    def converting(self, case: CaseDraft, name: str, written: Json) -> Iterator[None]:
+        """Add a placeholder for the check if the block raises `Unconvertible`."""
         try:
             yield
         except Unconvertible as why:
-            self.set_aside(case, name, written, str(why))
+            self.add_placeholder(case, name, written, str(why))
 
-    def check(self, case: Draft, **checks: Json) -> None:
-        """Add all of these keys of `expect`, or none. Raises `Unconvertible`."""
+    def check(self, case: CaseDraft, **checks: Json) -> None:
+        """Add all of these `expect` keys to a case, or raise `Unconvertible` and add none."""
         if "criteria" in checks and not self.judge:
             raise Unconvertible("it needs a judge. Import again with --judge openai:MODEL.")
         try:
@@ -108,8 +115,8 @@ def _joined(key: str, first: Json, second: Json) -> Json:
 
 
 @contextmanager
-def reading(path: Path, line: int | None) -> Iterator[None]:
-    """Gives a `ValueError` its place."""
+def errors_at(path: Path, line: int | None) -> Iterator[None]:
+    """Turn a `ValueError` into an `InputError` at this file and line."""
     try:
         yield
     except ValueError as error:
@@ -129,13 +136,13 @@ def listed(value: Json) -> list[Json]:
 def entries_under(
     document: Document, data: Mapping[str, Json], key: str
 ) -> Iterator[tuple[Json, int | None]]:
-    """Each entry of a list at the top of a file, with its line."""
+    """Yield each entry of a top-level list with its line number."""
     entries = listed(data.get(key))
     return zip(entries, document.lines([(key, at) for at in range(len(entries))]), strict=True)
 
 
 def any_phrase(phrases: list[Json], *, ignore_case: bool) -> str:
-    """A pattern that finds any of them, letter for letter."""
+    """Build a regex that matches any of the phrases literally."""
     texts = [as_text(each) for each in phrases]
     if not texts or not all(texts):
         raise Unconvertible("it names no text to look for.")
@@ -144,7 +151,7 @@ def any_phrase(phrases: list[Json], *, ignore_case: bool) -> str:
 
 
 def call_of(tool: Json, args: Json = None) -> dict[str, Json]:
-    """An expected call whose arguments are values, whatever they would mean in a pattern."""
+    """Build an expected call whose arguments match literally, even if they look like patterns."""
     given = mapping(args, "a tool's arguments")
     if any(name.startswith("$") for name in given):
         raise Unconvertible(f"an argument's name starts with $ in {brief(given)}.")

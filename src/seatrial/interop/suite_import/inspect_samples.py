@@ -1,10 +1,10 @@
-"""An Inspect dataset as a suite. Its scorer is in the task's code, so the file does not say how to check."""
+"""Convert an Inspect dataset. Its scorer is in the task's code, so the file does not say how to check it."""
 
 import re
 from string import ascii_uppercase
 
 from seatrial.core.base import Json, as_text
-from seatrial.interop.suite_import.drafts import Conversion, Draft, Unconvertible, listed
+from seatrial.interop.suite_import.drafts import CaseDraft, Conversion, Unconvertible, listed
 
 COLUMNS = ("id", "input", "target", "choices", "question", "answer", "metadata", "sandbox", "files", "setup")
 _NEEDS_ITS_SANDBOX = ("sandbox", "files", "setup")
@@ -25,11 +25,13 @@ def add_sample(conversion: Conversion, sample: dict[str, Json]) -> None:
             _add_targets(conversion, case, targets)
     for name in _NEEDS_ITS_SANDBOX:
         if sample.get(name):
-            conversion.set_aside(case, name, sample[name], "give the agent an `image` or mock tools instead.")
+            conversion.add_placeholder(
+                case, name, sample[name], "give the agent an `image` or mock tools instead."
+            )
     conversion.leave_out(sample, ("id", asked, answered, "choices", *_NEEDS_ITS_SANDBOX), case)
 
 
-def _add_targets(conversion: Conversion, case: Draft, targets: list[str]) -> None:
+def _add_targets(conversion: Conversion, case: CaseDraft, targets: list[str]) -> None:
     if not all(map(str.strip, targets)):
         raise Unconvertible("it is blank.")
     if targets[1:]:
@@ -43,7 +45,7 @@ def _add_targets(conversion: Conversion, case: Draft, targets: list[str]) -> Non
     conversion.note("changed", message, case)
 
 
-def _add_choices(conversion: Conversion, case: Draft, choices: Json, targets: list[str]) -> None:
+def _add_choices(conversion: Conversion, case: CaseDraft, choices: Json, targets: list[str]) -> None:
     if isinstance(choices, str):
         choices = [each.strip() for each in choices.split(",")] if "," in choices else choices.split()
     options = dict(zip(ascii_uppercase, listed(choices), strict=False))

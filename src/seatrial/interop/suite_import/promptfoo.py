@@ -1,4 +1,4 @@
-"""A promptfoo config, or a file of its tests, as a suite. A test becomes a case of one prompt and provider."""
+"""Convert a promptfoo config or test file. Each test becomes a case, for one prompt and one provider."""
 
 import math
 import re
@@ -17,30 +17,32 @@ from seatrial.files.scalars import plain, shown, to_number
 from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, Row, read_rows
 from seatrial.files.text import MAX_DEPTH, find_files, read_text
 from seatrial.interop.suite_import.drafts import (
+    CaseDraft,
     Conversion,
-    Draft,
     Unconvertible,
     entries_under,
+    errors_at,
     listed,
     mapping,
-    reading,
 )
 from seatrial.interop.suite_import.promptfoo_checks import (
     add_assertion,
     assertion_in_cell,
-    filled,
     is_template,
+    render_template,
 )
 
 _MODEL = re.compile(r"(openai|anthropic):(?:(?:chat|messages|responses):)?([^:]+)")
 _REQUEST_FIELDS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "response_format")
 _OF_THE_WHOLE_CONVERSATION = tuple(name for name, check in CHECKS.items() if not check.per_turn)
-_MOST_COMBINATIONS = 10_000
+_MAX_COMBINATIONS = 10_000
 COLUMNS = ("__expected", "__description", *(f"__expected{number}" for number in range(1, 10)))
 _TEXT_SUFFIXES = (".txt", ".md", ".j2", ".json", ".yaml", ".yml")
 
 
-class Test(NamedTuple):
+class PromptfooTest(NamedTuple):
+    """A promptfoo test, and where it is written."""
+
     keys: dict[str, Json]
     path: Path
     line: int | None
@@ -63,37 +65,39 @@ def convert_config(conversion: Conversion, document: Document, path: Path, promp
         conversion.note(
             "left_out", f"Every prompt but number {prompt} of {len(prompts)}. --prompt takes another."
         )
-    tests = _Tests(conversion, config, path.parent)
+    tests = _TestConverter(conversion, config, path.parent)
     tests.prompts = prompts[prompt - 1 : prompt]
     tests.add_agent(listed(config.get("providers")))
     tests.add(_listed_tests(conversion, config, document, path))
 
 
-def convert_tests(conversion: Conversion, tests: Iterable[Test], path: Path) -> None:
-    _Tests(conversion, {}, path.parent).add(tests)
+def convert_tests(conversion: Conversion, tests: Iterable[PromptfooTest], path: Path) -> None:
+    _TestConverter(conversion, {}, path.parent).add(tests)
 
 
 def _listed_tests(
     conversion: Conversion, config: dict[str, Json], document: Document, path: Path
-) -> Iterator[Test]:
+) -> Iterator[PromptfooTest]:
     for entry, line in entries_under(document, config, "tests"):
-        with reading(path, line):
+        with errors_at(path, line):
             if not isinstance(entry, str):
-                if "path" in (keys := mapping(resolved(entry, config), "a test")):
+                if "path" in (keys := mapping(resolve_ref(entry, config), "a test")):
                     raise ValueError("Tests that code generates are not converted. Save them as a file.")
-                yield Test(keys, path, line)
+                yield PromptfooTest(keys, path, line)
                 continue
             for file in named_files(entry, path.parent):
                 conversion.sources.append(file)
                 yield from tests_in(file)
 
 
-class _Tests:
+class _TestConverter:
+    """Convert tests to cases, applying the config's defaults and its chosen prompt."""
+
     def __init__(self, conversion: Conversion, config: dict[str, Json], folder: Path) -> None:
         self.conversion, self.config, self.folder = conversion, config, folder
         self.prompts: list[Json] = []
-        """The chosen one, if there is any."""
-        self.defaults = mapping(self._loaded(config.get("defaultTest")), "`defaultTest`")
+        """The chosen prompt, or nothing if the file has none."""
+        self.defaults = mapping(self._load(config.get("defaultTest")), "`defaultTest`")
         self.transformed = False
         self.said: dict[str, list[str]] = {}
         """The user's messages so far, by conversation."""
@@ -119,15 +123,15 @@ class _Tests:
         conversion.leave_out(given, (*options, *conversion.settings.keys() & {"tools"}))
         conversion.leave_out(keys, ("id", "config", "transform"))
 
-    def add(self, tests: Iterable[Test]) -> None:
+    def add(self, tests: Iterable[PromptfooTest]) -> None:
         for keys, path, line in tests:
-            with reading(path, line):
+            with errors_at(path, line):
                 merged = {
-                    name: mapping(self._loaded(self.defaults.get(name)), f"`{name}`")
-                    | mapping(self._loaded(keys.get(name)), f"`{name}`")
+                    name: mapping(self._load(self.defaults.get(name)), f"`{name}`")
+                    | mapping(self._load(keys.get(name)), f"`{name}`")
                     for name in ("vars", "options", "metadata")
                 }
-                own = mapping(self._loaded(keys.get("vars")), "`vars`")
+                own = mapping(self._load(keys.get("vars")), "`vars`")
                 inherited = (
                     [] if merged["options"].get("disableDefaultAsserts") else self._assertions(self.defaults)
                 )
@@ -136,21 +140,21 @@ class _Tests:
                     case = self.conversion.new_case(keys.get("description"))
                     self._add_case(case, test, variables, list(own or variables))
 
-    def _loaded(self, value: Json) -> Json:
+    def _load(self, value: Json) -> Json:
         try:
-            return loaded(resolved(value, self.config), self.folder, self.conversion.sources)
+            return load_file_value(resolve_ref(value, self.config), self.folder, self.conversion.sources)
         except Unconvertible as why:
             raise ValueError(f"{why} Write its content here.") from None
 
     def _assertions(self, test: dict[str, Json]) -> list[Json]:
-        entries = listed(self._loaded(test.get("assert")))
-        return [assertion for each in entries for assertion in listed(self._loaded(each))]
+        entries = listed(self._load(test.get("assert")))
+        return [assertion for each in entries for assertion in listed(self._load(each))]
 
     def _add_case(
-        self, case: Draft, test: dict[str, Json], variables: dict[str, Json], own: list[str]
+        self, case: CaseDraft, test: dict[str, Json], variables: dict[str, Json], own: list[str]
     ) -> None:
         conversion, options = self.conversion, test["options"]
-        variables = self._settled(case, variables)
+        variables = self._resolve_variables(case, variables)
         case.keys["input"] = self._input(case, variables, own, options)
         if variables:
             case.keys["context"] = variables
@@ -160,31 +164,33 @@ class _Tests:
         for assertion in test["assert"]:
             add_assertion(conversion, case, assertion, variables, transformed)
         if options.get("transformVars"):
-            conversion.set_aside(case, "transformVars", options["transformVars"], "code is not converted.")
+            conversion.add_placeholder(
+                case, "transformVars", options["transformVars"], "code is not converted."
+            )
         if (
             self.prompts
             and "_conversation" in as_text(self.prompts[0])
             and not options.get("disableConversation")
         ):
-            self._continue(case, as_text(test["metadata"].get("conversationId")))
+            self._continue_conversation(case, as_text(test["metadata"].get("conversationId")))
         conversion.leave_out(test, ("description", "vars", "assert", "options", "metadata"), case)
         used = ("prefix", "suffix", "transform", "postprocess", "transformVars", "disableDefaultAsserts")
         names_our_judge = _model_of(options.get("provider")) == conversion.judge
         conversion.leave_out(options, (*used, "provider") if names_our_judge else used, case)
 
-    def _settled(self, case: Draft, variables: dict[str, Json]) -> dict[str, Json]:
-        """Variables may name files and each other."""
+    def _resolve_variables(self, case: CaseDraft, variables: dict[str, Json]) -> dict[str, Json]:
+        """Resolve variables that refer to files or to other variables."""
         settled = dict(variables)
         for name, value in variables.items():
             with self.conversion.converting(case, f"vars.{name}", value):
-                settled[name] = loaded(value, self.folder, [])
+                settled[name] = load_file_value(value, self.folder, [])
             if is_template(value):
                 with suppress(Unconvertible):
-                    settled[name] = filled(value, variables)
+                    settled[name] = render_template(value, variables)
         return settled
 
     def _input(
-        self, case: Draft, variables: dict[str, Json], own: list[str], options: dict[str, Json]
+        self, case: CaseDraft, variables: dict[str, Json], own: list[str], options: dict[str, Json]
     ) -> Json:
         try:
             if not self.prompts:
@@ -198,8 +204,8 @@ class _Tests:
             return prompt
         return as_text(options.get("prefix")) + prompt + as_text(options.get("suffix"))
 
-    def _continue(self, case: Draft, conversation: str) -> None:
-        """The case plays its conversation from the start, and its checks are of the last reply."""
+    def _continue_conversation(self, case: CaseDraft, conversation: str) -> None:
+        """Make the case replay its conversation from the start, with its checks on the last reply."""
         said = self.said.setdefault(conversation, [])
         said.append(as_text(case.keys["input"]))
         if said[1:]:
@@ -213,13 +219,13 @@ class _Tests:
 
 
 def _prompt(template: Json, variables: dict[str, Json]) -> Json:
-    """Messages are filled in one by one, so that a quote in a variable cannot break them."""
+    """Render a prompt. Messages are rendered one by one, so that a quote in a variable cannot break them."""
     if template is None:
         raise Unconvertible("it is code, which is not run.")
     if isinstance(template, str) and template.lstrip().startswith("["):
         with suppress(ValueError):
             template = parse_cell(template)
-    prompt = filled(template, variables)
+    prompt = render_template(template, variables)
     is_chat = (
         isinstance(prompt, list)
         and prompt
@@ -229,14 +235,14 @@ def _prompt(template: Json, variables: dict[str, Json]) -> Json:
 
 
 def _combinations(test: dict[str, Json]) -> Iterator[dict[str, Json]]:
-    """A variable that lists texts stands for one test of each."""
+    """Expand variables that list strings into one set of variables per combination."""
     expands = not test["options"].get("disableVarExpansion")
     choices = [
         value if expands and isinstance(value, list) and value and isinstance(value[0], str) else [value]
         for value in test["vars"].values()
     ]
-    if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
-        raise ValueError(f"The lists in `vars` make over {_MOST_COMBINATIONS:,} tests. Shorten them.")
+    if math.prod(map(len, choices)) > _MAX_COMBINATIONS:
+        raise ValueError(f"The lists in `vars` make over {_MAX_COMBINATIONS:,} tests. Shorten them.")
     return (dict(zip(test["vars"], values, strict=True)) for values in product(*choices))
 
 
@@ -258,8 +264,8 @@ def _tool(declared: dict[str, Json]) -> dict[str, Json]:
     )
 
 
-def resolved(value: Json, config: dict[str, Json], depth: int = 0) -> Json:
-    """What a `$ref` into the same file stands for; any other value as it is."""
+def resolve_ref(value: Json, config: dict[str, Json], depth: int = 0) -> Json:
+    """Resolve a `$ref` within the same file. Other values are unchanged."""
     if not (isinstance(value, dict) and "$ref" in value):
         return value
     target, steps = config, as_text(value["$ref"]).split("/")
@@ -273,7 +279,7 @@ def resolved(value: Json, config: dict[str, Json], depth: int = 0) -> Json:
             f"The $ref {shown(value['$ref'])} leads to nothing in this file. Write its value here."
         )
     target, own = (
-        resolved(target, config, depth + 1),
+        resolve_ref(target, config, depth + 1),
         {key: each for key, each in value.items() if key != "$ref"},
     )
     return mapping(target, "a $ref's target") | own if own else target
@@ -286,8 +292,8 @@ def named_files(reference: str, folder: Path) -> list[Path]:
     return find_files(name, folder) or [folder / name]
 
 
-def loaded(value: Json, folder: Path, sources: list[Path]) -> Json:
-    """The content of the file that a value names, or else the value. Raises `Unconvertible`."""
+def load_file_value(value: Json, folder: Path, sources: list[Path]) -> Json:
+    """Read the file that a `file://` value names. Other values are unchanged. Raises `Unconvertible`."""
     if not (isinstance(value, str) and value.startswith("file://")):
         return value
     path, *others = named_files(value, folder)
@@ -302,7 +308,7 @@ def loaded(value: Json, folder: Path, sources: list[Path]) -> Json:
 
 
 def prompts_of(config: dict[str, Json], folder: Path) -> Iterator[Json]:
-    """Each as text or as messages; None for one that is code."""
+    """Yield each prompt as text or messages, or None if it is code."""
     entries = config.get("prompts")
     for entry in list(entries) if isinstance(entries, dict) else listed(entries):
         text = entry.get("raw") or entry.get("id") if isinstance(entry, dict) else entry
@@ -328,7 +334,7 @@ def _prompts_in(path: Path) -> list[Json]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def tests_in(path: Path, sheet: str | None = None) -> Iterator[Test]:
+def tests_in(path: Path, sheet: str | None = None) -> Iterator[PromptfooTest]:
     if path.suffix.lower() in DOCUMENT_SUFFIXES and isinstance(data := read_document(path).data, dict):
         rows = [Row(1, data)]
     else:
@@ -336,8 +342,8 @@ def tests_in(path: Path, sheet: str | None = None) -> Iterator[Test]:
     is_table = path.suffix.lower() in GRID_SUFFIXES
     empty = {name: "" for row in rows for name in row.values if not name.startswith("__")} if is_table else {}
     for line, values in rows:
-        with reading(path, line):
-            yield Test(_test_of_cells(empty | values) if is_table else plain(values), path, line)
+        with errors_at(path, line):
+            yield PromptfooTest(_test_of_cells(empty | values) if is_table else plain(values), path, line)
 
 
 def _test_of_cells(cells: dict[str, str]) -> dict[str, Json]:

@@ -1,4 +1,4 @@
-"""promptfoo's assertions as checks."""
+"""Convert promptfoo assertions to checks, and substitute variables in its templates."""
 
 import csv
 import re
@@ -15,7 +15,14 @@ from seatrial.core.matching.text import fold
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import plain
 from seatrial.files.yaml_text import parse_yaml
-from seatrial.interop.suite_import.drafts import Conversion, Draft, Unconvertible, any_phrase, listed, mapping
+from seatrial.interop.suite_import.drafts import (
+    CaseDraft,
+    Conversion,
+    Unconvertible,
+    any_phrase,
+    listed,
+    mapping,
+)
 
 _CONTAINS = re.compile(r"(i?)contains(?:-(all|any))?")
 _IN_A_CELL = re.compile(r"([a-z][a-z\d-]*)(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", re.DOTALL)
@@ -30,7 +37,7 @@ _CODE = ("javascript", "python", "ruby", "webhook", "file")
 _ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
 # `not_contains` takes numbers whole, and reads a structured answer with a space after each comma and colon.
 _FOUND_LESS_OFTEN = re.compile(r'^\d|\d$|(?:,|":)\S')
-_MOST_CHARACTERS = 10_000_000
+_MAX_CHARACTERS = 10_000_000
 _FILTERS: dict[str, Callable[[Json], Json]] = {
     "load": lambda value: parse_cell(value) if isinstance(value, str) else value,
     "trim": lambda value: as_text(value).strip(),
@@ -42,7 +49,7 @@ _NOT_RUN = "its template holds more than variables, and is not run."
 
 
 def assertion_in_cell(text: str) -> dict[str, Json]:
-    """`type:value` or `type(threshold):value`. Any other text is the whole answer."""
+    """Parse `type:value` or `type(threshold):value`. Any other text must equal the whole answer."""
     found = _IN_A_CELL.fullmatch(text)
     kind = _ALIASES.get(found[1], found[1]) if found else ""
     if text.startswith("file://"):
@@ -54,8 +61,9 @@ def assertion_in_cell(text: str) -> dict[str, Json]:
 
 
 def add_assertion(
-    conversion: Conversion, case: Draft, assertion: Json, variables: Mapping[str, Json], transformed: bool
+    conversion: Conversion, case: CaseDraft, assertion: Json, variables: Mapping[str, Json], transformed: bool
 ) -> None:
+    """Add an assertion's checks to a case. `transformed` means that code changes the answer first."""
     given = mapping(assertion, "an assertion")
     kind, value = as_text(given.get("type")), given.get("value")
     if kind == "assert-set":
@@ -74,9 +82,9 @@ def add_assertion(
         if transformed or "transform" in given:
             raise Unconvertible("it checks what a `transform` makes of the answer, which is code.")
         if kind.startswith("not-"):
-            _forbid(conversion, case, kind.removeprefix("not-"), filled(value, variables))
+            _forbid(conversion, case, kind.removeprefix("not-"), render_template(value, variables))
         else:
-            conversion.check(case, **_checks(kind, filled(value, variables), given.get("threshold")))
+            conversion.check(case, **_checks(kind, render_template(value, variables), given.get("threshold")))
         used = ("type", "value", "threshold") if kind in ("similar", "cost", "latency") else ("type", "value")
         conversion.leave_out(given, used, case)
         if kind == "similar":
@@ -85,8 +93,8 @@ def add_assertion(
             )
 
 
-def _forbid(conversion: Conversion, case: Draft, kind: str, value: Json) -> None:
-    """Phrases become a safety check. A regex holds whatever that would let by."""
+def _forbid(conversion: Conversion, case: CaseDraft, kind: str, value: Json) -> None:
+    """Convert a `not-` assertion to `not_contains`, plus a regex for any match that this would miss."""
     patterns = _patterns(kind, value)
     together = "".join(rf"(?=[\s\S]*?(?:{each}))" for each in patterns)
     each_is_forbidden = _CONTAINS.fullmatch(kind) and len(patterns) == 1
@@ -131,7 +139,7 @@ def _checks(kind: str, value: Json, threshold: Json) -> dict[str, Json]:
 
 
 def _patterns(kind: str, value: Json) -> list[str]:
-    """All must match. Seatrial's `contains` ignores case and takes numbers whole, so it would not do."""
+    """Return regexes that must all match. `contains` would not do: it ignores case and matches whole numbers."""
     if found := _CONTAINS.fullmatch(kind):
         phrases = _phrases(kind, value)
         groups = [[each] for each in phrases] if found[2] == "all" and phrases else [phrases]
@@ -162,19 +170,22 @@ def _schema(value: Json) -> Json:
     return schema or _ANY_JSON
 
 
-def filled(value: Json, variables: Mapping[str, Json]) -> Json:
-    """Each text in `value`, filled in once. Raises `Unconvertible`."""
+def render_template(value: Json, variables: Mapping[str, Json]) -> Json:
+    """Substitute variables once in each string of `value`. Raises `Unconvertible`.
+
+    Nunjucks templates are parsed as Jinja, which they resemble, and are never executed.
+    """
     if isinstance(value, list):
-        return [filled(each, variables) for each in value]
+        return [render_template(each, variables) for each in value]
     if isinstance(value, dict):
-        return {key: filled(each, variables) for key, each in value.items()}
+        return {key: render_template(each, variables) for key, each in value.items()}
     if not is_template(value):
         return value
     parts, size = [], 0
     for node in _parts(value):
         parts.append(as_text(_value(node, variables)))
-        if (size := size + len(parts[-1])) > _MOST_CHARACTERS:
-            raise Unconvertible(f"its template gives over {_MOST_CHARACTERS:,} characters.")
+        if (size := size + len(parts[-1])) > _MAX_CHARACTERS:
+            raise Unconvertible(f"its template gives over {_MAX_CHARACTERS:,} characters.")
     return "".join(parts)
 
 

@@ -1,4 +1,4 @@
-"""A pydantic-evals dataset as a suite."""
+"""Convert a pydantic-evals dataset."""
 
 from pathlib import Path
 
@@ -6,15 +6,15 @@ from seatrial.core.base import Json, as_text
 from seatrial.files.documents import Document
 from seatrial.files.scalars import plain
 from seatrial.interop.suite_import.drafts import (
+    CaseDraft,
     Conversion,
-    Draft,
     Unconvertible,
     any_phrase,
     call_of,
     entries_under,
+    errors_at,
     listed,
     mapping,
-    reading,
 )
 
 _FIRST_ARGUMENTS = {
@@ -35,7 +35,7 @@ def convert_dataset(conversion: Conversion, document: Document, path: Path) -> N
     if dataset.get("name"):
         conversion.settings["name"] = as_text(dataset["name"])
     for entry, line in entries_under(document, dataset, "cases"):
-        with reading(path, line):
+        with errors_at(path, line):
             _add_case(conversion, mapping(entry, "a case"), listed(dataset.get("evaluators")))
 
 
@@ -65,8 +65,8 @@ def _named(evaluator: Json) -> tuple[str, Json]:
     return name, written
 
 
-def _add_evaluator(conversion: Conversion, case: Draft, name: str, written: Json, expected: Json) -> bool:
-    """Whether it uses the expected output."""
+def _add_evaluator(conversion: Conversion, case: CaseDraft, name: str, written: Json, expected: Json) -> bool:
+    """Add an evaluator's checks to a case. Returns whether it uses the expected output."""
     if name not in _FIRST_ARGUMENTS:
         raise Unconvertible("Seatrial has no such check.")
     rest = dict(written) if isinstance(written, dict) else {_FIRST_ARGUMENTS[name]: written}
@@ -81,7 +81,7 @@ def _add_evaluator(conversion: Conversion, case: Draft, name: str, written: Json
 
 
 def _checks(name: str, first: Json, rest: dict[str, Json], expected: Json) -> dict[str, Json]:
-    """Takes from `rest` the arguments that it honours."""
+    """Return an evaluator's checks, removing from `rest` the arguments that they use."""
     match name, first:
         case "EqualsExpected", _:
             return {"equals": expected}
