@@ -286,6 +286,30 @@ def early_stop(options):
     row(len(pairs), found.decisions["block"], *statistics.quantiles(found.trials))
 
 
+def agentassay(options):
+    """AgentAssay's regression verdict on 600 trials of 50 cases, beside ours. Needs `agentassay==0.2.3`."""
+    from agentassay.verdicts.verdict import VerdictFunction
+
+    header("Gate", "Unchanged: ship", "block", "5-point drop: ship", "block", "Median trials, unchanged")
+    rng, theirs = random.Random(0), []
+    for drop in (0, MAX_DROP):
+        seen = Counter()
+        for _ in range(options.runs):
+            old = true_rates(rng, options.data, SOURCES[0], 50)
+            sides = (
+                [rng.random() < rate for rate in rates * 6]
+                for rates in (old, dropped(rng, old, drop, "even"))
+            )
+            seen[VerdictFunction().evaluate_regression(*sides).status.name] += 1
+        theirs += [f"{100 * seen[name] / options.runs:.1f}" for name in ("PASS", "FAIL")]
+    row("AgentAssay 0.2.3", *theirs, 600)
+    ours = [simulate(options, SOURCES[0], 50, 0, "even", "alongside", slots=DEFAULT_SLOTS)]
+    ours.append(simulate(options, SOURCES[0], 50, MAX_DROP, "even", "alongside"))
+    row(
+        "Seatrial", *(each.share(decision) for each in ours for decision in ("ship", "block")), ours[0].median
+    )
+
+
 PARTS = {
     "alongside": lambda options: grid(options, "alongside"),
     "promoted": lambda options: grid(options, "promoted"),
@@ -297,6 +321,7 @@ PARTS = {
     "safety": safety,
     "paired": paired,
     "early-stop": early_stop,
+    "agentassay": agentassay,
 }
 
 if __name__ == "__main__":
