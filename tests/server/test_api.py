@@ -58,7 +58,7 @@ def test_answers_fit_the_openapi_document(serve):
     server.http.post("/api/runs/good/promote").raise_for_status()
     server.http.post("/api/runs/flaky/quarantine").raise_for_status()
     document = server.http.get("/openapi.json").json()
-    assert "whole" in document["components"]["schemas"]["Run"]["properties"]["planned"]["description"]
+    assert "trials" in document["components"]["schemas"]["Run"]["properties"]["planned"]["description"]
     checked = []
     for path, methods in document["paths"].items():
         answer = server.http.get(path.replace("{run}", "flaky"), params={"baseline": "good", "case": "c1"})
