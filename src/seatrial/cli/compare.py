@@ -14,7 +14,7 @@ def command(base: str, candidate: str, as_json: bool) -> None:
     \b
     seatrial compare v1 v2
     """
-    from seatrial.report.comparison import comparison_report
+    from seatrial.report.evaluation import comparison_report
     from seatrial.report.json_output import comparison_data
     from seatrial.report.terminal import print_blocks
     from seatrial.verdict.evaluate import compare_runs

@@ -11,10 +11,11 @@ from seatrial.core.judgement import judgement_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief, counted
 from seatrial.report import blocks, excerpts, links
-from seatrial.report.comparison import changes_table, metrics_blocks
 from seatrial.report.evaluation import (
+    changes_table,
     classification_blocks,
     dimensions_table,
+    metrics_blocks,
     run_report,
     trials_table,
     verdict_block,
