@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from seatrial.authoring import goldens
+from seatrial.authoring import golden_history
 from seatrial.authoring.datasets import add_version, open_cases
 from seatrial.authoring.editor.editing import Revision, add_revision, revisions_of
-from seatrial.authoring.goldens import GoldenReview
+from seatrial.authoring.golden_history import GoldenReview
 from seatrial.core.calibration import JudgeCalibration, Label
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.suite import Suite
@@ -58,7 +58,7 @@ def fill(store):
     add_spend(db, "first", 0.25)
     publish(store, ODD)
     add_revision(db, "support", ODD, Revision(0, NOW, ODD, {"input": ODD}))
-    goldens.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
+    golden_history.add_reviews(db, "support", {ODD: GoldenReview("v1", NOW, ODD)})
     cache.save(db, "name", "basis", ODD.encode())
     secret = tokens.create(db, "ann", "admin").secret
     return tokens.sign_in(db, secret)
@@ -75,5 +75,5 @@ def contents(store):
         "labels": (labels.all_labels(db), labels.draw_sizes(db, "first"), labels.history_of(db, "judge")),
         "spend": monthly_spend(db),
         "datasets": [(each, list(open_cases(store, each.reference))) for each in datasets.versions_of(store)],
-        "editing": (revisions_of(db, "support", ODD), goldens.reviews_of(db, "support")),
+        "editing": (revisions_of(db, "support", ODD), golden_history.reviews_of(db, "support")),
     }

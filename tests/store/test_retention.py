@@ -4,7 +4,7 @@ import pytest
 import time_machine
 
 from seatrial.authoring.datasets import open_cases
-from seatrial.authoring.goldens import cases_used, first_uses
+from seatrial.authoring.golden_history import cases_used, first_uses
 from seatrial.core.errors import PlatformError
 from seatrial.maintenance import retention
 from seatrial.maintenance.retention import Swept, prune

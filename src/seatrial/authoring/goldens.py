@@ -1,22 +1,24 @@
 """Record reviews of goldens (the expectations of cases), and list those that are due for review."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-import sqlalchemy as sa
-
 from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.authoring.editor.editing import written_case
-from seatrial.core.base import Record, digest_bytes
-from seatrial.core.case import CaseInfo
+from seatrial.authoring.golden_history import (
+    GoldenReview,
+    add_reviews,
+    cases_used,
+    first_uses,
+    reviews_of,
+    reviews_stamp,
+)
+from seatrial.core.base import Record
 from seatrial.core.held_out import is_held_out
 from seatrial.core.text import counted
 from seatrial.files.documents import paused_gc
-from seatrial.store import codec, runs, schema
-from seatrial.store.database import Database
-from seatrial.store.schema import golden_reviews, pruned_uses
 from seatrial.store.store import Store
 
 if TYPE_CHECKING:
@@ -24,14 +26,6 @@ if TYPE_CHECKING:
 
 
 REVIEW_DAYS = 90
-
-
-class GoldenReview(Record, frozen=True, gc=False):
-    """The last review of a case. `golden` is the digest of the expectations that were reviewed."""
-
-    golden: str
-    at: datetime
-    by: str
 
 
 class DueGolden(Record, frozen=True, gc=False):
@@ -111,64 +105,6 @@ def _ages(store: Store, editable: EditableSuite, uses: tuple[tuple[str, datetime
         elif known := [at for at in (first_run.get(id), dataset and dataset.published_at) if at]:
             ages.append(DueGolden(id, owner, min(known), None))
     return sorted(ages, key=lambda each: each.since)
-
-
-def reviews_of(db: Database, suite: str) -> dict[str, GoldenReview]:
-    """Return the last review of each case."""
-    body = _reviews(db, suite)
-    return codec.decode(codec.decompress(body), dict[str, GoldenReview]) if body else {}
-
-
-def reviews_stamp(db: Database, suite: str) -> str:
-    """Return a digest that changes with every review."""
-    return digest_bytes(_reviews(db, suite))
-
-
-def _reviews(db: Database, suite: str) -> bytes:
-    with db.read() as connection:
-        return connection.scalar(sa.select(golden_reviews.c.body).filter_by(team=db.team, suite=suite)) or b""
-
-
-def add_reviews(db: Database, suite: str, reviews: Mapping[str, GoldenReview]) -> None:
-    with db.lock(repr((db.team, "reviews", suite)), wait=True):
-        body = codec.compress(codec.encode(reviews_of(db, suite) | dict(reviews)))
-        with db.write() as connection:
-            connection.execute(db.upsert(golden_reviews), {"team": db.team, "suite": suite, "body": body})
-
-
-def first_uses(db: Database, suite: str, before: datetime) -> tuple[tuple[str, datetime], ...]:
-    """Return the digest and first run time of each case list that was run before `before`, oldest first."""
-    uses = sa.union_all(
-        sa.select(*schema.runs.c["case_list", "started_at"]).where(runs.visible(db, suite=suite)),
-        sa.select(*pruned_uses.c["case_list", "started_at"]).filter_by(team=db.team, suite=suite),
-    ).subquery()
-    first = sa.func.min(uses.c.started_at)
-    query = sa.select(uses.c.case_list, first).where(uses.c.started_at < before).group_by(uses.c.case_list)
-    with db.read() as connection:
-        return tuple((digest, at) for digest, at in connection.execute(query.order_by(first)))
-
-
-def remember_uses(db: Database, connection: sa.Connection, going: sa.ColumnElement[bool]) -> None:
-    """Save the first uses of runs that are about to be deleted, so that their goldens keep their age."""
-    same_list = schema.runs.c["team", "suite", "case_list"]
-    firsts = sa.select(*same_list, sa.func.min(schema.runs.c.started_at)).where(going).group_by(*same_list)
-    insert = db.insert(pruned_uses).from_select(pruned_uses.c.keys(), firsts)
-    start = insert.excluded.started_at
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=pruned_uses.primary_key,
-            set_={"started_at": start},
-            where=start < pruned_uses.c.started_at,
-        )
-    )
-
-
-def cases_used(db: Database, uses: tuple[tuple[str, datetime], ...]) -> Iterator[tuple[CaseInfo, datetime]]:
-    """Yield each case of these case lists, with the time of the list's first use."""
-    for digest, at in uses:
-        with db.read() as connection:
-            cases = runs.load_cases(db, connection, digest)
-        yield from ((case, at) for case in cases)
 
 
 def print_due(console: "Console", found: Sequence[DueGoldens]) -> None:

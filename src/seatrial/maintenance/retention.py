@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from seatrial.authoring import goldens
+from seatrial.authoring import golden_history
 from seatrial.core.base import Record, batched
 from seatrial.core.run import Run
 from seatrial.history import cache
@@ -131,7 +131,7 @@ class _Pruning:
                 self._keep([baseline for id, baseline in gated if id not in self._old], "gated_against")
                 self._keep_baselines()
                 going = [id for id in free if id not in self.kept]
-                goldens.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
+                golden_history.remember_uses(self._db, connection, mine & runs.c.id.in_(going))
                 connection.execute(runs.update().where(mine, runs.c.id.in_(going)).values(visible=False))
                 connection.execute(
                     label_samples.delete()
