@@ -124,9 +124,9 @@ print(json.dumps([name for name in sys.modules if name.startswith("seatrial.")])
 """
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
     allowed = {
-        "core": ["base", "batches", "errors"],
-        "world.data": ["interface", "query", "values", "words"],
-        "world.graph": ["answers", "database", "interface", "layer", "model", "reading", "selection"],
+        "core": ["base", "errors"],
+        "world.data": ["interface", "query", "words"],
+        "crm": ["answers", "database", "interface", "model", "reading", "records", "selection"],
     }
     modules = {f"{package}.{name}" for package, names in allowed.items() for name in names}
     assert {name.removeprefix("seatrial.") for name in loaded} == {

@@ -78,7 +78,10 @@ class Companies:
         return next((firms[0] for each in addresses if len(firms := self._at(domain_of(each))) == 1), None)
 
     def is_work_address(self, address: str, firm: CompanyCluster | None) -> bool:
-        """Return whether an address is for work. If the employer's domain is known, unlisted ones are private."""
+        """Return whether an address is for work.
+
+        Where the employer's domain is known, an address at a domain of no company is a private one.
+        """
         domain = domain_of(address)
         return bool(self._at(domain) if firm and (firm.domains or firm.candidates) else domain)
 

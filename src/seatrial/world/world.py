@@ -69,7 +69,7 @@ class World:
         return {**data.queries, **mocks} if data and data.queries else mocks
 
     def _needs_no_world(self, case: Case) -> bool:
-        """Return whether a case uses no data or tools of its own, so that loading the suite checked it fully."""
+        """Return whether a case uses no data or tools of its own, and so was fully checked on loading."""
         expect = case.expect
         checks = expect.state or expect.rules or expect.needles or expect.injections
         return not (checks or case.tools or case.world or self._suite.world or self._has_functions)
