@@ -39,7 +39,7 @@ def test_likely_mistakes_are_warnings_with_their_lines(project):
     for problem, (line, words) in zip(report["problems"], expected, strict=True):
         assert (problem["severity"], problem["line"]) == ("warning", line) and words in problem["message"]
     assert report["cases"] == 6
-    assert "too small for its gate" in report["notes"][0]
+    assert "supports a max_drop of 0.004 for a steady agent, 0.051 if" in report["notes"][0]
 
 
 def test_an_invalid_suite_exits_2_also_with_json(project):
@@ -68,7 +68,14 @@ def test_what_would_stop_a_run_is_an_error(project, setting, complaint):
 def test_a_large_clean_suite_has_nothing_to_report(project):
     cases = [{"id": n, "input": n, "expect": {"equals": "y"}} for n in range(150)]
     found = check_suite(project.write("s.json", {"name": "s", "cases": cases}))
-    assert (found.cases, found.problems, found.notes) == (150, [], [])
+    assert (found.cases, found.problems, len(found.notes)) == (150, [], 1)
+    assert found.notes[0].endswith("It is 0.05.")
+
+
+def test_a_max_drop_that_the_budget_cannot_support_is_pointed_out(project):
+    cases = [{"id": "a", "input": "x", "expect": {"equals": "y"}}]
+    found = check_suite(project.write("s.json", {"name": "s", "cases": cases, "budget": {"extra_trials": 200}}))
+    assert "Raise it or budget.extra_trials" in found.notes[0]
 
 
 def test_the_schema_accepts_shorthands_and_refuses_mistakes(project):

@@ -75,7 +75,7 @@ class _Planner:
         tests = evaluation.undecided_tests()
         room = extra_budget(self._candidate, self._baseline).trials
         # Each step reads the whole run, so steps grow with what is done.
-        enough = max(at_once, sum(len(side.extra) for side in self._sides) // 10)
+        enough = max(at_once, sum(len(side.extra) for side in self._sides) // 16)
         chosen: list[dict[TrialKey, None]] = [{}, {}]
         size = 0
         for turn in zip_longest(*(test.next_batches() for test in tests), fillvalue=Step()):

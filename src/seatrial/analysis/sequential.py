@@ -10,6 +10,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import count
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -21,7 +22,7 @@ SHIP_RISK = 0.05
 """The chance of ruling out a drop of `max_drop` that is there."""
 
 _BATCH_CASES = 16
-_PASSES_TO_KNOW_NOISE = 4
+_PASSES_TO_KNOW_NOISE = 2
 _ENOUGH_REPEATS = 30
 _Z = 1.645
 
@@ -171,18 +172,18 @@ class SequentialTest:
 
     def _difference(self, case: str, repeats: range) -> float | None:
         """The mean change over these repeats, on a scale of -1 to 1. Errored trials give no evidence."""
-        total, count = 0.0, 0
+        total, known = 0.0, 0
         for repeat in repeats:
             old = self._old[case, repeat] if self._both_sides else self._means[case]
             if old is not None and (new := self._new[case, repeat]) is not None:
-                total, count = total + new - old, count + 1
-        return max(-1.0, min(1.0, round(total / count / self._scale, 12))) if count else None
+                total, known = total + new - old, known + 1
+        return max(-1.0, min(1.0, round(total / known / self._scale, 12))) if known else None
 
     def _plan_batches(self) -> Iterator[Batch]:
         """Yield the suite's passes, then random batches. An empty one means that the next depends on results.
 
         A case that has shown noise gets two trials for one observation, which about halves the variance where
-        most cases are steady. Those cases are listed again each time the number of batches has doubled.
+        most cases are steady. Those cases are listed again each time the run has grown by half.
         """
         cases, first = self._cases, self._run.repeats
         for repeat in range(self._caps.repeats or first):
@@ -192,10 +193,11 @@ class SequentialTest:
         chance = random.Random(self._run.id).random  # The one method whose values no Python version changes.
         made: Counter[str] = Counter()
         doubled: set[str] = set()
-        size, number = min(_BATCH_CASES, len(cases)), 0
-        while True:
-            number += 1
-            if number.bit_count() == 1 and first + (number - 1) * size / len(cases) >= _PASSES_TO_KNOW_NOISE:
+        size, listed_at = min(_BATCH_CASES, len(cases)), 0.0
+        for number in count():
+            passes = first + number * size / len(cases)
+            if passes >= max(_PASSES_TO_KNOW_NOISE, 1.5 * listed_at):
+                listed_at = passes
                 yield []
                 doubled = set(self._noisy) if len(self._noisy) <= len(cases) / 2 else set()
             picked = dict.fromkeys(cases) if size == len(cases) else {}

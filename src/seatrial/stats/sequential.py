@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-_FIRST_BETS = {0.9: 0.3, 0.55: 0.28, 0.3: 0.28, 0.12: 0.08, 0.04: 0.04, 0.0: 0.02}
+_FIRST_BETS = {0.9: 0.25, 0.45: 0.48, 0.25: 0.17, 0.08: 0.05, 0.03: 0.03, 0.0: 0.02}
 """Nothing is known of the noise before the first batch, so it is split among these bets, in these shares."""
 _LARGEST_BET = 0.95
 _EARLY_BETS = (0.55, 0.8)
