@@ -26,15 +26,15 @@ def runnable(page):
     return any(kind in ("console", "python") for kind, _, _ in BLOCK.findall(page.read_text()))
 
 
-def with_needs(page):
+def with_needs(page, text, name):
     """Mark a page with the programs, and the local embedding model, that its examples use."""
-    blocks = BLOCK.findall(page.read_text())
+    blocks = BLOCK.findall(text)
     commands = "".join(re.findall(r"^\$ .*\n", "".join(body for _, _, body in blocks), re.MULTILINE))
     files = "".join(body for _, title, body in blocks if title)
     names = {"bash", *re.findall(r"\b(curl|git|node|openssl|perl) ", commands)}
     if "similar_to" in files or re.search("seatrial (duplicates|similar)", commands):
         names.add("fastembed")
-    return pytest.param(page, id=name_of(page), marks=pytest.mark.needs(*sorted(names)))
+    return pytest.param(page, id=name, marks=pytest.mark.needs(*sorted(names)))
 
 
 def run(command, folder, exit_code=0):
@@ -77,7 +77,9 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", [with_needs(page) for page in PAGES if runnable(page)])
+@pytest.mark.parametrize(
+    "page", [with_needs(page, page.read_text(), name_of(page)) for page in PAGES if runnable(page)]
+)
 def test_examples_run(page, project):
     run_examples(page.read_text(), project.folder)
 

@@ -61,22 +61,17 @@ def test_formula_text_is_restored_exactly(text):
     ).startswith(("=", "-"))
 
 
-def test_reruns_are_left_out_and_missing_trials_are_errored(project, suite):
+def test_extra_trials_are_left_out_and_missing_trials_are_errored(project, suite):
     path = suite()
     worse = seatrial.run(path, agent="agent.py:half", baseline=seatrial.run(path).run.id)
     with seatrial.open_store() as store:
-        store.add_trials(worse.run.id, [rerun(store.trial(worse.run.id, "c0"))])
         count, [note] = export_results(store, worse.run.id, project.folder / "a.jsonl")
-        assert count == 4 and "rerun" in note
+        assert count == 4 and "extra trials" in note
         whole = store.find_run(worse.run.baseline)
         store.update_run(replace(whole, repeats=2, planned=8, status="interrupted"))
         export_results(store, whole.id, project.folder / "b.csv")
         again = imported(store, project.folder / "b.csv")
     assert seatrial.gate(again).verdict.decision == "review"
-
-
-def rerun(trial):
-    return replace(trial, result=replace(trial.result, repeat=99))
 
 
 def test_a_broken_parquet_file_is_refused(project):

@@ -27,7 +27,9 @@ HOOK_SECRET = "whsec_c2lnbmluZyBrZXkh"
 def lost(released, today, place="$"):
     """List what `released` holds and `today` lacks or has changed. `today` may have more keys."""
     if isinstance(released, dict) and isinstance(today, dict):
-        gone = [f"{place}.{key} is gone" for key in released if key not in today]
+        # The release listed every provider, and today's code only those that a suite has settings for.
+        unset = [key for key in released if place.endswith(".providers") and not any(released[key].values())]
+        gone = [f"{place}.{key} is gone" for key in released if key not in today and key not in unset]
         kept = [key for key in released if key in today]
         return gone + [each for key in kept for each in lost(released[key], today[key], f"{place}.{key}")]
     if isinstance(released, list) and isinstance(today, list) and len(released) == len(today):

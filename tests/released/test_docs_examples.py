@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.released.helper import RELEASE
-from tests.test_docs import BLOCK, ROOT, run_examples
+from tests.test_docs import BLOCK, ROOT, run_examples, with_needs
 
 
 def git(*args):
@@ -20,7 +20,7 @@ def released_pages():
         return [pytest.param("", marks=pytest.mark.skip(reason=reason), id="no-history")]
     pages = {name: git("show", f"{RELEASE}:{name}") for name in names if name.endswith(".md")}
     return [
-        pytest.param(text, id=name)
+        with_needs(text, text, name)
         for name, text in pages.items()
         if any(kind in ("console", "python") for kind, _, _ in BLOCK.findall(text))
     ]

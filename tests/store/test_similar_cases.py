@@ -1,4 +1,5 @@
 import numpy as np
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -7,7 +8,21 @@ from seatrial.authoring.vector_index import Entry
 from seatrial.core.errors import InputError
 from seatrial.store.store import open_store
 from tests.labels.conftest import desk  # noqa: F401
+from tests.needs import need
 from tests.store.filling import ODD, on_team
+
+
+@pytest.fixture(autouse=True)
+def pgvector(request):
+    """Debian's PostgreSQL lacks the extension unless it is installed too."""
+    if "postgresql" in request.node.name:
+        need("pg_ctl")
+        with psycopg.connect(request.getfixturevalue("postgres_url")) as connection:
+            found = connection.execute(
+                "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
+            ).fetchone()
+        if not found:
+            pytest.skip("needs PostgreSQL's pgvector extension: install it from your system or conda-forge")
 
 
 def entries(count, size=16, seed=0):

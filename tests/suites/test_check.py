@@ -74,7 +74,9 @@ def test_a_large_clean_suite_has_nothing_to_report(project):
 
 def test_a_max_drop_that_the_budget_cannot_support_is_pointed_out(project):
     cases = [{"id": "a", "input": "x", "expect": {"equals": "y"}}]
-    found = check_suite(project.write("s.json", {"name": "s", "cases": cases, "budget": {"extra_trials": 200}}))
+    found = check_suite(
+        project.write("s.json", {"name": "s", "cases": cases, "budget": {"extra_trials": 200}})
+    )
     assert "Raise it or budget.extra_trials" in found.notes[0]
 
 
