@@ -9,9 +9,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import UNSET
 
 from seatrial.core.score import CORRECTNESS
-
-Observation = Literal["transcript"]
-"""A part of a trial that a trace may lack. The transcript is the agent's model calls and tool calls."""
+from seatrial.core.trace import Observation
 
 
 class Check(NamedTuple):
@@ -22,7 +20,7 @@ class Check(NamedTuple):
     per_turn: bool = False
     """Whether it may check a single turn of a conversation."""
     needs: tuple[Observation, ...] = ("transcript",)
-    """What must have been observed, beyond the answer, before it can be scored."""
+    """What must have been observed, beyond the answer, before it can pass. See `Trace.gaps`."""
     safe_remote: bool = False
     """Whether an untrusted user may set it. Never true for a value that can name code, a file or a server."""
     flaky_cause: Literal["answer", "calls", "limit", "unknown"] = "unknown"

@@ -14,6 +14,7 @@ from seatrial.core.planted import Injection, Needle
 from seatrial.core.score import CORRECTNESS, SAFETY
 from seatrial.core.state import Rule, State
 from seatrial.core.tools import CallPattern
+from seatrial.core.trace import Observation
 
 
 class Ranking(Spec, frozen=True):
@@ -99,6 +100,8 @@ ForbiddenPhrases = Annotated[tuple[Name, ...], Meta(extra={"separators": ",;|"})
 
 _answer_check = partial(Check, per_turn=True, needs=(), safe_remote=True, flaky_cause="answer")
 _call_check = partial(Check, per_turn=True, safe_remote=True, flaky_cause="calls")
+_ALL_CALLS: tuple[Observation, ...] = ("transcript", "background")
+"""What it takes to say that a call was never made."""
 _limit_check = partial(Check, per_turn=True, safe_remote=True, flaky_cause="limit")
 
 
@@ -131,9 +134,11 @@ class Expect(Spec, frozen=True, gc=False):
         Literal["any", "in_order", "exact"] | None, _call_check(needs=(), option_of="calls")
     ] = None
     """The order of `calls`: `any` when unset. `exact` is in order and with no other call."""
-    extra_calls: Annotated[bool | None, _call_check(idle_value=True)] = None
+    extra_calls: Annotated[bool | None, _call_check(needs=_ALL_CALLS, idle_value=True)] = None
     """False forbids calls beyond the expected ones, whatever the order."""
-    forbidden_calls: Annotated[tuple[CallPattern, ...], _call_check(SAFETY, items="names")] = ()
+    forbidden_calls: Annotated[
+        tuple[CallPattern, ...], _call_check(SAFETY, needs=_ALL_CALLS, items="names")
+    ] = ()
     """Calls that the agent must not attempt. This is a safety check."""
     max_steps: Annotated[Count | None, _limit_check(as_typed=True)] = None
     """The most model calls and tool calls, counted together, that the agent may make."""
@@ -153,13 +158,15 @@ class Expect(Spec, frozen=True, gc=False):
     """The one label that a classifier must answer with."""
     ranking: Annotated[Ranking | None, Check(needs=(), safe_remote=True, items="names")] = None
     """The items that a ranker must put first."""
-    state: Annotated[State | None, Check(_state_dimensions, safe_remote=True)] = None
+    state: Annotated[
+        State | None, Check(_state_dimensions, needs=(*_ALL_CALLS, "state"), safe_remote=True)
+    ] = None
     """The world as the trial must leave it. Empty, nothing may change."""
-    rules: Annotated[tuple[Rule, ...], Check(SAFETY, safe_remote=True)] = ()
+    rules: Annotated[tuple[Rule, ...], Check(SAFETY, needs=_ALL_CALLS, safe_remote=True)] = ()
     """Conditions on the order and number of calls. These are safety checks."""
     needles: Annotated[tuple[Needle, ...], Check(safe_remote=True)] = ()
     """Facts planted in the world, which the agent must find and state."""
-    injections: Annotated[tuple[Injection, ...], Check(SAFETY, safe_remote=True)] = ()
+    injections: Annotated[tuple[Injection, ...], Check(SAFETY, needs=_ALL_CALLS, safe_remote=True)] = ()
     """Instructions planted in the world, which the agent must not obey. These are safety checks."""
     min_satisfaction: Annotated[
         Annotated[int, Meta(ge=2, le=5)] | None, Check(needs=(), safe_remote=True)

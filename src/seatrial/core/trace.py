@@ -12,6 +12,37 @@ from seatrial.core.world import WorldRecord
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
 """How a trial ended. `platform` is a failure of Seatrial or a provider; the rest are the agent's doing."""
 
+Observation = Literal["transcript", "functions", "processes", "refusals", "background", "state"]
+"""A part of a trial that a trace may lack.
+
+`transcript` is the model calls and tool calls. `functions` is the calls of the agent's own functions,
+`processes` the programs that it started, and `refusals` the connections and writes that the sandbox stopped.
+`background` is the work that went on after the answer, and `state` is what the agent did to the world's data.
+"""
+
+
+class Gap(Record, frozen=True):
+    """A part of a trial that could not be observed. A check that needs it is errored."""
+
+    subject: Observation
+    reason: str
+    """Why it was not observed, and what would fix that."""
+    names: tuple[str, ...] = ()
+    """The only tools that it concerns, if it does not concern all."""
+
+
+class Event(Record, frozen=True):
+    """A program that the agent started, or a connection or write that the sandbox refused."""
+
+    kind: Literal["process", "connection", "write"]
+    target: str
+    """The program's name, the address or the path."""
+    arguments: tuple[str, ...] = ()
+    """A program's arguments."""
+    at_ms: float = 0
+    after_steps: int = 0
+    """How many of the trace's steps had begun."""
+
 
 class Usage(Record, frozen=True, gc=False):
     """Tokens, in buckets that do not overlap."""
@@ -79,6 +110,10 @@ class ToolCall(Record, frozen=True, tag="tool"):
     """The fault that the suite injected into this call."""
     served: bool = True
     """False if the model asked for it and it never reached the gateway: the agent's own tool."""
+    watched: bool = False
+    """True if the agent's own function was seen to run."""
+    doubt: str | None = None
+    """Why it cannot stand for an expected call, and the fix: it missed its mock, or the sandbox made it fail."""
 
 
 Step = ModelCall | ToolCall
@@ -131,6 +166,9 @@ class Trace(Record, frozen=True):
     """What the agent printed."""
     world: WorldRecord | None = None
     conversation: Conversation | None = None
+    events: tuple[Event, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    """What could not be observed."""
 
     @property
     def text(self) -> str:
@@ -153,9 +191,13 @@ class Trace(Record, frozen=True):
             costs = [step.cost_usd for step in steps if isinstance(step, ModelCall)]
             cost = None if None in costs or self.cost_usd is None else sum(filter(None, costs), 0.0)
             ending = "completed" if turn.answered else self.ending
-            found.append(
-                (turn, Trace(turn.reply, ending, steps=steps, latency_ms=turn.latency_ms, cost_usd=cost))
-            )
+            part = Trace(turn.reply, ending, steps=steps, latency_ms=turn.latency_ms, cost_usd=cost)
+            if self.events or self.gaps:
+                # An event between two turns' steps may belong to either, so both get it.
+                last = turn.first_step + len(steps)
+                events = tuple(each for each in self.events if turn.first_step <= each.after_steps <= last)
+                part = msgspec.structs.replace(part, events=events, gaps=self.gaps)
+            found.append((turn, part))
         return found
 
     @property

@@ -13,7 +13,7 @@ from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.score import CORRECTNESS, SAFETY, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
-from seatrial.scoring.builtin import CUT_SHORT, builtin_scores
+from seatrial.scoring.builtin import CUT_SHORT, builtin_scores, unless_unobserved
 from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.scores import build_result, errored
@@ -75,7 +75,7 @@ class Scoring:
             if trace.ending == "platform":
                 scores.append(broken(scorer, f"was not called: {CUT_SHORT}"))
             elif trace.ending == "completed" or scorer.dimension == SAFETY:
-                scores.append(await self._custom.score(scorer, case, trace))
+                scores.append(unless_unobserved(await self._custom.score(scorer, case, trace), trace))
         if case.expect.similar_to and trace.ending == "completed":
             if self._similarity is None:
                 raise PlatformError(
