@@ -16,13 +16,16 @@ inputs:
     description: Options of `seatrial run`, such as `--repeats 3 --budget 5`.
     default: ""
   token:
-    description: The token that writes the comment, of Actions or of a GitHub App. Empty for no comment.
+    description: The token that writes the comment and reads acceptances, of Actions or of a GitHub App. Empty for neither.
     default: ${{ github.token }}
 
 outputs:
   verdict:
     description: ship, review or block. Empty if the run gave none.
     value: ${{ steps.gate.outputs.verdict }}
+  accepted-by:
+    description: Who accepted the review, if the run ships for that reason.
+    value: ${{ steps.gate.outputs.accepted-by }}
   run:
     description: The run's id.
     value: ${{ steps.gate.outputs.run }}

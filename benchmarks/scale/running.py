@@ -115,7 +115,7 @@ ROWS = [
     Row("seatrial flaky suite.yaml --reuse --agent agent.py:unsteady"),
     Row("seatrial quarantine"),
     Row("seatrial quarantine release --all"),
-    Row("seatrial baseline promote old"),
+    Row("seatrial baseline promote old --no-extra-trials"),
     Row("seatrial baseline show", flat=True),
     Row("seatrial baseline export old --out baseline.json"),
     Row("seatrial gate new --baseline baseline.json", exits=VERDICT),

@@ -3,7 +3,7 @@
 # Every sandbox imports this file, so it imports nothing itself, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from seatrial.api import arun, compare, gate, run
+    from seatrial.api import accept, arun, compare, gate, run
     from seatrial.core.case import Case
     from seatrial.core.errors import InputError, PlatformError
     from seatrial.core.evaluation import Evaluation
@@ -22,6 +22,7 @@ __all__ = [
     "Task",
     "ToolError",
     "Trace",
+    "accept",
     "arun",
     "compare",
     "gate",

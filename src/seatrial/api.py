@@ -1,5 +1,6 @@
-"""Offer the commands `run`, `gate` and `compare` as Python functions."""
+"""Offer the commands `run`, `gate`, `accept` and `compare` as Python functions."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from seatrial.runner.options import RunOptions
 from seatrial.runner.project import SuiteLike
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
-from seatrial.verdict.evaluate import compare_runs, gate_run
+from seatrial.verdict.evaluate import accept_run, compare_runs, gate_run
 
 
 def run(
@@ -36,6 +37,20 @@ def gate(
     """Say whether a stored run, named by its id or label, may ship."""
     with open_store(store) as opened:
         return gate_run(opened, run, baseline, policy)
+
+
+def accept(
+    run: str,
+    reason: str,
+    *,
+    by: str | None = None,
+    baseline: str | None = None,
+    policy: str | None = None,
+    store: str | Path | None = None,
+) -> Evaluation:
+    """Turn a stored run's review into a ship, and record who decided and why. `by` defaults to $USER."""
+    with open_store(store) as opened:
+        return accept_run(opened, run, reason, by or os.environ.get("USER") or "local", baseline, policy)
 
 
 def compare(baseline: str, candidate: str, *, store: str | Path | None = None) -> Comparison:

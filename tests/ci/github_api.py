@@ -1,6 +1,7 @@
-"""A stand-in for the part of GitHub's API that holds a pull request's comments."""
+"""A stand-in for the part of GitHub's API that holds a pull request's comments and users' permissions."""
 
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -15,6 +16,12 @@ class _Handler(BaseHTTPRequestHandler):
         path = address.path.removeprefix("/repos/shop/agent/issues/")
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self.reply(403, {"message": "Resource not accessible by integration"})
+        if found := re.fullmatch(r"/repos/shop/agent/collaborators/([^/]+)/permission", address.path):
+            role = self.server.roles.get(found[1])
+            if role in (None, "outage"):
+                return self.reply(502 if role else 404, {"message": "Not Found"})
+            permission = {"maintain": "write", "triage": "read"}.get(role, role)
+            return self.reply(200, {"permission": permission, "role_name": role})
         if (self.command, path) == ("GET", "7/comments"):
             size, page = (int(parse_qs(address.query)[name][0]) for name in ("per_page", "page"))
             return self.reply(200, comments[(page - 1) * size : page * size])
@@ -41,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
 @contextmanager
 def github_api():
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.comments = []
+        server.comments, server.roles = [], {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

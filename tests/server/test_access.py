@@ -17,7 +17,7 @@ from seatrial.team import tokens
 from tests.server.helper import save, write_suite
 
 PUBLIC = re.compile(r"/(api/hooks/.*|static/.*|docs(/.*)?|openapi\.json|sign-in|sign-out|favicon\.\w+)")
-ADMINS_ALONE = re.compile(r"/api/tokens.*|.*/promote")
+ADMINS_ALONE = re.compile(r"/api/tokens.*|.*/(promote|accept)")
 PRIVATE = "0123456789ab"
 """The id of the first team's run. What the other team must never be shown is its label, `SECRET`."""
 SECRET = "top-secret-label"

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from seatrial.ci.github_acceptance import how_to_accept, with_acceptance
 from seatrial.ci.github_comment import PullRequest
 from seatrial.ci.pull_request import gate_plan
 from seatrial.core.base import digest
@@ -15,10 +16,13 @@ from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.files.documents import read_document
 from seatrial.report.files import dashboard, write_reports
+from seatrial.report.format import printable
 from seatrial.report.markdown import literal, markdown_report
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import load_suite
 from seatrial.runner.run import run_suite
+from seatrial.store.store import open_store
+from seatrial.verdict.evaluate import subject_of_run
 
 _TOKEN = "SEATRIAL_GITHUB_TOKEN"
 
@@ -39,6 +43,8 @@ class Step:
         self._pull_request = _pull_request(variables, number, token) if number and token else None
         job = [variables.get("GITHUB_WORKFLOW"), variables.get("GITHUB_JOB"), suite_file, options]
         self._marker = f"<!-- seatrial {digest(job)} -->"
+        self._key = ""
+        """What a comment must name to accept this run's review."""
 
     async def gate(self, options: RunOptions, policy: str | None, progress: ProgressListener) -> Evaluation:
         """Run the suite against the merge base, under the target branch's rules."""
@@ -54,6 +60,10 @@ class Step:
             note, options = plan.note, replace(options, baseline_ref=plan.baseline)
         options = replace(options, policy=str(floors))
         evaluation = await run_suite(suite, options, progress=progress, edits=plan.edits)
+        if self._pull_request and evaluation.verdict.decision == "review":
+            with open_store() as store:
+                self._key = digest([self._target(), subject_of_run(store, evaluation.run)])
+            evaluation = with_acceptance(evaluation, self._key, self._pull_request)
         verdict = evaluation.verdict
         return (
             replace(evaluation, verdict=replace(verdict, notes=(*verdict.notes, note)))
@@ -67,8 +77,11 @@ class Step:
         reports = self.folder / "reports"
         write_reports(evaluation, {kind: str(reports / name) for kind, name in files.items()})
         outputs = {"verdict": evaluation.verdict.decision, "run": evaluation.run.id, "reports": reports}
+        outputs["accepted-by"] = printable(accepted.by) if (accepted := evaluation.verdict.accepted) else ""
         _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
-        self._publish(markdown_report(evaluation, dashboard()), progress)
+        # The job's store goes with its runner, so `seatrial accept` would find no run.
+        report = markdown_report(evaluation, dashboard(), accept_hint=not self._key)
+        self._publish(report + (self._key and how_to_accept(evaluation, self._key)), progress)
 
     def report_failure(self, error: BaseException, progress: ProgressListener) -> None:
         """Publish that there is no verdict, so that an earlier commit's "ship" does not stay up."""

@@ -5,7 +5,7 @@ import click
 SECTIONS = {
     "Start": "demo init doctor completion",
     "Write a suite": "check schema import case dataset goldens duplicates similar paraphrase",
-    "Run and gate": "run ab gate compare rescore baseline github",
+    "Run and gate": "run ab gate accept compare rescore baseline github",
     "Read results": "runs show trend leaderboard export query serve",
     "Test reliability": "flaky quarantine robustness",
     "Work with judges": "review label calibrate prefer",

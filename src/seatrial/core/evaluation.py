@@ -39,6 +39,8 @@ class Evaluation(Record, frozen=True):
     comparison: Comparison | None
     """None without a baseline."""
     results: list[Result]
+    gate_options: tuple[str, ...] = ()
+    """The options of `gate` that give this verdict, if the run's own baseline and policy do not."""
 
     @property
     def judge_use(self) -> JudgeUse | None:

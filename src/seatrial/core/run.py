@@ -7,6 +7,7 @@ from seatrial.core.base import Json, Record
 from seatrial.core.case import CaseInfo
 from seatrial.core.policy import Policy
 from seatrial.core.score import Result
+from seatrial.core.verdict import Acceptance
 
 DEFAULT_TEAM = "default"
 
@@ -144,6 +145,12 @@ class Run(Record, frozen=True):
     """When it began to add trials, since it was last started or resumed. Unset once it ends."""
     nearness: Nearness | None = None
     """Set while it adds trials."""
+    accepted: Acceptance | None = None
+    """Set if `verdict` is ship only because a person accepted its review."""
+    topped_up_at: datetime | None = None
+    """When `baseline promote` last added trials to it."""
+    unexcused: tuple[TrialKey, ...] = ()
+    """Those added trials that showed a new safety violation or critical failure. As a baseline it leaves them out."""
 
 
 class RunResults(Record, frozen=True):

@@ -1,6 +1,7 @@
 """The verdict on a run, and the reasons for it."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
 
 from seatrial.core.base import Record
@@ -23,12 +24,34 @@ class Reason(Record, frozen=True):
     """For a review, what would settle it."""
 
 
+class WaivedReason(Record, frozen=True):
+    code: str
+    message: str
+
+
+class Acceptance(Record, frozen=True):
+    """A person's decision to ship a run that needed review."""
+
+    by: str
+    at: datetime
+    reason: str
+    """Why, in their own words."""
+    run: str | None
+    """The id of the run that they accepted, of which this one may be a retry. None for a pull request's comment."""
+    waived: tuple[WaivedReason, ...] = ()
+    """This run's reasons for review."""
+    holds_for_retries: bool = False
+    """False if evidence was missing, so that no later run relies on it."""
+
+
 class Verdict(Record, frozen=True):
     decision: Decision
     reasons: tuple[Reason, ...]
     """Those that block come first. A run that ships has none."""
     notes: tuple[str, ...]
     """What a reader should know, though it changes nothing."""
+    accepted: Acceptance | None = None
+    """Set if the run ships only because a person accepted its review."""
 
     @classmethod
     def of(cls, reasons: Iterable[Reason], notes: Iterable[str] = ()) -> "Verdict":

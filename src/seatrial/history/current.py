@@ -15,6 +15,7 @@ from seatrial.core.errors import InputError, SeatrialError, did_you_mean
 from seatrial.core.run import Run
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.summary import TrialCounts
+from seatrial.core.verdict import Acceptance
 from seatrial.history.cache import cached
 from seatrial.store import codec, schema
 from seatrial.store.database import LABELS_TOPIC, Database, quarantine_topic
@@ -36,6 +37,7 @@ class PresentRun(ListedRun, frozen=True):
 class _Outcome(Record, frozen=True):
     decision: str
     trials: TrialCounts
+    accepted: Acceptance | None
 
 
 class _OutOfTime(Exception):
@@ -87,14 +89,16 @@ def _reevaluated(store: Store, listed: ListedRun, deadline: float) -> PresentRun
         find = results.peek_report if too_large else results.report_of
         if time.monotonic() >= deadline or not (report := find(store, run)):
             raise _OutOfTime
-        return _Outcome(report.verdict.decision, report.summary.trials)
+        return _Outcome(report.verdict.decision, report.summary.trials, report.verdict.accepted)
 
     try:
         outcome = cached(store, "outcome", [run], _Outcome, compute)
     except (_OutOfTime, SeatrialError):
-        return PresentRun(replace(run, verdict=None), listed.totals, outdated=True)
+        return PresentRun(replace(run, verdict=None, accepted=None), listed.totals, outdated=True)
     totals = replace(listed.totals, **asdict(outcome.trials))
-    return PresentRun(replace(run, verdict=run.verdict and outcome.decision), totals)
+    return PresentRun(
+        replace(run, verdict=run.verdict and outcome.decision, accepted=outcome.accepted), totals
+    )
 
 
 def find_case(store: Store, run: Run, case_id: str) -> Case | None:
@@ -179,5 +183,5 @@ def possibly_outdated(db: Database, runs: Sequence[Run]) -> set[str]:
 
 def _changed_after(baseline: Run, run: Run) -> bool:
     ended = run.finished_at or run.started_at
-    moments = (baseline.finished_at, baseline.rescored_at)
+    moments = (baseline.finished_at, baseline.rescored_at, baseline.topped_up_at)
     return baseline.status == "running" or any(each > ended for each in moments if each)

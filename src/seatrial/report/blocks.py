@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from seatrial.core.text import some_of
 from seatrial.core.verdict import Verdict
-from seatrial.report.format import printable
+from seatrial.report.format import acceptance_text, printable
 
 T = TypeVar("T")
 
@@ -58,11 +58,18 @@ class VerdictBlock(NamedTuple):
 
     @property
     def headline(self) -> str:
-        return f"{self.verdict.decision.upper()}: {self.title}"
+        return f"{self.verdict.decision.upper()}{self.qualifier}: {self.title}"
+
+    @property
+    def qualifier(self) -> str:
+        return " (accepted)" if self.verdict.accepted else ""
 
     def lines(self) -> Iterator[VerdictLine]:
         """Yield the deciding reasons with their details, then the other reasons and the notes."""
         verdict, others = self.verdict, []
+        if acceptance := verdict.accepted:
+            yield VerdictLine(1, acceptance_text(acceptance, self.run), "accepted")
+            yield from (VerdictLine(2, printable(f"Waived: {each.message}")) for each in acceptance.waived)
         for reason in verdict.reasons:
             if reason.decision != verdict.decision:
                 others.append(f"It would also need review: {reason.message}")

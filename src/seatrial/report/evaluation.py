@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
+from seatrial.analysis.acceptance import why_not_acceptable
 from seatrial.analysis.metrics import is_dimension, points
 from seatrial.analysis.trials import worst_trials
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
@@ -29,7 +30,17 @@ from seatrial.report.blocks import (
     VerdictBlock,
     tabulate,
 )
-from seatrial.report.format import UNITS, dollars, duration, figure, first_of, percent, signed_points, utc
+from seatrial.report.format import (
+    UNITS,
+    dollars,
+    duration,
+    figure,
+    first_of,
+    percent,
+    printable,
+    signed_points,
+    utc,
+)
 
 _MOST_FAILURES = {"terminal": 10, "markdown": 50, "html": 500}
 _MOST_LABELS = {"terminal": 12, "markdown": 12, "html": 30}
@@ -41,7 +52,7 @@ _CHART_LEGEND = (
 )
 
 
-def run_report(evaluation: Evaluation, form: Format) -> Iterator[Block]:
+def run_report(evaluation: Evaluation, form: Format, *, accept_hint: bool = True) -> Iterator[Block]:
     """Yield the whole report. To add a section to every format, add it here."""
     run, summary = evaluation.run, evaluation.summary
 
@@ -60,6 +71,9 @@ def run_report(evaluation: Evaluation, form: Format) -> Iterator[Block]:
         yield from comparison_blocks(evaluation.comparison, form, standalone=False, baseline_stored=stored)
     if worst := worst_trials(evaluation.results):
         yield from section("Cases that did not pass", _failure_blocks(run, worst, form))
+    if accept_hint and not why_not_acceptable(evaluation.verdict):
+        command = shlex.join(["seatrial", "accept", run.id, *evaluation.gate_options])
+        yield Command(printable(f'To ship it as it is: {command} --reason "..."'))
 
 
 def verdict_block(evaluation: Evaluation) -> VerdictBlock:

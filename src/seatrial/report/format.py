@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from seatrial.core.verdict import Acceptance
+
 IN_JSON = "--json lists them all"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -23,6 +25,13 @@ def figure(value: float | None, places: int = 2) -> str:
 
 def utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def acceptance_text(acceptance: Acceptance, run_id: str) -> str:
+    """Say who accepted a review, when and why, on one line."""
+    earlier = f", for run {acceptance.run}" if acceptance.run not in (None, run_id) else ""
+    reason = " ".join(acceptance.reason.split())
+    return printable(f"By {acceptance.by} on {utc(acceptance.at)}{earlier}: {reason}")
 
 
 def percent(share: float | None) -> str:

@@ -59,4 +59,9 @@ def trial_data(trial: Trial) -> dict[str, Json]:
 
 def _verdict_data(verdict: Verdict) -> dict[str, Json]:
     reasons = [asdict(reason) for reason in verdict.reasons]
-    return {"verdict": verdict.decision, "reasons": reasons, "notes": verdict.notes}
+    return {
+        "verdict": verdict.decision,
+        "reasons": reasons,
+        "notes": verdict.notes,
+        "accepted": verdict.accepted,
+    }

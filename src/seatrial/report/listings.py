@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
+from rich.text import Text
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.run import Run
 from seatrial.core.score import Result
-from seatrial.report.format import dollars, percent, printable
+from seatrial.report.format import acceptance_text, dollars, percent, printable
 from seatrial.report.json_output import totals_data
 from seatrial.report.terminal import plain, status, table
 from seatrial.store.baselines import Promotion
@@ -26,12 +28,25 @@ def print_runs(console: Console, runs: Sequence[ListedRun]) -> None:
             plain(run.label or "", most=40),
             plain(run.suite + (" (partial)" if run.partial else ""), most=50),
             f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
-            status(run.verdict or (None if run.status == "finished" else "unfinished")),
+            _verdict(run, None if run.status == "finished" else "unfinished"),
             f"{totals.total:,}" + (f" of {run.planned:,}" if totals.total < run.planned else ""),
             percent(totals.pass_rate),
             dollars(totals.cost_usd),
         )
     console.print(listed)
+    _print_acceptances(console, (each.run for each in runs))
+
+
+def _verdict(run: Run, otherwise: str | None = None) -> Text:
+    return status(run.verdict or otherwise) + (" (accepted)" if run.accepted else "")
+
+
+def _print_acceptances(console: Console, runs: Iterable[Run]) -> None:
+    for run in runs:
+        if run.accepted:
+            waived = ", ".join(dict.fromkeys(each.code for each in run.accepted.waived))
+            said = f"Run {run.id} was accepted despite {waived}. {acceptance_text(run.accepted, run.id)}"
+            console.print(plain(said, "dim"))
 
 
 def trial_lines(trials: Iterable[tuple[Result, Json]]) -> Iterable[str]:
@@ -49,6 +64,7 @@ def promotion_data(promotion: Promotion) -> dict[str, Json]:
         "run": run.id,
         "label": run.label,
         "verdict": run.verdict,
+        "accepted": run.accepted,
         "promoted_at": promotion.promoted_at,
         **totals_data(promotion.totals),
     }
@@ -65,13 +81,14 @@ def print_baselines(console: Console, promotions: Sequence[Promotion]) -> None:
         run, totals = promotion.run, promotion.totals
         rows.add_row(
             *(plain(name, most=60) for name in (run.suite, run.agent.name, run.id, run.label or "-")),
-            status(run.verdict),
+            _verdict(run),
             percent(totals.pass_rate),
             f"{totals.total:,}",
             f"{totals.errored:,}",
             f"{promotion.promoted_at.astimezone():%Y-%m-%d %H:%M}",
         )
     console.print(rows)
+    _print_acceptances(console, (each.run for each in promotions))
 
 
 def print_promotion(console: Console, promotion: Promotion) -> None:

@@ -22,10 +22,12 @@ _INERT = re.compile(
 )
 
 
-def markdown_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> str:
+def markdown_report(
+    evaluation: Evaluation, dashboard: Dashboard | None = None, *, accept_hint: bool = True
+) -> str:
     """Return the report, cut to `MOST_BYTES`. The verdict comes first, so it is never what is cut."""
     kept, room = [], MOST_BYTES - 200
-    for line in _lines(evaluation, dashboard):
+    for line in _lines(evaluation, dashboard, accept_hint):
         room -= len(line.encode()) + 1
         if room < 0:
             kept += ["", f"Cut to fit. For the rest: `seatrial show {evaluation.run.id}`"]
@@ -53,8 +55,8 @@ def _link(label: str, address: str) -> str:
     return f"[{label}]({quote(address, safe=':/?&=%+[]')})"
 
 
-def _lines(evaluation: Evaluation, dashboard: Dashboard | None) -> Iterator[str]:
-    for block in run_report(evaluation, "markdown"):
+def _lines(evaluation: Evaluation, dashboard: Dashboard | None, accept_hint: bool) -> Iterator[str]:
+    for block in run_report(evaluation, "markdown", accept_hint=accept_hint):
         match block:
             case VerdictBlock():
                 yield from _verdict(block, dashboard.of_evaluation(evaluation) if dashboard else {})

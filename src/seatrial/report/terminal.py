@@ -18,6 +18,7 @@ STATUS_STYLES = {
     "ship": "green",
     "passed": "green",
     "review": "yellow",
+    "accepted": "yellow",
     "errored": "yellow",
     "block": "red",
     "failed": "red",
@@ -81,7 +82,8 @@ def print_blocks(console: Console, report: Iterable[blocks.Block]) -> None:
 def _print_verdict(console: Console, block: blocks.VerdictBlock) -> None:
     decision = block.verdict.decision
     console.print(
-        Text(f" {decision.upper()} ", f"bold reverse {STATUS_STYLES[decision]}"), plain(block.title)
+        Text(f" {decision.upper()}{block.qualifier} ", f"bold reverse {STATUS_STYLES[decision]}"),
+        plain(block.title),
     )
     for line in block.lines():
         text = (

@@ -101,7 +101,14 @@ class Session:
         """Store the run as running."""
         self.run = replace(self.run, claimed=self.claimed)
         if self.resumed:
-            self.update(status="running", verdict=None, finished_at=None, stopped=None, extra_since=None)
+            self.update(
+                status="running",
+                verdict=None,
+                accepted=None,
+                finished_at=None,
+                stopped=None,
+                extra_since=None,
+            )
             return
         self.run = replace(self.run, sandbox=self.trial_runner.sandbox.kind)
         cases, suite = tuple(self.infos.values()), replace(self.suite, env=storable(self.suite.env))

@@ -16,7 +16,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.store import codec
 from seatrial.store.database import Database, matching, new_stamp
-from seatrial.store.schema import case_lists, runs, spend
+from seatrial.store.schema import acceptances, case_lists, runs, spend
 
 _CHOICES = 10
 _SHORTEST_PREFIX = 4
@@ -250,13 +250,15 @@ def baseline_for_label(db: Database, connection: sa.Connection, suite: str, agen
     A blocked job would otherwise ship when tried again, with its own first try as the baseline.
     """
     whole = visible(db, label=label, suite=suite, agent=agent) & WHOLE
-    not_blocked = sa.or_(runs.c.baseline.is_(None), runs.c.verdict == "ship")
+    unmeasured = sa.exists().where(acceptances.c.run == runs.c.key, ~acceptances.c.holds_for_retries)
+    not_blocked = sa.or_(runs.c.baseline.is_(None), (runs.c.verdict == "ship") & ~unmeasured)
     return _newest(connection, whole, not_blocked) or _newest(connection, whole)
 
 
 def is_retry(label: str | None, reference: str, found: Run) -> bool:
     """Return whether a run is gated against its own label, all of whose runs failed to ship."""
-    return label == reference == found.label and found.baseline is not None and found.verdict != "ship"
+    shipped = found.verdict == "ship" and (not found.accepted or found.accepted.holds_for_retries)
+    return label == reference == found.label and found.baseline is not None and not shipped
 
 
 def _newest(connection: sa.Connection, *conditions: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration, named here so that a current store opens without loading Alembic."""
 
 _UNSTORABLE = re.compile("[\0\x01\ud800-\udfff]")
@@ -191,6 +191,22 @@ promotions = sa.Table(
     _required("promoted_at", UtcDateTime),
     sa.Index("promotions_by_suite", "team", "suite", "agent"),
     sa.Index("promotions_by_run", "run"),
+)
+
+# Every acceptance of a review is kept with its run. A retry that it held for has a row of its own.
+acceptances = sa.Table(
+    "acceptances",
+    metadata,
+    _required("key", Key, primary_key=True),
+    _run(),
+    # A digest of what was accepted: the commit, agent, cases, gate and baseline.
+    _required("subject", sa.Text),
+    _required("holds_for_retries", sa.Boolean),
+    # True once a run of the same subject was blocked.
+    _required("lapsed", sa.Boolean),
+    _body(),
+    sa.Index("acceptances_by_run", "run"),
+    sa.Index("acceptances_by_subject", "subject"),
 )
 
 # The labels that have served as `--baseline`. Pruning notes them, since it removes the runs that show it.

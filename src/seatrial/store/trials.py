@@ -289,7 +289,7 @@ class Rescoring:
             row = runs.row_of(self._db, connection, self._run_id, lock=True)
             self._require_known_trials(connection)
             # The recorded verdict rested on the old scores.
-            run = replace(codec.decode(row.body, Run), verdict=None)
+            run = replace(codec.decode(row.body, Run), verdict=None, accepted=None)
             changes = runs.columns(run)
             if cases is not None:
                 self._require_changed_cases_rescored(

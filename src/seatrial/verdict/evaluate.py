@@ -1,22 +1,32 @@
-"""Evaluate a stored run against its baseline, and record the verdict."""
+"""Evaluate a stored run against its baseline, and record the verdict or a person's acceptance of it."""
 
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from seatrial.analysis.acceptance import (
+    accepted,
+    covers,
+    holds_for_retries,
+    kinds_of,
+    subject_of,
+    why_not_acceptable,
+)
 from seatrial.analysis.gate import STAND_IN, assess, compare, decide
 from seatrial.analysis.policy import resolve
 from seatrial.core.comparison import Comparison
-from seatrial.core.errors import InputError
+from seatrial.core.errors import Conflict, InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import comparison_in_totals, evaluation_in_totals
 from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
-from seatrial.core.verdict import Verdict
+from seatrial.core.verdict import Acceptance, Verdict
 from seatrial.files.validate import read_spec
-from seatrial.store import baselines
+from seatrial.store import acceptances, baselines
+from seatrial.store.acceptances import StoredAcceptance
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.runs import is_retry
 from seatrial.store.store import Store
@@ -31,6 +41,9 @@ from seatrial.verdict.baselines import (
 from seatrial.verdict.judge.judged import JudgedRuns
 from seatrial.verdict.judge.learning import learn_from
 
+LONGEST_REASON = 1000
+_RETRIES_SEARCHED = 50
+
 
 def evaluate(store: Store, run: Run) -> Evaluation:
     """The verdict on what is stored now, by the baseline and floors that `run` names."""
@@ -41,22 +54,117 @@ def finalize_run(store: Store, run: Run) -> Evaluation:
     """Evaluate a run, and record the verdict. Any labels on its answers calibrate its judge first."""
     learn_from(store, run)
     evaluation = evaluate(store, run)
-    decided = replace(evaluation.run, verdict=evaluation.verdict.decision)
+    if evaluation.verdict.decision != "ship" and acceptances.any_holds(store.db, run.suite):
+        evaluation = _after_earlier_acceptances(store, evaluation)
+    return _record(store, evaluation)
+
+
+def accept_run(
+    store: Store, reference: str, reason: str, by: str, baseline: str | None = None, policy: str | None = None
+) -> Evaluation:
+    """Record that a person accepts a run's review, and return the run as a ship.
+
+    It is the run's own review, or else the one that `gate_run` gives. Raises `Conflict` if there is none to accept.
+    """
+    reason = reason.strip()
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise InputError(f"Give the reason for accepting, in 1 to {LONGEST_REASON:,} characters.")
+    run = store.find_run(reference)
+    with store.claim(run.id):
+        run = store.find_run(run.id)
+        against = baseline_of(store, run)
+        evaluation = _evaluate(store, run, against)
+        is_own = not (baseline or policy) and evaluation.verdict.decision == "review"
+        if not is_own:
+            gated, against = _gate_inputs(store, run, baseline, policy)
+            evaluation = _evaluate(store, gated, against)
+        if problem := why_not_acceptable(evaluation.verdict):
+            raise Conflict(f"Run {run.id} cannot be accepted: {problem}")
+        acceptance = Acceptance(by, datetime.now(UTC), reason, run.id, (), holds_for_retries(evaluation))
+        subject = subject_of(_with_floors_of(run if is_own else gated, store.results(run.id)), against)
+        shipped = _accept(
+            store, evaluation, StoredAcceptance(acceptance, subject, kinds_of(evaluation.verdict))
+        )
+        # The options may have named the run's own baseline and policy.
+        own = shipped if is_own else evaluate(store, run)
+        if own.verdict.accepted:
+            shipped = replace(shipped, run=_record(store, own).run)
+    _accept_retries_of(store, run)
+    return shipped
+
+
+def subject_of_run(store: Store, run: Run) -> str:
+    """Return the digest of what the run's own verdict is about."""
+    return subject_of(store.results(run.id), baseline_of(store, run))
+
+
+def _record(store: Store, evaluation: Evaluation) -> Evaluation:
+    verdict = evaluation.verdict
+    decided = replace(evaluation.run, verdict=verdict.decision, accepted=verdict.accepted)
     store.update_run(decided)
     return replace(evaluation, run=decided)
+
+
+def _accept(store: Store, evaluation: Evaluation, stored: StoredAcceptance) -> Evaluation:
+    shipped = accepted(evaluation, stored.acceptance)
+    assert shipped.verdict.accepted
+    acceptances.add(store.db, evaluation.run.id, replace(stored, acceptance=shipped.verdict.accepted))
+    return shipped
+
+
+def _after_earlier_acceptances(store: Store, evaluation: Evaluation) -> Evaluation:
+    """Let a review rely on an acceptance of the same subject. A block ends every such acceptance."""
+    subject = subject_of_run(store, evaluation.run)
+    if evaluation.verdict.decision == "block":
+        for run_id in acceptances.lapse(store.db, subject) - {evaluation.run.id}:
+            _record(store, evaluate(store, store.find_run(run_id)))
+    elif evaluation.verdict.decision == "review" and holds_for_retries(evaluation):
+        for stored in acceptances.for_retries(store.db, subject):
+            if covers(stored.kinds, evaluation.verdict):
+                return _accept(store, evaluation, stored)
+    return evaluation
+
+
+def _accept_retries_of(store: Store, run: Run) -> None:
+    """Apply a new acceptance to the retries that had already ended. A commit's status follows the newest."""
+    reviews = store.list_runs(
+        suite=run.suite, agent=run.agent.name, verdict="review", limit=_RETRIES_SEARCHED
+    )
+    for later in (each.run for each in reviews):
+        if later.started_at > run.started_at and later.agent.digest == run.agent.digest:
+            with store.claim_free([later.id]) as free:
+                if (
+                    free
+                    and (found := _after_earlier_acceptances(store, evaluate(store, later))).verdict.accepted
+                ):
+                    _record(store, found)
+
+
+def _with_floors_of(run: Run, results: RunResults) -> RunResults:
+    return replace(results, run=replace(results.run, settings=run.settings))
 
 
 def gate_run(
     store: Store, reference: str, baseline: str | None = None, policy: str | None = None
 ) -> Evaluation:
     """Evaluate a run against another baseline or policy than its own, if given. Nothing is recorded."""
-    run = store.find_run(reference)
+    run, against = _gate_inputs(store, store.find_run(reference), baseline, policy)
+    if against and not baseline and against.run.id != run.baseline:
+        baseline = against.run.id
+    given = {"--baseline": baseline, "--policy": policy}
+    options = tuple(word for option, value in given.items() if value for word in (option, value))
+    return replace(_evaluate(store, run, against), gate_options=options)
+
+
+def _gate_inputs(
+    store: Store, run: Run, baseline: str | None, policy: str | None
+) -> tuple[Run, RunResults | None]:
     if run.baseline and not baseline:
         against = baseline_of(store, run)
     else:
         run, found = _named_or_promoted(store, run, baseline)
         against = results_of(store, found) if found else None
-    return _evaluate(store, with_floors(run, policy) if policy else run, against)
+    return with_floors(run, policy) if policy else run, against
 
 
 def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
@@ -123,7 +231,13 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
     verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
     if run.status == "interrupted" and (crashed := crashed_baseline(store, run)):
         verdict = _past_resuming(verdict, crashed)
-    return evaluation_in_totals(replace(found, verdict=verdict))
+    evaluation = evaluation_in_totals(replace(found, verdict=verdict))
+    if verdict.decision == "review" and (given := acceptances.of_run(store.db, run.id)):
+        subject = subject_of(_with_floors_of(run, results), baseline)
+        for stored in given:
+            if stored.subject == subject and covers(stored.kinds, evaluation.verdict):
+                return accepted(evaluation, stored.acceptance)
+    return evaluation
 
 
 def _past_resuming(verdict: Verdict, crashed: CrashedBaseline) -> Verdict:

@@ -2,6 +2,7 @@
 
 from seatrial.core.base import Record, digest
 from seatrial.history.results import report_of
+from seatrial.report.format import printable
 from seatrial.server.automation.alerts import link_to
 from seatrial.server.automation.forges import State, post_status
 from seatrial.server.automation.jobs import BackgroundJob
@@ -84,4 +85,8 @@ class PostVerdict(_PostStatus, frozen=True):
             if verdict.reasons
             else f"{totals.passed:,} of {totals.total:,} trials passed."
         )
+        if accepted := verdict.accepted:
+            waived = ", ".join(dict.fromkeys(each.code for each in accepted.waived))
+            parts.insert(1, f"accepted by {printable(accepted.by, 40)} despite {waived}")
+            why = printable(accepted.reason, 140)
         return "success" if verdict.decision == "ship" else "failure", f"{', '.join(parts)}: {why}", link

@@ -1,9 +1,10 @@
-"""Serve the run pages, and the forms that start, cancel, resume and promote a run."""
+"""Serve the run pages, and the forms that start, cancel, resume, accept and promote a run."""
 
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from seatrial.analysis.acceptance import why_not_acceptable
 from seatrial.core.run import RunStatus
 from seatrial.files.validate import validate
 from seatrial.history.breakdown import breakdown_of
@@ -17,6 +18,7 @@ from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.paging import Paging, page_of_runs
 from seatrial.store import baselines
+from seatrial.verdict.evaluate import accept_run
 
 router = APIRouter()
 
@@ -65,6 +67,7 @@ def run_page(request: Request, caller: Viewer, run: NamedRun, so_far: bool = Fal
         promoted=promoted,
         report=report,
         breakdown=breakdown,
+        acceptable=not why_not_acceptable(report.verdict),
         facts=[fact for fact in facts if fact[0] not in _HEADLINES],
     )
 
@@ -99,6 +102,11 @@ def cancel_from_form(caller: Editor, run: NamedRun) -> Response:
 @router.post("/runs/{run}/resume")
 def resume_from_form(caller: Editor, run: NamedRun) -> Response:
     return redirect(links.run(starting.resume_run(caller, run, starting.Allowance()).id))
+
+
+@router.post("/runs/{run}/accept")
+def accept_from_form(caller: Admin, run: NamedRun, reason: Field = "") -> Response:
+    return redirect(links.run(accept_run(caller.store, run.id, reason, caller.name).run.id))
 
 
 @router.post("/runs/{run}/promote")

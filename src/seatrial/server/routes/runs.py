@@ -4,23 +4,32 @@ from typing import Annotated
 
 from fastapi import Query
 
+from seatrial.core.base import Name, Spec
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import Run, RunStatus
 from seatrial.core.verdict import Decision
 from seatrial.history.breakdown import Breakdown, breakdown_of
 from seatrial.history.current import PresentRun, mark_if_killed
-from seatrial.history.results import Report, comparison_of, gate_of, report_of
+from seatrial.history.results import Report, as_report, comparison_of, gate_of, report_of
 from seatrial.server import starting
-from seatrial.server.access import Editor, NamedRun, Viewer
+from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging, page_of_runs
 from seatrial.server.routing import api_router
 from seatrial.server.starting import Allowance, RunRequest
 from seatrial.store.store import Store
 from seatrial.verdict.baselines import pinned_reference
+from seatrial.verdict.evaluate import accept_run
 
 router = api_router("Runs")
 
 _BASELINE = Query(description="A stored run's id or label.")
+
+
+class AcceptRequest(Spec, frozen=True):
+    reason: str
+    """Why the run may ship, in at most 1,000 characters."""
+    baseline: Name | None = None
+    """A stored run's id or label, if the review is against another baseline than the run's own."""
 
 
 @router.get("/runs")
@@ -74,6 +83,15 @@ def gate_run(caller: Viewer, run: NamedRun, baseline: Annotated[str | None, _BAS
         return gate_of(caller.store, run, None)
     found = _baseline(caller.store, run, baseline)
     return gate_of(caller.store, run, found, pinned_reference(found, baseline, run.label))
+
+
+@router.post("/runs/{run}/accept")
+def accept_review(caller: Admin, run: NamedRun, body: AcceptRequest) -> Report:
+    """Turn the run's review into a ship, as `seatrial accept` does, in the name of the caller's token."""
+    baseline = body.baseline and pinned_reference(
+        _baseline(caller.store, run, body.baseline), body.baseline, run.label
+    )
+    return as_report(accept_run(caller.store, run.id, body.reason, caller.name, baseline))
 
 
 @router.get("/runs/{run}/comparison")
