@@ -215,3 +215,39 @@ def test_actionlint_passes_the_example_and_its_use_of_the_action(project):
     conditions = {"on": "push", "jobs": {"a": {"runs-on": "ubuntu-latest", "steps": steps}}}
     assert lint(yaml.safe_dump(conditions)) == lint(example) == lint(local) == (0, "")
     assert '"fail-on-reviews" is not defined' in lint(local.replace("fail-on-review", "fail-on-reviews"))[1]
+
+
+def test_a_maintainer_accepts_a_review_of_one_commit(hub):
+    hub.api.roles |= {"ann": "maintain", "bob": "triage", "eve": "read", "ned": "outage"}
+
+    def say(login, body, edited="00"):
+        times = {"created_at": "2027-01-02T10:00:00Z", "updated_at": f"2027-01-02T10:00:{edited}Z"}
+        user = {"login": login, "type": "User"}
+        hub.api.comments.append({"id": len(hub.api.comments), "body": body, "user": user} | times)
+
+    def job(exit_code):
+        return hub.job(exit_code, options="--no-extra-trials")
+
+    hub.commit("change", {"suite.yaml": SUITE | {"cases": CASES[:3]}})
+    job(3)
+    [command] = re.findall(r"^/seatrial accept .* (?=REASON$)", hub.api.comments[0]["body"], re.M)
+    assert "--reason" not in hub.summary
+    for login in ("bob", "eve", "stranger"):
+        say(login, command + "Trust me.")
+    say("ann", command + "REASON")
+    say("ann", command + "Words that another put here.", edited="09")
+    say("ann", f"> {command}Quoted.")
+    say("ann", command.rsplit(" ", 2)[0] + " gate_loosened Another kind.")
+    assert job(3)["accepted-by"] == "" and "it was edited" in hub.summary and "new kind" in hub.summary
+    say("ned", command + "GitHub cannot say who I am.")
+    job(3)
+    assert "No acceptance could be checked" in hub.summary
+
+    say("ann", command + "That case\r\nwas @wrong.")
+    outputs = job(0)
+    assert (outputs["verdict"], outputs["accepted-by"]) == ("ship", "ann")
+    assert "That case was `@wrong.`" in hub.api.comments[0]["body"] and "Waived" in hub.summary
+
+    hub.commit("change", {"notes.txt": "A new push."})
+    job(3)
+    assert "another commit" in hub.summary

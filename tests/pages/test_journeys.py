@@ -189,3 +189,23 @@ def test_signing_in_and_out_as_a_viewer(project, serve, page):
     expect(page.get_by_role("button")).to_have_text(["Sign out"])
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_accepting_a_review(project, serve, page):
+    project.write("agent.py", "def run(task):\n    return 'yes'\n")
+    for label, text, options, exit_code in (("v1", "old", (), 0), ("v2", "new", ("--baseline", "v1"), 3)):
+        cases = [{"id": name, "input": name + text, "expect": {"equals": "yes"}} for name in "ab"]
+        project.write("suite.yaml", {"name": "s", "agent": "agent.py:run", "cases": cases})
+        project.seatrial("run", "suite.yaml", "--name", label, *options, exit_code=exit_code)
+    server, why = serve(), "<script>alert(1)</script> is meant"
+    page.goto(server.url + "/runs/v2")
+    expect(page.locator("#verdict h2")).to_have_text("Needs review")
+    page.get_by_label("Why it may ship").fill(why)
+    page.get_by_role("button", name="Accept and ship").click()
+    expect(page.locator("#verdict h2")).to_have_text("Ship (accepted)")
+    expect(page.locator("#verdict")).to_contain_text(re.compile(f"{re.escape(why)}.*Waived", re.S))
+    expect(page.get_by_role("button", name="Accept and ship")).to_have_count(0)
+    page.goto(server.url)
+    expect(page.get_by_role("row", name="v2")).to_contain_text(why)
+    project.seatrial("gate", "v2", exit_code=0)
+    assert server.http.post("/api/runs/v2/accept", json={"reason": "Again."}).status_code == 409

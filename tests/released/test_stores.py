@@ -133,3 +133,21 @@ def test_the_server_delivers_the_alert_that_was_pending(team, project):
         hook = {"HOOK_URL": url, "HOOK_SECRET": HOOK_SECRET}
         with serving(project.command("serve", "--registry", "registry.yaml"), env=os.environ | hook):
             assert lost(team["alerts"], [alerts.get(timeout=60)]) == []
+
+
+def assert_a_review_can_be_accepted():
+    """The run has no class labels, so this policy cannot be measured."""
+    Path("floors.yaml").write_text("min_metrics: {macro_f1: 0.5}\n")
+    assert seatrial.gate("v1", policy="floors.yaml").verdict.decision == "review"
+    seatrial.accept("v1", "It is no classifier.", policy="floors.yaml")
+    assert seatrial.gate("v1", policy="floors.yaml").verdict.accepted.reason == "It is no classifier."
+
+
+def test_the_upgraded_store_keeps_acceptances(expected):
+    assert_a_review_can_be_accepted()
+
+
+def test_the_restored_backup_keeps_acceptances(shop, project, monkeypatch):
+    monkeypatch.setenv("SEATRIAL_STORE", "restored")
+    project.seatrial("store", "restore", "backup", exit_code=0)
+    assert_a_review_can_be_accepted()

@@ -17,7 +17,7 @@ from seatrial.analysis.policy import DEFAULT_MAX_DROP, ResolvedPolicy, loosened,
 from seatrial.analysis.safety import SafetyTest
 from seatrial.analysis.summary import summarize
 from seatrial.analysis.thresholds import missed_thresholds
-from seatrial.analysis.trials import Trials, cases_of
+from seatrial.analysis.trials import Trials, as_baseline, cases_of
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.policy import Policy
@@ -230,7 +230,7 @@ def compare(
     from seatrial.analysis.compare import comparison_of
 
     rules = resolve(candidate.run.gate, floors, with_baseline=True)
-    evaluation = GateEvaluation(Trials(candidate, quarantined), Trials(baseline), rules)
+    evaluation = GateEvaluation(Trials(candidate, quarantined), as_baseline(baseline), rules)
     assert evaluation.pairing
     return comparison_of(evaluation.pairing, rules, evaluation.relative_verdict())
 
@@ -239,7 +239,7 @@ def evaluate_gate(
     candidate: RunResults, baseline: RunResults | None, floors: Policy | None, quarantined: Collection[str]
 ) -> GateEvaluation:
     # As its own baseline, a run would excuse each of its own failures.
-    before = Trials(baseline) if baseline and baseline.run.id != candidate.run.id else None
+    before = as_baseline(baseline) if baseline and baseline.run.id != candidate.run.id else None
     rules = resolve(candidate.run.gate, floors, with_baseline=before is not None)
     return GateEvaluation(Trials(candidate, quarantined), before, rules)
 

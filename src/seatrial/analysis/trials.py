@@ -120,6 +120,14 @@ class Trials:
         return {case.id: (case.group,) for case in self.results.cases if case.group is not None}
 
 
+def as_baseline(results: RunResults) -> Trials:
+    """Return a baseline's trials, without those that must not excuse a later run's failures."""
+    if not (unexcused := set(results.run.unexcused)):
+        return Trials(results)
+    kept = [each for each in results.results if (each.case, each.repeat) not in unexcused]
+    return Trials(RunResults(results.run, results.cases, kept))
+
+
 class ExtraBudget(NamedTuple):
     trials: int
     """How many more fit."""

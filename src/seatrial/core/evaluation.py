@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from seatrial.core.base import Record
 from seatrial.core.comparison import Comparison
-from seatrial.core.run import Nearness, Run
+from seatrial.core.run import ExtraTrials, Nearness, Run
 from seatrial.core.score import Result, Trial
 from seatrial.core.summary import Summary
 from seatrial.core.verdict import Verdict
@@ -61,6 +61,9 @@ class ProgressListener:
 
     def adding(self, run: Run, nearness: Nearness) -> None:
         """The suite's own trials did not decide, so another batch of extra ones starts."""
+
+    def topping_up(self, run: Run, caps: ExtraTrials) -> None:
+        """Called before the first trial that is added to a promoted run."""
 
     def note(self, message: str) -> None:
         """Called with a message that the user should see before the run ends."""

@@ -93,7 +93,7 @@ def print_baselines(console: Console, promotions: Sequence[Promotion]) -> None:
 
 def print_promotion(console: Console, promotion: Promotion) -> None:
     print_baselines(console, [promotion])
-    if promotion.run.verdict in ("block", "review"):
+    if promotion.run.verdict in ("block", "review") and not promotion.run.unexcused:
         console.print(
             plain("\nThis run did not ship. Its failures no longer count as regressions.", "yellow")
         )

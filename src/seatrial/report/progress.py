@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.run import Nearness, Run
+from seatrial.core.run import ExtraTrials, Nearness, Run
 from seatrial.core.score import Trial
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class ProgressDisplay(ProgressListener):
         self._rows: dict[str, TaskID] = {}
         self._last_line = time.monotonic()
         self._nearness: dict[str, Nearness] = {}
+        self._most_added = 0
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -55,15 +56,26 @@ class ProgressDisplay(ProgressListener):
 
     def adding(self, run: Run, nearness: Nearness) -> None:
         if run.id not in self._nearness and run.plan and (caps := run.plan.extra):
-            most = f"{caps.trials:,} trials, ${caps.usd:g} or {caps.seconds / 60:.3g} min"
-            self.note(f"Run {run.id}: adding trials until the verdict is clear, for at most {most}.")
+            self.note(
+                f"Run {run.id}: adding trials until the verdict is clear, for at most {_in_words(caps)}."
+            )
         self._nearness[run.id] = nearness
+
+    def topping_up(self, run: Run, caps: ExtraTrials) -> None:
+        self._counts[run.id] = Counter()
+        self._most_added = caps.trials
+        self.note(f"Run {run.id}: adding trials to measure the baseline well, for at most {_in_words(caps)}.")
+        if self._bar:
+            self._rows[run.id] = self._bar.add_task("", total=caps.trials)
 
     def counted(self, run: Run, counts: Counter[str]) -> None:
         """Show the counts of all of the run's trials so far, or how near it is to a decision once it adds trials."""
         done, total = counts.total(), max(run.planned, counts.total())
         tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
         line = f"{done:,} of {total:,} ({tally})"
+        if self._most_added:
+            total = self._most_added
+            line = f"{done:,} extra trials of at most {total:,} ({tally})"
         if near := self._nearness.get(run.id):
             line = tally = f"{done - run.planned:,} extra trials; {near.in_words}"
             done, total = int(100 * max(near.ship, near.block)), 100
@@ -83,3 +95,7 @@ class ProgressDisplay(ProgressListener):
         answer = input(f"{message} Go on? [y/N] ")
         self._bar.start()
         return answer.strip().lower() in ("y", "yes")
+
+
+def _in_words(caps: ExtraTrials) -> str:
+    return f"{caps.trials:,} trials, ${caps.usd:g} or {caps.seconds / 60:.3g} min"

@@ -37,7 +37,7 @@ class Spending:
         """Raise `InputError` if the run has no budget left, or is costly and nobody approves it."""
         if self._sessions[0].options.replay:
             return
-        if reason := self._over():
+        if reason := self.over():
             raise InputError(reason)
         if expected := self._estimate():
             if not self._approved and self._earlier + expected > self._budget.approval_usd:
@@ -75,11 +75,12 @@ class Spending:
         self._check()
 
     def _check(self) -> None:
-        if reason := self._over():
+        if reason := self.over():
             for session in self._sessions:
                 session.trial_runner.meter.halted = RunStopped(reason)
 
-    def _over(self) -> str | None:
+    def over(self) -> str | None:
+        """Return the limit on spending that has been reached, in words."""
         meters = [session.trial_runner.meter for session in self._sessions]
         now = sum(meter.spent_usd for meter in meters)
         run, month, monthly = self._earlier + now, self._others_this_month + now, self._budget.monthly_usd

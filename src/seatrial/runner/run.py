@@ -3,10 +3,10 @@
 import asyncio
 import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -138,14 +138,14 @@ def set_gate(
 async def execute(sessions: Sequence[Session], progress: ProgressListener) -> Run:
     """Run the trials of started sessions within their budget, and return the candidate's ended run."""
     from seatrial.runner.budget import Spending
-    from seatrial.runner.schedule import end_run
+    from seatrial.runner.schedule import end_run, run_trials
 
     spending = Spending(sessions, progress)
     spending.approve()
     stopped = None
     try:
         record_runs(sessions, progress)
-        status = await _supervise_trials(sessions, spending, progress)
+        status = await supervise_trials(run_trials(sessions, progress), sessions, spending, progress)
     except RunStopped as error:
         status, stopped = "interrupted", str(error)
     except BaseException:
@@ -175,21 +175,23 @@ def _record(session: Session, progress: ProgressListener) -> None:
         progress.note(note)
 
 
-async def _supervise_trials(
-    sessions: Sequence[Session], spending: "Spending", progress: ProgressListener
+async def supervise_trials(
+    trials: Coroutine[Any, Any, RunStatus],
+    sessions: Sequence[Session],
+    spending: "Spending",
+    progress: ProgressListener,
 ) -> RunStatus:
     """Run the trials while recording their cost and warning of stalls.
 
     Raises `RunStopped` when the run's time or money is up, after finished trials are committed.
     """
     from seatrial.runner.budget import out_of_time, stall_warning
-    from seatrial.runner.schedule import run_trials
 
     budget, clock = sessions[0].suite.budget, asyncio.get_running_loop().time
     allowed = sessions[0].options.run_timeout or budget.run_seconds
     started = last_moved = clock()
     finished = 0
-    task = asyncio.create_task(run_trials(sessions, progress))
+    task = asyncio.create_task(trials)
     try:
         while not (await asyncio.wait([task], timeout=_POLL_SECONDS))[0]:
             await spending.save()

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 from itertools import chain, zip_longest
 
 from msgspec.structs import replace
@@ -116,11 +115,11 @@ async def run_trials(sessions: Sequence[Session], progress: ProgressListener) ->
     while batch := schedule.next_batch():
         if schedule.nearness:
             progress.adding(candidate.run, schedule.nearness)
-        await _run_batch(sessions, batch, progress)
+        await run_batch(sessions, batch, progress)
     return schedule.status
 
 
-async def _run_batch(sessions: Sequence[Session], turns: Iterable[Turn], progress: ProgressListener) -> None:
+async def run_batch(sessions: Sequence[Session], turns: Iterable[Turn], progress: ProgressListener) -> None:
     """Start trials in order until none is left. However this ends, each finished trial is committed first."""
     writers = [_writer(session, progress) for session in sessions]
     writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers]
@@ -153,7 +152,7 @@ def _writer(session: Session, progress: ProgressListener) -> "TrialWriter":
         session.endings.update(trial.trace.ending for trial in trials)
         progress.committed(session.run, trials)
 
-    return TrialWriter(partial(session.store.add_trials, session.run.id), committed)
+    return TrialWriter(session.commit, committed)
 
 
 async def _work(turns: Iterator[Turn], sessions: Sequence[Session], writers: Sequence["TrialWriter"]) -> None:

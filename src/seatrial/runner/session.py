@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError
 from seatrial.core.run import AgentInfo, Run
+from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
 from seatrial.runner.agents.base import kind_of
@@ -119,6 +121,10 @@ class Session:
         else:
             self.store.create_run(self.run, cases, suite)
 
+    def commit(self, trials: Sequence[Trial]) -> None:
+        """Store finished trials. It is called off the event loop."""
+        self.store.add_trials(self.run.id, trials)
+
     def trials_stored(self) -> int:
         return self.store.totals(self.run.id).total if self.resumed else self.run.reused
 
@@ -152,6 +158,11 @@ class Session:
         """Refuse to mix the trials of two versions in one run."""
         if resumed.suite != self.run.suite:
             raise InputError(f"Run {resumed.id} is of suite {resumed.suite!r}, not {self.run.suite!r}.")
+        if what := self.change_since(resumed):
+            raise InputError(f"Run {resumed.id} cannot be resumed: {what}. Undo that, or start a new run.")
+
+    def change_since(self, resumed: Run) -> str | None:
+        """Say what keeps this session from adding trials to a stored run, if anything does."""
         before = {info.id: info for info in self.store.cases_of(resumed.id)}
         changed = sorted(
             id for id in before.keys() | self.infos.keys() if before.get(id) != self.infos.get(id)
@@ -163,8 +174,8 @@ class Session:
         elif resumed.judge != self.run.judge:
             what = "the judge changed"
         else:
-            return
-        raise InputError(f"Run {resumed.id} cannot be resumed: {what}. Undo that, or start a new run.")
+            return None
+        return what
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:

@@ -16,12 +16,15 @@ from seatrial.store.schema import promotions
 
 COPY = "baseline_copy"
 """The key in a run's settings that names its copy of its baseline's results."""
+THIN_BASELINE = "Against too few trials, an agent whose results vary may get a review (baseline_too_thin)."
 
 
 class Promotion(Record, frozen=True):
     run: Run
     totals: Totals
     promoted_at: datetime
+    note: str | None = None
+    """Set in the answer to a promotion that added no trials."""
 
 
 def require_whole(run: Run, totals: Totals) -> None:
@@ -47,6 +50,16 @@ def promote(db: Database, run_id: str) -> Promotion:
         values = {"team": db.team, "suite": row.suite, "agent": row.agent, "run": row.key}
         connection.execute(promotions.insert().values(promoted_at=made.promoted_at, **values))
     return made
+
+
+def not_topped_up(run: Run) -> str | None:
+    """Return the note for a run that the server promoted, since only the command adds trials."""
+    if run.topped_up_at:
+        return None
+    return (
+        f"No trials were added to this baseline. {THIN_BASELINE} To add them, run "
+        f"`seatrial baseline promote {run.id}` where the agent was run."
+    )
 
 
 def promoted(db: Database, suite: str | None = None, agent: str | None = None) -> list[Promotion]:

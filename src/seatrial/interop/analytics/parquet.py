@@ -97,6 +97,13 @@ def tables(stored: Sequence[StoredRun]) -> dict[str, Any]:
     runs |= {
         f"held_out_{status}": pa.array([each[status] for each in held_out], _WHOLE) for status in _PASSED
     }
+    accepted = [each.run.accepted for each in stored]
+    runs |= {
+        "accepted_by": pa.array([each and each.by for each in accepted], _TEXT),
+        "accepted_at": pa.array([each and each.at for each in accepted], _TIME),
+        "accepted_reason": pa.array([each and each.reason for each in accepted], _TEXT),
+        "waived": pa.array([[one.code for one in each.waived] if each else [] for each in accepted], _TEXTS),
+    }
     trials = {name: values.take(owners) for name, values in shared.items()} | _arrays(_OF_RESULT, results)
     trials["passed"] = pa.array([_PASSED[each.status] for each in results], pa.int8())
     return {"runs": pa.table(runs), "trials": pa.table(trials | _arrays(_OF_CASE, cases))}

@@ -24,7 +24,7 @@ _MAX_PRINTED = 200
 
 _SETTINGS = f"""
 SET max_result_rows = {MAX_ROWS}, output_format_json_quote_64bit_integers = 0, session_timezone = 'UTC',
-    join_use_nulls = 1, output_format_json_validate_utf8 = 1
+    join_use_nulls = 1, output_format_json_validate_utf8 = 1, schema_inference_mode = 'union'
 """
 _NOISE = re.compile(r"^Code: \d+\. DB::Exception: | (Expected one of|In scope)\b.*", re.DOTALL)
 

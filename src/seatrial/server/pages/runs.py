@@ -67,6 +67,7 @@ def run_page(request: Request, caller: Viewer, run: NamedRun, so_far: bool = Fal
         promoted=promoted,
         report=report,
         breakdown=breakdown,
+        baseline_note=promoted and baselines.not_topped_up(run),
         acceptable=not why_not_acceptable(report.verdict),
         facts=[fact for fact in facts if fact[0] not in _HEADLINES],
     )

@@ -1,5 +1,7 @@
 """Routes for promoted baselines and quarantined flaky cases."""
 
+from msgspec.structs import replace
+
 from seatrial.core.base import Name, Spec
 from seatrial.history.flaky import FlakyReport, examine, flakiness_of, release_from_quarantine
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
@@ -28,8 +30,9 @@ def list_baselines(
 
 @router.post("/runs/{run}/promote")
 def promote_run(caller: Admin, run: str) -> Promotion:
-    """Make it the baseline of its suite and agent. A label skips partial and unfinished runs."""
-    return baselines.promote(caller.store.db, caller.store.find_run(run, as_baseline=True).id)
+    """Make it the baseline of its suite and agent. A label skips partial and unfinished runs. It adds no trials."""
+    made = baselines.promote(caller.store.db, caller.store.find_run(run, as_baseline=True).id)
+    return replace(made, note=baselines.not_topped_up(made.run))
 
 
 @router.get("/runs/{run}/flaky")
