@@ -30,7 +30,7 @@ MAX_DROP = 0.05
 SIZES = (10, 20, 50, 100, 200, 1000)
 SOURCES = ("Terminal-Bench", "90%", "97%", "100%")
 SHAPES = ("even", "packed", "noisiest")
-DEFAULT_SLOTS = RunOptions().concurrency
+DEFAULT_SLOTS = RunOptions().slots
 MANY_SLOTS = 256
 """Larger steps are quicker to simulate. They change how far a run overshoots, and not what the test reads."""
 

@@ -2,7 +2,10 @@
 
 import importlib
 import importlib.util
+import os
 import sys
+import time
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -10,9 +13,87 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, did_you_mean
-from seatrial.files.project import import_folders, require_local
+from seatrial.files.project import import_folders, import_top, require_local
 
 _admitted: set[Path] = set()
+_INSTALLED = ("/site-packages/", "/dist-packages/")
+
+
+class _ProjectModules:
+    """Tracks the modules of users' projects in `sys.modules`, so that a later run does not get old code."""
+
+    def __init__(self) -> None:
+        self.added_paths: set[str] = set()
+        self.foreign_paths: list[str] = []
+        """Those that were added for other projects. They come last in `sys.path`."""
+        self._tops: set[str] = set()
+        self._checked_at = 0
+        self._callers_own: set[str] = set()
+        """Modules that were imported before the first run."""
+        self._fresh_at: dict[str, int] = {}
+        """For each module, a time that is no later than its import."""
+
+    def refresh(self, folder: Path) -> None:
+        now, top = time.time_ns(), f"{import_top(folder)}/"
+        if not self._checked_at:
+            self._callers_own, self._checked_at = set(sys.modules), now
+        self._tops.add(top)
+        files = self._files()
+        self._fresh_at = {name: self._fresh_at.get(name, self._checked_at) for name in files}
+        self._checked_at = now
+        edited = {name for name, file in files.items() if _changed_since(file, self._fresh_at[name])}
+        ours = files.keys() - self._callers_own
+        # A module may hold names from an edited one, so all of them go. Another project's could shadow this one's.
+        dropped = edited | ours if edited else {name for name in ours if self._is_foreign(files[name], top)}
+        for name in dropped:
+            del sys.modules[name], self._fresh_at[name]
+        self._callers_own -= dropped
+        for name in edited:  # Python would trust it after an edit of the same size, in the same second.
+            with suppress(OSError):
+                os.remove(importlib.util.cache_from_source(files[name]))
+        self.foreign_paths = foreign = [
+            path for path in sys.path if path in self.added_paths and not f"{path}/".startswith(top)
+        ]
+        sys.path[:] = [path for path in sys.path if path not in foreign] + foreign
+        importlib.invalidate_caches()
+
+    def _is_foreign(self, file: str, top: str) -> bool:
+        return not file.startswith(top) and file.startswith(tuple(f"{path}/" for path in self.added_paths))
+
+    def _files(self) -> dict[str, str]:
+        tops, python = (*self._tops, *(f"{path}/" for path in self.added_paths)), f"{sys.base_prefix}/lib"
+        found = {}
+        for name, module in list(sys.modules.items()):
+            # `getattr` would load a lazy module.
+            file = (
+                object.__getattribute__(module, "__dict__").get("__file__")
+                if issubclass(type(module), ModuleType)
+                else None
+            )
+            if (
+                isinstance(file, str)
+                and file.endswith(".py")
+                and file.startswith(tops)
+                and not (file.startswith(python) or any(part in file for part in _INSTALLED))
+                and name.partition(".")[0] not in ("__main__", "seatrial")
+            ):
+                found[name] = file
+        return found
+
+
+_modules = _ProjectModules()
+
+
+def forget_old_modules(folder: Path) -> None:
+    """Have the next imports read today's files of the project that holds `folder`. Call it before a run."""
+    _modules.refresh(folder)
+
+
+def _changed_since(file: str, moment_ns: int) -> bool:
+    try:
+        return os.stat(file).st_ctime_ns > moment_ns
+    except OSError:
+        return False
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -66,4 +147,6 @@ def _import(module_name: str, folder: Path) -> ModuleType:
 
 def _make_importable(folder: Path) -> None:
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+        earlier = (at for at, path in enumerate(sys.path) if path in _modules.foreign_paths)
+        sys.path.insert(next(earlier, len(sys.path)), str(folder))
+        _modules.added_paths.add(str(folder))

@@ -118,7 +118,7 @@ class Spending:
 
         trials = sum(max(0, each.run.planned - each.trials_stored()) for each in self._sessions)
         earlier = store.results(listed.run.id).results
-        found = estimate(earlier, spent, trials, first.options.concurrency, first.suite.providers)
+        found = estimate(earlier, spent, trials, first.options.slots, first.suite.providers)
         self._progress.note(f"Going by run {listed.run.id}, this should {found.in_words}.")
         return found.usd
 

@@ -20,6 +20,7 @@ from seatrial.files.validate import validate
 from seatrial.runner.git.repository import commit_named
 from seatrial.suites.select import Selection, select
 
+_CONCURRENCY = 16
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
 _PATHS = ("policy", "record", "replay")
 
@@ -49,7 +50,8 @@ class RunOptions(Spec, frozen=True):
     live: bool = False
     """Run one trial at a time, and print it on standard error as it happens."""
     repeats: PositiveCount | None = None
-    concurrency: PositiveCount = 16
+    concurrency: PositiveCount | None = None
+    """None is unset, so that a resume can tell it from a number that was given."""
     sandbox: SandboxKind | None = None
     reuse: bool = False
     record: Name | None = None
@@ -80,6 +82,11 @@ class RunOptions(Spec, frozen=True):
             raise ValueError(
                 "--no-extra-trials turns off --until-decided and --max-repeats. Give one or the other."
             )
+
+    @property
+    def slots(self) -> int:
+        """How many trials run at once."""
+        return self.concurrency or _CONCURRENCY
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "RunOptions":

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from seatrial.core.case import Case, Dataset
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature
+from seatrial.files.code import forget_old_modules
 from seatrial.files.project import require_local
 from seatrial.runner.git.repository import git, head_commit
 from seatrial.runner.trial.environment import Environment, read_environment
@@ -96,11 +97,13 @@ class LocalProject:
         return read_environment(suite, variables)
 
     def build_world(self, suite: Suite) -> TrialWorld:
+        forget_old_modules(Path(suite.source.folder))
         return InProcessWorld(suite)
 
     async def build_scorers(self, stack: AsyncExitStack, suite: Suite) -> "PythonScorers":
         from seatrial.scoring.custom import CustomScorers
 
+        forget_old_modules(Path(suite.source.folder))
         scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
         return CustomScorers(scorers, Path(suite.source.folder))
 

@@ -111,7 +111,7 @@ def end_run(store: Store, run: Run, status: RunStatus, stopped: str | None = Non
 async def run_trials(sessions: Sequence[Session], progress: ProgressListener) -> RunStatus:
     """Run every trial that the run still needs, and return the status that it ends with."""
     candidate = sessions[0]
-    schedule = Schedule(candidate.store, candidate.run, candidate.cases, candidate.options.concurrency)
+    schedule = Schedule(candidate.store, candidate.run, candidate.cases, candidate.options.slots)
     while batch := schedule.next_batch():
         if schedule.nearness:
             progress.adding(candidate.run, schedule.nearness)

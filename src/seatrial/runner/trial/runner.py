@@ -62,7 +62,7 @@ class TrialRunner:
     def __init__(self, suite: Suite, options: RunOptions, host: HostContext) -> None:
         self.suite, self._project = suite, host.project
         self.environment = host.project.read_environment(suite, host.variables)
-        self.trials_at_once = options.concurrency * (2 if suite.judge else 1)
+        self.trials_at_once = options.slots * (2 if suite.judge else 1)
         self._world = host.project.build_world(suite)
         self._recording = _recording_for(suite, options)
         self._gateway = Gateway(suite, self.environment.host_env, self.environment.secrets, self._recording)
@@ -76,7 +76,7 @@ class TrialRunner:
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
         self._gateway.routes["turn"] = self._conversations.serve_turn
         self._live = options.live
-        self._room = asyncio.Semaphore(1 if options.live else options.concurrency)
+        self._room = asyncio.Semaphore(1 if options.live else options.slots)
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
 

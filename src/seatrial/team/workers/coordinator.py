@@ -41,7 +41,7 @@ def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | 
             _end(store, queued, run, "interrupted", why)
             return queued
         cases = [case.id for case in store.cases_of(run.id)]
-        schedule = Schedule(store, run, cases, queued.order.options.concurrency)
+        schedule = Schedule(store, run, cases, queued.order.options.slots)
         if batch := list(schedule.next_batch() or ()):
             run_queue.queue_trials(store.db, key, batch)
             return None

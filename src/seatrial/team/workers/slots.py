@@ -6,7 +6,6 @@ from contextlib import suppress
 from time import monotonic
 
 from seatrial.core.errors import PlatformError
-from seatrial.runner.options import RunOptions
 from seatrial.runner.schedule import Turn
 from seatrial.store.store import Store
 from seatrial.team.workers import run_queue
@@ -121,8 +120,7 @@ class Slots:
         if queued.key in self._hosts and self._hosts[queued.key].closed:
             self._close_hosts([queued.key])
         if queued.key not in self._hosts:
-            asked = queued.order.options.concurrency
-            concurrency = self._count if asked == RunOptions().concurrency else min(asked, self._count)
+            concurrency = min(queued.order.options.concurrency or self._count, self._count)
             host = self._spare if self._spare and not self._spare.closed else HostProcess(self._variables)
             host.assign(queued, concurrency)
             self._hosts[queued.key], self._spare = host, None
