@@ -38,6 +38,7 @@ def write(folder, count):
     (folder / "agent.py").write_text(AGENT)
     (folder / "scorer.py").write_text(SCORER)
     (folder / "read_traces.py").write_text(READ_TRACES)
+    (folder / "unmeasurable.yaml").write_text("min_metrics: {macro_f1: 0.5}\n")
     commit = "-c user.name=Bench -c user.email=bench@example.com commit -qm Start"
     for words in ("init -qb main", "add .", commit, "remote add origin ."):
         subprocess.run(["git", *words.split()], cwd=folder, check=True)
@@ -115,7 +116,9 @@ ROWS = [
     Row("seatrial flaky suite.yaml --reuse --agent agent.py:unsteady"),
     Row("seatrial quarantine"),
     Row("seatrial quarantine release --all"),
-    Row("seatrial baseline promote old --no-extra-trials"),
+    Row("seatrial accept old --policy unmeasurable.yaml --reason Fine"),
+    python("seatrial.accept('whole', 'Fine', policy='unmeasurable.yaml')", "accept"),
+    Row("seatrial baseline promote old"),
     Row("seatrial baseline show", flat=True),
     Row("seatrial baseline export old --out baseline.json"),
     Row("seatrial gate new --baseline baseline.json", exits=VERDICT),

@@ -107,6 +107,12 @@ def promoting(ask):
     _post_form(ask, "/runs/{run}/promote", run="old")
 
 
+def accepting(ask):
+    """No made-up run needs review, so this times the gate and its refusal, which is most of the work."""
+    ask("POST /api/runs/{run}/accept", WHOLE, answers=409, run="old", send=_json(reason="Fine."))
+    ask("POST /runs/{run}/accept", WHOLE, answers=409, run="old", send={"data": {"reason": "Fine."}})
+
+
 def quarantining(ask):
     case = ask("POST /api/runs/{run}/quarantine", WHOLE, run="repeated").json()["flaky"][0]["case"]
     ask("GET /api/quarantine")
@@ -199,7 +205,16 @@ def running(ask):
 
 
 def on_a_laptop(path, count):
-    changing = [access, promoting, quarantining, labelling, reviewing_goldens, editing, editing_by_form]
+    changing = [
+        access,
+        accepting,
+        promoting,
+        quarantining,
+        labelling,
+        reviewing_goldens,
+        editing,
+        editing_by_form,
+    ]
     return [*reading(count), *changing, partial(publishing, path), datasets, running]
 
 

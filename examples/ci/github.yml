@@ -23,7 +23,8 @@ jobs:
         id: seatrial
         with:
           suite: suite.yaml
-          fail-on-review: true
+          # A review is accepted on the pull request, which a merge queue's job cannot see.
+          fail-on-review: ${{ github.event_name != 'merge_group' }}
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
       - uses: actions/upload-artifact@v4

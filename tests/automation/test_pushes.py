@@ -6,9 +6,12 @@ from urllib.parse import urlencode
 import pytest
 from standardwebhooks import Webhook
 
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.evaluation import ProgressListener
 from seatrial.history.flaky import add_to_quarantine, release_from_quarantine
+from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
+from seatrial.runner.top_up import TopUp
 from seatrial.server.automation import forges
 from seatrial.server.automation.mirror import Mirror
 from seatrial.server.automation.pushes import enqueue_commit
@@ -133,6 +136,24 @@ def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(background
     assert state() == "failure"
     posted = len(receiver.statuses(commit))
     assert state() == "failure" and len(receiver.statuses(commit)) == posted
+
+
+def test_an_accepted_review_turns_the_status_green(start, fleet, remote, receiver):
+    server = start(sign_in=True)
+    fleet.start_worker()
+    push = remote.push("fewer", {"suite.yaml": a_suite(cases=a_suite()["cases"][:4])})
+    announce(server.http, push)
+    assert until(lambda: receiver.final_status(push["after"]))["description"].startswith("Review")
+    run = fleet.store.find_run("push:fewer")
+    address, body = f"/api/runs/{run.id}/accept", {"reason": "Those cases\nare obsolete."}
+    assert server.client("editor").post(address, json=body).status_code == 403
+    by = server.client("admin").post(address, json=body).json()["verdict"]["accepted"]["by"]
+    until(lambda: receiver.statuses(push["after"])[-1]["state"] == "success")
+    said = receiver.statuses(push["after"])[-1]["description"]
+    assert said.startswith(f"Ship, accepted by {by} despite cases_changed") and "cases are obsolete" in said
+    assert "No trials were added" in server.client("admin").post(f"/api/runs/{run.id}/promote").json()["note"]
+    with pytest.raises(InputError, match="made on workers"):
+        block_on(TopUp(fleet.store, run).perform(ProgressListener()))
 
 
 def test_only_the_affected_cases_run_and_gitlab_is_told_so(start, fleet, remote, receiver):

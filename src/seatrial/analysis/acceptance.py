@@ -12,9 +12,12 @@ from seatrial.core.verdict import Acceptance, Reason, Verdict, WaivedReason
 _NOTHING_TO_JUDGE = frozenset({"unfinished", "no_evidence"})
 _HOLD_FOR_RETRIES = frozenset(
     {
+        "baseline_blocked",
+        "baseline_not_found",
         "baseline_partial",
         "baseline_too_thin",
         "cases_changed",
+        "dependencies_changed",
         "dimension_missing",
         "drop_among_old_cases",
         "drop_not_ruled_out",
