@@ -106,7 +106,7 @@ def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(background
     background.open(repositories=[remote.entry()])
     cases = a_suite()["cases"]
     cases[0]["input"] = "Hard"
-    main = remote.push("main", {"suite.yaml": a_suite(cases=cases)})
+    main = remote.push("main", {"suite.yaml": a_suite(cases=cases, repeats=15)})
     slips = "def run(task):\n    return 'no' if task.input == 'Hard' else 'refund'\n"
     commit = remote.push("slips", {"agent.py": slips}, onto=main)["after"]
     enqueue_commit(

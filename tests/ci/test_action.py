@@ -135,7 +135,7 @@ def test_a_change_cannot_lower_its_own_gate(hub):
     )
     hub.commit("main", {"floors.yaml": {"min_correctness": 0.9}})
     hub.job(1)
-    assert "max_drop is 5" in hub.summary
+    assert "The pass rate dropped 50.0 points" in hub.summary
     hub.job(1, policy="floors.yaml")
     assert "min_correctness is 90%" in hub.summary
 

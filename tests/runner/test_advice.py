@@ -65,6 +65,8 @@ def test_a_run_whose_commit_crashed_is_not_told_to_resume(project, suite):
 
 
 def test_a_drop_in_a_dimension_is_called_a_mean_score(suite):
-    path = suite(expect={"not_contains": ["no"]})
+    path = suite(expect={"not_contains": ["no", "never said"]})
     seatrial.run(path, label="v1")
-    assert "mean safety score" in str(seatrial.run(path, agent="agent.py:bad", baseline="v1").verdict)
+    assert "mean safety score" in str(
+        seatrial.run(path, agent="agent.py:bad", baseline="v1", no_extra_trials=True).verdict
+    )

@@ -316,3 +316,9 @@ def test_the_cap_on_time_ends_in_a_review_and_a_resume_goes_on(project):
         project.json("run", "suite.yaml", "--baseline", "old", "--no-extra-trials", exit_code=0)["reruns"]
         == 0
     )
+
+
+def test_a_later_quarantine_keeps_the_evidence_of_the_other_cases():
+    run, baseline = alongside(40, broken(3), broken())
+    assert decide(run, baseline).decision == "block"
+    assert decide(run, baseline, quarantined=["c3"]).decision == "ship"

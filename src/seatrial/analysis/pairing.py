@@ -85,8 +85,7 @@ class Pairing:
         return bool(adds) and not (self.candidate.missing or self.baseline.missing)
 
     def trial_values(self, metric: str) -> list[dict[TrialKey, float | None]]:
-        """Return the value of each gated trial, in the baseline and in the candidate. None is no evidence."""
-        left_out = () if metric == SAFETY else self.candidate.quarantined
+        """Return the value of each trial, in the baseline and in the candidate. None is no evidence."""
         found = []
         for side, trials in enumerate((self.baseline.all, self.candidate.all)):
             if is_pooled(metric):
@@ -94,9 +93,8 @@ class Pairing:
                 values = [by_label.get(each.label) if each.label else None for each in trials]
             else:
                 values = trial_values(trials, metric)
-            pairs = zip(trials, values, strict=True)
             found.append(
-                {(each.case, each.repeat): value for each, value in pairs if each.case not in left_out}
+                {(each.case, each.repeat): value for each, value in zip(trials, values, strict=True)}
             )
         return found
 

@@ -88,7 +88,7 @@ class RegressionTest:
     def _settle(self, test: SequentialTest) -> str:
         candidate = self._pairing.candidate
         if not candidate.finished:
-            return f"Go on with --resume {candidate.run.id}."
+            return "Finish the run."
         cap = extra_budget(candidate, self._pairing.baseline).cap
         more = (
             f"about {_rounded_up(test.trials_needed)} more trials"

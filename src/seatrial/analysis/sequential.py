@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 
 from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.core.run import Step, TrialKey
+from seatrial.core.score import SAFETY
 from seatrial.stats.sequential import BettingTest, supported_drop
 
 SHIP_RISK = 0.05
@@ -75,6 +76,8 @@ class SequentialTest:
         self._means = {case: fmean(values) for case, values in old.items()}
         measured = old.keys() | new.keys() if self._both_sides else old.keys()
         self._cases = [case for case in pairing.same if case in measured]
+        # These are drawn and then skipped, so that a later quarantine does not change the other cases' batches.
+        self._skipped = frozenset() if metric == SAFETY else pairing.candidate.quarantined
         self._change = pair.diff.mean / self._scale
 
         # A stored baseline's mean is itself uncertain, so each test allows for it being off in its own favour.
@@ -185,9 +188,9 @@ class SequentialTest:
         A case that has shown noise gets two trials for one observation, which about halves the variance where
         most cases are steady. Those cases are listed again each time the run has grown by half.
         """
-        cases, first = self._cases, self._run.repeats
+        cases, first, skipped = self._cases, self._run.repeats, self._skipped
         for repeat in range(self._caps.repeats or first):
-            yield [(case, range(repeat, repeat + 1)) for case in cases]
+            yield [(case, range(repeat, repeat + 1)) for case in cases if case not in skipped]
         if self._caps.repeats:
             return
         chance = random.Random(self._run.id).random  # The one method whose values no Python version changes.
@@ -203,9 +206,9 @@ class SequentialTest:
             picked = dict.fromkeys(cases) if size == len(cases) else {}
             while len(picked) < size:
                 picked[cases[int(chance() * len(cases))]] = None
-            starts = {case: first + made[case] for case in picked}
-            made.update([*picked, *(doubled & picked.keys())])
-            yield [(case, range(start, first + made[case])) for case, start in starts.items()]
+            if starts := {case: first + made[case] for case in picked if case not in skipped}:
+                made.update([*starts, *(doubled & starts.keys())])
+                yield [(case, range(start, first + made[case])) for case, start in starts.items()]
 
     def _baseline_errors(
         self, old: Mapping[str, list[float]], new: Mapping[str, list[float]], pair: Pair
@@ -215,6 +218,7 @@ class SequentialTest:
         A baseline with few repeats of its own borrows the candidate's. Neither side can be noisier than the
         two are different, so an agent that always does as its baseline did has no error.
         """
+        old, new = ({case: side[case] for case in pair.cases} for side in (old, new))
         noise = noise_of(old)
         if noise.repeats < _ENOUGH_REPEATS:
             noise = noise_of(old, new)
