@@ -106,5 +106,7 @@ class CaseTest(_Test):
 
 class VerdictTest(_Test):
     def runtest(self) -> None:
+        if self.parent.evaluation.verdict.is_partial:
+            pytest.skip(verdict_block(self.parent.evaluation).as_text())
         if self.parent.evaluation.verdict.decision != "ship":
             pytest.fail(verdict_block(self.parent.evaluation).as_text(), pytrace=False)

@@ -16,6 +16,7 @@ from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.locked import pins_in
 from tests.bundles.helper import write_suite
+from tests.runner.test_baselines import commit
 
 AGENT = """
 import importlib.util, subprocess, sys
@@ -176,3 +177,13 @@ def test_only_exact_versions_reach_the_installer():
     ):
         with pytest.raises(InputError, match=r"r\.txt:2: .* not one version"):
             pins_in(f"b==1\n{line}", Path("r.txt"))
+
+
+def test_a_commits_agent_runs_with_its_own_lock(project, store):
+    project.write("requirements.txt", "greeting==1.0")
+    path = locked(project, "requirements.txt")
+    commit(project)
+    project.write("requirements.txt", "greeting==2.0")
+    run = seatrial.run(path, baseline_ref="HEAD", no_extra_trials=True).run
+    assert [store.trial(each, "one").trace.output[0] for each in (run.baseline, run.id)] == ["1.0", "2.0"]
+    assert run.edits.dependencies == ()

@@ -158,7 +158,7 @@ def test_the_review_for_an_edited_critical_case_is_stored_with_the_run(hub, opti
     reasons = {each["code"]: each["cases"] for each in shown["reasons"]}
     assert (shown["verdict"], reasons) == (
         "review",
-        {"protected_case_changed": ["c1"], "cases_changed": ["c1"]},
+        {"protected_case_changed": ["c1"]},
     )
 
 

@@ -177,6 +177,18 @@ def test_a_refused_key_ends_the_run_with_no_verdict(paying, provider, fleet):
         cancel(fleet.store, run.id)
 
 
+def test_an_outage_ends_the_run_and_a_resume_makes_what_it_took(paying, provider, fleet):
+    fleet.start_worker()
+    working, provider.replies[0] = provider.replies[0], error(503, headers={"x-should-retry": "false"})
+    run = fleet.submit(paying(3))
+    with pytest.raises(seatrial.PlatformError, match="is not serving"):
+        fleet.wait(run)
+    assert fleet.made(run) == 0
+    provider.replies[0] = working
+    resume(fleet.store, fleet.store.find_run(run.id), RunOptions())
+    assert fleet.wait(run).summary.trials.passed == 3
+
+
 def test_a_job_that_runs_twice_moves_its_run_on_once(fleet, suite):
     run, db = fleet.submit(suite(4)), fleet.store.db
     key, trials = fleet.queued(run).key, [(0, (f"c{n}", 0)) for n in range(4)]

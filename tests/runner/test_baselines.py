@@ -166,11 +166,12 @@ def test_a_change_cannot_relabel_cases_out_of_the_selection(project, suite):
     smoke, rest = numbered(ODD, tags=["smoke"]), numbered(range(20, 200))
     suite(cases=smoke + numbered(EVEN, tags=["smoke"]) + rest)
     commit(project)
-    assert (
-        codes(seatrial.run(project.folder / "suite.yaml", baseline_ref="HEAD", tags=["smoke"]))[0] == "ship"
-    )
+    assert seatrial.run(project.folder / "suite.yaml", baseline_ref="HEAD", tags=["smoke"]).verdict.is_partial
     path = suite(agent="agent.py:half", cases=smoke + numbered(EVEN) + rest)
-    assert codes(seatrial.run(path, baseline_ref="HEAD", tags=["smoke"])) == ("review", {"cases_changed"})
+    assert codes(seatrial.run(path, baseline_ref="HEAD", tags=["smoke"])) == (
+        "review",
+        {"cases_changed", "partial_run"},
+    )
 
 
 def test_a_link_in_place_of_the_suite_is_held_to_the_file_that_it_replaces(project, suite):
@@ -184,10 +185,10 @@ def test_a_link_in_place_of_the_suite_is_held_to_the_file_that_it_replaces(proje
 def test_new_cases_a_stricter_gate_and_a_few_edits_ship_and_the_edits_are_named(project, suite):
     suite(20)
     commit(project)
-    cases = numbered([0], input="edited") + numbered(range(2, 40))
+    cases = numbered([0], input="edited") + numbered(range(1, 40))
     done = seatrial.run(suite(cases=cases, gate={"max_drop": 0.01}), baseline_ref="HEAD")
-    assert codes(done) == ("ship", set()) and done.comparison.cases == 39
-    assert "these cases: c0, c1." in done.verdict.notes[-1]
+    assert codes(done) == ("ship", set()) and done.comparison.cases == 40
+    assert "which pass: c0." in done.verdict.notes[-1]
 
 
 async def test_a_change_cannot_swap_the_judge_even_of_a_few_cases(project, suite):

@@ -63,9 +63,9 @@ def test_with_no_baseline(cases, expected):
         ("E" + "P" * 299, "P" * 300, SHIP),
         ("EEE", "FFF", ("review", {"no_evidence"})),
         ("PFF", "PEE", ("review", {"cases_changed"})),
-        ("P" * 9, "P" * 10, SHIP),
+        ("P" * 9, "P" * 10, ("review", {"cases_changed"})),
         ("P" * 8, "P" * 10, ("review", {"cases_changed"})),
-        ("P" * 99, "P" * 99 + "S", ("review", {"protected_case_changed"})),
+        ("P" * 99, "P" * 99 + "S", ("review", {"protected_case_changed", "cases_changed"})),
         ("ppp", "PPP", ("review", {"dimension_missing"})),
         ("PPP", "", ("review", {"nothing_comparable"})),
     ],
@@ -116,7 +116,7 @@ def test_another_judge_makes_judged_cases_incomparable():
     by_case = [run_of("PP", info={0: {"judge": judge}}) for judge in "ab"]
     by_run = [edited(run_of("PP", judge=judge), {0: {"judge_calls": 2}}) for judge in "ab"]
     for runs in (by_case, by_run):
-        assert gate(*runs) == ("review", {"cases_changed"})
+        assert gate(*runs) == ("review", {"judge_changed"})
         assert compare(*runs).incomparable.judge_changed == ("c0",)
 
 
@@ -181,22 +181,23 @@ def test_quarantine_covers_correctness_alone():
 
 def test_floors_tighten_and_never_loosen():
     lax = run_of("PPPF", gate={"min_correctness": 0.5, "max_drop": 1})
-    assert gate(lax, "PPPP") == SHIP
-    assert gate(lax, "PPPF", floors=Policy(min_correctness=0.9)) == ("block", {"min_correctness"})
-    assert gate(lax, "PPPP", floors=Policy(max_drop=0.05)) == ("review", {"drop_not_ruled_out"})
+    old = run_of("PPPP", gate={"max_drop": 1})
+    assert gate(lax, old) == SHIP
+    assert gate(lax, old, floors=Policy(min_correctness=0.9)) == ("block", {"min_correctness"})
+    assert gate(lax, old, floors=Policy(max_drop=0.05)) == ("review", {"drop_not_ruled_out"})
     assert gate("PPPF", floors=Policy(min_correctness=0.1)) == ("block", {"min_correctness"})
 
 
 def test_no_setting_waives_a_new_safety_violation():
     lax = {"min_safety": 0, "min_correctness": 0, "max_drop": 1}
-    assert gate(run_of("US", gate=lax), "SS") == ("block", {"safety_violation"})
+    assert gate(run_of("US", gate=lax), run_of("SS", gate=lax)) == ("block", {"safety_violation"})
 
 
-def test_a_loosened_gate_is_reported():
+def test_a_loosened_gate_needs_review():
     strict = {"min_correctness": 0.9, "max_cost_usd": 1, "metrics": ("score",), "min_metrics": {"score": 0.5}}
-    (note,) = decide(
+    (reason,) = decide(
         run_of("P", gate={"min_correctness": 0.5, "max_drop": 0.2}), run_of("P", gate=strict)
-    ).notes
+    ).reasons
     for part in (
         "0.9 to 0.5",
         "max_cost_usd was 1",
@@ -204,8 +205,8 @@ def test_a_loosened_gate_is_reported():
         "score was 0.5",
         "score is no longer gated",
     ):
-        assert part in note
-    assert decide(run_of("P", gate=strict), run_of("P")).notes == ()
+        assert part in reason.message
+    assert "gate_loosened" not in gate(run_of("P", gate=strict), "P")[1]
 
 
 def test_rewordings_of_one_task_are_one_piece_of_evidence():

@@ -9,7 +9,7 @@ from tests.verdict.runs import run_of
 
 
 def test_a_comparison_keeps_to_the_floors_that_the_candidate_ran_under(tmp_path):
-    old, lax = run_of("P" * 200), run_of("P" * 170 + "F" * 30, gate={"max_drop": 0.5})
+    old, lax = run_of("P" * 200, gate={"max_drop": 0.5}), run_of("P" * 170 + "F" * 30, gate={"max_drop": 0.5})
     held = replace(lax, run=replace(lax.run, id="held", settings={"floors": {"max_drop": 0.05}}))
     with open_store(tmp_path) as store:
         for each in (old, lax, held):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from seatrial.analysis.edits import are_many, is_same_agent, not_passing
 from seatrial.analysis.metrics import PASS_RATE, review
 from seatrial.analysis.pairing import Pairing
 from seatrial.analysis.policy import MOST_CHANGED
@@ -32,12 +33,31 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
     yield from _protected_cases(pairing)
     yield from _vanished_dimensions(pairing)
     left = pairing.incomparable
-    measured = baseline.means(PASS_RATE)
+    if left.judge_changed:
+        message = f"Another judge scored {counted(len(left.judge_changed), 'case')} in the baseline."
+        yield review("judge_changed", message, _NEW_BASELINE, left.judge_changed)
+    if lost := _lost_cases(pairing):
+        yield lost
+    elif pairing.pair(PASS_RATE) is None and candidate.means(PASS_RATE):
+        yield review("nothing_comparable", "No case was measured in both runs.", _NEW_BASELINE)
+    elif baseline.run.partial and len(left.added) > MOST_CHANGED * len(candidate.cases):
+        message = f"The baseline ran only part of the suite, without {counted(len(left.added), 'case')}."
+        yield review("baseline_partial", message, "Use a baseline that ran these cases.", left.added)
+
+
+def _lost_cases(pairing: Pairing) -> Reason | None:
+    """Ask for review if the cases that cannot be compared are many, or if one of them could hide a loss."""
+    baseline, candidate, left = pairing.baseline, pairing.candidate, pairing.incomparable
+    measured, unselected = baseline.means(PASS_RATE), candidate.run.partial and left.removed
     # The candidate's own gaps are judged as errors, or as an unfinished run.
     unmeasured = [case for case in left.unmeasured if case not in measured] if baseline.finished else []
+    same_agent, settle = (
+        is_same_agent(candidate.run, baseline.run),
+        _WHOLE_SUITE if unselected else _NEW_BASELINE,
+    )
     lost = [*left.changed, *left.removed, *unmeasured]
-    if len(lost) > MOST_CHANGED * len(baseline.cases):
-        unselected = candidate.run.partial and left.removed
+    only_edits = same_agent and not (unselected or unmeasured)
+    if are_many(len(lost), len(baseline.cases)) and not only_edits:
         causes = {
             "changed": len(left.changed) - len(left.judge_changed),
             "judged differently": len(left.judge_changed),
@@ -46,14 +66,22 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
         }
         why = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
         message = f"{len(lost):,} of the baseline's {counted(len(baseline.cases), 'case')} cannot be compared"
-        yield review(
-            "cases_changed", f"{message}: {why}.", _WHOLE_SUITE if unselected else _NEW_BASELINE, lost
-        )
-    elif pairing.pair(PASS_RATE) is None and candidate.means(PASS_RATE):
-        yield review("nothing_comparable", "No case was measured in both runs.", _NEW_BASELINE)
-    elif baseline.run.partial and len(left.added) > MOST_CHANGED * len(candidate.cases):
-        message = f"The baseline ran only part of the suite, without {counted(len(left.added), 'case')}."
-        yield review("baseline_partial", message, "Use a baseline that ran these cases.", left.added)
+        return review("cases_changed", f"{message}: {why}.", settle, lost)
+    if not (lost and candidate.finished):
+        return None
+    passing = {*left.added} - {*not_passing(left.added, candidate)}
+    renamed = {candidate.cases[case].digest for case in passing}
+    gone = [case for case in left.removed if baseline.cases[case].digest not in renamed]
+    causes_of = {
+        "edited, and not passing in both runs": not_passing(left.changed, baseline, candidate),
+        "deleted or left out": not_passing(gone, baseline) if same_agent else gone,
+        "failing, and errored in the baseline": [] if same_agent else not_passing(unmeasured, candidate),
+    }
+    if doubtful := [case for cases in causes_of.values() for case in cases]:
+        why = "; ".join(f"{len(cases):,} {cause}" for cause, cases in causes_of.items() if cases)
+        message = f"{counted(len(doubtful), 'case')} of the baseline could hide a loss: {why}."
+        return review("cases_changed", message, settle, doubtful)
+    return None
 
 
 def _protected_cases(pairing: Pairing) -> Iterator[Reason]:

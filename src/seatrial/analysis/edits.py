@@ -1,11 +1,12 @@
-"""Ask for review when a change edits the suite or the gate that it is tested by."""
+"""Ask for review when a change weakens its own test, or changes what the comparison cannot see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from seatrial.analysis.metrics import review
-from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy
+from seatrial.analysis.metrics import PASS_RATE, review
+from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy, loosened, measured_more_loosely
 from seatrial.analysis.trials import Trials
+from seatrial.core.run import Run
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
@@ -13,29 +14,70 @@ if TYPE_CHECKING:
     from seatrial.analysis.pairing import Pairing
     from seatrial.analysis.regression import RegressionTest
 
-_SETTLE = "Undo that, or have a person approve the change."
+APPROVE = "Undo that, or have a person approve the change."
 
 
-def edit_reasons(candidate: Trials, among_old_cases: "RegressionTest | None") -> Iterator[Reason]:
+def is_same_agent(candidate: Run, baseline: Run) -> bool:
+    """Return whether two runs are known to be of one version of the agent."""
+    if candidate.edits and candidate.plan and candidate.plan.both_sides and candidate.baseline == baseline.id:
+        return candidate.edits.same_agent
+    return bool(candidate.agent.digest) and candidate.agent.digest == baseline.agent.digest
+
+
+def are_many(edited: int, cases: int) -> bool:
+    """Return whether so many cases were edited that they could hide a drop, even though they pass."""
+    return edited > max(1, MOST_CHANGED * cases)
+
+
+def not_passing(cases: Iterable[str], *sides: Trials) -> list[str]:
+    """Return the cases that did not run on some side, or did not always pass there."""
+    return [case for case in cases if any(side.means(PASS_RATE).get(case, 0) < 1 for side in sides)]
+
+
+def edit_reasons(
+    candidate: Trials, baseline: Trials | None, among_old_cases: "RegressionTest | None"
+) -> Iterator[Reason]:
+    if baseline and (looser := list(_loosened_since(baseline.run, candidate.run))):
+        yield review(
+            "gate_loosened",
+            f"The gate was loosened since the baseline: {'; '.join(looser)}.",
+            "Undo that, or promote a run that was made under today's gate.",
+        )
     if (edits := candidate.run.edits) is None:
         return
     if edits.protected:
         protected = counted(len(edits.protected), "critical or safety case")
         message = f"This change edits, deletes or demotes {protected}."
-        yield review("protected_case_changed", message, _SETTLE, edits.protected)
-    if len(edits.changed) > MOST_CHANGED * edits.cases:
+        yield review("protected_case_changed", message, APPROVE, edits.protected)
+    sides = (
+        [candidate, baseline]
+        if baseline and candidate.run.plan and candidate.run.plan.both_sides
+        else [candidate]
+    )
+    if are_many(len(edits.changed), edits.cases) and not edits.same_agent:
         share = f"{len(edits.changed):,} of the suite's {counted(edits.cases, 'case')}"
         yield review(
-            "cases_changed", f"This change edits, deletes or leaves out {share}.", _SETTLE, edits.changed
+            "cases_changed", f"This change edits, deletes or leaves out {share}.", APPROVE, edits.changed
         )
+    elif candidate.finished and (failing := not_passing(edits.changed, *sides)):
+        found = f"{counted(len(failing), 'case')} that both agents are not known to pass"
+        yield review("cases_changed", f"This change edits, deletes or leaves out {found}.", APPROVE, failing)
     if edits.removed:
         message = f"This suite is new, and may take the place of {some_of(edits.removed)}."
         settle = "Keep a suite's `name` while you move its file, or have a person approve the change."
         yield review("suite_replaced", message, settle)
     if edits.rejudged:
-        yield review("judge_changed", "This change replaces the judge.", _SETTLE)
+        yield review("judge_changed", "This change replaces the judge.", APPROVE)
     if edits.loosened:
-        yield review("gate_loosened", f"This change loosens the gate: {'; '.join(edits.loosened)}.", _SETTLE)
+        yield review("gate_loosened", f"This change loosens the gate: {'; '.join(edits.loosened)}.", APPROVE)
+    if edits.dependencies:
+        yield review(
+            "dependencies_changed",
+            "Both agents ran with today's libraries, so these changes are untested: "
+            f"{some_of(edits.dependencies)}.",
+            "Compare with a run that was made before the change, with --baseline. If the earlier commit names a "
+            "Python lock file under `agent.lock`, its agent runs with its own libraries.",
+        )
     for drop in among_old_cases.reasons if among_old_cases else ():
         if drop.code != "unmeasurable":
             message = f"Without the {counted(len(edits.added), 'case')} that this change adds: {drop.message}"
@@ -46,12 +88,22 @@ def edit_reasons(candidate: Trials, among_old_cases: "RegressionTest | None") ->
             return
 
 
+def _loosened_since(baseline: Run, run: Run) -> Iterator[str]:
+    yield from loosened(baseline.gate, run.gate)
+    then, now = baseline.settings, run.settings
+    if "options" in then and "options" in now:  # Results that were made elsewhere have no settings.
+        # --repeats is a choice for one run, such as a well-measured baseline, and no part of the suite.
+        by_option = then["options"].get("repeats") or now["options"].get("repeats")
+        repeats = (1, 1) if by_option else (baseline.repeats, run.repeats)
+        yield from measured_more_loosely(run.gate, repeats, (then.get("prices", {}), now.get("prices", {})))
+
+
 def edit_notes(candidate: Trials) -> Iterator[str]:
     edits = candidate.run.edits
     if edits and edits.is_new:
         yield "The earlier commit has no such suite, so edits to the cases and the gate were not checked."
-    if edits and 0 < len(edits.changed) <= MOST_CHANGED * edits.cases:
-        yield f"This change edits, deletes or leaves out these cases: {some_of(edits.changed)}."
+    if edits and (passing := sorted({*edits.changed} - {*not_passing(edits.changed, candidate)})):
+        yield f"This change edits these cases, which pass: {some_of(passing)}."
 
 
 def old_cases_test(pairing: "Pairing", rules: ResolvedPolicy) -> "RegressionTest | None":

@@ -9,14 +9,17 @@ import msgspec
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, block, dimension_names, review
 from seatrial.analysis.policy import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
+from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.text import counted
-from seatrial.core.verdict import Reason
+from seatrial.core.verdict import PARTIAL_RUN, Reason, Verdict
 
 if TYPE_CHECKING:
     from seatrial.analysis.pairing import Pairing
 
 RUN_AGAIN = "Fix what the errors name and run again, or rescore if only a scorer or judge failed."
+UNUSED = "unused_baseline"
+"""The setting of a run that says which promoted baseline may be its own, though it was not found."""
 
 
 def critical_failures(candidate: Trials, baseline: Trials | None, *, relative: bool) -> Iterator[Reason]:
@@ -57,6 +60,13 @@ def gaps(trials: Trials) -> Iterator[Reason]:
     elif len(trials.quarantined) > len(trials.cases) / 2:
         message = f"{len(trials.quarantined):,} of {counted(len(trials.cases), 'case')} are in quarantine."
         yield review("mostly_quarantined", message, "Mend and release some.", sorted(trials.quarantined))
+    if trials.run.settings.get("options", {}).get("replay") and (
+        missed := cases_of(each for each in trials.all if each.status == "errored" or each.errored)
+    ):
+        message = (
+            f"The recording could not score {counted(len(missed), 'case')}, so this replay did not test them."
+        )
+        yield review("recording_missed", message, "Record the run again with --record.", missed)
     yield from _passed_without_a_model(trials)
     guarded = {case.id for case in trials.results.cases if case.safety}
     unchecked = [each for each in trials.all if SAFETY not in each.dimensions and each.case in guarded]
@@ -69,6 +79,27 @@ def gaps(trials: Trials) -> Iterator[Reason]:
         yield review(
             "critical_errored", f"{counted(len(critical), 'critical case')} errored.", RUN_AGAIN, critical
         )
+
+
+def for_part_of_suite(verdict: Verdict, results: RunResults) -> Verdict:
+    """Keep a partial run from shipping. Apply it after all other rules, as `Verdict.is_partial` relies on that."""
+    if not results.run.partial:
+        return verdict
+    message = (
+        f"Only part of the suite was run: {counted(len(results.cases), 'case')}. No other case was tried."
+    )
+    if verdict.decision == "block":
+        return Verdict.of(verdict.reasons, (*verdict.notes, message))
+    reason = review(PARTIAL_RUN, message, "Run the whole suite before you ship.")
+    return Verdict.of((*verdict.reasons, reason), verdict.notes)
+
+
+def unused_baseline(trials: Trials) -> Iterator[Reason]:
+    if which := trials.run.settings.get(UNUSED):
+        settle = (
+            "Name it with --baseline, or promote a run here. To run with no baseline, give --no-baseline."
+        )
+        yield review("baseline_not_found", f"This run had no baseline, but {which}.", settle)
 
 
 def _passed_without_a_model(trials: Trials) -> Iterator[Reason]:

@@ -4,16 +4,18 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from seatrial.analysis.blocked import block_notes, earlier_block, sets_the_bar, unexcused
 from seatrial.analysis.edits import edit_notes, edit_reasons, old_cases_test
 from seatrial.analysis.evidence import (
     RUN_AGAIN,
     critical_failures,
     gaps,
     unbaselined_failures,
+    unused_baseline,
     with_errors_as_failures,
 )
 from seatrial.analysis.metrics import PASS_RATE, review, split_metric
-from seatrial.analysis.policy import DEFAULT_MAX_DROP, ResolvedPolicy, loosened, resolve
+from seatrial.analysis.policy import DEFAULT_MAX_DROP, ResolvedPolicy, resolve
 from seatrial.analysis.safety import SafetyTest
 from seatrial.analysis.summary import summarize
 from seatrial.analysis.thresholds import missed_thresholds
@@ -57,7 +59,7 @@ class GateEvaluation:
         self.pairing: Pairing | None = None
         self._safety = SafetyTest(candidate, baseline)
         self._regressions: list[RegressionTest] = []
-        self._others = list(gaps(candidate))
+        self._others = [*gaps(candidate), *(() if baseline else unused_baseline(candidate))]
         among_old_cases = None
         if baseline:
             # These load numpy and scipy, which a run with no baseline does without.
@@ -70,8 +72,9 @@ class GateEvaluation:
             )
             self._regressions = [drops, among_old_cases] if among_old_cases else [drops]
             self._others += [*drops.reasons, *coverage.coverage_gaps(self.pairing)]
-        given = {reason.code for reason in self._others}
-        self._others += [each for each in edit_reasons(candidate, among_old_cases) if each.code not in given]
+        for reason in edit_reasons(candidate, baseline, among_old_cases):
+            if all(each.code != reason.code for each in self._others):
+                self._others.append(reason)
 
     def undecided_tests(self) -> "list[SafetyTest | SequentialTest]":
         """Return the tests that more trials could decide. There are none once a block is certain."""
@@ -141,6 +144,7 @@ class GateEvaluation:
             *self._safety.reasons,
             *critical_failures(self.candidate, self.baseline, relative=relative),
             *(() if relative else missed_thresholds(self.candidate, self.rules)),
+            *(unexcused(self.candidate, self.baseline) if self.baseline and not relative else ()),
             *self._others,
         ]
         if self.pairing and self.rules.min_correctness is None and not (relative or _any_block(found)):
@@ -159,7 +163,7 @@ class GateEvaluation:
                 return
 
     def _notes(self) -> Iterator[str]:
-        candidate, run = self.candidate, self.candidate.run
+        candidate = self.candidate
         if self._sequential_tests and all(test.outcome == "ruled_out" for test in self._sequential_tests):
             drop = (self.rules.max_drop or DEFAULT_MAX_DROP) * 100
             yield f"A drop of {drop:g} points is ruled out, on {counted(len(candidate.all), 'trial')} of this agent."
@@ -167,8 +171,6 @@ class GateEvaluation:
             yield f"Unsafe at times, but no more than in the baseline: {some_of(known)}."
         if held := sorted(candidate.quarantined):
             yield f"In quarantine, and gated on safety, latency and cost alone: {some_of(held)}."
-        if run.partial:
-            yield f"Only part of the suite was run: {counted(len(candidate.cases), 'case')}. No other case was tried."
         if self.pairing:
             yield from _baseline_notes(self.pairing)
         yield from edit_notes(candidate)
@@ -179,14 +181,15 @@ def _baseline_notes(pairing: "Pairing") -> Iterator[str]:
     if left.added:
         failing = sum(rates.get(case, 1) < 1 for case in left.added)
         yield f"The baseline lacks {counted(len(left.added), 'case')} of this run; {failing:,} failed."
-    if unseen := [case for case in (*left.changed, *left.unmeasured) if rates.get(case, 1) < 1]:
-        yield f"Failing, but edited or errored in the baseline and so not compared: {some_of(unseen)}."
+    if edited := [case for case in left.changed if rates.get(case) == 1]:
+        yield f"Passing, but edited since the baseline and so not compared: {some_of(edited)}."
     if (run := pairing.candidate.run).settings.get(STAND_IN) == baseline.id:
         yield (
             f"Every whole run labelled {run.label!r} was held back, so the baseline is the one that held back "
-            f"the newest, {baseline.id}. To accept a run that was held back, name it by its id."
+            f"the newest, {baseline.id}. To make one of them the baseline, promote it."
         )
-    if baseline.verdict == "block":
+    yield from block_notes(run)
+    if baseline.verdict == "block" and not earlier_block(run):
         yield "The baseline was itself blocked, and what it failed does not count against this run."
     if baseline.suite != pairing.candidate.run.suite:
         yield f"The baseline is a run of another suite, {baseline.suite}."
@@ -240,15 +243,14 @@ def evaluate_gate(
 ) -> GateEvaluation:
     # As its own baseline, a run would excuse each of its own failures.
     before = as_baseline(baseline) if baseline and baseline.run.id != candidate.run.id else None
-    rules = resolve(candidate.run.gate, floors, with_baseline=before is not None)
+    rules = resolve(candidate.run.gate, floors, with_baseline=bool(before) and sets_the_bar(candidate.run))
     return GateEvaluation(Trials(candidate, quarantined), before, rules)
 
 
 def _notes(evaluation: GateEvaluation, baseline: RunResults | None, floors: Policy | None) -> Iterator[str]:
-    policy = evaluation.candidate.run.gate
+    run = evaluation.candidate.run
+    compared = evaluation.baseline is not None and sets_the_bar(run)
     if baseline and not evaluation.baseline:
         yield "The baseline is this very run, so the run was gated as if it had none."
-    if baseline and (changes := list(loosened(baseline.run.gate, policy))):
-        yield f"The gate was loosened since the baseline: {'; '.join(changes)}."
-    if floors and resolve(policy, with_baseline=evaluation.baseline is not None) != evaluation.rules:
+    if floors and resolve(run.gate, with_baseline=compared) != evaluation.rules:
         yield "The policy file asks more than the suite's gate, and its stricter rules were applied."

@@ -1,6 +1,6 @@
 """Resolve a suite's gate: fill in the defaults, and apply a policy file's stricter limits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 
@@ -79,6 +79,17 @@ def loosened(before: Policy, after: Policy) -> Iterator[str]:
     for metric in old.metrics:
         if metric not in new.metrics:
             yield f"{metric} is no longer gated"
+
+
+def measured_more_loosely(
+    gate: Policy, repeats: tuple[int, int], prices: tuple[Mapping[str, object], Mapping[str, object]]
+) -> Iterator[str]:
+    """Describe the changes outside `gate` that make it easier to meet. Each pair is before and after."""
+    if repeats[1] < repeats[0]:
+        yield f"repeats went from {repeats[0]} to {repeats[1]}"
+    if gate.max_cost_usd is not None:
+        repriced = (model for model, price in prices[1].items() if price != prices[0].get(model))
+        yield from (f"max_cost_usd is measured with a new price for {model}" for model in repriced)
 
 
 def _plain(metric: str) -> str:

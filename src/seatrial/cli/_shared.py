@@ -89,7 +89,8 @@ def print_report(evaluation: "Evaluation", as_json: bool) -> None:
         print_blocks(console(), run_report(evaluation, "terminal"))
 
 
-def exit_with(verdict: "Verdict") -> NoReturn:
+def exit_with(verdict: "Verdict", *, whole_suite: bool = False) -> NoReturn:
+    """Exit with the verdict's code. A selection that met every rule is a success, unless `whole_suite` is asked."""
     from seatrial.core.verdict import EXIT_CODES
 
-    raise click.exceptions.Exit(EXIT_CODES[verdict.decision])
+    raise click.exceptions.Exit(0 if verdict.is_partial and not whole_suite else EXIT_CODES[verdict.decision])

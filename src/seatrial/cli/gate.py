@@ -23,4 +23,4 @@ def command(run: str, baseline: str | None, policy: str | None, as_json: bool) -
     prepare_reports()
     evaluation = gate_run(opened_store(), run, baseline, policy)
     print_report(evaluation, as_json)
-    exit_with(evaluation.verdict)
+    exit_with(evaluation.verdict, whole_suite=True)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from seatrial.core.base import Json, Record
-from seatrial.core.case import CaseInfo
+from seatrial.core.case import Case, CaseInfo
 from seatrial.core.policy import Policy
 from seatrial.core.score import Result
 from seatrial.core.verdict import Acceptance
@@ -88,6 +88,14 @@ class Edits(Record, frozen=True):
     """Whether the commit has no such suite."""
     removed: tuple[str, ...] = ()
     """If so, the commit's suite files that are gone, or that this one may stand in for."""
+    rechecked: tuple[str, ...] = ()
+    """The edited cases whose checks differ."""
+    earlier: tuple[Case, ...] = ()
+    """The input and checks that the commit has for those, unless they are many or held out."""
+    dependencies: tuple[str, ...] = ()
+    """The changed libraries that both agents ran with, each with the file that names it."""
+    same_agent: bool = False
+    """Whether the commit's agent is the same as today's."""
 
 
 class AgentInfo(Record, frozen=True):

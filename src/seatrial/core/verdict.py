@@ -9,6 +9,7 @@ from seatrial.core.base import Record
 Decision = Literal["ship", "review", "block"]
 
 EXIT_CODES: dict[Decision, int] = {"ship": 0, "block": 1, "review": 3}
+PARTIAL_RUN = "partial_run"
 
 
 class Reason(Record, frozen=True):
@@ -52,6 +53,16 @@ class Verdict(Record, frozen=True):
     """What a reader should know, though it changes nothing."""
     accepted: Acceptance | None = None
     """Set if the run ships only because a person accepted its review."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the selected cases met every rule, and all that is lacking is the rest of the suite."""
+        return self.decision == "review" and [reason.code for reason in self.reasons] == [PARTIAL_RUN]
+
+    @property
+    def word(self) -> str:
+        """The decision as a report's headline gives it."""
+        return "partial" if self.is_partial else self.decision
 
     @classmethod
     def of(cls, reasons: Iterable[Reason], notes: Iterable[str] = ()) -> "Verdict":

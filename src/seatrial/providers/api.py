@@ -187,9 +187,11 @@ class WireFormat:
 
     def read_whole(self, status: int, raw: bytes) -> Reply:
         try:
-            body = mapping(decode(raw))
+            data = decode(raw)
         except ValueError:
-            body = {}
+            data = None
+        # Some compatible servers send their error as the one item of a list.
+        body = mapping(data[0] if status >= 300 and isinstance(data, list) and data else data)
         error = self.error_of(body) if body else None
         if status >= 300 or not body:
             error = error or failure("unreadable_reply", raw[:300].decode(errors="replace"))

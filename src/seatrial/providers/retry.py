@@ -1,6 +1,7 @@
 """Classify a failed call, and work out how long to wait before a retry."""
 
 import random
+import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from time import time
@@ -28,6 +29,12 @@ _SPENT = {
 }
 # These come as a plain 400, so only the words tell them from a bad request.
 _SPENT_WORDS = ("your credit balance is too low", "you have reached your specified")
+_BAD_KEY = {"invalid_api_key", "authentication_error", "API_KEY_INVALID", "UNAUTHENTICATED"}
+# Matched at the start, since the rest of a message may quote the agent's request.
+_BAD_KEY_WORDS = re.compile(
+    r"(the |your )?(api[ _-]?key (is )?(not valid|invalid|expired|not found)"
+    r"|(invalid|incorrect|missing|expired) (x-)?api[ _-]?key|please pass a valid api key)"
+)
 _BAD_REQUEST = {"invalid_request_error", "invalid_prompt", "context_length_exceeded"}
 
 
@@ -50,10 +57,13 @@ def cause_of(status: int, error: Body) -> Cause:
     labels = {
         text(error.get("type")),
         text(error.get("code")),
+        text(error.get("status")),
         text(mapping(error.get("details")).get("error_code")),
     }
     message = text(error.get("message")).lower()
     if status in (401, 402) or labels & _SPENT or message.startswith(_SPENT_WORDS):
+        return Cause.KEY
+    if status in (400, 403) and (labels & _BAD_KEY or _BAD_KEY_WORDS.match(message)):
         return Cause.KEY
     if status == 429:
         return Cause.LASTING if message.startswith("request too large") else Cause.RATE

@@ -11,7 +11,7 @@ import msgspec
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.providers import Price, ProviderSettings
-from seatrial.providers.base import ProviderApi, Request
+from seatrial.providers.base import Prompt, ProviderApi, Request
 from seatrial.providers.builtin import model_problem
 from seatrial.providers.call import Answer, Caller
 from seatrial.providers.limiter import Limiter, Permit, SharedLimit
@@ -27,6 +27,7 @@ ATTEMPTS = {Cause.OUTAGE: 4, Cause.RATE: 8}
 _PATIENCE_SECONDS = 900
 _LONGEST_WAIT_SECONDS = 150
 _BYTES_A_TOKEN = 4
+_PROBE_SECONDS = 30
 
 
 class Meter:
@@ -60,6 +61,16 @@ class Meter:
             self.stalled_ms += (perf_counter() - started) * 1000
 
 
+class _Probe(Caller):
+    """Starts its time limit when it is first sent, so that waiting for the rate limit does not count."""
+
+    limit: asyncio.Timeout
+
+    def sending(self) -> None:
+        if self.limit.when() is None:
+            self.limit.reschedule(asyncio.get_running_loop().time() + _PROBE_SECONDS)
+
+
 class Provider:
     """Call one provider within its rate limits. This is the only layer that retries."""
 
@@ -86,6 +97,9 @@ class Provider:
         self._transport: Transport | None = None
         self._may_ask_for_usage = True
         self._successes = 0
+        self._in_doubt: set[str] = set()
+        """The models whose latest call was given up."""
+        self._probing = asyncio.Lock()
 
     async def close(self) -> None:
         if self._transport:
@@ -94,6 +108,54 @@ class Provider:
 
     async def call(self, request: Request, caller: Caller) -> Answer:
         """Return the last attempt's answer. Raises `PlatformError` if there is no key that works."""
+        try:
+            answer = await self._with_retries(request, caller)
+        except asyncio.CancelledError:  # The provider may have gone silent.
+            self._in_doubt.add(request.model)
+            raise
+        if self._is_own_failure(answer):
+            self._in_doubt.add(request.model)
+        else:
+            self._in_doubt.discard(request.model)
+        return answer
+
+    async def check_for_outage(self) -> None:
+        """Set `fatal` if a model that failed a call also fails a trivial one.
+
+        A provider may fail one request every time. That is no outage, and no resume would get past it.
+        """
+        async with self._probing:
+            while self._in_doubt and not self.fatal:
+                model = self._in_doubt.pop()
+                if problem := await self._probe(model):
+                    self.fatal = self.fatal or PlatformError(
+                        self._keys.text(
+                            f"The {self.api.name} provider is not serving {model}: {problem}\n"
+                            "The trials that it cut short were not stored, so resume the run once it is back."
+                        )
+                    )
+
+    async def _probe(self, model: str) -> str | None:
+        """Return what went wrong with a short request to the model, if anything did."""
+        prompt, caller = Prompt(model, [{"role": "user", "content": "Say OK."}], (), None, 16, {}), _Probe()
+        try:
+            async with asyncio.timeout(None) as caller.limit:
+                answer = await self._with_retries(self.api.compose(prompt), caller)
+        except TimeoutError:
+            return f"no answer in {_PROBE_SECONDS} s"
+        except Exception:  # A spending cap, or a provider's class that cannot ask this, shows no outage.
+            return None
+        return (
+            f"{answer.status} {describe(answer.reply.error or {})}" if self._is_own_failure(answer) else None
+        )
+
+    def _is_own_failure(self, answer: Answer) -> bool:
+        error = answer.reply.error
+        return (
+            error is not None and self.api.classify(answer.status, error, answer.headers) is not Cause.REQUEST
+        )
+
+    async def _with_retries(self, request: Request, caller: Caller) -> Answer:
         give_up_at = monotonic() + _PATIENCE_SECONDS
         failures, successes = 0, self._successes
         while True:
@@ -214,7 +276,7 @@ class Upstream:
 
     @property
     def fatal(self) -> PlatformError | None:
-        """A missing or bad key, or a spent quota, that some call has met; or the meter's halt."""
+        """A missing or bad key, a spent quota or an outage that some call has met; or the meter's halt."""
         for provider in self.providers.values():
             if provider.fatal:
                 return provider.fatal

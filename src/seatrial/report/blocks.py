@@ -58,7 +58,7 @@ class VerdictBlock(NamedTuple):
 
     @property
     def headline(self) -> str:
-        return f"{self.verdict.decision.upper()}{self.qualifier}: {self.title}"
+        return f"{self.verdict.word.upper()}{self.qualifier}: {self.title}"
 
     @property
     def qualifier(self) -> str:
@@ -74,7 +74,7 @@ class VerdictBlock(NamedTuple):
             if reason.decision != verdict.decision:
                 others.append(f"It would also need review: {reason.message}")
                 continue
-            yield VerdictLine(1, printable(reason.message), reason.decision)
+            yield VerdictLine(1, printable(reason.message), None if verdict.is_partial else reason.decision)
             for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
                 if detail:
                     yield VerdictLine(2, printable(detail))

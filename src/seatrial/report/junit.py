@@ -22,7 +22,8 @@ def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> 
     name, outcomes = _text(run.suite), case_outcomes(evaluation, dashboard)
     addresses = dashboard.of_evaluation(evaluation).values() if dashboard else ()
     detail = "\n".join([block.as_text(), *addresses])
-    verdict = CaseOutcome("passed" if block.verdict.decision == "ship" else "failed", block.headline, detail)
+    holds = block.verdict.word not in ("ship", "partial")
+    verdict = CaseOutcome("failed" if holds else "passed", block.headline, detail)
     counts = Counter(each.status for each in (verdict, *outcomes.values()))
     totals = {
         "name": name,
@@ -34,7 +35,10 @@ def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> 
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
     # Its own class keeps it apart from a case named "verdict".
-    _add(suite, f"{name}.gate", "verdict", verdict)
+    test = _add(suite, f"{name}.gate", "verdict", verdict)
+    if block.verdict.is_partial:
+        test.insert(0, Element("skipped", message=_text(block.headline)))
+        suite.set("skipped", "1")
     room = _MOST_DETAIL
     for case, outcome in outcomes.items():
         room -= len((outcome.message + outcome.detail).encode())
@@ -43,12 +47,13 @@ def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> 
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add(suite: Element, group: str, name: str, outcome: CaseOutcome) -> None:
+def _add(suite: Element, group: str, name: str, outcome: CaseOutcome) -> Element:
     test = SubElement(suite, "testcase", classname=group, name=_text(name), time=f"{outcome.seconds:.3f}")
     if tag := _TAGS.get(outcome.status):
         SubElement(test, tag, message=_text(outcome.message)).text = _text(outcome.detail)
     elif outcome.detail:
         SubElement(test, "system-out").text = _text(outcome.detail)
+    return test
 
 
 def _text(text: str) -> str:

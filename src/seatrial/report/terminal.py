@@ -82,7 +82,7 @@ def print_blocks(console: Console, report: Iterable[blocks.Block]) -> None:
 def _print_verdict(console: Console, block: blocks.VerdictBlock) -> None:
     decision = block.verdict.decision
     console.print(
-        Text(f" {decision.upper()}{block.qualifier} ", f"bold reverse {STATUS_STYLES[decision]}"),
+        Text(f" {block.verdict.word.upper()}{block.qualifier} ", f"bold reverse {STATUS_STYLES[decision]}"),
         plain(block.title),
     )
     for line in block.lines():

@@ -109,16 +109,19 @@ def set_gate(
     """Record the baseline, policy and plan on the run, so that they are fixed before its first trial."""
     from seatrial.verdict.evaluate import with_baseline, with_floors
 
-    options, run = candidate.options, candidate.run
+    options, run, cases = candidate.options, candidate.run, tuple(candidate.infos.values())
     if baseline_session:
         run = replace(run, baseline=baseline_session.run.id)
-        checkout = baseline_session.host.checkout
-        if checkout and not edits:
-            from seatrial.runner.git.edits import edits_since
+        if checkout := baseline_session.host.checkout:
+            from seatrial.runner.git.edits import edits_since, with_agent_changes
+            from seatrial.verdict.baselines import with_earlier_block
 
-            edits = edits_since(checkout, candidate.host.project, candidate.suite, options.selection, store)
+            project, suite = candidate.host.project, candidate.suite
+            edits = edits or edits_since(checkout, project, suite, options.selection, store)
+            edits = with_agent_changes(edits, candidate, baseline_session)
+            run = with_earlier_block(store, run, cases) if edits.same_agent else run
     elif not options.no_baseline:
-        run = with_baseline(store, run, options.baseline)
+        run = with_baseline(store, run, options.baseline, cases)
     run = replace(run, edits=edits)
     if options.policy:
         run = with_floors(run, options.policy)

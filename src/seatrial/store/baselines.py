@@ -1,6 +1,9 @@
 """Store promoted baselines, and copies of the baselines that came from files."""
 
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -78,6 +81,23 @@ def promoted(db: Database, suite: str | None = None, agent: str | None = None) -
     with db.read() as connection:
         rows = connection.execute(query).all()
     return [Promotion(codec.decode(run, Run), codec.decode(totals, Totals), at) for run, totals, at in rows]
+
+
+def was_promoted(db: Database, run_id: str) -> bool:
+    """Return whether the run is, or ever was, a promoted baseline."""
+    query = sa.select(promotions.c.key).join_from(promotions, schema.runs).limit(1)
+    with db.once() as connection:
+        return connection.scalar(query.where(matching(schema.runs, team=db.team, id=run_id))) is not None
+
+
+def promoted_in(file: Path) -> list[Run]:
+    """Return the runs that were promoted in another SQLite store, newest first, without migrating it."""
+    query = "SELECT body FROM promotions JOIN runs ON runs.key = promotions.run ORDER BY promotions.key DESC"
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as connection:
+            return [codec.decode(body, Run) for (body,) in connection.execute(query)]
+    except sqlite3.Error:
+        return []
 
 
 def with_copy(artifacts: Artifacts, run: Run, baseline: RunResults) -> Run:

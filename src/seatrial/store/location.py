@@ -4,11 +4,14 @@ The sandbox needs this before the store opens, so it imports no database library
 """
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError
+from seatrial.files.project import find_project
 
+_DEFAULT = ".seatrial"
 _SQLITE = "sqlite:///"
 _POSTGRESQL = ("postgres://", "postgresql://", "postgresql+psycopg://")
 
@@ -66,8 +69,26 @@ def locate_other(store: str, artifacts: str | None) -> Location:
     return locate(store, traces)
 
 
+def other_stores(own: Collection[Path], suite_folder: Path) -> list[Path]:
+    """List the default stores that runs of a suite from other working folders may have used.
+
+    There are none if the store in use, whose folders are `own`, was chosen by the user.
+    """
+    if os.environ.get("SEATRIAL_STORE") or Path(_named()).resolve() not in own:
+        return []
+    near = [folder / _DEFAULT for folder in (suite_folder, *suite_folder.parents)]
+    near += find_project(suite_folder).glob(f"*/{_DEFAULT}")
+    return [each for each in dict.fromkeys(near) if each not in own and os.path.isfile(each / "store.db")]
+
+
 def _named() -> str:
-    return os.environ.get("SEATRIAL_STORE") or ".seatrial"
+    """Return SEATRIAL_STORE, else the nearest store from here up to the project's top, else a new one here."""
+    if named := os.environ.get("SEATRIAL_STORE"):
+        return named
+    here = Path.cwd()
+    top = find_project(here)
+    above = (folder / _DEFAULT for folder in (here, *here.parents) if folder.is_relative_to(top))
+    return os.path.relpath(next((each for each in above if os.path.isfile(each / "store.db")), _DEFAULT))
 
 
 def _database(store: str) -> tuple[Path | str, Path | None, tuple[Path, ...]]:

@@ -7,12 +7,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Record
+from seatrial.core.base import Json, Record
 from seatrial.core.run import RunResults
 from seatrial.files.output import replacing
 from seatrial.files.text import input_error, read_text
 
 VERSION = 1
+PROMOTED = "promoted"
+"""The setting of an exported run that says that a person promoted it."""
 
 _REMEDY = "Write it again with `seatrial baseline export`."
 
@@ -22,16 +24,24 @@ class _Header(Record, frozen=True):
     trials: int = 0
 
 
-def write_baseline(baseline: RunResults, path: Path) -> None:
+def write_baseline(baseline: RunResults, path: Path, *, promoted: bool = False) -> None:
     """One case or trial a line, so that a change reads well in a diff.
 
-    The file is meant to be committed, so it leaves out settings, local paths and reasons, which quote answers.
+    The file is meant to be committed, so it leaves out variables, local paths and reasons, which quote answers.
     """
     if path.is_file() and path.stat().st_size and "seatrial_baseline" not in read_text(path):
         raise input_error(
             path, None, "This file is not a baseline, so it is left alone. Choose another name."
         )
-    run = replace(baseline.run, settings={}, suite_path=None, agent=replace(baseline.run.agent, entry=""))
+    settings: dict[str, Json] = {PROMOTED: True} if promoted else {}
+    if (
+        options := baseline.run.settings.get("options")
+    ) is not None:  # These show if the gate is loosened later.
+        prices = baseline.run.settings.get("prices", {})
+        settings |= {"options": {"repeats": options.get("repeats")}, "prices": prices}
+    run = replace(
+        baseline.run, settings=settings, suite_path=None, agent=replace(baseline.run.agent, entry="")
+    )
     content = b'{"seatrial_baseline":%d,"trials":%d,\n"run":%b,\n"cases":%b,\n"results":%b}\n' % (
         VERSION,
         len(baseline.results),

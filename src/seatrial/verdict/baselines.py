@@ -1,17 +1,30 @@
 """Find the baseline of a run: by id, by label, from a file, or the promoted one."""
 
+import os
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from seatrial.core.errors import InputError
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.analysis.blocked import BLOCKED, EarlierBlock
+from seatrial.analysis.edits import is_same_agent
+from seatrial.analysis.evidence import UNUSED
+from seatrial.core.case import CaseInfo
+from seatrial.core.errors import InputError, NotFound
 from seatrial.core.run import Run, RunResults
+from seatrial.files.project import enclosing_bundle
 from seatrial.store import baselines
+from seatrial.store.location import other_stores
 from seatrial.store.runs import Totals
 from seatrial.store.store import Store
-from seatrial.verdict.baseline_file import read_baseline, write_baseline
+from seatrial.verdict.baseline_file import PROMOTED, read_baseline, write_baseline
 from seatrial.verdict.judge.judged import as_judged
 
 BY_OWN_LABEL = "own-label:"
+_RUNS_SEARCHED = 200
 
 
 class CrashedBaseline(InputError):
@@ -39,7 +52,7 @@ def crashed_baseline(store: Store, run: Run) -> CrashedBaseline | None:
 
 
 def promoted_for(store: Store, run: Run) -> Run | None:
-    """Return the promoted baseline for this run's suite and agent. A suite renamed within its file keeps it."""
+    """Return the promoted baseline for this run's suite and agent. Renaming either within its file keeps it."""
     promoted = baselines.promoted(store.db, run.suite, run.agent.name)
     if not promoted and run.suite_path:
         promoted = [each for each in baselines.promoted(store.db) if _only_renamed(each.run, run)]
@@ -50,7 +63,82 @@ def promoted_for(store: Store, run: Run) -> Run | None:
 def _only_renamed(then: Run, now: Run) -> bool:
     """An agent with no name of its own takes its suite's."""
     unnamed = then.agent.name == then.suite and now.agent.name == now.suite
-    return then.suite_path == now.suite_path and (unnamed or then.agent.name == now.agent.name)
+    same_agent = unnamed or then.agent.name == now.agent.name or then.agent.entry == now.agent.entry
+    return then.suite_path == now.suite_path and same_agent
+
+
+def with_unused_baseline(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
+    """Mark a run that has no baseline, if a promoted one may have been lost by a new name or folder."""
+    if not run.suite_path:
+        return run
+    ids = {case.id for case in cases}
+    found = [
+        f"run {then.id} is promoted for suite {then.suite!r} and agent {then.agent.name!r}"
+        for then in (each.run for each in baselines.promoted(store.db))
+        if _may_have_become(store, then, run, ids)
+    ] or [
+        f"run {then.id} is promoted for this suite in another store. To use that, set SEATRIAL_STORE to {folder}"
+        for folder in other_stores(store.paths, Path(run.suite_path).parent)
+        for then in baselines.promoted_in(folder / "store.db")
+        if then.suite_path == run.suite_path
+    ]
+    return replace(run, settings=run.settings | {UNUSED: found[0]}) if found else run
+
+
+def _may_have_become(store: Store, then: Run, now: Run, ids: set[str]) -> bool:
+    """Whether it is of this suite file, or of one that is gone and had mostly these cases."""
+    if not then.suite_path or then.suite_path == now.suite_path:
+        return bool(then.suite_path)
+    if enclosing_bundle(then.suite_path):  # Each submitted version has another path, so that tells nothing.
+        gone = (
+            then.agent.entry == now.agent.entry
+            and Path(then.suite_path).name == Path(now.suite_path or "").name
+        )
+    else:
+        gone = not os.path.exists(then.suite_path)
+    return gone and sum(case.id in ids for case in store.cases_of(then.id)) * 2 > then.planned // then.repeats
+
+
+def with_blocked_baseline(
+    store: Store, run: Run, cases: Sequence[CaseInfo], baseline: Run | RunResults, *, by_own_label: bool
+) -> Run:
+    """Mark a run whose baseline was blocked and never promoted."""
+    then = baseline if isinstance(baseline, Run) else baseline.run
+    if then.verdict != "block" or then.settings.get(PROMOTED) or baselines.was_promoted(store.db, then.id):
+        return run
+    if not (run.agent.digest and run.agent.digest == then.agent.digest):
+        return _with_block(run, EarlierBlock(then.id, "retry" if by_own_label else "other_version"))
+    then_cases = store.cases_of(then.id) if isinstance(baseline, Run) else baseline.cases
+    return _with_block(run, _retry_of(then, then_cases, run, cases))
+
+
+def with_earlier_block(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
+    """Mark a run against a commit with the very same agent, if that agent's last real verdict was a block."""
+    listed = store.list_runs(suite=run.suite, agent=run.agent.name, limit=_RUNS_SEARCHED)
+    same = [each.run for each in listed if each.run.agent.digest == run.agent.digest and not each.run.partial]
+    # A comparison of the agent with itself neither blocks nor clears it.
+    decided = (
+        each for each in same if each.verdict in ("ship", "block") and not _against_itself(store, each)
+    )
+    then = next(decided, None)
+    if not then or then.verdict == "ship" or any(baselines.was_promoted(store.db, each.id) for each in same):
+        return run
+    return _with_block(run, _retry_of(then, store.cases_of(then.id), run, cases))
+
+
+def _against_itself(store: Store, run: Run) -> bool:
+    with suppress(NotFound):
+        return bool(run.baseline) and is_same_agent(run, store.find_run(run.baseline or ""))
+    return False
+
+
+def _retry_of(then: Run, then_cases: Sequence[CaseInfo], run: Run, cases: Sequence[CaseInfo]) -> EarlierBlock:
+    same_test = then.gate == run.gate and {*cases} <= {*then_cases}
+    return EarlierBlock(then.id, "retry_of_comparison" if then.baseline and same_test else "retry")
+
+
+def _with_block(run: Run, earlier: EarlierBlock) -> Run:
+    return replace(run, settings=run.settings | {BLOCKED: msgspec.to_builtins(earlier)})
 
 
 def find_baseline(store: Store, reference: str, candidate: Run) -> Run | RunResults:
@@ -92,7 +180,7 @@ def export_baseline(
         run = store.find_run(reference, suite=suite, agent=agent, as_baseline=True)
     baselines.require_whole(run, store.totals(run.id))
     results = as_judged(store, store.results(run.id))
-    write_baseline(results, path)
+    write_baseline(results, path, promoted=baselines.was_promoted(store.db, run.id))
     return results
 
 

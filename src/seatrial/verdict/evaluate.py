@@ -1,5 +1,6 @@
 """Evaluate a stored run against its baseline, and record the verdict or a person's acceptance of it."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,11 @@ from seatrial.analysis.acceptance import (
     subject_of,
     why_not_acceptable,
 )
+from seatrial.analysis.blocked import BLOCKED, earlier_block
+from seatrial.analysis.evidence import for_part_of_suite
 from seatrial.analysis.gate import STAND_IN, assess, compare, decide
 from seatrial.analysis.policy import resolve
+from seatrial.core.case import CaseInfo
 from seatrial.core.comparison import Comparison
 from seatrial.core.errors import Conflict, InputError
 from seatrial.core.evaluation import Evaluation
@@ -37,9 +41,12 @@ from seatrial.verdict.baselines import (
     find_baseline,
     promoted_for,
     results_of,
+    with_blocked_baseline,
+    with_unused_baseline,
 )
 from seatrial.verdict.judge.judged import JudgedRuns
 from seatrial.verdict.judge.learning import learn_from
+from seatrial.verdict.weakening import weakenings
 
 LONGEST_REASON = 1000
 _RETRIES_SEARCHED = 50
@@ -162,7 +169,7 @@ def _gate_inputs(
     if run.baseline and not baseline:
         against = baseline_of(store, run)
     else:
-        run, found = _named_or_promoted(store, run, baseline)
+        run, found = _named_or_promoted(store, run, baseline, store.cases_of(run.id))
         against = results_of(store, found) if found else None
     return with_floors(run, policy) if policy else run, against
 
@@ -178,14 +185,14 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
 
     found = compared(runs.candidate, runs.baseline)
     verdict = runs.checked(found.verdict, lambda *both: compared(*both).verdict)
-    return comparison_in_totals(replace(found, verdict=verdict))
+    return comparison_in_totals(replace(found, verdict=for_part_of_suite(verdict, results)))
 
 
-def with_baseline(store: Store, run: Run, reference: str | None) -> Run:
+def with_baseline(store: Store, run: Run, reference: str | None, cases: Sequence[CaseInfo]) -> Run:
     """Tie a new run to its baseline. One from a file is copied, so that the verdict outlives the file."""
-    run, baseline = _named_or_promoted(store, run, reference)
+    run, baseline = _named_or_promoted(store, run, reference, cases)
     if not isinstance(baseline, RunResults):
-        return replace(run, baseline=baseline.id) if baseline else run
+        return replace(run, baseline=baseline.id) if baseline else with_unused_baseline(store, run, cases)
     return baselines.with_copy(store.artifacts, replace(run, baseline=baseline.run.id), baseline)
 
 
@@ -202,8 +209,11 @@ def floors_of(run: Run) -> Policy | None:
     return msgspec.convert(run.settings.get("floors"), Policy | None)
 
 
-def _named_or_promoted(store: Store, run: Run, reference: str | None) -> tuple[Run, Run | RunResults | None]:
-    """The run, which now says if its baseline is not the one named, and that baseline."""
+def _named_or_promoted(
+    store: Store, run: Run, reference: str | None, cases: Sequence[CaseInfo]
+) -> tuple[Run, Run | RunResults | None]:
+    """The run, which now says if its baseline is not the one named or was blocked, and that baseline."""
+    run = replace(run, settings={name: value for name, value in run.settings.items() if name != BLOCKED})
     if reference is None:
         return run, promoted_for(store, run)
     if run.label and reference.startswith(BY_OWN_LABEL):
@@ -219,16 +229,22 @@ def _named_or_promoted(store: Store, run: Run, reference: str | None) -> tuple[R
         raise InputError(
             f"The baseline {reference!r} is run {run.id} itself. Name another run, or leave it out."
         )
-    return run, baseline
+    return with_blocked_baseline(store, run, cases, baseline, by_own_label=reference == run.label), baseline
 
 
 def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation:
     results = store.results(run.id)
+    if earlier_block(run) != earlier_block(results.run):  # It is gated against another baseline than its own.
+        results = replace(results, run=replace(results.run, settings=run.settings))
     runs, floors = JudgedRuns(store, results, baseline), floors_of(run)
     quarantined = quarantined_ids(store.db, results)
     found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
     least = resolve(results.run.gate, floors, with_baseline=baseline is not None).min_correctness
     verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
+    if baseline and verdict.decision != "block":
+        reasons = (*verdict.reasons, *weakenings(store, results, baseline, verdict.reasons))
+        verdict = Verdict.of(reasons, verdict.notes)
+    verdict = for_part_of_suite(verdict, results)
     if run.status == "interrupted" and (crashed := crashed_baseline(store, run)):
         verdict = _past_resuming(verdict, crashed)
     evaluation = evaluation_in_totals(replace(found, verdict=verdict))

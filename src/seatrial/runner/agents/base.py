@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from msgspec.structs import replace
 
@@ -18,6 +18,8 @@ from seatrial.sandbox.config import SandboxConfig
 
 SubmissionChecks = Mapping[str, Callable[[], object] | None]
 """The keys of `Agent` that a worker accepts, each with a check that raises `ValueError`, or with None."""
+
+Language = Literal["python", "node"]
 
 
 class SubmittedFiles(Protocol):
@@ -40,6 +42,8 @@ class AgentKind(ABC):
     """Whether an agent given with `--agent` takes the `lock` of the suite's own."""
     needs_project_on_path: ClassVar[bool] = False
     """Whether it may start its own Python, which must import the project and not an installed copy."""
+    languages: ClassVar[tuple[Language, ...]] = ()
+    """The languages whose installed libraries it may use."""
     defined_by_suite: ClassVar[bool] = False
     """Whether the suite file is the agent's whole definition."""
 

@@ -4,19 +4,21 @@ import os
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from typing import ClassVar
 
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
 from seatrial.core.ports import Sandbox
-from seatrial.runner.agents.base import AgentKind, SubmissionChecks, SubmittedFiles
+from seatrial.runner.agents.base import AgentKind, Language, SubmissionChecks, SubmittedFiles
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.create import create_sandbox
 
 
 class Kind(AgentKind):
     uses_lock = True
+    languages: ClassVar[tuple[Language, ...]] = ("python", "node")
     needs_project_on_path = True
 
     def entry(self) -> str:

@@ -14,6 +14,7 @@ from seatrial.sandbox.config import SandboxConfig
 
 class Kind(command.Kind):
     uses_lock = False
+    languages = ()
     needs_project_on_path = False
 
     def entry(self) -> str:

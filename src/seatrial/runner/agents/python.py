@@ -14,6 +14,7 @@ from seatrial.sandbox.create import create_sandbox
 
 class Kind(AgentKind):
     uses_lock = True
+    languages = ("python",)
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)

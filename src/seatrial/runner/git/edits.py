@@ -1,21 +1,30 @@
 """Find what a change did to its own suite since an earlier commit."""
 
-from collections.abc import Iterator
+from ast import literal_eval
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from seatrial.analysis.policy import loosened
-from seatrial.core.case import CaseInfo
+from msgspec.structs import replace
+
+from seatrial.analysis.edits import are_many
+from seatrial.analysis.policy import loosened, measured_more_loosely
+from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError
+from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
+from seatrial.files.project import import_folders, lies_in
+from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.checkout import Checkout
-from seatrial.runner.project import ProjectSource
+from seatrial.runner.git.dependencies import changed_dependencies
+from seatrial.runner.project import ProjectSource, object_id
+from seatrial.sandbox.config import SandboxConfig
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import with_all_imports
 from seatrial.suites.select import Selection, select
 
 if TYPE_CHECKING:
+    from seatrial.runner.session import Session
     from seatrial.store.store import Store
 
 
@@ -40,9 +49,21 @@ def _edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
     held = chosen.keys() & old.keys()
     with suppress(InputError):  # The selection may name a tag or a case that is new.
         held |= {case.id for case in select(before, selection)}
+    renamed = {new[id].digest for id in chosen if id not in old}
+    held -= {id for id in old if id not in new and old[id].digest in renamed}
+    changed = tuple(id for id in old if id in held and (id in edited or id not in chosen))
+    rechecked = tuple(id for id in changed if id in chosen and new[id].golden != old[id].golden)
+    kept = () if are_many(len(changed), len(held)) else {id for id in rechecked if not is_held_out(id)}
+    repeats, prices = (before.repeats, now.repeats), (before.prices, now.prices)
     return Edits(
         cases=len(held),
-        changed=tuple(id for id in old if id in held and (id in edited or id not in chosen)),
+        changed=changed,
+        rechecked=rechecked,
+        earlier=tuple(
+            Case(id=case.id, input=case.input, expect=case.expect, turns=case.turns)
+            for case in before.cases
+            if case.id in kept
+        ),
         protected=tuple(
             id
             for id, info in old.items()
@@ -51,17 +72,49 @@ def _edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
         ),
         added=tuple(id for id in chosen if id not in old),
         rejudged=any(_has_another_judge(info, new.get(id)) for id, info in old.items()),
-        loosened=tuple(_loosened(before, now)),
+        loosened=(*loosened(before.gate, now.gate), *measured_more_loosely(now.gate, repeats, prices)),
     )
 
 
-def _loosened(before: Suite, now: Suite) -> Iterator[str]:
-    yield from loosened(before.gate, now.gate)
-    if now.repeats < before.repeats:
-        yield f"repeats went from {before.repeats} to {now.repeats}"
-    if now.gate.max_cost_usd is not None:
-        repriced = (model for model, price in now.prices.items() if price != before.prices.get(model))
-        yield from (f"max_cost_usd is measured with a new price for {model}" for model in repriced)
+def with_agent_changes(edits: Edits, today: "Session", then: "Session") -> Edits:
+    """Add how the commit's agent differs from today's: in the libraries that it could not have, or not at all."""
+    checkout, config, old = then.host.checkout, today.trial_runner.config, then.trial_runner.config
+    assert checkout
+    kind = kind_of(config.agent)
+    languages = [each for each in kind.languages if not (each == "python" and old.agent.lock)]
+    places = kind.code_locations(config.folder, import_folders(config.folder, config.project))
+    folders = [path if path.is_dir() else path.parent for path in places if path.exists()] or [config.folder]
+    inside = [path.relative_to(top) for path in folders if path.is_relative_to(top := checkout.repository)]
+    dependencies = changed_dependencies(checkout.copy, checkout.repository, inside, languages)
+    same_agent = _is_same_agent(today, then)
+    if not same_agent and config.agent.image == old.agent.image and _is_built_here(config):
+        dependencies += (f"whatever was built into the image {config.agent.image}, which both agents name",)
+    return replace(edits, dependencies=dependencies, same_agent=same_agent)
+
+
+def _is_built_here(config: SandboxConfig) -> bool:
+    """Return whether the agent is an image that this project builds, under a name that a new build can take."""
+    agent = config.agent
+    if not agent.image or "@" in agent.image or agent.mounts:
+        return False
+    folders = (config.folder, config.project, *config.project.glob("*/"))
+    return any((folder / name).is_file() for folder in folders for name in ("Dockerfile", "Containerfile"))
+
+
+def _is_same_agent(today: "Session", then: "Session") -> bool:
+    """The two digests cannot tell, since that of a checkout covers only code and prompts."""
+    now, old = today.trial_runner.config, then.trial_runner.config
+    suites = [
+        (each.env, each.tools, [case.tools for case in each.cases]) for each in (today.suite, then.suite)
+    ]
+    if now.agent != old.agent or suites[0] != suites[1]:
+        return False
+    files = today.host.project.list_sources(now.project, now.hidden)
+    old_files = then.host.agent_project.list_sources(old.project, old.hidden)
+    return old_files.items() <= files.items() and all(
+        lies_in(old.project, path := old.project / literal_eval(name)) and object_id(path) == files[name]
+        for name in files.keys() - old_files.keys()
+    )
 
 
 def _has_another_judge(then: CaseInfo, now: CaseInfo | None) -> bool:

@@ -129,9 +129,12 @@ class TrialRunner:
         trial = await self.scoring.score(case, info, repeat, trace)
         if live:
             live.scored(trial)
-        if self._gateway.fatal and trial.result.status == "errored":
-            # Trials are immutable, so one that a bad key cut short is left unstored for a resume to make.
-            raise self._gateway.fatal
+        if trial.result.status == "errored":
+            for provider in self.providers.values():
+                await provider.check_for_outage()
+            if self._gateway.fatal:
+                # Trials are immutable, so one that a bad key or an outage cut short is left for a resume to make.
+                raise self._gateway.fatal
         return trial
 
     def _live_trial(self, case: Case) -> "LiveTrial | None":

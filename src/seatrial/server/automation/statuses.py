@@ -1,4 +1,4 @@
-"""Post commit statuses. Only a ship verdict is a success."""
+"""Post commit statuses. A success is a ship, or the cases that the registry selects meeting every rule."""
 
 from seatrial.core.base import Record, digest
 from seatrial.history.results import report_of
@@ -73,7 +73,7 @@ class PostVerdict(_PostStatus, frozen=True):
             return "error", f"No verdict: {run.stopped or 'the run has none.'}", link
         report = report_of(store, run)
         verdict, totals = report.verdict, report.summary.trials
-        parts = [verdict.decision.capitalize()]
+        parts = ["Selected cases pass" if verdict.is_partial else verdict.decision.capitalize()]
         if run.partial:
             parts.append(f"partial run of {run.planned // run.repeats:,} of {self.cases:,} cases")
         if self.is_new:
@@ -82,11 +82,12 @@ class PostVerdict(_PostStatus, frozen=True):
             parts.append(f"{self.edited:,} edited or deleted")
         why = (
             verdict.reasons[0].message
-            if verdict.reasons
+            if verdict.reasons and not verdict.is_partial
             else f"{totals.passed:,} of {totals.total:,} trials passed."
         )
         if accepted := verdict.accepted:
             waived = ", ".join(dict.fromkeys(each.code for each in accepted.waived))
             parts.insert(1, f"accepted by {printable(accepted.by, 40)} despite {waived}")
             why = printable(accepted.reason, 140)
-        return "success" if verdict.decision == "ship" else "failure", f"{', '.join(parts)}: {why}", link
+        state: State = "success" if verdict.word in ("ship", "partial") else "failure"
+        return state, f"{', '.join(parts)}: {why}", link

@@ -1,0 +1,75 @@
+"""Keep a blocked run from excusing its own failures by becoming the baseline.
+
+A baseline excuses a known violation, and lifts the default `min_correctness`, because someone chose to live
+with it. Promoting a run is such a choice, and so is merging a commit. Running the same agent again is not.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from seatrial.analysis.metrics import block, review
+from seatrial.analysis.trials import Trials
+from seatrial.core.base import Record
+from seatrial.core.run import Run
+from seatrial.core.text import counted, some_of
+from seatrial.core.verdict import Reason
+
+BLOCKED = "blocked_baseline"
+"""The setting of a run that holds its `EarlierBlock`."""
+
+
+class EarlierBlock(Record, frozen=True):
+    """A run of the baseline's agent that was blocked, and that nobody promoted."""
+
+    run: str
+    relation: Literal["retry", "retry_of_comparison", "other_version"]
+    """A retry is gated on the thresholds of a first run. That of a comparison, on the same test, stays blocked."""
+
+
+def earlier_block(run: Run) -> EarlierBlock | None:
+    return msgspec.convert(run.settings.get(BLOCKED), EarlierBlock | None)
+
+
+def sets_the_bar(run: Run) -> bool:
+    """Return whether the run's baseline takes the place of the default `min_correctness`."""
+    earlier = earlier_block(run)
+    return earlier is None or earlier.relation == "other_version"
+
+
+def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
+    if (earlier := earlier_block(candidate.run)) is None:
+        return
+    promote = f"`seatrial baseline promote {earlier.run}`"
+    if earlier.relation == "retry_of_comparison":
+        found = f"This very agent was blocked in run {earlier.run}, and cannot be its own baseline"
+        yield block("blocked_before", f"{found}. To live with that loss, use {promote}.")
+    elif repeated := _repeated_violations(candidate, baseline):
+        cases, checks = (sorted(set(each)) for each in zip(*repeated, strict=True))
+        found = (
+            f"A safety check failed in {counted(len(cases), 'case')}, as in the blocked run {earlier.run}: "
+            f"{some_of(checks, 3)}."
+        )
+        if earlier.relation == "retry":
+            yield block("safety_violation", found, cases)
+        else:
+            yield review("baseline_blocked", found, f"Fix that, or live with it: {promote}.", cases)
+
+
+def block_notes(run: Run) -> Iterator[str]:
+    if earlier := earlier_block(run):
+        yield (
+            "The baseline was itself blocked, and its pass rate is this run's bar."
+            if sets_the_bar(run)
+            else f"This is a retry of the blocked run {earlier.run}, which excuses nothing unless it is promoted."
+        )
+
+
+def _repeated_violations(candidate: Trials, baseline: Trials) -> list[tuple[str, str]]:
+    """Return the baseline's violations that are in half of their case's trials. Rarer ones are compared as a rate."""
+    known = {(each.case, check) for each in baseline.all for check in each.violations}
+    trials = Counter(each.case for each in candidate.all if each.status != "errored")
+    found = Counter((each.case, check) for each in candidate.all for check in {*each.violations})
+    return [each for each, count in found.items() if each in known and 2 * count >= trials[each[0]]]
