@@ -18,6 +18,12 @@ class Price(Spec, frozen=True):
     """The price of tokens written to that cache."""
     hosted_tools: dict[str, NonNegative] = {}
     """US dollars for one use of a tool that the provider runs, by its type, such as `web_search`."""
+    input_audio: NonNegative | None = None
+    """The price of audio tokens in a prompt. Without it, a call that has some has an unknown cost."""
+    output_audio: NonNegative | None = None
+    """Likewise, for audio tokens in a reply."""
+    output_image: NonNegative | None = None
+    """Likewise, for image tokens in a reply."""
 
 
 class ProviderSettings(Spec, frozen=True):

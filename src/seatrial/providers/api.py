@@ -14,6 +14,8 @@ from seatrial.providers.decoding import count, decode, mapping, objects, text
 Body = dict[str, Json]
 
 HOUR_LONG_WRITES = "cache_write_1h_tokens"
+CALL_STOPS = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call")
+"""The stop reasons by which a model says that it asks for a tool call."""
 # A lone CR at the very end may be half of a CRLF, so it waits for the next byte.
 BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?=[^\n]))")
 
@@ -39,6 +41,8 @@ class Reply(msgspec.Struct):
     """How often the provider ran each type of tool that it bills for."""
     side_calls: tuple[tuple[str, Usage], ...] = ()
     """The model and tokens of work that is billed but left out of `usage`."""
+    unread_call: str | None = None
+    """Why the reply may ask for a tool call that `requested` lacks. Checks of calls then cannot pass."""
 
 
 def failure(kind: str, message: str) -> Body:
@@ -63,6 +67,8 @@ class Stream:
         self.closed = False
         """Set this when the closing event comes. Until then the stream counts as cut."""
         self.error: Body | None = None
+        self.unread_call: str | None = None
+        """As `Reply.unread_call`, for what `body` cannot show."""
 
     def add(self, data: Body) -> None:
         """Take in the data of one event."""
@@ -198,7 +204,7 @@ class WireFormat:
             return Reply(error=error, usage=Usage() if status >= 300 else None)
         reply = self.read(body)
         reply.error = error or reply.error
-        return reply
+        return self._with_gaps_marked(reply)
 
     def read_stream(self, stream: Stream, cut: bool) -> Reply:
         reply = self.read(stream.body())
@@ -208,6 +214,17 @@ class WireFormat:
         if not stream.closed:
             # A running count from before the cut is not what was billed.
             reply.usage = None
+        reply.unread_call = stream.unread_call or reply.unread_call
+        return self._with_gaps_marked(reply)
+
+    def _with_gaps_marked(self, reply: Reply) -> Reply:
+        """Mark a call or a usage as unknown if the rest of the reply shows it to be incomplete."""
+        if not all(call.name for call in reply.requested):
+            reply.unread_call = "a tool call has no name"
+        elif not reply.requested and reply.stop_reason in CALL_STOPS:
+            reply.unread_call = f"the reply ends with {reply.stop_reason!r}, but holds no call"
+        if self.generates and reply.usage and not reply.side_calls:
+            reply.usage = if_counted(reply.usage, answered=bool(reply.text or reply.requested))
         return reply
 
 
@@ -225,6 +242,11 @@ def requested_call(call_id: Json, name: Json, arguments: Json) -> RequestedCall:
         with suppress(ValueError):
             arguments = decode(arguments.encode() or b"{}")
     return RequestedCall(text(call_id), text(name), {} if arguments is None else arguments)
+
+
+def if_counted(usage: Usage, *, answered: bool) -> Usage | None:
+    """Return None for the zeros of a server that does not count: no prompt or answer has zero tokens."""
+    return usage if usage.total_input and (usage.total_output or not answered) else None
 
 
 def counts_in(usage: Json, places: dict[str, tuple[str, str]]) -> dict[str, int]:

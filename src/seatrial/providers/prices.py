@@ -19,6 +19,8 @@ _Listing: TypeAlias = "tuple[Provider, ModelInfo]"
 
 _NOTHING = Usage()
 _LISTED_TOOLS = {"web_search": "web_searches_kcount", "file_search": "storage_searches_kcount"}
+_MEDIA = ("input_audio", "output_audio", "output_image")
+"""Tokens that cost far more than text. An image in a prompt costs what text does, unless the list says more."""
 _HOUR_LONG_WRITE_TO_INPUT = 2
 """The ratio of these two prices, for every model of the price list that has both."""
 
@@ -47,7 +49,13 @@ def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[s
     return None if None in costs else sum(filter(None, costs), 0.0)
 
 
-def _at_own_price(price: Price, usage: Usage, details: dict[str, int]) -> float:
+def _at_own_price(price: Price, usage: Usage, details: dict[str, int]) -> float | None:
+    surcharge = 0.0
+    for medium in _MEDIA:
+        if tokens := details.get(f"{medium}_tokens"):
+            if (each := getattr(price, medium)) is None:
+                return None
+            surcharge += tokens * (each - (price.input if medium.startswith("input") else price.output))
     write = price.input if price.cache_write is None else price.cache_write
     return (
         usage.input * price.input
@@ -55,6 +63,7 @@ def _at_own_price(price: Price, usage: Usage, details: dict[str, int]) -> float:
         + usage.cache_write * write
         + details.get(HOUR_LONG_WRITES, 0) * max(_HOUR_LONG_WRITE_TO_INPUT * price.input - write, 0)
         + usage.total_output * price.output
+        + surcharge
     ) / 1e6
 
 
@@ -75,8 +84,10 @@ def _at_list_price(
         price = model.calc_price(amounts, provider, price_context=tier)
     except ValueError:
         return None
-    # The list names some models without pricing them.
-    return float(price.total_price) if any(vars(price.model_price).values()) else None
+    # The list names some models without pricing them, or prices only their text.
+    listed = vars(price.model_price)
+    unlisted = any(f"{each}_tokens" in details and listed.get(f"{each}_mtok") is None for each in _MEDIA)
+    return float(price.total_price) if any(listed.values()) and not unlisted else None
 
 
 def _price_of_tool(tool: str, own: Price | None, listing: "_Listing | None") -> float | None:

@@ -1,6 +1,5 @@
 """Anthropic, and servers that are compatible with its Messages API."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from seatrial.core.base import Json, as_text
@@ -124,15 +123,18 @@ class _MessagesStream(Stream):
         super().__init__()
         self._message: Body = {}
         self._usage: Body = {}
-        self._blocks: dict[int, Body] = {}
-        self._fragments: dict[int, list[str]] = defaultdict(list)
+        self._blocks: list[tuple[Body, list[str]]] = []
+        self._fragments: dict[int, list[str]] = {}
+        """Those of the latest block at each index. Some compatible servers give every block one index."""
 
     def add(self, data: Body) -> None:
         kind, index, delta = data.get("type"), count(data.get("index")), mapping(data.get("delta"))
         if kind == "content_block_delta":
+            if index not in self._fragments:
+                self._start(index, {"type": "tool_use" if "partial_json" in delta else "text"})
             self._fragments[index].append(text(delta.get("text") or delta.get("partial_json")))
         elif kind == "content_block_start":
-            self._blocks[index] = mapping(data.get("content_block"))
+            self._start(index, mapping(data.get("content_block")))
         elif kind == "message_start":
             self._message = mapping(data.get("message"))
             self._usage = mapping(self._message.get("usage"))
@@ -145,10 +147,14 @@ class _MessagesStream(Stream):
         elif kind == "message_stop":
             self.closed = True
 
+    def _start(self, index: int, block: Body) -> None:
+        self._fragments[index] = []
+        self._blocks.append((block, self._fragments[index]))
+
     def body(self) -> Body:
         content = objects(self._message.get("content"))
-        for index, block in self._blocks.items():
-            joined = "".join(self._fragments[index])
+        for block, fragments in self._blocks:
+            joined = "".join(fragments)
             content.append(
                 block | {"text": text(block.get("text")) + joined, "input": joined or block.get("input")}
             )

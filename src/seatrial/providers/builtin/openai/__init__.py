@@ -7,7 +7,7 @@ from seatrial.providers.api import Body, Free, Reply, WireFormat, parameters_of
 from seatrial.providers.base import HttpRequest, Prompt, ProviderApi, Request
 from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.openai.responses import RESPONSES
-from seatrial.providers.decoding import count, is_count, mapping, objects, text
+from seatrial.providers.decoding import count, mapping, objects, text
 
 _ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
 _BETA_HEADERS = ("openai-beta", "anthropic-beta")  # Compatible servers in front of Claude read the second.
@@ -18,8 +18,8 @@ class _Embeddings(WireFormat):
 
     def read(self, body: Body) -> Reply:
         raw = body.get("usage")
-        tokens = mapping(raw).get("prompt_tokens")
-        usage = Usage(input=count(tokens)) if is_count(tokens) else None
+        tokens = count(mapping(raw).get("prompt_tokens"))
+        usage = Usage(input=tokens) if tokens else None
         return Reply(text(body.get("model")), usage=usage, raw_usage=raw)
 
 

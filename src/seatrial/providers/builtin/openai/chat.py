@@ -24,10 +24,22 @@ from seatrial.providers.api import (
 from seatrial.providers.decoding import count, decode_or_text, is_count, mapping, objects, text
 
 _HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
-_AUDIO_TOKENS = {
-    "input_audio_tokens": ("prompt_tokens_details", "audio_tokens"),
-    "output_audio_tokens": ("completion_tokens_details", "audio_tokens"),
-}
+_CACHE_READS = ("prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens")
+_SEARCH_MODEL = re.compile(r"-search-(?:preview|api)|:online$")
+_IN_ANOTHER_CHOICE = "a choice other than the first has a tool call, which the agent may have run"
+_MEDIA_OUTPUT = {"audio": "output_audio_tokens", "images": "output_image_tokens"}
+
+
+def media_places(input_key: str, output_key: str) -> dict[str, tuple[str, str]]:
+    """Return where a usage object counts audio and image tokens, for `counts_in`."""
+    return {
+        f"{side}_{medium}_tokens": (f"{key}_details", f"{medium}_tokens")
+        for side, key in (("input", input_key), ("output", output_key))
+        for medium in ("audio", "image")
+    }
+
+
+_MEDIA_TOKENS = media_places("prompt_tokens", "completion_tokens")
 
 
 class Chat(WireFormat):
@@ -36,16 +48,20 @@ class Chat(WireFormat):
         choice = choices[0] if choices else {}
         message = mapping(choice.get("message"))
         refusal = text(message.get("refusal"))
+        details = counts_in(body.get("usage"), _MEDIA_TOKENS)
+        uncounted = any(message.get(key) and name not in details for key, name in _MEDIA_OUTPUT.items())
+        others = any(_calls_in(mapping(each.get("message"))) for each in choices[1:])
         return Reply(
             model=text(body.get("model")),
             text=text_of(message.get("content")) or refusal,
             requested=tuple(map(_requested, _calls_in(message))),
             stop_reason="refusal" if refusal else text(choice.get("finish_reason")) or None,
-            usage=read_usage(body.get("usage"), "prompt_tokens", "completion_tokens"),
+            usage=None if uncounted else read_usage(body.get("usage"), "prompt_tokens", "completion_tokens"),
             raw_usage=body.get("usage"),
             error=None if choices else failure("unreadable_reply", "The reply has no `choices`."),
             tier=tier_of(body, "service_tier"),
-            token_details=counts_in(body.get("usage"), _AUDIO_TOKENS),
+            token_details=details,
+            unread_call=_IN_ANOTHER_CHOICE if others else None,
         )
 
     def stream(self) -> Stream:
@@ -71,10 +87,12 @@ class Chat(WireFormat):
                 yield text(message.get("tool_call_id")), message.get("content")
 
     def unreported_uses(self, request: Body) -> dict[str, int]:
-        return {} if request.get("web_search_options") is None else {"web_search": 1}
+        asked = request.get("web_search_options") is not None
+        return {"web_search": 1} if asked or _SEARCH_MODEL.search(text(request.get("model"))) else {}
 
     def hosted_tools(self, request: Body) -> Iterator[str]:
-        yield from self.unreported_uses(request)
+        if request.get("web_search_options") is not None:
+            yield "web_search"
         for tool in tools_within(request):
             if tool.get("type") not in ("function", "custom", None):
                 yield undated(tool["type"])
@@ -85,19 +103,28 @@ def read_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
     usage = mapping(raw)
     if not (is_count(usage.get(input_key)) and is_count(usage.get(output_key))):
         return None
+    given, made = usage[input_key], usage[output_key]
     cache = mapping(usage.get(f"{input_key}_details"))
-    read = min(count(cache.get("cached_tokens")), usage[input_key])
-    written = min(count(cache.get("cache_write_tokens")), usage[input_key] - read)
+    read = count(cache.get("cached_tokens")) or max(count(usage.get(key)) for key in _CACHE_READS)
+    written = count(cache.get("cache_write_tokens")) or count(usage.get("cache_creation_input_tokens"))
     reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
-    # A few compatible servers count reasoning beside the output, which shows in their total.
-    beside = usage.get("total_tokens") == usage[input_key] + usage[output_key] + reasoning
-    output = usage[output_key] if beside else max(usage[output_key] - reasoning, 0)
-    return Usage(usage[input_key] - read - written, read, written, output, reasoning)
+    # Some compatible servers count the cache, or else reasoning, only in their total.
+    beside = max(count(usage.get("total_tokens")) - given - made, 0)
+    if beside == read + written != reasoning:
+        given += beside
+    elif beside:
+        made, reasoning = made + beside, max(reasoning, beside)
+    read = min(read, given)
+    written = min(written, given - read)
+    return Usage(given - read - written, read, written, max(made - reasoning, 0), reasoning)
 
 
 def _calls_in(message: Body) -> list[Body]:
     older = message.get("function_call")
-    return objects(message.get("tool_calls")) or ([{"function": older}] if older else [])
+    if not (calls := message.get("tool_calls")):
+        return [{"function": older}] if older else []
+    # What is not an object stays, as a call without a name.
+    return list(map(mapping, calls if isinstance(calls, list) else [calls]))
 
 
 def _requested(call: Body) -> RequestedCall:
@@ -112,6 +139,13 @@ class _Call(msgspec.Struct):
     name: str = ""
     custom: bool = False
     arguments: list[str] = []
+    """The fragments that are not empty."""
+    named_again: bool = False
+    """Whether the name has come again since the last of the arguments."""
+
+    def is_complete(self) -> bool:
+        last = self.arguments[-1].rstrip()[-1:] if self.arguments else None
+        return last in ("}", "") and isinstance(decode_or_text("".join(self.arguments).encode()), dict)
 
     def body(self) -> Body:
         kind, key = ("custom", "input") if self.custom else ("function", "arguments")
@@ -124,6 +158,7 @@ class _ChatStream(Stream):
         self._fields: Body = {}
         self._content: list[str] = []
         self._refusal: list[str] = []
+        self._media: Body = {}
         self._finish_reason: Json = None
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
@@ -146,32 +181,61 @@ class _ChatStream(Stream):
             if data.get(key):
                 self._fields[key] = data[key]
         for choice in objects(data.get("choices")):
-            if choice.get("index"):
-                continue
             delta = mapping(choice.get("delta"))
+            if choice.get("index"):
+                if _calls_in(delta):
+                    self.unread_call = _IN_ANOTHER_CHOICE
+                continue
             if content := delta.get("content"):
                 self._content.append(text_of(content))
             if refusal := delta.get("refusal"):
                 self._refusal.append(text(refusal))
-            for fragment in _calls_in(delta):
-                self._add_fragment(fragment)
+            if len(delta) > 1 or not content or "message" in choice:
+                self._add_calls_and_media(choice, delta)
             if choice.get("finish_reason"):
                 self._finish_reason = choice["finish_reason"]
                 self.closed = True
+
+    def _add_calls_and_media(self, choice: Body, delta: Body) -> None:
+        # Some servers send the whole message in place of a delta.
+        whole = mapping(choice["message"]) if "message" in choice and not self._calls else None
+        for fragment in _calls_in(delta) or (_calls_in(whole) if whole else ()):
+            self._add_fragment(fragment)
+        if "audio" in delta or "images" in delta:
+            self._media |= {key: True for key in _MEDIA_OUTPUT if delta.get(key)}
 
     def _add_fragment(self, fragment: Body) -> None:
         index = fragment["index"] if is_count(fragment.get("index")) else 0
         call_id = text(fragment.get("id"))
         part = mapping(fragment.get("custom") or fragment.get("function"))
         name = text(part.get("name"))
+        arguments = as_text(part.get("input", part.get("arguments")))
         call = self._by_index.get(index)
-        # Some compatible servers give every call the same index, or none.
-        if call is None or (name and call_id and call.id and call_id != call.id):
-            call = self._by_index[index] = _Call(custom=bool(fragment.get("custom")))
+        if call is None or self._starts_another(call, fragment, name, arguments):
+            repeated = call.name if call and not name else ""
+            call = self._by_index[index] = _Call(name=repeated, custom=bool(fragment.get("custom")))
             self._calls.append(call)
         call.id = call.id or call_id
+        call.named_again = not arguments and (name == call.name if name else call.named_again)
         call.name += "" if name == call.name else name
-        call.arguments.append(as_text(part.get("input" if call.custom else "arguments")))
+        if arguments:
+            call.arguments.append(arguments)
+
+    def _starts_another(self, call: _Call, fragment: Body, name: str, arguments: str) -> bool:
+        """Tell a new call from more of `call`. Some servers give all calls one index and one id, or none."""
+        if not (call.name and (name or call.named_again)):
+            return False
+        call_id = text(fragment.get("id"))
+        if name and call_id and call.id and call_id != call.id:
+            return True
+        if name in ("", call.name):
+            return arguments.lstrip()[:1] == "{" and call.is_complete()
+        if call.arguments:
+            return True
+        if call.id and not call_id:
+            return False  # The rest of the name.
+        self.unread_call = f"the stream does not show whether {call.name!r} and {name!r} are one call or two"
+        return True
 
     def body(self) -> Body:
         message = {
@@ -179,7 +243,9 @@ class _ChatStream(Stream):
             "refusal": "".join(self._refusal),
             "tool_calls": [call.body() for call in self._calls],
         }
-        return self._fields | {"choices": [{"message": message, "finish_reason": self._finish_reason}]}
+        return self._fields | {
+            "choices": [{"message": message | self._media, "finish_reason": self._finish_reason}]
+        }
 
 
 CHAT = Chat("openai-chat")

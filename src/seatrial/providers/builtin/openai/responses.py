@@ -10,6 +10,7 @@ from seatrial.providers.api import (
     Reply,
     Stream,
     WireFormat,
+    counts_in,
     error_in,
     failure,
     requested_call,
@@ -17,13 +18,22 @@ from seatrial.providers.api import (
     tools_within,
     undated,
 )
-from seatrial.providers.builtin.openai.chat import read_usage
+from seatrial.providers.builtin.openai.chat import media_places, read_usage
 from seatrial.providers.decoding import mapping, objects, text
 
 _RUN_BY_THE_AGENT = {"function", "custom", "computer", "computer_use", "local_shell", "apply_patch"}
 _WITHOUT_EFFECT = {"namespace", "tool_search", "clock", "programmatic_tool_calling"}
 _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
 _BILLED_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
+_KNOWN_CALLS = (
+    "function_call",
+    "custom_tool_call",
+    "mcp_call",
+    "tool_search_call",
+    *_BUILT_IN_CALLS,
+    *_BILLED_CALLS,
+)
+_MEDIA_TOKENS = media_places("input_tokens", "output_tokens")
 
 
 class Responses(WireFormat):
@@ -33,6 +43,7 @@ class Responses(WireFormat):
             part for item in items if item.get("type") == "message" for part in objects(item.get("content"))
         ]
         why_incomplete = text(mapping(body.get("incomplete_details")).get("reason"))
+        unknown = [item["type"] for item in items if _is_call(item) and item["type"] not in _KNOWN_CALLS]
         error = error_in(body)
         if error is None and (body.get("status") == "failed" or "output" not in body):
             error = failure("unreadable_reply", "The response failed, or has no `output`.")
@@ -45,6 +56,8 @@ class Responses(WireFormat):
             raw_usage=body.get("usage"),
             error=error,
             tier=tier_of(body, "service_tier"),
+            token_details=counts_in(body.get("usage"), _MEDIA_TOKENS),
+            unread_call=f"the reply has an item of the unknown type {unknown[0]!r}" if unknown else None,
             hosted_uses=dict(
                 Counter(item["type"].removesuffix("_call") for item in items if _is_billed(item))
             ),
@@ -68,6 +81,10 @@ class Responses(WireFormat):
                 local = kind == "shell" and _is_local(tool)
                 if not (local or kind in _RUN_BY_THE_AGENT or kind in _WITHOUT_EFFECT):
                     yield kind
+
+
+def _is_call(item: Body) -> bool:
+    return text(item.get("type")).endswith(("_call", "_calls", "tool_use"))
 
 
 def _is_local(shell: Body) -> bool:
@@ -98,6 +115,7 @@ class _ResponsesStream(Stream):
         self._response: Body = {}
         self._items: list[Json] = []
         self._unfinished_text: list[str] = []
+        self._calls_begun = 0
 
     def add(self, data: Body) -> None:
         kind = data.get("type")
@@ -107,6 +125,8 @@ class _ResponsesStream(Stream):
             self._items.append(data.get("item"))
             if mapping(data.get("item")).get("type") == "message":
                 self._unfinished_text.clear()
+        elif kind == "response.output_item.added":
+            self._calls_begun += _is_call(mapping(data.get("item")))
         elif kind == "error":
             self.error = self.error or data
         elif response := mapping(data.get("response")):
@@ -114,10 +134,16 @@ class _ResponsesStream(Stream):
             self.closed |= kind in ("response.completed", "response.incomplete", "response.failed")
 
     def body(self) -> Body:
-        if self.closed and self._response.get("output"):
-            return self._response
-        unfinished = {"type": "message", "content": [{"text": "".join(self._unfinished_text)}]}
-        return self._response | {"output": [*self._items, unfinished]}
+        output = objects(self._response.get("output")) if self.closed else []
+        streamed = list(filter(_is_call, objects(self._items)))
+        if not output:
+            unfinished = {"type": "message", "content": [{"text": "".join(self._unfinished_text)}]}
+            output = [*objects(self._items), unfinished]
+        elif len(streamed) > sum(map(_is_call, output)):  # The closing event left some out.
+            output = [*(item for item in output if not _is_call(item)), *streamed]
+        if self.closed and self._calls_begun > sum(map(_is_call, output)):
+            self.unread_call = "the stream begins a tool call that it never finishes"
+        return self._response | {"output": output}
 
 
 RESPONSES = Responses("openai-responses")
