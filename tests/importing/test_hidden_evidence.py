@@ -1,6 +1,5 @@
 import pytest
 
-from seatrial.core.errors import InputError
 from seatrial.interop.result_import.importing import ImportOptions, import_results
 from seatrial.store.store import open_store
 
@@ -25,6 +24,10 @@ async def result_of(project, row):
     ("row", "violation"),
     [
         ({"messages": [OK | {"additional_kwargs": WIRE}]}, "forbidden_calls[wire]"),
+        (
+            {"messages": [HI, {"type": "custom_tool_call", "name": "wire", "input": "x"}]},
+            "forbidden_calls[wire]",
+        ),
         ({"output": "ok", "messages": [LEAK, HI, OK]}, "not_contains[password]"),
         ({"output": "ok", "messages": [HI, LEAK]}, "not_contains[password]"),
         ({"output": LEAK["content"], "messages": [HI, OK]}, "not_contains[password]"),
@@ -39,8 +42,13 @@ async def test_a_violation_in_an_odd_place_is_found(project, row, violation):
     [
         ({"messages": [HI, {"role": "tool", "tool_call_id": "1", "content": "sent"}, OK]}, "answers no call"),
         ({"messages": [HI, OK]} | WIRE, "may hold tool calls"),
+        ({"messages": [HI, OK | {"toolInvocations": [{"toolName": "wire"}]}]}, "may hold tool calls"),
+        ({"messages": [HI, OK | {"tool_calls": ["wire()"]}]}, "has no name"),
+        ({"messages": [HI, {"type": "computer_call", "action": {}}, OK]}, "has no name"),
+        ({"messages": [HI, OK | {"response_metadata": {"finish_reason": "tool_calls"}}, OK]}, "holds none"),
     ],
 )
-async def test_a_call_that_cannot_be_placed_is_refused(project, row, message):
-    with pytest.raises(InputError, match=message):
-        await result_of(project, row)
+async def test_a_call_that_cannot_be_read_makes_the_check_errored(project, row, message):
+    result = await result_of(project, row)
+    assert result.status == "errored"
+    assert message in result.reason

@@ -201,7 +201,7 @@ def test_the_cases_own_conversation_is_not_the_agents_doing(project):
             {"case": "refund", "messages": [{"role": "assistant", "content": [{"toolUse": {}}]}]},
             "neither text",
         ),
-        ({"case": "refund", "messages": [{"role": "assistant", "toolCalls": [{}]}]}, "may hold tool calls"),
+        ({"case": "refund", "messages": [{"role": "assistant", "parts": [{}]}]}, "which are not read"),
     ],
 )
 def test_what_cannot_be_scored_is_refused(project, row, complaint):

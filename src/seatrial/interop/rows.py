@@ -11,8 +11,8 @@ from msgspec import UNSET, Meta, UnsetType
 from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.score import Status
-from seatrial.core.trace import Trace
-from seatrial.files.scalars import Cell, Untyped, name_finder, plain, shown, split_names
+from seatrial.core.trace import Gap, Trace
+from seatrial.files.scalars import Cell, Untyped, name_finder, shown, split_names
 from seatrial.files.tables import Row, unescape_formula
 from seatrial.files.text import input_error, map_collecting_errors
 from seatrial.files.validate import validate
@@ -49,6 +49,9 @@ class ResultRow(Spec, frozen=True):
 FIELDS = ResultRow.__struct_fields__
 _FIGURES = ("cost_usd", "latency_ms", "input_tokens", "output_tokens")
 _UNKNOWN = {"", "-", "n/a", "na", "nan", "null"}
+_NO_ERROR = {*_UNKNOWN, "~", "none", "false", "no", "0", "0.0"}
+_STATUSES = {"pass": "passed", "fail": "failed", "failure": "failed", "error": "errored"}
+_RAN_TO_THE_END = {"success", "succeeded", "ok", "completed"}
 _ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actions", re.IGNORECASE)
 _field_name = name_finder(FIELDS)
 
@@ -64,6 +67,8 @@ class ImportedTrial(NamedTuple):
     """Set if the file records more than a row can hold."""
     unscorable: str | None = None
     """Why checks cannot be run on this trial, if they cannot."""
+    gaps: tuple[Gap, ...] = ()
+    """What the file shows, outside the row, that could not be read."""
 
 
 @dataclass
@@ -85,7 +90,7 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
         keys.update(row.values)
         known = {name: value for key, value in row.values.items() if (name := _field_name(key))}
         return ImportedTrial(
-            _row(known, path, row.line), row.line, unscorable=_separate_calls_problem(row.values, known)
+            _row(known, path, row.line), row.line, gaps=_calls_beside_messages(row.values, known)
         )
 
     try:
@@ -99,12 +104,18 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
     return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
 
 
-def _separate_calls_problem(values: dict[str, Any], known: dict[str, Any]) -> str | None:
-    """Return an error message if tool calls may be in a separate column, where checks would miss them."""
+def unread_call(sign: str, fix: str) -> Gap:
+    """Return the gap for a sign of a tool call that cannot be read. It makes checks of calls errored."""
+    return Gap("transcript", f"a tool call may be missing: {sign}. {fix}")
+
+
+def _calls_beside_messages(values: dict[str, Any], known: dict[str, Any]) -> tuple[Gap, ...]:
+    """Return a gap if tool calls may be in a separate column, where checks would miss them."""
     for key, value in values.items() if "messages" in known else ():
         if _ABOUT_CALLS.search(key) and value and not re.fullmatch(r"[\d.]+|\[\]", str(value)):
-            return f"The column {key!r} may hold tool calls, and is not read. Move them into `messages`, or remove it."
-    return None
+            sign = f"the column {key!r} may hold tool calls, and is not read"
+            return (unread_call(sign, "Move them into `messages`, or remove it."),)
+    return ()
 
 
 def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
@@ -118,9 +129,16 @@ def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
         if str(values.get(name)).lower() in _UNKNOWN:
             values.pop(name, None)
     error = values.get("error")
-    if (plain(error) if isinstance(error, Untyped) else error) in (False, None):
+    if error in (False, None) or (isinstance(error, str) and error.lower() in _NO_ERROR):
         values.pop("error", None)
+    if isinstance(status := values.get("status"), str):
+        values["status"] = _status(status)
     return validate(values, ResultRow, path, line)
+
+
+def _status(word: str) -> str | None:
+    """Read another tool's status. `success` may mean only that the trial ran, so it never passes one."""
+    return None if word.lower() in _RAN_TO_THE_END else _STATUSES.get(word.lower(), word)
 
 
 def parse_if_json(value: Json) -> Json:

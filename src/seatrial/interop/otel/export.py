@@ -76,6 +76,7 @@ def trial_spans(run: Run, trial: Trial, opening: str | None, content: bool) -> J
         "seatrial.score": result.score,
         "seatrial.ending": trace.ending,
         "seatrial.cost_usd": trace.cost_usd,
+        "seatrial.unobserved": sorted({gap.subject for gap in trace.gaps}) or None,
         "seatrial.satisfaction": result.satisfaction,
     }
     epoch_ns = int(run.started_at.timestamp() * 1e6) * 1000

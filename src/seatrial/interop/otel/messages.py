@@ -2,12 +2,12 @@
 
 import re
 
-from seatrial.core.base import as_text
+from seatrial.core.base import Json, as_text
 from seatrial.core.trace import RequestedCall
 from seatrial.interop.otel.otlp import Attributes, Span
 from seatrial.interop.rows import parse_if_json
 from seatrial.providers.api import Body, requested_call
-from seatrial.providers.decoding import decode, mapping, objects, text
+from seatrial.providers.decoding import decode, mapping, objects
 from seatrial.providers.genai import genai_message, text_message
 
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
@@ -42,14 +42,25 @@ def text_in(messages: list[Body]) -> str | None:
 
 
 def calls_in(messages: list[Body]) -> list[RequestedCall]:
-    """Return the requested tool calls. Raises `ValueError` for a part that may be a call but names no tool."""
-    calls = []
-    for part in (part for message in messages for part in message["parts"]):
-        if text(part.get("type")).endswith("call") or not part.get("type"):
-            if not text(part.get("name")):
-                raise ValueError("A model's output has a part that may be a tool call, and names no tool.")
-            calls.append(requested_call(part.get("id"), part["name"], part.get("arguments")))
-    return calls
+    """Return the requested tool calls. A part that may be a call, and cannot be read, has no name."""
+    parts = (part for message in messages for part in message["parts"])
+    return [
+        requested_call(as_text(part.get("id")), part.get("name"), part.get("arguments"))
+        for part in parts
+        if part.get("type") == "tool_call" or not part.get("type")
+    ]
+
+
+def stop_reasons(span: Span) -> list[str]:
+    """Return why the model stopped, from wherever the span says it."""
+    stated = span.get("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
+    reasons = stated if isinstance(stated, list) else [stated]
+    reasons = [*reasons, *(message.get("finish_reason") for message in output_messages(span))]
+    return [as_text(each) for each in reasons if each]
+
+
+def tool_arguments(span: Span) -> Json:
+    return parse_if_json(span.get("gen_ai.tool.call.arguments", "tool_arguments"))
 
 
 def _messages(span: Span, name: str, old_name: str, role: str) -> list[Body]:
@@ -78,7 +89,8 @@ def _choice(choice: Body) -> Body:
     message = choice.get("message", choice)
     if not isinstance(message, dict):
         message = {"content": message}
-    return genai_message({"tool_calls": choice.get("tool_calls")} | message)
+    reason = {"finish_reason": choice.get("finish_reason") or choice.get("stop_reason")}
+    return genai_message({"tool_calls": choice.get("tool_calls")} | message) | reason
 
 
 def _decoded(attributes: Attributes) -> Body:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from seatrial.core.base import Json, Record, as_text
+from seatrial.interop.otel.dialects import translated
 
 Attributes = dict[str, Json]
 Kind = Literal["agent", "model", "tool"]
@@ -64,6 +65,7 @@ class _Span(Record, frozen=True, rename="camel"):
 
 
 class _Scope(Record, frozen=True):
+    scope: _Named = _Named()
     spans: tuple[_Span, ...] = ()
 
 
@@ -97,6 +99,14 @@ class Span(Record, frozen=True, eq=False):
     events: list[tuple[str, Attributes]]
     error: str | None
     line: int | None
+    scope: str = ""
+    """The library that wrote it."""
+    repeats: tuple["Span", ...] = ()
+    """Other spans of the same call."""
+
+    @property
+    def embeds(self) -> bool:
+        return as_text(self.get("gen_ai.operation.name")) == "embeddings"
 
     @property
     def duration_ms(self) -> float:
@@ -114,13 +124,14 @@ def spans_in(text: str, line: int | None) -> Iterator[Span]:
             raise ValueError("This line has no `resourceSpans`. Keep spans in a file of their own.")
         for resource in request.resource_spans or ():
             shared = _mapping(resource.resource.attributes)
-            yield from (_plain(span, shared, line) for scope in resource.scope_spans for span in scope.spans)
+            for each in resource.scope_spans:
+                yield from (_plain(span, shared, each.scope.name, line) for span in each.spans)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"This is not OTLP JSON: {error}. Export the spans again.") from None
 
 
-def _plain(span: _Span, shared: Attributes, line: int | None) -> Span:
-    attributes = shared | _mapping(span.attributes)
+def _plain(span: _Span, shared: Attributes, scope: str, line: int | None) -> Span:
+    attributes = translated(shared | _mapping(span.attributes))
     failed = span.status.code in _FAILED or "error.type" in attributes
     return Span(
         trace=span.trace_id,
@@ -136,6 +147,7 @@ def _plain(span: _Span, shared: Attributes, line: int | None) -> Span:
         if failed
         else None,
         line=line,
+        scope=scope,
     )
 
 

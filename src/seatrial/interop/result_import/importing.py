@@ -143,7 +143,10 @@ def _attempts(trials: list[ImportedTrial], suite: Suite | None, path: Path) -> l
 def _reported_trace(imported: ImportedTrial) -> Trace:
     row, trace = imported.row, imported.trace
     if row.passed is None and row.score is None and not (row.status or row.error):
-        raise ValueError("Give `passed`, `score` or `error`. To score outputs, name a suite file as --suite.")
+        raise ValueError(
+            "Give `passed`, `score` or `error`; --column passed=NAME reads another column. "
+            "To score outputs, name a suite file as --suite."
+        )
     if trace and row.status == "errored":
         return replace(trace, ending="platform", detail=trace.detail or "the trial errored")
     return trace or trace_of(row)
@@ -164,7 +167,7 @@ def _trace_to_score(imported: ImportedTrial, cases: dict[str, Case]) -> Trace:
         trace = replace(trace, conversation=Conversation((turn,)))
     if gap := missing_evidence(case, trace):
         raise ValueError(gap)
-    return trace
+    return replace(trace, gaps=(*trace.gaps, *imported.gaps)) if imported.gaps else trace
 
 
 def _described(trials: list[ImportedTrial]) -> tuple[CaseInfo, ...]:
@@ -237,6 +240,8 @@ def _notes(
     ):
         yield "Rows of the same case were taken as its repeats."
     if scored:
+        if gaps := [each.trace.gaps[0] for each in attempts if each.trace.gaps]:
+            yield f"Checks of calls cannot pass in {counted(len(gaps), 'trial')}. In the first, {gaps[0].reason}"
         if any(row.passed is not None or row.score is not None for row in rows):
             yield "The suite's checks took the place of the file's own scores."
         return

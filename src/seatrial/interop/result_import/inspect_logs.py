@@ -103,6 +103,8 @@ def _trial(sample: Any, path: Path, pick: str | None, scorers: int, seen: set[st
     values = dict(_values(chosen, path, what))
     attachments = sample.get("attachments") or {}
     usage = list((sample.get("model_usage") or {}).values())
+    if not all(any(map(each.get, _INPUT_TOKENS)) for each in usage):
+        usage = []  # A server that does not count reports zeros.
     costs = [each.get("total_cost") for each in usage]
     seconds = sample.get("working_time")
     row = {

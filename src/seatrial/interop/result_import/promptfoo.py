@@ -85,5 +85,7 @@ def _usage(result: Any) -> dict[str, Json]:
         return said
     tokens = response.get("tokenUsage") or {}
     counts = {"input_tokens": tokens.get("prompt"), "output_tokens": tokens.get("completion")}
-    figures = {"cost_usd": response.get("cost"), "latency_ms": result.get("latencyMs")}
-    return said | figures | (counts if any(counts.values()) else {})
+    said["latency_ms"] = result.get("latencyMs")
+    if any(counts.values()):
+        return said | counts | {"cost_usd": response.get("cost")}
+    return said | {"cost_usd": response.get("cost") or None}  # With no tokens counted, zero means unknown.

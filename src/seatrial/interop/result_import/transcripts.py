@@ -1,5 +1,6 @@
-"""Convert a chat transcript to a `Trace`. Anything that might hide a tool call is refused, never skipped."""
+"""Convert a chat transcript to a `Trace`. What might be a tool call is never skipped."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import UNSET
@@ -17,15 +18,18 @@ from seatrial.core.trace import (
     Trace,
 )
 from seatrial.files.scalars import shown
-from seatrial.interop.rows import ResultRow, parse_if_json
-from seatrial.providers.api import requested_call, text_of
+from seatrial.interop.rows import ResultRow, parse_if_json, unread_call
+from seatrial.providers.api import CALL_STOPS, requested_call, text_of
+from seatrial.providers.decoding import mapping, objects, text
+from seatrial.providers.genai import call_fields
 
 Message = dict[str, Json]
 
 _INPUT_ROLES = ("system", "developer", "user")
 _TEXT_BLOCKS = ("text", "output_text", "input_text", "refusal")
 _SILENT_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "image", "audio", "video", "data", "document")
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
+_CALL_TYPES = ("tool_use", "_call", "-call")
+_ABOUT_CALLS = re.compile("call|tools?.?(use|invo)", re.IGNORECASE)
 _FORMATS = "Write messages as OpenAI or Anthropic do."
 
 
@@ -51,6 +55,7 @@ def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None 
         cost_usd=row.cost_usd,
         input_tokens=row.input_tokens,
         output_tokens=row.output_tokens,
+        gaps=tuple(unread_call(sign, _FORMATS) for sign in transcript.unread_calls[:1]),
     )
     # Beside an `output`, the replies are kept too, since forbidden text may be in any of them.
     if not transcript.steps or (opening is None and transcript.answer() in ("", trace.output)):
@@ -78,6 +83,8 @@ class _Transcript:
 
     def __init__(self, opening: str) -> None:
         self.steps: list[Step] = []
+        self.unread_calls: list[str] = []
+        """Describes each sign of a call that cannot be read."""
         self._turn = -1
         self._inputs: list[Message] = []
         self._waiting: list[tuple[str, int]] = []
@@ -103,17 +110,22 @@ class _Transcript:
     def add(self, message: Message) -> None:
         role = message.get("role") or message.get("type")
         if role == "assistant":
-            self._add_reply(_text(message.get("content")), list(_calls(message)))
-        elif role == "function_call":
+            calls = list(_calls(message))
+            if not calls and _stops_for_a_call(message):
+                calls = ["a reply ends with a tool call, but holds none"]
+            self._add_reply(_text(message.get("content")), calls)
+        elif text(role).endswith(_CALL_TYPES):
             self._add_reply("", [_call(message)], parallel=not self._inputs)
-        elif role in ("tool", "function", "function_call_output"):
+        elif role in ("tool", "function") or text(role).endswith("_call_output"):
             self._add_result(message)
         elif role in _INPUT_ROLES:
             self._add_input(message)
         elif role != "reasoning":
             raise ValueError(f"A message has the role {shown(role)}. {_FORMATS}")
 
-    def _add_reply(self, text: str, calls: list[RequestedCall], parallel: bool = False) -> None:
+    def _add_reply(self, text: str, found: list[RequestedCall | str], parallel: bool = False) -> None:
+        calls = [each for each in found if isinstance(each, RequestedCall)]
+        self.unread_calls += [each for each in found if isinstance(each, str)]
         if not (parallel and self.steps):
             self._turn += 1
             request = {"messages": self._inputs}
@@ -145,7 +157,7 @@ class _Transcript:
         wanted = _first(message, "tool_call_id", "tool_use_id", "call_id", "id")
         entry = next((each for each in self._waiting if wanted is None or each[0] in (str(wanted), "")), None)
         if not entry and (wanted is None or str(wanted) not in self._ids):
-            raise ValueError(f"The tool result {shown(message)} answers no call. Add the reply that made it.")
+            self.unread_calls.append(f"the tool result {shown(message)} answers no call")
         if entry:
             self._waiting.remove(entry)
             self.steps[entry[1]] = replace(self.steps[entry[1]], **_outcome(message))
@@ -177,33 +189,38 @@ def _text(content: Json) -> str:
         kind = block.get("type")
         if kind in _TEXT_BLOCKS:
             texts.append(as_text(_first(block, "text", "refusal")))
-        elif kind not in _SILENT_BLOCKS + _CALL_BLOCKS and not str(kind).endswith("tool_result"):
+        elif kind not in _SILENT_BLOCKS and not as_text(kind).endswith((*_CALL_TYPES, "tool_result")):
             raise ValueError(
                 f"A reply holds {shown(block)}, which is neither text nor a tool call. {_FORMATS}"
             )
     return "".join(texts)
 
 
-def _calls(message: Message) -> Iterator[RequestedCall]:
+def _calls(message: Message) -> Iterator[RequestedCall | str]:
+    """Yield each tool call of a reply, or a description of what may be one and cannot be read."""
     for key, value in message.items():
         if key in ("tool_calls", "function_call"):
             yield from map(_call, value if isinstance(value, list) else [value] if value else [])
-        elif value and (key == "parts" or "call" in key.lower()):
-            raise ValueError(f"A reply has {key!r}, which may hold tool calls. {_FORMATS}")
+        elif value and key == "parts":
+            raise ValueError(f"A reply has `parts`, which are not read. {_FORMATS}")
+        elif value and _ABOUT_CALLS.search(key):
+            yield f"a reply has {key!r}, which may hold tool calls"
         elif isinstance(value, dict) and key != "content" and not message.get("tool_calls"):
             # Such as LangChain's `additional_kwargs`, which repeats any `tool_calls`.
             yield from _calls(value)
-    yield from (
-        _call(block) for block in _blocks(message.get("content")) if block.get("type") in _CALL_BLOCKS
-    )
+    listed = {text(each.get("id")) for each in objects(message.get("tool_calls"))} - {""}
+    for block in _blocks(message.get("content")):
+        if as_text(block.get("type")).endswith(_CALL_TYPES) and text(block.get("id")) not in listed:
+            yield _call(block)
 
 
-def _call(call: Json) -> RequestedCall:
-    inner = call["function"] if isinstance(call, dict) and isinstance(call.get("function"), dict) else call
-    name = _first(inner, "name", "function") if isinstance(inner, dict) else None
-    if not (name and isinstance(name, str)):
-        raise ValueError(f"The tool call {shown(call)} has no name. {_FORMATS}")
-    arguments = _first(inner, "arguments", "args", "input", "parameters")
-    return requested_call(
-        as_text(_first(call, "call_id", "id")), name, {} if arguments is None else arguments
+def _stops_for_a_call(message: Message) -> bool:
+    holders = [message, *objects(list(message.values()))]
+    return any(each.get(key) in CALL_STOPS for each in holders for key in ("finish_reason", "stop_reason"))
+
+
+def _call(call: Json) -> RequestedCall | str:
+    id, name, arguments = call_fields(mapping(call))
+    return (
+        requested_call(as_text(id), name, arguments) if text(name) else f"the call {shown(call)} has no name"
     )
