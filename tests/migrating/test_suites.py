@@ -300,6 +300,52 @@ def test_inspect_samples(convert):
     ]
 
 
+@pytest.mark.parametrize(
+    ("sample", "passing", "failing"),
+    [
+        ({"target": ["北京", "北京市"]}, ["首都是北京。"], ["南京"]),
+        (
+            {"target": ["40", "forty"]},
+            ["It is 40.", "$40.00", "30-40"],
+            ["It is -40", "-$40", "40.5", "0.40"],
+        ),
+        (
+            {"target": "B", "choices": ["Bergen", "Oslo"]},
+            ["ANSWER: B) Oslo."],
+            ["ANSWER: Bergen", "ANSWER: B) Bergen"],
+        ),
+    ],
+)
+def test_inspect_targets_read_as_a_single_one_does(convert, sample, passing, failing):
+    [case] = convert("data.jsonl", {"input": "Q"} | sample)[0].cases
+    assert [each for each in passing + failing if regex_finds(*case.expect.regex, each)] == passing
+
+
+@given(st.lists(st.text('ab,"\\[', min_size=1), min_size=1, max_size=3, unique=True))
+def test_a_list_variable_keeps_each_phrase(phrases):
+    conversion = Conversion()
+    case = conversion.new_case("c")
+    assertion = {"type": "icontains-all", "value": "{{ rivals }}, last"}
+    add_assertion(conversion, case, assertion, {"rivals": phrases}, False)
+    assert case.expect == {"contains": [*phrases, "last"]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "expected"),
+    [
+        ("not-contains-any", r'"said \"stop, now\"","a ""b""", c\d', ['said "stop, now"', 'a "b"', r"c\d"]),
+        ("not-contains-any", '"open, b', None),
+        ("not-contains", "{{rivals}}", None),
+        ("not-contains-any", ["{{rivals}}"], None),
+    ],
+)
+def test_forbidden_phrases_are_read_as_meant_or_not_converted(kind, value, expected):
+    conversion = Conversion()
+    case = conversion.new_case("c")
+    add_assertion(conversion, case, {"type": kind, "value": value}, {"rivals": ["a", "b"]}, False)
+    assert (case.expect.get("not_contains"), "scorers" in case.expect) == (expected, not expected)
+
+
 def test_pydantic_evaluators(convert):
     suite, notes = convert(
         "old.yaml",

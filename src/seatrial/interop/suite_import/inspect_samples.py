@@ -35,14 +35,21 @@ def _add_targets(conversion: Conversion, case: CaseDraft, targets: list[str]) ->
     if not all(map(str.strip, targets)):
         raise Unconvertible("it is blank.")
     if targets[1:]:
-        either = "|".join(map(re.escape, targets))
-        conversion.check(case, regex=[rf"(?i)(?<!\w)(?<!\d[.,])(?:{either})(?!\w|[.,]\d)"])
+        conversion.check(case, regex=[f"(?i){'|'.join(map(_as_contains_finds, targets))}"])
     else:
         conversion.check(case, contains=targets)
     message = (
         "The answer must contain a target, as with `includes()`. If the task's scorer asked more, edit it."
     )
     conversion.note("changed", message, case)
+
+
+def _as_contains_finds(target: str) -> str:
+    """Build a regex that finds a target as `contains` would: anywhere, but not as part of another number."""
+    target = target.strip()
+    before = r"(?<!\d)(?<!\d[.,])(?<!(?<![\w.])\.)(?<!(?<![\w-])[-−][$€£¥]?)" if target[0].isdecimal() else ""
+    after = r"(?!\d|,\d{3}(?!\d)|\.\d*[1-9])" if target[-1].isdecimal() else ""
+    return before + r"\s+".join(map(re.escape, target.split())) + after
 
 
 def _add_choices(conversion: Conversion, case: CaseDraft, choices: Json, targets: list[str]) -> None:
@@ -60,4 +67,6 @@ def _add_choices(conversion: Conversion, case: CaseDraft, choices: Json, targets
     )
     if len(targets) != 1 or targets[0].upper() not in options:
         raise Unconvertible("it is not the letter of one choice.")
-    conversion.check(case, regex=[rf"(?i)ANSWER\W*:\W*{targets[0]}\W*\Z"])
+    option = r"\s+".join(map(re.escape, as_text(options[targets[0].upper()]).rstrip(".").split()))
+    # Only its own text may follow the letter, so that `B or C` is not B.
+    conversion.check(case, regex=[rf"(?i)ANSWER\W*:\W*{targets[0]}(?:\W+{option})?\W*\Z"])

@@ -1,6 +1,5 @@
 """Convert promptfoo assertions to checks, and substitute variables in its templates."""
 
-import csv
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -25,6 +24,7 @@ from seatrial.interop.suite_import.drafts import (
 )
 
 _CONTAINS = re.compile(r"(i?)contains(?:-(all|any))?")
+_LIST_ITEM = re.compile(r'\s*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+|((?!")[^,]*+))(?:,|\Z)')
 _IN_A_CELL = re.compile(r"([a-z][a-z\d-]*)(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", re.DOTALL)
 _TYPES = re.compile(
     r"(not-)?(i?contains(-[a-z]+)?|is-[a-z-]+|equals|regex|starts-with|similar|cost|latency|llm-rubric|g-eval"
@@ -81,10 +81,11 @@ def add_assertion(
             raise Unconvertible("code, and values in other files, are not converted.")
         if transformed or "transform" in given:
             raise Unconvertible("it checks what a `transform` makes of the answer, which is code.")
+        value = render_template(value, variables, _variable_writer(kind, value))
         if kind.startswith("not-"):
-            _forbid(conversion, case, kind.removeprefix("not-"), render_template(value, variables))
+            _forbid(conversion, case, kind.removeprefix("not-"), value)
         else:
-            conversion.check(case, **_checks(kind, render_template(value, variables), given.get("threshold")))
+            conversion.check(case, **_checks(kind, value, given.get("threshold")))
         used = ("type", "value", "threshold") if kind in ("similar", "cost", "latency") else ("type", "value")
         conversion.leave_out(given, used, case)
         if kind == "similar":
@@ -153,11 +154,35 @@ def _patterns(kind: str, value: Json) -> list[str]:
     raise Unconvertible("Seatrial has no such check.")
 
 
+def _lists_phrases(kind: str, value: Json) -> bool:
+    return kind.endswith(("-all", "-any")) and isinstance(value, str)
+
+
+def _variable_writer(kind: str, template: Json) -> Callable[[Json], str]:
+    """Return the function that writes a variable into an assertion. As JSON, a list of phrases matches nothing."""
+
+    def write(value: Json) -> str:
+        if not (isinstance(value, list) and _CONTAINS.fullmatch(kind.removeprefix("not-"))):
+            return as_text(value)
+        if not _lists_phrases(kind, template):
+            raise Unconvertible("its template puts a list where one phrase belongs.")
+        return ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", as_text(each)) + '"' for each in value)
+
+    return write
+
+
 def _phrases(kind: str, value: Json) -> list[Json]:
-    if kind.endswith(("-all", "-any")) and isinstance(value, str):
-        cells = csv.reader([value.replace("\n", " ")], skipinitialspace=True)
-        return [cell.strip() for row in cells for cell in row if cell.strip()]
-    return listed(value)
+    """Split a list at its commas. Inside quotes, a quote is doubled or has a backslash before it."""
+    if not _lists_phrases(kind, value):
+        return listed(value)
+    phrases, at = [], 0
+    while at < len(value):
+        if not (item := _LIST_ITEM.match(value, at)):
+            raise Unconvertible("the quotes in its list of phrases do not pair up.")
+        bare = item[2] is not None
+        phrases.append(item[2].strip() if bare else re.sub(r'\\(["\\])|"(")', r"\1\2", item[1]))
+        at = item.end()
+    return [each for each in phrases if each.strip()]
 
 
 def _schema(value: Json) -> Json:
@@ -170,20 +195,22 @@ def _schema(value: Json) -> Json:
     return schema or _ANY_JSON
 
 
-def render_template(value: Json, variables: Mapping[str, Json]) -> Json:
+def render_template(
+    value: Json, variables: Mapping[str, Json], write: Callable[[Json], str] = as_text
+) -> Json:
     """Substitute variables once in each string of `value`. Raises `Unconvertible`.
 
     Nunjucks templates are parsed as Jinja, which they resemble, and are never executed.
     """
     if isinstance(value, list):
-        return [render_template(each, variables) for each in value]
+        return [render_template(each, variables, write) for each in value]
     if isinstance(value, dict):
-        return {key: render_template(each, variables) for key, each in value.items()}
+        return {key: render_template(each, variables, write) for key, each in value.items()}
     if not is_template(value):
         return value
     parts, size = [], 0
     for node in _parts(value):
-        parts.append(as_text(_value(node, variables)))
+        parts.append(write(_value(node, variables)))
         if (size := size + len(parts[-1])) > _MAX_CHARACTERS:
             raise Unconvertible(f"its template gives over {_MAX_CHARACTERS:,} characters.")
     return "".join(parts)
