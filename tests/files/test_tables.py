@@ -54,6 +54,40 @@ def test_everyday_forms_of_a_table_read_alike(tmp_path, content, known):
     assert values(read(tmp_path, content, known=known)) == CLEAN
 
 
+ROWS = st.lists(
+    st.tuples(st.text("az", min_size=1), st.sampled_from(["", "hi"]), st.sampled_from(["1", "2"])),
+    min_size=1,
+    max_size=40,
+)
+
+
+@given(
+    ROWS,
+    st.sampled_from(["", "Cases,,\n", "Owner:,Ann\n", "Exported,today\n\n"]),
+    st.sampled_from(["\n", "\n\n"]),
+)
+def test_a_sorted_table_loses_no_row(tmp_path_factory, rows, title, newline):
+    ordered = sorted([KNOWN, *rows])
+    content = title + newline.join(map(",".join, ordered))
+    try:
+        found = read(tmp_path_factory.mktemp("sorted"), content)
+    except InputError as error:
+        assert ordered[0] != KNOWN or newline != "\n"
+        assert "Move the header to the top" in str(error)
+    else:
+        assert len(found) == len(rows)
+
+
+@pytest.mark.parametrize(
+    "rows", [[["a"], ["input"], ["z"]], [["a", "hi"], list(KNOWN)], [["a", "b"]] * 40 + [list(KNOWN)]]
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx"])
+def test_data_above_the_header_is_refused_in_each_format(tmp_path, name, rows):
+    content = workbook(a=rows) if name == "t.xlsx" else "\n".join(map("\t".join, rows))
+    with pytest.raises(InputError, match=rf"{name}:1: This row looks like data"):
+        read(tmp_path, content, name)
+
+
 def test_headers_match_in_any_spelling_and_can_be_mapped(tmp_path):
     content = COMMAS.replace("id,input,cost_usd", " ID ,Question,Cost (USD)")
     assert values(read(tmp_path, content, columns={"input": "question"})) == CLEAN

@@ -34,6 +34,10 @@ _SECOND_HEADER = (
     "This row looks like a second header, with other columns than the first. "
     "Give all rows the same columns, or keep each table in a file of its own."
 )
+_ABOVE_THE_HEADER = (
+    "This row looks like data, but the header is below it, on line {line}, as after a sort. "
+    "Move the header to the top. If the row is a title, remove it."
+)
 _QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double each quote inside it: "[""a"", ""b""]".'
 
 
@@ -56,7 +60,11 @@ def read_grid(
     # Rows above the header are taken for a title, unless they are a table of their own.
     if any(_is_another_header(cells, titles) for _, cells in top[: max(start - 1, 0)]):
         raise input_error(path, top[start][0], _SECOND_HEADER)
+    if line := _data_above(top, start):
+        raise input_error(path, line, _ABOVE_THE_HEADER.format(line=top[start][0]))
     for line, cells in chain(top[start + 1 :], lines):
+        if not titles and len(keys) > 1 and _matches(cells, keys) > 1:
+            raise input_error(path, top[start][0], _ABOVE_THE_HEADER.format(line=line))
         if cells == header:  # Exports that were joined into one file.
             continue
         if _is_another_header(cells, titles):
@@ -74,6 +82,32 @@ def read_grid(
 
 def _keys(known: Collection[str], columns: Mapping[str, str]) -> set[str]:
     return {column_key(name) for name in (*known, *columns.values())}
+
+
+def _data_above(top: list[Line], start: int) -> int | None:
+    """Return the line of a row above the header that may be data, and not a title.
+
+    A title is one cell or a `Label:` with its values. Other short notes need an empty row below them.
+    """
+
+    def filled(cells: list[str]) -> list[int]:
+        return [index for index, cell in enumerate(cells) if cell]
+
+    ends = [line + sum(cell.count("\n") for cell in cells) for line, cells in top]
+    apart = [top[at + 1][0] > end + 1 for at, end in enumerate(ends[:-1])]
+    spaced_out = all(apart[start:]) and len(apart) > start + 1
+    shapes = [filled(cells) for _, cells in top[start:]]
+    for at, (line, cells) in enumerate(top[:start]):
+        shape, set_apart = filled(cells), any(apart[at:start]) and not spaced_out
+        if len(shape) == 1:
+            is_data = not set_apart and shape in shapes
+        elif cells[shape[0]].endswith(":"):
+            is_data = False
+        else:
+            is_data = not set_apart or (len(shape) > 2 and shape in shapes)
+        if is_data:
+            return line
+    return None
 
 
 def _is_another_header(cells: list[str], titles: set[str]) -> bool:
