@@ -37,7 +37,7 @@ def test_an_ambiguous_date_needs_the_option(graph):
     assert deals(graph, text, day_first=True)[0].close_date == date(2026, 3, 4)
 
 
-@pytest.mark.parametrize("text", ["March", "46085", "Q2 2026", "2026-03-04 10:00 CST", "2026-13-01"])
+@pytest.mark.parametrize("text", ["March", "4608", "Q2 2026", "2026-03-04 10:00 CST", "2026-13-01"])
 def test_part_of_a_date_is_never_completed_by_guessing(text):
     with pytest.raises(ValueError, match="date"):
         to_datetime(text)

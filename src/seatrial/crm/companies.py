@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from seatrial.core.matching.names import one_typo_apart
 from seatrial.crm.names import company_key, company_words, domain_of, near_keys
-from seatrial.crm.records import CompanyRecord, Employer
+from seatrial.crm.records import CompanyRecord, Employer, short_key
 
 _MOST_RESEMBLING = 10
 """A name that fits more companies than this, such as "First", says nothing."""
@@ -35,7 +35,7 @@ class Companies:
         for id, record in sorted(records, key=lambda each: not domain_of(each[1].domain)):
             firm = self._add(id, record)
             if record.key:
-                self._by_key[record.key] = firm
+                self._by_key[short_key(record.key)] = firm
         self._resembling: defaultdict[str, list[CompanyCluster]] = defaultdict(list)
         for firm in self.firms:
             for key in {key for name in firm.names for key in _loose_keys(name)}:
@@ -89,7 +89,9 @@ class Companies:
         self, id: str, employer: Employer, addresses: Sequence[str] = ()
     ) -> CompanyCluster | None:
         """Return the company that record `id` names, creating it if no export lists it."""
-        if firm := self._by_key.get(employer.key) or self.at_address([employer.domain, employer.name]):
+        if firm := self._by_key.get(short_key(employer.key)) or self.at_address(
+            [employer.domain, employer.name]
+        ):
             return firm
         if not company_key(employer.name):
             domain = domain_of(employer.domain)

@@ -22,6 +22,7 @@ from seatrial.crm.records import (
     TranscriptRecord,
     email_key,
     of_type,
+    short_key,
 )
 from seatrial.crm.writing import GraphWriter, Revision, StoredNode
 
@@ -124,7 +125,7 @@ def _add_opportunities(layer: Layer, directory: Directory, stored: list[StoredRe
     for id, deal, _ in stored:
         company_id = directory.company_of(id)
         known = [
-            directory.contact_by_key.get(deal.contact_key),
+            directory.contact_by_key.get(short_key(deal.contact_key)),
             *(contact_of.get((who, company_id)) for who in deal.contacts),
         ]
         facts = msgspec.structs.asdict(deal)

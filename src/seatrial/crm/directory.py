@@ -8,7 +8,7 @@ from seatrial.crm.companies import Companies, CompanyCluster
 from seatrial.crm.model import Company, Contact, Participant, Profile
 from seatrial.crm.names import domain_of, parse_name, personal_address
 from seatrial.crm.people import Doubt, Person, resolve_people
-from seatrial.crm.records import SHARED, CompanyRecord, Layer, PersonRecord, StoredRecord, of_type
+from seatrial.crm.records import SHARED, CompanyRecord, Layer, PersonRecord, StoredRecord, of_type, short_key
 
 Mention = tuple[Participant, str | None]
 """Someone who is named outside the contacts, with the id of their company if that is known."""
@@ -115,7 +115,9 @@ class Directory:
             self.contacts[id] = make_contact(id, [each.record for each in members], employer)
             self.layer.add("contacts", self.contacts[id], (each.id for each in members))
             self._people[id] = person
-            self.contact_by_key.update((each.record.key, id) for each in members if each.record.key)
+            self.contact_by_key.update(
+                (short_key(each.record.key), id) for each in members if each.record.key
+            )
             for evidence in _evidence(person) | set(self.contacts[id].addresses):
                 self._by_evidence[evidence].append(id)
         for left, right, reason in doubts:

@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import cast
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from seatrial.core.base import Record, digest
 from seatrial.core.errors import InputError, Problem
@@ -18,6 +21,7 @@ from seatrial.crm.records import (
     PrivateRecord,
     SourcedRecord,
 )
+from seatrial.crm.series import revised
 from seatrial.crm.writing import GraphWriter
 from seatrial.files.documents import paused_gc
 
@@ -71,6 +75,7 @@ def _group_by_owner(
 ) -> tuple[Mapping[str, Mapping[str, SourcedRecord]], list[Problem]]:
     """Return the records by owner and id, and the notes on what was skipped."""
     found: defaultdict[str, dict[str, SourcedRecord]] = defaultdict(dict)
+    versions: defaultdict[str, list[SourcedRecord]] = defaultdict(list)
     notes = []
     for item in items:
         if isinstance(item, Problem):
@@ -83,14 +88,19 @@ def _group_by_owner(
             )
         owned, id = found[user if private else SHARED], digest(item.key)
         first = owned.setdefault(id, item)
+        if isinstance(item.record, MeetingRecord):
+            versions[id].append(item)
+            continue
         if first.record == item.record or isinstance(item.record, EmailRecord):
             continue
         if isinstance(item.record, OpportunityRecord) or getattr(item.record, "key", False):
             raise InputError(Problem(_clash(first, item), item.file, item.line))
-        if isinstance(item.record, MeetingRecord):
-            owned[id] = item
-        else:
-            owned[digest([item.key, item.record])] = item
+        owned[digest([item.key, item.record])] = item
+    for id, listed in versions.items():
+        listed.sort(key=lambda each: each.written)
+        found[user][id] = replace(
+            listed[-1], record=reduce(revised, (cast(MeetingRecord, each.record) for each in listed))
+        )
     return found, notes
 
 

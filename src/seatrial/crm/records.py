@@ -1,5 +1,6 @@
 """Define the records that readers find in exports, and the layers of nodes that are derived from them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -10,6 +11,7 @@ from seatrial.crm.model import Kind, Participant, Profile
 
 SHARED = ""
 """The owner of what a whole organisation may see."""
+_LONG_SALESFORCE_ID = re.compile(r":([0-9A-Za-z]{15})([A-Z0-5]{3})$")
 
 
 class Employer(Record, frozen=True):
@@ -79,12 +81,30 @@ class Occurrence(Record, frozen=True):
     people: tuple[Participant, ...] = ()
     location: str = ""
     notes: str = ""
+    planned: datetime | None = None
+    """When its series would have had it, if it was moved."""
+
+
+class OccurrenceChange(Record, frozen=True):
+    """An update to one occurrence of a series."""
+
+    planned: datetime
+    sequence: int = 0
+    occurrence: Occurrence | None = None
+    """None if it was cancelled."""
+    onward: bool = False
+    """Whether all the later occurrences change with it."""
 
 
 class MeetingRecord(Record, frozen=True, tag="meetings"):
-    """A whole series, so that a newer export replaces all of it. A cancelled meeting never occurs."""
+    """A series, with its changes applied. A cancelled meeting never occurs."""
 
     occurrences: tuple[Occurrence, ...]
+    sequence: int = 0
+    """The calendar's revision number."""
+    changes: tuple[OccurrenceChange, ...] = ()
+    partial: bool = False
+    """Whether only changes are known, and not the series itself."""
 
 
 class TranscriptRecord(Record, frozen=True, tag="transcripts"):
@@ -102,6 +122,16 @@ def email_key(message_id: str) -> str:
     return f"emails:{message_id}"
 
 
+def short_key(key: str) -> str:
+    """Return the form in which ids are compared: a Salesforce id of 18 characters loses its 3 check characters."""
+    if not (found := _LONG_SALESFORCE_ID.search(key)):
+        return key
+    groups = (found[1][start : start + 5] for start in (0, 5, 10))
+    capitals = (sum(each.isupper() << at for at, each in enumerate(group)) for group in groups)
+    check = "".join("ABCDEFGHIJKLMNOPQRSTUVWXYZ012345"[each] for each in capitals)
+    return key[:-3] if found[2] == check else key
+
+
 class SourcedRecord(Record, frozen=True):
     """A record, and where it was read."""
 
@@ -110,6 +140,8 @@ class SourcedRecord(Record, frozen=True):
     """An identity that is the same in every export, so that ingesting again updates the record."""
     file: str
     line: int | None = None
+    written: float = 0
+    """When a calendar wrote it, as a timestamp. It orders the equal revisions of one ingest."""
 
 
 class StoredRecord(NamedTuple):

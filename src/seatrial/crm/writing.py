@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from seatrial.core.base import batched
 from seatrial.crm.correspondents import Correspondent, Correspondents
 from seatrial.crm.database import BATCH, among, doubts, edges, metadata, nodes, orgs, records, users
-from seatrial.crm.records import AnyRecord, Layer, Node, SourcedRecord, StoredRecord
+from seatrial.crm.records import AnyRecord, Layer, MeetingRecord, Node, SourcedRecord, StoredRecord
 from seatrial.crm.selection import links_of, rank_of, searched_text, word_list
+from seatrial.crm.series import revised
 
 _decode_record = msgspec.json.Decoder(AnyRecord).decode
 
@@ -52,8 +53,11 @@ class GraphWriter:
             rows = []
             for id in batch:
                 item, (before, first) = found[id], known.get(id, (None, self._number))
-                if (data := _encode(item.record)) != before:
-                    after = StoredRecord(id, item.record, self._number)
+                record = item.record
+                if before and isinstance(record, MeetingRecord):
+                    record = revised(msgspec.json.decode(before, type=MeetingRecord), record)
+                if (data := _encode(record)) != before:
+                    after = StoredRecord(id, record, self._number)
                     revisions.append(Revision(after, _decode_record(before) if before else None))
                     source = {"file": item.file, "line": item.line}
                     ingests = {"first_ingest": first, "last_ingest": self._number}

@@ -1,8 +1,11 @@
 """Read emails from .eml files and mbox archives."""
 
 import re
+from base64 import b64encode
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from email.errors import HeaderParseError
+from email.header import decode_header, make_header
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -20,6 +23,9 @@ _ENVELOPE = re.compile(rb"From (?:\S+ [^\n]{0,60}\d\d:\d\d[^\n]{0,40}|-? *\r?)\n
 _ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 _CONTENT_TYPE = re.compile(rb"(?i)(?:[^\r\n][^\n]*\n)*?content-type:")
 _NO_CHARSET = re.compile(rb"(Content-[Tt]ype: text/\w+)(?=\r?\n[^ \t])")
+_ENCODED_WORD = rb"=\?[\w-]+\?[BbQq]\?[!->@-~]*\?="
+_ENCODED_WORDS = re.compile(rb"%s(?:\s+%s)+" % (_ENCODED_WORD, _ENCODED_WORD))
+_END_OF_HEADERS = re.compile(rb"\n\r?\n|\Z")
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 
 
@@ -57,7 +63,18 @@ def _messages(path: Path) -> Iterator[tuple[int, bytes]]:
         yield start, b"".join(lines)
 
 
+def _as_one_word(words: re.Match[bytes]) -> bytes:
+    """Join a header's encoded words. The parser decodes each alone, and mailers split characters between them."""
+    try:
+        text = str(make_header(decode_header(" ".join(words[0].decode().split()))))
+    except (HeaderParseError, LookupError, ValueError):
+        return words[0]
+    return b"=?utf-8?B?%s?=" % b64encode(text.encode())
+
+
 def _found(message: bytes, path: Path, line: int | None) -> SourcedRecord:
+    if b"?=" in message and (end := _END_OF_HEADERS.search(message)):
+        message = _ENCODED_WORDS.sub(_as_one_word, message[: end.start()]) + message[end.start() :]
     # Where no charset is stated, the parser would read UTF-8 as Windows-1252.
     typed = message if _CONTENT_TYPE.match(message) else b"Content-Type: text/plain\n" + message
     try:

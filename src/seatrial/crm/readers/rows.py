@@ -268,8 +268,9 @@ def read_table(
 
 def _kind_of(path: Path) -> str:
     # The last word decides: company_news.csv is news.
-    for name in (path.stem, path.parent.name):
-        if kinds := [KIND_OF_WORD[word] for word in words_of(name) if word in KIND_OF_WORD]:
+    # Failing that, a singular does: Salesforce names a file after its object, such as Lead.
+    for name, ending in ((path.stem, ""), (path.parent.name, ""), (path.stem, "s")):
+        if kinds := [kind for word in words_of(name) if (kind := KIND_OF_WORD.get(word + ending))]:
             return kinds[-1]
     raise input_error(
         path, None, f"The name does not say what this holds. Pass --kind: {', '.join(HEADERS)}."
