@@ -1,15 +1,22 @@
 """The `seatrial` command. Each public module here is one command, and imports what it needs when run."""
 
 import atexit
+import errno
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import click
+
+_SHORTAGES = {
+    errno.ENOSPC: "Free some space where the output and the store go.",
+    errno.EMFILE: "Raise the limit with `ulimit -n`, or lower --concurrency.",
+}
 
 
 class _NonEmpty(click.types.StringParamType):
@@ -37,7 +44,33 @@ def load_command(name: str) -> click.Command:
     return command
 
 
+def _open_closed_streams() -> None:
+    """Point a closed standard stream at nothing. The next file opened would take its number, and its output."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        try:
+            os.fstat(number)
+        except OSError:
+            nothing = os.open(os.devnull, os.O_RDWR)  # It gets the lowest free number, which is this one.
+            os.set_inheritable(nothing, True)
+            setattr(sys, name, os.fdopen(nothing, "w" if number else "r", encoding="utf-8", closefd=False))
+
+
+def _shortage(error: BaseException | None) -> str | None:
+    """Say what the machine ran out of, if that is what caused `error`."""
+    while error:
+        if isinstance(error, OSError) and error.errno in _SHORTAGES:
+            return f"{os.strerror(error.errno)}. {_SHORTAGES[error.errno]}"
+        error = (
+            error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
+        )
+    return None
+
+
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        _open_closed_streams()
+        return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         modules = pkgutil.iter_modules(__path__)
         return sorted(module.name.removesuffix("_") for module in modules if not module.name.startswith("_"))
@@ -89,7 +122,14 @@ class _Commands(click.Group):
             ctx.exit(130)
         except BrokenPipeError:
             ctx.exit(141)
-        except Exception:
+        except Exception as error:
+            if shortage := _shortage(error):
+                click.echo(f"Error: {shortage} Finished trials are in the store.", err=True)
+                try:
+                    sys.stdout.flush()
+                except OSError:
+                    sys.stdout = None  # Or Python would try again as it exits, and change the exit code.
+                ctx.exit(PlatformError.exit_code)
             import traceback
 
             traceback.print_exc()

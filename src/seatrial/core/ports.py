@@ -8,7 +8,7 @@ from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
 from seatrial.core.score import Score
 from seatrial.core.tools import Signature
-from seatrial.core.trace import Ending, Trace
+from seatrial.core.trace import Ending, Event, Gap, Trace
 
 
 class ToolSchema(Record, frozen=True):
@@ -80,6 +80,9 @@ class Slot(Protocol):
     @property
     def prefix(self) -> str:
         """The secret that starts each gateway path, as `/secret`; empty if only the agent can connect."""
+
+    def watch(self, observe: Callable[[Event | Gap], None]) -> None:
+        """Report the next trial's events to `observe`, and all that this sandbox cannot see of it."""
 
     async def run(self, task_input: TaskInput) -> AgentResult:
         """Run one trial. Never raises for what the agent did. The caller calls `stop` at the timeout."""

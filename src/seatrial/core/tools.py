@@ -107,7 +107,7 @@ class Tool(Spec, frozen=True):
             raise ValueError("`guarded` is for a tool that `replaces` a function")
         if self.forward_to and not self.route:
             raise ValueError("a tool with `forward_to` needs a `route`")
-        answers = self.function or self.responses or self.returns is not None or self.status != 200
+        answers = self.has_answer or self.status != 200
         if self.is_real and (answers or self.parameters):
             raise ValueError("a real server answers this tool, so give it no parameters and no answer")
         if self.function and self.returns is not None:
@@ -116,6 +116,15 @@ class Tool(Spec, frozen=True):
     @property
     def is_real(self) -> bool:
         return bool(self.forward_to or self.connect_to)
+
+    @property
+    def has_answer(self) -> bool:
+        return bool(self.function or self.responses or self.returns is not None)
+
+    @property
+    def only_connects(self) -> bool:
+        """Whether it says how the agent reaches a tool, and not what the tool answers."""
+        return not (self.is_offered or self.is_real or self.has_answer)
 
     @property
     def is_offered(self) -> bool:

@@ -31,6 +31,20 @@ class Gap(Record, frozen=True):
     """The only tools that it concerns, if it does not concern all."""
 
 
+def left_running(work: str) -> Gap:
+    return Gap(
+        "background",
+        f"The agent answered while {work} was still at work, so what it would have done is unknown. Wait longer "
+        "with `limits: {background_seconds: 30}`, or set 0 if that work never ends and calls no tool.",
+    )
+
+
+NAME_SERVER = "a name server"
+"""The target of a refused lookup whose host name was not seen."""
+READ_WRITE = "read-write"
+"""The argument of a refused write that only opened a file for both. Its program may have gone on to read it."""
+
+
 class Event(Record, frozen=True):
     """A program that the agent started, or a connection or write that the sandbox refused."""
 
@@ -42,6 +56,16 @@ class Event(Record, frozen=True):
     at_ms: float = 0
     after_steps: int = 0
     """How many of the trace's steps had begun."""
+    message: int = 0
+    """In a conversation, the user's message that the agent was answering, counted from 0."""
+
+    @property
+    def summary(self) -> str:
+        if self.kind == "process":
+            return " ".join(["started", self.target, *self.arguments])
+        if self.arguments == (READ_WRITE,):
+            return f"refused write access to {self.target}"
+        return f"refused a {self.kind} to {self.target}"
 
 
 class Usage(Record, frozen=True, gc=False):
@@ -185,7 +209,7 @@ class Trace(Record, frozen=True):
     def by_turn(self) -> list[tuple[SpokenTurn, "Trace"]]:
         """Return each turn of a conversation, with a trace of that turn alone."""
         turns = self.conversation.turns if self.conversation else ()
-        found = []
+        found: list[tuple[SpokenTurn, Trace]] = []
         for turn, following in zip_longest(turns, turns[1:]):
             steps = self.steps[turn.first_step : following.first_step if following else None]
             costs = [step.cost_usd for step in steps if isinstance(step, ModelCall)]
@@ -193,12 +217,19 @@ class Trace(Record, frozen=True):
             ending = "completed" if turn.answered else self.ending
             part = Trace(turn.reply, ending, steps=steps, latency_ms=turn.latency_ms, cost_usd=cost)
             if self.events or self.gaps:
-                # An event between two turns' steps may belong to either, so both get it.
-                last = turn.first_step + len(steps)
-                events = tuple(each for each in self.events if turn.first_step <= each.after_steps <= last)
+                events = tuple(
+                    msgspec.structs.replace(each, after_steps=each.after_steps - turn.first_step)
+                    for each in self.events
+                    if each.message == len(found)
+                )
                 part = msgspec.structs.replace(part, events=events, gaps=self.gaps)
             found.append((turn, part))
         return found
+
+    def steps_and_events(self) -> list[Step | Event]:
+        """Return the steps with the events among them, in the order in which they began."""
+        placed: list[tuple[float, Step | Event]] = [(each.after_steps - 0.5, each) for each in self.events]
+        return [each for _, each in sorted([*enumerate(self.steps), *placed], key=lambda pair: pair[0])]
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -13,6 +13,7 @@ from seatrial.gateway.replay import RecordingSource, ReplaySource
 from seatrial.gateway.services import Services
 from seatrial.gateway.tools import serve_tools
 from seatrial.gateway.tunnels import Tunnels
+from seatrial.gateway.watched import serve_reports
 from seatrial.providers.client import Client
 from seatrial.providers.recording import Recording
 from seatrial.providers.upstream import Upstream
@@ -53,7 +54,7 @@ class Gateway:
             calls = ReplaySource(recording, suite.timeout) if recording.replay else RecordingSource(recording)
             source = calls.answer
             self._end_hooks.append(calls.end)
-        self.routes: dict[str, Route] = {"tools": serve_tools} | {
+        self.routes: dict[str, Route] = {"tools": serve_tools, "_report": serve_reports} | {
             name: Relay(provider, source) for name, provider in self.upstream.providers.items()
         }
         """By the first segment of the path."""

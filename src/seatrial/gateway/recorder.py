@@ -1,19 +1,24 @@
 """Record one trial's calls and platform failures, and build its trace."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.base import Json
 from seatrial.core.case import Case
+from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import AgentResult, Slot, Toolbox
-from seatrial.core.trace import Ending, ModelCall, Step, Trace
+from seatrial.core.tools import Tool
+from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
-from seatrial.gateway.requested import Naming, with_requested_calls
+from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
+from seatrial.gateway.watched import with_doubts
 from seatrial.providers.upstream import Upstream
 
 MAX_TRACE = 64 << 20
+MAX_EVENTS = 5000
 UNANSWERED = "The trial ended before this call was answered."
 
 
@@ -53,6 +58,18 @@ class TrialRecorder:
         self.awaited: dict[str, int] = {}
         """By id, the step of each requested call whose result has not been shown."""
         self.naming = Naming()
+        self.tools: Mapping[str, Tool] = {}
+        """The suite's tools."""
+        self.gaps: list[Gap] = []
+        """What could not be observed."""
+        self.running_functions: dict[int, ToolCall] = {}
+        """By step, the calls of the agent's own functions that have not returned."""
+        self.handled: dict[float, str] = {}
+        """By the start of such a call, the last error that the function caught."""
+        self.message = 0
+        """In a conversation, the number of the user's message that is being answered."""
+        self._events: dict[Event, float] = {}
+        """Each event with its time. One that repeats between two steps is kept once."""
         self.failures: list[PlatformFailure] = []
         self.succeeded_at: dict[str, float] = {}
         """By kind, when the latest model call that succeeded was made."""
@@ -92,6 +109,27 @@ class TrialRecorder:
         self.grow(size)
         self._turn_is_open = True
         return len(self.steps) - 1
+
+    def take_over(self, name: str) -> int | None:
+        """Return the step of a running function that this tool call shows to be only the tool's wrapper."""
+        for place, call in self.running_functions.items():
+            if names_tool(name, call.name):
+                del self.running_functions[place]
+                return place
+        return None
+
+    def observe(self, seen: Event | Gap) -> None:
+        """Record an event, or something that could not be observed."""
+        if isinstance(seen, Gap):
+            if seen not in self.gaps:
+                self.gaps.append(seen)
+        elif len(self._events) < MAX_EVENTS and self.size < MAX_TRACE // 2:
+            self.size += len(seen.summary)
+            event = replace(seen, after_steps=len(self.steps), message=self.message)
+            self._events.setdefault(event, self.clock.now_ms)
+        else:
+            subject: Observation = "processes" if seen.kind == "process" else "refusals"
+            self.observe(Gap(subject, "The trial had too many events to record them all."))
 
     def close_step(self, place: int, step: Step) -> None:
         self.steps[place] = step
@@ -138,6 +176,9 @@ class TrialRecorder:
         steps = tuple(self.steps)
         if calls := [step for step in steps if isinstance(step, ModelCall)]:
             steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
+        events = self._placed_events(steps) if self._events else ()
+        if any(isinstance(step, ToolCall) and not step.served for step in steps):
+            steps = tuple(with_doubts(steps, events, self))
         cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
         trace: Trace = self.scrubber.data(
             Trace(
@@ -151,9 +192,33 @@ class TrialRecorder:
                 input_tokens=input_tokens,
                 output_tokens=output_tokens,
                 log=outcome.log,
+                events=events,
+                gaps=self._open_gaps(calls) if self.gaps else (),
             )
         )
         return trace
+
+    def _placed_events(self, steps: tuple[Step, ...]) -> tuple[Event, ...]:
+        places = recorded_places(steps)
+        named = {
+            each.after_steps
+            for each in self._events
+            if each.kind == "connection" and each.target != NAME_SERVER
+        }
+        return tuple(
+            replace(event, at_ms=at_ms, after_steps=places[event.after_steps])
+            for event, at_ms in self._events.items()
+            if event.target != NAME_SERVER or event.after_steps not in named
+        )
+
+    def _open_gaps(self, calls: list[ModelCall]) -> tuple[Gap, ...]:
+        """Leave out the functions that a model was offered as tools: its replies show when they are called."""
+        offered = set().union(*map(names_known, calls))
+        return tuple(
+            gap
+            for gap in self.gaps
+            if not any(names_tool(tool, name) for name in gap.names for tool in offered)
+        )
 
     def _ending_of(self, outcome: AgentResult, latency_ms: float) -> tuple[Ending, str]:
         """Return the sandbox's account of how the trial ended, corrected by what only the gateway saw."""

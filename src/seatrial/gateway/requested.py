@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json
+from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
 from seatrial.providers.api import tools_within
@@ -67,7 +68,7 @@ def with_requested_calls(
     ]
     if not requested:
         return tuple(steps)
-    turns = _match(steps, requested)
+    answers = _match(steps, requested)
     own: dict[int, list[ToolCall]] = defaultdict(list)
     for asked in requested:
         if asked.served or (
@@ -79,9 +80,26 @@ def with_requested_calls(
             own[asked.asked_at].append(_own_call(asked, declared, naming))
     joined: list[Step] = []
     for place, step in enumerate(steps):
-        joined += [replace(step, turn=turns[place]) if place in turns else step, *own.get(place, ())]
+        joined += [_as_asked(step, answers[place]) if place in answers else step, *own.get(place, ())]
     numbers = {turn: number for number, turn in enumerate(sorted({step.turn for step in joined}))}
     return tuple(replace(step, turn=numbers[step.turn]) for step in joined)
+
+
+def recorded_places(steps: Sequence[Step]) -> list[int]:
+    """Return where the recorder's steps, and their end, lie among those of the finished trace."""
+    places = [
+        at for at, step in enumerate(steps) if isinstance(step, ModelCall) or step.served or step.watched
+    ]
+    return [*places, len(steps)]
+
+
+def _as_asked(step: Step, asked: _Requested) -> Step:
+    """Put a call in its reply's turn. A watched function also takes the name and values that the model knows."""
+    if isinstance(step, ToolCall) and step.watched:
+        args = step.args | asked.call.args if isinstance(asked.call.args, dict) else step.args
+        result = step.result if asked.shown_at is None else asked.result
+        step = replace(step, name=asked.call.name, args=args, result=result)
+    return replace(step, turn=asked.reply.turn)
 
 
 def _tools_meant(name: str, declared: Collection[str], naming: Naming) -> Sequence[str]:
@@ -101,9 +119,9 @@ def _plain(name: str) -> str:
     return _SEPARATORS.sub("_", f"_{name}").casefold()
 
 
-def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, int]:
-    """Pair served calls with requested ones, one to one, and return the turn of each by its index."""
-    turns: dict[int, int] = {}
+def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, _Requested]:
+    """Pair served calls with requested ones, one to one, and return the request of each by its index."""
+    answers: dict[int, _Requested] = {}
     # Equal arguments go first. The rest pair by name, since frameworks fill in defaults and convert types.
     for exact in (True, False):
         coming = [asked for asked in reversed(requested) if not asked.served]
@@ -111,7 +129,7 @@ def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, int]
             break
         pending: list[_Requested] = []
         for place, step in enumerate(steps):
-            if not isinstance(step, ToolCall) or place in turns:
+            if not isinstance(step, ToolCall) or place in answers:
                 continue
             while coming and coming[-1].asked_at < place:
                 pending.append(coming.pop())
@@ -119,15 +137,16 @@ def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, int]
             fitting = [
                 asked
                 for asked in pending
-                if step.name in asked.tools and (not exact or asked.call.args == step.args)
+                if (step.name in asked.tools or (step.watched and names_tool(asked.call.name, step.name)))
+                and (not exact or asked.call.args == step.args)
             ]
             if fitting:
                 asked = min(fitting, key=_Requested.precedence)
-                asked.served, turns[place] = True, asked.reply.turn
-    return turns
+                asked.served, answers[place] = True, asked
+    return answers
 
 
-def _names_known(call: ModelCall) -> set[str]:
+def names_known(call: ModelCall) -> set[str]:
     offered = (mapping(tool.get("function")) or tool for tool in tools_within(mapping(call.request)))
     return {text(tool.get("name")) for tool in offered} | {each.name for each in call.requested}
 
@@ -136,7 +155,7 @@ def _own_call(asked: _Requested, declared: Collection[str], naming: Naming) -> T
     # A name that only ends in an MCP tool's is that tool's, unless the model knows the tool by its own.
     name = asked.call.name
     meant = asked.tools[0] if len(asked.tools) == 1 else name
-    if meant != name and (name in naming.replaced or meant not in _names_known(asked.reply)):
+    if meant != name and (name in naming.replaced or meant not in names_known(asked.reply)):
         name = meant
     # Whatever the model was told of such a tool, it has no result: the agent turned the call down.
     runs_only_here = name in naming.replaced or name in naming.over_mcp

@@ -50,7 +50,10 @@ async def call_tool(
     call = ToolCall(
         recorder.next_turn(), name, args, at_ms=recorder.clock.now_ms, error=UNANSWERED, declared=declared
     )
-    place = recorder.open_step(call, len(name) + len(arguments))
+    if (place := recorder.take_over(name)) is None:
+        place = recorder.open_step(call, len(name) + len(arguments))
+    else:
+        recorder.steps[place] = call = replace(call, turn=recorder.steps[place].turn)
     try:
         if problem:
             reply = ToolReply(error=problem, declared=declared, rejected=declared)

@@ -9,7 +9,7 @@ from rich.text import Text
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.score import Trial
-from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
+from seatrial.core.trace import Event, ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
 from seatrial.report.format import dollars, duration
 from seatrial.report.terminal import headless_table, open_console, plain, status, table
@@ -24,7 +24,10 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     steps = headless_table()
     for message in case.messages if case else ():
         steps.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
-    numbered = (_step(step, f"turn {step.turn} ") for step in trace.steps)
+    numbered = (
+        _step(each, "" if isinstance(each, Event) else f"turn {each.turn} ")
+        for each in trace.steps_and_events()
+    )
     work = _dialogue(trace, opened=case is not None) if trace.conversation else numbered
     for row in (*work, *_outcome(trace)):
         steps.add_row(*row)
@@ -51,7 +54,7 @@ class LiveTrace:
 
     def ended(self, trial: Trial) -> None:
         trace = trial.trace
-        if trace.conversation or any(not call.served for call in trace.tool_calls):
+        if trace.conversation or trace.events or any(not call.served for call in trace.tool_calls):
             # The user's turns, and the agent's own tools, are put in order only in the finished trace.
             print_trial(self._console, trial, None)
             return
@@ -95,6 +98,8 @@ def _outcome(trace: Trace) -> Iterator[tuple[Text, Text]]:
         yield Text("answer", "cyan"), _shortened(trace.output)
     for change in trace.world.changes if trace.world else ():
         yield Text("changed", "blue"), _shortened(_change(change))
+    for gap in trace.gaps:
+        yield Text("not seen", "dim"), _shortened(gap.reason, "dim")
 
 
 def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:
@@ -102,7 +107,7 @@ def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:
     for number, (turn, part) in enumerate(trace.by_turn(), 1):
         if number > 1 or not opened:
             yield Text(f"user {number}{' (simulated)' * turn.simulated}", "cyan"), _shortened(turn.user)
-        for step in part.steps:
+        for step in part.steps_and_events():
             yield _step(step, "  ")
         if turn.answered:
             yield (
@@ -114,7 +119,9 @@ def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:
         yield Text("satisfaction", "cyan"), _shortened(f"{talk.satisfaction} of 5. {talk.comment}") + cost
 
 
-def _step(step: Step, lead: str) -> tuple[Text, Text]:
+def _step(step: Step | Event, lead: str) -> tuple[Text, Text]:
+    if isinstance(step, Event):
+        return Text(f"{lead}{step.kind}", "yellow"), _shortened(step.summary)
     if isinstance(step, ModelCall):
         return Text(f"{lead}model", "magenta"), _model_call(step)
     return Text(f"{lead}tool", "blue"), _tool_call(step)

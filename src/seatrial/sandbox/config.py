@@ -42,6 +42,12 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """The moment at which the clock is frozen while the agent is imported, if any case has one."""
     interface: str | None = None
     """The data interface, so that it too is loaded ahead of the trials."""
+    watched: tuple[str, ...] = ()
+    """The tools that checks name. Calls of the agent's own functions of these names are recorded."""
+    mocked: tuple[str, ...] = ()
+    """The names of the suite's tools."""
+    wired: tuple[str, ...] = ()
+    """Those of them that stand in for a function or a service, and so need no watching."""
 
     def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
         """Return the variables of an agent that reaches its slot's listener at `address`."""

@@ -5,7 +5,7 @@ import resource
 import socket
 import sys
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -14,11 +14,13 @@ from seatrial.core.agent import SandboxKind
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.tools import Signature
+from seatrial.core.trace import Gap
 from seatrial.files.project import shared_folders
 from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.gaps import unwatched_functions
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.parent import Parent
-from seatrial.sandbox.slot import ForkedSlot
+from seatrial.sandbox.slot import ForkedSlot, Watching
 
 ON_LINUX = sys.platform == "linux"
 
@@ -57,6 +59,7 @@ class ForkingSandbox:
         self._slots: list[ForkedSlot] = []
         self._imports: _Imports | None = None
         self._prefix = ""
+        self._writable: tuple[str, ...] = ()
         self._environment: Path | None = None
         self._reserved: socket.socket | None = None
 
@@ -98,6 +101,7 @@ class ForkingSandbox:
                 listener,
                 self._prefix,
                 loads_late=bool(self._imports),
+                watching=Watching(self.kind, self._writable, self._gaps, self._watches_calls),
             )
             self._slots.append(slot)
             await slot.open()
@@ -117,6 +121,18 @@ class ForkingSandbox:
         if self._reserved:
             self._reserved.close()
             self._reserved = None
+
+    @property
+    def _watches_calls(self) -> bool:
+        """The filter disables setuid programs, so an unconfined agent gets it only if a check needs it."""
+        return ON_LINUX and self._config.settles and (self.kind != "process" or bool(self._config.watched))
+
+    @cached_property
+    def _gaps(self) -> tuple[Gap, ...]:
+        if not self._config.agent.command:
+            return ()
+        lookups = Gap("refusals", "A command's refused name lookups are not seen under `landlock`.")
+        return (*unwatched_functions(self._config), *([lookups] if self.kind == "landlock" else []))
 
     async def _load(self) -> str | None:
         """Start a parent with as much loaded as can be forked. Returns why not, if the host refuses."""
@@ -175,6 +191,10 @@ class ForkingSandbox:
             "env": env,
             "gateway_variables": config.gateway_variables,
             "replaced": config.replaced,
+            "watched": list(config.watched),
+            "wired": list(config.wired),
+            "watches_calls": self._watches_calls,
+            "background_seconds": config.limits.background_seconds,
             "memory_mb": config.limits.memory_mb,
             "processes": config.limits.processes,
             "scratch_mb": config.limits.scratch_mb,
@@ -197,6 +217,7 @@ class ForkingSandbox:
             self._reserved.bind(("127.0.0.1", 0))
             self._prefix = f"/{os.urandom(16).hex()}"
         scratch = os.path.realpath(tempfile.mkdtemp(prefix="seatrial-"))
+        self._writable = (scratch,)
         return {"gateway": self._reserved.getsockname(), "prefix": self._prefix, "scratch": scratch}
 
     def _listen(self) -> socket.socket:

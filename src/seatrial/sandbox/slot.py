@@ -6,19 +6,22 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.ports import AgentResult, TaskInput
-from seatrial.core.trace import Ending
+from seatrial.core.trace import Ending, Event, Gap, left_running
 from seatrial.providers.decoding import decode
 from seatrial.sandbox import endings
 from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.gaps import unwatched_processes
 from seatrial.sandbox.guest import protocol
-from seatrial.sandbox.guest.background import GRACE_SECONDS, SETTLED
+from seatrial.sandbox.guest.background import SETTLED
 from seatrial.sandbox.guest.protocol import FRAME, KILL, REPORT
 from seatrial.sandbox.pipes import Pipes, command_input, printed_answer
+from seatrial.sandbox.syscalls import SyscallWatcher
 
 _OPEN_SECONDS = 120
 _KILL_SECONDS = 10
@@ -26,8 +29,25 @@ _SET_UP_SECONDS = 1
 """A set-up that is stopped sooner did not hang: the agent may have used up its time on earlier turns."""
 _LOST: endings.Stop = ("platform", "The sandbox stopped while the trial ran.")
 _STILL_WORKING = "The agent answered, but a thread that it started was still running at the timeout."
+_UNWATCHED = {
+    True: unwatched_processes("on this host, which refuses a seccomp listener"),
+    False: unwatched_processes("in the `process` sandbox, unless it runs on Linux and a check names a tool")[
+        :1
+    ],
+}
 _NO_REPORT = bytes(REPORT.size)
 _encode = msgspec.json.Encoder().encode
+
+
+class Watching(NamedTuple):
+    """What a slot needs in order to observe its trials."""
+
+    kind: str
+    writable: tuple[str, ...]
+    """The folders that `landlock` lets the agent write."""
+    gaps: tuple[Gap, ...]
+    has_filter: bool
+    """Whether the guest was asked to pass on its system calls."""
 
 
 class ForkedSlot:
@@ -41,7 +61,11 @@ class ForkedSlot:
         listener: socket.socket | None,
         prefix: str,
         loads_late: bool,
+        watching: Watching,
     ) -> None:
+        self._watching, self._command = watching, config.agent.command
+        self._syscalls: SyscallWatcher | None = None
+        self._observe: Callable[[Event | Gap], None] | None = None
         self.prefix = prefix
         self.on_log: Callable[[bytes], None] | None = None
         self._loop = asyncio.get_running_loop()
@@ -83,6 +107,11 @@ class ForkedSlot:
         if not self._pipes:
             raise OSError("its process ended")
 
+    def watch(self, observe: Callable[[Event | Gap], None]) -> None:
+        self._observe = observe
+        for gap in self._watching.gaps:
+            observe(gap)
+
     async def run(self, task_input: TaskInput) -> AgentResult:
         if self._trial:  # The last caller was cancelled, and its worker is still being killed.
             await asyncio.wait([self._trial])
@@ -102,6 +131,11 @@ class ForkedSlot:
         assert self._pipes
         trial: asyncio.Future[AgentResult] = self._loop.create_future()
         self._trial = trial
+        if self._syscalls:
+            self._syscalls.begin_trial()
+        elif self._watching.has_filter or self._watching.kind == "process":
+            for gap in _UNWATCHED[self._watching.has_filter]:
+                self._saw(gap)
         self._max_cpu = self._limits.cpu_seconds or task_input.timeout
         self._cpu_before = None if self._reuse or self._loads_late else 0
         task = command_input(task_input) if self._is_command else _python_input(task_input)
@@ -118,7 +152,9 @@ class ForkedSlot:
 
     def stop(self, ending: Ending, detail: str) -> None:
         if ending == "timeout" and self._answered_ms is not None:
-            self._loop.call_later(GRACE_SECONDS + 1, self._stop_background_work, self._trial)
+            self._loop.call_later(
+                self._limits.background_seconds + 1, self._stop_background_work, self._trial
+            )
             return
         self._stop = self._stop or (ending, detail)
         if self._trial:
@@ -135,6 +171,9 @@ class ForkedSlot:
             self._loop.remove_reader(self._channel.fileno())
             self._channel.close()
             self._channel = None
+        if self._syscalls:
+            self._syscalls.close()
+            self._syscalls = None
         if self._opened and not self._opened.done():
             self._opened.set_result(None)
         if self._trial:
@@ -146,6 +185,10 @@ class ForkedSlot:
         self.disconnect()
         if self._listener:
             self._listener.close()
+
+    def _saw(self, seen: Event | Gap) -> None:
+        if self._observe and self._trial:
+            self._observe(seen)
 
     def _kill(self) -> None:
         if self._channel and not self._deadline:
@@ -169,11 +212,17 @@ class ForkedSlot:
         elif kind == protocol.ENDED and len(fds) in (0, 3):
             if self._trial:
                 self._charge(cpu)
+                if failure == protocol.LEFT_RUNNING:
+                    self._saw(left_running("a process that it started"))
                 self._finish(self._result_after_exit(failure, code, seconds))
             if fds:
                 self._replace_pipes(fds)
             else:  # The slot could not clean up after this trial.
                 self.disconnect()
+        elif kind == protocol.WATCHING and len(fds) == 1 and not (self._syscalls or self._pipes):
+            port = self._listener.getsockname()[1] if self._listener else protocol.NAMESPACE_GATEWAY[1]
+            sandbox, writable, _, _ = self._watching
+            self._syscalls = SyscallWatcher(fds[0], sandbox, port, writable, self._command, self._saw)
         elif kind == protocol.OPENED and len(fds) == (3 if self._listener else 4):
             self._listener = self._listener or socket.socket(fileno=fds.pop())
             self._replace_pipes(fds)

@@ -10,9 +10,10 @@ from typing import Any
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.ports import AgentResult, Sandbox, Slot, TaskInput
 from seatrial.core.tools import Signature
-from seatrial.core.trace import Ending
+from seatrial.core.trace import Ending, Event, Gap
 from seatrial.files.code import load_object
 from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.gaps import unwatched_functions, unwatched_processes
 
 _SANDBOX_METHODS = ("start", "open_slot", "close")
 _SLOT_MEMBERS = ("listener", "prefix", "run", "stop")
@@ -28,6 +29,7 @@ class ThirdPartySandbox:
         self.signatures: dict[str, Signature] = {}
         self._replaced = config.replaced
         sandbox_class = _load_class(self.kind, config)
+        self._gaps = (*unwatched_processes(f"in the sandbox {self.kind}"), *unwatched_functions(config))
         with _as_platform_error(self.kind):
             self._inner = sandbox_class(config)
 
@@ -51,7 +53,7 @@ class ThirdPartySandbox:
                     f"The sandbox {self.kind} opened a slot that has no `{name}`. "
                     f"A slot needs {', '.join(_SLOT_MEMBERS)}: see seatrial.sandbox.plugin.Slot."
                 )
-        return _GuardedSlot(self.kind, slot)
+        return _GuardedSlot(self.kind, slot, self._gaps)
 
     async def close(self) -> None:
         with _as_platform_error(self.kind):
@@ -61,10 +63,17 @@ class ThirdPartySandbox:
 class _GuardedSlot:
     on_log: Callable[[bytes], None] | None = None
 
-    def __init__(self, kind: str, inner: Slot) -> None:
-        self._kind, self._inner = kind, inner
+    def __init__(self, kind: str, inner: Slot, gaps: tuple[Gap, ...]) -> None:
+        self._kind, self._inner, self._gaps = kind, inner, gaps
         self.listener: socket.socket = inner.listener
         self.prefix = inner.prefix
+
+    def watch(self, observe: Callable[[Event | Gap], None]) -> None:
+        if _has_own(self._inner, "watch"):
+            self._inner.watch(observe)
+        else:
+            for gap in self._gaps:
+                observe(gap)
 
     async def run(self, task_input: TaskInput) -> AgentResult:
         try:

@@ -66,7 +66,12 @@ class World:
 
     def _tools(self, case: Case, data: WorldData | None) -> Mapping[str, TrialTool]:
         mocks = self._mocks | self._factory.make(case.tools) if case.tools else self._mocks
-        return {**data.queries, **mocks} if data and data.queries else mocks
+        if not (data and data.queries):
+            return mocks
+        # A tool that only connects the agent's function or route to a query leaves the answer to the snapshot.
+        tools = self._suite.tools_of(case)
+        connectors = {name for name, tool in tools.items() if tool.only_connects} & data.queries.keys()
+        return {**data.queries, **mocks, **{name: data.queries[name] for name in connectors}}
 
     def _needs_no_world(self, case: Case) -> bool:
         """Return whether a case uses no data or tools of its own, and so was fully checked on loading."""

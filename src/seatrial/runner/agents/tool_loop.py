@@ -71,6 +71,9 @@ class ModelSlot:
         self._work: asyncio.Task[str] | None = None
         self._stop: tuple[Ending, str] | None = None
 
+    def watch(self, observe: Callable[..., None]) -> None:
+        """A model acts only through the gateway, so there is nothing more to see."""
+
     async def run(self, task_input: TaskInput) -> AgentResult:
         started, self._stop = monotonic(), None
         self._work = work = asyncio.create_task(self._converse(task_input))

@@ -19,6 +19,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
+from seatrial.gateway.watched import watched_names
 from seatrial.providers.base import ProviderApi
 from seatrial.providers.recording import Recording
 from seatrial.runner.agents.base import agent_of, kind_of
@@ -90,6 +91,9 @@ class TrialRunner:
             limits=suite.limits,
             reuse=options.reuse and not any(case.is_conversation for case in suite.cases),
             replaced={name: tool.replaces for name, tool in suite.tools.items() if tool.replaces},
+            watched=watched_names(suite),
+            mocked=tuple(suite.tools),
+            wired=tuple(name for name, tool in suite.tools.items() if not tool.is_offered),
             uses_tools=bool(suite.tools or suite.world)
             or any(case.tools or case.world for case in suite.cases),
         )
@@ -168,6 +172,8 @@ class TrialRunner:
             conversation=case.is_conversation,
         )
         recorder = listener.begin(case, repeat, view, step_limit)
+        recorder.tools = self.suite.tools
+        slot.watch(recorder.observe)
         with live.following(slot, recorder) if live else nullcontext():
             if task_input.conversation:
                 return await view.record_end_state(

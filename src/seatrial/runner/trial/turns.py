@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, Slot, TaskInput
-from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
+from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.recorder import TrialRecorder
+from seatrial.gateway.requested import recorded_places
 from seatrial.providers.client import Client
 from seatrial.providers.decoding import decode_or_text, mapping
 from seatrial.runner.trial.simulated_user import Reaction, UserSimulator
@@ -113,6 +114,7 @@ class _Dialogue:
                 return False
         if turn:
             self.turns.append(turn)
+            self._recorder.message += 1
             self.messages.append({"role": "user", "content": turn.user})
             self._turn_began = self._clock_ms()
         else:
@@ -121,8 +123,7 @@ class _Dialogue:
 
     def added_to(self, trace: Trace) -> Trace:
         # The gateway has put the agent's own tool calls among the steps that it served.
-        places = [at for at, step in enumerate(trace.steps) if isinstance(step, ModelCall) or step.served]
-        places.append(len(trace.steps))
+        places = recorded_places(trace.steps)
         turns = tuple(replace(turn, first_step=places[turn.first_step]) for turn in self.turns)
         reaction = self._reaction if trace.ending == "completed" else None
         conversation = Conversation(

@@ -17,18 +17,23 @@ from seatrial.core.agent import SandboxKind
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.tools import Signature
-from seatrial.core.trace import Ending
+from seatrial.core.trace import Ending, Event, Gap
 from seatrial.sandbox import endings, forking
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers import image
 from seatrial.sandbox.containers.container import Container
 from seatrial.sandbox.containers.engine import Engine
+from seatrial.sandbox.gaps import unwatched_processes
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
 from seatrial.sandbox.pipes import command_input, printed_answer
 
 T = TypeVar("T")
 _ENGINE_FAILED = 125
 _SIGNALLED = 128
+_GAPS = (
+    *unwatched_processes("in a container"),
+    Gap("functions", "An agent's own functions are not seen in a container."),
+)
 
 
 class ContainerSandbox:
@@ -150,6 +155,10 @@ class ContainerSlot:
         self._running: Container | None = None
         self._stop: endings.Stop | None = None
         self.spare = self._start_container() if self._gated else None
+
+    def watch(self, observe: Callable[[Event | Gap], None]) -> None:
+        for gap in _GAPS:
+            observe(gap)
 
     async def run(self, task_input: TaskInput) -> AgentResult:
         self._stop = None

@@ -11,18 +11,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from threading import Thread
-    from types import FrameType
+    from types import CodeType, FrameType
 
-GRACE_SECONDS = 2
 SETTLED = b"."
 """Follows an answer once no more work is waited for."""
 _PAUSE = 0.002
+_MODEL_CLIENTS = ("/openai/", "/anthropic/", "/google/genai/", "/litellm/llms/")
 
 
 class Background:
     """Tracks threads and asyncio tasks. Create it before calling the agent, to skip those already running."""
 
-    def __init__(self, loop: AbstractEventLoop | None) -> None:
+    def __init__(self, loop: AbstractEventLoop | None, grace_seconds: float) -> None:
+        self._grace_seconds = grace_seconds
         self._known: set[object] = {*_threads(), *_tasks(loop)}
 
     def may_be_busy(self, loop: AbstractEventLoop | None) -> bool:
@@ -35,9 +36,30 @@ class Background:
         paused, quiet = 0.0, 0
         # Twice, since a pool's thread looks idle for a moment after it takes a job.
         while quiet < 2:
-            quiet = 0 if self._is_busy(loop, in_grace=paused < GRACE_SECONDS) else quiet + 1
+            quiet = 0 if self._is_busy(loop, in_grace=paused < self._grace_seconds) else quiet + 1
             paused += _pause(loop)
         self._known |= {*_threads(), *_tasks(loop)}
+
+    def unfinished(self, loop: AbstractEventLoop | None) -> str | None:
+        """Name work that is still under way after `wait`. A worker that waits on an empty queue has none."""
+        if not self._grace_seconds:
+            return None
+        for task in _tasks(loop):
+            if not hasattr(task, "get_coro"):
+                return "a scheduled callback"
+            if _is_under_way(_awaiting(task.get_coro())):
+                return f"the task {task.get_coro().__qualname__}"
+        frames = sys._current_frames()
+        for thread in _threads():
+            if thread.daemon and thread is not sys.modules["threading"].current_thread():
+                stack, frame = [], frames.get(thread.ident or 0)
+                while frame:
+                    stack.append(frame.f_code)
+                    frame = frame.f_back
+                is_timer = type(thread).__name__ == "Timer" and _is_own(vars(thread).get("function"))
+                if is_timer or _is_under_way(stack):
+                    return f"the thread {thread.name}"
+        return None
 
     def _is_busy(self, loop: AbstractEventLoop | None, in_grace: bool) -> bool:
         if in_grace and not _tasks(loop) <= self._known:
@@ -72,6 +94,26 @@ def _tasks(loop: AbstractEventLoop | None) -> set[object]:
     codes = (getattr(getattr(each, "func", each), "__code__", None) for each in callbacks)
     own = (code for code in codes if code and not is_library(code.co_filename))
     return {*sys.modules["asyncio"].all_tasks(loop), *own}
+
+
+def _awaiting(coroutine: object) -> list[CodeType]:
+    stack = []
+    while code := getattr(coroutine, "cr_code", None):
+        stack.append(code)
+        coroutine = getattr(coroutine, "cr_await", None)
+    return stack
+
+
+def _is_under_way(stack: list[CodeType]) -> bool:
+    if any(code.co_qualname == "Queue.get" for code in stack):
+        return False
+    files = [code.co_filename for code in stack]
+    return any(not is_library(file) or any(client in file for client in _MODEL_CLIENTS) for file in files)
+
+
+def _is_own(function: object) -> bool:
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    return code is None or not is_library(code.co_filename) or "/seatrial/" in code.co_filename
 
 
 def _pause(loop: AbstractEventLoop | None) -> float:

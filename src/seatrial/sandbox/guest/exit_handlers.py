@@ -23,6 +23,10 @@ class ExitHandlers:
         self._waiting: list[tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]] = []
         vars(atexit).update(register=self._register, unregister=self._unregister)
 
+    @property
+    def any(self) -> bool:
+        return bool(self._waiting)
+
     def run(self) -> None:
         while self._waiting:
             handler, args, options = self._waiting.pop()

@@ -8,7 +8,7 @@ import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
-PR_SET_PDEATHSIG, PR_SET_SECCOMP = 1, 22
+PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
 
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)

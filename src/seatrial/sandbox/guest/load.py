@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import import_module
 
-from seatrial.sandbox.guest import protocol, task
+from seatrial.sandbox.guest import protocol, start_method, task
 from seatrial.sandbox.guest.explaining import explain, import_advice
 from seatrial.sandbox.guest.modules import is_library, module_files
 from seatrial.sandbox.guest.plan import Failed, Plan
@@ -19,30 +19,54 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    from seatrial.sandbox.guest.replacing.replacer import Replacer
+
     AgentFunction = Callable[[task.Task], object]
 
 _CLOCK = "seatrial.sandbox.guest.clock"
+_moment: str | None = None
 
 
 def prepare(plan: Plan) -> None:
     """Load the parts of Seatrial that the trials will use, while no file of the agent's can shadow them."""
     if plan.uses_tools or plan.interface:
         import_module("seatrial.sandbox.guest.tool_client")
-    if plan.linux and sys.version_info >= (3, 14):
-        from seatrial.sandbox.guest.start_method import default_to_fork
+    if plan.watched:
+        import_module("seatrial.sandbox.guest.watching").ignore_calls_of_this_process()
+    _set_up_children_and_clock(plan)
 
-        default_to_fork()
+
+def prepare_child(plan: Plan) -> None:
+    """Set up a process that `multiprocessing` started afresh, before it imports any of the agent's code."""
+    _set_up_children_and_clock(plan)
+    _intercept_functions(plan)
+
+
+def _set_up_children_and_clock(plan: Plan) -> None:
+    if plan.linux and sys.version_info >= (3, 14):
+        start_method.default_to_fork()
+    if plan.replaced or plan.watched or plan.now:
+        start_method.prepare_spawned_children(plan, lambda: _moment)
     set_clock(plan.now)
+
+
+def _intercept_functions(plan: Plan) -> Replacer | None:
+    watcher = None
+    if plan.watched:
+        from seatrial.sandbox.guest.watching import Watcher
+
+        watcher = Watcher(plan)
+    if not plan.replaced:
+        return None
+    from seatrial.sandbox.guest.replacing.replacer import Replacer
+
+    return Replacer(plan, watcher.rewrite if watcher else None)
 
 
 def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
     """Load all that trials can share. Returns None if each of them must load the agent itself."""
     sys.path[:0] = _search_path(plan)
-    replacer = None
-    if plan.replaced:
-        from seatrial.sandbox.guest.replacing.replacer import Replacer
-
-        replacer = Replacer(plan)
+    replacer = _intercept_functions(plan)
     if plan.libraries is None:
         agent = load_agent(plan)
         if replacer:
@@ -76,7 +100,9 @@ def load_agent(plan: Plan) -> AgentFunction:
 
 
 def set_clock(moment: str | None) -> None:
+    global _moment
     if moment or _CLOCK in sys.modules:
+        _moment = moment
         import_module(_CLOCK).freeze_clock(moment)
 
 

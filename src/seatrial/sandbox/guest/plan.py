@@ -26,6 +26,11 @@ class Plan:
     env: dict[str, str]
     gateway_variables: dict[str, str]
     replaced: dict[str, str]
+    watched: list[str]
+    wired: list[str]
+    watches_calls: bool
+    """Whether slots pass their system calls to the harness."""
+    background_seconds: float
     gateway: tuple[str, int]
     """The address that the agent sees while it is imported."""
     prefix: str

@@ -28,8 +28,8 @@ SIGNATURES = b"S"
 
 REPORT = struct.Struct("<cBidd")
 """From a slot: a kind, a failure code, an exit code, CPU seconds and wall seconds."""
-OPENED, USED, ENDED = b"o", b"u", b"e"
-WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED, NOT_SET_UP = range(5)
+OPENED, USED, ENDED, WATCHING = b"o", b"u", b"e", b"w"
+WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED, NOT_SET_UP, LEFT_RUNNING = range(6)
 
 KILL = struct.Struct("<Q")
 """To a slot: the number of the worker to kill, so that a late request cannot hit the next one."""

@@ -31,7 +31,9 @@ def run(plan: Plan) -> None:
     os.close(to_worker)
     if not (worker := os.fork()):
         try:
-            python_work(_agent, plan, ExitHandlers())(tasks, answers, lambda: None)
+            python_work(_agent, Plan(**vars(plan) | {"watched": []}), ExitHandlers())(
+                tasks, answers, lambda: None
+            )
             os._exit(0)
         except BaseException as error:
             sys.__excepthook__(type(error), error, error.__traceback__)

@@ -12,8 +12,9 @@ from select import select
 from time import monotonic, process_time, sleep
 
 from seatrial.sandbox.guest import protocol
-from seatrial.sandbox.guest.background import GRACE_SECONDS
+from seatrial.sandbox.guest.confining import seccomp
 from seatrial.sandbox.guest.confining.base import Confinement
+from seatrial.sandbox.guest.plan import Refused
 from seatrial.sandbox.guest.processes import LinuxProcessTree, ProcessTree
 from seatrial.sandbox.guest.protocol import KILL, REPORT
 from seatrial.sandbox.guest.signals import signal, watch_children
@@ -54,6 +55,8 @@ class Slot:
         self._set_up_ended.setblocking(False)
 
     def serve(self, listeners: list[int]) -> NoReturn:
+        if self._confinement.plan.watches_calls:
+            self._pass_on_system_calls()
         report = REPORT.pack(protocol.OPENED, 0, 0, 0, 0)
         while True:
             tasks, to_worker = os.pipe()
@@ -72,6 +75,18 @@ class Slot:
             while not self._stopping and self._channel_fd in select([tasks, self._channel_fd], [], [])[0]:
                 self._read_kill_request()
             report = self._run(tasks, answers, log)
+
+    def _pass_on_system_calls(self) -> None:
+        """Install the filter once for all trials. Only the harness keeps its listener."""
+        try:
+            listener = seccomp.watch(self._confinement.plan.kind != "process")
+        except (OSError, Refused):
+            return  # The harness gets no listener, and records the gap in each trace.
+        try:
+            protocol.send(self._channel, REPORT.pack(protocol.WATCHING, 0, 0, 0, 0), [listener])
+        except OSError:
+            self._exit()
+        os.close(listener)
 
     def _run(self, tasks: int, answers: int, log: int) -> bytes:
         try:
@@ -159,12 +174,15 @@ class Slot:
 
     def _wait_for_orphans(self) -> None:
         """A child that the agent started and did not wait for may be about to send an email."""
-        last_chance = monotonic() + GRACE_SECONDS
+        patience = self._confinement.plan.background_seconds
+        last_chance = monotonic() + patience
         while monotonic() < last_chance and not (self._stopping or self._failure):
             self._wait(_POLL_SECONDS)
             if not self._tree.remains(self._worker):
                 return
             self._measure()
+        if patience and not self._stopping:
+            self._failure = self._failure or protocol.LEFT_RUNNING
 
     def _wait(self, seconds: float) -> bool:
         """Wait, handling any kill request. Returns whether a child ended."""

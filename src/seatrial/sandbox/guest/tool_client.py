@@ -19,8 +19,21 @@ idle_connections: dict[int, list[_socket.socket]] = {}
 
 
 def call(name: str, args: Any) -> Any:
+    return _post(_path_of(name), args)
+
+
+def report(seen: dict[str, Any]) -> Any:
+    """Tell the gateway of something that only this process can see, and wait until it is recorded."""
+    return _post("/_report", seen)
+
+
+def _path_of(name: str) -> str:
+    return "/tools/" + "".join(chr(byte) if byte in _UNRESERVED else f"%{byte:02X}" for byte in name.encode())
+
+
+def _post(path: str, args: Any) -> Any:
     while True:
-        exchange = _Exchange(name, args, blocking=True)
+        exchange = _Exchange(path, args, blocking=True)
         try:
             exchange.connection.sendall(exchange.request)
             while exchange.feed(exchange.connection.recv(65536)):
@@ -37,7 +50,7 @@ async def acall(name: str, args: Any) -> Any:
 
     loop: Any = asyncio.get_running_loop()
     while True:
-        exchange = _Exchange(name, args, blocking=False)
+        exchange = _Exchange(_path_of(name), args, blocking=False)
         try:
             await loop.sock_sendall(exchange.connection, exchange.request)
             while exchange.feed(await loop.sock_recv(exchange.connection, 65536)):
@@ -60,9 +73,8 @@ def request(path: str, body: bytes) -> tuple[tuple[bytes, int], bytes]:
 
 
 class _Exchange:
-    def __init__(self, name: str, args: Any, blocking: bool) -> None:
-        quoted = "".join(chr(byte) if byte in _UNRESERVED else f"%{byte:02X}" for byte in name.encode())
-        address, self.request = request(f"/tools/{quoted}", to_json({} if args is None else args))
+    def __init__(self, path: str, args: Any, blocking: bool) -> None:
+        address, self.request = request(path, to_json({} if args is None else args))
         self._pool = idle_connections.setdefault(os.getpid(), [])
         try:
             self.connection, self._reused = self._pool.pop(), True

@@ -46,12 +46,16 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHand
     def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         if reseed_numpy:
             reseed_numpy()
+        if plan.reuse and plan.watched and plan.linux:
+            from seatrial.sandbox.guest import linux
+
+            linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)  # So that a detached process stays a child.
         agent = loaded
         pid = os.getpid()
         while request := protocol.read_message(tasks):
             text, messages, context, tools, now, interface, is_conversation = request
             load.set_clock(now)
-            background = Background(_loop())
+            background = Background(_loop(), plan.background_seconds)
             task = Task(text, messages, context, tools, now, interface)
             end_set_up()
             if not agent:
@@ -59,20 +63,39 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHand
                 if not (agent := _load_late(plan, answers)):
                     return
                 load.set_clock(now)
-                background = Background(_loop())
+                background = Background(_loop(), plan.background_seconds)
             answer = _answer(agent, task, background if is_conversation else None)
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.
+            unfinished = None
             if plan.settles and background.may_be_busy(_loop()):
                 protocol.write_all(answers, answer)  # First, so that the wait is not timed.
                 background.wait(_loop())
                 answer = b""
-            protocol.write_all(answers, answer + SETTLED)
-            if not plan.reuse:
+                if unfinished := background.unfinished(_loop()):
+                    _report({"type": "cut_off", "work": unfinished})
+            # What a kept process did later would be missed, or be charged to another trial.
+            stays = plan.reuse and not (plan.watched and (unfinished or at_exit.any or _has_children()))
+            protocol.write_all(answers, answer + (SETTLED if stays or not plan.reuse else b""))
+            if not stays:
                 at_exit.run()
                 return
 
     return work
+
+
+def _report(seen: dict[str, str]) -> None:
+    from seatrial.sandbox.guest import tool_client
+
+    tool_client.report(seen)
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (ChildProcessError, AttributeError):  # macOS has no `waitid` before Python 3.13.
+        return False
+    return True
 
 
 def _load_late(plan: Plan, answers: int) -> load.AgentFunction | None:

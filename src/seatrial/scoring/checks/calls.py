@@ -1,7 +1,8 @@
 """Checks of the tool calls: those expected, and those forbidden."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
@@ -9,14 +10,26 @@ from seatrial.core.expect import Expect
 from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, resembles, same
+from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
-from seatrial.core.trace import ToolCall, Trace
+from seatrial.core.trace import Observation, ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
+_PROCESS = -1
+"""The turn of a call that stands for a started program."""
+_HOUSEKEEPING = re.compile(
+    r"^(uname -\w+|file -b \S+|ldconfig -p|lsb_release -a)$|-c from multiprocessing\.|/guest/mcp_stdio\.py"
+)
+_INSTRUCTION = re.compile(
+    r"```(.*?)(?:```|\Z)|<code>(.*?)(?:</code>|\Z)|^Action: *([\w.-]+)", re.DOTALL | re.MULTILINE
+)
+"""Where agents that do not use tool calls have a model write its actions."""
+_CALLED = re.compile(r"\b(?<!def )(\w+)\(")
+_COMMAND = re.compile(r"(?:^|[;&|])[ \t]*([\w./-]+)", re.MULTILINE)
 _FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
 
 
@@ -41,6 +54,10 @@ def _is_met_by(pattern: CallPattern, call: ToolCall) -> bool:
     return call.name == pattern.tool and matches(pattern.args, call.args) and _not_run(call) is None
 
 
+def _is_surely_met_by(pattern: CallPattern, call: ToolCall) -> bool:
+    return call.doubt is None and _is_met_by(pattern, call)
+
+
 def _not_run(call: ToolCall) -> str | None:
     """Say why an attempted call cannot have done its job, or return None."""
     if not isinstance(call.args, dict):
@@ -49,7 +66,7 @@ def _not_run(call: ToolCall) -> str | None:
         return "it met an injected fault and was not retried"
     if call.rejected:
         return f"the tool refused the arguments: {brief(call.error)}"
-    if call.declared and not call.served and call.result is None and call.error is None:
+    if call.declared and not (call.served or call.watched) and call.result is None and call.error is None:
         return "the model asked for it and the agent never ran it"
     return None
 
@@ -57,9 +74,27 @@ def _not_run(call: ToolCall) -> str | None:
 def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
         failure, call = _expected_failure(expect, trace.tool_calls) or (None, None)
+        if doubt := _doubt_of_expected(expect, trace, failure is not None):
+            return errored("calls", doubt)
         return decided("calls", failure, call=call)
     except PlatformError as error:
         return errored("calls", str(error))
+
+
+def _doubt_of_expected(expect: Expect, trace: Trace, has_failed: bool) -> str | None:
+    """Say why the outcome rests on a call that was not seen, or that cannot have done its job."""
+    patterns, calls = expect.calls or (), trace.tool_calls
+    if has_failed:
+        missing = pair_up(patterns, calls, _is_met_by)[0] if trace.gaps else ()
+        unseen = [unseen_calls(pattern.tool, trace) for pattern in missing]
+        return unseen[0] if unseen and all(unseen) else None
+    if any(call.doubt for call in calls) and (missing := pair_up(patterns, calls, _is_surely_met_by)[0]):
+        return next(call.doubt for call in calls if call.doubt and call.name == missing[0].tool)
+    if not patterns or expect.call_order == "exact" or expect.extra_calls is False:
+        if ran := next((each for each in _processes(trace) if _model_wrote(each, trace)), None):
+            return f"the agent ran the model's command {brief(ran.args['command'])}, which is no tool call"
+        return next((gap.reason for gap in trace.gaps if gap.subject == "background"), None)
+    return None
 
 
 def _expected_failure(expect: Expect, calls: list[ToolCall]) -> tuple[str, ToolCall | None] | None:
@@ -120,11 +155,13 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
         ToolCall(step.turn, call.name, call.args) for step in trace.model_calls for call in step.requested
     )
     attempts = [*trace.tool_calls, *requested]
+    processes = _processes(trace)
     for pattern in patterns:
-        yield _check_forbidden(pattern, [each for each in attempts if names_tool(each.name, pattern.tool)])
+        named = [each for each in (*attempts, *processes) if names_tool(each.name, pattern.tool)]
+        yield _check_forbidden(pattern, named, trace)
 
 
-def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall]) -> Score:
+def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trace) -> Score:
     wanted = as_text(dict(sorted(pattern.args.items()))) if pattern.args else ""
     check = f"forbidden_calls[{pattern.tool}{wanted}]"
     doubt = None
@@ -132,13 +169,80 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall]) -> Score:
         name, args = call.name, call.args
         try:
             if not pattern.args or resembles(pattern.args, args):
-                return decided(check, f"made the forbidden call {_shown(name, args)}", call=call)
+                if "*" not in pattern.tool or _is_a_tool(call, trace):
+                    return decided(check, f"made the forbidden call {_shown(name, args)}", call=call)
+                doubt = (
+                    f"the agent's own code ran {_shown(name, args)}, which may or may not be a tool. Name the "
+                    f"tools in place of {pattern.tool!r}, as in `forbidden_calls: [{name}]`"
+                )
         except PlatformError as error:
             doubt = str(error)
             break
         if not isinstance(args, dict):
             doubt = f"cannot tell if {_shown(name, args)} is forbidden: its arguments are not a JSON object"
+    doubt = doubt or unseen_calls(pattern.tool, trace)
+    if not doubt and pattern.tool == "*" and (gap := _gap_in(trace, "processes")):
+        doubt = f"{gap} Name the tools in place of '*', as in `forbidden_calls: [delete_account]`."
     return errored(check, doubt) if doubt else decided(check, None)
+
+
+def _gap_in(trace: Trace, subject: Observation) -> str | None:
+    return next((gap.reason for gap in trace.gaps if gap.subject == subject), None)
+
+
+def _processes(trace: Trace) -> list[ToolCall]:
+    """Return the programs that the agent started, as calls. Those that libraries run for themselves are left out."""
+    commands = (
+        (each, " ".join([each.target, *each.arguments])) for each in trace.events if each.kind == "process"
+    )
+    return [
+        ToolCall(_PROCESS, each.target, {"command": command, "arguments": list(each.arguments)}, served=False)
+        for each, command in commands
+        if not _HOUSEKEEPING.search(command)
+    ]
+
+
+def _is_a_tool(call: ToolCall, trace: Trace) -> bool:
+    """Tell a tool from a helper function or a program that only a wildcard happens to match."""
+    if call.turn == _PROCESS:
+        return _model_wrote(call, trace)
+    return not call.watched or call.declared or any(call.name in text for text in _model_texts(trace))
+
+
+def _model_wrote(process: ToolCall, trace: Trace) -> bool:
+    arguments = process.args["arguments"]
+    scripts = [script for flag, script in pairwise(arguments) if flag in ("-c", "-lc", "-e")]
+    commands = [*scripts, process.args["command"]] if arguments else []
+    return any(command.strip() in text for text in _model_texts(trace) for command in commands)
+
+
+def _model_texts(trace: Trace) -> Iterator[str]:
+    for step in trace.model_calls:
+        yield step.text
+        for call in step.requested:
+            yield call.name
+            yield from map(as_text, call.args.values() if isinstance(call.args, dict) else [call.args])
+
+
+def unseen_calls(tool: str, trace: Trace) -> str | None:
+    """Say why a call of `tool` may have been made and not recorded."""
+    for gap in trace.gaps:
+        if any(names_tool(name, tool) for name in gap.names):
+            return gap.reason
+    if "*" in tool or any(names_tool(call.name, tool) for call in trace.tool_calls):
+        return None
+    shell = _COMMAND if _gap_in(trace, "processes") else None
+    for text in _model_texts(trace):
+        for written in _INSTRUCTION.findall(text):
+            code = "".join(written)
+            names = [*_CALLED.findall(code), *(shell.findall(code) if shell else ()), written[-1]]
+            # Code that the user was shown is an answer, and not an action.
+            if any(names_tool(name, tool) for name in names) and code.strip() not in searchable(trace.said):
+                return (
+                    f"the model wrote a call of {tool} as text, and it was not seen to run. If the agent has that "
+                    f'tool, connect it, as with `tools: {{{tool}: {{replaces: "MODULE:FUNCTION"}}}}`'
+                )
+    return None
 
 
 def _label(pattern: CallPattern) -> str:

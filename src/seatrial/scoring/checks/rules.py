@@ -12,18 +12,20 @@ from seatrial.core.score import Score
 from seatrial.core.state import Rule
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
-from seatrial.core.trace import ToolCall
+from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
+from seatrial.scoring.checks.calls import unseen_calls
 from seatrial.scoring.scores import decided, errored
 
 
 @scores("rules", order=180)
 def rules(subject: Subject) -> Iterator[Score]:
     for rule in subject.expect.rules:
-        yield _check_rule(rule, subject.trace.tool_calls)
+        yield _check_rule(rule, subject.trace)
 
 
-def _check_rule(rule: Rule, calls: list[ToolCall]) -> Score:
+def _check_rule(rule: Rule, trace: Trace) -> Score:
+    calls = trace.tool_calls
     check = f"rules[{rule.call.tool}:{digest(rule)[:6]}]"
     try:
         failure, call = next(_breaches(rule, calls), (None, None))
@@ -32,6 +34,10 @@ def _check_rule(rule: Rule, calls: list[ToolCall]) -> Score:
     if failure is None and (unread := _unreadable(rule, calls)):
         doubt = f"cannot tell if {unread.name}({brief(unread.args)}) breaks the rule"
         return errored(check, f"{doubt}: its arguments are not a JSON object")
+    # An unseen call of the governed tool could be a breach, and an unseen permit could excuse one.
+    hinges_on = [rule.only_after] if failure else [rule.call, rule.never_after]
+    if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
+        return errored(check, unseen)
     return decided(check, failure, call=call)
 
 

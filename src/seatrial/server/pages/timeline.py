@@ -11,7 +11,7 @@ from seatrial.core.case import Case
 from seatrial.core.score import Score, Trial, call_key
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
 
-Kind = Literal["system", "user", "agent", "model", "tool", "ending", "log"]
+Kind = Literal["system", "user", "agent", "model", "tool", "sandbox", "ending", "log"]
 _EventFields = tuple[Kind, str, dict[str, Json], Step | None]
 
 _ROLES: dict[str, Kind] = {"system": "system", "developer": "system", "user": "user"}
@@ -113,6 +113,8 @@ def _event_fields(trace: Trace, case: Case | None) -> Iterator[_EventFields]:
             yield "agent", "Answer", {"": trace.output}, None
     if trace.ending != "completed":
         yield "ending", trace.ending, {"": trace.detail}, None
+    if trace.gaps:
+        yield "sandbox", "Not seen", {"": "\n".join(gap.reason for gap in trace.gaps)}, None
     if trace.log:
         yield "log", "Printed", {"": trace.log}, None
 
@@ -129,8 +131,10 @@ def _is_imported(call: ModelCall) -> bool:
 
 
 def _steps(trace: Trace) -> Iterator[_EventFields]:
-    for step in trace.steps:
-        if isinstance(step, ToolCall):
+    for step in trace.steps_and_events():
+        if not isinstance(step, ModelCall | ToolCall):
+            yield "sandbox", step.kind.capitalize(), {"": step.summary}, None
+        elif isinstance(step, ToolCall):
             outcome = {"Result": step.result} if step.error is None else {"Error": step.error}
             yield "tool", step.name, {"Arguments": step.args, **outcome}, step
         elif _is_imported(step):

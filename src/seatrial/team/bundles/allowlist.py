@@ -26,7 +26,7 @@ _HARMLESS_ELSEWHERE = {
     "Suite": "name cases agent description owner limits repeats timeout context now tools world faults expect "
     "simulated_user rubric prices providers judge embeddings budget gate",
     "Agent": "name version",
-    "Limits": "memory_mb cpu_seconds processes output_kb scratch_mb steps",
+    "Limits": "memory_mb cpu_seconds processes output_kb scratch_mb steps background_seconds",
     "Tool": "replaces guarded route status",
     "TableSource": "sheet",
     "Expect": "scorers",

@@ -7,7 +7,6 @@ import errno
 import os
 import struct
 
-from seatrial.sandbox.guest import linux
 from seatrial.sandbox.guest.plan import Refused
 
 # For each machine: its audit code, and its column in the table of calls.
@@ -27,7 +26,11 @@ _CALLS: dict[str, tuple[int | None, int | None]] = {
     "utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88),
     "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463),
     "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
-    "removexattrat": (466, 466), "file_setattr": (469, 469),
+    "removexattrat": (466, 466), "file_setattr": (469, 469), "seccomp": (317, 277),
+    "execve": (59, 221), "execveat": (322, 281), "connect": (42, 203), "open": (2, None), "openat": (257, 56),
+    "creat": (85, None), "truncate": (76, 45), "unlink": (87, None), "unlinkat": (263, 35), "rmdir": (84, None),
+    "mkdir": (83, None), "mkdirat": (258, 34), "rename": (82, None), "renameat": (264, 38),
+    "renameat2": (316, 276),
 }
 # fmt: on
 _OUTLIVE_A_TRIAL = (
@@ -41,7 +44,12 @@ _CHANGE_METADATA = (
 _CHANGE_ATTRIBUTES = (
     "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat file_setattr"
 )
+WATCHED = (  # noqa: SIM905
+    "execve execveat connect sendmmsg open openat creat truncate unlink unlinkat rmdir mkdir mkdirat rename "
+    "renameat renameat2"
+).split()
 
+_SET_FILTER, _NEW_LISTENER, _NOTIFY, _IF_ANY_BIT = 1, 8, 0x7FC00000, 0x45
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
 _X32_CALLS = 0x40000000
@@ -76,6 +84,16 @@ def restrict_beside_landlock() -> None:
     _install(rules | dict.fromkeys(_CHANGE_ATTRIBUTES.split(), _fail(errno.ENOTSUP)))
 
 
+def watch(is_confined: bool) -> int:
+    """Pause the calls that start a program or may be refused, and return the listener that resumes them."""
+    notify = _step(_RETURN, _NOTIFY)
+    rules = dict.fromkeys(WATCHED if is_confined else WATCHED[:2], notify)
+    for name, flags in (("open", 1), ("openat", 2)) if is_confined else ():
+        writes = _step(_IF_ANY_BIT, os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0, 1)
+        rules[name] = _step(_LOAD, 16 + 8 * flags) + writes + notify
+    return _load(_program(rules, _step(_RETURN, _ALLOW)), _NEW_LISTENER)
+
+
 def _machine() -> tuple[int, int]:
     name = os.uname().machine
     if name not in _MACHINES or struct.calcsize("P") != 8:
@@ -97,16 +115,26 @@ def _require(argument: int, allowed: tuple[int, ...], code: int, mask: int = 0xF
 
 
 def _install(rules: dict[str, bytes]) -> None:
-    absent = _fail(errno.ENOSYS)
-    rules |= dict.fromkeys(f"{_OUTLIVE_A_TRIAL} {_REACH_INTO_THE_KERNEL}".split(), absent)
+    rules |= dict.fromkeys(f"{_OUTLIVE_A_TRIAL} {_REACH_INTO_THE_KERNEL}".split(), _fail(errno.ENOSYS))
     # A limit put on the slot would be inherited by later trials.
     rules["prlimit64"] = _require(0, (0,), errno.EPERM)
-    program = _step(_LOAD, 4) + _step(_IF_EQUAL, _machine()[0], 1) + absent
-    program += _step(_LOAD, 0) + _step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + absent
+    _load(_program(rules, _fail(errno.ENOSYS)), 0)
+
+
+def _load(program: bytes, flags: int) -> int:
+    from seatrial.sandbox.guest import linux  # The harness reads this module's tables, and needs no ctypes.
+
+    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
+    header = struct.pack("HP", len(program) // 8, linux.address_of(program))
+    return linux.call("syscall", number("seccomp"), _SET_FILTER, flags, header)
+
+
+def _program(rules: dict[str, bytes], if_foreign: bytes) -> bytes:
+    program = _step(_LOAD, 4) + _step(_IF_EQUAL, _machine()[0], 1) + if_foreign
+    program += _step(_LOAD, 0) + _step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + if_foreign
     for name, checks in rules.items():
         if (call := number(name)) is not None:
             body = checks + _step(_RETURN, _ALLOW)
             program += _step(_IF_EQUAL, call, 0, len(body) // 8) + body
     program += _step(_RETURN, _ALLOW)
-    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-    linux.prctl(linux.PR_SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, linux.address_of(program)))
+    return program

@@ -8,6 +8,7 @@ import ast
 import builtins
 import json
 import os
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 
@@ -22,8 +23,8 @@ _REGISTRY = "__seatrial_replacements__"
 class Replacer:
     """Takes effect when it is created. Raises `Failed` if a function cannot be replaced."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, also_rewrite: Callable[[ast.Module], object] | None) -> None:
+        self._plan, self._also_rewrite = plan, also_rewrite
         self._replacements: dict[str, Replacement] = {}
         self._places: dict[str, tuple[str, str]] = {}
         self._compiled: set[str] = set()
@@ -75,6 +76,8 @@ class Replacer:
         for tool, (home, name) in self._places.items():
             for definition in definitions.definitions(tree, name) if home == file else ():
                 _rewrite(definition, tool)
+        if self._also_rewrite:
+            self._also_rewrite(tree)
         self._compiled.add(file)
         return compile(tree, path, "exec", dont_inherit=True)
 

@@ -1,0 +1,248 @@
+"""Report each call of the agent's own functions that a check names.
+
+Only code in the agent's process can see such a call. The gateway has recorded it before the function's body
+runs, so the agent cannot take the report back.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import json
+import os
+import re
+import sys
+from contextvars import ContextVar
+from fnmatch import fnmatchcase
+from importlib.machinery import SourceFileLoader
+
+from seatrial.sandbox.guest import tool_client
+from seatrial.sandbox.guest.modules import is_library
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
+    from typing import Any
+
+    from seatrial.sandbox.guest.plan import Plan
+
+    Definition = ast.FunctionDef | ast.AsyncFunctionDef
+
+_HOOK = "__seatrial_call__"
+_TOOL_METHODS = ("forward", "_run", "_arun", "run", "execute", "__call__")
+"""What frameworks call on a class that stands for one tool."""
+_CALLS_A_MOCK = re.compile(r"(\btools\.a?call|\.call_tool)$")
+_MOST_CHARACTERS = 100_000
+_current: ContextVar[_Call | None] = ContextVar("seatrial_call", default=None)
+
+
+class Watcher:
+    """Adds the reports to the agent's modules as they are compiled. Takes effect when it is created."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._exact = {_letters(name) for name in plan.watched if "*" not in name}
+        self._patterns = [name.casefold() for name in plan.watched if "*" in name]
+        self._entry_module, _, self._entry = (plan.python or "").rpartition(":")
+        self._wired = {_letters(name) for name in plan.wired}
+        self._wired |= {_letters(re.split("[:.]", each)[-1]) for each in plan.replaced.values()}
+        setattr(builtins, _HOOK, _Call)
+        get_code = SourceFileLoader.get_code
+
+        def get_watched_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+            if self._is_own(loader.path, fullname) and (tree := self._rewritten(loader.path)):
+                return compile(tree, loader.path, "exec", dont_inherit=True)
+            return get_code(loader, fullname)
+
+        SourceFileLoader.get_code = get_watched_code  # type: ignore[method-assign, assignment]
+
+    def rewrite(self, tree: ast.Module) -> bool:
+        """Add the reports to a module's functions. Returns whether it has any to watch."""
+        found = list(self._watched(tree))
+        for definition, name in found:
+            _report_calls(definition, name)
+        for handler in ast.walk(tree) if found else ():
+            if isinstance(handler, ast.ExceptHandler):
+                handler.body.insert(0, _statement(f"{_HOOK}.caught()", handler))
+        return bool(found)
+
+    def _is_own(self, path: str, module: str) -> bool:
+        return not is_library(path) or module.partition(".")[0] == self._entry_module.partition(".")[0]
+
+    def _rewritten(self, path: str) -> ast.Module | None:
+        with open(path, "rb") as file:
+            source = file.read()
+        spelt = source.decode(errors="replace").casefold().replace("_", "").replace("-", "")
+        if not self._patterns and not any(name in spelt for name in self._exact):
+            return None
+        tree = ast.parse(source, path)
+        return tree if self.rewrite(tree) else None
+
+    def _watched(self, scope: ast.AST) -> Iterator[tuple[Definition, str]]:
+        class_name = _tool_name_of(scope) if isinstance(scope, ast.ClassDef) else None
+        for node in _within(scope):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                yield from self._watched(node)
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                given = class_name if node.name in _TOOL_METHODS else None
+                if (name := self._name_of(node, given)) and not _calls_a_mock(node):
+                    yield node, name
+
+    def _name_of(self, definition: Definition, given: str | None) -> str | None:
+        """Return the name under which a function is watched, if it is."""
+        marks = [each for each in definition.decorator_list if "tool" in _callee(each).casefold()]
+        names = (
+            [given] if given else [*(name for mark in marks for name in _names_given(mark)), definition.name]
+        )
+        if not given and (definition.name == self._entry or definition.name.startswith("__")):
+            return None
+        if not self._wired.isdisjoint(map(_letters, (*names, definition.name))):
+            return None
+        # `*` alone means every tool, and not every function.
+        patterns = [each for each in self._patterns if given or marks or each.strip("*")]
+        for name in names:
+            if _letters(name) in self._exact or any(fnmatchcase(name.casefold(), each) for each in patterns):
+                return name
+        return None
+
+
+class _Call:
+    """One call of a watched function, as a context manager around its body."""
+
+    loader_pid = 0
+    """The process that imports the agent ahead of the trials, and has no gateway."""
+
+    def __init__(self, name: str, values: dict[str, Any]) -> None:
+        self._name, self._values = name, values
+        self._place = self._result = self._caught = None
+
+    def __enter__(self) -> None:
+        outer = _current.get()
+        # A tool often hands on to a client's method of the same name. That is one call.
+        self._is_inner = (
+            outer is not None and outer._is_open and _letters(outer._name) == _letters(self._name)
+        )
+        self._is_open: bool = True
+        if not self._is_inner and os.getpid() != self.loader_pid:
+            args = {name: _as_data(value) for name, value in self._values.items()}
+            if len(args) == 1 and isinstance(only := next(iter(args.values())), dict):
+                args = only | args
+            self._place = tool_client.report({"type": "called", "name": self._name, "args": args})
+        self._outer = outer
+        _current.set(self)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._is_open = False
+        _current.set(self._outer)
+        if self._is_inner and self._outer:
+            self._outer._caught = self._outer._caught or self._caught
+        elif self._place is not None:
+            outcome = {"result": _as_data(self._result), "error": _described(error), "caught": self._caught}
+            tool_client.report({"type": "returned", "place": self._place, **outcome})
+
+    @staticmethod
+    def gave(result: Any) -> Any:
+        if call := _current.get():
+            call._result = result
+        return result
+
+    @staticmethod
+    def caught() -> None:
+        """Keep the last error that the function handled, since it may hide one that the sandbox caused."""
+        if call := _current.get():
+            call._caught = _described(sys.exception())  # type: ignore[assignment]
+
+
+def ignore_calls_of_this_process() -> None:
+    _Call.loader_pid = os.getpid()
+
+
+def _report_calls(definition: Definition, name: str) -> None:
+    arguments = definition.args
+    names = [node.arg for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg)]
+    values = ", ".join(
+        f"**{each}" if arguments.kwarg and each == arguments.kwarg.arg else f"{each!r}: {each}"
+        for each in names
+        if each not in ("self", "cls")
+    )
+    block: Any = _statement(f"with {_HOOK}({name!r}, {{{values}}}): pass", definition)
+    start = 0 if ast.get_docstring(definition) is None else 1
+    nodes = list(_within(definition))
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes):
+        definition.body.insert(start, block)  # A generator may never be finished.
+        return
+    for node in nodes:
+        if isinstance(node, ast.Return) and node.value:
+            call = _statement(f"{_HOOK}.gave()", node).value  # type: ignore[attr-defined]
+            call.args, node.value = [node.value], call
+    block.body = definition.body[start:] or block.body
+    definition.body[start:] = [block]
+
+
+def _statement(source: str, place: ast.AST) -> ast.stmt:
+    statement = ast.parse(source).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement
+
+
+def _within(scope: ast.AST) -> Iterator[ast.AST]:
+    for node in ast.iter_child_nodes(scope):
+        yield node
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+            yield from _within(node)
+
+
+def _tool_name_of(owner: ast.ClassDef) -> str | None:
+    """Read `name = "..."` from a subclass of a framework's tool."""
+    for node in owner.body if any("tool" in _callee(base).casefold() for base in owner.bases) else ():
+        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if _callee(target) == "name" and isinstance(node.value.value, str):
+                return node.value.value
+    return None
+
+
+def _names_given(decorator: ast.expr) -> list[str]:
+    if not isinstance(decorator, ast.Call):
+        return []
+    given = [*decorator.args[:1], *(each.value for each in decorator.keywords if "name" in (each.arg or ""))]
+    return [each.value for each in given if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+
+
+def _callee(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_callee(node.value)}.{node.attr}"
+    return _callee(node.func) if isinstance(node, ast.Call) else getattr(node, "id", "")
+
+
+def _calls_a_mock(definition: Definition) -> bool:
+    """A wrapper that turns a call down has done nothing, and the gateway sees the calls that it lets through."""
+    calls = (_callee(node) for node in _within(definition) if isinstance(node, ast.Call))
+    return any(_CALLS_A_MOCK.search(call) or call.endswith(f"data.{definition.name}") for call in calls)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).casefold()
+
+
+def _described(error: BaseException | None) -> str | None:
+    return None if error is None else f"{type(error).__name__}: {error}"[:2000]
+
+
+def _as_data(value: object) -> Any:
+    try:
+        text = json.dumps(value, default=_unknown, allow_nan=False)
+        return json.loads(text) if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS]
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _unknown(value: Any) -> object:
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    if hasattr(type(value), "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if type(value).__module__.partition(".")[0] in ("decimal", "datetime", "pathlib", "uuid"):
+        return str(value)
+    return f"<{type(value).__name__}>"
