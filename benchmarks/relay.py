@@ -1,6 +1,7 @@
 """The gateway against a scripted provider in another process.
 
 python benchmarks/relay.py cpu       CPU time that the gateway spends on a call, and on a trial with none
+python benchmarks/relay.py shared    CPU time for a call that two trials make, with and without sharing
 python benchmarks/relay.py limit     10,000 calls against a server that enforces a rate limit
 """
 
@@ -23,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from seatrial.core.case import Case
 from seatrial.core.ports import AgentResult
 from seatrial.core.providers import ProviderSettings
+from seatrial.providers.sharing import Pairs
 from tests.gateway.harness import Harness, Toolbox
 from tests.gateway.provider import FORMS, KEY, Say
 
@@ -143,6 +145,31 @@ async def cpu(agents):
             print(f"trial with no call: {(time.process_time() - started) * 10:.1f} microseconds of CPU")
 
 
+async def shared(agents):
+    loads = {"1 kB": request(), "100 kB": request(100), "stream of 50 events": request(stream=True)}
+
+    async def cost(sides, bodies, sharing):
+        started, pairs = time.process_time(), Pairs()
+        for _ in range(5):
+            for side, (harness, body) in enumerate(zip(sides, bodies, strict=True)):
+                with pairs.join(side, ("case", 0)) as paired:
+                    harness.gateway.upstream.paired = {("case", 0): paired} if sharing else {}
+                    assert await trial(harness, agents, CHAT, body, 100, 10) == {200: 100}
+        return time.process_time() - started
+
+    with provider() as environ:
+        async with Harness(environ) as one, Harness(environ) as other:
+            for name, body in loads.items():
+                ways = {
+                    "off": ((body, body), False),
+                    "on, same requests": ((body, body), True),
+                    "on, different requests": ((body, body | {"seed": 1}), True),
+                }
+                for way, setting in ways.items():
+                    best = min([await cost((one, other), *setting) for _ in range(3)])
+                    print(f"Chat, {name}, sharing {way}: {best:.2f} ms of CPU a call")
+
+
 async def limit(agents, calls=10_000, a_second=250):
     configured = {"providers": {"openai": ProviderSettings(requests_per_minute=60 * a_second)}}
     for name, suite, tell in (
@@ -161,7 +188,7 @@ async def limit(agents, calls=10_000, a_second=250):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["cpu"], ["limit"]):
+    if sys.argv[1:] not in (["cpu"], ["shared"], ["limit"]):
         sys.exit(__doc__)
     with ProcessPoolExecutor(1, SPAWN) as pool:
-        uvloop.run({"cpu": cpu, "limit": limit}[sys.argv[1]](pool))
+        uvloop.run({"cpu": cpu, "shared": shared, "limit": limit}[sys.argv[1]](pool))

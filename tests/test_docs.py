@@ -40,6 +40,8 @@ def with_needs(page, text, name):
 def run(command, folder, exit_code=0):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {name: value for name, value in os.environ.items() if name != "SEATRIAL_STORE"}
+    for role in ("AUTHOR", "COMMITTER"):  # A reader's git knows who they are.
+        environment |= {f"GIT_{role}_NAME": "reader", f"GIT_{role}_EMAIL": "reader@example.com"}
     done = subprocess.run(
         command, cwd=folder, env=environment | {"PATH": path}, capture_output=True, text=True
     )

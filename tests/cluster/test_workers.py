@@ -73,6 +73,26 @@ def test_baselines_reruns_and_early_stop_come_out_as_on_a_laptop(fleet, suite, p
     assert "missing" in fleet.store.find_run(failed.id).stopped
 
 
+def test_a_pair_stays_on_one_worker_and_shares_its_replies(paying, provider, fleet):
+    fleet.start_worker(1), fleet.start_worker(3)
+    path = paying(7)
+    agent = json.loads(path.read_text())["agent"]
+    evaluation = fleet.wait(fleet.submit(path, baseline_agent=agent, budget=1000, no_extra_trials=True))
+    assert len(evaluation.results) == len(provider.requests) == 7
+    assert (evaluation.comparison.reach.cases, evaluation.comparison.reach.different) == (7, 0)
+    runs = (evaluation.run.id, evaluation.run.baseline)
+    assert sum(run_spend(fleet.store.db, run) for run in runs) == pytest.approx(70)
+
+
+@pytest.mark.parametrize("size", range(1, 7))
+def test_no_batch_splits_a_pair(size):
+    trials = [(0, ("a", 0)), *((side, (case, 0)) for case in "bcd" for side in (1, 0)), (1, ("d", 1))]
+    groups = run_queue._split(trials, size)
+    assert [turn for group in groups for turn in group] == trials
+    assert sum(len({key for _, key in group}) for group in groups) == 5
+    assert max(map(len, groups)) <= size + 1
+
+
 def test_a_killed_worker_loses_nothing(fleet, sleepy):
     doomed, run = fleet.start_worker(), fleet.submit(sleepy([0.01] * 6 + [4] + [0.01] * 20))
     until(lambda: fleet.made(run) >= 6)

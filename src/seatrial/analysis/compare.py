@@ -21,6 +21,7 @@ from seatrial.analysis.metrics import (
 )
 from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.analysis.policy import ResolvedPolicy
+from seatrial.analysis.reach import reach_of, spend_of
 from seatrial.analysis.trials import Trials, slices_in
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
 from seatrial.core.verdict import Verdict
@@ -49,6 +50,8 @@ def comparison_of(pairing: Pairing, rules: ResolvedPolicy, verdict: Verdict) -> 
         incomparable=pairing.incomparable,
         power=_power(pairing.candidate, passes, rules.max_drop) if passes else None,
         sequential=pairing.is_sequential,
+        reach=reach_of(pairing.baseline, pairing.candidate),
+        spend=spend_of(pairing.baseline, pairing.candidate),
     )
 
 

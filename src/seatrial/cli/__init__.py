@@ -144,7 +144,8 @@ def main() -> None:
 
     \b
     seatrial init
-    seatrial run suite.yaml --name v1
+    seatrial run suite.yaml
+    seatrial run suite.yaml --baseline-ref HEAD
     seatrial run --help
 
     Exit codes: 0 ship or done, 1 block, 2 bad usage or input, 3 review, 4 platform failure.

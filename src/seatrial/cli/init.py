@@ -20,4 +20,8 @@ def command(folder: Path) -> None:
 
     suite, *others = write_starter(folder)
     click.echo(f"Wrote {', '.join(map(str, [suite, *others]))}.")
-    click.echo(f"Next: seatrial run {shlex.quote(str(suite))} --name v1")
+    run = f"seatrial run {shlex.quote(str(suite))}"
+    click.echo(f"Next: {run}")
+    click.echo(
+        f"Then commit these files to git, change the agent, and gate the change: {run} --baseline-ref HEAD"
+    )

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from seatrial.core.base import Record
+from seatrial.core.trace import RequestDifference
 from seatrial.core.verdict import Verdict
 
 
@@ -74,6 +75,25 @@ class Power(Record, frozen=True):
     """The same with these cases alone, if their differences are chance."""
 
 
+class Reach(Record, frozen=True):
+    """How many cases a change reached, going by the model requests of two agents that ran side by side."""
+
+    cases: int
+    """Those in which either agent called a model. Held-out cases are left out."""
+    different: int
+    """Those in which, in any repeat, one agent sent a request that the other did not."""
+    difference: RequestDifference | None
+    """An example, from the baseline's request to the candidate's."""
+
+
+class Spend(Record, frozen=True):
+    """What two runs that shared replies cost together, with their judges and simulated users."""
+
+    paid_usd: float | None
+    """A shared call counts once."""
+    saved_usd: float
+
+
 class Comparison(Record, frozen=True):
     baseline: str
     candidate: str
@@ -95,3 +115,7 @@ class Comparison(Record, frozen=True):
     sequential: bool = False
     """Whether the verdict is that of the sequential test on these very cases. The intervals, p-values and
     `power` are always about cases like these, and so are wider."""
+    reach: Reach | None = None
+    """None unless both agents ran side by side and called a model."""
+    spend: Spend | None = None
+    """None unless the two runs shared a reply that cost something."""

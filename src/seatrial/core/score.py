@@ -3,7 +3,7 @@
 from typing import Literal
 
 from seatrial.core.base import Json, Record, digest
-from seatrial.core.trace import Trace
+from seatrial.core.trace import RequestMatch, Trace
 
 Status = Literal["passed", "failed", "errored"]
 """`failed` means that the agent failed. `errored` is missing evidence: it neither passes nor lowers a score."""
@@ -77,6 +77,8 @@ class Result(Record, frozen=True, gc=False):
     """The simulated user's rating, from 1 to 5."""
     shared_usd: float = 0
     """The part of the three costs above that was paid by the other agent's trial, whose replies this one got."""
+    requests: RequestMatch | None = None
+    """Where two agents ran side by side, set in the trial that ended second."""
 
 
 class Trial(Record, frozen=True):

@@ -114,6 +114,8 @@ class ModelCall(Record, frozen=True, tag="model"):
     raw_usage: Json = None
     cost_usd: float | None = None
     error: str | None = None
+    shared: bool = False
+    """Whether this is the reply to the other agent's identical request, which paid for it."""
 
 
 class ToolCall(Record, frozen=True, tag="tool"):
@@ -168,6 +170,29 @@ class Conversation(Record, frozen=True):
     """Its reason for that rating."""
     user_cost_usd: float | None = 0
     """What the simulated user cost, which is no part of the agent's cost."""
+    user_shared_usd: float = 0
+    """The part of that cost which the other agent's trial paid."""
+
+
+class RequestDifference(Record, frozen=True, gc=False):
+    """One place where two model requests differ, with an excerpt of each value."""
+
+    path: str
+    """Such as `messages[0].content`."""
+    before: str
+    after: str
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.path} was {self.before} and is now {self.after}"
+
+
+class RequestMatch(Record, frozen=True, gc=False):
+    """Whether the baseline and the candidate sent the same model requests in one case and repeat."""
+
+    same: bool
+    difference: RequestDifference | None = None
+    """The first difference. Only a run's first few are kept."""
 
 
 class Trace(Record, frozen=True):
@@ -193,6 +218,8 @@ class Trace(Record, frozen=True):
     events: tuple[Event, ...] = ()
     gaps: tuple[Gap, ...] = ()
     """What could not be observed."""
+    requests: RequestMatch | None = None
+    """Where two agents ran side by side, set in the trial that ended second."""
 
     @property
     def text(self) -> str:

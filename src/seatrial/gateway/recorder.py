@@ -45,6 +45,7 @@ class TrialRecorder:
         self.case = case
         self.repeat = repeat
         self.toolbox = toolbox
+        self.upstream = upstream
         self.scrubber = upstream.scrubber
         self.clock = Clock(upstream.meter)
         self.running = True

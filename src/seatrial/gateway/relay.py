@@ -104,6 +104,7 @@ class RelayedCall(Caller):
             raw_usage=reply.raw_usage,
             cost_usd=answer.cost_usd,
             error=None if reply.error is None else describe(reply.error),
+            shared=answer.shared,
         )
         for call in reply.requested:
             recorder.awaited[call.id] = self._place
@@ -138,12 +139,15 @@ class RelayedCall(Caller):
             recorder.failures.append(PlatformFailure(self._kind, step.at_ms, detail, only_delay=True))
 
 
-Source = Callable[[Provider, RelayedCall], Awaitable[Answer]]
+Source = Callable[[RelayedCall], Awaitable[Answer]]
 """Where answers come from: the provider, or a recording."""
 
 
-async def live(provider: Provider, call: RelayedCall) -> Answer:
-    return await provider.call(call.request, call)
+async def live(call: RelayedCall) -> Answer:
+    recorder = call.recorder
+    return await recorder.upstream.call(
+        call.request, call, (recorder.case.id, recorder.repeat), by_agent=True
+    )
 
 
 class Relay:
@@ -167,7 +171,7 @@ class Relay:
         call = RelayedCall(exchange, recorder, request)
         try:
             refused = self._refusal(exchange, request)
-            answer = refused or await self._source(self._provider, call)
+            answer = refused or await self._source(call)
             call.record(answer, ours=refused is not None)
         except PlatformError as error:
             call.step = replace(call.step, error=str(error))

@@ -1,23 +1,18 @@
 """Record each trial's model calls, or answer them from a recording."""
 
 import asyncio
-from collections.abc import Iterator
-from itertools import zip_longest
-from typing import Final
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, as_text, digest
+from seatrial.core.base import Json, digest
 from seatrial.core.errors import PlatformError
 from seatrial.core.text import some_of
 from seatrial.gateway.recorder import TrialRecorder
-from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall
+from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall, live
 from seatrial.providers.api import Reply
 from seatrial.providers.call import Answer
-from seatrial.providers.recording import RecordedCall, Recording, identity, recorded_call
-from seatrial.providers.upstream import Provider
+from seatrial.providers.recording import RecordedCall, Recording, differences, identity, recorded_call
 
-_ABSENT: Final = object()
 _DIFFERENCES_SHOWN = 3
 _UNANSWERED = 0
 """The status of a call whose trial ended first."""
@@ -30,9 +25,9 @@ class RecordingSource:
         self._recording = recording
         self._calls: dict[TrialRecorder, list[RecordedCall]] = {}
 
-    async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
+    async def answer(self, call: RelayedCall) -> Answer:
         try:
-            answer = await provider.call(call.request, call)
+            answer = await live(call)
         except asyncio.CancelledError:
             self._keep(call, Answer(_UNANSWERED, {}, b"", Reply()))
             raise
@@ -64,7 +59,7 @@ class ReplaySource:
         self._unused: dict[TrialRecorder, list[RecordedCall]] = {}
         self._used: dict[TrialRecorder, list[RecordedCall]] = {}
 
-    async def answer(self, provider: Provider, call: RelayedCall) -> Answer:
+    async def answer(self, call: RelayedCall) -> Answer:
         recorder = call.recorder
         if recorder not in self._unused:
             self._unused[recorder] = self._recording.load(
@@ -103,34 +98,8 @@ def _mismatch(unused: list[RecordedCall], asked: Json) -> str:
     if not unused:
         return "The recording holds no further model call for this case and repeat."
     nearest = min(
-        (list(_differences(recorded.request, asked, "request")) for recorded in unused[:20]), key=len
+        ([each.in_words for each in differences(recorded.request, asked)] for recorded in unused[:20]),
+        key=len,
     )
     listed = some_of(nearest, _DIFFERENCES_SHOWN, "; ") or "its recorded digest is not that of its text"
     return f"A model request differs from the recording: {listed}."
-
-
-def _differences(old: Json, new: Json, place: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{place}.{key}")
-    elif isinstance(old, list) and isinstance(new, list):
-        for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
-            yield from _differences(*pair, f"{place}[{index}]")
-    elif old != new or type(old) is not type(new):
-        start = max(_common_length(old, new) - 30, 0)
-        place = place.removeprefix("request.").removeprefix("body.")
-        yield f"{place} was {_excerpt(old, start)} and is now {_excerpt(new, start)}"
-
-
-def _common_length(old: Json, new: Json) -> int:
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return 0
-    return next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
-
-
-def _excerpt(value: Json, start: int) -> str:
-    if value is _ABSENT:
-        return "absent"
-    whole = "null" if value is None else as_text(value)
-    part = f"{'...' if start else ''}{whole[start : start + 100]}{'...' if len(whole) > start + 100 else ''}"
-    return repr(part) if isinstance(value, str) else part

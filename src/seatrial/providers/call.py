@@ -19,6 +19,8 @@ class Answer(msgspec.Struct):
     cut: bool = False
     """Whether the connection broke during the stream."""
     cost_usd: float | None = None
+    shared: bool = False
+    """Whether the other trial of a pair made this call, and paid for it."""
 
 
 class Caller:

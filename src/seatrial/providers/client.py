@@ -24,6 +24,8 @@ class Completion(Record, frozen=True):
     cost_usd: float | None = None
     whole: bool = True
     """False if the model refused, or was stopped by a length limit or a filter."""
+    shared_usd: float = 0
+    """The cost, if the other trial of a pair paid it."""
 
 
 class Embeddings(Record, frozen=True):
@@ -68,16 +70,25 @@ class Client:
         caller: Caller | None = None,
         trial: tuple[str, int] | None = None,
     ) -> Completion:
-        """Given the case and repeat as `trial`, a recorded reply is replayed to that trial alone."""
+        """Given the case and repeat as `trial`, a recorded reply is replayed to that trial alone.
+
+        A reply is also shared with the other agent's trial of that case and repeat, if one is running.
+        """
         api, name = self._upstream.resolve(model)
         with self._provider_code(model):
             request = api.compose(Prompt(name, messages, (), schema, max_tokens, options or {}))
             answer = await self._call(model, request, caller, trial)
         reply = answer.reply
         whole = reply.stop_reason is None or reply.stop_reason in request.format.natural_stops
+        model, shared_usd = reply.model or request.model, (answer.cost_usd or 0) if answer.shared else 0
         return Completion(
-            reply.model or request.model, reply.text, reply.stop_reason, reply.usage, answer.cost_usd, whole
+            model, reply.text, reply.stop_reason, reply.usage, answer.cost_usd, whole, shared_usd
         )
+
+    def agree(self, trial: tuple[str, int], key: str, cached: bytes | None) -> bytes | None:
+        """Return what a cache holds for `key`, or what it held when the other trial of a pair looked."""
+        paired = self._upstream.paired.get(trial)
+        return paired.agree(key, cached) if paired else cached
 
     def embedding_request(self, model: str, texts: Sequence[str]) -> Request:
         """Raises `InputError` if the model's provider has no embeddings."""
@@ -123,7 +134,7 @@ class Client:
                 )
             answer = calls[0].answer()
         else:
-            answer = await self._upstream.providers[request.provider.name].call(request, caller or Caller())
+            answer = await self._upstream.call(request, caller or Caller(), trial, by_agent=False)
             if recording and file:
                 recording.save(file, [recorded_call(request, answer, scrubber)])
         if error := answer.reply.error:

@@ -2,18 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
+from typing import Final
 
 import msgspec
 
-from seatrial.core.base import Json, Record, digest
+from seatrial.core.base import Json, Record, as_text, digest
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.trace import RequestDifference
 from seatrial.files.output import replacing
 from seatrial.providers.api import Reply
 from seatrial.providers.base import Request
 from seatrial.providers.call import Answer
 from seatrial.providers.secrets import Scrubber
+
+_ABSENT: Final = object()
 
 
 class RecordedCall(Record, frozen=True):
@@ -118,3 +123,31 @@ class Recording:
                 file.unlink(missing_ok=True)
         except (OSError, InputError) as error:
             raise PlatformError(f"The recording failed. {error}") from None
+
+
+def differences(old: Json, new: Json, place: str = "request") -> Iterator[RequestDifference]:
+    """Yield each place where two requests, as `identity` gives them, differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{place}.{key}")
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
+            yield from differences(*pair, f"{place}[{index}]")
+    elif old != new or type(old) is not type(new):
+        start = max(_common_length(old, new) - 30, 0)
+        place = place.removeprefix("request.").removeprefix("body.")
+        yield RequestDifference(place[:200], _excerpt(old, start), _excerpt(new, start))
+
+
+def _common_length(old: Json, new: Json) -> int:
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return 0
+    return next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
+
+
+def _excerpt(value: Json, start: int) -> str:
+    if value is _ABSENT:
+        return "absent"
+    whole = "null" if value is None else as_text(value)
+    part = f"{'...' if start else ''}{whole[start : start + 100]}{'...' if len(whole) > start + 100 else ''}"
+    return repr(part) if isinstance(value, str) else part

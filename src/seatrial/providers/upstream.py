@@ -21,6 +21,8 @@ from seatrial.providers.retry import Cause, backoff, describe
 from seatrial.providers.secrets import Scrubber
 
 if TYPE_CHECKING:
+    from seatrial.core.run import TrialKey
+    from seatrial.providers.sharing import PairedTrial
     from seatrial.providers.transport import Transport
 
 ATTEMPTS = {Cause.OUTAGE: 4, Cause.RATE: 8}
@@ -42,6 +44,8 @@ class Meter:
         self.halted: PlatformError | None = None
         """Set this, and no further call is sent."""
         self.stalled_ms = 0.0
+        self.alongside: list[Meter] = []
+        """The meters of other runs on the same event loop, which a stall holds up too."""
 
     def charge(self, model: str, answer: Answer) -> None:
         if answer.cost_usd is not None:
@@ -58,7 +62,9 @@ class Meter:
         try:
             yield
         finally:
-            self.stalled_ms += (perf_counter() - started) * 1000
+            stalled_ms = (perf_counter() - started) * 1000
+            for meter in (self, *self.alongside):
+                meter.stalled_ms += stalled_ms
 
 
 class _Probe(Caller):
@@ -91,7 +97,7 @@ class Provider:
         self.retries = 0
         self._prices = prices
         self._keys = keys
-        self._meter = meter
+        self.meter = meter
         self._priced: set[str] = set()
         self._limiter = Limiter(() if endpoint.problem else endpoint.keys, settings, api.rate_limit_headers)
         self._transport: Transport | None = None
@@ -197,8 +203,8 @@ class Provider:
             self.fatal = self.fatal or PlatformError(self.endpoint.problem)
             raise PlatformError(str(self.fatal))
         try:
-            if self._meter.halted:
-                raise PlatformError(str(self._meter.halted))
+            if self.meter.halted:
+                raise PlatformError(str(self.meter.halted))
             transport = self._transport or self._connect()
             caller.sending()
             answer = await transport.send(request, content, permit, caller, hide_usage=bool(changed))
@@ -217,7 +223,7 @@ class Provider:
         return permit, answer
 
     def _connect(self) -> "Transport":
-        with self._meter.stall():
+        with self.meter.stall():
             from seatrial.providers.transport import Transport
 
             self._transport = Transport(self.api, self._keys)
@@ -227,11 +233,11 @@ class Provider:
         reply, model = answer.reply, request.model
         reply.hosted_uses |= request.format.unreported_uses(request.body or {})
         # A model's first price may load the price list.
-        with nullcontext() if model in self._priced else self._meter.stall():
+        with nullcontext() if model in self._priced else self.meter.stall():
             answer.cost_usd = cost_of(reply, model, self.api, self._prices)
         if reply.raw_usage:
             self._priced.add(model)
-        self._meter.charge(reply.model or model, answer)
+        self.meter.charge(reply.model or model, answer)
 
     def _retire(self, key: str, reason: str) -> None:
         if key in self._limiter.keys:
@@ -266,6 +272,17 @@ class Upstream:
             )
             for name, api in apis.items()
         }
+        self.paired: dict[TrialKey, PairedTrial] = {}
+        """The trials under way that share replies with a trial of another agent."""
+
+    async def call(
+        self, request: Request, caller: Caller, trial: "TrialKey | None", *, by_agent: bool
+    ) -> Answer:
+        """Call the request's provider, unless the other trial of a pair has made the same call."""
+        provider = self.providers[request.provider.name]
+        if trial and (paired := self.paired.get(trial)):
+            return await paired.call(provider, request, caller, by_agent)
+        return await provider.call(request, caller)
 
     def resolve(self, model: str) -> tuple[ProviderApi, str]:
         """Split `PROVIDER:MODEL`. Raises `InputError` for an unknown provider."""

@@ -41,6 +41,7 @@ from seatrial.report.format import (
     signed_points,
     utc,
 )
+from seatrial.report.reach import reach_blocks
 
 _MOST_FAILURES = {"terminal": 10, "markdown": 50, "html": 500}
 _MOST_LABELS = {"terminal": 12, "markdown": 12, "html": 30}
@@ -260,6 +261,7 @@ def comparison_blocks(
 
 def metrics_blocks(comparison: Comparison, form: Format, statistics: bool) -> Iterator[Block]:
     """Yield the table of metrics and the notes on it. `statistics` adds Welch's p and Cohen's d."""
+    yield from reach_blocks(comparison)
     notes = []
     if any(map(is_dimension, comparison.metrics)):
         notes.append("A dimension's row is its mean score, not the share of trials that passed it.")

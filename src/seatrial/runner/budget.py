@@ -30,8 +30,9 @@ class Spending:
         self._saved = dict.fromkeys(sessions, 0.0)
         self._others_this_month = monthly_spend(self._db) if self._budget.monthly_usd else 0
         self._alerted = False
-        for session in sessions:
-            session.trial_runner.meter.on_spend = self._check
+        meters = [session.trial_runner.meter for session in sessions]
+        for meter in meters:
+            meter.on_spend, meter.alongside = self._check, [each for each in meters if each is not meter]
 
     def approve(self) -> None:
         """Raise `InputError` if the run has no budget left, or is costly and nobody approves it."""
@@ -118,8 +119,11 @@ class Spending:
 
         trials = sum(max(0, each.run.planned - each.trials_stored()) for each in self._sessions)
         earlier = store.results(listed.run.id).results
+        # How much the next change leaves to share is unknown, so shared replies count at their full cost.
+        spent += sum(each.shared_usd for each in earlier)
         found = estimate(earlier, spent, trials, first.options.slots, first.suite.providers)
-        self._progress.note(f"Going by run {listed.run.id}, this should {found.in_words}.")
+        less = " Replies that the two agents share will lower the cost." if self._sessions[1:] else ""
+        self._progress.note(f"Going by run {listed.run.id}, this should {found.in_words}.{less}")
         return found.usd
 
 

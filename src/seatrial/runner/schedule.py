@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
-from itertools import chain, zip_longest
+from itertools import groupby
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from seatrial.core.errors import RunStopped
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Nearness, Run, RunResults, RunStatus, Step, TrialKey
 from seatrial.core.score import Trial
+from seatrial.providers.sharing import Pairs
 from seatrial.runner.session import Session
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.store import Store
@@ -63,7 +65,7 @@ class Schedule:
         return ((0, key) for key in planned if key not in done)
 
     def _planned(self) -> Iterator[Turn] | None:
-        """Ask the planner, and alternate the sides so that a provider's bad minute falls on both alike."""
+        """Ask the planner, and put the two trials of a case and repeat next to each other, as a pair."""
         from seatrial.analysis.planner import next_step
 
         store, run = self._store, self._run
@@ -76,8 +78,9 @@ class Schedule:
         if not step or (step.extra and not self._has_time_for(step)):
             self.status = "interrupted" if step.stopped_early else "finished"
             return None
-        ours, theirs = [(0, key) for key in step.candidate], [(1, key) for key in step.baseline]
-        return filter(None, chain.from_iterable(zip_longest(theirs, ours)))
+        wanted = (set(step.candidate), set(step.baseline))
+        keys = dict.fromkeys([*step.baseline, *step.candidate])
+        return ((side, key) for key in keys for side in (1, 0) if key in wanted[side])
 
     def _has_time_for(self, step: Step) -> bool:
         """Store since when the run adds trials and how near it is, where workers and pages can read them."""
@@ -97,6 +100,19 @@ class Schedule:
         if not run.plan.both_sides:  # It gains no trials, so it is read once.
             self._baseline = baseline
         return baseline
+
+
+def in_pairs(turns: Iterable[Turn]) -> Iterator[list[Turn]]:
+    """Group trials in their order: the two of a pair together, and any other by itself."""
+    return (list(group) for _, group in groupby(turns, itemgetter(1)))
+
+
+async def run_turn(sessions: Sequence[Session], turn: Turn, pairs: Pairs | None) -> Trial:
+    """Run one trial. Give `pairs` only if this process also runs the other trial of its pair."""
+    side, (case, repeat) = turn
+    session = sessions[side]
+    with pairs.join(*turn) if pairs else nullcontext() as paired:
+        return await session.trial_runner.trial(session.cases[case], session.infos[case], repeat, paired)
 
 
 def end_run(store: Store, run: Run, status: RunStatus, stopped: str | None = None) -> Run:
@@ -123,7 +139,8 @@ async def run_batch(sessions: Sequence[Session], turns: Iterable[Turn], progress
     """Start trials in order until none is left. However this ends, each finished trial is committed first."""
     writers = [_writer(session, progress) for session in sessions]
     writing = [asyncio.create_task(writer.write_until_closed()) for writer in writers]
-    shared = (turn for turn in turns)
+    pairs = Pairs()
+    shared = ((turn, pairs if group[1:] else None) for group in in_pairs(turns) for turn in group)
     workers = [
         asyncio.create_task(_work(shared, sessions, writers))
         for _ in range(sessions[0].trial_runner.trials_at_once)
@@ -142,6 +159,7 @@ async def run_batch(sessions: Sequence[Session], turns: Iterable[Turn], progress
         for worker in workers:
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
+        pairs.close()
         for writer in writers:
             writer.close()
         await asyncio.gather(*writing)
@@ -155,12 +173,15 @@ def _writer(session: Session, progress: ProgressListener) -> "TrialWriter":
     return TrialWriter(session.commit, committed)
 
 
-async def _work(turns: Iterator[Turn], sessions: Sequence[Session], writers: Sequence["TrialWriter"]) -> None:
+async def _work(
+    turns: Iterator[tuple[Turn, Pairs | None]], sessions: Sequence[Session], writers: Sequence["TrialWriter"]
+) -> None:
     worker = asyncio.current_task()
-    for side, (case, repeat) in turns:
+    for turn, pairs in turns:
+        side, (case, _) = turn
         session = sessions[side]
         session.under_way[worker] = case
-        trial = await session.trial_runner.trial(session.cases[case], session.infos[case], repeat)
+        trial = await run_turn(sessions, turn, pairs)
         del session.under_way[worker]
         await writers[side].add(trial)
 

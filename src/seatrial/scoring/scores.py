@@ -46,12 +46,15 @@ def build_result(
             dimensions.pop(name, None)  # The checks that did pass say nothing of the one that broke.
 
     model_ms = tool_ms = 0.0
+    shared_usd = trace.conversation.user_shared_usd if trace.conversation else 0
     model_calls = 0
     refused = answered = False
     for step in trace.steps:
         if isinstance(step, ModelCall):
             model_calls += 1
             model_ms += step.duration_ms
+            if step.shared:
+                shared_usd += step.cost_usd or 0
             refused = refused or step.error is not None
             answered = answered or (step.error is None and bool(step.text or step.requested))
         else:
@@ -76,6 +79,8 @@ def build_result(
         cost_usd=trace.cost_usd,
         input_tokens=trace.input_tokens,
         output_tokens=trace.output_tokens,
+        shared_usd=shared_usd,
+        requests=trace.requests,
     )
 
 

@@ -29,7 +29,7 @@ def commit_named(folder: Path, reference: str) -> str:
     if commit is None:
         raise InputError(
             f"{reference!r} names no commit of a git repository at {folder}. "
-            "In CI, fetch it first: a shallow clone has only the newest commit."
+            "Commit the agent first. In CI, fetch it first: a shallow clone has only the newest commit."
         )
     return commit.strip()
 

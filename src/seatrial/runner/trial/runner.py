@@ -32,6 +32,7 @@ from seatrial.sandbox.config import SandboxConfig
 from seatrial.world.view import View
 
 if TYPE_CHECKING:
+    from seatrial.providers.sharing import PairedTrial
     from seatrial.runner.git.checkout import Checkout
     from seatrial.runner.trial.live import LiveTrial
     from seatrial.store.store import Store
@@ -123,13 +124,28 @@ class TrialRunner:
     async def close(self) -> None:
         await self._stack.aclose()
 
-    async def trial(self, case: Case, info: CaseInfo, repeat: int) -> Trial:
-        """Run and score one trial. Scoring holds no slot, so a slow judge does not delay the next case."""
+    async def trial(
+        self, case: Case, info: CaseInfo, repeat: int, paired: "PairedTrial | None" = None
+    ) -> Trial:
+        """Run and score one trial. With `paired`, it shares replies with the other agent's trial."""
+        if paired is None or self._recording:
+            return await self._trial(case, info, repeat, None)
+        sharing = self._gateway.upstream.paired
+        sharing[case.id, repeat] = paired
+        try:
+            return await self._trial(case, info, repeat, paired)
+        finally:
+            sharing.pop((case.id, repeat), None)
+
+    async def _trial(self, case: Case, info: CaseInfo, repeat: int, paired: "PairedTrial | None") -> Trial:
+        """Scoring holds no slot, so a slow judge does not delay the next case."""
         async with self._room:
             slot, listener = self._idle.pop() if self._idle else await self._open_slot()
             live = self._live_trial(case)
             trace = await self._trace(slot, listener, case, repeat, live)
             self._idle.append((slot, listener))
+        if paired:
+            trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber))
         trial = await self.scoring.score(case, info, repeat, trace)
         if live:
             live.scored(trial)

@@ -52,6 +52,7 @@ class UserSimulator:
 
     def __init__(self, user: SimulatedUser, client: Client, trial: tuple[str, int]) -> None:
         self.cost_usd: float | None = 0
+        self.shared_usd = 0.0
         self._model, self._client, self._trial = user.model or "", client, trial
         persona = [f"Who you are: {user.persona}"] if user.persona else []
         self._system = "\n\n".join([_INSTRUCTIONS, *persona, f"Your goal: {user.goal}"])
@@ -71,6 +72,7 @@ class UserSimulator:
                 reply = await self._client.complete(self._model, prompt, schema=_SCHEMA, trial=self._trial)
             except PlatformError as error:
                 raise PlatformError(f"The simulated user failed: {error}") from error
+            self.shared_usd += reply.shared_usd
             if spent is not None and reply.cost_usd is not None:
                 self.cost_usd = spent + reply.cost_usd
             if reply.whole and (reaction := _read(reply.text)):

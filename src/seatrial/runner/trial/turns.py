@@ -132,6 +132,7 @@ class _Dialogue:
             satisfaction=reaction.satisfaction if reaction else None,
             comment=reaction.comment if reaction else "",
             user_cost_usd=self._user.cost_usd if self._user else 0,
+            user_shared_usd=self._user.shared_usd if self._user else 0,
         )
         trace = replace(trace, conversation=self._recorder.scrubber.data(conversation))
         return _with_replayed_time(trace, self._recorder.skipped_ms) if self._recorder.skipped_ms else trace

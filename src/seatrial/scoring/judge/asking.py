@@ -36,6 +36,8 @@ class JudgeCost:
 
     calls: int = 0
     cost_usd: float | None = 0
+    shared_usd: float = 0
+    """The part that the other trial of a pair paid."""
 
     def add(self, cost_usd: float | None) -> None:
         self.calls += 1
@@ -96,6 +98,7 @@ class JudgeClient:
                 rejections.append(Rejection(model, "outage", str(error)))
                 break
             cost.add(reply.cost_usd)
+            cost.shared_usd += reply.shared_usd
             try:
                 return read(_whole_text(reply))
             except UnusableReplyError as error:

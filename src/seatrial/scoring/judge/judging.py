@@ -63,6 +63,7 @@ class Judged:
         return msgspec.structs.replace(
             result,
             judge_cost_usd=self.cost.cost_usd,
+            shared_usd=result.shared_usd + self.cost.shared_usd,
             judge_calls=self.cost.calls,
             needs_review=waits_for_label(self.scores),
         )
@@ -159,7 +160,7 @@ class Judging:
             return await self._poll(model, judged, allowed)
         asked = [self._judge_client.identity(model), judged.dimensions, judged.evidence.digest, allowed]
         key = digest([PIPELINE_VERSION, *asked])
-        if stored := await self._cache.get(key):
+        if stored := self._client.agree(judged.trial, key, await self._cache.get(key)):
             return msgspec.json.decode(stored, type=_Ballots)
         ballots = await self._poll(model, judged, allowed)
         if not ballots.fault:

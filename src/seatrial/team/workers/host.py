@@ -8,7 +8,9 @@ import sys
 from contextlib import AsyncExitStack, suppress
 
 from seatrial.core.errors import SeatrialError
+from seatrial.providers.sharing import Pairs
 from seatrial.runner import block_on
+from seatrial.runner.schedule import Turn, run_turn
 from seatrial.runner.session import Session
 from seatrial.store.store import open_store
 from seatrial.team.processes import SECONDS_TO_STOP, set_up_logs
@@ -35,6 +37,7 @@ class _Host:
         self._sessions: list[Session] = []
         self._trials: TrialWriter
         self._under_way = 0
+        self._pairs = Pairs()
 
     async def serve(self, requests: "asyncio.Queue[Request]", config: HostConfig) -> None:
         async with AsyncExitStack() as stack:
@@ -52,6 +55,7 @@ class _Host:
                 return self._refuse(0, error)
             self._trials = TrialWriter(self._sessions, spending, live, notes)
             stack.push_async_callback(self._trials.save)
+            stack.callback(self._pairs.close)
             await spending.share()
             self._reply(Reply(0))
             async with asyncio.TaskGroup() as tasks:
@@ -62,7 +66,7 @@ class _Host:
     async def _answer(self, request: Request) -> None:
         try:
             if request.trial:
-                await self._run_trial(request.trial[0], *request.trial[1])
+                await self._run_trial(request.trial, request.paired)
             else:
                 await (self._trials.next_save() if self._under_way else self._trials.save())
         except SeatrialError as error:
@@ -70,14 +74,13 @@ class _Host:
         else:
             self._reply(Reply(request.number))
 
-    async def _run_trial(self, side: int, case: str, repeat: int) -> None:
-        session = self._sessions[side]
+    async def _run_trial(self, turn: Turn, paired: bool) -> None:
         self._under_way += 1
         try:
-            trial = await session.trial_runner.trial(session.cases[case], session.infos[case], repeat)
+            trial = await run_turn(self._sessions, turn, self._pairs if paired else None)
         finally:
             self._under_way -= 1
-        self._trials.add(session, trial)
+        self._trials.add(self._sessions[turn[0]], trial)
 
     def _refuse(self, number: int, error: SeatrialError) -> None:
         """Reply that the run must stop. An outage is raised instead: this process ends and the batch is retried."""

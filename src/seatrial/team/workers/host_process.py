@@ -29,6 +29,8 @@ class Request(msgspec.Struct, frozen=True, array_like=True):
     """Number 0 is never sent, and is answered once the host is ready."""
     trial: Turn | None
     """None asks for every finished trial to be in the store."""
+    paired: bool = False
+    """Whether this host is also asked for the other trial of the pair."""
 
 
 class Reply(msgspec.Struct, frozen=True, array_like=True):
@@ -69,14 +71,14 @@ class HostProcess:
         self.free_slots = concurrency
         self._send(line(HostConfig(queued.team, queued.run_id, queued.key, concurrency)))
 
-    def ask(self, trial: Turn | None) -> "asyncio.Future[Reply | None]":
+    def ask(self, trial: Turn | None, paired: bool = False) -> "asyncio.Future[Reply | None]":
         """Request one trial, or with None a save of all finished trials. The host must be `ready`."""
         answer: asyncio.Future[Reply | None] = asyncio.Future()
         if self.ended.done():
             answer.set_result(None)
             return answer
         self._asked[number := next(self._numbers)] = answer
-        self._send(line(Request(number, trial)))
+        self._send(line(Request(number, trial, paired)))
         return answer
 
     def halt(self) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from seatrial.core.base import Record, batched
+from seatrial.core.base import Record
 from seatrial.core.errors import Conflict
 from seatrial.core.suite import Budget
-from seatrial.runner.schedule import Turn
+from seatrial.runner.schedule import Turn, in_pairs
 from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.team.workers.job_queue import COORDINATION, STARTS, TRIALS, batches, defer, queued_runs
@@ -104,7 +104,7 @@ def queue_trials(db: Database, key: int, trials: Sequence[Turn]) -> None:
             _advance_if_idle(connection, key)
             return
         size = math.ceil(len(trials) / (live_workers(connection) * _BATCHES_PER_WORKER))
-        _queue(connection, queued, list(batched(trials, min(size, _LARGEST_BATCH))), TRIALS)
+        _queue(connection, queued, _split(trials, min(size, _LARGEST_BATCH)), TRIALS)
 
 
 def take(db: Database, key: int) -> Batch | None:
@@ -140,7 +140,7 @@ def requeue_trials(db: Database, batch: Batch, kept: Sequence[Turn], rest: Seque
     with _locked(db, batch.queued.key) as (connection, queued):
         untouched = batches.update().filter_by(key=batch.key, size=len(batch.trials))
         if queued and connection.execute(untouched.values(_batch_values(kept))).rowcount and not queued.stop:
-            _queue(connection, queued, list(batched(rest, math.ceil(len(rest) / (2 if kept else 1)))), TRIALS)
+            _queue(connection, queued, _split(rest, math.ceil(len(rest) / (2 if kept else 1))), TRIALS)
 
 
 def finish(db: Database, batch: Batch) -> None:
@@ -209,6 +209,16 @@ def _advance_if_idle(connection: sa.Connection, key: int) -> None:
     """Enqueue the job that advances the run, if it has no batch left."""
     if not _has_work(connection, key):
         defer(connection, "advance", {"ticket": key}, queue=COORDINATION)
+
+
+def _split(trials: Sequence[Turn], size: int) -> list[list[Turn]]:
+    """Cut trials into batches of about `size`. A pair stays in one batch, so that it can share replies."""
+    groups: list[list[Turn]] = []
+    for pair in in_pairs(trials):
+        if not groups or len(groups[-1]) >= size:
+            groups.append([])
+        groups[-1] += pair
+    return groups
 
 
 def _queue(

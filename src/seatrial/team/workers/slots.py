@@ -52,7 +52,7 @@ class Slots:
         return self._free > 0 and self.starting is None
 
     def drain(self) -> None:
-        """Start no further trial, and let those under way finish."""
+        """Start no further trial except to complete a pair, and let those under way finish."""
         self.draining = True
         self._freed.set()
         self.changed.set()
@@ -130,28 +130,34 @@ class Slots:
         db = self.store.db
         answers: list[asyncio.Future[Reply | None]] = []
         for _ in range(_MOST_SLICES):
-            answers += (begun := await self._start_trials(host, todo[len(answers) :]))
+            answers += (begun := await self._start_trials(host, todo, len(answers)))
             more = begun and len(answers) < len(todo)
             if not (more and await retry_in_thread(run_queue.may_keep_batch, db, batch.queued.key)):
                 break
+        while _is_second_of_pair(todo, len(answers)) and not host.closed:
+            answers += await self._start_trials(host, todo[: len(answers) + 1], len(answers))
         if rest := todo[len(answers) :]:
             await retry_in_thread(run_queue.requeue_trials, db, batch, todo[: len(answers)], rest)
         self.finish_starting(batch.key)
         return [*await asyncio.gather(*answers), await host.ask(None)] if answers else []
 
     async def _start_trials(
-        self, host: HostProcess, todo: Sequence[Turn]
+        self, host: HostProcess, todo: Sequence[Turn], at: int
     ) -> "list[asyncio.Future[Reply | None]]":
-        """Start trials as slots come free, until the time slice ends."""
+        """Start the trials from `todo[at]` on as slots come free, until the time slice ends."""
         answers: list[asyncio.Future[Reply | None]] = []
         release = self._releaser(host)
         with suppress(TimeoutError):
             async with asyncio.timeout(_SLICE_SECONDS):
-                while len(answers) < len(todo) and not (self.draining or host.closed):
+                while at < len(todo) and not host.closed:
+                    second = _is_second_of_pair(todo, at)
+                    if self.draining and not second:
+                        break
                     if self._free and host.free_slots and not host.halted:
                         self._free -= 1
                         host.free_slots -= 1
-                        answers.append(host.ask(todo[len(answers)]))
+                        answers.append(host.ask(todo[at], second or _is_second_of_pair(todo, at + 1)))
+                        at += 1
                         answers[-1].add_done_callback(release)
                     else:
                         self._freed.clear()
@@ -175,3 +181,7 @@ class Slots:
         sides = {side for side, _ in batch.trials}
         done = {side: store.finished_trials(baseline_run_id(run_id) if side else run_id) for side in sides}
         return [(side, key) for side, key in batch.trials if key not in done[side]]
+
+
+def _is_second_of_pair(trials: Sequence[Turn], at: int) -> bool:
+    return 0 < at < len(trials) and trials[at - 1][1] == trials[at][1]

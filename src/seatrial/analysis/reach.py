@@ -1,0 +1,40 @@
+"""Work out what a change reached, and what both agents cost, where they ran side by side."""
+
+import math
+
+from seatrial.analysis.trials import Trials
+from seatrial.core.comparison import Reach, Spend
+
+
+def reach_of(baseline: Trials, candidate: Trials) -> Reach | None:
+    """Return None unless the agents ran side by side and called a model. Held-out cases are left out."""
+    if not _side_by_side(baseline, candidate):
+        return None
+    both = (candidate.all, baseline.all)
+    # A provider's failure can send one agent down another path.
+    errored = {(each.case, each.repeat) for side in both for each in side if each.status == "errored"}
+    cases, different, difference = set(), set(), None
+    for side in both:
+        for each in side:
+            if each.requests and not (errored and (each.case, each.repeat) in errored):
+                cases.add(each.case)
+                if not each.requests.same:
+                    different.add(each.case)
+                    difference = difference or each.requests.difference
+    return Reach(len(cases), len(different), difference) if cases else None
+
+
+def spend_of(baseline: Trials, candidate: Trials) -> Spend | None:
+    """Return None unless the agents ran side by side and shared a call that cost something."""
+    if not _side_by_side(baseline, candidate):
+        return None
+    results = [*candidate.all, *baseline.all]
+    if not (saved := math.fsum(each.shared_usd for each in results)):
+        return None
+    costs = [cost for each in results for cost in (each.cost_usd, each.judge_cost_usd, each.user_cost_usd)]
+    return Spend(None if None in costs else math.fsum(filter(None, costs)) - saved, saved)
+
+
+def _side_by_side(baseline: Trials, candidate: Trials) -> bool:
+    run = candidate.run
+    return bool(run.plan and run.plan.both_sides) and run.baseline == baseline.run.id
