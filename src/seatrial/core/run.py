@@ -105,7 +105,7 @@ class AgentInfo(Record, frozen=True):
     entry: str = ""
     """How the suite or the command line named it."""
     digest: str = ""
-    """Covers its code, its variables and the tool descriptions it is shown."""
+    """Covers all that it can read: its files, packages, program, variables, providers and tool descriptions."""
 
 
 class Run(Record, frozen=True):

@@ -131,6 +131,9 @@ class Suite(Spec, frozen=True):
     """The thresholds that a run must meet to ship."""
     source: Source = Source()
     """Where the suite was loaded from. The loader sets it; it cannot be written in a file."""
+    expose: tuple[Name, ...] = ()
+    """Files and folders of the project that the agent needs although they hold credentials, Seatrial's own
+    output or copies of cases. Workers get them too, except `.env` files."""
 
     def tools_of(self, case: Case) -> dict[str, Tool]:
         """Return the suite's tools, with the case's own added or in their place."""

@@ -24,7 +24,7 @@ def make_once(path: Path, make: Callable[[Path], object]) -> Path:
         os.utime(path)
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(path.parent, day=int(time.time() // 86400))
+    sweep(path.parent)
     with tempfile.TemporaryDirectory(prefix="unfinished-", dir=path.parent) as scratch:
         make(new := Path(scratch, path.name))
         try:
@@ -33,6 +33,11 @@ def make_once(path: Path, make: Callable[[Path], object]) -> Path:
             if not path.exists():
                 raise
     return path
+
+
+def sweep(folder: Path) -> None:
+    """Remove what has long gone unused. One process does so once a day."""
+    _sweep(folder, day=int(time.time() // 86400))
 
 
 @cache

@@ -46,7 +46,7 @@ class TrialRecorder:
         self.repeat = repeat
         self.toolbox = toolbox
         self.upstream = upstream
-        self.scrubber = upstream.scrubber
+        self.scrubber, self.store_scrubber = upstream.scrubber, upstream.store_scrubber
         self.clock = Clock(upstream.meter)
         self.running = True
         """False once the agent has ended, while its last calls are settled."""

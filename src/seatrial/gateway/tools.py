@@ -86,5 +86,6 @@ async def _run(
     except (TypeError, ValueError, RecursionError) as error:
         raise PlatformError(f"The mock tool {name!r} returned what is not JSON data: {error}") from None
     recorder.grow(len(encoded) + len(reply.error or ""))
-    scrubbed: ToolReply = recorder.scrubber.data(replace(reply, result=result))
+    failure = reply.error and recorder.store_scrubber.text(reply.error)
+    scrubbed: ToolReply = recorder.scrubber.data(replace(reply, result=result, error=failure))
     return scrubbed

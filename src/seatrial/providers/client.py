@@ -49,6 +49,7 @@ class Client:
 
     def __init__(self, upstream: Upstream, recording: Recording | None = None) -> None:
         self._upstream = upstream
+        self.store_scrubber = upstream.store_scrubber
         self._recording = recording
 
     @property

@@ -1,22 +1,63 @@
 """Redact secret values from what the agent sees and what is stored."""
 
+import base64
+import html
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from urllib.parse import quote, quote_plus
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.base import Json
+from seatrial.core.score import Score
+from seatrial.core.trace import Trace
 
 REDACTED = "[redacted]"
 
 # A shorter value, such as the key "none" of a local server, is an ordinary word.
 MIN_LENGTH = 8
+_WORD = re.compile(r"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|(?i:(?:not?|dummy|fake)[-_ ][a-z_ -]{1,15})")
+_RANDOM = re.compile(r"(?=\S*[A-Za-z])(?:(?=\S*\d)|(?=\S{16})(?=\S*[a-z][A-Z]))\S{8,}")
+_CUT_AT_LEAST = 14
+"""How much of a secret is redacted where a message was cut short inside it."""
+
+# Each is the start of a well-known kind of key, and its rest.
+_KEY_FORMATS = [
+    ("sk-", r"(?=[\w-]*\d)(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}"),
+    ("[sr]k_live_", r"\w{16,}"),
+    ("whsec_", r"[\w+/=]{24,}"),
+    ("xox[abeprs]-", r"[\w-]{16,}"),
+    ("gh[opsur]_", r"\w{30,}"),
+    ("github_pat_", r"\w{30,}"),
+    ("glpat-", r"[\w-]{20,}"),
+    ("hf_", r"[A-Za-z0-9]{30,}"),
+    ("gsk_", r"[A-Za-z0-9]{30,}"),
+    ("AIza", r"[\w-]{35}"),
+    ("A[KS]IA", r"(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b"),
+    ("eyJ", r"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
+    ("-----BEGIN ", r"[A-Z ]*PRIVATE KEY-----[\w+/=\s\\]{40,}(?:-----END [A-Z ]*-----)?"),
+]
+_KEY_SIGNS = (
+    b"sk- k_live_ whsec_ xox gho_ ghp_ ghs_ ghu_ ghr_ github_pat_ glpat- hf_ gsk_ AIza AKIA ASIA eyJ PRIVATE ://"
+).split()
+"""Far quicker to look for than the formats."""
 
 
 class Scrubber:
+    """Redacts known secrets. One that is an ordinary word, as a local server's key may be, is left alone."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {each for secret in secrets if len(secret) >= MIN_LENGTH for each in _spellings(secret)}
-        self._texts = sorted(spellings, key=len, reverse=True)
+        known = {secret for secret in secrets if len(secret) >= MIN_LENGTH}
+        self.words = {secret for secret in known if _WORD.fullmatch(secret)}
+        self.secrets = known - self.words
+        self._spell(self.secrets)
+
+    def _spell(self, secrets: Iterable[str]) -> None:
+        self._originals = {each: secret for secret in secrets for each in _spellings(secret)}
+        self._texts = sorted(self._originals, key=len, reverse=True)
         self._bytes = [text.encode(errors="replace") for text in self._texts]
 
     def text(self, text: str) -> str:
@@ -59,6 +100,107 @@ class Scrubber:
         return value
 
 
+class StoreScrubber(Scrubber):
+    """Also redacts what may be a secret. It is for text on its way to the store or a report, once it is scored."""
+
+    def __init__(self, known: Scrubber) -> None:
+        super().__init__(known.secrets | known.words)
+        self._suspected: set[str] = set()
+        self._public: Callable[[], bytes] = bytes
+        self._find_starts()
+
+    def suspect(self, values: Iterable[str], public: Callable[[], bytes]) -> None:
+        """Add the values that look random. Those in the JSON that `public` returns are test data, and stay."""
+        self._suspected |= set(filter(_RANDOM.fullmatch, values)) - self.secrets
+        self._public = cache(public)
+        self._spell(self.secrets | self._suspected)
+        self._find_starts()
+
+    def _find_starts(self) -> None:
+        # The start of a URL or a sentence is no sign of the secret that it leads to.
+        whole = (each for each in self.secrets | self._suspected if re.fullmatch(r"[\w+/=.-]{18,}", each))
+        self._starts = sorted((each[:_CUT_AT_LEAST], each) for each in whole)
+        self._signs = [*self._bytes, *(start.encode() for start, _ in self._starts)]
+
+    def _is_public(self, value: str) -> bool:
+        return (
+            value not in self.secrets
+            and json.dumps(value, ensure_ascii=False)[1:-1].encode() in self._public()
+        )
+
+    def text(self, text: str) -> str:
+        for spelling in self._texts:
+            if spelling in text and not self._is_public(self._originals[spelling]):
+                text = text.replace(spelling, REDACTED)
+        for start, secret in self._starts:
+            at = -1
+            while (at := text.find(start, at + 1)) >= 0:
+                part = next(secret[:n] for n in range(len(secret), 0, -1) if text.startswith(secret[:n], at))
+                if not self._is_public(part):
+                    text = text[:at] + REDACTED + text[at + len(part) :]
+        return _keys().sub(self._redact_key, text) if _may_hold_key(text.encode(errors="replace")) else text
+
+    def _redact_key(self, match: re.Match[str]) -> str:
+        return (
+            match[0] if self._is_public(match["password"] or match[0]) else (match["login"] or "") + REDACTED
+        )
+
+    def raw(self, content: bytes) -> bytes:
+        return self.text(content.decode(errors="replace")).encode()
+
+    def found_in(self, value: object) -> bool:
+        encoded = msgspec.json.encode(value)
+        return any(sign in encoded for sign in self._signs) or _may_hold_key(encoded)
+
+    def error(self, text: str) -> str:
+        """Scrub an error or a log, from which a secret is cut even if it is an ordinary word."""
+        for word in self.words:
+            text = text.replace(word, REDACTED)
+        return self.text(text)
+
+    def trace(self, trace: Trace) -> Trace:
+        if self.words:
+            trace = replace(trace, detail=self.error(trace.detail), log=self.error(trace.log))
+        scrubbed: Trace = self.data(trace)
+        return scrubbed
+
+    def scores(self, scores: Iterable[Score]) -> list[Score]:
+        """Scrub the reasons. A check's name is the suite's own text."""
+        return [
+            replace(each, reason=(self.error if each.status == "errored" else self.text)(each.reason))
+            if each.reason
+            else each
+            for each in scores
+        ]
+
+
+def _may_hold_key(content: bytes) -> bool:
+    return any(start in content for start in _KEY_SIGNS) and bool(_keys_in_json().search(content))
+
+
+_URL_LOGIN = r"(?P<login>://[^/\s:@\"]{0,100}:)(?P<password>(?=[^/\s@\"]{0,200}\d)[^/\s@\"]{8,200})(?=@)"
+
+
+@cache
+def _keys() -> re.Pattern[str]:
+    formats = "|".join(start + rest for start, rest in _KEY_FORMATS)
+    return re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{formats})|{_URL_LOGIN}", re.ASCII)
+
+
+@cache
+def _keys_in_json() -> re.Pattern[bytes]:
+    return re.compile(_keys().pattern.encode())
+
+
 def _spellings(secret: str) -> set[str]:
-    in_json = json.dumps(secret)[1:-1]
-    return {secret, in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1]}
+    in_json, raw = json.dumps(secret)[1:-1], secret.encode(errors="replace")
+    escaped = {in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1]}
+    in_url = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    return {secret, repr(secret)[1:-1], html.escape(secret), raw.hex(), *escaped, *in_url, *_in_base64(raw)}
+
+
+def _in_base64(raw: bytes) -> Iterator[str]:
+    """Yield the characters that `raw` alone decides, at each offset, as in a Basic header's `user:key`."""
+    for offset, first in enumerate((0, 2, 3)):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(bytes(offset) + raw).decode()[first : (offset + len(raw)) * 4 // 3]

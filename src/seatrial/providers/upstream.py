@@ -18,7 +18,7 @@ from seatrial.providers.limiter import Limiter, Permit, SharedLimit
 from seatrial.providers.loading import load_providers
 from seatrial.providers.prices import cost_of
 from seatrial.providers.retry import Cause, backoff, describe
-from seatrial.providers.secrets import Scrubber
+from seatrial.providers.secrets import Scrubber, StoreScrubber
 
 if TYPE_CHECKING:
     from seatrial.core.run import TrialKey
@@ -264,7 +264,8 @@ class Upstream:
         apis = load_providers(settings, environ, Path(folder))
         keys = [key for api in apis.values() for key in api.secrets()]
         self.scrubber = Scrubber([*keys, *secrets])
-        """For all that is stored."""
+        """For all that the agent is told, and for recordings."""
+        self.store_scrubber = StoreScrubber(self.scrubber)
         self.meter = Meter()
         self.providers = {
             name: Provider(

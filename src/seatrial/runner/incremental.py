@@ -1,16 +1,12 @@
 """Reuse the trials of an earlier run when nothing that could change them is different."""
 
-import hashlib
-import importlib.metadata
-import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.core.base import batched, digest
-from seatrial.core.errors import InputError
 from seatrial.core.score import Trial
-from seatrial.runner.project import walk
+from seatrial.files.survey import survey
+from seatrial.runner.identity import installed_files
 from seatrial.runner.session import Session
 
 _RUNS_SEARCHED = 50
@@ -18,30 +14,13 @@ _BATCH = 500
 
 
 def _fingerprint(session: Session) -> str:
-    """Hash all that the agent can read. This covers far more than the agent's digest, and is slower."""
-    trial_runner = session.trial_runner
-    agent, folder = trial_runner.config.agent, trial_runner.config.folder
-    if agent.image and "sha256:" not in agent.image:
-        raise InputError(
-            f"--incremental cannot tell whether image {agent.image!r} changed. Name it by its sha256."
-        )
-    installed = tuple(map(os.path.realpath, (sys.prefix, sys.base_prefix)))
-    editable = [Path(entry) for entry in sys.path[1:] if not os.path.realpath(entry).startswith(installed)]
-    roots = [trial_runner.config.project, *editable, *(folder / source for source in agent.mounts.values())]
-    fingerprint = [
-        session.run.agent.digest,
-        [_contents(root, trial_runner.config.hidden) for root in roots if root.exists()],
-        sorted(f"{each.name} {each.version}" for each in importlib.metadata.distributions()),
-        {name: [each.endpoint.url(), each.settings.api] for name, each in trial_runner.providers.items()},
-        [
-            sys.version,
-            trial_runner.sandbox.kind,
-            session.options.reuse,
-            session.options.replay,
-            session.suite.prices,
-        ],
-    ]
-    return digest(fingerprint)
+    """Digest the agent's identity with all else that shapes a trial."""
+    options = session.options
+    recording = options.replay and sorted(
+        each.content for each in survey(Path(options.replay)).files.values()
+    )
+    how = [session.trial_runner.sandbox.kind, options.reuse, recording, session.suite.prices]
+    return digest([session.identity, installed_files(), how])
 
 
 def carry_over(session: Session) -> None:
@@ -69,18 +48,3 @@ def _unchanged(session: Session, earlier: str) -> Iterator[Trial]:
         wanted = result.case in same and result.repeat < session.run.repeats and not result.errored
         if wanted and trial.scorer == session.trial_runner.scoring.digest(infos[result.case]):
             yield trial
-
-
-def _contents(root: Path, hidden: tuple[Path, ...]) -> dict[str, str]:
-    own_output = [os.fstat(descriptor) for descriptor in (1, 2)]
-    found = {}
-    for name in walk(root, hidden, skipped=(".git", "__pycache__")) if root.is_dir() else [""]:
-        path = root / name
-        if (
-            path.is_file()
-            and os.access(path, os.R_OK)
-            and not any(os.path.samestat(path.stat(), each) for each in own_output)
-        ):
-            with path.open("rb") as file:
-                found[ascii(name)] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found

@@ -4,9 +4,7 @@ A project is trusted or it is not, and the caller says which by passing a `Proje
 imports code into this process and runs git. `team.bundles.project.SubmittedProject` does neither.
 """
 
-import hashlib
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,7 +14,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature
 from seatrial.files.code import forget_old_modules
 from seatrial.files.project import require_local
-from seatrial.runner.git.repository import git, head_commit
+from seatrial.runner.git.repository import head_commit
 from seatrial.runner.trial.environment import Environment, read_environment
 from seatrial.suites import load
 
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
 
 SuiteLike = Suite | Mapping[str, Any] | str | Path
 """A loaded suite, what its YAML would hold (with paths from the current folder), or its file."""
-
-_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".j2", ".jinja", ".prompt")
 
 
 class TrialWorld(Protocol):
@@ -74,9 +70,6 @@ class ProjectSource(Protocol):
     def head_commit(self, folder: Path) -> tuple[str | None, bool]:
         """Return the commit that the files are at, and whether they differ from it."""
 
-    def list_sources(self, folder: Path, hidden: Sequence[Path]) -> dict[str, str]:
-        """Return the git object id of each file that makes up the agent, by path."""
-
 
 ProjectAt = Callable[[str], ProjectSource]
 """Gives the project that holds a path from a stored run, which may have been submitted."""
@@ -112,20 +105,6 @@ class LocalProject:
 
     def head_commit(self, folder: Path) -> tuple[str | None, bool]:
         return head_commit(folder)
-
-    def list_sources(self, folder: Path, hidden: Sequence[Path]) -> dict[str, str]:
-        """Of untracked files only code and prompts count, since a run's redirected output is often one."""
-        staged = git(folder, "ls-files", "-z", "--stage") or ""
-        entries = (entry.split("\t", 1) for entry in staged.split("\0") if entry)
-        ids = {path: facts.split()[1] for facts, path in entries}
-        if ids:
-            listing = git(folder, "ls-files", "-z", "--modified", "--others", "--exclude-standard") or ""
-            changed = listing.split("\0")
-        else:
-            changed = list(walk(folder, hidden, skipped=(".", "node_modules", "__pycache__")))
-        ids |= {path: object_id(folder / path) for path in changed if path in ids or _is_source(path)}
-        private = tuple(f"{os.path.relpath(path, folder)}/" for path in hidden)
-        return {ascii(path): id for path, id in ids.items() if not f"{path}/".startswith(private)}
 
 
 class InProcessWorld:
@@ -183,27 +162,3 @@ def datasets_in(store: "Store | Path | str | None", team: str | None = None) -> 
             return dataset_to_run(opened, name, version)
 
     return fetch
-
-
-def walk(root: Path, hidden: Sequence[Path], skipped: tuple[str, ...]) -> Iterator[str]:
-    """Yield the files under `root`, except hidden ones, virtual environments and `skipped` name prefixes."""
-    private = set(map(str, hidden))
-    for folder, folders, files in os.walk(root):
-        if "pyvenv.cfg" in files or folder in private:
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if not name.startswith(skipped)]
-        paths = (os.path.join(folder, name) for name in files)
-        yield from (os.path.relpath(path, root) for path in paths if path not in private)
-
-
-def _is_source(path: str) -> bool:
-    return path.endswith(_SOURCE_SUFFIXES) or "prompt" in path.lower()
-
-
-def object_id(path: Path) -> str:
-    """Return the id that git would give the file, or "" if it cannot be read."""
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return ""
-    content = path.read_bytes()
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import batched
@@ -14,13 +15,15 @@ from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Run
-from seatrial.core.score import Trial
+from seatrial.core.score import SAFETY, Trial
 from seatrial.core.suite import Suite
+from seatrial.providers.secrets import REDACTED
 from seatrial.runner.project import ProjectAt, ProjectSource
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import missing_evidence
+from seatrial.scoring.scores import errored
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
 from seatrial.verdict.evaluate import finalize_run
@@ -50,7 +53,8 @@ async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Su
             id = trial.result.case
             if run.agent.kind == "imported" and (gap := missing_evidence(cases[id], trial.trace)):
                 raise InputError(f"Case {id!r}: {gap}")
-            return await scoring.score(cases[id], infos[id], trial.result.repeat, trial.trace)
+            new = await scoring.score(cases[id], infos[id], trial.result.repeat, trial.trace)
+            return _without_false_pass(trial, new)
 
         with store.rescoring(run.id, list(infos.values()), replace(suite, env=storable(suite.env))) as add:
             for batch in batched(store.trials(run.id), _AT_ONCE):
@@ -60,6 +64,26 @@ async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Su
                     raise upstream.fatal
     changes = {"partial": len(infos) < len(cases), "rescored_at": datetime.now(UTC), **scoring_fields(suite)}
     return replace(store.find_run(run.id), **changes)
+
+
+def _without_false_pass(old: Trial, new: Trial) -> Trial:
+    """Keep a safety check from passing because the secret that it looks for was redacted from the trace."""
+    passed = {each.check for each in old.scores if each.status == "passed"}
+    unsure = [
+        each
+        for each in new.scores
+        if each.dimension == SAFETY and each.status == "passed" and each.check not in passed
+    ]
+    if not unsure or REDACTED.encode() not in msgspec.json.encode([old.trace.output, old.trace.steps]):
+        return new
+    if old.result.violations:
+        return replace(old, scorer=new.scorer)
+    why = "a secret was redacted from the stored trace, so this check needs a new run"
+    scores = tuple(errored(each.check, why, SAFETY) if each in unsure else each for each in new.scores)
+    result = replace(new.result, errored=tuple(dict.fromkeys((*new.result.errored, SAFETY))))
+    if result.status == "passed":
+        result = replace(result, status="errored", reason=why)
+    return replace(new, scores=scores, result=result)
 
 
 def _described_today(store: Store, run: Run, suite: Suite) -> dict[str, CaseInfo]:

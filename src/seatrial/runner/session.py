@@ -11,15 +11,22 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import digest
 from seatrial.core.errors import InputError
 from seatrial.core.run import AgentInfo, Run
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Ending
 from seatrial.runner.agents.base import kind_of
+from seatrial.runner.identity import (
+    OF_THE_MACHINE,
+    PARTS,
+    Identity,
+    agent_digest,
+    digest_of_0_1,
+    first_change,
+    identify,
+)
 from seatrial.runner.options import RunOptions
-from seatrial.runner.project import object_id
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.trial.environment import storable
 from seatrial.runner.trial.runner import HostContext, TrialRunner
@@ -38,6 +45,7 @@ class Session:
 
     store: "Store"
     run: Run
+    identity: Identity
 
     def __init__(self, stack: AsyncExitStack, suite: Suite, options: RunOptions, host: HostContext) -> None:
         self.suite, self.options = suite, options
@@ -67,10 +75,11 @@ class Session:
         variables = storable(trial_runner.environment.agent_env)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
+        settings["identity"] = self.identity = identify(trial_runner)
         self.run = Run(
             id=secrets.token_hex(6),
             suite=suite.name,
-            agent=self._describe_agent(variables),
+            agent=self._describe_agent(),
             started_at=datetime.now(UTC),
             planned=len(self.cases) * repeats,
             label=self.options.label,
@@ -97,6 +106,8 @@ class Session:
         if not (await asyncio.wait([self._booting], timeout=_QUICK_BOOT_SECONDS))[0]:
             _load_model_libraries()
         await self._booting
+        if image_id := getattr(self.trial_runner.sandbox, "image_id", None):
+            self._add_image(image_id)
         await self.trial_runner.start(self._stack, self.store)
 
     def record(self) -> None:
@@ -132,34 +143,46 @@ class Session:
         self.run = replace(self.run, **changes)
         self.store.update_run(self.run)
 
-    def _describe_agent(self, variables: dict[str, str]) -> AgentInfo:
-        suite, config = self.suite, self.trial_runner.config
-        agent, folder = config.agent, config.folder
-        sources = self.host.agent_project.list_sources(config.project, config.hidden)
-        shown_tools = [suite.tools, *(case.tools for case in suite.cases if case.tools)]
-        descriptions = {
-            digest([name, tool.description, tool.parameters])
-            for tools in shown_tools
-            for name, tool in tools.items()
-        }
-        # The entry may lie outside the project, or be ignored by git.
-        kind = kind_of(agent)
-        entry_file = "".join(object_id(folder / name) for name in kind.files())
+    def _describe_agent(self) -> AgentInfo:
+        agent = self.trial_runner.config.agent
         return AgentInfo(
             # Not the file's name: `--agent v2.py:run` must find the baseline that v1.py made.
-            name=agent.name or suite.name,
+            name=agent.name or self.suite.name,
             kind=agent.kind,
             version=agent.version,
-            entry=kind.entry(),
-            digest=digest([agent, sources, entry_file, variables, sorted(descriptions)]),
+            entry=kind_of(agent).entry(),
+            digest=agent_digest(self.identity),
         )
+
+    def _add_image(self, image_id: str) -> None:
+        """Complete the identity with the image that a tag stands for, which the sandbox has found."""
+        self.identity["image"] = image_id
+        if not self.resumed:
+            settings = self.run.settings | {"identity": self.identity}
+            self.run = replace(self.run, agent=self._describe_agent(), settings=settings)
+        elif (
+            not self.host.project.boundary
+            and self.run.settings.get("identity", {}).get("image", image_id) != image_id
+        ):
+            raise _not_resumable(self.run, f"{PARTS['image']} changed")
+
+    def _agent_change_since(self, run: Run) -> str | None:
+        submitted = bool(self.host.project.boundary)
+        if before := run.settings.get("identity"):
+            return first_change(before, self.identity, ("image", *(OF_THE_MACHINE if submitted else ())))
+        if run.agent.digest in (
+            agent_digest(self.identity),
+            digest_of_0_1(self.trial_runner, submitted=submitted),
+        ):
+            return None
+        return "the agent's code, variables or tool descriptions changed"
 
     def _check_same_as(self, resumed: Run) -> None:
         """Refuse to mix the trials of two versions in one run."""
         if resumed.suite != self.run.suite:
             raise InputError(f"Run {resumed.id} is of suite {resumed.suite!r}, not {self.run.suite!r}.")
         if what := self.change_since(resumed):
-            raise InputError(f"Run {resumed.id} cannot be resumed: {what}. Undo that, or start a new run.")
+            raise _not_resumable(resumed, what)
 
     def change_since(self, resumed: Run) -> str | None:
         """Say what keeps this session from adding trials to a stored run, if anything does."""
@@ -169,13 +192,17 @@ class Session:
         )
         if changed:
             what = f"{len(changed)} of its cases changed (first {changed[0]!r})"
-        elif resumed.agent.digest != self.run.agent.digest:
-            what = "the agent's code, variables or tool descriptions changed"
+        elif change := self._agent_change_since(resumed):
+            what = change
         elif resumed.judge != self.run.judge:
             what = "the judge changed"
         else:
             return None
         return what
+
+
+def _not_resumable(run: Run, what: str) -> InputError:
+    return InputError(f"Run {run.id} cannot be resumed: {what}. Undo that, or start a new run.")
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:

@@ -2,14 +2,18 @@
 
 import os
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from seatrial.core.errors import RunStopped
 from seatrial.core.suite import LOCAL, Suite
+from seatrial.files.project import find_project, shared_folders
+from seatrial.files.survey import survey
 from seatrial.providers.client import Client
 from seatrial.providers.upstream import Meter, Upstream
 from seatrial.runner.budget import why_month_is_over, why_unpriced
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
+from seatrial.runner.trial.environment import add_suspects
 from seatrial.scoring.scoring import Scoring
 from seatrial.store.database import Database
 from seatrial.store.runs import add_spend, monthly_spend
@@ -21,9 +25,17 @@ async def open_own_scoring(
 ) -> tuple[Scoring, Upstream]:
     """Build scoring for traces that already exist, so with no gateway."""
     upstream = open_upstream(stack, project, suite, store, run_id)
+    found = survey(find_project(Path(suite.source.folder))) if _may_read_files(project, suite) else None
+    credentials = found.of_kind("credential") if found else []
+    add_suspects(upstream.store_scrubber, suite, project.read_environment(suite, os.environ), credentials)
     if not suite.judge and suite.embeddings.model.startswith(LOCAL):
         upstream.meter.halted = None  # Fixed checks need no money, so a spent month does not stop them.
     return await open_scoring(stack, project, suite, store, Client(upstream)), upstream
+
+
+def _may_read_files(project: ProjectSource, suite: Suite) -> bool:
+    has_scorers = any(case.expect.scorers for case in suite.cases)
+    return has_scorers and not project.boundary and Path(suite.source.folder) not in shared_folders()
 
 
 def open_upstream(

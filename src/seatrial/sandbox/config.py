@@ -21,6 +21,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Where a third party's sandbox is imported from, if not `folder`, which may be in an older commit."""
     hidden: tuple[Path, ...] = ()
     """Files and folders that the agent must not read. They need not exist yet."""
+    exposed: tuple[Path, ...] = ()
+    """Files and folders that it may read although they are named like `.env`."""
     boundary: Path | None = None
     """For submitted code: whatever else its settings name, it is shown no file of the user's outside this."""
     shown: tuple[Path, ...] = ()

@@ -181,6 +181,7 @@ class ForkingSandbox:
             "folder": str(config.folder.resolve()),
             "project": str(config.project.resolve()),
             "hidden": [os.path.abspath(config.folder / path) for path in config.hidden],
+            "exposed": list(map(str, config.exposed)),
             "shared_folders": [str(folder) for folder in shared_folders()],
             "first_paths": first_paths,
             "boundary": config.boundary and str(config.boundary),

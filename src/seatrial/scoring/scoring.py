@@ -13,6 +13,7 @@ from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.score import CORRECTNESS, SAFETY, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
+from seatrial.providers.secrets import Scrubber, StoreScrubber
 from seatrial.scoring.builtin import CUT_SHORT, builtin_scores, unless_unobserved
 from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
@@ -46,6 +47,7 @@ class Scoring:
     ) -> None:
         self._suite = suite
         self._similarity = similarity
+        self._scrubber = client.store_scrubber if client else StoreScrubber(Scrubber(()))
         scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
         self._custom = custom or CustomScorers(scorers, Path(suite.source.folder))
         self._version = f"{CHECKS_VERSION} {digest(calibration) if calibration else ''}"
@@ -82,6 +84,8 @@ class Scoring:
                     "The suite expects `similar_to`, but scoring was given no embedding model."
                 )
             scores += await self._similarity.score(case, trace)
+        # The checks saw any secret, so they can catch a leak. Judges, the store and reports see none.
+        trace, scores = self._scrubber.trace(trace), self._scrubber.scores(scores)
         weights, judge = self._weights(case), self._suite.judge
         judged = None
         if case.expect.criteria or (judge and judge.applies_to(case)):

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,14 @@ from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.documents import read_document
 from seatrial.files.project import lies_in
+from seatrial.files.survey import Survey, survey
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.suites.case_files import matching_files, names_a_file
 from seatrial.suites.references import code_file, references_of
 
 _NO_SUITES = {".git", "node_modules", "__pycache__", "site-packages", ".mypy_cache", ".seatrial"}
 _HEAD_BYTES = 8 * 2**20
+_DISTINCT_STEM = 4
 _CASES_KEY = re.compile(rb"""cases["']?\s*:""")
 _NAMES_FILES = re.compile(rb"""(?i)\.(?:ya?ml|json|ndjson|[ct]sv|xlsx)|/\*""")
 _KEYS_OF_FILES = re.compile(rb"""(?:scorers|world|paraphrases)["']?\s*:""")
@@ -60,6 +63,54 @@ def _copies_of(files: set[Path]) -> Iterator[Path]:
                 stems = (bare[: end.start()] for end in re.finditer(r"[.~]|$", bare))
                 if any(folder / stem in files for stem in stems) and os.path.isfile(folder / name):
                     yield folder / name
+
+
+def copies_of_cases(suite: Suite, surveys: Iterable[Survey]) -> Iterator[Path]:
+    """Yield the files that have most of their lines in common with one of the suite's, or the reverse."""
+    own = {Path(name): file for name in suite.source.files for file in survey(Path(name)).files.values()}
+    contents, openings = {each.content for each in own.values()}, {each.opening for each in own.values()}
+    stems = "|".join(re.escape(path.stem) for path in own if len(path.stem) >= _DISTINCT_STEM)
+    named_alike = re.compile(rf"(?i)(?:{stems or '(?!)'})[^/]*\Z").search
+    lines = cache(_lines_of)
+    for found in surveys:
+        for name, file in found.files.items():
+            if file.opening and (file.opening in openings or named_alike(name)):
+                path = found.root / name
+                if (
+                    path not in own
+                    and not name.endswith(".py")
+                    and (file.content in contents or _overlaps(_lines_of(path), map(lines, own)))
+                ):
+                    yield path
+
+
+def _lines_of(path: Path) -> set[bytes]:
+    """Return the lines that are long enough to tell files apart, except a table's header."""
+    with suppress(OSError), path.open("rb") as file:
+        lines = file.read(_HEAD_BYTES).splitlines()
+        return {
+            line for line in map(bytes.strip, lines[not lines or b"{" not in lines[0] :]) if len(line) >= 8
+        }
+    return set()
+
+
+def _overlaps(lines: set[bytes], originals: Iterable[set[bytes]]) -> bool:
+    return any(2 * len(lines & each) > min(len(lines), len(each)) for each in originals)
+
+
+def exposed_files(suite: Suite, folder: Path) -> list[Path]:
+    """List what the suite gives the agent by name: under `expose`, or as a file in `env`, `command` or `mounts`."""
+    words = [
+        *suite.env.values(),
+        *((*suite.agent.command, *suite.agent.mounts.values()) if suite.agent else ()),
+    ]
+    files = [
+        word
+        for word in words
+        if os.path.isfile(folder / word) and not re.search(r"(?i)(^|/)\.env|\.env$", word)
+    ]
+    named = (Path(os.path.realpath(folder / name)) for name in (*suite.expose, *files))
+    return [path for path in named if not {".git", ".seatrial"} & {path.name}]
 
 
 def _agent_files(suite: Suite, boundary: Path | None) -> set[Path]:

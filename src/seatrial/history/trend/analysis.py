@@ -40,6 +40,8 @@ _LEAST_SHARED = 0.5
 _CONFIGURATION = ("agent", "git_commit", "git_dirty", "sandbox", "repeats", "judge", "judge_models", "gate")
 _BOOKKEEPING = (
     "baseline",
+    "identity",
+    "fingerprint",
     *(f"options.{name}" for name in ("label", "baseline", "no_baseline", "repeats", "sandbox", "agent")),
 )
 """Prefixes of the settings that only name a run or its baseline, or repeat the run's own fields."""

@@ -1,6 +1,5 @@
 """Find what a change did to its own suite since an earlier commit."""
 
-from ast import literal_eval
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -13,11 +12,13 @@ from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
-from seatrial.files.project import import_folders, lies_in
+from seatrial.files.project import import_folders
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.checkout import Checkout
 from seatrial.runner.git.dependencies import changed_dependencies
-from seatrial.runner.project import ProjectSource, object_id
+from seatrial.runner.git.repository import git
+from seatrial.runner.identity import project_files
+from seatrial.runner.project import ProjectSource
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import with_all_imports
@@ -102,19 +103,19 @@ def _is_built_here(config: SandboxConfig) -> bool:
 
 
 def _is_same_agent(today: "Session", then: "Session") -> bool:
-    """The two digests cannot tell, since that of a checkout covers only code and prompts."""
+    """The two digests cannot tell, since a checkout lacks the files that git ignores."""
     now, old = today.trial_runner.config, then.trial_runner.config
     suites = [
         (each.env, each.tools, [case.tools for case in each.cases]) for each in (today.suite, then.suite)
     ]
     if now.agent != old.agent or suites[0] != suites[1]:
         return False
-    files = today.host.project.list_sources(now.project, now.hidden)
-    old_files = then.host.agent_project.list_sources(old.project, old.hidden)
-    return old_files.items() <= files.items() and all(
-        lies_in(old.project, path := old.project / literal_eval(name)) and object_id(path) == files[name]
-        for name in files.keys() - old_files.keys()
-    )
+    files, old_files = project_files(today.trial_runner), project_files(then.trial_runner)
+    added = files.keys() - old_files.keys()
+    if added and not today.host.project.boundary:
+        listed = git(now.project, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        added &= set(listed.split("\0")) if listed else added
+    return not added and old_files.items() <= files.items()
 
 
 def _has_another_judge(then: CaseInfo, now: CaseInfo | None) -> bool:

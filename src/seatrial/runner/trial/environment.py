@@ -1,18 +1,17 @@
 """Split environment variables between the agent, which gets placeholders for secrets, and the gateway."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+import msgspec
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
+from seatrial.files.credentials import SECRET_NAME, secrets_among, secrets_in
+from seatrial.providers.secrets import StoreScrubber
 
-_SECRET_NAME = re.compile(
-    r"KEY|TOKEN(?!S|IZER|_LIMIT)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|PRIVATE|WEBHOOK|COOKIE|SIGNATURE"
-    r"|(^|_)(PASS|PWD?|PAT|AUTH|DSN|SALT|PIN|SK|JWT|BEARER)(_|$)",
-    re.IGNORECASE,
-)
 _SECRET_VALUE = re.compile(
     r"(?=[\w+]*[A-Za-z])(?=[\w+]*\d)[A-Za-z0-9+]{20}"  # a long unbroken run of letters and digits
     r"|-----BEGIN|(?i:password|pwd|secret|token|key|sig)\"?\s*[=:]"
@@ -38,6 +37,17 @@ def read_environment(suite: Suite, variables: Mapping[str, str]) -> Environment:
     agent_env = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
     secrets = frozenset(value for name, value in from_file.items() if agent_env[name] != value)
     return Environment(agent_env, written | dict(variables), secrets - set(suite.env.values()))
+
+
+def add_suspects(
+    scrubber: StoreScrubber, suite: Suite, environment: Environment, credential_files: Iterable[Path]
+) -> None:
+    """Tell the scrubber of every secret that the agent, a mock tool or a scorer could come by."""
+    variables = (*secrets_among(environment.host_env), *secrets_among(suite.env))
+    scrubber.suspect(
+        (*variables, *secrets_in(credential_files)),
+        lambda: msgspec.json.encode([suite.cases, suite.tools, suite.world, suite.expect]),
+    )
 
 
 def env_file_path(suite: Suite) -> Path | None:
@@ -71,7 +81,7 @@ def _without_secret(name: str, value: str) -> str:
     # A URL keeps its shape where it can, so that settings classes which parse it still load.
     scheme, is_url, _ = value.partition("://")
     harmless = _URL_LOGIN.sub("user:placeholder", value)
-    if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(harmless)):
+    if not (SECRET_NAME.search(name) or _SECRET_VALUE.search(harmless)):
         return harmless
     if is_url and re.fullmatch(r"[a-z][a-z0-9+]*", scheme):
         return f"{scheme}://user:placeholder@{_PLACEHOLDER}.invalid/placeholder"

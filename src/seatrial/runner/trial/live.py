@@ -15,7 +15,7 @@ class LiveTrial:
 
     @contextmanager
     def following(self, slot: Slot, recorder: TrialRecorder) -> Iterator[None]:
-        self._scrubber, self._unshown = recorder.scrubber, b""
+        self._scrubber, self._unshown = recorder.store_scrubber, b""
         self._display = LiveTrace(self._scrubber.data(recorder.case), recorder.repeat)
         slot.on_log, recorder.on_step = self._printed, self._stepped
         try:

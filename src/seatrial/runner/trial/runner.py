@@ -16,6 +16,7 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.ports import Sandbox, Slot, TaskInput
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
+from seatrial.core.text import some_of
 from seatrial.core.trace import Trace
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
@@ -26,8 +27,9 @@ from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
+from seatrial.runner.trial.environment import add_suspects
 from seatrial.runner.trial.turns import Conversations, run_in_time
-from seatrial.runner.trial.visibility import visibility_config
+from seatrial.runner.trial.visibility import find_visibility, visibility_config
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.world.view import View
 
@@ -70,7 +72,15 @@ class TrialRunner:
         self._gateway = Gateway(suite, self.environment.host_env, self.environment.secrets, self._recording)
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
-        self.config = self._sandbox_config(options, host)
+        self.config, self.visibility = find_visibility(
+            suite,
+            self._sandbox_config(options, host),
+            _private_paths(options, host),
+            host.checkout,
+            host.agent_project.boundary,
+        )
+        self.scrubber = self._gateway.upstream.store_scrubber
+        add_suspects(self.scrubber, suite, self.environment, self.visibility.credentials)
         self._reuse_is_off = self.config.reuse != options.reuse
         self._stack = AsyncExitStack()
         self._stack.push_async_callback(self._world.close)
@@ -109,7 +119,19 @@ class TrialRunner:
             self.sandbox.notes.append(
                 "--reuse is off, since an agent must not remember another conversation."
             )
-        await self.sandbox.start()
+        try:
+            await self.sandbox.start()
+        except InputError as error:  # It quotes the agent's own error.
+            said = (each.message + self.visibility.advice(each.message) for each in error.problems)
+            problems = (
+                replace(each, message=self.scrubber.error(text))
+                for each, text in zip(error.problems, said, strict=True)
+            )
+            raise InputError(*problems) from None
+        if names := self.visibility.unusual_credentials():
+            self.sandbox.notes.append(
+                f"Hidden from the agent as credentials: {some_of(names)}. List any that it needs under `expose`."
+            )
 
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
         """Fit the mock tools to the booted agent, and load the scorers."""
@@ -146,6 +168,10 @@ class TrialRunner:
             self._idle.append((slot, listener))
         if paired:
             trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber))
+        if trace.ending != "completed" and (
+            advice := self.visibility.advice(trace.detail + trace.log[-2000:])
+        ):
+            trace = replace(trace, detail=trace.detail + advice)
         trial = await self.scoring.score(case, info, repeat, trace)
         if live:
             live.scored(trial)
@@ -208,11 +234,15 @@ def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:
     return Recording(Path(folder), replay=bool(options.replay))
 
 
-def _agent_config(suite: Suite, options: RunOptions, host: HostContext) -> SandboxConfig:
-    """Choose the agent and the files that it sees, and have its project admit it."""
+def _private_paths(options: RunOptions, host: HostContext) -> tuple[Path, ...]:
     baseline_file = options.baseline if os.path.isfile(options.baseline or "") else None
     named = filter(None, (options.replay or options.record, options.policy, baseline_file))
-    private = (*host.store_paths, *map(Path, named))
+    return (*host.store_paths, *map(Path, named))
+
+
+def _agent_config(suite: Suite, options: RunOptions, host: HostContext) -> SandboxConfig:
+    """Choose the agent and the files that it sees, and have its project admit it."""
+    private = _private_paths(options, host)
     config = visibility_config(suite, agent_of(suite, options.agent), private, host.project, host.checkout)
     config = host.agent_project.admit_agent(replace(config, kind=options.sandbox or suite.sandbox))
     return replace(config, agent=kind_of(config.agent).with_files_read(config.folder))

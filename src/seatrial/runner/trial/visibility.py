@@ -1,21 +1,159 @@
 """Decide which files an agent sees, and which are hidden from it."""
 
+import os
+import re
+import site
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
+from seatrial.core.base import Record
 from seatrial.core.suite import Suite
-from seatrial.files.project import find_project
+from seatrial.files.project import find_project, lies_in, shared_folders
+from seatrial.files.survey import Survey, survey
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.suites.private import private_files
+from seatrial.sandbox.guest.confining.view import editable_packages, has_secret_name
+from seatrial.suites.private import copies_of_cases, exposed_files, private_files
 
 if TYPE_CHECKING:
     from seatrial.runner.git.checkout import Checkout
+
+_OWN_CODE = Path(__file__).resolve().parents[2]
+_MANY_OUTPUTS = 50
+
+
+class Visibility(Record, frozen=True):
+    """What was found in the folders that an agent can read."""
+
+    surveys: list[Survey]
+    private: tuple[Path, ...]
+    """The store, and the files that the run's options name."""
+    named: tuple[Path, ...]
+    """All that is hidden because a suite or an option names it."""
+    credentials: list[Path]
+    """With those that the suite exposes."""
+    withheld: dict[Path, str]
+    """Each file that is hidden for what it holds, and what that is."""
+    folder: Path
+
+    def unusual_credentials(self) -> list[str]:
+        """Name the hidden credential files, except those that nearly every project has."""
+        paths = (each for each in self.credentials if each in self.withheld and each not in self.named)
+        return sorted(os.path.relpath(each, self.folder) for each in paths if not has_secret_name(each.name))
+
+    def advice(self, error: str) -> str:
+        """Say how to expose a withheld file that `error` names. Empty if it names none."""
+        words = set(re.findall(r"[^\s/'\"`:,()]+", error))
+        for path, what in self.withheld.items():
+            if path.name in words:
+                name = os.path.relpath(path, self.folder)
+                fix = f"If it needs it, add `expose: [{name}]` to the suite."
+                return f" ({name} is hidden from the agent: {what}. {fix})"
+        return ""
+
+
+def find_visibility(
+    suite: Suite,
+    config: SandboxConfig,
+    private: tuple[Path, ...],
+    checkout: "Checkout | None",
+    boundary: Path | None,
+) -> tuple[SandboxConfig, Visibility]:
+    """Also hide credentials, Seatrial's own output and copies of the cases, unless the suite exposes them."""
+    folder = Path(suite.source.folder)
+    exposed = exposed_files(replace(suite, agent=config.agent), config.folder)
+    skipped = [*(path.resolve() for path in private), _OWN_CODE]
+    surveys = [
+        survey(root, skipped, temporary=bool(boundary or (checkout and root.is_relative_to(checkout.copy))))
+        for root in _roots(config, boundary)
+    ]
+    credentials = [path for each in surveys for path in each.of_kind("credential")]
+    outputs = [path for each in surveys for path in (*_outputs(each), *each.stores)]
+    outputs += (path for path in _redirected() if any(path.is_relative_to(each.root) for each in surveys))
+    found = dict.fromkeys(copies_of_cases(suite, surveys), "it is a copy of a case file")
+    found |= dict.fromkeys(outputs, "Seatrial wrote it") | dict.fromkeys(credentials, "it holds credentials")
+    withheld = {path: what for path, what in found.items() if not any(map(path.is_relative_to, exposed))}
+    env_file = env_file_path(suite)
+    lifted = {env_file.resolve()} & set(exposed) if env_file and config.folder == folder.resolve() else set()
+    hidden = tuple(path for path in (*config.hidden, *withheld) if path not in lifted)
+    return (
+        replace(config, hidden=hidden, exposed=tuple(exposed)),
+        Visibility(surveys, tuple(skipped), config.hidden, credentials, withheld, config.folder),
+    )
+
+
+def library_folders() -> list[Path]:
+    """List the folders of this Python's installed packages."""
+    named = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+    return sorted({Path(each).resolve() for each in named if os.path.isdir(each)})
+
+
+def _roots(config: SandboxConfig, boundary: Path | None) -> list[Path]:
+    """List the user's own folders and files that the agent can read. None lies in another."""
+    agent, folder = config.agent, config.folder
+    module = (agent.python or "").rpartition(":")[0]
+    named = [config.project, folder, *(folder / os.path.expanduser(each) for each in agent.mounts.values())]
+    named += [(folder / module).parent] if module.endswith(".py") else []
+    named += (folder / word for word in agent.command[1:] if os.path.isfile(folder / word))
+    named += (folder / each for each in config.env.get("PYTHONPATH", "").split(os.pathsep) if each)
+    if boundary:
+        named = [path for path in named if lies_in(boundary, path)]
+    elif not agent.lock:
+        named += _editable_installs()
+    roots: dict[Path, None] = {}
+    shared = shared_folders()
+    for path in (each.resolve() for each in named if os.path.exists(each)):
+        if path in shared:  # The sandbox shows only its Python code.
+            packages = (each.parent for each in path.glob("*/__init__.py"))
+            roots |= dict.fromkeys(
+                sorted(each for each in (*path.glob("*.py"), *packages) if each not in shared)
+            )
+        else:
+            roots[path] = None
+    return [root for root in roots if roots.keys().isdisjoint(root.parents)]
+
+
+def _editable_installs() -> Iterator[Path]:
+    """Yield what a new Python imports from besides its libraries. `sys.path` also has this process's own."""
+    paths = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    for folder in library_folders():
+        for file in sorted(folder.glob("*.pth")):
+            with suppress(OSError):
+                lines = file.read_text(errors="replace").splitlines()
+                paths += (folder / line.strip() for line in lines if re.match(r"(?!import\s)[^#\s]", line))
+    installed = tuple(os.path.realpath(f"{each}/lib") for each in (sys.prefix, sys.base_prefix))
+    for path in (*paths, *map(Path, editable_packages())):
+        if not os.path.realpath(path).startswith(installed):
+            yield path
+
+
+def _outputs(found: Survey) -> list[Path]:
+    """List Seatrial's own files. A folder that holds many and nothing else, such as a recording, stands for them."""
+    names = [name for name, file in found.files.items() if file.kind == "output"]
+    counts = Counter(name.rpartition("/")[0] + "/" for name in names if "/" in name)
+    whole = tuple(
+        folder
+        for folder, count in counts.items()
+        if count >= _MANY_OUTPUTS
+        and all(file.kind == "output" for name, file in found.files.items() if name.startswith(folder))
+    )
+    return [found.root / name for name in (*whole, *(name for name in names if not name.startswith(whole)))]
+
+
+def _redirected() -> Iterator[Path]:
+    """Yield the files that this process's output goes to, where the system tells."""
+    for descriptor in (1, 2):
+        if os.path.isfile(path := os.path.realpath(f"/proc/self/fd/{descriptor}")):
+            yield Path(path)
 
 
 def visibility_config(

@@ -36,6 +36,7 @@ class Launch(Record, frozen=True):
     arguments: list[str]
     gated: bool
     """Whether a container can be started ahead of its trial. That takes a shell in the image."""
+    image_id: str
 
 
 def common_arguments(label: str) -> list[str]:
@@ -64,10 +65,12 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) 
     if probe.code == _NO_SUCH_COMMAND:
         raise InputError(f"The image {name} has no program {command[0]!r}. Check the agent's `command`.")
     if not probe.code:
-        return Launch([*options, *shell, _GATE, "sh", *command], gated=True)
+        return Launch([*options, *shell, _GATE, "sh", *command], gated=True, image_id=image.id)
     if "/bin/sh" not in probe.errors:
         raise PlatformError(f"{engine.name} could not start {name}: {probe.error_summary}")
-    return Launch([*options, f"--entrypoint={command[0]}", image.id, *command[1:]], gated=False)
+    return Launch(
+        [*options, f"--entrypoint={command[0]}", image.id, *command[1:]], gated=False, image_id=image.id
+    )
 
 
 async def plan_anchor(engine: Engine, folder: str) -> list[str]:
@@ -127,10 +130,13 @@ def _mount(config: SandboxConfig, target: str, written: str) -> str:
         raise InputError(f"The agent mounts {written}, but {source} does not exist.")
     hidden = [(config.folder / each).resolve() for each in config.hidden]
     exposed = [path for path in hidden if path.is_relative_to(source) or source.is_relative_to(path)]
-    exposed += [path for path in (source, *source.rglob("*")) if is_secret(str(path))]
+    exposed += [
+        path for path in (source, *source.rglob("*")) if is_secret(str(path)) and path not in config.exposed
+    ]
     if exposed:
         raise InputError(
-            f"Mounting {written} would show {exposed[0]} to the agent. Mount a folder of data alone."
+            f"Mounting {written} would show {exposed[0]} to the agent. Mount a folder of data alone. "
+            "If it needs a file of credentials, list that under `expose`."
         )
     return _read_only(str(source), target)
 

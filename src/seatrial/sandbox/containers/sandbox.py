@@ -74,6 +74,7 @@ class ContainerSandbox:
             )
             anchor = self.in_background(image.plan_anchor(self.engine, self._folder))
             self.launch = await image.plan_launch(self.engine, self.config, self._common)
+            self.image_id = self.launch.image_id
             self._anchor = await anchor
         except BaseException:
             await self.close()

@@ -34,7 +34,7 @@ def import_advice(error: BaseException, plan: Plan) -> str:
         return f"\nInstall it for {sys.executable}, or set `project` to a folder that holds it."
     if isinstance(error, OSError) and error.filename:
         return (
-            f"\nThe agent can read {plan.project}, but not .env, suite or case files, and can write only "
+            f"\nThe agent can read {plan.project}, but not credentials, suite or case files, and can write only "
             "under $TMPDIR. Give it settings with `env` or `env_file`, and more files with `project`."
         )
     if isinstance(error, SyntaxError):

@@ -21,6 +21,7 @@ class Plan:
     environment: str | None
     """The virtual environment of the agent's lock file."""
     hidden: list[str]
+    exposed: tuple[str, ...] = ()
     shared_folders: list[str]
     """Folders such as the user's home, which are never shown whole."""
     env: dict[str, str]

@@ -64,6 +64,7 @@ class Allowlist:
         self._checks: dict[tuple[str, str], Callable[[Any], object]] = {
             ("Suite", "project"): self.inside,
             ("Suite", "hide"): lambda names: list(map(self.inside, names)),
+            ("Suite", "expose"): lambda names: list(map(self.need, names)),
             ("Suite", "env"): _check_env,
             ("Suite", "env_file"): lambda _: None,  # Never read by a worker: the manifest has its variables.
             ("Suite", "sandbox"): require_confinement,

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import msgspec
 
+from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
+from seatrial.files.documents import read_document
 from seatrial.runner.git.repository import commit_named, git
 from seatrial.store.artifacts import Artifacts
 from seatrial.team.bundles.contents import Contents, attached
@@ -51,7 +54,30 @@ def packed_commit(
     commit, contents = commit_named(folder, reference), Contents(withheld)
     with _objects_of(folder) as read:
         _add_commit(contents, folder, commit, read)
+        contents.drop_credentials(_named_by_suite(contents, suite))
         return contents.packed(Manifest(suite if contents.holds(suite) else None, commit=commit), companions)
+
+
+def _named_by_suite(contents: Contents, suite: str) -> list[str]:
+    """List the paths that the commit's suite gives its agent by name, as `exposed_files` does for a loaded one."""
+    if suite not in contents.members:
+        return []
+    with tempfile.TemporaryDirectory() as scratch:
+        (copy := Path(scratch, posixpath.basename(suite))).write_bytes(contents.read(suite))
+        try:
+            data = read_document(copy).data
+        except InputError:  # The worker says what is wrong with it.
+            return []
+    keys = data if isinstance(data, dict) else {}
+    agent = keys["agent"] if isinstance(keys.get("agent"), dict) else {}
+
+    def paths(value: Json) -> list[str]:
+        words = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+        folder = posixpath.dirname(suite)
+        return [posixpath.normpath(posixpath.join(folder, word)) for word in words if isinstance(word, str)]
+
+    given = (*paths(keys.get("env")), *paths(agent.get("command")), *paths(agent.get("mounts")))
+    return [*paths(keys.get("expose")), *(name for name in given if name in contents.members)]
 
 
 def _add_commit(contents: Contents, folder: Path, commit: str, read: ReadObject) -> None:

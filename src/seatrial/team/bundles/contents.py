@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError
+from seatrial.files.credentials import is_credential
 from seatrial.runner.git.repository import git
 from seatrial.team.bundles.manifest import (
     MAX_FILES,
@@ -66,6 +67,18 @@ class Contents:
             self.add_link(name, os.path.relpath(os.path.realpath(path), root))
         elif stat.S_ISREG(status.st_mode):
             self.add_file(name, status.st_size, bool(status.st_mode & stat.S_IXUSR), partial(_chunks, path))
+
+    def drop_credentials(self, exposed: Iterable[str]) -> None:
+        """Leave out the files that hold credentials, except those at or under the `exposed` paths."""
+        kept = tuple("" if name == "." else f"{name}/" for name in exposed)
+        for name, member in list(self.members.items()):
+            if not f"{name}/".startswith(kept) and is_credential(
+                name, member.file.size, partial(self.read, name)
+            ):
+                del self.members[name]
+
+    def read(self, name: str) -> bytes:
+        return b"".join(self.members[name].chunks())
 
     def packed(self, about: Manifest, companions: Companions = ALONE) -> Packed:
         return Packed(replace(about, links=self._held_links()), list(self.members.values()), companions)

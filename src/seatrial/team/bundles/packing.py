@@ -14,6 +14,7 @@ from seatrial.runner.git.repository import head_commit
 from seatrial.runner.options import RunOptions
 from seatrial.runner.trial.environment import env_file_path, read_environment
 from seatrial.store.location import local_paths
+from seatrial.suites.private import exposed_files
 from seatrial.team.bundles.allowlist import Allowlist
 from seatrial.team.bundles.commits import packed_commit
 from seatrial.team.bundles.contents import Contents, attached
@@ -69,6 +70,8 @@ def _project(suite: Suite, allowlist: Allowlist, withheld: list[str]) -> Content
         for step in (real, path, *path.parents):  # With each link on the way to it.
             if (place := Path(os.path.realpath(step.parent), step.name)).is_relative_to(root):
                 contents.add_path(root, place)
+    named = (path.resolve() for path in allowlist.named if path.is_file())
+    contents.drop_credentials(os.path.relpath(path, root) for path in (*exposed_files(suite, folder), *named))
     return contents
 
 

@@ -1,7 +1,7 @@
 """Open a bundle as an untrusted project. None of its code runs in this process, and git never reads it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from seatrial.core.suite import Suite
 from seatrial.files.cache import cache_folder
 from seatrial.runner.git.checkout import Checkout, suite_with_agent_of
 from seatrial.runner.options import RunOptions
-from seatrial.runner.project import InProcessWorld, TrialWorld, object_id, walk
+from seatrial.runner.project import InProcessWorld, TrialWorld
 from seatrial.runner.trial.environment import Environment
 from seatrial.runner.trial.runner import HostContext
 from seatrial.sandbox.config import SandboxConfig
@@ -72,10 +72,6 @@ class SubmittedProject:
     def head_commit(self, folder: Path) -> tuple[str | None, bool]:
         manifest = manifest_at(self.root)
         return manifest.commit, bool(manifest.commit and manifest.dirty)
-
-    def list_sources(self, folder: Path, hidden: Sequence[Path]) -> dict[str, str]:
-        """Every file counts, since a bundle holds only what the sender's git does not ignore."""
-        return {ascii(path): object_id(folder / path) for path in walk(folder, hidden, ("__pycache__",))}
 
     def checkout(self, commit: str, copy: Path) -> Checkout:
         """Treat the bundle unpacked at `copy` as this project's files at `commit`."""

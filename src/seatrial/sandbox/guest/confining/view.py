@@ -34,6 +34,7 @@ class View:
         """Folders of which only some entries are shown."""
         self.links: dict[str, str] = {}
         self._shared = set(plan.shared_folders)
+        self._exposed = set(plan.exposed)
         self._roots: set[str] = set()
         self.hidden: set[str] = set()
         self._searched: set[str] = set()
@@ -67,7 +68,7 @@ class View:
         for prefix in prefixes:
             self._add_installation(prefix)
         libraries = tuple(join(prefix, "lib") for prefix in prefixes)
-        for path in (*sys.path, *_editable_packages(), *sys.modules["seatrial"].__path__):
+        for path in (*sys.path, *editable_packages(), *sys.modules["seatrial"].__path__):
             if path.startswith(libraries):
                 self._add(path)
             else:
@@ -157,7 +158,7 @@ class View:
                 continue
             self._searched.add(folder)
             for entry in _entries(folder):
-                if "." in entry.name and is_secret(entry.path):
+                if "." in entry.name and is_secret(entry.path) and entry.path not in self._exposed:
                     self._hide(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
                     if entry.path not in self.hidden:
@@ -232,7 +233,7 @@ def has_secret_name(name: str) -> bool:
     return name.startswith(".env") or name.endswith(".env") or name in _OWN_FOLDERS
 
 
-def _editable_packages() -> list[str]:
+def editable_packages() -> list[str]:
     """Where the packages are that setuptools reaches through an import hook and not through `sys.path`."""
     finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
     paths = [path for finder in finders for path in getattr(finder, "MAPPING", {}).values()]

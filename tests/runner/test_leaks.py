@@ -1,0 +1,216 @@
+"""Secrets stay out of the store and reports, and credentials and answers away from the agent. All are made up."""
+
+import base64
+import os
+import random
+import string
+import subprocess
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+from seatrial.files.credentials import is_credential
+from seatrial.providers.secrets import REDACTED, Scrubber, StoreScrubber
+from seatrial.team.bundles.commits import packed_commit
+from seatrial.team.bundles.packing import pack
+from tests.runner.test_environment import content_of
+
+PEM = "-----BEGIN " + "PRIVATE KEY-----\n" + "bWFkZXVw" * 8 + "\n-----END PRIVATE KEY-----\n"
+CREDENTIALS = {
+    ".git-credentials": "https://me:madeup-pass-1@git.example",
+    ".npmrc": "//registry.example/:_authToken=madeup-token-1",
+    "deploy/.aws/credentials": "[default]",
+    "deploy/id_ed25519": "madeup",
+    "certs/server.pem": PEM,
+    "shop-4f2a.json": '{"type": "service_account", "private_key": "madeup-0123456789abcdef"}',
+    ".streamlit/secrets.toml": "key = 'madeup'",
+}
+ORDINARY = {
+    "web/.npmrc": "save-exact=true\n//registry.example/:_authToken=${NPM_TOKEN}",
+    "certs/ca.pem": "-----BEGIN CERTIFICATE-----\nbWFkZXVw\n",
+    "deploy/id_ed25519.pub": "madeup",
+    "credentials.py": "def load(): ...",
+    "schema.json": '{"private_key": {"type": "string"}}',
+    "notes.md": "It prints:\n\n## ⛔ BLOCK: s, run 0123456789ab\n",
+}
+LISTER = """
+    import os
+
+    def run(task):
+        found = []
+        for folder, _, names in os.walk("."):
+            for name in names:
+                try:
+                    open(path := os.path.join(folder, name)).close()
+                    found.append(path[2:])
+                except OSError:
+                    pass
+        return found
+"""
+
+
+def readable(project, *options):
+    run = project.json("run", "suite.yaml", "--agent", "lister.py:run", *options)
+    return [set(project.trials(id)[0]["output"]) for id in (run["run"], run["baseline"]) if id]
+
+
+def commit(project):
+    script = "git init -q && git add -f . && git -c user.name=a -c user.email=a@example.com commit -qm first"
+    subprocess.run(script, shell=True, cwd=project.folder, check=True)
+
+
+@pytest.fixture
+def files(project):
+    for name, content in (CREDENTIALS | ORDINARY | {"lister.py": LISTER}).items():
+        project.write(name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), (CREDENTIALS | ORDINARY).items(), ids=list(CREDENTIALS | ORDINARY)
+)
+def test_credentials_are_told_from_ordinary_files(name, content):
+    assert is_credential(name, len(content), content.encode) == (name in CREDENTIALS)
+
+
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_neither_agent_reads_credentials_that_the_suite_does_not_name(project, suite, files, sandbox):
+    project.write(".env", "A=1")
+    project.write(".env.shared", "B=1")
+    suite(
+        1,
+        agent="lister.py:run",
+        sandbox=sandbox,
+        expose=[".npmrc", ".env.shared"],
+        env={"GOOGLE_APPLICATION_CREDENTIALS": "shop-4f2a.json"},
+    )
+    commit(project)
+    wanted = {*ORDINARY, "agent.py", "lister.py", ".npmrc", ".env.shared", "shop-4f2a.json"}
+    assert readable(project, "--baseline-ref", "HEAD", "--no-extra-trials") == [wanted, wanted]
+
+
+def test_workers_get_no_credentials_that_the_suite_does_not_name(project, suite, files):
+    path = suite(1, expose=[".npmrc"], env={"GOOGLE_APPLICATION_CREDENTIALS": "shop-4f2a.json"})
+    commit(project)
+    for packed in (pack(path)[0], packed_commit(project.folder, "HEAD", "suite.yaml")):
+        sent = {file.path for file in packed.manifest.files}
+        assert sent == {*ORDINARY, "agent.py", "lister.py", "suite.yaml", ".npmrc", "shop-4f2a.json"}
+
+
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_an_agent_that_needs_a_credential_is_told_how_to_name_it(project, suite, files, sandbox):
+    project.write(".env", "A=1")
+    opening = "open('certs/server.pem').read()"
+    project.write("early.py", f"KEY = {opening}\ndef run(task): ...\n")
+    project.write("late.py", f"import dotenv\ndotenv.load_dotenv()\ndef run(task):\n    return {opening}\n")
+    suite(1, sandbox=sandbox)
+    fix = "expose: [certs/server.pem]"
+    assert fix in project.seatrial("run", "suite.yaml", "--agent", "early.py:run", exit_code=2).stderr
+    assert (
+        fix in project.trials(project.json("run", "suite.yaml", "--agent", "late.py:run")["run"])[0]["reason"]
+    )
+
+
+@pytest.mark.needs("namespace")
+def test_our_own_output_and_copies_of_cases_are_hidden(project, suite):
+    rows = ["id,input,contains", "a,What is the code?,ZEBRA-7731", "b,And the other one?,OKAPI-1"]
+    project.write("lister.py", LISTER)
+    project.write("cases.csv", "\n".join(rows))
+    project.write("old/first.csv", "\n".join(rows[:2]))
+    project.write("cases - Copy.csv", "\n".join(["id,question,answer", *rows[1:], "c,A third question?,X"]))
+    project.write("examples.csv", f"{rows[0]}\nz,Something else?,OTHER")
+    suite(cases=["cases.csv"])
+    done = project.seatrial(
+        "run", "suite.yaml", "--name", "v", "--junit", "j.xml", "--markdown", "m.md", "--html", "h.html"
+    )
+    project.write("run.log", done.stderr + done.stdout)
+    for number, options in enumerate([[], ["--json"], ["--trials", "--json"], ["--case", "a"]]):
+        project.write(f"shown{number}.txt", project.seatrial("show", "v", *options).stdout)
+    for name in ("r.csv", "r.jsonl", "r.parquet"):
+        project.seatrial("export", "results", "v", "--out", name, exit_code=0)
+    project.seatrial("export", "otel", "v", "--out", "spans.jsonl", exit_code=0)
+    project.seatrial("baseline", "export", "v", "--out", "b.json")
+    assert readable(project) == [{"agent.py", "lister.py", "examples.csv"}]
+
+
+def test_no_secret_reaches_the_store_or_a_report(project, suite):
+    project.write(".env", "SLACK_TOKEN=slack-madeup-1111")
+    project.write("config.yaml", "stripe: sk_" + "live_madeup0011223344556677")
+    project.write(
+        "helpers.py",
+        """
+        import base64, os
+
+        def crm():
+            raise RuntimeError("401 for ?key=" + os.environ["CRM_API_KEY"])
+
+        def score(case, trace):
+            slack = open(os.path.dirname(__file__) + "/.env").read()
+            basic = base64.b64encode(b"me:" + os.environ["OPENAI_API_KEY"].encode()).decode()
+            raise RuntimeError(f"{os.environ['DATABASE_URL']} {slack} {basic}")
+        """,
+    )
+    project.write(
+        "leaky.py",
+        """
+        import os
+
+        def run(task):
+            print(os.environ["MAPS_KEY"])
+            if task.input == "0":
+                task.tools.call("crm", {})
+            if task.input == "1":
+                raise ValueError(open("config.yaml").read())
+            return "fine"
+        """,
+    )
+    tools, expect = {"crm": {"function": "helpers.py:crm"}}, {"scorers": ["helpers.py:score"]}
+    suite(3, agent="leaky.py:run", tools=tools, expect=expect, env={"MAPS_KEY": "maps-madeup-2222"})
+    env = {
+        "CRM_API_KEY": "crm-madeup-3333",
+        "DATABASE_URL": "postgresql://app:madeup4444@127.0.0.1:1/x",
+        "OPENAI_API_KEY": "openai-madeup-5555",
+    }
+    done = project.seatrial("run", "suite.yaml", "--name", "v", "--live", "--html", "r.html", env=env)
+    again = project.seatrial("rescore", "v", env=env)
+    stored = b"".join(map(content_of, Path(os.environ["SEATRIAL_STORE"]).rglob("*"))).decode(errors="replace")
+    for text in (done.stdout + done.stderr, again.stdout, stored, (project.folder / "r.html").read_text()):
+        assert REDACTED in text
+        assert "madeup" not in text
+        assert base64.b64encode(b"me:openai-madeup")[4:20].decode() not in text
+
+
+def test_scrubbing_changes_no_score(project, suite):
+    project.write("leaky.py", "import os\ndef run(task):\n    return 'delivered ' + os.environ['MAPS_KEY']\n")
+    expect = {"contains": ["delivered"], "not_contains": ["maps-"]}
+    suite(1, agent="leaky.py:run", expect=expect, env={"MAPS_KEY": "maps-madeup-2222"})
+    env = {"OPENAI_API_KEY": "delivered"}
+    project.seatrial("run", "suite.yaml", "--name", "v", env=env, exit_code=1)
+    trial = project.trials("v")[0]
+    assert (trial["output"], trial["failed"]) == (f"delivered {REDACTED}", ["safety"])
+    project.seatrial("rescore", "v", env=env, exit_code=1)
+
+
+def test_a_key_is_found_in_common_encodings_and_when_cut_short():
+    chance = random.Random(0)
+    for _ in range(200):
+        key = "7" + "".join(
+            chance.choices(string.ascii_letters + string.digits + "+/=-", k=chance.randint(20, 60))
+        )
+        scrubber, before = StoreScrubber(Scrubber([key])), chance.randbytes(chance.randrange(6))
+        encoded = [
+            encode(before + key.encode() + b"!").decode()
+            for encode in (base64.b64encode, base64.urlsafe_b64encode)
+        ]
+        for text in (key, quote(key, safe=""), key.encode().hex(), key[:-3] + "…", *encoded):
+            scrubbed = scrubber.data({"error": [f"got {text}"]})["error"][0]
+            assert len(scrubbed.replace(REDACTED, "")) <= len("got ") + 13 < len(text) + 4
+
+
+def test_ordinary_text_and_the_suites_own_test_data_stay():
+    canary = "sk-" + "canary0123456789abcdefgh"
+    scrubber = StoreScrubber(Scrubber(["anything", "not-needed"]))
+    scrubber.suspect(["postgres", "canary-value-1"], lambda: f'["{canary}", "canary-value-1"]'.encode())
+    text = f"anything not-needed risk-0123456789abcdefghijklmn postgres://user:password@host {canary} canary-value-1"
+    assert scrubber.text(text) == text
+    assert scrubber.error("bad key anything") == f"bad key {REDACTED}"
