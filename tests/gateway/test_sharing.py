@@ -197,3 +197,11 @@ async def test_a_call_is_cancelled_once_neither_trial_can_use_it(provider):
         await asyncio.wait([task], timeout=5)
         release.set()
         assert task.cancelled()
+
+
+async def test_both_trials_see_the_judges_cache_as_the_first_found_it(provider):
+    async with pair(provider.environ) as sides:
+        one, other = (each.gateway.client for each in sides)
+        assert one.agree(("case", 0), "key", None) is None
+        assert other.agree(("case", 0), "key", b"from another repeat") is None
+        assert other.agree(("case", 1), "key", b"from another repeat") == b"from another repeat"

@@ -10,6 +10,7 @@ from seatrial.store.runs import monthly_spend
 from seatrial.store.store import open_store
 from tests.gateway.provider import Say, ScriptedProvider
 from tests.runner.test_baselines import commit
+from tests.server.serving import serve  # noqa: F401
 
 CLIENTS = {
     "openai": """
@@ -93,7 +94,7 @@ def test_a_refactoring_ships_for_little_more_than_one_pass(project, committed, s
     assert comparison["spend"] == pytest.approx({"paid_usd": spent, "saved_usd": spent})
 
 
-def test_a_harmless_change_to_a_tenth_of_the_cases_ships(project, committed):
+def test_a_harmless_change_to_a_tenth_of_the_cases_ships(project, committed, serve):  # noqa: F811
     committed(100)
     with noisy_model(2) as model:
         done = gate(project, model, "tenth", "--markdown", "comment.md")
@@ -102,6 +103,7 @@ def test_a_harmless_change_to_a_tenth_of_the_cases_ships(project, committed):
     assert said in (project.folder / "comment.md").read_text()
     for command in ("gate", "show"):
         assert said in project.seatrial(command, done["run"], exit_code=0).stdout
+    assert said in serve().http.get(f"/runs/{done['run']}").text
 
 
 def test_the_same_requests_with_garbled_answers_are_blocked(project, committed):
