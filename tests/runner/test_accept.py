@@ -23,15 +23,15 @@ SCORER = """
 
 @pytest.fixture
 def edited(project, suite):
-    """Writes a suite that needs review against the run `v1`, since one of its cases was edited."""
+    """Writes a suite that needs review against the run `v1`, since the agent and half of its cases were edited."""
     project.write("scorer.py", SCORER)
     project.write("mood", "")
     expect = {"contains": ["refund"], "scorers": ["scorer.py:check"]}
-    seatrial.run(suite(expect=expect), label="v1")
+    seatrial.run(suite(expect=expect, env={"VERSION": "1"}), label="v1")
 
     def write(first="new", **keys):
         cases = [{"id": f"c{number}", "input": str(number)} for number in range(4)]
-        cases[3]["input"] = first
+        cases[2]["input"] = cases[3]["input"] = first
         return suite(expect=expect, cases=cases, **keys)
 
     return write

@@ -30,6 +30,7 @@ _PATIENCE_SECONDS = 900
 _LONGEST_WAIT_SECONDS = 150
 _BYTES_A_TOKEN = 4
 _PROBE_SECONDS = 30
+_SILENT = "silent"
 
 
 class Meter:
@@ -103,8 +104,8 @@ class Provider:
         self._transport: Transport | None = None
         self._may_ask_for_usage = True
         self._successes = 0
-        self._in_doubt: set[str] = set()
-        """The models whose latest call was given up."""
+        self._in_doubt: dict[str, str] = {}
+        """The models whose latest call was given up, each with how it failed."""
         self._probing = asyncio.Lock()
 
     async def close(self) -> None:
@@ -117,23 +118,24 @@ class Provider:
         try:
             answer = await self._with_retries(request, caller)
         except asyncio.CancelledError:  # The provider may have gone silent.
-            self._in_doubt.add(request.model)
+            self._in_doubt.setdefault(request.model, _SILENT)
             raise
-        if self._is_own_failure(answer):
-            self._in_doubt.add(request.model)
+        if failure := self._own_failure(answer):
+            self._in_doubt[request.model] = failure
         else:
-            self._in_doubt.discard(request.model)
+            self._in_doubt.pop(request.model, None)
         return answer
 
     async def check_for_outage(self) -> None:
-        """Set `fatal` if a model that failed a call also fails a trivial one.
+        """Set `fatal` if a model that failed a call fails a trivial one in the same way.
 
         A provider may fail one request every time. That is no outage, and no resume would get past it.
         """
         async with self._probing:
             while self._in_doubt and not self.fatal:
-                model = self._in_doubt.pop()
-                if problem := await self._probe(model):
+                model, failure = self._in_doubt.popitem()
+                again, problem = await self._probe(model)
+                if again == failure:
                     self.fatal = self.fatal or PlatformError(
                         self._keys.text(
                             f"The {self.api.name} provider is not serving {model}: {problem}\n"
@@ -141,25 +143,24 @@ class Provider:
                         )
                     )
 
-    async def _probe(self, model: str) -> str | None:
-        """Return what went wrong with a short request to the model, if anything did."""
+    async def _probe(self, model: str) -> tuple[str | None, str]:
+        """Send the model a short request. Return how it failed, if it did, and that in words."""
         prompt, caller = Prompt(model, [{"role": "user", "content": "Say OK."}], (), None, 16, {}), _Probe()
         try:
             async with asyncio.timeout(None) as caller.limit:
                 answer = await self._with_retries(self.api.compose(prompt), caller)
         except TimeoutError:
-            return f"no answer in {_PROBE_SECONDS} s"
+            return _SILENT, f"no answer in {_PROBE_SECONDS} s"
         except Exception:  # A spending cap, or a provider's class that cannot ask this, shows no outage.
-            return None
-        return (
-            f"{answer.status} {describe(answer.reply.error or {})}" if self._is_own_failure(answer) else None
-        )
+            return None, ""
+        return self._own_failure(answer), f"{answer.status} {describe(answer.reply.error or {})}"
 
-    def _is_own_failure(self, answer: Answer) -> bool:
+    def _own_failure(self, answer: Answer) -> str | None:
+        """Return the kind of failure that is the provider's own, such as `5xx`, or None."""
         error = answer.reply.error
-        return (
-            error is not None and self.api.classify(answer.status, error, answer.headers) is not Cause.REQUEST
-        )
+        if error is None or self.api.classify(answer.status, error, answer.headers) is Cause.REQUEST:
+            return None
+        return "unreachable" if error.get("type") == "provider_unreachable" else f"{answer.status // 100}xx"
 
     async def _with_retries(self, request: Request, caller: Caller) -> Answer:
         give_up_at = monotonic() + _PATIENCE_SECONDS
