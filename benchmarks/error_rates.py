@@ -8,8 +8,12 @@ Each simulated case has a true pass rate, and each trial is a draw from it. Prin
 import argparse
 import itertools
 import json
+import os
 import random
 import statistics
+import subprocess
+import sys
+import tempfile
 from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
@@ -310,6 +314,42 @@ def agentassay(options):
     )
 
 
+AGENT = """
+import json, pathlib, random
+RATES = json.loads(pathlib.Path(__file__).with_name("rates.txt").read_text())
+def old(task): return "yes" if random.random() < RATES[0][int(task.input)] else "no"
+def new(task): return "yes" if random.random() < RATES[1][int(task.input)] else "no"
+"""
+
+
+def command(options):
+    """One run of each row through the real command and sandbox, with no flags. These agents are not seeded."""
+
+    def seatrial(folder, *args):
+        variables = os.environ | {"SEATRIAL_STORE": f"{folder}/.seatrial"}
+        done = subprocess.run(
+            [sys.executable, "-m", "seatrial", *args], cwd=folder, env=variables, capture_output=True
+        )
+        return {0: "ship", 1: "block", 3: "review"}[done.returncode]
+
+    header("Rates", "Cases", "Unchanged", "Drop", "Promoted: unchanged", "Promoted: drop", "The drop was")
+    rng, shapes = random.Random(0), itertools.cycle(SHAPES)
+    for source, size in itertools.product(options.sources, options.sizes):
+        old, shape = true_rates(rng, options.data, source, size), next(shapes)
+        cases = [{"id": f"c{n}", "input": str(n), "expect": {"equals": "yes"}} for n in range(size)]
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "agent.py").write_text(AGENT)
+            Path(folder, "rates.txt").write_text(json.dumps([old, dropped(rng, old, MAX_DROP, shape)]))
+            suite = {"name": "s", "agent": "agent.py:old", "gate": {"min_correctness": 0}, "cases": cases}
+            Path(folder, "suite.yaml").write_text(json.dumps(suite))
+            agents = "agent.py:old", "agent.py:new"
+            found = [seatrial(folder, "ab", "suite.yaml", agents[0], each) for each in agents]
+            seatrial(folder, "run", "suite.yaml", "--name", "old")
+            seatrial(folder, "baseline", "promote", "old")
+            found += [seatrial(folder, "run", "suite.yaml", "--agent", each) for each in agents]
+        row(source, size, *found, shape)
+
+
 PARTS = {
     "alongside": lambda options: grid(options, "alongside"),
     "promoted": lambda options: grid(options, "promoted"),
@@ -322,6 +362,7 @@ PARTS = {
     "paired": paired,
     "early-stop": early_stop,
     "agentassay": agentassay,
+    "command": command,
 }
 
 if __name__ == "__main__":

@@ -205,3 +205,15 @@ async def test_both_trials_see_the_judges_cache_as_the_first_found_it(provider):
         assert one.agree(("case", 0), "key", None) is None
         assert other.agree(("case", 0), "key", b"from another repeat") is None
         assert other.agree(("case", 1), "key", b"from another repeat") == b"from another repeat"
+
+
+@pytest.mark.parametrize(("order", "calls"), [("ab", 1), ("ba", 2)])
+async def test_the_order_of_a_schemas_properties_counts(provider, order, calls):
+    def asking(names):
+        schema = {"properties": {name: {"type": "string"} for name in names}}
+        return {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}}
+
+    async with pair(provider.environ, provider.environ) as sides:
+        for side, names in zip(sides, ("ab", order), strict=True):
+            await side.post(CHAT, {"model": "gpt-4o", "messages": []} | asking(names))
+    assert len(provider.requests) == calls

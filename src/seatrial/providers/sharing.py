@@ -35,6 +35,18 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 _NO_SECRETS = Scrubber(())
 
 
+def _property_orders(value: Json) -> Iterator[str]:
+    """Yield the names in each JSON Schema's `properties`. A model fills them in that order, so it counts."""
+    if isinstance(value, dict):
+        for key in sorted(value):
+            if key == "properties" and isinstance(value[key], dict):
+                yield ", ".join(value[key])
+            yield from _property_orders(value[key])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _property_orders(each)
+
+
 class _Attempt(msgspec.Struct):
     """One attempt at a call. Times are in seconds after it was sent."""
 
@@ -198,6 +210,7 @@ class PairedTrial:
         asked = identity(request, _NO_SECRETS) | headers | {"query": request.query}
         # Only a digest of the address, since a report may show a request and the address may hold a key.
         asked["base_url_or_key"] = digest_bytes(_encode([endpoint.url(), endpoint.keys]))[:8]
+        asked["order_of_schema_properties"] = list(_property_orders(request.body))
         encoded = _encode([by_agent, endpoint.url(), endpoint.keys, asked])
         key, sent = digest_bytes(encoded), self._sent
         if by_agent:
