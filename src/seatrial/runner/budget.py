@@ -20,7 +20,12 @@ _RUNS_SEARCHED = 20
 class Spending:
     """Counts every session's calls against the caps that the first session's suite and options set."""
 
-    def __init__(self, sessions: Sequence["Session"], progress: ProgressListener) -> None:
+    def __init__(
+        self,
+        sessions: Sequence["Session"],
+        progress: ProgressListener,
+        how_to_raise: str = "Raise it with --budget.",
+    ) -> None:
         first = sessions[0]
         self._sessions, self._progress, self._db = sessions, progress, first.store.db
         self._budget = first.suite.budget
@@ -30,6 +35,7 @@ class Spending:
         self._saved = dict.fromkeys(sessions, 0.0)
         self._others_this_month = monthly_spend(self._db) if self._budget.monthly_usd else 0
         self._alerted = False
+        self._how_to_raise = how_to_raise
         meters = [session.trial_runner.meter for session in sessions]
         for meter in meters:
             meter.on_spend, meter.alongside = self._check, [each for each in meters if each is not meter]
@@ -88,7 +94,7 @@ class Spending:
         if reason := why_unpriced(meters, bool(self._cap or monthly)):
             return reason
         if self._cap and run >= self._cap:
-            return f"The run has spent ${run:,.2f} of its budget of ${self._cap:g}. Raise it with --budget."
+            return f"The run has spent ${run:,.2f} of its budget of ${self._cap:g}. {self._how_to_raise}"
         if reason := why_month_is_over(self._budget, month):
             return reason
         if not self._approved and run > self._budget.approval_usd:

@@ -118,7 +118,7 @@ class _TopUpSession(Session):
         self._note_known_failures(results)
         self._lost: dict[TrialKey, str] = {}
         self._kept = 0
-        spending = Spending([self], progress)
+        spending = Spending([self], progress, how_to_raise="Raise budget.run_usd.")
         if limit := spending.over():
             raise RunStopped(limit)
         await self.start()
@@ -164,10 +164,10 @@ class _TopUpSession(Session):
         return len(self._lost) >= max(_ERRORS_TO_GIVE_UP, self._kept)
 
     def _require_precise(self, caps: ExtraTrials) -> None:
-        """Raise `RunStopped` if only the caps keep the run from needing more trials."""
+        """Raise `RunStopped` if the caps leave the run with under half of the trials that it should have."""
         results = self._results()
         ample = ExtraTrials(2 * len(results.results), usd=1e9, seconds=caps.seconds)
-        if top_up_step(results, ample):
+        if len(top_up_step(results, ample).candidate) >= len(results.results):
             raise RunStopped(
                 f"The suite's budget allows {counted(caps.trials, 'extra trial')} and ${caps.usd:g}."
             )
