@@ -141,16 +141,16 @@ def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(background
 def test_an_accepted_review_turns_the_status_green(start, fleet, remote, receiver):
     server = start(sign_in=True)
     fleet.start_worker()
-    push = remote.push("fewer", {"suite.yaml": a_suite(cases=a_suite()["cases"][:4])})
+    push = remote.push("looser", {"suite.yaml": a_suite(gate={"min_correctness": 0, "max_drop": 1})})
     announce(server.http, push)
     assert until(lambda: receiver.final_status(push["after"]))["description"].startswith("Review")
-    run = fleet.store.find_run("push:fewer")
-    address, body = f"/api/runs/{run.id}/accept", {"reason": "Those cases\nare obsolete."}
+    run = fleet.store.find_run("push:looser")
+    address, body = f"/api/runs/{run.id}/accept", {"reason": "As we\nagreed."}
     assert server.client("editor").post(address, json=body).status_code == 403
     by = server.client("admin").post(address, json=body).json()["verdict"]["accepted"]["by"]
     until(lambda: receiver.statuses(push["after"])[-1]["state"] == "success")
     said = receiver.statuses(push["after"])[-1]["description"]
-    assert said.startswith(f"Ship, accepted by {by} despite cases_changed") and "cases are obsolete" in said
+    assert said.startswith(f"Ship, accepted by {by} despite gate_loosened") and "As we agreed" in said
     assert "No trials were added" in server.client("admin").post(f"/api/runs/{run.id}/promote").json()["note"]
     with pytest.raises(InputError, match="made on workers"):
         block_on(TopUp(fleet.store, run).perform(ProgressListener()))

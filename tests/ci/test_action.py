@@ -228,7 +228,7 @@ def test_a_maintainer_accepts_a_review_of_one_commit(hub):
     def job(exit_code):
         return hub.job(exit_code, options="--no-extra-trials")
 
-    hub.commit("change", {"suite.yaml": SUITE | {"cases": CASES[:3]}})
+    hub.commit("change", {"suite.yaml": SUITE | {"gate": {"max_drop": 0.5}}})
     job(3)
     [command] = re.findall(r"^/seatrial accept .* (?=REASON$)", hub.api.comments[0]["body"], re.M)
     assert "--reason" not in hub.summary
@@ -237,7 +237,7 @@ def test_a_maintainer_accepts_a_review_of_one_commit(hub):
     say("ann", command + "REASON")
     say("ann", command + "Words that another put here.", edited="09")
     say("ann", f"> {command}Quoted.")
-    say("ann", command.rsplit(" ", 2)[0] + " gate_loosened Another kind.")
+    say("ann", command.rsplit(" ", 2)[0] + " cases_changed Another kind.")
     assert job(3)["accepted-by"] == "" and "it was edited" in hub.summary and "new kind" in hub.summary
     say("ned", command + "GitHub cannot say who I am.")
     job(3)

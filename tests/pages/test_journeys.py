@@ -193,9 +193,13 @@ def test_signing_in_and_out_as_a_viewer(project, serve, page):
 
 def test_accepting_a_review(project, serve, page):
     project.write("agent.py", "def run(task):\n    return 'yes'\n")
-    for label, text, options, exit_code in (("v1", "old", (), 0), ("v2", "new", ("--baseline", "v1"), 3)):
-        cases = [{"id": name, "input": name + text, "expect": {"equals": "yes"}} for name in "ab"]
-        project.write("suite.yaml", {"name": "s", "agent": "agent.py:run", "cases": cases})
+    suite = {
+        "name": "s",
+        "agent": "agent.py:run",
+        "cases": [{"id": "a", "input": "Hi", "expect": {"equals": "yes"}}],
+    }
+    for label, drop, options, exit_code in (("v1", 0.05, (), 0), ("v2", 0.5, ("--baseline", "v1"), 3)):
+        project.write("suite.yaml", suite | {"gate": {"max_drop": drop}})
         project.seatrial("run", "suite.yaml", "--name", label, *options, exit_code=exit_code)
     server, why = serve(), "<script>alert(1)</script> is meant"
     page.goto(server.url + "/runs/v2")

@@ -1,9 +1,13 @@
 """A person accepts a review."""
 
+import re
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
 import seatrial
+from seatrial.analysis.acceptance import HOLD_FOR_RETRIES
 from seatrial.core.errors import Conflict, InputError
 from seatrial.maintenance.backup import back_up, restore
 from seatrial.maintenance.copying import copy_store
@@ -23,16 +27,16 @@ SCORER = """
 
 @pytest.fixture
 def edited(project, suite):
-    """Writes a suite that needs review against the run `v1`, since the agent and half of its cases were edited."""
+    """Writes a suite that needs review against the run `v1`, since its gate was loosened."""
     project.write("scorer.py", SCORER)
     project.write("mood", "")
     expect = {"contains": ["refund"], "scorers": ["scorer.py:check"]}
-    seatrial.run(suite(expect=expect, env={"VERSION": "1"}), label="v1")
+    seatrial.run(suite(expect=expect), label="v1")
 
-    def write(first="new", **keys):
+    def write(first="3", gate=None):
         cases = [{"id": f"c{number}", "input": str(number)} for number in range(4)]
-        cases[2]["input"] = cases[3]["input"] = first
-        return suite(expect=expect, cases=cases, **keys)
+        cases[3]["input"] = first
+        return suite(expect=expect, cases=cases, gate={"max_drop": 0.5} | (gate or {}))
 
     return write
 
@@ -53,13 +57,13 @@ def test_every_report_says_who_accepted_and_why(project, edited, monkeypatch):
     data = project.json("gate", id, *(word for pair in files.items() for word in pair), exit_code=0)
     accepted = data["accepted"]
     assert (data["verdict"], accepted["by"], accepted["reason"]) == ("ship", "ann", WHY)
-    assert "cases_changed" in [each["code"] for each in accepted["waived"]]
+    assert "gate_loosened" in [each["code"] for each in accepted["waived"]]
     assert project.json("runs")[0]["accepted"] == accepted
     texts = [(project.folder / name).read_text() for name in files.values()]
     assert "<b>" not in texts[0] + texts[2] and "`[red]policy[/] <b>changed</b> @all" in texts[1]
     for text in (*texts, project.seatrial("show", id).stdout, project.seatrial("runs").stdout):
         assert "ann" in text and "[red]policy[/]" in text and "\x1b" not in text
-        assert "Waived" in text or "cases_changed" in text
+        assert "Waived" in text or "gate_loosened" in text
     assert "already" in project.seatrial("accept", id, "--reason", "Again.", exit_code=2).stderr
 
 
@@ -97,6 +101,8 @@ def test_it_never_lifts_a_block_and_a_blocked_retry_ends_it(project, edited):
     assert blocked.verdict.decision == "block"
     with pytest.raises(Conflict, match="nothing lifts a block"):
         seatrial.accept(blocked.run.id, "Please.")
+    with pytest.raises(Conflict, match="nothing lifts a block"):
+        seatrial.accept(blocked.run.id, "Please.", baseline=first)
     project.write("mood", "")
     assert run(path).verdict.decision == seatrial.gate(first).verdict.decision == "review"
 
@@ -155,4 +161,20 @@ def test_queries_show_it_beside_files_that_lack_its_columns(project, edited):
     older = parquet.read_table(file).drop_columns(["accepted_by", "waived"]).slice(0, 1)
     parquet.write_table(older, file.with_name("000000.parquet"))
     said = project.seatrial("query", "SELECT accepted_by, waived FROM runs", exit_code=0).stdout
-    assert "ann" in said and "cases_changed" in said
+    assert "ann" in said and "gate_loosened" in said
+
+
+def test_every_reason_for_review_is_known_to_hold_for_retries_or_not():
+    """One that is left out of `HOLD_FOR_RETRIES` cannot be accepted on a pull request."""
+    folders = (Path(seatrial.__file__).with_name(name) for name in ("analysis", "verdict"))
+    source = "".join(file.read_text() for folder in folders for file in folder.rglob("*.py"))
+    assert set(re.findall(r'\breview\(\s*"(\w+)"', source)) - HOLD_FOR_RETRIES == {
+        "baseline_unfinished",
+        "critical_errored",
+        "errors_could_decide",
+        "model_never_answered",
+        "no_evidence",
+        "recording_missed",
+        "safety_errored",
+        "unfinished",
+    }

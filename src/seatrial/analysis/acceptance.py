@@ -7,16 +7,17 @@ from msgspec.structs import replace
 from seatrial.core.base import digest
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.run import RunResults
-from seatrial.core.verdict import Acceptance, Reason, Verdict, WaivedReason
+from seatrial.core.verdict import PARTIAL_RUN, Acceptance, Reason, Verdict, WaivedReason
 
 _NOTHING_TO_JUDGE = frozenset({"unfinished", "no_evidence"})
-_HOLD_FOR_RETRIES = frozenset(
+HOLD_FOR_RETRIES = frozenset(
     {
         "baseline_blocked",
         "baseline_not_found",
         "baseline_partial",
         "baseline_too_thin",
         "cases_changed",
+        "checks_weakened",
         "dependencies_changed",
         "dimension_missing",
         "drop_among_old_cases",
@@ -30,6 +31,7 @@ _HOLD_FOR_RETRIES = frozenset(
         "nothing_comparable",
         "nothing_passed",
         "protected_case_changed",
+        "quarantine_hides_loss",
         "rests_on_correction",
         "safety_unsettled",
         "suite_replaced",
@@ -53,10 +55,12 @@ def why_not_acceptable(verdict: Verdict) -> str | None:
 
 def holds_for_retries(evaluation: Evaluation) -> bool:
     """Return whether an acceptance of this review could be relied on by another run."""
-    codes = {reason.code for reason in evaluation.verdict.reasons}
-    # With errors in it, a run says nothing of how those trials would end in a retry.
-    unmeasured = evaluation.summary.trials.errored and "nothing_comparable" in codes
-    return codes <= _HOLD_FOR_RETRIES and not (evaluation.run.partial or unmeasured)
+    return not (evaluation.run.partial or lost_evidence(evaluation.verdict))
+
+
+def lost_evidence(verdict: Verdict) -> bool:
+    """Return whether a review is about trials that gave no result, which could end any way in a retry."""
+    return any(each.code not in HOLD_FOR_RETRIES and each.code != PARTIAL_RUN for each in verdict.reasons)
 
 
 def kinds_of(verdict: Verdict) -> frozenset[str]:
@@ -65,7 +69,7 @@ def kinds_of(verdict: Verdict) -> frozenset[str]:
 
 
 def _kind(reason: Reason) -> str:
-    if reason.code == "safety_unsettled":
+    if reason.code in ("safety_unsettled", "baseline_blocked"):
         return f"{reason.code}-{digest([reason.cases, reason.message])[:8]}"
     return reason.code
 

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from seatrial.analysis.acceptance import accepted, covers, holds_for_retries, kinds_of, why_not_acceptable
+from seatrial.analysis.acceptance import accepted, covers, kinds_of, lost_evidence, why_not_acceptable
 from seatrial.ci.github_comment import PullRequest
 from seatrial.core.errors import PlatformError
 from seatrial.core.evaluation import Evaluation
@@ -53,7 +53,7 @@ def with_acceptance(evaluation: Evaluation, key: str, pull_request: PullRequest)
 
 def how_to_accept(evaluation: Evaluation, key: str) -> str:
     """Return the Markdown that ends the report of a review. It is empty for any other verdict."""
-    if evaluation.verdict.decision != "review":
+    if evaluation.verdict.decision != "review" or evaluation.verdict.is_partial:
         return ""
     if not _acceptable(evaluation):
         return "\nThis run lacks evidence, so no comment can accept it. Settle that, and re-run the job.\n"
@@ -66,5 +66,5 @@ def how_to_accept(evaluation: Evaluation, key: str) -> str:
 
 
 def _acceptable(evaluation: Evaluation) -> bool:
-    """The job that reads the comment is always a retry of the one that was accepted."""
-    return not why_not_acceptable(evaluation.verdict) and holds_for_retries(evaluation)
+    """The job that reads the comment is always a retry. A selection is the workflow's own, and is in the key."""
+    return not why_not_acceptable(evaluation.verdict) and not lost_evidence(evaluation.verdict)

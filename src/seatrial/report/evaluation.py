@@ -72,7 +72,7 @@ def run_report(evaluation: Evaluation, form: Format, *, accept_hint: bool = True
         yield from comparison_blocks(evaluation.comparison, form, standalone=False, baseline_stored=stored)
     if worst := worst_trials(evaluation.results):
         yield from section("Cases that did not pass", _failure_blocks(run, worst, form))
-    if accept_hint and not why_not_acceptable(evaluation.verdict):
+    if accept_hint and not (why_not_acceptable(evaluation.verdict) or evaluation.verdict.is_partial):
         command = shlex.join(["seatrial", "accept", run.id, *evaluation.gate_options])
         yield Command(printable(f'To ship it as it is: {command} --reason "..."'))
 

@@ -81,14 +81,16 @@ def accept_run(
         run = store.find_run(run.id)
         against = baseline_of(store, run)
         evaluation = _evaluate(store, run, against)
+        gated = run
         is_own = not (baseline or policy) and evaluation.verdict.decision == "review"
-        if not is_own:
+        # Choosing another baseline must not get round a block against the run's own.
+        if not is_own and not (run.baseline and evaluation.verdict.decision == "block"):
             gated, against = _gate_inputs(store, run, baseline, policy)
             evaluation = _evaluate(store, gated, against)
         if problem := why_not_acceptable(evaluation.verdict):
             raise Conflict(f"Run {run.id} cannot be accepted: {problem}")
         acceptance = Acceptance(by, datetime.now(UTC), reason, run.id, (), holds_for_retries(evaluation))
-        subject = subject_of(_with_floors_of(run if is_own else gated, store.results(run.id)), against)
+        subject = subject_of(_with_floors_of(gated, store.results(run.id)), against)
         shipped = _accept(
             store, evaluation, StoredAcceptance(acceptance, subject, kinds_of(evaluation.verdict))
         )
