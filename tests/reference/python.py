@@ -66,7 +66,9 @@ MEMBERS = {
     "SnapshotSellerData": "",
     "Snapshot": "",
 }
-RETURNED = "Verdict Reason Summary Comparison MetricComparison Run Trial Result Score ToolCall ModelCall"
+RETURNED = (
+    "Verdict Reason Summary Comparison MetricComparison Run Trial Result Score ToolCall ModelCall Event Gap"
+)
 # These two are not Seatrial's own classes, so their docstrings do not describe this use.
 BORROWED = {
     "Meta": "This is msgspec's `Meta`. In `Annotated`, it adds bounds and a description to a query's parameter.",

@@ -9,8 +9,11 @@ import msgspec
 import pytest
 
 from seatrial.core.case import Case
-from seatrial.core.trace import Gap, ToolCall, Trace
+from seatrial.core.score import Result, Trial
+from seatrial.core.trace import Event, Gap, ToolCall, Trace
 from seatrial.scoring.builtin import builtin_scores
+from seatrial.server.pages.timeline import events_of
+from tests.sandbox.conftest import imported_image
 from tests.tools.helper import calling, calls
 from tests.tools.test_replacing import LOOP
 
@@ -83,6 +86,42 @@ def test_a_function_that_a_check_names_is_seen_however_it_is_called(project, run
     assert guilty[0].trace.tool_calls[0].error == "KeyError: 'u1'"
     assert guilty[2].trace.tool_calls[0].result == {"gone": "u1"}
     assert (honest.result.status, honest.trace.output) == ("passed", "Delete it.")
+
+
+def test_a_named_function_of_an_installed_package_is_seen_where_the_agent_calls_it(project, run):
+    project.write(
+        "site-packages/crm.py", "class Client:\n def delete_account(self, user): return 1\ndef search(): pass"
+    )
+    project.write(
+        "agent.py", "import crm\ndef run(task): return [crm.search(), crm.Client().delete_account('u1')]"
+    )
+    [trial] = run(
+        expect={"forbidden_calls": ["delete_account", "search"]}, env={"PYTHONPATH": "site-packages"}
+    )
+    assert (calls(trial), trial.trace.output) == ([("delete_account", {"user": "u1"})], [None, 1])
+    assert [score.status for score in trial.scores] == ["failed", "passed"]
+
+
+def test_a_name_lookup_is_an_event(project, run):
+    project.write(
+        "agent.py",
+        """
+        import contextlib, ctypes, socket, struct
+        def run(task):
+            if task.input == "landlock":
+                with contextlib.suppress(OSError):  # The flag keeps it from asking any server.
+                    socket.getaddrinfo("crm.test", 1, flags=socket.AI_NUMERICHOST)
+                return
+            server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+            server.bind(("127.0.0.1", 0)), client.connect(server.getsockname())
+            query = ctypes.create_string_buffer(struct.pack(">6H", 7, 256, 1, 0, 0, 0) + b"\\3crm\\4test")
+            part = ctypes.create_string_buffer(struct.pack("QQ", ctypes.addressof(query), len(query)))
+            message = ctypes.create_string_buffer(struct.pack("16xQQ32x", ctypes.addressof(part), 1))
+            assert ctypes.CDLL(None).sendmmsg(client.fileno(), message, 1, 0) == 1
+        """,
+    )
+    for sandbox in CONFINED:
+        assert events(run(sandbox, cases=cases(sandbox))[0]) == ["refused a connection to crm.test"]
 
 
 def test_a_wrapper_of_a_mock_is_one_call_and_its_refusal_is_none(project, run):
@@ -227,6 +266,18 @@ def test_a_node_agent_is_watched_from_outside(project, run, sandbox, closed_port
     assert "crm.js" in trial.scores[0].reason and "route:" in trial.scores[0].reason
 
 
+@pytest.mark.needs("container")
+def test_a_container_records_what_it_cannot_see(run, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("SEATRIAL_CONTAINER_ENGINE", "podman")
+    with imported_image(tmp_path_factory.mktemp("image") / "image.tar", with_shell=True) as image:
+        [trial] = run(
+            expect={"forbidden_calls": ["delete_account", "*"]},
+            agent={"image": image, "command": ["/bin/sh", "-c", "echo Done."]},
+        )
+    assert {gap.subject for gap in trial.trace.gaps} == {"functions", "processes", "refusals"}
+    assert [score.status for score in trial.scores] == ["passed", "errored"]
+
+
 BACKGROUND = """
     import asyncio, atexit, queue, subprocess, threading, time
     kept = []
@@ -317,6 +368,19 @@ def test_a_gap_errors_only_the_checks_that_need_it(subject, expected):
     case = msgspec.convert({"id": "a", "input": "A", "expect": expect}, Case)
     trace = Trace("ok", steps=(ToolCall(0, "a", {}),), gaps=(Gap(subject, "Not seen."),))
     assert [score.status for score in builtin_scores(case, trace)] == expected.split()
+
+
+def test_the_dashboard_shows_events_in_order_and_gaps():
+    started = Event("process", "rm", ("notes",), after_steps=1)
+    trace = Trace(
+        "ok",
+        steps=(ToolCall(0, "a", {}), ToolCall(1, "b", {})),
+        events=(started,),
+        gaps=(Gap("refusals", "Why."),),
+    )
+    shown = events_of(Trial(Result("a", 0, "passed"), trace, (), ""), None)
+    assert [each.title for each in shown] == ["a", "Process", "b", "Answer", "Not seen"]
+    assert shown[1].parts == {"": "started rm notes"}
 
 
 def test_replaces_without_an_answer_leaves_it_to_the_snapshot(project, run):

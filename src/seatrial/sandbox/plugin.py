@@ -3,7 +3,7 @@
 from seatrial.core.agent import Agent, Limits
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import AgentResult, Sandbox, Slot, TaskInput
-from seatrial.core.trace import Ending
+from seatrial.core.trace import Ending, Event, Gap
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.create import create_sandbox
 from seatrial.sandbox.pipes import command_input
@@ -12,6 +12,8 @@ __all__ = [
     "Agent",
     "AgentResult",
     "Ending",
+    "Event",
+    "Gap",
     "InputError",
     "Limits",
     "PlatformError",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
-from seatrial.sandbox.guest.modules import is_library
+from seatrial.sandbox.guest.modules import is_library, is_ours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def _is_under_way(stack: list[CodeType]) -> bool:
 
 def _is_own(function: object) -> bool:
     code = getattr(getattr(function, "func", function), "__code__", None)
-    return code is None or not is_library(code.co_filename) or "/seatrial/" in code.co_filename
+    return code is None or not is_library(code.co_filename) or is_ours(code.co_filename)
 
 
 def _pause(loop: AbstractEventLoop | None) -> float:

@@ -19,6 +19,10 @@ def own_files() -> dict[str, str]:
     return {name: file for name, file in module_files().items() if not is_library(file)}
 
 
+def is_ours(file: str) -> bool:
+    return file.startswith(_OURS)
+
+
 def is_library(file: str) -> bool:
     """Whether `file` is installed, or is Python's or Seatrial's. Code with no file, as `<frozen os>`, is too."""
     return "-packages/" in file or file.startswith(("<", os.path.dirname(os.__file__), _OURS))

@@ -17,7 +17,7 @@ from fnmatch import fnmatchcase
 from importlib.machinery import SourceFileLoader
 
 from seatrial.sandbox.guest import tool_client
-from seatrial.sandbox.guest.modules import is_library
+from seatrial.sandbox.guest.modules import is_library, is_ours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,6 +46,9 @@ class Watcher:
         self._entry_module, _, self._entry = (plan.python or "").rpartition(":")
         self._wired = {_letters(name) for name in plan.wired}
         self._wired |= {_letters(re.split("[:.]", each)[-1]) for each in plan.replaced.values()}
+        _Call.agents_package = (
+            "" if self._entry_module.endswith(".py") else self._entry_module.partition(".")[0]
+        )
         setattr(builtins, _HOOK, _Call)
         get_code = SourceFileLoader.get_code
 
@@ -61,13 +64,25 @@ class Watcher:
         found = list(self._watched(tree))
         for definition, name in found:
             _report_calls(definition, name)
+        sites = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and self._may_be_a_tool(node)]
+        for site in sites:
+            hook: Any = _statement(f"{_HOOK}.if_installed()", site)
+            hook.value.args, site.func = [site.func], hook.value
         for handler in ast.walk(tree) if found else ():
             if isinstance(handler, ast.ExceptHandler):
                 handler.body.insert(0, _statement(f"{_HOOK}.caught()", handler))
-        return bool(found)
+        return bool(found or sites)
+
+    def _may_be_a_tool(self, call: ast.Call) -> bool:
+        """A name of one word, such as `search`, is too common in libraries to be taken for the tool."""
+        name = (
+            _callee(call.func).rpartition(".")[2] if isinstance(call.func, ast.Name | ast.Attribute) else ""
+        )
+        is_named = _letters(name) in self._exact and _letters(name) not in self._wired
+        return is_named and _letters(name) != name
 
     def _is_own(self, path: str, module: str) -> bool:
-        return not is_library(path) or module.partition(".")[0] == self._entry_module.partition(".")[0]
+        return not is_library(path) or module.partition(".")[0] == _Call.agents_package
 
     def _rewritten(self, path: str) -> ast.Module | None:
         with open(path, "rb") as file:
@@ -111,6 +126,7 @@ class _Call:
 
     loader_pid = 0
     """The process that imports the agent ahead of the trials, and has no gateway."""
+    agents_package = ""
 
     def __init__(self, name: str, values: dict[str, Any]) -> None:
         self._name, self._values = name, values
@@ -139,6 +155,24 @@ class _Call:
         elif self._place is not None:
             outcome = {"result": _as_data(self._result), "error": _described(error), "caught": self._caught}
             tool_client.report({"type": "returned", "place": self._place, **outcome})
+
+    @staticmethod
+    def if_installed(function: Any) -> Any:
+        """Watch one call of an installed package's function, whose own source is left as it is."""
+        inner = function
+        while hasattr(inner, "__code__") and hasattr(inner, "__wrapped__"):
+            inner = inner.__wrapped__
+        code = getattr(inner, "__code__", None)
+        if not (code and "-packages/" in code.co_filename) or is_ours(code.co_filename):
+            return function
+        names = [name for name in code.co_varnames[: code.co_argcount] if name not in ("self", "cls")]
+
+        def watched(*args: Any, **options: Any) -> Any:
+            with _Call(function.__name__, dict(zip(names, args, strict=False)) | options):
+                return _Call.gave(function(*args, **options))
+
+        package = getattr(inner, "__globals__", {}).get("__name__", "").partition(".")[0]
+        return function if package == _Call.agents_package else watched
 
     @staticmethod
     def gave(result: Any) -> Any:

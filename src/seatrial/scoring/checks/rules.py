@@ -38,6 +38,9 @@ def _check_rule(rule: Rule, trace: Trace) -> Score:
     hinges_on = [rule.only_after] if failure else [rule.call, rule.never_after]
     if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
         return errored(check, unseen)
+    started = (each for each in trace.events if each.kind == "process" and not failure)
+    if program := next((each for each in started if names_tool(each.target, rule.call.tool)), None):
+        return errored(check, f"the agent {brief(program.summary)}, and a rule cannot order programs")
     return decided(check, failure, call=call)
 
 
