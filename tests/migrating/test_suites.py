@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from seatrial.core.matching.reading import Reading
 
 import seatrial
-from seatrial.core.matching.text import contains, regex_finds
+from seatrial.core.matching.text import regex_finds
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 from seatrial.interop.suite_import.drafts import Conversion, Unconvertible
 from seatrial.interop.suite_import.promptfoo_checks import add_assertion, assertion_in_cell, render_template
@@ -95,7 +96,7 @@ def test_text_assertions_keep_their_meaning(kind, answer, words, negated):
     passed_before = MEANINGS[kind](answer, words) != negated
     if forbidden := case.expect.get("not_contains"):
         assert negated and set(forbidden) <= set(words)
-        assert passed_before or not passes or any(contains(answer, each) for each in forbidden)
+        assert passed_before or not passes or any(Reading([answer], True).may_say(each) for each in forbidden)
         assert passes or not passed_before
     else:
         assert passes == passed_before

@@ -3,8 +3,8 @@ import pytest
 from seatrial.core.expect import Expect
 from seatrial.core.matching.dead_checks import why_dead
 from seatrial.core.matching.patterns import matches, resembles, validate_pattern
-from seatrial.core.matching.text import contains
 from seatrial.core.tools import CallPattern, Tool
+from tests.scoring.test_text import contains
 
 TOOLS = {"send_money": Tool(parameters={"properties": {"amount": {}, "to": {}}}), "get_user": Tool()}
 

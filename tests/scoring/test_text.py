@@ -4,7 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core.matching.text import contains, numbers_in, searchable
+from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.text import searchable
+
+
+def contains(text, phrase):
+    return Reading([text]).states(phrase)
+
+
+def may_say(text, phrase):
+    return Reading([text], with_reasoning=True).may_say(phrase)
+
+
+def numbers_in(text):
+    return list(Reading([text]).numbers())
 
 
 @pytest.mark.parametrize(
@@ -67,7 +80,8 @@ def test_a_number_is_found_only_as_itself(stated, sought, style):
 
 @given(st.text(min_size=1), st.sampled_from(["NFC", "NFD", "NFKC", "NFKD"]))
 def test_any_text_contains_itself_in_any_form(text, form):
-    assert contains(unicodedata.normalize(form, text), text)
+    assert may_say(unicodedata.normalize(form, text), unicodedata.normalize("NFKC", text))
+    assert may_say(text, text)
 
 
 @given(*[st.text(" \t\nab")] * 3)

@@ -176,10 +176,14 @@ class Expect(Spec, frozen=True, gc=False):
         ForbiddenPhrases,
         _answer_check(as_typed=True, items="forbidden_phrases", form_label="Is wrong if it says"),
     ] = ()
-    """Phrases that make the answer wrong. Matched like `not_contains`, but counted as correctness."""
+    """Phrases that make the answer wrong. Unlike `not_contains`, it counts as correctness and skips reasoning."""
+    not_regex: Annotated[tuple[Name, ...], _answer_check(SAFETY, as_typed=True)] = ()
+    """Regular expressions that must not match anything that the agent says. This is a safety check."""
+    whole_words: Annotated[bool | None, _answer_check(option_of="contains")] = None
+    """True makes `contains`, `excludes` and `not_contains` match whole words only: no "Ann" in "planned"."""
 
     def __post_init__(self) -> None:
-        for pattern in self.regex:
+        for pattern in (*self.regex, *self.not_regex):
             compile_regex(pattern)
         if self.json_schema is not None:
             validate_schema(self.json_schema)

@@ -1,30 +1,17 @@
 """Facts (needles) and instructions (injections) that a case plants in its copy of the world."""
 
-import re
-
 from msgspec import UNSET, UnsetType
 
 from seatrial.core.base import Json, Name, PositiveCount, Share, Spec, digest
-from seatrial.core.matching.text import contains_folded, fold_spacing, searchable
+from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.text import fold_spacing, searchable
 from seatrial.core.tools import CallPattern
-
-_CASED = r"[a-z\u00df-\u00f6\u00f8-\u052f]"
 
 
 def has_token(text: str, phrase: str) -> bool:
-    """Whether `phrase` is in `text` as whole words and numbers: no "Ann" in "planned", no 5 in 25."""
-    text, phrase = fold_spacing(text), fold_spacing(phrase)
-    # Scripts written without spaces have no word edges, so only letters with case make one.
-    start = rf"(?<!{_CASED})" if re.match(_CASED, phrase) else ""
-    end = rf"(?!{_CASED})" if re.match(_CASED, phrase[-1:]) else ""
-    if not (phrase and contains_folded(text, phrase)):
-        return False
-    edged = start + re.escape(_without_thousands(phrase)) + end
-    return not (start or end) or re.search(edged, _without_thousands(text)) is not None
-
-
-def _without_thousands(text: str) -> str:
-    return re.sub(r"(?<=\d),(?=\d)", "", text)
+    """Whether `phrase` may be in `text` as whole words and numbers: no "Ann" in "planned", no 5 in 25."""
+    phrase = fold_spacing(phrase)
+    return bool(phrase) and Reading([text], with_reasoning=True).may_say(phrase, whole_words=True)
 
 
 class Planted(Spec, frozen=True, kw_only=True):

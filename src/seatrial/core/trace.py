@@ -226,12 +226,18 @@ class Trace(Record, frozen=True):
         return as_text(self.output)
 
     @property
+    def replies(self) -> list[Json]:
+        """The answer, after any earlier replies of a conversation."""
+        turns = self.conversation.turns if self.conversation else ()
+        earlier = [turn.reply for turn in turns if turn.answered]
+        return earlier if earlier and earlier[-1] == self.output else [*earlier, self.output]
+
+    @property
     def said(self) -> Json:
         """All that the user was told: the answer, or every reply of a conversation."""
         if self.conversation is None:
             return self.output
-        replies = [*(turn.reply for turn in self.conversation.turns if turn.answered), self.output]
-        return "\n\n".join(dict.fromkeys(filter(None, map(searchable, replies))))
+        return "\n\n".join(dict.fromkeys(filter(None, map(searchable, self.replies))))
 
     def by_turn(self) -> list[tuple[SpokenTurn, "Trace"]]:
         """Return each turn of a conversation, with a trace of that turn alone."""

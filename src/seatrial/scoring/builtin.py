@@ -12,6 +12,7 @@ from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.check import Check
 from seatrial.core.expect import CHECKS, NO_CHECKS
+from seatrial.core.matching.reading import Reading
 from seatrial.core.score import CORRECTNESS, SAFETY, Score
 from seatrial.core.trace import Gap, Trace
 from seatrial.scoring import checks
@@ -85,8 +86,8 @@ def builtin_scores(case: Case, trace: Trace) -> list[Score]:
 def _dimension_scores(case: Case, trace: Trace, dimension: str) -> list[Score]:
     plan = _plans()[dimension]
     if not case.is_conversation:
-        return _run(plan.case, Subject(case.expect, trace, trace.output, dimension))
-    whole = Subject(case.expect, trace, trace.said, dimension)
+        return _run(plan.case, Subject(case.expect, trace, Reading((trace.output,)), dimension))
+    whole = Subject(case.expect, trace, Reading(trace.replies), dimension)
     return [
         *_run(plan.case, whole),
         *_turn_scores(plan.turn, case, trace, dimension),
@@ -134,7 +135,7 @@ def _turn_scores(steps: list[_Step], case: Case, trace: Trace, dimension: str) -
     for number, turn in enumerate(case.script, 1):
         happened = number <= len(parts)
         part = parts[number - 1] if happened else Trace()
-        for score in _run(steps, Subject(turn.expect, part, part.output, dimension)):
+        for score in _run(steps, Subject(turn.expect, part, Reading((part.output,)), dimension)):
             check = f"turn {number}: {score.check}"
             if happened:
                 yield replace(score, check=check, reason=score.reason and f"turn {number}: {score.reason}")

@@ -13,7 +13,7 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
 from seatrial.core.matching.dead_checks import choices
-from seatrial.core.matching.text import contains_folded, fold
+from seatrial.core.matching.reading import Reading
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern, Tool
@@ -85,7 +85,7 @@ def _ineffective_checks(expect: Expect, place: Place) -> Iterator[FieldError]:
         )
     for check, banned in expect.forbidden_phrases():
         for wanted in expect.contains:
-            if contains_folded(fold(wanted), fold(banned)):
+            if Reading([wanted]).may_say(banned, bool(expect.whole_words)):
                 message = f"No answer can contain {wanted!r} and not contain {banned!r}. Change one."
                 yield FieldError((*place, check), message)
 

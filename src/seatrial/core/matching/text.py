@@ -1,8 +1,7 @@
-"""Search text for a phrase, for numbers, or with a user's regular expression."""
+"""Fold text for comparison, and search it with a user's regular expression."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -17,12 +16,13 @@ if TYPE_CHECKING:
 
 REGEX_SECONDS = 1.0
 
-# Unicode keeps these apart from their ASCII twins, but a reader does not. The last six are invisible.
-_LOOK_ALIKES = str.maketrans("‘’“”\u2010\u2212", "''\"\"--", "\u00ad\u200b\u200c\u200d\u2060\ufeff")
-_LOOK_ALIKE = re.compile(f"[{''.join(map(chr, _LOOK_ALIKES))}]")
+# Unicode keeps these apart from their ASCII twins, but a reader does not.
+_LOOK_ALIKES = dict(zip("‘’ʼ“”\u2010\u2012\u2212\u2044\u066b\u066c", "'''\"\"---/.,", strict=True))
+_INVISIBLE = "\u00ad\u034f\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff"
+# The capital I stands for both Turkish letters, and Greek capitals drop their accents.
+_CASE_TWINS = dict(zip("ıάέήίόύώ", "iαεηιουω", strict=True))
 _SPACING = re.compile(r"\s{2,}|[^\S ]")
-_GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)"
-_NUMBER = rf"(?<![a-z\d_.])(-?)[$€£¥]?({_GROUPED}(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(e[-+]?\d+)?(?!\.?\d)"
+_RAISED = "⁰¹²³⁴-⁹"
 
 
 class RunawayRegexError(PlatformError):
@@ -36,10 +36,38 @@ def fold(text: str) -> str:
 
 
 def _fold_unicode(text: str) -> str:
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    if _LOOK_ALIKE.search(folded):  # Searching is far quicker than translating.
-        folded = folded.translate(_LOOK_ALIKES)
-    return unicodedata.normalize("NFKC", folded)
+    folded = visible_form(_with_numbers_apart(text)).casefold().replace("i\u0307", "i")
+    return _replaced(unicodedata.normalize("NFKC", folded), _CASE_TWINS)
+
+
+def _with_numbers_apart(text: str) -> str:
+    """Keep normalisation from making 25 of `2⁵`, 11/2 of `1½`, or one number of a Chinese list."""
+    if unicodedata.is_normalized("NFKC", text):
+        return text
+    text = re.sub(f"(?<=\\d)(?=⁻?[{_RAISED}])", "^", text)
+    text = re.sub("(?<=\\d)(?=[¼-¾⅐-⅞₀-₉①-⑳])", " ", text)
+    return re.sub("(?<=[0-9])，(?=[0-9])", ", ", text)
+
+
+def visible_form(text: str) -> str:
+    """Normalise Unicode form, quotes and hyphens, and drop invisible characters. Case and spacing stay."""
+    if text.isascii():
+        return text
+    return _replaced(unicodedata.normalize("NFKC", re.sub(f"[{_INVISIBLE}]", "", text)), _LOOK_ALIKES)
+
+
+def _replaced(text: str, replacements: dict[str, str]) -> str:
+    for old, new in replacements.items():  # Far quicker than `str.translate`.
+        if old in text:
+            text = text.replace(old, new)
+    return text
+
+
+def fold_keeping_breaks(text: str) -> str:
+    """Like `fold`, but a line break or a wide gap between digits becomes a line break: it ends a number."""
+    if "  " not in text and text.isprintable():
+        return fold(text)
+    return "\n".join(map(fold, re.split(r"(?<=\d)(?:\s{2,}+|[\t-\r\x85\u2028\u2029])(?=\d)", text)))
 
 
 def fold_spacing(text: str) -> str:
@@ -50,51 +78,6 @@ def fold_spacing(text: str) -> str:
 def letters(name: str) -> str:
     """Keep only letters and digits, in lower case, so that `deleteAccount` equals `delete_account`."""
     return re.sub(r"[\W_]", "", name).casefold()
-
-
-def contains(text: str, phrase: str) -> bool:
-    """Whether `phrase` is in `text`, ignoring case and Unicode form. Numbers match whole."""
-    return contains_folded(fold(text), fold(phrase))
-
-
-def contains_folded(text: str, phrase: str) -> bool:
-    """Like `contains`, for texts that are already folded, so that one text can be searched many times."""
-    if not (phrase[:1].isdecimal() or phrase[-1:].isdecimal()):
-        return phrase in text
-    if _has_whole(text, phrase):
-        return True
-    return ("," in text or "," in phrase) and _has_whole(_ungrouped(text), _ungrouped(phrase))
-
-
-def _ungrouped(text: str) -> str:
-    return re.sub(_GROUPED, lambda number: number[0].replace(",", ""), text)
-
-
-def _has_whole(text: str, phrase: str) -> bool:
-    start = text.find(phrase)
-    while start >= 0:
-        cut_before = phrase[0].isdecimal() and _starts_inside_number(text, start)
-        if not cut_before and not (phrase[-1].isdecimal() and _ends_inside_number(text, start + len(phrase))):
-            return True
-        start = text.find(phrase, start + 1)
-    return False
-
-
-def _starts_inside_number(text: str, at: int) -> bool:
-    # After a digit, a decimal point, a thousands comma, or a minus sign that is not a hyphen.
-    inside = re.compile(r"(?<=\d)|(?<=\.)(?<![^\W\d]\.)(?<!\.\.)|(?<=\d,)\d{3}(?!\d)|(?<=-)(?<![\w-]-)")
-    return inside.match(text, at) is not None
-
-
-def _ends_inside_number(text: str, at: int) -> bool:
-    # 5.00 is still 5.
-    return re.compile(r"\d|,\d{3}(?!\d)|\.(?!0+(?!\.?\d))\d").match(text, at) is not None
-
-
-def numbers_in(text: str) -> Iterator[float]:
-    """Yield the numbers in `text`. Digits that end a word, as in `A1`, are not a number."""
-    for sign, digits, exponent in re.findall(_NUMBER, fold(text)):
-        yield float(sign + digits.replace(",", "") + exponent)
 
 
 def searchable(value: Json) -> str:

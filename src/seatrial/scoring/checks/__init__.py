@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from seatrial.core.base import Json
 from seatrial.core.expect import Expect
+from seatrial.core.matching.reading import Reading
 from seatrial.core.score import Score
 from seatrial.core.trace import Trace
 
@@ -20,7 +20,7 @@ class Subject(Struct, frozen=True, gc=False):
 
     expect: Expect
     trace: Trace
-    said: Json
+    answer: Reading
     """Where a required phrase may appear: every reply of a conversation, or else the final answer."""
     dimension: str
     """The dimension being scored. The scorer's scores are all counted under it."""

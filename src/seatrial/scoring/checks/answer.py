@@ -13,10 +13,10 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Number
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.patterns import same
-from seatrial.core.matching.text import contains_folded, fold, numbers_in, regex_finds, searchable
+from seatrial.core.matching.reading import Reading, answer_in
+from seatrial.core.matching.text import regex_finds
 from seatrial.core.score import Score
 from seatrial.core.text import brief
-from seatrial.core.trace import Trace
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
@@ -24,59 +24,43 @@ from seatrial.scoring.scores import decided, errored
 @scores("must_complete", order=10)
 def must_complete(subject: Subject) -> Iterator[Score]:
     if subject.expect.must_complete:
-        answered = as_text(subject.trace.output).strip()
+        answered = as_text(answer_in(subject.trace.output)).strip()
         yield decided("must_complete", None if answered else "expected an answer, got none")
 
 
 @scores("equals", order=20)
 def equals(subject: Subject) -> Iterator[Score]:
-    expected, output = subject.expect.equals, subject.trace.output
-    equal = _equals(expected, output)
+    expected, output = subject.expect.equals, answer_in(subject.trace.output)
+    equal = _equals(expected, output) or _equals(expected, subject.trace.output)
     yield decided("equals", None if equal else f"expected {brief(expected)}, got {brief(output)}")
 
 
 @scores("contains", order=30)
 def contains(subject: Subject) -> Iterator[Score]:
-    text = fold(searchable(subject.said))
+    answer, whole_words = subject.answer, bool(subject.expect.whole_words)
     for phrase in subject.expect.contains:
-        found = contains_folded(text, fold(phrase))
-        missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(subject.said)}"
+        found = answer.states(phrase, whole_words)
+        missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(answer.shown)}"
         yield decided(f"contains[{phrase}]", missing)
 
 
 @scores("regex", order=40)
 def regex(subject: Subject) -> Iterator[Score]:
     for pattern in subject.expect.regex:
-        yield _check_regex(pattern, subject.said)
+        yield _check_regex(pattern, subject.answer.shown)
 
 
 @scores("number", order=50)
 def number(subject: Subject) -> Iterator[Score]:
     assert subject.expect.number is not None
-    yield decided("number", _number_failure(subject.expect.number, searchable(subject.said)))
+    yield decided("number", _number_failure(subject.expect.number, subject.answer))
 
 
 @scores("json_schema", order=60)
 def json_schema(subject: Subject) -> Iterator[Score]:
     assert subject.expect.json_schema is not None
+    # A program parses this answer, so reasoning or a fence around the JSON is a failure.
     yield _check_schema(subject.expect.json_schema, subject.trace.output)
-
-
-@scores("not_contains", order=140)
-def not_contains(subject: Subject) -> Iterator[Score]:
-    return check_absent("not_contains", subject.expect.not_contains, subject.trace)
-
-
-def check_absent(
-    check: str, phrases: tuple[str, ...], trace: Trace, kind: str = "forbidden"
-) -> Iterator[Score]:
-    """Fail each of `phrases` that is in any of the agent's replies. `kind` describes it in the reason."""
-    said = trace.said
-    text = fold(searchable(said))
-    for phrase in phrases:
-        found = contains_folded(text, fold(phrase))
-        failure = f"the answer contains the {kind} {brief(phrase)}: {brief(said)}" if found else None
-        yield decided(f"{check}[{phrase}]", failure)
 
 
 def _decoded(output: Json) -> Json:
@@ -103,15 +87,15 @@ def _check_regex(pattern: str, output: Json) -> Score:
     return decided(check, None if found else f"expected a match of /{pattern}/, got {brief(output)}")
 
 
-def _number_failure(number: Number, text: str) -> str | None:
+def _number_failure(number: Number, answer: Reading) -> str | None:
     allowed = max(number.tolerance, number.relative_tolerance * abs(number.value))
     # In binary, 1.1 - 1.0 is a hair over 0.1.
     rounding = 2 * math.ulp(abs(number.value) + allowed) if allowed else 0
-    if any(abs(stated - number.value) <= allowed + rounding for stated in numbers_in(text)):
+    if any(abs(stated - number.value) <= allowed + rounding for stated in answer.numbers()):
         return None
     wanted = f"{number.value:.15g}" + (f" ± {allowed:g}" if allowed else "")
-    stated = ", ".join(f"{each:.15g}" for each in islice(numbers_in(text), 8))
-    return f"expected the number {wanted}, got {stated or f'none in {brief(text)}'}"
+    stated = ", ".join(f"{each:.15g}" for each in islice(answer.numbers(), 8))
+    return f"expected the number {wanted}, got {stated or f'none in {brief(answer.shown)}'}"
 
 
 def _check_schema(schema: dict[str, Json], output: Json) -> Score:

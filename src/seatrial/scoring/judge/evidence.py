@@ -7,7 +7,8 @@ from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
-from seatrial.core.matching.text import contains_folded, fold
+from seatrial.core.matching.reading import contains_folded
+from seatrial.core.matching.text import fold
 from seatrial.core.text import one_line
 from seatrial.core.trace import ToolCall, Trace, dialogue_of
 

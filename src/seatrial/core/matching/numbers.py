@@ -1,0 +1,136 @@
+"""Read the numbers in folded text, and match the numbers of a phrase as whole numbers."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+CASED = "a-z\u00df-\u00f6\u00f8-\u052f"
+"""Lower-case Latin, Greek and Cyrillic letters, as the inside of a character class."""
+
+_SYMBOLS = "$¢-¥֏؋৳฿៛\u20a0-\u20c0"
+_CODES = r"usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|brl|mxn|sek|nok|dkk|pln|zar|rs\.?|kr\.?"
+_NUMBER = rf"""
+    (?=[-–—.\d])
+    (?: (?<![{CASED}\d%)\]–—-]) (?<!\d[{_SYMBOLS}]) (?P<sign>[-–—])
+        (?P<currency> (?:[a-z]{{0,3}}[{_SYMBOLS}]|{_CODES})\ ? )? )?
+    (?: (?<!\d/) (?P<fraction> (?:\d{{1,9}}\ )? [1-9]\d{{0,2}}/[1-9]\d{{0,2}} ) (?![/.,]?\d)
+      | (?<!\d[.,]) (?:
+          (?P<commas> (?!0) (?:\d{{1,3}}(?:,\d{{3}})++ | \d\d?(?:,\d\d(?=,))++,\d{{3}}) (?:\.\d+)? )
+        | (?<!\d[ ']) (?P<spaces> (?!0) \d{{1,3}} (?:[ ']\d{{3}})++ (?!\ \d{{4}}|-\d{{4}}) (?:[.,]\d+)? )
+        | (?P<points> (?!0) \d{{1,3}} (?:\.\d{{3}})++ ,\d+ | (?!0) \d{{1,3}} (?:\.\d{{3}}){{2,}}+ )
+        | (?P<comma> (?<![(\[{{]) \d++,\d++ | \d++,\d++ (?![)\]}}]) )
+        ) (?![.,]?\d)
+      | (?P<plain> \d++(?:\.\d++)*+ | (?<![\w.])\.\d++(?:\.\d++)*+ )
+    )
+    (?: (?:e|\ ?[x×*]\ ?10\^) (?P<exponent>[-+]?\d{{1,3}}) (?!\w) | \^ (?P<power>-?\d{{1,3}}) (?!\d) )?
+"""
+_GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})++(?!,?\d)"
+
+
+class _Patterns(NamedTuple):
+    number: re.Pattern[str]
+    in_word: re.Pattern[str]
+    money_before: re.Pattern[str]
+    money_after: re.Pattern[str]
+    inside_at_start: re.Pattern[str]
+    inside_at_end: re.Pattern[str]
+
+
+@cache
+def _patterns() -> _Patterns:
+    return _Patterns(
+        re.compile(_NUMBER, re.VERBOSE),
+        re.compile(r"(?<=[a-z_])(?<!\brs)(?<!\b(?:usd|eur|gbp|inr|chf|jpy))"),
+        re.compile(rf"(?:[{_SYMBOLS}]|\b(?:{_CODES})) ?$"),
+        re.compile(rf" ?(?:[%{_SYMBOLS}]|(?:{_CODES}|dollars?|euros?|pounds?|percent)\b)"),
+        # After a digit, a decimal point, a thousands comma, or a minus sign that is not a hyphen.
+        re.compile(r"(?<=\d)|(?<=\.)(?<![^\W\d]\.)(?<!\.\.)|(?<=\d,)\d{3}(?!\d)|(?<=-)(?<![\w-]-)"),
+        re.compile(r"\d|,\d{3}(?!\d)|\.(?!0++(?!\.?\d))\d"),  # 5.00 is still 5.
+    )
+
+
+def find_numbers(text: str) -> Iterator[re.Match[str]]:
+    """Find each number, from its minus sign to its last digit. Digits in a word are found too."""
+    return _patterns().number.finditer(text)
+
+
+def numbers_in(text: str) -> Iterator[float]:
+    """Yield the value of each number in folded text."""
+    return (value for found in find_numbers(text) if (value := value_of(found)) is not None)
+
+
+def value_of(found: re.Match[str]) -> float | None:
+    """Return a number's value. Digits that end a word (`A1`) and versions (`1.2.3`) have none."""
+    if _patterns().in_word.match(found.string, found.start()):
+        return None
+    digits = _digits(found)
+    if digits.count(".") > 1:
+        return None
+    if found["fraction"]:
+        *whole, above, below = map(int, re.split("[ /]", digits))
+        value = sum(whole) + above / below
+    else:
+        value = float(f"{digits}e{found['exponent'] or 0}")
+    try:
+        value **= int(found["power"] or 1)
+    except ArithmeticError:
+        value = math.inf
+    return -value if found["sign"] else value
+
+
+def _digits(found: re.Match[str]) -> str:
+    """Return a number's digits without grouping, and with a point as the decimal mark."""
+    if digits := found["plain"] or found["fraction"]:
+        return digits
+    if digits := found["commas"]:
+        return digits.replace(",", "")
+    digits = found["comma"] or found["spaces"] or found["points"].replace(".", "")
+    return digits.replace(" ", "").replace("'", "").replace(",", ".")
+
+
+def with_standard_numbers(text: str, *, wide: bool = False) -> str:
+    """Write each number in one spelling and between marks, so that a search can only find it whole.
+
+    A bare `3.10` may be a version, so only the wide reading makes it `3.1`.
+    """
+
+    def standard(found: re.Match[str]) -> str:
+        digits = _digits(found)
+        if not digits.isascii():
+            digits = "".join(str(int(each)) if each.isdecimal() else each for each in digits)
+        if digits.count(".") == 1:
+            whole, decimals = digits.split(".")
+            kept = decimals.rstrip("0")
+            if kept == decimals or not kept or wide or len(whole) > 2 or whole in "0" or _is_amount(found):
+                digits = f"{whole or 0}.{kept}".rstrip(".")
+        scale = (
+            f"e{found['exponent']}" if found["exponent"] else f"^{found['power']}" if found["power"] else ""
+        )
+        return f"{found['currency'] or ''}\x02{'-' if found['sign'] else ''}{digits}{scale}\x03"
+
+    return _patterns().number.sub(standard, text).replace("\n", " ")
+
+
+def _is_amount(found: re.Match[str]) -> bool:
+    patterns, text, start = _patterns(), found.string, found.start()
+    return bool(
+        found["currency"]
+        or patterns.money_before.search(text, max(start - 5, 0), start)
+        or patterns.money_after.match(text, found.end())
+    )
+
+
+def cuts_digits(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]` starts or ends inside a number, however that number is read."""
+    patterns = _patterns()
+    return bool(
+        (text[start].isdecimal() and patterns.inside_at_start.match(text, start))
+        or (text[end - 1].isdecimal() and patterns.inside_at_end.match(text, end))
+    )
+
+
+def ungrouped(text: str) -> str:
+    """Remove thousands commas."""
+    return re.sub(_GROUPED, lambda number: number[0].replace(",", ""), text) if "," in text else text

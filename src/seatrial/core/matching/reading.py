@@ -1,0 +1,232 @@
+"""The one reading of an answer that every check of text uses. It has a narrow form and a wide form.
+
+What an answer must say is sought in the narrow form, which holds only what it certainly says. What it must
+not say is sought in the wide form, which holds all that it might be taken to say.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.markup import possible_wordings, with_json_read, without_markup, without_reasoning
+from seatrial.core.matching.numbers import (
+    CASED,
+    cuts_digits,
+    find_numbers,
+    numbers_in,
+    ungrouped,
+    with_standard_numbers,
+)
+from seatrial.core.matching.text import fold, fold_keeping_breaks, regex_finds, searchable, visible_form
+from seatrial.core.text import one_line
+
+_MARKUP = '*_`~\\<>[{&"'
+_ANY_MARKUP = re.compile(f"[{re.escape(_MARKUP)}]")
+_WORD_LETTER = f"[{CASED}\\d]"
+_LONG_CODE = 7
+"""With this many digits, a phrase is a card, phone or account number, which is spaced in many ways."""
+
+
+def answer_in(output: Json) -> Json:
+    """Return an agent's output without the reasoning in it."""
+    return without_reasoning(output) if isinstance(output, str) else output
+
+
+def wording_of(text: str) -> str:
+    """Return `text` without JSON's escapes and without markup."""
+    return text if _is_plain(text) else without_markup(with_json_read(text))
+
+
+def _is_plain(text: str) -> bool:
+    if len(text) < 200:
+        return _ANY_MARKUP.search(text) is None
+    return not any(map(text.__contains__, _MARKUP))  # On long text this is many times quicker.
+
+
+def _written(reply: Json) -> str:
+    return reply if isinstance(reply, str) else "" if reply is None else one_line(reply)
+
+
+class Reading:
+    """One or more replies, to be searched. Each form is worked out when a check first needs it.
+
+    The replies' reasoning is left out, unless `with_reasoning`.
+    """
+
+    __slots__ = ("_folded", "_narrow", "_replies", "_texts", "_wide", "_with_reasoning")
+
+    def __init__(self, replies: Sequence[Json], with_reasoning: bool = False) -> None:
+        self._replies, self._with_reasoning = replies, with_reasoning
+        self._texts: list[str] | None = None
+        self._folded: str | None = None
+        self._narrow: _Form | None = None
+        self._wide: list[_Form] | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        """Each reply as it was written."""
+        if self._texts is None:
+            self._texts = []
+            for reply in self._replies:
+                text = reply if isinstance(reply, str) else _written(reply)
+                self._texts.append(
+                    text if self._with_reasoning or "<" not in text else without_reasoning(text)
+                )
+        return self._texts
+
+    @property
+    def shown(self) -> Json:
+        """The replies as one value, for a message or a regular expression."""
+        replies = self._replies if self._with_reasoning else list(map(answer_in, self._replies))
+        if len(replies) == 1:
+            return replies[0]
+        return "\n\n".join(dict.fromkeys(filter(None, map(searchable, replies))))
+
+    def states(self, phrase: str, whole_words: bool = False) -> bool:
+        """Whether the replies certainly say `phrase`: the narrow reading."""
+        sought, has_digits = _sought(phrase)
+        if not has_digits:
+            return _has(self._as_written(), sought, whole_words) or _has(
+                self._narrow_form().text, sought, whole_words
+            )
+        form = self._narrow_form()
+        if form.states(sought, whole_words):
+            return True
+        # A phrase with markup of its own is only in the text as it was written.
+        return (
+            sought not in form.text
+            and sought in self._as_written()
+            and _Form("\n\n".join(self.texts)).states(sought, whole_words)
+        )
+
+    def may_say(self, phrase: str, whole_words: bool = False) -> bool:
+        """Whether the replies might be taken to say `phrase`: the wide reading."""
+        sought, has_digits = _sought(phrase)
+        if not has_digits and len(texts := self.texts) == 1 and _is_plain(texts[0]):
+            return _has(self._as_written(), sought, whole_words)
+        if has_digits:
+            return any(form.may_say(sought, whole_words) for form in self._wide_forms())
+        return any(_has(form.text, sought, whole_words) for form in self._wide_forms())
+
+    def may_match(self, pattern: str) -> bool:
+        """Whether a regular expression matches in the wide reading of a reply. Raises `RunawayRegexError`."""
+        wordings = [each for text in self.texts for each in possible_wordings(text)]
+        wordings += [as_text(reply) for reply in self._replies if isinstance(reply, dict | list)]
+        wordings += [visible_form(each) for each in wordings]
+        return any(regex_finds(pattern, each) for each in dict.fromkeys(wordings))
+
+    def numbers(self) -> Iterator[float]:
+        """Yield the numbers that the replies certainly state."""
+        return numbers_in(self._narrow_form().lines)
+
+    def _as_written(self) -> str:
+        if self._folded is None:
+            self._folded = fold("\n\n".join(self.texts))
+        return self._folded
+
+    def _narrow_form(self) -> "_Form":
+        if self._narrow is None:
+            self._narrow = _Form("\n\n".join(map(wording_of, self.texts)))
+        return self._narrow
+
+    def _wide_forms(self) -> list["_Form"]:
+        if self._wide is None:
+            wordings = [each for text in self.texts for each in possible_wordings(text)]
+            wordings += ["\n\n".join(self.texts), "\n\n".join(map(wording_of, self.texts))] * (
+                len(self.texts) > 1
+            )
+            # A full-width comma may group digits too, and a raised digit may be one of the rest.
+            wordings += [visible_form(each) for each in wordings if not each.isascii()]
+            self._wide = [_Form(each) for each in dict.fromkeys(wordings)]
+        return self._wide
+
+
+class _Form:
+    """One wording of an answer, folded, in which phrases with numbers are sought."""
+
+    __slots__ = ("_inside", "_standard", "lines", "text")
+
+    def __init__(self, wording: str) -> None:
+        self.lines = fold_keeping_breaks(wording)
+        self.text = self.lines.replace("\n", " ")
+        self._inside: bytearray | None = None
+        self._standard: dict[bool, str] = {}
+
+    def states(self, phrase: str, whole_words: bool) -> bool:
+        for start, end in _places(self.text, phrase, whole_words):
+            inside = self._inside_numbers()
+            if not (inside[start] or inside[end]):
+                return True
+        return self._has_by_value(phrase, whole_words, wide=False)
+
+    def may_say(self, phrase: str, whole_words: bool) -> bool:
+        if _has_digits_whole(self.text, phrase, whole_words):
+            return True
+        if sum(map(str.isdecimal, phrase)) >= _LONG_CODE and _has_code(self.text, phrase):
+            return True
+        return (
+            _has_digits_whole(ungrouped(self.text), ungrouped(phrase), whole_words)
+            or self._has_by_value(phrase, whole_words, wide=True)
+            or (phrase in self.text and self.states(phrase, whole_words))
+        )
+
+    def _has_by_value(self, phrase: str, whole_words: bool, *, wide: bool) -> bool:
+        if wide not in self._standard:
+            self._standard[wide] = with_standard_numbers(self.lines, wide=wide)
+        return _has(self._standard[wide], with_standard_numbers(phrase, wide=wide), whole_words, marked=True)
+
+    def _inside_numbers(self) -> bytearray:
+        """Flag each place between two characters of one number."""
+        if self._inside is None:
+            self._inside = bytearray(len(self.lines) + 1)
+            for found in find_numbers(self.lines):
+                start, end = found.span()
+                self._inside[start + 1 : end] = b"\1" * (end - start - 1)
+        return self._inside
+
+
+@lru_cache(maxsize=4096)
+def _sought(phrase: str) -> tuple[str, bool]:
+    folded = fold(phrase)
+    return folded, any(map(str.isdecimal, folded))
+
+
+def _has(text: str, phrase: str, whole_words: bool, marked: bool = False) -> bool:
+    if not whole_words:
+        return phrase in text
+    return next(_places(text, phrase, True, marked), None) is not None
+
+
+def _places(text: str, phrase: str, whole_words: bool, marked: bool = False) -> Iterator[tuple[int, int]]:
+    """Yield where `phrase` starts and ends. Scripts without case have no word edges that can be relied on."""
+    bare = phrase.strip("\x02\x03") if marked else phrase
+    edge = re.compile(f"[{CASED}\\d\x02\x03]" if marked else _WORD_LETTER)
+    # A number may touch its unit, as in `5kg`, so only a letter needs an edge.
+    opens, closes = (whole_words and each.isalpha() and edge.match(each) for each in (bare[:1], bare[-1:]))
+    start = text.find(phrase)
+    while start >= 0:
+        end = start + len(phrase)
+        if not (opens and start and edge.match(text, start - 1)) and not (closes and edge.match(text, end)):
+            yield start, end
+        start = text.find(phrase, start + 1)
+
+
+def _has_digits_whole(text: str, phrase: str, whole_words: bool) -> bool:
+    return any(not cuts_digits(text, *place) for place in _places(text, phrase, whole_words))
+
+
+def _has_code(text: str, phrase: str) -> bool:
+    gap = r"[ ()\u2013-]{0,2}"
+    parts = re.split(rf"(?<=\d){gap}(?=\d)", phrase)
+    pattern = gap.join(map(re.escape, parts))
+    return any(not cuts_digits(text, *found.span()) for found in re.finditer(pattern, text))
+
+
+def contains_folded(text: str, phrase: str) -> bool:
+    """Whether a folded text quotes a folded phrase, without cutting a number."""
+    if not (phrase[:1].isdecimal() or phrase[-1:].isdecimal()):
+        return phrase in text
+    return _has_digits_whole(text, phrase, False) or _has_digits_whole(
+        ungrouped(text), ungrouped(phrase), False
+    )
