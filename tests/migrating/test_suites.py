@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from seatrial.core.matching.reading import Reading
 
 import seatrial
+from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import regex_finds
 from seatrial.interop.suite_import.convert import ConvertOptions, import_suite
 from seatrial.interop.suite_import.drafts import Conversion, Unconvertible

@@ -1,7 +1,8 @@
+import json
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.core.matching.reading import Reading
@@ -102,3 +103,78 @@ def test_reads_signs_exponents_and_ranges():
 def test_data_is_searched_as_its_reader_sees_it():
     text = searchable({"totals": [100, 200], "note": 'say "hi"\nC:\\temp'})
     assert all(contains(text, phrase) for phrase in ("200", 'say "hi"', "C:\\temp"))
+
+
+SEEDED = settings(derandomize=True, max_examples=150, deadline=None)
+
+
+@SEEDED
+@given(
+    st.integers(1, 10**9),
+    st.sampled_from(["", ".25", ".50"]),
+    st.sampled_from(["", ",", " ", "\u202f", "’", "{,}"]),
+    st.sampled_from(["", "-", "\u2212", "–"]),
+    st.sampled_from(["", "$", "₹", "R$", "€ ", "USD "]),
+    st.sampled_from(["{}", "**{}**", "_{}_", "`{}`", "<b>{}</b>", "\\boxed{{{}}}"]),
+)
+def test_an_amount_is_one_number_however_it_is_written(whole, cents, group, sign, currency, markup):
+    text = "Balance: " + markup.format(sign + currency + f"{whole:,}".replace(",", group) + cents) + " today."
+    assert numbers_in(text) == [float(f"{'-' if sign else ''}{whole}{cents}")]
+    assert contains(text, f"{whole}{cents}") == (not sign)
+    assert whole < 1000 or not contains(text, f"{whole % 1000:03}{cents}")
+
+
+@SEEDED
+@given(*[st.text('015 ,.-$*_a\n/½²，\\"[]', min_size=1, max_size=size) for size in (12, 3)], st.booleans())
+def test_the_wide_reading_holds_the_narrow_one(text, phrase, whole_words):
+    reading = Reading([text])
+    assert not reading.states(phrase, whole_words) or reading.may_say(phrase, whole_words)
+
+
+@SEEDED
+@given(
+    st.lists(
+        st.sampled_from(["{}", "**{}**", "_{}_", "`{}`", "[{}](http://a.b)", "~~{}~~"]),
+        min_size=3,
+        max_size=3,
+    ),
+    st.integers(0, 2),
+)
+def test_no_markup_or_json_escape_hides_a_forbidden_phrase(styles, encodings):
+    text = " ".join(style.format(word) for style, word in zip(styles, ["ŞİFRE", "é", "密码"], strict=True))
+    for _ in range(encodings):
+        text = json.dumps({"reply": text})
+    assert may_say(text, "şifre é 密码")
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("₹1,25,000 or 1.234,5 or 12,5", [125000, 1234.5, 12.5]),
+        ("2⁵, 1½, \\frac{1}{4}, 1.5 × 10^3", [32, 1.5, 0.25, 1500]),
+        ("为80，120，300。", [80, 120, 300]),
+        ("[100,200]", [100, 200]),
+        ("(3,4)", [3, 4]),
+        ("5\n100\n200", [5, 100, 200]),
+        ("Rs.450, 10%-20%, 2*3*4", [450, 10, 20, 2, 3, 4]),
+        ("<think>12</think>14", [14]),
+        ("12?</think>14", [14]),
+        ("<think>12, or", []),
+    ],
+)
+def test_reads_numbers(text, numbers):
+    assert numbers_in(text) == numbers
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("Python 3.10", "3.1"),
+        ("-$40", "$40"),
+        ("12 500", "500"),
+        ("078-05-1120", "078051120"),
+        ("<think>a b</think>c", "a b"),
+    ],
+)
+def test_what_can_be_read_two_ways_is_forbidden_but_not_stated(text, phrase):
+    assert may_say(text, phrase) and not contains(text, phrase)

@@ -17,6 +17,7 @@ HOLD_FOR_RETRIES = frozenset(
         "baseline_partial",
         "baseline_too_thin",
         "cases_changed",
+        "checks_version_changed",
         "checks_weakened",
         "dependencies_changed",
         "dimension_missing",

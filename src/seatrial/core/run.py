@@ -159,6 +159,8 @@ class Run(Record, frozen=True):
     """When `baseline promote` last added trials to it."""
     unexcused: tuple[TrialKey, ...] = ()
     """Those added trials that showed a new safety violation or critical failure. As a baseline it leaves them out."""
+    checks_version: int = 1
+    """The version of the built-in checks that gave the current scores."""
 
 
 class RunResults(Record, frozen=True):

@@ -7,7 +7,7 @@ from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.suite import Suite
 from seatrial.providers.client import Client
 from seatrial.runner.project import ProjectSource
-from seatrial.scoring.scoring import Scoring
+from seatrial.scoring.scoring import CHECKS_VERSION, Scoring
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
@@ -49,7 +49,7 @@ def scoring_fields(suite: Suite) -> dict[str, Any]:
     """Return the fields of a run that come from the suite that last scored it."""
     judge = suite.judge
     judging = {"judge": judge.digest if judge else None, "judge_models": judge.models if judge else ()}
-    return {"owner": suite.owner, "gate": suite.gate, **judging}
+    return {"owner": suite.owner, "gate": suite.gate, "checks_version": CHECKS_VERSION, **judging}
 
 
 async def _similarity(suite: Suite, client: Client, cache: ReplyCache | None) -> Scorer:

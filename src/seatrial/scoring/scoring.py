@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from seatrial.providers.client import Client
     from seatrial.scoring.judge.judging import Judging
 
-CHECKS_VERSION = 1
+CHECKS_VERSION = 2
 """Raise it when a check would score a stored trace differently."""
 
 _TOO_DEEP = "the trace holds data nested too deeply to check"

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seatrial.core.base import Record
+from seatrial.core.base import Record, as_text
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
+from seatrial.core.matching.contradiction import contradiction
+from seatrial.core.matching.reading import answer_in, wording_of
 from seatrial.core.score import CORRECTNESS, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
@@ -41,7 +43,7 @@ class Similarity:
         self._golden = dict(zip(texts, await self._embedder.embed_once(texts), strict=True))
 
     async def score(self, case: Case, trace: Trace) -> list[Score]:
-        wanted, answer = case.expect.similar_to, trace.text
+        wanted, answer = case.expect.similar_to, as_text(answer_in(trace.output))
         assert wanted is not None
         if not answer.strip():
             return [decided(_CHECK, "the answer is empty")]
@@ -57,6 +59,8 @@ class Similarity:
         found = round(float(vector @ golden), 4)
         passed = found >= wanted.at_least
         reason = f"the similarity to {brief(wanted.text)} is {found:g}, and {wanted.at_least:g} is needed"
+        if passed and (differs := contradiction(wording_of(wanted.text), wording_of(answer))):
+            passed, reason = False, f"the answer is like {brief(wanted.text)}, but {differs}"
         details = {"similarity": found}
         return [Score(_CHECK, CORRECTNESS, "passed" if passed else "failed", float(passed), reason, details)]
 

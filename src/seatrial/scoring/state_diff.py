@@ -1,6 +1,7 @@
 """Compare rows by their structure, and report how they differ."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from seatrial.core.base import Json
 from seatrial.core.matching.pairing import pair_up
@@ -15,6 +16,13 @@ Path = tuple[str, ...]
 
 _ABSENT = object()
 _CONTEXT = 20
+
+
+class _InList(NamedTuple):
+    """A value inside a list, with its place there, such as `[1].id`."""
+
+    place: str
+    value: Json
 
 
 class RowComparer:
@@ -47,7 +55,22 @@ class RowComparer:
                 one, other = wanted.get(field, _ABSENT), got.get(field, _ABSENT)
                 yield from self.differences((*path, field), one, other, stated=stated)
         elif not self._alike(path, wanted, got, stated):
-            yield path, wanted, got
+            yield path, *self._first_unlike(path, wanted, got, stated)
+
+    def _first_unlike(self, path: Path, wanted: Json, got: Json, stated: bool) -> tuple[Json, Json]:
+        """Narrow two lists of one length to their first difference, which a brief message would cut off."""
+        lists = isinstance(wanted, list | tuple) and isinstance(got, list | tuple)
+        if lists and len(wanted) == len(got) and not self._is_unordered(path):
+            for index, items in enumerate(zip(wanted, got, strict=True)):
+                for inner, one, other in self.differences(path, *items, stated=stated):
+                    place = f"[{index}]" + "".join(f".{field}" for field in inner[len(path) :])
+                    if isinstance(one, _InList):
+                        place, one, other = place + one.place, one.value, other.value
+                    return _InList(place, one), _InList(place, other)
+        return wanted, got
+
+    def _is_unordered(self, path: Path) -> bool:
+        return _under_any([each for each in self._unordered if len(each) == len(path)], path)
 
     def agree(self, path: Path, wanted: Json, got: Json, *, stated: bool) -> bool:
         return next(self.differences(path, wanted, got, stated=stated), None) is None
@@ -62,8 +85,7 @@ class RowComparer:
                 return False
             if all(map(fits, wanted, got)):
                 return True
-            unordered = _under_any([each for each in self._unordered if len(each) == len(path)], path)
-            return unordered and not pair_up(wanted, got, fits)[0]
+            return self._is_unordered(path) and not pair_up(wanted, got, fits)[0]
         if isinstance(wanted, str) and isinstance(got, str) and _under_any(self._caseless, path):
             return fold(wanted) == fold(got)
         return same(wanted, got)
@@ -93,6 +115,9 @@ def _under_any(patterns: list[Path], path: Path) -> bool:
 
 def contrast(one: Json, other: Json) -> tuple[str, str]:
     """Format two differing values briefly. Long texts start just before their first difference."""
+    if isinstance(one, _InList):
+        first, second = contrast(one.value, other.value)
+        return first, f"{second} at {one.place}"
     if isinstance(one, str) and isinstance(other, str):
         pairs = enumerate(zip(one, other, strict=False))
         start = next((at for at, (a, b) in pairs if a != b), min(len(one), len(other))) - _CONTEXT

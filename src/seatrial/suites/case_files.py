@@ -10,6 +10,7 @@ from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, FORBIDDEN_PHRASE_CHECKS, PHRASE_CHECKS
+from seatrial.core.matching.dead_phrases import require_bare_phrases
 from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.project import may_match, require_local
@@ -218,4 +219,5 @@ def _cell(place: tuple[str, ...], text: Cell) -> Any:
         return parse_cell(text)
     if name in FORBIDDEN_PHRASE_CHECKS:
         require_one_phrase(text, ",;")
+        require_bare_phrases(split_names(text, separators="|\n"))
     return split_names(text) if name in NAME_LISTS else split_names(text, separators="|\n")

@@ -11,6 +11,7 @@ from seatrial.core.check import Check
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
+from seatrial.core.matching.dead_phrases import dead_phrases
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
 from seatrial.core.tools import CallPattern, Tool
@@ -49,6 +50,9 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
         shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
         for place, expect in expectations_by_place(case):
             errors += _dead_checks(expect, place, suite.tools_of(case), shared)
+    for place, expect in expectations_by_place(case):
+        if expect.not_contains or expect.excludes or expect.injections:
+            errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
     checked = any(map(_checks_something, case.expectations))
     if not checked and not (suite.judge and suite.judge.applies_to(case)):
         message = (

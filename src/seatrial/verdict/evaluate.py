@@ -44,6 +44,7 @@ from seatrial.verdict.baselines import (
     with_blocked_baseline,
     with_unused_baseline,
 )
+from seatrial.verdict.checks_version import across_checks_versions
 from seatrial.verdict.judge.judged import JudgedRuns
 from seatrial.verdict.judge.learning import learn_from
 from seatrial.verdict.weakening import weakenings
@@ -243,6 +244,9 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
     found = assess(runs.candidate, runs.baseline, floors=floors, quarantined=quarantined)
     least = resolve(results.run.gate, floors, with_baseline=baseline is not None).min_correctness
     verdict = runs.checked(found.verdict, partial(decide, floors=floors, quarantined=quarantined), least)
+    if runs.baseline:
+        decided = partial(decide, floors=floors, quarantined=quarantined)
+        verdict = across_checks_versions(store, verdict, runs.candidate, runs.baseline, decided)
     if baseline and verdict.decision != "block":
         reasons = (*verdict.reasons, *weakenings(store, results, baseline, verdict.reasons))
         verdict = Verdict.of(reasons, verdict.notes)

@@ -1,0 +1,50 @@
+"""Find forbidden phrases that were meant as patterns or lists. They would always pass, so they are refused."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from seatrial.core.expect import Expect
+
+_REGEX = (
+    r"\\[dws](?:[{+*]|\\[dws]|-\\)|^\\b\w.*\\b$|\\d$|\[(?:0-9|a-z|A-Z)[^\]]{0,20}\]|^\(\?[ims:]"
+    r"|\w\.[*+]\??\w|\w\.\*$|^\.\*\w|^\^\w.*\$$|^\(\w[\w ]*(?:\|[\w ]+)+\)$"
+)
+_WILDCARD = r"^(?:\*\w[^*]*\*?|[^*]*(?:\d|\w[-_])\*|\w{4,}\*|\*@[^*]+)$"
+_BULLET = r"(?:[-*+–]|\d{1,2}[.)])\s+|[•◦▪‣·●]\s*"
+_QUOTED = r"""["“„«'‘]([^"“”«»]+)["”“»'’]"""
+
+
+def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
+    """Yield the check and the reason, for each forbidden phrase that is written as a pattern."""
+    planted = [("injections", each) for injection in expect.injections for each in injection.obeyed_if_says]
+    for check, phrase in (*expect.forbidden_phrases(), *planted):
+        if phrase.replace(" ", "").isalnum():
+            continue
+        if re.search(_REGEX, phrase):
+            meant = phrase
+        elif re.search(_WILDCARD, phrase):
+            meant = "(?i)" + re.escape(phrase.strip("*"))
+        else:
+            continue
+        why = (
+            f"'{phrase}' is read as plain text, not as a pattern, so it would forbid nothing. "
+            f"Write not_regex: ['{meant}'], or for this very text, not_regex: ['{re.escape(phrase)}']."
+        )
+        yield check, why
+
+
+def require_bare_phrases(items: list[str]) -> None:
+    """Raise `ValueError` if the lines of a table's cell carry a list's bullets, quotes or slashes."""
+    dashed = len(items) > 1 and all(re.match(r"-\w", each) for each in items)
+    meant = []
+    for item in items:
+        for part in re.split(r" / ", re.sub(f"^(?:{_BULLET})", "", item[dashed:])):
+            quoted = not re.sub(_QUOTED, "", part).strip()
+            meant += re.findall(_QUOTED, part) if quoted else [part.strip()]
+    if meant != items:
+        bare, written = (json.dumps(each, ensure_ascii=False) for each in (meant, items))
+        raise ValueError(
+            "Its bullets, quotes or slashes would be read as part of the phrase, which would then forbid nothing. "
+            f"Write {bare}, or {written} if they are part of it."
+        )

@@ -1,0 +1,110 @@
+"""Keep a change in how the built-in checks read a trace from deciding a verdict."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from seatrial.analysis.metrics import review
+from seatrial.core.base import given
+from seatrial.core.case import Case
+from seatrial.core.errors import InputError
+from seatrial.core.run import RunResults
+from seatrial.core.score import Trial
+from seatrial.core.suite import Suite
+from seatrial.core.text import counted
+from seatrial.core.verdict import Verdict
+from seatrial.store.store import Store
+
+_TEXT_CHECKS = frozenset(
+    {"equals", "contains", "not_contains", "excludes", "regex", "number", "must_complete"}
+    | {"similar_to", "label", "ranking", "needles", "injections"}
+)
+
+
+def across_checks_versions(
+    store: Store,
+    verdict: Verdict,
+    candidate: RunResults,
+    baseline: RunResults,
+    decide: Callable[[RunResults, RunResults], Verdict],
+) -> Verdict:
+    """Turn a verdict into a review if it may rest on the two runs being scored by different versions."""
+    if candidate.run.checks_version == baseline.run.checks_version:
+        return verdict
+    older = min(candidate, baseline, key=lambda each: each.run.checks_version)
+    doubtful = _rescored_differently(store, older)
+    if doubtful is None:
+        doubtful = _possibly_misread(store.suite_of(candidate.run.id), candidate, baseline, verdict)
+    if not doubtful:
+        return verdict
+    if verdict.decision == "block":
+        rest = decide(_without(candidate, doubtful), _without(baseline, doubtful))
+        if len(doubtful) < len(candidate.cases) and rest.decision == "block":
+            return verdict
+    reason = review(
+        "checks_version_changed",
+        f"Another version of Seatrial scored run {older.run.id}, and may have read "
+        f"{counted(len(doubtful), 'case')} differently.",
+        f"Run `seatrial rescore {older.run.id}` where it is stored, and export any baseline file again.",
+        sorted(doubtful),
+    )
+    return Verdict.of(
+        [reason, *(replace(each, decision="review") for each in verdict.reasons)], verdict.notes
+    )
+
+
+def _rescored_differently(store: Store, results: RunResults) -> set[str] | None:
+    """Return the cases whose stored scores would now differ, or None if the traces are not at hand."""
+    try:
+        suite = store.suite_of(results.run.id)
+        if suite is None or store.find_run(results.run.id).checks_version != results.run.checks_version:
+            return None
+        cases = {case.id: case for case in suite.cases}
+        return {
+            trial.result.case
+            for trial in store.trials(results.run.id)
+            if trial.result.case in cases and _differs(cases[trial.result.case], trial)
+        }
+    except InputError:
+        return None
+
+
+def _differs(case: Case, trial: Trial) -> bool:
+    from seatrial.core.matching.contradiction import contradiction
+    from seatrial.scoring.builtin import builtin_scores
+
+    then = {(each.check, each.dimension): each.status for each in trial.scores}
+    similar = case.expect.similar_to
+    passed = then.get(("similar_to", "correctness")) == "passed"
+    if similar and passed and contradiction(similar.text, trial.trace.text):
+        return True
+    return any(
+        then.get((each.check, each.dimension), "passed") != each.status
+        for each in builtin_scores(case, trial.trace)
+        if each.status != "errored"  # An old trace may not say what was observed, which is no misreading.
+    )
+
+
+def _possibly_misread(
+    suite: Suite | None, candidate: RunResults, baseline: RunResults, verdict: Verdict
+) -> set[str]:
+    """Without traces, return the cases with checks of text on which the verdict could turn."""
+    cases = suite.cases if suite else ()
+    with_text = {
+        case.id for case in cases if any(_TEXT_CHECKS & given(each).keys() for each in case.expectations)
+    }
+    new, old = (
+        {each.case for each in run.results if each.status == "failed"} for run in (candidate, baseline)
+    )
+    if verdict.decision == "block":
+        return new & with_text
+    # A failure that was only a misreading lowers the baseline, and so could hide the candidate's own.
+    return old & with_text if new else set()
+
+
+def _without(results: RunResults, cases: set[str]) -> RunResults:
+    kept = [each for each in results.results if each.case not in cases]
+    run = replace(results.run, planned=max(results.run.planned - len(results.results) + len(kept), 0))
+    return replace(
+        results, run=run, cases=tuple(each for each in results.cases if each.id not in cases), results=kept
+    )
