@@ -49,8 +49,8 @@ class Chat(WireFormat):
         message = mapping(choice.get("message"))
         refusal = text(message.get("refusal"))
         details = counts_in(body.get("usage"), _MEDIA_TOKENS)
-        uncounted = any(message.get(key) and name not in details for key, name in _MEDIA_OUTPUT.items())
-        others = any(_calls_in(mapping(each.get("message"))) for each in choices[1:])
+        uncounted = [name for key, name in _MEDIA_OUTPUT.items() if message.get(key) and name not in details]
+        others = choices[1:] and any(_calls_in(mapping(each.get("message"))) for each in choices[1:])
         return Reply(
             model=text(body.get("model")),
             text=text_of(message.get("content")) or refusal,
@@ -105,7 +105,7 @@ def read_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
         return None
     given, made = usage[input_key], usage[output_key]
     cache = mapping(usage.get(f"{input_key}_details"))
-    read = count(cache.get("cached_tokens")) or max(count(usage.get(key)) for key in _CACHE_READS)
+    read = count(cache.get("cached_tokens")) or count(next(filter(None, map(usage.get, _CACHE_READS)), 0))
     written = count(cache.get("cache_write_tokens")) or count(usage.get("cache_creation_input_tokens"))
     reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
     # Some compatible servers count the cache, or else reasoning, only in their total.
@@ -206,11 +206,13 @@ class _ChatStream(Stream):
 
     def _add_fragment(self, fragment: Body) -> None:
         index = fragment["index"] if is_count(fragment.get("index")) else 0
-        call_id = text(fragment.get("id"))
         part = mapping(fragment.get("custom") or fragment.get("function"))
-        name = text(part.get("name"))
         arguments = as_text(part.get("input", part.get("arguments")))
         call = self._by_index.get(index)
+        if call and arguments and call.id and not call.named_again and "name" not in part:  # Most fragments.
+            call.arguments.append(arguments)
+            return
+        call_id, name = text(fragment.get("id")), text(part.get("name"))
         if call is None or self._starts_another(call, fragment, name, arguments):
             repeated = call.name if call and not name else ""
             call = self._by_index[index] = _Call(name=repeated, custom=bool(fragment.get("custom")))
