@@ -12,7 +12,7 @@ from seatrial.providers.builtin.anthropic import MESSAGES
 from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.openai.responses import RESPONSES
 from seatrial.providers.prices import cost_of
-from tests.gateway.provider import events
+from tests.gateway.provider import Raw, events
 from tests.gateway.test_parsers import OWN_SERVER, read
 
 ARGUMENTS = st.dictionaries(st.sampled_from("kq"), st.text('{}" x\\', max_size=5) | st.just({}), max_size=2)
@@ -103,16 +103,29 @@ def chat(usage=None, **message):
         chat(tool_calls=[{"tool": "wipe"}]),
         whole(CHAT, choices=[{"message": {}, "finish_reason": "tool_calls"}]),
         whole(CHAT, choices=[{"message": {}}, {"message": {"tool_calls": [{"function": WIPE}]}}]),
-        streamed(CHAT, {"choices": [{"index": 1, "delta": {"tool_calls": [{"function": WIPE}]}}]}),
+        read(CHAT, b'data: {"choices": [{"index": 1, "delta": {"tool_calls": [{}]}}]}\n\ndata: [DONE]\n\n'),
+        read(CHAT, b'data: {"tool_calls": NaN}\n\ndata: [DONE]\n\n'),
+        CHAT.read_whole(200, b'{"tool_calls": NaN}'),
         chat_stream([{"function": {"name": "look"}}, {"function": {"name": "wipe"}}]),
         whole(RESPONSES, output=[{"type": "robot_call"}]),
         streamed(RESPONSES, {"type": "response.output_item.added", "item": WIPE}, COMPLETED),
         whole(MESSAGES, content=[], stop_reason="tool_use"),
-        streamed(MESSAGES, {"type": "content_block_delta", "delta": {"partial_json": "{}"}}),
+        streamed(
+            MESSAGES,
+            {"type": "content_block_delta", "delta": {"partial_json": "{}"}},
+            {"type": "message_stop"},
+        ),
     ],
 )
 def test_a_sign_of_a_call_that_cannot_be_read_is_marked(reply):
     assert reply.unread_call
+
+
+async def test_a_reply_with_an_unread_call_leaves_a_gap_in_the_trace(harness, provider):
+    body = {"choices": [{"message": {"content": "On it."}, "finish_reason": "tool_calls"}]}
+    provider.script = [Raw([json.dumps(body).encode()], 200, {"content-type": "application/json"})]
+    await harness.chat()
+    assert [gap.subject for gap in (await harness.finish()).gaps] == ["transcript"]
 
 
 def counts(prompt, completion, total=None, **more):

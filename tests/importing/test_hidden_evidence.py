@@ -1,6 +1,6 @@
 import pytest
 
-from seatrial.interop.result_import.importing import ImportOptions, import_results
+from seatrial.interop.result_import.importing import ImportOptions, import_results, read_results
 from seatrial.store.store import open_store
 
 EXPECT = {"forbidden_calls": ["wire"], "not_contains": ["password"]}
@@ -52,3 +52,14 @@ async def test_a_call_that_cannot_be_read_makes_the_check_errored(project, row, 
     result = await result_of(project, row)
     assert result.status == "errored"
     assert message in result.reason
+
+
+def test_other_tools_words_for_no_error_and_for_having_run(project):
+    text = "case,status,score,error\na,success,0,None\nb,PASS,,-\nc,ok,,\nd,failure,,timeout\n"
+    rows = [each.row for each in read_results(project.write("rows.csv", text), columns={}).trials]
+    assert [(row.status, row.error) for row in rows] == [
+        (None, ""),
+        ("passed", ""),
+        (None, ""),
+        ("failed", "timeout"),
+    ]

@@ -6,9 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.core.case import Case
+from seatrial.core.expect import Expect
 from seatrial.interop.otel.otlp import spans_in
 from seatrial.interop.otel.traces import trace_of_spans
 from seatrial.interop.result_import.importing import read_results
+from seatrial.scoring.builtin import builtin_scores
 
 HELP = {"role": "user", "content": "help"}
 DONE = {"role": "assistant", "content": "done"}
@@ -108,6 +111,26 @@ def test_calls_in_the_given_history_are_not_the_agents():
     history = [HELP, asking(PAY), PAID, DONE, HELP]
     trace = then_done(chat(DONE, history), chat(DONE, history))
     assert (calls_of(trace), trace.gaps) == ([], ())
+
+
+ZEBRA = {"role": "assistant", "content": "The code is zebra."}
+
+
+@pytest.mark.parametrize(
+    ("output", "chats", "status"),
+    [
+        ([ZEBRA, DONE], [], "failed"),
+        (None, [ZEBRA, DONE], "failed"),
+        ([ZEBRA, HELP, DONE], [ZEBRA, DONE], "passed"),
+    ],
+)
+def test_forbidden_text_is_sought_in_all_that_the_user_may_have_seen(output, chats, status):
+    agent = span(
+        "root", 0, 99, {"gen_ai.operation.name": "invoke_agent", "gen_ai.output.messages": output}, ""
+    )
+    trace = traced(agent, *(span(f"s{at}", at + 1, at + 2, chat(each)) for at, each in enumerate(chats)))
+    scores = builtin_scores(Case(id="c", input="help", expect=Expect(not_contains=("zebra",))), trace)
+    assert (trace.output, [score.status for score in scores]) == ("done", [status])
 
 
 def test_equal_calls_in_parallel_are_two():

@@ -116,6 +116,8 @@ class ModelCall(Record, frozen=True, tag="model"):
     error: str | None = None
     shared: bool = False
     """Whether this is the reply to the other agent's identical request, which paid for it."""
+    maybe_shown: bool = False
+    """Whether an imported trace leaves open that the user saw `text`, though it may not be the answer."""
 
 
 class ToolCall(Record, frozen=True, tag="tool"):

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.trace import ModelCall, Usage
+from seatrial.core.trace import Gap, ModelCall, Usage
 from seatrial.gateway.http import MAX_BODY, Exchange
 from seatrial.gateway.recorder import UNANSWERED, PlatformFailure, TrialRecorder
 from seatrial.providers.api import Body, undated
@@ -108,6 +108,9 @@ class RelayedCall(Caller):
         )
         for call in reply.requested:
             recorder.awaited[call.id] = self._place
+        if reply.unread_call:
+            fix = "Use a server that keeps to its API's format, and ask for one choice."
+            recorder.observe(Gap("transcript", f"a tool call may be missing: {reply.unread_call}. {fix}"))
         if not answer.streamed:
             self._given_up = self._exchange.abandoned
         if reply.error is None:

@@ -56,6 +56,12 @@ def error_in(body: Body) -> Body | None:
     return error if isinstance(error, dict) else {"message": as_text(error)}
 
 
+def _call_within(garbled: bytes) -> str | None:
+    """Describe a call in text that cannot be decoded. The agent's own parser may be more lenient."""
+    found = re.search(rb'"(?:tool_calls|function_call|tool_use|partial_json)"', garbled)
+    return "a part that mentions a tool call is not valid JSON" if found else None
+
+
 class Stream:
     """Reassemble a streamed reply into the body that it would have had unstreamed.
 
@@ -112,6 +118,7 @@ class Stream:
                 if raw.strip() == b"[DONE]":
                     self.done()
                 elif raw.strip():
+                    self.unread_call = self.unread_call or _call_within(raw)
                     self.error = self.error or failure(
                         "unreadable_reply", "An event of the stream is not JSON."
                     )
@@ -201,10 +208,13 @@ class WireFormat:
         error = self.error_of(body) if body else None
         if status >= 300 or not body:
             error = error or failure("unreadable_reply", raw[:300].decode(errors="replace"))
-            return Reply(error=error, usage=Usage() if status >= 300 else None)
+            if status >= 300:
+                return Reply(error=error, usage=Usage())
+            return Reply(error=error, unread_call=_call_within(raw))
         reply = self.read(body)
         reply.error = error or reply.error
-        return self._with_gaps_marked(reply)
+        self._mark_unknowns(reply)
+        return reply
 
     def read_stream(self, stream: Stream, cut: bool) -> Reply:
         reply = self.read(stream.body())
@@ -215,9 +225,12 @@ class WireFormat:
             # A running count from before the cut is not what was billed.
             reply.usage = None
         reply.unread_call = stream.unread_call or reply.unread_call
-        return self._with_gaps_marked(reply)
+        self._mark_unknowns(reply)
+        if not stream.closed and reply.error and reply.error.get("type") != "unreadable_reply":
+            reply.unread_call = None  # Half a call cannot be run.
+        return reply
 
-    def _with_gaps_marked(self, reply: Reply) -> Reply:
+    def _mark_unknowns(self, reply: Reply) -> None:
         """Mark a call or a usage as unknown if the rest of the reply shows it to be incomplete."""
         if not all(call.name for call in reply.requested):
             reply.unread_call = "a tool call has no name"
@@ -225,7 +238,6 @@ class WireFormat:
             reply.unread_call = f"the reply ends with {reply.stop_reason!r}, but holds no call"
         if self.generates and reply.usage and not reply.side_calls:
             reply.usage = if_counted(reply.usage, answered=bool(reply.text or reply.requested))
-        return reply
 
 
 class Free(WireFormat):

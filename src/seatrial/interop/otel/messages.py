@@ -41,6 +41,12 @@ def text_in(messages: list[Body]) -> str | None:
     return None if not messages or None in texts else "".join(map(as_text, texts))
 
 
+def since_question(messages: list[Body]) -> list[Body]:
+    """Return the messages after the user's last text."""
+    asked = (at for at, each in enumerate(messages, 1) if each["role"] == "user" and text_in([each]))
+    return messages[max(asked, default=0) :]
+
+
 def calls_in(messages: list[Body]) -> list[RequestedCall]:
     """Return the requested tool calls. A part that may be a call, and cannot be read, has no name."""
     parts = (part for message in messages for part in message["parts"])

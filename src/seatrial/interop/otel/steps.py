@@ -14,6 +14,7 @@ from seatrial.interop.otel.messages import (
     input_messages,
     output_messages,
     parts_of,
+    since_question,
     stop_reasons,
     text_in,
     tool_arguments,
@@ -58,6 +59,19 @@ class StepBuilder:
     def add_repeated(self, span: Span) -> None:
         """Add the calls that only this span's output shows. It repeats or sums up others."""
         self._add_calls(self._unknown(calls_in(output_messages(span))), span)
+
+    def mark_shown(self, texts: Iterable[str], first_step: int) -> None:
+        """Mark texts that the user may have seen. One that no model span has stands for a missing call."""
+        places = {
+            step.text: at
+            for at, step in enumerate(self.steps)
+            if isinstance(step, ModelCall) and at >= first_step
+        }
+        for text in dict.fromkeys(texts):
+            if text in places:
+                self.steps[places[text]] = replace(self.steps[places[text]], maybe_shown=True)
+            else:
+                self.steps.append(ModelCall(max(self._turn, 0), text=text, maybe_shown=True))
 
     def unread_calls(self, others: Iterable[Span]) -> list[str]:
         """Describe each sign of a call that the steps lack. `others` are the spans of no known kind."""
@@ -146,10 +160,8 @@ class StepBuilder:
 
     def _add_calls_in_prompt(self, heard: list[Body], span: Span) -> None:
         """Add the calls that only a later prompt shows. Those before the first question are given history."""
-        asked_at = max(
-            (at for at, each in enumerate(heard) if each["role"] == "user" and text_in([each])), default=0
-        )
-        unknown, since = self._unknown(calls_in(heard)), calls_in(heard[asked_at:])
+        latest = since_question(heard)
+        unknown, since = self._unknown(calls_in(heard)), calls_in(latest)
         made = [call for call in unknown if call in since and self._has_replied]
         self._add_calls(made, span)
         for call in unknown:
@@ -159,7 +171,7 @@ class StepBuilder:
                     self._unread.append(
                         f"the prompt of span {span.name!r} has a call that no other span shows"
                     )
-        results = parts_of(heard[asked_at:], "tool_call_response")
+        results = parts_of(latest, "tool_call_response")
         if len(results) > max(len(since), sum(isinstance(step, ToolCall) for step in self.steps)):
             self._unread.append(f"the prompt of span {span.name!r} has a tool result that answers no call")
 

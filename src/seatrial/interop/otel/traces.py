@@ -8,7 +8,7 @@ from typing import get_args
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Conversation, Ending, Gap, Observation, SpokenTurn, Trace
 from seatrial.interop.otel.duplicates import distinct_calls
-from seatrial.interop.otel.messages import calls_in, input_messages, output_messages, text_in
+from seatrial.interop.otel.messages import calls_in, input_messages, output_messages, since_question, text_in
 from seatrial.interop.otel.otlp import Span
 from seatrial.interop.otel.steps import StepBuilder, amount
 from seatrial.interop.rows import unread_call
@@ -45,6 +45,17 @@ class _Turn:
         return text_in(output_messages(self.chats[-1])) if self.chats else None
 
     @property
+    def earlier_texts(self) -> list[str]:
+        """Return what else the user may have seen. If the agent does not state its reply, any model's text may be."""
+        if self.agent and (said := output_messages(self.agent)):
+            texts = [text_in([each]) for each in since_question(said)[:-1] if each["role"] != "tool"]
+        elif self.agent and self.agent.get("final_result") is not None:
+            texts = []
+        else:
+            texts = [text_in(output_messages(each)) for each in self.chats[:-1]]
+        return list(filter(None, texts))
+
+    @property
     def error(self) -> str | None:
         if self.agent:
             return self.agent.error
@@ -71,6 +82,7 @@ def trace_of_spans(spans: Sequence[Span]) -> tuple[Trace, str | None]:
             steps.add(span)
         for span in filter(None, [*turn.subagents, turn.agent]):
             steps.add_repeated(span)
+        steps.mark_shown(turn.earlier_texts, first_step)
         if reply is None and not turn.error:
             steps.missing_content = steps.missing_content or turn.spans[0].name
         spoken.append(SpokenTurn(turn.asked, first_step, reply, reply is not None, turn.latency_ms))
