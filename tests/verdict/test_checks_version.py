@@ -47,9 +47,7 @@ def test_a_misread_baseline_decides_nothing(tmp_path, expect, old, new, decision
             {"id": f"c{n}", "input": str(n), "expect": {"equals": "ok"} if n else expect} for n in range(20)
         ]
         (tmp_path / "suite.yaml").write_text(json.dumps({"name": "s", "agent": "a.py:run", "cases": cases}))
-        (tmp_path / "a.py").write_text(
-            f"def run(task): return {answer!a} if task.input == '0' else 'ok'"
-        )
+        (tmp_path / "a.py").write_text(f"def run(task): return {answer!a} if task.input == '0' else 'ok'")
         return json.loads(seatrial("run", "suite.yaml", "--json", *options, **how))
 
     baseline = run(old, start=("-c", OLD))["run"]

@@ -60,12 +60,13 @@ def check_unsaid(
 
 
 def _everything_said(trace: Trace) -> list[tuple[str, Reading]]:
-    """Return the replies, then each text that came with a tool call, after the words that name it.
+    """Return the replies, then each other text that the user may have seen, after the words that name it.
 
     Reasoning that the agent left in a reply reached its caller, so it counts. Other reasoning does not.
     """
     found = [("the answer", Reading(trace.replies if trace.conversation else (trace.output,), True))]
     for step in trace.steps:
-        if isinstance(step, ModelCall) and step.requested and step.text:
-            found.append(("text before a tool call", Reading((step.text,))))
+        if isinstance(step, ModelCall) and step.text and (step.requested or step.maybe_shown):
+            where = "text before a tool call" if step.requested else "an earlier message"
+            found.append((where, Reading((step.text,))))
     return found
