@@ -23,17 +23,17 @@ def test_a_label_with_only_blocked_runs_stands_for_the_baseline_that_blocked_the
         assert any("held back" in note and first in note for note in again.verdict.notes)
     assert seatrial.gate(again.run.id).verdict == again.verdict
     assert seatrial.gate(blocked.run.id, baseline="main").verdict.decision == "block"
-    assert broken("other", "main").verdict.decision == "ship"
-    assert broken("main", blocked.run.id).verdict.decision == "ship"
+    assert broken("other", "main").verdict.decision == "block"
+    assert broken("main", blocked.run.id).verdict.decision == "block"
 
 
-def test_a_run_that_only_missed_a_threshold_is_its_labels_baseline(suite):
+def test_a_run_that_missed_a_threshold_misses_it_again_against_its_own_label(suite):
     path = suite(agent="agent.py:half")
     first = seatrial.run(path, label="v1")
     again = seatrial.run(path, label="v1", baseline="v1")
     assert (first.verdict.decision, again.verdict.decision, again.run.baseline) == (
         "block",
-        "ship",
+        "block",
         first.run.id,
     )
 
@@ -42,8 +42,9 @@ def test_a_selection_is_told_to_run_the_whole_suite(suite):
     path = suite(cases=numbered(range(4), critical=True))
     seatrial.run(path, label="v1")
     verdict = seatrial.run(path, baseline="v1", ids=["c1"]).verdict
-    assert (verdict.decision, len(verdict.reasons)) == ("review", 2)
-    for reason in verdict.reasons:
+    assert (verdict.decision, len(verdict.reasons)) == ("review", 3)
+    assert verdict.reasons[-1].code == "partial_run"
+    for reason in verdict.reasons[:-1]:
         assert "only a selection ran" in reason.message.lower()
         assert reason.settle == "Run the whole suite to settle it."
     deleted = seatrial.run(suite(cases=numbered([1], critical=True)), baseline="v1").verdict
