@@ -24,6 +24,7 @@ def test_an_unchanged_agent_passes_with_each_call_counted_once(example, project,
         trials = list(store.trials(store.find_run("example").id))
     assert [calls(trial) for trial in trials] == [REFUND, REFUND]
     assert all(call.served and call.declared for trial in trials for call in trial.trace.tool_calls)
+    assert not any(trial.trace.gaps for trial in trials)
     assert len(model.requests) == 6
 
 
