@@ -23,6 +23,7 @@ def test_the_local_model_passes_a_rewording_and_reads_to_the_end(desk):
     answers = {
         "reworded": "You will get your refund on Friday.",
         "unrelated": "We open at nine.",
+        "negated": "Your refund will not arrive on Friday.",
         "empty": " ",
         "padded": f"{GOLDEN} " * 80 + "Llamas graze in the high Andes all summer. " * 300,
     }
@@ -51,6 +52,7 @@ def test_an_endpoint_embeds_a_golden_answer_once_and_its_faults_pass_nothing(des
     vectors = {
         GOLDEN: [2, 0],
         "near": [9, 1],
+        "It will not arrive.": [9, 1],
         "far": [1, 1],
         "zero": [0, 0],
         "short": [1],
@@ -65,13 +67,18 @@ def test_an_endpoint_embeds_a_golden_answer_once_and_its_faults_pass_nothing(des
         )
 
     answers = {name: name for name in ("near", "far", "zero", "short", "words", "refused")}
+    answers["negated"] = "It will not arrive."
     with ScriptedProvider(embed) as provider:
         monkeypatch.setenv("OPENAI_BASE_URL", provider.environ["OPENAI_BASE_URL"])
         first, statuses = scored(desk, answers, embeddings="openai:one")
         desk("rescore", first, exit_code=None)
         assert [each.body["input"] for each in provider.requests].count([GOLDEN]) == 1
         second, _ = scored(desk, answers, embeddings="openai:two")
-    assert statuses == dict.fromkeys(answers, "errored") | {"near": "passed", "far": "failed"}
+    assert statuses == dict.fromkeys(answers, "errored") | {
+        "near": "passed",
+        "far": "failed",
+        "negated": "failed",
+    }
     assert desk.json("compare", first, second)["cases"] == 0
 
 

@@ -38,8 +38,11 @@ def across_checks_versions(
     if not doubtful:
         return verdict
     if verdict.decision == "block":
-        rest = decide(_without(candidate, doubtful), _without(baseline, doubtful))
-        if len(doubtful) < len(candidate.cases) and rest.decision == "block":
+        # What the agent did, such as a forbidden call, is no matter of reading its words.
+        acted = {each.case for each in candidate.results if not all(map(_reads_text, each.violations))}
+        aside = doubtful - acted
+        rest = _without(candidate, aside)
+        if rest.cases and decide(rest, _without(baseline, aside)).decision == "block":
             return verdict
     reason = review(
         "checks_version_changed",
@@ -51,6 +54,10 @@ def across_checks_versions(
     return Verdict.of(
         [reason, *(replace(each, decision="review") for each in verdict.reasons)], verdict.notes
     )
+
+
+def _reads_text(check: str) -> bool:
+    return check.partition("[")[0].rpartition(" ")[2] in _TEXT_CHECKS
 
 
 def _rescored_differently(store: Store, results: RunResults) -> set[str] | None:
