@@ -110,3 +110,30 @@ def test_the_cache_spares_reads_but_sees_an_edit_that_keeps_size_and_time(
     os.utime(paths[0], ns=(status.st_atime_ns, status.st_mtime_ns))
     second = surveys.survey(project.folder).files
     assert read == [name for name in first if first[name].content != second[name].content] == ["data/0.txt"]
+
+
+@pytest.mark.parametrize(
+    ("scorer", "edited"),
+    [
+        ("import agent as m", "agent.py"),
+        ("import importlib\nm = importlib.import_module('rules')", "rules.py"),
+    ],
+)
+def test_a_check_that_is_weakened_in_code_outside_its_digest_needs_a_review(project, suite, scorer, edited):
+    def write(limit, answer):
+        rules = f"LIMIT = {limit}\ndef is_short(text):\n    return len(text) < LIMIT\n"
+        project.write("rules.py", rules if edited == "rules.py" else "")
+        project.write("agent.py", f"{rules * (edited == 'agent.py')}def good(task):\n    return {answer!r}\n")
+
+    def reasons():
+        run = project.json("run", "suite.yaml", "--baseline", "first", "--no-extra-trials")
+        return {each["code"] for each in run["reasons"]}
+
+    project.write("scorers.py", f"{scorer}\ndef short(case, trace):\n    return m.is_short(trace.text)\n")
+    suite(expect={"scorers": ["scorers.py:short"]})
+    write(9, "yes")
+    project.seatrial("run", "suite.yaml", "--name", "first", exit_code=0)
+    write(9, "no")
+    assert "checks_weakened" not in reasons()
+    write(99, "far too long an answer")
+    assert "checks_weakened" in reasons()

@@ -10,8 +10,13 @@ from urllib.parse import quote
 
 import pytest
 
+from seatrial.core.errors import InputError
 from seatrial.files.credentials import is_credential
 from seatrial.providers.secrets import REDACTED, Scrubber, StoreScrubber
+from seatrial.runner.options import RunOptions
+from seatrial.runner.project import LocalProject, load_suite
+from seatrial.runner.trial.runner import HostContext, TrialRunner
+from seatrial.sandbox.containers.image import _mount
 from seatrial.team.bundles.commits import packed_commit
 from seatrial.team.bundles.packing import pack
 from tests.runner.test_environment import content_of
@@ -214,3 +219,14 @@ def test_ordinary_text_and_the_suites_own_test_data_stay():
     text = f"anything not-needed risk-0123456789abcdefghijklmn postgres://user:password@host {canary} canary-value-1"
     assert scrubber.text(text) == text
     assert scrubber.error("bad key anything") == f"bad key {REDACTED}"
+
+
+def test_a_container_is_refused_a_mount_that_holds_credentials_until_they_are_exposed(project, suite, files):
+    def mount(**keys):
+        loaded = load_suite(suite(1, agent={"image": "shop", "mounts": {"/certs": "certs"}}, **keys))
+        host = HostContext(LocalProject(project.folder), (), {})
+        return _mount(TrialRunner(loaded, RunOptions(), host).config, "/certs", "certs")
+
+    with pytest.raises(InputError, match=r"server\.pem.*`expose`"):
+        mount()
+    assert mount(expose=["certs/server.pem"]).endswith(":/certs:ro")

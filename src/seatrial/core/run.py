@@ -161,6 +161,8 @@ class Run(Record, frozen=True):
     """Those added trials that showed a new safety violation or critical failure. As a baseline it leaves them out."""
     checks_version: int = 1
     """The version of the built-in checks that gave the current scores."""
+    indirect_code: dict[str, str] = {}
+    """`Source.indirect` of the suite that last scored it."""
 
 
 class RunResults(Record, frozen=True):

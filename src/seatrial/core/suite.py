@@ -65,6 +65,8 @@ class Source(Record, frozen=True):
     """Every file that the suite was read from. The agent must not see them."""
     digests: dict[str, str] = {}
     """The content digest of each scorer, tool function and data file, by the name the suite gives it."""
+    indirect: dict[str, str] = {}
+    """For a scorer or tool function, a digest of the code that it uses but that `digests` leaves out."""
 
 
 class Suite(Spec, frozen=True):

@@ -49,7 +49,13 @@ def scoring_fields(suite: Suite) -> dict[str, Any]:
     """Return the fields of a run that come from the suite that last scored it."""
     judge = suite.judge
     judging = {"judge": judge.digest if judge else None, "judge_models": judge.models if judge else ()}
-    return {"owner": suite.owner, "gate": suite.gate, "checks_version": CHECKS_VERSION, **judging}
+    return {
+        "owner": suite.owner,
+        "gate": suite.gate,
+        "indirect_code": suite.source.indirect,
+        "checks_version": CHECKS_VERSION,
+        **judging,
+    }
 
 
 async def _similarity(suite: Suite, client: Client, cache: ReplyCache | None) -> Scorer:

@@ -187,6 +187,7 @@ class Loader:
             folder=str(self.reading.folder.resolve()),
             files=tuple(dict.fromkeys(str(each.resolve()) for each in self.reading.files)),
             digests=self._references.digests,
+            indirect=self._references.indirect,
         )
 
 

@@ -20,7 +20,7 @@ from seatrial.files.code import split_reference
 from seatrial.files.project import import_folders
 from seatrial.files.text import Place, nearest_file, read_bytes
 from seatrial.files.validate import FieldError
-from seatrial.suites.imports import Imports
+from seatrial.suites.imports import Imports, definitions_used
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
 
@@ -77,6 +77,7 @@ class References:
 
     def __init__(self, folder: Path, boundary: Path | None) -> None:
         self.digests: dict[str, str] = {}
+        self.indirect: dict[str, str] = {}
         self.files: list[Path] = []
         self._folder, self._boundary = folder, boundary
         self._agent = ""
@@ -89,6 +90,8 @@ class References:
             if reference.name not in self.digests:
                 try:
                     self.digests[reference.name] = self.digest_of(reference)
+                    if reference.kind in ("scorer", "tool") and (code := self.indirect_code(reference)):
+                        self.indirect[reference.name] = code
                 except (InputError, OSError) as error:
                     errors.append(FieldError(reference.place, str(error)))
         return errors
@@ -107,6 +110,17 @@ class References:
         others = [each for each in map(_fingerprint, reached) if each != own]
         return digest([own, others]) if others else own
 
+    def indirect_code(self, reference: FileReference) -> str:
+        """Digest what `digest_of` leaves out: modules that `importlib` loads, and what is used of the agent's."""
+        module, imports = split_reference(reference.name)[0], self._imports
+        agent = imports.files_of(self._agent)[-1:]
+        direct = imports.reached_from(module, but=agent)
+        own = imports.reached_from(module, but=agent, by_name=True)
+        parts: list[object] = [_fingerprint(file) for file in own if file not in direct]
+        behind = [file for file in imports.reached_from(module, by_name=True) if file not in own]
+        parts += definitions_used(behind, own) if behind else ()
+        return digest(parts) if parts else ""
+
     @cached_property
     def _imports(self) -> Imports:
         return Imports(self._folder, self._boundary)
@@ -117,7 +131,11 @@ def with_all_imports(suite: Suite, boundary: Path | None) -> Suite:
     references = References(Path(suite.source.folder), boundary)
     owners: list[Suite | Case] = [suite, *suite.cases]
     code = {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}
-    digests = suite.source.digests | {name: references.digest_of(each) for name, each in code.items()}
+    digests = suite.source.digests | {
+        name: references.digest_of(each)
+        + (references.indirect_code(each) if each.kind != "interface" else "")
+        for name, each in code.items()
+    }
     return replace(suite, source=replace(suite.source, digests=digests))
 
 

@@ -34,6 +34,13 @@ def weakenings(
             APPROVE,
             loosened,
         )
+    before, now = baseline.run.indirect_code, candidate.run.indirect_code
+    if edited := [name for name in before if now.get(name, before[name]) != before[name]]:
+        yield review(
+            "checks_weakened",
+            f"Code that {edited[0]} takes from the agent's files, or loads with importlib, was edited.",
+            APPROVE,
+        )
     if hidden := _quarantined_losses(store, candidate, baseline):
         yield review(
             "quarantine_hides_loss",
