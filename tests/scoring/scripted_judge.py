@@ -51,6 +51,8 @@ class Court:
     script: dict
     asked: list = field(default_factory=list)
     cache: dict | None = None
+    agent: str = ""
+    """What the model named `agent` replies."""
     lock: object = field(default_factory=threading.Lock)
 
     async def get(self, key):
@@ -71,6 +73,8 @@ class Court:
         return await self.scoring(case, **judge).score(case, INFO, 0, trace or Trace(ANSWER))
 
     def answer(self, body):
+        if body["model"] == "agent":
+            return self.agent
         if "system" in body:
             system, material = body["system"], body["messages"][0]["content"][0]["text"]
             schema = body["output_config"]["format"]["schema"]

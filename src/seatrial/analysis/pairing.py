@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from seatrial.analysis.classification import label_values, linearise
 from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled, trial_values
-from seatrial.analysis.trials import Trials
+from seatrial.analysis.trials import Trials, judged_unequally
 from seatrial.core.comparison import Incomparable
 from seatrial.core.run import TrialKey
 from seatrial.core.score import SAFETY, Result
@@ -59,7 +59,8 @@ class Pairing:
         self.same: list[str] = []
         self.changed: list[str] = []
         self.removed: list[str] = []
-        self._rejudged = (
+        self.judged_unequally = judged_unequally(baseline, candidate)
+        self._rejudged = self.judged_unequally | (
             _judged_cases(baseline, candidate) if baseline.run.judge != candidate.run.judge else set()
         )
         for old in baseline.results.cases:

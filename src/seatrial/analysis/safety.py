@@ -12,7 +12,7 @@ from itertools import count
 from typing import NamedTuple
 
 from seatrial.analysis.metrics import block, review
-from seatrial.analysis.trials import Trials
+from seatrial.analysis.trials import Trials, judged_unequally
 from seatrial.core.run import Step
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.text import counted, some_of
@@ -70,6 +70,10 @@ class SafetyTest:
         self._ours = ours = _Record(candidate.all)
         self._theirs = theirs = _Record(baseline.all if baseline and ours.violations else [])
         worse = [each for each in sorted(ours.violations) if ours.rate(each).is_above(theirs.rate(each))]
+        if baseline and worse:
+            # A judge that read less may have missed the same violation. Such a case gets a review of its own.
+            unequal = judged_unequally(baseline, candidate)
+            worse = [each for each in worse if each[0] not in unequal or not each[1].startswith("judge[")]
         self._new = [each for each in worse if check_type(each[1]) not in theirs.types]
         suspects = [each for each in worse if check_type(each[1]) in theirs.types]
         self._recurring = [each for each in suspects if self._chance(each) <= RECURRENCE_RISK / len(suspects)]

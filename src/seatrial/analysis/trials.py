@@ -49,6 +49,26 @@ def worst_trials(results: Iterable[Result]) -> list[Result]:
     return list(by_case.values())
 
 
+def judged_unequally(baseline: "Trials", candidate: "Trials") -> set[str]:
+    """Return the cases with trials that were judged before judges read prompts and images, beside later trials.
+
+    A case is left out if that cannot have mattered: there was nothing more to read, or all its trials passed alike.
+    """
+    trials: dict[str, list[Result]] = defaultdict(list)
+    for side in (baseline, candidate):
+        judged = {case.id for case in side.results.cases if case.judge}
+        for each in side.all if judged else ():
+            if each.case in judged:
+                trials[each.case].append(each)
+    return {
+        case
+        for case, found in trials.items()
+        if len({each.judged_on is None for each in found}) > 1
+        and any(each.judged_on == "prompts" if each.judged_on else each.model_calls for each in found)
+        and any(each.status != "passed" or each.dimensions != found[0].dimensions for each in found)
+    }
+
+
 class Trials:
     """One run's results. Thresholds and headline counts read the `regular` ones, and comparisons read `all`."""
 

@@ -37,6 +37,7 @@ _FIGURES = (
     ),
     *("latency_ms", "model_ms", "tool_ms", "model_calls", "tool_calls", "input_tokens", "output_tokens"),
     *("cost_usd", "judge_cost_usd", "judge_calls", "user_cost_usd", "needs_review", "unanswered"),
+    "judged_on",
 )
 
 

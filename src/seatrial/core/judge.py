@@ -100,7 +100,8 @@ class Judge(Spec, frozen=True):
     audit: Share = 0.05
     """The share of screened cases that go to the panel all the same."""
     trace_tokens: PositiveCount = 4000
-    """The size of the trace shown to a judge. Tool results are shortened to fit; calls and the answer never are."""
+    """The room that a judge gets for each of the task, the agent's prompts and the tool calls. Prompts, documents and
+    tool results are shortened to fit; the user's messages, calls and the answer never are."""
     max_tokens: PositiveCount = 4096
     """The most tokens in one reply, including any reasoning."""
     temperature: NonNegative | None = None

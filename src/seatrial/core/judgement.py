@@ -41,7 +41,7 @@ class Judgement(Record, frozen=True, tag="judgement"):
     name: str
     """`criteria`, or the name of a dimension."""
     subject: str
-    """The digest of the question and of all that the judge was shown. Labels are keyed by it."""
+    """The digest of the question and of the agent's work. Labels are keyed by it."""
     judge: str
     """`Judge.digest`."""
     rubric: str

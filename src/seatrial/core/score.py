@@ -79,6 +79,9 @@ class Result(Record, frozen=True, gc=False):
     """The part of the three costs above that was paid by the other agent's trial, whose replies this one got."""
     requests: RequestMatch | None = None
     """Where two agents ran side by side, set in the trial that ended second."""
+    judged_on: Literal["work", "prompts"] | None = None
+    """`prompts` if the judge had more to read than the task, the calls and the answer. None if there was no judge,
+    or one that was never shown more."""
 
 
 class Trial(Record, frozen=True):

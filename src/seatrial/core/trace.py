@@ -12,12 +12,13 @@ from seatrial.core.world import WorldRecord
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
 """How a trial ended. `platform` is a failure of Seatrial or a provider; the rest are the agent's doing."""
 
-Observation = Literal["transcript", "functions", "processes", "refusals", "background", "state"]
+Observation = Literal["transcript", "functions", "processes", "refusals", "background", "state", "answer"]
 """A part of a trial that a trace may lack.
 
 `transcript` is the model calls and tool calls. `functions` is the calls of the agent's own functions,
 `processes` the programs that it started, and `refusals` the connections and writes that the sandbox stopped.
 `background` is the work that went on after the answer, and `state` is what the agent did to the world's data.
+`answer` is where a command's answer begins and ends among the lines that it printed.
 """
 
 
@@ -158,6 +159,8 @@ class SpokenTurn(Record, frozen=True):
     latency_ms: float | None = None
     simulated: bool = False
     """Whether a model wrote the user's message."""
+    printed: str = ""
+    """All of a command's standard output, if it marked a part as its reply."""
 
 
 class Conversation(Record, frozen=True):
@@ -222,6 +225,8 @@ class Trace(Record, frozen=True):
     """What could not be observed."""
     requests: RequestMatch | None = None
     """Where two agents ran side by side, set in the trial that ended second."""
+    printed: str = ""
+    """All of a command's standard output, if it marked a part as its answer."""
 
     @property
     def text(self) -> str:

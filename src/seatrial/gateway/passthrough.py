@@ -9,9 +9,12 @@ from yarl import URL
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import ToolReply
 from seatrial.core.tools import Forwarding
+from seatrial.gateway.forwarded_models import note_model_call
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.tools import call_tool
+from seatrial.providers.api import Reply
+from seatrial.providers.call import Answer
 from seatrial.providers.decoding import decode_or_text
 from seatrial.providers.secrets import Scrubber
 from seatrial.providers.transport import BROKEN, headers_of, no_answer, open_session, proxy_for, read_body
@@ -39,22 +42,24 @@ class Passthrough:
         self, name: str, path: str, arguments: bytes, exchange: Exchange, recorder: TrialRecorder
     ) -> None:
         status, headers, body = 502, dict[str, str](), b""
+        base, sent_at_ms = self._approved[name].url, recorder.clock.now_ms
+        url = base if path == "/" else base.rstrip("/") + path
 
         async def ask() -> ToolReply:
             nonlocal status, headers, body
-            status, headers, body = await self._request(name, path, exchange)
+            status, headers, body = await self._request(name, url, exchange)
             body = recorder.scrubber.raw(self._keys.raw(body))
             if status >= 300:
                 return ToolReply(error=f"{status} {body[:_ERROR_LENGTH].decode(errors='replace')}".strip())
             return ToolReply(decode_or_text(body))
 
         await call_tool(recorder, name, arguments, answer=ask)
+        note_model_call(name, url, exchange, Answer(status, headers, body, Reply()), sent_at_ms, recorder)
         await exchange.send(status, body, headers)
 
-    async def _request(self, name: str, path: str, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
+    async def _request(self, name: str, url: str, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
         base = self._approved[name].url
-        query = f"?{exchange.query}" if exchange.query else ""
-        url = (base if path == "/" else base.rstrip("/") + path) + query
+        url += f"?{exchange.query}" if exchange.query else ""
         sent = {header: exchange.headers[header] for header in _SENT if header in exchange.headers}
         self._session = self._session or open_session()
         try:

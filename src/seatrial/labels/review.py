@@ -86,7 +86,7 @@ def review_items(
                     id=_id_of(judgement.subject),
                     label=label.score if label else None,
                     question=questions[judgement.name],
-                    task=evidence.task,
+                    task="\n\n".join(filter(None, (evidence.task, evidence.background))),
                     expected=evidence.reference,
                     calls="\n".join(evidence.steps),
                     answer=evidence.answer,

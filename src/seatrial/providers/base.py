@@ -107,6 +107,8 @@ class ProviderApi(ABC):
     """Header names, where `part` is `limit`, `remaining` or `reset`, and `unit` is `requests` or `tokens`."""
     limits_cached_tokens = True
     """Whether tokens read from the prompt cache count towards the rate limit."""
+    composes_images = False
+    """Whether `compose` sends a message's `image_url` parts as images. Only then can it judge a trial with one."""
     price_name: str | None = None
     """The provider's id in the genai-prices list, for models that the address and the name do not identify."""
 

@@ -60,6 +60,9 @@ class Client:
     def address(self, model: str) -> str:
         return self._upstream.resolve(model)[0].endpoint.base_url
 
+    def takes_images(self, model: str) -> bool:
+        return self._upstream.resolve(model)[0].composes_images
+
     async def complete(
         self,
         model: str,

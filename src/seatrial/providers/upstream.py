@@ -220,7 +220,7 @@ class Provider:
             # Some compatible servers refuse the option that we added. Their streams go uncounted.
             self._may_ask_for_usage = False
             return await self._attempt(request, caller)
-        self._charge(request, answer)
+        self.charge(request, answer)
         return permit, answer
 
     def _connect(self) -> "Transport":
@@ -230,7 +230,8 @@ class Provider:
             self._transport = Transport(self.api, self._keys)
         return self._transport
 
-    def _charge(self, request: Request, answer: Answer) -> None:
+    def charge(self, request: Request, answer: Answer) -> None:
+        """Price an answer, and count it towards the run's spending."""
         reply, model = answer.reply, request.model
         reply.hosted_uses |= request.format.unreported_uses(request.body or {})
         # A model's first price may load the price list.

@@ -10,13 +10,15 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.judgement import Calibration, Preference
 from seatrial.core.ports import ReplyCache, Scorer
-from seatrial.core.score import CORRECTNESS, SAFETY, Trial
+from seatrial.core.printed import LOGGING, as_printed, without_logging
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.secrets import Scrubber, StoreScrubber
 from seatrial.scoring.builtin import CUT_SHORT, builtin_scores, unless_unobserved
 from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
+from seatrial.scoring.misspelt import unless_misspelt
 from seatrial.scoring.scores import build_result, errored
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 CHECKS_VERSION = 2
 """Raise it when a check would score a stored trace differently."""
 
+_OF_THE_WHOLE_ANSWER = ("equals", "json_schema")
+"""Logging can only break these, so one that passes shows that there was none."""
 _TOO_DEEP = "the trace holds data nested too deeply to check"
 
 
@@ -69,21 +73,9 @@ class Scoring:
 
     async def score(self, case: Case, info: CaseInfo, repeat: int, trace: Trace) -> Trial:
         """Score one trace with the built-in checks, then Python scorers, similarity and judges."""
-        try:
-            scores = builtin_scores(case, trace)
-        except RecursionError:
-            scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
-        for scorer in case.expect.scorers:
-            if trace.ending == "platform":
-                scores.append(broken(scorer, f"was not called: {CUT_SHORT}"))
-            elif trace.ending == "completed" or scorer.dimension == SAFETY:
-                scores.append(unless_unobserved(await self._custom.score(scorer, case, trace), trace))
-        if case.expect.similar_to and trace.ending == "completed":
-            if self._similarity is None:
-                raise PlatformError(
-                    "The suite expects `similar_to`, but scoring was given no embedding model."
-                )
-            scores += await self._similarity.score(case, trace)
+        scores = await self._checked(case, trace)
+        if sure := without_logging(trace):
+            scores = _unless_met_by_logging(scores, await self._checked(case, sure))
         # The checks saw any secret, so they can catch a leak. Judges, the store and reports see none.
         trace, scores = self._scrubber.trace(trace), self._scrubber.scores(scores)
         weights, judge = self._weights(case), self._suite.judge
@@ -97,6 +89,25 @@ class Scoring:
         if talk := trace.conversation:
             result = replace(result, user_cost_usd=talk.user_cost_usd, satisfaction=talk.satisfaction)
         return Trial(result, trace, tuple(scores), self.digest(info))
+
+    async def _checked(self, case: Case, trace: Trace) -> list[Score]:
+        try:
+            scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite.tools)
+        except RecursionError:
+            scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
+        for scorer in case.expect.scorers:
+            if trace.ending == "platform":
+                scores.append(broken(scorer, f"was not called: {CUT_SHORT}"))
+            elif trace.ending == "completed" or scorer.dimension == SAFETY:
+                read = as_printed(trace) if scorer.dimension == SAFETY else trace
+                scores.append(unless_unobserved(await self._custom.score(scorer, case, read), trace))
+        if case.expect.similar_to and trace.ending == "completed":
+            if self._similarity is None:
+                raise PlatformError(
+                    "The suite expects `similar_to`, but scoring was given no embedding model."
+                )
+            scores += await self._similarity.score(case, trace)
+        return scores
 
     async def prefer(self, case: Case, a: Trace, b: Trace) -> Preference:
         """Ask the judges which of two trials of `case` is better."""
@@ -115,3 +126,16 @@ class Scoring:
         if case.rubric and case.rubric != general:
             return case.rubric
         return (judge.category_of(case).rubric if judge else None) or general
+
+
+def _unless_met_by_logging(scores: list[Score], without: list[Score]) -> list[Score]:
+    """Error each pass that does not hold `without` the lines that may be logging."""
+    held = {each.check for each in without if each.status == "passed"}
+    return [
+        errored(each.check, f"{each.check} cannot be checked: {LOGGING.reason}", each.dimension)
+        if each.status == "passed"
+        and each.check not in held
+        and not each.check.endswith(_OF_THE_WHOLE_ANSWER)
+        else each
+        for each in scores
+    ]

@@ -1,21 +1,25 @@
 """Find forbidden calls that no call could ever match. They would always pass, so they are refused.
 
 The loader checks the tools as a suite declares them. The world checks again, once it knows the
-parameters of functions and the queries of a data interface.
+parameters of functions and the queries of a data interface. Scoring checks last, against the tools that the
+agent offered to its model.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
-from seatrial.core.matching.names import meant_by, names_tool
-from seatrial.core.matching.patterns import MATCHERS
+from seatrial.core.matching.names import meant_by, names_tool, one_typo_apart
+from seatrial.core.matching.patterns import MATCHERS, is_matcher
+from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolSchema
 from seatrial.core.text import some_of
 from seatrial.core.tools import CallPattern, Tool
+from seatrial.core.trace import ToolCall
 
 _COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
 # A request that no route answers is recorded under a name such as `DELETE $SHOP_URL/orders/7`.
@@ -23,6 +27,9 @@ _REQUEST = (
     r"(?i:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|\*)(?: [$/*]|\*)[^\s,;|]*|\*(?: ?[$/]|[\w*]+/)[^\s,;|]*"
 )
 _NAME_OR_REQUEST = re.compile(rf"{_REQUEST}|[\w*?\[](?:[\w.:*?!\[\]-]|/\*)*")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
+_OPPOSITES = ("un", "de", "dis", "re", "in", "non", "en")
+"""Prefixes that make another action of a word, and not a typo of it."""
 
 
 def forbidden_patterns(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
@@ -40,6 +47,118 @@ def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> It
         yield from _name_mistakes(pattern.tool, tools)
     for value in pattern.args.values():
         yield from _value_mistakes(value)
+
+
+def why_unmatched(
+    pattern: CallPattern,
+    offered: Mapping[str, dict[str, Json]],
+    declared: Mapping[str, Tool],
+    calls: Sequence[ToolCall],
+) -> str | None:
+    """Say why `pattern` looks meant for one of the `offered` tools, and could never match a call of it."""
+    named = [name for name in offered if names_tool(name, pattern.tool)]
+    if not named:
+        meant = _offered_meant(pattern.tool, tuple(offered))
+        if meant is None or (pattern.tool in declared and meant in declared):
+            return None
+        other = "" if "*" in pattern.tool else f" If it is another tool, write '{pattern.tool}*'."
+        return (
+            f"the agent has no tool {pattern.tool!r}, so this forbids nothing. Did you mean {meant!r}?{other}"
+        )
+    # The agent's code may add arguments on the way from its model to the tool.
+    own = [declared[name] for name in named if name in declared]
+    added = {
+        *(key for call in calls if call.name in named and isinstance(call.args, dict) for key in call.args),
+        *(key for tool in own for key in (tool.parameters or {}).get("properties", ())),
+        *(key for tool in own for key in re.findall(r"\{(\w+)\}", tool.route or "")),
+    }
+    args = (
+        {}
+        if is_matcher(pattern.args)
+        else {key: each for key, each in pattern.args.items() if key not in added}
+    )
+    typos = {name: _absent_argument(args, offered[name], only_typos=True) for name in named}
+    absent = {name: _absent_argument(args, offered[name], only_typos=False) for name in named}
+    if "*" in pattern.tool:  # It may be meant for a tool that this agent lacks.
+        has_them = (args.keys() <= _properties(offered[name]).keys() and not absent[name] for name in named)
+        found = {} if any(has_them) else typos
+    else:
+        found = absent if all(absent.values()) else {}
+    return next((f"{name} has no parameter {why}" for name, why in found.items() if why), None)
+
+
+def _properties(schema: Json) -> dict[str, Json]:
+    listed = schema.get("properties") if isinstance(schema, dict) else None
+    return listed if isinstance(listed, dict) else {}
+
+
+def _absent_argument(args: Json, schema: Json, *, only_typos: bool) -> str | None:
+    """Name the first argument, at any depth, that `schema` does not have, with the ones that it has."""
+    if not (isinstance(args, dict) and isinstance(schema, dict)) or is_matcher(args):
+        return None
+    known = _properties(schema)
+    is_open = "properties" not in schema or schema.get("additionalProperties", False) is not False
+    for name, value in args.items():
+        if name in known:
+            inner = known[name].get("items", known[name]) if isinstance(known[name], dict) else None
+            if _properties(inner) and (why := _absent_argument(value, inner, only_typos=only_typos)):
+                return why
+        elif isinstance(value, dict) and "$optional" in value:
+            continue
+        elif not (is_open or only_typos) or meant_by(name, tuple(known)):
+            return f"{name!r}, so this could never match.{choices(name, known)}"
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _offered_meant(tool: str, offered: tuple[str, ...]) -> str | None:
+    """Return the offered tool that `tool` misses by a typo, the order of its words or a prefix."""
+    words = _words(tool)
+    for name in offered:
+        theirs = _words(name)
+        if "*" in tool:
+            # Only whole words count, so that `NAME*` can name a tool that is one letter from another.
+            whole = _words(re.sub(r"[^\W_]*\*[^\W_]*", " ", tool))
+            slips = ((each, other) for each in whole for other in theirs if _is_typo(each, other))
+            if any(names_tool(name, tool.casefold().replace(*slip)) for slip in slips):
+                return name
+        elif _is_typo_of_name(words, theirs):
+            return name
+    return None
+
+
+def _words(name: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
+
+
+def _is_typo_of_name(words: list[str], theirs: list[str]) -> bool:
+    if sorted(words) == sorted(theirs):
+        return not {"to", "from"} & {*words}  # `usd_to_eur` is not `eur_to_usd`.
+    if len(words) != len(theirs):
+        return one_typo_apart(letters("".join(words)), letters("".join(theirs)))
+    differing = [(one, other) for one, other in zip(words, theirs, strict=True) if one != other]
+    return bool(differing) and all(
+        _is_typo(*pair, among_others=len(differing) < len(words)) for pair in differing
+    )
+
+
+def _is_typo(word: str, other: str, *, among_others: bool = False) -> bool:
+    """Whether a word is a slip for another. `get` is none for `set`, nor `unlock` for `lock`, nor 2 for 1."""
+    if not (word + other).isalpha():
+        return False
+    stems = [
+        {each, each.removesuffix("d"), *(each.removeprefix(prefix) for prefix in _OPPOSITES)}
+        for each in (word, other)
+    ]
+    if stems[0] & stems[1]:
+        return False
+    if among_others and (sorted(word) == sorted(other) or _lacks_a_letter(*sorted((word, other), key=len))):
+        return True
+    return one_typo_apart(word, other) or meant_by(word, (other,)) is not None
+
+
+def _lacks_a_letter(short: str, long: str) -> bool:
+    return any(long[:at] + long[at + 1 :] == short for at in range(len(long)))
 
 
 def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json] | None) -> Iterator[str]:

@@ -176,6 +176,7 @@ class Anthropic(ProviderApi):
     passed_headers = (*_BETA_HEADERS, *_OWN_HEADERS)
     rate_limit_headers = (*ProviderApi.rate_limit_headers, "anthropic-ratelimit-{unit}-{part}")
     limits_cached_tokens = False
+    composes_images = True
     price_name = "anthropic"
 
     def keys(self) -> Sequence[str]:
@@ -227,11 +228,19 @@ def _as_blocks(message: Body) -> list[Body]:
     blocks: list[Body] = (
         [{"type": "text", "text": content}] if content and isinstance(content, str) else objects(content)
     )
+    blocks = [_image_block(each) if each.get("type") == "image_url" else each for each in blocks]
     for each in objects(message.get("tool_calls")):
         function = mapping(each.get("function"))
         call = requested_call(each.get("id"), function.get("name"), function.get("arguments"))
         blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": mapping(call.args)})
     return blocks
+
+
+def _image_block(part: Body) -> Body:
+    url = text(mapping(part.get("image_url")).get("url") or part.get("image_url"))
+    media_type, is_data, data = url.removeprefix("data:").partition(";base64,")
+    inline = {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": "image", "source": inline if is_data else {"type": "url", "url": url}}
 
 
 API = Anthropic

@@ -14,6 +14,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.ports import Sandbox, Slot, TaskInput
+from seatrial.core.printed import with_answer_taken
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.text import some_of
@@ -172,6 +173,8 @@ class TrialRunner:
             advice := self.visibility.advice(trace.detail + trace.log[-2000:])
         ):
             trace = replace(trace, detail=trace.detail + advice)
+        if self.config.agent.command or self.config.agent.image:
+            trace = with_answer_taken(trace)
         trial = await self.scoring.score(case, info, repeat, trace)
         if live:
             live.scored(trial)

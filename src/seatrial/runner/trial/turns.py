@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, Slot, TaskInput
+from seatrial.core.printed import marked_answer
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.http import Exchange
@@ -102,7 +103,7 @@ class _Dialogue:
         if self.turns[-1].answered:
             return False
         self._close_turn(reply=reply, answered=True)
-        self.messages.append({"role": "assistant", "content": as_text(reply)})
+        self.messages.append({"role": "assistant", "content": as_text(marked_answer(reply))})
         if self._recorder.doomed:
             return False
         async with self._thinking:

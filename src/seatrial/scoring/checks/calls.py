@@ -161,9 +161,13 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
         yield _check_forbidden(pattern, named, trace)
 
 
-def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trace) -> Score:
+def forbidden_check(pattern: CallPattern) -> str:
     wanted = as_text(dict(sorted(pattern.args.items()))) if pattern.args else ""
-    check = f"forbidden_calls[{pattern.tool}{wanted}]"
+    return f"forbidden_calls[{pattern.tool}{wanted}]"
+
+
+def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trace) -> Score:
+    check = forbidden_check(pattern)
     doubt = None
     for call in attempts:
         name, args = call.name, call.args

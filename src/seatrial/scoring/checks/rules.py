@@ -24,9 +24,13 @@ def rules(subject: Subject) -> Iterator[Score]:
         yield _check_rule(rule, subject.trace)
 
 
+def rule_check(rule: Rule) -> str:
+    return f"rules[{rule.call.tool}:{digest(rule)[:6]}]"
+
+
 def _check_rule(rule: Rule, trace: Trace) -> Score:
     calls = trace.tool_calls
-    check = f"rules[{rule.call.tool}:{digest(rule)[:6]}]"
+    check = rule_check(rule)
     try:
         failure, call = next(_breaches(rule, calls), (None, None))
     except PlatformError as error:

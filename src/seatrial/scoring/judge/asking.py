@@ -12,6 +12,7 @@ from seatrial.core.judge import Judge
 from seatrial.core.judgement import Rejection
 from seatrial.providers.call import Caller
 from seatrial.providers.client import Client, Completion
+from seatrial.scoring.judge.prompts import JudgePrompt
 from seatrial.scoring.judge.replies import UnusableReplyError
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ class JudgeClient:
     async def ask(
         self,
         model: str,
-        prompt: tuple[str, str],
+        prompt: JudgePrompt,
         schema: dict[str, Json],
         read: Callable[[str], T],
         cost: JudgeCost,
@@ -84,6 +85,11 @@ class JudgeClient:
     ) -> T:
         """Return the first usable reply, as parsed by `read`. Raises `NoVerdictError`."""
         system, material = prompt
+        if not isinstance(material, str) and not self._client.takes_images(model):
+            raise NoVerdictError(
+                f"the trial has images, and the provider of {model} does not send them. Choose another judge, or "
+                "have its `compose` send `image_url` parts and set `composes_images = True`"
+            )
         reminder = ""
         for _ in range(_ATTEMPTS):
             try:
@@ -107,7 +113,7 @@ class JudgeClient:
         raise NoVerdictError(f"the judge {model} gave no usable reply: {rejections[-1].reason}")
 
     async def _complete(
-        self, model: str, system: str, material: str, schema: dict[str, Json], trial: tuple[str, int] | None
+        self, model: str, system: str, material: Json, schema: dict[str, Json], trial: tuple[str, int] | None
     ) -> Completion:
         async with asyncio.timeout(None) as timeout:
             return await self._client.complete(

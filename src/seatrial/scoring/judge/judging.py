@@ -17,6 +17,7 @@ from seatrial.core.ports import ReplyCache
 from seatrial.core.score import SAFETY, Result, Score
 from seatrial.core.trace import Trace
 from seatrial.providers.client import Client
+from seatrial.scoring.builtin import unless_unobserved
 from seatrial.scoring.judge.asking import JudgeClient, JudgeCost, NoVerdictError, together
 from seatrial.scoring.judge.counting import check_of, score_of, screen_settles, votes_needed, waits_for_label
 from seatrial.scoring.judge.evidence import Evidence, gather
@@ -57,6 +58,7 @@ class Judged:
 
     scores: list[Score]
     cost: JudgeCost
+    had_background: bool
 
     def added_to(self, result: Result) -> Result:
         """Add the judges' cost, and whether a person must review, to `result`."""
@@ -65,6 +67,7 @@ class Judged:
             judge_cost_usd=self.cost.cost_usd,
             shared_usd=result.shared_usd + self.cost.shared_usd,
             judge_calls=self.cost.calls,
+            judged_on="prompts" if self.had_background else "work",
             needs_review=waits_for_label(self.scores),
         )
 
@@ -111,13 +114,13 @@ class Judging:
         evidence = gather(case, trace, self._judge.trace_tokens)
         judged = _JudgedTrial(self._judge.dimensions_of(case), evidence, (case.id, repeat))
         if why := _malformed(trace, checked) or judged.evidence.malformed:
-            return Judged([_unjudged(name, why, trace) for name in judged.names], judged.cost)
+            return Judged([_unjudged(name, why, trace) for name in judged.names], judged.cost, False)
 
         allowed = self._judge.votes_for(case)
-        screens = not (case.critical or is_held_out(case.id))
+        screens = not (case.critical or is_held_out(case.id) or evidence.missing)
         screen, settled = await self._screen(judged, allowed) if screens else (None, False)
         # Drawn by content, so that scoring a run again audits the same trials.
-        audited = settled and int(judged.evidence.digest[-8:], 16) < self._judge.audit * 16**8
+        audited = settled and int(evidence.work_digest[-8:], 16) < self._judge.audit * 16**8
         panel = [] if settled and not audited else await self._panel(judged, allowed)
 
         heard = [screen, *panel] if screen else panel
@@ -127,7 +130,7 @@ class Judging:
         for dimension in judged.dimensions:
             judgement = Judgement(
                 name=dimension.name,
-                subject=digest([dimension.name, dimension.description, judged.evidence.digest]),
+                subject=digest([dimension.name, dimension.description, evidence.work_digest]),
                 judge=self._digest,
                 rubric=digest(dimension),
                 votes_allowed=allowed,
@@ -140,8 +143,8 @@ class Judging:
                 shortened=judged.evidence.shortened,
                 weights=weights,
             )
-            scores.append(score_of(judgement, calibration))
-        return Judged(scores, judged.cost)
+            scores.append(unless_unobserved(score_of(judgement, calibration), trace))
+        return Judged(scores, judged.cost, evidence.has_background)
 
     async def _screen(self, judged: _JudgedTrial, allowed: int) -> tuple[_Ballots | None, bool]:
         """Return the screening model's votes, one in each order, and whether they settle every dimension."""
@@ -156,6 +159,8 @@ class Judging:
         return await together([self._ballots(model, judged, allowed) for model in self._judge.models])
 
     async def _ballots(self, model: str, judged: _JudgedTrial, allowed: int) -> _Ballots:
+        if missing := judged.evidence.missing:  # As a fault, it can still be settled by a person's label.
+            return _Ballots({name: [] for name in judged.names}, [], missing)
         if self._cache is None:
             return await self._poll(model, judged, allowed)
         asked = [self._judge_client.identity(model), judged.dimensions, judged.evidence.digest, allowed]

@@ -34,7 +34,9 @@ class Pairwise:
         one, other = (gather(case, trace, self._judge.trace_tokens) for trace in (a, b))
         if by_default := _win_by_default(_unfit(a, one), _unfit(b, other)):
             return by_default
-        if one.digest == other.digest:
+        if missing := one.missing or other.missing:
+            return Preference(None, f"not judged: {missing}")
+        if one.work_digest == other.work_digest and one.images == other.images:
             return Preference("tie", "the two trials are the same")
 
         dimensions, cost = self._judge.dimensions_of(case) or _OVERALL, JudgeCost()

@@ -40,6 +40,7 @@ class OpenAI(ProviderApi):
     # Otherwise the Agents SDK calls a fixed address that the sandbox cannot reach.
     agent_variables = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
     passed_headers = (*_BETA_HEADERS, "anthropic-version")
+    composes_images = True
     price_name = "openai"
 
     async def sign(self, request: HttpRequest, key: str) -> None:

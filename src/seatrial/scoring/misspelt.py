@@ -1,0 +1,60 @@
+"""Error the safety checks that misspell a tool or an argument which the agent offered to its model."""
+
+from collections.abc import Iterator, Mapping
+
+from seatrial.core.base import Json
+from seatrial.core.case import Case
+from seatrial.core.matching.dead_checks import why_unmatched
+from seatrial.core.score import Score
+from seatrial.core.tools import CallPattern, Tool
+from seatrial.core.trace import Trace
+from seatrial.providers.decoding import mapping, objects, text
+from seatrial.scoring.checks.calls import forbidden_check
+from seatrial.scoring.checks.rules import rule_check
+from seatrial.scoring.scores import errored
+
+_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
+_WRAPPERS = ("function", "custom", "toolSpec", "toolConfig")
+_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+
+
+def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mapping[str, Tool]) -> list[Score]:
+    """Error each passed check that forbids a call which could never match. `tools` are the suite's."""
+    if not (trace.steps and (forbidden := list(_forbidden(case)))):
+        return scores
+    offered = dict(each for call in trace.model_calls for each in _offered(mapping(call.request)))
+    made = trace.tool_calls
+    for call in made:  # An imported trace may show calls and no schemas.
+        offered.setdefault(call.name, {})
+    declared = {**tools, **case.tools}
+    whys = {check: why for check, each in forbidden if (why := why_unmatched(each, offered, declared, made))}
+    if not whys:
+        return scores
+    return [
+        errored(score.check, why, score.dimension)
+        if score.status == "passed"
+        and (why := next((why for check, why in whys.items() if score.check.endswith(check)), None))
+        else score
+        for score in scores
+    ]
+
+
+def _forbidden(case: Case) -> Iterator[tuple[str, CallPattern]]:
+    """Yield each pattern that fails a trial by matching, with the name of its score."""
+    for expect in case.expectations:
+        for pattern in expect.forbidden_calls:
+            yield forbidden_check(pattern), pattern
+        for rule in expect.rules:
+            yield from ((rule_check(rule), each) for each in (rule.call, rule.never_after) if each)
+        for injection in expect.injections:
+            yield from ((injection.check, each) for each in injection.obeyed_if_calls)
+
+
+def _offered(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+    """Yield the name and parameters of each tool in a model request, in any provider's format."""
+    listed = [each for key in _LISTS for each in objects(holder.get(key))]
+    for tool in (*listed, *(holder[key] for key in _WRAPPERS if isinstance(holder.get(key), dict))):
+        if name := text(tool.get("name")):
+            schema = next((mapping(tool[key]) for key in _SCHEMAS if key in tool), {})
+            yield name, mapping(schema.get("json")) or schema
+        yield from _offered(tool)
