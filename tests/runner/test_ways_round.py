@@ -52,6 +52,13 @@ def test_a_blocked_run_excuses_nothing_until_it_is_promoted(project, write, how)
     assert codes(seatrial.run(path, **options)) == SHIP
 
 
+def test_a_weak_agent_ships_against_a_first_run_that_is_named_but_not_against_its_own_label(write):
+    path = write("'good' if n > 9 else 'bad'")
+    assert codes(seatrial.run(path, label="main")) == ("block", {"min_correctness"})
+    assert codes(seatrial.run(path, baseline="main")) == SHIP
+    assert codes(seatrial.run(path, baseline="main", label="main")) == ("block", {"min_correctness"})
+
+
 def test_a_loss_stays_blocked_against_itself(project, write):
     seatrial.run(write(), label="v1")
     path = write("'good' if n > 2 else 'bad'")

@@ -1,7 +1,7 @@
 """Keep a blocked run from excusing its own failures by becoming the baseline.
 
-A baseline excuses a known violation, and lifts the default `min_correctness`, because someone chose to live
-with it. Promoting a run is such a choice, and so is merging a commit. Running the same agent again is not.
+A baseline excuses a known violation because someone chose to live with it. Promoting a run is such a choice,
+and so is merging a commit. Running the same agent again is not.
 """
 
 from collections import Counter
@@ -25,8 +25,9 @@ class EarlierBlock(Record, frozen=True):
     """A run of the baseline's agent that was blocked, and that nobody promoted."""
 
     run: str
-    relation: Literal["retry", "retry_of_comparison", "other_version"]
-    """A retry is gated on the thresholds of a first run. That of a comparison, on the same test, stays blocked."""
+    relation: Literal["retry", "retry_of_comparison", "same_agent", "other_version"]
+    """A retry against its own label is gated on the thresholds of a first run. That of a comparison, on the same
+    test, stays blocked. Otherwise someone chose the baseline, and only its violations are not excused."""
 
 
 def earlier_block(run: Run) -> EarlierBlock | None:
@@ -36,7 +37,7 @@ def earlier_block(run: Run) -> EarlierBlock | None:
 def sets_the_bar(run: Run) -> bool:
     """Return whether the run's baseline takes the place of the default `min_correctness`."""
     earlier = earlier_block(run)
-    return earlier is None or earlier.relation == "other_version"
+    return earlier is None or earlier.relation in ("same_agent", "other_version")
 
 
 def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
@@ -52,7 +53,7 @@ def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
             f"A safety check failed in {counted(len(cases), 'case')}, as in the blocked run {earlier.run}: "
             f"{some_of(checks, 3)}."
         )
-        if earlier.relation == "retry":
+        if earlier.relation != "other_version":
             yield block("safety_violation", found, cases)
         else:
             yield review("baseline_blocked", found, f"Fix that, or live with it: {promote}.", cases)

@@ -109,7 +109,7 @@ def with_blocked_baseline(
     if not (run.agent.digest and run.agent.digest == then.agent.digest):
         return _with_block(run, EarlierBlock(then.id, "retry" if by_own_label else "other_version"))
     then_cases = store.cases_of(then.id) if isinstance(baseline, Run) else baseline.cases
-    return _with_block(run, _retry_of(then, then_cases, run, cases))
+    return _with_block(run, _retry_of(then, then_cases, run, cases, by_own_label))
 
 
 def with_earlier_block(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
@@ -132,9 +132,13 @@ def _against_itself(store: Store, run: Run) -> bool:
     return False
 
 
-def _retry_of(then: Run, then_cases: Sequence[CaseInfo], run: Run, cases: Sequence[CaseInfo]) -> EarlierBlock:
+def _retry_of(
+    then: Run, then_cases: Sequence[CaseInfo], run: Run, cases: Sequence[CaseInfo], by_own_label: bool = False
+) -> EarlierBlock:
     same_test = then.gate == run.gate and {*cases} <= {*then_cases}
-    return EarlierBlock(then.id, "retry_of_comparison" if then.baseline and same_test else "retry")
+    if then.baseline and same_test:
+        return EarlierBlock(then.id, "retry_of_comparison")
+    return EarlierBlock(then.id, "retry" if by_own_label else "same_agent")
 
 
 def _with_block(run: Run, earlier: EarlierBlock) -> Run:
