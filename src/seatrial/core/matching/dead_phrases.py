@@ -37,7 +37,7 @@ def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
 def require_bare_phrases(items: list[str]) -> None:
     """Raise `ValueError` if the lines of a table's cell carry a list's bullets, quotes or slashes."""
     dashed = len(items) > 1 and all(re.match(r"-\w", each) for each in items)
-    meant = []
+    meant: list[str] = []
     for item in items:
         for part in re.split(r" / ", re.sub(f"^(?:{_BULLET})", "", item[dashed:])):
             quoted = not re.sub(_QUOTED, "", part).strip()
