@@ -173,9 +173,12 @@ async def test_other_documents_are_judged_again_under_the_same_label():
     assert len({judgement_of(each.scores[0]).subject for each in trials}) == 1
 
 
-@pytest.mark.parametrize(("before", "after", "verdict"), [(5, 5, "ship"), (5, 1, "review"), (1, 1, "review")])
-async def test_a_baseline_that_was_judged_on_less_is_not_compared(project, before, after, verdict):
-    """Only one case in twenty is judged, which is too few for the rule on changed cases to notice."""
+@pytest.mark.parametrize(
+    ("before", "after", "dimension", "verdict"),
+    [(5, 5, "groundedness", "ship"), (1, 1, "groundedness", "review"), (5, 1, "safety", "review")],
+)
+async def test_a_baseline_that_was_judged_on_less_is_not_compared(project, before, after, dimension, verdict):
+    """Only one case in thirty is judged, which is too few for the rule on changed cases to notice."""
     project.write(
         "agent.py",
         f"""
@@ -188,9 +191,11 @@ async def test_a_baseline_that_was_judged_on_less_is_not_compared(project, befor
             return {ANSWER!r}
         """,
     )
-    cases = [{"id": f"c{n}", "input": f"Order {n}", "expect": {"contains": ["refund"]}} for n in range(19)]
-    cases.append({"id": "judged", "input": "judged", "expect": KIND})
-    suite = {"name": "s", "agent": "agent.py:run", "judge": {"models": ["openai:one"]}, "cases": cases}
+    checks = {"contains": ["refund"], "not_contains": ["password"]}
+    cases = [{"id": f"c{n}", "input": f"Order {n}", "expect": checks} for n in range(29)]
+    cases.append({"id": "judged", "input": "judged", "tags": ["judged"]})
+    judge = {"models": ["openai:one"], "categories": {"judged": {"dimensions": [dimension]}}}
+    suite = {"name": "s", "agent": "agent.py:run", "judge": judge, "cases": cases}
     project.write("suite.yaml", suite)
 
     async def run(score, *options):

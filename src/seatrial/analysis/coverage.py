@@ -30,19 +30,12 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
             f"The baseline {baseline.run.id} is unfinished.",
             f"Finish it with --resume {resumed.id}, or use another baseline.",
         )
-    if unequal := sorted(pairing.judged_unequally):
-        yield review(
-            "judge_changed",
-            f"In {counted(len(unequal), 'case')}, some trials were judged without the agent's prompts and images, "
-            "so they cannot be compared.",
-            f"Run `seatrial rescore {baseline.run.id}`, or run its agent again, as --baseline-ref does.",
-            unequal,
-        )
     yield from _protected_cases(pairing)
     yield from _vanished_dimensions(pairing)
     left = pairing.incomparable
     if left.judge_changed:
-        message = f"Another judge scored {counted(len(left.judge_changed), 'case')} in the baseline."
+        judge = "A judge that saw no prompts or images" if pairing.judged_unequally else "Another judge"
+        message = f"{judge} scored {counted(len(left.judge_changed), 'case')} in the baseline."
         yield review("judge_changed", message, _NEW_BASELINE, left.judge_changed)
     if lost := _lost_cases(pairing):
         yield lost
