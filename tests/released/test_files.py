@@ -9,6 +9,8 @@ from tests.released.helper import SELLER, digests, graph_answers, lost, printed,
 def test_cases_judges_and_scorers_keep_their_digests(shop, project, models):
     """A case whose digest changed would no longer be compared with any stored baseline."""
     run = project.json("run", "every_key.yaml", exit_code=1)
+    # The agent's digest now covers this machine too. A test of resuming checks that the old one is still known.
+    del shop["digests"]["agent"]["digest"]
     assert lost(shop["digests"], digests(run["run"])) == []
 
 
