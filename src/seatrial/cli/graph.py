@@ -46,9 +46,9 @@ def ingest(
     \b
     seatrial graph ingest exports --org vendor --user seller@vendor.example
     """
-    from seatrial.authoring.snapshots.report import print_ingested
     from seatrial.crm.ingest import ingest
     from seatrial.crm.readers.exports import read_exports
+    from seatrial.crm.report import print_ingested
 
     day_first = dates == "day-first" if dates else None
     records = read_exports(paths, kind=kind, source=source, day_first=day_first, sheet=sheet)
@@ -65,8 +65,8 @@ def doubts(graph: str | None, org: str, user: str | None, as_json: bool) -> None
     \b
     seatrial graph doubts --org vendor
     """
-    from seatrial.authoring.snapshots.report import print_doubts
     from seatrial.crm.reading import doubtful_merges
+    from seatrial.crm.report import print_doubts
 
     (print_json if as_json else print_doubts)(doubtful_merges(graph, org, user))
 
@@ -81,7 +81,7 @@ def sources(node: str, graph: str | None, org: str, user: str | None, as_json: b
     \b
     seatrial graph sources NODE_ID --org vendor
     """
-    from seatrial.authoring.snapshots.report import print_sources
     from seatrial.crm.reading import trace_node
+    from seatrial.crm.report import print_sources
 
     (print_json if as_json else print_sources)(trace_node(graph, org, user, node))

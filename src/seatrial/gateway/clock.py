@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from seatrial.providers.upstream import Meter
+from seatrial.providers.provider import Meter
 
 
 class Clock:

@@ -12,7 +12,7 @@ from seatrial.providers.api import Body, Reply, WireFormat
 from seatrial.providers.base import NOT_RELAYED, Request
 from seatrial.providers.call import Answer
 from seatrial.providers.decoding import decode_or_text, mapping, objects, text
-from seatrial.providers.upstream import Provider
+from seatrial.providers.provider import Provider
 
 _UNKNOWN = WireFormat("unknown")
 _MODEL_PATH = re.compile(

@@ -13,8 +13,8 @@ from seatrial.core.ports import AgentResult, Slot, Toolbox
 from seatrial.core.tools import Tool
 from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
+from seatrial.gateway.doubts import with_doubts
 from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
-from seatrial.gateway.watched import with_doubts
 from seatrial.providers.upstream import Upstream
 
 MAX_TRACE = 64 << 20
@@ -179,7 +179,9 @@ class TrialRecorder:
             steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
         events = self._placed_events(steps) if self._events else ()
         if any(isinstance(step, ToolCall) and not step.served for step in steps):
-            steps = tuple(with_doubts(steps, events, self))
+            steps = tuple(
+                with_doubts(steps, events, {**self.tools, **self.case.tools}, self.handled, self.gaps)
+            )
         cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
         trace: Trace = self.scrubber.data(
             Trace(

@@ -14,8 +14,8 @@ from seatrial.providers.api import Body, undated
 from seatrial.providers.base import NOT_RELAYED, Request
 from seatrial.providers.call import Answer, Caller, error_answer
 from seatrial.providers.decoding import decode_or_text
+from seatrial.providers.provider import Provider
 from seatrial.providers.retry import Cause, describe
-from seatrial.providers.upstream import Provider
 
 KEPT_REQUESTS = 32 << 20
 """A trace keeps this much of a trial's requests. Each repeats the history, so they add up quickly."""

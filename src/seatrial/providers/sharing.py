@@ -9,7 +9,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -20,12 +19,10 @@ from seatrial.core.run import TrialKey
 from seatrial.core.trace import RequestMatch
 from seatrial.providers.base import Request
 from seatrial.providers.call import Answer, Caller
+from seatrial.providers.provider import Provider
 from seatrial.providers.recording import differences, identity
 from seatrial.providers.retry import Cause, describe
 from seatrial.providers.secrets import Scrubber
-
-if TYPE_CHECKING:
-    from seatrial.providers.upstream import Provider
 
 _KEPT_REQUESTS = 32 << 20
 """A trial keeps this many bytes of its requests, to say how they differ from the other trial's."""
@@ -61,7 +58,7 @@ class _Attempt(msgspec.Struct):
 class _SharedCall(Caller):
     """A call in a task of its own, so that neither trial's end nor its slow reading holds up the other."""
 
-    def __init__(self, provider: "Provider", request: Request, leader: Caller) -> None:
+    def __init__(self, provider: Provider, request: Request, leader: Caller) -> None:
         self._provider, self._leader = provider, leader
         self._attempt: _Attempt | None = None
         self._changed = asyncio.Event()
@@ -202,7 +199,7 @@ class PairedTrial:
         """Set once the agent has ended."""
         self.ended = False
 
-    async def call(self, provider: "Provider", request: Request, caller: Caller, by_agent: bool) -> Answer:
+    async def call(self, provider: Provider, request: Request, caller: Caller, by_agent: bool) -> Answer:
         """Take the partner's reply to this request, or else call the provider and offer the reply."""
         endpoint = provider.endpoint
         # Stricter than a recording, which may be replayed to another server. An SDK's version changes no reply.
@@ -259,7 +256,7 @@ class PairedTrial:
             self._sent, self.partner._sent = [], []
 
     async def _answer(
-        self, key: str, provider: "Provider", request: Request, caller: Caller, paced: bool
+        self, key: str, provider: Provider, request: Request, caller: Caller, paced: bool
     ) -> Answer:
         while offers := self._offers.get(key):
             call = offers.popleft()

@@ -1,6 +1,6 @@
 """Print reports and tables with Rich, without reading users' text as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -23,6 +23,7 @@ STATUS_STYLES = {
     "block": "red",
     "failed": "red",
 }
+_MOST_LINES = 20
 _TONE_STYLES = STATUS_STYLES | {"baseline": "red", "candidate": "green", "tie": "dim", "strong": "bold"}
 
 
@@ -157,3 +158,17 @@ def print_more(console: Console, count: int, where: str = IN_JSON) -> None:
     """Say that `count` items were cut from a list, if any were."""
     if count > 0:
         console.print(and_more(count, where))
+
+
+def print_lines(*lines: str) -> None:
+    if lines:
+        open_console().out("\n".join(map(printable, lines)))
+
+
+def first_lines(lines: Sequence[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"  {and_more(more)}"] if more > 0 else list(lines)
+
+
+def named_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())

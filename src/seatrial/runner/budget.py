@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from seatrial.core.errors import InputError, PlatformError, RunStopped
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.suite import Budget
-from seatrial.providers.upstream import Meter
+from seatrial.providers.provider import Meter
 from seatrial.store.runs import add_spend, monthly_spend, run_spend
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from seatrial.core.suite import LOCAL, Suite
 from seatrial.files.project import find_project, shared_folders
 from seatrial.files.survey import survey
 from seatrial.providers.client import Client
-from seatrial.providers.upstream import Meter, Upstream
+from seatrial.providers.provider import Meter
+from seatrial.providers.upstream import Upstream
 from seatrial.runner.budget import why_month_is_over, why_unpriced
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring

@@ -7,9 +7,10 @@ from pathlib import Path
 from rich.console import Console
 
 from seatrial.authoring.snapshots.capture import capture_to_file
-from seatrial.authoring.snapshots.report import print_captured, print_ingested
+from seatrial.authoring.snapshots.report import print_captured
 from seatrial.crm.ingest import ingest
 from seatrial.crm.readers.exports import read_exports
+from seatrial.crm.report import print_ingested
 from seatrial.demos.comparison import DemoRunner
 from seatrial.demos.revenue.company import MOMENT, ORG, USER, write_exports
 from seatrial.demos.revenue.model import reply

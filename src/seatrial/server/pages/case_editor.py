@@ -90,11 +90,11 @@ def _conflict_page(
     request: Request, editor: CaseEditor, suite: str, form: CaseForm, version: str, error: Conflict
 ) -> Response:
     """Show the form as it was typed, with what a second save would overwrite."""
-    book = editor.editable
-    theirs = book.cases.get(form.fields["id"])
+    editable = editor.editable
+    theirs = editable.cases.get(form.fields["id"])
     if not (version and theirs):
         return _form_page(request, editor, suite, form, "", error=error, status=409)
-    mine = as_written(book.validated(case_of(form), trusted=True))
+    mine = as_written(editable.validated(case_of(form), trusted=True))
     overwritten = changes_between(as_written(theirs), mine)
     return _form_page(request, editor, suite, form, version_of(theirs), status=409, overwritten=overwritten)
 

@@ -22,14 +22,14 @@ def cases_page(
 ) -> Response:
     if not (suite := suite or next(iter(caller.suites), "")):
         return render(request, "cases.html", suite=None)
-    book = caller.editor_of(suite).editable
-    found = book.search(search)
-    page = paging.of(found).map(lambda case: row_of(book, case))
+    editable = caller.editor_of(suite).editable
+    found = editable.search(search)
+    page = paging.of(found).map(lambda case: row_of(editable, case))
     return render(
         request,
         "cases.html",
         suite=suite,
-        book=book,
+        editable=editable,
         search=search,
         found=len(found),
         page=page,
@@ -68,11 +68,11 @@ def remove_from_form(caller: Editor, suite: Field, id: Field, version: Field) ->
 
 @router.get("/goldens")
 def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, owner: str = "") -> Response:
-    book = caller.editor_of(suite).editable
-    every = goldens.due_goldens(caller.store, book)
-    due = goldens.due_goldens(caller.store, book, owner) if owner else every
+    editable = caller.editor_of(suite).editable
+    every = goldens.due_goldens(caller.store, editable)
+    due = goldens.due_goldens(caller.store, editable, owner) if owner else every
     owners = sorted({each.owner for each in every.cases if each.owner})
-    page = paging.of(due.cases).map(lambda golden: (golden, row_of(book, book.cases[golden.case])))
+    page = paging.of(due.cases).map(lambda golden: (golden, row_of(editable, editable.cases[golden.case])))
     return render(
         request,
         "goldens.html",
@@ -89,9 +89,9 @@ def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, o
 @router.post("/goldens/reviewed")
 def review_from_form(caller: Editor, suite: Field, case: Field = "", owner: Field = "") -> Response:
     """Mark one golden as reviewed, or with no `case` all that are due."""
-    book = caller.editor_of(suite).editable
+    editable = caller.editor_of(suite).editable
     if case:
-        goldens.mark_reviewed(caller.store, book, [case], caller.name)
+        goldens.mark_reviewed(caller.store, editable, [case], caller.name)
     else:
-        goldens.mark_all_due(caller.store, book, owner or None, caller.name)
+        goldens.mark_all_due(caller.store, editable, owner or None, caller.name)
     return redirect(links.at("/goldens", suite=suite, owner=owner))

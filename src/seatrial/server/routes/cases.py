@@ -59,8 +59,8 @@ class DuePage(Record, frozen=True):
 @router.get("/cases")
 def list_cases(caller: Viewer, paging: Paging, suite: str, search: str = "") -> Page[CaseRow]:
     """List a registered suite's cases, except held-out ones. `search` looks in ids, tags and inputs."""
-    book = caller.editor_of(suite).editable
-    return paging.of(book.search(search)).map(lambda case: row_of(book, case))
+    editable = caller.editor_of(suite).editable
+    return paging.of(editable.search(search)).map(lambda case: row_of(editable, case))
 
 
 @router.get("/case")
@@ -107,8 +107,8 @@ def list_due_goldens(caller: Viewer, paging: Paging, suite: str, owner: str | No
 
 @router.post("/goldens/reviews")
 def mark_goldens_reviewed(caller: Editor, suite: str, body: Review) -> Reviewed:
-    book = caller.editor_of(suite).editable
-    marked = goldens.mark_reviewed(caller.store, book, body.cases, caller.name)
+    editable = caller.editor_of(suite).editable
+    marked = goldens.mark_reviewed(caller.store, editable, body.cases, caller.name)
     if body.all_due:
-        marked += goldens.mark_all_due(caller.store, book, body.owner, caller.name)
+        marked += goldens.mark_all_due(caller.store, editable, body.owner, caller.name)
     return Reviewed(marked)

@@ -6,7 +6,7 @@ from time import monotonic
 
 from seatrial.core.base import digest
 from seatrial.providers.limiter import SHARE, Hold
-from seatrial.providers.upstream import Provider
+from seatrial.providers.provider import Provider
 from seatrial.team.workers.live import RedisClient
 
 # Each key holds the time at which its limit next has room. A call reserves the first time at which all do.
