@@ -4,7 +4,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from tests.graph import messy
+from tests.crm import messy
 
 SEEDS = range(3000, 3010)
 COMPANIES = 300

@@ -10,7 +10,7 @@ from seatrial.store.schema import duties, followed
 from seatrial.team.bundles.packing import pack
 from seatrial.team.workers.records import Order, Submission
 from tests.automation.helper import signed
-from tests.cluster.fleet import until
+from tests.workers.fleet import until
 
 FIXED, KEPT, WHOLE = Job
 SUITE = {"suite": "support"}

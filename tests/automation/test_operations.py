@@ -21,8 +21,8 @@ from seatrial.server.automation.scheduler import JOB_TYPES
 from seatrial.store.store import open_store
 from seatrial.team.workers import monitor
 from tests.automation.helper import GOOD, WEBHOOK, a_suite
-from tests.cluster.fleet import until
 from tests.services import free_port
+from tests.workers.fleet import until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

@@ -19,7 +19,7 @@ from seatrial.server.automation.settings import GatedSuite, Repository
 from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.team.workers import run_queue, submit
 from tests.automation.helper import BAD, GOOD, NO_COMMIT, SECRETS, WEBHOOK, a_suite, announce
-from tests.cluster.fleet import until
+from tests.workers.fleet import until
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from seatrial.crm.records import (
 )
 from seatrial.crm.selection import links_of
 from seatrial.crm.writing import GraphWriter
-from tests.graph.conftest import USER
+from tests.crm.conftest import USER
 
 NAMES = ["Alfa Sample", "A. Sample", "Kilo Specimen", ""]
 ADDRESSES = ["alfa@anvils.example", "alfa.sample@gmail.com", "kilo@drums.example", ""]

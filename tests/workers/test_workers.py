@@ -17,8 +17,8 @@ from seatrial.team.workers import run_queue
 from seatrial.team.workers.job_queue import batches
 from seatrial.team.workers.outages import with_timeouts
 from seatrial.team.workers.submit import cancel, resume
-from tests.cluster.fleet import until
 from tests.gateway.provider import error
+from tests.workers.fleet import until
 
 SLEEPS = "import time\n\ndef run(task):\n    time.sleep(float(task.input))\n    return 'refund'\n"
 LINGERS = """

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.graph import messy
+from tests.crm import messy
 
 ACCOUNTS = "Name,Website\nExample Anvils,anvils.example\nExample Drums,drums.example\n"
 ROBERT = "Robert Sample,robert@anvils.example,Example Anvils"
