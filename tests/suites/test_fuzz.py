@@ -13,7 +13,7 @@ from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import load_suite
 from tests.suites.fuzzing import fuzz, with_an_odd_value, with_damaged_bytes
 
-RESULTS = Path(__file__).parents[1] / "importing" / "files"
+RESULTS = Path(__file__).parents[1] / "result_import" / "files"
 SUITE = """
 name: s
 agent: {command: [a, b]}
