@@ -6,12 +6,15 @@ from seatrial.graph import LiveSellerData
 from tests.released.helper import SELLER, digests, graph_answers, lost, printed, stored_run
 
 
-def test_cases_judges_and_scorers_keep_their_digests(shop, project, models):
+def test_cases_and_judges_keep_their_digests(shop, project, models):
     """A case whose digest changed would no longer be compared with any stored baseline."""
     run = project.json("run", "every_key.yaml", exit_code=1)
     # The agent's digest now covers this machine too. A test of resuming checks that the old one is still known.
     del shop["digests"]["agent"]["digest"]
-    assert lost(shop["digests"], digests(run["run"])) == []
+    now = digests(run["run"])
+    # The checks' version has risen, so that no trial scored by the old reading of text is reused.
+    assert all(now["scorers"][case] != then for case, then in shop["digests"].pop("scorers").items())
+    assert lost(shop["digests"], now) == []
 
 
 def test_the_graph_answers_every_query(expected):

@@ -107,7 +107,9 @@ def test_an_interrupted_run_resumes(shop, project, models):
 def test_stored_traces_score_the_same_again(shop, project):
     before = labelled(shop, "v1")
     project.seatrial("rescore", "v1", "--suite", "suite.yaml", exit_code=0)
-    assert lost(before["trials"], stored_run("v1")["trials"]) == []
+    # The scorer's digest covers the version of the checks, which has risen.
+    trials = [{key: value for key, value in each.items() if key != "scorer"} for each in before["trials"]]
+    assert lost(trials, stored_run("v1")["trials"]) == []
 
 
 def test_a_worker_finishes_the_queued_run(team, project, models):
