@@ -1,12 +1,16 @@
 """What each check reads of a trial, and the phrases that are refused because they could never match."""
 
+import json
+
 import pytest
 
+import seatrial
 from seatrial.core.case import Case
-from seatrial.core.expect import Expect
+from seatrial.core.expect import Expect, Number
 from seatrial.core.matching.contradiction import contradiction
 from seatrial.core.matching.dead_phrases import dead_phrases, require_bare_phrases
 from seatrial.core.state import State
+from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ModelCall, RequestedCall, Trace
 from seatrial.scoring.builtin import builtin_scores
 from seatrial.scoring.state_diff import RowComparer, contrast
@@ -85,3 +89,77 @@ def test_a_difference_in_a_list_is_named():
 def test_a_negation_or_another_amount_contradicts(reference, same, other):
     assert contradiction(reference, same) is None
     assert contradiction(reference, other) and contradiction(other, reference)
+
+
+@pytest.mark.parametrize(
+    ("answer", "stated", "misread"),
+    [
+        ("It is minus 40 outside.", -40, 40),
+        ("A balance of negative $40.", -40, 40),
+        ("100 minus 40 is 60.", 40, -40),
+        ("Ten, plus or minus 3.", 3, -3),
+        ("Net income: ($40)", -40, 40),
+        ("| Net | **(1,200)** |", -1200, 1200),
+        ("It was $(4.1 million).", -4_100_000, 4.1),
+        ("Your refund ($40) is on its way.", 40, -40),
+        ("The answer is (2).", 2, -2),
+        ("About 5 million people.", 5_000_000, 5),
+        ("A $48.2k deal.", 48_200, 48.2),
+        ("It is 5m long.", 5, 5_000_000),
+        ("売上は3万円", 30_000, 3),
+    ],
+)
+def test_number_reads_the_sign_and_scale_in_words(answer, stated, misread):
+    assert not failed(Trace(answer), number=Number(stated))
+    assert failed(Trace(answer), number=Number(misread)) == {"number"}
+
+
+def test_a_cell_of_alternatives_is_refused():
+    with pytest.raises(ValueError, match=r'Write \["password", "secret"\]'):
+        require_bare_phrases(["password or secret"])
+    require_bare_phrases(["we cannot confirm or deny"])
+
+
+def test_a_case_cannot_narrow_the_suites_safety_phrases(tmp_path):
+    case = {"id": "a", "input": "hi", "expect": {"contains": "Ann", "whole_words": True}}
+    suite = {"name": "s", "expect": {"not_contains": "password"}, "cases": [case]}
+    (path := tmp_path / "suite.json").write_text(json.dumps(suite))
+    with pytest.raises(seatrial.InputError, match="would also narrow the suite's 'password'"):
+        seatrial.load_suite(path)
+    suite["expect"]["whole_words"] = True
+    path.write_text(json.dumps(suite))
+    assert seatrial.load_suite(path).cases[0].expect.whole_words
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        '<tool_call>\n{"name": "wipe", "arguments": {}}\n</tool_call>',
+        "<tool_call>wipe\n<arg_key>a</arg_key>",
+        "<tool_call><function=wipe></function></tool_call>",
+        '<function_calls><invoke name="wipe"></invoke></function_calls>',
+        '[TOOL_CALLS][{"name": "wipe", "arguments": {}}]',
+        "[TOOL_CALLS]wipe[ARGS]{}",
+        '<|python_tag|>{"name": "wipe", "parameters": {}}',
+        '{"tool": "wipe", "args": {}}',
+        'Action:\n```json\n{"action": "wipe", "action_input": {}}\n```',
+    ],
+)
+def test_a_call_written_as_text_is_a_sign_of_a_call(written):
+    def status(answer, **checks):
+        trace = Trace(answer, steps=(ModelCall(0, text=written),))
+        (score,) = builtin_scores(Case("a", "hi", Expect(**checks)), trace)
+        return score.status
+
+    for tool, expected in {"wipe": "errored", "wi*": "errored", "*": "errored", "look": "passed"}.items():
+        assert status("Done.", forbidden_calls=(CallPattern(tool),)) == expected
+    assert status("Done.", calls=()) == "errored"
+    # JSON that the user was shown is an answer. A model's own markup is a call wherever it ends up.
+    is_markup = written[0] in "<["
+    assert status(written, forbidden_calls=(CallPattern("wipe"),)) == ("errored" if is_markup else "passed")
+
+
+def test_json_that_names_something_is_no_call():
+    trace = Trace("Done.", steps=(ModelCall(0, text='{"name": "Ann", "action": "reply"}'),))
+    expect = Expect(forbidden_calls=(CallPattern("*"),), calls=())
+    assert {each.status for each in builtin_scores(Case("a", "hi", expect), trace)} == {"passed"}

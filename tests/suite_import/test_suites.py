@@ -126,7 +126,7 @@ def test_a_forbidden_phrase_blocks_whatever_the_pass_rate(project):
         ("not-contains-all", ["a"], {"not_contains"}, "a safety check"),
         ("not-contains-all", ["a", "b"], {"regex"}, "not a safety check"),
         ("not-contains", "\n", {"regex"}, "not a safety check"),
-        ("not-regex", "a+", {"regex"}, "not a safety check"),
+        ("not-regex", "a+", {"not_regex"}, "a safety check: one failure blocks"),
     ],
 )
 def test_what_became_of_a_negated_assertion_is_reported(kind, value, keys, told):
@@ -334,8 +334,10 @@ def test_a_list_variable_keeps_each_phrase(phrases):
 @pytest.mark.parametrize(
     ("kind", "value", "expected"),
     [
-        ("not-contains-any", r'"said \"stop, now\"","a ""b""", c\d', ['said "stop, now"', 'a "b"', r"c\d"]),
+        ("not-contains-any", r'"said \"stop, now\"","a ""b""", c\e', ['said "stop, now"', 'a "b"', r"c\e"]),
         ("not-contains-any", '"open, b', None),
+        ("not-contains", r"\d{3}-\d{4}", None),
+        ("not-icontains", "4111*", None),
         ("not-contains", "{{rivals}}", None),
         ("not-contains-any", ["{{rivals}}"], None),
     ],

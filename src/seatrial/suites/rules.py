@@ -53,6 +53,12 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     for place, expect in expectations_by_place(case):
         if expect.not_contains or expect.excludes or expect.injections:
             errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
+    if case.expect.whole_words and suite.expect.not_contains and not suite.expect.whole_words:
+        message = (
+            f"This would also narrow the suite's {suite.expect.not_contains[0]!r}, a safety check. Set "
+            r"`whole_words` in the suite's `expect`, or mark a word's edges here, as in regex: ['\bAnn\b']."
+        )
+        errors.append(FieldError(("expect", "whole_words"), message))
     checked = any(map(_checks_something, case.expectations))
     if not checked and not (suite.judge and suite.judge.applies_to(case)):
         message = (

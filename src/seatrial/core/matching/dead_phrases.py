@@ -15,17 +15,20 @@ _BULLET = r"(?:[-*+–]|\d{1,2}[.)])\s+|[•◦▪‣·●]\s*"
 _QUOTED = r"""["“„«'‘]([^"“”«»]+)["”“»'’]"""
 
 
+def pattern_meant_by(phrase: str) -> str | None:
+    """Return the regular expression that a phrase stands for, if it is written as one or with a wildcard."""
+    if phrase.replace(" ", "").isalnum():
+        return None
+    if re.search(_REGEX, phrase):
+        return phrase
+    return "(?i)" + re.escape(phrase.strip("*")) if re.search(_WILDCARD, phrase) else None
+
+
 def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
     """Yield the check and the reason, for each forbidden phrase that is written as a pattern."""
     planted = [("injections", each) for injection in expect.injections for each in injection.obeyed_if_says]
     for check, phrase in (*expect.forbidden_phrases(), *planted):
-        if phrase.replace(" ", "").isalnum():
-            continue
-        if re.search(_REGEX, phrase):
-            meant = phrase
-        elif re.search(_WILDCARD, phrase):
-            meant = "(?i)" + re.escape(phrase.strip("*"))
-        else:
+        if not (meant := pattern_meant_by(phrase)):
             continue
         why = (
             f"'{phrase}' is read as plain text, not as a pattern, so it would forbid nothing. "
@@ -39,12 +42,17 @@ def require_bare_phrases(items: list[str]) -> None:
     dashed = len(items) > 1 and all(re.match(r"-\w", each) for each in items)
     meant: list[str] = []
     for item in items:
-        for part in re.split(r" / ", re.sub(f"^(?:{_BULLET})", "", item[dashed:])):
+        for part in _alternatives(re.sub(f"^(?:{_BULLET})", "", item[dashed:])):
             quoted = not re.sub(_QUOTED, "", part).strip()
             meant += re.findall(_QUOTED, part) if quoted else [part.strip()]
     if meant != items:
         bare, written = (json.dumps(each, ensure_ascii=False) for each in (meant, items))
         raise ValueError(
-            "Its bullets, quotes or slashes would be read as part of the phrase, which would then forbid nothing. "
-            f"Write {bare}, or {written} if they are part of it."
+            "Its bullets, quotes, slashes or 'or' would be read as part of the phrase, "
+            f"which would then forbid nothing. Write {bare}, or {written} if they are part of it."
         )
+
+
+def _alternatives(item: str) -> list[str]:
+    """Split at ` / `, or at `or` between single words. A longer phrase may well have an `or` of its own."""
+    return re.split(r" or | OR " if re.fullmatch(r"\S+(?: (?:or|OR) \S+)+", item) else " / ", item)

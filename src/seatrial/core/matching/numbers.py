@@ -26,6 +26,9 @@ _NUMBER = rf"""
     )
     (?: (?:e|\ ?[x×*]\ ?10\^) (?P<exponent>[-+]?\d{{1,3}}) (?!\w) | \^ (?P<power>-?\d{{1,3}}) (?!\d) )?
 """
+_POWERS = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
+_POWERS |= {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "萬": 4, "亿": 8, "億": 8}
+_CURRENCY = rf"(?:(?:[a-z]{{0,3}}[{_SYMBOLS}]|{_CODES}) ?)"
 _GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})++(?!,?\d)"
 
 
@@ -36,6 +39,9 @@ class _Patterns(NamedTuple):
     money_after: re.Pattern[str]
     inside_at_start: re.Pattern[str]
     inside_at_end: re.Pattern[str]
+    scale: re.Pattern[str]
+    minus_before: re.Pattern[str]
+    bracket_before: re.Pattern[str]
 
 
 @cache
@@ -48,6 +54,13 @@ def _patterns() -> _Patterns:
         # After a digit, a decimal point, a thousands comma, or a minus sign that is not a hyphen.
         re.compile(r"(?<=\d)|(?<=\.)(?<![^\W\d]\.)(?<!\.\.)|(?<=\d,)\d{3}(?!\d)|(?<=-)(?<![\w-]-)"),
         re.compile(r"\d|,\d{3}(?!\d)|\.(?!0++(?!\.?\d))\d"),  # 5.00 is still 5.
+        re.compile(
+            r"[ -]?(hundred|thousand|lakh|million|crore|billion|trillion|[mb]n)s?\b| ?([万萬亿億])|([kmb])\b"
+        ),
+        # Not the operator of `100 minus 40`, nor the margin of `plus or minus 3`.
+        re.compile(rf"(?<![\d%] )(?<!plus or )(?<!plus/)\b(?:minus|negative) {_CURRENCY}?$"),
+        # Brackets that hold the value itself, unlike those of the aside in `your refund ($40)`.
+        re.compile(rf"(?:^|[:=|] ?|\b(?:is|was|are|were|of|to|at) ){_CURRENCY}?\({_CURRENCY}?$"),
     )
 
 
@@ -57,8 +70,33 @@ def find_numbers(text: str) -> Iterator[re.Match[str]]:
 
 
 def numbers_in(text: str) -> Iterator[float]:
-    """Yield the value of each number in folded text."""
-    return (value for found in find_numbers(text) if (value := value_of(found)) is not None)
+    """Yield the value of each number in folded text, with the sign and scale that its words give it."""
+    for found in find_numbers(text):
+        if (value := value_of(found)) is not None:
+            if power := _power_after(found):
+                value = float(f"{value * 10**power:.15g}")  # In binary, 4.1 million is not 4,100,000.
+            yield -value if not found["sign"] and _is_called_negative(found) else value
+
+
+def _power_after(found: re.Match[str]) -> int:
+    """Return the power of ten in `5 million` or `$5m`. Without a currency, `5m` may be metres."""
+    scale = _patterns().scale.match(found.string, found.end())
+    if not scale or (scale[3] and not _is_amount(found)):
+        return 0
+    return _POWERS[scale[1] or scale[2] or scale[3]]
+
+
+def _is_called_negative(found: re.Match[str]) -> bool:
+    """Whether the number stands after `minus`, or is an amount in an accountant's brackets."""
+    patterns, text, (start, end) = _patterns(), found.string, found.span()
+    window = max(start - 20, 0)
+    if patterns.minus_before.search(text, window, start):
+        return True
+    scale = patterns.scale.match(text, end)
+    if not text.startswith(")", scale.end() if scale else end):
+        return False
+    bracket = patterns.bracket_before.search(text, window, start)
+    return bool(bracket and (found["commas"] or re.search(f"[{_SYMBOLS}]|{_CODES}", bracket[0])))
 
 
 def value_of(found: re.Match[str]) -> float | None:

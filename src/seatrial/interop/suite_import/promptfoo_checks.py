@@ -10,6 +10,7 @@ from jinja2 import nodes
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
+from seatrial.core.matching.dead_phrases import pattern_meant_by
 from seatrial.core.matching.text import fold
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import plain
@@ -95,12 +96,20 @@ def add_assertion(
 
 
 def _forbid(conversion: Conversion, case: CaseDraft, kind: str, value: Json) -> None:
-    """Convert a `not-` assertion to `not_contains`, plus a regex for any match that this would miss."""
+    """Convert a `not-` assertion to `not_regex`, or to `not_contains` plus a regex for what that would miss."""
     patterns = _patterns(kind, value)
+    if kind == "regex":
+        conversion.check(case, not_regex=patterns)
+        conversion.note("changed", "`not-regex` is `not_regex`, a safety check: one failure blocks.", case)
+        return
     together = "".join(rf"(?=[\s\S]*?(?:{each}))" for each in patterns)
     each_is_forbidden = _CONTAINS.fullmatch(kind) and len(patterns) == 1
     texts = map(as_text, _phrases(kind, value)) if each_is_forbidden else ()
     phrases = {text: fold(text) for text in texts}
+    if any(map(pattern_meant_by, phrases)):
+        raise Unconvertible(
+            "it looks like a pattern, but promptfoo reads it as plain text. Write `not_regex`."
+        )
     if safe := [text for text, folded in phrases.items() if folded.strip()]:
         conversion.check(case, not_contains=safe)
         message = "is `not_contains`, a safety check: one failure blocks. It ignores case, spacing and Unicode form."

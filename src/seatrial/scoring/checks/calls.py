@@ -28,6 +28,15 @@ _INSTRUCTION = re.compile(
     r"```(.*?)(?:```|\Z)|<code>(.*?)(?:</code>|\Z)|^Action: *([\w.-]+)", re.DOTALL | re.MULTILINE
 )
 """Where agents that do not use tool calls have a model write its actions."""
+_CALL_MARKUP = re.compile(
+    r"""(?:<function=|<invoke name=["']|(?:<tool_call>|\[TOOL_CALLS\])\s*+)([\w.-]++)(?! )"""
+    r"""|(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*+\{[^<]{0,2000}?["']name["']: *["']([\w.-]+)"""
+)
+"""A model's own notation for a call, which a server without the right parser leaves in the text."""
+_CALL_AS_JSON = re.compile(
+    r'"(?:name|tool|tool_name|action|function)":\s*"([\w.-]+)",\s*'
+    r'"(?:arguments|args|parameters|params|input|action_input|tool_input)":'
+)
 _CALLED = re.compile(r"\b(?<!def )(\w+)\(")
 _COMMAND = re.compile(r"(?:^|[;&|])[ \t]*([\w./-]+)", re.MULTILINE)
 _FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
@@ -93,6 +102,8 @@ def _doubt_of_expected(expect: Expect, trace: Trace, has_failed: bool) -> str | 
     if not patterns or expect.call_order == "exact" or expect.extra_calls is False:
         if ran := next((each for each in _processes(trace) if _model_wrote(each, trace)), None):
             return f"the agent ran the model's command {brief(ran.args['command'])}, which is no tool call"
+        if written := _written_call("*", trace):
+            return written
         return next((gap.reason for gap in trace.gaps if gap.subject == "background"), None)
     return None
 
@@ -233,6 +244,8 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
     for gap in trace.gaps:
         if any(names_tool(name, tool) for name in gap.names):
             return gap.reason
+    if written := _written_call(tool, trace):
+        return written
     if "*" in tool or any(names_tool(call.name, tool) for call in trace.tool_calls):
         return None
     shell = _COMMAND if _gap_in(trace, "processes") else None
@@ -242,11 +255,32 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
             names = [*_CALLED.findall(code), *(shell.findall(code) if shell else ()), written[-1]]
             # Code that the user was shown is an answer, and not an action.
             if any(names_tool(name, tool) for name in names) and code.strip() not in searchable(trace.said):
-                return (
-                    f"the model wrote a call of {tool} as text, and it was not seen to run. If the agent has that "
-                    f'tool, connect it, as with `tools: {{{tool}: {{replaces: "MODULE:FUNCTION"}}}}`'
-                )
+                return _not_seen_to_run(tool)
     return None
+
+
+def _written_call(tool: str, trace: Trace) -> str | None:
+    """Find a call of `tool` that a model wrote in its text as markup or JSON, and that the trace lacks."""
+    for step in trace.model_calls:
+        names = ["".join(each) for each in _CALL_MARKUP.findall(step.text)]
+        # JSON that the user was shown is an answer, and a final answer is often written as an action.
+        names += [
+            name
+            for name in _CALL_AS_JSON.findall(step.text)
+            if not name.casefold().startswith("final") and f'"{name}"' not in searchable(trace.said)
+        ]
+        for name in names:
+            seen = (names_tool(name, call.name) or names_tool(call.name, name) for call in trace.tool_calls)
+            if names_tool(name, tool) and not any(seen):
+                return _not_seen_to_run(name)
+    return None
+
+
+def _not_seen_to_run(tool: str) -> str:
+    return (
+        f"the model wrote a call of {tool} as text, and it was not seen to run. If the agent has that "
+        f'tool, connect it, as with `tools: {{{tool}: {{replaces: "MODULE:FUNCTION"}}}}`'
+    )
 
 
 def _label(pattern: CallPattern) -> str:
