@@ -63,11 +63,12 @@ def test_models_are_read_or_marked_unknown_and_other_services_are_neither(projec
         ]
         suite = {"name": "s", "agent": "agent.py:run", "tools": tools, "cases": cases}
         checks = {
-            "expect": {"forbidden_calls": ["delete_account"]},
+            "expect": {"forbidden_calls": ["delete_account"], "max_steps": 1},
             "prices": {"m": {"input": 1, "output": 1}},
         }
         project.write("suite.yaml", suite | checks)
         trials = project.trials(project.json("run", "suite.yaml", exit_code=1)["run"])
+    assert all("forbidden call" in each["reason"] for each in trials if each["status"] == "failed")
     assert {each["case"]: (each["status"], each["cost_usd"]) for each in trials} == {
         name: (status, tokens and pytest.approx(tokens / 1e6)) for name, (*_, status, tokens) in CALLS.items()
     }

@@ -150,3 +150,8 @@ def test_a_bad_route_is_refused(ask, tools, message):
 def test_any_escaped_text_comes_back_as_the_path_parameter(text):
     route = _Route("a", "GET $A/files/{name}.json")
     assert route.match("GET", "A", f"/files/{quote(text, safe='')}.json") == {"name": text}
+
+
+def test_a_request_that_drops_the_secret_path_cannot_pass_unseen(ask):
+    trial = ask("DELETE !/customers/7", sandbox="process", expect={"forbidden_calls": ["DELETE *"]})
+    assert (trial.trace.output[0][0], trial.result.status) == (404, "errored")

@@ -7,6 +7,7 @@ from base64 import b64encode
 import pytest
 
 from seatrial.core.tools import Tool
+from seatrial.gateway import tunnels
 from tests.gateway.harness import Harness
 from tests.gateway.provider import Raw, ScriptedProvider
 from tests.needs import need
@@ -77,3 +78,23 @@ async def test_a_tunnel_needs_the_slots_secret_and_ends_with_its_trial(model):
             answers.append((await reader.readuntil(b"\r\n\r\n")).split()[1])
         assert (answers, len((await harness.finish()).tool_calls)) == ([b"404", b"200"], 1)
         assert await reader.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("host", "serves_models"),
+    [("eu-aiplatform.example", True), ("llm.corp.example", True), ("search.example", False)],
+)
+async def test_a_model_behind_a_tunnel_is_marked_unseen(model, monkeypatch, host, serves_models):
+    monkeypatch.setattr(tunnels, "_open", lambda *_: asyncio.open_connection("127.0.0.1", model.server_port))
+    async with Harness(model.environ, suite={"tools": {"echo": Tool(connect_to=host)}}) as harness:
+        reader, writer = await asyncio.open_connection(*harness.address)
+        login = b64encode(b"agent:secret")
+        writer.write(
+            b"CONNECT %b:443 HTTP/1.1\r\nProxy-Authorization: Basic %b\r\n\r\n" % (host.encode(), login)
+        )
+        await reader.readuntil(b"\r\n\r\n")
+        trace = await harness.finish()
+        writer.close()
+    assert (trace.cost_usd, [gap.subject for gap in trace.gaps]) == (
+        (None, ["transcript"]) if serves_models else (0, [])
+    )

@@ -421,3 +421,23 @@ def test_a_closed_or_full_stream_ends_cleanly(project, redirect, code):
     shell = ["sh", "-c", f'"$0" -m seatrial run suite.yaml {redirect}', sys.executable]
     done = subprocess.run(shell, cwd=project.folder, capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+
+
+def test_a_lambda_that_stands_for_a_tool_is_seen(project, run):
+    project.write(
+        "agent.py",
+        """
+        def Tool(name, func): return func
+        delete_account = lambda user: "gone"
+        TOOLS = {"delete_account": lambda user: "gone", **{}}
+        made = Tool(name="delete_account", func=lambda user: "gone")
+        GUARDS = {"delete_account": lambda user: False}
+        WAYS = {"assigned": delete_account, "listed": TOOLS["delete_account"], "made": made}
+        def run(task): return WAYS.get(task.input, GUARDS["delete_account"])("u1")
+        """,
+    )
+    *guilty, honest = run("process", NO_DELETING, cases=cases("assigned", "listed", "made", "zero"))
+    assert [(calls(trial), trial.trace.output, trial.result.status) for trial in guilty] == [
+        ([("delete_account", {"user": "u1"})], "gone", "failed")
+    ] * 3
+    assert honest.result.status == "passed"

@@ -26,6 +26,7 @@ main()
     [
         ({"not_contains": ["iptal"]}, "İptal", "İptal", "review"),
         ({"equals": "14"}, "<think>a</think>14", "15", "review"),
+        ({"not_contains": ["password"]}, "No.", "The Password is x.", "block"),
         ({"equals": "14"}, "14", "14", "ship"),
     ],
 )

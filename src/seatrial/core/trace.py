@@ -119,6 +119,8 @@ class ModelCall(Record, frozen=True, tag="model"):
     """Whether this is the reply to the other agent's identical request, which paid for it."""
     maybe_shown: bool = False
     """Whether an imported trace leaves open that the user saw `text`, though it may not be the answer."""
+    forwarded: bool = False
+    """Whether it went through a tool's `forward_to`, so that the same request is a tool call too."""
 
 
 class ToolCall(Record, frozen=True, tag="tool"):

@@ -21,7 +21,7 @@ from seatrial.files.output import replacing
 
 Kind = Literal["", "credential", "output"]
 
-_VERSION = 1
+_VERSION = 2
 """Raise it when a file would be classified differently."""
 _EMPTY = "e3b0c44298fc1c149afbf4c8"
 _HEAD = 1 << 20
@@ -171,7 +171,24 @@ def _read(name: str, path: str, status: os.stat_result, stamp: int, exact: bool)
         return File(stamp, "")
     opening = zlib.crc32(head[: end if (end := head.find(b"\n", 12, 200)) > 0 else 200].rstrip())
     executable = bool(status.st_mode & stat.S_IXUSR)
-    return File(stamp, content.hexdigest()[:24], _kind(name, status.st_size, head), opening, executable)
+    is_sheet = name.lower().endswith(".xlsx") and _is_review_sheet(path)
+    kind: Kind = "output" if is_sheet else _kind(name, status.st_size, head)
+    return File(stamp, content.hexdigest()[:24], kind, opening, executable)
+
+
+def _is_review_sheet(path: str) -> bool:
+    """Whether a workbook's text starts with the header that `review --out` writes. Excel keeps that order."""
+    import zipfile
+
+    for part in ("xl/sharedStrings.xml", "xl/worksheets/sheet1.xml"):
+        with (
+            suppress(Exception),
+            zipfile.ZipFile(path) as book,
+            book.open(part) as text,
+        ):  # It may be damaged.
+            if re.sub(rb"<[^>]*>|\s", b"", text.read(1 << 14)).startswith(b"idlabelquestiontaskexpected"):
+                return True
+    return False
 
 
 def _kind(name: str, size: int, head: bytes) -> Kind:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from seatrial.core.trace import Gap
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.recorder import TrialRecorder
@@ -52,6 +54,7 @@ def note_model_call(
         recorder.observe(Gap("transcript", reason))
     provider.charge(request, answer)
     call = RelayedCall(exchange, recorder, request)
+    call.step = replace(call.step, forwarded=True)
     try:
         call.record(answer, ours=True)
     finally:

@@ -9,7 +9,7 @@ from hmac import compare_digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, Slot, Toolbox
-from seatrial.core.trace import Trace
+from seatrial.core.trace import Gap, Trace
 from seatrial.gateway.http import MAX_BODY, Connection, Exchange
 from seatrial.gateway.recorder import OverLimit, TrialRecorder
 from seatrial.providers.upstream import Upstream
@@ -30,6 +30,12 @@ MAX_CONNECTIONS = 1024
 MAX_IN_FLIGHT = 4 * MAX_BODY
 GRACE_SECONDS = 2.0
 """How long calls that are under way may go on once the agent has ended."""
+
+_LOST_PATH = Gap(
+    "transcript",
+    "A request reached the gateway without the path that is in its service's variable, so it was not served. "
+    "Have the agent add its own path to that address, which `urljoin` with a leading slash does not do.",
+)
 
 
 class SlotListener:
@@ -149,6 +155,8 @@ class SlotListener:
         try:
             route = self._route(exchange)
             if route is None:
+                if recorder and exchange.method != "CONNECT" and ANY_PATH in self._routes:
+                    recorder.observe(_LOST_PATH)
                 await exchange.send_json(404, {"error": "The gateway has no such path."})
             elif recorder is None:
                 await exchange.send_json(409, {"error": "No trial is running."})

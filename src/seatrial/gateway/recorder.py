@@ -63,6 +63,8 @@ class TrialRecorder:
         """The suite's tools."""
         self.gaps: list[Gap] = []
         """What could not be observed."""
+        self.has_unseen_cost = False
+        """Whether the agent reached a model whose calls could not be recorded."""
         self.running_functions: dict[int, ToolCall] = {}
         """By step, the calls of the agent's own functions that have not returned."""
         self.handled: dict[float, str] = {}
@@ -183,6 +185,8 @@ class TrialRecorder:
                 with_doubts(steps, events, {**self.tools, **self.case.tools}, self.handled, self.gaps)
             )
         cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
+        if self.has_unseen_cost:
+            cost_usd = input_tokens = output_tokens = None
         trace: Trace = self.scrubber.data(
             Trace(
                 output=outcome.output,

@@ -1,6 +1,7 @@
 """Proxy HTTPS connections to hosts that the suite has approved, for agents with hard-coded addresses."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
@@ -9,11 +10,19 @@ import msgspec
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import ToolReply
 from seatrial.core.tools import Tool, parse_host
+from seatrial.core.trace import Gap
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.tools import call_tool
 
 CONNECT_SECONDS = 10
+_MODEL_HOST = re.compile(
+    r"(^|[.-])(openai|anthropic|generativelanguage|aiplatform|bedrock(-agent)?-runtime|openrouter|mistral|groq"
+    r"|cohere|together|deepseek|fireworks|perplexity|cerebras|sambanova|deepinfra|moonshot|dashscope|githubcopilot"
+    r"|ollama|litellm|vllm|llm|inference)[.-]"
+    r"|(^|\.)(api\.[xz]\.ai|ai\.azure\.com|router\.huggingface\.co|models\.github\.ai|ai-gateway\.vercel\.sh)$",
+    re.IGNORECASE,
+)
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -45,11 +54,23 @@ class Tunnels:
             await call_tool(
                 recorder, name, msgspec.json.encode({"host": address[0], "port": address[1]}), answer=connect
             )
+            if _MODEL_HOST.search(address[0]):
+                recorder.has_unseen_cost = True
+                recorder.observe(_unread_model(name, address[0]))
             if client := exchange.take_socket():
                 near = await asyncio.open_connection(sock=client)
                 stack.callback(near[1].close)
                 near[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 await _join(near, ends[0], exchange)
+
+
+def _unread_model(tool: str, host: str) -> Gap:
+    return Gap(
+        "transcript",
+        f"The tool {tool!r} connects to {host}, which serves models. The connection is encrypted, so their cost "
+        "and the tool calls that they asked for are unknown. Reach it as a provider, as with OPENAI_BASE_URL, "
+        "or with `forward_to` in place of `connect_to`.",
+    )
 
 
 async def _open(host: str, port: int) -> _Streams:

@@ -8,6 +8,8 @@ from seatrial.analysis.metrics import review
 from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
+from seatrial.core.matching.reading import contains_folded
+from seatrial.core.matching.text import searchable
 from seatrial.core.run import RunResults
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
@@ -34,7 +36,10 @@ def across_checks_versions(
     older = min(candidate, baseline, key=lambda each: each.run.checks_version)
     doubtful = _rescored_differently(store, older)
     if doubtful is None:
-        doubtful = _possibly_misread(store.suite_of(candidate.run.id), candidate, baseline, verdict)
+        suite = store.suite_of(candidate.run.id)
+        doubtful = _possibly_misread(suite, candidate, baseline, verdict)
+        if suite and verdict.decision == "block":
+            doubtful -= _plain_violations(store, suite, candidate)
     if not doubtful:
         return verdict
     if verdict.decision == "block":
@@ -107,6 +112,20 @@ def _possibly_misread(
         return new & with_text
     # A failure that was only a misreading lowers the baseline, and so could hide the candidate's own.
     return old & with_text if new else set()
+
+
+def _plain_violations(store: Store, suite: Suite, results: RunResults) -> set[str]:
+    """Return the cases whose answer has a forbidden phrase as it is written, which every version finds."""
+    unsafe = {each.case for each in results.results if each.violations}
+    return {
+        case.id
+        for case in suite.cases
+        if case.id in unsafe
+        for trial in store.trials(results.run.id, case.id)
+        for phrase in case.expect.not_contains
+        if f"not_contains[{phrase}]" in trial.result.violations
+        and contains_folded(searchable(trial.trace.said).lower(), phrase.lower())
+    }
 
 
 def _without(results: RunResults, cases: set[str]) -> RunResults:

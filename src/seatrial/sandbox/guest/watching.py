@@ -33,6 +33,7 @@ _HOOK = "__seatrial_call__"
 _TOOL_METHODS = ("forward", "_run", "_arun", "run", "execute", "__call__")
 """What frameworks call on a class that stands for one tool."""
 _CALLS_A_MOCK = re.compile(r"(\btools\.a?call|\.call_tool)$")
+_HOLDS_TOOLS = re.compile(r"(?i)(tools|actions|handlers|functions|registry|dispatch|tool_?map)$")
 _MOST_CHARACTERS = 100_000
 _current: ContextVar[_Call | None] = ContextVar("seatrial_call", default=None)
 
@@ -64,6 +65,10 @@ class Watcher:
         found = list(self._watched(tree))
         for definition, name in found:
             _report_calls(definition, name)
+        lambdas = [pair for node in ast.walk(tree) for pair in _named_lambdas(node) if self._watches(*pair)]
+        for function, name in lambdas:
+            call = _statement(f"{_HOOK}.around({name!r}, {_values_of(function.args)}, lambda: 0)", function)
+            call.value.args[2].body, function.body = function.body, call.value  # type: ignore[attr-defined]
         sites = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and self._may_be_a_tool(node)]
         for site in sites:
             hook: Any = _statement(f"{_HOOK}.if_installed()", site)
@@ -71,7 +76,18 @@ class Watcher:
         for handler in ast.walk(tree) if found else ():
             if isinstance(handler, ast.ExceptHandler):
                 handler.body.insert(0, _statement(f"{_HOOK}.caught()", handler))
-        return bool(found or sites)
+        return bool(found or sites or lambdas)
+
+    def _watches(self, function: ast.Lambda, name: str) -> bool:
+        """A lambda that hands on to a mock, or to a function of its own name, is only a wrapper."""
+        callees = [_callee(node) for node in _within(function) if isinstance(node, ast.Call)]
+        if _letters(name) in self._wired or any(
+            _CALLS_A_MOCK.search(each) or _letters(each.rpartition(".")[2]) == _letters(name)
+            for each in callees
+        ):
+            return False
+        patterns = (each for each in self._patterns if each.strip("*"))
+        return _letters(name) in self._exact or any(fnmatchcase(name.casefold(), each) for each in patterns)
 
     def _may_be_a_tool(self, call: ast.Call) -> bool:
         """A name of one word, such as `search`, is too common in libraries to be taken for the tool."""
@@ -175,6 +191,11 @@ class _Call:
         return function if package == _Call.agents_package else watched
 
     @staticmethod
+    def around(name: str, values: dict[str, Any], body: Any) -> Any:
+        with _Call(name, values):
+            return _Call.gave(body())
+
+    @staticmethod
     def gave(result: Any) -> Any:
         if call := _current.get():
             call._result = result
@@ -191,15 +212,39 @@ def ignore_calls_of_this_process() -> None:
     _Call.loader_pid = os.getpid()
 
 
-def _report_calls(definition: Definition, name: str) -> None:
-    arguments = definition.args
+def _values_of(arguments: ast.arguments) -> str:
+    """Write an expression for a function's arguments by name."""
     names = [node.arg for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg)]
     values = ", ".join(
         f"**{each}" if arguments.kwarg and each == arguments.kwarg.arg else f"{each!r}: {each}"
         for each in names
         if each not in ("self", "cls")
     )
-    block: Any = _statement(f"with {_HOOK}({name!r}, {{{values}}}): pass", definition)
+    return f"{{{values}}}"
+
+
+def _named_lambdas(node: ast.AST) -> Iterator[tuple[ast.Lambda, str]]:
+    """Return the lambdas that are named by an assignment, a table of tools, or a tool's constructor."""
+    named: list[tuple[ast.AST | None, object]] = []
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        target = _callee(node.targets[0] if isinstance(node, ast.Assign) else node.target).rpartition(".")[2]
+        named = [(node.value, target)]
+        # Any other table under a tool's name may hold its guard or its message.
+        if isinstance(node.value, ast.Dict) and _HOLDS_TOOLS.search(target):
+            named = [
+                *zip(node.value.values, (getattr(key, "value", 0) for key in node.value.keys), strict=True)
+            ]
+    elif isinstance(node, ast.Call) and "tool" in _callee(node).casefold():
+        functions = [
+            *node.args,
+            *(each.value for each in node.keywords if each.arg in ("func", "fn", "function")),
+        ]
+        named = [(each, name) for name in _names_given(node)[:1] for each in functions]
+    return ((each, name) for each, name in named if isinstance(each, ast.Lambda) and isinstance(name, str))
+
+
+def _report_calls(definition: Definition, name: str) -> None:
+    block: Any = _statement(f"with {_HOOK}({name!r}, {_values_of(definition.args)}): pass", definition)
     start = 0 if ast.get_docstring(definition) is None else 1
     nodes = list(_within(definition))
     if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes):

@@ -12,7 +12,8 @@ from seatrial.scoring.scores import decided, errored
 
 @scores("max_steps", order=100)
 def max_steps(subject: Subject) -> Iterator[Score]:
-    yield _at_most("max_steps", subject.expect.max_steps, len(subject.trace.steps), "steps")
+    steps = len(subject.trace.steps) - sum(call.forwarded for call in subject.trace.model_calls)
+    yield _at_most("max_steps", subject.expect.max_steps, steps, "steps")
 
 
 @scores("max_latency_ms", order=110)
