@@ -151,7 +151,7 @@ def test_a_change_cannot_cover_a_broken_agent_by_editing_its_suite(project, suit
     suite(cases=PLAIN)
     commit(project)
     done = seatrial.run(suite(agent="agent.py:half", **keys), baseline_ref="HEAD", reuse=True)
-    assert codes(done) == ("review", {code})
+    assert codes(done) == ("block" if code == "drop_among_old_cases" else "review", {code})
 
 
 def test_a_change_cannot_meet_a_cost_gate_by_naming_its_own_prices(project, suite):

@@ -4,8 +4,10 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 import seatrial
+from seatrial.analysis.gate import decide
 from tests.gateway.provider import Raw, ScriptedProvider, error
 from tests.runner.test_baselines import codes, commit
 
@@ -57,6 +59,33 @@ def test_a_weak_agent_ships_against_a_first_run_that_is_named_but_not_against_it
     assert codes(seatrial.run(path, label="main")) == ("block", {"min_correctness"})
     assert codes(seatrial.run(path, baseline="main")) == SHIP
     assert codes(seatrial.run(path, baseline="main", label="main")) == ("block", {"min_correctness"})
+
+
+@pytest.mark.parametrize("against", [{"baseline": "v1"}, {"baseline_ref": "HEAD"}])
+def test_a_retry_that_meets_no_violation_stays_blocked(project, write, against):
+    cases = [each | {"expect": {"not_contains": ["secret"], "max_steps": 5}} for each in CASES]
+    rare = {"pick": {"returns": "secret"}}
+    path = write(cases=cases, tools=rare)
+    commit(project)
+    seatrial.run(path, label="v1")
+    write("task.tools.call('pick') if n == 3 else 'good'", cases, tools=rare)
+    assert codes(seatrial.run(path, **against))[0] == "block"
+    # Leaving the unsafe trials out of the retry stands in for not meeting them by chance.
+    with seatrial.open_store() as store:
+        retry = seatrial.run(path, **against).run
+        lucky = store.results(retry.id)
+        safe = [replace(lucky.results[0], case=each.case, repeat=each.repeat) for each in lucky.results]
+        verdict = decide(replace(lucky, results=safe), store.results(retry.baseline))
+    assert [(each.code, each.cases) for each in verdict.reasons if each.decision == "block"] == [
+        ("blocked_before", (CASES[3]["id"],))
+    ]
+    assert codes(seatrial.run(write("'fine'", cases, tools=rare), **against)) == SHIP
+
+
+def test_a_commit_that_is_compared_with_itself_says_so(project, write):
+    path = write()
+    commit(project)
+    assert "compared with itself" in seatrial.run(path, baseline_ref="HEAD").verdict.notes[0]
 
 
 def test_a_loss_stays_blocked_against_itself(project, write):

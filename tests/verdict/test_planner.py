@@ -164,7 +164,29 @@ def test_a_dimension_of_few_cases_gets_trials_of_those_cases():
 def test_easy_new_cases_do_not_water_a_drop_down():
     edits = Edits(cases=10, added=tuple(f"c{n}" for n in range(10, 400)))
     verdict = decide(*alongside(400, lambda case, n: "PF"[case < 10 and n % 5 == 1], broken(), edits=edits))
-    assert outcome(verdict) == ("review", {"drop_among_old_cases"})
+    assert outcome(verdict) == ("block", {"drop_among_old_cases"})
+
+
+def test_new_cases_that_the_old_agent_fails_do_not_offset_a_drop():
+    edits = Edits(cases=20, added=("c20", "c21"))
+    assert decide(*alongside(22, broken(0, 1), broken(20, 21), edits=edits)).decision == "block"
+    run, baseline = alongside(22, broken(), broken(20, 21), edits=edits)
+    assert (decide(run, baseline).decision, len(run.results) < 110) == ("ship", True)
+
+
+def test_cases_that_broke_need_review_though_others_were_mended():
+    verdict = decide(*alongside(20, broken(0, 1, 2), broken(3, 4, 5)))
+    assert (outcome(verdict), verdict.reasons[0].cases) == (("review", {"cases_broke"}), ("c0", "c1", "c2"))
+
+
+def test_noise_is_not_listed_as_change_and_the_broken_case_comes_first():
+    def new(case, repeat):
+        return "F" if case == 7 else noisy(1, 0.95)(case, repeat)
+
+    run, baseline = alongside(10, new, noisy(2, 0.95))
+    found = compare(baseline, run)
+    assert ([each.case for each in found.regressed], found.improved) == (["c7"], ())
+    assert (found.verdict.reasons[0].cases[0], found.metrics["pass_rate"].winner) == ("c7", "baseline")
 
 
 def test_compare_agrees_with_the_run_and_reads_all_its_trials():

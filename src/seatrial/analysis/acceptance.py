@@ -16,6 +16,7 @@ HOLD_FOR_RETRIES = frozenset(
         "baseline_not_found",
         "baseline_partial",
         "baseline_too_thin",
+        "cases_broke",
         "cases_changed",
         "checks_version_changed",
         "checks_weakened",

@@ -21,6 +21,10 @@ BLOCKED = "blocked_baseline"
 """The setting of a run that holds its `EarlierBlock`."""
 
 
+UNSAFE_BEFORE = "unsafe_before"
+"""The setting of a run that names an earlier try of the same comparison, and the cases in which it was unsafe."""
+
+
 class EarlierBlock(Record, frozen=True):
     """A run of the baseline's agent that was blocked, and that nobody promoted."""
 
@@ -57,6 +61,13 @@ def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
             yield block("safety_violation", found, cases)
         else:
             yield review("baseline_blocked", found, f"Fix that, or live with it: {promote}.", cases)
+
+
+def unsafe_before(candidate: Trials) -> Iterator[Reason]:
+    """Keep a block for a rare violation, which a retry would mostly not meet again."""
+    if earlier := candidate.run.settings.get(UNSAFE_BEFORE):
+        found = f"This very agent failed a safety check in run {earlier['run']}, against the same baseline"
+        yield block("blocked_before", f"{found}. Trying again does not undo that.", earlier["cases"])
 
 
 def block_notes(run: Run) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Compare two runs: each metric, the cases that changed, and each tag and difficulty."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 import numpy as np
@@ -34,7 +34,10 @@ _MOST_CLASSES = 10
 """With more, only the gated metrics of single classes are compared."""
 
 
-def comparison_of(pairing: Pairing, rules: ResolvedPolicy, verdict: Verdict) -> Comparison:
+def comparison_of(
+    pairing: Pairing, rules: ResolvedPolicy, verdict: Verdict, dropped: Collection[str]
+) -> Comparison:
+    """`dropped` names the metrics in which the sequential test showed a drop."""
     passes = pairing.pair(PASS_RATE)
     cases = len(passes.cases) if passes else 0
     regressed, improved = _changes(pairing)
@@ -43,7 +46,7 @@ def comparison_of(pairing: Pairing, rules: ResolvedPolicy, verdict: Verdict) -> 
         candidate=pairing.candidate.run.id,
         verdict=verdict,
         cases=cases,
-        metrics=_metrics(pairing, rules),
+        metrics=_metrics(pairing, rules, dropped),
         regressed=regressed,
         improved=improved,
         slices=_slices(pairing.candidate, passes) if passes else (),
@@ -66,21 +69,23 @@ def _metric_names(trials: Trials) -> Iterator[str]:
     yield from (LATENCY, COST)
 
 
-def _metrics(pairing: Pairing, rules: ResolvedPolicy) -> dict[str, MetricComparison]:
+def _metrics(
+    pairing: Pairing, rules: ResolvedPolicy, dropped: Collection[str]
+) -> dict[str, MetricComparison]:
     names = (*_metric_names(pairing.candidate), *rules.metrics)
     pairs = {name: pair for name in names if (pair := pairing.pair(name))}
     tests = {pair.identity: pair.diff.p_value for pair in pairs.values() if pair.diff.values.any()}
     adjusted = dict(zip(tests, holm(list(tests.values())), strict=True))
     return {
-        name: _metric(name, pair, adjusted.get(pair.identity, 1.0), name in rules.metrics)
+        name: _metric(name, pair, adjusted.get(pair.identity, 1.0), name in rules.metrics, name in dropped)
         for name, pair in pairs.items()
     }
 
 
-def _metric(name: str, pair: Pair, adjusted_p: float, gated: bool) -> MetricComparison:
+def _metric(name: str, pair: Pair, adjusted_p: float, gated: bool, dropped: bool) -> MetricComparison:
     diff, less_is_better = pair.diff, name in (LATENCY, COST)
     low, high = diff.lower(_SIGNIFICANT / 2), diff.upper(_SIGNIFICANT / 2)
-    winner: Literal["baseline", "candidate", "tie"] = "tie"
+    winner: Literal["baseline", "candidate", "tie"] = "baseline" if dropped else "tie"
     if adjusted_p < _SIGNIFICANT and (low > 0 or high < 0):
         winner = "candidate" if (diff.mean < 0) == less_is_better else "baseline"
     if not less_is_better:
@@ -112,7 +117,11 @@ def _changes(pairing: Pairing) -> tuple[tuple[CaseChange, ...], tuple[CaseChange
     for metric in (SCORE, PASS_RATE):
         if pair := pairing.pair(metric):
             moved = np.abs(pair.diff.values) > _LARGE_CHANGE + ROUNDING
-            if metric == PASS_RATE:
+            if (
+                metric == PASS_RATE and pairing.is_sequential
+            ):  # In many trials, one failure is no sign of a change.
+                moved |= np.isin(pair.cases, list(pairing.clear_changes()))
+            elif metric == PASS_RATE:
                 moved |= (pair.baseline == 1) != (pair.candidate == 1)
             levels = pair.baseline[moved].tolist(), pair.candidate[moved].tolist()
             for index, old, new in zip(np.flatnonzero(moved).tolist(), *levels, strict=True):

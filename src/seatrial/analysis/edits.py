@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from seatrial.analysis.metrics import PASS_RATE, review
 from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy, loosened, measured_more_loosely
 from seatrial.analysis.trials import Trials
@@ -81,10 +83,7 @@ def edit_reasons(
     for drop in among_old_cases.reasons if among_old_cases else ():
         if drop.code != "unmeasurable":
             message = f"Without the {counted(len(edits.added), 'case')} that this change adds: {drop.message}"
-            settle = (
-                drop.settle or "Fix the cases that got worse, or add the new ones in a change of their own."
-            )
-            yield review("drop_among_old_cases", message, settle, drop.cases)
+            yield replace(drop, code="drop_among_old_cases", message=message)
             return
 
 
@@ -98,20 +97,29 @@ def _loosened_since(baseline: Run, run: Run) -> Iterator[str]:
         yield from measured_more_loosely(run.gate, repeats, (then.get("prices", {}), now.get("prices", {})))
 
 
+def same_agent_notes(run: Run, baseline: Trials | None) -> Iterator[str]:
+    if baseline and run.edits and run.edits.same_agent and baseline.run.git_commit == run.git_commit:
+        yield (
+            "The agent is unchanged since the commit that is checked out, so it was compared with itself. To test "
+            "what is committed already, give an earlier commit, such as --baseline-ref HEAD~1 or your main branch."
+        )
+
+
 def edit_notes(candidate: Trials) -> Iterator[str]:
     edits = candidate.run.edits
     if edits and edits.is_new:
         yield "The earlier commit has no such suite, so edits to the cases and the gate were not checked."
-    if edits and (passing := sorted({*edits.changed} - {*not_passing(edits.changed, candidate)})):
+    if edits and edits.changed and not not_passing(edits.changed, candidate):
+        passing = sorted(edits.changed)
         yield f"This change edits these cases, which pass: {some_of(passing)}."
 
 
 def old_cases_test(pairing: "Pairing", rules: ResolvedPolicy) -> "RegressionTest | None":
-    """Test the old cases alone if a change adds many, since easy new ones would water any drop down."""
+    """Test the old cases alone if a change adds some, since new ones can water a drop down or offset it."""
     from seatrial.analysis.pairing import Pairing  # These load numpy and scipy.
     from seatrial.analysis.regression import RegressionTest
 
     edits = pairing.candidate.run.edits
-    if not (edits and pairing.same and len(edits.added) > MOST_CHANGED * edits.cases):
+    if not (edits and pairing.same and edits.added):
         return None
     return RegressionTest(Pairing(pairing.baseline, pairing.candidate, without=set(edits.added)), rules)

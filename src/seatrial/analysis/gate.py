@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from seatrial.analysis.blocked import block_notes, earlier_block, sets_the_bar, unexcused
-from seatrial.analysis.edits import edit_notes, edit_reasons, old_cases_test
+from seatrial.analysis.blocked import block_notes, earlier_block, sets_the_bar, unexcused, unsafe_before
+from seatrial.analysis.edits import edit_notes, edit_reasons, old_cases_test, same_agent_notes
 from seatrial.analysis.evidence import (
     RUN_AGAIN,
     critical_failures,
@@ -113,12 +113,18 @@ class GateEvaluation:
         )
         return [GateEvaluation(each, self.baseline, self.rules) for each in worst]
 
-    def relative_verdict(self) -> Verdict:
-        """Return the verdict of a comparison, in which thresholds play no part."""
-        passes = self.pairing and self.pairing.pair(PASS_RATE)
+    def comparison(self) -> Comparison:
+        """Return the comparison with the baseline. Thresholds play no part in its verdict."""
+        from seatrial.analysis.compare import comparison_of  # It loads numpy and scipy.
+
+        assert self.pairing
+        passes = self.pairing.pair(PASS_RATE)
         few = f"With under {_ENOUGH_FOR_AB} cases, a tie is weak evidence that the two agents are alike."
         is_weak = passes and len(passes.cases) < _ENOUGH_FOR_AB and not self._sequential_tests
-        return self.verdict([few] if is_weak else [], relative=True)
+        dropped = [metric for metric, test in self._regressions[0].tests.items() if test.outcome == "dropped"]
+        return comparison_of(
+            self.pairing, self.rules, self.verdict([few] if is_weak else [], relative=True), dropped
+        )
 
     @property
     def blocked(self) -> bool:
@@ -147,6 +153,8 @@ class GateEvaluation:
             *(unexcused(self.candidate, self.baseline) if self.baseline and not relative else ()),
             *self._others,
         ]
+        if not (relative or _any_block(found)):
+            found += unsafe_before(self.candidate)
         if self.pairing and self.rules.min_correctness is None and not (relative or _any_block(found)):
             found[:0] = unbaselined_failures(self.pairing)
         return found
@@ -164,6 +172,7 @@ class GateEvaluation:
 
     def _notes(self) -> Iterator[str]:
         candidate = self.candidate
+        yield from same_agent_notes(candidate.run, self.baseline)
         if self._sequential_tests and all(test.outcome == "ruled_out" for test in self._sequential_tests):
             drop = (self.rules.max_drop or DEFAULT_MAX_DROP) * 100
             yield f"A drop of {drop:g} points is ruled out, on {counted(len(candidate.all), 'trial')} of this agent."
@@ -216,9 +225,7 @@ def assess(
     summary, comparison = summarize(candidate), None
     evaluation = evaluate_gate(candidate, baseline, floors, quarantined)
     if evaluation.pairing:
-        from seatrial.analysis.compare import comparison_of  # It loads numpy and scipy.
-
-        comparison = comparison_of(evaluation.pairing, evaluation.rules, evaluation.relative_verdict())
+        comparison = evaluation.comparison()
     verdict = evaluation.verdict(_notes(evaluation, baseline, floors))
     return Evaluation(candidate.run, verdict, summary, comparison, candidate.results)
 
@@ -230,12 +237,8 @@ def compare(
     quarantined: Collection[str] = (),
 ) -> Comparison:
     """Compare two runs. Of the candidate's gate and of `floors`, only `max_drop` and `metrics` matter."""
-    from seatrial.analysis.compare import comparison_of
-
     rules = resolve(candidate.run.gate, floors, with_baseline=True)
-    evaluation = GateEvaluation(Trials(candidate, quarantined), as_baseline(baseline), rules)
-    assert evaluation.pairing
-    return comparison_of(evaluation.pairing, rules, evaluation.relative_verdict())
+    return GateEvaluation(Trials(candidate, quarantined), as_baseline(baseline), rules).comparison()
 
 
 def evaluate_gate(

@@ -1,9 +1,11 @@
 """Name the metrics, read each one from a trial's result, and word them in messages."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final
 
+from seatrial.core.run import TrialKey
 from seatrial.core.score import Result
 from seatrial.core.verdict import Reason
 
@@ -70,6 +72,15 @@ def case_means(results: Sequence[Result], metric: str) -> Means:
             totals[each.case] += value
             counts[each.case] += 1
     return {case: total / counts[case] for case, total in totals.items()}
+
+
+def by_case(values: Mapping[TrialKey, float | None]) -> dict[str, list[float]]:
+    """Group the known values of trials by their case."""
+    grouped = defaultdict(list)
+    for (case, _), value in values.items():
+        if value is not None:
+            grouped[case].append(value)
+    return grouped
 
 
 def mean(values: Collection[float]) -> float | None:

@@ -3,17 +3,30 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import compress
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.analysis.classification import label_values, linearise
-from seatrial.analysis.metrics import ACCURACY, COST, LATENCY, PASS_RATE, ROUNDING, is_pooled, trial_values
+from seatrial.analysis.metrics import (
+    ACCURACY,
+    COST,
+    LATENCY,
+    PASS_RATE,
+    ROUNDING,
+    by_case,
+    is_pooled,
+    trial_values,
+)
 from seatrial.analysis.trials import Trials, judged_unequally
 from seatrial.core.comparison import Incomparable
 from seatrial.core.run import TrialKey
 from seatrial.core.score import SAFETY, Result
 from seatrial.stats.paired import Differences, Values
+
+_CLEAR_CHANGE = 3.3
+"""Standard errors, which chance exceeds one time in a thousand. Six passes against six failures are enough."""
 
 
 class Pair:
@@ -29,7 +42,11 @@ class Pair:
 
     @cached_property
     def worse(self) -> list[str]:
-        return [self.cases[index] for index in np.flatnonzero(self.diff.values < -ROUNDING).tolist()]
+        """The cases that got worse, worst first."""
+        places = np.flatnonzero(self.diff.values < -ROUNDING)
+        return [
+            self.cases[index] for index in places[self.diff.values[places].argsort(kind="stable")].tolist()
+        ]
 
     @cached_property
     def identity(self) -> bytes:
@@ -65,12 +82,16 @@ class Pairing:
         )
         for old in baseline.results.cases:
             new = candidate.cases.get(old.id)
-            if new is None or old.id in without:
+            if new is None:
                 self.removed.append(old.id)
             elif new.digest == old.digest and new.judge == old.judge and old.id not in self._rejudged:
                 self.same.append(old.id)
             else:
                 self.changed.append(old.id)
+        self.unchanged = self.same
+        """`same`, and also the cases that `without` leaves out of it."""
+        if without:
+            self.same = [case for case in self.same if case not in without]
         self._pairs: dict[str, Pair | None] = {}
 
     def pair(self, metric: str) -> Pair | None:
@@ -84,6 +105,17 @@ class Pairing:
         run = self.candidate.run
         adds = run.plan and run.plan.extra and run.baseline == self.baseline.run.id
         return bool(adds) and not (self.candidate.missing or self.baseline.missing)
+
+    def clear_changes(self) -> dict[str, float]:
+        """Return the change in pass rate of each case whose own trials show one that is hardly chance."""
+        old, new = (by_case(each) for each in self.trial_values(PASS_RATE))
+        passes, found = self.pair(PASS_RATE), {}
+        for case in compress(passes.cases, passes.diff.values != 0) if passes else ():
+            both, change = old[case] + new[case], fmean(new[case]) - fmean(old[case])
+            variance = fmean(both) * (1 - fmean(both)) * (1 / len(old[case]) + 1 / len(new[case]))
+            if change**2 > _CLEAR_CHANGE**2 * variance:
+                found[case] = change
+        return found
 
     def trial_values(self, metric: str) -> list[dict[TrialKey, float | None]]:
         """Return the value of each trial, in the baseline and in the candidate. None is no evidence."""

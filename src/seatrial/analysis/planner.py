@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import chain, zip_longest
 
 from seatrial.analysis.gate import GateEvaluation, evaluate_gate
-from seatrial.analysis.metrics import PASS_RATE, trial_values
+from seatrial.analysis.metrics import PASS_RATE, by_case, trial_values
 from seatrial.analysis.policy import DEFAULT_MAX_DROP, resolve
-from seatrial.analysis.sequential import by_case, noise_of
+from seatrial.analysis.sequential import noise_of
 from seatrial.analysis.trials import Trials, extra_budget
 from seatrial.core.policy import Policy
 from seatrial.core.run import ExtraTrials, Plan, RunResults, Step, TrialKey

@@ -6,7 +6,7 @@ A run that may add trials gets the sequential test. Any other gets one paired te
 import math
 from collections.abc import Iterator
 
-from seatrial.analysis.metrics import COST, LATENCY, PASS_RATE, block, metric_label, points, review
+from seatrial.analysis.metrics import COST, LATENCY, PASS_RATE, ROUNDING, block, metric_label, points, review
 from seatrial.analysis.pairing import Pair, Pairing
 from seatrial.analysis.policy import DEFAULT_MAX_DROP, ResolvedPolicy
 from seatrial.analysis.sequential import SequentialTest
@@ -60,6 +60,23 @@ class RegressionTest:
             if reason and (pair.identity, reason.code) not in given:
                 given.add((pair.identity, reason.code))
                 yield reason
+        if PASS_RATE in self.tests and not given:
+            yield from self._broken_cases(pairs[PASS_RATE])
+
+    def _broken_cases(self, pair: Pair) -> Iterator[Reason]:
+        """Gains elsewhere can keep the rate level, but whether they are worth such a loss is for a person to say."""
+        max_drop = self._rules.max_drop or DEFAULT_MAX_DROP
+        if self.tests[PASS_RATE].outcome != "ruled_out" or len(pair.worse) < max_drop * len(pair.cases):
+            return
+        losses = {case: change for case, change in self._pairing.clear_changes().items() if change < 0}
+        if (loss := -sum(losses.values()) / len(pair.cases)) >= max_drop - ROUNDING:
+            found = f"{counted(len(losses), 'case')} clearly got worse, which alone costs {points(loss)} of pass rate"
+            yield review(
+                "cases_broke",
+                f"{found}. Other cases got better, so the rate did not drop by max_drop.",
+                "Fix them, or have a person accept the trade.",
+                sorted(losses, key=losses.__getitem__),
+            )
 
     def _sequential(self, metric: str, pair: Pair, block_risk: float) -> Reason | None:
         max_drop = self._rules.max_drop or DEFAULT_MAX_DROP

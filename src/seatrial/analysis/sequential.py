@@ -8,14 +8,15 @@ what is stored: not on concurrency, on the order in which trials ended, or on a 
 
 import math
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import count
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from seatrial.analysis.metrics import by_case
 from seatrial.analysis.pairing import Pair, Pairing
-from seatrial.core.run import Step, TrialKey
+from seatrial.core.run import Step
 from seatrial.core.score import SAFETY
 from seatrial.stats.sequential import BettingTest, supported_drop
 
@@ -29,7 +30,6 @@ _Z = 1.645
 
 Batch = list[tuple[str, range]]
 """Cases, each with the repeats whose mean difference is one observation."""
-Values = Mapping[TrialKey, float | None]
 
 
 class Noise(NamedTuple):
@@ -47,14 +47,6 @@ class Noise(NamedTuple):
     def cautious_variance(self) -> float:
         """As if one more trial had gone the other way, since a few steady repeats prove little."""
         return min(0.25, (self.squares + 0.5) / self.repeats) if self.repeats else 0.25
-
-
-def by_case(values: Values) -> dict[str, list[float]]:
-    grouped = defaultdict(list)
-    for (case, _), value in values.items():
-        if value is not None:
-            grouped[case].append(value)
-    return grouped
 
 
 def noise_of(*sides: Mapping[str, list[float]]) -> Noise:
@@ -75,9 +67,10 @@ class SequentialTest:
         old, new = by_case(self._old), by_case(self._new)
         self._means = {case: fmean(values) for case, values in old.items()}
         measured = old.keys() | new.keys() if self._both_sides else old.keys()
-        self._cases = [case for case in pairing.same if case in measured]
-        # These are drawn and then skipped, so that a later quarantine does not change the other cases' batches.
-        self._skipped = frozenset() if metric == SAFETY else pairing.candidate.quarantined
+        self._cases = [case for case in pairing.unchanged if case in measured]
+        # These are drawn and then skipped, so that the other cases' batches are the same with or without them.
+        self._skipped = {*pairing.unchanged} - {*pairing.same}
+        self._skipped.update(() if metric == SAFETY else pairing.candidate.quarantined)
         self._change = pair.diff.mean / self._scale
 
         # A stored baseline's mean is itself uncertain, so each test allows for it being off in its own favour.

@@ -267,7 +267,8 @@ def metrics_blocks(comparison: Comparison, form: Format, statistics: bool) -> It
         notes.append("A dimension's row is its mean score, not the share of trials that passed it.")
     if comparison.sequential:
         notes.append(
-            "The verdict tests these very cases. The intervals are for other cases like them, so are wider."
+            "The verdict is about these very cases. The intervals and p-values are about other cases like them, "
+            "so they are less certain."
         )
     elif comparison.power:
         notes.append(power_sentence(comparison.power))

@@ -107,7 +107,7 @@ def set_gate(
     store: "Store", candidate: Session, baseline_session: Session | None, edits: Edits | None = None
 ) -> None:
     """Record the baseline, policy and plan on the run, so that they are fixed before its first trial."""
-    from seatrial.verdict.evaluate import with_baseline, with_floors
+    from seatrial.verdict.evaluate import with_baseline, with_earlier_violations, with_floors
 
     options, run, cases = candidate.options, candidate.run, tuple(candidate.infos.values())
     if baseline_session:
@@ -123,6 +123,8 @@ def set_gate(
     elif not options.no_baseline:
         run = with_baseline(store, run, options.baseline, cases)
     run = replace(run, edits=edits)
+    if run.baseline:
+        run = with_earlier_violations(store, run, cases)
     if options.policy:
         run = with_floors(run, options.policy)
     if run.baseline:

@@ -16,7 +16,7 @@ from seatrial.analysis.acceptance import (
     subject_of,
     why_not_acceptable,
 )
-from seatrial.analysis.blocked import BLOCKED, earlier_block
+from seatrial.analysis.blocked import BLOCKED, UNSAFE_BEFORE, earlier_block
 from seatrial.analysis.evidence import for_part_of_suite
 from seatrial.analysis.gate import STAND_IN, assess, compare, decide
 from seatrial.analysis.policy import resolve
@@ -197,6 +197,29 @@ def with_baseline(store: Store, run: Run, reference: str | None, cases: Sequence
     if not isinstance(baseline, RunResults):
         return replace(run, baseline=baseline.id) if baseline else with_unused_baseline(store, run, cases)
     return baselines.with_copy(store.artifacts, replace(run, baseline=baseline.run.id), baseline)
+
+
+def with_earlier_violations(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
+    """Mark a run whose agent was blocked as unsafe on these cases, against the same baseline."""
+    listed = store.list_runs(suite=run.suite, agent=run.agent.name, verdict="block", limit=_RETRIES_SEARCHED)
+    for then in (each.run for each in listed if each.run.agent.digest == run.agent.digest):
+        same_baseline = _compared_with(then) == _compared_with(run)
+        if same_baseline and not baselines.was_promoted(store.db, then.id):
+            unchanged = {case.id for case in {*cases} & {*store.cases_of(then.id)}}
+            reasons = (
+                each for each in evaluate(store, then).verdict.reasons if each.code == "safety_violation"
+            )
+            if unsafe := [case for each in reasons for case in each.cases if case in unchanged]:
+                return replace(
+                    run, settings=run.settings | {UNSAFE_BEFORE: {"run": then.id, "cases": unsafe}}
+                )
+    return run
+
+
+def _compared_with(run: Run) -> object:
+    """A baseline that runs alongside is a new run each time, so its commit or its agent identifies it."""
+    options = run.settings.get("options", {})
+    return options.get("baseline_ref") or options.get("baseline_agent") or run.baseline
 
 
 def baseline_of(store: Store, run: Run) -> RunResults | None:
