@@ -118,3 +118,9 @@ def test_a_blank_part_is_unset_but_a_blank_limit_is_a_mistake(project):
     assert read_spec(project.write("p.yaml", "max_drop: null"), Policy) == Policy()
     with pytest.raises(InputError, match="max_drop: Expected a number, but found nothing"):
         read_spec(project.write("p.yaml", "max_drop:"), Policy)
+
+
+def test_a_spreadsheets_count_of_days_is_a_date(project):
+    assert read(project, "when: 46083.375").when == datetime(2026, 3, 2, 9)
+    with pytest.raises(InputError, match="a date such as"):
+        read(project, "when: 2026")

@@ -30,13 +30,11 @@ AGENT = """
 @pytest.fixture
 def secure_server(project):
     need("openssl")
-    certificate = project.folder / "certificate.pem"
+    certificate, key = project.folder / "certificate.pem", project.folder / "key.pem"
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [*command.split(), "-keyout", certificate, "-out", certificate], check=True, capture_output=True
-    )
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
+    context.load_cert_chain(certificate, key)
     server = ScriptedProvider([Raw(b"x" * 1_000_000)])
     server.socket = context.wrap_socket(server.socket, server_side=True)
     with server:

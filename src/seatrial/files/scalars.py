@@ -6,7 +6,7 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Collection
-from datetime import date
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -152,3 +152,10 @@ def name_finder(known: Collection[str]) -> Callable[[str], str | None]:
     """Return a function that maps a header or a key to the known name that it spells, or to None."""
     by_key = {column_key(name): name for name in known}
     return lru_cache(1024)(lambda header: by_key.get(column_key(header)))
+
+
+def serial_date(text: str) -> datetime | None:
+    """Read a spreadsheet's count of days, such as 46083, for the years 1954 to 2119."""
+    if not re.fullmatch(r"[2-7]\d{4}(?:[.,]\d+)?", text):
+        return None
+    return datetime(1899, 12, 30) + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))

@@ -23,6 +23,7 @@ from seatrial.files.scalars import (
     Untyped,
     plain,
     require_one_phrase,
+    serial_date,
     shown,
     to_boolean,
     to_number,
@@ -401,7 +402,9 @@ def _boolean(value: Any) -> bool:
 
 
 def _datetime(value: Any) -> datetime:
-    text = str(value) if isinstance(value, str | date) else ""
+    text = str(value) if isinstance(value, str | date | int | float) else ""
+    if serial := serial_date(text):
+        return serial
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     parsed = set()

@@ -3,18 +3,16 @@
 import functools
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from email.utils import getaddresses
 from typing import Any
 
 from dateutil import parser
 
 from seatrial.crm.model import Participant
-from seatrial.files.scalars import DecimalCommaCell, shown, to_number
+from seatrial.files.scalars import DecimalCommaCell, serial_date, shown, to_number
 
 _NUMERIC_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d)\b")
-_SERIAL_DATE = re.compile(r"([2-7]\d{4})(?:[.,](\d+))?")
-"""A spreadsheet's count of days, for the years 1954 to 2119."""
 _ADDRESS = re.compile(r"[\w.+'%=&-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
 _CURRENCY = re.compile(r"^(?:[A-Z]{3}|[$€£¥])|(?:[A-Z]{3}|[$€£¥])$")
 
@@ -29,9 +27,8 @@ def day_comes_first(values: Iterable[Any]) -> bool | None:
 def to_datetime(value: Any, day_first: bool | None = None) -> datetime:
     """Parse a date or a time into UTC. A time without a zone is taken to be in UTC."""
     text = str(value).strip()
-    if serial := _SERIAL_DATE.fullmatch(text):
-        seconds = round(float(f"{serial[1]}.{serial[2] or 0}") * 86400)
-        return datetime(1899, 12, 30, tzinfo=UTC) + timedelta(seconds=seconds)
+    if serial := serial_date(text):
+        return serial.replace(tzinfo=UTC)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
