@@ -9,6 +9,7 @@ from time import perf_counter
 import aiohttp
 import pytest
 
+from seatrial.core.trace import Trace
 from seatrial.providers.sharing import Pairs
 from tests.gateway.harness import Harness
 from tests.gateway.provider import Raw, Say, ScriptedProvider, chat, error
@@ -49,8 +50,8 @@ def held_stream(release, cut=False):
 
 def match(candidate, baseline):
     scrubber = candidate.gateway.upstream.scrubber
-    assert candidate.paired.match_requests(scrubber) is None
-    return baseline.paired.match_requests(scrubber)
+    assert candidate.paired.match_requests(scrubber, Trace()) is None
+    return baseline.paired.match_requests(scrubber, Trace())
 
 
 async def test_either_side_may_ask_first_and_the_call_is_paid_once(provider):

@@ -191,3 +191,20 @@ def test_the_simulated_user_and_the_judge_are_shared_and_rescoring_keeps_the_acc
         for trial in store.trials(done["run"]):
             agent = sum(call.cost_usd for call in trial.trace.model_calls if call.shared)
             assert trial.result.shared_usd == pytest.approx(agent + trial.trace.conversation.user_shared_usd)
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        ("ask(task.input) + '!'", "ship"),
+        ("{'content': ask(task.input)}", "review"),
+        ("__import__('json').dumps({'content': ask(task.input)})", "review"),
+    ],
+)
+def test_other_answers_to_the_same_replies_are_counted(project, committed, change, verdict):
+    committed(3)
+    with ScriptedProvider(["refund"]) as model:
+        done = gate(project, model, change)
+    shown = " ".join(project.seatrial("show", done["run"]).stdout.split())
+    assert "3 cases gave a different answer to the same replies" in shown
+    assert (done["verdict"], "got text from one agent" in shown) == (verdict, verdict == "review")

@@ -54,6 +54,7 @@ def comparison_of(
         power=_power(pairing.candidate, passes, rules.max_drop) if passes else None,
         sequential=pairing.is_sequential,
         reach=reach_of(pairing.baseline, pairing.candidate),
+        baseline_crashes=sum(each.crashed for each in pairing.baseline.all),
         spend=spend_of(pairing.baseline, pairing.candidate),
     )
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from seatrial.analysis.metrics import PASS_RATE, review
 from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy, loosened, measured_more_loosely
 from seatrial.analysis.trials import Trials
-from seatrial.core.run import Run
+from seatrial.core.run import Edits, Run
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
@@ -72,6 +72,7 @@ def edit_reasons(
         yield review("judge_changed", "This change replaces the judge.", APPROVE)
     if edits.loosened:
         yield review("gate_loosened", f"This change loosens the gate: {'; '.join(edits.loosened)}.", APPROVE)
+    yield from _not_from_commit(edits, baseline)
     if edits.dependencies:
         yield review(
             "dependencies_changed",
@@ -85,6 +86,18 @@ def edit_reasons(
             message = f"Without the {counted(len(edits.added), 'case')} that this change adds: {drop.message}"
             yield replace(drop, code="drop_among_old_cases", message=message)
             return
+
+
+def _not_from_commit(edits: Edits, baseline: Trials | None) -> Iterator[Reason]:
+    # Only the namespace sandbox can lead a path in the working copy to the commit's file.
+    by_path = edits.absolute_paths if baseline and baseline.run.sandbox != "namespace" else ()
+    if files := [*edits.not_from_commit, *(f"{each}, which it names by absolute path" for each in by_path)]:
+        yield review(
+            "not_from_commit",
+            f"The earlier commit's agent did not get its own version of {some_of(files)}.",
+            "Have git track or ignore each file, fetch submodules in full, and use relative paths. "
+            "For build output, compare with a run that was made before the change, with --baseline.",
+        )
 
 
 def _loosened_since(baseline: Run, run: Run) -> Iterator[str]:

@@ -63,7 +63,7 @@ class GateEvaluation:
         among_old_cases = None
         if baseline:
             # These load numpy and scipy, which a run with no baseline does without.
-            from seatrial.analysis import coverage, pairing, regression
+            from seatrial.analysis import coverage, crashes, pairing, reach, regression
 
             self.pairing = pairing.Pairing(baseline, candidate)
             drops, among_old_cases = (
@@ -72,6 +72,9 @@ class GateEvaluation:
             )
             self._regressions = [drops, among_old_cases] if among_old_cases else [drops]
             self._others += [*drops.reasons, *coverage.coverage_gaps(self.pairing)]
+            crashed = crashes.BaselineCrashes(self.pairing, rules)
+            self._regressions += [crashed.test] if crashed.test else []
+            self._others += [*crashed.reasons(), *reach.retyped_answers(baseline, candidate)]
         for reason in edit_reasons(candidate, baseline, among_old_cases):
             if all(each.code != reason.code for each in self._others):
                 self._others.append(reason)

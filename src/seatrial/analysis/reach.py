@@ -1,9 +1,13 @@
 """Work out what a change reached, and what both agents cost, where they ran side by side."""
 
 import math
+from collections.abc import Iterator
 
-from seatrial.analysis.trials import Trials
+from seatrial.analysis.metrics import review
+from seatrial.analysis.trials import Trials, cases_of
 from seatrial.core.comparison import Reach, Spend
+from seatrial.core.text import counted
+from seatrial.core.verdict import Reason
 
 
 def reach_of(baseline: Trials, candidate: Trials) -> Reach | None:
@@ -13,15 +17,31 @@ def reach_of(baseline: Trials, candidate: Trials) -> Reach | None:
     both = (candidate.all, baseline.all)
     # A provider's failure can send one agent down another path.
     errored = {(each.case, each.repeat) for side in both for each in side if each.status == "errored"}
-    cases, different, difference = set(), set(), None
+    cases, different, answered, difference = set(), set(), set(), None
     for side in both:
         for each in side:
             if each.requests and not (errored and (each.case, each.repeat) in errored):
                 cases.add(each.case)
+                if each.requests.answer:
+                    answered.add(each.case)
                 if not each.requests.same:
                     different.add(each.case)
                     difference = difference or each.requests.difference
-    return Reach(len(cases), len(different), difference) if cases else None
+    return Reach(len(cases), len(different), difference, len(answered)) if cases else None
+
+
+def retyped_answers(baseline: Trials, candidate: Trials) -> Iterator[Reason]:
+    """Ask for review if the same replies gave text and data, since a check on words passes a dump of them too."""
+    if _side_by_side(baseline, candidate):
+        results = (*candidate.all, *baseline.all)
+        if cases := cases_of(each for each in results if each.requests and each.requests.answer == "retyped"):
+            yield review(
+                "answer_type_changed",
+                f"Given the same model replies, {counted(len(cases), 'case')} got text from one agent and data, "
+                "such as JSON, from the other.",
+                "Read one of those answers. Undo the change, or have a person approve it.",
+                cases,
+            )
 
 
 def spend_of(baseline: Trials, candidate: Trials) -> Spend | None:

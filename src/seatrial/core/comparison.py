@@ -84,6 +84,8 @@ class Reach(Record, frozen=True):
     """Those in which, in any repeat, one agent sent a request that the other did not."""
     difference: RequestDifference | None
     """An example, from the baseline's request to the candidate's."""
+    answered_differently: int = 0
+    """Those in which, in any repeat, the agents sent the same requests and gave different answers."""
 
 
 class Spend(Record, frozen=True):
@@ -119,3 +121,5 @@ class Comparison(Record, frozen=True):
     """None unless both agents ran side by side and called a model."""
     spend: Spend | None = None
     """None unless the two runs shared a reply that cost something."""
+    baseline_crashes: int = 0
+    """How many trials of the baseline crashed."""

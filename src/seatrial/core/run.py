@@ -96,6 +96,10 @@ class Edits(Record, frozen=True):
     """The changed libraries that both agents ran with, each with the file that names it."""
     same_agent: bool = False
     """Whether the commit's agent is the same as today's."""
+    not_from_commit: tuple[str, ...] = ()
+    """What that agent uses and could not be given as the commit would have it, each with the cause."""
+    absolute_paths: tuple[str, ...] = ()
+    """The changed files that it names by their place in the working copy."""
 
 
 class AgentInfo(Record, frozen=True):

@@ -82,6 +82,7 @@ class Result(Record, frozen=True, gc=False):
     judged_on: Literal["work", "prompts"] | None = None
     """`prompts` if the judge had more to read than the task, the calls and the answer. None if there was no judge,
     or one that was never shown more."""
+    crashed: bool = False
 
 
 class Trial(Record, frozen=True):

@@ -200,6 +200,8 @@ class RequestMatch(Record, frozen=True, gc=False):
     same: bool
     difference: RequestDifference | None = None
     """The first difference. Only a run's first few are kept."""
+    answer: Literal["different", "retyped"] | None = None
+    """Set if the requests were the same and the answers were not. `retyped` is text on one side only."""
 
 
 class Trace(Record, frozen=True):

@@ -30,7 +30,7 @@ _WORTH_CACHING_FILES, _WORTH_CACHING_BYTES = 300, 16 << 20
 _SETTLED_NS = 2 * 10**9
 """A newer file could be written again with no change to its times, so it is not cached."""
 
-_TOOLS_OWN = {
+TOOLS_OWN = {
     *(".git", ".hg", ".svn", ".seatrial", ".idea", "__pycache__", ".DS_Store", ".coverage"),
     *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
 }
@@ -140,7 +140,7 @@ def _entries(found: Survey, skipped: set[str]) -> Iterator[tuple[str, str, os.st
             found.stores.append(Path(folder))
         else:
             for name, entry in entries.items():
-                if name in _TOOLS_OWN or entry.path in skipped or name.endswith((".swp", ".swo")):
+                if name in TOOLS_OWN or entry.path in skipped or name.endswith((".swp", ".swo")):
                     continue
                 try:
                     status = entry.stat(follow_symlinks=False)

@@ -7,7 +7,7 @@ of one pairs with the n-th of the other, and each trial on its own still sees in
 import asyncio
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from time import perf_counter
 
 import msgspec
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, digest_bytes
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import TrialKey
-from seatrial.core.trace import RequestMatch
+from seatrial.core.trace import RequestMatch, Trace
 from seatrial.providers.base import Request
 from seatrial.providers.call import Answer, Caller
 from seatrial.providers.provider import Provider
@@ -182,6 +182,17 @@ class _SharedCall(Caller):
         self._notify()
 
 
+def _output_of(trace: Trace) -> tuple[bool, str] | None:
+    """Return whether a completed trial's answer is prose, as a dump of JSON is not, and the answer's digest."""
+    if trace.ending != "completed":
+        return None
+    output = trace.output
+    if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            output = msgspec.json.decode(output)
+    return isinstance(output, str), digest_bytes(_encode(output))
+
+
 class PairedTrial:
     """One trial's side of a pair."""
 
@@ -197,6 +208,7 @@ class PairedTrial:
         self._sent_bytes = 0
         self._scrubber: Scrubber | None = None
         """Set once the agent has ended."""
+        self._output: tuple[bool, str] | None = None
         self.ended = False
 
     async def call(self, provider: Provider, request: Request, caller: Caller, by_agent: bool) -> Answer:
@@ -227,15 +239,19 @@ class PairedTrial:
         """Return what the pair's first look-up of `key` found, since a cache can change between the two."""
         return self._lookups.setdefault(key, found)
 
-    def match_requests(self, scrubber: Scrubber) -> RequestMatch | None:
+    def match_requests(self, scrubber: Scrubber, trace: Trace) -> RequestMatch | None:
         """Note that the agent has ended. If both have, and either called a model, compare their requests."""
         self._scrubber, partner = scrubber, self.partner
+        self._output = _output_of(trace)
         if partner._scrubber is None or not (self._sent or partner._sent):
             return None
         candidate, baseline = (partner, self) if self._side else (self, partner)
         old, new = baseline._unmatched(), candidate._unmatched()
         if not (old or new):
-            return RequestMatch(same=True)
+            if not (self._output and partner._output) or self._output == partner._output:
+                return RequestMatch(same=True)
+            retyped = self._output[0] != partner._output[0]
+            return RequestMatch(same=True, answer="retyped" if retyped else "different")
         if not (old and old[0] and new and new[0] and self._pairs.may_describe(self._case)):
             return RequestMatch(same=False)
         before, after = (partner._scrubber.data(scrubber.data(each[0])) for each in (old, new))

@@ -82,10 +82,15 @@ def _sessions(
     """Start the candidate's session, and the baseline's if its agent runs too."""
     sessions = [Session(stack, suite, options, host)]
     if options.baseline_ref:
-        from seatrial.runner.git.checkout import check_out, suite_with_agent_of
+        from seatrial.runner.git.checkout import check_out, with_agent_of
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
-        suite, host = suite_with_agent_of(checkout, suite, store), replace(host, checkout=checkout)
+        suite, replaced = with_agent_of(checkout, suite, store)
+        host = replace(host, checkout=checkout, replaced=replaced)
+        if not suite.env_file:  # The keys may have moved into today's, and the gateway needs them.
+            today = sessions[0].trial_runner.environment
+            keys = {name: value for name, value in today.host_env.items() if value in today.secrets}
+            host = replace(host, variables=keys | dict(host.variables))
     if options.baseline_ref or options.baseline_agent:
         sessions.append(Session(stack, suite, options.for_baseline(), host))
     return sessions

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,8 @@ class Session:
     def __init__(self, stack: AsyncExitStack, suite: Suite, options: RunOptions, host: HostContext) -> None:
         self.suite, self.options = suite, options
         self.cases = {case.id: case for case in select(suite, options.selection)}
-        self.trial_runner = TrialRunner(suite, options, host)
+        with _naming_the_commit(host):
+            self.trial_runner = TrialRunner(suite, options, host)
         self.endings: Counter[Ending] = Counter()
         """How the trials that this process committed ended."""
         self.under_way: dict[object, str] = {}
@@ -105,10 +106,11 @@ class Session:
         """Wait until trials can run. This precedes `record`, so an agent that cannot load leaves no run."""
         if not (await asyncio.wait([self._booting], timeout=_QUICK_BOOT_SECONDS))[0]:
             _load_model_libraries()
-        await self._booting
-        if image_id := getattr(self.trial_runner.sandbox, "image_id", None):
-            self._add_image(image_id)
-        await self.trial_runner.start(self._stack, self.store)
+        with _naming_the_commit(self.host):
+            await self._booting
+            if image_id := getattr(self.trial_runner.sandbox, "image_id", None):
+                self._add_image(image_id)
+            await self.trial_runner.start(self._stack, self.store)
 
     def record(self) -> None:
         """Store the run as running."""
@@ -199,6 +201,19 @@ class Session:
         else:
             return None
         return what
+
+
+@contextmanager
+def _naming_the_commit(host: HostContext) -> Iterator[None]:
+    """Say that an error is about an earlier commit's agent, whose files the user is not looking at."""
+    try:
+        yield
+    except InputError as error:
+        if not (checkout := host.checkout) or checkout.commit[:10] in str(error):
+            raise
+        problems = (str(each).replace(f"{checkout.copy}/", "") for each in error.problems)
+        heading = f"The baseline's agent does not start as commit {checkout.commit[:10]} has it:"
+        raise InputError(heading, *problems) from None
 
 
 def _not_resumable(run: Run, what: str) -> InputError:

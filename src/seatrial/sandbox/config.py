@@ -27,6 +27,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """For submitted code: whatever else its settings name, it is shown no file of the user's outside this."""
     shown: tuple[Path, ...] = ()
     """Further folders that it may read."""
+    redirected: tuple[Path, Path] | None = None
+    """A folder, and the copy to which paths into it lead wherever the agent is shown nothing else."""
     first_paths: tuple[Path, ...] = ()
     """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}

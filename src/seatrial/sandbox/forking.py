@@ -185,6 +185,7 @@ class ForkingSandbox:
             "shared_folders": [str(folder) for folder in shared_folders()],
             "first_paths": first_paths,
             "boundary": config.boundary and str(config.boundary),
+            "redirected": config.redirected and list(map(str, config.redirected)),
             "shown": list(map(str, config.shown)),
             "search_path": search_path,
             "environment": self._environment and str(self._environment),

@@ -81,6 +81,7 @@ def build_result(
         output_tokens=trace.output_tokens,
         shared_usd=shared_usd,
         requests=trace.requests,
+        crashed=trace.ending == "crashed",
     )
 
 

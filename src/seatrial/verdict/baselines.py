@@ -1,6 +1,7 @@
 """Find the baseline of a run: by id, by label, from a file, or the promoted one."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,7 +29,7 @@ _RUNS_SEARCHED = 200
 
 
 class CrashedBaseline(InputError):
-    """The baseline commit's agent no longer runs, say for lack of an untracked file. Any candidate would beat it."""
+    """The baseline commit's agent no longer runs. Any candidate would beat it."""
 
     def __init__(self, old: Run) -> None:
         commit = (old.git_commit or "")[:10]
@@ -153,12 +154,21 @@ def find_baseline(store: Store, reference: str, candidate: Run) -> Run | RunResu
             return store.find_run(
                 reference, suite=candidate.suite, agent=candidate.agent.name, as_baseline=True
             )
-        except InputError:
+        except InputError as error:
             if not path.is_file():
+                if isinstance(error, NotFound) and _may_be_a_commit(reference, candidate):
+                    hint = f"To compare with a git commit or branch, use --baseline-ref {reference}."
+                    raise NotFound(f"{error}\n{hint}") from None
                 raise
     baseline = read_baseline(path)
     baselines.require_whole(baseline.run, Totals().plus(baseline.run, baseline.results))
     return baseline
+
+
+def _may_be_a_commit(reference: str, candidate: Run) -> bool:
+    """In a repository any name could be a branch's, but twelve hexadecimal digits are a run's id."""
+    in_git = bool(candidate.git_commit) or reference.startswith("HEAD")
+    return in_git and not re.fullmatch(r"[0-9a-f]{12}", reference)
 
 
 def pinned_reference(found: Run, reference: str, label: str | None) -> str:

@@ -1,6 +1,10 @@
 """Find what a change did to its own suite since an earlier commit."""
 
+import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,10 +17,12 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import Edits
 from seatrial.core.suite import Suite
 from seatrial.files.project import import_folders
+from seatrial.files.text import read_bytes
 from seatrial.runner.agents.base import kind_of
-from seatrial.runner.git.checkout import Checkout
+from seatrial.runner.git.checkout import Checkout, module_file
 from seatrial.runner.git.dependencies import changed_dependencies
 from seatrial.runner.git.repository import git
+from seatrial.runner.git.untracked import is_installed, may_be_built_from, named_in
 from seatrial.runner.identity import project_files
 from seatrial.runner.project import ProjectSource
 from seatrial.sandbox.config import SandboxConfig
@@ -38,8 +44,25 @@ def edits_since(
             with_all_imports(before, checkout.project.boundary),
             with_all_imports(now, project.boundary),
         )
-        return _edits_between(before, now, selection)
+        return _edits_between(_with_moves(checkout, before, now), now, selection)
     return Edits(cases=0, is_new=True, removed=checkout.suites_replaced_by(now))
+
+
+def _with_moves(checkout: Checkout, before: Suite, now: Suite) -> Suite:
+    """Follow each replaced function that was moved or renamed. One that is still there would now run for real."""
+    folder, tools = Path(now.source.folder), dict(before.tools)
+    for name, tool in before.tools.items():
+        if tool.replaces and (new := now.tools.get(name)) and new.replaces not in (None, tool.replaces):
+            file = module_file(checkout.repository, folder, tool.replaces)
+            function = re.escape(re.split("[:.]", tool.replaces)[-1]).encode()
+            if not (
+                file
+                and re.search(
+                    rb"(?m)^\s*(?:(?:async )?def %b\(|%b *=)" % (function, function), read_bytes(file)
+                )
+            ):
+                tools[name] = replace(tool, replaces=new.replaces)
+    return replace(before, tools=tools)
 
 
 def _edits_between(before: Suite, now: Suite, selection: Selection) -> Edits:
@@ -90,7 +113,43 @@ def with_agent_changes(edits: Edits, today: "Session", then: "Session") -> Edits
     same_agent = _is_same_agent(today, then)
     if not same_agent and config.agent.image == old.agent.image and _is_built_here(config):
         dependencies += (f"whatever was built into the image {config.agent.image}, which both agents name",)
-    return replace(edits, dependencies=dependencies, same_agent=same_agent)
+    return replace(
+        edits,
+        dependencies=dependencies,
+        same_agent=same_agent and not checkout.missing_submodules,
+        not_from_commit=tuple(_not_from_commit(checkout, today, old)),
+        absolute_paths=() if checkout.project.boundary else _named_by_absolute_path(checkout, today, old),
+    )
+
+
+def _not_from_commit(checkout: Checkout, today: "Session", old: SandboxConfig) -> Iterator[str]:
+    """Describe what the commit's agent uses, but could not be given as the commit would have it."""
+    yield from (f"the submodule {name}, whose commit is not at hand" for name in checkout.missing_submodules)
+    top, hidden = checkout.repository, set(today.trial_runner.config.hidden)
+    lent = [path for path in checkout.lent if path not in hidden and not is_installed(path)]
+    for path in lent:
+        if path in checkout.untracked:
+            yield f"{path.relative_to(top)}, which git neither tracks nor ignores"
+    changed = [path for path in checkout.changed if path not in hidden]
+    if built := [path for path in lent if changed and may_be_built_from(path, changed)]:
+        project = today.trial_runner.config.project
+        code = project if project.is_relative_to(top) else top
+        for path in named_in(checkout.commit, code, built, _settings(old)):
+            yield f"{path.relative_to(top)}, which git ignores and may be built from files that changed"
+
+
+def _named_by_absolute_path(checkout: Checkout, today: "Session", old: SandboxConfig) -> tuple[str, ...]:
+    """List the changed files that the commit's agent may reach in the working copy."""
+    top, hidden = checkout.repository, set(today.trial_runner.config.hidden)
+    lines = git(top, "grep", "-IFh", f"-e{top}", checkout.commit, "--", ":!*.md", ":!*.ipynb") or ""
+    named = re.findall(rf"{re.escape(str(top))}[^\s\"'`:,{{*]*", "\n".join([lines, *_settings(old)]))
+    reached = (path for path in checkout.changed if any(map(path.is_relative_to, map(Path, set(named)))))
+    return tuple(os.path.relpath(path, top) for path in reached if path not in hidden)
+
+
+def _settings(config: SandboxConfig) -> list[str]:
+    agent = config.agent
+    return [agent.python or "", *agent.command, *agent.mounts.values(), *config.env.values()]
 
 
 def _is_built_here(config: SandboxConfig) -> bool:
@@ -103,14 +162,18 @@ def _is_built_here(config: SandboxConfig) -> bool:
 
 
 def _is_same_agent(today: "Session", then: "Session") -> bool:
-    """The two digests cannot tell, since a checkout lacks the files that git ignores."""
+    """The two digests cannot tell, since a checkout links to some files and lacks others."""
     now, old = today.trial_runner.config, then.trial_runner.config
     suites = [
-        (each.env, each.tools, [case.tools for case in each.cases]) for each in (today.suite, then.suite)
+        (each.trial_runner.environment.agent_env, each.suite.tools, [case.tools for case in each.suite.cases])
+        for each in (today, then)
     ]
-    if now.agent != old.agent or suites[0] != suites[1]:
+    if (now.agent, now.replaced) != (old.agent, old.replaced) or suites[0] != suites[1]:
         return False
     files, old_files = project_files(today.trial_runner), project_files(then.trial_runner)
+    assert then.host.checkout
+    for path in then.host.checkout.linked:
+        old_files.pop(os.path.relpath(path, now.project), None)
     added = files.keys() - old_files.keys()
     if added and not today.host.project.boundary:
         listed = git(now.project, "ls-files", "-z", "--cached", "--others", "--exclude-standard")

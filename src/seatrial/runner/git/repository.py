@@ -24,6 +24,21 @@ def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> st
     return os.fsdecode(done.stdout) if done.returncode == 0 else None
 
 
+def listed(folder: Path, *args: str) -> list[Path]:
+    """Return the paths that a command with `-z` lists."""
+    return [folder / name for name in (git(folder, *args) or "").split("\0") if name]
+
+
+def submodules_in(folder: Path, commit: str) -> dict[str, str]:
+    """Return the commit that each submodule under `folder` is pinned to, by its path from there."""
+    entries = (each.partition("\t") for each in (git(folder, "ls-tree", "-rz", commit) or "").split("\0"))
+    return {name: facts.split()[2] for facts, _, name in entries if facts.startswith("160000 ")}
+
+
+def holds_commit(submodule: Path, commit: str) -> bool:
+    return os.path.lexists(submodule / ".git") and git(submodule, "cat-file", "-e", commit) is not None
+
+
 def commit_named(folder: Path, reference: str) -> str:
     commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
     if commit is None:

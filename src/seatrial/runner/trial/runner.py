@@ -54,6 +54,8 @@ class HostContext(Record, frozen=True):
     """The user's own, which name the providers and hold their keys."""
     checkout: "Checkout | None" = None
     """Where the agent's files are, if not in the working tree."""
+    replaced: dict[str, str] | None = None
+    """The function that each tool replaces there, if not the one that the suite names."""
 
     @property
     def agent_project(self) -> ProjectSource:
@@ -95,6 +97,7 @@ class TrialRunner:
 
     def _sandbox_config(self, options: RunOptions, host: HostContext) -> SandboxConfig:
         suite = self.suite
+        replaced = {name: tool.replaces for name, tool in suite.tools.items() if tool.replaces}
         return replace(
             _agent_config(suite, options, host),
             suite_folder=Path(suite.source.folder),
@@ -102,7 +105,7 @@ class TrialRunner:
             gateway_variables=self._gateway.variables,
             limits=suite.limits,
             reuse=options.reuse and not any(case.is_conversation for case in suite.cases),
-            replaced={name: tool.replaces for name, tool in suite.tools.items() if tool.replaces},
+            replaced=replaced if host.replaced is None else host.replaced,
             watched=watched_names(suite),
             mocked=tuple(suite.tools),
             wired=tuple(name for name, tool in suite.tools.items() if not tool.is_offered),
@@ -168,7 +171,7 @@ class TrialRunner:
             trace = await self._trace(slot, listener, case, repeat, live)
             self._idle.append((slot, listener))
         if paired:
-            trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber))
+            trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber, trace))
         if trace.ending != "completed" and (
             advice := self.visibility.advice(trace.detail + trace.log[-2000:])
         ):

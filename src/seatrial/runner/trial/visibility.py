@@ -69,12 +69,14 @@ def find_visibility(
     boundary: Path | None,
 ) -> tuple[SandboxConfig, Visibility]:
     """Also hide credentials, Seatrial's own output and copies of the cases, unless the suite exposes them."""
-    folder = Path(suite.source.folder)
     exposed = exposed_files(replace(suite, agent=config.agent), config.folder)
     skipped = [*(path.resolve() for path in private), _OWN_CODE]
+    roots = _roots(config, boundary)
+    if checkout and checkout.linked:
+        config, roots = _with_linked_files(config, roots, checkout)
     surveys = [
         survey(root, skipped, temporary=bool(boundary or (checkout and root.is_relative_to(checkout.copy))))
-        for root in _roots(config, boundary)
+        for root in roots
     ]
     credentials = [path for each in surveys for path in each.of_kind("credential")]
     outputs = [path for each in surveys for path in (*_outputs(each), *each.stores)]
@@ -82,13 +84,33 @@ def find_visibility(
     found = dict.fromkeys(copies_of_cases(suite, surveys), "it is a copy of a case file")
     found |= dict.fromkeys(outputs, "Seatrial wrote it") | dict.fromkeys(credentials, "it holds credentials")
     withheld = {path: what for path, what in found.items() if not any(map(path.is_relative_to, exposed))}
-    env_file = env_file_path(suite)
-    lifted = {env_file.resolve()} & set(exposed) if env_file and config.folder == folder.resolve() else set()
+    # An earlier commit's settings cannot expose the `env_file`. Only today's `expose` can.
+    env_files = [] if (env_file := env_file_path(suite)) is None else [env_file.resolve()]
+    if checkout:
+        env_files = [path for path in map(checkout.copy_of, env_files) if path.is_relative_to(checkout.copy)]
+    allowed = [(config.folder / name).resolve() for name in suite.expose] if checkout else exposed
+    lifted = set(env_files) & set(allowed)
     hidden = tuple(path for path in (*config.hidden, *withheld) if path not in lifted)
     return (
         replace(config, hidden=hidden, exposed=tuple(exposed)),
         Visibility(surveys, tuple(skipped), config.hidden, credentials, withheld, config.folder),
     )
+
+
+def _with_linked_files(
+    config: SandboxConfig, roots: list[Path], checkout: "Checkout"
+) -> tuple[SandboxConfig, list[Path]]:
+    """Show the working copy's files to which the checkout links, and add them to the roots to survey."""
+    from seatrial.runner.git.untracked import is_installed
+
+    hidden = set(config.hidden)
+    shown = [
+        path
+        for path in checkout.linked
+        if hidden.isdisjoint((path, *path.parents)) and any(map(checkout.copy_of(path).is_relative_to, roots))
+    ]
+    added = (path for path in shown if not (is_installed(path) or any(map(path.is_relative_to, roots))))
+    return replace(config, shown=(*config.shown, *shown)), [*roots, *added]
 
 
 def library_folders() -> list[Path]:
@@ -195,6 +217,13 @@ def _at_commit(
             *today.hidden,
             *map(checkout.copy_of, today.hidden),
             *private_files(suite, source.boundary, project, checkout.project.boundary),
+            # An editable install, say, would show today's version.
+            *(path for path in checkout.changed if _is_changed_file(path)),
         ),
+        redirected=None if checkout.project.boundary else (checkout.repository, checkout.copy),
         first_paths=checkout.import_paths(today.folder, today.project),
     )
+
+
+def _is_changed_file(path: Path) -> bool:
+    return path.is_file() and not (path.is_symlink() or path.is_relative_to(_OWN_CODE))

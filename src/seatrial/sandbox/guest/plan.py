@@ -16,6 +16,7 @@ class Plan:
     first_paths: list[str]
     boundary: str | None
     shown: list[str]
+    redirected: list[str] | None = None
     search_path: str
     """The harness's own PATH."""
     environment: str | None

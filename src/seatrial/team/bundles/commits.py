@@ -5,7 +5,7 @@ import posixpath
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.policy import Policy
 from seatrial.files.documents import read_document
-from seatrial.runner.git.repository import commit_named, git
+from seatrial.files.project import lies_in
+from seatrial.runner.git.repository import commit_named, git, holds_commit
 from seatrial.store.artifacts import Artifacts
 from seatrial.team.bundles.contents import Contents, attached
 from seatrial.team.bundles.manifest import MAX_PART, MAX_PATH, Manifest
@@ -49,13 +50,20 @@ def pack_commit(
 
 
 def packed_commit(
-    folder: Path, reference: str, suite: str, withheld: Iterable[str] = (), companions: Companions = ALONE
+    folder: Path,
+    reference: str,
+    suite: str,
+    withheld: Iterable[str] = (),
+    companions: Companions = ALONE,
+    variables: dict[str, str] | None = None,
 ) -> Packed:
     commit, contents = commit_named(folder, reference), Contents(withheld)
-    with _objects_of(folder) as read:
-        _add_commit(contents, folder, commit, read)
+    with ExitStack() as readers:
+        missing = dict(_add_commit(contents, folder, commit, readers))
         contents.drop_credentials(_named_by_suite(contents, suite))
-        return contents.packed(Manifest(suite if contents.holds(suite) else None, commit=commit), companions)
+        held = suite if contents.holds(suite) else None
+        about = Manifest(held, variables=variables, commit=commit, missing_submodules=missing)
+        return contents.packed(about, companions)
 
 
 def _named_by_suite(contents: Contents, suite: str) -> list[str]:
@@ -80,14 +88,23 @@ def _named_by_suite(contents: Contents, suite: str) -> list[str]:
     return [*paths(keys.get("expose")), *(name for name in given if name in contents.members)]
 
 
-def _add_commit(contents: Contents, folder: Path, commit: str, read: ReadObject) -> None:
-    """Add what the commit has under `folder`. Submodules are left out."""
+def _add_commit(
+    contents: Contents, folder: Path, commit: str, readers: ExitStack, prefix: str = ""
+) -> Iterator[tuple[str, str]]:
+    """Add what the commit has under `folder`. Yields the path and commit of each submodule that is not at hand."""
+    read = readers.enter_context(_objects_of(folder))
     listing = git(folder, "ls-tree", "-r", "-z", "--long", commit)
     if listing is None:
         raise InputError(f"git could not read commit {commit} at {folder}. Fetch it in full.")
     for entry in filter(None, listing.split("\0")):
         facts, _, name = entry.partition("\t")
         mode, kind, object_id, size = facts.split()
+        place, name = folder / name, prefix + name
+        # A pushed tree can hold any name, and must not lead to another repository.
+        if kind == "commit" and lies_in(folder, place) and holds_commit(place, object_id):
+            yield from _add_commit(contents, place, object_id, readers, f"{name}/")
+        elif kind == "commit" and not (place.is_dir() and not any(place.iterdir())):
+            yield name, object_id
         if kind == "blob" and not size.isdigit():
             raise InputError(f"The repository at {folder} lacks {name} of commit {commit}. Fetch it in full.")
         if mode == _LINK and int(size) <= MAX_PATH:

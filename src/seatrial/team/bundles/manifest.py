@@ -41,6 +41,8 @@ class Manifest(Spec, frozen=True):
     """The bundle of the commit that `--baseline-ref` names."""
     attachments: Digest | None = None
     """A bundle of the files that options name, each in a folder that has its option's name."""
+    missing_submodules: dict[str, str] = {}
+    """The commit of each submodule that a commit's bundle lacks."""
 
     @property
     def folders(self) -> set[str]:

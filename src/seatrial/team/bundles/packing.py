@@ -10,7 +10,8 @@ from seatrial.core.suite import Suite
 from seatrial.files.cache import cache_folder
 from seatrial.files.project import find_project, shared_folders
 from seatrial.files.text import read_bytes
-from seatrial.runner.git.repository import head_commit
+from seatrial.runner.git.checkout import Checkout, check_out, with_env_file_of
+from seatrial.runner.git.repository import git, head_commit
 from seatrial.runner.options import RunOptions
 from seatrial.runner.trial.environment import env_file_path, read_environment
 from seatrial.store.location import local_paths
@@ -36,7 +37,7 @@ def pack(
     portable = replace(options, baseline_ref=None, **dict.fromkeys(files))
     allowlist.require(portable)
     withheld = _withheld(suite, root, store)
-    baseline = packed_commit(root, options.baseline_ref, name, withheld) if options.baseline_ref else None
+    baseline = _baseline(suite, root, options.baseline_ref, withheld) if options.baseline_ref else None
     attachments = attached(
         {f"{option}/{option}{Path(file).suffix}": read_bytes(Path(file)) for option, file in files.items()}
     )
@@ -47,6 +48,27 @@ def pack(
     packed = _project(suite, allowlist, withheld).packed(about, Companions(baseline, attachments))
     packed.suite_name = suite.name
     return packed, portable
+
+
+def _baseline(suite: Suite, root: Path, commit: str, withheld: list[str]) -> Packed:
+    """Pack a commit, with the variables that its agent would get from its `env_file`."""
+    name, variables, withheld = os.path.relpath(suite.source.path, root), None, list(withheld)
+    if suite.env_file or "env_file" in (git(root, "cat-file", "blob", f"{commit}:./{name}") or ""):
+        with check_out(suite, commit) as checkout:
+            then = with_env_file_of(checkout, suite, _settings_at(checkout, suite))
+            variables = read_environment(replace(then, env={}), {}).agent_env
+            if path := env_file_path(then):
+                withheld.append(os.path.relpath(checkout.copy_of(path), checkout.copy_of(root)))
+    return packed_commit(root, commit, name, withheld, variables=variables)
+
+
+def _settings_at(checkout: Checkout, suite: Suite) -> Suite | None:
+    """Load the commit's suite without its datasets, which only the team's store has."""
+    path = checkout.suite_file(suite)
+    try:
+        return load_to_send(path)[0] if path else None
+    except InputError:  # The worker says what is wrong with it.
+        return None
 
 
 def _project(suite: Suite, allowlist: Allowlist, withheld: list[str]) -> Contents:

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
 from seatrial.files.cache import cache_folder
-from seatrial.runner.git.checkout import Checkout, suite_with_agent_of
+from seatrial.runner.git.checkout import Checkout, with_agent_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import InProcessWorld, TrialWorld
 from seatrial.runner.trial.environment import Environment
@@ -75,7 +75,9 @@ class SubmittedProject:
 
     def checkout(self, commit: str, copy: Path) -> Checkout:
         """Treat the bundle unpacked at `copy` as this project's files at `commit`."""
-        return Checkout(commit, self.root, copy, SubmittedProject(copy))
+        then, now = (manifest_at(each).missing_submodules for each in (copy, self.root))
+        missing = tuple(sorted({name for name, _ in then.items() ^ now.items()}))
+        return Checkout(commit, self.root, copy, SubmittedProject(copy), missing_submodules=missing)
 
 
 class Opened(NamedTuple):
@@ -107,8 +109,8 @@ def open_bundle(
     if options.baseline_agent:
         opened.append(Opened(suite, options.for_baseline(), host))
     elif checkout:
-        then = suite_with_agent_of(checkout, suite, store)
-        host = replace(host, checkout=checkout)
+        then, replaced = with_agent_of(checkout, suite, store)
+        host = replace(host, checkout=checkout, replaced=replaced)
         opened.append(Opened(then, options.for_baseline(), host))
     return opened
 

@@ -55,6 +55,19 @@ class View:
         busy = [join(realpath(folder), ".env") for folder in (plan.project, plan.folder)]
         self._split = {folder for path in (*self.hidden, *busy) for folder in _parents(path)}
         self._lay_out()
+        if plan.redirected:
+            shown = (*self.whole, *self.partial, *self.links)
+            folders = {*self.partial, *(folder for path in shown for folder in _parents(path))}
+            self._redirect(plan.redirected[0], plan.redirected[1], folders, {*self.whole, *self.links})
+
+    def _redirect(self, path: str, copy: str, folders: set[str], taken: set[str]) -> None:
+        if path in taken:
+            return
+        if path not in folders:
+            self.links[path] = copy
+            return
+        for entry in _entries(copy):
+            self._redirect(join(path, entry.name), entry.path, folders, taken)
 
     def _add_system(self) -> None:
         names = tuple(_SETTINGS.split())
