@@ -50,10 +50,10 @@ def test_a_commit_keeps_its_own_variables_and_tool_descriptions(project, suite):
 
 
 def test_a_commit_that_cannot_run_is_no_baseline(project, suite):
-    project.write("other.py", "def run(task):\n    return open('untracked.txt').read()\n")
+    project.write("other.py", "def run(task):\n    return 1 / 0\n")
     suite(agent="other.py:run")
     commit(project)
-    project.write("untracked.txt", "no")
+    project.write("other.py", "def run(task):\n    return 'no'\n")
     with pytest.raises(seatrial.InputError, match="crashed in most trials"):
         seatrial.run(project.folder / "suite.yaml", baseline_ref="HEAD")
     with pytest.raises(seatrial.InputError, match="names no commit"):

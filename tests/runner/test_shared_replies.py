@@ -8,7 +8,7 @@ import pytest
 
 from seatrial.store.runs import monthly_spend
 from seatrial.store.store import open_store
-from tests.gateway.provider import Say, ScriptedProvider
+from tests.gateway.provider import Say, ScriptedProvider, error
 from tests.runner.test_baselines import commit
 from tests.server.serving import serve  # noqa: F401
 
@@ -208,3 +208,11 @@ def test_other_answers_to_the_same_replies_are_counted(project, committed, chang
     shown = " ".join(project.seatrial("show", done["run"]).stdout.split())
     assert "3 cases gave a different answer to the same replies" in shown
     assert (done["verdict"], "got text from one agent" in shown) == (verdict, verdict == "review")
+
+
+def test_an_error_that_stops_the_old_agents_trials_names_its_commit(project, committed):
+    committed(1, agent="ask('old')")
+    write_agent(project, "'refund'")
+    with ScriptedProvider([error(401, "invalid_api_key")]) as model:
+        done = project.seatrial("run", "suite.yaml", "--baseline-ref", "HEAD", env=model.environ, exit_code=4)
+    assert "With the baseline's agent, from commit" in done.stderr

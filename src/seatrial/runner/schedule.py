@@ -9,7 +9,7 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from seatrial.core.errors import RunStopped
+from seatrial.core.errors import PlatformError, RunStopped
 from seatrial.core.evaluation import ProgressListener
 from seatrial.core.run import Nearness, Run, RunResults, RunStatus, Step, TrialKey
 from seatrial.core.score import Trial
@@ -112,7 +112,13 @@ async def run_turn(sessions: Sequence[Session], turn: Turn, pairs: Pairs | None)
     side, (case, repeat) = turn
     session = sessions[side]
     with pairs.join(*turn) if pairs else nullcontext() as paired:
-        return await session.trial_runner.trial(session.cases[case], session.infos[case], repeat, paired)
+        try:
+            return await session.trial_runner.trial(session.cases[case], session.infos[case], repeat, paired)
+        except PlatformError as error:
+            # The error keeps its type, and several trials may raise the same one.
+            if (checkout := session.host.checkout) and checkout.commit[:10] not in str(error):
+                error.args = (f"With the baseline's agent, from commit {checkout.commit[:10]}: {error}",)
+            raise
 
 
 def end_run(store: Store, run: Run, status: RunStatus, stopped: str | None = None) -> Run:
