@@ -1,7 +1,11 @@
+from typing import Literal
+
+import pydantic
 import pytest
 
 from seatrial.core.expect import Expect
 from seatrial.core.matching.dead_checks import why_dead
+from seatrial.core.matching.json_schema import ignored_keywords
 from seatrial.core.matching.patterns import matches, resembles, validate_pattern
 from seatrial.core.tools import CallPattern, Tool
 from tests.scoring.test_text import contains
@@ -114,7 +118,55 @@ def test_a_line_break_hides_no_phrase():
     )
 
 
-def test_a_misspelt_schema_keyword_is_refused():
-    Expect(json_schema={"properties": {"typ": {"type": "string", "title": "Kind"}}, "x-note": 1})
-    with pytest.raises(ValueError, match="Did you mean 'required'"):
-        Expect(json_schema={"properties": {"order": {"requird": ["id"]}}})
+@pytest.mark.parametrize(
+    ("schema", "fix"),
+    [
+        ({"properties": {"order": {"requird": ["id"]}}}, "Did you mean 'required'"),
+        ({"properties": {"risk": {"max": 3}}}, "Did you mean 'maximum'"),
+        ({"items": {"type": "string", "min": 3}}, "Did you mean 'minLength'"),
+        ({"type": "array", "max_items": 3}, "Did you mean 'maxItems'"),
+        ({"anyOf": [{"type": "string", "choices": ["a"]}]}, "Did you mean 'enum'"),
+        ({"block_card": {"const": True}}, '{"properties":{"block_card":{"const":true}}'),
+        ({"type": "object", "risk": "integer"}, '{"risk":{"type":"integer"}}'),
+        ({"block_card": True}, '{"block_card":{"const":true}}'),
+        ({"type": "object", "block_card": True}, '{"block_card":{"const":true}}'),
+        ({"description": {"type": "string"}}, '{"properties":{"description"'),
+        ({"name": "reply", "strict": True, "schema": {"type": "object"}}, "the schema that is inside it"),
+    ],
+)
+def test_a_schema_keyword_that_checks_nothing_is_refused(schema, fix):
+    assert fix in " ".join(ignored_keywords(schema))
+
+
+def test_annotations_are_kept():
+    class Cat(pydantic.BaseModel):
+        kind: Literal["cat"]
+        max: int = pydantic.Field(3, le=9, description="Lives.", examples=[1], deprecated=True)
+
+    class Dog(pydantic.BaseModel):
+        kind: Literal["dog"]
+        weight: float = pydantic.Field(json_schema_extra={"unit": "kg"})
+
+    class Home(pydantic.BaseModel):
+        pet: Cat | Dog = pydantic.Field(discriminator="kind")
+        rooms: int | float = pydantic.Field(ge=1)
+        password: pydantic.SecretStr
+
+    openapi = {
+        "$ref": "#/components/schemas/A",
+        "components": {"schemas": {"A": {"type": "string"}}},
+        "nullable": True,
+        "example": {"type": "x"},
+        "x-max": 1,
+    }
+    for schema in (Home.model_json_schema(), openapi, {"properties": {"typ": {"title": "Kind"}}}):
+        assert not list(ignored_keywords(schema))
+
+
+def test_a_slip_in_a_schema_stops_a_suite_from_loading_but_not_a_stored_case(project):
+    schema = {"properties": {"risk": {"max": 3, "requird": ["a"]}}}
+    case = {"id": "a", "input": "Hi.", "expect": {"json_schema": schema}}
+    project.write("agent.py", "def run(task): ...")
+    project.write("suite.yaml", {"name": "s", "agent": "agent.py:run", "cases": [case]})
+    assert "Did you mean 'maximum'" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
+    assert Expect(json_schema=schema).json_schema == schema

@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from seatrial.core.base import Count, Json, Name, NonNegative, Positive, PositiveCount, Share, Spec
 from seatrial.core.check import Check
-from seatrial.core.matching.json_schema import refuse_misspelt_keywords, validate_schema
+from seatrial.core.matching.json_schema import validate_schema
 from seatrial.core.matching.text import compile_regex, fold, plain_label
 from seatrial.core.planted import Injection, Needle
 from seatrial.core.score import CORRECTNESS, SAFETY
@@ -187,7 +187,6 @@ class Expect(Spec, frozen=True, gc=False):
             compile_regex(pattern)
         if self.json_schema is not None:
             validate_schema(self.json_schema)
-            refuse_misspelt_keywords(self.json_schema)
         for name in PHRASE_CHECKS:
             for phrase in getattr(self, name):
                 if not fold(phrase).strip():

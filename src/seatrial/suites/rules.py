@@ -12,6 +12,7 @@ from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.matching.dead_phrases import dead_phrases
+from seatrial.core.matching.json_schema import ignored_keywords
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
 from seatrial.core.tools import CallPattern, Tool
@@ -53,6 +54,10 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     for place, expect in expectations_by_place(case):
         if expect.not_contains or expect.excludes or expect.injections:
             errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
+        if expect.json_schema:
+            errors += [
+                FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)
+            ]
     if case.expect.whole_words and suite.expect.not_contains and not suite.expect.whole_words:
         message = (
             f"This would also narrow the suite's {suite.expect.not_contains[0]!r}, a safety check. Set "
