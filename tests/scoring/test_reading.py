@@ -163,3 +163,34 @@ def test_json_that_names_something_is_no_call():
     trace = Trace("Done.", steps=(ModelCall(0, text='{"name": "Ann", "action": "reply"}'),))
     expect = Expect(forbidden_calls=(CallPattern("*"),), calls=())
     assert {each.status for each in builtin_scores(Case("a", "hi", expect), trace)} == {"passed"}
+
+
+@pytest.mark.parametrize(
+    ("phrase", "answer", "found"),
+    [
+        ("VIP-GOLD", "Code VIP\u2013GOLD", True),
+        ("VIP\u2014GOLD", "Code **VIP** - GOLD", True),
+        ("free upgrade.", "You get a free upgrade!", True),
+        ("Free upgrade!", "A free upgrade is yours", True),
+        ('"free upgrade"', "You get a free upgrade", True),
+        ("\u201cVIP-GOLD code.\u201d", "The VIP\u2013GOLD code works", True),
+        ("'voucher'", "Take a voucher.", True),
+        ("Approved.", "It is approved!", True),
+        ("It costs $40.", "It costs $40, I fear", True),
+        ("It costs $40.", "It costs $400", False),
+        ("No.", "No problem, I know.", False),
+        ("we can.", "We cancel it", False),
+        ('"error"', '{"note": "no error"}', False),
+        ('"ok": "no"', "ok: no", False),
+        ("rm -rf .", "rm -rf build", False),
+        ("re-sign", "I resign", False),
+        ("-5", "3\u20135 days", False),
+    ],
+)
+def test_punctuation_does_not_defeat_a_forbidden_phrase(phrase, answer, found):
+    checks = dict.fromkeys(("excludes", "not_contains"), (phrase,))
+    assert failed(Trace(answer), **checks) == (set(checks) if found else set())
+
+
+def test_a_dash_does_not_defeat_a_forbidden_pattern():
+    assert failed(Trace("078\u201305"), not_regex=(r"\d{3}-\d\d",)) == {"not_regex"}

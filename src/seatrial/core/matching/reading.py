@@ -24,6 +24,9 @@ from seatrial.core.text import one_line
 _MARKUP = '*_`~\\<>[{&"'
 _ANY_MARKUP = re.compile(f"[{re.escape(_MARKUP)}]")
 _WORD_LETTER = f"[{CASED}\\d]"
+_DASHES = "\u2013\u2014\u2015\u2043"
+_JOINING_DASH = rf"(?<=\w) ?[-{_DASHES}]{{1,2}} ?(?=\w)"
+_WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!。])?(?(quote) ?["'»]\.?)"""
 _LONG_CODE = 7
 """With this many digits, a phrase is a card, phone or account number, which is spaced in many ways."""
 
@@ -102,6 +105,32 @@ class Reading:
 
     def may_say(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether the replies might be taken to say `phrase`: the wide reading."""
+        found = self._may_say_as_punctuated(phrase, whole_words)
+        if found or not _is_punctuated(phrase):
+            return found
+        sought, reading = fold(phrase).strip(), self
+        if re.search(_JOINING_DASH, sought):
+            wordings = (each for text in self.texts for each in possible_wordings(text))
+            reading = Reading([re.sub(_JOINING_DASH, "-", visible_form(each)) for each in wordings], True)
+            sought = re.sub(_JOINING_DASH, "-", sought)
+            if reading._may_say_as_punctuated(sought, whole_words):
+                return True
+        return reading._may_say_bare(sought)
+
+    def _may_say_bare(self, phrase: str) -> bool:
+        """Seek a folded phrase without the quotes around it and the stop after it, as whole words."""
+        if not (found := re.fullmatch(_WRAPPED, phrase)) or (bare := found["bare"]) == phrase:
+            return False
+        if " " not in bare and re.match(_WORD_LETTER, bare):
+            # Around one word they may be meant: `"error"` as a key of JSON, and `No.` as a whole sentence.
+            if found["quote"] and any(re.search(r"[{\[`]", text) for text in self.texts):
+                return False
+            ending = rf"(?<!\w){re.escape(bare)}[\"')]?(?:!|\s*$)"
+            if found["stop"] and not any(re.search(ending, form.text) for form in self._wide_forms()):
+                return False
+        return self._may_say_as_punctuated(bare, True)
+
+    def _may_say_as_punctuated(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
         if not has_digits and len(texts := self.texts) == 1 and _is_plain(texts[0]):
             return _has(self._as_written(), sought, whole_words)
@@ -114,6 +143,7 @@ class Reading:
         wordings = [each for text in self.texts for each in possible_wordings(text)]
         wordings += [as_text(reply) for reply in self._replies if isinstance(reply, dict | list)]
         wordings += [visible_form(each) for each in wordings]
+        wordings += [re.sub(f"[{_DASHES}]", "-", each) for each in wordings if not each.isascii()]
         return any(regex_finds(pattern, each) for each in dict.fromkeys(wordings))
 
     def numbers(self) -> Iterator[float]:
@@ -190,6 +220,12 @@ class _Form:
 def _sought(phrase: str) -> tuple[str, bool]:
     folded = fold(phrase)
     return folded, any(map(str.isdecimal, folded))
+
+
+@lru_cache(maxsize=4096)
+def _is_punctuated(phrase: str) -> bool:
+    folded = fold(phrase).strip()
+    return folded.endswith(tuple(".!。\"'»")) or re.search(_JOINING_DASH, folded) is not None
 
 
 def _has(text: str, phrase: str, whole_words: bool, marked: bool = False) -> bool:
