@@ -1,6 +1,7 @@
 """Secrets stay out of the store and reports, and credentials and answers away from the agent. All are made up."""
 
 import base64
+import json
 import os
 import random
 import string
@@ -30,11 +31,19 @@ CREDENTIALS = {
     "certs/server.pem": PEM,
     "shop-4f2a.json": '{"type": "service_account", "private_key": "madeup-0123456789abcdef"}',
     ".streamlit/secrets.toml": "key = 'madeup'",
+    "api_key.txt": "work Kt92madeup71Pqm4",
+    "deploy/db-password": "Madeup2026!x\n",
+    "keys.json": '{"maps": "Kt92madeup71Pqm4"}',
+    "openai.txt": "sk-" + "madeup0123456789abcdefgh\n",
 }
 ORDINARY = {
     "web/.npmrc": "save-exact=true\n//registry.example/:_authToken=${NPM_TOKEN}",
     "certs/ca.pem": "-----BEGIN CERTIFICATE-----\nbWFkZXVw\n",
     "deploy/id_ed25519.pub": "madeup",
+    "tokens.txt": "<unk> 0\nthe 1\n",
+    "design-tokens.json": '{"fontWeight700Bold": "#1a2b3c"}',
+    "password_policy.txt": "Use 12 characters or more.",
+    "monkey.txt": "Kt92madeup71Pqm4",
     "credentials.py": "def load(): ...",
     "schema.json": '{"private_key": {"type": "string"}}',
     "notes.md": "It prints:\n\n## ⛔ BLOCK: s, run 0123456789ab\n",
@@ -131,6 +140,21 @@ def test_our_own_output_and_copies_of_cases_are_hidden(project, suite):
     project.write("run.log", done.stderr + done.stdout)
     for number, options in enumerate([[], ["--json"], ["--trials", "--json"], ["--case", "a"]]):
         project.write(f"shown{number}.txt", project.seatrial("show", "v", *options).stdout)
+    project.seatrial("run", "suite.yaml", "--name", "part", "--case", "a", "--markdown", "part.md")
+    for name, command in {
+        "trials.txt": "show v --trials",
+        "failed.md": "show v --status failed",
+        "part.txt": "show part",
+        "compared.txt": "compare v v",
+        "compared.json": "compare v v --json",
+        "case.yaml": "case show suite.yaml a",
+        "case.json": "case show suite.yaml a --json",
+    }.items():
+        project.write(name, project.seatrial(*command.split()).stdout)
+    lines = project.seatrial("show", "v", "--trials", "--json").stdout
+    project.write("indented.json", json.dumps(list(map(json.loads, lines.splitlines())), indent=2))
+    project.write("ci.log", "+ seatrial show v --trials --json\n" + lines)
+    project.write("colour.log", project.seatrial("show", "v", env={"FORCE_COLOR": "1"}).stdout)
     for name in ("r.csv", "r.jsonl", "r.parquet"):
         project.seatrial("export", "results", "v", "--out", name, exit_code=0)
     project.seatrial("export", "otel", "v", "--out", "spans.jsonl", exit_code=0)
@@ -183,6 +207,39 @@ def test_no_secret_reaches_the_store_or_a_report(project, suite):
         assert REDACTED in text
         assert "madeup" not in text
         assert base64.b64encode(b"me:openai-madeup")[4:20].decode() not in text
+
+
+def test_a_header_in_a_variable_reaches_neither_the_agent_nor_the_store(project, suite):
+    lines = [
+        'APP_HEADERS={"Authorization": "Bearer madeup-1111", "Accept": "text/plain"}',
+        "APP_LOGIN=Bearer madeup-2222",
+        "APP_BASIC=Basic madeup3333==",
+        "APP_OTLP=Authorization=Bearer%20madeup-4444",
+        'APP_NESTED={"crm": {"headers": {"Authorization": "madeup-5555"}}}',
+        "APP_PLAN=Basic membership",
+        "APP_TOPIC=bearer securities",
+    ]
+    project.write(".env", "\n".join(lines))
+    project.write(
+        "tools.py", "def crm():\n    return ' '.join(f'madeup-{n}' for n in (1111, 2222, 5555, 6666))\n"
+    )
+    project.write(
+        "leaky.py",
+        """
+        import json, os
+
+        def run(task):
+            task.tools.call("crm", {})
+            seen = {name: value for name, value in os.environ.items() if name.startswith("APP_")}
+            accept = json.loads(seen["APP_HEADERS"])["Accept"]
+            return [accept, seen["APP_PLAN"], seen["APP_TOPIC"], "made" + "up" in str(seen)]
+        """,
+    )
+    suite(1, agent="leaky.py:run", env_file=".env", tools={"crm": {"function": "tools.py:crm"}})
+    project.seatrial("run", "suite.yaml", "--name", "v", env={"CRM_HEADER": "Bearer madeup-6666"})
+    assert project.trials("v")[0]["output"] == ["text/plain", "Basic membership", "bearer securities", False]
+    shown = project.seatrial("show", "v", "--case", project.trials("v")[0]["case"], "--json").stdout
+    assert (shown.count(REDACTED), "madeup" in shown) == (4, False)
 
 
 def test_scrubbing_changes_no_score(project, suite):

@@ -10,6 +10,7 @@ MAX_CREDENTIAL_BYTES = 64 << 10
 
 SECRET_NAME = re.compile(
     r"KEY|TOKEN(?!S|IZER|_LIMIT)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|PRIVATE|WEBHOOK|COOKIE|SIGNATURE"
+    r"|AUTHORIZATION"
     r"|(^|_)(PASS|PWD?|PAT|AUTH|DSN|SALT|PIN|SK|JWT|BEARER)(_|$)",
     re.IGNORECASE,
 )
@@ -39,6 +40,19 @@ _KEY_SETTING = re.compile(
 _MAY_HOLD_KEYS = re.compile(
     r"(?i)(?:^|/)\.?[^/.]+\Z|\.(?:json|pem|key|p8|asc|txt|csv|ini|cfg|conf|ya?ml|bak)\Z"
 )
+_NAMED_FOR_A_KEY = re.compile(
+    r"(?i)(?:^|[/._ -])(?:(?:api|access|auth|secret|private|openai)?(?:key|token)"
+    r"|secret|passw(?:or)?d|cred(?:ential)?|pat)s?(?:[_ -](?:prod|dev|test|live|old|new|\d+))?(?:\.[^/]*)?\Z"
+)
+_LONGEST_KEY_NOTE = 4 << 10
+_RANDOM_RUN = r"(?<![A-Za-z\d])(?=[A-Za-z]*+\d++[A-Za-z]++\d)[A-Za-z\d]{12}"
+_LONE_WORD = r"\s*(?=\S*\d)(?=\S*[A-Za-z])[^\s{\[]\S{7,}\s*"
+_LONE_KEY = rb"\s*(?:sk-|gh[opsur]_|github_pat_|hf_|gsk_|xox[abp]-|AIza)[\w-]{20,}\s*"
+AUTH_TOKEN = re.compile(
+    r"(?:\b(?i:bearer)|\b(?i:authorization)\W{1,6}\w+|\A(?:Basic|Token)(?= \S+\Z))(?: +|%20)"
+    r"((?![A-Za-z][a-z]{0,14}\b(?![.~+/=-]\w))[\w.~+/=-]{8,})"
+)
+"""The token of an Authorization header, with or without the header's name."""
 _SETTING = re.compile(r"""([\w.-]+)["']?[ \t]*[=:][ \t]*["']?([^\s"',]+)""")
 _PATH = re.compile(r"\A[~.]?/|\.(?:json|pem|key|p12|txt|ya?ml|sock)\Z")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
@@ -55,16 +69,35 @@ def is_credential(name: str, size: int, read: Callable[[], bytes]) -> bool:
     if not _MAY_HOLD_KEYS.search(name):
         return False
     content = read()
+    if size <= _LONGEST_KEY_NOTE and _is_key_note(name, content):
+        return True
     return bool((b"PRIVATE KEY" in content and _KEY_FILE.match(content)) or _KEY_SETTING.search(content))
 
 
+def _is_key_note(name: str, content: bytes) -> bool:
+    """Whether a file is one key, or is named like `api_key.txt` and holds one. A vocabulary's `tokens.txt` is not."""
+    if re.fullmatch(_LONE_KEY, content):
+        return True
+    if not _NAMED_FOR_A_KEY.search(name) or re.search(r"(?i)answer|public|example|sample|\.csv\Z", name):
+        return False
+    text = content.decode(errors="replace")
+    is_public = "-----BEGIN" in text or text.startswith(("ssh-", "#!"))
+    return not is_public and bool(re.search(_RANDOM_RUN, text) or re.fullmatch(_LONE_WORD, text))
+
+
 def secrets_among(variables: Mapping[str, str]) -> Iterator[str]:
-    """Yield the passwords in URLs, and the values whose names say that they are secrets."""
+    """Yield the passwords in URLs, the tokens in headers, and the values whose names say that they are secrets."""
     for name, value in variables.items():
+        yield from AUTH_TOKEN.findall(value)
+        yield from (inner.rstrip("}") for key, inner in _SETTING.findall(value) if _is_secret(key, inner))
         if passwords := _URL_PASSWORD.findall(value):
             yield from passwords
-        elif SECRET_NAME.search(name) and not _PATH.search(value):
+        elif _is_secret(name, value):
             yield value.strip()
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(SECRET_NAME.search(name)) and not _PATH.search(value)
 
 
 def secrets_in(files: Iterable[Path]) -> Iterator[str]:
@@ -73,6 +106,10 @@ def secrets_in(files: Iterable[Path]) -> Iterator[str]:
         with suppress(OSError), path.open(errors="replace") as file:
             text = file.read(MAX_CREDENTIAL_BYTES)
             yield from _URL_PASSWORD.findall(text)
+            yield from AUTH_TOKEN.findall(text)
+            if len(text) <= _LONGEST_KEY_NOTE and _is_key_note(path.name, text.encode()):
+                words = re.findall(r"[^\s\"',:=]+", text)
+                yield from (each for each in words if len(words) == 1 or re.search(_RANDOM_RUN, each))
             yield from re.findall(r"\bpassword[ \t]+([^\s=:]\S*)", text)
             for name, value in _SETTING.findall(text):
                 yield from secrets_among({name: value})

@@ -21,7 +21,7 @@ from seatrial.files.output import replacing
 
 Kind = Literal["", "credential", "output"]
 
-_VERSION = 2
+_VERSION = 3
 """Raise it when a file would be classified differently."""
 _EMPTY = "e3b0c44298fc1c149afbf4c8"
 _HEAD = 1 << 20
@@ -35,8 +35,19 @@ TOOLS_OWN = {
     *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
 }
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go")
-_VERDICT = rb"(?:SHIP|REVIEW|BLOCK)"
+_VERDICT = rb"(?:SHIP|REVIEW|BLOCK|PARTIAL)(?: \(\w+\))?"
 _RUN = rb"[^\n]*\brun [^\n]*[0-9a-f]{12}"
+# What `--json` prints, which `jq` may have indented. A space stands for any white space, or none.
+_JSON_LINES = [
+    rb"\[?\s*\{\s*" + each.replace(b" ", rb"\s*")
+    for each in (
+        rb'"case": "[^\n]{0,1000}?", "repeat": \d+, "status": "\w+", "(?:reason|score)":',
+        rb'"run": "[0-9a-f]{12}", "suite":',
+        rb'"baseline": "[0-9a-f]{12}", "candidate":',
+        rb'"case": \{ "id":.{0,20000}?"version": "[0-9a-f]{24}", "place":',
+        rb'"id": "[^"]+", "label": [\w.]+, "question": ".{0,20000}?", "task": ".{0,20000}?", "expected":',
+    )
+]
 _OUTPUT = re.compile(
     b"|".join(
         [
@@ -44,8 +55,7 @@ _OUTPUT = re.compile(
             rb"<!doctype html>.{0,600}?<title>" + _VERDICT + b": " + _RUN,
             rb"(?:<!--[^\n]*\n+)?## \S+ " + _VERDICT + b": " + _RUN,
             rb"(?:\xef\xbb\xbf)?(?:case,repeat,status,score,reason,output,|id,label,question,task,expected,)",
-            rb'\{"case":"[^\n]{0,1000}?","repeat":\d+,"status":"\w+","(?:reason|score)":',
-            rb'\{"run":"[0-9a-f]{12}","suite":',
+            *_JSON_LINES,
             rb'\{\s*"seatrial_baseline":',
             rb'\[\s*\{\s*"digest": "[0-9a-f]{24}",\s*"request":',
             rb'\{"resourceSpans":.{0,2000}?"seatrial\.run"',
@@ -54,11 +64,24 @@ _OUTPUT = re.compile(
     re.DOTALL,
 )
 _LOG_NAME = re.compile(r"(?:^|/)[^/.]+\Z|\.(?:log|txt|out|err|stdout|stderr|json|jsonl)\Z")
-_LOG = re.compile(
-    rb"(?m)^(?:Run [0-9a-f]{12}: [\d,]+ to try|Going by run [0-9a-f]{12}, |Run [0-9a-f]{12} (?:is unf|cannot be)"
-    rb"| " + _VERDICT + b"  " + _RUN + rb"|[^\n]{1,200}, repeat \d+: (?:passed|failed|errored) \()"
-)
-_LOG_WORDS = (b"Run ", b" run ", b", repeat ")
+# Each is a line of a command's output, after a word of it that is far quicker to look for.
+_LOG_LINES = [
+    (b"Run ", rb"Run [0-9a-f]{12}(?:: [\d,]+ to try| is unf| cannot be)"),
+    (b" run ", rb"Going by run [0-9a-f]{12}, | " + _VERDICT + b"  " + _RUN),
+    (b" against ", b" " + _VERDICT + rb"  \S+ against "),
+    (
+        b", repeat ",
+        rb"[^\n]{1,200}, repeat \d+(?:: (?:passed|failed|errored) \(|, \w+\r?\n(?:Why|Question)  )",
+    ),
+    (b" #", rb"(?:passed |failed |errored)  [^\n]{1,81} #\d+  "),
+    (b"# version: ", rb"# version: [0-9a-f]{24}\r?\nid: "),
+    (b" UTC  ", rb"\d+  \d{4}-\d\d-\d\d \d\d:\d\d UTC  [^\n]*\n[^\n]*\bexpect\b"),
+    (b" unchanged.", rb"\S+@\d+ to \S+@\d+: [\d,]+ added, "),
+    (b" in the answer, got ", rb'[^\n]{0,2000}?\bexpected \\?"[^\n]{1,300}?" in the answer, got '),
+]
+_LOG_LEAD = rb"(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?"
+"""The time that a CI service puts before each line of its log."""
+_COLOUR = rb"\x1b\[[\d;]*m"
 _PARQUET_EXPORT = re.compile(
     rb"case.{1,40}repeat.{1,40}status.{1,40}score.{1,40}reason.{1,40}output", re.DOTALL
 )
@@ -197,9 +220,21 @@ def _kind(name: str, size: int, head: bytes) -> Kind:
     if not name.endswith(_CODE):
         if _PARQUET_EXPORT.search(head) if name.endswith(".parquet") else _OUTPUT.match(head):
             return "output"
-        if _LOG_NAME.search(name) and any(word in head for word in _LOG_WORDS) and _LOG.search(head):
+        if _is_log(name, head):
             return "output"
     return "credential" if is_credential(name, size, lambda: head) else ""
+
+
+def _is_log(name: str, head: bytes) -> bool:
+    """Whether a file holds what a command printed. Unless it is named like a log, it must start with that."""
+    anywhere = _LOG_NAME.search(name)
+    text = head if anywhere else head[:1000]
+    if b"\x1b[" in text:
+        text = re.sub(_COLOUR, b"", text)
+    find = re.search if anywhere else re.match
+    if anywhere and b'{"case":"' in text and re.search(rb"(?m)^" + _JSON_LINES[0], text):
+        return True
+    return any(word in text and find(b"(?m)^%b(?:%b)" % (_LOG_LEAD, line), text) for word, line in _LOG_LINES)
 
 
 def is_blank_log(name: str, file: File) -> bool:

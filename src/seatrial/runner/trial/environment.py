@@ -9,12 +9,12 @@ import msgspec
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
-from seatrial.files.credentials import SECRET_NAME, secrets_among, secrets_in
+from seatrial.files.credentials import AUTH_TOKEN, SECRET_NAME, secrets_among, secrets_in
 from seatrial.providers.secrets import StoreScrubber
 
 _SECRET_VALUE = re.compile(
     r"(?=[\w+]*[A-Za-z])(?=[\w+]*\d)[A-Za-z0-9+]{20}"  # a long unbroken run of letters and digits
-    r"|-----BEGIN|(?i:password|pwd|secret|token|key|sig)\"?\s*[=:]"
+    r"|-----BEGIN|(?i:password|pwd|secret|token|key|sig|authorization|cookie)\"?\s*[=:]"
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _SWITCH = re.compile(r"|true|false|yes|no|on|off|none|\d{1,3}", re.IGNORECASE)
@@ -81,8 +81,21 @@ def _without_secret(name: str, value: str) -> str:
     # A URL keeps its shape where it can, so that settings classes which parse it still load.
     scheme, is_url, _ = value.partition("://")
     harmless = _URL_LOGIN.sub("user:placeholder", value)
-    if not (SECRET_NAME.search(name) or _SECRET_VALUE.search(harmless)):
-        return harmless
+    if not SECRET_NAME.search(name):
+        if not (_SECRET_VALUE.search(harmless) or AUTH_TOKEN.search(harmless)):
+            return harmless
+        if headers := _without_secret_headers(value):
+            return headers
     if is_url and re.fullmatch(r"[a-z][a-z0-9+]*", scheme):
         return f"{scheme}://user:placeholder@{_PLACEHOLDER}.invalid/placeholder"
     return _PLACEHOLDER
+
+
+def _without_secret_headers(value: str) -> str | None:
+    """Keep the shape of a JSON object of texts, which the agent will parse. None for any other value."""
+    try:
+        fields = msgspec.json.decode(value, type=dict[str, str])
+    except msgspec.DecodeError:
+        return None
+    cleaned = storable(fields)
+    return None if cleaned == fields else msgspec.json.encode(cleaned).decode()
