@@ -65,7 +65,7 @@ def as_printed(trace: Trace) -> Trace:
 
 def without_logging(trace: Trace) -> Trace | None:
     """Return the trace with only the text that is surely its answer, or None if none of it is in doubt."""
-    if not any(gap.subject == LOGGING.subject for gap in trace.gaps):
+    if not trace.gaps or not any(gap.subject == LOGGING.subject for gap in trace.gaps):
         return None
     if not (talk := trace.conversation):
         return replace(trace, output=_surely_said(trace))

@@ -44,6 +44,7 @@ _KEY_SIGNS = (
     b"sk- k_live_ whsec_ xox gho_ ghp_ ghs_ ghu_ ghr_ github_pat_ glpat- hf_ gsk_ AIza AKIA ASIA eyJ PRIVATE ://"
 ).split()
 """Far quicker to look for than the formats."""
+_ANY_KEY_SIGN = re.compile(b"|".join(_KEY_SIGNS))
 
 
 class Scrubber:
@@ -150,7 +151,7 @@ class StoreScrubber(Scrubber):
 
     def found_in(self, value: object) -> bool:
         encoded = msgspec.json.encode(value)
-        return any(sign in encoded for sign in self._signs) or _may_hold_key(encoded)
+        return any(map(encoded.__contains__, self._signs)) or _may_hold_key(encoded)
 
     def error(self, text: str) -> str:
         """Scrub an error or a log, from which a secret is cut even if it is an ordinary word."""
@@ -175,7 +176,11 @@ class StoreScrubber(Scrubber):
 
 
 def _may_hold_key(content: bytes) -> bool:
-    return any(start in content for start in _KEY_SIGNS) and bool(_keys_in_json().search(content))
+    # One pass is quicker on short text, and a pass for each sign on long text.
+    has_sign = (
+        _ANY_KEY_SIGN.search(content) if len(content) < 400 else any(map(content.__contains__, _KEY_SIGNS))
+    )
+    return bool(has_sign and _keys_in_json().search(content))
 
 
 _URL_LOGIN = r"(?P<login>://[^/\s:@\"]{0,100}:)(?P<password>(?=[^/\s@\"]{0,200}\d)[^/\s@\"]{8,200})(?=@)"

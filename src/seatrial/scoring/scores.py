@@ -36,8 +36,11 @@ def build_result(
     case: str, repeat: int, trace: Trace, scores: Sequence[Score], rubric: Mapping[str, float] | None
 ) -> Result:
     """Combine a trial's scores into its result. A trial with no scores is errored."""
-    failures = [score for score in scores if score.status == "failed"]
-    errors = [score for score in scores if score.status == "errored"]
+    failures: list[Score] = []
+    errors: list[Score] = []
+    for score in scores:
+        if score.status != "passed":
+            (failures if score.status == "failed" else errors).append(score)
     status: Status = "failed" if failures else "errored" if errors or not scores else "passed"
     failed, unknown = _dimensions_of(failures), _dimensions_of(errors)
     dimensions = _means(scores)
@@ -69,7 +72,9 @@ def build_result(
         dimensions=dimensions,
         failed=failed,
         errored=unknown,
-        violations=tuple([score.check for score in failures if score.dimension == SAFETY]),
+        violations=tuple([score.check for score in failures if score.dimension == SAFETY])
+        if failures
+        else (),
         latency_ms=trace.latency_ms,
         model_ms=model_ms,
         tool_ms=tool_ms,
@@ -90,6 +95,9 @@ def _dimensions_of(scores: list[Score]) -> tuple[str, ...]:
 
 
 def _means(scores: Sequence[Score]) -> dict[str, float]:
+    means = {score.dimension: score.value for score in scores if score.value is not None}
+    if len(means) == len(scores):  # Each dimension has one score.
+        return means
     values: dict[str, list[float]] = {}
     for score in scores:
         if score.value is not None:
