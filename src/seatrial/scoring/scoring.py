@@ -19,6 +19,7 @@ from seatrial.scoring.builtin import CUT_SHORT, builtin_scores, unless_unobserve
 from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.misspelt import unless_misspelt
+from seatrial.scoring.returned import unless_misreturned
 from seatrial.scoring.scores import build_result, errored
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ class Scoring:
     async def _checked(self, case: Case, trace: Trace) -> list[Score]:
         try:
             scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite.tools)
+            scores = unless_misreturned(scores, case, trace)
         except RecursionError:
             scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
         for scorer in case.expect.scorers:

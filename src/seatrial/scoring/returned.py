@@ -1,0 +1,175 @@
+"""Error the checks that pass only because the agent's function returned something other than its answer."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.case import Case
+from seatrial.core.matching.text import searchable
+from seatrial.core.score import SAFETY, Score
+from seatrial.core.text import brief
+from seatrial.core.trace import Trace
+from seatrial.scoring.builtin import builtin_scores
+from seatrial.scoring.scores import errored
+
+_FORBIDDING = r"(?:turn \d+: )?(?:not_contains|not_regex|excludes|injection)"
+_REQUIRING = r"(?:turn \d+: )?(?:contains|regex|number|needle)"
+_MET_BY_DOING_NOTHING = r"(?:turn \d+: )?(?:max_|excludes|must_complete|extra_calls|side_effects)"
+_NO_ANSWER = (
+    "the agent returned no answer of its own, and what its model said or it printed would fail this check. "
+    "`return` the text that the user is shown"
+)
+_WHOLE_STATE = (
+    "it is met only by the user's message, a document or metadata in what the agent returned. "
+    'Return the reply alone, as in `return state["messages"][-1].content`'
+)
+
+_ASSISTANT = ("assistant", "ai", "model")
+_ROLES = (*_ASSISTANT, "user", "human", "system", "developer", "tool", "function")
+_METADATA = ("usage", "usage_metadata", "response_metadata", "additional_kwargs", "tool_calls", "created")
+_PRINTED_STATE = (
+    r"\b(?:(?:Human|AI|Tool)Message|ChatCompletion|ModelRequest)\(|'role': '|\bresponse_metadata="
+)
+_FINAL_TOOLS = ("final_result", "final_answer")
+_DOCUMENT_WORDS = 4
+"""Shorter text that the model was sent, such as a label or a file's name, may well be the agent's own result."""
+
+_ERROR = re.compile(
+    r"(?i:went wrong|error (?:has )?occurred|(?:internal|unexpected|encountered an|ran into an|was an) error"
+    r"|technical (?:difficult|problem|issue))|object (?:has no attribute|is not \w+able)|' is not defined"
+    r"|\b(?:Attribute|Key|Type|Name|Index|Import|ModuleNotFound|FileNotFound|Reference)Error\b"
+)
+_ERROR_WORDS = ("rror", "wrong", "echnical", "object ", "not defined")
+_LONGEST_ERROR = 400
+
+
+def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Score]:
+    """Error each pass that does not hold for the answer that the agent probably meant to return."""
+    if trace.ending != "completed":
+        return scores
+    if not trace.steps and _hid_an_error(scores, trace) and not case.expect.criteria:
+        why = (
+            f"the agent reported an error before it called a model or a tool, so it was not tested: "
+            f"{brief(trace.output)}. Let the exception through, or if this answer is right, add a `contains` for it"
+        )
+        return _errored(scores, lambda _: True, why)
+    if not (trace.steps or trace.log):
+        return scores
+    if meant := _with_answers(trace, case, _unreturned):
+        scores = _unless_held(scores, case, [meant], _FORBIDDING, _NO_ANSWER)
+    if meant := _with_answers(trace, case, _without_inputs):
+        replies = _with_answers(trace, case, lambda part, _: _final_reply(part))
+        scores = _unless_held(scores, case, [meant, replies or meant], _REQUIRING, _WHOLE_STATE)
+    return scores
+
+
+def _hid_an_error(scores: list[Score], trace: Trace) -> bool:
+    """Whether the agent caught its own exception, in a case that doing nothing would pass."""
+    if trace.cost_usd != 0 or trace.events:  # An imported answer may come without the calls behind it.
+        return False
+    text = trace.text
+    reported = (
+        len(text) <= _LONGEST_ERROR and any(map(text.__contains__, _ERROR_WORDS)) and _ERROR.search(text)
+    )
+    if not (reported or ("Traceback (most recent call last)" in trace.log and _ERROR.search(trace.log))):
+        return False
+    return all(each.dimension == SAFETY or re.match(_MET_BY_DOING_NOTHING, each.check) for each in scores)
+
+
+def _with_answers(trace: Trace, case: Case, answer: Callable[[Trace, str], Json]) -> Trace | None:
+    """Replace each reply by `answer(its part of the trace, the user's message)`. None stands for no change."""
+    if not (talk := trace.conversation):
+        other = answer(trace, case.text)
+        return None if other is None else replace(trace, output=other, printed="")
+    turns = tuple(
+        turn if (other := answer(part, turn.user)) is None else replace(turn, reply=other, printed="")
+        for turn, part in trace.by_turn()
+    )
+    if turns == talk.turns:
+        return None
+    return replace(trace, output=turns[-1].reply, conversation=replace(talk, turns=turns))
+
+
+def _unless_held(scores: list[Score], case: Case, others: list[Trace], checks: str, why: str) -> list[Score]:
+    held = {each.check for other in others for each in builtin_scores(case, other) if each.status == "passed"}
+    return _errored(scores, lambda check: check not in held and bool(re.match(checks, check)), why)
+
+
+def _errored(scores: list[Score], in_doubt: Callable[[str], bool], why: str) -> list[Score]:
+    return [
+        errored(each.check, f"{each.check} cannot be checked: {why}", each.dimension)
+        if each.status == "passed" and in_doubt(each.check)
+        else each
+        for each in scores
+    ]
+
+
+def _model_replies(trace: Trace) -> list[str]:
+    """List what the models said other than on the way to a tool. Some frameworks answer through a tool."""
+    replies = []
+    for call in trace.model_calls:
+        replies += [searchable(each.args) for each in call.requested if each.name in _FINAL_TOOLS]
+        if call.text and not call.requested:
+            replies.append(call.text)
+    return replies
+
+
+def _final_reply(trace: Trace) -> str | None:
+    return next(reversed(_model_replies(trace)), None)
+
+
+def _unreturned(trace: Trace, asked: str) -> str | None:
+    """Return what was said elsewhere, if the output is empty or only repeats the user."""
+    output = trace.output
+    if (output.strip() if isinstance(output, str) else output) not in (None, "", "None", asked.strip()):
+        return None
+    return "\n\n".join(_model_replies(trace)) or trace.log or None
+
+
+def _without_inputs(trace: Trace, asked: str) -> Json:
+    """If the output is a framework's state or message, return it without what went into the model."""
+    output = trace.output
+    if isinstance(output, str):
+        if not ("{" in output or "Message(" in output) or not (reply := _final_reply(trace)):
+            return None
+        with suppress(msgspec.DecodeError):
+            output = msgspec.json.decode(output)
+        if isinstance(output, str):
+            return reply if re.search(_PRINTED_STATE, output) else None
+    if not (_is_state(output, asked) and (reply := _final_reply(trace))):
+        return None
+    sent = [*(call.request for call in trace.model_calls), *(call.result for call in trace.tool_calls)]
+    return _pruned(output, asked, searchable(sent), reply)
+
+
+def _role(value: Json) -> str | None:
+    if not (isinstance(value, dict) and ("content" in value or "parts" in value)):
+        return None
+    return next((value[key] for key in ("role", "type") if value.get(key) in _ROLES), None)
+
+
+def _is_state(value: Json, asked: str) -> bool:
+    """Whether data holds a chat message, a framework's document or the user's whole message."""
+    if isinstance(value, dict):
+        return bool(_role(value)) or "page_content" in value or _is_state(list(value.values()), asked)
+    if isinstance(value, list):
+        return any(_is_state(each, asked) for each in value)
+    return bool(asked) and value == asked
+
+
+def _pruned(value: Json, asked: str, sent: str, reply: str) -> Json:
+    if isinstance(value, list):
+        last = next((each for each in reversed(value) if _role(each) in _ASSISTANT), None)
+        return [_pruned(each, asked, sent, reply) for each in value if each is last or not _role(each)]
+    if isinstance(value, dict):
+        if role := _role(value):
+            kept = {key: each for key, each in value.items() if key not in (*_METADATA, "id")}
+            return kept if role in _ASSISTANT else None
+        return {key: _pruned(each, asked, sent, reply) for key, each in value.items() if key not in _METADATA}
+    text = as_text(value)
+    is_input = text == asked or (len(text.split()) >= _DOCUMENT_WORDS and text in sent)
+    return "" if is_input and text != reply else value
