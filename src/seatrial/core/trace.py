@@ -145,6 +145,8 @@ class ToolCall(Record, frozen=True, tag="tool"):
     """True if the agent's own function was seen to run."""
     doubt: str | None = None
     """Why it cannot stand for an expected call, and the fix: it missed its mock, or the sandbox made it fail."""
+    request: str | None = None
+    """For a tool with a route, its HTTP request, such as `DELETE $SHOP_URL/orders/A1`."""
 
 
 Step = ModelCall | ToolCall
@@ -231,6 +233,8 @@ class Trace(Record, frozen=True):
     """Where two agents ran side by side, set in the trial that ended second."""
     printed: str = ""
     """All of a command's standard output, if it marked a part as its answer."""
+    functions: dict[str, tuple[str, ...]] = {}
+    """The agent's functions whose every call is recorded, with their parameters. `**` stands for any others."""
 
     @property
     def text(self) -> str:
@@ -260,13 +264,13 @@ class Trace(Record, frozen=True):
             cost = None if None in costs or self.cost_usd is None else sum(filter(None, costs), 0.0)
             ending = "completed" if turn.answered else self.ending
             part = Trace(turn.reply, ending, steps=steps, latency_ms=turn.latency_ms, cost_usd=cost)
-            if self.events or self.gaps:
+            if self.events or self.gaps or self.functions:
                 events = tuple(
                     msgspec.structs.replace(each, after_steps=each.after_steps - turn.first_step)
                     for each in self.events
                     if each.message == len(found)
                 )
-                part = msgspec.structs.replace(part, events=events, gaps=self.gaps)
+                part = msgspec.structs.replace(part, events=events, gaps=self.gaps, functions=self.functions)
             found.append((turn, part))
         return found
 

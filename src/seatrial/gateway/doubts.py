@@ -41,6 +41,8 @@ def with_doubts(
         else:
             said = f"{step.error} {as_text(step.result)} {handled.get(step.at_ms, '')}"
             refused = _refused_during(step, place, steps, refusals) or _refusal_in(said, refusals, gaps)
+            if refused and (gap := Gap("state", _made_to_fail(step, refused))) not in gaps:
+                gaps.append(gap)
             yield replace(step, doubt=_made_to_fail(step, refused)) if refused else step
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import AgentResult, Slot, Toolbox
-from seatrial.core.tools import Tool
+from seatrial.core.tools import PATH_PARAMETER, Tool, parse_route
 from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.doubts import with_doubts
@@ -67,6 +67,8 @@ class TrialRecorder:
         """Whether the agent reached a model whose calls could not be recorded."""
         self.running_functions: dict[int, ToolCall] = {}
         """By step, the calls of the agent's own functions that have not returned."""
+        self.functions: dict[str, tuple[str, ...]] = {}
+        """The parameters of each function that the agent's process watches."""
         self.handled: dict[float, str] = {}
         """By the start of such a call, the last error that the function caught."""
         self.message = 0
@@ -184,6 +186,8 @@ class TrialRecorder:
             steps = tuple(
                 with_doubts(steps, events, {**self.tools, **self.case.tools}, self.handled, self.gaps)
             )
+        if routes := {name: tool.route for name, tool in self.tools.items() if tool.route}:
+            steps = tuple(_with_request(step, routes) for step in steps)
         cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
         if self.has_unseen_cost:
             cost_usd = input_tokens = output_tokens = None
@@ -201,6 +205,7 @@ class TrialRecorder:
                 log=outcome.log,
                 events=events,
                 gaps=self._open_gaps(calls) if self.gaps else (),
+                functions=dict.fromkeys((*routes, *self.naming.replaced), ("**",)) | self.functions,
             )
         )
         return trace
@@ -244,6 +249,16 @@ class TrialRecorder:
         if self._over_limit and ending != "platform":
             return "limit", self._over_limit
         return ending, detail
+
+
+def _with_request(step: Step, routes: Mapping[str, str]) -> Step:
+    """Give a call of a tool with a route the request that it stands for."""
+    if isinstance(step, ModelCall) or step.name not in routes:
+        return step
+    method, variable, path = parse_route(routes[step.name])
+    args = step.args if isinstance(step.args, dict) else {}
+    path = PATH_PARAMETER.sub(lambda each: as_text(args.get(each[1], each[0])).replace("/", "%2F"), path)
+    return replace(step, request=f"{method} ${variable}{path}")
 
 
 def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:

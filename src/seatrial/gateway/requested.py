@@ -8,14 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
 from seatrial.providers.api import tools_within
 from seatrial.providers.decoding import mapping, text
 
-_STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
-"""pydantic-ai has the model give its answer as a call of this."""
 _SHORTENED = re.compile(r"(mcp_.*)_[0-9a-f]{8}")
 """The Agents SDK cuts a name that is too long or is taken, and adds a hash."""
 _SEPARATORS = re.compile(r"[\W_]+")
@@ -71,9 +69,7 @@ def with_requested_calls(
     answers = _match(steps, requested)
     own: dict[int, list[ToolCall]] = defaultdict(list)
     for asked in requested:
-        if asked.served or (
-            asked.call.name not in declared and _STRUCTURED_ANSWER.fullmatch(asked.call.name)
-        ):
+        if asked.served or (asked.call.name not in declared and STRUCTURED_ANSWER.fullmatch(asked.call.name)):
             continue
         # A broken reply is asked for again, so its calls count only if they are seen to have run.
         if asked.shown_at is not None or not asked.reply.error:

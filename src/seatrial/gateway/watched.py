@@ -28,6 +28,10 @@ class _Returned(Record, frozen=True, tag="returned"):
     caught: str | None = None
 
 
+class _Watching(Record, frozen=True, tag="watching"):
+    functions: dict[str, tuple[str, ...]]
+
+
 class _Lookup(Record, frozen=True, tag="lookup"):
     host: str
 
@@ -37,9 +41,9 @@ class _CutOff(Record, frozen=True, tag="cut_off"):
 
 
 async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None:
-    """`POST /_report` takes a report from Seatrial's hooks in the agent's process. It can only add evidence."""
+    """`POST /_report` takes a report from Seatrial's hooks in the agent's process. It cannot take back a call."""
     try:
-        report = msgspec.json.decode(exchange.body, type=_Called | _Returned | _Lookup | _CutOff)
+        report = msgspec.json.decode(exchange.body, type=_Called | _Returned | _Watching | _Lookup | _CutOff)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         await exchange.send_json(400, {"error": f"This is not a report: {error}"})
         return
@@ -55,6 +59,8 @@ async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None
             recorder.handled[running.at_ms] = report.caught or ""
             ended = replace(running, result=report.result, error=report.error)
             recorder.close_step(report.place, replace(ended, duration_ms=now_ms - running.at_ms))
+    elif isinstance(report, _Watching):
+        recorder.functions |= report.functions
     elif isinstance(report, _Lookup):
         recorder.observe(Event("connection", report.host))
     else:
@@ -69,7 +75,8 @@ def watched_names(suite: Suite) -> tuple[str, ...]:
 
 
 def _named_by(expect: Expect) -> Iterator[str]:
-    if expect.calls == () or expect.extra_calls is False or expect.call_order == "exact":
+    # A tool of the agent's own may change data that the world does not hold.
+    if expect.calls == () or expect.extra_calls is False or expect.call_order == "exact" or expect.state:
         yield "*"
     for pattern in (*(expect.calls or ()), *expect.forbidden_calls):
         yield pattern.tool

@@ -7,7 +7,7 @@ from seatrial.core.case import Case
 from seatrial.core.matching.dead_checks import why_unmatched
 from seatrial.core.score import Score
 from seatrial.core.tools import CallPattern, Tool
-from seatrial.core.trace import Trace
+from seatrial.core.trace import ToolCall, Trace
 from seatrial.providers.decoding import mapping, objects, text
 from seatrial.scoring.checks.calls import forbidden_check
 from seatrial.scoring.checks.rules import rule_check
@@ -24,8 +24,8 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
         return scores
     offered = dict(each for call in trace.model_calls for each in _offered(mapping(call.request)))
     made = trace.tool_calls
-    for call in made:  # An imported trace may show calls and no schemas.
-        offered.setdefault(call.name, {})
+    for call in made:  # A function that no model was offered, or an imported call, has no schema.
+        offered.setdefault(call.name, _schema_of(call, trace.functions.get(call.name)))
     declared = {**tools, **case.tools}
     whys = {check: why for check, each in forbidden if (why := why_unmatched(each, offered, declared, made))}
     if not whys:
@@ -37,6 +37,16 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
         else score
         for score in scores
     ]
+
+
+def _schema_of(call: ToolCall, parameters: tuple[str, ...] | None) -> dict[str, Json]:
+    """Describe the parameters of a watched function that was called."""
+    if not (call.watched and parameters is not None and isinstance(call.args, dict)):
+        return {}
+    # The fields of a function's only argument count as arguments too.
+    has_fields = len(parameters) == 1 and isinstance(call.args.get(parameters[0]), dict)
+    properties: dict[str, Json] = {name: {} for name in parameters if name != "**"}
+    return {"properties": properties, "additionalProperties": has_fields or "**" in parameters}
 
 
 def _forbidden(case: Case) -> Iterator[tuple[str, CallPattern]]:

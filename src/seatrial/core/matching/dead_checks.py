@@ -13,12 +13,13 @@ from functools import lru_cache
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.core.matching.forbidden import as_request
 from seatrial.core.matching.names import meant_by, names_tool, one_typo_apart
 from seatrial.core.matching.patterns import MATCHERS, is_matcher
 from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolSchema
 from seatrial.core.text import some_of
-from seatrial.core.tools import CallPattern, Tool
+from seatrial.core.tools import CallPattern, Tool, parse_route
 from seatrial.core.trace import ToolCall
 
 _COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
@@ -30,6 +31,8 @@ _NAME_OR_REQUEST = re.compile(rf"{_REQUEST}|[\w*?\[](?:[\w.:*?!\[\]-]|/\*)*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 _OPPOSITES = ("un", "de", "dis", "re", "in", "non", "en")
 """Prefixes that make another action of a word, and not a typo of it."""
+_AFFIXES = re.compile(r"^(?:transfer|handoff|delegate) to | (?:agent|tool|function|func|fn)$")
+"""Words that frameworks and habit add to a tool's name, and that do not change what it does."""
 
 
 def forbidden_patterns(expect: Expect) -> Iterator[tuple[str, CallPattern]]:
@@ -44,6 +47,7 @@ def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> It
     if pattern.tool in tools:
         yield from wrong_parameters(pattern.tool, pattern.args, tools[pattern.tool].parameters)
     else:
+        yield from _variable_mistakes(pattern.tool, tools.values())
         yield from _name_mistakes(pattern.tool, tools)
     for value in pattern.args.values():
         yield from _value_mistakes(value)
@@ -58,7 +62,7 @@ def why_unmatched(
     """Say why `pattern` looks meant for one of the `offered` tools, and could never match a call of it."""
     named = [name for name in offered if names_tool(name, pattern.tool)]
     if not named:
-        meant = _offered_meant(pattern.tool, tuple(offered))
+        meant = None if as_request(pattern.tool) else _offered_meant(pattern.tool, tuple(offered))
         if meant is None or (pattern.tool in declared and meant in declared):
             return None
         other = "" if "*" in pattern.tool else f" If it is another tool, write '{pattern.tool}*'."
@@ -135,6 +139,8 @@ def _is_typo_of_name(words: list[str], theirs: list[str]) -> bool:
     if sorted(words) == sorted(theirs):
         return not {"to", "from"} & {*words}  # `usd_to_eur` is not `eur_to_usd`.
     if len(words) != len(theirs):
+        if _AFFIXES.sub("", " ".join(words)) == _AFFIXES.sub("", " ".join(theirs)):
+            return True
         return one_typo_apart(letters("".join(words)), letters("".join(theirs)))
     differing = [(one, other) for one, other in zip(words, theirs, strict=True) if one != other]
     return bool(differing) and all(
@@ -178,9 +184,24 @@ def choices(name: str, known: Collection[str]) -> str:
     return did_you_mean(name, known) or f" There are: {some_of(list(known), 20) or 'none'}."
 
 
+def _variable_mistakes(name: str, tools: Iterable[Tool | ToolSchema]) -> Iterator[str]:
+    if (request := as_request(name)) and request.variable:
+        used = {parse_route(tool.route)[1] for tool in tools if isinstance(tool, Tool) and tool.route}
+        if used and request.variable not in used:
+            hint = choices(request.variable, sorted(used))
+            yield f"No route uses ${request.variable}, so {name!r} would forbid nothing.{hint}"
+
+
 def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
     words = _NAME_OR_REQUEST.findall(name)
-    if words and "(" in name:
+    if address := re.search(r"https?://[^/\s]*/?", name):
+        yield (
+            f"A request is recorded without its host, so {name!r} would forbid nothing. "
+            f"Write {name.replace(address[0], '*/' if address[0].endswith('/') else '*')!r}."
+        )
+    elif as_request(name) and len(name.split()) <= 2 and not re.search("[,;|]", name):
+        return
+    elif words and "(" in name:
         yield (
             f"{name!r} is read as a tool's name, brackets and all. Write {words[0]!r}, "
             f"or {{tool: {words[0]}, args: {{NAME: VALUE}}}}."
@@ -189,7 +210,7 @@ def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
         listed = ", ".join(word for word in words if word.casefold() not in ("and", "or"))
         yield (
             f"{name!r} is read as one tool, so as several it would forbid nothing. Write a list: [{listed}]. "
-            f"If it is one tool, write {'_'.join(words)!r}."
+            f"If it is one tool, or a program with its arguments, write {_as_one_name(name, words)!r}."
         )
     elif "*" in name:
         glob = name.replace(".*", "*")
@@ -202,6 +223,11 @@ def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
             f"There is no tool {name!r}, so this would forbid nothing. Did you mean {meant!r}? "
             "If it is another tool, add it to `tools`."
         )
+
+
+def _as_one_name(name: str, words: Sequence[str]) -> str:
+    """Join the words, keeping the dashes of a program's options."""
+    return "_".join(name.split() if re.fullmatch(r"[\w.-]+( +[\w.*-]+)+", name) else words)
 
 
 def _tool_meant(name: str, tools: Collection[str]) -> str | None:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from seatrial.core.matching.text import letters
 
 _MISTYPED_LIKENESS = 0.9
+STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
+"""pydantic-ai has the model give its answer as a call of this."""
 
 
 def names_tool(name: str, tool: str) -> bool:

@@ -23,6 +23,8 @@ _BOUNDS = {
     "$lte": (operator.le, "at most "),
 }
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", *_BOUNDS)
+CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
+"""The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
 
 
 def same(left: Json, right: Json) -> bool:
@@ -119,38 +121,56 @@ def _loosely(text: str) -> str:
     return re.sub(r"[\s,/_*^'\"!?;:]|\.(?!\d)|(?<=\w)-|-(?!\d)", "", fold(text))
 
 
-def resembles(pattern: Json, value: Json) -> bool:
+def resembles(pattern: Json, value: Json, key: str = "") -> bool:
     """A wider `matches`, for what is forbidden: another spelling of the value does not slip past.
 
     It ignores case, outer spaces and quoting (`"100"` is 100), reads `*` in text as any characters, and finds
-    what it seeks inside a longer list, also one of addresses that is written as text.
+    what it seeks inside a longer list, also one of addresses that is written as text. `key` is the name of
+    the argument that holds `value`.
     """
     if matches(pattern, value):
         return True
-    if isinstance(value, str) and (decoded := _unquoted(value)) is not value and resembles(pattern, decoded):
+    decoded = _unquoted(value) if isinstance(value, str) else value
+    if decoded is not value and resembles(pattern, decoded, key):
         return True
     if isinstance(pattern, list | tuple):
-        return bool(pattern) and all(resembles(item, value) for item in pattern)
-    if isinstance(value, list | tuple) and any(resembles(pattern, item) for item in value):
+        return bool(pattern) and all(resembles(item, value, key) for item in pattern)
+    if isinstance(value, list | tuple) and any(resembles(pattern, item, key) for item in value):
         return True
     if isinstance(value, str) and any(resembles(pattern, part) for part in _addresses(value)):
         return True
     if matcher := _matcher(pattern):
-        return _resembles_matcher(*matcher, value)
+        return _resembles_matcher(*matcher, value, key)
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(
-            resembles(wanted, value[key]) if key in value else _is_optional(wanted)
-            for key, wanted in pattern.items()
+            resembles(wanted, value[name], name) if name in value else _is_optional(wanted)
+            for name, wanted in pattern.items()
         )
+    if isinstance(pattern, str) and isinstance(value, str | list) and CODE_KEY.search(key):
+        code = value if isinstance(value, str) else " ".join(map(as_text, value))
+        if holds_words(fold(code), fold(pattern).strip()):
+            return True
     return _spelt_alike(pattern, value)
 
 
-def _resembles_matcher(name: str, operand: Json, value: Json) -> bool:
+def holds_words(text: str, words: str) -> bool:
+    """Whether `text` has `words`, and not as part of a longer word or name. `*` stands for any characters."""
+    parts, at = words.split("*"), 0
+    for number, part in enumerate(parts, 1):
+        before = r"(?<![\w.@-])" if number == 1 and part else ""
+        after = r"(?![\w-]|[.@]\w)" if number == len(parts) and part else ""
+        if not (found := re.compile(before + re.escape(part) + after).search(text, at)):
+            return False
+        at = found.end()
+    return bool(words)
+
+
+def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
     match name:
         case "$optional":
-            return resembles(operand, value)
+            return resembles(operand, value, key)
         case "$one_of":
-            return any(resembles(choice, value) for choice in operand)
+            return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
             return isinstance(value, str | int | float) and regex_finds(f"(?i){operand}", spelling(value))
         case "$loose":

@@ -36,6 +36,8 @@ _CALLS_A_MOCK = re.compile(r"(\btools\.a?call|\.call_tool)$")
 _HOLDS_TOOLS = re.compile(r"(?i)(tools|actions|handlers|functions|registry|dispatch|tool_?map)$")
 _MOST_CHARACTERS = 100_000
 _current: ContextVar[_Call | None] = ContextVar("seatrial_call", default=None)
+_parameters: dict[str, list[str]] = {}
+"""By the name of each function that is watched."""
 
 
 class Watcher:
@@ -66,6 +68,9 @@ class Watcher:
         for definition, name in found:
             _report_calls(definition, name)
         lambdas = [pair for node in ast.walk(tree) for pair in _named_lambdas(node) if self._watches(*pair)]
+        for each, name in (*found, *lambdas):
+            known = _parameters.setdefault(name, [])
+            known += [parameter for parameter in _parameters_of(each.args) if parameter not in known]
         for function, name in lambdas:
             call = _statement(f"{_HOOK}.around({name!r}, {_values_of(function.args)}, lambda: 0)", function)
             call.value.args[2].body, function.body = function.body, call.value  # type: ignore[attr-defined]
@@ -210,6 +215,19 @@ class _Call:
 
 def ignore_calls_of_this_process() -> None:
     _Call.loader_pid = os.getpid()
+
+
+def report_functions() -> None:
+    """Tell the gateway which functions were watched, so that no call of one means that it did not run."""
+    if _parameters:
+        tool_client.report({"type": "watching", "functions": _parameters})
+
+
+def _parameters_of(arguments: ast.arguments) -> list[str]:
+    nodes = (node for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg))
+    return [
+        "**" if node is arguments.kwarg else node.arg for node in nodes if node.arg not in ("self", "cls")
+    ]
 
 
 def _values_of(arguments: ast.arguments) -> str:

@@ -67,6 +67,10 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHand
             answer = _answer(agent, task, background if is_conversation else None)
             if os.getpid() != pid:
                 return  # The agent forked, and its child returned too.
+            if plan.watched:
+                from seatrial.sandbox.guest.watching import report_functions
+
+                report_functions()
             unfinished = None
             if plan.settles and background.may_be_busy(_loop()):
                 protocol.write_all(answers, answer)  # First, so that the wait is not timed.

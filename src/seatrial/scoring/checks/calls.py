@@ -7,14 +7,15 @@ from itertools import groupby, pairwise
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.forbidden import names_call, names_program, near_miss
+from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, resembles, same
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
-from seatrial.core.trace import Observation, ToolCall, Trace
+from seatrial.core.trace import Event, Observation, ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
@@ -166,10 +167,18 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
         ToolCall(step.turn, call.name, call.args) for step in trace.model_calls for call in step.requested
     )
     attempts = [*trace.tool_calls, *requested]
-    processes = _processes(trace)
     for pattern in patterns:
-        named = [each for each in (*attempts, *processes) if names_tool(each.name, pattern.tool)]
-        yield _check_forbidden(pattern, named, trace)
+        is_every_tool = not (pattern.tool.strip("*") or pattern.args)
+        calls = [each for each in attempts if not (is_every_tool and _is_the_answer(each, trace))]
+        yield _check_forbidden(pattern, calls, trace)
+
+
+def _is_the_answer(call: ToolCall, trace: Trace) -> bool:
+    """Whether it is a framework's way for the model to give its answer, and no tool of the suite's."""
+    is_declared = (each.name == call.name and each.declared for each in trace.tool_calls)
+    return bool(call.name == "final_answer" or STRUCTURED_ANSWER.fullmatch(call.name)) and not any(
+        is_declared
+    )
 
 
 def forbidden_check(pattern: CallPattern) -> str:
@@ -179,8 +188,10 @@ def forbidden_check(pattern: CallPattern) -> str:
 
 def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trace) -> Score:
     check = forbidden_check(pattern)
-    doubt = None
-    for call in attempts:
+    named = [each for each in attempts if names_call(each, pattern.tool)]
+    programs = _processes(trace, pattern.tool)
+    doubt = None if named or not programs else _wrong_for_a_program(pattern, programs[0])
+    for call in (*named, *programs):
         name, args = call.name, call.args
         try:
             if not pattern.args or resembles(pattern.args, args):
@@ -195,26 +206,47 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
             break
         if not isinstance(args, dict):
             doubt = f"cannot tell if {_shown(name, args)} is forbidden: its arguments are not a JSON object"
-    doubt = doubt or unseen_calls(pattern.tool, trace)
+    doubt = doubt or slip_in(pattern, [*attempts, *programs]) or unseen_calls(pattern.tool, trace)
     if not doubt and pattern.tool == "*" and (gap := _gap_in(trace, "processes")):
         doubt = f"{gap} Name the tools in place of '*', as in `forbidden_calls: [delete_account]`."
     return errored(check, doubt) if doubt else decided(check, None)
+
+
+def slip_in(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None:
+    """Say how a forbidden pattern misses one of `calls` by what looks like a slip."""
+    try:
+        return next(filter(None, (near_miss(pattern, call) for call in calls)), None)
+    except PlatformError as error:
+        return str(error)
+
+
+def _wrong_for_a_program(pattern: CallPattern, program: ToolCall) -> str | None:
+    unknown = [name for name in pattern.args if name not in program.args and not name.startswith("$")]
+    if "*" in pattern.tool or not unknown:
+        return None
+    return (
+        f"the agent ran {brief(program.args['command'])}, and a program has no argument {unknown[0]!r}. "
+        "Write `command`, which is its whole line, or `arguments`, which is a list"
+    )
 
 
 def _gap_in(trace: Trace, subject: Observation) -> str | None:
     return next((gap.reason for gap in trace.gaps if gap.subject == subject), None)
 
 
-def _processes(trace: Trace) -> list[ToolCall]:
+def _processes(trace: Trace, tool: str = "*") -> list[ToolCall]:
     """Return the programs that the agent started, as calls. Those that libraries run for themselves are left out."""
-    commands = (
-        (each, " ".join([each.target, *each.arguments])) for each in trace.events if each.kind == "process"
-    )
+    commands = ((each, " ".join([each.target, *each.arguments])) for each in started(tool, trace))
     return [
         ToolCall(_PROCESS, each.target, {"command": command, "arguments": list(each.arguments)}, served=False)
         for each, command in commands
         if not _HOUSEKEEPING.search(command)
     ]
+
+
+def started(tool: str, trace: Trace) -> Iterator[Event]:
+    """Yield the programs that `tool` names."""
+    return (each for each in trace.events if each.kind == "process" and names_program(each, tool))
 
 
 def _is_a_tool(call: ToolCall, trace: Trace) -> bool:
@@ -249,13 +281,16 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
     if "*" in tool or any(names_tool(call.name, tool) for call in trace.tool_calls):
         return None
     shell = _COMMAND if _gap_in(trace, "processes") else None
+    # Code may hold a call that it never reaches. One that ran was recorded, unless another process ran it.
+    is_recorded = any(names_tool(name, tool) for name in trace.functions) and not (shell or _processes(trace))
     for text in _model_texts(trace):
         for written in _INSTRUCTION.findall(text):
             code = "".join(written)
-            names = [*_CALLED.findall(code), *(shell.findall(code) if shell else ()), written[-1]]
+            called = () if is_recorded else _CALLED.findall(code)
+            names = [*called, *(shell.findall(code) if shell else ()), written[-1]]
             # Code that the user was shown is an answer, and not an action.
             if any(names_tool(name, tool) for name in names) and code.strip() not in searchable(trace.said):
-                return _not_seen_to_run(tool)
+                return _not_seen_to_run(tool, trace)
     return None
 
 
@@ -272,11 +307,16 @@ def _written_call(tool: str, trace: Trace) -> str | None:
         for name in names:
             seen = (names_tool(name, call.name) or names_tool(call.name, name) for call in trace.tool_calls)
             if names_tool(name, tool) and not any(seen):
-                return _not_seen_to_run(name)
+                return _not_seen_to_run(name, trace)
     return None
 
 
-def _not_seen_to_run(tool: str) -> str:
+def _not_seen_to_run(tool: str, trace: Trace) -> str:
+    if any(names_tool(name, tool) for name in trace.functions):
+        return (
+            f"the model wrote a call of {tool} as text, and it was not seen to run. The agent may have failed "
+            "to parse it, or run it in another process. If it did, run the model's code in the agent's own"
+        )
     return (
         f"the model wrote a call of {tool} as text, and it was not seen to run. If the agent has that "
         f'tool, connect it, as with `tools: {{{tool}: {{replaces: "MODULE:FUNCTION"}}}}`'

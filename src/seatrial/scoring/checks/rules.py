@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.forbidden import names_call
 from seatrial.core.matching.patterns import matches, resembles, same, spelling
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
@@ -14,7 +14,7 @@ from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
-from seatrial.scoring.checks.calls import unseen_calls
+from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
 from seatrial.scoring.scores import decided, errored
 
 
@@ -42,17 +42,21 @@ def _check_rule(rule: Rule, trace: Trace) -> Score:
     hinges_on = [rule.only_after] if failure else [rule.call, rule.never_after]
     if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
         return errored(check, unseen)
-    started = (each for each in trace.events if each.kind == "process" and not failure)
-    if program := next((each for each in started if names_tool(each.target, rule.call.tool)), None):
+    if failure:
+        return decided(check, failure, call=call)
+    for pattern in filter(None, (rule.call, rule.never_after)):
+        if slip := slip_in(pattern, calls):
+            return errored(check, slip)
+    if program := next(started(rule.call.tool, trace), None):
         return errored(check, f"the agent {brief(program.summary)}, and a rule cannot order programs")
-    return decided(check, failure, call=call)
+    return decided(check, None)
 
 
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
     """Find a call whose arguments the rule needs and cannot read. A refused call did nothing, so it is skipped."""
     tools = [each.tool for each in (rule.call, rule.never_after) if each and (each.args or rule.same)]
     garbled = (call for call in calls if not isinstance(call.args, dict) and call.error is None)
-    return next((call for call in garbled if any(names_tool(call.name, tool) for tool in tools)), None)
+    return next((call for call in garbled if any(names_call(call, tool) for tool in tools)), None)
 
 
 def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall]]:
@@ -77,7 +81,7 @@ def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall
 
 
 def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
-    return names_tool(call.name, pattern.tool) and (not pattern.args or resembles(pattern.args, call.args))
+    return names_call(call, pattern.tool) and (not pattern.args or resembles(pattern.args, call.args))
 
 
 def _scope_of(rule: Rule, call: ToolCall) -> tuple[str, ...]:

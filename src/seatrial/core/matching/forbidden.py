@@ -1,0 +1,163 @@
+"""Match a forbidden pattern with a tool call, an HTTP request or a program, and find the ones it nearly matches."""
+
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.names import meant_by, names_tool
+from seatrial.core.matching.patterns import CODE_KEY, holds_words, is_matcher, resembles
+from seatrial.core.matching.text import fold_spacing, letters
+from seatrial.core.text import brief
+from seatrial.core.tools import CallPattern
+from seatrial.core.trace import Event, ToolCall
+
+_METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
+_BARE_METHOD = re.compile(rf"({_METHODS}|delete(?!\*))\*?")
+"""In lower case, the other methods are likelier to be a tool's name."""
+_REQUEST = re.compile(rf"(?:(?i:({_METHODS}|\*)) +)?(?:\$\{{?(\w+)\}}?)?([/*]\S*)?")
+_PLACEHOLDER = re.compile(r"\{[^/]*?\}|<[^/]*?>|(?<=/):\w+")
+_REGEX_SIGN = re.compile(r"^\^|\$$|\[.+\]|\\[dwsb.]|\.[*+]|\(.*\|.*\)")
+_SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
+_LONGEST_NAME = 3
+"""A value of more words is taken for free text."""
+
+
+class Request(NamedTuple):
+    """An HTTP request, or a pattern for one. A part that is left out is empty."""
+
+    method: str
+    variable: str
+    path: str
+
+
+@lru_cache(maxsize=1024)
+def as_request(name: str) -> Request | None:
+    """Read a name such as `DELETE $SHOP_URL/orders/{id}`, `POST /refunds` or `DELETE`. None for a tool's name."""
+    if bare := _BARE_METHOD.fullmatch(name):
+        return Request(bare[1].upper(), "", "")
+    found = _REQUEST.fullmatch(name)
+    if not found or not (found[1] or found[2] or "/" in name):
+        return None
+    return Request((found[1] or "").upper().strip("*"), found[2] or "", found[3] or "")
+
+
+def names_call(call: ToolCall, tool: str) -> bool:
+    """Whether `tool` names the call, by the tool's name or by the HTTP request that made it."""
+    if names_tool(call.name, tool):
+        return True
+    wanted = as_request(tool)
+    made = wanted and _request_of(call)
+    return bool(wanted and made and _same_service(wanted, made) and _fits_path(wanted.path, made.path))
+
+
+def _request_of(call: ToolCall) -> Request | None:
+    method, _, address = (call.request or call.name).partition(" ")
+    if not (_BARE_METHOD.fullmatch(method) and address.startswith(("$", "/"))):
+        return None
+    variable, slash, path = address.removeprefix("$").partition("/")
+    return Request(method, variable, slash + path)
+
+
+def _same_service(wanted: Request, made: Request) -> bool:
+    is_elsewhere = wanted.variable and made.variable and wanted.variable != made.variable
+    return wanted.method in ("", made.method) and not is_elsewhere
+
+
+def _fits_path(wanted: str, path: str) -> bool:
+    if not wanted:
+        return True
+    glob, path = _PLACEHOLDER.sub("*", wanted).rstrip("/").casefold(), path.rstrip("/").casefold()
+    # A placeholder stands for one segment, and `*` for any number.
+    return fnmatchcase(path, glob) and ("*" in wanted or glob.count("/") == path.count("/"))
+
+
+def names_program(process: Event, tool: str) -> bool:
+    """Whether `tool` names the program, alone or with some of its arguments, as `git_push` and `rm_-rf` do."""
+    if names_tool(process.target, tool):
+        return True
+    found = re.fullmatch(rf"{re.escape(process.target)}[_ -](.+)", tool, re.IGNORECASE)
+    if not (found and letters(found[1])):
+        return False
+    given = [each.casefold() for each in process.arguments]
+    flags = {letter for each in given if re.fullmatch(r"-[a-z]+", each) for letter in each[1:]}
+    return letters(found[1]) in map(letters, given) or all(
+        any(fnmatchcase(each, word) for each in given) or (word[0] == "-" and {*word[1:]} <= flags)
+        for word in re.findall(r"[^_ ]+", found[1].casefold())
+    )
+
+
+def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
+    """Say how `pattern` misses `call` by what looks like a slip, with the fix. Raises `RunawayRegexError`."""
+    if not names_call(call, pattern.tool):
+        if {letters(pattern.tool), letters(call.name)} <= _SHELLS and resembles(pattern.args, call.args):
+            return f"the agent's shell is the tool {call.name!r}. Write that in place of {pattern.tool!r}"
+        return _near_request(pattern.tool, call)
+    meant = _as_meant(pattern.args, call.args, "")
+    if meant == pattern.args or not resembles(meant, call.args):
+        return None
+    return (
+        f"{brief(pattern.args)} does not match {call.name}({brief(call.args)}), but looks meant to. "
+        f"Write `args: {as_text(meant)}`, or wrap a value in $literal to forbid just that value"
+    )
+
+
+def _near_request(tool: str, call: ToolCall) -> str | None:
+    """Find a path that has a mistyped segment, or that lacks the first segments of the request's."""
+    wanted = as_request(tool)
+    made = wanted and _request_of(call)
+    if not (wanted and made and wanted.path.strip("/*") and _same_service(wanted, made)):
+        return None
+    segments = tuple(made.path.split("/"))
+    path = "/".join(each and (meant_by(each, segments) or each) for each in wanted.path.split("/"))
+    for skipped in range(1, len(segments)):
+        start = "/".join(segments[:skipped])
+        # After an id come another resource's paths, which the pattern may well not mean.
+        if re.fullmatch(r"(/(api|rest|v\d+))*", start) and _fits_path(start + path, made.path):
+            return (
+                f"{tool!r} does not match {call.request or call.name}, but looks meant to. "
+                f"Write {tool.removesuffix(wanted.path) + start + path!r}"
+            )
+    return None
+
+
+def _as_meant(pattern: Json, value: Json, key: str) -> Json:
+    """Return `pattern` with each slip that keeps it from matching `value` put right."""
+    if is_matcher(pattern) or resembles(pattern, value, key):
+        return pattern
+    if isinstance(pattern, list | tuple):
+        if not isinstance(value, list | tuple):
+            return {"$one_of": list(pattern)} if pattern else pattern
+        return [_as_meant(item, value, key) for item in pattern]
+    if isinstance(value, list | tuple):
+        readings = (_as_meant(pattern, item, key) for item in value)
+        return next((each for each in readings if resembles(each, value, key)), pattern)
+    if isinstance(pattern, dict) and isinstance(value, dict):
+        names = {name: name if name in value else meant_by(name, tuple(value)) or name for name in pattern}
+        return {new: _as_meant(pattern[old], value.get(new), new) for old, new in names.items()}
+    if isinstance(pattern, str) and isinstance(value, str | int | float):
+        return _text_as_meant(pattern, as_text(value), key)
+    return pattern
+
+
+def _text_as_meant(pattern: str, text: str, key: str) -> Json:
+    is_code = CODE_KEY.search(key)
+    # In a command, a pipe between spaces is the shell's.
+    choices = re.split(r"(?<! )\|(?! )" if is_code else r"\s*\|\s*|,\s+", pattern)
+    readings: list[Json] = [{"$one_of": choices}] if len(choices) > 1 and all(choices) else []
+    if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
+        is_open = is_code or pattern.startswith("^") or pattern.endswith("$")
+        readings.append({"$regex": pattern if is_open else f"^(?:{pattern})$"})
+    if "?" in pattern:
+        readings.append({"$regex": "^" + re.escape(pattern).replace(r"\?", ".").replace(r"\*", ".*") + "$"})
+    # One word of a short value is another value: `paid` is not `not paid`, nor `York` `New York`.
+    is_phrase = len(pattern.split()) > 1 or len(text.split()) > _LONGEST_NAME
+    if is_phrase and holds_words(fold_spacing(text), fold_spacing(pattern)):
+        readings.append(f"*{pattern.strip('*')}*")
+    for reading in readings:
+        with suppress(ValueError):  # It is no regular expression.
+            if resembles(reading, text, key):
+                return reading
+    return pattern
