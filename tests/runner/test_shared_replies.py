@@ -83,7 +83,7 @@ def test_a_refactoring_ships_for_little_more_than_one_pass(project, committed, s
     comparison = done["comparison"]
     assert (done["verdict"], comparison["reach"]) == (
         "ship",
-        {"cases": 100, "different": 0, "difference": None},
+        {"cases": 100, "different": 0, "difference": None, "answered_differently": 0},
     )
     assert 100 <= len(model.requests) <= 130 and done["trials"]["failed"] > 5
     cost = comparison["metrics"]["cost_usd"]
