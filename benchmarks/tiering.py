@@ -27,6 +27,7 @@ from seatrial.core.judgement import Calibration
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.client import Completion
+from seatrial.providers.secrets import Scrubber, StoreScrubber
 from seatrial.scoring.scoring import Scoring
 from seatrial.verdict.judge.calibration import calibrate_judge
 from seatrial.verdict.judge.ratings import rate
@@ -47,6 +48,7 @@ class Playback:
             for name in (STRONG, *SCREENS)
         }
         self.calls = Counter()
+        self.store_scrubber = StoreScrubber(Scrubber(()))
 
     async def complete(self, model, messages, **_):
         name, material = model.partition(":")[2], messages[1]["content"]

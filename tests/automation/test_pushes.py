@@ -129,7 +129,7 @@ def test_a_status_follows_a_verdict_that_changes_from_outside_its_run(background
     digest = next(each.digest for each in fleet.store.results(run.id).cases if each.id == "billing-0")
     flaky = FlakyCase("billing-0", digest, 3, 2, 0, "", "", "")
     add_to_quarantine(
-        fleet.store.db, [Quarantined("support", run.agent.name, None, run.id, datetime.now(UTC), flaky)]
+        fleet.store.db, [Quarantined("support", run.agent.name, None, run.baseline, datetime.now(UTC), flaky)]
     )
     assert state() == "success"
     release_from_quarantine(fleet.store.db, ["billing-0"], None, None)

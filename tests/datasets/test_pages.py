@@ -25,7 +25,7 @@ def test_edit_a_case_and_rerun(project, serve, page):  # noqa: F811
     page.get_by_label("Steps").fill("")
     page.get_by_role("button", name="Save and run").click()
     page.wait_for_url("**/runs/*")
-    expect(page.locator(".verdict h2")).to_have_text(re.compile("Ship|Review"))
+    expect(page.locator(".verdict h2")).to_have_text("Partial run")
     assert path.read_text() == SUITE.replace("- refund  #", "- said  #")
     rerun = server.store.list_runs()[0]
     assert rerun.run.id in page.url

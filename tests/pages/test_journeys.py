@@ -21,19 +21,24 @@ WAITING_TOOL = """
 
     def wait(name):
         for _ in range(3000):
-            if Path(__file__).with_name(name).exists():
+            if Path(f"{Path(__file__).parent}-{name}").exists():
                 return "done"
             time.sleep(0.02)
 """
 
 
 def waiting_suite(project):
-    """Each of its three cases ends once a file of that name exists."""
+    """Each of its three cases ends once it is released."""
     project.write("agent.py", WAITING_AGENT)
     project.write("tools.py", WAITING_TOOL)
     cases = [{"id": name, "input": name, "expect": {"equals": "done"}} for name in ("one", "two", "three")]
     tools = {"wait": {"function": "tools.py:wait"}}
     return project.write("suite.yaml", {"name": "s", "agent": "agent.py:run", "tools": tools, "cases": cases})
+
+
+def release(project, name):
+    """The file lies outside the project, since a new file inside it would be a change to the agent."""
+    project.folder.with_name(f"{project.folder.name}-{name}").touch()
 
 
 def test_from_a_blocked_run_to_the_offending_call_and_its_baseline(project, serve, page):
@@ -105,19 +110,19 @@ def test_watching_a_run_from_another_terminal(project, serve, page):
             run_id = re.search(rb"Run (\w+):", run.stderr.readline())[1].decode()
             page.goto(f"{server.url}/runs/{run_id}")
             expect(page.locator(".verdict")).to_contain_text("0 of 3 trials")
-            project.write("two", "")
+            release(project, "two")
             expect(page.locator(".verdict")).to_contain_text("1 of 3 trials")
             expect(page.locator("#latest tbody tr")).to_have_text([re.compile("two.*Passed")])
             assert "Passed" in server.http.get(page.locator("#latest a").get_attribute("href")).text
         finally:
-            project.write("one", "")
-            project.write("three", "")
+            release(project, "one")
+            release(project, "three")
         expect(page.locator("#verdict h2")).to_have_text("Ship")
 
 
 def test_start_cancel_resume_and_promote(project, serve, page):
     server = serve(waiting_suite(project))
-    project.write("one", "")
+    release(project, "one")
     page.goto(server.url)
     page.get_by_role("link", name="Start a run").click()
     page.get_by_label("Label").fill("from the page")
@@ -127,8 +132,8 @@ def test_start_cancel_resume_and_promote(project, serve, page):
 
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#verdict h2")).to_have_text("Needs review")
-    project.write("two", "")
-    project.write("three", "")
+    release(project, "two")
+    release(project, "three")
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("#verdict h2")).to_have_text("Ship")
 

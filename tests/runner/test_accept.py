@@ -31,12 +31,12 @@ def edited(project, suite):
     project.write("scorer.py", SCORER)
     project.write("mood", "")
     expect = {"contains": ["refund"], "scorers": ["scorer.py:check"]}
-    seatrial.run(suite(expect=expect), label="v1")
+    seatrial.run(suite(expect=expect, hide=["mood"]), label="v1")
 
     def write(first="3", gate=None):
         cases = [{"id": f"c{number}", "input": str(number)} for number in range(4)]
         cases[3]["input"] = first
-        return suite(expect=expect, cases=cases, gate={"max_drop": 0.5} | (gate or {}))
+        return suite(expect=expect, hide=["mood"], cases=cases, gate={"max_drop": 0.5} | (gate or {}))
 
     return write
 

@@ -23,21 +23,10 @@ ONLY_TOTALS = "This case is held out, so only totals are shown."
 
 _ANONYMIZED_IDS = re.compile(f"{PREFIX}[0-9a-f]+(?:, {PREFIX}[0-9a-f]+)*")
 _FIGURES = (
-    *(
-        "case",
-        "repeat",
-        "status",
-        "score",
-        "dimensions",
-        "failed",
-        "errored",
-        "measures",
-        "satisfaction",
-        "shared_usd",
-    ),
+    *("case", "repeat", "status", "score", "dimensions", "failed", "errored", "measures", "satisfaction"),
     *("latency_ms", "model_ms", "tool_ms", "model_calls", "tool_calls", "input_tokens", "output_tokens"),
     *("cost_usd", "judge_cost_usd", "judge_calls", "user_cost_usd", "needs_review", "unanswered"),
-    "judged_on",
+    *("shared_usd", "judged_on", "crashed"),
 )
 
 
