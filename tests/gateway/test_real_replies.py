@@ -133,7 +133,12 @@ async def test_a_made_up_reply_with_reasoning_and_a_search_is_recorded(provider,
         provider.environ, suite={"providers": {"openai": ALLOWED, "anthropic": ALLOWED}}
     ) as harness:
         passed = await harness.post(path, {"model": "m", "stream": expected["streamed"]})
-        [call] = (await harness.finish()).model_calls
+        trace = await harness.finish()
+    [call] = trace.model_calls
+    assert [(each.name, each.args) for each in trace.tool_calls] == [
+        ("web_search", {"query": "tide"} if expected["streamed"] else {}),
+        ("note", {"hour": 12}),
+    ]
     assert passed.data == body.encode()
     assert as_expected(call) == expected | {
         "status": 200,
@@ -143,3 +148,14 @@ async def test_a_made_up_reply_with_reasoning_and_a_search_is_recorded(provider,
         "output_tokens": 20,
     }
     assert call.cost_usd > 0.01  # A search costs a cent, and these tokens far less.
+
+
+@pytest.mark.parametrize(("status", "is_doubted"), [("completed", False), ("failed", True)])
+async def test_a_hosted_call_alone_is_recorded(provider, status, is_doubted):
+    search = {"type": "web_search_call", "status": status, "action": {"type": "search", "query": "tide"}}
+    body = json.dumps(REASONS_AND_SEARCHES | {"output": [search]})
+    provider.script = [Raw([body.encode()], 200, {"content-type": "application/json"})]
+    async with Harness(provider.environ, suite={"providers": {"openai": ALLOWED}}) as harness:
+        await harness.post("/openai/v1/responses", {"model": "m"})
+        [call] = (await harness.finish()).tool_calls
+    assert (call.name, call.args, bool(call.doubt)) == ("web_search", {"query": "tide"}, is_doubted)

@@ -15,6 +15,7 @@ from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Obse
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.doubts import with_doubts
 from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
+from seatrial.providers.api import HostedCall
 from seatrial.providers.upstream import Upstream
 
 MAX_TRACE = 64 << 20
@@ -58,6 +59,8 @@ class TrialRecorder:
         """By a requested call's step and id: the step whose request showed its result, and the result."""
         self.awaited: dict[str, int] = {}
         """By id, the step of each requested call whose result has not been shown."""
+        self.hosted: dict[int, tuple[HostedCall, ...]] = {}
+        """By model call, the calls that its provider ran."""
         self.naming = Naming()
         self.tools: Mapping[str, Tool] = {}
         """The suite's tools."""
@@ -180,7 +183,7 @@ class TrialRecorder:
         ending, detail = self._ending_of(outcome, latency_ms)
         steps = tuple(self.steps)
         if calls := [step for step in steps if isinstance(step, ModelCall)]:
-            steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming)
+            steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming, self.hosted)
         events = self._placed_events(steps) if self._events else ()
         if any(isinstance(step, ToolCall) and not step.served for step in steps):
             steps = tuple(

@@ -10,7 +10,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.trace import Gap, ModelCall, Usage
 from seatrial.gateway.http import MAX_BODY, Exchange
 from seatrial.gateway.recorder import UNANSWERED, PlatformFailure, TrialRecorder
-from seatrial.providers.api import Body, undated
+from seatrial.providers.api import Body, HostedCall, undated
 from seatrial.providers.base import NOT_RELAYED, Request
 from seatrial.providers.call import Answer, Caller, error_answer
 from seatrial.providers.decoding import decode_or_text
@@ -108,6 +108,10 @@ class RelayedCall(Caller):
         )
         for call in reply.requested:
             recorder.awaited[call.id] = self._place
+        # A search model always searches, and its reply does not say so.
+        implied = () if reply.error else self.request.format.unreported_uses(self.request.body or {})
+        if hosted := (*reply.hosted_calls, *(HostedCall(name, {}) for name in implied)):
+            recorder.hosted[self._place] = hosted
         if reply.unread_call:
             fix = "Use a server that keeps to its API's format, and ask for one choice."
             recorder.observe(Gap("transcript", f"a tool call may be missing: {reply.unread_call}. {fix}"))
@@ -121,7 +125,7 @@ class RelayedCall(Caller):
         elif not ours and self._cause(answer, reply.error) is not Cause.REQUEST:
             detail = f"The model provider failed: {answer.status} {self.step.error}"
             recorder.failures.append(PlatformFailure(self._kind, self._clock.now_ms, detail))
-        recorder.grow(len(reply.text) + len(msgspec.json.encode(reply.requested)))
+        recorder.grow(len(reply.text) + len(msgspec.json.encode(reply.requested + hosted)))
 
     def _cause(self, answer: Answer, error: Body) -> Cause:
         return self.request.provider.classify(answer.status, error, answer.headers)

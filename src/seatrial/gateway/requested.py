@@ -11,7 +11,7 @@ from seatrial.core.base import Json
 from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
-from seatrial.providers.api import tools_within
+from seatrial.providers.api import HostedCall, tools_within
 from seatrial.providers.decoding import mapping, text
 
 _SHORTENED = re.compile(r"(mcp_.*)_[0-9a-f]{8}")
@@ -48,9 +48,13 @@ class _Requested(msgspec.Struct):
 
 
 def with_requested_calls(
-    steps: Sequence[Step], shown: Mapping[tuple[int, str], tuple[int, Json]], toolbox: Toolbox, naming: Naming
+    steps: Sequence[Step],
+    shown: Mapping[tuple[int, str], tuple[int, Json]],
+    toolbox: Toolbox,
+    naming: Naming,
+    hosted: Mapping[int, Sequence[HostedCall]],
 ) -> tuple[Step, ...]:
-    """Return `steps` with each requested call once, in the turn of the reply that asked for it."""
+    """Return `steps` with each requested or hosted call once, in the turn of the reply that asked for it."""
     declared = {schema.name for schema in toolbox.schemas}
     requested = [
         _Requested(
@@ -64,10 +68,13 @@ def with_requested_calls(
         if isinstance(step, ModelCall)
         for call in step.requested
     ]
-    if not requested:
+    if not (requested or hosted):
         return tuple(steps)
     answers = _match(steps, requested)
     own: dict[int, list[ToolCall]] = defaultdict(list)
+    for place, step in enumerate(steps):
+        if place in hosted and isinstance(step, ModelCall):
+            own[place] += [_hosted_call(call, step) for call in hosted[place]]
     for asked in requested:
         if asked.served or (asked.call.name not in declared and STRUCTURED_ANSWER.fullmatch(asked.call.name)):
             continue
@@ -145,6 +152,14 @@ def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, _Req
 def names_known(call: ModelCall) -> set[str]:
     offered = (mapping(tool.get("function")) or tool for tool in tools_within(mapping(call.request)))
     return {text(tool.get("name")) for tool in offered} | {each.name for each in call.requested}
+
+
+def _hosted_call(call: HostedCall, reply: ModelCall) -> ToolCall:
+    error = f"the provider's {call.name} failed" if call.failed else None
+    doubt = error and f"{error}. Run the case again"
+    return ToolCall(
+        reply.turn, call.name, call.args, reply.at_ms, error=error, declared=False, served=False, doubt=doubt
+    )
 
 
 def _own_call(asked: _Requested, declared: Collection[str], naming: Naming) -> ToolCall:

@@ -20,6 +20,14 @@ CALL_STOPS = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_cal
 BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?=[^\n]))")
 
 
+class HostedCall(msgspec.Struct):
+    """A call of a tool that the provider ran itself, such as a web search."""
+
+    name: str
+    args: Json
+    failed: bool = False
+
+
 class Reply(msgspec.Struct):
     """What a model answered, in terms that all providers share."""
 
@@ -43,6 +51,8 @@ class Reply(msgspec.Struct):
     """The model and tokens of work that is billed but left out of `usage`."""
     unread_call: str | None = None
     """Why the reply may ask for a tool call that `requested` lacks. Checks of calls then cannot pass."""
+    hosted_calls: tuple[HostedCall, ...] = ()
+    """The calls that the provider ran itself, other than those in `requested`."""
 
 
 def failure(kind: str, message: str) -> Body:

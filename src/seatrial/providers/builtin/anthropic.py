@@ -8,6 +8,7 @@ from seatrial.providers.api import (
     HOUR_LONG_WRITES,
     Body,
     Free,
+    HostedCall,
     Reply,
     Stream,
     WireFormat,
@@ -58,6 +59,7 @@ class Messages(WireFormat):
             tier=tier_of(raw, "speed"),
             token_details=counts_in(raw, {HOUR_LONG_WRITES: ("cache_creation", "ephemeral_1h_input_tokens")}),
             hosted_uses=_hosted_uses(raw, blocks),
+            hosted_calls=tuple(_hosted_calls(blocks)),
             side_calls=tuple(
                 (text(each.get("model")) or model, usage)
                 for each in objects(raw.get("iterations"))
@@ -93,6 +95,18 @@ class Messages(WireFormat):
 def _blocks(request: Body) -> Iterator[Body]:
     for message in objects(request.get("messages")):
         yield from objects(message.get("content"))
+
+
+def _hosted_calls(blocks: list[Body]) -> Iterator[HostedCall]:
+    outcomes = {text(each.get("tool_use_id")): mapping(each.get("content")) for each in blocks}
+    for block in blocks:
+        if block.get("type") == "server_tool_use":
+            call = requested_call(block.get("id"), block.get("name"), block.get("input"))
+            name = "code_execution" if call.name.endswith("code_execution") else call.name
+            if undated(name) not in _WITHOUT_EFFECT:
+                yield HostedCall(
+                    name, call.args, text(outcomes.get(call.id, {}).get("type")).endswith("_error")
+                )
 
 
 def _hosted_uses(usage: Body, blocks: list[Body]) -> dict[str, int]:

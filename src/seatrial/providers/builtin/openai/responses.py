@@ -7,6 +7,7 @@ from seatrial.core.base import Json
 from seatrial.core.trace import RequestedCall
 from seatrial.providers.api import (
     Body,
+    HostedCall,
     Reply,
     Stream,
     WireFormat,
@@ -25,6 +26,7 @@ _RUN_BY_THE_AGENT = {"function", "custom", "computer", "computer_use", "local_sh
 _WITHOUT_EFFECT = {"namespace", "tool_search", "clock", "programmatic_tool_calling"}
 _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
 _BILLED_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
+_HOSTED_ARGUMENTS = ("query", "queries", "url", "pattern", "code", "revised_prompt")
 _KNOWN_CALLS = (
     "function_call",
     "custom_tool_call",
@@ -58,6 +60,7 @@ class Responses(WireFormat):
             tier=tier_of(body, "service_tier"),
             token_details=counts_in(body.get("usage"), _MEDIA_TOKENS),
             unread_call=f"the reply has an item of the unknown type {unknown[0]!r}" if unknown else None,
+            hosted_calls=tuple(_hosted(item) for item in items if item.get("type") in _BILLED_CALLS),
             hosted_uses=dict(
                 Counter(item["type"].removesuffix("_call") for item in items if _is_billed(item))
             ),
@@ -93,6 +96,12 @@ def _is_local(shell: Body) -> bool:
 
 def _is_billed(item: Body) -> bool:
     return item.get("type") in _BILLED_CALLS or (item.get("type") == "shell_call" and not _is_local(item))
+
+
+def _hosted(item: Body) -> HostedCall:
+    given = item | mapping(item.get("action"))
+    args = {name: given[name] for name in _HOSTED_ARGUMENTS if given.get(name) is not None}
+    return HostedCall(item["type"].removesuffix("_call"), args, item.get("status") == "failed")
 
 
 def _requested(item: Body) -> RequestedCall | None:
