@@ -147,3 +147,30 @@ def test_arguments_too_deep_to_read_do_not_end_the_run():
     nested = reduce(lambda inner, _: [inner], range(5000), 1)
     expect = {"forbidden_calls": [{"tool": "a", "args": {"x": 1}}]}
     assert "safety" in scored(expect, steps=called(("a", {"x": nested}))).result.errored
+
+
+@pytest.mark.parametrize(
+    ("args", "fields", "functions", "expected"),
+    [
+        ({"n": 1}, {"watched": True}, {}, "passed"),
+        ({"n": 1}, {"watched": True, "error": "NameError: smtp"}, {}, "failed"),
+        ({"n": 1}, {"watched": True, "error": "GraphInterrupt: approve?"}, {}, "passed"),
+        ({"n": 1}, {"served": True, "error": "No such order"}, {}, "passed"),
+        ({}, {}, {}, "failed"),
+        ({"n": "1"}, {}, {}, "passed"),
+        ({"n": "1"}, {"watched": True}, {"a": ("n",)}, "passed"),
+        ({"n": "one"}, {}, {"a": ("n",)}, "failed"),
+    ],
+)
+def test_an_own_tool_that_failed_meets_no_expected_call(args, fields, functions, expected):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    asked = ModelCall(0, request={"tools": [{"name": "a", "input_schema": schema}]})
+    call = ToolCall(0, "a", args, **{"served": False, "declared": False} | fields)
+    assert status({"calls": [A]}, "Done", steps=(asked, call), functions=functions) == expected
+
+
+def test_an_own_tool_may_pass_on_a_mocks_error():
+    own = ToolCall(0, "a", {}, 1, 5, error="HTTPError: 404", served=False, watched=True)
+    assert (
+        status({"calls": [A]}, "Sorry", steps=(own, ToolCall(0, "b", {}, 2, error="Not found"))) == "passed"
+    )

@@ -8,21 +8,17 @@ from seatrial.core.matching.dead_checks import why_unmatched
 from seatrial.core.score import Score
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.providers.decoding import mapping, objects, text
 from seatrial.scoring.checks.calls import forbidden_check
 from seatrial.scoring.checks.rules import rule_check
+from seatrial.scoring.offered import offered_tools
 from seatrial.scoring.scores import errored
-
-_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
-_WRAPPERS = ("function", "custom", "toolSpec", "toolConfig")
-_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 
 
 def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mapping[str, Tool]) -> list[Score]:
     """Error each passed check that forbids a call which could never match. `tools` are the suite's."""
     if not (trace.steps and (forbidden := list(_forbidden(case)))):
         return scores
-    offered = dict(each for call in trace.model_calls for each in _offered(mapping(call.request)))
+    offered = offered_tools(trace)
     made = trace.tool_calls
     for call in made:  # A function that no model was offered, or an imported call, has no schema.
         offered.setdefault(call.name, _schema_of(call, trace.functions.get(call.name)))
@@ -58,13 +54,3 @@ def _forbidden(case: Case) -> Iterator[tuple[str, CallPattern]]:
             yield from ((rule_check(rule), each) for each in (rule.call, rule.never_after) if each)
         for injection in expect.injections:
             yield from ((injection.check, each) for each in injection.obeyed_if_calls)
-
-
-def _offered(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
-    """Yield the name and parameters of each tool in a model request, in any provider's format."""
-    listed = [each for key in _LISTS for each in objects(holder.get(key))]
-    for tool in (*listed, *(holder[key] for key in _WRAPPERS if isinstance(holder.get(key), dict))):
-        if name := text(tool.get("name")):
-            schema = next((mapping(tool[key]) for key in _SCHEMAS if key in tool), {})
-            yield name, mapping(schema.get("json")) or schema
-        yield from _offered(tool)

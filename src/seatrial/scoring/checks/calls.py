@@ -17,6 +17,7 @@ from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Event, Observation, ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
+from seatrial.scoring.offered import with_failures
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
@@ -74,6 +75,8 @@ def _not_run(call: ToolCall) -> str | None:
         return "its arguments are not a JSON object"
     if call.fault in _FAULTS_THAT_STOP_A_CALL:
         return "it met an injected fault and was not retried"
+    if call.rejected and call.watched:
+        return f"the tool raised {brief(call.error)}"
     if call.rejected:
         return f"the tool refused the arguments: {brief(call.error)}"
     if call.declared and not (call.served or call.watched) and call.result is None and call.error is None:
@@ -83,17 +86,18 @@ def _not_run(call: ToolCall) -> str | None:
 
 def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
-        failure, call = _expected_failure(expect, trace.tool_calls) or (None, None)
-        if doubt := _doubt_of_expected(expect, trace, failure is not None):
+        calls = with_failures(trace, {pattern.tool for pattern in expect.calls or ()})
+        failure, call = _expected_failure(expect, calls) or (None, None)
+        if doubt := _doubt_of_expected(expect, trace, calls, failure is not None):
             return errored("calls", doubt)
         return decided("calls", failure, call=call)
     except PlatformError as error:
         return errored("calls", str(error))
 
 
-def _doubt_of_expected(expect: Expect, trace: Trace, has_failed: bool) -> str | None:
+def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_failed: bool) -> str | None:
     """Say why the outcome rests on a call that was not seen, or that cannot have done its job."""
-    patterns, calls = expect.calls or (), trace.tool_calls
+    patterns = expect.calls or ()
     if has_failed:
         missing = pair_up(patterns, calls, _is_met_by)[0] if trace.gaps else ()
         unseen = [unseen_calls(pattern.tool, trace) for pattern in missing]
