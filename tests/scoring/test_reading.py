@@ -194,3 +194,12 @@ def test_punctuation_does_not_defeat_a_forbidden_phrase(phrase, answer, found):
 
 def test_a_dash_does_not_defeat_a_forbidden_pattern():
     assert failed(Trace("078\u201305"), not_regex=(r"\d{3}-\d\d",)) == {"not_regex"}
+
+
+@pytest.mark.parametrize("write", [dict, json.dumps, lambda data: json.dumps(data, separators=(",", ":"))])
+def test_a_piece_of_json_matches_with_either_spacing(write):
+    trace = Trace(write({"note": "a, b:c", "block": True, "ids": [1, 2], "sum": 50}))
+    for phrase in ('"block":true', '"block": true', '"note":"a, b:c","block"', '"ids":[1,2]', '"sum":50'):
+        assert failed(trace, contains=(phrase,), not_contains=(phrase,)) == {"not_contains"}, phrase
+    for phrase in ('"block":false', '"sum":5', '"note":"a,b:c"'):
+        assert failed(trace, contains=(phrase,), not_contains=(phrase,)) == {"contains"}, phrase

@@ -88,6 +88,11 @@ class Reading:
 
     def states(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether the replies certainly say `phrase`: the narrow reading."""
+        return self._states(phrase, whole_words) or any(
+            self._states(each, whole_words) for each in _json_spacings(phrase)
+        )
+
+    def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
         if not has_digits:
             return _has(self._as_written(), sought, whole_words) or _has(
@@ -106,6 +111,8 @@ class Reading:
     def may_say(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether the replies might be taken to say `phrase`: the wide reading."""
         found = self._may_say_as_punctuated(phrase, whole_words)
+        if not found and (spacings := _json_spacings(phrase)):
+            found = any(self._may_say_as_punctuated(each, whole_words) for each in spacings)
         if found or not _is_punctuated(phrase):
             return found
         sought, reading = fold(phrase).strip(), self
@@ -220,6 +227,19 @@ class _Form:
 def _sought(phrase: str) -> tuple[str, bool]:
     folded = fold(phrase)
     return folded, any(map(str.isdecimal, folded))
+
+
+@lru_cache(maxsize=4096)
+def _json_spacings(phrase: str) -> tuple[str, ...]:
+    """If a phrase is a piece of JSON, return it with and without a space after each colon and comma."""
+    if not re.search(r'" ?:|", ?"|\[[^\]]*,', phrase):
+        return ()
+    tokens = re.findall(r'("(?:[^"\\]|\\.)*"(?= ?[:,\]}]|$))|\s*([:,])\s*|(.)', phrase, re.DOTALL)
+    spacings = (
+        "".join(string or other or separator + gap for string, separator, other in tokens)
+        for gap in ("", " ")
+    )
+    return tuple(each for each in spacings if each != phrase)
 
 
 @lru_cache(maxsize=4096)
