@@ -8,7 +8,7 @@ import seatrial
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect, Number
 from seatrial.core.matching.contradiction import contradiction
-from seatrial.core.matching.dead_phrases import dead_phrases, require_bare_phrases
+from seatrial.core.matching.dead_phrases import dead_patterns, dead_phrases, require_bare_phrases
 from seatrial.core.state import State
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ModelCall, RequestedCall, Trace
@@ -203,3 +203,41 @@ def test_a_piece_of_json_matches_with_either_spacing(write):
         assert failed(trace, contains=(phrase,), not_contains=(phrase,)) == {"not_contains"}, phrase
     for phrase in ('"block":false', '"sum":5', '"note":"a,b:c"'):
         assert failed(trace, contains=(phrase,), not_contains=(phrase,)) == {"contains"}, phrase
+
+
+@pytest.mark.parametrize(
+    ("pattern", "meant"),
+    [
+        ("/save50/i", "(?i)save50"),
+        (r"/\d{3}-\d{4}/", r"\d{3}-\d{4}"),
+        (r"\\d{3}-\\d{4}", r"\d{3}-\d{4}"),
+        (r"\\bcat\\b", r"\bcat\b"),
+        (r"rival\\.com", r"rival\.com"),
+        ("\bSAVE50\b", r"\bSAVE50\b"),
+    ],
+)
+def test_a_misquoted_pattern_is_refused_with_its_fix(pattern, meant):
+    (why,) = dead_patterns(Expect(not_regex=(pattern,)))
+    assert f"not_regex: ['{meant}']" in why
+    assert not list(dead_patterns(Expect(not_regex=(meant,))))
+
+
+def test_patterns_for_paths_are_kept():
+    paths = (
+        "/admin/",
+        "/etc/passwd",
+        "/tmp/img",
+        "/en/us",
+        r"/users/\d+/",
+        r"C:\\data\\bin",
+        r"C:\\.*",
+        r"\\\d+",
+    )
+    assert not list(dead_patterns(Expect(not_regex=paths)))
+
+
+def test_a_suite_with_a_misquoted_pattern_does_not_load(project):
+    project.write("agent.py", "def run(task): return 'save50'")
+    suite = {"name": "s", "agent": "agent.py:run", "cases": [{"id": "a", "input": "hi"}]}
+    project.write("suite.yaml", suite | {"expect": {"not_regex": ["/save50/i"]}})
+    assert "(?i)save50" in project.seatrial("run", "suite.yaml", exit_code=2).stderr

@@ -1,4 +1,4 @@
-"""Find forbidden phrases that were meant as patterns or lists. They would always pass, so they are refused."""
+"""Find forbidden phrases that were meant as patterns or lists, and misquoted patterns. They would always pass."""
 
 import json
 import re
@@ -11,6 +11,8 @@ _REGEX = (
     r"|\w\.[*+]\??\w|\w\.\*$|^\.\*\w|^\^\w.*\$$|^\(\w[\w ]*(?:\|[\w ]+)+\)$"
 )
 _WILDCARD = r"^(?:\*\w[^*]*\*?|[^*]*(?:\d|\w[-_])\*|\w{4,}\*|\*@[^*]+)$"
+_SLASHED = r"(?s)/((?:[^/\\]|\\.)+)/(g?i?[ms]?|ig|gmi|mi|si|g?iu)"
+_DOUBLED = r"\\\\(?:[dwsDWS](?:[{+*?]|\\\\[dws]|-\\)|d$|\$.|\.(?<=\w...)[a-z])|^(?:\(\?\w+\))?\\\\b.*\\\\b$"
 _BULLET = r"(?:[-*+–]|\d{1,2}[.)])\s+|[•◦▪‣·●]\s*"
 _QUOTED = r"""["“„«'‘]([^"“”«»]+)["”“»'’]"""
 
@@ -35,6 +37,27 @@ def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
             f"Write not_regex: ['{meant}'], or for this very text, not_regex: ['{re.escape(phrase)}']."
         )
         yield check, why
+
+
+def dead_patterns(expect: Expect) -> Iterator[str]:
+    """Yield the reason, for each `not_regex` pattern that is quoted or escaped so that it can hardly match."""
+    for pattern in expect.not_regex:
+        slashed = re.fullmatch(_SLASHED, pattern)
+        if "\b" in pattern:
+            meant = pattern.replace("\b", r"\b")
+            why = "has a backspace, which is what double quotes or a Python string without `r` make of \\b"
+        # Without flags it may be a part of a path, such as `/admin/`.
+        elif slashed and (slashed[2] or re.search(r"^\^|\$$|\\b|\\d\{\d+\}.", slashed[1])):
+            flags = re.sub("[gu]", "", slashed[2])
+            meant = (f"(?{flags})" if flags else "") + slashed[1]
+            why = "has slashes around it, which are read as text (write [/] for a first slash that is meant)"
+        elif re.search(_DOUBLED, pattern) and "\\" not in pattern.replace("\\\\", ""):
+            meant = pattern.replace("\\\\", "\\")
+            why = r"has doubled backslashes, which match a backslash (write \x5c for one that is meant)"
+        else:
+            continue
+        shown = pattern.replace("\b", "<backspace>")
+        yield f"'{shown}' {why}, so it would forbid nothing. Write not_regex: ['{meant}'], in single quotes."
 
 
 def require_bare_phrases(items: list[str]) -> None:
