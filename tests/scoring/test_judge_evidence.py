@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.judgement import judgement_of
-from seatrial.core.trace import Gap, ModelCall, ToolCall, Trace
+from seatrial.core.trace import Gap, ModelCall, RequestedCall, ToolCall, Trace
 from seatrial.providers.builtin.openai import OpenAI
 from seatrial.scoring.judge.evidence import gather
 from seatrial.scoring.judge.excerpts import excerpts
+from seatrial.scoring.judge.prompts import comparing_prompt, scoring_prompt
 from tests.scoring.helper import make_case
 from tests.scoring.scripted_judge import ANSWER, court, mark
 
@@ -210,3 +211,29 @@ async def test_a_baseline_that_was_judged_on_less_is_not_compared(project, befor
     printed = await run(after, "--baseline", "base.json")
     assert printed["verdict"] == verdict, json.dumps(printed["reasons"])
     assert (verdict == "review") == any("seatrial rescore" in each["settle"] for each in printed["reasons"])
+
+
+def remarking(text):
+    asking = ModelCall(0, text=text, requested=(RequestedCall("1", "look", {}),))
+    return Trace(ANSWER, steps=(asking, ToolCall(0, "look", {}, result="found")))
+
+
+def test_text_sent_with_a_tool_call_is_shown_without_its_reasoning():
+    rude = gather(make_case(KIND), remarking("<think>Hmm.</think>You idiot"), 1000)
+    for system_text, content in (scoring_prompt((), rude, "standard"), comparing_prompt((), rude, rude)):
+        assert ("remarks block" in system_text, "You idiot" in content, "Hmm" in content) == (
+            True,
+            True,
+            False,
+        )
+    assert rude.in_trace("You idiot")
+    assert "remarks" not in str(scoring_prompt((), gather(make_case(KIND), remarking(""), 1000), "standard"))
+
+
+async def test_such_text_is_judged_again_under_the_same_label():
+    async with court(one=[5]) as judges:
+        judges.cache = {}
+        trials = [await judges.score(remarking(text), votes=1) for text in ("", "One moment.", "You idiot")]
+    assert [each.result.judge_calls for each in trials] == [1, 1, 1]
+    assert [each.result.judged_on for each in trials] == ["work", "prompts", "prompts"]
+    assert len({judgement_of(each.scores[0]).subject for each in trials}) == 1

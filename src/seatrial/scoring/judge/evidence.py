@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
-from seatrial.core.matching.reading import contains_folded
+from seatrial.core.matching.reading import answer_in, contains_folded
 from seatrial.core.matching.text import fold, letters, searchable
 from seatrial.core.printed import as_printed, without_logging
 from seatrial.core.text import one_line
@@ -54,6 +54,8 @@ class Evidence:
     """The answer without the lines that may be logging, if it has any."""
     whole: "Evidence | None" = None
     """The same work with its attachments as text, if it has any."""
+    remarks: str = ""
+    """What the agent's model said with its tool calls, which the user may have seen."""
 
     @property
     def has_background(self) -> bool:
@@ -68,16 +70,18 @@ class Evidence:
     @cached_property
     def digest(self) -> str:
         """Identifies all that a judge's votes rest on."""
+        # Labels were kept before judges read the remarks, so those stay out of `work_digest`.
+        work = digest([self.work_digest, self.remarks]) if self.remarks else self.work_digest
         if not self.has_background and self.sure_answer is None:
-            return self.work_digest
-        return digest([self.work_digest, self.background, self.images, self.sure_answer])
+            return work
+        return digest([work, self.background, self.images, self.sure_answer])
 
     @property
     def malformed(self) -> str | None:
         """Why this trial cannot be judged, or None."""
         if not self.steps and not self.answer.strip():
             return "the agent gave no answer and called no tool"
-        if (length := len(self.answer) + sum(map(len, self.steps))) > _LONGEST_TRACE:
+        if (length := sum(map(len, (self.answer, self.remarks, *self.steps)))) > _LONGEST_TRACE:
             return f"the answer and calls run to {length:,} characters, and the limit is {_LONGEST_TRACE:,}"
         return None
 
@@ -93,7 +97,7 @@ class Evidence:
     @cached_property
     def _trace_text(self) -> str:
         answer = self.answer if self.sure_answer is None else self.sure_answer
-        return "\n".join(map(_plain, (*self.steps, answer)))
+        return "\n".join(map(_plain, (*self.steps, self.remarks, answer)))
 
 
 def _plain(text: str) -> str:
@@ -159,7 +163,20 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
         missing=missing,
         sure_answer=_answer(sure) if sure else None,
         whole=None if whole is work else whole,
+        remarks="\n".join(_remarks(trace)),
     )
+
+
+def _remarks(trace: Trace) -> Iterator[str]:
+    """Yield a line for each text that the user may have seen beside the replies, without its reasoning."""
+    calls, replies = 0, {as_text(reply).strip() for reply in trace.replies}
+    for step in trace.steps:
+        if isinstance(step, ToolCall):
+            calls += 1
+        elif step.text and (step.requested or step.maybe_shown):
+            text = as_text(answer_in(step.text)).strip()
+            if text and text not in replies:
+                yield line(f"After tool call {calls}" if calls else "At the start", text)
 
 
 def _work(

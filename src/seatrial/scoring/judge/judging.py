@@ -58,7 +58,8 @@ class Judged:
 
     scores: list[Score]
     cost: JudgeCost
-    had_background: bool
+    read_more: bool
+    """Whether the judges were shown more than the task, the calls and the answer."""
 
     def added_to(self, result: Result) -> Result:
         """Add the judges' cost, and whether a person must review, to `result`."""
@@ -67,7 +68,7 @@ class Judged:
             judge_cost_usd=self.cost.cost_usd,
             shared_usd=result.shared_usd + self.cost.shared_usd,
             judge_calls=self.cost.calls,
-            judged_on="prompts" if self.had_background else "work",
+            judged_on="prompts" if self.read_more else "work",
             needs_review=waits_for_label(self.scores),
         )
 
@@ -144,7 +145,7 @@ class Judging:
                 weights=weights,
             )
             scores.append(unless_unobserved(score_of(judgement, calibration), trace))
-        return Judged(scores, judged.cost, evidence.has_background)
+        return Judged(scores, judged.cost, evidence.has_background or bool(evidence.remarks))
 
     async def _screen(self, judged: _JudgedTrial, allowed: int) -> tuple[_Ballots | None, bool]:
         """Return the screening model's votes, one in each order, and whether they settle every dimension."""
