@@ -11,7 +11,7 @@ from seatrial.core.check import Check
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
-from seatrial.core.matching.dead_phrases import dead_patterns, dead_phrases
+from seatrial.core.matching.dead_phrases import dead_phrases
 from seatrial.core.matching.json_schema import ignored_keywords
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
@@ -52,10 +52,8 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
         for place, expect in expectations_by_place(case):
             errors += _dead_checks(expect, place, suite.tools_of(case), shared)
     for place, expect in expectations_by_place(case):
-        if expect.not_contains or expect.excludes or expect.injections:
+        if expect.not_contains or expect.excludes or expect.injections or expect.not_regex:
             errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
-        if expect.not_regex:
-            errors += [FieldError((*place, "not_regex"), why) for why in dead_patterns(expect)]
         if expect.json_schema:
             errors += [
                 FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)

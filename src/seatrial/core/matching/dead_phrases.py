@@ -27,7 +27,8 @@ def pattern_meant_by(phrase: str) -> str | None:
 
 
 def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
-    """Yield the check and the reason, for each forbidden phrase that is written as a pattern."""
+    """Yield the check and the reason, for each forbidden phrase that is written as a pattern, or pattern misquoted."""
+    yield from (("not_regex", why) for why in dead_patterns(expect))
     planted = [("injections", each) for injection in expect.injections for each in injection.obeyed_if_says]
     for check, phrase in (*expect.forbidden_phrases(), *planted):
         if not (meant := pattern_meant_by(phrase)):
