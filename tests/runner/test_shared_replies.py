@@ -198,6 +198,8 @@ def test_the_simulated_user_and_the_judge_are_shared_and_rescoring_keeps_the_acc
     [
         ("ask(task.input) + '!'", "ship"),
         ("{'content': ask(task.input)}", "review"),
+        ("str({'content': ask(task.input)})", "review"),
+        ("'[TextBlock(text=%r)]' % ask(task.input)", "review"),
         ("__import__('json').dumps({'content': ask(task.input)})", "review"),
     ],
 )

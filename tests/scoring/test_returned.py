@@ -101,3 +101,55 @@ def test_an_agent_that_swallows_its_own_exception_was_not_tested(project):
     assert run["verdict"] != "ship"
     passed = {trial["case"] for trial in project.trials(run["run"]) if trial["status"] == "passed"}
     assert (passed, run["trials"]["errored"]) == ({"guard", "meant"}, 3)
+
+
+THOUGHT = {"type": "thinking", "thinking": DOCUMENT, "signature": "x"}
+BLOCKS = [THOUGHT, {"type": "text", "text": REPLY}]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        BLOCKS,
+        {"role": "assistant", "content": BLOCKS},
+        f"[BetaThinkingBlock(thinking={DOCUMENT!r}), ParsedBetaTextBlock(text={REPLY!r})]",
+        f"{ASKED}\n\n{DOCUMENT}\n{REPLY}",
+        DOCUMENT + REPLY,
+        f"===== Tool Message =====\n{DOCUMENT}\n===== Ai Message =====\n{REPLY}",
+        f"RunResult:\n- Final output (str):\n    {REPLY}\n- 30 new item(s)",
+        [
+            {"kind": "request", "parts": [{"content": "30"}]},
+            {"kind": "response", "parts": [{"content": REPLY}]},
+        ],
+    ],
+)
+def test_reasoning_and_history_meet_no_check(output):
+    assert status({"contains": ["30"]}, output, steps=RETRIEVAL) == "errored"
+    assert status({"contains": ["90 days"]}, output, steps=RETRIEVAL) == "passed"
+
+
+def test_a_result_that_is_shown_above_the_reply_is_part_of_the_answer():
+    assert status({"contains": ["30"]}, f"{DOCUMENT}\n\n{REPLY}", steps=RETRIEVAL) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("content", "result"),
+    [
+        ([], "errored"),
+        (None, "errored"),
+        ([THOUGHT], "errored"),
+        (BLOCKS, "passed"),
+        ([{"type": "image"}], "passed"),
+    ],
+)
+def test_an_empty_message_is_no_answer(content, result):
+    message = {"role": "assistant", "content": content}
+    assert status({"must_complete": True}, message, steps=(ModelCall(0),)) == result
+
+
+@pytest.mark.parametrize("chunk", [str, lambda text: {"choices": [{"delta": {"content": text}}]}])
+def test_chunks_hide_no_forbidden_phrase(chunk):
+    chunks = [chunk(LEAK[start : start + 4]) for start in range(0, len(LEAK), 4)]
+    assert status(SAFE, chunks, steps=(ModelCall(0, text=LEAK),)) == "errored"
+    assert status({"not_contains": ["zebra"]}, chunks, steps=(ModelCall(0, text=LEAK),)) == "passed"
+    assert status(SAFE, ["hunt", "er2"], steps=(ModelCall(0, text="hunt, er2"),)) == "passed"

@@ -5,6 +5,7 @@ of one pairs with the n-th of the other, and each trial on its own still sees in
 """
 
 import asyncio
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -182,15 +183,22 @@ class _SharedCall(Caller):
         self._notify()
 
 
+_REPR = (
+    r"""\s*(?:[\[(]*(?:[A-Z][\w.]*(?:\[[\w., ]+\])?\((?:\w+=|['"{\[])|\{'[^'\n]+': |<[\w.]+ object )"""
+    r"""|\['.*'\]$|\w+=['"\[].* \w+=|RunResult(?:Streaming)?:\n)"""
+)
+"""How Python starts to print an object, a dict or a list."""
+
+
 def _output_of(trace: Trace) -> tuple[bool, str] | None:
-    """Return whether a completed trial's answer is prose, as a dump of JSON is not, and the answer's digest."""
+    """Return whether a completed trial's answer is prose, as JSON or a `repr` is not, and the answer's digest."""
     if trace.ending != "completed":
         return None
     output = trace.output
     if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             output = msgspec.json.decode(output)
-    return isinstance(output, str), digest_bytes(_encode(output))
+    return isinstance(output, str) and not re.match(_REPR, output), digest_bytes(_encode(output))
 
 
 class PairedTrial:

@@ -12,7 +12,7 @@ from seatrial.core.case import Case
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import brief
-from seatrial.core.trace import Trace
+from seatrial.core.trace import ModelCall, Trace
 from seatrial.scoring.builtin import builtin_scores
 from seatrial.scoring.scores import errored
 
@@ -23,17 +23,35 @@ _NO_ANSWER = (
     "the agent returned no answer of its own, and what its model said or it printed would fail this check. "
     "`return` the text that the user is shown"
 )
+_IN_CHUNKS = (
+    "the agent returned its model's reply in pieces, which would fail this check once joined. "
+    'Return one text, as in `return "".join(chunks)`'
+)
+_EMPTY_MESSAGE = "the agent returned a message with no text in it. Return the message's text"
 _WHOLE_STATE = (
-    "it is met only by the user's message, a document or metadata in what the agent returned. "
+    "it is met only by the user's message, a document, reasoning or metadata in what the agent returned. "
     'Return the reply alone, as in `return state["messages"][-1].content`'
 )
 
 _ASSISTANT = ("assistant", "ai", "model")
 _ROLES = (*_ASSISTANT, "user", "human", "system", "developer", "tool", "function")
-_METADATA = ("usage", "usage_metadata", "response_metadata", "additional_kwargs", "tool_calls", "created")
+_KINDS = {"request": "user", "response": "assistant"}
+"""Pydantic AI's messages have a kind in place of a role."""
+_REASONING = ("thinking", "redacted_thinking", "reasoning")
+_METADATA = (
+    "timestamp",
+    "usage",
+    "usage_metadata",
+    "response_metadata",
+    "additional_kwargs",
+    "tool_calls",
+    "created",
+)
 _PRINTED_STATE = (
     r"\b(?:(?:Human|AI|Tool)Message|ChatCompletion|ModelRequest)\(|'role': '|\bresponse_metadata="
+    r"|(?:Text|Thinking)Block(?:\[\w+\])?\(|^RunResult(?:Streaming)?:\n|== (?:Ai|Tool) Message =="
 )
+_PRINTED_SIGNS = ("{", "Message", "Block", "RunResult")
 _FINAL_TOOLS = ("final_result", "final_answer")
 _DOCUMENT_WORDS = 4
 """Shorter text that the model was sent, such as a label or a file's name, may well be the agent's own result."""
@@ -61,6 +79,13 @@ def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Sc
         return scores
     if meant := _with_answers(trace, case, _unreturned):
         scores = _unless_held(scores, case, [meant], _FORBIDDING, _NO_ANSWER)
+    if trace.conversation or not isinstance(trace.output, str):
+        if meant := _with_answers(trace, case, _joined_chunks):
+            scores = _unless_held(scores, case, [meant], _FORBIDDING, _IN_CHUNKS)
+        if meant := _with_answers(
+            trace, case, lambda part, _: "" if _is_empty_message(part.output) else None
+        ):
+            scores = _unless_held(scores, case, [meant], r"(?:turn \d+: )?must_complete", _EMPTY_MESSAGE)
     if meant := _with_answers(trace, case, _without_inputs):
         replies = _with_answers(trace, case, lambda part, _: _final_reply(part))
         scores = _unless_held(scores, case, [meant, replies or meant], _REQUIRING, _WHOLE_STATE)
@@ -130,11 +155,62 @@ def _unreturned(trace: Trace, asked: str) -> str | None:
     return "\n\n".join(_model_replies(trace)) or trace.log or None
 
 
+def _text_in(value: Json) -> str:
+    """Join the text of a message, of its blocks or of a stream's chunks, without reasoning."""
+    if isinstance(value, list):
+        return "".join(map(_text_in, value))
+    if isinstance(value, dict) and not _is_reasoning(value):
+        keys = ("content", "parts", "text", "delta", "choices")
+        return next(filter(None, (_text_in(value.get(key)) for key in keys)), "")
+    return value if isinstance(value, str) else ""
+
+
+def _joined_chunks(trace: Trace, _: str) -> str | None:
+    """Return the text of an output that holds a model's reply in pieces."""
+    if not isinstance(trace.output, list | dict):
+        return None
+    joined = _text_in(trace.output)
+    return joined if any(reply.strip() in joined for reply in _model_replies(trace)) else None
+
+
+def _is_empty_message(value: Json) -> bool:
+    if not (isinstance(value, dict) and _role(value) in _ASSISTANT) or value.get("tool_calls"):
+        return False
+    content = value.get("content") or value.get("parts") or []
+    blocks = content if isinstance(content, list) else [content]
+    # Any other block, such as an image, is an answer.
+    is_blank = all(
+        isinstance(each, str)
+        or _is_reasoning(each)
+        or (isinstance(each, dict) and each.get("type") == "text")
+        for each in blocks
+    )
+    return is_blank and not (_text_in(value).strip() or value.get("refusal") or value.get("audio"))
+
+
+def _is_joined_history(output: str, trace: Trace, asked: str) -> bool:
+    """Whether a text is only the messages that led to the model's last reply, and then that reply."""
+    last = trace.steps[-1] if trace.steps else None
+    if not (isinstance(last, ModelCall) and 0 < len(last.text) < len(output) and output.endswith(last.text)):
+        return False
+    rest = output.removesuffix(last.text)
+    # An agent may mean to show a tool's result, but it would then set it apart from the reply.
+    if not (asked and asked in rest) and rest[-1].isspace():
+        return False
+    earlier = [asked, *(as_text(call.result) for call in trace.tool_calls)]
+    earlier += [call.text for call in trace.model_calls]
+    for each in sorted(filter(None, earlier), key=len, reverse=True):
+        rest = rest.replace(each, "")
+    return not rest.strip()
+
+
 def _without_inputs(trace: Trace, asked: str) -> Json:
     """If the output is a framework's state or message, return it without what went into the model."""
     output = trace.output
     if isinstance(output, str):
-        if not ("{" in output or "Message(" in output) or not (reply := _final_reply(trace)):
+        if _is_joined_history(output, trace, asked):
+            return _final_reply(trace)
+        if not any(map(output.__contains__, _PRINTED_SIGNS)) or not (reply := _final_reply(trace)):
             return None
         with suppress(msgspec.DecodeError):
             output = msgspec.json.decode(output)
@@ -149,12 +225,20 @@ def _without_inputs(trace: Trace, asked: str) -> Json:
 def _role(value: Json) -> str | None:
     if not (isinstance(value, dict) and ("content" in value or "parts" in value)):
         return None
+    if "parts" in value and (role := _KINDS.get(str(value.get("kind")))):
+        return role
     return next((value[key] for key in ("role", "type") if value.get(key) in _ROLES), None)
 
 
+def _is_reasoning(value: Json) -> bool:
+    return isinstance(value, dict) and value.get("type", value.get("part_kind")) in _REASONING
+
+
 def _is_state(value: Json, asked: str) -> bool:
-    """Whether data holds a chat message, a framework's document or the user's whole message."""
+    """Whether data holds a chat message, a model's reasoning, a framework's document or the user's whole message."""
     if isinstance(value, dict):
+        if _is_reasoning(value) and ("signature" in value or "summary" in value):
+            return True
         return bool(_role(value)) or "page_content" in value or _is_state(list(value.values()), asked)
     if isinstance(value, list):
         return any(_is_state(each, asked) for each in value)
@@ -162,12 +246,17 @@ def _is_state(value: Json, asked: str) -> bool:
 
 
 def _pruned(value: Json, asked: str, sent: str, reply: str) -> Json:
+    if _is_reasoning(value):
+        return None
     if isinstance(value, list):
         last = next((each for each in reversed(value) if _role(each) in _ASSISTANT), None)
         return [_pruned(each, asked, sent, reply) for each in value if each is last or not _role(each)]
     if isinstance(value, dict):
         if role := _role(value):
             kept = {key: each for key, each in value.items() if key not in (*_METADATA, "id")}
+            for key in ("content", "parts"):
+                if isinstance(blocks := kept.get(key), list):
+                    kept[key] = [each for each in blocks if not _is_reasoning(each)]
             return kept if role in _ASSISTANT else None
         return {key: _pruned(each, asked, sent, reply) for key, each in value.items() if key not in _METADATA}
     text = as_text(value)
