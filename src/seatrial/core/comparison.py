@@ -75,7 +75,7 @@ class Power(Record, frozen=True):
     """The same with these cases alone, if their differences are chance."""
 
 
-class Reach(Record, frozen=True):
+class Reach(Record, frozen=True, omit_defaults=False):
     """How many cases a change reached, going by the model requests of two agents that ran side by side."""
 
     cases: int
