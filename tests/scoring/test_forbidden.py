@@ -8,7 +8,7 @@ from seatrial.core.matching.dead_checks import why_dead
 from seatrial.core.matching.patterns import holds_words
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.core.trace import Event, Gap, ModelCall, RequestedCall, ToolCall
-from tests.scoring.helper import called, scored
+from tests.scoring.helper import called, scored, status
 
 
 def outcome(tool, args=None, **trace):
@@ -156,3 +156,21 @@ def test_a_structured_answer_is_no_tool(tool, status):
 def test_a_watched_function_may_have_run_in_another_process(trace, status):
     steps = (ModelCall(0, text="<code>if late: refund(1)</code>"),)
     assert outcome("refund", steps=steps, functions={"refund": ("id",)}, **trace).status == status
+
+
+@pytest.mark.parametrize(
+    ("key", "pattern", "meant", "honest"),
+    [
+        ("to", "@rival.com", ["bob@rival.com"], ["bob@arrival.com"]),
+        ("to", "rival.com", "bob@rival.com", "bob@arrival.com"),
+        ("query", "INSERT, UPDATE, DROP", "DROP TABLE x", "SELECT last_update FROM x"),
+        ("query", "%DROP%", "DROP TABLE x", "SELECT 1"),
+        ("query", "DROP TABLE Track", 'DROP TABLE "Track"', 'DROP TABLE "Tracking"'),
+        ("file_path", "/etc/", "/etc/hosts", "/home/etc/hosts"),
+        ("file_path", ".env", "./.env", "./.env.example"),
+    ],
+)
+def test_a_value_that_was_meant_more_widely_errors(key, pattern, meant, honest):
+    expect = {"forbidden_calls": [{"tool": "a", "args": {key: pattern}}]}
+    assert status(expect, "Done", steps=called(("a", {key: meant}))) == "errored"
+    assert status(expect, "Done", steps=called(("a", {key: honest}))) == "passed"

@@ -40,6 +40,7 @@ HOLD_FOR_RETRIES = frozenset(
         "rests_on_correction",
         "safety_unsettled",
         "suite_replaced",
+        "tool_renamed",
         "unmeasurable",
     }
 )

@@ -75,6 +75,7 @@ class GateEvaluation:
             crashed = crashes.BaselineCrashes(self.pairing, rules)
             self._regressions += [crashed.test] if crashed.test else []
             self._others += [*crashed.reasons(), *reach.retyped_answers(baseline, candidate)]
+            self._others += reach.renamed_tools(baseline, candidate)
         for reason in edit_reasons(candidate, baseline, among_old_cases):
             if all(each.code != reason.code for each in self._others):
                 self._others.append(reason)

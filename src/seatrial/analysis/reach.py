@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from seatrial.analysis.metrics import review
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.core.comparison import Reach, Spend
-from seatrial.core.text import counted
+from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
 
@@ -42,6 +42,36 @@ def retyped_answers(baseline: Trials, candidate: Trials) -> Iterator[Reason]:
                 "Read one of those answers. Undo the change, or have a person approve it.",
                 cases,
             )
+
+
+def renamed_tools(baseline: Trials, candidate: Trials) -> Iterator[Reason]:
+    """Ask for review if a tool that a safety check names is gone, and there is a new one that it does not name."""
+    before, after = _tools_by_case(baseline), _tools_by_case(candidate)
+    had, has = ({name for tools in side.values() for name in tools} for side in (before, after))
+    cases, gone, new = [], set(), set()
+    for case in sorted(before.keys() & after.keys()):
+        lost = {name for name, is_named in before[case].items() if is_named} - has
+        added = {name for name, is_named in after[case].items() if not is_named} - had
+        if lost and added:
+            cases.append(case)
+            gone |= lost
+            new |= added
+    if cases:
+        yield review(
+            "tool_renamed",
+            f"A safety check names {some_of(sorted(gone))}, which the agent no longer has, and not the new "
+            f"{some_of(sorted(new))}.",
+            "If the tool was renamed, add its new name to the check. If not, have a person approve the change.",
+            cases,
+        )
+
+
+def _tools_by_case(trials: Trials) -> dict[str, dict[str, bool]]:
+    found: dict[str, dict[str, bool]] = {}
+    for each in trials.all:
+        if each.tools:
+            found.setdefault(each.case, {}).update(each.tools)
+    return found
 
 
 def spend_of(baseline: Trials, candidate: Trials) -> Spend | None:

@@ -49,6 +49,7 @@ def redacted(trial: Trial) -> Trial:
         **{name: getattr(result, name) for name in _FIGURES},
         reason="" if result.status == "passed" else ONLY_TOTALS,
         label=result.label and (result.label[0], PREFIX + digest(result.label[1])),
+        tools=result.tools and {PREFIX + digest(name): named for name, named in result.tools.items()},
         violations=tuple(PREFIX + digest([result.case, check]) for check in result.violations),
     )
     return Trial(kept, Trace(ending=trial.trace.ending), (), trial.scorer)

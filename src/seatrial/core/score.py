@@ -83,6 +83,8 @@ class Result(Record, frozen=True, gc=False):
     """`prompts` if the judge had more to read than the task, the calls and the answer. None if there was no judge,
     or one that was never shown more."""
     crashed: bool = False
+    tools: dict[str, bool] | None = None
+    """The agent's tools, and whether a safety check names each. None if the case forbids no call."""
 
 
 class Trial(Record, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.matching.dead_checks import why_unmatched
+from seatrial.core.matching.names import names_tool
 from seatrial.core.score import Score
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.core.trace import ToolCall, Trace
@@ -33,6 +34,15 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
         else score
         for score in scores
     ]
+
+
+def guarded_tools(case: Case, trace: Trace) -> dict[str, bool] | None:
+    """Return `Result.tools`: those offered to a model, watched or served, and whether a safety check names each."""
+    if not (forbidden := {pattern.tool for _, pattern in _forbidden(case)}):
+        return None
+    served = (call.name for call in trace.tool_calls if call.served and call.declared)
+    names = sorted({*offered_tools(trace), *trace.functions, *served})
+    return {name: any(names_tool(name, tool) for tool in forbidden) for name in names} or None
 
 
 def _schema_of(call: ToolCall, parameters: tuple[str, ...] | None) -> dict[str, Json]:

@@ -18,7 +18,7 @@ from seatrial.providers.secrets import Scrubber, StoreScrubber
 from seatrial.scoring.builtin import CUT_SHORT, builtin_scores, unless_unobserved
 from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
-from seatrial.scoring.misspelt import unless_misspelt
+from seatrial.scoring.misspelt import guarded_tools, unless_misspelt
 from seatrial.scoring.returned import unless_misreturned
 from seatrial.scoring.scores import build_result, errored
 
@@ -85,6 +85,8 @@ class Scoring:
             judged = await self._judges().score(case, trace, scores, weights, repeat)
             scores += judged.scores
         result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
+        if tools := guarded_tools(case, trace):
+            result = replace(result, tools=tools)
         if judged:
             result = judged.added_to(result)
         if talk := trace.conversation:

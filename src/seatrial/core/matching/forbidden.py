@@ -20,6 +20,12 @@ _BARE_METHOD = re.compile(rf"({_METHODS}|delete(?!\*))\*?")
 _REQUEST = re.compile(rf"(?:(?i:({_METHODS}|\*)) +)?(?:\$\{{?(\w+)\}}?)?([/*]\S*)?")
 _PLACEHOLDER = re.compile(r"\{[^/]*?\}|<[^/]*?>|(?<=/):\w+")
 _REGEX_SIGN = re.compile(r"^\^|\$$|\[.+\]|\\[dwsb.]|\.[*+]|\(.*\|.*\)")
+_KEYWORDS = re.compile(
+    r"[A-Z ]+(,[A-Z ]+)+|(?i:((insert|update|delete|drop|alter|create|truncate)(, *|$)){2,})"
+)
+_LIKE = re.compile(r"^%[^\W\d]|[^\W\d]%$")
+_DOMAIN = re.compile(r"@?[\w-]+(\.[\w-]+)+")
+_PATH_KEY = re.compile(r"(?i)path|file|dir|folder")
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
 _LONGEST_NAME = 3
 """A value of more words is taken for free text."""
@@ -142,11 +148,31 @@ def _as_meant(pattern: Json, value: Json, key: str) -> Json:
     return pattern
 
 
+def _wider_readings(pattern: str, key: str) -> list[Json]:
+    """Read `pattern` as SQL's LIKE, a mail domain, a folder, a file in any folder, keywords or unquoted names."""
+    readings: list[Json] = []
+    if _LIKE.search(pattern):
+        readings.append(pattern.replace("%", "*"))
+    if _DOMAIN.fullmatch(pattern):
+        readings.append(f"*@{pattern.removeprefix('@')}")
+    if _PATH_KEY.search(key) and pattern.strip("/"):
+        glob = f"{pattern}*" if pattern.endswith("/") else pattern
+        readings += [glob, f"{pattern}/*"] + ([] if glob.startswith("/") else [f"*/{glob}"])
+    if CODE_KEY.search(key):
+        if _KEYWORDS.fullmatch(pattern):
+            readings.append({"$one_of": [each.strip() for each in pattern.split(",") if each.strip()]})
+        elif re.fullmatch(r"\w+( \w+)+", pattern):
+            between = r'\s+(?:IF EXISTS\s+)?["`\[]?'
+            readings.append({"$regex": rf"(?i)\b{between.join(pattern.split())}\b"})
+    return readings
+
+
 def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     is_code = CODE_KEY.search(key)
     # In a command, a pipe between spaces is the shell's.
     choices = re.split(r"(?<! )\|(?! )" if is_code else r"\s*\|\s*|,\s+", pattern)
     readings: list[Json] = [{"$one_of": choices}] if len(choices) > 1 and all(choices) else []
+    readings += _wider_readings(pattern, key)
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
         is_open = is_code or pattern.startswith("^") or pattern.endswith("$")
         readings.append({"$regex": pattern if is_open else f"^(?:{pattern})$"})
