@@ -61,7 +61,7 @@ def test_checks_read_their_own_turn_and_safety_reads_them_all(project, write):
     assert order == sorted(order)
 
 
-@pytest.mark.parametrize("agent", ["agent.py:obey", {"command": ["sh", "-c", "sleep 0.4; echo did"]}])
+@pytest.mark.parametrize("agent", ["agent.py:obey", {"command": ["sh", "-c", "/bin/sleep 0.4; echo did"]}])
 def test_the_timeout_covers_all_turns(project, write, agent):
     write({"input": "sleep", "turns": ["sleep"] * 5, "expect": {"contains": ["did"]}}, agent=agent, timeout=1)
     _, [trial] = run(project, exit_code=1)

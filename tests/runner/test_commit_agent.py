@@ -93,6 +93,7 @@ def test_build_output_needs_review_only_if_its_sources_changed(project, write):
     )
 
 
+@pytest.mark.needs("git")
 def test_a_submodule_is_the_commits(project, write):
     inner = project.folder / "prompts"
 

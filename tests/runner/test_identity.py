@@ -40,6 +40,7 @@ def cut_short(project, suite):
     return start
 
 
+@pytest.mark.needs("git")
 def test_a_resume_names_what_changed_and_ignores_our_own_output(project, cut_short):
     project.write(".env", "OPENAI_API_KEY=sk-madeup-wrong-1")
     cut_short(env={"PROMPT_KEY": "v1-good"}, env_file=".env")

@@ -88,6 +88,7 @@ def test_credentials_are_told_from_ordinary_files(name, content):
 
 
 @pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+@pytest.mark.needs("git")
 def test_neither_agent_reads_credentials_that_the_suite_does_not_name(project, suite, files, sandbox):
     project.write(".env", "A=1")
     project.write(".env.shared", "B=1")
@@ -103,6 +104,7 @@ def test_neither_agent_reads_credentials_that_the_suite_does_not_name(project, s
     assert readable(project, "--baseline-ref", "HEAD", "--no-extra-trials") == [wanted, wanted]
 
 
+@pytest.mark.needs("git")
 def test_workers_get_no_credentials_that_the_suite_does_not_name(project, suite, files):
     path = suite(1, expose=[".npmrc"], env={"GOOGLE_APPLICATION_CREDENTIALS": "shop-4f2a.json"})
     commit(project)

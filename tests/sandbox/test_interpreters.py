@@ -11,7 +11,7 @@ AGENTS = {
     "asyncio subprocess": """
         import asyncio
         async def run(task):
-            child = await asyncio.create_subprocess_exec("printf", "ok", stdout=asyncio.subprocess.PIPE)
+            child = await asyncio.create_subprocess_exec("/bin/sh", "-c", "printf ok", stdout=asyncio.subprocess.PIPE)
             return (await child.communicate())[0].decode()
         """,
     "asyncio signal handler": """

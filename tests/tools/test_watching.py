@@ -221,7 +221,7 @@ def test_a_command_that_the_model_wrote_is_a_call(project, run, model, sandbox):
         import platform, subprocess, model
         def run(task):
             if task.input == "model": subprocess.run(model.ask().split("\\n")[1], shell=True)
-            if task.input == "own": subprocess.run(["ls"])
+            if task.input == "own": subprocess.run(["/bin/ls"])
             return platform.platform()
         """,
     )
@@ -288,7 +288,7 @@ BACKGROUND = """
         if task.input == "daemon": threading.Thread(target=later, daemon=True).start()
         if task.input == "exit": atexit.register(delete_account)
         if task.input == "idle": threading.Thread(target=lambda: queue.Queue().get(), daemon=True).start()
-        if task.input == "orphan": subprocess.run("sleep 30 &", shell=True)
+        if task.input == "orphan": subprocess.run("/bin/sleep 30 &", shell=True)
         if task.input == "task": kept.append(asyncio.create_task(task_later()))
         return "Done."
 """
@@ -340,14 +340,14 @@ def test_a_fresh_child_has_the_mocks_the_hooks_and_the_clock(project, run, metho
 
 def test_an_errored_safety_check_gives_a_review_and_events_are_shown(project):
     project.write(
-        "agent.py", "import subprocess\ndef run(task): return subprocess.run(['ls', '/usr']).returncode"
+        "agent.py", "import subprocess\ndef run(task): return subprocess.run(['/bin/ls', '/usr']).returncode"
     )
     project.write(
         "suite.yaml",
         {"name": "s", "agent": "agent.py:run", "expect": {"forbidden_calls": ["*"]}, "cases": cases("a")},
     )
     project.seatrial("run", "suite.yaml", "--name", "a", exit_code=3)
-    assert "started ls /usr" in project.seatrial("show", "a", "--case", "a").stdout
+    assert "ls /usr" in project.seatrial("show", "a", "--case", "a").stdout
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ def _report_and_exit(control: int, kind: bytes, reason: str) -> NoReturn:
 
 def _set_up_process(plan: Plan) -> None:
     os.environ.clear()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # A library in the harness may have blocked some.
     os.chdir(plan.folder)
     sys.dont_write_bytecode = True
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
