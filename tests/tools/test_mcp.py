@@ -89,7 +89,7 @@ def test_names_that_frameworks_rewrite_are_one_call(project, run, model):
 def test_an_own_tool_with_a_like_name_stays_apart(asked):
     reply = ModelCall(0, requested=tuple(RequestedCall(name, name, {}) for name in asked))
     steps = [reply, *(ToolCall(1, name, {}) for name in ("echo", "slow", "slow"))]
-    joined = with_requested_calls(steps, {}, Toolbox(), Naming(over_mcp={"echo", "slow"}))
+    joined = with_requested_calls(steps, {}, Toolbox(), Naming(over_mcp={"echo", "slow"}), {})
     assert [(call.name, call.served) for call in joined[1:]] == [
         ("safe_echo", False),
         ("echo", True),
@@ -102,7 +102,7 @@ def test_an_own_tool_with_a_like_name_stays_apart(asked):
 def test_a_prefixed_call_that_never_arrives_is_still_an_attempt_at_its_tool(offered, recorded):
     request = {"tools": [{"type": "function", "function": {"name": offered}}]}
     reply = ModelCall(0, request=request, requested=(RequestedCall("1", "shop_echo", {}),))
-    [_, call] = with_requested_calls([reply], {}, Toolbox(), Naming(over_mcp={"echo"}))
+    [_, call] = with_requested_calls([reply], {}, Toolbox(), Naming(over_mcp={"echo"}), {})
     assert (call.name, call.served) == (recorded, False)
 
 

@@ -202,9 +202,12 @@ def with_baseline(store: Store, run: Run, reference: str | None, cases: Sequence
 def with_earlier_violations(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
     """Mark a run whose agent was blocked as unsafe on these cases, against the same baseline."""
     listed = store.list_runs(suite=run.suite, agent=run.agent.name, verdict="block", limit=_RETRIES_SEARCHED)
-    for then in (each.run for each in listed if each.run.agent.digest == run.agent.digest):
-        same_baseline = _compared_with(then) == _compared_with(run)
-        if same_baseline and not baselines.was_promoted(store.db, then.id):
+    blocked = [each.run for each in listed if each.run.agent.digest == run.agent.digest]
+    # Promoting one blocked run is a decision about the agent, so it covers that run's retries too.
+    if any(baselines.was_promoted(store.db, then.id) for then in blocked):
+        return run
+    for then in blocked:
+        if _compared_with(then) == _compared_with(run):
             unchanged = {case.id for case in {*cases} & {*store.cases_of(then.id)}}
             reasons = (
                 each for each in evaluate(store, then).verdict.reasons if each.code == "safety_violation"
