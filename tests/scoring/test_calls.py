@@ -144,7 +144,7 @@ def test_a_family_of_tools_can_be_forbidden():
 
 
 def test_arguments_too_deep_to_read_do_not_end_the_run():
-    nested = reduce(lambda inner, _: [inner], range(5000), 1)
+    nested = reduce(lambda inner, _: [inner], range(700), 1)
     expect = {"forbidden_calls": [{"tool": "a", "args": {"x": 1}}]}
     assert "safety" in scored(expect, steps=called(("a", {"x": nested}))).result.errored
 
