@@ -213,7 +213,7 @@ def test_a_connection_to_the_agents_own_server_is_not_refused(project, run):
 
 @pytest.mark.parametrize("sandbox", [*CONFINED, "process"])
 def test_a_command_that_the_model_wrote_is_a_call(project, run, model, sandbox):
-    model.script = lambda request: "```bash\nrm -f $TMPDIR/notes\n```"
+    model.script = lambda request: "```bash\n/bin/rm -f $TMPDIR/notes\n```"
     project.write("model.py", ASKING)
     project.write(
         "agent.py",
