@@ -4,10 +4,11 @@ UV := .tools/uv/bin/uv
 BIN := .venv/bin
 
 LOWEST := .tools/lowest
+FRAMEWORKS := .tools/frameworks
 # More arguments for pytest: make test ARGS=tests/gateway
 ARGS ?=
 
-.PHONY: setup demo test test-lowest lint
+.PHONY: setup demo test test-lowest test-frameworks lint
 
 setup: $(UV)
 	$(UV) sync --quiet --locked --all-extras --no-extra embeddings --python $(PYTHON)
@@ -30,6 +31,12 @@ test-lowest: $(UV)
 		-c $(LOWEST)/bounds.txt -o $(LOWEST)/all.txt
 	$(UV) pip install --quiet --python $(LOWEST) --exact -r $(LOWEST)/all.txt -e .
 	$(LOWEST)/bin/pytest -n auto $(ARGS)
+
+# Third-party frameworks at their newest versions, in an environment of their own.
+test-frameworks: $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(FRAMEWORKS)
+	$(UV) pip install --quiet --python $(FRAMEWORKS) --group dev -r tests/frameworks/requirements.txt -e ".[server]"
+	$(FRAMEWORKS)/bin/pytest -n auto tests/frameworks $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
