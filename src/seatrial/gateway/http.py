@@ -36,6 +36,8 @@ class Exchange:
         """As sent. The listener takes the slot's prefix off the path."""
         self.headers = headers
         """Names are in lower case."""
+        self.host = ""
+        """The host that the agent addressed, where that is not the gateway."""
         self.body = b""
         self.too_large = False
         """Whether the body passed `MAX_BODY` and was dropped."""

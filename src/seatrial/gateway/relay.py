@@ -175,6 +175,7 @@ class Relay:
             query=exchange.query,
             headers={name: exchange.headers[name] for name in self._passed if name in exchange.headers},
         )
+        request.host = exchange.host
         call = RelayedCall(exchange, recorder, request)
         try:
             refused = self._refusal(exchange, request)

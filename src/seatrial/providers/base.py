@@ -65,6 +65,8 @@ class Request(msgspec.Struct):
     """None for a GET."""
     query: str
     headers: Mapping[str, str]
+    host: str = ""
+    """The host that the agent addressed, if it wrote one that the provider `claims`."""
 
 
 @dataclass(slots=True, repr=False)
@@ -151,6 +153,18 @@ class ProviderApi(ABC):
         found = {name: request.headers[name] for name in self.passed_headers if name in request.headers}
         return found | {"query": request.query} if request.query else found
 
+    def claims(self, host: str) -> bool:
+        """Whether requests that an agent addresses to `host`, a name in lower case, are this provider's.
+
+        They are relayed to the base URL like any other, and never to a host of the agent's choosing.
+        """
+        return any(host == name for name, _ in self._own_addresses())
+
+    def claimed_path(self, host: str, path: str) -> str | None:
+        """Return a claimed host's `path` from the base URL on, as `routes` has it. None if it lies elsewhere."""
+        bases = [base for name, base in self._own_addresses() if name == host] or [self.base_path]
+        return next((path.removeprefix(base) for base in bases if path.startswith(f"{base}/")), None)
+
     def compose_embeddings(self, model: str, texts: Sequence[str]) -> Request | None:
         """Return the request for a vector for each text, or None if the provider has no embeddings."""
         return None
@@ -182,6 +196,10 @@ class ProviderApi(ABC):
     def gateway_path(self) -> str:
         """The provider's base URL within the gateway."""
         return f"/{self.name}{self.base_path}"
+
+    def _own_addresses(self) -> list[tuple[str | None, str]]:
+        urls = map(urlsplit, filter(_is_web_address, (self.endpoint.base_url, self.default_url)))
+        return [(url.hostname, url.path.rstrip("/")) for url in urls]
 
     def _find_endpoint(self) -> Endpoint:
         environ, variables = self.environ, self.base_url_variables
