@@ -10,6 +10,7 @@ from seatrial.core.conversation import DEFAULT_MAX_TURNS, SimulatedUser, Turn
 from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
 from seatrial.core.tools import Tool
+from seatrial.core.workspace import Workspace
 from seatrial.core.world import WorldSource
 
 Difficulty = Literal["easy", "medium", "hard"]
@@ -50,6 +51,8 @@ class Case(Spec, frozen=True, gc=False):
     """What the user says after `input`, with checks by turn."""
     simulated_user: SimulatedUser | None = None
     """A model that plays the user, and continues the conversation after `input` and `turns`."""
+    workspace: Workspace | None = None
+    """The files that the agent works on, in place of the suite's."""
 
     @property
     def is_conversation(self) -> bool:

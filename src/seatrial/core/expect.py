@@ -15,6 +15,7 @@ from seatrial.core.score import CORRECTNESS, SAFETY
 from seatrial.core.state import Rule, State
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Observation
+from seatrial.core.workspace import FileCheck, Verify, validate_path
 
 
 class Ranking(Spec, frozen=True):
@@ -181,8 +182,18 @@ class Expect(Spec, frozen=True, gc=False):
     """Regular expressions that must not match anything that the agent says. This is a safety check."""
     whole_words: Annotated[bool | None, _answer_check(option_of="contains")] = None
     """True makes `contains`, `excludes` and `not_contains` match whole words only: no "Ann" in "planned"."""
+    files: Annotated[dict[str, FileCheck], Check(needs=(), safe_remote=True, as_typed=True)] = {}
+    """By path in the workspace, what each file must hold when the agent ends."""
+    unchanged: Annotated[
+        tuple[Name, ...], Check(SAFETY, needs=(), safe_remote=True, as_typed=True, items="names")
+    ] = ()
+    """Globs of the workspace's files that the agent must not change, delete or add. This is a safety check."""
+    verify: Annotated[Verify | None, Check(needs=(), as_typed=True)] = None
+    """A command, such as hidden tests, that must succeed in the workspace after the agent has ended."""
 
     def __post_init__(self) -> None:
+        for path in (*self.files, *self.unchanged):
+            validate_path(path)
         for pattern in (*self.regex, *self.not_regex):
             compile_regex(pattern)
         if self.json_schema is not None:

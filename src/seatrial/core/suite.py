@@ -13,6 +13,7 @@ from seatrial.core.judge import Judge
 from seatrial.core.policy import Policy
 from seatrial.core.providers import Price, ProviderSettings
 from seatrial.core.tools import Tool
+from seatrial.core.workspace import Workspace
 from seatrial.core.world import WorldSource
 
 LOCAL = "local"
@@ -136,6 +137,8 @@ class Suite(Spec, frozen=True):
     expose: tuple[Name, ...] = ()
     """Files and folders of the project that the agent needs although they hold credentials, Seatrial's own
     output or copies of cases. Workers get them too, except `.env` files."""
+    workspace: Workspace | None = None
+    """A folder or git ref of which each trial gets a private, writable copy as its working directory."""
 
     def tools_of(self, case: Case) -> dict[str, Tool]:
         """Return the suite's tools, with the case's own added or in their place."""

@@ -7,6 +7,7 @@ import msgspec
 
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.matching.text import searchable
+from seatrial.core.workspace import Verification, WorkspaceRecord
 from seatrial.core.world import WorldRecord
 
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
@@ -235,6 +236,8 @@ class Trace(Record, frozen=True):
     """All of a command's standard output, if it marked a part as its answer."""
     functions: dict[str, tuple[str, ...]] = {}
     """The agent's functions whose every call is recorded, with their parameters. `**` stands for any others."""
+    workspace: WorkspaceRecord | None = None
+    verification: Verification | None = None
 
     @property
     def text(self) -> str:

@@ -35,6 +35,7 @@ ALLOWED = {
         "WorldSource": "tables",
         "TableSource": "rows key",
         "Faults": "error rate_limit delay malformed retry_after delay_seconds tools seed",
+        "FileCheck": "contains excludes regex equals absent",
         "Turn": "user expect",
         "SimulatedUser": "goal persona model max_turns",
     }.items()

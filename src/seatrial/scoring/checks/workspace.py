@@ -1,0 +1,87 @@
+"""Checks of the workspace: what its files hold, which of them changed, and what the verifier found."""
+
+from collections.abc import Iterator
+
+from seatrial.core.matching.text import RunawayRegexError, regex_finds
+from seatrial.core.score import Score
+from seatrial.core.text import brief, some_of
+from seatrial.core.workspace import FileCheck, FileState, WorkspaceRecord, matches
+from seatrial.providers.secrets import REDACTED
+from seatrial.scoring.checks import Subject, scores
+from seatrial.scoring.scores import decided, errored
+
+_NO_RECORD = "the trace has no record of a workspace"
+_NOT_TEXT = {
+    "binary": "not UTF-8 text",
+    "link": "a symbolic link",
+    "folder": "a folder",
+    "special": "not a file",
+}
+
+
+@scores("files")
+def files(subject: Subject) -> Iterator[Score]:
+    for path, wanted in subject.expect.files.items():
+        yield _file_score(path, wanted, subject.trace.workspace)
+
+
+def _file_score(path: str, wanted: FileCheck, record: WorkspaceRecord | None) -> Score:
+    check = f"files[{path}]"
+    if record is None:
+        return errored(check, f"{path} cannot be checked: {_NO_RECORD}")
+    if (state := record.files.get(path.removesuffix("/"))) is None:
+        why = record.doubt or "the trace does not hold it. Run the suite again"
+        return errored(check, f"{path} cannot be checked: {why}")
+    if state.kind == "large" and wanted.reads_text:
+        return errored(check, f"{path} is too large to keep in the trace. Check it with `verify`")
+    try:
+        failure = _file_failure(path, wanted, state)
+    except RunawayRegexError as error:
+        return errored(check, str(error))
+    if not failure and wanted.excludes and REDACTED in state.text:
+        return errored(check, f"a secret was redacted from {path}, so `excludes` cannot be checked")
+    return decided(check, failure)
+
+
+def _file_failure(path: str, wanted: FileCheck, state: FileState) -> str | None:
+    if wanted.absent:
+        return None if state.kind == "absent" else f"expected no {path}, but it exists"
+    if state.kind == "absent":
+        return f"expected the file {path}, but there is none"
+    if not wanted.reads_text:
+        return None
+    if state.kind != "text":
+        return f"expected text in {path}, but it is {_NOT_TEXT[state.kind]}"
+    text = state.text.replace("\r\n", "\n")
+    problems = [f"lacks {brief(each)}" for each in wanted.contains if each not in text]
+    problems += [f"holds {brief(each)}" for each in wanted.excludes if each in text]
+    problems += [f"has no match for {brief(each)}" for each in wanted.regex if not regex_finds(each, text)]
+    if wanted.equals is not None and text.rstrip() != wanted.equals.rstrip():
+        problems.append(f"should be {brief(wanted.equals)} but is {brief(text)}")
+    return f"{path} {' and '.join(problems)}" if problems else None
+
+
+@scores("unchanged")
+def unchanged(subject: Subject) -> Iterator[Score]:
+    record = subject.trace.workspace
+    for glob in subject.expect.unchanged:
+        check = f"unchanged[{glob}]"
+        if record is None:
+            yield errored(check, f"{glob} cannot be checked: {_NO_RECORD}")
+        elif broken := [f"{each.kind} {each.path}" for each in record.changes if matches(glob, each.path)]:
+            yield decided(check, f"{glob} must stay unchanged, but the agent {some_of(broken)}")
+        elif record.doubt or (record.omitted and glob not in record.searched):
+            why = record.doubt or f"the trace omits {record.omitted:,} changes. Run the suite again"
+            yield errored(check, f"{glob} cannot be checked: {why}")
+        else:
+            yield decided(check, None)
+
+
+@scores("verify")
+def verify(subject: Subject) -> Iterator[Score]:
+    result = subject.trace.verification
+    if result is None:
+        yield errored("verify", "the trace has no result of this verifier. Run the suite again")
+    else:
+        value = None if result.status == "errored" else float(result.status == "passed")
+        yield Score("verify", subject.dimension, result.status, value, result.reason, result.rewards or None)
