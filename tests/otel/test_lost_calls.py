@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect
-from seatrial.interop.otel.otlp import spans_in
-from seatrial.interop.otel.traces import trace_of_spans
 from seatrial.interop.result_import.importing import read_results
+from seatrial.providers.spans.otlp import spans_in
+from seatrial.providers.spans.traces import trace_of_spans
 from seatrial.scoring.builtin import builtin_scores
 
 HELP = {"role": "user", "content": "help"}

@@ -41,6 +41,11 @@ def left_running(work: str) -> Gap:
     )
 
 
+def unread_call(sign: str, fix: str) -> Gap:
+    """Return the gap for a sign of a tool call that cannot be read. It makes checks of calls errored."""
+    return Gap("transcript", f"a tool call may be missing: {sign}. {fix}")
+
+
 NAME_SERVER = "a name server"
 """The target of a refused lookup whose host name was not seen."""
 READ_WRITE = "read-write"

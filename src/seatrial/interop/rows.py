@@ -11,12 +11,11 @@ from msgspec import UNSET, Meta, UnsetType
 from seatrial.core.base import Count, Json, Name, NonNegative, Share, Spec
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.score import Status
-from seatrial.core.trace import Gap, Trace
+from seatrial.core.trace import Gap, Trace, unread_call
 from seatrial.files.scalars import Cell, Untyped, name_finder, shown, split_names
 from seatrial.files.tables import Row, unescape_formula
 from seatrial.files.text import input_error, map_collecting_errors
 from seatrial.files.validate import validate
-from seatrial.providers.decoding import decode_or_text
 
 
 class ResultRow(Spec, frozen=True):
@@ -104,11 +103,6 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
     return ResultFile("rows", trials, notes=[f"Left unread: {', '.join(unread)}."] if unread else [])
 
 
-def unread_call(sign: str, fix: str) -> Gap:
-    """Return the gap for a sign of a tool call that cannot be read. It makes checks of calls errored."""
-    return Gap("transcript", f"a tool call may be missing: {sign}. {fix}")
-
-
 def _calls_beside_messages(values: dict[str, Any], known: dict[str, Any]) -> tuple[Gap, ...]:
     """Return a gap if tool calls may be in a separate column, where checks would miss them."""
     for key, value in values.items() if "messages" in known else ():
@@ -139,11 +133,6 @@ def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
 def _status(word: str) -> str | None:
     """Read another tool's status. `success` may mean only that the trial ran, so it never passes one."""
     return None if word.lower() in _RAN_TO_THE_END else _STATUSES.get(word.lower(), word)
-
-
-def parse_if_json(value: Json) -> Json:
-    """Parse a string that holds JSON, as other tools store structured data. Other values are unchanged."""
-    return decode_or_text(value.encode()) if isinstance(value, str) else value
 
 
 def validate_row(values: dict[str, Any], path: Path, what: str) -> ResultRow:

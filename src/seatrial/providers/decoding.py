@@ -34,6 +34,11 @@ def unfenced(reply: str) -> str:
     return (fenced[1] if fenced else reply).strip()
 
 
+def parse_if_json(value: Json) -> Json:
+    """Parse a string that holds JSON, as other tools store structured data. Other values are unchanged."""
+    return decode_or_text(value.encode()) if isinstance(value, str) else value
+
+
 def mapping(value: Json) -> dict[str, Json]:
     """Return `value` if it is an object, else an empty one."""
     return value if isinstance(value, dict) else {}

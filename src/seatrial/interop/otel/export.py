@@ -14,9 +14,9 @@ from seatrial.core.score import Score, Trial
 from seatrial.core.trace import ModelCall, ToolCall, Trace
 from seatrial.files.output import replacing
 from seatrial.files.text import input_error
-from seatrial.interop.otel.otlp import Attributes
 from seatrial.providers.decoding import mapping, objects
 from seatrial.providers.genai import call_part, genai_message, text_message
+from seatrial.providers.spans.otlp import Attributes
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import recounter
 

@@ -9,9 +9,9 @@ from typing import IO, NamedTuple
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Trace
 from seatrial.files.text import input_error, map_collecting_errors, read_lines, read_text
-from seatrial.interop.otel.otlp import Span, spans_in
-from seatrial.interop.otel.traces import trace_of_spans
 from seatrial.interop.rows import ImportedTrial, ResultFile, validate_row
+from seatrial.providers.spans.otlp import Span, spans_in
+from seatrial.providers.spans.traces import trace_of_spans
 
 _ATTRIBUTES = {"case": "seatrial.case", "repeat": "seatrial.repeat"}
 _PASSES = {"pass": True, "passed": True, "fail": False, "failed": False}

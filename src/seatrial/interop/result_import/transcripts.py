@@ -16,11 +16,12 @@ from seatrial.core.trace import (
     Step,
     ToolCall,
     Trace,
+    unread_call,
 )
 from seatrial.files.scalars import shown
-from seatrial.interop.rows import ResultRow, parse_if_json, unread_call
+from seatrial.interop.rows import ResultRow
 from seatrial.providers.api import CALL_STOPS, requested_call, text_of
-from seatrial.providers.decoding import mapping, objects, text
+from seatrial.providers.decoding import mapping, objects, parse_if_json, text
 from seatrial.providers.genai import call_fields
 
 Message = dict[str, Json]

@@ -7,8 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from seatrial.core.base import Json, as_text
-from seatrial.interop.rows import parse_if_json
-from seatrial.providers.decoding import decode, mapping
+from seatrial.providers.decoding import decode, mapping, parse_if_json
 
 _ARGUMENTS, _RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 _OPENINFERENCE = {

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from seatrial.core.base import Json, Record, as_text
-from seatrial.interop.otel.dialects import translated
+from seatrial.providers.spans.dialects import translated
 
 Attributes = dict[str, Json]
 Kind = Literal["agent", "model", "tool"]

@@ -4,11 +4,10 @@ import re
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import RequestedCall
-from seatrial.interop.otel.otlp import Attributes, Span
-from seatrial.interop.rows import parse_if_json
 from seatrial.providers.api import Body, requested_call
-from seatrial.providers.decoding import decode, mapping, objects
+from seatrial.providers.decoding import decode, mapping, objects, parse_if_json
 from seatrial.providers.genai import genai_message, text_message
+from seatrial.providers.spans.otlp import Attributes, Span
 
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _NUMBERED = re.compile(r"(\d{1,9})\.(.+)")

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.trace import Conversation, Ending, Gap, Observation, SpokenTurn, Trace
-from seatrial.interop.otel.duplicates import distinct_calls
-from seatrial.interop.otel.messages import calls_in, input_messages, output_messages, since_question, text_in
-from seatrial.interop.otel.otlp import Span
-from seatrial.interop.otel.steps import StepBuilder, amount
-from seatrial.interop.rows import unread_call
+from seatrial.core.trace import Conversation, Ending, Gap, Observation, SpokenTurn, Trace, unread_call
+from seatrial.providers.spans.duplicates import distinct_calls
+from seatrial.providers.spans.messages import (
+    calls_in,
+    input_messages,
+    output_messages,
+    since_question,
+    text_in,
+)
+from seatrial.providers.spans.otlp import Span
+from seatrial.providers.spans.steps import StepBuilder, amount
 
 _RECORD_CALLS = "Have the instrumentation record each call's name and arguments."
 _MAX_DEPTH = 1000

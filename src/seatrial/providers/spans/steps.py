@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall, Usage
-from seatrial.interop.otel.messages import (
+from seatrial.providers.api import CALL_STOPS, Body, if_counted
+from seatrial.providers.decoding import count, is_count, parse_if_json
+from seatrial.providers.spans.messages import (
     calls_in,
     input_messages,
     output_messages,
@@ -19,10 +21,7 @@ from seatrial.interop.otel.messages import (
     text_in,
     tool_arguments,
 )
-from seatrial.interop.otel.otlp import Span
-from seatrial.interop.rows import parse_if_json
-from seatrial.providers.api import CALL_STOPS, Body, if_counted
-from seatrial.providers.decoding import count, is_count
+from seatrial.providers.spans.otlp import Span
 
 _NAMES_A_TOOL = re.compile(r"(?:^|\.)tool[._]?(?:call[._])?name$", re.IGNORECASE)
 _SPAN_TYPES = ("langsmith.span.kind", "langfuse.observation.type", "mlflow.spanType", "mcp.method.name")

@@ -5,8 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from seatrial.interop.otel.messages import calls_in, input_messages, output_messages, text_in, tool_arguments
-from seatrial.interop.otel.otlp import Attributes, Span
+from seatrial.providers.spans.messages import (
+    calls_in,
+    input_messages,
+    output_messages,
+    text_in,
+    tool_arguments,
+)
+from seatrial.providers.spans.otlp import Attributes, Span
 
 _FIGURES = ("gen_ai.usage.", "operation.cost", "gen_ai.tool.call.", "gen_ai.response.id")
 

@@ -1,0 +1,1 @@
+"""Read OpenTelemetry spans of model and tool calls into a trace."""
