@@ -7,6 +7,7 @@ from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
 from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, TrialEndHook
 from seatrial.gateway.mcp import McpServer, mcp_variables
+from seatrial.gateway.provider_variables import provider_variables
 from seatrial.gateway.relay import Relay, Source, live
 from seatrial.gateway.replaced import ReplacedTools
 from seatrial.gateway.replay import RecordingSource, ReplaySource
@@ -18,11 +19,12 @@ from seatrial.providers.client import Client
 from seatrial.providers.recording import Recording
 from seatrial.providers.upstream import Upstream
 
-PLACEHOLDER_KEY = "seatrial-placeholder-key"
-
 
 class Gateway:
-    """Hold the routes that all trials of a run share. `environ` holds the user's real variables."""
+    """Hold the routes that all trials of a run share. `environ` holds the user's real variables.
+
+    `given` holds the variables that the suite gives its agent, if there are more than its `env`.
+    """
 
     def __init__(
         self,
@@ -30,16 +32,16 @@ class Gateway:
         environ: Mapping[str, str],
         secrets: Iterable[str] = (),
         recording: Recording | None = None,
+        given: Mapping[str, str] | None = None,
     ) -> None:
-        self.upstream = Upstream(environ, suite.providers, suite.prices, secrets, suite.source.folder)
+        given = suite.env if given is None else given
+        self.upstream = Upstream(environ, suite.providers, suite.prices, secrets, suite.source.folder, given)
         apis = [provider.api for provider in self.upstream.providers.values()]
-        self.variables = {"SEATRIAL_GATEWAY": ""} | {
-            variable: api.gateway_path for api in apis for variable in api.base_url_variables
-        }
+        addresses, placeholders = provider_variables(apis, suite.tools, given)
+        self.variables = {"SEATRIAL_GATEWAY": ""} | addresses
         """The agent's variables that name the gateway, each with its path there."""
         self.environment = {
-            **{api.key_variable: PLACEHOLDER_KEY for api in apis},
-            **{name: value for api in apis for name, value in api.agent_variables.items()},
+            **placeholders,
             # Left alone, these libraries call fixed addresses that the sandbox cannot reach.
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LANGSMITH_TRACING": "false",

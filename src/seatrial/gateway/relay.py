@@ -167,9 +167,13 @@ class Relay:
         self._source = source
 
     async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
+        path = exchange.path.removeprefix(self._base)
+        if (own := self._provider.api.local_reply(exchange.method, path)) is not None:
+            await exchange.send_json(200, own)
+            return
         body = decode_or_text(exchange.body) if exchange.method != "GET" else None
         request = self._provider.api.request(
-            exchange.path.removeprefix(self._base),
+            path,
             body if isinstance(body, dict) else None,
             method=exchange.method,
             query=exchange.query,

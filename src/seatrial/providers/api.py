@@ -1,7 +1,7 @@
 """`WireFormat` and `Stream`, which read one route's bodies into a `Reply`, and helpers for writing them."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -116,6 +116,10 @@ class Stream:
                 yield b"\n".join(lines)
                 lines.clear()
 
+    def scrubbed(self, content: bytes, scrub: Callable[[bytes], bytes]) -> bytes:
+        """Redact whole events. Override this if they carry lengths or checksums."""
+        return scrub(content)
+
     def without_usage(self, content: bytes) -> bytes:
         """Remove the events that only `WireFormat.asking_for_usage` asked for."""
         return content
@@ -165,6 +169,9 @@ class WireFormat:
     def error_of(self, body: Body) -> Body | None:
         """Return the error that a reply reports, as an object with `type` and `message`."""
         return error_in(body)
+
+    def read_headers(self, reply: Reply, headers: Mapping[str, str]) -> None:
+        """Add to an unstreamed reply what only its `returned_headers` say."""
 
     def stream(self) -> Stream:
         """Return a decoder for one streamed reply."""

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 import msgspec
@@ -13,6 +14,8 @@ from seatrial.core.ports import ToolSchema
 from seatrial.providers.api import Body, WireFormat
 from seatrial.providers.decoding import text
 from seatrial.providers.retry import Cause, cause_of, retry_after
+
+PLACEHOLDER_KEY = "seatrial-placeholder-key"
 
 NOT_RELAYED = WireFormat("")
 """The format of a request that matches none of its provider's routes."""
@@ -77,6 +80,10 @@ class HttpRequest:
     url: str
     headers: dict[str, str]
     body: bytes | None
+    call: Request | None = None
+    """The call that this is an attempt at."""
+    secrets: Sequence[str] = ()
+    """Credentials that `sign` fetched, such as a short-lived token. They are redacted from replies."""
 
 
 class ProviderApi(ABC):
@@ -113,6 +120,14 @@ class ProviderApi(ABC):
     """Whether `compose` sends a message's `image_url` parts as images. Only then can it judge a trial with one."""
     price_name: str | None = None
     """The provider's id in the genai-prices list, for models that the address and the name do not identify."""
+    resells = False
+    """Whether `price_name` has prices of its own for other makers' models, which apply at any address."""
+    yields_to_suite = False
+    """Whether a suite may use this provider's variables and hosts for something else, such as cloud storage.
+
+    Its `env` then wins over the placeholders. With a `route` at one of the variables, or a `connect_to` for one
+    of the hosts, the agent gets none of the provider's variables.
+    """
 
     def __init__(self, name: str, environ: Mapping[str, str]) -> None:
         self.name = name
@@ -120,16 +135,30 @@ class ProviderApi(ABC):
         self.environ = environ
         """The user's real variables."""
         self.endpoint = self._find_endpoint()
-        self._patterns = [(_pattern(route), each) for route, each in self.routes.items() if "{" in route]
 
     @abstractmethod
     def compose(self, prompt: Prompt) -> Request:
         """Return `self.request(...)` for an unstreamed reply to `prompt`."""
 
     async def sign(self, request: HttpRequest, key: str) -> None:
-        """Add the credentials to one attempt. `key` is empty for a server that needs none."""
+        """Add the credentials to one attempt. `key` is empty for a server that needs none.
+
+        Raise `ConnectionError` to have the attempt retried, or `PlatformError` to stop the run.
+        """
         if key:
             request.headers["authorization"] = f"Bearer {key}"
+
+    def agent_environment(self, given: Mapping[str, str]) -> dict[str, str]:
+        """Return the placeholders and other fixed variables for an agent to which the suite has `given` others."""
+        return {self.key_variable: PLACEHOLDER_KEY, **self.agent_variables}
+
+    def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
+        """Return the agent's variables that name the gateway, each with its path there."""
+        return dict.fromkeys(self.base_url_variables, self.gateway_path)
+
+    def local_reply(self, method: str, path: str) -> Body | None:
+        """Return the gateway's own reply to a request that is no model call, such as an SDK's sign-in."""
+        return None
 
     def keys(self) -> Sequence[str]:
         """Return the user's keys. Calls are spread over them, and blank ones are ignored."""
@@ -169,6 +198,10 @@ class ProviderApi(ABC):
         """Return the request for a vector for each text, or None if the provider has no embeddings."""
         return None
 
+    def embeds_at_once(self, model: str) -> int | None:
+        """Return the most texts that `compose_embeddings` takes, if there is a limit."""
+        return None
+
     def read_embeddings(self, body: Body) -> list[list[float]]:
         """Return the vectors in a reply to `compose_embeddings`, in the order of the texts."""
         return []
@@ -197,6 +230,10 @@ class ProviderApi(ABC):
         """The provider's base URL within the gateway."""
         return f"/{self.name}{self.base_path}"
 
+    @cached_property
+    def _patterns(self) -> list[tuple[re.Pattern[str], WireFormat]]:
+        return [(_pattern(route), each) for route, each in self.routes.items() if "{" in route]
+
     def _own_addresses(self) -> list[tuple[str | None, str]]:
         urls = map(urlsplit, filter(_is_web_address, (self.endpoint.base_url, self.default_url)))
         return [(url.hostname, url.path.rstrip("/")) for url in urls]
@@ -216,6 +253,11 @@ class ProviderApi(ABC):
         elif not all(key.isascii() and key.isprintable() for key in keys):
             problem = f"{self.key_variable} holds a character that no key has. Copy the key again."
         return Endpoint(base_url.rstrip("/"), query, keys or ("",), problem)
+
+
+def is_placeholder(value: str) -> bool:
+    """Return whether a variable's value is one that Seatrial put in a secret's place."""
+    return value.startswith("seatrial-placeholder")
 
 
 def _pattern(route: str) -> re.Pattern[str]:

@@ -104,6 +104,16 @@ class Client:
         )
 
     async def embed(self, model: str, texts: Sequence[str]) -> Embeddings:
+        api, name = self._upstream.resolve(model)
+        if (most := api.embeds_at_once(name)) and len(texts) > most:
+            parts = [await self.embed(model, texts[at : at + most]) for at in range(0, len(texts), most)]
+            tokens = [part.usage.input for part in parts if part.usage]
+            costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+            return Embeddings(
+                [vector for part in parts for vector in part.vectors],
+                Usage(sum(tokens)) if len(tokens) == len(parts) else None,
+                sum(costs) if len(costs) == len(parts) else None,
+            )
         with self._provider_code(model):
             request = self.embedding_request(model, texts)
             answer = await self._call(model, request)

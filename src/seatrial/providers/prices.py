@@ -33,18 +33,19 @@ def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[s
         return 0.0
     model = reply.model or asked_for
     own = overrides.get(model) or overrides.get(asked_for)
+    address = None if api.resells else api.endpoint.base_url
 
     def tokens(name: str, usage: Usage, details: dict[str, int]) -> float | None:
         if price := own if name == model else overrides.get(name):
             return _at_own_price(price, usage, details)
-        listing = _find(name, api.price_name, api.endpoint.base_url)
+        listing = _find(name, api.price_name, address)
         return _at_list_price(listing, usage, details, reply.tier) if listing else None
 
     costs = [tokens(model, reply.usage, reply.token_details)]
     for name, usage in reply.side_calls:
         costs.append(tokens(name or model, usage, {}))
     for tool, uses in reply.hosted_uses.items():
-        each = _price_of_tool(tool, own, _find(model, api.price_name, api.endpoint.base_url))
+        each = _price_of_tool(tool, own, _find(model, api.price_name, address))
         costs.append(None if each is None else uses * each)
     return None if None in costs else sum(filter(None, costs), 0.0)
 
@@ -99,11 +100,11 @@ def _price_of_tool(tool: str, own: Price | None, listing: "_Listing | None") -> 
 
 
 @lru_cache(maxsize=256)
-def _find(name: str, provider: str | None, base_url: str) -> "_Listing | None":
-    """Find the price of the service at that address, or else that of the model's maker."""
+def _find(name: str, provider: str | None, base_url: str | None) -> "_Listing | None":
+    """Find the price of the service at that address, or with none the provider's, or else the model's maker's."""
     from genai_prices.data_snapshot import get_snapshot
 
-    for seller, address in ((None, base_url), (None, None), (provider, None)):
+    for seller, address in ((None if base_url else provider, base_url), (None, None), (provider, None)):
         with suppress(LookupError):
             return get_snapshot().find_provider_model(name, None, seller, address)
     return None

@@ -203,7 +203,11 @@ class Provider:
                 raise PlatformError(str(self.meter.halted))
             transport = self._transport or self._connect()
             caller.sending()
-            answer = await transport.send(request, content, permit, caller, hide_usage=bool(changed))
+            try:
+                answer = await transport.send(request, content, permit, caller, hide_usage=bool(changed))
+            except PlatformError as error:  # There are no credentials to sign with.
+                self.fatal = self.fatal or PlatformError(self._keys.text(str(error)))
+                raise PlatformError(str(self.fatal)) from None
         finally:
             permit.answered({})
         if usage := answer.reply.usage:

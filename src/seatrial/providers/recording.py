@@ -38,9 +38,11 @@ class RecordedCall(Record, frozen=True):
     duration_ms: float = 0
     binary: bytes = b""
     """Takes the place of `body` if that is not UTF-8."""
+    headers: dict[str, str] = {}
+    """The reply's `returned_headers`, from which an SDK may read an error's type."""
 
     def answer(self) -> Answer:
-        headers = {"content-type": self.content_type}
+        headers = {"content-type": self.content_type, **self.headers}
         return Answer(
             self.status,
             headers,
@@ -60,10 +62,12 @@ def identity(request: Request, scrubber: Scrubber) -> Json:
 
 def recorded_call(request: Request, answer: Answer, scrubber: Scrubber) -> RecordedCall:
     asked = identity(request, scrubber)
+    content = request.format.stream().scrubbed(answer.body, scrubber.raw) if answer.streamed else answer.body
     try:
-        body, binary = scrubber.text(answer.body.decode()), b""
+        body, binary = scrubber.text(content.decode()), b""
     except UnicodeDecodeError:
-        body, binary = "", scrubber.raw(answer.body)
+        body, binary = "", scrubber.raw(content)
+    returned = request.provider.returned_headers
     return RecordedCall(
         digest=digest(asked),
         request=asked,
@@ -75,6 +79,7 @@ def recorded_call(request: Request, answer: Answer, scrubber: Scrubber) -> Recor
         cut=answer.cut,
         cost_usd=answer.cost_usd,
         binary=binary,
+        headers={name: scrubber.text(value) for name, value in answer.headers.items() if name in returned},
     )
 
 

@@ -56,6 +56,12 @@ class Scrubber:
         self.secrets = known - self.words
         self._spell(self.secrets)
 
+    def add(self, secrets: Iterable[str]) -> None:
+        """Also redact these, such as tokens that were fetched during the run."""
+        if new := {secret for secret in secrets if len(secret) >= MIN_LENGTH} - self.secrets:
+            self.secrets |= new
+            self._spell(self.secrets)
+
     def _spell(self, secrets: Iterable[str]) -> None:
         self._originals = {each: secret for secret in secrets for each in _spellings(secret)}
         self._texts = sorted(self._originals, key=len, reverse=True)

@@ -45,7 +45,7 @@ class StreamReader:
         return events
 
     def _take(self, events: bytes) -> bytes:
-        events = self._scrub(events)
+        events = self._stream.scrubbed(events, self._scrub)
         self._unparsed += events
         if len(self._unparsed) > _PARSED_AT_ONCE:
             self._parse()

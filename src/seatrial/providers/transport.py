@@ -50,9 +50,12 @@ class Transport:
         # Normalised first, since a signature may cover the address as it is sent.
         url = URL(self._endpoint.url(request.path, request.query))
         headers = {"content-type": "application/json", **request.headers}
-        sent = HttpRequest("GET" if content is None else "POST", address := str(url), headers, content)
-        await request.provider.sign(sent, permit.key)
+        method = "GET" if content is None else "POST"
+        sent = HttpRequest(method, address := str(url), headers, content, request)
         try:
+            await request.provider.sign(sent, permit.key)
+            if sent.secrets:
+                self._keys.add(sent.secrets)
             async with (
                 self._session.request(
                     sent.method,
@@ -74,9 +77,11 @@ class Transport:
                     return await _relay_stream(response, shown, reader, caller)
                 body = self._keys.raw(await read_body(response))
         except BROKEN as error:
-            reason = self._keys.text(no_answer(self._endpoint.base_url, error))
+            reason = self._keys.text(no_answer(sent.url, error))
             return error_answer(502, "provider_unreachable", reason)
-        return Answer(response.status, shown, body, wire_format.read_whole(response.status, body))
+        reply = wire_format.read_whole(response.status, body)
+        wire_format.read_headers(reply, shown)
+        return Answer(response.status, shown, body, reply)
 
 
 def open_session(timeout: aiohttp.ClientTimeout = _TIMEOUT) -> aiohttp.ClientSession:

@@ -16,7 +16,10 @@ from seatrial.providers.sharing import PairedTrial
 
 
 class Upstream:
-    """All the providers of a run. Import paths in `settings` start from `folder`."""
+    """All the providers of a run. Import paths in `settings` start from `folder`.
+
+    `given` holds the variables that the suite gives its agent.
+    """
 
     def __init__(
         self,
@@ -25,10 +28,17 @@ class Upstream:
         prices: Mapping[str, Price] | None = None,
         secrets: Iterable[str] = (),
         folder: str = ".",
+        given: Mapping[str, str] | None = None,
     ) -> None:
         settings = settings or {}
         apis = load_providers(settings, environ, Path(folder))
-        keys = [key for api in apis.values() for key in api.secrets()]
+        known = set((given or {}).values())
+        keys = [
+            key
+            for api in apis.values()
+            for key in api.secrets()
+            if not (api.yields_to_suite and key in known)
+        ]
         self.scrubber = Scrubber([*keys, *secrets])
         """For all that the agent is told, and for recordings."""
         self.store_scrubber = StoreScrubber(self.scrubber)

@@ -72,7 +72,10 @@ class TrialRunner:
         self.trials_at_once = options.slots * (2 if suite.judge else 1)
         self._world = host.project.build_world(suite)
         self._recording = _recording_for(suite, options)
-        self._gateway = Gateway(suite, self.environment.host_env, self.environment.secrets, self._recording)
+        variables = self.environment
+        self._gateway = Gateway(
+            suite, variables.host_env, variables.secrets, self._recording, variables.agent_env
+        )
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
         self.config, self.visibility = find_visibility(
