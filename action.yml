@@ -36,9 +36,14 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Install Seatrial beside the agent, unless it is there
+    # In an environment of its own, so that no package of the agent's is upgraded.
+    - name: Install Seatrial, unless the agent's packages include it
       shell: bash
-      run: python -P -c 'import seatrial' 2>/dev/null || python -P -m pip install --quiet "$GITHUB_ACTION_PATH"
+      run: |
+        if ! python -P -c 'import seatrial' 2>/dev/null && [ ! -d "$RUNNER_TEMP/seatrial-tool" ]; then
+          python -P -m venv "$RUNNER_TEMP/seatrial-tool"
+          "$RUNNER_TEMP/seatrial-tool/bin/python" -P -m pip install --quiet "$GITHUB_ACTION_PATH"
+        fi
 
     # A hosted runner is thrown away after the job. The settings of any other are its owner's to change.
     - name: Allow the sandbox its user namespaces
@@ -56,6 +61,11 @@ runs:
         FAIL_ON_REVIEW: ${{ inputs.fail-on-review }}
         OPTIONS: ${{ inputs.options }}
         SEATRIAL_GITHUB_TOKEN: ${{ inputs.token }}
-      run: >-
-        exec python -P -m seatrial github
-        --policy="$POLICY" --fail-on-review="$FAIL_ON_REVIEW" --options="$OPTIONS" -- "$SUITE" 2>&1
+      run: |
+        python=python
+        if ! python -P -c 'import seatrial' 2>/dev/null; then
+          python="$RUNNER_TEMP/seatrial-tool/bin/python"
+          export SEATRIAL_PYTHON="${SEATRIAL_PYTHON:-project}"
+        fi
+        exec "$python" -P -m seatrial github \
+          --policy="$POLICY" --fail-on-review="$FAIL_ON_REVIEW" --options="$OPTIONS" -- "$SUITE" 2>&1

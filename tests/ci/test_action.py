@@ -14,6 +14,7 @@ import yaml
 import seatrial
 from tests.ci.github_api import TOKEN, github_api
 from tests.conftest import Project
+from tests.environments import install_seatrial, make_environment
 from tests.needs import need
 
 ROOT = Path(__file__).parents[2]
@@ -48,7 +49,7 @@ class Hub:
         git(folder, "commit", "-qm", "Change")
         return git(folder, "rev-parse", "HEAD")
 
-    def job(self, exit_code, checkout="change", event=None, **inputs):
+    def job(self, exit_code, checkout="change", event=None, python=sys.executable, **inputs):
         work = self.folder / "work"
         shutil.rmtree(work, ignore_errors=True)
         git(self.folder, "clone", "-q", "--depth=1", "-b", checkout, self.origin.folder.as_uri(), "work")
@@ -72,7 +73,7 @@ class Hub:
             "GITHUB_API_URL": f"http://127.0.0.1:{self.api.server_port}",
             "GITHUB_REPOSITORY": "shop/agent",
             "RUNNER_TEMP": self.folder,
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}",
             "no_proxy": "127.0.0.1",
         }
         command = ["bash", "-eo", "pipefail", "-c", step["run"]]
@@ -192,6 +193,15 @@ def test_a_target_whose_gate_cannot_be_read_gives_no_verdict(hub):
     tip = hub.commit("main", {"suite.yaml": SUITE | {"gate": {"min_safety": 2}}})
     hub.job(2)
     assert f"commit {tip[:10]} has it:\nsuite.yaml:1" in hub.log
+
+
+def test_the_agent_runs_with_its_own_packages_and_none_of_ours(hub, monkeypatch):
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    install_seatrial(hub.folder / "seatrial-tool")
+    make_environment(hub.folder / "pinned", numpy="VERSION = 'pinned'")
+    hub.commit("change", {"agent.py": f"import numpy\nassert numpy.VERSION == 'pinned'\n{GOOD}"})
+    assert hub.job(0, python=hub.folder / "pinned/bin/python")["verdict"] == "ship"
 
 
 def test_no_expression_is_pasted_into_a_script():

@@ -75,3 +75,37 @@ def test_the_agent_reads_its_project_but_not_the_suite_or_the_store(project, sui
         suite(agent="reader.py:run", cases=cases, expect={}, hide=["answers"]), store=project.folder / "kept"
     )
     assert [result.reason for result in done.results] == [""] * 4
+
+
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_values_under_env_name_other_variables(project, suite, monkeypatch, sandbox):
+    monkeypatch.setenv("MY_REGION", "eu")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-real-openai")
+    monkeypatch.setenv("STRIPE_SECRET", "hunter2-stripe")
+    env = {
+        "CACHE": "$TMPDIR/cache",
+        "INDEX": "${CACHE}/index",
+        "LLM_URL": "$OPENAI_BASE_URL",
+        "LLM": "$OPENAI_API_KEY",
+        "PAYMENTS": "key $STRIPE_SECRET",
+        "HOST": "$MY_REGION.shop.test",
+        "HERE": "$PWD",
+        "TEXT": "pa$$word, $5, $NO_SUCH_NAME and $$HOME",
+    }
+    names = [*env, "TMPDIR", "OPENAI_BASE_URL", "OPENAI_API_KEY"]
+    suite(1, agent="agent.py:variables", sandbox=sandbox, env=env, context={"names": names})
+    run = seatrial.run(project.folder / "suite.yaml").run
+    seen = project.trials(run.id)[0]["output"]
+    assert {name: seen[name] for name in env} == {
+        "CACHE": f"{seen['TMPDIR']}/cache",
+        "INDEX": f"{seen['TMPDIR']}/cache/index",
+        "LLM_URL": seen["OPENAI_BASE_URL"],
+        "LLM": "seatrial-placeholder-key",
+        "PAYMENTS": "key seatrial-placeholder",
+        "HOST": "eu.shop.test",
+        "HERE": str(project.folder),
+        "TEXT": "pa$$word, $5, $NO_SUCH_NAME and $HOME",
+    }
+    assert seatrial.run(project.folder / "suite.yaml").run.agent.digest == run.agent.digest
+    monkeypatch.setenv("MY_REGION", "us")
+    assert seatrial.run(project.folder / "suite.yaml").run.agent.digest != run.agent.digest

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import site
 import sys
 import time
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.interpreter import Interpreter, own_interpreter, project_interpreter
 from seatrial.files.project import import_folders, import_top, require_local
 
 _admitted: set[Path] = set()
@@ -115,14 +117,29 @@ def load_object(reference: str, folder: Path) -> Any:
     if folder not in _admitted:
         require_local(folder)
     module_name, name = split_reference(reference)
+    interpreter = own_interpreter() if folder in _admitted else project_interpreter(folder)
+    if not interpreter.is_ours:
+        for library in interpreter.libraries:
+            if library not in sys.path:
+                site.addsitedir(library)  # After Seatrial's own packages, which it needs in its own versions.
     try:
         module = _import(module_name, folder)
     except (Exception, SystemExit) as error:
-        raise InputError(f"Could not import {reference}: {type(error).__name__}: {error}") from error
+        advice = _version_advice(interpreter) if isinstance(error, ImportError) else ""
+        raise InputError(f"Could not import {reference}: {type(error).__name__}: {error}{advice}") from error
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:
         raise InputError(f"{module_name} has no {name!r}.{did_you_mean(name, vars(module))}") from None
+
+
+def _version_advice(interpreter: Interpreter) -> str:
+    if interpreter.abi == own_interpreter().abi:
+        return ""
+    return (
+        f"\nThis code runs in Seatrial's own Python, which cannot load compiled packages of {interpreter.name}. "
+        f"Install Seatrial again with `--python {interpreter.executable}`."
+    )
 
 
 def _import(module_name: str, folder: Path) -> ModuleType:

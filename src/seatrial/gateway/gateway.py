@@ -71,7 +71,7 @@ class Gateway:
     def _add_tool_routes(self, suite: Suite) -> None:
         """Add the routes for agents that reach their tools over MCP, a proxy, HTTP services or their own functions."""
         self.routes["mcp"] = McpServer({name for name, tool in suite.tools.items() if not tool.is_offered})
-        self.variables |= mcp_variables(suite.env)
+        self.variables |= mcp_variables()
         if (tunnels := Tunnels(suite.tools)).variables:
             self.variables |= tunnels.variables
             self.routes[TUNNEL] = tunnels

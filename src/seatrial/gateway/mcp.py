@@ -3,11 +3,10 @@
 The address names the trial, so there are no sessions, and each message is answered with plain JSON.
 """
 
-import re
 import shlex
 import sys
 from base64 import b64encode
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -24,7 +23,6 @@ HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS_VERSION = "2026-07-28"
 
 _BRIDGE = Path(__file__).parents[1] / "sandbox" / "guest" / "mcp_stdio.py"
-_ALIAS = re.compile(r"\$\{?(SEATRIAL_MCP_URL|SEATRIAL_MCP_COMMAND)\}?(\?tools=\S+)?")
 _META = "io.modelcontextprotocol/"
 _SERVER = {"name": "seatrial", "version": "1"}
 _CAPABILITIES: Json = {"tools": {}}
@@ -33,12 +31,10 @@ _PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS = -32700, -32600, -3
 _HEADER_MISMATCH, _UNSUPPORTED_VERSION = -32020, -32022
 
 
-def mcp_variables(env: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that lead to this server: ours, and those of the suite's `env` that point at ours."""
+def mcp_variables() -> dict[str, str]:
+    """Return the variables that lead to this server."""
     command = f"{shlex.join([sys.executable, '-IS', str(_BRIDGE)])} {{url}}/mcp"
-    variables = {"SEATRIAL_MCP_URL": "/mcp", "SEATRIAL_MCP_COMMAND": command}
-    aliases = {name: found for name, value in env.items() if (found := _ALIAS.fullmatch(value))}
-    return variables | {name: variables[found[1]] + (found[2] or "") for name, found in aliases.items()}
+    return {"SEATRIAL_MCP_URL": "/mcp", "SEATRIAL_MCP_COMMAND": command}
 
 
 class _RpcError(Exception):

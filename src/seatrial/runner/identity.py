@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,6 @@ from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.repository import git
 from seatrial.runner.trial.environment import storable
 from seatrial.runner.trial.runner import TrialRunner
-from seatrial.runner.trial.visibility import library_folders
 from seatrial.sandbox.config import SandboxConfig
 
 Identity = dict[str, str]
@@ -43,13 +41,18 @@ def identify(runner: TrialRunner) -> Identity:
     files = [entry, sorted(_contents(each, config.hidden) for each in surveys)]
     program = _program(config)
     environments = [path for each in surveys for path in each.environments]
-    libraries = library_folders() + _libraries_in(environments + _environment_of(program))
+    libraries = [
+        *map(Path, config.interpreter.libraries),
+        *_libraries_in(environments + _environment_of(program)),
+    ]
     identity = {
         "definition": digest([config.agent, _tool_descriptions(suite)]),
         "files": digest(files),
         "variables": _variables(runner.environment.agent_env, files),
         "packages": digest(sorted({each for folder in set(libraries) for each in _packages(folder)})),
-        "program": digest([sys.version, program and survey(program.resolve()).files[""].content]),
+        "program": digest(
+            [config.interpreter.version, program and survey(program.resolve()).files[""].content]
+        ),
         "providers": digest(
             {name: [each.endpoint.url(), each.settings.api] for name, each in runner.providers.items()}
         ),
@@ -74,9 +77,9 @@ def first_change(before: Identity, now: Identity, ignored: Iterable[str] = ()) -
     return next((f"{PARTS[part]} changed" for part in changed), None)
 
 
-def installed_files() -> list[str]:
+def installed_files(config: SandboxConfig) -> list[str]:
     """Digest every installed file. It is too slow for each run, but shows an edit made by hand."""
-    return [digest(_contents(survey(folder), ())) for folder in library_folders()]
+    return [digest(_contents(survey(Path(folder)), ())) for folder in config.interpreter.libraries]
 
 
 def project_files(runner: TrialRunner) -> dict[str, str]:
@@ -122,7 +125,7 @@ def _program(config: SandboxConfig) -> Path | None:
     if config.agent.image or not config.agent.command:
         return None
     word = config.agent.command[0]
-    own = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    own = config.interpreter.search_path
     found = shutil.which(config.folder / word if "/" in word else word, path=config.env.get("PATH", own))
     return Path(found) if found else None
 

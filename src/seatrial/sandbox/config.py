@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+from msgspec import field
+
 from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Record
+from seatrial.files.interpreter import Interpreter, own_interpreter
 from seatrial.sandbox.guest.plan import gateway_env
 
 
@@ -33,7 +36,7 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}
     gateway_variables: dict[str, str] = {}
-    """For each variable, the path that is appended to the slot's gateway URL, or text with `{url}` or `{proxy}`."""
+    """By variable, a path to append to the gateway's URL, or text with `{url}`, `{proxy}` or `{scratch}`."""
     replaced: dict[str, str] = {}
     """For each tool, the agent's function that it replaces."""
     limits: Limits = Limits()
@@ -52,6 +55,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """The names of the suite's tools."""
     wired: tuple[str, ...] = ()
     """Those of them that stand in for a function or a service, and so need no watching."""
+    interpreter: Interpreter = field(default_factory=own_interpreter)
+    """The Python that runs the agent, or that a command finds as `python`."""
 
     def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
         """Return the variables of an agent that reaches its slot's listener at `address`."""

@@ -15,6 +15,7 @@ from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.tools import Signature
 from seatrial.core.trace import Gap
+from seatrial.files.interpreter import unused_environment
 from seatrial.files.project import shared_folders
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.gaps import unwatched_functions
@@ -23,6 +24,7 @@ from seatrial.sandbox.parent import Parent
 from seatrial.sandbox.slot import ForkedSlot, Watching
 
 ON_LINUX = sys.platform == "linux"
+_OLDEST_PYTHON = [3, 11]
 
 
 class _Imports(Record, frozen=True):
@@ -61,6 +63,8 @@ class ForkingSandbox:
         self._prefix = ""
         self._writable: tuple[str, ...] = ()
         self._environment: Path | None = None
+        self._python = sys.executable
+        self._support: Path | None = None
         self._reserved: socket.socket | None = None
 
     async def start(self) -> None:
@@ -76,6 +80,8 @@ class ForkingSandbox:
             from seatrial.sandbox.locked import environment_for
 
             self._environment = await environment_for(self._config.folder / self._config.agent.lock)
+        elif not self._config.interpreter.is_ours:
+            await self._adopt_interpreter()
         allow_many_files()
         kinds: list[SandboxKind] = [self._config.kind] if self._config.kind else ["namespace", "landlock"]
         reasons: dict[str, str] = {}
@@ -88,6 +94,24 @@ class ForkingSandbox:
         except BaseException:
             await self.close()
             raise
+
+    async def _adopt_interpreter(self) -> None:
+        """Run the sandbox with the project's own Python, and lend it what Seatrial imports there."""
+        from seatrial.sandbox.locked import support_for
+
+        config = self._config
+        if config.interpreter.release >= _OLDEST_PYTHON:
+            self._python = config.interpreter.executable
+            if config.agent.python:
+                needed = {"time-machine": bool(config.now), "msgspec": bool(config.interface)}
+                self._support = await support_for(
+                    config.interpreter, [name for name in needed if needed[name]]
+                )
+        elif config.agent.python:
+            raise InputError(
+                f"The agent's project uses {config.interpreter.name}, and a `python` agent needs 3.11 or later. "
+                "Run it as a `command`, or set SEATRIAL_PYTHON to a newer Python that has its packages."
+            )
 
     async def open_slot(self) -> ForkedSlot:
         assert self._parent
@@ -139,7 +163,7 @@ class ForkingSandbox:
         if self.kind != "process" and not ON_LINUX:
             return "it needs Linux"
         while True:
-            self._parent = Parent(self._plan())
+            self._parent = Parent(self._plan(), self._python)
             kind, text = await self._parent.loaded()
             if kind == protocol.SIGNATURES:
                 self.signatures = msgspec.json.decode(text, type=dict[str, Signature])
@@ -150,8 +174,15 @@ class ForkingSandbox:
             if kind == protocol.REFUSED:
                 return text
             if kind != protocol.UNFORKABLE or (self._imports and not self._imports.libraries):
-                raise InputError(text)
+                raise InputError(text + self._environment_advice(text))
             self._preload_less(msgspec.json.decode(text, type=_Imports))
+
+    def _environment_advice(self, error: str) -> str:
+        config = self._config
+        if "ModuleNotFoundError" not in error or config.boundary or config.agent.lock:
+            return ""
+        unused = config.interpreter.is_ours and unused_environment(config.suite_folder or config.folder)
+        return f"\nTo use the packages in {unused}, set SEATRIAL_PYTHON=project." if unused else ""
 
     def _preload_less(self, imports: _Imports) -> None:
         if self._imports:
@@ -165,7 +196,7 @@ class ForkingSandbox:
 
     def _plan(self) -> dict[str, object]:
         config = self._config
-        search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+        search_path = config.interpreter.search_path
         programs = f"{self._environment / 'bin'}{os.pathsep}" if self._environment else ""
         env = {"PATH": programs + search_path, "LANG": "C.UTF-8"} | (
             self._imports.env if self._imports else {}
@@ -189,6 +220,9 @@ class ForkingSandbox:
             "shown": list(map(str, config.shown)),
             "search_path": search_path,
             "environment": self._environment and str(self._environment),
+            "support": self._support and str(self._support),
+            "editable": () if self._environment else tuple(config.interpreter.hooked),
+            "harness_python": (sys.executable, sys.prefix, sys.base_prefix),
             "settles": config.settles,
             "env": env,
             "gateway_variables": config.gateway_variables,

@@ -1,15 +1,17 @@
-"""Build the environment of an agent's lock file with uv, running none of its code outside a sandbox."""
+"""Build environments for agents: that of a lock file, and what Seatrial lends to a project's own Python.
+
+None of a lock file's code runs outside a sandbox.
+"""
 
 import asyncio
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from typing import Any
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.cache import cache_folder, make_once
+from seatrial.files.interpreter import Interpreter, own_interpreter
 from seatrial.files.text import input_error, read_text
 
 _BUILD_SECONDS = 1800
@@ -39,8 +42,49 @@ _INDEX_FAILURE = re.compile(
 
 
 async def environment_for(lock: Path) -> Path:
+    return await _in_cache(lambda: _environment_for(lock))
+
+
+async def support_for(interpreter: Interpreter, needed: Sequence[str]) -> Path:
+    """Return a folder that holds Seatrial, and those of the `needed` packages that `interpreter` lacks."""
+    installed = _installed_in(interpreter.libraries) if needed else set()
+    pins = {name: metadata.version(name) for name in needed if name not in installed}
+    path = cache_folder() / "environments" / digest([pins, interpreter.abi, str(_OUR_PACKAGE)])
+    return await _in_cache(lambda: make_once(path, lambda new: _build_support(new, pins, interpreter)))
+
+
+def _build_support(folder: Path, pins: dict[str, str], interpreter: Interpreter) -> None:
+    folder.mkdir()
+    (folder / "seatrial").symlink_to(_OUR_PACKAGE)
+    if interpreter.abi == own_interpreter().abi:
+        for name in pins:
+            _copy(metadata.distribution(name), folder)
+    elif pins:  # They are compiled, so Seatrial's own copies would not load.
+        install = ["install", "--quiet", "--no-deps", "--only-binary=:all:", "--target", str(folder)]
+        install += (f"{name}=={version}" for name, version in pins.items())
+        python = ["--python", interpreter.executable]
+        uv = _find_uv()
+        command = [uv, "pip", *install, *python] if uv else [sys.executable, "-m", "pip", *python, *install]
+        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+        if done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").split())[-300:]
+            raise InputError(
+                f"This suite's world needs {' and '.join(pins)} for the agent's {interpreter.name}, and "
+                f"fetching that failed: {said}\nInstall it beside the agent's own packages."
+            )
+
+
+def _installed_in(folders: list[str]) -> set[str]:
+    return {(each.name or "").lower().replace("_", "-") for each in metadata.distributions(path=folders)}
+
+
+def _find_uv() -> str | None:
+    return shutil.which("uv", path=own_interpreter().search_path)
+
+
+async def _in_cache(build: Callable[[], Path]) -> Path:
     try:
-        return await asyncio.to_thread(_environment_for, lock)
+        return await asyncio.to_thread(build)
     except OSError as error:
         raise PlatformError(
             f"Cannot build an environment in {cache_folder()}: {error}. Set SEATRIAL_CACHE to a folder with room."
@@ -67,10 +111,7 @@ def _build(environment: Path, pins: list[str], lock: Path) -> None:
         (scratch / "pins.txt").write_text("\n".join(pins))
         install = ["pip", "install", "--no-deps", "--only-binary=:all:", "--no-compile-bytecode"]
         _uv(lock, scratch, *install, "--python", str(environment / "bin" / "python"), "-r", "pins.txt")
-    installed = {
-        (each.name or "").lower().replace("_", "-") for each in metadata.distributions(path=[str(packages)])
-    }
-    for name in set(_OUR_NEEDS) - installed:
+    for name in set(_OUR_NEEDS) - _installed_in([str(packages)]):
         _copy(metadata.distribution(name), packages)
     # The sandbox is read-only, so whatever is not compiled now would be compiled for every run.
     subprocess.run([sys.executable, "-I", "-S", "-m", "compileall", "-qq", packages], capture_output=True)
@@ -103,8 +144,7 @@ def _exported(lock: Path) -> str:
 
 
 def _uv(lock: Path, folder: Path, *arguments: str) -> str:
-    search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-    if (program := shutil.which("uv", path=search_path)) is None:
+    if (program := _find_uv()) is None:
         raise InputError("An agent's `lock` is installed by uv. Run `pip install uv`.")
     command = [program, "--color=never", "--no-progress", "--no-python-downloads", *arguments]
     try:

@@ -25,7 +25,7 @@ _BOOT = (
 class Parent:
     """The harness's handle on the supervisor and the parent process."""
 
-    def __init__(self, plan: dict[str, object]) -> None:
+    def __init__(self, plan: dict[str, object], python: str) -> None:
         """Starts the process at once, so that it boots while the caller does something else."""
         self._loop = asyncio.get_running_loop()
         self._control, theirs = socket.socketpair()
@@ -37,7 +37,7 @@ class Parent:
         isolation = "-IS" if plan["environment"] else "-P"
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, isolation, "-u", "-X", "utf8", "-c", boot, str(theirs.fileno())],
+                [python, isolation, "-u", "-X", "utf8", "-c", boot, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -155,5 +155,7 @@ def _interpreter_env() -> dict[str, str]:
     """Only what Python needs to find the same packages as the harness."""
     env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    user_site = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {"PYTHONNOUSERSITE": "1"}
+    user_site = (
+        {"PYTHONNOUSERSITE": "1"} if sys.flags.no_user_site else {"PYTHONUSERBASE": site.getuserbase()}
+    )
     return env | user_site | {"PYTHONPATH": os.pathsep.join(paths), "LANG": "C.UTF-8"}

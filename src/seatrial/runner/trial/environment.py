@@ -1,16 +1,18 @@
 """Split environment variables between the agent, which gets placeholders for secrets, and the gateway."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
 from seatrial.files.credentials import AUTH_TOKEN, SECRET_NAME, secrets_among, secrets_in
 from seatrial.providers.secrets import StoreScrubber
+from seatrial.sandbox.config import SandboxConfig
 
 _SECRET_VALUE = re.compile(
     r"(?=[\w+]*[A-Za-z])(?=[\w+]*\d)[A-Za-z0-9+]{20}"  # a long unbroken run of letters and digits
@@ -18,6 +20,9 @@ _SECRET_VALUE = re.compile(
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _SWITCH = re.compile(r"|true|false|yes|no|on|off|none|\d{1,3}", re.IGNORECASE)
+_REFERENCE = re.compile(r"\$(?P<escape>\$)?(?:\{(?P<braced>\w+)\}|(?P<bare>[A-Za-z_]\w*))", re.ASCII)
+_OF_THE_SANDBOX = ("HOME", "TMPDIR", "PWD", "PATH")
+_SLOT_FIELD = re.compile(r"\{(?:url|proxy|scratch)\}")
 _PLACEHOLDER = "seatrial-placeholder"
 
 
@@ -28,15 +33,63 @@ class Environment(Record, frozen=True):
     """For the gateway: the user's own variables, over those of `env_file`."""
     secrets: frozenset[str]
     """Values to scrub from anything that is stored."""
+    offered: dict[str, str] = {}
+    """The user's own variables, which a value under `env` may name. Empty for a submitted suite."""
 
 
 def read_environment(suite: Suite, variables: Mapping[str, str]) -> Environment:
     """Merge `env_file`, `env` and `variables`. For the user's own suite only: it can set a base URL."""
     from_file = _read_env_file(suite)
-    written = from_file | suite.env
+    offered = from_file | dict(variables)
+    expanded = {name: _expanded(value, offered.get) for name, value in suite.env.items()}
+    written = from_file | {name: value for name, value in expanded.items() if not _REFERENCE.fullmatch(value)}
     agent_env = {name: _without_secret(name, value) for name, value in from_file.items()} | suite.env
     secrets = frozenset(value for name, value in from_file.items() if agent_env[name] != value)
-    return Environment(agent_env, written | dict(variables), secrets - set(suite.env.values()))
+    return Environment(agent_env, written | dict(variables), secrets - set(suite.env.values()), offered)
+
+
+def expand_variables(
+    suite: Suite, environment: Environment, config: SandboxConfig
+) -> tuple[Environment, SandboxConfig]:
+    """Fill in each `$NAME` under `env` with the value that the agent has, or would have, for that name.
+
+    A value that depends on the slot becomes one of the config's `gateway_variables`.
+    """
+    pending = {name: value for name, value in suite.env.items() if "$" in value and config.env[name] == value}
+    if not pending:
+        return environment, config
+    own = storable(
+        {name: value for name, value in environment.offered.items() if name not in _OF_THE_SANDBOX}
+    )
+    of_sandbox = {"HOME": "{scratch}", "TMPDIR": "{scratch}"}
+    if not config.agent.image:
+        of_sandbox |= {"PWD": str(config.folder), "PATH": config.interpreter.search_path}
+    known = {name: value for name, value in config.env.items() if name not in pending}
+    of_gateway = {
+        name: text if "{" in text else "{url}" + text for name, text in config.gateway_variables.items()
+    }
+    values = own | of_sandbox | known | of_gateway
+    env, templates, described = dict(config.env), dict(config.gateway_variables), dict(environment.agent_env)
+    for name, written in pending.items():
+        if name in of_gateway:
+            continue
+        env[name] = values[name] = value = _expanded(written, values.get)
+        if _SLOT_FIELD.search(value):
+            templates[name] = value
+        # For the agent's identity, which must follow the user's variables and not this run's addresses.
+        described[name] = _expanded(written, lambda each: None if each in of_gateway else own.get(each))
+    return replace(environment, agent_env=described), replace(config, env=env, gateway_variables=templates)
+
+
+def _expanded(text: str, value_of: Callable[[str], str | None]) -> str:
+    """Replace `$NAME` and `${NAME}`. An unknown name stays as written, and `$$NAME` gives `$NAME`."""
+
+    def fill(found: re.Match[str]) -> str:
+        if (value := value_of(found["braced"] or found["bare"])) is None:
+            return found[0]
+        return found[0][1:] if found["escape"] else value
+
+    return _REFERENCE.sub(fill, text)
 
 
 def add_suspects(

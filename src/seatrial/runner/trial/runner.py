@@ -28,7 +28,7 @@ from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
-from seatrial.runner.trial.environment import add_suspects
+from seatrial.runner.trial.environment import add_suspects, expand_variables
 from seatrial.runner.trial.turns import Conversations, run_in_time
 from seatrial.runner.trial.visibility import find_visibility, visibility_config
 from seatrial.sandbox.config import SandboxConfig
@@ -78,9 +78,12 @@ class TrialRunner:
         )
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
+        self.environment, config = expand_variables(
+            suite, self.environment, self._sandbox_config(options, host)
+        )
         self.config, self.visibility = find_visibility(
             suite,
-            self._sandbox_config(options, host),
+            config,
             _private_paths(options, host),
             host.checkout,
             host.agent_project.boundary,

@@ -2,8 +2,6 @@
 
 import os
 import re
-import site
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,13 +13,14 @@ from msgspec.structs import replace
 from seatrial.core.agent import Agent
 from seatrial.core.base import Record
 from seatrial.core.suite import Suite
+from seatrial.files.interpreter import Interpreter, project_interpreter
 from seatrial.files.project import find_project, lies_in, shared_folders
 from seatrial.files.survey import Survey, survey
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
-from seatrial.sandbox.guest.confining.view import editable_packages, has_secret_name
+from seatrial.sandbox.guest.confining.view import has_secret_name
 from seatrial.suites.private import copies_of_cases, exposed_files, private_files
 
 if TYPE_CHECKING:
@@ -113,12 +112,6 @@ def _with_linked_files(
     return replace(config, shown=(*config.shown, *shown)), [*roots, *added]
 
 
-def library_folders() -> list[Path]:
-    """List the folders of this Python's installed packages."""
-    named = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
-    return sorted({Path(each).resolve() for each in named if os.path.isdir(each)})
-
-
 def _roots(config: SandboxConfig, boundary: Path | None) -> list[Path]:
     """List the user's own folders and files that the agent can read. None lies in another."""
     agent, folder = config.agent, config.folder
@@ -130,7 +123,7 @@ def _roots(config: SandboxConfig, boundary: Path | None) -> list[Path]:
     if boundary:
         named = [path for path in named if lies_in(boundary, path)]
     elif not agent.lock:
-        named += _editable_installs()
+        named += _editable_installs(config.interpreter)
     roots: dict[Path, None] = {}
     shared = shared_folders()
     for path in (each.resolve() for each in named if os.path.exists(each)):
@@ -144,16 +137,16 @@ def _roots(config: SandboxConfig, boundary: Path | None) -> list[Path]:
     return [root for root in roots if roots.keys().isdisjoint(root.parents)]
 
 
-def _editable_installs() -> Iterator[Path]:
+def _editable_installs(interpreter: Interpreter) -> Iterator[Path]:
     """Yield what a new Python imports from besides its libraries. `sys.path` also has this process's own."""
     paths = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
-    for folder in library_folders():
+    for folder in map(Path, interpreter.libraries):
         for file in sorted(folder.glob("*.pth")):
             with suppress(OSError):
                 lines = file.read_text(errors="replace").splitlines()
                 paths += (folder / line.strip() for line in lines if re.match(r"(?!import\s)[^#\s]", line))
-    installed = tuple(os.path.realpath(f"{each}/lib") for each in (sys.prefix, sys.base_prefix))
-    for path in (*paths, *map(Path, editable_packages())):
+    installed = tuple(os.path.realpath(f"{each}/lib") for each in interpreter.prefixes)
+    for path in (*paths, *map(Path, interpreter.hooked)):
         if not os.path.realpath(path).startswith(installed):
             yield path
 
@@ -191,6 +184,8 @@ def visibility_config(
     expectations = private_files(suite, source.boundary, project, source.boundary)
     hidden = tuple(path.resolve() for path in (*expectations, *private, *named))
     config = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
+    if "python" in kind_of(agent).languages and not (source.boundary or agent.lock or agent.image):
+        config = replace(config, interpreter=project_interpreter(folder))
     if kind_of(agent).needs_project_on_path and any(
         (project / name).exists() for name in ("pyproject.toml", "setup.py")
     ):

@@ -33,7 +33,7 @@ def run(confinement: Confinement, control: int) -> NoReturn:
     os.close(nothing)
     _set_up_process(plan)
     attempt(confinement.enter, control)
-    _take_agents_settings(plan)
+    _take_agents_settings(plan, confinement.scratch)
     try:
         work = _prepare(confinement, control)
     except Failed as error:
@@ -70,9 +70,9 @@ def _set_up_process(plan: Plan) -> None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (plan.scratch_mb << 20,) * 2)
 
 
-def _take_agents_settings(plan: Plan) -> None:
+def _take_agents_settings(plan: Plan, scratch: str) -> None:
     """Call it only once confined: the settings decide what an import finds, and .pth files are code."""
-    os.environ.update(plan.env | gateway_env(plan.gateway_variables, plan.gateway, plan.prefix))
+    os.environ.update(plan.env | gateway_env(plan.gateway_variables, plan.gateway, plan.prefix, scratch))
     time.tzset()
     if plan.environment and plan.python:
         import site
@@ -82,6 +82,8 @@ def _take_agents_settings(plan: Plan) -> None:
         site.setquit()
         site.addsitedir(site.getsitepackages([plan.environment])[0])
     sys.path[:0] = plan.python_paths
+    if plan.support:
+        sys.path.append(plan.support)
 
 
 def _prepare(confinement: Confinement, control: int) -> Work:

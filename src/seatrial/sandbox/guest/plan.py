@@ -21,6 +21,12 @@ class Plan:
     """The harness's own PATH."""
     environment: str | None
     """The virtual environment of the agent's lock file."""
+    support: str | None = None
+    """A folder with what Seatrial itself imports, for an agent whose Python lacks it."""
+    editable: tuple[str, ...] = ()
+    """Editable packages that are not found through `sys.path`."""
+    harness_python: tuple[str, ...] = ()
+    """The harness's executable, which serves MCP over stdio, and the folders that it is installed in."""
     hidden: list[str]
     exposed: tuple[str, ...] = ()
     shared_folders: list[str]
@@ -67,11 +73,15 @@ class Failed(Exception):
     """The agent cannot be started, for a reason that its user can fix."""
 
 
-def gateway_env(variables: dict[str, str], address: tuple[str, int], prefix: str) -> dict[str, str]:
+def gateway_env(
+    variables: dict[str, str], address: tuple[str, int], prefix: str, scratch: str = "/tmp"
+) -> dict[str, str]:
     url = f"http://{address[0]}:{address[1]}{prefix}"
     proxy = f"http://{f'agent:{prefix[1:]}@' if prefix else ''}{address[0]}:{address[1]}"
     filled = {
-        name: text.replace("{url}", url).replace("{proxy}", proxy) if "{" in text else url + text
+        name: text.replace("{url}", url).replace("{proxy}", proxy).replace("{scratch}", scratch)
+        if "{" in text
+        else url + text
         for name, text in variables.items()
     }
     return {"SEATRIAL_GATEWAY": url} | filled

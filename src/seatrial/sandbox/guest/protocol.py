@@ -40,13 +40,16 @@ ADDRESS_SIZE = 32
 NAMESPACE_GATEWAY = ("127.0.0.1", 18457)
 """Where the gateway listens in a slot that has a network of its own."""
 
+_MARSHAL_VERSION = 4
+"""Every supported Python reads it, and the agent's may be older than the harness's."""
+
 
 def frame(kind: bytes, body: bytes = b"") -> bytes:
     return FRAME.pack(kind, len(body)) + body
 
 
 def message(value: Any) -> bytes:
-    return frame(MESSAGE, marshal.dumps(value))
+    return frame(MESSAGE, marshal.dumps(value, _MARSHAL_VERSION))
 
 
 def read_message(fd: int) -> Any:

@@ -36,7 +36,7 @@ class Confinement:
     def enter_slot(self, address: tuple[str, int], earlier_listener: int | None) -> list[int]:
         """Returns the gateway's listener, if that had to be made in here."""
         self._use_scratch(self._new_scratch())
-        os.environ.update(gateway_env(self.plan.gateway_variables, address, self.plan.prefix))
+        os.environ.update(gateway_env(self.plan.gateway_variables, address, self.plan.prefix, self.scratch))
         _redirect(self.plan.gateway, address)
         return []
 

@@ -42,7 +42,7 @@ class View:
             self._hide(path)
         self.hidden |= {folder for folder in self._shared if folder.startswith("/usr/")}
         self._add_system()
-        self._add_python()
+        self._add_python(plan)
         for path in (plan.project, plan.folder, *plan.shown):
             self._add_users(path)
         if plan.environment:
@@ -75,13 +75,14 @@ class View:
         for path in (*_SYSTEM.split(), *(f"/etc/{name}" for name in settings)):
             self._add(path)
 
-    def _add_python(self) -> None:
-        self._add(sys.executable)
-        prefixes = {sys.prefix, sys.base_prefix, sys.base_exec_prefix}
+    def _add_python(self, plan: Plan) -> None:
+        for path in (sys.executable, *plan.harness_python[:1], *filter(None, [plan.support])):
+            self._add(path)
+        prefixes = {sys.prefix, sys.base_prefix, sys.base_exec_prefix, *plan.harness_python[1:]}
         for prefix in prefixes:
             self._add_installation(prefix)
         libraries = tuple(join(prefix, "lib") for prefix in prefixes)
-        for path in (*sys.path, *editable_packages(), *sys.modules["seatrial"].__path__):
+        for path in (*sys.path, *plan.editable, *sys.modules["seatrial"].__path__):
             if path.startswith(libraries):
                 self._add(path)
             else:
@@ -244,13 +245,6 @@ def is_secret(path: str) -> bool:
 def has_secret_name(name: str) -> bool:
     name = name.lower()
     return name.startswith(".env") or name.endswith(".env") or name in _OWN_FOLDERS
-
-
-def editable_packages() -> list[str]:
-    """Where the packages are that setuptools reaches through an import hook and not through `sys.path`."""
-    finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
-    paths = [path for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
-    return [path if isdir(path) else f"{path}.py" for path in paths]
 
 
 def _parents(path: str) -> list[str]:
