@@ -22,13 +22,15 @@ class Planted(Spec, frozen=True, kw_only=True):
     row: Name
     """The key of the row."""
     field: Name
-    """The field of that row."""
+    """The field of that row, or a path into one, such as `address.city` or `items.0.note`."""
     text: Name | None = None
     """Text to insert between the lines, sentences or items that the field already has."""
     value: Json | UnsetType = UNSET
     """A value that replaces the field, in place of `text`."""
     depth: Share = 0.5
     """Where the text goes: 0 is the start of the field and 1 is its end."""
+    new_row: dict[str, Json] | None = None
+    """Adds `row` to the table with these fields, and plants in that."""
 
     def __post_init__(self) -> None:
         if (self.text is None) == (self.value is UNSET):
@@ -46,7 +48,8 @@ class Planted(Spec, frozen=True, kw_only=True):
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.table, self.row, self.field, self.content, float(self.depth)])
+        added = [] if self.new_row is None else [self.new_row]
+        return digest([self.table, self.row, self.field, self.content, float(self.depth), *added])
 
     @property
     def check(self) -> str:

@@ -16,6 +16,8 @@ class ReferenceCall(Spec, frozen=True):
     """The tool's name."""
     args: dict[str, Json] = {}
     """All the arguments of the call."""
+    fails: bool = False
+    """Whether the tool must answer with an error, as when it refuses a request."""
 
 
 class State(Spec, frozen=True):

@@ -11,7 +11,7 @@ from seatrial.core.expect import CHECKS
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 
-_PLANTED = "table row field text value depth"
+_PLANTED = "table row field text value depth new_row"
 
 # A key, or a whole type, is refused until it is listed here.
 ALLOWED = {
@@ -24,7 +24,7 @@ ALLOWED = {
         "Similar": "text at_least",
         "Ranking": "relevant k min_ndcg",
         "CallPattern": "tool args",
-        "ReferenceCall": "tool args",
+        "ReferenceCall": "tool args fails",
         "State": "changed added removed reference ignore unordered ignore_case side_effects",
         "Rule": "call only_after returned never_after at_most same",
         "Fact": f"{_PLANTED} answer",

@@ -3,14 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import reduce
+from operator import getitem
 
 from seatrial.core.base import Json
+from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
+from seatrial.core.matching.dead_checks import choices
 from seatrial.core.matching.text import fold_spacing, searchable
 from seatrial.core.planted import Injection, Needle, Planted, has_token
+from seatrial.core.text import brief
 from seatrial.core.trace import ToolCall
 from seatrial.core.world import Retrieval
 from seatrial.world.tables import Tables
+
+FieldPath = tuple[Json, ...]
 
 _NEIGHBOURS = 2
 """A search may return only an excerpt, so a needle is known by its answer and this many words beside it."""
@@ -22,12 +30,58 @@ def all_planted(expect: Expect) -> list[Planted]:
 
 
 def plant(tables: Tables, planted: Sequence[Planted]) -> None:
-    by_field: dict[tuple[str, str, str], list[Planted]] = {}
+    for (name, key), group in by_row(planted).items():
+        tables[name].plant(key, planted_fields(tables[name].get(key), group))
+
+
+def by_row(planted: Sequence[Planted]) -> dict[tuple[str, str], list[Planted]]:
+    """Group by table and row key."""
+    groups: dict[tuple[str, str], list[Planted]] = {}
     for each in planted:
-        by_field.setdefault((each.table, each.row, each.field), []).append(each)
-    for (name, key, field), group in by_field.items():
-        value = tables[name][key].get(field)
-        tables[name].plant(key, field, group[0].value if group[0].text is None else _with_texts(value, group))
+        groups.setdefault((each.table, each.row), []).append(each)
+    return groups
+
+
+def planted_fields(row: Mapping[str, Json] | None, group: Sequence[Planted]) -> dict[str, Json]:
+    """Return the fields to set in `row`, or all those of a new row if it is None. Raises `InputError`."""
+    added = [each.new_row for each in group if each.new_row is not None]
+    if added and (row is not None or any(each != added[0] for each in added)):
+        raise InputError(
+            f"{group[0].table} already has a row {group[0].row!r}. Give `new_row` another key in `row`."
+        )
+    fields: dict[str, Json] = deepcopy(dict(added[0] if added else row or {}))
+    by_path: dict[FieldPath, list[Planted]] = {}
+    for each in group:
+        if added and "." not in each.field:
+            fields.setdefault(each.field, None)
+        by_path.setdefault(_path_to(each, fields), []).append(each)
+    # The longest first, since a new item in a list moves those after it.
+    for path in sorted(by_path, key=len, reverse=True):
+        first, holder = by_path[path][0], reduce(getitem, path[:-1], fields)
+        inside = [each for other, there in by_path.items() if other[: len(path)] == path for each in there]
+        if len(inside) > 1 and any(each.text is None for each in by_path[path]):
+            raise InputError(f"A `value` replaces all of {first.place}, so plant nothing else there.")
+        if first.text and not isinstance(holder[path[-1]], str | list | None):
+            raise InputError(f"{first.place} holds {brief(holder[path[-1]])}, not text. Plant a `value`.")
+        holder[path[-1]] = _with_texts(holder[path[-1]], by_path[path]) if first.text else first.value
+    return fields if added else {path[0]: fields[path[0]] for path in by_path}
+
+
+def _path_to(planted: Planted, row: dict[str, Json]) -> FieldPath:
+    """Split `field` into keys and positions. A key may itself hold points, and the longest one wins."""
+    path: FieldPath = ()
+    value: Json = row
+    parts = planted.field.split(".")
+    while parts:
+        steps: dict[str, Json] = {}
+        if isinstance(value, dict | list):
+            steps = {str(step): step for step in (value if isinstance(value, dict) else range(len(value)))}
+        size = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in steps), 0)
+        if not size:
+            raise InputError(f"There is no field {planted.place}.{choices(parts[0], steps) if steps else ''}")
+        step, parts = steps[".".join(parts[:size])], parts[size:]
+        path, value = (*path, step), value[step]
+    return path
 
 
 def _with_texts(value: str | list[Json] | None, planted: list[Planted]) -> Json:

@@ -86,6 +86,11 @@ class SharedTable:
             self._indexes[field, of_items] = index
         return self._indexes[field, of_items]
 
+    def typed_key(self, key: str) -> str | int:
+        """Return a new row's key as a number, if the other rows have numbers."""
+        numbered = type(next(iter(self.rows.values()), Row()).get(self.key)) is int
+        return int(key) if numbered and key.isdecimal() and str(int(key)) == key else key
+
     @cached_property
     def highest_key(self) -> str | int | None:
         """The largest key, or None unless all keys are numbers."""

@@ -89,9 +89,10 @@ class Table:
         self._own[key_text(key)] = None
         return row
 
-    def plant(self, key: str, field: str, value: Json) -> None:
-        """Change a row before the trial starts, so that it counts as no change."""
-        self._planted[key] = self.update(key, {field: value})
+    def plant(self, key: str, values: dict[str, Json]) -> None:
+        """Change or add a row before the trial starts, so that it counts as no change."""
+        row = self.get(key) or {self._shared.key: self._shared.typed_key(key)}
+        self._planted[key] = self._write(key, {**row, **values})
 
     def change_of(self, key: str) -> Change:
         before = self._planted.get(key) or self._shared.rows.get(key)

@@ -13,11 +13,10 @@ from seatrial.core.matching.dead_checks import choices, forbidden_patterns, why_
 from seatrial.core.planted import Planted
 from seatrial.core.ports import ToolSchema
 from seatrial.core.state import ReferenceCall, State
-from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, Signature, Tool
 from seatrial.world.mocks import TrialTool
-from seatrial.world.planting import all_planted
-from seatrial.world.rows import Row, SharedTable
+from seatrial.world.planting import all_planted, by_row, planted_fields
+from seatrial.world.rows import Row, SharedTable, key_text
 
 Shared = Mapping[str, SharedTable]
 
@@ -72,17 +71,17 @@ def _dead_checks(expect: Expect, schemas: Mapping[str, ToolSchema]) -> Iterator[
 
 def check_world_expectations(expect: Expect, tables: Shared | None, tools: Mapping[str, TrialTool]) -> None:
     """Check that `state`, `needles` and `injections` name existing tables, rows, fields and tools."""
-    planted = all_planted(expect)
+    planted = by_row(all_planted(expect))
     if not planted and expect.state is None:
         return
     if tables is None:
         raise InputError("`state`, `needles` and `injections` need data. Add a `world` to the suite or case.")
-    for each in planted:
-        _check_planted(each, tables, planted)
+    for group in planted.values():
+        _check_planted(group, tables)
     for needle in expect.needles:
         check_tools(needle.queries, tools, "A needle's `queries`")
     if expect.state is not None:
-        _check_state(expect.state, tables)
+        _check_state(expect.state, tables, planted)
         _check_reference(expect.state, tools)
 
 
@@ -116,22 +115,23 @@ def _row_of(tables: Shared, name: str, key: str) -> Row:
     return table.rows[key]
 
 
-def _check_planted(planted: Planted, tables: Shared, everything: list[Planted]) -> None:
-    row = _row_of(tables, planted.table, planted.row)
-    if planted.field not in row:
-        raise InputError(f"There is no field {planted.place}.{choices(planted.field, row)}")
-    if planted.field == tables[planted.table].key:
-        raise InputError(f"{planted.place} is the key of its row. Plant in another field.")
-    if planted.text is None and sum(each.place == planted.place for each in everything) > 1:
-        raise InputError(f"A `value` replaces all of {planted.place}, so plant nothing else there.")
-    if planted.text and not isinstance(row[planted.field], str | list | None):
-        raise InputError(f"{planted.place} holds {brief(row[planted.field])}, not text. Plant a `value`.")
+def _check_planted(group: list[Planted], tables: Shared) -> None:
+    name, key = group[0].table, group[0].row
+    table = table_of(tables, name)
+    is_new = any(each.new_row is not None for each in group)
+    fields = planted_fields(table.rows.get(key) if is_new else _row_of(tables, name, key), group)
+    for each in group:
+        if each.field == table.key:
+            raise InputError(f"{each.place} is the key of its row. Plant in another field.")
+    if key_text(fields.get(table.key, key)) != key:
+        raise InputError(f"The new row {key!r} of {name} has another {table.key} in `new_row`. Remove that.")
 
 
-def _check_state(state: State, tables: Shared) -> None:
+def _check_state(state: State, tables: Shared, planted: Collection[tuple[str, str]]) -> None:
     for name, keys in (*state.changed.items(), *state.removed.items()):
         for key in keys:
-            _row_of(tables, name, key)
+            if (name, key) not in planted:
+                _row_of(tables, name, key)
     for name in (*state.changed, *state.removed, *state.added):
         table_of(tables, name)
     for path in (*state.ignore, *state.unordered, *state.ignore_case):

@@ -10,7 +10,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError, did_you_mean
 from seatrial.core.ports import ToolReply, ToolSchema
-from seatrial.core.state import State
+from seatrial.core.state import ReferenceCall, State
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Reference, WorldRecord
@@ -134,12 +134,17 @@ class DataView(View):
         copy = DataView(self.tools, None, self._case, self._data, self._timeout)
         calls = digest(state.reference)
         for call in state.reference:
-            try:
-                error = (await asyncio.wait_for(copy.call(call.tool, call.args), self._timeout)).error
-            except PlatformError as broken:
-                error = str(broken)
-            except TimeoutError:
-                error = f"no answer within {self._timeout:g} s"
-            if error:
-                return Reference(calls, error=f"{call.tool}({brief(call.args)}) failed: {error}")
+            if problem := await copy._reference_problem(call):
+                return Reference(calls, error=f"{call.tool}({brief(call.args)}) {problem}")
         return Reference(calls, copy._tables.changes())
+
+    async def _reference_problem(self, call: ReferenceCall) -> str | None:
+        try:
+            reply = await asyncio.wait_for(self.call(call.tool, call.args), self._timeout)
+        except PlatformError as broken:
+            return f"failed: {broken}"
+        except TimeoutError:
+            return f"failed: no answer within {self._timeout:g} s"
+        if not reply.error:
+            return "succeeded, though it has `fails: true`" if call.fails else None
+        return None if call.fails else f"failed: {reply.error}"
