@@ -20,7 +20,9 @@ def command() -> None:
 @click.option("--agent", metavar="NAME", help="Keeps apart the labels of agents that share a suite.")
 @columns_option
 @sheet_option
-@click.option("--pick", metavar="NAME", help="One Inspect scorer, or one promptfoo provider or prompt.")
+@click.option(
+    "--pick", metavar="NAME", help="One Inspect scorer, Harbor reward, or promptfoo provider or prompt."
+)
 @click.option(
     "--pass-at", type=click.FloatRange(0, 1), default=1.0, metavar="SCORE", help="The least that passes."
 )
@@ -29,7 +31,7 @@ def results(file: str, as_json: bool, **flags: object) -> None:
     """Store results made elsewhere as a run, to show, compare and gate.
 
     FILE is an Inspect log, a promptfoo result file, OpenTelemetry spans (OTLP JSON),
-    or rows (CSV, TSV, xlsx, JSONL, JSON or YAML) of
+    an ATIF trajectory, a Harbor job's folder, or rows (CSV, TSV, xlsx, JSONL, JSON or YAML) of
     `case` and `passed` or `score`, with any of `repeat`, `output`, `messages`, `cost_usd`, `latency_ms`.
 
     \b

@@ -27,6 +27,8 @@ from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.files.documents import paused_gc, read_document
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, Row, read_rows, rows_of
 from seatrial.files.text import MAX_PROBLEMS, capped, input_error, read_lines
+from seatrial.interop.result_import.atif import is_trajectory
+from seatrial.interop.result_import.harbor_jobs import read_harbor
 from seatrial.interop.result_import.inspect_logs import read_eval_archive, read_inspect_log
 from seatrial.interop.result_import.promptfoo import read_promptfoo
 from seatrial.interop.result_import.transcripts import trace_of
@@ -74,6 +76,8 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     for name in options.columns.keys() - set(FIELDS):
         raise InputError(f"--column names {name!r}, but the columns are {', '.join(FIELDS)}.")
     file = read_results(path, columns=options.columns, sheet=options.sheet, pick=options.pick)
+    if suite and file.format == "Harbor":
+        file.trials = [_matched_by_input(each, suite) for each in file.trials]
     with paused_gc():
         attempts = _attempts(file.trials, suite, path)
     counts = Counter(each.row.case for each in attempts)
@@ -109,6 +113,16 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     )
     store.import_run(run, cases, trials, suite and replace(suite, env=storable(suite.env)))
     return run, [*file.notes, *_notes(run, attempts, options, absent, scored=suite is not None)]
+
+
+def _matched_by_input(imported: ImportedTrial, suite: Suite) -> ImportedTrial:
+    """Give a trajectory that is not named after a case to the one case whose input it was asked, if any."""
+    calls = imported.trace.model_calls if imported.trace else []
+    if not calls or any(case.id == imported.row.case for case in suite.cases):
+        return imported
+    asked = [each["content"] for each in calls[0].request["messages"] if each["role"] == "user"]
+    found = [case.id for case in suite.cases if any(case.text.strip() in text for text in asked)]
+    return imported._replace(row=replace(imported.row, case=found[0])) if len(found) == 1 else imported
 
 
 def _attempts(trials: list[ImportedTrial], suite: Suite | None, path: Path) -> list[_Attempt]:
@@ -148,7 +162,7 @@ def _reported_trace(imported: ImportedTrial) -> Trace:
             "To score outputs, name a suite file as --suite."
         )
     if trace and row.status == "errored":
-        return replace(trace, ending="platform", detail=trace.detail or "the trial errored")
+        return replace(trace, ending="platform", detail=trace.detail or row.error or "the trial errored")
     return trace or trace_of(row)
 
 
@@ -255,19 +269,21 @@ def read_results(
 ) -> ResultFile:
     """Read a result file of any supported format.
 
-    `pick` names one scorer of an Inspect log, or one provider and prompt of a promptfoo file.
+    `pick` names one scorer of an Inspect log, one reward of Harbor's, or one promptfoo provider and prompt.
     """
     with paused_gc():
         found = _read(path, columns, sheet, pick)
     if not found.trials:
         raise input_error(path, 1, "The file has no results. Each row needs `case`, and `passed` or `score`.")
     if pick and found.format in ("rows", "otel"):
-        raise input_error(path, None, "--pick is for Inspect logs and promptfoo files. Leave it out.")
+        raise input_error(path, None, "--pick is for results of Inspect, promptfoo and Harbor. Leave it out.")
     return found
 
 
 def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str | None) -> ResultFile:
     suffix = path.suffix.lower()
+    if path.is_dir():
+        return read_harbor(path, columns, pick)
     if suffix == ".eval":
         return read_eval_archive(path, pick)
     if suffix in (".json", *LINE_SUFFIXES) and _holds_spans(path):
@@ -282,6 +298,8 @@ def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str |
             return read_inspect_log(log, log.get("samples") or [], path, pick)
         case {"results": {"results": list(results)}}:
             return read_promptfoo(results, path, pick)
+        case data if is_trajectory(data):
+            return read_harbor(path, columns, pick)
     return _read_rows(rows_of(document, columns), path, pick)
 
 
