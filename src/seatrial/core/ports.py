@@ -55,6 +55,10 @@ class TaskInput(Record, frozen=True):
     """The data interface that `task.data` stands in for."""
     conversation: bool = False
     """Whether the user may answer the agent's reply."""
+    workspace: bool = False
+    """Whether the trial starts in the slot's private folder `workspace`."""
+    command: tuple[str, ...] = ()
+    """What to run, in a sandbox whose config has `runs_commands`."""
 
 
 class AgentResult(Record, frozen=True):
@@ -65,6 +69,8 @@ class AgentResult(Record, frozen=True):
     output: Json = None
     detail: str = ""
     log: str = ""
+    exit_code: int | None = None
+    """How `TaskInput.command` exited, unless it was stopped. Below 0 for a signal."""
 
 
 class Slot(Protocol):

@@ -8,6 +8,7 @@ from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Record
 from seatrial.files.interpreter import Interpreter, own_interpreter
 from seatrial.sandbox.guest.plan import gateway_env
+from seatrial.sandbox.private import PrivateFolders
 
 
 class SandboxConfig(Record, frozen=True, kw_only=True):
@@ -57,6 +58,10 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Those of them that stand in for a function or a service, and so need no watching."""
     interpreter: Interpreter = field(default_factory=own_interpreter)
     """The Python that runs the agent, or that a command finds as `python`."""
+    private: PrivateFolders | None = None
+    """The folders that each slot has to itself. A sandbox that offers them sets `private` on its slots."""
+    runs_commands: bool = False
+    """Whether each trial runs its own `TaskInput.command`, with no input and all its output in the log."""
 
     def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
         """Return the variables of an agent that reaches its slot's listener at `address`."""

@@ -117,7 +117,10 @@ class ForkingSandbox:
         assert self._parent
         try:
             listener = None if self.kind == "namespace" else self._listen()
-            ask = partial(self._ask_for_slot, listener.getsockname() if listener else None)
+            private = self._config.private.new_slot() if self._config.private else None
+            address = listener.getsockname() if listener else None
+            ask = partial(self._ask_for_slot, address, private.name if private else "")
+            writable = (*self._writable, str(private)) if private else self._writable
             slot = ForkedSlot(
                 self._config,
                 ask,
@@ -125,8 +128,11 @@ class ForkingSandbox:
                 listener,
                 self._prefix,
                 loads_late=bool(self._imports),
-                watching=Watching(self.kind, self._writable, self._gaps, self._watches_calls),
+                watching=Watching(self.kind, writable, self._gaps, self._watches_calls),
             )
+            if private and self._config.private:
+                slot.private = private
+                slot.overlays = self.kind == "namespace" and self._config.private.overlays_work()
             self._slots.append(slot)
             await slot.open()
         except OSError as error:
@@ -162,6 +168,8 @@ class ForkingSandbox:
         """Start a parent with as much loaded as can be forked. Returns why not, if the host refuses."""
         if self.kind != "process" and not ON_LINUX:
             return "it needs Linux"
+        if self.kind == "namespace" and self._config.private:
+            self._config.private.ask_for_overlays()
         while True:
             self._parent = Parent(self._plan(), self._python)
             kind, text = await self._parent.loaded()
@@ -240,7 +248,19 @@ class ForkingSandbox:
             "interface": config.interface,
             "linux": ON_LINUX,
             "libraries": self._imports.libraries if self._imports else None,
+            "runs_commands": config.runs_commands,
+            **self._plan_for_private_folders(),
         } | self._plan_for_host_network()
+
+    def _plan_for_private_folders(self) -> dict[str, object]:
+        if not (private := self._config.private):
+            return {}
+        return {
+            "private_root": str(private.root),
+            "private_bases": str(private.bases),
+            "private_names": list(private.names),
+            "private_links": private.links,
+        }
 
     def _plan_for_host_network(self) -> dict[str, object]:
         if self.kind == "namespace":
@@ -266,12 +286,12 @@ class ForkingSandbox:
         return socket.create_server((host, self._reserved.getsockname()[1]), backlog=1024)
 
     async def _ask_for_slot(
-        self, address: tuple[str, int] | None, listener: socket.socket | None
+        self, address: tuple[str, int] | None, folder: str, listener: socket.socket | None
     ) -> socket.socket:
         assert self._parent
         if address:
-            return await self._parent.ask_for_slot(address, None)
-        return await self._parent.ask_for_slot(protocol.NAMESPACE_GATEWAY, listener)
+            return await self._parent.ask_for_slot(address, None, folder)
+        return await self._parent.ask_for_slot(protocol.NAMESPACE_GATEWAY, listener, folder)
 
 
 def allow_many_files() -> None:

@@ -98,11 +98,11 @@ class Parent:
         return kind, (await self._read(min(size, _MAX_REPLY))).decode(errors="replace")
 
     async def ask_for_slot(
-        self, address: tuple[str, int], earlier_listener: socket.socket | None
+        self, address: tuple[str, int], earlier_listener: socket.socket | None, folder: str
     ) -> socket.socket:
         """The channel to a new slot, which joins the network of `earlier_listener` if there is one."""
         ours, theirs = socket.socketpair()
-        request = f"{address[0]} {address[1]}".encode().ljust(protocol.ADDRESS_SIZE)
+        request = f"{address[0]} {address[1]} {folder or '-'}".encode().ljust(protocol.ADDRESS_SIZE)
         fds = [theirs.fileno(), *([earlier_listener.fileno()] if earlier_listener else [])]
         with theirs:
             async with self._asking:

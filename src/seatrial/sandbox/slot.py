@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
@@ -53,6 +54,11 @@ class Watching(NamedTuple):
 class ForkedSlot:
     """The harness's end of one slot process, which it restarts if that is lost."""
 
+    private: Path | None = None
+    """Holds the folders that only this slot's trials can use."""
+    overlays = False
+    """Whether it lays the workspace over the tree that the link `base` in `private` names."""
+
     def __init__(
         self,
         config: SandboxConfig,
@@ -71,6 +77,8 @@ class ForkedSlot:
         self._loop = asyncio.get_running_loop()
         self._limits = config.limits
         self._is_command = bool(config.agent.command)
+        self._runs_commands = config.runs_commands
+        self._in_workspace = False
         self._reuse = config.reuse and not self._is_command
         self._loads_late = loads_late
         self._ask_parent = ask_parent
@@ -138,7 +146,13 @@ class ForkedSlot:
                 self._saw(gap)
         self._max_cpu = self._limits.cpu_seconds or task_input.timeout
         self._cpu_before = None if self._reuse or self._loads_late else 0
-        task = command_input(task_input) if self._is_command else _python_input(task_input)
+        if self.private and task_input.workspace != self._in_workspace:
+            self._in_workspace, mark = task_input.workspace, self.private / protocol.IN_WORKSPACE
+            mark.touch() if task_input.workspace else mark.unlink()
+        if self._runs_commands:
+            task = protocol.message(list(task_input.command))
+        else:
+            task = command_input(task_input) if self._is_command else _python_input(task_input)
         self._pipes.echo_log(self.on_log)
         self._started, self._answered_ms = monotonic(), None
         self._pipes.send(task, last=not self._reuse)
@@ -287,6 +301,10 @@ class ForkedSlot:
             return self._stopped(("platform", detail), latency)
         if stop := self._stop or self._limit_failure(failure, code, pipes):
             return self._stopped(stop, latency)
+        if self._runs_commands:
+            if pipes.answers:  # The command itself has no way to write there.
+                return self._stopped(("platform", printed_answer(pipes.answers)), latency)
+            return AgentResult("completed", latency, log=pipes.take_log(), exit_code=code)
         if self._is_command and not code:
             return AgentResult("completed", latency, printed_answer(pipes.answers), log=pipes.take_log())
         if not self._is_command and _is_whole(pipes.answers):

@@ -29,6 +29,7 @@ from seatrial.runner.options import RunOptions
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
 from seatrial.runner.trial.environment import add_suspects, expand_variables
+from seatrial.runner.trial.private import PrivateRoot
 from seatrial.runner.trial.turns import Conversations, run_in_time
 from seatrial.runner.trial.visibility import find_visibility, visibility_config
 from seatrial.sandbox.config import SandboxConfig
@@ -92,6 +93,8 @@ class TrialRunner:
         add_suspects(self.scrubber, suite, self.environment, self.visibility.credentials)
         self._reuse_is_off = self.config.reuse != options.reuse
         self._stack = AsyncExitStack()
+        self._private = PrivateRoot()
+        self._stack.push_async_callback(self._private.close)
         self._stack.push_async_callback(self._world.close)
         self._stack.push_async_callback(self._gateway.close)
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)

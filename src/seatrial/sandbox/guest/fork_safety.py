@@ -29,6 +29,22 @@ class ForkHazards:
         self._has_hook = False
         self._watch(os, "register_at_fork")
         self._watch(sys, "addaudithook")
+        self._asked_for_folder = False
+        if confinement.plan.has_workspaces:
+            self._watch_working_directory()
+
+    def _watch_working_directory(self) -> None:
+        """Note `ROOT = Path.cwd()` and its like. Only a trial's own process starts in the workspace."""
+        getcwd = os.getcwd
+
+        def noting() -> str:
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_globals.get("__name__", "").startswith(("pathlib", "posixpath")):
+                frame = frame.f_back
+            self._asked_for_folder |= not is_library(frame.f_code.co_filename)
+            return getcwd()
+
+        os.getcwd = noting
 
     def _watch(self, module: ModuleType, name: str) -> None:
         """Note when the agent's own code calls this function. Python lists neither kind of hook."""
@@ -46,6 +62,8 @@ class ForkHazards:
         # These would run in the slot and in a worker's set-up, where a failure counts as Seatrial's.
         if self._has_hook or any(map(_is_own, (sys.gettrace(), sys.getprofile(), *gc.callbacks))):
             return "a fork, audit, trace or garbage collection hook"
+        if self._asked_for_folder:
+            return "the path of its working directory"
         if has_children():
             return "a running process"
         if set(os.listdir(self._confinement.scratch)) != set(self._scratch_before):

@@ -16,7 +16,7 @@ from seatrial.sandbox.guest.exit_handlers import ExitHandlers
 from seatrial.sandbox.guest.fork_safety import ForkHazards
 from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
 from seatrial.sandbox.guest.signals import signal
-from seatrial.sandbox.guest.worker import Work, command_work, python_work
+from seatrial.sandbox.guest.worker import Work, command_work, given_command_work, python_work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,8 +88,10 @@ def _take_agents_settings(plan: Plan, scratch: str) -> None:
 
 def _prepare(confinement: Confinement, control: int) -> Work:
     plan = confinement.plan
+    if plan.runs_commands:
+        return given_command_work
     if plan.command:
-        return command_work(find_program(plan.command[0], plan), plan.command)
+        return command_work(find_program(plan.command[0], plan), plan)
     hazard, at_exit = ForkHazards(confinement), ExitHandlers()
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
     load.prepare(plan)
@@ -114,8 +116,10 @@ def _serve(confinement: Confinement, work: Work, control: _socket.socket) -> NoR
             os._exit(0)
         if confinement.fork_slot():
             control.close()
-            host, port = request.decode().split()
+            host, port, folder = request.decode().split()
             listeners = confinement.enter_slot((host, int(port)), fds[1] if fds[1:] else None)
+            if confinement.plan.private_root:
+                confinement.take_private_folders(folder)
             for earlier_listener in fds[1:]:
                 os.close(earlier_listener)
             slot.Slot(confinement, work, fds[0], agents_handler).serve(listeners)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from seatrial.sandbox.guest.protocol import WORKSPACE
+
 
 class Plan:
     """The guest's copy of `SandboxConfig`, as plain values."""
@@ -55,9 +57,18 @@ class Plan:
     linux: bool
     libraries: list[str] | None
     """None to load the agent once. Otherwise only these are loaded ahead, and each trial loads the agent."""
+    private_root: str | None = None
+    private_bases: str
+    private_names: list[str]
+    private_links: dict[str, str]
+    runs_commands: bool = False
 
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields)
+
+    @property
+    def has_workspaces(self) -> bool:
+        return bool(self.private_root) and WORKSPACE in self.private_names
 
     @property
     def python_paths(self) -> list[str]:

@@ -34,8 +34,14 @@ WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED, NOT_SET_UP, LEFT_RUNNIN
 KILL = struct.Struct("<Q")
 """To a slot: the number of the worker to kill, so that a late request cannot hit the next one."""
 
-ADDRESS_SIZE = 32
-"""To the parent: the gateway address of a new slot, padded to this size."""
+ADDRESS_SIZE = 48
+"""To the parent: the gateway address of a new slot and the name of its folder, padded to this size."""
+
+INSIDE = "/run/seatrial"
+"""Where a slot's private folders are, in a sandbox that has files of its own."""
+WORKSPACE, OVERLAY_PROBE = "workspace", "probe"
+IN_WORKSPACE, BASE = "in-workspace", "base"
+"""In a slot's folder: a file that says where the next trial starts, and a link that names its overlay's base."""
 
 NAMESPACE_GATEWAY = ("127.0.0.1", 18457)
 """Where the gateway listens in a slot that has a network of its own."""

@@ -90,6 +90,7 @@ class Slot:
 
     def _run(self, tasks: int, answers: int, log: int) -> bytes:
         try:
+            self._confinement.begin_trial()
             self._worker = os.fork()
             if not self._worker:
                 self._become_worker(tasks, answers, log)
@@ -118,6 +119,7 @@ class Slot:
         cpu = max(self._cpu, usage.ru_utime + usage.ru_stime)
         report = REPORT.pack(protocol.ENDED, self._failure, os.waitstatus_to_exitcode(status), cpu, elapsed)
         try:
+            self._confinement.end_trial()
             if self._confinement.scratch_was_used():
                 self._confinement.renew_scratch()
         except (OSError, RecursionError):
@@ -140,6 +142,9 @@ class Slot:
             self._channel.close()
             self._set_up_ended.close()
             self._confinement.enter_trial()
+            if self._confinement.workspace:
+                os.chdir(self._confinement.workspace)
+                os.environ["PWD"] = self._confinement.workspace
             self._work(tasks, answers, self._end_set_up)
             os._exit(0)
         except BaseException as error:

@@ -24,19 +24,60 @@ if TYPE_CHECKING:
 else:
     Work = object
 
+_INTERPRETERS = ("python", "node", "bun", "tsx", "ruby", "perl", "php", "sh", "bash")
+
 _runner: Runner | None = None
 
 
-def command_work(program: str, command: list[str]) -> Work:
+def command_work(program: str, plan: Plan) -> Work:
     def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         os.dup2(tasks, 0)
         os.dup2(answers, 1)
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
+        _restore_signals()
+        arguments = plan.command[1:]
+        if plan.has_workspaces and os.getcwd() != plan.folder:
+            arguments = _from_workspace(plan)
         end_set_up()
-        os.execv(program, [program, *command[1:]])
+        os.execv(program, [program, *arguments])
 
     return work
+
+
+def _from_workspace(plan: Plan) -> list[str]:
+    """Return arguments that still find the agent's code, which is named from the suite's folder."""
+    if plan.python_paths:
+        os.environ["PYTHONPATH"] = os.pathsep.join(plan.python_paths)
+    name, words = os.path.basename(plan.command[0]), plan.command[1:]
+    if name.startswith("python") and "-m" in words[:-1]:
+        at = words.index("-m")
+        if all(word.startswith("-") for word in words[:at]):
+            run = f"runpy.run_module({words[at + 1]!r}, run_name='__main__', alter_sys=True)"
+            words[at : at + 2] = ["-c", f"import runpy, sys; sys.path[0] = {plan.folder!r}; {run}"]
+    for at, word in enumerate(words):
+        # An interpreter's script is the agent's own, even if the workspace has a file of that name.
+        is_script = name.startswith(_INTERPRETERS) and all(each.startswith("-") for each in words[:at])
+        if os.path.isfile(path := os.path.join(plan.folder, word)) and (
+            is_script or not os.path.lexists(word)
+        ):
+            words[at] = path
+    return words
+
+
+def given_command_work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
+    """Run the command that is the task. Only a failure to start it is written to `answers`."""
+    command = protocol.read_message(tasks)
+    _restore_signals()
+    end_set_up()
+    try:
+        os.execvp(command[0], command)
+    except (OSError, ValueError) as error:
+        reason = f"{command[0]!r} could not be started: {getattr(error, 'strerror', error)}"
+        protocol.write_all(answers, reason.encode(errors="replace"))
+
+
+def _restore_signals() -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
 
 
 def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHandlers) -> Work:

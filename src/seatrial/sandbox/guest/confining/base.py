@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 
 from seatrial.sandbox.guest.plan import Plan, gateway_env
+from seatrial.sandbox.guest.protocol import IN_WORKSPACE, WORKSPACE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ class Confinement:
         self.plan = plan
         self.scratch = ""
         self._clean: tuple[int, ...] = ()
+        self.workspace = ""
+        """Where the current trial starts, if not in the suite's folder."""
+        self._private = self._private_inside = ""
+        """The slot's own folder, as the slot reaches it and as its trials do."""
 
     def prepare(self) -> None:
         """Runs in the supervisor, before it forks the parent."""
@@ -39,6 +44,21 @@ class Confinement:
         os.environ.update(gateway_env(self.plan.gateway_variables, address, self.plan.prefix, self.scratch))
         _redirect(self.plan.gateway, address)
         return []
+
+    def take_private_folders(self, name: str) -> None:
+        """Runs in a slot that has such folders, after `enter_slot`."""
+        self._private = self._private_inside = os.environ["SEATRIAL_PRIVATE"] = (
+            f"{self.plan.private_root}/{name}"
+        )
+
+    def begin_trial(self) -> None:
+        """Runs in the slot, once a task has arrived."""
+        if self._private:
+            is_wanted = os.path.exists(f"{self._private}/{IN_WORKSPACE}")
+            self.workspace = f"{self._private_inside}/{WORKSPACE}" if is_wanted else ""
+
+    def end_trial(self) -> None:
+        """Runs in the slot, once all the trial's processes have ended."""
 
     def enter_trial(self) -> None:
         """Runs in the worker, before it reads its task."""

@@ -44,7 +44,7 @@ class Landlock(Confinement):
         self._readable |= dict.fromkeys([*view.whole, *_LOOKUPS], _EXECUTE | _READ_FILE | _READ_FOLDER)
         self._readable |= dict.fromkeys(_DEVICES, _READ_FILE | _WRITE_FILE | _TRUNCATE)
         super().enter()
-        ruleset = self._ruleset(self.plan.scratch)
+        ruleset = self._ruleset(*filter(None, [self.plan.scratch, self.plan.private_root]))
         seccomp.restrict_beside_landlock()
         _restrict(ruleset)
         linux.drop_capabilities()
@@ -56,6 +56,12 @@ class Landlock(Confinement):
         super().enter_slot(address, earlier_listener)
         self._trial_rules = self._ruleset(self.scratch)
         return []
+
+    def take_private_folders(self, name: str) -> None:
+        super().take_private_folders(name)
+        os.close(self._trial_rules)
+        folders = (f"{self._private}/{each}" for each in self.plan.private_names)
+        self._trial_rules = self._ruleset(self.scratch, *folders)
 
     def enter_trial(self) -> None:
         """A second layer keeps the trial from its slot, and from the scratch space of other trials."""
@@ -73,11 +79,11 @@ class Landlock(Confinement):
     def scratch_was_used(self) -> bool:
         return bool(os.listdir(self.scratch))
 
-    def _ruleset(self, writable: str) -> int:
+    def _ruleset(self, *writable: str) -> int:
         scoped = _SOCKETS_AND_SIGNALS if version() >= WITH_SIGNALS else 0
         handled = struct.pack("3Q", _ALL_FILE_RIGHTS, _BIND | _CONNECT, scoped)
         ruleset = linux.call("syscall", _CREATE_RULESET, handled, len(handled), 0)
-        for path, rights in (self._readable | {writable: _ALL_FILE_RIGHTS}).items():
+        for path, rights in (self._readable | dict.fromkeys(writable, _ALL_FILE_RIGHTS)).items():
             try:
                 fd = os.open(path, os.O_PATH)
             except OSError:

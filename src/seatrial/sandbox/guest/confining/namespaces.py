@@ -13,9 +13,10 @@ from os.path import dirname, isdir
 
 from seatrial.sandbox.guest import linux
 from seatrial.sandbox.guest.confining import seccomp
-from seatrial.sandbox.guest.confining.base import Confinement
+from seatrial.sandbox.guest.confining.base import Confinement, remove_tree
 from seatrial.sandbox.guest.confining.view import View
-from seatrial.sandbox.guest.plan import Failed
+from seatrial.sandbox.guest.plan import Failed, Plan
+from seatrial.sandbox.guest.protocol import BASE, INSIDE, OVERLAY_PROBE, WORKSPACE
 
 NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC = 0x20000, 0x4000000, 0x8000000
 NEW_USERS, NEW_PIDS, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000
@@ -28,6 +29,9 @@ _SET_INTERFACE_FLAGS, _NETWORK_OF_SOCKET = 0x8914, 0x894C
 _USER = 1000
 """Not 0, which would regain its capabilities by running any program."""
 _HOST = "/.host"
+_CLOSED = "/run/seatrial-slots"
+"""Holds all slots' private folders. It has no permissions, so only a process with capabilities can enter."""
+_SLOTS, _BASES = f"{_CLOSED}/slots", f"{_CLOSED}/bases"
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
 _LINKS = {
     "/dev/fd": "/proc/self/fd",
@@ -45,6 +49,8 @@ _FILES = {
 
 
 class Namespaces(Confinement):
+    _has_overlay = False
+
     def prepare(self) -> None:
         _become_user(NEW_MOUNTS | NEW_PIDS | NEW_NETWORK | NEW_IPC | NEW_HOSTNAME, "/proc")
 
@@ -52,20 +58,27 @@ class Namespaces(Confinement):
         linux.prctl(linux.PR_SET_PDEATHSIG, 9)
         _socket.sethostname("sandbox")
         _build_root(View(self.plan))
+        if self.plan.private_root:
+            _add_private_folders(self.plan)
         # Neither the agent nor its import may make namespaces in which to mount the host's control groups.
         _write(f"{_HOST}/proc/sys/user/max_cgroup_namespaces", "0")
         _write(f"{_HOST}/proc/sys/user/max_user_namespaces", "1")
         host_proc = os.open(f"{_HOST}/proc", os.O_PATH)
         linux.call("umount2", _HOST, _DETACH)
         os.rmdir(_HOST)
-        attributes = struct.pack("4Q", _READ_ONLY | _NO_SUID, 0, 0, 0)
-        linux.call("syscall", _MOUNT_SETATTR, _AT_CWD, "/", _AT_RECURSIVE, attributes, len(attributes))
+        _set_attributes("/", _READ_ONLY | _NO_SUID, 0)
+        if self.plan.private_root:
+            _set_attributes(_SLOTS, _NO_DEVICES, _READ_ONLY)
         # Mounts inherited from a more privileged namespace are locked: nothing in here can undo them.
         _become_user(NEW_MOUNTS, f"/proc/self/fd/{host_proc}")
         os.close(host_proc)
         seccomp.restrict_in_namespaces()
         self._mount_scratch()
         self._use_scratch("/tmp")
+        if self.plan.private_root:
+            os.environ["SEATRIAL_PRIVATE"] = INSIDE
+        if self.plan.has_workspaces:
+            _try_overlay()
 
     def fork_slot(self) -> bool:
         """The slot is process 1 of its own namespace, so trials can neither signal it nor outlive it."""
@@ -90,6 +103,23 @@ class Namespaces(Confinement):
         listener.bind(address)
         listener.listen(1024)
         return [listener.detach()]
+
+    def take_private_folders(self, name: str) -> None:
+        self._private, self._private_inside = f"{_SLOTS}/{name}", INSIDE
+        for each in self.plan.private_names:
+            _mount(f"{self._private}/{each}", f"{INSIDE}/{each}", None, _BIND)
+
+    def begin_trial(self) -> None:
+        self.end_trial()  # In case the last trial's process could not be started.
+        super().begin_trial()
+        if self.workspace and os.path.islink(link := f"{self._private}/{BASE}"):
+            _mount_overlay(os.readlink(link), self._private)
+            self._has_overlay = True
+
+    def end_trial(self) -> None:
+        if self._has_overlay:
+            self._has_overlay = False
+            linux.call("umount2", self.workspace, _DETACH)
 
     def enter_trial(self) -> None:
         linux.drop_capabilities()
@@ -148,6 +178,41 @@ def _build_root(view: View) -> None:
             raise Failed(
                 f"Could not show {path} to the agent: {error.strerror}. List it under `hide`."
             ) from None
+
+
+def _add_private_folders(plan: Plan) -> None:
+    for name in plan.private_names:
+        os.makedirs(f"{INSIDE}/{name}")
+    _bind(f"{_HOST}{plan.private_root}", _SLOTS)
+    _bind(f"{_HOST}{plan.private_bases}", _BASES)
+    os.chmod(_CLOSED, 0)
+
+
+def _mount_overlay(base: str, slot: str) -> None:
+    """Show the base with the slot's own `workspace` laid over it, which takes every change."""
+    remove_tree(work := f"{slot}/overlay")
+    os.mkdir(work)
+    # Unless it is volatile, unmounting it flushes the host's whole file system.
+    options = f"lowerdir={_BASES}/{base},upperdir={slot}/{WORKSPACE},workdir={work},userxattr,volatile"
+    _mount("overlay", f"{INSIDE}/{WORKSPACE}", "overlay", _NO_SUID | _NO_DEVICES, options)
+
+
+def _try_overlay() -> None:
+    """Replace a folder in an overlay. The harness copies workspaces unless it finds the trace of that."""
+    try:
+        _mount_overlay(OVERLAY_PROBE, f"{_SLOTS}/{OVERLAY_PROBE}")
+        try:
+            os.rmdir(folder := f"{INSIDE}/{WORKSPACE}/{OVERLAY_PROBE}")
+            os.mkdir(folder)
+        finally:
+            linux.call("umount2", f"{INSIDE}/{WORKSPACE}", _DETACH)
+    except OSError:
+        return
+
+
+def _set_attributes(path: str, added: int, removed: int) -> None:
+    attributes = struct.pack("4Q", added, removed, 0, 0)
+    linux.call("syscall", _MOUNT_SETATTR, _AT_CWD, path, _AT_RECURSIVE, attributes, len(attributes))
 
 
 def _bind(source: str, target: str) -> None:

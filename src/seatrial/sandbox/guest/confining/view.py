@@ -7,6 +7,7 @@ import sys
 from os.path import basename, dirname, isdir, join, realpath
 
 from seatrial.sandbox.guest.plan import Failed, Plan
+from seatrial.sandbox.guest.protocol import INSIDE
 
 MAX_ENTRIES = 20_000
 
@@ -40,6 +41,11 @@ class View:
         self._searched: set[str] = set()
         for path in plan.hidden:
             self._hide(path)
+        for path, name in (
+            plan.private_links.items() if plan.private_root and plan.kind == "namespace" else ()
+        ):
+            self._hide(path)
+            self.links[realpath(path)] = f"{INSIDE}/{name}"
         self.hidden |= {folder for folder in self._shared if folder.startswith("/usr/")}
         self._add_system()
         self._add_python(plan)
