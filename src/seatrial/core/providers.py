@@ -1,8 +1,15 @@
 """A suite's provider settings and prices, and the names of models."""
 
 import re
+from string import Template
 
 from seatrial.core.base import Name, NonNegative, Positive, Spec
+
+HOST_APIS = ("openai", "anthropic", "azure")
+"""The APIs that a named host may speak."""
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+_FRAMING_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "connection")
 
 
 class Price(Spec, frozen=True):
@@ -36,7 +43,35 @@ class ProviderSettings(Spec, frozen=True):
     hosted_tools: tuple[Name, ...] = ()
     """Types of tool that the provider may run itself, such as `web_search`. Any other is refused."""
     api: Name | None = None
-    """For a provider that is not built in: its `ProviderApi` class, as `file.py:Class` or `package.module:Class`."""
+    """For a provider that is not built in: the API that it is compatible with (`openai`, `anthropic` or `azure`), or
+    else its `ProviderApi` class, as `file.py:Class` or `package.module:Class`."""
+    base_url: Name | None = None
+    """The host's address, as its SDK takes it. `$NAME` stands for one of your variables."""
+    key: Name | None = None
+    """The variable that holds the key, such as `$OPENROUTER_API_KEY`. The agent gets a placeholder in it."""
+    headers: dict[str, str] = {}
+    """Sent with every call. `$NAME` stands for one of your variables, and `$$` for a dollar."""
+
+    def __post_init__(self) -> None:
+        if self.key and not sole_variable(self.key):
+            raise ValueError(
+                "write `key` as a variable, such as $ACME_API_KEY, to keep the key out of the suite"
+            )
+        if not all(Template(each).is_valid() for each in (self.base_url or "", *self.headers.values())):
+            raise ValueError("`base_url` or a header has a stray $. Write $NAME, or $$ for a dollar")
+        if self.base_url and not re.match(r"\$|https?://[^/@\s]+(/\S*)?$", self.base_url):
+            raise ValueError("write `base_url` as an http:// or https:// address, with no password in it")
+        for name, value in self.headers.items():
+            if not HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING_HEADERS:
+                raise ValueError(f"a header cannot be called {name!r}. Rename or remove it")
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"the header {name} must be one line of ASCII text")
+
+
+def sole_variable(text: str) -> str | None:
+    """Return the variable's name if `text` is just `$NAME` or `${NAME}`."""
+    found = re.fullmatch(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", text, re.ASCII)
+    return (found[1] or found[2]) if found else None
 
 
 def check_model_name(text: str) -> None:

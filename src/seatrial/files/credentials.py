@@ -58,6 +58,11 @@ _PATH = re.compile(r"\A[~.]?/|\.(?:json|pem|key|p12|txt|ya?ml|sock)\Z")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 
 
+def names_a_secret(name: str) -> bool:
+    """Whether a variable or a header with this name holds a secret."""
+    return bool(SECRET_NAME.search(name.replace("-", "_")))
+
+
 def is_credential(name: str, size: int, read: Callable[[], bytes]) -> bool:
     """Return whether the file at `name`, a path in its project, holds credentials."""
     if _BY_PATH.search(name):

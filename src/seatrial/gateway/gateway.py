@@ -37,6 +37,8 @@ class Gateway:
         given = suite.env if given is None else given
         self.upstream = Upstream(environ, suite.providers, suite.prices, secrets, suite.source.folder, given)
         apis = [provider.api for provider in self.upstream.providers.values()]
+        if recording:
+            recording.keep_in_use(apis, suite.providers)
         addresses, placeholders = provider_variables(apis, suite.tools, given)
         self.variables = {"SEATRIAL_GATEWAY": ""} | addresses
         """The agent's variables that name the gateway, each with its path there."""

@@ -15,12 +15,17 @@ def provider_variables(
     own = {name for name, value in given.items() if not is_placeholder(value)}
     addresses: dict[str, str] = {}
     fixed: dict[str, str] = {}
-    for api in apis:
+    by_name = {api.name: api for api in apis}
+    clashing: list[str] = []
+    for api in by_name.values():
+        if api.on_demand and not api.in_use:
+            continue
         paths, values = api.agent_addresses(given), api.agent_environment(given)
         if api.yields_to_suite:
             if routed & paths.keys() or any(map(api.claims, hosts)):
                 continue
-            values = {name: value for name, value in values.items() if name not in own}
+            values = {name: value for name, value in values.items() if api.keeps_keys or name not in own}
         addresses |= paths
         fixed |= values
-    return addresses, fixed
+        clashing += api.clashing_variables(by_name)
+    return {name: path for name, path in addresses.items() if name not in clashing}, fixed

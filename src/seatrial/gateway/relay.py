@@ -202,6 +202,11 @@ class Relay:
             raise PlatformError(str(self._provider.fatal))
 
     def _refusal(self, exchange: Exchange, request: Request) -> Answer | None:
+        if exchange.headers.get("upgrade", "").lower() == "websocket":
+            # The request is sound, so the agent is not to blame.
+            raise PlatformError(
+                f"Seatrial does not relay WebSockets, as to {request.path[:200]}. Have the agent use HTTP."
+            )
         if request.format is NOT_RELAYED or not exchange.path.startswith(self._base):
             # Nothing else may be done with the user's key: no files, batches, fine-tuning or administration.
             message = f"Seatrial relays only inference, not {exchange.method} {request.path[:200]}."

@@ -16,6 +16,8 @@ Body = dict[str, Json]
 HOUR_LONG_WRITES = "cache_write_1h_tokens"
 CALL_STOPS = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call")
 """The stop reasons by which a model says that it asks for a tool call."""
+CUT_STOPS = ("length", "model_length", "max_tokens", "max_output_tokens", "MAX_TOKENS")
+"""The stop reasons of a reply that reached its limit of tokens."""
 # A lone CR at the very end may be half of a CRLF, so it waits for the next byte.
 BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?=[^\n]))")
 
@@ -146,6 +148,8 @@ class WireFormat:
 
     generates = True
     """Whether replies hold a model's text or tool calls. Only then can one make up for a failed generation."""
+    shareable = True
+    """Whether the two trials of a pair may be given one reply."""
     stream_type = "event-stream"
     """Part of the content type of a streamed reply."""
     natural_stops: Collection[str] = (

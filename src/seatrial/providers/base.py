@@ -2,16 +2,19 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.ports import ToolSchema
-from seatrial.providers.api import Body, WireFormat
+from seatrial.core.providers import HEADER_NAME
+from seatrial.files.credentials import names_a_secret
+from seatrial.providers.api import Body, Reply, WireFormat
 from seatrial.providers.decoding import text
 from seatrial.providers.retry import Cause, cause_of, retry_after
 
@@ -19,6 +22,18 @@ PLACEHOLDER_KEY = "seatrial-placeholder-key"
 
 NOT_RELAYED = WireFormat("")
 """The format of a request that matches none of its provider's routes."""
+
+PROXY_HEADERS = (
+    "http-referer",
+    "x-title",
+    "ocp-apim-subscription-key",
+    "cf-aig-authorization",
+    "helicone-auth",
+    "x-portkey-api-key",
+    "x-portkey-provider",
+    "x-portkey-virtual-key",
+)
+"""What identifies an agent to a proxy before a model. Other headers can name a host to send the key on to."""
 
 _PARAMETER = re.compile(r"\{(\w+)\}")
 _SEGMENT = r"[\w.:@%+=,~-]+"
@@ -54,6 +69,15 @@ class Prompt(msgspec.Struct, frozen=True):
     max_tokens: int | None = None
     options: Mapping[str, Json] = {}
     """Further fields that the user wrote for the request, such as `temperature`."""
+    workarounds: frozenset[str] = frozenset()
+    """What `ProviderApi.workaround` has returned for this model, for `compose` to act on."""
+
+
+class ToolNames(NamedTuple):
+    """The names that an API accepts for a tool."""
+
+    pattern: str
+    in_words: str
 
 
 class Request(msgspec.Struct):
@@ -102,6 +126,8 @@ class ProviderApi(ABC):
     A name in braces matches within one path segment. List inference only: each is sent with the user's key.
     """
 
+    key_aliases: Sequence[str] = ()
+    """Other variables from which SDKs read the key."""
     default_url = ""
     """The base URL when no variable gives one."""
     base_path = ""
@@ -128,6 +154,12 @@ class ProviderApi(ABC):
     Its `env` then wins over the placeholders. With a `route` at one of the variables, or a `connect_to` for one
     of the hosts, the agent gets none of the provider's variables.
     """
+    keeps_keys = False
+    """Whether its placeholders win over the suite's `env` even so, as its keys have no other use."""
+    on_demand = False
+    """Whether the agent gets its variables only while it is `in_use`. Agents choose a provider by what is set."""
+    tool_names: ToolNames | None = None
+    """The API's rule, by which a model agent's tools are checked before any call."""
 
     def __init__(self, name: str, environ: Mapping[str, str]) -> None:
         self.name = name
@@ -135,10 +167,45 @@ class ProviderApi(ABC):
         self.environ = environ
         """The user's real variables."""
         self.endpoint = self._find_endpoint()
+        self.in_use = any(self.endpoint.keys) or any(map(environ.get, self.base_url_variables))
+        """Whether the user has set a key or an address for it, or the suite lists it."""
+        self.added_headers: dict[str, str] = {}
+        """The user's own headers, which are sent with every call in place of any of the agent's."""
+        self.added_secrets: list[str] = []
+        """The secrets in those headers."""
 
     @abstractmethod
     def compose(self, prompt: Prompt) -> Request:
         """Return `self.request(...)` for an unstreamed reply to `prompt`."""
+
+    def workaround(self, prompt: Prompt, complaint: str) -> str | None:
+        """Name a change that would get past the server's refusal of `prompt`, to have it composed again."""
+        return None
+
+    def reported_cost(self, reply: Reply) -> float | None:
+        """Return the US dollars that a reply says it cost. Only the suite's `prices` come before this."""
+        return None
+
+    def add_headers(self, headers: Mapping[str, str], secrets: Sequence[str] = ()) -> None:
+        self.added_secrets += filter(None, secrets)
+        for name, value in headers.items():
+            self.added_headers[name.lower()] = value
+            if not (HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+                problem = (
+                    f"A header for {self.name} has a line break or another character that it cannot hold."
+                )
+                self.endpoint = replace(self.endpoint, problem=problem)
+
+    def add_headers_from(self, listing: str, singles: Mapping[str, str]) -> None:
+        """Add the `Name: value` lines of the variable `listing`, and a header for each variable in `singles`."""
+        headers = {header: self.environ.get(variable, "").strip() for variable, header in singles.items()}
+        for line in self.environ.get(listing, "").splitlines():
+            name, _, value = line.partition(":")
+            headers[name.strip().lower()] = value.strip()
+        headers = {name: value for name, value in headers.items() if value}
+        self.add_headers(
+            headers, [value.split()[-1] for name, value in headers.items() if names_a_secret(name)]
+        )
 
     async def sign(self, request: HttpRequest, key: str) -> None:
         """Add the credentials to one attempt. `key` is empty for a server that needs none.
@@ -150,11 +217,18 @@ class ProviderApi(ABC):
 
     def agent_environment(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the placeholders and other fixed variables for an agent to which the suite has `given` others."""
-        return {self.key_variable: PLACEHOLDER_KEY, **self.agent_variables}
+        return {
+            **dict.fromkeys((self.key_variable, *self.key_aliases), PLACEHOLDER_KEY),
+            **self.agent_variables,
+        }
 
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the agent's variables that name the gateway, each with its path there."""
         return dict.fromkeys(self.base_url_variables, self.gateway_path)
+
+    def clashing_variables(self, others: Mapping[str, "ProviderApi"]) -> Sequence[str]:
+        """Return the other providers' base URL variables that would mislead this one's SDKs."""
+        return ()
 
     def local_reply(self, method: str, path: str) -> Body | None:
         """Return the gateway's own reply to a request that is no model call, such as an SDK's sign-in."""
@@ -163,7 +237,9 @@ class ProviderApi(ABC):
     def keys(self) -> Sequence[str]:
         """Return the user's keys. Calls are spread over them, and blank ones are ignored."""
         listed = self.environ.get(f"{self.key_variable}S", "")
-        return [self.environ.get(self.key_variable, ""), *listed.split(",")]
+        # An alias may hold the key of another service, so it only stands in.
+        key = next(filter(None, map(self.environ.get, (self.key_variable, *self.key_aliases))), "")
+        return [key, *listed.split(",")]
 
     def secrets(self) -> Sequence[str]:
         """Return the values to redact from replies and from all that is stored."""
@@ -244,7 +320,9 @@ class ProviderApi(ABC):
         variable = next((each for each in variables if environ.get(each, "").strip()), None)
         base_url, _, query = (environ[variable].strip() if variable else self.default_url).partition("?")
         problem = ""
-        if not _is_web_address(base_url):
+        if not base_url and not variable:
+            problem = f"Set {variables[0]} to call {self.name}."
+        elif not _is_web_address(base_url):
             problem = (
                 f"{variable or variables[0]} must be an http:// or https:// address, with no password in it."
             )
@@ -253,6 +331,14 @@ class ProviderApi(ABC):
         elif not all(key.isascii() and key.isprintable() for key in keys):
             problem = f"{self.key_variable} holds a character that no key has. Copy the key again."
         return Endpoint(base_url.rstrip("/"), query, keys or ("",), problem)
+
+
+def tool_name_problem(provider: str, rule: ToolNames | None, names: Iterable[str]) -> str | None:
+    """Return a message for the user if the provider would refuse one of these names."""
+    for name in names:
+        if rule and not re.fullmatch(rule.pattern, name):
+            return f"{provider} refuses the tool name {name!r}. Rename the tool, using {rule.in_words}."
+    return None
 
 
 def is_placeholder(value: str) -> bool:

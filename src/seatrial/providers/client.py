@@ -1,13 +1,15 @@
 """Make Seatrial's own model calls: for judges, simulated users and embeddings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from seatrial.core.base import Json, Record
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, Record, as_text
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.trace import Usage
-from seatrial.providers.api import Body
-from seatrial.providers.base import NOT_RELAYED, Prompt, Request
+from seatrial.providers.api import Body, Reply
+from seatrial.providers.base import NOT_RELAYED, Prompt, ProviderApi, Request
 from seatrial.providers.call import Answer, Caller
 from seatrial.providers.decoding import decode
 from seatrial.providers.recording import Recording, identity, recorded_call
@@ -51,6 +53,8 @@ class Client:
         self._upstream = upstream
         self.store_scrubber = upstream.store_scrubber
         self._recording = recording
+        self._workarounds: dict[str, frozenset[str]] = {}
+        """What each model has been found to need."""
 
     @property
     def halted(self) -> PlatformError | None:
@@ -73,16 +77,27 @@ class Client:
         options: Mapping[str, Json] | None = None,
         caller: Caller | None = None,
         trial: tuple[str, int] | None = None,
+        formerly: Callable[[Prompt], Prompt] | None = None,
     ) -> Completion:
         """Given the case and repeat as `trial`, a recorded reply is replayed to that trial alone.
 
         A reply is also shared with the other agent's trial of that case and repeat, if one is running.
+        `formerly` gives the prompt as an earlier version worded it, for a recording that has only that.
         """
         api, name = self._upstream.resolve(model)
+        known = self._workarounds.get(model, frozenset())
+        prompt: Prompt | None = Prompt(name, messages, (), schema, max_tokens, options or {}, known)
         with self._provider_code(model):
-            request = api.compose(Prompt(name, messages, (), schema, max_tokens, options or {}))
-            answer = await self._call(model, request, caller, trial)
-        reply = answer.reply
+            while prompt:
+                request = api.compose(prompt)
+                if formerly and self._is_unrecorded(request, trial):
+                    request = api.compose(formerly(prompt))
+                answer = await self._call(model, request, caller, trial)
+                # In a recording every call starts afresh, since a replay may make them in another order.
+                if not (answer.reply.error or self._recording):
+                    self._workarounds[model] = prompt.workarounds
+                prompt = worked_around(api, prompt, answer.status, answer.reply)
+        reply = _usable(model, answer)
         whole = reply.stop_reason is None or reply.stop_reason in request.format.natural_stops
         model, shared_usd = reply.model or request.model, (answer.cost_usd or 0) if answer.shared else 0
         return Completion(
@@ -117,6 +132,7 @@ class Client:
         with self._provider_code(model):
             request = self.embedding_request(model, texts)
             answer = await self._call(model, request)
+            _usable(model, answer)
             vectors = request.provider.read_embeddings(decode(answer.body))
         if len(vectors) != len(texts):
             raise PlatformError(f"{model} gave {len(vectors)} embeddings for {len(texts)} texts.")
@@ -131,6 +147,11 @@ class Client:
             raise
         except Exception as error:
             raise PlatformError(self._upstream.scrubber.text(f"{model} failed: {error!r}")) from error
+
+    def _is_unrecorded(self, request: Request, trial: tuple[str, int] | None) -> bool:
+        if not (self._recording and self._recording.replay):
+            return False
+        return not self._recording.has_own([identity(request, self._upstream.scrubber), trial])
 
     async def _call(
         self, model: str, request: Request, caller: Caller | None = None, trial: tuple[str, int] | None = None
@@ -151,6 +172,20 @@ class Client:
             answer = await self._upstream.call(request, caller or Caller(), trial, by_agent=False)
             if recording and file:
                 recording.save(file, [recorded_call(request, answer, scrubber)])
-        if error := answer.reply.error:
-            raise PlatformError(f"{model} failed: {answer.status} {describe(error)}")
         return answer
+
+
+def worked_around(api: ProviderApi, prompt: Prompt, status: int, reply: Reply) -> Prompt | None:
+    """Return the prompt to send in place of one that was refused for its form, if there is one left to try."""
+    if status not in (400, 422) or not reply.error:
+        return None
+    found = api.workaround(prompt, as_text(reply.error))
+    if found is None or found in prompt.workarounds:
+        return None
+    return replace(prompt, workarounds=prompt.workarounds | {found})
+
+
+def _usable(model: str, answer: Answer) -> Reply:
+    if error := answer.reply.error:
+        raise PlatformError(f"{model} failed: {answer.status} {describe(error)}")
+    return answer.reply

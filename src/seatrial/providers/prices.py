@@ -33,6 +33,8 @@ def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[s
         return 0.0
     model = reply.model or asked_for
     own = overrides.get(model) or overrides.get(asked_for)
+    if own is None and (reported := api.reported_cost(reply)) is not None:
+        return reported
     address = None if api.resells else api.endpoint.base_url
 
     def tokens(name: str, usage: Usage, details: dict[str, int]) -> float | None:

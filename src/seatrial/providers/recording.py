@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Final
@@ -14,7 +14,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.trace import RequestDifference
 from seatrial.files.output import replacing
 from seatrial.providers.api import Reply
-from seatrial.providers.base import Request
+from seatrial.providers.base import ProviderApi, Request
 from seatrial.providers.call import Answer
 from seatrial.providers.secrets import Scrubber
 
@@ -98,6 +98,20 @@ class Recording:
             except OSError as error:
                 raise InputError(f"Cannot record to {folder}: {error.strerror}. Name a folder.") from None
 
+    def keep_in_use(self, apis: Sequence[ProviderApi], listed: Collection[str]) -> None:
+        """Note which providers are in use, so that a replay without their keys gives the agent the same variables."""
+        file = self.folder / "providers.txt"
+        try:
+            names = set(file.read_text().split()) if file.exists() else set()
+            if self.replay:
+                for api in apis:
+                    api.in_use = api.name in names or api.name in listed
+            elif any(api.on_demand and api.in_use for api in apis):
+                names |= {api.name for api in apis if api.in_use}
+                file.write_text("".join(f"{name}\n" for name in sorted(names)))
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot use {file}: {error}. Remove it, and record again.") from None
+
     def trial_file(self, case: str, repeat: int) -> Path:
         # The digest keeps apart ids that differ only in letter case or in what a file name cannot hold.
         return (
@@ -110,6 +124,9 @@ class Recording:
         name = digest(asked)
         self._own_calls[name] = 1 if repeatable else self._own_calls[name] + 1
         return self.folder / "own" / f"{name}.{self._own_calls[name]}.json"
+
+    def has_own(self, asked: Json) -> bool:
+        return (self.folder / "own" / f"{digest(asked)}.1.json").exists()
 
     def load(self, file: Path) -> list[RecordedCall]:
         try:

@@ -35,7 +35,7 @@ _BAD_KEY_WORDS = re.compile(
     r"(the |your )?(api[ _-]?key (is )?(not valid|invalid|expired|not found)"
     r"|(invalid|incorrect|missing|expired) (x-)?api[ _-]?key|please pass a valid api key)"
 )
-_BAD_REQUEST = {"invalid_request_error", "invalid_prompt", "context_length_exceeded"}
+_BAD_REQUEST = {"invalid_request_error", "invalid_prompt", "context_length_exceeded", "tool_use_failed"}
 
 
 class Cause(Enum):
@@ -70,7 +70,7 @@ def cause_of(status: int, error: Body) -> Cause:
     if status >= 500 or status in (408, 409):
         return Cause.OUTAGE
     if status < 300:
-        return Cause.REQUEST if labels & _BAD_REQUEST else Cause.OUTAGE
+        return Cause.REQUEST if labels & _BAD_REQUEST or error.get("code") == 400 else Cause.OUTAGE
     # A redirect, or a 404 that is no API's error, means that the base URL is wrong.
     if status < 400 or status in (403, 407) or (status in (404, 405) and "unreadable_reply" in labels):
         return Cause.LASTING
@@ -91,7 +91,9 @@ def backoff(failures: int, asked: float | None) -> float:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    if (milliseconds := number(headers.get("retry-after-ms"))) is not None:
+    milliseconds = number(headers.get("retry-after-ms"))
+    # Azure may send zero here, and the real wait in seconds.
+    if milliseconds or (milliseconds == 0 and "retry-after" not in headers):
         return milliseconds / 1000
     if (seconds := number(after := headers.get("retry-after"))) is not None or not after:
         return seconds

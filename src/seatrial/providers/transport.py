@@ -1,7 +1,9 @@
 """Send one attempt at a call over HTTP. Importing this is slow, so it waits for the first call."""
 
 import re
+import socket
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -19,6 +21,8 @@ BROKEN = (aiohttp.ClientError, OSError, TimeoutError)
 
 _TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=10)
+_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 6}
+"""Linux and macOS have different names for the seconds before the first probe."""
 _LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/\s]*@|\?[^\s']+")
 _SHOWN_HEADERS = (
     "content-type",
@@ -49,7 +53,7 @@ class Transport:
         asks_for_stream = wire_format.asks_for_stream(request.body or {})
         # Normalised first, since a signature may cover the address as it is sent.
         url = URL(self._endpoint.url(request.path, request.query))
-        headers = {"content-type": "application/json", **request.headers}
+        headers = {"content-type": "application/json", **request.headers, **request.provider.added_headers}
         method = "GET" if content is None else "POST"
         sent = HttpRequest(method, address := str(url), headers, content, request)
         try:
@@ -86,8 +90,18 @@ class Transport:
 
 def open_session(timeout: aiohttp.ClientTimeout = _TIMEOUT) -> aiohttp.ClientSession:
     """Open a session for trials to share, so it keeps no cookies and queues no request."""
-    connector = aiohttp.TCPConnector(limit=0)
+    connector = aiohttp.TCPConnector(limit=0, socket_factory=_kept_alive)
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
+
+
+def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A NAT forgets a connection that is silent for a few minutes, as it is while a model thinks."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        with suppress(AttributeError, OSError):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 def headers_of(response: aiohttp.ClientResponse, names: Iterable[str], keys: Scrubber) -> dict[str, str]:

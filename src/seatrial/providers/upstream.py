@@ -36,17 +36,16 @@ class Upstream:
         keys = [
             key
             for api in apis.values()
-            for key in api.secrets()
-            if not (api.yields_to_suite and key in known)
+            for key in (*api.secrets(), *api.added_secrets)
+            if not (api.yields_to_suite and not api.keeps_keys and key in known)
         ]
         self.scrubber = Scrubber([*keys, *secrets])
         """For all that the agent is told, and for recordings."""
         self.store_scrubber = StoreScrubber(self.scrubber)
         self.meter = Meter()
+        own = Scrubber(keys)
         self.providers = {
-            name: Provider(
-                api, settings.get(name, ProviderSettings()), prices or {}, Scrubber(keys), self.meter
-            )
+            name: Provider(api, settings.get(name, ProviderSettings()), prices or {}, own, self.meter)
             for name, api in apis.items()
         }
         self.paired: dict[TrialKey, PairedTrial] = {}
@@ -57,7 +56,7 @@ class Upstream:
     ) -> Answer:
         """Call the request's provider, unless the other trial of a pair has made the same call."""
         provider = self.providers[request.provider.name]
-        if trial and (paired := self.paired.get(trial)):
+        if trial and request.format.shareable and (paired := self.paired.get(trial)):
             return await paired.call(provider, request, caller, by_agent)
         return await provider.call(request, caller)
 

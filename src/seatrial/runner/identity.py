@@ -10,6 +10,8 @@ from pathlib import Path
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.suite import Suite
 from seatrial.files.survey import Survey, is_blank_log, survey
+from seatrial.providers.provider import Provider
+from seatrial.providers.secrets import Scrubber
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.repository import git
 from seatrial.runner.trial.environment import storable
@@ -53,9 +55,7 @@ def identify(runner: TrialRunner) -> Identity:
         "program": digest(
             [config.interpreter.version, program and survey(program.resolve()).files[""].content]
         ),
-        "providers": digest(
-            {name: [each.endpoint.url(), each.settings.api] for name, each in runner.providers.items()}
-        ),
+        "providers": digest({name: _provider(each) for name, each in runner.providers.items()}),
     }
     if suite.hide and suite.source.digests:
         # The suite's own files are covered case by case.
@@ -65,6 +65,14 @@ def identify(runner: TrialRunner) -> Identity:
             [_contents(each, [*own, *each.of_kind("output"), *each.of_kind("credential")]) for each in named]
         )
     return identity
+
+
+def _provider(provider: Provider) -> list[object]:
+    """A header can choose the model behind a proxy. A secret one is left out, as keys are."""
+    api = provider.api
+    headers = Scrubber(api.added_secrets).data(api.added_headers)
+    variables = api.agent_environment({}) if api.in_use or not api.on_demand else None
+    return [provider.endpoint.url(), provider.settings.api, headers, variables]
 
 
 def agent_digest(identity: Identity) -> str:

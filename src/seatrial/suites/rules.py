@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from string import Template
 from typing import Any
 
 from seatrial.core.base import given
@@ -13,12 +14,14 @@ from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.matching.dead_phrases import dead_phrases
 from seatrial.core.matching.json_schema import ignored_keywords
+from seatrial.core.providers import HOST_APIS, ProviderSettings
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
 from seatrial.core.tools import CallPattern, Tool
+from seatrial.files.credentials import names_a_secret
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
-from seatrial.providers.builtin import builtin_names, model_problem
+from seatrial.providers.builtin import builtin_names, model_problem, provider_names
 
 _NOT_PROVIDERS = (LOCAL, "mcp", "services", "tools", "turn")
 """The prefix of local embeddings, and the gateway's own paths."""
@@ -124,22 +127,39 @@ def _conversation_errors(case: Case) -> Iterator[FieldError]:
             )
 
 
+def _provider_problem(name: str, settings: ProviderSettings) -> str | None:
+    known, is_class = provider_names(()), ":" in (settings.api or "")
+    if settings.api and name in builtin_names() and (name in ("openai", "anthropic") or not is_class):
+        return f"{name!r} is built in. Remove `api`, or give your provider another name."
+    if not (is_class or settings.api in HOST_APIS or (name in known and not settings.api)):
+        wrong = f"{settings.api!r} is no API" if settings.api else f"{name!r} is not a built-in provider"
+        hint = did_you_mean(settings.api, HOST_APIS) if settings.api else did_you_mean(name, known)
+        return (
+            f"{wrong}.{hint} For a compatible host, write `api: openai`, `anthropic` or `azure`. "
+            "For your own, write `api: file.py:Class` or `api: package.module:Class`."
+        )
+    if name in _NOT_PROVIDERS or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+        rule = f"Use lower-case letters, digits, - and _, and none of {', '.join(_NOT_PROVIDERS)}."
+        return f"A provider cannot be called {name!r}. {rule}"
+    if (
+        (settings.base_url or settings.key)
+        and not settings.api
+        and name in set(builtin_names()) - {*HOST_APIS}
+    ):
+        return (
+            f"{name} takes its address and credentials from its SDK's variables. Remove `base_url` and `key`."
+        )
+    return None
+
+
 def _provider_errors(suite: Suite) -> Iterator[FieldError]:
     for name, settings in suite.providers.items():
-        place = ("providers", name)
-        if name in builtin_names():
-            if settings.api:
-                yield FieldError(
-                    place, f"{name!r} is built in. Remove `api`, or give your provider another name."
-                )
-        elif ":" not in (settings.api or ""):
-            fix = "For your own, write `api: file.py:Class` or `api: package.module:Class`."
-            yield FieldError(
-                place, f"{name!r} is not a built-in provider.{did_you_mean(name, builtin_names())} {fix}"
-            )
-        elif name in _NOT_PROVIDERS or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
-            rule = f"Use lower-case letters, digits, - and _, and none of {', '.join(_NOT_PROVIDERS)}."
-            yield FieldError(place, f"A provider cannot be called {name!r}. {rule}")
+        if problem := _provider_problem(name, settings):
+            yield FieldError(("providers", name), problem)
+        for header, value in settings.headers.items():
+            if names_a_secret(header) and not Template(value).get_identifiers():
+                message = "This header holds a secret. Put that in a variable, and write $NAME here."
+                yield FieldError(("providers", name, "headers", header), message)
     models: dict[Place, str | None] = {("agent", "model"): suite.agent.model if suite.agent else None}
     if suite.embeddings.model.partition(":")[0] != LOCAL:
         models["embeddings",] = suite.embeddings.model
@@ -151,9 +171,23 @@ def _provider_errors(suite: Suite) -> Iterator[FieldError]:
             yield FieldError(where, problem)
 
 
+def model_tools_problem(suite: Suite, model: str) -> str | None:
+    """Return a message if a model agent would be offered a tool by a name that its provider refuses."""
+    from seatrial.providers.base import tool_name_problem
+    from seatrial.providers.loading import provider_class
+
+    name = model.partition(":")[0]
+    kind = provider_class(name, suite.providers.get(name, ProviderSettings()))
+    groups = (suite.tools, *(case.tools for case in suite.cases))
+    offered = dict.fromkeys(each for tools in groups for each, tool in tools.items() if tool.is_offered)
+    return tool_name_problem(name, kind.tool_names if kind else None, offered)
+
+
 def suite_errors(suite: Suite) -> list[FieldError]:
     if errors := list(_provider_errors(suite)):
         return errors
+    if suite.agent and suite.agent.model and (problem := model_tools_problem(suite, suite.agent.model)):
+        return [FieldError(("agent", "model"), problem)]
     if not suite.cases:
         return [FieldError(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools

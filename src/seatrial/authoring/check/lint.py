@@ -181,7 +181,7 @@ def _replacement_errors(suite: Suite) -> Iterator[FieldError]:
 def _provider_errors(suite: Suite) -> Iterator[FieldError]:
     for name, settings in suite.providers.items():
         try:
-            if settings.api:
+            if settings.api and ":" in settings.api:
                 require_file(code_file(settings.api, Path(suite.source.folder), None))
         except InputError as error:
             yield FieldError(("providers", name, "api"), str(error))

@@ -1,6 +1,6 @@
 """Anthropic, and servers that are compatible with its Messages API."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Usage
@@ -21,9 +21,11 @@ from seatrial.providers.api import (
     tools_within,
     undated,
 )
-from seatrial.providers.base import HttpRequest, Prompt, ProviderApi, Request
+from seatrial.providers.base import PROXY_HEADERS, HttpRequest, Prompt, ProviderApi, Request, ToolNames
 from seatrial.providers.decoding import count, is_count, mapping, objects, text
 
+_KEY_VARIABLE = "ANTHROPIC_API_KEY"
+_WORKSPACE_HEADER = "anthropic-workspace-id"
 _TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")  # Both are in the keys of existing recordings.
 _OWN_HEADERS = {"anthropic-version": "2023-06-01", "x-api-key": ""}
@@ -180,26 +182,35 @@ MESSAGES = Messages("anthropic-messages")
 
 class Anthropic(ProviderApi):
     base_url_variables = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
-    key_variable = "ANTHROPIC_API_KEY"
+    key_variable = _KEY_VARIABLE
     default_url = "https://api.anthropic.com"
     routes = {
         "POST /v1/messages": MESSAGES,
         "POST /v1/messages/count_tokens": Free("anthropic-token-count"),
         "GET /v1/models": Free("anthropic-models"),
+        "GET /v1/models/{model}": Free("anthropic-models"),
     }
-    passed_headers = (*_BETA_HEADERS, *_OWN_HEADERS)
+    passed_headers = (*_BETA_HEADERS, *_OWN_HEADERS, _WORKSPACE_HEADER, *PROXY_HEADERS)
     rate_limit_headers = (*ProviderApi.rate_limit_headers, "anthropic-ratelimit-{unit}-{part}")
     limits_cached_tokens = False
     composes_images = True
     price_name = "anthropic"
+    tool_names = ToolNames(r"[a-zA-Z0-9_-]{1,128}", "at most 128 letters, digits, - and _")
+
+    def __init__(self, name: str, environ: Mapping[str, str]) -> None:
+        # A named host of this API must get nothing of the user's account at Anthropic.
+        self._token = environ.get(_TOKEN_VARIABLE, "").strip() if self.key_variable == _KEY_VARIABLE else ""
+        super().__init__(name, environ)
+        if name == "anthropic":
+            self.add_headers_from("ANTHROPIC_CUSTOM_HEADERS", {"ANTHROPIC_WORKSPACE_ID": _WORKSPACE_HEADER})
 
     def keys(self) -> Sequence[str]:
-        return [*super().keys(), self.environ.get(_TOKEN_VARIABLE, "")]
+        return [*super().keys(), self._token]
 
     async def sign(self, request: HttpRequest, key: str) -> None:
         """Put the key in the header that the caller chose. An auth token always goes as a bearer token."""
         chose_api_key = request.headers.pop("x-api-key", None) is not None
-        if key and chose_api_key and key != self.environ.get(_TOKEN_VARIABLE, "").strip():
+        if key and chose_api_key and key != self._token:
             request.headers["x-api-key"] = key
         else:
             await super().sign(request, key)

@@ -15,6 +15,7 @@ from seatrial.core.suite import Suite
 from seatrial.providers.base import ProviderApi
 from seatrial.providers.builtin import model_problem
 from seatrial.sandbox.config import SandboxConfig
+from seatrial.suites.rules import model_tools_problem
 
 SubmissionChecks = Mapping[str, Callable[[], object] | None]
 """The keys of `Agent` that a worker accepts, each with a check that raises `ValueError`, or with None."""
@@ -95,8 +96,9 @@ def agent_of(suite: Suite, chosen: Agent | None) -> Agent:
         raise InputError(Problem(message, suite.source.path))
     if agent.model and (problem := model_problem(agent.model, suite.providers)):
         raise InputError(problem)
-    if not agent.python or model_problem(agent.python, suite.providers):
-        return agent
-    if suite.agent and suite.agent.model:
-        return replace(suite.agent, model=agent.python, name=agent.name, version=agent.version)
-    return replace(agent, python=None, model=agent.python)
+    if agent.python and not model_problem(agent.python, suite.providers):
+        own = suite.agent if suite.agent and suite.agent.model else agent
+        agent = replace(own, python=None, model=agent.python, name=agent.name, version=agent.version)
+    if agent.model and (problem := model_tools_problem(suite, agent.model)):
+        raise InputError(Problem(problem, suite.source.path))
+    return agent

@@ -11,13 +11,16 @@ from msgspec import Struct
 from seatrial.core.agent import Agent
 from seatrial.core.base import given
 from seatrial.core.errors import InputError
+from seatrial.core.providers import HOST_APIS, ProviderSettings
 from seatrial.core.suite import LOCAL
 from seatrial.files.project import lies_in
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
+from seatrial.providers.known_hosts import KNOWN_HOSTS
 from seatrial.runner.agents.base import kind_of
 from seatrial.suites.references import code_file
 from seatrial.suites.untrusted import ALLOWED
+from seatrial.team.bundles.quotas import read_quotas
 
 if TYPE_CHECKING:
     from seatrial.runner.options import RunOptions
@@ -32,7 +35,7 @@ _HARMLESS_ELSEWHERE = {
     "Expect": "scorers",
     "PythonScorer": "dimension options pass_at timeout",
     "Price": "input output cache_read cache_write",
-    "ProviderSettings": "requests_per_minute tokens_per_minute",
+    "ProviderSettings": "requests_per_minute tokens_per_minute base_url key headers",
     "Judge": "models dimensions examples categories votes screen audit trace_tokens max_tokens temperature "
     "timeout version",
     "Dimension": "name description examples",
@@ -48,6 +51,11 @@ _HARMLESS = {(kind, key) for kind, keys in ALLOWED.items() for key in keys} | {
     (kind, key) for kind, keys in _HARMLESS_ELSEWHERE.items() for key in keys.split()
 }
 _REFUSED = "A worker refuses this. Remove it, or run the suite on your own machine."
+_HOST_KEYS = ("api", "base_url", "key", "headers")
+_UNLISTED_HOST = (
+    "A worker sends its keys only to the hosts that its operator lists under `providers` in SEATRIAL_CEILINGS. "
+    "Write this provider as it is listed there, or run the suite on your own machine."
+)
 _OWN_CODE = Path(__file__).resolve().parents[2]
 
 
@@ -82,6 +90,8 @@ class Allowlist:
 
     def errors(self, value: Any, place: Place = ()) -> Iterator[FieldError]:
         if isinstance(value, Struct):
+            if isinstance(value, ProviderSettings) and self.boundary:
+                yield from _host_errors(value, place)
             own = kind_of(value).submission_checks(self) if isinstance(value, Agent) else {}
             for key, each in given(value).items():
                 if (type(value).__name__, key) in _HARMLESS:
@@ -161,7 +171,26 @@ def _check_env(variables: dict[str, str]) -> None:
 
 
 def _refuse_provider_class(reference: str) -> None:
-    raise ValueError(f"{reference} would run outside the sandbox, with the worker's keys. {_REFUSED}")
+    if reference not in HOST_APIS:
+        raise ValueError(f"{reference} would run outside the sandbox, with the worker's keys. {_REFUSED}")
+
+
+def _host_errors(settings: ProviderSettings, place: Place) -> Iterator[FieldError]:
+    """A sender must not choose where a worker's variables go, so a host must be just as the operator has it."""
+    name, written = str(place[-1]), _host_keys(settings)
+    if not written or ":" in (settings.api or ""):  # A class is refused for another reason.
+        return
+    if written == _host_keys(read_quotas(os.environ).providers.get(name, ProviderSettings())):
+        return
+    usual = {}
+    if (host := KNOWN_HOSTS.get(name)) and not any(map(os.environ.get, host.base_url_variables)):
+        usual = {"api": "openai", "base_url": host.url, "key": f"${host.key_variables[0]}"}
+    if not written.items() <= usual.items():
+        yield FieldError(place, _UNLISTED_HOST)
+
+
+def _host_keys(settings: ProviderSettings) -> dict[str, Any]:
+    return {key: value for key, value in given(settings).items() if key in _HOST_KEYS}
 
 
 def _check_embeddings(model: str) -> None:

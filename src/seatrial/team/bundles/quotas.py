@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from seatrial.core.base import Positive, PositiveCount, Spec
 from seatrial.core.errors import InputError, PlatformError
-from seatrial.core.providers import Price
+from seatrial.core.providers import Price, ProviderSettings
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Usage
 from seatrial.files.validate import read_spec
@@ -34,6 +34,8 @@ class Quotas(Spec, frozen=True):
     limits: MaxLimits = MaxLimits()
     prices: dict[str, Price] = {}
     """What models really cost, where the built-in list is wrong or silent."""
+    providers: dict[str, ProviderSettings] = {}
+    """The named hosts that suites may list, each with the `api`, `base_url`, `key` and `headers` that they may give."""
 
 
 def read_quotas(variables: Mapping[str, str]) -> Quotas:

@@ -1,11 +1,17 @@
 """OpenAI, and servers that are compatible with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from seatrial.core.trace import Usage
-from seatrial.providers.api import Body, Free, Reply, WireFormat, parameters_of
-from seatrial.providers.base import HttpRequest, Prompt, ProviderApi, Request
+from seatrial.providers.api import Body, Free, Reply, WireFormat
+from seatrial.providers.base import PROXY_HEADERS, Prompt, ProviderApi, Request, ToolNames
 from seatrial.providers.builtin.openai.chat import CHAT
+from seatrial.providers.builtin.openai.composing import (
+    chat_body,
+    needs_responses,
+    responses_body,
+    workaround_for,
+)
 from seatrial.providers.builtin.openai.responses import RESPONSES
 from seatrial.providers.decoding import count, mapping, objects, text
 
@@ -23,57 +29,79 @@ class _Embeddings(WireFormat):
         return Reply(text(body.get("model")), usage=usage, raw_usage=raw)
 
 
-class OpenAI(ProviderApi):
-    base_url_variables = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
-    key_variable = "OPENAI_API_KEY"
-    default_url = "https://api.openai.com/v1"
+class _NewConversation(Free):
+    shareable = False  # Two agents would then add to one conversation.
+
+    def hosted_tools(self, request: Body) -> Iterable[str]:
+        return RESPONSES.hosted_tools({"input": request.get("items")})
+
+
+class Compatible(ProviderApi):
+    """OpenAI's API, without its address or account."""
+
     base_path = "/v1"
-    routes = {
+    routes: Mapping[str, WireFormat] = {
         "POST /chat/completions": CHAT,
         "POST /responses": RESPONSES,
         "POST /responses/compact": RESPONSES,
         "POST /responses/input_tokens": Free("openai-token-count"),
+        "POST /conversations": _NewConversation("openai-conversations"),
         "POST /embeddings": _Embeddings("openai-embeddings"),
         "POST /moderations": Free("openai-moderations"),
         "GET /models": Free("openai-models"),
+        "GET /models/{model}": Free("openai-models"),
     }
-    # Otherwise the Agents SDK calls a fixed address that the sandbox cannot reach.
-    agent_variables = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
-    passed_headers = (*_BETA_HEADERS, "anthropic-version")
+    passed_headers = (*_BETA_HEADERS, "anthropic-version", *PROXY_HEADERS)
     composes_images = True
-    price_name = "openai"
-
-    async def sign(self, request: HttpRequest, key: str) -> None:
-        await super().sign(request, key)
-        for variable, header in _ACCOUNT_HEADERS.items():
-            if value := self.environ.get(variable):
-                request.headers[header] = value
+    tool_names = ToolNames(r"[a-zA-Z0-9_-]{1,64}", "at most 64 letters, digits, - and _")
+    workarounds: frozenset[str] = frozenset()
+    """Those that the host is known to need."""
 
     def variant(self, request: Request) -> Body:
         return {name: request.headers[name] for name in _BETA_HEADERS if name in request.headers}
 
+    def own_request(self, path: str, body: Body) -> Request:
+        """Return a request of Seatrial's own, given its path at OpenAI."""
+        return self.request(path, body)
+
     def compose(self, prompt: Prompt) -> Request:
-        functions = [
-            {"name": tool.name, "description": tool.description, "parameters": parameters_of(tool)}
-            for tool in prompt.tools
-        ]
-        schema = {"name": "reply", "strict": True, "schema": prompt.schema}
-        fields = {
-            "model": prompt.model,
-            "messages": list(prompt.messages),
-            "tools": [{"type": "function", "function": function} for function in functions],
-            "response_format": prompt.schema and {"type": "json_schema", "json_schema": schema},
-            "max_completion_tokens": prompt.max_tokens,
-        }
-        body = {key: value for key, value in fields.items() if value}
-        return self.request("/chat/completions", {**body, **prompt.options})
+        if "responses" in prompt.workarounds or needs_responses(prompt):
+            return self.own_request("/responses", responses_body(prompt))
+        return self.own_request("/chat/completions", chat_body(prompt, prompt.workarounds | self.workarounds))
+
+    def workaround(self, prompt: Prompt, complaint: str) -> str | None:
+        return workaround_for(prompt, complaint)
+
+    def reported_cost(self, reply: Reply) -> float | None:
+        """OpenRouter routes one model to hosts with different prices, and says what it charged."""
+        usage = mapping(reply.raw_usage)
+        if "cost" not in usage or not (self.price_name == "openrouter" or self.claims("openrouter.ai")):
+            return None
+        costs = [usage["cost"]]
+        if usage.get("is_byok"):  # The model's own host bills the user, and `cost` is only the fee.
+            costs.append(mapping(usage.get("cost_details")).get("upstream_inference_cost"))
+        return float(sum(costs)) if all(type(each) in (int, float) and each >= 0 for each in costs) else None
 
     def compose_embeddings(self, model: str, texts: Sequence[str]) -> Request:
-        return self.request("/embeddings", {"model": model, "input": list(texts), "encoding_format": "float"})
+        body = {"model": model, "input": list(texts), "encoding_format": "float"}
+        return self.own_request("/embeddings", body)
 
     def read_embeddings(self, body: Body) -> list[list[float]]:
         rows = sorted(objects(body.get("data")), key=lambda row: count(row.get("index")))
         return [row["embedding"] for row in rows if isinstance(row.get("embedding"), list)]
+
+
+class OpenAI(Compatible):
+    base_url_variables = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
+    key_variable = "OPENAI_API_KEY"
+    default_url = "https://api.openai.com/v1"
+    # Otherwise the Agents SDK calls a fixed address that the sandbox cannot reach.
+    agent_variables = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    price_name = "openai"
+
+    def __init__(self, name: str, environ: Mapping[str, str]) -> None:
+        super().__init__(name, environ)
+        self.add_headers_from("OPENAI_CUSTOM_HEADERS", _ACCOUNT_HEADERS)
 
 
 API = OpenAI

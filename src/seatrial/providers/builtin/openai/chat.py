@@ -64,6 +64,10 @@ class Chat(WireFormat):
             unread_call=_IN_ANOTHER_CHOICE if others else None,
         )
 
+    def error_of(self, body: Body) -> Body | None:
+        # Mistral and vLLM send the error as the whole body.
+        return body if body.get("object") == "error" else super().error_of(body)
+
     def stream(self) -> Stream:
         return _ChatStream()
 
@@ -114,8 +118,11 @@ def read_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
         given += beside
     elif beside:
         made, reasoning = made + beside, max(reasoning, beside)
-    read = min(read, given)
-    written = min(written, given - read)
+    elif is_count(usage.get("total_tokens")):
+        reasoning = min(reasoning, made)
+    # Tokens that are reported as both read and written count once, at the higher price.
+    written = min(written, given)
+    read = min(read, given - written)
     return Usage(given - read - written, read, written, max(made - reasoning, 0), reasoning)
 
 

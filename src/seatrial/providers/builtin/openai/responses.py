@@ -22,6 +22,9 @@ from seatrial.providers.api import (
 from seatrial.providers.builtin.openai.chat import media_places, read_usage
 from seatrial.providers.decoding import mapping, objects, text
 
+OUTPUT_ITEMS = "response_output"
+"""The key under which a model agent's message keeps a reply's items, to be sent back unchanged."""
+
 _RUN_BY_THE_AGENT = {"function", "custom", "computer", "computer_use", "local_shell", "apply_patch"}
 _WITHOUT_EFFECT = {"namespace", "tool_search", "clock", "programmatic_tool_calling"}
 _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
@@ -39,6 +42,8 @@ _MEDIA_TOKENS = media_places("input_tokens", "output_tokens")
 
 
 class Responses(WireFormat):
+    natural_stops = ("completed",)
+
     def read(self, body: Body) -> Reply:
         items = objects(body.get("output"))
         parts = [
@@ -68,6 +73,9 @@ class Responses(WireFormat):
 
     def stream(self) -> Stream:
         return _ResponsesStream()
+
+    def assistant_message(self, body: Body, reply: Reply) -> Body:
+        return {"role": "assistant", "content": reply.text, OUTPUT_ITEMS: objects(body.get("output"))}
 
     def tool_results(self, request: Body) -> Iterator[tuple[str, Json]]:
         for item in objects(request.get("input")):
