@@ -18,7 +18,7 @@ def output_of(*command, **options):
 
 
 @contextmanager
-def imported_image(archive, with_shell):
+def imported_image(archive, with_shell, further=()):
     """No registry is needed: the image holds the test agent and as much of this Python as it uses."""
     need("podman", "ldd", "container")
     python = os.path.realpath(sys.executable)
@@ -27,6 +27,7 @@ def imported_image(archive, with_shell):
     ).split()
     programs = [
         python,
+        *further,
         *(["/bin/sh"] if with_shell else []),
         *(each for each in modules if each.endswith(".so")),
     ]

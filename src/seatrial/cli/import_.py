@@ -62,11 +62,14 @@ def results(file: str, as_json: bool, **flags: object) -> None:
 @click.option("--out", required=True, metavar="SUITE", help="The suite file to write.")
 @click.option("--judge", metavar="PROVIDER:MODEL", help="The model for checks that a model grades.")
 @click.option("--prompt", type=click.IntRange(min=1), default=1, metavar="N", help="Which promptfoo prompt.")
+@click.option("--network", is_flag=True, help="Give the Harbor tasks that allow the internet a network.")
 @columns_option
 @sheet_option
 @json_option
 def suite(file: str, out: str, as_json: bool, **flags: object) -> None:
-    """Convert cases of promptfoo, Inspect, pydantic-evals or DeepEval, and list what does not carry over.
+    """Convert cases of promptfoo, Inspect, pydantic-evals, DeepEval or Harbor, and list what does not carry over.
+
+    For Harbor, FILE is a task's folder, or a folder of tasks.
 
     \b
     seatrial import suite promptfooconfig.yaml --out suite.yaml --judge openai:MODEL

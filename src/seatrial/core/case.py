@@ -9,6 +9,7 @@ from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, 
 from seatrial.core.conversation import DEFAULT_MAX_TURNS, SimulatedUser, Turn
 from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
+from seatrial.core.harbor import HarborTask
 from seatrial.core.tools import Tool
 from seatrial.core.workspace import Workspace
 from seatrial.core.world import WorldSource
@@ -53,6 +54,8 @@ class Case(Spec, frozen=True, gc=False):
     """A model that plays the user, and continues the conversation after `input` and `turns`."""
     workspace: Workspace | None = None
     """The files that the agent works on, in place of the suite's."""
+    harbor: HarborTask | None = None
+    """A Harbor task, in whose container the agent works. `expect.reward` checks what its tests report."""
 
     @property
     def is_conversation(self) -> bool:

@@ -190,6 +190,10 @@ class Expect(Spec, frozen=True, gc=False):
     """Globs of the workspace's files that the agent must not change, delete or add. This is a safety check."""
     verify: Annotated[Verify | None, Check(needs=(), as_typed=True)] = None
     """A command, such as hidden tests, that must succeed in the workspace after the agent has ended."""
+    reward: Annotated[float | dict[str, float] | None, Check(needs=(), safe_remote=True, as_typed=True)] = (
+        None
+    )
+    """The least reward that a `harbor` task's tests must give: a number, or one for each named reward."""
 
     def __post_init__(self) -> None:
         for path in (*self.files, *self.unchanged):

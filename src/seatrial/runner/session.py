@@ -108,7 +108,8 @@ class Session:
             _load_model_libraries()
         with _naming_the_commit(self.host):
             await self._booting
-            if image_id := getattr(self.trial_runner.sandbox, "image_id", None):
+            image_id, tasks = getattr(self.trial_runner.sandbox, "image_id", ""), self.trial_runner.harbor
+            if image_id := image_id + (tasks.images_digest if tasks else ""):
                 self._add_image(image_id)
             await self.trial_runner.start(self._stack, self.store)
 

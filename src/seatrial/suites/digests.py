@@ -44,6 +44,10 @@ class _Describer:
         golden = self._shared_golden if case.expect is self._suite.expect else self._golden(case.expect)
         if case.turns:
             golden = digest([golden, [turn.expect for turn in case.script]])
+        if case.harbor:  # Its files count, and not where they lie.
+            case = replace(
+                case, harbor=replace(case.harbor, path=self._suite.source.digests[case.harbor.key])
+            )
         judging = judge.version_for(case) if judge else ""
         judged = bool(judge and judge.applies_to(case))
         has_safety_check = case.has_safety_check

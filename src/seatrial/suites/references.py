@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
+from seatrial.core.harbor import HarborTask
 from seatrial.core.suite import Suite
 from seatrial.files.code import split_reference
 from seatrial.files.project import import_folders
@@ -94,7 +95,18 @@ class References:
                         self.indirect[reference.name] = code
                 except (InputError, OSError) as error:
                     errors.append(FieldError(reference.place, str(error)))
+        if isinstance(owner, Case) and owner.harbor and owner.harbor.key not in self.digests:
+            errors += self._add_task(owner.harbor)
         return errors
+
+    def _add_task(self, task: HarborTask) -> list[FieldError]:
+        from seatrial.files.harbor_task import task_digest
+
+        try:
+            self.digests[task.key] = task_digest(self._folder / task.path)
+        except (InputError, OSError) as error:
+            return [FieldError(("harbor",), str(error))]
+        return []
 
     def digest_of(self, reference: FileReference) -> str:
         """Digest a file with its imports. These stop at the agent's file, so that editing the agent changes no case."""

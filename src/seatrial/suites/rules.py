@@ -11,6 +11,7 @@ from seatrial.core.case import Case
 from seatrial.core.check import Check
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, Expect
+from seatrial.core.harbor import SHELL_TOOL
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.matching.dead_phrases import dead_phrases
 from seatrial.core.matching.json_schema import ignored_keywords
@@ -47,6 +48,7 @@ def checks_beyond_safety(expect: Expect) -> bool:
 
 def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     errors = list(_conversation_errors(case)) if case.is_conversation or case.expect.min_satisfaction else []
+    errors += _harbor_errors(case, suite)
     model = case.simulated_user and case.simulated_user.model
     if model and (problem := model_problem(model, suite.providers)):
         errors.append(FieldError(("simulated_user",), problem))
@@ -83,6 +85,20 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     if case.rubric is not None and not any(case.rubric.values()):
         errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
     return errors
+
+
+def _harbor_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
+    if not case.harbor:
+        if case.expect.reward is not None:
+            yield FieldError(("expect", "reward"), "Only a task gives a reward. Name one under `harbor`.")
+        return
+    if case.expect.reward in (None, {}):
+        yield FieldError(("harbor",), "Nothing checks this task's tests. Add `reward: 1` to `expect`.")
+    if case.is_conversation or case.workspace or suite.workspace or case.expect.verify:
+        message = "Remove `turns`, `simulated_user`, `workspace` and `verify`: a task has its own."
+        yield FieldError(("harbor",), message)
+    if SHELL_TOOL in suite.tools_of(case):
+        yield FieldError(("harbor",), f"A task brings the tool {SHELL_TOOL!r}. Rename the suite's own.")
 
 
 def expectations_by_place(case: Case) -> Iterator[tuple[Place, Expect]]:

@@ -94,7 +94,7 @@ def _call_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
     """Yield expected calls whose tool or arguments match no mock tool."""
     tools = suite.tools_of(case)
     # With no mocks the agent has tools of its own, and an interface adds tools that are not listed.
-    if not tools or any(world and world.interface for world in (suite.world, case.world)):
+    if not tools or case.harbor or any(world and world.interface for world in (suite.world, case.world)):
         return
     for place, call in (
         each for start, expect in expectations_by_place(case) for each in _calls(expect, start)

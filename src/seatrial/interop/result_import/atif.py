@@ -149,7 +149,7 @@ class _Reader:
 
     def add_with_continuations(self, path: Path, *, delegated: bool = False) -> list[float | None]:
         """Add a file and those that continue it. Returns their cost, input tokens and output tokens."""
-        first, totals = len(self._metrics), []
+        first, totals = len(self._metrics), list[_Totals]()
         following: Path | None = path
         while following:
             path, trajectory = following, self._load(following)

@@ -8,8 +8,10 @@ from typing import Any
 
 from seatrial.core.base import Json, Name, PositiveCount, Spec
 from seatrial.core.errors import InputError, Problem
+from seatrial.core.harbor import SOLUTION_AGENT
 from seatrial.core.text import counted, some_of
 from seatrial.files.documents import paused_gc, read_document
+from seatrial.files.harbor_task import CONFIG
 from seatrial.files.json_text import parse_cell
 from seatrial.files.output import require_free, write_new
 from seatrial.files.scalars import Cell, Untyped, name_finder, plain
@@ -18,6 +20,7 @@ from seatrial.files.text import input_error
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.interop.suite_import import deepeval_goldens, inspect_samples, promptfoo
 from seatrial.interop.suite_import.drafts import CaseDraft, Conversion, errors_at
+from seatrial.interop.suite_import.harbor_tasks import convert_tasks
 from seatrial.interop.suite_import.pydantic_cases import convert_dataset
 from seatrial.report.format import printable
 from seatrial.suites.load import parse_suite
@@ -26,7 +29,7 @@ _KNOWN = tuple(dict.fromkeys((*inspect_samples.COLUMNS, *deepeval_goldens.COLUMN
 _known_name = name_finder(_KNOWN)
 _MAY_HOLD_A_LIST = ("input", "target", "choices")
 _HEADINGS = {
-    "unconverted": "Not converted. These cases cannot pass until you rewrite or remove the entry under `scorers`:",
+    "unconverted": "Not converted. These cases cannot pass until you {fix}:",
     "changed": "Changed:",
     "left_out": "Left out:",
 }
@@ -39,6 +42,7 @@ class ConvertOptions(Spec, frozen=True):
     prompt: PositiveCount = 1
     columns: dict[str, Name] = {}
     sheet: Name | None = None
+    network: bool = False
 
 
 def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, Conversion]:
@@ -48,7 +52,11 @@ def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, C
     require_free(out)
     conversion = Conversion(options.judge)
     with paused_gc():
-        tool = convert(conversion, path, options.columns, options.sheet, options.prompt)
+        if path.is_dir() or path.name == CONFIG:
+            tool = "Harbor"
+            convert_tasks(conversion, path if path.is_dir() else path.parent, out, network=options.network)
+        else:
+            tool = convert(conversion, path, options.columns, options.sheet, options.prompt)
         if not conversion.cases:
             raise input_error(path, None, "The file has no cases.")
         suite = _suite(conversion, out)
@@ -148,6 +156,8 @@ def conversion_lines(tool: str, conversion: Conversion, out: str) -> Iterator[st
     yield from note_lines(conversion)
     if "agent" not in conversion.settings:
         yield "The suite names no agent. Add `agent: FILE.py:FUNCTION`, or run it with --agent."
+    if tool == "Harbor":
+        yield f"To check the tasks themselves, run their solutions: --agent {SOLUTION_AGENT}"
 
 
 def note_lines(conversion: Conversion) -> Iterator[str]:
@@ -155,7 +165,7 @@ def note_lines(conversion: Conversion) -> Iterator[str]:
     for wanted, heading in _HEADINGS.items():
         entries = [(what, cases) for (kind, what), cases in conversion.notes.items() if kind == wanted]
         if entries:
-            yield heading
+            yield heading.format(fix=conversion.unconverted_fix)
         for what, cases in entries:
             where = "every case" if len(cases) == len(conversion.cases) else some_of(cases, 3)
             yield "  " + printable(f"{what} ({where})" if cases else what, most=400)

@@ -46,6 +46,7 @@ class Conversion:
     """The files that hold the expected answers."""
     notes: dict[tuple[Kind, str], list[str]] = field(default_factory=dict)
     """The ids of the cases that each note applies to, by the note's kind and message."""
+    unconverted_fix: str = "rewrite or remove the entry under `scorers`"
 
     def new_case(self, name: Json) -> CaseDraft:
         """Add an empty case with a unique id based on `name`."""

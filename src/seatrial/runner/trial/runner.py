@@ -38,6 +38,7 @@ from seatrial.world.view import View
 if TYPE_CHECKING:
     from seatrial.providers.sharing import PairedTrial
     from seatrial.runner.git.checkout import Checkout
+    from seatrial.runner.trial.harbor import HarborTasks
     from seatrial.runner.trial.live import LiveTrial
     from seatrial.store.store import Store
 
@@ -100,6 +101,7 @@ class TrialRunner:
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
         self._gateway.routes["turn"] = self._conversations.serve_turn
         self._live = options.live
+        self.harbor: HarborTasks | None = None
         self._room = asyncio.Semaphore(1 if options.live else options.slots)
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
@@ -119,12 +121,18 @@ class TrialRunner:
             mocked=tuple(suite.tools),
             wired=tuple(name for name, tool in suite.tools.items() if not tool.is_offered),
             uses_tools=bool(suite.tools or suite.world)
-            or any(case.tools or case.world for case in suite.cases),
+            or any(case.tools or case.world or case.harbor for case in suite.cases),
         )
 
     async def boot(self) -> None:
         """Start the world and the sandbox. This needs no store."""
         await self._world.start()
+        if any(case.harbor for case in self.suite.cases):
+            from seatrial.runner.trial.harbor import HarborTasks
+
+            self.harbor = HarborTasks(self.suite, self.config.agent.python)
+            self._stack.push_async_callback(self.harbor.close)
+            await self.harbor.start()
         apis = {name: provider.api for name, provider in self.providers.items()}
         self.sandbox = _create_sandbox(self.config, apis, await self._world.view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
@@ -232,6 +240,10 @@ class TrialRunner:
         recorder.tools = self.suite.tools
         slot.watch(recorder.observe)
         with live.following(slot, recorder) if live else nullcontext():
+            if self.harbor and case.harbor:
+                return await view.record_end_state(
+                    await self.harbor.run(slot, listener, recorder, task_input)
+                )
             if task_input.conversation:
                 return await view.record_end_state(
                     await self._conversations.hold(slot, listener, recorder, task_input)

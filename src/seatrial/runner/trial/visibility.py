@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.base import Record
+from seatrial.core.harbor import task_folders
 from seatrial.core.suite import Suite
 from seatrial.files.interpreter import Interpreter, project_interpreter
 from seatrial.files.project import find_project, lies_in, shared_folders
@@ -182,6 +183,7 @@ def visibility_config(
     project = (folder / suite.project).resolve() if suite.project else find_project(folder)
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
     expectations = private_files(suite, source.boundary, project, source.boundary)
+    expectations += (folder / name for name in task_folders(suite.source.digests))
     hidden = tuple(path.resolve() for path in (*expectations, *private, *named))
     config = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
     if "python" in kind_of(agent).languages and not (source.boundary or agent.lock or agent.image):

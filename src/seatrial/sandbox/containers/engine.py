@@ -4,13 +4,15 @@ import asyncio
 import os
 import shlex
 import shutil
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from contextlib import suppress
 from typing import Any
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 
 VARIABLE = "SEATRIAL_CONTAINER_ENGINE"
+_KEPT_BYTES = 15_000
 
 
 class Done(Record, frozen=True):
@@ -23,6 +25,13 @@ class Done(Record, frozen=True):
         return self.errors.rpartition("\n")[2][:500] or f"exit code {self.code}"
 
 
+class Ran(Record, frozen=True):
+    code: int | None
+    """None if it did not end in time."""
+    output: str
+    """The start and the end of both streams."""
+
+
 class Engine:
     def __init__(self, folder: str) -> None:
         """`folder` is where it runs: podman drops a file there when a container runs out of memory."""
@@ -32,7 +41,7 @@ class Engine:
             raise InputError(f"{VARIABLE} names {named[0]!r}, which is not on the PATH.")
         if not program:
             raise InputError(
-                "An `image` agent needs podman or Docker, and neither is on the PATH. Install one."
+                "An `image` agent or a Harbor task needs podman or Docker, and neither is on the PATH. Install one."
             )
         self.name = os.path.basename(program)
         self.command = [os.path.abspath(program), *named[1:]]
@@ -56,6 +65,37 @@ class Engine:
                 process.kill()
         output, errors = (stream.decode(errors="replace").strip() for stream in streams)
         return Done(await process.wait(), output, errors)
+
+    async def require(self, *args: str, seconds: float = 120) -> str:
+        """Return what a command prints. Raises `PlatformError` if it fails."""
+        done = await self.run(*args, seconds=seconds)
+        if done.code:
+            raise PlatformError(f"`{self.name} {args[0]}` failed: {done.error_summary}")
+        return done.output
+
+    async def follow(self, *args: str, stdin: bytes = b"", seconds: float | None) -> Ran:
+        """Run a command that may print without end, or never finish."""
+        process = await self.spawn(*args, stdin=PIPE, stdout=PIPE, stderr=STDOUT)
+        assert process.stdin
+        assert process.stdout
+        process.stdin.write(stdin)
+        process.stdin.close()
+        kept, dropped, code = bytearray(), 0, None
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while chunk := await process.stdout.read(65_536):
+                        kept += chunk
+                        dropped += max(len(kept) - 2 * _KEPT_BYTES, 0)
+                        del kept[_KEPT_BYTES:-_KEPT_BYTES]
+                    code = await process.wait()
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.communicate()
+        if dropped:
+            kept[_KEPT_BYTES:_KEPT_BYTES] = f"\n[{dropped:,} bytes are left out]\n".encode()
+        return Ran(code, kept.decode(errors="replace"))
 
     async def check(self) -> None:
         done = await self.run("ps", "--quiet", "--last", "1", seconds=30)

@@ -25,6 +25,7 @@ _NO_SUCH_COMMAND = 9
 class _Defaults(Record, frozen=True, rename="pascal"):
     entrypoint: list[str] | None = None
     cmd: list[str] | None = None
+    working_dir: str | None = None
 
 
 class _Inspected(Record, frozen=True, rename="pascal"):
@@ -39,21 +40,38 @@ class Launch(Record, frozen=True):
     image_id: str
 
 
-def common_arguments(label: str) -> list[str]:
-    arguments = f"--label={label} --pull=never --read-only --cap-drop=ALL --security-opt=no-new-privileges"
-    # An engine's own defaults may be more than it is allowed to grant.
+def common_arguments(label: str, *, read_only: bool = True) -> list[str]:
+    confined = ["--cap-drop=ALL", "--security-opt=no-new-privileges", *["--read-only"] * read_only]
+    return [
+        f"--label={label}",
+        "--pull=never",
+        *confined,
+        *ulimits(),
+        "--log-driver=none",
+        "--stop-timeout=0",
+    ]
+
+
+def ulimits() -> list[str]:
+    """An engine's own defaults may be more than it is allowed to grant."""
+    arguments = []
     ceilings = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
     for name, kind in ceilings.items():
         hard = resource.getrlimit(kind)[1]
         ceiling = 32_768 if hard == resource.RLIM_INFINITY else min(hard, 32_768)
-        arguments += f" --ulimit={name}={ceiling}:{ceiling}"
-    return [*arguments.split(), "--log-driver=none", "--stop-timeout=0"]
+        arguments.append(f"--ulimit={name}={ceiling}:{ceiling}")
+    return arguments
+
+
+async def find_image(engine: Engine, name: str) -> _Inspected:
+    """Describe an image, pulling it if it is not on this machine."""
+    return await _inspect(engine, name) or await _pull(engine, name)
 
 
 async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) -> Launch:
     mounts = [_mount(config, target, source) for target, source in config.agent.mounts.items()]
     name = config.agent.image or ""
-    image = await _inspect(engine, name) or await _pull(engine, name)
+    image = await find_image(engine, name)
     command = list(config.agent.command) or [*(image.config.entrypoint or ()), *(image.config.cmd or ())]
     if not command:
         raise InputError(f"The image {name} has no command of its own. Give the agent a `command`.")

@@ -10,6 +10,14 @@ import time
 
 
 def sweep(engine: list[str], label: str) -> None:
+    remove_containers(engine, label)
+    # An image that was made of a container has its label.
+    listing = [*engine, "images", "--quiet", "--filter", f"label={label}"]
+    if images := subprocess.run(listing, capture_output=True, text=True).stdout.split():
+        subprocess.run([*engine, "rmi", "--force", "--no-prune", *images], capture_output=True)
+
+
+def remove_containers(engine: list[str], label: str) -> None:
     # A container whose network others use can be removed only after them.
     for _ in range(5):
         listing = [*engine, "ps", "--all", "--quiet", "--filter", f"label={label}"]

@@ -2,14 +2,9 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import socket
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Coroutine, Sequence
-from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -22,7 +17,7 @@ from seatrial.sandbox import endings, forking
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers import image
 from seatrial.sandbox.containers.container import Container
-from seatrial.sandbox.containers.engine import Engine
+from seatrial.sandbox.containers.session import EngineSession
 from seatrial.sandbox.gaps import unwatched_processes
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
 from seatrial.sandbox.pipes import command_input, printed_answer
@@ -47,12 +42,9 @@ class ContainerSandbox:
         self.config = config
         self.notes: list[str] = []
         self.signatures: dict[str, Signature] = {}
-        self._label = f"seatrial.run={os.urandom(8).hex()}"
-        self._common = image.common_arguments(self._label)
         self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
         self._closing = False
-        self._janitor: subprocess.Popen[bytes] | None = None
-        self._folder = ""
+        self._session: EngineSession | None = None
         self._listeners: list[socket.socket] = []
         self._containers: set[Container] = set()
         self._background: set[asyncio.Task[Any]] = set()
@@ -61,17 +53,10 @@ class ContainerSandbox:
         if not forking.ON_LINUX:
             raise InputError("An `image` agent needs Seatrial to run on Linux, beside its container engine.")
         forking.allow_many_files()
-        self._folder = tempfile.mkdtemp(prefix="seatrial-")
+        self._session = session = EngineSession()
+        self.engine, self._folder = session.engine, session.folder
+        self._common = image.common_arguments(session.label)
         try:
-            self.engine = Engine(self._folder)
-            janitor = [sys.executable, "-I", "-S", str(Path(__file__).with_name("janitor.py"))]
-            self._janitor = subprocess.Popen(
-                [*janitor, self._label, self._folder, *self.engine.command],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
             anchor = self.in_background(image.plan_anchor(self.engine, self._folder))
             self.launch = await image.plan_launch(self.engine, self.config, self._common)
             self.image_id = self.launch.image_id
@@ -109,10 +94,8 @@ class ContainerSandbox:
         await asyncio.gather(*removals, return_exceptions=True)
         for listener in self._listeners:
             listener.close()
-        if janitor := self._janitor:
-            self._janitor = None
-            await asyncio.to_thread(janitor.communicate, b"orderly")
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if self._session:
+            await self._session.close()
 
     async def new_container(self, arguments: Sequence[str], signals_ready: bool) -> Container:
         async with self._starting:

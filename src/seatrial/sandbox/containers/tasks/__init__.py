@@ -1,0 +1,1 @@
+"""The containers of Harbor tasks: one that the agent works in, and a copy of it for the tests."""
