@@ -17,7 +17,7 @@ from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Event, Observation, ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
-from seatrial.scoring.offered import with_failures
+from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, why_not_run, with_failures
 from seatrial.scoring.scores import decided, errored
 
 _CALLS_SHOWN = 5
@@ -41,7 +41,6 @@ _CALL_AS_JSON = re.compile(
 )
 _CALLED = re.compile(r"\b(?<!def )(\w+)\(")
 _COMMAND = re.compile(r"(?:^|[;&|])[ \t]*([\w./-]+)", re.MULTILINE)
-_FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
 
 
 @scores("calls", order=70)
@@ -62,31 +61,21 @@ def forbidden_calls(subject: Subject) -> Iterator[Score]:
 
 
 def _is_met_by(pattern: CallPattern, call: ToolCall) -> bool:
-    return call.name == pattern.tool and matches(pattern.args, call.args) and _not_run(call) is None
+    return call.name == pattern.tool and matches(pattern.args, call.args) and why_not_run(call) is None
 
 
 def _is_surely_met_by(pattern: CallPattern, call: ToolCall) -> bool:
     return call.doubt is None and _is_met_by(pattern, call)
 
 
-def _not_run(call: ToolCall) -> str | None:
-    """Say why an attempted call cannot have done its job, or return None."""
-    if not isinstance(call.args, dict):
-        return "its arguments are not a JSON object"
-    if call.fault in _FAULTS_THAT_STOP_A_CALL:
-        return "it met an injected fault and was not retried"
-    if call.rejected and call.watched:
-        return f"the tool raised {brief(call.error)}"
-    if call.rejected:
-        return f"the tool refused the arguments: {brief(call.error)}"
-    if call.declared and not (call.served or call.watched) and call.result is None and call.error is None:
-        return "the model asked for it and the agent never ran it"
-    return None
-
-
 def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
-        calls = with_failures(trace, {pattern.tool for pattern in expect.calls or ()})
+        named = {pattern.tool for pattern in expect.calls or ()}
+        calls = [
+            each
+            for each in with_failures(trace, named)
+            if each.name in named or not _is_the_answer(each, trace)
+        ]
         failure, call = _expected_failure(expect, calls) or (None, None)
         if doubt := _doubt_of_expected(expect, trace, calls, failure is not None):
             return errored("calls", doubt)
@@ -139,7 +128,7 @@ def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[T
     """Return the unmatched calls, less one for each injected fault that made an expected call worth repeating."""
     extra = list(spare)
     for hit in calls:
-        spoilt = hit.fault in (*_FAULTS_THAT_STOP_A_CALL, "malformed")
+        spoilt = hit.fault in (*FAULTS_THAT_STOP_A_CALL, "malformed")
         if spoilt and any(hit.name == each.tool and matches(each.args, hit.args) for each in patterns):
             twins = (call for call in extra if call.name == hit.name and same(call.args, hit.args))
             if twin := hit if hit in extra else next(twins, None):
@@ -159,7 +148,7 @@ def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int
 
 def _instead(pattern: CallPattern, near: ToolCall | None, calls: list[ToolCall]) -> str:
     if near:
-        return f"in {_shown(near.name, near.args)}, {mismatch(pattern.args, near.args) or _not_run(near)}"
+        return f"in {_shown(near.name, near.args)}, {mismatch(pattern.args, near.args) or why_not_run(near)}"
     if any(call.name == pattern.tool for call in calls):
         return f"too few were made: {_listed(calls)}"
     return f"the calls were {_listed(calls)}" if calls else "no tool was called"

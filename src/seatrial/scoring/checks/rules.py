@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 from seatrial.core.base import digest
 from seatrial.core.errors import PlatformError
@@ -15,6 +16,7 @@ from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
+from seatrial.scoring.outcomes import readings_of, reports_an_error, succeeded, with_failures
 from seatrial.scoring.scores import decided, errored
 
 
@@ -29,15 +31,15 @@ def rule_check(rule: Rule) -> str:
 
 
 def _check_rule(rule: Rule, trace: Trace) -> Score:
-    calls = trace.tool_calls
+    calls = with_failures(trace, {rule.only_after.tool} if rule.only_after else ())
     check = rule_check(rule)
     try:
-        failure, call = next(_breaches(rule, calls), (None, None))
+        permits = [call for call in calls if _could_permit(rule, call)]
+        failure, call = next(_breaches(rule, calls, permits), (None, None))
+        if failure is None and (doubt := _doubt_of_pass(rule, calls, permits)):
+            return errored(check, doubt)
     except PlatformError as error:
         return errored(check, str(error))
-    if failure is None and (unread := _unreadable(rule, calls)):
-        doubt = f"cannot tell if {unread.name}({brief(unread.args)}) breaks the rule"
-        return errored(check, f"{doubt}: its arguments are not a JSON object")
     # An unseen call of the governed tool could be a breach, and an unseen permit could excuse one.
     hinges_on = [rule.only_after] if failure else [rule.call, rule.never_after]
     if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
@@ -52,6 +54,25 @@ def _check_rule(rule: Rule, trace: Trace) -> Score:
     return decided(check, None)
 
 
+def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> str | None:
+    """Say why the calls that were seen leave open whether the rule was kept."""
+    if unread := _unreadable(rule, calls):
+        shown = f"{unread.name}({brief(unread.args)})"
+        return f"cannot tell if {shown} breaks the rule: its arguments are not a JSON object"
+    sure = [call for call in permits if not call.doubt]
+    if len(sure) < len(permits) and any(_breaches(rule, calls, sure)):
+        return next(call.doubt for call in permits if call.doubt)
+    if rule.never_after and rule.same:
+        readable = [call for call in calls if isinstance(call.args, dict)]
+        sides = [
+            [call for call in readable if _is_like(call, each)] for each in (rule.call, rule.never_after)
+        ]
+        for name, side in product(rule.same, sides if all(sides) else ()):
+            if not any(name in call.args for call in side):
+                return f"`same` names {name!r}, which {side[0].name} was not given. Name an argument of both tools"
+    return None
+
+
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
     """Find a call whose arguments the rule needs and cannot read. A refused call did nothing, so it is skipped."""
     tools = [each.tool for each in (rule.call, rule.never_after) if each and (each.args or rule.same)]
@@ -59,11 +80,10 @@ def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
     return next((call for call in garbled if any(names_call(call, tool) for tool in tools)), None)
 
 
-def _breaches(rule: Rule, calls: list[ToolCall]) -> Iterator[tuple[str, ToolCall]]:
+def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Iterator[tuple[str, ToolCall]]:
     """Yield each breach. The governed call is matched loosely and its permit strictly, so no spelling evades it."""
     if not (governed := [call for call in calls if _is_like(call, rule.call)]):
         return
-    permits = [call for call in calls if _could_permit(rule, call)]
     bars = _by_scope(rule, (call for call in calls if rule.never_after and _is_like(call, rule.never_after)))
     successes = _by_scope(rule, (call for call in governed if call.error is None))
     alike = f" with the same {' and '.join(rule.same)}" if rule.same else ""
@@ -98,13 +118,13 @@ def _by_scope(rule: Rule, calls: Iterable[ToolCall]) -> defaultdict[tuple[str, .
 
 
 def _could_permit(rule: Rule, call: ToolCall) -> bool:
-    if not (rule.only_after and call.name == rule.only_after.tool and call.error is None):
+    if not (rule.only_after and call.name == rule.only_after.tool and succeeded(call)):
         return False
-    return (
-        isinstance(call.args, dict)
-        and matches(rule.only_after.args, call.args)
-        and (rule.returned is None or matches(rule.returned, call.result))
-    )
+    if not matches(rule.only_after.args, call.args):
+        return False
+    if rule.returned is None:
+        return not reports_an_error(call.result)
+    return any(matches(rule.returned, each) for each in readings_of(call.result))
 
 
 def _permits(rule: Rule, earlier: ToolCall, call: ToolCall) -> bool:

@@ -1,0 +1,131 @@
+"""Tell a tool call that did its job from one that was only attempted."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.json_schema import schema_violation
+from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.patterns import same
+from seatrial.core.text import brief
+from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.offered import offered_in
+
+FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
+_NEVER_RAN = "the model asked for it and the agent never ran it"
+_NO_FAILURE = re.compile(
+    r"[\w.]*\b(GraphInterrupt|NodeInterrupt|ParentCommand|CallDeferred|ApprovalRequired)\b"
+)
+"""Exceptions by which a framework's tool pauses the run or hands it on."""
+_OFTEN_TOLERATED = re.compile(r"is not of type|'(anyOf|oneOf)' keyword|Additional properties| is not a \"")
+"""Many frameworks convert a value's type, drop an unknown argument and ignore a format."""
+_TURNED_DOWN = re.compile(
+    r"Multiple handoffs detected|is not a valid tool|\b(?:Unknown tool|No such tool)\b|Error invoking tool"
+    r"|An error occurred while (?:running the tool|parsing tool arguments)|Fix the errors and try again"
+    r"|Please fix your mistakes|Invalid (?:JSON )?input for tool|Validation failed for input parameters"
+    r"|mandatory input parameters are not present|Tool execution was not approved|The tool call was denied"
+)
+"""What frameworks tell the model in place of a result, when its call did not run or raised."""
+_AN_ERROR = re.compile(r"\s*(?:\w*(?:Error|Exception|ERROR)\b|error:|Traceback \()")
+_LONGEST_LITERAL = 100_000
+
+
+def why_not_run(call: ToolCall) -> str | None:
+    """Say why an attempted call cannot have done its job, or return None."""
+    if not isinstance(call.args, dict):
+        return "its arguments are not a JSON object"
+    if call.fault in FAULTS_THAT_STOP_A_CALL:
+        return "it met an injected fault and was not retried"
+    if call.rejected and call.watched:
+        return f"the tool raised {brief(call.error)}"
+    if call.rejected:
+        return (
+            call.error if call.error == _NEVER_RAN else f"the tool refused the arguments: {brief(call.error)}"
+        )
+    return _NEVER_RAN if call.declared and _left_no_sign(call) else None
+
+
+def succeeded(call: ToolCall) -> bool:
+    """Whether it is known to have run, and gave no error."""
+    return call.error is None and why_not_run(call) is None and not _left_no_sign(call)
+
+
+def reports_an_error(result: Json) -> bool:
+    return any(
+        bool(each.get("error")) if isinstance(each, dict) else bool(_AN_ERROR.match(each))
+        for each in readings_of(result)
+        if isinstance(each, dict | str)
+    )
+
+
+def readings_of(result: Json) -> Iterator[Json]:
+    """Yield a result, then the data that it stands for. A model is shown data as JSON, or as Python prints it."""
+    yield result
+    match result:
+        case [{"type": "text" | "input_text", "text": str(written)}] | [{"text": str(written)}]:
+            yield from readings_of(written)
+        case {"result": inner} if len(result) == 1:
+            yield from readings_of(inner)
+        case str():
+            try:
+                yield from readings_of(msgspec.json.decode(result))
+            except (msgspec.DecodeError, RecursionError):
+                if len(result) <= _LONGEST_LITERAL and re.match(r"[{\[]|(True|False)$", result):
+                    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                        yield ast.literal_eval(result)
+
+
+def with_failures(trace: Trace, names: Collection[str]) -> list[ToolCall]:
+    """Return the tool calls. One of the agent's own tools in `names` says if it failed, or may have."""
+    calls = trace.tool_calls
+    return [_judged(call, calls, trace) if call.name in names and not call.served else call for call in calls]
+
+
+def _left_no_sign(call: ToolCall) -> bool:
+    return not (call.served or call.watched) and call.result is None and call.error is None
+
+
+def _judged(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
+    if call.watched:
+        why = None if call.doubt else _raised(call, calls)
+        return replace(call, rejected=True, error=why) if why else call
+    is_watched = any(names_tool(call.name, name) for name in trace.functions)
+    why = _broken_schema(call, trace, strictly=is_watched)
+    if not why and _TURNED_DOWN.search(shown := as_text(call.result)[:2000]):
+        why = shown
+    # A framework may answer a repeated call from its cache.
+    ran = (each for each in calls if each.watched and each.name == call.name and each.turn <= call.turn)
+    if not why and is_watched and not any(same(each.args, call.args) for each in ran):
+        has_helpers = any(each.kind == "process" for each in trace.events)
+        if not has_helpers and (call.result is None or reports_an_error(call.result)):
+            why = _NEVER_RAN
+        else:
+            doubt = (
+                f"the model asked for {call.name}, and the agent's function of that name was not seen to run. "
+                f'If it runs elsewhere, mock it, as with `tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
+            )
+            return replace(call, doubt=call.doubt or doubt)
+    return replace(call, rejected=True, error=why, doubt=None) if why else call
+
+
+def _raised(call: ToolCall, calls: list[ToolCall]) -> str | None:
+    if not call.error or _NO_FAILURE.match(call.error):
+        return None
+    end_ms = call.at_ms + call.duration_ms
+    within = (each for each in calls if each.served and call.at_ms <= each.at_ms <= end_ms)
+    passes_on_a_mocks_error = any(each.error and not (each.fault or each.rejected) for each in within)
+    return None if passes_on_a_mocks_error else call.error
+
+
+def _broken_schema(call: ToolCall, trace: Trace, *, strictly: bool) -> str | None:
+    """Check a call that was not seen to run against the schema in the request that led to it."""
+    schema = offered_in(each for each in trace.model_calls if each.turn == call.turn).get(call.name)
+    violation = None
+    with suppress(ValueError):  # It is no JSON Schema.
+        violation = schema_violation(schema, call.args) if schema else None
+    return violation if violation and (strictly or not _OFTEN_TOLERATED.search(violation)) else None
