@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import pytest
+import yaml
 
 from seatrial.files import survey as surveys
 from seatrial.runner.identity import _packages, _variables
@@ -38,6 +39,14 @@ def cut_short(project, suite):
             )
 
     return start
+
+
+@pytest.mark.needs("git")
+def test_a_resume_is_held_to_todays_gate(project, cut_short):
+    cut_short()
+    path = project.folder / "suite.yaml"
+    project.write("suite.yaml", yaml.safe_load(path.read_text()) | {"gate": {"max_p99_latency_ms": 1e-6}})
+    assert project.json("run", "suite.yaml", "--resume", "v")["verdict"] != "ship"
 
 
 @pytest.mark.needs("git")

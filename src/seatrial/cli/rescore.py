@@ -23,4 +23,6 @@ def command(run: str, suite: str | None, as_json: bool) -> None:
 
     evaluation = finish(rescore_run(opened_store(), run, suite, project_at))
     print_report(evaluation, as_json)
-    exit_with(evaluation.verdict)
+    # Unless its cases were chosen, a partial run lacks cases that the suite has gained.
+    selection = evaluation.run.settings.get("options", {}).get("selection", {})
+    exit_with(evaluation.verdict, whole_suite=not any(selection.values()))

@@ -14,15 +14,20 @@ from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import is_held_out
+from seatrial.core.matching.names import names_tool
 from seatrial.core.run import Run
 from seatrial.core.score import SAFETY, Trial
 from seatrial.core.suite import Suite
+from seatrial.core.trace import Gap, Trace
+from seatrial.gateway.watched import watched_names
 from seatrial.providers.secrets import REDACTED
 from seatrial.runner.project import ProjectAt, ProjectSource
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
+from seatrial.sandbox.gaps import unwatched_then
 from seatrial.scoring.builtin import missing_evidence
+from seatrial.scoring.offered import offered_tools
 from seatrial.scoring.scores import errored
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
@@ -46,6 +51,8 @@ async def rescore_run(
 async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Suite) -> Run:
     cases = {case.id: case for case in suite.cases}
     infos = _described_today(store, run, suite)
+    watched = run.settings.get("watched") if run.agent.kind != "model" else None
+    unwatched = [] if watched is None else unwatched_then(watched, watched_names(suite), suite)
     async with AsyncExitStack() as stack:
         scoring, upstream = await open_own_scoring(stack, project, suite, store, run.id)
 
@@ -53,8 +60,10 @@ async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Su
             id = trial.result.case
             if run.agent.kind == "imported" and (gap := missing_evidence(cases[id], trial.trace)):
                 raise InputError(f"Case {id!r}: {gap}")
-            new = await scoring.score(cases[id], infos[id], trial.result.repeat, trial.trace)
-            return _without_false_pass(trial, new)
+            new = await scoring.score(
+                cases[id], infos[id], trial.result.repeat, _with_gaps(trial.trace, unwatched)
+            )
+            return _without_false_pass(trial, replace(new, trace=replace(new.trace, gaps=trial.trace.gaps)))
 
         with store.rescoring(run.id, list(infos.values()), replace(suite, env=storable(suite.env))) as add:
             for batch in batched(store.trials(run.id), _AT_ONCE):
@@ -64,6 +73,15 @@ async def _score_again(store: Store, run: Run, project: ProjectSource, suite: Su
                     raise upstream.fatal
     changes = {"partial": len(infos) < len(cases), "rescored_at": datetime.now(UTC), **scoring_fields(suite)}
     return replace(store.find_run(run.id), **changes)
+
+
+def _with_gaps(trace: Trace, unwatched: list[Gap]) -> Trace:
+    """Add the gaps, but for tools that a model was offered or a mock served: calls of those were seen."""
+    if not unwatched:
+        return trace
+    seen = {*offered_tools(trace), *(call.name for call in trace.tool_calls if call.served)}
+    gaps = (gap for gap in unwatched if not any(names_tool(name, gap.names[0]) for name in seen))
+    return replace(trace, gaps=(*trace.gaps, *gaps))
 
 
 def _without_false_pass(old: Trial, new: Trial) -> Trial:

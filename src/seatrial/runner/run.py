@@ -103,6 +103,10 @@ def _prepare(store: "Store", sessions: list[Session], resumed: Run | None, edits
     if resumed is None:
         set_gate(store, candidate, baseline_session, edits)
         return
+    if policy := candidate.options.policy:
+        from seatrial.verdict.evaluate import with_floors
+
+        resumed = with_floors(resumed, policy)
     candidate.resume(resumed)
     if baseline_session and resumed.baseline:
         baseline_session.resume(store.find_run(resumed.baseline))

@@ -76,6 +76,7 @@ class Session:
         variables = storable(trial_runner.environment.agent_env)
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
+        settings["watched"] = trial_runner.config.watched
         settings["identity"] = self.identity = identify(trial_runner)
         self.run = Run(
             id=secrets.token_hex(6),
@@ -94,9 +95,9 @@ class Session:
         )
 
     def resume(self, run: Run) -> None:
-        """Continue a stored run. Raises `InputError` if its cases, agent or judge have changed."""
+        """Continue a stored run, under today's gate. Raises `InputError` if its cases, agent or judge have changed."""
         self._check_same_as(run)
-        self.run, self.resumed = run, True
+        self.run, self.resumed = replace(run, gate=self.run.gate), True
 
     def fill(self, listed: Run) -> None:
         """Take the id of a run that was stored with no cases while it waited for a worker."""

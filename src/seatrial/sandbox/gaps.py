@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from seatrial.core.matching.names import names_tool
+from seatrial.core.suite import Suite
 from seatrial.core.trace import Gap
 from seatrial.sandbox.config import SandboxConfig
 
@@ -17,6 +19,7 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _IMPORT = re.compile(r"^.*\b(?:import|require\w*|from|source)\b.*$", re.MULTILINE)
+_USES_MOCKS = re.compile(r"\btools\.a?call\b|SEATRIAL_(?:GATEWAY|MCP)")
 _MOST_FILES = 2000
 _MOST_BYTES = 1 << 20
 
@@ -49,6 +52,33 @@ def unwatched_functions(config: SandboxConfig) -> tuple[Gap, ...]:
                 )
                 gaps[function] = Gap("functions", reason, (function,))
     return tuple(gaps[function] for function in sorted(gaps))
+
+
+def unwatched_then(watched: Collection[str], names: Iterable[str], suite: Suite) -> list[Gap]:
+    """Find those of `names` that could be the agent's own functions, and that a past run did not watch."""
+    exact = [each for each in watched if each != "*"]
+    new = [
+        name for name in names if name not in watched and not any(names_tool(name, each) for each in exact)
+    ]
+    mocked = {name: tool for name, tool in suite.tools.items() if name in new}
+    defined = set(_functions_in(Path(suite.source.folder))) if mocked else set()
+    return [
+        Gap(
+            "functions",
+            f"no check named {name} in this run, so a function of that name was not watched. Run the suite again",
+            (name,),
+        )
+        for name in new
+        if name not in mocked or (mocked[name].is_offered and any(names_tool(each, name) for each in defined))
+    ]
+
+
+def _functions_in(project: Path) -> Iterator[str]:
+    for file in _source_files(project):
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as stream:
+            source = stream.read(_MOST_BYTES)
+            if not _USES_MOCKS.search(source):
+                yield from map("".join, _DEFINITION.findall(source))
 
 
 def _sources(config: SandboxConfig) -> Iterator[tuple[Path, str]]:
