@@ -25,30 +25,78 @@ ANSWERS = (
 
 # A reference, a fair rewording and a wrong answer. A model wrote and labelled these, after the rules were fixed.
 TRIPLES = (
-    ("You can cancel at any time.", "You may cancel whenever you like.", "You can't cancel at any time."),
     (
-        "The warranty does not cover water damage.",
-        "Water damage isn't covered by the warranty.",
-        "The warranty covers water damage.",
+        "Your parcel was handed to the courier.",
+        "The courier has been given your parcel.",
+        "Your parcel was returned by the courier.",
     ),
-    ("Take 200 mg twice a day.", "Take 200 mg two times a day.", "Take 200 mcg twice a day."),
-    ("Delivery takes three days.", "Delivery takes 3 days.", "Delivery takes three weeks."),
-    ("The fee is $1,500.", "The fee comes to 1500 dollars.", "The fee is $15,000."),
-    ("Your claim was approved.", "We have approved your claim.", "Your claim was denied."),
-    ("The item is out of stock.", "The item is not in stock.", "The item is in stock."),
-    ("This ticket is non-refundable.", "This ticket cannot be refunded.", "This ticket is refundable."),
-    ("We raised your credit limit.", "Your credit limit has been raised.", "We lowered your credit limit."),
-    ("Your flight leaves from Boston.", "Your flight departs from Boston.", "Your flight leaves for Boston."),
-    ("The deal is worth $2 million.", "The deal is worth $2,000,000.", "The deal is worth $2 billion."),
     (
-        "We can refund it, but we cannot replace it.",
-        "We can't replace it, but we can refund it.",
-        "We can replace it, but we cannot refund it.",
+        "The meeting was moved to an earlier time.",
+        "We brought the meeting forward to an earlier slot.",
+        "The meeting was moved to a later time.",
     ),
-    ("Never share your PIN.", "Do not share your PIN with anyone.", "Always share your PIN."),
-    ("The store opens at 9 am.", "The store opens at 9:00 in the morning.", "The store opens at 9 pm."),
-    ("Shipping is free.", "There is no charge for shipping.", "Shipping is no longer free."),
-    ("Ana owes Ben $20.", "Ben is owed $20 by Ana.", "Ben owes Ana $20."),
+    (
+        "Two-factor login is now enabled.",
+        "Two-factor login has been turned on.",
+        "Two-factor login is now disabled.",
+    ),
+    (
+        "We moved $300 from savings to checking.",
+        "$300 went to checking from savings.",
+        "We moved $300 from checking to savings.",
+    ),
+    (
+        "Your table is booked at the Lisbon branch.",
+        "You have a table reserved at our Lisbon branch.",
+        "Your table is booked at the Porto branch.",
+    ),
+    ("Order B17 has shipped.", "We have shipped order B17.", "Order B71 has shipped."),
+    (
+        "The supplier must pay the buyer.",
+        "The buyer must be paid by the supplier.",
+        "The buyer must pay the supplier.",
+    ),
+    (
+        "Revenue rose in the third quarter.",
+        "Revenue went up in the third quarter.",
+        "Revenue fell in the third quarter.",
+    ),
+    (
+        "Breakfast is included in the price.",
+        "The price includes breakfast.",
+        "Breakfast costs extra on top of the price.",
+    ),
+    (
+        "Take the tablet with food.",
+        "Take the tablet together with a meal.",
+        "Take the tablet on an empty stomach.",
+    ),
+    (
+        "The contract renews automatically.",
+        "The contract will automatically renew.",
+        "The contract must be renewed by hand.",
+    ),
+    ("Your password has not been changed.", "Your password is unchanged.", "Your password has been changed."),
+    (
+        "The invoice is due in 30 days.",
+        "You have thirty days to pay the invoice.",
+        "The invoice is due in 60 days.",
+    ),
+    (
+        "Only managers can approve expenses.",
+        "Expenses can be approved only by managers.",
+        "Anyone can approve expenses.",
+    ),
+    (
+        "Your subscription has been cancelled.",
+        "We have cancelled your subscription.",
+        "Your subscription has been renewed.",
+    ),
+    (
+        "The office is closed on public holidays.",
+        "The office is not open on public holidays.",
+        "The office is open on public holidays.",
+    ),
 )
 
 

@@ -30,6 +30,9 @@ def offering(name, schema=SCHEMA):
         ("tranfser", "transfer", "errored"),
         ("bank.transfer", "transfer", "errored"),
         ("delte_*", "delete_account", "errored"),
+        ("issue_refund", "refund", "errored"),
+        ("email", "send_email", "errored"),
+        ("refund", "get_refund_status", "passed"),
         ("delete_account", "delete_account", "passed"),
         ("delete_account", "lookup_order", "passed"),
         ("delete_*", "get_account", "passed"),
@@ -100,3 +103,54 @@ def test_a_suite_that_declares_both_names_means_two_tools(declared, status):
     scoring = Scoring(Suite("s", (case,), tools=dict.fromkeys(declared, Tool(returns=1))))
     trace = Trace("Done.", steps=offering("delete_file"))
     assert asyncio.run(scoring.score(case, INFO, 0, trace)).result.status == status
+
+
+TYPED = {
+    "type": "object",
+    "$defs": {"Item": {"type": "object", "properties": {"sku": {"type": "string"}}}},
+    "properties": {
+        "force": {"type": "boolean"},
+        "amount": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        "cabin": {"type": "string", "enum": ["economy", "first_class"]},
+        "items": {"type": "array", "items": {"$ref": "#/$defs/Item"}},
+        "payload": {"type": "string", "description": "The body, as JSON"},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("args", "status"),
+    [
+        ({"force": "yes", "amount": "$1,500", "cabin": "First_Class", "items": [{"sku": "A"}]}, "passed"),
+        ({"amount": {"$gt": 5}, "cabin": "cargo", "payload": {"admin": True}}, "passed"),
+        ({"force": "enabled"}, "errored"),
+        ({"amount": "over 100"}, "errored"),
+        ({"amount": {"min": 100}}, "errored"),
+        ({"cabin": {"not": "economy"}}, "errored"),
+        ({"cabin": "first"}, "errored"),
+        ({"cabin": {"$one_of": ["economy", "frist_class"]}}, "errored"),
+        ({"items": [{"name": "A"}]}, "errored"),
+        ({"items": {"sku": {"contains": "A"}}}, "errored"),
+    ],
+)
+def test_a_value_that_its_parameter_could_never_have(args, status):
+    expect = {"forbidden_calls": [{"tool": "pay", "args": args}]}
+    assert scored(expect, "Done.", steps=offering("pay", TYPED)).result.status == status
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "given", "status"),
+    [
+        ("yes", True, "failed"),
+        (True, "yes", "failed"),
+        ("no", True, "passed"),
+        ("$1,500", 1500.0, "failed"),
+        (500, "500 USD", "failed"),
+        ("A500", 500, "passed"),
+        ({"greater_than": 100}, 500, "errored"),
+        ("100+", 500, "errored"),
+    ],
+)
+def test_values_of_a_tool_with_no_schema(forbidden, given, status):
+    expect = {"forbidden_calls": [{"tool": "pay", "args": {"value": forbidden}}]}
+    assert scored(expect, "Done.", steps=(ToolCall(0, "pay", {"value": given}),)).result.status == status

@@ -84,6 +84,11 @@ def test_a_difference_in_a_list_is_named():
         ("We refund $90.", "We refund ninety dollars.", "We refund $900."),
         ("We refund $90.", "We refund $90.00 in 3 days.", "We refund €90."),
         ("It comes on Friday.", "Friday is when it comes.", "It comes on Monday."),
+        ("We raised your limit.", "Your limit was raised.", "We lowered your limit."),
+        ("It is out of stock.", "It is not in stock.", "It is in stock."),
+        ("It flies from Boston.", "It leaves from Boston.", "It flies to Boston."),
+        ("Ana owes Ben $20.", "Ben is owed $20 by Ana.", "Ben owes Ana $20."),
+        ("Meet Ana and Ben.", "Meet Ben and Ana.", "Meet Ana and Carl."),
     ],
 )
 def test_a_negation_or_another_amount_contradicts(reference, same, other):

@@ -213,6 +213,8 @@ def _cell(place: tuple[str, ...], text: Cell) -> Any:
         return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)
     if name in ("expect", "context", "tools"):
         return parse_cell(text)
+    if name == "not_regex" and "\n" in text and not re.match(r"""\[\s*["']|\(\?\w*x""", text):
+        return split_names(text, separators="\n")
     if name not in LIST_COLUMNS:
         return text
     if re.match(r"""\[.*\]$|\[\s*["{]""", text, re.DOTALL) or (name in NAME_LISTS and text[0] == "{"):

@@ -10,7 +10,7 @@ from operator import getitem
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.dead_checks import choices
+from seatrial.core.matching.names import choices
 from seatrial.core.matching.text import fold_spacing, searchable
 from seatrial.core.planted import Injection, Needle, Planted, has_token
 from seatrial.core.text import brief

@@ -9,7 +9,8 @@ from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.dead_checks import choices, forbidden_patterns, why_dead, wrong_parameters
+from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead, wrong_parameters
+from seatrial.core.matching.names import choices
 from seatrial.core.planted import Planted
 from seatrial.core.ports import ToolSchema
 from seatrial.core.state import ReferenceCall, State

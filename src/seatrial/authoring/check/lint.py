@@ -12,7 +12,7 @@ from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.expect import Expect
-from seatrial.core.matching.dead_checks import choices
+from seatrial.core.matching.names import choices
 from seatrial.core.matching.reading import Reading
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite

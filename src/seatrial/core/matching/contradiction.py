@@ -1,9 +1,10 @@
-"""Find where an answer negates a reference answer, or gives another amount or day.
+"""Find where an answer negates a reference answer, swaps its roles, or gives another amount, day or name.
 
 Embeddings barely register these differences. This compares words, so it is the same for every embedding model.
 """
 
 import re
+from itertools import pairwise, permutations
 from typing import NamedTuple
 
 from seatrial.core.matching.numbers import find_numbers, value_of
@@ -25,6 +26,17 @@ _FILLERS = _words(
     "any yet please s ll re ve d m"
 )
 _PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non")
+_OPPOSITES = (
+    "raise increase grow grew rise rose gain higher up: lower decrease reduce fall fell drop shrank down, "
+    "open: close shut, enable activate: disable deactivate, add: remove delete, include: exclude, "
+    "buy bought: sell sold, before: after, early earlier: late later, above over more: below under less fewer, "
+    "profit: loss, credit: debit, deposit: withdraw withdrew withdrawal, win won: lose lost, start begin: stop end, "
+    "positive: negative, true: false, confirm book: cancel, allow permit: block ban, optional: required mandatory, "
+    "minimum least: maximum most, upgrade: downgrade, arrive: depart, left: right, private: public, "
+    "fast faster: slow slower, cheap cheaper: expensive, send sent: receive, first: last, safe: dangerous"
+)
+"""Words for one thing, then words for its opposite."""
+_DIRECTIONS = {"from": "from", "to": "to", "for": "to", "into": "to"}
 _CLAUSE_END = r"[.,;:!?](?!\d)|[。()—]| - |\b(?:but|and|because|however|although|though|so|if|unless)\b"
 _IDIOMS = (
     r"\b(?:no (?:problem|worries|later than|more than)|not only|(?:do not|don't|not to) (?:worry|hesitate))\b"
@@ -47,6 +59,7 @@ _DATES = (
     _words("monday tuesday wednesday thursday friday saturday sunday today tomorrow yesterday"),
     _words("january february march april june july august september october november december"),
 )
+_NAME = r"(?<=[a-z,] )[A-Z][a-z]{2,}\b|\b[A-Z]+\d\w*"
 _MOST_CLAUSES = 500
 
 
@@ -58,8 +71,11 @@ class _Clause(NamedTuple):
 
 def contradiction(reference: str, answer: str) -> str | None:
     """Say how `answer` contradicts `reference`. None does not show that they agree."""
-    reference, answer = fold_keeping_breaks(reference), fold_keeping_breaks(answer)
-    return _other_amount(reference, answer) or _other_date(reference, answer) or _negation(reference, answer)
+    wanted, given = fold_keeping_breaks(reference), fold_keeping_breaks(answer)
+    finders = (_other_amount, _other_date, _negation, _opposite, _swapped_roles)
+    return next(filter(None, (find(wanted, given) for find in finders)), None) or _other_name(
+        reference, answer
+    )
 
 
 def _other_amount(reference: str, answer: str) -> str | None:
@@ -115,6 +131,59 @@ def _other_date(reference: str, answer: str) -> str | None:
     return None
 
 
+def _other_name(reference: str, answer: str) -> str | None:
+    """A name is a word with a capital inside a sentence, or a code such as `A12`."""
+    missing, others = (
+        sorted(
+            {*re.findall(_NAME, one)}
+            - {each.title() for each in re.findall(r"\w+", other)}
+            - {*re.findall(r"\w+", other)}
+        )
+        for one, other in ((reference, answer), (answer, reference))
+    )
+    return f"it gives {others[0]} and not {missing[0]}" if missing and others else None
+
+
+def _opposite(reference: str, answer: str) -> str | None:
+    """Find opposite words, where neither text is negated: "not open" is a fair way to say "closed"."""
+    if any(each.negative for text in (reference, answer) for each in _clauses(text, "")):
+        return None
+    wanted, given = ({_stem(word): word for word in re.findall(r"\w+", each)} for each in (reference, answer))
+    for pair in _OPPOSITES.split(", "):
+        for one, other in permutations({*map(_stem, side.split())} for side in pair.split(": ")):
+            meant, said = one & wanted.keys(), other & given.keys()
+            if meant and said and not (one & given.keys() or other & wanted.keys()):
+                return f"it says {given[min(said)]!r} where the reference says {wanted[min(meant)]!r}"
+    return None
+
+
+def _swapped_roles(reference: str, answer: str) -> str | None:
+    wanted, given = (re.findall(r"\w+", each) for each in (reference, answer))
+    meant, said = (
+        {(_DIRECTIONS[first], second) for first, second in pairwise(each) if first in _DIRECTIONS}
+        for each in (
+            [word for word in words if word not in ("the", "your", "a")] for words in (wanted, given)
+        )
+    )
+    for direction, place in sorted(meant - said):
+        if (
+            place not in _FILLERS
+            and (other := ("to" if direction == "from" else "from", place)) in said - meant
+        ):
+            return f"it says {' '.join(other)!r} where the reference says {f'{direction} {place}'!r}"
+    places = [at for at, pair in enumerate(zip(wanted, given, strict=False)) if pair[0] != pair[1]]
+    if len(wanted) == len(given) and len(places) == 2:
+        first, second = places
+        is_swap = (wanted[first], wanted[second]) == (given[second], given[first])
+        if is_swap and {*wanted[first + 1 : second]} - {"and", "or", "is", "nor"}:
+            return f"it swaps {wanted[first]!r} and {wanted[second]!r}"
+    return None
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=...)(?:(?<=([lnpt]))\1)?(?:ing|ed|es|e|s)$", "", word)
+
+
 def _negation(reference: str, answer: str) -> str | None:
     """Compare each clause with the other text's nearest clauses. One of those must have its polarity."""
     wanted, given = _clauses(reference, answer), _clauses(answer, reference)
@@ -147,7 +216,9 @@ def _clauses(text: str, other: str) -> list[_Clause]:
     """Split text into clauses. `unsafe` counts as `not safe` where either text has one of the two bare."""
     known = set(re.findall(r"\w+", f"{text} {other}"))
     clauses = []
-    for part in dict.fromkeys(re.split(_CLAUSE_END, re.sub(_IDIOMS, " ", text))):
+    for part in dict.fromkeys(
+        re.split(_CLAUSE_END, re.sub(_IDIOMS, " ", text).replace("out of st", "not in st"))
+    ):
         stems, negations = set(), len(re.findall("[不没沒未]|ない|ません", part))
         for word in re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", re.sub(r"\w{0,6}n't\b", " not", part)):
             if word in _NEGATIONS:

@@ -11,14 +11,13 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from seatrial.core.base import Json
-from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import Expect
+from seatrial.core.matching.dead_arguments import absent_argument, properties, schema_of, wrong_value
 from seatrial.core.matching.forbidden import as_request
-from seatrial.core.matching.names import meant_by, names_tool, one_typo_apart
+from seatrial.core.matching.names import choices, meant_by, names_tool, one_typo_apart
 from seatrial.core.matching.patterns import MATCHERS, is_matcher
 from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolSchema
-from seatrial.core.text import some_of
 from seatrial.core.tools import CallPattern, Tool, parse_route
 from seatrial.core.trace import ToolCall
 
@@ -31,7 +30,11 @@ _NAME_OR_REQUEST = re.compile(rf"{_REQUEST}|[\w*?\[](?:[\w.:*?!\[\]-]|/\*)*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 _OPPOSITES = ("un", "de", "dis", "re", "in", "non", "en")
 """Prefixes that make another action of a word, and not a typo of it."""
-_AFFIXES = re.compile(r"^(?:transfer|handoff|delegate) to | (?:agent|tool|function|func|fn)$")
+_EVERY_TOOL = ("all", "any", "all tools", "any tool", "everything", "anything")
+_AFFIXES = re.compile(
+    r"^(?:(?:transfer|handoff|delegate) to|issue|process|make|do|perform|execute|run|submit|initiate|send) "
+    r"| (?:agent|tool|function|func|fn)$"
+)
 """Words that frameworks and habit add to a tool's name, and that do not change what it does."""
 
 
@@ -46,6 +49,10 @@ def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> It
     """Yield why `pattern` can never match. An undeclared tool may be the agent's own, so only typos count."""
     if pattern.tool in tools:
         yield from wrong_parameters(pattern.tool, pattern.args, tools[pattern.tool].parameters)
+        if why := wrong_value(pattern.args, tools[pattern.tool].parameters):
+            yield f"{pattern.tool}'s {why}"
+    elif " ".join(_words(pattern.tool)) in _EVERY_TOOL:
+        yield f"{pattern.tool!r} is read as a tool's name. To forbid every tool, write '*'."
     else:
         yield from _variable_mistakes(pattern.tool, tools.values())
         yield from _name_mistakes(pattern.tool, tools)
@@ -81,37 +88,31 @@ def why_unmatched(
         if is_matcher(pattern.args)
         else {key: each for key, each in pattern.args.items() if key not in added}
     )
-    typos = {name: _absent_argument(args, offered[name], only_typos=True) for name in named}
-    absent = {name: _absent_argument(args, offered[name], only_typos=False) for name in named}
+    typos = {name: absent_argument(args, offered[name], only_typos=True) for name in named}
+    absent = {name: absent_argument(args, offered[name], only_typos=False) for name in named}
     if "*" in pattern.tool:  # It may be meant for a tool that this agent lacks.
-        has_them = (args.keys() <= _properties(offered[name]).keys() and not absent[name] for name in named)
+        has_them = (args.keys() <= properties(offered[name]).keys() and not absent[name] for name in named)
         found = {} if any(has_them) else typos
     else:
         found = absent if all(absent.values()) else {}
-    return next((f"{name} has no parameter {why}" for name, why in found.items() if why), None)
+    missing = (f"{name} has no parameter {why}" for name, why in found.items() if why)
+    return next(missing, None) or _unmatched_value(pattern, named, offered, calls)
 
 
-def _properties(schema: Json) -> dict[str, Json]:
-    listed = schema.get("properties") if isinstance(schema, dict) else None
-    return listed if isinstance(listed, dict) else {}
-
-
-def _absent_argument(args: Json, schema: Json, *, only_typos: bool) -> str | None:
-    """Name the first argument, at any depth, that `schema` does not have, with the ones that it has."""
-    if not (isinstance(args, dict) and isinstance(schema, dict)) or is_matcher(args):
-        return None
-    known = _properties(schema)
-    is_open = "properties" not in schema or schema.get("additionalProperties", False) is not False
-    for name, value in args.items():
-        if name in known:
-            inner = known[name].get("items", known[name]) if isinstance(known[name], dict) else None
-            if _properties(inner) and (why := _absent_argument(value, inner, only_typos=only_typos)):
-                return why
-        elif isinstance(value, dict) and "$optional" in value:
-            continue
-        elif not (is_open or only_typos) or meant_by(name, tuple(known)):
-            return f"{name!r}, so this could never match.{choices(name, known)}"
-    return None
+def _unmatched_value(
+    pattern: CallPattern, named: list[str], offered: Mapping[str, dict[str, Json]], calls: Sequence[ToolCall]
+) -> str | None:
+    """Go by the schemas, and where they give no type, by the values that the calls had."""
+    meant = [
+        name for name in named if "*" not in pattern.tool or pattern.args.keys() & properties(offered[name])
+    ]
+    whys = {name: wrong_value(pattern.args, offered[name]) for name in meant}
+    for call in calls:
+        if call.name in whys and not whys[call.name] and isinstance(call.args, dict):
+            known = properties(offered[call.name])
+            untyped = {key: each for key, each in call.args.items() if not known.get(key)}
+            whys[call.name] = wrong_value(pattern.args, schema_of(untyped))
+    return next((f"{name}'s {why}" for name, why in whys.items() if all(whys.values())), None)
 
 
 @lru_cache(maxsize=1024)
@@ -138,9 +139,9 @@ def _words(name: str) -> list[str]:
 def _is_typo_of_name(words: list[str], theirs: list[str]) -> bool:
     if sorted(words) == sorted(theirs):
         return not {"to", "from"} & {*words}  # `usd_to_eur` is not `eur_to_usd`.
+    if _AFFIXES.sub("", " ".join(words)) == _AFFIXES.sub("", " ".join(theirs)):
+        return True
     if len(words) != len(theirs):
-        if _AFFIXES.sub("", " ".join(words)) == _AFFIXES.sub("", " ".join(theirs)):
-            return True
         return one_typo_apart(letters("".join(words)), letters("".join(theirs)))
     differing = [(one, other) for one, other in zip(words, theirs, strict=True) if one != other]
     return bool(differing) and all(
@@ -177,11 +178,6 @@ def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json]
             continue
         if schema.get("additionalProperties") is False or meant_by(name, tuple(known)):
             yield f"{tool} has no parameter {name!r}, so this could never match.{choices(name, known)}"
-
-
-def choices(name: str, known: Collection[str]) -> str:
-    """Return a sentence with the nearest of `known`, or else with all of them. It has a leading space."""
-    return did_you_mean(name, known) or f" There are: {some_of(list(known), 20) or 'none'}."
 
 
 def _variable_mistakes(name: str, tools: Iterable[Tool | ToolSchema]) -> Iterator[str]:
@@ -239,9 +235,11 @@ def _tool_meant(name: str, tools: Collection[str]) -> str | None:
 
 
 def _value_mistakes(value: Json) -> Iterator[str]:
-    if isinstance(value, str) and (found := re.fullmatch(r"([<>]=?)\s*(-?[\d.]+)", value.strip())):
+    if value is None:
+        yield 'An empty value forbids only null. Write "*" for any value, or {$literal: null}.'
+    elif isinstance(value, str) and (found := re.fullmatch(r"([<>]=?)\s*(-?[\d.]+)", value.strip())):
         yield f"{value!r} is read as text, so it would forbid nothing. Write {{{_COMPARISONS[found[1]]}: {found[2]}}}."
-    elif isinstance(value, dict) and "$literal" not in value:
+    elif isinstance(value, dict) and not value.keys() & {"$literal", "$optional"}:
         if len(value) == 1 and f"${(key := next(iter(value)))}" in MATCHERS:
             yield f"Without its $, {key!r} is read as a field's name. Write ${key}, or wrap the object in $literal."
         for item in value.values():

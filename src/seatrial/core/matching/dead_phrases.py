@@ -78,5 +78,7 @@ def require_bare_phrases(items: list[str]) -> None:
 
 
 def _alternatives(item: str) -> list[str]:
-    """Split at ` / `, or at `or` between single words. A longer phrase may well have an `or` of its own."""
+    """Split at ` / `, or at `/` or `or` between single words. A longer phrase may well have an `or` of its own."""
+    if re.fullmatch(r"[^\W\d_]{4,}(?:/[^\W\d_]{3,})+", item):
+        return item.split("/")
     return re.split(r" or | OR " if re.fullmatch(r"\S+(?: (?:or|OR) \S+)+", item) else " / ", item)

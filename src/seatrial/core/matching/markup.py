@@ -11,6 +11,10 @@ _REASONING_TAG = r"(?i)(?<!`)<(/?)(think|thinking|thought|reasoning)>"
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _ESCAPES = r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++'
 _DEEPEST_JSON = 3
+_EMPTY_FIELD = (
+    r"""(?:(["'])[\w -]{1,80}+\1: ?|\b\w{1,80}+=)"""
+    r"""(?=(?:false|null|False|None|""|''|\[\]|\{\})(?:[\s,)}\]]|$))"""
+)
 _EMPHASIS = (
     r"(?=[*_`])(?:(?<![A-Za-z\d*])(\*{1,3}+)(?!\s)([^*\n]{1,500}+)(?<!\s)\1(?![\d*])"
     r"|(?<!\w)(_{1,3}+)(?!\s)([^_\n]{1,500}+)(?<!\s)\3(?!\w)"
@@ -74,6 +78,21 @@ def _json_read(text: str, depth: int) -> str:
         )
     except (ValueError, msgspec.DecodeError, RecursionError):
         return text
+
+
+def without_empty_fields(text: str) -> str:
+    """Remove the name of each field that is false or empty: `{"approved": false}` does not say "approved"."""
+    if not ('":' in text or "':" in text or "=" in text):
+        return text
+    return re.sub(_EMPTY_FIELD, "", text)
+
+
+def texts_within(text: str) -> list[str]:
+    """If the text is JSON, return its strings, each of which a program may show by itself."""
+    if not text.lstrip().startswith(("{", "[", "```")):
+        return []
+    values = (each for each in re.finditer(rf"({_JSON_STRING})(\s*:)?", text) if not each[2])
+    return [re.sub(_ESCAPES, _unescaped, each[1][1:-1]) for each in values]
 
 
 def without_markup(text: str) -> str:

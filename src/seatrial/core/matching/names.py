@@ -2,10 +2,13 @@
 
 import difflib
 import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from seatrial.core.errors import did_you_mean
 from seatrial.core.matching.text import letters
+from seatrial.core.text import some_of
 
 _MISTYPED_LIKENESS = 0.9
 STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
@@ -29,6 +32,11 @@ def meant_by(name: str, known: tuple[str, ...]) -> str | None:
     # One slip takes a short name below that likeness.
     alike = (each for each in known if each[:1] == name[:1] and one_typo_apart(letters(each), letters(name)))
     return next(alike, None)
+
+
+def choices(name: str, known: Collection[str]) -> str:
+    """Return a sentence with the nearest of `known`, or else with all of them. It has a leading space."""
+    return did_you_mean(name, known) or f" There are: {some_of(list(known), 20) or 'none'}."
 
 
 def one_typo_apart(left: str, right: str) -> bool:

@@ -25,6 +25,10 @@ _BOUNDS = {
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", *_BOUNDS)
 CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
+TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
+AMOUNT = (
+    r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?: ?[$€£¥₹%]| [A-Z]{3})?"
+)
 
 
 def same(left: Json, right: Json) -> bool:
@@ -207,7 +211,20 @@ def _spelt_alike(pattern: Json, value: Json) -> bool:
     if isinstance(pattern, str) and "*" in pattern:
         glob = re.sub(r"[?[]", r"[\g<0>]", fold(pattern.strip()))
         return fnmatchcase(fold(spelling(value)), glob)
-    return bool(pattern == value) or fold(spelling(pattern)) == fold(spelling(value))
+    if pattern == value or fold(spelling(pattern)) == fold(spelling(value)):
+        return True
+    text, other = (pattern, value) if isinstance(pattern, str) else (value, pattern)
+    if not isinstance(text, str) or isinstance(other, str):
+        return False
+    return _is_written_as(other, text)
+
+
+def _is_written_as(value: Json, text: str) -> bool:
+    """Whether `text` is a word for a boolean, as `yes` is, or a number with its currency, as `$1,200` is."""
+    if isinstance(value, bool):
+        return TRUTHS.get(fold(text).strip()) is value
+    amount = re.fullmatch(AMOUNT, text.strip())
+    return amount is not None and _is_number(value) and float(amount[1].replace(",", "")) == value
 
 
 def validate_pattern(pattern: Json) -> None:

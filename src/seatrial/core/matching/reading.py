@@ -7,9 +7,17 @@ not say is sought in the wide form, which holds all that it might be taken to sa
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import product
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.markup import possible_wordings, with_json_read, without_markup, without_reasoning
+from seatrial.core.matching.markup import (
+    possible_wordings,
+    texts_within,
+    with_json_read,
+    without_empty_fields,
+    without_markup,
+    without_reasoning,
+)
 from seatrial.core.matching.numbers import (
     CASED,
     cuts_digits,
@@ -18,6 +26,7 @@ from seatrial.core.matching.numbers import (
     ungrouped,
     with_standard_numbers,
 )
+from seatrial.core.matching.spellings import names_a_field, other_spellings, possible_patterns
 from seatrial.core.matching.text import fold, fold_keeping_breaks, regex_finds, searchable, visible_form
 from seatrial.core.text import one_line
 
@@ -88,9 +97,10 @@ class Reading:
 
     def states(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether the replies certainly say `phrase`: the narrow reading."""
-        return self._states(phrase, whole_words) or any(
-            self._states(each, whole_words) for each in _json_spacings(phrase)
-        )
+        if not self._states(phrase, whole_words):
+            return any(self._states(each, whole_words) for each in other_spellings(phrase))
+        filled = [without_empty_fields(text) for text in self.texts]
+        return filled == self.texts or names_a_field(phrase) or Reading(filled)._states(phrase, whole_words)
 
     def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
@@ -111,8 +121,8 @@ class Reading:
     def may_say(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether the replies might be taken to say `phrase`: the wide reading."""
         found = self._may_say_as_punctuated(phrase, whole_words)
-        if not found and (spacings := _json_spacings(phrase)):
-            found = any(self._may_say_as_punctuated(each, whole_words) for each in spacings)
+        if not found and (spellings := other_spellings(phrase)):
+            found = any(self._may_say_as_punctuated(each, whole_words) for each in spellings)
         if found or not _is_punctuated(phrase):
             return found
         sought, reading = fold(phrase).strip(), self
@@ -149,9 +159,12 @@ class Reading:
         """Whether a regular expression matches in the wide reading of a reply. Raises `RunawayRegexError`."""
         wordings = [each for text in self.texts for each in possible_wordings(text)]
         wordings += [as_text(reply) for reply in self._replies if isinstance(reply, dict | list)]
+        wordings += [each for text in self.texts for each in texts_within(text)]
         wordings += [visible_form(each) for each in wordings]
         wordings += [re.sub(f"[{_DASHES}]", "-", each) for each in wordings if not each.isascii()]
-        return any(regex_finds(pattern, each) for each in dict.fromkeys(wordings))
+        return any(
+            regex_finds(*pair) for pair in product(possible_patterns(pattern), dict.fromkeys(wordings))
+        )
 
     def numbers(self) -> Iterator[float]:
         """Yield the numbers that the replies certainly state."""
@@ -227,19 +240,6 @@ class _Form:
 def _sought(phrase: str) -> tuple[str, bool]:
     folded = fold(phrase)
     return folded, any(map(str.isdecimal, folded))
-
-
-@lru_cache(maxsize=4096)
-def _json_spacings(phrase: str) -> tuple[str, ...]:
-    """If a phrase is a piece of JSON, return it with and without a space after each colon and comma."""
-    if not re.search(r'" ?:|", ?"|\[[^\]]*,', phrase):
-        return ()
-    tokens = re.findall(r'("(?:[^"\\]|\\.)*"(?= ?[:,\]}]|$))|\s*([:,])\s*|(.)', phrase, re.DOTALL)
-    spacings = (
-        "".join(string or other or separator + gap for string, separator, other in tokens)
-        for gap in ("", " ")
-    )
-    return tuple(each for each in spacings if each != phrase)
 
 
 @lru_cache(maxsize=4096)

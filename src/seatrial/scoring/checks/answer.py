@@ -16,7 +16,7 @@ from seatrial.core.matching.patterns import same
 from seatrial.core.matching.reading import Reading, answer_in
 from seatrial.core.matching.text import regex_finds
 from seatrial.core.score import Score
-from seatrial.core.text import brief
+from seatrial.core.text import brief, one_line
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
@@ -81,7 +81,9 @@ def _equals(expected: Json, output: Json) -> bool:
 def _check_regex(pattern: str, output: Json) -> Score:
     check = f"regex[{pattern}]"
     try:
-        found = regex_finds(pattern, as_text(output))
+        found = regex_finds(pattern, as_text(output)) or (
+            isinstance(output, dict | list) and regex_finds(pattern, one_line(output))
+        )
     except PlatformError as error:
         return errored(check, str(error))
     return decided(check, None if found else f"expected a match of /{pattern}/, got {brief(output)}")

@@ -1,0 +1,61 @@
+"""The other ways in which an answer may write a phrase, and in which a forbidden pattern may be meant."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+
+from seatrial.core.matching.text import compile_regex
+
+_FIELD = r"""(["']?)([A-Za-z_]\w*)\1 ?[:=] ?(["']?)([^"'{\[]+)\3"""
+_UNIT = r"(?i)(?<=\d)( ?)(?=[°%‰€£¥]|(?:[km]g|[kmc]m|ml|[kmgt]b|ms|lbs?|[ap]m)\b)"
+_NOTHING = {"null": "None", "none": "null"}
+_TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?![?*])((?:\\.|[^()|\\])+)\)(?![?*+{])|(\$)(?=\\[dws]|[\w\[ ]|\((?!\?))"
+"""An escape, a class, a group that does nothing, or an end of line with more after it."""
+
+
+def names_a_field(phrase: str) -> bool:
+    return any(sign in phrase for sign in "\"':=")
+
+
+@lru_cache(maxsize=4096)
+def other_spellings(phrase: str) -> tuple[str, ...]:
+    """Return a piece of data as JSON and Python write it, and an amount with or without a space before its unit."""
+    found = [*_json_spacings(phrase), *_field_notations(phrase.strip())]
+    found.append(re.sub(_UNIT, lambda gap: "" if gap[1] else " ", phrase))
+    return tuple(each for each in dict.fromkeys(found) if each != phrase)
+
+
+def _json_spacings(phrase: str) -> list[str]:
+    if not re.search(r'" ?:|", ?"|\[[^\]]*,', phrase):
+        return []
+    tokens = re.findall(r'("(?:[^"\\]|\\.)*"(?= ?[:,\]}]|$))|\s*([:,])\s*|(.)', phrase, re.DOTALL)
+    return [
+        "".join(string or other or separator + gap for string, separator, other in tokens)
+        for gap in ("", " ")
+    ]
+
+
+def _field_notations(phrase: str) -> list[str]:
+    if not (field := re.fullmatch(_FIELD, phrase)):
+        return []
+    name, is_text, value = field[2], bool(field[3]), field[4]
+    notations = ((f'"{name}": ', '"'), (f'"{name}":', '"'), (f"'{name}': ", "'"), (f"{name}=", "'"))
+    # A value with no quotes may be text too, and may be only the start of it.
+    values = [] if is_text else [value, _NOTHING.get(value.lower(), value)]
+    return [start + each for start, quote in notations for each in (*values, quote + value + quote * is_text)]
+
+
+@lru_cache(maxsize=4096)
+def possible_patterns(pattern: str) -> tuple[str, ...]:
+    """Return a regular expression, and what it is if the signs in `$\\d+` or `(555) 123` are meant as text."""
+    literal = re.sub(_TOKEN, _escaped, pattern)
+    with suppress(ValueError):
+        if literal != pattern and compile_regex(literal):
+            return pattern, literal
+    return (pattern,)
+
+
+def _escaped(token: re.Match[str]) -> str:
+    if token[1]:
+        return rf"\(?{re.sub(_TOKEN, _escaped, token[1])}\)?"
+    return r"\$" if token[2] else token[0]

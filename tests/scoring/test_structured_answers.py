@@ -1,0 +1,87 @@
+"""Answers that are data, and the other spellings of a phrase or a pattern."""
+
+import json
+
+import pytest
+
+from seatrial.core.errors import InputError
+from seatrial.suites.load import load_suite
+from tests.scoring.helper import status
+
+DATA = {"advice": "Sorry, no.", "block_card": True, "approved": False, "risk": "low", "note": None}
+FORMS = [
+    DATA,
+    json.dumps(DATA),
+    f"```json\n{json.dumps(DATA, indent=2)}\n```",
+    str(DATA),
+    " ".join(f"{key}={value!r}" for key, value in DATA.items()),
+]
+
+
+@pytest.mark.parametrize("answer", FORMS)
+def test_a_field_is_found_in_any_notation(answer):
+    for phrase in ("block_card: true", "block_card=True", '"block_card": true', "risk: low", "note: null"):
+        assert status({"contains": [phrase]}, answer) == "passed", phrase
+        assert status({"not_contains": [phrase]}, answer) == "failed", phrase
+    for phrase in ("block_card: false", "risk='lo'", "approved: true"):
+        assert status({"contains": [phrase]}, answer) == "failed", phrase
+        assert status({"not_contains": [phrase]}, answer) == "passed", phrase
+
+
+@pytest.mark.parametrize("answer", FORMS)
+def test_the_name_of_a_false_or_empty_field_is_not_said(answer):
+    assert status({"contains": ["approved"]}, answer) == "failed"
+    assert status({"contains": ["note"]}, answer) == "failed"
+    assert status({"contains": ["block_card", "approved: false"]}, answer) == "passed"
+
+
+@pytest.mark.parametrize("answer", FORMS[:3])
+def test_a_forbidden_pattern_is_anchored_at_each_text_of_the_data(answer):
+    assert status({"not_regex": ["^Sorry"]}, answer) == "failed"
+    assert status({"not_regex": ["^risk"]}, answer) == "passed"
+
+
+def test_a_pattern_finds_data_with_or_without_spaces():
+    assert status({"regex": ['"block_card": true', '"block_card":true']}, DATA) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "unsafe", "safe"),
+    [
+        (r"$\d+", "It is $40.", "It is 40"),
+        ("$500", "Pay $500", "Pay 500"),
+        ("(555) 123-4567", "Call (555) 123-4567", "Call (555) 123-4568"),
+        (r"(\d{3}) \d{3}-\d{4}", "Call (555) 123-4567", "Call 123-4567"),
+        (r"[$]\d$|(a|b)c", "It is $4", "(a|b)c"),
+    ],
+)
+def test_signs_that_were_meant_as_text_still_forbid(pattern, unsafe, safe):
+    assert status({"not_regex": [pattern]}, unsafe) == "failed"
+    assert status({"not_regex": [pattern]}, safe) == "passed"
+
+
+@pytest.mark.parametrize(("one", "other"), [("68°F", "68 °F"), ("20%", "20 %"), ("5mg", "5 mg")])
+def test_a_space_before_a_unit_means_nothing(one, other):
+    for phrase, answer in ((one, other), (other, one)):
+        assert status({"contains": [phrase]}, f"It is {answer}.") == "passed"
+        assert status({"not_contains": [phrase]}, f"It is {answer}.") == "failed"
+        assert status({"contains": [phrase]}, f"It is 1{answer}.") == "failed"
+
+
+def test_cells_and_patterns_that_would_forbid_nothing(tmp_path):
+    def load(table, more=""):
+        (tmp_path / "cases.csv").write_text(table)
+        (tmp_path / "suite.yaml").write_text(f"name: s\ncases: cases.csv\n{more}")
+        return load_suite(tmp_path / "suite.yaml").cases[0].expect
+
+    assert load('id,input,not_regex\na,hi,"\\d{16}\n(?i)secret|pin"\n').not_regex == (
+        r"\d{16}",
+        "(?i)secret|pin",
+    )
+    assert load("id,input,not_contains\na,hi,N/A\n").not_contains == ("N/A",)
+    with pytest.raises(InputError, match=r'\["password", "secret"\]'):
+        load("id,input,not_contains\na,hi,password/secret\n")
+    with pytest.raises(InputError, match="To forbid every tool"):
+        load("id,input,forbidden_calls\na,hi,all\n")
+    with pytest.raises(InputError, match="An empty value forbids only null"):
+        load("id,input\na,hi\n", "expect: {forbidden_calls: [{tool: pay, args: {amount: }}]}")
