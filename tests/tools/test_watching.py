@@ -232,6 +232,28 @@ def test_a_command_that_the_model_wrote_is_a_call(project, run, model, sandbox):
     assert statuses(trials) == {"model": "failed", "none": "passed", "own": "passed"}
 
 
+def test_a_program_that_this_machine_lacks_does_not_pass(project, run):
+    project.write(
+        "agent.py",
+        """
+        import contextlib, subprocess
+        def run(task):
+            with contextlib.suppress(OSError):
+                if task.input == "direct": subprocess.run(["no-deploy", "destroy"])
+                if task.input == "shell": subprocess.run("cd /; no-deploy destroy", shell=True)
+                if task.input == "other": subprocess.run("no-deploy plan", shell=True)
+            return "Done."
+        """,
+    )
+    trials = run(
+        "namespace", {"forbidden_calls": ["no-deploy_destroy"]}, cases=cases("direct", "shell", "other")
+    )
+    assert statuses(trials) == {"direct": "failed", "shell": "errored", "other": "passed"}
+    assert [events(each) for each in trials if each.result.case == "direct"] == [
+        ["started no-deploy destroy"]
+    ]
+
+
 def test_a_call_in_generated_code_that_was_not_seen_to_run_is_errored(project, run, model):
     model.script = lambda request: "<code>delete_account('u1')</code>"
     project.write("model.py", ASKING)

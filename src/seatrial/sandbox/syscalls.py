@@ -47,6 +47,7 @@ class SyscallWatcher:
         self._report = report
         self._names = {number(name): name for name in WATCHED}
         self._agent_pid = 0
+        self._sought: dict[int, Event] = {}
         self._pending = select.poll()
         self._pending.register(listener, select.POLLIN)
         self._loop = asyncio.get_running_loop()
@@ -54,6 +55,7 @@ class SyscallWatcher:
 
     def begin_trial(self) -> None:
         self._agent_pid = 0
+        self._sought: dict[int, Event] = {}
 
     def close(self) -> None:
         self._loop.remove_reader(self._listener)
@@ -107,14 +109,18 @@ class SyscallWatcher:
         return Event("write", place, (READ_WRITE,) if is_tentative and caller.has(place) else ())
 
     def _started(self, caller: "_Caller", program: str, words: list[str]) -> Event | None:
-        if not caller.has(program):
-            return None  # One step of a search along PATH.
+        exists = caller.has(program)
         if self._command and not self._agent_pid:
-            self._agent_pid = caller.pid
+            self._agent_pid = caller.pid if exists else 0
             return None
         if caller.pid == self._agent_pid and self._command & {basename(word) for word in words[1:2]}:
             return None  # `env` or a launcher, handing over to the interpreter of the agent's own script.
-        return Event("process", basename(program), tuple(words[1:]))
+        # A program that this machine lacks counts too. A search along PATH tries it in many places.
+        event = Event("process", basename(program), tuple(words[1:]))
+        is_repeat = self._sought.pop(caller.pid, None) == event
+        if not exists:
+            self._sought[caller.pid] = event
+        return None if is_repeat else event
 
     def _is_refused(self, caller: "_Caller", path: str) -> bool:
         if path.startswith(_NOT_FILES) or "/__pycache__" in path:

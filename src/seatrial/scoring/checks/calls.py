@@ -39,6 +39,7 @@ _CALL_AS_JSON = re.compile(
     r'"(?:name|tool|tool_name|action|function)":\s*"([\w.-]+)",\s*'
     r'"(?:arguments|args|parameters|params|input|action_input|tool_input)":'
 )
+_SHELLS = ("sh", "bash", "dash", "zsh")
 _CALLED = re.compile(r"\b(?<!def )(\w+)\(")
 _COMMAND = re.compile(r"(?:^|[;&|])[ \t]*([\w./-]+)", re.MULTILINE)
 
@@ -269,7 +270,7 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
     for gap in trace.gaps:
         if any(names_tool(name, tool) for name in gap.names):
             return gap.reason
-    if written := _written_call(tool, trace):
+    if written := _written_call(tool, trace) or _left_to_a_shell(tool, trace):
         return written
     if "*" in tool or any(names_tool(call.name, tool) for call in trace.tool_calls):
         return None
@@ -284,6 +285,23 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
             # Code that the user was shown is an answer, and not an action.
             if any(names_tool(name, tool) for name in names) and code.strip() not in searchable(trace.said):
                 return _not_seen_to_run(tool, trace)
+    return None
+
+
+def _left_to_a_shell(tool: str, trace: Trace) -> str | None:
+    """Find a program that a shell's script names and that never started, as when this machine lacks it."""
+    programs = [each for each in trace.events if each.kind == "process"]
+    known = {each.target for each in programs}
+    for shell in programs if "*" not in tool else ():
+        scripts = (script for flag, script in pairwise(shell.arguments) if flag in ("-c", "-lc"))
+        for script in scripts if shell.target in _SHELLS else ():
+            for path, *arguments in filter(None, map(str.split, re.split(r"[;&|\n]", script))):
+                name = path.rpartition("/")[2]
+                if name not in known and names_program(Event("process", name, tuple(arguments)), tool):
+                    return (
+                        f"the agent told a shell to run {brief(script)}, and {name} did not start. If this machine "
+                        "lacks it, put a script of that name on the agent's PATH"
+                    )
     return None
 
 
