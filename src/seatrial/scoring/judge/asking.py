@@ -10,10 +10,11 @@ from seatrial.core.base import Json
 from seatrial.core.errors import PlatformError
 from seatrial.core.judge import Judge
 from seatrial.core.judgement import Rejection
+from seatrial.providers.api import CUT_STOPS
 from seatrial.providers.call import Caller
 from seatrial.providers.client import Client, Completion
 from seatrial.scoring.judge.prompts import JudgePrompt
-from seatrial.scoring.judge.replies import UnusableReplyError
+from seatrial.scoring.judge.replies import UnusableReplyError, as_first_worded
 
 T = TypeVar("T")
 
@@ -124,11 +125,12 @@ class JudgeClient:
                 options=self._options,
                 caller=_Deadline(timeout, self._judge.timeout),
                 trial=trial,
+                formerly=as_first_worded,
             )
 
 
 def _whole_text(reply: Completion) -> str:
-    if reply.stop_reason in ("length", "max_tokens"):
+    if reply.stop_reason in CUT_STOPS:
         raise UnusableReplyError("cut", "it was cut short; raise the judge's `max_tokens`")
     if not reply.whole:
         raise UnusableReplyError("refusal", f"it stopped with {reply.stop_reason!r}")

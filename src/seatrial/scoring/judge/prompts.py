@@ -42,7 +42,7 @@ You assess the work of an AI agent. Score each dimension below on its own, from 
 {_GROUND_RULES} A score of 4 or 5 needs at least one.
 
 Reply with one JSON object and nothing else. It has one key for each dimension, holding
-{{"quotes": [text], "reasoning": a few sentences, "score": 1 to 5, "confidence": 0.0 to 1.0}}."""
+{{"quotes": [text], "explanation": a few sentences, "score": 1 to 5, "confidence": 0.0 to 1.0}}."""
 
 _COMPARING = f"""\
 You compare two attempts by AI agents at one task, and say which better meets the dimensions below. Which \
@@ -51,7 +51,7 @@ comes first means nothing. Call it a tie if neither is clearly better.
 {_GROUND_RULES} Naming a winner needs at least one.
 
 Reply with one JSON object and nothing else:
-{{"quotes": [text], "reasoning": a few sentences, "winner": "first", "second" or "tie"}}."""
+{{"quotes": [text], "explanation": a few sentences, "winner": "first", "second" or "tie"}}."""
 
 
 def scoring_prompt(dimensions: Sequence[Dimension], evidence: Evidence, order: Order) -> JudgePrompt:

@@ -5,16 +5,22 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.base import Json, Share
 from seatrial.core.judge import Rating
 from seatrial.core.judgement import PASS_MARK
 from seatrial.core.text import brief
+from seatrial.providers.base import Prompt
 from seatrial.providers.client import strict_object
 from seatrial.providers.decoding import unfenced
 from seatrial.scoring.judge.evidence import Evidence
 
 T = TypeVar("T")
+
+_EXPLANATION = "explanation"
+"""Claude may refuse a schema with a field called `reasoning`, as an attempt to extract its own."""
+_FORMERLY = "reasoning"
 
 
 class UnusableReplyError(Exception):
@@ -29,7 +35,7 @@ class DimensionRating(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A judge's score for one dimension, with its supporting quotations."""
 
     quotes: tuple[str, ...]
-    reasoning: str
+    reasoning: str = msgspec.field(name=_EXPLANATION)
     score: Rating
     confidence: Share
 
@@ -38,12 +44,12 @@ class Choice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A judge's choice between two trials, with its supporting quotations."""
 
     quotes: tuple[str, ...]
-    reasoning: str
+    reasoning: str = msgspec.field(name=_EXPLANATION)
     winner: Literal["first", "second", "tie"]
 
 
 # The evidence comes first, so that the model has written it before it decides.
-_GROUNDS = {"quotes": {"type": "array", "items": {"type": "string"}}, "reasoning": {"type": "string"}}
+_GROUNDS = {"quotes": {"type": "array", "items": {"type": "string"}}, _EXPLANATION: {"type": "string"}}
 _MARK = strict_object(
     _GROUNDS | {"score": {"type": "integer", "enum": [1, 2, 3, 4, 5]}, "confidence": {"type": "number"}}
 )
@@ -52,6 +58,15 @@ CHOICE_SCHEMA = strict_object(_GROUNDS | {"winner": {"type": "string", "enum": [
 
 def marks_schema(names: Sequence[str]) -> dict[str, Json]:
     return strict_object(dict.fromkeys(names, _MARK))
+
+
+def as_first_worded(prompt: Prompt) -> Prompt:
+    """Return a judge's prompt as the recordings of Seatrial 0.1 have it."""
+    system, *rest = prompt.messages
+    words = system["content"].replace(f'"{_EXPLANATION}": a few', f'"{_FORMERLY}": a few', 1)
+    schema = json.dumps(prompt.schema).replace(f'"quotes", "{_EXPLANATION}"', f'"quotes", "{_FORMERLY}"')
+    schema = schema.replace(f'"{_EXPLANATION}": {{"type": "string"}}', f'"{_FORMERLY}": {{"type": "string"}}')
+    return replace(prompt, messages=[system | {"content": words}, *rest], schema=json.loads(schema))
 
 
 def decode_marks(text: str) -> dict[str, DimensionRating]:
@@ -81,20 +96,22 @@ def read_choice(text: str, first: Evidence, second: Evidence) -> Choice:
 def _decode(text: str, shape: type[T]) -> T:
     text = unfenced(text)
     try:
-        _repeat_finder.decode(text.strip())
-        return msgspec.json.decode(text, type=shape)
+        return msgspec.convert(_decoder.decode(text), type=shape)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UnusableReplyError("malformed", f"it is not the JSON asked for: {error}") from None
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Refuse a repeated key. It could be two verdicts, of which a parser would silently keep the last."""
-    if len(found := dict(pairs)) < len(pairs):
+    found = {
+        _EXPLANATION if key == _FORMERLY and isinstance(value, str) else key: value for key, value in pairs
+    }
+    if len(found) < len(pairs):
         raise ValueError("a key is repeated")
     return found
 
 
-_repeat_finder = json.JSONDecoder(object_pairs_hook=_unique_keys)
+_decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
 def _check_quotes(
