@@ -14,7 +14,7 @@ from seatrial.core.suite import Suite
 from seatrial.files.validate import read_spec
 from seatrial.runner.git.checkout import Checkout, check_out
 from seatrial.runner.git.edits import edits_since
-from seatrial.runner.git.repository import git
+from seatrial.runner.git.repository import git, require_trusted_owner
 from seatrial.runner.project import LocalProject
 from seatrial.suites.select import Selection
 
@@ -77,6 +77,7 @@ def _fetch(folder: Path, branch: str) -> str:
     git(folder, "fetch", "--no-tags", *wanted, variables={"GIT_TERMINAL_PROMPT": "0"})
     tip = git(folder, "rev-parse", "--verify", f"{tracked}^{{commit}}")
     if tip is None:
+        require_trusted_owner(folder)
         raise InputError(f"git could not fetch the branch {branch!r}. Check out with `fetch-depth: 0`.")
     return tip.strip()
 

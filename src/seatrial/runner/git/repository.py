@@ -1,6 +1,7 @@
 """Run git in a local project."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -24,6 +25,18 @@ def git(folder: Path, *args: str, variables: dict[str, str] | None = None) -> st
     return os.fsdecode(done.stdout) if done.returncode == 0 else None
 
 
+def require_trusted_owner(folder: Path) -> None:
+    """Raise `InputError` if git refuses the repository for belonging to another user, as in a container job."""
+    # Trust is lent only to find the folder's name. This command runs nothing that the repository configures.
+    if git(folder, "rev-parse", "--show-toplevel") is None and (
+        top := git(folder, "-c", "safe.directory=*", "rev-parse", "--show-toplevel")
+    ):
+        raise InputError(
+            f"git refuses the repository at {top.strip()} for its dubious ownership: it belongs to another user. "
+            f"If you trust it, first run: git config --global --add safe.directory {shlex.quote(top.strip())}"
+        )
+
+
 def listed(folder: Path, *args: str) -> list[Path]:
     """Return the paths that a command with `-z` lists."""
     return [folder / name for name in (git(folder, *args) or "").split("\0") if name]
@@ -42,6 +55,7 @@ def holds_commit(submodule: Path, commit: str) -> bool:
 def commit_named(folder: Path, reference: str) -> str:
     commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
     if commit is None:
+        require_trusted_owner(folder)
         raise InputError(
             f"{reference!r} names no commit of a git repository at {folder}. "
             "Commit the agent first. In CI, fetch it first: a shallow clone has only the newest commit."
