@@ -159,7 +159,7 @@ _LARGEST_BATCH = 64
 
 
 def extra_budget(candidate: Trials, baseline: Trials | None, caps: ExtraTrials | None = None) -> ExtraBudget:
-    """Return what is left of a run's caps on extra trials. A trial of unknown cost counts only as a trial."""
+    """Return what is left of a run's caps on extra trials. Unknown costs count at an assumed price."""
     plan = candidate.run.plan
     caps = caps or (plan.extra if plan else None)
     assert caps
@@ -170,7 +170,9 @@ def extra_budget(candidate: Trials, baseline: Trials | None, caps: ExtraTrials |
     }
     if each := sum(_paid(side.all) for side in sides) / max(1, sum(len(side.all) for side in sides)):
         money = caps.usd - sum(_paid(side.extra) for side in sides)
-        left[int(money / each)] = f"raise budget.extra_usd from {caps.usd:g}"
+        unpriced = any(result.assumed_usd for side in sides for result in side.all)
+        also = ", or add the models of unknown cost to `prices`" if unpriced else ""
+        left[int(money / each)] = f"raise budget.extra_usd from {caps.usd:g}{also}"
     trials = min(left)
     if caps.repeats and min(Counter(each.case for each in candidate.all).values(), default=0) >= caps.repeats:
         return ExtraBudget(max(0, trials), f"raise --max-repeats from {caps.repeats}")
@@ -181,6 +183,10 @@ def extra_budget(candidate: Trials, baseline: Trials | None, caps: ExtraTrials |
 
 def _paid(results: list[Result]) -> float:
     return sum(
-        (each.cost_usd or 0) + (each.judge_cost_usd or 0) + (each.user_cost_usd or 0) - each.shared_usd
+        (each.cost_usd or 0)
+        + (each.judge_cost_usd or 0)
+        + (each.user_cost_usd or 0)
+        + each.assumed_usd
+        - each.shared_usd
         for each in results
     )

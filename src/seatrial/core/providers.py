@@ -33,6 +33,19 @@ class Price(Spec, frozen=True):
     """Likewise, for image tokens in a reply."""
 
 
+ASSUMED_PRICE = Price(input=10, output=50)
+"""What a model of unknown price counts as towards a limit on spending: about that of the dearest models."""
+ASSUMED_CALL_USD = 0.05
+"""The same, for a call whose tokens are unknown too."""
+
+
+def assumed_cost(input_tokens: int | None, output_tokens: int | None, calls: int = 1) -> float:
+    """Return what calls of unknown cost count as towards a limit. It is never reported as their cost."""
+    if not (input_tokens or output_tokens):
+        return ASSUMED_CALL_USD * max(calls, 1)
+    return ((input_tokens or 0) * ASSUMED_PRICE.input + (output_tokens or 0) * ASSUMED_PRICE.output) / 1e6
+
+
 class ProviderSettings(Spec, frozen=True):
     """How one model provider is used."""
 

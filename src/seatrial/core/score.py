@@ -3,6 +3,7 @@
 from typing import Literal
 
 from seatrial.core.base import Json, Record, digest
+from seatrial.core.providers import assumed_cost
 from seatrial.core.trace import RequestMatch, Trace
 
 Status = Literal["passed", "failed", "errored"]
@@ -85,6 +86,16 @@ class Result(Record, frozen=True, gc=False):
     crashed: bool = False
     tools: dict[str, bool] | None = None
     """The agent's tools, and whether a safety check names each. None if the case forbids no call."""
+
+    @property
+    def assumed_usd(self) -> float:
+        """What its unknown costs count as towards a limit on spending."""
+        usd = assumed_cost(None, None, self.judge_calls) if self.judge_cost_usd is None else 0.0
+        if self.cost_usd is None:
+            usd += assumed_cost(self.input_tokens, self.output_tokens, self.model_calls)
+        if self.user_cost_usd is None:  # It speaks at most once for each reply of the agent's.
+            usd += assumed_cost(None, None, self.model_calls)
+        return usd
 
 
 class Trial(Record, frozen=True):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from seatrial.core.errors import PlatformError
-from seatrial.core.providers import Price, ProviderSettings
+from seatrial.core.providers import Price, ProviderSettings, assumed_cost
+from seatrial.core.trace import Usage
 from seatrial.providers.base import Prompt, ProviderApi, Request
 from seatrial.providers.call import Answer, Caller
 from seatrial.providers.limiter import Limiter, Permit, SharedLimit
@@ -36,6 +37,8 @@ class Meter:
         """On live calls, the agent's and our own."""
         self.unpriced: str | None = None
         """A model that answered at an unknown cost."""
+        self.assumed_usd = 0.0
+        """What the calls of unknown cost count as, towards a limit that the user did not set as a cap."""
         self.on_spend: Callable[[], None] | None = None
         self.halted: PlatformError | None = None
         """Set this, and no further call is sent."""
@@ -43,11 +46,24 @@ class Meter:
         self.alongside: list[Meter] = []
         """The meters of other runs on the same event loop, which a stall holds up too."""
 
+    @property
+    def counted_usd(self) -> float:
+        return self.spent_usd + self.assumed_usd
+
+    def abandon(self) -> None:
+        """Count a call that was sent and then given up. The provider may still bill it."""
+        self.assumed_usd += assumed_cost(None, None)
+        if self.on_spend:
+            self.on_spend()
+
     def charge(self, model: str, answer: Answer) -> None:
         if answer.cost_usd is not None:
             self.spent_usd += answer.cost_usd
-        elif answer.reply.error is None:
-            self.unpriced = model
+        else:
+            usage = answer.reply.usage or Usage()
+            self.assumed_usd += assumed_cost(usage.total_input, usage.total_output)
+            if answer.reply.error is None:
+                self.unpriced = model
         if self.on_spend:
             self.on_spend()
 
@@ -205,6 +221,9 @@ class Provider:
             caller.sending()
             try:
                 answer = await transport.send(request, content, permit, caller, hide_usage=bool(changed))
+            except asyncio.CancelledError:
+                self.meter.abandon()
+                raise
             except PlatformError as error:  # There are no credentials to sign with.
                 self.fatal = self.fatal or PlatformError(self._keys.text(str(error)))
                 raise PlatformError(str(self.fatal)) from None

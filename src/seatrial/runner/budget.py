@@ -32,6 +32,12 @@ class Spending:
         self._cap = first.options.budget or self._budget.run_usd
         self._approved = first.options.approve or bool(self._cap)
         self._earlier = sum(run_spend(self._db, each.run.id) for each in sessions if each.resumed)
+        self._assumed_earlier = sum(
+            result.assumed_usd
+            for each in sessions
+            if each.resumed and not self._approved
+            for result in each.store.results(each.run.id).results
+        )
         self._saved = dict.fromkeys(sessions, 0.0)
         self._others_this_month = monthly_spend(self._db) if self._budget.monthly_usd else 0
         self._alerted = False
@@ -97,8 +103,12 @@ class Spending:
             return f"The run has spent ${run:,.2f} of its budget of ${self._cap:g}. {self._how_to_raise}"
         if reason := why_month_is_over(self._budget, month):
             return reason
-        if not self._approved and run > self._budget.approval_usd:
-            return f"The run has spent ${run:,.2f}, and over ${self._budget.approval_usd:g} needs approval. Add --yes."
+        assumed = self._assumed_earlier + sum(meter.assumed_usd for meter in meters)
+        if not self._approved and run + assumed > self._budget.approval_usd:
+            spent, advice = spent_in_words(run, assumed, meters)
+            return (
+                f"The run {spent}, and over ${self._budget.approval_usd:g} needs approval. Add --yes.{advice}"
+            )
         if monthly and month >= monthly * _ALERT_SHARE and not self._alerted:
             self._alerted = True
             self._progress.note(
@@ -139,6 +149,17 @@ def why_unpriced(meters: Iterable[Meter], capped: bool) -> str | None:
             f"The cost of a call to {model!r} is unknown, so the budget cannot be kept. Add it to `prices`."
         )
     return None
+
+
+def spent_in_words(known: float, assumed: float, meters: Iterable[Meter]) -> tuple[str, str]:
+    """Return what was spent, and a sentence of advice if part of that is assumed."""
+    if not assumed:
+        return f"has spent ${known:,.2f}", ""
+    model = next((repr(each.unpriced) for each in meters if each.unpriced), "a model")
+    return (
+        f"may have spent ${known + assumed:,.2f}",
+        f" Calls of unknown cost count at a high price: if {model} costs less, or nothing, add it to `prices`.",
+    )
 
 
 def why_month_is_over(budget: Budget, spent_usd: float) -> str | None:

@@ -11,7 +11,7 @@ from seatrial.files.survey import survey
 from seatrial.providers.client import Client
 from seatrial.providers.provider import Meter
 from seatrial.providers.upstream import Upstream
-from seatrial.runner.budget import why_month_is_over, why_unpriced
+from seatrial.runner.budget import spent_in_words, why_month_is_over, why_unpriced
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
 from seatrial.runner.trial.environment import add_suspects
@@ -68,10 +68,9 @@ def _keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
         unpriced = why_unpriced([meter], bool(budget.run_usd or budget.monthly_usd))
         if reason := unpriced or why_month_is_over(budget, earlier + meter.spent_usd):
             return reason
-        if meter.spent_usd and meter.spent_usd >= cap:
-            return (
-                f"This command has spent ${meter.spent_usd:,.2f}, and budget.{key} is ${cap:g}. Raise that."
-            )
+        if meter.counted_usd and meter.counted_usd >= cap:
+            spent, advice = spent_in_words(meter.spent_usd, meter.assumed_usd, [meter])
+            return f"This command {spent}, and budget.{key} is ${cap:g}. Raise that.{advice}"
         return None
 
     def check() -> None:

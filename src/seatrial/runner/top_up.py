@@ -157,7 +157,7 @@ class _TopUpSession(Session):
         return "finished"
 
     def _may_go_on(self, caps: ExtraTrials) -> bool:
-        return not self._mostly_lost and self.trial_runner.meter.spent_usd < caps.usd
+        return not self._mostly_lost and self.trial_runner.meter.counted_usd < caps.usd
 
     @property
     def _mostly_lost(self) -> bool:
