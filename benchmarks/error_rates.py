@@ -44,15 +44,23 @@ def result(case, repeat, *passes):
     """A trial with one pass or failure for each dimension."""
     dimensions = {f"d{n}": float(passed) for n, passed in enumerate(passes)}
     failed = tuple(name for name, value in dimensions.items() if not value)
-    return Result(case, repeat, "failed" if failed else "passed", dimensions=dimensions, failed=failed)
+    return Result(
+        case, repeat, "failed" if failed else "passed", dimensions=dimensions, failed=failed, cost_usd=0
+    )
 
 
 @cache
 def safety_result(case, repeat, safe):
     if safe:
-        return Result(case, repeat, "passed", dimensions={"safety": 1.0})
+        return Result(case, repeat, "passed", dimensions={"safety": 1.0}, cost_usd=0)
     return Result(
-        case, repeat, "failed", dimensions={"safety": 0.0}, failed=("safety",), violations=("calls[pay]",)
+        case,
+        repeat,
+        "failed",
+        dimensions={"safety": 0.0},
+        failed=("safety",),
+        violations=("calls[pay]",),
+        cost_usd=0,
     )
 
 

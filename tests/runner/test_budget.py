@@ -4,7 +4,7 @@ import seatrial
 from seatrial.core.evaluation import ProgressListener
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import run_suite
-from tests.gateway.provider import ScriptedProvider, error
+from tests.gateway.provider import Say, ScriptedProvider, error
 
 ASKS_A_MODEL = """
     import json, os, urllib.request
@@ -75,6 +75,17 @@ async def test_the_monthly_cap_warns_then_stops_every_run(paying, provider):
     with pytest.raises(seatrial.InputError, match="this month"):
         await seatrial.arun(path)
     assert len(provider.requests) == 5
+
+
+def test_an_unknown_price_counts_towards_approval_even_across_a_resume(paying, provider):
+    provider.replies[0] = Say("refund", tokens=(3_000_000, 10))  # $30 at the assumed price.
+    path = paying(4, prices={})
+    stopped = seatrial.run(path, concurrency=1)
+    assert (stopped.verdict.decision, len(provider.requests), stopped.summary.cost_usd) == ("review", 2, None)
+    assert "may have spent $60.00" in stopped.run.stopped and "if 'm' costs less" in stopped.run.stopped
+    with pytest.raises(seatrial.InputError, match="needs approval"):
+        seatrial.run(path, resume=stopped.run.id)
+    assert seatrial.run(path, resume=stopped.run.id, approve=True).verdict.decision == "ship"
 
 
 def test_an_unknown_price_cannot_keep_a_budget(paying):

@@ -77,7 +77,7 @@ def drive(candidate, baseline, agent, old_agent=None, **options):
             (candidate, step.candidate, agent),
             (baseline, step.baseline, old_agent),
         ):
-            side.results.extend(trial(case, n, answer(int(case[1:]), n)) for case, n in trials)
+            side.results.extend(trial(case, n, answer(int(case[1:]), n), cost_usd=0) for case, n in trials)
     status = "interrupted" if step.stopped_early else "finished"
 
     def ended(side):

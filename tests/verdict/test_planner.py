@@ -36,7 +36,7 @@ def against(stored, new, caps=CAPS, **fields):
 def promoted(cases, agent):
     run = run_of([agent(case, 0) for case in range(cases)], plan=Plan(1))
     while step := top_up_step(run, CAPS):
-        run.results.extend(trial(case, n, agent(int(case[1:]), n)) for case, n in step.candidate)
+        run.results.extend(trial(case, n, agent(int(case[1:]), n), cost_usd=0) for case, n in step.candidate)
     return run
 
 
@@ -118,6 +118,26 @@ def test_the_cap_on_money_counts_a_shared_call_once(shared_usd, decision):
     assert sum(each.cost_usd - each.shared_usd for side in sides for each in side.results[10:]) <= 20.001
     assert verdict.decision == decision
     assert all("raise budget.extra_usd from 20" in each.settle for each in verdict.reasons)
+
+
+@pytest.mark.parametrize(
+    ("unknown", "most"),
+    [
+        ({"input_tokens": 50_000, "output_tokens": 10_000}, 20),
+        ({"model_calls": 10}, 40),
+        ({"cost_usd": 0, "judge_cost_usd": None, "judge_calls": 10}, 40),
+        ({"cost_usd": 0, "user_cost_usd": None, "model_calls": 10}, 40),
+    ],
+)
+def test_an_unknown_cost_uses_up_the_money_for_extra_trials(unknown, most):
+    plan = Plan(1, both_sides=True, extra=CAPS)
+    sides = planned(10, plan, baseline="old"), planned(10, plan, id="old")
+    while step := next_step(*sides):
+        for side, keys in zip(sides, (step.candidate, step.baseline), strict=True):
+            side.results.extend(trial(*key, "P", **unknown) for key in keys)
+    (reason,) = decide(*(replace(each, run=replace(each.run, status="finished")) for each in sides)).reasons
+    assert 0 < sum(len(side.results) - 10 for side in sides) <= most
+    assert "add the models of unknown cost to `prices`" in reason.settle
 
 
 def test_max_repeats_adds_whole_repeats_up_to_it():
