@@ -70,9 +70,10 @@ services:
     command: [redis-server, --save, "", --requirepass, "${PASSWORD}"]
 
   minio:
-    image: ${MINIO_IMAGE:-quay.io/minio/minio:latest}
+    # Silo is a maintained fork of MinIO, with the same variables and files. Its program has another name.
+    image: ${MINIO_IMAGE:-docker.io/pgsty/silo:latest}
     restart: unless-stopped
-    entrypoint: [sh, -c, "mkdir -p /data/seatrial && exec minio server /data"]
+    entrypoint: [sh, -c, "mkdir -p /data/seatrial && exec $$(command -v silo || echo minio) server /data"]
     environment:
       MINIO_ROOT_USER: seatrial
       MINIO_ROOT_PASSWORD: ${PASSWORD}
