@@ -210,6 +210,9 @@ class ForkingSandbox:
             self._imports.env if self._imports else {}
         )
         env |= config.env
+        if not ON_LINUX and not env.get("no_proxy"):
+            # With no proxy variable, urllib asks macOS for its settings, which can crash a forked process.
+            env["no_proxy"] = env.get("NO_PROXY") or "127.0.0.1"
         first_paths = [str(path.resolve()) for path in config.first_paths]
         if first_paths:
             env["PYTHONPATH"] = os.pathsep.join([*first_paths, *filter(None, [env.get("PYTHONPATH")])])
