@@ -21,7 +21,7 @@ def issue_refund(order_id: str, amount: float) -> str:
 
 def answer(question: str) -> str:
     runner = client.beta.messages.tool_runner(
-        model="claude-sonnet-4-5",
+        model="claude-sonnet-5-6",
         max_tokens=1024,
         system="Refund orders that arrived broken.",
         messages=[{"role": "user", "content": question}],

@@ -22,7 +22,7 @@ def issue_refund(order_id: str, amount: float, config: RunnableConfig) -> dict:
 
 
 TOOLS = [lookup_order, issue_refund]
-model = ChatOpenAI(model="gpt-4o").bind_tools(TOOLS)
+model = ChatOpenAI(model="gpt-6.1-terra", reasoning_effort="none").bind_tools(TOOLS)
 
 
 def think(state: MessagesState):

@@ -19,7 +19,10 @@ async def answer(question: str) -> str:
         items = [{"role": "user", "content": question}]
         while True:
             reply = await model.responses.create(
-                model="gpt-4o", instructions="Refund orders that arrived broken.", input=items, tools=tools
+                model="gpt-6.1-terra",
+                instructions="Refund orders that arrived broken.",
+                input=items,
+                tools=tools,
             )
             calls = [item for item in reply.output if item.type == "function_call"]
             if not calls:

@@ -34,7 +34,8 @@ export async function answer(question) {
   ];
   const key = { authorization: `Bearer ${OPENAI_API_KEY}` };
   for (;;) {
-    const reply = await request(`${OPENAI_BASE_URL}/chat/completions`, { model: "gpt-4o", messages, tools }, key);
+    const body = { model: "gpt-6.1-terra", reasoning_effort: "none", messages, tools };
+    const reply = await request(`${OPENAI_BASE_URL}/chat/completions`, body, key);
     const { message } = reply.choices[0];
     if (!message.tool_calls) return message.content;
     messages.push(message);

@@ -19,7 +19,7 @@ async def issue_refund(context: RunContextWrapper, order_id: str, amount: float)
 
 support = Agent(
     name="Support",
-    model="gpt-4o",
+    model="gpt-6.1-terra",
     instructions="Refund orders that arrived broken.",
     tools=[find, issue_refund],
 )

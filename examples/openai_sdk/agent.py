@@ -22,9 +22,10 @@ def answer(question: str) -> str:
         {"role": "user", "content": question},
     ]
     while True:
-        message = (
-            client.chat.completions.create(model="gpt-4o", messages=messages, tools=tools).choices[0].message
+        reply = client.chat.completions.create(
+            model="gpt-6.1-terra", reasoning_effort="none", messages=messages, tools=tools
         )
+        message = reply.choices[0].message
         if not message.tool_calls:
             return message.content
         messages.append(message)

@@ -14,7 +14,7 @@ class Reply(BaseModel):
     message: str
 
 
-support = Agent("openai:gpt-4o", instructions="Refund orders that arrived broken.", output_type=Reply)
+support = Agent("openai:gpt-6.1-terra", instructions="Refund orders that arrived broken.", output_type=Reply)
 
 
 @support.tool_plain
