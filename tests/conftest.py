@@ -8,7 +8,12 @@ import textwrap
 import pytest
 from hypothesis import settings
 
+from seatrial.providers.known_hosts import KNOWN_HOSTS
 from tests.needs import PUBLIC_DATA, SANDBOXES, need
+
+HOST_VARIABLES = {
+    name for host in KNOWN_HOSTS.values() for name in host.base_url_variables + host.key_variables
+}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -26,7 +31,7 @@ def closed_port():
 def own_settings(monkeypatch, tmp_path_factory, closed_port):
     """No test sees the developer's keys, providers or store."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "SEATRIAL_")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "SEATRIAL_")) or name in HOST_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed_port}/v1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed_port}")

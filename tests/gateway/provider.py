@@ -166,6 +166,11 @@ def messages(say, request):
 FORMS = {"/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": messages}
 
 
+def form_of(path):
+    """Go by the path's end, since each host has its own start."""
+    return next(form for route, form in FORMS.items() if path.partition("?")[0].endswith(route[3:]))
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -177,7 +182,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(answer, Raw):
             say = Say(answer) if isinstance(answer, str) else answer
             time.sleep(say.delay)
-            answer = Raw(FORMS[self.path.partition("?")[0]](say, body))
+            answer = Raw(form_of(self.path)(say, body))
         self.send(answer)
 
     do_GET = do_POST

@@ -59,8 +59,8 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 
 
 def names_a_secret(name: str) -> bool:
-    """Whether a variable or a header with this name holds a secret."""
-    return bool(SECRET_NAME.search(name.replace("-", "_")))
+    """Whether a variable or a header with this name holds a secret. Portkey is a proxy's name."""
+    return bool(SECRET_NAME.search(name.lower().replace("portkey", "").replace("-", "_")))
 
 
 def is_credential(name: str, size: int, read: Callable[[], bytes]) -> bool:

@@ -202,7 +202,7 @@ class Relay:
             raise PlatformError(str(self._provider.fatal))
 
     def _refusal(self, exchange: Exchange, request: Request) -> Answer | None:
-        if exchange.headers.get("upgrade", "").lower() == "websocket":
+        if "sec-websocket-key" in exchange.headers:
             # The request is sound, so the agent is not to blame.
             raise PlatformError(
                 f"Seatrial does not relay WebSockets, as to {request.path[:200]}. Have the agent use HTTP."

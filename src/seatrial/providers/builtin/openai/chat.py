@@ -114,15 +114,15 @@ def read_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:
     reasoning = count(mapping(usage.get(f"{output_key}_details")).get("reasoning_tokens"))
     # Some compatible servers count the cache, or else reasoning, only in their total.
     beside = max(count(usage.get("total_tokens")) - given - made, 0)
-    if beside == read + written != reasoning:
+    if beside and beside == read + written != reasoning:
         given += beside
     elif beside:
         made, reasoning = made + beside, max(reasoning, beside)
     elif is_count(usage.get("total_tokens")):
         reasoning = min(reasoning, made)
-    # Tokens that are reported as both read and written count once, at the higher price.
     written = min(written, given)
-    read = min(read, given - written)
+    if read + written > given:  # The same tokens are reported as both, and count once, at the higher price.
+        read = max(min(read, given) - written, 0)
     return Usage(given - read - written, read, written, max(made - reasoning, 0), reasoning)
 
 
