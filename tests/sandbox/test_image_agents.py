@@ -1,4 +1,7 @@
+import os
 import socket
+import sys
+from contextlib import asynccontextmanager
 
 import pytest
 from aiohttp import web
@@ -6,6 +9,8 @@ from aiohttp.test_utils import RawTestServer
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
+from seatrial.runner.trial.private import PrivateRoot
+from seatrial.sandbox.config import SandboxConfig
 from tests.sandbox.helper import started
 
 
@@ -61,3 +66,39 @@ async def test_images_and_containers_go_together(tmp_path, agent, asked):
     with pytest.raises(InputError, match="image"):
         async with started(tmp_path, agent, kind=asked):
             pass
+
+
+@asynccontextmanager
+async def with_workspace(folder, agent, **settings):
+    root = PrivateRoot()
+    folders = root.added_to(SandboxConfig(agent=agent, folder=folder, project=folder), "workspace").private
+    try:
+        async with started(folder, agent, private=folders, **settings) as box:
+            yield box, box.slot.private / "workspace"
+    finally:
+        await root.close()
+
+
+async def test_an_image_works_in_its_workspace_with_its_own_script(tmp_path, image):
+    agent = Agent(image=image, command=(os.path.realpath(sys.executable), "-S", "agent.py"))
+    async with with_workspace(tmp_path, agent) as (box, workspace):
+        (workspace / "agent.py").write_text("the workspace's")
+        assert await box.answer("read", context={"path": "agent.py"}, workspace=True) == "the workspace's"
+        assert "Read-only" in (await box.run("write", context={"path": "made"})).detail
+        await box.answer("write", context={"path": "made"}, workspace=True)
+        assert (workspace / "made").exists()
+
+
+async def test_an_image_without_a_shell_has_a_workspace_too(tmp_path, image_without_shell):
+    async with with_workspace(tmp_path, Agent(image=image_without_shell)) as (box, workspace):
+        await box.answer("write", context={"path": "made"}, workspace=True)
+        assert (workspace / "made").exists()
+
+
+async def test_an_image_runs_a_verifiers_command(tmp_path, image):
+    async with with_workspace(tmp_path, Agent(image=image), runs_commands=True) as (box, workspace):
+        script = 'echo "$0"; read none || echo b >&2; exit 125'
+        done = await box.run(command=("sh", "-c", script, "it's $a\n"), workspace=True)
+        assert (done.ending, done.exit_code, done.log) == ("completed", 125, "it's $a\n\nb\n")
+        (workspace / "plain").write_text("")
+        assert (await box.run(command=("./plain",), workspace=True)).ending == "platform"

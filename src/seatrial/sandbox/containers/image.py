@@ -12,13 +12,14 @@ from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers.engine import Engine
+from seatrial.sandbox.containers.private import ENTER_WORKSPACE
 from seatrial.sandbox.guest.confining.view import is_secret
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY
 
 _EMPTY_IMAGE = "localhost/seatrial-empty:1"
 _PULL_SECONDS = 3600
 # Holds the agent back until its trial, and stays as process 1 so that the agent's signals work as usual.
-_GATE = 'echo; read go || exit; "$@"; exit $?'
+_GATE = f'echo; read go || exit; if [ "$go" ]; then {ENTER_WORKSPACE} fi; "$@"; exit $?'
 _NO_SUCH_COMMAND = 9
 
 
@@ -73,6 +74,8 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) 
     name = config.agent.image or ""
     image = await find_image(engine, name)
     command = list(config.agent.command) or [*(image.config.entrypoint or ()), *(image.config.cmd or ())]
+    if config.runs_commands:
+        command = ["/bin/sh"]  # It reads each task's command as its input.
     if not command:
         raise InputError(f"The image {name} has no command of its own. Give the agent a `command`.")
     env = config.environment(NAMESPACE_GATEWAY)
@@ -86,6 +89,8 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) 
         return Launch([*options, *shell, _GATE, "sh", *command], gated=True, image_id=image.id)
     if "/bin/sh" not in probe.errors:
         raise PlatformError(f"{engine.name} could not start {name}: {probe.error_summary}")
+    if config.runs_commands:
+        raise InputError(f"The image {name} has no /bin/sh, which running a command in a workspace needs.")
     return Launch(
         [*options, f"--entrypoint={command[0]}", image.id, *command[1:]], gated=False, image_id=image.id
     )
@@ -104,13 +109,14 @@ async def plan_anchor(engine: Engine, folder: str) -> list[str]:
     mounts = [_read_only(os.path.realpath(path), path) for path in sorted(paths) if os.path.exists(path)]
     libraries = f"--env=LD_LIBRARY_PATH={os.path.realpath(Path(sys.base_prefix, 'lib'))}"
     # It runs only our script, and must reach the harness's files whoever owns them.
-    access = ["--security-opt=label=disable", f"--user={0 if _is_rootless(engine) else os.getuid()}"]
+    access = ["--security-opt=label=disable", f"--user={own_user(engine)}"]
     return ["--network=none", *access, *mounts, libraries, _EMPTY_IMAGE, python, "-I", "-S", script]
 
 
-def _is_rootless(engine: Engine) -> bool:
-    """Whether root in a container is this user outside it."""
-    return engine.name == "podman" or "/run/user/" in os.environ.get("DOCKER_HOST", "")
+def own_user(engine: Engine) -> str:
+    """Name the user in a container who is this user outside it."""
+    is_rootless = engine.name == "podman" or "/run/user/" in os.environ.get("DOCKER_HOST", "")
+    return "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}"
 
 
 async def _inspect(engine: Engine, name: str) -> _Inspected | None:

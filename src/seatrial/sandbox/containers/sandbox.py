@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from seatrial.sandbox import endings, forking
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers import image
 from seatrial.sandbox.containers.container import Container
+from seatrial.sandbox.containers.private import WORKDIR, command_result, command_script, private_arguments
 from seatrial.sandbox.containers.session import EngineSession
 from seatrial.sandbox.gaps import unwatched_processes
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
@@ -129,12 +131,17 @@ class ContainerSlot:
 
     prefix = ""
     on_log: Callable[[bytes], None] | None = None
+    private: Path | None = None
 
     def __init__(self, sandbox: ContainerSandbox, listener: socket.socket, anchor: str) -> None:
         self.listener = listener
         self._sandbox = sandbox
         self._limits = sandbox.config.limits
         self._arguments = [f"--network=container:{anchor}", *sandbox.launch.arguments]
+        if folders := sandbox.config.private:
+            self.private = folders.new_slot()
+            user = image.own_user(sandbox.engine)
+            self._arguments[:0] = private_arguments(self.private, folders.names, user)
         self._gated = sandbox.launch.gated
         self._running: Container | None = None
         self._stop: endings.Stop | None = None
@@ -146,14 +153,15 @@ class ContainerSlot:
 
     async def run(self, task_input: TaskInput) -> AgentResult:
         self._stop = None
-        starting, self.spare = self.spare or self._start_container(), None
+        starting, self.spare = self.spare or self._start_container(task_input.workspace), None
         try:
             self._running = container = await asyncio.shield(starting)
             try:
                 return await self._run_in(container, task_input)
             finally:
                 self._running = None
-                still_runs = container.exit_code is None
+                # A client that failed may have left its container running, with the private folders.
+                still_runs = container.exit_code is None or bool(self.private and container.exit_code)
                 removal = self._sandbox.discard(container)
                 if still_runs:
                     await asyncio.shield(removal)
@@ -165,15 +173,20 @@ class ContainerSlot:
         if self._running:
             self._running.changed.set()
 
-    def _start_container(self) -> asyncio.Task[Container]:
-        return self._sandbox.in_background(self._sandbox.new_container(self._arguments, self._gated))
+    def _start_container(self, in_workspace: bool = False) -> asyncio.Task[Container]:
+        """A gated container is told where to work when its task arrives."""
+        workdir = [f"--workdir={WORKDIR}"] if in_workspace and not self._gated else []
+        arguments = [*workdir, *self._arguments]
+        return self._sandbox.in_background(self._sandbox.new_container(arguments, self._gated))
 
     async def _run_in(self, container: Container, task_input: TaskInput) -> AgentResult:
         if self._stop or container.exit_code is not None:
             raise PlatformError("The trial's container was not running in time for its task.")
         pipes, started = container.pipes, monotonic()
         pipes.echo_log(self.on_log)
-        pipes.send(b"\n" * self._gated + command_input(task_input), last=True)
+        command, go = task_input.command, b"workspace\n" if task_input.workspace else b"\n"
+        task = command_script(command) if command else command_input(task_input)
+        pipes.send(go * self._gated + task, last=True)
         if self._gated:
             self.spare = self._start_container()
         while container.exit_code is None and not self._stop and not pipes.flooded:
@@ -182,16 +195,23 @@ class ContainerSlot:
         latency = (monotonic() - started) * 1000
         stop = self._stop or (endings.over_output(self._limits) if pipes.flooded else None)
         log = pipes.take_log()
+        if command and not stop:
+            code = container.exit_code or 0
+            stop = await self._engine_or_limit(container, log) if code else None
+            if not stop:
+                return command_result(command, code, bytes(pipes.answers), latency, log)
         if not stop and not container.exit_code:
             # The engine takes a while to report the exit, which is not the agent's time.
             latency = (
                 (container.last_answered - started) * 1000 if container.last_answered > started else latency
             )
             return AgentResult("completed", latency, printed_answer(pipes.answers), log=log)
-        ending, detail = stop or await self._why_it_failed(container, log)
+        stop = stop or await self._engine_or_limit(container, log)
+        ending, detail = stop or endings.exited(endings.from_shell(container.exit_code or 0), log)
         return AgentResult(ending, latency, detail=detail, log=log)
 
-    async def _why_it_failed(self, container: Container, log: str) -> endings.Stop:
+    async def _engine_or_limit(self, container: Container, log: str) -> endings.Stop | None:
+        """Say why a container failed, unless its program did so by itself."""
         engine, code = self._sandbox.engine, container.exit_code or 0
         state = "--format={{.State.OOMKilled}} {{.State.ExitCode}}"
         out_of_memory, _, own_code = (await engine.run("inspect", state, container.name)).output.partition(
@@ -205,4 +225,4 @@ class ContainerSlot:
             return "platform", f"{engine.name} failed: {log.strip()[-500:]}"
         if code == _SIGNALLED + signal.SIGXCPU and self._limits.cpu_seconds:
             return endings.over_cpu(self._limits.cpu_seconds)
-        return endings.exited(endings.from_shell(code), log)
+        return None
