@@ -4,8 +4,15 @@ import re
 from functools import lru_cache
 from typing import ClassVar, Literal
 
-from seatrial.core.base import Name, Positive, Record, Spec
+from msgspec.structs import replace
+
+from seatrial.core.base import Name, Positive, Record, Spec, digest
 from seatrial.core.matching.text import compile_regex
+
+_CACHES = frozenset(
+    ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"]
+)
+_STATE_OF_GIT = ("HEAD", "config", "hooks", "packed-refs", "refs")
 
 
 class Workspace(Spec, frozen=True):
@@ -78,6 +85,10 @@ class Verify(Spec, frozen=True):
         """The name of the digest of `add` in `Source.digests`."""
         return f"hidden tests {self.add}"
 
+    def digest(self, digests: dict[str, str]) -> str:
+        """Cover the command and the content of the hidden tests, given `Source.digests`."""
+        return digest(replace(self, add=self.add and digests[self.key]))
+
 
 class FileChange(Record, frozen=True):
     """A file that the agent added, modified or deleted."""
@@ -95,6 +106,7 @@ class FileState(Record, frozen=True):
 
     kind: Literal["text", "binary", "large", "link", "folder", "special", "absent"]
     text: str = ""
+    """A file's text, or a link's target. It is empty for a path that leads through a link."""
 
 
 class WorkspaceRecord(Record, frozen=True):
@@ -136,6 +148,14 @@ def validate_path(path: str) -> None:
             f"{path!r} can never match. Write a path from the top of the workspace, with forward slashes and "
             "no `.` or `..`, such as tests/test_tax.py"
         )
+
+
+def is_incidental(path: str) -> bool:
+    """Whether tools write `path` merely by being run: a cache, or git's index and objects."""
+    parts = path.split("/")
+    if ".git" in parts[:-1] and parts[parts.index(".git") + 1] not in _STATE_OF_GIT:
+        return True
+    return not _CACHES.isdisjoint(parts)
 
 
 def matches(glob: str, path: str) -> bool:

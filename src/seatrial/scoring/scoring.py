@@ -94,6 +94,9 @@ class Scoring:
         return Trial(result, trace, tuple(scores), self.digest(info))
 
     async def _checked(self, case: Case, trace: Trace) -> list[Score]:
+        verify, result = case.expect.verify, trace.verification
+        if verify and result and result.digest != verify.digest(self._suite.source.digests):
+            trace = replace(trace, verification=None)  # It is the result of another command or other tests.
         try:
             scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite.tools)
             scores = unless_misreturned(scores, case, trace)

@@ -14,12 +14,13 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
+from seatrial.core.workspace import Workspace
 from seatrial.core.world import WorldSource
 from seatrial.suites.rules import checks_beyond_safety
 
 # Whatever is not blanked here is in the digest, so a new field of `Case` is covered from the start.
 _LABELS = {"id": "", "tags": (), "difficulty": None, "critical": False, "group": None}
-_DIGESTED_APART = {"expect": Expect(), "tools": {}, "world": None, "rubric": None}
+_DIGESTED_APART = {"expect": Expect(), "tools": {}, "world": None, "rubric": None, "workspace": None}
 _BLANKED: dict[str, Json] = _LABELS | _DIGESTED_APART
 
 _SMALLEST_HELD_OUT_SLICE = 3
@@ -51,9 +52,12 @@ class _Describer:
         judging = judge.version_for(case) if judge else ""
         judged = bool(judge and judge.applies_to(case))
         has_safety_check = case.has_safety_check
+        surroundings = self._surroundings_of(case)
+        if case.workspace:
+            surroundings = digest([surroundings, self._workspace(case.workspace)])
         return CaseInfo(
             id=case.id,
-            digest=digest([replace(case, **_BLANKED), golden, self._surroundings_of(case), judging]),
+            digest=digest([replace(case, **_BLANKED), golden, surroundings, judging]),
             golden=golden,
             rubric=digest(case.rubric) if case.rubric else "",
             judge=self._judge if judged else "",
@@ -78,6 +82,9 @@ class _Describer:
         if expect.similar_to:  # Another model gives other similarities.
             rest = self._golden(replace(expect, similar_to=None))
             return digest([rest, expect.similar_to, self._suite.embeddings])
+        if expect.verify:
+            rest = self._golden(replace(expect, verify=None))
+            return digest([rest, expect.verify.digest(self._suite.source.digests)])
         if not expect.scorers:
             return digest(expect)
         scorers = tuple(replace(each, function=self._code(each.function)) for each in expect.scorers)
@@ -91,6 +98,15 @@ class _Describer:
         if world and self._world:
             world = self._world | world
         return digest([tools, world or self._world, self._suite.limits])
+
+    def _workspace(self, workspace: Workspace) -> list[Json]:
+        """Identify it by its content, and by the parts that the suite hides or exposes."""
+        top, suite = PurePath(workspace.path), self._suite
+        inside = [
+            [name for name in each if PurePath(name).is_relative_to(top)]
+            for each in (suite.hide, suite.expose)
+        ]
+        return [suite.source.digests[workspace.key], inside]
 
     def _tool(self, tool: Tool) -> str:
         parameters = tool.parameters and without_descriptions(tool.parameters)

@@ -17,13 +17,14 @@ from seatrial.files.survey import Survey, survey
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.suites.case_files import matching_files, names_a_file
 from seatrial.suites.references import code_file, references_of
+from seatrial.suites.workspaces import hidden_tests_of
 
 _NO_SUITES = {".git", "node_modules", "__pycache__", "site-packages", ".mypy_cache", ".seatrial"}
 _HEAD_BYTES = 8 * 2**20
 _DISTINCT_STEM = 4
 _CASES_KEY = re.compile(rb"""cases["']?\s*:""")
 _NAMES_FILES = re.compile(rb"""(?i)\.(?:ya?ml|json|ndjson|[ct]sv|xlsx)|/\*""")
-_KEYS_OF_FILES = re.compile(rb"""(?:scorers|world|paraphrases)["']?\s*:""")
+_KEYS_OF_FILES = re.compile(rb"""(?:scorers|world|paraphrases|verify)["']?\s*:""")
 
 
 def private_files(
@@ -40,6 +41,7 @@ def private_files(
     found = own | {
         each.path(folder, suite_boundary) for each in references if each.kind in ("scorer", "data")
     }
+    found |= hidden_tests_of(suite)
     for path in documents_in(project.resolve()):
         if path not in own:
             with suppress(InputError, OSError):
@@ -50,7 +52,8 @@ def private_files(
         found = {path for path in found if lies_in(boundary, path)}
     files = {path for path in found if os.path.isfile(path)}
     files |= {path.resolve() for path in files}
-    hidden = {path.resolve() for path in (*files, *_copies_of(files - needed))}
+    tests = {path for path in found if os.path.isdir(path) and not folder.is_relative_to(path.resolve())}
+    hidden = {path.resolve() for path in (*files, *tests, *_copies_of(files - needed))}
     return sorted(hidden - {path.resolve() for path in needed})
 
 
@@ -159,7 +162,7 @@ def _files_of_other_suite(path: Path, boundary: Path | None) -> Iterator[Path]:
 
 
 def _named_by(owner: Any, folder: Path, boundary: Path | None) -> Iterator[Path]:
-    """Yield the scorer and data files named by a suite or a case, which may not be valid."""
+    """Yield the scorers, data files and hidden tests named by a suite or a case, which may not be valid."""
     if isinstance(owner, dict):
         expect = owner.get("expect")
         scorers = expect.get("scorers") if isinstance(expect, dict) else None
@@ -167,7 +170,10 @@ def _named_by(owner: Any, folder: Path, boundary: Path | None) -> Iterator[Path]
             with suppress(InputError, ValueError):
                 yield code_file(name, folder, boundary)
         for name in _texts([owner.get("world"), owner.get("paraphrases")]):
-            yield folder / name
+            if not os.path.isdir(folder / name):
+                yield folder / name
+        verify = expect.get("verify") if isinstance(expect, dict) else None
+        yield from (folder / name for name in _texts(verify.get("add") if isinstance(verify, dict) else None))
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -22,6 +22,7 @@ from seatrial.files.project import import_folders
 from seatrial.files.text import Place, nearest_file, read_bytes
 from seatrial.files.validate import FieldError
 from seatrial.suites.imports import Imports, definitions_used
+from seatrial.suites.workspaces import add_digests
 
 _TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
 
@@ -86,7 +87,7 @@ class References:
     def add(self, owner: Suite | Case) -> list[FieldError]:
         if isinstance(owner, Suite) and owner.agent and owner.agent.python:
             self._agent = owner.agent.python.rpartition(":")[0]
-        errors = []
+        errors = list(add_digests(owner, self._folder, self.digests))
         for reference in references_of(owner):
             if reference.name not in self.digests:
                 try:

@@ -23,6 +23,7 @@ from seatrial.files.credentials import names_a_secret
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.providers.builtin import builtin_names, model_problem, provider_names
+from seatrial.suites.workspaces import workspace_errors
 
 _NOT_PROVIDERS = (LOCAL, "mcp", "services", "tools", "turn")
 """The prefix of local embeddings, and the gateway's own paths."""
@@ -52,6 +53,7 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     model = case.simulated_user and case.simulated_user.model
     if model and (problem := model_problem(model, suite.providers)):
         errors.append(FieldError(("simulated_user",), problem))
+    errors += workspace_errors(case, suite)
     if case.has_safety_check:
         shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
         for place, expect in expectations_by_place(case):

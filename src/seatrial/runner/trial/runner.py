@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from seatrial.runner.git.checkout import Checkout
     from seatrial.runner.trial.harbor import HarborTasks
     from seatrial.runner.trial.live import LiveTrial
+    from seatrial.runner.trial.workspaces import Workspaces
     from seatrial.store.store import Store
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, so it runs a little longer.
@@ -92,10 +94,15 @@ class TrialRunner:
         )
         self.scrubber = self._gateway.upstream.store_scrubber
         add_suspects(self.scrubber, suite, self.environment, self.visibility.credentials)
-        self._reuse_is_off = self.config.reuse != options.reuse
+        self._reuse = options.reuse
         self._stack = AsyncExitStack()
         self._private = PrivateRoot()
         self._stack.push_async_callback(self._private.close)
+        self._workspaces: Workspaces | None = None
+        if any(case.workspace or case.expect.verify for case in suite.cases):
+            self._workspaces = self._open_workspaces(options, host)
+            self.config = self._workspaces.config
+            self._stack.push_async_callback(self._workspaces.close)
         self._stack.push_async_callback(self._world.close)
         self._stack.push_async_callback(self._gateway.close)
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
@@ -124,6 +131,17 @@ class TrialRunner:
             or any(case.tools or case.world or case.harbor for case in suite.cases),
         )
 
+    def _open_workspaces(self, options: RunOptions, host: HostContext) -> "Workspaces":
+        from seatrial.runner.trial.workspaces import Workspaces
+
+        named = self.visibility.named
+        if host.checkout:  # Its agent is kept from the files that changed since, but gets today's workspace.
+            private = _private_paths(options, host)
+            named = visibility_config(self.suite, self.config.agent, private, host.project, None).hidden
+        return Workspaces(
+            self.suite, self.config, named, self.visibility.withheld, self._private, self.scrubber
+        )
+
     async def boot(self) -> None:
         """Start the world and the sandbox. This needs no store."""
         await self._world.start()
@@ -136,10 +154,9 @@ class TrialRunner:
         apis = {name: provider.api for name, provider in self.providers.items()}
         self.sandbox = _create_sandbox(self.config, apis, await self._world.view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
-        if self._reuse_is_off:
-            self.sandbox.notes.append(
-                "--reuse is off, since an agent must not remember another conversation."
-            )
+        if self._reuse and not self.config.reuse:
+            what = "reach another trial's files" if self.config.private else "remember another conversation"
+            self.sandbox.notes.append(f"--reuse is off, since an agent must not {what}.")
         try:
             await self.sandbox.start()
         except InputError as error:  # It quotes the agent's own error.
@@ -149,6 +166,8 @@ class TrialRunner:
                 for each, text in zip(error.problems, said, strict=True)
             )
             raise InputError(*problems) from None
+        if self._workspaces:
+            await self._workspaces.start(self.sandbox)
         if names := self.visibility.unusual_credentials():
             self.sandbox.notes.append(
                 f"Hidden from the agent as credentials: {some_of(names)}. List any that it needs under `expose`."
@@ -185,7 +204,8 @@ class TrialRunner:
         async with self._room:
             slot, listener = self._idle.pop() if self._idle else await self._open_slot()
             live = self._live_trial(case)
-            trace = await self._trace(slot, listener, case, repeat, live)
+            run_agent = partial(self._trace, slot, listener, case, repeat, live)
+            trace = await (self._workspaces.trial(slot, case, run_agent) if self._workspaces else run_agent())
             self._idle.append((slot, listener))
         if paired:
             trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber, trace))
@@ -226,19 +246,23 @@ class TrialRunner:
         if case.expect.max_steps is not None:
             step_limit = case.expect.max_steps + _STEPS_OF_GRACE
         timeout = case.timeout or self.suite.timeout
+        toolbox = self._workspaces.toolbox(slot, case, view) if self._workspaces else view
         task_input = TaskInput(
             input=case.text,
             messages=() if isinstance(case.input, str) else case.input,
             context=case.context,
-            tools=view.schemas,
+            tools=toolbox.schemas,
             now=view.now.isoformat() if view.now else None,
             timeout=timeout,
             interface=view.interface,
             conversation=case.is_conversation,
+            workspace=bool(case.workspace),
         )
-        recorder = listener.begin(case, repeat, view, step_limit)
+        recorder = listener.begin(case, repeat, toolbox, step_limit)
         recorder.tools = self.suite.tools
         slot.watch(recorder.observe)
+        if self._workspaces:
+            self._workspaces.watch(slot, case, recorder.observe)
         with live.following(slot, recorder) if live else nullcontext():
             if self.harbor and case.harbor:
                 return await view.record_end_state(

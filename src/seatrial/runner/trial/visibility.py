@@ -23,6 +23,7 @@ from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest.confining.view import has_secret_name
 from seatrial.suites.private import copies_of_cases, exposed_files, private_files
+from seatrial.suites.workspaces import originals_to_hide
 
 if TYPE_CHECKING:
     from seatrial.runner.git.checkout import Checkout
@@ -184,7 +185,7 @@ def visibility_config(
     named = (*(folder / name for name in suite.hide), *filter(None, [env_file_path(suite)]))
     expectations = private_files(suite, source.boundary, project, source.boundary)
     expectations += (folder / name for name in task_folders(suite.source.digests))
-    hidden = tuple(path.resolve() for path in (*expectations, *private, *named))
+    hidden = tuple(path.resolve() for path in (*expectations, *private, *named, *originals_to_hide(suite)))
     config = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
     if "python" in kind_of(agent).languages and not (source.boundary or agent.lock or agent.image):
         config = replace(config, interpreter=project_interpreter(folder))

@@ -44,6 +44,8 @@ def _file_score(path: str, wanted: FileCheck, record: WorkspaceRecord | None) ->
 
 
 def _file_failure(path: str, wanted: FileCheck, state: FileState) -> str | None:
+    if state.kind == "link" and not state.text:
+        return f"{path} lies behind a symbolic link, which is not followed"
     if wanted.absent:
         return None if state.kind == "absent" else f"expected no {path}, but it exists"
     if state.kind == "absent":

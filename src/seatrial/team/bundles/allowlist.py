@@ -27,12 +27,14 @@ if TYPE_CHECKING:
 
 _HARMLESS_ELSEWHERE = {
     "Suite": "name cases agent description owner limits repeats timeout context now tools world faults expect "
-    "simulated_user rubric prices providers judge embeddings budget gate",
+    "simulated_user rubric prices providers judge embeddings budget gate workspace",
+    "Case": "workspace",
+    "Verify": "command timeout keep",
     "Agent": "name version",
     "Limits": "memory_mb cpu_seconds processes output_kb scratch_mb steps background_seconds",
     "Tool": "replaces guarded route status",
     "TableSource": "sheet",
-    "Expect": "scorers",
+    "Expect": "scorers verify",
     "PythonScorer": "dimension options pass_at timeout",
     "Price": "input output cache_read cache_write",
     "ProviderSettings": "requests_per_minute tokens_per_minute base_url key headers",
@@ -77,6 +79,10 @@ class Allowlist:
             ("Suite", "env_file"): lambda _: None,  # Never read by a worker: the manifest has its variables.
             ("Suite", "sandbox"): require_confinement,
             ("Suite", "paraphrases"): self.need,
+            ("Workspace", "path"): self.need,
+            ("Workspace", "ref"): _refuse_ref,
+            ("Verify", "add"): self.need,
+            ("Verify", "env"): _check_env,
             ("Tool", "function"): self._code,
             ("PythonScorer", "function"): self._code,
             ("WorldSource", "interface"): self._code,
@@ -155,6 +161,10 @@ def _image_pattern(repository: str) -> str:
 
 def _refuse(_: object) -> None:
     raise ValueError(_REFUSED)
+
+
+def _refuse_ref(ref: str) -> None:
+    raise ValueError(f"A worker is sent no git history, so it cannot read {ref!r}. Name a folder alone.")
 
 
 def require_confinement(kind: str | None) -> None:

@@ -101,7 +101,7 @@ def remove_tree(path: str) -> None:
         os.unlink(path)
     elif os.path.isdir(path):
         os.chmod(path, 0o700)
-        for entry in list(os.scandir(path)) if os.access(path, os.R_OK) else ():
+        for entry in list(os.scandir(path)) if os.access(path, os.R_OK, effective_ids=True) else ():
             (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
         os.rmdir(path)
 
