@@ -9,6 +9,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.providers import ProviderSettings
 from seatrial.providers.known_hosts import KNOWN_HOSTS
 from seatrial.providers.loading import builtin_provider, load_providers
+from seatrial.providers.recording import Recording
 from seatrial.providers.sharing import Pairs
 from seatrial.runner.project import as_suite
 from tests.gateway.harness import Harness
@@ -59,6 +60,41 @@ async def test_each_host_gets_its_own_key_and_headers_and_nothing_of_anothers(pr
     assert trace.model_calls[0].text == "I saw [redacted], [redacted] and [redacted] of care."
     assert {gateway.environment[name] for name in "ABC"} == {"seatrial-placeholder-key"}
     assert (gateway.variables["ONE_BASE_URL"], gateway.variables["B_URL"]) == ("/one/v1", "/two")
+
+
+@pytest.mark.parametrize(
+    ("api", "route"),
+    [
+        ("openai", "/v1/chat/completions"),
+        ("anthropic", "/v1/messages"),
+        ("azure", "/openai/deployments/m/chat/completions?api-version=2024-10-21"),
+    ],
+)
+async def test_two_hosts_retry_share_and_replay_apart(provider, tmp_path, api, route):
+    """Both get the same request, for a model that has no price."""
+    settings = {"api": api, "base_url": provider.url}
+    suite = hosts(one=settings | {"key": "$A"}, two=settings | {"key": "$B"})
+    provider.script = [error(429, headers={"retry-after-ms": "1"}), "From one.", "From two."]
+
+    async def replies(harness, names):
+        for name in names:
+            assert (await harness.post(f"/{name}{route}", ASK)).status == 200
+        return [(call.text, call.shared, call.cost_usd) for call in (await harness.finish()).model_calls]
+
+    pairs, found = Pairs(), []
+    with pairs.join(0, ("case", 0)) as first, pairs.join(1, ("case", 0)) as second:
+        for paired, names in ((first, ["one", "two"]), (second, ["two", "one"])):
+            async with Harness(
+                {"A": ONE, "B": TWO}, suite=suite, recording=Recording(tmp_path, replay=False)
+            ) as harness:
+                harness.gateway.upstream.paired = {("case", 0): paired}
+                found += await replies(harness, names)
+    async with Harness({}, suite=suite, recording=Recording(tmp_path, replay=True)) as harness:
+        replayed = await replies(harness, ["one", "two"])
+    paid = [("From one.", False, None), ("From two.", False, None)]
+    assert found == [*paid, ("From two.", True, None), ("From one.", True, None)]
+    assert replayed == paid and len(provider.requests) == 3
+    assert [TWO in str(each.headers) for each in provider.requests] == [False, False, True]
 
 
 @pytest.mark.parametrize("name", KNOWN_HOSTS)

@@ -114,6 +114,10 @@ async def test_only_listed_variables_go_in(box):
     assert env["REGION"] == "e u\n="
     assert env["MODEL_URL"] == env["SEATRIAL_GATEWAY"] + "/v1"
     assert "secret" not in env.values()
+    if (
+        box.setup == "portable"
+    ):  # Or else urllib would ask macOS for its proxies, which can crash after a fork.
+        assert env["no_proxy"]
     assert env["SEATRIAL_GATEWAY"].endswith(box.slot.prefix)
     assert len(box.slot.prefix) == (33 if box.sandbox.kind in ("landlock", "process", THIRD_PARTY) else 0)
 
