@@ -18,6 +18,15 @@ HOST_VARIABLES = {
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+CLOUD_PREFIXES = ("AWS_", "GOOGLE_", "GEMINI_", "VERTEXAI_", "CLOUDSDK_", "CLOUD_ML_")
+NO_CLOUD_LOGIN = {
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "CLOUDSDK_CONFIG": os.devnull,
+    "NO_GCE_CHECK": "true",
+}
+
 
 @pytest.fixture(scope="session")
 def closed_port():
@@ -31,8 +40,10 @@ def closed_port():
 def own_settings(monkeypatch, tmp_path_factory, closed_port):
     """No test sees the developer's keys, providers or store."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "SEATRIAL_")) or name in HOST_VARIABLES:
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "SEATRIAL_", *CLOUD_PREFIXES)) or name in HOST_VARIABLES:
             monkeypatch.delenv(name)
+    for name, value in NO_CLOUD_LOGIN.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed_port}/v1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed_port}")
     monkeypatch.setenv("SEATRIAL_STORE", str(tmp_path_factory.mktemp("store")))

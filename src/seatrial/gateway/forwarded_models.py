@@ -90,7 +90,8 @@ def _readings(
         for provider in providers.values():
             if (request := provider.api.request(path[start.start() :], body)).format is not NOT_RELAYED:
                 yield provider, request, True
-    for provider in providers.values():
+    # A reseller's prices hold only at its own routes.
+    for provider in (each for each in providers.values() if not each.api.resells):
         for each in provider.api.routes.values():
             if each.generates:
                 yield (

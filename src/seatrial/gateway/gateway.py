@@ -39,7 +39,9 @@ class Gateway:
         apis = [provider.api for provider in self.upstream.providers.values()]
         if recording:
             recording.keep_in_use(apis, suite.providers)
-        addresses, placeholders = provider_variables(apis, suite.tools, given)
+        addresses, placeholders, withheld = provider_variables(apis, suite.tools, given)
+        self.given = {name: value for name, value in given.items() if name not in withheld}
+        """The suite's variables that the agent may have."""
         self.variables = {"SEATRIAL_GATEWAY": ""} | addresses
         """The agent's variables that name the gateway, each with its path there."""
         self.environment = {

@@ -11,8 +11,9 @@ from seatrial.core.base import Json
 from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
-from seatrial.providers.api import HostedCall, tools_within
-from seatrial.providers.decoding import mapping, text
+from seatrial.providers.api import HostedCall
+from seatrial.providers.decoding import mapping
+from seatrial.providers.offered import tools_in
 
 _SHORTENED = re.compile(r"(mcp_.*)_[0-9a-f]{8}")
 """The Agents SDK cuts a name that is too long or is taken, and adds a hash."""
@@ -150,8 +151,7 @@ def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, _Req
 
 
 def names_known(call: ModelCall) -> set[str]:
-    offered = (mapping(tool.get("function")) or tool for tool in tools_within(mapping(call.request)))
-    return {text(tool.get("name")) for tool in offered} | {each.name for each in call.requested}
+    return {name for name, _ in tools_in(mapping(call.request))} | {each.name for each in call.requested}
 
 
 def _hosted_call(call: HostedCall, reply: ModelCall) -> ToolCall:

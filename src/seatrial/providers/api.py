@@ -70,7 +70,7 @@ def error_in(body: Body) -> Body | None:
 
 def _call_within(garbled: bytes) -> str | None:
     """Describe a call in text that cannot be decoded. The agent's own parser may be more lenient."""
-    found = re.search(rb'"(?:tool_calls|function_call|tool_use|partial_json)"', garbled)
+    found = re.search(rb'"(?:tool_calls|function_call|functionCall|tool_use|partial_json)"', garbled)
     return "a part that mentions a tool call is not valid JSON" if found else None
 
 

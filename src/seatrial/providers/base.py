@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -108,6 +109,8 @@ class HttpRequest:
     """The call that this is an attempt at."""
     secrets: Sequence[str] = ()
     """Credentials that `sign` fetched, such as a short-lived token. They are redacted from replies."""
+    held: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Wraps a slow sign-in, so that its time is not counted as the agent's."""
 
 
 class ProviderApi(ABC):
@@ -225,6 +228,10 @@ class ProviderApi(ABC):
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the agent's variables that name the gateway, each with its path there."""
         return dict.fromkeys(self.base_url_variables, self.gateway_path)
+
+    def withheld_variables(self, given: Mapping[str, str]) -> Sequence[str]:
+        """Return the variables that the agent must not have, since its SDK would fail on them in a sandbox."""
+        return ()
 
     def clashing_variables(self, others: Mapping[str, "ProviderApi"]) -> Sequence[str]:
         """Return the other providers' base URL variables that would mislead this one's SDKs."""

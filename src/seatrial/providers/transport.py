@@ -55,7 +55,7 @@ class Transport:
         url = URL(self._endpoint.url(request.path, request.query))
         headers = {"content-type": "application/json", **request.headers, **request.provider.added_headers}
         method = "GET" if content is None else "POST"
-        sent = HttpRequest(method, address := str(url), headers, content, request)
+        sent = HttpRequest(method, address := str(url), headers, content, request, held=caller.held)
         try:
             await request.provider.sign(sent, permit.key)
             if sent.secrets:

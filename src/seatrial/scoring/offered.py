@@ -1,14 +1,11 @@
 """Read the tools that an agent offered to its model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from seatrial.core.base import Json
 from seatrial.core.trace import ModelCall, Trace
-from seatrial.providers.decoding import mapping, objects, text
-
-_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
-_WRAPPERS = ("function", "custom", "toolSpec", "toolConfig")
-_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+from seatrial.providers.decoding import mapping
+from seatrial.providers.offered import tools_in
 
 
 def offered_tools(trace: Trace) -> dict[str, dict[str, Json]]:
@@ -17,14 +14,4 @@ def offered_tools(trace: Trace) -> dict[str, dict[str, Json]]:
 
 
 def offered_in(calls: Iterable[ModelCall]) -> dict[str, dict[str, Json]]:
-    return dict(each for call in calls for each in _offered(mapping(call.request)))
-
-
-def _offered(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
-    """Yield the name and parameters of each tool in a model request, in any provider's format."""
-    listed = [each for key in _LISTS for each in objects(holder.get(key))]
-    for tool in (*listed, *(holder[key] for key in _WRAPPERS if isinstance(holder.get(key), dict))):
-        if name := text(tool.get("name")):
-            schema = next((mapping(tool[key]) for key in _SCHEMAS if key in tool), {})
-            yield name, mapping(schema.get("json")) or schema
-        yield from _offered(tool)
+    return dict(each for call in calls for each in tools_in(mapping(call.request)))

@@ -55,7 +55,9 @@ def expand_variables(
 
     A value that depends on the slot becomes one of the config's `gateway_variables`.
     """
-    pending = {name: value for name, value in suite.env.items() if "$" in value and config.env[name] == value}
+    pending = {
+        name: value for name, value in suite.env.items() if "$" in value and config.env.get(name) == value
+    }
     if not pending:
         return environment, config
     own = storable(

@@ -119,7 +119,7 @@ class TrialRunner:
         return replace(
             _agent_config(suite, options, host),
             suite_folder=Path(suite.source.folder),
-            env=self.environment.agent_env | self._gateway.environment,
+            env=self._gateway.given | self._gateway.environment,
             gateway_variables=self._gateway.variables,
             limits=suite.limits,
             reuse=options.reuse and not any(case.is_conversation for case in suite.cases),

@@ -1,0 +1,20 @@
+"""Read the tools that a model request offers."""
+
+from collections.abc import Iterator
+
+from seatrial.core.base import Json
+from seatrial.providers.decoding import mapping, objects, text
+
+_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
+_WRAPPERS = ("function", "custom", "toolSpec", "toolConfig")
+_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+
+
+def tools_in(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+    """Yield the name and parameters of each tool in a model request, in any provider's format."""
+    listed = [each for key in _LISTS for each in objects(holder.get(key))]
+    for tool in (*listed, *(holder[key] for key in _WRAPPERS if isinstance(holder.get(key), dict))):
+        if name := text(tool.get("name")):
+            schema = next((mapping(tool[key]) for key in _SCHEMAS if key in tool), {})
+            yield name, mapping(schema.get("json")) or schema
+        yield from tools_in(tool)
