@@ -134,7 +134,7 @@ def test_a_replacement_that_cannot_take_effect_stops_the_run(project, run, mail,
     ("keys", "message"),
     [
         ({"expect": {"forbidden_calls": [{"tool": "send", "args": {"too": "x"}}]}}, "Did you mean 'to'"),
-        ({"agent": {"command": ["true"]}}, "needs a Python agent"),
+        ({"agent": {"image": "shop"}}, "cannot be done in an image"),
         ({"tools": {}, "cases": [{"id": "a", "input": "x", "tools": SEND}]}, "Move `replaces`"),
         ({"tools": SEND | {"again": {"replaces": "mail:send"}}}, "replaces it too"),
     ],

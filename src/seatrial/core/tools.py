@@ -13,6 +13,8 @@ _ROUTE = re.compile(
     r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))\s+\$(?:\{(\w+)\}|(\w+))(/[^\s?#]*)?", re.ASCII
 )
 _HOST = re.compile(r"([\w.-]+)(?::(\d{1,5}))?", re.ASCII)
+STDIO = "stdio:"
+"""Starts a `replaces` that names an MCP server by a word of its command."""
 PATH_PARAMETER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 
 
@@ -78,7 +80,7 @@ class Tool(Spec, frozen=True):
     function: Name | None = None
     """`file.py:function` or `package.module:function`, called outside the sandbox with the arguments."""
     replaces: Name | None = None
-    """The agent's own Python function that this tool stands in for, as `file.py:name` or `module:name`."""
+    """What this tool stands in for: `file.py:name`, `module:name`, `file.ts:name`, or an MCP server's `stdio:WORD`."""
     guarded: bool = False
     """With `replaces`: the agent may answer the model without running the function, as a guardrail does."""
     route: Name | None = None
@@ -97,7 +99,7 @@ class Tool(Spec, frozen=True):
             parse_host(self.connect_to)
         if self.replaces and not all(self.replaces.rpartition(":")):
             raise ValueError(
-                f"{self.replaces!r} names no function. Write file.py:name or package.module:name"
+                f"{self.replaces!r} names no function. Write file.py:name, package.module:name or file.ts:name"
             )
         if sum(map(bool, (self.replaces, self.route, self.connect_to))) > 1:
             raise ValueError("give a tool only one of `replaces`, `route` and `connect_to`")
@@ -139,6 +141,10 @@ class Signature(Record, frozen=True):
     parameters: dict[str, Json]
     other_names: tuple[str, ...] = ()
     """What a framework has renamed it to."""
+    elsewhere: bool = False
+    """Whether a process that the trial starts must replace it, and say that it has."""
+    over_mcp: bool = False
+    """Whether it is in an MCP server, whose tools a model may know by longer names."""
 
 
 def parse_route(route: str) -> tuple[str, str, str]:

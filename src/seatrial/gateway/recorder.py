@@ -227,8 +227,8 @@ class TrialRecorder:
         )
 
     def _open_gaps(self, calls: list[ModelCall]) -> tuple[Gap, ...]:
-        """Leave out the functions that a model was offered as tools: its replies show when they are called."""
-        offered = set().union(*map(names_known, calls))
+        """Leave out the functions that are recorded after all, or that a model was offered and so asks for."""
+        offered = set(self.functions).union(*map(names_known, calls))
         return tuple(
             gap
             for gap in self.gaps

@@ -28,6 +28,7 @@ class ReplacedTools:
     def review(self, recorder: TrialRecorder) -> None:
         """Raises `PlatformError` if the real function seems to have run."""
         recorder.naming.replaced = self._names
+        recorder.naming.over_mcp.update(name for name, each in self._signatures.items() if each.over_mcp)
         for step in recorder.steps:
             if isinstance(step, ToolCall):
                 self._unproven.pop(step.name, None)

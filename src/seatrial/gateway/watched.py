@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, Record
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
-from seatrial.core.trace import Event, ToolCall, left_running
+from seatrial.core.trace import Event, Gap, ToolCall, left_running
 
 if TYPE_CHECKING:
     from seatrial.gateway.http import Exchange
@@ -40,10 +40,22 @@ class _CutOff(Record, frozen=True, tag="cut_off"):
     work: str
 
 
+class _Unwatched(Record, frozen=True, tag="unwatched"):
+    pass
+
+
+_Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched
+_OTHER_PROCESS = Gap(
+    "transcript",
+    "The `serve` command handed over to another program, whose functions are not watched. Name the server "
+    "itself, as in [uvicorn, app:app, --port, $PORT].",
+)
+
+
 async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None:
     """`POST /_report` takes a report from Seatrial's hooks in the agent's process. It cannot take back a call."""
     try:
-        report = msgspec.json.decode(exchange.body, type=_Called | _Returned | _Watching | _Lookup | _CutOff)
+        report = msgspec.json.decode(exchange.body, type=_Report)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         await exchange.send_json(400, {"error": f"This is not a report: {error}"})
         return
@@ -64,7 +76,7 @@ async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None
     elif isinstance(report, _Lookup):
         recorder.observe(Event("connection", report.host))
     else:
-        recorder.observe(left_running(report.work))
+        recorder.observe(left_running(report.work) if isinstance(report, _CutOff) else _OTHER_PROCESS)
     await exchange.send_json(200, {"result": place})
 
 

@@ -29,6 +29,7 @@ PARTS = {
     "program": "the agent's interpreter or command",
     "image": "the agent's image",
     "providers": "the providers' addresses",
+    "service": "the service at the agent's `url` may have",
     "hidden": "the files under `hide`, which scorers and mock tools may read,",
 }
 OF_THE_MACHINE = ("packages", "program", "providers")
@@ -57,6 +58,8 @@ def identify(runner: TrialRunner) -> Identity:
         ),
         "providers": digest({name: _provider(each) for name, each in runner.providers.items()}),
     }
+    if kind_of(config.agent).runs_elsewhere:
+        identity["service"] = os.urandom(12).hex()  # It is never known to be the same as before.
     if suite.hide and suite.source.digests:
         # The suite's own files are covered case by case.
         folder, own = Path(suite.source.folder), tuple(map(Path, suite.source.files))
@@ -130,9 +133,9 @@ def _tool_descriptions(suite: Suite) -> list[str]:
 
 
 def _program(config: SandboxConfig) -> Path | None:
-    if config.agent.image or not config.agent.command:
+    if config.agent.image or not config.agent.program:
         return None
-    word = config.agent.command[0]
+    word = config.agent.program[0]
     own = config.interpreter.search_path
     found = shutil.which(config.folder / word if "/" in word else word, path=config.env.get("PATH", own))
     return Path(found) if found else None

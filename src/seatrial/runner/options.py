@@ -140,11 +140,10 @@ def _plain(value: Any) -> Any:
 
 def _from_suite(agent: Agent, suite: Suite) -> Agent:
     """Look for the agent's file from the current folder first, then from the suite's."""
-    file, _, function = (agent.python or "").rpartition(":")
-    if file.endswith(".py") and os.path.exists(file):
-        agent = replace(
-            agent, python=f"{os.path.relpath(os.path.realpath(file), suite.source.folder)}:{function}"
-        )
+    file, _, function = (agent.python or agent.node or "").rpartition(":")
+    if (agent.node or file.endswith(".py")) and os.path.exists(file):
+        found = f"{os.path.relpath(os.path.realpath(file), suite.source.folder)}:{function}"
+        agent = replace(agent, **{agent.kind: found})
     return replace(agent, name=agent.name or (suite.agent and suite.agent.name))
 
 

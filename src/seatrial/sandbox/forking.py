@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from seatrial.core.agent import SandboxKind
+from seatrial.core.agent import REQUEST_KEYS, SandboxKind
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.tools import Signature
@@ -21,10 +21,13 @@ from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.gaps import unwatched_functions
 from seatrial.sandbox.guest import protocol
 from seatrial.sandbox.parent import Parent
+from seatrial.sandbox.python_server import PythonServer, python_server
+from seatrial.sandbox.replaced import Replacements
 from seatrial.sandbox.slot import ForkedSlot, Watching
 
 ON_LINUX = sys.platform == "linux"
 _OLDEST_PYTHON = [3, 11]
+_SERVER_PORT = 18458
 
 
 class _Imports(Record, frozen=True):
@@ -55,7 +58,8 @@ class ForkingSandbox:
             raise InputError(f"An `image` agent runs in a container, not in the {config.kind!r} sandbox.")
         self.kind: SandboxKind = config.kind or "namespace"
         self.notes: list[str] = []
-        self.signatures: dict[str, Signature] = {}
+        self._replacements = Replacements(config)
+        self.signatures = dict(self._replacements.signatures)
         self._config = config
         self._parent: Parent | None = None
         self._slots: list[ForkedSlot] = []
@@ -102,8 +106,9 @@ class ForkingSandbox:
         config = self._config
         if config.interpreter.release >= _OLDEST_PYTHON:
             self._python = config.interpreter.executable
-            if config.agent.python:
-                needed = {"time-machine": bool(config.now), "msgspec": bool(config.interface)}
+            if config.agent.python or config.agent.serve or self._replacements.python:
+                uses_msgspec = bool(config.interface or self._replacements.python)
+                needed = {"time-machine": bool(config.now), "msgspec": uses_msgspec}
                 self._support = await support_for(
                     config.interpreter, [name for name in needed if needed[name]]
                 )
@@ -128,7 +133,14 @@ class ForkingSandbox:
                 listener,
                 self._prefix,
                 loads_late=bool(self._imports),
-                watching=Watching(self.kind, writable, self._gaps, self._watches_calls),
+                watching=Watching(
+                    self.kind,
+                    writable,
+                    self._gaps,
+                    self._watches_calls,
+                    () if self._python_server else self._config.agent.program,
+                    f"127.0.0.1:{self._port}" if self._config.agent.serve else "",
+                ),
             )
             if private and self._config.private:
                 slot.private = private
@@ -159,22 +171,41 @@ class ForkingSandbox:
 
     @cached_property
     def _gaps(self) -> tuple[Gap, ...]:
-        if not self._config.agent.command:
-            return ()
+        unconfirmed = tuple(self._replacements.gaps(self.signatures))
+        if self._python_server or not self._config.agent.program:
+            return unconfirmed
         lookups = Gap("refusals", "A command's refused name lookups are not seen under `landlock`.")
-        return (*unwatched_functions(self._config), *([lookups] if self.kind == "landlock" else []))
+        unwatched = unwatched_functions(self._config)
+        return (*unconfirmed, *unwatched, *([lookups] if self.kind == "landlock" else []))
+
+    @cached_property
+    def _python_server(self) -> PythonServer | None:
+        config = self._config
+        if not config.agent.serve or config.runs_commands or config.interpreter.release < _OLDEST_PYTHON:
+            return None
+        python = str(self._environment / "bin" / "python") if self._environment else self._python
+        search_path = config.env.get("PATH", os.path.dirname(python))
+        return python_server(config.agent.serve, config.folder.resolve(), python, search_path)
+
+    @property
+    def _port(self) -> int:
+        """Where a server listens. 0 on the host's network, where each trial must find a free port."""
+        named = self._config.env.get("PORT", "")
+        return (int(named) if named.isdecimal() else _SERVER_PORT) if self.kind == "namespace" else 0
 
     async def _load(self) -> str | None:
         """Start a parent with as much loaded as can be forked. Returns why not, if the host refuses."""
         if self.kind != "process" and not ON_LINUX:
             return "it needs Linux"
+        if self.kind == "landlock" and self._config.agent.serve:
+            return "it lets no server listen"
         if self.kind == "namespace" and self._config.private:
             self._config.private.ask_for_overlays()
         while True:
             self._parent = Parent(self._plan(), self._python)
             kind, text = await self._parent.loaded()
             if kind == protocol.SIGNATURES:
-                self.signatures = msgspec.json.decode(text, type=dict[str, Signature])
+                self.signatures |= msgspec.json.decode(text, type=dict[str, Signature])
                 kind, text = await self._parent.loaded()
             if kind == protocol.LOADED:
                 return None
@@ -209,6 +240,7 @@ class ForkingSandbox:
         env = {"PATH": programs + search_path, "LANG": "C.UTF-8"} | (
             self._imports.env if self._imports else {}
         )
+        env |= {"PORT": str(self._port)} if config.agent.serve else {}
         env |= config.env
         if not ON_LINUX and not env.get("no_proxy"):
             # With no proxy variable, urllib asks macOS for its settings, which can crash a forked process.
@@ -218,8 +250,10 @@ class ForkingSandbox:
             env["PYTHONPATH"] = os.pathsep.join([*first_paths, *filter(None, [env.get("PYTHONPATH")])])
         return {
             "kind": self.kind,
-            "python": config.agent.python,
-            "command": list(config.agent.command),
+            "python": f"{self._python_server.entry}:" if self._python_server else config.agent.python,
+            "command": list(config.agent.program),
+            "node_function": (config.agent.node or "").rpartition(":")[2],
+            "service": self._plan_for_service() if config.agent.serve else None,
             "folder": str(config.folder.resolve()),
             "project": str(config.project.resolve()),
             "hidden": [os.path.abspath(config.folder / path) for path in config.hidden],
@@ -237,7 +271,9 @@ class ForkingSandbox:
             "settles": config.settles,
             "env": env,
             "gateway_variables": config.gateway_variables,
-            "replaced": config.replaced,
+            "replaced": self._replacements.python,
+            "edits": self._replacements.edits,
+            "servers": self._replacements.servers,
             "watched": list(config.watched),
             "wired": list(config.wired),
             "watches_calls": self._watches_calls,
@@ -254,6 +290,15 @@ class ForkingSandbox:
             "runs_commands": config.runs_commands,
             **self._plan_for_private_folders(),
         } | self._plan_for_host_network()
+
+    def _plan_for_service(self) -> dict[str, object]:
+        agent = self._config.agent
+        return {key: getattr(agent, key) for key in REQUEST_KEYS} | {
+            "path": agent.path or "/",
+            "port": self._port,
+            "python": self._python_server and tuple(self._python_server),
+            "most_bytes": self._config.limits.output_kb << 10,
+        }
 
     def _plan_for_private_folders(self) -> dict[str, object]:
         if not (private := self._config.private):

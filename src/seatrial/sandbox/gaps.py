@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from seatrial.core.agent import SCRIPT_SUFFIXES
 from seatrial.core.matching.names import names_tool
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Gap
 from seatrial.sandbox.config import SandboxConfig
 
-_SOURCE = frozenset(".js .mjs .cjs .ts .mts .py .rb .php .sh .go .lua .pl".split())  # noqa: SIM905
+_SOURCE = frozenset(".js .mjs .cjs .ts .mts .cts .jsx .tsx .py .rb .php .sh .go .lua .pl".split())  # noqa: SIM905
 _DEFINITION = re.compile(
     r"\b(?:function\*?|def|func|sub)\s+(\w+)"
     r"|\b(\w+)\s*[=:]\s*(?:async\s*)?(?:function\b|(?:\([^()]*\)|\w+)\s*=>)"
@@ -36,18 +37,18 @@ def unwatched_functions(config: SandboxConfig) -> tuple[Gap, ...]:
     names = [name for name in config.watched if name != "*"]
     sources = dict(_sources(config)) if names else {}
     code = "\n".join(sources.values())
-    uses_mocks = "SEATRIAL_GATEWAY" in code or "SEATRIAL_MCP" in code
+    uses_mocks = _USES_MOCKS.search(code)
+    replaced = {re.split("[:.]", reference)[-1] for reference in config.replaced.values()}
     gaps = {}
     for file, source in sources.items():
-        for function in {"".join(groups) for groups in _DEFINITION.findall(source)}:
+        for function in {"".join(groups) for groups in _DEFINITION.findall(source)} - replaced:
             if not any(names_tool(function, name) for name in names):
                 continue
             is_wrapper = uses_mocks and any(names_tool(function, name) for name in config.mocked)
             if not is_wrapper and len(re.findall(rf"\b{function}\b", code)) > 1:
                 reason = (
                     f"{function} is a function in {os.path.relpath(file, config.folder)}, and its calls cannot "
-                    "be seen there. Have it call a mock, as with "
-                    f'`tools: {{{function}: {{route: "POST $SERVICE_URL/{function}"}}}}`'
+                    f"be seen there. {_fix(function, os.path.relpath(file, config.folder), config)}"
                     + (f", or use `agent: {file.name}:FUNCTION`" if file.suffix == ".py" else "")
                 )
                 gaps[function] = Gap("functions", reason, (function,))
@@ -81,12 +82,20 @@ def _functions_in(project: Path) -> Iterator[str]:
                 yield from map("".join, _DEFINITION.findall(source))
 
 
+def _fix(function: str, file: str, config: SandboxConfig) -> str:
+    if file.endswith((".py", *SCRIPT_SUFFIXES)) and config.kind in (None, "namespace", "landlock", "process"):
+        return f'Replace it, as with `tools: {{{function}: {{replaces: "{file}:{function}"}}}}`'
+    return f'Have it call a mock, as with `tools: {{{function}: {{route: "POST $SERVICE_URL/{function}"}}}}`'
+
+
 def _sources(config: SandboxConfig) -> Iterator[tuple[Path, str]]:
     """Yield the scripts that start the agent, and the files near them that their imports mention."""
-    words = [*" ".join(config.agent.command).split(), (config.agent.python or "").rpartition(":")[0]]
+    words = [*" ".join(config.agent.program).split(), (config.agent.python or "").rpartition(":")[0]]
     project = config.project.resolve()
     named = (Path(os.path.realpath(config.folder / word)) for word in words)
     waiting = [path for path in named if path.is_relative_to(project) and os.path.isfile(path)]
+    if config.agent.serve and not any(path.suffix in _SOURCE for path in waiting):
+        waiting += _source_files(project)  # A command such as `npm start` names no script.
     others = set(_source_files(project)) - set(waiting) if waiting else set()
     for file in waiting:
         try:

@@ -105,7 +105,7 @@ class Pipes:
             self._tasks = -1
 
 
-def command_input(task_input: TaskInput) -> bytes:
+def command_input(task_input: TaskInput, **more: object) -> bytes:
     """The task as a program reads it from standard input."""
     task = {
         "input": task_input.input,
@@ -114,7 +114,7 @@ def command_input(task_input: TaskInput) -> bytes:
         "now": task_input.now,
         "tools": [{"type": "function", "function": tool} for tool in task_input.tools],
     }
-    return msgspec.json.encode(task) + b"\n"
+    return msgspec.json.encode(task | more) + b"\n"
 
 
 def printed_answer(printed: bytearray) -> str:

@@ -49,6 +49,10 @@ class Watching(NamedTuple):
     gaps: tuple[Gap, ...]
     has_filter: bool
     """Whether the guest was asked to pass on its system calls."""
+    command: tuple[str, ...] = ()
+    """The agent's own program, whose start is no event."""
+    server: str = ""
+    """The address of the agent's own server, which refuses connections until it is ready."""
 
 
 class ForkedSlot:
@@ -69,7 +73,7 @@ class ForkedSlot:
         loads_late: bool,
         watching: Watching,
     ) -> None:
-        self._watching, self._command = watching, config.agent.command
+        self._watching, self._command = watching, watching.command
         self._syscalls: SyscallWatcher | None = None
         self._observe: Callable[[Event | Gap], None] | None = None
         self.prefix = prefix
@@ -79,8 +83,9 @@ class ForkedSlot:
         self._is_command = bool(config.agent.command)
         self._runs_commands = config.runs_commands
         self._in_workspace = False
-        self._reuse = config.reuse and not self._is_command
-        self._loads_late = loads_late
+        self._is_node = bool(config.agent.node)
+        self._reuse = config.reuse and not config.agent.program
+        self._loads_late = loads_late or bool(config.agent.node or config.agent.serve)
         self._ask_parent = ask_parent
         self._read_guest_log = read_guest_log
         self._listener = listener
@@ -149,10 +154,7 @@ class ForkedSlot:
         if self.private and task_input.workspace != self._in_workspace:
             self._in_workspace, mark = task_input.workspace, self.private / protocol.IN_WORKSPACE
             mark.touch() if task_input.workspace else mark.unlink()
-        if self._runs_commands:
-            task = protocol.message(list(task_input.command))
-        else:
-            task = command_input(task_input) if self._is_command else _python_input(task_input)
+        task = self._encoded(task_input)
         self._pipes.echo_log(self.on_log)
         self._started, self._answered_ms = monotonic(), None
         self._pipes.send(task, last=not self._reuse)
@@ -163,6 +165,13 @@ class ForkedSlot:
                 self._trial = self._loop.create_future()
                 self.stop("platform", "The trial was cancelled.")
             raise
+
+    def _encoded(self, task_input: TaskInput) -> bytes:
+        if self._runs_commands:
+            return protocol.message(list(task_input.command))
+        if self._is_node:
+            return command_input(task_input, conversation=task_input.conversation)
+        return command_input(task_input) if self._is_command else _python_input(task_input)
 
     def stop(self, ending: Ending, detail: str) -> None:
         if ending == "timeout" and self._answered_ms is not None:
@@ -201,7 +210,11 @@ class ForkedSlot:
             self._listener.close()
 
     def _saw(self, seen: Event | Gap) -> None:
-        if self._observe and self._trial:
+        is_probe = isinstance(seen, Event) and (seen.kind, seen.target) == (
+            "connection",
+            self._watching.server,
+        )
+        if self._observe and self._trial and not is_probe:
             self._observe(seen)
 
     def _kill(self) -> None:
@@ -235,7 +248,7 @@ class ForkedSlot:
                 self.disconnect()
         elif kind == protocol.WATCHING and len(fds) == 1 and not (self._syscalls or self._pipes):
             port = self._listener.getsockname()[1] if self._listener else protocol.NAMESPACE_GATEWAY[1]
-            sandbox, writable, _, _ = self._watching
+            sandbox, writable, *_ = self._watching
             self._syscalls = SyscallWatcher(fds[0], sandbox, port, writable, self._command, self._saw)
         elif kind == protocol.OPENED and len(fds) == (3 if self._listener else 4):
             self._listener = self._listener or socket.socket(fileno=fds.pop())

@@ -105,7 +105,7 @@ def exposed_files(suite: Suite, folder: Path) -> list[Path]:
     """List what the suite gives the agent by name: under `expose`, or as a file in `env`, `command` or `mounts`."""
     words = [
         *suite.env.values(),
-        *((*suite.agent.command, *suite.agent.mounts.values()) if suite.agent else ()),
+        *((*suite.agent.program, *suite.agent.mounts.values()) if suite.agent else ()),
     ]
     files = [
         word
@@ -121,7 +121,7 @@ def _agent_files(suite: Suite, boundary: Path | None) -> set[Path]:
     if suite.agent and suite.agent.python:
         with suppress(InputError):  # The sandbox says what is wrong with it.
             return {code_file(suite.agent.python, folder, boundary)}
-    return {folder / word for word in (suite.agent.command if suite.agent else ()) if word.endswith(".py")}
+    return {folder / word for word in (suite.agent.program if suite.agent else ()) if word.endswith(".py")}
 
 
 def documents_in(project: Path) -> Iterator[Path]:

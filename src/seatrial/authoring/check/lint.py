@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from seatrial.core.agent import is_script
 from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
@@ -16,12 +17,13 @@ from seatrial.core.matching.names import choices
 from seatrial.core.matching.reading import Reading
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite
-from seatrial.core.tools import CallPattern, Tool
+from seatrial.core.tools import STDIO, CallPattern, Tool
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.gateway.services import Services
 from seatrial.runner.agents.base import kind_of
 from seatrial.sandbox.guest.replacing.definitions import Definition, definitions, parse, within
+from seatrial.sandbox.node_exports import replace_export
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import code_file, references_of, require_file
 from seatrial.suites.rules import expectations_by_place
@@ -166,11 +168,17 @@ def _agent_errors(suite: Suite) -> Iterator[FieldError]:
 def _replacement_errors(suite: Suite) -> Iterator[FieldError]:
     folder, firsts = Path(suite.source.folder), dict[str, str]()
     for name, tool in suite.tools.items():
-        if not tool.replaces:
+        if not tool.replaces or tool.replaces.startswith(STDIO):
             continue
         place = ("tools", name, "replaces")
         if (first := firsts.setdefault(tool.replaces, name)) != name:
             yield FieldError(place, f"The tool {first!r} replaces {tool.replaces} too. Remove one.")
+        elif is_script(tool.replaces):
+            file, _, function = tool.replaces.rpartition(":")
+            try:
+                replace_export(folder / file, function, name)
+            except InputError as error:
+                yield FieldError(place, str(error))
         elif _is_host_file(tool.replaces, suite):
             try:
                 _require_function(code_file(tool.replaces, folder, None), tool.replaces.rpartition(":")[2])

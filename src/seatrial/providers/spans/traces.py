@@ -75,7 +75,7 @@ class _Turn:
         return max(spent, 0) if stated is None else stated
 
 
-def trace_of_spans(spans: Sequence[Span]) -> tuple[Trace, str | None]:
+def trace_of_spans(spans: Sequence[Span], *, needs_reply: bool = True) -> tuple[Trace, str | None]:
     """Return the trace, and the name of the first span whose content was not recorded.
 
     If there is such a span, the trace has only its totals.
@@ -88,7 +88,7 @@ def trace_of_spans(spans: Sequence[Span]) -> tuple[Trace, str | None]:
         for span in filter(None, [*turn.subagents, turn.agent]):
             steps.add_repeated(span)
         steps.mark_shown(turn.earlier_texts, first_step)
-        if reply is None and not turn.error:
+        if needs_reply and reply is None and not turn.error:
             steps.missing_content = steps.missing_content or turn.spans[0].name
         spoken.append(SpokenTurn(turn.asked, first_step, reply, reply is not None, turn.latency_ms))
     ours = next((span for span in spans if span.get("seatrial.ending") in get_args(Ending)), None)

@@ -14,6 +14,7 @@ from seatrial.core.ports import Sandbox
 from seatrial.core.suite import Suite
 from seatrial.providers.base import ProviderApi
 from seatrial.providers.builtin import model_problem
+from seatrial.providers.upstream import Upstream
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.suites.rules import model_tools_problem
 
@@ -47,11 +48,17 @@ class AgentKind(ABC):
     """The languages whose installed libraries it may use."""
     defined_by_suite: ClassVar[bool] = False
     """Whether the suite file is the agent's whole definition."""
+    runs_elsewhere: ClassVar[bool] = False
+    """Whether it is out of sight, so that nothing shows which version of it answers."""
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.providers: Mapping[str, ProviderApi] = {}
         """The run's model providers, by name. Only `host` may rely on them."""
+        self.upstream: Upstream | None = None
+        """Their prices and spending, for `host` alone."""
+        self.variables: Mapping[str, str] = {}
+        """The user's own, for `host` alone."""
 
     @abstractmethod
     def entry(self) -> str:
@@ -60,6 +67,10 @@ class AgentKind(ABC):
     @abstractmethod
     def host(self, config: SandboxConfig) -> Sandbox:
         """Create what runs the trials. Raises `InputError` for settings that this kind cannot honour."""
+
+    def secrets(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Pick the user's variables that Seatrial sends to the agent. Raises `InputError` if one is missing."""
+        return {}
 
     def files(self) -> list[str]:
         """List the files that count towards the agent's digest even if git ignores them."""

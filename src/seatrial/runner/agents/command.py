@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from seatrial.core.agent import Agent
+from seatrial.core.agent import BUILT_IN_SANDBOXES, Agent
 from seatrial.core.errors import InputError
 from seatrial.core.ports import Sandbox
 from seatrial.runner.agents.base import AgentKind, Language, SubmissionChecks, SubmittedFiles
@@ -25,10 +25,10 @@ class Kind(AgentKind):
         return shlex.join(filter(None, self.agent.command))
 
     def host(self, config: SandboxConfig) -> Sandbox:
-        if config.replaced:
+        if config.replaced and self.agent.image:
             raise InputError(
-                f"The tool {min(config.replaced)!r} `replaces` a function, which needs a Python agent such as "
-                "`agent.py:run`. Serve the tools of any other over MCP or HTTP."
+                f"The tool {min(config.replaced)!r} `replaces` a function, which cannot be done in an image. "
+                "Serve its tools over MCP or HTTP."
             )
         sandbox = create_sandbox(config)
         if config.reuse:
@@ -38,15 +38,26 @@ class Kind(AgentKind):
         return sandbox
 
     def with_paths(self, move: Callable[[str], str]) -> Agent:
-        words = (move(word) if "." in word or "/" in word else word for word in self.agent.command)
-        return replace(super().with_paths(move), command=tuple(words))
+        return replace(super().with_paths(move), command=moved_words(self.agent.command, move))
 
     def submission_checks(self, files: SubmittedFiles) -> SubmissionChecks:
         def send_named_files() -> None:
             # No word is refused: the sandbox shows the command nothing outside the project.
-            for word in self.agent.command:
+            for word in self.agent.program:
                 with suppress(ValueError):
                     if os.path.isfile(files.inside(word)):
                         files.need(word)
 
-        return {"command": send_named_files, "lock": lambda: files.need(self.agent.lock or "")}
+        key = "serve" if self.agent.serve else "command"
+        return {key: send_named_files, "lock": lambda: files.need(self.agent.lock or "")}
+
+
+def moved_words(words: tuple[str, ...], move: Callable[[str], str]) -> tuple[str, ...]:
+    return tuple(move(word) if "." in word or "/" in word else word for word in words)
+
+
+def require_built_in_sandbox(config: SandboxConfig) -> SandboxConfig:
+    """Refuse a sandbox of the user's own, which cannot know how to start this kind of agent."""
+    if config.kind and config.kind not in BUILT_IN_SANDBOXES:
+        raise InputError(f"A `{config.agent.kind}` agent needs a built-in sandbox, and not {config.kind}.")
+    return config

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from seatrial.core.agent import Agent
+from seatrial.core.agent import SCRIPT_SUFFIXES, Agent
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError
 from seatrial.core.matching.json_schema import without_descriptions
@@ -27,6 +27,8 @@ from seatrial.suites.private import documents_in
 
 if TYPE_CHECKING:
     from seatrial.store.store import Store
+
+_CODE_FILES = (".py", *SCRIPT_SUFFIXES)
 
 
 class Checkout(Record, frozen=True):
@@ -196,7 +198,7 @@ def _replaced_functions(checkout: Checkout, now: Suite, then: Suite) -> Iterator
             continue
         if old := name in then.tools and then.tools[name].replaces:
             module, _, function = old.rpartition(":")
-            if module.endswith(".py") and folder != written_in:
+            if module.endswith(_CODE_FILES) and folder != written_in:
                 module = os.path.relpath(written_in / module, folder)
             yield name, f"{module}:{function}"
         else:
@@ -213,7 +215,7 @@ def module_file(top: Path, folder: Path, function: str) -> Path | None:
     """Return the file under `top` in which a suite in `folder` names a function, if there is one."""
     module = function.rpartition(":")[0]
     stem, project = module.replace(".", "/"), find_project(folder)
-    names = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]
+    names = [module] if module.endswith(_CODE_FILES) else [f"{stem}.py", f"{stem}/__init__.py"]
     paths = (root / each for root in (folder, project, project / "src") for each in names)
     return next((path.resolve() for path in paths if lies_in(top, path) and path.is_file()), None)
 
@@ -235,12 +237,16 @@ def with_env_file_of(checkout: Checkout, suite: Suite, then: Suite | None) -> Su
 def require_agent_in(checkout: Checkout, suite: Suite, agent: Agent, folder: Path, project: Path) -> None:
     """Refuse an agent that the commit lacks, since today's would be compared with itself."""
     kind, commit = kind_of(agent), checkout.commit[:10]
+    if kind.runs_elsewhere:
+        raise InputError(
+            f"A `url` agent cannot be run as commit {commit} has it. Use `serve`, or --baseline."
+        )
     if kind.defined_by_suite and checkout.suite_file(suite) is None:
         raise InputError(f"Commit {commit} does not hold the suite's agent. Use --baseline.")
     paths = kind.code_locations(folder, checkout.import_paths(folder, project))
     copies = [path if path.is_relative_to(checkout.copy) else checkout.copy_of(path) for path in paths]
     # A command may run build output, which git ignores.
-    built = bool(agent.command) and any(
+    built = bool(agent.program) and any(
         each.is_relative_to(checkout.copy) and each.exists() for each in copies
     )
     if copies and not (built or any(map(checkout.holds, copies))):

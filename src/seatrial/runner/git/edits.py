@@ -149,7 +149,7 @@ def _named_by_absolute_path(checkout: Checkout, today: "Session", old: SandboxCo
 
 def _settings(config: SandboxConfig) -> list[str]:
     agent = config.agent
-    return [agent.python or "", *agent.command, *agent.mounts.values(), *config.env.values()]
+    return [agent.python or "", *agent.program, *agent.mounts.values(), *config.env.values()]
 
 
 def _is_built_here(config: SandboxConfig) -> bool:

@@ -23,7 +23,6 @@ from seatrial.core.trace import Trace
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.watched import watched_names
-from seatrial.providers.base import ProviderApi
 from seatrial.providers.recording import Recording
 from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
@@ -77,8 +76,13 @@ class TrialRunner:
         self._world = host.project.build_world(suite)
         self._recording = _recording_for(suite, options)
         variables = self.environment
+        sent = kind_of(agent_of(suite, options.agent)).secrets(variables.host_env)
         self._gateway = Gateway(
-            suite, variables.host_env, variables.secrets, self._recording, variables.agent_env
+            suite,
+            variables.host_env,
+            {*variables.secrets, *sent.values()},
+            self._recording,
+            variables.agent_env,
         )
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
@@ -151,8 +155,7 @@ class TrialRunner:
             self.harbor = HarborTasks(self.suite, self.config.agent.python)
             self._stack.push_async_callback(self.harbor.close)
             await self.harbor.start()
-        apis = {name: provider.api for name, provider in self.providers.items()}
-        self.sandbox = _create_sandbox(self.config, apis, await self._world.view(self.suite.cases[0], 0))
+        self.sandbox = self._create_sandbox(await self._world.view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
         if self._reuse and not self.config.reuse:
             what = "reach another trial's files" if self.config.private else "remember another conversation"
@@ -172,6 +175,12 @@ class TrialRunner:
             self.sandbox.notes.append(
                 f"Hidden from the agent as credentials: {some_of(names)}. List any that it needs under `expose`."
             )
+
+    def _create_sandbox(self, first: View) -> Sandbox:
+        kind = kind_of(self.config.agent, {name: provider.api for name, provider in self.providers.items()})
+        kind.upstream, kind.variables = self._gateway.upstream, self.environment.host_env
+        now = first.now.isoformat() if first.now else None
+        return kind.host(replace(self.config, now=now, interface=first.interface))
 
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
         """Fit the mock tools to the booted agent, and load the scorers."""
@@ -206,6 +215,8 @@ class TrialRunner:
             live = self._live_trial(case)
             run_agent = partial(self._trace, slot, listener, case, repeat, live)
             trace = await (self._workspaces.trial(slot, case, run_agent) if self._workspaces else run_agent())
+            if complete := getattr(slot, "complete", None):  # A running service's calls come as spans.
+                trace = await complete(trace)
             self._idle.append((slot, listener))
         if paired:
             trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber, trace))
@@ -297,8 +308,3 @@ def _agent_config(suite: Suite, options: RunOptions, host: HostContext) -> Sandb
     config = visibility_config(suite, agent_of(suite, options.agent), private, host.project, host.checkout)
     config = host.agent_project.admit_agent(replace(config, kind=options.sandbox or suite.sandbox))
     return replace(config, agent=kind_of(config.agent).with_files_read(config.folder))
-
-
-def _create_sandbox(config: SandboxConfig, providers: Mapping[str, ProviderApi], first: View) -> Sandbox:
-    config = replace(config, now=first.now.isoformat() if first.now else None, interface=first.interface)
-    return kind_of(config.agent, providers).host(config)

@@ -120,7 +120,7 @@ def _roots(config: SandboxConfig, boundary: Path | None) -> list[Path]:
     module = (agent.python or "").rpartition(":")[0]
     named = [config.project, folder, *(folder / os.path.expanduser(each) for each in agent.mounts.values())]
     named += [(folder / module).parent] if module.endswith(".py") else []
-    named += (folder / word for word in agent.command[1:] if os.path.isfile(folder / word))
+    named += (folder / word for word in agent.program[1:] if os.path.isfile(folder / word))
     named += (folder / each for each in config.env.get("PYTHONPATH", "").split(os.pathsep) if each)
     if boundary:
         named = [path for path in named if lies_in(boundary, path)]

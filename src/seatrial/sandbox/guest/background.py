@@ -47,7 +47,7 @@ class Background:
         for task in _tasks(loop):
             if not hasattr(task, "get_coro"):
                 return "a scheduled callback"
-            if _is_under_way(_awaiting(task.get_coro())):
+            if is_under_way(awaited_by(task.get_coro())):
                 return f"the task {task.get_coro().__qualname__}"
         frames = sys._current_frames()
         for thread in _threads():
@@ -56,8 +56,8 @@ class Background:
                 while frame:
                     stack.append(frame.f_code)
                     frame = frame.f_back
-                is_timer = type(thread).__name__ == "Timer" and _is_own(vars(thread).get("function"))
-                if is_timer or _is_under_way(stack):
+                is_timer = type(thread).__name__ == "Timer" and is_own_callback(vars(thread).get("function"))
+                if is_timer or is_under_way(stack):
                     return f"the thread {thread.name}"
         return None
 
@@ -96,7 +96,7 @@ def _tasks(loop: AbstractEventLoop | None) -> set[object]:
     return {*sys.modules["asyncio"].all_tasks(loop), *own}
 
 
-def _awaiting(coroutine: object) -> list[CodeType]:
+def awaited_by(coroutine: object) -> list[CodeType]:
     stack = []
     while code := getattr(coroutine, "cr_code", None):
         stack.append(code)
@@ -104,14 +104,14 @@ def _awaiting(coroutine: object) -> list[CodeType]:
     return stack
 
 
-def _is_under_way(stack: list[CodeType]) -> bool:
+def is_under_way(stack: list[CodeType]) -> bool:
     if any(code.co_qualname == "Queue.get" for code in stack):
         return False
     files = [code.co_filename for code in stack]
     return any(not is_library(file) or any(client in file for client in _MODEL_CLIENTS) for file in files)
 
 
-def _is_own(function: object) -> bool:
+def is_own_callback(function: object) -> bool:
     code = getattr(getattr(function, "func", function), "__code__", None)
     return code is None or not is_library(code.co_filename) or is_ours(code.co_filename)
 

@@ -56,19 +56,27 @@ def _intercept_functions(plan: Plan) -> Replacer | None:
         from seatrial.sandbox.guest.watching import Watcher
 
         watcher = Watcher(plan)
-    if not plan.replaced:
-        return None
-    from seatrial.sandbox.guest.replacing.replacer import Replacer
+    replacer = None
+    if plan.replaced:
+        from seatrial.sandbox.guest.replacing.replacer import Replacer
 
-    return Replacer(plan, watcher.rewrite if watcher else None)
+        replacer = Replacer(plan, watcher.rewrite if watcher else None)
+    functions = replacer.for_children() if replacer else {}
+    if functions or plan.edits or plan.servers:
+        from seatrial.sandbox.guest.replacing import children
+
+        children.intercept_programs(children.settings_for(plan, functions))
+    return replacer
 
 
 def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
     """Load all that trials can share. Returns None if each of them must load the agent itself."""
-    sys.path[:0] = _search_path(plan)
+    sys.path[:0] = search_path(plan)
     replacer = _intercept_functions(plan)
     if plan.libraries is None:
-        agent = load_agent(plan)
+        agent = None if plan.service else load_agent(plan)
+        if plan.service:
+            import_module("seatrial.sandbox.guest.serving.python").load_ahead(plan)
         if replacer:
             protocol.write_all(control, protocol.frame(protocol.SIGNATURES, replacer.confirm()))
         ahead.warm_up(agent)
@@ -99,6 +107,14 @@ def load_agent(plan: Plan) -> AgentFunction:
         ) from None
 
 
+def load_module(name: str, plan: Plan) -> None:
+    """Import the module of a server's application. Raises `Failed` with advice."""
+    try:
+        import_module(name)
+    except BaseException as error:
+        raise Failed(f"Could not import {name}: {explain(error)}{import_advice(error, plan)}") from None
+
+
 def set_clock(moment: str | None) -> None:
     global _moment
     if moment or _CLOCK in sys.modules:
@@ -114,7 +130,7 @@ def describe_imports(plan: Plan, hazard: str) -> str:
     return json.dumps({"hazard": hazard, "libraries": libraries, "env": env})
 
 
-def _search_path(plan: Plan) -> list[str]:
+def search_path(plan: Plan) -> list[str]:
     module_name = (plan.python or "").rpartition(":")[0]
     paths = [plan.folder, plan.project, os.path.join(plan.project, "src")]
     if module_name.endswith(".py"):

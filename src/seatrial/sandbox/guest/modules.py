@@ -26,3 +26,14 @@ def is_ours(file: str) -> bool:
 def is_library(file: str) -> bool:
     """Whether `file` is installed, or is Python's or Seatrial's. Code with no file, as `<frozen os>`, is too."""
     return "-packages/" in file or file.startswith(("<", os.path.dirname(os.__file__), _OURS))
+
+
+def run_script(path: str) -> None:
+    """Run a script as `python` does, but through the import system's loader, which Seatrial's hooks are in."""
+    from importlib.machinery import SourceFileLoader
+
+    loader = SourceFileLoader("__main__", path)
+    module = sys.modules["__main__"] = type(sys)("__main__")
+    vars(module).update(__file__=path, __loader__=loader)
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    loader.exec_module(module)

@@ -11,12 +11,12 @@ import time
 
 from seatrial.sandbox.guest import load, protocol, self_test, slot
 from seatrial.sandbox.guest.confining.base import Confinement
-from seatrial.sandbox.guest.confining.view import find_program
 from seatrial.sandbox.guest.exit_handlers import ExitHandlers
 from seatrial.sandbox.guest.fork_safety import ForkHazards
 from seatrial.sandbox.guest.plan import Failed, Plan, Refused, gateway_env
+from seatrial.sandbox.guest.programs import program_work
 from seatrial.sandbox.guest.signals import signal
-from seatrial.sandbox.guest.worker import Work, command_work, given_command_work, python_work
+from seatrial.sandbox.guest.worker import Work, given_command_work, python_work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -90,8 +90,10 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     plan = confinement.plan
     if plan.runs_commands:
         return given_command_work
-    if plan.command:
-        return command_work(find_program(plan.command[0], plan), plan)
+    if plan.command and not plan.python:
+        return program_work(plan, control)
+    if plan.service:
+        from seatrial.sandbox.guest.serving.work import serve_work
     hazard, at_exit = ForkHazards(confinement), ExitHandlers()
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
     load.prepare(plan)
@@ -102,7 +104,7 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     gc.enable()
     if left := hazard.found():
         _report_and_exit(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
-    return python_work(agent, plan, at_exit)
+    return serve_work(plan, at_exit) if plan.service else python_work(agent, plan, at_exit)
 
 
 def _serve(confinement: Confinement, work: Work, control: _socket.socket) -> NoReturn:

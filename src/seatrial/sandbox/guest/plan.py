@@ -6,6 +6,10 @@ import os
 
 from seatrial.sandbox.guest.protocol import WORKSPACE
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class Plan:
     """The guest's copy of `SandboxConfig`, as plain values."""
@@ -62,6 +66,14 @@ class Plan:
     private_names: list[str]
     private_links: dict[str, str]
     runs_commands: bool = False
+    node_function: str
+    """The function that a Node agent exports, or nothing."""
+    service: dict[str, Any] | None = None
+    """For a `serve` agent: how to start it, and how to ask it."""
+    edits: dict[str, list[tuple[int, int, str]]] = {}
+    """By file, the edits that replace a Node module's functions."""
+    servers: dict[str, list[str]] = {}
+    """By a word of its command, the tools of each MCP server that is replaced."""
 
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields)

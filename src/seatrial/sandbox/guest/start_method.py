@@ -28,7 +28,7 @@ load.prepare_child(plan.Plan(**settings))
 
 
 def default_to_fork() -> None:
-    _after_import("multiprocessing.context", _set_default)
+    after_import("multiprocessing.context", _set_default)
 
 
 def prepare_spawned_children(plan: Plan, moment: Callable[[], str | None]) -> None:
@@ -44,10 +44,11 @@ def prepare_spawned_children(plan: Plan, moment: Callable[[], str | None]) -> No
         prepare = spawn.get_preparation_data
         spawn.get_preparation_data = lambda name: prepare(name) | {"seatrial": SetUp()}
 
-    _after_import("multiprocessing.spawn", add_set_up)
+    after_import("multiprocessing.spawn", add_set_up)
 
 
-def _after_import(name: str, change: Callable[[Any], None]) -> None:
+def after_import(name: str, change: Callable[[Any], None]) -> None:
+    """Call `change` with the module, now or once it is imported."""
     if module := sys.modules.get(name):
         change(module)
     else:

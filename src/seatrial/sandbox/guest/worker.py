@@ -33,14 +33,17 @@ def command_work(program: str, plan: Plan) -> Work:
     def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         os.dup2(tasks, 0)
         os.dup2(answers, 1)
-        _restore_signals()
-        arguments = plan.command[1:]
-        if plan.has_workspaces and os.getcwd() != plan.folder:
-            arguments = _from_workspace(plan)
         end_set_up()
-        os.execv(program, [program, *arguments])
+        execute(program, plan)
 
     return work
+
+
+def execute(program: str, plan: Plan) -> None:
+    """Become the plan's command."""
+    _restore_signals()
+    in_workspace = plan.has_workspaces and os.getcwd() != plan.folder
+    os.execv(program, [program, *(_from_workspace(plan) if in_workspace else plan.command[1:])])
 
 
 def _from_workspace(plan: Plan) -> list[str]:

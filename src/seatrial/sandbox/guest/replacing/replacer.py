@@ -8,13 +8,16 @@ import ast
 import builtins
 import json
 import os
+import re
 from collections.abc import Callable
+from functools import cached_property
 from importlib.machinery import SourceFileLoader
 from types import CodeType
+from typing import Any
 
-from seatrial.sandbox.guest.modules import module_files
+from seatrial.sandbox.guest.modules import module_files, own_files
 from seatrial.sandbox.guest.plan import Failed, Plan
-from seatrial.sandbox.guest.replacing import definitions
+from seatrial.sandbox.guest.replacing import children, definitions
 from seatrial.sandbox.guest.replacing.replacement import Replacement, framework_names
 
 _REGISTRY = "__seatrial_replacements__"
@@ -45,7 +48,26 @@ class Replacer:
                 raise self._failure(tool, reason)
         names = framework_names(list(self._replacements.values()))
         signatures = {tool: each.signature(names[tool]) for tool, each in self._replacements.items()}
+        for tool, (file, _) in self._places.items():
+            signatures[tool] |= {"elsewhere": not self._is_imported(file), "over_mcp": _uses_mcp(file)}
         return json.dumps(signatures).encode()
+
+    def for_children(self) -> dict[str, str]:
+        """Return the functions that a program which the agent starts may hold, by their absolute paths."""
+        places = self._places.items()
+        return {
+            tool: f"{file}:{name}"
+            for tool, (file, name) in places
+            if _uses_mcp(file) or not self._is_imported(file)
+        }
+
+    def _is_imported(self, file: str) -> bool:
+        return file in self._compiled or bool(self._entry and definitions.leads_to(self._entry, file))
+
+    @cached_property
+    def _entry(self) -> str:
+        """The file of a Python agent, or nothing."""
+        return (self._plan.python and definitions.file_of(self._plan.python.rpartition(":")[0])) or ""
 
     def _add(self, tool: str, reference: str, loaded: set[str]) -> None:
         file, name = place = definitions.locate(reference)
@@ -87,13 +109,13 @@ class Replacer:
         if file not in self._compiled:
             if file in loaded:
                 return f"{shown} was loaded by an import hook of the agent's own"
-            entry = definitions.file_of((self._plan.python or "").rpartition(":")[0])
-            if entry and definitions.leads_to(entry, file):
+            # A program of another language, or an MCP client, may start what imports it.
+            sources = (file, self._entry, *own_files().values())
+            if not self._plan.python or self._is_imported(file) or any(map(_uses_mcp, sources)):
                 return None
             return (
                 f"the agent does not import {shown}. Name the copy that it uses, or import it in the agent's "
-                "file. A tool that runs in "
-                "another process cannot be replaced: serve it over MCP or HTTP instead"
+                "file"
             )
         outer = name.rpartition(".")[0]
         is_inner = bool(outer and definitions.definitions(definitions.parse(file), outer))
@@ -104,6 +126,27 @@ class Replacer:
     def _failure(self, tool: str, reason: str) -> Failed:
         ending = "" if reason.endswith(("?", ".")) else "."
         return Failed(f"The tool {tool!r} cannot replace {self._plan.replaced[tool]}: {reason}{ending}")
+
+
+class _ChildReplacer(Replacer):
+    def _compile(self, file: str, path: str) -> CodeType:
+        code = super()._compile(file, path)
+        children.confirm([tool for tool, (home, _) in self._places.items() if home == file])
+        return code
+
+
+def replace_in_child(settings: dict[str, Any]) -> None:
+    """Make the replacements in a Python that the agent started, and in those that it starts in turn."""
+    _ChildReplacer(Plan(replaced=settings["python"]), None)
+    children.intercept_programs(settings)
+
+
+def _uses_mcp(file: str) -> bool:
+    try:
+        with open(file, "rb") as source:
+            return bool(re.search(rb"(?im)^\s*(from|import) .*mcp", source.read()))
+    except OSError:
+        return False
 
 
 def _rewrite(definition: definitions.Definition, tool: str) -> None:

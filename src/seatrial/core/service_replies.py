@@ -1,0 +1,212 @@
+"""Read the answer out of a service's HTTP reply: JSON, server-sent events, NDJSON or plain text.
+
+It runs inside the sandbox too, so it imports only the standard library.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from email.message import Message
+from typing import Any, NamedTuple
+
+MISSING: Any = object()
+
+_KEY = r"[^.\[\]]+"
+_STEP = re.compile(rf'\[(-?\d+)\]|\["([^"]*)"\]|\.({_KEY})')
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_DATA_STREAM_LINE = re.compile(r"([0-9a-k]):(.+)")
+_DATA_STREAM_PARTS = {"0": ("text-delta", "delta"), "3": ("error", "errorText"), "f": ("text-start", "step")}
+_FAILURES = ("error", "abort", "response.failed", "run_error")
+_LINES_OF_JSON = ("ndjson", "jsonl", "json-seq", "jsonlines", "stream+json")
+_SHAPE_DEPTH, _SHAPE_KEYS, _SHAPES = 5, 12, 6
+
+
+class BadReply(Exception):
+    """The service's reply holds no answer."""
+
+
+class StreamEvent(NamedTuple):
+    name: str
+    """Its `event:` field, or empty."""
+    text: str
+    data: Any
+    """The text as JSON, or `MISSING`."""
+
+    @property
+    def kind(self) -> str:
+        own = self.data.get("type") or self.data.get("event") if isinstance(self.data, dict) else None
+        return own if isinstance(own, str) and self.name in ("", "message") else self.name or "message"
+
+
+def parse_path(path: str) -> list[str | int]:
+    """Split a path such as `choices[0].message.content` into its keys and indexes. Raises `ValueError`."""
+    text = path if path.startswith("[") else f".{path}"
+    found = list(_STEP.finditer(text))
+    if "".join(each[0] for each in found) != text:
+        raise ValueError(f"{path!r} is not a path. Write one such as reply.text or messages[-1].content")
+    return [int(each[1]) if each[1] else each[3] or each[2] for each in found]
+
+
+def value_at(data: Any, path: str) -> Any:
+    """Return the value at `path`, or `MISSING`. `items.0` is `items[0]` where `items` is a list."""
+    for step in parse_path(path):
+        if isinstance(data, list) and re.fullmatch(r"-?[0-9]{1,9}", str(step)):
+            data = data[int(step)] if -len(data) <= int(step) < len(data) else MISSING
+        else:
+            data = data.get(step, MISSING) if isinstance(data, dict) else MISSING
+    return data
+
+
+def shape_of(data: Any, depth: int = _SHAPE_DEPTH) -> str:
+    """Describe data by its keys and types, without its values."""
+    if isinstance(data, dict):
+        keys = list(data)[: _SHAPE_KEYS if depth else 0]
+        fields = [f"{key[:40]}: {shape_of(data[key], depth - 1)}" for key in keys]
+        return "{" + ", ".join([*fields, *["..."] * (len(data) > len(keys))]) + "}"
+    if isinstance(data, list):
+        return f"[{shape_of(data[-1], depth - 1) if depth else '...'}]" if data else "[]"
+    return {str: "text", bool: "boolean", type(None): "null"}.get(type(data), "number")
+
+
+class ServiceReply:
+    """One reply, whose format is known by its content type. Raises `BadReply` if it cannot be decoded."""
+
+    def __init__(self, content_type: str, body: bytes, is_data_stream: bool = False) -> None:
+        header = Message()
+        header["content-type"] = content_type
+        media, charset = header.get_content_subtype(), header.get_content_charset("utf-8")
+        try:
+            self.text = body.decode(charset, errors="replace").removeprefix("\ufeff")
+        except LookupError:
+            raise BadReply(f"The reply is in an unknown encoding, {charset!r}.") from None
+        self._is_json = media == "json" or media.endswith("+json")
+        self._events: list[StreamEvent] | None = None
+        if is_data_stream:
+            self._events = list(_data_stream(self.text))
+        elif media == "event-stream":
+            self._events = list(server_sent_events(self.text))
+        elif media.endswith(_LINES_OF_JSON):
+            self._events = _json_lines(self.text)
+
+    def answer(self, path: str | None, event: str | None) -> Any:
+        """Return the value at `path`, or with none the whole reply. A stream's texts are joined."""
+        if self._events is None and not (path or event or self._is_json):
+            return self.text
+        data = _decoded(self.text) if self._events is None else MISSING
+        if data is MISSING or event:
+            # Many servers stream lines of JSON under another content type.
+            events = _json_lines(self.text) if self._events is None else self._events
+            return _streamed_answer(events, path, event)
+        if path and (found := value_at(data, path)) is MISSING:
+            raise BadReply(f"The reply has no `{path}`. Set `answer` to a path in it: {shape_of(data)}")
+        return found if path else data
+
+    def find(self, path: str) -> Any:
+        """Return the value at `path` in the reply, or in the first event that has one, or `MISSING`."""
+        parts = [each.data for each in self._events or ()] or [_decoded(self.text)]
+        found = (value_at(part, path) for part in parts)
+        return next((each for each in found if each is not MISSING and each is not None), MISSING)
+
+    @property
+    def shape(self) -> str:
+        return _shapes(self._events or [StreamEvent("", self.text, _decoded(self.text))])
+
+
+def server_sent_events(text: str) -> Iterator[StreamEvent]:
+    """Parse a stream as the HTML standard does, but keep a last event that lacks its blank line."""
+    name, lines = "", list[str]()
+    for line in (*_LINE_END.split(text), ""):
+        field, _, value = line.partition(":")
+        if field == "data":
+            lines.append(value.removeprefix(" "))
+        elif field == "event":
+            name = value.removeprefix(" ")
+        elif not line:
+            if (lines and lines != ["[DONE]"]) or name == "error":
+                yield StreamEvent(name, data := "\n".join(lines), _decoded(data))
+            name, lines = "", []
+
+
+def _json_lines(text: str) -> list[StreamEvent]:
+    lines = filter(None, (line.strip("\x1e \t") for line in _LINE_END.split(text)))
+    events = [StreamEvent("", line, _decoded(line)) for line in lines]
+    for broken in (each for each in events if each.data is MISSING):
+        raise BadReply(f"The reply is not JSON. It has the line {broken.text[:200]!r}.")
+    return events
+
+
+def _data_stream(text: str) -> Iterator[StreamEvent]:
+    """Read the stream of version 4 of the Vercel AI SDK as that of later versions."""
+    for line in filter(None, map(_DATA_STREAM_LINE.fullmatch, _LINE_END.split(text))):
+        kind, key = _DATA_STREAM_PARTS.get(line[1], (line[1], "value"))
+        if (value := _decoded(line[2])) is MISSING:
+            raise BadReply(f"The reply is not a data stream. It has the line {line[0][:200]!r}.")
+        yield StreamEvent("", line[0], {"type": kind, key: value})
+
+
+def _streamed_answer(events: Sequence[StreamEvent], path: str | None, kind: str | None) -> Any:
+    for each in events:
+        if _is_error(each):
+            raise BadReply(f"The reply's stream reported an error: {each.text[:500]}")
+    chosen = [each for each in events if kind in (None, each.kind)]
+    if not chosen:
+        wanted = f"no event `{kind}`. Set `event` to one of its own: {_shapes(events)}"
+        raise BadReply(f"The reply's stream has {wanted if events else 'no events.'}")
+    if path:
+        values = [found for each in chosen if (found := value_at(each.data, path)) is not MISSING]
+        if not values:
+            raise BadReply(
+                f"No event of the reply has `{path}`. Set `answer` to a path in: {_shapes(events)}"
+            )
+        values = [each for each in values if each is not None] or [None]
+        return "".join(values) if all(isinstance(each, str) for each in values) else values[-1]
+    if (text := _known_text(chosen)) is not None:
+        return text
+    chosen = [each for each in chosen if each.kind == "message"] or chosen
+    if len({each.kind for each in chosen}) > 1 or all(isinstance(each.data, dict) for each in chosen):
+        raise BadReply(f"Set `answer` to the path of the text in the reply's events: {_shapes(events)}")
+    is_encoded = all(isinstance(each.data, str) for each in chosen)
+    return "".join(each.data if is_encoded else each.text for each in chosen)
+
+
+def _is_error(event: StreamEvent) -> bool:
+    """A tool's error is none: the agent may go on from it."""
+    data = event.data if isinstance(event.data, dict) else {}
+    endings = (data.get("finishReason"), value_at(data, "choices[0].finish_reason"))
+    has_error = bool(data.get("error")) and "tool" not in event.kind.lower()
+    return event.kind.lower() in _FAILURES or has_error or "error" in endings
+
+
+def _known_text(events: Sequence[StreamEvent]) -> str | None:
+    """Join the text of a stream in the format of OpenAI, Anthropic or the Vercel AI SDK. None for any other."""
+    blocks, is_known = [list[str]()], False
+    for each in events:
+        piece = MISSING
+        if each.kind in ("text-start", "content_block_start", "response.content_part.added"):
+            blocks.append([])
+        elif each.kind in ("text-delta", "response.output_text.delta"):
+            piece = value_at(each.data, "delta")
+        elif each.kind == "content_block_delta":
+            piece = value_at(each.data, "delta.text")
+        else:
+            piece = value_at(each.data, "choices[0].delta.content")
+        if isinstance(piece, str):
+            blocks[-1].append(piece)
+        is_known |= isinstance(piece, str) or each.kind == "start-step"
+    return "\n\n".join(filter(None, map("".join, blocks))) if is_known else None
+
+
+def _shapes(events: Sequence[StreamEvent]) -> str:
+    shapes = dict.fromkeys(
+        (f"`{each.kind}` " if each.kind != "message" else "")
+        + ("text" if each.data is MISSING else shape_of(each.data))
+        for each in events
+    )
+    return "; ".join(list(shapes)[:_SHAPES])
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return MISSING

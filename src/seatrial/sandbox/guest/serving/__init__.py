@@ -1,0 +1,1 @@
+"""Start the agent's server for one trial, and send it the task."""

@@ -1,0 +1,3 @@
+from tests.tools.conftest import model, run
+
+__all__ = ["model", "run"]

@@ -1,0 +1,93 @@
+"""Read services' replies, compose their requests, and find a Node module's declarations."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seatrial.core.service_replies import BadReply, ServiceReply
+from seatrial.core.service_requests import BadRequest, ServiceSession
+from seatrial.sandbox.node_exports import replace_export
+from tests.gateway.provider import Say, chat, events, messages, responses
+
+SSE, TEXT = "text/event-stream", "Café closed.\nSorry."
+ASKED = {"model": "m", "stream": True}
+SETTINGS = {"body": None, "headers": {}, "answer": None, "event": None, "session": None}
+
+
+def answer(content_type, body, path=None, event=None):
+    return ServiceReply(content_type, "".join(body).encode(), content_type == "data").answer(path, event)
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "path"),
+    [
+        ("text/plain", TEXT, None),
+        ("application/json", json.dumps({"a": [{"b": TEXT}]}), "a[-1].b"),
+        ("application/x-ndjson", [json.dumps({"t": each}) + "\r\n" for each in TEXT], "t"),
+        (SSE, ": ping\r\n\r\ndata: Café clo\r\n\r\ndata: sed.\r\ndata: Sorry.", None),
+        (SSE, events(*({"type": "text-delta", "delta": each} for each in TEXT)), None),
+        ("data", [f"0:{json.dumps(each)}\n" for each in TEXT], None),
+        *((SSE, api(Say(TEXT), ASKED), None) for api in (chat, responses, messages)),
+    ],
+)
+def test_each_format_gives_its_text(content_type, body, path):
+    assert answer(content_type, body, path) == TEXT
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "event: error\ndata: gone\n\n",
+        "event: error\n\n",
+        *events(
+            {"type": "error", "errorText": "gone"},
+            {"error": {"message": "gone"}},
+            {"id": "1", "choices": [], "error": {"message": "gone"}},
+            {"choices": [{"delta": {}, "finish_reason": "error"}]},
+            {"type": "finish", "finishReason": "error"},
+            {"type": "abort"},
+            {"type": "response.failed"},
+            {"type": "RUN_ERROR"},
+        ),
+    ],
+)
+def test_a_stream_with_an_error_is_no_answer(last):
+    with pytest.raises(BadReply, match="error"):
+        answer(SSE, [*events({"type": "text-delta", "delta": "All done."}), last])
+
+
+@given(st.sampled_from([SSE, "application/json", "application/jsonl", "data"]), st.text('data: {}[]"0e\n\r,'))
+def test_any_reply_gives_an_answer_or_a_reason(content_type, body):
+    try:
+        json.dumps(answer(content_type, body))
+    except BadReply as error:
+        assert str(error)
+
+
+@given(st.text() | st.sampled_from(["$KEY", "$context", "${input}"]))
+def test_a_cases_text_stays_text(text):
+    settings = SETTINGS | {"body": {"q": "$input", "in": ["$$ $input"], "n": "$context.n"}}
+    request = ServiceSession("/a/$input", settings, {"KEY": "secret"}, {"n": 1}, None).request(text, ())
+    assert json.loads(request.body) == {"q": text, "in": [f"$ {text}"], "n": 1}
+    assert request.target.count("/") == 2 and "?" not in request.target
+
+
+def test_a_cases_text_cannot_add_a_header():
+    with pytest.raises(BadRequest, match="line break"):
+        ServiceSession("/", SETTINGS | {"headers": {"x": "$input"}}, {}, {}, None).request("a\r\nb: c", ())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "export default async function pay<T extends Map<A, () => B>>(to: Map<A, B>, sum = a < b) {}",
+        "\ufeffexport const pay: (a: A) => B = async (\r\n  to: string, // whom, (\r\n  sum?: number,\r\n) => {}",
+        "function pay(this: Bank, to: { a: 1; b: 2 }, sum: (x: A, y: B) => C): void {}",
+        "/*\nfunction pay(no) {}\n*/\nconst a = b / c, d = /[/`]/;\nmodule.exports.pay = function (to, sum) {};",
+    ],
+)
+def test_parameters_are_found_among_types_and_comments(tmp_path, source):
+    (file := tmp_path / "bank.ts").write_bytes(source.encode())
+    assert list(replace_export(file, "pay", "pay").signature.parameters["properties"]) == ["to", "sum"]
