@@ -87,3 +87,24 @@ def test_the_judge_reads_every_turn():
         "Turn 2, the agent's tool calls: 1",
         'Turn 2, agent: "Refunded."',
     ]
+
+
+def test_the_user_opens_a_case_that_has_no_message_of_theirs(project, write):
+    checked = {"turns": [{"expect": {"contains": ["did OPENING"]}}]}
+    greeting = [{"role": "assistant", "content": "WELCOME"}]
+    mute = {"simulated_user": {"goal": "SILENCE"}}
+    write(USER | checked, USER | checked | {"input": greeting}, mute | checked, **SETTINGS)
+
+    def user(request):
+        system, said = (message["content"] for message in request["messages"])
+        return reaction(
+            "" if "SILENCE" in system or "did" in said else "OPENING" + " back" * ("WELCOME" in said)
+        )
+
+    with ScriptedProvider(user) as provider:
+        report, [bare, greeted, silent] = run(project, env=provider.environ)
+    assert (replies(bare), replies(greeted)) == (["did OPENING"], ["did OPENING back"])
+    assert [trial.result.status for trial in (bare, greeted, silent)] == ["passed", "passed", "errored"]
+    assert "simulated user failed" in silent.trace.detail
+    assert bare.trace.conversation.turns[0].simulated
+    assert "user 1 (simulated)" in project.seatrial("show", report["run"], "--case", "c0").stdout

@@ -125,7 +125,7 @@ print(json.dumps([name for name in sys.modules if name.startswith("seatrial.")])
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
     allowed = {
         "core": ["base", "errors"],
-        "world.data": ["interface", "query", "words"],
+        "world.data": ["interface", "query", "types", "words"],
         "crm": ["answers", "database", "interface", "model", "reading", "records", "selection"],
     }
     modules = {f"{package}.{name}" for package, names in allowed.items() for name in names}

@@ -50,7 +50,6 @@ def edited(name, returns, parameter=int, version=2):
 @pytest.mark.parametrize(
     ("later", "message"),
     [
-        (edited("refunds", list[Order]), "The query refunds was added"),
         (edited("recent_orders", list[str]), "The result of the query recent_orders changed"),
         (edited("recent_orders", list[Order], str), "The parameters of the query recent_orders changed"),
         (edited("recent_orders", list[Order], version=3), "version 2 of Shop, not 3"),

@@ -48,13 +48,66 @@ def test_a_view_behaves_like_a_full_copy_and_shares_no_write(start, writes):
         lambda row: row["items"][0].pop("sku"),
     ],
 )
-def test_a_shared_row_refuses_to_change_but_its_copy_does_not(spoil):
-    row = Tables.of({"t": [{"id": 1, "items": [{"sku": "a"}]}]})["t"][1]
-    with pytest.raises(TypeError, match="read-only"):
-        spoil(row)
-    own = copy.deepcopy(row)
-    spoil(own)
-    assert own != row
+def test_a_change_in_place_is_a_private_write_except_in_a_query(spoil):
+    start = {"id": 1, "items": [{"sku": "a"}]}
+    shared, wanted = share({"t": [start]}, {}), copy.deepcopy(start)
+    spoil(wanted)
+    for reach in (
+        lambda t: t[1],
+        lambda t: next(iter(t)),
+        lambda t: t.where(id=1)[0],
+        lambda t: t.items()[0][1],
+    ):
+        tables = Tables(shared)
+        with tables.during_call(writable=False), pytest.raises(TypeError, match="read-only"):
+            spoil(reach(tables["t"]))
+        with tables.during_call():
+            spoil(copy.deepcopy(row := reach(tables["t"])))
+            assert row == start
+            spoil(row)
+            assert tables["t"][1] == wanted
+        with pytest.raises(TypeError, match="earlier call"):
+            row["kept"] = "in the tool's module"
+        assert [(each.before, each.after) for each in tables.changes()] == [(start, wanted)]
+
+
+@given(st.dictionaries(KEYS, VALUES), st.lists(st.tuples(KEYS, st.integers(0, 4), VALUES), max_size=12))
+def test_a_keyed_table_behaves_like_a_dict_of_dicts(start, steps):
+    shared = share({"t": start}, {})
+    tables, model = Tables(shared), copy.deepcopy(start)
+    for key, kind, values in steps:
+        with tables.during_call():
+            for table in (tables["t"], model):
+                if kind == 0:
+                    table[key] = row = copy.deepcopy(values)
+                    row["n"] += 1
+                elif kind == 1:
+                    table.pop(key, None)
+                elif kind == 2 and key in table:
+                    table[key]["tags"] += values["tags"]
+                elif kind == 3:
+                    for row in table.values():
+                        row["n"] = values["n"]
+            assert dict(tables["t"].items()) == model
+            assert len(tables["t"].where(n=1)) == sum(row["n"] == 1 for row in model.values())
+            assert len(tables["t"].containing("tags", "x")) == sum(
+                "x" in row["tags"] for row in model.values()
+            )
+    changed = {key for key in start | model if start.get(key) != model.get(key)}
+    assert {each.row: each.after for each in tables.changes()} == {key: model.get(key) for key in changed}
+    assert dict(Tables(shared)["t"]) == start
+
+
+def test_a_write_in_place_that_cannot_be_kept_is_reported_and_undone():
+    tables = Tables.of({"t": [{"id": 1}], "large": [{"id": n} for n in range(10_001)]})
+    for field, value, error in (("id", 2, ToolError), ("n", object(), TypeError)):
+        with pytest.raises(error), tables.during_call():
+            tables["t"][1][field] = value
+    with pytest.raises(TypeError, match=r"table\.values\(\)"):
+        next(iter(tables["large"]))["n"] = 1
+    assert tables.changes() == ()
+    tables["large"].values()[0]["n"] = 1
+    assert len(tables.changes()) == 1
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class Case(Spec, frozen=True, gc=False):
     id: Name
     """Unique within the suite. Runs are compared by case id, so keep it stable."""
     input: str | tuple[dict[str, Json], ...]
-    """Text, or a list of chat messages."""
+    """Text, or a list of chat messages. Leave it out to have the `simulated_user` speak first."""
     expect: Expect = Expect()
     """The checks that a trial of this case must pass."""
     context: dict[str, Json] = {}
@@ -60,6 +60,11 @@ class Case(Spec, frozen=True, gc=False):
     @property
     def is_conversation(self) -> bool:
         return bool(self.turns or self.simulated_user)
+
+    @property
+    def user_opens(self) -> bool:
+        """Whether the simulated user writes the first message, because `input` has none of the user's."""
+        return bool(self.simulated_user) and all(each.get("role") != "user" for each in self.messages)
 
     @property
     def script(self) -> tuple[Turn, ...]:

@@ -68,6 +68,8 @@ class Source(Record, frozen=True):
     """The content digest of each scorer, tool function and data file, by the name the suite gives it."""
     indirect: dict[str, str] = {}
     """For a scorer or tool function, a digest of the code that it uses but that `digests` leaves out."""
+    added_queries: dict[str, str] = {}
+    """By `Class.query`, a digest of each query that is newer than its snapshot. `digests` leaves these out."""
 
 
 class Suite(Spec, frozen=True):

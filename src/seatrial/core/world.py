@@ -2,7 +2,14 @@
 
 from typing import ClassVar, Literal
 
+from msgspec.structs import force_setattr
+
 from seatrial.core.base import Json, Name, Record, Spec
+
+
+def is_keyed(rows: Json) -> bool:
+    """Whether a table has the shape `{key: row}`."""
+    return isinstance(rows, dict) and all(isinstance(row, dict) for row in rows.values())
 
 
 class TableSource(Spec, frozen=True):
@@ -14,14 +21,16 @@ class TableSource(Spec, frozen=True):
     """A .csv, .tsv, .xlsx, .json, .jsonl or .yaml file of rows."""
     sheet: Name | None = None
     """The sheet of an .xlsx file, if several hold rows."""
-    rows: tuple[dict[str, Json], ...] | None = None
-    """The rows themselves, in place of `file`."""
+    rows: tuple[dict[str, Json], ...] | dict[str, Json] | None = None
+    """The rows themselves, in place of `file`, as a list or as `{key: row}`."""
     key: Name = "id"
     """The field that tells one row from another."""
 
     def __post_init__(self) -> None:
         if (self.file is None) == (self.rows is None):
             raise ValueError("give a table exactly one of `file` and `rows`")
+        if isinstance(self.rows, dict) and not is_keyed(self.rows):
+            force_setattr(self, "rows", (self.rows,))  # As in any list, one item may stand alone.
         if self.sheet and not (self.file or "").lower().endswith(".xlsx"):
             raise ValueError("only an .xlsx `file` has a `sheet`")
 

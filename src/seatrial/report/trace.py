@@ -28,7 +28,7 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
         _step(each, "" if isinstance(each, Event) else f"turn {each.turn} ")
         for each in trace.steps_and_events()
     )
-    work = _dialogue(trace, opened=case is not None) if trace.conversation else numbered
+    work = _dialogue(trace, opened=bool(case and not case.user_opens)) if trace.conversation else numbered
     for row in (*work, *_outcome(trace)):
         steps.add_row(*row)
     if trace.log:
@@ -43,7 +43,8 @@ class LiveTrace:
     def __init__(self, case: Case, repeat: int) -> None:
         self._console = open_console(stderr=True)
         self._console.print(plain(f"{case.id}, repeat {repeat}", "bold"))
-        self._row(Text("user", "cyan"), _shortened(case.text))
+        if not case.user_opens:
+            self._row(Text("user", "cyan"), _shortened(case.text))
 
     def stepped(self, step: Step) -> None:
         # Turn numbers are left out: a tool call is matched to its turn only in the finished trace.

@@ -30,6 +30,7 @@ PARTS = {
     "image": "the agent's image",
     "providers": "the providers' addresses",
     "service": "the service at the agent's `url` may have",
+    "queries": "the queries that are newer than their snapshot",
     "hidden": "the files under `hide`, which scorers and mock tools may read,",
 }
 OF_THE_MACHINE = ("packages", "program", "providers")
@@ -60,6 +61,8 @@ def identify(runner: TrialRunner) -> Identity:
     }
     if kind_of(config.agent).runs_elsewhere:
         identity["service"] = os.urandom(12).hex()  # It is never known to be the same as before.
+    if suite.source.added_queries:
+        identity["queries"] = digest(suite.source.added_queries)
     if suite.hide and suite.source.digests:
         # The suite's own files are covered case by case.
         folder, own = Path(suite.source.folder), tuple(map(Path, suite.source.files))

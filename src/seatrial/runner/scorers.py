@@ -52,7 +52,7 @@ def scoring_fields(suite: Suite) -> dict[str, Any]:
     return {
         "owner": suite.owner,
         "gate": suite.gate,
-        "indirect_code": suite.source.indirect,
+        "indirect_code": suite.source.indirect | suite.source.added_queries,
         "checks_version": CHECKS_VERSION,
         **judging,
     }

@@ -31,6 +31,8 @@ class Coercion:
         if type(tools := owner.get("tools")) is dict:
             schemas = schemas | _schemas(tools)
             owner = owner | {"tools": {name: _tool(tool) for name, tool in tools.items()}}
+        if "id" in owner and owner.get("simulated_user") and owner.get("input") is None:
+            owner = owner | {"input": []}
         if type(messages := owner.get("input")) is list:
             owner = owner | {"input": [_as_schema_says(each, _MESSAGE, {}) for each in messages]}
         if type(turns := owner.get("turns")) in (list, dict):

@@ -63,10 +63,10 @@ class Imports:
 
 def definitions_used(files: Iterable[Path], users: Iterable[Path]) -> list[bytes]:
     """Return the top-level statements of `files` that bind a name which `users` mention, or which those use."""
-    sources = [(source.splitlines(), _parse(source).body) for source in map(read_bytes, files)]
+    sources = [(source.splitlines(), parse_source(source).body) for source in map(read_bytes, files)]
     statements = [each for _, body in sources for each in body]
     texts = [b"\n".join(lines[each.lineno - 1 : each.end_lineno]) for lines, body in sources for each in body]
-    wanted = {name for user in users for name in _names_in(_parse(read_bytes(user)))}
+    wanted = {name for user in users for name in _names_in(parse_source(read_bytes(user)))}
     used: dict[int, ast.stmt] = {}
     while new := {
         at: each for at, each in enumerate(statements) if at not in used and _bound_by(each) & wanted
@@ -91,7 +91,7 @@ def _names_in(tree: ast.AST) -> set[str]:
     return {getattr(node, fields[type(node)]) for node in ast.walk(tree) if type(node) in fields}
 
 
-def _parse(source: bytes) -> ast.Module:
+def parse_source(source: bytes) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
@@ -102,7 +102,7 @@ def _parse(source: bytes) -> ast.Module:
 def _imports_in(source: bytes) -> Iterator[tuple[int, str]]:
     """Yield the number of leading dots, or `_BY_NAME`, and the name of each import that may be a module."""
     by_name = b"importlib" in source or b"__import__" in source
-    for node in ast.walk(_parse(source)):
+    for node in ast.walk(parse_source(source)):
         if (
             by_name
             and isinstance(node, ast.Constant)

@@ -188,6 +188,7 @@ class Loader:
             files=tuple(dict.fromkeys(str(each.resolve()) for each in self.reading.files)),
             digests=self._references.digests,
             indirect=self._references.indirect,
+            added_queries=self._references.set_added_queries_apart(),
         )
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -21,6 +21,7 @@ from seatrial.files.code import split_reference
 from seatrial.files.project import import_folders
 from seatrial.files.text import Place, nearest_file, read_bytes
 from seatrial.files.validate import FieldError
+from seatrial.suites.added_queries import queries_added, without_queries
 from seatrial.suites.imports import Imports, definitions_used
 from seatrial.suites.workspaces import add_digests
 
@@ -83,10 +84,15 @@ class References:
         self.files: list[Path] = []
         self._folder, self._boundary = folder, boundary
         self._agent = ""
+        self._interfaces: set[str] = set()
+        self._snapshots: set[str] = set()
 
     def add(self, owner: Suite | Case) -> list[FieldError]:
         if isinstance(owner, Suite) and owner.agent and owner.agent.python:
             self._agent = owner.agent.python.rpartition(":")[0]
+        if world := owner.world:
+            self._interfaces.update(filter(None, [world.interface]))
+            self._snapshots.update(filter(None, [world.snapshot]))
         errors = list(add_digests(owner, self._folder, self.digests))
         for reference in references_of(owner):
             if reference.name not in self.digests:
@@ -108,6 +114,21 @@ class References:
         except (InputError, OSError) as error:
             return [FieldError(("harbor",), str(error))]
         return []
+
+    def set_added_queries_apart(self) -> dict[str, str]:
+        """Take the queries that are newer than a snapshot out of `digests`, and return a digest of each."""
+        apart: dict[str, str] = {}
+        snapshots = [self._folder / name for name in self._snapshots & self.digests.keys()]
+        for reference in sorted(self._interfaces & self.digests.keys()):
+            module, name = split_reference(reference)
+            if module in _BUILT_IN_DIGESTS:
+                continue
+            path = code_file(reference, self._folder, self._boundary)
+            if added := queries_added({path, *self._imports.reached_from(module)}, snapshots):
+                earlier, digests = without_queries(read_bytes(path), added, name)
+                self.digests[reference] = digest_bytes(earlier)
+                apart |= {f"{name}.{query}": each for query, each in digests.items()}
+        return apart
 
     def digest_of(self, reference: FileReference) -> str:
         """Digest a file with its imports. These stop at the agent's file, so that editing the agent changes no case."""
@@ -139,14 +160,16 @@ class References:
         return Imports(self._folder, self._boundary)
 
 
-def with_all_imports(suite: Suite, boundary: Path | None) -> Suite:
-    """Return the suite with digests that follow imports into the agent's file too."""
+def with_all_imports(suite: Suite, boundary: Path | None, added_queries: Iterable[str] = ()) -> Suite:
+    """Return the suite with digests that follow imports into the agent's file too, and cover these queries."""
+    queries = "".join(suite.source.added_queries[name] for name in sorted(added_queries))
     references = References(Path(suite.source.folder), boundary)
     owners: list[Suite | Case] = [suite, *suite.cases]
     code = {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}
     digests = suite.source.digests | {
-        name: references.digest_of(each)
-        + (references.indirect_code(each) if each.kind != "interface" else "")
+        name: suite.source.digests[name] + queries
+        if each.kind == "interface"
+        else references.digest_of(each) + references.indirect_code(each)
         for name, each in code.items()
     }
     return replace(suite, source=replace(suite.source, digests=digests))

@@ -80,7 +80,7 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     if case.expect.criteria and not suite.judge:
         message = "Nothing would judge this. Add `judge: {models: [openai:MODEL]}` to the suite."
         errors.append(FieldError(("expect", "criteria"), message))
-    if not isinstance(case.input, str) and not (case.input and all("role" in each for each in case.input)):
+    if not (all("role" in each for each in case.messages) and (case.messages or case.user_opens)):
         errors.append(
             FieldError(("input",), "Write text, or a list of messages that each have `role` and `content`.")
         )

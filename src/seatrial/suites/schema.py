@@ -22,7 +22,9 @@ def suite_schema() -> Schema:
     writer = _Writer()
     entry = {"anyOf": [writer.schema(types.type_info(each)) for each in (Case, CaseFile, DatasetEntry)]}
     writer.schema(types.type_info(Suite))
-    suite = writer.definitions.pop("Suite")
+    suite, case = writer.definitions.pop("Suite"), writer.definitions["Case"]
+    case["required"].remove("input")
+    case |= {"if": {"required": ["simulated_user"]}, "else": {"required": ["input"]}}
     suite["properties"]["cases"] = {
         "description": "Cases, files of cases, and datasets.",
         "anyOf": [{"type": "array", "items": entry, "minItems": 1}, entry],

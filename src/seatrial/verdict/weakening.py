@@ -36,11 +36,10 @@ def weakenings(
         )
     before, now = baseline.run.indirect_code, candidate.run.indirect_code
     if edited := [name for name in before if now.get(name, before[name]) != before[name]]:
-        yield review(
-            "checks_weakened",
-            f"Code that {edited[0]} takes from the agent's files, or loads with importlib, was edited.",
-            APPROVE,
-        )
+        message = f"Code that {edited[0]} takes from the agent's files, or loads with importlib, was edited."
+        if ":" not in edited[0]:
+            message = f"The query {edited[0]}, which is newer than its snapshot, was edited."
+        yield review("checks_weakened", message, APPROVE)
     if hidden := _quarantined_losses(store, candidate, baseline):
         yield review(
             "quarantine_hides_loss",

@@ -15,6 +15,8 @@ from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.tool_error import ToolError
 from seatrial.files.code import load_object
+from seatrial.world.data.types import from_json, readable, schema_hook
+from seatrial.world.tables import Tables
 
 WORLD = "world"
 """The parameter that receives the trial's tables. The agent never fills it."""
@@ -47,8 +49,13 @@ class ToolFunction:
     def accepts(self, name: str) -> bool:
         return name in self._named or (self._takes_any and not (self.uses_world and name == WORLD))
 
-    async def call(self, args: dict[str, Json], world: object) -> object:
-        keywords = self._convert(args) | ({WORLD: world} if self.uses_world else {})
+    async def call(self, args: dict[str, Json], world: Tables) -> object:
+        if not self.uses_world:
+            return await self._run(self._convert(args))
+        with world.during_call():
+            return await self._run(self._convert(args) | {WORLD: world})
+
+    async def _run(self, keywords: dict[str, object]) -> object:
         if inspect.iscoroutinefunction(self._function):
             return await self._function(**keywords)
         result = await in_thread(partial(self._function, **keywords))
@@ -64,14 +71,13 @@ class ToolFunction:
             if not self.accepts(name):
                 raise ArgumentError(f"there is no parameter {name!r}")
             try:
-                encoded = msgspec.json.encode(value)
-                converted[name] = msgspec.json.decode(encoded, type=self._types.get(name, Any), strict=False)
+                converted[name] = from_json(value, self._types.get(name, Any), strict=False)
             except msgspec.ValidationError as error:
                 raise ArgumentError(f"{name}: {error}") from None
         return converted
 
     def _derive_schema(self) -> dict[str, Json]:
-        schemas, shared = msgspec.json.schema_components(list(self._types.values()))
+        schemas, shared = msgspec.json.schema_components(list(self._types.values()), schema_hook=schema_hook)
         schema: dict[str, Json] = {
             "type": "object",
             "properties": dict(zip(self._types, schemas, strict=True)),
@@ -101,7 +107,7 @@ def _type_of(parameter: inspect.Parameter, function: Callable[..., object]) -> A
         annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
     if annotation is parameter.empty:
         return Any
-    return annotation | None if parameter.default is None else annotation
+    return readable(annotation | None if parameter.default is None else annotation)
 
 
 async def in_thread(work: Callable[[], object]) -> object:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError
-from seatrial.core.world import TableSource, WorldSource
+from seatrial.core.world import TableSource, WorldSource, is_keyed
 from seatrial.files.code import load_object
+from seatrial.files.documents import read_document
 from seatrial.files.scalars import Cell, DecimalCommaCell, plain, to_number
-from seatrial.files.tables import GRID_SUFFIXES, read_rows
+from seatrial.files.tables import DOCUMENT_SUFFIXES, GRID_SUFFIXES, read_rows, rows_of
 from seatrial.files.text import input_error, read_text
 from seatrial.world.mocks import QueryTool
-from seatrial.world.rows import SharedTable
+from seatrial.world.rows import Rows, SharedTable
 from seatrial.world.tables import share
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class WorldLoader:
 
     def _table(self, name: str, source: TableSource) -> SharedTable:
         if source.file is None:
-            return SharedTable(name, source.rows or (), source.key)
+            return SharedTable(name, () if source.rows is None else source.rows, source.key)
         key = (name, source.file, source.key, source.sheet)
         if key not in self._files:
             self._files[key] = _read_table(name, self._folder / source.file, source)
@@ -98,9 +99,18 @@ def _read_table(name: str, path: Path, source: TableSource) -> SharedTable:
         raise input_error(path, None, str(error)) from None
 
 
-def read_table(path: Path, key: str, sheet: str | None = None) -> list[dict[str, Json]]:
-    """Read a file's rows as JSON data."""
-    rows = list(read_rows(path, known=[key], sheet=sheet))
+def read_table(path: Path, key: str, sheet: str | None = None) -> Rows:
+    """Read a file's rows as JSON data. A JSON or YAML file may hold them as `{key: row}`."""
+    if path.suffix.lower() in DOCUMENT_SUFFIXES:
+        document = read_document(path)
+        if is_keyed(document.data):
+            try:
+                return {name: plain(row) for name, row in document.data.items()}
+            except ValueError as error:
+                raise input_error(path, None, str(error)) from None
+        rows = list(rows_of(document, {}))
+    else:
+        rows = list(read_rows(path, known=[key], sheet=sheet))
     if not rows and path.suffix.lower() in (".csv", ".tsv") and not read_text(path).strip():
         raise input_error(
             path, None, "This file is empty. Export it again, or write its header for an empty table."

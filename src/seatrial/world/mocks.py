@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-import msgspec
-
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.matching.json_schema import schema_violation, validate_schema
@@ -17,6 +15,7 @@ from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Signature, Tool
 from seatrial.core.trace import Trace
+from seatrial.world.data.types import to_json
 from seatrial.world.functions import ArgumentError, ToolFunction, in_thread
 from seatrial.world.tables import Tables
 
@@ -95,7 +94,7 @@ class MockFactory:
 async def reply_of(work: Awaitable[object], source: str) -> ToolReply:
     """Await a user's tool code, and copy its result as JSON so that later writes cannot change it."""
     try:
-        return ToolReply(msgspec.json.decode(msgspec.json.encode(await work)))
+        return ToolReply(to_json(await work))
     except ArgumentError as error:
         return rejection(str(error))
     except ToolError as error:

@@ -1,16 +1,25 @@
-"""Hold the rows that all trials share. They are read-only, so no trial can see another's writes."""
+"""Hold the read-only rows that all trials share, and make the copies that a tool may change in place."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any, NoReturn
 
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.text import brief
 
+Rows = Iterable[dict[str, Json]] | Mapping[str, dict[str, Json]]
+
+_MOST_COPIED = 10_000
+"""In objects and lists."""
+
 
 def _read_only(*_: object, **__: object) -> NoReturn:
-    raise TypeError("rows are read-only; write with the table's update, insert or delete")
+    raise TypeError(
+        "this row is read-only, as are all rows in a @query and those of a plain loop over a large table. "
+        "Use an @action, or loop over `table.values()`"
+    )
 
 
 class Row(dict[str, Json]):
@@ -44,6 +53,44 @@ def freeze(value: Json) -> Json:
     return _Items([freeze(item) if type(item) in _NESTED else item for item in value])
 
 
+def _reported(method: Callable[..., Any]) -> Any:
+    def write(self: Any, /, *args: Any, **named: Any) -> Any:
+        self.on_write()
+        return method(self, *args, **named)
+
+    return write
+
+
+class _OwnRow(Row):
+    __slots__ = ("on_write",)
+    on_write: Callable[[], None]
+
+
+class _OwnItems(_Items):
+    __slots__ = ("on_write",)
+    on_write: Callable[[], None]
+
+
+for _own, _shared, _plain in ((_OwnRow, Row, dict), (_OwnItems, _Items, list)):
+    for _name, _method in vars(_shared).items():
+        if _method is _read_only:
+            setattr(_own, _name, _reported(getattr(_plain, _name)))
+
+
+def thaw(value: Json, on_write: Callable[[], None]) -> Json:
+    """Return a deep copy of a frozen value that calls `on_write` before any change to it."""
+    copy: _OwnRow | _OwnItems
+    if isinstance(value, dict):
+        copy = _OwnRow(value)
+        for key, item in value.items():
+            if isinstance(item, _NESTED):
+                dict.__setitem__(copy, key, thaw(item, on_write))
+    else:
+        copy = _OwnItems([thaw(item, on_write) if isinstance(item, _NESTED) else item for item in value])
+    copy.on_write = on_write
+    return copy
+
+
 def key_text(value: Json) -> str:
     """Convert a key to text for comparison, since a suite cannot say whether it means 7 or "7"."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
@@ -70,10 +117,30 @@ def by_key(table: str, rows: Iterable[Json], key: str) -> dict[str, Json]:
 
 
 class SharedTable:
-    def __init__(self, name: str, rows: Iterable[dict[str, Json]], key: str = "id") -> None:
+    """A table's rows, given as a list or as `{key: row}`."""
+
+    def __init__(self, name: str, rows: Rows, key: str = "id") -> None:
         self.name, self.key = name, key
-        self.rows: dict[str, Row] = {text: freeze(row) for text, row in by_key(name, rows, key).items()}
+        self.rows_hold_key = True
+        """False for a `{key: row}` table whose rows do not repeat their key. Nothing is then added to them."""
+        if isinstance(rows, Mapping):
+            found = {key_text(text): row for text, row in rows.items()}
+            self.rows_hold_key = bool(found) and all(str(row.get(key)) == text for text, row in found.items())
+        else:
+            found = by_key(name, rows, key)
+        self.rows: dict[str, Row] = {text: freeze(row) for text, row in found.items()}
         self._indexes: dict[tuple[str, bool], dict[Json, list[str]]] = {}
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether copying every row would make a loop over the table slow."""
+        found: list[Json] = list(islice(self.rows.values(), _MOST_COPIED + 1))
+        for value in found:
+            if len(found) > _MOST_COPIED:
+                return True
+            inside = value.values() if isinstance(value, dict) else value
+            found += (item for item in inside if isinstance(item, _NESTED))
+        return False
 
     def index(self, field: str, *, of_items: bool) -> dict[Json, list[str]]:
         """Return row keys by the value of `field`, or by each of its items. Built on first use."""
@@ -96,8 +163,10 @@ class SharedTable:
         """The largest key, or None unless all keys are numbers."""
         if not all(key.isdecimal() for key in self.rows):
             return None
-        highest: str | int = self.rows[max(self.rows, key=int)][self.key] if self.rows else 0
-        return highest
+        if not self.rows:
+            return 0
+        highest = max(self.rows, key=int)
+        return self.rows[highest][self.key] if self.rows_hold_key else highest
 
 
 def items_of(row: Row, field: str) -> list[Json]:

@@ -122,9 +122,9 @@ def _check_planted(group: list[Planted], tables: Shared) -> None:
     is_new = any(each.new_row is not None for each in group)
     fields = planted_fields(table.rows.get(key) if is_new else _row_of(tables, name, key), group)
     for each in group:
-        if each.field == table.key:
+        if table.rows_hold_key and each.field == table.key:
             raise InputError(f"{each.place} is the key of its row. Plant in another field.")
-    if key_text(fields.get(table.key, key)) != key:
+    if table.rows_hold_key and key_text(fields.get(table.key, key)) != key:
         raise InputError(f"The new row {key!r} of {name} has another {table.key} in `new_row`. Remove that.")
 
 

@@ -107,6 +107,11 @@ def _scripted(case: Case, trace: Trace) -> Case:
         for number, spoken in enumerate(trace.conversation.turns)
     ]
     expect = replace(case.expect, min_satisfaction=None)
+    if case.user_opens:
+        said = trace.conversation.turns[0].user
+        case = replace(
+            case, input=(*case.messages, {"role": "user", "content": said}) if case.input else said
+        )
     return replace(case, turns=tuple(turns), simulated_user=None, expect=expect)
 
 

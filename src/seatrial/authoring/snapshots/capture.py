@@ -16,8 +16,8 @@ from seatrial.files.code import load_object
 from seatrial.files.documents import paused_gc
 from seatrial.world.data.backend import check_usable
 from seatrial.world.data.interface import DataInterface, FromSnapshot
-from seatrial.world.data.query import to_json
 from seatrial.world.data.snapshot import Captured, Row, Snapshot, check_replaceable, write_snapshot
+from seatrial.world.data.types import to_json
 from seatrial.world.rows import by_key
 
 
@@ -105,7 +105,13 @@ def capture(live: DataInterface) -> Snapshot:
 async def _aggregate(live: DataInterface) -> dict[str, list[Row]]:
     found = live.aggregate()
     tables = await found if inspect.isawaitable(found) else found
-    return {name: [_row(each) for each in rows] for name, rows in tables.items()}
+    return {name: _rows(rows, live.keys.get(name, "id")) for name, rows in tables.items()}
+
+
+def _rows(rows: Any, key: str) -> list[Row]:
+    if isinstance(rows, Mapping):  # A snapshot's rows hold their keys.
+        return [{key: to_json(name)} | _row(each) for name, each in rows.items()]
+    return [_row(each) for each in rows]
 
 
 def _row(value: Any) -> Json:

@@ -40,9 +40,10 @@ def edits_since(
 ) -> Edits:
     """Compare `now`, a suite of `project`, with the checkout's version of it."""
     if before := checkout.suite(now, store):
+        queries = before.source.added_queries.keys() & now.source.added_queries.keys()
         before, now = (
-            with_all_imports(before, checkout.project.boundary),
-            with_all_imports(now, project.boundary),
+            with_all_imports(before, checkout.project.boundary, queries),
+            with_all_imports(now, project.boundary, queries),
         )
         return _edits_between(_with_moves(checkout, before, now), now, selection)
     return Edits(cases=0, is_new=True, removed=checkout.suites_replaced_by(now))

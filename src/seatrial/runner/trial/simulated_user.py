@@ -31,6 +31,8 @@ with the conversation so far, "message": what you say next}.
 Leave "message" empty to end the conversation, once your goal is met or plainly will not be. If the \
 assistant is waiting for your answer or consent, it is not over."""
 
+_OPENING = "(You have not spoken yet. Write your first message.)"
+
 _SCHEMA = strict_object(
     {
         "comment": {"type": "string"},
@@ -57,13 +59,15 @@ class UserSimulator:
         persona = [f"Who you are: {user.persona}"] if user.persona else []
         self._system = "\n\n".join([_INSTRUCTIONS, *persona, f"Your goal: {user.goal}"])
 
-    async def react(self, messages: Sequence[dict[str, Json]]) -> Reaction:
-        """Raises `PlatformError` if no usable reply comes."""
+    async def react(self, messages: Sequence[dict[str, Json]], *, opening: bool = False) -> Reaction:
+        """Raises `PlatformError` if no usable reply comes. An `opening` must have a message."""
         lines = [
             line(_SPEAKERS[message["role"]], text_of(message.get("content")))
             for message in messages
             if message["role"] in _SPEAKERS and not message.get("tool_calls")
         ]
+        if opening:
+            lines.append(_OPENING)
         prompt = [{"role": "system", "content": self._system}, {"role": "user", "content": "\n".join(lines)}]
         for _ in range(_ATTEMPTS):
             # The cost stays unknown if the call never comes back.
@@ -75,7 +79,7 @@ class UserSimulator:
             self.shared_usd += reply.shared_usd
             if spent is not None and reply.cost_usd is not None:
                 self.cost_usd = spent + reply.cost_usd
-            if reply.whole and (reaction := _read(reply.text)):
+            if reply.whole and (reaction := _read(reply.text)) and (reaction.message.strip() or not opening):
                 return reaction
         raise PlatformError(
             f"The simulated user failed: {self._model} gave no usable reply in {_ATTEMPTS} tries. "

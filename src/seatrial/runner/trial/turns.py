@@ -78,6 +78,8 @@ class _Dialogue:
         return self._thinking.locked()
 
     async def run(self, slot: Slot, task_input: TaskInput) -> AgentResult:
+        if self._recorder.case.user_opens and not await self._open():
+            return AgentResult("platform", 0)
         logs = []
         while True:
             first, began = len(self.turns) - 1, perf_counter()
@@ -137,6 +139,20 @@ class _Dialogue:
         )
         trace = replace(trace, conversation=self._recorder.scrubber.data(conversation))
         return _with_replayed_time(trace, self._recorder.skipped_ms) if self._recorder.skipped_ms else trace
+
+    async def _open(self) -> bool:
+        """Have the simulated user write the first message. Returns whether it did."""
+        assert self._user
+        try:
+            message = (await self._user.react(self.messages, opening=True)).message.strip()
+        except PlatformError as error:
+            self._recorder.running = False  # There is no agent to stop.
+            self._recorder.fail(str(error))
+            return False
+        self.turns = [SpokenTurn(message, answered=False, simulated=True)]
+        self.messages.append({"role": "user", "content": message})
+        self._turn_began = self._clock_ms()
+        return True
 
     async def _take_last_reply(self, reply: Json) -> bool:
         """Take the reply of an agent that has exited."""

@@ -102,7 +102,7 @@ def _take(checks_by_call: dict[str, list[Score]], step: Step | None) -> Sequence
 def _event_fields(trace: Trace, case: Case | None) -> Iterator[_EventFields]:
     yield from map(_message, case.messages if case else ())
     for number, (turn, part) in enumerate(trace.by_turn()):
-        if number or not case:
+        if number or not case or case.user_opens:
             yield "user", "Simulated user" if turn.simulated else "User", {"": turn.user}, None
         yield from _steps(part)
         if turn.answered:

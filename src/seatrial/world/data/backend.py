@@ -32,14 +32,18 @@ class SnapshotBackend:
     def call(self, tables: "Tables", name: str, args: Json) -> Json:
         try:
             data = self.implementation(tables, now=tables.now or self.snapshot.moment, **self.snapshot.scope)
-            return _without_waiting(data.acall(name, args))
+            with tables.during_call(writable=data.queries[name].writes):
+                return _without_waiting(data.acall(name, args))
         except QueryError as error:
             raise ArgumentError(str(error)) from None
         except ToolError:
             raise
         except Exception as error:
             where = f"{self.implementation.__name__}.{name}"
-            raise PlatformError(f"{where} raised {type(error).__name__}: {error}") from error
+            advice = ""
+            if isinstance(error, LookupError) and name not in self.snapshot.queries:
+                advice = " The query is newer than the snapshot. If it needs more data, capture that again."
+            raise PlatformError(f"{where} raised {type(error).__name__}: {error}{advice}") from error
 
 
 def open_backend(path: Path, implementation: Any) -> SnapshotBackend:
@@ -76,8 +80,7 @@ def _incompatibilities(snapshot: Snapshot, implementation: type[DataInterface]) 
     found = []
     for query, declared in implementation.queries.items():
         if query not in snapshot.queries:
-            found.append(f"The query {query} was added to {name} after this snapshot was captured.")
-            continue
+            continue  # A new query reads the tables that are there.
         for part, fingerprint in declared.fingerprint.items():
             if snapshot.queries[query].get(part) != fingerprint:
                 found.append(f"The {part} of the query {query} changed after this snapshot was captured.")

@@ -16,7 +16,8 @@ import msgspec
 
 from seatrial.core.base import Json
 from seatrial.core.errors import did_you_mean
-from seatrial.world.data.query import Query, QueryError, parameters_of, to_json
+from seatrial.world.data.query import Query, QueryError, parameters_of
+from seatrial.world.data.types import to_json
 
 if TYPE_CHECKING:
     from seatrial.world.tables import Tables

@@ -1,7 +1,4 @@
-"""Describe declared queries in JSON Schema, and convert their arguments and results.
-
-Every type that msgspec supports works, and so do pydantic models.
-"""
+"""Describe declared queries in JSON Schema, and convert their arguments and results."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -12,6 +9,7 @@ import msgspec
 
 from seatrial.core.base import Json, digest
 from seatrial.core.errors import did_you_mean
+from seatrial.world.data.types import from_json, readable, schema_of
 
 
 class QueryError(ValueError):
@@ -52,9 +50,13 @@ class Query:
         return get_type_hints(self.declaration, include_extras=True)
 
     @cached_property
+    def _readable(self) -> dict[str, Any]:
+        return {name: readable(kind) for name, kind in self.types.items()}
+
+    @cached_property
     def schema(self) -> dict[str, Json]:
         fields: list[Any] = [
-            (name, self.types[name]) + (() if each.default is each.empty else (each.default,))
+            (name, self._readable[name]) + (() if each.default is each.empty else (each.default,))
             for name, each in self.parameters.items()
         ]
         schema = schema_of(msgspec.defstruct(self.name, fields, kw_only=True, forbid_unknown_fields=True))
@@ -66,7 +68,7 @@ class Query:
         """Digests of the parameter and result types, by which a snapshot detects that they changed."""
         return {
             "parameters": digest(shape_of(self.schema)),
-            "result": digest(shape_of(schema_of(self.types["return"]))),
+            "result": digest(shape_of(schema_of(self._readable["return"]))),
         }
 
     def as_tool(self) -> dict[str, Json]:
@@ -98,76 +100,20 @@ class Query:
         if isinstance(value, float) and value.is_integer():
             value = int(value)  # JSON Schema counts 5.0 as an integer, and models write it
         try:
-            return from_json(value, self.types[name])
+            return from_json(value, self._readable[name])
         except (ValueError, TypeError) as error:
             raise QueryError(f"{self.name} got a bad {name!r}: {error}") from None
 
     def result(self, value: object) -> Any:
         """Convert `value` to the declared return type, dropping fields that the type does not declare."""
         try:
-            return from_json(value, self.types["return"])
+            return from_json(value, self._readable["return"])
         except (ValueError, TypeError) as error:
             raise TypeError(f"The result of {self.name} is not of its declared type: {error}") from None
 
 
 def parameters_of(method: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return dict(list(inspect.signature(method).parameters.items())[1:])
-
-
-def _is_model(kind: object) -> bool:
-    return hasattr(kind, "model_validate")
-
-
-def _dump_model(value: Any) -> Json:
-    if not _is_model(type(value)):
-        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
-    return value.model_dump(mode="json", by_alias=True)
-
-
-def _load_model(kind: Any, value: Json) -> Any:
-    if not _is_model(kind):
-        raise TypeError(f"a {kind.__name__} cannot be read from JSON")
-    return kind.model_validate(value)
-
-
-def _model_schema(kind: Any) -> dict[str, Json]:
-    if not _is_model(kind):
-        raise NotImplementedError
-    return _inlined(kind.model_json_schema())
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_dump_model)
-
-
-def to_json(value: object) -> Json:
-    return msgspec.json.decode(_encoder.encode(value))
-
-
-def from_json(value: Json, kind: Any) -> Any:
-    """Convert JSON, or anything that encodes as JSON, to a new `kind`. Raises `ValidationError`."""
-    return msgspec.json.decode(_encoder.encode(value), type=kind, dec_hook=_load_model)
-
-
-def schema_of(kind: Any) -> dict[str, Json]:
-    """Return the JSON Schema of `kind` without `$ref`, which not every model provider follows."""
-    return _inlined(msgspec.json.schema(kind, schema_hook=_model_schema))
-
-
-def _inlined(schema: dict[str, Json]) -> dict[str, Json]:
-    definitions = schema.pop("$defs", {})
-
-    def expand(node: Json, inside: tuple[str, ...]) -> Json:
-        if isinstance(node, list):
-            return [expand(each, inside) for each in node]
-        if not isinstance(node, dict):
-            return node
-        rest = {key: expand(value, inside) for key, value in node.items() if key != "$ref"}
-        if "$ref" not in node:
-            return rest
-        name = node["$ref"].rpartition("/")[2]
-        return rest if name in inside else expand(definitions[name], (*inside, name)) | rest
-
-    return dict(expand(schema, ()))
 
 
 def shape_of(schema: Json) -> Json:
