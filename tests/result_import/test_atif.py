@@ -4,6 +4,7 @@ import pytest
 
 from seatrial.core.errors import InputError
 from seatrial.interop.result_import.atif import read_trajectories
+from seatrial.interop.result_import.harbor_jobs import read_harbor
 from tests.result_import.test_import import imported, in_project, statuses, trials  # noqa: F401
 
 SUITE = """
@@ -126,6 +127,7 @@ def test_a_missing_continuation_leaves_the_end_and_the_cost_unknown(write):
     [
         (trajectory(step("agent", toolCalls=[])), r"unknown field `toolCalls` - at `\$.steps\[0\]`"),
         (trajectory(calling("a"), continued_trajectory_ref="t.json"), "already part of"),
+        (trajectory(step("agent", metrics={"cost_usd": float("inf")})), "cost_usd"),
         (trajectory(calling("a"), schema_version="ATIF-v2.0"), "reads ATIF-v1"),
     ],
 )
@@ -151,3 +153,25 @@ def test_a_job_gives_each_trials_reward(write):
     assert list(statuses().values()) == ["passed", "failed", "errored", "errored", "errored"]
     assert [case for case, _ in statuses()] == list("aabcd")
     assert trials()["a", 0].trace.tool_calls[0].name == "edit"
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        ({"verifier_result": {"rewards": {"reward": 0}}}, "task_name"),
+        ({"task_name": "b", "agent_result": {"cost_usd": float("nan")}}, "cost_usd"),
+        ({"task_name": "b", "agent_result": {"n_input_tokens": -1}}, "n_input_tokens"),
+    ],
+)
+def test_a_broken_trial_is_refused_and_not_skipped(write, result, message):
+    write("job/a__1/result.json", {"task_name": "a", "verifier_result": {"rewards": {"reward": 1}}})
+    with pytest.raises(InputError, match=message):
+        read_harbor(write("job/b__1/result.json", result).parents[1], {}, None)
+
+
+@pytest.mark.parametrize(("planned", "finished"), [(1.0, True), (2, False)])
+def test_a_folder_of_jobs_is_finished_only_if_each_is(write, planned, finished):
+    for job, count in (("first", 1), ("second", planned)):
+        write(f"jobs/{job}/a__1/result.json", {"task_name": "a", "agent_result": {"n_input_tokens": 12.0}})
+        jobs = write(f"jobs/{job}/result.json", {"n_total_trials": count}).parents[1]
+    assert read_harbor(jobs, {}, None).finished == finished

@@ -1,15 +1,16 @@
 """Read a trajectory in the Agent Trajectory Interchange Format (ATIF), with its continuations and sub-agents."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Count, Json, NonNegative, Record
+from seatrial.core.base import Count, Json, Record
 from seatrial.core.trace import (
     Conversation,
     ModelCall,
@@ -25,6 +26,8 @@ from seatrial.files.json_text import parse_json
 from seatrial.files.project import lies_in
 from seatrial.files.text import input_error, read_text
 from seatrial.providers.decoding import parse_if_json
+
+Cost = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
 
 _FIGURES = ("cost_usd", "prompt_tokens", "completion_tokens")
 _CALL_IN_TEXT = re.compile(
@@ -65,13 +68,13 @@ class _Metrics(Record, frozen=True):
     """With the cached tokens."""
     completion_tokens: Count | None = None
     cached_tokens: Count | None = None
-    cost_usd: NonNegative | None = None
+    cost_usd: Cost | None = None
 
 
 class _Totals(Record, frozen=True, rename=lambda name: f"total_{name}"):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
-    cost_usd: NonNegative | None = None
+    cost_usd: Cost | None = None
 
 
 class _Step(Record, frozen=True, forbid_unknown_fields=True):
@@ -168,7 +171,7 @@ class _Reader:
     def _load(self, path: Path) -> _Trajectory:
         self._files.add(path.resolve())
         try:
-            trajectory = msgspec.convert(parse_json(read_text(path), path), _Trajectory)
+            trajectory = msgspec.convert(parse_json(read_text(path), path), _Trajectory, strict=False)
         except msgspec.ValidationError as error:
             raise input_error(path, None, f"This is not an ATIF trajectory: {error}.") from None
         if not trajectory.schema_version.startswith("ATIF-v1."):

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, Record, as_text
+from seatrial.core.base import Count, Json, Record, as_text
 from seatrial.core.trace import Trace
 from seatrial.files.json_text import parse_json
 from seatrial.files.text import input_error, map_collecting_errors, read_text
-from seatrial.interop.result_import.atif import read_trajectories
+from seatrial.interop.result_import.atif import Cost, read_trajectories
 from seatrial.interop.rows import ImportedTrial, ResultFile, validate_row
 from seatrial.providers.decoding import mapping
 
@@ -29,9 +29,9 @@ class _Failure(Record, frozen=True):
 
 
 class _Spent(Record, frozen=True):
-    n_input_tokens: int | None = None
-    n_output_tokens: int | None = None
-    cost_usd: float | None = None
+    n_input_tokens: Count | None = None
+    n_output_tokens: Count | None = None
+    cost_usd: Cost | None = None
 
 
 class _Period(Record, frozen=True):
@@ -57,24 +57,35 @@ class _TrialResult(Record, frozen=True):
 
 def read_harbor(path: Path, columns: Mapping[str, str], pick: str | None) -> ResultFile:
     """Read one trajectory, or every trial under a folder. `pick` names one of several rewards."""
-    places = _trials_under(path) if path.is_dir() else [_trial_folder(path) or path]
+    places, finished = _trials_under(path) if path.is_dir() else ([_trial_folder(path) or path], True)
     if not places:
         raise input_error(path, None, f"The folder holds neither Harbor's {_RESULT} nor a {_TRAJECTORY}.")
     trials = map_collecting_errors(
         lambda place: _graded(place, pick) if place.is_dir() else _ungraded(place, columns.get("case")),
         places,
     )
-    planned = mapping(_json(path / _RESULT)).get("n_total_trials") if (path / _RESULT).is_file() else None
-    return ResultFile("Harbor", trials, finished=not isinstance(planned, int) or len(trials) >= planned)
+    return ResultFile("Harbor", trials, finished=finished)
 
 
 def _json(path: Path) -> Json:
     return parse_json(read_text(path), path)
 
 
+def _result_in(folder: Path) -> Mapping[str, Json]:
+    return mapping(_json(folder / _RESULT)) if (folder / _RESULT).is_file() else {}
+
+
+def _planned(folder: Path) -> int:
+    """How many trials the folder should hold, if it is a job's."""
+    try:
+        return msgspec.convert(_result_in(folder).get("n_total_trials", 0), Count, strict=False)
+    except msgspec.ValidationError as error:
+        raise input_error(folder / _RESULT, None, f"`n_total_trials` cannot be read: {error}.") from None
+
+
 def _is_trial(folder: Path) -> bool:
-    """A job has a result.json too, which names no task."""
-    return (folder / _RESULT).is_file() and "task_name" in mapping(_json(folder / _RESULT))
+    """A job has a result.json too, with none of a trial's keys."""
+    return not _result_in(folder).keys().isdisjoint(_TrialResult.__struct_fields__)
 
 
 def _trial_folder(trajectory: Path) -> Path | None:
@@ -83,13 +94,16 @@ def _trial_folder(trajectory: Path) -> Path | None:
     return folder.parent if is_main and _is_trial(folder.parent) else None
 
 
-def _trials_under(folder: Path) -> list[Path]:
+def _trials_under(folder: Path) -> tuple[list[Path], bool]:
+    """Also returns whether each job there has all the trials that it planned."""
     if _is_trial(folder):
-        return [folder]
+        return [folder], True
     if (folder / _TRAJECTORY).is_file():
-        return [_trial_folder(folder / _TRAJECTORY) or folder / _TRAJECTORY]
+        return [_trial_folder(folder / _TRAJECTORY) or folder / _TRAJECTORY], True
     inner = sorted(each for each in folder.iterdir() if each.is_dir() and not each.is_symlink())
-    return [place for each in inner for place in _trials_under(each)]
+    found = [_trials_under(each) for each in inner]
+    places = [place for each, _ in found for place in each]
+    return places, len(places) >= _planned(folder) and all(finished for _, finished in found)
 
 
 def _ungraded(path: Path, key: str | None) -> ImportedTrial:
@@ -112,7 +126,7 @@ def _ungraded(path: Path, key: str | None) -> ImportedTrial:
 def _graded(folder: Path, pick: str | None) -> ImportedTrial:
     path = folder / _RESULT
     try:
-        result = msgspec.convert(_json(path), _TrialResult)
+        result = msgspec.convert(_json(path), _TrialResult, strict=False)
     except msgspec.ValidationError as error:
         raise input_error(path, None, f"This is not a Harbor trial's result: {error}.") from None
     parts = [folder / "steps" / step.step_name for step in result.step_results or ()] or [folder]

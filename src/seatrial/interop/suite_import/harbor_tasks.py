@@ -91,7 +91,7 @@ def _note_changes(conversion: Conversion, case: CaseDraft, task: TaskFolder, is_
 def _labels(metadata: dict[str, Json]) -> dict[str, Json]:
     named = [metadata.get("category"), *listed(metadata.get("tags"))]
     tags = list(dict.fromkeys(filter(None, (as_text(each).strip() for each in named))))
-    difficulty = metadata.get("difficulty")
+    difficulty = as_text(metadata.get("difficulty")).strip().lower()
     return ({"tags": tags} if tags else {}) | (
         {"difficulty": difficulty} if difficulty in get_args(Difficulty) else {}
     )
