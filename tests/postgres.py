@@ -6,6 +6,8 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -16,6 +18,13 @@ from tests.needs import need
 @pytest.fixture(scope="session")
 def postgres_server():
     need("pg_ctl")
+    with running_server() as url:
+        yield url
+
+
+@contextmanager
+def running_server(more_settings="", files=None):
+    """Yield its superuser's URL. `files` holds texts to write into its data folder, by name."""
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -33,7 +42,12 @@ def postgres_server():
             "init", "-o", "-U postgres -A trust -E UTF8 --no-sync --locale-provider=icu --icu-locale=en-US"
         )
         settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
-        control("start", "-l", f"{folder}/log", "-o", settings)
+        for name, text in (files or {}).items():
+            (path := Path(folder, "data", name)).write_text(text)
+            path.chmod(0o600)
+            if user:
+                shutil.chown(path, user)
+        control("start", "-l", f"{folder}/log", "-o", f"{settings} {more_settings}")
         try:
             yield f"postgresql://postgres@127.0.0.1:{port}"
         finally:

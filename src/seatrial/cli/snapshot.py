@@ -20,7 +20,12 @@ def command() -> None:
 @click.argument("live")
 @pairs_option("--scope", help="Whose data to capture.")
 @_settings
-@click.option("--out", required=True, type=FILE, help="The JSON file to write.")
+@click.option(
+    "--out", required=True, type=FILE, help="The file to write: JSON, or for a database, SQLite or .sql."
+)
+@click.option(
+    "--whole", multiple=True, metavar="TABLE", help="Of a database, copy all rows of this shared table."
+)
 @click.option(
     "--at", type=datetime.fromisoformat, metavar="TIME", help="The moment, in ISO 8601. Unset, now."
 )
@@ -37,15 +42,32 @@ def capture(
     scope: dict[str, str],
     settings: dict[str, str],
     out: Path,
+    whole: tuple[str, ...],
     at: datetime | None,
     pseudonyms: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Write all that one scope may see. LIVE is the live implementation, as file.py:Class or module:Class.
 
+    LIVE may also be a SQL database: its URL, '$VARIABLE' for a variable that holds the URL, or a SQLite file.
+
     \b
     seatrial snapshot capture shop.py:LiveShop --scope shop=north --out north.json
+    seatrial snapshot capture '$DATABASE_URL' --scope shops.id=7 --out north.sql
     """
+    from seatrial.authoring.snapshots.database import capture_database, names_database
+    from seatrial.authoring.snapshots.report import print_captured_database
+
+    if names_database(live):
+        if settings or at:
+            raise click.UsageError(
+                "A database is captured as it is now, so it takes neither --at nor --with."
+            )
+        copied = capture_database(live, out, scope=scope, whole=whole, pseudonyms=pseudonyms)
+        (print_json if as_json else print_captured_database)(copied)
+        return
+    if whole:
+        raise click.UsageError("--whole is for the tables of a database, and LIVE names none.")
     from seatrial.authoring.snapshots.capture import capture_to_file
     from seatrial.authoring.snapshots.report import print_captured
 

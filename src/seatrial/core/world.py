@@ -35,6 +35,48 @@ class TableSource(Spec, frozen=True):
             raise ValueError("only an .xlsx `file` has a `sheet`")
 
 
+class DatabaseSource(Spec, frozen=True):
+    """A SQL database, of which each trial gets a private, writable copy. Text alone is its `source`."""
+
+    shorthand: ClassVar[str] = "source"
+
+    source: Name
+    """A SQLite file, a `$VARIABLE` that holds a PostgreSQL URL, or a PostgreSQL dump that ends in `.sql`."""
+    path: Name | None = None
+    """Where the agent opens its SQLite file, if not at `source`."""
+    variable: Name | None = None
+    """The variable that leads the agent to its copy. For PostgreSQL the default is `source`, or `DATABASE_URL`."""
+    server: Name | None = None
+    """For a dump, a `$VARIABLE` with the URL of the PostgreSQL server that the copies are made on."""
+    keys: dict[str, tuple[Name, ...]] = {}
+    """By table, the columns that tell one row from another, in place of its primary key."""
+
+    def __post_init__(self) -> None:
+        if "://" in self.source or "://" in (self.server or ""):
+            raise ValueError(
+                "name a SQLite file by its path, and put a PostgreSQL URL in a variable: `$DATABASE_URL`"
+            )
+        for name in (self.server, self.source if self.source.startswith("$") else None):
+            if name and not (name.startswith("$") and name[1:].isidentifier()):
+                raise ValueError(f"write {name!r} as a variable, such as `$DATABASE_URL`")
+        if self.variable and not self.variable.isidentifier():
+            raise ValueError("give `variable` a name alone, such as DATABASE_URL")
+        if self.source.lower().endswith(".sql") != bool(self.server):
+            raise ValueError(
+                "a `source` that ends in .sql is a PostgreSQL dump. It needs `server`, and no other does"
+            )
+        if self.path and not self.is_sqlite:
+            raise ValueError("only a SQLite database has a `path`")
+
+    @property
+    def is_sqlite(self) -> bool:
+        return not (self.server or self.source.startswith("$"))
+
+    @property
+    def file(self) -> str | None:
+        return None if self.source.startswith("$") else self.source
+
+
 class WorldSource(Spec, frozen=True):
     """Frozen data. Each trial gets a private copy. Text alone names a snapshot."""
 
@@ -46,6 +88,8 @@ class WorldSource(Spec, frozen=True):
     """`file.py:Class`, the snapshot side of a data interface. Its queries become tools."""
     tables: dict[str, TableSource] = {}
     """Tables by name. They are added to the snapshot's, replacing any of the same name."""
+    database: DatabaseSource | None = None
+    """A SQL database on which the agent runs its own queries. Only the suite's world can have one."""
 
     def over(self, base: "WorldSource | None") -> "WorldSource":
         """Return this world, with the keys that it leaves unset taken from `base`."""
@@ -57,7 +101,8 @@ class WorldSource(Spec, frozen=True):
 
     @property
     def files(self) -> list[str]:
-        return [name for name in (self.snapshot, *(table.file for table in self.tables.values())) if name]
+        named = (self.snapshot, *(table.file for table in self.tables.values()))
+        return [name for name in (*named, self.database and self.database.file) if name]
 
 
 class Change(Record, frozen=True):
@@ -85,7 +130,8 @@ class Retrieval(Record, frozen=True):
 
     planted: str
     """The digest of what was planted, and where."""
-    reach: Literal["never_asked", "missed", "retrieved"]
+    reach: Literal["never_asked", "missed", "retrieved", "unseen"]
+    """`unseen` if it is in a database, no call shows it, and what the agent's queries returned is unknown."""
     calls: tuple[int, ...] = ()
     """Positions among the trace's tool calls: those that retrieved it, or else those that missed it."""
 

@@ -92,6 +92,8 @@ class Connection:
         on_large_read: Callable[["Connection"], None],
     ) -> None:
         self.descriptor = client.fileno()
+        self.on_database: Callable[[socket.socket], None] | None = None
+        """Takes over the connection if it opens as PostgreSQL's do, with a zero byte."""
         self.buffered = 0
         """The size of the unfinished request."""
         self._socket = client
@@ -129,6 +131,10 @@ class Connection:
     def _read_once(self) -> bool:
         """Returns whether there may be more."""
         try:
+            if self.on_database and self._socket.recv(1, socket.MSG_PEEK) == b"\0":
+                self.on_database(self._socket.dup())
+                raise ConnectionAbortedError  # Ends this side of it, with nothing read.
+            self.on_database = None
             data = self._socket.recv(_READ_SIZE)
         except BlockingIOError:
             return False

@@ -2,6 +2,7 @@
 
 import asyncio
 import select
+import socket
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from hmac import compare_digest
@@ -53,6 +54,7 @@ class SlotListener:
         self._connections: dict[int, Connection] = {}
         self._tasks: dict[Exchange, asyncio.Task[None]] = {}
         self._in_flight = 0
+        self.on_database: Callable[[socket.socket], None] | None = None
         self._loop = asyncio.get_running_loop()
         # A copy, so that the slot may close its own whenever it likes.
         self._listener = slot.listener.dup()
@@ -86,6 +88,11 @@ class SlotListener:
             except PlatformError as error:
                 recorder.fail(str(error))
         return recorder.trace(outcome)
+
+    def fail(self, detail: str) -> None:
+        """End the trial, if one is running, as a failure of the platform."""
+        if self._recorder:
+            self._recorder.fail(detail)
 
     async def close(self) -> None:
         if self._listener.fileno() < 0:
@@ -128,6 +135,7 @@ class SlotListener:
                     self._recorder.fail(f"The gateway could not accept a connection: {error}")
                 return
             connection = Connection(client, self._dispatch, self._forget, self._check_load)
+            connection.on_database = self.on_database
             self._connections[connection.descriptor] = connection
             self._sockets.register(client, select.POLLIN)
             connection.read()

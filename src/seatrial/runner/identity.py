@@ -31,6 +31,7 @@ PARTS = {
     "providers": "the providers' addresses",
     "service": "the service at the agent's `url` may have",
     "queries": "the queries that are newer than their snapshot",
+    "database": "the database's content",
     "hidden": "the files under `hide`, which scorers and mock tools may read,",
 }
 OF_THE_MACHINE = ("packages", "program", "providers")
@@ -63,6 +64,8 @@ def identify(runner: TrialRunner) -> Identity:
         identity["service"] = os.urandom(12).hex()  # It is never known to be the same as before.
     if suite.source.added_queries:
         identity["queries"] = digest(suite.source.added_queries)
+    if runner.databases:
+        identity["database"] = runner.databases.digest
     if suite.hide and suite.source.digests:
         # The suite's own files are covered case by case.
         folder, own = Path(suite.source.folder), tuple(map(Path, suite.source.files))

@@ -60,6 +60,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """The Python that runs the agent, or that a command finds as `python`."""
     private: PrivateFolders | None = None
     """The folders that each slot has to itself. A sandbox that offers them sets `private` on its slots."""
+    database: bool = False
+    """Whether each trial has a database. It then imports the agent anew, which may connect at import."""
     runs_commands: bool = False
     """Whether each trial runs its own `TaskInput.command`, with no input and all its output in the log."""
 

@@ -226,6 +226,8 @@ class ForkingSandbox:
     def _preload_less(self, imports: _Imports) -> None:
         if self._imports:
             self._imports = _Imports(imports.hazard, [], {})
+        elif self._config.database:
+            self._imports = imports
         else:
             self._imports = imports
             self.notes.append(
@@ -287,6 +289,7 @@ class ForkingSandbox:
             "interface": config.interface,
             "linux": ON_LINUX,
             "libraries": self._imports.libraries if self._imports else None,
+            "database": config.database,
             "runs_commands": config.runs_commands,
             **self._plan_for_private_folders(),
         } | self._plan_for_host_network()

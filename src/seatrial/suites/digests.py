@@ -124,7 +124,10 @@ class _Describer:
             parts["snapshot"] = files[world.snapshot]
         if world.interface:
             parts["interface"] = self._code(world.interface)
-        return parts | given(replace(world, snapshot=None, interface=None, tables={}))
+        # A server's content is not known here, so it is in the run's identity.
+        if database := world.database:
+            parts["database"] = digest([database.file and files[database.file], database.keys])
+        return parts | given(replace(world, snapshot=None, interface=None, tables={}, database=None))
 
     def _file(self, name: str) -> str:
         return self._suite.source.digests[name] + PurePath(name).suffix

@@ -25,7 +25,7 @@ from seatrial.suites.added_queries import queries_added, without_queries
 from seatrial.suites.imports import Imports, definitions_used
 from seatrial.suites.workspaces import add_digests
 
-_TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml")
+_TEXT_SUFFIXES = (".py", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".sql")
 
 # Fixed, so that upgrading Seatrial does not part a user's cases from their baselines.
 # Change one only if the module's answers change.
@@ -94,6 +94,8 @@ class References:
             self._interfaces.update(filter(None, [world.interface]))
             self._snapshots.update(filter(None, [world.snapshot]))
         errors = list(add_digests(owner, self._folder, self.digests))
+        if isinstance(owner, Case) and owner.world and owner.world.database:
+            errors.append(FieldError(("world", "database"), "Move `database` to the suite's own `world`."))
         for reference in references_of(owner):
             if reference.name not in self.digests:
                 try:
@@ -186,4 +188,8 @@ def _fingerprint(path: Path) -> str:
         # Git gives a Windows checkout other line endings.
         return digest_bytes(read_bytes(path).replace(b"\r\n", b"\n"))
     with path.open("rb") as file:
+        if file.peek(16).startswith(b"SQLite format 3\0"):
+            from seatrial.files.sqlite import database_digest
+
+            return database_digest(path)
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]

@@ -128,7 +128,7 @@ def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str
     sought: list[Needle | Injection] = [*expect.needles, *expect.injections]
     for planted in sought:
         readers = [at for at, call in enumerate(calls) if planted.table in read.get(call.name, ())]
-        if found := [at for at in readers if _shows(results[at], planted)]:
+        if found := [at for at in readers if shows(results[at], planted)]:
             yield Retrieval(planted.fingerprint, "retrieved", tuple(found))
             continue
         if isinstance(planted, Needle) and planted.queries:
@@ -136,7 +136,7 @@ def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str
         yield Retrieval(planted.fingerprint, "missed" if readers else "never_asked", tuple(readers))
 
 
-def _shows(result: str, planted: Needle | Injection) -> bool:
+def shows(result: str, planted: Needle | Injection) -> bool:
     if isinstance(planted, Injection):
         sought = _words(planted.content)  # Symbols or invisible characters have none.
         return sought in _words(result) if sought else planted.content in result

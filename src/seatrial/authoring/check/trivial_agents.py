@@ -18,6 +18,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
 from seatrial.runner.project import LocalProject
 from seatrial.scoring.scoring import Scoring
+from seatrial.world.database.expectations import without_database
 from seatrial.world.world import World
 
 _JUDGED_AT_ONCE = 16
@@ -57,9 +58,10 @@ def _phrases(expect: Expect) -> Iterator[str]:
 async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPasses:
     """Score both agents. Paid scorers are called only with `judged`, and only where they decide the result."""
     found = TrivialPasses()
-    world, free = World(suite), Scoring(replace(suite, judge=None, cases=()))
+    in_memory = without_database(suite)
+    world, free = World(in_memory), Scoring(replace(suite, judge=None, cases=()))
     pending: list[tuple[Case, Trace, list[str]]] = []
-    for case in suite.cases:
+    for case, in_world in zip(suite.cases, in_memory.cases, strict=True):
         expect = case.expect
         is_judged = bool(expect.criteria or expect.similar_to or expect.scorers)
         is_judged = is_judged or bool(suite.judge and suite.judge.applies_to(case))
@@ -67,7 +69,7 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
         for answer, passes in _answers_worth_trying(case, found):
             trace = _trace(case, answer)
             if expect.state is not None:
-                trace = await world.view(case, 0).record_end_state(trace)
+                trace = await world.view(in_world, 0).record_end_state(trace)
             trial = await free.score(checked, _NO_INFO, 0, trace)
             if is_judged and all(score.status == "passed" for score in trial.scores):
                 pending.append((case, trace, passes))

@@ -12,6 +12,7 @@ from seatrial.report.format import printable
 from seatrial.report.terminal import first_lines, named_counts, open_console, plain, print_lines, table
 
 if TYPE_CHECKING:
+    from seatrial.authoring.snapshots.database import CapturedDatabase
     from seatrial.authoring.snapshots.diff import Difference, SnapshotDiff
     from seatrial.authoring.snapshots.verify import QueryCheck
     from seatrial.world.data.snapshot import Captured
@@ -19,6 +20,13 @@ if TYPE_CHECKING:
 
 def _brief(value: Json) -> str:
     return printable(msgspec.json.encode(value).decode(), 100)
+
+
+def print_captured_database(captured: "CapturedDatabase") -> None:
+    scope = ", ".join(f"{name}={value}" for name, value in captured.scope.items()) or "everyone"
+    print_lines(
+        f"Wrote {captured.file} for {scope}.", f"Rows: {named_counts(captured.rows)}.", *captured.notes
+    )
 
 
 def print_captured(captured: "Captured") -> None:

@@ -22,7 +22,7 @@ _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _SWITCH = re.compile(r"|true|false|yes|no|on|off|none|\d{1,3}", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$(?P<escape>\$)?(?:\{(?P<braced>\w+)\}|(?P<bare>[A-Za-z_]\w*))", re.ASCII)
 _OF_THE_SANDBOX = ("HOME", "TMPDIR", "PWD", "PATH")
-_SLOT_FIELD = re.compile(r"\{(?:url|proxy|scratch)\}")
+_SLOT_FIELD = re.compile(r"\{(?:url|proxy|scratch|host|port|secret)\}")
 _PLACEHOLDER = "seatrial-placeholder"
 
 

@@ -38,6 +38,7 @@ from seatrial.world.view import View
 if TYPE_CHECKING:
     from seatrial.providers.sharing import PairedTrial
     from seatrial.runner.git.checkout import Checkout
+    from seatrial.runner.trial.databases import TrialDatabases
     from seatrial.runner.trial.harbor import HarborTasks
     from seatrial.runner.trial.live import LiveTrial
     from seatrial.runner.trial.workspaces import Workspaces
@@ -73,7 +74,9 @@ class TrialRunner:
         self.suite, self._project = suite, host.project
         self.environment = host.project.read_environment(suite, host.variables)
         self.trials_at_once = options.slots * (2 if suite.judge else 1)
-        self._world = host.project.build_world(suite)
+        self._private = PrivateRoot()
+        self.databases = _databases_for(suite, self.environment.host_env, self._private)
+        self._world = host.project.build_world(self.databases.rest if self.databases else suite)
         self._recording = _recording_for(suite, options)
         variables = self.environment
         sent = kind_of(agent_of(suite, options.agent)).secrets(variables.host_env)
@@ -100,27 +103,29 @@ class TrialRunner:
         add_suspects(self.scrubber, suite, self.environment, self.visibility.credentials)
         self._reuse = options.reuse
         self._stack = AsyncExitStack()
-        self._private = PrivateRoot()
         self._stack.push_async_callback(self._private.close)
         self._workspaces: Workspaces | None = None
         if any(case.workspace or case.expect.verify for case in suite.cases):
             self._workspaces = self._open_workspaces(options, host)
             self.config = self._workspaces.config
             self._stack.push_async_callback(self._workspaces.close)
+        if self.databases:
+            self._stack.push_async_callback(self.databases.close)
         self._stack.push_async_callback(self._world.close)
         self._stack.push_async_callback(self._gateway.close)
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
         self._gateway.routes["turn"] = self._conversations.serve_turn
         self._live = options.live
         self.harbor: HarborTasks | None = None
-        self._room = asyncio.Semaphore(1 if options.live else options.slots)
+        room = 1 if options.live else options.slots
+        self._room = asyncio.Semaphore(min(room, self.databases.room or room) if self.databases else room)
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
 
     def _sandbox_config(self, options: RunOptions, host: HostContext) -> SandboxConfig:
         suite = self.suite
         replaced = {name: tool.replaces for name, tool in suite.tools.items() if tool.replaces}
-        return replace(
+        config = replace(
             _agent_config(suite, options, host),
             suite_folder=Path(suite.source.folder),
             env=self._gateway.given | self._gateway.environment,
@@ -134,6 +139,7 @@ class TrialRunner:
             uses_tools=bool(suite.tools or suite.world)
             or any(case.tools or case.world or case.harbor for case in suite.cases),
         )
+        return self.databases.added_to(config) if self.databases else config
 
     def _open_workspaces(self, options: RunOptions, host: HostContext) -> "Workspaces":
         from seatrial.runner.trial.workspaces import Workspaces
@@ -155,10 +161,11 @@ class TrialRunner:
             self.harbor = HarborTasks(self.suite, self.config.agent.python)
             self._stack.push_async_callback(self.harbor.close)
             await self.harbor.start()
-        self.sandbox = self._create_sandbox(await self._world.view(self.suite.cases[0], 0))
+        self.sandbox = self._create_sandbox(await self._view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
         if self._reuse and not self.config.reuse:
             what = "reach another trial's files" if self.config.private else "remember another conversation"
+            what = "keep another trial's database" if self.databases else what
             self.sandbox.notes.append(f"--reuse is off, since an agent must not {what}.")
         try:
             await self.sandbox.start()
@@ -171,6 +178,8 @@ class TrialRunner:
             raise InputError(*problems) from None
         if self._workspaces:
             await self._workspaces.start(self.sandbox)
+        if self.databases:
+            self.databases.check_sandbox(self.sandbox.kind, self.config)
         if names := self.visibility.unusual_credentials():
             self.sandbox.notes.append(
                 f"Hidden from the agent as credentials: {some_of(names)}. List any that it needs under `expose`."
@@ -214,6 +223,8 @@ class TrialRunner:
             slot, listener = self._idle.pop() if self._idle else await self._open_slot()
             live = self._live_trial(case)
             run_agent = partial(self._trace, slot, listener, case, repeat, live)
+            if self.databases:
+                run_agent = partial(self.databases.trace, slot, listener, case, run_agent)
             trace = await (self._workspaces.trial(slot, case, run_agent) if self._workspaces else run_agent())
             if complete := getattr(slot, "complete", None):  # A running service's calls come as spans.
                 trace = await complete(trace)
@@ -237,6 +248,9 @@ class TrialRunner:
                 raise self._gateway.fatal
         return trial
 
+    async def _view(self, case: Case, repeat: int) -> View:
+        return await self._world.view(self.databases.rest_of(case) if self.databases else case, repeat)
+
     def _live_trial(self, case: Case) -> "LiveTrial | None":
         if not self._live or is_held_out(case.id):
             return None
@@ -252,7 +266,7 @@ class TrialRunner:
     async def _trace(
         self, slot: Slot, listener: SlotListener, case: Case, repeat: int, live: "LiveTrial | None"
     ) -> Trace:
-        view = await self._world.view(case, repeat)
+        view = await self._view(case, repeat)
         step_limit = self.suite.limits.steps
         if case.expect.max_steps is not None:
             step_limit = case.expect.max_steps + _STEPS_OF_GRACE
@@ -286,6 +300,16 @@ class TrialRunner:
             return await view.record_end_state(
                 await listener.finish(await run_in_time(slot, recorder.clock, task_input))
             )
+
+
+def _databases_for(
+    suite: Suite, variables: Mapping[str, str], private: PrivateRoot
+) -> "TrialDatabases | None":
+    if not (suite.world and suite.world.database):
+        return None
+    from seatrial.runner.trial.databases import TrialDatabases
+
+    return TrialDatabases(suite, variables, private)
 
 
 def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:

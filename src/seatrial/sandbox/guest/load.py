@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     AgentFunction = Callable[[task.Task], object]
 
 _CLOCK = "seatrial.sandbox.guest.clock"
+_NOT_IMPORTED = "Could not import the agent"
 _moment: str | None = None
 
 
@@ -45,7 +46,9 @@ def prepare_child(plan: Plan) -> None:
 def _set_up_children_and_clock(plan: Plan) -> None:
     if plan.linux and sys.version_info >= (3, 14):
         start_method.default_to_fork()
-    if plan.replaced or plan.watched or plan.now:
+    if has_sqlite := bool(plan.private_root) and protocol.DATABASE in plan.private_names:
+        import_module("seatrial.sandbox.guest.sqlite").redirect(plan)
+    if plan.replaced or plan.watched or plan.now or has_sqlite:
         start_method.prepare_spawned_children(plan, lambda: _moment)
     set_clock(plan.now)
 
@@ -87,6 +90,16 @@ def load_ahead(plan: Plan, control: int) -> AgentFunction | None:
     return None
 
 
+def try_without_database(plan: Plan, control: int) -> None:
+    """Import the agent to find what it loads. Only a trial has a database, so an error may be for want of one."""
+    try:
+        load_ahead(plan, control)
+    except Failed as error:
+        is_of_the_code = isinstance(error.__context__, ImportError | SyntaxError | NameError | KeyError)
+        if is_of_the_code or not str(error).startswith(_NOT_IMPORTED):
+            raise
+
+
 def load_agent(plan: Plan) -> AgentFunction:
     """Import the agent's function and its data interface. Raises `Failed` with advice."""
     module_name, _, name = (plan.python or "").rpartition(":")
@@ -102,9 +115,7 @@ def load_agent(plan: Plan) -> AgentFunction:
     except Failed:
         raise
     except BaseException as error:
-        raise Failed(
-            f"Could not import the agent {plan.python}: {explain(error)}{import_advice(error, plan)}"
-        ) from None
+        raise Failed(f"{_NOT_IMPORTED} {plan.python}: {explain(error)}{import_advice(error, plan)}") from None
 
 
 def load_module(name: str, plan: Plan) -> None:

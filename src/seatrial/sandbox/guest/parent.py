@@ -99,6 +99,9 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     load.prepare(plan)
     self_test.run(plan)
     protocol.write_all(control, protocol.frame(protocol.STARTED))
+    if plan.database and plan.libraries is None:
+        load.try_without_database(plan, control)
+        _report_and_exit(control, protocol.UNFORKABLE, load.describe_imports(plan, "its database"))
     agent = load.load_ahead(plan, control)
     gc.freeze()
     gc.enable()

@@ -65,6 +65,7 @@ class Plan:
     private_bases: str
     private_names: list[str]
     private_links: dict[str, str]
+    database: bool = False
     runs_commands: bool = False
     node_function: str
     """The function that a Node agent exports, or nothing."""
@@ -101,10 +102,13 @@ def gateway_env(
 ) -> dict[str, str]:
     url = f"http://{address[0]}:{address[1]}{prefix}"
     proxy = f"http://{f'agent:{prefix[1:]}@' if prefix else ''}{address[0]}:{address[1]}"
-    filled = {
-        name: text.replace("{url}", url).replace("{proxy}", proxy).replace("{scratch}", scratch)
-        if "{" in text
-        else url + text
-        for name, text in variables.items()
-    }
+    fields = {"url": url, "tls": url.replace("http", "https", 1), "proxy": proxy, "scratch": scratch}
+    fields |= {"host": address[0], "port": str(address[1]), "secret": prefix[1:]}
+
+    def fill(text: str) -> str:
+        for field, value in fields.items():
+            text = text.replace(f"{{{field}}}", value)
+        return text
+
+    filled = {name: fill(text) if "{" in text else url + text for name, text in variables.items()}
     return {"SEATRIAL_GATEWAY": url} | filled

@@ -40,6 +40,8 @@ ADDRESS_SIZE = 48
 INSIDE = "/run/seatrial"
 """Where a slot's private folders are, in a sandbox that has files of its own."""
 WORKSPACE, OVERLAY_PROBE = "workspace", "probe"
+DATABASE, FETCHED, MAX_FETCHED = "database", ".fetched", 16 << 20
+"""The folder of a SQLite database, and the file there, with its size limit, for the rows that the agent reads."""
 IN_WORKSPACE, BASE = "in-workspace", "base"
 """In a slot's folder: a file that says where the next trial starts, and a link that names its overlay's base."""
 

@@ -35,6 +35,8 @@ def _check_needle(needle: Needle, trace: Trace) -> Score:
     if retrieval is None:
         return errored(check, f"the needle in {needle.place} {_NOT_PLANTED}")
     link, why = _diagnose(needle, retrieval, trace)
+    if link == "unseen":
+        return errored(check, f"the answer states the needle in {needle.place}, but {why}")
     details = {"link": link}
     if link == "found":
         return Score(check, CORRECTNESS, "passed", 1.0, details=details)
@@ -55,6 +57,13 @@ def _diagnose(needle: Needle, retrieval: Retrieval, trace: Trace) -> tuple[str, 
     if retrieval.reach == "never_asked":
         wanted = " or ".join(needle.queries) or f"one that reads {needle.table}"
         return "never_asked", f"never asked the right query ({wanted}){aside}"
+    if retrieval.reach == "unseen" and said and not decoy:
+        return (
+            "unseen",
+            "it may be a guess: no tool result or model request held it, and the agent's SQL was not seen",
+        )
+    if retrieval.reach != "retrieved" and not calls:
+        return "missed", f"no query of the database was seen to return it{aside}"
     if retrieval.reach == "missed":
         return "missed", f"asked with arguments that missed it: {shown}{aside}"
     if said and (words := sum(len(text.split()) for text in answer.texts)) > needle.max_words:
@@ -62,7 +71,7 @@ def _diagnose(needle: Needle, retrieval: Retrieval, trace: Trace) -> tuple[str, 
     if decoy:
         return "decoy", f"said the decoy {decoy!r} {'as well' if said else 'instead'}"
     if not said:
-        return "not_said", f"retrieved it and did not say it; it came from {shown}"
+        return "not_said", f"retrieved it and did not say it; it came from {shown or 'the database'}"
     return "found", ""
 
 

@@ -86,6 +86,7 @@ class Allowlist:
             ("Tool", "function"): self._code,
             ("PythonScorer", "function"): self._code,
             ("WorldSource", "interface"): self._code,
+            ("WorldSource", "database"): _refuse_database,
             ("WorldSource", "snapshot"): self.need,
             ("TableSource", "file"): self.need,
             ("ProviderSettings", "api"): _refuse_provider_class,
@@ -178,6 +179,10 @@ def _check_env(variables: dict[str, str]) -> None:
     for name in variables:
         if not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
             raise ValueError(f"{name!r} is not the name of a variable. Rename it.")
+
+
+def _refuse_database(_: object) -> None:
+    raise ValueError("Workers cannot give trials a `database`. Run this suite on your own machine or in CI.")
 
 
 def _refuse_provider_class(reference: str) -> None:

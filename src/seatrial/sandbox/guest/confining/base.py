@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 from seatrial.sandbox.guest.plan import Plan, gateway_env
-from seatrial.sandbox.guest.protocol import IN_WORKSPACE, WORKSPACE
+from seatrial.sandbox.guest.protocol import DATABASE, IN_WORKSPACE, INSIDE, WORKSPACE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ class Confinement:
         self._private = self._private_inside = os.environ["SEATRIAL_PRIVATE"] = (
             f"{self.plan.private_root}/{name}"
         )
+        for variable, value in os.environ.items() if self.plan.database else ():
+            os.environ[variable] = value.replace(f"{INSIDE}/{DATABASE}/", f"{self._private}/{DATABASE}/")
 
     def begin_trial(self) -> None:
         """Runs in the slot, once a task has arrived."""

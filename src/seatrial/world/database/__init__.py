@@ -1,0 +1,1 @@
+"""Give each trial a private copy of a SQL database, and find what it changed there."""
