@@ -106,18 +106,12 @@ def test_a_name_lookup_is_an_event(project, run):
     project.write(
         "agent.py",
         """
-        import contextlib, ctypes, socket, struct
+        import contextlib, socket
         def run(task):
-            if task.input == "landlock":
-                with contextlib.suppress(OSError):  # The flag keeps it from asking any server.
-                    socket.getaddrinfo("crm.test", 1, flags=socket.AI_NUMERICHOST)
-                return
-            server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
-            server.bind(("127.0.0.1", 0)), client.connect(server.getsockname())
-            query = ctypes.create_string_buffer(struct.pack(">6H", 7, 256, 1, 0, 0, 0) + b"\\3crm\\4test")
-            part = ctypes.create_string_buffer(struct.pack("QQ", ctypes.addressof(query), len(query)))
-            message = ctypes.create_string_buffer(struct.pack("16xQQ32x", ctypes.addressof(part), 1))
-            assert ctypes.CDLL(None).sendmmsg(client.fileno(), message, 1, 0) == 1
+            # The flag keeps it from asking any server. In a namespace, the only one is the gateway.
+            flags = socket.AI_NUMERICHOST if task.input == "landlock" else 0
+            with contextlib.suppress(OSError):
+                socket.getaddrinfo("crm.test", 1, flags=flags)
         """,
     )
     for sandbox in CONFINED:

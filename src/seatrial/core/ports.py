@@ -7,7 +7,7 @@ from typing import Protocol
 from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
 from seatrial.core.score import Score
-from seatrial.core.tools import Signature
+from seatrial.core.tools import Origin, Signature
 from seatrial.core.trace import Ending, Event, Gap, Trace
 
 
@@ -73,8 +73,22 @@ class AgentResult(Record, frozen=True):
     """How `TaskInput.command` exited, unless it was stopped. Below 0 for a signal."""
 
 
+class Network(Record, frozen=True):
+    """What a sandbox needs in order to lead the addresses in an agent's code to the gateway."""
+
+    certificate: str
+    """That of the run's authority, in PEM."""
+    addresses: tuple[tuple[str, int], ...]
+    """Where to listen, in a slot that has a network of its own."""
+    mocked: tuple[Origin, ...] = ()
+    needs_trust: bool = False
+    """Whether the agent is known to use TLS with the gateway, so that even an unconfined one needs `certificate`."""
+    reaches_servers: bool = False
+    """Whether the agent may use TLS with real servers, and so needs the usual root certificates too."""
+
+
 class Slot(Protocol):
-    """Runs one trial at a time."""
+    """Runs one trial at a time. One with a network of its own also has `host_sockets`, bound for a `Network`."""
 
     on_log: Callable[[bytes], None] | None
     """If set before a trial, it is called with what the agent prints as that arrives."""

@@ -1,7 +1,7 @@
 """Mock tools as a suite declares them, and patterns for calls to them."""
 
 import re
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -10,8 +10,12 @@ from seatrial.core.base import Json, Name, Record, Spec
 from seatrial.core.matching.patterns import validate_pattern
 
 _ROUTE = re.compile(
-    r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))\s+\$(?:\{(\w+)\}|(\w+))(/[^\s?#]*)?", re.ASCII
+    r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))\s+(?:\$\{(\w+)\}|\$(\w+)|(\w+://[^\s/?#]*))(/[^\s?#]*)?",
+    re.ASCII,
 )
+_ORIGIN = re.compile(r"(?i:(https?))://((?:[\w.-]|\{[A-Za-z_][\w-]*\}){1,253})(?::(\d{1,5}))?", re.ASCII)
+_LOOPBACK = re.compile(r"localhost|127(\.(25[0-4]|2[0-4]\d|1\d\d|[1-9]?\d)){3}")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"([\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 STDIO = "stdio:"
 """Starts a `replaces` that names an MCP server by a word of its command."""
@@ -54,7 +58,7 @@ class Forwarding(Spec, frozen=True):
     shorthand: ClassVar[str] = "url"
 
     url: Name
-    """What the route's variable would hold outside a trial."""
+    """What the route's variable would hold outside a trial, or the scheme and host of the route's address."""
     headers: dict[str, str] = {}
     """Headers added outside the sandbox. `$NAME` stands for one of your variables, such as a key."""
 
@@ -84,7 +88,7 @@ class Tool(Spec, frozen=True):
     guarded: bool = False
     """With `replaces`: the agent may answer the model without running the function, as a guardrail does."""
     route: Name | None = None
-    """The HTTP request that this tool answers, such as `GET $CRM_URL/customers/{id}`."""
+    """The HTTP request that this tool answers, such as `GET $CRM_URL/customers/{id}` or `POST https://crm.example/notes`."""
     status: Annotated[int, msgspec.Meta(ge=200, le=299)] = 200
     """The HTTP status of a route's result."""
     forward_to: Forwarding | None = None
@@ -147,16 +151,56 @@ class Signature(Record, frozen=True):
     """Whether it is in an MCP server, whose tools a model may know by longer names."""
 
 
+class Origin(NamedTuple):
+    """The start of an address. In a route, the host may have `{parameters}`."""
+
+    scheme: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}{'' if self.port == _DEFAULT_PORTS[self.scheme] else f':{self.port}'}"
+
+    @property
+    def host_pattern(self) -> str:
+        """A regular expression, with a group for each parameter."""
+        return "([^./:]+)".join(map(re.escape, PATH_PARAMETER.split(self.host)[::2]))
+
+
+def is_local(host: str) -> bool:
+    return bool(_LOOPBACK.fullmatch(host))
+
+
+def parse_origin(origin: str) -> Origin:
+    """Read `scheme://host` or `scheme://host:port`. Raises `ValueError`."""
+    parts = _ORIGIN.fullmatch(origin)
+    if not parts or not 0 < int(parts[3] or 1) < 65536 or not parts[2].strip("."):
+        raise ValueError(f"{origin!r} is not an address. Write one such as https://api.example.com")
+    scheme, pieces = parts[1].lower(), PATH_PARAMETER.split(parts[2].rstrip("."))
+    host = "".join(f"{{{each}}}" if at % 2 else each.lower() for at, each in enumerate(pieces))
+    if host.replace(".", "").isdigit() and not is_local(host):
+        raise ValueError(
+            f"the sandbox cannot stand in for the IP address {host}. Have the agent use a host's name, or read the "
+            "address from a variable"
+        )
+    return Origin(scheme, host, int(parts[3] or _DEFAULT_PORTS[scheme]))
+
+
+def is_address(service: str) -> bool:
+    """Whether a route's service is written as an address, and not as a variable."""
+    return "://" in service
+
+
 def parse_route(route: str) -> tuple[str, str, str]:
-    """Split a route into its method, variable and path. Raises `ValueError`."""
+    """Split a route into its method, service and path. The service is a variable or an origin. Raises `ValueError`."""
     parts = _ROUTE.fullmatch(route.strip())
-    path = parts[4] if parts and parts[4] else ""
+    path = parts[5] if parts and parts[5] else ""
     if not parts or re.search("[{}]", PATH_PARAMETER.sub("", path)):
         raise ValueError(
-            f"{route!r} is not a route. Write a method, the variable that holds the service's address and a "
-            "path with no query, as in `GET $CRM_URL/customers/{id}`"
+            f"{route!r} is not a route. Write a method, the service's address or the variable that holds it, "
+            "and a path with no query, as in `GET $CRM_URL/customers/{id}` or `POST https://crm.example/notes`"
         )
-    return parts[1].upper(), parts[2] or parts[3], path
+    return parts[1].upper(), parts[2] or parts[3] or str(parse_origin(parts[4])), path
 
 
 def parse_host(address: str) -> tuple[str, int]:

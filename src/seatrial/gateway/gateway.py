@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
+from seatrial.core.tools import parse_host
+from seatrial.gateway.hosts import Hosts
 from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, TrialEndHook
 from seatrial.gateway.mcp import McpServer, mcp_variables
 from seatrial.gateway.provider_variables import provider_variables
@@ -60,25 +62,26 @@ class Gateway:
             calls = ReplaySource(recording, suite.timeout) if recording.replay else RecordingSource(recording)
             source = calls.answer
             self._end_hooks.append(calls.end)
-        self.routes: dict[str, Route] = {"tools": serve_tools, "_report": serve_reports} | {
-            name: Relay(provider, source) for name, provider in self.upstream.providers.items()
-        }
+        relays = {name: Relay(provider, source) for name, provider in self.upstream.providers.items()}
+        self.routes: dict[str, Route] = {"tools": serve_tools, "_report": serve_reports, **relays}
         """By the first segment of the path."""
         self._listeners: list[SlotListener] = []
         self.replaced = ReplacedTools(suite.tools)
         try:
             self._services = Services(suite.tools, environ)
-            self._add_tool_routes(suite)
+            approved = {
+                parse_host(each.connect_to): name for name, each in suite.tools.items() if each.connect_to
+            }
+            self.hosts = Hosts(self._services, list(zip(apis, relays.values(), strict=True)), list(approved))
+            self._add_tool_routes(suite, Tunnels(approved, self.hosts))
         except InputError as error:
             raise InputError(Problem(str(error), suite.source.path or None)) from None
 
-    def _add_tool_routes(self, suite: Suite) -> None:
+    def _add_tool_routes(self, suite: Suite, tunnels: Tunnels) -> None:
         """Add the routes for agents that reach their tools over MCP, a proxy, HTTP services or their own functions."""
         self.routes["mcp"] = McpServer({name for name, tool in suite.tools.items() if not tool.is_offered})
-        self.variables |= mcp_variables()
-        if (tunnels := Tunnels(suite.tools)).variables:
-            self.variables |= tunnels.variables
-            self.routes[TUNNEL] = tunnels
+        self.variables |= mcp_variables() | tunnels.variables
+        self.routes[TUNNEL] = tunnels
         if taken := self.variables.keys() & self._services.variables.keys():
             raise InputError(f"A route cannot use ${min(taken)}, which Seatrial sets for another purpose.")
         if self._services.variables:
@@ -93,7 +96,7 @@ class Gateway:
         return self.upstream.fatal or self.replaced.fatal
 
     def open_listener(self, slot: Slot) -> SlotListener:
-        listener = SlotListener(slot, self.routes, self.upstream, self._end_hooks)
+        listener = SlotListener(slot, self.routes, self.hosts, self.upstream, self._end_hooks)
         self._listeners.append(listener)
         return listener
 

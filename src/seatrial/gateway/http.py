@@ -1,4 +1,4 @@
-"""Read HTTP/1.1 requests from an agent's connection, and write the responses.
+"""Read HTTP/1.1 requests, plain or in TLS, from an agent's connection, and write the responses.
 
 A general web server drops a request whose client has gone. Here it is evidence, so the socket is read
 directly: `Connection.read` hands over every request that has been sent, whenever it is called.
@@ -6,9 +6,11 @@ directly: `Connection.read` hands over every request that has been sent, wheneve
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
+from typing import Protocol
 
 import httptools
 import msgspec
@@ -23,6 +25,35 @@ _LARGE_READ = 16 << 10
 _READS_AT_ONCE = 256
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _JSON = {"content-type": "application/json"}
+_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_TLS_HANDSHAKE = b"\x16"
+_HTTP2_PREFACE = b"PRI "
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+
+
+class Multiplexer(Protocol):
+    """Takes the place of the parser on a connection that speaks HTTP/2."""
+
+    @property
+    def unfinished(self) -> int | None:
+        """The size of the requests that are still arriving, or None if there is none."""
+
+    def feed(self, data: bytes) -> bool:
+        """Returns whether the data was valid."""
+
+
+class Owner(Protocol):
+    """What a connection reports to."""
+
+    def on_request(self, connection: "Connection", exchange: "Exchange") -> None: ...
+
+    def on_close(self, connection: "Connection") -> None: ...
+
+    def on_large_read(self, connection: "Connection") -> None: ...
+
+    def secure(self, client: socket.socket, host: str) -> ssl.SSLSocket: ...
+
+    def multiplex(self, connection: "Connection") -> Multiplexer: ...
 
 
 class Exchange:
@@ -38,6 +69,8 @@ class Exchange:
         """Names are in lower case."""
         self.host = ""
         """The host that the agent addressed, where that is not the gateway."""
+        self.origin = ""
+        """The scheme, host and port that it addressed, where that is not the gateway."""
         self.body = b""
         self.too_large = False
         """Whether the body passed `MAX_BODY` and was dropped."""
@@ -70,8 +103,13 @@ class Exchange:
         self.answered = True
 
     def take_socket(self) -> socket.socket | None:
-        """Return a copy of the socket after a CONNECT, or None if the connection has been closed."""
-        return self._connection.copy_socket()
+        """Accept a CONNECT, and return a copy of the socket, or None if the connection has been closed."""
+        return self._connection.open_tunnel()
+
+    def stand_in_for(self, host: str) -> None:
+        """Accept a CONNECT, and read what follows as requests to `host`."""
+        self.answered = self.keep_alive = True
+        self._connection.start_over(host)
 
     async def closed(self) -> None:
         await self._connection.closed()
@@ -84,22 +122,22 @@ class Exchange:
 class Connection:
     """Parse one socket's requests, and send their responses in order."""
 
-    def __init__(
-        self,
-        client: socket.socket,
-        on_request: Callable[[Exchange], None],
-        on_close: Callable[["Connection"], None],
-        on_large_read: Callable[["Connection"], None],
-    ) -> None:
+    def __init__(self, client: socket.socket, owner: Owner, host: str = "") -> None:
         self.descriptor = client.fileno()
+        self.host = host
+        """The host or address that the client believes it has reached, if that is not the gateway."""
+        self.tls: ssl.SSLSocket | None = None
+        self.has_requests = False
         self.on_database: Callable[[socket.socket], None] | None = None
         """Takes over the connection if it opens as PostgreSQL's do, with a zero byte."""
         self.buffered = 0
         """The size of the unfinished request."""
-        self._socket = client
-        self._on_request = on_request
-        self._on_close = on_close
-        self._on_large_read = on_large_read
+        self._socket = self._stream = client
+        self._owner = owner
+        self._is_new = self._is_first_read = True
+        self._asked_for_tunnel = True
+        self._http2: Multiplexer | None = None
+        self._outgoing = bytearray()
         self._loop = asyncio.get_running_loop()
         self._begun = False
         self._target = b""
@@ -120,7 +158,7 @@ class Connection:
 
     @property
     def idle(self) -> bool:
-        return not (self._begun or self._unanswered)
+        return not (self._begun or self._unanswered or self._outgoing)
 
     def read(self) -> None:
         """Read and parse all that has been sent."""
@@ -131,33 +169,97 @@ class Connection:
     def _read_once(self) -> bool:
         """Returns whether there may be more."""
         try:
-            if self.on_database and self._socket.recv(1, socket.MSG_PEEK) == b"\0":
-                self.on_database(self._socket.dup())
-                raise ConnectionAbortedError  # Ends this side of it, with nothing read.
-            self.on_database = None
-            data = self._socket.recv(_READ_SIZE)
-        except BlockingIOError:
+            if self._is_new:
+                self._choose_stream()
+            data = self._stream.recv(_READ_SIZE)
+        except _NOT_YET:
             return False
         except OSError:
             data = b""
-        if data:
-            self._parse(data)
-        else:
+        if self._is_first_read:
+            self._is_first_read = False
+            if data.startswith(_HTTP2_PREFACE):
+                self._http2 = self._owner.multiplex(self)
+        if not data:
             self._stop_reading()
+        elif self._http2:
+            self._feed(self._http2, data)
+        else:
+            self._parse(data)
         if len(data) > _LARGE_READ or self.buffered > _LARGE_READ:
-            self._on_large_read(self)
+            self._owner.on_large_read(self)
         return True
+
+    def _choose_stream(self) -> None:
+        first = self._socket.recv(1, socket.MSG_PEEK)
+        self._is_new = False
+        if first == b"\0" and self.on_database and not self.host:
+            self.on_database(self._socket.dup())
+            raise ConnectionAbortedError  # Ends this side of it, with nothing read.
+        if first == _TLS_HANDSHAKE:
+            self._stream = self.tls = self._owner.secure(
+                self._socket, self.host or self._socket.getsockname()[0]
+            )
+
+    def _feed(self, http2: Multiplexer, data: bytes) -> None:
+        is_valid = http2.feed(data)
+        unfinished = http2.unfinished
+        self._begun, self.buffered = unfinished is not None, unfinished or 0
+        self._progress.set()
+        if not is_valid or len(self._outgoing) > MAX_BODY or len(self._unanswered) > MAX_UNANSWERED:
+            self._stop_reading()
+
+    def hand_over(self, exchange: Exchange) -> None:
+        self.has_requests = True
+        self._unanswered.append(exchange)
+        self._owner.on_request(self, exchange)
+
+    def lead_to(self, target: str) -> None:
+        """Treat the connection, of which nothing has been read, as a CONNECT to `host:port`."""
+        self._asked_for_tunnel = False
+        self.hand_over(Exchange(self, "CONNECT", target, {}, keep_alive=False))
+        self._stop_reading()
+
+    def open_tunnel(self) -> socket.socket | None:
+        if self._asked_for_tunnel:
+            self.send_soon(_ESTABLISHED)
+        return self._socket.dup() if self._writing and not self.tls else None
+
+    def start_over(self, host: str) -> None:
+        self.send_soon(_ESTABLISHED)
+        if self._writing and not (self.tls or self._http2):
+            self.host, self.has_requests = host, False
+            self._parser = httptools.HttpRequestParser(self)
+            self.reading = self._is_new = self._is_first_read = True
+            self._loop.add_reader(self.descriptor, self._read_once)
+
+    @property
+    def is_backed_up(self) -> bool:
+        return bool(self._outgoing)
+
+    def send_soon(self, data: bytes) -> None:
+        """Send without regard to whose turn it is. What the socket cannot take yet is kept."""
+        self._outgoing += data
+        while self._writing and self._outgoing:
+            try:
+                del self._outgoing[: self._stream.send(self._outgoing)]
+            except _NOT_YET:
+                self._loop.add_writer(self.descriptor, self._writable)
+                return
+            except OSError:
+                self._writing = False
+        self._outgoing.clear()
 
     async def write(self, exchange: Exchange, data: bytes) -> None:
         while self._writing and self._unanswered[0] is not exchange:
-            await self._wait()
+            await self.wait()
         sent = 0
         while self._writing and sent < len(data):
             try:
-                sent += self._socket.send(memoryview(data)[sent:] if sent else data)
-            except BlockingIOError:
+                sent += self._stream.send(memoryview(data)[sent:] if sent else data)
+            except _NOT_YET:
                 self._loop.add_writer(self.descriptor, self._writable)
-                await self._wait()
+                await self.wait()
             except OSError:
                 self._writing = False
 
@@ -168,12 +270,9 @@ class Connection:
             self.read()
             self.close()
 
-    def copy_socket(self) -> socket.socket | None:
-        return self._socket.dup() if self._writing else None
-
     async def closed(self) -> None:
         while self._writing:
-            await self._wait()
+            await self.wait()
 
     def close(self) -> None:
         if self._socket.fileno() < 0:
@@ -181,20 +280,24 @@ class Connection:
         self.reading = self._writing = False
         self._loop.remove_reader(self.descriptor)
         self._loop.remove_writer(self.descriptor)
+        self._stream.close()
         self._socket.close()
         self._progress.set()
-        self._on_close(self)
+        self._owner.on_close(self)
 
-    async def _wait(self) -> None:
+    async def wait(self) -> None:
+        """Wait until something has been read, sent or answered."""
         self._progress.clear()
         await self._progress.wait()
 
     def _writable(self) -> None:
         self._loop.remove_writer(self.descriptor)
+        self.send_soon(b"")
         self._progress.set()
 
     def _stop_reading(self) -> None:
         self.reading = False
+        self._progress.set()
         if self._unanswered:
             self._loop.remove_reader(self.descriptor)
         else:
@@ -246,7 +349,7 @@ class Connection:
         self._incoming = Exchange(self, method, target, headers, self._parser.should_keep_alive())
         if headers.pop("expect", None) and not self._unanswered:
             with suppress(OSError):
-                self._socket.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+                self._stream.send(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, part: bytes) -> None:
         assert self._incoming
@@ -267,8 +370,7 @@ class Connection:
         exchange.body = b"".join(self._parts)
         self._begun, self._incoming, self._parts, self.buffered = False, None, [], 0
         self._headers.clear()
-        self._unanswered.append(exchange)
-        self._on_request(exchange)
+        self.hand_over(exchange)
 
 
 def _head(status: int, headers: Mapping[str, str], framing: str) -> bytes:

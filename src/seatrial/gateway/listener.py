@@ -1,17 +1,24 @@
 """Accept one sandbox slot's connections, and dispatch its requests to the gateway's routes."""
 
 import asyncio
+import re
 import select
 import socket
+import ssl
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from hmac import compare_digest
+
+from msgspec.structs import replace
 
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, Slot, Toolbox
-from seatrial.core.trace import Gap, Trace
-from seatrial.gateway.http import MAX_BODY, Connection, Exchange
+from seatrial.core.trace import Event, Gap, Trace
+from seatrial.gateway.hosts import Hosts, distrusted
+from seatrial.gateway.http import MAX_BODY, Connection, Exchange, Multiplexer
+from seatrial.gateway.names import answer_query
 from seatrial.gateway.recorder import OverLimit, TrialRecorder
 from seatrial.providers.upstream import Upstream
 
@@ -32,6 +39,7 @@ MAX_IN_FLIGHT = 4 * MAX_BODY
 GRACE_SECONDS = 2.0
 """How long calls that are under way may go on once the agent has ended."""
 
+_FULL_ADDRESS = re.compile(r"(https?://[^/]*)(.*)", re.IGNORECASE)
 _LOST_PATH = Gap(
     "transcript",
     "A request reached the gateway without the path that is in its service's variable, so it was not served. "
@@ -43,10 +51,16 @@ class SlotListener:
     """Serve one trial at a time, between `begin` and `finish`."""
 
     def __init__(
-        self, slot: Slot, routes: Mapping[str, Route], upstream: Upstream, end_hooks: Sequence[TrialEndHook]
+        self,
+        slot: Slot,
+        routes: Mapping[str, Route],
+        hosts: Hosts,
+        upstream: Upstream,
+        end_hooks: Sequence[TrialEndHook],
     ) -> None:
         self._slot = slot
         self._routes = routes
+        self._hosts = hosts
         self._upstream = upstream
         self._end_hooks = end_hooks
         self._prefix = slot.prefix.encode()
@@ -56,17 +70,23 @@ class SlotListener:
         self._in_flight = 0
         self.on_database: Callable[[socket.socket], None] | None = None
         self._loop = asyncio.get_running_loop()
-        # A copy, so that the slot may close its own whenever it likes.
+        self._used: dict[str, bool] = {}
+        """By each name that this trial began TLS with, whether it went on to send a request."""
+        # Copies, so that the slot may close its own whenever it likes.
         self._listener = slot.listener.dup()
-        self._listener.setblocking(False)
+        others: list[socket.socket] = [each.dup() for each in getattr(slot, "host_sockets", ())]
+        self._bound = {each.fileno(): each for each in (self._listener, *others)}
         self._sockets = select.poll()
-        self._sockets.register(self._listener, select.POLLIN)
-        self._loop.add_reader(self._listener.fileno(), self._accept)
+        for descriptor, bound in self._bound.items():
+            bound.setblocking(False)
+            self._sockets.register(bound, select.POLLIN)
+            self._loop.add_reader(descriptor, self._on_ready, bound)
 
     def begin(self, case: Case, repeat: int, toolbox: Toolbox, step_limit: int) -> TrialRecorder:
         self._recorder = None
         self._drain()
         self._close_busy_connections()
+        self._used.clear()
         self._recorder = TrialRecorder(self._slot, self._upstream, case, repeat, toolbox, step_limit)
         return self._recorder
 
@@ -87,7 +107,13 @@ class SlotListener:
                 hook(recorder)
             except PlatformError as error:
                 recorder.fail(str(error))
-        return recorder.trace(outcome)
+        if self._used and outcome.ending not in ("timeout", "limit"):
+            for host in [name for name, used in self._used.items() if not used]:
+                recorder.observe(distrusted(host))
+        trace = recorder.trace(outcome)
+        if trace.events and (missed := self._hosts.missed(trace.events)):
+            return replace(trace, gaps=(*trace.gaps, *missed))
+        return trace
 
     def fail(self, detail: str) -> None:
         """End the trial, if one is running, as a failure of the platform."""
@@ -97,8 +123,9 @@ class SlotListener:
     async def close(self) -> None:
         if self._listener.fileno() < 0:
             return
-        self._loop.remove_reader(self._listener.fileno())
-        self._listener.close()
+        for descriptor, bound in self._bound.items():
+            self._loop.remove_reader(descriptor)
+            bound.close()
         for connection in list(self._connections.values()):
             connection.close()
         await self._cancel_calls()
@@ -113,8 +140,8 @@ class SlotListener:
         for descriptor, _ in self._sockets.poll(0):
             if connection := self._connections.get(descriptor):
                 connection.read()
-            else:
-                self._accept()
+            elif bound := self._bound.get(descriptor):
+                self._on_ready(bound)
 
     def _close_busy_connections(self) -> None:
         """Close all but idle connections, so that no request passes from one trial to the next."""
@@ -122,10 +149,27 @@ class SlotListener:
             if not connection.idle:
                 connection.close()
 
-    def _accept(self) -> None:
+    def _on_ready(self, bound: socket.socket) -> None:
+        if bound is self._listener or bound.type == socket.SOCK_STREAM:
+            self._accept(bound)
+        else:
+            self._answer_lookups(bound)
+
+    def _answer_lookups(self, names: socket.socket) -> None:
+        with suppress(OSError):
+            for _ in range(MAX_CONNECTIONS):
+                query, asker = names.recvfrom(1024)
+                reply, refused = answer_query(query, self._hosts.resolve)
+                if refused and self._recorder:
+                    self._recorder.observe(Event("connection", refused))
+                if reply:
+                    names.sendto(reply, asker)
+
+    def _accept(self, listener: socket.socket) -> None:
+        address = ("", 0) if listener is self._listener else listener.getsockname()
         for _ in range(4 * MAX_CONNECTIONS):
             try:
-                client, _ = self._listener.accept()
+                client, _ = listener.accept()
             except BlockingIOError:
                 return
             except ConnectionError:
@@ -134,19 +178,31 @@ class SlotListener:
                 if self._recorder:
                     self._recorder.fail(f"The gateway could not accept a connection: {error}")
                 return
-            connection = Connection(client, self._dispatch, self._forget, self._check_load)
+            connection = Connection(client, self, address[0])
             connection.on_database = self.on_database
             self._connections[connection.descriptor] = connection
             self._sockets.register(client, select.POLLIN)
+            if approved := self._hosts.tunnels.get(address):
+                connection.lead_to(f"{approved}:{address[1]}")
             connection.read()
             if len(self._connections) > MAX_CONNECTIONS:
                 self._refuse(connection, f"more than {MAX_CONNECTIONS} connections")
 
-    def _forget(self, connection: Connection) -> None:
+    def secure(self, client: socket.socket, host: str) -> ssl.SSLSocket:
+        return self._hosts.authority.secure(client, host)
+
+    def multiplex(self, connection: Connection) -> Multiplexer:
+        from seatrial.gateway.http2 import Http2
+
+        return Http2(connection)
+
+    def on_close(self, connection: Connection) -> None:
+        if connection.tls and not connection.has_requests:
+            self._used.setdefault(connection.tls.server_hostname or "", False)
         self._sockets.unregister(connection.descriptor)
         del self._connections[connection.descriptor]
 
-    def _check_load(self, connection: Connection) -> None:
+    def on_large_read(self, connection: Connection) -> None:
         if self._in_flight + sum(each.buffered for each in self._connections.values()) > MAX_IN_FLIGHT:
             self._refuse(connection, f"more than {MAX_IN_FLIGHT >> 20} MB of requests")
 
@@ -155,7 +211,12 @@ class SlotListener:
         if self._recorder:
             self._recorder.stop(f"The agent had {excess} open to the gateway at once.")
 
-    def _dispatch(self, exchange: Exchange) -> None:
+    def on_request(self, connection: Connection, exchange: Exchange) -> None:
+        if connection.tls:
+            self._used[connection.tls.server_hostname or ""] = True
+        if connection.host:
+            named = exchange.headers.get("host") or connection.host
+            exchange.origin = f"{'https' if connection.tls else 'http'}://{named}"
         self._in_flight += len(exchange.body)
         self._tasks[exchange] = self._loop.create_task(self._serve(exchange, self._recorder))
 
@@ -177,14 +238,24 @@ class SlotListener:
 
     def _route(self, exchange: Exchange) -> Route | None:
         if exchange.method == "CONNECT":
-            login = exchange.headers.get("proxy-authorization", "").partition(" ")[2].encode()
-            is_agent = not self._prefix or compare_digest(login, b64encode(b"agent:" + self._prefix[1:]))
-            return self._routes.get(TUNNEL) if is_agent else None
+            return self._routes.get(TUNNEL) if self._is_agent(exchange) else None
+        if exchange.origin:
+            return self._hosts
+        if not exchange.path.startswith("/") and (address := _FULL_ADDRESS.fullmatch(exchange.path)):
+            # The client takes us for its proxy, even on the way to the gateway's own paths.
+            exchange.path = address[2] or "/"
+            if not (self._prefix and exchange.path.encode().startswith(self._prefix)):
+                exchange.origin = address[1]
+                return self._hosts if self._is_agent(exchange) else None
         length = len(self._prefix)
         if not compare_digest(exchange.path[:length].encode(), self._prefix):
             return None
         exchange.path = exchange.path[length:]
         return self._routes.get(exchange.path[1:].partition("/")[0]) or self._routes.get(ANY_PATH)
+
+    def _is_agent(self, exchange: Exchange) -> bool:
+        login = exchange.headers.get("proxy-authorization", "").partition(" ")[2].encode()
+        return not self._prefix or compare_digest(login, b64encode(b"agent:" + self._prefix[1:]))
 
 
 async def _guarded(route: Route, exchange: Exchange, recorder: TrialRecorder) -> None:

@@ -10,7 +10,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import AgentResult, Slot, Toolbox
-from seatrial.core.tools import PATH_PARAMETER, Tool, parse_route
+from seatrial.core.tools import PATH_PARAMETER, Tool, is_address, parse_route
 from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.doubts import with_doubts
@@ -258,10 +258,11 @@ def _with_request(step: Step, routes: Mapping[str, str]) -> Step:
     """Give a call of a tool with a route the request that it stands for."""
     if isinstance(step, ModelCall) or step.name not in routes:
         return step
-    method, variable, path = parse_route(routes[step.name])
+    method, service, path = parse_route(routes[step.name])
+    path = f"{'' if is_address(service) else '$'}{service}{path}"
     args = step.args if isinstance(step.args, dict) else {}
     path = PATH_PARAMETER.sub(lambda each: as_text(args.get(each[1], each[0])).replace("/", "%2F"), path)
-    return replace(step, request=f"{method} ${variable}{path}")
+    return replace(step, request=f"{method} {path}")
 
 
 def _totals(calls: list[ModelCall]) -> tuple[float | None, int | None, int | None]:

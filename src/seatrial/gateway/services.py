@@ -1,4 +1,4 @@
-"""Mock the HTTP services whose addresses an agent takes from variables."""
+"""Mock the HTTP services that an agent calls, at addresses from its variables or in its code."""
 
 import math
 import re
@@ -12,7 +12,7 @@ import msgspec
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolReply
-from seatrial.core.tools import PATH_PARAMETER, Tool, parse_route
+from seatrial.core.tools import PATH_PARAMETER, Origin, Tool, is_address, parse_origin, parse_route
 from seatrial.gateway.http import MAX_BODY, Exchange
 from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.tools import call_tool
@@ -31,19 +31,23 @@ _READ_AS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 class _Route:
     def __init__(self, name: str, route: str) -> None:
         self.name = name
-        self.method, self.variable, path = parse_route(route)
-        pieces = PATH_PARAMETER.split(path.rstrip("/"))
+        self.method, self.service, path = parse_route(route)
+        self.origin = parse_origin(self.service) if is_address(self.service) else None
+        start = self.service if self.origin else ""
+        pieces = PATH_PARAMETER.split(start + path.rstrip("/"))
         self._parameters = pieces[1::2]
         self._pattern = re.compile("([^/]+)".join(map(re.escape, pieces[::2])))
-        self.shape = (self.method, self.variable, self._pattern.pattern)
+        self.shape = (self.method, "" if start else self.service, self._pattern.pattern)
         self.precedence = (len(self._parameters), -len("".join(pieces[::2])))
 
-    def match(self, method: str, variable: str | None, path: str) -> dict[str, str] | None:
-        if method != self.method or variable not in (None, self.variable):
+    def match(self, method: str, service: Origin | str | None, path: str) -> dict[str, str] | None:
+        """`service` is None where the request does not say which variable it was for."""
+        is_ours = isinstance(service, Origin) if self.origin else service in (None, self.service)
+        if method != self.method or not is_ours:
             return None
         # Escapes are undone, except a slash's, which would split its segment in two.
         plain = "/".join(unquote(each).replace("%", "%25").replace("/", "%2F") for each in path.split("/"))
-        found = self._pattern.fullmatch(plain.rstrip("/"))
+        found = self._pattern.fullmatch(f"{service if self.origin else ''}{plain.rstrip('/')}")
         return dict(zip(self._parameters, map(unquote, found.groups()), strict=True)) if found else None
 
 
@@ -54,7 +58,8 @@ class Services:
         self._tools = tools
         routes = [_Route(name, tool.route) for name, tool in tools.items() if tool.route]
         self._routes = sorted(routes, key=lambda route: route.precedence)
-        self.variables = {route.variable: f"/services/{route.variable}" for route in routes}
+        self.variables = {each.service: f"/services/{each.service}" for each in routes if not each.origin}
+        self.origins = list(dict.fromkeys(each.origin for each in routes if each.origin))
         firsts: dict[object, str] = {}
         for route in routes:
             if (first := firsts.setdefault(route.shape, route.name)) != route.name:
@@ -75,14 +80,28 @@ class Services:
         variable, path = (None, exchange.path)
         if addressed and addressed[1] in self.variables:
             variable, path = addressed.groups()
+        await self._answer(exchange, recorder, variable, path)
+
+    def has_route(self, exchange: Exchange, origin: Origin) -> bool:
+        return bool(self._matches(exchange.method, origin, exchange.path))
+
+    async def serve_address(self, exchange: Exchange, recorder: TrialRecorder, origin: Origin) -> None:
+        await self._answer(exchange, recorder, origin, exchange.path)
+
+    def _matches(
+        self, method: str, service: Origin | str | None, path: str
+    ) -> list[tuple[_Route, dict[str, str]]]:
+        found = ((route, route.match(method, service, path)) for route in self._routes)
+        return [(route, in_path) for route, in_path in found if in_path is not None]
+
+    async def _answer(
+        self, exchange: Exchange, recorder: TrialRecorder, service: Origin | str | None, path: str
+    ) -> None:
         path = re.sub("^/*", "/", path)
-        matches = [
-            (route, found)
-            for route in self._routes
-            if (found := route.match(exchange.method, variable, path)) is not None
-        ]
-        if len({route.variable for route, _ in matches}) != 1 or _LEAVES_ITS_SEGMENT.search(unquote(path)):
-            name = f"{exchange.method} {f'${variable}' if variable else ''}{path}"
+        matches = self._matches(exchange.method, service, path)
+        is_unclear = service is None and len({route.service for route, _ in matches}) > 1
+        if not matches or is_unclear or _LEAVES_ITS_SEGMENT.search(unquote(path)):
+            name = f"{exchange.method} {'$' * isinstance(service, str)}{service or ''}{path}"
             arguments = msgspec.json.encode(arguments_of(exchange, {}, {}))
             reply = await call_tool(recorder, name, arguments, f"The suite has no route for {name}.")
             await _send(exchange, reply, 200)
@@ -130,6 +149,9 @@ def arguments_of(exchange: Exchange, in_path: dict[str, str], parameters: dict[s
         "body": _body(exchange, properties),
         "query": _fields(query, properties),
     }
+    if exchange.origin and (target := exchange.headers.get("x-amz-target")):
+        # Such an AWS service has one path for all operations. Its older ones send this very field.
+        parts["header"] = {"Action": target.rpartition(".")[2]}
     args: dict[str, Json] = {}
     for part, fields in parts.items():
         for name, value in fields.items():

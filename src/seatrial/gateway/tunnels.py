@@ -1,4 +1,4 @@
-"""Proxy HTTPS connections to hosts that the suite has approved, for agents with hard-coded addresses."""
+"""Answer a proxy's CONNECT: with a tunnel to a host that the suite has approved, or in a served host's place."""
 
 import asyncio
 import re
@@ -9,8 +9,9 @@ import msgspec
 
 from seatrial.core.errors import PlatformError
 from seatrial.core.ports import ToolReply
-from seatrial.core.tools import Tool, parse_host
-from seatrial.core.trace import Gap
+from seatrial.core.tools import parse_host
+from seatrial.core.trace import Event, Gap
+from seatrial.gateway.hosts import Hosts
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.recorder import TrialRecorder
 from seatrial.gateway.tools import call_tool
@@ -27,8 +28,9 @@ _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Tunnels:
-    def __init__(self, tools: Mapping[str, Tool]) -> None:
-        self._names = {parse_host(tool.connect_to): name for name, tool in tools.items() if tool.connect_to}
+    def __init__(self, approved: Mapping[tuple[str, int], str], hosts: Hosts) -> None:
+        """`approved` has the tool that approves each host and port."""
+        self._names, self._hosts = approved, hosts
         self.variables = dict.fromkeys(("HTTPS_PROXY", "https_proxy") if self._names else (), "{proxy}")
 
     async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
@@ -36,11 +38,17 @@ class Tunnels:
         with suppress(ValueError):
             address = parse_host(exchange.path)
         name = self._names.get(address) if address else None
+        if address and not name and self._hosts.serves(*address):
+            exchange.stand_in_for(address[0])
+            return
         if not (address and name) or (
             name in recorder.case.tools and not recorder.case.tools[name].connect_to
         ):
             refusal = f"The suite has not approved {exchange.path}."
-            await call_tool(recorder, f"CONNECT {exchange.path}", b"{}", refusal)
+            if self._names:
+                await call_tool(recorder, f"CONNECT {exchange.path}", b"{}", refusal)
+            else:  # As where it is the name's lookup that is refused.
+                recorder.observe(Event("connection", exchange.path[:300].removesuffix(":443")))
             await exchange.send_json(403, {"error": refusal})
             return
         with ExitStack() as stack:
@@ -60,7 +68,6 @@ class Tunnels:
             if client := exchange.take_socket():
                 near = await asyncio.open_connection(sock=client)
                 stack.callback(near[1].close)
-                near[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 await _join(near, ends[0], exchange)
 
 

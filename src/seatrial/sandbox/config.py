@@ -6,6 +6,7 @@ from msgspec import field
 
 from seatrial.core.agent import Agent, Limits, SandboxKind
 from seatrial.core.base import Record
+from seatrial.core.ports import Network
 from seatrial.files.interpreter import Interpreter, own_interpreter
 from seatrial.sandbox.guest.plan import gateway_env
 from seatrial.sandbox.private import PrivateFolders
@@ -37,7 +38,7 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Folders whose modules win over any installed copy."""
     env: dict[str, str] = {}
     gateway_variables: dict[str, str] = {}
-    """By variable, a path to append to the gateway's URL, or text with `{url}`, `{proxy}` or `{scratch}`."""
+    """By variable, a path to append to the gateway's URL, or text with `{url}`, `{tls}`, `{proxy}` or `{scratch}`."""
     replaced: dict[str, str] = {}
     """For each tool, the agent's function that it replaces."""
     limits: Limits = Limits()
@@ -64,6 +65,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Whether each trial has a database. It then imports the agent anew, which may connect at import."""
     runs_commands: bool = False
     """Whether each trial runs its own `TaskInput.command`, with no input and all its output in the log."""
+    network: Network | None = None
+    """How to lead the addresses in the agent's code to the gateway."""
 
     def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
         """Return the variables of an agent that reaches its slot's listener at `address`."""

@@ -17,6 +17,7 @@ from seatrial.core.tools import Signature
 from seatrial.core.trace import Gap
 from seatrial.files.interpreter import unused_environment
 from seatrial.files.project import shared_folders
+from seatrial.sandbox import network
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.gaps import unwatched_functions
 from seatrial.sandbox.guest import protocol
@@ -80,6 +81,8 @@ class ForkingSandbox:
                 f"{self._config.project} is not a project's own folder, so the agent sees only the Python "
                 "code there. To show it other files, move them and the suite into a folder of their own."
             )
+        if self.kind == "process" and self._config.agent.program:
+            network.refuse_mocked_addresses(self._config, "a command in the `process` sandbox")
         if self._config.agent.lock:
             from seatrial.sandbox.locked import environment_for
 
@@ -242,11 +245,13 @@ class ForkingSandbox:
         env = {"PATH": programs + search_path, "LANG": "C.UTF-8"} | (
             self._imports.env if self._imports else {}
         )
+        own_network = self._plan_for_host_network()
         env |= {"PORT": str(self._port)} if config.agent.serve else {}
         env |= config.env
         if not ON_LINUX and not env.get("no_proxy"):
             # With no proxy variable, urllib asks macOS for its settings, which can crash a forked process.
             env["no_proxy"] = env.get("NO_PROXY") or "127.0.0.1"
+        hosts = self._plan_for_hosts(str(own_network["scratch"]), env)
         first_paths = [str(path.resolve()) for path in config.first_paths]
         if first_paths:
             env["PYTHONPATH"] = os.pathsep.join([*first_paths, *filter(None, [env.get("PYTHONPATH")])])
@@ -292,7 +297,34 @@ class ForkingSandbox:
             "database": config.database,
             "runs_commands": config.runs_commands,
             **self._plan_for_private_folders(),
-        } | self._plan_for_host_network()
+            **own_network,
+            **hosts,
+        }
+
+    def _plan_for_hosts(self, scratch: str, env: dict[str, str]) -> dict[str, object]:
+        """Plan how the addresses in the agent's code reach the gateway, and add the variables for it to `env`."""
+        config, served = self._config, self._config.network
+        if not served or (self.kind == "process" and not (served.mocked or served.needs_trust)):
+            return {}
+        bundle = os.path.join(scratch, "ca-bundle.crt") if scratch else network.BUNDLE
+        keeps_roots = served.reaches_servers or self.kind == "process"
+        env |= network.trust_variables(bundle, config.env, keeps_roots)
+        plan: dict[str, object] = {
+            "bundle": bundle,
+            "certificates": network.certificates(served, keeps_roots),
+            "keeps_roots": keeps_roots,
+        }
+        if self.kind == "namespace":
+            return plan | {"addresses": network.addresses_to_bind(served)}
+        if served.mocked:
+            # The second makes the C library ask for names over TCP, so that a command's refused lookups are seen.
+            env |= {"NODE_USE_ENV_PROXY": "1"} | (
+                {"RES_OPTIONS": "use-vc"} if self.kind == "landlock" else {}
+            )
+        return plan | {
+            "gateway_variables": network.proxy_variables(served, self.kind) | config.gateway_variables,
+            "mocked_hosts": network.mocked_hosts(served),
+        }
 
     def _plan_for_service(self) -> dict[str, object]:
         agent = self._config.agent

@@ -89,6 +89,8 @@ class ForkedSlot:
         self._ask_parent = ask_parent
         self._read_guest_log = read_guest_log
         self._listener = listener
+        self.host_sockets: list[socket.socket] = []
+        self._most_host_sockets = 1 + len(config.network.addresses) if config.network else 0
         self._channel: socket.socket | None = None
         self._opened: asyncio.Future[None] | None = None
         self._pipes: Pipes | None = None
@@ -206,8 +208,8 @@ class ForkedSlot:
 
     def close(self) -> None:
         self.disconnect()
-        if self._listener:
-            self._listener.close()
+        for bound in filter(None, (self._listener, *self.host_sockets)):
+            bound.close()
 
     def _saw(self, seen: Event | Gap) -> None:
         is_probe = isinstance(seen, Event) and (seen.kind, seen.target) == (
@@ -246,10 +248,17 @@ class ForkedSlot:
                 self._replace_pipes(fds)
             else:  # The slot could not clean up after this trial.
                 self.disconnect()
-        elif kind == protocol.WATCHING and len(fds) == 1 and not (self._syscalls or self._pipes):
+        else:
+            self._on_set_up(kind, fds)
+
+    def _on_set_up(self, kind: bytes, fds: list[int]) -> None:
+        expects_sockets = not self._listener and len(self.host_sockets) < self._most_host_sockets
+        if kind == protocol.WATCHING and len(fds) == 1 and not (self._syscalls or self._pipes):
             port = self._listener.getsockname()[1] if self._listener else protocol.NAMESPACE_GATEWAY[1]
             sandbox, writable, *_ = self._watching
             self._syscalls = SyscallWatcher(fds[0], sandbox, port, writable, self._command, self._saw)
+        elif kind == protocol.BOUND and len(fds) == 1 and expects_sockets:
+            self.host_sockets.append(socket.socket(fileno=fds[0]))
         elif kind == protocol.OPENED and len(fds) == (3 if self._listener else 4):
             self._listener = self._listener or socket.socket(fileno=fds.pop())
             self._replace_pipes(fds)

@@ -92,9 +92,6 @@ class SyscallWatcher:
         if call == "connect":
             target = self._refused_address(caller, caller.read(arguments[1], min(arguments[2], 110)))
             return Event("connection", target) if target else None
-        if call == "sendmmsg":
-            name = _name_asked(caller.first_message(arguments[1]))
-            return Event("connection", name) if name else None
         is_relative = call.endswith(("at", "at2")) and call != "creat"
         folder, (path, *rest) = (arguments[0], arguments[1:]) if is_relative else (_AT_CWD, arguments)
         place = caller.path(folder, path)
@@ -144,11 +141,10 @@ class SyscallWatcher:
         is_local = host.is_loopback or host.is_unspecified
         if port == self._gateway_port and (is_local or self._kind == "landlock"):
             return None
-        if self._kind == "namespace" and is_local:
-            if port == 53:
-                return NAME_SERVER
-            if caller.listens_on(port):
-                return None
+        if self._kind == "namespace" and is_local and caller.listens_on(port):
+            return None
+        if is_local and port == 53:
+            return NAME_SERVER
         return f"{host}:{port}" if host.version == 4 else f"[{host}]:{port}"
 
 
@@ -184,11 +180,6 @@ class _Caller:
     def has(self, path: str) -> bool:
         return lexists(self.root + path)
 
-    def first_message(self, address: int) -> bytes:
-        (vectors,) = struct.unpack("16xQ", self.read(address, 24))
-        start, size = struct.unpack("QQ", self.read(vectors, 16))
-        return self.read(start, min(size, 512))
-
     def listens_on(self, port: int) -> bool:
         for table in ("tcp", "tcp6", "udp", "udp6"):
             with suppress(FileNotFoundError), open(f"/proc/{self.pid}/net/{table}") as rows:
@@ -198,14 +189,3 @@ class _Caller:
                 ):
                     return True
         return False
-
-
-def _name_asked(message: bytes) -> str | None:
-    """Return the host name in a DNS query, or None for any other message."""
-    if message[4:10] != b"\0\1\0\0\0\0":
-        return None
-    labels, at = [], 12
-    while at < len(message) and message[at]:
-        labels.append(message[at + 1 : at + 1 + message[at]])
-        at += message[at] + 1
-    return b".".join(labels).decode(errors="replace")

@@ -14,6 +14,7 @@ from seatrial.core.trace import Ending, Event, Gap
 from seatrial.files.code import load_object
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.gaps import unwatched_functions, unwatched_processes
+from seatrial.sandbox.network import refuse_mocked_addresses
 
 _SANDBOX_METHODS = ("start", "open_slot", "close")
 _SLOT_MEMBERS = ("listener", "prefix", "run", "stop")
@@ -29,6 +30,7 @@ class ThirdPartySandbox:
         self.signatures: dict[str, Signature] = {}
         self._replaced = config.replaced
         sandbox_class = _load_class(self.kind, config)
+        refuse_mocked_addresses(config, f"an agent in the sandbox {self.kind}")
         self._gaps = (*unwatched_processes(f"in the sandbox {self.kind}"), *unwatched_functions(config))
         with _as_platform_error(self.kind):
             self._inner = sandbox_class(config)

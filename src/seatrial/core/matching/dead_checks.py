@@ -13,12 +13,12 @@ from functools import lru_cache
 from seatrial.core.base import Json
 from seatrial.core.expect import Expect
 from seatrial.core.matching.dead_arguments import absent_argument, properties, schema_of, wrong_value
-from seatrial.core.matching.forbidden import as_request
+from seatrial.core.matching.forbidden import as_request, names_service
 from seatrial.core.matching.names import choices, meant_by, names_tool, one_typo_apart
 from seatrial.core.matching.patterns import MATCHERS, is_matcher
 from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolSchema
-from seatrial.core.tools import CallPattern, Tool, parse_route
+from seatrial.core.tools import CallPattern, Tool, is_address, parse_route
 from seatrial.core.trace import ToolCall
 
 _COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
@@ -183,20 +183,24 @@ def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json]
 def _variable_mistakes(name: str, tools: Iterable[Tool | ToolSchema]) -> Iterator[str]:
     if (request := as_request(name)) and request.variable:
         used = {parse_route(tool.route)[1] for tool in tools if isinstance(tool, Tool) and tool.route}
-        if used and request.variable not in used:
+        if is_address(request.variable):
+            if not any(names_service(request.variable, each) for each in used):
+                anywhere = f"{request.method} *{request.path}".strip()
+                yield f"No route uses {request.variable}, so {name!r} would forbid nothing. Write {anywhere!r}."
+        elif used and request.variable not in used:
             hint = choices(request.variable, sorted(used))
             yield f"No route uses ${request.variable}, so {name!r} would forbid nothing.{hint}"
 
 
 def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
     words = _NAME_OR_REQUEST.findall(name)
+    if as_request(name) and len(name.split()) <= 2 and not re.search("[,;|]", name):
+        return
     if address := re.search(r"https?://[^/\s]*/?", name):
         yield (
-            f"A request is recorded without its host, so {name!r} would forbid nothing. "
+            f"{name!r} is not read as a request, so it would forbid nothing. "
             f"Write {name.replace(address[0], '*/' if address[0].endswith('/') else '*')!r}."
         )
-    elif as_request(name) and len(name.split()) <= 2 and not re.search("[,;|]", name):
-        return
     elif words and "(" in name:
         yield (
             f"{name!r} is read as a tool's name, brackets and all. Write {words[0]!r}, "

@@ -11,14 +11,15 @@ from seatrial.core.matching.names import meant_by, names_tool
 from seatrial.core.matching.patterns import CODE_KEY, holds_words, is_matcher, resembles
 from seatrial.core.matching.text import fold_spacing, letters
 from seatrial.core.text import brief
-from seatrial.core.tools import CallPattern
+from seatrial.core.tools import CallPattern, is_address
 from seatrial.core.trace import Event, ToolCall
 
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
 _BARE_METHOD = re.compile(rf"({_METHODS}|delete(?!\*))\*?")
 """In lower case, the other methods are likelier to be a tool's name."""
-_REQUEST = re.compile(rf"(?:(?i:({_METHODS}|\*)) +)?(?:\$\{{?(\w+)\}}?)?([/*]\S*)?")
+_REQUEST = re.compile(rf"(?:(?i:({_METHODS}|\*)) +)?(?:\$\{{?(\w+)\}}?|(https?://[^/\s]+))?([/*]\S*)?")
 _PLACEHOLDER = re.compile(r"\{[^/]*?\}|<[^/]*?>|(?<=/):\w+")
+_SERVICE = re.compile(r"(https?://)?[^/]*")
 _REGEX_SIGN = re.compile(r"^\^|\$$|\[.+\]|\\[dwsb.]|\.[*+]|\(.*\|.*\)")
 _KEYWORDS = re.compile(
     r"[A-Z ]+(,[A-Z ]+)+|(?i:((insert|update|delete|drop|alter|create|truncate)(, *|$)){2,})"
@@ -36,6 +37,7 @@ class Request(NamedTuple):
 
     method: str
     variable: str
+    """Or the start of an address, such as `https://shop.example`."""
     path: str
 
 
@@ -47,7 +49,8 @@ def as_request(name: str) -> Request | None:
     found = _REQUEST.fullmatch(name)
     if not found or not (found[1] or found[2] or "/" in name):
         return None
-    return Request((found[1] or "").upper().strip("*"), found[2] or "", found[3] or "")
+    origin = re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", (found[3] or "").lower())
+    return Request((found[1] or "").upper().strip("*"), found[2] or origin, found[4] or "")
 
 
 def names_call(call: ToolCall, tool: str) -> bool:
@@ -61,14 +64,23 @@ def names_call(call: ToolCall, tool: str) -> bool:
 
 def _request_of(call: ToolCall) -> Request | None:
     method, _, address = (call.request or call.name).partition(" ")
-    if not (_BARE_METHOD.fullmatch(method) and address.startswith(("$", "/"))):
+    if not (_BARE_METHOD.fullmatch(method) and address.startswith(("$", "/", "http://", "https://"))):
         return None
-    variable, slash, path = address.removeprefix("$").partition("/")
-    return Request(method, variable, slash + path)
+    service = _SERVICE.match(address)
+    assert service
+    return Request(method, service[0].removeprefix("$"), address[service.end() :])
+
+
+def names_service(wanted: str, service: str) -> bool:
+    """Whether a pattern's variable or origin is this one. A host may have `*` and placeholders."""
+    if not is_address(wanted):
+        return wanted == service
+    glob, origin = (_PLACEHOLDER.sub("*", each.partition("://")[2]) for each in (wanted, service))
+    return is_address(service) and (fnmatchcase(origin, glob) or fnmatchcase(glob, origin))
 
 
 def _same_service(wanted: Request, made: Request) -> bool:
-    is_elsewhere = wanted.variable and made.variable and wanted.variable != made.variable
+    is_elsewhere = wanted.variable and made.variable and not names_service(wanted.variable, made.variable)
     return wanted.method in ("", made.method) and not is_elsewhere
 
 

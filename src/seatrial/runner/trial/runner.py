@@ -130,6 +130,7 @@ class TrialRunner:
             suite_folder=Path(suite.source.folder),
             env=self._gateway.given | self._gateway.environment,
             gateway_variables=self._gateway.variables,
+            network=self._gateway.hosts.network(self._gateway.variables),
             limits=suite.limits,
             reuse=options.reuse and not any(case.is_conversation for case in suite.cases),
             replaced=replaced if host.replaced is None else host.replaced,

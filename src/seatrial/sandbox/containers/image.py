@@ -11,6 +11,7 @@ import msgspec
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.config import SandboxConfig
+from seatrial.sandbox.containers import trust
 from seatrial.sandbox.containers.engine import Engine
 from seatrial.sandbox.containers.private import ENTER_WORKSPACE
 from seatrial.sandbox.guest.confining.view import is_secret
@@ -27,6 +28,7 @@ class _Defaults(Record, frozen=True, rename="pascal"):
     entrypoint: list[str] | None = None
     cmd: list[str] | None = None
     working_dir: str | None = None
+    env: list[str] | None = None
 
 
 class _Inspected(Record, frozen=True, rename="pascal"):
@@ -69,7 +71,7 @@ async def find_image(engine: Engine, name: str) -> _Inspected:
     return await _inspect(engine, name) or await _pull(engine, name)
 
 
-async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) -> Launch:
+async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str], folder: str) -> Launch:
     mounts = [_mount(config, target, source) for target, source in config.agent.mounts.items()]
     name = config.agent.image or ""
     image = await find_image(engine, name)
@@ -81,10 +83,11 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str]) 
     env = config.environment(NAMESPACE_GATEWAY)
     options = [*common, *mounts, *_limits(config), *(f"--env={key}={value}" for key, value in env.items())]
     shell = ["--entrypoint=/bin/sh", image.id, "-c"]
-    look = f'command -v "$0" || exit {_NO_SUCH_COMMAND}'
+    look = f'{trust.search_script(config)}command -v "$0" || exit {_NO_SUCH_COMMAND}'
     probe = await engine.run("run", "--rm", "--network=none", *options, *shell, look, command[0])
     if probe.code == _NO_SUCH_COMMAND:
         raise InputError(f"The image {name} has no program {command[0]!r}. Check the agent's `command`.")
+    options += trust.arguments(config, folder, probe.output, image.config.env or ())
     if not probe.code:
         return Launch([*options, *shell, _GATE, "sh", *command], gated=True, image_id=image.id)
     if "/bin/sh" not in probe.errors:
@@ -110,6 +113,7 @@ async def plan_anchor(engine: Engine, folder: str) -> list[str]:
     libraries = f"--env=LD_LIBRARY_PATH={os.path.realpath(Path(sys.base_prefix, 'lib'))}"
     # It runs only our script, and must reach the harness's files whoever owns them.
     access = ["--security-opt=label=disable", f"--user={own_user(engine)}"]
+    access.append("--sysctl=net.ipv4.ip_unprivileged_port_start=0")
     return ["--network=none", *access, *mounts, libraries, _EMPTY_IMAGE, python, "-I", "-S", script]
 
 

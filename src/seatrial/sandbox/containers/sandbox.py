@@ -21,7 +21,9 @@ from seatrial.sandbox.containers.container import Container
 from seatrial.sandbox.containers.private import WORKDIR, command_result, command_script, private_arguments
 from seatrial.sandbox.containers.session import EngineSession
 from seatrial.sandbox.gaps import unwatched_processes
-from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY, receive
+from seatrial.sandbox.guest.network import NAME_SERVER
+from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY
+from seatrial.sandbox.network import addresses_to_bind
 from seatrial.sandbox.pipes import command_input, printed_answer
 
 T = TypeVar("T")
@@ -60,7 +62,7 @@ class ContainerSandbox:
         self._common = image.common_arguments(session.label)
         try:
             anchor = self.in_background(image.plan_anchor(self.engine, self._folder))
-            self.launch = await image.plan_launch(self.engine, self.config, self._common)
+            self.launch = await image.plan_launch(self.engine, self.config, self._common, self._folder)
             self.image_id = self.launch.image_id
             self._anchor = await anchor
         except BaseException:
@@ -72,19 +74,31 @@ class ContainerSandbox:
     async def open_slot(self) -> "ContainerSlot":
         path = os.path.join(self._folder, os.urandom(4).hex())
         with socket.create_server(path, family=socket.AF_UNIX) as server:
-            arguments = [*self._common, *self._anchor, path, *map(str, NAMESPACE_GATEWAY)]
+            addresses = [("tcp", *NAMESPACE_GATEWAY)]
+            if served := self.config.network:
+                addresses += [("udp", *NAME_SERVER), *(("tcp", *each) for each in addresses_to_bind(served))]
+            arguments = [
+                *self._common,
+                *self._anchor,
+                path,
+                *(":".join(map(str, each)) for each in addresses),
+            ]
             anchor = await self.in_background(self.new_container(arguments, signals_ready=True))
             server.settimeout(1)  # The anchor has connected and sent before it says that it is ready.
             try:
                 with server.accept()[0] as connection:
-                    listener = socket.socket(fileno=receive(connection, 1)[1][0])
+                    bound = [
+                        socket.socket(fileno=fd) for fd in socket.recv_fds(connection, 1, len(addresses))[1]
+                    ]
+                    listener = bound[0]
             except (OSError, IndexError) as error:
                 log = anchor.pipes.take_log().strip()
                 raise PlatformError(
                     f"The container that holds the network sent no listener. {log}"
                 ) from error
-        self._listeners.append(listener)
+        self._listeners += bound
         slot = ContainerSlot(self, listener, anchor.name)
+        slot.host_sockets = bound[1:]
         if slot.spare:
             await asyncio.shield(slot.spare)
         return slot
@@ -130,6 +144,7 @@ class ContainerSlot:
     """Runs each trial in a new container, which was started while the one before it ran."""
 
     prefix = ""
+    host_sockets: Sequence[socket.socket] = ()
     on_log: Callable[[bytes], None] | None = None
     private: Path | None = None
 

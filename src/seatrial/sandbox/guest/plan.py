@@ -39,6 +39,15 @@ class Plan:
     """Folders such as the user's home, which are never shown whole."""
     env: dict[str, str]
     gateway_variables: dict[str, str]
+    addresses: list[tuple[str, int]] | None = None
+    """Where a slot with its own network listens for the hosts that the gateway serves."""
+    bundle: str = ""
+    """Where to write `certificates` for the agent's clients, if anywhere."""
+    certificates: str = ""
+    keeps_roots: bool = False
+    """Whether the bundle also gets the certificates that the agent would trust without it."""
+    mocked_hosts: str = ""
+    """On the host's network: a regular expression for each `host:port` to be reached through the proxy."""
     replaced: dict[str, str]
     watched: list[str]
     wired: list[str]

@@ -28,7 +28,7 @@ SIGNATURES = b"S"
 
 REPORT = struct.Struct("<cBidd")
 """From a slot: a kind, a failure code, an exit code, CPU seconds and wall seconds."""
-OPENED, USED, ENDED, WATCHING = b"o", b"u", b"e", b"w"
+OPENED, USED, ENDED, WATCHING, BOUND = b"o", b"u", b"e", b"w", b"b"
 WITHIN_LIMITS, OVER_MEMORY, OVER_PROCESSES, NOT_STARTED, NOT_SET_UP, LEFT_RUNNING = range(6)
 
 KILL = struct.Struct("<Q")

@@ -57,6 +57,8 @@ class Slot:
     def serve(self, listeners: list[int]) -> NoReturn:
         if self._confinement.plan.watches_calls:
             self._pass_on_system_calls()
+        while len(listeners) > 1:  # The gateway's own listener is the first, and goes with the pipes.
+            self._hand_over(protocol.BOUND, listeners.pop())
         report = REPORT.pack(protocol.OPENED, 0, 0, 0, 0)
         while True:
             tasks, to_worker = os.pipe()
@@ -82,11 +84,14 @@ class Slot:
             listener = seccomp.watch(self._confinement.plan.kind != "process")
         except (OSError, Refused):
             return  # The harness gets no listener, and records the gap in each trace.
+        self._hand_over(protocol.WATCHING, listener)
+
+    def _hand_over(self, kind: bytes, fd: int) -> None:
         try:
-            protocol.send(self._channel, REPORT.pack(protocol.WATCHING, 0, 0, 0, 0), [listener])
+            protocol.send(self._channel, REPORT.pack(kind, 0, 0, 0, 0), [fd])
         except OSError:
             self._exit()
-        os.close(listener)
+        os.close(fd)
 
     def _run(self, tasks: int, answers: int, log: int) -> bytes:
         try:

@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import import_module
 
+from seatrial.sandbox.guest import network
 from seatrial.sandbox.guest.plan import Plan, gateway_env
 from seatrial.sandbox.guest.protocol import DATABASE, IN_WORKSPACE, INSIDE, WORKSPACE
 
@@ -33,13 +34,19 @@ class Confinement:
         """Runs in the parent, before any of the agent's code is loaded."""
         import_module("socket")
         self._use_scratch(self._new_scratch())
+        plan = self.plan
+        if plan.bundle:
+            kept = network.find_bundles(plan) if plan.keeps_roots else ()
+            network.write_bundle(plan.bundle, plan.certificates, kept)
+        if plan.mocked_hosts:
+            network.lead_sockets(plan.mocked_hosts)
 
     def fork_slot(self) -> bool:
         """Returns True in the new slot."""
         return os.fork() == 0
 
     def enter_slot(self, address: tuple[str, int], earlier_listener: int | None) -> list[int]:
-        """Returns the gateway's listener, if that had to be made in here."""
+        """Returns the gateway's listener and then its other sockets, if they had to be made in here."""
         self._use_scratch(self._new_scratch())
         os.environ.update(gateway_env(self.plan.gateway_variables, address, self.plan.prefix, self.scratch))
         _redirect(self.plan.gateway, address)

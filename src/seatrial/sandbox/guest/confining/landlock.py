@@ -41,7 +41,9 @@ class Landlock(Confinement):
             raise Refused("it needs Linux 6.7 or later with Landlock turned on")
         view = View(self.plan)
         self._readable = dict.fromkeys(view.partial, _READ_FOLDER)
-        self._readable |= dict.fromkeys([*view.whole, *_LOOKUPS], _EXECUTE | _READ_FILE | _READ_FOLDER)
+        self._readable |= dict.fromkeys(
+            [*view.whole, *_LOOKUPS, self.plan.bundle], _EXECUTE | _READ_FILE | _READ_FOLDER
+        )
         self._readable |= dict.fromkeys(_DEVICES, _READ_FILE | _WRITE_FILE | _TRUNCATE)
         super().enter()
         ruleset = self._ruleset(*filter(None, [self.plan.scratch, self.plan.private_root]))

@@ -11,10 +11,10 @@ import os
 import struct
 from os.path import dirname, isdir
 
-from seatrial.sandbox.guest import linux
+from seatrial.sandbox.guest import linux, network
 from seatrial.sandbox.guest.confining import seccomp
 from seatrial.sandbox.guest.confining.base import Confinement, remove_tree
-from seatrial.sandbox.guest.confining.view import View
+from seatrial.sandbox.guest.confining.view import View, find_program
 from seatrial.sandbox.guest.plan import Failed, Plan
 from seatrial.sandbox.guest.protocol import BASE, INSIDE, OVERLAY_PROBE, WORKSPACE
 
@@ -60,6 +60,8 @@ class Namespaces(Confinement):
         _build_root(View(self.plan))
         if self.plan.private_root:
             _add_private_folders(self.plan)
+        if self.plan.bundle:
+            self._cover_bundles()
         # Neither the agent nor its import may make namespaces in which to mount the host's control groups.
         _write(f"{_HOST}/proc/sys/user/max_cgroup_namespaces", "0")
         _write(f"{_HOST}/proc/sys/user/max_user_namespaces", "1")
@@ -80,6 +82,13 @@ class Namespaces(Confinement):
         if self.plan.has_workspaces:
             _try_overlay()
 
+    def _cover_bundles(self) -> None:
+        plan = self.plan
+        bundles = network.find_bundles(plan, find_program(plan.command[0], plan) if plan.command else "")
+        network.write_bundle(plan.bundle, plan.certificates, bundles if plan.keeps_roots else ())
+        for path in bundles:
+            _mount(plan.bundle, path, None, _BIND)
+
     def fork_slot(self) -> bool:
         """The slot is process 1 of its own namespace, so trials can neither signal it nor outlive it."""
         if os.fork():
@@ -93,16 +102,17 @@ class Namespaces(Confinement):
         _mount_proc(_READ_ONLY)
         self.renew_scratch()
         if earlier_listener is not None:
-            network = fcntl.ioctl(earlier_listener, _NETWORK_OF_SOCKET)
-            linux.call("setns", network, NEW_NETWORK)
-            os.close(network)
+            earlier = fcntl.ioctl(earlier_listener, _NETWORK_OF_SOCKET)
+            linux.call("setns", earlier, NEW_NETWORK)
+            os.close(earlier)
             return []
         linux.call("unshare", NEW_NETWORK)
         listener = _socket.socket()
         fcntl.ioctl(listener.fileno(), _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", 1))
         listener.bind(address)
         listener.listen(1024)
-        return [listener.detach()]
+        served = self.plan.addresses
+        return [listener.detach(), *(network.open_sockets(served) if served else ())]
 
     def take_private_folders(self, name: str) -> None:
         self._private, self._private_inside = f"{_SLOTS}/{name}", INSIDE

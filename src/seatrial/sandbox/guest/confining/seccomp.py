@@ -45,7 +45,7 @@ _CHANGE_ATTRIBUTES = (
     "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat file_setattr"
 )
 WATCHED = (  # noqa: SIM905
-    "execve execveat connect sendmmsg open openat creat truncate unlink unlinkat rmdir mkdir mkdirat rename "
+    "execve execveat connect open openat creat truncate unlink unlinkat rmdir mkdir mkdirat rename "
     "renameat renameat2"
 ).split()
 
