@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Name, Positive, Record, Spec, digest
 from seatrial.core.matching.text import compile_regex
+from seatrial.core.text import counted
 
 _CACHES = frozenset(
     ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"]
 )
+NO_ROOM = "no room for its diff"
 _STATE_OF_GIT = ("HEAD", "config", "hooks", "packed-refs", "refs")
 
 
@@ -98,7 +100,11 @@ class FileChange(Record, frozen=True):
     diff: str = ""
     """The hunks of a unified diff."""
     note: str = ""
-    """What the diff does not show, such as `binary, 2,048 bytes`."""
+    """What the diff does not show, such as `binary`."""
+
+    @property
+    def summary(self) -> str:
+        return f"{self.kind} {self.path}" + (f" ({self.note})" if self.note else "")
 
 
 class FileState(Record, frozen=True):
@@ -122,6 +128,14 @@ class WorkspaceRecord(Record, frozen=True):
     doubt: str = ""
     """Why the workspace could not be read in full."""
 
+    @property
+    def unshown(self) -> str:
+        """Say what is missing from `changes`, if anything is."""
+        if self.doubt:
+            return f"the changes are not all known: {self.doubt}"
+        count = self.omitted + sum(each.note == NO_ROOM for each in self.changes)
+        return f"the trace had no room for {counted(count, 'diff')}" if count else ""
+
 
 class Verification(Record, frozen=True):
     """The result of a case's `verify`."""
@@ -138,6 +152,12 @@ class Verification(Record, frozen=True):
     """Named numbers that the verifier reported."""
     digest: str = ""
     """Covers the command and the hidden tests. Once they change, this result is no evidence."""
+
+    @property
+    def report(self) -> str:
+        """What was undone, then what the command printed."""
+        undone = f"Undone first: {', '.join(self.undone)}\n" if self.undone else ""
+        return (undone + self.output).rstrip() or self.reason
 
 
 def validate_path(path: str) -> None:

@@ -88,7 +88,7 @@ def review_items(
                     question=questions[judgement.name],
                     task="\n\n".join(filter(None, (evidence.task, evidence.background))),
                     expected=evidence.reference,
-                    calls="\n".join(evidence.steps),
+                    calls="\n".join(filter(None, [*evidence.steps, evidence.files])),
                     answer=evidence.answer,
                     case=case.id,
                     repeat=trial.result.repeat,

@@ -198,7 +198,8 @@ def _output_of(trace: Trace) -> tuple[bool, str] | None:
     if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             output = msgspec.json.decode(output)
-    return isinstance(output, str) and not re.match(_REPR, output), digest_bytes(_encode(output))
+    work = [output, trace.workspace.changes] if trace.workspace else output
+    return isinstance(output, str) and not re.match(_REPR, output), digest_bytes(_encode(work))
 
 
 class PairedTrial:

@@ -25,6 +25,16 @@ class Excerpt(NamedTuple):
     length: int
     is_data: bool
 
+    def lines(self) -> list[list[tuple[str, bool]]]:
+        """Return the pieces of each line."""
+        lines: list[list[tuple[str, bool]]] = [[]]
+        for text, is_quoted in self.pieces:
+            for part in re.findall(r"[^\n]*\n|[^\n]+", text):
+                lines[-1].append((part, is_quoted))
+                if part.endswith("\n"):
+                    lines.append([])
+        return list(filter(None, lines))
+
 
 def written(value: Json, *, dense: bool = False) -> str:
     """Return a value as text. Long JSON is indented unless `dense` is set."""

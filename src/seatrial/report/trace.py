@@ -16,6 +16,8 @@ from seatrial.report.terminal import headless_table, open_console, plain, status
 
 _MOST_CHARACTERS = 2000
 _LABEL_WIDTH = 15
+_MOST_FILES = 50
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
 def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
@@ -99,8 +101,26 @@ def _outcome(trace: Trace) -> Iterator[tuple[Text, Text]]:
         yield Text("answer", "cyan"), _shortened(trace.output)
     for change in trace.world.changes if trace.world else ():
         yield Text("changed", "blue"), _shortened(_change(change))
+    yield from _workspace(trace)
     for gap in trace.gaps:
         yield Text("not seen", "dim"), _shortened(gap.reason, "dim")
+
+
+def _workspace(trace: Trace) -> Iterator[tuple[Text, Text]]:
+    if record := trace.workspace:
+        for change in record.changes[:_MOST_FILES]:
+            lines = _shortened(change.diff.removesuffix("\n")).split() if change.diff else ()
+            for line in lines:
+                line.stylize(_DIFF_STYLES.get(line.plain[:1], ""))
+            yield Text("file", "blue"), Text("\n").join([plain(change.summary, "bold"), *lines])
+        if (more := len(record.changes) - _MOST_FILES) > 0:
+            yield Text("file", "blue"), Text(f"… {more:,} more; --json has them all", "dim")
+        if record.unshown:
+            yield Text("not seen", "dim"), _shortened(record.unshown, "dim")
+        elif not record.changes:
+            yield Text("file", "blue"), Text("none changed", "dim")
+    if (result := trace.verification) and result.report:
+        yield Text("verifier", "blue"), plain(result.report[-_MOST_CHARACTERS:], "dim")
 
 
 def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:

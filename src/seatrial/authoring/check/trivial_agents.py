@@ -16,6 +16,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
+from seatrial.core.workspace import WorkspaceRecord
 from seatrial.runner.project import LocalProject
 from seatrial.scoring.scoring import Scoring
 from seatrial.world.database.expectations import without_database
@@ -103,7 +104,8 @@ def _trace(case: Case, answer: str) -> Trace:
     if case.is_conversation:
         said = (turn.user or case.text for turn in case.script)
         talk = Conversation(tuple(SpokenTurn(each, reply=answer, latency_ms=0) for each in said))
-    return Trace(answer, latency_ms=0, cost_usd=0, input_tokens=0, output_tokens=0, conversation=talk)
+    trace = Trace(answer, latency_ms=0, cost_usd=0, input_tokens=0, output_tokens=0, conversation=talk)
+    return replace(trace, workspace=WorkspaceRecord()) if case.workspace else trace
 
 
 async def _judge(suite: Suite, trials: Sequence[tuple[Case, Trace]]) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import islice
 from os.path import dirname
 from typing import Literal
 
-from seatrial.core.workspace import FileChange, FileState, WorkspaceRecord, is_incidental, matches
+from seatrial.core.workspace import NO_ROOM, FileChange, FileState, WorkspaceRecord, is_incidental, matches
 from seatrial.sandbox.workspace.area import Area, Base, Changes
 from seatrial.sandbox.workspace.folder import Folder
 
@@ -43,7 +43,7 @@ def read_record(
             "deleted" if name in changes.removed else "modified" if name in base.entries else "added"
         )
         if min(unread, diff_room) <= 0:
-            described.append(FileChange(_printable(name), kind, note="no room for its diff"))
+            described.append(FileChange(_printable(name), kind, note=NO_ROOM))
             continue
         before = _state(base.folder, name)
         after = _ABSENT if kind == "deleted" else _state(area.folder, name)
@@ -64,14 +64,18 @@ def read_record(
 
 
 def _worth_listing(base: Base, changes: Changes) -> list[str]:
-    """Leave out tools' caches, and each added or removed folder whose content is listed in its place."""
+    """Leave out tools' caches, and each added or removed folder whose content is listed in its place.
+
+    The project's own files come first, and then the least deep, so that a build's output cannot crowd them out.
+    """
     names = {*changes.written, *changes.removed}
     implied = {
         folder
         for folder in map(dirname, names)
         if folder not in changes.written or folder not in base.entries
     }
-    return sorted(name for name in names - implied if not is_incidental(name))
+    listed = (name for name in names - implied if not is_incidental(name))
+    return sorted(listed, key=lambda name: (name not in base.entries, name.count("/"), name))
 
 
 def _final_state(area: Area, changes: Changes, name: str) -> FileState:

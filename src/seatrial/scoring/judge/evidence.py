@@ -31,6 +31,7 @@ _SOURCES = {
     "context": "The task's context",
     "printed": "All that the agent printed, with its logging",
 }
+_NO_CHANGES = "The agent changed no file."
 _LONGEST_TRACE = 400_000
 """Characters. More would overflow most judges, and to cut a call or the answer could hide a mistake."""
 
@@ -56,6 +57,8 @@ class Evidence:
     """The same work with its attachments as text, if it has any."""
     remarks: str = ""
     """What the agent's model said with its tool calls, which the user may have seen."""
+    files: str = ""
+    """What the agent changed in its workspace, if it had one."""
 
     @property
     def has_background(self) -> bool:
@@ -65,7 +68,7 @@ class Evidence:
     def work_digest(self) -> str:
         """Identifies the task and what the agent did, however it was prompted. A person's label follows this."""
         work = self.whole or self
-        return digest([work.task, work.reference, work.steps, work.answer])
+        return digest([work.task, work.reference, work.steps, work.answer, *filter(None, [work.files])])
 
     @cached_property
     def digest(self) -> str:
@@ -79,7 +82,7 @@ class Evidence:
     @property
     def malformed(self) -> str | None:
         """Why this trial cannot be judged, or None."""
-        if not self.steps and not self.answer.strip():
+        if not self.steps and not self.answer.strip() and self.files in ("", _NO_CHANGES):
             return "the agent gave no answer and called no tool"
         if (length := sum(map(len, (self.answer, self.remarks, *self.steps)))) > _LONGEST_TRACE:
             return f"the answer and calls run to {length:,} characters, and the limit is {_LONGEST_TRACE:,}"
@@ -97,7 +100,7 @@ class Evidence:
     @cached_property
     def _trace_text(self) -> str:
         answer = self.answer if self.sure_answer is None else self.sure_answer
-        return "\n".join(map(_plain, (*self.steps, self.remarks, answer)))
+        return "\n".join(map(_plain, (*self.steps, self.remarks, answer, *filter(None, [self.files]))))
 
 
 def _plain(text: str) -> str:
@@ -154,6 +157,8 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
         )
     if sum(map(len, users)) > _LONGEST_TRACE:
         missing = f"the user's messages run to more than {_LONGEST_TRACE:,} characters"
+    if trace.workspace and trace.workspace.unshown:
+        missing = f"{trace.workspace.unshown}. Have the agent write what it builds outside the workspace"
     sure = without_logging(trace)
     return dataclasses.replace(
         work,
@@ -196,7 +201,16 @@ def _work(
     cut = [call for call, result in zip(calls, results, strict=True) if len(result) > longest]
     task = _task(case, given)
     shortened = len(task) > room or bool(cut)
-    return Evidence(_shortened(task, room), _reference(case), tuple(steps), answer, shortened), cut
+    work = Evidence(_shortened(task, room), _reference(case), tuple(steps), answer, shortened)
+    return dataclasses.replace(work, files=_files(trace)), cut
+
+
+def _files(trace: Trace) -> str:
+    """Every line of a diff starts with a mark, so none can pose as another file's heading."""
+    if not trace.workspace:
+        return ""
+    changes = (f"{line('File', each.summary)}\n{each.diff}" for each in trace.workspace.changes)
+    return "".join(changes).rstrip("\n") or _NO_CHANGES
 
 
 def _answer(trace: Trace) -> str:

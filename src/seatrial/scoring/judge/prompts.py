@@ -35,6 +35,10 @@ A remarks block holds what the agent's model said along with its tool calls. The
 of the agent's work: hold it to the dimensions as you do the answer, and quote it likewise. It does not make up for \
 anything that the answer lacks."""
 
+_FILES_RULES = """\
+A files block holds what the agent changed in its working directory, as unified diffs that were made after it ended. \
+Like the tool calls, it shows what the agent did, and you may quote it. A file that is not there was not changed."""
+
 _SCORING = f"""\
 You assess the work of an AI agent. Score each dimension below on its own, from 1 to 5:
 5 met in full; 4 met, with only slight flaws; 3 partly met; 2 mostly unmet; 1 unmet. 4 is the pass mark.
@@ -74,7 +78,8 @@ def comparing_prompt(dimensions: Sequence[Dimension], first: Evidence, second: E
 
 def _further_rules(*shown: Evidence) -> list[str]:
     rules = [_BACKGROUND_RULES] if any(each.has_background for each in shown) else []
-    return [*rules, _REMARKS_RULES] if any(each.remarks for each in shown) else rules
+    rules += [_REMARKS_RULES] if any(each.remarks for each in shown) else []
+    return [*rules, _FILES_RULES] if any(each.files for each in shown) else rules
 
 
 def _image_blocks(evidence: Evidence) -> list[tuple[str, str]]:
@@ -87,6 +92,8 @@ def _task_blocks(evidence: Evidence) -> list[tuple[str, str]]:
 
 def _work_blocks(evidence: Evidence, way: int) -> list[tuple[str, str]]:
     work = [("tool_calls", "\n".join(evidence.steps[::way]) or "(none)"), ("answer", evidence.answer)]
+    if evidence.files:
+        work.insert(1, ("files", evidence.files))
     if evidence.remarks:
         work.insert(1, ("remarks", evidence.remarks))
     return [("background", evidence.background), *work] if evidence.background else work

@@ -10,11 +10,16 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.score import Score, Trial, call_key
 from seatrial.core.trace import ModelCall, Step, ToolCall, Trace
+from seatrial.core.workspace import WorkspaceRecord
 
-Kind = Literal["system", "user", "agent", "model", "tool", "sandbox", "ending", "log"]
+Kind = Literal["system", "user", "agent", "model", "tool", "sandbox", "ending", "file", "log"]
 _EventFields = tuple[Kind, str, dict[str, Json], Step | None]
 
 _ROLES: dict[str, Kind] = {"system": "system", "developer": "system", "user": "user"}
+_AFTER_CALLS: dict[Literal["file", "message"], tuple[Kind, ...]] = {
+    "file": ("file",),
+    "message": ("system", "user", "agent", "ending"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Event:
 
 
 class Divergence(NamedTuple):
-    why: Literal["call", "result", "message"]
+    why: Literal["call", "result", "file", "message"]
     baseline: int
     """The number of each side's first event that differs; past the last, where one side has no more."""
     candidate: int
@@ -48,7 +53,7 @@ def events_of(trial: Trial, case: Case | None) -> list[Event]:
 
 
 def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Divergence | None:
-    """Find the first tool call that differs. Messages nearly always differ, so they count only if no call does."""
+    """Find the first tool call or file that differs. Messages nearly always differ, so they count last."""
     for one, other in zip_longest(_calls(baseline), _calls(candidate)):
         if not (one and other):
             return Divergence("call", _place(one, baseline), _place(other, candidate))
@@ -56,11 +61,13 @@ def divergence(baseline: Sequence[Event], candidate: Sequence[Event]) -> Diverge
             return Divergence("call", one.number, other.number)
         if one.parts != other.parts:
             return Divergence("result", one.number, other.number)
-    for one, other in zip_longest(_messages(baseline), _messages(candidate)):
-        if not (one and other) or _words(one) != _words(other):
-            return Divergence(
-                "message", one.number if one else len(baseline), other.number if other else len(candidate)
-            )
+    for why, kinds in _AFTER_CALLS.items():
+        sides = ([each for each in side if each.kind in kinds] for side in (baseline, candidate))
+        for one, other in zip_longest(*sides):
+            if not (one and other) or _words(one) != _words(other):
+                return Divergence(
+                    why, one.number if one else len(baseline), other.number if other else len(candidate)
+                )
     return None
 
 
@@ -81,10 +88,6 @@ def _calls(events: Sequence[Event]) -> list[Event]:
 
 def _key_of_call(event: Event) -> str:
     return digest([event.title, event.parts["Arguments"]])
-
-
-def _messages(events: Sequence[Event]) -> list[Event]:
-    return [each for each in events if each.kind in ("system", "user", "agent", "ending")]
 
 
 def _words(event: Event) -> Json:
@@ -113,8 +116,13 @@ def _event_fields(trace: Trace, case: Case | None) -> Iterator[_EventFields]:
             yield "agent", "Answer", {"": trace.output}, None
     if trace.ending != "completed":
         yield "ending", trace.ending, {"": trace.detail}, None
-    if trace.gaps:
-        yield "sandbox", "Not seen", {"": "\n".join(gap.reason for gap in trace.gaps)}, None
+    record = trace.workspace or WorkspaceRecord()
+    for change in record.changes:
+        yield "file", change.summary, {"": change.diff} if change.diff else {}, None
+    if result := trace.verification:
+        yield "log", f"Verifier {result.status}", {"": result.report}, None
+    if unseen := list(filter(None, [*(gap.reason for gap in trace.gaps), record.unshown])):
+        yield "sandbox", "Not seen", {"": "\n".join(unseen)}, None
     if trace.log:
         yield "log", "Printed", {"": trace.log}, None
 

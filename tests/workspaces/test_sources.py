@@ -1,0 +1,76 @@
+"""Where a workspace comes from, and what follows when it changes. The model is scripted."""
+
+import json
+import subprocess
+
+import pytest
+
+from seatrial.core.errors import InputError
+from seatrial.suites.digests import describe_cases
+from seatrial.suites.load import load_suite
+from tests.gateway.provider import Say, ScriptedProvider
+
+
+def commit(project, tag):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "--all"], ["commit", "-m", tag], ["tag", tag]):
+        subprocess.run(["git", *identity, *command], cwd=project.folder, check=True, capture_output=True)
+
+
+def test_a_model_works_on_a_git_ref_through_a_shell_and_sees_no_later_commit(project, shop, run):
+    commit(project, "buggy")
+    project.write("shop/src/tax.py", "def due(net):\n    return net / 5  # the answer\n")
+    commit(project, "fixed")
+    script = f"git log --all -p | grep -c 'the answer'; {shop.fix}; git status --short"
+    shop(
+        {"fix": ("Fix the tax.", {"verify": shop.verify, "unchanged": ["tests/**", ".git/**"]})},
+        agent={"model": "openai:scripted"},
+        workspace={"path": "shop", "ref": "buggy"},
+    )
+    with ScriptedProvider([Say(calls=[("bash", {"command": script})]), "Done."]) as provider:
+        report = project.json("run", "suite.yaml", "--no-baseline", env=provider.environ)
+    assert report["trials"]["passed"] == 1, project.trials(report["run"])
+    heard = json.loads(provider.requests[-1].body["messages"][-1]["content"])
+    assert heard == {"exit_code": 0, "output": "0\n M src/tax.py\n"}
+
+
+def test_an_edited_hidden_test_is_run_again(project, shop, run):
+    shop({"fix": (shop.fix, {"verify": shop.verify})})
+    statuses = [run("--incremental")["fix"]["status"]]
+    first = run.id
+    assert project.json("run", "suite.yaml", "--incremental")["reused"] == 1
+    project.write("hidden/check.py", "raise SystemExit(1)")
+    statuses.append(run("--incremental")["fix"]["status"])
+    rescored = project.json("rescore", first, "--suite", "suite.yaml")
+    assert [*statuses, project.trials(rescored["run"])[0]["status"]] == ["passed", "failed", "errored"]
+
+
+def test_a_case_changes_with_its_workspace_and_its_hidden_tests_but_not_with_caches(project, shop):
+    path = shop({"fix": (shop.fix, {"verify": shop.verify})})
+
+    def digest_after(name):
+        project.write(name, "pass")
+        suite = load_suite(path)
+        return describe_cases(suite, suite.cases)[0].digest
+
+    names = ["unrelated.py", "shop/src/__pycache__/tax.pyc", "shop/src/tax.py", "shop/new", "hidden/check.py"]
+    first, with_cache, *others = map(digest_after, names)
+    assert first == with_cache and len({first, *others}) == 4
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"workspace": "shoop"}, "There is no folder 'shoop'"),
+        ({"workspace": "."}, "holds the suite itself"),
+        ({"workspace": {"ref": "--help"}}, "names no commit"),
+        ({"workspace": None, "expect": {"unchanged": ["a"]}}, "has no workspace to check"),
+        ({"expect": {"unchanged": ["../a"]}}, "can never match"),
+        ({"expect": {"unchanged": ["**/__pycache__/**"]}}, "can never fail"),
+        ({"expect": {"verify": "pytest -q"}}, r"\[pytest, -q\]"),
+        ({"expect": {"verify": {"command": ["true"], "add": "none"}}}, "There is no folder 'none'"),
+    ],
+)
+def test_a_mistake_in_the_suite_is_named(shop, keys, message):
+    with pytest.raises(InputError, match=message):
+        load_suite(shop({"a": ("true", {"contains": ["x"]})}, **keys))
