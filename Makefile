@@ -35,7 +35,7 @@ test-lowest: $(UV)
 # Third-party frameworks at their newest versions, in an environment of their own.
 test-frameworks: $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(FRAMEWORKS)
-	$(UV) pip install --quiet --python $(FRAMEWORKS) --group dev -r tests/frameworks/requirements.txt -e ".[server]"
+	$(UV) pip install --quiet --python $(FRAMEWORKS) --group dev -r tests/frameworks/requirements.txt -e ".[bedrock,server,vertex]"
 	$(FRAMEWORKS)/bin/pytest -n auto tests/frameworks $(ARGS)
 
 lint: setup

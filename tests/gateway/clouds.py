@@ -16,6 +16,9 @@ from types import SimpleNamespace
 from urllib.parse import quote, unquote
 from zlib import crc32
 
+from genai_prices import Usage, calc_price
+
+from tests.gateway import refunds
 from tests.gateway.provider import Raw, Say, ScriptedProvider, _Handler, chat, messages, pieces
 
 GEMINI_KEY = "scripted-gemini-4f1c9a7e2b"
@@ -119,6 +122,16 @@ def reply_to(say, path, body):
     if action.endswith("Predict"):
         return Raw(messages(say, body | {"model": model}))
     return generate_content(say, model, action.startswith("stream"))
+
+
+def refund_script(body):
+    return refunds.script({"messages": body.get("contents") or body["messages"]})
+
+
+def costs(seller, model, calls=(1, 2)):
+    """Return what each case of `refunds` costs by the price list, given how many calls each makes."""
+    usage = Usage(input_tokens=refunds.TOKENS[0], output_tokens=refunds.TOKENS[1])
+    return [each * float(calc_price(usage, model, provider_id=seller).total_price) for each in calls]
 
 
 def signed_region(request):

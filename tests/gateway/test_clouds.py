@@ -19,6 +19,7 @@ from seatrial.providers.client import strict_object
 from seatrial.providers.loading import builtin_provider
 from seatrial.providers.recording import Recording
 from seatrial.providers.sharing import Pairs
+from seatrial.suites.rules import model_tools_problem
 from tests.gateway.clouds import (
     AWS_ID,
     AWS_SECRET,
@@ -307,6 +308,20 @@ def test_a_suite_keeps_cloud_variables_that_it_uses_for_something_else(cloud):
     assert (found["AWS_DEFAULT_REGION"], found["GEMINI_API_KEY"]) == ("sa-east-1", PLACEHOLDER_KEY)
     mocked = {"ask": Tool(route="POST $GOOGLE_GEMINI_BASE_URL/ask", returns="a")}
     assert not variables(cloud.environ, tools=mocked)["GOOGLE_GEMINI_BASE_URL"].startswith("/gemini")
+
+
+@pytest.mark.parametrize(
+    ("model", "taken", "refused"),
+    [
+        (MODELS[0], "shop.orders:find", "2fa"),
+        (MODELS[1], "a" * 128, "a" * 129),
+        (MODELS[2], "2fa", "shop.find"),
+        (MODELS[3], "a" * 64, "a" * 65),
+    ],
+)
+def test_each_api_has_its_own_rule_for_tool_names(model, taken, refused):
+    suite = Suite(name="s", cases=(), tools={name: Tool(returns="") for name in (taken, refused)})
+    assert f"refuses the tool name '{refused}'" in model_tools_problem(suite, model)
 
 
 PIXEL = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}

@@ -181,6 +181,11 @@ class ProviderApi(ABC):
     def compose(self, prompt: Prompt) -> Request:
         """Return `self.request(...)` for an unstreamed reply to `prompt`."""
 
+    @classmethod
+    def tool_names_for(cls, model: str) -> ToolNames | None:
+        """Return the rule for one model, where a provider serves models of several APIs."""
+        return cls.tool_names
+
     def workaround(self, prompt: Prompt, complaint: str) -> str | None:
         """Name a change that would get past the server's refusal of `prompt`, to have it composed again."""
         return None

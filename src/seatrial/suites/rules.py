@@ -194,11 +194,11 @@ def model_tools_problem(suite: Suite, model: str) -> str | None:
     from seatrial.providers.base import tool_name_problem
     from seatrial.providers.loading import provider_class
 
-    name = model.partition(":")[0]
+    name, _, own_name = model.partition(":")
     kind = provider_class(name, suite.providers.get(name, ProviderSettings()))
     groups = (suite.tools, *(case.tools for case in suite.cases))
     offered = dict.fromkeys(each for tools in groups for each, tool in tools.items() if tool.is_offered)
-    return tool_name_problem(name, kind.tool_names if kind else None, offered)
+    return tool_name_problem(name, kind.tool_names_for(own_name) if kind else None, offered)
 
 
 def suite_errors(suite: Suite) -> list[FieldError]:

@@ -110,9 +110,8 @@ class ModelSlot:
             self._work.cancel()
 
     async def _converse(self, task: TaskInput) -> str:
-        if problem := tool_name_problem(
-            self._api.name, self._api.tool_names, (tool.name for tool in task.tools)
-        ):
+        rule = self._api.tool_names_for((self._agent.model or "").partition(":")[2])
+        if problem := tool_name_problem(self._api.name, rule, (tool.name for tool in task.tools)):
             raise _ModelFailed(problem, "platform")
         history = _opening(self._agent, task)
         while True:

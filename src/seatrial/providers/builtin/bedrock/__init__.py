@@ -99,7 +99,7 @@ class Bedrock(ProviderApi):
         "x-amzn-bedrock-content-type",
         "x-amz-retry-after",
     )
-    tool_names = ToolNames(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, _ and -")
+    tool_names = ToolNames(r"[A-Za-z0-9_-]{1,64}", "at most 64 letters, digits, _ and -")
     limits_cached_tokens = False
     composes_images = on_demand = yields_to_suite = resells = True
     price_name = "aws"

@@ -52,7 +52,7 @@ class GoogleApi(ProviderApi):
     price_name = "google"
     tool_names = ToolNames(
         r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}",
-        "up to 128 letters, digits and _ . : -, starting with a letter or _",
+        "at most 128 letters, digits and _ . : -, starting with a letter or _",
     )
 
     def request(

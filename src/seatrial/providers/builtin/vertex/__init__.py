@@ -8,7 +8,15 @@ from urllib.parse import quote
 
 from seatrial.core.errors import PlatformError
 from seatrial.providers.api import Body, Free
-from seatrial.providers.base import PLACEHOLDER_KEY, Endpoint, HttpRequest, Prompt, Request, is_placeholder
+from seatrial.providers.base import (
+    PLACEHOLDER_KEY,
+    Endpoint,
+    HttpRequest,
+    Prompt,
+    Request,
+    ToolNames,
+    is_placeholder,
+)
 from seatrial.providers.builtin.anthropic import Anthropic, Messages
 from seatrial.providers.builtin.gemini.composing import content_request
 from seatrial.providers.builtin.gemini.google import EMBEDDINGS, GoogleApi, model_routes
@@ -17,7 +25,8 @@ from seatrial.providers.builtin.vertex.login import FILE_VARIABLE, Login, has_gc
 
 _PROJECTS = ("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID", "VERTEXAI_PROJECT")
 _LOCATIONS = ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION", "VERTEXAI_LOCATION")
-_SWITCHES = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE", "CLAUDE_CODE_USE_VERTEX")
+_GENAI_SWITCHES = ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
+_SWITCHES = (*_GENAI_SWITCHES, "CLAUDE_CODE_USE_VERTEX")
 _EXPRESS_KEYS = ("GOOGLE_VERTEX_API_KEY", "GOOGLE_API_KEY")
 _ANY_PROJECT = "seatrial-placeholder-project"
 """Stands for the user's project until a request is signed, so that a recording plays on any account."""
@@ -90,7 +99,12 @@ class Vertex(GoogleApi):
         return variables | {name: PLACEHOLDER_KEY for name in _EXPRESS_KEYS[:1] if self.environ.get(name)}
 
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
-        return super().agent_addresses(given) | {"ANTHROPIC_VERTEX_BASE_URL": f"{self.gateway_path}/v1"}
+        """Python's google-genai reads Gemini's address if it is only a variable that switches it to Vertex."""
+        addresses = super().agent_addresses(given) | {"ANTHROPIC_VERTEX_BASE_URL": f"{self.gateway_path}/v1"}
+        switches = (self.environ.get(name) or given.get(name, "") for name in _GENAI_SWITCHES)
+        if next(filter(None, switches), "").lower() in ("true", "1"):
+            addresses["GOOGLE_GEMINI_BASE_URL"] = self.gateway_path
+        return addresses
 
     def local_reply(self, method: str, path: str) -> Body | None:
         """Answer an SDK that renews its token, as most do before their first call."""
@@ -106,6 +120,10 @@ class Vertex(GoogleApi):
         if host == _TOKEN_HOST:
             return path if path == _TOKEN_PATH else None
         return path if _HOST.fullmatch(host) else super().claimed_path(host, path)
+
+    @classmethod
+    def tool_names_for(cls, model: str) -> ToolNames | None:
+        return Anthropic.tool_names if model.startswith("claude") else cls.tool_names
 
     def compose(self, prompt: Prompt) -> Request:
         if not prompt.model.startswith("claude"):
