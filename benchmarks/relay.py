@@ -1,8 +1,9 @@
 """The gateway against a scripted provider in another process.
 
-python benchmarks/relay.py cpu       CPU time that the gateway spends on a call, and on a trial with none
-python benchmarks/relay.py shared    CPU time for a call that two trials make, with and without sharing
-python benchmarks/relay.py limit     10,000 calls against a server that enforces a rate limit
+python benchmarks/relay.py providers   CPU time that the gateway spends on an unstreamed call of each provider
+python benchmarks/relay.py cpu         The same for larger requests and streams, and for a trial with no call
+python benchmarks/relay.py shared      CPU time for a call that two trials make, with and without sharing
+python benchmarks/relay.py limit       10,000 calls against a server that enforces a rate limit
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 import aiohttp
 import uvloop
@@ -24,9 +26,12 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from seatrial.core.case import Case
 from seatrial.core.ports import AgentResult
 from seatrial.core.providers import ProviderSettings
+from seatrial.providers.builtin import provider_names
+from seatrial.providers.known_hosts import KNOWN_HOSTS
 from seatrial.providers.sharing import Pairs
+from tests.gateway import clouds
 from tests.gateway.harness import Harness, Toolbox
-from tests.gateway.provider import FORMS, KEY, Say
+from tests.gateway.provider import FORMS, KEY, Say, form_of
 
 SPAWN = multiprocessing.get_context("spawn")
 CHAT = "/openai/v1/chat/completions"
@@ -53,7 +58,11 @@ def serve(port, limit, window, tell):
             if used[number] > limit:
                 headers["retry-after-ms"] = str(int((window - into) * 1000) + 1)
                 return web.json_response({"error": {"type": "requests"}}, status=429, headers=headers)
-        reply = FORMS[request.path](Say("word" * body["words"]), body)
+        say = Say("word" * body["words"])
+        if request.path.endswith(tuple(route.removeprefix("/v1") for route in FORMS)):
+            reply = form_of(request.path)(say, body)
+        else:
+            reply = clouds.reply_to(say, request.path, body).body
         if isinstance(reply, dict):
             return web.json_response(reply, headers=headers)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
@@ -109,20 +118,77 @@ async def trial(harness, agents, path, body, calls, at_once):
     statuses = await asyncio.wrap_future(agents.submit(agent, harness.url + path, body, calls, at_once))
     trace = await harness.finish()
     assert (trace.ending, len(trace.steps)) == ("completed", calls), trace.detail
-    return statuses
+    return statuses, trace
 
 
 def request(kilobytes=1, **fields):
     messages = [{"role": "user", "content": "x" * 470}] * (2 * kilobytes)
-    return {"model": "gpt-4o", "messages": messages, "words": 50} | fields
+    return {"model": "gpt-6-luna", "messages": messages, "words": 50} | fields
+
+
+async def cpu_a_call(harness, agents, path, body):
+    """Return the median of five rounds of 200 calls, in ms, and the cost that the last call was given."""
+    await trial(harness, agents, path, body, 10, 10)
+    rounds = []
+    for _ in range(5):
+        started = time.process_time()
+        statuses, trace = await trial(harness, agents, path, body, 200, 10)
+        rounds.append((time.process_time() - started) * 1000 / 200)
+        assert statuses == {200: 200}, statuses
+    return median(rounds), trace.model_calls[-1].cost_usd if trace.model_calls else None
+
+
+def provider_calls():
+    """Map a label to the path and body of a request of 1 kB."""
+    texts, claude = [{"text": "x" * 470}] * 2, request(model=clouds.CLAUDE)
+    gemini = {"contents": [{"role": "user", "parts": texts}], "words": 50}
+    converse = {"messages": [{"role": "user", "content": texts}], "words": 50}
+    vertex = "/vertex/aiplatform.googleapis.com/v1/projects/shop/locations/global/publishers"
+    calls = {
+        "openai, Chat": (CHAT, request()),
+        "openai, Responses": ("/openai/v1/responses", request()),
+        "anthropic": ("/anthropic/v1/messages", claude),
+        "azure, Chat": ("/azure/openai/deployments/care/chat/completions?api-version=2024-10-21", request()),
+        "azure, Responses": ("/azure/openai/v1/responses", request()),
+        "gemini": (f"/gemini/v1/models/{clouds.GEMINI}:generateContent", gemini),
+        "vertex, Gemini": (f"{vertex}/google/models/{clouds.GEMINI}:generateContent", gemini),
+        "vertex, Claude": (f"{vertex}/anthropic/models/{clouds.CLAUDE}:rawPredict", claude),
+        "bedrock, Converse, signed": (f"/bedrock/model/{clouds.ON_BEDROCK}/converse", converse),
+        "bedrock, Invoke, signed": (f"/bedrock/model/{clouds.ON_BEDROCK}/invoke", claude),
+        "a named host, with a header": ("/shop/v1/chat/completions", request()),
+    }
+    for name, host in KNOWN_HOSTS.items():
+        calls[name] = (f"/{name}{host.base_path}/chat/completions", request())
+    assert {path.split("/")[1] for path, _ in calls.values()} == set(provider_names(["shop"]))
+    return calls
+
+
+async def providers(agents):
+    with provider() as environ:
+        url = environ["ANTHROPIC_BASE_URL"]
+        addresses = ["AZURE_OPENAI_ENDPOINT", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"]
+        addresses += [
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+            *(h.base_url_variables[0] for h in KNOWN_HOSTS.values()),
+        ]
+        keys = ["ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "CLOUDSDK_AUTH_ACCESS_TOKEN"]
+        keys += ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "SHOP_API_KEY"]
+        keys += [host.key_variables[0] for host in KNOWN_HOSTS.values()]
+        # Each key differs, since every reply is searched for all of them.
+        environ |= dict.fromkeys(addresses, url) | {name: f"{KEY}-{at:02}" for at, name in enumerate(keys)}
+        environ |= {"GOOGLE_CLOUD_PROJECT": "shop", "AWS_REGION": "eu-west-1"}
+        shop = ProviderSettings(api="openai", base_url=f"{url}/v1", headers={"X-Team": "care"})
+        async with Harness(environ, suite={"providers": {"shop": shop}}) as harness:
+            for name, (path, body) in provider_calls().items():
+                cpu_ms, cost = await cpu_a_call(harness, agents, path, body)
+                assert cost, f"{name} was not priced, so less than a call's work was measured"
+                print(f"{name}: {cpu_ms:.2f} ms of CPU a call")
 
 
 async def cpu(agents):
     loads = {
         "tool call": ("/tools/echo", {"id": "A1"}),
         "Chat, 1 kB": (CHAT, request()),
-        "Responses, 1 kB": ("/openai/v1/responses", request()),
-        "Messages, 1 kB": ("/anthropic/v1/messages", request(model="claude-sonnet-4-6")),
         "Chat, 10 kB": (CHAT, request(10)),
         "Chat, 100 kB": (CHAT, request(100)),
         "Chat, stream of 50 events": (CHAT, request(stream=True)),
@@ -132,11 +198,8 @@ async def cpu(agents):
     with provider() as environ:
         async with Harness(environ) as harness:
             for name, (path, body) in loads.items():
-                await trial(harness, agents, path, body, 10, 10)
-                started = time.process_time()
-                for _ in range(5):
-                    assert await trial(harness, agents, path, body, 200, 10) == {200: 200}
-                print(f"{name}: {time.process_time() - started:.2f} ms of CPU a call")
+                cpu_ms, _ = await cpu_a_call(harness, agents, path, body)
+                print(f"{name}: {cpu_ms:.2f} ms of CPU a call")
             case, toolbox, outcome = Case(id="c", input=""), Toolbox(), AgentResult("completed", 1, "done")
             started = time.process_time()
             for _ in range(100_000):
@@ -154,7 +217,7 @@ async def shared(agents):
             for side, (harness, body) in enumerate(zip(sides, bodies, strict=True)):
                 with pairs.join(side, ("case", 0)) as paired:
                     harness.gateway.upstream.paired = {("case", 0): paired} if sharing else {}
-                    assert await trial(harness, agents, CHAT, body, 100, 10) == {200: 100}
+                    assert (await trial(harness, agents, CHAT, body, 100, 10))[0] == {200: 100}
         return time.process_time() - started
 
     with provider() as environ:
@@ -181,14 +244,15 @@ async def limit(agents, calls=10_000, a_second=250):
             async with Harness(environ, suite=suite) as harness:
                 await trial(harness, agents, CHAT, request(), 1, 1)
                 started = time.monotonic()
-                statuses = await trial(harness, agents, CHAT, request(), calls, 50)
+                statuses, _ = await trial(harness, agents, CHAT, request(), calls, 50)
                 share = calls / (time.monotonic() - started) / a_second
                 refused = await (await harness.session.get(environ["OPENAI_BASE_URL"])).json()
         print(f"{name} limit: {calls - statuses[200]} lost, {share:.1%} of the limit, {refused} answered 429")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["cpu"], ["shared"], ["limit"]):
+    modes = {"providers": providers, "cpu": cpu, "shared": shared, "limit": limit}
+    if len(sys.argv) != 2 or sys.argv[1] not in modes:
         sys.exit(__doc__)
     with ProcessPoolExecutor(1, SPAWN) as pool:
-        uvloop.run({"cpu": cpu, "shared": shared, "limit": limit}[sys.argv[1]](pool))
+        uvloop.run(modes[sys.argv[1]](pool))
