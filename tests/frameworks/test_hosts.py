@@ -2,6 +2,7 @@
 
 from genai_prices import Usage, calc_price
 
+from seatrial.providers.known_hosts import KNOWN_HOSTS
 from tests.gateway import refunds
 from tests.gateway.provider import Say, ScriptedProvider
 
@@ -51,6 +52,34 @@ def test_litellm_with_two_hosts(project):
         refunds.check(project, LITELLM, env, [triage + main, triage + 2 * main], [ONE, TWO])
     assert [each.headers["authorization"] for each in groq.requests] == [f"Bearer {ONE}"] * 2
     assert [each.headers["authorization"] for each in router.requests] == [f"Bearer {TWO}"] * 3
+
+
+def test_litellm_finds_azure_and_each_well_known_host_by_its_own_variables(project):
+    prefixes = {"fireworks": "fireworks_ai", "together": "together_ai", "vllm": "hosted_vllm"}
+    # LiteLLM speaks Ollama's native API, which is not forwarded.
+    hosts = {prefixes.get(name, name): host for name, host in KNOWN_HOSTS.items() if name != "ollama"}
+    variables = {name: (host.base_url_variables[0], host.key_variables[0]) for name, host in hosts.items()}
+    variables["azure"] = ("AZURE_API_BASE", "AZURE_API_KEY")
+    agent = """
+        import litellm
+        def run(task):
+            return litellm.completion(f"{task.input}/m", task.messages).choices[0].message.content
+    """
+    project.write("agent.py", agent)
+    cases = [{"id": name, "input": name, "expect": {"equals": "Hello."}} for name in variables]
+    project.write("suite.yaml", {"name": "hosts", "agent": "agent.py:run", "cases": cases})
+    with ScriptedProvider() as server:
+        env = {"AZURE_API_VERSION": "2024-10-21"}
+        for name, (address, key) in variables.items():
+            env |= {address: f"{server.url}/{name}", key: f"{name}-{ONE}"}
+        run = project.json("run", "suite.yaml", "--concurrency", "2", env=env)
+    assert {each["case"]: each["status"] for each in project.trials(run["run"])} == dict.fromkeys(
+        variables, "passed"
+    )
+    for each in server.requests:
+        name, headers = each.body["messages"][-1]["content"], each.headers
+        assert each.path.startswith(f"/{name}/")
+        assert (headers.get("api-key") or headers["authorization"].removeprefix("Bearer ")) == f"{name}-{ONE}"
 
 
 def test_smolagents_on_a_named_host(project):

@@ -135,6 +135,12 @@ def test_the_provider_in_use_comes_first_and_a_root_address_is_completed(tmp_pat
     assert groq.endpoint.base_url == "https://groq.test/openai/v1"
 
 
+def test_a_variable_of_another_service_is_borrowed_only_while_it_is_unset():
+    name = "MISTRAL_AZURE_API_BASE"
+    assert builtin_provider("mistral", {}).agent_addresses({})[name] == "/mistral/v1"
+    assert name not in builtin_provider("mistral", {name: "https://llm.test"}).agent_addresses({})
+
+
 def test_a_users_class_displaces_a_newer_built_in_provider(project):
     project.write(
         "own.py",

@@ -19,7 +19,12 @@ class KnownHost(Compatible):
 
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
         roots = [name for name in self.base_url_variables if name in self.host.root_variables]
-        return super().agent_addresses(given) | dict.fromkeys(roots, f"/{self.name}")
+        free = [name for name in self.host.borrowed_variables if not self.environ.get(name)]
+        return (
+            super().agent_addresses(given)
+            | dict.fromkeys(roots, f"/{self.name}")
+            | dict.fromkeys(free, self.gateway_path)
+        )
 
     def claimed_path(self, host: str, path: str) -> str | None:
         for base in self.host.other_paths:

@@ -16,6 +16,8 @@ class Host(NamedTuple):
     """Further base paths under which the host serves the same API."""
     root_variables: tuple[str, ...] = ()
     """Base URL variables to which the SDK adds `base_path` itself."""
+    borrowed_variables: tuple[str, ...] = ()
+    """Base URL variables that are meant for another service, but are an SDK's only way to redirect this one."""
 
 
 _OLDER_LIMIT = frozenset({"max_tokens"})
@@ -52,6 +54,7 @@ KNOWN_HOSTS = {
         ("MISTRAL_API_KEY",),
         "mistral",
         _OLDER_LIMIT,
+        borrowed_variables=("MISTRAL_AZURE_API_BASE",),  # LiteLLM's Chat calls ignore MISTRAL_API_BASE.
     ),
     "ollama": Host("https://ollama.com/v1", ("OLLAMA_BASE_URL",), ("OLLAMA_API_KEY",), None, _OLDER_LIMIT),
     "openrouter": Host(
