@@ -18,12 +18,13 @@ def output_of(*command, **options):
 
 
 @contextmanager
-def imported_image(archive, with_shell, further=()):
+def imported_image(archive, with_shell, further=(), imports=()):
     """No registry is needed: the image holds the test agent and as much of this Python as it uses."""
     need("podman", "ldd", "container")
     python = os.path.realpath(sys.executable)
+    script = "".join(f"import {each}; " for each in imports) + LIST_MODULES
     modules = output_of(
-        python, "-S", "-B", "-X", "frozen_modules=off", "-c", LIST_MODULES, cwd=AGENT.parent
+        python, "-S", "-B", "-X", "frozen_modules=off", "-c", script, cwd=AGENT.parent
     ).split()
     programs = [
         python,
@@ -47,6 +48,17 @@ def imported_image(archive, with_shell, further=()):
         yield name
     finally:
         output_of("podman", "rmi", "--force", name)
+
+
+@contextmanager
+def built_image(folder, dockerfile):
+    (folder / "Dockerfile").write_text(dockerfile)
+    limits = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
+    name = output_of("podman", "build", "-q", "--layers=false", "--network=none", *limits, folder).split()[-1]
+    try:
+        yield name
+    finally:
+        output_of("podman", "rmi", name)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import seatrial
 from seatrial.files.documents import read_document
 from seatrial.sandbox.containers.tasks.prepared import image_name
 from seatrial.store.store import open_store
-from tests.sandbox.conftest import imported_image, output_of
+from tests.sandbox.conftest import built_image, imported_image, output_of
 
 PROGRAMS = ["cat", "chmod", "cp", "date", "grep", "ln", "mkdir", "readlink", "rm", "sleep", "tr"]
 TYPIST = """
@@ -64,11 +64,11 @@ def base(tmp_path_factory):
         yield name
 
 
-def dockerfile(base):
-    python = os.path.realpath(sys.executable)
-    return (
-        f"FROM {base}\nRUN mkdir -p /usr/local/bin && ln -sf {python} /usr/local/bin/python\nWORKDIR /app\n"
-    )
+@pytest.fixture
+def image(base, tmp_path):
+    link = f"mkdir -p /usr/local/bin && ln -sf {os.path.realpath(sys.executable)} /usr/local/bin/python"
+    with built_image(tmp_path, f"FROM {base}\nRUN {link}\nWORKDIR /app\n") as name:
+        yield name
 
 
 def run(project, suite, **options):
@@ -78,12 +78,7 @@ def run(project, suite, **options):
         return {each.result.case: each for each in opened.trials(opened.find_run("run").id)}
 
 
-def test_public_tasks_give_1_with_their_solution_and_0_without(project, public_data, base):
-    project.write("image/Dockerfile", dockerfile(base))
-    limits = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
-    image = output_of("podman", "build", "-q", "--network=none", *limits, project.folder / "image").split()[
-        -1
-    ]
+def test_public_tasks_give_1_with_their_solution_and_0_without(project, public_data, image):
     project.seatrial("import", "suite", public_data / "harbor-tasks", "--out", "all.yaml", exit_code=0)
     suite, runnable = (
         read_document(project.folder / "all.yaml").data,
@@ -94,16 +89,13 @@ def test_public_tasks_give_1_with_their_solution_and_0_without(project, public_d
         for case in suite["cases"]
         if case["id"] in [*runnable, "mcp-tools"]
     ]
-    try:
-        for agent, reward, status in (("solution", 1, "passed"), ("nothing", 0, "failed")):
-            trials = run(project, suite, agent=f"seatrial.harbor:{agent}")
-            assert "needs the services of a compose file" in trials["mcp-tools"].result.reason
-            assert trials.pop("mcp-tools").result.status == "errored"
-            assert {id: each.result.status for id, each in trials.items()} == dict.fromkeys(runnable, status)
-            assert [each.trace.verification.rewards for each in trials.values()] == [{"reward": reward}] * 3
-            assert len(trials["multi-step"].trace.replies) == (3 if reward else 1)
-    finally:
-        output_of("podman", "rmi", image)
+    for agent, reward, status in (("solution", 1, "passed"), ("nothing", 0, "failed")):
+        trials = run(project, suite, agent=f"seatrial.harbor:{agent}")
+        assert "needs the services of a compose file" in trials["mcp-tools"].result.reason
+        assert trials.pop("mcp-tools").result.status == "errored"
+        assert {id: each.result.status for id, each in trials.items()} == dict.fromkeys(runnable, status)
+        assert [each.trace.verification.rewards for each in trials.values()] == [{"reward": reward}] * 3
+        assert len(trials["multi-step"].trace.replies) == (3 if reward else 1)
 
 
 def test_an_agent_earns_its_reward_only_by_the_work(project, base):

@@ -22,7 +22,7 @@ class PrivateFolders(Record, frozen=True):
     names: tuple[str, ...] = ()
     """The folders of each slot. The agent finds them under `$SEATRIAL_PRIVATE`."""
     links: dict[str, str] = {}
-    """In the `namespace` sandbox, the paths that lead to a private file, such as `database/shop.db`."""
+    """In the `namespace` and `container` sandboxes, the paths that lead to a file such as `database/shop.db`."""
 
     def new_slot(self) -> Path:
         """Make one slot's empty folders, and return the folder that holds them."""

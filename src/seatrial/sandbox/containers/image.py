@@ -13,7 +13,8 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.containers import trust
 from seatrial.sandbox.containers.engine import Engine
-from seatrial.sandbox.containers.private import ENTER_WORKSPACE
+from seatrial.sandbox.containers.private import ENTER_WORKSPACE, with_links
+from seatrial.sandbox.containers.session import EngineSession
 from seatrial.sandbox.guest.confining.view import is_secret
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY
 
@@ -71,9 +72,9 @@ async def find_image(engine: Engine, name: str) -> _Inspected:
     return await _inspect(engine, name) or await _pull(engine, name)
 
 
-async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str], folder: str) -> Launch:
+async def plan_launch(session: EngineSession, config: SandboxConfig, common: list[str]) -> Launch:
     mounts = [_mount(config, target, source) for target, source in config.agent.mounts.items()]
-    name = config.agent.image or ""
+    engine, name = session.engine, config.agent.image or ""
     image = await find_image(engine, name)
     command = list(config.agent.command) or [*(image.config.entrypoint or ()), *(image.config.cmd or ())]
     if config.runs_commands:
@@ -82,12 +83,13 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str], 
         raise InputError(f"The image {name} has no command of its own. Give the agent a `command`.")
     env = config.environment(NAMESPACE_GATEWAY)
     options = [*common, *mounts, *_limits(config), *(f"--env={key}={value}" for key, value in env.items())]
-    shell = ["--entrypoint=/bin/sh", image.id, "-c"]
+    linked = await with_links(session, config, image.id, image.config.working_dir or "/")
+    shell = ["--entrypoint=/bin/sh", linked, "-c"]
     look = f'{trust.search_script(config)}command -v "$0" || exit {_NO_SUCH_COMMAND}'
     probe = await engine.run("run", "--rm", "--network=none", *options, *shell, look, command[0])
     if probe.code == _NO_SUCH_COMMAND:
         raise InputError(f"The image {name} has no program {command[0]!r}. Check the agent's `command`.")
-    options += trust.arguments(config, folder, probe.output, image.config.env or ())
+    options += trust.arguments(config, session.folder, probe.output, image.config.env or ())
     if not probe.code:
         return Launch([*options, *shell, _GATE, "sh", *command], gated=True, image_id=image.id)
     if "/bin/sh" not in probe.errors:
@@ -95,7 +97,7 @@ async def plan_launch(engine: Engine, config: SandboxConfig, common: list[str], 
     if config.runs_commands:
         raise InputError(f"The image {name} has no /bin/sh, which running a command in a workspace needs.")
     return Launch(
-        [*options, f"--entrypoint={command[0]}", image.id, *command[1:]], gated=False, image_id=image.id
+        [*options, f"--entrypoint={command[0]}", linked, *command[1:]], gated=False, image_id=image.id
     )
 
 

@@ -62,7 +62,7 @@ class ContainerSandbox:
         self._common = image.common_arguments(session.label)
         try:
             anchor = self.in_background(image.plan_anchor(self.engine, self._folder))
-            self.launch = await image.plan_launch(self.engine, self.config, self._common, self._folder)
+            self.launch = await image.plan_launch(session, self.config, self._common)
             self.image_id = self.launch.image_id
             self._anchor = await anchor
         except BaseException:
