@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 import seatrial
+from seatrial.authoring.check.check import check_suite
 from seatrial.core.errors import InputError
 from seatrial.runner.project import load_suite
 from seatrial.team.bundles.allowlist import Allowlist
@@ -42,6 +43,7 @@ def test_five_queries_and_a_rest_call_are_frozen_in_ten_lines(any_shop, project,
     project.write("agent.py", shop.CONNECT[any_shop.engine] + shop.REFUNDS)
     project.write("suite.yaml", TEN_LINES.replace("SOURCE", any_shop.source))
     assert len(TEN_LINES.splitlines()) == 10
+    assert check_suite(project.folder / "suite.yaml").problems == []
     before = {path: path.read_bytes() for path in project.folder.iterdir()}
 
     trials = all_trials(project, repeats=3, concurrency=1, reuse=True, sandbox=sandbox)
@@ -185,6 +187,33 @@ def test_other_content_is_another_run(any_shop, project):
     assert outcome(any_shop.run(incremental=True)["one"]).startswith("failed")
 
 
+def test_a_new_agent_on_other_data_needs_a_review(postgres_shop, project):
+    def reasons():
+        found = seatrial.run(project.folder / "suite.yaml", baseline="first", extra_trials=False)
+        return [reason.code for reason in found.verdict.reasons]
+
+    postgres_shop.write({"one": (REFUND, REFUNDED)})
+    postgres_shop.run(label="first")
+    postgres_shop.write({"one": (REFUND, REFUNDED)}, shop.RUNS_ITS_INPUT + "EDITED = True\n")
+    assert "database_changed" not in reasons()
+    postgres_shop.change("UPDATE orders SET total = 41")
+
+    assert "database_changed" in reasons()
+
+
+def test_a_tool_function_that_writes_to_the_real_file_is_noticed(sqlite_shop, project):
+    real = str(project.folder / "shop.db")
+    project.write(
+        "tools.py", f"import sqlite3\ndef refund():\n    sqlite3.connect({real!r}).executescript({REFUND!r})"
+    )
+    agent = "def run(task):\n    task.tools.call('refund', {})\n    return 'Done.'\n"
+    sqlite_shop.write({"one": ("Go.", UNCHANGED)}, agent, tools={"refund": {"function": "tools.py:refund"}})
+
+    assert outcome(sqlite_shop.run()["one"]).startswith(
+        "errored end state unknown: the real database file changed"
+    )
+
+
 def test_kill_9_leaves_no_copy(any_shop, project, request, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("temporary")
     project.write("sign.py", "def started(world):\n    open('started', 'w').close()\n")
@@ -222,7 +251,7 @@ def test_the_agent_has_no_way_to_the_source(postgres_shop, project, server, monk
     sql(f"{server}/postgres", f"CREATE DATABASE seatrial_{'0' * 16}_1")
     agent = f"""
 def run(task):
-    other = psycopg.connect(os.environ["DATABASE_URL"], dbname="{name}", user="postgres")
+    other = psycopg.connect(os.environ["DATABASE_URL"], dbname="{name}", user="postgres", sslmode="require")
     return [str(os.environ), *other.execute(
         "SELECT current_database(), current_user, whose(), current_setting('statement_timeout'),"
         "(SELECT bool_or(rolsuper OR rolcreatedb OR rolcreaterole) FROM pg_roles WHERE pg_has_role(oid, 'MEMBER')),"
@@ -279,6 +308,7 @@ def test_a_case_that_names_what_is_not_there_is_refused(sqlite_shop, expect, mes
     sqlite_shop.write({"one": ("Go.", expect)})
     with pytest.raises(InputError, match=message.replace("?", r"\?")):
         seatrial.run(sqlite_shop.project.folder / "suite.yaml")
+    assert message in check_suite(sqlite_shop.project.folder / "suite.yaml").problems[0].message
 
 
 def test_a_database_that_reaches_others_is_refused(postgres_shop, project, server):

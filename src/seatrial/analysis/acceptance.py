@@ -20,6 +20,7 @@ HOLD_FOR_RETRIES = frozenset(
         "cases_changed",
         "checks_version_changed",
         "checks_weakened",
+        "database_changed",
         "dependencies_changed",
         "dimension_missing",
         "not_from_commit",

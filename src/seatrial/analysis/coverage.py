@@ -7,6 +7,7 @@ from seatrial.analysis.metrics import PASS_RATE, review
 from seatrial.analysis.pairing import Pairing
 from seatrial.analysis.policy import MOST_CHANGED
 from seatrial.analysis.trials import cases_of
+from seatrial.core.run import Run
 from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
@@ -37,6 +38,12 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
         judge = "A judge that saw no prompts or images" if pairing.judged_unequally else "Another judge"
         message = f"{judge} scored {counted(len(left.judge_changed), 'case')} in the baseline."
         yield review("judge_changed", message, _NEW_BASELINE, left.judge_changed)
+    if pairing.same and _ran_on_other_data(candidate.run, baseline.run):
+        yield review(
+            "database_changed",
+            "The database's content changed since the baseline ran, which could hide a loss.",
+            "Run both agents now, as --baseline-ref does, or freeze the data with `seatrial snapshot capture`.",
+        )
     if lost := _lost_cases(pairing):
         yield lost
     elif pairing.pair(PASS_RATE) is None and candidate.means(PASS_RATE):
@@ -44,6 +51,12 @@ def coverage_gaps(pairing: Pairing) -> Iterator[Reason]:
     elif baseline.run.partial and len(left.added) > MOST_CHANGED * len(candidate.cases):
         message = f"The baseline ran only part of the suite, without {counted(len(left.added), 'case')}."
         yield review("baseline_partial", message, "Use a baseline that ran these cases.", left.added)
+
+
+def _ran_on_other_data(candidate: Run, baseline: Run) -> bool:
+    """A file's content is in the cases' digests, but that of a database on a server is not."""
+    now, then = (run.settings.get("identity", {}).get("database") for run in (candidate, baseline))
+    return bool(now and then) and now != then and not is_same_agent(candidate, baseline)
 
 
 def _lost_cases(pairing: Pairing) -> Reason | None:

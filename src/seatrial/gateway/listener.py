@@ -191,6 +191,9 @@ class SlotListener:
     def secure(self, client: socket.socket, host: str) -> ssl.SSLSocket:
         return self._hosts.authority.secure(client, host)
 
+    def tls_context(self, host: str) -> ssl.SSLContext:
+        return self._hosts.authority.context_for(host)
+
     def multiplex(self, connection: Connection) -> Multiplexer:
         from seatrial.gateway.http2 import Http2
 

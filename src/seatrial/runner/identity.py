@@ -85,7 +85,7 @@ def _provider(provider: Provider) -> list[object]:
 
 
 def agent_digest(identity: Identity) -> str:
-    return digest({part: value for part, value in identity.items() if part != "hidden"})
+    return digest({part: value for part, value in identity.items() if part not in ("hidden", "database")})
 
 
 def first_change(before: Identity, now: Identity, ignored: Iterable[str] = ()) -> str | None:

@@ -21,6 +21,7 @@ from seatrial.runner.project import datasets_in
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
+from seatrial.world.database.expectations import without_database
 from seatrial.world.world import World
 
 _MAX_WARNINGS = 100
@@ -56,7 +57,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
     suite = editable.suite
     errors = editable.located((None, problem) for problem in setup_problems(suite))
-    stages: list[Callable[[Suite], object]] = [World, Scoring]
+    stages: list[Callable[[Suite], object]] = [_check_world, Scoring]
     for stage in stages:
         try:
             stage(suite)
@@ -65,6 +66,8 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
     shown = without_held_out(suite)
     warnings = editable.located(islice(lint(shown), _MAX_WARNINGS))
     notes = list(_budget_notes(suite))
+    if suite.world and suite.world.database and not suite.world.database.is_sqlite:
+        notes.append("PostgreSQL was not contacted. A run checks the tables and rows that the cases name.")
     if len(warnings) == _MAX_WARNINGS:
         notes.append(f"Only the first {_MAX_WARNINGS} warnings are shown.")
     warnings += _goldens_due(editable)
@@ -84,6 +87,15 @@ def report_lines(found: SuiteCheck) -> Iterator[tuple[str, bool]]:
     if found.is_valid:
         counts = f"{counted(found.cases, 'case')}, {counted(len(found.problems), 'warning')}"
         yield printable(f"{found.suite} is valid: {counts}."), False
+
+
+def _check_world(suite: Suite) -> None:
+    if not (suite.world and suite.world.database and suite.world.database.is_sqlite):
+        World(without_database(suite))
+        return
+    from seatrial.runner.trial.databases import checked_rest
+
+    World(block_on(checked_rest(suite)))
 
 
 def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]) -> list[Finding]:

@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,7 +46,8 @@ class TrialDatabases:
         assert suite.world.database
         self._suite, self._source = suite, suite.world.database
         self._variables, self._private = variables, private
-        self._is_unconfined = False
+        tools = (suite.tools, *(case.tools for case in suite.cases))
+        self._runs_unconfined = any(tool.function for each in tools for tool in each.values())
         self._database = self._open(self._source)
         self.digest = self._database.digest
         try:
@@ -74,9 +75,14 @@ class TrialDatabases:
         config = replace(config, database=True, reuse=False)
         return self._with_file(config) if self._source.is_sqlite else self._with_server(config)
 
+    def notes(self, slots: int) -> list[str]:
+        if not self.room or self.room >= min(slots, len(self._cases) * self._suite.repeats):
+            return []
+        return [f"At most {self.room} trials run at once. For more, raise PostgreSQL's max_connections."]
+
     def check_sandbox(self, kind: str | None, config: SandboxConfig) -> None:
         """Refuse a sandbox in which the agent would open some other file than its copy."""
-        self._is_unconfined = kind == "process"
+        self._runs_unconfined |= kind == "process"
         if not self._source.is_sqlite or self._source.variable or kind in (None, "namespace", "container"):
             return
         if kind != "landlock" or not config.agent.python:
@@ -123,7 +129,9 @@ class TrialDatabases:
                 (folder / FETCHED).touch()
             trace = await run()
             if self._marks() != before:
-                doubt = f"the real file changed, so the agent may not have used ${self._source.variable}"
+                doubt = (
+                    "the real database file changed, so the agent or a tool function may have written to it"
+                )
             rows = _fetched(folder / FETCHED) if case.sought else None
         else:
             proxy = _proxy_for(copy, slot, listener, keeps_rows=bool(case.sought))
@@ -150,8 +158,8 @@ class TrialDatabases:
         return replace(trace, world=world)
 
     def _marks(self) -> object:
-        """Only an unconfined agent can reach the real files, by ignoring its variable."""
-        return [marks(file) for file in self._real] if self._is_unconfined else None
+        """Tool functions can reach the real files, and so can an unconfined agent that ignores its variable."""
+        return [marks(file) for file in self._real] if self._runs_unconfined else None
 
     def _open(self, source: DatabaseSource) -> Database:
         file = Path(self._suite.source.folder, source.source)
@@ -223,10 +231,21 @@ class TrialDatabases:
             name: "" for name in (variable, (source.server or source.source)[1:]) if name in config.env
         }
         env = config.env | blanked | {"PGDATABASE": "trial", "PGPASSWORD": "placeholder"}
+        env |= {
+            "PGSSLMODE": "disable"
+        }  # On loopback it only costs time. An agent that insists still gets it.
         return replace(config, env=env, gateway_variables=config.gateway_variables | added)
 
     def _error(self, message: str) -> InputError:
         return InputError(Problem(message, self._suite.source.path or None))
+
+
+async def checked_rest(suite: Suite) -> Suite:
+    """Check the cases against a SQLite database, and return the suite as its world's other tables see it."""
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback((private := PrivateRoot()).close)
+        stack.push_async_callback((databases := TrialDatabases(suite, {}, private)).close)
+        return databases.rest
 
 
 def _proxy_for(copy: Copy, slot: Slot, listener: SlotListener, *, keeps_rows: bool) -> "Proxy":
@@ -234,7 +253,7 @@ def _proxy_for(copy: Copy, slot: Slot, listener: SlotListener, *, keeps_rows: bo
     from seatrial.world.database.postgres_proxy import Proxy
 
     assert isinstance(copy, Clone)
-    return Proxy(copy.login, slot.prefix[1:], listener.fail, keeps_rows=keeps_rows)
+    return Proxy(copy.login, slot.prefix[1:], listener.fail, listener.tls_context, keeps_rows=keeps_rows)
 
 
 def _not_run(error: PlatformError) -> Trace:

@@ -117,7 +117,7 @@ class TrialRunner:
         self._gateway.routes["turn"] = self._conversations.serve_turn
         self._live = options.live
         self.harbor: HarborTasks | None = None
-        room = 1 if options.live else options.slots
+        self._slots = room = 1 if options.live else options.slots
         self._room = asyncio.Semaphore(min(room, self.databases.room or room) if self.databases else room)
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
@@ -181,6 +181,7 @@ class TrialRunner:
             await self._workspaces.start(self.sandbox)
         if self.databases:
             self.databases.check_sandbox(self.sandbox.kind, self.config)
+            self.sandbox.notes += self.databases.notes(self._slots)
         if names := self.visibility.unusual_credentials():
             self.sandbox.notes.append(
                 f"Hidden from the agent as credentials: {some_of(names)}. List any that it needs under `expose`."

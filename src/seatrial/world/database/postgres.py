@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from seatrial.core.base import as_text
+from seatrial.core.base import as_text, digest_bytes
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.text import input_error
 from seatrial.world.database import janitor
@@ -233,7 +233,8 @@ class PostgresDatabase(Database):
                 )
         self._clone(admin, original := f"{self.prefix}_original")
         self._original = Original(connect(self._settings | {"dbname": original, "options": READING}))
-        self.digest = self._original.digest
+        # A dump may fill in the time, and servers of different versions word one schema differently.
+        self.digest = digest_bytes(script.read_bytes()) if script else self._original.digest
         self.tables = {name: each.table for name, each in self._original.relations.items()} | {
             SCHEMA.name: SCHEMA
         }

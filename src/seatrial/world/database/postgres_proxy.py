@@ -29,6 +29,7 @@ _SERVERS_FAULT = (b"C08", b"C28", b"C3D", b"C53", b"C57", b"C58")
 """The classes of error at the start of a session that the agent's own parameters cannot cause."""
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+ContextFor = Callable[[str], ssl.SSLContext]
 
 
 class Login(NamedTuple):
@@ -41,7 +42,10 @@ class Login(NamedTuple):
 class Proxy:
     """Serves one trial. The agent's user name must end in `secret`. `fail` is told if the server cannot be used."""
 
-    def __init__(self, login: Login, secret: str, fail: Callable[[str], None], *, keeps_rows: bool) -> None:
+    def __init__(
+        self, login: Login, secret: str, fail: Callable[[str], None], tls: ContextFor, *, keeps_rows: bool
+    ) -> None:
+        self._tls = tls
         self._login, self._secret, self._fail = login, secret.encode(), fail
         self._tasks: set[asyncio.Task[None]] = set()
         self._replies: list[bytearray] = []
@@ -73,9 +77,9 @@ class Proxy:
         writers: list[asyncio.StreamWriter] = []
         try:
             with suppress(OSError, EOFError, ValueError):  # The agent hung up, or speaks another protocol.
-                agent = await asyncio.open_connection(sock=client)
+                agent = await _accepted(client)
                 writers.append(agent[1])
-                code, body = await _read_startup(agent)
+                code, body = await _read_startup(agent, self._tls)
                 if server := await self._start_session(code, body, agent[1], writers):
                     async with asyncio.TaskGroup() as both:
                         upwards = both.create_task(_forward(agent[0], server[1]))
@@ -154,7 +158,16 @@ async def _forward(agent: asyncio.StreamReader, server: asyncio.StreamWriter) ->
         server.write(_TERMINATE)  # A TLS connection cannot be half closed.
 
 
-async def _read_startup(agent: Streams) -> tuple[int, bytes]:
+async def _accepted(client: socket.socket) -> Streams:
+    """Unlike those of `open_connection`, these streams take the server's part in TLS."""
+    loop = asyncio.get_running_loop()
+    streams: asyncio.Future[Streams] = loop.create_future()
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader(), lambda *both: streams.set_result(both))
+    await loop.connect_accepted_socket(lambda: protocol, client)
+    return await streams
+
+
+async def _read_startup(agent: Streams, tls: ContextFor) -> tuple[int, bytes]:
     while True:
         size, code = struct.unpack(">II", await agent[0].readexactly(8))
         if not 8 <= size <= _MAX_STARTUP:
@@ -162,7 +175,9 @@ async def _read_startup(agent: Streams) -> tuple[int, bytes]:
         body = await agent[0].readexactly(size - 8)
         if code not in (_ASK_FOR_TLS, _ASK_FOR_GSS):
             return code, body
-        agent[1].write(b"N")
+        agent[1].write(b"S" if code == _ASK_FOR_TLS else b"N")
+        if code == _ASK_FOR_TLS:
+            await agent[1].start_tls(tls(agent[1].get_extra_info("sockname")[0]))
 
 
 async def _open(settings: dict[str, Any], writers: list[asyncio.StreamWriter]) -> Streams:
