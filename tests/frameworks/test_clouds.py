@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gateway import refunds
-from tests.gateway.clouds import GEMINI, ON_BEDROCK, SECRETS, ScriptedCloud, costs, refund_script
+from tests.gateway.clouds import CLAUDE, GEMINI, ON_BEDROCK, SECRETS, ScriptedCloud, costs, refund_script
 
 pytestmark = pytest.mark.needs("namespace")  # An SDK that missed the gateway must reach nothing.
 
@@ -66,13 +66,28 @@ def anthropic(client, model):
     return ANTHROPIC.replace("CLIENT", client).replace("MODEL", model)
 
 
+def without_address(agent, *variables):
+    """The SDK then calls the public host that is written in it, which the sandbox leads to the gateway."""
+    return f"\n    import os\n    for name in {variables}: del os.environ[name]\n{agent}"
+
+
+GOOGLE = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
 AGENTS = {
     "ADK on Gemini": (ADK, "gemini", GEMINI),
     "ADK on Vertex": (ADK, "vertex", GEMINI),
     "Strands on Bedrock": (STRANDS, "bedrock", ON_BEDROCK),
     "LiteLLM on Gemini": (LITELLM.replace("MODEL", f"gemini/{GEMINI}"), "gemini", GEMINI),
+    "LiteLLM on Vertex": (LITELLM.replace("MODEL", f"vertex_ai/{GEMINI}"), "vertex", GEMINI),
     "LiteLLM on Bedrock": (LITELLM.replace("MODEL", f"bedrock/{ON_BEDROCK}"), "bedrock", ON_BEDROCK),
     "AnthropicBedrock": (anthropic("AnthropicBedrock", ON_BEDROCK), "bedrock", ON_BEDROCK),
+    "AnthropicVertex": (anthropic("AnthropicVertex", CLAUDE), "vertex", CLAUDE),
+    "ADK at Gemini's host": (without_address(ADK, GOOGLE[0]), "gemini", GEMINI),
+    "ADK at Vertex's host": (without_address(ADK, *GOOGLE), "vertex", GEMINI),
+    "Strands at Bedrock's host": (
+        without_address(STRANDS, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+        "bedrock",
+        ON_BEDROCK,
+    ),
 }
 
 
