@@ -21,11 +21,12 @@ test: setup
 	$(BIN)/pytest -n auto $(ARGS)
 
 # Each direct dependency at the lowest version that pyproject.toml allows, so use the oldest Python.
+# Not opentelemetry-proto: the tests' exporter pins it to the SDK's version, which FastAPI keeps recent.
 # The rest stay as locked where they can, because `uv pip compile` prefers the versions in its output file.
 test-lowest: $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(LOWEST)
 	$(UV) pip compile --quiet --python $(LOWEST) pyproject.toml --all-extras --no-deps \
-		--resolution lowest-direct --upgrade -o $(LOWEST)/bounds.txt
+		--resolution lowest-direct --no-emit-package opentelemetry-proto --upgrade -o $(LOWEST)/bounds.txt
 	$(UV) export --quiet --locked --python $(LOWEST) --all-extras --no-hashes --no-emit-project -o $(LOWEST)/all.txt
 	$(UV) pip compile --quiet --python $(LOWEST) pyproject.toml --all-extras --group dev \
 		-c $(LOWEST)/bounds.txt -o $(LOWEST)/all.txt
