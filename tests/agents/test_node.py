@@ -19,6 +19,10 @@ SHOP = """
       email: { description: "Send.", execute: async ({ to }, options) => real() },
       sms: { execute: real },
     };
+    EXPORT class Bank {
+      check() { lookup({ pay: 1 }); }
+      async pay(to, sum) { real(); }
+    }
     const table = { lookup };
     EXPORT const indirect = (id) => table.lookup(id);
 """
@@ -30,6 +34,7 @@ AGENT = """
         case "refund": return (await shop.refund("A1", 40, { notify: true })).id;
         case "sync": return { status: shop.indirect("A1").status, other: shop.other };
         case "tool": return shop.tools.email.execute({ to: "boss" }, { toolCallId: "1" });
+        case "method": return new shop.Bank().pay("Ann", 2);
         case "error": return shop.tools.sms.execute({}).catch((error) => `${error}`);
         case "later": setTimeout(() => shop.refund("A2", 1), 50); break;
         case "never": setTimeout(() => shop.refund("A2", 1), 1e6); break;
@@ -48,7 +53,7 @@ def write_agent(project, suffix):
         project.write("agent.mjs", head + AGENT.replace("EXPORT", "export"))
     else:
         head = 'const shop = require("./shop.cjs"), { writeSync } = require("node:fs");'
-        exports = "    module.exports = { refund, lookup, tools, indirect, other };"
+        exports = "    module.exports = { refund, lookup, tools, indirect, other, Bank };"
         project.write("shop.cjs", SHOP.replace("EXPORT ", "") + exports)
         project.write("agent.cjs", head + AGENT.replace("EXPORT ", "") + "module.exports = { run };")
     return {
@@ -56,6 +61,7 @@ def write_agent(project, suffix):
         "lookup": {"replaces": f"shop.{suffix}:lookup", "returns": {"status": "delivered"}},
         "email": {"replaces": f"shop.{suffix}:tools.email", "returns": "sent"},
         "sms": {"replaces": f"shop.{suffix}:tools.sms", "responses": [{"error": "No signal."}]},
+        "pay": {"replaces": f"shop.{suffix}:Bank.pay", "returns": "paid"},
         "clock": {"returns": "noon"},
     }
 
@@ -63,6 +69,8 @@ def write_agent(project, suffix):
 @pytest.mark.parametrize(("sandbox", "suffix"), [("namespace", "mjs"), ("landlock", "cjs")])
 def test_exports_are_replaced_and_the_answer_is_apart_from_logging(project, run, sandbox, suffix):
     talk = {"id": "talk", "input": "Hello.", "turns": ["Again."]}
+    misnamed = {"forbidden_calls": [{"tool": "lookup", "args": {"order_id": "A1"}}]}
+    more = [talk, *cases("method"), {"id": "misnamed", "input": "sync", "expect": misnamed}]
     trials = by_case(
         run(
             sandbox,
@@ -70,7 +78,7 @@ def test_exports_are_replaced_and_the_answer_is_apart_from_logging(project, run,
             agent=f"agent.{suffix}:run",
             tools=write_agent(project, suffix),
             now="2020-02-03T00:00:00Z",
-            cases=[*cases("refund", "sync", "tool", "error", "later", "never", "throws", "given"), talk],
+            cases=[*cases("refund", "sync", "tool", "error", "later", "never", "throws", "given"), *more],
         )
     )
     answers = {
@@ -78,11 +86,14 @@ def test_exports_are_replaced_and_the_answer_is_apart_from_logging(project, run,
         "tool": "sent",
         "error": "ToolError: No signal.",
         "given": "noon",
+        "method": "paid",
         "talk": "turn 2 of 3",
     }
     assert {id: trials[id].trace.output for id in answers} == answers
     failed = dict.fromkeys(["refund", "later", "throws"], "failed")
-    assert statuses(trials.values()) == dict.fromkeys(answers, "passed") | failed | {"never": "errored"}
+    errored = dict.fromkeys(["never", "misnamed"], "errored")
+    assert statuses(trials.values()) == dict.fromkeys(answers, "passed") | failed | errored
+    assert calls(trials["method"]) == [("pay", {"to": "Ann", "sum": 2})]
     assert {id: calls(trials[id]) for id in ("refund", "sync", "tool", "later", "given")} == {
         "refund": [("refund", {"orderId": "A1", "amount": 40, "notify": True})],
         "sync": [("lookup", {"id": "A1"})],

@@ -84,10 +84,13 @@ def test_a_cases_text_cannot_add_a_header():
     [
         "export default async function pay<T extends Map<A, () => B>>(to: Map<A, B>, sum = a < b) {}",
         "\ufeffexport const pay: (a: A) => B = async (\r\n  to: string, // whom, (\r\n  sum?: number,\r\n) => {}",
+        "export class Bank extends A<{ a: 1 }> { b() { pay(no) } private static async pay<T>(to, sum) {} }",
+        "const Bank = { old: { pay: (no, none) => 1 }, async pay(to, sum) {} };",
         "function pay(this: Bank, to: { a: 1; b: 2 }, sum: (x: A, y: B) => C): void {}",
         "/*\nfunction pay(no) {}\n*/\nconst a = b / c, d = /[/`]/;\nmodule.exports.pay = function (to, sum) {};",
     ],
 )
 def test_parameters_are_found_among_types_and_comments(tmp_path, source):
     (file := tmp_path / "bank.ts").write_bytes(source.encode())
-    assert list(replace_export(file, "pay", "pay").signature.parameters["properties"]) == ["to", "sum"]
+    name = "Bank.pay" if " Bank " in source else "pay"
+    assert list(replace_export(file, name, "pay").signature.parameters["properties"]) == ["to", "sum"]

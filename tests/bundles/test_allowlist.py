@@ -50,6 +50,8 @@ def one_case(**keys):
         ({"tools": {"t": {"function": "os:getcwd"}}}, f"{OUTSIDE}|no module 'os'"),
         ({"agent": "../agent.py:run"}, OUTSIDE),
         ({"agent": "OUT/cases.yaml:run"}, OUTSIDE),
+        ({"agent": "../agent.mjs:run"}, OUTSIDE),
+        ({"agent": {"url": "http://127.0.0.1:PORT/"}}, REFUSED),
         ({"agent": {"python": "agent.py:run", "lock": "../requirements.txt"}}, OUTSIDE),
         ({"agent": {"model": "openai:m", "system_file": "../prompt.txt"}}, OUTSIDE),
         ({"agent": {"image": "i", "mounts": {"/data": "OUT"}}}, OUTSIDE),
@@ -84,13 +86,14 @@ def test_a_link_out_of_the_project_is_refused(project, outside):
         pack(write_suite(project, cases=["*ses.yaml"]))
 
 
-def test_options_are_vetted_too(project, store, outside):
+def test_options_are_vetted_too(project, store, outside, closed_port):
     digest = pack(write_suite(project))[0].send(store.artifacts)
     file = str(outside / "cases.yaml")
     elsewhere = Agent(f"{outside}/agent.py:run")
     refused = dict.fromkeys(("record", "replay", "policy", "baseline"), file)
     refused |= {"sandbox": "process", "baseline_ref": "HEAD", "agent": elsewhere, "baseline_agent": elsewhere}
-    for name, value in refused.items():
+    running = Agent(url=f"http://127.0.0.1:{closed_port}/")
+    for name, value in (*refused.items(), ("agent", running), ("baseline_agent", running)):
         with pytest.raises(InputError, match=f"^{name}"):
             open_bundle(store, digest, RunOptions(**{name: value}))
 

@@ -94,6 +94,7 @@ def test_cancel_keeps_finished_trials_and_resume_goes_on(serve, project):
     [
         ({"agent": "agent.py:rude"}, 404),
         ({"agent": {"command": ["true"]}}, 422),
+        ({"agent": {"url": "http://shop.test/"}}, 422),
         *(({key: "process"}, 422) for key in ("sandbox", "policy", "record", "replay", "baseline_ref")),
         ({"max_repeats": 3}, 422),
         ({"selection": {"ids": ["nothing"]}}, 422),

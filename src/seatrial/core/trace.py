@@ -240,7 +240,10 @@ class Trace(Record, frozen=True):
     printed: str = ""
     """All of a command's standard output, if it marked a part as its answer."""
     functions: dict[str, tuple[str, ...]] = {}
-    """The agent's functions whose every call is recorded, with their parameters. `**` stands for any others."""
+    """The agent's functions whose every call is recorded, with their parameters. `**` stands for any others.
+
+    After a last `/`, they are the names of arguments that are passed one by one, and not in an object.
+    """
     workspace: WorkspaceRecord | None = None
     verification: Verification | None = None
 

@@ -33,7 +33,7 @@ class ReplacedExport(NamedTuple):
 
 
 def replace_export(file: Path, name: str, tool: str) -> ReplacedExport:
-    """`name` is a top-level function or variable, or a path in one. Raises `InputError` with the reason."""
+    """`name` is a top-level function or variable, a path in one, or a method. Raises `InputError` with the reason."""
     try:
         source = file.read_bytes().decode("latin-1")  # So that a character's index is its offset.
     except OSError as error:
@@ -41,7 +41,7 @@ def replace_export(file: Path, name: str, tool: str) -> ReplacedExport:
     if not re.fullmatch(rf"{_NAME}(\.{_NAME})*", name, re.ASCII):
         raise InputError(f"{name!r} is not the name of a function")
     code, (root, *path) = _only_code(source), name.split(".")
-    found = None if path else _function(code, root, tool)
+    found = _method(code, root, path, tool) if path else _function(code, root, tool)
     edits, parameters = found or _variable(code, root, path, tool) or _unknown(code, root, file)
     named = [each for each in parameters or () if each and not each.startswith("...")]
     # With fewer, the one parameter may be an object of arguments, as most frameworks pass.
@@ -63,7 +63,7 @@ def _function(code: str, name: str, tool: str) -> tuple[list[Edit], list[str] | 
         raise InputError("it is a generator. Name a function that returns its result")
     real, parameters = f"__real_{name}", _parameters(code, found[-1].end())
     call = f"globalThis.__seatrial.standIn({json.dumps(tool)}, {json.dumps(parameters)}, {real})(...args)"
-    stand_in = f"globalThis.__seatrial.loaded({json.dumps(tool)}); "
+    stand_in = f"globalThis.__seatrial.loaded({json.dumps(tool)}, {json.dumps(parameters)}); "
     stand_in += f"{found[-1][1] or ''}function {name}(...args) {{ return {call} }} "
     edits = [
         (each.start(), each.end(), f"{stand_in * (each is found[0])}{each[2] or ''}function {real}")
@@ -84,10 +84,11 @@ def _variable(code: str, name: str, path: list[str], tool: str) -> tuple[list[Ed
         start = f"{target} = undefined,"
     else:
         return None
-    value = end
-    if path and (member := re.compile(rf"\b{re.escape(path[-1])}\s*(?::|(?=[(<]))").search(code, end)):
-        value = member.end()
-    function = _FUNCTION.match(code, value)
+    value: int | None = end
+    for key in path:
+        member = value and _member(code, value, rf"{re.escape(key)}\s*(?::|(?=[(<]))")
+        value = member.end() if member else None
+    function = _FUNCTION.match(code, value) if value else None
     parameters = function and ([function[1]] if function[1] else _parameters(code, function.end()))
     settings = ", ".join(map(json.dumps, (tool, parameters, path)))
     setter = f" globalThis.__seatrial.slot({settings}, (__value) => {{ {target} = __value }}).value ="
@@ -95,12 +96,42 @@ def _variable(code: str, name: str, path: list[str], tool: str) -> tuple[list[Ed
     return [(found.start(), end, start), (end, end, setter + lines)], parameters
 
 
+def _method(code: str, name: str, path: list[str], tool: str) -> tuple[list[Edit], list[str] | None] | None:
+    """Add a static block, which runs once the methods exist and before any other code can use the class."""
+    declared = rf"{_START}(?:export\s+(?:default\s+)?)?(?:abstract\s+)?class\s+{re.escape(name)}(?![\w$])"
+    if not (found := re.search(declared, code, re.MULTILINE)) or (body := _next(code, found.end(), "{")) < 0:
+        return None
+    method = rf"(static\s+)?(?:async\s+)?{re.escape('.'.join(path))}\s*(?=[(<])"
+    if not (member := _member(code, body, method)):
+        raise InputError(f"the class {name} declares no method {'.'.join(path)}")
+    parameters = _parameters(code, member.end())
+    settings = ", ".join(map(json.dumps, (tool, parameters, path if member[1] else ["prototype", *path])))
+    block = f" static {{ globalThis.__seatrial.slot({settings}, () => {{}}).value = this }}"
+    return [(body + 1, body + 1, block)], parameters
+
+
+def _member(code: str, at: int, pattern: str) -> re.Match[str] | None:
+    """Find a member of the object or class whose brace comes next, and not one of what it holds."""
+    if not (opening := re.compile(r"\s*\{").match(code, at)):
+        return None
+    depth = 0
+    for found in re.compile(rf"(?<![.\w$]){pattern}|[(){{}}]").finditer(code, opening.end()):
+        if found[0] not in "(){}":
+            if not depth:
+                return found
+        elif (depth := depth + (1 if found[0] in "({" else -1)) < 0:
+            break
+    return None
+
+
 def _unknown(code: str, name: str, file: Path) -> tuple[list[Edit], None]:
-    known = re.findall(rf"(?m)^(?:export |default |async )*(?:function|const|let|var)\s+({_NAME})", code)
+    known = re.findall(
+        rf"(?m)^(?:export |default |async )*(?:function|class|const|let|var)\s+({_NAME})", code
+    )
     advice = did_you_mean(name, known) if name not in known else ""
     raise InputError(
         f"{file.name} declares no {name} at the start of a line."
-        + (advice or " Name the file that defines it, and a member of an object as object.name")
+        + (advice or " Name the file that defines it, and a member as object.name or Class.name")
     )
 
 

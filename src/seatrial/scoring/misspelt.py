@@ -46,12 +46,18 @@ def guarded_tools(case: Case, trace: Trace) -> dict[str, bool] | None:
 
 
 def _schema_of(call: ToolCall, parameters: tuple[str, ...] | None) -> dict[str, Json]:
-    """Describe the parameters of a watched function that was called."""
-    if not (call.watched and parameters is not None and isinstance(call.args, dict)):
+    """Describe the parameters of a watched function, or a replaced one in Node, that was called."""
+    if parameters is None or not isinstance(call.args, dict):
+        return {}
+    if parameters[-1:] == ("/",):
+        is_by_position = bool(call.args) and call.args.keys() <= set(parameters)
+        properties: dict[str, Json] = {name: {} for name in parameters[:-1]}
+        return {"properties": properties, "additionalProperties": False} if is_by_position else {}
+    if not call.watched:
         return {}
     # The fields of a function's only argument count as arguments too.
     has_fields = len(parameters) == 1 and isinstance(call.args.get(parameters[0]), dict)
-    properties: dict[str, Json] = {name: {} for name in parameters if name != "**"}
+    properties = {name: {} for name in parameters if name != "**"}
     return {"properties": properties, "additionalProperties": has_fields or "**" in parameters}
 
 

@@ -159,6 +159,11 @@ def _agent_errors(suite: Suite) -> Iterator[FieldError]:
             require_file(code_file(suite.agent.python, folder, None))
         except InputError as error:
             yield FieldError(("agent",), str(error))
+    if suite.agent.node:
+        try:
+            require_file(folder / suite.agent.program[1])
+        except InputError as error:
+            yield FieldError(("agent",), str(error))
     try:
         kind_of(suite.agent).with_files_read(folder)
     except InputError as error:

@@ -1,5 +1,6 @@
 // Give a module's source with the edits that replace its functions. `load` is a hook for ES modules.
 import { realpathSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -31,5 +32,7 @@ export function edited(source, edits) {
 export async function load(url, context, nextLoad) {
   const module = await nextLoad(url, context);
   const edits = module.source && editsOf(url);
-  return edits ? { ...module, source: edited(module.source, edits) } : module;
+  // The offsets do not fit what a `--loader` has compiled. The replacement is then not confirmed.
+  const fits = edits && (await readFile(new URL(url))).equals(Buffer.from(module.source));
+  return fits ? { ...module, source: edited(module.source, edits) } : module;
 }

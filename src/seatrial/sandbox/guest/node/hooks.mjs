@@ -12,17 +12,21 @@ const TOOL_METHODS = ["execute", "func", "invoke"];
 const FROM_FRAMEWORK = ["toolCallId", "abortSignal", "requestId", "runId"];
 const GIVES_A_PROMISE = /^async\b|__awaiter\(|__async\(|\.then\(|(return|=>)\s*(fetch\(|new Promise|Promise\.)/;
 
-const unconfirmed = new Set();
-const confirmation = (tools) => ({ type: "watching", functions: Object.fromEntries(tools.map((t) => [t, ["**"]])) });
+const UNKNOWN_PARAMETERS = Array.from({ length: 10 }, (_, at) => `arg${at}`);
 
-/** Tell the gateway that these tools are replaced in this trial. */
-function loaded(...tools) {
-  tools.forEach((tool) => unconfirmed.add(tool));
-  const done = () => tools.forEach((tool) => unconfirmed.delete(tool));
-  post("/_report", confirmation(tools)).then(done, done);
+const unconfirmed = new Map();
+const confirmation = (entries) => ({ type: "watching", functions: Object.fromEntries(entries) });
+
+/** Tell the gateway that a tool is replaced in this trial, and what its arguments are called if passed one by one. */
+function loaded(tool, parameters) {
+  const names = parameters?.map((name, at) => name.replace("...", "") || `arg${at}`) ?? UNKNOWN_PARAMETERS;
+  const entry = [tool, parameters === undefined ? ["**"] : [...names, "/"]];
+  const done = () => unconfirmed.delete(tool);
+  unconfirmed.set(...entry);
+  post("/_report", confirmation([entry])).then(done, done);
 }
 
-process.on("exit", () => unconfirmed.size && postSync("/_report", confirmation([...unconfirmed])));
+process.on("exit", () => unconfirmed.size && postSync("/_report", confirmation(unconfirmed)));
 
 const isRecord = (value) => Boolean(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
@@ -60,7 +64,7 @@ function replaced(tool, parameters, real) {
   }
   const method = TOOL_METHODS.find((name) => typeof real?.[name] === "function");
   if (!method || (method === "invoke" && real.type !== "function")) {
-    throw new TypeError(`The tool ${tool} cannot replace what is neither a function nor a tool with \`execute\``);
+    throw new TypeError(`The tool ${tool} \`replaces\` what is missing, or is neither a function nor a tool`);
   }
   real[method] = (first, second) =>
     callLater(tool, method === "invoke" ? JSON.parse(second || "{}") : named(["input"], [first]));
@@ -77,14 +81,18 @@ function slot(tool, parameters, path, assign) {
       const owner = keys.reduce((each, key) => each?.[key], holder) ?? {};
       owner[last] = replaced(tool, parameters, owner[last]);
       assign(holder.value);
-      loaded(tool);
+      loaded(tool, parameters);
     },
   };
 }
 
 function editModules() {
   globalThis.__seatrial = { loaded, standIn, slot };
+  // Node 26 prefers `registerHooks`, but such a hook would see a module only after tsx had compiled it.
+  const { noDeprecation } = process;
+  Reflect.set(process, "noDeprecation", true);
   module.register("./edited.mjs", import.meta.url);
+  Reflect.set(process, "noDeprecation", noDeprecation);
   // CommonJS, tsx and ts-node all read a module so.
   const read = fs.readFileSync;
   fs.readFileSync = function (path, options) {
@@ -122,7 +130,7 @@ function interceptPrograms() {
     const envPairs = Object.entries(variables).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
     const tools = serverTools(options.args ?? []);
     if (!tools.length) return spawn.call(this, { ...options, envPairs });
-    loaded(...tools);
+    tools.forEach((tool) => loaded(tool));
     const command = `exec ${SEATRIAL_MCP_COMMAND}'?tools='"$0"`;
     const args = ["sh", "-c", command, tools.map(encodeURIComponent).join(",")];
     return spawn.call(this, { ...options, envPairs, file: "/bin/sh", args });
