@@ -49,6 +49,8 @@ class Gateway:
         self.environment = {
             **placeholders,
             # Left alone, these libraries call fixed addresses that the sandbox cannot reach.
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LANGSMITH_TRACING": "false",
             "LANGCHAIN_TRACING_V2": "false",
