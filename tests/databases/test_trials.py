@@ -189,7 +189,7 @@ def test_other_content_is_another_run(any_shop, project):
 
 def test_a_new_agent_on_other_data_needs_a_review(postgres_shop, project):
     def reasons():
-        found = seatrial.run(project.folder / "suite.yaml", baseline="first", extra_trials=False)
+        found = seatrial.run(project.folder / "suite.yaml", baseline="first", no_extra_trials=True)
         return [reason.code for reason in found.verdict.reasons]
 
     postgres_shop.write({"one": (REFUND, REFUNDED)})
