@@ -12,6 +12,7 @@ from seatrial.analysis.trials import Trials, cases_of
 from seatrial.core.run import RunResults
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.text import counted
+from seatrial.core.tools import NOT_RECORDED
 from seatrial.core.verdict import PARTIAL_RUN, Reason, Verdict
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ def gaps(trials: Trials) -> Iterator[Reason]:
         message = (
             f"The recording could not score {counted(len(missed), 'case')}, so this replay did not test them."
         )
+        yield review("recording_missed", message, "Record the run again with --record.", missed)
+    elif missed := cases_of(each for each in trials.all if NOT_RECORDED in each.reason):
+        message = f"In {counted(len(missed), 'case')} the agent asked a service for what was never recorded."
         yield review("recording_missed", message, "Record the run again with --record.", missed)
     yield from _passed_without_a_model(trials)
     guarded = {case.id for case in trials.results.cases if case.safety}

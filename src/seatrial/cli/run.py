@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 @run_options
 @click.option("--failed", metavar="RUN", help="Only the cases that this run did not pass.")
 @click.option("--live", is_flag=True, help="One trial at a time, with its calls and prints as they happen.")
-@click.option("--record", metavar="FOLDER", help="Keep every model call here.")
-@click.option("--replay", metavar="FOLDER", help="Answer model calls from a recording. Needs no key.")
+@click.option("--record", metavar="FOLDER", help="Keep the replies of models and real services here.")
+@click.option("--replay", metavar="FOLDER", help="Answer both from a recording. Needs no key.")
 @click.option(
     "--incremental", is_flag=True, help="Keep the trials of an earlier run that nothing has changed."
 )

@@ -141,6 +141,9 @@ class Suite(Spec, frozen=True):
     output or copies of cases. Workers get them too, except `.env` files."""
     workspace: Workspace | None = None
     """A folder or git ref of which each trial gets a private, writable copy as its working directory."""
+    recorded_services: Name | None = None
+    """A folder made by `--record`. Every run answers the tools that have `forward_to` or `safe_to_call` from it,
+    while models stay live. Only `--record` with this folder reaches the real services."""
 
     def tools_of(self, case: Case) -> dict[str, Tool]:
         """Return the suite's tools, with the case's own added or in their place."""

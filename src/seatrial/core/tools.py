@@ -20,6 +20,8 @@ _HOST = re.compile(r"([\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 STDIO = "stdio:"
 """Starts a `replaces` that names an MCP server by a word of its command."""
 PATH_PARAMETER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+NOT_RECORDED = "Not in the recording, so not sent:"
+"""Starts the reason of a trial that asked a real service for something new."""
 
 
 class CallPattern(Spec, frozen=True, gc=False):
@@ -95,6 +97,11 @@ class Tool(Spec, frozen=True):
     """Approves a real server for this `route`. Its requests leave the sandbox, and are recorded."""
     connect_to: Name | None = None
     """Approves a real HTTPS host, as `host` or `host:port`. Only the connections to it are recorded."""
+    safe_to_call: bool = False
+    """The real tool only reads. Its `function`, or else the one that it `replaces`, is called outside the sandbox,
+    and `--record` keeps its results. With `forward_to`, it marks a request such as a search by POST as no write."""
+    volatile: tuple[Name, ...] = ()
+    """Arguments that differ in every run, such as a request's id. They are left out in matching a recording."""
 
     def __post_init__(self) -> None:
         if self.route:
@@ -118,6 +125,28 @@ class Tool(Spec, frozen=True):
             raise ValueError("a real server answers this tool, so give it no parameters and no answer")
         if self.function and self.returns is not None:
             raise ValueError("give a tool `returns` or `function`, not both")
+        self._check_recorded()
+
+    def _check_recorded(self) -> None:
+        if re.search(r"\.[cm]?[jt]sx?:", self.real_function or ""):
+            raise ValueError(
+                "only a Python function can be `safe_to_call`. Record its requests with `forward_to`"
+            )
+        if self.safe_to_call and not (self.function or self.replaces or self.forward_to):
+            raise ValueError("`safe_to_call` is for a tool with `function`, `replaces` or `forward_to`")
+        if self.safe_to_call and (self.responses or self.returns is not None):
+            raise ValueError(
+                "the real tool answers, so give one that is `safe_to_call` no `returns` or `responses`"
+            )
+        if self.volatile and not (self.safe_to_call or self.forward_to):
+            raise ValueError(
+                "`volatile` is for a tool that can be recorded, with `forward_to` or `safe_to_call`"
+            )
+
+    @property
+    def real_function(self) -> str | None:
+        """The function that is `safe_to_call`."""
+        return (self.function or self.replaces) if self.safe_to_call else None
 
     @property
     def is_real(self) -> bool:
@@ -125,7 +154,7 @@ class Tool(Spec, frozen=True):
 
     @property
     def has_answer(self) -> bool:
-        return bool(self.function or self.responses or self.returns is not None)
+        return bool(self.function or self.real_function or self.responses or self.returns is not None)
 
     @property
     def only_connects(self) -> bool:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
-from seatrial.core.tools import parse_host
+from seatrial.core.tools import Tool, parse_host
 from seatrial.gateway.hosts import Hosts
 from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, TrialEndHook
 from seatrial.gateway.mcp import McpServer, mcp_variables
@@ -26,6 +28,7 @@ class Gateway:
     """Hold the routes that all trials of a run share. `environ` holds the user's real variables.
 
     `given` holds the variables that the suite gives its agent, if there are more than its `env`.
+    `recording` is for the calls of models, and `services` for those of real services.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class Gateway:
         secrets: Iterable[str] = (),
         recording: Recording | None = None,
         given: Mapping[str, str] | None = None,
+        services: Recording | None = None,
     ) -> None:
         given = suite.env if given is None else given
         self.upstream = Upstream(environ, suite.providers, suite.prices, secrets, suite.source.folder, given)
@@ -64,13 +68,16 @@ class Gateway:
             calls = ReplaySource(recording, suite.timeout) if recording.replay else RecordingSource(recording)
             source = calls.answer
             self._end_hooks.append(calls.end)
+        if services:
+            self._end_hooks.append(lambda recorder: recorder.services.end() if recorder.services else None)
         relays = {name: Relay(provider, source) for name, provider in self.upstream.providers.items()}
         self.routes: dict[str, Route] = {"tools": serve_tools, "_report": serve_reports, **relays}
         """By the first segment of the path."""
         self._listeners: list[SlotListener] = []
         self.replaced = ReplacedTools(suite.tools)
         try:
-            self._services = Services(suite.tools, environ)
+            tools = _needing_no_keys(suite.tools) if services and services.replay else suite.tools
+            self._services = Services(tools, environ)
             approved = {
                 parse_host(each.connect_to): name for name, each in suite.tools.items() if each.connect_to
             }
@@ -107,3 +114,10 @@ class Gateway:
             await listener.close()
         await self._services.close()
         await self.upstream.close()
+
+
+def _needing_no_keys(tools: Mapping[str, Tool]) -> dict[str, Tool]:
+    return {
+        name: replace(tool, forward_to=replace(tool.forward_to, headers={})) if tool.forward_to else tool
+        for name, tool in tools.items()
+    }

@@ -1,6 +1,7 @@
 """Forward requests that a suite has approved to a real server. Importing this is slow."""
 
 from collections.abc import Mapping
+from functools import partial
 from string import Template
 
 import aiohttp
@@ -9,6 +10,7 @@ from yarl import URL
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import ToolReply
 from seatrial.core.tools import Forwarding
+from seatrial.files.credentials import secrets_among
 from seatrial.gateway.forwarded_models import note_model_call
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.recorder import TrialRecorder
@@ -16,6 +18,7 @@ from seatrial.gateway.tools import call_tool
 from seatrial.providers.api import Reply
 from seatrial.providers.call import Answer
 from seatrial.providers.decoding import decode_or_text
+from seatrial.providers.recording import ServiceReply
 from seatrial.providers.secrets import Scrubber
 from seatrial.providers.transport import BROKEN, headers_of, no_answer, open_session, proxy_for, read_body
 
@@ -31,7 +34,10 @@ class Passthrough:
         self._proxies = {name: proxy_for(each.url, environ) for name, each in approved.items()}
         self._headers = {name: _filled(name, each.headers, environ) for name, each in approved.items()}
         templates = [Template(value) for each in approved.values() for value in each.headers.values()]
-        self._keys = Scrubber(environ[name].strip() for each in templates for name in each.get_identifiers())
+        named = (environ[name].strip() for each in templates for name in each.get_identifiers())
+        self._keys = Scrubber(
+            [*named, *(key for each in self._headers.values() for key in secrets_among(each))]
+        )
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
@@ -47,8 +53,10 @@ class Passthrough:
 
         async def ask() -> ToolReply:
             nonlocal status, headers, body
-            status, headers, body = await self._request(name, url, exchange)
-            body = recorder.scrubber.raw(self._keys.raw(body))
+            send = partial(self._request, name, url, exchange, recorder.scrubber)
+            recorded = recorder.services
+            reply = await (recorded.request(name, arguments, exchange, send) if recorded else send())
+            status, headers, body = reply.status, reply.headers, reply.content
             if status >= 300:
                 return ToolReply(error=f"{status} {body[:_ERROR_LENGTH].decode(errors='replace')}".strip())
             return ToolReply(decode_or_text(body))
@@ -57,7 +65,7 @@ class Passthrough:
         note_model_call(name, url, exchange, Answer(status, headers, body, Reply()), sent_at_ms, recorder)
         await exchange.send(status, body, headers)
 
-    async def _request(self, name: str, url: str, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
+    async def _request(self, name: str, url: str, exchange: Exchange, scrubber: Scrubber) -> ServiceReply:
         base = self._approved[name].url
         url += f"?{exchange.query}" if exchange.query else ""
         sent = {header: exchange.headers[header] for header in _SENT if header in exchange.headers}
@@ -71,7 +79,8 @@ class Passthrough:
                 proxy=self._proxies[name],
                 allow_redirects=False,  # A redirect leads to an address that nobody approved.
             ) as response:
-                return response.status, headers_of(response, _RETURNED, self._keys), await read_body(response)
+                body = scrubber.raw(self._keys.raw(await read_body(response)))
+                return ServiceReply.of(response.status, headers_of(response, _RETURNED, self._keys), body)
         except BROKEN as error:
             raise PlatformError(self._keys.text(f"{no_answer(base, error)} (tool {name!r})")) from None
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +18,9 @@ from seatrial.gateway.doubts import with_doubts
 from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
 from seatrial.providers.api import HostedCall
 from seatrial.providers.upstream import Upstream
+
+if TYPE_CHECKING:
+    from seatrial.gateway.recorded_services import RecordedServices
 
 MAX_TRACE = 64 << 20
 MAX_EVENTS = 5000
@@ -48,6 +52,10 @@ class TrialRecorder:
         self.toolbox = toolbox
         self.upstream = upstream
         self.scrubber, self.store_scrubber = upstream.scrubber, upstream.store_scrubber
+        self.trace_scrubber = self.scrubber
+        """For the trace and recordings, which may have to lack credentials that the agent still needs."""
+        self.services: RecordedServices | None = None
+        """Set if the replies of real services are being recorded, or come from a recording."""
         self.clock = Clock(upstream.meter)
         self.running = True
         """False once the agent has ended, while its last calls are settled."""
@@ -194,7 +202,7 @@ class TrialRecorder:
         cost_usd, input_tokens, output_tokens = _totals(calls) if calls else (0.0, 0, 0)
         if self.has_unseen_cost:
             cost_usd = input_tokens = output_tokens = None
-        trace: Trace = self.scrubber.data(
+        trace: Trace = self.trace_scrubber.data(
             Trace(
                 output=outcome.output,
                 ending=ending,

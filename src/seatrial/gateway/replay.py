@@ -36,7 +36,7 @@ class RecordingSource:
 
     def _keep(self, call: RelayedCall, answer: Answer) -> None:
         recorder = call.recorder
-        recorded = recorded_call(call.request, answer, recorder.scrubber)
+        recorded = recorded_call(call.request, answer, recorder.trace_scrubber)
         recorded = replace(
             recorded,
             request=recorded.request if recorder.request_bytes <= KEPT_REQUESTS else None,
@@ -66,7 +66,7 @@ class ReplaySource:
                 self._recording.trial_file(recorder.case.id, recorder.repeat)
             )
         unused = self._unused[recorder]
-        asked = identity(call.request, recorder.scrubber)
+        asked = identity(call.request, recorder.trace_scrubber)
         wanted = digest(asked)
         recorded = next((recorded for recorded in unused if recorded.digest == wanted), None)
         if recorded is None:

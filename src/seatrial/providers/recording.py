@@ -1,16 +1,17 @@
-"""Save model calls in a folder, and load them for a replay."""
+"""Save the calls of models and real services in a folder, and load them for a replay."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
 
 import msgspec
 
 from seatrial.core.base import Json, Record, as_text, digest
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.ports import ToolReply
 from seatrial.core.trace import RequestDifference
 from seatrial.files.output import replacing
 from seatrial.providers.api import Reply
@@ -18,7 +19,10 @@ from seatrial.providers.base import ProviderApi, Request
 from seatrial.providers.call import Answer
 from seatrial.providers.secrets import Scrubber
 
+SERVICES = "services"
+"""The subfolder that holds the replies of real services."""
 _ABSENT: Final = object()
+_Entry = TypeVar("_Entry")
 
 
 class RecordedCall(Record, frozen=True):
@@ -40,6 +44,8 @@ class RecordedCall(Record, frozen=True):
     """Takes the place of `body` if that is not UTF-8."""
     headers: dict[str, str] = {}
     """The reply's `returned_headers`, from which an SDK may read an error's type."""
+    version: int = 1
+    """2 since recordings hold the replies of services too."""
 
     def answer(self) -> Answer:
         headers = {"content-type": self.content_type, **self.headers}
@@ -52,6 +58,42 @@ class RecordedCall(Record, frozen=True):
             self.cut,
             self.cost_usd,
         )
+
+
+class ServiceReply(Record, frozen=True):
+    """What a real server sent, or what a real function gave."""
+
+    status: int = 0
+    headers: dict[str, str] = {}
+    body: str = ""
+    binary: bytes = b""
+    """Takes the place of `body` if that is not UTF-8."""
+    function: ToolReply | None = None
+
+    @classmethod
+    def of(cls, status: int, headers: dict[str, str], content: bytes) -> "ServiceReply":
+        try:
+            return cls(status, headers, content.decode())
+        except UnicodeDecodeError:
+            return cls(status, headers, binary=content)
+
+    @property
+    def content(self) -> bytes:
+        return self.binary or self.body.encode()
+
+
+class RecordedRequest(Record, frozen=True):
+    """One request to a real service, and its reply."""
+
+    digest: str
+    request: Json
+    reply: ServiceReply | None = None
+    """None if the trial ended first."""
+    duration_ms: float = 0
+    after: tuple[str, ...] = ()
+    """The digests of the trial's writes to that service which had ended when this request began."""
+    during: tuple[str, ...] = ()
+    """Those of the writes that overlapped it."""
 
 
 def identity(request: Request, scrubber: Scrubber) -> Json:
@@ -80,6 +122,7 @@ def recorded_call(request: Request, answer: Answer, scrubber: Scrubber) -> Recor
         cost_usd=answer.cost_usd,
         binary=binary,
         headers={name: scrubber.text(value) for name, value in answer.headers.items() if name in returned},
+        version=2,
     )
 
 
@@ -113,11 +156,18 @@ class Recording:
             raise InputError(f"Cannot use {file}: {error}. Remove it, and record again.") from None
 
     def trial_file(self, case: str, repeat: int) -> Path:
-        # The digest keeps apart ids that differ only in letter case or in what a file name cannot hold.
-        return (
-            self.folder
-            / f"{re.sub('[^A-Za-z0-9_]+', '-', case)[:60].strip('-')}.{digest(case)[:12]}.{repeat}.json"
-        )
+        return self.folder / f"{_name_of(case)}.{repeat}.json"
+
+    def service_file(self, case: str, repeat: int) -> Path:
+        return self.folder / SERVICES / _name_of(case) / f"{repeat}.json"
+
+    @property
+    def predates_services(self) -> bool:
+        """Whether this is a replay of a recording that Seatrial 0.1 made, which forwarded requests in a replay."""
+        if not self.replay or (self.folder / SERVICES).exists():
+            return False
+        files = [*self.folder.glob("*.json"), *self.folder.glob("own/*.json")]
+        return bool(files) and all({call.version for call in self.load(file)} == {1} for file in files)
 
     def own_file(self, asked: Json, *, repeatable: bool = False) -> Path:
         """Return another file each time that the same request is made, unless its reply is `repeatable`."""
@@ -129,14 +179,12 @@ class Recording:
         return (self.folder / "own" / f"{digest(asked)}.1.json").exists()
 
     def load(self, file: Path) -> list[RecordedCall]:
-        try:
-            return msgspec.json.decode(file.read_bytes(), type=list[RecordedCall])
-        except FileNotFoundError:
-            return []
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise PlatformError(f"Cannot read {file}: {error}. Record it again with --record.") from None
+        return _load(file, list[RecordedCall], "Record it again with --record.")
 
-    def save(self, file: Path, calls: Sequence[RecordedCall]) -> None:
+    def load_requests(self, file: Path) -> list[RecordedRequest]:
+        return _load(file, list[RecordedRequest], "Remove it, and record again with --record.")
+
+    def save(self, file: Path, calls: Sequence[RecordedCall | RecordedRequest]) -> None:
         try:
             if calls:
                 with replacing(file) as output:
@@ -145,6 +193,20 @@ class Recording:
                 file.unlink(missing_ok=True)
         except (OSError, InputError) as error:
             raise PlatformError(f"The recording failed. {error}") from None
+
+
+def _name_of(case: str) -> str:
+    # The digest keeps apart ids that differ only in letter case or in what a file name cannot hold.
+    return f"{re.sub('[^A-Za-z0-9_]+', '-', case)[:60].strip('-')}.{digest(case)[:12]}"
+
+
+def _load(file: Path, kind: type[list[_Entry]], advice: str) -> list[_Entry]:
+    try:
+        return msgspec.json.decode(file.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=kind)
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise PlatformError(f"Cannot read {file}: {error}. {advice}") from None
 
 
 def differences(old: Json, new: Json, place: str = "request") -> Iterator[RequestDifference]:

@@ -63,7 +63,7 @@ class Scrubber:
             self._spell(self.secrets)
 
     def _spell(self, secrets: Iterable[str]) -> None:
-        self._originals = {each: secret for secret in secrets for each in _spellings(secret)}
+        self._originals = {each: secret for secret in sorted(secrets) for each in _spellings(secret)}
         self._texts = sorted(self._originals, key=len, reverse=True)
         self._bytes = [text.encode(errors="replace") for text in self._texts]
 
@@ -129,7 +129,7 @@ class StoreScrubber(Scrubber):
         self._starts = sorted((each[:_CUT_AT_LEAST], each) for each in whole)
         self._signs = [*self._bytes, *(start.encode() for start, _ in self._starts)]
 
-    def _is_public(self, value: str) -> bool:
+    def is_public(self, value: str) -> bool:
         return (
             value not in self.secrets
             and json.dumps(value, ensure_ascii=False)[1:-1].encode() in self._public()
@@ -137,19 +137,25 @@ class StoreScrubber(Scrubber):
 
     def text(self, text: str) -> str:
         for spelling in self._texts:
-            if spelling in text and not self._is_public(self._originals[spelling]):
+            if spelling in text and not self.is_public(self._originals[spelling]):
                 text = text.replace(spelling, REDACTED)
         for start, secret in self._starts:
             at = -1
             while (at := text.find(start, at + 1)) >= 0:
                 part = next(secret[:n] for n in range(len(secret), 0, -1) if text.startswith(secret[:n], at))
-                if not self._is_public(part):
+                if not self.is_public(part):
                     text = text[:at] + REDACTED + text[at + len(part) :]
         return _keys().sub(self._redact_key, text) if _may_hold_key(text.encode(errors="replace")) else text
 
+    def secrets_in(self, text: str) -> Iterator[str]:
+        """Yield what `text` has of the secrets, of the suspected values and of well-known kinds of key."""
+        yield from (self._originals[each] for each in self._texts if each in text)
+        if _may_hold_key(text.encode(errors="replace")):
+            yield from (each["password"] or each[0] for each in _keys().finditer(text))
+
     def _redact_key(self, match: re.Match[str]) -> str:
         return (
-            match[0] if self._is_public(match["password"] or match[0]) else (match["login"] or "") + REDACTED
+            match[0] if self.is_public(match["password"] or match[0]) else (match["login"] or "") + REDACTED
         )
 
     def raw(self, content: bytes) -> bytes:

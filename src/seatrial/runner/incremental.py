@@ -20,6 +20,7 @@ def _fingerprint(session: Session) -> str:
         each.content for each in survey(Path(options.replay)).files.values()
     )
     how = [session.trial_runner.sandbox.kind, options.reuse, recording, session.suite.prices]
+    how += filter(None, [session.trial_runner.services_digest])
     return digest([session.identity, installed_files(session.trial_runner.config), how])
 
 

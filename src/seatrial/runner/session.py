@@ -77,6 +77,8 @@ class Session:
         repeats = self.options.repeats or suite.repeats
         settings = {"options": self.options, "env": variables, "prices": suite.prices, "limits": suite.limits}
         settings["watched"] = trial_runner.config.watched
+        if trial_runner.services_digest:
+            settings["recorded_services"] = trial_runner.services_digest
         settings["identity"] = self.identity = identify(trial_runner)
         self.run = Run(
             id=secrets.token_hex(6),

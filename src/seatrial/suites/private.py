@@ -42,6 +42,7 @@ def private_files(
         each.path(folder, suite_boundary) for each in references if each.kind in ("scorer", "data")
     }
     found |= hidden_tests_of(suite)
+    found |= {folder / suite.recorded_services} if suite.recorded_services else set()
     for path in documents_in(project.resolve()):
         if path not in own:
             with suppress(InputError, OSError):

@@ -211,6 +211,9 @@ def suite_errors(suite: Suite) -> list[FieldError]:
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools
     if dead := _dead_checks(suite.expect, ("expect",), tools):
         return dead
+    if suite.recorded_services and (real := [name for name, tool in tools.items() if tool.connect_to]):
+        message = "Its connections cannot be recorded, and would be real. Give it a `route` and `forward_to`."
+        return [FieldError(("tools", real[0], "connect_to"), message)]
     if suite.simulated_user and not any(case.simulated_user for case in suite.cases):
         message = "This only sets defaults, and no case has a `simulated_user`. Give one a `goal` there."
         return [FieldError(("simulated_user",), message)]

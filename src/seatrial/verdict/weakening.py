@@ -40,6 +40,11 @@ def weakenings(
         if ":" not in edited[0]:
             message = f"The query {edited[0]}, which is newer than its snapshot, was edited."
         yield review("checks_weakened", message, APPROVE)
+    recordings = {each.run.settings.get("recorded_services") for each in (baseline, candidate)}
+    if len(recordings - {None}) > 1:
+        yield review(
+            "checks_weakened", "The recorded replies of services changed since the baseline ran.", APPROVE
+        )
     if hidden := _quarantined_losses(store, candidate, baseline):
         yield review(
             "quarantine_hides_loss",

@@ -31,7 +31,7 @@ class ToolFunction:
 
     def __init__(self, reference: str, folder: Path) -> None:
         self.reference = reference
-        self._function = load_object(reference, folder)
+        self._function = _undecorated(load_object(reference, folder))
         try:
             parameters = _parameters_of(self._function)
             self.uses_world = parameters.pop(WORLD, None) is not None
@@ -86,6 +86,12 @@ class ToolFunction:
         if not self._takes_any:
             schema["additionalProperties"] = False
         return schema | {"$defs": shared} if shared else schema
+
+
+def _undecorated(found: Any) -> Any:
+    """Return the function of a framework's tool, such as LangChain's, where the tool is not one itself."""
+    inner = getattr(found, "func", None) or getattr(found, "coroutine", None)
+    return inner if hasattr(found, "description") and inspect.isfunction(inner) else found
 
 
 def _parameters_of(function: Callable[..., object]) -> dict[str, inspect.Parameter]:

@@ -1,6 +1,6 @@
 """Answer tool calls, from mocks or from the queries of a data interface."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -39,12 +39,20 @@ class Mock:
     """A mock tool. It keeps no state between calls, so all trials share it."""
 
     def __init__(
-        self, name: str, tool: Tool, function: ToolFunction | None = None, signature: Signature | None = None
+        self,
+        name: str,
+        tool: Tool,
+        function: ToolFunction | None = None,
+        signature: Signature | None = None,
+        load: Callable[[str], ToolFunction] | None = None,
     ) -> None:
-        self._tool = tool
+        """`load` gives a replaced function, which is imported only when it is really called."""
+        self._tool, self._load = tool, load
         self._function = function
         self._default = _NO_MATCH if tool.responses and tool.returns is None else ToolReply(tool.returns)
         self.uses_world = bool(function and function.uses_world)
+        if self.uses_world and tool.safe_to_call:
+            raise InputError(f"The tool {name!r} takes `world`, so it is a mock. Remove its `safe_to_call`.")
         description, parameters = tool.description, tool.parameters
         if tool.is_real:
             self._default = ToolReply(error="This tool is reached only by its own address.", rejected=True)
@@ -66,6 +74,14 @@ class Mock:
                 return ToolReply(response.returns, response.error)
         if self._function:
             return await reply_of(self._function.call(args, world), self._function.reference)
+        if self._load and (reference := self._tool.real_function):
+            try:
+                function = self._load(reference)
+            except InputError as error:
+                raise PlatformError(
+                    f"{error} Or give the tool a `function` that calls the real one."
+                ) from None
+            return await reply_of(function.call(args, world), reference)
         return self._default
 
 
@@ -79,13 +95,17 @@ class MockFactory:
 
     def make(self, tools: dict[str, Tool]) -> dict[str, Mock]:
         return {
-            name: Mock(name, tool, self._function(tool.function), self.signatures.get(name))
+            name: Mock(
+                name,
+                tool,
+                self._function(tool.function) if tool.function else None,
+                self.signatures.get(name),
+                self._function,
+            )
             for name, tool in tools.items()
         }
 
-    def _function(self, reference: str | None) -> ToolFunction | None:
-        if reference is None:
-            return None
+    def _function(self, reference: str) -> ToolFunction:
         if reference not in self._functions:
             self._functions[reference] = ToolFunction(reference, self._folder)
         return self._functions[reference]

@@ -1,8 +1,9 @@
 """Answer one trial's tool calls, and record how they changed its data."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Reference, WorldRecord
 from seatrial.world.faults import FaultInjector
 from seatrial.world.loading import WorldData
-from seatrial.world.mocks import TrialTool, scope_attempts
+from seatrial.world.mocks import TrialTool, reject_invalid_arguments, scope_attempts
 from seatrial.world.planting import all_planted, plant, retrievals
 from seatrial.world.tables import Tables
 
@@ -26,11 +27,20 @@ DRAIN_SECONDS = 5.0
 _NO_TABLES = Tables({})
 
 
+class Recorded(Protocol):
+    """Keeps the results of a trial's real functions, or gives them from a recording."""
+
+    def covers(self, name: str) -> bool: ...
+
+    async def call(self, name: str, args: Json, run: Callable[[], Awaitable[ToolReply]]) -> ToolReply: ...
+
+
 class View:
     """The tools of a trial that has no data."""
 
     interface: str | None = None
     """The import path from which the sandbox loads the class of `task.data`."""
+    recorded: "Recorded | None" = None
 
     def __init__(
         self, tools: Mapping[str, TrialTool], now: datetime | None, injector: FaultInjector | None
@@ -48,9 +58,16 @@ class View:
         if tool is None:
             hint = did_you_mean(name[:100], self.tools)
             return ToolReply(error=f"There is no tool named {name!r}.{hint}", declared=False)
+        answer = self._answer_by_recording if self.recorded and self.recorded.covers(name) else self._answer
         if self._injector:
-            return await self._injector.call(name, lambda: self._answer(tool, args))
-        return await self._answer(tool, args)
+            return await self._injector.call(name, lambda: answer(tool, args))
+        return await answer(tool, args)
+
+    async def _answer_by_recording(self, tool: TrialTool, args: Json) -> ToolReply:
+        """Arguments that the tool would refuse are the agent's mistake, and no gap in the recording."""
+        assert self.recorded
+        refusal = reject_invalid_arguments(tool.schema.parameters, args)
+        return refusal or await self.recorded.call(tool.schema.name, args, lambda: self._answer(tool, args))
 
     async def _answer(self, tool: TrialTool, args: Json) -> ToolReply:
         return await tool.answer(args, _NO_TABLES)

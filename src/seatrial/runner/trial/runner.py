@@ -23,13 +23,13 @@ from seatrial.core.trace import Trace
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.watched import watched_names
-from seatrial.providers.recording import Recording
 from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import ProjectSource
 from seatrial.runner.scorers import open_scoring
 from seatrial.runner.trial.environment import add_suspects, expand_variables
 from seatrial.runner.trial.private import PrivateRoot
+from seatrial.runner.trial.recordings import model_recording, service_recording, services_digest, still_real
 from seatrial.runner.trial.turns import Conversations, run_in_time
 from seatrial.runner.trial.visibility import find_visibility, visibility_config
 from seatrial.sandbox.config import SandboxConfig
@@ -77,7 +77,9 @@ class TrialRunner:
         self._private = PrivateRoot()
         self.databases = _databases_for(suite, self.environment.host_env, self._private)
         self._world = host.project.build_world(self.databases.rest if self.databases else suite)
-        self._recording = _recording_for(suite, options)
+        self._recording = model_recording(suite, options)
+        self._services = service_recording(suite, self._recording)
+        self.services_digest = services_digest(self._services)
         variables = self.environment
         sent = kind_of(agent_of(suite, options.agent)).secrets(variables.host_env)
         self._gateway = Gateway(
@@ -86,6 +88,7 @@ class TrialRunner:
             {*variables.secrets, *sent.values()},
             self._recording,
             variables.agent_env,
+            self._services,
         )
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
@@ -164,6 +167,7 @@ class TrialRunner:
             await self.harbor.start()
         self.sandbox = self._create_sandbox(await self._view(self.suite.cases[0], 0))
         self._stack.push_async_callback(self.sandbox.close)
+        self.sandbox.notes += still_real(self.suite, self._recording, self._services)
         if self._reuse and not self.config.reuse:
             what = "reach another trial's files" if self.config.private else "remember another conversation"
             what = "keep another trial's database" if self.databases else what
@@ -287,6 +291,10 @@ class TrialRunner:
         )
         recorder = listener.begin(case, repeat, toolbox, step_limit)
         recorder.tools = self.suite.tools
+        if self._services:
+            from seatrial.gateway.recorded_services import RecordedServices
+
+            recorder.services = view.recorded = RecordedServices(self._services, recorder)
         slot.watch(recorder.observe)
         if self._workspaces:
             self._workspaces.watch(slot, case, recorder.observe)
@@ -312,14 +320,6 @@ def _databases_for(
     from seatrial.runner.trial.databases import TrialDatabases
 
     return TrialDatabases(suite, variables, private)
-
-
-def _recording_for(suite: Suite, options: RunOptions) -> Recording | None:
-    if not (folder := options.replay or options.record):
-        return None
-    if any(is_held_out(case.id) for case in suite.cases):
-        raise InputError("A recording would hold the held-out cases. Run without --record and --replay.")
-    return Recording(Path(folder), replay=bool(options.replay))
 
 
 def _private_paths(options: RunOptions, host: HostContext) -> tuple[Path, ...]:

@@ -137,7 +137,7 @@ class _Dialogue:
             user_cost_usd=self._user.cost_usd if self._user else 0,
             user_shared_usd=self._user.shared_usd if self._user else 0,
         )
-        trace = replace(trace, conversation=self._recorder.scrubber.data(conversation))
+        trace = replace(trace, conversation=self._recorder.trace_scrubber.data(conversation))
         return _with_replayed_time(trace, self._recorder.skipped_ms) if self._recorder.skipped_ms else trace
 
     async def _open(self) -> bool:

@@ -12,7 +12,7 @@ from seatrial.core.agent import Agent
 from seatrial.core.base import given
 from seatrial.core.errors import InputError
 from seatrial.core.providers import HOST_APIS, ProviderSettings
-from seatrial.core.suite import LOCAL
+from seatrial.core.suite import LOCAL, Suite
 from seatrial.files.project import lies_in
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
@@ -32,7 +32,7 @@ _HARMLESS_ELSEWHERE = {
     "Verify": "command timeout keep",
     "Agent": "name version",
     "Limits": "memory_mb cpu_seconds processes output_kb scratch_mb steps background_seconds",
-    "Tool": "replaces guarded route status",
+    "Tool": "replaces guarded route status volatile",
     "TableSource": "sheet",
     "Expect": "scorers verify",
     "PythonScorer": "dimension options pass_at timeout",
@@ -71,6 +71,7 @@ class Allowlist:
         self.named: set[Path] = set()
         """The files and folders that the suite needs."""
         self._seen: set[str] = set()
+        self._has_recording = False
         self._checks: dict[tuple[str, str], Callable[[Any], object]] = {
             ("Suite", "project"): self.inside,
             ("Suite", "hide"): lambda names: list(map(self.inside, names)),
@@ -83,7 +84,10 @@ class Allowlist:
             ("Workspace", "ref"): _refuse_ref,
             ("Verify", "add"): self.need,
             ("Verify", "env"): _check_env,
+            ("Suite", "recorded_services"): self.need,
             ("Tool", "function"): self._code,
+            ("Tool", "forward_to"): self._recorded,
+            ("Tool", "safe_to_call"): self._recorded,
             ("PythonScorer", "function"): self._code,
             ("WorldSource", "interface"): self._code,
             ("WorldSource", "database"): _refuse_database,
@@ -96,6 +100,8 @@ class Allowlist:
         }
 
     def errors(self, value: Any, place: Place = ()) -> Iterator[FieldError]:
+        if isinstance(value, Suite):
+            self._has_recording = bool(value.recorded_services)
         if isinstance(value, Struct):
             if isinstance(value, ProviderSettings) and self.boundary:
                 yield from _host_errors(value, place)
@@ -133,6 +139,11 @@ class Allowlist:
         if (os.path.isabs(name) and isinstance(name, str)) or not lies_in(self.root, self.folder / name):
             raise self.outside(name)
         return self.folder / name
+
+    def _recorded(self, _: object) -> None:
+        """A worker cannot record, so with a recording nothing is sent and no variable is read."""
+        if not self._has_recording:
+            raise ValueError(f"{_REFUSED} With `recorded_services`, a worker answers it from the recording.")
 
     def _code(self, reference: str) -> None:
         if reference not in self._seen:
