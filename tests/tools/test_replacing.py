@@ -119,7 +119,7 @@ def test_the_schema_comes_from_the_function_and_a_case_keeps_it(project, run, st
         ("def send(): yield 1", "import mail", "mail.py:send", "generator"),
         (MAIL, "import os", "os:makedirs", "no Python source"),
         (MAIL, "import json", "json:dumps", "loaded its module already"),
-        (MAIL + "\n    send('at import')", "import mail", "mail.py:send", "no network while it loads"),
+        (MAIL + "\n    send('at import')", "import mail", "mail.py:send", "can call models but no tools"),
     ],
 )
 def test_a_replacement_that_cannot_take_effect_stops_the_run(project, run, mail, imports, reference, message):

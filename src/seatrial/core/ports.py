@@ -87,11 +87,8 @@ class Network(Record, frozen=True):
     """Whether the agent may use TLS with real servers, and so needs the usual root certificates too."""
 
 
-class Slot(Protocol):
-    """Runs one trial at a time. One with a network of its own also has `host_sockets`, bound for a `Network`."""
-
-    on_log: Callable[[bytes], None] | None
-    """If set before a trial, it is called with what the agent prints as that arrives."""
+class GatewaySockets(Protocol):
+    """Where an agent's process reaches the gateway. One with a network of its own also has `host_sockets`."""
 
     @property
     def listener(self) -> socket.socket:
@@ -101,14 +98,21 @@ class Slot(Protocol):
     def prefix(self) -> str:
         """The secret that starts each gateway path, as `/secret`; empty if only the agent can connect."""
 
+    def stop(self, ending: Ending, detail: str) -> None:
+        """Kill the running trial's whole process tree, so that `run` returns with this ending."""
+
+
+class Slot(GatewaySockets, Protocol):
+    """Runs one trial at a time."""
+
+    on_log: Callable[[bytes], None] | None
+    """If set before a trial, it is called with what the agent prints as that arrives."""
+
     def watch(self, observe: Callable[[Event | Gap], None]) -> None:
         """Report the next trial's events to `observe`, and all that this sandbox cannot see of it."""
 
     async def run(self, task_input: TaskInput) -> AgentResult:
         """Run one trial. Never raises for what the agent did. The caller calls `stop` at the timeout."""
-
-    def stop(self, ending: Ending, detail: str) -> None:
-        """Kill the running trial's whole process tree, so that `run` returns with this ending."""
 
 
 class Sandbox(Protocol):

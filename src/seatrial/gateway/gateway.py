@@ -1,14 +1,16 @@
 """Route an agent's requests to mock tools and model providers, and record every call."""
 
-from collections.abc import Iterable, Mapping
+import socket
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError, Problem
-from seatrial.core.ports import Slot
+from seatrial.core.ports import GatewaySockets, Slot
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool, parse_host
 from seatrial.gateway.hosts import Hosts
+from seatrial.gateway.importing import ImportCalls, hang_up
 from seatrial.gateway.listener import ANY_PATH, TUNNEL, Route, SlotListener, TrialEndHook
 from seatrial.gateway.mcp import McpServer, mcp_variables
 from seatrial.gateway.provider_variables import provider_variables
@@ -68,9 +70,14 @@ class Gateway:
             calls = ReplaySource(recording, suite.timeout) if recording.replay else RecordingSource(recording)
             source = calls.answer
             self._end_hooks.append(calls.end)
+        self.import_calls = ImportCalls(source, recording)
+        self._import_hooks = self._end_hooks[:]
+        self._relays = relays = {
+            name: Relay(provider, self.import_calls.answer, self.import_calls.earlier_reply)
+            for name, provider in self.upstream.providers.items()
+        }
         if services:
             self._end_hooks.append(lambda recorder: recorder.services.end() if recorder.services else None)
-        relays = {name: Relay(provider, source) for name, provider in self.upstream.providers.items()}
         self.routes: dict[str, Route] = {"tools": serve_tools, "_report": serve_reports, **relays}
         """By the first segment of the path."""
         self._listeners: list[SlotListener] = []
@@ -108,6 +115,17 @@ class Gateway:
         listener = SlotListener(slot, self.routes, self.hosts, self.upstream, self._end_hooks)
         self._listeners.append(listener)
         return listener
+
+    def serve_import(self, sockets: Sequence[socket.socket], prefix: str) -> None:
+        """Relay model calls, and nothing else, for the process that is about to import the agent."""
+        hosts = self.hosts.without_mocks()
+        routes: dict[str, Route] = {**self._relays, TUNNEL: Tunnels({}, hosts), ANY_PATH: hang_up}
+
+        def listen(parent: GatewaySockets) -> SlotListener:
+            self._listeners.append(SlotListener(parent, routes, hosts, self.upstream, self._import_hooks))
+            return self._listeners[-1]
+
+        self.import_calls.begin(sockets, prefix, listen)
 
     async def close(self) -> None:
         for listener in self._listeners:

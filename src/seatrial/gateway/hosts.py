@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
@@ -34,6 +35,7 @@ class Hosts:
     ) -> None:
         self.authority = Authority()
         self._services = services
+        self._serves_mocks = True
         self._providers = providers
         self._mocked = re.compile("|".join(each.host_pattern for each in services.origins) or "(?!)")
         self._has_tunnels = bool(approved)
@@ -60,6 +62,12 @@ class Hosts:
             needs_trust=bool(secure) or any("{tls}" in each for each in variables.values()),
             reaches_servers=self._has_tunnels,
         )
+
+    def without_mocks(self) -> "Hosts":
+        """Return the same hosts, of which only the model providers answer."""
+        hosts = copy(self)
+        hosts._serves_mocks = False
+        return hosts
 
     @cached_property
     def _addresses(self) -> tuple[tuple[str, int], ...]:
@@ -92,7 +100,7 @@ class Hosts:
         if claim:
             relay, exchange.host, exchange.path = claim
             await relay(exchange, recorder)
-        elif mocked:
+        elif mocked and self._serves_mocks:
             await self._services.serve_address(exchange, recorder, mocked)
         else:
             await _refuse(f"{asked}{exchange.path[:200]}", exchange, recorder)

@@ -75,6 +75,8 @@ class Exchange:
         self.too_large = False
         """Whether the body passed `MAX_BODY` and was dropped."""
         self.keep_alive = keep_alive
+        self.is_last = False
+        """Whether to ask the client to close the connection after the answer."""
         self.answered = False
         self._connection = connection
 
@@ -84,14 +86,14 @@ class Exchange:
         return not self._connection.reading
 
     async def send(self, status: int, body: bytes, headers: Mapping[str, str] = _JSON) -> None:
-        await self._connection.write(self, _head(status, headers, f"content-length: {len(body)}") + body)
+        await self._connection.write(self, self._head(status, headers, f"content-length: {len(body)}") + body)
         self.answered = True
 
     async def send_json(self, status: int, value: Json) -> None:
         await self.send(status, msgspec.json.encode(value))
 
     async def start_stream(self, status: int, headers: Mapping[str, str]) -> None:
-        await self._connection.write(self, _head(status, headers, "transfer-encoding: chunked"))
+        await self._connection.write(self, self._head(status, headers, "transfer-encoding: chunked"))
 
     async def stream(self, chunk: bytes) -> None:
         if chunk:
@@ -117,6 +119,13 @@ class Exchange:
     def release(self) -> None:
         """Let the connection go on to its next answer."""
         self._connection.release(self)
+
+    def _head(self, status: int, headers: Mapping[str, str], framing: str) -> bytes:
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if self.is_last:
+            lines += "connection: close\r\n"
+        head = f"HTTP/1.1 {status} {_PHRASES.get(status, '')}\r\n{lines}{framing}\r\n\r\n"
+        return head.encode(errors="replace")
 
 
 class Connection:
@@ -371,10 +380,3 @@ class Connection:
         self._begun, self._incoming, self._parts, self.buffered = False, None, [], 0
         self._headers.clear()
         self.hand_over(exchange)
-
-
-def _head(status: int, headers: Mapping[str, str], framing: str) -> bytes:
-    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-    return f"HTTP/1.1 {status} {_PHRASES.get(status, '')}\r\n{lines}{framing}\r\n\r\n".encode(
-        errors="replace"
-    )

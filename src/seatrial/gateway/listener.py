@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
-from seatrial.core.ports import AgentResult, Slot, Toolbox
+from seatrial.core.ports import AgentResult, GatewaySockets, Toolbox
 from seatrial.core.trace import Event, Gap, Trace
 from seatrial.gateway.hosts import Hosts, distrusted
 from seatrial.gateway.http import MAX_BODY, Connection, Exchange, Multiplexer
@@ -52,12 +52,13 @@ class SlotListener:
 
     def __init__(
         self,
-        slot: Slot,
+        slot: GatewaySockets,
         routes: Mapping[str, Route],
         hosts: Hosts,
         upstream: Upstream,
         end_hooks: Sequence[TrialEndHook],
     ) -> None:
+        self._is_import = False
         self._slot = slot
         self._routes = routes
         self._hosts = hosts
@@ -88,6 +89,12 @@ class SlotListener:
         self._close_busy_connections()
         self._used.clear()
         self._recorder = TrialRecorder(self._slot, self._upstream, case, repeat, toolbox, step_limit)
+        return self._recorder
+
+    def begin_import(self, case: Case, toolbox: Toolbox, step_limit: int) -> TrialRecorder:
+        """Serve an import in place of a trial. It has begun already, so requests that are waiting are its own."""
+        self._is_import = True
+        self._recorder = TrialRecorder(self._slot, self._upstream, case, 0, toolbox, step_limit)
         return self._recorder
 
     async def finish(self, outcome: AgentResult) -> Trace:
@@ -215,6 +222,7 @@ class SlotListener:
             self._recorder.stop(f"The agent had {excess} open to the gateway at once.")
 
     def on_request(self, connection: Connection, exchange: Exchange) -> None:
+        exchange.is_last = self._is_import  # A client's idle connection is a socket that trials cannot share.
         if connection.tls:
             self._used[connection.tls.server_hostname or ""] = True
         if connection.host:

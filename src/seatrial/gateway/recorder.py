@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.names import names_tool
-from seatrial.core.ports import AgentResult, Slot, Toolbox
+from seatrial.core.ports import AgentResult, GatewaySockets, Toolbox
 from seatrial.core.tools import PATH_PARAMETER, Tool, is_address, parse_route
 from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
@@ -45,7 +45,13 @@ class TrialRecorder:
     """Collect one trial's steps, and stop the trial if it goes over a limit."""
 
     def __init__(
-        self, slot: Slot, upstream: Upstream, case: Case, repeat: int, toolbox: Toolbox, step_limit: int
+        self,
+        slot: GatewaySockets,
+        upstream: Upstream,
+        case: Case,
+        repeat: int,
+        toolbox: Toolbox,
+        step_limit: int,
     ) -> None:
         self.case = case
         self.repeat = repeat
@@ -106,6 +112,10 @@ class TrialRecorder:
     def doomed(self) -> bool:
         """Whether the trial cannot complete as things stand, so that no further turn should begin."""
         return bool(self._broken or self._over_limit or self._lasting_failure("completed"))
+
+    def is_loading(self) -> bool:
+        """Whether the trial's process is still importing the agent."""
+        return bool(getattr(self._slot, "is_loading", False))
 
     def declares(self, tool: str) -> bool:
         return tool in [schema.name for schema in self.toolbox.schemas]

@@ -149,6 +149,9 @@ class RelayedCall(Caller):
 Source = Callable[[RelayedCall], Awaitable[Answer]]
 """Where answers come from: the provider, or a recording."""
 
+EarlierReply = Callable[[Request, TrialRecorder], Answer | None]
+"""Finds the answer to a call that is not the trial's own, and so is not recorded in it."""
+
 
 async def live(call: RelayedCall) -> Answer:
     recorder = call.recorder
@@ -160,11 +163,12 @@ async def live(call: RelayedCall) -> Answer:
 class Relay:
     """The route to one provider."""
 
-    def __init__(self, provider: Provider, source: Source) -> None:
+    def __init__(self, provider: Provider, source: Source, earlier_reply: EarlierReply) -> None:
         self._base = provider.api.gateway_path
         self._passed = ("accept", "user-agent", *provider.api.passed_headers)
         self._provider = provider
         self._source = source
+        self._earlier_reply = earlier_reply
 
     async def __call__(self, exchange: Exchange, recorder: TrialRecorder) -> None:
         path = exchange.path.removeprefix(self._base)
@@ -180,6 +184,9 @@ class Relay:
             headers={name: exchange.headers[name] for name in self._passed if name in exchange.headers},
         )
         request.host = exchange.host
+        if earlier := self._earlier_reply(request, recorder):
+            await exchange.send(earlier.status, earlier.body, earlier.headers)
+            return
         call = RelayedCall(exchange, recorder, request)
         try:
             refused = self._refusal(exchange, request)

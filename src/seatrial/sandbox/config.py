@@ -1,5 +1,7 @@
 """The settings that a sandbox is created with."""
 
+import socket
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import field
@@ -67,6 +69,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """Whether each trial runs its own `TaskInput.command`, with no input and all its output in the log."""
     network: Network | None = None
     """How to lead the addresses in the agent's code to the gateway."""
+    serve_import: Callable[[Sequence[socket.socket], str], None] | None = None
+    """Takes the sockets and the prefix by which the agent reaches the gateway while it is first imported."""
 
     def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
         """Return the variables of an agent that reaches its slot's listener at `address`."""

@@ -205,7 +205,7 @@ class ForkingSandbox:
         if self.kind == "namespace" and self._config.private:
             self._config.private.ask_for_overlays()
         while True:
-            self._parent = Parent(self._plan(), self._python)
+            self._parent = Parent(self._plan(), self._python, self._serve_import)
             kind, text = await self._parent.loaded()
             if kind == protocol.SIGNATURES:
                 self.signatures |= msgspec.json.decode(text, type=dict[str, Signature])
@@ -218,6 +218,15 @@ class ForkingSandbox:
             if kind != protocol.UNFORKABLE or (self._imports and not self._imports.libraries):
                 raise InputError(text + self._environment_advice(text))
             self._preload_less(msgspec.json.decode(text, type=_Imports))
+
+    @property
+    def imports_in_trials(self) -> bool:
+        return bool(self._imports)
+
+    def _serve_import(self, bound: list[socket.socket]) -> None:
+        if self._config.serve_import and not self._imports:
+            sockets = bound if self.kind == "namespace" else list(filter(None, [self._reserved]))
+            self._config.serve_import(sockets, self._prefix)
 
     def _environment_advice(self, error: str) -> str:
         config = self._config
@@ -293,6 +302,7 @@ class ForkingSandbox:
             "now": config.now,
             "interface": config.interface,
             "linux": ON_LINUX,
+            "serves_import": bool(config.serve_import and not self._imports),
             "libraries": self._imports.libraries if self._imports else None,
             "database": config.database,
             "runs_commands": config.runs_commands,
@@ -351,9 +361,11 @@ class ForkingSandbox:
         import tempfile
 
         if not self._reserved:
-            # Bound but not listening: nothing answers here, and nothing else can take the port.
+            # Only the agent's import is answered here, and nothing else can take the port.
             self._reserved = socket.socket()
             self._reserved.bind(("127.0.0.1", 0))
+            if self._config.serve_import:
+                self._reserved.listen(1024)
             self._prefix = f"/{os.urandom(16).hex()}"
         scratch = os.path.realpath(tempfile.mkdtemp(prefix="seatrial-"))
         self._writable = (scratch,)

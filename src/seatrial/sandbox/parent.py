@@ -6,6 +6,7 @@ import site
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,8 +26,15 @@ _BOOT = (
 class Parent:
     """The harness's handle on the supervisor and the parent process."""
 
-    def __init__(self, plan: dict[str, object], python: str) -> None:
-        """Starts the process at once, so that it boots while the caller does something else."""
+    def __init__(
+        self, plan: dict[str, object], python: str, on_import: Callable[[list[socket.socket]], None]
+    ) -> None:
+        """Starts the process at once, so that it boots while the caller does something else.
+
+        `on_import` is called as the agent's import begins, with the sockets that the guest bound for the gateway.
+        """
+        self._on_import = on_import
+        self._bound: list[socket.socket] = []
         self._loop = asyncio.get_running_loop()
         self._control, theirs = socket.socketpair()
         self._asking = asyncio.Lock()
@@ -73,8 +81,10 @@ class Parent:
         """
         try:
             async with asyncio.timeout(LOAD_SECONDS):
-                while (frame := await self._read_frame())[0] == protocol.STARTED:
-                    self._has_started = True
+                while (frame := await self._read_frame())[0] in (protocol.BOUND, protocol.STARTED):
+                    if frame[0] == protocol.STARTED and not self._has_started:
+                        self._has_started = True
+                        self._on_import(self._bound)
         except TimeoutError:
             if not self._has_started:
                 raise self._failure(f"was still starting after {LOAD_SECONDS} s") from None
@@ -126,7 +136,8 @@ class Parent:
         if not self._gone.is_set():
             self._process.kill()
         self._loop.remove_reader(self._output)
-        self._control.close()
+        for each in (self._control, *self._bound):
+            each.close()
         with self._process:
             self._process.wait()
 
@@ -137,10 +148,25 @@ class Parent:
     async def _read(self, size: int) -> bytes:
         content = b""
         while len(content) < size:
-            if not (chunk := await self._loop.sock_recv(self._control, size - len(content))):
+            await self._until_readable()
+            chunk, fds = protocol.receive(self._control, size - len(content))
+            for fd in fds:
+                if self._has_started:  # The agent's code has run, and may have sent it.
+                    os.close(fd)
+                else:
+                    self._bound.append(socket.socket(fileno=fd))
+            if not chunk:
                 raise EOFError
             content += chunk
         return content
+
+    async def _until_readable(self) -> None:
+        readable = asyncio.Event()
+        self._loop.add_reader(descriptor := self._control.fileno(), readable.set)
+        try:
+            await readable.wait()
+        finally:
+            self._loop.remove_reader(descriptor)
 
     def _on_output(self) -> None:
         with suppress(BlockingIOError):

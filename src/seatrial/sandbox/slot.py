@@ -110,6 +110,14 @@ class ForkedSlot:
         assert self._listener
         return self._listener
 
+    @property
+    def is_loading(self) -> bool:
+        """Whether the trial's process has yet to finish importing the agent."""
+        if self._worker_is_loading and self._pipes:
+            self._pipes.drain()  # The agent's first request can overtake the word that it has loaded.
+            self._on_data()
+        return self._worker_is_loading
+
     async def open(self) -> None:
         """Raises `OSError` if the guest cannot make the slot."""
         self._channel = await self._ask_parent(self._listener)

@@ -90,6 +90,8 @@ class TrialRunner:
             variables.agent_env,
             self._services,
         )
+        approved = None if options.approve else suite.budget.approval_usd
+        self._gateway.import_calls.most_usd = options.budget or suite.budget.run_usd or approved
         self.meter = self._gateway.upstream.meter
         self.providers = self._gateway.upstream.providers
         self.environment, config = expand_variables(
@@ -172,15 +174,7 @@ class TrialRunner:
             what = "reach another trial's files" if self.config.private else "remember another conversation"
             what = "keep another trial's database" if self.databases else what
             self.sandbox.notes.append(f"--reuse is off, since an agent must not {what}.")
-        try:
-            await self.sandbox.start()
-        except InputError as error:  # It quotes the agent's own error.
-            said = (each.message + self.visibility.advice(each.message) for each in error.problems)
-            problems = (
-                replace(each, message=self.scrubber.error(text))
-                for each, text in zip(error.problems, said, strict=True)
-            )
-            raise InputError(*problems) from None
+        await self._start_sandbox()
         if self._workspaces:
             await self._workspaces.start(self.sandbox)
         if self.databases:
@@ -191,11 +185,32 @@ class TrialRunner:
                 f"Hidden from the agent as credentials: {some_of(names)}. List any that it needs under `expose`."
             )
 
+    async def _start_sandbox(self) -> None:
+        try:
+            await self.sandbox.start()
+        except InputError as error:  # It quotes the agent's own error.
+            await self._end_import(loaded=False)
+            said = (each.message + self.visibility.advice(each.message) for each in error.problems)
+            problems = (
+                replace(each, message=self.scrubber.error(text))
+                for each, text in zip(error.problems, said, strict=True)
+            )
+            raise InputError(*problems) from None
+        await self._end_import(loaded=True)
+
+    async def _end_import(self, *, loaded: bool) -> None:
+        calls = self._gateway.import_calls
+        if note := await calls.end(loaded=loaded):
+            self.sandbox.notes.append(note)
+        if not getattr(self.sandbox, "imports_in_trials", False):
+            calls.forget()
+
     def _create_sandbox(self, first: View) -> Sandbox:
         kind = kind_of(self.config.agent, {name: provider.api for name, provider in self.providers.items()})
         kind.upstream, kind.variables = self._gateway.upstream, self.environment.host_env
         now = first.now.isoformat() if first.now else None
-        return kind.host(replace(self.config, now=now, interface=first.interface))
+        config = replace(self.config, now=now, interface=first.interface)
+        return kind.host(replace(config, serve_import=self._gateway.serve_import))
 
     async def start(self, stack: AsyncExitStack, store: "Store") -> None:
         """Fit the mock tools to the booted agent, and load the scorers."""

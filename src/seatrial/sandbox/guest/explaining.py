@@ -40,5 +40,6 @@ def import_advice(error: BaseException, plan: Plan) -> str:
     if isinstance(error, SyntaxError):
         return ""
     return (
-        "\nThe agent has no network while it loads, and only the variables that `env` and `env_file` give it."
+        "\nWhile it loads, the agent can call models but no tools or other hosts. It has only the variables "
+        "that `env` and `env_file` give it."
     )

@@ -94,6 +94,8 @@ def _prepare(confinement: Confinement, control: int) -> Work:
         return program_work(plan, control)
     if plan.service:
         from seatrial.sandbox.guest.serving.work import serve_work
+    if plan.serves_import:
+        _hand_over(confinement.bind_for_import(), control)
     hazard, at_exit = ForkHazards(confinement), ExitHandlers()
     gc.disable()  # An import makes little garbage, and looking for it takes a fifth of the time.
     load.prepare(plan)
@@ -108,6 +110,14 @@ def _prepare(confinement: Confinement, control: int) -> Work:
     if left := hazard.found():
         _report_and_exit(control, protocol.UNFORKABLE, load.describe_imports(plan, left))
     return serve_work(plan, at_exit) if plan.service else python_work(agent, plan, at_exit)
+
+
+def _hand_over(sockets: list[int], control: int) -> None:
+    channel = _socket.socket(fileno=control)
+    for fd in sockets:
+        protocol.send(channel, protocol.frame(protocol.BOUND), [fd])
+        os.close(fd)
+    channel.detach()
 
 
 def _serve(confinement: Confinement, work: Work, control: _socket.socket) -> NoReturn:

@@ -68,6 +68,8 @@ class Plan:
     now: str | None
     interface: str | None
     linux: bool
+    serves_import: bool = False
+    """Whether the gateway relays model calls while the agent is imported."""
     libraries: list[str] | None
     """None to load the agent once. Otherwise only these are loaded ahead, and each trial loads the agent."""
     private_root: str | None = None

@@ -41,6 +41,10 @@ class Confinement:
         if plan.mocked_hosts:
             network.lead_sockets(plan.mocked_hosts)
 
+    def bind_for_import(self) -> list[int]:
+        """Returns the gateway's sockets for the parent itself, if they have to be made in here."""
+        return []
+
     def fork_slot(self) -> bool:
         """Returns True in the new slot."""
         return os.fork() == 0

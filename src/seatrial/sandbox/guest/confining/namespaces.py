@@ -106,6 +106,12 @@ class Namespaces(Confinement):
             linux.call("setns", earlier, NEW_NETWORK)
             os.close(earlier)
             return []
+        return self._own_network(address)
+
+    def bind_for_import(self) -> list[int]:
+        return self._own_network(self.plan.gateway)
+
+    def _own_network(self, address: tuple[str, int]) -> list[int]:
         linux.call("unshare", NEW_NETWORK)
         listener = _socket.socket()
         fcntl.ioctl(listener.fileno(), _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", 1))
