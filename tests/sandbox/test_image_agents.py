@@ -9,6 +9,7 @@ from aiohttp.test_utils import RawTestServer
 
 from seatrial.core.agent import Agent
 from seatrial.core.errors import InputError
+from seatrial.providers.loading import builtin_provider
 from seatrial.runner.trial.private import PrivateRoot
 from seatrial.sandbox.config import SandboxConfig
 from tests.sandbox.helper import started
@@ -16,8 +17,11 @@ from tests.sandbox.helper import started
 
 async def test_a_container_has_its_datasets_and_nothing_else(project, image):
     orders = project.write("data/orders.csv", "A1")
+    login = builtin_provider("vertex", {}).agent_environment({})["GOOGLE_APPLICATION_CREDENTIALS"]
+    env = {"LOGIN": login, "ORDERS": str(orders)}
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        async with started(project.folder, Agent(image=image, mounts={"/data": "data"})) as box:
+        async with started(project.folder, Agent(image=image, mounts={"/data": "data"}), env=env) as box:
+            assert "seatrial-placeholder-key" in str(await box.answer("read", context={"path": login}))
             assert await box.answer("read", context={"path": "/data/orders.csv"}) == "A1"
             assert "Read-only" in (await box.run("write", context={"path": "/data/orders.csv"})).detail
             assert "No such file" in (await box.run("read", context={"path": str(orders)})).detail

@@ -19,6 +19,7 @@ from seatrial.sandbox.guest.confining.view import is_secret
 from seatrial.sandbox.guest.protocol import NAMESPACE_GATEWAY
 
 _EMPTY_IMAGE = "localhost/seatrial-empty:1"
+_PACKAGE = Path(__file__).parents[2]
 _PULL_SECONDS = 3600
 # Holds the agent back until its trial, and stays as process 1 so that the agent's signals work as usual.
 _GATE = f'echo; read go || exit; if [ "$go" ]; then {ENTER_WORKSPACE} fi; "$@"; exit $?'
@@ -74,6 +75,7 @@ async def find_image(engine: Engine, name: str) -> _Inspected:
 
 async def plan_launch(session: EngineSession, config: SandboxConfig, common: list[str]) -> Launch:
     mounts = [_mount(config, target, source) for target, source in config.agent.mounts.items()]
+    mounts += [_read_only(file, file) for file in sorted(set(filter(_is_own_file, config.env.values())))]
     engine, name = session.engine, config.agent.image or ""
     image = await find_image(engine, name)
     command = list(config.agent.command) or [*(image.config.entrypoint or ()), *(image.config.cmd or ())]
@@ -169,6 +171,11 @@ def _mount(config: SandboxConfig, target: str, written: str) -> str:
             "If it needs a file of credentials, list that under `expose`."
         )
     return _read_only(str(source), target)
+
+
+def _is_own_file(value: str) -> bool:
+    """Whether a variable names a file that comes with Seatrial, such as a provider's placeholder login."""
+    return value.startswith(f"{_PACKAGE}/") and value == os.path.normpath(value) and os.path.isfile(value)
 
 
 def _read_only(source: str, target: str) -> str:
