@@ -82,9 +82,11 @@ def test_google_genai_on_vertex_cannot_read_the_key_file_beside_it(project, clou
         pass
     """
     secrets = [*SECRETS, key.splitlines()[1]]
-    refunds.check(
-        project, GENAI + reads, env | {"GOOGLE_GENAI_USE_VERTEXAI": "true"}, costs("google", GEMINI), secrets
-    )
+    suite = {"env": {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_CLOUD_LOCATION": "europe-west4"}}
+    for variables, option in ((env, "--record"), ({}, "--replay")):
+        refunds.check(
+            project, GENAI + reads, variables, costs("google", GEMINI), secrets, [option, "tape"], suite
+        )
     assert (cloud.sign_ins, len(cloud.requests)) == (1, 3)
     assert all("/projects/of-the-key/" in each.path for each in cloud.requests)
 
@@ -130,7 +132,10 @@ def test_each_serves_as_model_agent_simulated_user_and_judge(project, cloud, mod
     tools = {"look_up": {"returns": "Shipped."}}
     project.write("suite.yaml", {"name": "s", "tools": tools, "judge": {"models": [model]}, "cases": [case]})
     run = project.json("run", "suite.yaml", "--agent", model, env=cloud.environ)
-    assert run["trials"]["passed"] == 1, project.trials(run["run"])
+    [trial] = project.trials(run["run"])
+    assert trial["status"] == "passed" and all(
+        trial[f"{whose}cost_usd"] for whose in ("", "user_", "judge_")
+    ), trial
     sent = [json.dumps(each.body) for each in cloud.requests]
     assert all(
         any(part in each for each in sent) for part in ("Shipped.", "Ask about order 7.", "Is polite.")

@@ -11,7 +11,7 @@ from botocore.eventstream import EventStreamBuffer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core.providers import ProviderSettings
+from seatrial.core.providers import Price, ProviderSettings
 from seatrial.core.trace import Usage
 from seatrial.providers.builtin.bedrock import Bedrock
 from seatrial.providers.builtin.gemini import Gemini
@@ -248,6 +248,10 @@ async def test_the_price_follows_the_tier_and_the_whole_model_id(cloud):
     assert await cost(f"/bedrock/model/eu.{claude}/invoke", "Hi.", body) == pytest.approx(495e-6)
     priority = converse(Say("Hi."), False).body | {"serviceTier": {"type": "priority"}}
     assert await cost(f"{MODEL}/converse", Raw(priority)) is None
+    own = {"prices": {ON_BEDROCK: Price(input=10, output=100, hosted_tools={"priority_tier": 0})}}
+    async with Harness(cloud.environ, suite=own) as harness:
+        await harness.post(f"{MODEL}/converse", {})
+        assert (await harness.finish()).cost_usd == pytest.approx(2000e-6)
     usual, flex = [
         await cost(GENERATE, Raw(generated(candidate({"text": "a"}), trafficType=tier)))
         for tier in ("ON_DEMAND", "ON_DEMAND_FLEX")

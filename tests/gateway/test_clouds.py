@@ -5,6 +5,7 @@ Every call goes to a scripted server. Where a test is about a real address, it s
 
 import asyncio
 import json
+import subprocess
 import sys
 
 import pytest
@@ -391,3 +392,33 @@ async def test_embeddings(cloud, model, reply, calls):
             harness.gateway.client.embedding_request(f"bedrock:{ON_BEDROCK}", [])
     assert (found.vectors, found.usage.input, len(cloud.requests)) == ([[1.0], [1.0]], 6, calls)
     assert b"moon" in cloud.requests[-1].raw
+
+
+@pytest.mark.parametrize(
+    "model", ["gemini:gemini-embedding-001", "vertex:gemini-embedding-2", "vertex:text-embedding-005"]
+)
+def test_an_embedding_request_is_the_one_that_googles_sdk_sends(cloud, model):
+    from google import genai
+    from google.oauth2.credentials import Credentials
+
+    provider, _, name = model.partition(":")
+    cloud.script = [Raw({})]
+    on_vertex = {"project": "p", "location": "europe-west4", "credentials": Credentials(VERTEX_TOKEN)}
+    login = {"api_key": GEMINI_KEY} if provider == "gemini" else on_vertex
+    with genai.Client(vertexai=provider == "vertex", http_options={"base_url": cloud.url}, **login) as client:
+        client.models.embed_content(model=name, contents="tide")
+    [sent], composed = (
+        cloud.requests,
+        builtin_provider(provider, cloud.environ).compose_embeddings(name, ["tide"]),
+    )
+    assert composed.path.partition("/models/")[2] == sent.path.partition("/models/")[2]
+    assert composed.body == json.loads(sent.raw.replace(b', "role": "user"', b""))  # The role is optional.
+
+
+def test_no_vendors_library_is_loaded_until_a_call_is_signed(cloud):
+    code = (
+        "import os, sys; from seatrial.core.suite import Suite; from seatrial.gateway.gateway import Gateway;"
+        "Gateway(Suite(name='s', cases=()), os.environ); print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], env=cloud.environ, text=True).split())
+    assert "seatrial.providers.builtin.bedrock" in loaded and not loaded & {"botocore", "google.auth"}

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from seatrial.providers.api import Free
 from seatrial.providers.base import HttpRequest, Prompt, Request, is_placeholder
 from seatrial.providers.builtin.gemini.composing import content_request
-from seatrial.providers.builtin.gemini.google import GoogleApi, model_routes
+from seatrial.providers.builtin.gemini.google import GEMINI_URL, GoogleApi, model_routes
 from seatrial.providers.builtin.openai import OpenAI
 
 _VERSION = "/v1beta"
@@ -15,7 +15,7 @@ _COMPATIBLE = f"{_VERSION}/openai"
 
 
 class Gemini(GoogleApi):
-    base_url_variables = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE")
+    base_url_variables = (GEMINI_URL, "GEMINI_API_BASE")
     key_variable = "GEMINI_API_KEY"
     key_aliases = ("GOOGLE_GENERATIVE_AI_API_KEY", _GENERAL_KEY)
     default_url = "https://generativelanguage.googleapis.com"
@@ -46,7 +46,10 @@ class Gemini(GoogleApi):
         return variables
 
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
-        return super().agent_addresses(given) | {"GEMINI_API_BASE": self.gateway_path + _VERSION}
+        addresses = super().agent_addresses(given) | {"GEMINI_API_BASE": self.gateway_path + _VERSION}
+        if self._is_switched_to_vertex(given):
+            del addresses[GEMINI_URL]
+        return addresses
 
     def compose(self, prompt: Prompt) -> Request:
         return self.request(f"{_path_of(prompt.model)}:generateContent", content_request(prompt))

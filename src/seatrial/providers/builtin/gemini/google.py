@@ -11,6 +11,9 @@ from seatrial.providers.builtin.gemini.content import GenerateContent, google_er
 from seatrial.providers.decoding import count, mapping, number, objects, text
 from seatrial.providers.retry import Cause
 
+GEMINI_URL = "GOOGLE_GEMINI_BASE_URL"
+VERTEX_SWITCHES = ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
+
 
 class _Embeddings(WireFormat):
     generates = False
@@ -87,6 +90,11 @@ class GoogleApi(ProviderApi):
             if seconds := number(text(part.get("retryDelay")).removesuffix("s")):
                 return seconds
         return super().retry_after(error, headers)
+
+    def _is_switched_to_vertex(self, given: Mapping[str, str]) -> bool:
+        """Python's google-genai then calls Vertex, but still takes the address from `GEMINI_URL`."""
+        switches = (self.environ.get(name) or given.get(name) for name in VERTEX_SWITCHES)
+        return next(filter(None, switches), "").lower() in ("true", "1")
 
     def _find_endpoint(self) -> Endpoint:
         """Some SDKs want the API's version in the base URL. Here each request brings its own."""

@@ -19,14 +19,19 @@ from seatrial.providers.base import (
 )
 from seatrial.providers.builtin.anthropic import Anthropic, Messages
 from seatrial.providers.builtin.gemini.composing import content_request
-from seatrial.providers.builtin.gemini.google import EMBEDDINGS, GoogleApi, model_routes
+from seatrial.providers.builtin.gemini.google import (
+    EMBEDDINGS,
+    GEMINI_URL,
+    VERTEX_SWITCHES,
+    GoogleApi,
+    model_routes,
+)
 from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.vertex.login import FILE_VARIABLE, Login, has_gcloud_login
 
 _PROJECTS = ("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID", "VERTEXAI_PROJECT")
 _LOCATIONS = ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION", "VERTEXAI_LOCATION")
-_GENAI_SWITCHES = ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
-_SWITCHES = (*_GENAI_SWITCHES, "CLAUDE_CODE_USE_VERTEX")
+_SWITCHES = (*VERTEX_SWITCHES, "CLAUDE_CODE_USE_VERTEX")
 _EXPRESS_KEYS = ("GOOGLE_VERTEX_API_KEY", "GOOGLE_API_KEY")
 _ANY_PROJECT = "seatrial-placeholder-project"
 """Stands for the user's project until a request is signed, so that a recording plays on any account."""
@@ -99,11 +104,9 @@ class Vertex(GoogleApi):
         return variables | {name: PLACEHOLDER_KEY for name in _EXPRESS_KEYS[:1] if self.environ.get(name)}
 
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:
-        """Python's google-genai reads Gemini's address if it is only a variable that switches it to Vertex."""
         addresses = super().agent_addresses(given) | {"ANTHROPIC_VERTEX_BASE_URL": f"{self.gateway_path}/v1"}
-        switches = (self.environ.get(name) or given.get(name, "") for name in _GENAI_SWITCHES)
-        if next(filter(None, switches), "").lower() in ("true", "1"):
-            addresses["GOOGLE_GEMINI_BASE_URL"] = self.gateway_path
+        if self._is_switched_to_vertex(given):
+            addresses[GEMINI_URL] = self.gateway_path
         return addresses
 
     def local_reply(self, method: str, path: str) -> Body | None:
