@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,14 +11,17 @@ from hypothesis import strategies as st
 import seatrial
 from seatrial.core.errors import InputError
 from seatrial.core.tools import NOT_RECORDED
+from seatrial.gateway import listener, recorded_services
 from seatrial.providers.secrets import Scrubber, StoreScrubber
 from seatrial.providers.stand_ins import StandIns
 from seatrial.store.store import open_store
+from seatrial.world.functions import ToolFunction
+from seatrial.world.tables import Tables
 
 KEY, TOKEN, COOKIE, OWN = "shop-key-0123456789", "issued/7f3a+9c21d4e8", "c00kie-5512aa90", "own-4471-b7c2d9"
 PICTURE = bytes(range(256))
 AGENT = """
-    import json, os, pathlib, secrets, urllib.error, urllib.parse, urllib.request
+    import http.client, json, os, pathlib, secrets, urllib.error, urllib.parse, urllib.request
     from concurrent.futures import ThreadPoolExecutor
 
     def ask(line, body=None, headers={}):
@@ -62,6 +66,9 @@ class Shop(BaseHTTPRequestHandler):
                 body = "done"
             case ["orders", order]:
                 body = "refunded" if order in shop.refunded else "paid"
+            case ["never"]:
+                self.rfile.read(1)  # Until the client hangs up.
+                return
             case ["picture"]:
                 body, kind = PICTURE, "image/png"
             case ["login"]:
@@ -229,6 +236,31 @@ def test_an_address_in_the_code_is_recorded(shop, play):
     for option in ("record", "replay"):
         assert outputs(play(plans, {"tools": tools}, **{option: "tape"})[1]) == {"a": '"paid"'}
     assert shop.seen == ["/orders/A1"]
+
+
+def test_a_reply_that_never_came_is_not_made_up_and_recording_mends_a_damaged_file(
+    shop, play, project, monkeypatch
+):
+    monkeypatch.setattr(recorded_services, "_SLACK_SECONDS", 0)
+    monkeypatch.setattr(listener, "GRACE_SECONDS", 0.1)
+    keys = {"tools": shop.tools, "recorded_services": "tape"}
+    send = "u := urllib.parse.urlsplit(os.environ['SHOP_URL']), c := http.client.HTTPConnection(u.netloc)"
+    play({"a": f"[{send}, c.request('GET', u.path + '/never')][2]"}, keys, record="tape")
+    assert "got no reply in the recording" in play({"a": "ask('GET /never')"}, keys)[1]["a"].result.reason
+
+    (file,) = (project.folder / "tape").rglob("*.json")
+    file.write_text("<<<<<<< HEAD")
+    plans = {"a": "ask('GET /one')"}
+    assert f"Cannot read {file}" in play(plans, keys)[1]["a"].result.reason
+    assert outputs(play(plans, keys, record="tape")[1]) == outputs(play(plans, keys)[1]) == {"a": "1"}
+
+
+def test_the_function_inside_a_langchain_tool_is_found(project):
+    project.write(
+        "lang.py",
+        'from langchain_core.tools import tool\n@tool\ndef double(n: int):\n    "Twice."\n    return 2 * n',
+    )
+    assert asyncio.run(ToolFunction("lang.py:double", project.folder).call({"n": 4}, Tables({}))) == 8
 
 
 def test_a_safe_function_is_called_only_to_record(play, project, monkeypatch):

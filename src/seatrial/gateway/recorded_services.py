@@ -82,7 +82,10 @@ class RecordedServices:
         if not self._made:
             return
         renewed = {(each.digest, each.after) for each in self._made}
-        earlier = self._recording.load_requests(self._file)
+        try:
+            earlier = self._recording.load_requests(self._file)
+        except PlatformError:  # Recording again is how a damaged file is mended.
+            earlier = []
         kept = [each for each in earlier if (each.digest, each.after) not in renewed]
         self._recording.save(self._file, [*map(self._scrubbed, self._made), *kept])
 

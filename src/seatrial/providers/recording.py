@@ -179,10 +179,10 @@ class Recording:
         return (self.folder / "own" / f"{digest(asked)}.1.json").exists()
 
     def load(self, file: Path) -> list[RecordedCall]:
-        return _load(file, list[RecordedCall], "Record it again with --record.")
+        return _load(file, list[RecordedCall])
 
     def load_requests(self, file: Path) -> list[RecordedRequest]:
-        return _load(file, list[RecordedRequest], "Remove it, and record again with --record.")
+        return _load(file, list[RecordedRequest])
 
     def save(self, file: Path, calls: Sequence[RecordedCall | RecordedRequest]) -> None:
         try:
@@ -200,13 +200,13 @@ def _name_of(case: str) -> str:
     return f"{re.sub('[^A-Za-z0-9_]+', '-', case)[:60].strip('-')}.{digest(case)[:12]}"
 
 
-def _load(file: Path, kind: type[list[_Entry]], advice: str) -> list[_Entry]:
+def _load(file: Path, kind: type[list[_Entry]]) -> list[_Entry]:
     try:
         return msgspec.json.decode(file.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=kind)
     except FileNotFoundError:
         return []
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise PlatformError(f"Cannot read {file}: {error}. {advice}") from None
+        raise PlatformError(f"Cannot read {file}: {error}. Record it again with --record.") from None
 
 
 def differences(old: Json, new: Json, place: str = "request") -> Iterator[RequestDifference]:
