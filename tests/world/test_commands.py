@@ -82,9 +82,8 @@ def test_variants_join_their_original_and_are_paid_for_once(project, suite):
     paraphrase(project, path, [*BAD, GOOD[0], GOOD[0]], GOOD)
     original, *variants = load_suite(path).cases
     assert [(case.id, case.input) for case in variants] == [("bill~1", GOOD[0]), ("bill~2", GOOD[1])]
-    assert {(case.group, case.tags, case.expect) for case in variants} == {
-        ("bill", ("model-written",), original.expect)
-    }
+    for case in variants:
+        assert (case.group, case.tags, case.expect) == ("bill", ("model-written",), original.expect)
     assert (original.group, original.tags) == ("bill", ())
     assert paraphrase(project, path, GOOD) == []
 
