@@ -1,8 +1,8 @@
 """Record one trial's calls and platform failures, and build its trace."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -15,12 +15,11 @@ from seatrial.core.tools import PATH_PARAMETER, Tool, is_address, parse_route
 from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.doubts import with_doubts
+from seatrial.gateway.http import Exchange
 from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
 from seatrial.providers.api import HostedCall
+from seatrial.providers.recording import ServiceReply
 from seatrial.providers.upstream import Upstream
-
-if TYPE_CHECKING:
-    from seatrial.gateway.recorded_services import RecordedServices
 
 MAX_TRACE = 64 << 20
 MAX_EVENTS = 5000
@@ -39,6 +38,16 @@ class PlatformFailure(msgspec.Struct):
     detail: str
     only_delay: bool = False
     """We kept the call waiting and the agent gave up on it. That does not excuse going over a limit."""
+
+
+class ServiceRecording(Protocol):
+    """Keeps the replies of real services to one trial, or answers from those that were kept."""
+
+    async def request(
+        self, name: str, arguments: bytes, exchange: Exchange, send: Callable[[], Awaitable[ServiceReply]]
+    ) -> ServiceReply: ...
+
+    def end(self) -> None: ...
 
 
 class TrialRecorder:
@@ -60,7 +69,7 @@ class TrialRecorder:
         self.scrubber, self.store_scrubber = upstream.scrubber, upstream.store_scrubber
         self.trace_scrubber = self.scrubber
         """For the trace and recordings, which may have to lack credentials that the agent still needs."""
-        self.services: RecordedServices | None = None
+        self.services: ServiceRecording | None = None
         """Set if the replies of real services are being recorded, or come from a recording."""
         self.clock = Clock(upstream.meter)
         self.running = True

@@ -55,7 +55,7 @@ class SyscallWatcher:
 
     def begin_trial(self) -> None:
         self._agent_pid = 0
-        self._sought: dict[int, Event] = {}
+        self._sought = {}
 
     def close(self) -> None:
         self._loop.remove_reader(self._listener)
