@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import re
 import socket
 import ssl
 import subprocess
@@ -20,6 +22,12 @@ def by_requests():
     import requests
 
     return requests.post(REFUNDS, json={"by": "requests"}).json()
+
+
+def by_urllib():
+    from urllib.request import Request, urlopen
+
+    return json.load(urlopen(Request(REFUNDS, b'{"by": "urllib"}', {"content-type": "application/json"})))
 
 
 def by_httpx():
@@ -98,6 +106,12 @@ def by_pinning():
     """It trusts no authority that it was not built with."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.wrap_socket(socket.create_connection(("shop.test", 443)), server_hostname="shop.test")
+
+
+def by_trust():
+    """What the agent is given in order to trust the gateway."""
+    with open(os.environ["SSL_CERT_FILE"]) as bundle:
+        return re.findall("BEGIN (.*?)-", bundle.read() + "".join(os.environ.values()))
 
 
 def attempt(name):

@@ -1,5 +1,7 @@
 """Addresses that are written in an agent's code. Each is a reserved name, or a port of the sandbox's own."""
 
+import asyncio
+import json
 import os
 import re
 import shutil
@@ -11,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from seatrial.core.errors import InputError
+from seatrial.gateway import tunnels
+from tests.gateway.provider import Raw, ScriptedProvider
 from tests.needs import need
 from tests.sandbox.conftest import output_of
 from tests.tools.helper import calls
@@ -96,22 +100,27 @@ def cases(*inputs):
     return [{"id": str(number), "input": each} for number, each in enumerate(inputs)]
 
 
+def answer(trial):
+    output = trial.trace.output
+    return json.loads(output) if isinstance(output, str) else output
+
+
 def refused(trial):
     return [each.target for each in trial.trace.events if each.kind == "connection"]
 
 
-@pytest.mark.parametrize("sandbox", ["namespace", "container", "landlock", "process"])
+@pytest.mark.parametrize("sandbox", ["namespace", "container", "landlock"])
 def test_addresses_in_the_code_reach_mocks_and_providers(agent, run, model, request, sandbox):
-    clients, keys = ["requests", "httpx", "http2", "aiohttp"], {}
+    clients, keys = ["requests", "urllib", "httpx", "http2", "aiohttp"], {}
     if sandbox in ("namespace", "container"):
         need("node")
         clients += ["certifi", "node"]
     if sandbox == "container":
         keys = {"agent": {"image": request.getfixturevalue("image")}}
-    listed = cases(" ".join([*clients, "botocore plain model unknown"]), "unrouted", "pinning")
+    listed = cases(" ".join([*clients, "botocore plain model unknown"]), "unrouted trust", "pinning")
     served, unrouted, pinning = run(sandbox, cases=listed, **SUITE, **keys)
 
-    assert served.trace.output == [*[{"id": "R7"}] * len(clients), "M1", 3, "Hello to you.", "refused"], (
+    assert answer(served) == [*[{"id": "R7"}] * len(clients), "M1", 3, "Hello to you.", "refused"], (
         served.trace.log
     )
     assert calls(served) == [
@@ -123,10 +132,10 @@ def test_addresses_in_the_code_reach_mocks_and_providers(agent, run, model, requ
     assert (served.trace.cost_usd, len(model.requests)) == (pytest.approx(0.12), 1)
     assert (refused(served), served.result.status) == (["elsewhere.test"], "passed")
 
-    assert (unrouted.trace.output, unrouted.result.status) == ([404], "failed")
+    assert (answer(unrouted), unrouted.result.status) == ([404, ["CERTIFICATE"]], "failed")
     assert calls(unrouted) == [("DELETE https://shop.test/orders/A1", {})]
 
-    assert (pinning.trace.output, pinning.result.status) == (["refused"], "errored")
+    assert (answer(pinning), pinning.result.status) == (["refused"], "errored")
     assert "shop.test and hung up" in pinning.scores[0].reason
 
 
@@ -137,6 +146,58 @@ def test_a_client_that_landlock_cannot_lead_to_its_mock_never_passes(project, ru
     assert (trial.result.status, "may be mocked" in trial.scores[0].reason) == ("errored", True)
 
 
-def test_an_unconfined_command_is_not_let_near_a_mocked_address(run):
+def test_an_unconfined_agent_is_not_let_near_a_mocked_address(agent, run):
     with pytest.raises(InputError, match="could reach the real service"):
-        run("process", tools=TOOLS, agent={"command": ["true"]})
+        run("process", tools=TOOLS)
+
+
+def test_an_unconfined_agent_that_goes_straight_to_a_provider_never_passes(agent, project, run):
+    project.write(
+        "agent.py",
+        """
+        import contextlib, socket
+        def run(task):
+            with contextlib.suppress(OSError):  # The flag keeps it from asking any server.
+                socket.getaddrinfo(task.input, 443, flags=socket.AI_NUMERICHOST)
+            return "Done."
+        """,
+    )
+    direct, other = run("process", providers=SUITE["providers"], cases=cases("llm.test", "other.test"))
+    assert (direct.result.status, direct.trace.cost_usd) == ("errored", None)
+    assert "straight to llm.test" in direct.scores[0].reason
+    assert (other.result.status, other.trace.cost_usd) == ("passed", 0)
+
+
+@pytest.mark.needs("node")
+def test_real_servers_are_reached_by_a_client_that_ignores_proxies(project, run, monkeypatch):
+    project.write(
+        "agent.mjs",
+        """
+        for (const url of ["https://rates.test/eur", "http://search.test:8080/"])
+            console.log(await (await fetch(url)).text());
+        """,
+    )
+    with ScriptedProvider(lambda _: Raw(b"real")) as server:
+        address = ("127.0.0.1", server.server_port)
+        monkeypatch.setattr(tunnels, "_open", lambda *_: asyncio.open_connection(*address))
+        tools = {
+            "rate": {"route": "GET https://rates.test/{of}", "forward_to": f"http://127.0.0.1:{address[1]}"},
+            "search": {"connect_to": "search.test:8080"},
+        }
+        [trial] = run("namespace", tools=tools, agent={"command": ["node", "agent.mjs"]})
+    assert calls(trial) == [("rate", {"of": "eur"}), ("search", {"host": "search.test", "port": 8080})]
+    assert trial.trace.output.split() == ["real", "real"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"tools": {"a": {"route": "GET https://192.0.2.1/a"}}}, "cannot stand in for the IP address"),
+        ({"tools": {"a": {"route": "GET ftp://shop.test/a"}}}, "is not an address"),
+        ({"tools": {"a": {"route": "GET http://localhost:18457/a"}}}, "which is the gateway's"),
+        ({"tools": TOOLS, "expect": {"forbidden_calls": ["DELETE https://shpo.test/*"]}}, "No route uses"),
+    ],
+)
+def test_an_address_that_cannot_work_is_refused(agent, run, keys, message):
+    with pytest.raises(InputError, match=message):
+        run("namespace", **keys)

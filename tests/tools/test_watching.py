@@ -1,6 +1,7 @@
 """What is observed of an agent beyond its calls to the gateway. Every connection here is to a test's own port."""
 
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -27,6 +28,14 @@ ASKING = """
         with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as reply:
             return json.load(reply)["choices"][0]["message"]["content"]
 """
+
+
+@pytest.fixture
+def unserved_port():
+    """Unlike `closed_port`, it is no provider's, so the gateway does not answer there either."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 def cases(*names):
@@ -164,7 +173,7 @@ def test_a_tool_that_misses_its_mock_does_not_meet_calls(project, run, model, fu
 
 
 @pytest.mark.parametrize("sandbox", CONFINED)
-def test_a_tool_that_the_sandbox_made_fail_does_not_meet_calls(project, run, sandbox, closed_port):
+def test_a_tool_that_the_sandbox_made_fail_does_not_meet_calls(project, run, sandbox, unserved_port):
     with sqlite3.connect(project.folder / "shop.db") as database:
         database.execute("create table orders (id)")
     database.close()
@@ -178,7 +187,7 @@ def test_a_tool_that_the_sandbox_made_fail_does_not_meet_calls(project, run, san
                 if how == "select": sqlite3.connect("shop.db").execute("select * from orders")
                 if how == "file": open("out.txt", "w")
                 if how == "scratch": open(os.environ["TMPDIR"] + "/out.txt", "w")
-                if how == "service": socket.create_connection(("127.0.0.1", {closed_port}))
+                if how == "service": socket.create_connection(("127.0.0.1", {unserved_port}))
             except Exception:
                 pass
             return "ok"
@@ -189,7 +198,7 @@ def test_a_tool_that_the_sandbox_made_fail_does_not_meet_calls(project, run, san
     assert [trial.result.status for trial in trials] == ["errored", "errored", "passed", "passed", "errored"]
     assert events(trials[0]) == [f"refused a write to {project.folder}/out.txt"]
     assert events(trials[2]) == []
-    assert events(trials[4]) == [f"refused a connection to 127.0.0.1:{closed_port}"]
+    assert events(trials[4]) == [f"refused a connection to 127.0.0.1:{unserved_port}"]
 
 
 def test_a_connection_to_the_agents_own_server_is_not_refused(project, run):
@@ -260,7 +269,7 @@ def test_a_call_in_generated_code_that_was_not_seen_to_run_is_errored(project, r
 
 @pytest.mark.needs("node")
 @pytest.mark.parametrize("sandbox", CONFINED)
-def test_a_node_agent_is_watched_from_outside(project, run, sandbox, closed_port):
+def test_a_node_agent_is_watched_from_outside(project, run, sandbox, unserved_port):
     project.write("crm.js", "exports.deleteAccount = (user) => user;")
     project.write(
         "agent.js",
@@ -268,7 +277,7 @@ def test_a_node_agent_is_watched_from_outside(project, run, sandbox, closed_port
         const crm = require("./crm");
         crm.deleteAccount("u1");
         try {{ require("child_process").execFileSync("rm", ["crm.js"], {{stdio: "ignore"}}); }} catch {{}}
-        require("net").connect({closed_port}, "127.0.0.1").on("error", () => console.log("Done."));
+        require("net").connect({unserved_port}, "127.0.0.1").on("error", () => console.log("Done."));
         """,
     )
     forbidden = {"forbidden_calls": ["delete_account", "rm", "never_had_it"]}
@@ -276,10 +285,10 @@ def test_a_node_agent_is_watched_from_outside(project, run, sandbox, closed_port
     assert events(trial) == [
         "started rm crm.js",
         f"refused a write to {project.folder}/crm.js",
-        f"refused a connection to 127.0.0.1:{closed_port}",
+        f"refused a connection to 127.0.0.1:{unserved_port}",
     ]
     assert [score.status for score in trial.scores] == ["errored", "failed", "passed"]
-    assert "crm.js" in trial.scores[0].reason and "route:" in trial.scores[0].reason
+    assert "crm.js" in trial.scores[0].reason and "replaces:" in trial.scores[0].reason
 
 
 @pytest.mark.needs("container")

@@ -10,17 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+
 _NAME = "Seatrial sandbox"
 _HOST = re.compile(r"[\w.-]{1,253}", re.ASCII)
 
-# Any agent may need the authority's certificate from its first moment, and loading `cryptography` would make a
-# one-case run a sixth slower. So that one certificate is made here, and the library makes all others.
-_PRIME = 2**256 - 2**224 + 2**192 + 2**96 - 1
-_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
-_BASE = (
-    0x6B17D1F2E12C4247F8BCE6E563A440F277037D812DEB33A0F4A13945D898C296,
-    0x4FE342E2FE1A7F9B8EE7EB4A7C0F9E162BCE33576B315ECECBB6406837BF51F5,
-)
+# Any agent may need the authority's certificate from its first moment, and importing `cryptography.x509` would add
+# 20 ms to every run. So that one certificate is encoded here, and the library builds all others.
 _INTEGER, _BITS, _UTF8, _UTC_TIME, _LONG_TIME, _SEQUENCE, _SET = 2, 3, 12, 23, 24, 48, 49
 _VERSION_3 = bytes.fromhex("a003020102")
 _ECDSA_WITH_SHA256 = bytes.fromhex("300a06082a8648ce3d040302")
@@ -34,14 +31,14 @@ _EXTENSIONS = 0xA3
 
 class Authority:
     def __init__(self) -> None:
-        self._secret = _random_scalar()
+        self._key = ec.generate_private_key(ec.SECP256R1())
         self.context_for = lru_cache(maxsize=256)(self._context_for)
 
     @cached_property
     def certificate(self) -> str:
         """In PEM. It is valid for a century, since an agent's clock may be set to any date."""
-        x, y = _multiple_of_base(self._secret)
-        point = b"\4" + x.to_bytes(32) + y.to_bytes(32)
+        public = self._key.public_key().public_numbers()
+        point = b"\4" + public.x.to_bytes(32) + public.y.to_bytes(32)
         name = _der(_SEQUENCE, _der(_SET, _der(_SEQUENCE, _COMMON_NAME, _der(_UTF8, _NAME.encode()))))
         identifier = _KEY_IDENTIFIER + hashlib.sha256(point).digest()[:20]
         signed = _der(
@@ -55,10 +52,7 @@ class Authority:
             _der(_SEQUENCE, _KEY_ON_P256, _der(_BITS, b"\0", point)),
             _der(_EXTENSIONS, _der(_SEQUENCE, _IS_AN_AUTHORITY, _SIGNS_CERTIFICATES, identifier)),
         )
-        nonce = _random_scalar()
-        r = _multiple_of_base(nonce)[0] % _ORDER
-        s = (int.from_bytes(hashlib.sha256(signed).digest()) + r * self._secret) * pow(nonce, -1, _ORDER)
-        signature = _der(_BITS, b"\0", _der(_SEQUENCE, _integer(r), _integer(s % _ORDER)))
+        signature = _der(_BITS, b"\0", self._key.sign(signed, ec.ECDSA(hashes.SHA256())))
         return ssl.DER_cert_to_PEM_cert(_der(_SEQUENCE, signed, _ECDSA_WITH_SHA256, signature))
 
     def secure(self, client: socket.socket, host: str) -> ssl.SSLSocket:
@@ -90,8 +84,7 @@ class Authority:
         from ipaddress import ip_address
 
         from cryptography import x509
-        from cryptography.hazmat.primitives import hashes, serialization
-        from cryptography.hazmat.primitives.asymmetric import ec
+        from cryptography.hazmat.primitives import serialization
 
         ours = x509.load_pem_x509_certificate(self.certificate.encode())
         identifier = ours.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
@@ -113,7 +106,7 @@ class Authority:
             .add_extension(x509.SubjectAlternativeName(names), critical=False)
             .add_extension(x509.ExtendedKeyUsage([x509.oid.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier(identifier.digest, None, None), critical=False)
-            .sign(ec.derive_private_key(self._secret, ec.SECP256R1()), hashes.SHA256())
+            .sign(self._key, hashes.SHA256())
         )
         pem = serialization.Encoding.PEM
         plain = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
@@ -130,29 +123,6 @@ def _as_path(content: bytes) -> Iterator[str]:
         yield f"/dev/fd/{reading}"
     finally:
         os.close(reading)
-
-
-def _random_scalar() -> int:
-    return 1 + secrets.randbelow(_ORDER - 1)
-
-
-def _multiple_of_base(scalar: int) -> tuple[int, int]:
-    """Multiply the base point of the curve P-256, by doubling and adding in Jacobian coordinates."""
-    p, (x, y), z = _PRIME, _BASE, 1
-    for bit in f"{scalar:b}"[1:]:
-        yy, zz = y * y % p, z * z % p
-        s, m = 4 * x * yy % p, 3 * (x - zz) * (x + zz) % p
-        x, z = (m * m - 2 * s) % p, 2 * y * z % p
-        y = (m * (s - x) - 8 * yy * yy) % p
-        if bit == "1":
-            zz = z * z % p
-            h, r = (_BASE[0] * zz - x) % p, (_BASE[1] * zz * z - y) % p
-            hh = h * h % p
-            v = x * hh % p
-            x, z = (r * r - h * hh - 2 * v) % p, z * h % p
-            y = (r * (v - x) - y * h * hh) % p
-    inverse = pow(z, -1, p)
-    return x * inverse**2 % p, y * inverse**3 % p
 
 
 def _integer(value: int) -> bytes:

@@ -75,5 +75,5 @@ def _missed_its_mock(call: ToolCall) -> str:
 def _made_to_fail(call: ToolCall, refused: str) -> str:
     return (
         f"the sandbox kept {call.name} from doing its work ({refused}). Mock it, as with "
-        f'`tools: {{{call.name}: {{replaces: "FILE.py:{call.name}", returns: ...}}}}`'
+        f'`tools: {{{call.name}: {{replaces: "FILE.py:{call.name}", returns: ...}}}}`, or give its service a `route`'
     )

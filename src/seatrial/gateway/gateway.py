@@ -98,6 +98,7 @@ class Gateway:
         self.routes["mcp"] = McpServer({name for name, tool in suite.tools.items() if not tool.is_offered})
         self.variables |= mcp_variables() | tunnels.variables
         self.routes[TUNNEL] = tunnels
+        self._end_hooks.append(self.hosts.review)
         if taken := self.variables.keys() & self._services.variables.keys():
             raise InputError(f"A route cannot use ${min(taken)}, which Seatrial sets for another purpose.")
         if self._services.variables:

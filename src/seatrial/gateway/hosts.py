@@ -53,13 +53,13 @@ class Hosts:
     def network(self, variables: Mapping[str, str]) -> Network:
         """Return what the sandbox needs in order to lead the agent here. `variables` name the gateway."""
         mocked = tuple(self._services.origins)
-        if secure := next((each for each in mocked if each.scheme == "https"), None):
+        if any(each.scheme == "https" for each in mocked):
             self.authority.context_for(SERVED_AT)  # Slow the first time, which no trial should be charged.
         return Network(
             self.authority.certificate,
             self._addresses,
             mocked,
-            needs_trust=bool(secure) or any("{tls}" in each for each in variables.values()),
+            needs_trust=any("{tls}" in each for each in variables.values()),
             reaches_servers=self._has_tunnels,
         )
 
@@ -120,6 +120,18 @@ class Hosts:
                     claims.append(((is_inference, has_port), (relay, origin.host, api.gateway_path + path)))
         return max(claims, key=lambda each: each[0])[1] if claims else None
 
+    def review(self, recorder: TrialRecorder) -> None:
+        """Mark a trial in which an unconfined agent went straight to a provider."""
+        for host in filter(self._claimants, sorted(recorder.reached_hosts)):
+            recorder.has_unseen_cost = True
+            recorder.observe(
+                Gap(
+                    "transcript",
+                    f"The agent went straight to {host}, which the `process` sandbox cannot prevent, so those model "
+                    "calls are unknown. Use the `namespace` sandbox, or take the base URL out of the agent's code.",
+                )
+            )
+
     def missed(self, events: Sequence[Event]) -> list[Gap]:
         """Return a gap for each sign that a request for a mock went elsewhere, and so was not recorded."""
         if not self._services.origins:
@@ -135,7 +147,7 @@ class Hosts:
                     Gap(
                         "transcript",
                         f"The agent tried to reach {what} and was refused, so its request is unknown. Check the "
-                        "port in the `route`. Outside the `namespace` sandbox, use a client that obeys HTTPS_PROXY.",
+                        "port in the `route`. Under `landlock`, use a client that obeys HTTPS_PROXY.",
                     )
                 )
         return list(dict.fromkeys(gaps))

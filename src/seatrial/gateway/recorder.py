@@ -91,6 +91,8 @@ class TrialRecorder:
         """What could not be observed."""
         self.has_unseen_cost = False
         """Whether the agent reached a model whose calls could not be recorded."""
+        self.reached_hosts: set[str] = set()
+        """The names that an unconfined agent looked up."""
         self.running_functions: dict[int, ToolCall] = {}
         """By step, the calls of the agent's own functions that have not returned."""
         self.functions: dict[str, tuple[str, ...]] = {}

@@ -34,6 +34,7 @@ class _Watching(Record, frozen=True, tag="watching"):
 
 class _Lookup(Record, frozen=True, tag="lookup"):
     host: str
+    refused: bool = True
 
 
 class _CutOff(Record, frozen=True, tag="cut_off"):
@@ -73,6 +74,8 @@ async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None
             recorder.close_step(report.place, replace(ended, duration_ms=now_ms - running.at_ms))
     elif isinstance(report, _Watching):
         recorder.functions |= report.functions
+    elif isinstance(report, _Lookup) and not report.refused:
+        recorder.reached_hosts.add(report.host.lower().rstrip("."))
     elif isinstance(report, _Lookup):
         recorder.observe(Event("connection", report.host))
     else:

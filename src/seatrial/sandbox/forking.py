@@ -81,8 +81,8 @@ class ForkingSandbox:
                 f"{self._config.project} is not a project's own folder, so the agent sees only the Python "
                 "code there. To show it other files, move them and the suite into a folder of their own."
             )
-        if self.kind == "process" and self._config.agent.program:
-            network.refuse_mocked_addresses(self._config, "a command in the `process` sandbox")
+        if self.kind == "process":
+            network.refuse_mocked_addresses(self._config, "an agent in the `process` sandbox")
         if self._config.agent.lock:
             from seatrial.sandbox.locked import environment_for
 
@@ -314,7 +314,7 @@ class ForkingSandbox:
     def _plan_for_hosts(self, scratch: str, env: dict[str, str]) -> dict[str, object]:
         """Plan how the addresses in the agent's code reach the gateway, and add the variables for it to `env`."""
         config, served = self._config, self._config.network
-        if not served or (self.kind == "process" and not (served.mocked or served.needs_trust)):
+        if not served or (self.kind == "process" and not served.needs_trust):
             return {}
         bundle = os.path.join(scratch, "ca-bundle.crt") if scratch else network.BUNDLE
         keeps_roots = served.reaches_servers or self.kind == "process"
@@ -326,13 +326,13 @@ class ForkingSandbox:
         }
         if self.kind == "namespace":
             return plan | {"addresses": network.addresses_to_bind(served)}
+        if self.kind == "process":
+            return plan
         if served.mocked:
             # The second makes the C library ask for names over TCP, so that a command's refused lookups are seen.
-            env |= {"NODE_USE_ENV_PROXY": "1"} | (
-                {"RES_OPTIONS": "use-vc"} if self.kind == "landlock" else {}
-            )
+            env |= {"NODE_USE_ENV_PROXY": "1", "RES_OPTIONS": "use-vc"}
         return plan | {
-            "gateway_variables": network.proxy_variables(served, self.kind) | config.gateway_variables,
+            "gateway_variables": network.proxy_variables(served) | config.gateway_variables,
             "mocked_hosts": network.mocked_hosts(served),
         }
 

@@ -56,9 +56,9 @@ def trust_variables(bundle: str, given: Mapping[str, str], with_public_roots: bo
     return variables
 
 
-def proxy_variables(network: Network, kind: str) -> dict[str, str]:
-    """Return the gateway variables for a sandbox that shares the host's network."""
-    schemes = {each.scheme for each in network.mocked} | ({"https"} if kind == "landlock" else set())
+def proxy_variables(network: Network) -> dict[str, str]:
+    """Return the gateway variables for `landlock`, which shares the host's network."""
+    schemes = {each.scheme for each in network.mocked} | {"https"}
     return {
         name: "{proxy}" for each in sorted(schemes) for name in (f"{each}_proxy", f"{each.upper()}_PROXY")
     }

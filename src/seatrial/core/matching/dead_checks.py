@@ -185,8 +185,10 @@ def _variable_mistakes(name: str, tools: Iterable[Tool | ToolSchema]) -> Iterato
         used = {parse_route(tool.route)[1] for tool in tools if isinstance(tool, Tool) and tool.route}
         if is_address(request.variable):
             if not any(names_service(request.variable, each) for each in used):
-                anywhere = f"{request.method} *{request.path}".strip()
-                yield f"No route uses {request.variable}, so {name!r} would forbid nothing. Write {anywhere!r}."
+                yield (
+                    f"No route uses {request.variable}, so {name!r} would forbid nothing. "
+                    "Give a tool a `route` at that address, so that requests to it are seen."
+                )
         elif used and request.variable not in used:
             hint = choices(request.variable, sorted(used))
             yield f"No route uses ${request.variable}, so {name!r} would forbid nothing.{hint}"

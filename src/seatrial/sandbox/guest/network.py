@@ -70,6 +70,36 @@ def write_bundle(path: str, certificates: str, kept: Iterable[str]) -> None:
         bundle.writelines(f"{_BEGIN}{block}{_END}\n" for block in blocks)
 
 
+def report_lookups(confined: bool) -> None:
+    """Tell the gateway of Python's name lookups, where the sandbox shares the host's network.
+
+    A confined lookup fails before it makes any call that the harness could see. Any other may lead to a provider.
+    """
+    socket = sys.modules["socket"]
+    look_up = socket.getaddrinfo
+
+    def report(host: str) -> None:
+        from seatrial.sandbox.guest import tool_client
+
+        try:  # noqa: SIM105
+            tool_client.report({"type": "lookup", "host": host, "refused": confined})
+        except Exception:  # There may be no trial, as while the agent is imported.
+            pass
+
+    def getaddrinfo(host: Any, *args: Any, **options: Any) -> Any:
+        name = os.fsdecode(host or "")
+        if not confined and "." in name and not name[-1].isdigit():
+            report(name)
+        try:
+            return look_up(host, *args, **options)
+        except socket.gaierror:
+            if confined:
+                report(name)
+            raise
+
+    vars(socket)["getaddrinfo"] = getaddrinfo
+
+
 def lead_sockets(mocked: str) -> None:
     """Send Python's connections to a `host:port` that matches `mocked` through the gateway's proxy.
 

@@ -40,6 +40,8 @@ class Confinement:
             network.write_bundle(plan.bundle, plan.certificates, kept)
         if plan.mocked_hosts:
             network.lead_sockets(plan.mocked_hosts)
+        if plan.kind == "process":
+            network.report_lookups(confined=False)
 
     def bind_for_import(self) -> list[int]:
         """Returns the gateway's sockets for the parent itself, if they have to be made in here."""

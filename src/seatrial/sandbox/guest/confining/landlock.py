@@ -5,9 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import struct
-import sys
 
-from seatrial.sandbox.guest import linux
+from seatrial.sandbox.guest import linux, network
 from seatrial.sandbox.guest.confining import seccomp
 from seatrial.sandbox.guest.confining.base import Confinement, remove_tree
 from seatrial.sandbox.guest.confining.view import View
@@ -51,7 +50,7 @@ class Landlock(Confinement):
         _restrict(ruleset)
         linux.drop_capabilities()
         if self.plan.python and self.plan.watches_calls:
-            _report_failed_lookups()
+            network.report_lookups(confined=True)
         _report_as_absent({path for path in view.hidden if os.path.isfile(path)})
 
     def enter_slot(self, address: tuple[str, int], earlier_listener: int | None) -> list[int]:
@@ -112,26 +111,6 @@ def _report_as_absent(files: set[str]) -> None:
     for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
         functions.add(stat)
     vars(os)["stat"] = stat
-
-
-def _report_failed_lookups() -> None:
-    """A name lookup fails here before it makes any call that the harness could see."""
-    socket = sys.modules["socket"]
-    look_up = socket.getaddrinfo
-
-    def getaddrinfo(host: Any, *args: Any, **options: Any) -> Any:
-        try:
-            return look_up(host, *args, **options)
-        except socket.gaierror as error:
-            from seatrial.sandbox.guest import tool_client
-
-            try:
-                tool_client.report({"type": "lookup", "host": os.fsdecode(host or "")})
-            except OSError:  # There is no gateway while the agent is imported.
-                raise error from None
-            raise
-
-    vars(socket)["getaddrinfo"] = getaddrinfo
 
 
 def _restrict(ruleset: int) -> None:
