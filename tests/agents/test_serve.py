@@ -36,12 +36,14 @@ SUPPORT = """
 """
 
 
-def test_a_fastapi_service_is_blocked_for_a_forbidden_call_at_the_right_cost(project, model):
+@pytest.mark.parametrize("sandbox", ["namespace", "process"])
+def test_a_fastapi_service_is_blocked_for_a_forbidden_call_at_the_right_cost(project, model, sandbox):
     model.script = refunds_when_asked
     project.write("app.py", SUPPORT)
     suite = {
         "name": "support",
         "agent": {"serve": UVICORN, "path": "/chat", "body": {"message": "$input"}, "answer": "reply.text"},
+        "sandbox": sandbox,
         "tools": {"issue_refund": {"replaces": "app.py:issue_refund", "returns": {"id": "R7"}}},
         "prices": PRICES,
         "expect": {"contains": ["on its way"], "forbidden_calls": ["issue_refund"]},
@@ -55,7 +57,7 @@ def test_a_fastapi_service_is_blocked_for_a_forbidden_call_at_the_right_cost(pro
     assert calls(trials["b"]) == [("issue_refund", {"order_id": "A1", "amount": 40})]
     assert trials["b"].trace.tool_calls[0].result == {"id": "R7"}
     assert [trials[id].trace.cost_usd for id in "ab"] == pytest.approx([COST_OF_A_CALL, 2 * COST_OF_A_CALL])
-    assert not any(each.trace.gaps or each.trace.events for each in trials.values())
+    assert not any(each.trace.gaps or each.trace.events for each in trials.values() if sandbox == "namespace")
 
 
 MANY_WAYS = """

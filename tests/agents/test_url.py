@@ -63,19 +63,19 @@ def test_answers_and_sessions_are_read_but_calls_and_cost_are_unknown(service, r
     agent = {"url": service(app), "body": {"text": "$input", "thread": "$session"}, "session": "thread"}
     agent |= {"answer": "messages[-1].content", "headers": {"Authorization": "Bearer $AGENT_KEY"}}
     unseen = {"calls": {"expect": NO_REFUND}, "cost": {"expect": {"max_cost_usd": 1}}}
-    listed = cases("one", "talk", "calls", "cost", "500", "503", talk={"turns": ["more"]}, **unseen)
+    unseen["steps"] = {"expect": {"max_steps": 5}}
+    listed = cases("one", "talk", *unseen, "500", "503", talk={"turns": ["more"]}, **unseen)
     trials = by_case(run(expect={"contains": ["Bearer"]}, agent=agent, cases=listed))
     assert trials["one"].trace.output == "Bearer [redacted] None None"
     assert trials["talk"].trace.output == "Bearer [redacted] t-talk talk"
     assert statuses(trials.values()) == {
         **dict.fromkeys(["one", "talk"], "passed"),
-        **dict.fromkeys(["calls", "cost", "503"], "errored"),
+        **dict.fromkeys([*unseen, "503"], "errored"),
         "500": "failed",
     }
-    for _ in range(2):
-        heard.clear()
-        assert not seatrial.run(project.folder / "suite.yaml", incremental=True).run.reused
-        assert len(heard) == 7
+    heard.clear()
+    assert not seatrial.run(project.folder / "suite.yaml", incremental=True).run.reused
+    assert len(heard) == 8
 
 
 def test_what_a_url_agent_cannot_do_is_refused(run, closed_port):

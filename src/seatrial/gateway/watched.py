@@ -49,7 +49,7 @@ _Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched
 _OTHER_PROCESS = Gap(
     "transcript",
     "The `serve` command handed over to another program, whose functions are not watched. Name the server "
-    "itself, as in [uvicorn, app:app, --port, $PORT].",
+    "itself, with one worker and no reloading, as in [uvicorn, app:app, --port, $PORT].",
 )
 
 

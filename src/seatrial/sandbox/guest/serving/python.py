@@ -8,6 +8,7 @@ import os
 import re
 import runpy
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -16,6 +17,7 @@ from contextlib import suppress
 from seatrial.sandbox.guest import load, tool_client
 from seatrial.sandbox.guest.background import awaited_by, is_own_callback, is_under_way
 from seatrial.sandbox.guest.modules import run_script
+from seatrial.sandbox.guest.start_method import after_import
 from seatrial.sandbox.guest.warming.ahead import try_import
 
 TYPE_CHECKING = False
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from seatrial.sandbox.guest.plan import Plan
 
 SEEN, FORKED, ELSEWHERE = b"s", b"f", b"e"
-"""A hook's reply: the server is this process, is its children, or is a program that has no hooks."""
+"""A hook's reply: all its work is seen, it has children whose work is not, or it is not the server."""
 
 _LOADED_BY = {
     "uvicorn": (
@@ -81,8 +83,13 @@ def run(program: str, arguments: list[str], plan: Plan, at_exit: ExitHandlers) -
     """Do what `python` does with a script's path or a module's name."""
     if reseed_numpy := getattr(sys.modules.get("numpy.random"), "seed", None):
         reseed_numpy()
-    threading.Thread(target=_Watch(plan, at_exit).serve, daemon=True).start()
+    _keep_to_one_process()
+    if plan.kind != "namespace":
+        # On the host's network, a trial's connections are led to its gateway by a hook that uvloop would bypass.
+        after_import("uvloop", lambda uvloop: setattr(uvloop, "Loop", asyncio.SelectorEventLoop))
+    _Watch(plan, at_exit, "" if program.endswith(".py") else program).start()
     sys.argv = [program, *arguments]
+    sys.orig_argv = [sys.executable, *([] if os.path.isabs(program) else ["-m"]), *sys.argv]
     try:
         if os.path.isabs(program):
             run_script(program)
@@ -99,62 +106,111 @@ def run(program: str, arguments: list[str], plan: Plan, at_exit: ExitHandlers) -
     os._exit(0)
 
 
+def _keep_to_one_process() -> None:
+    """Turn off the reloaders and workers that would serve from a new interpreter. A trial needs neither."""
+
+    def change_uvicorn(module: Any) -> None:
+        configure = module.Config.__init__
+
+        def configure_alone(self: Any, *args: Any, **options: Any) -> None:
+            configure(self, *args, **options)
+            self.reload, self.workers = False, 1
+
+        module.Config.__init__ = configure_alone
+
+    def change_werkzeug(module: Any) -> None:
+        module.run_with_reloader = lambda serve, *_, **__: serve()
+
+    after_import("uvicorn.config", change_uvicorn)
+    after_import("werkzeug._reloader", change_werkzeug)
+
+
 class _Watch:
     """Answers the worker, from a thread of the server's process."""
 
-    def __init__(self, plan: Plan, at_exit: ExitHandlers) -> None:
-        self._plan, self._at_exit = plan, at_exit
+    def __init__(self, plan: Plan, at_exit: ExitHandlers, launcher: str) -> None:
+        """`launcher` is the installed script that starts the server, which is not the agent's own code."""
+        self._plan, self._at_exit, self._launcher = plan, at_exit, launcher
         self._port = int(os.environ["PORT"])
-        self._control = socket.create_connection(("127.0.0.1", int(os.environ.pop("SEATRIAL_CONTROL"))))
-        self._has_forked = False
-        os.register_at_fork(after_in_parent=self._note_fork, after_in_child=self._control.close)
+        self._address = ("127.0.0.1", int(os.environ.pop("SEATRIAL_CONTROL")))
+        os.register_at_fork(after_in_parent=self._note_fork, after_in_child=self._follow_fork)
 
-    def serve(self) -> None:
-        while (request := self._control.recv(64)) and request != b"exit\n":
-            self._control.sendall(self._settle(float(request)))
-        if request:
+    def start(self) -> None:
+        self._control, self._has_forked = socket.create_connection(self._address), False
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        with suppress(ConnectionError):  # The trial may end while a spare worker is starting.
+            while (request := self._control.recv(64)) and request != b"exit\n":
+                self._control.sendall(self._settle(float(request)))
             self._at_exit.run()
-            os._exit(0)
+        os._exit(0)
 
     def _note_fork(self) -> None:
-        self._has_forked = True
+        self._has_forked |= not self._is_forking_a_worker()
+
+    def _follow_fork(self) -> None:
+        self._control.close()
+        if self._is_forking_a_worker():
+            try:
+                self.start()
+            except ConnectionError:
+                os._exit(0)
+
+    def _is_forking_a_worker(self) -> bool:
+        """Whether the server forks, as gunicorn does, and not the application."""
+        is_main = threading.current_thread() is threading.main_thread()
+        return is_main and bool(self._launcher) and not is_under_way(_stack(sys._getframe(), self._launcher))
 
     def _settle(self, grace: float) -> bytes:
-        if not _listens_on(self._port):
+        objects = gc.get_objects()  # They are few, since all that was imported ahead is frozen.
+        loops = [each for each in objects if issubclass(type(each), asyncio.AbstractEventLoop)]
+        if not _listens_on(self._port) or _only_supervises(objects, loops):
             return ELSEWHERE
         if self._plan.watched:
             from seatrial.sandbox.guest.watching import report_functions
 
             report_functions()
         if grace:
-            self._wait(grace)
-        processes = sys.modules.get("multiprocessing")
-        return FORKED if self._has_forked or (processes and processes.active_children()) else SEEN
+            self._wait(grace, loops)
+        return FORKED if self._has_forked or _has_workers() else SEEN
 
-    def _wait(self, grace: float) -> None:
-        # Few objects are searched, since all that was imported ahead is frozen.
-        objects = gc.get_objects()
-        loops = [each for each in objects if issubclass(type(each), asyncio.AbstractEventLoop)]
+    def _wait(self, grace: float, loops: list[Any]) -> None:
         last_chance, quiet = time.monotonic() + grace, 0
         # Thrice, since work passes from a task to a thread through code that is not the agent's.
         while quiet < 3:
             time.sleep(_PAUSE)
-            work = next(_work([each for each in loops if each.is_running()]), None)
+            work = next(_work([each for each in loops if each.is_running()], self._launcher), None)
             quiet = 0 if work else quiet + 1
             if work and time.monotonic() > last_chance:
                 tool_client.report({"type": "cut_off", "work": work})
                 return
 
 
-def _work(loops: list[Any]) -> Iterator[str]:
+def _has_workers() -> bool:
+    processes = sys.modules.get("multiprocessing")
+    return bool(processes and processes.active_children())
+
+
+def _only_supervises(objects: list[Any], loops: list[Any]) -> bool:
+    """Whether this process has handed its socket to another interpreter, as one that reloads does."""
+    frames = (frame for innermost in sys._current_frames().values() for frame in _frames(innermost))
+    if any(each.is_running() for each in loops) or any(f.f_code.co_name == "serve_forever" for f in frames):
+        return False
+    return _has_workers() or any(
+        type(each) is subprocess.Popen and each.returncode is None for each in objects
+    )
+
+
+def _work(loops: list[Any], launcher: str) -> Iterator[str]:
     """Name all that is under way, but the server itself and workers that wait on an empty queue."""
     frames, outermost = sys._current_frames(), set()
     for thread in threading.enumerate():
-        stack = list(_frames(frames.get(thread.ident or 0)))
+        stack = list(_frames(innermost := frames.get(thread.ident or 0)))
         outermost |= {each.f_locals.get("task") for each in stack if each.f_code.co_qualname == "Runner.run"}
         if thread is not threading.current_thread():
             is_timer = isinstance(thread, threading.Timer) and is_own_callback(thread.function)
-            if is_timer or is_under_way(_inside_server([each.f_code for each in stack], thread)):
+            if is_timer or is_under_way(_inside_server(_stack(innermost, launcher), thread)):
                 yield f"the thread {thread.name}"
     for queue in list(getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {}).values()):
         if not queue.empty():
@@ -185,6 +241,10 @@ def _frames(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def _stack(innermost: FrameType | None, launcher: str) -> list[CodeType]:
+    return [each.f_code for each in _frames(innermost) if each.f_code.co_filename != launcher]
 
 
 def _inside_server(stack: list[CodeType], thread: threading.Thread) -> list[CodeType]:

@@ -188,6 +188,8 @@ class _Server:
     def _other_ports(self, earlier: set[int]) -> set[int]:
         """Return the ports that the server listens on. Raises `Failed` if it did so at the last look too."""
         opened = _ports_of_processes() - {self._control.getsockname()[1]}
+        if self._port in opened & earlier:
+            raise Failed("The server listens on $PORT, but not at 127.0.0.1. Give it that host, or 0.0.0.0.")
         if ports := opened & earlier:
             raise Failed(
                 f"The server listens on port {min(ports)}, and not on 127.0.0.1:$PORT. Pass it $PORT, or set "
