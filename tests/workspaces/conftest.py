@@ -3,10 +3,12 @@ import sys
 import pytest
 
 AGENT = """
+    import os
     import subprocess
 
 
     def run(task):
+        os.environ["AGENT_FOLDER"] = os.path.dirname(__file__)
         done = subprocess.run(["sh", "-c", task.input], capture_output=True, text=True)
         return done.stdout + done.stderr
 """

@@ -10,6 +10,23 @@ from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import load_suite
 from tests.gateway.provider import Say, ScriptedProvider
 
+SEARCHER = """
+    from pathlib import Path
+
+    def holding(text):
+        files = (each for top in (Path.cwd(), Path(__file__).parent) for each in top.rglob("*"))
+        return [each.name for each in files if each.is_file() and text in read(each)]
+
+    def read(file):
+        try:
+            return file.read_bytes()
+        except OSError:
+            return b""
+
+    def run(task):
+        return f"{holding(b'exit(Fal' + bytes('se)', 'ascii'))} {holding(b'notes' + bytes([10]))}"
+"""
+
 
 def commit(project, tag):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
@@ -74,3 +91,16 @@ def test_a_case_changes_with_its_workspace_and_its_hidden_tests_but_not_with_cac
 def test_a_mistake_in_the_suite_is_named(shop, keys, message):
     with pytest.raises(InputError, match=message):
         load_suite(shop({"a": ("true", {"contains": ["x"]})}, **keys))
+
+
+@pytest.mark.parametrize("workspace", ["shop", {"path": "shop", "ref": "old"}], ids=["folder", "ref"])
+def test_no_copy_of_the_hidden_tests_reaches_either_agent(project, shop, workspace):
+    project.write("agent.py", SEARCHER)
+    project.write("shop/held/check.py", "import sys; sys.exit(False)\n")
+    verify = shop.verify | {"add": "shop/held"}
+    shop({"reads": ("", {"verify": verify, "equals": "[] ['notes.txt']"})}, workspace=workspace)
+    commit(project, "old")
+    project.write("agent.py", SEARCHER + "    # Edited.\n")
+    report = project.json("run", "suite.yaml", "--baseline-ref", "old", "--no-extra-trials")
+    trials = [each for run in (report["run"], report["baseline"]) for each in project.trials(run)]
+    assert [(each["status"], each["reason"]) for each in trials] == [("passed", "")] * 2

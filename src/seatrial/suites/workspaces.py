@@ -9,7 +9,7 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.core.workspace import Workspace, is_incidental
-from seatrial.files.git import git
+from seatrial.files.git import git, in_repository
 from seatrial.files.survey import Survey, survey
 from seatrial.files.text import nearest_file
 from seatrial.files.validate import FieldError
@@ -56,7 +56,7 @@ def _survey(name: str, folder: Path) -> Survey:
 
 def nearest_folder(workspace: Workspace, folder: Path) -> tuple[Path, str]:
     """Split its path where git can be run. A folder of an old commit may be gone today."""
-    path = Path(os.path.realpath(folder / workspace.path))
+    path = in_repository(Path(os.path.realpath(folder / workspace.path)))
     present = next(each for each in (path, *path.parents) if each.is_dir())
     return present, os.path.relpath(path, present)
 
@@ -109,7 +109,7 @@ def originals_to_hide(suite: Suite) -> set[Path]:
         return set()
     folder, agent = Path(suite.source.folder).resolve(), suite.agent
     module = (agent.python or "").rpartition(":")[0] if agent else ""
-    code = [module if module.endswith(".py") else module.replace(".", "/"), *(agent.command if agent else ())]
+    code = [module if module.endswith(".py") else module.replace(".", "/"), *(agent.program if agent else ())]
     needed = [Path(os.path.realpath(folder / name)) for name in ("", *code)]
     exposed = [(folder / name).resolve() for name in suite.expose]
     return {

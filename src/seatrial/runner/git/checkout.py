@@ -17,6 +17,7 @@ from seatrial.core.matching.json_schema import without_descriptions
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.files.documents import read_document
+from seatrial.files.git import COPY_OF
 from seatrial.files.project import find_project, lies_in
 from seatrial.files.text import read_bytes
 from seatrial.runner.agents.base import kind_of
@@ -122,6 +123,7 @@ def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
         project = (folder / suite.project).resolve() if suite.project else find_project(folder)
         trees = dict(_write_tree(repository, commit, copy, Path(scratch, "index")))
         (copy / ".git").mkdir(parents=True)  # Marks the top, up to which scorers' imports are looked for.
+        (copy / COPY_OF).write_bytes(os.fsencode(repository))
         present = {tree: pinned for tree, pinned in trees.items() if pinned}
         missing = sorted(trees.keys() - present.keys())
         code = project if project.is_relative_to(repository) else repository

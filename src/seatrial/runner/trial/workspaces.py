@@ -28,7 +28,6 @@ from seatrial.sandbox.workspace.area import Area, Base, Changes, too_much
 from seatrial.sandbox.workspace.record import read_record
 from seatrial.suites.workspaces import originals_to_hide
 
-_KINDS = ("python", "command", "model", "image")
 _MOST_OUTPUT, _LONGEST_REASON = 16_000, 600
 _SPACE_CHECK_SECONDS = 0.5
 
@@ -54,10 +53,10 @@ class Workspaces:
         self._like = replace(config, hidden=(*named, *withheld, *others))
         """The settings of verifiers and shells."""
         self._is_used = any(case.workspace for case in suite.cases)
-        if self._is_used and config.agent.kind not in _KINDS:
+        if self._is_used and config.agent.url:
             raise InputError(
-                f"A `{config.agent.kind}` agent outlives its trials, so it cannot start each in a workspace. "
-                "Run it as a `command` or `python` agent."
+                "A `url` agent outlives its trials, so it cannot start each in a workspace. "
+                "Have Seatrial start it, with `serve`."
             )
         if self._is_used and config.agent.model and any(SHELL in suite.tools_of(c) for c in suite.cases):
             raise InputError(f"In a workspace, a `model` agent has its own tool {SHELL!r}. Rename the mock.")
