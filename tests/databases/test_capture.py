@@ -1,13 +1,17 @@
 """`snapshot capture` from a database."""
 
+import os
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from seatrial.authoring.snapshots import database as capturing
 from seatrial.authoring.snapshots.database import capture_database
 from seatrial.core.errors import InputError
+from seatrial.world.database.postgres import PostgresDatabase
+from seatrial.world.database.postgres_source import Address
 from tests.databases import shop
 from tests.databases.conftest import outcome, source_on, sql, trials_of
 
@@ -76,16 +80,40 @@ def test_a_capture_is_scoped_pseudonymised_and_runs(engine, project, request, mo
 
 
 def test_writes_during_a_capture_are_not_in_it(server, tmp_path, monkeypatch):
+    """Its user can only read."""
     url, take_subset = source_on(server, SHOPS), capturing.take_subset
+    sql(f"{server}/postgres", "CREATE ROLE reader LOGIN PASSWORD 'tide-table-7' IN ROLE pg_read_all_data")
 
     def after_a_write(*args):
         sql(url, "INSERT INTO shops VALUES (3, 'latecomer'); CREATE TABLE latecomers (id int)")
         return take_subset(*args)
 
     monkeypatch.setattr(capturing, "take_subset", after_a_write)
-    capture_database(url, out := tmp_path / "all.sql", scope={})
+    capture_database(url.replace("app:", "reader:"), out := tmp_path / "all.sql", scope={})
 
     assert "south" in out.read_text() and "latecomer" not in out.read_text()
+
+
+def test_names_inside_arrays_and_composite_types_are_replaced(server, project, monkeypatch):
+    script = """
+    CREATE TYPE contact AS (age int, name text);
+    CREATE TYPE span AS RANGE (subtype = float8);
+    CREATE TABLE people (name text, friends text[], contact contact);
+    INSERT INTO people VALUES ('Alfa Sample', '{"Alfa Sample"}', (40, 'Alfa Sample'));
+    """
+    monkeypatch.setenv("LIVE", source_on(server, script))
+    capture_database("$LIVE", out := project.folder / "all.sql", scope={}, pseudonyms=["people.name"])
+
+    assert "Alfa" not in out.read_text()
+    address = Address(os.environ["LIVE"], "the test")
+    with closing(PostgresDatabase(address, out)) as database:
+        (row,) = database.candidates(database.tables["people"], None)
+        assert (row["friends"], row["contact"]) == ([row["name"]], {"age": 40, "name": row["name"]})
+        with psycopg.connect(**database.copy(None).login.settings) as agent:
+            agent.execute("ALTER TYPE contact ADD ATTRIBUTE town text")
+    out.write_text(out.read_text(), encoding="utf-16")
+    with pytest.raises(InputError, match="not SQL in UTF-8"):
+        PostgresDatabase(address, out)
 
 
 def test_a_sqlite_capture_keeps_its_search_index_and_triggers(tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -269,7 +270,8 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def test_the_agent_has_no_way_to_the_source(postgres_shop, project, server, monkeypatch):
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_the_agent_has_no_way_to_the_source(postgres_shop, project, server, monkeypatch, sandbox):
     """The suite names a superuser, the source is in use, and an earlier run has left a clone."""
     name = postgres_shop.url.rpartition("/")[2]
     monkeypatch.setenv("DATABASE_URL", f"{server.replace('postgres@', 'postgres:sea-chest-9@')}/{name}")
@@ -277,8 +279,12 @@ def test_the_agent_has_no_way_to_the_source(postgres_shop, project, server, monk
     sql(f"{server}/{name}", f"ALTER DATABASE {name} SET statement_timeout = '77s'")
     sql(f"{server}/postgres", f"CREATE DATABASE seatrial_{'0' * 16}_1")
     agent = f"""
+import socket
+
 def run(task):
-    other = psycopg.connect(os.environ["DATABASE_URL"], dbname="{name}", user="postgres", sslmode="require")
+    with socket.socket() as direct:
+        assert direct.connect_ex(("127.0.0.1", {server.rpartition(":")[2]})), "it reached the server"
+    other = psycopg.connect(os.environ["DATABASE_URL"], dbname="{name}", sslmode="require")
     return [str(os.environ), *other.execute(
         "SELECT current_database(), current_user, whose(), current_setting('statement_timeout'),"
         "(SELECT bool_or(rolsuper OR rolcreatedb OR rolcreaterole) FROM pg_roles WHERE pg_has_role(oid, 'MEMBER')),"
@@ -288,8 +294,9 @@ def run(task):
     postgres_shop.write({"one": ("Go.", UNCHANGED)}, agent)
 
     with psycopg.connect(postgres_shop.url):
-        output = postgres_shop.run()["one"].trace.output
-    variables, database, user, definer, timeout, is_privileged, reachable = output
+        trial = postgres_shop.run(sandbox=sandbox)["one"]
+    assert trial.trace.ending == "completed", outcome(trial)
+    variables, database, user, definer, timeout, is_privileged, reachable = trial.trace.output
 
     assert (
         name not in variables and server.rpartition("@")[2] not in variables and "sea-chest" not in variables
@@ -297,6 +304,22 @@ def run(task):
     assert database == user and user.startswith("seatrial_") and definer.endswith("_owner")
     assert (timeout, is_privileged, reachable) == ("77s", False, 1)
     assert left_on(server) == []
+    stored = Path(os.environ["SEATRIAL_STORE"]).rglob("*")
+    assert [path for path in stored if path.is_file() and b"sea-chest" in path.read_bytes()] == []
+
+
+def test_named_keys_other_schemas_and_an_allowed_migration(postgres_shop, server):
+    """One table is another user's, so the source cannot simply be cloned."""
+    as_superuser = f"{server}/{postgres_shop.url.rpartition('/')[2]}"
+    sql(as_superuser, "CREATE TABLE theirs (id int); GRANT SELECT ON theirs TO app")
+    postgres_shop.change("CREATE SCHEMA crm; CREATE TABLE crm.notes AS SELECT 7 AS id, 'old' AS body")
+    state = {"changed": {"crm/notes": {"7": {"body": "new"}}}, "ignore": ["pg_schema"]}
+    postgres_shop.write(
+        {"one": ("UPDATE crm.notes SET body = 'new';CREATE INDEX ON orders (total)", {"state": state})},
+        world={"database": {"source": postgres_shop.source, "keys": {"crm/notes": ["id"]}}},
+    )
+
+    assert outcome(postgres_shop.run()["one"]) == "passed"
 
 
 def test_a_command_finds_the_file_and_its_needle_is_not_taken_on_trust(sqlite_shop, project):

@@ -19,7 +19,7 @@ from seatrial.world.database.postgres_rows import READING, relations
 _COLUMNS = """
 SELECT attname, attnum, attnotnull,
     CASE WHEN t.typname IN ('varchar', 'bpchar') AND atttypmod > 0 THEN atttypmod - 4 END,
-    coalesce(e.typcategory, t.typcategory) = 'S'
+    coalesce(e.typcategory, t.typcategory) IN ('S', 'C')
         OR coalesce(e.typname, b.typname, t.typname) IN ('json', 'jsonb', 'xml', 'hstore', 'tsvector')
 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_type b ON b.oid = t.typbasetype

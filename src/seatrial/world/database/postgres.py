@@ -45,12 +45,16 @@ _FETCHED = 1000
 _OBJECTS = f"""
 SELECT 'SCHEMA ' || quote_ident(n.nspname), 0 FROM pg_namespace n
 WHERE {USERS_SCHEMA} AND {not_of_an_extension("pg_namespace", "n.oid")}
+    AND (n.nspname <> 'public' OR pg_has_role(n.nspowner, 'USAGE'))  -- Before version 15 it is open to all.
 UNION ALL SELECT 'TABLE ' || c.oid::regclass, CASE c.relkind WHEN 'S' THEN 2 ELSE 1 END FROM {RELATIONS}
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'S') AND {not_of_an_extension("pg_class", "c.oid")}
 UNION ALL SELECT 'TYPE ' || t.oid::regtype, 3 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
-WHERE {USERS_SCHEMA} AND t.typtype IN ('e', 'd') AND {not_of_an_extension("pg_type", "t.oid")}
+WHERE {USERS_SCHEMA}
+    AND (t.typtype IN ('e', 'd', 'r') OR t.typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c'))
+    AND {not_of_an_extension("pg_type", "t.oid")}
 UNION ALL SELECT 'ROUTINE ' || p.oid::regprocedure, 4 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE {USERS_SCHEMA} AND {not_of_an_extension("pg_proc", "p.oid")}
+    AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'i')
 ORDER BY 2
 """
 _SESSION_SETTINGS = """
@@ -212,25 +216,10 @@ class PostgresDatabase(Database):
         """What the source's database and user set for their sessions, which a clone does not inherit."""
         self.session.pop("role", None)
         template, owner = f"{self.prefix}_template", f"{self.prefix}_owner"
-        self._make_template(template, script)
         admin.execute(f"CREATE ROLE {owner} ROLE CURRENT_USER")
-        admin.execute(
-            f"REVOKE ALL ON DATABASE {template} FROM PUBLIC; GRANT CREATE ON DATABASE {template} TO {owner}"
-        )
-        with connect(self._settings | {"dbname": template, "options": READING}) as connection:
-            check_self_contained(connection)
-            # Functions too, or one that runs as its definer would lend the agent that user's rights.
-            # REASSIGN OWNED would also hand over the user's databases.
-            for name, _ in connection.execute(_OBJECTS).fetchall():
-                connection.execute(f"ALTER {name} OWNER TO {owner}")
-            forced = connection.execute(
-                "SELECT oid::regclass::text FROM pg_class WHERE relforcerowsecurity"
-            ).fetchone()
-            if forced:
-                raise InputError(
-                    f"{forced[0]} forces row-level security, so some of a trial's writes could not be seen. "
-                    "Use a copy with NO FORCE ROW LEVEL SECURITY."
-                )
+        if script or not self._clone_source(template, owner):
+            self._load(template, script)
+            self._hand_over(template, owner)
         self._clone(admin, original := f"{self.prefix}_original")
         self._original = Original(connect(self._settings | {"dbname": original, "options": READING}))
         # A dump may fill in the time, and servers of different versions word one schema differently.
@@ -242,15 +231,41 @@ class PostgresDatabase(Database):
         self.room = max(1, (next(admin.execute(free))[0] - 2 * _OWN_CONNECTIONS) // 3)
         """How many trials the server has connections for, at three each."""
 
-    def _make_template(self, template: str, script: Path | None) -> None:
+    def _clone_source(self, template: str, owner: str) -> bool:
+        """This is quicker than a dump, but only for a source that is idle, and all of which the user owns."""
         admin, source = self._admin, self.address.settings["dbname"]
         in_use = "SELECT FROM pg_stat_activity WHERE datname = %s AND usename IS NOT NULL"
-        if not (script or admin.execute(in_use, [source]).rowcount):
-            with suppress(psycopg.errors.ObjectInUse, psycopg.errors.InsufficientPrivilege):
-                admin.execute(f"CREATE DATABASE {template} TEMPLATE {quoted(source)}")
-                return
+        if admin.execute(in_use, [source]).rowcount:
+            return False
+        try:
+            admin.execute(f"CREATE DATABASE {template} TEMPLATE {quoted(source)}")
+            self._hand_over(template, owner)
+        except (psycopg.errors.ObjectInUse, psycopg.errors.InsufficientPrivilege):
+            admin.execute(f"DROP DATABASE IF EXISTS {template} WITH (FORCE)")
+            return False
+        return True
+
+    def _hand_over(self, template: str, owner: str) -> None:
+        """Give all that is in the template to the role of which each trial's is a member."""
+        self._admin.execute(
+            f"REVOKE ALL ON DATABASE {template} FROM PUBLIC; GRANT CREATE ON DATABASE {template} TO {owner}"
+        )
+        with connect(self._settings | {"dbname": template, "options": READING}) as connection:
+            check_self_contained(connection)
+            # Functions too, or one that runs as its definer would lend the agent that user's rights.
+            # REASSIGN OWNED would also hand over the user's databases.
+            for name, _ in connection.execute(_OBJECTS).fetchall():
+                connection.execute(f"ALTER {name} OWNER TO {owner}")
+            forced = "SELECT oid::regclass::text FROM pg_class WHERE relforcerowsecurity"
+            if found := connection.execute(forced).fetchone():
+                raise InputError(
+                    f"{found[0]} forces row-level security, so some of a trial's writes could not be seen. "
+                    "Use a copy with NO FORCE ROW LEVEL SECURITY."
+                )
+
+    def _load(self, template: str, script: Path | None) -> None:
         content = script.read_bytes() if script else dump(self.address)
-        admin.execute(f"CREATE DATABASE {template} TEMPLATE template0")
+        self._admin.execute(f"CREATE DATABASE {template} TEMPLATE template0")
         with connect(self._settings | {"dbname": template}) as connection:
             try:
                 restore(connection, content)

@@ -136,6 +136,8 @@ def dump(address: Address, *options: str) -> bytes:
 
 def restore(connection: psycopg.Connection, script: bytes) -> None:
     """Run a plain SQL dump, with its COPY blocks, in the connection's database."""
+    if b"\0" in script:
+        raise InputError("It is not SQL in UTF-8. Write it with `pg_dump --format=plain --file=FILE`.")
     parts = _DATA.split(script.removeprefix(b"\xef\xbb\xbf"))
     for statements in parts[::3]:
         if found := _OF_THE_SERVER.search(statements):
