@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from seatrial.authoring.check.lint import lint
 from seatrial.core.errors import InputError
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import load_suite
@@ -104,3 +105,13 @@ def test_no_copy_of_the_hidden_tests_reaches_either_agent(project, shop, workspa
     report = project.json("run", "suite.yaml", "--baseline-ref", "old", "--no-extra-trials")
     trials = [each for run in (report["run"], report["baseline"]) for each in project.trials(run)]
     assert [(each["status"], each["reason"]) for each in trials] == [("passed", "")] * 2
+
+
+def test_protecting_a_file_that_the_agent_never_has_is_reported(project, shop, run):
+    project.write("shop/.env", "MODE=test")
+    cases = {"deletes": ("rm -f .env", {"unchanged": [".env", "tests", "tset/**"]})}
+    warnings = [problem.message for _, problem in lint(load_suite(shop(cases)))]
+    assert len(warnings) == 1 and "'tset/**' matches no file" in warnings[0]
+    assert "expose: [shop/.env]" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
+    shop(cases, expose=["shop/.env"])
+    assert run()["deletes"]["violations"] == ["unchanged[.env]"]

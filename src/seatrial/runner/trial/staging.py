@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.suite import Suite
-from seatrial.core.workspace import Verify, Workspace
+from seatrial.core.workspace import Verify, Workspace, matches
 from seatrial.files.git import git
 from seatrial.files.survey import Survey, survey
 from seatrial.sandbox.guest.confining.view import has_secret_name
@@ -34,12 +34,27 @@ def stage_workspace(suite: Suite, workspace: Workspace, private: Collection[Path
     suspects += (found.root / name for name in found.files if any(map(has_secret_name, name.split("/"))))
     paths = (source / path.relative_to(found.root) for path in (*suspects, *copies_of_cases(suite, [found])))
     exposed = [(folder / name).resolve() for name in suite.expose]
-    for path in (*private, *(each for each in paths if not any(map(each.is_relative_to, exposed)))):
+    withheld = [each for each in paths if not any(map(each.is_relative_to, exposed))]
+    for path in (*private, *withheld):
         if path != source and path.is_relative_to(source):
             Folder(target).remove(str(path.relative_to(source)))
     if workspace.ref:
         _make_repository(target)
-    return _base(target, source)
+    base = _base(target, source)
+    _require_protected(suite, workspace, base, [str(each.relative_to(source)) for each in withheld])
+    return base
+
+
+def _require_protected(suite: Suite, workspace: Workspace, base: Base, withheld: list[str]) -> None:
+    """An agent cannot delete a file that it was never given, so a check of that would always pass."""
+    cases = (case for case in suite.cases if case.workspace == workspace)
+    for glob in sorted({glob for case in cases for glob in case.expect.unchanged}):
+        named = [name for name in withheld if matches(glob, name)]
+        if named and not any(matches(glob, name) for name in base.entries):
+            raise InputError(
+                f"`unchanged` protects {named[0]}, which is private and so is left out of the workspace. If it "
+                f"is test data, add `expose: [{os.path.join(workspace.path, named[0])}]` to the suite."
+            )
 
 
 def stage_hidden_tests(suite: Suite, verify: Verify, target: Path) -> Base:
