@@ -229,10 +229,23 @@ def test_a_new_agent_on_other_data_needs_a_review(postgres_shop, project):
     assert "database_changed" in reasons()
 
 
+def test_a_tool_function_that_reaches_the_database_is_refused_before_it_is_imported(any_shop, project):
+    project.write("tools.py", "open(__file__ + '.ran', 'w').close()\nfrom agent import run as refund\n")
+    any_shop.write({"one": ("Go.", UNCHANGED)}, tools={"refund": {"function": "tools.py:refund"}})
+
+    with pytest.raises(InputError, match="could write to the real database"):
+        any_shop.run()
+    assert (
+        "could write to the real database" in check_suite(project.folder / "suite.yaml").problems[0].message
+    )
+    assert not (project.folder / "tools.py.ran").exists()
+
+
 def test_a_tool_function_that_writes_to_the_real_file_is_noticed(sqlite_shop, project):
-    real = str(project.folder / "shop.db")
+    (real := project.folder / "other-name.db").symlink_to("shop.db")
     project.write(
-        "tools.py", f"import sqlite3\ndef refund():\n    sqlite3.connect({real!r}).executescript({REFUND!r})"
+        "tools.py",
+        f"import sqlite3\ndef refund():\n    sqlite3.connect({str(real)!r}).executescript({REFUND!r})",
     )
     agent = "def run(task):\n    task.tools.call('refund', {})\n    return 'Done.'\n"
     sqlite_shop.write({"one": ("Go.", UNCHANGED)}, agent, tools={"refund": {"function": "tools.py:refund"}})

@@ -21,6 +21,7 @@ from seatrial.runner.project import datasets_in
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
+from seatrial.suites.databases import check_tool_functions
 from seatrial.world.database.expectations import without_database
 from seatrial.world.world import World
 
@@ -90,12 +91,15 @@ def report_lines(found: SuiteCheck) -> Iterator[tuple[str, bool]]:
 
 
 def _check_world(suite: Suite) -> None:
-    if not (suite.world and suite.world.database and suite.world.database.is_sqlite):
-        World(without_database(suite))
-        return
-    from seatrial.runner.trial.databases import checked_rest
+    database = suite.world.database if suite.world else None
+    if database and database.is_sqlite:
+        from seatrial.runner.trial.databases import checked_rest
 
-    World(block_on(checked_rest(suite)))
+        suite = block_on(checked_rest(suite))
+    elif database:
+        check_tool_functions(suite, database)
+        suite = without_database(suite)
+    World(suite)
 
 
 def _findings(severity: Literal["error", "warning"], problems: Sequence[Problem]) -> list[Finding]:

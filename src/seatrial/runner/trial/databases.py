@@ -22,6 +22,7 @@ from seatrial.gateway.listener import GRACE_SECONDS, SlotListener
 from seatrial.runner.trial.private import PrivateRoot
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest.protocol import DATABASE, FETCHED, INSIDE, MAX_FETCHED
+from seatrial.suites.databases import check_tool_functions
 from seatrial.world.database.base import Copy, Database
 from seatrial.world.database.expectations import DatabaseCase
 
@@ -48,6 +49,7 @@ class TrialDatabases:
         self._variables, self._private = variables, private
         tools = (suite.tools, *(case.tools for case in suite.cases))
         self._runs_unconfined = any(tool.function for each in tools for tool in each.values())
+        check_tool_functions(suite, self._source)
         self._database = self._open(self._source)
         self.digest = self._database.digest
         try:

@@ -1,0 +1,41 @@
+"""Refuse a tool function that would open the suite's real database, since it runs outside the sandbox."""
+
+import re
+from pathlib import Path
+
+from seatrial.core.errors import InputError, Problem
+from seatrial.core.suite import Suite
+from seatrial.core.world import DatabaseSource
+from seatrial.files.text import read_bytes
+from seatrial.suites.imports import Imports
+
+_DRIVERS = (
+    "sqlite3 aiosqlite apsw psycopg psycopg2 psycopg_pool asyncpg pg8000 sqlalchemy sqlmodel peewee django"
+)
+_IMPORTS_A_DRIVER = re.compile(rf"(?m)^\s*(?:from|import)\s[^#\n]*\b(?:{'|'.join(_DRIVERS.split())})\b")
+
+
+def check_tool_functions(suite: Suite, database: DatabaseSource) -> None:
+    """Look for a driver and for the database's name in each function's file, and in those that it imports."""
+    names = [database.variable, database.server, database.path, database.source]
+    words = {Path(name.removeprefix("$")).name for name in names if name}
+    if database.server and not database.variable:
+        words.add("DATABASE_URL")
+    names_it = re.compile(rf"""["'/]({"|".join(map(re.escape, sorted(words)))})["'?]""")
+    imports = Imports(Path(suite.source.folder), None)
+    by_module = {
+        tool.function.rpartition(":")[0]: name
+        for tools in (suite.tools, *(case.tools for case in suite.cases))
+        for name, tool in tools.items()
+        if tool.function and not tool.safe_to_call
+    }
+    for module, name in by_module.items():
+        files = imports.reached_from(module, by_name=True)
+        code = "\n".join(read_bytes(file).decode(errors="replace") for file in files)
+        if _IMPORTS_A_DRIVER.search(code) and (found := names_it.search(code)):
+            message = (
+                f"The tool {name!r} runs outside the sandbox, and {module} or a module that it imports names "
+                f"{found[1]}, so it could write to the real database. Let the agent run that SQL itself, or move "
+                "the mock to a file that does not reach the database."
+            )
+            raise InputError(Problem(message, suite.source.path or None))
