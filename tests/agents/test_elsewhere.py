@@ -1,4 +1,4 @@
-"""Servers and Node functions on a worker, and as an earlier commit has them."""
+"""Servers and Node functions on a worker, in a workspace, and as an earlier commit has them."""
 
 import pytest
 
@@ -44,3 +44,14 @@ def test_a_commit_is_run_with_its_own_code_and_the_mocks(project, git, agent):
     run = project.json("run", "suite.yaml", "--baseline-ref", "HEAD", "--no-extra-trials")
     ended = [project.trials(run[side])[0]["status"] for side in ("baseline", "run")]
     assert ended == ["passed", "failed"]
+
+
+@either
+def test_each_trial_starts_in_its_own_workspace(project, run, agent):
+    write_suite(project, agent)
+    adds = 'import fs from "node:fs"; export const run = () => (fs.appendFileSync("notes", "b"), "Done.");'
+    project.write("agent.mjs", adds)
+    project.write("desk/notes", "a")
+    expect = {"files": {"notes": {"equals": "ab"}}}
+    trials = run(expect=expect, agent=agent, workspace="desk", cases=cases("a", "b"))
+    assert statuses(trials) == {"a": "passed", "b": "passed"}
