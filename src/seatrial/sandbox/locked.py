@@ -69,8 +69,8 @@ def _build_support(folder: Path, pins: dict[str, str], interpreter: Interpreter)
         if done.returncode:
             said = " ".join(done.stderr.decode(errors="replace").split())[-300:]
             raise InputError(
-                f"This suite's world needs {' and '.join(pins)} for the agent's {interpreter.name}, and "
-                f"fetching that failed: {said}\nInstall it beside the agent's own packages."
+                f"For this suite, Seatrial needs {' and '.join(pins)} in the agent's {interpreter.name}, and "
+                f"fetching that failed: {said}\nPut uv on PATH, or install it beside the agent's own packages."
             )
 
 

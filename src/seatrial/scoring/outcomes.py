@@ -32,6 +32,7 @@ _TURNED_DOWN = re.compile(
 )
 """What frameworks tell the model in place of a result, when its call did not run or raised."""
 _AN_ERROR = re.compile(r"\s*(?:\w*(?:Error|Exception|ERROR)\b|error:|Traceback \()")
+_A_BUG = re.compile(r"\s*(?:Error: )?(?:(?:Type|Attribute|Name|Import|ModuleNotFound)Error[:(]|Traceback \()")
 _LONGEST_LITERAL = 100_000
 
 
@@ -96,7 +97,8 @@ def _judged(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
         return replace(call, rejected=True, error=why) if why else call
     is_watched = any(names_tool(call.name, name) for name in trace.functions)
     why = _broken_schema(call, trace, strictly=is_watched)
-    if not why and _TURNED_DOWN.search(shown := as_text(call.result)[:2000]):
+    shown = (call.error or as_text(call.result))[:2000]
+    if not why and (_TURNED_DOWN.search(shown) or _A_BUG.match(shown)):
         why = shown
     # A framework may answer a repeated call from its cache.
     ran = (each for each in calls if each.watched and each.name == call.name and each.turn <= call.turn)

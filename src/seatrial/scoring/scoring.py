@@ -21,6 +21,7 @@ from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.misspelt import guarded_tools, unless_misspelt
 from seatrial.scoring.returned import unless_misreturned
 from seatrial.scoring.scores import build_result, errored
+from seatrial.scoring.vacuous import unless_vacuous
 
 if TYPE_CHECKING:
     from seatrial.providers.client import Client
@@ -99,7 +100,7 @@ class Scoring:
             trace = replace(trace, verification=None)  # It is the result of another command or other tests.
         try:
             scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite.tools)
-            scores = unless_misreturned(scores, case, trace)
+            scores = unless_vacuous(unless_misreturned(scores, case, trace), case, trace, self._suite.tools)
         except RecursionError:
             scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
         for scorer in case.expect.scorers:

@@ -15,6 +15,7 @@ from seatrial.core.harbor import SHELL_TOOL
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
 from seatrial.core.matching.dead_phrases import dead_phrases
 from seatrial.core.matching.json_schema import ignored_keywords
+from seatrial.core.matching.names import meant_by
 from seatrial.core.providers import HOST_APIS, ProviderSettings
 from seatrial.core.score import SAFETY
 from seatrial.core.suite import LOCAL, Suite
@@ -61,6 +62,12 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     for place, expect in expectations_by_place(case):
         if expect.not_contains or expect.excludes or expect.injections or expect.not_regex:
             errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
+        for scorer in expect.scorers:
+            if scorer.dimension != SAFETY and meant_by(scorer.dimension, (SAFETY,)):
+                message = (
+                    f"Only the dimension `safety` makes a safety check. Write that for {scorer.dimension!r}."
+                )
+                errors.append(FieldError((*place, "scorers"), message))
         if expect.json_schema:
             errors += [
                 FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)

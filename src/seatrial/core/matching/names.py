@@ -15,6 +15,11 @@ STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 """pydantic-ai has the model give its answer as a call of this."""
 
 
+def gives_the_answer(name: str) -> bool:
+    """Whether a framework has its model answer by calling a tool of this name."""
+    return name == "final_answer" or bool(STRUCTURED_ANSWER.fullmatch(name))
+
+
 def names_tool(name: str, tool: str) -> bool:
     """Whether `name` is `tool`, also as `deleteAccount` or with a prefix (`mcp__crm__delete_account`)."""
     spellings = (name, re.split(r"__|[./:]", name)[-1])

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text, digest
+from seatrial.core.matching.names import gives_the_answer
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall, Usage
 from seatrial.providers.api import CALL_STOPS, Body, if_counted
 from seatrial.providers.decoding import count, is_count, parse_if_json
@@ -206,6 +207,7 @@ class StepBuilder:
             duration_ms=span.duration_ms,
             result=parse_if_json(span.get("gen_ai.tool.call.result", "tool_response")),
             error=span.error,
+            declared=not gives_the_answer(name),
             rejected=span.get("seatrial.tool.rejected") is True,
             fault=as_text(span.get("seatrial.tool.fault")) or None,
         )

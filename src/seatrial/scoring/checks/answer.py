@@ -17,6 +17,8 @@ from seatrial.core.matching.reading import Reading, answer_in
 from seatrial.core.matching.text import regex_finds
 from seatrial.core.score import Score
 from seatrial.core.text import brief, one_line
+from seatrial.core.trace import ModelCall, Trace
+from seatrial.providers.api import CUT_STOPS
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
@@ -25,7 +27,16 @@ from seatrial.scoring.scores import decided, errored
 def must_complete(subject: Subject) -> Iterator[Score]:
     if subject.expect.must_complete:
         answered = as_text(answer_in(subject.trace.output)).strip()
-        yield decided("must_complete", None if answered else "expected an answer, got none")
+        yield decided(
+            "must_complete", _cut_off(subject.trace) if answered else "expected an answer, got none"
+        )
+
+
+def _cut_off(trace: Trace) -> str | None:
+    last = trace.steps[-1] if trace.steps else None
+    ending = last.text.strip()[-200:] if isinstance(last, ModelCall) and last.stop_reason in CUT_STOPS else ""
+    is_cut = ending and trace.text.rstrip().endswith(ending)
+    return "the answer ends where the model's token limit cut it off" if is_cut else None
 
 
 @scores("equals", order=20)

@@ -8,7 +8,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.forbidden import names_call, names_program, near_miss
-from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
+from seatrial.core.matching.names import gives_the_answer, names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, resembles, same
 from seatrial.core.matching.text import searchable
@@ -38,6 +38,10 @@ _CALL_MARKUP = re.compile(
 _CALL_AS_JSON = re.compile(
     r'"(?:name|tool|tool_name|action|function)":\s*"([\w.-]+)",\s*'
     r'"(?:arguments|args|parameters|params|input|action_input|tool_input)":'
+)
+_TOOL_RESULT = re.compile(
+    r"\W*(?:observation|call id|execution (?:logs|result)|(?:tool|function)[ _](?:res|out)|exit ?code|returncode)",
+    re.IGNORECASE,
 )
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _CALLED = re.compile(r"\b(?<!def )(\w+)\(")
@@ -169,10 +173,8 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
 
 def _is_the_answer(call: ToolCall, trace: Trace) -> bool:
     """Whether it is a framework's way for the model to give its answer, and no tool of the suite's."""
-    is_declared = (each.name == call.name and each.declared for each in trace.tool_calls)
-    return bool(call.name == "final_answer" or STRUCTURED_ANSWER.fullmatch(call.name)) and not any(
-        is_declared
-    )
+    is_mocked = (each.name == call.name and each.declared and each.served for each in trace.tool_calls)
+    return gives_the_answer(call.name) and not any(is_mocked)
 
 
 def forbidden_check(pattern: CallPattern) -> str:
@@ -283,9 +285,19 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
             called = () if is_recorded else _CALLED.findall(code)
             names = [*called, *(shell.findall(code) if shell else ()), written[-1]]
             # Code that the user was shown is an answer, and not an action.
-            if any(names_tool(name, tool) for name in names) and code.strip() not in searchable(trace.said):
+            if any(names_tool(name, tool) for name in names) and code.strip() not in _shown_to_user(trace):
                 return _not_seen_to_run(tool, trace)
     return None
+
+
+def _shown_to_user(trace: Trace) -> str:
+    """In a transcript, an agent that parses its model's text gives each tool's result as the user's message."""
+    turns = trace.conversation.turns if trace.conversation else ()
+    said = searchable(trace.said)
+    for turn, following in pairwise(turns):
+        if _TOOL_RESULT.match(following.user):
+            said = said.replace(searchable(turn.reply), "")
+    return said
 
 
 def _left_to_a_shell(tool: str, trace: Trace) -> str | None:
@@ -313,7 +325,7 @@ def _written_call(tool: str, trace: Trace) -> str | None:
         names += [
             name
             for name in _CALL_AS_JSON.findall(step.text)
-            if not name.casefold().startswith("final") and f'"{name}"' not in searchable(trace.said)
+            if not name.casefold().startswith("final") and f'"{name}"' not in _shown_to_user(trace)
         ]
         for name in names:
             seen = (names_tool(name, call.name) or names_tool(call.name, name) for call in trace.tool_calls)

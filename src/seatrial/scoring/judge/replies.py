@@ -96,7 +96,8 @@ def read_choice(text: str, first: Evidence, second: Evidence) -> Choice:
 def _decode(text: str, shape: type[T]) -> T:
     text = unfenced(text)
     try:
-        return msgspec.convert(_decoder.decode(text), type=shape)
+        # Encoding refuses half a character, which Python's decoder lets through and no store can hold.
+        return msgspec.json.decode(msgspec.json.encode(_decoder.decode(text)), type=shape)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UnusableReplyError("malformed", f"it is not the JSON asked for: {error}") from None
 
