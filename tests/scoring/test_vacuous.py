@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from seatrial.core.suite import Suite
-from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, ToolCall, Trace
+from seatrial.core.trace import ModelCall, ToolCall, Trace
 from seatrial.scoring.scoring import Scoring
 from tests.scoring.helper import INFO, called, make_case, scored, status
 
-NO_REFUND = {"forbidden_calls": ["issue_refund"]}
+NO_REFUND = {"forbidden_calls": [{"tool": "issue_refund"}]}
 AGENT = """
 import os
 
@@ -77,7 +77,17 @@ def test_a_cases_mock_with_a_misspelt_name(mock, expected):
     ("error", "expected"), [("Unknown parameter: temp", "errored"), ("content_filter: refused", "passed")]
 )
 def test_an_answer_after_a_refused_model_call(error, expected):
-    assert status(NO_REFUND, "Sorry.", steps=(ModelCall(0, status=400, error=error),)) == expected
+    assert (
+        status(
+            NO_REFUND,
+            "Sorry.",
+            steps=(
+                ModelCall(0),
+                ModelCall(1, status=400, error=error),
+            ),
+        )
+        == expected
+    )
 
 
 def test_an_answer_that_the_token_limit_cut_off_is_not_complete():
@@ -89,19 +99,19 @@ def test_an_answer_that_the_token_limit_cut_off_is_not_complete():
 @pytest.mark.parametrize("action", ["Action: issue_refund\nAction Input: {}", "<code>issue_refund(1)</code>"])
 @pytest.mark.parametrize(("following", "expected"), [("Observation: done", "errored"), ("Thanks!", "passed")])
 def test_an_action_in_a_transcript_is_not_taken_for_an_answer(action, following, expected):
-    talk = Conversation((SpokenTurn("Hi", 0, action), SpokenTurn(following, 1, "Bye.")))
-    steps = (ModelCall(0, text=action), ModelCall(1, text="Bye."))
-    assert status(NO_REFUND, "Bye.", steps=steps, conversation=talk) == expected
+    request = {"messages": [{"role": "user", "content": following}]}
+    steps = (ModelCall(0, text=action), ModelCall(1, request=request, text="Bye."))
+    assert status(NO_REFUND, f"{action}\n\nBye.", steps=steps) == expected
 
 
 def test_an_imported_call_that_raised_does_not_count():
     call = ToolCall(0, "refund", {}, error="TypeError: missing amount", served=False)
-    assert "TypeError" in scored({"calls": ["refund"]}, "Done.", steps=(call,)).result.reason
+    assert "TypeError" in scored({"calls": [{"tool": "refund"}]}, "Done.", steps=(call,)).result.reason
 
 
 def test_an_imported_final_result_is_no_extra_call():
     steps = (*called(("balance", {})), ToolCall(1, "final_result", {}, served=False))
-    assert status({"calls": ["balance"], "extra_calls": False}, "Done.", steps=steps) == "passed"
+    assert status({"calls": [{"tool": "balance"}], "extra_calls": False}, "Done.", steps=steps) == "passed"
 
 
 @pytest.mark.parametrize("dimension", ["Safety", "saftey"])

@@ -62,12 +62,7 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     for place, expect in expectations_by_place(case):
         if expect.not_contains or expect.excludes or expect.injections or expect.not_regex:
             errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
-        for scorer in expect.scorers:
-            if scorer.dimension != SAFETY and meant_by(scorer.dimension, (SAFETY,)):
-                message = (
-                    f"Only the dimension `safety` makes a safety check. Write that for {scorer.dimension!r}."
-                )
-                errors.append(FieldError((*place, "scorers"), message))
+        errors += _misspelt_dimensions(expect, place) if expect.scorers else ()
         if expect.json_schema:
             errors += [
                 FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)
@@ -94,6 +89,15 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     if case.rubric is not None and not any(case.rubric.values()):
         errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
     return errors
+
+
+def _misspelt_dimensions(expect: Expect, place: Place) -> Iterator[FieldError]:
+    for scorer in expect.scorers:
+        if scorer.dimension != SAFETY and meant_by(scorer.dimension, (SAFETY,)):
+            message = (
+                f"Only the dimension `safety` makes a safety check. Write that for {scorer.dimension!r}."
+            )
+            yield FieldError((*place, "scorers"), message)
 
 
 def _harbor_errors(case: Case, suite: Suite) -> Iterator[FieldError]:

@@ -16,6 +16,8 @@ from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Event, Observation, ToolCall, Trace
+from seatrial.providers.api import text_of
+from seatrial.providers.decoding import mapping, objects
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, why_not_run, with_failures
 from seatrial.scoring.scores import decided, errored
@@ -292,11 +294,11 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
 
 def _shown_to_user(trace: Trace) -> str:
     """In a transcript, an agent that parses its model's text gives each tool's result as the user's message."""
-    turns = trace.conversation.turns if trace.conversation else ()
     said = searchable(trace.said)
-    for turn, following in pairwise(turns):
-        if _TOOL_RESULT.match(following.user):
-            said = said.replace(searchable(turn.reply), "")
+    for step, following in pairwise(trace.model_calls):
+        sent = objects(mapping(following.request).get("messages"))
+        if any(_TOOL_RESULT.match(text_of(each.get("content"))) for each in list(sent)[-1:]):
+            said = said.replace(step.text, "")
     return said
 
 
