@@ -105,3 +105,21 @@ def test_no_service_is_reached_during_the_import(project, provider):
     stopped = project.seatrial("run", "suite.yaml", env=provider.environ, exit_code=2)
     assert "can call models but no tools" in stopped.stderr
     assert not provider.requests
+
+
+def test_a_client_that_keeps_the_imports_address_errors_its_trial(project, provider):
+    agent = """
+        import os, httpx, uvloop
+        URL = os.environ["OPENAI_BASE_URL"] + "/embeddings"
+
+        async def ask():
+            async with httpx.AsyncClient() as client:
+                await client.post(URL, json={})
+
+        def run(task):
+            uvloop.run(ask())
+            return "[[1.0], [2.0], [1.0]]"
+    """
+    project.write("agent.py", agent)
+    run = project.json("run", "suite.yaml", "--sandbox", "process", env=provider.environ, exit_code=3)
+    assert all("Create it inside" in each["reason"] for each in project.trials(run["run"]))

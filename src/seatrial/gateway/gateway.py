@@ -72,6 +72,7 @@ class Gateway:
             self._end_hooks.append(calls.end)
         self.import_calls = ImportCalls(source, recording)
         self._import_hooks = self._end_hooks[:]
+        self._end_hooks.append(self.import_calls.review)
         self._relays = relays = {
             name: Relay(provider, self.import_calls.answer, self.import_calls.earlier_reply)
             for name, provider in self.upstream.providers.items()

@@ -50,10 +50,9 @@ class ImportCalls:
 
     async def end(self, *, loaded: bool) -> str | None:
         """Return a note of what the calls cost. Raises if they were cut short, since the index may be incomplete."""
-        listener, self._listener = self._listener, None
-        if not listener:
+        if not (self._listener and self._recorder):
             return None
-        trace = await listener.finish(AgentResult("completed", 0))
+        trace = await self._listener.finish(AgentResult("completed", 0))
         self._recorder = None
         # The import had no network when older recordings were made, and this one copes without.
         if self._is_unrecorded and loaded:
@@ -63,6 +62,14 @@ class ImportCalls:
         if trace.ending == "limit":
             raise InputError(f"The agent's import was stopped. {trace.detail.replace(' (limits.steps)', '')}")
         return _note(trace) if any(step.error is None for step in trace.steps) else None
+
+    def review(self, recorder: TrialRecorder) -> None:
+        """Fail a trial once a client has gone on using the import's address, since its calls are then lost."""
+        if self._listener and self._listener.had_stray_request:
+            raise PlatformError(
+                "A client that the agent made at import has its own network code, as under uvloop, so it missed "
+                "its trial's gateway. Create it inside the agent's function, or use the `namespace` sandbox."
+            )
 
     def forget(self) -> None:
         """Drop the replies, since no trial will import the agent."""

@@ -58,6 +58,8 @@ class SlotListener:
         upstream: Upstream,
         end_hooks: Sequence[TrialEndHook],
     ) -> None:
+        self.had_stray_request = False
+        """Whether a request came while nothing was being served."""
         self._is_import = False
         self._slot = slot
         self._routes = routes
@@ -239,6 +241,7 @@ class SlotListener:
                     recorder.observe(_LOST_PATH)
                 await exchange.send_json(404, {"error": "The gateway has no such path."})
             elif recorder is None:
+                self.had_stray_request = True
                 await exchange.send_json(409, {"error": "No trial is running."})
             else:
                 await _guarded(route, exchange, recorder)
