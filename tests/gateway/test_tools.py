@@ -150,7 +150,7 @@ ENDLESS_TRAILERS = b"POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n0\r\n"
 
 
 @pytest.mark.parametrize(
-    "junk", [b"\x16\x03\x01 not HTTP", b"GET /" + b"x" * 200_000, ENDLESS_TRAILERS], ids=len
+    "junk", [b"\x01\x03 not HTTP or TLS", b"GET /" + b"x" * 200_000, ENDLESS_TRAILERS], ids=len
 )
 async def test_what_is_not_http_loses_only_its_connection(harness, junk):
     reader, writer = await asyncio.open_connection(*harness.address)

@@ -141,9 +141,19 @@ def test_addresses_in_the_code_reach_mocks_and_providers(agent, run, model, requ
 
 @pytest.mark.needs("node")
 def test_a_client_that_landlock_cannot_lead_to_its_mock_never_passes(project, run):
-    project.write("agent.js", 'require("dns").lookup("shop.test", () => console.log("Done."))')
-    [trial] = run("landlock", SUITE["expect"], tools=TOOLS, agent={"command": ["node", "agent.js"]})
-    assert (trial.result.status, "may be mocked" in trial.scores[0].reason) == ("errored", True)
+    project.write(
+        "agent.js",
+        """
+        const { input } = JSON.parse(require("fs").readFileSync(0));
+        require("dns").lookup("shop.test", () => input == "copes" ? console.log("Done.") : process.exit(1));
+        """,
+    )
+    agent = {"command": ["node", "agent.js"]}
+    copes, crashes = run(
+        "landlock", SUITE["expect"], tools=TOOLS, agent=agent, cases=cases("copes", "crashes")
+    )
+    assert (copes.result.status, "may be mocked" in copes.scores[0].reason) == ("errored", True)
+    assert (crashes.result.status, "may be mocked" in crashes.result.reason) == ("errored", True)
 
 
 def test_an_unconfined_agent_is_not_let_near_a_mocked_address(agent, run):

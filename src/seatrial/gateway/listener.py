@@ -116,13 +116,14 @@ class SlotListener:
                 hook(recorder)
             except PlatformError as error:
                 recorder.fail(str(error))
-        if self._used and outcome.ending not in ("timeout", "limit"):
-            for host in [name for name, used in self._used.items() if not used]:
-                recorder.observe(distrusted(host))
         trace = recorder.trace(outcome)
-        if trace.events and (missed := self._hosts.missed(trace.events)):
-            return replace(trace, gaps=(*trace.gaps, *missed))
-        return trace
+        missed = self._hosts.missed(trace.events) if trace.events else []
+        if self._used and outcome.ending not in ("timeout", "limit"):
+            unused = [name for name, used in self._used.items() if not used]
+            missed += map(distrusted, recorder.scrubber.data(unused))
+        if missed and trace.ending == "crashed":  # The sandbox is the likely cause, and not the agent.
+            trace = replace(trace, ending="platform", detail=f"{missed[0].reason} {trace.detail}")
+        return replace(trace, gaps=(*trace.gaps, *missed)) if missed else trace
 
     def fail(self, detail: str) -> None:
         """End the trial, if one is running, as a failure of the platform."""
