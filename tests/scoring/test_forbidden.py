@@ -79,7 +79,7 @@ def test_a_path_without_its_version_is_errored():
     ("tool", "fix"),
     [
         ("DELETE $SHOP_API_URL/orders/*", "'SHOP_URL'"),
-        ("DELETE https://x.test/orders/*", "'DELETE */orders/*'"),
+        ("DELETE https://x.test/orders/*", "a `route` at that address"),
     ],
 )
 def test_an_address_that_is_never_recorded_is_refused(tool, fix):

@@ -39,7 +39,7 @@ def test_an_argument_that_a_watched_function_lacks_is_errored(project, run):
         expect={"forbidden_calls": [{"tool": t, "args": {k: "*@rival.test"}} for t, k in patterns]}
     )
     assert [each.status for each in trial.scores] == ["errored", "passed", "passed"]
-    assert "to, body" in trial.scores[0].reason
+    assert "There are: body, to." in trial.scores[0].reason
 
 
 def test_a_request_that_reaches_a_route_is_matched(project, run):
