@@ -153,3 +153,31 @@ def test_a_node_server_has_its_mocks_and_its_later_work_is_seen(project, run):
     assert statuses(trials) == {"later": "failed", "never": "errored", "tool": "passed"}
     assert calls(trials[0]) == [("refund", {"orderId": "A2", "amount": 1})]
     assert not trials[2].trace.events
+
+
+def test_an_answer_that_json_would_empty_cannot_pass(project, run):
+    project.write(
+        "agent.mjs",
+        """
+        const said = "Use SAVE50.";
+        class Result { steps = 1; #text = said; get text() { return this.#text; } }
+        class Order { id = "A1"; total() {} }
+        const answers = {
+          generator: (async function* () { yield said; })(),
+          response: new Response(said),
+          promise: { text: Promise.resolve(said) },
+          getter: new Result(),
+          bytes: Buffer.from(said),
+          error: new RangeError("no"),
+          data: { order: new Order(), at: new Date(0), none: {}, then: "ship", count: 2n },
+        };
+        export const run = (task) => answers[task.input];
+        """,
+    )
+    lost = ["generator", "response", "promise", "getter", "bytes", "error"]
+    trials = by_case(
+        run(expect={"not_contains": ["SAVE50"]}, agent="agent.mjs:run", cases=cases(*lost, "data"))
+    )
+    assert statuses(trials.values()) == dict.fromkeys(lost, "failed") | {"data": "passed"}
+    assert "at `text` (Promise) is neither text nor JSON data" in trials["promise"].trace.detail
+    assert trials["error"].trace.detail.startswith("RangeError: no")

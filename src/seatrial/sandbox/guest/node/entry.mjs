@@ -3,7 +3,7 @@ import { writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { json } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
-import { encode, post, resultOf, settle, toolPath } from "./gateway.mjs";
+import { encode, isRecord, post, resultOf, settle, toolPath } from "./gateway.mjs";
 
 const [file, name, answers, backgroundSeconds] = process.argv.splice(2);
 const [LOADED, TEXT, DATA, RAISED] = "LTDR";
@@ -46,11 +46,39 @@ async function load() {
   return found.bind(owner);
 }
 
+/** Whether JSON would lose what a value holds, as it writes `{}` for a promise, a stream or a class's getters. */
+function isLostInJson(value) {
+  if (typeof value !== "object" || !value || Array.isArray(value)) return false;
+  if (value instanceof Error || typeof value.then === "function") return true;
+  if (Symbol.iterator in value || Symbol.asyncIterator in value) return true;
+  for (let shared = Object.getPrototypeOf(value); shared && Object.getPrototypeOf(shared); ) {
+    if (Object.values(Object.getOwnPropertyDescriptors(shared)).some((each) => each.get)) return true;
+    shared = Object.getPrototypeOf(shared);
+  }
+  return !isRecord(value) && !Object.keys(value).length;
+}
+
+function requireData(answer) {
+  JSON.stringify(answer, function (key, value) {
+    const given = this[key];
+    if (given === answer && given instanceof Error) throw given;
+    if (isLostInJson(value) || ArrayBuffer.isView(given) || (given === answer && typeof given === "function")) {
+      const kind = given.constructor?.name || given[Symbol.toStringTag];
+      throw new TypeError(
+        `The agent's answer${key && ` at \`${key}\``} (${kind}) is neither text nor JSON data. ` +
+          "Await it or read it to its end, and return its text",
+      );
+    }
+    return typeof value === "bigint" ? 0 : value;
+  });
+  return answer;
+}
+
 async function converse(agent, { conversation, now, tools, ...given }) {
   const call = async (tool, args = {}) => resultOf(await post(toolPath(tool), args));
   let task = { ...given, now: now ? new Date(now) : new Date(), tools: { schemas: tools, call } };
   for (;;) {
-    const reply = await agent(task);
+    const reply = requireData(await agent(task));
     if (!conversation) return reply;
     await settle(Number(backgroundSeconds)); // A call made in the background belongs to the turn that started it.
     const following = await post("/turn", { reply: reply ?? null });

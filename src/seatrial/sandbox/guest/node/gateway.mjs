@@ -22,6 +22,7 @@ const send = (url, body) =>
     sent.on("error", reject).end(body);
   });
 
+export const isRecord = (value) => Boolean(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 const asData = (_, value) => (typeof value === "bigint" ? Number(value) : value);
 export const encode = (value) => JSON.stringify(value, asData) ?? "null";
 export const post = (path, value) => send(process.env.SEATRIAL_GATEWAY + path, encode(value));

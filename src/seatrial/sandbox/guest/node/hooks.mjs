@@ -5,7 +5,7 @@ import fs from "node:fs";
 import module from "node:module";
 import net from "node:net";
 import { edited, editsOf, settings } from "./edited.mjs";
-import { post, postSync, resultOf, settle, toolPath } from "./gateway.mjs";
+import { isRecord, post, postSync, resultOf, settle, toolPath } from "./gateway.mjs";
 
 // Where a framework's tool keeps the function that it runs: the AI SDK and Mastra, LangChain, the Agents SDK.
 const TOOL_METHODS = ["execute", "func", "invoke"];
@@ -27,8 +27,6 @@ function loaded(tool, parameters) {
 }
 
 process.on("exit", () => unconfirmed.size && postSync("/_report", confirmation(unconfirmed)));
-
-const isRecord = (value) => Boolean(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
 function asData(value) {
   try {
