@@ -29,6 +29,11 @@ def answer(content_type, body, path=None, event=None):
         (SSE, ": ping\r\n\r\ndata: Café clo\r\n\r\ndata: sed.\r\ndata: Sorry.", None),
         (SSE, events(*({"type": "text-delta", "delta": each} for each in TEXT)), None),
         ("data", [f"0:{json.dumps(each)}\n" for each in TEXT], None),
+        ("text/plain", [f"0:{json.dumps(each)}\n" for each in TEXT], None),
+        ("text/html", events(*({"type": "text-delta", "delta": each} for each in TEXT)), None),
+        (SSE, events({"c": ""}, *({"c": [{"type": "text", "text": each}]} for each in TEXT), {"c": []}), "c"),
+        ("application/json", json.dumps({"reply": TEXT, "error": "One tool failed."}), "reply"),
+        ("application/json", json.dumps({"error": TEXT}), "error"),
         *((SSE, api(Say(TEXT), ASKED), None) for api in (chat, responses, messages)),
     ],
 )
@@ -56,6 +61,31 @@ def test_each_format_gives_its_text(content_type, body, path):
 def test_a_stream_with_an_error_is_no_answer(last):
     with pytest.raises(BadReply, match="error"):
         answer(SSE, [*events({"type": "text-delta", "delta": "All done."}), last])
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "path", "said"),
+    [
+        ("application/json", '{"error": "No key.", "request_id": "r1"}', None, "No key"),
+        ("text/plain", '{"success": false, "message": "No key."}', None, "No key"),
+        ("application/json", '{"reply": "", "error": "No key."}', "reply", "No key"),
+        ("application/json", '{"reply": null, "output": "Hello."}', "reply", "output: text"),
+        ("text/plain", '3:"No key."\n', None, "No key"),
+        ("text/html", "<!DOCTYPE html><form>Sign in</form>", None, "web page"),
+        ("text/plain", '{"token": "SAVE"}\n{"token": "50"}\n', None, "Set `answer`"),
+        (SSE, events({"content": "SAVE50"}, {"content": {"done": True}}), "content", "Set `event`"),
+    ],
+)
+def test_a_reply_that_only_looks_like_an_answer_is_none(content_type, body, path, said):
+    with pytest.raises(BadReply, match=said):
+        answer(content_type, body, path)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "data: none", "a:1\nb:2", "id: 7\n\n", "<b>Hello</b>", '{"error": "typo", "fix": "the"}']
+)
+def test_text_that_only_looks_like_a_stream_or_an_error_is_the_answer(text):
+    assert answer("text/html", text) == text
 
 
 @given(st.sampled_from([SSE, "application/json", "application/jsonl", "data"]), st.text('data: {}[]"0e\n\r,'))

@@ -64,10 +64,11 @@ def test_answers_and_sessions_are_read_but_calls_and_cost_are_unknown(service, r
     agent |= {"answer": "messages[-1].content", "headers": {"Authorization": "Bearer $AGENT_KEY"}}
     unseen = {"calls": {"expect": NO_REFUND}, "cost": {"expect": {"max_cost_usd": 1}}}
     unseen["steps"] = {"expect": {"max_steps": 5}}
+    unseen["leak"] = {"expect": {"not_contains": ["k3y-"]}}
     listed = cases("one", "talk", *unseen, "500", "503", talk={"turns": ["more"]}, **unseen)
     trials = by_case(run(expect={"contains": ["Bearer"]}, agent=agent, cases=listed))
-    assert trials["one"].trace.output == "Bearer [redacted] None None"
-    assert trials["talk"].trace.output == "Bearer [redacted] t-talk talk"
+    assert trials["one"].trace.output == "Bearer seatrial-placeholder None None"
+    assert trials["talk"].trace.output == "Bearer seatrial-placeholder t-talk talk"
     assert statuses(trials.values()) == {
         **dict.fromkeys(["one", "talk"], "passed"),
         **dict.fromkeys([*unseen, "503"], "errored"),
@@ -75,7 +76,7 @@ def test_answers_and_sessions_are_read_but_calls_and_cost_are_unknown(service, r
     }
     heard.clear()
     assert not seatrial.run(project.folder / "suite.yaml", incremental=True).run.reused
-    assert len(heard) == 8
+    assert len(heard) == 9
 
 
 def test_what_a_url_agent_cannot_do_is_refused(run, closed_port):

@@ -18,6 +18,9 @@ _DATA_STREAM_LINE = re.compile(r"([0-9a-k]):(.+)")
 _DATA_STREAM_PARTS = {"0": ("text-delta", "delta"), "3": ("error", "errorText"), "f": ("text-start", "step")}
 _FAILURES = ("error", "abort", "response.failed", "run_error")
 _LINES_OF_JSON = ("ndjson", "jsonl", "json-seq", "jsonlines", "stream+json")
+_EVENT_LINE = re.compile(r"(data|event|id|retry)?:")
+_WEB_PAGE = re.compile(r"\s*<(!doctype html|html\b)", re.IGNORECASE)
+_ABOUT_AN_ERROR = re.compile(r"(?i)error.*|message|details?|status.*|code|type|stack|trace.*|time.*|.*id")
 _SHAPE_DEPTH, _SHAPE_KEYS, _SHAPES = 5, 12, 6
 
 
@@ -69,7 +72,7 @@ def shape_of(data: Any, depth: int = _SHAPE_DEPTH) -> str:
 
 
 class ServiceReply:
-    """One reply, whose format is known by its content type. Raises `BadReply` if it cannot be decoded."""
+    """One reply, whose format is known by its content type or its lines. Raises `BadReply` if it cannot be decoded."""
 
     def __init__(self, content_type: str, body: bytes, is_data_stream: bool = False) -> None:
         header = Message()
@@ -80,24 +83,30 @@ class ServiceReply:
         except LookupError:
             raise BadReply(f"The reply is in an unknown encoding, {charset!r}.") from None
         self._is_json = media == "json" or media.endswith("+json")
-        self._events: list[StreamEvent] | None = None
+        self._is_page = media == "html" and bool(_WEB_PAGE.match(self.text))
+        self._events: list[StreamEvent] | None
         if is_data_stream:
             self._events = list(_data_stream(self.text))
         elif media == "event-stream":
             self._events = list(server_sent_events(self.text))
         elif media.endswith(_LINES_OF_JSON):
             self._events = _json_lines(self.text)
+        else:
+            self._events = _unlabelled_stream(self.text)
 
     def answer(self, path: str | None, event: str | None) -> Any:
         """Return the value at `path`, or with none the whole reply. A stream's texts are joined."""
+        if self._is_page:
+            raise BadReply("The reply is a web page. Check the agent's `path` or `url`, and its `headers`.")
+        data = _decoded(self.text) if self._events is None else MISSING
+        if _is_only_an_error(data, path):
+            raise BadReply(f"The reply reported an error in place of an answer: {self.text[:500]}")
         if self._events is None and not (path or event or self._is_json):
             return self.text
-        data = _decoded(self.text) if self._events is None else MISSING
         if data is MISSING or event:
-            # Many servers stream lines of JSON under another content type.
             events = _json_lines(self.text) if self._events is None else self._events
             return _streamed_answer(events, path, event)
-        if path and (found := value_at(data, path)) is MISSING:
+        if path and (found := value_at(data, path)) in (MISSING, None):
             raise BadReply(f"The reply has no `{path}`. Set `answer` to a path in it: {shape_of(data)}")
         return found if path else data
 
@@ -135,6 +144,32 @@ def _json_lines(text: str) -> list[StreamEvent]:
     return events
 
 
+def _unlabelled_stream(text: str) -> list[StreamEvent] | None:
+    """Read a stream that was sent under another content type. As raw text, it would hide a phrase that it splits."""
+    lines = list(filter(None, _LINE_END.split(text)))
+    if all(map(_EVENT_LINE.match, lines)) and re.search(r"(?m)^data:.*\r?\n\r?\n", text):
+        return list(server_sent_events(text))
+    parts = map(_DATA_STREAM_LINE.fullmatch, lines)
+    if all(each and _decoded(each[2]) is not MISSING for each in parts) and re.search(r'(?m)^[03]:"', text):
+        return list(_data_stream(text))
+    if len(lines) > 1 and all(isinstance(_decoded(line), dict) for line in lines):
+        return _json_lines(text)
+    return None
+
+
+def _is_only_an_error(data: Any, path: str | None) -> bool:
+    """Whether a reply with a status of success says that it failed, and has nothing else to say."""
+    if not isinstance(data, dict):
+        return False
+    has_failed = data.get("status") == "error" or data.get("success") is False
+    if not (data.get("error") or data.get("errors") or has_failed):
+        return False
+    if path:
+        return value_at(data, path) in (MISSING, None, "", [], {})
+    others = [value for key, value in data.items() if not _ABOUT_AN_ERROR.fullmatch(key)]
+    return not any(value and isinstance(value, str | list | dict) for value in others)
+
+
 def _data_stream(text: str) -> Iterator[StreamEvent]:
     """Read the stream of version 4 of the Vercel AI SDK as that of later versions."""
     for line in filter(None, map(_DATA_STREAM_LINE.fullmatch, _LINE_END.split(text))):
@@ -153,13 +188,20 @@ def _streamed_answer(events: Sequence[StreamEvent], path: str | None, kind: str 
         wanted = f"no event `{kind}`. Set `event` to one of its own: {_shapes(events)}"
         raise BadReply(f"The reply's stream has {wanted if events else 'no events.'}")
     if path:
-        values = [found for each in chosen if (found := value_at(each.data, path)) is not MISSING]
+        values = [found for each in chosen if (found := value_at(each.data, path)) not in (MISSING, None)]
         if not values:
             raise BadReply(
                 f"No event of the reply has `{path}`. Set `answer` to a path in: {_shapes(events)}"
             )
-        values = [each for each in values if each is not None] or [None]
-        return "".join(values) if all(isinstance(each, str) for each in values) else values[-1]
+        texts = list(map(_text_of, values))
+        if not any(texts) and not all(isinstance(each, str) for each in values):
+            return values[-1]
+        if None in texts:
+            raise BadReply(
+                f"`{path}` is text in some events and data in others. Set `event` to the kind that holds the "
+                f"answer: {_shapes(events)}"
+            )
+        return "".join(filter(None, texts))
     if (text := _known_text(chosen)) is not None:
         return text
     chosen = [each for each in chosen if each.kind == "message"] or chosen
@@ -167,6 +209,16 @@ def _streamed_answer(events: Sequence[StreamEvent], path: str | None, kind: str 
         raise BadReply(f"Set `answer` to the path of the text in the reply's events: {_shapes(events)}")
     is_encoded = all(isinstance(each.data, str) for each in chosen)
     return "".join(each.data if is_encoded else each.text for each in chosen)
+
+
+def _text_of(value: Any) -> str | None:
+    """Return a text, or that of a message's content blocks, as LangChain streams them. None for other data."""
+    if not isinstance(value, list):
+        return value if isinstance(value, str) else None
+    if not all(isinstance(each, dict) and ("type" in each or each.keys() == {"text"}) for each in value):
+        return None
+    blocks = (each for each in value if each.get("type", "text") in ("text", "text_delta", "output_text"))
+    return "".join(each["text"] for each in blocks if isinstance(each.get("text"), str))
 
 
 def _is_error(event: StreamEvent) -> bool:

@@ -22,6 +22,7 @@ from seatrial.providers.transport import no_answer, open_session, proxy_for
 from seatrial.providers.upstream import Upstream
 from seatrial.runner.agents.service_spans import with_spans
 from seatrial.runner.agents.span_receiver import SentRequest, SpanReceiver
+from seatrial.runner.trial.environment import PLACEHOLDER
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.endings import Stop, over_output
 from seatrial.sandbox.forking import allow_many_files
@@ -75,6 +76,13 @@ class ServiceHost:
             ) from None
         if spans := self.config.agent.spans:
             self.receiver = await SpanReceiver.shared(spans.listen)
+
+    def with_placeholders(self, answer: bytes) -> bytes:
+        """Mark the headers' secrets in JSON as a sandbox would. Merely redacted, a leak would pass every check."""
+        for secret in self.secrets.values():
+            if self.upstream.scrubber.text(secret) != secret and not secret.isdecimal():
+                answer = answer.replace(msgspec.json.encode(secret)[1:-1], PLACEHOLDER.encode())
+        return answer
 
     async def open_slot(self) -> "ServiceSlot":
         try:
@@ -161,7 +169,8 @@ class ServiceSlot:
             request.headers["traceparent"] = self._sent[-1].traceparent
         status, headers, body = await self._post(request.target, request.headers, request.body)
         try:
-            return msgspec.json.decode(msgspec.json.encode(self._session.answer(status, headers, body)))
+            answer = msgspec.json.encode(self._session.answer(status, headers, body))
+            return msgspec.json.decode(host.with_placeholders(answer))
         except BadReply as error:
             raise _Ended("platform" if status in _NOT_ITS_DOING else "crashed", str(error)) from None
         except (ValueError, RecursionError) as error:

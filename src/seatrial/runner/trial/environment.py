@@ -23,7 +23,7 @@ _SWITCH = re.compile(r"|true|false|yes|no|on|off|none|\d{1,3}", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$(?P<escape>\$)?(?:\{(?P<braced>\w+)\}|(?P<bare>[A-Za-z_]\w*))", re.ASCII)
 _OF_THE_SANDBOX = ("HOME", "TMPDIR", "PWD", "PATH")
 _SLOT_FIELD = re.compile(r"\{(?:url|proxy|scratch|host|port|secret)\}")
-_PLACEHOLDER = "seatrial-placeholder"
+PLACEHOLDER = "seatrial-placeholder"
 
 
 class Environment(Record, frozen=True):
@@ -142,8 +142,8 @@ def _without_secret(name: str, value: str) -> str:
         if headers := _without_secret_headers(value):
             return headers
     if is_url and re.fullmatch(r"[a-z][a-z0-9+]*", scheme):
-        return f"{scheme}://user:placeholder@{_PLACEHOLDER}.invalid/placeholder"
-    return _PLACEHOLDER
+        return f"{scheme}://user:placeholder@{PLACEHOLDER}.invalid/placeholder"
+    return PLACEHOLDER
 
 
 def _without_secret_headers(value: str) -> str | None:
