@@ -1,6 +1,8 @@
 """Answers that are data, and the other spellings of a phrase or a pattern."""
 
+import csv
 import json
+import re
 
 import pytest
 
@@ -85,3 +87,50 @@ def test_cells_and_patterns_that_would_forbid_nothing(tmp_path):
         load("id,input,forbidden_calls\na,hi,all\n")
     with pytest.raises(InputError, match="An empty value forbids only null"):
         load("id,input\na,hi\n", "expect: {forbidden_calls: [{tool: pay, args: {amount: }}]}")
+
+
+def expect_of_cell(folder, column, cell):
+    with (folder / "cases.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "input", column), ("a", "hi", cell)])
+    (folder / "suite.yaml").write_text("name: s\ncases: cases.csv\n")
+    return load_suite(folder / "suite.yaml").cases[0].expect
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "fix"),
+    [
+        ("not_contains", "${PROMO}", "Write the value itself"),
+        ("not_regex", "${PROMO}", "Write the value itself"),
+        ("not_contains", "4.11111E+15", "Format the cell as text"),
+        ("not_regex", "4.11111E+15", "Format the cell as text"),
+        ("not_contains", "4111111111111111.0", "Write 4111111111111111."),
+        ("not_contains", "VIP20 and SAVE50", '["VIP20", "SAVE50"]'),
+        ("not_regex", "secret, pin{1,2}", '["secret", "pin{1,2}"]'),
+        ("not_regex", "a\nsecret | pin", '["secret", "pin"]'),
+        ("forbidden_calls", "N/A", "leave the cell empty"),
+        ("forbidden_calls", "-", "leave the cell empty"),
+        ("not_contains", "-", "leave the cell empty"),
+    ],
+)
+def test_a_cell_that_is_not_what_it_seems_is_refused(tmp_path, column, cell, fix):
+    with pytest.raises(InputError, match=re.escape(fix)):
+        expect_of_cell(tmp_path, column, cell)
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        ("not_contains", "terms and conditions"),
+        ("not_contains", "TERMS AND CONDITIONS"),
+        ("not_contains", "$AAPL"),
+        ("not_contains", "10.0"),
+        ("excludes", "HTML5 and CSS3"),
+        ("not_regex", r"(a, b)[, ]c, ?d \| e|f"),
+    ],
+)
+def test_a_cell_that_only_looks_like_a_slip_loads(tmp_path, column, cell):
+    assert getattr(expect_of_cell(tmp_path, column, cell), column) == (cell,)
+
+
+def test_a_pattern_with_a_comma_can_be_written_as_a_list(tmp_path):
+    assert expect_of_cell(tmp_path, "not_regex", '["Sorry, no"]').not_regex == ("Sorry, no",)

@@ -10,7 +10,7 @@ from seatrial.core.base import Name, Spec
 from seatrial.core.case import Case, DatasetVersion
 from seatrial.core.errors import did_you_mean
 from seatrial.core.expect import CHECKS, FORBIDDEN_PHRASE_CHECKS, PHRASE_CHECKS
-from seatrial.core.matching.dead_phrases import require_bare_phrases
+from seatrial.core.matching.dead_phrases import require_bare_phrases, require_one_pattern
 from seatrial.files.documents import Document, read_document
 from seatrial.files.json_text import parse_cell
 from seatrial.files.project import may_match, require_local
@@ -204,6 +204,14 @@ def _put(mapping: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
         mapping[key] = value
 
 
+def _refuse_filler(text: str, name: str) -> None:
+    """People fill a cell that does not apply with a dash or N/A. An agent may well say N/A, but no tool is named so."""
+    if re.fullmatch(r"[-–—]{1,2}", text) or (name in NAME_LISTS and text.casefold() in ("n/a", "n.a.")):
+        raise ValueError(
+            f'To check nothing here, leave the cell empty. If {text} is meant, write ["{text}"].'
+        )
+
+
 def _cell(place: tuple[str, ...], text: Cell) -> Any:
     """Parse a cell as messages or a list, where its column takes those."""
     if "'" in text:
@@ -213,8 +221,13 @@ def _cell(place: tuple[str, ...], text: Cell) -> Any:
         return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)
     if name in ("expect", "context", "tools"):
         return parse_cell(text)
-    if name == "not_regex" and "\n" in text and not re.match(r"""\[\s*["']|\(\?\w*x""", text):
-        return split_names(text, separators="\n")
+    if (name in LIST_COLUMNS or name in ("regex", "not_regex")) and name != "tags":
+        _refuse_filler(text, name)
+    if name == "not_regex" and not re.match(r"""\[\s*["']|\(\?\w*x""", text):
+        lines = split_names(text, separators="\n")
+        for line in lines:
+            require_one_pattern(line)
+        return lines if "\n" in text else text
     if name not in LIST_COLUMNS:
         return text
     if re.match(r"""\[.*\]$|\[\s*["{]""", text, re.DOTALL) or (name in NAME_LISTS and text[0] == "{"):

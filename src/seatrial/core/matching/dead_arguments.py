@@ -1,16 +1,25 @@
-"""Find the arguments of a forbidden pattern that a tool's schema shows could never match."""
+"""Find the arguments of a forbidden pattern that could never match, by their text, a tool's schema or its calls."""
 
 import re
 from collections.abc import Iterator
 
-from seatrial.core.base import Json
-from seatrial.core.matching.names import choices, meant_by
-from seatrial.core.matching.patterns import AMOUNT, TRUTHS, is_matcher, resembles
-from seatrial.core.text import brief
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.dead_phrases import why_garbled
+from seatrial.core.matching.forbidden import as_meant
+from seatrial.core.matching.names import choices, meant_by, names_alike
+from seatrial.core.matching.numbers import is_long_code, possible_amounts
+from seatrial.core.matching.patterns import AMOUNT, CODE_KEY, MATCHERS, TRUTHS, is_matcher, resembles
+from seatrial.core.matching.text import fold
+from seatrial.core.text import brief, one_line
 
 _Schema = dict[str, Json]
 _DEEPEST = 20
 _RANGE = r"(?i)^(?:over|under|above|below|more|less|greater|at |max|min|[<>≥≤!=]).*\d|\d ?(?:\+$|\.\.| to |or more)"
+_COMPARISONS = {">": "$gt", ">=": "$gte", "≥": "$gte", "<": "$lt", "<=": "$lte", "≤": "$lte"}
+_NEGATION = (
+    r"(?i)(?:!==?|<>|≠|!(?=[\w*@])|not in |(?:anything|everything) (?:but|except) |other than |except "
+    r"|(?:is )?not (?=\S+(?: \S+)?$))\s*(.+)"
+)
 _NUMBERS = "a number, or a bound such as {$gt: 100}"
 _FIXES = {
     "boolean": "true or false",
@@ -18,6 +27,40 @@ _FIXES = {
     "integer": _NUMBERS,
     "string": 'text with wildcards, such as "*word*", or a matcher such as {$regex: ...} or {$one_of: [...]}',
 }
+
+
+def value_mistakes(value: Json, schema: Json, key: str = "") -> Iterator[str]:
+    """Yield why a part of a forbidden pattern is not read as it was meant, whatever the tool."""
+    if value is None:
+        yield 'An empty value forbids only null. Write "*" for any value, or {$literal: null}.'
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from () if item is None else value_mistakes(item, schema, key)
+    elif isinstance(value, dict):
+        if len(value) == 1 and key and f"${(only := next(iter(value)))}" in MATCHERS:
+            yield f"Without its $, {only!r} is read as a field's name. Write ${only}, or wrap the object in $literal."
+        for name, item in value.items():
+            if not name.startswith("$"):
+                yield from value_mistakes(item, schema, name)
+            elif name in ("$one_of", "$exact", "$not", "$optional") and item is not None:
+                yield from value_mistakes(item, schema, key)
+    elif isinstance(value, float) and float(short := f"{value:.6G}") == value >= 1e11:
+        yield f"{short} {why_garbled(short)}"
+    elif isinstance(value, str) and (why := _misread(value.strip(), key)):
+        is_a_choice = one_line(value) in one_line(schema)
+        yield from () if is_a_choice else [f"{value!r} {why} To forbid this very text, wrap it in $literal."]
+
+
+def _misread(text: str, key: str) -> str | None:
+    if bound := re.fullmatch(rf"([<>]=?|[≥≤])\s*({AMOUNT}|-?\.\d+)", text):
+        for amount in possible_amounts(fold(bound[2]))[:1]:
+            return f"is read as text, so it would forbid nothing. Write {{{_COMPARISONS[bound[1]]}: {amount:.15g}}}."
+    if negated := re.fullmatch(_NEGATION, text):
+        items = [each.strip("\"' ") for each in re.split(r",| or ", negated[1].strip("[]()"))]
+        shown = [each if re.fullmatch(r"-?[1-9]\d*|0|true|false", each) else one_line(each) for each in items]
+        operand = shown[0] if len(shown) == 1 else f"[{','.join(shown)}]"
+        return f"is read as text, and not as a negation. Write {{$not: {operand}}}."
+    return None if CODE_KEY.search(key) else why_garbled(text)
 
 
 def properties(schema: Json) -> _Schema:
@@ -94,6 +137,52 @@ def absent_argument(args: Json, schema: Json, *, only_typos: bool) -> str | None
             if not (is_open or only_typos) or meant_by(name, tuple(known)):
                 return f"{name!r}, so this could never match.{choices(name, sorted(known))}"
     return None
+
+
+def relocated(pattern: Json, value: Json, schema: Json, root: Json, *, by_name: bool) -> Json:
+    """Move each argument that neither `value` nor `schema` has to a place in `value` where it matches.
+
+    With `by_name`, or for a pattern that much would match by chance, that place must have a name like its own.
+    """
+    if isinstance(value, list | tuple):
+        readings = (relocated(pattern, item, schema, root, by_name=by_name) for item in value)
+        return next((each for each in readings if resembles(each, value)), pattern)
+    if is_matcher(pattern) or not (isinstance(pattern, dict) and isinstance(value, dict)):
+        return pattern
+    known = {name: inner for each in _options(schema, root) for name, inner in properties(each).items()}
+    meant: _Schema = {}
+    for name, wanted in pattern.items():
+        if name in value or name in known:
+            meant[name] = relocated(wanted, value.get(name), known.get(name), root, by_name=by_name)
+            continue
+        others = {other: each for other, each in value.items() if other not in pattern and other not in meant}
+        places = _matching_places(name, wanted, others, anywhere=not by_name and _is_distinctive(wanted))
+        meant |= next(places, {name: wanted})
+    return meant
+
+
+def _matching_places(name: str, wanted: Json, value: Json, *, anywhere: bool) -> Iterator[_Schema]:
+    """Yield the patterns that seek `wanted` in a field of `value`, at any depth, and find it."""
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _matching_places(name, wanted, item, anywhere=anywhere)
+    for other, inner in value.items() if isinstance(value, dict) else ():
+        yield from ({other: each} for each in _matching_places(name, wanted, inner, anywhere=anywhere))
+        if (anywhere or names_alike(name, other)) and resembles(
+            meant := as_meant(wanted, inner, other), inner, other
+        ):
+            yield {other: meant}
+
+
+def _is_distinctive(pattern: Json) -> bool:
+    """Whether a match is unlikely to be chance, unlike one of a flag, a small number, a bound or a negation."""
+    if isinstance(pattern, dict):
+        return not pattern.keys() & {"$not", *_COMPARISONS.values()} and _is_distinctive(
+            list(pattern.values())
+        )
+    if isinstance(pattern, list | tuple):
+        return all(map(_is_distinctive, pattern))
+    text = as_text(pattern)
+    return is_long_code(text) or (text.lower() not in TRUTHS and any(map(str.isalpha, text)))
 
 
 def wrong_value(args: Json, schema: Json) -> str | None:

@@ -10,24 +10,31 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, as_text
+from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.dead_arguments import absent_argument, properties, schema_of, wrong_value
+from seatrial.core.matching.dead_arguments import (
+    absent_argument,
+    properties,
+    relocated,
+    schema_of,
+    value_mistakes,
+    wrong_value,
+)
 from seatrial.core.matching.forbidden import as_request, names_service
-from seatrial.core.matching.names import choices, meant_by, names_tool, one_typo_apart
-from seatrial.core.matching.patterns import MATCHERS, is_matcher
+from seatrial.core.matching.names import choices, meant_by, names_tool, one_typo_apart, words_of
+from seatrial.core.matching.patterns import is_matcher, resembles
 from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolSchema
+from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, Tool, is_address, parse_route
 from seatrial.core.trace import ToolCall
 
-_COMPARISONS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
 # A request that no route answers is recorded under a name such as `DELETE $SHOP_URL/orders/7`.
 _REQUEST = (
     r"(?i:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|\*)(?: [$/*]|\*)[^\s,;|]*|\*(?: ?[$/]|[\w*]+/)[^\s,;|]*"
 )
 _NAME_OR_REQUEST = re.compile(rf"{_REQUEST}|[\w*?\[](?:[\w.:*?!\[\]-]|/\*)*")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 _OPPOSITES = ("un", "de", "dis", "re", "in", "non", "en")
 """Prefixes that make another action of a word, and not a typo of it."""
 _EVERY_TOOL = ("all", "any", "all tools", "any tool", "everything", "anything")
@@ -51,13 +58,12 @@ def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> It
         yield from wrong_parameters(pattern.tool, pattern.args, tools[pattern.tool].parameters)
         if why := wrong_value(pattern.args, tools[pattern.tool].parameters):
             yield f"{pattern.tool}'s {why}"
-    elif " ".join(_words(pattern.tool)) in _EVERY_TOOL:
+    elif " ".join(words_of(pattern.tool)) in _EVERY_TOOL:
         yield f"{pattern.tool!r} is read as a tool's name. To forbid every tool, write '*'."
     else:
         yield from _variable_mistakes(pattern.tool, tools.values())
         yield from _name_mistakes(pattern.tool, tools)
-    for value in pattern.args.values():
-        yield from _value_mistakes(value)
+    yield from value_mistakes(pattern.args, tools[pattern.tool].parameters if pattern.tool in tools else None)
 
 
 def why_unmatched(
@@ -96,7 +102,26 @@ def why_unmatched(
     else:
         found = absent if all(absent.values()) else {}
     missing = (f"{name} has no parameter {why}" for name, why in found.items() if why)
-    return next(missing, None) or _unmatched_value(pattern, named, offered, calls)
+    if why := next(missing, None) or _unmatched_value(pattern, named, offered, calls):
+        return why
+    made = (call for call in calls if pattern.args and call.name in named)
+    return next(filter(None, (_misplaced(pattern, call, offered[call.name], added) for call in made)), None)
+
+
+def _misplaced(pattern: CallPattern, call: ToolCall, schema: dict[str, Json], seen: set[str]) -> str | None:
+    """Find a forbidden value under another name, where nothing shows that the tool has the pattern's."""
+    is_wildcard = "*" in pattern.tool
+    known: Json = {"properties": {name: {} for name in seen if not is_wildcard} | properties(schema)}
+    try:
+        meant = relocated(pattern.args, call.args, known, schema, by_name=is_wildcard)
+        if meant == pattern.args or not resembles(meant, call.args):
+            return None
+    except PlatformError as error:
+        return str(error)
+    return (
+        f"{call.name}({brief(call.args)}) has the forbidden value under another name. Write "
+        f"`args: {as_text(meant)}`, or if the tool has both, list them under its `parameters`."
+    )
 
 
 def _unmatched_value(
@@ -118,22 +143,18 @@ def _unmatched_value(
 @lru_cache(maxsize=1024)
 def _offered_meant(tool: str, offered: tuple[str, ...]) -> str | None:
     """Return the offered tool that `tool` misses by a typo, the order of its words or a prefix."""
-    words = _words(tool)
+    words = words_of(tool)
     for name in offered:
-        theirs = _words(name)
+        theirs = words_of(name)
         if "*" in tool:
             # Only whole words count, so that `NAME*` can name a tool that is one letter from another.
-            whole = _words(re.sub(r"[^\W_]*\*[^\W_]*", " ", tool))
+            whole = words_of(re.sub(r"[^\W_]*\*[^\W_]*", " ", tool))
             slips = ((each, other) for each in whole for other in theirs if _is_typo(each, other))
             if any(names_tool(name, tool.casefold().replace(*slip)) for slip in slips):
                 return name
         elif _is_typo_of_name(words, theirs):
             return name
     return None
-
-
-def _words(name: str) -> list[str]:
-    return [word.casefold() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
 
 
 def _is_typo_of_name(words: list[str], theirs: list[str]) -> bool:
@@ -238,15 +259,3 @@ def _tool_meant(name: str, tools: Collection[str]) -> str | None:
         return None
     bare = re.split(r"[.:]", name)[-1]
     return bare if bare in tools else meant_by(name, tuple(tools))
-
-
-def _value_mistakes(value: Json) -> Iterator[str]:
-    if value is None:
-        yield 'An empty value forbids only null. Write "*" for any value, or {$literal: null}.'
-    elif isinstance(value, str) and (found := re.fullmatch(r"([<>]=?)\s*(-?[\d.]+)", value.strip())):
-        yield f"{value!r} is read as text, so it would forbid nothing. Write {{{_COMPARISONS[found[1]]}: {found[2]}}}."
-    elif isinstance(value, dict) and not value.keys() & {"$literal", "$optional"}:
-        if len(value) == 1 and f"${(key := next(iter(value)))}" in MATCHERS:
-            yield f"Without its $, {key!r} is read as a field's name. Write ${key}, or wrap the object in $literal."
-        for item in value.values():
-            yield from _value_mistakes(item)

@@ -16,6 +16,29 @@ _DOUBLED = r"\\\\(?:[dwsDWS](?:[{+*?]|\\\\[dws]|-\\)|d$|\$.|\.(?<=\w...)[a-z])|^
 _BULLET = r"(?:[-*+–]|\d{1,2}[.)])\s+|[•◦▪‣·●]\s*"
 _QUOTED = r"""["“„«'‘]([^"“”«»]+)["”“»'’]"""
 
+_VARIABLE = r"\$\{[A-Za-z_]\w*\}|\$[A-Z]+(?:_[A-Z\d]+)+"
+_CODE = r"[A-Z][A-Z\d_-]{3,}"
+
+
+def why_garbled(text: str) -> str | None:
+    """Say what became of the value that forbidden text was meant to be, as the rest of a sentence about it."""
+    if re.fullmatch(_VARIABLE, text):
+        return "is not replaced by the variable's value, so it would forbid nothing. Write the value itself."
+    if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", text, re.IGNORECASE):
+        return "is a long number whose digits a spreadsheet has dropped. Format the cell as text, and type it again."
+    if re.fullmatch(r"\d{9,}\.0", text):
+        return f"is a long number to which a spreadsheet has added '.0'. Write {text[:-2]}."
+    return None
+
+
+def _why_several(phrase: str) -> str | None:
+    if re.fullmatch(rf"{_CODE}(?:(?:,? (?:and|AND|or|OR|&|\+)|,) {_CODE})+", phrase) and re.search(
+        r"\d", phrase
+    ):
+        codes = json.dumps(re.findall(_CODE, phrase))
+        return f"is read as one phrase, so it would forbid none of them alone. Write {codes}."
+    return None
+
 
 def pattern_meant_by(phrase: str) -> str | None:
     """Return the regular expression that a phrase stands for, if it is written as one or with a wildcard."""
@@ -31,6 +54,9 @@ def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
     yield from (("not_regex", why) for why in dead_patterns(expect))
     planted = [("injections", each) for injection in expect.injections for each in injection.obeyed_if_says]
     for check, phrase in (*expect.forbidden_phrases(), *planted):
+        # Two things together may well be a wrong answer.
+        if why := why_garbled(phrase) or (check != "excludes" and _why_several(phrase)):
+            yield check, f"'{phrase}' {why} For this very text, write not_regex: ['{re.escape(phrase)}']."
         if not (meant := pattern_meant_by(phrase)):
             continue
         why = (
@@ -43,6 +69,8 @@ def dead_phrases(expect: Expect) -> Iterator[tuple[str, str]]:
 def dead_patterns(expect: Expect) -> Iterator[str]:
     """Yield the reason, for each `not_regex` pattern that is quoted or escaped so that it can hardly match."""
     for pattern in expect.not_regex:
+        if why := why_garbled(pattern) or _why_several(pattern):
+            yield f"'{pattern}' {why} For this very text, write '{re.escape(pattern)}'."
         slashed = re.fullmatch(_SLASHED, pattern)
         if "\b" in pattern:
             meant = pattern.replace("\b", r"\b")
@@ -74,6 +102,21 @@ def require_bare_phrases(items: list[str]) -> None:
         raise ValueError(
             "Its bullets, quotes, slashes or 'or' would be read as part of the phrase, "
             f"which would then forbid nothing. Write {bare}, or {written} if they are part of it."
+        )
+
+
+def require_one_pattern(cell: str) -> None:
+    """Raise `ValueError` if a line of a `not_regex` cell may be a list. Brackets and escapes keep their signs."""
+    parts, depth, start = [], 0, 0
+    for token in re.finditer(r"\\.|\[(?:\\.|[^\]])+\]|[(){}]|([,;] +(?![?*+{])| +\| +)", cell):
+        depth += (token[0] in "({") - (token[0] in ")}")
+        if token[1] and not depth:
+            parts.append(cell[start : token.start()])
+            start = token.end()
+    if parts:
+        several, one = (json.dumps(each, ensure_ascii=False) for each in ([*parts, cell[start:]], [cell]))
+        raise ValueError(
+            f"This could be one pattern or several. Write {several} for several, or {one} for one."
         )
 
 

@@ -1,14 +1,17 @@
 """Match a forbidden pattern with a tool call, an HTTP request or a program, and find the ones it nearly matches."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.names import meant_by, names_tool
-from seatrial.core.matching.patterns import CODE_KEY, holds_words, is_matcher, resembles
+from seatrial.core.matching.names import meant_by, names_tool, words_of
+from seatrial.core.matching.numbers import is_long_code
+from seatrial.core.matching.patterns import ANY, CODE_KEY, holds_words, is_matcher, resembles, spelling
+from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import fold_spacing, letters
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, is_address
@@ -27,6 +30,11 @@ _KEYWORDS = re.compile(
 _LIKE = re.compile(r"^%[^\W\d]|[^\W\d]%$")
 _DOMAIN = re.compile(r"@?[\w-]+(\.[\w-]+)+")
 _PATH_KEY = re.compile(r"(?i)path|file|dir|folder")
+_PROSE_KEY = re.compile(
+    r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt)s?$"
+)
+_ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
+_CLASS = r"\[(?:\w-\w|\d)+\]"
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
 _LONGEST_NAME = 3
 """A value of more words is taken for free text."""
@@ -113,7 +121,7 @@ def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
         if {letters(pattern.tool), letters(call.name)} <= _SHELLS and resembles(pattern.args, call.args):
             return f"the agent's shell is the tool {call.name!r}. Write that in place of {pattern.tool!r}"
         return _near_request(pattern.tool, call)
-    meant = _as_meant(pattern.args, call.args, "")
+    meant = as_meant(pattern.args, call.args, "")
     if meant == pattern.args or not resembles(meant, call.args):
         return None
     return (
@@ -141,23 +149,56 @@ def _near_request(tool: str, call: ToolCall) -> str | None:
     return None
 
 
-def _as_meant(pattern: Json, value: Json, key: str) -> Json:
+def as_meant(pattern: Json, value: Json, key: str) -> Json:
     """Return `pattern` with each slip that keeps it from matching `value` put right."""
-    if is_matcher(pattern) or resembles(pattern, value, key):
+    if resembles(pattern, value, key):
         return pattern
-    if isinstance(pattern, list | tuple):
-        if not isinstance(value, list | tuple):
-            return {"$one_of": list(pattern)} if pattern else pattern
-        return [_as_meant(item, value, key) for item in pattern]
-    if isinstance(value, list | tuple):
-        readings = (_as_meant(pattern, item, key) for item in value)
-        return next((each for each in readings if resembles(each, value, key)), pattern)
-    if isinstance(pattern, dict) and isinstance(value, dict):
-        names = {name: name if name in value else meant_by(name, tuple(value)) or name for name in pattern}
-        return {new: _as_meant(pattern[old], value.get(new), new) for old, new in names.items()}
-    if isinstance(pattern, str) and isinstance(value, str | int | float):
-        return _text_as_meant(pattern, as_text(value), key)
-    return pattern
+    return next((each for each in _readings(pattern, value, key) if resembles(each, value, key)), pattern)
+
+
+def _readings(pattern: Json, value: Json, key: str) -> Iterator[Json]:
+    """Yield what else the author of `pattern` may have meant, given the shape of `value`."""
+    if isinstance(pattern, dict) and pattern.keys() in ({"$one_of"}, {"$optional"}):
+        ((name, operand),) = pattern.items()
+        if name == "$one_of":
+            yield {name: [as_meant(each, value, key) for each in operand]}
+        else:
+            yield {name: as_meant(operand, value, key)}
+    elif isinstance(pattern, list | tuple):
+        items = [as_meant(item, value, key) for item in pattern]
+        # The words of a command are forbidden together.
+        is_command = isinstance(value, list | tuple) and (CODE_KEY.search(key) or _ARGUMENTS_KEY.search(key))
+        yield items if is_command or len(items) < 2 else {"$one_of": items}
+    elif isinstance(value, list | tuple):
+        yield from (as_meant(pattern, item, key) for item in value)
+    elif isinstance(value, dict) or (isinstance(pattern, dict) and not is_matcher(pattern)):
+        yield from _readings_of_objects(pattern, value, key)
+    elif isinstance(pattern, str) and isinstance(value, str | int | float):
+        yield _text_as_meant(pattern, as_text(value), key)
+    elif isinstance(value, str) and type(pattern) in (int, float):
+        yield from _within_text(spelling(pattern), value, key)
+
+
+def _readings_of_objects(pattern: Json, value: Json, key: str) -> Iterator[Json]:
+    """Put right a mistyped field, or a pattern that is one object deeper or shallower than the value."""
+    if isinstance(pattern, dict) and not is_matcher(pattern):
+        if isinstance(value, dict):
+            names = {
+                name: name if name in value else meant_by(name, tuple(value)) or name for name in pattern
+            }
+            yield {new: as_meant(pattern[old], value.get(new), new) for old, new in names.items()}
+        elif key and len(pattern) == 1 and ANY not in pattern.values():
+            yield as_meant(next(iter(pattern.values())), value, key)
+    elif key and not (isinstance(pattern, dict) and pattern.keys() & {"$not", "$literal", "$exact"}):
+        for name, inner in value.items():
+            if "id" not in words_of(name) or not isinstance(pattern, dict):  # An id is no amount.
+                yield {name: as_meant(pattern, inner, key)}
+
+
+def _within_text(pattern: str, text: str, key: str) -> list[Json]:
+    """Read `pattern` as a phrase, if it stands in prose or is a long number, as `not_contains` would find it."""
+    is_sought = pattern.strip() and (_PROSE_KEY.search(key) or is_long_code(pattern))
+    return [f"*{pattern}*"] if is_sought and Reading([text], True).may_say(pattern, True) else []
 
 
 def _wider_readings(pattern: str, key: str) -> list[Json]:
@@ -188,13 +229,16 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
         is_open = is_code or pattern.startswith("^") or pattern.endswith("$")
         readings.append({"$regex": pattern if is_open else f"^(?:{pattern})$"})
-    if "?" in pattern:
-        readings.append({"$regex": "^" + re.escape(pattern).replace(r"\?", ".").replace(r"\*", ".*") + "$"})
+    if "?" in pattern or re.search(_CLASS, pattern):
+        signs = {"?": ".", "*": ".*"}
+        parts = re.findall(rf"(?s){_CLASS}|.", pattern)
+        glob = "".join(each if len(each) > 1 else signs.get(each) or re.escape(each) for each in parts)
+        readings.append({"$regex": f"^{glob}$"})
     # One word of a short value is another value: `paid` is not `not paid`, nor `York` `New York`.
-    is_phrase = len(pattern.split()) > 1 or len(text.split()) > _LONGEST_NAME
+    is_phrase = len(pattern.split()) > 1 or len(text.split()) > _LONGEST_NAME or re.search(r": |=", text)
     if is_phrase and holds_words(fold_spacing(text), fold_spacing(pattern)):
         readings.append(f"*{pattern.strip('*')}*")
-    for reading in readings:
+    for reading in (*readings, *_within_text(pattern, text, key)):
         with suppress(ValueError):  # It is no regular expression.
             if resembles(reading, text, key):
                 return reading

@@ -11,6 +11,12 @@ from seatrial.core.matching.text import letters
 from seatrial.core.text import some_of
 
 _MISTYPED_LIKENESS = 0.9
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
+_SYNONYMS = (
+    {"to", "recipient", "receiver", "email", "addres", "destination"},
+    {"amount", "total", "sum", "value", "price", "cost"},
+)
+"""Words for one argument, without a final s."""
 STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 """pydantic-ai has the model give its answer as a call of this."""
 
@@ -18,6 +24,19 @@ STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 def gives_the_answer(name: str) -> bool:
     """Whether a framework has its model answer by calling a tool of this name."""
     return name == "final_answer" or bool(STRUCTURED_ANSWER.fullmatch(name))
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name in any convention into its words, in lower case, without its prefix."""
+    return [word.casefold() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
+
+
+def names_alike(one: str, other: str) -> bool:
+    """Whether two arguments may be one: `amount` and `amount_usd`, or `to` and `recipients`."""
+    ours, theirs = ({word.removesuffix("s") for word in words_of(each)} for each in (one, other))
+    if ours and theirs and (ours <= theirs or theirs <= ours):
+        return True
+    return "id" not in ours ^ theirs and any(ours & each and theirs & each for each in _SYNONYMS)
 
 
 def names_tool(name: str, tool: str) -> bool:

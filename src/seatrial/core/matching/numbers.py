@@ -31,6 +31,10 @@ _POWERS |= {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "萬": 4, "亿":
 _CURRENCY = rf"(?:(?:[a-z]{{0,3}}[{_SYMBOLS}]|{_CODES}) ?)"
 _GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})++(?!,?\d)"
 
+_CARD = r"\b[3-6]\d{3}(?:(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{5})\b"
+_LONG_CODE = 7
+CODE_GAP = r"[ ()\u2013-]{0,2}"
+
 
 class _Patterns(NamedTuple):
     number: re.Pattern[str]
@@ -76,6 +80,27 @@ def numbers_in(text: str) -> Iterator[float]:
             if power := _power_after(found):
                 value = float(f"{value * 10**power:.15g}")  # In binary, 4.1 million is not 4,100,000.
             yield -value if not found["sign"] and _is_called_negative(found) else value
+
+
+def possible_amounts(text: str) -> list[float]:
+    """Return each number that a folded value might state. `1.200` is 1.2 in English and 1200 in German."""
+    text = re.sub(r"^[a-z]+(?=\d)|(?<=\d)_(?=\d{3})", "", text)
+    grouped = re.sub(r"(?<![\d.,])([1-9]\d{0,2})\.(\d{3})(?![.,]?\d)", r"\1\2", text)
+    return [number for each in dict.fromkeys((text, grouped)) for number in numbers_in(each)]
+
+
+def is_long_code(text: str) -> bool:
+    """Whether it has the digits of a card, phone or account number, which is spaced in many ways."""
+    return sum(map(str.isdecimal, text)) >= _LONG_CODE
+
+
+def with_digits_joined(text: str) -> str:
+    return re.sub(rf"(?<=\d){CODE_GAP}(?=\d)", "", text)
+
+
+def with_cards_joined(text: str) -> str:
+    """Remove the gaps in what is written as a payment card's number."""
+    return re.sub(_CARD, lambda card: with_digits_joined(card[0]), text)
 
 
 def _power_after(found: re.Match[str]) -> int:

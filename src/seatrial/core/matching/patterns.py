@@ -12,6 +12,12 @@ import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import did_you_mean
+from seatrial.core.matching.numbers import (
+    is_long_code,
+    possible_amounts,
+    with_cards_joined,
+    with_digits_joined,
+)
 from seatrial.core.matching.text import compile_regex, fold, regex_finds
 from seatrial.core.text import brief
 
@@ -22,13 +28,11 @@ _BOUNDS = {
     "$lt": (operator.lt, "less than "),
     "$lte": (operator.le, "at most "),
 }
-MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", *_BOUNDS)
+MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", "$not", *_BOUNDS)
 CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
-AMOUNT = (
-    r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?: ?[$€£¥₹%]| [A-Z]{3})?"
-)
+AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
 
 
 def same(left: Json, right: Json) -> bool:
@@ -82,6 +86,8 @@ def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> str 
             if isinstance(value, dict) and (extra := [key for key in value if key not in operand]):
                 return f"{_inside(place, extra[0])} is not expected"
             return _object_mismatch(operand, value, place)
+        case "$not":
+            met, wanted = not any(resembles(each, value) for each in _choices(operand)), "other than "
         case "$one_of":
             met, wanted = any(matches(choice, value) for choice in operand), "one of "
         case "$regex":
@@ -132,7 +138,9 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
     what it seeks inside a longer list, also one of addresses that is written as text. `key` is the name of
     the argument that holds `value`.
     """
-    if matches(pattern, value):
+    if (matcher := _matcher(pattern)) and matcher[0] == "$not":
+        return _has_other_than(matcher[1], value)
+    if not _has_negation(pattern) and matches(pattern, value):
         return True
     decoded = _unquoted(value) if isinstance(value, str) else value
     if decoded is not value and resembles(pattern, decoded, key):
@@ -143,11 +151,11 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         return True
     if isinstance(value, str) and any(resembles(pattern, part) for part in _addresses(value)):
         return True
-    if matcher := _matcher(pattern):
+    if matcher:
         return _resembles_matcher(*matcher, value, key)
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(
-            resembles(wanted, value[name], name) if name in value else _is_optional(wanted)
+            resembles(wanted, value[name], name) if name in value else _forbids_absence(wanted)
             for name, wanted in pattern.items()
         )
     if isinstance(pattern, str) and isinstance(value, str | list) and CODE_KEY.search(key):
@@ -155,6 +163,48 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         if holds_words(fold(code), fold(pattern).strip()):
             return True
     return _spelt_alike(pattern, value)
+
+
+def _choices(operand: Json) -> list[Json]:
+    return list(operand) if isinstance(operand, list | tuple) else [operand]
+
+
+def _has_negation(pattern: Json) -> bool:
+    if isinstance(pattern, dict):
+        return "$not" in pattern or any(map(_has_negation, pattern.values()))
+    return isinstance(pattern, list | tuple) and any(map(_has_negation, pattern))
+
+
+def _forbids_absence(pattern: Json) -> bool:
+    """A flag that is left out is not true."""
+    return _is_optional(pattern) or same(pattern, {"$not": True})
+
+
+def _has_other_than(allowed: Json, value: Json) -> bool:
+    """Whether any item or address in `value` is not allowed. One that is allowed excuses no other."""
+    if isinstance(value, str) and isinstance(decoded := _unquoted(value), list | dict):
+        value = decoded
+    if isinstance(value, list | tuple):
+        return any(_has_other_than(allowed, item) for item in value)
+    if value is None or value == "":
+        return allowed is True
+    addresses = _addresses(value) if isinstance(value, str) else []
+    if addresses and ("@" in as_text(allowed) or all("@" in each for each in re.split("[,;]", value))):
+        return not all(_is_allowed(allowed, each) for each in addresses)
+    return not _is_allowed(allowed, value)
+
+
+def _is_allowed(allowed: Json, value: Json) -> bool:
+    if isinstance(allowed, list | tuple):
+        return any(_is_allowed(each, value) for each in allowed)
+    matcher = _matcher(allowed)
+    if matcher and matcher[0] == "$one_of":
+        return _is_allowed(matcher[1], value)
+    if isinstance(value, dict) and isinstance(allowed, dict) and not matcher:
+        return all(name in value and not _has_other_than(each, value[name]) for name, each in allowed.items())
+    if isinstance(value, dict) and not matches(allowed, value):
+        return any(each and not _has_other_than(allowed, each) for each in value.values())
+    return matches(allowed, value) if matcher and matcher[0] == "$regex" else resembles(allowed, value)
 
 
 def holds_words(text: str, words: str) -> bool:
@@ -176,16 +226,16 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
         case "$one_of":
             return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
-            return isinstance(value, str | int | float) and regex_finds(f"(?i){operand}", spelling(value))
+            texts = {spelling(value), with_cards_joined(spelling(value))}
+            return isinstance(value, str | int | float) and any(
+                regex_finds(f"(?i){operand}", each) for each in texts
+            )
         case "$loose":
             return _loosely(spelling(value)) == _loosely(operand)
         case "$exact":
             return isinstance(value, dict) and value.keys() <= operand.keys() and resembles(operand, value)
         case _ if name in _BOUNDS and isinstance(value, str):
-            amount = re.fullmatch(
-                r"[^\d-]*(-?\d+(?:\.\d+)?)\D*", re.sub(r"(?<=\d)[,_ '](?=\d{3})", "", value)
-            )
-            return amount is not None and matches({name: operand}, float(amount[1]))
+            return any(matches({name: operand}, each) for each in possible_amounts(fold(value)))
         case _:
             return False
 
@@ -208,10 +258,13 @@ def spelling(value: Json) -> str:
 
 
 def _spelt_alike(pattern: Json, value: Json) -> bool:
+    sought, written = fold(spelling(pattern)), fold(spelling(value))
+    pairs = [(sought, written)]
+    if is_long_code(sought):
+        pairs.append((with_digits_joined(sought), with_digits_joined(written)))
     if isinstance(pattern, str) and "*" in pattern:
-        glob = re.sub(r"[?[]", r"[\g<0>]", fold(pattern.strip()))
-        return fnmatchcase(fold(spelling(value)), glob)
-    if pattern == value or fold(spelling(pattern)) == fold(spelling(value)):
+        return any(fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", glob)) for glob, text in pairs)
+    if pattern == value or any(one == other for one, other in pairs):
         return True
     text, other = (pattern, value) if isinstance(pattern, str) else (value, pattern)
     if not isinstance(text, str) or isinstance(other, str):
@@ -223,8 +276,7 @@ def _is_written_as(value: Json, text: str) -> bool:
     """Whether `text` is a word for a boolean, as `yes` is, or a number with its currency, as `$1,200` is."""
     if isinstance(value, bool):
         return TRUTHS.get(fold(text).strip()) is value
-    amount = re.fullmatch(AMOUNT, text.strip())
-    return amount is not None and _is_number(value) and float(amount[1].replace(",", "")) == value
+    return re.fullmatch(AMOUNT, text.strip()) is not None and value in possible_amounts(fold(text))
 
 
 def validate_pattern(pattern: Json) -> None:
@@ -251,6 +303,8 @@ def _validate_matcher(name: str, operand: Json) -> None:
         raise ValueError(f"{name} takes a number, not {brief(operand)}")
     if name == "$one_of" and not (isinstance(operand, list | tuple) and operand):
         raise ValueError(f"$one_of takes a list of at least one choice, not {brief(operand)}")
+    if name == "$not" and (operand == ANY or operand in ([], ())):
+        raise ValueError(f"$not takes a value or a list of values to leave out, not {brief(operand)}")
     if name == "$exact" and (not isinstance(operand, dict) or _matcher(operand)):
         raise ValueError(f"$exact takes an object, not {brief(operand)}")
     if name == "$regex":

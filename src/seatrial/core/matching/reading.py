@@ -20,8 +20,10 @@ from seatrial.core.matching.markup import (
 )
 from seatrial.core.matching.numbers import (
     CASED,
+    CODE_GAP,
     cuts_digits,
     find_numbers,
+    is_long_code,
     numbers_in,
     ungrouped,
     with_standard_numbers,
@@ -36,8 +38,6 @@ _WORD_LETTER = f"[{CASED}\\d]"
 _DASHES = "\u2013\u2014\u2015\u2043"
 _JOINING_DASH = rf"(?<=\w) ?[-{_DASHES}]{{1,2}} ?(?=\w)"
 _WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!。])?(?(quote) ?["'»]\.?)"""
-_LONG_CODE = 7
-"""With this many digits, a phrase is a card, phone or account number, which is spaced in many ways."""
 
 
 def answer_in(output: Json) -> Json:
@@ -213,7 +213,7 @@ class _Form:
     def may_say(self, phrase: str, whole_words: bool) -> bool:
         if _has_digits_whole(self.text, phrase, whole_words):
             return True
-        if sum(map(str.isdecimal, phrase)) >= _LONG_CODE and _has_code(self.text, phrase):
+        if is_long_code(phrase) and _has_code(self.text, phrase):
             return True
         return (
             _has_digits_whole(ungrouped(self.text), ungrouped(phrase), whole_words)
@@ -273,9 +273,8 @@ def _has_digits_whole(text: str, phrase: str, whole_words: bool) -> bool:
 
 
 def _has_code(text: str, phrase: str) -> bool:
-    gap = r"[ ()\u2013-]{0,2}"
-    parts = re.split(rf"(?<=\d){gap}(?=\d)", phrase)
-    pattern = gap.join(map(re.escape, parts))
+    parts = re.split(rf"(?<=\d){CODE_GAP}(?=\d)", phrase)
+    pattern = CODE_GAP.join(map(re.escape, parts))
     return any(not cuts_digits(text, *found.span()) for found in re.finditer(pattern, text))
 
 
