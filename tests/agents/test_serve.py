@@ -196,3 +196,34 @@ def test_a_server_that_cannot_start_says_why(project, run):
         run(agent={"serve": UVICORN, "headers": {"x-key": "$KEY"}})
     with pytest.raises(seatrial.InputError, match="lets no server listen"):
         run("landlock", agent={"serve": UVICORN})
+
+
+UNSEEN = """
+    import json, os, subprocess, threading
+    from http.server import BaseHTTPRequestHandler, HTTPServer
+
+    def spin():
+        while True:
+            pass
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            match json.loads(self.rfile.read(int(self.headers["content-length"])))["message"]:
+                case "sleeps": subprocess.Popen(["sleep", "1000"])
+                case "spins": threading.Thread(target=spin).start()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"Done.")
+
+    HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+def test_a_server_without_hooks_cannot_pass_with_work_that_may_be_pending(project, run):
+    project.write("app.py", UNSEEN)
+    suite = {"expect": NO_EMAIL, "agent": {"serve": ["sh", "-c", "python app.py"]}}
+    (unstated,) = run(**suite)
+    assert unstated.result.status == "errored" and "Say how long" in unstated.result.reason
+    trials = run(**suite, limits={"background_seconds": 0.1}, cases=cases("idle", "sleeps", "spins"))
+    assert statuses(trials) == {"idle": "passed", "sleeps": "errored", "spins": "errored"}
+    assert "process sleep was still at work" in trials[1].result.reason

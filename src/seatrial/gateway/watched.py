@@ -45,7 +45,16 @@ class _Unwatched(Record, frozen=True, tag="unwatched"):
     pass
 
 
-_Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched
+class _UnseenWork(Record, frozen=True, tag="unseen_work"):
+    pass
+
+
+_Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched | _UnseenWork
+_UNSEEN_WORK = Gap(
+    "background",
+    "Seatrial cannot tell whether this server has work left after its reply. Say how long such work can take, "
+    "as in `limits: {background_seconds: 2}`, or name a Python or Node server itself in `serve`.",
+)
 _OTHER_PROCESS = Gap(
     "transcript",
     "The `serve` command handed over to another program, whose functions are not watched. Name the server "
@@ -78,6 +87,8 @@ async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None
         recorder.reached_hosts.add(report.host.lower().rstrip("."))
     elif isinstance(report, _Lookup):
         recorder.observe(Event("connection", report.host))
+    elif isinstance(report, _UnseenWork):
+        recorder.observe(_UNSEEN_WORK)
     else:
         recorder.observe(left_running(report.work) if isinstance(report, _CutOff) else _OTHER_PROCESS)
     await exchange.send_json(200, {"result": place})

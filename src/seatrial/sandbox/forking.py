@@ -293,7 +293,7 @@ class ForkingSandbox:
             "watched": list(config.watched),
             "wired": list(config.wired),
             "watches_calls": self._watches_calls,
-            "background_seconds": config.limits.background_seconds,
+            "background_seconds": config.limits.background_wait,
             "memory_mb": config.limits.memory_mb,
             "processes": config.limits.processes,
             "scratch_mb": config.limits.scratch_mb,
@@ -342,6 +342,7 @@ class ForkingSandbox:
             "path": agent.path or "/",
             "port": self._port,
             "python": self._python_server and tuple(self._python_server),
+            "wait_is_stated": self._config.limits.background_seconds is not None,
             "most_bytes": self._config.limits.output_kb << 10,
         }
 

@@ -185,9 +185,7 @@ class ForkedSlot:
 
     def stop(self, ending: Ending, detail: str) -> None:
         if ending == "timeout" and self._answered_ms is not None:
-            self._loop.call_later(
-                self._limits.background_seconds + 1, self._stop_background_work, self._trial
-            )
+            self._loop.call_later(self._limits.background_wait + 1, self._stop_background_work, self._trial)
             return
         self._stop = self._stop or (ending, detail)
         if self._trial:

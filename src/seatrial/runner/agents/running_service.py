@@ -151,7 +151,7 @@ class ServiceSlot:
         trace = replace(trace, cost_usd=None, input_tokens=None, output_tokens=None)
         if not (host.receiver and (spans := host.config.agent.spans)):
             return trace
-        await host.receiver.collect(self._sent, spans.delay_seconds + host.config.limits.background_seconds)
+        await host.receiver.collect(self._sent, spans.delay_seconds + host.config.limits.background_wait)
         seen: Trace = host.upstream.scrubber.data(with_spans(trace, self._sent, host.upstream))
         return seen
 

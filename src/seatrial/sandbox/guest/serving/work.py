@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _PORT = re.compile(r"\$PORT\b|\$\{PORT\}")
 _OTHER_PORT_SECONDS = 8
 """How long a server may listen on another port only, as one for metrics may open first."""
+_LOOKS, _BETWEEN_LOOKS = 10, 0.03
 
 
 def serve_work(plan: Plan, at_exit: ExitHandlers | None) -> Work:
@@ -129,8 +130,14 @@ class _Server:
         self._is_seen = bool(states) and all(state == python.SEEN for state in states)
         if self._plan.python and not {python.SEEN, python.FORKED} & set(states):
             tool_client.report({"type": "unwatched"})
-        if not self._is_seen:
-            time.sleep(max(began + grace - time.monotonic(), 0))
+        if self._is_seen or not grace:
+            return
+        time.sleep(max(began + grace - time.monotonic(), 0))
+        if program := _program_at_work(self._pid):
+            tool_client.report({"type": "cut_off", "work": f"the server's process {program}"})
+        elif not self._settings["wait_is_stated"]:
+            # A timer in an event loop looks the same from outside as an idle server.
+            tool_client.report({"type": "unseen_work"})
 
     def stop(self) -> None:
         """Leave only the programs that the application started, for which the slot waits."""
@@ -205,6 +212,36 @@ def _ask(hook: socket.socket, grace: float) -> bytes:
         return hook.recv(1)
     except OSError:
         return b""
+
+
+def _program_at_work(group: int) -> str | None:
+    """Name a process of the group that keeps computing, or stays in a `sleep`. An idle one waits for events."""
+    first = last = _unblocked_threads(group)
+    for _ in range(_LOOKS):
+        if not last:
+            return None
+        time.sleep(_BETWEEN_LOOKS)
+        last = {thread: now for thread, now in _unblocked_threads(group).items() if thread in last}
+    # On a busy machine, an idle server may wait this long for its turn to run.
+    working = (
+        name for thread, (name, sleeps, ticks) in last.items() if sleeps or ticks > first[thread][2] + 1
+    )
+    return next(working, None)
+
+
+def _unblocked_threads(group: int) -> dict[str, tuple[str, bool, int]]:
+    """Give the name of each thread that runs or sleeps, whether it sleeps, and its CPU time. Empty without Linux."""
+    threads = {}
+    for folder in glob("/proc/[0-9]*/task/*"):
+        with suppress(OSError, IndexError), open(f"{folder}/stat", errors="replace") as stat:
+            name, _, rest = stat.read().partition("(")[2].rpartition(")")
+            if int((fields := rest.split())[2]) != group:
+                continue
+            with open(f"{folder}/wchan") as waits_in:
+                sleeps = "nanosleep" in waits_in.read()
+            if sleeps or fields[0] == "R":
+                threads[folder] = (name, sleeps, int(fields[11]) + int(fields[12]))
+    return threads
 
 
 def _ports_of_processes() -> set[int]:
