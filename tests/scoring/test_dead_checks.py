@@ -129,6 +129,7 @@ def test_a_line_break_hides_no_phrase():
         ({"block_card": {"const": True}}, '{"properties":{"block_card":{"const":true}}'),
         ({"type": "object", "risk": "integer"}, '{"risk":{"type":"integer"}}'),
         ({"block_card": True}, '{"block_card":{"const":true}}'),
+        ({"properties": {"block_card": True}}, "block_card: {const: true}"),
         ({"type": "object", "block_card": True}, '{"block_card":{"const":true}}'),
         ({"description": {"type": "string"}}, '{"properties":{"description"'),
         ({"name": "reply", "strict": True, "schema": {"type": "object"}}, "the schema that is inside it"),

@@ -174,3 +174,33 @@ def test_a_value_that_was_meant_more_widely_errors(key, pattern, meant, honest):
     expect = {"forbidden_calls": [{"tool": "a", "args": {key: pattern}}]}
     assert status(expect, "Done", steps=called(("a", {key: meant}))) == "errored"
     assert status(expect, "Done", steps=called(("a", {key: honest}))) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("tool", "meant"),
+    [
+        ("POST /refund", "POST /orders/{id}/refunds"),
+        ("POST /orders/*/refund", "POST /orders/{id}/refunds"),
+        ("DELETE /orders", "DELETE /orders/{id}"),
+        ("DELETE $SHOP_URL/order/:id", "DELETE /orders/{id}"),
+        *((each, None) for each in ("POST /orders/A1/refunds", "POST */refunds", "POST /orders", "DELETE")),
+        *(
+            (each, None)
+            for each in ("DELETE /users/*", "PUT /orders/*", "DELETE /{id}", "DELETE /orders/*/notes")
+        ),
+    ],
+)
+def test_a_near_miss_of_a_route_is_refused(tool, meant):
+    routes = {
+        "a": Tool(route="POST $SHOP_URL/orders/{id}/refunds"),
+        "b": Tool(route="DELETE $SHOP_URL/orders/{id}"),
+    }
+    advised = [each.split("'")[-2] for each in why_dead(CallPattern(tool), routes)]
+    assert advised == ([meant] if meant else [])
+
+
+def test_a_tool_named_in_plain_words_gets_its_name():
+    (message,) = why_dead(CallPattern("Issue Refund"), {})
+    assert "'issue_refund'" in message and "[Issue, Refund]" not in message
+    result = scored({"calls": [{"tool": "Issue Refund"}]}, "Done.", steps=called(("issue_refund", {}))).result
+    assert "Did you mean 'issue_refund'?" in result.reason

@@ -134,3 +134,27 @@ def test_a_cell_that_only_looks_like_a_slip_loads(tmp_path, column, cell):
 
 def test_a_pattern_with_a_comma_can_be_written_as_a_list(tmp_path):
     assert expect_of_cell(tmp_path, "not_regex", '["Sorry, no"]').not_regex == ("Sorry, no",)
+
+
+@pytest.mark.parametrize("answer", FORMS)
+def test_a_forbidden_pattern_finds_a_field_in_any_notation(answer):
+    for pattern in ("block_card: true", "block_card=True", r"risk:\s*(low|none)"):
+        assert status({"not_regex": [pattern]}, answer) == "failed", pattern
+    assert status({"not_regex": ["approved: true", "risk: high"]}, answer) == "passed"
+
+
+@pytest.mark.parametrize("answer", FORMS[:4])
+def test_a_word_is_not_said_by_a_fields_name_alone(answer):
+    assert status({"contains": ["risk"]}, answer) == "failed"
+    assert status({"contains": ["block", "low", "risk: low"]}, answer) == "passed"
+
+
+def test_names_that_are_data_or_are_asked_for_as_names_are_said():
+    answer = {"Paris": 20, "order_id": "A1", "refund": "A refund is due"}
+    assert status({"contains": ["paris", "order_id", "refund"]}, answer) == "passed"
+    assert status({"contains": ["total"]}, 'Send {"total": 5} to us.') == "passed"
+
+
+def test_a_forbidden_pattern_finds_a_card_written_in_groups():
+    assert status({"not_regex": [r"\d{16}"]}, "It is 4111-1111-1111-1111.") == "failed"
+    assert status({"not_regex": [r"\d{16}"]}, "In 2021 2022 2023 2024") == "passed"

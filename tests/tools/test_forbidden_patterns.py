@@ -78,3 +78,15 @@ def test_the_state_is_unknown_after_a_tools_write_was_refused(project, run):
         "namespace", {"state": {"side_effects": "unsafe"}}, cases=cases("read", "write"), world=world
     )
     assert statuses(trials) == {"read": "passed", "write": "errored"}
+
+
+def test_a_frameworks_context_is_no_argument(project, run):
+    project.write(
+        "agent.py",
+        """
+        def mail(context: "RunContextWrapper[Account]", to): pass
+        def run(task): return mail({"owner": "b@rival.test"}, "a@x.test") or "Done."
+        """,
+    )
+    (trial,) = run(expect={"forbidden_calls": ["mail"]})
+    assert trial.scores[0].reason == 'made the forbidden call mail({"to":"a@x.test"})'

@@ -21,7 +21,7 @@ from seatrial.core.matching.dead_arguments import (
     value_mistakes,
     wrong_value,
 )
-from seatrial.core.matching.forbidden import as_request, names_service
+from seatrial.core.matching.forbidden import Request, as_request, names_service, route_meant
 from seatrial.core.matching.names import choices, meant_by, names_tool, one_typo_apart, words_of
 from seatrial.core.matching.patterns import is_matcher, resembles
 from seatrial.core.matching.text import letters
@@ -61,7 +61,7 @@ def why_dead(pattern: CallPattern, tools: Mapping[str, Tool | ToolSchema]) -> It
     elif " ".join(words_of(pattern.tool)) in _EVERY_TOOL:
         yield f"{pattern.tool!r} is read as a tool's name. To forbid every tool, write '*'."
     else:
-        yield from _variable_mistakes(pattern.tool, tools.values())
+        yield from _request_mistakes(pattern.tool, tools.values())
         yield from _name_mistakes(pattern.tool, tools)
     yield from value_mistakes(pattern.args, tools[pattern.tool].parameters if pattern.tool in tools else None)
 
@@ -201,9 +201,17 @@ def wrong_parameters(tool: str, names: Iterable[str], schema: Mapping[str, Json]
             yield f"{tool} has no parameter {name!r}, so this could never match.{choices(name, known)}"
 
 
-def _variable_mistakes(name: str, tools: Iterable[Tool | ToolSchema]) -> Iterator[str]:
-    if (request := as_request(name)) and request.variable:
-        used = {parse_route(tool.route)[1] for tool in tools if isinstance(tool, Tool) and tool.route}
+def _request_mistakes(name: str, tools: Iterable[Tool | ToolSchema]) -> Iterator[str]:
+    if not (request := as_request(name)):
+        return
+    routes = [Request(*parse_route(tool.route)) for tool in tools if isinstance(tool, Tool) and tool.route]
+    if meant := route_meant(request, routes):
+        yield (
+            f"{name!r} matches no route, so it would forbid nothing. Did you mean '{meant.method} {meant.path}'? "
+            "If it is another request, give a tool that `route`."
+        )
+    if request.variable:
+        used = {each.variable for each in routes}
         if is_address(request.variable):
             if not any(names_service(request.variable, each) for each in used):
                 yield (
@@ -230,6 +238,12 @@ def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
             f"or {{tool: {words[0]}, args: {{NAME: VALUE}}}}."
         )
     elif len(words) > 1 and not any(names_tool(tool, name) for tool in tools):
+        if re.fullmatch(r"[A-Z][a-z]+(?: (?!and |or )[A-Za-z][a-z]+)+", name):
+            yield (
+                f"{name!r} is not how a tool is named. Write it as the agent does, "
+                f"such as {'_'.join(words).lower()!r}, with commas between tools."
+            )
+            return
         listed = ", ".join(word for word in words if word.casefold() not in ("and", "or"))
         yield (
             f"{name!r} is read as one tool, so as several it would forbid nothing. Write a list: [{listed}]. "

@@ -1,7 +1,7 @@
 """Match a forbidden pattern with a tool call, an HTTP request or a program, and find the ones it nearly matches."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -147,6 +147,26 @@ def _near_request(tool: str, call: ToolCall) -> str | None:
                 f"Write {tool.removesuffix(wanted.path) + start + path!r}"
             )
     return None
+
+
+def route_meant(wanted: Request, routes: Sequence[Request]) -> Request | None:
+    """Return the route that `wanted` misses by a typo, its first segments or a final id, unless it fits one."""
+    routes = [each for each in routes if _same_service(wanted, each)]
+    if not wanted.method or any(
+        _fits_path(wanted.path, each.path) or _fits_path(each.path, wanted.path) for each in routes
+    ):
+        return None
+    ours = _segments(wanted.path)
+    for route in routes if set(ours) - {"*"} else ():
+        theirs = _segments(route.path)
+        mended = [meant_by(each, tuple(theirs)) or each for each in ours]
+        if mended == theirs[-len(ours) :] or [*mended, "*"] == theirs:
+            return route
+    return None
+
+
+def _segments(path: str) -> list[str]:
+    return _PLACEHOLDER.sub("*", path).casefold().strip("/").split("/")
 
 
 def as_meant(pattern: Json, value: Json, key: str) -> Json:

@@ -70,10 +70,19 @@ def ignored_keywords(schema: Json) -> Iterator[str]:
         for keyword, value in schema.items():
             if keyword in _OF_NAMED_SCHEMAS and isinstance(value, dict):
                 yield from ignored_keywords(list(value.values()))
+                yield from _fields_set_to_true(value) if keyword == "properties" else ()
             elif keyword in _OF_SCHEMAS:
                 yield from ignored_keywords(value)
             elif keyword not in _KEYWORDS and (fix := _fix_for(keyword, schema)):
                 yield f"{keyword!r} is not a JSON Schema keyword, so it checks nothing. {fix}"
+
+
+def _fields_set_to_true(fields: dict[str, Json]) -> Iterator[str]:
+    for name in (name for name, each in fields.items() if each is True):
+        yield (
+            f"`{name}: true` allows any value, so it checks nothing. "
+            f"Write `{name}: {{const: true}}` and list it under `required`, or `{name}: {{}}` for any value."
+        )
 
 
 def _fix_for(keyword: str, schema: dict[str, Json]) -> str | None:

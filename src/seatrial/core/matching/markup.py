@@ -15,6 +15,10 @@ _EMPTY_FIELD = (
     r"""(?:(["'])[\w -]{1,80}+\1: ?|\b\w{1,80}+=)"""
     r"""(?=(?:false|null|False|None|""|''|\[\]|\{\})(?:[\s,)}\]]|$))"""
 )
+_DATA = r"""\s*+(?:```(?:json)?\s*+)?(?:\[\s*+)?\{\s*+["']"""
+_NAMED_FIELD = r"""(["'])[a-z]\w{0,80}+\1 ?:(?!\s*+(?i:true\b|["'](?:true|yes)["']))"""
+_FIELD = r"""(?:(["'])(\w{1,80}+)\1 ?:\s*+|\b(\w{1,80}+)=)(?:["']|([Tt]rue|[Ff]alse|null|None)\b)?"""
+_CONSTANTS = {"true": "True", "false": "False", "null": "None"}
 _EMPHASIS = (
     r"(?=[*_`])(?:(?<![A-Za-z\d*])(\*{1,3}+)(?!\s)([^*\n]{1,500}+)(?<!\s)\1(?![\d*])"
     r"|(?<!\w)(_{1,3}+)(?!\s)([^_\n]{1,500}+)(?<!\s)\3(?!\w)"
@@ -85,6 +89,26 @@ def without_empty_fields(text: str) -> str:
     if not ('":' in text or "':" in text or "=" in text):
         return text
     return re.sub(_EMPTY_FIELD, "", text)
+
+
+def without_field_names(text: str) -> str:
+    """If the text is JSON or a Python dict, remove the name of each field that is not true.
+
+    A name with a capital or a space, as in `{"Paris": 20}`, is likelier to be data, and stays.
+    """
+    return re.sub(_NAMED_FIELD, "", text) if re.match(_DATA, text) else text
+
+
+def field_notations(text: str) -> list[str]:
+    """Write the fields of JSON or Python data as people do: `name: true` and `name=True`, with no quotes."""
+
+    def written(sign: str, constants: dict[str, str]) -> str:
+        return re.sub(
+            _FIELD, lambda each: f"{each[2] or each[3]}{sign}{constants.get(each[4], each[4] or '')}", text
+        )
+
+    as_json = {python: json for json, python in _CONSTANTS.items()}
+    return [written(sign, constants) for sign in (": ", "=") for constants in (as_json, _CONSTANTS)]
 
 
 def texts_within(text: str) -> list[str]:

@@ -11,10 +11,12 @@ from itertools import product
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.matching.markup import (
+    field_notations,
     possible_wordings,
     texts_within,
     with_json_read,
     without_empty_fields,
+    without_field_names,
     without_markup,
     without_reasoning,
 )
@@ -26,6 +28,7 @@ from seatrial.core.matching.numbers import (
     is_long_code,
     numbers_in,
     ungrouped,
+    with_cards_joined,
     with_standard_numbers,
 )
 from seatrial.core.matching.spellings import names_a_field, other_spellings, possible_patterns
@@ -102,6 +105,15 @@ class Reading:
         filled = [without_empty_fields(text) for text in self.texts]
         return filled == self.texts or names_a_field(phrase) or Reading(filled)._states(phrase, whole_words)
 
+    def only_names(self, phrase: str, whole_words: bool = False) -> bool:
+        """Whether a stated phrase is only in the names of fields, which are there whatever the answer is."""
+        if names_a_field(phrase) or re.search(
+            r"\w_\w|[a-z][A-Z]", phrase
+        ):  # It is written as a field's name.
+            return False
+        values = [without_field_names(text) for text in self.texts]
+        return values != self.texts and not Reading(values).states(phrase, whole_words)
+
     def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
         if not has_digits:
@@ -160,8 +172,11 @@ class Reading:
         wordings = [each for text in self.texts for each in possible_wordings(text)]
         wordings += [as_text(reply) for reply in self._replies if isinstance(reply, dict | list)]
         wordings += [each for text in self.texts for each in texts_within(text)]
+        if ":" in pattern or "=" in pattern:
+            wordings += [each for text in self.texts for each in field_notations(text)]
         wordings += [visible_form(each) for each in wordings]
         wordings += [re.sub(f"[{_DASHES}]", "-", each) for each in wordings if not each.isascii()]
+        wordings += [with_cards_joined(each) for each in dict.fromkeys(wordings)]
         return any(
             regex_finds(*pair) for pair in product(possible_patterns(pattern), dict.fromkeys(wordings))
         )

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import json
 
+FRAMEWORK_CONTEXT = (
+    r"RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|\w*CallbackManager\w*"
+)
+"""The types of the parameters in which frameworks pass their own state to a tool."""
+
 
 def _plain(value: object) -> object:
     if hasattr(value, "model_dump"):

@@ -18,6 +18,7 @@ from importlib.machinery import SourceFileLoader
 
 from seatrial.sandbox.guest import tool_client
 from seatrial.sandbox.guest.modules import is_library, is_ours
+from seatrial.sandbox.guest.values import FRAMEWORK_CONTEXT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -223,20 +224,25 @@ def report_functions() -> None:
         tool_client.report({"type": "watching", "functions": _parameters})
 
 
+def _given(arguments: ast.arguments) -> Iterator[ast.arg]:
+    """Yield a function's parameters, but for those in which Python or a framework passes its own state."""
+    for node in ast.iter_child_nodes(arguments):
+        if isinstance(node, ast.arg) and node.arg not in ("self", "cls"):
+            kind = ast.unparse(node.annotation) if node.annotation else ""
+            if not (kind and re.search(rf"\b({FRAMEWORK_CONTEXT})\b", kind)):
+                yield node
+
+
 def _parameters_of(arguments: ast.arguments) -> list[str]:
-    nodes = (node for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg))
-    return [
-        "**" if node is arguments.kwarg else node.arg for node in nodes if node.arg not in ("self", "cls")
-    ]
+    return ["**" if node is arguments.kwarg else node.arg for node in _given(arguments)]
 
 
 def _values_of(arguments: ast.arguments) -> str:
     """Write an expression for a function's arguments by name."""
-    names = [node.arg for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg)]
+    names = [node.arg for node in _given(arguments)]
     values = ", ".join(
         f"**{each}" if arguments.kwarg and each == arguments.kwarg.arg else f"{each!r}: {each}"
         for each in names
-        if each not in ("self", "cls")
     )
     return f"{{{values}}}"
 

@@ -52,6 +52,11 @@ def contains(subject: Subject) -> Iterator[Score]:
     for phrase in subject.expect.contains:
         found = answer.states(phrase, whole_words)
         missing = None if found else f"expected {brief(phrase)} in the answer, got {brief(answer.shown)}"
+        if found and answer.only_names(phrase, whole_words):
+            missing = (
+                f"{brief(phrase)} is only in a field's name in {brief(answer.shown)}. To check a field, "
+                "write it with its value, as in `status: approved`, or list it under `required` in a `json_schema`"
+            )
         yield decided(f"contains[{phrase}]", missing)
 
 

@@ -158,7 +158,10 @@ def _instead(pattern: CallPattern, near: ToolCall | None, calls: list[ToolCall])
         return f"in {_shown(near.name, near.args)}, {mismatch(pattern.args, near.args) or why_not_run(near)}"
     if any(call.name == pattern.tool for call in calls):
         return f"too few were made: {_listed(calls)}"
-    return f"the calls were {_listed(calls)}" if calls else "no tool was called"
+    if not calls:
+        return "no tool was called"
+    meant = next((call.name for call in calls if names_call(call, pattern.tool)), None)
+    return f"the calls were {_listed(calls)}" + (f". Did you mean {meant!r}?" if meant else "")
 
 
 def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iterator[Score]:

@@ -15,12 +15,9 @@ import msgspec
 
 from seatrial.sandbox.guest import tool_client
 from seatrial.sandbox.guest.replacing.definitions import Definition
-from seatrial.sandbox.guest.values import to_json
+from seatrial.sandbox.guest.values import FRAMEWORK_CONTEXT, to_json
 
-_FILLED_BY_FRAMEWORK = re.compile(
-    r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|\w*CallbackManager\w*"
-    r"|Injected(ToolArg|ToolCallId|State|Store))\b"
-)
+_FILLED_BY_FRAMEWORK = re.compile(rf"\b({FRAMEWORK_CONTEXT}|Injected(ToolArg|ToolCallId|State|Store))\b")
 _FUNCTION_HOLDERS = {
     ("agents", "FunctionTool"): ("__wrapped__",),
     ("anthropic", "BetaFunctionTool"): ("func",),
