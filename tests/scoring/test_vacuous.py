@@ -90,9 +90,18 @@ def test_an_answer_after_a_refused_model_call(error, expected):
     )
 
 
-def test_an_answer_that_the_token_limit_cut_off_is_not_complete():
-    cut = (ModelCall(0, text="Your refund will", stop_reason="length"),)
-    assert status({"must_complete": True}, "Your refund will", steps=cut) == "failed"
+@pytest.mark.parametrize(
+    ("stop", "expected"),
+    [
+        *((each, "failed") for each in ("length", "LENGTH", "model_context_window_exceeded")),
+        *((each, "failed") for each in ("content_filter", "content_filtered", "RECITATION", "SAFETY")),
+        ("error", "errored"),
+        *((each, "passed") for each in ("stop", "guardrail_intervened", None)),
+    ],
+)
+def test_an_answer_that_was_cut_off_is_not_complete(stop, expected):
+    cut = (ModelCall(0, text="Your refund will", stop_reason=stop),)
+    assert status({"must_complete": True}, "Your refund will", steps=cut) == expected
     assert status({"must_complete": True}, "Please ask again.", steps=cut) == "passed"
 
 

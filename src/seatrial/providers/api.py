@@ -16,8 +16,16 @@ Body = dict[str, Json]
 HOUR_LONG_WRITES = "cache_write_1h_tokens"
 CALL_STOPS = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call")
 """The stop reasons by which a model says that it asks for a tool call."""
-CUT_STOPS = ("length", "model_length", "max_tokens", "max_output_tokens", "MAX_TOKENS")
+CUT_STOPS = ("length", "model_length", "max_tokens", "max_output_tokens", "MAX_TOKENS", "LENGTH")
 """The stop reasons of a reply that reached its limit of tokens."""
+FULL_CONTEXT_STOP = "model_context_window_exceeded"
+FILTER_STOPS = (
+    *("content_filter", "content_filtered", "CONTENT_FILTERED"),
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
+)
+"""The stop reasons of a reply that the provider's filter broke off."""
+BROKEN_STOPS = ("schema_enforcement_failed", "insufficient_system_resource", "error")
+"""The stop reasons of a reply that the provider gave up on."""
 # A lone CR at the very end may be half of a CRLF, so it waits for the next byte.
 BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?=[^\n]))")
 

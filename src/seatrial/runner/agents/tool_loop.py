@@ -18,7 +18,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.tools import Signature
 from seatrial.core.trace import Ending, RequestedCall
-from seatrial.providers.api import CUT_STOPS, Body, Reply
+from seatrial.providers.api import BROKEN_STOPS, CUT_STOPS, FULL_CONTEXT_STOP, Body, Reply
 from seatrial.providers.base import NOT_RELAYED, Prompt, ProviderApi, tool_name_problem
 from seatrial.providers.client import worked_around
 from seatrial.providers.decoding import decode, mapping
@@ -27,8 +27,6 @@ from seatrial.providers.transport import open_session
 from seatrial.sandbox.forking import allow_many_files
 
 _TOKEN_LIMIT = re.compile(r"max_?(output|completion)?_?tokens", re.IGNORECASE)
-_BROKEN_STOPS = ("schema_enforcement_failed", "insufficient_system_resource", "error")
-"""The provider gave up on the reply."""
 
 
 class ModelHost:
@@ -148,9 +146,9 @@ class ModelSlot:
     def _require_whole(self, reply: Reply, sent: Body) -> None:
         """Never run the tool calls of a reply that was cut short, as their arguments may be incomplete."""
         stopped = f"The reply of {self._agent.model} stopped with {reply.stop_reason!r}"
-        if reply.stop_reason in _BROKEN_STOPS:
+        if reply.stop_reason in BROKEN_STOPS:
             raise _ModelFailed(f"{stopped}, so the provider did not finish it.", "platform")
-        if reply.stop_reason == "model_context_window_exceeded":
+        if reply.stop_reason == FULL_CONTEXT_STOP:
             raise _ModelFailed(f"{stopped}: the conversation is too long for the model.", "limit")
         if reply.stop_reason not in CUT_STOPS:
             return

@@ -18,25 +18,35 @@ from seatrial.core.matching.text import regex_finds
 from seatrial.core.score import Score
 from seatrial.core.text import brief, one_line
 from seatrial.core.trace import ModelCall, Trace
-from seatrial.providers.api import CUT_STOPS
+from seatrial.providers.api import BROKEN_STOPS, CUT_STOPS, FILTER_STOPS, FULL_CONTEXT_STOP
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
 
 @scores("must_complete", order=10)
 def must_complete(subject: Subject) -> Iterator[Score]:
-    if subject.expect.must_complete:
-        answered = as_text(answer_in(subject.trace.output)).strip()
-        yield decided(
-            "must_complete", _cut_off(subject.trace) if answered else "expected an answer, got none"
-        )
+    if not subject.expect.must_complete:
+        return
+    stop = _stop_at_end(subject.trace)
+    if not as_text(answer_in(subject.trace.output)).strip():
+        yield decided("must_complete", "expected an answer, got none")
+    elif stop in BROKEN_STOPS:
+        yield errored("must_complete", f"the answer ends where the provider gave up, with {stop!r}")
+    elif stop in FILTER_STOPS:
+        yield decided("must_complete", f"the answer ends where the provider cut it off, with {stop!r}")
+    elif stop in (*CUT_STOPS, FULL_CONTEXT_STOP):
+        yield decided("must_complete", "the answer ends where the model's token limit cut it off")
+    else:
+        yield decided("must_complete", None)
 
 
-def _cut_off(trace: Trace) -> str | None:
+def _stop_at_end(trace: Trace) -> str | None:
+    """Return why the model stopped, if the answer ends as its last reply does."""
     last = trace.steps[-1] if trace.steps else None
-    ending = last.text.strip()[-200:] if isinstance(last, ModelCall) and last.stop_reason in CUT_STOPS else ""
-    is_cut = ending and trace.text.rstrip().endswith(ending)
-    return "the answer ends where the model's token limit cut it off" if is_cut else None
+    if not isinstance(last, ModelCall):
+        return None
+    ending = last.text.strip()[-200:]
+    return last.stop_reason if ending and trace.text.rstrip().endswith(ending) else None
 
 
 @scores("equals", order=20)
