@@ -54,12 +54,14 @@ class Visibility(Record, frozen=True):
     def advice(self, error: str) -> str:
         """Say how to expose a withheld file that `error` names. Empty if it names none."""
         words = set(re.findall(r"[^\s/'\"`:,()]+", error))
-        for path, what in self.withheld.items():
-            if path.name in words:
-                name = os.path.relpath(path, self.folder)
-                fix = f"If it needs it, add `expose: [{name}]` to the suite."
-                return f" ({name} is hidden from the agent: {what}. {fix})"
-        return ""
+        paths = (each for each in (*self.withheld, *self.named) if each.name in words)
+        names = {each: os.path.relpath(each, self.folder) for each in paths}
+        # Of several files with one name, the error means the one whose path it gives, or else the nearest.
+        path = min(names, key=lambda each: (str(each) not in error, names[each].count(os.sep)), default=None)
+        if path is None or path not in self.withheld:
+            return ""
+        fix = f"If it needs it, add `expose: [{names[path]}]` to the suite."
+        return f" ({names[path]} is hidden from the agent: {self.withheld[path]}. {fix})"
 
 
 def find_visibility(

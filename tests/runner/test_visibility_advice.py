@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from seatrial.runner.trial.visibility import Visibility
+
+
+def test_of_hidden_files_with_one_name_the_advice_is_about_the_one_meant():
+    other, own = Path("/shop/other/.env"), Path("/shop/care/.env")
+
+    def advice(error, withheld, named=()):
+        found = Visibility([], (), named, [], dict.fromkeys(withheld, "it holds credentials"), own.parent)
+        return found.advice(error)
+
+    assert "`expose: [.env]`" in advice("No such file: '.env'", [other, own])
+    assert "`expose: [../other/.env]`" in advice(f"No such file: '{other}'", [own, other])
+    assert advice("No such file: '.env'", [other], named=(own,)) == ""
