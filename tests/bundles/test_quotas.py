@@ -20,6 +20,10 @@ def test_a_suite_cannot_price_a_model_below_what_the_workers_pay(project, worker
 
     quotas(prices={"gpt-4o": FREE, "own": {"input": 1, "output": 2}})
     assert worker.open(write_suite(project, prices={"gpt-4o": FREE}))[0].suite.prices["own"].output == 2
+    with pytest.raises(InputError, match=r"prices.azure:own.output is 0, and workers pay 2"):
+        worker.open(write_suite(project, prices={"azure:own": FREE}))
+    with pytest.raises(InputError, match=r"prices.openai:gpt-4o-mini.input is 0, and workers pay 0.15"):
+        worker.open(write_suite(project, prices={"openai:gpt-4o-mini": FREE}))
     with pytest.raises(InputError, match=r"prices.own.output is 0, and workers pay 2"):
         worker.open(write_suite(project, prices={"own": FREE}))
 

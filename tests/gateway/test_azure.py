@@ -119,3 +119,22 @@ def test_azure_claims_its_own_resource_only():
 
 def test_a_wait_of_no_milliseconds_gives_way_to_the_one_in_seconds():
     assert retry_after({"retry-after": "1", "retry-after-ms": "0"}) == 1
+
+
+async def test_a_deployment_that_is_named_after_another_model_costs_what_was_served(provider):
+    body = {"model": "gpt-4o-mini", "output": [], "usage": {"input_tokens": 10**4, "output_tokens": 0}}
+    provider.script = [Raw(body, headers={"x-ms-served-model": "gpt-4o-2024-08-06"})]
+    async with Harness({"AZURE_OPENAI_ENDPOINT": provider.url, "AZURE_OPENAI_KEY": KEY}) as harness:
+        await harness.post("/azure/openai/v1/responses", {"model": "gpt-4o-mini"})
+        [call] = (await harness.finish()).model_calls
+    assert (call.model, call.cost_usd) == ("gpt-4o-2024-08-06", pytest.approx(0.025))
+    assert provider.requests[0].headers["api-key"] == KEY
+
+
+def test_the_agent_gets_the_variables_that_say_what_to_call_and_no_others():
+    names = ("API_VERSION", "DEPLOYMENT", "CHAT_DEPLOYMENT_NAME", "MODEL", "KEY", "MODEL_KEY", "PASSWORD")
+    api = builtin_provider("azure", {f"AZURE_OPENAI_{each}": "mine" for each in names})
+    given = api.agent_environment({"AZURE_OPENAI_MODEL": "the suite's"})
+    assert {name for name, value in given.items() if value == "mine"} == {
+        f"AZURE_OPENAI_{each}" for each in names[:3]
+    }

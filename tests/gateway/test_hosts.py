@@ -251,3 +251,55 @@ async def test_a_connection_to_a_provider_is_kept_alive(harness):
     held = protocol.transport.get_extra_info("socket")
     assert held.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert held.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "ending", "added", "sent"),
+    [
+        ("one", "", "/v1/chat/completions", "/v1/chat/completions"),
+        ("one", "/v1/chat/completions", "", "/v1/chat/completions"),
+        ("one", "/v1", "/v1/chat/completions", "/v1/v1/chat/completions"),
+        ("ollama", "", "/v1/chat/completions", "/v1/chat/completions"),
+        ("ollama", "/v1", "/v1/chat/completions", "/v1/v1/chat/completions"),
+        ("one", "", "/v1/files", None),
+        ("one", "/v1", "", None),
+    ],
+)
+async def test_a_call_goes_where_the_agent_would_have_sent_it(provider, tmp_path, name, ending, added, sent):
+    provider.script = [Raw(chat(Say("Hello."), ASK))]
+    suite, variable = hosts(one={"api": "openai"}), f"{name.upper()}_BASE_URL"
+    for environ, replay in [({variable: provider.url + ending}, False), ({}, True)][: 2 if sent else 1]:
+        async with Harness(environ, suite=suite, recording=Recording(tmp_path, replay=replay)) as harness:
+            assert (await harness.post(f"/{name}/v1{added}", ASK)).status == (200 if sent else 403)
+            assert (await harness.finish()).model_calls[0].text == ("Hello." if sent else "")
+    assert [each.path for each in provider.requests] == ([sent] if sent else [])
+
+
+async def test_the_users_authorization_header_wins_over_the_key(provider):
+    provider.script = ["Hello."]
+    suite = hosts(openai={"headers": {"Authorization": "Token $C"}})
+    async with Harness(provider.environ | {"C": PROXY}, suite=suite) as harness:
+        await harness.chat()
+    assert provider.requests[0].headers["authorization"] == f"Token {PROXY}"
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "tool"),
+    [
+        ("chat/completions", {"data_sources": [{"type": "azure_search"}]}, "azure_search"),
+        ("chat/completions", {"plugins": [{"id": "web"}]}, "web_search"),
+        ("responses", {"plugins": [{"id": "web"}]}, "web_search"),
+        ("chat/completions", {"search_parameters": {}}, "web_search"),
+        ("chat/completions", {"enable_search": True}, "web_search"),
+        ("chat/completions", {"search_parameters": {"mode": "off"}, "enable_search": False}, None),
+        ("chat/completions", {"plugins": [{"id": "file-parser"}, {"id": "web", "enabled": False}]}, None),
+    ],
+)
+async def test_a_search_outside_tools_must_be_allowed_and_is_a_call(provider, route, fields, tool):
+    provider.script = lambda body: Say("Hello.")
+    for allowed in ((), ("azure_search", "web_search")):
+        async with Harness(provider.environ, suite=hosts(openai={"hosted_tools": allowed})) as harness:
+            response = await harness.post(f"/openai/v1/{route}", ASK | fields)
+            trace = await harness.finish()
+        assert response.status == (403 if tool and not allowed else 200)
+        assert [each.name for each in trace.tool_calls] == ([tool] if tool and allowed else [])

@@ -6,7 +6,9 @@ from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.openai.responses import RESPONSES
 from seatrial.providers.loading import builtin_provider
 from seatrial.providers.prices import cost_of
+from seatrial.runner.budget import why_unpriced
 from tests.gateway.harness import Harness
+from tests.gateway.provider import Raw
 
 OWN_SERVER = builtin_provider("anthropic", {"ANTHROPIC_BASE_URL": "http://models.invalid"})
 NO_TOKENS = {"input_tokens": 0, "output_tokens": 0}
@@ -39,6 +41,28 @@ def test_an_own_price_does_not_make_long_caching_cheap():
     written = {"cache_creation_input_tokens": 300, "cache_creation": {"ephemeral_1h_input_tokens": 100}}
     reply = MESSAGES.read({"usage": NO_TOKENS | written})
     assert cost_of(reply, "m", OWN_SERVER, {"m": Price(4, 9, cache_write=5)}) == pytest.approx(1800e-6)
+
+
+def test_a_price_for_one_provider_comes_first_and_holds_only_there():
+    reply = CHAT.read({"model": "m-1", "usage": {"prompt_tokens": 10**6, "completion_tokens": 0}})
+    prices = {"azure:m": Price(7, 0), "m-1": Price(2, 0)}
+    costs = [cost_of(reply, "m", builtin_provider(name, {}), prices) for name in ("azure", "openai")]
+    assert costs == [7, 2]
+
+
+async def test_a_model_without_usage_has_a_cost_only_if_it_is_free(provider):
+    async def embed(price):
+        provider.script = [Raw({"embeddings": [{"values": [0.5]}]})]
+        async with Harness(
+            {"GOOGLE_GEMINI_BASE_URL": provider.url}, suite={"prices": {"e": price}}
+        ) as harness:
+            await harness.post("/gemini/v1beta/models/e:batchEmbedContents", {"requests": []})
+            trace = await harness.finish()
+            return trace.cost_usd, why_unpriced([harness.gateway.upstream.meter], capped=True)
+
+    cost, advice = await embed(Price(0.15, 0))
+    assert cost is None and "It reported no usage" in advice
+    assert await embed(Price(0, 0)) == (0, None)
 
 
 def responded(*items):

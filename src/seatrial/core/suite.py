@@ -123,7 +123,7 @@ class Suite(Spec, frozen=True):
     rubric: dict[str, NonNegative] | None = None
     """The weight of each dimension in the composite score."""
     prices: dict[str, Price] = {}
-    """Prices by model name. They win over the built-in prices."""
+    """Prices by `MODEL` or `PROVIDER:MODEL`. They win over the built-in prices."""
     providers: dict[str, ProviderSettings] = {}
     """By provider name: rate limits, permitted hosted tools, and the class of one that is not built in."""
     judge: Judge | None = None

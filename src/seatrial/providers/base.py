@@ -36,6 +36,9 @@ PROXY_HEADERS = (
 )
 """What identifies an agent to a proxy before a model. Other headers can name a host to send the key on to."""
 
+SERVED_MODEL_HEADER = "x-ms-served-model"
+"""Where Azure names the model behind a deployment."""
+
 _PARAMETER = re.compile(r"\{(\w+)\}")
 _SEGMENT = r"[\w.:@%+=,~-]+"
 _DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?($|[/\\;])")
@@ -51,9 +54,13 @@ class Endpoint:
     """One empty key stands for a server of the user's own that needs none."""
     problem: str
     """Why no call can be made; empty if one can."""
+    completion: str = ""
+    """What Seatrial added to the user's address, such as `/v1`. An agent may add it too."""
 
     def url(self, path: str = "", query: str = "") -> str:
         joined = "&".join(filter(None, (self.query, query)))
+        if self.completion and path.startswith(f"{self.completion}/"):
+            path = path.removeprefix(self.completion)
         return f"{self.base_url}{path}?{joined}" if joined else self.base_url + path
 
 
@@ -220,7 +227,7 @@ class ProviderApi(ABC):
 
         Raise `ConnectionError` to have the attempt retried, or `PlatformError` to stop the run.
         """
-        if key:
+        if key and "authorization" not in self.added_headers:
             request.headers["authorization"] = f"Bearer {key}"
 
     def agent_environment(self, given: Mapping[str, str]) -> dict[str, str]:

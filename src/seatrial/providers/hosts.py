@@ -36,7 +36,7 @@ class KnownHost(Compatible):
         found = super()._find_endpoint()
         is_root = self.host.root_variables or self.name == "ollama"
         if is_root and not found.problem and not urlsplit(found.base_url).path:
-            return replace(found, base_url=found.base_url + self.base_path)
+            return replace(found, base_url=found.base_url + self.base_path, completion=self.base_path)
         return found
 
 

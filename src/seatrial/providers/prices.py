@@ -27,18 +27,18 @@ _HOUR_LONG_WRITE_TO_INPUT = 2
 
 def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[str, Price]) -> float | None:
     """Return US dollars, or None if the usage or a price is unknown."""
+    model = reply.model or asked_for
+    own = _own_price(overrides, api, model, asked_for)
     if reply.usage is None:
-        return None
+        return 0.0 if own and _is_free(own) and not (reply.hosted_uses or reply.side_calls) else None
     if reply.raw_usage is None and reply.usage == _NOTHING:  # A refusal, or a route that is free.
         return 0.0
-    model = reply.model or asked_for
-    own = overrides.get(model) or overrides.get(asked_for)
     if own is None and (reported := api.reported_cost(reply)) is not None:
         return reported
     address = None if api.resells else api.endpoint.base_url
 
     def tokens(name: str, usage: Usage, details: dict[str, int]) -> float | None:
-        if price := own if name == model else overrides.get(name):
+        if price := own if name == model else _own_price(overrides, api, name):
             return _at_own_price(price, usage, details)
         listing = _find(name, api.price_name, address)
         return _at_list_price(listing, usage, details, reply.tier) if listing else None
@@ -50,6 +50,18 @@ def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[s
         each = _price_of_tool(tool, own, _find(model, api.price_name, address))
         costs.append(None if each is None else uses * each)
     return None if None in costs else sum(filter(None, costs), 0.0)
+
+
+def _own_price(prices: Mapping[str, Price], api: ProviderApi, *models: str) -> Price | None:
+    """A price for `PROVIDER:MODEL` comes before one for the model at any provider."""
+    names = (*(f"{api.name}:{each}" for each in models), *models)
+    return next((prices[name] for name in names if name in prices), None)
+
+
+def _is_free(price: Price) -> bool:
+    """Such a model's cost is known without a count of tokens."""
+    rates = ("input", "output", "cache_read", "cache_write", *_MEDIA)
+    return not any(getattr(price, each) for each in rates) and not any(price.hosted_tools.values())
 
 
 def _at_own_price(price: Price, usage: Usage, details: dict[str, int]) -> float | None:

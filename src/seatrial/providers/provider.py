@@ -11,7 +11,7 @@ import msgspec
 from seatrial.core.errors import PlatformError
 from seatrial.core.providers import Price, ProviderSettings, assumed_cost
 from seatrial.core.trace import Usage
-from seatrial.providers.base import Prompt, ProviderApi, Request
+from seatrial.providers.base import SERVED_MODEL_HEADER, Prompt, ProviderApi, Request
 from seatrial.providers.call import Answer, Caller
 from seatrial.providers.limiter import Limiter, Permit, SharedLimit
 from seatrial.providers.prices import cost_of
@@ -37,6 +37,8 @@ class Meter:
         """On live calls, the agent's and our own."""
         self.unpriced: str | None = None
         """A model that answered at an unknown cost."""
+        self.lacks_usage = False
+        """Whether that model reported no usage, so that a price for its tokens would not help."""
         self.assumed_usd = 0.0
         """What the calls of unknown cost count as, towards a limit that the user did not set as a cap."""
         self.on_spend: Callable[[], None] | None = None
@@ -63,7 +65,7 @@ class Meter:
             usage = answer.reply.usage or Usage()
             self.assumed_usd += assumed_cost(usage.total_input, usage.total_output)
             if answer.reply.error is None:
-                self.unpriced = model
+                self.unpriced, self.lacks_usage = model, answer.reply.usage is None
         if self.on_spend:
             self.on_spend()
 
@@ -251,6 +253,8 @@ class Provider:
     def charge(self, request: Request, answer: Answer) -> None:
         """Price an answer, and count it towards the run's spending."""
         reply, model = answer.reply, request.model
+        if reply.model in ("", model):  # On Azure, that is only the name of a deployment.
+            reply.model = answer.headers.get(SERVED_MODEL_HEADER) or reply.model
         reply.hosted_uses |= request.format.unreported_uses(request.body or {})
         # A model's first price may load the price list.
         with nullcontext() if model in self._priced else self.meter.stall():

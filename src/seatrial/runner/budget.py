@@ -144,10 +144,13 @@ class Spending:
 
 
 def why_unpriced(meters: Iterable[Meter], capped: bool) -> str | None:
-    if capped and (model := next((each.unpriced for each in meters if each.unpriced), None)):
-        return (
-            f"The cost of a call to {model!r} is unknown, so the budget cannot be kept. Add it to `prices`."
+    if capped and (meter := next((each for each in meters if each.unpriced), None)):
+        fix = (
+            "It reported no usage. To leave it out, give it an `input` and `output` of 0 under `prices`."
+            if meter.lacks_usage
+            else "Add it to `prices`."
         )
+        return f"The cost of a call to {meter.unpriced!r} is unknown, so the budget cannot be kept. {fix}"
     return None
 
 

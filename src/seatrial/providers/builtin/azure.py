@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 _KEY_VARIABLE = "AZURE_OPENAI_API_KEY"
 _TOKEN_VARIABLES = ("AZURE_OPENAI_AD_TOKEN", "AZURE_AD_TOKEN")
-_VERSION_VARIABLES = ("OPENAI_API_VERSION", "AZURE_API_VERSION")
+_VERSION_VARIABLES = ("OPENAI_API_VERSION", "AZURE_API_VERSION", "AZURE_OPENAI_API_VERSION")
+_SETTING = re.compile(r"AZURE_OPENAI_(\w+_)?(API_VERSION|(DEPLOYMENT|MODEL)(_NAME|_ID)?)")
+"""The variables in which Microsoft's samples and the frameworks keep what to call."""
 _PRINCIPAL_VARIABLES = ("AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET")
 _SCOPE = "https://cognitiveservices.azure.com/.default"
 _RENEWAL_SECONDS = 120
@@ -32,7 +34,7 @@ _PER_DEPLOYMENT = ("/chat/completions", "/embeddings")
 class Azure(Compatible):
     base_url_variables = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
     key_variable = _KEY_VARIABLE
-    key_aliases = ("AZURE_API_KEY",)
+    key_aliases = ("AZURE_API_KEY", "AZURE_OPENAI_KEY")
     base_path = ""
     routes = {
         route.replace(" ", f" {base}"): wire_format
@@ -40,7 +42,7 @@ class Azure(Compatible):
         for base in ("/openai/v1", "/openai", "/openai/deployments/{model}", "/models")
         if base in ("/openai/v1", "/openai") or route.endswith(_PER_DEPLOYMENT)
     }
-    returned_headers = ("apim-request-id",)
+    returned_headers = (*Compatible.returned_headers, "apim-request-id")
     price_name = "azure"
     resells = on_demand = yields_to_suite = keeps_keys = True
 
@@ -99,14 +101,15 @@ class Azure(Compatible):
         variables = super().agent_environment(given)
         if not self._is_main:
             return variables
-        versions = {name: self.environ[name] for name in _VERSION_VARIABLES if self.environ.get(name)}
+        names = (*_VERSION_VARIABLES, *filter(_SETTING.fullmatch, self.environ))
+        settings = {name: self.environ[name] for name in names if self.environ.get(name)}
         tokens = {name: PLACEHOLDER_KEY for name in _TOKEN_VARIABLES if self.environ.get(name)}
         # The agent's `DefaultAzureCredential` finds a managed identity, whose token is a placeholder.
         identity = {
             "IDENTITY_HEADER": PLACEHOLDER_KEY,
             "AZURE_TOKEN_CREDENTIALS": "ManagedIdentityCredential",
         }
-        fixed = {name: value for name, value in (versions | identity).items() if name not in given}
+        fixed = {name: value for name, value in (settings | identity).items() if name not in given}
         return variables | tokens | fixed
 
     def agent_addresses(self, given: Mapping[str, str]) -> dict[str, str]:

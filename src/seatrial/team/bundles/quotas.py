@@ -1,6 +1,6 @@
 """Enforce the operator's quotas on a submitted suite, whose own caps are set by its sender."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -12,7 +12,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Usage
 from seatrial.files.validate import read_spec
 from seatrial.providers.api import Reply
-from seatrial.providers.builtin import builtin_names
+from seatrial.providers.builtin import builtin_names, provider_names
 from seatrial.providers.loading import builtin_provider
 from seatrial.providers.prices import cost_of
 
@@ -70,9 +70,14 @@ def _high_limits(suite: Suite, quotas: Quotas) -> Iterator[str]:
 
 def _low_prices(suite: Suite, quotas: Quotas, variables: Mapping[str, str]) -> Iterator[str]:
     fix = f"ask the workers' operator to price it in {_VARIABLE}"
+    providers = provider_names(suite.providers)
     for model in suite.prices:
+        provider, _, rest = model.partition(":")
+        # `mistral:7b` may be a model's whole name, or a provider and a model.
+        names = [model, rest] if rest and provider in providers else [model]
         for kind in ("input", "output", "cache_read", "cache_write"):
-            least = _rate(model, kind, quotas.prices, variables)
+            rates = (_rate(name, kind, quotas.prices, variables) for name in names)
+            least = _rate(model, kind, quotas.prices, variables) if model in quotas.prices else _most(rates)
             written = _rate(model, kind, suite.prices, variables) or 0
             if least is None and quotas.monthly_usd:
                 yield f"Workers keep a monthly cap, and cannot check prices.{model}. Use another model, or {fix}."
@@ -82,6 +87,10 @@ def _low_prices(suite: Suite, quotas: Quotas, variables: Mapping[str, str]) -> I
                     f"prices.{model}.{kind} is {written:g}, and workers pay {least:g}. "
                     f"Raise it, remove the model from `prices`, or {fix}."
                 )
+
+
+def _most(rates: Iterable[float | None]) -> float | None:
+    return max((each for each in rates if each is not None), default=None)
 
 
 def _rate(model: str, kind: str, prices: Mapping[str, Price], variables: Mapping[str, str]) -> float | None:

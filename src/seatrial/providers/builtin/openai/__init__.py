@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from seatrial.core.trace import Usage
 from seatrial.providers.api import Body, Free, Reply, WireFormat
-from seatrial.providers.base import PROXY_HEADERS, Prompt, ProviderApi, Request, ToolNames
+from seatrial.providers.base import (
+    NOT_RELAYED,
+    PROXY_HEADERS,
+    SERVED_MODEL_HEADER,
+    Prompt,
+    ProviderApi,
+    Request,
+    ToolNames,
+)
 from seatrial.providers.builtin.openai.chat import CHAT
 from seatrial.providers.builtin.openai.composing import (
     chat_body,
@@ -15,6 +23,7 @@ from seatrial.providers.builtin.openai.composing import (
 from seatrial.providers.builtin.openai.responses import RESPONSES
 from seatrial.providers.decoding import count, mapping, objects, text
 
+_CHAT = "/chat/completions"
 _ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
 _BETA_HEADERS = ("openai-beta", "anthropic-beta")  # Compatible servers in front of Claude read the second.
 
@@ -52,10 +61,33 @@ class Compatible(ProviderApi):
         "GET /models/{model}": Free("openai-models"),
     }
     passed_headers = (*_BETA_HEADERS, "anthropic-version", *PROXY_HEADERS)
+    returned_headers: Sequence[str] = (SERVED_MODEL_HEADER,)
     composes_images = True
     tool_names = ToolNames(r"[a-zA-Z0-9_-]{1,64}", "at most 64 letters, digits, - and _")
     workarounds: frozenset[str] = frozenset()
     """Those that the host is known to need."""
+
+    def request(
+        self,
+        path: str,
+        body: Body | None,
+        *,
+        method: str = "POST",
+        query: str = "",
+        headers: Mapping[str, str] | None = None,
+    ) -> Request:
+        """The user's address may lack a `/v1` that the agent adds, or be the whole address of Chat.
+
+        Either way the path is sent as the agent wrote it, so an address that is wrong still fails.
+        """
+        found = super().request(path, body, method=method, query=query, headers=headers)
+        if found.format is NOT_RELAYED:
+            # A replay may have no address.
+            is_whole = not path and (self.endpoint.problem or self.endpoint.base_url.endswith(_CHAT))
+            route = _CHAT if is_whole else path.removeprefix("/v1")
+            found = super().request(route, body, method=method, query=query, headers=headers)
+            found.path = path
+        return found
 
     def variant(self, request: Request) -> Body:
         return {name: request.headers[name] for name in _BETA_HEADERS if name in request.headers}
@@ -67,7 +99,7 @@ class Compatible(ProviderApi):
     def compose(self, prompt: Prompt) -> Request:
         if "responses" in prompt.workarounds or needs_responses(prompt):
             return self.own_request("/responses", responses_body(prompt))
-        return self.own_request("/chat/completions", chat_body(prompt, prompt.workarounds | self.workarounds))
+        return self.own_request(_CHAT, chat_body(prompt, prompt.workarounds | self.workarounds))
 
     def workaround(self, prompt: Prompt, complaint: str) -> str | None:
         return workaround_for(prompt, complaint)

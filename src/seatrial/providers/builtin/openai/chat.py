@@ -91,15 +91,29 @@ class Chat(WireFormat):
                 yield text(message.get("tool_call_id")), message.get("content")
 
     def unreported_uses(self, request: Body) -> dict[str, int]:
-        asked = request.get("web_search_options") is not None
-        return {"web_search": 1} if asked or _SEARCH_MODEL.search(text(request.get("model"))) else {}
+        implied = ["web_search"] if _SEARCH_MODEL.search(text(request.get("model"))) else []
+        return dict.fromkeys((*implied, *searches_in(request)), 1)
 
     def hosted_tools(self, request: Body) -> Iterator[str]:
-        if request.get("web_search_options") is not None:
-            yield "web_search"
+        yield from searches_in(request)
         for tool in tools_within(request):
             if tool.get("type") not in ("function", "custom", None):
                 yield undated(tool["type"])
+
+
+def searches_in(request: Body) -> Iterator[str]:
+    """Yield the hosted tools that a request turns on outside its `tools`, in each host's own way."""
+    plugins = [each for each in objects(request.get("plugins")) if each.get("enabled") is not False]
+    live = request.get("search_parameters")
+    if (
+        request.get("web_search_options") is not None
+        or any(each.get("id") == "web" for each in plugins)  # OpenRouter
+        or (isinstance(live, dict) and live.get("mode") != "off")  # xAI
+        or request.get("enable_search")  # Alibaba
+    ):
+        yield "web_search"
+    for source in objects(request.get("data_sources")):  # Azure
+        yield text(source.get("type")) or "data_sources"
 
 
 def read_usage(raw: Json, input_key: str, output_key: str) -> Usage | None:

@@ -19,7 +19,7 @@ from seatrial.providers.api import (
     tools_within,
     undated,
 )
-from seatrial.providers.builtin.openai.chat import media_places, read_usage
+from seatrial.providers.builtin.openai.chat import media_places, read_usage, searches_in
 from seatrial.providers.decoding import mapping, objects, text
 
 OUTPUT_ITEMS = "response_output"
@@ -82,7 +82,11 @@ class Responses(WireFormat):
             if text(item.get("type")).endswith("_call_output"):
                 yield text(item.get("call_id") or item.get("id")), item.get("output")
 
+    def unreported_uses(self, request: Body) -> dict[str, int]:
+        return dict.fromkeys(searches_in(request), 1)
+
     def hosted_tools(self, request: Body) -> Iterator[str]:
+        yield from searches_in(request)
         if request.get("prompt"):
             # A stored prompt brings tools that we cannot see.
             yield "prompt"
