@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from seatrial.authoring.check.lint import lint
 from seatrial.core.errors import InputError
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import load_suite
@@ -85,6 +84,13 @@ def test_a_case_changes_with_its_workspace_and_its_hidden_tests_but_not_with_cac
         ({"workspace": None, "expect": {"unchanged": ["a"]}}, "has no workspace to check"),
         ({"expect": {"unchanged": ["../a"]}}, "can never match"),
         ({"expect": {"unchanged": ["**/__pycache__/**"]}}, "can never fail"),
+        ({"expect": {"unchanged": ["test/**"]}}, "protects none. Did you mean 'tests'"),
+        ({"expect": {"unchanged": ["{src,tests}"]}}, "The only wildcards"),
+        ({"expect": {"unchanged": ["/*.py"]}}, r"write '\+/\*.py'"),
+        ({"expect": {"unchanged": ["**", "!src"]}}, "would not make an exception"),
+        ({"expect": {"unchanged": ["+shop/new"]}}, "Remove 'shop/'"),
+        ({"expect": {"files": {"shop/a.log": {"absent": True}}}}, "Remove 'shop/'"),
+        ({"expect": {"files": {"*.log": {"absent": True}}}}, "is a glob"),
         ({"expect": {"verify": "pytest -q"}}, r"\[pytest, -q\]"),
         ({"expect": {"verify": {"command": ["true"], "add": "none"}}}, "There is no folder 'none'"),
     ],
@@ -109,9 +115,40 @@ def test_no_copy_of_the_hidden_tests_reaches_either_agent(project, shop, workspa
 
 def test_protecting_a_file_that_the_agent_never_has_is_reported(project, shop, run):
     project.write("shop/.env", "MODE=test")
-    cases = {"deletes": ("rm -f .env", {"unchanged": [".env", "tests", "tset/**"]})}
-    warnings = [problem.message for _, problem in lint(load_suite(shop(cases)))]
-    assert len(warnings) == 1 and "'tset/**' matches no file" in warnings[0]
+    cases = {"deletes": ("rm -f .env", {"unchanged": [".env", "tests"]})}
+    shop(cases)
     assert "expose: [shop/.env]" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
     shop(cases, expose=["shop/.env"])
     assert run()["deletes"]["violations"] == ["unchanged[.env]"]
+
+
+def test_a_glob_must_fit_the_commit_and_need_fit_only_one_workspace(project, shop):
+    commit(project, "old")
+    project.write("shop/later.txt", "")
+    old = {"path": "shop", "ref": "old"}
+    with pytest.raises(InputError, match=r"'later\.txt' matches no file"):
+        load_suite(shop({"a": ("", {"unchanged": ["tests", "later.txt"]})}, workspace=old))
+    cases = [{"id": "old", "input": "a", "workspace": old}, {"id": "new", "input": "b"}]
+    path = shop({}, expect={"unchanged": ["later.txt"]})
+    assert load_suite(project.write("suite.yaml", json.loads(path.read_text()) | {"cases": cases})).cases
+
+
+def test_globs_reach_into_folders_and_through_links_and_no_link_leads_to_the_original(project, shop, run):
+    notes = project.folder / "shop/docs/a/notes.txt"
+    (project.folder / "shop/absolute").symlink_to(notes)
+    (project.folder / "shop/tests/data").symlink_to("../docs")
+    shop(
+        {
+            "nested": ("echo >> docs/a/notes.txt", {"unchanged": ["*.txt", "+/*.txt"]}),
+            "added": ("touch src/a.log", {"unchanged": ["+*.log"]}),
+            "absolute": ("echo new > absolute", {"unchanged": ["absolute", "src"]}),
+            "folder": ("rm tests/data/a/notes.txt", {"unchanged": ["tests"]}),
+        }
+    )
+    assert {id: each["violations"] for id, each in run("--sandbox", "process").items()} == {
+        "nested": ["unchanged[*.txt]"],
+        "added": ["unchanged[+*.log]"],
+        "absolute": ["unchanged[absolute]"],
+        "folder": ["unchanged[tests]"],
+    }
+    assert notes.read_text() == "notes\n"

@@ -15,7 +15,7 @@ from seatrial.core.score import CORRECTNESS, SAFETY
 from seatrial.core.state import Rule, State
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Observation
-from seatrial.core.workspace import FileCheck, Verify, validate_path
+from seatrial.core.workspace import FileCheck, Verify, validate_glob, validate_path
 
 
 class Ranking(Spec, frozen=True):
@@ -196,8 +196,10 @@ class Expect(Spec, frozen=True, gc=False):
     """The least reward that a `harbor` task's tests must give: a number, or one for each named reward."""
 
     def __post_init__(self) -> None:
-        for path in (*self.files, *self.unchanged):
+        for path in self.files:
             validate_path(path)
+        for glob in self.unchanged:
+            validate_glob(glob)
         for pattern in (*self.regex, *self.not_regex):
             compile_regex(pattern)
         if self.json_schema is not None:

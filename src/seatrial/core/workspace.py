@@ -80,7 +80,7 @@ class Verify(Spec, frozen=True):
         if len(self.command) == 1 and re.match(r"[^/\s]+\s|\S+\s+-", self.command[0]):
             raise ValueError(f"write the command as a list of words: [{', '.join(self.command[0].split())}]")
         for pattern in self.keep:
-            validate_path(pattern)
+            validate_glob(pattern)
 
     @property
     def key(self) -> str:
@@ -101,6 +101,11 @@ class FileChange(Record, frozen=True):
     """The hunks of a unified diff."""
     note: str = ""
     """What the diff does not show, such as `binary`."""
+    aliases: tuple[str, ...] = ()
+    """The paths that lead to it through one of the workspace's symbolic links."""
+
+    def is_under(self, glob: str) -> bool:
+        return any(matches(glob, each) for each in (self.path, *self.aliases))
 
     @property
     def summary(self) -> str:
@@ -161,13 +166,32 @@ class Verification(Record, frozen=True):
 
 
 def validate_path(path: str) -> None:
-    """Raise `ValueError` unless `path`, which may be a glob, can name something inside a workspace."""
+    """Raise `ValueError` unless `path` can name one thing inside a workspace."""
+    if "*" in path or "?" in path:
+        raise ValueError(
+            f"`files` takes paths, and {path!r} is a glob. To forbid such files, write `unchanged: ['+{path}']`"
+        )
+    _require_relative(path, path)
+
+
+def validate_glob(glob: str) -> None:
+    if glob.startswith("!"):
+        raise ValueError(f"{glob!r} would not make an exception. Remove it, and list what the rest covers")
+    _require_relative(bare(glob), glob)
+
+
+def _require_relative(path: str, written: str) -> None:
     parts = path.removesuffix("/").split("/")
     if "\\" in path or "\0" in path or not {"", ".", ".."}.isdisjoint(parts):
         raise ValueError(
-            f"{path!r} can never match. Write a path from the top of the workspace, with forward slashes and "
+            f"{written!r} can never match. Write a path from the top of the workspace, with forward slashes and "
             "no `.` or `..`, such as tests/test_tax.py"
         )
+
+
+def bare(glob: str) -> str:
+    """Drop the marks at its start: `+` for files that do not exist yet, and `/` for the top of the workspace."""
+    return glob.removeprefix("+").removeprefix("/")
 
 
 def is_incidental(path: str) -> bool:
@@ -179,13 +203,18 @@ def is_incidental(path: str) -> bool:
 
 
 def matches(glob: str, path: str) -> bool:
-    """Whether `glob` names `path` or a folder that holds it. `*` and `?` stay in one name; `**` spans folders."""
+    """Whether `glob` names `path` or a folder that holds it.
+
+    `*` and `?` stay in one name, and `**` spans folders. A lone name with a wildcard matches at any depth.
+    """
     return _compiled(glob).match(f"{path}/") is not None
 
 
 @lru_cache(maxsize=1024)
 def _compiled(glob: str) -> re.Pattern[str]:
-    names = glob.removesuffix("/").split("/")
+    names = bare(glob).removesuffix("/").split("/")
+    if re.fullmatch(r"[^/]*[*?][^/]*/?", glob):
+        names.insert(0, "**")
     parts = ["(?:[^/]+/)*" if name == "**" else f"{_name_pattern(name)}/" for name in names]
     if names[-1] == "**":
         parts[-1] = "[^/]+/"

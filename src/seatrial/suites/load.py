@@ -20,6 +20,7 @@ from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.references import References
 from seatrial.suites.rules import case_errors, suite_errors
+from seatrial.suites.workspaces import misspelt_paths
 
 Datasets = Callable[[str, int], Dataset]
 """Finds a version of a dataset. The store is another stage, so `runner.loading` supplies this."""
@@ -76,6 +77,9 @@ class Loader:
         if suite and not (self._errors or self._unreadable):
             suite = replace(suite, cases=cases)
             self._report(top, suite_errors(suite))
+            for case, error in misspelt_paths(cases, self.reading.folder):
+                origin = self.origins[case.id]
+                self._report(origin, _held_out_errors(origin, [error]) if is_held_out(case.id) else [error])
         self._raise_errors()
         assert suite
         if suite.paraphrases and paraphrases:

@@ -1,18 +1,21 @@
 """Find, fingerprint and validate the workspaces and hidden tests that a suite names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from seatrial.core.base import digest
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.suite import Suite
-from seatrial.core.workspace import Workspace, is_incidental
+from seatrial.core.workspace import Workspace, bare, is_incidental, matches
 from seatrial.files.git import git, in_repository
 from seatrial.files.survey import Survey, survey
 from seatrial.files.text import nearest_file
 from seatrial.files.validate import FieldError
+
+_IN_A_REPOSITORY = ("HEAD", "config", "refs/heads/main")
 
 
 def add_digests(owner: Suite | Case, folder: Path, digests: dict[str, str]) -> Iterator[FieldError]:
@@ -87,11 +90,71 @@ def workspace_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
             )
             yield FieldError(("expect", key), message)
     for glob in case.expect.unchanged:
-        if is_incidental(glob.removesuffix("/").removesuffix("/**").removesuffix("/*")):
+        if is_incidental(bare(glob).removesuffix("/").removesuffix("/**").removesuffix("/*")):
             message = (
                 f"{glob!r} can never fail: changes to caches and to git's objects are not kept. Remove it."
             )
             yield FieldError(("expect", "unchanged"), message)
+
+
+def misspelt_paths(cases: Iterable[Case], folder: Path) -> Iterator[tuple[Case, FieldError]]:
+    """Refuse the checks that would pass whatever the agent did, because they name the wrong place.
+
+    A glob that several cases share has to fit only one of their workspaces.
+    """
+    names_in = cache(lambda workspace: _names(workspace, folder))
+    users: dict[str, dict[Workspace, Case]] = {}
+    for case in cases:
+        if not (workspace := case.workspace):
+            continue
+        for glob in case.expect.unchanged:
+            users.setdefault(glob, {}).setdefault(workspace, case)
+        absent = [("files", path) for path, check in case.expect.files.items() if check.absent]
+        for key, path in (*absent, *(("unchanged", bare(glob)) for glob in case.expect.unchanged)):
+            top = f"{os.path.normpath(workspace.path)}/"
+            if path.startswith(top) and not any(name.startswith(top) for name in names_in(workspace)):
+                message = f"Paths start inside the workspace. Remove {top!r} from {path!r}."
+                yield case, FieldError(("expect", key), message)
+                return
+    for glob, by_workspace in users.items():
+        names = (name for each in by_workspace for name in names_in(each))
+        if not (glob.startswith("+") or any(matches(glob, name) for name in names)):
+            workspace, case = next(iter(by_workspace.items()))
+            yield case, FieldError(("expect", "unchanged"), _matches_nothing(glob, names_in(workspace)))
+
+
+def _names(workspace: Workspace, folder: Path) -> list[str]:
+    """List its files, and the empty folders beside them."""
+    if workspace.ref:
+        repository, tree = nearest_folder(workspace, folder)[0], tree_of(workspace, folder)
+        listed = git(repository, "ls-tree", "--full-tree", "-rz", "--name-only", tree) or ""
+        return [*listed.split("\0")[:-1], *(f".git/{name}" for name in _IN_A_REPOSITORY)]
+    found = survey((folder / workspace.path).resolve())
+    return [*found.files, *empty_folders(found)]
+
+
+def empty_folders(found: Survey) -> list[str]:
+    """List the empty folders at the top and in each folder that leads to a file."""
+    return [
+        os.path.join(folder, entry.name)
+        for folder in ("", *folders_of(found.files))
+        for entry in os.scandir(found.root / folder)
+        if entry.is_dir(follow_symlinks=False) and not os.listdir(entry.path)
+    ]
+
+
+def folders_of(names: Iterable[str]) -> set[str]:
+    return {name[:at] for name in names for at, letter in enumerate(name) if letter == "/"}
+
+
+def _matches_nothing(glob: str, names: list[str]) -> str:
+    hint = did_you_mean(bare(glob).rstrip("/*"), [*folders_of(names), *names])
+    if not set(glob).isdisjoint("[{"):
+        hint = " The only wildcards are `*`, `?` and `**`."
+    return (
+        f"{glob!r} matches no file of the workspace, so it protects none.{hint} "
+        f"To forbid adding such a file, write {f'+{glob}'!r}."
+    )
 
 
 def hidden_tests_of(suite: Suite) -> set[Path]:

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,6 @@ from seatrial.core.matching.reading import Reading
 from seatrial.core.state import ReferenceCall
 from seatrial.core.suite import Suite
 from seatrial.core.tools import STDIO, CallPattern, Tool
-from seatrial.core.workspace import Workspace, matches
-from seatrial.files.survey import survey
 from seatrial.files.text import Place
 from seatrial.files.validate import FieldError
 from seatrial.gateway.services import Services
@@ -43,7 +40,6 @@ def lint(suite: Suite) -> Iterator[CaseProblem]:
     """Yield warnings about things that are valid but probably not what the author meant."""
     yield from _duplicates(suite)
     yield from _agent_in_digests(suite)
-    yield from _globs_without_files(suite)
     said = set()
     for case in suite.cases:
         idle = (
@@ -81,20 +77,6 @@ def _agent_in_digests(suite: Suite) -> Iterator[CaseProblem]:
                     "makes its cases incomparable. Move it to a file of its own."
                 )
                 yield None, FieldError(("agent",), message)
-
-
-def _globs_without_files(suite: Suite) -> Iterator[CaseProblem]:
-    """Warn of an `unchanged` glob that fits nothing in any folder that it checks, as a misspelt one does."""
-    users: dict[str, dict[Workspace, str]] = {}
-    for case in suite.cases:
-        for glob in case.expect.unchanged:
-            if case.workspace and not case.workspace.ref:
-                users.setdefault(glob, {}).setdefault(case.workspace, case.id)
-    files_of = cache(lambda path: survey(Path(suite.source.folder, path).resolve()).files)
-    for glob, cases in users.items():
-        if not any(matches(glob, name) for each in cases for name in files_of(each.path)):
-            message = f"{glob!r} matches no file of the workspace, so it only forbids adding one. Check its spelling."
-            yield next(iter(cases.values())), FieldError(("expect", "unchanged"), message)
 
 
 def _ineffective_checks(expect: Expect, place: Place) -> Iterator[FieldError]:

@@ -15,7 +15,7 @@ from seatrial.sandbox.guest.confining.view import has_secret_name
 from seatrial.sandbox.workspace.area import Base
 from seatrial.sandbox.workspace.folder import MAX_DEPTH, Folder
 from seatrial.suites.private import copies_of_cases
-from seatrial.suites.workspaces import content_of, nearest_folder
+from seatrial.suites.workspaces import content_of, empty_folders, folders_of, nearest_folder
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
 """The same files give the same commit, so a model that reads its id gets the same request in every run."""
@@ -30,6 +30,7 @@ def stage_workspace(suite: Suite, workspace: Workspace, private: Collection[Path
         found = survey(target, temporary=True)
     else:
         found = _copy(source, suite.source.digests[workspace.key], target)
+    _keep_links_inside(found, source, target)
     suspects = [*found.stores, *found.of_kind("credential"), *found.of_kind("output")]
     suspects += (found.root / name for name in found.files if any(map(has_secret_name, name.split("/"))))
     paths = (source / path.relative_to(found.root) for path in (*suspects, *copies_of_cases(suite, [found])))
@@ -73,13 +74,8 @@ def _base(target: Path, source: Path) -> Base:
 def _copy(source: Path, content: str, target: Path) -> Survey:
     """Copy what the digest `content` covers, and the empty folders."""
     found = survey(source)
-    folders = {folder for name in found.files for folder in _folders_of(name)}
-    target.mkdir()
-    for folder in ("", *sorted(folders)):
-        (target / folder).mkdir(exist_ok=True)
-        for entry in os.scandir(source / folder):
-            if entry.is_dir(follow_symlinks=False) and not os.listdir(entry.path):
-                (target / folder / entry.name).mkdir()
+    for folder in ("", *sorted(folders_of(found.files)), *empty_folders(found)):
+        (target / folder).mkdir()
     for name, file in found.files.items():
         old, new = f"{source}/{name}", f"{target}/{name}"
         shutil.copyfile(old, new, follow_symlinks=False)
@@ -91,8 +87,16 @@ def _copy(source: Path, content: str, target: Path) -> Survey:
     return found
 
 
-def _folders_of(name: str) -> list[str]:
-    return [name[:at] for at, letter in enumerate(name) if letter == "/"]
+def _keep_links_inside(copy: Survey, source: Path, target: Path) -> None:
+    """Point links at the copy. One that names the original would dangle, or let the agent write to it."""
+    for name in copy.files:
+        if os.path.islink(link := target / name):
+            named = os.readlink(link)
+            leaves = os.path.normpath(os.path.join(os.path.dirname(name), named)).split("/")[0] in ("", "..")
+            reached = Path(os.path.realpath((source / name).parent / named))
+            if leaves and reached.is_relative_to(source):
+                link.unlink()
+                link.symlink_to(os.path.relpath(reached, (source / name).parent))
 
 
 def _export(repository: Path, tree: str, target: Path) -> None:

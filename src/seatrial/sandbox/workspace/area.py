@@ -23,6 +23,20 @@ class Base:
         self.entries = dict(self.folder.walk())
         self.size = sum(each.st_size for each in self.entries.values())
         self._sorted = sorted(self.entries)
+        self._links: dict[str, list[str]] = {}
+        """By target, the links that lead to something in the base."""
+        top = os.path.realpath(path)
+        for name, status in self.entries.items():
+            if stat.S_ISLNK(status.st_mode):
+                self._links.setdefault(os.path.relpath(os.path.realpath(path / name), top), []).append(name)
+
+    def aliases(self, name: str) -> list[str]:
+        """List the paths that lead to `name` through one link."""
+        found, above = list[str](), name
+        while above and self._links:
+            found += (link + name.removeprefix(above) for link in self._links.get(above, ()))
+            above = os.path.dirname(above)
+        return found
 
     def under(self, folder: str) -> list[str]:
         """List all that a folder holds, at any depth."""

@@ -31,9 +31,11 @@ def read_record(
     """Describe the changes, those that match a `protected` glob first, and keep the `named` files whole."""
     assert area.base
     base, changed = area.base, _worth_listing(area.base, changes)
-    first = [
-        name for glob in protected for name in islice((n for n in changed if matches(glob, n)), _MOST_A_GLOB)
-    ]
+
+    def covered(glob: str) -> Iterator[str]:
+        return (name for name in changed if any(matches(glob, each) for each in (name, *base.aliases(name))))
+
+    first = [name for glob in protected for name in islice(covered(glob), _MOST_A_GLOB)]
     listed = list(dict.fromkeys([*first, *changed[:_MOST_CHANGES]]))
     names = (name.removesuffix("/") for name in named) if changes.is_whole else ()
     files = {name: _final_state(area, changes, name) for name in names}
@@ -42,13 +44,14 @@ def read_record(
         kind: Literal["added", "modified", "deleted"] = (
             "deleted" if name in changes.removed else "modified" if name in base.entries else "added"
         )
+        aliases = tuple(map(_printable, base.aliases(name)))
         if min(unread, diff_room) <= 0:
-            described.append(FileChange(_printable(name), kind, note=NO_ROOM))
+            described.append(FileChange(_printable(name), kind, note=NO_ROOM, aliases=aliases))
             continue
         before = _state(base.folder, name)
         after = _ABSENT if kind == "deleted" else _state(area.folder, name)
         diff, note = _compared(before, after, scrub)
-        described.append(FileChange(_printable(name), kind, diff, note))
+        described.append(FileChange(_printable(name), kind, diff, note, aliases))
         unread -= len(before.text) + len(after.text)
         diff_room -= len(diff)
         if len(after.text) <= file_room and name == _printable(name):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seatrial.core.matching.text import RunawayRegexError, regex_finds
 from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
-from seatrial.core.workspace import FileCheck, FileState, WorkspaceRecord, matches
+from seatrial.core.workspace import FileCheck, FileState, WorkspaceRecord, bare
 from seatrial.providers.secrets import REDACTED
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
@@ -70,8 +70,8 @@ def unchanged(subject: Subject) -> Iterator[Score]:
         check = f"unchanged[{glob}]"
         if record is None:
             yield errored(check, f"{glob} cannot be checked: {_NO_RECORD}")
-        elif broken := [f"{each.kind} {each.path}" for each in record.changes if matches(glob, each.path)]:
-            yield decided(check, f"{glob} must stay unchanged, but the agent {some_of(broken)}")
+        elif broken := [f"{each.kind} {each.path}" for each in record.changes if each.is_under(glob)]:
+            yield decided(check, f"{bare(glob)} must stay unchanged, but the agent {some_of(broken)}")
         elif record.doubt or (record.omitted and glob not in record.searched):
             why = record.doubt or f"the trace omits {record.omitted:,} changes. Run the suite again"
             yield errored(check, f"{glob} cannot be checked: {why}")
