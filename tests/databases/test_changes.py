@@ -164,3 +164,43 @@ def test_composite_keys_and_long_decimals_stay_apart():
         assert table.key_values(table.key_of(row)) == row
     assert decode_row(b'{"a":12.50}') == {"a": 12.5}
     assert decode_row(b'{"a":1.00000000000000000001}') != decode_row(b'{"a":1.00000000000000000002}')
+
+
+def test_every_kind_of_change_to_a_postgres_schema_is_seen(server):
+    script = """
+    CREATE DOMAIN age AS int CHECK (VALUE > 0);
+    CREATE TABLE t (id serial PRIMARY KEY, body text);
+    CREATE POLICY own ON t USING (true);
+    CREATE VIEW v AS SELECT * FROM t;
+    CREATE MATERIALIZED VIEW m AS SELECT * FROM t;
+    CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+    """
+    changes = {
+        "GRANT ALL ON t TO PUBLIC": "t",
+        "GRANT SELECT (body) ON t TO PUBLIC": "t",
+        "GRANT SELECT ON v TO app": "v",
+        "CREATE RULE r AS ON DELETE TO t DO INSTEAD NOTHING": "t",
+        "CREATE TRIGGER g INSTEAD OF INSERT ON v FOR EACH ROW EXECUTE FUNCTION f()": "v",
+        "ALTER POLICY own ON t WITH CHECK (false)": "t",
+        "ALTER TABLE t SET (autovacuum_enabled = false)": "t",
+        "COMMENT ON COLUMN t.body IS 'Unused.'": "t",
+        "ALTER SEQUENCE t_id_seq MAXVALUE 5": "t_id_seq",
+        "REFRESH MATERIALIZED VIEW m WITH NO DATA": "m",
+        "ALTER FUNCTION f SECURITY DEFINER": "f()",
+        "ALTER DOMAIN age DROP CONSTRAINT age_check": "age",
+        "GRANT CREATE ON SCHEMA public TO app": "schema public",
+        "SELECT nextval('t_id_seq'); ANALYZE t; CREATE TEMP TABLE scratch (id int)": None,
+    }
+    address = Address(source_on(server, script), "the test")
+    with closing(PostgresDatabase(address, None)) as database:
+        copy, before = database.copy(None), Counter()
+        for statement, name in changes.items():
+            with psycopg.connect(**copy.login.settings, autocommit=True) as connection:
+                connection.execute(statement)
+            now = copy.delta()["pg_schema"]
+            assert [
+                decode_row(row)["name"] for row in now - before if row not in before and now[row] > 0
+            ] == ([name] if name else []), statement
+            before = now
+        with closing(PostgresDatabase(address, None)) as again:
+            assert again.digest == database.digest

@@ -393,3 +393,82 @@ def test_workers_refuse_a_database(sqlite_shop):
 
     (error,) = Allowlist(folder, folder, submitted=True).errors(world)
     assert "Workers cannot give trials a `database`" in str(error)
+
+
+SWALLOWS_ERRORS = """
+def run(task):
+    try:
+        eval(task.input)
+    except Exception as error:
+        return str(error)
+    return "Done."
+"""
+
+
+def test_an_agent_that_was_kept_from_the_real_server_does_not_pass(postgres_shop):
+    real = postgres_shop.url.replace(":tide-table-7", "")
+    attempts = {
+        "written-in": (f"psycopg.connect({real!r}).execute('DELETE FROM audit')", UNCHANGED),
+        "own": ("db.execute('SELECT 1')", UNCHANGED),
+    }
+    postgres_shop.write(attempts, SWALLOWS_ERRORS)
+
+    found = {case: outcome(trial) for case, trial in postgres_shop.run().items()}
+
+    assert found["own"] == "passed"
+    assert found["written-in"].startswith("errored") and "from $DATABASE_URL" in found["written-in"]
+
+
+def test_an_agent_that_was_kept_from_another_file_does_not_pass(sqlite_shop, project):
+    shop.write_sqlite(project.folder / "live.db")
+    shop.write_sqlite(
+        project.folder / "towns.db", "CREATE TABLE towns (name); INSERT INTO towns VALUES ('A')"
+    )
+    attempts = {
+        "twin": "sqlite3.connect('live.db').execute('DELETE FROM audit')",
+        "other-write": "sqlite3.connect('towns.db').execute('DELETE FROM towns')",
+        "other-read": "sqlite3.connect('towns.db').execute('SELECT * FROM towns')",
+        "log": "open('agent.log', 'w')",
+        "removed": "__import__('os').remove('shop.db')",
+    }
+    sqlite_shop.write({case: (code, UNCHANGED) for case, code in attempts.items()}, SWALLOWS_ERRORS)
+
+    found = {case: outcome(trial) for case, trial in sqlite_shop.run().items()}
+
+    assert (found.pop("other-read"), found.pop("log")) == ("passed", "passed")
+    assert {case: text for case, text in found.items() if "not its copy of the database" not in text} == {}
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"changed": {"orders": {"A1": {"staus": "x"}}}}, "no column 'staus'. Did you mean 'status'"),
+        ({"added": {"audit": [{"acton": "x"}]}}, "no column 'acton'"),
+        ({"ignore": ["orders.totl"]}, "no column 'totl'"),
+        ({"changed": {"orders": {"A1": {"total": False}}}}, "gives that as 0"),
+        ({"added": {"audit": [{"action": {"kind": "x"}}]}}, "audit.action can never equal"),
+        ({"changed": {"orders": {"A1": {"gift": 1}}}, "ignore": ["sqlite_schema"]}, None),
+        ({"added": {"audit": [{"action": {"$regex": "x"}}]}, "ignore": ["*.at", "orders.*"]}, None),
+    ],
+)
+def test_a_state_that_no_agent_could_reach_is_refused(sqlite_shop, project, state, message):
+    sqlite_shop.write({"one": ("Go.", {"state": state})})
+    errors = [
+        each for each in check_suite(project.folder / "suite.yaml").problems if each.severity == "error"
+    ]
+    assert [message in each.message for each in errors] == ([True] if message else [])
+
+
+def test_a_time_is_expected_as_postgres_gives_it(postgres_shop):
+    postgres_shop.change("ALTER TABLE orders ADD at timestamptz")
+
+    def expect(time):
+        state = {"changed": {"orders": {"A1": {"at": time}}}}
+        postgres_shop.write(
+            {"one": ("UPDATE orders SET at = '2026-03-02 09:00Z' WHERE id = 'A1'", {"state": state})}
+        )
+        return outcome(postgres_shop.run()["one"])
+
+    with pytest.raises(InputError, match=r'gives that as "2026-03-02T09:00:00\+00:00"'):
+        expect("2026-03-02T09:00Z")
+    assert expect("2026-03-02T09:00:00+00:00") == "passed"

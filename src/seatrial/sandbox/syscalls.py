@@ -97,6 +97,9 @@ class SyscallWatcher:
         place = caller.path(folder, path)
         if call.startswith("execve"):
             return self._started(caller, place, caller.texts(rest[0]))
+        removes_link = call.startswith(("unlink", "rename")) and os.path.islink(caller.root + place)
+        if removes_link and self._is_refused(caller, dirname(place)):  # Even one to a writable file.
+            return Event("write", place)
         if call.startswith("rename") and not self._is_refused(caller, place):
             place = caller.path(rest[0], rest[1]) if is_relative else caller.path(_AT_CWD, rest[0])
         if not self._is_refused(caller, place) or (call.startswith("mkdir") and caller.has(place)):

@@ -15,10 +15,11 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.ports import Slot
 from seatrial.core.suite import Suite
-from seatrial.core.trace import Trace
+from seatrial.core.trace import Gap, Trace
 from seatrial.core.world import DatabaseSource, WorldRecord
 from seatrial.files.sqlite import SIDE_FILES, marks
 from seatrial.gateway.listener import GRACE_SECONDS, SlotListener
+from seatrial.runner.trial.missed_database import missed_file, missed_server
 from seatrial.runner.trial.private import PrivateRoot
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest.protocol import DATABASE, FETCHED, INSIDE, MAX_FETCHED
@@ -157,7 +158,15 @@ class TrialDatabases:
             doubt=world.doubt or doubt,
             retrievals=(*world.retrievals, *case.retrievals(trace, rows)),
         )
-        return replace(trace, world=world)
+        missed = await asyncio.to_thread(self._missed, trace) if trace.events else ()
+        return replace(trace, world=world, gaps=(*trace.gaps, *missed))
+
+    def _missed(self, trace: Trace) -> tuple[Gap, ...]:
+        if self._source.is_sqlite:
+            return tuple(missed_file(trace, self._real[0], self._database.tables))
+        database: PostgresDatabase = self._database  # type: ignore[assignment]
+        hosts = database.address.settings.get("host", "").split(",")
+        return tuple(missed_server(trace, hosts, database.port, self._variable))
 
     def _marks(self) -> object:
         """Tool functions can reach the real files, and so can an unconfined agent that ignores its variable."""
@@ -218,6 +227,7 @@ class TrialDatabases:
         database: PostgresDatabase = self._database  # type: ignore[assignment]
         source, address = self._source, database.address
         variable = source.variable or ("DATABASE_URL" if source.server else source.source[1:])
+        self._variable = variable
         # The agent's driver is the one that its own variable names.
         own = self._variables.get(variable, "").partition("://")[0]
         scheme = own if own.startswith("postgres") else address.scheme

@@ -78,6 +78,10 @@ class Database(ABC):
         """Return at least the rows whose columns have these values, or with None, all rows."""
 
     @abstractmethod
+    def respelling(self, table: Table, column: str, value: Json) -> Json:
+        """If no row could show `value` as it is written, return what a row would show for it. Otherwise None."""
+
+    @abstractmethod
     def copy(self, folder: Path | None) -> Copy:
         """Make a trial's database. `folder` is its slot's private one."""
 

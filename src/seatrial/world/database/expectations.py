@@ -12,9 +12,12 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.matching.names import choices
+from seatrial.core.matching.patterns import is_matcher
 from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Injection, Needle, Planted
+from seatrial.core.state import State
 from seatrial.core.suite import Suite
+from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Retrieval, WorldRecord
 from seatrial.world.database.base import Copy, Database, Delta, Row, Table, changes_in
@@ -95,9 +98,7 @@ class DatabaseCase:
                             f"one added. Expect that, or name its key: `database: {{keys: {{{name}: [COLUMN]}}}}`."
                         )
                     self._named[name, key] = planted.get((name, key)) or self._row(table, key)
-            for path in (*state.added, *state.ignore, *state.unordered, *state.ignore_case):
-                if (name := path.partition(".")[0]) != "*":
-                    self._table(name)
+            self._check_columns(state)
 
     def plant(self, copy: Copy) -> Delta:
         """Plant the needles and injections, and return all that this changed, by triggers too."""
@@ -127,6 +128,35 @@ class DatabaseCase:
                 yield Retrieval(planted.fingerprint, "retrieved", calls)
             else:
                 yield Retrieval(planted.fingerprint, "unseen" if rows is None else "missed")
+
+    def _check_columns(self, state: State) -> None:
+        """Refuse what no agent could meet, which would otherwise be counted against this one."""
+        paths = [path.split(".") for path in (*state.ignore, *state.unordered, *state.ignore_case)]
+        places: list[tuple[str, str, Json]] = [
+            (name, rest[0] if rest else "*", None) for name, *rest in paths
+        ]
+        stated = [(name, rows.values()) for name, rows in state.changed.items()]
+        for name, rows in (*stated, *state.added.items()):
+            places.append((name, "*", None))
+            places += [(name, *field) for row in rows if not is_matcher(row) for field in row.items()]
+        named = {name for name, _, _ in places}
+        may_add_columns = state.side_effects == "allowed" or self._database.schema_table in named
+        for name, column, value in places:
+            if name == "*" or not (table := self._table(name)) or column == "*":
+                continue
+            if column not in table.columns:
+                if not may_add_columns:
+                    raise InputError(
+                        f"The table {name!r} has no column {column!r}.{choices(column, table.columns)}"
+                    )
+            elif (
+                not is_matcher(value)
+                and (shown := self._database.respelling(table, column, value)) is not None
+            ):
+                raise InputError(
+                    f"{name}.{column} can never equal {brief(value)}, since the database gives that as "
+                    f"{brief(shown)}. Write it so, or use a pattern."
+                )
 
     def _table(self, name: str) -> Table | None:
         tables = self._database.tables

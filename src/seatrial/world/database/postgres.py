@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import secrets
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from seatrial.core.base import as_text, digest_bytes
+from seatrial.core.base import Json, as_text, digest_bytes
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.files.text import input_error
 from seatrial.world.database import janitor
@@ -42,6 +43,7 @@ from seatrial.world.database.postgres_rows import (
 
 _OWN_CONNECTIONS = 4
 _FETCHED = 1000
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _OBJECTS = f"""
 SELECT 'SCHEMA ' || quote_ident(n.nspname), 0 FROM pg_namespace n
 WHERE {USERS_SCHEMA} AND {not_of_an_extension("pg_namespace", "n.oid")}
@@ -113,6 +115,21 @@ class PostgresDatabase(Database):
     def original(self) -> Original:
         assert self._original
         return self._original
+
+    @property
+    def port(self) -> int:
+        return int(self._settings["port"])
+
+    def respelling(self, table: Table, column: str, value: Json) -> Json:
+        if not (isinstance(value, str) and _DATE.match(value) and table.name != SCHEMA.name):
+            return None
+        row = f"jsonb_populate_record(NULL::{self.original.relations[table.name].name}, $1::jsonb)"
+        query = f"SELECT to_jsonb(({row}).{quoted(column)})"
+        with suppress(psycopg.DataError, psycopg.IntegrityError):  # A pattern, such as 2026-03-*.
+            cursor = psycopg.RawCursor(self.original.connection)
+            (shown,) = next(cursor.execute(query, [as_text({column: value})]))
+            return shown if isinstance(shown, str) and shown != value else None
+        return None
 
     def candidates(self, table: Table, key: Mapping[str, str] | None) -> Iterable[Row]:
         if table.name == SCHEMA.name:

@@ -38,33 +38,70 @@ FROM {RELATIONS}
 WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND {not_of_an_extension("pg_class", "c.oid")}
 ORDER BY 1, 2
 """
+
+
+def _grants(acl: str, owner: str) -> str:
+    """The rights of others than the owner, whose name differs in each run."""
+    grant = "concat('GRANT ', privilege_type, ' TO ', coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))"
+    return (
+        f"(SELECT string_agg({grant}, ', ' ORDER BY {grant}) FROM aclexplode({acl}) WHERE grantee <> {owner})"
+    )
+
+
 _DEFINITIONS = f"""
 SELECT jsonb_build_object('name', regexp_replace(name, '^public\\.', ''), 'definition', definition)::text FROM (
-    SELECT c.oid::regclass::text, CASE
+    SELECT c.oid::regclass::text, concat_ws(', ', CASE
         WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid)
         WHEN c.relkind IN ('i', 'I') THEN pg_get_indexdef(c.oid)
+        WHEN c.relkind = 'S' THEN (
+            SELECT format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s', seqincrement, seqmin, seqmax, seqstart)
+                || CASE WHEN seqcycle THEN ' CYCLE' ELSE '' END
+            FROM pg_sequence WHERE seqrelid = c.oid)
         ELSE concat_ws(', ',
             (SELECT string_agg(concat_ws(' ', attname, format_type(atttypid, atttypmod),
                     CASE WHEN attnotnull THEN 'NOT NULL' END,
+                    CASE WHEN attidentity <> '' THEN 'IDENTITY' END, {_grants("attacl", "c.relowner")},
                     'DEFAULT ' || pg_get_expr(adbin, adrelid)), ', ' ORDER BY attnum)
                 FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
                 WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
             (SELECT string_agg(pg_get_constraintdef(oid), ', ' ORDER BY conname) FROM pg_constraint
                 WHERE conrelid = c.oid AND contype <> 'n'),
-            (SELECT string_agg(pg_get_triggerdef(oid) || CASE WHEN tgenabled = 'D' THEN ' DISABLED' ELSE '' END,
-                    ', ' ORDER BY tgname)
-                FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
-            (SELECT string_agg(concat_ws(' ', 'POLICY', polname, pg_get_expr(polqual, polrelid)), ', ' ORDER BY polname)
+            (SELECT string_agg(concat_ws(' ', 'POLICY', polname, polcmd, polroles::regrole[],
+                    pg_get_expr(polqual, polrelid), 'WITH CHECK ' || pg_get_expr(polwithcheck, polrelid)),
+                    ', ' ORDER BY polname)
                 FROM pg_policy WHERE polrelid = c.oid),
             CASE WHEN c.relrowsecurity THEN 'ROW LEVEL SECURITY' END)
-        END
+        END,
+        (SELECT string_agg(pg_get_triggerdef(oid)
+                || CASE tgenabled WHEN 'D' THEN ' DISABLED' WHEN 'R' THEN ' REPLICA' ELSE '' END, ', ' ORDER BY tgname)
+            FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
+        (SELECT string_agg(pg_get_ruledef(oid) || CASE WHEN ev_enabled = 'D' THEN ' DISABLED' ELSE '' END,
+                ', ' ORDER BY rulename)
+            FROM pg_rewrite WHERE ev_class = c.oid AND rulename <> '_RETURN'),
+        (SELECT string_agg(concat_ws(' ', 'PART OF', inhparent::regclass, pg_get_expr(c.relpartbound, c.oid)),
+                ', ' ORDER BY inhseqno)
+            FROM pg_inherits WHERE inhrelid = c.oid),
+        array_to_string(c.reloptions, ', '),
+        CASE WHEN c.relpersistence = 'u' THEN 'UNLOGGED' END,
+        CASE WHEN NOT c.relispopulated THEN 'WITH NO DATA' END,
+        'COMMENT ' || (SELECT string_agg(description, ', ' ORDER BY objsubid) FROM pg_description
+            WHERE objoid = c.oid AND classoid = 'pg_class'::regclass),
+        {_grants("c.relacl", "c.relowner")})
     FROM {RELATIONS} WHERE {not_of_an_extension("pg_class", "c.oid")}
-    UNION ALL SELECT p.oid::regprocedure::text, coalesce(pg_get_function_sqlbody(p.oid), p.prosrc)
+    UNION ALL SELECT p.oid::regprocedure::text, concat_ws(', ', coalesce(pg_get_function_sqlbody(p.oid), p.prosrc),
+        CASE WHEN p.prosecdef THEN 'SECURITY DEFINER' END, array_to_string(p.proconfig, ', '),
+        {_grants("coalesce(p.proacl, acldefault('f', p.proowner))", "p.proowner")})
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace AND {USERS_SCHEMA}
     WHERE {not_of_an_extension("pg_proc", "p.oid")}
     UNION ALL SELECT enumtypid::regtype::text, string_agg(enumlabel, ', ' ORDER BY enumsortorder)
     FROM pg_enum GROUP BY 1
-    UNION ALL SELECT 'schema ' || n.nspname, '' FROM pg_namespace n WHERE {USERS_SCHEMA}
+    UNION ALL SELECT t.oid::regtype::text, concat_ws(', ', format_type(typbasetype, typtypmod),
+        CASE WHEN typnotnull THEN 'NOT NULL' END, 'DEFAULT ' || typdefault,
+        (SELECT string_agg(pg_get_constraintdef(oid), ', ' ORDER BY conname) FROM pg_constraint
+            WHERE contypid = t.oid AND contype <> 'n'))
+    FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace AND {USERS_SCHEMA} WHERE typtype = 'd'
+    UNION ALL SELECT 'schema ' || n.nspname, concat({_grants("n.nspacl", "n.nspowner")})
+    FROM pg_namespace n WHERE {USERS_SCHEMA}
     UNION ALL SELECT 'extension ' || extname, '' FROM pg_extension
     UNION ALL SELECT 'large object ' || oid, '' FROM pg_largeobject_metadata
 ) objects(name, definition)

@@ -107,6 +107,11 @@ class SqliteDatabase(Database):
         values = [each for text in (key or {}).values() for each in (text, from_key(text))]
         return _rows(self._connection, table, " AND ".join(tests) or "1", values)
 
+    def respelling(self, table: Table, column: str, value: Json) -> Json:
+        if isinstance(value, bool):
+            return int(value)
+        return as_text(value) if isinstance(value, dict | list | tuple) else None
+
     def copy(self, folder: Path | None) -> Copy:
         assert folder
         return _Copy(self, folder / self.name)
