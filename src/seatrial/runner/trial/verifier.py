@@ -15,13 +15,21 @@ from seatrial.core.text import some_of
 from seatrial.core.workspace import Verification, Verify, is_incidental, matches
 from seatrial.runner.trial.commands import CommandSandbox
 from seatrial.runner.trial.private import PrivateRoot
+from seatrial.runner.trial.verifier_evidence import (
+    SHELLS,
+    SIGNS_OF_A_TEST,
+    Objection,
+    objection_to,
+    simple_commands,
+    variables_for,
+)
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.endings import describe_exit
 from seatrial.sandbox.workspace.area import Area, Base, Changes
 
 _TESTS = (
     "test tests __tests__ __mocks__ __snapshots__ testdata *testcases test_* *_test.* *_tests.* *.test.* "
-    "*.spec.* *_spec.rb"
+    "*.spec.* *_spec.rb test.py tests.py test.js test.mjs"
 )
 _SETTINGS = (
     "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py setup.cfg pyproject.toml "
@@ -37,10 +45,9 @@ UNDONE = (
 )
 """What decides whether tests pass, other than the code under test."""
 
-_SIGNS_OF_A_TEST = {
-    "pytest": r"\b[1-9]\d* passed|\.[sx]* +\[100%\]",
-    "unittest": r"(?m)^Ran [1-9]\d* tests?",
-}
+_NAMES_A_VERIFIER = re.compile(
+    r"(?<!la)(?<!con)(?<!\bat)(?<!fas)(?<!shor)test|check(?!out|sum|point|box)|verify|(?<!up)(?<!down)grade"
+)
 _NOT_INSTALLED = r"\A\S+: No module named {}\s*\Z"
 _NOT_FOUND = r"(?m)^[\w./-]+: (?:line )?(?:\d+: )?[\w.-]+: (?:command )?not found\s*\Z"
 _SHELL_FOUND_NO_COMMAND = 127
@@ -65,15 +72,20 @@ class Verifier:
         await asyncio.to_thread(_fill, slot.area, worked_in, changes, undone, tests)
         result = await slot.run(verify.command, seconds)
         # Knowing what to restore spares the next trial a whole copy.
-        await asyncio.to_thread(slot.area.changes, self._like.limits.scratch_mb)
+        left = await asyncio.to_thread(slot.area.changes, self._like.limits.scratch_mb)
+        objection = None
+        if result.exit_code == 0:
+            objection = await asyncio.to_thread(
+                objection_to, verify, result.log, slot.area.folder, left, tests
+            )
         sandbox.idle.append(slot)
-        return _verification(verify, result, _files_among(undone))
+        return _verification(result, objection, _files_among(undone))
 
     def _sandbox_for(self, verify: Verify) -> CommandSandbox:
-        key = (verify.command[0], *sorted(verify.env.items()))
+        # An installed copy of the code under test must not be tested in its place.
+        env = ({} if self._like.agent.image else {"PYTHONPATH": ".:src"}) | verify.env | variables_for(verify)
+        key = (verify.command[0], *sorted(env.items()))
         if key not in self._sandboxes:
-            # An installed copy of the code under test must not be tested in its place.
-            env = ({} if self._like.agent.image else {"PYTHONPATH": ".:src"}) | verify.env
             self._sandboxes[key] = CommandSandbox(self._like, verify.command[0], env, self._root, self._stack)
         return self._sandboxes[key]
 
@@ -81,11 +93,12 @@ class Verifier:
 def _to_undo(verify: Verify, base: Base, changes: Changes, tests: Base | None) -> set[str]:
     """Choose the agent's changes that the verifier does not get."""
     words = {normpath(word) for each in verify.command for word in each.split()} & base.entries.keys()
+    programs = {normpath(_program(each)) for each in simple_commands(verify.command)} & base.entries.keys()
     scripts = {
         word
-        for word in words
+        for word in words | programs
         if not stat.S_ISDIR(base.entries[word].st_mode)
-        and (word == normpath(verify.command[0]) or re.search("test|check|verify|grade", basename(word)))
+        and (word in programs or _NAMES_A_VERIFIER.search(basename(word)))
     }
     supplied = tests.entries if tests else {}
 
@@ -103,6 +116,12 @@ def _to_undo(verify: Verify, base: Base, changes: Changes, tests: Base | None) -
     restored = [name for name in undone if name in base.entries]
     changed = changes.written.keys() | changes.removed
     return undone | {folder for name in restored for folder in _folders_above(name) if folder in changed}
+
+
+def _program(words: list[str]) -> str:
+    """Return the first word, or the script that a shell is given."""
+    scripts = [word for word in words[1:] if not word.startswith("-")] if basename(words[0]) in SHELLS else []
+    return (scripts or words)[0]
 
 
 def _is_folder(changes: Changes, name: str) -> bool:
@@ -134,7 +153,7 @@ def _fill(area: Area, worked_in: Area, changes: Changes, undone: set[str], tests
         area.folder.copy(name, tests.folder, name)
 
 
-def _verification(verify: Verify, result: AgentResult, undone: tuple[str, ...]) -> Verification:
+def _verification(result: AgentResult, objection: Objection | None, undone: tuple[str, ...]) -> Verification:
     found = Verification("failed", "", result.exit_code, result.log, result.latency_ms, undone)
     last_line = result.log.rstrip().rpartition("\n")[2].strip(" =")
     if result.ending == "platform":
@@ -145,12 +164,13 @@ def _verification(verify: Verify, result: AgentResult, undone: tuple[str, ...]) 
         reason = f"the verifier was stopped. {result.detail.replace('The agent', 'It')}"
     elif result.exit_code:
         reason = f"the verifier {describe_exit(result.exit_code)}{last_line and ': '}{last_line}"
-    elif not _ran_a_test(verify, result.log):
-        reason = "the verifier exited with code 0 before it reported a passed test"
+    elif objection:
+        found, reason = replace(found, status=objection.status), objection.reason
     else:
         return replace(found, status="passed")
     if undone:
         reason = f"{reason.rstrip('.')}. The agent's changes to {some_of(undone, 3)} were undone first"
+        reason += ". If they are the task, list them under `keep`"
     return replace(found, reason=reason)
 
 
@@ -158,12 +178,5 @@ def _could_not_start(result: AgentResult) -> bool:
     """Whether a shell or Python started, but the program that it was to run is not installed."""
     if result.exit_code == _SHELL_FOUND_NO_COMMAND:
         return bool(re.search(_NOT_FOUND, result.log[-300:]))
-    runners = "|".join(_SIGNS_OF_A_TEST)
+    runners = "|".join(SIGNS_OF_A_TEST)
     return bool(result.exit_code and re.match(_NOT_INSTALLED.format(f"(?:{runners})"), result.log))
-
-
-def _ran_a_test(verify: Verify, output: str) -> bool:
-    """Code under test can skip every test or exit with 0 as it is imported."""
-    first, *rest = verify.command
-    runner = rest[1] if rest[:1] == ["-m"] and rest[1:] else basename(first)
-    return runner not in _SIGNS_OF_A_TEST or bool(re.search(_SIGNS_OF_A_TEST[runner], output))
