@@ -28,6 +28,7 @@ def answer(content_type, body, path=None, event=None):
         ("application/x-ndjson", [json.dumps({"t": each}) + "\r\n" for each in TEXT], "t"),
         (SSE, ": ping\r\n\r\ndata: Café clo\r\n\r\ndata: sed.\r\ndata: Sorry.", None),
         (SSE, events(*({"type": "text-delta", "delta": each} for each in TEXT)), None),
+        (SSE, "id: 1\ndata: Café clo\n\nretry: 5\ndata: sed.\nSorry.\n\n", None),
         ("data", [f"0:{json.dumps(each)}\n" for each in TEXT], None),
         ("text/plain", [f"0:{json.dumps(each)}\n" for each in TEXT], None),
         ("text/html", events(*({"type": "text-delta", "delta": each} for each in TEXT)), None),

@@ -122,7 +122,10 @@ class ServiceReply:
 
 
 def server_sent_events(text: str) -> Iterator[StreamEvent]:
-    """Parse a stream as the HTML standard does, but keep a last event that lacks its blank line."""
+    """Parse a stream as the HTML standard does, but keep a last event that lacks its blank line.
+
+    Also keep a line that is no field. Many servers write a token's line breaks as they are, and their clients show it.
+    """
     name, lines = "", list[str]()
     for line in (*_LINE_END.split(text), ""):
         field, _, value = line.partition(":")
@@ -134,6 +137,8 @@ def server_sent_events(text: str) -> Iterator[StreamEvent]:
             if (lines and lines != ["[DONE]"]) or name == "error":
                 yield StreamEvent(name, data := "\n".join(lines), _decoded(data))
             name, lines = "", []
+        elif field not in ("", "id", "retry") and not (lines and isinstance(_decoded(lines[0]), dict)):
+            lines.append(line)
 
 
 def _json_lines(text: str) -> list[StreamEvent]:
