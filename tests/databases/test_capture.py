@@ -151,3 +151,42 @@ def test_a_bad_capture_is_refused(options, message, tmp_path):
     options = dict(options)
     with pytest.raises(InputError, match=message):
         capture_database(str(live), tmp_path / options.pop("out", "frozen.db"), **options)
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
+def test_no_name_is_left_from_another_scope_the_schema_or_a_search_index(engine, request, tmp_path):
+    script = """
+    CREATE TABLE people (shop text, name text, email text, phone text, note text);
+    INSERT INTO people VALUES ('south', 'Bravo Other', 'bo@south.test', '+49 151 1234 5678', NULL),
+        ('south', 'Paid', NULL, NULL, NULL),
+        ('north', 'Quimby Carter', NULL, NULL, 'Other carts are paid by Bravo Other, bo@south.test, 0151/12345678.');
+    CREATE VIEW vip AS SELECT name FROM people WHERE name = 'Quimby Carter';
+    """
+    if engine == "sqlite":
+        url, out = str(shop.write_sqlite(tmp_path / "live.db", script)), tmp_path / "frozen.db"
+    else:
+        script += """
+        CREATE TYPE rep AS ENUM ('Quimby Carter');
+        ALTER TABLE people ADD terms tsvector, ADD rep rep DEFAULT 'Quimby Carter';
+        UPDATE people SET terms = to_tsvector('english', concat(name, ' ', note));
+        """
+        url, out = source_on(request.getfixturevalue("server"), script), tmp_path / "frozen.sql"
+
+    fields = ["people.name", "people.email", "people.phone"]
+    capture_database(url, out, scope={"shop": "north"}, pseudonyms=fields)
+
+    content = out.read_bytes().lower()
+    assert [word for word in (b"quimb", b"carter", b"bravo", b"south", b"12345678") if word in content] == []
+    assert b"other carts are paid by" in content
+    if engine == "sqlite":
+        with closing(sqlite3.connect(out)) as copy:
+            assert len(copy.execute("SELECT * FROM vip").fetchall()) == 1
+    else:
+        with (
+            closing(PostgresDatabase(Address(url, "the test"), out)) as database,
+            psycopg.connect(**database.copy(None).login.settings) as agent,
+        ):
+            query = (
+                "SELECT FROM vip JOIN people USING (name) WHERE terms @@ 'cart & paid' AND rep::text = name"
+            )
+            assert agent.execute(query).rowcount == 1

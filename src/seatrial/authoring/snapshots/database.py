@@ -5,15 +5,14 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from seatrial.authoring.snapshots.pseudonyms import pseudonymise
+from seatrial.authoring.snapshots.pseudonyms import Pseudonyms, chosen_values, texts_at
 from seatrial.authoring.snapshots.subset import Source, take_subset
 from seatrial.core.base import Json, Record, as_text
 from seatrial.core.errors import InputError
@@ -22,7 +21,6 @@ from seatrial.files.documents import paused_gc
 from seatrial.files.output import replacing
 from seatrial.files.sqlite import SIDE_FILES, SIGNATURE
 from seatrial.files.text import input_error
-from seatrial.world.data.snapshot import Snapshot
 
 Tables = dict[str, list[dict[str, Any]]]
 
@@ -66,9 +64,8 @@ def capture_database(
         with _open(live, out, Path(scratch)) as source:
             _check_replaceable(out, pseudonyms)
             tables, notes = take_subset(source, scope, whole)
-            if pseudonyms:
-                _replace_names(source, tables, pseudonyms)
-            source.write(draft := Path(scratch, "captured"), tables)
+            names = _replace_names(source, tables, pseudonyms, is_whole=not scope) if pseudonyms else None
+            source.write(draft := Path(scratch, "captured"), tables, names)
         with replacing(out) as file, closing(draft.open("rb")) as content:
             shutil.copyfileobj(content, file)
             file.write(_MARK + as_text(list(pseudonyms)).encode() + b"\n")
@@ -122,7 +119,7 @@ def _check_replaceable(out: Path, pseudonyms: Sequence[str]) -> None:
             raise input_error(out, None, message)
 
 
-def _replace_names(source: Source, tables: Tables, fields: Sequence[str]) -> None:
+def _replace_names(source: Source, tables: Tables, fields: Sequence[str], *, is_whole: bool) -> Pseudonyms:
     """Replace the chosen values in all text. One value has one pseudonym, so keys still match."""
     texts = {name: source.text_columns(name) for name in tables}
     for field in fields:
@@ -141,10 +138,25 @@ def _replace_names(source: Source, tables: Tables, fields: Sequence[str]) -> Non
     }
     # With a key that anyone knew, trying likely names would reverse the pseudonyms.
     key = os.environ.get("SEATRIAL_PSEUDONYM_KEY") or secrets.token_hex()
-    replaced = pseudonymise(Snapshot(moment=datetime.now(UTC), tables=opened), fields, key.encode()).tables
+    names = Pseudonyms(key.encode())
+    for field in fields:
+        for value in chosen_values(opened, field):
+            names.learn(value)
+    if not is_whole:
+        names.learn_absent(_all_values(source, fields), opened)
     for name, rows in tables.items():
-        for row, before, after in zip(rows, opened[name], replaced[name], strict=True):
-            row.update({column: as_text(value) for column, value in after.items() if value != before[column]})
+        for row, values in zip(rows, opened[name], strict=True):
+            for column, before in values.items():
+                if (after := names.replace(before)) != before:
+                    row[column] = as_text(after)
+    return names
+
+
+def _all_values(source: Source, fields: Sequence[str]) -> Iterator[str]:
+    for field in fields:
+        table, column, *path = field.split(".")
+        for value in source.values(table, column):
+            yield from texts_at(_opened(value), path)
 
 
 def _opened(value: Any) -> Json:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
 from seatrial.authoring.snapshots.subset import MAX_ROWS, ForeignKey, Ids, Source
 from seatrial.core.errors import InputError
 from seatrial.world.database.base import quoted
@@ -20,7 +21,8 @@ _COLUMNS = """
 SELECT attname, attnum, attnotnull,
     CASE WHEN t.typname IN ('varchar', 'bpchar') AND atttypmod > 0 THEN atttypmod - 4 END,
     coalesce(e.typcategory, t.typcategory) IN ('S', 'C')
-        OR coalesce(e.typname, b.typname, t.typname) IN ('json', 'jsonb', 'xml', 'hstore', 'tsvector')
+        OR coalesce(e.typname, b.typname, t.typname) IN ('json', 'jsonb', 'xml', 'hstore'),
+    coalesce(e.typname, b.typname, t.typname) = 'tsvector', coalesce(e.typcategory, t.typcategory) = 'E'
 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_type b ON b.oid = t.typbasetype
     LEFT JOIN pg_type e ON e.oid = coalesce(b.typelem, t.typelem) AND t.typcategory = 'A'
@@ -38,6 +40,7 @@ SELECT format('SELECT pg_catalog.setval(%L, %s);', format('%I.%I', schemaname, s
 FROM pg_sequences WHERE last_value IS NOT NULL ORDER BY 1
 """
 _VERSIONS = re.compile(rb"^-- Dumped (?:from|by) .*\n", re.MULTILINE)
+_LEXEME = re.compile(r"'((?:[^']|'')*)'")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
@@ -52,6 +55,10 @@ def open_postgres(address: Address) -> Iterator[Source]:
 
 def _id(alias: str) -> str:
     return f"concat({alias}.tableoid, {alias}.ctid)"
+
+
+def _in_vector(vector: str, context: list[str], names: Pseudonyms) -> str:
+    return _LEXEME.sub(lambda found: f"'{names.in_search_term(found[1], context)}'", vector)
 
 
 class _Postgres(Source):
@@ -95,14 +102,29 @@ class _Postgres(Source):
         found = self._query(query, list(ids)) if ids else []
         return {id: dict(zip(columns, values, strict=True)) for id, *values in found}
 
+    def values(self, table: str, column: str) -> Iterator[Any]:
+        with psycopg.RawServerCursor(self._cursor.connection, "column_values") as cursor:
+            cursor.execute(f"SELECT t.{quoted(column)}::text FROM {self._relations[table].rows} t")
+            while found := cursor.fetchmany(10_000):
+                yield from (value for (value,) in found)
+
     def text_columns(self, table: str) -> Collection[str]:
         return [each[0] for each in self._details[table] if each[4]]
 
-    def write(self, path: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) -> None:
+    def write(
+        self, path: Path, tables: Mapping[str, Sequence[dict[str, Any]]], names: Pseudonyms | None
+    ) -> None:
         moment = f"--snapshot={self._query('SELECT pg_export_snapshot()')[0][0]}"
+
+        def schema(section: str) -> bytes:
+            sql = _VERSIONS.sub(b"", dump(self._address, moment, f"--section={section}"))
+            return names.in_sql(sql.decode()).encode() if names else sql
+
         with path.open("wb") as file:
-            file.write(_VERSIONS.sub(b"", dump(self._address, moment, "--section=pre-data")))
+            file.write(schema("pre-data"))
             for name, rows in tables.items():
+                if names:
+                    self._replace_in_other_types(name, rows, names)
                 self._check_lengths(name, rows)
                 columns = ", ".join(map(quoted, self.columns[name]))
                 file.write(f"COPY {self._relations[name].name} ({columns}) FROM stdin;\n".encode())
@@ -111,10 +133,19 @@ class _Postgres(Source):
                     file.write("\t".join(values).encode() + b"\n")
                 file.write(b"\\.\n\n")
             file.writelines(f"{line}\n".encode() for (line,) in self._query(_SEQUENCES))
-            file.write(_VERSIONS.sub(b"", dump(self._address, moment, "--section=post-data")))
+            file.write(schema("post-data"))
+
+    def _replace_in_other_types(self, table: str, rows: Sequence[dict[str, Any]], names: Pseudonyms) -> None:
+        """A search vector holds the stems of words, and an enum's labels are replaced as the schema's are."""
+        texts = self.text_columns(table)
+        for column, *_, is_vector, is_enum in self._details[table]:
+            for row in rows if is_vector or is_enum else ():
+                if value := row[column]:
+                    context = [row[each] for each in texts if row[each]]
+                    row[column] = _in_vector(value, context, names) if is_vector else names.in_literal(value)
 
     def _check_lengths(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
-        for column, _, _, longest, _ in self._details[table]:
+        for column, _, _, longest, *_ in self._details[table]:
             if longest and any(len(row[column] or "") > longest for row in rows):
                 raise InputError(
                     f"With pseudonyms, a value is too long for {table}.{column}, which holds {longest} characters. "

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
 from seatrial.authoring.snapshots.subset import MAX_ROWS, ForeignKey, Ids, Source
 from seatrial.core.base import as_text
 from seatrial.core.errors import InputError
@@ -61,16 +62,27 @@ class _Sqlite(Source):
         found = self._connection.execute(query, [as_text(list(ids))])
         return {id: dict(zip(columns, values, strict=True)) for id, *values in found}
 
+    def values(self, table: str, column: str) -> Iterator[Any]:
+        return (
+            value for (value,) in self._connection.execute(f"SELECT {quoted(column)} FROM {quoted(table)}")
+        )
+
     def text_columns(self, table: str) -> Collection[str]:
         return self.columns[table]  # Any column can hold text.
 
-    def write(self, path: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) -> None:
+    def write(
+        self, path: Path, tables: Mapping[str, Sequence[dict[str, Any]]], names: Pseudonyms | None
+    ) -> None:
         source = self._connection
         shadows = {row[1] for row in source.execute("PRAGMA main.table_list") if row[2] == "shadow"}
         query = (
             "SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL AND substr(name, 1, 7) != 'sqlite_'"
         )
-        objects = [each for each in source.execute(query) if each[1] not in shadows]
+        objects = [
+            (kind, name, names.in_sql(sql) if names else sql)
+            for kind, name, sql in source.execute(query)
+            if name not in shadows
+        ]
         with closing(connect(path, "mode=rwc")) as copy:
             for setting in ("user_version", "application_id", "page_size"):
                 copy.execute(f"PRAGMA {setting} = {source.execute(f'PRAGMA {setting}').fetchone()[0]}")

@@ -1,10 +1,11 @@
 """Choose the rows of a SQL database that belong to one scope, so that every foreign key finds its row."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
 from seatrial.core.errors import InputError
 from seatrial.core.matching.names import choices
 
@@ -42,12 +43,18 @@ class Source(ABC):
         """Read rows by id, in the table's order."""
 
     @abstractmethod
+    def values(self, table: str, column: str) -> Iterator[Any]:
+        """Read one column of all rows, without holding them in memory."""
+
+    @abstractmethod
     def text_columns(self, table: str) -> Collection[str]:
         """List the columns that may hold a name."""
 
     @abstractmethod
-    def write(self, path: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) -> None:
-        """Write the source's schema with these rows."""
+    def write(
+        self, path: Path, tables: Mapping[str, Sequence[dict[str, Any]]], names: Pseudonyms | None
+    ) -> None:
+        """Write the source's schema with these rows. `names` were replaced only in their `text_columns`."""
 
 
 class Subset(NamedTuple):
