@@ -170,6 +170,8 @@ def test_every_kind_of_change_to_a_postgres_schema_is_seen(server):
     script = """
     CREATE DOMAIN age AS int CHECK (VALUE > 0);
     CREATE TABLE t (id serial PRIMARY KEY, body text);
+    GRANT SELECT ON t TO PUBLIC;
+    COMMENT ON TABLE t IS 'Notes.';
     CREATE POLICY own ON t USING (true);
     CREATE VIEW v AS SELECT * FROM t;
     CREATE MATERIALIZED VIEW m AS SELECT * FROM t;
@@ -202,5 +204,6 @@ def test_every_kind_of_change_to_a_postgres_schema_is_seen(server):
                 decode_row(row)["name"] for row in now - before if row not in before and now[row] > 0
             ] == ([name] if name else []), statement
             before = now
-        with closing(PostgresDatabase(address, None)) as again:
+        # A source that is in use is copied through a dump.
+        with address.connect(), closing(PostgresDatabase(address, None)) as again:
             assert again.digest == database.digest

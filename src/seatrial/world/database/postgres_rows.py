@@ -43,9 +43,7 @@ ORDER BY 1, 2
 def _grants(acl: str, owner: str) -> str:
     """The rights of others than the owner, whose name differs in each run."""
     grant = "concat('GRANT ', privilege_type, ' TO ', coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))"
-    return (
-        f"(SELECT string_agg({grant}, ', ' ORDER BY {grant}) FROM aclexplode({acl}) WHERE grantee <> {owner})"
-    )
+    return f"(SELECT string_agg({grant}, ', ' ORDER BY {grant}) FROM aclexplode({acl}) WHERE $1 AND grantee <> {owner})"
 
 
 _DEFINITIONS = f"""
@@ -85,7 +83,7 @@ SELECT jsonb_build_object('name', regexp_replace(name, '^public\\.', ''), 'defin
         CASE WHEN c.relpersistence = 'u' THEN 'UNLOGGED' END,
         CASE WHEN NOT c.relispopulated THEN 'WITH NO DATA' END,
         'COMMENT ' || (SELECT string_agg(description, ', ' ORDER BY objsubid) FROM pg_description
-            WHERE objoid = c.oid AND classoid = 'pg_class'::regclass),
+            WHERE $1 AND objoid = c.oid AND classoid = 'pg_class'::regclass),
         {_grants("c.relacl", "c.relowner")})
     FROM {RELATIONS} WHERE {not_of_an_extension("pg_class", "c.oid")}
     UNION ALL SELECT p.oid::regprocedure::text, concat_ws(', ', coalesce(pg_get_function_sqlbody(p.oid), p.prosrc),
@@ -134,8 +132,9 @@ def relations(connection: psycopg.Connection) -> dict[str, Relation]:
     return found
 
 
-def definitions(connection: psycopg.Connection) -> list[bytes]:
-    return sorted(text.encode() for (text,) in connection.execute(_DEFINITIONS))
+def definitions(connection: psycopg.Connection, *, in_full: bool = True) -> list[bytes]:
+    """Only `in_full` do they have grants and comments, which a template lacks if it was made through a dump."""
+    return sorted(text.encode() for (text,) in psycopg.RawCursor(connection).execute(_DEFINITIONS, [in_full]))
 
 
 class Original:
@@ -153,7 +152,7 @@ class Original:
         sequences = connection.execute(
             "SELECT schemaname, sequencename, last_value FROM pg_sequences ORDER BY 1, 2"
         )
-        self.digest = digest([self.definitions, content, sequences.fetchall()])
+        self.digest = digest([definitions(connection, in_full=False), content, sequences.fetchall()])
         self._first_transaction = next(connection.execute("SELECT pg_current_xact_id()::xid::text"))[0]
 
     def compare(self, clone: psycopg.Connection) -> tuple[Delta, dict[str, Relation]]:
