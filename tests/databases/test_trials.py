@@ -69,9 +69,9 @@ def test_five_queries_and_a_rest_call_are_frozen_in_ten_lines(any_shop, project,
     service = f"http://127.0.0.1:{payments.server_port}"
     project.write("suite.yaml", TEN_LINES.replace("SOURCE", any_shop.source).replace("SERVICE", service))
     assert len(TEN_LINES.splitlines()) == 10
-    assert check_suite(project.folder / "suite.yaml").problems == []
     before = files_of(project)
     assert outcome(any_shop.run(record=project.folder / "recording")["broken"]) == "passed"
+    assert check_suite(project.folder / "suite.yaml").problems == []
 
     trials = all_trials(project, repeats=3, concurrency=1, reuse=True, sandbox=sandbox)
 

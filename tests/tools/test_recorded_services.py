@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seatrial
+from seatrial.authoring.check.check import check_suite
 from seatrial.core.errors import InputError
 from seatrial.core.tools import NOT_RECORDED
 from seatrial.gateway import listener, recorded_services
@@ -253,6 +254,26 @@ def test_a_reply_that_never_came_is_not_made_up_and_recording_mends_a_damaged_fi
     plans = {"a": "ask('GET /one')"}
     assert f"Cannot read {file}" in play(plans, keys)[1]["a"].result.reason
     assert outputs(play(plans, keys, record="tape")[1]) == outputs(play(plans, keys)[1]) == {"a": "1"}
+
+
+def test_check_reports_a_missing_or_damaged_recording(shop, play, project):
+    plans, keys = {"one": "ask('GET /orders/A1')"}, {"tools": shop.tools, "recorded_services": "tape"}
+
+    def errors():
+        problems = check_suite(project.folder / "suite.yaml").problems
+        return " ".join(each.message for each in problems if each.severity == "error")
+
+    with pytest.raises(InputError, match="names no folder"):
+        play(plans, keys)
+    assert "names no folder" in errors()
+    play(plans, keys, record="tape")
+    assert errors() == ""
+    assert (
+        "Only the models are recorded in" in project.seatrial("run", "suite.yaml", "--record", "tapes").stderr
+    )
+    (file,) = (project.folder / "tape/services").rglob("*.json")
+    file.write_text(f"<<<<<<< HEAD\n{file.read_text()}")
+    assert f"Cannot read {file}" in errors()
 
 
 def test_the_function_inside_a_langchain_tool_is_found(project):

@@ -18,6 +18,7 @@ from seatrial.core.text import counted, some_of
 from seatrial.report.format import printable
 from seatrial.runner import block_on
 from seatrial.runner.project import datasets_in
+from seatrial.runner.trial.recordings import check_recording
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
@@ -58,7 +59,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
     suite = editable.suite
     errors = editable.located((None, problem) for problem in setup_problems(suite))
-    stages: list[Callable[[Suite], object]] = [_check_world, Scoring]
+    stages: list[Callable[[Suite], object]] = [_check_world, check_recording, Scoring]
     for stage in stages:
         try:
             stage(suite)

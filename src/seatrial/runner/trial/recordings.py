@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.core.base import digest, digest_bytes
-from seatrial.core.errors import InputError, Problem
+from seatrial.core.errors import InputError, PlatformError, Problem
 from seatrial.core.held_out import is_held_out
 from seatrial.core.suite import Suite
 from seatrial.core.text import some_of
@@ -37,6 +37,20 @@ def service_recording(suite: Suite, models: Recording | None) -> Recording | Non
     return models if models and _forwards(suite) and not models.predates_services else None
 
 
+def check_recording(suite: Suite) -> None:
+    """Raise `InputError` if the suite's own recording is missing, or has files that cannot be read."""
+    if not (recording := service_recording(suite, None)):
+        return
+    problems = []
+    for file in sorted((recording.folder / SERVICES).glob("*/*.json")):
+        try:
+            recording.load_requests(file)
+        except PlatformError as error:
+            problems.append(Problem(str(error)))
+    if problems:
+        raise InputError(*problems)
+
+
 def services_digest(services: Recording | None) -> str | None:
     """Digest the replies from which a run's services are answered."""
     if not (services and services.replay):
@@ -47,7 +61,12 @@ def services_digest(services: Recording | None) -> str | None:
 
 
 def still_real(suite: Suite, models: Recording | None, services: Recording | None) -> Iterator[str]:
-    """Yield a note for each way in which a replay reaches a real server."""
+    """Yield a note for each way in which a replay reaches a real server, or a run that records does not."""
+    if models and services and services.replay and not models.replay:
+        yield (
+            f"Only the models are recorded in {models.folder}. The services are answered from the suite's "
+            f"`recorded_services`. To record them, pass --record {services.folder}."
+        )
     if not (models and models.replay):
         return
     if _forwards(suite) and not services:
