@@ -93,6 +93,14 @@ async def test_the_agent_gets_the_endpoint_in_the_shape_that_the_user_wrote(prov
     assert (sent.path, sent.headers["authorization"]) == ("/team/openai/v1/responses", f"Bearer {TOKEN}")
 
 
+async def test_the_portals_target_uri_serves_as_the_endpoint(provider):
+    target = f"{provider.url}/openai/deployments/care/chat/completions?api-version=2025-01-01-preview"
+    async with Harness({"AZURE_OPENAI_ENDPOINT": target, "AZURE_OPENAI_AD_TOKEN": TOKEN}) as harness:
+        base = harness.gateway.variables["AZURE_OPENAI_ENDPOINT"]
+        assert (await harness.post(f"{base}/chat/completions", {"model": "care"})).status == 200
+    assert [sent.path for sent in provider.requests] == ["/openai/deployments/care/chat/completions"]
+
+
 async def test_langchains_azure_client_works_with_the_agents_variables(provider, monkeypatch):
     from langchain_openai import AzureChatOpenAI
 

@@ -15,6 +15,25 @@ NO_TOKENS = {"input_tokens": 0, "output_tokens": 0}
 SEARCHED = MESSAGES.read({"usage": NO_TOKENS | {"server_tool_use": {"web_search_requests": 3}}})
 
 
+@pytest.mark.parametrize(
+    ("model", "location", "cost"),
+    [
+        ("claude-sonnet-4-5@20250929", "global", 3.0),
+        ("claude-sonnet-4-5@20250929", "us-east5", 3.3),
+        ("claude-sonnet-4-6", "eu", 3.3),
+        ("claude-sonnet-4@20250514", "us-east5", 3.0),
+    ],
+)
+def test_newer_claude_models_cost_a_tenth_more_in_a_region_of_vertex(model, location, cost):
+    vertex = builtin_provider("vertex", {})
+    request = vertex.request(
+        f"/v1/projects/p/locations/{location}/publishers/anthropic/models/{model}:rawPredict", {}
+    )
+    reply = MESSAGES.read({"usage": {"input_tokens": 1000, "output_tokens": 0}})
+    assert cost_of(reply, model, vertex, {}, vertex.price_factor(request)) == pytest.approx(cost / 1000)
+    assert cost_of(reply, model, vertex, {model: Price(2, 2)}, vertex.price_factor(request)) == 0.002
+
+
 def test_the_bill_has_more_than_plain_tokens():
     def cost(**more):
         usage = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 1000} | more

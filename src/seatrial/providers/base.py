@@ -201,6 +201,10 @@ class ProviderApi(ABC):
         """Return the US dollars that a reply says it cost. Only the suite's `prices` come before this."""
         return None
 
+    def price_factor(self, request: Request) -> float:
+        """Return the multiple of the list price that this request's tokens cost, as in a dearer region."""
+        return 1
+
     def add_headers(self, headers: Mapping[str, str], secrets: Sequence[str] = ()) -> None:
         self.added_secrets += filter(None, secrets)
         for name, value in headers.items():

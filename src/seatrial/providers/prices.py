@@ -25,8 +25,10 @@ _HOUR_LONG_WRITE_TO_INPUT = 2
 """The ratio of these two prices, for every model of the price list that has both."""
 
 
-def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[str, Price]) -> float | None:
-    """Return US dollars, or None if the usage or a price is unknown."""
+def cost_of(
+    reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[str, Price], factor: float = 1
+) -> float | None:
+    """Return US dollars, or None if the usage or a price is unknown. `factor` multiplies list prices of tokens."""
     model = reply.model or asked_for
     own = _own_price(overrides, api, model, asked_for)
     if reply.usage is None:
@@ -41,7 +43,8 @@ def cost_of(reply: Reply, asked_for: str, api: ProviderApi, overrides: Mapping[s
         if price := own if name == model else _own_price(overrides, api, name):
             return _at_own_price(price, usage, details)
         listing = _find(name, api.price_name, address)
-        return _at_list_price(listing, usage, details, reply.tier) if listing else None
+        listed = _at_list_price(listing, usage, details, reply.tier) if listing else None
+        return listed and listed * factor
 
     costs = [tokens(model, reply.usage, reply.token_details)]
     for name, usage in reply.side_calls:

@@ -258,7 +258,7 @@ class Provider:
         reply.hosted_uses |= request.format.unreported_uses(request.body or {})
         # A model's first price may load the price list.
         with nullcontext() if model in self._priced else self.meter.stall():
-            answer.cost_usd = cost_of(reply, model, self.api, self._prices)
+            answer.cost_usd = cost_of(reply, model, self.api, self._prices, self.api.price_factor(request))
         if reply.raw_usage:
             self._priced.add(model)
         self.meter.charge(reply.model or model, answer)

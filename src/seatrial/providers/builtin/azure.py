@@ -28,6 +28,8 @@ _TOKEN_PATH = "/identity/token"
 _HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _ENDING = re.compile(r"(/openai(/v1|/deployments/[^/]+)?|/models)?/*$")
 """What users add to a resource's address, to suit their SDK."""
+_OPERATION = re.compile(r"/(chat/completions|embeddings|responses)/*$")
+"""The end of the portal's "Target URI", which users paste as the endpoint."""
 _PER_DEPLOYMENT = ("/chat/completions", "/embeddings")
 
 
@@ -159,11 +161,11 @@ class Azure(Compatible):
         found = super()._find_endpoint()
         # Each request brings its own version.
         query = "&".join(each for each in found.query.split("&") if not each.startswith("api-version="))
-        return replace(found, base_url=found.base_url.removesuffix(_ending(found.base_url)), query=query)
+        return replace(found, base_url=_ENDING.sub("", _OPERATION.sub("", found.base_url)), query=query)
 
 
 def _ending(url: str) -> str:
-    found = _ENDING.search(url)
+    found = _ENDING.search(_OPERATION.sub("", url))
     return found[0] if found else ""
 
 

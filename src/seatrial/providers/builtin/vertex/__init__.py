@@ -36,6 +36,9 @@ _EXPRESS_KEYS = ("GOOGLE_VERTEX_API_KEY", "GOOGLE_API_KEY")
 _ANY_PROJECT = "seatrial-placeholder-project"
 """Stands for the user's project until a request is signed, so that a recording plays on any account."""
 _PLACE = "/{version}/projects/{project}/locations/{location}"
+_PRICED_BY_REGION = re.compile(r"claude-(?!3|(opus|sonnet)-4(-1)?(@|$))")
+"""Claude from Sonnet 4.5 on. The price list has only the global endpoint's prices."""
+_REGIONAL_FACTOR = 1.1
 _PATH = re.compile(r"/([^/]+)(?:/projects/([^/]+)/locations/([^/]+))?(/.*)")
 _HOST = re.compile(r"([a-z0-9-]+-)?aiplatform(\.(us|eu)\.rep)?\.googleapis\.com")
 _TOKEN_HOST, _TOKEN_PATH = "oauth2.googleapis.com", "/token"
@@ -74,6 +77,11 @@ class Vertex(GoogleApi):
 
     def secrets(self) -> Sequence[str]:
         return [*super().secrets(), self._first(_EXPRESS_KEYS)]
+
+    def price_factor(self, request: Request) -> float:
+        found = _PATH.fullmatch(request.path)
+        location = (found and found[3]) or self._first(_LOCATIONS) or "global"
+        return _REGIONAL_FACTOR if location != "global" and _PRICED_BY_REGION.match(request.model) else 1
 
     async def sign(self, request: HttpRequest, key: str) -> None:
         """Also fill in the user's project, and choose the host for the location."""
