@@ -148,13 +148,11 @@ def folders_of(names: Iterable[str]) -> set[str]:
 
 
 def _matches_nothing(glob: str, names: list[str]) -> str:
-    hint = did_you_mean(bare(glob).rstrip("/*"), [*folders_of(names), *names])
+    said = f"{glob!r} matches no file of the workspace, so it protects none."
     if not set(glob).isdisjoint("[{"):
-        hint = " The only wildcards are `*`, `?` and `**`."
-    return (
-        f"{glob!r} matches no file of the workspace, so it protects none.{hint} "
-        f"To forbid adding such a file, write {f'+{glob}'!r}."
-    )
+        return f"{said} The only wildcards are `*`, `?` and `**`."
+    hint = did_you_mean(bare(glob).rstrip("/*"), [*folders_of(names), *names])
+    return f"{said}{hint} To forbid adding such a file, write {f'+{glob}'!r}."
 
 
 def hidden_tests_of(suite: Suite) -> set[Path]:

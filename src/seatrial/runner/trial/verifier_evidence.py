@@ -25,7 +25,10 @@ _SUMMARIES = [
     (r"^ +0 passing\b", r"^ +[1-9]\d* passing\b"),  # Mocha
     (r"^No tests found, exiting with code 0", r"^Tests: .*\b[1-9]\d* passed"),  # Jest
     (r"^test result: ok\. 0 passed", r"^test result: ok\. [1-9]"),  # cargo test
-    (r"\t.*\[no (?:test files|tests to run)\]$", r"^ok  \t(?!.*\[no tests to run\]$)"),  # go test
+    (
+        r"^(?:ok  |\?   )\t.*\[no (?:test files|tests to run)\]$",
+        r"^ok  \t(?!.*\[no tests to run\]$)",
+    ),  # go test
 ]
 """How a runner says that no test passed, and that one did. One command can print both."""
 _LAUNCHER = re.compile(r"\w+=.*|env|exec|time|timeout|\d[\d.]*[smh]?", re.DOTALL)

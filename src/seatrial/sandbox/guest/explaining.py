@@ -16,7 +16,8 @@ def explain(error: BaseException) -> str:
     while trace:
         file = trace.tb_frame.f_code.co_filename
         if not is_library(file):
-            place = f" ({os.path.relpath(file)}:{trace.tb_lineno})"
+            # In a workspace, the agent's code is far from the working directory.
+            place = f" ({min(os.path.relpath(file), file, key=len)}:{trace.tb_lineno})"
         trace = trace.tb_next
     said = f"{type(error).__name__}: {error}".removesuffix(": ") + place
     if (
