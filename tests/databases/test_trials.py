@@ -472,3 +472,20 @@ def test_a_time_is_expected_as_postgres_gives_it(postgres_shop):
     with pytest.raises(InputError, match=r'gives that as "2026-03-02T09:00:00\+00:00"'):
         expect("2026-03-02T09:00Z")
     assert expect("2026-03-02T09:00:00+00:00") == "passed"
+
+
+def test_the_values_of_a_new_or_dropped_column_count_though_the_schema_is_ignored(any_shop):
+    state = {"ignore": ["sqlite_schema" if any_shop.engine == "sqlite" else "pg_schema"]}
+    add, fill = "ALTER TABLE orders ADD gift integer", "UPDATE orders SET gift = 1 WHERE id = 'A1'"
+    any_shop.write(
+        {
+            "empty": (add, {"state": state}),
+            "filled": (f"{add};{fill}", {"state": state | {"changed": {"orders": {"A1": {"gift": 1}}}}}),
+            "dropped": ("ALTER TABLE orders DROP total", {"state": state}),
+        }
+    )
+
+    found = {case: outcome(trial) for case, trial in any_shop.run().items()}
+
+    assert (found["empty"], found["filled"]) == ("passed", "passed")
+    assert found["dropped"].startswith("failed side effect: orders[A1].total changed from 40 to absent")

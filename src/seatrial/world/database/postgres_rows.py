@@ -163,17 +163,15 @@ class Original:
         state = _of_each(clone, now, newer)
         for name in self.relations.keys() | now.keys():
             old, new = self.relations.get(name), now.get(name)
-            parts, dropped = None, list[str]()
-            if old and new and old.storage == new.storage:
+            parts, odd = None, list[str]()
+            if old and new and (old.storage, old.table.columns) == (new.storage, new.table.columns):
                 if state[name] == (self._counts[name], False):
                     continue
                 before, after = self._parts_of(old), _parts(clone, new)
                 parts = [part for part in before.keys() | after.keys() if before.get(part) != after.get(part)]
-            if old and new:  # A new or dropped column is a change of the schema, and not of every row.
-                dropped = list(set(old.table.columns) ^ set(new.table.columns))
-            delta[name] = difference(
-                _rows(self.connection, old, parts, dropped), _rows(clone, new, parts, dropped)
-            )
+            if old and new:  # A new or dropped column changes only the rows that have a value in it.
+                odd = list(set(old.table.columns) ^ set(new.table.columns))
+            delta[name] = difference(_rows(self.connection, old, parts, odd), _rows(clone, new, parts, odd))
         return delta, now
 
     def _parts_of(self, relation: Relation) -> dict[int, int]:
@@ -204,9 +202,14 @@ def _parts(connection: psycopg.Connection, relation: Relation) -> dict[int, int]
 
 
 def _rows(
-    connection: psycopg.Connection, relation: Relation | None, parts: list[int] | None, dropped: list[str]
+    connection: psycopg.Connection, relation: Relation | None, parts: list[int] | None, odd: list[str]
 ) -> Iterator[bytes]:
     if relation:
         where = "" if parts is None else f" WHERE {_PART} = ANY('{{{','.join(map(str, parts))}}}'::int8[])"
-        query = f"SELECT (to_jsonb(t.*) - $1::text[])::text FROM {relation.rows} t{where}"
-        yield from (text.encode() for (text,) in psycopg.RawCursor(connection).execute(query, [dropped]))
+        empty = (
+            "ARRAY(SELECT k FROM unnest($1::text[]) k WHERE to_jsonb(t.*) -> k = 'null')"
+            if odd
+            else "$1::text[]"
+        )
+        query = f"SELECT (to_jsonb(t.*) - {empty})::text FROM {relation.rows} t{where}"
+        yield from (text.encode() for (text,) in psycopg.RawCursor(connection).execute(query, [odd]))

@@ -221,17 +221,21 @@ def _whole_difference(
     connection: sqlite3.Connection, old: Stored | None, new: Stored | None
 ) -> Counter[bytes]:
     if not (old and new and old.table.columns == new.table.columns):
-        # A new or dropped column is a change of the schema, and not of every row.
-        columns = (
-            tuple(each for each in old.table.columns if each in new.table.columns) if old and new else ()
-        )
-        before, after = (
-            _rows(connection, each.table._replace(columns=columns or each.table.columns), "1", (), schema)
-            if each
-            else ()
-            for each, schema in ((old, "original"), (new, "main"))
-        )
-        return difference(map(_encode, before), map(_encode, after))
+        # A new or dropped column changes only the rows that have a value in it.
+        odd = set(old.table.columns) ^ set(new.table.columns) if old and new else set()
+        order = [name for each in (old, new) if each for name in each.table.columns]
+
+        def rows(stored: Stored | None, schema: str) -> Iterator[bytes]:
+            for row in _rows(connection, stored.table, "1", (), schema) if stored else ():
+                yield _encode(
+                    {
+                        name: row[name]
+                        for name in order
+                        if name in row and (row[name] is not None or name not in odd)
+                    }
+                )
+
+        return difference(rows(old, "original"), rows(new, "main"))
     table = old.table
     # With the rowid, so that equal rows are counted, and by bytes, whatever a column's own collation.
     selected = [f"{quoted(column)} COLLATE BINARY" for column in table.columns]
