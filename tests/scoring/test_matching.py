@@ -55,6 +55,8 @@ def test_laws(one, other):
     [
         ({"a": {"$regex": "("}}, "not a regular expression"),
         ({"a": [{"$oneof": [1]}]}, r"Did you mean '\$one_of'"),
+        ({"a": {"$ne": 1}}, r"Did you mean '\$not'"),
+        ({"$not": []}, "values to leave out"),
         ({"$one_of": []}, "at least one"),
         ({"$one_of": [{"$loose": 1}]}, "takes text"),
         ({"$optional": 1, "b": 2}, "only key"),

@@ -92,11 +92,11 @@ def without_empty_fields(text: str) -> str:
 
 
 def without_field_names(text: str) -> str:
-    """If the text is JSON or a Python dict, remove the name of each field that is not true.
+    """If the text is JSON or a Python dict, blank the name of each field that is not true.
 
     A name with a capital or a space, as in `{"Paris": 20}`, is likelier to be data, and stays.
     """
-    return re.sub(_NAMED_FIELD, "", text) if re.match(_DATA, text) else text
+    return re.sub(_NAMED_FIELD, r"\1\1:", text) if re.match(_DATA, text) else text
 
 
 def field_notations(text: str) -> list[str]:

@@ -288,7 +288,8 @@ def validate_pattern(pattern: Json) -> None:
             if key in MATCHERS:
                 raise ValueError(f"{key} must be the only key of its object, but {brief(pattern)} has more")
             if str(key).startswith("$"):
-                hint = did_you_mean(key, MATCHERS) or f" The matchers are {', '.join(MATCHERS)}."
+                near = "$not" if key in ("$ne", "$neq", "$nin", "$not_in") else key
+                hint = did_you_mean(near, MATCHERS) or f" The matchers are {', '.join(MATCHERS)}."
                 raise ValueError(f"{key} is not a matcher.{hint} To mean it as data, wrap it in $literal.")
             validate_pattern(item)
     elif isinstance(pattern, list | tuple):
