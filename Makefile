@@ -17,7 +17,9 @@ demo: $(UV)
 	$(UV) sync --quiet --locked --no-dev --inexact --python $(PYTHON)
 	$(BIN)/seatrial demo
 
+# uv does not compile an editable install, and with PYTHONDONTWRITEBYTECODE each command of a test would.
 test: setup
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto $(ARGS)
 
 # Each direct dependency at the lowest version that pyproject.toml allows, so use the oldest Python.
@@ -31,6 +33,7 @@ test-lowest: $(UV)
 	$(UV) pip compile --quiet --python $(LOWEST) pyproject.toml --all-extras --group dev \
 		-c $(LOWEST)/bounds.txt -o $(LOWEST)/all.txt
 	$(UV) pip install --quiet --python $(LOWEST) --exact -r $(LOWEST)/all.txt -e .
+	$(LOWEST)/bin/python -m compileall -q src
 	$(LOWEST)/bin/pytest -n auto $(ARGS)
 
 # Third-party frameworks at their newest versions, in an environment of their own.
