@@ -127,6 +127,8 @@ class ModelCall(Record, frozen=True, tag="model"):
     """Whether an imported trace leaves open that the user saw `text`, though it may not be the answer."""
     forwarded: bool = False
     """Whether it went through a tool's `forward_to`, so that the same request is a tool call too."""
+    provider: str = ""
+    """The provider that the gateway relayed it to. Empty in imported and older traces."""
 
 
 class ToolCall(Record, frozen=True, tag="tool"):

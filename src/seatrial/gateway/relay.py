@@ -47,6 +47,7 @@ class RelayedCall(Caller):
             turn=recorder.next_turn(),
             at_ms=self.sent_at_ms,
             api=request.format.name,
+            provider=request.provider.name,
             model=request.model[:200],
             request=request.body if kept else {"omitted_bytes": len(exchange.body)},
             status=0,

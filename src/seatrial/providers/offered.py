@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from seatrial.core.base import Json
+from seatrial.core.ports import ToolSchema
 from seatrial.providers.decoding import mapping, objects, text
 
 _LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
@@ -12,9 +13,14 @@ _SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema",
 
 def tools_in(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
     """Yield the name and parameters of each tool in a model request, in any provider's format."""
+    return ((tool.name, tool.parameters) for tool in schemas_in(holder))
+
+
+def schemas_in(holder: dict[str, Json]) -> Iterator[ToolSchema]:
+    """Yield each tool in a model request, with its description."""
     listed = [each for key in _LISTS for each in objects(holder.get(key))]
     for tool in (*listed, *(holder[key] for key in _WRAPPERS if isinstance(holder.get(key), dict))):
         if name := text(tool.get("name")):
             schema = next((mapping(tool[key]) for key in _SCHEMAS if key in tool), {})
-            yield name, mapping(schema.get("json")) or schema
-        yield from tools_in(tool)
+            yield ToolSchema(name, text(tool.get("description")), mapping(schema.get("json")) or schema)
+        yield from schemas_in(tool)

@@ -47,7 +47,7 @@ def open_upstream(
     upstream = Upstream(
         environment.host_env, suite.providers, suite.prices, environment.secrets, suite.source.folder
     )
-    _keep_within_budget(upstream.meter, suite, store.db)
+    keep_within_budget(upstream.meter, suite, store.db)
 
     @stack.push_async_callback
     async def close() -> None:
@@ -58,7 +58,7 @@ def open_upstream(
     return upstream
 
 
-def _keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
+def keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
     """Halt the meter once it passes one run's budget or the monthly cap."""
     budget = suite.budget
     key, cap = ("run_usd", budget.run_usd) if budget.run_usd else ("approval_usd", budget.approval_usd)

@@ -92,7 +92,7 @@ class TrialRunner:
         )
         approved = None if options.approve else suite.budget.approval_usd
         self._gateway.import_calls.most_usd = options.budget or suite.budget.run_usd or approved
-        self.meter = self._gateway.upstream.meter
+        self.meter, self.client = self._gateway.upstream.meter, self._gateway.client
         self.providers = self._gateway.upstream.providers
         self.environment, config = expand_variables(
             suite, self.environment, self._sandbox_config(options, host)
