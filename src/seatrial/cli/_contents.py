@@ -4,7 +4,7 @@ import click
 
 SECTIONS = {
     "Start": "demo init doctor completion",
-    "Write a suite": "check schema import case dataset goldens duplicates similar paraphrase",
+    "Write a suite": "check schema generate import case dataset goldens duplicates similar paraphrase",
     "Run and gate": "run ab gate accept compare rescore baseline github",
     "Read results": "runs show trend leaderboard export query serve",
     "Test reliability": "flaky quarantine robustness",

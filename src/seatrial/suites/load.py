@@ -44,6 +44,8 @@ def parse_suite(data: Any, folder: Path | str = ".", *, datasets: Datasets | Non
 class Loader:
     """Loads one suite, once, and keeps the place where each case was written."""
 
+    needs_cases = True
+
     def __init__(self, document: Document, reading: Reading, datasets: Datasets | None) -> None:
         self.reading = reading
         self.origins: dict[str, Origin] = {}
@@ -76,7 +78,7 @@ class Loader:
         cases = tuple(self._cases(data.get("cases"), suite))
         if suite and not (self._errors or self._unreadable):
             suite = replace(suite, cases=cases)
-            self._report(top, suite_errors(suite))
+            self._report(top, suite_errors(suite) if cases or self.needs_cases else [])
             for case, error in misspelt_paths(cases, self.reading.folder):
                 origin = self.origins[case.id]
                 self._report(origin, _held_out_errors(origin, [error]) if is_held_out(case.id) else [error])

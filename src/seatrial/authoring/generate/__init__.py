@@ -1,0 +1,1 @@
+"""Draft cases for a suite, and write them to a file of their own."""
