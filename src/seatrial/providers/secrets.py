@@ -187,6 +187,12 @@ class StoreScrubber(Scrubber):
         ]
 
 
+def key_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each well-known kind of key, and of each password in a URL."""
+    if _may_hold_key(text.encode(errors="replace")):
+        yield from (each.span("password" if each["password"] else 0) for each in _keys().finditer(text))
+
+
 def _may_hold_key(content: bytes) -> bool:
     # One pass is quicker on short text, and a pass for each sign on long text.
     has_sign = (
