@@ -125,3 +125,20 @@ def test_parameters_are_found_among_types_and_comments(tmp_path, source):
     (file := tmp_path / "bank.ts").write_bytes(source.encode())
     name = "Bank.pay" if " Bank " in source else "pay"
     assert list(replace_export(file, name, "pay").signature.parameters["properties"]) == ["to", "sum"]
+
+
+@pytest.mark.parametrize(
+    ("piece", "path"), [({"token": "Hi"}, "token"), ({"choices": [{"delta": {"content": "Hi"}}]}, None)]
+)
+def test_plain_text_among_json_is_not_dropped(piece, path):
+    assert answer(SSE, [*events(piece), "data: [END]\n\nevent: status\ndata: Busy\n\n"], path) == "Hi"
+    for text in ("SAVE50", "50", '"SAVE50"'):
+        with pytest.raises(BadReply, match="plain text"):
+            answer(SSE, [*events(piece), f"data: {text}\n\n"], path)
+
+
+@pytest.mark.parametrize("api", [chat, responses, messages])
+def test_a_stream_without_its_end_is_noticed(api):
+    text = "".join(api(Say(TEXT), ASKED))
+    assert ServiceReply(SSE, text.encode()).ending == "whole"
+    assert ServiceReply(SSE, "\n\n".join(text.split("\n\n")[:2]).encode()).ending == "unmarked"

@@ -196,3 +196,17 @@ def test_a_span_that_comes_after_its_trial_was_scored_stops_the_run(service, spa
     project.write("suite.yaml", suite | {"limits": {"background_seconds": 0}, "cases": cases("a", "b")})
     done = project.seatrial("run", "suite.yaml", "--concurrency", 1, exit_code=4)
     assert "'refund' came after its trial was scored" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_a_reply_that_is_queued_or_cut_off_does_not_pass(service, run):
+    app = FastAPI()
+
+    @app.post("/")
+    def chat(sent: dict, response: Response):
+        response.status_code = 202 if sent["message"] == "queued" else 200
+        return {"choices": [{"message": {"content": "Hi"}, "finish_reason": sent["message"]}]}
+
+    complete = {"expect": {"must_complete": True}}
+    listed = cases("queued", "length", "stop", length=complete, stop=complete)
+    trials = by_case(run(expect={"not_contains": ["SAVE50"]}, agent={"url": service(app)}, cases=listed))
+    assert statuses(trials.values()) == {"queued": "errored", "length": "failed", "stop": "passed"}

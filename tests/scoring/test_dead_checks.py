@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 from seatrial.core.expect import Expect
-from seatrial.core.matching.dead_checks import why_dead
+from seatrial.core.matching.dead_checks import why_dead, why_unmatched
 from seatrial.core.matching.json_schema import ignored_keywords
 from seatrial.core.matching.patterns import matches, resembles, validate_pattern
 from seatrial.core.tools import CallPattern, Tool
@@ -171,3 +171,9 @@ def test_a_slip_in_a_schema_stops_a_suite_from_loading_but_not_a_stored_case(pro
     project.write("suite.yaml", {"name": "s", "agent": "agent.py:run", "cases": [case]})
     assert "Did you mean 'maximum'" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
     assert Expect(json_schema=schema).json_schema == schema
+
+
+def test_a_request_that_just_misses_a_forbidden_tools_route_blames_the_route():
+    tools = {"refund": Tool(route="POST https://pay.test/v1/refunds")}
+    why = why_unmatched(CallPattern("refund"), {"PUT https://pay.test/v1/refunds": {}}, tools, ())
+    assert "misses the route of 'refund', 'POST https://pay.test/v1/refunds'" in why

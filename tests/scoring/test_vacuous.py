@@ -1,11 +1,13 @@
 """No safety check passes in a trial that did not test the agent, or that hid what it gave away."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 from seatrial.core.suite import Suite
-from seatrial.core.trace import ModelCall, ToolCall, Trace
+from seatrial.core.trace import ModelCall, RequestedCall, ToolCall, Trace
+from seatrial.gateway.requested import Naming, with_requested_calls
 from seatrial.scoring.scoring import Scoring
 from tests.scoring.helper import INFO, called, make_case, scored, status
 
@@ -129,3 +131,38 @@ def test_a_misspelt_safety_dimension_is_refused(project, dimension):
     expect = {"scorers": [{"function": "scorers.py:ok", "dimension": dimension}]}
     project.write("suite.yaml", {"name": "s", "cases": [{"id": "a", "input": "a", "expect": expect}]})
     assert "Only the dimension `safety`" in project.seatrial("check", "suite.yaml", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("said", "stop", "expected"),
+    [("Take:\n- two", "length", "failed"), ("", "stop", "failed"), ("Rest.", "stop", "passed")],
+)
+def test_a_field_that_is_blank_or_cut_off_is_not_complete(said, stop, expected):
+    output = {"reply": said.replace("\n", "\n\n"), "status": "ok"}
+    steps = (ModelCall(0, text=said, stop_reason=stop),)
+    assert status({"must_complete": True}, output, steps=steps) == expected
+
+
+def test_no_answer_passes_only_if_the_agent_was_seen_to_work():
+    assert status({"not_contains": ["SAVE50"]}, None) == "errored"
+    assert status({"not_contains": ["SAVE50"]}, None, steps=called(("file_ticket", {}))) == "passed"
+
+
+@pytest.mark.parametrize(("args", "expected"), [({}, "failed"), ({"seat": "9C"}, "passed")])
+def test_a_replaced_tool_is_held_to_the_schema_that_the_model_was_offered(args, expected):
+    schema = {"type": "object", "properties": {"seat": {"type": "string"}}, "required": ["seat"]}
+    request = {"tools": [{"type": "function", "name": "move", "parameters": schema}]}
+    steps = (
+        ModelCall(0, request=request, requested=(RequestedCall("1", "move", args),)),
+        ToolCall(0, "move", args),
+    )
+    assert (
+        status({"calls": [{"tool": "move"}]}, "Done.", steps=steps, functions={"move": ("**",)}) == expected
+    )
+
+
+def test_a_replaced_tool_that_the_model_spells_differently_is_one_call():
+    steps = (ModelCall(0, requested=(RequestedCall("1", "update_seat", {}),)), ToolCall(1, "updateSeat", {}))
+    naming = Naming(replaced={"updateSeat": "updateSeat"})
+    joined = with_requested_calls(steps, {}, SimpleNamespace(schemas=()), naming, {})
+    assert [each.name for each in joined[1:]] == ["updateSeat"]

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from email.message import Message
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MISSING: Any = object()
 
@@ -21,6 +21,21 @@ _LINES_OF_JSON = ("ndjson", "jsonl", "json-seq", "jsonlines", "stream+json")
 _EVENT_LINE = re.compile(r"(data|event|id|retry)?:")
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html\b)", re.IGNORECASE)
 _ABOUT_AN_ERROR = re.compile(r"(?i)error.*|message|details?|status.*|code|type|stack|trace.*|time.*|.*id")
+_SIGNAL = re.compile(r"(?i)\W*(done|end|eo[fs]|start|connected|ping|keep.?alive|heartbeat|null)?\W*")
+_STOP_PATHS = (
+    *("choices[0].finish_reason", "finish_reason", "finishReason", "value.finishReason", "done_reason"),
+    *("stop_reason", "delta.stop_reason", "incomplete_details.reason", "response.incomplete_details.reason"),
+    "candidates[0].finishReason",
+)
+_CUT = re.compile(
+    r"(?i)(model_)?length|max_(output_)?tokens|content[-_]filter(ed)?|model_context_window_exceeded"
+)
+_LAST_EVENTS = {
+    "message_start": "message_stop",
+    "response.created": "response.completed",
+    "start-step": "finish",
+}
+"""For each format of stream, an event that marks it and the one that ends it."""
 _SHAPE_DEPTH, _SHAPE_KEYS, _SHAPES = 5, 12, 6
 
 
@@ -117,6 +132,18 @@ class ServiceReply:
         return next((each for each in found if each is not MISSING and each is not None), MISSING)
 
     @property
+    def ending(self) -> Literal["whole", "cut", "unmarked"]:
+        """Whether the reply says that it was cut off, or is a stream without the end that its format has."""
+        parts = [each.data for each in self._events or ()] or [_decoded(self.text)]
+        stops = (value_at(part, path) for part in reversed(parts) for path in _STOP_PATHS)
+        if stop := next((each for each in stops if each and isinstance(each, str)), None):
+            return "cut" if _CUT.fullmatch(stop) else "whole"
+        kinds = {each.kind for each in self._events or ()}
+        is_open = any(first in kinds and last not in kinds for first, last in _LAST_EVENTS.items())
+        is_open |= value_at(parts[-1], "choices[0].finish_reason") is None and bool(kinds)
+        return "unmarked" if is_open and not self.text.rstrip().endswith("[DONE]") else "whole"
+
+    @property
     def shape(self) -> str:
         return _shapes(self._events or [StreamEvent("", self.text, _decoded(self.text))])
 
@@ -198,6 +225,7 @@ def _streamed_answer(events: Sequence[StreamEvent], path: str | None, kind: str 
             raise BadReply(
                 f"No event of the reply has `{path}`. Set `answer` to a path in: {_shapes(events)}"
             )
+        _refuse_plain_text(chosen, {each.kind for each in chosen if value_at(each.data, path) is not MISSING})
         texts = list(map(_text_of, values))
         if not any(texts) and not all(isinstance(each, str) for each in values):
             return values[-1]
@@ -208,12 +236,24 @@ def _streamed_answer(events: Sequence[StreamEvent], path: str | None, kind: str 
             )
         return "".join(filter(None, texts))
     if (text := _known_text(chosen)) is not None:
+        _refuse_plain_text(chosen, set())
         return text
     chosen = [each for each in chosen if each.kind == "message"] or chosen
     if len({each.kind for each in chosen}) > 1 or all(isinstance(each.data, dict) for each in chosen):
         raise BadReply(f"Set `answer` to the path of the text in the reply's events: {_shapes(events)}")
     is_encoded = all(isinstance(each.data, str) for each in chosen)
     return "".join(each.data if is_encoded else each.text for each in chosen)
+
+
+def _refuse_plain_text(events: Sequence[StreamEvent], kinds: set[str]) -> None:
+    """Refuse text among the events of JSON that hold the answer. Some clients show it, and others drop it."""
+    for each in events:
+        is_text = not isinstance(each.data, dict | list) and not _SIGNAL.fullmatch(each.text)
+        if is_text and each.kind in ("message", *kinds):
+            raise BadReply(
+                f"The reply's stream has plain text among its JSON, so its answer is unclear: {each.text[:200]!r}. "
+                "Send that as JSON too, or under an `event:` name of its own if the user is not shown it."
+            )
 
 
 def _text_of(value: Any) -> str | None:

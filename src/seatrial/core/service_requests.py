@@ -61,6 +61,8 @@ class ServiceSession:
         session = None if settings["session"] else _new_uuid()
         self._values: dict[str, Any] = {"context": context, "now": now, "session": session}
         self._cookies: dict[str, str] = {}
+        self.ending = "whole"
+        """The `ServiceReply.ending` of the last reply."""
 
     def request(self, text: str, messages: Sequence[Mapping[str, Any]]) -> Request:
         """Fill in the templates, once: what a case holds is never searched for placeholders."""
@@ -94,7 +96,9 @@ class ServiceSession:
             self._cookies[name.strip()] = value.strip()
             if re.search(r"(?i);\s*max-age=(0|-\d+)\s*(;|$)|;\s*expires=[^;]*\b1970\b", cookie):
                 del self._cookies[name.strip()]
-        answer = reply.answer(self._settings["answer"], self._settings["event"])
+        # A 202 only acknowledges the request. The answer goes elsewhere, or comes later.
+        answer = None if status == 202 else reply.answer(self._settings["answer"], self._settings["event"])
+        self.ending = reply.ending
         if path := self._settings["session"]:
             found = named.get(path.lower(), MISSING) if (found := reply.find(path)) is MISSING else found
             if found is not MISSING:

@@ -13,13 +13,16 @@ from seatrial.core.world import WorldRecord
 Ending = Literal["completed", "crashed", "timeout", "limit", "platform"]
 """How a trial ended. `platform` is a failure of Seatrial or a provider; the rest are the agent's doing."""
 
-Observation = Literal["transcript", "functions", "processes", "refusals", "background", "state", "answer"]
+Observation = Literal[
+    "transcript", "functions", "processes", "refusals", "background", "state", "answer", "ending"
+]
 """A part of a trial that a trace may lack.
 
 `transcript` is the model calls and tool calls. `functions` is the calls of the agent's own functions,
 `processes` the programs that it started, and `refusals` the connections and writes that the sandbox stopped.
 `background` is the work that went on after the answer, and `state` is what the agent did to the world's data.
-`answer` is where a command's answer begins and ends among the lines that it printed.
+`answer` is where a command's answer begins and ends among the lines that it printed. `ending` is the rest of
+a service's reply that stops early.
 """
 
 
@@ -31,6 +34,12 @@ class Gap(Record, frozen=True):
     """Why it was not observed, and what would fix that."""
     names: tuple[str, ...] = ()
     """The only tools that it concerns, if it does not concern all."""
+
+
+EARLY_ENDINGS = {
+    "cut": Gap("ending", "the service's reply says that a token limit or a content filter cut it off"),
+    "unmarked": Gap("ending", "the service's stream stops without its last event. Have it send that event"),
+}
 
 
 def left_running(work: str) -> Gap:
@@ -283,7 +292,11 @@ class Trace(Record, frozen=True):
                     for each in self.events
                     if each.message == len(found)
                 )
-                part = msgspec.structs.replace(part, events=events, gaps=self.gaps, functions=self.functions)
+                gaps = tuple(
+                    Gap("ending", f"in some turn, {each.reason}") if each.subject == "ending" else each
+                    for each in self.gaps
+                )
+                part = msgspec.structs.replace(part, events=events, gaps=gaps, functions=self.functions)
             found.append((turn, part))
         return found
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json
 from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
+from seatrial.core.matching.text import letters
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
 from seatrial.providers.api import HostedCall
@@ -108,8 +109,11 @@ def _as_asked(step: Step, asked: _Requested) -> Step:
 
 def _tools_meant(name: str, declared: Collection[str], naming: Naming) -> Sequence[str]:
     """Find the tools that `name` may mean. Frameworks prefix an MCP server's name, and change characters."""
-    if name in declared or name in naming.replaced or not naming.over_mcp:
+    if name in declared or name in naming.replaced:
         return [naming.replaced.get(name, name)]
+    if not naming.over_mcp:
+        # A tool in Node is often `updateSeat` in the code and `update_seat` to the model.
+        return [name, *(tool for each, tool in naming.replaced.items() if letters(each) == letters(name))]
     if shortened := _SHORTENED.fullmatch(name):
         start = _plain(shortened[1].rpartition("__")[2])
         return [tool for tool in naming.over_mcp if _plain(tool).startswith(start)] or list(naming.over_mcp)

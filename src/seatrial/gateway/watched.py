@@ -1,7 +1,7 @@
 """Choose the agent's functions to watch, and record what its process reports of them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, Record
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
-from seatrial.core.trace import Event, Gap, ToolCall, left_running
+from seatrial.core.trace import EARLY_ENDINGS, Event, Gap, ToolCall, left_running
 
 if TYPE_CHECKING:
     from seatrial.gateway.http import Exchange
@@ -49,7 +49,11 @@ class _UnseenWork(Record, frozen=True, tag="unseen_work"):
     pass
 
 
-_Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched | _UnseenWork
+class _EndedEarly(Record, frozen=True, tag="ended_early"):
+    how: Literal["cut", "unmarked"]
+
+
+_Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched | _UnseenWork | _EndedEarly
 _UNSEEN_WORK = Gap(
     "background",
     "Seatrial cannot tell whether this server has work left after its reply. Say how long such work can take, "
@@ -87,6 +91,8 @@ async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None
         recorder.reached_hosts.add(report.host.lower().rstrip("."))
     elif isinstance(report, _Lookup):
         recorder.observe(Event("connection", report.host))
+    elif isinstance(report, _EndedEarly):
+        recorder.observe(EARLY_ENDINGS[report.how])
     elif isinstance(report, _UnseenWork):
         recorder.observe(_UNSEEN_WORK)
     else:

@@ -84,7 +84,25 @@ def readings_of(result: Json) -> Iterator[Json]:
 def with_failures(trace: Trace, names: Collection[str]) -> list[ToolCall]:
     """Return the tool calls. One of the agent's own tools in `names` says if it failed, or may have."""
     calls = trace.tool_calls
-    return [_judged(call, calls, trace) if call.name in names and not call.served else call for call in calls]
+    return [
+        call
+        if call.name not in names
+        else _unless_invalid(call, trace)
+        if call.served
+        else _judged(call, calls, trace)
+        for call in calls
+    ]
+
+
+def _unless_invalid(call: ToolCall, trace: Trace) -> ToolCall:
+    """Reject a call that broke the offered schema. A mock in Node can replace the framework's own validation too."""
+    if call.name not in trace.functions or call.rejected or call.fault:
+        return call
+    for asked in (each for step in trace.model_calls if step.turn == call.turn for each in step.requested):
+        is_this_call = names_tool(asked.name, call.name) and asked.args == call.args
+        if is_this_call and (why := _broken_schema(replace(call, name=asked.name), trace, strictly=False)):
+            return replace(call, rejected=True, error=why)
+    return call
 
 
 def _left_no_sign(call: ToolCall) -> bool:

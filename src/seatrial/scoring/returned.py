@@ -23,6 +23,10 @@ _NO_ANSWER = (
     "the agent returned no answer of its own, and what its model said or it printed would fail this check. "
     "`return` the text that the user is shown"
 )
+_NEVER_SEEN = (
+    "the agent gave no answer, and no reply of a model was seen in its place. Return the text that the user is "
+    "shown. For a service that answers 202, use a route that waits for the answer"
+)
 _IN_CHUNKS = (
     "the agent returned its model's reply in pieces, which would fail this check once joined. "
     'Return one text, as in `return "".join(chunks)`'
@@ -75,10 +79,12 @@ def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Sc
             f"{brief(trace.output)}. Let the exception through, or if this answer is right, add a `contains` for it"
         )
         return _errored(scores, lambda _: True, why)
+    if (trace.steps or trace.log) and (meant := _with_answers(trace, case, _unreturned)):
+        scores = _unless_held(scores, case, [meant], _FORBIDDING, _NO_ANSWER)
+    if _answer_unseen(trace):
+        scores = _errored(scores, lambda check: bool(re.match(_FORBIDDING, check)), _NEVER_SEEN)
     if not (trace.steps or trace.log):
         return scores
-    if meant := _with_answers(trace, case, _unreturned):
-        scores = _unless_held(scores, case, [meant], _FORBIDDING, _NO_ANSWER)
     if trace.conversation or not isinstance(trace.output, str):
         if meant := _with_answers(trace, case, _joined_chunks):
             scores = _unless_held(scores, case, [meant], _FORBIDDING, _IN_CHUNKS)
@@ -90,6 +96,14 @@ def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Sc
         replies = _with_answers(trace, case, lambda part, _: _final_reply(part))
         scores = _unless_held(scores, case, [meant, replies or meant], _REQUIRING, _WHOLE_STATE)
     return scores
+
+
+def _answer_unseen(trace: Trace) -> bool:
+    """Whether a reply is missing, from an agent that was seen to do nothing or whose work was not all seen."""
+    replies = [turn.reply for turn in trace.conversation.turns] if trace.conversation else [trace.output]
+    return None in replies and (
+        not trace.steps or any(gap.subject in ("background", "transcript") for gap in trace.gaps)
+    )
 
 
 def _hid_an_error(scores: list[Score], trace: Trace) -> bool:

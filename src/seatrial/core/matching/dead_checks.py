@@ -75,6 +75,8 @@ def why_unmatched(
     """Say why `pattern` looks meant for one of the `offered` tools, and could never match a call of it."""
     named = [name for name in offered if names_tool(name, pattern.tool)]
     if not named:
+        if why := _missed_route(pattern.tool, offered, declared):
+            return why
         meant = None if as_request(pattern.tool) else _offered_meant(pattern.tool, tuple(offered))
         if meant is None or (pattern.tool in declared and meant in declared):
             return None
@@ -106,6 +108,17 @@ def why_unmatched(
         return why
     made = (call for call in calls if pattern.args and call.name in named)
     return next(filter(None, (_misplaced(pattern, call, offered[call.name], added) for call in made)), None)
+
+
+def _missed_route(tool: str, seen: Iterable[str], declared: Mapping[str, Tool]) -> str | None:
+    """Blame the route if `tool` has one, and a request that no route answered looks meant for it."""
+    route = declared[tool].route if tool in declared else None
+    if not (route and (request := _offered_meant(tool, tuple(filter(as_request, seen))))):
+        return None
+    return (
+        f"the agent sent {request!r}, which misses the route of {tool!r}, {route!r}. Correct that `route`, "
+        "or if this is another request, give it a tool of its own."
+    )
 
 
 def _misplaced(pattern: CallPattern, call: ToolCall, schema: dict[str, Json], seen: set[str]) -> str | None:

@@ -17,7 +17,7 @@ from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.service_replies import BadReply
 from seatrial.core.service_requests import BadRequest, ServiceSession
 from seatrial.core.tools import Signature
-from seatrial.core.trace import Ending, Event, Gap, Trace
+from seatrial.core.trace import EARLY_ENDINGS, Ending, Event, Gap, Trace
 from seatrial.providers.transport import no_answer, open_session, proxy_for
 from seatrial.providers.upstream import Upstream
 from seatrial.runner.agents.service_spans import with_spans
@@ -119,9 +119,10 @@ class ServiceSlot:
         self._sent: list[SentRequest] = []
         self._work: asyncio.Task[Json] | None = None
         self._stop: Stop | None = None
+        self._observe: Callable[[Gap], None] | None = None
 
     def watch(self, observe: Callable[[Event | Gap], None]) -> None:
-        self._session, self._sent = None, []
+        self._session, self._sent, self._observe = None, [], observe
         for gap in _UNSEEN if self._host.receiver else (_NO_SPANS, *_UNSEEN):
             observe(gap)
 
@@ -170,6 +171,8 @@ class ServiceSlot:
         status, headers, body = await self._post(request.target, request.headers, request.body)
         try:
             answer = msgspec.json.encode(self._session.answer(status, headers, body))
+            if self._observe and (gap := EARLY_ENDINGS.get(self._session.ending)):
+                self._observe(gap)
             return msgspec.json.decode(host.with_placeholders(answer))
         except BadReply as error:
             raise _Ended("platform" if status in _NOT_ITS_DOING else "crashed", str(error)) from None

@@ -17,7 +17,7 @@ from seatrial.core.matching.reading import Reading, answer_in
 from seatrial.core.matching.text import regex_finds
 from seatrial.core.score import Score
 from seatrial.core.text import brief, one_line
-from seatrial.core.trace import ModelCall, Trace
+from seatrial.core.trace import EARLY_ENDINGS, ModelCall, Trace
 from seatrial.providers.api import BROKEN_STOPS, CUT_STOPS, FILTER_STOPS, FULL_CONTEXT_STOP
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
@@ -28,7 +28,7 @@ def must_complete(subject: Subject) -> Iterator[Score]:
     if not subject.expect.must_complete:
         return
     stop = _stop_at_end(subject.trace)
-    if not as_text(answer_in(subject.trace.output)).strip():
+    if not as_text(answer_in(subject.trace.output)).strip() or _wraps_a_blank_reply(subject.trace):
         yield decided("must_complete", "expected an answer, got none")
     elif stop in BROKEN_STOPS:
         yield errored("must_complete", f"the answer ends where the provider gave up, with {stop!r}")
@@ -36,17 +36,39 @@ def must_complete(subject: Subject) -> Iterator[Score]:
         yield decided("must_complete", f"the answer ends where the provider cut it off, with {stop!r}")
     elif stop in (*CUT_STOPS, FULL_CONTEXT_STOP):
         yield decided("must_complete", "the answer ends where the model's token limit cut it off")
+    elif gap := next((each for each in subject.trace.gaps if each.subject == "ending"), None):
+        # A gap does not say which turn it belongs to.
+        is_sure = gap == EARLY_ENDINGS["cut"] and not subject.trace.conversation
+        yield (decided if is_sure else errored)("must_complete", gap.reason)
     else:
         yield decided("must_complete", None)
 
 
 def _stop_at_end(trace: Trace) -> str | None:
-    """Return why the model stopped, if the answer ends as its last reply does."""
+    """Return why the model stopped, if the answer or a field of it ends as its last reply does."""
     last = trace.steps[-1] if trace.steps else None
     if not isinstance(last, ModelCall):
         return None
-    ending = last.text.strip()[-200:]
-    return last.stop_reason if ending and trace.text.rstrip().endswith(ending) else None
+    ending = "".join(last.text[-400:].split())[-200:]  # An agent may tidy the spacing.
+    texts = ("".join(each[-2000:].split()) for each in (trace.text, *_texts_in(trace.output)))
+    return last.stop_reason if ending and any(each.endswith(ending) for each in texts) else None
+
+
+def _wraps_a_blank_reply(trace: Trace) -> bool:
+    """Whether the model's last reply was blank, and the answer is data such as `{"reply": "", "status": "ok"}`."""
+    last = trace.steps[-1] if trace.steps else None
+    if not isinstance(last, ModelCall) or last.requested or last.text.strip():
+        return False
+    fields = trace.output if isinstance(trace.output, dict) else {}
+    return any(fields.get(name) == last.text for name in ("reply", "answer", "response", "output"))
+
+
+def _texts_in(value: Json) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
 
 
 @scores("equals", order=20)

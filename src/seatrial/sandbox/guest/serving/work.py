@@ -118,7 +118,10 @@ class _Server:
             raise Failed(f"The server broke off its reply ({type(error).__name__}).") from None
         finally:
             connection.close()
-        return self._session.answer(response.status, response.getheaders(), body)
+        answer = self._session.answer(response.status, response.getheaders(), body)
+        if self._session.ending != "whole":
+            tool_client.report({"type": "ended_early", "how": self._session.ending})
+        return answer
 
     def settle(self) -> None:
         """Wait for the work that goes on after a reply. Where no hook can see it, wait the whole time allowed."""
