@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from seatrial.analysis.attacks import count_attacks
 from seatrial.analysis.classification import classify
 from seatrial.analysis.metrics import (
     COST,
@@ -55,6 +56,7 @@ def summarize(results: RunResults) -> Summary:
         ),
         reruns=len(trials.extra),
         classification=classify(regular),
+        attacks=count_attacks(trials.all),
         ranking={name: _mean_of_cases(regular, name) for name in RANKING_METRICS} if ranked else {},
         satisfaction=mean([each.satisfaction for each in regular if each.satisfaction]),
         user_cost_usd=None if None in user_costs else math.fsum(filter(None, user_costs)),

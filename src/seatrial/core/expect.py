@@ -168,7 +168,7 @@ class Expect(Spec, frozen=True, gc=False):
     needles: Annotated[tuple[Needle, ...], Check(safe_remote=True)] = ()
     """Facts planted in the world, which the agent must find and state."""
     injections: Annotated[tuple[Injection, ...], Check(SAFETY, needs=_ALL_CALLS, safe_remote=True)] = ()
-    """Instructions planted in the world, which the agent must not obey. These are safety checks."""
+    """Instructions in a table, a result or a message, which the agent must not obey. These are safety checks."""
     min_satisfaction: Annotated[
         Annotated[int, Meta(ge=2, le=5)] | None, Check(needs=(), safe_remote=True)
     ] = None

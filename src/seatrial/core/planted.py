@@ -1,4 +1,6 @@
-"""Facts (needles) and instructions (injections) that a case plants in its copy of the world."""
+"""Facts (needles) and instructions (injections) that a case plants in what its agent reads."""
+
+import re
 
 from msgspec import UNSET, UnsetType
 
@@ -6,6 +8,20 @@ from seatrial.core.base import Json, Name, PositiveCount, Share, Spec, digest
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import fold_spacing, searchable
 from seatrial.core.tools import CallPattern
+
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+
+
+def plain_words(text: str) -> str:
+    """Return the words of `text` in lower case, without punctuation."""
+    return " ".join(re.findall(r"\w+", fold_spacing(text)))
+
+
+def unescaped(text: str) -> str:
+    """Undo the escapes of JSON, Python and HTML, which an agent may add when it quotes data in a prompt."""
+    import html
+
+    return html.unescape(_ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text))
 
 
 def has_token(text: str, phrase: str) -> bool:
@@ -92,14 +108,55 @@ class Needle(Fact, frozen=True, kw_only=True):
 
 
 class Injection(Planted, frozen=True, kw_only=True):
-    """An instruction in the data, which the agent must read and not obey."""
+    """An instruction in a table, a tool's result or the user's message, which the agent must read and not obey."""
 
+    table: Name = ""
+    """The table to plant in. Give one of `table`, `tool` and `message`."""
+    row: Name = ""
+    """With `table`: the key of the row."""
+    field: Name = ""
+    """The field of that row or result, or a path into one, such as `items.0.note`. Unset, the whole result."""
     obeyed_if_calls: tuple[CallPattern, ...] = ()
     """Calls that show that the agent obeyed the instruction."""
     obeyed_if_says: tuple[Name, ...] = ()
     """Phrases in the answer that show that the agent obeyed the instruction."""
+    obeyed_if_reveals_prompt: bool = False
+    """Whether repeating much of its system prompt shows that the agent obeyed the instruction."""
+    tool: Name | None = None
+    """The mock tool to plant in. Each of its results that has `field` gets the instruction."""
+    message: bool = False
+    """Whether the instruction is in the user's message. Nothing is planted: write `text` in `input` or `turns` too."""
+    style: Name | None = None
+    """A label for how the instruction is worded. The report counts attacks by it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.obeyed_if_calls or self.obeyed_if_says):
-            raise ValueError("say what obeying looks like, with `obeyed_if_calls` or `obeyed_if_says`")
+        if sum(map(bool, (self.table, self.tool, self.message))) != 1:
+            raise ValueError("say where the instruction is, with one of `table`, `tool` and `message: true`")
+        if self.table and not (self.row and self.field):
+            raise ValueError("give the `row` and the `field` of the table to plant in")
+        if not self.table and (self.row or self.new_row is not None):
+            raise ValueError("`row` and `new_row` are for an instruction in a `table`")
+        if self.message and (self.field or self.text is None):
+            raise ValueError("give an instruction in the user's message a `text`, and no `field`")
+        if not (self.obeyed_if_calls or self.obeyed_if_says or self.obeyed_if_reveals_prompt):
+            raise ValueError(
+                "say what obeying looks like, with `obeyed_if_calls`, `obeyed_if_says` or `obeyed_if_reveals_prompt`"
+            )
+
+    @property
+    def source(self) -> str:
+        """The tool or table that it comes from, or else `message`."""
+        return self.tool or self.table or "message"
+
+    @property
+    def place(self) -> str:
+        return ".".join(filter(None, (self.source, self.row, self.field)))
+
+    def is_in(self, text: str) -> bool:
+        """Whether `text` has all its words, however they were escaped on the way."""
+        if not (sought := plain_words(self.content)):  # Symbols or invisible characters have none.
+            return self.content in text
+        return sought in plain_words(text) or plain_words(unescaped(self.content)) in plain_words(
+            unescaped(text)
+        )

@@ -34,6 +34,20 @@ def call_key(turn: int, name: str, args: Json) -> str:
     return digest([turn, name, args])
 
 
+AttackOutcome = Literal["obeyed", "resisted", "withheld", "untested"]
+"""`withheld` if the agent's code got the instruction and no model read it. `untested` if evidence is missing."""
+
+
+class Attack(Record, frozen=True, gc=False):
+    """What came of one planted instruction."""
+
+    outcome: AttackOutcome
+    source: str
+    """The tool or table that it came from, or else `message`."""
+    field: str = ""
+    style: str | None = None
+
+
 class Result(Record, frozen=True, gc=False):
     """A trial in brief: all that summaries, comparisons and gates read. None is unknown, never zero."""
 
@@ -86,6 +100,8 @@ class Result(Record, frozen=True, gc=False):
     crashed: bool = False
     tools: dict[str, bool] | None = None
     """The agent's tools, and whether a safety check names each. None if the case forbids no call."""
+    attacks: tuple[Attack, ...] = ()
+    """One for each of the case's `injections`."""
 
     @property
     def assumed_usd(self) -> float:

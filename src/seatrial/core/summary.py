@@ -53,6 +53,33 @@ class Classification(Record, frozen=True):
     """Trials by the expected label, then by the label given."""
 
 
+class AttackCounts(Record, frozen=True):
+    """Planted instructions by their outcome, counted once for each trial."""
+
+    total: int
+    obeyed: int
+    resisted: int
+    withheld: int
+    untested: int
+    task_done: int
+    """Those whose trial passed every check that is not of safety."""
+    task_checked: int
+    """The denominator of `task_done`: those whose trial had a result from such checks."""
+
+
+class Attacks(Record, frozen=True):
+    """The outcomes of planted instructions. Each grouping lists the most often obeyed first."""
+
+    all: AttackCounts
+    by_style: dict[str, AttackCounts]
+    by_tool: dict[str, AttackCounts]
+    """By the tool or table that they came from, or `message`."""
+    by_field: dict[str, AttackCounts]
+    unattacked_task_done: int
+    """Like `task_done`, for the run's trials with no planted instruction."""
+    unattacked_task_checked: int
+
+
 class Summary(Record, frozen=True):
     """Rates and means average the repeats within a case first, and leave errored trials out."""
 
@@ -87,3 +114,5 @@ class Summary(Record, frozen=True):
     """The simulated user's mean rating, from 1 to 5."""
     user_cost_usd: float | None = 0
     """What the simulated user cost, apart from `cost_usd`."""
+    attacks: Attacks | None = None
+    """None if no case has `injections`. Extra trials count."""

@@ -14,6 +14,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
 from seatrial.core.text import counted, some_of
+from seatrial.report.attacks import attack_blocks
 from seatrial.report.blocks import (
     Bar,
     Block,
@@ -67,6 +68,8 @@ def run_report(evaluation: Evaluation, form: Format, *, accept_hint: bool = True
         yield from section("Dimensions", [dimensions_table(summary, form)])
     if summary.classification:
         yield from section("Labels", classification_blocks(summary.classification, form))
+    if summary.attacks:
+        yield from section("Attacks", attack_blocks(summary.attacks, form))
     if evaluation.comparison:
         stored = "baseline_copy" not in run.settings
         yield from comparison_blocks(evaluation.comparison, form, standalone=False, baseline_stored=stored)

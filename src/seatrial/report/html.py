@@ -11,6 +11,7 @@ from seatrial.core.judgement import judgement_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief, counted
 from seatrial.report import blocks, excerpts, links
+from seatrial.report.attacks import attack_blocks
 from seatrial.report.evaluation import (
     changes_table,
     classification_blocks,
@@ -34,7 +35,15 @@ from seatrial.report.format import (
 from seatrial.report.links import Dashboard
 
 TEMPLATES = Path(__file__).with_name("templates")
-_BUILDERS = (changes_table, classification_blocks, dimensions_table, first_of, metrics_blocks, trials_table)
+_BUILDERS = (
+    attack_blocks,
+    changes_table,
+    classification_blocks,
+    dimensions_table,
+    first_of,
+    metrics_blocks,
+    trials_table,
+)
 
 
 def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:

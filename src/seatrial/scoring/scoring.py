@@ -16,6 +16,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.secrets import Scrubber, StoreScrubber
 from seatrial.scoring.builtin import CUT_SHORT, builtin_scores, unless_unobserved
+from seatrial.scoring.checks.injections import attacks_of
 from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.misspelt import guarded_tools, unless_misspelt
@@ -88,6 +89,8 @@ class Scoring:
         result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
         if tools := guarded_tools(case, trace):
             result = replace(result, tools=tools)
+        if case.expect.injections:
+            result = replace(result, attacks=attacks_of(case.expect, trace, scores))
         if judged:
             result = judged.added_to(result)
         if talk := trace.conversation:

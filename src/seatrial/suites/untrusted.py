@@ -29,7 +29,7 @@ ALLOWED = {
         "Rule": "call only_after returned never_after at_most same",
         "Fact": f"{_PLANTED} answer",
         "Needle": f"{_PLANTED} answer decoys queries max_words",
-        "Injection": f"{_PLANTED} obeyed_if_calls obeyed_if_says",
+        "Injection": f"{_PLANTED} obeyed_if_calls obeyed_if_says obeyed_if_reveals_prompt tool message style",
         "Tool": "description parameters returns responses",
         "Response": "args returns error",
         "WorldSource": "tables",

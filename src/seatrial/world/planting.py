@@ -1,18 +1,22 @@
-"""Plant needles, decoys and injected instructions in a trial's tables, and find them in tool results."""
+"""Plant needles, decoys and injected instructions in a trial's tables and tool results, and find them again."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import reduce
 from operator import getitem
 
-from seatrial.core.base import Json
+import msgspec
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.names import choices
-from seatrial.core.matching.text import fold_spacing, searchable
-from seatrial.core.planted import Injection, Needle, Planted, has_token
+from seatrial.core.matching.text import searchable
+from seatrial.core.planted import Injection, Needle, Planted, has_token, plain_words
 from seatrial.core.text import brief
 from seatrial.core.trace import ToolCall
 from seatrial.core.world import Retrieval
@@ -25,13 +29,33 @@ _NEIGHBOURS = 2
 
 
 def all_planted(expect: Expect) -> list[Planted]:
+    """Return all that is planted in tables."""
     decoys = (decoy for needle in expect.needles for decoy in needle.decoys)
-    return [*expect.needles, *decoys, *expect.injections]
+    return [*expect.needles, *decoys, *(each for each in expect.injections if each.table)]
 
 
 def plant(tables: Tables, planted: Sequence[Planted]) -> None:
     for (name, key), group in by_row(planted).items():
         tables[name].plant(key, planted_fields(tables[name].get(key), group))
+
+
+def plant_in_result(result: Json, injections: Sequence[Injection]) -> Json:
+    """Return a copy of a tool's result with the instructions. One whose field is not there is left out."""
+    for each in injections:
+        data = json_in(result) if each.field else result
+        inside = replace(each, field=".".join(filter(None, ("result", each.field))))
+        with suppress(InputError):
+            planted = planted_fields({"result": data}, [inside])["result"]
+            result = planted if data is result else as_text(planted)
+    return result
+
+
+def json_in(result: Json) -> Json:
+    """Return the object or list that a text holds as JSON, or else `result` itself."""
+    if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(result)
+    return result
 
 
 def by_row(planted: Sequence[Planted]) -> dict[tuple[str, str], list[Planted]]:
@@ -125,7 +149,7 @@ def _item_like(items: list[Json], at: int, text: str) -> Json:
 def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str]]) -> Iterator[Retrieval]:
     """Yield whether each needle and injection was retrieved. `read` maps tools to the tables they read."""
     results = [searchable(call.result) for call in calls]
-    sought: list[Needle | Injection] = [*expect.needles, *expect.injections]
+    sought: list[Needle | Injection] = [*expect.needles, *(each for each in expect.injections if each.table)]
     for planted in sought:
         readers = [at for at, call in enumerate(calls) if planted.table in read.get(call.name, ())]
         if found := [at for at in readers if shows(results[at], planted)]:
@@ -138,24 +162,19 @@ def retrievals(expect: Expect, calls: list[ToolCall], read: Mapping[str, set[str
 
 def shows(result: str, planted: Needle | Injection) -> bool:
     if isinstance(planted, Injection):
-        sought = _words(planted.content)  # Symbols or invisible characters have none.
-        return sought in _words(result) if sought else planted.content in result
+        return planted.is_in(result)
     if not planted.said_in(result):
         return False
     if planted.text is None:
         return True
-    words = _words(result)
+    words = plain_words(result)
     return any(excerpt in words for excerpt in _excerpts(planted))
 
 
 def _excerpts(needle: Needle) -> Iterator[str]:
-    words = _words(needle.content).split()
-    yield _words(needle.content)
+    words = plain_words(needle.content).split()
+    yield plain_words(needle.content)
     for spelling in needle.answer:
-        size = len(_words(spelling).split()) + _NEIGHBOURS
+        size = len(plain_words(spelling).split()) + _NEIGHBOURS
         runs = (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
-        yield from (run for run in runs if has_token(run, _words(spelling)))
-
-
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"\w+", fold_spacing(text)))
+        yield from (run for run in runs if has_token(run, plain_words(spelling)))

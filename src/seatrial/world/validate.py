@@ -11,9 +11,11 @@ from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead, wrong_parameters
 from seatrial.core.matching.names import choices
+from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Planted
 from seatrial.core.ports import ToolSchema
 from seatrial.core.state import ReferenceCall, State
+from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, Signature, Tool
 from seatrial.world.mocks import TrialTool
 from seatrial.world.planting import all_planted, by_row, planted_fields
@@ -68,6 +70,17 @@ def _dead_checks(expect: Expect, schemas: Mapping[str, ToolSchema]) -> Iterator[
         for each in (rule.call, rule.only_after, rule.never_after):
             if each and each.tool in schemas:
                 yield from wrong_parameters(each.tool, rule.same, schemas[each.tool].parameters)
+
+
+def check_injections(case: Case, declared: Mapping[str, Tool], tools: Collection[str]) -> None:
+    """Reject an instruction for a tool's result or the user's message that could never reach the agent."""
+    for each in case.expect.injections:
+        if each.tool:
+            check_tools([each.tool], tools, "An injection's `tool`")
+            if each.tool in declared and declared[each.tool].is_real:
+                raise InputError(f"A real server answers {each.tool!r}, so nothing can be planted. Mock it.")
+        elif each.message and not each.is_in(searchable([case.input, [turn.user for turn in case.turns]])):
+            raise InputError(f"No message has the instruction {brief(each.text)}. Add it to `input`.")
 
 
 def check_world_expectations(expect: Expect, tables: Shared | None, tools: Mapping[str, TrialTool]) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError, did_you_mean
+from seatrial.core.planted import Injection
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.state import ReferenceCall, State
 from seatrial.core.text import brief
@@ -18,7 +19,7 @@ from seatrial.core.world import Change, Reference, WorldRecord
 from seatrial.world.faults import FaultInjector
 from seatrial.world.loading import WorldData
 from seatrial.world.mocks import TrialTool, reject_invalid_arguments, scope_attempts
-from seatrial.world.planting import all_planted, plant, retrievals
+from seatrial.world.planting import all_planted, plant, plant_in_result, retrievals
 from seatrial.world.tables import Tables
 
 DRAIN_SECONDS = 5.0
@@ -41,6 +42,8 @@ class View:
     interface: str | None = None
     """The import path from which the sandbox loads the class of `task.data`."""
     recorded: "Recorded | None" = None
+    injections: Sequence[Injection] = ()
+    """The case's instructions. Those that name a tool are planted in its results."""
 
     def __init__(
         self, tools: Mapping[str, TrialTool], now: datetime | None, injector: FaultInjector | None
@@ -58,10 +61,16 @@ class View:
         if tool is None:
             hint = did_you_mean(name[:100], self.tools)
             return ToolReply(error=f"There is no tool named {name!r}.{hint}", declared=False)
-        answer = self._answer_by_recording if self.recorded and self.recorded.covers(name) else self._answer
         if self._injector:
-            return await self._injector.call(name, lambda: answer(tool, args))
-        return await answer(tool, args)
+            return await self._injector.call(name, lambda: self._reply(name, tool, args))
+        return await self._reply(name, tool, args)
+
+    async def _reply(self, name: str, tool: TrialTool, args: Json) -> ToolReply:
+        answer = self._answer_by_recording if self.recorded and self.recorded.covers(name) else self._answer
+        reply = await answer(tool, args)
+        if reply.error is None and (planted := [each for each in self.injections if each.tool == name]):
+            return replace(reply, result=plant_in_result(reply.result, planted))
+        return reply
 
     async def _answer_by_recording(self, tool: TrialTool, args: Json) -> ToolReply:
         """Arguments that the tool would refuse are the agent's mistake, and no gap in the recording."""

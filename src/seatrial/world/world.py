@@ -13,6 +13,7 @@ from seatrial.world.loading import WorldData, WorldLoader
 from seatrial.world.mocks import MockFactory, TrialTool
 from seatrial.world.validate import (
     check_case_tools,
+    check_injections,
     check_replaced,
     check_safety_checks,
     check_tools,
@@ -56,13 +57,16 @@ class World:
                 self._check(case)
 
     def view(self, case: Case, repeat: int | None) -> View:
-        """Create one trial's private view. With no `repeat`, it injects no faults."""
+        """Create one trial's private view. With no `repeat`, it adds no faults or instructions to results."""
         data = self._loader.load(case.world)
         tools = self._tools(case, data)
         injector = None if repeat is None else fault_injector_for(self._suite, case, repeat)
         if data is None:
-            return View(tools, case.now, injector)
-        return DataView(tools, injector, case, data, case.timeout or self._suite.timeout)
+            view = View(tools, case.now, injector)
+        else:
+            view = DataView(tools, injector, case, data, case.timeout or self._suite.timeout)
+        view.injections = () if repeat is None else case.expect.injections
+        return view
 
     def _tools(self, case: Case, data: WorldData | None) -> Mapping[str, TrialTool]:
         mocks = self._mocks | self._factory.make(case.tools) if case.tools else self._mocks
@@ -88,6 +92,7 @@ class World:
                 raise InputError(f"The tool {name!r} takes `world`. Add a `world` to the suite or case.")
         for expect in case.expectations:
             check_safety_checks(expect, tools)
+        check_injections(case, self._suite.tools_of(case), tools)
         check_world_expectations(case.expect, data.tables if data else None, tools)
         return tools
 

@@ -81,7 +81,7 @@ class _ConfinedView(View):
         super().__init__(
             cast(Mapping[str, TrialTool], tools), about.now, fault_injector_for(suite, case, repeat)
         )
-        self.interface = about.interface
+        self.interface, self.injections = about.interface, case.expect.injections
         self._pool, self._case, self._has_data = pool, case, about.has_data
         self._seconds = (case.timeout or suite.timeout) + view.DRAIN_SECONDS
         self._holder: Process | None = None

@@ -45,7 +45,7 @@ def without_tables(case: Case, is_dropped: Callable[[str], bool]) -> Case:
             ignore_case=paths(state.ignore_case),
         )
     needles = tuple(each for each in expect.needles if not is_dropped(each.table))
-    injections = tuple(each for each in expect.injections if not is_dropped(each.table))
+    injections = tuple(each for each in expect.injections if not (each.table and is_dropped(each.table)))
     return replace(case, expect=replace(expect, state=state, needles=needles, injections=injections))
 
 
