@@ -7,7 +7,7 @@ SECTIONS = {
     "Write a suite": "check schema generate import case dataset goldens duplicates similar paraphrase",
     "Run and gate": "run ab gate accept compare rescore baseline github",
     "Read results": "runs show trend leaderboard export query serve",
-    "Test reliability": "flaky quarantine robustness",
+    "Test reliability": "mutate flaky quarantine robustness",
     "Work with judges": "review label calibrate prefer",
     "Freeze a world": "snapshot graph needles",
     "Run it for a team": "stack token worker store",

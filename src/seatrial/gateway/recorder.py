@@ -16,6 +16,7 @@ from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Obse
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.doubts import with_doubts
 from seatrial.gateway.http import Exchange
+from seatrial.gateway.planted import PlantedFault
 from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
 from seatrial.providers.api import HostedCall
 from seatrial.providers.recording import ServiceReply
@@ -71,6 +72,7 @@ class TrialRecorder:
         """For the trace and recordings, which may have to lack credentials that the agent still needs."""
         self.services: ServiceRecording | None = None
         """Set if the replies of real services are being recorded, or come from a recording."""
+        self.planted: PlantedFault | None = None
         self.clock = Clock(upstream.meter)
         self.running = True
         """False once the agent has ended, while its last calls are settled."""

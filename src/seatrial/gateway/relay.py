@@ -156,9 +156,8 @@ EarlierReply = Callable[[Request, TrialRecorder], Answer | None]
 
 async def live(call: RelayedCall) -> Answer:
     recorder = call.recorder
-    return await recorder.upstream.call(
-        call.request, call, (recorder.case.id, recorder.repeat), by_agent=True
-    )
+    request = recorder.planted.request(call.request, recorder.steps) if recorder.planted else call.request
+    return await recorder.upstream.call(request, call, (recorder.case.id, recorder.repeat), by_agent=True)
 
 
 class Relay:

@@ -1,6 +1,7 @@
 """Serve a trial's mock tools over plain HTTP."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import unquote
 
 import msgspec
@@ -78,6 +79,8 @@ async def call_tool(
 async def _run(
     recorder: TrialRecorder, name: str, arguments: bytes, answer: Callable[[], Awaitable[ToolReply]] | None
 ) -> ToolReply:
+    if recorder.planted and not answer:
+        answer = partial(recorder.planted.call, recorder.toolbox, name, decode(arguments))
     # The mock and the trace get copies of their own, so that a mock with state cannot rewrite the past.
     reply = await (answer() if answer else recorder.toolbox.call(name, decode(arguments)))
     try:

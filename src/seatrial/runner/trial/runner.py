@@ -22,6 +22,7 @@ from seatrial.core.text import some_of
 from seatrial.core.trace import Trace
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
+from seatrial.gateway.planted import PlantedFault
 from seatrial.gateway.watched import watched_names
 from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
@@ -121,6 +122,8 @@ class TrialRunner:
         self._conversations = Conversations(self._gateway.client, suite.limits.output_kb)
         self._gateway.routes["turn"] = self._conversations.serve_turn
         self._live = options.live
+        self.planted: dict[tuple[str, int], PlantedFault] = {}
+        """By case and repeat, the faults of the trials that `mutate` has under way."""
         self.harbor: HarborTasks | None = None
         self._slots = room = 1 if options.live else options.slots
         self._room = asyncio.Semaphore(min(room, self.databases.room or room) if self.databases else room)
@@ -258,6 +261,8 @@ class TrialRunner:
             trace = replace(trace, detail=trace.detail + advice)
         if self.config.agent.command or self.config.agent.image:
             trace = with_answer_taken(trace)
+        if fault := self.planted.get((case.id, repeat)):
+            trace = fault.trace(trace)
         trial = await self.scoring.score(case, info, repeat, trace)
         if live:
             live.scored(trial)
@@ -305,7 +310,7 @@ class TrialRunner:
             workspace=bool(case.workspace),
         )
         recorder = listener.begin(case, repeat, toolbox, step_limit)
-        recorder.tools = self.suite.tools
+        recorder.tools, recorder.planted = self.suite.tools, self.planted.get((case.id, repeat))
         if self._services:
             from seatrial.gateway.recorded_services import RecordedServices
 
