@@ -126,7 +126,9 @@ class Search:
 
     def unsettled(self, mutant: int) -> dict[str, Tally]:
         """Return the cases that may yet catch the mutant."""
-        return {case: each for case, each in self.tallies[mutant].items() if not self._is_settled(mutant, case)}
+        return {
+            case: each for case, each in self.tallies[mutant].items() if not self._is_settled(mutant, case)
+        }
 
     def _is_settled(self, mutant: int, case: str) -> bool:
         tally = self.tallies[mutant][case]
