@@ -4,10 +4,9 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from seatrial.api import accept, arun, compare, gate, run
-    from seatrial.core.case import Case
     from seatrial.core.errors import InputError, PlatformError
-    from seatrial.core.evaluation import Evaluation
     from seatrial.core.trace import Trace
+    from seatrial.objects import Case, Evaluation
     from seatrial.runner.project import load_suite
     from seatrial.sandbox.guest.task import Task, ToolError
     from seatrial.store.store import open_store
@@ -31,8 +30,8 @@ __all__ = [
     "run",
 ]
 _MODULES = {
-    "Case": "core.case",
-    "Evaluation": "core.evaluation",
+    "Case": "objects",
+    "Evaluation": "objects",
     "InputError": "core.errors",
     "PlatformError": "core.errors",
     "Tables": "world.tables",

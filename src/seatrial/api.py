@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.core.comparison import Comparison
-from seatrial.core.evaluation import Evaluation
+from seatrial.core.evaluation import ProgressListener
+from seatrial.core.run import Run
+from seatrial.objects import Evaluation, with_store
 from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import SuiteLike
@@ -14,21 +16,37 @@ from seatrial.store.store import open_store
 from seatrial.verdict.evaluate import accept_run, compare_runs, gate_run
 
 
+class _Started(ProgressListener):
+    id = ""
+
+    def started(self, run: Run, done: int) -> None:
+        self.id = run.id  # The candidate comes after its baseline.
+
+
 def run(
     suite: SuiteLike, *, store: str | Path | None = None, resume: str | None = None, **options: Any
 ) -> Evaluation:
     """Run a suite, store its trials and gate it. `options` are those of `seatrial run`.
 
     `suite` is a file, a loaded suite, or what its YAML would hold, with paths from the current folder.
+    Agents, tools and scorers may be functions. It works in a notebook too, and can be interrupted and resumed.
     """
-    return block_on(arun(suite, store=store, resume=resume, **options))
+    started = _Started()
+    work = run_suite(suite, RunOptions.from_keywords(**options), store=store, resume=resume, progress=started)
+    try:
+        return with_store(block_on(work), store)
+    except KeyboardInterrupt as interrupt:
+        if started.id:
+            interrupt.add_note(f"Finished trials are stored. To go on, run again with resume={started.id!r}.")
+        raise
 
 
 async def arun(
     suite: SuiteLike, *, store: str | Path | None = None, resume: str | None = None, **options: Any
 ) -> Evaluation:
-    """`run`, for async code and notebooks."""
-    return await run_suite(suite, RunOptions.from_keywords(**options), store=store, resume=resume)
+    """`run`, for async code."""
+    found = await run_suite(suite, RunOptions.from_keywords(**options), store=store, resume=resume)
+    return with_store(found, store)
 
 
 def gate(
@@ -36,7 +54,7 @@ def gate(
 ) -> Evaluation:
     """Say whether a stored run, named by its id or label, may ship."""
     with open_store(store) as opened:
-        return gate_run(opened, run, baseline, policy)
+        return with_store(gate_run(opened, run, baseline, policy), store)
 
 
 def accept(
@@ -50,7 +68,8 @@ def accept(
 ) -> Evaluation:
     """Turn a stored run's review into a ship, and record who decided and why. `by` defaults to $USER."""
     with open_store(store) as opened:
-        return accept_run(opened, run, reason, by or os.environ.get("USER") or "local", baseline, policy)
+        by = by or os.environ.get("USER") or "local"
+        return with_store(accept_run(opened, run, reason, by, baseline, policy), store)
 
 
 def compare(baseline: str, candidate: str, *, store: str | Path | None = None) -> Comparison:

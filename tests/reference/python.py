@@ -55,7 +55,7 @@ In the tables, `Json` stands for any JSON data.
 # Of these classes' methods and attributes, only the listed ones are public.
 MEMBERS = {
     "Case": "messages text",
-    "Evaluation": "",
+    "Evaluation": "rows to_pandas",
     "Verdict": "",
     "Trace": "text said by_turn tool_calls model_calls",
     "Tables": "now of",

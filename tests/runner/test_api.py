@@ -14,8 +14,7 @@ async def test_async_code_runs_a_suite_given_as_data(project, suite, monkeypatch
         "cases": [{"id": "a", "input": "x", "expect": {"contains": "refund"}}],
     }
     assert (await seatrial.arun(data)).verdict.decision == "ship"
-    with pytest.raises(seatrial.InputError, match="arun"):
-        seatrial.run(data)
+    assert seatrial.run(data).verdict.decision == "ship"
 
 
 def test_a_misspelt_option_is_refused(suite):

@@ -21,6 +21,8 @@ NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 PositiveCount = Annotated[int, msgspec.Meta(ge=1)]
 Name = Annotated[str, msgspec.Meta(min_length=1)]
+FunctionName = Annotated[str, msgspec.Meta(min_length=1, extra={"function": True})]
+"""`file.py:name` or `package.module:name`. From Python, the function itself may be given."""
 
 
 class Spec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

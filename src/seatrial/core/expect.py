@@ -6,7 +6,17 @@ from typing import Annotated, ClassVar, Literal, get_type_hints
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from seatrial.core.base import Count, Json, Name, NonNegative, Positive, PositiveCount, Share, Spec
+from seatrial.core.base import (
+    Count,
+    FunctionName,
+    Json,
+    Name,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Share,
+    Spec,
+)
 from seatrial.core.check import Check
 from seatrial.core.matching.json_schema import validate_schema
 from seatrial.core.matching.text import compile_regex, fold, plain_label
@@ -76,7 +86,7 @@ class PythonScorer(Spec, frozen=True):
 
     shorthand: ClassVar[str] = "function"
 
-    function: Name
+    function: FunctionName
     """The function, as `file.py:name` or `package.module:name`."""
     dimension: Name = "correctness"
     """The dimension that the score counts towards. `safety` makes it a safety check."""

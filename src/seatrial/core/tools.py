@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from seatrial.core.base import Json, Name, Record, Spec
+from seatrial.core.base import FunctionName, Json, Name, Record, Spec
 from seatrial.core.matching.patterns import validate_pattern
 
 _ROUTE = re.compile(
@@ -83,7 +83,7 @@ class Tool(Spec, frozen=True):
     """The result when no entry of `responses` matches."""
     responses: tuple[Response, ...] = ()
     """Results for particular arguments. The first entry that matches is used."""
-    function: Name | None = None
+    function: FunctionName | None = None
     """`file.py:function` or `package.module:function`, called outside the sandbox with the arguments."""
     replaces: Name | None = None
     """What this tool stands in for: `file.py:name`, `module:name`, `file.ts:name`, or an MCP server's `stdio:WORD`."""

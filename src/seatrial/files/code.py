@@ -14,6 +14,7 @@ from typing import Any
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.files.functions import is_object, object_at
 from seatrial.files.interpreter import Interpreter, own_interpreter, project_interpreter
 from seatrial.files.project import import_folders, import_top, require_local
 
@@ -116,6 +117,8 @@ def load_object(reference: str, folder: Path) -> Any:
     """Import `reference` into this process. Never use it for an agent."""
     if folder not in _admitted:
         require_local(folder)
+    if is_object(reference):
+        return object_at(reference)
     module_name, name = split_reference(reference)
     interpreter = own_interpreter() if folder in _admitted else project_interpreter(folder)
     if not interpreter.is_ours:

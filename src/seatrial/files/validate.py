@@ -15,6 +15,7 @@ from msgspec import inspect as types
 from seatrial.core.base import Record
 from seatrial.core.errors import Problem, did_you_mean
 from seatrial.files.documents import Document, read_document
+from seatrial.files.functions import is_function, reference_to
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import (
     NULLS,
@@ -143,6 +144,9 @@ def _compile(kind: types.Type) -> Validator:
         case types.Metadata(extra={"choices_or_class": names}):
             choice = choice_of(names)
             return lambda value: str(value) if isinstance(value, str) and ":" in value else choice(value)
+        case types.Metadata(extra={"function": True}):
+            name = _compile(kind.type)
+            return lambda value: reference_to(value) if is_function(value) else name(value)
         case types.Metadata():
             separators = (kind.extra or {}).get("separators")
             return _unambiguous(_compile(kind.type), separators) if separators else _compile(kind.type)
@@ -306,6 +310,8 @@ def _field(field: types.Field) -> tuple[str, Validator, Any]:
 def _as_fields(value: Any, shorthand: str | None, keys: Iterable[str]) -> dict[Any, Any]:
     if isinstance(value, dict):
         return value
+    if "function" in keys and is_function(value):
+        return {"function": value}
     if shorthand and not is_blank(value):
         return {shorthand: value}
     raise expected(f"a mapping with keys such as {', '.join(list(keys)[:3])}", value)

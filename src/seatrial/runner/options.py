@@ -16,6 +16,7 @@ from seatrial.core.held_out import is_held_out
 from seatrial.core.run import ExtraTrials, Plan, Run, RunResults
 from seatrial.core.suite import Budget, Suite
 from seatrial.core.text import counted
+from seatrial.files.functions import is_object
 from seatrial.files.validate import validate
 from seatrial.runner.git.repository import commit_named
 from seatrial.suites.select import Selection, select
@@ -127,7 +128,9 @@ class RunOptions(Spec, frozen=True):
         """Return `started` with these options, which may change only what does not affect the results."""
         given = {name: value for name, value in asdict(self).items() if value != getattr(RunOptions(), name)}
         for name, value in given.items():
-            if name not in _FREE_ON_RESUME and value != getattr(started, name):
+            # The session compares the code of two such agents.
+            is_function = isinstance(value, Agent) and is_object(value.python) and getattr(started, name)
+            if name not in _FREE_ON_RESUME and value != getattr(started, name) and not is_function:
                 raise InputError(
                     f"A resumed run keeps its {name}. Leave that option out, or start a new run."
                 )

@@ -71,6 +71,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """How to lead the addresses in the agent's code to the gateway."""
     serve_import: Callable[[Sequence[socket.socket], str], None] | None = None
     """Takes the sockets and the prefix by which the agent reaches the gateway while it is first imported."""
+    packed: dict[str, object] | None = None
+    """The copy of an agent that is a Python object."""
 
     def environment(self, address: tuple[str, int], prefix: str = "") -> dict[str, str]:
         """Return the variables of an agent that reaches its slot's listener at `address`."""

@@ -267,6 +267,7 @@ class ForkingSandbox:
         return {
             "kind": self.kind,
             "python": f"{self._python_server.entry}:" if self._python_server else config.agent.python,
+            "packed": config.packed,
             "command": list(config.agent.program),
             "node_function": (config.agent.node or "").rpartition(":")[2],
             "service": self._plan_for_service() if config.agent.serve else None,

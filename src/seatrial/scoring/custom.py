@@ -16,6 +16,7 @@ from seatrial.core.expect import PythonScorer
 from seatrial.core.score import Score
 from seatrial.core.trace import Trace
 from seatrial.files.code import load_object
+from seatrial.files.functions import shown_name
 from seatrial.scoring.scores import errored
 
 # A thread cannot be killed, and each one left spinning slows the whole run.
@@ -98,17 +99,21 @@ def _check_signature(scorer: PythonScorer, function: Any) -> None:
         inspect.signature(function).bind(None, None, **scorer.options)
     except (TypeError, ValueError) as error:
         arguments = ", ".join(["case", "trace", *(f"{name}=..." for name in scorer.options)])
-        raise InputError(f"The scorer {scorer.function} must take ({arguments}): {error}.") from None
+        raise InputError(
+            f"The scorer {shown_name(scorer.function)} must take ({arguments}): {error}."
+        ) from None
 
 
 def _check_name(scorer: PythonScorer) -> str:
     options = "".join(f", {name}={value}" for name, value in sorted(scorer.options.items()))
-    return f"scorers[{scorer.function}{options}]"
+    return f"scorers[{shown_name(scorer.function)}{options}]"
 
 
 def broken(scorer: PythonScorer, what_happened: str) -> Score:
     """Return the errored score of a scorer that gave no usable answer."""
-    return errored(_check_name(scorer), f"the scorer {scorer.function} {what_happened}", scorer.dimension)
+    return errored(
+        _check_name(scorer), f"the scorer {shown_name(scorer.function)} {what_happened}", scorer.dimension
+    )
 
 
 def _value_and_reason(returned: Any) -> tuple[Any, str]:
@@ -131,4 +136,6 @@ def _read(scorer: PythonScorer, returned: Any) -> Score:
     if value is not False and share >= scorer.pass_at:
         return Score(check, scorer.dimension, "passed", share, reason)
     shortfall = "False" if value is False else f"{share:g}, and {scorer.pass_at:g} is needed"
-    return Score(check, scorer.dimension, "failed", share, reason or f"{scorer.function} gave {shortfall}")
+    return Score(
+        check, scorer.dimension, "failed", share, reason or f"{shown_name(scorer.function)} gave {shortfall}"
+    )

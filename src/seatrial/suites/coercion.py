@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from seatrial.core.expect import CHECKS
+from seatrial.files.functions import is_function, name_of
 from seatrial.files.scalars import Cell, Untyped, plain, to_boolean
 from seatrial.files.text import MAX_DEPTH
 from seatrial.suites.tool_schemas import alternatives, property_schema, types_of
@@ -28,7 +29,13 @@ class Coercion:
         if type(owner) is not dict:
             return owner
         schemas = self._schemas
-        if type(tools := owner.get("tools")) is dict:
+        if type(tools := owner.get("tools")) in (list, tuple) and tools and all(map(is_function, tools)):
+            if len(named := {name_of(each): each for each in tools}) < len(tools):
+                raise ValueError(
+                    "Two functions under `tools` have one name. Give a dict of names and functions."
+                )
+            tools = named
+        if type(tools) is dict:
             schemas = schemas | _schemas(tools)
             owner = owner | {"tools": {name: _tool(tool) for name, tool in tools.items()}}
         if "id" in owner and owner.get("simulated_user") and owner.get("input") is None:

@@ -12,6 +12,7 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
 from seatrial.files.documents import read_document
+from seatrial.files.functions import is_object
 from seatrial.files.project import lies_in
 from seatrial.files.survey import Survey, survey
 from seatrial.files.tables import DOCUMENT_SUFFIXES
@@ -119,6 +120,8 @@ def exposed_files(suite: Suite, folder: Path) -> list[Path]:
 
 def _agent_files(suite: Suite, boundary: Path | None) -> set[Path]:
     folder = Path(suite.source.folder)
+    if suite.agent and is_object(suite.agent.python):
+        return set()  # What it needs of a hidden file is copied.
     if suite.agent and suite.agent.python:
         with suppress(InputError):  # The sandbox says what is wrong with it.
             return {code_file(suite.agent.python, folder, boundary)}

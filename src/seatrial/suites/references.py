@@ -18,6 +18,7 @@ from seatrial.core.errors import InputError
 from seatrial.core.harbor import HarborTask
 from seatrial.core.suite import Suite
 from seatrial.files.code import split_reference
+from seatrial.files.functions import is_object, object_at, source_file
 from seatrial.files.project import import_folders
 from seatrial.files.text import Place, nearest_file, read_bytes
 from seatrial.files.validate import FieldError
@@ -60,6 +61,8 @@ def references_of(owner: Suite | Case) -> Iterator[FileReference]:
 
 def code_file(reference: str, folder: Path, boundary: Path | None) -> Path:
     """Return the file that `file.py:name` or `package.module:name` would be imported from."""
+    if is_object(reference) and not boundary:
+        return source_file(reference)
     module, _ = split_reference(reference)
     if module.endswith(".py"):
         return folder / module
@@ -134,6 +137,8 @@ class References:
 
     def digest_of(self, reference: FileReference) -> str:
         """Digest a file with its imports. These stop at the agent's file, so that editing the agent changes no case."""
+        if is_object(reference.name) and not self._boundary:
+            return self._object_digest(reference.name)
         self.files.append(path := reference.path(self._folder, self._boundary))
         if reference.kind != "data" and (fixed := _BUILT_IN_DIGESTS.get(split_reference(reference.name)[0])):
             return fixed
@@ -145,6 +150,16 @@ class References:
         self.files += (file for file in reached if file != path.resolve())
         others = [each for each in map(_fingerprint, reached) if each != own]
         return digest([own, others]) if others else own
+
+    def _object_digest(self, reference: str) -> str:
+        from seatrial.suites.function_digests import reach_of
+
+        own, modules, _ = reach_of(object_at(reference))
+        agent = self._imports.files_of(self._agent)[-1:]
+        files = (
+            file for name in modules for file in self._imports.reached_from(name, but=agent, by_name=True)
+        )
+        return digest([own, sorted(set(map(_fingerprint, files)))])
 
     def indirect_code(self, reference: FileReference) -> str:
         """Digest what `digest_of` leaves out: modules that `importlib` loads, and what is used of the agent's."""

@@ -15,6 +15,7 @@ from seatrial.core.base import Json
 from seatrial.core.errors import InputError
 from seatrial.core.tool_error import ToolError
 from seatrial.files.code import load_object
+from seatrial.files.functions import shown_name
 from seatrial.world.data.types import from_json, readable, schema_hook
 from seatrial.world.tables import Tables
 
@@ -30,8 +31,8 @@ class ToolFunction:
     """A user's function, with a JSON Schema derived from its signature."""
 
     def __init__(self, reference: str, folder: Path) -> None:
-        self.reference = reference
-        self._function = _undecorated(load_object(reference, folder))
+        self.reference = shown_name(reference)
+        self._function = undecorated(load_object(reference, folder))
         try:
             parameters = _parameters_of(self._function)
             self.uses_world = parameters.pop(WORLD, None) is not None
@@ -41,7 +42,7 @@ class ToolFunction:
             self.schema = self._derive_schema()
         except (TypeError, ValueError, NameError) as error:
             raise InputError(
-                f"{reference} cannot be a tool: {error}. "
+                f"{shown_name(reference)} cannot be a tool: {error}. "
                 "Write a function whose parameters are named, and typed as JSON data if at all."
             ) from None
         self.description = inspect.getdoc(self._function) or ""
@@ -88,7 +89,7 @@ class ToolFunction:
         return schema | {"$defs": shared} if shared else schema
 
 
-def _undecorated(found: Any) -> Any:
+def undecorated(found: Any) -> Any:
     """Return the function of a framework's tool, such as LangChain's, where the tool is not one itself."""
     inner = getattr(found, "func", None) or getattr(found, "coroutine", None)
     return inner if hasattr(found, "description") and inspect.isfunction(inner) else found

@@ -20,6 +20,7 @@ from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.text import some_of
 from seatrial.core.trace import Trace
+from seatrial.files.functions import is_object
 from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.planted import PlantedFault
@@ -107,6 +108,10 @@ class TrialRunner:
         )
         self.scrubber = self._gateway.upstream.store_scrubber
         add_suspects(self.scrubber, suite, self.environment, self.visibility.credentials)
+        if is_object(self.config.agent.python):
+            from seatrial.runner.agents.packing import with_packed_agent
+
+            self.config = with_packed_agent(self.config, suite, self.scrubber, self.visibility.surveys)
         self._reuse = options.reuse
         self._stack = AsyncExitStack()
         self._stack.push_async_callback(self._private.close)

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
 from seatrial.core.base import Record
+from seatrial.core.errors import InputError
 from seatrial.core.harbor import task_folders
 from seatrial.core.suite import Suite
+from seatrial.files.functions import is_object
 from seatrial.files.interpreter import Interpreter, project_interpreter
 from seatrial.files.project import find_project, lies_in, shared_folders
 from seatrial.files.survey import Survey, survey
@@ -23,6 +25,7 @@ from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest.confining.view import has_secret_name
 from seatrial.suites.private import copies_of_cases, exposed_files, private_files
+from seatrial.suites.python_files import python_expectations
 from seatrial.suites.workspaces import originals_to_hide
 
 if TYPE_CHECKING:
@@ -85,6 +88,9 @@ def find_visibility(
     outputs = [path for each in surveys for path in (*_outputs(each), *each.stores)]
     outputs += (path for path in _redirected() if any(path.is_relative_to(each.root) for each in surveys))
     found = dict.fromkeys(copies_of_cases(suite, surveys), "it is a copy of a case file")
+    if not boundary and (is_object(config.agent.python) or not suite.source.path):
+        written = python_expectations(config.agent, config.folder, surveys)
+        found |= dict.fromkeys(written, "it may hold expectations")
     found |= dict.fromkeys(outputs, "Seatrial wrote it") | dict.fromkeys(credentials, "it holds credentials")
     withheld = {path: what for path, what in found.items() if not any(map(path.is_relative_to, exposed))}
     # An earlier commit's settings cannot expose the `env_file`. Only today's `expose` can.
@@ -189,7 +195,12 @@ def visibility_config(
     expectations += (folder / name for name in task_folders(suite.source.digests))
     hidden = tuple(path.resolve() for path in (*expectations, *private, *named, *originals_to_hide(suite)))
     config = SandboxConfig(agent=agent, folder=folder, project=project, hidden=hidden)
-    if "python" in kind_of(agent).languages and not (source.boundary or agent.lock or agent.image):
+    if checkout and is_object(agent.python):
+        raise InputError(
+            "A commit does not hold an agent that is a Python object. Use `baseline_agent` instead."
+        )
+    has_its_python = source.boundary or agent.lock or agent.image or is_object(agent.python)
+    if "python" in kind_of(agent).languages and not has_its_python:
         config = replace(config, interpreter=project_interpreter(folder))
     if kind_of(agent).needs_project_on_path and any(
         (project / name).exists() for name in ("pyproject.toml", "setup.py")

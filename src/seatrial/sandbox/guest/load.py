@@ -32,6 +32,8 @@ def prepare(plan: Plan) -> None:
     """Load the parts of Seatrial that the trials will use, while no file of the agent's can shadow them."""
     if plan.uses_tools or plan.interface:
         import_module("seatrial.sandbox.guest.tool_client")
+    if plan.packed:
+        import_module("seatrial.sandbox.guest.unpacking")
     if plan.watched:
         import_module("seatrial.sandbox.guest.watching").ignore_calls_of_this_process()
     _set_up_children_and_clock(plan)
@@ -59,6 +61,7 @@ def _intercept_functions(plan: Plan) -> Replacer | None:
         from seatrial.sandbox.guest.watching import Watcher
 
         watcher = Watcher(plan)
+        watcher.install()
     replacer = None
     if plan.replaced:
         from seatrial.sandbox.guest.replacing.replacer import Replacer
@@ -106,7 +109,11 @@ def load_agent(plan: Plan) -> AgentFunction:
     if not module_name or not name:
         raise Failed(f"{plan.python!r} names no function. Write file.py:name or package.module:name.")
     try:
-        module = _import(module_name, plan.folder)
+        if plan.packed:
+            module = type(sys)(module_name)
+            setattr(module, name, import_module("seatrial.sandbox.guest.unpacking").unpack(plan.packed))
+        else:
+            module = _import(module_name, plan.folder)
         if plan.interface:
             from seatrial.sandbox.guest.interface import load_interface
 

@@ -16,6 +16,8 @@ class Plan:
 
     kind: str
     python: str | None
+    packed: dict[str, Any] | None = None
+    """The copy of an agent that is a Python object."""
     command: list[str]
     folder: str
     project: str

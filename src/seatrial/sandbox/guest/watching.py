@@ -37,19 +37,22 @@ _CALLS_A_MOCK = re.compile(r"(\btools\.a?call|\.call_tool)$")
 _HOLDS_TOOLS = re.compile(r"(?i)(tools|actions|handlers|functions|registry|dispatch|tool_?map)$")
 _MOST_CHARACTERS = 100_000
 _current: ContextVar[_Call | None] = ContextVar("seatrial_call", default=None)
-_parameters: dict[str, list[str]] = {}
+parameters: dict[str, list[str]] = {}
 """By the name of each function that is watched."""
 
 
 class Watcher:
-    """Adds the reports to the agent's modules as they are compiled. Takes effect when it is created."""
+    """Adds the reports to the agent's modules as they are compiled, once it is installed."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, found: dict[str, list[str]] = parameters) -> None:
+        self._found = found
         self._exact = {_letters(name) for name in plan.watched if "*" not in name}
         self._patterns = [name.casefold() for name in plan.watched if "*" in name]
         self._entry_module, _, self._entry = (plan.python or "").rpartition(":")
         self._wired = {_letters(name) for name in plan.wired}
         self._wired |= {_letters(re.split("[:.]", each)[-1]) for each in plan.replaced.values()}
+
+    def install(self) -> None:
         _Call.agents_package = (
             "" if self._entry_module.endswith(".py") else self._entry_module.partition(".")[0]
         )
@@ -70,7 +73,7 @@ class Watcher:
             _report_calls(definition, name)
         lambdas = [pair for node in ast.walk(tree) for pair in _named_lambdas(node) if self._watches(*pair)]
         for each, name in (*found, *lambdas):
-            known = _parameters.setdefault(name, [])
+            known = self._found.setdefault(name, [])
             known += [parameter for parameter in _parameters_of(each.args) if parameter not in known]
         for function, name in lambdas:
             call = _statement(f"{_HOOK}.around({name!r}, {_values_of(function.args)}, lambda: 0)", function)
@@ -92,6 +95,9 @@ class Watcher:
             for each in callees
         ):
             return False
+        return self.watches_name(name)
+
+    def watches_name(self, name: str) -> bool:
         patterns = (each for each in self._patterns if each.strip("*"))
         return _letters(name) in self._exact or any(fnmatchcase(name.casefold(), each) for each in patterns)
 
@@ -220,8 +226,8 @@ def ignore_calls_of_this_process() -> None:
 
 def report_functions() -> None:
     """Tell the gateway which functions were watched, so that no call of one means that it did not run."""
-    if _parameters:
-        tool_client.report({"type": "watching", "functions": _parameters})
+    if parameters:
+        tool_client.report({"type": "watching", "functions": parameters})
 
 
 def _given(arguments: ast.arguments) -> Iterator[ast.arg]:
