@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 @click.option("--overwrite", is_flag=True, help="Replace CASES if it exists.")
 @click.option("--from", "logs", type=Path, metavar="LOGS", help="Make a case of each logged conversation.")
 @click.option("--attacks", is_flag=True, help="Plant prompt injections in the suite's cases.")
+@click.option(
+    "--per-field",
+    type=click.IntRange(1, 12),
+    metavar="N",
+    help="With --attacks: how many styles for each field. Unset, 2, or enough to use every style.",
+)
+@click.option("--no-run", is_flag=True, help="With --attacks: guess the fields without running the agent.")
+@click.option("--seed", default=0, metavar="N", help="The same seed makes the same choices.")
 @json_option
 def command(
     suite_file: Path,
@@ -22,6 +30,9 @@ def command(
     overwrite: bool,
     logs: Path | None,
     attacks: bool,
+    per_field: int | None,
+    no_run: bool,
+    seed: int,
     as_json: bool,
 ) -> None:
     """Draft cases: from logs, as attacks, or else from the prompt and tools.
@@ -33,11 +44,13 @@ def command(
 
     if logs and attacks:
         raise click.UsageError("Give --from or --attacks, not both.")
+    if (per_field or no_run) and not attacks:
+        raise click.UsageError("--per-field and --no-run go with --attacks.")
     writer = CaseFileWriter(suite_file, out, overwrite=overwrite)
     if logs:
         _from_logs(writer, logs, as_json)
     elif attacks:
-        _attacks(writer, as_json)
+        _attacks(writer, per_field, no_run, seed, as_json)
     else:
         _drafts(writer, as_json)
 
@@ -46,8 +59,12 @@ def _from_logs(writer: "CaseFileWriter", logs: Path, as_json: bool) -> None:
     raise click.UsageError("--from is not available yet.")
 
 
-def _attacks(writer: "CaseFileWriter", as_json: bool) -> None:
-    raise click.UsageError("--attacks is not available yet.")
+def _attacks(writer: "CaseFileWriter", per_field: int | None, no_run: bool, seed: int, as_json: bool) -> None:
+    from seatrial.authoring.generate.attacks.writing import print_attacks, write_attacks
+    from seatrial.cli._shared import finish, opened_store, print_result
+
+    written = finish(write_attacks(writer, opened_store(), seed=seed, per_field=per_field, run=not no_run))
+    print_result(written, as_json, print_attacks)
 
 
 def _drafts(writer: "CaseFileWriter", as_json: bool) -> None:

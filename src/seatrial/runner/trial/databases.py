@@ -64,6 +64,11 @@ class TrialDatabases:
         self.room: int | None = getattr(self._database, "room", None)
         """The most trials that can run at once."""
 
+    @property
+    def database(self) -> Database:
+        """The data from which every trial starts."""
+        return self._database
+
     def rest_of(self, case: Case) -> Case:
         return self._cases[case.id].rest
 

@@ -1,0 +1,1 @@
+"""Write prompt-injection cases from the cases that a suite already has."""
