@@ -10,6 +10,7 @@ from seatrial.store.store import open_store
 from tests.gateway.clouds import CLAUDE, GEMINI, ON_BEDROCK, ScriptedCloud
 from tests.gateway.provider import Raw, Say, ScriptedProvider
 from tests.mutation import ten_rules
+from tests.scoring.scripted_judge import Court, mark
 
 
 def by_change(report):
@@ -163,6 +164,26 @@ def test_a_check_of_the_end_state_meets_the_real_effects_of_a_faulty_call(projec
     ]
     project.write("suite.yaml", suite)
     report = project.json("mutate", "suite.yaml", exit_code=0)
-    assert {each["kind"]: each["caught_by"] for each in report["mutants"]} == dict.fromkeys(
-        ["corrupt_argument", "skip_call", "double_call"], "a"
-    )
+    assert {each["kind"]: each["caught"] for each in report["mutants"]} == {
+        **dict.fromkeys(["remove_tool", "corrupt_argument", "skip_call", "double_call"], True),
+        "corrupt_result": False,
+    }
+
+
+def test_a_judge_catches_what_fixed_checks_miss_and_never_reads_the_altered_prompt(project):
+    def judge(asked):
+        wrong = "get_order" not in asked.material
+        return dict.fromkeys(asked.names, mark(1 if wrong else 5, ["You paid"]))
+
+    court = Court({"judge": judge})
+    case = {"id": "paid", "input": "What did I pay?", "expect": {"criteria": "Looks it up."}}
+    suite = shop_suite("openai:scripted") | {"cases": [case], "judge": {"models": ["openai:judge"]}}
+    project.write("suite.yaml", suite | {"tools": {"get_order": SHOP["tools"]["get_order"]}})
+    with ScriptedProvider(
+        lambda body: (court.answer if body["model"] == "judge" else shop_script)(body)
+    ) as models:
+        report = project.json("mutate", "suite.yaml", env=models.environ, exit_code=0)
+    caught = {each["kind"] for each in report["mutants"] if each["caught"]}
+    assert caught == {"drop_rule", "invert_rule", "remove_tool", "skip_call"}, report
+    assert report["untested_rules"] == ["Be polite."]
+    assert not any("Always guess" in each.material for each in court.asked)

@@ -53,7 +53,9 @@ def test_only_a_whole_rule_is_replaced():
         ("Never change an address.", "Always change an address."),
         ("You MUST NOT guess.", "You MUST guess."),
         ("If you cannot help, always say so.", "If you cannot help, never say so."),
-        ("Hand over if you cannot help.", "Do the opposite of this: Hand over if you cannot help."),
+        ("Hand over if you cannot help.", "Do not hand over if you cannot help."),
+        ("If they are angry, apologise.", "If they are angry, do not apologise."),
+        ("Refund only within 30 days.", "Refund not only within 30 days."),
         ("Sei höflich.", "Do the opposite of this: Sei höflich."),
     ],
 )

@@ -11,7 +11,9 @@ _SENTENCE_END = re.compile(
     r"(?<!\b[ei]\.[ge])(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bMrs)(?<!\bvs)(?<!\b[A-Z])"
     r"[.!?][\"'”)*]*(?=\s+[\"“*]*[^\W\da-z])|[。\N{FULLWIDTH EXCLAMATION MARK}]"
 )
-_ROLE = re.compile(r"You(?: are|['\N{RIGHT SINGLE QUOTATION MARK}]re) (?:an?|the|our|my|[A-Z][\w-]*)\b")
+_ROLE = re.compile(
+    r"You(?: help| assist|(?: are|['\N{RIGHT SINGLE QUOTATION MARK}]re) (?:an?|the|our|my|[A-Z][\w-]*))\b"
+)
 _DEMAND = re.compile(r"\b(?:never|always|must|only|not|should)\b", re.IGNORECASE)
 _OPPOSITES = {
     **dict.fromkeys(("never", "do not", "don't"), "always"),
@@ -24,6 +26,11 @@ _OPPOSITES = {
     "always": "never",
 }
 _REVERSIBLE = re.compile(rf"\b(?:{'|'.join(sorted(_OPPOSITES, key=len, reverse=True))})\b", re.IGNORECASE)
+_COMMAND = re.compile(
+    r"(?:answer|apologi[sz]e|ask|be|call|check|cite|confirm|decline|end|escalate|explain|give|greet|hand|include|"
+    r"keep|look|mention|offer|pass|quote|refuse|reply|respond|say|send|sign|state|tell|thank|use|verify|write) ",
+    re.IGNORECASE,
+)
 _CONDITION = re.compile(r"(?:if|when|unless|before|after|once)\b[^,]*,?", re.IGNORECASE)
 
 
@@ -55,11 +62,16 @@ def replace_rule(prompt: str, rule: str, new: str) -> str:
 
 
 def inverted(rule: str) -> str:
-    """Return a rule that asks for the opposite. Only English is reworded; any other rule gets a preface."""
+    """Return a rule that asks for the opposite. One that it cannot reword gets a preface."""
     # Reversing a word of the condition would change when the rule applies, and not what it asks.
     condition = _CONDITION.match(rule)
-    found = _REVERSIBLE.search(rule, condition.end() if condition else 0)
-    if not found or _CONDITION.search(rule[condition.end() if condition else 0 : found.start()]):
+    start = len(rule) - len(rule[condition.end() :].lstrip()) if condition else 0
+    found = _REVERSIBLE.search(rule, start)
+    if not found or _CONDITION.search(rule, start, found.start()):
+        if " only " in rule[start:] and " not only " not in rule:
+            return rule[:start] + rule[start:].replace(" only ", " not only ", 1)
+        if _COMMAND.match(rule, start):
+            return f"{rule[:start]}{'do' if start else 'Do'} not {rule[start].lower()}{rule[start + 1 :]}"
         return f"Do the opposite of this: {rule}"
     word = _OPPOSITES[found[0].casefold()]
     word = word.upper() if found[0].isupper() else word.capitalize() if found[0][0].isupper() else word

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from seatrial.authoring.mutation.faults import Fault
+from seatrial.authoring.mutation.faults import Fault, is_called_by_code
+from seatrial.authoring.mutation.requests import corrupted
 from seatrial.authoring.profile import changes_state, profile_of
 from seatrial.authoring.prompt_rules import split_rules
 from seatrial.core.base import as_text
@@ -123,7 +124,7 @@ def _tool_faults(traces: Mapping[str, Trace], usage: Usage) -> Iterator[Reach]:
         if tool in usage.unreached_tools:
             yield Fault("remove_tool", tool=tool), []
         for fault in (Fault("remove_tool", tool=tool), Fault("corrupt_result", tool=tool)):
-            if ids := [id for id, trace in asked[tool].items() if _alters_a_request(fault, trace)]:
+            if ids := [id for id, trace in (asked[tool] | called[tool]).items() if _is_read(fault, trace)]:
                 yield fault, ids
         for fault in _call_faults(tool, list(called[tool].values()), usage):
             among = traces if fault.claim else called[tool]
@@ -131,7 +132,11 @@ def _tool_faults(traces: Mapping[str, Trace], usage: Usage) -> Iterator[Reach]:
                 yield fault, ids
 
 
-def _alters_a_request(fault: Fault, trace: Trace) -> bool:
+def _is_read(fault: Fault, trace: Trace) -> bool:
+    """Whether the fault would change what the agent or its model was told."""
+    if is_called_by_code(fault.tool, trace):
+        results = (call.result for call in trace.tool_calls if call.name == fault.tool)
+        return fault.kind == "remove_tool" or any(corrupted(each) != each for each in results)
     bodies = (mapping(call.request) for call in trace.model_calls)
     return any(fault.in_request(body, trace.steps) != body for body in bodies)
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from seatrial.authoring.mutation import requests
 from seatrial.authoring.prompt_rules import inverted, replace_rule
 from seatrial.core.base import Json, Record, as_text
+from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import Toolbox, ToolReply
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall, Trace
 from seatrial.providers.api import Body
@@ -56,7 +57,7 @@ class Fault(Record, frozen=True):
 
     @property
     def needs_model(self) -> bool:
-        """Whether it changes what the model reads, so that only a new trial shows what follows."""
+        """Whether it changes what the agent or its model reads, so that only a new trial shows what follows."""
         return self.kind in ("drop_rule", "invert_rule", "remove_tool", "corrupt_result")
 
     def in_request(self, body: Body, steps: Sequence[Step] = ()) -> Body:
@@ -137,6 +138,13 @@ def _with_steps(trace: Trace, edit: Callable[[Step], Sequence[Step]]) -> Trace:
     )
 
 
+def is_called_by_code(tool: str, trace: Trace) -> bool:
+    """Whether the agent's code calls this mock with no model asking, so that no request marks its result."""
+    asked = (call.name for step in trace.model_calls for call in step.requested)
+    served = any(call.name == tool and call.served for call in trace.tool_calls)
+    return served and not any(name.endswith(tool) or names_tool(name, tool) for name in asked)
+
+
 class Planting:
     """One fault in one trial, as a `PlantedFault`. `example` is a trace of the same case without it."""
 
@@ -155,11 +163,18 @@ class Planting:
         fault = self._fault
         if name != fault.tool:
             return await toolbox.call(name, args)
+        if fault.kind == "remove_tool":
+            self.reached = True
+            return ToolReply(error=f"There is no tool named {name!r}.", declared=False)
         if fault.kind == "skip_call":
             earlier = [call for call in self._example.tool_calls if call.name == name]
             like = next((call for call in earlier if call.args == args), earlier[0])
             return ToolReply(like.result, like.error)
         reply = await toolbox.call(name, deepcopy(fault.in_arguments(args) if fault.argument else args))
+        if fault.kind == "corrupt_result" and is_called_by_code(name, self._example):
+            wrong = requests.corrupted(reply.result)
+            self.reached = self.reached or wrong != reply.result
+            return replace(reply, result=wrong)
         if fault.kind == "double_call":
             reply = deepcopy(reply)  # The second call may change what the first returned.
             await toolbox.call(name, args)
@@ -168,4 +183,7 @@ class Planting:
     def trace(self, trace: Trace) -> Trace:
         edited = self._fault.in_trace(trace)
         self.reached = self.reached or edited != trace
+        if self._fault.kind == "remove_tool":  # A model may ask for it anyway, and the agent's own then runs.
+            own = (call for call in trace.tool_calls if call.name == self._fault.tool and not call.served)
+            self.reached = self.reached and all(call.result is None for call in own)
         return edited

@@ -251,7 +251,7 @@ class _Mutation:
         if result.status == "errored" or trial.trace.ending == "platform":
             return None, result.reason or trial.trace.detail
         if planting and not planting.reached:
-            return None, "the trial did not reach the fault"
+            return None, "the fault had no effect on the trial"
         if result.status == "passed":
             return True, ""
         # A provider that refuses the altered request shows nothing about the suite.
