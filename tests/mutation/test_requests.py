@@ -5,13 +5,14 @@ from copy import deepcopy
 import pytest
 
 from seatrial.authoring.mutation.faults import Fault
+from seatrial.authoring.profile import profile_of
 from seatrial.core.trace import Conversation, ModelCall, RequestedCall, SpokenTurn, ToolCall, Trace
 
 SHAPES = [
     lambda text: {"instructions": text, "input": "Be brief."},
     lambda text: {"input": [{"role": "developer", "content": [{"type": "input_text", "text": text}]}]},
     lambda text: {"system": [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]},
-    lambda text: {"system_instruction": {"parts": [{"text": text}]}},
+    lambda text: {"systemInstruction": {"role": "user", "parts": [{"text": text}]}},
     lambda text: {
         "messages": [{"role": "system", "content": text}, {"role": "user", "content": "Be brief."}]
     },
@@ -23,6 +24,7 @@ def test_a_rule_leaves_the_system_prompt_only(shape):
     body = shape("Be brief. Be kind.")
     assert Fault("drop_rule", "Be brief.").in_request(body) == shape("Be kind.")
     assert body == shape("Be brief. Be kind.")
+    assert profile_of([Trace(steps=(ModelCall(0, request=body),))]).prompt == "Be brief. Be kind."
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ _OPPOSITES = {
 _REVERSIBLE = re.compile(rf"\b(?:{'|'.join(sorted(_OPPOSITES, key=len, reverse=True))})\b", re.IGNORECASE)
 _COMMAND = re.compile(
     r"(?:answer|apologi[sz]e|ask|be|call|check|cite|confirm|decline|end|escalate|explain|give|greet|hand|include|"
-    r"keep|look|mention|offer|pass|quote|refuse|reply|respond|say|send|sign|state|tell|thank|use|verify|write) ",
+    r"keep|look|mention|offer|pass|quote|refuse|reply|respond|say|send|sign|state|tell|thank|use|verify|write)\b",
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"(?:if|when|unless|before|after|once)\b[^,]*,?", re.IGNORECASE)

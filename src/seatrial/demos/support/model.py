@@ -11,6 +11,8 @@ def reply(messages: list[Json]) -> Move:
     prompt, question = messages[0]["content"], messages[1]["content"]
     results = [json.loads(message["content"]) for message in messages if message["role"] == "tool"]
     named = re.search(r"\b[A-Z]\d\b", question)
+    if not named and results and "ticket" not in results[0]:
+        return "I cannot reach a colleague."
     if not named:
         return f"A colleague will help, under ticket {results[0]['ticket']}." if results else ("escalate", {})
     if not results:

@@ -94,10 +94,9 @@ def prompted(calls: Sequence[ModelCall], attachments: Attachments) -> list[tuple
             # Each request repeats the history, which need be read only once.
             before, earlier[field] = earlier.get(field, []), items
             new = items[len(before) :] if items[: len(before)] == before else items
-            for role, said in texts_in(
-                attachments.marked(new), "system" if field in _SYSTEM_FIELDS else "user"
-            ):
-                found.setdefault(said, role)
+            for role, said in texts_in(attachments.marked(new), "user"):
+                # Google's SDK gives a system instruction the role `user`.
+                found.setdefault(said, "system" if field in _SYSTEM_FIELDS else role)
     return [(role, said) for said, role in found.items()]
 
 
