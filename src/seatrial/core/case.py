@@ -29,7 +29,7 @@ class Case(Spec, frozen=True, gc=False):
     context: dict[str, Json] = {}
     """Data that the agent gets as `task.context`."""
     tools: dict[str, Tool] = {}
-    """Added to the suite's tools, replacing any of the same name."""
+    """Added to the suite's tools, replacing any of the same name unless it `extends` that."""
     world: WorldSource | None = None
     """Frozen data for this case. Keys that it leaves out come from the suite's `world`."""
     faults: Faults | None = None

@@ -26,11 +26,15 @@ class Faults(Spec, frozen=True):
     """The tools whose calls may meet a fault. Unset, every tool."""
     seed: int = 0
     """Change it to inject faults into different calls."""
+    fixed: dict[str, tuple[FaultKind | Literal["none"], ...]] = {}
+    """By tool, what its first calls meet in every trial, such as `{lookup: [none, error]}`."""
 
     def __post_init__(self) -> None:
         if (total := sum(self.shares.values())) > 1 + 1e-9:
             raise ValueError(f"the shares of faults add up to {total:g}; keep them to 1 in all")
-        if not total and (self.tools or self.seed or self.delay_seconds != 1 or self.retry_after != 1):
+        if not (total or self.fixed) and (
+            self.tools or self.seed or self.delay_seconds != 1 or self.retry_after != 1
+        ):
             raise ValueError("no call would meet a fault. Give a share, such as `error: 0.1`")
 
     @property

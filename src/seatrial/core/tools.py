@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from seatrial.core.base import FunctionName, Json, Name, Record, Spec
+from seatrial.core.base import FunctionName, Json, Name, PositiveCount, Record, Spec, given
 from seatrial.core.matching.patterns import validate_pattern
 
 _ROUTE = re.compile(
@@ -47,6 +47,10 @@ class Response(Spec, frozen=True):
     """The result to return."""
     error: Name | None = None
     """An error message that the agent gets in place of a result."""
+    after: CallPattern | None = None
+    """A call that must have succeeded earlier in the trial, such as the write that changes this result."""
+    times: PositiveCount | None = None
+    """The most calls in a trial that this entry answers. Later ones go on to the next entry."""
 
     def __post_init__(self) -> None:
         validate_pattern(self.args)
@@ -102,6 +106,8 @@ class Tool(Spec, frozen=True):
     and `--record` keeps its results. With `forward_to`, it marks a request such as a search by POST as no write."""
     volatile: tuple[Name, ...] = ()
     """Arguments that differ in every run, such as a request's id. They are left out in matching a recording."""
+    extends: bool = False
+    """In a case: keep the suite's tool of this name, and try these `responses` before its own."""
 
     def __post_init__(self) -> None:
         if self.route:
@@ -125,6 +131,8 @@ class Tool(Spec, frozen=True):
             raise ValueError("a real server answers this tool, so give it no parameters and no answer")
         if self.function and self.returns is not None:
             raise ValueError("give a tool `returns` or `function`, not both")
+        if self.extends and given(self).keys() - {"extends", "responses", "returns"}:
+            raise ValueError("a tool that `extends` the suite's can add only `responses` and `returns`")
         self._check_recorded()
 
     def _check_recorded(self) -> None:

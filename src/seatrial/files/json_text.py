@@ -3,11 +3,13 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from seatrial.files.scalars import shown
-from seatrial.files.text import TOO_DEEP, input_error
+from seatrial.files.text import TOO_DEEP, input_error, read_lines, read_text
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -57,6 +59,30 @@ def parse_json(text: str, path: Path, line: int | None = None) -> Any:
 
             parse_yaml(text.encode(), path)  # JSON is YAML too, and that parser knows the key's line.
         raise input_error(path, line, str(error)) from None
+
+
+def read_records(path: Path) -> Iterator[tuple[int | None, Any]]:
+    """Yield each line of JSON Lines with its number, or else the items of a JSON list, or the one value."""
+    lines = read_lines(path)
+    first = list(islice(lines, 2))
+    if len(first) == 2 and _is_a_line(first[0][1].strip(), first[1][1].strip()):
+        yield from (
+            (line, parse_json(text.removesuffix("\n"), path, line)) for line, text in chain(first, lines)
+        )
+    elif first:
+        # A pipe cannot be read twice.
+        data = parse_json(
+            read_text(path) if path.is_file() else "".join(text for _, text in chain(first, lines)), path
+        )
+        del first
+        items = data[::-1] if isinstance(data, list) else [data]
+        del data
+        while items:
+            yield None, items.pop()
+
+
+def _is_a_line(first: str, second: str) -> bool:
+    return first[0] + first[-1] in ("{}", "[]") and second[0] not in ",]}"
 
 
 def parse_cell(text: str) -> Any:

@@ -1,9 +1,11 @@
 """Find users' files and read them as text, within size limits."""
 
+import gzip
 import io
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -62,8 +64,8 @@ def nearest_file(missing: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     with _opened(path) as file:
-        # A pipe or a device has no size to ask for.
-        content = file.read() if path.is_file() else file.read(MAX_FILE_BYTES + 1)
+        # A pipe, a device or a compressed file has no size to ask for.
+        content = file.read() if path.is_file() and path.suffix != ".gz" else file.read(MAX_FILE_BYTES + 1)
     check_size(path, len(content))
     return content
 
@@ -96,11 +98,11 @@ def _opened(path: Path) -> Iterator[io.BufferedReader]:
     try:
         check_size(path, path.stat().st_size)
         with path.open("rb") as file:
-            yield file
+            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if path.suffix == ".gz" else file
     except FileNotFoundError:
         raise input_error(path, None, f"There is no such file.{nearest_file(path)}") from None
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
         raise input_error(path, None, f"The file cannot be read: {reason}.") from None
 
 

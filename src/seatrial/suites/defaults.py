@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from seatrial.core.base import given
 from seatrial.core.case import Case
-from seatrial.core.expect import NO_CHECKS
+from seatrial.core.expect import NO_CHECKS, Expect
 from seatrial.core.suite import Suite
+from seatrial.core.tools import Tool
 
 S = TypeVar("S", bound=Struct)
 
@@ -18,6 +19,7 @@ _MERGED_APART = ("expect", "tools", "world", "simulated_user")
 class Defaults:
     def __init__(self, suite: Suite) -> None:
         self._expect, self._checks = suite.expect, given(suite.expect)
+        self._tools = suite.tools
         self._user = given(suite.simulated_user) if suite.simulated_user else {}
         self._settings: dict[str, Any] = {
             name: getattr(suite, name)
@@ -36,7 +38,51 @@ class Defaults:
             )
         if self._user and case.simulated_user:
             changes["simulated_user"] = _merged(self._user, case.simulated_user)
+        if any(tool.extends for tool in case.tools.values()):
+            changes["tools"] = {
+                name: _extended(self._tools.get(name), own) for name, own in case.tools.items()
+            }
         return replace(case, **changes)
+
+
+def without_defaults(case: Case, suite: Suite) -> Case:
+    """Remove the suite's defaults from a stored case, since loading applies them again."""
+    checks = given(case.expect)
+    for name, shared in given(suite.expect).items():
+        own = checks.get(name)
+        if own == shared:
+            del checks[name]
+        elif isinstance(own, tuple) and own and own[: len(shared)] == shared:
+            checks[name] = own[len(shared) :]
+        elif name == "criteria" and own:
+            checks[name] = own.removeprefix(f"{shared}\n")
+    same = [
+        name for name in ("timeout", "now", "rubric", "faults") if getattr(case, name) == getattr(suite, name)
+    ]
+    context = {key: each for key, each in case.context.items() if (key, each) not in suite.context.items()}
+    tools = {name: _as_extension(tool, suite.tools.get(name)) for name, tool in case.tools.items()}
+    return replace(case, expect=Expect(**checks), context=context, tools=tools, **dict.fromkeys(same))
+
+
+def _extended(shared: Tool | None, own: Tool) -> Tool:
+    """Put a case's answers before those of the suite's tool. A real tool becomes a mock for that case."""
+    if not (shared and own.extends):
+        return own
+    if shared.is_real or shared.safe_to_call:
+        shared = Tool(shared.description, shared.parameters, replaces=shared.replaces, route=shared.route)
+    default = {} if own.returns is None else {"returns": own.returns, "function": None}
+    return replace(shared, responses=own.responses + shared.responses, **default)
+
+
+def _as_extension(tool: Tool, shared: Tool | None) -> Tool:
+    """Undo `_extended`, so that the case goes on following the suite's tool."""
+    if shared is None:
+        return tool
+    added = tool.responses[: max(len(tool.responses) - len(shared.responses), 0)]
+    own = Tool(
+        responses=added, returns=None if tool.returns == shared.returns else tool.returns, extends=True
+    )
+    return own if _extended(shared, own) == tool else tool
 
 
 def _merged(shared: dict[str, Any], own: S) -> S:

@@ -51,6 +51,7 @@ def checks_beyond_safety(expect: Expect) -> bool:
 def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     errors = list(_conversation_errors(case)) if case.is_conversation or case.expect.min_satisfaction else []
     errors += _harbor_errors(case, suite)
+    errors += _extension_errors(case, suite) if case.tools else ()
     model = case.simulated_user and case.simulated_user.model
     if model and (problem := model_problem(model, suite.providers)):
         errors.append(FieldError(("simulated_user",), problem))
@@ -89,6 +90,14 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     if case.rubric is not None and not any(case.rubric.values()):
         errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
     return errors
+
+
+def _extension_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
+    """Merging the defaults has resolved every `extends` that it could."""
+    for name, tool in case.tools.items():
+        if tool.extends:
+            message = f"The suite has no tool {name!r} to extend.{did_you_mean(name, suite.tools)}"
+            yield FieldError(("tools", name, "extends"), message)
 
 
 def _misspelt_dimensions(expect: Expect, place: Place) -> Iterator[FieldError]:

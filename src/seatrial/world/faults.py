@@ -27,7 +27,7 @@ class FaultInjector:
 
     async def call(self, name: str, answer: Callable[[], Awaitable[ToolReply]]) -> ToolReply:
         faults = self._faults
-        if faults.tools and name not in faults.tools:
+        if faults.tools and name not in (*faults.tools, *faults.fixed):
             return await answer()
         if time.monotonic() < self._limited_until.get(name, 0):
             return self._rate_limited()
@@ -48,6 +48,11 @@ class FaultInjector:
 
     def _draw(self, name: str) -> FaultKind | None:
         self._calls[name] += 1
+        if self._calls[name] <= len(fixed := self._faults.fixed.get(name, ())):
+            met = fixed[self._calls[name] - 1]
+            return None if met == "none" else met
+        if self._faults.tools and name not in self._faults.tools:
+            return None
         left = random.Random(f"{self._trial} {name} {self._calls[name]}").random()
         for kind, share in self._faults.shares.items():
             left -= share

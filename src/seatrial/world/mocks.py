@@ -1,6 +1,8 @@
 """Answer tool calls, from mocks or from the queries of a data interface."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import copy
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -13,7 +15,7 @@ from seatrial.core.matching.patterns import matches
 from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
-from seatrial.core.tools import Signature, Tool
+from seatrial.core.tools import Response, Signature, Tool
 from seatrial.core.trace import Trace
 from seatrial.world.data.types import to_json
 from seatrial.world.functions import ArgumentError, ToolFunction, in_thread
@@ -36,7 +38,9 @@ class TrialTool(Protocol):
 
 
 class Mock:
-    """A mock tool. It keeps no state between calls, so all trials share it."""
+    """A mock tool. All trials share it, unless its answers depend on earlier calls: see `for_trial`."""
+
+    _succeeded: Sequence[tuple[str, Json]] = ()
 
     def __init__(
         self,
@@ -49,6 +53,8 @@ class Mock:
         """`load` gives a replaced function, which is imported only when it is really called."""
         self._tool, self._load = tool, load
         self._function = function
+        self._uses: Counter[int] = Counter()
+        self.has_memory = any(each.after or each.times for each in tool.responses)
         self._default = _NO_MATCH if tool.responses and tool.returns is None else ToolReply(tool.returns)
         self.uses_world = bool(function and function.uses_world)
         if self.uses_world and tool.safe_to_call:
@@ -66,11 +72,26 @@ class Mock:
         self._parameters = parameters
         self.schema = ToolSchema(name, description, parameters or _ANY_ARGUMENTS)
 
+    def for_trial(self, succeeded: Sequence[tuple[str, Json]]) -> "Mock":
+        """Return a copy for one trial, whose successful calls will be added to `succeeded`."""
+        own = copy.copy(self)
+        own._succeeded, own._uses = succeeded, Counter()
+        return own
+
+    def _is_due(self, index: int, response: Response) -> bool:
+        if response.times and self._uses[index] >= response.times:
+            return False
+        after = response.after
+        return not after or any(
+            name == after.tool and matches(after.args, args) for name, args in self._succeeded
+        )
+
     async def answer(self, args: Json, world: Tables) -> ToolReply:
         if refusal := reject_invalid_arguments(self._parameters, args):
             return refusal
-        for response in self._tool.responses:
-            if matches(response.args, args):
+        for index, response in enumerate(self._tool.responses):
+            if matches(response.args, args) and self._is_due(index, response):
+                self._uses[index] += 1
                 return ToolReply(response.returns, response.error)
         if self._function:
             return await reply_of(self._function.call(args, world), self._function.reference)

@@ -28,10 +28,17 @@ _RUN_WIDE = ("replaces", "guarded", "route", "forward_to", "connect_to")
 
 def check_case_tools(case: Case, suite_tools: Mapping[str, Tool]) -> None:
     """Reject a case that changes how the agent reaches a tool, which is set up once for the whole run."""
+    tools = {**suite_tools, **case.tools}
     for name, tool in case.tools.items():
+        check_earlier_calls(tool, tools)
         for key in _RUN_WIDE:
             if getattr(tool, key) and getattr(tool, key) != getattr(suite_tools.get(name), key, None):
                 raise InputError(f"Move `{key}` of the tool {name!r} to the suite's own `tools`.")
+
+
+def check_earlier_calls(tool: Tool, names: Collection[str]) -> None:
+    """Reject a response that waits for a tool which is not there, and so would never be given."""
+    check_tools([each.after.tool for each in tool.responses if each.after], names, "A response's `after`")
 
 
 def check_replaced(tools: Mapping[str, Tool], case: Case, signatures: Mapping[str, Signature]) -> None:

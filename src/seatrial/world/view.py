@@ -18,7 +18,7 @@ from seatrial.core.trace import Trace
 from seatrial.core.world import Change, Reference, WorldRecord
 from seatrial.world.faults import FaultInjector
 from seatrial.world.loading import WorldData
-from seatrial.world.mocks import TrialTool, reject_invalid_arguments, scope_attempts
+from seatrial.world.mocks import Mock, TrialTool, reject_invalid_arguments, scope_attempts
 from seatrial.world.planting import all_planted, plant, plant_in_result, retrievals
 from seatrial.world.tables import Tables
 
@@ -48,7 +48,13 @@ class View:
     def __init__(
         self, tools: Mapping[str, TrialTool], now: datetime | None, injector: FaultInjector | None
     ) -> None:
-        self.tools = tools
+        self._succeeded: list[tuple[str, Json]] = []
+        self._remembering = {
+            name: tool.for_trial(self._succeeded)
+            for name, tool in tools.items()
+            if isinstance(tool, Mock) and tool.has_memory
+        }
+        self.tools = {**tools, **self._remembering} if self._remembering else tools
         self._injector = injector
         self.now = now
 
@@ -68,6 +74,8 @@ class View:
     async def _reply(self, name: str, tool: TrialTool, args: Json) -> ToolReply:
         answer = self._answer_by_recording if self.recorded and self.recorded.covers(name) else self._answer
         reply = await answer(tool, args)
+        if self._remembering and reply.error is None:
+            self._succeeded.append((name, args))
         if reply.error is None and (planted := [each for each in self.injections if each.tool == name]):
             return replace(reply, result=plant_in_result(reply.result, planted))
         return reply

@@ -13,6 +13,7 @@ from seatrial.world.loading import WorldData, WorldLoader
 from seatrial.world.mocks import MockFactory, TrialTool
 from seatrial.world.validate import (
     check_case_tools,
+    check_earlier_calls,
     check_injections,
     check_replaced,
     check_safety_checks,
@@ -40,7 +41,10 @@ class World:
             with _locating_errors(suite, case):
                 names.update(self._check(case))
         with _locating_errors(suite):
-            for faults in filter(None, {suite.faults, *(case.faults for case in suite.cases)}):
+            for tool in suite.tools.values():
+                check_earlier_calls(tool, names)
+            for faults in filter(None, (suite.faults, *(case.faults for case in suite.cases))):
+                check_tools(faults.fixed, names, "`faults.fixed`")
                 check_tools(faults.tools, names, "`faults.tools`")
 
     def adopt(self, signatures: Mapping[str, Signature]) -> None:

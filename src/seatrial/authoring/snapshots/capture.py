@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from seatrial.authoring.snapshots.pseudonyms import pseudonymise
+from seatrial.authoring.snapshots.pseudonyms import pseudonym_key, pseudonymise
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.files.code import load_object
@@ -35,9 +35,7 @@ def capture_to_file(
     moment = at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC) if at else datetime.now(UTC)
     snapshot = capture(open_live(load_object(live, Path.cwd()), scope, settings, moment))
     if pseudonyms:
-        # With a key that anyone knew, trying likely names would reverse the pseudonyms.
-        key = os.environ.get("SEATRIAL_PSEUDONYM_KEY") or secrets.token_hex()
-        snapshot = pseudonymise(snapshot, pseudonyms, key.encode())
+        snapshot = pseudonymise(snapshot, pseudonyms, pseudonym_key())
     written = write_snapshot(out, snapshot)
     rows = {name: len(rows) for name, rows in written.tables.items()}
     return Captured(str(out), written.interface, written.version, written.scope, moment, written.digest, rows)

@@ -3,7 +3,9 @@
 import functools
 import hmac
 import itertools
+import os
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -27,6 +29,11 @@ _LONGEST_ENDING = 4
 _JOINERS = frozenset("/-._@+=")
 _SYLLABLES = [consonant + vowel for consonant in "bdfghjklmnprstvz" for vowel in "aeiou"]
 _folded = functools.lru_cache(maxsize=65536)(unaccented)
+
+
+def pseudonym_key() -> bytes:
+    """With a key that anyone knew, trying likely names would reverse the pseudonyms."""
+    return (os.environ.get("SEATRIAL_PSEUDONYM_KEY") or secrets.token_hex()).encode()
 
 
 class Pseudonyms:

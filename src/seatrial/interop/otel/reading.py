@@ -6,14 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from msgspec.structs import replace
+
 from seatrial.core.base import Json, as_text
-from seatrial.core.trace import Trace
+from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
 from seatrial.files.text import input_error, map_collecting_errors, read_lines, read_text
-from seatrial.interop.rows import ImportedTrial, ResultFile, validate_row
+from seatrial.interop.otel.exports import Records, SpanFormat
+from seatrial.interop.rows import ImportedTrial, ResultFile, ResultRow, validate_row
 from seatrial.providers.spans.otlp import Span, spans_in
-from seatrial.providers.spans.traces import trace_of_spans
+from seatrial.providers.spans.traces import opening_of, trace_of_spans
 
 _ATTRIBUTES = {"case": "seatrial.case", "repeat": "seatrial.repeat"}
+_SESSIONS = ("gen_ai.conversation.id", "session.id", "ai.telemetry.metadata.sessionId")
 _PASSES = {"pass": True, "passed": True, "fail": False, "failed": False}
 
 
@@ -54,8 +58,10 @@ class _Spool:
         return sorted(found.values(), key=lambda span: span.start_ns)
 
 
-def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
-    """Read the trials in a file. `columns` may name other attributes for the case and the repeat."""
+def read_spans(
+    path: Path, columns: Mapping[str, str], export: tuple[SpanFormat, Records] | None = None
+) -> ResultFile:
+    """Read the trials in OTLP, or in another tool's `export`. `columns` may name the case's and repeat's attributes."""
     if unknown := columns.keys() - _ATTRIBUTES.keys():
         raise input_error(
             path, None, f"For spans, --column names only `case` or `repeat`, not {min(unknown)!r}."
@@ -65,15 +71,15 @@ def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
     def trial(key: _TrialKey) -> ImportedTrial:
         spans = [span for trace in groups[key] for span in spool.spans_of(trace)]
         try:
-            if not key.case:
+            if not (key.case or export):
                 fix = "Set it on a span, or name another attribute: --column case=NAME."
                 raise ValueError(f"No span has the attribute {names['case']}. {fix}")
-            return _trial(key.case, key.repeat, spans, path)
+            return _trial(key.case or key.conversation, key.repeat, spans, path)
         except ValueError as error:
             raise input_error(path, spans[0].line, f"Trace {spans[0].trace}: {error}") from None
 
     with tempfile.TemporaryFile() as scratch:
-        spool = _Spool(_spans(path), scratch)
+        spool = _Spool(_converted(*export, path) if export else _spans(path), scratch)
         groups, others = _by_trial(spool, names, path)
         trials = map_collecting_errors(trial, groups)
     if not trials:
@@ -81,7 +87,36 @@ def read_spans(path: Path, columns: Mapping[str, str]) -> ResultFile:
             path, None, "No span is of a model, a tool or an agent. They need gen_ai.* attributes."
         )
     notes = [f"Traces with no GenAI span, left unread: {others:,}."] if others else []
-    return ResultFile("otel", trials, notes=notes)
+    return ResultFile(export[0].name if export else "otel", trials, notes=notes)
+
+
+def conversations_in(format: SpanFormat, records: Records, path: Path) -> Iterator[ImportedTrial]:
+    """Yield each conversation, named by its id. One that cannot be read says why in `unscorable`."""
+    with tempfile.TemporaryFile() as scratch:
+        spool = _Spool(_converted(format, records, path), scratch)
+        for key, traces in _by_trial(spool, _ATTRIBUTES, path, _SESSIONS)[0].items():
+            spans = [span for trace in traces for span in spool.spans_of(trace)]
+            if all(span.embeds for span in spans if span.kind):
+                continue
+            try:
+                yield _trial(key.conversation, "", spans, path)
+            except ValueError as error:
+                yield ImportedTrial(ResultRow(key.conversation), spans[0].line, unscorable=str(error))
+
+
+def _converted(format: SpanFormat, records: Records, path: Path) -> Iterator[Span]:
+    line = None
+
+    def noting_lines() -> Records:
+        nonlocal line
+        for record in records:
+            line = record[0]
+            yield record
+
+    try:
+        yield from format.read(noting_lines())
+    except ValueError as error:
+        raise input_error(path, line, str(error)) from None
 
 
 def _spans(path: Path) -> Iterator[Span]:
@@ -94,14 +129,16 @@ def _spans(path: Path) -> Iterator[Span]:
             raise input_error(path, line, str(error)) from None
 
 
-def _by_trial(spool: _Spool, names: Mapping[str, str], path: Path) -> tuple[dict[_TrialKey, list[str]], int]:
+def _by_trial(
+    spool: _Spool, names: Mapping[str, str], path: Path, sessions: tuple[str, ...] = _SESSIONS[:1]
+) -> tuple[dict[_TrialKey, list[str]], int]:
     """Return the trace ids of each trial, and the number of traces with no GenAI span."""
     groups: dict[_TrialKey, list[str]] = {}
     others = 0
     for trace in spool.traces():
         spans = spool.spans_of(trace)
         if any(span.kind for span in spans):
-            conversation = next(filter(None, (span.get("gen_ai.conversation.id") for span in spans)), trace)
+            conversation = next(filter(None, (span.get(*sessions) for span in spans)), trace)
             case, repeat = (
                 _single_value(spans, names["case"], path),
                 _single_value(spans, names["repeat"], path),
@@ -135,7 +172,19 @@ def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> ImportedTri
     row = validate_row(
         {"case": case, "repeat": int(repeat) if repeat else None} | marks, path, f"Trace {spans[0].trace}"
     )
-    return ImportedTrial(row, spans[0].line, trace=trace, unscorable=unscorable)
+    return ImportedTrial(row, spans[0].line, trace=_with_opening(trace, spans), unscorable=unscorable)
+
+
+def _with_opening(trace: Trace, spans: list[Span]) -> Trace:
+    """Keep what the user first asked, as a transcript does, so that the trial can become a case."""
+    if not (trace.steps or trace.output) or not (opening := opening_of(spans)):
+        return trace
+    first = next((at for at, step in enumerate(trace.steps) if isinstance(step, ModelCall)), None)
+    if first is None:
+        turn = SpokenTurn(opening[-1]["content"], 0, trace.output, latency_ms=trace.latency_ms)
+        return replace(trace, conversation=trace.conversation or Conversation((turn,)))
+    asked = replace(trace.steps[first], request={"messages": opening})
+    return replace(trace, steps=(*trace.steps[:first], asked, *trace.steps[first + 1 :]))
 
 
 def _reported_outcome(spans: list[Span], trace: Trace) -> dict[str, Json]:

@@ -33,6 +33,8 @@ from seatrial.interop.result_import.inspect_logs import read_eval_archive, read_
 from seatrial.interop.result_import.promptfoo import read_promptfoo
 from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.interop.rows import FIELDS, ImportedTrial, ResultFile, ResultRow, read_result_rows
+from seatrial.providers.api import text_of
+from seatrial.providers.decoding import mapping, objects
 from seatrial.report.format import printable
 from seatrial.report.json_output import listed_run_data
 from seatrial.runner.project import LocalProject, load_suite
@@ -47,6 +49,7 @@ from seatrial.suites.digests import describe_cases
 
 _AT_ONCE = 64
 _CHECK = "imported"
+_NOT_NAMED_BY_CASE = ("Harbor", "Tempo", "Jaeger", "Langfuse", "LangSmith", "spans", "chat")
 _OTLP = re.compile(r'\s*\{\s*"resource(Spans|Logs|Metrics)"')
 
 
@@ -76,7 +79,7 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     for name in options.columns.keys() - set(FIELDS):
         raise InputError(f"--column names {name!r}, but the columns are {', '.join(FIELDS)}.")
     file = read_results(path, columns=options.columns, sheet=options.sheet, pick=options.pick)
-    if suite and file.format == "Harbor":
+    if suite and file.format in _NOT_NAMED_BY_CASE:
         file.trials = [_matched_by_input(each, suite) for each in file.trials]
     with paused_gc():
         attempts = _attempts(file.trials, suite, path)
@@ -120,7 +123,8 @@ def _matched_by_input(imported: ImportedTrial, suite: Suite) -> ImportedTrial:
     calls = imported.trace.model_calls if imported.trace else []
     if not calls or any(case.id == imported.row.case for case in suite.cases):
         return imported
-    asked = [each["content"] for each in calls[0].request["messages"] if each["role"] == "user"]
+    messages = objects(mapping(calls[0].request).get("messages"))
+    asked = [text_of(each.get("content")) for each in messages if each.get("role") == "user"]
     found = [case.id for case in suite.cases if any(case.text.strip() in text for text in asked)]
     return imported._replace(row=replace(imported.row, case=found[0])) if len(found) == 1 else imported
 
@@ -275,7 +279,7 @@ def read_results(
         found = _read(path, columns, sheet, pick)
     if not found.trials:
         raise input_error(path, 1, "The file has no results. Each row needs `case`, and `passed` or `score`.")
-    if pick and found.format in ("rows", "otel"):
+    if pick and found.format in ("rows", "otel", *_NOT_NAMED_BY_CASE[1:]):
         raise input_error(path, None, "--pick is for results of Inspect, promptfoo and Harbor. Leave it out.")
     return found
 
@@ -290,6 +294,8 @@ def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str |
         from seatrial.interop.otel.reading import read_spans
 
         return read_spans(path, columns)
+    if found := _read_log(path, columns):
+        return found
     if suffix not in DOCUMENT_SUFFIXES:
         return _read_rows(read_rows(path, known=FIELDS, columns=columns, sheet=sheet), path, pick)
     document = read_document(path)
@@ -301,6 +307,37 @@ def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str |
         case data if is_trajectory(data):
             return read_harbor(path, columns, pick)
     return _read_rows(rows_of(document, columns), path, pick)
+
+
+def _read_log(path: Path, columns: Mapping[str, str]) -> ResultFile | None:
+    """Read a tracing tool's export, or a chat log whose records name no case. Returns None for any other file."""
+    from seatrial.interop.logs import chat_messages, is_json, logged_chat, read_log_records
+    from seatrial.interop.otel.exports import span_format
+    from seatrial.interop.otel.reading import read_spans
+
+    if not (is_json(path) and path.is_file()):
+        return None
+    records = read_log_records(path)
+    try:
+        first = list(islice(records, 1))
+    except InputError:
+        return None  # The reader of rows says what is wrong.
+    record = first[0][1] if first else {}
+    if format := span_format(record):
+        return read_spans(path, columns, (format, chain(first, records)))
+    is_row = any(key.lower() in FIELDS for key in record.keys() - {"messages"})
+    if columns or is_row or chat_messages(record) is None:
+        return None
+    trials = []
+    for number, (line, record) in enumerate(chain(first, records), 1):
+        logged = logged_chat(record, path, line, number)
+        if logged.unreadable:
+            raise input_error(path, line, f"Conversation {logged.id}: {logged.unreadable}")
+        row = ResultRow(
+            logged.id or "-", passed=False if logged.failed else record.get("reward") == 1 or None
+        )
+        trials.append(ImportedTrial(row, line, trace=logged.trace))
+    return ResultFile("chat", trials)
 
 
 def _holds_spans(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Translate what OpenInference, OpenLLMetry and Vercel's AI SDK write to the GenAI conventions."""
+"""Translate what OpenInference, OpenLLMetry, Vercel's AI SDK and Google's ADK write to the GenAI conventions."""
 
 import ast
 import re
@@ -8,6 +8,7 @@ import msgspec
 
 from seatrial.core.base import Json, as_text
 from seatrial.providers.decoding import decode, mapping, parse_if_json
+from seatrial.providers.spans.payloads import messages_in
 
 _ARGUMENTS, _RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 _OPENINFERENCE = {
@@ -42,6 +43,8 @@ _VERCEL_TOOL = {
     "ai.toolCall.args": _ARGUMENTS,
     "ai.toolCall.result": _RESULT,
 }
+_ADK = "gcp.vertex.agent."
+_ADK_TOOL = {f"{_ADK}tool_call_args": _ARGUMENTS, f"{_ADK}tool_response": _RESULT}
 _LONGEST_LITERAL = 1_000_000
 
 
@@ -53,7 +56,39 @@ def translated(attributes: dict[str, Json]) -> dict[str, Json]:
         return added | attributes
     if attributes.get("traceloop.span.kind") == "tool":
         return _unwrapped(_renamed(attributes, _OPENLLMETRY_TOOL) | attributes)
+    if "ai.prompt.messages" in attributes:
+        return _vercel_messages(attributes) | attributes
+    if f"{_ADK}llm_request" in attributes:
+        return _from_adk(attributes)
     return _renamed(attributes, _VERCEL_TOOL) | attributes if "ai.toolCall.name" in attributes else attributes
+
+
+def exchange(request: Json, reply: Json) -> dict[str, Json]:
+    """Return the attributes for a request and a reply that are in any framework's form."""
+    return {
+        "gen_ai.input.messages": messages_in(request, "user"),
+        "gen_ai.output.messages": messages_in(reply, "assistant"),
+    }
+
+
+def _vercel_messages(attributes: dict[str, Json]) -> dict[str, Json]:
+    said = attributes.get("ai.response.text", attributes.get("ai.response.object"))
+    calls = parse_if_json(attributes.get("ai.response.toolCalls"))
+    reply = {"role": "assistant", "content": said, "tool_calls": calls}
+    return exchange(attributes["ai.prompt.messages"], reply if said is not None or calls else None)
+
+
+def _from_adk(attributes: dict[str, Json]) -> dict[str, Json]:
+    """ADK writes `{}` where content is switched off, and one more span that sums up parallel calls."""
+    if as_text(attributes.get("gen_ai.tool.name")).startswith("(merged"):
+        return {}
+    if "gen_ai.tool.name" in attributes:
+        recorded = attributes.get(f"{_ADK}tool_response") != "{}"
+        return _renamed(attributes, _ADK_TOOL) | attributes if recorded else attributes
+    request, reply = (
+        mapping(parse_if_json(attributes.get(f"{_ADK}llm_{each}"))) for each in ("request", "response")
+    )
+    return exchange(request.get("contents"), reply.get("content")) | attributes
 
 
 def _renamed(attributes: dict[str, Json], names: dict[str, str]) -> dict[str, Json]:
@@ -81,7 +116,9 @@ def _unwrapped(attributes: dict[str, Json]) -> dict[str, Json]:
     given = mapping(parse_if_json(attributes.get(_ARGUMENTS)))
     if "input_str" in given and "kwargs" in given:
         inputs = given.get("inputs")
-        attributes[_ARGUMENTS] = inputs if isinstance(inputs, dict) else _literal(as_text(given["input_str"]))
+        attributes[_ARGUMENTS] = (
+            inputs if isinstance(inputs, dict) else python_literal(as_text(given["input_str"]))
+        )
         attributes.setdefault("gen_ai.tool.call.id", mapping(given["kwargs"]).get("tool_call_id"))
     elif given.keys() == {"args", "kwargs"}:
         # Positional arguments have no names, so they stay a list, which no check takes for named ones.
@@ -94,7 +131,7 @@ def _unwrapped(attributes: dict[str, Json]) -> dict[str, Json]:
     return attributes
 
 
-def _literal(text: str) -> Json:
+def python_literal(text: str) -> Json:
     """Read the `str()` of a Python dictionary. Any other text is unchanged."""
     if text.startswith("{") and len(text) < _LONGEST_LITERAL:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

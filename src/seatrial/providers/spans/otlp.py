@@ -64,18 +64,23 @@ class _Span(Record, frozen=True, rename="camel"):
     status: _Status = _Status()
 
 
-class _Scope(Record, frozen=True):
+class _Scope(Record, frozen=True, rename="camel"):
     scope: _Named = _Named()
     spans: tuple[_Span, ...] = ()
+    instrumentation_library: _Named = _Named()
 
 
 class _Resource(Record, frozen=True, rename="camel"):
     resource: _Named = _Named()
     scope_spans: tuple[_Scope, ...] = ()
+    instrumentation_library_spans: tuple[_Scope, ...] = ()
+    """The older name, which Tempo still writes."""
 
 
 class _Request(Record, frozen=True, rename="camel"):
     resource_spans: tuple[_Resource, ...] | None = None
+    batches: tuple[_Resource, ...] | None = None
+    """Tempo's name for them."""
     resource_logs: Json = None
     resource_metrics: Json = None
 
@@ -122,10 +127,11 @@ def spans_in(text: str, line: int | None) -> Iterator[Span]:
     try:
         if (request := _decode(text)) == _Request():
             raise ValueError("This line has no `resourceSpans`. Keep spans in a file of their own.")
-        for resource in request.resource_spans or ():
+        for resource in request.resource_spans or request.batches or ():
             shared = _mapping(resource.resource.attributes)
-            for each in resource.scope_spans:
-                yield from (_plain(span, shared, each.scope.name, line) for span in each.spans)
+            for each in resource.scope_spans or resource.instrumentation_library_spans:
+                scope = each.scope.name or each.instrumentation_library.name
+                yield from (_plain(span, shared, scope, line) for span in each.spans)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"This is not OTLP JSON: {error}. Export the spans again.") from None
 
@@ -138,7 +144,7 @@ def _plain(span: _Span, shared: Attributes, scope: str, line: int | None) -> Spa
         id=span.span_id,
         parent=span.parent_span_id,
         name=span.name,
-        kind=_kind(attributes),
+        kind=kind_of(attributes),
         start_ns=span.start_time_unix_nano,
         end_ns=span.end_time_unix_nano,
         attributes=attributes,
@@ -151,7 +157,7 @@ def _plain(span: _Span, shared: Attributes, scope: str, line: int | None) -> Spa
     )
 
 
-def _kind(attributes: Attributes) -> Kind | None:
+def kind_of(attributes: Attributes) -> Kind | None:
     operation = as_text(attributes.get("gen_ai.operation.name"))
     if operation in _KINDS:
         return _KINDS[operation]

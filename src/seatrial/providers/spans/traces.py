@@ -7,6 +7,7 @@ from typing import get_args
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Conversation, Ending, Gap, Observation, SpokenTurn, Trace, unread_call
+from seatrial.providers.api import Body
 from seatrial.providers.spans.duplicates import distinct_calls
 from seatrial.providers.spans.messages import (
     calls_in,
@@ -19,6 +20,7 @@ from seatrial.providers.spans.otlp import Span
 from seatrial.providers.spans.steps import StepBuilder, amount
 
 _RECORD_CALLS = "Have the instrumentation record each call's name and arguments."
+ENDS_EARLY = "the spans end before the agent answered"
 _MAX_DEPTH = 1000
 
 
@@ -65,7 +67,7 @@ class _Turn:
         if self.agent:
             return self.agent.error
         if self.chats and self.chats[-1].error is None and calls_in(output_messages(self.chats[-1])):
-            return "the spans end before the agent answered"
+            return ENDS_EARLY
         return self.chats[-1].error if self.chats else None
 
     @property
@@ -113,6 +115,15 @@ def trace_of_spans(spans: Sequence[Span], *, needs_reply: bool = True) -> tuple[
     return trace, steps.missing_content
 
 
+def opening_of(spans: Sequence[Span]) -> list[Body]:
+    """Return the first question, after the earlier messages that came with it, as chat messages of text."""
+    first = next((span for span in _turns(spans)[0].spans if _user_texts(span)), None)
+    heard = input_messages(first) if first else []
+    said = heard[: len(heard) - len(since_question(heard))]
+    texts = ((each["role"], text_in([each])) for each in said if each["role"] in ("user", "assistant"))
+    return [{"role": role, "content": text} for role, text in texts if text]
+
+
 def _exported_gaps(root: Span | None) -> list[Gap]:
     subjects = root.get("seatrial.unobserved") if root else None
     return [
@@ -127,9 +138,17 @@ def _turns(spans: Sequence[Span]) -> list[_Turn]:
     by_id = {(span.trace, span.id): span for span in spans}
     above = {span: list(_ancestors(span, by_id)) for span in spans if span.kind}
     agents = [span for span, others in above.items() if span.kind == "agent" and not others]
+    if len(agents) > 1:
+        busy = {others[-1] for others in above.values() if others}
+        agents = [span for span in agents if span in busy or not _only_relays(span, agents)]
     work = distinct_calls(above)
     if not agents:
-        return _split_by_user(work)
+        nested = {
+            (span.trace, span.id)
+            for span, others in above.items()
+            if any(each.kind == "tool" for each in others)
+        }
+        return _split_by_user(work, nested)
     turns = {span: _Turn(span) for span in agents}
     starts = [span.start_ns for span in agents]
     for span in [*work, *(span for span, others in above.items() if span.kind == "agent" and others)]:
@@ -138,6 +157,13 @@ def _turns(spans: Sequence[Span]) -> list[_Turn]:
         turn = turns[others[-1] if others and others[-1] in turns else latest]
         (turn.subagents if span.kind == "agent" else turn.work).append(span)
     return list(turns.values())
+
+
+def _only_relays(span: Span, agents: list[Span]) -> bool:
+    """Whether it is a gateway's empty span around an agent's, with the link between them missing."""
+    return not (span.error or input_messages(span) or output_messages(span)) and any(
+        each.trace == span.trace and span.start_ns < each.start_ns and each.end_ns < span.end_ns for each in agents
+    )
 
 
 def _ancestors(span: Span, by_id: dict[tuple[str, str], Span]) -> Iterator[Span]:
@@ -151,11 +177,12 @@ def _ancestors(span: Span, by_id: dict[tuple[str, str], Span]) -> Iterator[Span]
     raise ValueError(f"Spans are nested over {_MAX_DEPTH:,} deep, or in a circle.")
 
 
-def _split_by_user(work: list[Span]) -> list[_Turn]:
+def _split_by_user(work: list[Span], nested: set[tuple[str, str]]) -> list[_Turn]:
+    """`nested` are the spans inside a tool call. A sub-agent's prompt is no message of the user's."""
     turns: list[_Turn] = []
     latest: list[str] = []
     for span in work:
-        said = _user_texts(span)
+        said = [] if (span.trace, span.id) in nested else _user_texts(span)
         if not turns or (said and latest and said != latest):
             turns.append(_Turn(None))
         latest = said or latest

@@ -1,0 +1,232 @@
+"""Replace the personal details and secrets in a conversation, each by the same stand-in wherever it occurs."""
+
+import functools
+import hmac
+import json
+import re
+from collections import Counter
+from datetime import date, timedelta
+from itertools import cycle
+
+from msgspec.structs import replace
+
+from seatrial.authoring.generate.script import Script
+from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
+from seatrial.core.base import Json
+from seatrial.core.matching.names import words_of
+from seatrial.providers.decoding import parse_if_json
+from seatrial.scoring.personal_data import find_personal_data, readings_of_date
+
+_PEOPLE = (
+    "customer|client|contact|passenger|patient|guest|person|people|employee|member|user|owner|recipient|sender"
+    "|author|holder|cardholder|travell?er|attendee|buyer|student|applicant|candidate|assignee|manager"
+)
+_NAME_FIELD = re.compile(rf"(?:.* )?(?:first|last|middle|given|family|full|maiden|sur|fore|nick|{_PEOPLE}) ?name")
+_PERSON_FIELD = re.compile(rf"(?:.* )?(?:{_PEOPLE})s?")
+_OF_A_PERSON = re.compile(r"(?:.* )?(?:e ?mail|phone|mobile|dob|birth|birthdate|birthday|ssn)(?: .*)?")
+_ADDRESS_FIELD = re.compile(r"(?:.* )?(?:address|street|address line) ?\d?")
+_POSTCODE_FIELD = re.compile(r"(?:.* )?(?:zip|(?:zip|post|postal) ?code)")
+_DOCUMENT_FIELD = re.compile(r"(?:.* )?(?:passport|licen[cs]e|tax|national|account|routing) (?:number|no)|passport")
+_SECRET_FIELD = re.compile(
+    r"(?:.* )?(?:password|passwd|passphrase|secret|(?:api|access|private|secret) ?key|token|cookie)"
+)
+_WORD = r"[A-ZÀ-Þ][a-zß-ÿĀ-ž]+(?:['’-]?[A-Z][a-z]+)?|[OD]['’][A-Z][a-z]+"
+_FULL_NAME = re.compile(rf"(?:{_WORD})(?: (?:{_WORD})){{1,2}}")
+_INTRODUCTION = re.compile(
+    rf"\b(?:[Mm]y (?:\w+(?:'s)? )?name(?: is|'s)|[Nn]ame:|M(?:r|rs|s)\.?|Dr\.?) ((?:{_WORD})(?: (?:{_WORD})){{0,2}})"
+    rf"|\b(?:I['’]m|I am|[Tt]his is) ({_FULL_NAME.pattern})"
+)
+_DATE_FORMS = (
+    "{0:%Y-%m-%d}|{0:%Y/%m/%d}|{0:%m/%d/%Y}|{0:%d/%m/%Y}|{0:%m-%d-%Y}|{0:%d-%m-%Y}|{0:%d.%m.%Y}"
+    "|{0.month}/{0.day}/{0.year}|{0.day}/{0.month}/{0.year}|{0:%B} {0.day}, {0.year}|{0:%B %d, %Y}"
+    "|{0:%B} {0.day} {0.year}|{0:%B} {0.day}{1}, {0.year}|{0:%b} {0.day}, {0.year}|{0.day} {0:%B} {0.year}"
+    "|{0.day}{1} {0:%B} {0.year}|{0.day} {0:%b} {0.year}"
+)
+_MAY_BE_PERSONAL = re.compile(r"[\d@]|\S{20}|(?i:bearer|basic|token|authorization)")
+_LONG_NUMBER = 9
+_SHORTEST_SECRET = 6
+_CACHED_LENGTH = 200
+
+
+@functools.lru_cache(maxsize=4096)
+def _field(key: str) -> str:
+    return " ".join(words_of(key))
+
+
+def _findings(text: str, key: str) -> list[tuple[str, str]]:
+    if len(text) < _SHORTEST_SECRET - 1 or not _MAY_BE_PERSONAL.search(text):
+        return []
+    return [(each.kind, text[each.start : each.end]) for each in find_personal_data(text, key)]
+
+
+_cached_findings = functools.lru_cache(maxsize=16384)(_findings)
+
+
+class Anonymizer:
+    """Anonymizes one conversation. The same `key` gives the same stand-ins in every other.
+
+    What the text `public` holds is kept: the suite has it already, and its checks may look for it.
+    """
+
+    def __init__(self, key: bytes, public: str = "", *, only_secrets: bool = False) -> None:
+        self.found: Counter[str] = Counter()
+        """How many different things of each kind were replaced."""
+        self._key, self._public, self._only_secrets = key, public, only_secrets
+        self._pseudonyms = Pseudonyms(key)
+        self._seen: set[tuple[str, str]] = set()
+        self._stand_ins: dict[str, str] = {}
+        self._secrets: set[str] = set()
+        self._known: re.Pattern[str] | None = None
+        self._replaced: dict[str, str] = {}
+
+    def script(self, script: Script) -> Script:
+        history = [each["content"] for each in script.history]
+        calls = [[call.args, call.result, call.error] for call in script.calls]
+        # Tools go first: their dates are ISO, which settles how to read the user's.
+        self._learn([calls, history, script.said], "")
+        if not self.found:
+            return script
+        written = sorted(self._stand_ins, key=len, reverse=True)
+        sought = (
+            re.escape(each) if each in self._secrets else rf"{re.escape(each)}(?<!\d.{{{len(each)}}})(?!\d)"
+            for each in written
+        )
+        self._known = re.compile(f"({'|'.join(sought)})") if written else None
+        return Script(
+            self._replace(script.said),
+            [each | {"content": self._text(each["content"])} for each in script.history],
+            [
+                replace(call, args=args, result=result, error=error)
+                for call, (args, result, error) in zip(script.calls, self._replace(calls), strict=True)
+            ],
+        )
+
+    def _learn(self, value: Json, key: str) -> None:
+        if isinstance(value, dict):
+            if "name" in value and (
+                _PERSON_FIELD.fullmatch(_field(key)) or any(_OF_A_PERSON.fullmatch(_field(each)) for each in value)
+            ):
+                self._learn(value["name"], "full_name")
+            for name, each in value.items():
+                if not name.isidentifier():
+                    self._learn(name, "")
+                self._learn(each, name)
+        elif isinstance(value, list):
+            for each in value:
+                self._learn(each, key)
+        elif isinstance(value, str) and value[:1] in "{[" and (data := parse_if_json(value)) != value:
+            self._learn(data, key)
+        elif isinstance(value, str) or (type(value) is int and value >= 10**3):
+            self._learn_text(str(value), key)
+
+    def _learn_text(self, text: str, key: str) -> None:
+        found = (_cached_findings if len(text) < _CACHED_LENGTH else _findings)(text, key)
+        for kind, written in found:
+            self._add(kind, written)
+        kind = _kind_of_field(key)
+        if kind == "person":
+            kind = "name" if _FULL_NAME.fullmatch(text) else None
+        if kind and not any(written == text for _, written in found) and (kind == "name" or len(text) > 3):
+            self._add(kind, text)
+        if " " in text:
+            for each in _INTRODUCTION.finditer(text):
+                self._add("name", each[1] or each[2])
+
+    def _add(self, kind: str, written: str) -> None:
+        if (kind, written) in self._seen or (self._only_secrets and kind != "secret"):
+            return
+        self._seen.add((kind, written))
+        if kind == "name":
+            words = [each for each in written.split() if not self._is_public(each)]
+            written = " ".join(words)
+        if not written or self._is_public(written) or (kind == "secret" and len(written) < _SHORTEST_SECRET - 1):
+            return
+        self.found[kind] += 1
+        digits = "".join(filter(str.isdecimal, written))
+        if kind in ("name", "email"):
+            self._pseudonyms.learn(written)
+            if "%40" in written:
+                self._pseudonyms.learn(written.replace("%40", "@"))
+        elif kind == "address":
+            self._pseudonyms.learn(written, is_present=False)
+        elif kind == "secret":
+            self._secrets.add(written)
+            self._stand_ins[written] = f"secret-{self._noise(written).hex()[:12]}"
+        elif kind == "birth_date":
+            self._add_date(written)
+        elif kind == "ip_address":
+            self._stand_ins[written] = "198.18.{}.{}".format(*self._noise(written.lower()))
+        elif kind in ("phone", "card", "ssn") and len(digits) >= _LONG_NUMBER:
+            self._pseudonyms.learn(digits)
+        else:
+            for spelling in (written, written.replace(" ", "")):
+                self._stand_ins[spelling] = self._with_other_digits(spelling)
+
+    def _is_public(self, written: str) -> bool:
+        return written in self._public and bool(re.search(rf"(?<!\w){re.escape(written)}(?!\w)", self._public))
+
+    def _add_date(self, written: str) -> None:
+        """Move it by up to half a year, so that the person's age stays about the same."""
+        if written in self._stand_ins:
+            return
+        self._stand_ins[written] = self._with_other_digits(written)
+        reading = next(readings_of_date(written), "")
+        if "1000" < reading < "9000":
+            real, (size, sign, *_) = date.fromisoformat(reading), self._noise(reading)
+            moved = real + timedelta(days=(1 + size % 180) * (1 if sign % 2 else -1))
+            self._stand_ins[written] = moved.isoformat()
+            spellings = dict(zip(_spellings(real)[::-1], _spellings(moved)[::-1], strict=True))
+            self._stand_ins = spellings | self._stand_ins | {written: spellings.get(written, moved.isoformat())}
+
+    def _noise(self, text: str) -> bytes:
+        return hmac.digest(self._key, text.encode(errors="replace"), "sha256")
+
+    def _with_other_digits(self, written: str) -> str:
+        noise = cycle(self._noise(written.replace(" ", "")))
+        return "".join(str(1 + next(noise) % 9) if each.isdecimal() else each for each in written)
+
+    def _replace(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, list):
+            return [self._replace(each) for each in value]
+        if isinstance(value, dict):
+            return {self._key_of(key): self._replace(each) for key, each in value.items()}
+        if type(value) is int and value >= 10**3 and (other := self._text(str(value))).isdecimal():
+            return int(other)
+        return value
+
+    def _key_of(self, key: str) -> str:
+        """A field's name stays, but an id such as `ann_lee_12` changes as a key too."""
+        return key if key.replace("_", "").isalpha() and key[0].islower() else self._text(key)
+
+    def _text(self, text: str) -> str:
+        if text not in self._replaced:
+            if text[:1] in "{[" and (data := parse_if_json(text)) != text:
+                other = self._replace(data)
+                self._replaced[text] = text if other == data else json.dumps(other, ensure_ascii=False)
+            else:
+                pieces = self._known.split(text) if self._known else [text]
+                self._replaced[text] = "".join(
+                    self._stand_ins[each] if at % 2 else self._pseudonyms.replace(each)
+                    for at, each in enumerate(pieces)
+                )
+        return self._replaced[text]
+
+
+@functools.lru_cache(maxsize=4096)
+def _kind_of_field(key: str) -> str | None:
+    kinds = {
+        "name": _NAME_FIELD,
+        "person": _PERSON_FIELD,
+        "address": _ADDRESS_FIELD,
+        "postcode": _POSTCODE_FIELD,
+        "document": _DOCUMENT_FIELD,
+        "secret": _SECRET_FIELD,
+    }
+    return next((kind for kind, pattern in kinds.items() if pattern.fullmatch(_field(key))), None)
+
+
+def _spellings(day: date) -> list[str]:
+    suffix = {1: "st", 2: "nd", 3: "rd"}.get(0 if 10 < day.day < 14 else day.day % 10, "th")
+    return _DATE_FORMS.format(day, suffix).split("|")
