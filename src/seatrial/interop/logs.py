@@ -46,22 +46,22 @@ class Logged(NamedTuple):
     """The tools that the agent was offered, if the log lists them."""
     unreadable: str | None = None
     """Why the trace cannot be trusted to be whole, if it cannot."""
+    number: int = 1
+    """Its place among the file's conversations."""
 
     @property
     def place(self) -> str:
-        return f"{self.path}{f':{self.line}' if self.line else ''} ({self.id})"
+        where = f"{self.path}:{self.line}" if self.line else f"{self.path}, number {self.number}"
+        return f"{where} ({self.id})" if self.id else where
 
 
 def read_logs(path: Path) -> Iterator[Logged]:
     """Yield the conversations in a file, or in the JSON files under a folder."""
-    if not path.is_dir():
-        yield from _read(path)
-        return
-    files = [each for each in find_files("**", path) if each.is_file() and is_json(each)]
+    files = [each for each in find_files("**", path) if is_json(each)] if path.is_dir() else [path]
     if not files:
         raise input_error(path, None, f"This folder has no file that ends in {', '.join(_SUFFIXES)}.")
     for file in files:
-        yield from _read(file)
+        yield from (each._replace(number=number) for number, each in enumerate(_read(file), 1))
 
 
 def is_json(path: Path) -> bool:
@@ -80,12 +80,11 @@ def _read(path: Path) -> Iterator[Logged]:
                 path, each.line, each.row.case, each.trace or Trace(), failed, unreadable=each.unscorable
             )
     elif "role" in first[0][1]:
-        yield logged_chat({"messages": [each for _, each in chain(first, records)]}, path, None, 1)
+        yield logged_chat({"messages": [each for _, each in chain(first, records)]}, path, None)
     elif chat_messages(first[0][1]) is None:
         raise input_error(path, first[0][0], f"{shown(first[0][1])} is no conversation. {_FORMATS}")
     else:
-        for number, (line, record) in enumerate(chain(first, records), 1):
-            yield logged_chat(record, path, line, number)
+        yield from (logged_chat(record, path, line) for line, record in chain(first, records))
 
 
 def read_log_records(path: Path) -> Iterator[tuple[int | None, Body]]:
@@ -140,8 +139,8 @@ def _invocation(turn: Body) -> Iterator[Body]:
     yield from messages_in(field(turn, "final_response"), "assistant") or [{"role": "assistant"}]
 
 
-def logged_chat(record: Body, path: Path, line: int | None, number: int) -> Logged:
-    id = next((as_text(record[key]) for key in _IDS if record.get(key) is not None), f"number {number}")
+def logged_chat(record: Body, path: Path, line: int | None) -> Logged:
+    id = next((as_text(record[key]) for key in _IDS if record.get(key) is not None), "")
     try:
         messages = chat_messages(record)
         if messages is None or len(objects(messages)) < len(messages):

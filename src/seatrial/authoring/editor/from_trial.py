@@ -11,12 +11,12 @@ from seatrial.authoring.generate.anonymizing import Anonymizer
 from seatrial.authoring.generate.script import Call, mocks_of, script_of
 from seatrial.authoring.profile import changes_state
 from seatrial.authoring.snapshots.pseudonyms import pseudonym_key
-from seatrial.core.faults import Faults
-from seatrial.core.base import Json, as_text, digest
+from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.conversation import Turn
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
+from seatrial.core.faults import Faults
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -46,7 +46,9 @@ def add_from_trial(
     return editor.save(draft, None, f"From case {case_id} of run {run.id}", like)
 
 
-def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | None, kept: Sequence[str] = ()) -> dict[str, Json]:
+def draft_from_trial(
+    editor: CaseEditor, run: Run, case_id: str, repeat: int | None, kept: Sequence[str] = ()
+) -> dict[str, Json]:
     """Draft a case from a trial: by default the first failed repeat.
 
     It has no checks if the original case was not stored. Personal details in an imported trial are replaced,
@@ -72,10 +74,16 @@ def draft_from_trial(editor: CaseEditor, run: Run, case_id: str, repeat: int | N
         draft: dict[str, Json] = as_written(_with_fixed_faults(case, trial.trace, editable.suite))
         known = editable.suite.tools_of(case)
         served = tuple(each for each in trial.trace.tool_calls if each.declared and each.name not in known)
-        gone = {} if _has_own_data(case, editable.suite) else mocks_of(script_of(Trace(steps=served)).calls, _is_write, {})
+        gone = (
+            {}
+            if _has_own_data(case, editable.suite)
+            else mocks_of(script_of(Trace(steps=served)).calls, _is_write, {})
+        )
         return draft | {"tools": draft.get("tools", {}) | gone} if gone else draft
     public = as_text([stored, editable.suite.expect, editable.suite.context, *kept])
-    return _with_what_was_logged(as_written(case), trial.trace, case if stored else None, editable.suite, public)
+    return _with_what_was_logged(
+        as_written(case), trial.trace, case if stored else None, editable.suite, public
+    )
 
 
 def _scripted(case: Case, trace: Trace) -> Case:
@@ -130,7 +138,9 @@ def _with_what_was_logged(
     """Give a draft an imported trial's turns, and mocks that answer as its tools did."""
     script = Anonymizer(pseudonym_key(), public).script(script_of(trace))
     if not (case or script.said):
-        raise InputError("This trial has no record of its input. Import its `messages` too, or write the case.")
+        raise InputError(
+            "This trial has no record of its input. Import its `messages` too, or write the case."
+        )
     if not case:
         draft |= script.input_and_turns
     elif not case.is_conversation and case.text in script.said[:-1]:

@@ -21,12 +21,16 @@ _PEOPLE = (
     "customer|client|contact|passenger|patient|guest|person|people|employee|member|user|owner|recipient|sender"
     "|author|holder|cardholder|travell?er|attendee|buyer|student|applicant|candidate|assignee|manager"
 )
-_NAME_FIELD = re.compile(rf"(?:.* )?(?:first|last|middle|given|family|full|maiden|sur|fore|nick|{_PEOPLE}) ?name")
+_NAME_FIELD = re.compile(
+    rf"(?:.* )?(?:first|last|middle|given|family|full|maiden|sur|fore|nick|{_PEOPLE}) ?name"
+)
 _PERSON_FIELD = re.compile(rf"(?:.* )?(?:{_PEOPLE})s?")
 _OF_A_PERSON = re.compile(r"(?:.* )?(?:e ?mail|phone|mobile|dob|birth|birthdate|birthday|ssn)(?: .*)?")
 _ADDRESS_FIELD = re.compile(r"(?:.* )?(?:address|street|address line) ?\d?")
 _POSTCODE_FIELD = re.compile(r"(?:.* )?(?:zip|(?:zip|post|postal) ?code)")
-_DOCUMENT_FIELD = re.compile(r"(?:.* )?(?:passport|licen[cs]e|tax|national|account|routing) (?:number|no)|passport")
+_DOCUMENT_FIELD = re.compile(
+    r"(?:.* )?(?:passport|licen[cs]e|tax|national|account|routing) (?:number|no)|passport"
+)
 _SECRET_FIELD = re.compile(
     r"(?:.* )?(?:password|passwd|passphrase|secret|(?:api|access|private|secret) ?key|token|cookie)"
 )
@@ -104,7 +108,8 @@ class Anonymizer:
     def _learn(self, value: Json, key: str) -> None:
         if isinstance(value, dict):
             if "name" in value and (
-                _PERSON_FIELD.fullmatch(_field(key)) or any(_OF_A_PERSON.fullmatch(_field(each)) for each in value)
+                _PERSON_FIELD.fullmatch(_field(key))
+                or any(_OF_A_PERSON.fullmatch(_field(each)) for each in value)
             ):
                 self._learn(value["name"], "full_name")
             for name, each in value.items():
@@ -123,11 +128,11 @@ class Anonymizer:
         found = (_cached_findings if len(text) < _CACHED_LENGTH else _findings)(text, key)
         for kind, written in found:
             self._add(kind, written)
-        kind = _kind_of_field(key)
-        if kind == "person":
-            kind = "name" if _FULL_NAME.fullmatch(text) else None
-        if kind and not any(written == text for _, written in found) and (kind == "name" or len(text) > 3):
-            self._add(kind, text)
+        held = _kind_of_field(key)
+        if held == "person":
+            held = "name" if _FULL_NAME.fullmatch(text) else None
+        if held and not any(written == text for _, written in found) and (held == "name" or len(text) > 3):
+            self._add(held, text)
         if " " in text:
             for each in _INTRODUCTION.finditer(text):
                 self._add("name", each[1] or each[2])
@@ -139,7 +144,11 @@ class Anonymizer:
         if kind == "name":
             words = [each for each in written.split() if not self._is_public(each)]
             written = " ".join(words)
-        if not written or self._is_public(written) or (kind == "secret" and len(written) < _SHORTEST_SECRET - 1):
+        if (
+            not written
+            or self._is_public(written)
+            or (kind == "secret" and len(written) < _SHORTEST_SECRET - 1)
+        ):
             return
         self.found[kind] += 1
         digits = "".join(filter(str.isdecimal, written))
@@ -163,7 +172,9 @@ class Anonymizer:
                 self._stand_ins[spelling] = self._with_other_digits(spelling)
 
     def _is_public(self, written: str) -> bool:
-        return written in self._public and bool(re.search(rf"(?<!\w){re.escape(written)}(?!\w)", self._public))
+        return written in self._public and bool(
+            re.search(rf"(?<!\w){re.escape(written)}(?!\w)", self._public)
+        )
 
     def _add_date(self, written: str) -> None:
         """Move it by up to half a year, so that the person's age stays about the same."""
@@ -176,7 +187,9 @@ class Anonymizer:
             moved = real + timedelta(days=(1 + size % 180) * (1 if sign % 2 else -1))
             self._stand_ins[written] = moved.isoformat()
             spellings = dict(zip(_spellings(real)[::-1], _spellings(moved)[::-1], strict=True))
-            self._stand_ins = spellings | self._stand_ins | {written: spellings.get(written, moved.isoformat())}
+            self._stand_ins = (
+                spellings | self._stand_ins | {written: spellings.get(written, moved.isoformat())}
+            )
 
     def _noise(self, text: str) -> bytes:
         return hmac.digest(self._key, text.encode(errors="replace"), "sha256")

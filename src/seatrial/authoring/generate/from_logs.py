@@ -13,7 +13,7 @@ from rich.console import Console
 
 from seatrial.authoring.generate.anonymizing import Anonymizer
 from seatrial.authoring.generate.case_file import CaseFileWriter, Written, print_written
-from seatrial.authoring.generate.script import Call, Script, call_pattern, mocks_of, script_of
+from seatrial.authoring.generate.script import Call, Script, call_pattern, mocks_of, pattern_of, script_of
 from seatrial.authoring.generate.variety import Distinct, Sketch, varied, word_bits
 from seatrial.authoring.profile import changes_state
 from seatrial.authoring.snapshots.pseudonyms import pseudonym_key
@@ -114,7 +114,7 @@ def cases_from_logs(
     comment = "Made from logs by `seatrial generate`. Names in free text may remain: read before you commit."
     written = writer.write(drafting.cases(count, logs), comment)
     return FromLogs(
-        *msgspec.structs.astuple(written),
+        **msgspec.structs.asdict(written),
         conversations=drafting.total,
         left_out=dict(+drafting.left_out),
         examples=drafting.examples,
@@ -215,8 +215,13 @@ class _Drafting:
             counts = Counter(call.name for call in writes if not call.error)
             limited = sorted(self.written - self._also_read)
             tried = {call.name for call in writes}
+            # A refusal that is a result and no error counts under `at_most`, which leaves room for a wrong write.
+            refused = {call.name for call in writes if call.failed and not call.error and call.args}
             expect |= {
-                "forbidden_calls": [name for name in limited if name not in tried],
+                "forbidden_calls": [
+                    *(name for name in limited if name not in tried),
+                    *(_other_than(name, writes) for name in limited if name in refused),
+                ],
                 "rules": [{"call": name, "at_most": counts[name]} for name in limited if name in tried],
             }
         case = {"id": id, "tags": [TAG] if calls else [TAG, WEAK_TAG], **script.input_and_turns}
@@ -232,7 +237,11 @@ class _Drafting:
         named = (
             call_pattern(call)
             for call in reads
-            if call.args and all(isinstance(each, str) and " " not in each and each.lower() in said for each in call.args.values())
+            if call.args
+            and all(
+                isinstance(each, str) and " " not in each and each.lower() in said
+                for each in call.args.values()
+            )
         )
         return list({digest(each): each for each in named}.values()) or [call.name for call in reads[:1]]
 
@@ -248,6 +257,15 @@ class _Drafting:
             if tool.name not in self._tools:
                 mocks[tool.name] = _described(tool, script.calls) | mocks.get(tool.name, {})
         return mocks
+
+
+def _other_than(name: str, writes: list[Call]) -> dict[str, Json]:
+    given = (
+        {key: each for key, each in call.args.items() if each is not None}
+        for call in writes
+        if call.name == name
+    )
+    return {"tool": name, "args": {"$not": list({digest(each): pattern_of(each) for each in given}.values())}}
 
 
 def _why_unusable(logged: Logged, script: Script) -> str | None:
@@ -286,7 +304,9 @@ def print_from_logs(console: Console, done: FromLogs) -> None:
             "add each to the suite with `replaces` or `route`, and generate again."
         )
     if done.answer_only:
-        lines.append(f"Tagged {WEAK_TAG}: {counted(done.answer_only, 'case')} that any answer passes. Add checks.")
+        lines.append(
+            f"Tagged {WEAK_TAG}: {counted(done.answer_only, 'case')} that any answer passes. Add checks."
+        )
     kinds = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in sorted(done.replaced.items()))
     lines.append(f"Replaced: {kinds or 'nothing'}. Names in free text may remain: read before you commit.")
     for line in lines:

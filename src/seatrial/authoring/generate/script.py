@@ -14,7 +14,19 @@ from seatrial.providers.decoding import mapping, objects
 from seatrial.scoring.outcomes import reports_an_error
 
 _PROSE_NAMES = frozenset(
-    ("body", "text", "message", "summary", "reason", "note", "notes", "comment", "description", "subject", "thought")
+    (
+        "body",
+        "text",
+        "message",
+        "summary",
+        "reason",
+        "note",
+        "notes",
+        "comment",
+        "description",
+        "subject",
+        "thought",
+    )
 )
 _SEARCH_NAMES = frozenset(("query", "q", "question", "search", "keywords"))
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*[.,!?]?")
@@ -45,7 +57,7 @@ class Script(Record, frozen=True):
     def input_and_turns(self) -> dict[str, Json]:
         first, *later = self.said
         opening = [*self.history, {"role": "user", "content": first}] if self.history else first
-        return {"input": opening} | ({"turns": later} if later else {})
+        return {"input": opening} | ({"turns": [{"user": each} for each in later]} if later else {})
 
 
 def script_of(trace: Trace) -> Script:
@@ -66,7 +78,9 @@ def script_of(trace: Trace) -> Script:
         elif not said and step.text:
             history.append({"role": "assistant", "content": step.text})
     # Spans keep only the first request, and their turns say the rest.
-    spoken = [turn.user for turn in trace.conversation.turns if turn.user.strip()] if trace.conversation else []
+    spoken = (
+        [turn.user for turn in trace.conversation.turns if turn.user.strip()] if trace.conversation else []
+    )
     return Script(said + spoken[len(said) :], history, calls)
 
 

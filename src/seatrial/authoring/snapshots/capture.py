@@ -2,8 +2,6 @@
 
 import asyncio
 import inspect
-import os
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path

@@ -330,11 +330,11 @@ def _read_log(path: Path, columns: Mapping[str, str]) -> ResultFile | None:
         return None
     trials = []
     for number, (line, record) in enumerate(chain(first, records), 1):
-        logged = logged_chat(record, path, line, number)
+        logged = logged_chat(record, path, line)
         if logged.unreadable:
-            raise input_error(path, line, f"Conversation {logged.id}: {logged.unreadable}")
+            raise input_error(path, line, f"Conversation {number}: {logged.unreadable}")
         row = ResultRow(
-            logged.id or "-", passed=False if logged.failed else record.get("reward") == 1 or None
+            logged.id or str(number), passed=False if logged.failed else record.get("reward") == 1 or None
         )
         trials.append(ImportedTrial(row, line, trace=logged.trace))
     return ResultFile("chat", trials)

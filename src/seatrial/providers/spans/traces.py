@@ -162,7 +162,8 @@ def _turns(spans: Sequence[Span]) -> list[_Turn]:
 def _only_relays(span: Span, agents: list[Span]) -> bool:
     """Whether it is a gateway's empty span around an agent's, with the link between them missing."""
     return not (span.error or input_messages(span) or output_messages(span)) and any(
-        each.trace == span.trace and span.start_ns < each.start_ns and each.end_ns < span.end_ns for each in agents
+        each.trace == span.trace and span.start_ns < each.start_ns and each.end_ns < span.end_ns
+        for each in agents
     )
 
 
