@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 RUN_AGAIN = "Fix what the errors name and run again, or rescore if only a scorer or judge failed."
 UNUSED = "unused_baseline"
 """The setting of a run that says which promoted baseline may be its own, though it was not found."""
+DRAFTS = "drafts"
+"""The setting of a run that counts the drafts which its suite left out."""
+
+
+def draft_notes(count: int) -> Iterator[str]:
+    if count:
+        yield f"Not run: {counted(count, 'case')} that a model drafted and nobody has kept. See `seatrial case keep`."
 
 
 def critical_failures(candidate: Trials, baseline: Trials | None, *, relative: bool) -> Iterator[Reason]:

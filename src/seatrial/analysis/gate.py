@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from seatrial.analysis.blocked import block_notes, earlier_block, sets_the_bar, unexcused, unsafe_before
 from seatrial.analysis.edits import edit_notes, edit_reasons, old_cases_test, same_agent_notes
 from seatrial.analysis.evidence import (
+    DRAFTS,
     RUN_AGAIN,
     critical_failures,
+    draft_notes,
     gaps,
     unbaselined_failures,
     unused_baseline,
@@ -187,6 +189,7 @@ class GateEvaluation:
         if self.pairing:
             yield from _baseline_notes(self.pairing)
         yield from edit_notes(candidate)
+        yield from draft_notes(candidate.run.settings.get(DRAFTS, 0))
 
 
 def _baseline_notes(pairing: "Pairing") -> Iterator[str]:

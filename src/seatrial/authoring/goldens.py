@@ -98,6 +98,8 @@ def _ages(store: Store, editable: EditableSuite, uses: tuple[tuple[str, datetime
             first_run[info.id] = at
     ages = []
     for id, origin in editable.origins.items():
+        if id not in editable.goldens:  # A draft.
+            continue
         dataset, review = origin.dataset, reviews.get(id)
         owner = dataset.owner if dataset else editable.suite.owner
         if review and review.golden == editable.goldens[id]:

@@ -74,6 +74,18 @@ def save(suite: Path, file: Path, version: str | None, as_json: bool) -> None:
 
 @command.command()
 @suite_argument
+@click.argument("ids", metavar="CASE...", nargs=-1, required=True)
+def keep(suite: Path, ids: tuple[str, ...]) -> None:
+    """Keep a model's drafts that you have read, so that runs include them. CASE may be a pattern.
+
+    \b
+    seatrial case keep suite.yaml "refund-*"
+    """
+    click.echo(f"Kept {', '.join(_editor(suite).keep(ids))}.")
+
+
+@command.command()
+@suite_argument
 @case_argument
 def remove(suite: Path, case_id: str) -> None:
     """Take a case out of its file. Its history stays, so it can be restored.

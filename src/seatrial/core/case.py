@@ -56,6 +56,8 @@ class Case(Spec, frozen=True, gc=False):
     """The files that the agent works on, in place of the suite's."""
     harbor: HarborTask | None = None
     """A Harbor task, in whose container the agent works. `expect.reward` checks what its tests report."""
+    drafted_by: Name | None = None
+    """The model that wrote this case. A draft is validated, but is in no run until a person removes this key."""
 
     @property
     def is_conversation(self) -> bool:

@@ -70,6 +70,8 @@ class Source(Record, frozen=True):
     """For a scorer or tool function, a digest of the code that it uses but that `digests` leaves out."""
     added_queries: dict[str, str] = {}
     """By `Class.query`, a digest of each query that is newer than its snapshot. `digests` leaves these out."""
+    drafts: tuple[str, ...] = ()
+    """The ids of the cases that have `drafted_by`, and so are not among the suite's `cases`."""
 
 
 class Suite(Spec, frozen=True):

@@ -79,6 +79,8 @@ class Session:
         settings["watched"] = trial_runner.config.watched
         if trial_runner.services_digest:
             settings["recorded_services"] = trial_runner.services_digest
+        if suite.source.drafts:
+            settings["drafts"] = len(suite.source.drafts)
         settings["identity"] = self.identity = identify(trial_runner)
         self.run = Run(
             id=secrets.token_hex(6),

@@ -111,7 +111,11 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
             empty = False
             yield entry
         if empty:
-            raise input_error(path, 1, "This file has no cases. Add some, or take it out of the suite.")
+            message = (
+                "This file has no cases. Add some, fill it with `seatrial generate SUITE --out FILE`, or take it "
+                "out of the suite."
+            )
+            raise input_error(path, 1, message)
 
 
 def names_a_file(item: Any) -> bool:

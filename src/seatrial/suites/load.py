@@ -24,6 +24,7 @@ from seatrial.suites.workspaces import misspelt_paths
 
 Datasets = Callable[[str, int], Dataset]
 """Finds a version of a dataset. The store is another stage, so `runner.loading` supplies this."""
+ONLY_DRAFTS = "Every case is a model's draft. Read them, and keep the right ones with `seatrial case keep`."
 
 
 def load_suite(path: Path | str, *, paraphrases: bool = True, datasets: Datasets | None = None) -> Suite:
@@ -45,6 +46,8 @@ class Loader:
     """Loads one suite, once, and keeps the place where each case was written."""
 
     needs_cases = True
+    needs_kept_cases = True
+    """Whether a suite that has only drafts is refused."""
 
     def __init__(self, document: Document, reading: Reading, datasets: Datasets | None) -> None:
         self.reading = reading
@@ -84,12 +87,17 @@ class Loader:
                 self._report(origin, _held_out_errors(origin, [error]) if is_held_out(case.id) else [error])
         self._raise_errors()
         assert suite
+        if drafts := tuple(case.id for case in cases if case.drafted_by):
+            cases = tuple(case for case in cases if not case.drafted_by)
+            suite = replace(suite, cases=cases)
+            if not cases and self.needs_cases and self.needs_kept_cases:
+                raise input_error(self._document.path, None, ONLY_DRAFTS)
         if suite.paraphrases and paraphrases:
             from seatrial.suites.paraphrases import with_paraphrases
 
             file = self.reading.note(self.reading.folder / suite.paraphrases)
             suite = replace(suite, cases=with_paraphrases(cases, file))
-        return replace(suite, source=self._source())
+        return replace(suite, source=replace(self._source(), drafts=drafts))
 
     def cases_alone(self) -> tuple[Case, ...]:
         """Load only the cases, validated as far as they can be without a suite."""

@@ -227,7 +227,11 @@ def suite_errors(suite: Suite) -> list[FieldError]:
     if suite.agent and suite.agent.model and (problem := model_tools_problem(suite, suite.agent.model)):
         return [FieldError(("agent", "model"), problem)]
     if not suite.cases:
-        return [FieldError(("cases",), "The suite has no cases. List some, or files of them, under `cases`.")]
+        message = (
+            "The suite has no cases. List some, or files of them, under `cases`. To draft some, run "
+            "`seatrial generate SUITE --out cases.yaml`, with `--from LOGS` if you have logs."
+        )
+        return [FieldError(("cases",), message)]
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools
     if dead := _dead_checks(suite.expect, ("expect",), tools):
         return dead

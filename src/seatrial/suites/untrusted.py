@@ -18,7 +18,7 @@ ALLOWED = {
     kind: frozenset(keys.split())
     for kind, keys in {
         "Case": "id input expect context tools world faults rubric timeout now tags difficulty critical "
-        "group turns simulated_user",
+        "group turns simulated_user drafted_by",
         "Expect": " ".join(name for name, check in CHECKS.items() if check.safe_remote),
         "Number": "value tolerance relative_tolerance",
         "Similar": "text at_least",

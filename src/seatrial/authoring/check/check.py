@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from seatrial.analysis.evidence import draft_notes
 from seatrial.analysis.policy import resolve
 from seatrial.authoring.check.lint import lint, setup_problems
 from seatrial.authoring.check.trivial_agents import TrivialPasses, try_trivial_agents
@@ -23,6 +24,7 @@ from seatrial.scoring.scoring import Scoring
 from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
 from seatrial.suites.databases import check_tool_functions
+from seatrial.suites.load import ONLY_DRAFTS
 from seatrial.world.database.expectations import without_database
 from seatrial.world.world import World
 
@@ -58,6 +60,8 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
     except InputError as error:
         return SuiteCheck(None, 0, _findings("error", error.problems), [])
     suite = editable.suite
+    if not suite.cases:
+        return SuiteCheck(suite.name, 0, [Finding("error", ONLY_DRAFTS, str(path), None)], [])
     errors = editable.located((None, problem) for problem in setup_problems(suite))
     stages: list[Callable[[Suite], object]] = [_check_world, check_recording, Scoring]
     for stage in stages:
@@ -67,7 +71,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
             errors += [each if each.file else Problem(each.message, str(path)) for each in error.problems]
     shown = without_held_out(suite)
     warnings = editable.located(islice(lint(shown), _MAX_WARNINGS))
-    notes = list(_budget_notes(suite))
+    notes = [*_budget_notes(suite), *draft_notes(len(suite.source.drafts))]
     if suite.world and suite.world.database and not suite.world.database.is_sqlite:
         notes.append("PostgreSQL was not contacted. A run checks the tables and rows that the cases name.")
     if len(warnings) == _MAX_WARNINGS:

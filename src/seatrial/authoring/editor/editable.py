@@ -43,6 +43,8 @@ def version_of(case: Case) -> str:
 class _RecordingLoader(Loader):
     """A loader that also keeps each case as it was before the suite's defaults were applied."""
 
+    needs_kept_cases = False
+
     @cached_property
     def written(self) -> dict[str, Case]:
         return {}

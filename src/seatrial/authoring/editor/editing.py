@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from itertools import zip_longest
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from seatrial.core.base import Json, Record
 from seatrial.core.case import Case
 from seatrial.core.errors import Conflict, InputError, NotFound
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
+from seatrial.core.matching.names import choices
 from seatrial.files.documents import read_document
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.runner.project import datasets_in
@@ -62,6 +64,8 @@ class CaseRow(Record, frozen=True):
     """The keys of its own `expect`."""
     place: str
     """Its dataset, or its file relative to the suite's folder."""
+    drafted_by: str | None = None
+    """The model that wrote it, if nobody has kept it yet."""
 
 
 class WrittenCase(Record, frozen=True):
@@ -96,7 +100,8 @@ def _key(store: Store, path: Path) -> tuple[str, str, Path]:
 
 def row_of(editable: EditableSuite, case: Case) -> CaseRow:
     checks = tuple(as_written(case.expect))
-    return CaseRow(case.id, case.text[:200], case.tags, case.critical, checks, editable.place_of(case.id))
+    place = editable.place_of(case.id)
+    return CaseRow(case.id, case.text[:200], case.tags, case.critical, checks, place, case.drafted_by)
 
 
 def written_case(editable: EditableSuite, case_id: str) -> WrittenCase:
@@ -155,6 +160,19 @@ class CaseEditor:
             editable = self._reloaded()
             written_case(editable, case_id)
             self._write(editable, case_id, None, version, "")
+
+    def keep(self, patterns: Sequence[str]) -> list[str]:
+        """Make ordinary cases of the drafts whose ids match, and return those ids."""
+        drafts = self.editable.suite.source.drafts
+        found = {each: [id for id in drafts if id == each or fnmatchcase(id, each)] for each in patterns}
+        for pattern in (each for each, ids in found.items() if not ids):
+            raise NotFound(f"No draft has the id {pattern!r}.{choices(pattern, drafts)}")
+        kept = list(dict.fromkeys(id for ids in found.values() for id in ids))
+        for id in kept:
+            draft = written_case(self.editable, id)
+            model = draft.case.pop("drafted_by", None)
+            self.save(draft.case, draft.version, f"Kept the draft of {model}")
+        return kept
 
     def history(self, case_id: str) -> list[Revision]:
         return revisions_of(self.store.db, self.editable.suite.name, case_id)

@@ -12,7 +12,8 @@ from seatrial.report.terminal import plain, print_rows
 
 
 def print_cases(console: Console, rows: Sequence[CaseRow], held_out: int) -> None:
-    print_rows(console, ["Case", "Input", "In"], ([each.id, each.input, each.place] for each in rows))
+    cells = ([each.id + (" (draft)" if each.drafted_by else ""), each.input, each.place] for each in rows)
+    print_rows(console, ["Case", "Input", "In"], cells)
     if held_out:
         console.print(plain(f"and {counted(held_out, 'held-out case')}"))
 

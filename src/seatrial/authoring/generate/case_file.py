@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ class CaseFileWriter:
             raise input_error(path, None, "Name a .yaml, .json or .jsonl file for the cases.")
         if path.resolve() == suite_file.resolve():
             raise input_error(path, None, "This is the suite itself. Name a separate file for the cases.")
+        overwrite = overwrite or _is_blank(path)
         if os.path.lexists(path) and not overwrite:
             message = "This file exists and may hold your edits. Choose another name, or add --overwrite."
             raise input_error(path, None, message)
@@ -117,6 +119,14 @@ class _ReadingWithout(Reading):
 
     def matching(self, pattern: str) -> list[Path]:
         return [path for path in super().matching(pattern) if path.resolve() != self._skipped]
+
+
+def _is_blank(path: Path) -> bool:
+    """Return whether a file was made only to be filled, so that writing it loses nothing."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size < 100:
+            return b"".join(path.read_bytes().split()) in (b"", b"[]", b"cases:", b"cases:[]")
+    return False
 
 
 def _matches(path: str, pattern: str) -> bool:
