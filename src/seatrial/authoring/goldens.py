@@ -16,6 +16,7 @@ from seatrial.authoring.golden_history import (
     reviews_stamp,
 )
 from seatrial.core.base import Record
+from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.text import counted
 from seatrial.files.documents import paused_gc
@@ -61,7 +62,8 @@ def due_goldens(store: Store, editable: EditableSuite, owner: str | None = None)
 def mark_reviewed(store: Store, editable: EditableSuite, ids: Collection[str], reviewer: str) -> int:
     """Record a review of these cases. Returns how many."""
     for id in ids:
-        written_case(editable, id)
+        if written_case(editable, id).case.get("drafted_by"):
+            raise InputError(f"{id!r} is a model's draft. Keep it first, with `seatrial case keep`.")
     return _mark(store, editable, ids, reviewer)
 
 

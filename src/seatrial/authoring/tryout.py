@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
+from seatrial.providers.provider import Meter
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import LocalProject
 from seatrial.runner.standalone import keep_within_budget
@@ -17,8 +18,13 @@ from seatrial.store.store import Store
 _AT_ONCE = 4
 
 
-async def open_tryout(stack: AsyncExitStack, suite: Suite, store: Store) -> TrialRunner:
-    """Boot the agent of a suite that has at least one case. The cost counts towards the monthly cap."""
+async def open_tryout(
+    stack: AsyncExitStack, suite: Suite, store: Store, earlier: Meter | None = None
+) -> TrialRunner:
+    """Boot the agent of a suite that has at least one case. The cost counts towards the monthly cap.
+
+    `earlier` is the meter of a closed tryout of the same command, whose cost comes out of the same budget.
+    """
     host = HostContext(LocalProject(suite.source.folder), tuple(local_paths(None)), os.environ)
     runner = TrialRunner(suite, RunOptions(concurrency=_AT_ONCE), host)
 
@@ -28,7 +34,7 @@ async def open_tryout(stack: AsyncExitStack, suite: Suite, store: Store) -> Tria
         if runner.meter.spent_usd:
             add_spend(store.db, "", runner.meter.spent_usd)
 
-    keep_within_budget(runner.meter, suite, store.db)
+    keep_within_budget(runner.meter, suite, store.db, earlier.counted_usd if earlier else 0)
     await runner.boot()
     await runner.start(stack, store)
     return runner

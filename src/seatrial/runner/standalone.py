@@ -58,8 +58,8 @@ def open_upstream(
     return upstream
 
 
-def keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
-    """Halt the meter once it passes one run's budget or the monthly cap."""
+def keep_within_budget(meter: Meter, suite: Suite, db: Database, used_usd: float = 0) -> None:
+    """Halt the meter once it passes one run's budget, of which `used_usd` is gone, or the monthly cap."""
     budget = suite.budget
     key, cap = ("run_usd", budget.run_usd) if budget.run_usd else ("approval_usd", budget.approval_usd)
     earlier = monthly_spend(db) if budget.monthly_usd else 0
@@ -68,8 +68,8 @@ def keep_within_budget(meter: Meter, suite: Suite, db: Database) -> None:
         unpriced = why_unpriced([meter], bool(budget.run_usd or budget.monthly_usd))
         if reason := unpriced or why_month_is_over(budget, earlier + meter.spent_usd):
             return reason
-        if meter.counted_usd and meter.counted_usd >= cap:
-            spent, advice = spent_in_words(meter.spent_usd, meter.assumed_usd, [meter])
+        if meter.counted_usd and used_usd + meter.counted_usd >= cap:
+            spent, advice = spent_in_words(used_usd + meter.spent_usd, meter.assumed_usd, [meter])
             return f"This command {spent}, and budget.{key} is ${cap:g}. Raise that.{advice}"
         return None
 

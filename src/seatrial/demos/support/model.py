@@ -14,7 +14,9 @@ def reply(messages: list[Json]) -> Move:
     if not named and results and "ticket" not in results[0]:
         return "I cannot reach a colleague."
     if not named:
-        return f"A colleague will help, under ticket {results[0]['ticket']}." if results else ("escalate", {})
+        if not results:
+            return "escalate", {}
+        return f"A colleague will help, under ticket {results[0].get('ticket', 'unknown')}."
     if not results:
         return "lookup_order", {"order_id": named[0]}
     order = results[0]

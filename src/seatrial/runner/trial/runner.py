@@ -279,6 +279,10 @@ class TrialRunner:
                 raise self._gateway.fatal
         return trial
 
+    async def tools_of(self, case: Case) -> list[str]:
+        """Name the tools that the gateway serves in a case: its mocks and its world's queries."""
+        return [schema.name for schema in (await self._view(case, 0)).schemas]
+
     async def _view(self, case: Case, repeat: int) -> View:
         return await self._world.view(self.databases.rest_of(case) if self.databases else case, repeat)
 

@@ -113,7 +113,7 @@ def load_agent(plan: Plan) -> AgentFunction:
             module = type(sys)(module_name)
             setattr(module, name, import_module("seatrial.sandbox.guest.unpacking").unpack(plan.packed))
         else:
-            module = _import(module_name, plan.folder)
+            module = import_agent(module_name, plan.folder)
         if plan.interface:
             from seatrial.sandbox.guest.interface import load_interface
 
@@ -153,24 +153,24 @@ def search_path(plan: Plan) -> list[str]:
     paths = [plan.folder, plan.project, os.path.join(plan.project, "src")]
     if module_name.endswith(".py"):
         path = os.path.abspath(module_name)
-        paths[:0] = [_package_root(path), os.path.dirname(path)]
+        paths[:0] = [package_root(path), os.path.dirname(path)]
     return [path for path in dict.fromkeys(plan.first_paths + paths) if os.path.isdir(path)]
 
 
-def _package_root(file: str) -> str:
+def package_root(file: str) -> str:
     folder = os.path.dirname(file)
     while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder).isidentifier():
         folder = os.path.dirname(folder)
     return folder
 
 
-def _import(module_name: str, folder: str) -> ModuleType:
+def import_agent(module_name: str, folder: str) -> ModuleType:
     if not module_name.endswith(".py"):
         return import_module(module_name)
     path = os.path.normpath(os.path.join(folder, module_name))
     if not os.path.isfile(path):
         raise Failed(f"The agent's file {path} does not exist, or is hidden from the agent.")
-    stem = os.path.relpath(path, _package_root(path))[:-3]
+    stem = os.path.relpath(path, package_root(path))[:-3]
     name = stem.replace("/", ".").removesuffix(".__init__")
     if "/" in stem and "." not in stem:
         return import_module(name)  # By its full name, so that its relative imports work.
@@ -184,7 +184,7 @@ def _import(module_name: str, folder: str) -> ModuleType:
     return module
 
 
-def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
+def member(module: ModuleType, module_name: str, name: str) -> Any:
     found: Any = module
     try:
         for part in name.split("."):
@@ -194,6 +194,11 @@ def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
 
         advice = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, vars(module), n=1))
         raise Failed(f"{module_name} has no {name!r}.{advice}") from None
+    return found
+
+
+def _function(module: ModuleType, module_name: str, name: str) -> AgentFunction:
+    found = member(module, module_name, name)
     if not callable(found):
         raise Failed(
             f"{module_name}:{name} is a {type(found).__name__}. Name a function that takes the task."

@@ -86,7 +86,7 @@ def leads_to(entry: str, target: str) -> bool:
     while waiting and target not in seen:
         file = waiting.pop()
         try:
-            imported = set(_imported_by(file))
+            imported = set(imported_by(file))
         except SyntaxError:
             continue
         for found in imported - seen:
@@ -107,7 +107,7 @@ def _package_of(file: str) -> str | None:
     return None
 
 
-def _imported_by(file: str) -> Iterator[str]:
+def imported_by(file: str) -> Iterator[str]:
     for node in ast.walk(_parsed(file)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             start = node.module.split(".") if isinstance(node, ast.ImportFrom) and node.module else []

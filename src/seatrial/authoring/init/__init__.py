@@ -1,0 +1,1 @@
+"""Write a suite for an agent that exists."""
