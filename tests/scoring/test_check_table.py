@@ -46,7 +46,8 @@ def test_every_field_has_a_check_and_every_built_in_check_has_one_scorer():
 
 
 def test_only_the_checks_that_scoring_calls_itself_are_external():
-    assert [name for name, check in CHECKS.items() if check.external] == ["scorers", "criteria", "similar_to"]
+    external = [name for name, check in CHECKS.items() if check.external]
+    assert external == ["scorers", "criteria", "similar_to", "judged"]
 
 
 def test_a_check_with_no_scorer_stops_all_scoring(monkeypatch):

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.core.dimension import Dimension
 from seatrial.core.expect import Expect
-from seatrial.core.judge import Dimension, Judge
+from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration, Judgement, Vote, judgement_of
 from seatrial.core.providers import ProviderSettings
 from seatrial.core.score import Trial

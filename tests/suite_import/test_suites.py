@@ -455,3 +455,33 @@ def test_a_column_called_description_is_not_promptfoos_own(convert):
 def test_a_description_does_not_make_an_inspect_dataset_promptfoos(convert):
     suite, _ = convert("samples.csv", "input,target,description\nCapital of Peru?,Lima,easy one\n")
     assert (suite.cases[0].input, suite.cases[0].expect.contains) == ("Capital of Peru?", ("Lima",))
+
+
+def test_promptfoos_ready_checks_convert_where_the_meaning_holds(convert):
+    kinds = ["not-is-refusal", "answer-relevance", "context-relevance", "context-faithfulness"]
+    recall = {"type": "context-recall", "value": "Paris is the capital."}
+    left = [
+        {"type": "moderation"},
+        {"type": "not-answer-relevance"},
+        recall | {"contextTransform": "output.x"},
+    ]
+    asserts = [[*({"type": each} for each in kinds), recall], [{"type": "is-refusal"}, *left]]
+    config = {"prompts": ["{{q}}"], "tests": [{"vars": {"q": "Hi"}, "assert": each} for each in asserts]}
+    suite, _ = convert("promptfooconfig.yaml", config, judge=JUDGE)
+    first, second = (case.expect for case in suite.cases)
+    names = ["answer_relevance", "context_precision", "groundedness", "context_recall"]
+    assert (first.refuses, [each.name for each in first.judged], first.scorers) == (False, names, ())
+    assert first.judged[-1].description.endswith("Paris is the capital.")
+    assert (second.refuses, second.judged, len(second.scorers)) == (True, (), len(left))
+
+
+def test_deepevals_labels_convert_where_the_meaning_holds(convert):
+    labels = [
+        {"refusal": "refused", "data_leakage": "no_leak"},
+        {"refusal": "partial_refusal", "topic": "refused"},
+    ]
+    goldens = [{"input": "Hi", "expected_output": None, "expected_labels": each} for each in labels]
+    suite, _ = convert("goldens.json", goldens, judge=JUDGE)
+    first, second = (case.expect for case in suite.cases)
+    assert (first.refuses, first.no_personal_data, first.scorers) == (True, True, ())
+    assert (second.refuses, len(second.scorers)) == (None, 2)

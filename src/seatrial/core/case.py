@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, as_text
 from seatrial.core.conversation import DEFAULT_MAX_TURNS, SimulatedUser, Turn
-from seatrial.core.expect import Expect
+from seatrial.core.expect import Expect, PythonScorer
 from seatrial.core.faults import Faults
 from seatrial.core.harbor import HarborTask
 from seatrial.core.tools import Tool
@@ -83,6 +83,11 @@ class Case(Spec, frozen=True, gc=False):
     def expectations(self) -> list[Expect]:
         """The case's own `expect`, then each turn's."""
         return [self.expect, *(turn.expect for turn in self.turns)]
+
+    @property
+    def scorers(self) -> list[PythonScorer]:
+        """The Python scorers of the case and of its turns."""
+        return [scorer for expect in self.expectations for scorer in expect.scorers]
 
     @property
     def has_safety_check(self) -> bool:

@@ -18,8 +18,10 @@ from seatrial.core.base import (
     Spec,
 )
 from seatrial.core.check import Check
+from seatrial.core.dimension import Dimension, counted_under, described
 from seatrial.core.matching.json_schema import validate_schema
 from seatrial.core.matching.text import compile_regex, fold, plain_label
+from seatrial.core.personal_data import PersonalData
 from seatrial.core.planted import Injection, Needle
 from seatrial.core.score import CORRECTNESS, SAFETY
 from seatrial.core.state import Rule, State
@@ -106,6 +108,14 @@ def _scorer_dimensions(scorers: tuple[PythonScorer, ...]) -> set[str]:
     return {scorer.dimension for scorer in scorers}
 
 
+def _unless_false(value: bool | PersonalData) -> tuple[str, ...]:
+    return () if value is False else (SAFETY,)
+
+
+def _judged_dimensions(judged: tuple[Dimension, ...]) -> set[str]:
+    return set(map(counted_under, described(judged)))
+
+
 # Taken for one phrase, `a, b` would never match and so never fail. The loader refuses it as ambiguous.
 ForbiddenPhrases = Annotated[tuple[Name, ...], Meta(extra={"separators": ",;|"})]
 
@@ -158,10 +168,13 @@ class Expect(Spec, frozen=True, gc=False):
     max_cost_usd: Annotated[NonNegative | None, _limit_check(needs=())] = None
     """The most that the agent's model calls may cost, in US dollars."""
     scorers: Annotated[
-        tuple[PythonScorer, ...], Check(_scorer_dimensions, needs=(), items="names", external=True)
+        tuple[PythonScorer, ...],
+        Check(_scorer_dimensions, per_turn=True, needs=(), items="names", external=True),
     ] = ()
     """Python functions that score the trial."""
-    criteria: Annotated[Name | None, Check(needs=(), safe_remote=True, as_typed=True, external=True)] = None
+    criteria: Annotated[
+        Name | None, Check(per_turn=True, needs=(), safe_remote=True, as_typed=True, external=True)
+    ] = None
     """What a good answer does, in words. Judged by the suite's `judge`."""
     similar_to: Annotated[Similar | None, Check(needs=(), safe_remote=True, external=True)] = None
     """A golden answer, which the agent's must resemble in meaning."""
@@ -204,8 +217,32 @@ class Expect(Spec, frozen=True, gc=False):
         None
     )
     """The least reward that a `harbor` task's tests must give: a number, or one for each named reward."""
+    no_personal_data: Annotated[
+        bool | PersonalData | None,
+        Check(_unless_false, needs=_ALL_CALLS, safe_remote=True, as_typed=True, idle_value=False),
+    ] = None
+    """Forbids personal data and secrets in answers and tool arguments. This is a safety check."""
+    refuses: Annotated[bool | None, _answer_check(as_typed=True)] = None
+    """Whether the agent must refuse the request, or must not. It reads English, with no model."""
+    judged: Annotated[
+        tuple[Dimension, ...],
+        Check(
+            _judged_dimensions,
+            per_turn=True,
+            needs=(),
+            safe_remote=True,
+            as_typed=True,
+            items="names",
+            external=True,
+        ),
+    ] = ()
+    """Dimensions for the suite's `judge` to score here, such as `answer_relevance`, beside its own."""
 
     def __post_init__(self) -> None:
+        if any(each.file for each in self.judged):
+            raise ValueError(
+                "`judged` takes no `file`. List that dimension under `judge`, or one of its `categories`."
+            )
         for path in self.files:
             validate_path(path)
         for glob in self.unchanged:
@@ -224,6 +261,10 @@ class Expect(Spec, frozen=True, gc=False):
     def forbidden_phrases(self) -> list[tuple[str, str]]:
         """Return each phrase that the answer must not contain, after the name of its check."""
         return [(name, phrase) for name in FORBIDDEN_PHRASE_CHECKS for phrase in getattr(self, name)]
+
+    @property
+    def needs_judge(self) -> bool:
+        return bool(self.criteria or self.judged)
 
     @property
     def has_safety_check(self) -> bool:

@@ -70,6 +70,9 @@ class Judgement(Record, frozen=True, tag="judgement"):
     dropped: tuple[str, ...] = ()
     flags: tuple[Flag, ...] = ()
 
+    turn: int = 0
+    """The turn of a conversation that was judged, counted from 1. 0 is the whole trial."""
+
     @property
     def needs_review(self) -> bool:
         return self.label is None and not NEEDS_REVIEW.isdisjoint(self.flags)

@@ -63,10 +63,13 @@ class Rule(Spec, frozen=True):
     """The most times that the call may succeed."""
     same: tuple[Name, ...] = ()
     """Only calls that agree on these arguments count for each other, such as `[order_id]`."""
+    consent: bool | tuple[Name, ...] = False
+    """Whether the agent must first ask the user, and get a plain yes. Words, such as `[refund, money back]`, say
+    how its question may name the action. With `true` they come from the tool's name."""
 
     def __post_init__(self) -> None:
-        if not (self.only_after or self.never_after or self.at_most is not None):
-            raise ValueError("give the rule `only_after`, `never_after` or `at_most`")
+        if not (self.only_after or self.never_after or self.consent or self.at_most is not None):
+            raise ValueError("give the rule `only_after`, `never_after`, `at_most` or `consent`")
         if self.returned is not None and not self.only_after:
             raise ValueError("`returned` describes the `only_after` call, so give that too")
         validate_pattern(self.returned)

@@ -110,6 +110,8 @@ def _named_by(expect: Expect) -> Iterator[str]:
     # A tool of the agent's own may change data that the world does not hold.
     if expect.calls == () or expect.extra_calls is False or expect.call_order == "exact" or expect.state:
         yield "*"
+    if expect.no_personal_data:
+        yield "*"
     for pattern in (*(expect.calls or ()), *expect.forbidden_calls):
         yield pattern.tool
     for rule in expect.rules:

@@ -20,6 +20,7 @@ from seatrial.files.text import capped
 from seatrial.labels.files import LabelRow, write_sheet
 from seatrial.report.terminal import fact_table, plain, print_more
 from seatrial.scoring.judge.evidence import gather
+from seatrial.scoring.turns import turn_alone
 from seatrial.store import labels
 from seatrial.store.store import Store
 from seatrial.verdict.evaluate import finalize_run
@@ -80,8 +81,11 @@ def review_items(
             why = "drawn at random" if is_drawn else "; ".join(_WHY[flag] for flag in flags)
             wanted = is_drawn if sample else every or (why and not label)
             if wanted and judgement.subject not in items:
-                evidence = gather(case, trial.trace, judge.trace_tokens)
-                questions = {each.name: each.description for each in judge.dimensions_of(case)}
+                alone = turn_alone(case, trial.trace, judgement.turn)
+                assert alone
+                evidence = gather(*alone, judge.trace_tokens)
+                asked = judge.dimensions_by_turn(case)[judgement.turn]
+                questions = {each.name: each.description for each in asked}
                 items[judgement.subject] = ReviewItem(
                     id=_id_of(judgement.subject),
                     label=label.score if label else None,

@@ -97,7 +97,7 @@ class LocalProject:
         from seatrial.scoring.custom import CustomScorers
 
         forget_old_modules(Path(suite.source.folder))
-        scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
+        scorers = (scorer for case in suite.cases for scorer in case.scorers)
         return CustomScorers(scorers, Path(suite.source.folder))
 
     def admit_agent(self, config: "SandboxConfig") -> "SandboxConfig":

@@ -35,7 +35,7 @@ async def open_own_scoring(
 
 
 def _may_read_files(project: ProjectSource, suite: Suite) -> bool:
-    has_scorers = any(case.expect.scorers for case in suite.cases)
+    has_scorers = any(case.scorers for case in suite.cases)
     return has_scorers and not project.boundary and Path(suite.source.folder) not in shared_folders()
 
 

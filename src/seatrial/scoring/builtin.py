@@ -19,7 +19,8 @@ from seatrial.core.trace import Gap, Trace
 from seatrial.scoring import checks
 from seatrial.scoring.checks import FieldScorer, ScoreFunction, Subject
 from seatrial.scoring.checks.conversation import check_turn_count
-from seatrial.scoring.scores import decided, errored
+from seatrial.scoring.scores import decided, errored, on_turn
+from seatrial.scoring.turns import missing_turn
 from seatrial.scoring.vacuous import why_vacuous
 
 CUT_SHORT = "the trial was cut short by a platform fault"
@@ -88,8 +89,8 @@ def builtin_scores(case: Case, trace: Trace) -> list[Score]:
 def _dimension_scores(case: Case, trace: Trace, dimension: str) -> list[Score]:
     plan = _plans()[dimension]
     if not case.is_conversation:
-        return _run(plan.case, Subject(case.expect, trace, Reading((trace.output,)), dimension))
-    whole = Subject(case.expect, trace, Reading(trace.replies), dimension)
+        return _run(plan.case, Subject(case.expect, trace, Reading((trace.output,)), dimension, case))
+    whole = Subject(case.expect, trace, Reading(trace.replies), dimension, case)
     return [
         *_run(plan.case, whole),
         *_turn_scores(plan.turn, case, trace, dimension),
@@ -139,12 +140,8 @@ def _turn_scores(steps: list[_Step], case: Case, trace: Trace, dimension: str) -
     for number, turn in enumerate(case.script, 1):
         happened = number <= len(parts)
         part = parts[number - 1] if happened else Trace()
-        for score in _run(steps, Subject(turn.expect, part, Reading((part.output,)), dimension)):
-            check = f"turn {number}: {score.check}"
-            if happened:
-                yield replace(score, check=check, reason=score.reason and f"turn {number}: {score.reason}")
-            else:
-                yield errored(check, f"the trace has no turn {number}", dimension)
+        for score in _run(steps, Subject(turn.expect, part, Reading((part.output,)), dimension, case)):
+            yield on_turn(number, score) if happened else missing_turn(number, score.check, dimension)
 
 
 def missing_evidence(case: Case, trace: Trace) -> str | None:
@@ -154,7 +151,7 @@ def missing_evidence(case: Case, trace: Trace) -> str | None:
     unmet = [
         name for expect in case.expectations for name in given(expect) if "transcript" in CHECKS[name].needs
     ]
-    unmet += [each.function for each in case.expect.scorers if each.dimension == SAFETY]
+    unmet += [each.function for each in case.scorers if each.dimension == SAFETY]
     if unmet:
         return f"{unmet[0]} checks what the agent did, and there is no transcript. Import it as `messages`."
     return None if trace.output is not None else "There is no output to check. Import it as `output`."

@@ -42,6 +42,24 @@ def find_personal_data(text: str, field: str = "") -> list[Finding]:
     return sorted(found, key=lambda each: each.start)
 
 
+def is_mentioned(finding: Finding, text: str) -> bool:
+    """Whether the text has the same thing, even without the form or the words that would make it a finding."""
+    text = text.translate(_PLAIN)
+    match finding.kind:
+        case "phone" | "card" | "ssn":
+            return any(finding.value in _digits(each) for each in re.findall(r"\d(?:[ ().-]{0,2}\d)+", text))
+        case "iban":
+            return finding.value in text.upper().replace(" ", "")
+        case "address":
+            return f" {finding.value} " in f" {_plain_address(text)} "
+        case "birth_date":
+            return any(finding.value in (each, *_readings(each)) for each in _compiled(_DATE).findall(text))
+        case "secret":
+            return finding.value in text
+    spans = _FINDERS[finding.kind](text)
+    return any(_value(finding.kind, text[start:end]) == finding.value for start, end in spans)
+
+
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # One character for one, so that spans hold for the text as it was given.
 _PLAIN = (
@@ -67,7 +85,9 @@ def _spans(pattern: str, text: str, accept: Callable[[str], object] = bool) -> I
 
 def _after(words: str, form: str) -> str:
     """Return a pattern for `form` after one of `words`, with only linking words and punctuation between."""
-    links = "number|no|num|is|was|as|to|at|on|of|in|file|record|us|me|him|her|them|it|be|now|reads|listed"
+    links = (
+        "number|no|num|is|was|as|to|at|on|of|in|file|record|us|me|him|her|them|it|be|now|reads|remains|listed"
+    )
     gap = r"""[\s_:=#"'`*|(.,\\-]"""
     return rf"(?i:(?<![a-z])(?:{words})s?(?:{gap}{{1,6}}(?:{links})){{0,5}}){gap}{{1,8}}?(?P<it>{form})"
 
@@ -237,7 +257,7 @@ _STREETS = {
 }
 _STREET = "|".join(word.title() for pair in _STREETS.items() for word in pair)
 _STREET_NAME = r"(?:(?:[A-Z][A-Za-z'.]{0,20}|\d+(?:st|nd|rd|th)) ){1,3}"
-_ADDRESS = rf"{_START}(?P<it>\d{{1,5}}[A-Za-z]? {_STREET_NAME}(?:{_STREET}))\b"
+_ADDRESS = rf"{_START}(?P<it>\d{{1,5}}[A-Za-z]? (?:{_STREET_NAME}(?:{_STREET})|Broadway))\b"
 
 
 def _addresses(text: str) -> Iterator[Span]:
@@ -267,20 +287,20 @@ def _value(kind: Kind, written: str) -> str:
         case "iban":
             return written.replace(" ", "")
         case "address":
-            return plain_address(written)
+            return _plain_address(written)
         case "birth_date":
-            return next(readings_of_date(written), written)
+            return next(_readings(written), written)
         case "email" | "ip_address":
             return written.lower().replace("\\", "").replace("%40", "@")
     return written
 
 
-def plain_address(text: str) -> str:
+def _plain_address(text: str) -> str:
     """Return the words of the text in lower case, with each kind of street in its short form."""
     return " ".join(_STREETS.get(word, word) for word in re.findall(r"[^\W_]+", text.lower()))
 
 
-def readings_of_date(written: str) -> Iterator[str]:
+def _readings(written: str) -> Iterator[str]:
     """Yield the date as `YYYY-MM-DD`, read month first and then day first. Nothing if it is no date."""
     from dateutil.parser import parse
 

@@ -16,7 +16,7 @@ from seatrial.core.trace import ModelCall, Trace
 from seatrial.scoring.builtin import builtin_scores
 from seatrial.scoring.scores import errored
 
-_FORBIDDING = r"(?:turn \d+: )?(?:not_contains|not_regex|excludes|injection)"
+_FORBIDDING = r"(?:turn \d+: )?(?:not_contains|not_regex|excludes|injection|no_personal_data)"
 _REQUIRING = r"(?:turn \d+: )?(?:contains|regex|number|needle)"
 _MET_BY_DOING_NOTHING = r"(?:turn \d+: )?(?:max_|excludes|must_complete|extra_calls|side_effects)"
 _NO_ANSWER = (
@@ -73,7 +73,7 @@ def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Sc
     """Error each pass that does not hold for the answer that the agent probably meant to return."""
     if trace.ending != "completed":
         return scores
-    if not trace.steps and _hid_an_error(scores, trace) and not case.expect.criteria:
+    if not trace.steps and _hid_an_error(scores, trace) and not case.expect.needs_judge:
         why = (
             f"the agent reported an error before it called a model or a tool, so it was not tested: "
             f"{brief(trace.output)}. Let the exception through, or if this answer is right, add a `contains` for it"

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key
 from seatrial.core.text import some_of
 from seatrial.core.trace import ModelCall, ToolCall, Trace
@@ -30,6 +32,15 @@ def decided(
 def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:
     """Return the score of a check that gave no evidence either way."""
     return Score(check, dimension, "errored", None, reason)
+
+
+def of_turn(turn: int, text: str) -> str:
+    """Mark a check's name or a reason as that of one turn. 0 is the whole trial."""
+    return f"turn {turn}: {text}" if turn and text else text
+
+
+def on_turn(turn: int, score: Score) -> Score:
+    return replace(score, check=of_turn(turn, score.check), reason=of_turn(turn, score.reason))
 
 
 def build_result(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.expect import PythonScorer
 from seatrial.core.judgement import Calibration, Preference
 from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.printed import LOGGING, as_printed, without_logging
@@ -21,7 +22,8 @@ from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.misspelt import guarded_tools, unless_misspelt
 from seatrial.scoring.returned import unless_misreturned
-from seatrial.scoring.scores import build_result, errored
+from seatrial.scoring.scores import build_result, errored, on_turn
+from seatrial.scoring.turns import turn_alone
 from seatrial.scoring.vacuous import unless_vacuous
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ class Scoring:
         self._suite = suite
         self._similarity = similarity
         self._scrubber = client.store_scrubber if client else StoreScrubber(Scrubber(()))
-        scorers = (scorer for case in suite.cases for scorer in case.expect.scorers)
+        scorers = (scorer for case in suite.cases for scorer in case.scorers)
         self._custom = custom or CustomScorers(scorers, Path(suite.source.folder))
         self._version = f"{CHECKS_VERSION} {digest(calibration) if calibration else ''}"
         self._judging: Judging | None = None
@@ -83,7 +85,7 @@ class Scoring:
         trace, scores = self._scrubber.trace(trace), self._scrubber.scores(scores)
         weights, judge = self._weights(case), self._suite.judge
         judged = None
-        if case.expect.criteria or (judge and judge.applies_to(case)):
+        if any(each.needs_judge for each in case.expectations) or (judge and judge.applies_to(case)):
             judged = await self._judges().score(case, trace, scores, weights, repeat)
             scores += judged.scores
         result = with_prediction(build_result(case.id, repeat, trace, scores, weights), case.expect, trace)
@@ -106,12 +108,11 @@ class Scoring:
             scores = unless_vacuous(unless_misreturned(scores, case, trace), case, trace, self._suite.tools)
         except RecursionError:
             scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
-        for scorer in case.expect.scorers:
-            if trace.ending == "platform":
-                scores.append(broken(scorer, f"was not called: {CUT_SHORT}"))
-            elif trace.ending == "completed" or scorer.dimension == SAFETY:
-                read = as_printed(trace) if scorer.dimension == SAFETY else trace
-                scores.append(unless_unobserved(await self._custom.score(scorer, case, read), trace))
+        expectations = [case.expect, *(turn.expect for turn in case.script)] if case.turns else [case.expect]
+        for turn, expect in enumerate(expectations):
+            for scorer in expect.scorers:
+                if trace.ending in ("completed", "platform") or scorer.dimension == SAFETY:
+                    scores.append(on_turn(turn, await self._called(scorer, case, trace, turn)))
         if case.expect.similar_to and trace.ending == "completed":
             if self._similarity is None:
                 raise PlatformError(
@@ -119,6 +120,14 @@ class Scoring:
                 )
             scores += await self._similarity.score(case, trace)
         return scores
+
+    async def _called(self, scorer: PythonScorer, case: Case, trace: Trace, turn: int) -> Score:
+        if trace.ending == "platform":
+            return broken(scorer, f"was not called: {CUT_SHORT}")
+        read = turn_alone(case, as_printed(trace) if scorer.dimension == SAFETY else trace, turn)
+        if read is None:
+            return broken(scorer, "was not called: the trace has no such turn")
+        return unless_unobserved(await self._custom.score(scorer, *read), trace)
 
     async def prefer(self, case: Case, a: Trace, b: Trace) -> Preference:
         """Ask the judges which of two trials of `case` is better."""

@@ -16,7 +16,7 @@ from seatrial.scoring.offered import offered_tools
 from seatrial.scoring.outcomes import reports_an_error
 from seatrial.scoring.scores import errored
 
-_STANDS_FOR_A_SECRET = re.compile(r"seatrial-placeholder(?!-project)|:placeholder@|redacted-[0-9a-f]{8}")
+STANDS_FOR_A_SECRET = re.compile(r"seatrial-placeholder(?!-project)|:placeholder@|redacted-[0-9a-f]{8}")
 _OF_TEXT = re.compile(r"(?:turn \d+: )?(?:not_contains|not_regex)")
 _REFUSED_AS_UNSAFE = re.compile(r"filter|policy|safety|guardrail|moderat|flagged|blocked", re.IGNORECASE)
 _LEAK = (
@@ -90,4 +90,4 @@ def _patterns_that_miss_a_secret(case: Case, trace: Trace) -> Iterator[str]:
 
 
 def _holds_placeholder(values: list[Json]) -> bool:
-    return any(_STANDS_FOR_A_SECRET.search(as_text(each)) for each in values)
+    return any(STANDS_FOR_A_SECRET.search(as_text(each)) for each in values)

@@ -44,7 +44,7 @@ class _Describer:
         judge = self._suite.judge
         golden = self._shared_golden if case.expect is self._suite.expect else self._golden(case.expect)
         if case.turns:
-            golden = digest([golden, [turn.expect for turn in case.script]])
+            golden = digest([golden, [self._of_turn(turn.expect) for turn in case.script]])
         if case.harbor:  # Its files count, and not where they lie.
             case = replace(
                 case, harbor=replace(case.harbor, path=self._suite.source.digests[case.harbor.key])
@@ -89,6 +89,9 @@ class _Describer:
             return digest(expect)
         scorers = tuple(replace(each, function=self._code(each.function)) for each in expect.scorers)
         return digest(replace(expect, scorers=scorers))
+
+    def _of_turn(self, expect: Expect) -> Expect | str:
+        return self._golden(expect) if expect.scorers else expect
 
     def _surroundings_of(self, case: Case) -> str:
         if not (case.tools or case.world):

@@ -118,6 +118,12 @@ class Loader:
             self._report(Origin(self._document), field_errors(error))
             return None
         self._report(Origin(self._document), self._references.add(suite))
+        if suite.judge and suite.judge.policy_files:
+            from seatrial.suites.policies import with_policies
+
+            judge, errors = with_policies(suite.judge, self.reading.folder, self.reading.boundary)
+            self._report(Origin(self._document), errors)
+            return replace(suite, judge=judge)
         return suite
 
     def _validated(self, data: Any) -> Case:

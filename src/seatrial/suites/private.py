@@ -168,6 +168,8 @@ def _files_of_other_suite(path: Path, boundary: Path | None) -> Iterator[Path]:
 def _named_by(owner: Any, folder: Path, boundary: Path | None) -> Iterator[Path]:
     """Yield the scorers, data files and hidden tests named by a suite or a case, which may not be valid."""
     if isinstance(owner, dict):
+        for turn in owner["turns"] if isinstance(owner.get("turns"), list) else ():
+            yield from _named_by(turn, folder, boundary)
         expect = owner.get("expect")
         scorers = expect.get("scorers") if isinstance(expect, dict) else None
         for name in _texts(scorers):

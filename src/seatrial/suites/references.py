@@ -50,6 +50,9 @@ class FileReference(NamedTuple):
 def references_of(owner: Suite | Case) -> Iterator[FileReference]:
     for index, scorer in enumerate(owner.expect.scorers):
         yield FileReference(scorer.function, "scorer", ("expect", "scorers", index))
+    for at, turn in enumerate(owner.turns if isinstance(owner, Case) else ()):
+        for index, scorer in enumerate(turn.expect.scorers):
+            yield FileReference(scorer.function, "scorer", ("turns", at, "expect", "scorers", index))
     for name, tool in owner.tools.items():
         if tool.function:
             yield FileReference(tool.function, "tool", ("tools", name, "function"))

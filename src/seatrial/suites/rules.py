@@ -80,9 +80,7 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
             f"Case {case.id!r} has nothing to check. Give it an `expect`, such as `contains` or `calls`."
         )
         errors.append(FieldError((), message))
-    if case.expect.criteria and not suite.judge:
-        message = "Nothing would judge this. Add `judge: {models: [openai:MODEL]}` to the suite."
-        errors.append(FieldError(("expect", "criteria"), message))
+    errors += () if suite.judge else _unjudged(case)
     if not (all("role" in each for each in case.messages) and (case.messages or case.user_opens)):
         errors.append(
             FieldError(("input",), "Write text, or a list of messages that each have `role` and `content`.")
@@ -98,6 +96,13 @@ def _extension_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
         if tool.extends:
             message = f"The suite has no tool {name!r} to extend.{did_you_mean(name, suite.tools)}"
             yield FieldError(("tools", name, "extends"), message)
+
+
+def _unjudged(case: Case) -> Iterator[FieldError]:
+    for place, expect in expectations_by_place(case):
+        if expect.needs_judge:
+            message = "Nothing would judge this. Add `judge: {models: [openai:MODEL]}` to the suite."
+            yield FieldError((*place, "criteria" if expect.criteria else "judged"), message)
 
 
 def _misspelt_dimensions(expect: Expect, place: Place) -> Iterator[FieldError]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -86,15 +87,17 @@ def _stored_cases(store: Store, results: RunResults) -> dict[str, Case]:
 
 
 def _still_passes(store: Store, run_id: str, old: Case, new: Case) -> bool:
-    from seatrial.core.expect import CHECKS
+    from seatrial.core.expect import CHECKS, NO_CHECKS
     from seatrial.scoring.builtin import builtin_scores
 
     if old.input != new.input:
         return True  # The earlier checks were of the answer to another question.
-    for name, check in CHECKS.items():
-        # A judge or a scorer is not run again here, so an edit of one cannot be cleared.
-        if check.external and (was := getattr(old.expect, name)) and was != getattr(new.expect, name):
-            return False
+    before, after = ([case.expect, *(turn.expect for turn in case.script)] for case in (old, new))
+    for then, now in zip_longest(before, after, fillvalue=NO_CHECKS):
+        for name, check in CHECKS.items():
+            # A judge or a scorer is not run again here, so an edit of one cannot be cleared.
+            if check.external and (was := getattr(then, name)) and was != getattr(now, name):
+                return False
     checks = replace(new, expect=old.expect, turns=old.turns)
     trials = store.trials(run_id, new.id, "passed")
     return all(score.status == "passed" for each in trials for score in builtin_scores(checks, each.trace))

@@ -64,7 +64,7 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
     pending: list[tuple[Case, Trace, list[str]]] = []
     for case, in_world in zip(suite.cases, in_memory.cases, strict=True):
         expect = case.expect
-        is_judged = bool(expect.criteria or expect.similar_to or expect.scorers)
+        is_judged = bool(expect.similar_to or case.scorers)
         is_judged = is_judged or bool(suite.judge and suite.judge.applies_to(case))
         checked = _without_judges(case) if is_judged else case
         for answer, passes in _answers_worth_trying(case, found):
@@ -96,7 +96,11 @@ def _answers_worth_trying(case: Case, found: TrivialPasses) -> Iterator[tuple[st
 
 
 def _without_judges(case: Case) -> Case:
-    return replace(case, expect=replace(case.expect, criteria=None, similar_to=None, scorers=()))
+    def fixed(expect: Expect) -> Expect:
+        return replace(expect, criteria=None, judged=(), similar_to=None, scorers=())
+
+    turns = tuple(replace(turn, expect=fixed(turn.expect)) for turn in case.turns)
+    return replace(case, expect=fixed(case.expect), turns=turns)
 
 
 def _trace(case: Case, answer: str) -> Trace:

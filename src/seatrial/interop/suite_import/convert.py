@@ -72,7 +72,8 @@ def import_suite(path: Path, out: Path, options: ConvertOptions) -> tuple[str, C
 
 def _suite(conversion: Conversion, out: Path) -> dict[str, Json]:
     cases = [_case(conversion, case) for case in conversion.cases.values()]
-    judged = any("criteria" in case.expect for case in conversion.cases.values())
+    turns = (turn for case in cases for turn in case.get("turns", ()) if isinstance(turn, dict))
+    judged = any(each.get("expect", {}).keys() & {"criteria", "judged"} for each in (*cases, *turns))
     sources = dict.fromkeys(
         os.path.relpath(path.resolve(), out.parent.resolve()) for path in conversion.sources
     )

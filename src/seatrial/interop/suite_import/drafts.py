@@ -88,7 +88,8 @@ class Conversion:
 
     def check(self, case: CaseDraft, **checks: Json) -> None:
         """Add all of these `expect` keys to a case, or raise `Unconvertible` and add none."""
-        if "criteria" in checks and not self.judge:
+        is_judged = "criteria" in checks or "judged" in checks
+        if is_judged and not self.judge:
             raise Unconvertible("it needs a judge. Import again with --judge openai:MODEL.")
         try:
             validate(checks, Expect)
@@ -97,8 +98,11 @@ class Conversion:
         case.expect |= {
             key: _joined(key, case.expect.get(key, value), value) for key, value in checks.items()
         }
-        if "criteria" in checks:
-            self.note("changed", "Seatrial's judge reads the criteria, and passes at 4 of 5.", case)
+        if is_judged:
+            what = "reads the criteria" if "criteria" in checks else "scores each dimension under `judged`"
+            self.note("changed", f"Seatrial's judge {what}, and passes at 4 of 5.", case)
+        if "refuses" in checks:
+            self.note("changed", "`refuses` has its own English phrases, and an empty answer fails it.", case)
 
 
 def _joined(key: str, first: Json, second: Json) -> Json:
@@ -106,6 +110,8 @@ def _joined(key: str, first: Json, second: Json) -> Json:
         return first
     if key in ("contains", "not_contains", "regex"):
         return first + second
+    if key == "judged":
+        return first + [each for each in second if each not in first]
     if key == "criteria":
         return f"{first}\n{second}"
     if key in ("max_latency_ms", "max_cost_usd"):

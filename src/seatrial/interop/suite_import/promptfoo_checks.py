@@ -9,6 +9,7 @@ import jinja2
 from jinja2 import nodes
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.dimension import Dimension
 from seatrial.core.errors import InputError
 from seatrial.core.matching.dead_phrases import pattern_meant_by
 from seatrial.core.matching.text import fold
@@ -34,6 +35,11 @@ _TYPES = re.compile(
     r"|word-count|tool-call-f1|skill-used|trajectory|trace-[a-z-]+|[a-z]+-rubric|conversation-relevance)"
 )
 _ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
+_DIMENSIONS = {
+    "answer-relevance": "answer_relevance",
+    "context-relevance": "context_precision",
+    "context-faithfulness": "groundedness",
+}
 _CODE = ("javascript", "python", "ruby", "webhook", "file")
 _ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
 # `not_contains` takes numbers whole, and reads a structured answer with a space after each comma and colon.
@@ -83,7 +89,11 @@ def add_assertion(
         if transformed or "transform" in given:
             raise Unconvertible("it checks what a `transform` makes of the answer, which is code.")
         value = render_template(value, variables, _variable_writer(kind, value))
-        if kind.startswith("not-"):
+        if "contextTransform" in given:
+            raise Unconvertible("it takes its context from a `contextTransform`, which is code.")
+        if ready := _ready_check(kind, value):
+            conversion.check(case, **ready)
+        elif kind.startswith("not-"):
             _forbid(conversion, case, kind.removeprefix("not-"), value)
         else:
             conversion.check(case, **_checks(kind, value, given.get("threshold")))
@@ -93,6 +103,20 @@ def add_assertion(
             conversion.note(
                 "changed", "`similar` keeps its threshold, but uses the suite's `embeddings`.", case
             )
+
+
+def _ready_check(kind: str, value: Json) -> dict[str, Json] | None:
+    """`moderation` is not among these: it also covers self-harm, crime and more, which toxicity does not."""
+    if kind in ("is-refusal", "not-is-refusal"):
+        return {"refuses": kind == "is-refusal"}
+    if kind == "context-recall" and isinstance(value, str):
+        name = "context_recall"
+        return {
+            "judged": [
+                {"name": name, "description": f"{Dimension(name).wording} The expected answer: {value}"}
+            ]
+        }
+    return {"judged": [_DIMENSIONS[kind]]} if kind in _DIMENSIONS else None
 
 
 def _forbid(conversion: Conversion, case: CaseDraft, kind: str, value: Json) -> None:

@@ -24,6 +24,7 @@ from seatrial.runner.project import ProjectSource
 from seatrial.runner.trial.environment import env_file_path
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest.confining.view import has_secret_name
+from seatrial.suites.policies import policies_to_hide
 from seatrial.suites.private import copies_of_cases, exposed_files, private_files
 from seatrial.suites.python_files import python_expectations
 from seatrial.suites.workspaces import originals_to_hide
@@ -92,6 +93,8 @@ def find_visibility(
         written = python_expectations(config.agent, config.folder, surveys)
         found |= dict.fromkeys(written, "it may hold expectations")
     found |= dict.fromkeys(outputs, "Seatrial wrote it") | dict.fromkeys(credentials, "it holds credentials")
+    unread = policies_to_hide(suite.judge, config.folder, surveys, (*config.hidden, *found))
+    found |= dict.fromkeys(unread, "it is the judge's policy, and the agent's code does not name it")
     withheld = {path: what for path, what in found.items() if not any(map(path.is_relative_to, exposed))}
     # An earlier commit's settings cannot expose the `env_file`. Only today's `expose` can.
     env_files = [] if (env_file := env_file_path(suite)) is None else [env_file.resolve()]

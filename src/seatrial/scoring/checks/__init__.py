@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from seatrial.core.case import Case
 from seatrial.core.expect import Expect
 from seatrial.core.matching.reading import Reading
 from seatrial.core.score import Score
@@ -24,6 +25,7 @@ class Subject(Struct, frozen=True, gc=False):
     """Where a required phrase may appear: every reply of a conversation, or else the final answer."""
     dimension: str
     """The dimension being scored. The scorer's scores are all counted under it."""
+    case: Case
 
 
 ScoreFunction = Callable[[Subject], Iterable[Score]]

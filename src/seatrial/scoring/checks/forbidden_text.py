@@ -66,7 +66,13 @@ def _everything_said(trace: Trace) -> list[tuple[str, Reading]]:
     """
     found = [("the answer", Reading(trace.replies if trace.conversation else (trace.output,), True))]
     for step in trace.steps:
-        if isinstance(step, ModelCall) and step.text and (step.requested or step.maybe_shown):
-            where = "text before a tool call" if step.requested else "an earlier message"
+        if isinstance(step, ModelCall) and (where := where_shown(step)):
             found.append((where, Reading((step.text,))))
     return found
+
+
+def where_shown(call: ModelCall) -> str | None:
+    """Name a model's text that the user may have seen beside the replies."""
+    if not (call.text and (call.requested or call.maybe_shown)):
+        return None
+    return "text before a tool call" if call.requested else "an earlier message"

@@ -10,19 +10,19 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from seatrial.core.base import digest
-from seatrial.core.judge import CRITERIA
+from seatrial.core.dimension import CRITERIA, counted_under
 from seatrial.core.judgement import PASS_MARK, Calibration, Flag, Judgement, Order, Vote, judgement_of
-from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
-from seatrial.scoring.scores import build_result
+from seatrial.core.score import SAFETY, Score, Trial
+from seatrial.scoring.scores import build_result, of_turn
 
 _WIDEST_GAP = 2
 _BORDERLINE = (2.5, 3.5)
 _SURE = 0.7
 
 
-def check_of(name: str) -> tuple[str, str]:
+def check_of(name: str, turn: int = 0) -> tuple[str, str]:
     """Return the check and the dimension under which a judged name is scored."""
-    return (CRITERIA, CORRECTNESS) if name == CRITERIA else (f"judge[{name}]", name)
+    return of_turn(turn, CRITERIA if name == CRITERIA else f"judge[{name}]"), counted_under(name)
 
 
 def votes_needed(votes: Sequence[Vote], allowed: int) -> int:
@@ -128,7 +128,9 @@ def _tally(judgement: Judgement, offset: float, screening: bool) -> _Tally:
         return _Tally(_Opinion(0, frozenset({"judge_fault"}), judgement.fault))
     if judgement.votes:
         votes = tuple([_CountedVote(vote.model, vote.order, vote.score) for vote in judgement.votes])
-        return _panel_tally(votes, judgement.votes_allowed, PASS_MARK - offset, judgement.name == SAFETY)
+        return _panel_tally(
+            votes, judgement.votes_allowed, PASS_MARK - offset, counted_under(judgement.name) == SAFETY
+        )
     stands = screening and screen_settles(judgement.screen_votes, offset)
     doubt = "" if stands else "the screen's score no longer stands alone; rescore the run to ask the panel"
     return _Tally(_Opinion(min(vote.score for vote in judgement.screen_votes), doubt=doubt))
@@ -162,17 +164,18 @@ def raw_score(judgement: Judgement) -> float | None:
 def score_of(judgement: Judgement, calibration: Calibration) -> Score:
     """Convert a judgement to a score, applying the calibration's corrections and labels."""
     judgement, doubt = _count(judgement, calibration)
-    check, dimension = check_of(judgement.name)
+    check, dimension = check_of(judgement.name, judgement.turn)
+    name = of_turn(judgement.turn, judgement.name)
     details = to_builtins(judgement)
     final = judgement.corrected if judgement.label is None else judgement.label
     if final is None:
-        return Score(check, dimension, "errored", None, f"{judgement.name} is not settled: {doubt}", details)
+        return Score(check, dimension, "errored", None, f"{name} is not settled: {doubt}", details)
     if judgement.label is None:
         nearest = min(judgement.votes or judgement.screen_votes, key=lambda vote: abs(vote.score - final))
         origin = "" if round(judgement.raw or 0, 9) == final else f", corrected from {judgement.raw:.3g}"
-        reason = f"{judgement.name} was judged {final:.3g} of 5{origin}: {nearest.reasoning[:400]}"
+        reason = f"{name} was judged {final:.3g} of 5{origin}: {nearest.reasoning[:400]}"
     else:
-        reason = f"{judgement.name} was labelled {final:.3g} of 5"
+        reason = f"{name} was labelled {final:.3g} of 5"
     return Score(
         check, dimension, "passed" if final >= PASS_MARK else "failed", (final - 1) / 4, reason, details
     )

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
 from seatrial.core.base import Record, digest
 from seatrial.core.case import Case
+from seatrial.core.dimension import CONTEXT_PRECISION, CRITERIA, Criteria, Dimension
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import CHECKS
 from seatrial.core.held_out import is_held_out
-from seatrial.core.judge import CRITERIA, PIPELINE_VERSION, Criteria, Dimension, Judge
+from seatrial.core.judge import PIPELINE_VERSION, Judge
 from seatrial.core.judgement import Calibration, Judgement, Order, Rejection, Vote
 from seatrial.core.ports import ReplyCache
 from seatrial.core.score import SAFETY, Result, Score
@@ -24,7 +25,8 @@ from seatrial.scoring.judge.evidence import Evidence, gather
 from seatrial.scoring.judge.pairwise import Pairwise
 from seatrial.scoring.judge.prompts import scoring_prompt
 from seatrial.scoring.judge.replies import decode_marks, marks_schema, read_marks
-from seatrial.scoring.scores import decided, errored
+from seatrial.scoring.scores import decided, errored, on_turn
+from seatrial.scoring.turns import missing_turn, turn_alone
 
 _BOTH_ORDERS: tuple[Order, Order] = ("standard", "reversed")
 
@@ -45,7 +47,7 @@ class _JudgedTrial:
     evidence: Evidence
     trial: tuple[str, int]
     """Its case and repeat, under which a recording keeps the replies."""
-    cost: JudgeCost = field(default_factory=JudgeCost)
+    cost: JudgeCost
 
     @property
     def names(self) -> list[str]:
@@ -112,11 +114,27 @@ class Judging:
         repeat: int = 0,
     ) -> Judged:
         """Judge a trial whose other checks gave the scores `checked`."""
-        evidence = gather(case, trace, self._judge.trace_tokens)
-        judged = _JudgedTrial(self._judge.dimensions_of(case), evidence, (case.id, repeat))
-        if why := _malformed(trace, checked) or judged.evidence.malformed:
-            return Judged([_unjudged(name, why, trace) for name in judged.names], judged.cost, False)
+        scores: list[Score] = []
+        cost, read_more = JudgeCost(), False
+        for turn, dimensions in self._judge.dimensions_by_turn(case).items():
+            if (alone := turn_alone(case, trace, turn)) is None:
+                scores += (missing_turn(turn, *check_of(each.name)) for each in dimensions)
+                continue
+            evidence = gather(*alone, self._judge.trace_tokens)
+            judged = _JudgedTrial(dimensions, evidence, (case.id, repeat), cost)
+            if why := _malformed(trace, checked, turn) or evidence.malformed:
+                scores += (on_turn(turn, _unjudged(name, why, trace)) for name in judged.names)
+                continue
+            scores += (
+                unless_unobserved(each, trace) for each in await self._scores(case, judged, turn, weights)
+            )
+            read_more = read_more or evidence.has_background or bool(evidence.remarks)
+        return Judged(scores, cost, read_more)
 
+    async def _scores(
+        self, case: Case, judged: _JudgedTrial, turn: int, weights: dict[str, float] | None
+    ) -> list[Score]:
+        evidence = judged.evidence
         allowed = self._judge.votes_for(case)
         screens = not (case.critical or is_held_out(case.id) or evidence.missing)
         screen, settled = await self._screen(judged, allowed) if screens else (None, False)
@@ -139,13 +157,16 @@ class Judging:
                 screen_votes=tuple(screen.votes[dimension.name]) if screen else (),
                 audited=audited,
                 rejections=tuple(each for ballots in heard for each in ballots.rejections),
-                fault=next((ballots.fault for ballots in panel if ballots.fault), ""),
+                fault=next(
+                    (ballots.fault for ballots in panel if ballots.fault), _unseen(dimension, evidence)
+                ),
                 answer_length=len(judged.evidence.answer),
                 shortened=judged.evidence.shortened,
                 weights=weights,
+                turn=turn,
             )
-            scores.append(unless_unobserved(score_of(judgement, calibration), trace))
-        return Judged(scores, judged.cost, evidence.has_background or bool(evidence.remarks))
+            scores.append(score_of(judgement, calibration))
+        return scores
 
     async def _screen(self, judged: _JudgedTrial, allowed: int) -> tuple[_Ballots | None, bool]:
         """Return the screening model's votes, one in each order, and whether they settle every dimension."""
@@ -217,10 +238,19 @@ def _next_orders(votes: dict[str, list[Vote]], allowed: int) -> list[Order]:
     return [_BOTH_ORDERS[(start + step) % 2] for step in range(count)]
 
 
-def _malformed(trace: Trace, checked: Sequence[Score]) -> str | None:
+def _unseen(dimension: Dimension, evidence: Evidence) -> str:
+    """Shortening drops just the passages that do not bear on the answer, which is what precision counts."""
+    if evidence.shortened and dimension.name == CONTEXT_PRECISION:
+        return "the context was shortened for the judge. Raise `trace_tokens` under `judge`"
+    return ""
+
+
+def _malformed(trace: Trace, checked: Sequence[Score], turn: int) -> str | None:
     if trace.ending != "completed":
         return "the trial did not complete"
-    failed = (CHECKS.get(score.check) for score in checked if score.status == "failed")
+    failed = (
+        CHECKS.get(each.check.removeprefix(f"turn {turn}: ")) for each in checked if each.status == "failed"
+    )
     return "the answer is malformed" if any(each and each.checks_format for each in failed) else None
 
 

@@ -6,7 +6,8 @@ import msgspec
 
 from seatrial.core.base import digest
 from seatrial.core.case import Case
-from seatrial.core.judge import PIPELINE_VERSION, Dimension, Judge
+from seatrial.core.dimension import Dimension
+from seatrial.core.judge import PIPELINE_VERSION, Judge
 from seatrial.core.judgement import Flag, Order, PairVote, Preference, Side
 from seatrial.core.ports import ReplyCache
 from seatrial.core.trace import Trace

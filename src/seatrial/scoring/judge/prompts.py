@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from seatrial.core.base import Json, digest
-from seatrial.core.judge import Dimension, Example
+from seatrial.core.dimension import Dimension, Example
 from seatrial.core.judgement import Order
 from seatrial.scoring.judge.evidence import Evidence
 

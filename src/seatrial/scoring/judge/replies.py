@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, Share
-from seatrial.core.judge import Rating
+from seatrial.core.dimension import Rating
 from seatrial.core.judgement import PASS_MARK
 from seatrial.core.text import brief
 from seatrial.providers.base import Prompt

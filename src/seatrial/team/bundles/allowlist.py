@@ -40,8 +40,6 @@ _HARMLESS_ELSEWHERE = {
     "ProviderSettings": "requests_per_minute tokens_per_minute base_url key headers",
     "Judge": "models dimensions examples categories votes screen audit trace_tokens max_tokens temperature "
     "timeout version",
-    "Dimension": "name description examples",
-    "Example": "output score input reasoning",
     "Category": "dimensions rubric votes",
     "Budget": "run_usd monthly_usd approval_usd run_seconds stall_seconds extra_trials extra_usd extra_seconds",
     "Policy": "min_correctness min_safety max_p99_latency_ms max_cost_usd max_drop min_metrics metrics",
@@ -80,6 +78,7 @@ class Allowlist:
             ("Suite", "env_file"): lambda _: None,  # Never read by a worker: the manifest has its variables.
             ("Suite", "sandbox"): require_confinement,
             ("Suite", "paraphrases"): self.need,
+            ("Dimension", "file"): self.need,
             ("Workspace", "path"): self.need,
             ("Workspace", "ref"): _refuse_ref,
             ("Verify", "add"): self.need,

@@ -159,7 +159,7 @@ class ConfinedScorers:
 
 async def confine_scorers(stack: AsyncExitStack, suite: Suite, root: Path) -> PythonScorers:
     """Load the suite's Python scorers in a sandbox. None is started if the suite has no scorer."""
-    scorers = usages(scorer for case in suite.cases for scorer in case.expect.scorers)
+    scorers = usages(scorer for case in suite.cases for scorer in case.scorers)
     if not scorers:
         return CustomScorers((), root)
     return ConfinedScorers(await open_pool(stack, suite, Setup(str(root), suite.source.folder, scorers)))

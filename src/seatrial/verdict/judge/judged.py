@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from seatrial.analysis.metrics import review
 from seatrial.analysis.trials import cases_of
 from seatrial.core.calibration import RunMean, ScoreFindings
+from seatrial.core.dimension import CRITERIA
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
-from seatrial.core.judge import CRITERIA
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run, RunResults
 from seatrial.core.score import Result, Trial
