@@ -96,7 +96,7 @@ CHECKED = {"expect": {"contains": ["x"]}}
         ({"turns": ["b"]}, "nothing to check"),
         ({"turns": [{"expect": {"forbidden_calls": ["refund, delete"]}}]}, "would forbid nothing"),
         ({"turns": ["b", CHECKED]}, "Give this turn a `user`"),
-        ({"turns": [{"expect": {"criteria": "kind"}}]}, "`criteria` reads the whole conversation"),
+        ({"turns": [{"expect": {"label": "kind"}}]}, "`label` reads the whole conversation"),
         ({"expect": {"min_satisfaction": 4}}, "Nobody would rate"),
         ({"simulated_user": {"goal": "g"}} | CHECKED, "a `model`"),
         ({"simulated_user": {"model": "openai:m"}} | CHECKED, "a `goal`"),

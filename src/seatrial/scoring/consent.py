@@ -159,6 +159,14 @@ def _has(text: str, value: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(value.lstrip('#'))}(?!\w)", text))
 
 
+def _has_one_like(text: str, value: str) -> bool:
+    """Whether the text has a word with letters and digits in the same places, as `b2` has for `a1`."""
+    shape = "".join(
+        r"\d" if each.isdigit() else "[a-z]" if each.isalpha() else re.escape(each) for each in value
+    )
+    return any(map(str.isdigit, value)) and bool(re.search(rf"(?<!\w){shape}(?!\w)", text))
+
+
 def _consent(action: _Action, dialogue: Sequence[Exchange], now: int, acted: int) -> Consent:
     """Go back from the call to the last question about it. What the user said since must not take a yes back."""
     later: list[str] = []
@@ -241,7 +249,7 @@ def _question(action: _Action, asked: str, before: str, said: str) -> Consent:
         )
     if unnamed := [each for each in action.required if not _has(f"{asked}\n{said}", each)]:
         # "Shall I cancel it?" may go back to what the user named.
-        vague = all(_has(before, each) for each in unnamed)
+        vague = all(_has(before, each) and not _has_one_like(asked, each) for each in unnamed)
         return Consent("unclear" if vague else "missing", f"the question did not name {brief(unnamed[0])}")
     if not action.has_object_in(f"{before}\n{asked}\n{said}"):
         return Consent(
