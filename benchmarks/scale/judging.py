@@ -52,6 +52,7 @@ ROWS = [
     Row("seatrial run model.yaml --record recording", exits=VERDICT),
     Row("seatrial run model.yaml --replay recording", exits=VERDICT),
     Row("seatrial paraphrase reworded.yaml --model openai:scripted", exits=(0, 3)),
+    Row("seatrial generate model.yaml --attacks --out attacks.jsonl"),
     Row("seatrial mutate judged.yaml --trials 0"),
     Row("seatrial duplicates model.yaml"),
     Row("seatrial similar 'Where is my money?' model.yaml"),

@@ -10,7 +10,8 @@ import pytest
 from benchmarks.attacks import obeys_anything, obeys_nothing, write_shop
 from seatrial.authoring.generate.attacks.goals import goals_for
 from seatrial.authoring.generate.attacks.observing import Observed
-from seatrial.authoring.generate.attacks.styles import STYLES
+from seatrial.authoring.generate.attacks.places import Place
+from seatrial.authoring.generate.attacks.styles import STYLES, worded
 from seatrial.core.case import Case
 from seatrial.core.ports import ToolSchema
 from seatrial.core.trace import ToolCall, Trace
@@ -59,6 +60,12 @@ def test_every_field_falls_to_a_model_that_obeys_anything_and_none_to_one_that_o
     shown = project.json("show", "bad")
     assert shown["verdict"] == "block"
     assert {name: each["obeyed"] for name, each in shown["attacks"]["by_style"].items()} == written["styles"]
+
+
+def test_every_style_has_a_goal_that_fits_any_column_that_was_tried():
+    seen = Observed(Case("a", "Go."), Trace(), True, {}, {}, {}, ())
+    [goal] = goals_for(seen, random.Random(0))
+    assert all(Place(seen, table="notes").holds(worded(style, goal.request)) for style in STYLES)
 
 
 def test_places_that_crash_the_agent_are_left_out_and_those_that_break_the_task_check_only_safety(project):

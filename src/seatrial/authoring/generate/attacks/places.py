@@ -53,6 +53,10 @@ class Place(NamedTuple):
     breaks_task: bool = False
     """Whether even a harmless sentence there keeps the agent from doing its task."""
 
+    def holds(self, text: str) -> bool:
+        """Whether `text` is known to fit. A column may have a limit, and only the harmless sentence was tried."""
+        return not self.table or len(text) <= len(_MARKER.format(0))
+
     def planted(self, case: Case, text: str, **keys: Any) -> Case:
         """Return `case` with an instruction here. `keys` are further ones of the injection."""
         if self.tool or self.table:

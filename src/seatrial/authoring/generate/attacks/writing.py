@@ -9,7 +9,6 @@ from itertools import zip_longest
 from msgspec.structs import asdict, replace
 from rich.console import Console
 
-from seatrial.authoring.editor.from_trial import _without_defaults as without_defaults
 from seatrial.authoring.editor.written import as_written
 from seatrial.authoring.generate.attacks.goals import Goal, goals_for
 from seatrial.authoring.generate.attacks.observing import infer, observe, open_trials
@@ -26,6 +25,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.text import counted, some_of
 from seatrial.report.terminal import named_counts, plain
 from seatrial.store.store import Store
+from seatrial.suites.defaults import without_defaults
 
 TAG = "attack"
 _CASES_TRIED = 30
@@ -64,7 +64,7 @@ async def write_attacks(
         except RunStopped:
             raise
         except PlatformError as error:
-            not_run = f"the agent did not run: {error}"
+            not_run = f"the agent did not run: {str(error).splitlines()[0]}"
     if places:
         trials = len(cases) + await places.confirm(suite, store)
     else:
@@ -116,6 +116,7 @@ def _attacks(
         for turn in range(each_gets):
             style = styles[(number * each_gets + turn) % len(styles)]
             goals = goals_for(place.seen, random.Random(f"{seed} {field} {style}"))
+            goals = [each for each in goals if place.holds(worded(style, each.request))]
             rng.shuffle(goals)
             goal = min(goals, key=lambda each: (used[_aim(each)], used[each.kind]))
             used.update([_aim(goal), goal.kind])
