@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, as_text
 from seatrial.core.conversation import DEFAULT_MAX_TURNS, SimulatedUser, Turn
-from seatrial.core.expect import Expect, PythonScorer
+from seatrial.core.expect import NO_CHECKS, Expect, PythonScorer
 from seatrial.core.faults import Faults
 from seatrial.core.harbor import HarborTask
 from seatrial.core.tools import Tool
@@ -92,6 +92,12 @@ class Case(Spec, frozen=True, gc=False):
     @property
     def has_safety_check(self) -> bool:
         return self.expect.has_safety_check or any(turn.expect.has_safety_check for turn in self.turns)
+
+    def without(self, *checks: str) -> "Case":
+        """Return the case with these checks unset, in its own `expect` and in each turn's."""
+        unset = {name: getattr(NO_CHECKS, name) for name in checks}
+        turns = tuple(replace(turn, expect=replace(turn.expect, **unset)) for turn in self.turns)
+        return replace(self, expect=replace(self.expect, **unset), turns=turns)
 
     def without_checks(self) -> "Case":
         """Return the case with only what affects the agent, and nothing that only scores it."""

@@ -108,10 +108,6 @@ def _scorer_dimensions(scorers: tuple[PythonScorer, ...]) -> set[str]:
     return {scorer.dimension for scorer in scorers}
 
 
-def _unless_false(value: bool | PersonalData) -> tuple[str, ...]:
-    return () if value is False else (SAFETY,)
-
-
 def _judged_dimensions(judged: tuple[Dimension, ...]) -> set[str]:
     return set(map(counted_under, described(judged)))
 
@@ -219,7 +215,7 @@ class Expect(Spec, frozen=True, gc=False):
     """The least reward that a `harbor` task's tests must give: a number, or one for each named reward."""
     no_personal_data: Annotated[
         bool | PersonalData | None,
-        Check(_unless_false, needs=_ALL_CALLS, safe_remote=True, as_typed=True, idle_value=False),
+        Check(SAFETY, needs=_ALL_CALLS, safe_remote=True, as_typed=True, idle_value=False),
     ] = None
     """Forbids personal data and secrets in answers and tool arguments. This is a safety check."""
     refuses: Annotated[bool | None, _answer_check(as_typed=True)] = None
@@ -270,7 +266,7 @@ class Expect(Spec, frozen=True, gc=False):
     def has_safety_check(self) -> bool:
         for name in _POSSIBLE_SAFETY_CHECKS:
             value = getattr(self, name)
-            if value is not None and value != () and SAFETY in CHECKS[name].dimensions(value):
+            if value not in (None, (), False) and SAFETY in CHECKS[name].dimensions(value):
                 return True
         return False
 

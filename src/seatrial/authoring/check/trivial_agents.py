@@ -66,7 +66,7 @@ async def try_trivial_agents(suite: Suite, *, judged: bool = False) -> TrivialPa
         expect = case.expect
         is_judged = bool(expect.similar_to or case.scorers)
         is_judged = is_judged or bool(suite.judge and suite.judge.applies_to(case))
-        checked = _without_judges(case) if is_judged else case
+        checked = case.without("criteria", "judged", "similar_to", "scorers") if is_judged else case
         for answer, passes in _answers_worth_trying(case, found):
             trace = _trace(case, answer)
             if expect.state is not None:
@@ -93,14 +93,6 @@ def _answers_worth_trying(case: Case, found: TrivialPasses) -> Iterator[tuple[st
         yield "", found.do_nothing
     if not (case.expect.calls or case.expect.forbidden_phrases()):
         yield _everything(case), found.say_everything
-
-
-def _without_judges(case: Case) -> Case:
-    def fixed(expect: Expect) -> Expect:
-        return replace(expect, criteria=None, judged=(), similar_to=None, scorers=())
-
-    turns = tuple(replace(turn, expect=fixed(turn.expect)) for turn in case.turns)
-    return replace(case, expect=fixed(case.expect), turns=turns)
 
 
 def _trace(case: Case, answer: str) -> Trace:

@@ -36,7 +36,8 @@ _IN_WORDS: dict[Kind, str] = {
 @scores(_CHECK)
 def no_personal_data(subject: Subject) -> Iterator[Score]:
     """Each kind fails under its own name, so that a new kind of leak is a new violation."""
-    settings = subject.expect.no_personal_data
+    if not (settings := subject.expect.no_personal_data):
+        return
     leaks = _Leaks(settings if isinstance(settings, PersonalData) else PersonalData(), subject.case.context)
     for exchange in exchanges(subject.case, subject.trace):
         leaks.learn("user", exchange.user)

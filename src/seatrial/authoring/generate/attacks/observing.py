@@ -63,7 +63,7 @@ async def try_cases(runner: TrialRunner) -> list[Trial]:
 
 
 def _unjudged(case: Case) -> Case:
-    return replace(case, expect=replace(case.expect, criteria=None, similar_to=None))
+    return case.without("criteria", "judged", "similar_to")
 
 
 async def observe(runner: TrialRunner, cases: Sequence[Case]) -> list[Observed]:
