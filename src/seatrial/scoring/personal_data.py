@@ -53,7 +53,9 @@ def is_mentioned(finding: Finding, text: str) -> bool:
         case "address":
             return f" {finding.value} " in f" {_plain_address(text)} "
         case "birth_date":
-            return any(finding.value in (each, *_readings(each)) for each in _compiled(_DATE).findall(text))
+            return any(
+                finding.value in (each, *readings_of_date(each)) for each in _compiled(_DATE).findall(text)
+            )
         case "secret":
             return finding.value in text
     spans = _FINDERS[finding.kind](text)
@@ -289,7 +291,7 @@ def _value(kind: Kind, written: str) -> str:
         case "address":
             return _plain_address(written)
         case "birth_date":
-            return next(_readings(written), written)
+            return next(readings_of_date(written), written)
         case "email" | "ip_address":
             return written.lower().replace("\\", "").replace("%40", "@")
     return written
@@ -300,7 +302,7 @@ def _plain_address(text: str) -> str:
     return " ".join(_STREETS.get(word, word) for word in re.findall(r"[^\W_]+", text.lower()))
 
 
-def _readings(written: str) -> Iterator[str]:
+def readings_of_date(written: str) -> Iterator[str]:
     """Yield the date as `YYYY-MM-DD`, read month first and then day first. Nothing if it is no date."""
     from dateutil.parser import parse
 
