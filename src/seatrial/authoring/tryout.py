@@ -19,14 +19,20 @@ _AT_ONCE = 4
 
 
 async def open_tryout(
-    stack: AsyncExitStack, suite: Suite, store: Store, earlier: Meter | None = None
+    stack: AsyncExitStack,
+    suite: Suite,
+    store: Store,
+    earlier: Meter | None = None,
+    *,
+    options: RunOptions | None = None,
+    host: HostContext | None = None,
 ) -> TrialRunner:
     """Boot the agent of a suite that has at least one case. The cost counts towards the monthly cap.
 
     `earlier` is the meter of a closed tryout of the same command, whose cost comes out of the same budget.
     """
-    host = HostContext(LocalProject(suite.source.folder), tuple(local_paths(None)), os.environ)
-    runner = TrialRunner(suite, RunOptions(concurrency=_AT_ONCE), host)
+    host = host or HostContext(LocalProject(suite.source.folder), tuple(local_paths(None)), os.environ)
+    runner = TrialRunner(suite, options or RunOptions(concurrency=_AT_ONCE), host)
 
     @stack.push_async_callback
     async def close() -> None:

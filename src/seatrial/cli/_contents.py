@@ -6,7 +6,7 @@ SECTIONS = {
     "Start": "demo init doctor completion",
     "Write a suite": "check schema generate import case dataset goldens duplicates similar paraphrase",
     "Run and gate": "run ab gate accept compare rescore baseline github",
-    "Read results": "runs show trend leaderboard export query serve",
+    "Read results": "runs show explain trend leaderboard export query serve",
     "Test reliability": "mutate flaky quarantine robustness",
     "Work with judges": "review label calibrate prefer",
     "Freeze a world": "snapshot graph needles",

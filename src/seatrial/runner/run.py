@@ -18,11 +18,12 @@ from seatrial.core.suite import Suite
 from seatrial.runner.options import RunOptions, resolve_options
 from seatrial.runner.project import LocalProject, SuiteLike, as_suite
 from seatrial.runner.session import Session
-from seatrial.runner.trial.runner import HostContext
+from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.store.location import local_paths
 
 if TYPE_CHECKING:
     from seatrial.runner.budget import Spending
+    from seatrial.runner.git.checkout import Checkout
     from seatrial.store.store import Store
 
 _WORTH_COLLECTING = 2000
@@ -82,18 +83,28 @@ def _sessions(
     """Start the candidate's session, and the baseline's if its agent runs too."""
     sessions = [Session(stack, suite, options, host)]
     if options.baseline_ref:
-        from seatrial.runner.git.checkout import check_out, with_agent_of
+        from seatrial.runner.git.checkout import check_out
 
         checkout = stack.enter_context(check_out(suite, options.baseline_ref))
-        suite, replaced = with_agent_of(checkout, suite, store)
-        host = replace(host, checkout=checkout, replaced=replaced)
-        if not suite.env_file:  # The keys may have moved into today's, and the gateway needs them.
-            today = sessions[0].trial_runner.environment
-            keys = {name: value for name, value in today.host_env.items() if value in today.secrets}
-            host = replace(host, variables=keys | dict(host.variables))
+        suite, host = in_checkout(checkout, sessions[0].trial_runner, host, store)
     if options.baseline_ref or options.baseline_agent:
         sessions.append(Session(stack, suite, options.for_baseline(), host))
     return sessions
+
+
+def in_checkout(
+    checkout: "Checkout", today: TrialRunner, host: HostContext, store: "Store | str | Path | None"
+) -> tuple[Suite, HostContext]:
+    """Return the suite and host with which to run a checkout's agent on today's cases."""
+    from seatrial.runner.git.checkout import with_agent_of
+
+    suite, replaced = with_agent_of(checkout, today.suite, store)
+    host = replace(host, checkout=checkout, replaced=replaced)
+    if not suite.env_file:  # The keys may have moved into today's, and the gateway needs them.
+        known = today.environment
+        keys = {name: value for name, value in known.host_env.items() if value in known.secrets}
+        host = replace(host, variables=keys | dict(host.variables))
+    return suite, host
 
 
 def _prepare(store: "Store", sessions: list[Session], resumed: Run | None, edits: Edits | None) -> None:

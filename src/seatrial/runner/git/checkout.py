@@ -21,7 +21,7 @@ from seatrial.files.git import COPY_OF
 from seatrial.files.project import find_project, lies_in
 from seatrial.files.text import read_bytes
 from seatrial.runner.agents.base import kind_of
-from seatrial.runner.git.repository import git, holds_commit, listed, submodules_in
+from seatrial.runner.git.repository import changed_since, git, holds_commit, submodules_in
 from seatrial.runner.git.untracked import Lender, ignored_in, named_in, untracked_data_in
 from seatrial.runner.project import LocalProject, ProjectSource
 from seatrial.suites.private import documents_in
@@ -135,13 +135,14 @@ def check_out(suite: Suite, commit: str) -> Iterator[Checkout]:
             [*ignored, *untracked, *missing], key=lambda each: not each.is_relative_to(project)
         ):
             lender.lend(path)
-        diff = ("diff", "--name-only", "--no-renames", "--ignore-submodules", "-z")
         yield Checkout(
             commit,
             repository,
             copy,
             LocalProject(copy),
-            changed=tuple(path for tree, at in present.items() for path in listed(tree, *diff, at, "--")),
+            changed=tuple(
+                path for tree, at in present.items() for path in changed_since(tree, at, Path(scratch))
+            ),
             lent=tuple(lender.lent),
             linked=tuple(lender.linked),
             untracked=tuple(path for path in untracked if path in lender.lent),

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 from seatrial.core.errors import InputError
@@ -23,6 +24,17 @@ def require_trusted_owner(folder: Path) -> None:
 def listed(folder: Path, *args: str) -> list[Path]:
     """Return the paths that a command with `-z` lists."""
     return [folder / name for name in (git(folder, *args) or "").split("\0") if name]
+
+
+def changed_since(top: Path, commit: str, scratch: Path) -> list[Path]:
+    """List the tracked files that differ from a commit. `git diff` would refresh the index, so it gets a copy."""
+    own, copy = top / (git(top, "rev-parse", "--git-path", "index") or "").rstrip("\n"), scratch / "index"
+    copy.unlink(missing_ok=True)
+    if own.is_file():
+        shutil.copy2(own, copy)
+    diff = ("diff", "--name-only", "--no-renames", "--ignore-submodules", "-z", commit, "--")
+    names = git(top, *diff, variables={"GIT_INDEX_FILE": str(copy)}) or ""
+    return [top / name for name in names.split("\0") if name]
 
 
 def submodules_in(folder: Path, commit: str) -> dict[str, str]:
