@@ -104,9 +104,10 @@ def test_failures_and_near_duplicates_are_left_out_and_the_rest_vary(project):
         asks("Where is my order", "cancel_order"),
         {"messages": asks("Refund it", "issue_refund"), "reward": 0},
         [user("Hi"), {"role": "robot"}],
+        [user([{"type": "text", "text": "This one"}, {"type": "image_url"}]), agent("I see.")],
     ]
     done, cases = generated(project, logs, count=3)
-    assert done.left_out == {"failed": 1, "duplicate": 2, "unreadable": 1, "not_chosen": 1}
+    assert done.left_out == {"failed": 1, "duplicate": 2, "unreadable": 2, "not_chosen": 1}
     assert "logs.jsonl:8" in done.examples["unreadable"]
     assert [(each["input"], each["id"][:4]) for each in cases] == [
         ("Where is my order 0", "find"),
@@ -155,6 +156,13 @@ def test_each_detail_gets_one_stand_in_everywhere():
     assert kept.startswith(said.partition("opensesame")[0])
     assert key not in kept
     assert "zq@mail.example" in Anonymizer(b"key", '["zq@mail.example"]').script(script).said[0]
+
+
+def test_a_name_that_is_also_a_word_leaves_the_word_alone():
+    person = {"first_name": "Will", "middle_name": "A", "last_name": "Quist", "zip": "2024"}
+    said = ["Will here, or quist. I will need a seat on 2024-05-01."]
+    [made] = Anonymizer(b"key").script(Script(said, [], [Call("find", {}, person)])).said
+    assert re.fullmatch(r"\w{10} here, or \w{10}. I will need a seat on 2024-05-01.", made)
 
 
 def test_the_traces_of_a_session_become_the_turns_of_one_case(project):

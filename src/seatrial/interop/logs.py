@@ -9,6 +9,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
 from seatrial.core.ports import ToolSchema
 from seatrial.core.trace import Trace
+from seatrial.files.documents import Document
 from seatrial.files.json_text import read_records
 from seatrial.files.scalars import shown
 from seatrial.files.text import find_files, input_error
@@ -87,9 +88,10 @@ def _read(path: Path) -> Iterator[Logged]:
         yield from (logged_chat(record, path, line) for line, record in chain(first, records))
 
 
-def read_log_records(path: Path) -> Iterator[tuple[int | None, Body]]:
-    """Yield the objects in a file, out of the lists that APIs wrap them in."""
-    for line, record in read_records(path):
+def read_log_records(path: Path, document: Document | None = None) -> Iterator[tuple[int | None, Body]]:
+    """Yield the objects in a file, out of the lists that APIs wrap them in. `document` saves parsing it again."""
+    items = document and (document.data if isinstance(document.data, list) else [document.data])
+    for line, record in read_records(path) if items is None else ((None, each) for each in items):
         listed = (mapping(record).get(key) for key in ("data", "eval_cases", "evalCases", "runs"))
         for each in next((each for each in listed if isinstance(each, list)), [record]):
             if not isinstance(each, dict | list):

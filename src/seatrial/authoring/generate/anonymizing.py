@@ -8,6 +8,7 @@ from collections import Counter
 from datetime import date, timedelta
 from itertools import cycle
 
+from dateutil.parser import parse as parse_date
 from msgspec.structs import replace
 
 from seatrial.authoring.generate.script import Script
@@ -15,7 +16,7 @@ from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
 from seatrial.core.base import Json
 from seatrial.core.matching.names import words_of
 from seatrial.providers.decoding import parse_if_json
-from seatrial.scoring.personal_data import find_personal_data, readings_of_date
+from seatrial.scoring.personal_data import find_personal_data
 
 _PEOPLE = (
     "customer|client|contact|passenger|patient|guest|person|people|employee|member|user|owner|recipient|sender"
@@ -40,6 +41,16 @@ _INTRODUCTION = re.compile(
     rf"\b(?:[Mm]y (?:\w+(?:'s)? )?name(?: is|'s)|[Nn]ame:|M(?:r|rs|s)\.?|Dr\.?) ((?:{_WORD})(?: (?:{_WORD})){{0,2}})"
     rf"|\b(?:I['’]m|I am|[Tt]his is) ({_FULL_NAME.pattern})"
 )
+_NOBODY = ("unknown", "none", "null", "n/a", "anonymous", "guest", "user", "customer", "admin")
+_ALSO_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "an bill black book brown can case chase cook day do early frank free good grace grant gray green hall he hill "
+        "hope king lane long love low ma mark max may mile miles new page park post price read rich rose so to "
+        "white will wood young",
+    )
+)
+"""Names that are left alone where they stand in lower case."""
 _DATE_FORMS = (
     "{0:%Y-%m-%d}|{0:%Y/%m/%d}|{0:%m/%d/%Y}|{0:%d/%m/%Y}|{0:%m-%d-%Y}|{0:%d-%m-%Y}|{0:%d.%m.%Y}"
     "|{0.month}/{0.day}/{0.year}|{0.day}/{0.month}/{0.year}|{0:%B} {0.day}, {0.year}|{0:%B %d, %Y}"
@@ -48,7 +59,8 @@ _DATE_FORMS = (
 )
 _MAY_BE_PERSONAL = re.compile(r"[\d@]|\S{20}|(?i:bearer|basic|token|authorization)")
 _LONG_NUMBER = 9
-_SHORTEST_SECRET = 6
+_SHORTEST = 5
+"""Shorter text, such as a postcode of four digits, would also be found in years and amounts."""
 _CACHED_LENGTH = 200
 
 
@@ -58,7 +70,7 @@ def _field(key: str) -> str:
 
 
 def _findings(text: str, key: str) -> list[tuple[str, str]]:
-    if len(text) < _SHORTEST_SECRET - 1 or not _MAY_BE_PERSONAL.search(text):
+    if len(text) < _SHORTEST or not _MAY_BE_PERSONAL.search(text):
         return []
     return [(each.kind, text[each.start : each.end]) for each in find_personal_data(text, key)]
 
@@ -131,7 +143,11 @@ class Anonymizer:
         held = _kind_of_field(key)
         if held == "person":
             held = "name" if _FULL_NAME.fullmatch(text) else None
-        if held and not any(written == text for _, written in found) and (held == "name" or len(text) > 3):
+        if (
+            held
+            and not any(written == text for _, written in found)
+            and (held == "name" or len(text) >= _SHORTEST)
+        ):
             self._add(held, text)
         if " " in text:
             for each in _INTRODUCTION.finditer(text):
@@ -142,18 +158,18 @@ class Anonymizer:
             return
         self._seen.add((kind, written))
         if kind == "name":
-            words = [each for each in written.split() if not self._is_public(each)]
-            written = " ".join(words)
-        if (
-            not written
-            or self._is_public(written)
-            or (kind == "secret" and len(written) < _SHORTEST_SECRET - 1)
-        ):
+            written = " ".join(each for each in written.split() if not self._is_public(each))
+            if len(written) < 2 or written.lower() in _NOBODY:
+                return
+        if not written or self._is_public(written) or (kind == "secret" and len(written) < _SHORTEST):
             return
         self.found[kind] += 1
+        self._choose_stand_in(kind, written)
+
+    def _choose_stand_in(self, kind: str, written: str) -> None:
         digits = "".join(filter(str.isdecimal, written))
         if kind in ("name", "email"):
-            self._pseudonyms.learn(written)
+            self._pseudonyms.learn(written, is_present=written.lower() not in _ALSO_WORDS)
             if "%40" in written:
                 self._pseudonyms.learn(written.replace("%40", "@"))
         elif kind == "address":
@@ -181,15 +197,14 @@ class Anonymizer:
         if written in self._stand_ins:
             return
         self._stand_ins[written] = self._with_other_digits(written)
-        reading = next(readings_of_date(written), "")
-        if "1000" < reading < "9000":
-            real, (size, sign, *_) = date.fromisoformat(reading), self._noise(reading)
+        try:
+            real = parse_date(written).date()
+            size, sign, *_ = self._noise(real.isoformat())
             moved = real + timedelta(days=(1 + size % 180) * (1 if sign % 2 else -1))
-            self._stand_ins[written] = moved.isoformat()
-            spellings = dict(zip(_spellings(real)[::-1], _spellings(moved)[::-1], strict=True))
-            self._stand_ins = (
-                spellings | self._stand_ins | {written: spellings.get(written, moved.isoformat())}
-            )
+        except (ValueError, OverflowError):
+            return
+        spellings = dict(zip(_spellings(real)[::-1], _spellings(moved)[::-1], strict=True))
+        self._stand_ins = spellings | self._stand_ins | {written: spellings.get(written, moved.isoformat())}
 
     def _noise(self, text: str) -> bytes:
         return hmac.digest(self._key, text.encode(errors="replace"), "sha256")

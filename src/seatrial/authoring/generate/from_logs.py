@@ -26,6 +26,8 @@ from seatrial.core.text import counted, some_of
 from seatrial.core.tools import Tool
 from seatrial.files.text import input_error
 from seatrial.interop.logs import Logged, read_logs
+from seatrial.providers.api import text_of
+from seatrial.providers.decoding import mapping, objects
 from seatrial.report.terminal import plain
 
 TAG = "from-logs"
@@ -274,6 +276,12 @@ def _why_unusable(logged: Logged, script: Script) -> str | None:
         return logged.unreadable or trace.gaps[0].reason
     if garbled := next((each for each in trace.tool_calls if not isinstance(each.args, dict)), None):
         return f"The arguments of {garbled.name} are not a JSON object."
+    requests = (objects(mapping(each.request).get("messages")) for each in trace.model_calls)
+    for content in (
+        each.get("content") for request in requests for each in request if each.get("role") == "user"
+    ):
+        if not text_of(content).strip() or any("text" not in part for part in objects(content)):
+            return "A message of the user's is empty, or holds an image or a file."
     return None if script.said else "It has no text of the user's with a reply."
 
 

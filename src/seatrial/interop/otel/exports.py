@@ -67,15 +67,17 @@ def _nanoseconds(time: Json) -> int:
     match time:
         case int():
             return time
-        case [int(seconds), int(rest)]:
-            return seconds * 10**9 + rest
+        case float() if time.is_integer():
+            return int(time)
+        case [seconds, rest]:
+            return _nanoseconds(seconds) * 10**9 + _nanoseconds(rest)
         case str():
             with suppress(ValueError, OverflowError):
                 if time.isdecimal():
                     return int(time)
                 moment = datetime.fromisoformat(time)
                 return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6) * 1000
-    raise ValueError(f"A span has the time {shown(time)}. Write it as 2026-01-31T09:30:00Z.")
+    raise ValueError(f"A span has the time {shown(time)}, which is no date or whole number. Export it again.")
 
 
 def _otlp(records: Records) -> Iterator[Span]:

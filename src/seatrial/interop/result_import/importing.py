@@ -24,7 +24,7 @@ from seatrial.core.score import CORRECTNESS, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
-from seatrial.files.documents import paused_gc, read_document
+from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, Row, read_rows, rows_of
 from seatrial.files.text import MAX_PROBLEMS, capped, input_error, read_lines
 from seatrial.interop.result_import.atif import is_trajectory
@@ -294,11 +294,16 @@ def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str |
         from seatrial.interop.otel.reading import read_spans
 
         return read_spans(path, columns)
-    if found := _read_log(path, columns):
-        return found
     if suffix not in DOCUMENT_SUFFIXES:
-        return _read_rows(read_rows(path, known=FIELDS, columns=columns, sheet=sheet), path, pick)
-    document = read_document(path)
+        return _read_log(path, columns) or _read_rows(
+            read_rows(path, known=FIELDS, columns=columns, sheet=sheet), path, pick
+        )
+    try:
+        document = read_document(path)
+    except InputError:
+        if found := _read_log(path, columns):  # A log may be JSON Lines, whatever it is called.
+            return found
+        raise
     match document.data:
         case {"eval": _, "status": _} as log:
             return read_inspect_log(log, log.get("samples") or [], path, pick)
@@ -306,10 +311,10 @@ def _read(path: Path, columns: Mapping[str, str], sheet: str | None, pick: str |
             return read_promptfoo(results, path, pick)
         case data if is_trajectory(data):
             return read_harbor(path, columns, pick)
-    return _read_rows(rows_of(document, columns), path, pick)
+    return _read_log(path, columns, document) or _read_rows(rows_of(document, columns), path, pick)
 
 
-def _read_log(path: Path, columns: Mapping[str, str]) -> ResultFile | None:
+def _read_log(path: Path, columns: Mapping[str, str], document: Document | None = None) -> ResultFile | None:
     """Read a tracing tool's export, or a chat log whose records name no case. Returns None for any other file."""
     from seatrial.interop.logs import chat_messages, is_json, logged_chat, read_log_records
     from seatrial.interop.otel.exports import span_format
@@ -317,7 +322,7 @@ def _read_log(path: Path, columns: Mapping[str, str]) -> ResultFile | None:
 
     if not (is_json(path) and path.is_file()):
         return None
-    records = read_log_records(path)
+    records = read_log_records(path, document)
     try:
         first = list(islice(records, 1))
     except InputError:

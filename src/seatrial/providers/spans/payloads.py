@@ -9,6 +9,7 @@ from seatrial.providers.decoding import mapping, objects, parse_if_json, text
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _HOLDERS = ("messages", "generations", "choices", "candidates", "contents", "message", "output")
+_GEMINI_FILES = ("inline_data", "inlineData", "file_data", "fileData")
 _BLOCKS = ("text", "output_text", "input_text", "tool_use", "tool-call", "thinking")
 
 
@@ -78,10 +79,12 @@ def _chat(message: Body, role: str) -> Iterator[Body]:
 
 def _from_gemini(content: Body, role: str) -> Iterator[Body]:
     parts, role = objects(content["parts"]), text(content.get("role")) or role
-    for part in parts:
-        if result := mapping(part.get("function_response") or part.get("functionResponse")):
-            yield {"role": "tool", "tool_call_id": result.get("id"), "content": result.get("response")}
+    results = objects([part.get("function_response") or part.get("functionResponse") for part in parts])
+    for result in results:
+        yield {"role": "tool", "tool_call_id": result.get("id"), "content": result.get("response")}
     said = "".join(text(part.get("text")) for part in parts if not part.get("thought"))
     calls = list(filter(None, (part.get("function_call") or part.get("functionCall") for part in parts)))
-    if said or calls:
+    if any(part.get(key) for part in parts for key in _GEMINI_FILES) and role == "user":
+        yield {"role": role, "content": [{"type": "text", "text": said}, {"type": "file"}]}
+    elif said or calls or (role == "user" and not results):
         yield {"role": _ROLES.get(role, role), "content": said, "tool_calls": calls}
