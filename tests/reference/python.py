@@ -13,6 +13,7 @@ import seatrial.data
 import seatrial.graph
 from seatrial.demos.revenue.company import write_exports
 from seatrial.demos.scripted_model import scripted_model
+from seatrial.sandbox.guest.task import AttachedFile
 from seatrial.store.store import Store
 from seatrial.world.data.snapshot import Snapshot, write_snapshot
 from tests.reference.parts import structs_in, table
@@ -175,7 +176,7 @@ def named(*things):
 def page():
     records = structs_in(seatrial.Evaluation, Store.trial.__annotations__["return"])
     tools = type(seatrial.Task("", b"", b"", b"[]", None, None).tools)
-    given = named(tools, type(seatrial.Tables.of({"orders": []})["orders"]), Store)
+    given = named(tools, AttachedFile, type(seatrial.Tables.of({"orders": []})["orders"]), Store)
     return "\n".join(
         [
             OPENING,

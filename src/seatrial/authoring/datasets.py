@@ -37,6 +37,7 @@ from seatrial.store.datasets import (
     versions_of,
 )
 from seatrial.store.store import Store
+from seatrial.suites.attachments import AttachmentReader
 from seatrial.suites.case_files import Reading
 from seatrial.suites.load import Loader
 from seatrial.suites.references import require_file
@@ -98,8 +99,9 @@ def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: st
 
 
 def own_cases(editable: EditableSuite) -> list[Case]:
-    """Return the suite's cases, without those that it includes from datasets."""
-    return [case for id, case in editable.cases.items() if not editable.origins[id].dataset]
+    """Return the suite's cases, without those that it includes from datasets. They hold their attachments."""
+    attach = AttachmentReader(editable.path.parent, None).read_into
+    return [attach(case) for id, case in editable.cases.items() if not editable.origins[id].dataset]
 
 
 def cases_in(store: Store, path: Path) -> Sequence[Case]:

@@ -100,6 +100,8 @@ async def paraphrase_suite(suite: Suite, model: str, variants: int) -> Reworded:
 
 def _is_text(case: Case) -> bool:
     """Return whether the input is plain text. A message in parts, as with an image, cannot be reworded."""
+    if isinstance(case.input, dict):
+        return False
     return bool(case.text.strip()) and any(each.get("content") == case.text for each in case.messages)
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from seatrial.core.attachments import Attachment, content_part
 from seatrial.core.base import Json, Name, NonNegative, Positive, Record, Spec, as_text
 from seatrial.core.conversation import DEFAULT_MAX_TURNS, SimulatedUser, Turn
 from seatrial.core.expect import NO_CHECKS, Expect, PythonScorer
@@ -22,8 +23,8 @@ class Case(Spec, frozen=True, gc=False):
 
     id: Name
     """Unique within the suite. Runs are compared by case id, so keep it stable."""
-    input: str | tuple[dict[str, Json], ...]
-    """Text, or a list of chat messages. Leave it out to have the `simulated_user` speak first."""
+    input: str | tuple[dict[str, Json], ...] | dict[str, Json]
+    """Text, a list of chat messages, or a JSON object. Leave it out to have the `simulated_user` speak first."""
     expect: Expect = Expect()
     """The checks that a trial of this case must pass."""
     context: dict[str, Json] = {}
@@ -58,6 +59,8 @@ class Case(Spec, frozen=True, gc=False):
     """A Harbor task, in whose container the agent works. `expect.reward` checks what its tests report."""
     drafted_by: Name | None = None
     """The model that wrote this case. A draft is validated, but is in no run until a person removes this key."""
+    attachments: tuple[Attachment, ...] = ()
+    """Images and PDFs that come with the user's last message in `input`. They may total 10 MB."""
 
     @property
     def is_conversation(self) -> bool:
@@ -108,13 +111,27 @@ class Case(Spec, frozen=True, gc=False):
 
     @property
     def messages(self) -> tuple[dict[str, Json], ...]:
-        return ({"role": "user", "content": self.input},) if isinstance(self.input, str) else self.input
+        return ({"role": "user", "content": self.text},) if isinstance(self.input, str | dict) else self.input
+
+    @property
+    def messages_sent(self) -> tuple[dict[str, Json], ...]:
+        """`messages`, with each attachment as a further part of the user's last one."""
+        if not self.attachments:
+            return self.messages
+        messages = list(self.messages)
+        last = max(at for at, message in enumerate(messages) if message.get("role") == "user")
+        parts = said = messages[last].get("content") or []
+        if not isinstance(said, list):
+            parts = [{"type": "text", "text": as_text(said)}]
+        attached = (content_part(each.url, each.name or "") for each in self.attachments)
+        messages[last] = messages[last] | {"content": [*parts, *attached]}
+        return tuple(messages)
 
     @property
     def text(self) -> str:
         """The input as text: for a conversation, the user's last message."""
-        if isinstance(self.input, str):
-            return self.input
+        if isinstance(self.input, str | dict):
+            return as_text(self.input)
         said = [message.get("content") for message in self.input if message.get("role") == "user"]
         return as_text(said[-1]) if said else ""
 

@@ -43,9 +43,9 @@ class Toolbox(Protocol):
 class TaskInput(Record, frozen=True):
     """All that enters the sandbox for one trial."""
 
-    input: str
+    input: str | dict[str, Json]
     messages: Sequence[dict[str, Json]] = ()
-    """Empty where the input is one user message."""
+    """Empty where the input is text alone."""
     context: dict[str, Json] = {}
     tools: Sequence[ToolSchema] = ()
     now: str | None = None
@@ -59,6 +59,8 @@ class TaskInput(Record, frozen=True):
     """Whether the trial starts in the slot's private folder `workspace`."""
     command: tuple[str, ...] = ()
     """What to run, in a sandbox whose config has `runs_commands`."""
+    attachments: Sequence[dict[str, Json]] = ()
+    """Each has `name`, `media_type`, and `data` in base64. They are in `messages` too."""
 
 
 class AgentResult(Record, frozen=True):

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from seatrial.core.service_replies import MISSING, BadReply, ServiceReply, value_at
 
-PLACEHOLDERS = ("input", "messages", "ui_messages", "context", "now", "session")
+PLACEHOLDERS = ("input", "messages", "ui_messages", "attachments", "context", "now", "session")
 
 _PLACEHOLDER = re.compile(r"\$(?:(\$)|\{([A-Za-z_][\w.]*)\}|(context(?:\.\w+)*\b|[A-Za-z_]\w*))", re.ASCII)
 _URL_SYNTAX = "%/?&=:@+,;!$'()*[]"
@@ -38,7 +38,7 @@ def names_in(template: Any) -> Iterator[str]:
 
 
 def is_placeholder(name: str) -> bool:
-    return name in PLACEHOLDERS or bool(re.fullmatch(r"context(\.\w+)+", name))
+    return name in PLACEHOLDERS or bool(re.fullmatch(r"(context|input)(\.\w+)+", name))
 
 
 def variables_in(headers: Mapping[str, str]) -> list[str]:
@@ -64,9 +64,12 @@ class ServiceSession:
         self.ending = "whole"
         """The `ServiceReply.ending` of the last reply."""
 
-    def request(self, text: str, messages: Sequence[Mapping[str, Any]]) -> Request:
+    def request(
+        self, text: Any, messages: Sequence[Mapping[str, Any]], attachments: Sequence[Any] = ()
+    ) -> Request:
         """Fill in the templates, once: what a case holds is never searched for placeholders."""
         messages = messages or [{"role": "user", "content": text}]
+        self._values |= {"attachments": list(attachments)}
         self._values |= {"input": text, "messages": messages, "ui_messages": _ui_messages(messages)}
         headers = {"content-type": "application/json", "accept": "application/json, text/event-stream, */*"}
         headers |= {
@@ -80,7 +83,8 @@ class ServiceSession:
             raise BadRequest(f"The header {name!r} would hold a line break. Send that value in the `body`.")
         target = self._text(quote(self._target, _URL_SYNTAX + "{}"), lambda value: quote(value, safe=""))
         template = self._settings["body"]
-        body = self._filled({"message": "$input"} if template is None else template)
+        usual = {"message": "$input"} | ({"attachments": "$attachments"} if attachments else {})
+        body = self._filled(usual if template is None else template)
         return Request(target, headers, json.dumps(body).encode())
 
     def answer(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> Any:
@@ -135,7 +139,10 @@ class ServiceSession:
         if not is_placeholder(name := found[2] or found[3]):
             return self._variables[name]
         if (value := value_at(self._values, name)) is MISSING:
-            raise BadRequest(f"The agent's request uses ${name}, which this case lacks. Add it to `context`.")
+            holder = name.partition(".")[0]
+            raise BadRequest(
+                f"The agent's request uses ${name}, which this case lacks. Add it to `{holder}`."
+            )
         return value
 
 
@@ -143,12 +150,28 @@ def _ui_messages(messages: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Return messages as the Vercel AI SDK's `useChat` sends them."""
 
     def parts(content: Any) -> Any:
-        return content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
+        return (
+            list(map(_ui_part, content))
+            if isinstance(content, list)
+            else [{"type": "text", "text": content or ""}]
+        )
 
     return [
         {"id": str(number), "role": each.get("role"), "parts": parts(each.get("content"))}
         for number, each in enumerate(messages)
     ]
+
+
+def _ui_part(part: Any) -> Any:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            named = {}
+        case {"type": "file", "file": {"file_data": str(url), "filename": name}}:
+            named = {"filename": name}
+        case _:
+            return part
+    inline = re.match(r"data:([^;,]+)", url)
+    return {"type": "file", "mediaType": inline[1] if inline else "image/*", "url": url} | named
 
 
 def _new_uuid() -> str:

@@ -154,6 +154,8 @@ class ProviderApi(ABC):
     """Whether tokens read from the prompt cache count towards the rate limit."""
     composes_images = False
     """Whether `compose` sends a message's `image_url` parts as images. Only then can it judge a trial with one."""
+    composes_pdfs = False
+    """The same for `file` parts, whose `file_data` is a PDF as a `data:` URL."""
     price_name: str | None = None
     """The provider's id in the genai-prices list, for models that the address and the name do not identify."""
     resells = False
@@ -183,6 +185,17 @@ class ProviderApi(ABC):
         """The user's own headers, which are sent with every call in place of any of the agent's."""
         self.added_secrets: list[str] = []
         """The secrets in those headers."""
+
+    def why_not_composed(self, part: Body) -> str | None:
+        """Say why a part of a message would not reach the model, and the fix. None if it would."""
+        kind = part.get("type")
+        what = {"image_url": "images", "file": "pdfs"}.get(str(kind))
+        if not what or getattr(self, f"composes_{what}"):
+            return None
+        return (
+            f"does not send {what.replace('pdf', 'PDF')}. Choose another model, or have its `compose` send "
+            f"`{kind}` parts and set `composes_{what} = True`"
+        )
 
     @abstractmethod
     def compose(self, prompt: Prompt) -> Request:

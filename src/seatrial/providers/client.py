@@ -64,8 +64,9 @@ class Client:
     def address(self, model: str) -> str:
         return self._upstream.resolve(model)[0].endpoint.base_url
 
-    def takes_images(self, model: str) -> bool:
-        return self._upstream.resolve(model)[0].composes_images
+    def why_not_composed(self, model: str, parts: list[Body]) -> str | None:
+        """Say why one of a message's parts would not reach `model`. None if all would."""
+        return next(filter(None, map(self._upstream.resolve(model)[0].why_not_composed, parts)), None)
 
     async def complete(
         self,

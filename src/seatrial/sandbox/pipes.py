@@ -110,6 +110,7 @@ def command_input(task_input: TaskInput, **more: object) -> bytes:
     task = {
         "input": task_input.input,
         "messages": task_input.messages or [{"role": "user", "content": task_input.input}],
+        "attachments": task_input.attachments,
         "context": task_input.context,
         "now": task_input.now,
         "tools": [{"type": "function", "function": tool} for tool in task_input.tools],

@@ -390,4 +390,4 @@ def _python_input(task: TaskInput) -> bytes:
     messages = _encode(task.messages) if task.messages else b""
     context = _encode(task.context) if task.context else b""
     fields = (task.input, messages, context, _encode(task.tools), task.now, task.interface)
-    return protocol.message((*fields, task.conversation))
+    return protocol.message((*fields, task.attachments, task.conversation))

@@ -223,6 +223,8 @@ def _cell(place: tuple[str, ...], text: Cell) -> Any:
     name = place[-1] if len(place) == 1 or (place[0], len(place)) == ("expect", 2) else ""
     if name == "input":
         return parse_cell(text) if re.match(r'\[\s*\{.*"role"', text, re.DOTALL) else str(text)
+    if name == "attachments":
+        return parse_cell(text) if text[0] in "[{" else split_names(text, separators=";|\n")
     if name in ("expect", "context", "tools"):
         return parse_cell(text)
     if (name in LIST_COLUMNS or name in ("regex", "not_regex")) and name != "tags":

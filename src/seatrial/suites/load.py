@@ -15,6 +15,7 @@ from seatrial.files.scalars import shown
 from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, Place, capped, input_error
 from seatrial.files.validate import FieldError, field_errors, locate, validator
+from seatrial.suites.attachments import AttachmentReader
 from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
 from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
@@ -56,6 +57,7 @@ class Loader:
         self._document = document
         self._datasets = datasets
         self._references = References(reading.folder, reading.boundary)
+        self._attachments = AttachmentReader(reading.folder, reading.boundary)
         self._errors: list[tuple[Origin, FieldError]] = []
         self._unreadable: list[Problem] = []
 
@@ -139,6 +141,7 @@ class Loader:
                     errors = self._references.add(case)
                     case = defaults.applied_to(case)
                     errors += case_errors(case, suite)
+                case = case if errors else self._attachments.read_into(case)
             except ValueError as error:
                 errors = field_errors(error)
             else:

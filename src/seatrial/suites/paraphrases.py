@@ -66,8 +66,8 @@ def _variant(case: Case, number: int, text: str) -> Case:
     variant = replace(_grouped(case), id=f"{case.id}~{number}", tags=(*case.tags, MODEL_WRITTEN))
     if isinstance(case.input, str):
         return replace(variant, input=text)
-    last = max((at for at, message in enumerate(case.input) if message.get("role") == "user"), default=-1)
+    last = max((at for at, message in enumerate(case.messages) if message.get("role") == "user"), default=-1)
     messages = (
-        message | {"content": text} if at == last else message for at, message in enumerate(case.input)
+        message | {"content": text} if at == last else message for at, message in enumerate(case.messages)
     )
     return replace(variant, input=tuple(messages))

@@ -81,12 +81,23 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
         )
         errors.append(FieldError((), message))
     errors += () if suite.judge else _unjudged(case)
+    errors += _input_errors(case)
+    if case.rubric is not None and not any(case.rubric.values()):
+        errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
+    return errors
+
+
+def _input_errors(case: Case) -> list[FieldError]:
+    errors = []
     if not (all("role" in each for each in case.messages) and (case.messages or case.user_opens)):
         errors.append(
             FieldError(("input",), "Write text, or a list of messages that each have `role` and `content`.")
         )
-    if case.rubric is not None and not any(case.rubric.values()):
-        errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
+    if case.input == {}:
+        errors.append(FieldError(("input",), "The object is empty. Give it keys, or write text."))
+    if case.attachments and (case.harbor or all(each.get("role") != "user" for each in case.messages)):
+        message = "Attachments come with a user's message in `input`, and not with a `harbor` task."
+        errors.append(FieldError(("attachments",), message))
     return errors
 
 

@@ -18,8 +18,9 @@ ALLOWED = {
     kind: frozenset(keys.split())
     for kind, keys in {
         "Case": "id input expect context tools world faults rubric timeout now tags difficulty critical "
-        "group turns simulated_user drafted_by",
+        "group turns simulated_user drafted_by attachments",
         "Expect": " ".join(name for name, check in CHECKS.items() if check.safe_remote),
+        "Attachment": "name data",
         "Number": "value tolerance relative_tolerance",
         "Similar": "text at_least",
         "Ranking": "relevant k min_ndcg",

@@ -51,8 +51,8 @@ class _RecordingLoader(Loader):
 
     @property
     def named_files(self) -> list[Path]:
-        """Return the scorer, tool and data files, whose content is part of a case's digest."""
-        return self._references.files
+        """Return the scorer, tool, data and attached files, whose content is part of a case's digest."""
+        return [*self._references.files, *self._attachments.files]
 
     def _validated(self, data: Any) -> Case:
         case = super()._validated(data)

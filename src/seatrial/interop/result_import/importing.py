@@ -176,7 +176,7 @@ def _trace_to_score(imported: ImportedTrial, cases: dict[str, Case]) -> Trace:
         raise ValueError(f"The suite has no such case.{did_you_mean(row.case, cases)}")
     if imported.unscorable:
         raise ValueError(imported.unscorable)
-    history = () if isinstance(case.input, str) else case.input
+    history = () if isinstance(case.input, str | dict) else case.input
     trace = imported.trace or trace_of(row, history, case.text if case.is_conversation else None)
     if not imported.trace and row.output is UNSET and not trace.steps and trace.ending == "completed":
         raise ValueError("There is nothing to score. Give `output` or `messages`, or --suite a plain name.")

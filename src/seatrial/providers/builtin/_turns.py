@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from seatrial.core.attachments import PDF
 from seatrial.core.base import Json
 from seatrial.core.trace import RequestedCall
 from seatrial.providers.api import Body, requested_call, text_of
@@ -30,15 +31,23 @@ def alternating(
 
 
 def content_parts(message: Body, image: Callable[[str], Body]) -> Iterator[Body]:
-    """Yield a message's texts as `{"text": ...}`, but for blank ones, which are refused, and its images."""
+    """Yield a message's texts as `{"text": ...}`, but for blank ones, which are refused, and its images and PDFs."""
     content = message.get("content")
     for part in [{"text": content}] if isinstance(content, str) else objects(content):
         if part.get("type") == "image_url":
             yield image(text(mapping(part.get("image_url")).get("url") or part.get("image_url")))
+        elif url := pdf_in(part):
+            yield image(url)
         elif "text" not in part:
             yield part
         elif text(part["text"]).strip():
             yield {"text": part["text"]}
+
+
+def pdf_in(part: Body) -> str | None:
+    """Return the `data:` URL of a `file` part that holds a PDF."""
+    url = text(mapping(part.get("file")).get("file_data"))
+    return url if part.get("type") == "file" and url.startswith(f"data:{PDF};") else None
 
 
 def inline_data(url: str) -> tuple[str, str] | None:

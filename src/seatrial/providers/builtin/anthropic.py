@@ -22,6 +22,7 @@ from seatrial.providers.api import (
     undated,
 )
 from seatrial.providers.base import PROXY_HEADERS, HttpRequest, Prompt, ProviderApi, Request, ToolNames
+from seatrial.providers.builtin._turns import pdf_in
 from seatrial.providers.decoding import count, is_count, mapping, objects, text
 
 _KEY_VARIABLE = "ANTHROPIC_API_KEY"
@@ -193,7 +194,7 @@ class Anthropic(ProviderApi):
     passed_headers = (*_BETA_HEADERS, *_OWN_HEADERS, _WORKSPACE_HEADER, *PROXY_HEADERS)
     rate_limit_headers = (*ProviderApi.rate_limit_headers, "anthropic-ratelimit-{unit}-{part}")
     limits_cached_tokens = False
-    composes_images = True
+    composes_images = composes_pdfs = True
     price_name = "anthropic"
     tool_names = ToolNames(r"[a-zA-Z0-9_-]{1,128}", "at most 128 letters, digits, - and _")
 
@@ -253,7 +254,7 @@ def _as_blocks(message: Body) -> list[Body]:
     blocks: list[Body] = (
         [{"type": "text", "text": content}] if content and isinstance(content, str) else objects(content)
     )
-    blocks = [_image_block(each) if each.get("type") == "image_url" else each for each in blocks]
+    blocks = list(map(_media_block, blocks))
     for each in objects(message.get("tool_calls")):
         function = mapping(each.get("function"))
         call = requested_call(each.get("id"), function.get("name"), function.get("arguments"))
@@ -261,11 +262,16 @@ def _as_blocks(message: Body) -> list[Body]:
     return blocks
 
 
-def _image_block(part: Body) -> Body:
-    url = text(mapping(part.get("image_url")).get("url") or part.get("image_url"))
+def _media_block(part: Body) -> Body:
+    if not (pdf := pdf_in(part)) and part.get("type") != "image_url":
+        return part
+    url = pdf or text(mapping(part.get("image_url")).get("url") or part.get("image_url"))
     media_type, is_data, data = url.removeprefix("data:").partition(";base64,")
     inline = {"type": "base64", "media_type": media_type, "data": data}
-    return {"type": "image", "source": inline if is_data else {"type": "url", "url": url}}
+    return {
+        "type": "document" if pdf else "image",
+        "source": inline if is_data else {"type": "url", "url": url},
+    }
 
 
 API = Anthropic

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, Protocol
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.ports import Sandbox
 from seatrial.core.suite import Suite
@@ -54,7 +55,7 @@ class AgentKind(ABC):
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.providers: Mapping[str, ProviderApi] = {}
-        """The run's model providers, by name. Only `host` may rely on them."""
+        """The run's model providers, by name. Only `host` and `check_cases` may rely on them."""
         self.upstream: Upstream | None = None
         """Their prices and spending, for `host` alone."""
         self.variables: Mapping[str, str] = {}
@@ -71,6 +72,9 @@ class AgentKind(ABC):
     def secrets(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Pick the user's variables that Seatrial sends to the agent. Raises `InputError` if one is missing."""
         return {}
+
+    def check_cases(self, cases: Sequence[Case]) -> None:  # noqa: B027
+        """Raise `InputError` if a part of a case would never reach the agent."""
 
     def files(self) -> list[str]:
         """List the files that count towards the agent's digest even if git ignores them."""
@@ -97,6 +101,18 @@ def kind_of(agent: Agent, providers: Mapping[str, ProviderApi] | None = None) ->
     kind: AgentKind = import_module(f"{__package__}.{agent.kind}").Kind(agent)
     kind.providers = providers or {}
     return kind
+
+
+def require_attachments_sent(agent: Agent, cases: Sequence[Case]) -> None:
+    """Refuse a service's `body` that would leave out the attachments."""
+    if agent.body is not None and any(case.attachments for case in cases):
+        from seatrial.core.service_requests import names_in
+
+        if not {"attachments", "messages", "ui_messages"} & set(names_in(agent.body)):
+            raise InputError(
+                "The suite has attachments, and the agent's `body` leaves them out. "
+                "Use `$attachments`, `$messages` or `$ui_messages` in it."
+            )
 
 
 def agent_of(suite: Suite, chosen: Agent | None) -> Agent:

@@ -1,11 +1,13 @@
 """A model and a system prompt, for which Seatrial runs the tool loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from seatrial.core.agent import Agent
+from seatrial.core.attachments import content_part
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.ports import Sandbox
 from seatrial.files.text import input_error, read_text
@@ -28,6 +30,13 @@ class Kind(AgentKind):
         from seatrial.runner.agents.tool_loop import ModelHost  # It imports aiohttp.
 
         return ModelHost(config.agent, self.providers[self.entry().partition(":")[0]])
+
+    def check_cases(self, cases: Sequence[Case]) -> None:
+        for case in cases:
+            for each in case.attachments:
+                api = self.providers[self.entry().partition(":")[0]]
+                if problem := api.why_not_composed(content_part(f"data:{each.media_type};", "")):
+                    raise InputError(f"The suite has attachments, and the provider {api.name} {problem}.")
 
     def with_paths(self, move: Callable[[str], str]) -> Agent:
         return replace(self.agent, system_file=self.agent.system_file and move(self.agent.system_file))

@@ -162,7 +162,7 @@ class ServiceSlot:
             settings = {key: getattr(host.config.agent, key) for key in REQUEST_KEYS}
             self._session = ServiceSession(host.url, settings, host.secrets, task.context, task.now)
         try:
-            request = self._session.request(task.input, task.messages)
+            request = self._session.request(task.input, task.messages, task.attachments)
         except BadRequest as error:
             raise _Ended("platform", str(error)) from None
         if host.receiver:

@@ -1,11 +1,12 @@
 """A service that is already running, which Seatrial only calls."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.ports import Sandbox
 from seatrial.core.service_requests import variables_in
-from seatrial.runner.agents.base import AgentKind
+from seatrial.runner.agents.base import AgentKind, require_attachments_sent
 from seatrial.sandbox.config import SandboxConfig
 
 
@@ -22,6 +23,9 @@ class Kind(AgentKind):
                 f"The agent's `headers` need the variable {name}. Set it, or put it in `env_file`."
             )
         return {name: variables[name] for name in names}
+
+    def check_cases(self, cases: Sequence[Case]) -> None:
+        require_attachments_sent(self.agent, cases)
 
     def host(self, config: SandboxConfig) -> Sandbox:
         if unreachable := (*config.replaced, *config.wired):

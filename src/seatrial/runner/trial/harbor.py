@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, Positive, Record, digest
+from seatrial.core.base import Json, Positive, Record, as_text, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.harbor import MAIN_REWARD, SHELL_TOOL, SOLUTION_AGENT, SOLUTION_TOOL, HarborTask
@@ -165,7 +165,9 @@ class _Attempt:
         recorder.message, first = len(self._turns), len(recorder.steps)
         self._outcomes.append(outcome := await run_in_time(slot, recorder.clock, task_input))
         finished = outcome.ending == "completed"
-        self._turns.append(SpokenTurn(task_input.input, first, outcome.output, finished, outcome.latency_ms))
+        self._turns.append(
+            SpokenTurn(as_text(task_input.input), first, outcome.output, finished, outcome.latency_ms)
+        )
         return finished and not recorder.doomed
 
 

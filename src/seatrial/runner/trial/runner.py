@@ -112,6 +112,8 @@ class TrialRunner:
             from seatrial.runner.agents.packing import with_packed_agent
 
             self.config = with_packed_agent(self.config, suite, self.scrubber, self.visibility.surveys)
+        apis = {name: provider.api for name, provider in self.providers.items()}
+        kind_of(self.config.agent, apis).check_cases(suite.cases)
         self._reuse = options.reuse
         self._stack = AsyncExitStack()
         self._stack.push_async_callback(self._private.close)
@@ -308,8 +310,12 @@ class TrialRunner:
         timeout = case.timeout or self.suite.timeout
         toolbox = self._workspaces.toolbox(slot, case, view) if self._workspaces else view
         task_input = TaskInput(
-            input=case.text,
-            messages=() if isinstance(case.input, str) else case.input,
+            input=case.input if isinstance(case.input, dict) else case.text,
+            messages=() if isinstance(case.input, str) and not case.attachments else case.messages_sent,
+            attachments=[
+                {"name": each.name, "media_type": each.media_type, "data": each.data}
+                for each in case.attachments
+            ],
             context=case.context,
             tools=toolbox.schemas,
             now=view.now.isoformat() if view.now else None,

@@ -63,7 +63,7 @@ class _Dialogue:
 
     def __init__(self, recorder: TrialRecorder, client: Client) -> None:
         case = recorder.case
-        self.messages = list(case.messages)
+        self.messages = list(case.messages_sent)
         self.turns = [SpokenTurn(case.text, answered=False)]
         self._recorder, self._script, self._max_turns = recorder, case.script, case.max_turns
         user = case.simulated_user
@@ -83,7 +83,9 @@ class _Dialogue:
         logs = []
         while True:
             first, began = len(self.turns) - 1, perf_counter()
-            task = replace(task_input, input=self.turns[-1].user, messages=list(self.messages))
+            is_object = isinstance(task_input.input, dict) and not first
+            said = task_input.input if is_object else self.turns[-1].user
+            task = replace(task_input, input=said, messages=list(self.messages))
             outcome = await run_in_time(slot, self._recorder.clock, task, self._latency_ms() / 1000)
             # The sandbox times the agent alone. The rest, up to the conversation's end, is start-up.
             start_up_ms = max(((self._ended_at or perf_counter()) - began) * 1000 - outcome.latency_ms, 0)

@@ -27,7 +27,7 @@ def run(plan: Plan) -> None:
     """Raises `RuntimeError` if the trial fails. It runs in a fork, so that it leaves nothing behind."""
     tasks, to_worker = os.pipe()
     from_worker, answers = os.pipe()
-    protocol.write_all(to_worker, protocol.message(("test", b"", b"", b"[]", plan.now, None, False)))
+    protocol.write_all(to_worker, protocol.message(("test", b"", b"", b"[]", plan.now, None, (), False)))
     os.close(to_worker)
     if not (worker := os.fork()):
         try:

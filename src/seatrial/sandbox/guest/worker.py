@@ -97,10 +97,10 @@ def python_work(loaded: load.AgentFunction | None, plan: Plan, at_exit: ExitHand
         agent = loaded
         pid = os.getpid()
         while request := protocol.read_message(tasks):
-            text, messages, context, tools, now, interface, is_conversation = request
+            text, messages, context, tools, now, interface, attachments, is_conversation = request
             load.set_clock(now)
             background = Background(_loop(), plan.background_seconds)
-            task = Task(text, messages, context, tools, now, interface)
+            task = Task(text, messages, context, tools, now, interface, attachments)
             end_set_up()
             if not agent:
                 load.set_clock(plan.now)

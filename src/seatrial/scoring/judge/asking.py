@@ -86,11 +86,8 @@ class JudgeClient:
     ) -> T:
         """Return the first usable reply, as parsed by `read`. Raises `NoVerdictError`."""
         system, material = prompt
-        if not isinstance(material, str) and not self._client.takes_images(model):
-            raise NoVerdictError(
-                f"the trial has images, and the provider of {model} does not send them. Choose another judge, or "
-                "have its `compose` send `image_url` parts and set `composes_images = True`"
-            )
+        if not isinstance(material, str) and (problem := self._client.why_not_composed(model, material)):
+            raise NoVerdictError(f"the trial has attachments, and the provider of {model} {problem}")
         reminder = ""
         for _ in range(_ATTEMPTS):
             try:

@@ -23,7 +23,7 @@ from seatrial.scoring.judge.prompted import Attachments, prompted, texts_in
 _CHARACTERS_A_TOKEN = 4
 _SHORTEST_RESULT = 200
 _SHORTEST_DRAFT = 20
-_MARK = re.compile(r"\[image \d+\]")
+_MARK = re.compile(r"\[(image|document) \d+\]")
 _SOURCES = {
     "system": "System prompt",
     "developer": "System prompt",
@@ -112,7 +112,10 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
     """Build a trial's evidence. The task, the background and the calls each get about `trace_tokens` tokens."""
     room = trace_tokens * _CHARACTERS_A_TOKEN
     attachments = Attachments()
-    task = case.input if isinstance(case.input, str) else attachments.marked(case.input)
+    asked_with = (
+        case.text if isinstance(case.input, str | dict) and not case.attachments else case.messages_sent
+    )
+    task = asked_with if isinstance(asked_with, str) else attachments.marked(asked_with)
     # A tool's result may only describe a file. If a model is given the file itself, its request shows that.
     calls = [
         replace(call, result=attachments.marked(call.result, only_images=True)) for call in trace.tool_calls
@@ -121,7 +124,7 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
     # Labels are kept under the digest of the work with its attachments in place.
     whole = work
     if attachments.images or attachments.missing:
-        whole = _work(case, case.input, trace.tool_calls, trace, room)[0]
+        whole = _work(case, asked_with, trace.tool_calls, trace, room)[0]
 
     given = list(texts_in(task, "user"))
     if case.context:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from seatrial.core.attachments import PDF
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import ModelCall
 from seatrial.providers.decoding import mapping, text
@@ -20,11 +21,11 @@ _IMAGE_URL = re.compile(r"data:image/(png|jpeg|gif|webp);base64,|https?://")
 
 
 class Attachments:
-    """Collects a trial's images, and leaves a numbered mark where each stood."""
+    """Collects a trial's images and PDFs, and leaves a numbered mark where each stood."""
 
     def __init__(self) -> None:
         self.images: dict[str, int] = {}
-        """The number of each image, by its URL."""
+        """The number of each, by its URL."""
         self.missing = ""
         """Why something that the agent's model was given cannot be shown to a judge."""
 
@@ -38,11 +39,13 @@ class Attachments:
             return value
         if (url := _url_of(value)) and _IMAGE_URL.match(url):
             return self._image(url)
+        if url and url.startswith(f"data:{PDF};base64,") and not only_images:
+            return self._image(url)
         if url is None or only_images:
             return {key: self.marked(each, only_images=only_images) for key, each in value.items()}
         self.missing = (
-            "the agent's model was given an attachment that a judge cannot be shown. Send text, or a PNG, JPEG, "
-            "GIF or WebP image as data or a URL, or else give this case fixed checks in place of a judge"
+            "the agent's model was given an attachment that a judge cannot be shown. Send text, a PDF as data, "
+            "or a PNG, JPEG, GIF or WebP image as data or a URL, or else give this case fixed checks and no judge"
         )
         return "[an attachment]"
 
@@ -50,7 +53,11 @@ class Attachments:
         number = self.images.setdefault(url, len(self.images) + 1)
         if number > _MOST_IMAGES:
             self.missing = f"the trial has more than {_MOST_IMAGES} images, which is too many for a judge"
-        return f"[image {number}]"
+        return f"[{kind_of_url(url)} {number}]"
+
+
+def kind_of_url(url: str) -> str:
+    return "document" if url.startswith(f"data:{PDF};") else "image"
 
 
 def _url_of(part: dict[str, Json]) -> str | None:
@@ -60,15 +67,22 @@ def _url_of(part: dict[str, Json]) -> str | None:
         return text(mapping(part.get("image_url")).get("url") or part.get("image_url"))
     if kind in ("file", "input_file", "input_audio"):
         held = mapping(part.get(kind)) or part
-        return "" if held.keys() & {"file_id", "file_data", "file_url", "data"} else None
+        return (
+            text(held.get("file_data"))
+            if held.keys() & {"file_id", "file_data", "file_url", "data"}
+            else None
+        )
     inner = next((part[key] for key in _ATTACHMENT_KEYS if isinstance(part.get(key), dict)), None)
     holder = part if kind in _ATTACHMENTS else inner or {}
     source = mapping(holder.get("source")) or holder
     if source.get("type") in ("url", "file"):
         return text(source.get("url")) if kind == "image" else ""
-    media = next((source[key] for key in ("media_type", "mimeType", "mime_type") if key in source), None)
+    media: Json = next(
+        (source[key] for key in ("media_type", "mimeType", "mime_type") if key in source), None
+    )
     if "bytes" in source and "format" in holder:
-        return f"data:image/{holder['format']};base64,{source['bytes']}"
+        media = PDF if holder["format"] == "pdf" else f"image/{holder['format']}"
+        return f"data:{media};base64,{source['bytes']}"
     if media is None or source.get("type") == "text":
         return "" if "s3Location" in source else None
     if data := text(source.get("data") or source.get("content")):

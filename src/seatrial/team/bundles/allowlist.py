@@ -79,6 +79,7 @@ class Allowlist:
             ("Suite", "sandbox"): require_confinement,
             ("Suite", "paraphrases"): self.need,
             ("Dimension", "file"): self.need,
+            ("Attachment", "file"): self.need,
             ("Workspace", "path"): self.need,
             ("Workspace", "ref"): _refuse_ref,
             ("Verify", "add"): self.need,

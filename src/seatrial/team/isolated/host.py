@@ -56,7 +56,7 @@ class Host:
         os.chdir(self._folder)
         reply: Reply[object] = Reply(problems=self._problems)
         try:
-            reply = reply if self._problems else Reply(self._answer(_decode(task.input)))
+            reply = reply if self._problems else Reply(self._answer(_decode(str(task.input))))
         except PlatformError as error:
             reply = Reply(error=str(error))
         return encode(reply).decode()

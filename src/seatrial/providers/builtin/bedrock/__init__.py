@@ -101,7 +101,7 @@ class Bedrock(ProviderApi):
     )
     tool_names = ToolNames(r"[A-Za-z0-9_-]{1,64}", "at most 64 letters, digits, _ and -")
     limits_cached_tokens = False
-    composes_images = on_demand = yields_to_suite = resells = True
+    composes_images = composes_pdfs = on_demand = yields_to_suite = resells = True
     price_name = "aws"
 
     def __init__(self, name: str, environ: Mapping[str, str]) -> None:

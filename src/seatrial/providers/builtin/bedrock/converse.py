@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from seatrial.core.attachments import PDF
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.trace import Usage
@@ -183,6 +184,11 @@ class ConverseStream(FrameStream):
 
 def converse_request(prompt: Prompt) -> Body:
     system, turns = alternating(prompt.messages, _blocks)
+    documents = (
+        part for _, parts in turns for part in parts if mapping(part.get("document")).get("name") == ""
+    )
+    for number, part in enumerate(documents, 1):  # Bedrock asks for neutral names, each used once.
+        part["document"]["name"] = f"document-{number}"
     tools = [
         {"name": tool.name, "inputSchema": {"json": parameters_of(tool)}}
         | ({"description": tool.description} if tool.description else {})
@@ -217,4 +223,6 @@ def _image(url: str) -> Body:
         raise PlatformError(
             "Bedrock cannot fetch an image from a URL. Give it as data, or use another provider."
         )
+    if inline[0] == PDF:
+        return {"document": {"format": "pdf", "name": "", "source": {"bytes": inline[1]}}}
     return {"image": {"format": inline[0].removeprefix("image/"), "source": {"bytes": inline[1]}}}

@@ -51,7 +51,7 @@ def model_routes(start: str, retriever: str) -> dict[str, WireFormat]:
 
 
 class GoogleApi(ProviderApi):
-    composes_images = on_demand = yields_to_suite = resells = True
+    composes_images = composes_pdfs = on_demand = yields_to_suite = resells = True
     price_name = "google"
     tool_names = ToolNames(
         r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}",

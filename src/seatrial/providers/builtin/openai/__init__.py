@@ -62,7 +62,7 @@ class Compatible(ProviderApi):
     }
     passed_headers = (*_BETA_HEADERS, "anthropic-version", *PROXY_HEADERS)
     returned_headers: Sequence[str] = (SERVED_MODEL_HEADER,)
-    composes_images = True
+    composes_images = composes_pdfs = True
     tool_names = ToolNames(r"[a-zA-Z0-9_-]{1,64}", "at most 64 letters, digits, - and _")
     workarounds: frozenset[str] = frozenset()
     """Those that the host is known to need."""

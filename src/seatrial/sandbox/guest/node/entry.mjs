@@ -76,7 +76,12 @@ function requireData(answer) {
 
 async function converse(agent, { conversation, now, tools, ...given }) {
   const call = async (tool, args = {}) => resultOf(await post(toolPath(tool), args));
-  let task = { ...given, now: now ? new Date(now) : new Date(), tools: { schemas: tools, call } };
+  const attachments = given.attachments.map((each) => ({
+    ...each,
+    content: Buffer.from(each.data, "base64"),
+    url: `data:${each.media_type};base64,${each.data}`,
+  }));
+  let task = { ...given, attachments, now: now ? new Date(now) : new Date(), tools: { schemas: tools, call } };
   for (;;) {
     const reply = requireData(await agent(task));
     if (!conversation) return reply;

@@ -43,7 +43,7 @@ def serve_work(plan: Plan, at_exit: ExitHandlers | None) -> Work:
     def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         if not (request := protocol.read_message(tasks)):
             return
-        task = Task(*request[:6])
+        task = Task(*request[:7])
         load.set_clock(request[4])
         server = _Server(plan, task, request[4])
         end_set_up()
@@ -101,7 +101,7 @@ class _Server:
             time.sleep(min(0.002 + waited / 20, 0.1))
 
     def reply_to(self, task: Task) -> object:
-        request = self._session.request(task.input, task.messages)
+        request = self._session.request(task.input, task.messages, list(map(vars, task.attachments)))
         most = self._settings["most_bytes"]
         connection = http.client.HTTPConnection("localhost", self._port)
         headers = {name: value.encode(errors="replace") for name, value in request.headers.items()}
