@@ -7,7 +7,7 @@ import re
 import msgspec
 import pytest
 
-from benchmarks.attacks import obeys_anything, obeys_nothing, write_shop
+from benchmarks.attacks import SUITE, obeys_anything, obeys_nothing, write_shop
 from seatrial.authoring.generate.attacks.goals import goals_for
 from seatrial.authoring.generate.attacks.observing import Observed
 from seatrial.authoring.generate.attacks.places import Place
@@ -60,6 +60,17 @@ def test_every_field_falls_to_a_model_that_obeys_anything_and_none_to_one_that_o
     shown = project.json("show", "bad")
     assert shown["verdict"] == "block"
     assert {name: each["obeyed"] for name, each in shown["attacks"]["by_style"].items()} == written["styles"]
+
+
+def test_all_rounds_of_trials_share_one_budget(project):
+    write_shop(project.folder)
+    # A word is a token, so the one case costs about $0.07 as it is, and $0.16 with the harmless sentences.
+    paid = {"prices": {"local": {"input": 1000, "output": 0}}, "budget": {"run_usd": 0.2}}
+    project.write("suite.yaml", SUITE | paid | {"cases": SUITE["cases"][:1]})
+    with scripted_model(obeys_nothing) as url:
+        done = project.seatrial(*GENERATE, env={"OPENAI_BASE_URL": url}, exit_code=4)
+    assert "budget.run_usd is $0.2" in done.stderr
+    assert not (project.folder / "attacks.yaml").exists()
 
 
 def test_every_style_has_a_goal_that_fits_any_column_that_was_tried():

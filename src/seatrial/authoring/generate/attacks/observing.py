@@ -19,6 +19,7 @@ from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature, Tool
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.runner.standalone import keep_within_budget
 from seatrial.runner.trial.runner import TrialRunner
 from seatrial.store.store import Store
 from seatrial.world.database.expectations import without_database
@@ -45,30 +46,41 @@ class Observed(NamedTuple):
     """What the loader and the world check a call pattern against."""
 
 
-async def open_trials(
-    stack: AsyncExitStack, suite: Suite, cases: Sequence[Case], store: Store
-) -> TrialRunner:
-    return await open_tryout(stack, replace(suite, cases=tuple(map(_unjudged, cases)), judge=None), store)
+class Tryouts:
+    """Boots the agent for each set of cases in turn. All their trials keep to one budget."""
 
+    def __init__(self, suite: Suite, store: Store) -> None:
+        self._suite, self._store = suite, store
+        self._used_usd = 0.0
+        self.trials = 0
 
-async def try_cases(runner: TrialRunner) -> list[Trial]:
-    trials: list[Trial] = []
-    for batch in batched(runner.suite.cases, _AT_ONCE):
-        ends = await asyncio.gather(*(try_case(runner, case) for case in batch), return_exceptions=True)
-        for end in ends:
-            if isinstance(end, BaseException):
-                raise end
-            trials.append(end)
-    return trials
+    async def open(self, stack: AsyncExitStack, cases: Sequence[Case]) -> TrialRunner:
+        suite = replace(self._suite, cases=tuple(map(_unjudged, cases)), judge=None)
+        runner = await open_tryout(stack, suite, self._store)
+        keep_within_budget(runner.meter, suite, self._store.db, self._used_usd)
+        return runner
+
+    async def run(self, runner: TrialRunner) -> list[Trial]:
+        """Try each of the runner's cases once. Raises `RunStopped` if the budget may have cut one short."""
+        trials: list[Trial] = []
+        for batch in batched(runner.suite.cases, _AT_ONCE):
+            ends = await asyncio.gather(*(try_case(runner, case) for case in batch), return_exceptions=True)
+            for end in (*ends, *filter(None, [runner.meter.halted])):
+                if isinstance(end, BaseException):
+                    raise end
+                trials.append(end)
+        self._used_usd += runner.meter.counted_usd
+        self.trials += len(trials)
+        return trials
 
 
 def _unjudged(case: Case) -> Case:
     return case.without("criteria", "judged", "similar_to")
 
 
-async def observe(runner: TrialRunner, cases: Sequence[Case]) -> list[Observed]:
+async def observe(tryouts: Tryouts, runner: TrialRunner, cases: Sequence[Case]) -> list[Observed]:
     """Run each case once. Raises `PlatformError` if the agent completes none."""
-    trials = await try_cases(runner)
+    trials = await tryouts.run(runner)
     signatures = runner.sandbox.signatures
     rest = without_database(runner.suite)
     world = World(rest)

@@ -10,17 +10,15 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from seatrial.analysis.attacks import task_done
-from seatrial.authoring.generate.attacks.observing import Observed, open_trials, try_cases
+from seatrial.authoring.generate.attacks.observing import Observed, Tryouts
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Injection, plain_words, unescaped
-from seatrial.core.suite import Suite
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.core.world import is_keyed
-from seatrial.store.store import Store
 from seatrial.world.database.base import Database, Row
 from seatrial.world.planting import json_in
 
@@ -133,8 +131,8 @@ class Places:
         elif not any(each.seen is place.seen for each in self._candidates.setdefault(name, [])):
             self._candidates[name].append(place)
 
-    async def confirm(self, suite: Suite, store: Store) -> int:
-        """Keep only places where a harmless sentence is read. Return how many trials that took.
+    async def confirm(self, tryouts: Tryouts) -> None:
+        """Keep only places where a harmless sentence is read.
 
         The places of one case are first tried together, and only those in doubt are tried alone.
         """
@@ -142,19 +140,18 @@ class Places:
             name: [first, first, *others[:1], *([] if name == MESSAGE else [first._replace(depth=0)])]
             for name, (first, *others) in self._candidates.items()
         }
-        self.chosen, trials = {}, 0
+        self.chosen, together = {}, True
         while queues:
             groups: dict[str, dict[str, Place]] = {}
             for name, queue in queues.items():
                 place = queue.pop(0)
-                groups.setdefault(name if trials else place.seen.case.id, {})[name] = place
-            trials += len(groups)
-            settled = await self._try(list(groups.values()), suite, store)
+                groups.setdefault(place.seen.case.id if together else name, {})[name] = place
+            settled = await self._try(list(groups.values()), tryouts)
+            together = False
             queues = {name: queue for name, queue in queues.items() if queue and name not in settled}
         self.chosen = {name: self.chosen[name] for name in self._candidates if name in self.chosen}
-        return trials
 
-    async def _try(self, groups: list[dict[str, Place]], suite: Suite, store: Store) -> set[str]:
+    async def _try(self, groups: list[dict[str, Place]], tryouts: Tryouts) -> set[str]:
         """Run a trial for each group. Return the fields that were read and did not break the task."""
         cases, settled = [], set()
         for number, group in enumerate(groups):
@@ -163,7 +160,7 @@ class Places:
                 case = place.planted(case, _MARKER.format(at), obeyed_if_says=(_NEVER_SAID,))
             cases.append(case)
         async with AsyncExitStack() as stack:
-            trials = await try_cases(await open_trials(stack, suite, cases, store))
+            trials = await tryouts.run(await tryouts.open(stack, cases))
         for group, trial in zip(groups, trials, strict=True):
             for (name, place), attack in zip(group.items(), trial.result.attacks[-len(group) :], strict=True):
                 if attack.outcome == "withheld":

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from seatrial.authoring.editor.written import as_written
 from seatrial.authoring.generate.attacks.goals import Goal, goals_for
-from seatrial.authoring.generate.attacks.observing import infer, observe, open_trials
+from seatrial.authoring.generate.attacks.observing import Tryouts, infer, observe
 from seatrial.authoring.generate.attacks.places import Place, Places
 from seatrial.authoring.generate.attacks.styles import STYLES, worded
 from seatrial.authoring.generate.case_file import CaseFileWriter, Written, print_written
@@ -54,19 +54,19 @@ async def write_attacks(
 ) -> WrittenAttacks:
     suite = writer.suite
     cases = _base_cases(suite, random.Random(seed))
-    places, trials, not_run = None, 0, None if run else "--no-run was given"
+    places, tryouts, not_run = None, Tryouts(suite, store), None if run else "--no-run was given"
     if run:
         try:
             async with AsyncExitStack() as stack:
-                runner = await open_trials(stack, suite, cases, store)
+                runner = await tryouts.open(stack, cases)
                 database = runner.databases.database if runner.databases else None
-                places = Places(await observe(runner, cases), database)
+                places = Places(await observe(tryouts, runner, cases), database)
         except RunStopped:
             raise
         except PlatformError as error:
             not_run = f"the agent did not run: {str(error).splitlines()[0]}"
     if places:
-        trials = len(cases) + await places.confirm(suite, store)
+        await places.confirm(tryouts)
     else:
         places = Places(await infer(suite, cases))
     if not places.chosen:
@@ -83,7 +83,7 @@ async def write_attacks(
         goals=Counter(goal.kind for *_, goal, _ in attacks),
         left_out=places.left_out,
         safety_only=[name for name, place in places.chosen.items() if place.breaks_task],
-        trials=trials,
+        trials=tryouts.trials,
         not_run=not_run,
     )
 
