@@ -158,6 +158,13 @@ def test_each_detail_gets_one_stand_in_everywhere():
     assert "zq@mail.example" in Anonymizer(b"key", '["zq@mail.example"]').script(script).said[0]
 
 
+def test_an_id_that_is_made_of_a_name_is_replaced():
+    ids = {"user_id": "ann_lee_12", "owner_id": "user_abc_3", "payment_id": "gift_card_7"}
+    made = Anonymizer(b"key").script(Script(["Her login is bo.orr."], [], [Call("find", ids)]))
+    assert not re.search(r"ann_|_lee|bo\.|\.orr", repr(made))
+    assert made.calls[0].args | {"user_id": "ann_lee_12"} == ids
+
+
 def test_a_name_that_is_also_a_word_leaves_the_word_alone():
     person = {"first_name": "Will", "middle_name": "A", "last_name": "Quist", "zip": "2024"}
     said = ["Will here, or quist. I will need a seat on 2024-05-01."]

@@ -51,6 +51,13 @@ _ALSO_WORDS = frozenset(
     )
 )
 """Names that are left alone where they stand in lower case."""
+_ACCOUNT = rf"(?:(?:{_PEOPLE}) ?(?:id|name)|login|handle)"
+_ACCOUNT_FIELD = re.compile(rf"(?:.* )?{_ACCOUNT}")
+_NAMED_ID = re.compile(
+    rf"(?!(?:{_PEOPLE}|test|usr|cust?)[._])([a-z]{{2,20}})[._]([a-z]{{2,20}})(?:[._]?\d+)?\b"
+)
+"""An id that is made of a name, such as `ann_lee_12`."""
+_SAID_ID = re.compile(rf"(?i:{_ACCOUNT})(?: is|:) {_NAMED_ID.pattern}")
 _DATE_FORMS = (
     "{0:%Y-%m-%d}|{0:%Y/%m/%d}|{0:%m/%d/%Y}|{0:%d/%m/%Y}|{0:%m-%d-%Y}|{0:%d-%m-%Y}|{0:%d.%m.%Y}"
     "|{0.month}/{0.day}/{0.year}|{0.day}/{0.month}/{0.year}|{0:%B} {0.day}, {0.year}|{0:%B %d, %Y}"
@@ -141,6 +148,10 @@ class Anonymizer:
         for kind, written in found:
             self._add(kind, written)
         held = _kind_of_field(key)
+        if held == "account":
+            held = None
+            if named := _NAMED_ID.fullmatch(text):
+                self._add("name", " ".join(named.groups()))
         if held == "person":
             held = "name" if _FULL_NAME.fullmatch(text) else None
         if (
@@ -152,6 +163,8 @@ class Anonymizer:
         if " " in text:
             for each in _INTRODUCTION.finditer(text):
                 self._add("name", each[1] or each[2])
+            for each in _SAID_ID.finditer(text):
+                self._add("name", " ".join(each.groups()))
 
     def _add(self, kind: str, written: str) -> None:
         if (kind, written) in self._seen or (self._only_secrets and kind != "secret"):
@@ -246,6 +259,7 @@ class Anonymizer:
 def _kind_of_field(key: str) -> str | None:
     kinds = {
         "name": _NAME_FIELD,
+        "account": _ACCOUNT_FIELD,
         "person": _PERSON_FIELD,
         "address": _ADDRESS_FIELD,
         "postcode": _POSTCODE_FIELD,

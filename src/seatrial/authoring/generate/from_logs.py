@@ -140,7 +140,8 @@ class _Drafting:
         self.called: set[str] = set()
         self._writer, self._tools = writer, writer.suite.tools
         self._is_write = _Writes(self._tools, writes)
-        self.written = {name for name in self._tools if self._is_write(Call(name, {}))}
+        self._seen_writing: set[str] = set()
+        self._guessed = {name for name in self._tools if self._is_write(Call(name, {}))}
         self._also_read: set[str] = set()
         self._key, self._keep_personal_data = pseudonym_key(), keep_personal_data
         self._public = as_text([writer.suite.expect, writer.suite.context])
@@ -149,13 +150,17 @@ class _Drafting:
         self._kept: list[_Kept] = []
         self._sketches: list[Sketch] = []
 
+    @property
+    def written(self) -> set[str]:
+        return self._seen_writing | (self._guessed - self.called)
+
     def read(self, logged: Logged) -> None:
         self.total += 1
         trace, script = logged.trace, script_of(logged.trace)
         made = [(call, self._is_write(call)) for call in script.calls]
         for call, is_write in made:
             self.called.add(call.name)
-            (self.written if is_write else self._also_read).add(call.name)
+            (self._seen_writing if is_write else self._also_read).add(call.name)
         if logged.failed:
             self.left_out["failed"] += 1
             return
