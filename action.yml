@@ -15,6 +15,9 @@ inputs:
   options:
     description: Options of `seatrial run`, such as `--repeats 3 --budget 5`.
     default: ""
+  explain:
+    description: Whether to find the lines behind a regression, and comment on them. It runs further trials.
+    default: "false"
   token:
     description: The token that writes the comment and reads acceptances, of Actions or of a GitHub App. Empty for neither.
     default: ${{ github.token }}
@@ -60,6 +63,7 @@ runs:
         POLICY: ${{ inputs.policy }}
         FAIL_ON_REVIEW: ${{ inputs.fail-on-review }}
         OPTIONS: ${{ inputs.options }}
+        EXPLAIN: ${{ inputs.explain }}
         SEATRIAL_GITHUB_TOKEN: ${{ inputs.token }}
       run: |
         python=python
@@ -67,5 +71,5 @@ runs:
           python="$RUNNER_TEMP/seatrial-tool/bin/python"
           export SEATRIAL_PYTHON="${SEATRIAL_PYTHON:-project}"
         fi
-        exec "$python" -P -m seatrial github \
+        exec "$python" -P -m seatrial github --explain="$EXPLAIN" \
           --policy="$POLICY" --fail-on-review="$FAIL_ON_REVIEW" --options="$OPTIONS" -- "$SUITE" 2>&1

@@ -5,6 +5,7 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
 TOKEN = "job-token"
@@ -22,6 +23,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return self.reply(502 if role else 404, {"message": "Not Found"})
             permission = {"maintain": "write", "triage": "read"}.get(role, role)
             return self.reply(200, {"permission": permission, "role_name": role})
+        if path.startswith("/repos/shop/agent/pulls/"):
+            return self.on_diff(path.removeprefix("/repos/shop/agent/pulls/"))
         if (self.command, path) == ("GET", "7/comments"):
             size, page = (int(parse_qs(address.query)[name][0]) for name in ("per_page", "page"))
             return self.reply(200, comments[(page - 1) * size : page * size])
@@ -34,7 +37,23 @@ class _Handler(BaseHTTPRequestHandler):
         comment["body"] = body
         return self.reply(200, comment)
 
-    do_GET = do_POST = do_PATCH = answer
+    def on_diff(self, path):
+        """Review comments. GitHub answers 422 to one whose line is not part of the diff."""
+        comments = self.server.on_lines
+        if (self.command, path) == ("GET", "7/comments"):
+            return self.reply(200, comments)
+        if self.command == "DELETE":
+            comments[:] = [each for each in comments if f"comments/{each['id']}" != path]
+            self.send_response(204)
+            return self.end_headers()
+        assert (self.command, path) == ("POST", "7/comments")
+        comment = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if (comment["path"], comment.get("side"), comment.get("line")) not in self.server.diff:
+            return self.reply(422, {"message": "Validation Failed"})
+        comments.append(comment | {"id": next(self.server.ids), "user": {"type": "Bot"}})
+        return self.reply(201, comments[-1])
+
+    do_GET = do_POST = do_PATCH = do_DELETE = answer
 
     def reply(self, status, data):
         self.send_response(status)
@@ -49,6 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
 def github_api():
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.comments, server.roles = [], {}
+        server.on_lines, server.diff, server.ids = [], set(), count()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

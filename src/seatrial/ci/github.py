@@ -10,10 +10,13 @@ from msgspec.structs import replace
 
 from seatrial.ci.github_acceptance import how_to_accept, with_acceptance
 from seatrial.ci.github_comment import PullRequest
+from seatrial.ci.github_explanation import comment_on_lines, explanation_markdown
 from seatrial.ci.pull_request import gate_plan
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.evaluation import Evaluation, ProgressListener
+from seatrial.explain.explain import explain_run
+from seatrial.explain.explanation import Explanation
 from seatrial.files.documents import read_document
 from seatrial.report.files import dashboard, write_reports
 from seatrial.report.format import printable
@@ -45,6 +48,7 @@ class Step:
         self._marker = f"<!-- seatrial {digest(job)} -->"
         self._key = ""
         """What a comment must name to accept this run's review."""
+        self._report = ""
 
     async def gate(self, options: RunOptions, policy: str | None, progress: ProgressListener) -> Evaluation:
         """Run the suite against the merge base, under the target branch's rules."""
@@ -81,7 +85,27 @@ class Step:
         _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
         # The job's store goes with its runner, so `seatrial accept` would find no run.
         report = markdown_report(evaluation, dashboard(), accept_hint=not self._key)
-        self._publish(report + (self._key and how_to_accept(evaluation, self._key)), progress)
+        self._report = report + (self._key and how_to_accept(evaluation, self._key))
+        self._publish(self._report, progress)
+
+    async def explain(self, evaluation: Evaluation, progress: ProgressListener) -> Explanation | None:
+        """Find the lines behind a regression, and add them to the report. No error here alters the verdict."""
+        found = None
+        if evaluation.comparison and evaluation.verdict.decision != "ship":
+            try:
+                with open_store() as store:
+                    found = await explain_run(store, evaluation.run.id, progress)
+            except SeatrialError as error:
+                progress.note(f"The regression could not be explained. {error}")
+        if found and found.outcome != "no_regression":
+            self._publish(explanation_markdown(found), progress, after=self._report)
+        if self._pull_request:
+            folder, head = Path(self.suite_file).resolve().parent, self.event["pull_request"]["head"]["sha"]
+            try:
+                comment_on_lines(self._pull_request, self._marker, found, folder, head)
+            except PlatformError as error:
+                progress.note(f"The lines of the diff were not marked. {error}")
+        return found
 
     def report_failure(self, error: BaseException, progress: ProgressListener) -> None:
         """Publish that there is no verdict, so that an earlier commit's "ship" does not stay up."""
@@ -96,12 +120,13 @@ class Step:
             return group["base_ref"].removeprefix("refs/heads/"), group["head_sha"]
         return self.event.get("repository", {}).get("default_branch") or os.environ["GITHUB_REF_NAME"], None
 
-    def _publish(self, text: str, progress: ProgressListener) -> None:
+    def _publish(self, text: str, progress: ProgressListener, after: str = "") -> None:
+        """Add to the step's summary, and write the comment. `after` is what the summary already has."""
         _append("GITHUB_STEP_SUMMARY", text)
         if self._pull_request:
             commit = literal(self.event["pull_request"]["head"]["sha"])
             try:
-                self._pull_request.upsert_comment(self._marker, f"{text}\nFor commit {commit}.\n")
+                self._pull_request.upsert_comment(self._marker, f"{after}{text}\nFor commit {commit}.\n")
             except PlatformError as error:
                 progress.note(f"{error} It needs `pull-requests: write`, which a fork's job never has.")
 

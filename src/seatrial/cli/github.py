@@ -2,7 +2,7 @@ import click
 
 from seatrial.cli._options import blank_option
 from seatrial.cli._running import parse_run_options, watch
-from seatrial.cli._shared import exit_with, print_report
+from seatrial.cli._shared import exit_with, print_report, print_result
 
 
 @click.command("github")
@@ -10,7 +10,10 @@ from seatrial.cli._shared import exit_with, print_report
 @blank_option("--policy", metavar="FILE", help="Further floors, read from the target branch.")
 @click.option("--fail-on-review", type=bool, default=True, help="Fail the job on `review` too.")
 @blank_option("--options", metavar="TEXT", help="Options of `run`, quoted as in a shell.")
-def command(suite_file: str, policy: str, fail_on_review: bool, options: str) -> None:
+@click.option(
+    "--explain", type=bool, default=False, help="Find the lines behind a regression, and comment on them."
+)
+def command(suite_file: str, policy: str, fail_on_review: bool, options: str, explain: bool) -> None:
     """Gate a pull request. The GitHub Action runs this.
 
     \b
@@ -19,6 +22,7 @@ def command(suite_file: str, policy: str, fail_on_review: bool, options: str) ->
     import secrets
 
     from seatrial.ci.github import Step
+    from seatrial.explain.explanation import print_explanation
     from seatrial.report.progress import ProgressDisplay
 
     step, display = Step(suite_file, options), ProgressDisplay()
@@ -34,5 +38,7 @@ def command(suite_file: str, policy: str, fail_on_review: bool, options: str) ->
     except BaseException as error:
         step.report_failure(error, display)
         raise
+    if explain and (found := watch(None, lambda progress: step.explain(evaluation, progress))):
+        print_result(found, False, print_explanation)
     if fail_on_review or evaluation.verdict.decision != "review":
         exit_with(evaluation.verdict)
