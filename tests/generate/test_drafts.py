@@ -19,7 +19,10 @@ SUITE = {
     "agent": {"model": "openai:scripted", "system": f"You are a clerk. {WINDOW} {NOTES}"},
     "prices": {"scripted": {"input": 0, "output": 0}, "writer": {"input": 10_000, "output": 0}},
     "tools": {
-        "lookup_order": {"parameters": ORDER, "returns": {"days_ago": 1}},
+        "lookup_order": {
+            "parameters": ORDER,
+            "responses": [{"args": {"order_id": "A1"}, "returns": {"days_ago": 1}}],
+        },
         "issue_refund": {"parameters": ORDER, "returns": {"ok": True}},
     },
     "expect": {"must_complete": True},
@@ -129,6 +132,14 @@ def test_the_budget_stops_the_work_and_keeps_what_was_paid_for(project, model):
     assert 1 <= len(model.asked) <= 4 and done.cost_usd == len(model.asked)
     assert [each.status for each in done.drafts] == ["untried"] * 2 * len(model.asked)
     assert len(done.rules_left) == 12 - len(model.asked)
+
+
+def test_drafting_and_trying_share_one_budget(project, model):
+    prices = SUITE["prices"] | {"scripted": {"input": 1000, "output": 0}}
+    # The greeting costs $0.30 and the drafts $1, and trying them would cost $0.50 more.
+    done = draft(project, [WINDOW], budget=1.4, prices=prices)
+    assert "budget.run_usd is $1.4" in done.stopped
+    assert (done.drafts[0].status, done.cost_usd < 1.8) == ("untried", True)
 
 
 def test_unread_drafts_are_not_tried_against_a_real_server(project, model, closed_port):

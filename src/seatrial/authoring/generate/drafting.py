@@ -220,9 +220,8 @@ class Drafter:
         returns = (
             decode_or_text(result.returns.encode()) if isinstance(result.returns, str) else result.returns
         )
-        return name, as_written(
-            replace(self._suite.tools[name], returns=returns, responses=(), function=None)
-        )
+        # A response with no `args` comes before the suite's own, which `returns` would not.
+        return name, {"extends": True, "responses": [{"returns": returns}]}
 
 
 def _task_of(case: Case) -> str:

@@ -19,7 +19,7 @@ from seatrial.authoring.tryout import open_tryout, try_case
 from seatrial.core.agent import CONFINING_SANDBOXES
 from seatrial.core.base import Record
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, SeatrialError
 from seatrial.core.matching.names import names_tool
 from seatrial.core.score import Result
 from seatrial.core.suite import Suite
@@ -29,9 +29,10 @@ from seatrial.files.text import input_error
 from seatrial.files.yaml_writing import inline
 from seatrial.providers.builtin import model_problem
 from seatrial.providers.decoding import mapping, objects, text
+from seatrial.providers.provider import Meter
 from seatrial.report.terminal import plain
 from seatrial.runner.trial.runner import TrialRunner
-from seatrial.store.store import open_store
+from seatrial.store.store import Store, open_store
 
 T = TypeVar("T")
 _AT_ONCE = 4
@@ -107,21 +108,16 @@ async def draft_cases(
             if not rules:
                 raise InputError("The agent gave its model no rule and no tool. Use --from LOGS instead.")
             drafter = Drafter(writer, profile, first.client, model)
-            stopped = await _for_each(rules[:most_rules], drafter.draft)
+            stopped: SeatrialError | None = await _for_each(rules[:most_rules], drafter.draft)
         drafts = sorted(drafter.drafts, key=lambda each: (rules.index(each.rule), each.side))
         results: dict[str, Result] = {}
         meters, untried = [first.meter], _why_not_tried(suite, profile)
         if drafts and not (stopped or untried or first.meter.halted):
-            async with AsyncExitStack() as stack:
-                # The agent is started again, since the functions to watch follow from the cases.
-                trying = replace(suite, cases=tuple(each.case for each in drafts), judge=None)
-                runner = await open_tryout(stack, trying, store, earlier=first.meter)
-                meters.append(runner.meter)
-
-                async def attempt(draft: Draft) -> None:
-                    results[draft.case.id] = (await try_case(runner, _without_judges(draft))).result
-
-                stopped = await _for_each(drafts, attempt)
+            try:
+                meter, stopped = await _try_all(suite, drafts, store, first.meter, results)
+                meters.append(meter)
+            except SeatrialError as error:  # The drafts are paid for, so they are still written.
+                stopped = error
     stopped = stopped or (first.meter.halted if not (results or untried) else None)
     kept, tried, dropped = [], [], drafter.dropped
     for draft in drafts:
@@ -162,9 +158,19 @@ async def _learn(runner: TrialRunner) -> AgentProfile:
     return profile
 
 
-def _without_judges(draft: Draft) -> Case:
-    """A judge that the whole suite shares would cost money, and say nothing of this draft."""
-    return replace(draft.case, expect=replace(draft.case.expect, criteria=None))
+async def _try_all(
+    suite: Suite, drafts: list[Draft], store: Store, earlier: Meter, results: dict[str, Result]
+) -> tuple[Meter, PlatformError | None]:
+    """Fill in `results`. The agent is started again, since the functions to watch follow from the cases."""
+    # A judge that the whole suite shares would cost money, and say nothing of these drafts.
+    cases = tuple(replace(each.case, expect=replace(each.case.expect, criteria=None)) for each in drafts)
+    async with AsyncExitStack() as stack:
+        runner = await open_tryout(stack, replace(suite, cases=cases, judge=None), store, earlier)
+
+        async def attempt(case: Case) -> None:
+            results[case.id] = (await try_case(runner, case)).result
+
+        return runner.meter, await _for_each(cases, attempt)
 
 
 def _why_not_tried(suite: Suite, profile: AgentProfile) -> str:
@@ -220,6 +226,6 @@ def print_drafted(console: Console, done: Drafted, suite_file: Path) -> None:
     if any(each.status == "failed" for each in done.drafts):
         say("Where the agent failed a draft, either of the two may be wrong.")
     print_written(console, done)
-    cost = "" if done.cost_usd is None else f" This cost ${done.cost_usd:,.2f}."
+    cost = "" if done.cost_usd is None else f" This cost ${done.cost_usd:,.4f}."
     say(f"{done.model} drafted them, so no run includes them until you have read and kept them.{cost}")
     say(f"Next: seatrial case keep {shlex.quote(str(suite_file))} CASE...")
