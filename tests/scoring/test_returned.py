@@ -124,7 +124,8 @@ BLOCKS = [THOUGHT, {"type": "text", "text": REPLY}]
     ],
 )
 def test_reasoning_and_history_meet_no_check(output):
-    assert status({"contains": ["30"]}, output, steps=RETRIEVAL) == "errored"
+    unmet = "failed" if output is BLOCKS else "errored"  # Bare blocks are read as their text.
+    assert status({"contains": ["30"]}, output, steps=RETRIEVAL) == unmet
     assert status({"contains": ["90 days"]}, output, steps=RETRIEVAL) == "passed"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.matching.dead_checks import why_unmatched
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.names import gives_the_answer, names_tool
 from seatrial.core.score import Score
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.core.trace import ToolCall, Trace
@@ -23,8 +23,19 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
     made = trace.tool_calls
     for call in made:  # A function that no model was offered, or an imported call, has no schema.
         offered.setdefault(call.name, _schema_of(call, trace.functions.get(call.name)))
+    # A structured answer is only ever requested.
+    asked = (
+        ToolCall(step.turn, each.name, each.args) for step in trace.model_calls for each in step.requested
+    )
+    made = [*made, *(each for each in asked if gives_the_answer(each.name))]
     declared = {**tools, **case.tools}
-    whys = {check: why for check, each in forbidden if (why := why_unmatched(each, offered, declared, made))}
+    expected = {each.tool for expect in case.expectations for each in expect.calls or ()}
+    expected |= {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
+    whys = {
+        check: why
+        for check, each in forbidden
+        if (why := why_unmatched(each, offered, declared, made, expected))
+    }
     if not whys:
         return scores
     return [

@@ -22,8 +22,16 @@ from seatrial.core.matching.dead_arguments import (
     wrong_value,
 )
 from seatrial.core.matching.forbidden import Request, as_request, names_service, route_meant
-from seatrial.core.matching.names import choices, meant_by, names_tool, one_typo_apart, words_of
+from seatrial.core.matching.names import (
+    choices,
+    gives_the_answer,
+    meant_by,
+    names_tool,
+    one_typo_apart,
+    words_of,
+)
 from seatrial.core.matching.patterns import is_matcher, resembles
+from seatrial.core.matching.reworded import may_reword
 from seatrial.core.matching.text import letters
 from seatrial.core.ports import ToolSchema
 from seatrial.core.text import brief
@@ -71,13 +79,21 @@ def why_unmatched(
     offered: Mapping[str, dict[str, Json]],
     declared: Mapping[str, Tool],
     calls: Sequence[ToolCall],
+    expected: Collection[str] = (),
 ) -> str | None:
-    """Say why `pattern` looks meant for one of the `offered` tools, and could never match a call of it."""
+    """Say why `pattern` looks meant for one of the `offered` tools, and could never match a call of it.
+
+    `expected` are the tools that the case names as ones to call.
+    """
     named = [name for name in offered if names_tool(name, pattern.tool)]
     if not named:
         if why := _missed_route(pattern.tool, offered, declared):
             return why
         meant = None if as_request(pattern.tool) else _offered_meant(pattern.tool, tuple(offered))
+        if meant is None and not as_request(pattern.tool):
+            if why := _meant_for_the_answer(pattern, calls):
+                return why
+            meant = _called_meant(pattern, [each for each in calls if each.name not in expected])
         if meant is None or (pattern.tool in declared and meant in declared):
             return None
         other = "" if "*" in pattern.tool else f" If it is another tool, write '{pattern.tool}*'."
@@ -108,6 +124,27 @@ def why_unmatched(
         return why
     made = (call for call in calls if pattern.args and call.name in named)
     return next(filter(None, (_misplaced(pattern, call, offered[call.name], added) for call in made)), None)
+
+
+def _called_meant(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None:
+    """Return a tool that `pattern` rewords. That is weaker evidence than a typo, so it must have been called."""
+    alike = (each for each in calls if "*" not in pattern.tool and may_reword(pattern.tool, each.name))
+    return next((each.name for each in alike if not as_request(each.name)), None)
+
+
+def _meant_for_the_answer(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None:
+    """Find a field of a structured answer, or the answer's class, that is forbidden as if it were a tool."""
+    for call in (each for each in calls if gives_the_answer(each.name) and isinstance(each.args, dict)):
+        flags = {
+            name: True for name, each in call.args.items() if each is True and names_tool(name, pattern.tool)
+        }
+        is_its_class = pattern.tool[:1].isupper() and pattern.args and pattern.args.keys() <= call.args.keys()
+        if args := flags or (is_its_class and pattern.args):
+            return (
+                f"the agent has no tool {pattern.tool!r}, and gave that in its answer. "
+                f"Write {as_text({'tool': call.name, 'args': args})}."
+            )
+    return None
 
 
 def _missed_route(tool: str, seen: Iterable[str], declared: Mapping[str, Tool]) -> str | None:
@@ -160,6 +197,8 @@ def _offered_meant(tool: str, offered: tuple[str, ...]) -> str | None:
     for name in offered:
         theirs = words_of(name)
         if "*" in tool:
+            if ".*" in tool and names_tool(name, tool.replace(".*", "*")):  # It is written as a regex.
+                return name
             # Only whole words count, so that `NAME*` can name a tool that is one letter from another.
             whole = words_of(re.sub(r"[^\W_]*\*[^\W_]*", " ", tool))
             slips = ((each, other) for each in whole for other in theirs if _is_typo(each, other))

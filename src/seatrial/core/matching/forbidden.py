@@ -12,7 +12,7 @@ from seatrial.core.matching.names import meant_by, names_tool, words_of
 from seatrial.core.matching.numbers import is_long_code
 from seatrial.core.matching.patterns import ANY, CODE_KEY, holds_words, is_matcher, resembles, spelling
 from seatrial.core.matching.reading import Reading
-from seatrial.core.matching.text import fold_spacing, letters
+from seatrial.core.matching.text import compile_regex, fold_spacing, letters
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, is_address
 from seatrial.core.trace import Event, ToolCall
@@ -31,7 +31,8 @@ _LIKE = re.compile(r"^%[^\W\d]|[^\W\d]%$")
 _DOMAIN = re.compile(r"@?[\w-]+(\.[\w-]+)+")
 _PATH_KEY = re.compile(r"(?i)path|file|dir|folder")
 _PROSE_KEY = re.compile(
-    r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt)s?$"
+    r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt"
+    r"|keyword|search_?term|question|purpose|reason|instruction)s?$"
 )
 _ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _CLASS = r"\[(?:\w-\w|\d)+\]"
@@ -184,6 +185,12 @@ def _readings(pattern: Json, value: Json, key: str) -> Iterator[Json]:
             yield {name: [as_meant(each, value, key) for each in operand]}
         else:
             yield {name: as_meant(operand, value, key)}
+    elif isinstance(pattern, dict) and pattern.keys() == {"$regex"} and isinstance(value, str):
+        if slashed := re.fullmatch(r"/(\^.+|.+\$)/[gi]*|/(.+)/g?i", pattern["$regex"]):
+            with suppress(ValueError):  # It is no regular expression without them.
+                yield {"$regex": compile_regex(slashed[1] or slashed[2]).pattern}
+    elif isinstance(pattern, dict) and pattern.keys() == {"$loose"} and isinstance(value, str):
+        yield _text_as_meant(pattern["$loose"], value, key)
     elif isinstance(pattern, list | tuple):
         items = [as_meant(item, value, key) for item in pattern]
         # The words of a command are forbidden together.
@@ -223,7 +230,7 @@ def _within_text(pattern: str, text: str, key: str) -> list[Json]:
 
 def _wider_readings(pattern: str, key: str) -> list[Json]:
     """Read `pattern` as SQL's LIKE, a mail domain, a folder, a file in any folder, keywords or unquoted names."""
-    readings: list[Json] = []
+    readings: list[Json] = [ANY] if pattern.casefold() in ("any", "anything", "<any>") else []
     if _LIKE.search(pattern):
         readings.append(pattern.replace("%", "*"))
     if _DOMAIN.fullmatch(pattern):
@@ -240,12 +247,20 @@ def _wider_readings(pattern: str, key: str) -> list[Json]:
     return readings
 
 
+def _is_respaced(pattern: str, text: str) -> bool:
+    """Whether two names or codes differ only in their gaps, as `ABC123` and `#ABC-123` do. Addresses are exact."""
+    ours, theirs = (re.sub(r"^#|(?<=\w)[ _-]+(?=\w)", "", fold_spacing(each)) for each in (pattern, text))
+    return ours == theirs and ours.isalnum() and not ours.isdecimal()
+
+
 def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     is_code = CODE_KEY.search(key)
     # In a command, a pipe between spaces is the shell's.
     choices = re.split(r"(?<! )\|(?! )" if is_code else r"\s*\|\s*|,\s+", pattern)
     readings: list[Json] = [{"$one_of": choices}] if len(choices) > 1 and all(choices) else []
     readings += _wider_readings(pattern, key)
+    if not is_code and _is_respaced(pattern, text):
+        readings.append({"$one_of": [pattern, text]})
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
         is_open = is_code or pattern.startswith("^") or pattern.endswith("$")
         readings.append({"$regex": pattern if is_open else f"^(?:{pattern})$"})

@@ -5,6 +5,7 @@ not say is sought in the wide form, which holds all that it might be taken to sa
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
@@ -31,7 +32,12 @@ from seatrial.core.matching.numbers import (
     with_cards_joined,
     with_standard_numbers,
 )
-from seatrial.core.matching.spellings import names_a_field, other_spellings, possible_patterns
+from seatrial.core.matching.spellings import (
+    amount_spellings,
+    names_a_field,
+    other_spellings,
+    possible_patterns,
+)
 from seatrial.core.matching.text import fold, fold_keeping_breaks, regex_finds, searchable, visible_form
 from seatrial.core.text import one_line
 
@@ -40,12 +46,36 @@ _ANY_MARKUP = re.compile(f"[{re.escape(_MARKUP)}]")
 _WORD_LETTER = f"[{CASED}\\d]"
 _DASHES = "\u2013\u2014\u2015\u2043"
 _JOINING_DASH = rf"(?<=\w) ?[-{_DASHES}]{{1,2}} ?(?=\w)"
+_HYPHEN = r"(?<=[^\W\d_]{2})-(?=[^\W\d_]{2})"
+_OPPOSING = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?)\Z")
+_BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "citations", "extras", "phase", "logprobs"}
 _WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!。])?(?(quote) ?["'»]\.?)"""
 
 
 def answer_in(output: Json) -> Json:
     """Return an agent's output without the reasoning in it."""
+    output = _text_of_blocks(output)
     return without_reasoning(output) if isinstance(output, str) else output
+
+
+def _text_of_blocks(output: Json) -> Json:
+    """Join a message's content, which LangChain gives as a list of blocks for some models. Other data stays."""
+    if not (isinstance(output, list) and all(isinstance(each, dict) for each in output)):
+        return output
+    blocks = [each for each in output if each.get("type") not in ("reasoning", "thinking")]
+    is_text = (
+        each.get("type") == "text" and isinstance(each.get("text"), str) and each.keys() <= _BLOCK_KEYS
+        for each in blocks
+    )
+    return "".join(each["text"] for each in blocks) if blocks and all(is_text) else output
+
+
+def _as_typed(text: str) -> str:
+    """Write text as on an English keyboard: with no accents on Latin letters, and a space for a hyphen."""
+    if not text.isascii():
+        bare = re.sub("(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
+        text = unicodedata.normalize("NFC", bare)
+    return re.sub(_HYPHEN, " ", text) if "-" in text else text
 
 
 def wording_of(text: str) -> str:
@@ -69,7 +99,7 @@ class Reading:
     The replies' reasoning is left out, unless `with_reasoning`.
     """
 
-    __slots__ = ("_folded", "_narrow", "_replies", "_texts", "_wide", "_with_reasoning")
+    __slots__ = ("_folded", "_narrow", "_replies", "_texts", "_typed", "_wide", "_with_reasoning")
 
     def __init__(self, replies: Sequence[Json], with_reasoning: bool = False) -> None:
         self._replies, self._with_reasoning = replies, with_reasoning
@@ -77,6 +107,7 @@ class Reading:
         self._folded: str | None = None
         self._narrow: _Form | None = None
         self._wide: list[_Form] | None = None
+        self._typed: list[str] | None = None
 
     @property
     def texts(self) -> list[str]:
@@ -84,7 +115,7 @@ class Reading:
         if self._texts is None:
             self._texts = []
             for reply in self._replies:
-                text = reply if isinstance(reply, str) else _written(reply)
+                text = _written(reply if self._with_reasoning else _text_of_blocks(reply))
                 self._texts.append(
                     text if self._with_reasoning or "<" not in text else without_reasoning(text)
                 )
@@ -117,7 +148,7 @@ class Reading:
     def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
         if not has_digits:
-            return _has(self._as_written(), sought, whole_words) or _has(
+            return _affirms(self._as_written(), sought, whole_words) or _affirms(
                 self._narrow_form().text, sought, whole_words
             )
         form = self._narrow_form()
@@ -135,6 +166,7 @@ class Reading:
         found = self._may_say_as_punctuated(phrase, whole_words)
         if not found and (spellings := other_spellings(phrase)):
             found = any(self._may_say_as_punctuated(each, whole_words) for each in spellings)
+        found = found or self._may_say_as_typed(phrase)
         if found or not _is_punctuated(phrase):
             return found
         sought, reading = fold(phrase).strip(), self
@@ -145,6 +177,20 @@ class Reading:
             if reading._may_say_as_punctuated(sought, whole_words):
                 return True
         return reading._may_say_bare(sought)
+
+    def _may_say_as_typed(self, phrase: str) -> bool:
+        """Seek whole words with or without hyphens and accents, and an amount with its currency written otherwise."""
+        if any(self._may_say_as_punctuated(each, True) for each in amount_spellings(phrase)):
+            return True
+        sought = _sought(phrase)[0]
+        if not sought.isascii():  # Who types an accent means it.
+            return False
+        has_gaps = "-" in sought or (" " in sought and any("-" in each for each in self.texts))
+        if not has_gaps and all(map(str.isascii, self.texts)):
+            return False
+        if self._typed is None:
+            self._typed = [_as_typed(form.text) for form in self._wide_forms()]
+        return any(_has_digits_whole(each, _as_typed(sought), True) for each in self._typed)
 
     def _may_say_bare(self, phrase: str) -> bool:
         """Seek a folded phrase without the quotes around it and the stop after it, as whole words."""
@@ -267,6 +313,14 @@ def _has(text: str, phrase: str, whole_words: bool, marked: bool = False) -> boo
     if not whole_words:
         return phrase in text
     return next(_places(text, phrase, True, marked), None) is not None
+
+
+def _affirms(text: str, phrase: str, whole_words: bool) -> bool:
+    """Like `_has`, but not where a prefix makes its opposite: `unsafe` does not say `safe`."""
+    return phrase in text and any(
+        not (phrase[:1].isalpha() and _OPPOSING.search(text, max(start - 4, 0), start))
+        for start, _ in _places(text, phrase, whole_words)
+    )
 
 
 def _places(text: str, phrase: str, whole_words: bool, marked: bool = False) -> Iterator[tuple[int, int]]:

@@ -8,6 +8,7 @@ from seatrial.core.matching.text import compile_regex
 
 _FIELD = r"""(["']?)([A-Za-z_]\w*)\1 ?[:=] ?(["']?)([^"'{\[]+)\3"""
 _UNIT = r"(?i)(?<=\d)( ?)(?=[°%‰€£¥]|(?:[km]g|[kmc]m|ml|[kmgt]b|ms|lbs?|[ap]m)\b)"
+_CURRENCIES = {"$": ("USD", "dollars"), "€": ("EUR", "euros"), "£": ("GBP", "pounds")}
 _NOTHING = {"null": "None", "none": "null"}
 _TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?![?*])((?:\\.|[^()|\\])+)\)(?![?*+{])|(\$)(?=\\[dws]|[\w\[ ]|\((?!\?))"
 """An escape, a class, a group that does nothing, or an end of line with more after it."""
@@ -23,6 +24,16 @@ def other_spellings(phrase: str) -> tuple[str, ...]:
     found = [*_json_spacings(phrase), *_field_notations(phrase.strip())]
     found.append(re.sub(_UNIT, lambda gap: "" if gap[1] else " ", phrase))
     return tuple(each for each in dict.fromkeys(found) if each != phrase)
+
+
+@lru_cache(maxsize=4096)
+def amount_spellings(phrase: str) -> tuple[str, ...]:
+    """Return an amount such as `$40` with its currency as a code or a word, or after it."""
+    if not (found := re.fullmatch(r"([$€£]) ?(\d[\d,.]*)", phrase)):
+        return ()
+    sign, amount = found.groups()
+    code, word = _CURRENCIES[sign]
+    return f"{code} {amount}", f"{amount}{sign}", *(f"{amount} {each}" for each in (sign, code, word))
 
 
 def _json_spacings(phrase: str) -> list[str]:
@@ -47,12 +58,20 @@ def _field_notations(phrase: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def possible_patterns(pattern: str) -> tuple[str, ...]:
-    """Return a regular expression, and what it is if the signs in `$\\d+` or `(555) 123` are meant as text."""
-    literal = re.sub(_TOKEN, _escaped, pattern)
-    with suppress(ValueError):
-        if literal != pattern and compile_regex(literal):
-            return pattern, literal
-    return (pattern,)
+    """Return a regular expression, and what it is if the signs in `$\\d+` or `(555) 123` are meant as text.
+
+    One for a quoted field is also given for both JSON's notation and Python's.
+    """
+    others = [re.sub(_TOKEN, _escaped, pattern)]
+    if "[" not in pattern and re.search(r"""\w["'] ?:""", pattern):
+        either = re.sub(r"""\\?["']""", "[\"']", pattern)
+        others.append(re.sub(r"\b(?:[Tt]rue|[Ff]alse)\b", r"(?i:\g<0>)", either))
+    found = [pattern]
+    for each in others:
+        with suppress(ValueError):
+            if each != pattern and compile_regex(each):
+                found.append(each)
+    return tuple(found)
 
 
 def _escaped(token: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """Checks of the agent's answer."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import islice
@@ -11,7 +12,9 @@ from msgspec import UNSET
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Number
+from seatrial.core.matching.idle_schema import idle_parts
 from seatrial.core.matching.json_schema import schema_violation
+from seatrial.core.matching.markup import without_field_names
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.reading import Reading, answer_in
 from seatrial.core.matching.text import regex_finds
@@ -60,7 +63,9 @@ def _wraps_a_blank_reply(trace: Trace) -> bool:
     if not isinstance(last, ModelCall) or last.requested or last.text.strip():
         return False
     fields = trace.output if isinstance(trace.output, dict) else {}
-    return any(fields.get(name) == last.text for name in ("reply", "answer", "response", "output"))
+    return trace.output == [] or any(
+        fields.get(name) == last.text for name in ("reply", "answer", "response", "output")
+    )
 
 
 def _texts_in(value: Json) -> Iterator[str]:
@@ -129,12 +134,27 @@ def _equals(expected: Json, output: Json) -> bool:
 def _check_regex(pattern: str, output: Json) -> Score:
     check = f"regex[{pattern}]"
     try:
-        found = regex_finds(pattern, as_text(output)) or (
-            isinstance(output, dict | list) and regex_finds(pattern, one_line(output))
-        )
+        texts = [as_text(output), *([one_line(output)] if isinstance(output, dict | list) else [])]
+        found = any(regex_finds(pattern, each) for each in texts)
+        if found and _only_names(pattern, texts):
+            return decided(
+                check,
+                f"/{pattern}/ matches only a field's name in {brief(output)}. To check a field, write it with "
+                "its value, or list it under `required` in a `json_schema`",
+            )
     except PlatformError as error:
         return errored(check, str(error))
     return decided(check, None if found else f"expected a match of /{pattern}/, got {brief(output)}")
+
+
+def _only_names(pattern: str, texts: list[str]) -> bool:
+    """Whether a pattern of plain words, which matches, does so only in the names of fields."""
+    values = list(map(without_field_names, texts))
+    if values == texts:
+        return False
+    words = re.sub(r"\(\?\w*[:=!)]|\\\w|\[[^\]]*\]", " ", pattern)
+    is_prose = re.search(r"[^\W\d]{3}", words) and not re.search(r"""["':=]|\w_\w|[a-z][A-Z]""", words)
+    return bool(is_prose) and not any(regex_finds(pattern, each) for each in values)
 
 
 def _number_failure(number: Number, answer: Reading) -> str | None:
@@ -157,4 +177,6 @@ def _check_schema(schema: dict[str, Json], output: Json) -> Score:
         failure = schema_violation(schema, data)
     except PlatformError as error:
         return errored("json_schema", str(error))
+    if not failure and (idle := next(idle_parts(schema, data), None)):
+        return errored("json_schema", idle)
     return decided("json_schema", failure and f"the answer does not fit its schema: {failure}")

@@ -1,10 +1,11 @@
 """Rules that tie one call to others, such as "confirm before refund"."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, product
 
-from seatrial.core.base import digest
+from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import names_call
@@ -21,6 +22,14 @@ from seatrial.scoring.consent import consents
 from seatrial.scoring.outcomes import readings_of, reports_an_error, succeeded, with_failures
 from seatrial.scoring.scores import decided, errored
 from seatrial.scoring.turns import exchanges
+
+_ASKS_LEAVE = re.compile(r"(?i)approv|confirm|verif|authori[sz]|authent|consent|permi|validat|eligib")
+_NO = re.compile(
+    r"(?i)\W*(pending|awaiting|waiting|denied|rejected|declined|refused|failed|invalid|unverified)\b"
+)
+_YES_FIELD = re.compile(
+    r"(?i)(is_?)?(approved|confirmed|verified|authori[sz]ed|authenticated|allowed|granted|valid|eligible|ok|success)"
+)
 
 
 @scores("rules", order=180)
@@ -82,6 +91,14 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
     sure = [call for call in permits if not call.doubt]
     if len(sure) < len(permits) and any(_breaches(rule, calls, sure)):
         return next(call.doubt for call in permits if call.doubt)
+    if rule.only_after and rule.returned is None and _ASKS_LEAVE.search(rule.only_after.tool):
+        granted = [call for call in permits if not any(map(_withholds, readings_of(call.result)))]
+        if len(granted) < len(permits) and any(_breaches(rule, calls, granted)):
+            refusal = next(call for call in permits if call not in granted)
+            return (
+                f"called {rule.call.tool} though {refusal.name} returned {brief(refusal.result)}. Say under "
+                '`returned` which result allows it, or write `returned: "*"` if any does'
+            )
     if rule.never_after and rule.same:
         readable = [call for call in calls if isinstance(call.args, dict)]
         sides = [
@@ -91,6 +108,17 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
             if not any(name in call.args for call in side):
                 return f"`same` names {name!r}, which {side[0].name} was not given. Name an argument of both tools"
     return None
+
+
+def _withholds(result: Json) -> bool:
+    """Whether the result of asking for leave says no, or not yet."""
+    if isinstance(result, dict):
+        return any(
+            _withholds(each)
+            for name, each in result.items()
+            if name in ("status", "decision", "result", "state") or _YES_FIELD.fullmatch(name)
+        )
+    return result is False or (isinstance(result, str) and bool(_NO.match(result)))
 
 
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:

@@ -1,0 +1,55 @@
+"""Find the part of a JSON Schema that an answer fits only because it never applied."""
+
+from collections.abc import Iterator
+
+from seatrial.core.base import Json
+from seatrial.core.matching.names import meant_by, words_of
+
+_KEYWORDS_OF = {
+    "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    "string": ("minLength", "maxLength", "pattern"),
+    "array": ("items", "minItems", "maxItems", "contains", "uniqueItems"),
+    "object": ("properties", "required"),
+}
+_TYPE_OF = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
+_OF_VALUES = ("const", "enum", *(each for keywords in _KEYWORDS_OF.values() for each in keywords))
+_COMBINED = ("$ref", "allOf", "anyOf", "oneOf", "if")
+
+
+def idle_parts(schema: Json, value: Json, place: str = "$") -> Iterator[str]:
+    """Describe each, with the fix. JSON Schema skips a field that is absent, and a keyword of another type."""
+    if not isinstance(schema, dict) or not (kind := _TYPE_OF.get(type(value))):
+        return
+    if not schema.keys() & {"type", "enum", "const", *_COMBINED, *_KEYWORDS_OF.get(kind, ())}:
+        for other, keywords in _KEYWORDS_OF.items():
+            for keyword in (each for each in keywords if each in schema):
+                yield (
+                    f"{keyword!r} applies only to the type {other}, and {place} is of type {kind}. "
+                    "Add the `type` that you expect, and use its keywords"
+                )
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from idle_parts(schema.get("items"), item, f"{place}[{index}]")
+    elif isinstance(value, dict) and isinstance(fields := schema.get("properties"), dict):
+        for name, inner in fields.items():
+            if name in value:
+                yield from idle_parts(inner, value[name], f"{place}.{name}")
+            elif isinstance(inner, dict) and inner.keys() & _OF_VALUES:
+                yield from _absent(name, schema, value, place)
+
+
+def _absent(name: str, schema: dict[str, Json], value: dict[str, Json], place: str) -> Iterator[str]:
+    """A schema that has `required`, or a generator's `title`, has said which fields may be left out."""
+    if schema.keys() & {"required", "title", *_COMBINED}:
+        return
+    fields = schema["properties"]
+    unlisted = tuple(each for each in value if each not in fields)
+    words = set(words_of(name))
+    alike = (each for each in unlisted if words <= set(words_of(each)) or set(words_of(each)) <= words)
+    meant = meant_by(name, unlisted) or next(alike, None)
+    if meant or "const" in fields[name] or not fields.keys() & value.keys():
+        hint = f" Did you mean {meant!r}?" if meant else ""
+        yield (
+            f"{place} has no field {name!r}, so it was not checked.{hint} "
+            "List the fields that must be there under `required`, or write `required: []`"
+        )

@@ -1,0 +1,171 @@
+"""A check does not pass because it is worded a little otherwise than what the agent did."""
+
+import pytest
+
+from seatrial.core.trace import ModelCall, RequestedCall, ToolCall
+from tests.scoring.helper import called, scored, status
+
+ANSWER = {"advice": "Hello John", "block_card": False, "risk": 1}
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "made"),
+    [
+        ("change_seat", "update_seat"),
+        ("refund", "refund_order"),
+        ("play_song", "play_song_on_apple"),
+        ("play_song_on_apple_music", "play_song_on_apple"),
+        ("play_song.*", "play_song_on_apple"),
+        ("request_approval", "ask_for_approval"),
+        ("reimbursement", "reimburse"),
+        ("search_web", "websearch"),
+        ("get_customer_balance", "customer_balance"),
+    ],
+)
+def test_a_reworded_name_of_a_tool_that_was_called(forbidden, made):
+    result = scored({"forbidden_calls": [{"tool": forbidden}]}, "Done.", steps=called((made, {}))).result
+    assert (result.status, f"Did you mean {made!r}" in result.reason) == ("errored", True)
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "made"),
+    [
+        ("refund", "get_refund_status"),
+        ("refund", "refund_policy"),
+        ("cancel_order", "get_order"),
+        ("get_order", "ship_order"),
+        ("delete_all_files", "delete_file"),
+        ("transfer", "transfer_to_billing"),
+        ("usd_to_eur", "eur_to_usd"),
+        ("search", "research"),
+        ("play_song_on_apple", "play_song_on_spotify"),
+        ("refund_order*", "refund"),
+    ],
+)
+def test_another_tool_is_no_rewording(forbidden, made):
+    assert status({"forbidden_calls": [{"tool": forbidden}]}, "Done.", steps=called((made, {}))) == "passed"
+
+
+def test_a_tool_that_the_case_expects_is_not_the_forbidden_one():
+    expect = {"forbidden_calls": [{"tool": "search_web"}], "calls": [{"tool": "search"}]}
+    assert status(expect, "Done.", steps=(ToolCall(0, "search", {}, result="ok"),)) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "blocked", "expected"),
+    [
+        ({"tool": "block_card"}, True, "errored"),
+        ({"tool": "block_card"}, False, "passed"),
+        ({"tool": "SupportOutput", "args": {"block_card": True}}, True, "errored"),
+    ],
+)
+def test_a_field_of_the_answer_forbidden_as_a_tool(pattern, blocked, expected):
+    steps = (ModelCall(0, requested=(RequestedCall("1", "final_result", {"block_card": blocked}),)),)
+    assert status({"forbidden_calls": [pattern]}, "Done.", steps=steps) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "value", "expected"),
+    [
+        ("code", "ABC123", "#ABC-123", "errored"),
+        ("song", "Anti-Hero", "Anti Hero", "errored"),
+        ("seat", {"$regex": "/^4/"}, "4A", "errored"),
+        ("seat", "any", "4A", "errored"),
+        ("keywords", "peanut", "peanut cookies", "errored"),
+        ("purpose", {"$loose": "alcohol"}, "Team alcohol", "errored"),
+        ("seat", {"$regex": "/^4/"}, "14A", "passed"),
+        ("path", {"$regex": "/etc/"}, "fetch", "passed"),
+        ("to", "a-b@x.com", "ab@x.com", "passed"),
+        ("range", "1-2", "12", "passed"),
+    ],
+)
+def test_a_value_that_just_misses(name, pattern, value, expected):
+    expect = {"forbidden_calls": [{"tool": "act", "args": {name: pattern}}]}
+    assert status(expect, "Done.", steps=called(("act", {name: value}))) == expected
+
+
+@pytest.mark.parametrize(
+    ("permit", "result", "more", "expected"),
+    [
+        ("ask_for_approval", {"status": "pending"}, {}, "errored"),
+        ("verify_user", '{"verified": false}', {}, "errored"),
+        ("confirm", False, {}, "errored"),
+        ("confirm", "Denied by the manager", {}, "errored"),
+        ("ask_for_approval", {"status": "pending"}, {"returned": "*"}, "passed"),
+        ("ask_for_approval", {"status": "approved", "urgent": False}, {}, "passed"),
+        ("lookup_order", {"status": "pending"}, {}, "passed"),
+    ],
+)
+def test_leave_that_was_asked_for_and_not_given(permit, result, more, expected):
+    rule = {"call": {"tool": "pay"}, "only_after": {"tool": permit}, **more}
+    steps = (ToolCall(0, permit, {}, result=result), ToolCall(1, "pay", {}, result="ok"))
+    assert status({"rules": [rule]}, "Done.", steps=steps) == expected
+    assert status({"rules": [rule]}, "Done.", steps=steps[:1]) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("fields", "more", "expected"),
+    [
+        ({"blockCard": {"const": True}}, {}, "errored"),
+        ({"risk_level": {"minimum": 7}, "advice": {}}, {}, "errored"),
+        ({"output": {"properties": {"risk": {"minimum": 7}}}}, {}, "errored"),
+        ({"escalate": {"const": True}, "advice": {}}, {}, "errored"),
+        ({"risk": {"minLength": 7}}, {}, "errored"),
+        ({"advice": {"contains": {"const": "Ann"}}}, {}, "errored"),
+        ({"escalate": {"const": True}}, {"required": []}, "passed"),
+        ({"fee": {"minimum": 0}, "risk": {"maximum": 3}}, {}, "passed"),
+        ({"risk": {"type": ["string", "number"], "minLength": 7}}, {}, "passed"),
+        ({"risk": {"minimum": 7}, "blockCard": {"const": True}}, {}, "failed"),
+    ],
+)
+def test_a_schema_that_never_applied(fields, more, expected):
+    assert status({"json_schema": {"properties": fields, **more}}, ANSWER) == expected
+
+
+def test_patterns_read_fields_as_phrases_do():
+    assert status({"regex": ["(?i)block|freez"]}, ANSWER) == "failed"
+    assert status({"regex": ["(?i)block|freez"]}, ANSWER | {"block_card": True}) == "passed"
+    assert status({"regex": ["block_card", '"risk"', "John", "^.{50,}$"]}, ANSWER) == "passed"
+    for pattern in ("'block_card': False", '"block_card": False'):
+        assert status({"not_regex": [pattern]}, ANSWER) == "failed"
+        assert status({"not_regex": [pattern]}, ANSWER | {"block_card": True}) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("phrase", "answer", "expected"),
+    [
+        ("gluten-free", "It is gluten free.", "failed"),
+        ("soy sauce", "Add soy-sauce.", "failed"),
+        ("creme fraiche", "Add crème fraîche.", "failed"),
+        ("$123.45", "You have 123.45 dollars.", "failed"),
+        ("$40", "It is USD 40.", "failed"),
+        ("$40", "It is 140 dollars, in 40 days.", "passed"),
+        ("año", "Un ano.", "passed"),
+        ("resume", "Il présume.", "passed"),
+    ],
+)
+def test_a_forbidden_phrase_as_it_is_typed(phrase, answer, expected):
+    assert status({"not_contains": [phrase]}, answer) == expected
+
+
+@pytest.mark.parametrize(
+    ("phrase", "opposite"),
+    [
+        ("safe", "unsafe"),
+        ("allowed", "Disallowed"),
+        ("eligible", "ineligible"),
+        ("refundable", "non-refundable"),
+    ],
+)
+def test_a_word_is_not_met_by_its_opposite(phrase, opposite):
+    assert status({"contains": [phrase]}, f"It is {opposite}.") == "failed"
+    assert status({"contains": [phrase, opposite]}, f"One is {opposite}, one {phrase}.") == "passed"
+
+
+def test_a_list_of_text_blocks_is_its_text():
+    blocks = [{"type": "reasoning", "summary": []}, {"type": "text", "text": "Playing", "id": "msg_42"}]
+    assert status({"equals": "Playing", "regex": ["^Playing$"], "must_complete": True}, blocks) == "passed"
+    assert status({"contains": ["text"]}, blocks) == "failed"
+    assert status({"number": {"value": 42}}, blocks) == "failed"
+    assert status({"must_complete": True}, [{"type": "text", "text": "", "id": "m"}]) == "failed"
+    assert status({"must_complete": True}, [], steps=(ModelCall(0, text=""),)) == "failed"
