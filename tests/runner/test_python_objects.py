@@ -9,6 +9,7 @@ import sys
 import threading
 from html.parser import HTMLParser
 
+import pydantic
 import pytest
 
 import seatrial
@@ -129,6 +130,16 @@ def test_an_agent_that_holds_what_it_must_not_have_is_refused(monkeypatch):
         with pytest.raises(InputError, match=message) as refusal:
             run(agent)
         assert token not in str(refusal.value) and KEY not in str(refusal.value)
+
+
+def test_a_model_class_does_not_bring_the_variables_around_it():
+    cases = [Case("a", "hello", {"contains": "hello"})]
+
+    class Bot(pydantic.BaseModel):
+        def answer(self, task, ending):
+            return task.input + ending
+
+    assert run(functools.partial(Bot().answer, ending="!"), cases).rows()[0]["output"] == "hello!"
 
 
 def test_a_function_without_source_is_refused_if_a_check_names_it():

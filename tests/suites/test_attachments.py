@@ -186,7 +186,7 @@ def test_a_service_gets_them_or_is_refused():
 
 def test_the_digest_follows_their_content_and_names_and_not_their_folder(project, scans):
     before = digest_of(CASE)
-    inline = [{"name": "photo.png", "data": f"{PNG64[:10]}\n{PNG64[10:]}"}, "scans/bill.pdf"]
+    inline = [{"name": "photo.png", "data": f"{PNG64[:10]}\n{PNG64[10:]}"}, scans / "bill.pdf"]
     assert digest_of(CASE | {"attachments": inline}) == before
     project.write(
         "cases.csv", f"id,input.employee,attachments,equals\na,E17,scans/photo.png; scans/bill.pdf,{SEEN}\n"

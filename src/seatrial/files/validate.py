@@ -363,7 +363,7 @@ def _text(kind: types.StrType) -> Validator:
 
     def text(value: Any) -> str:
         if type(value) is not str:
-            if not (isinstance(value, str) or type(value) is int) or is_blank(value):
+            if not (isinstance(value, str | Path) or type(value) is int) or is_blank(value):
                 raise expected("text", value, "" if value is None else " Put it in quotes.")
             value = str(value)
         if len(value) < shortest:

@@ -104,7 +104,11 @@ class _Packer:
                     raise _too_large()
 
             def reducer_override(self, each: object) -> Any:
-                return packer.reduce(each) or super().reducer_override(each)
+                reduced = packer.reduce(each) or super().reducer_override(each)
+                if isinstance(each, type) and reduced is not NotImplemented and len(reduced) > 2:
+                    # pydantic keeps every variable of the function in which a model was defined.
+                    reduced[2][0].pop("__pydantic_parent_namespace__", None)
+                return reduced
 
         try:
             Pickler(output).dump(value)
