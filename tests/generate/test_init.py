@@ -51,7 +51,7 @@ SHOP = """
 
 
 def init(reference, folder=".", inputs=(), **context):
-    return block_on(init_agent(reference, Path(folder), list(inputs), context, None))
+    return block_on(init_agent(reference, Path(folder), list(inputs), context))
 
 
 @pytest.fixture(autouse=True)
@@ -104,8 +104,8 @@ def test_the_support_demo_gets_a_running_suite(project, monkeypatch):
     ("source", "said"),
     [
         ("import nowhere", "No module named 'nowhere'"),
+        ("def rung(text): ...", r"^agent.py has no 'run'. Did you mean 'rung'\?$"),
         ("class run: pass", r"return run\(\).YOUR_METHOD\(task.input\)"),
-        ("def run(task): return task.context['plan']", "Add --context plan=VALUE"),
         ("def run(text): return text.content", r"(?s)called like this.*the_run\(task.input\)"),
     ],
 )

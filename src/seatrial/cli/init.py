@@ -12,18 +12,12 @@ from seatrial.cli._options import FOLDER, json_option, pairs_option
     "--input", "inputs", multiple=True, metavar="TEXT", help="A message to try it on. Unset, a greeting."
 )
 @pairs_option("--context", help="A value that it needs, as an argument or in `task.context`.")
-@click.option(
-    "--sandbox",
-    type=click.Choice(["namespace", "landlock", "container"]),
-    help="Unset, the strongest that works.",
-)
 @json_option
 def command(
     folder: Path,
     agent: str | None,
     inputs: tuple[str, ...],
     context: dict[str, str],
-    sandbox: str | None,
     as_json: bool,
 ) -> None:
     """Write a suite for your agent, or a starter suite and agent.
@@ -34,16 +28,14 @@ def command(
     seatrial init --agent agent.py:answer --input "Order A1 arrived broken."
     """
     if not agent:
-        if inputs or context or sandbox or as_json:
-            raise click.UsageError("--input, --context, --sandbox and --json need --agent.")
+        if inputs or context or as_json:
+            raise click.UsageError("--input, --context and --json need --agent.")
         _starter(folder)
         return
     from seatrial.authoring.init.suite import init_agent, print_initialized
     from seatrial.cli._shared import finish, print_result
 
-    print_result(
-        finish(init_agent(agent, folder, list(inputs), context, sandbox)), as_json, print_initialized
-    )
+    print_result(finish(init_agent(agent, folder, list(inputs), context)), as_json, print_initialized)
 
 
 def _starter(folder: Path) -> None:

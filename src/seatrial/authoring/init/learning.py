@@ -60,6 +60,8 @@ class Learner:
             found = msgspec.convert(trace.output or {"error": trace.detail}, Description)
             if not self._add_variable(found.error):
                 break
+        if " has no '" in found.error.partition("Error")[0]:
+            raise InputError(found.error)
         if found.error:
             raise InputError(
                 f"Could not import {reference} in the sandbox: {found.error}\nWhile it loads, an agent can call "
@@ -104,7 +106,7 @@ class Learner:
             why = "; ".join(f"{kind}: {reason}" for kind, reason in error.reasons.items())
             raise InputError(
                 f"This host cannot confine the agent ({why}), and its real tools could act while Seatrial learns "
-                "them. Add --sandbox container, or run `seatrial init` alone and edit the suite that it writes."
+                "them. Use a Linux host, or run `seatrial init` alone and edit the suite that it writes."
             ) from None
 
     async def _try_replacing(self, inputs: list[str]) -> list[Trace]:

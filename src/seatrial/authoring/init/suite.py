@@ -50,9 +50,7 @@ class Initialized(Record, frozen=True, omit_defaults=False):
     warnings: list[str]
 
 
-async def init_agent(
-    reference: str, folder: Path, inputs: list[str], context: dict[str, str], sandbox: str | None
-) -> Initialized:
+async def init_agent(reference: str, folder: Path, inputs: list[str], context: dict[str, str]) -> Initialized:
     """Learn the agent that `reference` names from the current folder, and write its suite in `folder`."""
     module, _, name = reference.rpartition(":")
     if not (module and name):
@@ -73,7 +71,6 @@ async def init_agent(
         "name": re.sub(r"[^\w.-]+", "-", project.name).strip("-") or "agent",
         "agent": f"{os.path.relpath(file, here)}:{name}" if file else reference,
         "project": os.path.relpath(project, here) if project != find_project(here) else None,
-        "sandbox": sandbox,
         "context": context,
     }
     settings = {key: value for key, value in settings.items() if value}
