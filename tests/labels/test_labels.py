@@ -32,7 +32,7 @@ def test_a_label_follows_the_answer_into_later_runs_and_no_further(desk):
     desk.project.write("agent.py", "def run(task):\n    return 'worth 1, judged 5'\n")
     desk.suite(1)
     run = ("run", "suite.yaml", "--agent", "agent.py:run", "--name", "v")
-    assert "Judge cost" in desk.project.seatrial(*run, exit_code=0).stdout
+    assert "judge calls" in desk.project.seatrial(*run, exit_code=0).stdout
     desk("label", "v", "c0", 1)
     desk.project.seatrial(*run, exit_code=1)
     desk("rescore", "v", exit_code=1)

@@ -39,7 +39,7 @@ def test_each_matcher_accepts_and_refuses(pattern, good, bad):
 
 
 def test_says_where_the_difference_is():
-    assert mismatch({"to": [{"id": 1}]}, {"to": [{"id": "1"}]}) == 'to[0].id is "1", not 1'
+    assert str(mismatch({"to": [{"id": 1}]}, {"to": [{"id": "1"}]})) == 'to[0].id is "1", not 1'
 
 
 @given(data, data)

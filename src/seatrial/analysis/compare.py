@@ -24,6 +24,7 @@ from seatrial.analysis.policy import ResolvedPolicy
 from seatrial.analysis.reach import reach_of, spend_of
 from seatrial.analysis.trials import Trials, slices_in
 from seatrial.core.comparison import CaseChange, Comparison, MetricComparison, Power, Slice
+from seatrial.core.run import Run
 from seatrial.core.verdict import Verdict
 from seatrial.stats.intervals import cases_needed, detectable_drop, repeats_needed
 from seatrial.stats.paired import holm, welch_and_cohen
@@ -56,7 +57,17 @@ def comparison_of(
         reach=reach_of(pairing.baseline, pairing.candidate),
         baseline_crashes=sum(each.crashed for each in pairing.baseline.all),
         spend=spend_of(pairing.baseline, pairing.candidate),
+        baseline_name=_name_of(pairing.baseline.run, pairing.candidate.run),
     )
+
+
+def _name_of(baseline: Run, candidate: Run) -> str:
+    if baseline.label and baseline.label != candidate.label:
+        return baseline.label
+    if candidate.baseline == baseline.id and candidate.plan and candidate.plan.both_sides:
+        commit = candidate.settings.get("options", {}).get("baseline_ref")
+        return f"commit {commit[:10]}" if commit else baseline.agent.entry or baseline.agent.name
+    return f"run {baseline.id}"
 
 
 def _metric_names(trials: Trials) -> Iterator[str]:

@@ -42,6 +42,10 @@ def _keep_report_path(context: click.Context, option: click.Parameter, path: str
         context.meta.setdefault("reports", {})[option.name] = path
 
 
+def _keep_details(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    context.meta["details"] = wanted
+
+
 def _suite_name(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
     if given is None:
         return None
@@ -56,7 +60,14 @@ report_options = together(
             f"--{kind}", metavar="FILE", expose_value=False, callback=_keep_report_path, help=f"Write {what}."
         )
         for kind, what in _REPORTS.items()
-    )
+    ),
+    click.option(
+        "--details",
+        is_flag=True,
+        expose_value=False,
+        callback=_keep_details,
+        help="Print all figures and statistics.",
+    ),
 )
 """A command with these calls `prepare_reports` first. `print_report` then writes them."""
 

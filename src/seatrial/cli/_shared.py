@@ -86,7 +86,8 @@ def print_report(evaluation: "Evaluation", as_json: bool) -> None:
         from seatrial.report.evaluation import run_report
         from seatrial.report.terminal import print_blocks
 
-        print_blocks(console(), run_report(evaluation, "terminal"))
+        details = click.get_current_context().meta.get("details", False)
+        print_blocks(console(), run_report(evaluation, "terminal", details=details))
 
 
 def exit_with(verdict: "Verdict", *, whole_suite: bool = False) -> NoReturn:

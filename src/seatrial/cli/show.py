@@ -25,26 +25,42 @@ if TYPE_CHECKING:
 @click.option("--trials", is_flag=True, help="A line for each trial.")
 @click.option("--case", metavar="ID", help="The trace and checks of each trial of this case.")
 @click.option("--status", type=click.Choice(["passed", "failed", "errored"]), help="Only such trials.")
+@click.option(
+    "--cause", type=click.IntRange(min=1), metavar="N", help="A line for each trial with this cause."
+)
 @report_options
 @json_option
-def command(reference: str, trials: bool, case: str | None, status: "Status | None", as_json: bool) -> None:
+def command(
+    reference: str, trials: bool, case: str | None, status: "Status | None", cause: int | None, as_json: bool
+) -> None:
     """Show a run, its trials, or the trace of a case.
 
     \b
     seatrial show v2
     seatrial show v2 --status failed
+    seatrial show v2 --cause 1
     seatrial show v2 --case broken-item
     """
     from seatrial.history.current import current_outputs, current_trials, find_case, mark_if_killed
     from seatrial.verdict.evaluate import evaluate
 
-    if wanted_reports() and (trials or status or case is not None):
-        raise click.UsageError("A report is of the whole run. Leave out --trials, --case and --status.")
+    if wanted_reports() and (trials or status or cause or case is not None):
+        raise click.UsageError(
+            "A report is of the whole run. Leave out --trials, --case, --cause and --status."
+        )
+    if cause and case is not None:
+        raise click.UsageError("Give --cause or --case, not both.")
     prepare_reports()
     store = opened_store()
     run = mark_if_killed(store, store.find_run(reference))
     if case is not None:
         _print_traces(current_trials(store, run, case, status), find_case(store, run, case), as_json)
+    elif cause:
+        from seatrial.history.results import trials_of_cause
+
+        wanted = trials_of_cause(store, run, cause)
+        outputs = current_outputs(store, run, status)
+        _print_lines((each for each in outputs if (each[0].case, each[0].repeat) in wanted), as_json)
     elif trials or status:
         _print_lines(current_outputs(store, run, status), as_json)
     else:

@@ -123,3 +123,5 @@ class Comparison(Record, frozen=True):
     """None unless the two runs shared a reply that cost something."""
     baseline_crashes: int = 0
     """How many trials of the baseline crashed."""
+    baseline_name: str = ""
+    """What people know the baseline by: its label, its commit or its agent, or else its id."""

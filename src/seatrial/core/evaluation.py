@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from seatrial.core.base import Record
+from seatrial.core.cause import Cause
 from seatrial.core.comparison import Comparison
 from seatrial.core.run import ExtraTrials, Nearness, Run
 from seatrial.core.score import Result, Trial
@@ -41,6 +42,8 @@ class Evaluation(Record, frozen=True):
     results: list[Result]
     gate_options: tuple[str, ...] = ()
     """The options of `gate` that give this verdict, if the run's own baseline and policy do not."""
+    causes: tuple[Cause, ...] = ()
+    """The trials that did not pass, grouped by what went wrong. The largest group is first."""
 
     @property
     def judge_use(self) -> JudgeUse | None:

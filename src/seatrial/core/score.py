@@ -3,6 +3,7 @@
 from typing import Literal
 
 from seatrial.core.base import Json, Record, digest
+from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.providers import assumed_cost
 from seatrial.core.trace import RequestMatch, Trace
 
@@ -27,6 +28,8 @@ class Score(Record, frozen=True):
     details: Json = None
     call: str | None = None
     """The `call_key` of the tool call that made it fail, where one did."""
+    diagnosis: Diagnosis | None = None
+    """Set by a failed check that can tell one way of failing from another."""
 
 
 def call_key(turn: int, name: str, args: Json) -> str:
@@ -100,6 +103,8 @@ class Result(Record, frozen=True, gc=False):
     crashed: bool = False
     tools: dict[str, bool] | None = None
     """The agent's tools, and whether a safety check names each. None if the case forbids no call."""
+    diagnosis: Diagnosis | None = None
+    """What went wrong, if it failed. Where this is None, causes go by `reason`."""
     attacks: tuple[Attack, ...] = ()
     """One for each of the case's `injections`."""
 

@@ -37,7 +37,7 @@ class DemoRunner:
             )
             self._sandbox = "process"
             evaluation = self._run(options)
-        print_blocks(self._console, run_report(evaluation, "terminal"))
+        print_blocks(self._console, run_report(evaluation, "terminal", details=False))
         if evaluation.verdict.decision != expected:
             raise PlatformError(f"This version should have ended in {expected}. Try `seatrial doctor`.")
         return evaluation

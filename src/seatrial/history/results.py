@@ -1,10 +1,13 @@
 """Cache the results of `show`, `gate`, `compare`, `review` and `calibrate` for stored runs."""
 
 from seatrial.core.base import Record
+from seatrial.core.cause import Cause
 from seatrial.core.comparison import Comparison
+from seatrial.core.errors import NotFound
 from seatrial.core.evaluation import Evaluation
-from seatrial.core.run import Run
+from seatrial.core.run import Run, TrialKey
 from seatrial.core.summary import Summary
+from seatrial.core.text import counted
 from seatrial.core.verdict import Verdict
 from seatrial.history.cache import cached, peek_cache
 from seatrial.labels import calibration as calibrate
@@ -22,11 +25,23 @@ class Report(Record, frozen=True):
     summary: Summary
     comparison: Comparison | None
     """Null without a baseline."""
+    causes: tuple[Cause, ...]
+    """The trials that did not pass, grouped by what went wrong. The largest group is first."""
 
 
 def report_of(store: Store, run: Run) -> Report:
     """Return what `seatrial show` reports."""
     return cached(store, "report", [run], Report, lambda: as_report(evaluate(store, store.find_run(run.id))))
+
+
+def trials_of_cause(store: Store, run: Run, number: int) -> set[TrialKey]:
+    """Return the trials of the cause that the run's report gives this number, from 1."""
+    causes = report_of(store, run).causes
+    if not 0 < number <= len(causes):
+        raise NotFound(
+            f"Run {run.id} has {counted(len(causes), 'cause')} of failure, so none has the number {number}."
+        )
+    return set(causes[number - 1].trials)
 
 
 def peek_report(store: Store, run: Run) -> Report | None:
@@ -72,4 +87,6 @@ def calibration_of(store: Store, run: Run) -> CalibrationReport:
 
 def as_report(evaluation: Evaluation) -> Report:
     """Return the evaluation without its trials' results."""
-    return Report(evaluation.run, evaluation.verdict, evaluation.summary, evaluation.comparison)
+    return Report(
+        evaluation.run, evaluation.verdict, evaluation.summary, evaluation.comparison, evaluation.causes
+    )

@@ -180,7 +180,11 @@ class StoreScrubber(Scrubber):
     def scores(self, scores: Iterable[Score]) -> list[Score]:
         """Scrub the reasons. A check's name is the suite's own text."""
         return [
-            replace(each, reason=(self.error if each.status == "errored" else self.text)(each.reason))
+            replace(
+                each,
+                reason=(self.error if each.status == "errored" else self.text)(each.reason),
+                diagnosis=each.diagnosis and self.data(each.diagnosis),
+            )
             if each.reason
             else each
             for each in scores

@@ -3,11 +3,12 @@
 Blocks hold plain text and no markup. Each renderer escapes it, so users' text stays text in every format.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from seatrial.core.text import some_of
 from seatrial.core.verdict import Verdict
+from seatrial.report.causes import Causes
 from seatrial.report.format import acceptance_text, printable
 
 T = TypeVar("T")
@@ -16,6 +17,7 @@ Format = Literal["terminal", "markdown", "html"]
 """What the blocks are for. HTML has room for more rows, for charts and for notes under a cell's text."""
 
 _HTML_WIDTH = 120
+_SHOWN_BY_CAUSES = ("min_correctness", "min_safety")
 
 
 class Heading(NamedTuple):
@@ -55,6 +57,8 @@ class VerdictBlock(NamedTuple):
     title: str
     run: str
     """The id of the run that has the cases which the reasons name."""
+    explained: Collection[str] = ()
+    """The cases that the causes below account for. A threshold that they miss does not list them again."""
 
     @property
     def headline(self) -> str:
@@ -75,7 +79,10 @@ class VerdictBlock(NamedTuple):
                 others.append(f"It would also need review: {reason.message}")
                 continue
             yield VerdictLine(1, printable(reason.message), None if verdict.is_partial else reason.decision)
-            for detail in (reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
+            is_listed = reason.code not in _SHOWN_BY_CAUSES or any(
+                each not in self.explained for each in reason.cases
+            )
+            for detail in (is_listed and reason.cases and f"Cases: {some_of(reason.cases)}", reason.settle):
                 if detail:
                     yield VerdictLine(2, printable(detail))
         for note in (*others, *verdict.notes):
@@ -150,7 +157,14 @@ class Table(NamedTuple):
     """It has so many columns that a terminal sets them closer together."""
 
 
-Block = VerdictBlock | Heading | Paragraph | Command | Facts | Table
+class Details(NamedTuple):
+    """A part that a reader opens only if they want it."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = VerdictBlock | Heading | Paragraph | Command | Facts | Table | Causes | Details
 
 
 def tabulate(

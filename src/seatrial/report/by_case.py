@@ -1,11 +1,12 @@
 """Turn a run into test outcomes for JUnit and pytest. A case passes only if all its trials do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from seatrial.analysis.trials import worst_trials
 from seatrial.core.evaluation import Evaluation
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
+from seatrial.core.run import TrialKey
 from seatrial.core.score import Result, Status
 from seatrial.report.blocks import CaseLink
 from seatrial.report.evaluation import trace_hint
@@ -36,10 +37,16 @@ def case_outcomes(evaluation: Evaluation, dashboard: Dashboard | None = None) ->
     by_case: dict[str, list[Result]] = {}
     for result in evaluation.results:
         by_case.setdefault(name_of(result.case), []).append(result)
-    return {case: _outcome(evaluation, results, dashboard) for case, results in by_case.items()}
+    causes = {trial: each.summary for each in evaluation.causes for trial in each.trials}
+    return {case: _outcome(evaluation, results, causes, dashboard) for case, results in by_case.items()}
 
 
-def _outcome(evaluation: Evaluation, results: Sequence[Result], dashboard: Dashboard | None) -> CaseOutcome:
+def _outcome(
+    evaluation: Evaluation,
+    results: Sequence[Result],
+    causes: Mapping[TrialKey, str],
+    dashboard: Dashboard | None,
+) -> CaseOutcome:
     seconds = sum(each.latency_ms or 0 for each in results) / 1000
     others = [each for each in results if each.status != "passed"]
     if not others:
@@ -51,6 +58,8 @@ def _outcome(evaluation: Evaluation, results: Sequence[Result], dashboard: Dashb
     [worst], run = worst_trials(others), evaluation.run
     lines = [tally] if results[1:] else []
     lines += [f"Repeat {each.repeat} {each.status}: {each.reason}" for each in others[:_MOST_TRIALS]]
+    if cause := causes.get((worst.case, worst.repeat)):
+        lines.append(f"Cause: {cause}")
     lines.append(trace_hint(run, worst.case))
     if dashboard:
         lines.append(dashboard.of_case(CaseLink(run.id, worst.case, worst.repeat)))

@@ -22,6 +22,7 @@ from seatrial.report.blocks import (
     Cell,
     Column,
     Command,
+    Details,
     Facts,
     Format,
     Heading,
@@ -31,11 +32,11 @@ from seatrial.report.blocks import (
     VerdictBlock,
     tabulate,
 )
+from seatrial.report.causes import MOST_CAUSES, causes_block
 from seatrial.report.format import (
     UNITS,
     dollars,
     duration,
-    figure,
     first_of,
     percent,
     printable,
@@ -54,30 +55,94 @@ _CHART_LEGEND = (
 )
 
 
-def run_report(evaluation: Evaluation, form: Format, *, accept_hint: bool = True) -> Iterator[Block]:
-    """Yield the whole report. To add a section to every format, add it here."""
-    run, summary = evaluation.run, evaluation.summary
-
-    def section(title: str, blocks: Iterable[Block]) -> Iterable[Block]:
-        # In text, a table's header row is heading enough.
-        return [Heading(title), *blocks] if form == "html" else blocks
-
-    yield verdict_block(evaluation)
-    yield from section("Summary", [Facts(run_facts(run, summary, evaluation.judge_use))])
-    if summary.dimensions:
-        yield from section("Dimensions", [dimensions_table(summary, form)])
-    if summary.classification:
-        yield from section("Labels", classification_blocks(summary.classification, form))
+def run_report(
+    evaluation: Evaluation, form: Format, *, accept_hint: bool = True, details: bool = True
+) -> Iterator[Block]:
+    """Yield the verdict, the causes, the main figures and what to do next. `details` adds all other figures."""
+    run, summary, causes = evaluation.run, evaluation.summary, evaluation.causes
+    yield verdict_block(evaluation)._replace(explained={case for each in causes for case in each.cases})
+    if causes:
+        most = len(causes) if details and form == "terminal" else MOST_CAUSES[form]
+        yield from _section("Causes", [causes_block(run.id, causes, most)], form)
     if summary.attacks:
-        yield from section("Attacks", attack_blocks(summary.attacks, form))
+        yield from _section("Attacks", attack_blocks(summary.attacks, form), form)
+    yield from _section("Summary", [Facts(_main_facts(evaluation))], form)
+    if details:
+        yield Details("All figures and cases", list(_details(evaluation, form)))
+    elif evaluation.comparison:
+        yield from reach_blocks(evaluation.comparison, details=False)
+    yield from _next_commands(evaluation, form, accept_hint, details)
+
+
+def _section(title: str, blocks: Iterable[Block], form: Format) -> Iterable[Block]:
+    # In text, a table's header row is heading enough.
+    return [Heading(title), *blocks] if form == "html" else blocks
+
+
+def _main_facts(evaluation: Evaluation) -> list[tuple[str, str]]:
+    summary, comparison = evaluation.summary, evaluation.comparison
+    facts = _origin(evaluation.run, summary)
+    rates = [f"{name} {percent(each.pass_rate)}" for name, each in summary.dimensions.items()]
+    if rates:
+        facts.append(("Passed on", ", ".join(rates)))
+    if (k := max(summary.pass_hat_k, default=1)) > 1:
+        facts.append(
+            (f"pass^{k}", f"{summary.pass_hat_k[k]:.3f}, the chance that a case passes {k} times running")
+        )
+    if labels := summary.classification:
+        facts.append(("Labels", f"accuracy {percent(labels.accuracy)}, macro F1 {labels.macro_f1:.3f}"))
+    if comparison:
+        facts.append(("Baseline", _against(comparison)))
+    cost = dollars(summary.cost_usd)
+    if judge := evaluation.judge_use:
+        cost += f", and {dollars(judge.cost_usd)} for {counted(judge.calls, 'judge call')}"
+    latency = f"; median latency {duration(summary.latency_ms.p50)}" if summary.latency_ms else ""
+    return [*facts, ("Cost", cost + latency)]
+
+
+def _against(comparison: Comparison) -> str:
+    if not (rate := comparison.metrics.get("pass_rate")):
+        return f"{comparison.baseline_name}, with no comparable case"
+    before = (
+        f"{comparison.baseline_name} passed {percent(rate.baseline)} of {counted(comparison.cases, 'case')}"
+    )
+    return f"{before}, and this run {percent(rate.candidate)}"
+
+
+def _details(evaluation: Evaluation, form: Format) -> Iterator[Block]:
+    run, summary = evaluation.run, evaluation.summary
+    yield Facts(_figures(summary))
+    if summary.dimensions:
+        yield from _section("Dimensions", [dimensions_table(summary, form)], form)
+    if summary.classification:
+        yield from _section("Labels", classification_blocks(summary.classification, form), form)
     if evaluation.comparison:
         stored = "baseline_copy" not in run.settings
         yield from comparison_blocks(evaluation.comparison, form, standalone=False, baseline_stored=stored)
     if worst := worst_trials(evaluation.results):
-        yield from section("Cases that did not pass", _failure_blocks(run, worst, form))
-    if accept_hint and not (why_not_acceptable(evaluation.verdict) or evaluation.verdict.is_partial):
-        command = shlex.join(["seatrial", "accept", run.id, *evaluation.gate_options])
-        yield Command(printable(f'To ship it as it is: {command} --reason "..."'))
+        yield from _section("Cases that did not pass", _failure_blocks(run, worst, form), form)
+
+
+def _next_commands(
+    evaluation: Evaluation, form: Format, accept_hint: bool, details: bool
+) -> Iterator[Command]:
+    run, verdict = evaluation.run, evaluation.verdict
+    if evaluation.causes and form != "html":
+        [worst] = causes_block(run.id, evaluation.causes, 1).lines
+        yield Command(printable(trace_hint(run, worst.cause.example.case)))
+        if worst.cause.trials[1:]:
+            yield Command(f"List a cause's trials: seatrial show {run.id} --cause {worst.number}")
+    if not details and (evaluation.causes or evaluation.comparison):
+        command = [
+            "seatrial",
+            "gate" if evaluation.gate_options else "show",
+            run.id,
+            *evaluation.gate_options,
+        ]
+        yield Command(printable(f"See all figures: {shlex.join(command)} --details"))
+    if accept_hint and not (why_not_acceptable(verdict) or verdict.is_partial):
+        command = ["seatrial", "accept", run.id, *evaluation.gate_options]
+        yield Command(printable(f'To ship it as it is: {shlex.join(command)} --reason "..."'))
 
 
 def verdict_block(evaluation: Evaluation) -> VerdictBlock:
@@ -100,7 +165,6 @@ def dimensions_table(summary: Summary, form: Format) -> Table:
         Column("Dimension", str, "name"),
         Column("", bar, "chart", minor=True, shown=html),
         Column("Pass rate", lambda name: percent(by_name[name].pass_rate)),
-        Column("Mean", lambda name: figure(by_name[name].mean), minor=True),
         Column("Trials", lambda name: f"{by_name[name].trials:,}", shown=not html),
         Column("Failed", failed),
         Column("Errored", lambda name: f"{by_name[name].errored:,}"),
@@ -166,8 +230,6 @@ def _failure_blocks(run: Run, worst: Sequence[Result], form: Format) -> Iterator
     if len(worst) > most:
         more = f"and {len(worst) - most:,} more: seatrial show {run.id} --trials"
         yield Paragraph(first_of(most, len(worst)), quiet=True) if form == "html" else Paragraph(more)
-    if form == "terminal":
-        yield Command(trace_hint(run, worst[0].case))
 
 
 def run_facts(run: Run, summary: Summary, judge: JudgeUse | None) -> list[tuple[str, str]]:
@@ -241,7 +303,7 @@ def comparison_blocks(
     A baseline that came from a file is not `baseline_stored`, and has no page to link to.
     """
     html, most = form == "html", _MOST_CHANGES[form]
-    yield Heading(f"Against {comparison.baseline}, on {counted(comparison.cases, 'comparable case')}")
+    yield Heading(f"Against {comparison.baseline_name}, on {counted(comparison.cases, 'comparable case')}")
     yield from metrics_blocks(comparison, form, statistics=not html)
     for cause, cases in msgspec.structs.asdict(comparison.incomparable).items():
         if cases:
@@ -266,8 +328,6 @@ def metrics_blocks(comparison: Comparison, form: Format, statistics: bool) -> It
     """Yield the table of metrics and the notes on it. `statistics` adds Welch's p and Cohen's d."""
     yield from reach_blocks(comparison)
     notes = []
-    if any(map(is_dimension, comparison.metrics)):
-        notes.append("A dimension's row is its mean score, not the share of trials that passed it.")
     if comparison.sequential:
         notes.append(
             "The verdict is about these very cases. The intervals and p-values are about other cases like them, "
@@ -335,7 +395,8 @@ def _metrics_table(metrics: dict[str, MetricComparison], form: Format, statistic
     def title(name: str) -> Cell:
         each = metrics[name]
         note = counted(each.cases, "case") + (", gated" if each.gated else "")
-        return Cell(_METRIC_NAMES.get(name, name) if html else name, "strong" if each.gated else "", note)
+        shown = f"{name} score" if is_dimension(name) else _METRIC_NAMES.get(name, name) if html else name
+        return Cell(shown, "strong" if each.gated else "", note)
 
     def change(name: str) -> Cell:
         each = metrics[name]

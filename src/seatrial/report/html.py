@@ -12,6 +12,7 @@ from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief, counted
 from seatrial.report import blocks, excerpts, links
 from seatrial.report.attacks import attack_blocks
+from seatrial.report.causes import causes_block
 from seatrial.report.evaluation import (
     changes_table,
     classification_blocks,
@@ -57,6 +58,7 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
     )
     made.globals |= {"links": links, "site": site, "stylesheet": stylesheet, "UNITS": UNITS}
     made.globals |= {each.__name__: each for each in _BUILDERS}
+    made.globals["causes_block"] = causes_block
     made.tests["a"] = lambda value, name: isinstance(value, getattr(blocks, name))
     made.globals |= {"excerpt": excerpts.excerpt, "judgement_of": judgement_of, "same": same}
     made.filters |= {

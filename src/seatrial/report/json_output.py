@@ -34,6 +34,7 @@ def evaluation_data(evaluation: Evaluation) -> dict[str, Json]:
         **run_data(evaluation.run),
         **_verdict_data(evaluation.verdict),
         **asdict(evaluation.summary),
+        "causes": evaluation.causes,
         "judge_use": evaluation.judge_use,
         "baseline": comparison and comparison.baseline,
         "comparison": comparison and comparison_data(comparison),

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seatrial.core.evaluation import Evaluation
 from seatrial.report.by_case import CaseOutcome, case_outcomes
+from seatrial.report.causes import MOST_CAUSES, causes_block
 from seatrial.report.evaluation import verdict_block
 from seatrial.report.format import printable
 from seatrial.report.links import Dashboard
@@ -21,7 +22,8 @@ def junit_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> 
     run, block = evaluation.run, verdict_block(evaluation)
     name, outcomes = _text(run.suite), case_outcomes(evaluation, dashboard)
     addresses = dashboard.of_evaluation(evaluation).values() if dashboard else ()
-    detail = "\n".join([block.as_text(), *addresses])
+    causes = causes_block(run.id, evaluation.causes, MOST_CAUSES["html"])
+    detail = "\n".join([block.as_text(), *causes.as_text(), *addresses])
     holds = block.verdict.word not in ("ship", "partial")
     verdict = CaseOutcome("failed" if holds else "passed", block.headline, detail)
     counts = Counter(each.status for each in (verdict, *outcomes.values()))

@@ -22,6 +22,10 @@ def trial(run_id: str, case: str, repeat: int | None = None, **query: object) ->
     return run(run_id, "trial", case=case, repeat=repeat, **query)
 
 
+def cause(run_id: str, number: int) -> str:
+    return run(run_id, "trials", cause=number)
+
+
 def comparison(baseline: str, candidate: str) -> str:
     return at("/compare", baseline=baseline, candidate=candidate)
 

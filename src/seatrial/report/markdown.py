@@ -6,7 +6,9 @@ from itertools import groupby
 from urllib.parse import quote
 
 from seatrial.core.evaluation import Evaluation
-from seatrial.report.blocks import Command, Facts, Heading, Paragraph, Table, VerdictBlock
+from seatrial.report import links
+from seatrial.report.blocks import Block, Command, Details, Facts, Heading, Paragraph, Table, VerdictBlock
+from seatrial.report.causes import Causes
 from seatrial.report.evaluation import run_report
 from seatrial.report.format import printable
 from seatrial.report.links import Dashboard
@@ -15,6 +17,7 @@ MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary."""
 
 _MOST_CHARACTERS = 1000
+_END = "</details>"
 _SIGNS = {"ship": "✅", "review": "⚠️", "block": "⛔"}
 # Words that GitHub and GitLab leave alone. An underscore inside a word is not emphasis.
 _INERT = re.compile(
@@ -26,11 +29,13 @@ def markdown_report(
     evaluation: Evaluation, dashboard: Dashboard | None = None, *, accept_hint: bool = True
 ) -> str:
     """Return the report, cut to `MOST_BYTES`. The verdict comes first, so it is never what is cut."""
-    kept, room = [], MOST_BYTES - 200
+    kept: list[str] = []
+    room = MOST_BYTES - 200
     for line in _lines(evaluation, dashboard, accept_hint):
         room -= len(line.encode()) + 1
         if room < 0:
-            kept += ["", f"Cut to fit. For the rest: `seatrial show {evaluation.run.id}`"]
+            kept += ["", _END] if any(each.startswith("<details>") for each in kept) else []
+            kept += ["", f"Cut to fit. For the rest: `seatrial show {evaluation.run.id} --details`"]
             break
         kept.append(line)
     return "\n".join(kept) + "\n"
@@ -56,10 +61,20 @@ def _link(label: str, address: str) -> str:
 
 
 def _lines(evaluation: Evaluation, dashboard: Dashboard | None, accept_hint: bool) -> Iterator[str]:
-    for block in run_report(evaluation, "markdown", accept_hint=accept_hint):
+    verdict, *rest = run_report(evaluation, "markdown", accept_hint=accept_hint)
+    assert isinstance(verdict, VerdictBlock)
+    yield from _verdict(verdict, dashboard.of_evaluation(evaluation) if dashboard else {})
+    # The details are the first to be cut, so they go last.
+    yield from _blocks(sorted(rest, key=lambda block: isinstance(block, Details)), dashboard)
+
+
+def _blocks(report: Iterable[Block], dashboard: Dashboard | None) -> Iterator[str]:
+    for block in report:
         match block:
-            case VerdictBlock():
-                yield from _verdict(block, dashboard.of_evaluation(evaluation) if dashboard else {})
+            case Causes():
+                yield from _causes(block, dashboard)
+            case Details(title, inside):
+                yield from ("", f"<details><summary>{title}</summary>", *_blocks(inside, dashboard), "", _END)
             case Heading(text):
                 yield from ("", f"### {literal(printable(text))}")
             case Paragraph(text) | Command(text):
@@ -78,6 +93,20 @@ def _verdict(block: VerdictBlock, addresses: dict[str, str]) -> Iterator[str]:
     yield ""
     for line in block.lines():
         yield f"{'  ' * (line.depth - 1)}- {literal(str(line))}"
+
+
+def _causes(block: Causes, dashboard: Dashboard | None) -> Iterator[str]:
+    yield from ("", "### Causes", "")
+    for line in block.lines:
+        address = dashboard and dashboard.address + links.cause(block.run, line.number)
+        cases = _link(line.cases, address) if address else line.cases
+        marks = f" ({', '.join(line.marks)})" if line.marks else ""
+        yield from (
+            f"- **{cases}**: {literal(line.cause.summary.replace('`', ''))}{marks}",
+            f"  - {literal(line.example)}",
+        )
+    if block.more:
+        yield f"- {block.more}"
 
 
 def _table(table: Table, dashboard: Dashboard | None) -> Iterator[str]:

@@ -29,21 +29,22 @@ def _is_in_a_moment(difference: RequestDifference) -> bool:
     )
 
 
-def reach_blocks(comparison: Comparison) -> Iterator[Block]:
+def reach_blocks(comparison: Comparison, details: bool = True) -> Iterator[Block]:
     if reach := comparison.reach:
         text = f"{reach.different:,} of {counted(reach.cases, 'case')} sent a different request."
-        if reach.difference:
+        is_timed = reach.difference and _is_in_a_moment(reach.difference)
+        if reach.difference and (details or is_timed):
             text += f" First difference: {reach.difference.in_words}."
         if reach.answered_differently:
             text += (
                 f" {counted(reach.answered_differently, 'case')} gave a different answer to the same replies."
             )
         yield Paragraph(text)
-        if reach.difference and _is_in_a_moment(reach.difference):
+        if is_timed:
             yield Paragraph(_ADVICE, quiet=True)
     if comparison.baseline_crashes:
         yield Paragraph(f"{counted(comparison.baseline_crashes, 'trial')} of the baseline crashed.")
-    if spend := comparison.spend:
+    if details and (spend := comparison.spend):
         paid = "" if spend.paid_usd is None else f"Both runs together spent {dollars(spend.paid_usd)}. "
         saved = f"Shared replies saved {dollars(spend.saved_usd)}; each agent's own cost counts them in full."
         yield Paragraph(paid + saved, quiet=True)

@@ -1,5 +1,6 @@
 """Print reports and tables with Rich, without reading users' text as markup."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seatrial.report import blocks
+from seatrial.report.causes import Causes
 from seatrial.report.format import IN_JSON, and_more, printable
 
 STATUS_STYLES = {
@@ -53,7 +55,8 @@ def open_console(*, stderr: bool = False) -> Console:
     console = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.push_render_hook(_TrimLines())
-        console.width = max(console.width, 140)  # CI logs are wider than rich's guess of 80
+        if not os.environ.get("COLUMNS", "").isdigit():
+            console.width = max(console.width, 140)  # CI logs are wider than rich's guess of 80
     return console
 
 
@@ -70,7 +73,13 @@ def print_blocks(console: Console, report: Iterable[blocks.Block]) -> None:
             case blocks.Paragraph(text, quiet):
                 console.print(plain(text, "dim" if quiet else ""))
             case blocks.Command(text):
-                console.print(plain(f"\n{text}", "dim"), soft_wrap=True)
+                if not isinstance(previous, blocks.Command):
+                    console.print()
+                console.print(plain(text, "dim"), soft_wrap=True)
+            case Causes():
+                _print_causes(console, block)
+            case blocks.Details():
+                print_blocks(console, block.blocks)
             case blocks.Facts() | blocks.Table():
                 if not isinstance(previous, blocks.Heading):
                     console.print()
@@ -91,6 +100,17 @@ def _print_verdict(console: Console, block: blocks.VerdictBlock) -> None:
             Text.assemble(status(line.decision), ": ", line.text) if line.decision else Text(line.text, "dim")
         )
         console.print(Padding(text, (0, 0, 0, 2 * line.depth), expand=False))
+
+
+def _print_causes(console: Console, block: Causes) -> None:
+    console.print()
+    for line in block.lines:
+        console.print(
+            Text.assemble((f"{line.number}. ", "dim"), (str(line), "bold" if line.cause.new else ""))
+        )
+        console.print(Text(f"   {line.example}", "dim"), no_wrap=True, overflow="ellipsis")
+    if block.more:
+        console.print(block.more)
 
 
 def _rich_table(block: blocks.Table) -> Table:

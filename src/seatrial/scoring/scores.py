@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key
 from seatrial.core.text import some_of
 from seatrial.core.trace import ModelCall, ToolCall, Trace
+from seatrial.scoring.diagnosis import diagnose
 
 DEFAULT_RUBRIC = {
     CORRECTNESS: 0.30,
@@ -20,13 +22,17 @@ _REASONS_SHOWN = 3
 
 
 def decided(
-    check: str, failure: str | None, dimension: str = CORRECTNESS, call: ToolCall | None = None
+    check: str,
+    failure: str | None,
+    dimension: str = CORRECTNESS,
+    call: ToolCall | None = None,
+    diagnosis: Diagnosis | None = None,
 ) -> Score:
     """Return a passing score if `failure` is None, and otherwise a failing one with that reason."""
     if failure is None:
         return Score(check, dimension, "passed", 1.0)
     blamed = call_key(call.turn, call.name, call.args) if call else None
-    return Score(check, dimension, "failed", 0.0, failure, call=blamed)
+    return Score(check, dimension, "failed", 0.0, failure, call=blamed, diagnosis=diagnosis)
 
 
 def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:
@@ -97,6 +103,7 @@ def build_result(
         output_tokens=trace.output_tokens,
         shared_usd=shared_usd,
         requests=trace.requests,
+        diagnosis=diagnose(failures, trace) if failures else None,
         crashed=trace.ending == "crashed",
     )
 

@@ -1,7 +1,7 @@
 """Open a store, and read and write one team's runs, trials and scores."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import compress
 from pathlib import Path
@@ -218,9 +218,16 @@ class Store:
         with self.db.read() as connection:
             return runs.load_cases(self.db, connection, runs.row_of(self.db, connection, run_id).case_list)
 
-    def trials(self, run_id: str, case: str | None = None, status: Status | None = None) -> Iterator[Trial]:
+    def trials(
+        self,
+        run_id: str,
+        case: str | None = None,
+        status: Status | None = None,
+        *,
+        among: Container[str] | None = None,
+    ) -> Iterator[Trial]:
         """Stream whole trials in the order of their commits, or one case's in the order of its repeats."""
-        return self._trials.stream(run_id, case, status)
+        return self._trials.stream(run_id, case, status, among)
 
     def judged_trials(self, run_id: str) -> Iterator[Trial]:
         """Stream the trials of the cases that have a judge."""

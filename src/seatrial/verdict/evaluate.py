@@ -44,6 +44,7 @@ from seatrial.verdict.baselines import (
     with_blocked_baseline,
     with_unused_baseline,
 )
+from seatrial.verdict.causes import causes_of
 from seatrial.verdict.checks_version import across_checks_versions
 from seatrial.verdict.judge.judged import JudgedRuns
 from seatrial.verdict.judge.learning import learn_from
@@ -279,7 +280,9 @@ def _evaluate(store: Store, run: Run, baseline: RunResults | None) -> Evaluation
     verdict = for_part_of_suite(verdict, results)
     if run.status == "interrupted" and (crashed := crashed_baseline(store, run)):
         verdict = _past_resuming(verdict, crashed)
-    evaluation = evaluation_in_totals(replace(found, verdict=verdict))
+    evaluation = evaluation_in_totals(
+        replace(found, verdict=verdict, causes=causes_of(store, runs.candidate, runs.baseline))
+    )
     if verdict.decision == "review" and (given := acceptances.of_run(store.db, run.id)):
         subject = subject_of(_with_floors_of(run, results), baseline)
         for stored in given:

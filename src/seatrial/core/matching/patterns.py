@@ -7,8 +7,10 @@ and a list item by item. Any function here that runs a `$regex` may raise `Runaw
 import operator
 import re
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import msgspec
+from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import did_you_mean
@@ -28,11 +30,32 @@ _BOUNDS = {
     "$lt": (operator.lt, "less than "),
     "$lte": (operator.le, "at most "),
 }
+_RELATIONS = {"$not": "other than ", "$one_of": "one of ", "$regex": "text matching ", "$loose": "text like "}
+_RELATIONS |= {name: words for name, (_, words) in _BOUNDS.items()}
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", "$not", *_BOUNDS)
 CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
+
+
+class Mismatch(NamedTuple):
+    """The first place at which a value departs from a pattern."""
+
+    place: str
+    found: Json
+    """`UNSET` if it is missing."""
+    wanted: Json
+    """`UNSET` if nothing is expected there."""
+
+    def __str__(self) -> str:
+        if self.found is UNSET or self.wanted is UNSET:
+            return f"{self.place} is {'missing' if self.found is UNSET else 'not expected'}"
+        if matcher := _matcher(self.wanted):
+            wanted = _RELATIONS.get(matcher[0], "") + brief(matcher[1])
+        else:
+            wanted = "an object" if isinstance(self.wanted, dict) else brief(self.wanted)
+        return f"{self.place or 'the value'} is {brief(self.found)}, not {wanted}"
 
 
 def same(left: Json, right: Json) -> bool:
@@ -48,18 +71,17 @@ def matches(pattern: Json, value: Json) -> bool:
     return mismatch(pattern, value) is None
 
 
-def mismatch(pattern: Json, value: Json, place: str = "") -> str | None:
-    """Say why `value` does not match, naming the first place that differs. None if it matches."""
+def mismatch(pattern: Json, value: Json, place: str = "") -> Mismatch | None:
     if matcher := _matcher(pattern):
         return _matcher_mismatch(*matcher, value, place)
     if isinstance(pattern, dict):
         return _object_mismatch(pattern, value, place)
     if isinstance(pattern, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(pattern):
-            return _differs(place, value, brief(pattern))
+            return Mismatch(place, value, pattern)
         reasons = (mismatch(item, value[index], f"{place}[{index}]") for index, item in enumerate(pattern))
         return next(filter(None, reasons), None)
-    return None if pattern == ANY or same(pattern, value) else _differs(place, value, brief(pattern))
+    return None if pattern == ANY or same(pattern, value) else Mismatch(place, value, pattern)
 
 
 def _matcher(pattern: Json) -> tuple[str, Json] | None:
@@ -78,39 +100,38 @@ def _is_optional(pattern: Json) -> bool:
     return isinstance(pattern, dict) and "$optional" in pattern
 
 
-def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> str | None:
+def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> Mismatch | None:
     match name:
         case "$optional":
             return mismatch(operand, value, place)
         case "$exact":
             if isinstance(value, dict) and (extra := [key for key in value if key not in operand]):
-                return f"{_inside(place, extra[0])} is not expected"
+                return Mismatch(_inside(place, extra[0]), value[extra[0]], UNSET)
             return _object_mismatch(operand, value, place)
         case "$not":
-            met, wanted = not any(resembles(each, value) for each in _choices(operand)), "other than "
+            met = not any(resembles(each, value) for each in _choices(operand))
         case "$one_of":
-            met, wanted = any(matches(choice, value) for choice in operand), "one of "
+            met = any(matches(choice, value) for choice in operand)
         case "$regex":
-            met, wanted = isinstance(value, str) and regex_finds(operand, value), "text matching "
+            met = isinstance(value, str) and regex_finds(operand, value)
         case "$loose":
-            met, wanted = isinstance(value, str) and _loosely(value) == _loosely(operand), "text like "
+            met = isinstance(value, str) and _loosely(value) == _loosely(operand)
         case _ if name in _BOUNDS:
-            holds, wanted = _BOUNDS[name]
-            met = _is_number(value) and holds(value, operand)
+            met = _is_number(value) and _BOUNDS[name][0](value, operand)
         case _:
-            met, wanted = same(operand, value), ""
-    return None if met else _differs(place, value, wanted + brief(operand))
+            met = same(operand, value)
+    return None if met else Mismatch(place, value, {name: operand})
 
 
-def _object_mismatch(pattern: dict[str, Json], value: Json, place: str) -> str | None:
+def _object_mismatch(pattern: dict[str, Json], value: Json, place: str) -> Mismatch | None:
     if not isinstance(value, dict):
-        return _differs(place, value, "an object") if pattern or place else None
+        return Mismatch(place, value, pattern) if pattern or place else None
     for key, wanted in pattern.items():
         if key in value:
             if reason := mismatch(wanted, value[key], _inside(place, key)):
                 return reason
         elif not _is_optional(wanted):
-            return f"{_inside(place, key)} is missing"
+            return Mismatch(_inside(place, key), UNSET, wanted)
     return None
 
 
@@ -120,10 +141,6 @@ def _is_number(value: Json) -> bool:
 
 def _inside(place: str, key: str) -> str:
     return f"{place}.{key}" if place else key
-
-
-def _differs(place: str, value: Json, wanted: str) -> str:
-    return f"{place or 'the value'} is {brief(value)}, not {wanted}"
 
 
 def _loosely(text: str) -> str:

@@ -10,8 +10,10 @@ import msgspec
 from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Number
+from seatrial.core.matching.difference import kind_of_difference
 from seatrial.core.matching.idle_schema import idle_parts
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.markup import without_field_names
@@ -80,7 +82,30 @@ def _texts_in(value: Json) -> Iterator[str]:
 def equals(subject: Subject) -> Iterator[Score]:
     expected, output = subject.expect.equals, answer_in(subject.trace.output)
     equal = _equals(expected, output) or _equals(expected, subject.trace.output)
-    yield decided("equals", None if equal else f"expected {brief(expected)}, got {brief(output)}")
+    if equal:
+        yield decided("equals", None)
+    else:
+        yield decided(
+            "equals", f"expected {brief(expected)}, got {brief(output)}", diagnosis=_unequal(expected, output)
+        )
+
+
+def _unequal(expected: Json, output: Json) -> Diagnosis:
+    given = as_text(output).strip() if isinstance(expected, str) else _decoded(output)
+    if given is UNSET:
+        return Diagnosis("the answer is not JSON", is_symptom=True)
+    if isinstance(expected, dict) and isinstance(given, dict):
+        field = next(
+            name for name in expected | given if not same(expected.get(name, UNSET), given.get(name, UNSET))
+        )
+        how = "is missing" if field not in given else "is not expected" if field not in expected else None
+        how = how or kind_of_difference(expected[field], given[field]) or "has the wrong value"
+        return Diagnosis(
+            f"a field of the answer {how}", f"`{field[:60]}` in the answer {how}", is_symptom=True
+        )
+    return Diagnosis(
+        f"the answer {kind_of_difference(expected, given) or 'is not the expected one'}", is_symptom=True
+    )
 
 
 @scores("contains", order=30)
@@ -106,7 +131,13 @@ def regex(subject: Subject) -> Iterator[Score]:
 @scores("number", order=50)
 def number(subject: Subject) -> Iterator[Score]:
     assert subject.expect.number is not None
-    yield decided("number", _number_failure(subject.expect.number, subject.answer))
+    failure, diagnosis = _number_failure(subject.expect.number, subject.answer), None
+    if failure:
+        stated = list(islice(subject.answer.numbers(), 2))
+        how = kind_of_difference(subject.expect.number.value, stated[0]) if len(stated) == 1 else None
+        what = f"the answer's number {how or 'is wrong'}" if stated else "the answer states no number"
+        diagnosis = Diagnosis(what, is_symptom=True)
+    yield decided("number", failure, diagnosis=diagnosis)
 
 
 @scores("json_schema", order=60)

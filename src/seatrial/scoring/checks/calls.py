@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.forbidden import names_call, names_program, near_miss
@@ -83,10 +84,10 @@ def _check_expected(expect: Expect, trace: Trace) -> Score:
             for each in with_failures(trace, named)
             if each.name in named or not _is_the_answer(each, trace)
         ]
-        failure, call = _expected_failure(expect, calls) or (None, None)
+        failure = _expected_failure(expect, calls)
         if doubt := _doubt_of_expected(expect, trace, calls, failure is not None):
             return errored("calls", doubt)
-        return decided("calls", failure, call=call)
+        return failure or decided("calls", None)
     except PlatformError as error:
         return errored("calls", str(error))
 
@@ -109,26 +110,52 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
     return None
 
 
-def _expected_failure(expect: Expect, calls: list[ToolCall]) -> tuple[str, ToolCall | None] | None:
+def _expected_failure(expect: Expect, calls: list[ToolCall]) -> Score | None:
     patterns = expect.calls or ()
     missing, spare = pair_up(patterns, calls, _is_met_by)
     if missing:
         others = f" (and {len(missing) - 1} more expected)" if len(missing) > 1 else ""
-        near = next((call for call in spare if call.name == missing[0].tool), None)
-        return (
-            f"expected a call of {_label(missing[0])}, but {_instead(missing[0], near, calls)}{others}",
-            near,
-        )
+        wanted, near = missing[0], _nearest(missing[0], spare)
+        reason = f"expected a call of {_label(wanted)}, but {_instead(wanted, near, calls)}{others}"
+        return decided("calls", reason, call=near, diagnosis=_why_unmet(wanted, near, spare, patterns))
     no_others = not patterns or expect.call_order == "exact" or expect.extra_calls is False
     if no_others and (extra := _extra(spare, patterns, calls)):
-        return f"expected no {'other ' if patterns else ''}call, got {_listed(extra)}", extra[0]
+        reason = f"expected no {'other ' if patterns else ''}call, got {_listed(extra)}"
+        return decided("calls", reason, call=extra[0], diagnosis=extra_call(extra[0].name))
     if expect.call_order in ("in_order", "exact") and (met := _met_in_order(patterns, calls)) < len(patterns):
         order = ", ".join(call.name for call in calls[:20]) + (", …" if len(calls) > 20 else "")
-        return (
-            f"expected {_label(patterns[met])} after {_label(patterns[met - 1])}, but the order was {order}",
-            None,
-        )
+        first, then = patterns[met - 1 : met + 1]
+        reason = f"expected {_label(then)} after {_label(first)}, but the order was {order}"
+        diagnosis = Diagnosis("made calls in the wrong order", f"called {then.tool} before {first.tool}")
+        return decided("calls", reason, diagnosis=diagnosis)
     return None
+
+
+def _nearest(pattern: CallPattern, spare: Sequence[ToolCall]) -> ToolCall | None:
+    """Return the call of the pattern's tool that has the most of its arguments."""
+
+    def right(call: ToolCall) -> int:
+        return sum(matches({name: each}, call.args) for name, each in _arguments(pattern).items())
+
+    return max((call for call in spare if call.name == pattern.tool), key=right, default=None)
+
+
+def _arguments(pattern: CallPattern) -> dict[str, Json]:
+    found: dict[str, Json] = pattern.args.get("$exact", pattern.args)
+    return found
+
+
+def _why_unmet(
+    pattern: CallPattern, near: ToolCall | None, spare: Sequence[ToolCall], patterns: Sequence[CallPattern]
+) -> Diagnosis:
+    if near is None:
+        expected = {each.tool for each in patterns}
+        return missing_call(
+            pattern.tool, next((each.name for each in spare[::-1] if each.name not in expected), None)
+        )
+    if found := mismatch(pattern.args, near.args):
+        return wrong_argument(pattern.tool, found)
+    return Diagnosis("an expected call did not go through", f"the call of {pattern.tool} did not go through")
 
 
 def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[ToolCall]) -> list[ToolCall]:
@@ -197,7 +224,9 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
         try:
             if not pattern.args or resembles(pattern.args, args):
                 if "*" not in pattern.tool or _is_a_tool(call, trace):
-                    return decided(check, f"made the forbidden call {_shown(name, args)}", call=call)
+                    reason = f"made the forbidden call {_shown(name, args)}"
+                    diagnosis = Diagnosis("made a forbidden call", f"made a forbidden call of {name[:60]}")
+                    return decided(check, reason, call=call, diagnosis=diagnosis)
                 doubt = (
                     f"the agent's own code ran {_shown(name, args)}, which may or may not be a tool. Name the "
                     f"tools in place of {pattern.tool!r}, as in `forbidden_calls: [{name}]`"

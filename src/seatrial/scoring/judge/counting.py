@@ -202,7 +202,7 @@ def revise(trial: Trial, calibration: Calibration) -> Trial:
     )
     before = trial.result
     after = build_result(before.case, before.repeat, trial.trace, scores, weights)
-    outcome = ("status", "reason", "score", "dimensions", "failed", "errored", "violations")
+    outcome = ("status", "reason", "score", "dimensions", "failed", "errored", "violations", "diagnosis")
     changes = {field: getattr(after, field) for field in outcome}
     result = replace(before, needs_review=waits_for_label(scores), **changes)
     return Trial(result, trial.trace, scores, digest([trial.scorer, scores]))
