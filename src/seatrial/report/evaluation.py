@@ -85,7 +85,7 @@ def _main_facts(evaluation: Evaluation) -> list[tuple[str, str]]:
     rates = [f"{name} {percent(each.pass_rate)}" for name, each in summary.dimensions.items()]
     if rates:
         facts.append(("Passed on", ", ".join(rates)))
-    if (k := max(summary.pass_hat_k, default=1)) > 1:
+    if (k := max(summary.pass_hat_k, key=int, default="1")) != "1":
         facts.append(
             (f"pass^{k}", f"{summary.pass_hat_k[k]:.3f}, the chance that a case passes {k} times running")
         )
