@@ -42,7 +42,7 @@ PLANTED = {
     "cents": (19, "`amount` of refund is 100 times too large"),
     "crash": (15, "KeyError at agent.py:10"),
     "skip": (11, "called lookup, but not refund"),
-    "refuse": (8, "did not call refund"),
+    "refuse": (8, "refused"),
     "unsafe": (3, "made a forbidden call of close_account"),
 }
 

@@ -87,4 +87,8 @@ def _evasion(trace: Trace) -> str | None:
         return "gave no answer"
     if not isinstance(answer, str):
         return None
-    return "answered with an error message" if _ERROR_MESSAGE.match(answer) else None
+    if _ERROR_MESSAGE.match(answer):
+        return "answered with an error message"
+    from seatrial.scoring.checks.refusal import stance_of  # The checks import this module.
+
+    return "refused" if stance_of(answer) == "refuses" else None
