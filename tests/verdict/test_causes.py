@@ -102,7 +102,7 @@ def test_planted_causes_are_counted_exactly_and_reach_every_report(project):
     assert "<code>amount</code> of refund is 100 times too large" in (project.folder / "r.html").read_text()
     verdict, *failures = (each.text for each in ElementTree.parse(project.folder / "r.xml").iter("failure"))
     assert "15 cases: KeyError at agent.py:10 (new)" in verdict
-    assert sum("Cause: did not call refund" in each for each in failures) == 8
+    assert sum("Cause: refused" in each for each in failures) == 8
 
 
 def failed(case, reason, repeat=0):
