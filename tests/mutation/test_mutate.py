@@ -99,7 +99,7 @@ def shop_script(body):
     said = json.dumps(body.get("contents") or body["messages"])
     offered = json.dumps(body.get("tools") or body.get("toolConfig"))
     if "Refund me" in said:
-        if "issue_refund" in said or "issue_refund" not in offered:
+        if "issue_refund" in said:  # It asks for this tool even if it is not offered.
             return Say("I have refunded you.")
         return Say(calls=[("issue_refund", {"id": "A1", "reason": "asked"})])
     if "get_order" in said:

@@ -165,7 +165,7 @@ class Planting:
             return await toolbox.call(name, args)
         if fault.kind == "remove_tool":
             self.reached = True
-            return ToolReply(error=f"There is no tool named {name!r}.", declared=False)
+            return ToolReply(error=f"There is no tool named {name!r}.", declared=False, rejected=True)
         if fault.kind == "skip_call":
             earlier = [call for call in self._example.tool_calls if call.name == name]
             like = next((call for call in earlier if call.args == args), earlier[0])
