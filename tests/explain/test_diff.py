@@ -50,6 +50,12 @@ def test_all_edits_give_todays_bytes_and_any_of_them_apply(old, new, chance):
         assert read(folder / "old") == read(folder / "new") == new
 
 
+def test_a_reworded_line_is_one_edit_among_added_ones(tmp_path):
+    write(tmp_path / "old", {"agent.py": b"key = task.input\n"})
+    write(tmp_path / "new", {"agent.py": b"if not task.input: stop()\nkey = task.input.replace('a', 'A')\n"})
+    assert [(edit.old, edit.new) for edit in diff_of(tmp_path, ["agent.py"]).edits] == [(None, 0), (0, 1)]
+
+
 def test_a_new_mode_is_an_edit_of_its_own(tmp_path):
     write(tmp_path / "old", {"run.sh": b"one\n"})
     write(tmp_path / "new", {"run.sh": b"two\n"})

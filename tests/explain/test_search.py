@@ -50,6 +50,11 @@ def test_a_small_budget_gives_a_hunk_or_nothing_and_is_kept():
         assert expected or "--max-trials" in searched.stopped
 
 
+def test_a_case_that_fails_without_the_change_is_reported_beside_the_cause():
+    searched = change([({4}, ["a"]), (set(), ["b"])]).search()
+    assert (named(searched), searched.failing_anyway) == ({4}, ["b"])
+
+
 def test_errors_are_no_evidence():
     made = change([({1}, CASES)])
     made.outcome = lambda version, case: "errored"

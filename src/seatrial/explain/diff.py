@@ -117,9 +117,9 @@ class Diff:
             return hunk
 
         for numbers in self._of_file:
-            file, names = self.edits[numbers[0]].file, defaultdict(set)
-            for name in _defined(b"".join(file.old)) ^ _defined(b"".join(file.new)):
-                names[name] = hunks_with[name]
+            file = self.edits[numbers[0]].file
+            changed = _defined(b"".join(file.old)) ^ _defined(b"".join(file.new))
+            names = {name: hunks_with[name] for name in changed}
             if file.old_path != file.new_path:
                 for path in filter(None, (file.old_path, file.new_path)):
                     name = os.fsencode(Path(path).stem)
@@ -244,11 +244,10 @@ def _line_edits(file: ChangedFile, first_hunk: int) -> Iterator[Edit]:
 def _paired(file: ChangedFile, old: range, new: range) -> Iterator[tuple[int | None, int | None]]:
     """Pair each old line with the new one that is most like it, so that a reworded line is one edit."""
     if 1 < len(old) * len(new) <= _MOST_PAIRS:
-        words = [re.findall(rb"\w+|\S", file.new[j])[:200] for j in new]
+        then, now = {i: _words(file.old[i]) for i in old}, {j: _words(file.new[j]) for j in new}
+        # Of equally good pairs, the first wins.
         likeness, i, j = max(
-            (SequenceMatcher(None, then, now).ratio(), -i, -j)
-            for i, then in ((i, re.findall(rb"\w+|\S", file.old[i])[:200]) for i in old)
-            for j, now in zip(new, words, strict=True)
+            (SequenceMatcher(None, then[i], now[j]).ratio(), -i, -j) for i in old for j in new
         )
         if likeness >= 0.5:
             yield from _paired(file, range(old.start, -i), range(new.start, -j))
@@ -260,6 +259,11 @@ def _paired(file: ChangedFile, old: range, new: range) -> Iterator[tuple[int | N
     else:
         yield from ((each, None) for each in old)
         yield from ((None, each) for each in new)
+
+
+def _words(line: bytes) -> list[str]:
+    text = line.decode(errors="replace")
+    return re.findall(r"\w+", text)[:200] or text.split()
 
 
 def _content(file: ChangedFile, edits: list[Edit]) -> bytes:

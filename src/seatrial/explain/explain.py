@@ -33,6 +33,7 @@ from seatrial.suites.digests import describe_cases
 from seatrial.verdict.evaluate import baseline_of, evaluate
 
 MOST_TRIALS = 600
+_OFTEN = 1 / 3
 
 
 async def explain_run(
@@ -90,6 +91,10 @@ async def explain_run(
     if not found.culprits:
         return _without_culprits(found, searched, versions.last_error, outside)
     notes = [f"There may be another cause. {searched.stopped}"] if searched.stopped else []
+    if searched.failing_anyway:
+        notes.append(
+            f"The commit itself now fails {some_of(searched.failing_anyway, 3)}. The diff did not cause that."
+        )
     if (regressed := len(symptoms.regressed)) > len(symptoms.cases):
         notes.append(f"It tried {len(symptoms.cases)} of the {regressed:,} regressed cases.")
     causes = counted(len(searched.findings), "cause")
@@ -175,10 +180,10 @@ def _without_culprits(
         why = searched.stopped or f"Commit {commit} crashes on these cases."
         notes = (*filter(None, [last_error and f"The last trial without a result: {last_error}"]), *notes)
         return replace(found, summary=f"It cannot tell which lines did it. {why}", notes=notes)
-    if searched.baseline.rate > 0.5:
+    if searched.baseline.rate > _OFTEN:
         summary = (
             f"The cause is not in the diff: commit {commit} now fails {found.baseline} trials of these cases too. "
-            "The model, or something else outside the repository, may have changed."
+            "The model or something else outside the repository changed, or the cases are flaky."
         )
         return replace(found, outcome="not_in_diff", summary=summary, notes=notes)
     with_change = (

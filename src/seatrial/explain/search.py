@@ -80,6 +80,8 @@ class Searched:
     whole: Count = field(default_factory=Count)
     rest: Count = field(default_factory=Count)
     """Of the change without the findings."""
+    failing_anyway: list[str] = field(default_factory=list)
+    """The cases that mostly fail without any of the change."""
     stopped: str | None = None
     """Why a cause may remain to be found."""
 
@@ -144,6 +146,7 @@ class _Search:
         self.result.baseline = self._count(BASELINE, self._cases)
         self.result.whole = self._count(self._whole, self._cases)
         self.result.rest = self._count(self._rest, self._cases) if self.result.findings else Count()
+        self.result.failing_anyway = [case for case in self._cases if self._lead(BASELINE, case) >= 3]
         return self.result
 
     async def _clear_case(self, suspects: list[str]) -> _Probe | None:
@@ -209,10 +212,10 @@ class _Search:
         for level in self._levels:
             moved = True
             while moved:
-                if level is self._levels[-1] and self._trials_left < _TRIALS_TO_CONFIRM:
-                    break  # A confirmed hunk is worth more than an unconfirmed line.
                 moved = False
                 for middle in _between(passing, failing, _groups(failing - passing, level)):
+                    if level is self._levels[-1] and self._trials_left < _TRIALS_TO_CONFIRM:
+                        break  # A confirmed hunk is worth more than an unconfirmed line.
                     if (fails := await self._fails(middle, probe, self._odds)) is not None:
                         passing, failing = (passing, middle) if fails else (middle, failing)
                         moved = True

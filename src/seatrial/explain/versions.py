@@ -16,10 +16,12 @@ from seatrial.explain.search import Outcome, Stopped, Version
 from seatrial.explain.symptoms import Symptoms
 from seatrial.providers.provider import Meter
 from seatrial.providers.sharing import Pairs
+from seatrial.runner.budget import why_month_is_over
 from seatrial.runner.git.checkout import check_out
 from seatrial.runner.options import RunOptions
 from seatrial.runner.run import in_checkout
 from seatrial.runner.trial.runner import HostContext, TrialRunner
+from seatrial.store.runs import monthly_spend
 from seatrial.store.store import Store
 
 _KEPT_RUNNING = 3
@@ -47,6 +49,7 @@ class Versions:
         """The one that was used last comes last."""
         self._started: set[Version] = set()
         self._meters: list[Meter] = []
+        self._earlier_this_month = monthly_spend(store.db)
         self._repeats: Counter[str] = Counter()
         self._began = self._noted = time.monotonic()
         self.why_not_started: dict[Version, str] = {}
@@ -60,6 +63,7 @@ class Versions:
 
     async def starts(self, version: Version) -> bool:
         if version not in self._started and version not in self.why_not_started:
+            self._keep_within_limits()
             if not self._diff.parses(version):
                 return False
             try:
@@ -139,6 +143,9 @@ class Versions:
         most_usd = budget.run_usd or budget.extra_usd
         if sum(each.counted_usd for each in self._meters) >= most_usd:
             raise Stopped(f"It used its ${most_usd:g}. Allow more with --budget.")
+        spent = sum(each.spent_usd for each in self._meters)
+        if reason := why_month_is_over(budget, self._earlier_this_month + spent):
+            raise Stopped(reason)
         if now - self._began >= budget.extra_seconds:
             raise Stopped(f"It used its {budget.extra_seconds:g} s. Allow more with budget.extra_seconds.")
         for _, runner in self._running.values():
