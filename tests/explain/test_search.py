@@ -36,6 +36,12 @@ def test_what_a_culprit_needs_to_run_is_listed_apart():
     assert (finding.edits, finding.needs) == ({3}, {10})
 
 
+def test_a_mistake_inside_what_a_culprit_needs_is_named_with_it():
+    made = change([({0, 5}, CASES)], hunks=[0, 1, 2, 3, 3, 3, 3, 3], needs={0: 3})
+    [finding] = made.search().findings
+    assert (finding.edits, finding.needs) == ({0, 5}, {3, 4, 6, 7})
+
+
 def test_half_of_a_renaming_is_no_cause_though_it_fails_alone():
     made = change([({7}, CASES)])
     made.fails = lambda version, case: 7 in version or (1 in version) != (10 in version)

@@ -25,6 +25,7 @@ _QUICK_ODDS = 20
 _ATTEMPTS = 4
 _TRIALS_TO_CONFIRM = 30
 _MOST_AT_ONCE = 16
+_MOST_CUTS = 64
 _MOST_ERRORS = 20
 _FAINTEST_GAP = 0.2
 
@@ -131,7 +132,8 @@ class _Search:
         pooled = True
         while probe := await self._clear_case(suspects) or (pooled and await self._pool(faintest)):
             if finding := await self._isolate(probe):
-                self.result.findings.append(finding)
+                self.result.findings.append(finding)  # First, so that reaching a limit does not lose it.
+                self.result.findings[-1] = finding = await self._look_into_needs(finding, probe)
                 self._rest = await self._without(finding.edits, self._rest, probe)
                 self._misses, pooled, faintest = 0, len(probe.cases) > 1, max(_FAINTEST_GAP, probe.gap / 2)
                 if not self._rest:
@@ -206,6 +208,20 @@ class _Search:
             confirmed.append(Confirmed(part, *counts))
         needs = kept.difference(*(each.edits for each in confirmed))
         return Finding(confirmed, needs, probe.cases) if confirmed else None
+
+    async def _look_into_needs(self, finding: Finding, probe: _Probe) -> Finding:
+        """A call to a new function brings the failure back, but the mistake may be one line of that function."""
+        kept, until = finding.edits | finding.needs, self.result.trials + _TRIALS_TO_CONFIRM
+        hunks = (_groups(hunk, self._levels[-1]) for hunk in _groups(finding.needs, self._levels[-2]))
+        for cut in islice((chunk for lines in hunks if lines[1:] for chunk in _chunks(lines)), _MOST_CUTS):
+            if self.result.trials >= until or self._trials_left < 2 * _TRIALS_TO_CONFIRM:
+                break
+            if await self._fails(kept - cut, probe, self._odds) is False:
+                passing, failing = await self._narrow(kept - cut, kept, probe)
+                if counts := await self._compare(failing, passing, probe.cases, probe.gap):
+                    part = Confirmed(failing - passing, *counts)
+                    return Finding([*finding.parts, part], finding.needs - part.edits, finding.cases)
+        return finding
 
     async def _narrow(self, passing: Version, failing: Version, probe: _Probe) -> tuple[Version, Version]:
         """Move two versions together, until no version between them runs."""
