@@ -4,9 +4,12 @@ import os
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
+from seatrial.explain.inputs import can_explain
 from seatrial.store.runs import monthly_spend
 from seatrial.store.store import open_store
+from seatrial.verdict.evaluate import evaluate
 from tests.gateway.provider import KEY, ScriptedProvider
 from tests.runner.test_baselines import commit
 
@@ -47,6 +50,10 @@ def explain(project, *flags, **options):
     return project.json("explain", "new", *flags, exit_code=0, **options)
 
 
+def suggests_explain(done):
+    return "seatrial explain" in done.stdout
+
+
 def lines_of(explanation):
     return [
         (each["file"], each["removed"].strip(), each["added"].strip()) for each in explanation["culprits"]
@@ -68,7 +75,7 @@ def test_it_names_one_line_of_a_prompt_and_leaves_only_its_cost_behind(project):
         "prompt.txt", f"Be very kind.\nSay hello.\nNever give refunds for broken items. {KEY}\nBe short.\n"
     )
     with ScriptedProvider(lambda body: "no" if "Never" in str(body) else "refund") as model:
-        gate(project, env=model.environ)
+        report = gate(project, env=model.environ).stdout
         os.utime(project.folder / "agent.py", (1, 1))  # `git diff` would now write to the index.
         before, asked = files_in(project.folder), len(model.requests)
         with open_store() as store:
@@ -76,6 +83,7 @@ def test_it_names_one_line_of_a_prompt_and_leaves_only_its_cost_behind(project):
         found = explain(project, env=model.environ)
         assert len(model.requests) - asked == found["trials"]
         poor = explain(project, "--budget", found["cost_usd"] / 10, env=model.environ)
+    assert f"seatrial explain {found['run']}\n" in report
     [culprit] = found["culprits"]
     assert (culprit["file"], culprit["line"], culprit["old_line"]) == ("prompt.txt", 3, 2)
     assert culprit["removed"] == "Give refunds for broken items."
@@ -136,15 +144,35 @@ def test_against_a_stored_baseline_a_new_file_and_a_deleted_one_fail_only_togeth
     project.write("rules/promise.txt", "always\n")
     project.write("rules/tone.txt", "kind\n")
     commit(project)
-    project.seatrial("run", "suite.yaml", "--name", "old", exit_code=0)
+    assert not suggests_explain(project.seatrial("run", "suite.yaml", "--name", "old", exit_code=0))
     assert "has no baseline" in project.seatrial("explain", "old", exit_code=2).stderr
     subprocess.run(["git", "rm", "-q", "rules/promise.txt"], cwd=project.folder, check=True)
     project.write("rules/more.txt", "polite\nstrict\nquick\n")
-    gate(project, "--baseline", "old")
+    assert suggests_explain(gate(project, "--baseline", "old"))
     said = " ".join(project.seatrial("explain", "new", exit_code=0).stdout.split())
     assert "Found 1 cause" in said and "polite" not in said
     assert "rules/more.txt:2 + strict" in said and "rules/promise.txt (deleted) - always" in said
     assert "It fails only together with rules/more.txt:2." in said
+
+    with open_store() as store:
+        old, new = store.find_run("old"), store.find_run("new")
+        evaluation = evaluate(store, new)
+        assert can_explain(store, evaluation)
+        assert not can_explain(store, replace(evaluation, gate_options=("--baseline", "other")))
+        for other in (
+            replace(new, claimed=False),
+            replace(new, suite_path=str(project.folder / "gone.yaml")),
+            replace(new, agent=replace(new.agent, kind="url")),
+            replace(new, agent=old.agent),
+            replace(new, settings=new.settings | {"options": {"replay": "recording"}}),
+        ):
+            assert not can_explain(store, replace(evaluation, run=other))
+        all_passed = replace(evaluation.comparison, regressed=())
+        results = store.results(old.id).results
+        assert not can_explain(store, replace(evaluation, comparison=all_passed, results=results))
+        store.update_run(replace(old, git_commit="1" * 40))  # As in a shallow clone.
+        assert not can_explain(store, evaluation)
+    assert f"git fetch origin {'1' * 40}" in project.seatrial("explain", "new", exit_code=2).stderr
 
 
 def test_it_names_no_line_when_the_model_moved_or_the_failure_passed(project):

@@ -87,7 +87,17 @@ def print_report(evaluation: "Evaluation", as_json: bool) -> None:
         from seatrial.report.terminal import print_blocks
 
         details = click.get_current_context().meta.get("details", False)
-        print_blocks(console(), run_report(evaluation, "terminal", details=details))
+        report = run_report(evaluation, "terminal", explain_hint=_can_explain(evaluation), details=details)
+        print_blocks(console(), report)
+
+
+def _can_explain(evaluation: "Evaluation") -> bool:
+    # A server's run must not make a store here, and a run without a baseline is spared the imports.
+    if not (evaluation.comparison and evaluation.run.claimed):
+        return False
+    from seatrial.explain.inputs import can_explain
+
+    return can_explain(opened_store(), evaluation)
 
 
 def exit_with(verdict: "Verdict", *, whole_suite: bool = False) -> NoReturn:

@@ -6,15 +6,14 @@ from contextlib import AsyncExitStack
 from itertools import groupby
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import asdict, replace
 
-from seatrial.core.errors import InputError
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.run import Run, RunResults
+from seatrial.core.run import Run
 from seatrial.core.text import counted, some_of
 from seatrial.explain.diff import Diff, Edit
 from seatrial.explain.explanation import Culprit, Explanation, FileChange, Lines, Tally
+from seatrial.explain.inputs import inputs_of
 from seatrial.explain.search import BASELINE, Searched, Stopped, Version, search
 from seatrial.explain.symptoms import Symptoms
 from seatrial.explain.versions import Versions
@@ -22,15 +21,13 @@ from seatrial.providers.secrets import Scrubber
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.checkout import Checkout, check_out
 from seatrial.runner.git.dependencies import changed_dependencies
-from seatrial.runner.git.repository import commit_named
 from seatrial.runner.identity import OF_THE_MACHINE, PARTS, first_change, identify
-from seatrial.runner.options import RunOptions
 from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
-from seatrial.verdict.evaluate import baseline_of, evaluate
+from seatrial.verdict.evaluate import evaluate
 
 MOST_TRIALS = 600
 _OFTEN = 1 / 3
@@ -45,8 +42,7 @@ async def explain_run(
 ) -> Explanation:
     """Find the lines that made a run worse than its baseline. Raises `InputError` if it has no diff to search."""
     run = store.find_run(reference)
-    baseline, options, path = _inputs(store, run)
-    commit = commit_named(Path(path).parent, baseline.run.git_commit or "")
+    baseline, commit, options, path = inputs_of(store, run)
     symptoms = Symptoms(store, evaluate(store, run), baseline)
     if not symptoms.cases:
         summary = (
@@ -63,8 +59,6 @@ async def explain_run(
     async with AsyncExitStack() as stack:
         today = TrialRunner(suite, options, host)
         stack.push_async_callback(today.close)
-        if kind_of(today.config.agent).runs_elsewhere:
-            raise InputError("A `url` agent cannot be run with part of a change. Use `serve`.")
         identity = identify(today)
         if change := _change_since(store, run, today, identity, symptoms.cases):
             summary = f"Since run {run.id}, {change}. Undo that, or run the suite again and explain that run."
@@ -100,32 +94,6 @@ async def explain_run(
     causes = counted(len(searched.findings), "cause")
     summary = f"Found {causes} of the regression in run {run.id}, in the change since {commit[:10]}."
     return replace(found, outcome="found", summary=summary, notes=tuple(notes))
-
-
-def _inputs(store: Store, run: Run) -> tuple[RunResults, RunOptions, str]:
-    """Return the run's baseline, its options and its suite file."""
-    again = "Run the suite with --baseline-ref COMMIT, and explain that run."
-    if "options" not in run.settings or not run.claimed or "identity" not in run.settings:
-        # The code of a run made on workers may have been submitted, and must not run here.
-        raise InputError(f"Run {run.id} was imported, or made on workers or by an older Seatrial. {again}")
-    if not (baseline := baseline_of(store, run)):
-        raise InputError(f"Run {run.id} has no baseline, so there is no change to search. {again}")
-    options = msgspec.convert(run.settings["options"], RunOptions)
-    if not baseline.run.git_commit:
-        raise InputError(f"The baseline of run {run.id} was not made in a git repository. {again}")
-    if not (run.suite_path and os.path.isfile(run.suite_path)):
-        raise InputError(f"The suite file of run {run.id} is not on this machine. {again}")
-    if options.replay:
-        raise InputError(
-            f"Run {run.id} was replayed, and its recording has no replies for other versions. {again}"
-        )
-    named = options.agent or baseline.run.settings.get("options", {}).get("agent")
-    if options.baseline_agent or (named and run.agent.entry != baseline.run.agent.entry):
-        raise InputError(
-            f"Run {run.id} compares {run.agent.entry} with {baseline.run.agent.entry}, and no diff leads from one "
-            f"to the other. Commit the old agent and edit it in place. {again}"
-        )
-    return baseline, options, run.suite_path
 
 
 def _change_since(

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import zip_longest
 from statistics import fmean
 
@@ -51,11 +52,12 @@ class Symptoms:
         self.regressed = sorted(worse & drops.keys(), key=lambda case: (-drops[case], case))
         self.cases = self._varied(now)
         """Those to try: the worst first, with each kind of failure in turn."""
-        self._crashes = {
-            _crash(trial.trace)
-            for case in self.cases
-            for trial in store.trials(evaluation.run.id, case, "failed")
-        }
+        self._store, self._run = store, evaluation.run.id
+
+    @cached_property
+    def _crashes(self) -> set[tuple[str, ...]]:
+        failed = (trial for case in self.cases for trial in self._store.trials(self._run, case, "failed"))
+        return {_crash(trial.trace) for trial in failed}
 
     def outcome(self, trial: Trial) -> Outcome:
         result = trial.result

@@ -56,7 +56,12 @@ _CHART_LEGEND = (
 
 
 def run_report(
-    evaluation: Evaluation, form: Format, *, accept_hint: bool = True, details: bool = True
+    evaluation: Evaluation,
+    form: Format,
+    *,
+    accept_hint: bool = True,
+    explain_hint: bool = False,
+    details: bool = True,
 ) -> Iterator[Block]:
     """Yield the verdict, the causes, the main figures and what to do next. `details` adds all other figures."""
     run, summary, causes = evaluation.run, evaluation.summary, evaluation.causes
@@ -71,6 +76,8 @@ def run_report(
         yield Details("All figures and cases", list(_details(evaluation, form)))
     elif evaluation.comparison:
         yield from reach_blocks(evaluation.comparison, details=False)
+    if explain_hint:
+        yield Command(f"Find the lines that made cases worse: seatrial explain {run.id}")
     yield from _next_commands(evaluation, form, accept_hint, details)
 
 
