@@ -1,6 +1,7 @@
 """How often `explain` names exactly the lines that were planted, with the real command in real git repositories.
 
 python benchmarks/explain.py [CHANGES [FIRST_SEED]]    50 changes from seed 0 unless given
+python benchmarks/explain.py simulated                 the search alone, as a regression gets fainter
 
 Each change edits a prompt, code and the suite's settings. The model is scripted: it refuses the cases that a planted
 line harms, and then gives the opposite answer one time in ten.
@@ -13,17 +14,19 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.conftest import Project
+from tests.explain.simulated import Simulated, named
 from tests.gateway.provider import ScriptedProvider
 from tests.runner.test_baselines import commit
 
 CASES = [f"order-{number}" for number in range(20)]
 NOISE = 0.1
+RATES = [(0, 1), (0.1, 0.9), (0.2, 0.8), (0.1, 0.5), (0.5, 0.5)]
+"""How often a harmed case of a simulated change fails without its cause, and with it."""
 PLACES = 40
 """How many places each file has for a hunk. Unchanged lines keep them apart."""
 AGENT = """
@@ -136,20 +139,35 @@ def lines_in(culprits):
     }
 
 
-if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 50
-    first = int(sys.argv[2]) if sys.argv[2:] else 0
-    exact, innocent, trials, kinds = 0, 0, [], Counter()
+def real(count=50, first=0):
     for seed in range(first, first + count):
         change, found = explain(seed)
         planted = lines_in(change.culprits)
-        named = lines_in((each["file"], each["removed"], each["added"]) for each in found["culprits"])
-        exact, innocent = exact + (named == planted), innocent + bool(named - planted)
-        trials.append(found["trials"])
-        kinds[change.kind] += 1
-        result = "exact" if named == planted else f"{found['outcome']}, {named=}, {planted=}"
+        blamed = lines_in((each["file"], each["removed"], each["added"]) for each in found["culprits"])
+        result = "exact" if blamed == planted else f"{found['outcome']}, {blamed=}, {planted=}"
         print(f"{seed}: {change.hunks} hunks, {change.kind}, {found['trials']} trials, {result}", flush=True)
-    print(
-        f"Of {count} changes {dict(kinds)}: exactly the culprits in {exact}, an innocent line in {innocent}."
-    )
-    print(f"Trials: median {statistics.median(trials):g}, most {max(trials)}.")
+        yield planted, blamed, found["trials"]
+
+
+def simulated(without, with_cause):
+    for seed in range(5000, 5500):
+        change = Simulated.seeded(seed, (without, with_cause))
+        searched = change.search()
+        yield change.guilty if with_cause > without else set(), named(searched), searched.trials
+
+
+def figures(results):
+    results = list(results)
+    exact = statistics.fmean(blamed == planted for planted, blamed, _ in results)
+    innocent = statistics.fmean(bool(blamed - planted) for planted, blamed, _ in results)
+    trials = [each for _, _, each in results]
+    spent = f"median {statistics.median(trials):g} trials, most {max(trials)}"
+    return f"Of {len(results)} changes: exact {exact:.1%}, an innocent line {innocent:.1%}, {spent}"
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["simulated"]:
+        for rates in RATES:
+            print("{:.0%} to {:.0%}.".format(*rates), figures(simulated(*rates)))
+    else:
+        print(figures(real(*map(int, sys.argv[1:]))))

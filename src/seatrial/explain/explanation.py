@@ -63,7 +63,7 @@ class Culprit(Lines, frozen=True, omit_defaults=False):
     absent: Tally
     """The confirming trials, with and without these lines."""
     needs: tuple[Lines, ...]
-    """Other parts of the change, without which these lines do not run."""
+    """What is left of the other hunks without which these lines do not run."""
 
 
 class Explanation(Record, frozen=True, omit_defaults=False):
@@ -92,7 +92,7 @@ class Explanation(Record, frozen=True, omit_defaults=False):
         ]:
             yield f"It fails only together with {some_of(others, 3)}."
         if culprit.needs:
-            yield f"It does not run without {some_of([each.place for each in culprit.needs], 3)}."
+            yield f"To run, it needs some or all of {some_of([each.place for each in culprit.needs], 3)}."
 
     def closing_lines(self) -> Iterator[str]:
         if self.without_culprits.trials:
