@@ -12,6 +12,7 @@ import msgspec
 from seatrial.core.base import Json, Record, as_text, digest
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.ports import ToolReply
+from seatrial.core.text import around_difference
 from seatrial.core.trace import RequestDifference
 from seatrial.files.output import replacing
 from seatrial.providers.api import Reply
@@ -218,20 +219,14 @@ def differences(old: Json, new: Json, place: str = "request") -> Iterator[Reques
         for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
             yield from differences(*pair, f"{place}[{index}]")
     elif old != new or type(old) is not type(new):
-        start = max(_common_length(old, new) - 30, 0)
         place = place.removeprefix("request.").removeprefix("body.")
-        yield RequestDifference(place[:200], _excerpt(old, start), _excerpt(new, start))
+        one, other = around_difference(_written(old), _written(new), 100)
+        yield RequestDifference(
+            place[:200],
+            repr(one) if isinstance(old, str) else one,
+            repr(other) if isinstance(new, str) else other,
+        )
 
 
-def _common_length(old: Json, new: Json) -> int:
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return 0
-    return next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
-
-
-def _excerpt(value: Json, start: int) -> str:
-    if value is _ABSENT:
-        return "absent"
-    whole = "null" if value is None else as_text(value)
-    part = f"{'...' if start else ''}{whole[start : start + 100]}{'...' if len(whole) > start + 100 else ''}"
-    return repr(part) if isinstance(value, str) else part
+def _written(value: Json) -> str:
+    return "absent" if value is _ABSENT else "null" if value is None else as_text(value)

@@ -10,6 +10,8 @@ import msgspec
 from seatrial.core.base import Json, as_text
 from seatrial.core.judgement import judgement_of
 from seatrial.core.score import Score
+from seatrial.core.text import one_line
+from seatrial.report.differences import word_differences
 from seatrial.report.format import printable
 
 _MOST_SEARCHED = 400_000
@@ -60,15 +62,29 @@ def excerpt(value: Json, quotes: Sequence[re.Pattern[str]], most: int, *, dense:
     text = written(value, dense=dense)
     searches = (islice(quote.finditer(text, 0, _MOST_SEARCHED), _MOST_MARKS) for quote in quotes)
     marks = _joined(found.span() for search in searches for found in search)
-    around = ((max(start - _AROUND, 0), min(end + _AROUND, len(text))) for start, end in marks)
+    return _cut(text, marks, most, not isinstance(value, str))
+
+
+def _cut(text: str, marks: Sequence[tuple[int, int]], most: int, is_data: bool) -> Excerpt:
+    around = (
+        (max(start - _AROUND, 0), min(end + _AROUND, start + most + _AROUND, len(text)))
+        for start, end in marks[: 4 * _MOST_MARKS]
+    )
     shown = _joined([(0, min(most, len(text))), *around])
     pieces: list[tuple[str, bool]] = []
     for start, end in shown:
         pieces += _marked(text, start, end, marks)
         if end < len(text):
             pieces.append((" … ", False))
-    is_data = not isinstance(value, str)
     return Excerpt(pieces, shown != [(0, len(text))], len(text), is_data)
+
+
+def contrasted(before: Json, after: Json, most: int = 400) -> tuple[Excerpt, Excerpt]:
+    """Return both values with the words that differ marked. Long ones are cut around those words."""
+    are_texts = isinstance(before, str) and isinstance(after, str)
+    old, new = (before, after) if are_texts else (one_line(before), one_line(after))
+    removed, added = word_differences(old, new)
+    return _cut(old, removed, most, not are_texts), _cut(new, added, most, not are_texts)
 
 
 def visible(text: str) -> str:
@@ -80,8 +96,8 @@ def _marked(text: str, at: int, stop: int, marks: Sequence[tuple[int, int]]) -> 
     for start, end in marks:
         if at <= start < stop:
             yield visible(text[at:start]), False
-            yield visible(text[start:end]), True
-            at = end
+            yield visible(text[start : min(end, stop)]), True
+            at = min(end, stop)
     yield visible(text[at:stop]), False
 
 

@@ -60,7 +60,12 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
     made.globals |= {each.__name__: each for each in _BUILDERS}
     made.globals["causes_block"] = causes_block
     made.tests["a"] = lambda value, name: isinstance(value, getattr(blocks, name))
-    made.globals |= {"excerpt": excerpts.excerpt, "judgement_of": judgement_of, "same": same}
+    made.globals |= {
+        "excerpt": excerpts.excerpt,
+        "contrasted": excerpts.contrasted,
+        "judgement_of": judgement_of,
+        "same": same,
+    }
     made.filters |= {
         "brief": brief,
         "percent": percent,

@@ -8,14 +8,13 @@ from seatrial.core.matching.pairing import pair_up
 from seatrial.core.matching.patterns import is_matcher, matches, same
 from seatrial.core.matching.text import fold
 from seatrial.core.state import State
-from seatrial.core.text import brief
+from seatrial.core.text import brief, brief_pair
 
 Path = tuple[str, ...]
 """A table, then field names. The items of a list share the list's path."""
 
 
 _ABSENT = object()
-_CONTEXT = 20
 
 
 class _InList(NamedTuple):
@@ -118,12 +117,7 @@ def contrast(one: Json, other: Json) -> tuple[str, str]:
     if isinstance(one, _InList):
         first, second = contrast(one.value, other.value)
         return first, f"{second} at {one.place}"
-    if isinstance(one, str) and isinstance(other, str):
-        pairs = enumerate(zip(one, other, strict=False))
-        start = next((at for at, (a, b) in pairs if a != b), min(len(one), len(other))) - _CONTEXT
-        if start > _CONTEXT:
-            one, other = "…" + one[start:], "…" + other[start:]
-    return _shown(one), _shown(other)
+    return (_shown(one), _shown(other)) if one is _ABSENT or other is _ABSENT else brief_pair(one, other, 80)
 
 
 def _shown(value: Json) -> str:

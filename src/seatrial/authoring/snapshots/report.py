@@ -1,13 +1,12 @@
 """Print the results of the `snapshot` commands."""
 
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from seatrial.core.base import Json
-from seatrial.core.text import some_of
+from seatrial.core.text import brief_pair, some_of
 from seatrial.report.format import printable
 from seatrial.report.terminal import first_lines, named_counts, open_console, plain, print_lines, table
 
@@ -78,9 +77,4 @@ def print_diff(diff: "SnapshotDiff") -> None:
 
 
 def _changed(change: "Difference") -> str:
-    before, after = change.before, change.after
-    if isinstance(before, str) and isinstance(after, str):
-        start = len(list(itertools.takewhile(bool, map(str.__eq__, before, after)))) - 30
-        if start > 0:
-            before, after = f"…{before[start:]}", f"…{after[start:]}"
-    return f"{_brief(before)} -> {_brief(after)}"
+    return printable(" -> ".join(brief_pair(change.before, change.after, 100)))

@@ -21,7 +21,7 @@ from seatrial.core.matching.numbers import (
     with_digits_joined,
 )
 from seatrial.core.matching.text import compile_regex, fold, regex_finds
-from seatrial.core.text import brief
+from seatrial.core.text import brief, brief_pair
 
 ANY = "*"
 _BOUNDS = {
@@ -51,11 +51,13 @@ class Mismatch(NamedTuple):
     def __str__(self) -> str:
         if self.found is UNSET or self.wanted is UNSET:
             return f"{self.place} is {'missing' if self.found is UNSET else 'not expected'}"
-        if matcher := _matcher(self.wanted):
-            wanted = _RELATIONS.get(matcher[0], "") + brief(matcher[1])
-        else:
-            wanted = "an object" if isinstance(self.wanted, dict) else brief(self.wanted)
-        return f"{self.place or 'the value'} is {brief(self.found)}, not {wanted}"
+        matcher = _matcher(self.wanted)
+        found, wanted = brief_pair(self.found, matcher[1] if matcher else self.wanted)
+        if matcher:
+            wanted = _RELATIONS.get(matcher[0], "") + wanted
+        elif isinstance(self.wanted, dict):
+            wanted = "an object"
+        return f"{self.place or 'the value'} is {found}, not {wanted}"
 
 
 def same(left: Json, right: Json) -> bool:

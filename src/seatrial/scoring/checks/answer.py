@@ -21,7 +21,7 @@ from seatrial.core.matching.patterns import same
 from seatrial.core.matching.reading import Reading, answer_in
 from seatrial.core.matching.text import regex_finds
 from seatrial.core.score import Score
-from seatrial.core.text import brief, one_line
+from seatrial.core.text import brief, brief_pair, one_line
 from seatrial.core.trace import EARLY_ENDINGS, ModelCall, Trace
 from seatrial.providers.api import BROKEN_STOPS, CUT_STOPS, FILTER_STOPS, FULL_CONTEXT_STOP
 from seatrial.scoring.checks import Subject, scores
@@ -85,9 +85,8 @@ def equals(subject: Subject) -> Iterator[Score]:
     if equal:
         yield decided("equals", None)
     else:
-        yield decided(
-            "equals", f"expected {brief(expected)}, got {brief(output)}", diagnosis=_unequal(expected, output)
-        )
+        wanted, given = brief_pair(expected, output)
+        yield decided("equals", f"expected {wanted}, got {given}", diagnosis=_unequal(expected, output))
 
 
 def _unequal(expected: Json, output: Json) -> Diagnosis:

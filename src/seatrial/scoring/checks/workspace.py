@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from seatrial.core.matching.text import RunawayRegexError, regex_finds
 from seatrial.core.score import Score
-from seatrial.core.text import brief, some_of
+from seatrial.core.text import brief, brief_pair, some_of
 from seatrial.core.workspace import FileCheck, FileState, WorkspaceRecord, bare
 from seatrial.providers.secrets import REDACTED
 from seatrial.scoring.checks import Subject, scores
@@ -59,7 +59,7 @@ def _file_failure(path: str, wanted: FileCheck, state: FileState) -> str | None:
     problems += [f"holds {brief(each)}" for each in wanted.excludes if each in text]
     problems += [f"has no match for {brief(each)}" for each in wanted.regex if not regex_finds(each, text)]
     if wanted.equals is not None and text.rstrip() != wanted.equals.rstrip():
-        problems.append(f"should be {brief(wanted.equals)} but is {brief(text)}")
+        problems.append("should be {} but is {}".format(*brief_pair(wanted.equals, text)))
     return f"{path} {' and '.join(problems)}" if problems else None
 
 
