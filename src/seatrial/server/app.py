@@ -13,6 +13,7 @@ from seatrial.history.cache import code_digest
 from seatrial.server import openapi
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard
+from seatrial.server.resending import Resending
 from seatrial.server.site import Site
 
 MOST_BYTES = 10_000_000
@@ -31,6 +32,7 @@ def create_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     code_digest()  # Now, before an upgrade can replace the files that this process runs.
+    app.add_middleware(Resending)
     app.add_middleware(Guard, site)
     handle_errors(app)
     for router in (openapi.router, *_routers("seatrial.server.routes")):

@@ -8,8 +8,9 @@ from fastapi import APIRouter, Form, HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse
 
-from seatrial.core.base import as_text
+from seatrial.core.base import as_text, digest
 from seatrial.report.html import TEMPLATES, environment
+from seatrial.server.pages.forms import with_keys
 
 router = APIRouter()
 
@@ -38,13 +39,14 @@ Flag = Annotated[bool, Form()]
 
 templates = environment(Path(__file__).with_name("templates"), site="")
 templates.globals["asset"] = asset
+templates.globals["digest"] = digest
 templates.filters["as_text"] = as_text
 
 
 def render(connection: HTTPConnection, template: str, /, status: int = 200, **values: object) -> HTMLResponse:
     # Jinja keeps the name `caller` for itself.
     user = getattr(connection.state, "caller", None)
-    return HTMLResponse(templates.get_template(template).render(values, user=user), status)
+    return HTMLResponse(with_keys(templates.get_template(template).render(values, user=user)), status)
 
 
 def redirect(path: str) -> RedirectResponse:

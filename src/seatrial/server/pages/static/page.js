@@ -8,10 +8,11 @@ for (const time of document.querySelectorAll("time")) {
 
 let leaving = false;
 addEventListener("pageshow", () => (leaving = false));
+const isSending = () => document.querySelector("form[aria-busy]");
 
 document.addEventListener("keydown", (event) => {
   // A key that is held down, or pressed before the next page has come, must not label an answer unread.
-  if (leaving || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (leaving || isSending() || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.closest("input, select, textarea")) return;
   const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
   if (!control) return;
@@ -22,7 +23,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
-  leaving = !event.defaultPrevented;
+  leaving = !event.defaultPrevented && event.target.method === "get";
 });
 
 document.addEventListener("click", async (event) => {
