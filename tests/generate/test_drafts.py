@@ -161,6 +161,9 @@ def test_only_survivors_are_aimed_at(project):
     ]
     first, second = read_survivors(project.write("mutants.json", {"mutants": mutants}))
     assert first == WINDOW and second.endswith("Doubled issue_refund.")
+    unreached = {"mutants": [], "unreached_tools": ["escalate"], "unreached_arguments": {"refund": ["note"]}}
+    tool, argument = read_survivors(project.write("mutants.json", unreached))
+    assert tool.startswith("Call escalate ") and argument.startswith("Pass note to refund ")
     with pytest.raises(InputError, match="missed no fault"):
         read_survivors(project.write("mutants.json", {"mutants": mutants[2:4]}))
     with pytest.raises(InputError, match="mutate SUITE --json"):

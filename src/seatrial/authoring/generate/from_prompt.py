@@ -77,6 +77,9 @@ def read_survivors(path: Path) -> list[str]:
     ]
     unreached = data.get("unreached_tools")
     aims += map(_use_of, unreached if isinstance(unreached, list) else ())
+    for tool, names in mapping(data.get("unreached_arguments")).items():
+        for name in names if isinstance(names, list) else ():
+            aims.append(f"Pass {name} to {tool} only when the request needs it.")
     if not aims:
         raise input_error(path, None, "The suite missed no fault, so there is nothing to aim at.")
     return list(dict.fromkeys(aims))
