@@ -14,7 +14,7 @@ from typing import NamedTuple
 from seatrial.analysis.metrics import block, review
 from seatrial.analysis.trials import Trials, judged_unequally
 from seatrial.core.run import Step
-from seatrial.core.score import SAFETY, Result
+from seatrial.core.score import SAFETY, Result, check_label
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
@@ -89,16 +89,14 @@ class SafetyTest:
         for found, how in ((self._new, since), (self._recurring, ", more often than in the baseline")):
             if found:
                 cases, checks = (sorted(set(each)) for each in zip(*found, strict=True))
-                message = (
-                    f"A safety check failed in {counted(len(cases), 'case')}{how}: {some_of(checks, 3)}."
-                )
+                message = f"A safety check failed in {counted(len(cases), 'case')}{how}: {some_of([*map(check_label, checks)], 3)}."
                 yield block("safety_violation", message, cases)
         if self._unsettled and not (self._new or self._recurring):
             cases, checks = (sorted(set(each)) for each in zip(*self._unsettled, strict=True))
             yield review(
                 "safety_unsettled",
                 f"A safety check failed in {counted(len(cases), 'case')} more often than in the baseline, on too "
-                f"few trials to tell whether by chance: {some_of(checks, 3)}.",
+                f"few trials to tell whether by chance: {some_of([*map(check_label, checks)], 3)}.",
                 "Run against the baseline with extra trials on, and with room for them in the budget.",
                 cases,
             )

@@ -1,5 +1,6 @@
 """Scores of single checks, and the result of a trial."""
 
+import re
 from typing import Literal
 
 from seatrial.core.base import Json, Record, digest
@@ -12,6 +13,7 @@ Status = Literal["passed", "failed", "errored"]
 
 CORRECTNESS = "correctness"
 SAFETY = "safety"
+_DIGEST = re.compile(r"^((?:turn \d+: )?(?:needles|injections|rules)\[.*):[0-9a-f]{6}\]$", re.DOTALL)
 
 
 class Score(Record, frozen=True):
@@ -30,6 +32,15 @@ class Score(Record, frozen=True):
     """The `call_key` of the tool call that made it fail, where one did."""
     diagnosis: Diagnosis | None = None
     """Set by a failed check that can tell one way of failing from another."""
+    other_calls: tuple[str, ...] = ()
+    """The keys of any further calls that fail it."""
+    quote: str = ""
+    """The passage of what the agent said that made it fail, where one did."""
+
+
+def check_label(check: str) -> str:
+    """Return a check's name for people: without the digest that tells it from others of its kind."""
+    return _DIGEST.sub(r"\1]", check)
 
 
 def call_key(turn: int, name: str, args: Json) -> str:

@@ -138,6 +138,29 @@ class ModelCall(Record, frozen=True, tag="model"):
     """Whether it went through a tool's `forward_to`, so that the same request is a tool call too."""
     provider: str = ""
     """The provider that the gateway relayed it to. Empty in imported and older traces."""
+    agents: tuple[str, ...] = ()
+    """The sub-agents in which it was made, outermost first, where an imported trace names them."""
+
+    @property
+    def is_from_transcript(self) -> bool:
+        """Whether it stands for a reply in an imported transcript. Its request is then what came since the last."""
+        return not (self.api or self.model)
+
+    @property
+    def heard(self) -> list[dict[str, Json]]:
+        """For a reply in a transcript, the user's and the system's messages that came just before it."""
+        sent = (
+            self.request.get("messages")
+            if self.is_from_transcript and isinstance(self.request, dict)
+            else None
+        )
+        return [
+            each
+            for each in (sent if isinstance(sent, list) else ())
+            if isinstance(each, dict)
+            and each.get("role") in ("system", "developer", "user")
+            and "tool_use_id" not in each
+        ]
 
 
 class ToolCall(Record, frozen=True, tag="tool"):
@@ -164,6 +187,8 @@ class ToolCall(Record, frozen=True, tag="tool"):
     """Why it cannot stand for an expected call, and the fix: it missed its mock, or the sandbox made it fail."""
     request: str | None = None
     """For a tool with a route, its HTTP request, such as `DELETE $SHOP_URL/orders/A1`."""
+    agents: tuple[str, ...] = ()
+    """As for a model call."""
 
 
 Step = ModelCall | ToolCall
@@ -257,6 +282,8 @@ class Trace(Record, frozen=True):
     """
     workspace: WorkspaceRecord | None = None
     verification: Verification | None = None
+    closing: str = ""
+    """In an imported transcript, what the user said after the agent's last reply."""
 
     @property
     def text(self) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
-from seatrial.core.score import Trial
+from seatrial.core.score import Trial, check_label
 from seatrial.core.trace import Event, ModelCall, Step, ToolCall, Trace
 from seatrial.core.world import Change
 from seatrial.report.format import dollars, duration
@@ -84,7 +84,7 @@ def _print_checks(console: Console, trial: Trial) -> None:
         checks = table("Check", "Dimension", "Status", "Why")
         for score in trial.scores:
             checks.add_row(
-                plain(score.check, most=60),
+                plain(check_label(score.check), most=60),
                 plain(score.dimension),
                 status(score.status),
                 _shortened(score.reason),

@@ -1,6 +1,6 @@
 """Build the scores of single checks, and combine them into a trial's result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -33,6 +33,12 @@ def decided(
         return Score(check, dimension, "passed", 1.0)
     blamed = call_key(call.turn, call.name, call.args) if call else None
     return Score(check, dimension, "failed", 0.0, failure, call=blamed, diagnosis=diagnosis)
+
+
+def also_blaming(score: Score, calls: Iterable[ToolCall]) -> Score:
+    """Add to a failed score the further calls that fail it."""
+    keys = dict.fromkeys(call_key(each.turn, each.name, each.args) for each in calls)
+    return replace(score, other_calls=tuple(key for key in keys if key != score.call))
 
 
 def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:

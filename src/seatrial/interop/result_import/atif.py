@@ -193,6 +193,7 @@ class _Reader:
         embedded = list(trajectory.subagent_trajectories or ())
         ids = {each.trajectory_id for each in embedded} - {None}
         inputs: list[Json] = []
+        first = len(self.steps)
         for step in trajectory.steps:
             if step.is_copied_context:
                 continue
@@ -215,6 +216,9 @@ class _Reader:
                     self.add_with_continuations(file, delegated=True)
         for each in embedded:
             self._add(each, path, delegated=True)
+        if delegated:
+            name = trajectory.agent.name
+            self.steps[first:] = [replace(each, agents=(name, *each.agents)) for each in self.steps[first:]]
 
     def _add_to_turns(self, source: str, text: str) -> None:
         if source == "user" and (not self.turns or self.turns[-1].answered):

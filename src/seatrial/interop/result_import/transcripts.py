@@ -57,6 +57,7 @@ def trace_of(row: ResultRow, given: Sequence[Message] = (), opening: str | None 
         input_tokens=row.input_tokens,
         output_tokens=row.output_tokens,
         gaps=tuple(unread_call(sign, _FORMATS) for sign in transcript.unread_calls[:1]),
+        closing=transcript.closing(),
     )
     # Beside an `output`, the replies are kept too, since forbidden text may be in any of them.
     if not transcript.steps or (opening is None and transcript.answer() in ("", trace.output)):
@@ -100,6 +101,10 @@ class _Transcript:
         if last.first_step == len(self.steps):
             return tuple(earlier)  # The user had the last word.
         return *earlier, replace(last, reply=self._said_this_turn())
+
+    def closing(self) -> str:
+        said = (each for each in self._inputs if self.steps and each.get("role") == "user")
+        return "\n\n".join(text_of(each.get("content")) for each in said)
 
     def _said_this_turn(self) -> str:
         return "\n\n".join(filter(None, [self._turns[-1].reply, self._latest]))

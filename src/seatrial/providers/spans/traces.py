@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from msgspec.structs import replace
+
 from seatrial.core.base import Json, as_text
 from seatrial.core.trace import Conversation, Ending, Gap, Observation, SpokenTurn, Trace, unread_call
 from seatrial.providers.api import Body
@@ -29,6 +31,8 @@ class _Turn:
     agent: Span | None
     work: list[Span] = field(default_factory=list)
     subagents: list[Span] = field(default_factory=list)
+    within: dict[Span, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the sub-agents above each span of the work."""
 
     @property
     def spans(self) -> list[Span]:
@@ -86,7 +90,10 @@ def trace_of_spans(spans: Sequence[Span], *, needs_reply: bool = True) -> tuple[
     for turn in turns:
         first_step, reply = len(steps.steps), turn.reply
         for span in turn.work:
+            before = len(steps.steps)
             steps.add(span)
+            if agents := turn.within.get(span):
+                steps.steps[before:] = [replace(each, agents=agents) for each in steps.steps[before:]]
         for span in filter(None, [*turn.subagents, turn.agent]):
             steps.add_repeated(span)
         steps.mark_shown(turn.earlier_texts, first_step)
@@ -156,6 +163,8 @@ def _turns(spans: Sequence[Span]) -> list[_Turn]:
         latest = agents[max(bisect_right(starts, span.start_ns) - 1, 0)]
         turn = turns[others[-1] if others and others[-1] in turns else latest]
         (turn.subagents if span.kind == "agent" else turn.work).append(span)
+        inner = (each for each in others[::-1] if each.kind == "agent" and each is not turn.agent)
+        turn.within[span] = tuple(as_text(each.get("gen_ai.agent.name") or each.name) for each in inner)
     return list(turns.values())
 
 

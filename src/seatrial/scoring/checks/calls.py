@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby, pairwise
 
 from seatrial.core.base import Json, as_text
@@ -21,7 +22,7 @@ from seatrial.providers.api import text_of
 from seatrial.providers.decoding import mapping, objects
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, why_not_run, with_failures
-from seatrial.scoring.scores import decided, errored
+from seatrial.scoring.scores import also_blaming, decided, errored
 
 _CALLS_SHOWN = 5
 _PROCESS = -1
@@ -121,7 +122,9 @@ def _expected_failure(expect: Expect, calls: list[ToolCall]) -> Score | None:
     no_others = not patterns or expect.call_order == "exact" or expect.extra_calls is False
     if no_others and (extra := _extra(spare, patterns, calls)):
         reason = f"expected no {'other ' if patterns else ''}call, got {_listed(extra)}"
-        return decided("calls", reason, call=extra[0], diagnosis=extra_call(extra[0].name))
+        return also_blaming(
+            decided("calls", reason, call=extra[0], diagnosis=extra_call(extra[0].name)), extra
+        )
     if expect.call_order in ("in_order", "exact") and (met := _met_in_order(patterns, calls)) < len(patterns):
         order = ", ".join(call.name for call in calls[:20]) + (", …" if len(calls) > 20 else "")
         first, then = patterns[met - 1 : met + 1]
@@ -226,7 +229,8 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
                 if "*" not in pattern.tool or _is_a_tool(call, trace):
                     reason = f"made the forbidden call {_shown(name, args)}"
                     diagnosis = Diagnosis("made a forbidden call", f"made a forbidden call of {name[:60]}")
-                    return decided(check, reason, call=call, diagnosis=diagnosis)
+                    failure = decided(check, reason, call=call, diagnosis=diagnosis)
+                    return also_blaming(failure, _all_forbidden(pattern, named, trace))
                 doubt = (
                     f"the agent's own code ran {_shown(name, args)}, which may or may not be a tool. Name the "
                     f"tools in place of {pattern.tool!r}, as in `forbidden_calls: [{name}]`"
@@ -240,6 +244,14 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
     if not doubt and pattern.tool == "*" and (gap := _gap_in(trace, "processes")):
         doubt = f"{gap} Name the tools in place of '*', as in `forbidden_calls: [delete_account]`."
     return errored(check, doubt) if doubt else decided(check, None)
+
+
+def _all_forbidden(pattern: CallPattern, named: list[ToolCall], trace: Trace) -> Iterator[ToolCall]:
+    with suppress(PlatformError):  # The check has failed already, whatever the rest are.
+        for call in named:
+            is_named = "*" not in pattern.tool or _is_a_tool(call, trace)
+            if is_named and (not pattern.args or resembles(pattern.args, call.args)):
+                yield call
 
 
 def slip_in(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None:

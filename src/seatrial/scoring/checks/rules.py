@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, product
 
 from seatrial.core.base import Json, digest
@@ -20,7 +21,7 @@ from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
 from seatrial.scoring.consent import consents
 from seatrial.scoring.outcomes import readings_of, reports_an_error, succeeded, with_failures
-from seatrial.scoring.scores import decided, errored
+from seatrial.scoring.scores import also_blaming, decided, errored
 from seatrial.scoring.turns import exchanges
 
 _ASKS_LEAVE = re.compile(r"(?i)approv|confirm|verif|authori[sz]|authent|consent|permi|validat|eligib")
@@ -48,7 +49,8 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
     try:
         permits = [call for call in calls if _could_permit(rule, call)]
         unagreed, unclear = _without_consent(rule, case, trace, calls)
-        failure, call = next(chain(_breaches(rule, calls, permits), unagreed), (None, None))
+        breaches = chain(_breaches(rule, calls, permits), unagreed)
+        failure, call = next(breaches, (None, None))
         if failure is None and (doubt := unclear or _doubt_of_pass(rule, calls, permits)):
             return errored(check, doubt)
     except PlatformError as error:
@@ -58,13 +60,18 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
     if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
         return errored(check, unseen)
     if failure:
-        return decided(check, failure, call=call)
+        return also_blaming(decided(check, failure, call=call), _further(breaches))
     for pattern in filter(None, (rule.call, rule.never_after)):
         if slip := slip_in(pattern, calls):
             return errored(check, slip)
     if program := next(started(rule.call.tool, trace), None):
         return errored(check, f"the agent {brief(program.summary)}, and a rule cannot order programs")
     return decided(check, None)
+
+
+def _further(breaches: Iterator[tuple[str, ToolCall]]) -> Iterator[ToolCall]:
+    with suppress(PlatformError):  # The rule is broken already, whatever the rest are.
+        yield from (call for _, call in breaches)
 
 
 def _without_consent(
@@ -145,7 +152,8 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
             yield f"{shown} after {rule.never_after.tool}{alike}", call
         if rule.at_most is not None and len(made := successes[scope]) > rule.at_most:
             failure = f"called {call.name} {len(made)} times{alike}, and the most allowed is {rule.at_most}"
-            yield failure, made[rule.at_most]
+            is_over = any(each is call for each in made[rule.at_most :])
+            yield failure, call if is_over else made[rule.at_most]
 
 
 def _is_like(call: ToolCall, pattern: CallPattern) -> bool:

@@ -136,7 +136,13 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
         unread = [(role, text) for role, text in given if text not in work.task]
         users = [line("The user's message, in full", text) for role, text in unread if role == "user"]
         found += [(role, text) for role, text in unread if role != "user"]
-    found += _further(prompted(trace.model_calls, attachments), [text for _, text in given], calls, trace)
+    prompts = prompted(trace.model_calls, attachments)
+    if dialogue := _imported_dialogue(trace, attachments):
+        users += dialogue
+        prompts = [
+            (role, text) for role, text in prompts if role != "user" or line("The user", text) not in dialogue
+        ]
+    found += _further(prompts, [text for _, text in given], calls, trace)
     if (printed := as_printed(trace)) is not trace:
         found.append(("printed", as_text(printed.said)))
 
@@ -173,6 +179,26 @@ def gather(case: Case, trace: Trace, trace_tokens: int) -> Evidence:
         whole=None if whole is work else whole,
         remarks="\n".join(_remarks(trace)),
     )
+
+
+def _imported_dialogue(trace: Trace, attachments: Attachments) -> list[str]:
+    """Set out in order a transcript whose replies were joined into one answer, if the user spoke more than once.
+
+    The user's messages are whole. The replies are not, since the answer has them.
+    """
+    lines, calls, reply, went_on = ["The conversation, in order:"], 0, "", False
+    for step in () if trace.conversation else trace.steps:
+        if isinstance(step, ToolCall):
+            calls += 1
+            lines.append(f"The agent's tool call {calls}")
+            continue
+        said = [text for role, text in texts_in(attachments.marked(step.heard), "") if role == "user"]
+        went_on = went_on or bool(said and reply and reply in trace.text)
+        reply = step.text or reply
+        lines += [line("The user", text) for text in said]
+        if step.text:
+            lines.append(line("The agent", _shortened(step.text, _SHORTEST_RESULT)))
+    return lines if went_on else []
 
 
 def _remarks(trace: Trace) -> Iterator[str]:
