@@ -168,6 +168,10 @@ class Run(Record, frozen=True):
     indirect_code: dict[str, str] = {}
     """`Source.indirect` of the suite that last scored it."""
 
+    def is_extra(self, repeat: int) -> bool:
+        """Return whether a trial with this repeat number was added to the suite's own."""
+        return self.plan is not None and repeat >= self.plan.max_repeats
+
 
 class RunResults(Record, frozen=True):
     """A run with its cases and the current result of each finished trial: the input of all analysis."""

@@ -118,6 +118,8 @@ class Result(Record, frozen=True, gc=False):
     """What went wrong, if it failed. Where this is None, causes go by `reason`."""
     attacks: tuple[Attack, ...] = ()
     """One for each of the case's `injections`."""
+    checks: tuple[str, ...] = ()
+    """The checks that failed or gave no evidence. Empty in results that earlier versions stored."""
 
     @property
     def assumed_usd(self) -> float:

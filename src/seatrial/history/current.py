@@ -125,20 +125,27 @@ def current_outputs(store: Store, run: Run, status: Status | None = None) -> Ite
 
 
 def current_page(
-    store: Store, run: Run, *, case: str | None, status: Status | None = None, after: int = 0, limit: int
+    store: Store,
+    run: Run,
+    *,
+    case: str | None,
+    status: Status | None = None,
+    after: int = 0,
+    limit: int,
+    numbers: Sequence[int] = (),
 ) -> list[TrialRow]:
     """Like `Store.trial_page`, with the current labels applied."""
     if not (revised := _revised(store, run, case)):
-        return store.trial_page(run.id, case=case, status=status, after=after, limit=limit)
+        return store.trial_page(run.id, case=case, status=status, after=after, limit=limit, numbers=numbers)
     rows = (
         replace(row, result=revised.get((row.result.case, row.result.repeat), row.result))
-        for row in _rows(store, run, case, after)
+        for row in _rows(store, run, case, after, numbers)
     )
     return list(islice((row for row in rows if status in (None, row.result.status)), limit))
 
 
-def _rows(store: Store, run: Run, case: str | None, after: int) -> Iterator[TrialRow]:
-    while rows := store.trial_page(run.id, case=case, after=after, limit=_ROWS_AT_ONCE):
+def _rows(store: Store, run: Run, case: str | None, after: int, numbers: Sequence[int]) -> Iterator[TrialRow]:
+    while rows := store.trial_page(run.id, case=case, after=after, limit=_ROWS_AT_ONCE, numbers=numbers):
         yield from rows
         after = rows[-1].number
 

@@ -56,9 +56,13 @@ def no_complete_run(suite: str, label: str | None = None) -> InputError:
     return NotFound(f"Suite {suite!r} has no finished run of all its cases{labelled}. See `seatrial runs`.")
 
 
-def suite_names(db: Database) -> list[str]:
+def suites_and_agents(db: Database) -> list[tuple[str, str]]:
     with db.read() as connection:
-        return sorted({suite for suite, _ in owners(db, connection)})
+        return owners(db, connection)
+
+
+def suite_names(db: Database) -> list[str]:
+    return sorted({suite for suite, _ in suites_and_agents(db)})
 
 
 def agent_names(db: Database, suite: str, label: str | None = None) -> list[str]:

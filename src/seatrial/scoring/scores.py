@@ -111,6 +111,7 @@ def build_result(
         requests=trace.requests,
         diagnosis=diagnose(failures, trace) if failures else None,
         crashed=trace.ending == "crashed",
+        checks=tuple([score.check for score in (*failures, *errors)]),
     )
 
 

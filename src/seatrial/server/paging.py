@@ -8,11 +8,9 @@ from fastapi import Depends, Query
 
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError
-from seatrial.core.run import Run, RunStatus
-from seatrial.core.score import Status
-from seatrial.history.current import PresentRun, current_page, current_runs, mark_killed_runs
+from seatrial.history.current import PresentRun, current_runs, mark_killed_runs
+from seatrial.history.search import RunQuery, TrialQuery, find_runs
 from seatrial.store.store import Store
-from seatrial.store.trials import TrialRow
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -59,34 +57,12 @@ class Window:
 
 
 Paging = Annotated[Window, Depends()]
+Number = Annotated[int, Query(ge=0, le=10**9)]
+MaybeNumber = Annotated[int | None, Query(ge=0, le=10**9)]
 
 
-def page_of_runs(
-    store: Store,
-    paging: Window,
-    suite: str | None,
-    agent: str | None,
-    label: str | None,
-    status: RunStatus | None,
-    verdict: str | None,
-) -> Page[PresentRun]:
+def page_of_runs(store: Store, paging: Window, query: RunQuery, having: TrialQuery) -> Page[PresentRun]:
     """Return a page of the runs that match the filters, with their current verdicts."""
     mark_killed_runs(store)
-    found = store.list_runs(
-        suite=suite,
-        agent=agent,
-        label=label,
-        status=status,
-        verdict=verdict,
-        before=paging.after,
-        limit=paging.limit + 1,
-    )
-    page = paging.fetched(found, lambda listed: listed.run.id)
-    return Page(current_runs(store, page.items, verdict, _SECONDS_TO_GATE), page.next)
-
-
-def page_of_trials(
-    store: Store, run: Run, paging: Window, case: str | None, status: Status | None
-) -> Page[TrialRow]:
-    rows = current_page(store, run, case=case, status=status, after=paging.number, limit=paging.limit + 1)
-    return paging.fetched(rows, lambda row: str(row.number))
+    found, last = find_runs(store, query, having, paging.after, paging.limit)
+    return Page(current_runs(store, found, query.verdict, _SECONDS_TO_GATE), last)

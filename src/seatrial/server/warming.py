@@ -17,6 +17,7 @@ from seatrial.history.flaky import TRIALS, flakiness_of
 from seatrial.history.leaderboard.load import leaderboard_of
 from seatrial.history.results import calibration_of, comparison_of, gate_of, report_of, review_queue_of
 from seatrial.history.trend.load import trend_of
+from seatrial.history.trial_index import index_of, texts_of
 from seatrial.store.store import Store, open_store
 from seatrial.team.processes import module_command
 
@@ -58,6 +59,8 @@ def _wanted(store: Store) -> Iterator[Callable[[], object]]:
 def _of_run(store: Store, run: Run) -> Iterator[Callable[[], object]]:
     yield partial(report_of, store, run)
     yield partial(breakdown_of, store, run)
+    yield partial(index_of, store, run)
+    yield partial(texts_of, store, run)
     yield partial(gate_of, store, run, None)
     if run.baseline:
         yield partial(_own_comparison, store, run.baseline, run)

@@ -247,9 +247,13 @@ class Store:
         status: Status | None = None,
         after: int = 0,
         limit: int = 50,
+        numbers: Sequence[int] = (),
     ) -> list[TrialRow]:
-        """Return a page of trials in commit order, without traces. `after` is the last number seen."""
-        return self._trials.page(run_id, case, status, after, limit)
+        """Return a page of trials in commit order, without traces. `after` is the last number seen.
+
+        `numbers`, if any, are the only trials wanted.
+        """
+        return self._trials.page(run_id, case, status, after, limit, numbers)
 
     def outputs(
         self, run_id: str, case: str | None = None, status: Status | None = None

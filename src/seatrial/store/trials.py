@@ -122,11 +122,19 @@ class Trials:
         return _PackReader(self._artifacts, run_id).current(row)
 
     def page(
-        self, run_id: str, case: str | None, status: Status | None, after: int, limit: int
+        self,
+        run_id: str,
+        case: str | None,
+        status: Status | None,
+        after: int,
+        limit: int,
+        numbers: Sequence[int],
     ) -> list[TrialRow]:
         # Adding 0 keeps SQLite from walking the whole run in order to find one case.
         order = trials.c.position if case is None else trials.c.position + 0
         query = sa.select(*trials.c["position", "result", "short_output"]).order_by(order).limit(limit)
+        if numbers:
+            query = query.where(trials.c.position.in_([number - 1 for number in numbers]))
         with self._db.read() as connection:
             key = runs.row_of(self._db, connection, run_id).key
             query = query.where(matching(trials, run=key, case_id=case, status=status), _LISTED)

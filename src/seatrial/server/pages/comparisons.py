@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from seatrial.history.results import comparison_of
 from seatrial.server.access import Viewer
 from seatrial.server.pages.rendering import render
-from seatrial.server.pages.trials import Number
+from seatrial.server.paging import Number
 
 router = APIRouter()
 

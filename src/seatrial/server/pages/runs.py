@@ -1,54 +1,23 @@
 """Serve the run pages, and the forms that start, cancel, resume, accept and promote a run."""
 
-from typing import Literal
-
 from fastapi import APIRouter, Request, Response
 
 from seatrial.analysis.acceptance import why_not_acceptable
-from seatrial.core.run import RunStatus
 from seatrial.files.validate import validate
 from seatrial.history.breakdown import breakdown_of
 from seatrial.history.current import mark_if_killed
 from seatrial.history.results import report_of
-from seatrial.history.runs import suite_names
 from seatrial.report import links
 from seatrial.report.evaluation import run_facts
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.pages.rendering import Field, redirect, render
-from seatrial.server.paging import Paging, page_of_runs
 from seatrial.store import baselines
 from seatrial.verdict.evaluate import accept_run
 
 router = APIRouter()
 
 _HEADLINES = ("Trials", "Pass rate", "Latency")
-
-
-@router.get("/")
-def runs_page(
-    request: Request,
-    caller: Viewer,
-    paging: Paging,
-    suite: str = "",
-    agent: str = "",
-    label: str = "",
-    verdict: str = "",
-    status: RunStatus | Literal[""] = "",
-) -> Response:
-    store = caller.store
-    page = page_of_runs(
-        store, paging, suite or None, agent or None, label or None, status or None, verdict or None
-    )
-    return render(
-        request,
-        "runs.html",
-        page=page,
-        is_later=bool(paging.after),
-        chosen={"suite": suite, "agent": agent, "label": label, "verdict": verdict, "status": status},
-        suites=suite_names(store.db),
-        promoted={each.run.id for each in baselines.promoted(store.db)},
-    )
 
 
 @router.get("/runs/{run}")

@@ -18,8 +18,7 @@ from seatrial.report.excerpts import quotations, visible, written
 from seatrial.server.access import NamedRun, Viewer
 from seatrial.server.pages.rendering import render
 from seatrial.server.pages.timeline import Event, divergence, events_of
-from seatrial.server.pages.trials import MaybeNumber, Number
-from seatrial.server.paging import MOST_ITEMS
+from seatrial.server.paging import MOST_ITEMS, MaybeNumber, Number
 from seatrial.store.store import Store
 from seatrial.verdict.judge.judged import current_trial
 

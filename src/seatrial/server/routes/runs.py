@@ -6,14 +6,14 @@ from fastapi import Query
 
 from seatrial.core.base import Name, Spec
 from seatrial.core.comparison import Comparison
-from seatrial.core.run import Run, RunStatus
-from seatrial.core.verdict import Decision
+from seatrial.core.run import Run
 from seatrial.history.breakdown import Breakdown, breakdown_of
 from seatrial.history.current import PresentRun, mark_if_killed
 from seatrial.history.results import Report, as_report, comparison_of, gate_of, report_of
 from seatrial.server import starting
 from seatrial.server.access import Admin, Editor, NamedRun, Viewer
 from seatrial.server.paging import Page, Paging, page_of_runs
+from seatrial.server.queries import Having, RunSearch
 from seatrial.server.routing import api_router
 from seatrial.server.starting import Allowance, RunRequest
 from seatrial.store.store import Store
@@ -33,17 +33,9 @@ class AcceptRequest(Spec, frozen=True):
 
 
 @router.get("/runs")
-def list_runs(
-    caller: Viewer,
-    paging: Paging,
-    suite: str | None = None,
-    agent: str | None = None,
-    label: str | None = None,
-    status: RunStatus | None = None,
-    verdict: Decision | None = None,
-) -> Page[PresentRun]:
-    """List runs, newest first, with current verdicts. `verdict` finds those that ended with it and still have it."""
-    return page_of_runs(caller.store, paging, suite, agent, label, status, verdict)
+def list_runs(caller: Viewer, paging: Paging, query: RunSearch, having: Having) -> Page[PresentRun]:
+    """Search runs, with their current verdicts. `tag`, `check` and `cause` keep those with such a trial."""
+    return page_of_runs(caller.store, paging, query, having)
 
 
 @router.post("/runs", status_code=201)

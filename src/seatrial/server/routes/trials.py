@@ -10,11 +10,13 @@ from seatrial.core.base import Record
 from seatrial.core.case import Case
 from seatrial.core.errors import SeatrialError
 from seatrial.core.run import Run
-from seatrial.core.score import Status, Trial
+from seatrial.core.score import Trial
 from seatrial.history.current import mark_if_killed
+from seatrial.history.search import FoundTrial, find_trials, find_trials_of_runs
 from seatrial.server import feed
 from seatrial.server.access import Caller, NamedRun, Viewer, identify
-from seatrial.server.paging import Page, Paging, page_of_trials
+from seatrial.server.paging import Page, Paging
+from seatrial.server.queries import RunScope, TrialSearch
 from seatrial.server.routing import api_router, in_full
 from seatrial.store import codec
 from seatrial.store.trials import TrialRow
@@ -32,11 +34,16 @@ class TrialInFull(Record, frozen=True):
 
 
 @router.get("/runs/{run}/trials")
-def list_trials(
-    caller: Viewer, run: NamedRun, paging: Paging, case: str | None = None, status: Status | None = None
-) -> Page[TrialRow]:
-    """List trials in the order in which they finished, without their traces."""
-    return page_of_trials(caller.store, run, paging, case, status)
+def list_trials(caller: Viewer, run: NamedRun, paging: Paging, query: TrialSearch) -> Page[TrialRow]:
+    """Search a run's trials. They come without their traces."""
+    found = find_trials(caller.store, run, query, paging.number, paging.limit + 1)
+    return paging.fetched(found.rows, lambda row: str(row.number))
+
+
+@router.get("/trials")
+def search_trials(caller: Viewer, paging: Paging, among: RunScope, query: TrialSearch) -> Page[FoundTrial]:
+    """Search the trials of many runs, newest run first. `sort` applies within each run."""
+    return Page(*find_trials_of_runs(caller.store, among, query, paging.after, paging.limit))
 
 
 @router.get("/runs/{run}/trial")
