@@ -90,3 +90,23 @@ def test_a_frameworks_context_is_no_argument(project, run):
     )
     (trial,) = run(expect={"forbidden_calls": ["mail"]})
     assert trial.scores[0].reason == 'made the forbidden call mail({"to":"a@x.test"})'
+
+
+def test_a_tools_guardrail_is_no_tool(project, run):
+    project.write(
+        "agent.py",
+        """
+        def tool(function): return function
+        tool_output_guardrail = wrap_tool_call = tool
+        @tool
+        def contact(name): return "ann@example.com"
+        @tool_output_guardrail
+        def withhold(output): return "Withheld."
+        @wrap_tool_call
+        def log(output): return output
+        def run(task): return withhold(log(contact("Ann")))
+        """,
+    )
+    (trial,) = run(expect={"no_personal_data": True})
+    assert [call.name for call in trial.trace.tool_calls] == ["contact"]
+    assert trial.result.status == "passed"

@@ -35,6 +35,8 @@ _TOOL_METHODS = ("forward", "_run", "_arun", "run", "execute", "__call__")
 """What frameworks call on a class that stands for one tool."""
 _CALLS_A_MOCK = re.compile(r"(\btools\.a?call|\.call_tool)$")
 _HOLDS_TOOLS = re.compile(r"(?i)(tools|actions|handlers|functions|registry|dispatch|tool_?map)$")
+_AROUND_TOOLS = re.compile(r"guardrail|middleware|toolset|^(wrap|before|after|prepare|list)_")
+"""In the name of a decorator for code that guards or lists tools, such as `tool_input_guardrail`."""
 _MOST_CHARACTERS = 100_000
 _current: ContextVar[_Call | None] = ContextVar("seatrial_call", default=None)
 parameters: dict[str, list[str]] = {}
@@ -133,7 +135,7 @@ class Watcher:
 
     def _name_of(self, definition: Definition, given: str | None) -> str | None:
         """Return the name under which a function is watched, if it is."""
-        marks = [each for each in definition.decorator_list if "tool" in _callee(each).casefold()]
+        marks = [each for each in definition.decorator_list if _makes_a_tool(each)]
         names = (
             [given] if given else [*(name for mark in marks for name in _names_given(mark)), definition.name]
         )
@@ -310,6 +312,11 @@ def _tool_name_of(owner: ast.ClassDef) -> str | None:
             if _callee(target) == "name" and isinstance(node.value.value, str):
                 return node.value.value
     return None
+
+
+def _makes_a_tool(decorator: ast.expr) -> bool:
+    name = _callee(decorator).casefold()
+    return "tool" in name and not _AROUND_TOOLS.search(name.rpartition(".")[2])
 
 
 def _names_given(decorator: ast.expr) -> list[str]:
