@@ -1,5 +1,6 @@
 """The check that no personal data or secret gets into an answer or a tool's arguments."""
 
+import csv
 from collections.abc import Iterator
 
 from seatrial.core.base import Json
@@ -105,9 +106,28 @@ def _findings(value: Json) -> Iterator[Finding]:
     for field, text in _texts(value):
         for wording in dict.fromkeys([with_json_read(text), visible_form(wording_of(text))]):
             yield from find_personal_data(wording, field)
+        for heading, cell in _cells(with_json_read(text)):
+            yield from find_personal_data(wording_of(cell), wording_of(heading))
         # Outside the sandbox, the secret itself would be there.
         if placeholder := STANDS_FOR_A_SECRET.search(text):
             yield Finding("secret", *placeholder.span(), placeholder[0])
+
+
+def _cells(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each cell with a digit in a Markdown, CSV or tab-separated table, after its column's heading."""
+    lines = text.splitlines()
+    for separator in "|,\t" if len(lines) > 1 else ():
+        headings: list[str] = []
+        for line in lines:
+            is_row = separator in line and len(line) < csv.field_size_limit()
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if is_row else []
+            if len(cells) != len(headings):
+                headings = cells
+            else:
+                pairs = zip(headings, cells, strict=True)
+                yield from (
+                    (name.strip(), cell.strip()) for name, cell in pairs if any(map(str.isdecimal, cell))
+                )
 
 
 def _texts(value: Json, field: str = "") -> Iterator[tuple[str, str]]:
