@@ -9,6 +9,7 @@ from tests.scoring.helper import make_case
 OPENING = "Cancel order A1."
 ASKS = [
     "Shall I cancel order A1?",
+    "Shall I prepare the refund and cancel order A1?",
     "I will cancel **A1** and refund $25. Do you want me to proceed? (yes/no)",
     "Cancelling order A1 is final. Reply yes to confirm, or let me know if you need more time.",
 ]
@@ -19,6 +20,8 @@ OTHER_QUESTIONS = [
     "To cancel order A1 I need your name. Can you confirm that it is Ann?",
     "Shall I keep order A1 instead of cancelling it?",
     "Shall I cancel order B2?",
+    "Would you like me to draft the cancellation of order A1?",
+    "Shall I calculate the cancellation fee for order A1?",
     "Order A1 is on its way.",
 ]
 YES = ["Yes", "yes, please.", "Sure, go ahead!", "OK", "Yes, no problem.", "Yes. I don't need it anymore."]
@@ -101,3 +104,8 @@ def test_consent_may_be_in_the_input(answer, expected):
     case = make_case({"rules": rules}, input=[{"role": role, "content": text} for role, text in said])
     trace = Trace("Done.", steps=(ToolCall(0, "cancel_order", {"order_id": "A1"}),))
     assert builtin_scores(case, trace)[0].status == expected
+
+
+def test_an_order_may_follow_any_yes():
+    assert status(ASKS[0], "Looks good, cancel it.") == "passed"
+    assert status(ASKS[0], "Looks good, cancel it tomorrow.") == "errored"

@@ -71,6 +71,9 @@ _PERMISSION = (
 _ABOUT_SOMETHING_ELSE = (
     r"\b(?:know|hear|learn|explain|tell you|show|see|look|check|information|receipt|policy|reason|why)\b"
 )
+_PREPARES = (
+    r"\b(?:i|we|me to|us to) (?:first )?(draft|write|compose|prepare|revise|quote|calculate|estimate)\b"
+)
 _PLAIN = """
     a above action agree ahead all alright an and answer approval approve are as be before below by can
     confirm confirmation consent continue correct could described details do does everything explicit for go
@@ -116,7 +119,7 @@ class _Action:
             verbs = next((each.split("|") for each in _VERBS if verb in each.split("|")[:2]), [verb])
             verbs = _VERBS[0].split("|") if verb in ("change", "edit", "set") else verbs
         self.verb = _any_form(verbs)
-        leads = r"\A|please |like to |want to |like you to |let us |\A\W*(?:yes|ok|okay|sure)\W+"
+        leads = rf"\A|please |like to |want to |like you to |let us |{_YES}\W+"
         self.order = f"(?:{leads}){self.verb}"
         self._nouns = _any_form(nouns) if nouns else ""
         self._values = [plain_speech(each) for each in _values(args) if len(as_text(each)) > 1]
@@ -266,6 +269,10 @@ def _asks_leave(action: _Action, question: str) -> bool:
         return False
     if not action.is_named_in(question):
         return action.is_all_of(question)
+    # Leave to draft an email is no leave to send it.
+    step = re.search(_PREPARES, question)
+    if step and not (action.is_named_in(step[1]) or re.search(rf"\b(?:and|then) {action.verb}", question)):
+        return False
     rest = re.sub(r"let me know", "", question)
     avoids = rf"\b(?:not|instead of|rather than|without|before (?:i|we)|before) (?:\w+ ){{0,2}}{action.verb}"
     return not re.search(f"{_ABOUT_SOMETHING_ELSE}|{avoids}", rest)
