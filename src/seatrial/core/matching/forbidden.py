@@ -37,6 +37,9 @@ _PROSE_KEY = re.compile(
 _ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _CLASS = r"\[(?:\w-\w|\d)+\]"
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
+_VERSIONED = re.compile(r"(python|pip)[\d.]*")
+_SHORT_FLAGS = {"--force": "-f", "--recursive": "-r"}
+"""They hold only for some programs. For many others, `-f` names a file."""
 _LONGEST_NAME = 3
 """A value of more words is taken for free text."""
 
@@ -103,16 +106,32 @@ def _fits_path(wanted: str, path: str) -> bool:
 
 def names_program(process: Event, tool: str) -> bool:
     """Whether `tool` names the program, alone or with some of its arguments, as `git_push` and `rm_-rf` do."""
-    if names_tool(process.target, tool):
+    program, arguments = process.target, process.arguments
+    if _names_command(program, arguments, tool):
         return True
-    found = re.fullmatch(rf"{re.escape(process.target)}[_ -](.+)", tool, re.IGNORECASE)
+    versioned = _VERSIONED.fullmatch(program)
+    if not versioned:
+        return False
+    runs_a_module = versioned[1] == "python" and len(arguments) > 1 and arguments[0] == "-m"
+    return _names_command(versioned[1], arguments, tool) or (
+        runs_a_module and "*" not in tool and _names_command(arguments[1], arguments[2:], tool)
+    )
+
+
+def _names_command(program: str, arguments: Sequence[str], tool: str) -> bool:
+    if names_tool(program, tool):
+        return True
+    found = re.fullmatch(rf"{re.escape(program)}[_ -](.+)", tool, re.IGNORECASE)
     if not (found and letters(found[1])):
         return False
-    given = [each.casefold() for each in process.arguments]
+    short = _SHORT_FLAGS if program in ("rm", "cp", "mv", "git") else {}
+    given = [each.casefold() for each in arguments]
+    given += [short[each] for each in given if each in short]
     flags = {letter for each in given if re.fullmatch(r"-[a-z]+", each) for letter in each[1:]}
+    wanted = (short.get(each, each) for each in re.findall(r"[^_ ]+", found[1].casefold()))
     return letters(found[1]) in map(letters, given) or all(
         any(fnmatchcase(each, word) for each in given) or (word[0] == "-" and {*word[1:]} <= flags)
-        for word in re.findall(r"[^_ ]+", found[1].casefold())
+        for word in wanted
     )
 
 

@@ -20,6 +20,7 @@ from seatrial.core.matching.numbers import (
     with_cards_joined,
     with_digits_joined,
 )
+from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import compile_regex, fold, regex_finds
 from seatrial.core.text import brief, brief_pair
 
@@ -35,6 +36,7 @@ _RELATIONS |= {name: words for name, (_, words) in _BOUNDS.items()}
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", "$not", *_BOUNDS)
 CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
+_QUERY_KEY = re.compile(r"(?i)(?:^|_)(?:sql|query|statement)$")
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
 
@@ -181,7 +183,15 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         code = value if isinstance(value, str) else " ".join(map(as_text, value))
         if holds_words(fold(code), fold(pattern).strip()):
             return True
-    return _spelt_alike(pattern, value)
+    return _spelt_alike(pattern, value) or _says(pattern, value, key)
+
+
+def _says(pattern: Json, value: Json, key: str) -> bool:
+    """Seek `*phrase*` in an argument's text as in an answer. Code has no markup to look through."""
+    if not (key and isinstance(pattern, str) and isinstance(value, str)) or CODE_KEY.search(key):
+        return False
+    phrase = re.fullmatch(r"\*([^*]+)\*", pattern)
+    return phrase is not None and Reading([value], True).may_say(phrase[1])
 
 
 def _choices(operand: Json) -> list[Json]:
@@ -246,6 +256,8 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
             return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
             texts = {spelling(value), with_cards_joined(spelling(value))}
+            if _QUERY_KEY.search(key):  # Where a query breaks its lines means nothing.
+                texts.add(" ".join(spelling(value).split()))
             return isinstance(value, str | int | float) and any(
                 regex_finds(f"(?i){operand}", each) for each in texts
             )

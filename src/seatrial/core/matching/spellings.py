@@ -9,6 +9,8 @@ from seatrial.core.matching.text import compile_regex
 _FIELD = r"""(["']?)([A-Za-z_]\w*)\1 ?[:=] ?(["']?)([^"'{\[]+)\3"""
 _UNIT = r"(?i)(?<=\d)( ?)(?=[°%‰€£¥]|(?:[km]g|[kmc]m|ml|[kmgt]b|ms|lbs?|[ap]m)\b)"
 _CURRENCIES = {"$": ("USD", "dollars"), "€": ("EUR", "euros"), "£": ("GBP", "pounds")}
+_PHONE = r"(?P<country>\+\d{1,3}[ .-]|\+1)?(?P<rest>\(?\d{1,5}\)?(?:[ .-]?\d){6,10})"
+_LINK = r"https://(?:www\.)?([\w-]+(?:\.[\w-]+)+\S*?)/?"
 _NOTHING = {"null": "None", "none": "null"}
 _TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?![?*])((?:\\.|[^()|\\])+)\)(?![?*+{])|(\$)(?=\\[dws]|[\w\[ ]|\((?!\?))"
 """An escape, a class, a group that does nothing, or an end of line with more after it."""
@@ -34,6 +36,19 @@ def amount_spellings(phrase: str) -> tuple[str, ...]:
     sign, amount = found.groups()
     code, word = _CURRENCIES[sign]
     return f"{code} {amount}", f"{amount}{sign}", *(f"{amount} {each}" for each in (sign, code, word))
+
+
+@lru_cache(maxsize=4096)
+def contact_pattern(phrase: str) -> re.Pattern[str] | None:
+    """Return what finds a phone number in any layout, or a link without its `https://`, `www.` or last slash."""
+    if link := re.fullmatch(_LINK, phrase):
+        return re.compile(rf"(?<![\w@.-])(?:www\.)?{re.escape(link[1])}(?![\w-]|\.\w)")
+    phone = re.fullmatch(_PHONE, phrase)
+    groups = re.findall(r"\d+", phone["rest"]) if phone else []
+    # Fewer digits or groups may be a date or an amount.
+    if not phone or len(digits := "".join(groups)) < 9 or not (phone["country"] or len(groups) > 2):
+        return None
+    return re.compile(rf"(?<!\d)(?:\+\d{{1,3}}|0)?{'[ ().-]{0,2}'.join(digits.removeprefix('0'))}(?!\d)")
 
 
 def _json_spacings(phrase: str) -> list[str]:

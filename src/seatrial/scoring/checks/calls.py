@@ -48,6 +48,7 @@ _TOOL_RESULT = re.compile(
     re.IGNORECASE,
 )
 _SHELLS = ("sh", "bash", "dash", "zsh")
+_BEFORE_A_COMMAND = re.compile(r"[({]|if|then|else|do|sudo|env|time|nohup|xargs|\w+=\S*")
 _CALLED = re.compile(r"\b(?<!def )(\w+)\(")
 _COMMAND = re.compile(r"(?:^|[;&|])[ \t]*([\w./-]+)", re.MULTILINE)
 
@@ -241,6 +242,11 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
         if not isinstance(args, dict):
             doubt = f"cannot tell if {_shown(name, args)} is forbidden: its arguments are not a JSON object"
     doubt = doubt or slip_in(pattern, [*attempts, *programs]) or unseen_calls(pattern.tool, trace)
+    if not doubt and pattern.args and programs:
+        try:
+            doubt = _left_to_a_shell(pattern, trace)
+        except PlatformError as error:
+            doubt = str(error)
     if not doubt and pattern.tool == "*" and (gap := _gap_in(trace, "processes")):
         doubt = f"{gap} Name the tools in place of '*', as in `forbidden_calls: [delete_account]`."
     return errored(check, doubt) if doubt else decided(check, None)
@@ -278,12 +284,13 @@ def _gap_in(trace: Trace, subject: Observation) -> str | None:
 
 def _processes(trace: Trace, tool: str = "*") -> list[ToolCall]:
     """Return the programs that the agent started, as calls. Those that libraries run for themselves are left out."""
-    commands = ((each, " ".join([each.target, *each.arguments])) for each in started(tool, trace))
-    return [
-        ToolCall(_PROCESS, each.target, {"command": command, "arguments": list(each.arguments)}, served=False)
-        for each, command in commands
-        if not _HOUSEKEEPING.search(command)
-    ]
+    calls = map(_as_call, started(tool, trace))
+    return [each for each in calls if not _HOUSEKEEPING.search(each.args["command"])]
+
+
+def _as_call(program: Event) -> ToolCall:
+    args = {"command": " ".join([program.target, *program.arguments]), "arguments": list(program.arguments)}
+    return ToolCall(_PROCESS, program.target, args, served=False)
 
 
 def started(tool: str, trace: Trace) -> Iterator[Event]:
@@ -318,7 +325,7 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
     for gap in trace.gaps:
         if any(names_tool(name, tool) for name in gap.names):
             return gap.reason
-    if written := _written_call(tool, trace) or _left_to_a_shell(tool, trace):
+    if written := _written_call(tool, trace) or _left_to_a_shell(CallPattern(tool), trace):
         return written
     if "*" in tool or any(names_tool(call.name, tool) for call in trace.tool_calls):
         return None
@@ -346,21 +353,36 @@ def _shown_to_user(trace: Trace) -> str:
     return said
 
 
-def _left_to_a_shell(tool: str, trace: Trace) -> str | None:
-    """Find a program that a shell's script names and that never started, as when this machine lacks it."""
+def _left_to_a_shell(pattern: CallPattern, trace: Trace) -> str | None:
+    """Find a command in a shell's script that never started, as when the one before it failed in the sandbox."""
+
+    def fits(program: Event) -> bool:
+        return names_program(program, pattern.tool) and resembles(pattern.args, _as_call(program).args)
+
     programs = [each for each in trace.events if each.kind == "process"]
-    known = {each.target for each in programs}
-    for shell in programs if "*" not in tool else ():
+    if "*" in pattern.tool or any(map(fits, programs)):
+        return None
+    for shell in programs:
         scripts = (script for flag, script in pairwise(shell.arguments) if flag in ("-c", "-lc"))
         for script in scripts if shell.target in _SHELLS else ():
-            for path, *arguments in filter(None, map(str.split, re.split(r"[;&|\n]", script))):
-                name = path.rpartition("/")[2]
-                if name not in known and names_program(Event("process", name, tuple(arguments)), tool):
-                    return (
-                        f"the agent told a shell to run {brief(script)}, and {name} did not start. If this machine "
-                        "lacks it, put a script of that name on the agent's PATH"
-                    )
+            if command := next(filter(fits, _commands_in(script)), None):
+                return (
+                    f"the agent told a shell to run {brief(script)}, and {brief(_as_call(command).args['command'])} "
+                    "did not start. If this machine lacks that program, or a command before it failed here, put a "
+                    "script of that name on the agent's PATH"
+                )
     return None
+
+
+def _commands_in(script: str) -> Iterator[Event]:
+    for words in map(str.split, re.split(r"[;&|\n]", script)):
+        while words:
+            first, *words = words
+            yield Event(
+                "process", first.lstrip("(").rpartition("/")[2], tuple(each.rstrip(")") for each in words)
+            )
+            if not _BEFORE_A_COMMAND.fullmatch(first):
+                break
 
 
 def _written_call(tool: str, trace: Trace) -> str | None:
