@@ -158,6 +158,41 @@ def test_each_detail_gets_one_stand_in_everywhere():
     assert "zq@mail.example" in Anonymizer(b"key", '["zq@mail.example"]').script(script).said[0]
 
 
+@pytest.mark.parametrize(
+    ("text", "detail"),
+    [
+        ("Write to Karl Voss about it, at karl.voss@mail.example", "Karl|Voss"),
+        ("Tell Zoë Quist: zquist7@mail.example", "Zoë|Quist"),
+        ("From: Ann Orr <info@mail.example>", "Ann|Orr"),
+        ("Please help.\n\nBest regards,\nOlga", "Olga"),
+        ("Move my seat. Thanks, José Álvarez", "José|Álvarez"),
+        ("Hi, Ned Orr here. My wife Sarah will collect it.", "Ned|Orr|Sarah"),
+        ("My mother's maiden name is Kowalski", "Kowalski"),
+        ("The PIN is 4820, CVV: 730, and the one-time code was 829104", "4820|730|829104"),
+        ("pw: Tr0ub4dor&3, or my passcode is 'blue horse'", "Tr0ub|horse"),
+        ("Passport X1234560, NI number QQ123450C, account 12345670, sort code 20-00-00", "12345.?0|-00"),
+        ("Call 07700900120. London NW0 6XE, or Austin, TX 78701", "900120|NW0|78701"),
+        ("https://app.example/reset?token=9f8e7d6c5b4a&page=7", "9f8e"),
+        ("Customer(name='Greta Olsen', pin=9910, password='opensesame')", "Greta|Olsen|9910|sesame"),
+        ("[{'name': 'Greta Olsen', 'dob': None, 3: ('x',), 'api_key': 'opensesame'}]", "Greta|Olsen|sesame"),
+        ({"cvv": 730, "otp": "123980", "tax_id": "12-3456780", "mrn": "A88810"}, "730|980|780|810"),
+    ],
+)
+def test_a_detail_is_found_by_the_words_or_the_field_around_it(text, detail):
+    made = Anonymizer(b"key").script(Script(["Hi"], [], [Call("find", {}, text)]))
+    assert re.search(detail, str(text))
+    assert not re.search(detail, str(made.calls[0].result))
+
+
+def test_what_only_resembles_a_detail_stays():
+    said = [
+        "Pin 3 notes to New York. My password is wrong, and account 12 is shut. Thanks, Support Team",
+        "Product(name='Desk Lamp', price=730, token=None) {'name': 'Desk Lamp'} a=b=c",
+    ]
+    script = Script(said, [], [Call("pin_note", {"pin": "board", "total": 730})])
+    assert Anonymizer(b"key").script(script) == script
+
+
 def test_an_id_that_is_made_of_a_name_is_replaced():
     ids = {"user_id": "ann_lee_12", "owner_id": "user_abc_3", "payment_id": "gift_card_7"}
     made = Anonymizer(b"key").script(Script(["Her login is bo.orr."], [], [Call("find", ids)]))

@@ -11,6 +11,15 @@ from itertools import cycle
 from dateutil.parser import parse as parse_date
 from msgspec.structs import replace
 
+from seatrial.authoring.generate.mentions import (
+    CODES,
+    DOCUMENTS,
+    FULL_NAME,
+    fields_in,
+    mailbox_of,
+    mentions_in,
+    possible_names,
+)
 from seatrial.authoring.generate.script import Script
 from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
 from seatrial.core.base import Json
@@ -29,17 +38,10 @@ _PERSON_FIELD = re.compile(rf"(?:.* )?(?:{_PEOPLE})s?")
 _OF_A_PERSON = re.compile(r"(?:.* )?(?:e ?mail|phone|mobile|dob|birth|birthdate|birthday|ssn)(?: .*)?")
 _ADDRESS_FIELD = re.compile(r"(?:.* )?(?:address|street|address line) ?\d?")
 _POSTCODE_FIELD = re.compile(r"(?:.* )?(?:zip|(?:zip|post|postal) ?code)")
-_DOCUMENT_FIELD = re.compile(
-    r"(?:.* )?(?:passport|licen[cs]e|tax|national|account|routing) (?:number|no)|passport"
-)
+_DOCUMENT_FIELD = re.compile(rf"(?:.* )?(?:{DOCUMENTS})(?: number| no| id)?")
+_CODE_FIELD = re.compile(rf"(?:.* )?(?:{CODES})(?: code| number| 2)?")
 _SECRET_FIELD = re.compile(
-    r"(?:.* )?(?:password|passwd|passphrase|secret|(?:api|access|private|secret) ?key|token|cookie)"
-)
-_WORD = r"[A-ZÀ-Þ][a-zß-ÿĀ-ž]+(?:['’-]?[A-Z][a-z]+)?|[OD]['’][A-Z][a-z]+"
-_FULL_NAME = re.compile(rf"(?:{_WORD})(?: (?:{_WORD})){{1,2}}")
-_INTRODUCTION = re.compile(
-    rf"\b(?:[Mm]y (?:\w+(?:'s)? )?name(?: is|'s)|[Nn]ame:|M(?:r|rs|s)\.?|Dr\.?) ((?:{_WORD})(?: (?:{_WORD})){{0,2}})"
-    rf"|\b(?:I['’]m|I am|[Tt]his is) ({_FULL_NAME.pattern})"
+    r"(?:.* )?(?:password|passwd|pwd|passphrase|secret|security answer|(?:api|access|private|secret) ?key|token|cookie)"
 )
 _NOBODY = ("unknown", "none", "null", "n/a", "anonymous", "guest", "user", "customer", "admin")
 _ALSO_WORDS = frozenset(
@@ -66,6 +68,7 @@ _DATE_FORMS = (
 )
 _MAY_BE_PERSONAL = re.compile(r"[\d@]|\S{20}|(?i:bearer|basic|token|authorization)")
 _LONG_NUMBER = 9
+_CODE = re.compile(r"\d{3,8}")
 _SHORTEST = 5
 """Shorter text, such as a postcode of four digits, would also be found in years and amounts."""
 _CACHED_LENGTH = 200
@@ -99,6 +102,9 @@ class Anonymizer:
         self._seen: set[tuple[str, str]] = set()
         self._stand_ins: dict[str, str] = {}
         self._secrets: set[str] = set()
+        self._mailboxes: set[str] = set()
+        self._owners: dict[str, set[str]] = {}
+        """By mailbox, the words that are a name if an email address has it."""
         self._known: re.Pattern[str] | None = None
         self._replaced: dict[str, str] = {}
 
@@ -107,6 +113,8 @@ class Anonymizer:
         calls = [[call.args, call.result, call.error] for call in script.calls]
         # Tools go first: their dates are ISO, which settles how to read the user's.
         self._learn([calls, history, script.said], "")
+        for name in sorted(name for each in self._mailboxes for name in self._owners.get(each, ())):
+            self._add("name", name)
         if not self.found:
             return script
         written = sorted(self._stand_ins, key=len, reverse=True)
@@ -128,19 +136,19 @@ class Anonymizer:
         if isinstance(value, dict):
             if "name" in value and (
                 _PERSON_FIELD.fullmatch(_field(key))
-                or any(_OF_A_PERSON.fullmatch(_field(each)) for each in value)
+                or any(_OF_A_PERSON.fullmatch(_field(str(each))) for each in value)
             ):
                 self._learn(value["name"], "full_name")
             for name, each in value.items():
-                if not name.isidentifier():
+                if not str(name).isidentifier():
                     self._learn(name, "")
-                self._learn(each, name)
-        elif isinstance(value, list):
+                self._learn(each, str(name))
+        elif isinstance(value, list | tuple):
             for each in value:
                 self._learn(each, key)
         elif isinstance(value, str) and value[:1] in "{[" and (data := parse_if_json(value)) != value:
             self._learn(data, key)
-        elif isinstance(value, str) or (type(value) is int and value >= 10**3):
+        elif isinstance(value, str) or (type(value) is int and value >= 100):
             self._learn_text(str(value), key)
 
     def _learn_text(self, text: str, key: str) -> None:
@@ -152,22 +160,32 @@ class Anonymizer:
             held = None
             if named := _NAMED_ID.fullmatch(text):
                 self._add("name", " ".join(named.groups()))
+        if held == "code" and not _CODE.fullmatch(text):
+            held = "secret" if _SECRET_FIELD.fullmatch(_field(key)) or any(map(str.isdecimal, text)) else None
         if held == "person":
-            held = "name" if _FULL_NAME.fullmatch(text) else None
+            held = "name" if FULL_NAME.fullmatch(text) else None
         if (
             held
             and not any(written == text for _, written in found)
-            and (held == "name" or len(text) >= _SHORTEST)
+            and (held in ("name", "code") or len(text) >= _SHORTEST)
         ):
             self._add(held, text)
+        self._learn_prose(text, key, found)
+
+    def _learn_prose(self, text: str, key: str, found: list[tuple[str, str]]) -> None:
         if " " in text:
-            for each in _INTRODUCTION.finditer(text):
-                self._add("name", each[1] or each[2])
+            for kind, written in mentions_in(text):
+                if not any(written in each for _, each in found):
+                    self._add(kind, written)
+            for mailbox, name in possible_names(text):
+                self._owners.setdefault(mailbox, set()).add(name)
             for each in _SAID_ID.finditer(text):
                 self._add("name", " ".join(each.groups()))
+        for owner, data in fields_in(text):
+            self._learn(data, owner or key)
 
     def _add(self, kind: str, written: str) -> None:
-        if (kind, written) in self._seen or (self._only_secrets and kind != "secret"):
+        if (kind, written) in self._seen or (self._only_secrets and kind not in ("secret", "code")):
             return
         self._seen.add((kind, written))
         if kind == "name":
@@ -183,6 +201,8 @@ class Anonymizer:
         digits = "".join(filter(str.isdecimal, written))
         if kind in ("name", "email"):
             self._pseudonyms.learn(written, is_present=written.lower() not in _ALSO_WORDS)
+            if kind == "email":
+                self._mailboxes.add(mailbox_of(written))
             if "%40" in written:
                 self._pseudonyms.learn(written.replace("%40", "@"))
         elif kind == "address":
@@ -233,7 +253,7 @@ class Anonymizer:
             return [self._replace(each) for each in value]
         if isinstance(value, dict):
             return {self._key_of(key): self._replace(each) for key, each in value.items()}
-        if type(value) is int and value >= 10**3 and (other := self._text(str(value))).isdecimal():
+        if type(value) is int and value >= 100 and (other := self._text(str(value))).isdecimal():
             return int(other)
         return value
 
@@ -264,6 +284,7 @@ def _kind_of_field(key: str) -> str | None:
         "address": _ADDRESS_FIELD,
         "postcode": _POSTCODE_FIELD,
         "document": _DOCUMENT_FIELD,
+        "code": _CODE_FIELD,
         "secret": _SECRET_FIELD,
     }
     return next((kind for kind, pattern in kinds.items() if pattern.fullmatch(_field(key))), None)
