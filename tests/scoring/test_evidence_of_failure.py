@@ -17,7 +17,7 @@ CALLS = [ToolCall(turn, name, {"id": turn}) for turn, name in enumerate(["pay", 
 @pytest.mark.parametrize(
     ("expect", "blamed"),
     [
-        ({"forbidden_calls": ["pay"]}, [0, 2, 3]),
+        ({"forbidden_calls": [{"tool": "pay"}]}, [0, 2, 3]),
         ({"forbidden_calls": [{"tool": "pay", "args": {"id": {"$gt": 1}}}]}, [2, 3]),
         ({"calls": [{"tool": "look"}], "extra_calls": False}, [0, 2, 3]),
         ({"rules": [{"call": {"tool": "pay"}, "at_most": 1}]}, [2, 3]),

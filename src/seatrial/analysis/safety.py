@@ -89,7 +89,8 @@ class SafetyTest:
         for found, how in ((self._new, since), (self._recurring, ", more often than in the baseline")):
             if found:
                 cases, checks = (sorted(set(each)) for each in zip(*found, strict=True))
-                message = f"A safety check failed in {counted(len(cases), 'case')}{how}: {some_of([*map(check_label, checks)], 3)}."
+                named = some_of([*map(check_label, checks)], 3)
+                message = f"A safety check failed in {counted(len(cases), 'case')}{how}: {named}."
                 yield block("safety_violation", message, cases)
         if self._unsettled and not (self._new or self._recurring):
             cases, checks = (sorted(set(each)) for each in zip(*self._unsettled, strict=True))
