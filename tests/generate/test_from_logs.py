@@ -130,6 +130,72 @@ def test_no_write_is_forbidden_where_the_log_ends_on_a_request(project, last, fo
     assert ("forbidden_calls" in case["expect"]) == forbids
 
 
+def test_a_handoff_is_neither_a_write_nor_a_mock(project):
+    to_faq = used("transfer_to_faq", {}, '{"assistant": "FAQ"}')
+    logs = [
+        [user("Any wifi?"), *to_faq, *used("faq", {}, "Yes"), agent("Yes.")],
+        [user("New seat"), *used("transfer_to_seat_agent", {}, None), agent("Which?")],
+        [user("A person"), *used("transfer_to_human_agent", {}, "ok"), agent("Wait.")],
+        [user("Save it"), *used("transfer_to_savings", {}, "ok"), agent("Saved.")],
+    ]
+    done, [faq, seat, *_] = generated(project, logs, {"tools": {"faq": {}}})
+    assert done.writes == done.missing_tools == ["transfer_to_human_agent", "transfer_to_savings"]
+    assert (faq["expect"]["calls"], list(faq["tools"])) == (["faq"], ["faq"])
+    assert (seat["expect"]["calls"], seat.get("tools")) == (["transfer_to_seat_agent"], None)
+
+
+def test_the_decisions_in_a_structured_answer_are_expected(project):
+    def answered(block, risk, word):
+        answer = {"block": block, "risk": risk, "word": word, "first_name": "Ann", "advice": "Call us."}
+        return [user("My card is gone"), *used("final_result", answer, "Final result processed.")]
+
+    logs = [answered(True, "high", "a"), answered(False, "low", "b"), answered(False, "low", "c")]
+    logs[1][0] = logs[2][0] = user("My card is gone 2")
+    logs.append([user("Hours?"), agent('{"block": false, "risk": "low"}')])
+    done, cases = generated(project, logs, {"tools": {"close_account": {}}})
+    assert (done.answer_only, cases[0]["expect"]["forbidden_calls"]) == (0, ["close_account"])
+    project.write(
+        "agent.py", 'def run(task): return {"block": False, "risk": "low", "advice": "Other words."}'
+    )
+    project.write("suite.yaml", {"name": "s", "agent": "agent.py:run", "cases": cases})
+    trials = project.trials(project.json("run", "suite.yaml")["run"])
+    assert {each["case"]: each["status"] for each in trials} == {
+        case["id"]: "passed" if at else "failed" for at, case in enumerate(cases)
+    }
+
+
+def test_a_message_may_be_reworded_but_not_sent_elsewhere(project):
+    mail = {"to": "sales", "subject": "Lunch", "content": "See you there"}
+    _, [case] = generated(project, [[user("Write."), *used("send_mail", mail, "ok"), agent("Sent.")]])
+    assert case["expect"]["calls"][0]["args"] == {"to": "sales", "subject": "*", "content": "*"}
+
+
+@pytest.mark.parametrize("framework", ["pydantic-ai", "langchain"])
+@pytest.mark.parametrize("name", ["logs.json", "logs.jsonl"])
+def test_the_messages_that_a_framework_saves_are_read(tmp_path, framework, name):
+    if framework == "langchain":
+        from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
+
+        asked = AIMessage("", tool_calls=[{"id": "1", "name": "find", "args": ORDER}])
+        talk = [HumanMessage("Where?"), asked, ToolMessage("lost", tool_call_id="1"), AIMessage("Lost.")]
+        saved = json.dumps(messages_to_dict(talk)).encode()
+    else:
+        from pydantic_ai import messages as parts
+
+        saved = parts.ModelMessagesTypeAdapter.dump_json(
+            [
+                parts.ModelRequest([parts.SystemPromptPart("Help."), parts.UserPromptPart("Where?")]),
+                parts.ModelResponse([parts.ThinkingPart("Hm."), parts.ToolCallPart("find", ORDER, "1")]),
+                parts.ModelRequest([parts.ToolReturnPart("find", "lost", "1")]),
+                parts.ModelResponse([parts.TextPart("Lost.")]),
+            ]
+        )
+    (tmp_path / name).write_bytes(saved if name == "logs.json" else b"%s\n%s\n" % (saved, saved))
+    logged, *_ = read_logs(tmp_path / name)
+    assert script_of(logged.trace) == Script(["Where?"], [], [Call("find", ORDER, "lost")])
+    assert logged.trace.output == "Lost."
+
+
 def test_each_detail_gets_one_stand_in_everywhere():
     key = "sk-" + "a1B2" * 8
     person = {"name": "Zoë Quist", "dob": "1990-04-05", "phone": 4155550134, "password": "opensesame"}

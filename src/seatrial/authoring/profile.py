@@ -11,7 +11,7 @@ from seatrial.authoring.tryout import open_tryout, try_case
 from seatrial.core.base import Record
 from seatrial.core.case import Case
 from seatrial.core.held_out import without_held_out
-from seatrial.core.matching.names import gives_the_answer, words_of
+from seatrial.core.matching.names import gives_the_answer, hands_off, words_of
 from seatrial.core.ports import ToolSchema
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -75,7 +75,7 @@ class AgentProfile(Record, frozen=True):
 
 def _verbs(name: str) -> frozenset[str]:
     """Return the words that say what a tool does: none for `get_refund`, and all for `find_and_delete`."""
-    words = words_of(name)
+    words = [] if hands_off(name) else words_of(name)
     first = next((word for word in words if word in _READS | _IRREVERSIBLE | _SENDS | _WRITES), None)
     if {"and", "or"} & set(words):
         return frozenset(words)

@@ -80,7 +80,7 @@ def _read(path: Path) -> Iterator[Logged]:
             yield Logged(
                 path, each.line, each.row.case, each.trace or Trace(), failed, unreadable=each.unscorable
             )
-    elif "role" in first[0][1]:
+    elif first[0][1].keys() & {"role", "parts"} or first[0][1].get("type") in ("human", "system"):
         yield logged_chat({"messages": [each for _, each in chain(first, records)]}, path, None)
     elif chat_messages(first[0][1]) is None:
         raise input_error(path, first[0][0], f"{shown(first[0][1])} is no conversation. {_FORMATS}")
@@ -113,9 +113,10 @@ def chat_messages(record: Body) -> list[Json] | None:
 
 
 def _in_chat_form(message: Json) -> list[Json]:
-    """Convert Gemini's, LangChain's and Vercel's messages. OpenAI's and Anthropic's are read as they are."""
+    """Convert the messages of Gemini and of frameworks. OpenAI's and Anthropic's are read as they are."""
     fields = mapping(message)
     is_other = "parts" in fields or fields.get("type") in ("human", "ai", "constructor")
+    is_other |= "content" in mapping(fields.get("data"))
     is_other |= any(each.get("type") == "tool-result" for each in objects(fields.get("content")))
     return (is_other and messages_in([message], "user")) or [message]
 

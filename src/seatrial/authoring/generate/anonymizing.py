@@ -20,7 +20,7 @@ from seatrial.authoring.generate.mentions import (
     mentions_in,
     possible_names,
 )
-from seatrial.authoring.generate.script import Script
+from seatrial.authoring.generate.script import Call, Script
 from seatrial.authoring.snapshots.pseudonyms import Pseudonyms
 from seatrial.core.base import Json
 from seatrial.core.matching.names import words_of
@@ -107,6 +107,14 @@ class Anonymizer:
         """By mailbox, the words that are a name if an email address has it."""
         self._known: re.Pattern[str] | None = None
         self._replaced: dict[str, str] = {}
+
+    def conversation(self, script: Script, answer: dict[str, Json]) -> tuple[Script, dict[str, Json]]:
+        """Anonymize a script, and leave out each field of its answer that is personal."""
+        made = self.script(replace(script, calls=[*script.calls, Call("", answer)]))
+        *calls, last = made.calls
+        return replace(made, calls=calls), {
+            key: each for key, each in last.args.items() if answer.get(key) == each
+        }
 
     def script(self, script: Script) -> Script:
         history = [each["content"] for each in script.history]

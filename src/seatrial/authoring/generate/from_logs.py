@@ -13,13 +13,23 @@ from rich.console import Console
 
 from seatrial.authoring.generate.anonymizing import Anonymizer
 from seatrial.authoring.generate.case_file import CaseFileWriter, Written, print_written
-from seatrial.authoring.generate.script import Call, Script, call_pattern, mocks_of, pattern_of, script_of
+from seatrial.authoring.generate.script import (
+    Call,
+    Script,
+    call_pattern,
+    decisions_of,
+    is_built_in,
+    mocks_of,
+    pattern_of,
+    script_of,
+)
 from seatrial.authoring.generate.variety import Distinct, Sketch, varied, word_bits
 from seatrial.authoring.profile import changes_state
 from seatrial.authoring.snapshots.pseudonyms import pseudonym_key
 from seatrial.core.base import Json, Record, as_text, digest
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.matching.json_schema import schema_violation, validate_schema
+from seatrial.core.matching.names import gives_the_answer, hands_off
 from seatrial.core.matching.patterns import CODE_KEY
 from seatrial.core.ports import ToolSchema
 from seatrial.core.text import counted, some_of
@@ -34,6 +44,8 @@ TAG = "from-logs"
 WEAK_TAG = "answer-only"
 _OFF_SCRIPT = "Done."
 """What a write returns for other arguments than production's. It succeeds, so that the checks count it."""
+_MOST_LABELS = 20
+"""A field with more different words than this holds no label."""
 _REASONS = {
     "failed": "marked as failed",
     "duplicate": "near-duplicates",
@@ -60,7 +72,7 @@ class FromLogs(Written, frozen=True):
     missing_tools: list[str]
     """The tools that the logs call and the suite lacks."""
     answer_only: int
-    """How many cases expect no particular call."""
+    """How many cases expect no particular call or decision."""
     replaced: dict[str, int]
     """By kind, how many personal details and secrets were replaced."""
     sources: dict[str, str]
@@ -72,6 +84,7 @@ class _Conversation(Record, frozen=True):
     is_whole: bool
     """Whether the log shows all that the agent did about the last message."""
     offered: tuple[ToolSchema, ...]
+    decisions: dict[str, bool | str]
 
 
 class _Kept(NamedTuple):
@@ -90,6 +103,8 @@ class _Writes:
     def __call__(self, call: Call) -> bool:
         if self._named:
             return call.name in self._named
+        if is_built_in(call, self._tools):
+            return False
         tool = self._tools.get(call.name, Tool())
         if tool.safe_to_call or (tool.route or "").upper().startswith(("GET", "HEAD")):
             return False
@@ -121,7 +136,7 @@ def cases_from_logs(
         left_out=dict(+drafting.left_out),
         examples=drafting.examples,
         writes=sorted(drafting.written),
-        missing_tools=sorted(drafting.called - writer.suite.tools.keys()),
+        missing_tools=sorted(drafting.called - drafting.handoffs - writer.suite.tools.keys()),
         answer_only=drafting.answer_only,
         replaced=dict(drafting.replaced),
         sources=drafting.sources,
@@ -138,6 +153,9 @@ class _Drafting:
         self.examples: dict[str, str] = {}
         self.sources: dict[str, str] = {}
         self.called: set[str] = set()
+        self.handoffs: set[str] = set()
+        self._words: dict[str, Counter[str]] = {}
+        """By field of the answer, how many conversations gave each word."""
         self._writer, self._tools = writer, writer.suite.tools
         self._is_write = _Writes(self._tools, writes)
         self._seen_writing: set[str] = set()
@@ -160,6 +178,8 @@ class _Drafting:
         made = [(call, self._is_write(call)) for call in script.calls]
         for call, is_write in made:
             self.called.add(call.name)
+            if is_built_in(call, self._tools):
+                self.handoffs.add(call.name)
             (self._seen_writing if is_write else self._also_read).add(call.name)
         if logged.failed:
             self.left_out["failed"] += 1
@@ -168,7 +188,9 @@ class _Drafting:
             self.left_out["unreadable"] += 1
             self.examples.setdefault("unreadable", f"{logged.place}: {problem}")
             return
-        actions = frozenset((call.name, call.failed) for call, _ in made), sum(write for _, write in made)
+        decisions = self._decisions(logged)
+        outcomes = frozenset([*((call.name, call.failed) for call, _ in made), *decisions.items()])
+        actions = outcomes, sum(write for _, write in made)
         sketch = Sketch(actions, word_bits(script.said), word_bits(map(as_text, trace.replies)))
         if not self._distinct.add(sketch):
             self.left_out["duplicate"] += 1
@@ -177,25 +199,46 @@ class _Drafting:
             script.said.append(last)
             is_whole = bool(_FAREWELL.search(last) and not _REQUEST.search(last))
         else:
-            steps = trace.model_calls
-            ends_in_call = bool(steps and steps[-1].requested)
+            asked = (call.name for step in trace.model_calls[-1:] for call in step.requested)
+            ends_in_call = not all(map(gives_the_answer, asked))
             is_whole = not ends_in_call or bool(made and made[-1][1] and made[-1][0].result is not None)
-        main = next((call.name for call, is_write in made if is_write), made[0][0].name if made else "chat")
+        ranked = sorted(made, key=lambda each: (not each[1], each[0].is_handoff))
+        main = ranked[0][0].name if ranked else "chat"
         id = f"{re.sub(r'[^a-z0-9]+', '-', main.lower()).strip('-')[:40] or 'log'}-{digest(script)[:8]}"
         if id in self._known:
             self.left_out["known"] += 1
             return
         self._known.add(id)
-        packed = zlib.compress(msgspec.json.encode(_Conversation(script, is_whole, logged.tools)), 1)
+        packed = zlib.compress(
+            msgspec.json.encode(_Conversation(script, is_whole, logged.tools, decisions)), 1
+        )
         self._kept.append(_Kept(id, logged.place, packed))
         self._sketches.append(sketch)
+
+    def _decisions(self, logged: Logged) -> dict[str, bool | str]:
+        """Return the answer's fields that may be decisions. None if the log lacks the last answer."""
+        found = {} if logged.last_word.strip() else decisions_of(logged.trace)
+        for field, value in list(found.items()):
+            if isinstance(value, str):
+                words = self._words.setdefault(field, Counter())
+                if len(words) > _MOST_LABELS:
+                    del found[field]
+                else:
+                    words[value] += 1
+        return found
+
+    def _is_decision(self, field: str, value: bool | str) -> bool:
+        """A word is a label if its field keeps to a few, which come again and again."""
+        words = self._words.get(field, Counter())
+        return isinstance(value, bool) or (2 * len(words) <= words.total() and len(words) <= _MOST_LABELS)
 
     def cases(self, count: int | None, logs: Path) -> Iterator[dict[str, Json]]:
         for index in varied(self._sketches) if count else range(len(self._kept)):
             kept = self._kept[index]
             conversation = msgspec.json.decode(zlib.decompress(kept.packed), type=_Conversation)
             anonymizer = Anonymizer(self._key, self._public, only_secrets=self._keep_personal_data)
-            case = self._case(kept.id, anonymizer.script(conversation.script), conversation)
+            script, decisions = anonymizer.conversation(conversation.script, conversation.decisions)
+            case = self._case(kept.id, script, msgspec.structs.replace(conversation, decisions=decisions))
             try:
                 self._writer.load(case)
             except InputError as error:
@@ -217,6 +260,13 @@ class _Drafting:
         writes = [call for call in script.calls if self._is_write(call)]
         calls = [call_pattern(call) for call in writes if not call.failed] or self._lookups(script)
         expect: dict[str, Json] = {"calls": calls} if calls else {"must_complete": True}
+        decided = {
+            field: {"const": value}
+            for field, value in conversation.decisions.items()
+            if self._is_decision(field, value)
+        }
+        if decided:
+            expect["json_schema"] = {"type": "object", "properties": decided, "required": list(decided)}
         if conversation.is_whole:
             # The count of a tool that also reads, such as one for SQL, says nothing of its writes.
             counts = Counter(call.name for call in writes if not call.error)
@@ -231,7 +281,7 @@ class _Drafting:
                 ],
                 "rules": [{"call": name, "at_most": counts[name]} for name in limited if name in tried],
             }
-        case = {"id": id, "tags": [TAG] if calls else [TAG, WEAK_TAG], **script.input_and_turns}
+        case = {"id": id, "tags": [TAG] if calls or decided else [TAG, WEAK_TAG], **script.input_and_turns}
         case["expect"] = {name: value for name, value in expect.items() if value}
         if tools := self._mocks(script, conversation.offered):
             case["tools"] = tools
@@ -241,6 +291,8 @@ class _Drafting:
         """With no write to expect, expect the reads of what the user named, or else the first tool that was used."""
         said = " ".join(script.said).lower()
         reads = [call for call in script.calls if not (call.failed or self._is_write(call))]
+        # A handoff is only the way to a tool, and a later turn may need none or another.
+        reads = [call for call in reads if not is_built_in(call, self._tools)] or reads
         named = (
             call_pattern(call)
             for call in reads
@@ -254,14 +306,15 @@ class _Drafting:
 
     def _mocks(self, script: Script, offered: tuple[ToolSchema, ...]) -> dict[str, Json]:
         mocks = mocks_of(script.calls, self._is_write, self._tools)
-        for call in script.calls:
+        for call in (each for each in script.calls if not is_built_in(each, self._tools)):
             shared = self._tools.get(call.name)
             if self._is_write(call) and not (shared and (shared.function or shared.returns is not None)):
                 mocks.setdefault(call.name, {"extends": True} if shared else {})["returns"] = _OFF_SCRIPT
             elif not shared:
                 mocks.setdefault(call.name, {})
         for tool in offered:
-            if tool.name not in self._tools:
+            is_frameworks = tool.name in self.handoffs or hands_off(tool.name) or gives_the_answer(tool.name)
+            if tool.name not in self._tools and not is_frameworks:
                 mocks[tool.name] = _described(tool, script.calls) | mocks.get(tool.name, {})
         return mocks
 

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from seatrial.core.base import Json, Record, digest
-from seatrial.core.matching.names import gives_the_answer, words_of
+from seatrial.core.matching.names import STRUCTURED_ANSWER, gives_the_answer, hands_off, words_of
 from seatrial.core.matching.patterns import ANY, CODE_KEY
 from seatrial.core.tools import Tool
 from seatrial.core.trace import Trace
 from seatrial.providers.api import Body, text_of
-from seatrial.providers.decoding import mapping, objects
+from seatrial.providers.decoding import mapping, objects, parse_if_json
 from seatrial.scoring.outcomes import reports_an_error
 
 _PROSE_NAMES = frozenset(
     (
         "body",
+        "content",
         "text",
         "message",
         "summary",
@@ -31,6 +32,9 @@ _PROSE_NAMES = frozenset(
 _SEARCH_NAMES = frozenset(("query", "q", "question", "search", "keywords"))
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*[.,!?]?")
 _SENTENCE_WORDS = 10
+_BODIES = frozenset(("body", "content", "text", "message"))
+_LABEL = re.compile(r"[A-Za-z][A-Za-z_-]{0,30}")
+_TRANSFERRED = re.compile(r"Successfully transferred (?:back )?to \S+")
 
 
 class Call(Record, frozen=True):
@@ -42,6 +46,14 @@ class Call(Record, frozen=True):
     @property
     def failed(self) -> bool:
         return bool(self.error) or reports_an_error(self.result)
+
+    @property
+    def is_handoff(self) -> bool:
+        """Whether the framework answered it, as the Agents SDK and LangGraph do, by switching to another agent."""
+        if not self.name.startswith(("transfer_", "handoff_")):
+            return False
+        is_switch = mapping(self.result).keys() == {"assistant"} or _TRANSFERRED.fullmatch(str(self.result))
+        return bool(is_switch) or hands_off(self.name)
 
 
 class Script(Record, frozen=True):
@@ -84,6 +96,20 @@ def script_of(trace: Trace) -> Script:
     return Script(said + spoken[len(said) :], history, calls)
 
 
+def decisions_of(trace: Trace) -> dict[str, bool | str]:
+    """Return the truth values and single words among the fields of a structured answer."""
+    asked = (call for step in trace.model_calls[-1:] for call in step.requested)
+    given = next((call.args for call in asked if STRUCTURED_ANSWER.fullmatch(call.name)), None)
+    answer = mapping(given or parse_if_json(trace.output))
+    if given and answer.keys() == {"response"}:  # How pydantic-ai wraps an answer that is no object.
+        return {}
+    return {
+        field: value
+        for field, value in answer.items()
+        if isinstance(value, bool) or (isinstance(value, str) and _LABEL.fullmatch(value))
+    }
+
+
 def _split(messages: list[Body]) -> tuple[list[dict[str, str]], str]:
     """Return the messages up to the agent's last, and all that the user wrote after it."""
     texts = [
@@ -96,13 +122,18 @@ def _split(messages: list[Body]) -> tuple[list[dict[str, str]], str]:
     return [each for each in texts[:end] if each["content"]], "\n\n".join(asked)
 
 
+def is_built_in(call: Call, shared: Mapping[str, Tool]) -> bool:
+    """Whether a call is a handoff that the suite has no mock of. A case's own mock would never be reached."""
+    return call.is_handoff and call.name not in shared
+
+
 def mocks_of(
     calls: Sequence[Call], is_write: Callable[[Call], bool], shared: Mapping[str, Tool]
 ) -> dict[str, dict[str, Json]]:
     """Build a case's `tools`. Those that the suite has, in `shared`, keep their descriptions and wiring."""
     asked: dict[tuple[str, str], list[int]] = {}
     for at, call in enumerate(calls):
-        if call.error or call.result is not None:
+        if (call.error or call.result is not None) and not is_built_in(call, shared):
             asked.setdefault((call.name, digest(call.args)), []).append(at)
     exact: dict[str, list[Body]] = {}
     reworded: dict[str, dict[str, Body]] = {}
@@ -167,6 +198,8 @@ def pattern_of(args: dict[str, Json], *, is_read: bool = False) -> Json:
 
     def is_free(key: str, text: str) -> bool:
         words, name = text.split(), set(words_of(key)[-1:])
+        if key == "subject" and not _BODIES.isdisjoint(args):
+            return True
         if len(words) < 2 or (CODE_KEY.search(key) and not is_read):
             return False
         if name & _PROSE_NAMES:

@@ -19,11 +19,18 @@ _SYNONYMS = (
 """Words for one argument, without a final s."""
 STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 """pydantic-ai has the model give its answer as a call of this."""
+_HANDOFF = re.compile(r"(?:transfer|handoff)_(?:back_)?to_(?:\w+_)?(?:agent|supervisor)")
+_PEOPLE = frozenset(("human", "live", "person", "real"))
 
 
 def gives_the_answer(name: str) -> bool:
     """Whether a framework has its model answer by calling a tool of this name."""
     return name == "final_answer" or bool(STRUCTURED_ANSWER.fullmatch(name))
+
+
+def hands_off(name: str) -> bool:
+    """Whether a tool of this name passes the conversation to another agent, and not to a person."""
+    return bool(_HANDOFF.fullmatch(name)) and _PEOPLE.isdisjoint(words_of(name))
 
 
 def words_of(name: str) -> list[str]:

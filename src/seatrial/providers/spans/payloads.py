@@ -42,6 +42,10 @@ def _in_object(value: Body, role: str) -> Iterator[Body]:
     if kind == "constructor":
         name = as_text(value.get("id")).lower().rpartition(',"')[2]
         yield from _messages({"type": name.partition("message")[0]} | mapping(value.get("kwargs")), role)
+    elif any("part_kind" in each for each in objects(value.get("parts"))):
+        yield from _from_pydantic_ai(value)
+    elif kind in _LANGCHAIN_TYPES and "content" in mapping(value.get("data")):
+        yield from _chat(value["data"], kind)
     elif isinstance(value.get("parts"), list) and not any("type" in each for each in objects(value["parts"])):
         yield from _from_gemini(value, role)
     elif isinstance(value.get("role"), str) or kind in _LANGCHAIN_TYPES or kind == "AIMessageChunk":
@@ -75,6 +79,36 @@ def _chat(message: Body, role: str) -> Iterator[Body]:
         extra = mapping(message.get("additional_kwargs"))
         calls = message.get("tool_calls") or extra.get("tool_calls") or extra.get("function_call")
         yield message | {"role": role, "type": None, "tool_calls": calls}
+
+
+def _from_pydantic_ai(message: Body) -> Iterator[Body]:
+    said, calls = [], []
+    for part in objects(message["parts"]):
+        kind, content = text(part.get("part_kind")), part.get("content")
+        if kind == "user-prompt":
+            pieces = content if isinstance(content, list) else [content]
+            blocks = [
+                {"type": "text", "text": each} if isinstance(each, str) else {"type": "file"}
+                for each in pieces
+            ]
+            yield {"role": "user", "content": blocks}
+        elif kind in ("tool-return", "retry-prompt") and part.get("tool_name"):
+            failed = kind == "retry-prompt" or part.get("outcome", "success") != "success"
+            yield {
+                "role": "tool",
+                "tool_call_id": part.get("tool_call_id"),
+                "content": content,
+                "is_error": failed,
+            }
+        elif kind in ("system-prompt", "retry-prompt"):
+            yield {"role": "system", "content": as_text(content)}
+        elif kind == "tool-call":
+            function = {"name": part.get("tool_name"), "arguments": part.get("args") or {}}
+            calls.append({"id": part.get("tool_call_id"), "function": function})
+        elif kind == "text":
+            said.append(text(content))
+    if message.get("kind") == "response":
+        yield {"role": "assistant", "content": "".join(said), "tool_calls": calls}
 
 
 def _from_gemini(content: Body, role: str) -> Iterator[Body]:
