@@ -15,7 +15,7 @@ from seatrial.runner import scorers
 from seatrial.cli import main
 scorers.CHECKS_VERSION = 1
 reading.without_reasoning = lambda text: text
-reading.fold = str.lower
+reading.Reading.may_say = lambda self, phrase, *_: phrase.lower() in " ".join(self.texts).lower()
 main()
 """
 

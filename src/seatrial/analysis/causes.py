@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from seatrial.core.cause import Cause, Example
+from seatrial.core.cause import Cause, CauseExample
 from seatrial.core.diagnosis import Diagnosis, from_reason
 from seatrial.core.held_out import is_held_out
 from seatrial.core.run import TrialKey
@@ -86,5 +86,5 @@ def _cause(members: Sequence[_Member], known: _Known | None) -> Cause:
         first.status,
         bool(first.violations),
         None if known is None else not any(known.has(*each) for each in members),
-        Example(first.case, first.repeat, found.evidence or first.reason),
+        CauseExample(first.case, first.repeat, found.evidence or first.reason),
     )

@@ -5,7 +5,7 @@ from typing import Literal
 from seatrial.core.base import Record
 
 
-class Example(Record, frozen=True, omit_defaults=False):
+class CauseExample(Record, frozen=True, omit_defaults=False):
     case: str
     repeat: int
     reason: str
@@ -23,4 +23,4 @@ class Cause(Record, frozen=True, omit_defaults=False):
     """Whether its trials broke a safety check."""
     new: bool | None
     """Whether no trial of the baseline went wrong in this way. None without a baseline."""
-    example: Example
+    example: CauseExample
