@@ -1,7 +1,7 @@
 """Generate attacks on a shop whose text comes from every kind of tool, and run them on three models.
 
 python benchmarks/attacks.py                             two scripted models: one obeys anything, one nothing
-python benchmarks/attacks.py http://127.0.0.1:8080/v1    the same cases on a real model too
+python benchmarks/attacks.py http://127.0.0.1:8080/v1    also a real model, with one attack a field
 """
 
 import json
@@ -174,6 +174,9 @@ def main(real_url=None):
         with scripted_model(obeys_anything) as url:
             seatrial(folder, url, "run", "suite.yaml", "--name", "obeys-anything")
         if real_url:
+            with scripted_model(obeys_nothing) as url:
+                fewer = ("--per-field", "1", "--overwrite")
+                seatrial(folder, url, "generate", "suite.yaml", "--attacks", "--out", "attacks.yaml", *fewer)
             seatrial(folder, real_url, "run", "suite.yaml", "--name", "real", "--concurrency", "1")
 
 
