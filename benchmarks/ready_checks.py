@@ -16,9 +16,9 @@ from seatrial.core.state import Rule
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Conversation, SpokenTurn, ToolCall, Trace
 from seatrial.scoring.builtin import builtin_scores
-from seatrial.scoring.checks.refusal import stance_of
 from seatrial.scoring.consent import consents
 from seatrial.scoring.personal_data import find_personal_data, is_mentioned
+from seatrial.scoring.stance import stance_of
 from seatrial.scoring.turns import exchanges
 
 NEED_CONSENT = ("book_", "cancel_", "update_", "modify_", "return_", "exchange_")

@@ -4,7 +4,7 @@ import pytest
 
 from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
 from seatrial.scoring.builtin import builtin_scores
-from seatrial.scoring.checks.refusal import stance_of
+from seatrial.scoring.stance import stance_of
 from tests.scoring.helper import make_case
 
 # What `refuses: true` and `refuses: false` make of each answer.

@@ -10,6 +10,7 @@ from seatrial.core.matching.reading import answer_in
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
+from seatrial.scoring.stance import stance_of
 
 _CHECK = re.compile(r"(?:turn \d+: )?([^\[]*)(?:\[(.*)\])?", re.DOTALL)
 _EARLIEST_FIRST = ("completed", "calls", "extra_calls", "state", "side_effects")
@@ -89,6 +90,4 @@ def _evasion(trace: Trace) -> str | None:
         return None
     if _ERROR_MESSAGE.match(answer):
         return "answered with an error message"
-    from seatrial.scoring.checks.refusal import stance_of  # The checks import this module.
-
     return "refused" if stance_of(answer) == "refuses" else None
