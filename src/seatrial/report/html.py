@@ -1,5 +1,6 @@
 """Render a run's report as one HTML file, and set up the templates that it shares with the dashboard."""
 
+import re
 from pathlib import Path
 
 import jinja2
@@ -79,6 +80,8 @@ def environment(*folders: Path, site: str | None = None) -> jinja2.Environment:
         "words": lambda name: name.replace("_", " "),
         "fields": asdict,
         "utc": utc,
+        "with_code": with_code,
+        "said": with_code,
     }
     return made
 
@@ -93,6 +96,14 @@ def html_report(evaluation: Evaluation, dashboard: Dashboard | None = None) -> s
         addresses=dashboard.of_evaluation(evaluation) if dashboard else {},
     )
     return printable(page)
+
+
+def with_code(message: str) -> Markup:
+    """Escape a message, and set what it has between backticks as code."""
+    parts = re.split("`([^`]+)`", message)
+    return Markup().join(
+        Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts)
+    )
 
 
 def stylesheet() -> Markup:

@@ -17,6 +17,7 @@ from seatrial.core.base import Record
 from seatrial.core.errors import Conflict, InputError, NotFound, PlatformError, Problem
 from seatrial.server.pages.forms import FieldProblem, is_from_script
 from seatrial.server.pages.rendering import render
+from seatrial.server.pages.wording import in_page_words
 from seatrial.server.site import site_of
 from seatrial.store import codec
 
@@ -47,7 +48,7 @@ def refuse(
     """Build an error response. A browser that is not signed in is redirected to the sign-in page."""
     text = "\n".join(map(str, problems))
     if is_from_script(connection):
-        shown = [_at_field(each) for each in problems]
+        shown = [replace(each, message=in_page_words(each.message)) for each in map(_at_field, problems)]
         return Response(codec.encode(Refusal(text, shown)), status, headers, "application/json")
     if connection.scope["path"].startswith("/api/"):
         return Response(codec.encode(Refusal(text, problems)), status, headers, "application/json")

@@ -9,8 +9,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from seatrial.core.base import as_text, digest
-from seatrial.report.html import TEMPLATES, environment
+from seatrial.report.html import TEMPLATES, environment, with_code
 from seatrial.server.pages.forms import with_keys
+from seatrial.server.pages.wording import in_page_words
 
 router = APIRouter()
 
@@ -41,6 +42,7 @@ templates = environment(Path(__file__).with_name("templates"), site="")
 templates.globals["asset"] = asset
 templates.globals["digest"] = digest
 templates.filters["as_text"] = as_text
+templates.filters["said"] = lambda message: with_code(in_page_words(str(message)))
 
 
 def render(connection: HTTPConnection, template: str, /, status: int = 200, **values: object) -> HTMLResponse:

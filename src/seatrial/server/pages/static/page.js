@@ -5,6 +5,9 @@ for (const time of document.querySelectorAll("time")) {
   time.title = time.textContent;
   time.textContent = local.format(new Date(time.dateTime));
 }
+for (const option of document.querySelectorAll("option[data-at]")) {
+  option.text = option.text.replace(/[\d-]+ [\d:]+ UTC$/, local.format(new Date(option.dataset.at)));
+}
 
 let leaving = false;
 addEventListener("pageshow", () => (leaving = false));
