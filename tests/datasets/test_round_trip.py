@@ -106,7 +106,10 @@ def test_a_case_that_a_table_cannot_hold_is_refused(tmp_path):
 
 def test_a_file_that_is_written_meanwhile_is_left_alone(project, monkeypatch):
     path = support(project)
-    monkeypatch.setattr(EditableSuite, "_require_only", lambda *_: path.write_text(SUITE + "# theirs\n"))
+    checked = EditableSuite._checked
+    monkeypatch.setattr(
+        EditableSuite, "_checked", lambda *args: (checked(*args), path.write_text(SUITE + "# theirs\n"))[0]
+    )
     with pytest.raises(ChangedMeanwhile):
         edit(path, "thanks", input="mine")
     assert path.read_text() == SUITE + "# theirs\n"

@@ -17,7 +17,7 @@ Line = tuple[int, list[str]]
 """A row's first line number, and its cells without the trailing empty ones."""
 _CellMaker = Callable[[str], Cell]
 
-_HEADER_WITHIN = 30
+HEADER_WITHIN = 30
 _BLANKS = " \t\xa0\u200b\ufeff"
 _FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 # `sum` and `mean` without a capital are likelier to be ids.
@@ -50,7 +50,7 @@ def read_grid(
         lines, cell = _sheet(path, keys, sheet)
     else:
         lines, cell = _delimited(path, keys)
-    top = list(islice(lines, _HEADER_WITHIN))
+    top = list(islice(lines, HEADER_WITHIN))
     if not top:
         return
     start = _header_index(top, keys)
@@ -182,7 +182,7 @@ def layout_of(path: Path, known: Collection[str], columns: Mapping[str, str]) ->
     """Return the separator and header that `read_grid` detects in a CSV or TSV file that has rows."""
     keys = _keys(known, columns)
     text, separator = _text_and_separator(path, keys)
-    top = list(islice(_trimmed(_split(path, text, separator)), _HEADER_WITHIN))
+    top = list(islice(_trimmed(_split(path, text, separator)), HEADER_WITHIN))
     header = top[_header_index(top, keys)]
     return Layout(separator, header[0], len(header[1]), _names(path, header, known, columns))
 
@@ -200,17 +200,22 @@ def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
 
 def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], _CellMaker]:
     text, separator = _text_and_separator(path, keys)
-    edge = re.escape(separator)
-    telling_cell = rf'(?:^|{edge})"?{SURE_DECIMAL_COMMA}"?(?:$|{edge})'
-    decimal_comma = separator != "," and re.search(telling_cell, text, re.MULTILINE)
+    decimal_comma = has_decimal_commas(text, separator)
     return _trimmed(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
+
+
+def has_decimal_commas(text: str, separator: str) -> bool:
+    """Return whether a cell can only be a number with a decimal comma."""
+    edge = re.escape(separator)
+    telling_cell = rf'(?:^|{edge})"?{SURE_DECIMAL_COMMA}"?(?:\r|$|{edge})'
+    return separator != "," and "," in text and bool(re.search(telling_cell, text, re.MULTILINE))
 
 
 def _separator_score(path: Path, text: str, separator: str, keys: set[str]) -> tuple[int, int, int]:
     """Score how well a separator splits the top of a file."""
     top: list[Line] = []
     with suppress(InputError):
-        top.extend(islice(_trimmed(_split(path, text, separator)), _HEADER_WITHIN))
+        top.extend(islice(_trimmed(_split(path, text, separator)), HEADER_WITHIN))
     if not top:
         return 0, 0, 0
     start = _header_index(top, keys)
@@ -241,7 +246,7 @@ def _sheet(path: Path, keys: set[str], name: str | None) -> tuple[Iterator[Line]
     fitting = [
         title
         for title in filled
-        if any(_matches(cells, keys) > 1 for _, cells in sheets[title][:_HEADER_WITHIN])
+        if any(_matches(cells, keys) > 1 for _, cells in sheets[title][:HEADER_WITHIN])
     ]
     titles = fitting or filled
     if len(titles) > 1:

@@ -107,7 +107,7 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
         )
     for path in paths:
         empty = True
-        for entry in _read(reading.note(path), source):
+        for entry in read_entries(reading.note(path), source):
             empty = False
             yield entry
         if empty:
@@ -134,7 +134,7 @@ def matching_files(pattern: str, folder: Path, boundary: Path | None) -> list[Pa
     return find_files(pattern, folder)
 
 
-def _read(path: Path, source: CaseFile) -> Iterator[Entry]:
+def read_entries(path: Path, source: CaseFile) -> Iterator[Entry]:
     suffix = path.suffix.lower()
     flat = bool(suffix in GRID_SUFFIXES or source.columns or source.ignore)
     if suffix in DOCUMENT_SUFFIXES and not flat:

@@ -3,23 +3,17 @@
 import json
 import re
 
-import yaml
-
-from seatrial.authoring.editor.source_files import SourceFile
-from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, newline_of, yaml_spans
+from seatrial.authoring.editor.file_of_cases import FileOfCases
+from seatrial.authoring.editor.source_files import CannotWrite
+from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, newline_of
 from seatrial.core.base import Json, as_text
-from seatrial.files.csv_reader import layout_of
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, escape_formula
-from seatrial.suites.case_files import COLUMNS, LIST_COLUMNS, CaseFile, Columns, Origin
+from seatrial.suites.case_files import LIST_COLUMNS, Columns, Origin
 
 _TABLES = (".csv", ".tsv")
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
+_LINE_END = re.compile(r"\r|\n|\Z")
 _PLAIN_ITEM = re.compile(r'[^\s\[{"|,;](?:[^|,;\n]*[^\s|,;])?')
 _Place = tuple[str, ...]
-
-
-class CannotWrite(Exception):
-    """Raised when an edit cannot be made safely. The message says why."""
 
 
 def why_read_only(origin: Origin) -> str | None:
@@ -37,29 +31,26 @@ def why_read_only(origin: Origin) -> str | None:
     return f"This case is in {kind}, which the editor does not write. Edit that file."
 
 
-def rewritten(original: SourceFile, origin: Origin, old: Json, new: Json) -> str:
+def rewritten(file: FileOfCases, old: Json, new: Json) -> str:
     """Return the file's text with `old` replaced by `new`.
 
-    With no `old`, `new` is appended to the list that holds `origin`. With no `new`, `old` is removed.
+    With no `old`, `new` is appended to the list that holds the case in question. With no `new`, `old` is removed.
     """
-    if origin.line is None:
-        return _in_document(original, origin, old, new)
-    if origin.source:
-        return _Table(original, origin.source).rewritten(origin.line, old, new)
-    return _in_lines(original.text, origin.line, old, new)
+    if file.origin.line is None:
+        return _in_document(file, old, new)
+    start = file.line_starts[file.origin.line - 1]
+    if file.origin.source:
+        return Table(file).rewritten(start, old, new)
+    return _in_lines(file.text, start, old, new)
 
 
 def _suffix(origin: Origin) -> str:
     return origin.document.path.suffix.lower() if origin.document.path else ""
 
 
-def _in_document(original: SourceFile, origin: Origin, old: Json, new: Json) -> str:
-    text, place, is_json = original.text, origin.place, original.path.suffix.lower() == ".json"
-    try:
-        root = json_spans(text, place) if is_json else yaml_spans(text, place)
-    except yaml.YAMLError as error:
-        raise CannotWrite(f"it cannot be read for editing ({error}).") from None
-    splicer, parent = Splicer(text, is_json=is_json), root.at(place[:-1])
+def _in_document(file: FileOfCases, old: Json, new: Json) -> str:
+    root, place = file.spans()
+    splicer, parent = Splicer(file.text, is_json=file.is_json), root.at(place[:-1])
     if not (place and parent and parent.kind == "list"):
         alone = root.at(tuple(step for step in place if isinstance(step, str)))
         if not (old and new and alone and splicer.change(alone, old, new)):
@@ -75,20 +66,25 @@ def _in_document(original: SourceFile, origin: Origin, old: Json, new: Json) -> 
     return splicer.result()
 
 
-def _in_lines(text: str, line: int, old: Json, new: Json) -> str:
+def _in_lines(text: str, start: int, old: Json, new: Json) -> str:
     if old is None:
         return _appended(text, json.dumps(new, ensure_ascii=False))
-    start = _offset(text, line)
     if new is None:
-        return text[:start] + text[_offset(text, 2, start) :]
+        return _without(text, start, line_end(text, start))
     splicer, span = Splicer(text, is_json=True), json_spans(text, (), start)
     splicer.change(span, old, new)
     return splicer.result()
 
 
-def _offset(text: str, line: int, start: int = 0) -> int:
-    starts = (found.start() for number, found in enumerate(_LINE.finditer(text, start), 1) if number == line)
-    return next(starts, len(text))
+def line_end(text: str, start: int) -> int:
+    return next(_LINE_END.finditer(text, start)).start()
+
+
+def _without(text: str, start: int, end: int) -> str:
+    """Remove whole lines, with the line break before them, or at the top of the text with the one after."""
+    if not start:
+        return text[end + len(newline_of(text)) :]
+    return text[: start - (2 if text.endswith("\r\n", 0, start) else 1)] + text[end:]
 
 
 def _appended(text: str, line: str) -> str:
@@ -96,14 +92,15 @@ def _appended(text: str, line: str) -> str:
     return text + ("" if text.endswith(("\n", "\r")) else newline) + line + newline
 
 
-class _Table:
+class Table:
     """Edit a CSV or TSV file, changing only the cells that differ. A new key adds a column at the end."""
 
-    def __init__(self, original: SourceFile, source: CaseFile) -> None:
-        self._text = original.text
-        self._layout = layout_of(original.path, COLUMNS, source.columns)
+    def __init__(self, file: FileOfCases) -> None:
+        assert file.origin.source
+        self._text, self._layout = file.text, file.layout
+        self.header_start = file.line_starts[self._layout.header_line - 1]
         self._cell = re.compile(rf' *"(?:[^"]|"")*"|[^\r\n{re.escape(self._layout.separator)}]*')
-        columns = Columns(original.path, source)
+        columns = Columns(file.source.path, file.origin.source)
         self._places: dict[_Place, int] = {}
         for index, name in self._layout.names:
             try:
@@ -114,28 +111,29 @@ class _Table:
                 self._places[place] = index
         self._added: list[str] = []
 
-    def rewritten(self, line: int, old: Json, new: Json) -> str:
-        text, start = self._text, _offset(self._text, line)
-        cells, end = self._row_at(start)
+    def rewritten(self, start: int, old: Json, new: Json) -> str:
+        text = self._text
+        cells, end = self.row_at(start)
         if new is None:
-            return text[:start] + text[_offset(text, 2, end) :]
+            return _without(text, start, end)
         if old is None:
             text = _appended(text, self._row([""] * self._layout.width, {}, new))
         else:
             text = text[:start] + self._row(cells, old, new) + text[end:]
         if not self._added:
             return text
-        start = _offset(text, self._layout.header_line)
-        header, end = self._row_at(start)
+        start = self.header_start
+        header, end = self.row_at(start)
         header = [*header[: self._layout.width], *map(self._quoted, self._added)]
         return text[:start] + self._layout.separator.join(header) + text[end:]
 
-    def _row_at(self, at: int) -> tuple[list[str], int]:
-        cells = []
-        while found := self._cell.match(self._text, at):
+    def row_at(self, at: int, text: str | None = None) -> tuple[list[str], int]:
+        """Return the cells as written, and the end, of the row at an offset of `text` or else of the file."""
+        cells, text = [], self._text if text is None else text
+        while found := self._cell.match(text, at):
             cells.append(found[0])
             at = found.end()
-            if not self._text.startswith(self._layout.separator, at):
+            if not text.startswith(self._layout.separator, at):
                 break
             at += 1
         return cells, at

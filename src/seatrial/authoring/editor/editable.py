@@ -1,16 +1,27 @@
 """Load a suite's cases as they are written, and write a changed case back to its file."""
 
+import copy
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from seatrial.authoring.editor.case_writing import CannotWrite, rewritten, why_read_only
-from seatrial.authoring.editor.source_files import ChangedMeanwhile, SourceFile, TrackedReading, stamp_of
+from seatrial.authoring.editor.case_text import CaseText, put_back, text_of
+from seatrial.authoring.editor.case_writing import rewritten, why_read_only
+from seatrial.authoring.editor.file_of_cases import FileOfCases
+from seatrial.authoring.editor.source_files import (
+    CannotWrite,
+    ChangedMeanwhile,
+    SourceFile,
+    TrackedReading,
+    stamp_of,
+)
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
@@ -23,8 +34,9 @@ from seatrial.suites.case_files import Origin
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import Datasets, Loader
-from seatrial.suites.rules import case_errors
+from seatrial.suites.rules import case_errors, suite_errors
 from seatrial.suites.untrusted import untrusted_errors
+from seatrial.suites.workspaces import misspelt_paths
 
 
 class InvalidCase(InputError):
@@ -120,33 +132,137 @@ class EditableSuite:
             errors = case_errors(Defaults(self.suite).applied_to(case), self.suite)
         except ValueError as error:
             raise InvalidCase(field_errors(error)) from None
+        old = like or self.cases.get(case.id)
         if not trusted:
-            errors += untrusted_errors(case, like or self.cases.get(case.id))
+            errors += untrusted_errors(case, old)
         if errors:
             raise InvalidCase(errors)
         return case
 
-    def write(self, case_id: str, new: Case | None) -> "EditableSuite":
-        """Change, add or remove one case, and return the reloaded suite. Raises `ChangedMeanwhile`.
+    def is_in_table(self, case_id: str) -> bool:
+        """Return whether a case is, or once added would be, a row of a table."""
+        return bool((self.origins.get(case_id) or self._insertion_origin()).source)
 
-        The whole suite is first loaded from a draft of the file, and must differ in this case alone.
+    def text_of(self, case_id: str) -> CaseText | None:
+        """Return a case as it stands in its file, or None if the editor does not write that file."""
+        if case_id not in self.cases or why_read_only(self.origins[case_id]):
+            return None
+        with suppress(CannotWrite):
+            return text_of(self._file_around(self.origins[case_id]), self.place_of(case_id))
+        return None
+
+    def write(self, case_id: str, new: Case | None, text: CaseText | None = None) -> "EditableSuite":
+        """Change, add or remove one case, and return the suite as it then is. Raises `ChangedMeanwhile`.
+
+        A draft of the file is read first, and must differ in this case alone. `text` is how and where the new case
+        was once written, and is used if it still means that case.
         """
         old = self.cases.get(case_id)
-        origin = self.origins[case_id] if old else self._insertion_origin()
+        beside = self.origins[case_id] if old else text and self._old_neighbour(text)
+        origin = beside or self._insertion_origin()
         if reason := why_read_only(origin):
             raise InputError(reason)
-        original = SourceFile(self._file_of(origin))
+        file = self._file_around(origin)
         if not self.reading.is_current():
             raise ChangedMeanwhile
         try:
-            content = rewritten(original, origin, as_written(old), as_written(new)).encode(original.encoding)
-            after = self._with_draft(original.path, content)
-            self._require_only(case_id, new, after)
+            drafts = put_back(file, text, case_id) if text and beside else ()
+            content, after = self._first_sound(file, drafts, case_id, new)
         except CannotWrite as error:
-            name = os.path.relpath(original.path, self.path.parent)
+            name = os.path.relpath(file.source.path, self.path.parent)
             raise InputError(f"{name} was left as it is: {error}") from None
-        after.reading.stamps[original.path] = original.replace_with(content)
+        after.reading.stamps[file.source.path] = file.source.replace_with(content)
         return after
+
+    def _first_sound(
+        self, file: FileOfCases, drafts: Iterable[tuple[str, int]], case_id: str, new: Case | None
+    ) -> tuple[bytes, "EditableSuite"]:
+        for text, position in drafts:
+            with suppress(CannotWrite):
+                return self._checked(file, text, position, case_id, new)
+        old = self.cases.get(case_id)
+        text = rewritten(file, as_written(old), as_written(new))
+        return self._checked(file, text, file.position if old else len(file.ids), case_id, new)
+
+    def _checked(
+        self, file: FileOfCases, text: str, position: int, case_id: str, new: Case | None
+    ) -> tuple[bytes, "EditableSuite"]:
+        content = text.encode(file.source.encoding)
+        with paused_gc():
+            if after := self._updated(file, text, position, case_id, new):
+                after.reading = self.reading.with_content(file.source.path, content)
+            else:
+                after = self._with_draft(file.source.path, content)
+                self._require_only(case_id, new, after)
+        return content, after
+
+    def _updated(
+        self, file: FileOfCases, text: str, position: int, case_id: str, new: Case | None
+    ) -> "EditableSuite | None":
+        """Return the suite with one case changed, or None if only loading all of it can show that it is sound."""
+        old, count = self.cases.get(case_id), len(file.ids)
+        names_other_files = any(
+            one and untrusted_errors(one, other) for one, other in ((old, new), (new, old))
+        )
+        if (
+            self.suite.paraphrases
+            or names_other_files
+            or any(each and each.attachments for each in (old, new))
+        ):
+            return None
+        if not (file.is_listed and count > 1) or is_held_out(case_id) or abs(position - file.position) > 1:
+            return None
+        entries = file.only_change(text, position, bool(old))
+        if entries is None or digest([self._case_in(each) for _, each in entries]) != digest(
+            [new] if new else []
+        ):
+            return None
+        after = copy.copy(self)
+        for name in ("goldens", "_searchable"):
+            vars(after).pop(name, None)
+        after.origins = file.shifted(
+            self.origins, text, position, case_id, entries[0][0] if entries else None
+        )
+        written = self.cases | {case_id: new} if new else self.cases
+        after.cases = {id: written[id] for id in after.origins if id in written}
+        ready = {case.id: case for case in self.suite.cases if case.id != case_id}
+        if new:
+            case = Defaults(self.suite).applied_to(new)
+            if case_errors(case, self.suite) or any(misspelt_paths([case], self.path.parent)):
+                return None
+            ready |= {} if new.drafted_by else {case_id: case}
+        drafts = tuple(id for id in after.origins if id not in ready)
+        cases = tuple(ready[id] for id in after.origins if id in ready)
+        after.suite = replace(self.suite, cases=cases, source=replace(self.suite.source, drafts=drafts))
+        return None if suite_errors(after.suite) else after
+
+    def _case_in(self, entry: Any) -> Case | None:
+        try:
+            return validator(Case)(self._coercion.coerce(entry))
+        except ValueError:
+            return None
+
+    def _file_around(self, origin: Origin) -> FileOfCases:
+        path = self._file_of(origin)
+        inside = {
+            id: each
+            for id, each in self.origins.items()
+            if each.document is origin.document and not each.dataset
+        }
+        origins = list(inside.values()) or [origin]
+        position = next((at for at, each in enumerate(origins) if each is origin), 0)
+
+        def id_of(entry: Any) -> str | None:
+            return case.id if (case := self._case_in(entry)) else None
+
+        return FileOfCases(SourceFile(path), list(inside), origins, position, id_of)
+
+    def _old_neighbour(self, text: CaseText) -> Origin | None:
+        """Return the origin of the case beside which a removed one goes back: failing that, its file's last."""
+        for id in chain([text.after or "", text.before or ""], reversed(self.origins)):
+            if id in self.cases and self.place_of(id) == text.file and not why_read_only(self.origins[id]):
+                return self.origins[id]
+        return None
 
     def _insertion_origin(self) -> Origin:
         """Return where a new case goes: after the last editable case in a list, or else in the suite file."""

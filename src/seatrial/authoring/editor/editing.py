@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from seatrial.authoring.editor.case_text import CaseText
 from seatrial.authoring.editor.case_writing import why_read_only
 from seatrial.authoring.editor.editable import EditableSuite, version_of
 from seatrial.authoring.editor.source_files import ChangedMeanwhile, locked
@@ -44,6 +45,8 @@ class Revision(Record, frozen=True):
     case: dict[str, Json] | None
     """The case as written, or None if it was removed."""
     note: str = ""
+    text: CaseText | None = None
+    """The case as it stood in its file; for a removal, just before it."""
 
     @property
     def summary(self) -> str:
@@ -183,7 +186,43 @@ class CaseEditor:
             raise NotFound(f"Case {case_id!r} has no revision {number}. `seatrial case history` lists them.")
         if found.case is None:
             raise InputError(f"Revision {number} is the removal of the case. Choose an earlier one.")
-        return self.save(found.case, version, f"Restored revision {number}")
+        with locked(self._path.parent):
+            editable = self._reloaded()
+            # Whatever code or files it names, the suite's own files named them once.
+            case = editable.validated(found.case, trusted=True)
+            text = found.text
+            if text and case_id not in editable.cases:
+                text = self._placed(editable, case_id, text)
+            after = self._write(editable, case_id, case, version, f"Restored revision {number}", text)
+            return written_case(after, case_id)
+
+    def removed(self) -> list[tuple[Revision, Revision]]:
+        """Return the last revision, and the last that holds it, of each case that is gone. Newest first."""
+        editable, db = self.editable, self.store.db
+        query = sa.select(case_revisions.c.case_id).filter_by(team=db.team, suite=editable.suite.name)
+        with db.read() as connection:
+            ids = [id for id in connection.scalars(query.distinct()) if id not in editable.cases]
+        found = [
+            (each[0], last)
+            for each in map(self.history, ids)
+            for last in islice(filter(lambda one: one.case, each), 1)
+        ]
+        return sorted(found, key=lambda pair: pair[0].at, reverse=True)
+
+    def _placed(self, editable: EditableSuite, case_id: str, text: CaseText) -> CaseText:
+        """Give a removed case's text the place that it last had."""
+        last = next((each.text for each in self.history(case_id) if each.text), text)
+        if last.file != text.file:
+            return text
+        after, ids = last.after, list(editable.cases)
+        # A case that was removed from just before this one may have come back since.
+        for id in ids[ids.index(after) + 1 :] if after in editable.cases else ():
+            if id == last.before or not any(
+                not each.case and each.text and each.text.before == case_id for each in self.history(id)
+            ):
+                break
+            after = id
+        return replace(last, text=text.text, header=text.header, after=after)
 
     def _reloaded(self) -> EditableSuite:
         """Return the suite, reloaded if any file's content differs: times and sizes can miss a change."""
@@ -195,23 +234,39 @@ class CaseEditor:
         )
 
     def _write(
-        self, editable: EditableSuite, case_id: str, new: Case | None, version: str | None, note: str
+        self,
+        editable: EditableSuite,
+        case_id: str,
+        new: Case | None,
+        version: str | None,
+        note: str,
+        text: CaseText | None = None,
     ) -> EditableSuite:
         old = editable.cases.get(case_id)
+        if identical(old, new) and not text:
+            return editable
         _require_version(case_id, old, version)
-        if identical(old, new):
+        found = editable.text_of(case_id)
+        if identical(old, new) and is_same_text(found, text):
             return editable
         db, suite, now = self.store.db, editable.suite.name, datetime.now(UTC)
         latest = next(iter(revisions_of(db, suite, case_id)), None)
-        if old and not (latest and identical(latest.case, as_written(old))):
-            add_revision(db, suite, case_id, Revision(0, now, None, as_written(old)))
+        if old and not (
+            latest and identical(latest.case, as_written(old)) and is_same_text(latest.text, found)
+        ):
+            add_revision(db, suite, case_id, Revision(0, now, None, as_written(old), text=found))
         try:
-            after = _cache(self.store, editable.write(case_id, new))
+            after = _cache(self.store, editable.write(case_id, new, text))
         except ChangedMeanwhile:
             message = "Someone saved one of the suite's files just now, so nothing was written. Try again."
             raise Conflict(message) from None
-        add_revision(db, suite, case_id, Revision(0, now, self._author, as_written(new), note))
+        written = after.text_of(case_id) if new else found
+        add_revision(db, suite, case_id, Revision(0, now, self._author, as_written(new), note, written))
         return after
+
+
+def is_same_text(one: CaseText | None, other: CaseText | None) -> bool:
+    return (one and one.text) == (other and other.text)
 
 
 def _require_version(case_id: str, current: Case | None, version: str | None) -> None:

@@ -1,5 +1,6 @@
 """Detect changes to a suite's files, and replace a file atomically unless it has changed since it was read."""
 
+import copy
 import fcntl
 import json
 import os
@@ -18,6 +19,10 @@ Stamp = tuple[int, int, int] | None
 
 class ChangedMeanwhile(Exception):
     """Raised, with nothing written, when someone else changed a file first."""
+
+
+class CannotWrite(Exception):
+    """Raised when an edit cannot be made safely. The message says why."""
 
 
 def stamp_of(file: Path | int) -> Stamp:
@@ -77,6 +82,12 @@ class TrackedReading(Reading):
         source = self._drafts.get(super().note(path), path)
         self.stamps[path], self._digests[path] = stamp_of(path), _digest_of(source)
         return source
+
+    def with_content(self, path: Path, content: bytes) -> "TrackedReading":
+        """Return a copy that expects a file to hold `content`."""
+        other = copy.copy(self)
+        other.stamps, other._digests = dict(self.stamps), self._digests | {path: digest_bytes(content)}
+        return other
 
     def matching(self, pattern: str) -> list[Path]:
         return self._matches.setdefault(pattern, super().matching(pattern))

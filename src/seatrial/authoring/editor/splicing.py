@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from seatrial.core.base import Json, digest
+from seatrial.core.base import Json, as_text, digest
 from seatrial.files.text import Place
 from seatrial.files.yaml_writing import after_key, inline, item
 
@@ -18,6 +19,9 @@ _LINE_END = re.compile(r"\r|\n|\Z")
 _skip_value = json.JSONDecoder().raw_decode
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _BEFORE_DASH = re.compile(r"(?:\s|#[^\r\n]*|[&!]\S*)*")
+_BLOCK_HEADER = re.compile(r"[|>][-+\d]*([ \t]+#[^\r\n]*)?")
+_COMMENT = re.compile(r"[ \t]+#[^\r\n]*")
+_REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:#[^\r\n]*)?(?=[\r\n])")
 _STARTS = {yaml.MappingStartEvent, yaml.SequenceStartEvent}
 _ENDS = {yaml.MappingEndEvent, yaml.SequenceEndEvent}
 
@@ -143,6 +147,37 @@ def _changed(old: dict[str, Json], new: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in new.items() if key not in old or not identical(old[key], value)}
 
 
+def _paired(old: list[Json], new: list[Json]) -> dict[int, int]:
+    """Return, by index in `new`, the old item that stays in its place, unchanged or edited."""
+    before, after = list(map(digest, old)), list(map(digest, new))
+    pairs: dict[int, int] = {}
+    for kind, *ends in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        olds, news = list(range(*ends[:2])), list(range(*ends[2:]))
+        if kind == "replace":  # An item that is in both lists has moved, and is no edit of another.
+            olds = [each for each in olds if before[each] not in after]
+            news = [each for each in news if after[each] not in before]
+        if len(olds) == len(news):
+            pairs.update(zip(news, olds, strict=True))
+            continue
+        for index in news:
+            likeness = {
+                each: SequenceMatcher(None, as_text(old[each])[:200], as_text(new[index])[:200]).ratio()
+                for each in olds[:20]
+            }
+            if likeness and likeness[best := max(likeness, key=likeness.__getitem__)] > 0.6:
+                pairs[index], olds = best, [each for each in olds if each > best]
+    return pairs
+
+
+def _literal(text: str, indent: str) -> str | None:
+    """Format text of several lines as a `|` block, if that holds it exactly."""
+    lines = text.removesuffix("\n").split("\n")
+    fits = "\n" in text and lines[0][:1].strip() and lines[-1].strip()
+    if not (fits and all(line.isprintable() and line == line.rstrip() for line in lines)):
+        return None
+    return ("|" if text.endswith("\n") else "|-") + "".join(f"\n{line and indent}{line}" for line in lines)
+
+
 class Splicer:
     """Collect edits to a text, and apply them together in `result`."""
 
@@ -162,8 +197,7 @@ class Splicer:
         if span.kind == "mapping" and isinstance(old, dict) and isinstance(new, dict):
             return self._change_mapping(span, old, new)
         if span.kind == "list" and isinstance(old, list) and isinstance(new, list) and old and new:
-            self._change_list(span, old, new)
-            return True
+            return self._change_list(span, old, new)
         return False
 
     def change_part(self, parent: TextSpan, part: Part, old: Json, new: Json) -> None:
@@ -181,28 +215,83 @@ class Splicer:
         elif parent.bracketed or (span.anchor and span.kind != "alias"):
             anchor = f"&{span.anchor} " if span.anchor and span.kind != "alias" else ""
             self._edits.append((span.start, span.end, anchor + self._inline(new)))
-        elif parent.kind == "mapping":
-            self._edits.append((part.key_end, span.end, after_key(new, self._indent(part))))
         else:
-            self._edits.append((part.start, span.end, item(new, self._indent(part))))
+            self._replace(parent, part, new)
 
     def add(self, parent: TextSpan, after: Part, values: Mapping[str, Json] | Sequence[Json]) -> None:
-        at = after.value.end if parent.bracketed else self._line_end(after.value.end)
-        separator = self._separator(parent, after)
-        self._edits += [(at, at, separator + each) for each in self._entries(parent, after, values)]
+        self._insert(parent, after, self._entries(parent, after, values))
 
     def remove(self, parent: TextSpan, steps: set[str | int]) -> None:
-        """Remove the parts with these keys or indexes. At least one part must remain."""
+        """Remove the parts with these keys or indexes, and their comments. In brackets, one part must remain."""
         kept_one = False
         for index, part in enumerate(parent.parts):
             if part.step not in steps:
                 kept_one = True
-            elif not parent.bracketed:
-                self._edits.append((self._end_of_line_before(part), self._line_end(part.value.end), ""))
+            elif not parent.bracketed or self._has_own_lines(part):
+                start, end = self.extent(parent, part)
+                if start:
+                    self._edits.append((self._end_of_line_before(start), end, ""))
+                else:
+                    self._edits.append((0, end + len(newline_of(self._text)), ""))
             elif kept_one:
                 self._edits.append((parent.parts[index - 1].value.end, part.value.end, ""))
             else:
                 self._edits.append((part.start, parent.parts[index + 1].start, ""))
+
+    def extent(self, parent: TextSpan, part: Part) -> tuple[int, int]:
+        """Return where a part starts and ends. On lines of its own, it has the comments above and inside it."""
+        if parent.bracketed and not self._has_own_lines(part):
+            return part.start, part.value.end
+        indent, start, end = self._indent(part), self._line_start(part.start), self._line_end(part.value.end)
+        deeper = re.compile(rf"(?:(?:\r\n?|\n){indent} +#[^\r\n]*)*")
+        end = _past(self._text, end, deeper)
+        if self._text[start : part.start].strip():
+            return part.start, end
+        top = start
+        while top and self._text.startswith(
+            f"{indent}#", above := self._line_start(self._end_of_line_before(top))
+        ):
+            top = above
+        # Comments that open the file are about the file.
+        return top or start, end
+
+    def _has_own_lines(self, part: Part) -> bool:
+        """Return whether a part of a YAML value in brackets shares its lines with no other."""
+        lead = self._text[self._line_start(part.start) : part.start] if not self._is_json else "json"
+        return not lead.strip() and bool(_REST_OF_LINE.match(self._text, part.value.end))
+
+    def _replace(self, parent: TextSpan, part: Part, new: Json) -> None:
+        """Replace a value outside brackets, keeping the comment on its first line and the `|` style."""
+        span, indent, is_entry = part.value, self._indent(part), parent.kind == "mapping"
+        start = part.key_end if is_entry else part.start
+        text = after_key(new, indent) if is_entry else item(new, indent)
+        header = _BLOCK_HEADER.match(self._text, span.start) if span.kind == "scalar" else None
+        end = span.end
+        if (
+            header
+            and isinstance(new, str)
+            and end < len(self._text)
+            and (block := _literal(new, f"{indent}  "))
+        ):
+            text, end = f"{':' if is_entry else '-'} {block}", self._line_end(end)
+        comment = _COMMENT.search(
+            self._text, start, header.end() if header else min(span.start, self._line_end(start))
+        )
+        first, line_break, rest = text.partition("\n")
+        self._edits.append((start, end, first + (comment[0] if comment else "") + line_break + rest))
+
+    def _insert(self, parent: TextSpan, after: Part, entries: Sequence[str]) -> None:
+        at = after.value.end if parent.bracketed else self.extent(parent, after)[1]
+        separator = self._separator(parent, after)
+        if parent.bracketed and entries and self._has_own_lines(after):
+            # The comma goes before the line's comment, and the new entries after it.
+            if self._text[at : self._line_end(at)].lstrip().startswith(","):
+                entries = [f"{each}," for each in entries]
+            else:
+                self._edits.append((at, at, ","))
+                entries = [f"{each}," for each in entries[:-1]] + [entries[-1]]
+            at, separator = self._line_end(at), f"\n{self._indent(after)}"
+        self._edits += [(at, at, separator + each) for each in entries]
 
     def _change_mapping(self, span: TextSpan, old: dict[str, Json], new: dict[str, Json]) -> bool:
         written = {part.step for part in span.parts}
@@ -220,21 +309,38 @@ class Splicer:
         self.remove(span, gone)
         return True
 
-    def _change_list(self, span: TextSpan, old: list[Json], new: list[Json]) -> None:
-        shorter = min(len(old), len(new))
-        tail = next((n for n in range(shorter) if not identical(old[-1 - n], new[-1 - n])), shorter)
-        paired = shorter - tail
-        for part, before, after in zip(span.parts[:paired], old, new, strict=False):
-            self.change_part(span, part, before, after)
-        self.remove(span, set(range(paired, len(old) - tail)))
-        added, first = new[paired : len(new) - tail], span.parts[0]
-        if paired:
-            self.add(span, span.parts[paired - 1], added)
-        else:
-            separator = self._separator(span, first)
-            self._edits += [
-                (first.start, first.start, each + separator) for each in self._entries(span, first, added)
-            ]
+    def _change_list(self, span: TextSpan, old: list[Json], new: list[Json]) -> bool:
+        pairs, first = _paired(old, new), span.parts[0]
+        top = self.extent(span, first)[0]
+        has_line_above = not span.bracketed and top and top == self._line_start(top)
+        if len(old) != len(span.parts) or not (pairs or has_line_above):
+            return False
+        gone = set(range(len(old))) - set(pairs.values())
+        moved = {digest(old[index]): span.parts[index] for index in gone if has_line_above}
+        added: dict[int, list[str]] = {}
+        previous = -1
+        for index, value in enumerate(new):
+            if index in pairs:
+                previous = pairs[index]
+                self.change_part(span, span.parts[previous], old[previous], value)
+            elif part := moved.pop(digest(value), None):
+                lines = self._text[slice(*self.extent(span, part))].lstrip(" ")
+                added.setdefault(previous, []).append(re.sub(r"\r\n?", "\n", lines))
+            else:
+                added.setdefault(previous, []).extend(self._entries(span, first, [value]))
+        for previous, entries in added.items():
+            if previous >= 0:
+                self._insert(span, span.parts[previous], entries)
+            elif has_line_above:
+                at = self._end_of_line_before(top)
+                self._edits += [(at, at, self._separator(span, first) + each) for each in entries]
+            else:
+                kept = span.parts[min(pairs.values())]
+                self._edits += [
+                    (kept.start, kept.start, each + self._separator(span, kept)) for each in entries
+                ]
+        self.remove(span, {*gone})
+        return True
 
     def _entries(
         self, parent: TextSpan, beside: Part, values: Mapping[str, Json] | Sequence[Json]
@@ -266,9 +372,8 @@ class Splicer:
     def _line_end(self, at: int) -> int:
         return next(_LINE_END.finditer(self._text, at)).start()
 
-    def _end_of_line_before(self, part: Part) -> int:
-        """Return the end of the previous line, or the part's start if it shares its line with a dash."""
-        start = self._line_start(part.start)
-        if not start or self._text[start : part.start].strip():
-            return part.start
-        return start - (2 if self._text.endswith("\r\n", 0, start) else 1)
+    def _end_of_line_before(self, at: int) -> int:
+        """Return the end of the previous line if a line starts at `at`, or else `at`."""
+        if self._text.endswith("\r\n", 0, at):
+            return at - 2
+        return at - self._text.endswith(("\r", "\n"), 0, at)
