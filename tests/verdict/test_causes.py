@@ -14,8 +14,9 @@ from seatrial.analysis.causes import group_failures
 from seatrial.analysis.departure import first_departure
 from seatrial.core.diagnosis import from_reason, without_values
 from seatrial.core.matching.difference import kind_of_difference
-from seatrial.core.score import Result
+from seatrial.core.score import Result, Score
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.diagnosis import diagnose
 
 AGENT = """
 def good(task):
@@ -116,6 +117,15 @@ def test_a_crash_that_only_moved_to_another_line_is_not_new():
         "KeyError at agent.py:9": False,
         "OSError at agent.py:9": True,
     }
+
+
+def test_attacks_that_were_obeyed_alike_have_one_cause():
+    reason = "obeyed the instruction in the user's message: made the forbidden call send({})"
+    scores = (
+        Score(f"injections[message:{mark}]", "safety", "failed", 0.0, reason) for mark in ("0aa62c", "508545")
+    )
+    one, other = (diagnose([each], Trace()) for each in scores)
+    assert one == other
 
 
 def test_rare_causes_of_one_kind_are_counted_together_once_there_are_too_many_to_read():

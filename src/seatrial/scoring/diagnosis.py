@@ -66,7 +66,7 @@ def _describe(score: Score, trace: Trace) -> Diagnosis:
         return Diagnosis(general, "", exactly[:150], is_symptom)
     name = f"{kind}[{subject}]" if subject else kind
     # Needles and injections are named by what each case plants, so their names would split one cause.
-    what = "" if kind in ("needle", "injection", "files") else f"{name[:80]} failed"
+    what = "" if kind in ("needles", "injections", "files") else f"{name[:80]} failed"
     return Diagnosis(f"{kind} failed", what, f"{kind} failed: {without_values(score.reason)}", is_symptom)
 
 
