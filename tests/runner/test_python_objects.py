@@ -111,6 +111,27 @@ def test_functions_are_the_agent_its_tools_and_its_scorers():
     assert page.texts.index("short") < page.texts.index("fine")
 
 
+def test_a_mock_takes_the_place_of_the_function_that_has_its_name():
+    def pay(amount):
+        return "real"
+
+    def wipe(name):
+        return "real"
+
+    def find(task, order):
+        return task.tools.call("find", {"id": order})
+
+    def agent(task):
+        return [pay(3), wipe("ann"), find(task, "A1")]
+
+    tools = {"pay": {"returns": "paid"}, "wipe": lambda name: f"kept {name}", "find": {"returns": "lost"}}
+    checks = {"calls": [{"tool": "pay", "args": {"amount": 3}}, {"tool": "find", "args": {"id": "A1"}}]}
+    [row] = run(agent, [Case("a", "x", checks)], tools=tools).rows()
+    assert (row["status"], row["output"]) == ("passed", ["paid", "kept ann", "lost"])
+    with pytest.raises(InputError, match=r"Expected a function.*def run\(task\)"):
+        run(object())
+
+
 def test_an_agent_that_holds_what_it_must_not_have_is_refused(monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", token := "zq81Lm4f9Np0Rs7Tu")
     cases, lock = [Case("a", "x", {"contains": "y"})], threading.Lock()

@@ -139,6 +139,14 @@ def written_fields(struct: types.StructType) -> list[types.Field]:
     ]
 
 
+def _not_an_object(value: Any) -> Any:
+    if isinstance(value, str | Path | int | float | list | dict | None):
+        return value
+    raise expected(
+        "a function", value, " Give one that uses this object, such as `def run(task)` for an agent."
+    )
+
+
 def _compile(kind: types.Type) -> Validator:
     match kind:
         case types.Metadata(extra={"choices_or_class": names}):
@@ -146,7 +154,7 @@ def _compile(kind: types.Type) -> Validator:
             return lambda value: str(value) if isinstance(value, str) and ":" in value else choice(value)
         case types.Metadata(extra={"function": True}):
             name = _compile(kind.type)
-            return lambda value: reference_to(value) if is_function(value) else name(value)
+            return lambda value: reference_to(value) if is_function(value) else name(_not_an_object(value))
         case types.Metadata():
             separators = (kind.extra or {}).get("separators")
             return _unambiguous(_compile(kind.type), separators) if separators else _compile(kind.type)

@@ -30,7 +30,7 @@ from seatrial.runner.agents.command import require_built_in_sandbox
 from seatrial.runner.agents.watched_code import WatchedCode
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.sandbox.guest import unpacking
-from seatrial.suites.function_digests import captured_by, reach_of
+from seatrial.suites.function_digests import captured_by, codes_in, reach_of
 from seatrial.world.functions import WORLD, undecorated
 
 MAX_MB = 256
@@ -90,6 +90,13 @@ class _Packer:
             for tools in (*(case.tools for case in suite.cases), suite.tools)
             for name, tool in tools.items()
             if tool.function and is_object(tool.function)
+        }
+        self._agent = agent
+        self._mocked = {
+            name
+            for tools in (*(case.tools for case in suite.cases), suite.tools)
+            for name, tool in tools.items()
+            if tool.has_answer and not (suite.tools.get(name) or tool).route
         }
         scorers = {each.function for case in suite.cases for one in case.expectations for each in one.scorers}
         self._scorers = {id(object_at(each)) for each in scorers if is_object(each)}
@@ -153,7 +160,7 @@ class _Packer:
     def reduce(self, value: Any) -> Any:
         """Say how to rebuild a value that must not be copied as it is. None for any other."""
         kind = type(value)
-        if tool := self._tools.get(id(value)):
+        if tool := self._tools.get(id(value)) or self._namesake(value):
             self.tools_called.add(tool)
             name, is_async = getattr(value, "__name__", tool), inspect.iscoroutinefunction(value)
             return unpacking.tool_caller, (tool, name, value.__doc__, _signature(value), is_async)
@@ -171,6 +178,20 @@ class _Packer:
         elif hasattr(kind, "cache_info") and is_own_file(_file_of(value.__wrapped__)):
             return unpacking.cached, (value.__wrapped__, value.cache_parameters())
         return _client(value)
+
+    def _namesake(self, value: object) -> str | None:
+        """Return the mock that has the name of one of the user's functions, unless that function calls it."""
+        if (
+            type(value) is not FunctionType
+            or value is self._agent
+            or (name := value.__name__) not in self._mocked
+        ):
+            return None
+        code = value.__code__
+        texts = (each for one in codes_in(code) for each in one.co_consts if isinstance(each, str))
+        calls_it = any(each.rpartition("/")[2] == name for each in texts) or "tools" in code.co_names
+        is_method = code.co_varnames[:1] in (("self",), ("cls",))
+        return name if is_own_file(code.co_filename) and not (calls_it or is_method) else None
 
     def _module(self, module: ModuleType) -> Any:
         if module.__name__ == "__main__" or self._is_hidden(vars(module)):
