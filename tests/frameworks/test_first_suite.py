@@ -61,6 +61,71 @@ def test_an_agent_object_gets_a_suite_that_ships(project, framework):
     assert [call.tool for call in case.expect.calls] == ["lookup_order"]
 
 
+TEAM = """
+from dataclasses import dataclass
+from agents import Agent, RunContextWrapper, function_tool, handoff
+
+@dataclass
+class Visit:
+    desk: str = ""
+
+@function_tool(name_override="cancel_order")
+def cancel(order_id: str) -> str:
+    raise RuntimeError("This is the real tool.")
+
+def note(run: RunContextWrapper[Visit]):
+    run.context.desk = "orders"
+
+orders = Agent(name="Orders", instructions="You cancel.", tools=[cancel])
+triage = Agent[Visit](name="Triage", handoffs=[handoff(orders, on_handoff=note)])
+"""
+BANK = """
+from dataclasses import dataclass
+from pydantic_ai import Agent
+
+@dataclass
+class Customer:
+    id: int
+
+agent = Agent("openai:m", deps_type=Customer)
+agent.instructions(lambda run: f"This is customer {run.deps.id}.")
+"""
+
+
+def test_an_agent_with_handoffs_gets_from_its_logs_to_a_suite_that_ships(project):
+    def model(request):
+        history = json.dumps(request["input"])
+        if "A1" not in history or "cancel_order" in history:
+            return "Done."
+        is_there = request.get("instructions") == "You cancel."
+        return Say(calls=[("cancel_order", {"order_id": "A1"}) if is_there else ("transfer_to_orders", {})])
+
+    talk = [{"role": "user", "content": "Cancel A1."}]
+    for name, args, result in (
+        ("transfer_to_orders", {}, '{"assistant": "Orders"}'),
+        ("cancel_order", {"order_id": "A1"}, "ok"),
+    ):
+        talk.append({"type": "function_call", "call_id": name, "name": name, "arguments": json.dumps(args)})
+        talk.append({"type": "function_call_output", "call_id": name, "output": result})
+    project.write("logs.jsonl", {"messages": [*talk, {"role": "assistant", "content": "Done."}]})
+    project.write("agent.py", TEAM)
+    with ScriptedProvider(model) as provider:
+        done = project.json("init", "--agent", "agent.py:triage", env=provider.environ, exit_code=0)
+        project.seatrial(
+            "generate", "suite.yaml", "--from", "logs.jsonl", "--out", "cases/a.yaml", exit_code=0
+        )
+        project.seatrial("run", "suite.yaml", env=provider.environ, exit_code=0)
+    assert (done["mocks"], done["unmocked"]) == ({"cancel_order": "agent.py:cancel"}, {})
+    assert done["irreversible"] == ["cancel_order"]
+
+
+def test_dependencies_that_cannot_be_made_up_are_named(project):
+    project.write("agent.py", BANK)
+    with ScriptedProvider(looking_up) as model:
+        said = project.seatrial("init", "--agent", "agent.py:agent", env=model.environ, exit_code=2).stderr
+    assert "deps=Customer(id=...)" in said
+
+
 def test_the_revenue_demo_gets_its_snapshot(project):
     project.folder = make_project(project.folder, Console(quiet=True))
     (project.folder / "suite.yaml").unlink()

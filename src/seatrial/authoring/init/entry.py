@@ -18,9 +18,9 @@ _SESSION = re.compile(r"(session|thread|conversation|chat|request|user)_?id|sess
 _FRAMEWORKS = {
     "agents.Agent": (
         "from agents import Runner",
-        "return (await Runner.run(AGENT, task.messages)).final_output",
+        "return (await Runner.run(AGENT, task.messages<context>)).final_output",
     ),
-    "pydantic_ai.Agent": ("", "return (await AGENT.run(task.input)).output"),
+    "pydantic_ai.Agent": ("", "return (await AGENT.run(task.input<deps>)).output"),
     "langgraph.Pregel": (
         "from uuid import uuid4",
         'config = {"configurable": {"thread_id": str(uuid4())}}\n'
@@ -44,6 +44,14 @@ class Parameter(Record, frozen=True):
     by_keyword: bool = False
 
 
+class Needed(Record, frozen=True):
+    """The class of the object that a framework passes to the agent's tools and hooks."""
+
+    module: str
+    name: str
+    parameters: tuple[Parameter, ...]
+
+
 class Description(Record, frozen=True):
     """What `sandbox.guest.describing` says of the object that the user named."""
 
@@ -57,6 +65,7 @@ class Description(Record, frozen=True):
     """None unless it is a function, or an object that can be called."""
     streams: bool = False
     is_async: bool = False
+    needs: Needed | None = None
 
 
 def python_entry(
@@ -82,9 +91,22 @@ def python_entry(
     top, dot, rest = name.partition(".")
     local = f"the_{top}" if top in ("run", "task", "config", "events", "Runner") else top
     lines = _import_of(module, agent.file, top, local, [folder, project, project / "src"])
+    body, needed = _with_needs(body, agent.needs)
     start = "async def" if re.search(r"\b(await|async)\b", body) else "def"
-    imports = "\n".join([*filter(None, [imported]), *lines])
+    imports = "\n".join([*filter(None, [imported]), *lines, *needed])
     return f'"""{_HEADING}"""\n\n{imports}\n\n\n{start} run(task):\n    {body.replace("AGENT", local + dot + rest)}\n'
+
+
+def _with_needs(body: str, needs: Needed | None) -> tuple[str, list[str]]:
+    """Fill in a body's `<keyword>`, and return it with the imports that this takes."""
+    place = re.search(r"<(\w+)>", body)
+    if not (place and needs):
+        return re.sub(r"<\w+>", "", body), []
+    required = [f"{each.name}=..." for each in needs.parameters if each.required]
+    argument = f"{place[1]}={needs.name}({', '.join(required)})"
+    if required or not all(part.isidentifier() for part in needs.module.split(".")):
+        return f"# If it fails without one, also pass {argument}\n    {body.replace(place[0], '')}", []
+    return body.replace(place[0], f", {argument}"), [f"from {needs.module} import {needs.name}"]
 
 
 def cannot_call(reference: str, why: str, call: str) -> InputError:

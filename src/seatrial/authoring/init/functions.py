@@ -18,6 +18,7 @@ _NUMBERS = {"amount", "total", "price", "cost", "count", "balance", "quantity", 
 _SCALARS: dict[str, Json] = {"str": "example", "int": 1, "float": 1.5, "Decimal": 1.5, "bool": True}
 _SCALARS |= {"datetime": "2026-01-15T09:00:00Z", "date": "2026-01-15"}
 _MOCK_CALL = re.compile(r"""\btools\.a?call\(\s*["']([\w.-]+)["']""")
+_TOOL_DECORATOR = re.compile(r"(?:\w+\.)?(?:(?:function_|beta_)?tool|tool_plain)")
 _SCRIPT_FUNCTION = re.compile(
     r"(?m)^export\s+(?:(?:async\s+)?function\s+(\w+)|const\s+(\w+)\s*=\s*(?:async\s*)?(?:function\b|\())"
 )
@@ -50,6 +51,15 @@ class Sources:
     def mocks_called(self) -> list[str]:
         """Return the tools that the source calls by name through `task.tools`."""
         return [name for text in self._texts.values() for name in _MOCK_CALL.findall(text)]
+
+    def decorated_tools(self) -> Iterator[str]:
+        """Yield the name of each function that a framework's decorator makes a tool."""
+        for node in (each for each in self._nodes if isinstance(each, Definition)):
+            for mark in node.decorator_list:
+                called = mark if isinstance(mark, ast.Call) else ast.Call(mark, [], [])
+                if _TOOL_DECORATOR.fullmatch(ast.unparse(called.func)):
+                    names = (each.value for each in _name_arguments(called) if isinstance(each, ast.Constant))
+                    yield next((each for each in names if isinstance(each, str)), node.name)
 
     def functions_of(self, tool: str) -> list[Function]:
         """Return the likeliest functions behind a tool. More than one means that the source does not say which."""
@@ -165,9 +175,14 @@ def _is(node: ast.AST | None, text: str) -> bool:
     return isinstance(node, ast.Constant) and node.value == text
 
 
+def _name_arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args[:1], *(each.value for each in call.keywords if "name" in (each.arg or ""))]
+
+
 def _names(call: ast.Call, tool: str) -> bool:
-    given = [*call.args[:1], *(each.value for each in call.keywords if "name" in (each.arg or ""))]
-    return any(_is(each, tool) for each in given) and "tool" in ast.unparse(call.func).casefold()
+    return (
+        any(_is(each, tool) for each in _name_arguments(call)) and "tool" in ast.unparse(call.func).casefold()
+    )
 
 
 def _has_name(kind: ast.ClassDef, tool: str) -> bool:

@@ -15,6 +15,8 @@ from seatrial.authoring.profile import AgentProfile, profile_of
 from seatrial.authoring.tryout import open_tryout, try_case
 from seatrial.core.base import Json
 from seatrial.core.errors import InputError
+from seatrial.core.matching.names import hands_off
+from seatrial.core.ports import ToolSchema
 from seatrial.core.trace import Trace
 from seatrial.sandbox.forking import CannotConfine
 from seatrial.store.store import Store
@@ -31,6 +33,10 @@ _NOT_REPLACED = re.compile(r"The tool '([^']+)' cannot replace (.*)", re.DOTALL)
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
+def _is_described_as_handoff(tool: ToolSchema | None) -> bool:
+    return bool(tool and tool.description.startswith(("Handoff to the ", "Ask agent '")))
+
+
 class Learner:
     """Holds a suite's settings as plain data, with paths from `folder`."""
 
@@ -41,6 +47,8 @@ class Learner:
         self.tools: dict[str, dict[str, Json]] = {}
         self.unmocked: dict[str, str] = {}
         """Each tool that has no mock, and why."""
+        self.handoffs: set[str] = set()
+        """The framework's own tools, which switch to another agent and need no mock."""
         self.profile = AgentProfile()
         self._seen: list[Trace] = []
         self._known: set[str] = set()
@@ -53,18 +61,22 @@ class Learner:
             key: value for key, value in (("env", self.env), ("tools", self.tools)) if value
         }
 
-    async def describe(self, reference: str) -> Description:
-        """Import a Python agent in the sandbox, giving it each variable that it turns out to need."""
+    async def describe(self, typed: str) -> Description:
+        """Import the Python agent in the sandbox, giving it each variable that it turns out to need.
+
+        Errors name it as the user `typed` it, and not by its path from the suite's folder.
+        """
+        reference = self.settings["agent"]
         for _ in range(_MOST_IMPORTS):
             [trace] = await self._try([reference], agent=_DESCRIBER, timeout=300)
             found = msgspec.convert(trace.output or {"error": trace.detail}, Description)
             if not self._add_variable(found.error):
                 break
         if " has no '" in found.error.partition("Error")[0]:
-            raise InputError(found.error)
+            raise InputError(found.error.replace(reference.rpartition(":")[0], typed.rpartition(":")[0], 1))
         if found.error:
             raise InputError(
-                f"Could not import {reference} in the sandbox: {found.error}\nWhile it loads, an agent can call "
+                f"Could not import {typed} in the sandbox: {found.error}\nWhile it loads, an agent can call "
                 "models, but cannot reach other hosts, read credentials or write files. Move such work into a "
                 "function, and install its packages in the project's environment."
             )
@@ -175,7 +187,14 @@ class Learner:
                 mock["parameters"] = {"type": "object", "properties": properties}
 
     def _add_functions(self, sources: Sources) -> None:
-        for name in self.profile.tools:
+        # An agent behind a handoff or a branch has tools that these inputs did not show.
+        seen = {each.name for name in self.profile.tools for each in sources.functions_of(name)}
+        unseen = [
+            name
+            for name in sources.decorated_tools()
+            if seen.isdisjoint(each.name for each in sources.functions_of(name))
+        ]
+        for name in (*self.profile.tools, *unseen):
             if name in (*self.tools, *self._known, *self.unmocked):
                 continue
             found = sources.functions_of(name)
@@ -184,6 +203,8 @@ class Learner:
                 self.tools[name] = {"replaces": references[0], "returns": found[0].returns}
             elif found:
                 self.unmocked[name] = f"it may be {' or '.join(references)}"
+            elif hands_off(name) or _is_described_as_handoff(self.profile.tools.get(name)):
+                self.handoffs.add(name)
             else:
                 self.unmocked[name] = "the agent's source has no function of that name"
         for name in self.tools:

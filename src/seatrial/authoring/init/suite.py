@@ -80,7 +80,7 @@ async def init_agent(reference: str, folder: Path, inputs: list[str], context: d
         if file and is_script(reference):
             entry, files = node_entry(file, name, here), script_files(file, project)
         else:
-            found = await learner.describe(settings["agent"])
+            found = await learner.describe(reference)
             entry = python_entry(reference, found, context, here, project)
             files = [path for path in map(Path, found.files) if path.is_relative_to(project)]
         if entry:
@@ -153,7 +153,7 @@ def _summary(
     learner: Learner, sources: Sources, traces: list[Trace], inputs: list[str], files: list[Path]
 ) -> Initialized:
     profile = learner.profile
-    tools = list({**profile.tools, **learner.tools})
+    tools = [name for name in {**profile.tools, **learner.tools} if name not in learner.handoffs]
     return Initialized(
         files=list(map(str, files)),
         model=f"{profile.provider}:{profile.model}" if profile.model else None,

@@ -33,10 +33,21 @@ def describe(task: Task) -> dict[str, object]:
         "files": _sources(file),
         "classes": [f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(found).__mro__],
     }
+    described |= _dependencies(found)
     if callable(found) and not isinstance(found, type):
         with suppress(TypeError, ValueError):
             described |= _signature(found)
     return described
+
+
+def _dependencies(agent: Any) -> dict[str, object]:
+    """Describe the class that pydantic-ai takes as `deps`, or the Agents SDK as `context`."""
+    with suppress(Exception):
+        kind = getattr(agent, "deps_type", None) or agent.__orig_class__.__args__[0]
+        if isinstance(kind, type) and not is_library(inspect.getfile(kind)):
+            parameters = _signature(kind)["parameters"]
+            return {"needs": {"module": kind.__module__, "name": kind.__name__, "parameters": parameters}}
+    return {}
 
 
 def _signature(found: Any) -> dict[str, object]:
