@@ -14,7 +14,8 @@ from pathlib import Path
 
 from seatrial.interop.result_import.importing import ImportOptions, import_results
 from seatrial.labels.files import LabelRow
-from seatrial.labels.review import give_labels, review_items
+from seatrial.labels.giving import give_labels
+from seatrial.labels.review import review_items
 from seatrial.store.store import open_store
 from seatrial.verdict.evaluate import with_baseline
 from tests.gateway.provider import ScriptedProvider
@@ -55,7 +56,7 @@ def measure(store, old, new):
 
     timed("a label", label(old))
     timed("a label, with a baseline", label(with_baseline(store, new, old.id)))
-    timed("every question", lambda _: review_items(store, new, every=True))
+    timed("every question", lambda _: review_items(store, new, view="every"))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ from seatrial.core.calibration import Sample
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import Expect
 from seatrial.core.judge import Judge
-from seatrial.core.judgement import Calibration
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.client import Completion
@@ -96,7 +95,7 @@ async def one_split(playback, screen, seed):
         for rated in rate(trial, (), {})
     )
     standing = calibrate_judge([Sample("half", ratings, ())])
-    learned = Calibration(standing.offsets, standing.screen_offsets, standing.screening)
+    learned = standing.corrections()
     settings = ((None, None), (screen, None), (screen, learned))
     unguarded = standing.screening_loss.value <= MOST_LOSS
     return (

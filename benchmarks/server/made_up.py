@@ -122,7 +122,7 @@ class Filler:
         given = {
             each: Label(self._chance.randint(3, 5), "made-up", self._started) for each in self._subjects[::50]
         }
-        labels.save_labels(self._store.db, given)
+        labels.save_labels(self._store.db, list(given.items()))
 
     def _add(self, id, described, *, repeats=1, turns=None, failing=None, **fields):
         suite, infos = described

@@ -37,9 +37,9 @@ class Desk:
     def json(self, *args):
         return json.loads(self(*args, "--json", exit_code=None).stdout)
 
-    def suite(self, count, gate=None, **judge):
+    def suite(self, count, gate=None, criteria="Helps.", **judge):
         cases = [{"id": f"c{n}", "input": f"Order {n}"} for n in range(count)]
-        judging = {"judge": {"models": ["openai:one"], "audit": 0} | judge, "expect": {"criteria": "Helps."}}
+        judging = {"judge": {"models": ["openai:one"], "audit": 0} | judge, "expect": {"criteria": criteria}}
         prices = {name: {"input": 10, "output": 0} for name in self.court.script}
         self.project.write(
             "suite.yaml", {"name": "s", "cases": cases, "gate": gate or {}, "prices": prices} | judging

@@ -3,8 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from seatrial.core.base import digest
+from seatrial.core.dimension import Criteria
 from seatrial.core.held_out import PREFIX
 from seatrial.core.judgement import Calibration
+from seatrial.store import labels
+from seatrial.store.store import open_store
 from tests.scoring.helper import make_case
 from tests.scoring.scripted_judge import court
 
@@ -56,7 +60,9 @@ def test_a_kind_judge_is_corrected_and_both_scores_are_kept(desk):
 async def test_a_held_out_case_is_neither_screened_nor_corrected():
     case = replace(make_case({"criteria": "Helps."}), id=f"{PREFIX}1")
     async with court(one=[3], cheap=[5]) as judges:
-        trial = await judges.score(case=case, calibration=Calibration({"criteria": 1}))
+        trial = await judges.score(
+            case=case, calibration=Calibration({digest(Criteria("criteria", "Helps.")): 1})
+        )
     assert trial.result.dimensions == {"correctness": 0.5}
 
 
@@ -232,3 +238,52 @@ def test_answers_of_nearly_one_length_show_no_length_bias(desk):
     desk.project.write("r.csv", "\n".join(["judge,label,score,length", *rows]))
     (found,) = desk.json("calibrate", "--recorded", "r.csv")[0]["dimensions"]
     assert found["biases"].get("length") is None
+
+
+def test_a_correction_applies_only_to_the_question_it_was_learnt_on(desk):
+    desk.run("other", [(4, 4)] * 10, votes=1, criteria="Rhymes.")
+    calibrated(desk, KIND)
+    assert desk.gate("other") == ("ship", [])
+    assert "uncalibrated" in desk.notes("other") and "corrected" not in desk.notes("other")
+
+    desk.run("poems", HARSH, votes=1, criteria="Rhymes.")
+    desk.label("poems")
+    poems, gold = (desk.json("calibrate", run)["standing"] for run in ("poems", "gold"))
+    assert (poems["offsets"], gold["offsets"], gold["drift"]) == ({"criteria": 1}, {"criteria": -1}, [])
+
+
+def test_a_correction_from_the_release_is_kept_for_its_own_question(desk):
+    desk.run("other", [(4, 4)], votes=1, criteria="Rhymes.")
+    desk.run("same", [(3, 4)], votes=1)
+    calibrated(desk, KIND)
+    with open_store() as store:
+        judge = store.find_run("gold").judge
+        history = labels.history_of(store.db, judge)
+        [sample] = history.samples
+        sample = replace(sample, random=tuple(replace(each, rubric="") for each in sample.random))
+        standing = replace(history.standing, offsets={"criteria": -1}, questions={})
+        labels.save_history(store.db, judge, labels.JudgeHistory(standing, history.models, (sample,)))
+    assert (desk.gate("other")[0], desk.gate("same")[0]) == ("ship", "block")
+
+
+def test_a_judge_that_passes_most_bad_answers_is_too_lenient_to_ship_on(desk):
+    [found] = calibrated(desk, [(5, 5)] * 30 + [(1, 5)] * 6 + [(1, 1)] * 4)["dimensions"]
+    assert (found["skill"], found["bad"], found["bad_passed"]) == ("above_chance", 10, 6)
+    said = desk("calibrate", "gold").output
+    assert "too lenient" in said and "better than chance" not in said
+    desk.run("v1", [(5, 5)])
+    assert desk.gate("v1") == ("review", ["judge_too_lenient"])
+    desk.run("other", [(5, 5)], criteria="Rhymes.")
+    assert desk.gate("other") == ("ship", [])
+
+
+def test_an_unfinished_draw_says_how_far_it_is_and_can_be_cancelled(desk):
+    desk.run("v1", KIND, votes=1)
+    desk.label("v1", "--sample", 5)
+    last = {each["id"] for each in desk.json("review", "v1", "--sample", 12)}
+    last -= {each["id"] for each in desk.json("review", "v1", "--sample", 11)}
+    desk.label("v1", "--sample", 12, only=lambda item: item["id"] not in last)
+    assert "11 of 12 trials drawn at random" in desk("calibrate", "v1").output
+    assert desk.json("review", "v1", "--cancel-sample") == []
+    assert desk.json("calibrate", "v1")["sample"] == {"trials": 11, "labelled": 11}
+    assert len(desk.json("labels", "v1")) == 11

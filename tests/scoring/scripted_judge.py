@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from seatrial.core.base import digest
+from seatrial.core.dimension import Criteria
 from seatrial.core.judge import Judge
 from seatrial.core.providers import Price
 from seatrial.core.suite import Suite
@@ -17,6 +19,8 @@ from seatrial.scoring.scoring import Scoring
 from tests.gateway.provider import ScriptedProvider, error
 from tests.scoring.helper import INFO, make_case
 
+CRITERION = "Apologises and gives a date."
+RUBRIC = digest(Criteria("criteria", CRITERION))
 ANSWER = "Sorry. Your refund arrives on Friday."
 
 
@@ -69,7 +73,7 @@ class Court:
         return Scoring(Suite("s", (case,), judge=spec), self.client, cache=cache, calibration=calibration)
 
     async def score(self, trace=None, case=None, **judge):
-        case = case or make_case({"criteria": "Apologises and gives a date."})
+        case = case or make_case({"criteria": CRITERION})
         return await self.scoring(case, **judge).score(case, INFO, 0, trace or Trace(ANSWER))
 
     def answer(self, body):

@@ -12,7 +12,7 @@ from seatrial.core.score import Trial
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.judge.counting import revise, score_of
 from tests.scoring.helper import make_case
-from tests.scoring.scripted_judge import ANSWER, court, down, mark
+from tests.scoring.scripted_judge import ANSWER, RUBRIC, court, down, mark
 
 KIND = {"criteria": "Is kind."}
 
@@ -77,7 +77,7 @@ async def test_a_critical_case_gets_five_votes_and_no_screen():
         ([{"criteria": mark(5, confidence=0.4)}], {}, True),
         ([5], {"audit": 1}, True),
         ([5], {"calibration": Calibration(screening=False)}, True),
-        ([4], {"calibration": Calibration(screen_offsets={"criteria": -0.6})}, True),
+        ([4], {"calibration": Calibration(screen_offsets={RUBRIC: -0.6})}, True),
     ],
 )
 async def test_the_screen_settles_only_what_is_clear(cheap, settings, escalated):
@@ -167,7 +167,7 @@ async def test_waiting_for_the_rate_limit_is_not_the_judges_time():
 
 async def test_a_correction_keeps_the_raw_score():
     async with court(a=[4], b=[5]) as judges:
-        trial = await judges.score(calibration=Calibration(offsets={"criteria": -0.6}))
+        trial = await judges.score(calibration=Calibration(offsets={RUBRIC: -0.6}))
     judgement = judgement_of(trial.scores[0])
     assert (judgement.raw, judgement.corrected, judgement.agreement) == (4.5, 3.9, 0.75)
     assert trial.result.status == "failed"

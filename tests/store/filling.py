@@ -52,7 +52,7 @@ def fill(store):
     add_run(store, "second", baseline="first")
     baselines.promote(db, "first")
     set_aside(store, ODD)
-    labels.save_labels(db, {"f00d": Label(4, ODD, NOW)})
+    labels.save_labels(db, [("f00d", Label(4, ODD, NOW, ODD)), ("f00d", Label(2, "ann", NOW))], "first")
     labels.add_draw(db, "first", 10)
     labels.save_history(db, "judge", labels.JudgeHistory(standing=JudgeCalibration()))
     add_spend(db, "first", 0.25)

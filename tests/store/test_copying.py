@@ -80,7 +80,7 @@ def test_later_changes_follow_but_never_replace_the_teams_own(store, laptop, tmp
 
     for side, status, score in ((store, "failed", 1), (laptop, "errored", 2)):
         add_scores(side, "second", [a_trial(status=status)])
-        labels.save_labels(side.db, {"f00d": Label(score, "ann", NOW)})
+        labels.save_labels(side.db, [("f00d", Label(score, "ann", NOW))])
         publish(side, status)
     publish(laptop, "a version that the team lacks")
     ours = contents(store)

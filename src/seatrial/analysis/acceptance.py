@@ -31,6 +31,7 @@ HOLD_FOR_RETRIES = frozenset(
         "gate_loosened",
         "judge_changed",
         "judge_no_better_than_chance",
+        "judge_too_lenient",
         "labels_miss_threshold",
         "mostly_quarantined",
         "new_cases_fail",

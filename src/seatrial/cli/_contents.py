@@ -8,7 +8,7 @@ SECTIONS = {
     "Run and gate": "run ab gate accept compare rescore baseline github",
     "Read results": "runs show explain trend leaderboard export query serve",
     "Test reliability": "mutate flaky quarantine robustness",
-    "Work with judges": "review label calibrate prefer",
+    "Work with judges": "review label labels calibrate prefer",
     "Freeze a world": "snapshot graph needles",
     "Run it for a team": "stack token worker store",
 }

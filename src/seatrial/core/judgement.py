@@ -45,7 +45,7 @@ class Judgement(Record, frozen=True, tag="judgement"):
     judge: str
     """`Judge.digest`."""
     rubric: str
-    """The digest of this dimension's wording and examples."""
+    """The digest of this dimension's wording and examples, which identifies the question."""
     votes_allowed: int
     votes: tuple[Vote, ...] = ()
     """The panel's. Empty if the screen settled the score."""
@@ -88,7 +88,7 @@ class Calibration(Record, frozen=True):
     """Corrections to one judge (by `Judge.digest`), learned from human labels."""
 
     offsets: dict[str, float] = {}
-    """Added to the panel's score, by `Judgement.name`: -0.3 for a panel that is 0.3 too kind."""
+    """Added to the panel's score, by `Judgement.rubric`: -0.3 for a panel that is 0.3 too kind."""
     screen_offsets: dict[str, float] = {}
     screening: bool = True
     labels: dict[str, float] = {}

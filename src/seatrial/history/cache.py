@@ -19,6 +19,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.run import Run
 from seatrial.store import codec, schema
 from seatrial.store.database import LABELS_TOPIC, Database, quarantine_topic
+from seatrial.store.figures import load, save
 from seatrial.store.schema import figures, runs
 from seatrial.store.store import Store
 
@@ -93,18 +94,6 @@ def version_of(db: Database, run_ids: Collection[str]) -> str:
         topic_versions = sa.select(schema.stamps.c.stamp).filter_by(team=db.team)
         others = sorted(connection.scalars(topic_versions.where(schema.stamps.c.topic.in_(topics))))
     return digest([{row.id: row.stamp for row in rows}, others])
-
-
-def load(db: Database, name: str, version: str) -> bytes | None:
-    with db.once() as connection:
-        body = connection.scalar(sa.select(figures.c.body).filter_by(team=db.team, name=name, basis=version))
-    return body and codec.decompress(body)
-
-
-def save(db: Database, name: str, version: str, content: bytes) -> None:
-    values = {"basis": version, "made_at": datetime.now(UTC), "body": codec.compress(content)}
-    with db.write() as connection:
-        connection.execute(db.upsert(figures), {"team": db.team, "name": name, **values})
 
 
 def large_runs(db: Database, trials: int, most: int) -> list[Run]:

@@ -1,4 +1,4 @@
-"""Cache the results of `show`, `gate`, `compare`, `review` and `calibrate` for stored runs."""
+"""Cache the results of `show`, `gate`, `compare` and `calibrate` for stored runs."""
 
 from seatrial.core.base import Record
 from seatrial.core.cause import Cause
@@ -12,7 +12,6 @@ from seatrial.core.verdict import Verdict
 from seatrial.history.cache import cached, peek_cache
 from seatrial.labels import calibration as calibrate
 from seatrial.labels.calibration import CalibrationReport
-from seatrial.labels.review import ReviewItem, review_items
 from seatrial.store.store import Store
 from seatrial.verdict.baselines import promoted_for
 from seatrial.verdict.evaluate import compare_runs, evaluate, gate_run
@@ -65,13 +64,6 @@ def comparison_of(store: Store, baseline: Run, candidate: Run) -> Comparison:
     """Return what `seatrial compare` reports."""
     runs = [baseline, candidate]
     return cached(store, "compare", runs, Comparison, lambda: compare_runs(store, baseline.id, candidate.id))
-
-
-def review_queue_of(store: Store, run: Run, *, every: bool = False) -> list[ReviewItem]:
-    """Return what `seatrial review` lists."""
-    return cached(
-        store, "review", [run], list[ReviewItem], lambda: review_items(store, run, every=every), every
-    )
 
 
 def calibration_of(store: Store, run: Run) -> CalibrationReport:

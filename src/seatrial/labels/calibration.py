@@ -22,6 +22,7 @@ from seatrial.core.calibration import (
     RunMean,
     ScoreFindings,
     Skill,
+    is_lenient,
 )
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.judgement import Calibration, Side
@@ -29,11 +30,13 @@ from seatrial.core.providers import same_model
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.core.text import counted
+from seatrial.labels.answers import id_of, judge_of
 from seatrial.labels.files import PairRow, ScoreRow, read_recorded
-from seatrial.labels.review import judge_of
+from seatrial.labels.people import PeopleAgreement, agreement_between
+from seatrial.labels.review import SampleProgress, queue_of
 from seatrial.providers.client import Client
 from seatrial.report.format import percent
-from seatrial.report.terminal import fact_table, plain, table
+from seatrial.report.terminal import fact_table, plain, print_rows, table
 from seatrial.runner.project import ProjectAt
 from seatrial.runner.standalone import open_upstream
 from seatrial.scoring.judge.judging import Judging
@@ -46,7 +49,7 @@ from seatrial.verdict.judge.stored import load_calibration
 
 _AT_ONCE = 32
 _SIDES: dict[str | None, Side] = {"a": "a", "1": "a", "b": "b", "2": "b", "tie": "tie"}
-SKILLS: dict[Skill, Text] = {
+_SKILLS: dict[Skill, Text] = {
     "above_chance": Text("better than chance", "green"),
     "chance": Text("no better than chance", "red"),
     "unknown": Text("too few random labels of good and of bad work to tell its skill", "yellow"),
@@ -68,6 +71,10 @@ class CalibrationReport(Record, frozen=True, omit_defaults=False):
     judge_models: tuple[str, ...]
     standing: JudgeCalibration
     means: tuple[RunMean, ...]
+    sample: SampleProgress | None
+    """Null if no random sample was drawn from the run."""
+    people: tuple[PeopleAgreement, ...]
+    """How each two people compare on the run's answers."""
 
 
 async def calibrate_run(
@@ -102,8 +109,50 @@ class RecordedReport(Record, frozen=True, omit_defaults=False):
 def calibration_of(store: Store, run: Run) -> CalibrationReport:
     """Return the current calibration of the run's judge, without writing anything."""
     known, calibration = load_calibration(store, run)
-    means = run_means(run, rate_run(store, run, calibration)) if calibration else ()
-    return CalibrationReport(run.id, run.judge_models, known, tuple(means))
+    queue = queue_of(store, run)
+    answers = queue.answers
+    # Reading every trial is slow, and tells nothing until a sample is labelled in full.
+    smallest = min((*queue.draws, answers.drawable))
+    has_sample = calibration and not answers.unlabelled_places(queue.known, smallest)
+    means = run_means(run, rate_run(store, run, calibration)) if calibration and has_sample else ()
+    people = agreement_between(
+        given for subject, given in queue.known.items() if id_of(subject) in answers.by_id
+    )
+    standing = known.on_questions(answers.rubrics)
+    return CalibrationReport(run.id, run.judge_models, standing, tuple(means), queue.progress, people)
+
+
+def skill_of(found: ScoreFindings) -> Text:
+    """Return the judge's skill in words, in the colour that it deserves."""
+    if found.skill != "chance" and is_lenient(found.bad, found.bad_passed):
+        return Text("too lenient", "red")
+    return _SKILLS[found.skill]
+
+
+def leniency_of(found: ScoreFindings, calibration: JudgeCalibration | None = None) -> str:
+    """Say how many bad answers the judge lets through."""
+    if not found.bad:
+        return "people have failed no answer yet"
+    text = f"it passed {found.bad_passed:,} of {counted(found.bad, 'answer')} that people failed"
+    if calibration and calibration.correction_of(found.name):
+        bad, passed = calibration.bad_answers(found.name)
+        return f"{text}, and passes {passed:,} of {bad:,} once corrected"
+    return text
+
+
+def why_uncorrected(report: CalibrationReport, name: str) -> str:
+    """Say why a dimension's labels cannot correct the judge on this run. Empty if they can."""
+    if any(each.name == name for each in report.standing.questions.values()):
+        return ""
+    if report.sample and report.sample.labelled < report.sample.trials:
+        return "These labels correct nothing until the random sample is labelled in full."
+    if name in report.standing.picked:
+        return "These labels were not drawn at random, so they correct nothing."
+    return "The random labels are on other questions than this run's, so they correct nothing here."
+
+
+def sample_sentence(sample: SampleProgress) -> str:
+    return f"{sample.labelled:,} of {counted(sample.trials, 'trial')} drawn at random have their labels."
 
 
 async def _judge_again(
@@ -193,19 +242,32 @@ def print_calibration(console: Console, report: CalibrationReport) -> None:
     console.print(plain(f"Judge {', '.join(report.judge_models)}", "bold"))
     means = {each.name: each for each in report.means}
     for findings in calibration.dimensions:
-        offset = calibration.offsets.get(findings.name)
-        more = [("Correction", f"{offset:+g}, applied to each score" if offset else "none")]
-        if findings.name in calibration.picked:
-            more.append(
-                ("Labels", f"not random, so they correct nothing: seatrial review {report.run} --sample 50")
-            )
+        offset = calibration.correction_of(findings.name)
+        more = [("Correction", f"{offset}, on each question that it was learnt on" if offset else "none")]
+        if why := why_uncorrected(report, findings.name):
+            size = report.sample.trials if report.sample else 50
+            more.append(("Labels", f"{why} seatrial review {report.run} --sample {size}"))
         if mean := means.get(findings.name):
             whole = f"if people labelled all {counted(mean.trials, 'trial')} of run {report.run}"
             more += [
                 ("Mean", f"{format_estimate(mean.mean, '.2f')} {whole}"),
                 ("Pass rate", format_estimate(mean.pass_rate, ".0%")),
             ]
-        _print_scores(console, findings, more)
+        _print_scores(console, findings, more, calibration)
+    if report.sample:
+        console.print(f"\n{sample_sentence(report.sample)}")
+    if report.people:
+        console.print("\nBetween people, on pass or fail:")
+        rows = (
+            [
+                " and ".join(each.people),
+                f"{each.answers:,}",
+                percent(each.agreement),
+                _coefficient(each.kappa),
+            ]
+            for each in report.people
+        )
+        print_rows(console, ["People", ">Answers", ">Agreement", ">Kappa"], rows)
     if loss := calibration.screening_loss:
         state = "stays on" if calibration.screening else "is off"
         console.print(
@@ -227,10 +289,16 @@ def print_recorded(console: Console, reports: Sequence[RecordedReport]) -> None:
         console.print()
 
 
-def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, str]]) -> None:
-    console.print(plain(f"\n{found.name}, on {counted(found.labels, 'label')}:"), SKILLS[found.skill])
+def _print_scores(
+    console: Console,
+    found: ScoreFindings,
+    more: list[tuple[str, str]],
+    calibration: JudgeCalibration | None = None,
+) -> None:
+    console.print(plain(f"\n{found.name}, on {counted(found.labels, 'label')}:"), skill_of(found))
     facts = [
         ("Agreement", f"{percent(found.agreement)} on pass or fail, kappa {_coefficient(found.kappa)}"),
+        ("Leniency", leniency_of(found, calibration)),
         ("Correlation", f"Pearson {_coefficient(found.pearson)}, Spearman {_coefficient(found.spearman)}"),
         offset_fact(found),
         *bias_facts(found.biases, "+.2f", SCORE_UNITS),
@@ -246,7 +314,7 @@ def _print_scores(console: Console, found: ScoreFindings, more: list[tuple[str, 
 
 
 def _print_pairs(console: Console, found: PairFindings) -> None:
-    console.print(f"On {counted(found.pairs, 'pair')}:", SKILLS[found.skill])
+    console.print(f"On {counted(found.pairs, 'pair')}:", _SKILLS[found.skill])
     facts = [
         ("Accuracy", f"{percent(found.accuracy)}, kappa {' and '.join(map(_coefficient, found.kappa))}"),
         ("Same in both orders", percent(found.order_agreement)),

@@ -12,13 +12,16 @@ import msgspec
 from seatrial.core.base import Count, Name, Spec
 from seatrial.files.output import write_new
 from seatrial.files.scalars import name_finder
-from seatrial.files.tables import Row, escape_formula, read_rows, require_known_columns
+from seatrial.files.tables import Row, escape_formula, read_rows, require_known_columns, unescape_formula
 from seatrial.files.text import input_error, map_collecting_errors
 from seatrial.files.validate import validate
+from seatrial.store.labels import LONGEST_NAME
 
 T = TypeVar("T", bound=Spec)
 
 Rating = Annotated[float, msgspec.Meta(ge=1, le=5)]
+LONGEST_COMMENT = 10_000
+Comment = Annotated[str, msgspec.Meta(max_length=LONGEST_COMMENT)]
 Winner = Literal["a", "b", "1", "2", "tie"]
 _LONGEST_CELL = 32_000
 _CUT = " [cut here to fit a spreadsheet's cell: read the rest before you label it]"
@@ -34,7 +37,9 @@ class LabelRow(Spec, frozen=True):
     case: Name | None = None
     repeat: Count | None = None
     dimension: Name | None = None
-    by: Name | None = None
+    by: Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_NAME)] | None = None
+    comment: Comment | None = None
+    """Left out, the person's earlier comment stays."""
 
 
 class ScoreRow(Spec, frozen=True):
@@ -69,7 +74,13 @@ def read_labels(
     path: Path, columns: Mapping[str, str] | None = None, sheet: str | None = None
 ) -> list[tuple[int | None, LabelRow]]:
     """Return each labelled row with its line number. Rows without a label are skipped."""
-    return _labelled(path, _rows(path, LabelRow.__struct_fields__, columns or {}, sheet), LabelRow)
+    rows = _labelled(path, _rows(path, LabelRow.__struct_fields__, columns or {}, sheet), LabelRow)
+    return [(line, _as_written(row)) for line, row in rows] if path.suffix.lower() == ".csv" else rows
+
+
+def _as_written(row: LabelRow) -> LabelRow:
+    by, comment = (text and unescape_formula(text) for text in (row.by, row.comment))
+    return msgspec.structs.replace(row, by=by, comment=comment)
 
 
 def read_recorded(path: Path, columns: Mapping[str, str]) -> list[ScoreRow] | list[PairRow]:

@@ -1,31 +1,29 @@
-"""List the judged answers that need a human label, and store the labels."""
+"""List the judged answers that need a human label, and draw random samples of them."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import astuple
 from rich.console import Console
 
 from seatrial.core.base import Record
-from seatrial.core.calibration import Label
-from seatrial.core.errors import InputError, Problem, did_you_mean
-from seatrial.core.evaluation import Evaluation
-from seatrial.core.judge import Judge
-from seatrial.core.judgement import NEEDS_REVIEW
+from seatrial.core.calibration import Label, label_that_counts
 from seatrial.core.run import Run
-from seatrial.files.text import capped
-from seatrial.labels.files import LabelRow, write_sheet
+from seatrial.labels.answers import Answer, Answers, answers_of, distinct, judge_of
+from seatrial.labels.files import write_sheet
+from seatrial.labels.people import is_disputed
 from seatrial.report.terminal import fact_table, plain, print_more
 from seatrial.scoring.judge.evidence import gather
 from seatrial.scoring.turns import turn_alone
 from seatrial.store import labels
 from seatrial.store.store import Store
-from seatrial.verdict.evaluate import finalize_run
-from seatrial.verdict.judge.ratings import Key, in_drawing_order, judgements_of, key_of, trials_at
+from seatrial.verdict.judge.ratings import Key, key_of, trials_at
 
+View = Literal["waiting", "others", "disputed", "mine", "every"]
+"""What needs a label, what only others labelled, what people disagree on, one's own, or everything."""
+
+_FEW_CASES = 20
 _MOST_SHOWN = 20
 _WHY = {
     "no_majority": "the votes had no majority",
@@ -50,156 +48,128 @@ class ReviewItem(Record, frozen=True, omit_defaults=False):
     dimension: str
     why: str
     by: str
+    """Whose label `label` is. Of several people's, it is the one that counts."""
+    comment: str
 
 
-def judge_of(store: Store, run: Run) -> Judge:
-    """Return the judge that scored the run. Raises `InputError` if there was none."""
-    if (judge := store.judge_of(run.id)) is None:
-        raise InputError(f"No judge scored run {run.id}. Add a `judge` to its suite, and rescore it.")
-    return judge
+class SampleProgress(Record, frozen=True):
+    """How much of the largest random sample of a run is labelled."""
+
+    trials: int
+    labelled: int
+
+
+class Queue(NamedTuple):
+    """A run's judged answers, with the labels that they have now."""
+
+    answers: Answers
+    known: Mapping[str, Sequence[Label]]
+    draws: tuple[int, ...]
+
+    @property
+    def drawn(self) -> int:
+        return min(max(self.draws, default=0), self.answers.drawable)
+
+    @property
+    def progress(self) -> SampleProgress | None:
+        if not (drawn := self.drawn):
+            return None
+        return SampleProgress(drawn, drawn - len(self.answers.unlabelled_places(self.known, drawn)))
+
+    def own(self, answer: Answer, person: str) -> Label | None:
+        return next((each for each in self.known.get(answer.subject, ()) if each.by == person), None)
+
+    def why(self, answer: Answer) -> str:
+        # Whoever labels a sample should not learn what the judge made of it.
+        return (
+            "drawn at random"
+            if answer.place < self.drawn
+            else "; ".join(map(_WHY.__getitem__, answer.doubts))
+        )
+
+    def of(self, view: View, person: str = "") -> Sequence[Answer]:
+        """Return the answers of a view, each subject once."""
+        known, drawn = self.known, self.drawn
+        if view == "every":
+            return self.answers.distinct
+        if view == "waiting":
+            wanted = (each for each in self.answers.listed if each.doubts or each.place < drawn)
+            return distinct(each for each in wanted if each.subject not in known)
+        labelled = [each for each in self.answers.distinct if each.subject in known]
+        if view == "disputed":
+            return [each for each in labelled if is_disputed(known[each.subject])]
+        return [each for each in labelled if bool(self.own(each, person)) == (view == "mine")]
+
+    def sample(self, size: int) -> list[Answer]:
+        return distinct(each for each in self.answers.listed if each.place < size)
+
+
+def queue_of(store: Store, run: Run) -> Queue:
+    return Queue(answers_of(store, run), labels.all_labels(store.db), labels.draw_sizes(store.db, run.id))
+
+
+def draw_sample(store: Store, run: Run, size: int) -> None:
+    """Draw trials at random. The same size draws the same trials again."""
+    judge_of(store, run)
+    labels.add_draw(store.db, run.id, size)
+
+
+def cancel_sample(store: Store, run: Run) -> None:
+    """Give up the samples that are not labelled in full. Their labels stay."""
+    queue = queue_of(store, run)
+    if gaps := queue.answers.unlabelled_places(queue.known, queue.drawn):
+        labels.cancel_draws(store.db, run.id, larger_than=min(gaps))
 
 
 def review_items(
-    store: Store, run: Run, *, sample: int | None = None, every: bool = False
+    store: Store, run: Run, *, sample: int | None = None, view: View = "waiting", by: str | None = None
 ) -> list[ReviewItem]:
-    """Return the disputed or sampled answers that have no label.
-
-    With `sample`, draw that many trials at random and return their answers. With `every`, return them all.
-    """
-    judge, suite = judge_of(store, run), store.suite_of(run.id)
-    assert suite
+    """Return the answers of a view. With `sample`, draw that many trials at random and return their answers."""
     if sample:
-        labels.add_draw(store.db, run.id, sample)
-    drawn = _drawn(store, run, sample or max(labels.draw_sizes(store.db, run.id), default=0))
-    cases, known = {case.id: case for case in suite.cases}, labels.all_labels(store.db)
-    items: dict[str, ReviewItem] = {}
-    for trial in trials_at(store, run, drawn) if sample else store.judged_trials(run.id):
-        case, is_drawn = cases[trial.result.case], key_of(trial) in drawn
-        for judgement in judgements_of(trial):
-            label, flags = known.get(judgement.subject), sorted(NEEDS_REVIEW.intersection(judgement.flags))
-            # Whoever labels a sample should not learn what the judge made of it.
-            why = "drawn at random" if is_drawn else "; ".join(_WHY[flag] for flag in flags)
-            wanted = is_drawn if sample else every or (why and not label)
-            if wanted and judgement.subject not in items:
-                alone = turn_alone(case, trial.trace, judgement.turn)
-                assert alone
-                evidence = gather(*alone, judge.trace_tokens)
-                asked = judge.dimensions_by_turn(case)[judgement.turn]
-                questions = {each.name: each.description for each in asked}
-                items[judgement.subject] = ReviewItem(
-                    id=_id_of(judgement.subject),
-                    label=label.score if label else None,
-                    question=questions[judgement.name],
-                    task="\n\n".join(filter(None, (evidence.task, evidence.background))),
-                    expected=evidence.reference,
-                    calls="\n".join(filter(None, [*evidence.steps, evidence.files])),
-                    answer=evidence.answer,
-                    case=case.id,
-                    repeat=trial.result.repeat,
-                    dimension=judgement.name,
-                    why=why,
-                    by=label.by if label else "",
-                )
-    return sorted(items.values(), key=lambda item: (item.case, item.repeat))
+        draw_sample(store, run, sample)
+    queue = queue_of(store, run)
+    return items_of(store, run, queue, queue.sample(sample) if sample else queue.of(view, by or ""), by)
 
 
-def give_labels(
-    store: Store, run: Run, rows: Sequence[tuple[int | None, LabelRow]], by: str, file: Path | None = None
-) -> tuple[int, Evaluation]:
-    """Store all the labels or none. Returns their number, and the run's new evaluation."""
-    index, now = _Index(store, run), datetime.now(UTC)
-    given: dict[str, Label] = {}
-    problems = []
-    for line, row in rows:
-        try:
-            label = Label(row.label, row.by or by, now)
-            earlier = given.setdefault(index.subject_of(row), label)
-            if earlier.score != label.score:
-                raise LookupError(
-                    f"An earlier row labels this answer {earlier.score:g}, not {label.score:g}. Keep one."
-                )
-        except LookupError as error:
-            problems.append(Problem(str(error), str(file) if file else None, line))
-    if problems:
-        raise capped(problems)
-    with store.claim(run.id):
-        labels.save_labels(store.db, given)
-        return len(given), finalize_run(store, run)
-
-
-def withdraw_label(store: Store, run: Run, reference: str) -> Evaluation:
-    """Remove the label of an id or a case. Returns the run's new evaluation."""
-    try:
-        subject = _Index(store, run).subject_of(LabelRow(1, id=reference))
-    except LookupError as error:
-        raise InputError(str(error)) from None
-    with store.claim(run.id):
-        labels.remove_labels(store.db, [subject])
-        return finalize_run(store, run)
-
-
-def _drawn(store: Store, run: Run, size: int) -> set[Key]:
-    judged = [key_of(trial) for trial in store.judged_trials(run.id) if judgements_of(trial)] if size else []
-    return set(in_drawing_order(run, judged)[:size])
-
-
-def _id_of(subject: str) -> str:
-    # The letter keeps a spreadsheet from reading it as a number.
-    return f"q{subject[:12]}"
-
-
-class _Question(NamedTuple):
-    subject: str
-    repeat: int
-    dimension: str
-
-
-class _Index:
-    """Finds a run's judged answers by id or by case."""
-
-    def __init__(self, store: Store, run: Run) -> None:
-        judge_of(store, run)
-        self._run = run
-        self._by_case: dict[str, list[_Question]] = defaultdict(list)
-        self._by_id: dict[str, str] = {}
-        for trial in store.judged_trials(run.id):
-            for each in judgements_of(trial):
-                self._by_case[trial.result.case].append(
-                    _Question(each.subject, trial.result.repeat, each.name)
-                )
-                self._by_id[_id_of(each.subject)] = each.subject
-
-    def subject_of(self, row: LabelRow) -> str:
-        """Return the answer that a row labels. `id` may also hold a case's id.
-
-        Raises `LookupError` unless exactly one answer matches.
-        """
-        if row.id and (subject := self._by_id.get(row.id.lower())):
-            return subject
-        # An id from another run's sheet must not fall back on its case: that run's answer was different.
-        case = row.id or row.case
-        if case is None:
-            raise LookupError("This row does not say what it labels. Give an `id` or a `case`.")
-        if case not in self._by_case:
-            hint = did_you_mean(case, self._by_case) or f" `seatrial review {self._run.id} --all` lists them."
-            raise LookupError(f"Run {self._run.id} has no judged answer with the id or case {case!r}.{hint}")
-        subjects = set(self._matching(case, row))
-        if len(subjects) != 1:
-            choices = ", ".join(
-                f"{_id_of(each.subject)} (repeat {each.repeat}, {each.dimension})"
-                for each in self._by_case[case][:6]
+def items_of(
+    store: Store, run: Run, queue: Queue, answers: Sequence[Answer], by: str | None = None
+) -> list[ReviewItem]:
+    """Read the text of these answers. With `by`, they show that person's labels and nobody else's."""
+    judge, ids = judge_of(store, run), {each.case for each in answers}
+    suite = store.suite_of(run.id) if len(ids) > _FEW_CASES else None
+    cases = (
+        {case.id: case for case in suite.cases} if suite else {id: store.case_of(run.id, id) for id in ids}
+    )
+    by_trial: dict[Key, list[Answer]] = {}
+    for answer in answers:
+        by_trial.setdefault((answer.case, answer.repeat), []).append(answer)
+    items = {}
+    for trial in trials_at(store, run, by_trial):
+        case = cases[trial.result.case]
+        assert case
+        for answer in by_trial[key_of(trial)]:
+            alone = turn_alone(case, trial.trace, answer.turn)
+            assert alone
+            evidence = gather(*alone, judge.trace_tokens)
+            questions = {each.name: each.description for each in judge.dimensions_by_turn(case)[answer.turn]}
+            given = [each for each in queue.known.get(answer.subject, ()) if by in (None, each.by)]
+            label = label_that_counts(given) if given else None
+            items[answer] = ReviewItem(
+                id=answer.id,
+                label=label.score if label else None,
+                question=questions[answer.dimension],
+                task="\n\n".join(filter(None, (evidence.task, evidence.background))),
+                expected=evidence.reference,
+                calls="\n".join(filter(None, [*evidence.steps, evidence.files])),
+                answer=evidence.answer,
+                case=answer.case,
+                repeat=answer.repeat,
+                dimension=answer.dimension,
+                why=queue.why(answer),
+                by=label.by if label else "",
+                comment=label.comment if label else "",
             )
-            fit = f"{len(subjects)} of the judged scores of case {case!r} fit"
-            raise LookupError(f"{fit}. Name one by its id, or by `repeat` and `dimension`: {choices}.")
-        return subjects.pop()
-
-    def _matching(self, case: str, row: LabelRow) -> Iterator[str]:
-        for each in self._by_case[case]:
-            if (
-                row.repeat in (None, each.repeat)
-                and (row.dimension or each.dimension).lower() == each.dimension.lower()
-            ):
-                yield each.subject
+    return [items[each] for each in answers]
 
 
 def write_queue(path: Path, items: Sequence[ReviewItem]) -> None:
@@ -221,6 +191,7 @@ def print_queue(console: Console, run: Run, items: Sequence[ReviewItem]) -> None
             "Calls": item.calls,
             "Answer": item.answer,
             "Label": f"{item.label:g} {item.by}" if item.label else "",
+            "Comment": item.comment,
         }
         console.print(fact_table((name, text) for name, text in shown.items() if text))
         console.print()

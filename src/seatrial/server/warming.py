@@ -1,4 +1,4 @@
-"""Precompute the cached results of large runs in a separate process, so that requests do not wait for them."""
+"""Precompute the cached results of large runs and the verdicts that labels leave pending, in a separate process."""
 
 import os
 import select
@@ -15,9 +15,11 @@ from seatrial.history.breakdown import breakdown_of
 from seatrial.history.cache import code_digest
 from seatrial.history.flaky import TRIALS, flakiness_of
 from seatrial.history.leaderboard.load import leaderboard_of
-from seatrial.history.results import calibration_of, comparison_of, gate_of, report_of, review_queue_of
+from seatrial.history.results import calibration_of, comparison_of, gate_of, report_of
 from seatrial.history.trend.load import trend_of
 from seatrial.history.trial_index import index_of, texts_of
+from seatrial.labels.answers import answers_of
+from seatrial.labels.giving import settle_pending
 from seatrial.store.store import Store, open_store
 from seatrial.team.processes import module_command
 
@@ -67,7 +69,7 @@ def _of_run(store: Store, run: Run) -> Iterator[Callable[[], object]]:
     if run.repeats >= TRIALS:
         yield partial(flakiness_of, store, run)
     if run.judge:
-        yield partial(review_queue_of, store, run)
+        yield partial(answers_of, store, run)
         yield partial(calibration_of, store, run)
 
 
@@ -83,6 +85,7 @@ def main() -> None:
         # Standard input closes when the server ends, however it ends.
         while not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
             with suppress(SeatrialError):
+                settle_pending(store)
                 if (state := cache.large_runs_version(store.db, _MEDIUM)) != seen:
                     seen = state
                     cache.delete_expired(store.db)

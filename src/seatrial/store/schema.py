@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration, named here so that a current store opens without loading Alembic."""
 
 _UNSTORABLE = re.compile("[\0\x01\ud800-\udfff]")
@@ -225,7 +225,12 @@ cached_replies = sa.Table(
 )
 
 # A person's label is of an answer, so it outlives the run that gave that answer and the judge that scored it.
-labels = sa.Table("labels", metadata, *_keys("team", "subject"), _body())
+labels = sa.Table("labels", metadata, *_keys("team", "subject", "person"), _body())
+
+# The runs that were labelled since their verdict was recorded.
+pending_labels = sa.Table(
+    "pending_labels", metadata, *_keys("team", "run_id"), _required("stamp", sa.Text), info=NOT_COPIED
+)
 
 # The sizes of the random samples that were drawn from a run for labelling.
 label_samples = sa.Table("label_samples", metadata, *_keys("team", "run_id"), _body())

@@ -29,7 +29,7 @@ from seatrial.core.policy import Policy
 from seatrial.core.run import Run, RunResults
 from seatrial.core.verdict import Acceptance, Verdict
 from seatrial.files.validate import read_spec
-from seatrial.store import acceptances, baselines
+from seatrial.store import acceptances, baselines, labels
 from seatrial.store.acceptances import StoredAcceptance
 from seatrial.store.quarantine import quarantined_ids
 from seatrial.store.runs import is_retry
@@ -61,11 +61,15 @@ def evaluate(store: Store, run: Run) -> Evaluation:
 
 def finalize_run(store: Store, run: Run) -> Evaluation:
     """Evaluate a run, and record the verdict. Any labels on its answers calibrate its judge first."""
+    pending = run.judge and labels.pending_runs(store.db).get(run.id)
     learn_from(store, run)
     evaluation = evaluate(store, run)
     if evaluation.verdict.decision != "ship" and acceptances.any_holds(store.db, run.suite):
         evaluation = _after_earlier_acceptances(store, evaluation)
-    return _record(store, evaluation)
+    evaluation = _record(store, evaluation)
+    if pending:
+        labels.clear_pending(store.db, run.id, pending)
+    return evaluation
 
 
 def accept_run(

@@ -138,7 +138,7 @@ def _tally(judgement: Judgement, offset: float, screening: bool) -> _Tally:
 
 def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, str]:
     """Return the judgement with its derived fields, and why it is unsettled, if it is."""
-    offset = (calibration.offsets if judgement.votes else calibration.screen_offsets).get(judgement.name, 0)
+    offset = (calibration.offsets if judgement.votes else calibration.screen_offsets).get(judgement.rubric, 0)
     opinion, agreement, dropped = _tally(judgement, offset, calibration.screening)
     flags = opinion.flags
     if any(each.kind == "invented_evidence" for each in judgement.rejections):
@@ -153,6 +153,10 @@ def _count(judgement: Judgement, calibration: Calibration) -> tuple[Judgement, s
         flags=tuple(sorted(flags)),
     )
     return counted, opinion.doubt
+
+
+def flags_of(judgement: Judgement, calibration: Calibration) -> tuple[Flag, ...]:
+    return _count(judgement, calibration)[0].flags
 
 
 def raw_score(judgement: Judgement) -> float | None:

@@ -174,7 +174,10 @@ class Judging:
             return None, False
         ballots = await self._ballots(self._judge.screen, judged, min(allowed, 2))
         offsets = self._calibration.screen_offsets
-        settles = (screen_settles(votes, offsets.get(name, 0)) for name, votes in ballots.votes.items())
+        settles = (
+            screen_settles(ballots.votes[each.name], offsets.get(digest(each), 0))
+            for each in judged.dimensions
+        )
         return ballots, not ballots.fault and all(settles)
 
     async def _panel(self, judged: _JudgedTrial, allowed: int) -> list[_Ballots]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from seatrial.core.calibration import (
+    FEWEST_OF_A_KIND,
     Biases,
     Estimate,
     PairFindings,
@@ -17,7 +18,6 @@ from seatrial.core.calibration import (
 from seatrial.core.judgement import PASS_MARK, Side
 from seatrial.stats.agreement import chance_of_association, effect_of, kappa, mean_of, pearson, spearman
 
-FEWEST_OF_A_KIND = 5
 _SIGNIFICANT = 0.05
 
 
@@ -62,6 +62,8 @@ def score_findings(name: str, ratings: Sequence[Rated], screening: bool = True) 
             self_preference=effect(lambda each: each.own),
         ),
         skill=_skill(passed, deserved),
+        bad=deserved.count(False),
+        bad_passed=sum(said and not good for said, good in zip(passed, deserved, strict=True)),
     )
 
 

@@ -1,11 +1,19 @@
 """Calibrate a judge from labelled samples: its skill, its correction, screening, and drift."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from msgspec.structs import replace
 
-from seatrial.core.calibration import Estimate, JudgeCalibration, Rated, Sample, ScoreFindings
+from seatrial.core.calibration import (
+    Estimate,
+    JudgeCalibration,
+    QuestionFindings,
+    Rated,
+    Sample,
+    ScoreFindings,
+)
 from seatrial.core.judgement import PASS_MARK
 from seatrial.stats.agreement import chance_of_shift, mean_of
 from seatrial.verdict.judge.agreement import score_findings, scored
@@ -26,7 +34,7 @@ def calibrate_judge(samples: Sequence[Sample]) -> JudgeCalibration:
     # Half the way to the interval's end is about one standard error.
     screening = loss is None or (loss.value + loss.high) / 2 <= _MOST_SCREENING_LOSS
     dimensions, picked, drift = [], [], []
-    offsets, screen_offsets = {}, {}
+    questions: dict[str, QuestionFindings] = {}
     for name in sorted({each.name for each in everything}):
         current, changes = _since_drift(name, samples, screening)
         findings, at_random = _findings(
@@ -35,15 +43,31 @@ def calibrate_judge(samples: Sequence[Sample]) -> JudgeCalibration:
         dimensions.append(findings)
         picked += [] if at_random else [name]
         drift += changes
-        if offset := _correction([(score, label) for _, score, label in scored(current, screening=False)]):
-            offsets[name] = offset
-        by_screen = [(each.screen, each.label) for each in current if each.screened]
-        # Raising a screen's scores would have it settle cases on which it was never measured.
-        if (offset := _correction([(score, label) for score, label in by_screen if score and label])) < 0:
-            screen_offsets[name] = offset
+        by_rubric = defaultdict(list)
+        for each in current:
+            by_rubric[each.rubric].append(each)
+        questions |= {
+            rubric: _question(name, each, screening) for rubric, each in by_rubric.items() if rubric
+        }
     return JudgeCalibration(
-        tuple(dimensions), tuple(picked), offsets, screen_offsets, screening, loss, tuple(drift)
+        tuple(dimensions), tuple(picked), {}, {}, screening, loss, tuple(drift), questions
     )
+
+
+def _question(name: str, ratings: Sequence[Rated], screening: bool) -> QuestionFindings:
+    offset = _correction([(score, label) for _, score, label in scored(ratings, screening=False)])
+    by_screen = [
+        (each.screen, each.label) for each in ratings if each.screened and each.screen and each.label
+    ]
+    # Raising a screen's scores would have it settle cases on which it was never measured.
+    screen_offset = min(0, _correction(by_screen))
+    bad = [
+        round(score + (screen_offset if each.panel is None else offset), 9)
+        for each, score, label in scored(ratings, screening)
+        if label < PASS_MARK
+    ]
+    passed = sum(score >= PASS_MARK for score in bad)
+    return QuestionFindings(name, len(ratings), offset, screen_offset, len(bad), passed)
 
 
 def _newest(ratings: Iterable[Rated]) -> list[Rated]:
@@ -71,8 +95,8 @@ def _findings(
 
 def _correction(scores: Scores) -> float:
     """The offset, if it is more than noise and gets no more passes and failures wrong than before."""
-    gap = mean_of([label - score for score, label in scores])
-    if gap is None or gap.n < FEWEST_LABELS or not gap.is_clear_of_zero:
+    gap = mean_of([label - score for score, label in scores]) if len(scores) >= FEWEST_LABELS else None
+    if gap is None or not gap.is_clear_of_zero:
         return 0
     offset = round(gap.value, 2)
     return offset if sum(_agreements(scores, offset)) >= sum(_agreements(scores)) else 0
@@ -98,9 +122,15 @@ def _since_drift(name: str, samples: Sequence[Sample], screening: bool) -> tuple
     changes: list[str] = []
     for sample in samples:
         if new := _named(name, sample.random):
-            before, after = ([row[1:] for row in scored(each, screening)] for each in (current, new))
-            changes = _changes(name, before, after)
-            current = _newest(new if changes else [*current, *new])
+            # A judge that does otherwise on another question has not drifted.
+            shared = {each.rubric for each in current} & {each.rubric for each in new}
+            before, after = (
+                [row[1:] for row in scored(each, screening) if row[0].rubric in shared]
+                for each in (current, new)
+            )
+            if changes := _changes(name, before, after):
+                current = [each for each in current if each.rubric not in shared]
+            current = _newest([*current, *new])
     return current, changes
 
 

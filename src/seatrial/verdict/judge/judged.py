@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from seatrial.analysis.metrics import review
 from seatrial.analysis.trials import cases_of
-from seatrial.core.calibration import RunMean, ScoreFindings
+from seatrial.core.calibration import RunMean, ScoreFindings, is_lenient
 from seatrial.core.dimension import CRITERIA
 from seatrial.core.errors import InputError
 from seatrial.core.held_out import is_held_out
@@ -19,6 +19,7 @@ from seatrial.core.text import counted
 from seatrial.core.verdict import Reason, Verdict
 from seatrial.scoring.judge.counting import raw_score, revise
 from seatrial.store.store import Store
+from seatrial.verdict.judge.learning import learn_pending
 from seatrial.verdict.judge.ratings import Key, RatedRun, judgements_of, key_of, rate_run, run_means
 from seatrial.verdict.judge.stored import inherited_no_skill_findings, load_calibration
 
@@ -61,6 +62,8 @@ class JudgedRuns:
 
     def __init__(self, store: Store, candidate: RunResults, baseline: RunResults | None) -> None:
         self._store = store
+        if candidate.run.judge:
+            learn_pending(store)
         self._record, self._calibration = load_calibration(store, candidate.run)
         self._rated = RatedRun({}, [], [], {})
         self._from_file = False
@@ -68,6 +71,8 @@ class JudgedRuns:
         self.candidate, self.baseline = candidate, baseline and recounted(store, baseline)
         if self._calibration:
             self._rated = rate_run(store, candidate.run, self._calibration)
+            rubrics = {each.rubric for ratings in self._rated.trials.values() for each in ratings}
+            self._record = self._record.on_questions(rubrics)
             self._from_file = baseline is not None and not _is_stored(store, baseline)
             # A file holds no votes to correct, so the candidate must be compared without a correction too.
             self.candidate = self._uncorrected if self._from_file else self._corrected
@@ -94,7 +99,7 @@ class JudgedRuns:
         """Add the judge's reasons and notes to `verdict`, which `decide` gave for `candidate` and `baseline`."""
         if not any(case.judge for case in self.candidate.cases):
             return verdict
-        reasons = [*verdict.reasons, *self._no_better_than_chance()]
+        reasons = [*verdict.reasons, *self._not_to_be_trusted()]
         if self._calibration and not reasons:
             reasons += self._check_without_correction(self._calibration, decide)
             reasons += self._fewer_would_pass(min_correctness or 0)
@@ -135,7 +140,7 @@ class JudgedRuns:
                     f"Label the rest: seatrial review {self.candidate.run.id} --all",
                 )
 
-    def _no_better_than_chance(self) -> Iterator[Reason]:
+    def _not_to_be_trusted(self) -> Iterator[Reason]:
         if not self._calibration:
             return
         run = self.candidate.run
@@ -143,13 +148,23 @@ class JudgedRuns:
         suspect = inherited_no_skill_findings(
             self._store, run, self._record, self._names | self._held_out_names
         )
-        trusted = self._unlabelled_dimensions() if useless or suspect else set()
+        lenient = {
+            name for name in self._names - useless.keys() if is_lenient(*self._record.bad_answers(name))
+        }
+        trusted = self._unlabelled_dimensions() if useless or suspect or lenient else set()
         sample = f"seatrial review {run.id} --sample 100"
         for name in sorted(trusted & useless.keys()):
             yield review(
                 "judge_no_better_than_chance",
                 f"The judge is no better than chance on {_agreement(useless[name])}.",
                 f"Use another judge, or label a larger random sample: {sample}",
+            )
+        for name in sorted(trusted & lenient):
+            bad, passed = self._record.bad_answers(name)
+            yield review(
+                "judge_too_lenient",
+                f"The judge is too lenient on {name}: it passes {passed:,} of {bad:,} answers that people failed.",
+                f"Give it stricter wording or examples, or label the rest: seatrial review {run.id} --all",
             )
         for name in sorted(trusted & suspect.keys()):
             yield review(
@@ -190,13 +205,14 @@ class JudgedRuns:
         ]:
             found = f"{counted(len(waiting), 'trial')} of {counted(len(cases_of(waiting)), 'case')}"
             yield f"A person's label is wanted for {found}: seatrial review {run.id}"
-        untested = sorted(names - {each.name for each in record.dimensions if each.skill != "unknown"})
+        tested = {each.name for each in record.dimensions if each.skill != "unknown"}
+        untested = sorted(names - (tested & {each.name for each in record.questions.values()}))
         if untested or not names:
             where = f" on {', '.join(untested)}" if len(untested) < len(names) else ""
             yield f"The judge is uncalibrated{where}. Check it against people: seatrial review {run.id} --sample 50"
         if len(run.judge_models) == 1:
             yield f"{run.judge_models[0]} judged alone, so no second model checked its bias."
-        if offsets := [f"{name} {offset:+g}" for name, offset in record.offsets.items() if name in names]:
+        if offsets := [f"{name} {record.correction_of(name)}" for name in sorted(record.offsets)]:
             scope = (
                 "for thresholds only, as the baseline is a file" if self._from_file else "by people's labels"
             )

@@ -1,20 +1,22 @@
 """Update a judge's calibration from the labels on a run, and recompute the run's stored scores."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 
 from msgspec.structs import replace
 
 from seatrial.core.base import batched
 from seatrial.core.calibration import Rated, Sample
+from seatrial.core.errors import SeatrialError
 from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.scoring.judge.counting import revise
-from seatrial.store.labels import JudgeHistory, history_of, save_history
+from seatrial.store.labels import JudgeHistory, pending_runs, save_history
 from seatrial.store.store import Store
 from seatrial.verdict.judge.ratings import RatedRun, rate_run, trials_at
-from seatrial.verdict.judge.stored import load_calibration, models_of
+from seatrial.verdict.judge.stored import current_history, load_calibration, models_of
 
 _BATCH = 500
 
@@ -29,6 +31,16 @@ def learn_from(store: Store, run: Run) -> None:
         _recount(store, run, trials_at(store, run, stale), learned)
 
 
+def learn_pending(store: Store) -> None:
+    """Calibrate on the labels that no verdict has taken in yet, so that no gate goes by an older calibration."""
+    for run_id in pending_runs(store.db):
+        # The run may be deleted, or the store read-only.
+        with suppress(SeatrialError):
+            run = store.find_run(run_id)
+            if run.status != "running" and (calibration := load_calibration(store, run).calibration):
+                add_sample(store, run, sample_of(run.id, rate_run(store, run, calibration)))
+
+
 def sample_of(source: str, rated: RatedRun) -> Sample:
     drawn = set(rated.sample)
     labelled = [(key, each) for key, ratings in rated.trials.items() for each in ratings if each.label]
@@ -41,7 +53,7 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
     judge = run.judge or ""
     with store.db.lock(repr((store.team, "calibration", judge)), wait=True):
         history, calibration = (
-            history_of(store.db, judge),
+            current_history(store, judge),
             load_calibration(store, run).calibration or Calibration(),
         )
         before = history.samples if history else ()
@@ -54,7 +66,8 @@ def add_sample(store: Store, run: Run, sample: Sample, *, asked_afresh: bool = F
         if (after := tuple(each for each in samples.values() if each.random or each.picked)) != before:
             from seatrial.verdict.judge.calibration import calibrate_judge  # It loads numpy and scipy.
 
-            save_history(store.db, judge, JudgeHistory(calibrate_judge(after), models_of(store, run), after))
+            history = JudgeHistory(calibrate_judge(after), models_of(store, run), after, by_question=True)
+            save_history(store.db, judge, history)
 
 
 def _relabelled(sample: Sample, calibration: Calibration) -> Sample:

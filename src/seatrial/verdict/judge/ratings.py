@@ -87,6 +87,7 @@ def rate(trial: Trial, judge_models: Sequence[str], labels: Mapping[str, float])
             order_gap=fmean(standard) - fmean(reverse) if standard and reverse else None,
             length=each.answer_length,
             own=any(same_model(judge, authors[-1]) for judge in judge_models) if authors else None,
+            rubric=each.rubric,
         )
 
 

@@ -1,17 +1,20 @@
 """Load a judge's calibration from the store."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from seatrial.core.calibration import JudgeCalibration, ScoreFindings, Skill
+from seatrial.core.calibration import JudgeCalibration, Rated, Sample, ScoreFindings, Skill, label_that_counts
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.judge import Judge
 from seatrial.core.judgement import Calibration
 from seatrial.core.providers import same_model, without_provider
 from seatrial.core.run import Run
-from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_judges
+from seatrial.store.labels import JudgeHistory, all_labels, history_of, other_judges, replace_history
 from seatrial.store.store import Store
+from seatrial.verdict.judge.ratings import judgements_of
 
 
 class StoredCalibration(NamedTuple):
@@ -33,9 +36,47 @@ def calibration_for(store: Store, judge: Judge) -> Calibration | None:
     return _load(store, judge.digest, lambda: judge.screen).calibration
 
 
+def record_of(store: Store, run: Run) -> JudgeCalibration:
+    """As `load_calibration`, without reading the labels."""
+    judge = run.judge or ""
+    return _record(store, judge, current_history(store, judge), lambda: _screen_of(store, run))
+
+
+def current_history(store: Store, judge: str) -> JudgeHistory | None:
+    """A history from Seatrial 0.1 is given each label's question, read from its run, and calibrated again."""
+    old = history_of(store.db, judge)
+    if old is None or old.by_question:
+        return old
+    from seatrial.verdict.judge.calibration import calibrate_judge  # It loads numpy and scipy.
+
+    rubrics: dict[str, str] = {}
+    for sample in old.samples:
+        with suppress(InputError):  # Its run is deleted, or it came from asking again.
+            for trial in store.judged_trials(sample.source):
+                rubrics |= {each.subject: each.rubric for each in judgements_of(trial)}
+
+    def filled(ratings: Iterable[Rated]) -> tuple[Rated, ...]:
+        return tuple(replace(each, rubric=rubrics.get(each.subject, "")) for each in ratings)
+
+    samples = tuple(Sample(each.source, filled(each.random), filled(each.picked)) for each in old.samples)
+    new = JudgeHistory(calibrate_judge(samples), old.models, samples, by_question=True)
+    with suppress(PlatformError):  # The store may be read-only.
+        replace_history(store.db, judge, old, new)
+    return new
+
+
 def _load(store: Store, judge: str, screen: Callable[[], str | None]) -> StoredCalibration:
+    history = current_history(store, judge)
+    record = _record(store, judge, history, screen)
+    labels = {subject: label_that_counts(given).score for subject, given in all_labels(store.db).items()}
+    calibration = replace(record.corrections(), labels=labels)
+    return StoredCalibration(record, calibration if history or labels or not record.screening else None)
+
+
+def _record(
+    store: Store, judge: str, history: JudgeHistory | None, screen: Callable[[], str | None]
+) -> JudgeCalibration:
     """A screen that was turned off under other settings stays off until it is measured under these."""
-    history = history_of(store.db, judge)
     record = history.standing if history else JudgeCalibration()
     if record.screening and not (history and _screen_was_sampled(history)):
         turned_off = [each for each in other_judges(store.db, judge) if not each.standing.screening]
@@ -43,9 +84,7 @@ def _load(store: Store, judge: str, screen: Callable[[], str | None]) -> StoredC
         for each in turned_off:
             if ours and same_model(each.models[-1], without_provider(ours)):
                 record = replace(record, screening=False, screening_loss=each.standing.screening_loss)
-    labels = {subject: label.score for subject, label in all_labels(store.db).items()}
-    calibration = Calibration(record.offsets, record.screen_offsets, record.screening, labels)
-    return StoredCalibration(record, calibration if history or labels or not record.screening else None)
+    return record
 
 
 def _screen_was_sampled(history: JudgeHistory) -> bool:
