@@ -103,6 +103,9 @@ def _post_form(ask, path, job=FIXED, **fields):
 def access(ask):
     token = ask("POST /api/tokens", answers=201, send=_json(name=secrets.token_hex(4))).json()
     ask("GET /api/tokens")
+    ask("GET /tokens")
+    ask("POST /tokens", send={"data": {"name": secrets.token_hex(4)}})
+    _post_form(ask, "/tokens/revoke", name="gone", version="any")
     ask("GET /sign-in")
     _post_form(ask, "/sign-in", token=token["secret"])
     _post_form(ask, "/sign-out")

@@ -131,7 +131,7 @@ def test_start_cancel_resume_and_promote(project, serve, page):
     expect(page.locator(".verdict")).to_contain_text("2 of 6 trials")
 
     page.get_by_role("button", name="Cancel").click()
-    expect(page.locator("#verdict h2")).to_have_text("Needs review")
+    expect(page.locator("#verdict h2")).to_have_text("Cancelled")
     release(project, "two")
     release(project, "three")
     page.get_by_role("button", name="Resume").click()

@@ -10,6 +10,7 @@ from seatrial.core.score import Result
 from seatrial.core.verdict import Acceptance
 
 DEFAULT_TEAM = "default"
+CANCELLED = "It was cancelled."
 
 RunStatus = Literal["running", "finished", "interrupted"]
 """Only `finished` can ship."""
@@ -143,7 +144,7 @@ class Run(Record, frozen=True):
     edits: Edits | None = None
     """Set when its suite was held against that of an earlier commit."""
     stopped: str | None = None
-    """Why it was cut short, where a budget or its time ran out."""
+    """Why it was cut short: a limit, an error or a person."""
     claimed: bool = False
     """Whether one process holds a lock on it while it runs. A free lock then shows that it was killed."""
     rescored_at: datetime | None = None

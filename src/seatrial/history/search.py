@@ -67,6 +67,7 @@ class TrialQuery:
     difficulty: str | None = None
     check: str | None = None
     dimension: str | None = None
+    unscored: str | None = None
     cause: str | None = None
     reason: str | None = None
     change: Change | None = None
@@ -181,7 +182,11 @@ def _matching(store: Store, run: Run, query: TrialQuery, index: TrialIndex) -> l
     if query.check:
         found = [each for each in found if query.check in each.checks]
     if query.dimension:
-        found = [each for each in found if query.dimension in each.dimensions]
+        found = [each for each in found if query.dimension in each.failed]
+    if query.unscored:
+        found = [
+            each for each in found if query.unscored in each.errored and query.unscored not in each.failed
+        ]
     if query.cause:
         trials = _of_cause(store, run, query.cause)
         found = [each for each in found if each.status != "passed" and (each.case, each.repeat) in trials]

@@ -36,8 +36,9 @@ class Entry(Record, frozen=True, gc=False, array_like=True):
     """The place of its case's tags and difficulty in `TrialIndex.slices`."""
     checks: tuple[str, ...] = ()
     """The name and the kind of each check that did not pass."""
-    dimensions: tuple[str, ...] = ()
-    """Those with such a check."""
+    failed: tuple[str, ...] = ()
+    errored: tuple[str, ...] = ()
+    """Dimensions, as in its result."""
 
 
 class TrialIndex(Record, frozen=True):
@@ -94,7 +95,7 @@ def _index(store: Store, run: Run) -> TrialIndex:
         if own_kinds:
             kinds.update(own_kinds)
         figures = (each.latency_ms, each.cost_usd, each.score)
-        unmet = (tuple({*names, *own_kinds}), each.failed + each.errored)
+        unmet = (tuple({*names, *own_kinds}), each.failed, each.errored)
         key = (number, each.case, each.repeat, each.status, run.is_extra(each.repeat))
         entries.append(Entry(*key, *figures, slices.get(each.case, 0), *unmet))
     # Only the tags of listed trials are offered: a held-out case's would lead nowhere.

@@ -17,7 +17,6 @@ from seatrial.report.causes import causes_block
 from seatrial.report.evaluation import (
     changes_table,
     classification_blocks,
-    dimensions_table,
     metrics_blocks,
     run_report,
     trials_table,
@@ -41,7 +40,6 @@ _BUILDERS = (
     attack_blocks,
     changes_table,
     classification_blocks,
-    dimensions_table,
     first_of,
     metrics_blocks,
     trials_table,

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import InputError, RunStopped, SeatrialError
 from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.core.matching.text import compile_regex
-from seatrial.core.run import Edits, Run, RunStatus
+from seatrial.core.run import CANCELLED, Edits, Run, RunStatus
 from seatrial.core.suite import Suite
 from seatrial.runner.options import RunOptions, resolve_options
 from seatrial.runner.project import LocalProject, SuiteLike, as_suite
@@ -173,14 +173,20 @@ async def execute(sessions: Sequence[Session], progress: ProgressListener) -> Ru
         status = await supervise_trials(run_trials(sessions, progress), sessions, spending, progress)
     except RunStopped as error:
         status, stopped = "interrupted", str(error)
-    except BaseException:
+    except BaseException as error:
         for session in sessions:
             with suppress(SeatrialError):
-                session.run = end_run(session.store, session.run, "interrupted")
+                session.run = end_run(session.store, session.run, "interrupted", _why_stopped(error))
         raise
     for session in reversed(sessions):
         session.run = end_run(session.store, session.run, status, stopped)
     return sessions[0].run
+
+
+def _why_stopped(error: BaseException) -> str:
+    if isinstance(error, SeatrialError):
+        return str(error)
+    return f"Seatrial failed with {type(error).__name__}." if isinstance(error, Exception) else CANCELLED
 
 
 def record_runs(sessions: Sequence[Session], progress: ProgressListener) -> None:

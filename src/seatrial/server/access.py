@@ -89,9 +89,17 @@ class Needs:
         return caller
 
 
-def _named_run(
-    caller: _SignedIn, run: Annotated[str, Path(description="A run's id or label, or the start of its id.")]
-) -> Run:
+async def _run_name(
+    connection: HTTPConnection,
+    run: Annotated[str, Path(description="A run's id or label, or the start of its id.")],
+) -> str:
+    return str(connection.scope.get("run_name", run))  # See `RunNames`.
+
+
+RunName = Annotated[str, Depends(_run_name)]
+
+
+def _named_run(caller: _SignedIn, run: RunName) -> Run:
     return caller.store.find_run(run)
 
 

@@ -14,6 +14,7 @@ from seatrial.server import openapi
 from seatrial.server.errors import handle_errors
 from seatrial.server.guard import Guard
 from seatrial.server.resending import Resending
+from seatrial.server.run_names import RunNames
 from seatrial.server.site import Site
 
 MOST_BYTES = 10_000_000
@@ -32,12 +33,18 @@ def create_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     code_digest()  # Now, before an upgrade can replace the files that this process runs.
+    api, pages = (
+        [openapi.router, *_routers("seatrial.server.routes")],
+        list(_routers("seatrial.server.pages")),
+    )
+    paths = [getattr(route, "path", "") for router in (*api, *pages) for route in router.routes]
+    app.add_middleware(RunNames, paths)
     app.add_middleware(Resending)
     app.add_middleware(Guard, site)
     handle_errors(app)
-    for router in (openapi.router, *_routers("seatrial.server.routes")):
+    for router in api:
         app.include_router(router)
-    for router in _routers("seatrial.server.pages"):
+    for router in pages:
         app.include_router(router, include_in_schema=False)
     return app
 

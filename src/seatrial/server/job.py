@@ -3,14 +3,17 @@
 import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.agent import CONFINING_SANDBOXES
 from seatrial.core.base import Record
 from seatrial.core.errors import Conflict, InputError, Problem, SeatrialError
 from seatrial.core.evaluation import ProgressListener
-from seatrial.core.run import Run
+from seatrial.core.run import CANCELLED, Run
 from seatrial.runner import block_on
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import load_suite
@@ -40,8 +43,10 @@ class _Reporter(ProgressListener):
         # Users' scorers and tools run in this process, and may print.
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
+        self.run: str | None = None
 
     def started(self, run: Run, done: int) -> None:
+        self.run = run.id
         self.send(StartResult(run.id))
 
     def note(self, message: str) -> None:
@@ -67,10 +72,25 @@ def execute(job: RunJob, progress: ProgressListener) -> None:
     block_on(run_suite(suite, job.options, resume=job.resume, progress=progress))
 
 
+def _record_shutdown(run_id: str) -> None:
+    """Correct the cause on a run that nobody cancelled."""
+    from seatrial.store.store import open_store  # Not at the top: a run loads it while its sandbox boots.
+
+    with suppress(SeatrialError), open_store() as store:
+        if (run := store.find_run(run_id)).stopped == CANCELLED:
+            store.update_run(replace(run, stopped="The server was stopped."))
+
+
 def main() -> None:
+    terminated = threading.Event()
+
+    def terminate(*_: object) -> None:
+        terminated.set()
+        os.kill(os.getpid(), signal.SIGINT)
+
     # A server in the background of a script has SIGINT ignored, which this process would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    signal.signal(signal.SIGTERM, terminate)
     job, reporter = msgspec.json.decode(sys.stdin.buffer.read(), type=RunJob), _Reporter()
     os.environ["SEATRIAL_TEAM"] = job.team
     try:
@@ -81,6 +101,8 @@ def main() -> None:
         reporter.note(f"Error: {error}")
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
+        if terminated.is_set() and reporter.run:
+            _record_shutdown(reporter.run)
         sys.exit(130)
 
 

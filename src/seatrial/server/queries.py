@@ -72,7 +72,8 @@ def _trial_search(
     tag: _Tag = None,
     difficulty: _Optional[str] = None,
     check: _Check = None,
-    dimension: Annotated[_Optional[str], _about("A dimension with a check that did not pass.")] = None,
+    dimension: Annotated[_Optional[str], _about("A dimension on which it failed.")] = None,
+    unscored: Annotated[_Optional[str], _about("A dimension on which it errored.")] = None,
     cause: _Cause = None,
     reason: Annotated[_Optional[str], _about("The code of a verdict's reason that names the case.")] = None,
     change: Annotated[_Optional[Change], _about("How the case stands against the baseline.")] = None,
@@ -83,7 +84,20 @@ def _trial_search(
     sort: Annotated[_Optional[TrialSort], _about(f"Unset, in order of finishing. {_DOWNWARDS}")] = None,
 ) -> TrialQuery:
     return TrialQuery(
-        search, case, status, tag, difficulty, check, dimension, cause, reason, change, baseline, extra, sort
+        search,
+        case,
+        status,
+        tag,
+        difficulty,
+        check,
+        dimension,
+        unscored,
+        cause,
+        reason,
+        change,
+        baseline,
+        extra,
+        sort,
     )
 
 

@@ -21,6 +21,9 @@ class RunQueue(Protocol):
     def submit(self, job: RunJob) -> str:
         """Return the run's id as soon as it is in the store. Raises the error that kept it from starting."""
 
+    def can_cancel(self, team: str, run_id: str) -> bool:
+        """Return whether the run is under way here."""
+
     def cancel(self, team: str, run_id: str) -> None:
         """Stop the run, keeping its finished trials. Raises `Conflict` unless it is under way here."""
 
@@ -51,20 +54,23 @@ class LocalQueue:
             self._processes[process] = (job.team, result.run)
         return result.run
 
+    def can_cancel(self, team: str, run_id: str) -> bool:
+        return bool(self._making(team, run_id))
+
     def cancel(self, team: str, run_id: str) -> None:
-        with self._lock:
-            processes = [
-                process
-                for process, run in self._processes.items()
-                if run == (team, run_id) and process.poll() is None
-            ]
-        if not processes:
+        if not (processes := self._making(team, run_id)):
             raise Conflict(f"This server is not making run {run_id}. If a terminal is, stop it there.")
-        _stop(processes)
+        _stop(processes, signal.SIGINT)
 
     def close(self) -> None:
         with self._lock:
-            _stop(list(self._processes))
+            _stop(list(self._processes), signal.SIGTERM)
+
+    def _making(self, team: str, run_id: str) -> "list[subprocess.Popen[bytes]]":
+        with self._lock:
+            return [
+                each for each, run in self._processes.items() if run == (team, run_id) and each.poll() is None
+            ]
 
     def _spawn(self, job: RunJob) -> "subprocess.Popen[bytes]":
         with self._lock:
@@ -99,9 +105,9 @@ def _exchange(process: "subprocess.Popen[bytes]", job: RunJob) -> bytes:
         return process.stdout.readline()
 
 
-def _stop(processes: "list[subprocess.Popen[bytes]]") -> None:
+def _stop(processes: "list[subprocess.Popen[bytes]]", how: signal.Signals) -> None:
     for process in processes:
-        process.send_signal(signal.SIGINT)
+        process.send_signal(how)
     for process in processes:
         try:
             process.wait(SECONDS_TO_STOP)

@@ -46,6 +46,10 @@ class WorkerQueue:
             raise queued.stop.error
         return run.id
 
+    def can_cancel(self, team: str, run_id: str) -> bool:
+        queued = _queued_run(self._store.of_team(team), run_id)
+        return bool(queued and not queued.ended) or self._local.can_cancel(team, run_id)
+
     def cancel(self, team: str, run_id: str) -> None:
         store = self._store.of_team(team)
         if (queued := _queued_run(store, run_id)) and not queued.ended:

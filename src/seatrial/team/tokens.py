@@ -27,6 +27,10 @@ class Token(Record, frozen=True):
     created_at: datetime
     expires_at: datetime | None
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
+
 
 class NewToken(Record, frozen=True):
     token: Token
@@ -95,7 +99,7 @@ def _valid(db: Database, query: sa.Select[bytes]) -> Token | None:
     if body is None:
         return None
     token = codec.decode(body, Token)
-    return None if token.expires_at and token.expires_at <= datetime.now(UTC) else token
+    return None if token.has_expired else token
 
 
 def _hashed(secret: str) -> str:

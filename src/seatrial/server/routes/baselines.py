@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Name, Spec
 from seatrial.history.flaky import FlakyReport, examine, flakiness_of, release_from_quarantine
-from seatrial.server.access import Admin, Editor, NamedRun, Viewer
+from seatrial.server.access import Admin, Editor, NamedRun, RunName, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
 from seatrial.store import baselines, quarantine
@@ -29,7 +29,7 @@ def list_baselines(
 
 
 @router.post("/runs/{run}/promote")
-def promote_run(caller: Admin, run: str) -> Promotion:
+def promote_run(caller: Admin, run: RunName) -> Promotion:
     """Make it the baseline of its suite and agent. A label skips partial and unfinished runs. It adds no trials."""
     made = baselines.promote(caller.store.db, caller.store.find_run(run, as_baseline=True).id)
     return replace(made, note=baselines.not_topped_up(made.run))

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seatrial.core.errors import Conflict, RunStopped
-from seatrial.core.run import Run
+from seatrial.core.run import CANCELLED, Run
 from seatrial.runner.options import RunOptions
 from seatrial.store.store import Store
 from seatrial.team.bundles.packing import pack
@@ -15,7 +15,7 @@ from seatrial.team.workers.coordinator import advance, ensure_run
 from seatrial.team.workers.job_queue import prepare_queue
 from seatrial.team.workers.records import Order, Priority, Stop
 
-_CANCELLED = Stop.of(RunStopped("It was cancelled."))
+_CANCELLED = Stop.of(RunStopped(CANCELLED))
 
 
 def submit(

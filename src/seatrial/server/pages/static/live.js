@@ -12,6 +12,8 @@ function addRow({ case: id, repeat, status, reason }) {
   const [link, badge, why] = row.querySelectorAll("a, .badge, .long");
   link.textContent = id;
   link.search = new URLSearchParams({ case: id, repeat });
+  const { firstExtra } = panel.dataset;
+  if (firstExtra && repeat >= firstExtra) link.after(Object.assign(document.createElement("small"), { textContent: "extra trial" }));
   badge.textContent = status[0].toUpperCase() + status.slice(1);
   badge.classList.add(status);
   why.textContent = reason.slice(0, 300);
