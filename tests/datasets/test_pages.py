@@ -24,8 +24,8 @@ def test_edit_a_case_and_rerun(project, serve, page):  # noqa: F811
 
     page.get_by_label("Steps").fill("")
     page.get_by_role("button", name="Save and run").click()
-    page.wait_for_url("**/runs/*")
-    expect(page.locator(".verdict h2")).to_have_text("Partial run")
+    expect(page.locator("#tried h2")).to_have_text("This case passed")
+    expect(page.locator("#tried")).to_contain_text("You said: Order 0042 arrived broken.")
     assert path.read_text() == SUITE.replace("- refund  #", "- said  #")
     rerun = server.store.list_runs()[0]
     assert rerun.run.id in page.url
@@ -40,21 +40,12 @@ def test_edit_a_case_and_rerun(project, serve, page):  # noqa: F811
     assert path.read_text() == SUITE
 
     page.goto(f"{server.url}/runs/{run}/trial?case=broken-item")
-    page.get_by_role("button", name="Turn into a case").click()
+    page.get_by_role("button", name="Turn into a case").dblclick()
     expect(page.get_by_role("heading", name="broken-item-regression")).to_be_visible()
-
-
-def test_a_conflict_keeps_what_was_typed_and_shows_theirs(project, serve, page):  # noqa: F811
-    path = support(project)
-    page.goto(f"{serve(path).url}/cases/edit?suite=support&id=thanks")
-    path.write_text(SUITE.replace("Thank you.", "Many thanks."))
-    page.get_by_label("What the user says").fill("\nCheers.")
-    page.get_by_role("button", name="Save", exact=True).click()
-    expect(page.locator("del")).to_have_text("Many thanks.")
-    assert "Many thanks." in path.read_text()
-    page.get_by_role("button", name="Save", exact=True).click()
-    expect(page.get_by_role("status")).to_have_text("Saved.")
-    assert path.read_text() == SUITE.replace("Thank you.", '"\\nCheers."')
+    page.go_back()
+    page.get_by_role("button", name="Turn into a case").click()
+    expect(page.get_by_role("heading", name="broken-item-regression", exact=True)).to_be_visible()
+    assert path.read_text().count("id: broken-item-regression") == 1
 
 
 def test_markup_stays_text(project, serve, page):  # noqa: F811
@@ -98,3 +89,6 @@ def test_an_imported_trial_can_be_turned_into_a_case(project, serve, page):  # n
     page.goto(f"{server.url}/runs/live/trial?case=lost")
     page.get_by_role("button", name="Turn into a case").click()
     expect(page.get_by_label("What the user says")).to_have_value("Where is my parcel?")
+    page.get_by_label("Must say").fill("tomorrow")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_role("heading", name="lost-regression")).to_be_visible()

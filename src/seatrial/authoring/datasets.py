@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -81,14 +81,64 @@ class Publication(Spec, frozen=True):
     note: str = ""
 
 
-def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: str) -> DatasetVersion:
-    """Store the cases as the next version of a dataset."""
-    if not re.fullmatch(r"\w[\w.-]{0,99}", wanted.name):
-        raise InputError(
-            f"{wanted.name!r} cannot name a dataset. Use up to 100 letters, digits, dots and dashes."
-        )
+class Preview(NamedTuple):
+    """What publishing a suite's cases would make."""
+
+    cases: Sequence[Case]
+    newest: DatasetVersion | None
+    held_out: bool
+    counts: Counter[str]
+    """How many cases would be `added`, `removed`, `changed` and `unchanged`."""
+    changed: Sequence[ChangedCase]
+    """Empty for the first version, and if the dataset is held out."""
+    left_out: Sequence[str]
+    """The other datasets whose cases the suite has."""
+
+    @property
+    def version(self) -> str:
+        return digest([self.newest, self.cases])
+
+
+def require_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise InputError(f"{name!r} cannot name a dataset. Use up to 100 letters, digits, dots and dashes.")
+
+
+def preview(store: Store, wanted: Publication, editable: EditableSuite) -> Preview:
+    require_name(wanted.name)
+    cases = own_cases(editable, wanted.name)
+    _require_cases(cases)
+    newest = next(iter(stored_versions(store, wanted.name)), None)
+    hidden = wanted.held_out or bool(newest and newest.about.held_out)
+    _require_same_secrecy(newest, wanted.name, hidden)
+    with paused_gc():
+        old = {case.id: case for case in LazyCases(raw_cases(store, newest))} if newest else {}
+        stored = (anonymized(case, newest.secret) for case in cases) if newest and hidden else cases
+        new = {case.id: case for case in stored}
+        kinds = _kinds(old, new)
+        changed = _listed(kinds, old, new) if newest and not hidden else ()
+    counts = Counter(kinds.values())
+    counts["unchanged"] = len(new) - counts["added"] - counts["changed"]
+    pinned = {each.dataset for each in editable.origins.values() if each.dataset}
+    left_out = sorted(each.reference for each in pinned if each.name != wanted.name)
+    return Preview(cases, newest.about if newest else None, hidden, counts, changed, left_out)
+
+
+def _require_cases(cases: Sequence[Case]) -> None:
     if not cases:
         raise InputError("There are no cases to publish. Those of other datasets are not published again.")
+
+
+def _require_same_secrecy(newest: StoredVersion | None, name: str, held_out: bool) -> None:
+    if newest and newest.about.held_out != held_out:
+        state = "held out" if newest.about.held_out else "open, so its cases may have been seen"
+        raise Conflict(f"Dataset {name!r} is {state}. That cannot change: choose another name.")
+
+
+def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: str) -> DatasetVersion:
+    """Store the cases as the next version of a dataset."""
+    require_name(wanted.name)
+    _require_cases(cases)
     newest = next(iter(versions_of(store, wanted.name)), None)
     owner = wanted.owner or (newest.owner if newest else author)
     held_out = wanted.held_out or bool(newest and newest.held_out)
@@ -98,19 +148,30 @@ def publish(store: Store, wanted: Publication, cases: Sequence[Case], author: st
     return add_version(store, about, cases)
 
 
-def own_cases(editable: EditableSuite) -> list[Case]:
-    """Return the suite's cases, without those that it includes from datasets. They hold their attachments."""
-    attach = AttachmentReader(editable.path.parent, None).read_into
-    return [attach(case) for id, case in editable.cases.items() if not editable.origins[id].dataset]
+def own_cases(editable: EditableSuite, name: str | None = None) -> list[Case]:
+    """Return the suite's cases for a version of the dataset `name`. They hold their attachments.
+
+    Those that it has from an earlier version are among them, and those from other datasets are not.
+    """
+    attach, cases = AttachmentReader(editable.path.parent, None).read_into, []
+    for id, origin in editable.origins.items():
+        if origin.dataset and origin.dataset.name == name and origin.dataset.held_out:
+            raise InputError(
+                f"The suite lists {origin.dataset.reference}, whose cases are held out and would be missing from "
+                "the new version. Publish from the file that they came from."
+            )
+        if not origin.dataset or origin.dataset.name == name:
+            cases.append(attach(editable.cases[id]))
+    return cases
 
 
-def cases_in(store: Store, path: Path) -> Sequence[Case]:
-    """Load the cases of a suite file or a case file."""
+def cases_in(store: Store, path: Path, name: str | None = None) -> Sequence[Case]:
+    """Load the cases of a suite file or a case file, for a version of the dataset `name`."""
     require_file(path)
     if path.suffix.lower() in DOCUMENT_SUFFIXES:
         data = read_document(path).data
         if isinstance(data, dict) and "name" in data:
-            return own_cases(load_editable(store, path))
+            return own_cases(load_editable(store, path), name)
     with paused_gc():
         return Loader(Document({"cases": [str(path)]}), Reading(Path()), None).cases_alone()
 
@@ -141,20 +202,27 @@ def diff(store: Store, before: str, after: str) -> DatasetDiff:
 def _diff(store: Store, before: DatasetVersion, after: DatasetVersion) -> DatasetDiff:
     with paused_gc():
         old, new = differing_cases(store, before.reference, after.reference)
-        kinds = {
-            id: "added" if id not in old else "removed" if id not in new else "changed"
-            for id in new | old
-            if not identical(old.get(id), new.get(id))
-        }
-        listed = tuple(
-            ChangedCase(id, kind, changes_between(as_written(old.get(id)), as_written(new.get(id))))
-            for id, kind in kinds.items()
-            if not (before.held_out or after.held_out)
-        )
+        kinds = _kinds(old, new)
+        listed = () if before.held_out or after.held_out else _listed(kinds, old, new)
     counts = Counter(kinds.values())
     unchanged = after.cases - counts["added"] - counts["changed"]
     return DatasetDiff(
         before, after, counts["added"], counts["removed"], counts["changed"], unchanged, listed
+    )
+
+
+def _kinds(old: dict[str, Case], new: dict[str, Case]) -> dict[str, str]:
+    return {
+        id: "added" if id not in old else "removed" if id not in new else "changed"
+        for id in new | old
+        if not identical(old.get(id), new.get(id))
+    }
+
+
+def _listed(kinds: dict[str, str], old: dict[str, Case], new: dict[str, Case]) -> tuple[ChangedCase, ...]:
+    return tuple(
+        ChangedCase(id, kind, changes_between(as_written(old.get(id)), as_written(new.get(id))))
+        for id, kind in kinds.items()
     )
 
 
@@ -201,9 +269,7 @@ def add_version(store: Store, about: DatasetVersion, cases: Sequence[Case]) -> D
     """Store the next version. If its cases and owner equal the newest version's, return that one."""
     with store.db.lock(repr((store.team, "dataset", about.name)), wait=True):
         newest = next(iter(stored_versions(store, about.name)), None)
-        if newest and newest.about.held_out != about.held_out:
-            state = "held out" if newest.about.held_out else "open, so its cases may have been seen"
-            raise Conflict(f"Dataset {about.name!r} is {state}. That cannot change: choose another name.")
+        _require_same_secrecy(newest, about.name, about.held_out)
         secret = newest.secret if newest else secrets.token_hex(16)
         if about.held_out:
             cases = sorted((anonymized(case, secret) for case in cases), key=lambda case: case.id)

@@ -29,7 +29,7 @@ def publish(name: str, file: Path, owner: str | None, held_out: bool, note: str,
 
     store = opened_store()
     wanted = datasets.Publication(name, owner, held_out, note)
-    version = datasets.publish(store, wanted, datasets.cases_in(store, file), author())
+    version = datasets.publish(store, wanted, datasets.cases_in(store, file, wanted.name), author())
     print_json(version) if as_json else click.echo(version_line(version))
 
 

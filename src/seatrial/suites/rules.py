@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from itertools import pairwise
 from string import Template
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.check import Check
-from seatrial.core.errors import did_you_mean
+from seatrial.core.errors import did_you_mean, install_hint
 from seatrial.core.expect import CHECKS, Expect
 from seatrial.core.harbor import SHELL_TOOL
 from seatrial.core.matching.dead_checks import forbidden_patterns, why_dead
@@ -235,6 +236,16 @@ def model_tools_problem(suite: Suite, model: str) -> str | None:
     groups = (suite.tools, *(case.tools for case in suite.cases))
     offered = dict.fromkeys(each for tools in groups for each, tool in tools.items() if tool.is_offered)
     return tool_name_problem(name, kind.tool_names_for(own_name) if kind else None, offered)
+
+
+def why_no_embeddings(suite: Suite) -> str | None:
+    """Return why `similar_to` cannot be checked on this machine, or None if it can."""
+    if suite.embeddings.model.partition(":")[0] != LOCAL or find_spec("fastembed"):
+        return None
+    return (
+        f"Comparing meanings needs an embedding model, without which no run can start. {install_hint('embeddings')}. "
+        "Or name a hosted one under the suite's `embeddings`."
+    )
 
 
 def suite_errors(suite: Suite) -> list[FieldError]:

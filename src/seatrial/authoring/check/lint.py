@@ -26,7 +26,7 @@ from seatrial.sandbox.guest.replacing.definitions import Definition, definitions
 from seatrial.sandbox.node_exports import replace_export
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.references import code_file, references_of, require_file
-from seatrial.suites.rules import expectations_by_place
+from seatrial.suites.rules import expectations_by_place, why_no_embeddings
 from seatrial.suites.tool_schemas import alternatives, property_schema, types_of
 
 CaseProblem = tuple[str | None, FieldError]
@@ -42,15 +42,16 @@ def lint(suite: Suite) -> Iterator[CaseProblem]:
     yield from _agent_in_digests(suite)
     said = set()
     for case in suite.cases:
-        idle = (
-            problem
-            for place, expect in expectations_by_place(case)
-            for problem in _ineffective_checks(expect, place)
-        )
-        for problem in (*_call_errors(case, suite), *idle):
+        for problem in case_warnings(case, suite):
             if problem.message not in said:  # A suite-wide expectation is in every case.
                 said.add(problem.message)
                 yield case.id, problem
+
+
+def case_warnings(case: Case, suite: Suite) -> Iterator[FieldError]:
+    yield from _call_errors(case, suite)
+    for place, expect in expectations_by_place(case):
+        yield from _ineffective_checks(expect, place)
 
 
 def _duplicates(suite: Suite) -> Iterator[CaseProblem]:
@@ -142,7 +143,13 @@ def setup_problems(suite: Suite) -> list[FieldError]:
         *_route_errors(suite),
         *_replacement_errors(suite),
         *_provider_errors(suite),
+        *_embedding_errors(suite),
     ]
+
+
+def _embedding_errors(suite: Suite) -> Iterator[FieldError]:
+    if any(case.expect.similar_to for case in suite.cases) and (why := why_no_embeddings(suite)):
+        yield FieldError(("embeddings",), why)
 
 
 def _is_host_file(reference: str, suite: Suite) -> bool:

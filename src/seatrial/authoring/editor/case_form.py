@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from seatrial.authoring.editor.case_words import ORDERS, described
 from seatrial.authoring.editor.editable import InvalidCase
 from seatrial.authoring.editor.splicing import identical
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import InputError
-from seatrial.core.expect import CHECKS, PHRASE_CHECKS
+from seatrial.core.expect import PHRASE_CHECKS
 from seatrial.files.json_text import parse_cell
 from seatrial.files.scalars import Untyped, plain, split_names
 from seatrial.files.text import Place
@@ -21,6 +22,7 @@ from seatrial.files.yaml_text import parse_yaml
 from seatrial.files.yaml_writing import yaml_document
 
 _NOT_IN_A_FORM = re.compile("[\0\r]")
+_CARRIED = ("attachments", "drafted_by")
 CALL_LISTS = ("calls", "forbidden_calls")
 
 
@@ -36,9 +38,16 @@ _VALUE = _Kind(as_text, lambda text: Untyped(text.strip()))
 _LINES = _Kind("\n".join, lambda text: split_names(text, "\n"), multiline=True)
 _NAMES = _Kind(", ".join, lambda text: split_names(text, ",;"))
 
-_OWN = {"id": _Kind(as_text, str), "input": _TEXT, "tags": _NAMES, "difficulty": _WORD, "critical": _VALUE}
+_OWN = {
+    "id": _Kind(as_text, str),
+    "input": _TEXT,
+    "tags": _NAMES,
+    "difficulty": _WORD,
+    "critical": _VALUE,
+    "timeout": _VALUE,
+}
 _CHECKS = {
-    **dict.fromkeys([*PHRASE_CHECKS, "regex"], _LINES),
+    **dict.fromkeys([*PHRASE_CHECKS, "regex", "not_regex"], _LINES),
     **dict.fromkeys(["equals", "number", "max_steps", "max_latency_ms", "max_cost_usd"], _VALUE),
     **dict.fromkeys(["criteria", "similar_to"], _TEXT),
     "call_order": _WORD,
@@ -56,17 +65,34 @@ class CallRow(NamedTuple):
 
 @dataclass
 class CaseForm:
-    phrase_labels: ClassVar = {name: CHECKS[name].form_label for name in PHRASE_CHECKS}
+    phrase_checks: ClassVar = PHRASE_CHECKS
+    orders: ClassVar = ORDERS
 
     fields: dict[str, str] = field(default_factory=dict)
     calls: dict[str, list[CallRow]] = field(default_factory=dict)
     in_rest: set[str] = field(default_factory=set)
     """The fields whose values are under `rest`."""
+    carried: dict[str, Json] = field(default_factory=dict)
+    """What the form cannot change, and so does not send."""
+
+    def carry(self, case: dict[str, Json]) -> None:
+        self.carried = {name: case[name] for name in _CARRIED if name in case}
+
+    @property
+    def others(self) -> dict[str, Json]:
+        """Return what the case holds beside its fields."""
+        attached = {name: value for name, value in self.carried.items() if name != "drafted_by"}
+        with suppress(InvalidCase, TypeError, AttributeError, KeyError):  # What was typed may have any shape.
+            others = plain(_rest(self.fields.get("rest", ""))) | attached
+            return others if described(others) else {}
+        return attached
 
 
 def form_of(case: dict[str, Json]) -> CaseForm:
     """Fill in a form from a case as written."""
-    rest, form = copy.deepcopy(case), CaseForm()
+    form = CaseForm()
+    form.carry(case)
+    rest = copy.deepcopy({name: value for name, value in case.items() if name not in form.carried})
     expect = rest.get("expect", {})
     for holder, kinds in ((rest, _OWN), (expect, _CHECKS)):
         for name in kinds.keys() & holder.keys():
@@ -80,7 +106,7 @@ def form_of(case: dict[str, Json]) -> CaseForm:
             if rows and identical(plain(_calls(rows)), expect[name]) and all(map(_row_fits, rows)):
                 form.calls[name] = rows
                 del expect[name]
-    form.in_rest = {*rest, *expect}
+    form.in_rest = {*rest, *expect} & {*FIELDS, *CALL_LISTS}
     if not expect:
         rest.pop("expect", None)
     form.fields["rest"] = yaml_document(rest) if rest else ""
@@ -89,12 +115,16 @@ def form_of(case: dict[str, Json]) -> CaseForm:
 
 def case_of(form: CaseForm) -> dict[str, Json]:
     """Build case data for the loader from a form. Raises `InvalidCase`."""
-    case = _rest(form.fields.get("rest", ""))
+    case = form.carried | _rest(form.fields.get("rest", ""))
     expect = case.setdefault("expect", {})
     for holder, kinds in ((case, _OWN), (expect, _CHECKS)):
         for name, kind in kinds.items():
             if (text := form.fields.get(name, "")).strip():
                 _set(holder, name, kind.read(text))
+    if "id" not in case:
+        raise InvalidCase([FieldError(("id",), "Give the case a short name, such as broken-item.")])
+    if not case.keys() & {"input", "simulated_user"}:
+        raise InvalidCase([FieldError(("input",), "Write what the user says.")])
     for name, rows in form.calls.items():
         try:
             calls = _calls(rows)
@@ -108,7 +138,7 @@ def case_of(form: CaseForm) -> dict[str, Json]:
 def field_at(place: Place) -> str:
     """Return the name of the form field that shows this place in a case."""
     name = str(place[1] if place[:1] == ("expect",) and place[1:] else place[0] if place else "")
-    return name if name in (*FIELDS, *CALL_LISTS, "") else "rest"
+    return name if name in (*FIELDS, *CALL_LISTS, "") else "" if name == "expect" else "rest"
 
 
 def _fits(text: str, kind: _Kind) -> bool:

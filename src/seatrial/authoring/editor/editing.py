@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from seatrial.authoring.editor.case_text import CaseText
 from seatrial.authoring.editor.case_writing import why_read_only
-from seatrial.authoring.editor.editable import EditableSuite, version_of
+from seatrial.authoring.editor.editable import EditableSuite, InvalidCase, version_of
 from seatrial.authoring.editor.source_files import ChangedMeanwhile, locked
 from seatrial.authoring.editor.splicing import identical
 from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
@@ -24,12 +24,14 @@ from seatrial.core.errors import Conflict, InputError, NotFound
 from seatrial.core.held_out import ONLY_TOTALS, is_held_out
 from seatrial.core.matching.names import choices
 from seatrial.files.documents import read_document
+from seatrial.files.validate import FieldError
 from seatrial.files.yaml_writing import yaml_document
 from seatrial.runner.project import datasets_in
 from seatrial.store import codec
 from seatrial.store.database import Database
 from seatrial.store.schema import case_revisions
 from seatrial.store.store import Store
+from seatrial.suites.rules import why_no_embeddings
 
 _loaded: dict[tuple[str, str, Path], EditableSuite] = {}
 _loading: dict[Path, threading.Lock] = defaultdict(threading.Lock)
@@ -145,11 +147,25 @@ class CaseEditor:
     def editable(self) -> EditableSuite:
         return load_editable(self.store, self._path)
 
-    def save(self, data: Json, version: str | None, note: str = "", like: Case | None = None) -> WrittenCase:
-        """Save a case. `version` is its version when it was read, or None to add it. Raises `Conflict`."""
+    def save(
+        self, data: Json, version: str | None, note: str = "", like: Case | None = None, *, keep: bool = False
+    ) -> WrittenCase:
+        """Save a case. `version` is its version when it was read, or None to add it. Raises `Conflict`.
+
+        `keep` makes an ordinary case of a draft.
+        """
         with locked(self._path.parent):
             editable = self._reloaded()
             case = editable.validated(data, trusted=self.trusted, like=like)
+            if keep and case.drafted_by:
+                case, note = replace(case, drafted_by=None), f"Kept the draft of {case.drafted_by}"
+            old = editable.cases.get(case.id)
+            # A team's workers may have the extra though this machine does not.
+            needs_a_model = (
+                self.store.db.file and case.expect.similar_to and not (old and old.expect.similar_to)
+            )
+            if needs_a_model and (why := why_no_embeddings(editable.suite)):
+                raise InvalidCase([FieldError(("expect", "similar_to"), why)])
             return written_case(self._write(editable, case.id, case, version, note), case.id)
 
     def save_file(self, file: Path, version: str | None) -> WrittenCase:
@@ -173,8 +189,7 @@ class CaseEditor:
         kept = list(dict.fromkeys(id for ids in found.values() for id in ids))
         for id in kept:
             draft = written_case(self.editable, id)
-            model = draft.case.pop("drafted_by", None)
-            self.save(draft.case, draft.version, f"Kept the draft of {model}")
+            self.save(draft.case, draft.version, keep=True)
         return kept
 
     def history(self, case_id: str) -> list[Revision]:

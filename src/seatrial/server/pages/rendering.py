@@ -8,6 +8,7 @@ from fastapi import APIRouter, Form, HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse
 
+from seatrial.authoring.editor.case_words import described, in_words, label_of
 from seatrial.core.base import as_text, digest
 from seatrial.report.html import TEMPLATES, environment, with_code
 from seatrial.server.pages.forms import with_keys
@@ -40,7 +41,8 @@ Flag = Annotated[bool, Form()]
 
 templates = environment(Path(__file__).with_name("templates"), site="")
 templates.globals["asset"] = asset
-templates.globals["digest"] = digest
+templates.globals |= {each.__name__: each for each in (digest, described, in_words, label_of)}
+templates.filters["label_of"] = label_of
 templates.filters["as_text"] = as_text
 templates.filters["said"] = lambda message: with_code(in_page_words(str(message)))
 

@@ -17,7 +17,7 @@ router = api_router("Datasets")
 
 class SuitePublication(datasets.Publication, frozen=True, kw_only=True):
     suite: Name
-    """The registered suite whose own cases make the version."""
+    """The registered suite whose cases make the version, except those that it has from other datasets."""
 
 
 class DiffPage(Record, frozen=True):
@@ -35,7 +35,7 @@ def list_datasets(caller: Viewer, paging: Paging, name: str | None = None) -> Pa
 @router.post("/datasets", status_code=201)
 def publish_dataset(caller: Editor, body: SuitePublication) -> DatasetVersion:
     """Publish a suite's cases as a new version. Returns the newest version if nothing has changed."""
-    cases = datasets.own_cases(caller.editor_of(body.suite).editable)
+    cases = datasets.own_cases(caller.editor_of(body.suite).editable, body.name)
     return datasets.publish(caller.store, body, cases, caller.name)
 
 
