@@ -1,5 +1,6 @@
 """What is asked of the server. Each visit leaves things so that it can be made again."""
 
+import re
 import secrets
 from functools import partial
 
@@ -168,6 +169,8 @@ def editing_by_form(ask):
     _post_form(ask, "/cases/restore", WHOLE, revision=1, version=version(), **case)
     ask("GET /cases/history", **case)
     _post_form(ask, "/cases/remove", WHOLE, version=version(), **case)
+    ask("GET /cases/removed", **SUITE)
+    ask("GET /cases/tried", KEPT, run="new", id="case-7")
 
 
 def _edit_by_hand(path):
@@ -180,7 +183,10 @@ def publishing(path, ask):
     ask("POST /api/datasets", WHOLE, answers=201, send=_json(name=name, **SUITE))
     _edit_by_hand(path)
     ask("GET /api/cases", WHOLE, "after an edit by hand", **SUITE)
-    _post_form(ask, "/datasets", WHOLE, name=name, **SUITE)
+    _post_form(ask, "/datasets/preview", WHOLE, name=name, **SUITE)
+    preview = ask("GET /datasets/preview", WHOLE, name=name, **SUITE).text
+    version = re.search(r'name="version" value="(\w+)"', preview)[1]
+    _post_form(ask, "/datasets", WHOLE, name=name, version=version, **SUITE)
 
 
 def datasets(ask):

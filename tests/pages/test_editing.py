@@ -11,7 +11,7 @@ from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.authoring.editor.written import as_written
 from tests.datasets.helper import SUITE, support
 
-LONG = "Please look into this. " * 40
+LONG = "".join(f"Please look into order {number}. " for number in range(40))
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(1_200_000)).decode()
 
 
@@ -59,7 +59,7 @@ def test_back_never_overwrites_another_users_edit(project, serve, page, browser)
     page.go_back()
     expect(mine).to_have_value(f"\n{LONG}Cheers.")
     press(page)
-    expect(page.locator("del")).to_contain_text("Goodbye")
+    expect(page.locator("del").last).to_contain_text("Goodbye")
     expect(page.locator("ins").last).to_contain_text("Cheers")
     assert "Goodbye." in path.read_text()
     save(page)

@@ -29,6 +29,7 @@ from seatrial.history.current import current_trials, mark_if_killed
 from seatrial.report import links
 from seatrial.server.access import Caller, Editor, Viewer
 from seatrial.server.pages.rendering import Field, redirect, render
+from seatrial.server.pages.wording import in_page_words
 from seatrial.server.starting import RunRequest, start_run
 from seatrial.suites.select import Selection
 
@@ -128,7 +129,7 @@ def save_from_form(request: Request, caller: Editor, suite: str, source: Source,
         )
     except InputError as error:
         found = written_case(editor.editable, id)
-        shown = {"found": found, "saved": True, "not_run": reworded(str(error))}
+        shown = {"found": found, "saved": True, "not_run": reworded(in_page_words(str(error)))}
         return _form_page(request, editor, form_of(found.case), found.version, None, [], **shown)
 
 

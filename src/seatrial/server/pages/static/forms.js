@@ -80,7 +80,7 @@ function refuse(form, problems, link) {
   notice.role = "alert";
   if (link) notice.append(" ", link);
   // A lone button has no room for a message.
-  if (typedIn(form).length) form.before(notice);
+  if (typedIn(form).length) form.insertAdjacentElement("beforebegin", notice);
   else document.querySelector("main").prepend(notice);
   showMarked(document);
 }
