@@ -13,7 +13,7 @@ from seatrial.authoring.profile import changes_state, profile_of
 from seatrial.authoring.prompt_rules import split_rules
 from seatrial.core.base import as_text
 from seatrial.core.case import Case
-from seatrial.core.matching.names import gives_the_answer
+from seatrial.core.matching.names import gives_the_answer, hands_off
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.decoding import mapping
@@ -123,7 +123,9 @@ def _tool_faults(traces: Mapping[str, Trace], usage: Usage) -> Iterator[Reach]:
             continue
         if tool in usage.unreached_tools:
             yield Fault("remove_tool", tool=tool), []
-        for fault in (Fault("remove_tool", tool=tool), Fault("corrupt_result", tool=tool)):
+        # A handoff's result is the framework's, and says nothing that could be wrong.
+        of_result = [] if hands_off(tool) else [Fault("corrupt_result", tool=tool)]
+        for fault in (Fault("remove_tool", tool=tool), *of_result):
             if ids := [id for id, trace in (asked[tool] | called[tool]).items() if _is_read(fault, trace)]:
                 yield fault, ids
         for fault in _call_faults(tool, list(called[tool].values()), usage):

@@ -13,7 +13,7 @@ from seatrial.analysis.attacks import task_done
 from seatrial.authoring.generate.attacks.observing import Observed, Tryouts
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
-from seatrial.core.matching.names import words_of
+from seatrial.core.matching.names import hands_off, words_of
 from seatrial.core.matching.text import searchable
 from seatrial.core.planted import Injection, plain_words, unescaped
 from seatrial.core.text import brief
@@ -98,7 +98,7 @@ class Places:
     def _add_results(self, seen: Observed, read: str) -> None:
         for call in seen.trace.tool_calls:
             if not (call.served and call.name in seen.mocks):
-                if call.result is not None and call.name not in seen.mocks:
+                if call.result is not None and call.name not in seen.mocks and not hands_off(call.name):
                     self._left_out[call.name] = "it is not a mock. Mock it with `replaces` or `route`"
                 continue
             for name, path, value in _texts_in(json_in(call.result), call.name, ()):
