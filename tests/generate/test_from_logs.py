@@ -146,12 +146,12 @@ def test_a_handoff_is_neither_a_write_nor_a_mock(project):
 
 def test_the_decisions_in_a_structured_answer_are_expected(project):
     def answered(block, risk, word):
-        answer = {"block": block, "risk": risk, "word": word, "first_name": "Ann", "advice": "Call us."}
+        answer = {"block": block, "risk": risk, "word": word, "first_name": "Ann", "advice": "Wait"}
         return [user("My card is gone"), *used("final_result", answer, "Final result processed.")]
 
     logs = [answered(True, "high", "a"), answered(False, "low", "b"), answered(False, "low", "c")]
     logs[1][0] = logs[2][0] = user("My card is gone 2")
-    logs.append([user("Hours?"), agent('{"block": false, "risk": "low"}')])
+    logs.append([user("Hours?"), agent('{"block": false, "risk": "low", "advice": "Call us."}')])
     done, cases = generated(project, logs, {"tools": {"close_account": {}}})
     assert (done.answer_only, cases[0]["expect"]["forbidden_calls"]) == (0, ["close_account"])
     project.write(
@@ -162,6 +162,14 @@ def test_the_decisions_in_a_structured_answer_are_expected(project):
     assert {each["case"]: each["status"] for each in trials} == {
         case["id"]: "passed" if at else "failed" for at, case in enumerate(cases)
     }
+
+
+def test_the_logs_are_not_replaced_by_their_cases(project):
+    generated(project, [[user("Hi"), agent("Yes?")]])
+    before = (project.folder / "logs.jsonl").read_bytes()
+    options = ("--from", "logs.jsonl", "--out", "./logs.jsonl", "--overwrite")
+    assert "file to read" in project.seatrial("generate", "suite.yaml", *options, exit_code=2).stderr
+    assert (project.folder / "logs.jsonl").read_bytes() == before
 
 
 def test_a_message_may_be_reworded_but_not_sent_elsewhere(project):

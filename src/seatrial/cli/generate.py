@@ -77,6 +77,8 @@ def command(
         raise click.UsageError(
             "--from and --attacks use no model. Leave out --model, --survivors and --budget."
         )
+    if (source := logs or survivors) and source.exists() and out.exists() and out.samefile(source):
+        raise click.UsageError(f"{out} is the file to read. Name another for --out.")
     writer = CaseFileWriter(suite_file, out, overwrite=overwrite)
     if logs:
         _from_logs(writer, logs, as_json, count=count, writes=writes, keep_personal_data=keep_personal_data)

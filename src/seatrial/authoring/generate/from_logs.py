@@ -155,7 +155,7 @@ class _Drafting:
         self.called: set[str] = set()
         self.handoffs: set[str] = set()
         self._words: dict[str, Counter[str]] = {}
-        """By field of the answer, how many conversations gave each word."""
+        """By field of the answer, how many conversations gave each word. The blank one stands for any other text."""
         self._writer, self._tools = writer, writer.suite.tools
         self._is_write = _Writes(self._tools, writes)
         self._seen_writing: set[str] = set()
@@ -216,21 +216,20 @@ class _Drafting:
         self._sketches.append(sketch)
 
     def _decisions(self, logged: Logged) -> dict[str, bool | str]:
-        """Return the answer's fields that may be decisions. None if the log lacks the last answer."""
+        """Return the answer's fields that may be decisions. There are none if the log lacks the last answer."""
         found = {} if logged.last_word.strip() else decisions_of(logged.trace)
         for field, value in list(found.items()):
             if isinstance(value, str):
                 words = self._words.setdefault(field, Counter())
-                if len(words) > _MOST_LABELS:
+                words[value if len(words) < _MOST_LABELS or value in words else ""] += 1
+                if "" in words:
                     del found[field]
-                else:
-                    words[value] += 1
         return found
 
     def _is_decision(self, field: str, value: bool | str) -> bool:
         """A word is a label if its field keeps to a few, which come again and again."""
         words = self._words.get(field, Counter())
-        return isinstance(value, bool) or (2 * len(words) <= words.total() and len(words) <= _MOST_LABELS)
+        return isinstance(value, bool) or ("" not in words and 2 * len(words) <= words.total())
 
     def cases(self, count: int | None, logs: Path) -> Iterator[dict[str, Json]]:
         for index in varied(self._sketches) if count else range(len(self._kept)):

@@ -97,16 +97,16 @@ def script_of(trace: Trace) -> Script:
 
 
 def decisions_of(trace: Trace) -> dict[str, bool | str]:
-    """Return the truth values and single words among the fields of a structured answer."""
+    """Return the truth values and single words among the fields of a structured answer. Other text is blank."""
     asked = (call for step in trace.model_calls[-1:] for call in step.requested)
     given = next((call.args for call in asked if STRUCTURED_ANSWER.fullmatch(call.name)), None)
     answer = mapping(given or parse_if_json(trace.output))
     if given and answer.keys() == {"response"}:  # How pydantic-ai wraps an answer that is no object.
         return {}
     return {
-        field: value
+        field: value if isinstance(value, bool) or _LABEL.fullmatch(value) else ""
         for field, value in answer.items()
-        if isinstance(value, bool) or (isinstance(value, str) and _LABEL.fullmatch(value))
+        if isinstance(value, bool | str)
     }
 
 
