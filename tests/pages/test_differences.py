@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.text import around_difference, brief_pair
-from seatrial.report.differences import word_differences
-from seatrial.report.excerpts import contrasted
+from seatrial.report.view.differences import word_differences
+from seatrial.report.view.excerpts import contrasted
 from tests.scoring.helper import scored
 
 POLICY = 'Quote "the policy" in full.\n' * 400

@@ -51,11 +51,11 @@ def test_from_a_blocked_run_to_the_offending_call_and_its_baseline(project, serv
     offender = page.locator(".event:target")
     expect(offender).to_be_in_viewport()
     expect(offender).to_contain_text(re.compile(r'issue_refund.*Failed safety.*"B1"', re.S))
-    expect(page.locator(".event.bad")).to_have_count(1)
+    expect(page.locator(".event.tool.bad")).to_have_count(1)
 
     page.get_by_role("link", name="Beside the baseline").click()
     expect(page.locator("#divergence")).to_contain_text("the tool calls differ")
-    baseline, candidate = page.locator(".parted section").all()
+    baseline, candidate = page.locator(".parted li").first.locator("> div").all()
     expect(baseline).not_to_contain_text("issue_refund")
     expect(candidate.locator(".event").first).to_contain_text("issue_refund")
 
@@ -177,6 +177,7 @@ def test_a_10_mb_trace_comes_a_part_at_a_time(serve, page):
     offender = page.locator(".event.bad:target")
     expect(offender).to_be_in_viewport()
     expect(offender).not_to_contain_text("end of")
+    offender.locator("summary").click()
     offender.get_by_role("link", name="Show all").click()
     expect(offender).to_contain_text("end of 900")
 

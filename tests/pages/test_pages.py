@@ -74,7 +74,7 @@ def test_every_regressed_case_can_be_reached(server):
 
 def test_a_case_opens_at_its_worst_trial(server):
     add_run(server.store, "run", [a_trial(), a_trial(repeat=1, fault="wrong"), a_trial(repeat=2)])
-    assert "repeat 1 wrong" in words(server, "/runs/run/trial?case=c")
+    assert re.search("repeat 1 .* Why it failed .* wrong", words(server, "/runs/run/trial?case=c"))
     assert "repeat 2" in words(server, "/runs/run/trial?case=c&repeat=2")
 
 

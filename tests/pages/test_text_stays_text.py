@@ -34,9 +34,11 @@ def check(page, address):
     for plot in page.locator("[data-plot]").all():
         plot.locator(".point").first.hover(force=True)
         expect(plot.locator(".hovertext")).to_contain_text(MARKUP)
-    for link in page.locator("a[data-expand]:visible").element_handles():
+    for fold in page.locator(".folded > summary, .request > summary").element_handles():
+        fold.click()
+    for link in page.locator("a[data-swap=whole]:visible").element_handles():
         link.click()
-    expect(page.locator("a[data-expand]:visible")).to_have_count(0)
+    expect(page.locator("a[data-back='Show less']:visible, .request > div > a:first-child")).to_have_count(0)
     assert "<b id=in>" in page.locator("main").inner_text(), address
     assert page.locator("#in, [href='/in'], svg a").count() == 0, address
     assert page.evaluate("window.ran") is None

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +7,11 @@ from seatrial.core.trace import ToolCall, Trace
 from seatrial.history.breakdown import histogram, slices_of
 from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.interop.rows import ResultRow
-from seatrial.report.excerpts import excerpt
+from seatrial.report.view.events import events_of
+from seatrial.report.view.excerpts import Quote, excerpt, marks_in
+from seatrial.report.view.sides import divergence
+from seatrial.report.view.trial import TrialView
 from seatrial.scoring.scores import errored
-from seatrial.server.pages.timeline import divergence, events_of
 from seatrial.store.store import open_store
 from tests.pages.stored import a_trial, add_run
 from tests.scoring.helper import scored
@@ -20,7 +20,7 @@ LOOK, PAY = ToolCall(0, "look", {"a": 1, "b": 2}, result="ok"), ToolCall(1, "pay
 
 
 def events(*steps, output="Done"):
-    return events_of(a_trial(trace=Trace(output, steps=steps)), None)
+    return events_of(Trace(output, steps=steps), None)
 
 
 @pytest.mark.parametrize(
@@ -54,14 +54,14 @@ def test_an_imported_transcript_reads_as_it_was_said():
         {"role": "tool", "tool_call_id": "1", "content": "seen"},
         {"role": "assistant", "content": "Done"},
     ]
-    found = events_of(a_trial(trace=trace_of(ResultRow(case="c", messages=messages))), None)
+    found = events_of(trace_of(ResultRow(case="c", messages=messages)), None)
     assert [each.parts.get("", each.title) for each in found] == ["Hi", "Hello", "Look", "look", "Done"]
 
 
 @pytest.mark.parametrize(
     ("expect", "marked"),
     [
-        ({"forbidden_calls": [{"tool": "pay"}]}, [1]),
+        ({"forbidden_calls": [{"tool": "pay"}]}, [1, 2]),
         ({"rules": [{"call": {"tool": "pay"}, "at_most": 1}]}, [2]),
         ({"calls": [{"tool": "look", "args": {"a": 2}}]}, [0]),
         ({"calls": [{"tool": "absent"}]}, []),
@@ -69,18 +69,18 @@ def test_an_imported_transcript_reads_as_it_was_said():
 )
 def test_a_failed_check_marks_only_its_call(expect, marked):
     trial = scored(expect, "Done", steps=(LOOK, PAY, ToolCall(2, "pay", PAY.args)))
-    assert [each.number for each in events_of(trial, None) if each.failed_checks] == marked
+    assert [each.number for each in TrialView(trial=trial, case=None).events if each.failed_checks] == marked
 
 
 @given(st.text("ab <", max_size=400), st.lists(st.text("ab<", min_size=1, max_size=6), max_size=3))
 def test_marking_loses_and_adds_no_text(text, quotes):
-    shown = excerpt(text, [re.compile(each) for each in quotes], 400, dense=False)
+    shown = excerpt(text, marks_in(text, [Quote(each) for each in quotes]), 400)
     assert "".join(piece for piece, _ in shown.pieces) == text and not shown.is_cut
-    assert any(quoted for _, quoted in shown.pieces) == any(each in text for each in quotes)
+    assert any(quoted for _, quoted in shown.pieces) == any(each in text.replace(" ", "") for each in quotes)
 
 
 def test_characters_that_reorder_text_are_spelled_out():
-    assert excerpt("pay \u202e001", [], 100, dense=False).pieces == [("pay \\u202e001", False)]
+    assert excerpt("pay \u202e001", [], 100).pieces == [("pay \\u202e001", False)]
 
 
 @given(st.lists(st.floats(0, 1e9), min_size=2, unique=True))

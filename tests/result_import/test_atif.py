@@ -75,6 +75,7 @@ def test_sub_agents_calls_and_usage_count(write):
     trace, _ = read_trajectories([write("t.json", trajectory(*steps, subagent_trajectories=embedded))])
     names = [call.name for call in trace.tool_calls]
     assert names == ["delegate", "embedded", "delegate", "from_file", "unreferenced"]
+    assert [len(call.agents) for call in trace.tool_calls] == [0, 1, 0, 1, 1]
     assert (trace.input_tokens, trace.cost_usd, trace.gaps) == (50, 2.5, ())
     assert trace.model_calls[0].usage.cache_read == 4
 

@@ -54,6 +54,12 @@ def _renderer(kind: str) -> Callable[[Evaluation, Dashboard | None], str]:
         from seatrial.report.markdown import markdown_report
 
         return markdown_report
-    from seatrial.report.html import html_report
+    return _html_with_traces
 
-    return html_report
+
+def _html_with_traces(evaluation: Evaluation, dashboard: Dashboard | None) -> str:
+    from seatrial.report.html import html_report
+    from seatrial.store.store import open_store
+
+    with open_store() as store:
+        return html_report(evaluation, dashboard, store)

@@ -10,8 +10,8 @@ from seatrial.providers.decoding import mapping, text
 
 _MOST_IMAGES = 100
 _NOT_A_PROMPT = re.compile(r"embed|token-count|moderation|-models$")
-_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
-_MESSAGE_FIELDS = ("messages", "input", "contents", "prompt", "documents")
+SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
+MESSAGE_FIELDS = ("messages", "input", "contents", "prompt", "documents")
 _RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 _MODELS_OWN = re.compile(r"reasoning|compaction|(redacted_)?thinking|\w*tool_use|\w+_call|item_reference")
 _MODELS_OWN_KEYS = {"functionCall", "function_call", "toolUse", "reasoningContent", "cachePoint", "thought"}
@@ -102,7 +102,7 @@ def prompted(calls: Sequence[ModelCall], attachments: Attachments) -> list[tuple
             attachments.missing = (
                 "the agent's model requests were too large to keep, so no judge can read them"
             )
-        for field in (*_SYSTEM_FIELDS, *_MESSAGE_FIELDS):
+        for field in (*SYSTEM_FIELDS, *MESSAGE_FIELDS):
             value = request.get(field)
             items = value if isinstance(value, list) else [value]
             # Each request repeats the history, which need be read only once.
@@ -110,7 +110,7 @@ def prompted(calls: Sequence[ModelCall], attachments: Attachments) -> list[tuple
             new = items[len(before) :] if items[: len(before)] == before else items
             for role, said in texts_in(attachments.marked(new), "user"):
                 # Google's SDK gives a system instruction the role `user`.
-                found.setdefault(said, "system" if field in _SYSTEM_FIELDS else role)
+                found.setdefault(said, "system" if field in SYSTEM_FIELDS else role)
     return [(role, said) for said, role in found.items()]
 
 

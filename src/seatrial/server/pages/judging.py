@@ -25,6 +25,7 @@ from seatrial.report import links
 from seatrial.server.access import Caller, Editor, NamedRun, Viewer
 from seatrial.server.pages.forms import require_seen
 from seatrial.server.pages.rendering import Field, redirect, render
+from seatrial.server.pages.traces import open_trial
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store import labels
 from seatrial.store.store import Store
@@ -75,6 +76,8 @@ def review_page(
         total=len(listed),
         place=answer and _place_of(answer, listed),
         item=answer and items_of(store, chosen, queue, [answer], caller.name)[0],
+        opened=answer and open_trial(store, chosen, answer.case, answer.repeat, blind=True),
+        turn=answer and answer.turn,
         given=given,
         counts=label_that_counts(given) if given else None,
         version=answer and digest(queue.own(answer, caller.name)),

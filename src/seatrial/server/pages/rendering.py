@@ -18,6 +18,7 @@ router = APIRouter()
 
 _FILES = {
     "style.css": TEMPLATES / "style.css",
+    "trace.css": TEMPLATES / "trace.css",
     "plotly.js": Path(str(files("plotly")), "package_data", "plotly.min.js"),
     **{path.name: path for path in Path(__file__).with_name("static").iterdir()},
 }

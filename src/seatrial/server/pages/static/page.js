@@ -28,16 +28,3 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
   leaving = !event.defaultPrevented && event.target.method === "get";
 });
-
-document.addEventListener("click", async (event) => {
-  const link = event.target.closest("a[data-expand]");
-  if (!link || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  const response = await fetch(link.href).catch(() => null);
-  if (!response?.ok || response.redirected) return location.assign(link.href);
-  const body = link.previousElementSibling;
-  body.textContent = await response.text();
-  body.tabIndex = 0;
-  body.focus({ preventScroll: true });
-  link.remove();
-});

@@ -14,6 +14,7 @@ _MOST_ITEMS = 800
 """Matching takes quadratic time, so a longer stretch is matched by lines, or marked as a whole."""
 _MOST_CHARACTERS = 200_000
 _LONGEST_WORD = 40
+_FEW_LINES = 6
 
 
 def word_differences(old: str, new: str) -> tuple[list[Span], list[Span]]:
@@ -36,7 +37,8 @@ def _word_length(text: str) -> int:
 def _changed(old: str, new: str, one: Span, other: Span) -> list[tuple[Span, Span]]:
     if max(one[1] - one[0], other[1] - other[0]) > _MOST_CHARACTERS:
         return [(one, other)]
-    if (by_word := _matched(_WORD, old, new, one, other)) is not None:
+    has_few_lines = old.count("\n", *one) < _FEW_LINES
+    if has_few_lines and (by_word := _matched(_WORD, old, new, one, other)) is not None:
         return by_word
     by_line = _matched(_LINE, old, new, one, other) or [(one, other)]
     return [each for pair in by_line for each in _matched(_WORD, old, new, *pair) or [pair]]

@@ -1,0 +1,1 @@
+"""The one HTML view of a trace, which the dashboard and the report file share."""
