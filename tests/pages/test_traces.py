@@ -142,6 +142,7 @@ def test_review_and_the_report_file_show_an_imported_conversation(project, serve
     page.get_by_role("link", name="Show all").click()
     expect(page.locator(".event.tool")).to_contain_text("The very end.")
 
+    assert "No, keep it." in project.seatrial("show", "v1", "--case", "c", exit_code=0).stdout
     project.seatrial("show", "v1", "--html", "report.html", exit_code=0)
     page.goto((project.folder / "report.html").as_uri())
     page.locator(".example > summary").click()

@@ -26,11 +26,11 @@ def print_trial(console: Console, trial: Trial, case: Case | None) -> None:
     steps = headless_table()
     for message in case.messages if case else ():
         steps.add_row(plain(str(message.get("role")), "cyan"), _shortened(message.get("content")))
-    numbered = (
-        _step(each, "" if isinstance(each, Event) else f"turn {each.turn} ")
-        for each in trace.steps_and_events()
+    work = (
+        _dialogue(trace, opened=bool(case and not case.user_opens))
+        if trace.conversation
+        else _numbered(trace, case)
     )
-    work = _dialogue(trace, opened=bool(case and not case.user_opens)) if trace.conversation else numbered
     for row in (*work, *_outcome(trace)):
         steps.add_row(*row)
     if trace.log:
@@ -121,6 +121,17 @@ def _workspace(trace: Trace) -> Iterator[tuple[Text, Text]]:
             yield Text("file", "blue"), Text("none changed", "dim")
     if (result := trace.verification) and result.report:
         yield Text("verifier", "blue"), plain(result.report[-_MOST_CHARACTERS:], "dim")
+
+
+def _numbered(trace: Trace, case: Case | None) -> Iterator[tuple[Text, Text]]:
+    given = [each.get("content") for each in case.messages] if case else []
+    for step in trace.steps_and_events():
+        for message in step.heard if isinstance(step, ModelCall) else ():
+            if message.get("content") in given:  # It has been printed already.
+                given.remove(message.get("content"))
+            else:
+                yield plain(message["role"], "cyan"), _shortened(message.get("content"))
+        yield _step(step, "" if isinstance(step, Event) else f"turn {step.turn} ")
 
 
 def _dialogue(trace: Trace, opened: bool) -> Iterator[tuple[Text, Text]]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.judgement import judgement_of
 from seatrial.core.score import Score, call_key
@@ -32,13 +33,12 @@ def mark_evidence(events: Sequence[Event], scores: Sequence[Score], case: Case |
             event.failed_checks.append(score)
 
 
-def expected_answer(score: Score, case: Case | None) -> list[object]:
-    """Return the one value that a failed `equals` wanted, or else nothing."""
+def expected_answer(score: Score, case: Case | None) -> Json:
+    """Return the value that a failed `equals` wanted. None for any other score."""
     turn, name, _ = _parts(score)
     if not (case and name == "equals" and score.status == "failed" and turn <= len(case.script)):
-        return []
-    wanted = (case.script[turn - 1] if turn else case).expect.equals
-    return [wanted] if isinstance(wanted, str | dict | list) else []
+        return None
+    return (case.script[turn - 1] if turn else case).expect.equals
 
 
 def _parts(score: Score) -> tuple[int, str, str]:

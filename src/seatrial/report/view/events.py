@@ -132,6 +132,8 @@ def _after_the_end(trace: Trace) -> Iterator[Event]:
 def _step(step: Step | SandboxEvent, trace: Trace, turn: int) -> Event:
     if isinstance(step, ToolCall):
         outcome = {"Result": step.result} if step.error is None else {"Error": step.error}
+        if not (step.served or step.watched) and outcome == {"Result": None}:
+            outcome = {}  # No result was seen, which is not the same as null.
         return Event("tool", step.name, {"Arguments": step.args, **outcome}, step, turn)
     if not isinstance(step, ModelCall):
         return Event("sandbox", step.kind.capitalize(), {"": step.summary}, turn=turn)

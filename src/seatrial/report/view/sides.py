@@ -6,7 +6,6 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from seatrial.core.base import Json, digest
-from seatrial.core.matching.patterns import same
 from seatrial.core.trace import ToolCall
 from seatrial.report.view.events import Event, Kind
 from seatrial.report.view.values import Other
@@ -73,9 +72,8 @@ def other_part(event: Event, beside: Event | None, name: str, is_baseline: bool)
     # Of course two calls with other arguments have other results.
     if name == "Result" and _key_of_call(event) != _key_of_call(beside):
         return None
-    return (
-        None if same(beside.parts[name], event.parts[name]) else Other(beside.content(name)[0], is_baseline)
-    )
+    is_same = digest(beside.parts[name]) == digest(event.parts[name])
+    return None if is_same else Other(beside.content(name)[0], is_baseline)
 
 
 def aligned(baseline: Sequence[Event], candidate: Sequence[Event]) -> list[tuple[Event | None, Event | None]]:
@@ -86,6 +84,15 @@ def aligned(baseline: Sequence[Event], candidate: Sequence[Event]) -> list[tuple
         for ours, theirs in _stretches(*stretch, lambda event: event.role)
         for pair in zip_longest(ours, theirs)
     ]
+
+
+def aligned_from_divergence(
+    baseline: Sequence[Event], candidate: Sequence[Event]
+) -> list[tuple[Event | None, Event | None]]:
+    """Like `aligned`, but two calls that open the sides share a row: one was made in place of the other."""
+    if baseline and candidate and baseline[0].kind == candidate[0].kind == "tool":
+        return [(baseline[0], candidate[0]), *aligned(baseline[1:], candidate[1:])]
+    return aligned(baseline, candidate)
 
 
 def _identity(event: Event) -> Hashable:

@@ -62,9 +62,11 @@ class TrialView:
 
     def against_expected(self, score: Score) -> tuple[object, object] | None:
         """Return the expected answer and the one given, if `score` compared the two."""
-        wanted = expected_answer(score, self.case)
-        blamed = self.blamed_by(score) if wanted else None
-        return (wanted[0], blamed[0].parts[""]) if blamed else None
+        wanted, blamed = expected_answer(score, self.case), self.blamed_by(score)
+        if wanted is None or not blamed:
+            return None
+        given = blamed[0].parts[""] if score.check.startswith("turn ") else self.trial.trace.output
+        return (wanted, given) if type(wanted) is type(given) else None
 
     def place(self, step: Step | None) -> Place | None:
         if not (step and step.duration_ms and self.length_ms):

@@ -125,7 +125,7 @@ def without_attachments(value: Json) -> tuple[Json, list[str]]:
 
 def joined(content: Json) -> Json:
     """Return a message's content as one text, if its parts are all text."""
-    if not (isinstance(content, list | tuple) and content):
+    if not (isinstance(content, list | tuple) and any(isinstance(each, dict) for each in content)):
         return content
     texts = [_text_part(each) for each in content]
     return content if None in texts else "\n\n".join(filter(None, texts))

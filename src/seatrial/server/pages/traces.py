@@ -18,7 +18,7 @@ from seatrial.history.current import current_page
 from seatrial.report import links
 from seatrial.report.view.events import Event
 from seatrial.report.view.excerpts import visible, written
-from seatrial.report.view.sides import aligned, divergence
+from seatrial.report.view.sides import aligned, aligned_from_divergence, divergence
 from seatrial.report.view.trial import TrialView
 from seatrial.server.access import NamedRun, Viewer
 from seatrial.server.pages.rendering import redirect, render, templates
@@ -174,7 +174,7 @@ def side_by_side_page(
         new=new,
         parting=parting,
         before=aligned(*(events[max(at - _EVENTS_A_SIDE, 0) : at] for events, at in sides)),
-        after=aligned(*(events[at : at + _EVENTS_A_SIDE] for events, at in sides)),
+        after=aligned_from_divergence(*(events[at : at + _EVENTS_A_SIDE] for events, at in sides)),
         following=_next_failure_address(store, new, old.run.id),
     )
 
