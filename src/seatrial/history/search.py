@@ -38,8 +38,10 @@ Change = Literal[
     "added", "unmeasured", "quarantined",
 ]  # fmt: skip
 
-SECONDS_TO_SEARCH = 0.08
+SECONDS_TO_SEARCH = 0.12
 """A search that looks into one run after another stops after this long, and says where to go on."""
+_SECONDS_A_TRIAL = 2e-6
+"""About what searching an indexed run takes, so that a large one is not begun just before the pause."""
 _WORDS = re.compile(r'"([^"]+)"|(\S+)')
 _MOST_WORDS = 10
 _WORST_FIRST = {"failed": 0, "block": 0, "errored": 1, "review": 1, "passed": 2, "ship": 2}
@@ -63,6 +65,7 @@ class TrialQuery:
     search: str | None = None
     case: str | None = None
     status: Status | None = None
+    passed: bool | None = None
     tag: str | None = None
     difficulty: str | None = None
     check: str | None = None
@@ -127,7 +130,7 @@ def find_runs(
     found: list[ListedRun] = []
     deadline, last = time.monotonic() + SECONDS_TO_SEARCH, None
     for each in _runs(store, query, after, limit + 1):
-        if last and (len(found) == limit or (having.given and time.monotonic() > deadline)):
+        if last and (len(found) == limit or (having.given and _must_pause(each, deadline))):
             return found, last
         if not having.given or _rows_of(store, each.run, having, 0, 1):
             found.append(each)
@@ -145,20 +148,26 @@ def find_trials_of_runs(
     found: list[FoundTrial] = []
     deadline, last = time.monotonic() + SECONDS_TO_SEARCH, None
 
-    def searched() -> Iterator[tuple[Run, int]]:
+    def searched() -> Iterator[tuple[ListedRun, int]]:
         if int(number):
-            yield store.find_run(first), int(number)
-        yield from ((each.run, 0) for each in _runs(store, among, first or None, limit))
+            begun = store.find_run(first)
+            yield ListedRun(begun, store.totals(begun.id)), int(number)
+        yield from ((each, 0) for each in _runs(store, among, first or None, limit))
 
-    for run, start in searched():
-        if last and (len(found) == limit or time.monotonic() > deadline):
+    for listed, start in searched():
+        if last and (len(found) == limit or _must_pause(listed, deadline)):
             return found, f"0:{last}"
+        run = listed.run
         rows = _rows_of(store, run, query, start, limit - len(found) + 1)
         found += (FoundTrial(run, row) for row in rows)
         if len(found) > limit:
             return found[:limit], f"{found[limit - 1].trial.number}:{run.id}"
         last = run.id
     return found, None
+
+
+def _must_pause(next_run: ListedRun, deadline: float) -> bool:
+    return time.monotonic() + next_run.totals.total * _SECONDS_A_TRIAL > deadline
 
 
 def _rows_of(store: Store, run: Run, query: TrialQuery, after: int, limit: int) -> list[TrialRow]:
@@ -172,6 +181,8 @@ def _matching(store: Store, run: Run, query: TrialQuery, index: TrialIndex) -> l
     for name in ("case", "status", "extra"):
         if (wanted := getattr(query, name)) is not None:
             found = [each for each in found if getattr(each, name) == wanted]
+    if query.passed is not None:
+        found = [each for each in found if (each.status == "passed") == query.passed]
     if query.tag or query.difficulty:
         places = {
             place
