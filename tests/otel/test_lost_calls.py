@@ -195,3 +195,14 @@ def test_openinference_spans_of_a_real_agent(public_data, tmp_path):
     assert calls_of(trial.trace) == [(each["name"], each["arguments"]) for each in expected["tool_calls"]]
     assert trial.trace.output.startswith(expected["final_answer_starts"])
     assert not trial.trace.gaps
+
+
+def test_a_call_keeps_the_name_of_its_sub_agent():
+    agent = {"gen_ai.operation.name": "invoke_agent"}
+    trace = traced(
+        span("root", 0, 99, agent, ""),
+        span("inner", 1, 9, agent | {"gen_ai.agent.name": "Billing"}),
+        span("paying", 2, 3, tool(PAY), "inner"),
+        span("answering", 10, 11, chat(DONE)),
+    )
+    assert [step.agents for step in trace.steps] == [("Billing",), ()]

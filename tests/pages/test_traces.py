@@ -66,6 +66,8 @@ def test_keys_visit_every_failing_step_and_then_each_failed_trial(url, page):
         expect(page.locator(".event:target")).to_be_in_viewport()
     page.go_back()
     expect(page.locator(".event:target mark")).to_have_text("full refund")
+    page.get_by_role("link", name="Show all").click()
+    expect(page.locator(".whole mark")).to_be_in_viewport()
     for case, baseline_buttons in (("added", 0), ("c", 1)):
         page.wait_for_load_state()
         page.keyboard.press("f")

@@ -173,5 +173,6 @@ def _message(item: Json, field: str) -> Message:
         return Message(field, joined(item), {})
     rest = dict(item)
     role = rest.pop("role", None) or rest.pop("type", None) or field
+    role = "tool" if as_text(role).endswith("_call_output") else role
     content = next((rest.pop(name) for name in ("content", "parts", "output") if name in rest), None)
     return Message(field if field == "system" else as_text(role), joined(content), rest)

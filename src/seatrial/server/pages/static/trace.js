@@ -27,8 +27,7 @@ document.addEventListener("click", async (event) => {
   if (link.dataset.swap !== "whole" || !value.classList.toggle("whole")) return;
   value.tabIndex = 0;
   value.focus({ preventScroll: true });
-  const mark = value.querySelector("mark");
-  if (mark) value.scrollTop = mark.getBoundingClientRect().top - value.getBoundingClientRect().top - 80;
+  value.querySelector("mark")?.scrollIntoView({ block: "center" });
 });
 
 async function load({ target }) {
