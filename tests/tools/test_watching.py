@@ -12,8 +12,8 @@ import pytest
 from seatrial.core.case import Case
 from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Event, Gap, ToolCall, Trace
+from seatrial.report.view.events import events_of
 from seatrial.scoring.builtin import builtin_scores
-from seatrial.server.pages.timeline import events_of
 from tests.sandbox.conftest import imported_image
 from tests.tools.helper import calling, calls
 from tests.tools.test_replacing import LOOP

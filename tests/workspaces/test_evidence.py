@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 
 from seatrial.core.trace import Trace
 from seatrial.core.workspace import NO_ROOM, FileChange, WorkspaceRecord
+from seatrial.report.view.events import events_of
+from seatrial.report.view.sides import divergence
 from seatrial.sandbox.workspace.record import unified_diff
-from seatrial.server.pages.timeline import divergence, events_of
 from tests.pages.browser import chromium
-from tests.pages.stored import a_trial
 from tests.scoring.scripted_judge import court, mark
 from tests.server.serving import serve  # noqa: F401
 
@@ -60,7 +60,7 @@ def test_show_and_the_dashboard_have_the_diff_the_commands_and_the_verifier(proj
 
 
 def test_trials_that_differ_only_in_their_files_diverge_there():
-    one, other = (events_of(a_trial(trace=trace), None) for trace in (edited(FIX), edited()))
+    one, other = (events_of(trace, None) for trace in (edited(FIX), edited()))
     assert divergence(one, other).why == "file"
 
 
