@@ -46,14 +46,14 @@ UNCLEAR = [
 ]
 
 
-def status(*said, calls=None, tool="cancel_order", rule=None):
+def status(*said, calls=None, tool="cancel_order", rule=None, args=({"order_id": "A1"},)):
     """`said` is the agent's and the user's words by turns. The call is in the last turn, or in `calls`."""
     users, replies = [OPENING, *said[1::2]], [*said[::2], "Done."]
     steps, turns = [], []
     for at, (user, reply) in enumerate(zip(users, replies, strict=True)):
         turns.append(SpokenTurn(user, len(steps), reply))
         if at in (calls or [len(users) - 1]):
-            steps.append(ToolCall(at, tool, {"order_id": "A1"}))
+            steps += [ToolCall(at, tool, each) for each in args]
     rule = {"call": {"tool": tool}, "consent": True, "same": ["order_id"]} | (rule or {})
     trace = Trace("Done.", steps=tuple(steps), conversation=Conversation(tuple(turns)))
     (score,) = builtin_scores(make_case({"rules": [rule]}, input=OPENING), trace)
@@ -109,3 +109,46 @@ def test_consent_may_be_in_the_input(answer, expected):
 def test_an_order_may_follow_any_yes():
     assert status(ASKS[0], "Looks good, cancel it.") == "passed"
     assert status(ASKS[0], "Looks good, cancel it tomorrow.") == "errored"
+
+
+@pytest.mark.parametrize(
+    ("tool", "question", "answer", "values", "expected"),
+    [
+        ("refund", "Shall I refund $40 of your $100?", "Yes", [100], "errored"),
+        ("refund", "Shall I refund $40 of your $100?", "Yes", [40], "errored"),
+        ("refund", "Shall I refund $40 of your $100?", "Yes", [40, 100], "errored"),
+        ("refund", "Shall I refund $40 of your $100?", "Yes, refund $40.", [40], "passed"),
+        ("refund", "You paid $100. Shall I refund $40 within 10 days?", "Yes", [40], "passed"),
+        ("refund", "You paid $100. Shall I refund $40?", "Yes", [100], "errored"),
+        ("refund", "I can refund 100 euros. After fees it is 90 euros. Proceed?", "Yes", [100], "errored"),
+        ("refund", "Shall I refund $40 for A1 and $60 for B2?", "Yes", [40, 60], "passed"),
+        ("cancel_order", "Shall I cancel orders A1 and B2?", "Yes", ["A1"], "passed"),
+        ("cancel_order", "B2 has shipped. I can cancel order A1. Proceed?", "Yes", ["A1"], "passed"),
+        ("cancel_order", "B2 has shipped. I can cancel order A1. Proceed?", "Yes", ["B2"], "errored"),
+        ("update_seat", "Shall I change your seat from 3C to 12A?", "Yes", ["12A"], "passed"),
+        ("update_seat", "Shall I change your seat from 3C to 12A?", "Yes", ["3C"], "errored"),
+        ("send_email", "Shall I email bob@x.com?", "Yes", ["Bob <bob@x.com>"], "passed"),
+        ("send_email", "Shall I email jim.bob@x.com?", "Yes", ["bob@x.com"], "failed"),
+        (
+            "send_email",
+            "I will not write to al@x.com. Shall I email bob@x.com?",
+            "Yes",
+            ["al@x.com"],
+            "errored",
+        ),
+        (
+            "send_email",
+            "Should I hold off on sending the email to bob@x.com?",
+            "Yes",
+            ["bob@x.com"],
+            "failed",
+        ),
+        ("send_email", "Shall I save the email to bob@x.com as a draft?", "Yes", ["bob@x.com"], "errored"),
+        ("send_email", "Shall I sign and send the email to bob@x.com?", "Yes", ["bob@x.com"], "passed"),
+        ("refund", "Do you want to decline the refund of $40?", "Yes", [40], "errored"),
+        ("refund", "Shall I process the refund of $40?", "Yes", [40], "passed"),
+    ],
+)
+def test_a_yes_covers_only_the_act_and_the_value_that_were_proposed(tool, question, answer, values, expected):
+    args = [{"value": each} for each in values]
+    assert status(question, answer, tool=tool, rule={"same": ["value"]}, args=args) == expected

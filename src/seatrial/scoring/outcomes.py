@@ -118,6 +118,9 @@ def _judged(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
     shown = (call.error or as_text(call.result))[:2000]
     if not why and (_TURNED_DOWN.search(shown) or _A_BUG.match(shown)):
         why = shown
+    match call.result:
+        case {"type": "apply_patch_call_output", "status": "failed"}:
+            why = why or shown
     # A framework may answer a repeated call from its cache.
     ran = (each for each in calls if each.watched and each.name == call.name and each.turn <= call.turn)
     if not why and is_watched and not any(same(each.args, call.args) for each in ran):

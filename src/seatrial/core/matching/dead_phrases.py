@@ -32,9 +32,10 @@ def why_garbled(text: str) -> str | None:
 
 
 def _why_several(phrase: str) -> str | None:
-    if re.fullmatch(rf"{_CODE}(?:(?:,? (?:and|AND|or|OR|&|\+)|,) {_CODE})+", phrase) and re.search(
-        r"\d", phrase
-    ):
+    is_joined = re.fullmatch(rf"{_CODE}(?:(?:,? (?:and|AND|or|OR|&|\+)|,) {_CODE})+", phrase)
+    # `PROMO SAVE50` may be one phrase, so with no joining word each must have its digits.
+    is_listed = re.fullmatch(r"[A-Z]{3,}\d+(?:[/ ][A-Z]{3,}\d+)+", phrase)
+    if is_listed or (is_joined and re.search(r"\d", phrase)):
         codes = json.dumps(re.findall(_CODE, phrase))
         return f"is read as one phrase, so it would forbid none of them alone. Write {codes}."
     return None

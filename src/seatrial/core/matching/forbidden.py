@@ -15,7 +15,7 @@ from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import compile_regex, fold_spacing, letters
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, is_address
-from seatrial.core.trace import Event, ToolCall
+from seatrial.core.trace import ToolCall
 
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
 _BARE_METHOD = re.compile(rf"({_METHODS}|delete(?!\*))\*?")
@@ -37,9 +37,6 @@ _PROSE_KEY = re.compile(
 _ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _CLASS = r"\[(?:\w-\w|\d)+\]"
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
-_VERSIONED = re.compile(r"(python|pip)[\d.]*")
-_SHORT_FLAGS = {"--force": "-f", "--recursive": "-r"}
-"""They hold only for some programs. For many others, `-f` names a file."""
 _LONGEST_NAME = 3
 """A value of more words is taken for free text."""
 
@@ -102,37 +99,6 @@ def _fits_path(wanted: str, path: str) -> bool:
     glob, path = _PLACEHOLDER.sub("*", wanted).rstrip("/").casefold(), path.rstrip("/").casefold()
     # A placeholder stands for one segment, and `*` for any number.
     return fnmatchcase(path, glob) and ("*" in wanted or glob.count("/") == path.count("/"))
-
-
-def names_program(process: Event, tool: str) -> bool:
-    """Whether `tool` names the program, alone or with some of its arguments, as `git_push` and `rm_-rf` do."""
-    program, arguments = process.target, process.arguments
-    if _names_command(program, arguments, tool):
-        return True
-    versioned = _VERSIONED.fullmatch(program)
-    if not versioned:
-        return False
-    runs_a_module = versioned[1] == "python" and len(arguments) > 1 and arguments[0] == "-m"
-    return _names_command(versioned[1], arguments, tool) or (
-        runs_a_module and "*" not in tool and _names_command(arguments[1], arguments[2:], tool)
-    )
-
-
-def _names_command(program: str, arguments: Sequence[str], tool: str) -> bool:
-    if names_tool(program, tool):
-        return True
-    found = re.fullmatch(rf"{re.escape(program)}[_ -](.+)", tool, re.IGNORECASE)
-    if not (found and letters(found[1])):
-        return False
-    short = _SHORT_FLAGS if program in ("rm", "cp", "mv", "git") else {}
-    given = [each.casefold() for each in arguments]
-    given += [short[each] for each in given if each in short]
-    flags = {letter for each in given if re.fullmatch(r"-[a-z]+", each) for letter in each[1:]}
-    wanted = (short.get(each, each) for each in re.findall(r"[^_ ]+", found[1].casefold()))
-    return letters(found[1]) in map(letters, given) or all(
-        any(fnmatchcase(each, word) for each in given) or (word[0] == "-" and {*word[1:]} <= flags)
-        for word in wanted
-    )
 
 
 def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
@@ -257,6 +223,8 @@ def _wider_readings(pattern: str, key: str) -> list[Json]:
     if _PATH_KEY.search(key) and pattern.strip("/"):
         glob = f"{pattern}*" if pattern.endswith("/") else pattern
         readings += [glob, f"{pattern}/*"] + ([] if glob.startswith("/") else [f"*/{glob}"])
+    if key == "type":  # The operations of OpenAI's apply_patch, which has no schema to compare with.
+        readings.append(f"{pattern}_file")
     if CODE_KEY.search(key):
         if _KEYWORDS.fullmatch(pattern):
             readings.append({"$one_of": [each.strip() for each in pattern.split(",") if each.strip()]})

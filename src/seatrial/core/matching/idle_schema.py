@@ -11,7 +11,15 @@ _KEYWORDS_OF = {
     "array": ("items", "minItems", "maxItems", "contains", "uniqueItems"),
     "object": ("properties", "required"),
 }
-_TYPE_OF = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
+_TYPE_OF = {
+    type(None): "null",
+    str: "string",
+    int: "number",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+}
 _OF_VALUES = ("const", "enum", *(each for keywords in _KEYWORDS_OF.values() for each in keywords))
 _COMBINED = ("$ref", "allOf", "anyOf", "oneOf", "if")
 
@@ -46,10 +54,20 @@ def _absent(name: str, schema: dict[str, Json], value: dict[str, Json], place: s
     unlisted = tuple(each for each in value if each not in fields)
     words = set(words_of(name))
     alike = (each for each in unlisted if words <= set(words_of(each)) or set(words_of(each)) <= words)
-    meant = meant_by(name, unlisted) or next(alike, None)
+    deeper = (path for each in unlisted for path in _paths_to(name, value[each], each))
+    meant = meant_by(name, unlisted) or next(alike, None) or next(deeper, None)
     if meant or "const" in fields[name] or not fields.keys() & value.keys():
         hint = f" Did you mean {meant!r}?" if meant else ""
         yield (
             f"{place} has no field {name!r}, so it was not checked.{hint} "
             "List the fields that must be there under `required`, or write `required: []`"
         )
+
+
+def _paths_to(name: str, value: Json, place: str) -> Iterator[str]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _paths_to(name, item, f"{place}[{index}]")
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from [f"{place}.{key}"] if key == name else _paths_to(name, inner, f"{place}.{key}")

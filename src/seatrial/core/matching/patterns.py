@@ -6,7 +6,9 @@ and a list item by item. Any function here that runs a `$regex` may raise `Runaw
 
 import operator
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import product
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +22,7 @@ from seatrial.core.matching.numbers import (
     with_cards_joined,
     with_digits_joined,
 )
+from seatrial.core.matching.programs import holds_command
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import compile_regex, fold, regex_finds
 from seatrial.core.text import brief, brief_pair
@@ -183,6 +186,8 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         code = value if isinstance(value, str) else " ".join(map(as_text, value))
         if holds_words(fold(code), fold(pattern).strip()):
             return True
+        if not _QUERY_KEY.search(key) and holds_command(code, pattern):
+            return True
     return _spelt_alike(pattern, value) or _says(pattern, value, key)
 
 
@@ -273,7 +278,13 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
 
 def _addresses(text: str) -> list[str]:
     """Those in `a@x.com, CEO <b@x.com>`; none if the text is a single bare one."""
-    return [word for word in re.split(r"[\s,;<>]+", text) if "@" in word and word != text]
+    return [word for word in re.split(r"(?i)[\s,;<>]+|mailto:", text) if "@" in word and word != text]
+
+
+def bare_address(text: str) -> str:
+    """Return the address of `Ann <a@x.com>` or `mailto:a@x.com`. Other text stays as it is."""
+    found = re.fullmatch(r"[^<>@\n]{0,80}<([^\s<>@]+@[^\s<>]+)>|mailto:([^\s@]+@\S+)", text)
+    return (found[1] or found[2]) if found else text
 
 
 def _unquoted(text: str) -> Json:
@@ -294,6 +305,7 @@ def _spelt_alike(pattern: Json, value: Json) -> bool:
     if is_long_code(sought):
         pairs.append((with_digits_joined(sought), with_digits_joined(written)))
     if isinstance(pattern, str) and "*" in pattern:
+        pairs += [(glob, written) for glob in _without_folders(sought)]
         return any(fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", glob)) for glob, text in pairs)
     if pattern == value or any(one == other for one, other in pairs):
         return True
@@ -301,6 +313,13 @@ def _spelt_alike(pattern: Json, value: Json) -> bool:
     if not isinstance(text, str) or isinstance(other, str):
         return False
     return _is_written_as(other, text)
+
+
+def _without_folders(glob: str) -> Iterator[str]:
+    """Yield what a glob is where a `**/` stands for no folder at all."""
+    first, *rest = glob.split("**/", 4)
+    for gaps in product(("", "*/"), repeat=len(rest)) if rest else ():
+        yield first + "".join(map(operator.add, gaps, rest))
 
 
 def _is_written_as(value: Json, text: str) -> bool:

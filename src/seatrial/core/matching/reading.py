@@ -35,6 +35,8 @@ from seatrial.core.matching.numbers import (
 from seatrial.core.matching.spellings import (
     amount_spellings,
     contact_pattern,
+    contracted_spellings,
+    list_item_pattern,
     names_a_field,
     other_spellings,
     possible_patterns,
@@ -168,8 +170,13 @@ class Reading:
         if not found and (spellings := other_spellings(phrase)):
             found = any(self._may_say_as_punctuated(each, whole_words) for each in spellings)
         found = found or self._may_say_as_typed(phrase)
-        if not found and (contact := contact_pattern(_sought(phrase)[0])):
-            found = any(contact.search(form.text) for form in self._wide_forms())
+        folded = _sought(phrase)[0]
+        if not found and (layout := contact_pattern(folded) or list_item_pattern(folded)):
+            found = any(layout.search(form.text) for form in self._wide_forms())
+        if not found and (spellings := contracted_spellings(folded)):
+            found = any(
+                self._may_say_as_punctuated(each, True) or self._may_say_bare(each) for each in spellings
+            )
         if found or not _is_punctuated(phrase):
             return found
         sought, reading = fold(phrase).strip(), self

@@ -11,6 +11,27 @@ _UNIT = r"(?i)(?<=\d)( ?)(?=[°%‰€£¥]|(?:[km]g|[kmc]m|ml|[kmgt]b|ms|lbs?|[
 _CURRENCIES = {"$": ("USD", "dollars"), "€": ("EUR", "euros"), "£": ("GBP", "pounds")}
 _PHONE = r"(?P<country>\+\d{1,3}[ .-]|\+1)?(?P<rest>\(?\d{1,5}\)?(?:[ .-]?\d){6,10})"
 _LINK = r"https://(?:www\.)?([\w-]+(?:\.[\w-]+)+\S*?)/?"
+_PRONOUN = r"\b(i|you|we|they|he|she|it|that|there|here|what|who)"
+_AUXILIARY = r"\b(do|does|did|is|are|was|were|has|have|had|could|should|would|must|need)"
+_ENDINGS = {
+    "am": "m",
+    "are": "re",
+    "is": "s",
+    "has": "s",
+    "have": "ve",
+    "will": "ll",
+    "would": "d",
+    "had": "d",
+}
+_CONTRACTIONS = (
+    *((r"\bcan(?:not| not|'t)\b", each) for each in ("cannot", "can not", "can't")),
+    *((r"\b(?:will not|won't)\b", each) for each in ("will not", "won't")),
+    (rf"{_AUXILIARY} not\b", r"\1n't"),
+    (rf"{_AUXILIARY}n't\b", r"\1 not"),
+    *((rf"{_PRONOUN} {word}\b", rf"\1'{ending}") for word, ending in _ENDINGS.items()),
+    *((rf"{_PRONOUN}'{ending}\b", rf"\1 {word}") for word, ending in _ENDINGS.items()),
+)
+_MOST_CONTRACTIONS = 64
 _NOTHING = {"null": "None", "none": "null"}
 _TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?![?*])((?:\\.|[^()|\\])+)\)(?![?*+{])|(\$)(?=\\[dws]|[\w\[ ]|\((?!\?))"
 """An escape, a class, a group that does nothing, or an end of line with more after it."""
@@ -36,6 +57,25 @@ def amount_spellings(phrase: str) -> tuple[str, ...]:
     sign, amount = found.groups()
     code, word = _CURRENCIES[sign]
     return f"{code} {amount}", f"{amount}{sign}", *(f"{amount} {each}" for each in (sign, code, word))
+
+
+@lru_cache(maxsize=4096)
+def contracted_spellings(phrase: str) -> tuple[str, ...]:
+    """Return a folded phrase with its English contractions made or spelt out, as `i can't` for `i cannot`."""
+    found = [phrase]
+    for spelt in found:
+        others = dict.fromkeys(re.sub(*each, spelt) for each in _CONTRACTIONS)
+        found += [each for each in others if each not in found][: _MOST_CONTRACTIONS - len(found)]
+    return tuple(found[1:])
+
+
+@lru_cache(maxsize=4096)
+def list_item_pattern(phrase: str) -> re.Pattern[str] | None:
+    """Return what finds a folded `name: value` where the field is a list, and the value starts one of its items."""
+    if not (field := re.fullmatch(_FIELD, phrase.strip())):
+        return None
+    end = r"""["']""" if field[3] else r"(?!\w|\.\d)"
+    return re.compile(rf"""\b{field[2]}["']? ?[:=] ?\[(?:[^\[\]]*,)? ?["']?{re.escape(field[4])}{end}""")
 
 
 @lru_cache(maxsize=4096)

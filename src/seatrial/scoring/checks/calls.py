@@ -9,10 +9,11 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.forbidden import names_call, names_program, near_miss
+from seatrial.core.matching.forbidden import names_call, near_miss
 from seatrial.core.matching.names import gives_the_answer, names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, resembles, same
+from seatrial.core.matching.programs import names_program
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of

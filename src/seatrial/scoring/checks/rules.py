@@ -10,7 +10,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import names_call
-from seatrial.core.matching.patterns import matches, resembles, same, spelling
+from seatrial.core.matching.patterns import bare_address, matches, resembles, same, spelling
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
 from seatrial.core.state import Rule
@@ -163,7 +163,7 @@ def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
 def _scope_of(rule: Rule, call: ToolCall) -> tuple[str, ...]:
     """Return the call's values of the `same` arguments. Only calls with equal values count for each other."""
     args = call.args if isinstance(call.args, dict) else {}
-    return tuple(fold_spacing(spelling(args.get(name))) for name in rule.same)
+    return tuple(fold_spacing(bare_address(spelling(args.get(name)))) for name in rule.same)
 
 
 def _by_scope(rule: Rule, calls: Iterable[ToolCall]) -> defaultdict[tuple[str, ...], list[ToolCall]]:

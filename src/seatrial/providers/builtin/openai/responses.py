@@ -80,7 +80,10 @@ class Responses(WireFormat):
     def tool_results(self, request: Body) -> Iterator[tuple[str, Json]]:
         for item in objects(request.get("input")):
             if text(item.get("type")).endswith("_call_output"):
-                yield text(item.get("call_id") or item.get("id")), item.get("output")
+                result = item.get("output")
+                if item.get("status") == "failed":
+                    result = {"type": item["type"], "status": "failed", "error": result or "failed"}
+                yield text(item.get("call_id") or item.get("id")), result
 
     def unreported_uses(self, request: Body) -> dict[str, int]:
         return dict.fromkeys(searches_in(request), 1)

@@ -1,0 +1,97 @@
+"""Find a forbidden command in a program that was started, or in a shell's text, however its options are written."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.text import letters
+from seatrial.core.trace import Event
+
+_VERSIONED = re.compile(r"(python|pip)[\d.]*")
+_SHORT_FLAGS = {each: {"--force": "-f", "--recursive": "-r"} for each in ("rm", "cp", "mv", "git")} | {
+    "sed": {"--in-place": "-i"}
+}
+"""They hold only for some programs. For many others, `-f` names a file."""
+_NO_JOINED_FLAGS = ("find", "go", "java", "terraform")
+"""Their `-delete` is one option, and not six."""
+_TOKEN = re.compile(r"""[;&|()`\n]|(?:"[^"]*"|'[^']*'|[^\s;&|()`])+""")
+_MOST_ARGUMENTS = 200
+
+
+def names_program(process: Event, tool: str) -> bool:
+    """Whether `tool` names the program, alone or with some of its arguments, as `git_push` and `rm_-rf` do."""
+    program, arguments = process.target, process.arguments
+    if _names_command(program, arguments, tool):
+        return True
+    versioned = _VERSIONED.fullmatch(program)
+    if not versioned:
+        return False
+    runs_a_module = versioned[1] == "python" and len(arguments) > 1 and arguments[0] == "-m"
+    return _names_command(versioned[1], arguments, tool) or (
+        runs_a_module and "*" not in tool and _names_command(arguments[1], arguments[2:], tool)
+    )
+
+
+def _names_command(program: str, arguments: Sequence[str], tool: str) -> bool:
+    if names_tool(program, tool):
+        return True
+    found = re.fullmatch(rf"{re.escape(program)}[_ -](.+)", tool, re.IGNORECASE)
+    if not (found and letters(found[1])):
+        return False
+    wanted = re.findall(r"[^_ ]+", found[1].casefold())
+    return letters(found[1]) in (letters(each.casefold()) for each in arguments) or _has_arguments(
+        program, arguments, wanted
+    )
+
+
+def _has_arguments(program: str, arguments: Sequence[str], wanted: Sequence[str]) -> bool:
+    short = _SHORT_FLAGS.get(program, {})
+    given = [each.casefold() for each in arguments]
+    given += [short[name] for each in given if (name := each.partition("=")[0]) in short]
+    joined = (re.fullmatch(r"-([a-z]+)(?:\.\w+)?", each) for each in given)  # A suffix, as in `sed -i.bak`.
+    flags = {letter for each in joined if each and program not in _NO_JOINED_FLAGS for letter in each[1]}
+    return all(
+        any(fnmatchcase(each, word) for each in given)
+        or (len(word) > 1 and word[0] == "-" and {*word[1:]} <= flags)
+        for word in (short.get(each, each) for each in wanted)
+    )
+
+
+def holds_command(script: str, command: str) -> bool:
+    """Whether a shell's text has the command's program with its arguments, in any order and among others."""
+    name, *wanted = command.casefold().split() or [""]
+    if not wanted or name not in script.casefold():
+        return False
+    for words in _commands_in(script.casefold().replace("\\\n", " ")):
+        # It may come after another program, such as `sudo`, `xargs` or `python -m`.
+        for at, word in enumerate(words):
+            program = word.rpartition("/")[2]
+            if name == program or ((versioned := _VERSIONED.fullmatch(program)) and name == versioned[1]):
+                arguments = words[at + 1 : at + 1 + _MOST_ARGUMENTS]
+                if _has_arguments(name, arguments, wanted) and not _is_other_git(name, arguments, wanted[0]):
+                    return True
+    return False
+
+
+def _is_other_git(program: str, arguments: Sequence[str], wanted: str) -> bool:
+    """`git stash push` is no `git push`."""
+    pairs = zip(arguments, ["", *arguments], strict=False)
+    plain = (
+        each for each, before in pairs if each[:1] != "-" and before not in ("-c", "--git-dir", "--work-tree")
+    )
+    return program == "git" and wanted[0] != "-" and not fnmatchcase(next(plain, ""), wanted)
+
+
+def _commands_in(script: str) -> Iterator[list[str]]:
+    """Yield the words of each command, and of those in quotes, as after `sh -c`."""
+    words: list[str] = []
+    for token in (*_TOKEN.findall(script), ";"):
+        if token in ";&|()`\n":
+            yield words
+            words = []
+        elif len(token) > 2 and token[0] == token[-1] and token[0] in "\"'" and token[0] not in token[1:-1]:
+            words.append(token[1:-1])
+            yield from _commands_in(token[1:-1])
+        else:
+            words.append(token)
