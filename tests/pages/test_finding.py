@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from seatrial.core.case import CaseInfo
 from seatrial.core.run import AgentInfo, Plan, Run
 from seatrial.core.trace import Trace
+from seatrial.history import search
 from seatrial.scoring.scores import decided, errored
 from seatrial.store import baselines
 from tests.pages.stored import a_trial, add_run
@@ -134,6 +135,14 @@ def test_on_a_slow_network_the_last_choice_wins(url, page):
         }"""
     )
     expect(page.locator("#found")).to_contain_text("too rude")
+
+
+def test_a_search_of_many_runs_goes_on_by_itself(url, page, monkeypatch):
+    monkeypatch.setattr(search, "SECONDS_TO_SEARCH", 0)
+    page.goto(url + "/trials?check=tone&extra=false")
+    expect(first_cells(page, "Trials").first).to_have_text("c0")
+    page.goto(url + "/?check=none&since=2026-03-20")
+    expect(page.get_by_role("status")).to_contain_text("No run matches")
 
 
 def test_filters_work_with_no_script(url, browser):

@@ -62,6 +62,11 @@ def server(tmp_path_factory):
         yield served
 
 
+@pytest.fixture(autouse=True)
+def _may_pause_after_any_run(monkeypatch):
+    monkeypatch.setattr(search, "LEAST_RUNS", 1)
+
+
 def everything(server, path, limit=2):
     items, after = [], ""
     while after is not None:

@@ -18,7 +18,7 @@ from seatrial.core.score import Status
 from seatrial.core.verdict import Decision
 from seatrial.history.current import current_page
 from seatrial.history.results import comparison_of, report_of, trials_of_cause
-from seatrial.history.trial_index import Entry, TrialIndex, index_of, texts_of
+from seatrial.history.trial_index import LARGE, Entry, TrialIndex, index_of, texts_of
 from seatrial.store import codec, runs, schema
 from seatrial.store.runs import ListedRun, Totals
 from seatrial.store.store import Store
@@ -40,6 +40,8 @@ Change = Literal[
 
 SECONDS_TO_SEARCH = 0.12
 """A search that looks into one run after another stops after this long, and says where to go on."""
+LEAST_RUNS = 10
+"""It covers this many runs, unless they are large, however busy the machine is."""
 _SECONDS_A_TRIAL = 2e-6
 """About what searching an indexed run takes, so that a large one is not begun just before the pause."""
 _WORDS = re.compile(r'"([^"]+)"|(\S+)')
@@ -129,8 +131,8 @@ def find_runs(
     """Return matching runs that have a trial like `having`, and the id to go on after if there may be more."""
     found: list[ListedRun] = []
     deadline, last = time.monotonic() + SECONDS_TO_SEARCH, None
-    for each in _runs(store, query, after, limit + 1):
-        if last and (len(found) == limit or (having.given and _must_pause(each, deadline))):
+    for done, each in enumerate(_runs(store, query, after, limit + 1)):
+        if last and (len(found) == limit or (having.given and _must_pause(done, each, deadline))):
             return found, last
         if not having.given or _rows_of(store, each.run, having, 0, 1):
             found.append(each)
@@ -154,8 +156,8 @@ def find_trials_of_runs(
             yield ListedRun(begun, store.totals(begun.id)), int(number)
         yield from ((each, 0) for each in _runs(store, among, first or None, limit))
 
-    for listed, start in searched():
-        if last and (len(found) == limit or _must_pause(listed, deadline)):
+    for done, (listed, start) in enumerate(searched()):
+        if last and (len(found) == limit or _must_pause(done, listed, deadline)):
             return found, f"0:{last}"
         run = listed.run
         rows = _rows_of(store, run, query, start, limit - len(found) + 1)
@@ -166,7 +168,9 @@ def find_trials_of_runs(
     return found, None
 
 
-def _must_pause(next_run: ListedRun, deadline: float) -> bool:
+def _must_pause(done: int, next_run: ListedRun, deadline: float) -> bool:
+    if done < LEAST_RUNS and next_run.totals.total <= LARGE:
+        return False
     return time.monotonic() + next_run.totals.total * _SECONDS_A_TRIAL > deadline
 
 

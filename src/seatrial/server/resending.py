@@ -16,9 +16,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from seatrial.core.base import digest, digest_bytes
 from seatrial.core.errors import PlatformError
-from seatrial.history import cache
 from seatrial.server.access import identify
 from seatrial.server.pages.forms import is_from_script
+from seatrial.store import figures
 from seatrial.store.database import Database
 
 _KEY = re.compile(rb"(?:^|&)form_key=([\w-]{1,64})(?:&|$)")
@@ -52,13 +52,13 @@ class Resending:
         db, name = caller.store.db, f"form {digest([caller.name, key[1].decode()])}"
         content = digest([request.url.path, request.url.query, digest_bytes(body)])
         async with _alone(db, name):
-            if location := await asyncio.to_thread(cache.load, db, name, content):
+            if location := await asyncio.to_thread(figures.load, db, name, content):
                 return await _collected(RedirectResponse(location.decode(), 303), request, body)
             messages = await _collected(self._app, request, body)
             headers = Headers(raw=messages[0]["headers"])
             if messages[0]["status"] == 303 and "set-cookie" not in headers:
                 with suppress(PlatformError):  # The write itself is done, and must not be reported as failed.
-                    await asyncio.to_thread(cache.save, db, name, content, headers["location"].encode())
+                    await asyncio.to_thread(figures.save, db, name, content, headers["location"].encode())
             return messages
 
 

@@ -55,7 +55,7 @@ class RunRequest(Allowance, frozen=True, kw_only=True):
     no_extra_trials: bool = False
     selection: Selection = Selection()
     repeats: _Repeats | None = None
-    concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] = 16
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] | None = None
 
 
 def start_run(caller: Caller, request: RunRequest) -> Run:

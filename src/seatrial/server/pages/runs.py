@@ -54,7 +54,7 @@ def offers(caller: Caller, run: Run) -> Offers:
     )
 
 
-templates.globals |= {"offers": offers, "CANCELLED": CANCELLED}
+templates.globals |= {"offers": offers, "can_resume": starting.can_resume, "CANCELLED": CANCELLED}
 
 
 def _promoted(caller: Caller, run: Run) -> str | None:

@@ -53,6 +53,25 @@ addEventListener("pageshow", ({ persisted }) => {
   delete sessionStorage.filterInUse;
 });
 
+// A search of many runs comes back empty when its time is up. Go on until it finds something or ends.
+async function searchOn(empty) {
+  let address = empty.dataset.next;
+  empty.firstElementChild.textContent = "Searching older runs…";
+  while (address) {
+    const page = new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
+    const next = page.querySelector(".empty");
+    if (!next) return location.replace(address);
+    address = next.dataset.next;
+  }
+  empty.firstElementChild.textContent = empty.dataset.ended;
+  document.querySelector(".pager [rel=next]").remove();
+}
+
+for (const empty of document.querySelectorAll(".empty[data-next]")) {
+  const said = empty.firstElementChild.textContent;
+  searchOn(empty).catch(() => (empty.firstElementChild.textContent = said));
+}
+
 const UNITS = { s: 1000, ms: 1 };
 const inOrder = new Intl.Collator(undefined, { numeric: true }).compare;
 
