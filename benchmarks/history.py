@@ -14,6 +14,7 @@ from seatrial.history.leaderboard.ranking import leaderboard, significant_wins
 from seatrial.history.trend.analysis import trend
 
 RUNS = 20
+LASTING = {("lasting", "pass_rate"), ("drift", "pass_rate")}
 RUN = Run("run", "suite", AgentInfo("agent", "python"), datetime(2026, 1, 1, tzinfo=UTC), 0, "finished")
 generator = np.random.default_rng(0)
 
@@ -39,7 +40,7 @@ def chances_around(rate: float, count: int) -> np.ndarray:
 
 
 def row(count: int, rate: float, histories: int) -> str:
-    cases, tally = case_list(count), np.zeros(6)
+    cases, tally = case_list(count), np.zeros(8)
 
     def alarms(runs: list[RunResults]) -> set[tuple[str, str]]:
         return {(alarm.kind, alarm.metric) for alarm in trend(runs).alarms}
@@ -52,19 +53,26 @@ def row(count: int, rate: float, histories: int) -> str:
         false = {(alarm.kind, alarm.metric) for alarm in found.alarms}
         # As many passes lost, at random, as make 10 points.
         worse = [chances * (1 - 0.1 / rate * step / (RUNS - 1)) for step in range(RUNS)]
+        stepped = trend([*runs[:12], *(simulated(worse[-1], cases) for _ in range(3))]).alarms
+        lasting = [alarm for alarm in stepped if (alarm.kind, alarm.metric) in LASTING]
         tally += [
             latest < statistics.mean(earlier) - 2 * statistics.stdev(earlier),
             ("sudden", "pass_rate") in false,
-            ("drift", "pass_rate") in false,
+            bool(false & LASTING),
             bool(false),
             ("sudden", "pass_rate") in alarms([*runs[:5], simulated(worse[-1], cases)]),
-            ("drift", "pass_rate") in alarms([simulated(each, cases) for each in worse]),
+            bool(alarms([simulated(each, cases) for each in worse]) & LASTING),
+            bool(lasting),
+            any(alarm.runs == 3 for alarm in lasting),
         ]
     return f"| {count:,} | {rate:.0%} | " + " | ".join(f"{share:.1%}" for share in tally / histories) + " |"
 
 
 def main(histories: int = 1000) -> None:
-    print("| Cases | Pass rate | 2 SD rule | Sudden | Drift | Any alarm | Drop found | Drift found |")
+    print(
+        "| Cases | Pass rate | 2 SD rule | Sudden | Lasting or drift | Any alarm | "
+        "Drop found | Drift found | Lasting drop found | And dated exactly |"
+    )
     for count, rate in [(20, 0.8), (20, 0.98), (100, 0.8), (100, 0.98), (500, 0.8)]:
         print(row(count, rate, histories), flush=True)
     for count in (20, 100, 500):

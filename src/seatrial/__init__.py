@@ -3,7 +3,7 @@
 # Every sandbox imports this file, so it imports nothing itself, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from seatrial.api import accept, arun, compare, gate, run
+    from seatrial.api import accept, arun, compare, gate, label, list_labels, run
     from seatrial.core.errors import InputError, PlatformError
     from seatrial.core.trace import Trace
     from seatrial.objects import Case, Evaluation
@@ -25,6 +25,8 @@ __all__ = [
     "arun",
     "compare",
     "gate",
+    "label",
+    "list_labels",
     "load_suite",
     "open_store",
     "run",

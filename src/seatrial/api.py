@@ -1,8 +1,8 @@
-"""Offer the commands `run`, `gate`, `accept` and `compare` as Python functions."""
+"""Offer the commands `run`, `gate`, `accept`, `compare`, `label` and `labels` as Python functions."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seatrial.core.comparison import Comparison
 from seatrial.core.evaluation import ProgressListener
@@ -14,6 +14,9 @@ from seatrial.runner.project import SuiteLike
 from seatrial.runner.run import run_suite
 from seatrial.store.store import open_store
 from seatrial.verdict.evaluate import accept_run, compare_runs, gate_run
+
+if TYPE_CHECKING:
+    from seatrial.labels.people import ListedLabel
 
 
 class _Started(ProgressListener):
@@ -68,8 +71,45 @@ def accept(
 ) -> Evaluation:
     """Turn a stored run's review into a ship, and record who decided and why. `by` defaults to $USER."""
     with open_store(store) as opened:
-        by = by or os.environ.get("USER") or "local"
-        return with_store(accept_run(opened, run, reason, by, baseline, policy), store)
+        return with_store(accept_run(opened, run, reason, _person(by), baseline, policy), store)
+
+
+def label(
+    run: str,
+    answer: str,
+    score: float | None,
+    *,
+    comment: str | None = None,
+    by: str | None = None,
+    store: str | Path | None = None,
+) -> Evaluation:
+    """Give a judged answer, named by its id or case, a score from 1 to 5. None withdraws it. `by` defaults to $USER."""
+    from seatrial.files.validate import validate
+    from seatrial.labels.files import LabelRow
+    from seatrial.labels.giving import give_labels, settle, withdraw_label
+
+    with open_store(store) as opened:
+        found = opened.find_run(run)
+        if score is None:
+            withdraw_label(opened, found, answer, _person(by))
+        else:
+            row = validate({"id": answer, "label": score, "comment": comment}, LabelRow)
+            give_labels(opened, found, [(None, row)], _person(by))
+        return with_store(settle(opened, found), store)
+
+
+def list_labels(
+    run: str | None = None, *, by: str | None = None, store: str | Path | None = None
+) -> "list[ListedLabel]":
+    """List people's labels, newest first. Each has `id`, `case`, `score`, `by`, `at`, `comment` and `disputed`."""
+    from seatrial.labels import people
+
+    with open_store(store) as opened:
+        return people.list_labels(opened, opened.find_run(run) if run else None, by)
+
+
+def _person(by: str | None) -> str:
+    return by or os.environ.get("USER") or "local"
 
 
 def compare(baseline: str, candidate: str, *, store: str | Path | None = None) -> Comparison:

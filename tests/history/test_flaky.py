@@ -4,7 +4,13 @@ from msgspec.structs import replace
 from seatrial.core.errors import InputError
 from seatrial.core.score import Result, Score, Trial
 from seatrial.core.trace import Trace
-from seatrial.history.flaky import examine, find_flaky, release_from_quarantine
+from seatrial.history.flaky import (
+    examine,
+    find_flaky,
+    list_quarantine,
+    quarantine_flaky,
+    release_from_quarantine,
+)
 from seatrial.store import quarantine
 from seatrial.store.store import open_store
 from tests.history.runs import outcomes, save
@@ -55,8 +61,8 @@ def test_a_quarantine_belongs_to_one_team_suite_agent_and_version_of_the_case():
     run = outcomes(["11100", "11111"])
     save(run)
     with open_store() as store, open_store(team="other") as other:
-        assert examine(store, "run", dry_run=True).flaky and not quarantine.entries(store.db)
-        examine(store, "run")
+        assert examine(store, "run").flaky and not quarantine.entries(store.db)
+        quarantine_flaky(store, store.find_run("run"), "ann")
         assert quarantine.quarantined_ids(store.db, run) == {"c0"}
         assert not quarantine.quarantined_ids(other.db, run)
         for differing in ({"suite": "sales"}, {"agent": "rival"}, {"edited": [0]}):
@@ -70,8 +76,8 @@ def test_a_release_is_exact_or_refused():
         outcomes("10", "short"),
     )
     with open_store() as store:
-        examine(store, "one")
-        examine(store, "two")
+        quarantine_flaky(store, store.find_run("one"), "ann")
+        quarantine_flaky(store, store.find_run("two"), "ann")
         with pytest.raises(InputError, match="fewer than 5"):
             examine(store, "short")
         with pytest.raises(InputError, match="--suite"):
@@ -109,3 +115,15 @@ def test_a_flaky_case_blocks_until_quarantined_and_again_once_released(project):
     assert "quarantin" in project.seatrial("gate", run, exit_code=0).stdout
     project.seatrial("quarantine", "release", "--all", "--suite", "suite.yaml", exit_code=0)
     project.seatrial("gate", run, exit_code=1)
+
+
+def test_one_case_is_quarantined_by_name_with_its_reason_until_it_is_edited(project, monkeypatch):
+    monkeypatch.setenv("USER", "ann")
+    marks = ["10101", "01010", "11111"]
+    save(outcomes(marks, "five"))
+    assert "is not flaky" in project.seatrial("quarantine", "add", "c2", "--run", "five", exit_code=2).stderr
+    [entry] = project.json("quarantine", "add", "c1", "--run", "five", "--reason", "The mock is random.")
+    assert (entry["finding"]["case"], entry["by"], entry["reason"]) == ("c1", "ann", "The mock is random.")
+    save(outcomes(marks, "later", edited=[1], day=1))
+    with open_store() as store:
+        assert [(each.finding.case, each.lapsed) for each in list_quarantine(store)] == [("c1", True)]

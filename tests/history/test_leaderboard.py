@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from seatrial.core.case import CaseInfo
+from seatrial.core.run import AgentInfo
 from seatrial.history.leaderboard.ranking import leaderboard, significant_wins
 from seatrial.history.leaderboard.report import Unranked
 from tests.history.runs import outcomes, passing, save
@@ -52,6 +53,29 @@ def test_a_run_cannot_lead_by_erroring_or_by_meeting_other_cases():
     assert [(each.run, each.pass_rate) for each in board.entries] == [("honest", 0.5), ("extra", 0.4)]
     assert board.unranked == (Unranked("bot outage", "outage", 50), Unranked("bot stale", "stale", 80))
     assert leaderboard([entry("outage", "ee")]).entries == ()
+
+
+def test_errors_win_no_place():
+    repeated = {"repeats": 2}
+    board = leaderboard(
+        [entry("honest", ["11"] * 80 + ["10"] * 20, **repeated), entry("shy", ["1e"] * 100, **repeated)]
+    )
+    assert [(each.run, each.rank, each.least_pass_rate) for each in board.entries] == [
+        ("honest", 1, 0.9),
+        ("shy", 2, 0.5),
+    ]
+
+
+def test_an_odd_run_leaves_the_boards_cases_and_nameless_imports_each_enter(project):
+    def nameless(id, marks, day):
+        return outcomes(marks, id, day=day, agent=AgentInfo("support", "imported", entry=f"{id}.json"))
+
+    save(nameless("a", passing(50), 0), nameless("b", passing(70), 1), nameless("small", "1" * 10, 2))
+    board = project.json("leaderboard")
+    assert (board["cases"], [each["name"] for each in board["entries"]]) == (100, ["b.json", "a.json"])
+    assert [each["run"] for each in board["unranked"]] == ["small"]
+    save(nameless("large", "1" * 300, 3))
+    assert [each["run"] for each in project.json("leaderboard")["entries"]] == ["large", "b", "a"]
 
 
 def test_equal_agents_are_seldom_told_apart():

@@ -7,7 +7,7 @@ from scipy import stats
 
 from seatrial.core.run import AgentInfo
 from seatrial.history.trend.analysis import trend
-from seatrial.history.trend.report import CaseChanges, SettingChange
+from seatrial.history.trend.report import CaseChanges, SettingChange, alarm_sentence, all_clear
 from seatrial.stats.series import prediction_limit, rising_p
 from tests.history.runs import outcomes, passing, save
 
@@ -45,6 +45,25 @@ def test_slow_drift_is_found_though_no_run_stands_out():
     assert kinds(found) == [("drift", "pass_rate")]
     assert not any(point.alarms for point in found.points)
     assert of_rates(*reversed(counts)).alarms == ()
+
+
+def test_a_lasting_drop_is_dated_and_stated_in_measured_figures():
+    counts = (95, 94, 96) * 4 + (60, 62, 58)
+    found = trend(outcomes(passing(count), f"r{day}") for day, count in enumerate(counts))
+    [alarm] = found.alarms
+    assert (alarm.kind, alarm.began.run, alarm.runs) == ("lasting", "r12", 3)
+    assert "60.0% on average and 58.0% in the newest, against 95.1% before" in alarm_sentence(alarm)
+    assert all_clear(found) == []
+    assert of_rates(*counts, 95, 94).alarms == of_rates(*counts[:13], 95, 95).alarms == ()
+    assert kinds(of_rates(*[60] * 10, *counts)) == [("lasting", "pass_rate")]
+
+
+def test_a_slide_is_dated_and_ends_at_the_newest_runs_figure():
+    counts = (95, 94, 96) * 3 + (90, 85, 79, 73, 68, 62, 56, 50)
+    found = trend(outcomes(passing(count), f"r{day}") for day, count in enumerate(counts))
+    [alarm] = (each for each in found.alarms if each.began)
+    assert (alarm.kind, alarm.began.run) == ("drift", "r9")
+    assert "from 95.0% to 50.0%" in alarm_sentence(alarm)
 
 
 def test_changed_goldens_are_marked_and_are_no_regression():

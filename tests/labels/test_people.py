@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
+import seatrial
 from seatrial.labels.files import LabelRow
 from seatrial.labels.giving import give_labels, settle, settle_pending
 from seatrial.store import labels
@@ -34,6 +35,15 @@ def test_each_person_keeps_a_label_and_undo_gives_back_what_was_there(desk):
     assert [each["label"] for each in desk.json("review", "v1", "--others", "--by", "dee")] == [None]
     people = {tuple(each["people"]): each["agreement"] for each in desk.json("calibrate", "v1")["people"]}
     assert people == {("ann", "bob"): 0, ("ann", "cy"): 0, ("bob", "cy"): 1}
+
+
+def test_python_labels_as_the_command_does(desk):
+    desk.run("v1", [(5, 5)], votes=1)
+    assert seatrial.label("v1", "c0", 1, comment="Rude.", by="ann").verdict.decision == "block"
+    assert [(each.case, each.by, each.comment) for each in seatrial.list_labels()] == [("c0", "ann", "Rude.")]
+    assert seatrial.label("v1", "c0", None, by="ann").verdict.decision == "ship"
+    with pytest.raises(seatrial.InputError, match="at most 5"):
+        seatrial.label("v1", "c0", 6)
 
 
 def test_one_person_who_sees_harm_outweighs_two_who_do_not(desk):

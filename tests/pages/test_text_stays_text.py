@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, ToolCall, Trace
 from seatrial.core.world import Change, WorldRecord
-from seatrial.history.flaky import examine
+from seatrial.history.flaky import quarantine_flaky
 from seatrial.report import links
 from seatrial.scoring.scores import decided
 from tests.pages.stored import a_trial, add_run
@@ -61,7 +61,7 @@ def test_in_runs_traces_and_plots_on_a_narrow_screen(serve, page):
     ]
     for path in paths:
         check(page, server.url + path)
-    examine(server.store, "new")
+    quarantine_flaky(server.store, server.store.find_run("new"), "ann")
     check(page, server.url + "/flaky")
 
     page.set_viewport_size({"width": 1200, "height": 800})

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
+from functools import cache, partial
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 from rich.console import Console
 
 from seatrial.analysis.trials import split_extra
@@ -23,6 +25,7 @@ from seatrial.store import codec, quarantine, schema
 from seatrial.store.database import Database, quarantine_topic, renew_stamp
 from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.store.store import Store
+from seatrial.verdict.evaluate import LONGEST_REASON
 from seatrial.verdict.judge.judged import current_results, recounter
 
 TRIALS = 5
@@ -31,7 +34,7 @@ LEAST_CONSISTENCY = 0.8
 _SUGGESTIONS = {
     "scoring": "The same answer and calls both passed and failed. Tighten the criteria, or make the "
     "scorer deterministic.",
-    "timeout": "It sometimes runs out of time. Raise the case's `timeout`, or find what stalls.",
+    "timeout": "It sometimes runs out of time. Raise the case's time limit, or find what stalls.",
     "crash": "The agent sometimes crashes or goes over a sandbox limit. Fix that; the case is sound.",
     "limit": "It runs close to its limit of steps, time or cost. Leave more room, or make the agent leaner.",
     "judge": "The judge passes some of its answers and fails others. Tighten the criteria with an example "
@@ -142,8 +145,8 @@ def _cause_of_check(score: Score) -> str:
     return "judge" if judgement_of(score) else _CAUSES.get(score.check.partition("[")[0], "unknown")
 
 
-def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyReport:
-    """Find a stored run's flaky cases, and quarantine them."""
+def examine(store: Store, reference: str) -> FlakyReport:
+    """Find a stored run's flaky cases."""
     run = store.find_run(reference)
     results = current_results(store, run.id)
     if all(result.repeat < TRIALS - 1 for result in results.results):
@@ -152,19 +155,62 @@ def examine(store: Store, reference: str, *, dry_run: bool = False) -> FlakyRepo
             "Use `seatrial flaky SUITE`."
         )
     quarantined, recount = quarantine.quarantined_ids(store.db, results), recounter(store, run)
-    report = find_flaky(results, lambda case: map(recount, store.trials(run.id, case)), quarantined)
-    if not dry_run:
-        now = datetime.now(UTC)
-        new = (finding for finding in report.flaky if finding.case not in quarantined)
-        add_to_quarantine(
-            store.db, [Quarantined(run.suite, run.agent.name, run.owner, run.id, now, each) for each in new]
-        )
+    return find_flaky(results, lambda case: map(recount, store.trials(run.id, case)), quarantined)
+
+
+def quarantine_flaky(
+    store: Store, run: Run, by: str, reason: str = "", cases: Collection[str] | None = None
+) -> FlakyReport:
+    """Quarantine these flaky cases of a run, or all of them. One that is in quarantine keeps its entry."""
+    if len(reason) > LONGEST_REASON:
+        raise InputError(f"reason: Give it in at most {LONGEST_REASON:,} characters.")
+    report = flakiness_of(store, run)
+    flaky = {each.case: each for each in report.flaky}
+    for case in cases or ():
+        if case not in flaky:
+            raise InputError(f"Nothing was quarantined. Case {case!r} {_why_not(case, report)}")
+    held = {
+        (it.finding.case, it.finding.digest) for it in quarantine.entries(store.db, run.suite, run.agent.name)
+    }
+    chosen = (flaky[case] for case in dict.fromkeys(flaky if cases is None else cases))
+    owner, now = (run.suite, run.agent.name, run.owner, run.id), datetime.now(UTC)
+    new = [
+        Quarantined(*owner, now, it, by, reason.strip()) for it in chosen if (it.case, it.digest) not in held
+    ]
+    add_to_quarantine(store.db, new)
     return report
+
+
+def _why_not(case: str, report: FlakyReport) -> str:
+    if case in report.unsafe:
+        return "failed a safety check, which never counts as flakiness."
+    if any(each.case == case for each in report.critical):
+        return "is critical, so it stays in the gate."
+    return f"is not flaky in run {report.run}.{did_you_mean(case, [each.case for each in report.flaky])}"
+
+
+def newest_digests(store: Store, suite: str, agent: str) -> dict[str, str]:
+    """Return the digest of each case as it was last run, by the newest whole run and the newest of all."""
+    listed = (store.list_runs(suite=suite, agent=agent, whole=whole, limit=1) for whole in (True, False))
+    ids = dict.fromkeys(each.run.id for found in listed for each in found)
+    return {case.id: case.digest for id in ids for case in store.cases_of(id)}
+
+
+def list_quarantine(store: Store, suite: str | None = None, agent: str | None = None) -> list[Quarantined]:
+    """Return the quarantine's entries, with those marked that an edit has ended."""
+    digests = cache(partial(newest_digests, store))
+    return [
+        replace(
+            each,
+            lapsed=digests(each.suite, each.agent).get(each.finding.case) not in (None, each.finding.digest),
+        )
+        for each in quarantine.entries(store.db, suite, agent)
+    ]
 
 
 def flakiness_of(store: Store, run: Run) -> FlakyReport:
     """Return what `seatrial flaky --run RUN --dry-run` reports, from the cache if it is up to date."""
-    return cached(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id, dry_run=True))
+    return cached(store, "flaky", [run], FlakyReport, lambda: examine(store, run.id))
 
 
 def print_flaky(console: Console, report: FlakyReport, *, dry_run: bool) -> None:
@@ -175,7 +221,7 @@ def print_flaky(console: Console, report: FlakyReport, *, dry_run: bool) -> None
     _print_findings(console, "Would be quarantined" if dry_run else "Quarantined", report.flaky)
     _print_findings(console, "Flaky but critical, so still gated", report.critical)
     for cases, style, heading in (
-        (report.unsafe, "red", "Failed a safety check, so never quarantined"),
+        (report.unsafe, "red", "Failed a safety check, which no quarantine excuses"),
         (report.unsettled, "yellow", f"Not settled, as trials errored or were fewer than {TRIALS}"),
         (report.steady_in_quarantine, "", "In quarantine, but consistent this time"),
     ):
@@ -208,16 +254,17 @@ def print_quarantine(console: Console, entries: Sequence[Quarantined]) -> None:
         [
             each.suite,
             each.agent,
-            each.finding.case,
+            each.finding.case + " (edited, so gated again)" * each.lapsed,
             each.owner or "-",
             f"{each.since:%Y-%m-%d}",
             _passes(each.finding),
             each.finding.cause,
             each.run,
+            ": ".join(filter(None, (each.by, each.reason))) or "-",
         ]
         for each in entries
     )
-    print_rows(console, ["Suite", "Agent", "Case", "Owner", "Since", ">Passed", "Cause", "Run"], rows)
+    print_rows(console, ["Suite", "Agent", "Case", "Owner", "Since", ">Passed", "Cause", "Run", "By"], rows)
     console.print(
         "\nGates set these cases aside, except for safety. One that was edited since is gated again."
     )

@@ -33,6 +33,11 @@ class Quarantined(Record, frozen=True):
     """The id of the run that showed the case to be flaky."""
     since: datetime
     finding: FlakyCase
+    by: str = ""
+    """Who quarantined it. Seatrial 0.1 kept no name or reason."""
+    reason: str = ""
+    lapsed: bool = False
+    """The newest run has the case in another form, so gates count it again. Only listings work this out."""
 
 
 def entries(db: Database, suite: str | None = None, agent: str | None = None) -> list[Quarantined]:

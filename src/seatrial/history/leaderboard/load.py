@@ -1,12 +1,13 @@
 """Select a leaderboard's runs from the store, and cache the leaderboard."""
 
 from collections.abc import Sequence
+from statistics import median_high
 
 import sqlalchemy as sa
 
 from seatrial.core.run import Run
 from seatrial.history.cache import cached
-from seatrial.history.leaderboard.report import Leaderboard
+from seatrial.history.leaderboard.report import LEAST_COVERAGE, Leaderboard
 from seatrial.history.runs import no_complete_run, recounted_results, resolve_suite
 from seatrial.store import codec, schema
 from seatrial.store.database import Database
@@ -32,13 +33,26 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
     def compute() -> Leaderboard:
         from seatrial.history.leaderboard.ranking import leaderboard
 
-        return leaderboard(recounted_results(store, runs))
+        return leaderboard(recounted_results(store, runs if references else _usual_first(store, runs)))
 
-    return cached(store, "leaderboard", runs, Leaderboard, compute)
+    return cached(store, "leaderboard", runs, Leaderboard, compute, bool(references))
+
+
+def _usual_first(store: Store, runs: Sequence[Run]) -> list[Run]:
+    """Put first the newest run of about the usual size, so that one odd run cannot change the board's cases."""
+    sizes = [len(store.cases_of(run.id)) for run in runs]
+    usual = median_high(sizes)
+    first = next(
+        place for place, size in enumerate(sizes) if min(size, usual) >= LEAST_COVERAGE * max(size, usual)
+    )
+    return [runs[first], *runs[:first], *runs[first + 1 :]]
 
 
 def contenders(db: Database, suite: str, limit: int) -> list[Run]:
-    """Return the newest complete run of each agent and label, newest first."""
+    """Return the newest complete run of each agent and label, newest first.
+
+    Imports with neither name may each be of another agent, so each is an entry.
+    """
     columns = schema.runs.c
     where, last = (visible(db, suite=suite), WHOLE), sa.func.max(columns.started_at).label("last")
     lines = sa.select(columns.agent, columns.label, last).where(*where).group_by(columns.agent, columns.label)
@@ -52,4 +66,13 @@ def contenders(db: Database, suite: str, limit: int) -> list[Run]:
         for agent, label, start, body in connection.execute(query.order_by(*NEWEST_FIRST)):
             if starts.get((agent, label)) == start:
                 newest.setdefault((agent, label), body)
-    return [codec.decode(body, Run) for body in newest.values()]
+        query = sa.select(columns.body).where(*where, columns.agent == suite, columns.label.is_(None))
+        nameless = [
+            codec.decode(body, Run) for body in connection.scalars(query.order_by(*NEWEST_FIRST).limit(limit))
+        ]
+    runs = [codec.decode(body, Run) for body in newest.values()]
+    runs += [run for run in nameless if run.agent.kind == "imported"]
+    runs += [run for run in nameless if run.agent.kind != "imported"][:1]
+    return sorted({run.id: run for run in runs}.values(), key=lambda run: run.started_at, reverse=True)[
+        :limit
+    ]

@@ -14,13 +14,12 @@ from seatrial.analysis.summary import known_values, mean_cost
 from seatrial.analysis.trials import Trials
 from seatrial.core.case import CaseInfo
 from seatrial.core.run import Run, RunResults
-from seatrial.core.score import SAFETY
+from seatrial.core.score import SAFETY, Result
 from seatrial.history.case_means import CaseMeans, Floats, reading_of
-from seatrial.history.leaderboard.report import Entry, Leaderboard, Unranked
+from seatrial.history.leaderboard.report import LEAST_COVERAGE, Entry, Leaderboard, Unranked
 from seatrial.stats.intervals import mean_interval
 from seatrial.stats.paired import holm
 
-LEAST_COVERAGE = 0.9
 _RISK = 0.05
 
 
@@ -33,20 +32,23 @@ def leaderboard(runs: Iterable[RunResults]) -> Leaderboard:
     wanted, _ = means.of(reference, [])
     entries, rows, unranked = [], [], []
     for results in chain([reference], runs):
-        columns, [rates] = means.of(results, [reading_of(PASS_RATE)])
-        row = means.aligned(columns, rates, wanted)
-        covered = int(np.isfinite(row).sum())
+        columns, [rates, least] = means.of(results, [reading_of(PASS_RATE), _with_errors_as_failures])
+        covered = int(np.isfinite(means.aligned(columns, rates, wanted)).sum())
         if covered and covered >= LEAST_COVERAGE * len(cases):
-            entries.append(_entry(_within(results, cases)))
-            rows.append(row)
+            rows.append(means.aligned(columns, least, wanted))
+            entries.append(_entry(_within(results, cases), round(float(np.nanmean(rows[-1])), 12)))
         else:
             unranked.append(Unranked(_name(results.run), results.run.id, covered))
-    order = sorted(range(len(rows)), key=lambda index: (-entries[index].pass_rate, entries[index].name))
+    order = sorted(range(len(rows)), key=lambda index: (-entries[index].least_pass_rate, entries[index].name))
     ranked = np.array([rows[index] for index in order]).reshape(len(rows), len(wanted))
     beats = significant_wins(ranked, reference.cases)
     entries = [entries[index] for index in order]
     placed = (_placed(entries, index, beats) for index in range(len(entries)))
     return Leaderboard(reference.run.suite, len(cases), tuple(placed), tuple(unranked))
+
+
+def _with_errors_as_failures(results: Sequence[Result]) -> list[float]:
+    return [each.status == "passed" for each in results]
 
 
 def significant_wins(rates: Floats, cases: Sequence[CaseInfo]) -> NDArray[np.bool_]:
@@ -89,7 +91,7 @@ def _name(run: Run) -> str:
     return " ".join(filter(None, (agent, run.label or run.agent.version))) or run.agent.entry or run.id
 
 
-def _entry(results: RunResults) -> Entry:
+def _entry(results: RunResults, least_pass_rate: float) -> Entry:
     """Build a run's entry. `_placed` fills in the fields that depend on the other entries."""
     trials = Trials(results)
     rates = trials.means(PASS_RATE)
@@ -111,6 +113,7 @@ def _entry(results: RunResults) -> Entry:
         cost_usd=cost,
         accuracy_per_dollar=pass_rate / cost if cost else None,
         frontier=None,
+        least_pass_rate=least_pass_rate,
     )
 
 
@@ -131,5 +134,5 @@ def _placed(entries: Sequence[Entry], index: int, beats: NDArray[np.bool_]) -> E
 def _dominates(one: Entry, other: Entry) -> bool:
     if one.cost_usd is None or other.cost_usd is None:
         return False
-    no_worse = one.pass_rate >= other.pass_rate and one.cost_usd <= other.cost_usd
-    return no_worse and (one.pass_rate, one.cost_usd) != (other.pass_rate, other.cost_usd)
+    no_worse = one.least_pass_rate >= other.least_pass_rate and one.cost_usd <= other.cost_usd
+    return no_worse and (one.least_pass_rate, one.cost_usd) != (other.least_pass_rate, other.cost_usd)

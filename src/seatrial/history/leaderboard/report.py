@@ -8,6 +8,9 @@ from seatrial.core.text import counted
 from seatrial.report.format import dollars, duration, percent
 from seatrial.report.terminal import plain, table
 
+LEAST_COVERAGE = 0.9
+"""The share of the board's cases that a run needs results for, to be ranked."""
+
 
 class Entry(Record, frozen=True):
     name: str
@@ -31,6 +34,8 @@ class Entry(Record, frozen=True):
     """Passed trials per dollar. None if the cost is unknown or zero."""
     frontier: bool | None
     """Whether no other entry is at least as accurate and as cheap, and better in one of the two."""
+    least_pass_rate: float
+    """The pass rate if every errored trial had failed. The rank goes by it, so that errors win no place."""
 
 
 class Unranked(Record, frozen=True):
@@ -59,6 +64,8 @@ def print_leaderboard(console: Console, board: Leaderboard) -> None:
     console.print(rows)
     if any(entry.tied_with for entry in board.entries):
         console.print("\nA range of ranks is a tie: the evidence allows any place in it.")
+    if any(entry.errored for entry in board.entries):
+        console.print("An entry is ranked as if its errored trials had failed.")
     if any(entry.frontier for entry in board.entries):
         console.print("* No other entry is both as accurate and as cheap.")
     for entry in board.unranked:
@@ -73,6 +80,7 @@ def _cells(entry: Entry) -> dict[str, Text | str | None]:
         ">Rank": f"{entry.rank}-{entry.worst_rank}" if entry.tied_with else str(entry.rank),
         "Entry": plain(entry.name, most=60),
         ">Pass rate": percent(entry.pass_rate),
+        ">If errors failed": percent(entry.least_pass_rate) if entry.errored else None,
         ">95% interval": f"{entry.ci_low * 100:.1f}-{percent(entry.ci_high)}",
         ">Cases": f"{entry.cases:,}",
         ">Errored": Text(f"{entry.errored:,}", "yellow") if entry.errored else None,

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from seatrial.core.score import SAFETY, Result
 from seatrial.history.case_means import CaseMeans, Floats, Reading, reading_of
 from seatrial.history.trend.report import (
     Alarm,
+    Beginning,
     CaseChanges,
     Metric,
     SettingChange,
@@ -24,7 +26,14 @@ from seatrial.history.trend.report import (
     Trend,
     TrendPoint,
 )
-from seatrial.stats.series import fitted_ends, prediction_limit, rising_p
+from seatrial.stats.series import (
+    MOST_BEFORE,
+    lasting_rise,
+    prediction_limit,
+    rising_p,
+    squares,
+    start_of_slope,
+)
 
 WINDOW = 5
 LEAST_WINDOW = 3
@@ -33,6 +42,7 @@ LEAST_DRIFT_RUNS = 8
 _RATES: tuple[Metric, ...] = ("pass_rate", "safety")
 _METRICS: tuple[Metric, ...] = (*_RATES, "latency_ms", "cost_usd")
 _RATE_RISK, _AMOUNT_RISK, _DRIFT_RISK = 0.025, 0.005, 0.005
+_LASTING_RATE_RISK, _LASTING_AMOUNT_RISK = 0.01, 0.0025
 _LEAST_RISE = 1.1
 _LEAST_SLOWDOWN_MS = 20
 _LEAST_SHARED = 0.5
@@ -75,6 +85,7 @@ class _Measured(NamedTuple):
     means: dict[str, Floats]
     repeats: int
     traced: bool
+    began: Beginning
 
 
 def trend(runs: Iterable[RunResults]) -> Trend:
@@ -101,9 +112,9 @@ def trend(runs: Iterable[RunResults]) -> Trend:
         )
         previous = results
     assert previous is not None
-    drift_runs, drifts = history.drifts()
+    drift_runs, declines = history.declines()
     run = previous.run
-    return Trend(run.suite, run.agent.name, tuple(points), drift_runs, points[-1].alarms + drifts)
+    return Trend(run.suite, run.agent.name, tuple(points), drift_runs, points[-1].alarms + declines)
 
 
 def _metric_means(means: dict[str, Floats]) -> dict[Metric, float | None]:
@@ -122,7 +133,9 @@ class _History:
     def add(self, results: RunResults) -> dict[str, Floats]:
         columns, rows = self._cases.of(results, list(_READINGS.values()))
         means = dict(zip(_READINGS, rows, strict=True))
-        self._runs.append(_Measured(columns, means, results.run.repeats, results.run.sandbox is not None))
+        run = results.run
+        began = Beginning(run.id, run.label, run.started_at)
+        self._runs.append(_Measured(columns, means, run.repeats, run.sandbox is not None, began))
         return means
 
     def sudden_changes(self) -> tuple[int, tuple[Alarm, ...]]:
@@ -149,22 +162,29 @@ class _History:
                 alarms.append(Alarm("sudden", metric, len(earlier), cases, usual, latest, limit, slowdown))
         return compared_with, tuple(alarms)
 
-    def drifts(self) -> tuple[int, tuple[Alarm, ...]]:
-        """Return how many runs were searched for a drift in pass rate, and the drift alarms."""
+    def declines(self) -> tuple[int, tuple[Alarm, ...]]:
+        """Return how many runs were searched for a drift in pass rate, and the alarms on lasting drops and drift."""
         searched, alarms = 0, []
         for metric in _METRICS:
             runs, shared, values = self._series(metric, len(self._runs))
-            if len(runs) < LEAST_DRIFT_RUNS:
-                continue
-            if metric == "pass_rate":
+            if metric == "pass_rate" and len(runs) >= LEAST_DRIFT_RUNS:
                 searched = len(runs)
-            start, end = fitted_ends(values)
-            worsening = [-value for value in values] if metric in _RATES else values
-            if rising_p(worsening) < _DRIFT_RISK and _matters(metric, start, end):
-                third = len(runs) // 3
-                slowdown = self._slowdown(metric, runs[:third], runs[-third:], shared)
+            cases = int(shared.sum())
+            if decline := cases and _decline(metric, values, 0.5 / (cases * runs[-1].repeats)):
+                kind, first, start = decline
                 alarms.append(
-                    Alarm("drift", metric, len(runs), int(shared.sum()), start, end, None, slowdown)
+                    Alarm(
+                        kind=kind,
+                        metric=metric,
+                        runs=len(runs) - start,
+                        cases=cases,
+                        before=fmean(values[first:start]),
+                        after=values[-1],
+                        limit=None,
+                        slowdown=self._slowdown(metric, runs[first:start], runs[-1:], shared),
+                        began=runs[start].began,
+                        since=fmean(values[start:]),
+                    )
                 )
         return searched, tuple(alarms)
 
@@ -198,6 +218,34 @@ class _History:
             for side in (before, after)
         )
         return _attribute(old, new)
+
+
+class _Decline(NamedTuple):
+    kind: Literal["lasting", "drift"]
+    first: int
+    """The first of the earlier runs that it is measured against."""
+    start: int
+
+
+def _decline(metric: Metric, values: Sequence[float], half_a_case: float) -> _Decline | None:
+    """Find a step or a slope for the worse that the newest run still shows. Of both, take the closer fit."""
+    if metric in _RATES:
+        worse = [-value for value in values]
+        step = lasting_rise(worse, _LASTING_RATE_RISK, half_a_case)
+    else:
+        worse = [math.log(value) for value in values] if min(values) > 0 else list(values)
+        step = lasting_rise(worse, _LASTING_AMOUNT_RISK)
+    is_sloping = len(values) >= LEAST_DRIFT_RUNS and rising_p(worse) < _DRIFT_RISK
+    if not (step or is_sloping):
+        return None
+    bend, slope_error = start_of_slope(worse)
+    found = _Decline("drift", 0, bend)
+    if step:
+        first = max(0, step - MOST_BEFORE)
+        step_error = sum(squares(part) for part in (worse[:first], worse[first:step], worse[step:]) if part)
+        if step_error <= slope_error or not _matters(metric, fmean(values[:bend]), values[-1]):
+            found = _Decline("lasting", first, step)
+    return found if _matters(metric, fmean(values[found.first : found.start]), values[-1]) else None
 
 
 def _amount_limit(earlier: Sequence[float]) -> float:

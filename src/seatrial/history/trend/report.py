@@ -26,20 +26,32 @@ class Slowdown(Record, frozen=True):
     """The extra time from more calls, longer replies, or the agent's own code."""
 
 
+class Beginning(Record, frozen=True):
+    """The first run of a lasting drop or a drift."""
+
+    run: str
+    label: str | None
+    started_at: datetime
+
+
 class Alarm(Record, frozen=True):
     """A metric got worse, on the cases that all the runs concerned share unchanged."""
 
-    kind: Literal["sudden", "drift"]
+    kind: Literal["sudden", "lasting", "drift"]
     metric: Metric
     runs: int
-    """For `sudden`, the earlier runs that set the expectation; for `drift`, all that were searched."""
+    """For `sudden`, the earlier runs that set the expectation; otherwise the runs from `began` on."""
     cases: int
     before: float
-    """The mean of the earlier runs, or the start of the fitted line."""
+    """The mean of the earlier runs."""
     after: float
+    """The newest run's figure."""
     limit: float | None
     """For `sudden`, the end of the prediction interval that was crossed."""
     slowdown: Slowdown | None
+    began: Beginning | None = None
+    since: float | None = None
+    """The mean of the runs from `began` on."""
 
 
 class SettingChange(Record, frozen=True):
@@ -83,7 +95,7 @@ class Trend(Record, frozen=True):
     drift_runs: int
     """How many runs were searched for drift; 0 if too few share their cases."""
     alarms: tuple[Alarm, ...]
-    """The current alarms: the newest run's, and any drift."""
+    """The current alarms: the newest run's, and any lasting drop or drift."""
 
 
 METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
@@ -93,6 +105,7 @@ METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
     "cost_usd": ("Cost", dollars),
 }
 _CAUSES = {"provider": "The model provider", "tools": "The tools", "agent": "The agent itself"}
+_WORDS = {"git_dirty": "uncommitted changes", "agent.entry": "agent's file"}
 _DIGESTS = {"agent.digest": "agent's code or inputs", "judge": "judge"}
 
 
@@ -118,7 +131,7 @@ def print_trend(console: Console, trend: Trend) -> None:
             plain(point.label or "-", most=30),
             f"{point.cases:,}",
             *(_figure(point, metric) for metric in shown),
-            _changes(point),
+            _changes(point, trend),
         )
     console.print()
     console.print(rows)
@@ -128,20 +141,21 @@ def print_trend(console: Console, trend: Trend) -> None:
 
 def all_clear(trend: Trend) -> list[str]:
     """Return a sentence for each kind of alarm that was not raised, saying whether it could be tested."""
-    kinds, earlier = {alarm.kind for alarm in trend.alarms}, trend.points[-1].compared_with
+    if any(alarm.began for alarm in trend.alarms):
+        return []
+    earlier = trend.points[-1].compared_with
     lines = []
-    if "sudden" not in kinds:
+    if not trend.alarms:
         lines.append(
             f"The newest run is no worse than the {earlier} before it would predict."
             if earlier
             else "Too few earlier runs share the newest one's cases to say what to expect of it."
         )
-    if "drift" not in kinds:
-        lines.append(
-            f"No drift was found in {trend.drift_runs} runs."
-            if trend.drift_runs
-            else "Too few runs share their cases to look for drift."
-        )
+    lines.append(
+        f"No lasting drop or drift was found in {trend.drift_runs} runs."
+        if trend.drift_runs
+        else "Too few runs share their cases to look for drift."
+    )
     return lines
 
 
@@ -152,8 +166,15 @@ def alarm_sentence(alarm: Alarm) -> str:
         formatted(alarm.after),
         counted(alarm.cases, "unchanged case"),
     )
-    if alarm.limit is None:
-        return f"{name} has drifted from {before} to {after} over {alarm.runs} runs, on {cases}."
+    if alarm.began and alarm.since is not None:
+        start = f"It began with run {alarm.began.run}."
+        if alarm.kind == "drift":
+            return f"{name} has drifted from {before} to {after} over {alarm.runs} runs, on {cases}. {start}"
+        return (
+            f"{name} has been worse for {alarm.runs} runs, on {cases}: {formatted(alarm.since)} on average and "
+            f"{after} in the newest, against {before} before. {start}"
+        )
+    assert alarm.limit is not None
     return (
         f"{name} is {after} in the newest run, on {cases}. The {alarm.runs} before it averaged {before}, "
         f"and chance would explain {formatted(alarm.limit)} at worst."
@@ -172,9 +193,19 @@ def _figure(point: TrendPoint, metric: Metric) -> Text:
     return Text(f"! {text}", "red") if any(alarm.metric == metric for alarm in point.alarms) else Text(text)
 
 
-def _changes(point: TrendPoint) -> Text:
+def beginnings(trend: Trend, point: TrendPoint) -> list[str]:
+    """Return a phrase for each lasting drop or drift that began with this run."""
+    return [
+        f"{METRICS[alarm.metric][0]} {'has drifted' if alarm.kind == 'drift' else 'is worse'} from here on"
+        for alarm in trend.alarms
+        if alarm.began and alarm.began.run == point.run
+    ]
+
+
+def _changes(point: TrendPoint, trend: Trend) -> Text:
     settings = [change_phrase(each) for each in point.changes]
     lines = [
+        *(plain(each, "red") for each in beginnings(trend, point)),
         plain(case_changes_phrase(point.case_changes) if point.case_changes else "", "yellow"),
         plain(f"{counted(point.errored, 'trial')} errored" if point.errored else "", "yellow"),
         plain(some_of(settings, 5), most=300),
@@ -192,11 +223,19 @@ def case_changes_phrase(changes: CaseChanges) -> str:
     return ", ".join(f"{counted(count, noun)} {verb}" for count, noun, verb in counts if count)
 
 
-def change_phrase(change: SettingChange) -> str:
+def change_phrase(change: SettingChange, *, in_words: bool = False) -> str:
+    """Describe a change. `in_words` is for pages, whose readers may not know the setting's key."""
     if change.setting == "git_commit":
         return f"commit {(change.after or 'unknown')[:8]}"
     before, after = (
         "unset" if value is None else printable(as_text(value), most=24)
         for value in (change.before, change.after)
     )
-    return _DIGESTS.get(change.setting) or f"{change.setting}: {before} → {after}"
+    setting = _in_words(change.setting) if in_words else change.setting
+    return _DIGESTS.get(change.setting) or f"{setting}: {before} → {after}"
+
+
+def _in_words(setting: str) -> str:
+    if "env." in setting:
+        return f"variable {setting.partition('env.')[2]}"
+    return _WORDS.get(setting) or setting.removeprefix("options.").replace(".", " ").replace("_", " ")

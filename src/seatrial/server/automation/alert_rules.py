@@ -97,7 +97,7 @@ def _name(run: Run) -> str:
 def _of_ended_run(store: Store, run: Run) -> Alerts:
     series, alarms = [run.suite, run.agent.name, run.label], _alarms(store, run)
     yield from _regression(store, run, series, [each for each in alarms if each.kind == "sudden"])
-    if drifts := [each for each in alarms if each.kind == "drift"]:
+    if drifts := [each for each in alarms if each.began]:
         alert = make_alert(store, "drift", f"Drift in {_name(run)}", _sentences(drifts), run=run)
         yield alert, [[series, each.metric] for each in drifts]
     if run.repeats >= TRIALS and run.status == "finished":

@@ -5,7 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from seatrial.core.base import Json
-from seatrial.history.flaky import TRIALS, examine, flakiness_of, release_from_quarantine
+from seatrial.core.run import Run
+from seatrial.history.flaky import (
+    TRIALS,
+    FlakyReport,
+    flakiness_of,
+    list_quarantine,
+    newest_digests,
+    quarantine_flaky,
+    release_from_quarantine,
+)
 from seatrial.history.leaderboard.load import leaderboard_of
 from seatrial.history.leaderboard.report import Leaderboard
 from seatrial.history.runs import agent_names, suite_names
@@ -15,10 +24,12 @@ from seatrial.history.trend.report import Trend
 from seatrial.report import links
 from seatrial.report.format import dollars, percent, printable
 from seatrial.server.access import Editor, NamedRun, Viewer
+from seatrial.server.pages.forms import require_seen
 from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store import quarantine
 from seatrial.store.store import Store
+from seatrial.verdict.evaluate import LONGEST_REASON
 
 router = APIRouter()
 
@@ -66,29 +77,61 @@ def flaky_page(request: Request, caller: Viewer, paging: Paging, run: str = "") 
     chosen = (
         store.find_run(run) if run else next((each for each in repeated if each.status == "finished"), None)
     )
-    entries = quarantine.entries(store.db)
-    owner = chosen and (chosen.suite, chosen.agent.name)
+    report = (
+        flakiness_of(store, chosen)
+        if chosen and chosen.repeats >= TRIALS and _has_repeats(store, chosen)
+        else None
+    )
+    entries = list_quarantine(store)
+    owner = report and (report.suite, report.agent)
     return render(
         request,
         "flaky.html",
         runs=repeated,
         run=chosen,
-        report=chosen and flakiness_of(store, chosen),
-        held={
-            (each.finding.case, each.finding.digest) for each in entries if (each.suite, each.agent) == owner
-        },
-        page=paging.of(entries),
+        report=report,
+        held={each.finding.case for each in entries if (each.suite, each.agent) == owner and not each.lapsed},
+        edited=_edited_since(store, report) if report else (),
+        paging=paging,
+        page=paging.of(sorted(entries, key=lambda each: (each.lapsed, (each.suite, each.agent) != owner))),
+        longest_reason=LONGEST_REASON,
     )
 
 
+def _has_repeats(store: Store, run: Run) -> bool:
+    """A run under way, or one cut short, may have no case's fifth trial yet."""
+    return run.status == "finished" or any(
+        repeat >= TRIALS - 1 for _, repeat in store.finished_trials(run.id)
+    )
+
+
+def _edited_since(store: Store, report: FlakyReport) -> set[str]:
+    digests = newest_digests(store, report.suite, report.agent) if report.flaky else {}
+    return {each.case for each in report.flaky if digests.get(each.case, each.digest) != each.digest}
+
+
 @router.post("/runs/{run}/quarantine")
-def quarantine_from_form(caller: Editor, run: NamedRun) -> Response:
-    return redirect(links.at("/flaky", run=examine(caller.store, run.id).run))
+def quarantine_from_form(
+    caller: Editor, run: NamedRun, version: Field = "", case: Field = "", reason: Field = ""
+) -> Response:
+    """Quarantine `case`, or else every flaky case that the page offered."""
+    report = flakiness_of(caller.store, run)
+    require_seen(version, report.flaky, "The list of flaky cases")
+    edited = _edited_since(caller.store, report)
+    cases = [case] if case else [each.case for each in report.flaky if each.case not in edited]
+    quarantine_flaky(caller.store, run, caller.name, reason, cases)
+    return redirect(links.at("/flaky", run=run.id))
 
 
 @router.post("/flaky/release")
-def release_from_form(caller: Editor, suite: Field, agent: Field, case: Field, run: Field = "") -> Response:
-    release_from_quarantine(caller.store.db, [case], suite, agent)
+def release_from_form(
+    caller: Editor, suite: Field, agent: Field, case: Field, version: Field = "", run: Field = ""
+) -> Response:
+    # If somebody else has just released it, there is nothing to do.
+    for entry in quarantine.entries(caller.store.db, suite, agent):
+        if entry.finding.case == case:
+            require_seen(version, entry.since, "This case's quarantine")
+            release_from_quarantine(caller.store.db, [case], suite, agent)
     return redirect(links.at("/flaky", run=run))
 
 
@@ -98,6 +141,7 @@ def _newest_suite(store: Store) -> str:
 
 def _trend_plots(trend: Trend) -> dict[str, list[Json]]:
     """Return plot data for each metric that some run measured."""
+    beginnings = [(alarm, alarm.began.run) for alarm in trend.alarms if alarm.began]
     return {
         metric: [
             {
@@ -110,6 +154,7 @@ def _trend_plots(trend: Trend) -> dict[str, list[Json]]:
                 ],
                 "href": links.run(point.run),
                 "marked": any(alarm.metric == metric for alarm in point.alarms),
+                "began": any(alarm.metric == metric and point.run == began for alarm, began in beginnings),
                 "edited": point.case_changes is not None,
             }
             for point in trend.points

@@ -3,15 +3,22 @@
 from msgspec.structs import replace
 
 from seatrial.core.base import Name, Spec
-from seatrial.history.flaky import FlakyReport, examine, flakiness_of, release_from_quarantine
+from seatrial.history import flaky
+from seatrial.history.flaky import FlakyReport, flakiness_of, quarantine_flaky, release_from_quarantine
 from seatrial.server.access import Admin, Editor, NamedRun, RunName, Viewer
 from seatrial.server.paging import Page, Paging
 from seatrial.server.routing import api_router
-from seatrial.store import baselines, quarantine
+from seatrial.store import baselines
 from seatrial.store.baselines import Promotion
 from seatrial.store.quarantine import Quarantined
 
 router = api_router("Baselines and flaky cases")
+
+
+class Quarantine(Spec, frozen=True):
+    cases: tuple[Name, ...] | None = None
+    """Left out, every flaky case of the run."""
+    reason: str = ""
 
 
 class Release(Spec, frozen=True):
@@ -42,16 +49,16 @@ def find_flaky_cases(caller: Viewer, run: NamedRun) -> FlakyReport:
 
 
 @router.post("/runs/{run}/quarantine")
-def quarantine_flaky_cases(caller: Editor, run: NamedRun) -> FlakyReport:
+def quarantine_flaky_cases(caller: Editor, run: NamedRun, body: Quarantine) -> FlakyReport:
     """Quarantine the run's flaky cases. Gates then ignore them, except for safety checks."""
-    return examine(caller.store, run.id)
+    return quarantine_flaky(caller.store, run, caller.name, body.reason, body.cases)
 
 
 @router.get("/quarantine")
 def list_quarantine(
     caller: Viewer, paging: Paging, suite: str | None = None, agent: str | None = None
 ) -> Page[Quarantined]:
-    return paging.of(quarantine.entries(caller.store.db, suite, agent))
+    return paging.of(flaky.list_quarantine(caller.store, suite, agent))
 
 
 @router.post("/quarantine/release")

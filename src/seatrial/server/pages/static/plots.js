@@ -34,11 +34,12 @@ function trend(points, metric) {
     line: { width: 0 },
   };
   const edit = (x) => ({ type: "line", x0: x, x1: x, y0: 0, y1: 1, yref: "paper", line: { color: colour("doubt"), dash: "dot", width: 1.5 } });
+  const worse = (x) => ({ type: "rect", x0: x, x1: points.length - 0.5, y0: 0, y1: 1, yref: "paper", layer: "below", fillcolor: colour("bad-wash"), line: { width: 0 } });
   return {
     data: [series(points, { mode: "lines+markers", line: { color: colour("accent"), width: 1.5 }, marker })],
     xaxis: axis({ showgrid: false, tickvals: ticks, ticktext: ticks.map(when) }),
     yaxis: axis({ ...UNITS[metric], range }),
-    shapes: points.flatMap((point, place) => (point.edited ? [edit(place - 0.5)] : [])),
+    shapes: points.flatMap((point, place) => [...(point.edited ? [edit(place - 0.5)] : []), ...(point.began ? [worse(place - 0.5)] : [])]),
   };
 }
 
@@ -53,13 +54,9 @@ function cost(points) {
         thickness: 1,
         width: 3,
       },
-      text: some.map((point) => asText(point.lines[0])),
-      textposition: "top left",
-      textfont: { color: colour(tone) },
       ...more,
     });
   const frontier = points.filter((point) => point.marked).sort((one, other) => one.x - other.x);
-  const named = innerWidth > 700 && points.length <= 12 ? "+text" : "";
   const costs = points.map((point) => point.x);
   const isWide = Math.min(...costs) > 0 && Math.max(...costs) > 10 * Math.min(...costs);
   // Left to itself, plotly spreads equal costs over a dollar either way, below zero too.
@@ -67,17 +64,57 @@ function cost(points) {
   const scale = isWide ? { type: "log", dtick: "D2", minorloglabels: "complete" } : { range: [-0.1 * most, 1.1 * most] };
   return {
     data: [
-      dots(points.filter((point) => !point.marked), "quiet", { mode: `markers${named}` }),
-      dots(frontier, "accent", { mode: `lines+markers${named}`, line: { width: 1, dash: "dot" } }),
+      dots(points.filter((point) => !point.marked), "quiet", { mode: "markers" }),
+      dots(frontier, "accent", { mode: "lines+markers", line: { width: 1, dash: "dot" } }),
     ],
     xaxis: axis({ title: { text: "Mean cost of a trial" }, tickprefix: "$", ...scale }),
     yaxis: axis({ title: { text: "Pass rate", standoff: 12 }, ...RATE }),
   };
 }
 
-function draw(element) {
-  const { plot, points } = element.dataset;
-  const { data, ...layout } = (plot === "frontier" ? cost : trend)(JSON.parse(points), plot);
+const overlap = (one, other) => Math.abs(one.x - other.x) < (one.width + other.width) / 2 && Math.abs(one.y - other.y) < (one.height + other.height) / 2;
+
+// Names each point in the nearest free space. Where a name has no room it gets its number in the list under the plot.
+function name(element, points) {
+  const { xaxis, yaxis, font } = element._fullLayout;
+  const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: `${font.size}px ${font.family}` });
+  const dots = points.map((point) => ({ x: xaxis.d2p(point.x), y: yaxis.d2p(point.y), width: 10, height: 10 }));
+  const taken = [...dots];
+  const fits = (box) =>
+    Math.abs(box.x - xaxis._length / 2) <= (xaxis._length - box.width) / 2 &&
+    Math.abs(box.y - yaxis._length / 2) <= (yaxis._length - box.height) / 2 &&
+    !taken.some((other) => overlap(box, other));
+
+  function space(dot, text, reach) {
+    const [width, height] = [ruler.measureText(text).width + 6, font.size + 6];
+    for (let gap = 7; gap <= reach; gap += 9) {
+      for (const [across, down] of [[1, 0], [-1, 0], [1, -1], [-1, -1], [1, 1], [-1, 1], [0, -1], [0, 1]]) {
+        const box = { x: dot.x + across * (gap + width / 2), y: dot.y + down * (gap + height / 2 - Math.abs(across) * 6), width, height };
+        if (fits(box)) return { ...box, text, isFar: gap > 7 };
+      }
+    }
+  }
+
+  let isNumbered = false;
+  const order = [...points.keys()].sort((one, other) => points[other].marked - points[one].marked);
+  const annotations = order.flatMap((place) => {
+    const [point, dot] = [points[place], dots[place]];
+    const named = points.length * 30 < xaxis._length && space(dot, point.lines[0], 45);
+    const box = named || space(dot, `${place + 1}`, 120);
+    isNumbered ||= !named;
+    if (!box) return [];
+    taken.push(box);
+    const shade = colour(point.marked ? "accent" : "quiet");
+    const arrow = { ax: box.x - dot.x, ay: box.y - dot.y, arrowhead: 0, arrowwidth: 0.5, standoff: 5, arrowcolor: box.isFar ? shade : "transparent" };
+    return [{ x: xaxis.d2l(point.x), y: point.y, text: asText(box.text), font: { color: shade }, borderpad: 0, ...arrow }];
+  });
+  element.parentElement.querySelector(".key").hidden = !isNumbered;
+  return Plotly.relayout(element, { annotations, "xaxis.range": xaxis.range, "yaxis.range": yaxis.range });
+}
+
+async function draw(element) {
+  const [plot, points] = [element.dataset.plot, JSON.parse(element.dataset.points)];
+  const { data, ...layout } = (plot === "frontier" ? cost : trend)(points, plot);
   const look = {
     margin: { l: 8, r: 12, t: 12, b: 16 },
     paper_bgcolor: "transparent",
@@ -86,11 +123,13 @@ function draw(element) {
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
     showlegend: false,
   };
-  return Plotly.react(element, data, { ...look, ...layout }, { displayModeBar: false, responsive: true });
+  await Plotly.react(element, data, { ...look, ...layout, width: element.clientWidth }, { displayModeBar: false });
+  if (plot === "frontier") await name(element, points);
 }
 
 for (const element of document.querySelectorAll("[data-plot]")) {
   await draw(element);
   element.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => draw(element));
+  new ResizeObserver(() => element.clientWidth !== element.layout.width && draw(element)).observe(element);
 }
