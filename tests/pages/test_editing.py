@@ -6,6 +6,7 @@ import sys
 
 from playwright.sync_api import expect
 
+from seatrial.authoring.check.check import check_suite
 from seatrial.authoring.datasets import open_cases
 from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.authoring.editor.written import as_written
@@ -177,3 +178,21 @@ def test_publishing_previews_and_keeps_the_cases_that_the_suite_pins(project, se
     press(page, "Publish d@2")
     expect(page.locator("h1")).to_have_text("d@2")
     assert [case.input for case in open_cases(server.store, "d@2")] == ["one", "unseen"]
+
+
+def test_check_names_a_missing_embedding_model(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastembed", None)
+    path = support(project)
+    path.write_text(SUITE.replace("max_steps: 3", "similar_to: Welcome"))
+    [error] = [each.message for each in check_suite(path).problems if each.severity == "error"]
+    assert "needs an embedding model" in error
+
+
+def test_the_button_keeps_the_faults_that_a_trial_met(project, serve):
+    path = support(project)
+    path.write_text(SUITE.replace("    tags: refund\n", "    faults: {error: 1}\n"))
+    trial = {"run": project.json("run", path)["run"], "case": "broken-item", "repeat": 0}
+    assert serve(path).http.post("/cases/from-trial", data=trial).status_code == 303
+    assert EditableSuite(path, None).cases["broken-item-regression"].faults.fixed == {
+        "issue_refund": ("error",)
+    }

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.datasets.helper import SUITE, support
 from tests.pages.browser import browser, page  # noqa: F401
 from tests.server.helper import write_suite
 
@@ -40,3 +41,19 @@ def test_starting_following_cancelling_and_resuming(project, fleet, team_server,
     expect(page.locator("#found")).to_contain_text("2 trials of 2 cases")
     page.get_by_role("link", name="a", exact=True).click()
     expect(page.locator("main")).to_contain_text("refund")
+
+
+def test_editing_running_and_restoring_a_case(project, fleet, team_server, page):  # noqa: F811
+    path = support(project)
+    page.goto(f"{team_server(path).url}/cases/edit?suite=support&id=thanks")
+    page.get_by_label("What the user says").fill("Cheers.")
+    page.get_by_role("button", name="Save and run").dblclick()
+    expect(page.locator("#tried h2")).to_have_text("This case passed", timeout=120_000)
+    expect(page.locator("#tried")).to_contain_text("You said: Cheers.")
+    [run] = [each.run for each in fleet.store.list_runs()]
+    assert fleet.queued(run).begun
+
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("button", name="Restore").dblclick()
+    expect(page.get_by_label("What the user says")).to_have_value("Thank you.")
+    assert path.read_text() == SUITE
