@@ -10,7 +10,6 @@ import msgspec
 import pytest
 
 from seatrial.core.case import Case
-from seatrial.core.score import Result, Trial
 from seatrial.core.trace import Event, Gap, ToolCall, Trace
 from seatrial.report.view.events import events_of
 from seatrial.scoring.builtin import builtin_scores
@@ -403,7 +402,7 @@ def test_the_dashboard_shows_events_in_order_and_gaps():
         events=(started,),
         gaps=(Gap("refusals", "Why."),),
     )
-    shown = events_of(Trial(Result("a", 0, "passed"), trace, (), ""), None)
+    shown = events_of(trace, None)
     assert [each.title for each in shown] == ["a", "Process", "b", "Answer", "Not seen"]
     assert shown[1].parts == {"": "started rm notes"}
 
