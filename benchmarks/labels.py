@@ -1,64 +1,53 @@
-"""The time to save one label on a judged run with a baseline, and to list its review queue. The judge is scripted.
+"""The CPU time to save a label on a large judged run, and to show the pages of labels. The run is made up.
 
-python -m benchmarks.labels [TRIALS]
+python -m benchmarks.labels [CASES]
 """
 
-import asyncio
-import json
-import os
+import re
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from seatrial.interop.result_import.importing import ImportOptions, import_results
-from seatrial.labels.files import LabelRow
-from seatrial.labels.giving import give_labels
-from seatrial.labels.review import review_items
-from seatrial.store.store import open_store
-from seatrial.verdict.evaluate import with_baseline
-from tests.gateway.provider import ScriptedProvider
-from tests.scoring.scripted_judge import ANSWER, Court
+from benchmarks.server.made_up import Filler, write_suite
+from seatrial.labels.giving import settle
+from tests.server.serving import serving
 
 
-def judged_runs(store, folder, size):
-    """An earlier run and a later one, with other answers."""
-    cases = [{"id": f"c{n}", "input": f"Order {n} is broken."} for n in range(size)]
-    suite = {
-        "name": "s",
-        "cases": cases,
-        "judge": {"models": ["openai:one"]},
-        "expect": {"criteria": "Helps."},
-    }
-    (folder / "suite.json").write_text(json.dumps(suite))
-    with ScriptedProvider(Court({"one": [5]}).answer) as provider:
-        os.environ.update(provider.environ)
-        for name in ("old", "new"):
-            rows = [{"case": case["id"], "output": f"{ANSWER} ({name})"} for case in cases]
-            (folder / "answers.json").write_text(json.dumps(rows))
-            options = ImportOptions(str(folder / "suite.json"), name)
-            yield asyncio.run(import_results(store, folder / "answers.json", options))[0]
-
-
-def timed(name, work):
-    times = []
-    for number in range(9):
+def timed(name, work, times=5):
+    spent = []
+    for number in range(times):
         started = time.process_time()
         work(number)
-        times.append(time.process_time() - started)
-    print(f"{name}: {statistics.median(times) * 1000:.0f} ms of CPU")
+        spent.append(time.process_time() - started)
+    print(f"{name}: {statistics.median(spent) * 1000:.0f} ms of CPU", flush=True)
 
 
-def measure(store, old, new):
-    def label(run):
-        return lambda number: give_labels(store, run, [(None, LabelRow(4, id=f"c{number}"))], "")
+def measure(server):
+    def get(path):
+        return server.http.get(path).raise_for_status().text
 
-    timed("a label", label(old))
-    timed("a label, with a baseline", label(with_baseline(store, new, old.id)))
-    timed("every question", lambda _: review_items(store, new, view="every"))
+    def put(number):
+        server.http.put(
+            f"/api/runs/judged/labels/case-{2 * number + 1}", json={"label": 2}
+        ).raise_for_status()
+
+    def label_on_page(_):
+        typed = dict(re.findall(r'name="(item|version)" value="(\w+)"', get("/review?run=judged")))
+        assert server.http.post("/runs/judged/label", data=typed | {"score": 4}).status_code == 303
+
+    timed("the first page, which indexes the run", lambda _: get("/review?run=judged"), 1)
+    timed("a label by PUT", put)
+    timed("an answer's page and its label", label_on_page)
+    for path in ("/review?run=judged", "/review?run=judged&view=every", "/labels"):
+        timed(path, lambda _, path=path: get(path))
+    timed("/calibration after a label", lambda _: get("/calibration?run=judged"), 1)
+    timed("the new verdict", lambda _: settle(server.store, server.store.find_run("judged")), 1)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, open_store(Path(scratch, "store")) as opened:
-        measure(opened, *judged_runs(opened, Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 1000))
+    with tempfile.TemporaryDirectory() as scratch, serving(store=Path(scratch, "store")) as served:
+        suite = write_suite(Path(scratch, "suite"), int(sys.argv[1]) if sys.argv[1:] else 1000)
+        Filler(served.store, suite).add_judged()
+        measure(served)

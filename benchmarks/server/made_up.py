@@ -91,7 +91,7 @@ class Filler:
             "repeated", _described(replace(suite, name="flaky", cases=suite.cases[: count // 5])), repeats=5
         )
         self.add_long_trace(count // 50)
-        self._add_judged()
+        self.add_judged()
         small = _described(replace(suite, name="small", cases=suite.cases[:SMALL_CASES]))
         self._add_series("small", small, max(count // 100, 2, least_trials // 2 // SMALL_CASES))
         self._add_series("large", whole, -(-(least_trials - self.trials) // count))
@@ -111,7 +111,7 @@ class Filler:
                 baseline=f"{name}-{number - 1}" if number else None,
             )
 
-    def _add_judged(self):
+    def add_judged(self):
         """Every other case has a criterion, and one judged answer in fifty a label."""
         cases = tuple(
             replace(case, expect=replace(case.expect, criteria="Helps.")) if number % 2 else case

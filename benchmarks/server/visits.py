@@ -128,19 +128,35 @@ def quarantining(ask):
     case = ask("POST /api/runs/{run}/quarantine", WHOLE, run="repeated").json()["flaky"][0]["case"]
     ask("GET /api/quarantine")
     ask("POST /api/quarantine/release", send=_json(cases=[case]))
-    _post_form(ask, "/runs/{run}/quarantine", WHOLE, run="repeated")
-    _post_form(ask, "/flaky/release", suite="flaky", agent="flaky", case=case)
+
+    def versions():
+        return re.findall(r'name="version" value="(\w+)"', ask("GET /flaky", WHOLE, "after a change").text)
+
+    _post_form(ask, "/runs/{run}/quarantine", WHOLE, run="repeated", version=versions()[0])
+    _post_form(ask, "/flaky/release", suite="flaky", agent="flaky", case=case, version=versions()[0])
 
 
 def labelling(ask):
-    """A label has the whole run gated again."""
+    """The routes that answer with a report gate the whole run again."""
     item = ask("POST /api/runs/{run}/sample", WHOLE, run="judged", send=_json(trials=20)).json()[0]["id"]
     ask("POST /api/runs/{run}/labels", WHOLE, run="judged", send=_json(labels=[{"id": item, "label": 2}]))
     ask("DELETE /api/runs/{run}/labels/{item}", WHOLE, run="judged", item=item)
     _post_form(ask, "/runs/{run}/sample", WHOLE, run="judged", trials=20)
-    _post_form(ask, "/runs/{run}/label", WHOLE, run="judged", item=item, score=5)
-    ask("GET /review", WHOLE, "after a label", run="judged")
-    _post_form(ask, "/runs/{run}/unlabel", WHOLE, run="judged", item=item)
+    ask("PUT /api/runs/{run}/labels/{item}", KEPT, run="judged", item=item, send=_json(label=3))
+
+    def seen():
+        page = ask("GET /review", KEPT, "after a label", run="judged", item=item).text
+        return {"run": "judged", "item": item, "version": re.search(r'name="version" value="(\w+)"', page)[1]}
+
+    _post_form(ask, "/runs/{run}/label", KEPT, score=5, **seen())
+    _post_form(ask, "/runs/{run}/unlabel", KEPT, **seen())
+    moment = "2026-01-01T00:00:00Z"
+    _post_form(ask, "/runs/{run}/undo-label", KEPT, run="judged", item=item, at=moment)
+    ask("POST /api/runs/{run}/labels/{item}/undo", WHOLE, run="judged", item=item, send=_json(at=moment))
+    _post_form(ask, "/runs/{run}/cancel-sample", KEPT, run="judged")
+    ask("DELETE /api/runs/{run}/sample", WHOLE, run="judged")
+    ask("GET /labels", KEPT)
+    ask("GET /api/labels", KEPT)
 
 
 def editing(ask):

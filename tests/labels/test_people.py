@@ -95,7 +95,9 @@ def test_labels_at_one_moment_or_on_a_busy_run_are_all_kept_and_reach_the_verdic
 def test_a_gate_learns_from_labels_that_are_still_pending(desk):
     desk.run("v1", [(5, 5)], votes=1)
     desk.run("gold", [(5, 5), (1, 5)] * 6, votes=1)
-    with open_store() as store:
-        rows = [(None, LabelRow(1 if number % 2 else 5, id=f"c{number}")) for number in range(12)]
-        give_labels(store, store.find_run("gold"), rows, "ann")
+    rows = [{"case": f"c{number}", "label": 1 if number % 2 else 5} for number in range(12)]
+    assert (
+        desk("label", "gold", desk.project.write("rows.json", rows), "--no-wait").output
+        == "Stored 12 labels.\n"
+    )
     assert desk.gate("v1") == ("review", ["judge_no_better_than_chance"])

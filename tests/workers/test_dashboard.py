@@ -5,7 +5,10 @@ from playwright.sync_api import expect
 
 from tests.datasets.helper import SUITE, support
 from tests.pages.browser import browser, page  # noqa: F401
+from tests.pages.conftest import judge  # noqa: F401
+from tests.scoring.scripted_judge import ANSWER
 from tests.server.helper import write_suite
+from tests.workers.fleet import until
 
 
 @pytest.fixture
@@ -57,3 +60,39 @@ def test_editing_running_and_restoring_a_case(project, fleet, team_server, page)
     page.get_by_role("button", name="Restore").dblclick()
     expect(page.get_by_label("What the user says")).to_have_value("Thank you.")
     assert path.read_text() == SUITE
+
+
+def test_labelling_a_run_under_way_and_after_it(project, judge, fleet, team_server, page):  # noqa: F811
+    judge([5])
+    agent = (
+        f"import time\ndef run(task):\n    time.sleep(600 * (task.input == 'slow'))\n    return {ANSWER!r}\n"
+    )
+    project.write("agent.py", agent)
+    cases = [{"id": name, "input": name, "expect": {"criteria": "Is kind."}} for name in ("quick", "slow")]
+    suite = {
+        "name": "s",
+        "agent": "agent.py:run",
+        "judge": {"models": ["openai:one"], "votes": 1},
+        "cases": cases,
+    }
+    path = project.write("suite.yaml", suite | {"prices": {"one": {"input": 1, "output": 1}}})
+    server, run = team_server(path), fleet.submit(path)
+    until(lambda: fleet.made(run) == 1)
+
+    page.goto(f"{server.url}/review?run={run.id}&view=every")
+    expect(page.locator("main")).to_contain_text("is under way")
+    page.get_by_label("Comment").fill("Curt.")
+    page.get_by_role("button", name="2 Poor").dblclick()
+    expect(page.get_by_role("region", name="Labels")).to_contain_text("Curt.")
+
+    server.http.post(f"/api/runs/{run.id}/cancel").raise_for_status()
+    until(lambda: fleet.queued(run).ended)
+    page.reload()
+    expect(page.locator("#decision")).to_be_visible()
+    assert server.http.get(f"/api/runs/{run.id}").json()["summary"]["trials"]["failed"] == 1
+    page.get_by_role("button", name="5 Excellent").click()
+    expect(page.get_by_role("button", name="back to 2")).to_be_visible()
+    assert fleet.store.totals(run.id).passed == 1
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("button", name="back to no label")).to_be_visible()
+    assert fleet.store.totals(run.id).failed == 1

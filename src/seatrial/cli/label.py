@@ -14,6 +14,11 @@ from seatrial.cli._shared import author, opened_store, print_report
 @click.option("--comment", metavar="TEXT", help="Say why ID or CASE has this score.")
 @click.option("--remove", is_flag=True, help="Withdraw your label of ID or CASE.")
 @click.option("--undo", is_flag=True, help="Take back your last change to the label of ID or CASE.")
+@click.option(
+    "--no-wait",
+    is_flag=True,
+    help="Only store it. Gating a large run again takes seconds.",
+)
 @columns_option
 @sheet_option
 @json_option
@@ -25,6 +30,7 @@ def command(
     comment: str | None,
     remove: bool,
     undo: bool,
+    no_wait: bool,
     columns: dict[str, str],
     sheet: str | None,
     as_json: bool,
@@ -47,6 +53,8 @@ def command(
         raise click.UsageError("Give a file, or an id with a score, or an id with --remove or --undo.")
     if comment and not score:
         raise click.UsageError("--comment goes with an id and a score. A file has a `comment` column.")
+    if no_wait and as_json:
+        raise click.UsageError("--no-wait gives no report, so it takes no --json.")
     store, person = opened_store(), by or author()
     found = store.find_run(run)
     if remove:
@@ -63,4 +71,5 @@ def command(
         )
         done = f"Stored {counted(give_labels(store, found, rows, person, file), 'label')}."
     click.echo(done, err=as_json)
-    print_report(settle(store, found), as_json)
+    if not no_wait:
+        print_report(settle(store, found), as_json)
