@@ -1,6 +1,6 @@
 """usage: model.py PORT. The scripted model of every entrant, behind the OpenAI Chat API on loopback.
 
-The path starts with the milliseconds that each call takes. Model `agent` asks for two tools, then answers.
+The path starts with the milliseconds that each call takes. Model `agent` asks for each tool, then answers.
 A model named after an entrant is its judge, and passes the answer in the form that entrant reads.
 """
 
@@ -37,7 +37,7 @@ def next_message(asked):
             else {"content": ruling}
         )
     answered = [message["role"] for message in asked["messages"]].count("tool")
-    if answered == len(TOOLS):
+    if answered == len(asked["tools"]):
         return {"content": "The refund for order A1 is on its way."}
     return calling(TOOLS[answered], '{"order_id": "A1"}', answered)
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 job = SimpleNamespace(**json.loads(Path("job.json").read_text()))
 CRITERIA = "The answer is about a refund."
-TOOLS = ["lookup_order", "issue_refund"]
+TOOLS = ["lookup_order", "issue_refund"][: job.tools]
 PARAMETERS = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
 SCHEMAS = [
     {"type": "function", "function": {"name": name, "description": name, "parameters": PARAMETERS}}

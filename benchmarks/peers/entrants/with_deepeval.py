@@ -12,11 +12,13 @@ from deepeval.models import LocalModel
 from deepeval.test_case import LLMTestCase, SingleTurnParams, ToolCall
 from job import CRITERIA, SCHEMAS, TOOLS, answers_to, job, questions, tools_called
 
+AT_ONCE = job.concurrency or AsyncConfig().max_concurrent
+
 
 async def converse_with_tools():
     from openai import AsyncOpenAI
 
-    client, room = AsyncOpenAI(base_url=job.url, api_key="none"), asyncio.Semaphore(job.concurrency)
+    client, room = AsyncOpenAI(base_url=job.url, api_key="none"), asyncio.Semaphore(AT_ONCE)
 
     async def converse(question):
         messages = [{"role": "user", "content": question}]
@@ -54,8 +56,8 @@ if job.kind == "judge":
 outcome = deepeval.evaluate(
     cases,
     checks,
-    async_config=AsyncConfig(max_concurrent=job.concurrency or 20),
+    async_config=AsyncConfig(max_concurrent=AT_ONCE),
     cache_config=CacheConfig(write_cache=False),
-    display_config=DisplayConfig(inspect_after_run=False),
+    display_config=DisplayConfig(show_indicator=False, print_results=False, inspect_after_run=False),
 )
 print("passed:", sum(each.success for each in outcome.test_results))

@@ -54,6 +54,14 @@ task = inspect_ai.Task(
     scorer=[scorer.includes(), second_check(), *judges],
     sandbox="local" if job.kind == "sandbox" else None,
 )
-(log,) = inspect_ai.eval(task, model=model("agent") if with_tools else None, max_connections=job.concurrency)
+(log,) = inspect_ai.eval(
+    task,
+    model=model("agent") if with_tools else None,
+    max_connections=job.concurrency,
+    display="none",
+    log_realtime=False,
+    score_display=False,
+    ctl_server=False,
+)
 worst = min(each.metrics["accuracy"].value for each in log.results.scores)
 print("passed:", round(worst * log.results.completed_samples))

@@ -1,4 +1,4 @@
-"""pydantic-evals stores nothing by itself, so its report is printed and saved as JSON."""
+"""pydantic-evals stores nothing by itself, so its report is saved as JSON."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def tool_agent():
     return answer
 
 
-def echo(question):
+async def echo(question):  # A plain function would be run in a thread.
     return question
 
 
@@ -48,9 +48,9 @@ checks = [
 if job.kind == "judge":
     checks.append(evaluators.LLMJudge(CRITERIA, model=model("pydantic")))
 dataset = Dataset(name="bench", cases=[Case(inputs=each) for each in questions()], evaluators=checks)
-report = dataset.evaluate_sync(tool_agent() if job.kind == "tools" else echo, max_concurrency=job.concurrency)
+task = tool_agent() if job.kind == "tools" else echo
+report = dataset.evaluate_sync(task, max_concurrency=job.concurrency, progress=False)
 Path("report.json").write_bytes(EvaluationReportAdapter.dump_json(report))
-report.print()
 print(
     "passed:",
     sum(sum(each.value for each in case.assertions.values()) == len(checks) for case in report.cases),
