@@ -218,7 +218,9 @@ def datasets(ask):
 
 def reviewing_goldens(ask):
     ask("POST /api/goldens/reviews", send=_json(cases=["case-1"]), **SUITE)
-    _post_form(ask, "/goldens/reviewed", case="case-2", **SUITE)
+    page = ask.http.get("/goldens", params=SUITE).text
+    due = re.search(r'name="case" value="([^"]+)">.*?name="version" value="(\w+)"', page, re.S)
+    _post_form(ask, "/goldens/reviewed", case=due[1], version=due[2], **SUITE)
     ask("GET /goldens", WHOLE, "after a review", **SUITE)
 
 

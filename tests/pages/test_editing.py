@@ -10,7 +10,7 @@ from seatrial.authoring.check.check import check_suite
 from seatrial.authoring.datasets import open_cases
 from seatrial.authoring.editor.editable import EditableSuite
 from seatrial.authoring.editor.written import as_written
-from tests.datasets.helper import SUITE, support
+from tests.datasets.helper import SUITE, run_long_ago, support
 
 LONG = "".join(f"Please look into order {number}. " for number in range(40))
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(1_200_000)).decode()
@@ -97,6 +97,10 @@ def test_a_doubtful_or_bad_case_is_not_saved_and_its_field_is_marked(project, se
 
     field.fill(typed)
     page.get_by_label("I mean it as it is").check()
+    path.write_text("cases: [")
+    press(page)
+    expect(page.get_by_role("alert").filter(has_text="not valid YAML")).to_be_visible()
+    path.write_text(SUITE)
     save(page)
     assert 'not_contains: ["sorry, refund"]' in path.read_text()
 
@@ -196,3 +200,15 @@ def test_the_button_keeps_the_faults_that_a_trial_met(project, serve):
     assert EditableSuite(path, None).cases["broken-item-regression"].faults.fixed == {
         "issue_refund": ("error",)
     }
+
+
+def test_a_golden_that_changed_unseen_is_not_marked_as_reviewed(project, serve, page):
+    path = support(project)
+    server = serve(path)
+    run_long_ago(server.store, path, 100)
+    page.goto(f"{server.url}/goldens?suite=support")
+    path.write_text(SUITE.replace("max_steps: 3", "max_steps: 30"))
+    page.get_by_role("row", name="thanks").get_by_role("button").click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed since")
+    page.get_by_role("row", name="greeting").get_by_role("button").click()
+    expect(page.get_by_role("button", name="Still right")).to_have_count(1)

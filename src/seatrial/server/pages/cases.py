@@ -14,6 +14,7 @@ from seatrial.authoring.editor.written import as_written
 from seatrial.core.errors import Conflict, InputError, NotFound
 from seatrial.report import links
 from seatrial.server.access import Editor, Viewer
+from seatrial.server.pages.forms import require_seen
 from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.paging import Paging
 
@@ -107,6 +108,7 @@ def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, o
         request,
         "goldens.html",
         suite=suite,
+        editable=editable,
         days=goldens.REVIEW_DAYS,
         due=due,
         owners=owners,
@@ -117,11 +119,15 @@ def goldens_page(request: Request, caller: Viewer, paging: Paging, suite: str, o
 
 
 @router.post("/goldens/reviewed")
-def review_from_form(caller: Editor, suite: Field, case: Field = "", owner: Field = "") -> Response:
+def review_from_form(
+    caller: Editor, suite: Field, version: Field, case: Field = "", owner: Field = ""
+) -> Response:
     """Mark one golden as reviewed, or with no `case` all that are due."""
     editable = caller.editor_of(suite).editable
     if case:
+        require_seen(version, editable.goldens.get(case), "What this case expects")
         goldens.mark_reviewed(caller.store, editable, [case], caller.name)
     else:
+        require_seen(version, editable.goldens, "What the cases expect")
         goldens.mark_all_due(caller.store, editable, owner or None, caller.name)
     return redirect(links.at("/goldens", suite=suite, owner=owner))

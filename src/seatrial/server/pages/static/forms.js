@@ -67,17 +67,20 @@ function showMarked(root) {
 }
 
 function refuse(form, problems, link) {
-  const general = [];
+  const [general, above] = [[], []];
   problems.forEach((problem, place) => {
     const field = fieldOf(form, problem);
     if (!field) return general.push(problem.message);
     const message = Object.assign(said("span", "problem", problem.message), { id: `problem-${place}` });
     field.ariaInvalid = "true";
     field.setAttribute("aria-errormessage", message.id);
-    (field.closest("label") ?? field.parentElement).append(message);
+    // Fields in a row are too narrow for a message.
+    if (form.matches(".filters")) above.push("\n", message);
+    else (field.closest("label") ?? field.parentElement).append(message);
   });
   const notice = said("p", "notice bad", general.join("\n") || "Nothing was done. See the marked field.");
   notice.role = "alert";
+  notice.append(...above);
   if (link) notice.append(" ", link);
   // A lone button has no room for a message.
   if (typedIn(form).length) form.insertAdjacentElement("beforebegin", notice);
