@@ -171,8 +171,9 @@ def from_trial(
 
 def _editor(suite: Path) -> "CaseEditor":
     from seatrial.authoring.editor.editing import CaseEditor
+    from seatrial.store.location import index_folder
 
-    editor = CaseEditor(opened_store(), suite, author(), trusted=True)
+    editor = CaseEditor(opened_store(), suite, author(), trusted=True, indexes=index_folder())
     _ = editor.editable  # Report a suite that cannot load before locking its folder.
     return editor
 

@@ -72,6 +72,8 @@ class Source(Record, frozen=True):
     """By `Class.query`, a digest of each query that is newer than its snapshot. `digests` leaves these out."""
     drafts: tuple[str, ...] = ()
     """The ids of the cases that have `drafted_by`, and so are not among the suite's `cases`."""
+    unread: int = 0
+    """How many more cases the suite has, if it was loaded for work on only a few."""
 
 
 class Suite(Spec, frozen=True):

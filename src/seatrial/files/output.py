@@ -12,8 +12,11 @@ from seatrial.files.text import input_error
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file atomically, keeping the old one's permissions. Missing folders are created."""
+def replacing(path: Path, *, synced: bool = True) -> Iterator[BinaryIO]:
+    """Write a file atomically, keeping the old one's permissions. Missing folders are created.
+
+    Unless it is `synced`, a power cut may leave it damaged.
+    """
     draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         if path.exists() and not path.is_file():
@@ -25,7 +28,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                     shutil.copymode(path, draft)
                 yield writer  # A handle of its own, which a text wrapper may close.
                 writer.close()
-                os.fsync(file.fileno())
+                if synced:
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

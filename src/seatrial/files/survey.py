@@ -57,6 +57,7 @@ _OUTPUT = re.compile(
             rb"(?:\xef\xbb\xbf)?(?:case,repeat,status,score,reason,output,|id,label,question,task,expected,)",
             *_JSON_LINES,
             rb'\{\s*"seatrial_baseline":',
+            rb"seatrial index [0-9a-f]{24}\n",
             rb'\[\s*\{\s*"digest": "[0-9a-f]{24}",\s*"request":',
             rb'\{"resourceSpans":.{0,2000}?"seatrial\.run"',
         ]

@@ -4,7 +4,7 @@ A project is trusted or it is not, and the caller says which by passing a `Proje
 imports code into this process and runs git. `team.bundles.project.SubmittedProject` does neither.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,7 +16,9 @@ from seatrial.files.code import forget_old_modules
 from seatrial.files.project import require_local
 from seatrial.runner.git.repository import head_commit
 from seatrial.runner.trial.environment import Environment, read_environment
+from seatrial.store.location import index_folder
 from seatrial.suites import load
+from seatrial.suites.index import load_selected
 
 if TYPE_CHECKING:
     from seatrial.sandbox.config import SandboxConfig
@@ -147,6 +149,12 @@ def load_suite(
     """Read and validate a suite file, with its case files and the datasets that it lists."""
     require_local(path)
     return load.load_suite(path, paraphrases=paraphrases, datasets=datasets_in(store, team))
+
+
+def load_for_run(path: Path, ids: Collection[str], store: Path | str | None) -> Suite:
+    """Like `load_suite`, and keep the suite's index. Given `ids`, many of the other cases may be left unread."""
+    require_local(path)
+    return load_selected(path, ids, index_folder(store), datasets_in(store))
 
 
 def datasets_in(store: "Store | Path | str | None", team: str | None = None) -> load.Datasets:

@@ -16,10 +16,11 @@ from seatrial.core.matching.text import compile_regex
 from seatrial.core.run import CANCELLED, Edits, Run, RunStatus
 from seatrial.core.suite import Suite
 from seatrial.runner.options import RunOptions, resolve_options
-from seatrial.runner.project import LocalProject, SuiteLike, as_suite
+from seatrial.runner.project import LocalProject, SuiteLike, as_suite, load_for_run
 from seatrial.runner.session import Session
 from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.store.location import local_paths
+from seatrial.suites.select import Selection
 
 if TYPE_CHECKING:
     from seatrial.runner.budget import Spending
@@ -67,7 +68,7 @@ async def run_suite(
                     await session.start()
                 return opened, await execute(sessions, progress)
 
-        opened, run = await run_and_store(as_suite(suite, store))
+        opened, run = await run_and_store(_loaded(suite, options, store, resume))
         # Unless the caller holds the suite, the verdict can now reuse its memory.
         if run.planned >= _WORTH_COLLECTING:
             compile_regex.cache_clear()
@@ -75,6 +76,17 @@ async def run_suite(
         from seatrial.verdict.evaluate import finalize_run
 
         return finalize_run(opened, run)
+
+
+def _loaded(suite: SuiteLike, options: RunOptions, store: str | Path | None, resume: str | None) -> Suite:
+    """Load the suite. Of a long one, a run of a few cases by id loads little more than those."""
+    if not isinstance(suite, str | Path):
+        return as_suite(suite, store)
+    ids = options.selection.ids
+    is_few = options.selection == Selection(ids=ids) and not (
+        resume or options.failed or options.baseline_ref
+    )
+    return load_for_run(Path(suite), ids if is_few else (), store)
 
 
 def _sessions(

@@ -90,7 +90,7 @@ class Session:
             planned=len(self.cases) * repeats,
             label=self.options.label,
             repeats=repeats,
-            partial=len(self.cases) < len(suite.cases),
+            partial=len(self.cases) < len(suite.cases) + suite.source.unread,
             git_commit=commit,
             git_dirty=dirty,
             suite_path=suite.source.path or None,

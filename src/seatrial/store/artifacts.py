@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.base import digest_bytes
 from seatrial.core.case import Case
@@ -146,9 +147,9 @@ def save_suite(artifacts: Artifacts, suite: Suite | None) -> str | None:
     """Store a suite without its held-out cases, and return its digest."""
     if suite is None:
         return None
-    content = codec.encode(without_held_out(suite))
-    digest = digest_bytes(content)
-    artifacts.put(_suite_key(digest), content)
+    before, key, after = codec.encode(replace(suite, cases=())).partition(b',"cases":[]')
+    digest, content = codec.packed_list(without_held_out(suite).cases, before + key[:-2], after)
+    artifacts.write(_suite_key(digest) + COMPRESSED, content)
     return digest
 
 

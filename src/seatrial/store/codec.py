@@ -1,11 +1,13 @@
 """Encode, decode and compress stored records."""
 
+import hashlib
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 import zstandard
 
-from seatrial.core.base import Record
+from seatrial.core.base import Record, batched
 from seatrial.core.errors import PlatformError
 
 T = TypeVar("T")
@@ -49,7 +51,28 @@ def decode(content: bytes, kind: type[T]) -> T:
 
 
 def compress(content: bytes) -> bytes:
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content)
+    return _compressor().compress(content)
+
+
+def packed_list(items: Sequence[object], before: bytes = b"", after: bytes = b"") -> tuple[str, bytes]:
+    """Return the digest and the compressed form of a list's JSON between two texts, never holding all of it."""
+
+    def pieces() -> Iterator[bytes]:
+        yield before + b"["
+        for number, batch in enumerate(batched(items, 1000)):
+            yield b"," * bool(number) + encode(batch)[1:-1]
+        yield b"]" + after
+
+    hashed, size = hashlib.sha256(), 0
+    for piece in pieces():
+        hashed.update(piece)
+        size += len(piece)
+    compressor = _compressor().compressobj(size)
+    return hashed.hexdigest()[:24], b"".join([*map(compressor.compress, pieces()), compressor.flush()])
+
+
+def _compressor() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(level=1, write_checksum=True)
 
 
 def decompress(content: bytes) -> bytes:

@@ -12,6 +12,7 @@ from seatrial.core.errors import InputError
 from seatrial.files.project import find_project
 
 _DEFAULT = ".seatrial"
+_INDEXES = "indexes"
 _SQLITE = "sqlite:///"
 _POSTGRESQL = ("postgres://", "postgresql://", "postgresql+psycopg://")
 
@@ -39,6 +40,12 @@ def store_exists() -> bool:
 def local_paths(location: str | Path | None = None, artifacts: str | Path | None = None) -> list[Path]:
     """Create and return the store's local folders, which agents must not see."""
     return list(locate(location, artifacts).paths)
+
+
+def index_folder(store: str | Path | None = None) -> Path | None:
+    """Return where the indexes of long suites are kept, creating nothing. None if the store is not a local folder."""
+    named = str(store or _named())
+    return None if "://" in named else Path(named).expanduser().resolve() / _INDEXES
 
 
 def locate(store: str | Path | None, artifacts: str | Path | None) -> Location:
@@ -118,7 +125,7 @@ def _folder(name: str | Path, setting: str) -> Path:
     folder = Path(name).expanduser().resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not any(folder.iterdir()):
+        if all(each.name == _INDEXES for each in folder.iterdir()):
             (folder / ".gitignore").write_text("*\n")
     except OSError as error:
         raise InputError(

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import force_setattr
 
-from seatrial.core.base import Record, digest_bytes
+from seatrial.core.base import Record
 from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError, NotFound, did_you_mean
 from seatrial.core.run import Run
@@ -132,9 +132,8 @@ def update(connection: sa.Connection, key: int, **values: Any) -> None:
 
 def save_cases(db: Database, connection: sa.Connection, cases: Sequence[CaseInfo]) -> str:
     """Store a list of cases once for all runs that have it, and return its digest."""
-    content = codec.encode(tuple(cases))
-    digest = digest_bytes(content)
-    values = {"team": db.team, "digest": digest, "body": codec.compress(content)}
+    digest, body = codec.packed_list(cases)
+    values = {"team": db.team, "digest": digest, "body": body}
     connection.execute(db.insert(case_lists).on_conflict_do_nothing(), values)
     return digest
 

@@ -27,10 +27,11 @@ class Defaults:
             if name not in _MERGED_APART and getattr(suite, name, None)
         }
         self._settings |= {"timeout": float(suite.timeout), "tools": {}}  # One empty mapping for all cases.
+        self._settings.setdefault("context", {})
 
     def applied_to(self, case: Case) -> Case:
         changes = {name: value for name, value in self._settings.items() if not getattr(case, name)}
-        if case.context and "context" in self._settings:
+        if case.context and self._settings["context"]:
             changes["context"] = self._settings["context"] | case.context
         if self._checks:
             changes["expect"] = (

@@ -15,13 +15,7 @@ from msgspec.structs import replace
 from seatrial.authoring.editor.case_text import CaseText, put_back, text_of
 from seatrial.authoring.editor.case_writing import rewritten, why_read_only
 from seatrial.authoring.editor.file_of_cases import FileOfCases
-from seatrial.authoring.editor.source_files import (
-    CannotWrite,
-    ChangedMeanwhile,
-    SourceFile,
-    TrackedReading,
-    stamp_of,
-)
+from seatrial.authoring.editor.source_files import CannotWrite, ChangedMeanwhile, SourceFile
 from seatrial.authoring.editor.written import as_written
 from seatrial.core.base import Json, as_text, digest
 from seatrial.core.case import Case
@@ -33,8 +27,10 @@ from seatrial.files.validate import FieldError, field_errors, validator
 from seatrial.suites.case_files import Origin
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.digests import describe_cases
-from seatrial.suites.load import Datasets, Loader
+from seatrial.suites.index import IndexingLoader
+from seatrial.suites.load import Datasets
 from seatrial.suites.rules import case_errors, suite_errors
+from seatrial.suites.tracking import TrackedReading, stamp_of
 from seatrial.suites.untrusted import untrusted_errors
 from seatrial.suites.workspaces import misspelt_paths
 
@@ -52,7 +48,7 @@ def version_of(case: Case) -> str:
     return digest(case)
 
 
-class _RecordingLoader(Loader):
+class _RecordingLoader(IndexingLoader):
     """A loader that also keeps each case as it was before the suite's defaults were applied."""
 
     needs_kept_cases = False
@@ -75,12 +71,21 @@ class _RecordingLoader(Loader):
 class EditableSuite:
     """A suite, its cases as written and where each one is, as of the time it was loaded."""
 
-    def __init__(self, path: Path, datasets: Datasets | None, drafts: Mapping[Path, Path] = {}) -> None:
+    def __init__(
+        self,
+        path: Path,
+        datasets: Datasets | None,
+        drafts: Mapping[Path, Path] = {},
+        indexes: Path | None = None,
+    ) -> None:
         self.reading = TrackedReading(path.parent, drafts)
         with paused_gc():
             loader = _RecordingLoader.of_file(path, self.reading, datasets)
+            loader.folder = indexes
             self.suite = loader.load()
-            self.cases = {id: case for id, case in loader.written.items() if not is_held_out(id)}
+            self.cases: Mapping[str, Case] = {
+                id: case for id, case in loader.written.items() if not is_held_out(id)
+            }
             """The cases as written: without the suite's defaults, reworded variants or held-out cases."""
         for file in loader.named_files:
             self.reading.stamps.setdefault(file, stamp_of(file))
@@ -223,18 +228,22 @@ class EditableSuite:
         after.origins = file.shifted(
             self.origins, text, position, case_id, entries[0][0] if entries else None
         )
-        written = self.cases | {case_id: new} if new else self.cases
-        after.cases = {id: written[id] for id in after.origins if id in written}
+        case = new and Defaults(self.suite).applied_to(new)
+        if case and (case_errors(case, self.suite) or any(misspelt_paths([case], self.path.parent))):
+            return None
+        return after if after._take(case_id, new) else None
+
+    def _take(self, case_id: str, new: Case | None) -> bool:
+        """Bring the cases into line with `origins` after one has changed. Returns whether the suite is sound."""
+        written = {**self.cases, case_id: new} if new else self.cases
+        self.cases = {id: written[id] for id in self.origins if id in written}
         ready = {case.id: case for case in self.suite.cases if case.id != case_id}
-        if new:
-            case = Defaults(self.suite).applied_to(new)
-            if case_errors(case, self.suite) or any(misspelt_paths([case], self.path.parent)):
-                return None
-            ready |= {} if new.drafted_by else {case_id: case}
-        drafts = tuple(id for id in after.origins if id not in ready)
-        cases = tuple(ready[id] for id in after.origins if id in ready)
-        after.suite = replace(self.suite, cases=cases, source=replace(self.suite.source, drafts=drafts))
-        return None if suite_errors(after.suite) else after
+        if new and not new.drafted_by:
+            ready[case_id] = Defaults(self.suite).applied_to(new)
+        drafts = tuple(id for id in self.origins if id not in ready)
+        cases = tuple(ready[id] for id in self.origins if id in ready)
+        self.suite = replace(self.suite, cases=cases, source=replace(self.suite.source, drafts=drafts))
+        return not suite_errors(self.suite)
 
     def _case_in(self, entry: Any) -> Case | None:
         try:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from seatrial.authoring.editor.case_text import CaseText
 from seatrial.authoring.editor.case_writing import why_read_only
 from seatrial.authoring.editor.editable import EditableSuite, InvalidCase, version_of
+from seatrial.authoring.editor.indexed import open_suite
 from seatrial.authoring.editor.source_files import ChangedMeanwhile, locked
 from seatrial.authoring.editor.splicing import identical
 from seatrial.authoring.editor.written import ValueChange, as_written, changes_between
@@ -85,12 +86,16 @@ class WrittenCase(Record, frozen=True):
     """Why the case cannot be edited, or None if it can."""
 
 
-def load_editable(store: Store, path: Path) -> EditableSuite:
+def load_editable(store: Store, path: Path, indexes: Path | None = None) -> EditableSuite:
     """Load a suite for editing. The result is cached until one of its files changes."""
     with _loading[path]:
         editable = _loaded.get(_key(store, path))
-        if editable is None or not editable.reading.seems_current():
-            editable = _cache(store, EditableSuite(path, datasets_in(store)))
+        if (
+            editable is None
+            or not editable.reading.seems_current()
+            or (editable.suite.source.unread and not indexes)
+        ):
+            editable = _cache(store, open_suite(path, datasets_in(store), indexes))
     return editable
 
 
@@ -138,14 +143,20 @@ def with_changes(history: Sequence[Revision]) -> Iterator[tuple[Revision, tuple[
 
 
 class CaseEditor:
-    """Edit one suite as one author. Only a user at a terminal is `trusted` to name code and files."""
+    """Edit one suite as one author. Only a user at a terminal is `trusted` to name code and files.
 
-    def __init__(self, store: Store, path: Path, author: str, *, trusted: bool) -> None:
+    With a folder of `indexes`, a long suite opens at once, but `editable.suite` then lacks most of its cases.
+    """
+
+    def __init__(
+        self, store: Store, path: Path, author: str, *, trusted: bool, indexes: Path | None = None
+    ) -> None:
         self.store, self._path, self._author, self.trusted = store, path, author, trusted
+        self._indexes = indexes
 
     @property
     def editable(self) -> EditableSuite:
-        return load_editable(self.store, self._path)
+        return load_editable(self.store, self._path, self._indexes)
 
     def save(
         self, data: Json, version: str | None, note: str = "", like: Case | None = None, *, keep: bool = False
@@ -231,7 +242,7 @@ class CaseEditor:
             return text
         after, ids = last.after, list(editable.cases)
         # A case that was removed from just before this one may have come back since.
-        for id in ids[ids.index(after) + 1 :] if after in editable.cases else ():
+        for id in ids[ids.index(after) + 1 :] if after and after in editable.cases else ():
             if id == last.before or not any(
                 not each.case and each.text and each.text.before == case_id for each in self.history(id)
             ):
