@@ -269,9 +269,9 @@ class CaseEditor:
         text: CaseText | None = None,
     ) -> EditableSuite:
         old = editable.cases.get(case_id)
+        _require_version(case_id, old, version)
         if identical(old, new) and not text:
             return editable
-        _require_version(case_id, old, version)
         found = editable.text_of(case_id)
         if identical(old, new) and is_same_text(found, text):
             return editable
