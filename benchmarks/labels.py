@@ -3,11 +3,14 @@
 python -m benchmarks.labels [CASES]
 """
 
+import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks.server.made_up import Filler, write_suite
@@ -15,12 +18,21 @@ from seatrial.labels.giving import settle
 from tests.server.serving import serving
 
 
+def cpu_seconds():
+    own = os.times()
+    return time.process_time() + own.children_user + own.children_system
+
+
+def run_quietly(command, environment, _number):
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+
+
 def timed(name, work, times=5):
     spent = []
     for number in range(times):
-        started = time.process_time()
+        started = cpu_seconds()
         work(number)
-        spent.append(time.process_time() - started)
+        spent.append(cpu_seconds() - started)
     print(f"{name}: {statistics.median(spent) * 1000:.0f} ms of CPU", flush=True)
 
 
@@ -43,6 +55,10 @@ def measure(server):
     for path in ("/review?run=judged", "/review?run=judged&view=every", "/labels"):
         timed(path, lambda _, path=path: get(path))
     timed("/calibration after a label", lambda _: get("/calibration?run=judged"), 1)
+    for options in (["--no-wait"], []):
+        command = [sys.executable, "-m", "seatrial", "label", "judged", "case-1", "3", *options]
+        environment = os.environ | server.store.location.variables
+        timed(" ".join(command[3:]), partial(run_quietly, command, environment), 1)
     timed("the new verdict", lambda _: settle(server.store, server.store.find_run("judged")), 1)
 
 

@@ -46,13 +46,13 @@ def test_two_people_label_with_back_undo_and_a_slow_network(desk, serve, page, o
         page.wait_for_load_state()
 
     page.get_by_role("button", name="Draw at random").dblclick()
-    shows("1 of 4 · c0")
+    shows("1 of 4 · case c0")
     page.keyboard.type("cNo <b>date</b>, 1 apology")
     page.keyboard.press("Escape")
     page.get_by_role("button", name="2 Poor").dblclick()
-    shows("1 of 3 · c1")
+    shows("1 of 3 · case c1")
     other_page.keyboard.press("5")
-    expect(other_page.locator("main")).to_contain_text("2 of 4 · c1")
+    expect(other_page.locator("main")).to_contain_text("2 of 4 · case c1")
     both = [("c0", "ann", 2, "No <b>date</b>, 1 apology"), ("c0", "bob", 5, "")]
     assert stored() == both
 
@@ -60,9 +60,9 @@ def test_two_people_label_with_back_undo_and_a_slow_network(desk, serve, page, o
     expect(opinions).to_contain_text(re.compile("2 of 5 ann.*this one counts.*<b>date.*5 of 5 bob", re.S))
     page.reload()
     page.keyboard.press("4")
-    shows("Undo: c0 back to 2")
+    shows("Undo: case c0 back to 2")
     page.keyboard.press("u")
-    shows("Undo: c0 back to no label")
+    shows("Undo: case c0 back to no label")
     assert stored() == both
 
     # The next answer is slow to come. Keys pressed meanwhile must not label the one that was skipped.
@@ -72,7 +72,7 @@ def test_two_people_label_with_back_undo_and_a_slow_network(desk, serve, page, o
     }))""")
     page.route("**/review?*", lambda route: (other_page.wait_for_timeout(300), route.continue_()), times=1)
     page.keyboard.press("j")
-    shows("1 of 3 · c1")
+    shows("1 of 3 · case c1")
     assert page.evaluate("sessionStorage.sent") == "false" and stored() == both
 
     server.http.put("/api/runs/v1/labels/c1", json={"label": 3}, headers=ann).raise_for_status()
@@ -84,7 +84,7 @@ def test_two_people_label_with_back_undo_and_a_slow_network(desk, serve, page, o
     assert_plain_words(page)
     page.get_by_role("link", name="c1").click()
     page.get_by_role("button", name="Withdraw").click()
-    shows("Undo: c1 back to 3")
+    shows("Undo: case c1 back to 3")
     assert_plain_words(page)
 
     page.goto(server.url + "/calibration")

@@ -17,6 +17,7 @@ from seatrial.store.schema import calibrations, label_samples, labels, pending_l
 T = TypeVar("T")
 LONGEST_NAME = 200
 _STEPS_KEPT = 20
+_LEARNT = " learnt"
 
 
 class JudgeRecord(Record, frozen=True):
@@ -128,11 +129,23 @@ def _decoded(body: bytes) -> LabelHistory:
     return codec.decode(body, LabelHistory)
 
 
-def pending_runs(db: Database) -> dict[str, str]:
-    """Return the runs that were labelled since their verdict was recorded, each with its last label's stamp."""
+def pending_runs(db: Database, *, unlearnt: bool = False) -> dict[str, str]:
+    """Return the runs that were labelled since their verdict was recorded, each with its last label's stamp.
+
+    `unlearnt` leaves out those on which the judge has been calibrated since.
+    """
     query = sa.select(pending_labels.c.run_id, pending_labels.c.stamp).filter_by(team=db.team)
     with db.once() as connection:
-        return {row.run_id: row.stamp for row in connection.execute(query)}
+        rows = connection.execute(query).all()
+    return {
+        id: stamp.removesuffix(_LEARNT) for id, stamp in rows if not (unlearnt and stamp.endswith(_LEARNT))
+    }
+
+
+def mark_learnt(db: Database, run_id: str, stamp: str) -> None:
+    row = pending_labels.update().filter_by(team=db.team, run_id=run_id, stamp=stamp)
+    with db.write() as connection:
+        connection.execute(row.values(stamp=stamp + _LEARNT))
 
 
 def teams_with_pending_runs(db: Database) -> list[str]:
@@ -142,8 +155,9 @@ def teams_with_pending_runs(db: Database) -> list[str]:
 
 def clear_pending(db: Database, run_id: str, stamp: str) -> None:
     """A label that came after `stamp` leaves the run pending."""
+    row = pending_labels.delete().filter_by(team=db.team, run_id=run_id)
     with db.write() as connection:
-        connection.execute(pending_labels.delete().filter_by(team=db.team, run_id=run_id, stamp=stamp))
+        connection.execute(row.where(pending_labels.c.stamp.in_([stamp, stamp + _LEARNT])))
 
 
 def draw_sizes(db: Database, run_id: str) -> tuple[int, ...]:

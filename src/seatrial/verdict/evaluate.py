@@ -63,6 +63,8 @@ def finalize_run(store: Store, run: Run) -> Evaluation:
     """Evaluate a run, and record the verdict. Any labels on its answers calibrate its judge first."""
     pending = run.judge and labels.pending_runs(store.db).get(run.id)
     learn_from(store, run)
+    if pending:
+        labels.mark_learnt(store.db, run.id, pending)
     evaluation = evaluate(store, run)
     if evaluation.verdict.decision != "ship" and acceptances.any_holds(store.db, run.suite):
         evaluation = _after_earlier_acceptances(store, evaluation)

@@ -104,7 +104,9 @@ def _place_of(answer: Answer, listed: Sequence[Answer]) -> _Place:
 
 
 def _verdict_if_quick(store: Store, run: Run) -> Verdict | None:
-    if run.status == "running" or (run.planned > _SETTLED_AT_ONCE and labels.pending_runs(store.db)):
+    if run.status == "running" or (
+        run.planned > _SETTLED_AT_ONCE and run.id in labels.pending_runs(store.db)
+    ):
         return None
     report = peek_report(store, run) if run.planned >= _WARMED else report_of(store, run)
     return report.verdict if report else None

@@ -13,7 +13,7 @@ from seatrial.core.judgement import Calibration
 from seatrial.core.run import Run
 from seatrial.core.score import Trial
 from seatrial.scoring.judge.counting import revise
-from seatrial.store.labels import JudgeHistory, pending_runs, save_history
+from seatrial.store.labels import JudgeHistory, mark_learnt, pending_runs, save_history
 from seatrial.store.store import Store
 from seatrial.verdict.judge.ratings import RatedRun, rate_run, trials_at
 from seatrial.verdict.judge.stored import current_history, load_calibration, models_of
@@ -33,12 +33,13 @@ def learn_from(store: Store, run: Run) -> None:
 
 def learn_pending(store: Store) -> None:
     """Calibrate on the labels that no verdict has taken in yet, so that no gate goes by an older calibration."""
-    for run_id in pending_runs(store.db):
+    for run_id, stamp in pending_runs(store.db, unlearnt=True).items():
         # The run may be deleted, or the store read-only.
         with suppress(SeatrialError):
             run = store.find_run(run_id)
             if run.status != "running" and (calibration := load_calibration(store, run).calibration):
                 add_sample(store, run, sample_of(run.id, rate_run(store, run, calibration)))
+                mark_learnt(store.db, run_id, stamp)
 
 
 def sample_of(source: str, rated: RatedRun) -> Sample:

@@ -50,7 +50,7 @@ function cost(points) {
       error_y: {
         array: some.map((point) => point.high - point.y),
         arrayminus: some.map((point) => point.y - point.low),
-        color: colour(tone),
+        color: `${colour(tone)}55`,
         thickness: 1,
         width: 3,
       },
