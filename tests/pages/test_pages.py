@@ -112,8 +112,6 @@ def test_plots_mark_a_changed_golden_and_leave_out_unknown_costs(server):
         "/runs/run/body?case=c&repeat=0&event=5",
         "/runs/run/trials?after=x",
         "/compare?baseline=none&candidate=run",
-        "/flaky?run=run",
-        "/review?run=run",
         "/trends?last=0",
         "/static/none.js",
     ],

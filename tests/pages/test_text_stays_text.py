@@ -66,7 +66,7 @@ def test_in_runs_traces_and_plots_on_a_narrow_screen(serve, page):
 
     page.set_viewport_size({"width": 1200, "height": 800})
     check(page, server.url + "/leaderboard")
-    expect(page.locator(".textpoint").first).to_contain_text(MARKUP)
+    expect(page.locator(".annotation-text").first).to_contain_text(MARKUP)
     page.goto(server.url + links.trial("new", MARKUP + "?"))
     expect(page.get_by_role("alert")).to_contain_text("<b id=in>")
     assert (

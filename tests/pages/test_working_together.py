@@ -140,6 +140,8 @@ def test_one_flaky_case_is_quarantined_and_has_one_state(serve, page, other_page
     save(outcomes("1", "once", day=2))
     page.goto(server.url + "/flaky?run=once")
     expect(page.locator("main")).to_contain_text("too few trials")
+    page.goto(server.url + "/review?run=once")
+    expect(page.locator("main")).to_contain_text("No judge scored this run")
 
 
 def test_plots_mark_a_lasting_drop_and_name_every_entry(serve, page):
