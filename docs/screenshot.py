@@ -18,6 +18,6 @@ with tempfile.TemporaryDirectory() as store:
     with serving(store=store) as server, chromium() as browser:
         page = browser.new_page(viewport={"width": 1180, "height": 1000})
         page.goto(f"{server.url}/runs/demo-v2")
-        last = page.get_by_role("region", name="Trials").bounding_box()
+        last = page.get_by_role("region", name="Regressed").bounding_box()
         area = {"x": 0, "y": 0, "width": 1180, "height": last["y"] + last["height"] + 24}
         page.screenshot(path=Path(__file__).with_name("dashboard.png"), clip=area, full_page=True)
