@@ -24,8 +24,12 @@ _NO_SUITES = {".git", "node_modules", "__pycache__", "site-packages", ".mypy_cac
 _HEAD_BYTES = 8 * 2**20
 _DISTINCT_STEM = 4
 _CASES_KEY = re.compile(rb"""cases["']?\s*:""")
-_NAMES_FILES = re.compile(rb"""(?i)\.(?:ya?ml|json|ndjson|[ct]sv|xlsx)|/\*""")
-_KEYS_OF_FILES = re.compile(rb"""(?:scorers|world|paraphrases|verify)["']?\s*:""")
+# Apart, since a pattern that starts with plain text is many times quicker to look for in a long file.
+_SIGNS_OF_FILES = (
+    rb"\.(?i:ya?ml|json|ndjson|[ct]sv|xlsx)",
+    rb"/\*",
+    *(key + rb"""["']?\s*:""" for key in (b"scorers", b"world", b"paraphrases", b"verify")),
+)
 
 
 def private_files(
@@ -150,7 +154,7 @@ def _files_of_other_suite(path: Path, boundary: Path | None) -> Iterator[Path]:
     )
     if has_expectations:
         yield path
-    if not (_NAMES_FILES.search(content) or _KEYS_OF_FILES.search(content)):
+    if not any(re.search(each, content) for each in _SIGNS_OF_FILES):
         return
     data = read_document(path).data
     if isinstance(data, dict) and "name" in data and data.get("cases"):
