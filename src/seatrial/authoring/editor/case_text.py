@@ -69,7 +69,7 @@ def _extents(file: FileOfCases) -> dict[int, tuple[int, int]]:
     """Return where the case in question and its neighbours start and end, by their positions."""
     near = range(max(file.position - 1, 0), min(file.position + 2, len(file.ids)))
     if file.origin.line:
-        starts = {at: file.line_starts[(file.origins[at].line or 1) - 1] for at in near}
+        starts = {at: file.row_start(at) for at in near}
         if not file.origin.source:
             return {at: (start, line_end(file.text, start)) for at, start in starts.items()}
         table = Table(file)

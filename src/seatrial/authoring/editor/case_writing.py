@@ -38,7 +38,7 @@ def rewritten(file: FileOfCases, old: Json, new: Json) -> str:
     """
     if file.origin.line is None:
         return _in_document(file, old, new)
-    start = file.line_starts[file.origin.line - 1]
+    start = file.row_start(file.position)
     if file.origin.source:
         return Table(file).rewritten(start, old, new)
     return _in_lines(file.text, start, old, new)

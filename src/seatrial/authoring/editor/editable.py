@@ -192,7 +192,7 @@ class EditableSuite:
     def _checked(
         self, file: FileOfCases, text: str, position: int, case_id: str, new: Case | None
     ) -> tuple[bytes, "EditableSuite"]:
-        content = text.encode(file.source.encoding)
+        content = file.whole(text)
         with paused_gc():
             if after := self._updated(file, text, position, case_id, new):
                 after.reading = self.reading.with_content(file.source.path, content)

@@ -2,8 +2,10 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +20,16 @@ from seatrial.files.text import Place
 from seatrial.suites.case_files import COLUMNS, CaseFile, Entry, Origin, read_entries
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
-_CASES_KEY = re.compile(r'(?m)^(?:cases|[ \t]*"cases"):')
-_FIRST_ITEM = re.compile(r"\n( *- |[ \t]+\{)")
-_ANCHOR = re.compile(r"&(?<=[\s\[{,]&)[\w-]")
+_CASES_KEY = re.compile(rb'(?m)^(?:cases|[ \t]*"cases"):')
+_FIRST_ITEM = re.compile(rb"(?m)^( *- |[ \t]+\{)")
+_ANCHOR = re.compile(rb"&(?<=[\s\[{,]&)[\w\x80-\xff-]")
 
 
 class FileOfCases:
     """A file, its cases' ids and origins in order, and the `position` among them of the case in question.
 
-    The excerpt is the file without the cases that are far from that one and from both ends. Where those start is
-    guessed from the layout, and the guess is used only if the excerpt then holds the expected cases.
+    `text` is an excerpt: the file without the cases that are far from that one and from both ends. Where those start
+    is guessed from the layout, and the guess is used only if the excerpt then holds the expected cases.
     """
 
     def __init__(
@@ -38,13 +40,15 @@ class FileOfCases:
         position: int,
         id_of: Callable[[Any], str | None],
     ) -> None:
-        self.source, self.text, self.ids, self.origins = source, source.text, ids, origins
+        self.source, self.ids, self.origins = source, ids, origins
         self.position, self.origin = position, origins[position]
         self.is_json = source.path.suffix.lower() == ".json"
         self.is_listed = bool(
             self.origin.line or any(isinstance(each, int) for each in self.origin.place[-1:])
         )
         self._id_of = id_of
+        self._left_out = self._far_entries()
+        self.text = self._without(self._left_out)
 
     def index_of(self, position: int) -> int:
         """Return a case's index in its list, which in a suite file may also name files."""
@@ -58,23 +62,43 @@ class FileOfCases:
     def line_starts(self) -> list[int]:
         return [0, *(found.end() for found in _LINE_BREAK.finditer(self.text)), len(self.text)]
 
+    def row_start(self, position: int) -> int:
+        """Return where the row of a case that is in the excerpt starts."""
+        line = self.origins[position].line or 1
+        for gap in (each for each in self._left_out if each.stop <= position):
+            line -= (self.origins[gap.stop].line or 1) - (self.origins[gap.start].line or 1)
+        return self.line_starts[line - 1]
+
     @cached_property
     def layout(self) -> Layout:
         """The separator and header of a table."""
         assert self.origin.source
-        return layout_of(self.source.path, COLUMNS, self.origin.source.columns)
+        with self._as_file(self.text) as path:
+            return layout_of(path, COLUMNS, self.origin.source.columns)
 
     def spans(self) -> tuple[TextSpan, Place]:
-        """Locate a document's values along the case's place in the excerpt, by their offsets in the whole text."""
-        text, place = self.text, self.origin.place
-        for start, end in map(self._extent, self._left_out):
-            text = text[:start] + (" " if self.is_json else "#") * (end - start - 1) + text[end - 1 :]
+        """Locate a document's values along the case's place in the excerpt."""
+        place = self.origin.place
         if self._left_out:
             place = (*place[:-1], self.excerpt_index(self.position))
         try:
-            return (json_spans if self.is_json else yaml_spans)(text, place), place
+            return (json_spans if self.is_json else yaml_spans)(self.text, place), place
         except yaml.YAMLError as error:
             raise CannotWrite(f"it cannot be read for editing ({error}).") from None
+
+    def whole(self, text: str) -> bytes:
+        """Return the file's content for an edited excerpt. Each gap is filled after the entry that it followed."""
+        rest, content = text.encode(), memoryview(self.source.utf8)
+        pieces: list[bytes | memoryview] = []
+        for gap in self._left_out:
+            start, end = self._extent(gap)
+            last = content[self._starts[gap.start - 1] - 1 : start]  # With the line break before it.
+            if rest.count(last) != 1:
+                raise CannotWrite("the place of its other cases is unclear. Edit the file.")
+            cut = rest.index(last) + len(last)
+            pieces += [rest[:cut], content[start:end]]
+            rest = rest[cut:]
+        return self.source.encoded(b"".join([*pieces, rest]))
 
     def only_change(self, text: str, position: int, removed: int) -> list[Entry] | None:
         """Return the entries that `text` has in place of `removed` cases at `position`, with their origins.
@@ -83,17 +107,12 @@ class FileOfCases:
         """
         if not self.is_listed or not (self._left_out or len(self.ids) <= 2 * HEADER_WITHIN):
             return None
-        whole = [self.text, text]
-        excerpts = [self._without(self._left_out, each) for each in whole]
-        if len(whole[0]) - len(excerpts[0]) != len(whole[1]) - len(excerpts[1]):
-            return None
+        excerpts = [self.text, text]
         # One cell anywhere in a table decides how all of its numbers are read.
-        is_cut_table = self._left_out and self.origin.source
-        if (
-            is_cut_table
-            and len({has_decimal_commas(each, self.layout.separator) for each in whole + excerpts}) > 1
-        ):
-            return None
+        if self._left_out and self.origin.source and (separator := self.layout.separator) != ",":
+            texts = [*excerpts, self.source.utf8.decode()]
+            if len({has_decimal_commas(each, separator) for each in texts}) > 1:
+                return None
         try:
             (settings, before, _), (new_settings, after, lines) = map(self._parsed, excerpts)
         except (InputError, LookupError, TypeError):
@@ -132,9 +151,8 @@ class FileOfCases:
             return dict([*items[:at], (case_id, new), *items[at:]])
         return origins
 
-    @cached_property
-    def _left_out(self) -> list[range]:
-        """The indexes of the entries that the excerpt leaves out."""
+    def _far_entries(self) -> list[range]:
+        """Return the indexes of the entries that the excerpt leaves out."""
         if not self.is_listed or len(self.ids) <= 2 * HEADER_WITHIN:
             return []
         near = (
@@ -144,10 +162,12 @@ class FileOfCases:
         last = self.index_of(len(self.ids) - 1)
         gaps = [range(HEADER_WITHIN, near[0] - 1), range(max(near[1] + 2, HEADER_WITHIN), last - 1)]
         gaps = [each for each in gaps if each]
-        if len(self._starts) <= last or (not self.origin.line and _ANCHOR.search(self.text, self._starts[0])):
+        if len(self._starts) <= last or (
+            not self.origin.line and _ANCHOR.search(self.source.utf8, self._starts[0])
+        ):
             return []
         try:
-            entries = self._parsed(self._without(gaps, self.text))[1]
+            entries = self._parsed(self._without(gaps))[1]
             for position in (self.position, len(self.ids) - 1):
                 index = self.index_of(position)
                 entry = entries[index - sum(len(each) for each in gaps if each.stop <= index)]
@@ -159,29 +179,36 @@ class FileOfCases:
 
     @cached_property
     def _starts(self) -> list[int]:
-        """The offset of the line on which each entry starts."""
+        """The offset in bytes of the line on which each entry starts."""
+        content = self.source.utf8
         if self.origin.line:
-            return [self.line_starts[(each.line or 1) - 1] for each in self.origins]
-        key = _CASES_KEY.search(self.text) if self.origin.place[:-1] else None
-        text = f"\n{self.text}"
-        first = _FIRST_ITEM.search(text, key.end() if key else 0)
+            starts = list(accumulate(map(len, content.splitlines(keepends=True)), initial=0))
+            return [starts[line - 1] for each in self.origins if (line := each.line or 1) <= len(starts)]
+        key = _CASES_KEY.search(content) if self.origin.place[:-1] else None
+        first = _FIRST_ITEM.search(content, key.end() if key else 0)
         if not first:
             return []
-        return [each.start() for each in re.compile(re.escape(first[0])).finditer(text, first.start())]
+        later = re.compile(re.escape(b"\n" + first[0])).finditer(content, first.start())
+        return [first.start(), *(each.start() + 1 for each in later)]
 
     def _extent(self, indexes: range) -> tuple[int, int]:
         return self._starts[indexes.start], self._starts[indexes.stop]
 
-    def _without(self, gaps: Sequence[range], text: str) -> str:
-        for start, end in map(self._extent, gaps):
-            text = text.replace(self.text[start:end], "", 1)
-        return text
+    def _without(self, gaps: Sequence[range]) -> str:
+        edges = [0, *(edge for gap in gaps for edge in self._extent(gap)), None]
+        kept = (self.source.utf8[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        return b"".join(kept).decode(errors="replace")
 
-    def _parsed(self, text: str) -> tuple[Any, list[Any], list[int]]:
-        """Return what a text holds beside its list of entries, that list, and the line of each row."""
+    @contextmanager
+    def _as_file(self, text: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, self.source.path.name)
             path.write_bytes(text.encode(self.source.encoding))
+            yield path
+
+    def _parsed(self, text: str) -> tuple[Any, list[Any], list[int]]:
+        """Return what a text holds beside its list of entries, that list, and the line of each row."""
+        with self._as_file(text) as path:
             if self.origin.line:
                 rows = list(read_entries(path, self.origin.source or CaseFile(path.name)))
                 return None, [data for _, data in rows], [origin.line or 0 for origin, _ in rows]

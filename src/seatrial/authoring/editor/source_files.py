@@ -38,8 +38,14 @@ class SourceFile:
         self.path = path
         self._content = read_bytes(path)
         self.encoding = json.detect_encoding(self._content)
-        self.text = self._content.decode(self.encoding, errors="replace")
-        """The decoded content, with its line endings unchanged."""
+        is_utf8 = self.encoding == "utf-8"
+        self.utf8 = (
+            self._content if is_utf8 else self._content.decode(self.encoding, errors="replace").encode()
+        )
+        """The content, with its line endings unchanged. As a `str`, it could take four times the memory."""
+
+    def encoded(self, utf8: bytes) -> bytes:
+        return utf8 if self.encoding == "utf-8" else utf8.decode().encode(self.encoding)
 
     def replace_with(self, content: bytes) -> Stamp:
         """Replace the file atomically, and return its new stamp. Raises `ChangedMeanwhile`."""
