@@ -18,7 +18,7 @@ from census import check_census
 from model import scripted_model
 from table import Cost, print_table
 
-TOPICS = ("running", "editing", "importing", "judging", "worlds")
+TOPICS = ("running", "editing", "importing", "judging", "worlds", "features")
 PROGRAMS = {"seatrial": ["-m", "seatrial"], "pytest": ["-m", "pytest"], "python": []}
 
 

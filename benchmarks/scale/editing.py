@@ -45,9 +45,17 @@ ROWS = [
     Row("seatrial check published.yaml"),
     Row("seatrial case list suite.yaml"),
     Row("seatrial case list suite.yaml --search 'refund refund refund'"),
-    Row("seatrial case show suite.yaml case-8", flat=True),
-    Row("seatrial case save suite.yaml case.yaml", flat=True),
-    Row("seatrial case save jsonl.yaml case.yaml", flat=True),
+    *(
+        row
+        for name in ("jsonl", "csv", "suite")
+        for row in (
+            # The first command after an edit by hand loads the whole suite, and indexes it.
+            Row(f"seatrial case show {name}.yaml case-7"),
+            Row(f"seatrial case show {name}.yaml case-8", flat=True),
+            Row(f"seatrial case save {name}.yaml case.yaml", flat=True),
+            Row(f"seatrial run {name}.yaml --case case-8", exits=(0, 1, 3), flat=True),
+        )
+    ),
     Row("seatrial case remove suite.yaml case-8", flat=True),
     Row("seatrial case history suite.yaml case-8", flat=True),
     Row("seatrial case restore suite.yaml case-8 1", flat=True),

@@ -18,6 +18,10 @@ def reply_to(request):
     if "rewordings" in asked:
         original = "\n".join(text.splitlines()[1:-1])
         return json.dumps({"rewordings": [f"Hello. {original}", f"{original} Thank you."]})
+    if "inside" in asked:
+        luck = zlib.crc32(text.encode())
+        case = {"contains": ["done"], "results": [], "calls": [], "forbidden_calls": [], "excludes": []}
+        return json.dumps({side: case | {"input": f"Request {luck}, {side} the rule."} for side in asked})
     answer = re.search(r"answer-\w+>\n(.*)", text)
     quotes = [" ".join(answer[1].split()[:4])] if answer else []
     grounds = {"quotes": quotes, "reasoning": "It deals with what was asked."}

@@ -71,6 +71,7 @@ ROWS = [
     Row("seatrial show new --trials --json"),
     Row("seatrial show new --status failed"),
     Row("seatrial show new --case case-8", flat=True),
+    Row("seatrial show new --cause 1"),
     Row("seatrial show new --junit junit.xml"),
     Row("seatrial show new --markdown summary.md"),
     Row("seatrial show new --html report.html"),

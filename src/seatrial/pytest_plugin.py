@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+_SUFFIXES = (".yaml", ".yml", ".json")
+_NOTABLE_SECONDS = 0.005
+"""The shortest time that `--durations` lists."""
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("seatrial")
@@ -21,8 +25,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("seatrial_suites", "Patterns of suite files to collect, such as evals/*.yaml.", type="args")
 
 
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Drop the cases' empty setup and teardown reports: pytest searches them all for each failure that it prints."""
+    stats = getattr(session.config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+    if "" in stats:
+        stats[""][:] = (each for each in stats[""] if not _says_nothing(each))
+
+
+def _says_nothing(report: object) -> bool:
+    if not isinstance(report, pytest.TestReport) or report.sections or report.duration >= _NOTABLE_SECONDS:
+        return False
+    file, _, name = report.nodeid.partition("::")
+    return file.endswith(_SUFFIXES) and name.startswith("case[")
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix not in (".yaml", ".yml", ".json"):
+    if file_path.suffix not in _SUFFIXES:
         return None
     named = parent.config.getoption("seatrial") and parent.session.isinitpath(file_path)
     if not (named or any(map(file_path.match, parent.config.getini("seatrial_suites")))):
