@@ -1,10 +1,12 @@
 #!/bin/sh
 # usage: install.sh FOLDER. Installs each peer into its own environment there. Needs uv and micromamba.
+# The peers get the Python of the project's .venv, so that no tool gains from a quicker interpreter.
 set -eu
+python=$(realpath "$(dirname "$0")/../../.venv/bin/python")
 mkdir -p "$1" && cd "$1"
 peer() {
     name=$1 && shift
-    uv venv --quiet --allow-existing --python 3.11 "$name"
+    uv venv --quiet --clear --python "$python" "$name"
     uv pip install --quiet --compile-bytecode --python "$name" "$@"
 }
 peer inspect inspect-ai==0.3.299 openai
