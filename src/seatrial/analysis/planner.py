@@ -1,13 +1,13 @@
 """Choose the next trials from the stored results. It keeps no state, so a resumed run continues alike."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Set
 from itertools import chain, zip_longest
 
 from seatrial.analysis.gate import GateEvaluation, evaluate_gate
 from seatrial.analysis.metrics import PASS_RATE, by_case, trial_values
 from seatrial.analysis.policy import DEFAULT_MAX_DROP, resolve
-from seatrial.analysis.sequential import noise_of
+from seatrial.analysis.sequential import SequentialTest, noise_of
 from seatrial.analysis.trials import Trials, extra_budget
 from seatrial.core.policy import Policy
 from seatrial.core.run import ExtraTrials, Plan, RunResults, Step, TrialKey
@@ -15,6 +15,7 @@ from seatrial.core.run import ExtraTrials, Plan, RunResults, Step, TrialKey
 _BASELINE_PRECISION = 1 / 8
 """The standard error that a promoted baseline is measured to, as a share of `max_drop`."""
 _ERRORS_TO_GIVE_UP = 32
+_FEW_TRIALS = 16
 
 
 def next_step(
@@ -22,10 +23,14 @@ def next_step(
     baseline: RunResults,
     floors: Policy | None = None,
     quarantined: Collection[str] = (),
-    at_once: int = 16,
+    at_once: int = _FEW_TRIALS,
+    given: Sequence[Set[TrialKey]] = (),
 ) -> Step:
-    """Return the trials to run next, or an empty step when the verdict stands. Steps aim to fill `at_once` slots."""
-    planner = _Planner(Trials(candidate), Trials(baseline))
+    """Return the trials to run next, or an empty step when the verdict stands. Steps aim to fill `at_once` slots.
+
+    `given` holds each side's extra trials that may still be under way. The step then only adds to them.
+    """
+    planner = _Planner(Trials(candidate), Trials(baseline), given)
     return planner.next_step(lambda: evaluate_gate(candidate, baseline, floors, quarantined), at_once)
 
 
@@ -57,11 +62,15 @@ def _mostly_errors(trials: Trials) -> bool:
 
 
 class _Planner:
-    def __init__(self, candidate: Trials, baseline: Trials) -> None:
+    def __init__(self, candidate: Trials, baseline: Trials, given: Sequence[Set[TrialKey]]) -> None:
         self._candidate, self._baseline = candidate, baseline
         self._plan = candidate.run.plan or Plan(candidate.run.repeats)
         self._sides = [candidate, baseline] if self._plan.both_sides else [candidate]
         self._done = [{(each.case, each.repeat) for each in side.all} for side in self._sides]
+        self._under_way = 0
+        for done, keys in zip(self._done, given, strict=False):
+            self._under_way += len(keys - done)
+            done.update(keys)
 
     def next_step(self, evaluate: Callable[[], GateEvaluation], at_once: int) -> Step:
         if rest := self._passes(list(self._candidate.cases)):
@@ -73,9 +82,15 @@ class _Planner:
     def _extra(self, evaluation: GateEvaluation, at_once: int) -> Step:
         """Take whole batches from each undecided test in turn, while they fit the budget."""
         tests = evaluation.undecided_tests()
-        room = extra_budget(self._candidate, self._baseline).trials
+        room = extra_budget(self._candidate, self._baseline).trials - self._under_way
+        # Trials past the decision are wasted, so a step is at most half of those that seem needed.
+        needed = max((each.trials_needed for each in tests if isinstance(each, SequentialTest)), default=0)
+        useful = min(needed / 2, sum(len(side.all) for side in self._sides) * 2)
         # Each step reads the whole run, so steps grow with what is done.
-        enough = max(at_once, sum(len(side.extra) for side in self._sides) // 16)
+        least = sum(len(side.extra) for side in self._sides) // 16
+        enough = max(min(at_once, max(_FEW_TRIALS, useful)), least) - self._under_way
+        if enough <= 0:
+            return Step()
         chosen: list[dict[TrialKey, None]] = [{}, {}]
         size = 0
         for turn in zip_longest(*(test.next_batches() for test in tests), fillvalue=Step()):

@@ -38,7 +38,7 @@ run_options = together(
     click.option("--case", "ids", multiple=True, metavar="ID", help="Only these cases."),
     click.option("--repeats", type=click.IntRange(min=1), metavar="N", help="Trials of each case."),
     click.option(
-        "--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once. Unset, 16."
+        "--concurrency", type=click.IntRange(1, 4096), metavar="N", help="Trials at once. Unset, it adapts."
     ),
     click.option(
         "--sandbox",

@@ -17,6 +17,7 @@ from seatrial.providers.limiter import Limiter, Permit, SharedLimit
 from seatrial.providers.prices import cost_of
 from seatrial.providers.retry import Cause, backoff, describe
 from seatrial.providers.secrets import Scrubber
+from seatrial.providers.window import Window, Windows
 
 if TYPE_CHECKING:
     from seatrial.providers.transport import Transport
@@ -108,6 +109,8 @@ class Provider:
         self.api = api
         self.endpoint = endpoint = api.endpoint
         self.shared: SharedLimit | None = None
+        self.windows: Windows | None = None
+        """Set unless the user has fixed the concurrency."""
         self.retries = 0
         self._prices = prices
         self._keys = keys
@@ -179,7 +182,7 @@ class Provider:
         give_up_at = monotonic() + _PATIENCE_SECONDS
         failures, successes = 0, self._successes
         while True:
-            permit, answer = await self._attempt(request, caller)
+            permit, answer = await self._attempt_in_window(request, caller)
             if (error := answer.reply.error) is None:
                 self._successes += 1
                 return answer
@@ -205,7 +208,19 @@ class Provider:
                 with caller.held():
                     await asyncio.sleep(wait)
 
-    async def _attempt(self, request: Request, caller: Caller) -> tuple[Permit, Answer]:
+    async def _attempt_in_window(self, request: Request, caller: Caller) -> tuple[Permit, Answer]:
+        if self.windows is None:
+            return await self._attempt(request, caller, None)
+        window = self.windows[self.endpoint.base_url, request.model]
+        await window.enter(caller.held)
+        try:
+            return await self._attempt(request, caller, window)
+        finally:
+            window.leave()
+
+    async def _attempt(
+        self, request: Request, caller: Caller, window: Window | None
+    ) -> tuple[Permit, Answer]:
         changed = request.format.asking_for_usage(request.body or {}) if self._may_ask_for_usage else None
         # Encoded anew, so that the provider reads just what we checked and recorded.
         content = None if request.body is None else msgspec.json.encode(changed or request.body)
@@ -221,6 +236,7 @@ class Provider:
                 raise PlatformError(str(self.meter.halted))
             transport = self._transport or self._connect()
             caller.sending()
+            level, sent_at, stalled_ms = window.send() if window else 0, monotonic(), self.meter.stalled_ms
             try:
                 answer = await transport.send(request, content, permit, caller, hide_usage=bool(changed))
             except asyncio.CancelledError:
@@ -229,8 +245,16 @@ class Provider:
             except PlatformError as error:  # There are no credentials to sign with.
                 self.fatal = self.fatal or PlatformError(self._keys.text(str(error)))
                 raise PlatformError(str(self.fatal)) from None
+            finally:
+                if window:
+                    window.ended()
         finally:
             permit.answered({})
+        if window and answer.status == 429:
+            window.refused(sent_at)
+        elif window and answer.reply.error is None:
+            seconds = monotonic() - sent_at - (self.meter.stalled_ms - stalled_ms) / 1000
+            window.answered(level, seconds, (answer.reply.usage or Usage()).total_output or 0)
         if usage := answer.reply.usage:
             uncounted = 0 if self.api.limits_cached_tokens else usage.cache_read
             permit.settle(used := usage.total_input + usage.total_output - uncounted)
@@ -239,7 +263,7 @@ class Provider:
         if changed and request.format.refuses_usage(answer.status, answer.body):
             # Some compatible servers refuse the option that we added. Their streams go uncounted.
             self._may_ask_for_usage = False
-            return await self._attempt(request, caller)
+            return await self._attempt(request, caller, window)
         self.charge(request, answer)
         return permit, answer
 

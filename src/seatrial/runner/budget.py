@@ -1,6 +1,7 @@
 """Keep a run within its budget: an estimate and approval before it starts, and caps while it runs."""
 
 import asyncio
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -91,6 +92,13 @@ class Spending:
         if reason := self.over():
             for session in self._sessions:
                 session.trial_runner.meter.halted = RunStopped(reason)
+
+    def left(self) -> float:
+        """Return the dollars that the run may still spend."""
+        spent = sum(session.trial_runner.meter.counted_usd for session in self._sessions)
+        run = self._cap or (math.inf if self._approved else self._budget.approval_usd)
+        month = (self._budget.monthly_usd or math.inf) - self._others_this_month
+        return min(run - self._earlier, month) - spent
 
     def over(self) -> str | None:
         """Return the limit on spending that has been reached, in words."""

@@ -21,7 +21,7 @@ from seatrial.files.validate import validate
 from seatrial.runner.git.repository import commit_named
 from seatrial.suites.select import Selection, select
 
-_CONCURRENCY = 16
+FIRST_CONCURRENCY = 16
 _FREE_ON_RESUME = {"concurrency", "budget", "approve", "run_timeout", "live"}
 _PATHS = ("policy", "record", "replay")
 
@@ -52,7 +52,7 @@ class RunOptions(Spec, frozen=True):
     """Run one trial at a time, and print it on standard error as it happens."""
     repeats: PositiveCount | None = None
     concurrency: PositiveCount | None = None
-    """None is unset, so that a resume can tell it from a number that was given."""
+    """Unset, the run finds how many trials at once its machine and providers can take."""
     sandbox: SandboxKind | None = None
     reuse: bool = False
     record: Name | None = None
@@ -86,8 +86,8 @@ class RunOptions(Spec, frozen=True):
 
     @property
     def slots(self) -> int:
-        """How many trials run at once."""
-        return self.concurrency or _CONCURRENCY
+        """How many trials run at once, or at first if the number is left to the run."""
+        return self.concurrency or FIRST_CONCURRENCY
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "RunOptions":

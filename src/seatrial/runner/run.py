@@ -175,14 +175,17 @@ def set_gate(
 async def execute(sessions: Sequence[Session], progress: ProgressListener) -> Run:
     """Run the trials of started sessions within their budget, and return the candidate's ended run."""
     from seatrial.runner.budget import Spending
-    from seatrial.runner.schedule import end_run, run_trials
+    from seatrial.runner.pool import run_trials
+    from seatrial.runner.schedule import end_run
 
     spending = Spending(sessions, progress)
     spending.approve()
     stopped = None
     try:
         record_runs(sessions, progress)
-        status = await supervise_trials(run_trials(sessions, progress), sessions, spending, progress)
+        status = await supervise_trials(
+            run_trials(sessions, spending, progress), sessions, spending, progress
+        )
     except RunStopped as error:
         status, stopped = "interrupted", str(error)
     except BaseException as error:

@@ -24,9 +24,10 @@ from seatrial.core.score import SAFETY, Result, Trial
 from seatrial.core.text import counted
 from seatrial.runner.budget import Spending
 from seatrial.runner.options import RunOptions
+from seatrial.runner.pool import TrialPool
 from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.run import supervise_trials
-from seatrial.runner.schedule import Turn, run_batch
+from seatrial.runner.schedule import Turn
 from seatrial.runner.session import Session
 from seatrial.runner.trial.runner import HostContext
 from seatrial.store.runs import run_spend
@@ -123,7 +124,7 @@ class _TopUpSession(Session):
             raise RunStopped(limit)
         await self.start()
         progress.topping_up(self.run, caps)
-        await supervise_trials(self._steps(caps, progress), [self], spending, progress)
+        await supervise_trials(self._steps(caps, spending, progress), [self], spending, progress)
         if self._lost and (self._mostly_lost or top_up_step(self._results(), caps)):
             errors = f"{counted(len(self._lost), 'trial')} errored and went unstored"
             raise RunStopped(f"{errors}: {next(iter(self._lost.values()))}")
@@ -143,17 +144,18 @@ class _TopUpSession(Session):
             super().commit(kept)
             self._kept += len(kept)
 
-    async def _steps(self, caps: ExtraTrials, progress: ProgressListener) -> RunStatus:
+    async def _steps(self, caps: ExtraTrials, spending: Spending, progress: ProgressListener) -> RunStatus:
         def turns(keys: list[TrialKey]) -> Iterator[Turn]:
             for key in keys:
                 if self._may_go_on(caps):
                     yield 0, key
 
+        pool = TrialPool([self], spending, progress)
         while self._may_go_on(caps):
             step = top_up_step(self._results(), replace(caps, trials=caps.trials - len(self._lost)))
             if not (keys := [key for key in step.candidate if key not in self._lost]):
                 break
-            await run_batch([self], turns(keys), progress)
+            await pool.run(turns(keys))
         return "finished"
 
     def _may_go_on(self, caps: ExtraTrials) -> bool:

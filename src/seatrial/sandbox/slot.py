@@ -60,6 +60,8 @@ class ForkedSlot:
 
     private: Path | None = None
     """Holds the folders that only this slot's trials can use."""
+    cpu_seconds = 0.0
+    """What the latest trial has used, as last reported."""
     overlays = False
     """Whether it lays the workspace over the tree that the link `base` in `private` names."""
 
@@ -294,7 +296,8 @@ class ForkedSlot:
         """A process that did other work before this trial is charged from its first report on."""
         if self._cpu_before is None:
             self._cpu_before = cpu
-        elif self._trial and cpu - self._cpu_before > self._max_cpu:
+        self.cpu_seconds = cpu - self._cpu_before
+        if self._trial and self.cpu_seconds > self._max_cpu:
             self.stop(*endings.over_cpu(self._max_cpu))
 
     def _on_data(self) -> None:

@@ -56,6 +56,7 @@ class RunRequest(Allowance, frozen=True, kw_only=True):
     selection: Selection = Selection()
     repeats: _Repeats | None = None
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] | None = None
+    """How many trials run at once. Unset, the run finds that itself."""
 
 
 def start_run(caller: Caller, request: RunRequest) -> Run:

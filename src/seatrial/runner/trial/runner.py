@@ -2,17 +2,18 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from seatrial.core.base import Record
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.held_out import is_held_out
 from seatrial.core.ports import Sandbox, Slot, TaskInput
 from seatrial.core.printed import with_answer_taken
@@ -25,6 +26,7 @@ from seatrial.gateway.gateway import Gateway
 from seatrial.gateway.listener import SlotListener
 from seatrial.gateway.planted import PlantedFault
 from seatrial.gateway.watched import watched_names
+from seatrial.providers.window import Windows
 from seatrial.runner.agents.base import agent_of, kind_of
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import ProjectSource
@@ -48,6 +50,14 @@ if TYPE_CHECKING:
 
 # A trial past `max_steps` has failed already, but what it does next may be worse, so it runs a little longer.
 _STEPS_OF_GRACE = 10
+_MOST_SLOTS, _MOST_HEAVY_SLOTS = 256, 64
+
+SpoiltCheck = Callable[[Case, Trial, float, int, float], bool]
+"""Takes a trial with when it began, how many ran at once, and its CPU time in milliseconds."""
+
+
+class Spoilt(Exception):
+    """A trial was too slow only because too many ran at once, and must be made again."""
 
 
 class HostContext(Record, frozen=True):
@@ -136,6 +146,32 @@ class TrialRunner:
         self._room = asyncio.Semaphore(min(room, self.databases.room or room) if self.databases else room)
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
+        self._opened = self._busy = 0
+        self._is_spoilt: SpoiltCheck | None = None
+        self.most_slots = self._most_slots(options)
+        """How far a run that chooses its own concurrency may raise it."""
+        self.windows = Windows()
+        if not options.concurrency:
+            self._use_windows(self.windows)
+
+    def _most_slots(self, options: RunOptions) -> int:
+        reaches_servers = self.config.agent.url or any(
+            tool.forward_to or tool.connect_to for tool in self.suite.tools.values()
+        )
+        if reaches_servers or options.live or options.replay:
+            return self._slots
+        is_heavy = self.config.private or self.config.kind == "container" or self.config.agent.image
+        most = _MOST_HEAVY_SLOTS if is_heavy or any(case.harbor for case in self.suite.cases) else _MOST_SLOTS
+        return min(most, self.databases.room or most) if self.databases else most
+
+    def _use_windows(self, windows: Windows) -> None:
+        for provider in self.providers.values():
+            provider.windows = windows
+
+    def widen(self, slots: int, windows: Windows, is_spoilt: SpoiltCheck) -> None:
+        """Leave the concurrency to the caller, up to `slots`. `trial` may then raise `Spoilt`."""
+        self._room, self._is_spoilt = asyncio.Semaphore(slots), is_spoilt
+        self._use_windows(windows)
 
     def _sandbox_config(self, options: RunOptions, host: HostContext) -> SandboxConfig:
         suite = self.suite
@@ -252,6 +288,8 @@ class TrialRunner:
         """Scoring holds no slot, so a slow judge does not delay the next case."""
         async with self._room:
             slot, listener = self._idle.pop() if self._idle else await self._open_slot()
+            self._busy += 1
+            began, at_once = monotonic(), self._busy
             live = self._live_trial(case)
             run_agent = partial(self._trace, slot, listener, case, repeat, live)
             if self.databases:
@@ -259,6 +297,8 @@ class TrialRunner:
             trace = await (self._workspaces.trial(slot, case, run_agent) if self._workspaces else run_agent())
             if complete := getattr(slot, "complete", None):  # A running service's calls come as spans.
                 trace = await complete(trace)
+            at_once, cpu_ms = max(at_once, self._busy), 1000 * getattr(slot, "cpu_seconds", 0)
+            self._busy -= 1
             self._idle.append((slot, listener))
         if paired:
             trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber, trace))
@@ -273,6 +313,8 @@ class TrialRunner:
         trial = await self.scoring.score(case, info, repeat, trace)
         if live:
             live.scored(trial)
+        if self._is_spoilt and self._is_spoilt(case, trial, began, at_once, cpu_ms):
+            raise Spoilt
         if trial.result.status == "errored":
             for provider in self.providers.values():
                 await provider.check_for_outage()
@@ -297,7 +339,16 @@ class TrialRunner:
 
     async def _open_slot(self) -> tuple[Slot, SlotListener]:
         await self._world.add_slot()
-        slot = await self.sandbox.open_slot()
+        try:
+            slot = await self.sandbox.open_slot()
+        except PlatformError:
+            if not self._is_spoilt or self._opened < self._slots:
+                raise
+            self.most_slots = self._opened  # The run asked for more than this machine allows.
+            while not self._idle:
+                await asyncio.sleep(0.05)
+            return self._idle.pop()
+        self._opened += 1
         return slot, self._gateway.open_listener(slot)
 
     async def _trace(

@@ -41,8 +41,8 @@ def advance(store: Store, key: int, failure: Stop | None = None) -> QueuedRun | 
             _end(store, queued, run, "interrupted", why)
             return queued
         cases = [case.id for case in store.cases_of(run.id)]
-        schedule = Schedule(store, run, cases, queued.order.options.slots)
-        if batch := list(schedule.next_batch() or ()):
+        schedule = Schedule(store, run, cases)
+        if batch := list(schedule.next_batch(queued.order.options.slots) or ()):
             run_queue.queue_trials(store.db, key, batch)
             return None
         _end(store, queued, run, schedule.status, None)
