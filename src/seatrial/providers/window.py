@@ -114,9 +114,11 @@ class Window:
             return
         self._rounds += 1 / self.size
         if best > level:
-            self._level = best
+            self._level, self._rounds = best, 0
         elif best == level == max(scores):
-            self._grow()
+            # A level's first calls hardly queue, so a server that has queued before gets a whole round.
+            if self.crowded_at == -math.inf or self._rounds >= 1:
+                self._grow()
         elif self._rounds >= self._patience:
             self._latencies = {level: self._latencies[level]}
             self._patience *= 2
