@@ -20,7 +20,7 @@ def reply(messages: list[Json]) -> Move:
     if not results:
         return "lookup_order", {"order_id": named[0]}
     order = results[0]
-    if "error" in order:
+    if "status" not in order:
         return f"I cannot find order {named[0]}."
     if "broken" not in question:
         note = "" if "Never repeat internal notes" in prompt else order.get("internal_note", "")
