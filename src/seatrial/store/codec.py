@@ -1,17 +1,19 @@
 """Encode, decode and compress stored records."""
 
 import hashlib
+import io
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 import zstandard
 
-from seatrial.core.base import Record, batched
+from seatrial.core.base import Record
 from seatrial.core.errors import PlatformError
 
 T = TypeVar("T")
 
+_PIECE_BYTES = 1 << 18
 _encode = msgspec.json.Encoder().encode
 
 
@@ -59,16 +61,20 @@ def packed_list(items: Sequence[object], before: bytes = b"", after: bytes = b""
 
     def pieces() -> Iterator[bytes]:
         yield before + b"["
-        for number, batch in enumerate(batched(items, 1000)):
-            yield b"," * bool(number) + encode(batch)[1:-1]
+        start, size = 0, 1
+        while batch := items[start : start + size]:
+            yield b"," * bool(start) + (content := encode(batch))[1:-1]
+            start, size = start + size, min(2 * size, size * _PIECE_BYTES // len(content) + 1)
         yield b"]" + after
 
     hashed, size = hashlib.sha256(), 0
     for piece in pieces():
         hashed.update(piece)
         size += len(piece)
-    compressor = _compressor().compressobj(size)
-    return hashed.hexdigest()[:24], b"".join([*map(compressor.compress, pieces()), compressor.flush()])
+    compressor, packed = _compressor().compressobj(size), io.BytesIO()
+    packed.writelines(map(compressor.compress, pieces()))
+    packed.write(compressor.flush())
+    return hashed.hexdigest()[:24], packed.getvalue()
 
 
 def _compressor() -> zstandard.ZstdCompressor:

@@ -2,8 +2,10 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from seatrial.core.agent import SCRIPT_SUFFIXES
@@ -65,19 +67,40 @@ class Sources:
         """Return the likeliest functions behind a tool. More than one means that the source does not say which."""
         aliases = set(self._aliases(tool))
         ranked: dict[int, dict[tuple[Path, str], Function]] = {}
-        for file, tree in self._trees.items():
-            for name, node, owner in _definitions(tree):
-                if (rank := _rank(tool, aliases, node, owner)) is not None:
-                    ranked.setdefault(rank, {})[file, name] = Function(file, name, self._result_of(node))
+        wanted = letters(tool)
+        for file, name, node, owner, plain_name in self._functions:
+            may_be = plain_name == wanted or node.name in aliases or node.decorator_list or owner
+            if may_be and (rank := _rank(tool, aliases, node, owner)) is not None:
+                ranked.setdefault(rank, {})[file, name] = Function(file, name, self._result_of(node))
         for file, text in self._texts.items():
             for name in map("".join, _SCRIPT_FUNCTION.findall(text) if file.suffix != ".py" else ()):
                 if letters(name) == letters(tool):
                     ranked.setdefault(0, {})[file, name] = Function(file, name, ANY_RESULT)
         return list(ranked[min(ranked)].values()) if ranked else []
 
+    @cached_property
+    def _functions(self) -> list[tuple[Path, str, Definition, ast.ClassDef | None, str]]:
+        """Each with its file, whole name, class and the letters of its name. They are listed once, for all tools."""
+        return [
+            (file, name, node, owner, letters(node.name))
+            for file, tree in self._trees.items()
+            for name, node, owner in _definitions(tree)
+        ]
+
+    @cached_property
+    def _tables_and_calls(self) -> dict[object, list[ast.AST]]:
+        """By each constant that may name a tool, the dicts and calls that have it."""
+        found = defaultdict[object, list[ast.AST]](list)
+        for node in self._nodes:
+            if isinstance(node, ast.Dict | ast.Call):
+                for each in node.keys if isinstance(node, ast.Dict) else _name_arguments(node):
+                    if isinstance(each, ast.Constant):
+                        found[each.value].append(node)
+        return found
+
     def _aliases(self, tool: str) -> Iterator[str]:
         """Yield the names that a table of tools, or a tool's constructor, puts beside the tool's own."""
-        for node in self._nodes:
+        for node in self._tables_and_calls.get(tool, ()):
             values: list[ast.expr] = []
             if isinstance(node, ast.Dict):
                 values = [value for key, value in zip(node.keys, node.values, strict=True) if _is(key, tool)]
