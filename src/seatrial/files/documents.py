@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from seatrial.files.json_text import parse_json
 from seatrial.files.text import Place, read_text
 
+WORTH_STREAMING = 1 << 20
 _MANY_OBJECTS = 100_000
 
 
@@ -32,14 +33,17 @@ class Document(NamedTuple):
         return find_lines(self.content, places)
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, streamed: str = "") -> Document:
+    """Read a file. In long YAML, a list that is the root or is under the key `streamed` may come as an iterator."""
     with paused_gc():
         if path.suffix.lower() == ".json":
             text = read_text(path)
             return Document(parse_json(text, path), path, text.encode())
-        from seatrial.files.yaml_text import parse_yaml
+        from seatrial.files.yaml_text import parse_yaml, parse_yaml_streaming
 
         content = read_text(path).encode()
+        if streamed and len(content) > WORTH_STREAMING:
+            return Document(parse_yaml_streaming(content, path, streamed), path, content)
         return Document(parse_yaml(content, path), path, content)
 
 

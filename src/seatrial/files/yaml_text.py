@@ -1,14 +1,15 @@
 """Parse YAML from libyaml's events, so that scalars keep their text and repeated keys are rejected."""
 
 import re
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 from yaml import (
     AliasEvent,
+    DocumentEndEvent,
     DocumentStartEvent,
     MappingEndEvent,
     MappingStartEvent,
@@ -18,6 +19,7 @@ from yaml import (
     StreamEndEvent,
 )
 
+from seatrial.core.errors import InputError
 from seatrial.files.scalars import Untyped, shown
 from seatrial.files.text import MAX_DEPTH, TOO_DEEP, Place, input_error
 
@@ -34,13 +36,44 @@ _TAGS = {
     *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")),
 }
 _DEPTH_CHANGES = {MappingStartEvent: 1, SequenceStartEvent: 1, MappingEndEvent: -1, SequenceEndEvent: -1}
+_MOST_SHARED = 10_000
+_NOTES = rb"(?: *(?:#.*)?\n)*+"
+_AT_MARGIN = re.compile(rb"\n(?![ #\n]|-[ \n]|\Z)")
 _QUOTE = "Put text in quotes if it holds ': ' or starts with one of { [ * & ! % @ `."
 
 
 def parse_yaml(content: bytes, path: Path) -> Any:
     """Parse YAML into dicts, lists and strings. A scalar that could be other than text is `Untyped`."""
-    try:
+    with _reporting_syntax_errors(content, path):
         return _Builder(content, path).document()
+
+
+def parse_yaml_streaming(content: bytes, path: Path, key: str) -> Any:
+    """Like `parse_yaml`, but a list that is the whole document, or its last value and under `key`, may be an iterator.
+
+    Its items are then parsed one by one, so that they are never all in memory.
+    """
+    start = re.search(rb"(?m)\A%b(?=- )|^%b: *\n%b *- " % (_NOTES, key.encode(), _NOTES), content)
+    if start and not _AT_MARGIN.search(content, start.end()):
+        if not start[0].startswith(key.encode()):
+            return _streamed(content, path, None)
+        with suppress(InputError):  # What looked like the key may lie inside a text.
+            before = content[: start.start()]
+            others = parse_yaml(before, path)
+            if type(others) is dict and key not in others and not re.search(rb"\n(?:---|\.\.\.)", before):
+                return others | {key: _streamed(content, path, key)}
+    return parse_yaml(content, path)
+
+
+def _streamed(content: bytes, path: Path, key: str | None) -> Iterator[Any]:
+    with _reporting_syntax_errors(content, path):
+        yield from _Builder(content, path).items(key)
+
+
+@contextmanager
+def _reporting_syntax_errors(content: bytes, path: Path) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -72,6 +105,22 @@ class _Builder:
                     self._refuse(event, "A second document starts here. Remove the `---`, or split the file.")
                 data = data if value == "" else value
         return data
+
+    def items(self, key: str | None) -> Iterator[Any]:
+        """Yield the items of the list that ends the document: its root, or else the value of `key`."""
+        for _ in range(3):  # The starts of the stream, the document and its root.
+            self._next()
+        if key:
+            while getattr(self._next(), "value", key) != key:
+                self._value(self._next(), 1)  # For its anchors.
+            self._next()
+        while type(event := self._next()) is not SequenceEndEvent:
+            yield self._value(event, 2 if key else 1)
+            if len(self._shared) > _MOST_SHARED:
+                self._shared.clear()
+        while type(event := self._next()) is not StreamEndEvent:
+            if type(event) not in (MappingEndEvent, DocumentEndEvent):
+                self._refuse(event, "This follows the list of cases. Move it above that list.")
 
     def _value(self, event: Any, depth: int) -> Any:
         kind = type(event)

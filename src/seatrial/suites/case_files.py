@@ -138,7 +138,7 @@ def read_entries(path: Path, source: CaseFile) -> Iterator[Entry]:
     suffix = path.suffix.lower()
     flat = bool(suffix in GRID_SUFFIXES or source.columns or source.ignore)
     if suffix in DOCUMENT_SUFFIXES and not flat:
-        return _listed(read_document(path))
+        return _listed(read_document(path, "cases"))
     document = Document(None, path)
     rows = read_rows(path, known=COLUMNS, columns=source.columns, sheet=source.sheet)
     if not flat:
@@ -157,9 +157,10 @@ def _listed(document: Document) -> Iterator[Entry]:
         data, place = data["cases"], ("cases",)
     if isinstance(data, dict):
         yield Origin(document, place), data
-    elif isinstance(data, list):
+    elif isinstance(data, list | Iterator):
         for index, case in enumerate(data):
-            data[index] = None
+            if isinstance(data, list):
+                data[index] = None
             yield Origin(document, (*place, index)), case
     elif data:
         raise input_error(document.path, 1, f"Expected a list of cases, but found {shown(data)}.")

@@ -19,6 +19,8 @@ _MERGED_APART = ("expect", "tools", "world", "simulated_user")
 class Defaults:
     def __init__(self, suite: Suite) -> None:
         self._expect, self._checks = suite.expect, given(suite.expect)
+        if self._checks:
+            self._checks.setdefault("files", {})  # One empty mapping for all cases.
         self._tools = suite.tools
         self._user = given(suite.simulated_user) if suite.simulated_user else {}
         self._settings: dict[str, Any] = {

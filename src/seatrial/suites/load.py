@@ -67,7 +67,7 @@ class Loader:
             raise input_error(
                 path, None, "This holds only cases. Name the suite file that lists it under `cases`."
             )
-        return cls(read_document(reading.note(path))._replace(path=path), reading, datasets)
+        return cls(read_document(reading.note(path), "cases")._replace(path=path), reading, datasets)
 
     def located(self, errors: Iterable[tuple[str | None, FieldError]]) -> list[Problem]:
         """Give each error its file and line. It belongs to the case with that id, or else to the suite."""
@@ -77,6 +77,7 @@ class Loader:
     def load(self, paraphrases: bool = True) -> Suite:
         data, top = self._document.data, Origin(self._document)
         if not isinstance(data, dict):
+            data = list(data) if isinstance(data, Iterator) else data
             message = f"Expected a suite, with `name`, `agent` and `cases`, but found {shown(data)}."
             raise input_error(self._document.path, 1, message)
         suite = self._settings(data)
@@ -158,10 +159,10 @@ class Loader:
                 return
 
     def _entries(self, listed: Any) -> Iterator[Entry]:
-        listed = listed if isinstance(listed, list | tuple) else [listed] if listed else []
+        listed = listed if isinstance(listed, list | tuple | Iterator) else [listed] if listed else []
         for index, item in enumerate(listed):
             origin = Origin(self._document, ("cases", index))
-            if self._document.path:
+            if self._document.path and isinstance(listed, list):
                 listed[index] = None  # Lets go of what was parsed, which halves the peak of memory.
             try:
                 if names_a_dataset(item):

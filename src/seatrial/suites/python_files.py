@@ -41,5 +41,7 @@ def _candidates(found: Survey) -> Iterator[Path]:
         elif path.suffix == ".py" and "node_modules/" not in name:
             with suppress(OSError):
                 text = path.read_bytes()
+                if not (b"seatrial" in text or b"input" in text):  # Far quicker than the patterns.
+                    continue
                 if (_EXPECTS.search(text) and _HAS_CASES.search(text)) or _RUNS.search(text):
                     yield path

@@ -1,5 +1,6 @@
 """The file that `generate` writes, and the suite that its cases are for."""
 
+import io
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -92,22 +93,28 @@ class CaseFileWriter:
     def write(self, cases: Iterable[dict[str, Json]], comment: str = "") -> Written:
         """Write cases given as plain data. `comment` heads a YAML file. With no cases, nothing is written."""
         suffix = self.path.suffix.lower()
-        if suffix in (".yaml", ".yml"):
-            parts = [yaml_document([case]).encode() for case in cases]
-            head = "".join(f"# {line}\n" for line in comment.splitlines())
-            content = head.encode() + b"\n".join(parts)
+        if is_yaml := suffix in (".yaml", ".yml"):
+            head, separator, tail = (
+                "".join(f"# {line}\n" for line in comment.splitlines()).encode(),
+                b"\n",
+                b"",
+            )
         else:
-            parts = [msgspec.json.encode(case) for case in cases]
-            content = b"\n".join(parts) if suffix == ".jsonl" else b"[\n%b\n]" % b",\n".join(parts)
-            content += b"\n"
-        if not parts:
+            head, separator, tail = (b"", b"\n", b"\n") if suffix == ".jsonl" else (b"[\n", b",\n", b"\n]\n")
+        buffer, count = io.BytesIO(), 0
+        for count, case in enumerate(cases, 1):
+            buffer.write(separator if count > 1 else head)
+            buffer.write(yaml_document([case]).encode() if is_yaml else msgspec.json.encode(case))
+        if not count:
             raise input_error(self.path, None, "There are no cases to write, so this was not written.")
+        buffer.write(tail)
+        content = buffer.getvalue()
         if self._overwrite:
             with replacing(self.path) as file:
                 file.write(content)
         else:
             write_new(self.path, content)
-        return Written(str(self.path), len(parts), None if self._listed else self._entry)
+        return Written(str(self.path), count, None if self._listed else self._entry)
 
 
 class _ReadingWithout(Reading):

@@ -93,7 +93,7 @@ def searchable(value: Json) -> str:
     return "\n".join([written, *(msgspec.json.decode(each) for each in quoted if "\\" in each)])
 
 
-@lru_cache(maxsize=100_000)  # A large suite may have a pattern a case, which is loaded and later run.
+@lru_cache(maxsize=1024)  # Each takes about 2 kB, and a large suite may have one for each case.
 def compile_regex(pattern: str) -> "regex.Pattern[str]":
     """Compile a user's regular expression. Raises `ValueError` for a bad one."""
     import regex
