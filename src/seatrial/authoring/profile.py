@@ -2,12 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import AsyncExitStack
-from itertools import islice
 
 from msgspec.structs import replace
 
-from seatrial.authoring.tryout import open_tryout, try_case
 from seatrial.core.base import Record
 from seatrial.core.case import Case
 from seatrial.core.held_out import without_held_out
@@ -18,12 +15,10 @@ from seatrial.core.trace import Trace
 from seatrial.providers.decoding import mapping, text
 from seatrial.providers.offered import schemas_in
 from seatrial.scoring.judge.prompted import Attachments, prompted
-from seatrial.store.store import Store
 
 GREETING = "Hello. What can you help me with?"
 """What an agent is asked when there is no case to ask it."""
 _CASES_TRIED = 2
-_TRACES_READ = 50
 
 
 def _words(listed: str) -> frozenset[str]:
@@ -67,10 +62,6 @@ class AgentProfile(Record, frozen=True):
     @property
     def irreversible(self) -> list[str]:
         return [name for name in self.tools if looks_irreversible(name)]
-
-    @property
-    def sending(self) -> list[str]:
-        return [name for name, tool in self.tools.items() if sends_data_out(tool)]
 
 
 def _verbs(name: str) -> frozenset[str]:
@@ -117,21 +108,7 @@ def profile_of(traces: Iterable[Trace]) -> AgentProfile:
     return AgentProfile(provider, model, tuple(each for each, _ in prompts.most_common()), tools)
 
 
-def stored_profile(store: Store, run_id: str) -> AgentProfile:
-    """Read the profile from the first trials of a stored run."""
-    return profile_of(trial.trace for trial in islice(store.trials(run_id), _TRACES_READ))
-
-
 def probing(suite: Suite) -> Suite:
     """Return the suite with only a case or two that show its agent, and no checks that could cost money."""
     cases = [case.without_checks() for case in without_held_out(suite).cases[:_CASES_TRIED]]
     return replace(suite, cases=tuple(cases or [Case("greeting", GREETING)]), judge=None)
-
-
-async def learn_profile(suite: Suite, store: Store) -> tuple[AgentProfile, list[Trace]]:
-    """Run a case or two in the sandbox, and return today's profile with the traces that it was read from."""
-    probe = probing(suite)
-    async with AsyncExitStack() as stack:
-        runner = await open_tryout(stack, probe, store)
-        traces = [(await try_case(runner, case)).trace for case in probe.cases]
-    return profile_of(traces), traces

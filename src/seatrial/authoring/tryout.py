@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
-from seatrial.providers.provider import Meter
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import LocalProject
 from seatrial.runner.standalone import keep_within_budget
@@ -22,14 +21,14 @@ async def open_tryout(
     stack: AsyncExitStack,
     suite: Suite,
     store: Store,
-    earlier: Meter | None = None,
+    used_usd: float = 0,
     *,
     options: RunOptions | None = None,
     host: HostContext | None = None,
 ) -> TrialRunner:
     """Boot the agent of a suite that has at least one case. The cost counts towards the monthly cap.
 
-    `earlier` is the meter of a closed tryout of the same command, whose cost comes out of the same budget.
+    `used_usd` is what the same command's earlier tryouts took out of the budget.
     """
     host = host or HostContext(LocalProject(suite.source.folder), tuple(local_paths(None)), os.environ)
     runner = TrialRunner(suite, options or RunOptions(concurrency=_AT_ONCE), host)
@@ -40,7 +39,7 @@ async def open_tryout(
         if runner.meter.spent_usd:
             add_spend(store.db, "", runner.meter.spent_usd)
 
-    keep_within_budget(runner.meter, suite, store.db, earlier.counted_usd if earlier else 0)
+    keep_within_budget(runner.meter, suite, store.db, used_usd)
     await runner.boot()
     await runner.start(stack, store)
     return runner

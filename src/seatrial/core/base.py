@@ -1,7 +1,7 @@
 """Base classes and constrained types for what users write (`Spec`) and what Seatrial records (`Record`)."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -55,6 +55,24 @@ def as_text(value: Json) -> str:
     if isinstance(value, str):
         return value
     return "" if value is None else msgspec.json.encode(value).decode()
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    """Yield each value in the data that is no list or object, in order. Keys are left out."""
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from leaves(each)
+    else:
+        yield value
+
+
+def with_texts(value: Json, edit: Callable[[str], str]) -> Json:
+    """Return a copy of the data with each text edited. Keys stay as they are."""
+    if isinstance(value, dict):
+        return {key: with_texts(each, edit) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_texts(each, edit) for each in value]
+    return edit(value) if isinstance(value, str) else value
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -6,7 +6,7 @@ from seatrial.core.base import Json
 from seatrial.core.ports import ToolSchema
 from seatrial.providers.decoding import mapping, objects, text
 
-_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
+TOOL_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
 _WRAPPERS = ("function", "custom", "toolSpec", "toolConfig")
 _SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 
@@ -18,7 +18,7 @@ def tools_in(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
 
 def schemas_in(holder: dict[str, Json]) -> Iterator[ToolSchema]:
     """Yield each tool in a model request, with its description."""
-    listed = [each for key in _LISTS for each in objects(holder.get(key))]
+    listed = [each for key in TOOL_LISTS for each in objects(holder.get(key))]
     for tool in (*listed, *(holder[key] for key in _WRAPPERS if isinstance(holder.get(key), dict))):
         if name := text(tool.get("name")):
             schema = next((mapping(tool[key]) for key in _SCHEMAS if key in tool), {})

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.patterns import bare_address
 from seatrial.core.state import Rule
 from seatrial.core.text import brief
@@ -187,14 +187,12 @@ class _Action:
         )
 
 
-def _values(value: Json) -> Iterator[Json]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _values(each)
-    elif isinstance(value, str):
-        yield bare_address(value)
-    elif value is not None:
-        yield int(value) if isinstance(value, float) and value.is_integer() else value
+def _values(data: Json) -> Iterator[Json]:
+    for value in leaves(data):
+        if isinstance(value, str):
+            yield bare_address(value)
+        elif value is not None:
+            yield int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _any_form(words: Sequence[str]) -> str:

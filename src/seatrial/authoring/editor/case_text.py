@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from seatrial.authoring.editor.case_writing import Table, line_end
+from seatrial.authoring.editor.case_writing import Table
 from seatrial.authoring.editor.file_of_cases import FileOfCases
 from seatrial.authoring.editor.source_files import CannotWrite
-from seatrial.authoring.editor.splicing import Splicer, newline_of
+from seatrial.authoring.editor.splicing import Splicer, line_end, newline_of
 from seatrial.core.base import Record
 
 

@@ -5,13 +5,12 @@ import re
 
 from seatrial.authoring.editor.file_of_cases import FileOfCases
 from seatrial.authoring.editor.source_files import CannotWrite
-from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, newline_of
+from seatrial.authoring.editor.splicing import Splicer, identical, json_spans, line_end, newline_of
 from seatrial.core.base import Json, as_text
 from seatrial.files.tables import DOCUMENT_SUFFIXES, LINE_SUFFIXES, escape_formula
 from seatrial.suites.case_files import LIST_COLUMNS, Columns, Origin
 
 _TABLES = (".csv", ".tsv")
-_LINE_END = re.compile(r"\r|\n|\Z")
 _PLAIN_ITEM = re.compile(r'[^\s\[{"|,;](?:[^|,;\n]*[^\s|,;])?')
 _Place = tuple[str, ...]
 
@@ -74,10 +73,6 @@ def _in_lines(text: str, start: int, old: Json, new: Json) -> str:
     splicer, span = Splicer(text, is_json=True), json_spans(text, (), start)
     splicer.change(span, old, new)
     return splicer.result()
-
-
-def line_end(text: str, start: int) -> int:
-    return next(_LINE_END.finditer(text, start)).start()
 
 
 def _without(text: str, start: int, end: int) -> str:

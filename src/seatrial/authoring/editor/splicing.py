@@ -242,7 +242,11 @@ class Splicer:
         """Return where a part starts and ends. On lines of its own, it has the comments above and inside it."""
         if parent.bracketed and not self._has_own_lines(part):
             return part.start, part.value.end
-        indent, start, end = self._indent(part), self._line_start(part.start), self._line_end(part.value.end)
+        indent, start, end = (
+            self._indent(part),
+            self._line_start(part.start),
+            line_end(self._text, part.value.end),
+        )
         deeper = re.compile(rf"(?:(?:\r\n?|\n){indent} +#[^\r\n]*)*")
         end = _past(self._text, end, deeper)
         if self._text[start : part.start].strip():
@@ -273,9 +277,9 @@ class Splicer:
             and end < len(self._text)
             and (block := _literal(new, f"{indent}  "))
         ):
-            text, end = f"{':' if is_entry else '-'} {block}", self._line_end(end)
+            text, end = f"{':' if is_entry else '-'} {block}", line_end(self._text, end)
         comment = _COMMENT.search(
-            self._text, start, header.end() if header else min(span.start, self._line_end(start))
+            self._text, start, header.end() if header else min(span.start, line_end(self._text, start))
         )
         first, line_break, rest = text.partition("\n")
         self._edits.append((start, end, first + (comment[0] if comment else "") + line_break + rest))
@@ -285,12 +289,12 @@ class Splicer:
         separator = self._separator(parent, after)
         if parent.bracketed and entries and self._has_own_lines(after):
             # The comma goes before the line's comment, and the new entries after it.
-            if self._text[at : self._line_end(at)].lstrip().startswith(","):
+            if self._text[at : line_end(self._text, at)].lstrip().startswith(","):
                 entries = [f"{each}," for each in entries]
             else:
                 self._edits.append((at, at, ","))
                 entries = [f"{each}," for each in entries[:-1]] + [entries[-1]]
-            at, separator = self._line_end(at), f"\n{self._indent(after)}"
+            at, separator = line_end(self._text, at), f"\n{self._indent(after)}"
         self._edits += [(at, at, separator + each) for each in entries]
 
     def _change_mapping(self, span: TextSpan, old: dict[str, Json], new: dict[str, Json]) -> bool:
@@ -369,11 +373,12 @@ class Splicer:
         line_feed = self._text.rfind("\n", 0, at)
         return max(line_feed, self._text.rfind("\r", line_feed + 1, at)) + 1
 
-    def _line_end(self, at: int) -> int:
-        return next(_LINE_END.finditer(self._text, at)).start()
-
     def _end_of_line_before(self, at: int) -> int:
         """Return the end of the previous line if a line starts at `at`, or else `at`."""
         if self._text.endswith("\r\n", 0, at):
             return at - 2
         return at - self._text.endswith(("\r", "\n"), 0, at)
+
+
+def line_end(text: str, start: int) -> int:
+    return next(_LINE_END.finditer(text, start)).start()

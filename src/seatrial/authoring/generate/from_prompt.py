@@ -168,7 +168,7 @@ async def _try_all(
     # A judge that the whole suite shares would cost money, and say nothing of these drafts.
     cases = tuple(replace(each.case, expect=replace(each.case.expect, criteria=None)) for each in drafts)
     async with AsyncExitStack() as stack:
-        runner = await open_tryout(stack, replace(suite, cases=cases, judge=None), store, earlier)
+        runner = await open_tryout(stack, replace(suite, cases=cases, judge=None), store, earlier.counted_usd)
 
         async def attempt(case: Case) -> None:
             results[case.id] = (await try_case(runner, case)).result

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from seatrial.authoring.mutation import requests
 from seatrial.authoring.prompt_rules import inverted, replace_rule
-from seatrial.core.base import Json, Record, as_text
+from seatrial.core.base import Json, Record, as_text, with_texts
 from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import Toolbox, ToolReply
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall, Trace
@@ -63,7 +63,7 @@ class Fault(Record, frozen=True):
     def in_request(self, body: Body, steps: Sequence[Step] = ()) -> Body:
         if self.rule:
             new = "" if self.kind == "drop_rule" else inverted(self.rule)
-            edit = requests.with_texts if self.inline else requests.with_system_prompt
+            edit = with_texts if self.inline else requests.with_system_prompt
             return mapping(edit(body, lambda prompt: self._with_rule(prompt, new)))
         if self.kind == "remove_tool":
             return requests.without_tool(body, self.tool)

@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, with_texts
 from seatrial.providers.api import Body
 from seatrial.providers.decoding import decode_or_text, mapping, objects, text
-from seatrial.providers.offered import tools_in
+from seatrial.providers.offered import TOOL_LISTS, tools_in
+from seatrial.scoring.judge.prompted import SYSTEM_FIELDS
 
-_SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _HISTORY = ("messages", "input", "contents")
-_TOOL_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations")
 _CHOICES = ("tool_choice", "toolChoice", "function_call")
 _NEED_TOOLS = (*_CHOICES, "parallel_tool_calls", "toolConfig", "tool_config")
 _CALL_IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id", "id")
@@ -37,21 +36,13 @@ def corrupted(value: Json) -> Json:
     return value
 
 
-def with_texts(value: Json, edit: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: with_texts(each, edit) for key, each in value.items()}
-    if isinstance(value, list):
-        return [with_texts(each, edit) for each in value]
-    return edit(value) if isinstance(value, str) else value
-
-
 def with_system_prompt(body: Body, edit: Callable[[str], str]) -> Body:
     def in_message(message: Json) -> Json:
         return (
             with_texts(message, edit) if mapping(message).get("role") in ("system", "developer") else message
         )
 
-    edited = {key: with_texts(body[key], edit) for key in _SYSTEM if key in body}
+    edited = {key: with_texts(body[key], edit) for key in SYSTEM_FIELDS if key in body}
     edited |= {key: list(map(in_message, body[key])) for key in _HISTORY if isinstance(body.get(key), list)}
     return body | edited
 
@@ -61,7 +52,7 @@ def without_tool(body: Body, name: str) -> Body:
     if name not in dict(tools_in(body)):
         return body
     kept = _without_entry(body, name)
-    if any(key in kept for key in _TOOL_LISTS) or any(tools_in(kept)):
+    if any(key in kept for key in TOOL_LISTS) or any(tools_in(kept)):
         return kept
     return {key: value for key, value in kept.items() if key not in _NEED_TOOLS}
 
@@ -69,7 +60,7 @@ def without_tool(body: Body, name: str) -> Body:
 def _without_entry(holder: Body, name: str) -> Body:
     kept: Body = {}
     for key, value in holder.items():
-        if key in _TOOL_LISTS and isinstance(value, (list, dict)):
+        if key in TOOL_LISTS and isinstance(value, (list, dict)):
             listed = objects(value) if isinstance(value, list) else [value]
             others = (_without_entry(each, name) for each in listed if _name_of(each) != name)
             if value := [each for each in others if each and not _is_empty_namespace(each)]:

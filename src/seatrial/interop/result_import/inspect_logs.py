@@ -11,7 +11,7 @@ from typing import Any
 
 import zstandard
 
-from seatrial.core.base import Json, digest
+from seatrial.core.base import Json, digest, with_texts
 from seatrial.core.errors import did_you_mean
 from seatrial.files.json_text import parse_json
 from seatrial.files.scalars import plain, shown
@@ -171,13 +171,11 @@ def _parts(value: Json) -> Iterable[tuple[object, Json]]:
 
 def _inline_attachments(value: Json, attachments: dict[str, str]) -> Json:
     """Replace attachment references with their text. References to images are left as they are."""
-    if not attachments:
-        return value
-    if isinstance(value, list):
-        return [_inline_attachments(each, attachments) for each in value]
-    if isinstance(value, dict):
-        return {key: _inline_attachments(each, attachments) for key, each in value.items()}
-    if isinstance(value, str) and value.startswith("attachment://"):
-        text = attachments.get(value.removeprefix("attachment://"), value)
-        return value if text.startswith("data:") else text
-    return value
+
+    def inlined(said: str) -> str:
+        if not said.startswith("attachment://"):
+            return said
+        text = attachments.get(said.removeprefix("attachment://"), said)
+        return said if text.startswith("data:") else text
+
+    return with_texts(value, inlined) if attachments else value

@@ -9,7 +9,7 @@ from itertools import islice
 import msgspec
 from msgspec import UNSET
 
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Number
@@ -55,7 +55,8 @@ def _stop_at_end(trace: Trace) -> str | None:
     if not isinstance(last, ModelCall):
         return None
     ending = "".join(last.text[-400:].split())[-200:]  # An agent may tidy the spacing.
-    texts = ("".join(each[-2000:].split()) for each in (trace.text, *_texts_in(trace.output)))
+    said = (each for each in (trace.text, *leaves(trace.output)) if isinstance(each, str))
+    texts = ("".join(each[-2000:].split()) for each in said)
     return last.stop_reason if ending and any(each.endswith(ending) for each in texts) else None
 
 
@@ -68,14 +69,6 @@ def _wraps_a_blank_reply(trace: Trace) -> bool:
     return trace.output == [] or any(
         fields.get(name) == last.text for name in ("reply", "answer", "response", "output")
     )
-
-
-def _texts_in(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(each)
 
 
 @scores("equals", order=20)

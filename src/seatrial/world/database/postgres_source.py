@@ -32,10 +32,6 @@ _OF_THE_SERVER = re.compile(
 )
 
 
-def is_url(text: str) -> bool:
-    return bool(_URL.fullmatch(text))
-
-
 class Address:
     """A PostgreSQL URL, which may name a driver as SQLAlchemy's do. `place` says where it is from, in errors."""
 

@@ -19,7 +19,6 @@ from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Signature, Tool
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.runner.standalone import keep_within_budget
 from seatrial.runner.trial.runner import TrialRunner
 from seatrial.store.store import Store
 from seatrial.world.database.expectations import without_database
@@ -56,9 +55,7 @@ class Tryouts:
 
     async def open(self, stack: AsyncExitStack, cases: Sequence[Case]) -> TrialRunner:
         suite = replace(self._suite, cases=tuple(map(_unjudged, cases)), judge=None)
-        runner = await open_tryout(stack, suite, self._store)
-        keep_within_budget(runner.meter, suite, self._store.db, self._used_usd)
-        return runner
+        return await open_tryout(stack, suite, self._store, self._used_usd)
 
     async def run(self, runner: TrialRunner) -> list[Trial]:
         """Try each of the runner's cases once. Raises `RunStopped` if the budget may have cut one short."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from seatrial.analysis.attacks import task_done
 from seatrial.authoring.generate.attacks.observing import Observed, Tryouts
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.case import Case
 from seatrial.core.matching.names import hands_off, words_of
 from seatrial.core.matching.text import searchable
@@ -192,16 +192,8 @@ def _text_read_in(trace: Trace) -> str:
     """Return the words that its models were sent. An agent with none shows what it read in its calls and answer."""
     parts = [call.request for call in trace.model_calls]
     parts = parts or [*trace.replies, *([call.args, call.result] for call in trace.tool_calls)]
-    lines = dict.fromkeys(line for each in parts for line in _strings(each))
+    lines = dict.fromkeys(line for each in parts for line in map(searchable, leaves(each)))
     return f" {plain_words(unescaped(' '.join(lines)))} "
-
-
-def _strings(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
-    else:
-        yield searchable(value)
 
 
 def _is_shown(value: str, read: str) -> bool:
