@@ -1,1 +1,1 @@
-"""Write, check and maintain cases, datasets and snapshots."""
+"""Write, generate, check and maintain suites, cases, datasets and snapshots."""
