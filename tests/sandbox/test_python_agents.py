@@ -2,6 +2,7 @@ import asyncio
 import importlib
 import json
 import socket
+import sys
 
 import pytest
 
@@ -271,3 +272,30 @@ def test_the_dummy_calls_run_to_their_end_and_put_sockets_back(api):
     importlib.import_module(api.partition(".")[0])
     sdk_calls.call_through(api)
     assert dict(vars(socket.socket)) == before
+
+
+@pytest.mark.parametrize("kind", FORKING)
+async def test_preparing_for_many_forks_changes_nothing_that_the_agent_does(project, kind):
+    project.write(
+        "agent.py",
+        """
+        import json, mmap, sys, weakref
+        class Touchy(type):
+            def __hash__(cls): raise SystemExit("hashed")
+        class Outbox(metaclass=Touchy):
+            sent = []
+            def __del__(self): self.sent.append("flushed")
+        def handler(): pass
+        outbox, listener = Outbox(), weakref.ref(handler)
+        reserved = mmap.mmap(-1, 1 << 29, mmap.MAP_PRIVATE)
+        for place in range(0, len(reserved), 1 << 21):
+            reserved[place] = 1
+        def run(task):
+            global outbox, handler
+            del outbox, handler
+            return [Outbox.sent, listener(), sys.getrefcount(json.dumps) > 1 << 30]
+        """,
+    )
+    async with started(project.folder, kind=kind, trials=1000, limits=Limits(memory_mb=200)) as box:
+        for _ in range(2):
+            assert await box.answer() == [["flushed"], None, sys.version_info[:2] == (3, 15)]

@@ -45,6 +45,8 @@ class SandboxConfig(Record, frozen=True, kw_only=True):
     """For each tool, the agent's function that it replaces."""
     limits: Limits = Limits()
     reuse: bool = False
+    trials: int = 0
+    """About how many trials it will run."""
     settles: bool = True
     """Whether work that is left running after the answer is waited for."""
     uses_tools: bool = True

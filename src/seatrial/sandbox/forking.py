@@ -29,6 +29,8 @@ from seatrial.sandbox.slot import ForkedSlot, Watching
 ON_LINUX = sys.platform == "linux"
 _OLDEST_PYTHON = [3, 11]
 _SERVER_PORT = 18458
+_MANY_FORKS = 100
+"""For fewer trials, making the parent cheaper to fork takes longer than it saves."""
 
 
 class _Imports(Record, frozen=True):
@@ -299,6 +301,7 @@ class ForkingSandbox:
             "processes": config.limits.processes,
             "scratch_mb": config.limits.scratch_mb,
             "reuse": config.reuse,
+            "many_forks": ON_LINUX and config.trials >= _MANY_FORKS and not config.reuse,
             "uses_tools": config.uses_tools,
             "now": config.now,
             "interface": config.interface,

@@ -183,6 +183,7 @@ class TrialRunner:
             gateway_variables=self._gateway.variables,
             network=self._gateway.hosts.network(self._gateway.variables),
             limits=suite.limits,
+            trials=len(options.selection.ids or suite.cases) * (options.repeats or suite.repeats),
             reuse=options.reuse and not any(case.is_conversation for case in suite.cases),
             replaced=replaced if host.replaced is None else host.replaced,
             watched=watched_names(suite),

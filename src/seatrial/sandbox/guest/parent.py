@@ -94,6 +94,8 @@ def _prepare(confinement: Confinement, control: int) -> Work:
         return program_work(plan, control)
     if plan.service:
         from seatrial.sandbox.guest.serving.work import serve_work
+    if plan.many_forks:
+        from seatrial.sandbox.guest.warming import pages
     if plan.serves_import:
         _hand_over(confinement.bind_for_import(), control)
     hazard, at_exit = ForkHazards(confinement), ExitHandlers()
@@ -105,6 +107,8 @@ def _prepare(confinement: Confinement, control: int) -> Work:
         load.try_without_database(plan, control)
         _report_and_exit(control, protocol.UNFORKABLE, load.describe_imports(plan, "its database"))
     agent = load.load_ahead(plan, control)
+    if plan.many_forks:
+        pages.prepare_for_many_forks()
     gc.freeze()
     gc.enable()
     if left := hazard.found():

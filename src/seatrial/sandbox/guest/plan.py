@@ -65,6 +65,7 @@ class Plan:
     processes: int
     scratch_mb: int
     reuse: bool
+    many_forks: bool = False
     settles: bool
     uses_tools: bool
     now: str | None
