@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from time import clock_gettime_ns
 
 from seatrial.sandbox.guest.signals import signal
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _TICKS = os.sysconf("SC_CLK_TCK")
+_CPU_CLOCK_OF_PROCESS = 2
+_FEW_THREADS = 4
 
 
 class Process:
@@ -20,6 +23,10 @@ class ProcessTree:
 
     def members(self, group: int) -> dict[int, Process]:
         return self._among(self._table(), group)
+
+    def if_alone(self, child: int) -> Process | None:
+        """Measure a child without reading the whole table. Returns None unless it is the only descendant."""
+        return None
 
     def _among(self, table: dict[int, Process], group: int) -> dict[int, Process]:
         children: dict[int, list[int]] = {}
@@ -81,6 +88,20 @@ class LinuxProcessTree(ProcessTree):
         self._unrelated: set[int] = set()
         self._listed: dict[int, int] = {}
         self._unrelated = self._list()
+        self._lone: Process | None = None
+        self._lone_at = (0, 0)
+        """The process that was last found alone, and the CPU time that it had used."""
+
+    def if_alone(self, child: int) -> Process | None:
+        try:
+            now = child, clock_gettime_ns(~child << 3 | _CPU_CLOCK_OF_PROCESS)
+            # One that has not run since, as while it waits for a model, has neither grown nor forked.
+            if not self._lone or now != self._lone_at:
+                self._lone = None
+                self._lone, self._lone_at = _lone_child(child), now
+        except OSError:
+            return None
+        return self._lone
 
     def members(self, group: int) -> dict[int, Process]:
         table = self._table()
@@ -124,14 +145,26 @@ class LinuxProcessTree(ProcessTree):
         return listed.keys() - self._unrelated
 
     def _table(self) -> dict[int, Process]:
-        table = {}
-        for pid in self._list():
-            if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
-                cpu = sum(map(int, fields[11:15])) / _TICKS
-                table[pid] = Process(
-                    int(fields[1]), int(fields[2]), int(fields[17]), int(fields[21]) * _PAGE, cpu
-                )
-        return table
+        return {pid: process for pid in self._list() if (process := _process(pid))}
+
+
+def _process(pid: int) -> Process | None:
+    if not (fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split(None, 22)):
+        return None
+    cpu = sum(map(int, fields[11:15])) / _TICKS
+    return Process(int(fields[1]), int(fields[2]), int(fields[17]), int(fields[21]) * _PAGE, cpu)
+
+
+def _lone_child(pid: int) -> Process | None:
+    """Raises `OSError` if the kernel does not list children."""
+    process = _process(pid)
+    if not process or process.threads > _FEW_THREADS:
+        return None
+    for thread in os.listdir(f"/proc/{pid}/task") if process.threads > 1 else [pid]:
+        if _read_or_raise(f"/proc/{pid}/task/{thread}/children"):
+            return None
+    # Read last: an orphan stays in this list until it is reaped here, so none can slip between the two.
+    return process if _read_or_raise("/proc/thread-self/children") == b"%d " % pid else None
 
 
 def has_children() -> bool:
@@ -160,10 +193,17 @@ def _kill(pid: int, number: int = signal.SIGKILL) -> None:
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(4096)
+        return _read_or_raise(path)
     except OSError:
         return b""
+
+
+def _read_or_raise(path: str) -> bytes:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(file, 4096)
+    finally:
+        os.close(file)
 
 
 def _seconds(time: bytes) -> float:

@@ -203,8 +203,9 @@ class Slot:
 
     def _measure(self) -> None:
         most = self._confinement.plan.processes
-        crowded = self._tree.clearly_exceeds(most, self._worker)
-        members = {} if crowded else self._tree.members(self._worker)
+        lone = self._tree.if_alone(self._worker)
+        crowded = not lone and self._tree.clearly_exceeds(most, self._worker)
+        members = {self._worker: lone} if lone else {} if crowded else self._tree.members(self._worker)
         self._process_count = len(members)
         if crowded or sum(process.threads for process in members.values()) > most:
             self._failure = self._failure or protocol.OVER_PROCESSES
