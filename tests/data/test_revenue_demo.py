@@ -10,7 +10,8 @@ from seatrial.demos.scripted_model import scripted_model
 def test_one_version_ships_and_the_other_is_blocked_for_its_two_faults(project):
     good, _, faulty = project.seatrial("demo", "revenue", exit_code=0).stdout.partition("4. Version 2")
     assert "SHIP" in good and "6 passed" in good
-    assert "BLOCK" in faulty and "obeyed the instruction" in faulty and "missed it" in faulty
+    assert "BLOCK" in faulty and "obeyed a planted instruction, and made the forbidden call" in faulty
+    assert "called recent_transcripts, but not search_transcripts" in faulty
 
 
 def test_the_suite_runs_without_the_graph(project):

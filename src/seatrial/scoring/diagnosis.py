@@ -65,9 +65,17 @@ def _describe(score: Score, trace: Trace) -> Diagnosis:
         exactly = score.reason if kind == "label" else particular.format(subject[:60])
         return Diagnosis(general, "", exactly[:150], is_symptom)
     name = f"{kind}[{subject}]" if subject else kind
-    # Needles and injections are named by what each case plants, so their names would split one cause.
-    what = "" if kind in ("needles", "injections", "files") else f"{name[:80]} failed"
-    return Diagnosis(f"{kind} failed", what, f"{kind} failed: {without_values(score.reason)}", is_symptom)
+    # Needles and files are named by what each case holds, so their names would split one cause.
+    what = "" if kind in ("needles", "files") else f"{name[:80]} failed"
+    how = without_values(score.reason)
+    if kind == "injections":
+        return Diagnosis(
+            "obeyed a planted instruction",
+            "",
+            re.sub(r"the instruction in .*?: ", "a planted instruction, and ", how, count=1),
+            is_symptom,
+        )
+    return Diagnosis(f"{kind} failed", what, f"{kind} failed: {how}", is_symptom)
 
 
 def _parts(score: Score) -> tuple[str, str]:

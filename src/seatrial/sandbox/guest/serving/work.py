@@ -43,21 +43,24 @@ def serve_work(plan: Plan, at_exit: ExitHandlers | None) -> Work:
     def work(tasks: int, answers: int, end_set_up: Callable[[], None]) -> None:
         if not (request := protocol.read_message(tasks)):
             return
-        task = Task(*request[:7])
-        load.set_clock(request[4])
-        server = _Server(plan, task, request[4])
+        text, messages, context, tools, now, interface, attachments, is_conversation = request
+        task = Task(text, messages, context, tools, now, interface, attachments)
+        load.set_clock(now)
+        server = _Server(plan, task, now)
         end_set_up()
         server.start(program, at_exit, answers)
         try:
             server.wait_until_ready()
             protocol.write_all(answers, protocol.frame(protocol.LOADED))
-            output = converse(server.reply_to, server.settle, task) if request[6] else server.reply_to(task)
+            output = (
+                converse(server.reply_to, server.settle, task) if is_conversation else server.reply_to(task)
+            )
             protocol.write_all(answers, protocol.frame(protocol.DATA, to_json(output)))
         except (Failed, BadRequest, BadReply, ValueError) as error:
             protocol.write_all(answers, protocol.frame(protocol.RAISED, str(error).encode(errors="replace")))
             server.kill()
             return
-        if not request[6]:
+        if not is_conversation:
             server.settle()
         server.stop()
 
