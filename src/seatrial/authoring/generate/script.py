@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from seatrial.core.base import Json, Record, digest
-from seatrial.core.matching.names import STRUCTURED_ANSWER, gives_the_answer, hands_off, words_of
+from seatrial.core.matching.names import PROSE_NAMES, STRUCTURED_ANSWER, gives_the_answer, hands_off, words_of
 from seatrial.core.matching.patterns import ANY, CODE_KEY
 from seatrial.core.tools import Tool
 from seatrial.core.trace import Trace
@@ -13,22 +13,7 @@ from seatrial.providers.api import Body, text_of
 from seatrial.providers.decoding import mapping, objects, parse_if_json
 from seatrial.scoring.outcomes import reports_an_error
 
-_PROSE_NAMES = frozenset(
-    (
-        "body",
-        "content",
-        "text",
-        "message",
-        "summary",
-        "reason",
-        "note",
-        "notes",
-        "comment",
-        "description",
-        "subject",
-        "thought",
-    )
-)
+_PROSE_NAMES = PROSE_NAMES | {"subject", "thought"}
 _SEARCH_NAMES = frozenset(("query", "q", "question", "search", "keywords"))
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*[.,!?]?")
 _SENTENCE_WORDS = 10

@@ -17,6 +17,10 @@ _SYNONYMS = (
     {"amount", "total", "sum", "value", "price", "cost"},
 )
 """Words for one argument, without a final s."""
+PROSE_NAMES = frozenset(
+    ("body", "text", "message", "content", "note", "notes", "comment", "description", "summary", "reason")
+)
+"""Words that name an argument of free text."""
 STRUCTURED_ANSWER = re.compile(r"final_result(_\w+)?")
 """pydantic-ai has the model give its answer as a call of this."""
 _HANDOFF = re.compile(r"(?:transfer|handoff)_(?:back_)?to_(?:\w+_)?(?:agent|supervisor)")
