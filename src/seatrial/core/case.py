@@ -85,7 +85,7 @@ class Case(Spec, frozen=True, gc=False):
     @property
     def expectations(self) -> list[Expect]:
         """The case's own `expect`, then each turn's."""
-        return [self.expect, *(turn.expect for turn in self.turns)]
+        return [self.expect, *(turn.expect for turn in self.turns)] if self.turns else [self.expect]
 
     @property
     def scorers(self) -> list[PythonScorer]:

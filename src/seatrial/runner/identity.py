@@ -166,15 +166,20 @@ def _packages(folder: Path) -> Iterator[str]:
                 *map(os.fsdecode, {line.partition(b",")[0].partition(b"/")[0] for line in lines}),
             }
             if not name.startswith("seatrial-"):  # So that a run which met a fault of ours can be resumed.
-                code = b"\n".join(sorted(each for each in lines if not _is_incidental(each)))
+                code = b"\n".join(sorted(_essential(lines)))
                 yield f"{name} {digest_bytes(code)}"
     for name in names - listed:
         yield f"{name!a} {_contents(survey(folder / name), ())}"
 
 
-def _is_incidental(line: bytes) -> bool:
-    """Return whether a RECORD's line depends on when or where the package was installed."""
-    return line.startswith(b"../") or b".dist-info/" in line or b".pyc," in line
+def _essential(lines: list[bytes]) -> list[bytes]:
+    """Leave out the lines of a RECORD that depend on when or where the package was installed."""
+    # On bytes, `in` is several times slower than `find`.
+    return [
+        line
+        for line in lines
+        if line.find(b".pyc,") < 0 and line.find(b".dist-info/") < 0 and line[:3] != b"../"
+    ]
 
 
 def _hashed(path: Path) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from seatrial.core.expect import Expect
 
@@ -20,6 +21,7 @@ _VARIABLE = r"\$\{[A-Za-z_]\w*\}|\$[A-Z]+(?:_[A-Z\d]+)+"
 _CODE = r"[A-Z][A-Z\d_-]{3,}"
 
 
+@lru_cache(maxsize=256)  # Cases share the suite's phrases.
 def why_garbled(text: str) -> str | None:
     """Say what became of the value that forbidden text was meant to be, as the rest of a sentence about it."""
     if re.fullmatch(_VARIABLE, text):
@@ -31,6 +33,7 @@ def why_garbled(text: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def _why_several(phrase: str) -> str | None:
     is_joined = re.fullmatch(rf"{_CODE}(?:(?:,? (?:and|AND|or|OR|&|\+)|,) {_CODE})+", phrase)
     # `PROMO SAVE50` may be one phrase, so with no joining word each must have its digits.

@@ -96,7 +96,7 @@ def without_field_names(text: str) -> str:
 
     A name with a capital or a space, as in `{"Paris": 20}`, is likelier to be data, and stays.
     """
-    return re.sub(_NAMED_FIELD, r"\1\1:", text) if re.match(_DATA, text) else text
+    return re.sub(_NAMED_FIELD, r"\1\1:", text) if "{" in text and re.match(_DATA, text) else text
 
 
 def field_notations(text: str) -> list[str]:

@@ -141,12 +141,11 @@ class Reading:
 
     def only_names(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether a stated phrase is only in the names of fields, which are there whatever the answer is."""
-        if names_a_field(phrase) or re.search(
-            r"\w_\w|[a-z][A-Z]", phrase
-        ):  # It is written as a field's name.
-            return False
         values = [without_field_names(text) for text in self.texts]
-        return values != self.texts and not Reading(values).states(phrase, whole_words)
+        if values == self.texts:
+            return False
+        is_written_as_name = names_a_field(phrase) or re.search(r"\w_\w|[a-z][A-Z]", phrase)
+        return not (is_written_as_name or Reading(values).states(phrase, whole_words))
 
     def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
@@ -335,10 +334,12 @@ def _affirms(text: str, phrase: str, whole_words: bool) -> bool:
 
 def _places(text: str, phrase: str, whole_words: bool, marked: bool = False) -> Iterator[tuple[int, int]]:
     """Yield where `phrase` starts and ends. Scripts without case have no word edges that can be relied on."""
-    bare = phrase.strip("\x02\x03") if marked else phrase
-    edge = re.compile(f"[{CASED}\\d\x02\x03]" if marked else _WORD_LETTER)
-    # A number may touch its unit, as in `5kg`, so only a letter needs an edge.
-    opens, closes = (whole_words and each.isalpha() and edge.match(each) for each in (bare[:1], bare[-1:]))
+    opens = closes = False
+    if whole_words:
+        bare = phrase.strip("\x02\x03") if marked else phrase
+        edge = re.compile(f"[{CASED}\\d\x02\x03]" if marked else _WORD_LETTER)
+        # A number may touch its unit, as in `5kg`, so only a letter needs an edge.
+        opens, closes = (bool(each.isalpha() and edge.match(each)) for each in (bare[:1], bare[-1:]))
     start = text.find(phrase)
     while start >= 0:
         end = start + len(phrase)
