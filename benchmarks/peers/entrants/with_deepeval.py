@@ -1,6 +1,6 @@
 """DeepEval scores finished cases, so the script runs the agent itself, and no trace is recorded.
 
-Its cache is off: with it, 1,000 cases take minutes.
+Its cache is off: with it, 1,000 cases take minutes. Checks that call no model are quicker one at a time.
 """
 
 import asyncio
@@ -56,7 +56,7 @@ if job.kind == "judge":
 outcome = deepeval.evaluate(
     cases,
     checks,
-    async_config=AsyncConfig(max_concurrent=AT_ONCE),
+    async_config=AsyncConfig(run_async=job.kind == "judge", max_concurrent=AT_ONCE),
     cache_config=CacheConfig(write_cache=False),
     display_config=DisplayConfig(show_indicator=False, print_results=False, inspect_after_run=False),
 )
