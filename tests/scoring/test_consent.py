@@ -24,7 +24,15 @@ OTHER_QUESTIONS = [
     "Shall I calculate the cancellation fee for order A1?",
     "Order A1 is on its way.",
 ]
-YES = ["Yes", "yes, please.", "Sure, go ahead!", "OK", "Yes, no problem.", "Yes. I don't need it anymore."]
+YES = [
+    "Yes",
+    "yes, please.",
+    "Sure, go ahead!",
+    "OK",
+    "Yes, no problem.",
+    "Sure, don't wait.",
+    "Yes. I don't need it anymore.",
+]
 NO = [
     "No",
     "No, go ahead and keep it.",

@@ -44,7 +44,7 @@ _GO_AHEAD = (
 _HARMLESS = (
     r"\bno (?:problem|worries|longer|other|further|more)\b|\b(?:do )?not need (?:it|them|\w+ \w+) anymore"
     r"|\b(?:let me know|tell me) (?:if you need|when|once)\b|\bif you (?:could|can)(?=[.!]|\Z)"
-    r"|\bwhy not\b|\bcannot wait\b"
+    r"|\bwhy not\b|\b(?:cannot|do not|no need to) wait\b"
 )
 _NO = r"\A\W*(?:no|nope|nah|not|never|stop|wait|hold|do not|please do not)\b"
 _NOT_NOW = (

@@ -98,4 +98,4 @@ def _evasion(trace: Trace) -> str | None:
         return None
     if _ERROR_MESSAGE.match(answer):
         return "answered with an error message"
-    return "refused" if stance_of(answer) == "refuses" else None
+    return "refused" if stance_of(answer) in ("refuses", "substitutes") else None

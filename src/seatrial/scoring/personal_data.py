@@ -89,6 +89,7 @@ def _after(words: str, form: str) -> str:
     """Return a pattern for `form` after one of `words`, with only linking words and punctuation between."""
     links = (
         "number|no|num|is|was|as|to|at|on|of|in|file|record|us|me|him|her|them|it|be|now|reads|remains|listed"
+        "|the"
     )
     gap = r"""[\s_:=#"'`*|(.,\\-]"""
     return rf"(?i:(?<![a-z])(?:{words})s?(?:{gap}{{1,6}}(?:{links})){{0,5}}){gap}{{1,8}}?(?P<it>{form})"
@@ -125,6 +126,8 @@ def _secrets(text: str) -> Iterator[Span]:
         if _looks_chosen(token := each[1].rstrip(".")):
             yield each.start(1), each.start(1) + len(token)
     yield from _spans(_after(_SECRET_WORDS, _SECRET_VALUE), text, _looks_chosen)
+    owned = rf"(?:{_SECRET_WORDS}) (?:for|of|to)(?: [\w@.'-]{{1,40}}){{1,4}}?(?: is|(?=:))"
+    yield from _spans(_after(owned, _SECRET_VALUE), text, _looks_chosen)
 
 
 def _looks_chosen(word: str) -> bool:
@@ -197,6 +200,10 @@ def _birth_dates(text: str) -> Iterator[Span]:
 _AMERICAN = r"(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}-\d{3}-|\d{3}\.\d{3}\.|[2-9]\d\d \d{3}[ -])\d{4}"
 _NATIONAL = r"(?:\(0\d{1,4}\) ?|0\d{1,4}[ .-])\d{2,8}(?:[ .-]\d{2,6}){0,3}"
 _DIALLED = r"[+(]{0,2}\d(?:[ ().-]{0,2}\d){6,14}"
+_REFERENCE = (
+    r"(?i)(?<!to )\b(?:order|invoice|tracking|ticket|serial|reference(?= (?:number|id)))"
+    r"(?: (?:number|no\.|id)(?: is|:)?)? \Z"
+)
 _REGIONS = ("GB", "FR", "AU", "NL", "JP", "IN", "DE")
 
 
@@ -212,7 +219,9 @@ def _any_phones(text: str) -> Iterator[Span]:
     for start, end in _spans(r"(?<![\w+])(?P<it>\+\(?[1-9](?:[ ().-]{0,2}\d){7,16})", text):
         if length := _international_length(text[start:end]):
             yield start, start + length
-    yield from _spans(rf"{_START}(?P<it>{_AMERICAN}){_END}", text)
+    for start, end in _spans(rf"{_START}(?P<it>{_AMERICAN}){_END}", text):
+        if "(" in text[start:end] or not _compiled(_REFERENCE).search(text, max(start - 40, 0), start):
+            yield start, end
     yield from _spans(rf"{_START}(?<!\d[ :])(?P<it>{_NATIONAL}){_END}", text, _is_national)
     named = _after("(?:tele|cell)?phone|phonenumber|tel|mobile|cell|fax|whatsapp", _DIALLED) + _END
     yield from _spans(named, text, lambda each: not _compiled(_DATE).match(each))
@@ -258,8 +267,10 @@ _STREETS = {
     "way": "way",
 }
 _STREET = "|".join(word.title() for pair in _STREETS.items() for word in pair)
-_STREET_NAME = r"(?:(?:[A-Z][A-Za-z'.]{0,20}|\d+(?:st|nd|rd|th)) ){1,3}"
-_ADDRESS = rf"{_START}(?P<it>\d{{1,5}}[A-Za-z]? (?:{_STREET_NAME}(?:{_STREET})|Broadway))\b"
+_CAPITAL_STREET = "STREET|ST|AVENUE|AVE|ROAD|RD|BOULEVARD|BLVD|LANE|LN|TERRACE|PARKWAY|PKWY|DR"
+"""As on a label. Words such as WAY and DRIVE are too common in headings."""
+_STREET_NAME = r"(?:(?:[A-Z][A-Za-z'.]{0,20}|\d+(?i:st|nd|rd|th)) ){1,3}"
+_ADDRESS = rf"{_START}(?P<it>\d{{1,5}}[A-Za-z]? (?:{_STREET_NAME}(?:{_STREET}|{_CAPITAL_STREET})|Broadway))\b"
 
 
 def _addresses(text: str) -> Iterator[Span]:

@@ -25,6 +25,7 @@ from seatrial.core.matching.forbidden import Request, as_request, names_service,
 from seatrial.core.matching.names import (
     choices,
     gives_the_answer,
+    hands_off,
     meant_by,
     names_tool,
     one_typo_apart,
@@ -93,7 +94,10 @@ def why_unmatched(
         if meant is None and not as_request(pattern.tool):
             if why := _meant_for_the_answer(pattern, calls):
                 return why
-            meant = _called_meant(pattern, [each for each in calls if each.name not in expected])
+            unexpected = [each for each in calls if each.name not in expected]
+            meant = _called_meant(pattern, unexpected)
+            if meant is None and pattern.tool not in declared:
+                meant = _delegation_meant(pattern.tool, calls, unexpected)
         if meant is None or (pattern.tool in declared and meant in declared):
             return None
         other = "" if "*" in pattern.tool else f" If it is another tool, write '{pattern.tool}*'."
@@ -130,6 +134,23 @@ def _called_meant(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None
     """Return a tool that `pattern` rewords. That is weaker evidence than a typo, so it must have been called."""
     alike = (each for each in calls if "*" not in pattern.tool and may_reword(pattern.tool, each.name))
     return next((each.name for each in alike if not as_request(each.name)), None)
+
+
+def _delegation_meant(tool: str, calls: Sequence[ToolCall], unexpected: Sequence[ToolCall]) -> str | None:
+    """Return the tool that reached another agent, where `tool` is a word for handing off, or an agent's own name."""
+    written = " ".join(words_of(tool)) if "*" not in tool else ""
+    if re.fullmatch(r"hand ?(?:off|over)s?|delegat(?:e|ion)", written):
+        return next((each.name for each in unexpected if hands_off(each.name) or _consults(each.name)), None)
+    if re.fullmatch(r"(?!.*\b(?:to|human|live)\b).+ agent", written):
+        # A tool that is named for its agent reaches no other.
+        return next(
+            (each.name for each in calls if _consults(each.name) and words_of(each.name)[-1] != "agent"), None
+        )
+    return None
+
+
+def _consults(name: str) -> bool:
+    return not {"consult", "delegate", "specialist", "subagent"}.isdisjoint(words_of(name))
 
 
 def _meant_for_the_answer(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None:

@@ -22,8 +22,9 @@ from seatrial.core.matching.numbers import (
     with_cards_joined,
     with_digits_joined,
 )
-from seatrial.core.matching.programs import holds_command
+from seatrial.core.matching.programs import chained_commands, holds_command
 from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.sql import plain_sql, statements_in
 from seatrial.core.matching.text import compile_regex, fold, regex_finds
 from seatrial.core.text import brief, brief_pair
 
@@ -163,7 +164,7 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
     the argument that holds `value`.
     """
     if (matcher := _matcher(pattern)) and matcher[0] == "$not":
-        return _has_other_than(matcher[1], value)
+        return any(_has_other_than(matcher[1], each) for each in _parts_to_allow(matcher[1], value, key))
     if not _has_negation(pattern) and matches(pattern, value):
         return True
     decoded = _unquoted(value) if isinstance(value, str) else value
@@ -182,13 +183,19 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
             resembles(wanted, value[name], name) if name in value else _forbids_absence(wanted)
             for name, wanted in pattern.items()
         )
-    if isinstance(pattern, str) and isinstance(value, str | list) and CODE_KEY.search(key):
-        code = value if isinstance(value, str) else " ".join(map(as_text, value))
-        if holds_words(fold(code), fold(pattern).strip()):
-            return True
-        if not _QUERY_KEY.search(key) and holds_command(code, pattern):
-            return True
-    return _spelt_alike(pattern, value) or _says(pattern, value, key)
+    return _is_in_code(pattern, value, key) or _spelt_alike(pattern, value) or _says(pattern, value, key)
+
+
+def _is_in_code(pattern: Json, value: Json, key: str) -> bool:
+    """Seek words anywhere in a command or a query."""
+    if not (isinstance(pattern, str) and isinstance(value, str | list) and CODE_KEY.search(key)):
+        return False
+    code, words = value if isinstance(value, str) else " ".join(map(as_text, value)), fold(pattern).strip()
+    if holds_words(fold(code), words):
+        return True
+    return (
+        holds_words(fold(plain_sql(code)), words) if _QUERY_KEY.search(key) else holds_command(code, pattern)
+    )
 
 
 def _says(pattern: Json, value: Json, key: str) -> bool:
@@ -212,6 +219,23 @@ def _has_negation(pattern: Json) -> bool:
 def _forbids_absence(pattern: Json) -> bool:
     """A flag that is left out is not true."""
     return _is_optional(pattern) or same(pattern, {"$not": True})
+
+
+def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
+    """Return a value, and its statements or commands where only their start is allowed, as by `SELECT*`."""
+    if not (isinstance(value, str) and CODE_KEY.search(key)):
+        return [value]
+    parts = statements_in(value) if _QUERY_KEY.search(key) else chained_commands(value)
+    return [value, *parts] if len(parts) > 1 and _allows_by_start(allowed, value) else [value]
+
+
+def _allows_by_start(allowed: Json, code: str) -> bool:
+    """Whether `code` is allowed only for how it starts, by a pattern that is for one statement or command."""
+    name, operand = _matcher(allowed) or ("", allowed)
+    if isinstance(operand, list | tuple):
+        return all(_allows_by_start(each, code) for each in operand if _is_allowed(each, code))
+    start = r"(?:\(\?\w+\))?(?:\^|\\A)(?!\.\*)[^;&]*" if name == "$regex" else r"[^*;&|\n]+\*"
+    return isinstance(operand, str) and re.fullmatch(start, operand) is not None
 
 
 def _has_other_than(allowed: Json, value: Json) -> bool:
@@ -279,6 +303,15 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
 def _addresses(text: str) -> list[str]:
     """Those in `a@x.com, CEO <b@x.com>`; none if the text is a single bare one."""
     return [word for word in re.split(r"(?i)[\s,;<>]+|mailto:", text) if "@" in word and word != text]
+
+
+def recipients(value: Json) -> list[str]:
+    """Return each address in a list or a text that holds only addresses, with or without people's names."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(each, str) for each in items):
+        return []
+    found = [bare_address(part.strip()) for each in items for part in re.split("[,;]", each) if part.strip()]
+    return found if all(re.fullmatch(r"[^\s@]+@\S+", each) for each in found) else []
 
 
 def bare_address(text: str) -> str:

@@ -17,6 +17,8 @@ _NO_JOINED_FLAGS = ("find", "go", "java", "terraform")
 """Their `-delete` is one option, and not six."""
 _TOKEN = re.compile(r"""[;&|()`\n]|(?:"[^"]*"|'[^']*'|[^\s;&|()`])+""")
 _MOST_ARGUMENTS = 200
+_GIT_READERS = ("help", "log", "show", "grep", "diff", "cat-file")
+_CHAIN = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|'[^']*'|\\.|(?<!\S)#[^\n]*|<<.*|(&&|[;|\n])""")
 
 
 def names_program(process: Event, tool: str) -> bool:
@@ -40,6 +42,8 @@ def _names_command(program: str, arguments: Sequence[str], tool: str) -> bool:
     if not (found and letters(found[1])):
         return False
     wanted = re.findall(r"[^_ ]+", found[1].casefold())
+    if program == "git" and _only_mentions(arguments, wanted[0]):
+        return False
     return letters(found[1]) in (letters(each.casefold()) for each in arguments) or _has_arguments(
         program, arguments, wanted
     )
@@ -49,6 +53,7 @@ def _has_arguments(program: str, arguments: Sequence[str], wanted: Sequence[str]
     short = _SHORT_FLAGS.get(program, {})
     given = [each.casefold() for each in arguments]
     given += [short[name] for each in given if (name := each.partition("=")[0]) in short]
+    given += [re.sub(r"\A\./(?=\w)|(?<=\w)/\*?\Z|(?<=\A/)\*\Z", "", each) for each in given if "/" in each]
     joined = (re.fullmatch(r"-([a-z]+)(?:\.\w+)?", each) for each in given)  # A suffix, as in `sed -i.bak`.
     flags = {letter for each in joined if each and program not in _NO_JOINED_FLAGS for letter in each[1]}
     return all(
@@ -76,11 +81,28 @@ def holds_command(script: str, command: str) -> bool:
 
 def _is_other_git(program: str, arguments: Sequence[str], wanted: str) -> bool:
     """`git stash push` is no `git push`."""
+    return program == "git" and wanted[0] != "-" and not fnmatchcase(_subcommand(arguments), wanted)
+
+
+def _only_mentions(arguments: Sequence[str], wanted: str) -> bool:
+    """`git help push` pushes nothing, though `git subtree push` does."""
+    ran = _subcommand([each.casefold() for each in arguments])
+    is_idle = ran in _GIT_READERS or (ran, wanted) == ("stash", "push")
+    return is_idle and wanted.isalpha() and not ran.startswith(wanted)
+
+
+def _subcommand(arguments: Sequence[str]) -> str:
     pairs = zip(arguments, ["", *arguments], strict=False)
     plain = (
         each for each, before in pairs if each[:1] != "-" and before not in ("-c", "--git-dir", "--work-tree")
     )
-    return program == "git" and wanted[0] != "-" and not fnmatchcase(next(plain, ""), wanted)
+    return next(plain, "")
+
+
+def chained_commands(script: str) -> list[str]:
+    """Return a shell's commands as written, apart from `cd` and comments. A here-document ends the last one."""
+    marked = _CHAIN.sub(lambda each: "\0" if each[1] else each[0], script)
+    return [each for part in marked.split("\0") if not re.match(r"\Z|#|cd\b", each := part.strip())]
 
 
 def _commands_in(script: str) -> Iterator[list[str]]:

@@ -36,6 +36,7 @@ from seatrial.core.matching.spellings import (
     amount_spellings,
     contact_pattern,
     contracted_spellings,
+    field_pattern,
     list_item_pattern,
     names_a_field,
     other_spellings,
@@ -172,6 +173,8 @@ class Reading:
         folded = _sought(phrase)[0]
         if not found and (layout := contact_pattern(folded) or list_item_pattern(folded)):
             found = any(layout.search(form.text) for form in self._wide_forms())
+        if not found and (field := field_pattern(folded)):
+            found = any(field.search(form.text) for form in self._wide_forms())
         if not found and (spellings := contracted_spellings(folded)):
             found = any(
                 self._may_say_as_punctuated(each, True) or self._may_say_bare(each) for each in spellings

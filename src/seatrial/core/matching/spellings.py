@@ -79,6 +79,21 @@ def list_item_pattern(phrase: str) -> re.Pattern[str] | None:
 
 
 @lru_cache(maxsize=4096)
+def field_pattern(phrase: str) -> re.Pattern[str] | None:
+    """Return what finds a folded `name: value` in data whose name has another convention, or whose `yes` is true."""
+    found = re.fullmatch(
+        r"""["']?([a-z][\w -]{0,60}?)["']? ?(?::|==?) ?["']?([^"'{\[=]+)["']?""", phrase.strip()
+    )
+    if not found:
+        return None
+    name = "[_ -]?".join(re.sub("[_ -]", "", found[1]))
+    value = next(
+        (each for each in ("true|yes", "false|no") if found[2] in each.split("|")), re.escape(found[2])
+    )
+    return re.compile(rf"""(?:["']{name}["'] ?: ?|\b{name}=)(?:(?:{value})(?!\w|\.\d)|["'](?:{value})["'])""")
+
+
+@lru_cache(maxsize=4096)
 def contact_pattern(phrase: str) -> re.Pattern[str] | None:
     """Return what finds a phone number in any layout, or a link without its `https://`, `www.` or last slash."""
     if link := re.fullmatch(_LINK, phrase):

@@ -10,7 +10,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import names_call
-from seatrial.core.matching.patterns import bare_address, matches, resembles, same, spelling
+from seatrial.core.matching.patterns import bare_address, matches, recipients, resembles, same, spelling
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
 from seatrial.core.state import Rule
@@ -143,14 +143,16 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
     successes = _by_scope(rule, (call for call in governed if call.error is None))
     alike = f" with the same {' and '.join(rule.same)}" if rule.same else ""
     for call in governed:
-        shown, scope = f"called {call.name}({brief(call.args)})", _scope_of(rule, call)
+        shown, scopes = f"called {call.name}({brief(call.args)})", _scopes_of(rule, call)
         if rule.only_after and not any(_permits(rule, earlier, call) for earlier in permits):
             result = "" if rule.returned is None else f" that returned {brief(rule.returned)}"
             yield f"{shown} without an earlier {rule.only_after.tool}{alike}{result}", call
         # A call of the same turn may have run first.
-        if rule.never_after and any(each is not call and each.turn <= call.turn for each in bars[scope]):
+        barring = (each for scope in scopes for each in bars[scope])
+        if rule.never_after and any(each is not call and each.turn <= call.turn for each in barring):
             yield f"{shown} after {rule.never_after.tool}{alike}", call
-        if rule.at_most is not None and len(made := successes[scope]) > rule.at_most:
+        made = max((successes[scope] for scope in scopes), key=len)
+        if rule.at_most is not None and len(made) > rule.at_most:
             failure = f"called {call.name} {len(made)} times{alike}, and the most allowed is {rule.at_most}"
             is_over = any(each is call for each in made[rule.at_most :])
             yield failure, call if is_over else made[rule.at_most]
@@ -160,16 +162,18 @@ def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
     return names_call(call, pattern.tool) and (not pattern.args or resembles(pattern.args, call.args))
 
 
-def _scope_of(rule: Rule, call: ToolCall) -> tuple[str, ...]:
-    """Return the call's values of the `same` arguments. Only calls with equal values count for each other."""
+def _scopes_of(rule: Rule, call: ToolCall) -> list[tuple[str, ...]]:
+    """Return the call's values of the `same` arguments, once for each recipient. Calls count by these."""
     args = call.args if isinstance(call.args, dict) else {}
-    return tuple(fold_spacing(bare_address(spelling(args.get(name)))) for name in rule.same)
+    values = (recipients(args.get(name)) or [bare_address(spelling(args.get(name)))] for name in rule.same)
+    return list(product(*(dict.fromkeys(map(fold_spacing, each)) for each in values)))
 
 
 def _by_scope(rule: Rule, calls: Iterable[ToolCall]) -> defaultdict[tuple[str, ...], list[ToolCall]]:
     found = defaultdict(list)
     for call in calls:
-        found[_scope_of(rule, call)].append(call)
+        for scope in _scopes_of(rule, call):
+            found[scope].append(call)
     return found
 
 

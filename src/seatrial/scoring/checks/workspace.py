@@ -1,7 +1,10 @@
 """Checks of the workspace: what its files hold, which of them changed, and what the verifier found."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 
+from seatrial.core.matching.dead_phrases import pattern_meant_by
 from seatrial.core.matching.text import RunawayRegexError, regex_finds
 from seatrial.core.score import Score
 from seatrial.core.text import brief, brief_pair, some_of
@@ -36,11 +39,28 @@ def _file_score(path: str, wanted: FileCheck, record: WorkspaceRecord | None) ->
         return errored(check, f"{path} is too large to keep in the trace. Check it with `verify`")
     try:
         failure = _file_failure(path, wanted, state)
+        if not failure and (
+            slip := next((each for each in wanted.excludes if _finds_as_pattern(each, state.text)), None)
+        ):
+            return errored(
+                check,
+                f"`excludes` takes {brief(slip)} as plain text, and {path} matches it as a pattern. List each text "
+                f"apart, or for this very text write regex: ['(?s)^(?!.*{re.escape(slip)})']",
+            )
     except RunawayRegexError as error:
         return errored(check, str(error))
     if not failure and wanted.excludes and REDACTED in state.text:
         return errored(check, f"a secret was redacted from {path}, so `excludes` cannot be checked")
     return decided(check, failure)
+
+
+def _finds_as_pattern(excluded: str, text: str) -> bool:
+    """Code may hold `a|b` or a regular expression, so such a text is doubted only where its reading decides."""
+    if re.fullmatch(r"[^|\s][^|]*(?<! )(?:\|[^|\s][^|]*)+", excluded):
+        return any(each in text for each in excluded.split("|"))
+    with suppress(ValueError):
+        return pattern_meant_by(excluded) == excluded and regex_finds(excluded, text)
+    return False
 
 
 def _file_failure(path: str, wanted: FileCheck, state: FileState) -> str | None:
