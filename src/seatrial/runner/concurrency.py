@@ -25,6 +25,11 @@ _MOST_SLOWDOWN = 0.25
 _HARMLESS_MS = 50
 _FILES_A_SLOT = 24
 _RERUNS = 2
+_CGROUP_MEMORY = (
+    ("memory.max", "memory.current"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
+)
+"""A container's limit and use, in the two versions of cgroups."""
 
 
 class Concurrency:
@@ -147,6 +152,8 @@ def _spare_bytes() -> tuple[float, float]:
     memory = math.inf
     with suppress(OSError, ValueError, IndexError):
         memory = 1024 * int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
-        most, used = (int(Path(f"/sys/fs/cgroup/memory.{name}").read_text()) for name in ("max", "current"))
-        memory = min(memory, most - used)
+    for names in _CGROUP_MEMORY:
+        with suppress(OSError, ValueError):
+            most, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in names)
+            memory = min(memory, most - used)
     return min(memory, 1 << 50), shutil.disk_usage(tempfile.gettempdir()).free
