@@ -43,6 +43,7 @@ ROWS = [
     Row("seatrial review first --sample 50 --out sample.csv"),
     Row("seatrial review first --all --out all.xlsx"),
     Row("seatrial label first case-10 2", flat=True),
+    Row("seatrial label first case-20 2 --no-wait", flat=True),
     Row("seatrial label first labels.csv"),
     Row("seatrial gate first", exits=VERDICT),
     Row("seatrial calibrate first"),

@@ -160,7 +160,8 @@ class FileOfCases:
             self.index_of(min(self.position + 1, len(self.ids) - 1)),
         )
         last = self.index_of(len(self.ids) - 1)
-        gaps = [range(HEADER_WITHIN, near[0] - 1), range(max(near[1] + 2, HEADER_WITHIN), last - 1)]
+        head = HEADER_WITHIN if self.origin.source else 2  # A table's layout is told from its first rows.
+        gaps = [range(head, near[0] - 1), range(max(near[1] + 2, head), last - 1)]
         gaps = [each for each in gaps if each]
         if len(self._starts) <= last or (
             not self.origin.line and _ANCHOR.search(self.source.utf8, self._starts[0])
