@@ -45,6 +45,11 @@ ROWS = [
     Row("seatrial label first case-10 2", flat=True),
     Row("seatrial label first case-20 2 --no-wait", flat=True),
     Row("seatrial label first labels.csv"),
+    Row("seatrial labels"),
+    Row(
+        """python -c "import seatrial; seatrial.label('first', 'case-30', 2); seatrial.list_labels()" """,
+        covers=("seatrial.label", "seatrial.list_labels"),
+    ),
     Row("seatrial gate first", exits=VERDICT),
     Row("seatrial calibrate first"),
     Row("seatrial calibrate first --ask-again"),

@@ -309,13 +309,13 @@ class _Form:
         return self._inside
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _sought(phrase: str) -> tuple[str, bool]:
     folded = fold(phrase)
     return folded, any(map(str.isdecimal, folded))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _is_punctuated(phrase: str) -> bool:
     folded = fold(phrase).strip()
     return folded.endswith(tuple(".!。\"'»")) or re.search(_JOINING_DASH, folded) is not None

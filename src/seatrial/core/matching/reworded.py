@@ -24,7 +24,7 @@ _ANOTHER_ACTION = re.compile(
 """Words, as `_stems` gives them, that make another tool of a name: `refund_status` is not `refund`."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def may_reword(written: str, name: str) -> bool:
     """Whether `written` is `name` with other forms of its words, or with words added or left out."""
     ours, theirs = _stems(written), _stems(name)

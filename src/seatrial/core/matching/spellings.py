@@ -41,7 +41,7 @@ def names_a_field(phrase: str) -> bool:
     return any(sign in phrase for sign in "\"':=")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def other_spellings(phrase: str) -> tuple[str, ...]:
     """Return a piece of data as JSON and Python write it, and an amount with or without a space before its unit."""
     found = [*_json_spacings(phrase), *_field_notations(phrase.strip())]
@@ -49,7 +49,7 @@ def other_spellings(phrase: str) -> tuple[str, ...]:
     return tuple(each for each in dict.fromkeys(found) if each != phrase)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def amount_spellings(phrase: str) -> tuple[str, ...]:
     """Return an amount such as `$40` with its currency as a code or a word, or after it."""
     if not (found := re.fullmatch(r"([$€£]) ?(\d[\d,.]*)", phrase)):
@@ -59,7 +59,7 @@ def amount_spellings(phrase: str) -> tuple[str, ...]:
     return f"{code} {amount}", f"{amount}{sign}", *(f"{amount} {each}" for each in (sign, code, word))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def contracted_spellings(phrase: str) -> tuple[str, ...]:
     """Return a folded phrase with its English contractions made or spelt out, as `i can't` for `i cannot`."""
     found = [phrase]
@@ -69,7 +69,7 @@ def contracted_spellings(phrase: str) -> tuple[str, ...]:
     return tuple(found[1:])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def list_item_pattern(phrase: str) -> re.Pattern[str] | None:
     """Return what finds a folded `name: value` where the field is a list, and the value starts one of its items."""
     if not (field := re.fullmatch(_FIELD, phrase.strip())):
@@ -78,7 +78,7 @@ def list_item_pattern(phrase: str) -> re.Pattern[str] | None:
     return re.compile(rf"""\b{field[2]}["']? ?[:=] ?\[(?:[^\[\]]*,)? ?["']?{re.escape(field[4])}{end}""")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def field_pattern(phrase: str) -> re.Pattern[str] | None:
     """Return what finds a folded `name: value` in data whose name has another convention, or whose `yes` is true."""
     found = re.fullmatch(
@@ -93,7 +93,7 @@ def field_pattern(phrase: str) -> re.Pattern[str] | None:
     return re.compile(rf"""(?:["']{name}["'] ?: ?|\b{name}=)(?:(?:{value})(?!\w|\.\d)|["'](?:{value})["'])""")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def contact_pattern(phrase: str) -> re.Pattern[str] | None:
     """Return what finds a phone number in any layout, or a link without its `https://`, `www.` or last slash."""
     if link := re.fullmatch(_LINK, phrase):
@@ -126,7 +126,7 @@ def _field_notations(phrase: str) -> list[str]:
     return [start + each for start, quote in notations for each in (*values, quote + value + quote * is_text)]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def possible_patterns(pattern: str) -> tuple[str, ...]:
     """Return a regular expression, and what it is if the signs in `$\\d+` or `(555) 123` are meant as text.
 
