@@ -155,7 +155,7 @@ class Provider:
                     self.fatal = self.fatal or PlatformError(
                         self._keys.text(
                             f"The {self.api.name} provider is not serving {model}: {problem}\n"
-                            "The trials that it cut short were not stored, so resume the run once it is back."
+                            "Nothing that it cut short was stored. Go on once it is back."
                         )
                     )
 

@@ -8,7 +8,7 @@ from time import time
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import PlatformError, install_hint
 from seatrial.providers.api import Body
 from seatrial.providers.base import PLACEHOLDER_KEY, Endpoint, HttpRequest, ProviderApi, Request
 from seatrial.providers.builtin.openai import Compatible
@@ -83,7 +83,7 @@ class Azure(Compatible):
             from azure.core.exceptions import AzureError, ClientAuthenticationError
             from azure.identity import ClientSecretCredential, DefaultAzureCredential
         except ImportError:
-            raise PlatformError(f"{fix}, which needs: pip install 'seatrial[azure]'") from None
+            raise PlatformError(f"{fix}, which needs azure-identity. {install_hint('azure')}") from None
         try:
             if self._credential is None:
                 # The library reads only the process's variables, which lack those of `env_file`.

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from aiohttp import web
 
-from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.errors import InputError, PlatformError, install_hint
 from seatrial.providers.spans.otlp import Span, spans_in
 
 _MOST_BYTES = 64 << 20
@@ -141,7 +141,7 @@ def _protobuf_as_json(body: bytes) -> str:
         from google.protobuf.message import DecodeError
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
     except ImportError:
-        raise ValueError("it is protobuf, which needs `pip install 'seatrial[otel]'`") from None
+        raise ValueError(f"it is protobuf. {install_hint('otel')}") from None
     try:
         resources = MessageToDict(ExportTraceServiceRequest.FromString(body)).get("resourceSpans", [])
     except DecodeError as error:

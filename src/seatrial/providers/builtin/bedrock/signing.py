@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import PlatformError, install_hint
 from seatrial.providers.base import HttpRequest
 
 KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -84,7 +84,7 @@ class Signer:
             import botocore.exceptions as errors
         except ImportError:
             if not self._optional or first(self._environ, KEY_VARIABLES + PROFILE_VARIABLES):
-                raise PlatformError("Signing for Bedrock needs: pip install 'seatrial[bedrock]'") from None
+                raise PlatformError(f"Signing for Bedrock needs botocore. {install_hint('bedrock')}") from None
             self._has_looked = True
             return
         try:

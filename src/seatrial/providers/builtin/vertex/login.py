@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import PlatformError, install_hint
 from seatrial.providers.base import HttpRequest
 
 FILE_VARIABLE = "GOOGLE_APPLICATION_CREDENTIALS"
@@ -53,7 +53,7 @@ class Login:
             self._has_none = self._optional and not file
             if self._has_none:
                 return
-            raise PlatformError("Calling Vertex needs: pip install 'seatrial[vertex]'") from None
+            raise PlatformError(f"Calling Vertex needs google-auth. {install_hint('vertex')}") from None
         try:
             self._credentials = self._credentials or self._load(file)
             self._credentials.refresh(Request())
